@@ -1,0 +1,78 @@
+package config
+
+import "time"
+
+// Broker is every broker setting that has an effect, resolved and typed. It is
+// immutable: a dynamic change makes a new one.
+type Broker struct {
+	NodeID     int32  // node.id, broker.id
+	Rack       string // broker.rack
+	DataDir    string // log.dirs, log.dir
+	Listen     string // listeners, as host:port
+	Advertise  string // advertised.listeners, as host:port; empty derives it from Listen
+	HTTPListen string // http.listener; empty is off
+
+	MaxConnections     int           // max.connections
+	ConnectionMaxIdle  time.Duration // connections.max.idle.ms
+	RequestMaxBytes    int           // socket.request.max.bytes
+	RequestMemoryBytes int64         // queued.max.request.bytes
+	FetchMaxBytes      int           // fetch.max.bytes
+	FetchSessionSlots  int           // max.incremental.fetch.session.cache.slots
+
+	AutoCreateTopics         bool  // auto.create.topics.enable
+	DeleteTopics             bool  // delete.topic.enable
+	NumPartitions            int32 // num.partitions
+	DefaultReplicationFactor int16 // default.replication.factor; 0 is the node count, up to three
+	MaxPartitions            int   // max.partitions, in the whole cluster
+	DescribePartitionsLimit  int   // max.request.partition.size.limit
+
+	Sync                   bool          // log.sync
+	JournalBytes           int64         // log.journal.bytes, for each of the two files
+	ReserveBytes           int64         // log.reserve.bytes
+	CheckpointInterval     time.Duration // log.flush.offset.checkpoint.interval.ms
+	MaxOpenFiles           int           // log.max.open.files; 0 is half of the descriptor limit
+	RetentionCheckInterval time.Duration // log.retention.check.interval.ms
+	CleanerEnable          bool          // log.cleaner.enable
+	CleanerBackoff         time.Duration // log.cleaner.backoff.ms
+	CleanerBufferBytes     int64         // log.cleaner.dedupe.buffer.size
+	ProducerExpiry         time.Duration // producer.id.expiration.ms
+
+	Group Group
+}
+
+// Group is the group coordinator's part of the broker settings.
+type Group struct {
+	InitialRebalanceDelay time.Duration // group.initial.rebalance.delay.ms
+	MinSessionTimeout     time.Duration // group.min.session.timeout.ms
+	MaxSessionTimeout     time.Duration // group.max.session.timeout.ms
+	MaxSize               int           // group.max.size
+	MaxGroups             int           // max.groups, on one node
+	OffsetMetadataBytes   int           // offset.metadata.max.bytes
+	OffsetRetention       time.Duration // offsets.retention.minutes
+	OffsetCheckInterval   time.Duration // offsets.retention.check.interval.ms
+	CommitTimeout         time.Duration // offsets.commit.timeout.ms
+	TopicPartitions       int32         // offsets.topic.num.partitions
+	TopicSegmentBytes     int64         // offsets.topic.segment.bytes
+}
+
+// Topic is every topic setting that has an effect, resolved against the
+// broker's defaults. Spans stay in milliseconds because Kafka's "never",
+// the largest int64, does not fit a time.Duration.
+type Topic struct {
+	Delete               bool    // cleanup.policy has "delete"
+	Compact              bool    // cleanup.policy has "compact"
+	RetentionMs          int64   // retention.ms; negative is unlimited
+	RetentionBytes       int64   // retention.bytes; negative is unlimited
+	SegmentBytes         int64   // segment.bytes
+	SegmentMs            int64   // segment.ms
+	IndexIntervalBytes   int64   // index.interval.bytes
+	MaxMessageBytes      int     // max.message.bytes
+	LogAppendTime        bool    // message.timestamp.type is LogAppendTime
+	TimestampBeforeMaxMs int64   // message.timestamp.before.max.ms
+	TimestampAfterMaxMs  int64   // message.timestamp.after.max.ms
+	DeleteRetentionMs    int64   // delete.retention.ms
+	MinCompactionLagMs   int64   // min.compaction.lag.ms
+	MaxCompactionLagMs   int64   // max.compaction.lag.ms
+	MinCleanableRatio    float64 // min.cleanable.dirty.ratio
+	MinInsyncReplicas    int     // min.insync.replicas; 0 is half the replicas, rounded up
+}

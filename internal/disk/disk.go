@@ -1,0 +1,81 @@
+// Package disk is the seam between the broker and its file system. OS is the
+// real one; package disktest has one that forgets whatever was not synced.
+//
+// Names are slash-separated and relative to the data directory, which is ".".
+package disk
+
+import (
+	"errors"
+	"io"
+	"syscall"
+)
+
+// FS is a data directory. Nothing written through it is durable until synced:
+// a file's bytes by File.Sync, and a creation, rename or removal by a sync of
+// the folder that holds the name.
+type FS interface {
+	// Open opens an existing file for reading and writing.
+	Open(name string) (File, error)
+	// Create opens a file for reading and writing, and makes it empty if it does not exist.
+	Create(name string) (File, error)
+	// MkdirAll makes a folder and its missing parents.
+	MkdirAll(dir string) error
+	// List returns the names in a folder, in no order.
+	List(dir string) ([]string, error)
+	// Rename moves a file within its folder, replacing the target.
+	Rename(from, to string) error
+	// Remove deletes a file, or a folder with all that it holds. A missing name is no error.
+	Remove(name string) error
+	// Sync makes the named files and folders durable. It passes over names that no longer exist.
+	Sync(names ...string) error
+	// OpenTable opens a table, and creates it durably if it does not exist.
+	OpenTable(name string) (Table, error)
+	// Space returns the size of the volume, and how much of it is free.
+	Space() (totalBytes, freeBytes int64, err error)
+	// Path returns the name as an operator would type it.
+	Path(name string) string
+}
+
+// File is an open file. All access names its position, so one handle serves many goroutines.
+type File interface {
+	io.ReaderAt
+	io.WriterAt
+	io.Closer
+	Size() (int64, error)
+	Truncate(size int64) error
+	// Allocate grows the file to size with zeros, so that writes within it cannot run out of space.
+	Allocate(size int64) error
+	// Sync makes the file's bytes and size durable. After a failure their state
+	// is unknown, and a second call may succeed without having written them.
+	Sync() error
+}
+
+// Table is a sorted map of byte strings with atomic, durable updates.
+type Table interface {
+	View(read func(Reader) error) error
+	// Update commits all of write's changes and syncs them, or commits none.
+	// After an error for which IsFull holds, it is safe to try again.
+	Update(write func(Writer) error) error
+	io.Closer
+}
+
+// Reader sees one version of a table. The slices that it hands out last until its transaction ends.
+type Reader interface {
+	// Get returns nil for a missing key.
+	Get(key []byte) []byte
+	// Scan visits the keys that start with prefix, in order, until visit fails. Visit must not write.
+	Scan(prefix []byte, visit func(key, value []byte) error) error
+}
+
+// Writer changes a table. It keeps the slices that it is given until its transaction ends.
+type Writer interface {
+	Reader
+	Put(key, value []byte) error
+	Delete(key []byte) error
+	DeletePrefix(prefix []byte) error
+}
+
+// IsFull reports whether err means that the volume or the user's quota has no room.
+func IsFull(err error) bool {
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+}
