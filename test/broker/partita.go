@@ -1,0 +1,49 @@
+package broker
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+)
+
+// Repository is the root of the source tree that this package was built from.
+func Repository() string {
+	_, file, _, _ := runtime.Caller(0)
+	return filepath.Join(filepath.Dir(file), "..", "..")
+}
+
+// BuildPartita compiles the repository's partita command into dir and returns its path.
+func BuildPartita(ctx context.Context, dir string) (string, error) {
+	binary, err := filepath.Abs(filepath.Join(dir, "partita"))
+	if err != nil {
+		return "", err
+	}
+	cmd := exec.CommandContext(ctx, "go", "build", "-o", binary, "./cmd/partita")
+	cmd.Dir = Repository()
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("build partita: %w\n%s", err, out)
+	}
+	return binary, nil
+}
+
+// StartPartita runs `partita serve` from binary and returns once it serves clients.
+func StartPartita(ctx context.Context, binary string, opts Options) (*Broker, error) {
+	b, err := prepare(opts)
+	if err != nil {
+		return nil, err
+	}
+	b.HTTPAddr = b.ports[1].addr
+	b.argv = append(b.argv, binary, "serve", "--data", b.DataDir, "--listen", b.Addr, "--http", b.HTTPAddr)
+	for _, name := range slices.Sorted(maps.Keys(opts.Settings)) {
+		b.argv = append(b.argv, "--set", name+"="+opts.Settings[name])
+	}
+	if err := b.Start(ctx); err != nil {
+		b.Close()
+		return nil, err
+	}
+	return b, nil
+}
