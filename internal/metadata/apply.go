@@ -1,0 +1,184 @@
+package metadata
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+// ErrStale means that an entry was decided from another image, and so has no effect.
+var ErrStale = errors.New("the metadata changed while the decision was being committed")
+
+// Apply returns the step that the entry at index makes from this image, which
+// keeps the records' maps and slices. Any error but ErrStale means that the
+// entry contradicts the very image that it was decided from.
+func (m *Image) Apply(index Index, entry Entry) (Delta, error) {
+	if entry.Basis != m.index {
+		return Delta{}, ErrStale
+	}
+	b := newBuilder(m, index)
+	for _, record := range entry.Records {
+		if err := record.applyTo(b); err != nil {
+			return Delta{}, fmt.Errorf("metadata entry %d: %w", index, err)
+		}
+	}
+	return b.delta, nil
+}
+
+// builder makes the next image. It replaces what it changes, because the last image shares the rest.
+type builder struct {
+	*Image
+	delta      Delta
+	touched    map[kafka.TopicID]bool
+	placements map[string]Partition // by the encoding of their slices
+	key        []byte
+}
+
+func newBuilder(before *Image, index Index) *builder {
+	after := *before
+	after.index = index
+	return &builder{
+		Image:      &after,
+		delta:      Delta{Before: before, After: &after},
+		touched:    map[kafka.TopicID]bool{},
+		placements: map[string]Partition{},
+	}
+}
+
+func (b *builder) touch(id kafka.TopicID) {
+	if !b.touched[id] {
+		b.touched[id] = true
+		b.delta.Topics = append(b.delta.Topics, id)
+	}
+}
+
+func (b *builder) put(topic Topic) {
+	b.byName = b.byName.Set(topic.Name, &topic)
+	b.byID = b.byID.Set(topic.ID, &topic)
+	b.touch(topic.ID)
+}
+
+func (b *builder) existing(id kafka.TopicID) (Topic, error) {
+	topic := b.TopicByID(id)
+	if topic == nil {
+		return Topic{}, fmt.Errorf("no topic has the id %s", id)
+	}
+	return *topic, nil
+}
+
+// place assigns a partition's new replicas at this entry. It takes its slices
+// from an earlier partition that is placed alike, so that they cost no memory.
+func (b *builder) place(p Partition) Partition {
+	b.key = appendPlacement(b.key[:0], p)
+	shared, ok := b.placements[string(b.key)]
+	if !ok {
+		shared = Partition{Replicas: slices.Clip(p.Replicas), ISR: slices.Clip(p.ISR)}
+		for _, node := range p.Replicas {
+			at, _ := p.AssignedAt(node)
+			shared.assignments = append(shared.assignments, assignment{node, cmp.Or(at, b.index)})
+		}
+		b.placements[string(b.key)] = shared
+	}
+	p.Replicas, p.ISR, p.assignments = shared.Replicas, shared.ISR, shared.assignments
+	return p
+}
+
+func (m *Image) findNode(id kafka.NodeID) (int, bool) {
+	return slices.BinarySearchFunc(m.nodes, id, func(n Node, id kafka.NodeID) int { return cmp.Compare(n.ID, id) })
+}
+
+func (r RegisterNode) applyTo(b *builder) error {
+	r.Node.Epoch = cmp.Or(r.Node.Epoch, b.index)
+	b.nodes = slices.Clone(b.nodes)
+	if at, found := b.findNode(r.Node.ID); found {
+		b.nodes[at] = r.Node
+	} else {
+		b.nodes = slices.Insert(b.nodes, at, r.Node)
+	}
+	return nil
+}
+
+func (r CreateTopic) applyTo(b *builder) error {
+	topic, metricName := r.Topic, MetricName(r.Topic.Name)
+	if b.TopicByMetricName(metricName) != nil || b.TopicByID(topic.ID) != nil {
+		return fmt.Errorf("the name or id of topic %q (%s) is taken", topic.Name, topic.ID)
+	}
+	topic.Partitions = make([]Partition, len(r.Topic.Partitions))
+	for number, p := range r.Topic.Partitions {
+		topic.Partitions[number] = b.place(p)
+	}
+	if metricName != topic.Name {
+		b.dotted = b.dotted.Set(metricName, topic.Name)
+	}
+	b.partitions += len(topic.Partitions)
+	b.put(topic)
+	return nil
+}
+
+func (r DeleteTopic) applyTo(b *builder) error {
+	topic, err := b.existing(r.Topic)
+	if err != nil {
+		return err
+	}
+	b.byName = b.byName.Delete(topic.Name)
+	b.byID = b.byID.Delete(topic.ID)
+	b.dotted = b.dotted.Delete(MetricName(topic.Name))
+	b.partitions -= len(topic.Partitions)
+	b.touch(topic.ID)
+	return nil
+}
+
+func (r SetPartitions) applyTo(b *builder) error {
+	topic, err := b.existing(r.Topic)
+	if err != nil {
+		return err
+	}
+	topic.Partitions = slices.Clone(topic.Partitions)
+	for _, change := range r.Changes {
+		switch number := int(change.Number); {
+		case number == len(topic.Partitions):
+			topic.Partitions = append(topic.Partitions, b.place(change.State))
+			b.partitions++
+		case number >= 0 && number < len(topic.Partitions):
+			topic.Partitions[number] = b.place(change.State)
+		default:
+			return fmt.Errorf("topic %q has %d partitions, so none can be numbered %d", topic.Name, len(topic.Partitions), number)
+		}
+	}
+	b.put(topic)
+	return nil
+}
+
+func (r SetTopicSettings) applyTo(b *builder) error {
+	topic, err := b.existing(r.Topic)
+	if err != nil {
+		return err
+	}
+	topic.Settings = r.Settings
+	b.put(topic)
+	return nil
+}
+
+func (r SetNodeSettings) applyTo(b *builder) error {
+	settings := map[kafka.NodeID]map[string]string{}
+	maps.Copy(settings, b.settings)
+	if len(r.Settings) == 0 {
+		delete(settings, r.Node)
+	} else {
+		settings[r.Node] = r.Settings
+	}
+	b.settings, b.delta.Settings = settings, true
+	return nil
+}
+
+func (r ReserveProducerIDs) applyTo(b *builder) error {
+	if r.End < b.nextProducerID {
+		return fmt.Errorf("producer ids cannot go back from %d to %d", b.nextProducerID, r.End)
+	}
+	b.nextProducerID = r.End
+	return nil
+}

@@ -1,0 +1,31 @@
+package metadata
+
+import (
+	"maps"
+
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+// Delta is the step from one image to a later one.
+type Delta struct {
+	Before, After *Image
+	Topics        []kafka.TopicID // created, changed or deleted, each once
+	Settings      bool            // the cluster's or a node's settings changed
+}
+
+// Diff compares two images in full. It serves where no single entry leads from
+// one to the other, as after loading a snapshot.
+func Diff(before, after *Image) Delta {
+	delta := Delta{Before: before, After: after, Settings: !maps.EqualFunc(before.settings, after.settings, maps.Equal)}
+	for topic := range before.Topics() {
+		if after.TopicByID(topic.ID) == nil {
+			delta.Topics = append(delta.Topics, topic.ID)
+		}
+	}
+	for topic := range after.Topics() {
+		if before.TopicByID(topic.ID) != topic {
+			delta.Topics = append(delta.Topics, topic.ID)
+		}
+	}
+	return delta
+}
