@@ -1,0 +1,228 @@
+package disk
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"sync"
+)
+
+// Cache keeps a bounded number of files open, and is how logs reach theirs.
+//
+// A handle is pinned only for the length of one call, and no caller holds two,
+// so waiting for a free slot cannot deadlock. The victim is chosen at random:
+// producers visit partitions in a cycle, on which LRU would never hit.
+type Cache struct {
+	fs       FS
+	capacity int
+
+	mu       sync.Mutex
+	unpinned sync.Cond
+	files    map[string]*cachedFile
+	open     int    // descriptors in use, counting those being opened and those no longer in files
+	removals uint64 // lets an open notice that it may have raced with a removal
+}
+
+type cachedFile struct {
+	File
+	pins   int
+	listed bool
+}
+
+// NewCache returns a cache of at most capacity open files.
+func NewCache(fsys FS, capacity int) *Cache {
+	c := &Cache{fs: fsys, capacity: max(capacity, 1), files: map[string]*cachedFile{}}
+	c.unpinned.L = &c.mu
+	return c
+}
+
+// FS returns the file system under the cache. Files must be removed through the cache.
+func (c *Cache) FS() FS { return c.fs }
+
+// Use calls do with an existing file. Do must not wait for anything but the disk, nor use the cache.
+func (c *Cache) Use(name string, do func(File) error) error {
+	f, err := c.pin(name, false)
+	if err != nil {
+		return err
+	}
+	defer c.unpin(f)
+	return do(f.File)
+}
+
+// ReadAt fills p, or fails. A file that ends too early gives io.ErrUnexpectedEOF.
+func (c *Cache) ReadAt(name string, p []byte, position int64) error {
+	return c.Use(name, func(f File) error {
+		_, err := f.ReadAt(p, position)
+		if errors.Is(err, io.EOF) {
+			return fmt.Errorf("read %s: %w", c.fs.Path(name), io.ErrUnexpectedEOF)
+		}
+		return err
+	})
+}
+
+// WriteAt writes p. Only a write at position 0 creates a missing file and its
+// folder: a file that vanished later must not come back with a hole in it.
+func (c *Cache) WriteAt(name string, p []byte, position int64) error {
+	f, err := c.pin(name, position == 0)
+	if err != nil {
+		return err
+	}
+	defer c.unpin(f)
+	_, err = f.WriteAt(p, position)
+	return err
+}
+
+// Size returns a file's length.
+func (c *Cache) Size(name string) (size int64, err error) {
+	err = c.Use(name, func(f File) error {
+		size, err = f.Size()
+		return err
+	})
+	return size, err
+}
+
+// Truncate sets a file's length.
+func (c *Cache) Truncate(name string, size int64) error {
+	return c.Use(name, func(f File) error { return f.Truncate(size) })
+}
+
+// Remove deletes files, or folders of files, and closes their handles so that the space is freed.
+func (c *Cache) Remove(names ...string) error {
+	if len(names) == 0 {
+		return nil
+	}
+	var err error
+	removed := make(map[string]bool, len(names))
+	for _, name := range names {
+		removed[name] = true
+		err = errors.Join(err, c.fs.Remove(name))
+	}
+	c.forget(func(name string) bool { return removed[name] || removed[path.Dir(name)] })
+	return err
+}
+
+// Close closes every handle. One that is in use closes when its call returns.
+func (c *Cache) Close() { c.forget(func(string) bool { return true }) }
+
+func (c *Cache) forget(matches func(name string) bool) {
+	var idle []*cachedFile
+	c.mu.Lock()
+	c.removals++
+	for name, f := range c.files {
+		if matches(name) {
+			delete(c.files, name)
+			if f.listed = false; f.pins == 0 {
+				idle = append(idle, f)
+			}
+		}
+	}
+	c.mu.Unlock()
+	for _, f := range idle {
+		c.discard(f)
+	}
+}
+
+func (c *Cache) pin(name string, create bool) (*cachedFile, error) {
+	c.mu.Lock()
+	if f := c.files[name]; f != nil {
+		f.pins++
+		c.mu.Unlock()
+		return f, nil
+	}
+	victim := c.takeSlot()
+	removals := c.removals
+	c.mu.Unlock()
+
+	if victim != nil {
+		_ = victim.Close() // a write error shows in the sync that follows every write
+	}
+	file, err := c.openFile(name, create)
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err != nil {
+		c.open--
+		c.unpinned.Signal()
+		return nil, err
+	}
+	f := &cachedFile{File: file, pins: 1}
+	if c.files[name] == nil && c.removals == removals {
+		c.files[name], f.listed = f, true
+	}
+	return f, nil
+}
+
+// takeSlot claims a descriptor, and returns the file that must be closed to free it, if any.
+func (c *Cache) takeSlot() *cachedFile {
+	for c.open >= c.capacity {
+		for name, f := range c.files {
+			if f.pins == 0 {
+				delete(c.files, name)
+				return f
+			}
+		}
+		c.unpinned.Wait()
+	}
+	c.open++
+	return nil
+}
+
+func (c *Cache) openFile(name string, create bool) (File, error) {
+	if !create {
+		return c.fs.Open(name)
+	}
+	return CreateInFolder(c.fs, name)
+}
+
+func (c *Cache) unpin(f *cachedFile) {
+	c.mu.Lock()
+	f.pins--
+	idle, listed := f.pins == 0, f.listed
+	c.mu.Unlock()
+	switch {
+	case idle && listed:
+		c.unpinned.Signal()
+	case idle:
+		c.discard(f)
+	}
+}
+
+func (c *Cache) discard(f *cachedFile) {
+	_ = f.Close()
+	c.mu.Lock()
+	c.open--
+	c.mu.Unlock()
+	c.unpinned.Signal()
+}
+
+// CreateInFolder is FS.Create that also makes the file's folder.
+func CreateInFolder(fsys FS, name string) (File, error) {
+	f, err := fsys.Create(name)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return f, err
+	}
+	if err := fsys.MkdirAll(path.Dir(name)); err != nil {
+		return nil, err
+	}
+	return fsys.Create(name)
+}
+
+// Extent is a range of a file, not yet read. It pins nothing, so reading it
+// fails if the file has been removed in the meantime. The zero Extent is empty.
+type Extent struct {
+	Cache    *Cache
+	Name     string
+	Position int64
+	Length   int
+}
+
+// Bytes reads the whole extent.
+func (e Extent) Bytes() ([]byte, error) {
+	if e.Length == 0 {
+		return nil, nil
+	}
+	data := make([]byte, e.Length)
+	return data, e.Cache.ReadAt(e.Name, data, e.Position)
+}

@@ -1,0 +1,117 @@
+package disk
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"runtime/debug"
+	"strings"
+	"syscall"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+)
+
+// bucket is the one bbolt bucket of a table.
+var bucket = []byte("t")
+
+// tableGrowthBytes keeps a table's growth well below the reserve that a full disk gives back.
+const tableGrowthBytes = 4 << 20
+
+type boltTable struct{ db *bolt.DB }
+
+// OpenTable implements FS.
+func (d *OS) OpenTable(name string) (Table, error) {
+	_, err := os.Stat(d.Path(name))
+	if errors.Is(err, fs.ErrNotExist) {
+		err = d.createTable(name)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return d.openBolt(name)
+}
+
+// createTable builds the file under another name, since bbolt cannot open one whose first write was torn.
+func (d *OS) createTable(name string) error {
+	draft := name + ".new"
+	if err := d.Remove(draft); err != nil {
+		return err
+	}
+	table, err := d.openBolt(draft)
+	if err != nil {
+		return err
+	}
+	err = table.db.Update(func(tx *bolt.Tx) error {
+		_, err := tx.CreateBucket(bucket)
+		return err
+	})
+	if err := errors.Join(err, table.Close()); err != nil {
+		return err
+	}
+	if err := d.Rename(draft, name); err != nil {
+		return err
+	}
+	return d.Sync(path.Dir(name))
+}
+
+func (d *OS) openBolt(name string) (table boltTable, err error) {
+	defer damageAsError(d.Path(name), debug.SetPanicOnFault(true), &err)
+	db, err := bolt.Open(d.Path(name), fileMode, &bolt.Options{Timeout: time.Second, FreelistType: bolt.FreelistMapType})
+	if err != nil {
+		return boltTable{}, fmt.Errorf("open %s: %w", d.Path(name), err)
+	}
+	db.AllocSize = tableGrowthBytes
+	return boltTable{db}, nil
+}
+
+// damageAsError is deferred around reads, because bbolt panics or faults on a damaged page.
+func damageAsError(file string, panicOnFault bool, err *error) {
+	debug.SetPanicOnFault(panicOnFault)
+	if fault := recover(); fault != nil {
+		*err = fmt.Errorf("%s is damaged (%v); restore the data directory from a backup", file, fault)
+	}
+}
+
+func (t boltTable) Close() error { return t.db.Close() }
+
+func (t boltTable) View(read func(Reader) error) (err error) {
+	defer damageAsError(t.db.Path(), debug.SetPanicOnFault(true), &err)
+	return t.db.View(func(tx *bolt.Tx) error { return read(boltBucket{tx.Bucket(bucket)}) })
+}
+
+func (t boltTable) Update(write func(Writer) error) error {
+	err := t.db.Update(func(tx *bolt.Tx) error { return write(boltBucket{tx.Bucket(bucket)}) })
+	// bbolt flattens some errors into text.
+	if err != nil && !IsFull(err) && strings.Contains(err.Error(), syscall.ENOSPC.Error()) {
+		return errors.Join(err, syscall.ENOSPC)
+	}
+	return err
+}
+
+type boltBucket struct{ *bolt.Bucket }
+
+func (b boltBucket) Scan(prefix []byte, visit func(key, value []byte) error) error {
+	cursor := b.Cursor()
+	for key, value := cursor.Seek(prefix); key != nil && bytes.HasPrefix(key, prefix); key, value = cursor.Next() {
+		if err := visit(key, value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b boltBucket) DeletePrefix(prefix []byte) error {
+	var keys [][]byte
+	err := b.Scan(prefix, func(key, _ []byte) error {
+		keys = append(keys, bytes.Clone(key))
+		return nil
+	})
+	for _, key := range keys {
+		err = errors.Join(err, b.Delete(key))
+	}
+	return err
+}

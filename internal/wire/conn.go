@@ -1,0 +1,253 @@
+package wire
+
+import (
+	"bufio"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+)
+
+const (
+	readBufferBytes = 8 << 10
+	sizeBytes       = 4
+	prefixBytes     = sizeBytes + 2 // the size and the API key
+	minFrameBytes   = 8             // key, version and correlation id
+
+	// frameTimeout bounds the arrival of a frame that has begun, and so holds memory.
+	frameTimeout = 30 * time.Second
+	// maxWaitingReplies bounds how far a client's requests run ahead of their replies.
+	maxWaitingReplies = 128
+	// A request that has been parked for hangUpDelay starts to watch for its client leaving.
+	hangUpDelay = time.Second
+)
+
+// conn is one client. Its goroutine reads and serves requests, and writes a
+// reply itself when that is ready and next in line. Other replies queue for a
+// second goroutine, which owns the writer for as long as any are waiting.
+type conn struct {
+	server *Server
+	socket net.Conn
+	reader *bufio.Reader
+	writer Writer
+	serve  ServeFunc
+	frame  Frame
+
+	ctx    context.Context
+	cancel context.CancelFunc
+
+	queue    chan Reply // nil until a reply has had to wait
+	waiting  atomic.Int32
+	drained  sync.WaitGroup
+	writeErr error // the queue's; read after drained
+}
+
+func newConn(s *Server, socket net.Conn) *conn {
+	c := &conn{server: s, socket: socket, reader: bufio.NewReaderSize(socket, readBufferBytes)}
+	c.writer = newWriter(socket, func() time.Duration { return s.Limits().MaxIdle })
+	c.serve = s.Handler.Connect(socket.RemoteAddr())
+	c.ctx, c.cancel = context.WithCancel(s.serving)
+	return c
+}
+
+func (c *conn) run() {
+	defer c.socket.Close()
+	defer c.cancel()
+	defer context.AfterFunc(c.ctx, c.interruptRead)()
+	defer context.AfterFunc(c.server.draining, func() { _ = c.socket.Close() })()
+
+	var err error
+	for err == nil {
+		err = c.next()
+	}
+	c.drained.Wait()
+	if c.queue != nil {
+		close(c.queue)
+	}
+	_ = c.writer.flush() // earlier requests are still owed their replies
+	if c.writeErr != nil {
+		err = c.writeErr
+	}
+	if !isRoutine(err) {
+		c.server.warn("closed a connection", "client", c.socket.RemoteAddr(), "cause", err)
+	}
+}
+
+// isRoutine reports whether a connection ended for a reason that needs nobody's attention.
+func isRoutine(err error) bool {
+	for _, routine := range []error{io.EOF, context.Canceled, net.ErrClosed, io.ErrClosedPipe, os.ErrDeadlineExceeded, syscall.ECONNRESET, syscall.EPIPE} {
+		if errors.Is(err, routine) {
+			return true
+		}
+	}
+	return false
+}
+
+func (c *conn) interruptRead() { _ = c.socket.SetReadDeadline(time.Unix(1, 0)) }
+
+// allowRead sets the read deadline without undoing an interruption.
+func (c *conn) allowRead(timeout time.Duration) error {
+	_ = c.socket.SetReadDeadline(time.Now().Add(timeout)) // the read reports a closed socket
+	return c.ctx.Err()
+}
+
+// next reads and serves one request.
+func (c *conn) next() error {
+	size, admission, err := c.readPrefix()
+	if err != nil {
+		return err
+	}
+	if !admission.Bulk {
+		c.drained.Wait()
+	}
+	if !admission.Bulk || c.reader.Buffered() < size {
+		if err := c.flushIfOwner(); err != nil {
+			return err
+		}
+	}
+	reply, err := c.readAndServe(size, admission.Bulk)
+	if err != nil || reply == nil {
+		return err
+	}
+	if c.waiting.Load() == 0 && reply.Ready() {
+		return reply.Write(&c.writer)
+	}
+	c.enqueue(reply)
+	return nil
+}
+
+// flushIfOwner runs before anything that may wait. Until then, the replies to a burst of requests share one write.
+func (c *conn) flushIfOwner() error {
+	if c.waiting.Load() > 0 {
+		return nil
+	}
+	return c.writer.flush()
+}
+
+func (c *conn) readPrefix() (int, Admission, error) {
+	if c.reader.Buffered() < prefixBytes {
+		if err := c.flushIfOwner(); err != nil {
+			return 0, Admission{}, err
+		}
+		if err := c.allowRead(c.server.Limits().MaxIdle); err != nil {
+			return 0, Admission{}, err
+		}
+	}
+	prefix, err := c.reader.Peek(sizeBytes)
+	if err != nil {
+		return 0, Admission{}, err
+	}
+	size := int(int32(binary.BigEndian.Uint32(prefix)))
+	if size < minFrameBytes {
+		return 0, Admission{}, fmt.Errorf("a frame of %d bytes cannot be a Kafka request", size)
+	}
+	if size > maxFrameBytes {
+		return 0, Admission{}, fmt.Errorf("the bytes %q do not start a Kafka request; this port speaks neither HTTP nor TLS", prefix)
+	}
+	if prefix, err = c.reader.Peek(prefixBytes); err != nil {
+		return 0, Admission{}, err
+	}
+	key := int16(binary.BigEndian.Uint16(prefix[sizeBytes:]))
+	admission, err := c.server.Handler.Admit(key)
+	if err != nil {
+		return 0, Admission{}, err
+	}
+	if size > admission.MaxBytes {
+		return 0, Admission{}, fmt.Errorf("a request with API key %d has %d bytes, and the limit is %d; send less at a time", key, size, admission.MaxBytes)
+	}
+	_, err = c.reader.Discard(sizeBytes)
+	return size, admission, errors.Join(err, c.ctx.Err())
+}
+
+// maxFrameBytes is above any request, and below what the first bytes of TLS or HTTP spell as a size.
+const maxFrameBytes = 0x1600_0000 - 1
+
+func (c *conn) readAndServe(size int, bulk bool) (reply Reply, err error) {
+	memory := c.server.control
+	if bulk {
+		memory = c.server.bulk
+	}
+	if c.frame, err = memory.allocate(c.ctx, size, bulk); err != nil {
+		return nil, err
+	}
+	defer c.frame.release()
+	if c.reader.Buffered() < size {
+		if err := c.allowRead(frameTimeout); err != nil {
+			return nil, err
+		}
+	}
+	if _, err := io.ReadFull(c.reader, c.frame.Bytes); err != nil {
+		return nil, fmt.Errorf("read a request of %d bytes: %w", size, err)
+	}
+	if !bulk {
+		defer c.watchForHangUp()()
+	}
+	return c.serve(c.ctx, &c.frame)
+}
+
+// watchForHangUp cancels the connection's context if the client leaves while a
+// request is parked. The function that it returns gives the reader back.
+func (c *conn) watchForHangUp() (stop func()) {
+	var stopped atomic.Bool
+	done := make(chan struct{})
+	timer := time.AfterFunc(hangUpDelay, func() {
+		defer close(done)
+		if c.allowRead(c.server.Limits().MaxIdle) != nil || stopped.Load() {
+			return
+		}
+		// The end of the stream lies behind whatever the client has pipelined.
+		_, err := c.reader.Peek(readBufferBytes)
+		if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
+			c.cancel()
+		}
+	})
+	return func() {
+		if !timer.Stop() {
+			stopped.Store(true)
+			c.interruptRead()
+			<-done
+		}
+	}
+}
+
+func (c *conn) enqueue(reply Reply) {
+	if c.queue == nil {
+		c.queue = make(chan Reply, maxWaitingReplies)
+		c.server.running.Go(c.writeQueue)
+	}
+	c.waiting.Add(1)
+	c.drained.Add(1)
+	c.queue <- reply
+}
+
+func (c *conn) writeQueue() {
+	for reply := range c.queue {
+		if c.writeErr == nil {
+			if c.writeErr = c.writeQueued(reply); c.writeErr != nil {
+				c.cancel()
+			}
+		}
+		c.waiting.Add(-1)
+		c.drained.Done()
+	}
+}
+
+func (c *conn) writeQueued(reply Reply) error {
+	if !reply.Ready() {
+		if err := c.writer.flush(); err != nil {
+			return err
+		}
+		reply.Wait(c.server.draining)
+	}
+	if err := reply.Write(&c.writer); err != nil || c.waiting.Load() > 1 {
+		return err
+	}
+	return c.writer.flush()
+}

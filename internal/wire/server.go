@@ -1,0 +1,139 @@
+// Package wire accepts Kafka connections and moves frames: it bounds their
+// number, size, memory and time, and keeps replies in request order. What a
+// frame means is the Handler's business.
+package wire
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Handler gives meaning to frames.
+type Handler interface {
+	// Admit is asked before a frame is read. An error closes the connection.
+	Admit(key int16) (Admission, error)
+	// Connect returns the function that serves one connection's requests, one at a time.
+	Connect(remote net.Addr) ServeFunc
+}
+
+// Admission says how the frames of one API are treated.
+type Admission struct {
+	MaxBytes int
+	// Bulk requests overlap: the next one is served while the reply waits. Their
+	// frames are pooled, so nothing may point into one after ServeFunc returns.
+	// Any other request is served only when all earlier replies have been sent.
+	Bulk bool
+}
+
+// ServeFunc answers one request. A nil Reply sends nothing, and an error closes
+// the connection. Its context ends when the client hangs up or the server stops.
+type ServeFunc func(ctx context.Context, frame *Frame) (Reply, error)
+
+// Reply is an answer that may still be waiting for something.
+type Reply interface {
+	// Ready reports whether Wait would return at once.
+	Ready() bool
+	// Wait returns when the reply can be written. It must be bounded.
+	Wait(ctx context.Context)
+	// Write sends the whole frame, size included.
+	Write(w *Writer) error
+}
+
+// Limits are read for each connection and request, so they may change.
+type Limits struct {
+	MaxConnections int
+	MaxIdle        time.Duration
+}
+
+// Options configure a Server.
+type Options struct {
+	Handler Handler
+	Limits  func() Limits
+	// BulkMemoryBytes bounds the bulk frames that are in memory at once.
+	BulkMemoryBytes int64
+	Logger          *slog.Logger
+}
+
+const (
+	// drainTimeout is how long a stopping server lets replies finish.
+	drainTimeout = 5 * time.Second
+	acceptPause  = 50 * time.Millisecond
+	// warningInterval spaces out the warnings that clients can cause at will.
+	warningInterval = time.Second
+)
+
+// Server serves one listener.
+type Server struct {
+	Options
+	listener      net.Listener
+	bulk, control *budget
+
+	serving     context.Context // ends when no further request may start
+	draining    context.Context // ends when replies are abandoned too
+	stopServing context.CancelFunc
+	abandon     context.CancelFunc
+
+	running     sync.WaitGroup
+	connections atomic.Int64
+	lastWarning atomic.Int64
+}
+
+// Serve starts to accept connections, and owns the listener from then on.
+func Serve(listener net.Listener, options Options) *Server {
+	s := &Server{
+		Options:  options,
+		listener: listener,
+		bulk:     newBudget(options.BulkMemoryBytes),
+		control:  newBudget(controlMemoryBytes),
+	}
+	s.draining, s.abandon = context.WithCancel(context.Background())
+	s.serving, s.stopServing = context.WithCancel(s.draining)
+	s.running.Go(s.accept)
+	return s
+}
+
+// Close stops reading requests, sends the replies that are owed, and closes every connection.
+func (s *Server) Close() {
+	s.stopServing()
+	_ = s.listener.Close()
+	timer := time.AfterFunc(drainTimeout, s.abandon)
+	s.running.Wait()
+	timer.Stop()
+	s.abandon()
+}
+
+func (s *Server) accept() {
+	for {
+		socket, err := s.listener.Accept()
+		switch limit := s.Limits().MaxConnections; {
+		case errors.Is(err, net.ErrClosed):
+			return
+		case err != nil:
+			s.warn("cannot accept a connection", "error", err)
+			time.Sleep(acceptPause)
+		case s.connections.Load() >= int64(limit):
+			s.warn("refused a connection: raise max.connections or the limit on open files", "client", socket.RemoteAddr(), "limit", limit)
+			_ = socket.Close()
+		default:
+			s.connections.Add(1)
+			s.running.Go(func() {
+				defer s.connections.Add(-1)
+				newConn(s, socket).run()
+			})
+		}
+	}
+}
+
+func (s *Server) warn(message string, attributes ...any) {
+	level := slog.LevelDebug
+	now, last := time.Now().UnixNano(), s.lastWarning.Load()
+	if now-last >= int64(warningInterval) && s.lastWarning.CompareAndSwap(last, now) {
+		level = slog.LevelWarn
+	}
+	s.Logger.Log(s.draining, level, message, attributes...)
+}
