@@ -1,0 +1,152 @@
+package datadir
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+
+	"github.com/partita-log/partita/internal/disk"
+	"github.com/partita-log/partita/internal/envelope"
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+const (
+	identityName = "partita.id"
+	// draftName holds the identity until the first start is complete. While it
+	// exists, whatever lies beside it is what that start had written so far.
+	draftName = "partita.id.new"
+
+	kindIdentity envelope.Kind = 1
+	// formatVersion is the version of the identity record, and so of the whole directory's layout.
+	formatVersion envelope.Version = 0
+
+	maxIdentityBytes = 4096
+)
+
+// Identity is what a data directory is given on its first start, and keeps for life.
+type Identity struct {
+	ClusterID   kafka.UUID
+	DirectoryID kafka.UUID
+	NodeID      kafka.NodeID
+	// RaftID is random, so that a node which lost its disk never votes under its old name.
+	RaftID uint64
+}
+
+// inspect reports whether a directory has an identity, and refuses one that is not Partita's.
+func inspect(files disk.FS) (identified bool, err error) {
+	names, err := files.List(".")
+	if err != nil {
+		return false, err
+	}
+	names = slices.DeleteFunc(names, func(name string) bool { return name == lockName || name == "lost+found" })
+	switch {
+	case slices.Contains(names, identityName):
+		return true, nil
+	case len(names) == 0, slices.Contains(names, draftName):
+		return false, nil
+	case slices.Contains(names, "meta.properties"):
+		return false, errors.New("it belongs to Apache Kafka, whose layout Partita does not read; choose an empty or new one with --data")
+	default:
+		return false, fmt.Errorf("it holds other files, such as %q, and no %s; choose an empty or new one with --data", slices.Min(names), identityName)
+	}
+}
+
+// identify returns the identity of a locked directory, and first gives an empty one its own.
+func identify(files disk.FS, node kafka.NodeID, found Founder) (Identity, error) {
+	identified, err := inspect(files)
+	if err != nil {
+		return Identity{}, err
+	}
+	if !identified {
+		if err := initialize(files, node, found); err != nil {
+			return Identity{}, err
+		}
+	}
+	id, err := readIdentity(files)
+	if err != nil {
+		return Identity{}, err
+	}
+	if id.NodeID != node {
+		return Identity{}, fmt.Errorf("it belongs to node %d, not node %d; set node.id to %[1]d, or choose another with --data", id.NodeID, node)
+	}
+	// This also covers a rename by an earlier start that was killed just after it.
+	return id, files.Sync(".")
+}
+
+// initialize puts the identity in place last. A directory that has one therefore
+// once had all that found writes, and its absence is damage, never a first start.
+func initialize(files disk.FS, node kafka.NodeID, found Founder) error {
+	id := Identity{ClusterID: kafka.NewUUID(), DirectoryID: kafka.NewUUID(), NodeID: node, RaftID: 1 + rand.Uint64N(math.MaxInt64)}
+	if err := writeDraft(files, id.encode()); err != nil {
+		return err
+	}
+	if err := found(files, id.RaftID); err != nil {
+		return err
+	}
+	if err := files.Sync("."); err != nil {
+		return err
+	}
+	return files.Rename(draftName, identityName)
+}
+
+func writeDraft(files disk.FS, sealed []byte) error {
+	file, err := files.Create(draftName)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if _, err := file.WriteAt(sealed, 0); err != nil {
+		return err
+	}
+	if err := file.Truncate(int64(len(sealed))); err != nil {
+		return err
+	}
+	if err := file.Sync(); err != nil {
+		return err
+	}
+	return files.Sync(".")
+}
+
+func readIdentity(files disk.FS) (Identity, error) {
+	file, err := files.Open(identityName)
+	if err != nil {
+		return Identity{}, err
+	}
+	defer file.Close()
+	sealed, err := io.ReadAll(io.NewSectionReader(file, 0, maxIdentityBytes))
+	if err != nil {
+		return Identity{}, err
+	}
+	return decodeIdentity(sealed)
+}
+
+func (id Identity) encode() []byte {
+	body := kbin.AppendUuid(nil, id.ClusterID)
+	body = kbin.AppendUuid(body, id.DirectoryID)
+	body = kbin.AppendInt32(body, int32(id.NodeID))
+	body = kbin.AppendInt64(body, int64(id.RaftID))
+	return envelope.Seal(kindIdentity, formatVersion, body)
+}
+
+var errDamagedIdentity = fmt.Errorf("its %s is damaged; restore that file from a backup", identityName)
+
+func decodeIdentity(sealed []byte) (Identity, error) {
+	kind, version, body, err := envelope.Open(sealed)
+	if err != nil || kind != kindIdentity {
+		return Identity{}, errDamagedIdentity
+	}
+	if version != formatVersion {
+		return Identity{}, fmt.Errorf("it has format version %d, and so was %w", version, envelope.ErrUnknown)
+	}
+	r := kbin.Reader{Src: body}
+	id := Identity{ClusterID: r.Uuid(), DirectoryID: r.Uuid(), NodeID: kafka.NodeID(r.Int32()), RaftID: uint64(r.Int64())}
+	if !r.Ok() || len(r.Src) > 0 {
+		return Identity{}, errDamagedIdentity
+	}
+	return id, nil
+}
