@@ -38,6 +38,9 @@ type Broker struct {
 	ProducerExpiry         time.Duration // producer.id.expiration.ms
 
 	Group Group
+
+	layers        layers
+	topicDefaults Topic
 }
 
 // Group is the group coordinator's part of the broker settings.
