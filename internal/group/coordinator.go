@@ -1,0 +1,186 @@
+// Package group coordinates consumer groups and keeps their committed offsets.
+//
+// A group belongs to one partition of __consumer_offsets, and that partition's
+// leader coordinates it. For each partition that this node leads there is a
+// shard: a [machine.Machine], which decides, behind a lock. A request runs on
+// its caller's goroutine. It steps the machine and appends the resulting records
+// under the lock, then lets go and waits until the log is durable up to that
+// point. So requests share their syncs, and no reply rests on a record that a
+// crash could take back.
+//
+// A shard has a goroutine only while it loads, and one timer only while its
+// machine has a deadline.
+package group
+
+import (
+	"context"
+	"log/slog"
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+	"unicode/utf16"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/partita-log/partita/internal/config"
+	"github.com/partita-log/partita/internal/group/machine"
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/metadata"
+)
+
+// concurrentLoads bounds the read buffers in use when a node takes over many partitions.
+const concurrentLoads = 4
+
+// Options are what a Coordinator needs from its node. All are required.
+type Options struct {
+	NodeID   kafka.NodeID
+	Log      Log
+	Settings func() *config.Broker
+	Logger   *slog.Logger
+}
+
+// Coordinator serves the groups of the partitions that this node leads. It is
+// safe for concurrent use. Its errors carry Kafka's codes, and what it returns
+// must not be modified.
+type Coordinator struct {
+	options Options
+	view    atomic.Pointer[view]
+	groups  atomic.Int64 // in all shards
+	loads   chan struct{}
+	tasks   sync.WaitGroup
+
+	mu     sync.Mutex // orders Apply and Close
+	closed bool
+}
+
+// view is the metadata last applied, and the shards that follow from it.
+type view struct {
+	image  *metadata.Image
+	topic  kafka.TopicID // of the offsets topic
+	shards []*shard      // by partition; nil where another node leads
+}
+
+// New returns a coordinator that leads nothing until Apply says so.
+func New(options Options) *Coordinator {
+	c := &Coordinator{options: options, loads: make(chan struct{}, concurrentLoads)}
+	c.view.Store(&view{image: metadata.Empty()})
+	return c
+}
+
+// PartitionFor returns the partition, out of count, that holds a group. As in
+// Kafka, it follows from Java's String.hashCode.
+func PartitionFor(groupID string, count int) kafka.Partition {
+	var hash int32
+	for _, unit := range utf16.Encode([]rune(groupID)) {
+		hash = 31*hash + int32(unit)
+	}
+	if hash == math.MinInt32 { // has no absolute value
+		return 0
+	}
+	return kafka.Partition(int(max(hash, -hash)) % count)
+}
+
+// Apply follows the cluster's metadata: it takes up and resigns partitions, and
+// drops the offsets of deleted topics. It never waits for I/O or for a request.
+// The Log must have seen the delta first.
+func (c *Coordinator) Apply(delta metadata.Delta) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return
+	}
+	before, after := c.view.Load(), c.nextView(delta.After)
+	c.view.Store(after)
+	for p, s := range before.shards {
+		if s != nil && after.shard(p) != s {
+			s.resign()
+		}
+	}
+	deletes := deletesTopics(delta)
+	for p, s := range after.shards {
+		switch {
+		case s == nil:
+		case before.shard(p) != s:
+			c.tasks.Go(s.load)
+		case deletes:
+			s.topicsDeleted()
+		}
+	}
+}
+
+// nextView keeps each shard whose leader epoch stands. After any other change
+// the log may hold another leader's records, and is loaded afresh.
+func (c *Coordinator) nextView(image *metadata.Image) *view {
+	topic := image.Topic(kafka.OffsetsTopic)
+	if topic == nil {
+		return &view{image: image}
+	}
+	before := c.view.Load()
+	after := &view{image: image, topic: topic.ID, shards: make([]*shard, len(topic.Partitions))}
+	for p, partition := range topic.Partitions {
+		if partition.Leader != c.options.NodeID {
+			continue
+		}
+		s := before.shard(p)
+		if s == nil || s.epoch != partition.LeaderEpoch || before.topic != topic.ID {
+			s = newShard(c, kafka.Partition(p), partition.LeaderEpoch)
+		}
+		after.shards[p] = s
+	}
+	return after
+}
+
+func (v *view) shard(p int) *shard {
+	if p >= len(v.shards) {
+		return nil
+	}
+	return v.shards[p]
+}
+
+func deletesTopics(delta metadata.Delta) bool {
+	for _, id := range delta.Topics {
+		if delta.After.TopicByID(id) == nil {
+			return true
+		}
+	}
+	return false
+}
+
+// Close resigns every partition. Waiting requests are told to find another
+// coordinator, and nothing is appended after it returns.
+func (c *Coordinator) Close() {
+	c.mu.Lock()
+	c.closed = true
+	last := c.view.Load()
+	c.view.Store(&view{image: last.image})
+	for _, s := range last.shards {
+		if s != nil {
+			s.resign()
+		}
+	}
+	c.mu.Unlock()
+	c.tasks.Wait()
+}
+
+// shardFor returns the shard of a group, once it has loaded.
+func (c *Coordinator) shardFor(ctx context.Context, groupID string) (*shard, error) {
+	shards := c.view.Load().shards
+	if len(shards) == 0 {
+		return nil, kerr.NotCoordinator
+	}
+	s := shards[PartitionFor(groupID, len(shards))]
+	if s == nil {
+		return nil, kerr.NotCoordinator
+	}
+	return s, s.awaitLoad(ctx)
+}
+
+func (c *Coordinator) env() machine.Env {
+	return machine.Env{
+		Now:        time.Now(),
+		Config:     c.options.Settings().Group,
+		Topics:     c.view.Load().image,
+		NodeGroups: int(c.groups.Load()),
+	}
+}

@@ -1,0 +1,99 @@
+package machine
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/partita-log/partita/internal/group/record"
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+// Summary is a group as ListGroups shows it.
+type Summary struct {
+	ID           string
+	State        State
+	ProtocolType string
+}
+
+// Description is a group as DescribeGroups shows it. The protocol, subscriptions
+// and assignments are there only while the group is stable.
+type Description struct {
+	Summary
+	Protocol string
+	Members  []record.Member
+}
+
+// List returns every group, in no particular order.
+func (m *Machine) List() []Summary {
+	summaries := make([]Summary, 0, len(m.groups))
+	for _, g := range m.groups {
+		summaries = append(summaries, g.summary())
+	}
+	return summaries
+}
+
+func (g *group) summary() Summary {
+	return Summary{ID: g.id, State: g.state, ProtocolType: g.protocolType}
+}
+
+// Describe returns a group and its members. One that does not exist is Dead.
+func (m *Machine) Describe(groupID string) Description {
+	g := m.groups[groupID]
+	if g == nil {
+		return Description{Summary: Summary{ID: groupID, State: Dead}}
+	}
+	description := Description{Summary: g.summary()}
+	for _, mb := range g.roster() {
+		shown := mb.toRecord(nil, nil)
+		if g.state == Stable {
+			description.Protocol = g.protocol
+			shown.Subscription, shown.Assignment = mb.metadata(g.protocol), mb.assignment
+		}
+		description.Members = append(description.Members, shown)
+	}
+	return description
+}
+
+// Delete removes an empty group and its offsets. The group's own record goes
+// last, so an attempt that fails part-way can be repeated.
+func (m *Machine) Delete(env Env, groupID string) (Effects, error) {
+	m.begin(env)
+	g := m.groups[groupID]
+	switch {
+	case g == nil:
+		return m.end(), kerr.GroupIDNotFound
+	case g.state != Empty:
+		return m.end(), kerr.NonEmptyGroup
+	}
+	g.removePositions(g.partitionsWhere(func(string, record.Position) bool { return true }), func(err error) {
+		if err == nil {
+			g.discard("it was deleted")
+		}
+	})
+	return m.end(), nil
+}
+
+// DeleteOffsets removes positions in topics that no member reads, and returns
+// an outcome for each partition or an error for all.
+func (m *Machine) DeleteOffsets(env Env, groupID string, partitions []kafka.TopicPartition) ([]error, Effects, error) {
+	m.begin(env)
+	g := m.groups[groupID]
+	switch {
+	case g == nil:
+		return nil, m.end(), kerr.GroupIDNotFound
+	case g.state != Empty && g.protocolType != consumerProtocolType:
+		return nil, m.end(), kerr.NonEmptyGroup
+	}
+	outcomes := make([]error, len(partitions))
+	var doomed []kafka.TopicPartition
+	seen := make(map[kafka.TopicPartition]bool)
+	for i, tp := range partitions {
+		if g.mayRead(tp.Topic) {
+			outcomes[i] = kerr.GroupSubscribedToTopic
+		} else if _, has := g.positions[tp]; has && !seen[tp] {
+			doomed, seen[tp] = append(doomed, tp), true
+		}
+	}
+	g.checkExpirySoon()
+	g.removePositions(doomed, func(error) {}) // the caller reports a refusal
+	return outcomes, m.end(), nil
+}

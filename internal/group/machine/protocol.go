@@ -1,0 +1,108 @@
+package machine
+
+import (
+	"bytes"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+)
+
+// consumerProtocolType is the one protocol type whose metadata we can read.
+const consumerProtocolType = "consumer"
+
+// Protocol is one way of assigning work that a member offers, such as "range".
+type Protocol struct {
+	Name     string
+	Metadata []byte
+}
+
+// cloneProtocols copies protocols out of a request, keeping the first of each name.
+func cloneProtocols(offered []Protocol) []Protocol {
+	var kept []Protocol
+	seen := make(map[string]bool)
+	for _, protocol := range offered {
+		if !seen[protocol.Name] {
+			seen[protocol.Name] = true
+			kept = append(kept, Protocol{Name: protocol.Name, Metadata: bytes.Clone(protocol.Metadata)})
+		}
+	}
+	return kept
+}
+
+func sameProtocols(a, b []Protocol) bool {
+	return slices.EqualFunc(a, b, func(a, b Protocol) bool { return a.Name == b.Name && bytes.Equal(a.Metadata, b.Metadata) })
+}
+
+// accepts reports whether all members would still share a protocol after this join.
+func (g *group) accepts(protocolType string, offered []Protocol) bool {
+	if protocolType == "" || g.state != Empty && protocolType != g.protocolType {
+		return false
+	}
+	return slices.ContainsFunc(offered, func(p Protocol) bool { return g.support[p.Name] == len(g.members) })
+}
+
+// elect chooses among the protocols on every ballot. Each ballot votes for the
+// first of them that it lists, and a tie goes to the name that sorts first.
+func elect(ballots [][]Protocol) string {
+	support := make(map[string]int)
+	for _, ballot := range ballots {
+		for _, protocol := range ballot {
+			support[protocol.Name]++
+		}
+	}
+	votes := make(map[string]int)
+	for _, ballot := range ballots {
+		first := slices.IndexFunc(ballot, func(p Protocol) bool { return support[p.Name] == len(ballots) })
+		votes[ballot[first].Name]++
+	}
+	return slices.MaxFunc(slices.Sorted(maps.Keys(votes)), func(a, b string) int { return votes[a] - votes[b] })
+}
+
+// ballots lists the protocols of every member but one, which may be nil.
+func (g *group) ballots(except *member) [][]Protocol {
+	ballots := make([][]Protocol, 0, len(g.members))
+	for _, mb := range g.members {
+		if mb != except {
+			ballots = append(ballots, mb.protocols)
+		}
+	}
+	return ballots
+}
+
+type topicSet map[string]struct{}
+
+// subscribedTopics returns the topics that the members of a generation
+// read, or nil if they are not consumers or a subscription cannot be parsed.
+func subscribedTopics(protocolType string, subscriptions [][]byte) topicSet {
+	if protocolType != consumerProtocolType {
+		return nil
+	}
+	topics := make(topicSet)
+	for _, subscription := range subscriptions {
+		// Every version of a subscription starts with its version and its topics.
+		reader := kbin.Reader{Src: subscription}
+		reader.Int16()
+		for n := reader.ArrayLen(); n > 0 && reader.Ok(); n-- {
+			topics[reader.String()] = struct{}{}
+		}
+		if !reader.Ok() {
+			return nil
+		}
+	}
+	return topics
+}
+
+func (g *group) readSubscriptions() {
+	subscriptions := make([][]byte, 0, len(g.members))
+	for _, mb := range g.members {
+		subscriptions = append(subscriptions, mb.metadata(g.protocol))
+	}
+	g.subscribed = subscribedTopics(g.protocolType, subscriptions)
+}
+
+// mayRead reports whether a member might be reading the topic. In doubt, it is.
+func (g *group) mayRead(topic string) bool {
+	_, subscribed := g.subscribed[topic]
+	return g.state != Empty && (subscribed || g.subscribed == nil)
+}

@@ -1,0 +1,155 @@
+package record
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/metadata"
+)
+
+// Group sets a group's membership, or removes the group.
+type Group struct {
+	ID         string
+	Membership *Membership // nil removes
+}
+
+// Generation counts a group's completed rebalances.
+type Generation int32
+
+// Membership is a group at rest: empty, or with every member assigned.
+type Membership struct {
+	ProtocolType string // empty for a group that only stores offsets
+	Generation   Generation
+	Protocol     string // stored only while there are members
+	Leader       string // likewise
+	Since        kafka.Timestamp
+	Members      []Member
+	// FirstUse is the metadata index at which the group first subscribed to, or
+	// committed on, each topic that it uses.
+	FirstUse map[kafka.TopicID]metadata.Index
+}
+
+// Member is one member of a stored generation.
+type Member struct {
+	ID               string
+	InstanceID       *string // set for a static member
+	ClientID         string
+	ClientHost       string
+	RebalanceTimeout time.Duration
+	SessionTimeout   time.Duration
+	Subscription     []byte // the member's metadata for the group's protocol
+	Assignment       []byte
+}
+
+// Encode returns the record in Kafka's GroupMetadata layout.
+func (g Group) Encode() Raw {
+	key := kmsg.GroupMetadataKey{Version: kindGroup, Group: g.ID}
+	raw := Raw{Key: key.AppendTo(nil)}
+	if g.Membership != nil {
+		raw.Value = g.Membership.encode()
+	}
+	return raw
+}
+
+func (m *Membership) encode() []byte {
+	value := kmsg.GroupMetadataValue{
+		Version:               valueVersion,
+		ProtocolType:          m.ProtocolType,
+		Generation:            int32(m.Generation),
+		CurrentStateTimestamp: int64(m.Since),
+	}
+	if len(m.Members) > 0 {
+		value.Protocol, value.Leader = &m.Protocol, &m.Leader
+	}
+	for _, member := range m.Members {
+		value.Members = append(value.Members, kmsg.GroupMetadataValueMember{
+			MemberID:               member.ID,
+			InstanceID:             member.InstanceID,
+			ClientID:               member.ClientID,
+			ClientHost:             member.ClientHost,
+			RebalanceTimeoutMillis: int32(member.RebalanceTimeout.Milliseconds()),
+			SessionTimeoutMillis:   int32(member.SessionTimeout.Milliseconds()),
+			Subscription:           member.Subscription,
+			Assignment:             member.Assignment,
+		})
+	}
+	if len(m.FirstUse) > 0 {
+		value.UnknownTags.Set(tagFirstUse, encodeFirstUse(m.FirstUse))
+	}
+	return value.AppendTo(nil)
+}
+
+func decodeGroup(raw Raw) (Entry, error) {
+	var key kmsg.GroupMetadataKey
+	if err := key.ReadFrom(raw.Key); err != nil {
+		return nil, fmt.Errorf("read a group's key: %w", err)
+	}
+	if raw.Value == nil {
+		return Group{ID: key.Group}, nil
+	}
+	membership, err := decodeMembership(raw.Value)
+	if err != nil {
+		return nil, fmt.Errorf("read the membership of group %q: %w", key.Group, err)
+	}
+	return Group{ID: key.Group, Membership: membership}, nil
+}
+
+func decodeMembership(raw []byte) (*Membership, error) {
+	var value kmsg.GroupMetadataValue
+	if err := value.ReadFrom(raw); err != nil {
+		return nil, err
+	}
+	m := &Membership{
+		ProtocolType: value.ProtocolType,
+		Generation:   Generation(value.Generation),
+		Since:        kafka.Timestamp(value.CurrentStateTimestamp),
+	}
+	if len(value.Members) > 0 && value.Protocol != nil && value.Leader != nil {
+		m.Protocol, m.Leader = *value.Protocol, *value.Leader
+	}
+	for _, member := range value.Members {
+		m.Members = append(m.Members, Member{
+			ID:               member.MemberID,
+			InstanceID:       member.InstanceID,
+			ClientID:         member.ClientID,
+			ClientHost:       member.ClientHost,
+			RebalanceTimeout: time.Duration(member.RebalanceTimeoutMillis) * time.Millisecond,
+			SessionTimeout:   time.Duration(member.SessionTimeoutMillis) * time.Millisecond,
+			Subscription:     bytes.Clone(member.Subscription),
+			Assignment:       bytes.Clone(member.Assignment),
+		})
+	}
+	if len(m.Members) > 0 && !slices.ContainsFunc(m.Members, func(member Member) bool { return member.ID == m.Leader }) {
+		return nil, fmt.Errorf("its leader %q is not a member", m.Leader)
+	}
+	field, _ := findTag(&value.UnknownTags, tagFirstUse)
+	var err error
+	m.FirstUse, err = decodeFirstUse(field)
+	return m, err
+}
+
+// encodeFirstUse writes a 16-byte topic id and a big-endian 64-bit index for each topic, in id order.
+func encodeFirstUse(uses map[kafka.TopicID]metadata.Index) []byte {
+	var field []byte
+	for _, id := range slices.SortedFunc(maps.Keys(uses), func(a, b kafka.TopicID) int { return bytes.Compare(a[:], b[:]) }) {
+		field = kbin.AppendInt64(kbin.AppendUuid(field, id), int64(uses[id]))
+	}
+	return field
+}
+
+func decodeFirstUse(field []byte) (map[kafka.TopicID]metadata.Index, error) {
+	uses := make(map[kafka.TopicID]metadata.Index)
+	reader := kbin.Reader{Src: field}
+	for len(reader.Src) > 0 && reader.Ok() {
+		id := reader.Uuid()
+		uses[id] = metadata.Index(reader.Int64())
+	}
+	return uses, reader.Complete()
+}
