@@ -6,9 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/partita-log/partita/internal/kafka"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/internal/kafka"
 )
 
 // maxStoredBytes bounds the names and values stored for one topic, node or

@@ -26,7 +26,7 @@ func oneOf(choices ...string) rule {
 }
 
 func anyOf(choices ...string) rule {
-	return rule{"a list of any of " + strings.Join(choices, ", "), func(v string) bool {
+	return rule{"any of " + strings.Join(choices, ", "), func(v string) bool {
 		return !slices.ContainsFunc(items(v), func(item string) bool { return !slices.Contains(choices, item) })
 	}}
 }
@@ -39,7 +39,7 @@ var (
 
 	gzipLevel = rule{"from 1 to 9, or -1", func(v string) bool { return v == "-1" || number(v) >= 1 && number(v) <= 9 }}
 
-	replicaList = rule{"* or a list of PARTITION:NODE", regexp.MustCompile(`^(\*|(\d+:\d+)?(,(\d+:\d+)?)*)$`).MatchString}
+	replicaList = rule{"* or items of the form PARTITION:NODE", regexp.MustCompile(`^(\*|(\d+:\d+)?(,(\d+:\d+)?)*)$`).MatchString}
 
 	noTieredStorage = rule{"false, as Partita has no tiered storage", func(v string) bool { return v == "false" }}
 

@@ -1,0 +1,147 @@
+package config
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"pgregory.net/rapid"
+
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+const (
+	opSet      = kmsg.IncrementalAlterConfigOpSet
+	opDelete   = kmsg.IncrementalAlterConfigOpDelete
+	opAppend   = kmsg.IncrementalAlterConfigOpAppend
+	opSubtract = kmsg.IncrementalAlterConfigOpSubtract
+)
+
+func TestDynamicLayers(t *testing.T) {
+	static := mustLoad(t, Sources{Flags: flags("log.retention.minutes=1", "max.connections=5")})
+	b := static.Resolve(
+		Overrides{"log.retention.ms": "2", "max.connections": "6", "producer.id.expiration.ms": "7", "log.sync": "false"},
+		Overrides{"max.connections": "8", "log.retention.ms": "no longer valid"},
+	)
+	wantEqual(t, b.MaxConnections, 8)
+	wantEqual(t, b.ProducerExpiry, 7*time.Millisecond)
+	wantEqual(t, b.Sync, true)
+	wantEqual(t, b.Topic(nil).RetentionMs, 2)
+	wantEqual(t, static.Resolve(nil, nil).Topic(nil).RetentionMs, 60_000)
+}
+
+func TestEveryTopicSettingReachesItsField(t *testing.T) {
+	got := brokerWith(t).Topic(Overrides{
+		"cleanup.policy": "compact", "retention.ms": "1", "retention.bytes": "2", "segment.bytes": "3000000", "segment.ms": "4",
+		"index.interval.bytes": "5", "max.message.bytes": "6", "message.timestamp.type": "LogAppendTime",
+		"message.timestamp.before.max.ms": "7", "message.timestamp.after.max.ms": "8", "delete.retention.ms": "9",
+		"min.compaction.lag.ms": "10", "max.compaction.lag.ms": "11", "min.cleanable.dirty.ratio": "0.25", "min.insync.replicas": "12",
+	})
+	wantEqual(t, got, Topic{
+		Compact: true, RetentionMs: 1, RetentionBytes: 2, SegmentBytes: 3_000_000, SegmentMs: 4, IndexIntervalBytes: 5,
+		MaxMessageBytes: 6, LogAppendTime: true, TimestampBeforeMaxMs: 7, TimestampAfterMaxMs: 8, DeleteRetentionMs: 9,
+		MinCompactionLagMs: 10, MaxCompactionLagMs: 11, MinCleanableRatio: 0.25, MinInsyncReplicas: 12,
+	})
+}
+
+func TestAlterTopic(t *testing.T) {
+	b := brokerWith(t)
+	var current Overrides
+	for _, step := range []struct {
+		change Change
+		want   Overrides
+	}{
+		{Change{"cleanup.policy", opAppend, "compact"}, Overrides{"cleanup.policy": "delete,compact"}},
+		{Change{"cleanup.policy", opAppend, "compact, delete"}, Overrides{"cleanup.policy": "delete,compact"}},
+		{Change{"cleanup.policy", opSubtract, "other,delete"}, Overrides{"cleanup.policy": "compact"}},
+		{Change{"cleanup.policy", opSubtract, "compact"}, Overrides{"cleanup.policy": ""}},
+		{Change{"cleanup.policy", opAppend, "compact"}, Overrides{"cleanup.policy": "compact"}},
+		{Change{"flush.ms", opSet, "5"}, Overrides{"cleanup.policy": "compact", "flush.ms": "5"}},
+		{Change{"cleanup.policy", opDelete, ""}, Overrides{"flush.ms": "5"}},
+		{Change{"no.such.name", opDelete, ""}, Overrides{"flush.ms": "5"}},
+	} {
+		next, err := b.AlterTopic(current, []Change{step.change})
+		wantEqual(t, err, nil)
+		wantEqual(t, next, step.want)
+		current = next
+	}
+}
+
+// Starting from Kafka's default instead would switch deletion on for a topic that never had it.
+func TestAppendStartsFromTheInheritedList(t *testing.T) {
+	next, err := brokerWith(t, "log.cleanup.policy=compact").AlterTopic(nil, []Change{{"cleanup.policy", opAppend, "compact"}})
+	wantEqual(t, err, nil)
+	wantEqual(t, next, Overrides{"cleanup.policy": "compact"})
+}
+
+func TestRefusedTopicChanges(t *testing.T) {
+	b := brokerWith(t)
+	padding := strings.Repeat(" ", maxValueBytes-1)
+	for want, changes := range map[string][]Change{
+		"did you mean retention.ms?":   {{"retension.ms", opSet, "1"}},
+		"it is named retention.ms":     {{"log.retention.hours", opSet, "1"}},
+		"at least 1048576":             {{"segment.bytes", opSet, "100"}},
+		"any of compact":               {{"cleanup.policy", opSet, "delete,"}},
+		"a number such as":             {{"min.cleanable.dirty.ratio", opSet, "NaN"}},
+		"from 1 to 9, or -1":           {{"compression.gzip.level", opSet, "0"}},
+		"PARTITION:NODE":               {{"leader.replication.throttled.replicas", opAppend, "0:1,x"}},
+		"no tiered storage":            {{"remote.storage.enable", opSet, "true"}},
+		"is not a list":                {{"retention.ms", opSubtract, "1"}},
+		"(10) must not be above":       {{"min.compaction.lag.ms", opSet, "10"}, {"max.compaction.lag.ms", opSet, "5"}},
+		"32768 bytes; the limit":       {{"flush.ms", opSet, padding + "10"}},
+		"the settings would take 6555": {{"flush.ms", opSet, padding + "1"}, {"segment.ms", opSet, padding + "1"}},
+	} {
+		_, err := b.AlterTopic(nil, changes)
+		wantError(t, err, want)
+		wantEqual(t, kafka.Code(err), kerr.InvalidConfig.Code)
+	}
+}
+
+func TestAlterBroker(t *testing.T) {
+	b := brokerWith(t, "log.cleaner.min.compaction.lag.ms=10")
+	for _, alter := range []func(Overrides, []Change) (Overrides, error){b.AlterNode, b.AlterCluster} {
+		current := Overrides{"num.io.threads": "9"}
+		next, err := alter(current, []Change{{"log.cleanup.policy", opAppend, "compact"}, {"num.io.threads", opDelete, ""}})
+		wantEqual(t, err, nil)
+		wantEqual(t, next, Overrides{"log.cleanup.policy": "delete,compact"})
+		wantEqual(t, current, Overrides{"num.io.threads": "9"})
+
+		for want, change := range map[string]Change{
+			"log.sync cannot change":   {"log.sync", opSet, "false"},
+			"but log.retention.ms can": {"log.retention.hours", opSet, "1"},
+			"password cannot change":   {"listener.name.a.ssl.key.password", opSet, "secret"},
+			"is a topic setting":       {"retention.ms", opSet, "1"},
+			"at least 1, or -1":        {"log.retention.ms", opSet, "0"},
+			"(10) must not be above":   {"log.cleaner.max.compaction.lag.ms", opSet, "5"},
+			"operation 7":              {"max.connections", 7, "1"},
+		} {
+			_, err := alter(nil, []Change{change})
+			wantError(t, err, want)
+			wantEqual(t, kafka.Code(err), kerr.InvalidRequest.Code)
+		}
+	}
+}
+
+// Whatever is accepted takes effect, and what is described may be stored again and means the same.
+func TestAcceptedTopicSettingsSurviveARoundTrip(t *testing.T) {
+	b := brokerWith(t)
+	rapid.Check(t, func(t *rapid.T) {
+		row := rapid.SampledFrom(topicTable.sorted).Draw(t, "row")
+		raw := rapid.OneOf(rapid.String(), rapid.StringMatching(` ?([-+]?\d{1,20}|0?\.\d{1,9}|TRUE|(compact ?,)?delete) ?`)).Draw(t, "raw")
+		own := Overrides{row.name: raw}
+		if b.CheckTopic(own) != nil {
+			return
+		}
+		again := Overrides{}
+		for _, entry := range b.DescribeTopic(own) {
+			if entry.Source == kmsg.ConfigSourceDynamicTopicConfig {
+				again[entry.Name] = *entry.Value
+			}
+		}
+		if err := b.CheckTopic(again); err != nil || len(again) != 1 || b.Topic(again) != b.Topic(own) {
+			t.Fatalf("%v is described as %v: %v", own, again, err)
+		}
+	})
+}
