@@ -118,6 +118,8 @@ func (set assigned) checkHonoured(a Assignment) error {
 		return nil
 	case strings.Contains(a.Value, "${") && set["config.providers"].Value != "":
 		return a.errorf("%s refers to a config provider, which Partita does not run; give the value itself, or set %s", a.Name, variableFor(a.Name))
+	case strings.HasPrefix(a.Value, `"`) && strings.HasSuffix(a.Value, `"`):
+		return a.errorf("%s is in quotes, which would become part of its value; remove them", a.Name)
 	case strings.ContainsRune(a.Value, utf8.RuneError):
 		return a.errorf("%s has the value %s, which is not UTF-8; save it in that encoding", a.Name, quote(a.Value))
 	default:

@@ -177,6 +177,7 @@ func TestRefusals(t *testing.T) {
 		"http.listener=9080":                  "HOST:PORT or off",
 		"partita.version=9":                   "cannot be set",
 		"log.dirs=/a,/b":                      "names 2 directories",
+		`log.dirs="/a"`:                       "is in quotes",
 		"log.dirs=":                           "names 0 directories",
 		"log.dirs=/caf\xe9":                   "not UTF-8",
 		"node.id=1\nbroker.id=2":              "remove one of them",
