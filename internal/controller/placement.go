@@ -58,7 +58,7 @@ func (d *decision) placeOn(replicas []kafka.NodeID, replicationFactor int) (meta
 		}
 	}
 	if len(replicas) != replicationFactor {
-		return metadata.Partition{}, kafka.Errorf(kerr.InvalidReplicaAssignment, "the assignment gives one partition %d replicas, where the others have %d", len(replicas), replicationFactor)
+		return metadata.Partition{}, kafka.Errorf(kerr.InvalidReplicaAssignment, "every partition of the topic needs a replica count of %d, and the assignment has one with %d", replicationFactor, len(replicas))
 	}
 	return metadata.NewPartition(replicas...), nil
 }

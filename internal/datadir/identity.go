@@ -17,9 +17,9 @@ import (
 
 const (
 	identityName = "partita.id"
-	// draftName holds the identity until the first start is complete. While it
-	// exists, whatever lies beside it is what that start had written so far.
-	draftName = "partita.id.new"
+	draftName    = identityName + ".new"
+	// markerName exists during the first start, and tells what that start has written from another program's files.
+	markerName = "partita.init"
 
 	kindIdentity envelope.Kind = 1
 	// formatVersion is the version of the identity record, and so of the whole directory's layout.
@@ -47,7 +47,7 @@ func inspect(files disk.FS) (identified bool, err error) {
 	switch {
 	case slices.Contains(names, identityName):
 		return true, nil
-	case len(names) == 0, slices.Contains(names, draftName):
+	case len(names) == 0, slices.Contains(names, markerName):
 		return false, nil
 	case slices.Contains(names, "meta.properties"):
 		return false, errors.New("it belongs to Apache Kafka, whose layout Partita does not read; choose an empty or new one with --data")
@@ -74,36 +74,47 @@ func identify(files disk.FS, node kafka.NodeID, found Founder) (Identity, error)
 	if id.NodeID != node {
 		return Identity{}, fmt.Errorf("it belongs to node %d, not node %d; set node.id to %[1]d, or choose another with --data", id.NodeID, node)
 	}
-	// This also covers a rename by an earlier start that was killed just after it.
-	return id, files.Sync(".")
+	return id, finish(files)
 }
 
 // initialize puts the identity in place last. A directory that has one therefore
 // once had all that found writes, and its absence is damage, never a first start.
 func initialize(files disk.FS, node kafka.NodeID, found Founder) error {
 	id := Identity{ClusterID: kafka.NewUUID(), DirectoryID: kafka.NewUUID(), NodeID: node, RaftID: 1 + rand.Uint64N(math.MaxInt64)}
-	if err := writeDraft(files, id.encode()); err != nil {
+	if err := writeDurably(files, markerName, nil); err != nil {
 		return err
 	}
 	if err := found(files, id.RaftID); err != nil {
 		return err
 	}
-	if err := files.Sync("."); err != nil {
+	if err := writeDurably(files, draftName, id.encode()); err != nil {
 		return err
 	}
 	return files.Rename(draftName, identityName)
 }
 
-func writeDraft(files disk.FS, sealed []byte) error {
-	file, err := files.Create(draftName)
+// finish ends the first start, once its identity is durable. Every start runs
+// it, since an earlier one may have been killed anywhere within it.
+func finish(files disk.FS) error {
+	if err := files.Sync("."); err != nil {
+		return err
+	}
+	if err := errors.Join(files.Remove(markerName), files.Remove(draftName)); err != nil {
+		return err
+	}
+	return files.Sync(".")
+}
+
+func writeDurably(files disk.FS, name string, data []byte) error {
+	file, err := files.Create(name)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	if _, err := file.WriteAt(sealed, 0); err != nil {
+	if err := file.Truncate(0); err != nil {
 		return err
 	}
-	if err := file.Truncate(int64(len(sealed))); err != nil {
+	if _, err := file.WriteAt(data, 0); err != nil {
 		return err
 	}
 	if err := file.Sync(); err != nil {

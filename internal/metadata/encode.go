@@ -72,16 +72,16 @@ func appendRecord(dst []byte, record Record) []byte {
 func (r RegisterNode) appendBody(dst []byte) []byte {
 	dst = appendNodeID(dst, r.Node.ID)
 	dst = kbin.AppendUuid(dst, r.Node.Directory)
-	dst = kbin.AppendCompactString(dst, r.Node.Host)
+	dst = appendText(dst, r.Node.Host)
 	dst = kbin.AppendUint16(dst, r.Node.Port)
-	dst = kbin.AppendCompactString(dst, r.Node.Rack)
+	dst = appendText(dst, r.Node.Rack)
 	dst = kbin.AppendUint16(dst, uint16(r.Node.Level))
 	return appendIndex(dst, r.Node.Epoch)
 }
 
 func (r CreateTopic) appendBody(dst []byte) []byte {
 	dst = kbin.AppendUuid(dst, r.Topic.ID)
-	dst = kbin.AppendCompactString(dst, r.Topic.Name)
+	dst = appendText(dst, r.Topic.Name)
 	dst = appendSettings(dst, r.Topic.Settings)
 	dst = kbin.AppendCompactArrayLen(dst, len(r.Topic.Partitions))
 	for _, p := range r.Topic.Partitions {
@@ -115,10 +115,13 @@ func (r ReserveProducerIDs) appendBody(dst []byte) []byte {
 
 func appendIndex(dst []byte, index Index) []byte { return kbin.AppendVarlong(dst, int64(index)) }
 
+// appendText writes a compact string of any length: kbin's own drops one that is over 32,767 bytes.
+func appendText(dst []byte, text string) []byte { return kbin.AppendCompactBytes(dst, []byte(text)) }
+
 func appendSettings(dst []byte, settings map[string]string) []byte {
 	dst = kbin.AppendCompactArrayLen(dst, len(settings))
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
-		dst = kbin.AppendCompactString(kbin.AppendCompactString(dst, name), settings[name])
+		dst = appendText(appendText(dst, name), settings[name])
 	}
 	return dst
 }

@@ -177,17 +177,21 @@ func (d *driver) apply(committed *raftpb.Entry) error {
 	if len(committed.GetData()) == 0 { // each new leader commits an empty entry
 		return nil
 	}
-	entry, err := metadata.DecodeEntry(committed.GetData())
-	if err != nil {
-		return err
-	}
-	delta, err := d.image.Load().Apply(metadata.Index(committed.GetIndex()), entry)
+	delta, err := step(d.image.Load(), metadata.Index(committed.GetIndex()), committed.GetData())
 	if err != nil {
 		return err
 	}
 	d.announce(delta)
 	d.image.Store(delta.After)
 	return nil
+}
+
+func step(image *metadata.Image, index metadata.Index, encoded []byte) (metadata.Delta, error) {
+	entry, err := metadata.DecodeEntry(encoded)
+	if err != nil {
+		return metadata.Delta{}, err
+	}
+	return image.Apply(index, entry)
 }
 
 // compact replaces the applied log with a snapshot when that is due. On a full

@@ -114,13 +114,13 @@ func (q *Quorum) ReadIndex(ctx context.Context) error {
 // After an error whose code is REQUEST_TIMED_OUT the entry may yet take effect.
 // After any other, metadata.ErrStale included, it never will.
 func (q *Quorum) Commit(ctx context.Context, entry metadata.Entry) error {
-	// A committed entry that cannot be applied would stop this and every later start.
-	if _, err := q.Image().Apply(entry.Basis+1, entry); err != nil {
+	p := proposal{data: entry.Encode(), outcome: make(chan error, 1)}
+	// Rehearse: a committed entry that cannot be applied would stop this and every later start.
+	if _, err := step(q.Image(), entry.Basis+1, p.data); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, MaxWait)
 	defer cancel()
-	p := proposal{data: entry.Encode(), outcome: make(chan error, 1)}
 	select {
 	case q.proposals <- p:
 	case <-q.stopped:
