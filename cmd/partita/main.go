@@ -1,0 +1,10 @@
+// Partita is a Kafka-compatible broker, and a command-line client for it and for Apache Kafka.
+package main
+
+import (
+	"os"
+
+	"github.com/partita-log/partita/internal/cli"
+)
+
+func main() { os.Exit(cli.Main()) }

@@ -1,0 +1,83 @@
+// Package client connects commands to a cluster, which may be Partita or
+// Apache Kafka, and words what goes wrong there.
+package client
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/partita-log/partita/internal/cli/fail"
+)
+
+const (
+	// dialTimeout is short, so that a silent address leaves time to try the next.
+	dialTimeout = 5 * time.Second
+	// metadataMinAge is how long an answer about a topic is reused.
+	metadataMinAge = 100 * time.Millisecond
+	// maxResponseBytes is the most that the client library allows; the fetch sizes are the working limit.
+	maxResponseBytes = 1 << 30
+)
+
+// Conn is a connection to a cluster that has answered.
+type Conn struct {
+	Settings Settings
+	Admin    *kadm.Client
+
+	client *kgo.Client
+	faults faults
+}
+
+// Connect returns once one of the brokers has answered, or says why none did.
+func Connect(ctx context.Context, settings Settings) (*Conn, error) {
+	c := &Conn{Settings: settings}
+	var err error
+	if c.client, err = c.NewClient(); err != nil {
+		return nil, err
+	}
+	c.Admin = kadm.NewClient(c.client)
+	c.Admin.SetTimeoutMillis(int32(min(settings.Timeout, longest).Milliseconds()))
+
+	ctx, cancel := c.Bound(ctx)
+	defer cancel()
+	if err := c.client.Ping(ctx); err != nil {
+		defer c.Close()
+		return nil, fail.Errorf(fail.Unreachable,
+			"cannot connect to %s; start a broker with `partita serve`, or name a running one with --brokers",
+			c.faults.describe(settings.Brokers))
+	}
+	c.faults.clear()
+	return c, nil
+}
+
+// NewClient returns another client of the same cluster, for the caller to close.
+func (c *Conn) NewClient(options ...kgo.Opt) (*kgo.Client, error) {
+	defaults := []kgo.Opt{
+		kgo.SeedBrokers(c.Settings.Brokers...),
+		kgo.ClientID("partita"),
+		kgo.WithHooks(&c.faults),
+		kgo.DialTimeout(dialTimeout),
+		kgo.MetadataMinAge(metadataMinAge),
+		kgo.BrokerMaxReadBytes(maxResponseBytes),
+		kgo.RetryBackoffFn(func(failures int) time.Duration {
+			return min(time.Duration(failures)*100*time.Millisecond, 2*time.Second)
+		}),
+		kgo.DisableClientMetrics(),
+	}
+	client, err := kgo.NewClient(slices.Concat(defaults, c.Settings.options, options)...)
+	if err != nil {
+		return nil, fail.Input("the client's settings cannot be used: %w", err)
+	}
+	return client, nil
+}
+
+// Bound limits a step to the time that the user will wait for the cluster.
+func (c *Conn) Bound(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, c.Settings.Timeout)
+}
+
+// Close ends the connection.
+func (c *Conn) Close() { c.client.Close() }

@@ -1,0 +1,95 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/partita-log/partita/internal/cli/fail"
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+// inputRefusals are the codes with which a broker rejects what the user typed.
+var inputRefusals = []*kerr.Error{
+	kerr.InvalidTopicException, kerr.InvalidPartitions, kerr.InvalidReplicationFactor, kerr.InvalidConfig,
+	kerr.InvalidRequest, kerr.InvalidGroupID, kerr.InvalidSessionTimeout, kerr.InvalidRecord, kerr.MessageTooLarge,
+}
+
+// remedies replace the general description of a code when the broker sent no message.
+var remedies = map[*kerr.Error]string{
+	kerr.InvalidTopicException:     "the name is reserved or invalid; a topic's name is 1 to 249 letters, digits, dots, dashes and underscores",
+	kerr.TopicDeletionDisabled:     "the cluster forbids it; set delete.topic.enable=true on the brokers",
+	kerr.MessageTooLarge:           "it is larger than the topic accepts; raise max.message.bytes with `partita topic config`",
+	kerr.InvalidRecord:             "the broker refused the record; a compacted topic needs keys, from --key or --key-separator",
+	kerr.NotEnoughReplicas:         "fewer replicas are in sync than min.insync.replicas; see `partita topic describe`",
+	kerr.NonEmptyGroup:             "it has active members; stop its consumers first",
+	kerr.GroupIDNotFound:           "it does not exist; `partita group list` shows those that do",
+	kerr.UnknownTopicOrPartition:   "the topic does not exist; `partita topic list` shows those that do",
+	kerr.InconsistentGroupProtocol: "its members use another protocol or assignor; choose another group",
+	kerr.InvalidSessionTimeout:     "session.timeout.ms is outside the range that the broker allows; change it in the properties file",
+	kerr.FencedInstanceID:          "another consumer took over its group.instance.id; give each consumer its own",
+}
+
+// Refusal joins a reply's error code and its optional message. It is nil for nil.
+func Refusal(err error, message string) error {
+	if code, ok := errors.AsType[*kerr.Error](err); ok && message != "" && message != code.Description {
+		return &kafka.Error{Code: code, Message: message}
+	}
+	return err
+}
+
+// Explain turns an error from the cluster into "cannot ACTION: why; remedy"
+// with the fitting exit status. It is nil for nil.
+func (c *Conn) Explain(action string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if shards, ok := errors.AsType[*kadm.ShardErrors](err); ok && len(shards.Errs) > 0 {
+		err = shards.Errs[0].Err
+	}
+	if code, ok := errors.AsType[*kerr.Error](err); ok {
+		status := fail.Failed
+		if slices.Contains(inputRefusals, code) {
+			status = fail.BadInput
+		}
+		return fail.Errorf(status, "cannot %s: %s", action, refusalText(code, err))
+	}
+	if IsOutage(err) {
+		return fail.Errorf(fail.Unreachable, "cannot %s: %s", action, c.outageText())
+	}
+	return fail.Errorf(fail.Failed, "cannot %s: %w", action, fail.Cause(err))
+}
+
+func refusalText(code *kerr.Error, err error) string {
+	if refusal, ok := errors.AsType[*kafka.Error](err); ok {
+		return strings.TrimRight(refusal.Message, ". \n")
+	}
+	return cmp.Or(remedies[code], strings.TrimSuffix(code.Description, ".")+" ("+code.Message+")")
+}
+
+// IsOutage reports whether err means that a broker did not answer, rather than that it refused.
+func IsOutage(err error) bool {
+	_, network := errors.AsType[net.Error](err)
+	return network || kgo.IsRetryableBrokerErr(err) ||
+		errors.Is(err, io.EOF) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, kgo.ErrRecordTimeout)
+}
+
+func (c *Conn) outageText() string {
+	failed := c.faults.addresses()
+	if len(failed) == 0 {
+		return "the cluster at " + strings.Join(c.Settings.Brokers, ",") + " did not answer in time; check its brokers, or raise --timeout"
+	}
+	text := "no connection to " + c.faults.describe(failed)
+	if slices.ContainsFunc(failed, func(address string) bool { return slices.Contains(c.Settings.Brokers, address) }) {
+		return text + "; check that the broker is running"
+	}
+	return text + ", which the cluster advertises; check that broker and its advertised.listeners"
+}

@@ -1,0 +1,97 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/partita-log/partita/internal/cli/fail"
+)
+
+// faults remembers why each address last failed. The client library returns
+// only its last error, or a bare timeout, which does not say what was tried.
+type faults struct {
+	mu      sync.Mutex
+	reasons map[string]string
+}
+
+// OnBrokerConnect implements kgo.HookBrokerConnect.
+func (f *faults) OnBrokerConnect(broker kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
+	f.record(broker, err)
+}
+
+// OnBrokerE2E implements kgo.HookBrokerE2E.
+func (f *faults) OnBrokerE2E(broker kgo.BrokerMetadata, _ int16, exchange kgo.BrokerE2E) {
+	f.record(broker, exchange.Err())
+}
+
+func (f *faults) record(broker kgo.BrokerMetadata, err error) {
+	if errors.Is(err, context.Canceled) || errors.Is(err, kgo.ErrClientClosed) || errors.Is(err, net.ErrClosed) {
+		return // our own doing
+	}
+	address := net.JoinHostPort(broker.Host, strconv.Itoa(int(broker.Port)))
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if err == nil {
+		delete(f.reasons, address)
+		return
+	}
+	if f.reasons == nil {
+		f.reasons = map[string]string{}
+	}
+	f.reasons[address] = reason(err)
+}
+
+func (f *faults) clear() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	clear(f.reasons)
+}
+
+// addresses lists those whose last use failed.
+func (f *faults) addresses() []string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Sorted(maps.Keys(f.reasons))
+}
+
+const noAnswer = "no answer in time"
+
+// describe writes "a:1 (why) or b:2 (why)".
+func (f *faults) describe(addresses []string) string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	parts := make([]string, len(addresses))
+	for i, address := range addresses {
+		parts[i] = fmt.Sprintf("%s (%s)", address, cmp.Or(f.reasons[address], noAnswer))
+	}
+	return strings.Join(parts, " or ")
+}
+
+func reason(err error) string {
+	if _, ok := errors.AsType[*net.DNSError](err); ok {
+		return "the name does not resolve"
+	}
+	if network, ok := errors.AsType[net.Error](err); ok && network.Timeout() {
+		return noAnswer
+	}
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) {
+		return "it hung up, as a stopping broker or a TLS or SASL listener does"
+	}
+	if _, ok := errors.AsType[*net.OpError](err); ok {
+		return fail.Cause(err).Error()
+	}
+	return "it is not a plaintext Kafka listener"
+}

@@ -1,0 +1,115 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/partita-log/partita/internal/cli/fail"
+	"github.com/partita-log/partita/internal/cli/render"
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+// heartbeatInterval is also how long a newcomer waits for this member to notice it.
+const heartbeatInterval = time.Second
+
+func (r *run) commits() bool { return r.Group != "" && !r.conn.Settings.Consumer.NoCommits }
+
+func (r *run) groupOptions() []kgo.Opt {
+	return []kgo.Opt{
+		kgo.ConsumerGroup(r.Group),
+		kgo.ConsumeTopics(r.Topic),
+		// Between them these match the default assignor of every common client.
+		kgo.Balancers(kgo.RangeBalancer(), kgo.RoundRobinBalancer(), kgo.CooperativeStickyBalancer()),
+		kgo.HeartbeatInterval(heartbeatInterval),
+		kgo.AutoCommitMarks(),
+		kgo.BlockRebalanceOnPoll(),
+		kgo.OnPartitionsAssigned(r.onAssigned),
+		kgo.OnPartitionsRevoked(r.onRevoked),
+		kgo.OnPartitionsLost(r.onLost),
+		kgo.AdjustFetchOffsetsFn(r.onOffsets),
+	}
+}
+
+// noteCommits warns that commits override the position that the user typed.
+func (r *run) noteCommits(ctx context.Context) error {
+	if !r.FromGiven {
+		return nil
+	}
+	commits, err := r.conn.Admin.FetchOffsets(ctx, r.Group)
+	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+		return r.conn.Explain(fmt.Sprintf("read the commits of group %q", r.Group), err)
+	}
+	if len(commits[r.Topic]) > 0 {
+		r.out.Note("group %q goes on from its commits, and --from applies only where it has none; move it with %s",
+			r.Group, render.Command("group reset", r.Group))
+	}
+	return nil
+}
+
+func (r *run) onAssigned(_ context.Context, _ *kgo.Client, assigned map[string][]int32) {
+	r.announce("assigned", assigned[r.Topic])
+	r.progress.assign(assigned[r.Topic])
+}
+
+// onOffsets starts partitions without a commit at From. One added during the run starts at its beginning.
+func (r *run) onOffsets(_ context.Context, offsets map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
+	for partition, offset := range offsets[r.Topic] {
+		next := kafka.Offset(offset.EpochOffset().Offset)
+		if next < 0 {
+			next = r.starts[partition]
+			offsets[r.Topic][partition] = kgo.NewOffset().At(int64(next))
+		}
+		r.progress.advance(partition, next)
+	}
+	return offsets, nil
+}
+
+func (r *run) onRevoked(ctx context.Context, reader *kgo.Client, revoked map[string][]int32) {
+	r.release("revoked", revoked[r.Topic])
+	if r.leaving.Load() {
+		return // leave has committed, and reported the outcome
+	}
+	if err := r.commit(ctx, reader); err != nil {
+		r.out.Note("%v", err)
+	}
+}
+
+func (r *run) onLost(_ context.Context, _ *kgo.Client, lost map[string][]int32) {
+	r.release("lost", lost[r.Topic])
+}
+
+func (r *run) release(event string, partitions []int32) {
+	r.progress.revoke(partitions)
+	if len(partitions) > 0 {
+		r.announce(event, partitions)
+	}
+}
+
+func (r *run) commit(ctx context.Context, reader *kgo.Client) error {
+	ctx, cancel := r.conn.Bound(ctx)
+	defer cancel()
+	return r.conn.Explain(fmt.Sprintf("commit for group %q, so it will get the last records again", r.Group), reader.CommitMarkedOffsets(ctx))
+}
+
+// leave commits what was printed and hands the partitions back, unless the run
+// ended because the cluster was out of reach.
+func (r *run) leave(ctx context.Context, ended error) error {
+	if r.Group == "" {
+		return nil
+	}
+	ctx, cancel := r.conn.Bound(ctx)
+	defer cancel()
+	if fail.StatusOf(ended) == fail.Unreachable {
+		cancel()
+	}
+	err := r.commit(ctx, r.reader)
+	r.leaving.Store(true)
+	r.reader.AllowRebalance()
+	_ = r.reader.LeaveGroupContext(ctx) // a member that cannot leave is dropped when its session ends
+	return err
+}

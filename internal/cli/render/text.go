@@ -1,0 +1,91 @@
+package render
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// harmless reports whether a terminal shows r rather than obeying it. The two
+// joiners are invisible, but emoji and several scripts need them.
+func harmless(r rune) bool { return unicode.IsGraphic(r) || r == '\u200c' || r == '\u200d' }
+
+// Safe spells out control characters, direction overrides and bytes that are
+// not UTF-8, so that text cannot move the cursor or pass for another line.
+func Safe(text string) string {
+	var safe strings.Builder
+	for len(text) > 0 {
+		r, size := utf8.DecodeRuneInString(text)
+		if invalid := r == utf8.RuneError && size == 1; invalid || !harmless(r) {
+			quoted := strconv.QuoteToASCII(text[:size])
+			safe.WriteString(quoted[1 : len(quoted)-1])
+		} else {
+			safe.WriteString(text[:size])
+		}
+		text = text[size:]
+	}
+	return safe.String()
+}
+
+var plainWord = regexp.MustCompile(`^[\w.,:/@+-]+$`)
+
+// Command spells a command for the user to paste into a shell, with name as its one argument.
+func Command(command, name string) string {
+	if strings.HasPrefix(name, "-") {
+		command += " --"
+	}
+	if !plainWord.MatchString(name) {
+		name = "'" + strings.ReplaceAll(name, "'", `'\''`) + "'"
+	}
+	return "`partita " + command + " " + name + "`"
+}
+
+// Count writes a number with its noun: "1 record", "2 records".
+func Count[N ~int | ~int16 | ~int32 | ~int64](n N, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// None stands in a table for a value that is absent or unknown.
+const None = "-"
+
+// Number writes an optional number.
+func Number[N ~int | ~int32 | ~int64](n *N) string {
+	if n == nil {
+		return None
+	}
+	return fmt.Sprint(*n)
+}
+
+// List writes numbers in the order given: "3,1,2".
+func List(numbers []int32) string {
+	parts := make([]string, len(numbers))
+	for i, n := range numbers {
+		parts[i] = fmt.Sprint(n)
+	}
+	return strings.Join(parts, ",")
+}
+
+// Ranges writes a set of numbers briefly: "0-3,7".
+func Ranges(numbers []int32) string {
+	var parts []string
+	for rest := slices.Sorted(slices.Values(numbers)); len(rest) > 0; {
+		run := 1
+		for run < len(rest) && rest[run] == rest[run-1]+1 {
+			run++
+		}
+		if run == 1 {
+			parts = append(parts, fmt.Sprint(rest[0]))
+		} else {
+			parts = append(parts, fmt.Sprintf("%d-%d", rest[0], rest[run-1]))
+		}
+		rest = rest[run:]
+	}
+	return strings.Join(parts, ",")
+}
