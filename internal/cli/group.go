@@ -36,10 +36,6 @@ func lookUpGroup(ctx context.Context, conn *client.Conn, name string) (*kadm.Des
 	return &group, conn.Explain(action, err)
 }
 
-func noGroup(name string) error {
-	return fmt.Errorf("group %q does not exist; `partita group list` shows those that do", name)
-}
-
 func groupListCommand(c *cluster) *cobra.Command {
 	return &cobra.Command{
 		Use:     "list",

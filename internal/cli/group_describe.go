@@ -29,8 +29,11 @@ Lag is the number of offsets from the commit to the end. Without a commit it cou
 		RunE: func(command *cobra.Command, args []string) error {
 			return c.do(command.Context(), func(ctx context.Context, conn *client.Conn) error {
 				group, err := lookUpGroup(ctx, conn, args[0])
-				if err != nil || group == nil {
-					return cmp.Or(err, noGroup(args[0]))
+				if err != nil {
+					return err
+				}
+				if group == nil {
+					return fmt.Errorf("group %q does not exist; `partita group list` shows those that do", args[0])
 				}
 				description := describeGroup(*group)
 				return render.Report(c.out, description, description.text)

@@ -124,21 +124,27 @@ type commitMove struct {
 
 func (r *groupReset) run(ctx context.Context, conn *client.Conn, out *render.Output) error {
 	group, err := lookUpGroup(ctx, conn, r.Group)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case group == nil && len(r.scope) == 0:
-		return fmt.Errorf("%w, and --topic starts a new one", noGroup(r.Group))
-	case group == nil:
-		out.Note("group %q does not exist yet; a reset creates it", r.Group)
+	}
+	isNew := group == nil
+	if isNew {
 		group = &kadm.DescribedGroupLag{}
-	case len(group.Members) > 0 && !r.DryRun:
+	}
+	active := len(group.Members) > 0
+	switch {
+	case isNew && len(r.scope) == 0:
+		return fmt.Errorf("group %q does not exist; see `partita group list`, or name a --topic to start it on", r.Group)
+	case active && !r.DryRun:
 		return r.activeError()
-	case len(group.Members) > 0:
-		out.Note("group %q is active, so its consumers must stop before a real reset", r.Group)
 	}
 	if err := r.plan(ctx, conn, group.Lag); err != nil {
 		return err
+	}
+	if isNew {
+		out.Note("group %q does not exist yet; a reset creates it", r.Group)
+	} else if active {
+		out.Note("group %q is active, so its consumers must stop before a real reset", r.Group)
 	}
 	if !r.DryRun {
 		if err := r.commit(ctx, conn); err != nil {

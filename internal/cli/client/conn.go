@@ -5,6 +5,7 @@ package client
 import (
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -14,8 +15,8 @@ import (
 )
 
 const (
-	// dialTimeout is short, so that a silent address leaves time to try the next.
-	dialTimeout = 5 * time.Second
+	// attemptTimeout limits one dial or one request, leaving time to try again elsewhere.
+	attemptTimeout = 10 * time.Second
 	// metadataMinAge is how long an answer about a topic is reused.
 	metadataMinAge = 100 * time.Millisecond
 	// maxResponseBytes is the most that the client library allows; the fetch sizes are the working limit.
@@ -34,32 +35,58 @@ type Conn struct {
 // Connect returns once one of the brokers has answered, or says why none did.
 func Connect(ctx context.Context, settings Settings) (*Conn, error) {
 	c := &Conn{Settings: settings}
-	var err error
+	live, err := c.firstToAnswer(ctx)
+	if err != nil {
+		return nil, err
+	}
+	c.faults.clear()
+	c.Settings.Brokers = slices.Concat(settings.Brokers[live:], settings.Brokers[:live])
 	if c.client, err = c.NewClient(); err != nil {
 		return nil, err
 	}
 	c.Admin = kadm.NewClient(c.client)
 	c.Admin.SetTimeoutMillis(int32(min(settings.Timeout, longest).Milliseconds()))
+	return c, nil
+}
 
+// firstToAnswer tries all the addresses at once, so that silent ones do not
+// use up the timeout, and returns the index of the quickest.
+func (c *Conn) firstToAnswer(ctx context.Context) (int, error) {
 	ctx, cancel := c.Bound(ctx)
 	defer cancel()
-	if err := c.client.Ping(ctx); err != nil {
-		defer c.Close()
-		return nil, fail.Errorf(fail.Unreachable,
-			"cannot connect to %s; start a broker with `partita serve`, or name a running one with --brokers",
-			c.faults.describe(settings.Brokers))
+	answered := make(chan int, len(c.Settings.Brokers))
+	var probes sync.WaitGroup
+	for i, address := range c.Settings.Brokers {
+		probe, err := c.NewClient(kgo.SeedBrokers(address), kgo.WithContext(ctx))
+		if err != nil {
+			return 0, err
+		}
+		probes.Go(func() {
+			defer probe.Close()
+			if probe.Ping(ctx) == nil {
+				answered <- i
+				cancel()
+			}
+		})
 	}
-	c.faults.clear()
-	return c, nil
+	probes.Wait()
+	if len(answered) == 0 {
+		return 0, fail.Errorf(fail.Unreachable,
+			"cannot connect to %s; start a broker with `partita serve`, or name a running one with --brokers",
+			c.faults.describe(c.Settings.Brokers))
+	}
+	return <-answered, nil
 }
 
 // NewClient returns another client of the same cluster, for the caller to close.
 func (c *Conn) NewClient(options ...kgo.Opt) (*kgo.Client, error) {
+	attempt := max(shortest, min(c.Settings.Timeout, attemptTimeout))
 	defaults := []kgo.Opt{
 		kgo.SeedBrokers(c.Settings.Brokers...),
 		kgo.ClientID("partita"),
 		kgo.WithHooks(&c.faults),
-		kgo.DialTimeout(dialTimeout),
+		kgo.DialTimeout(attempt),
+		kgo.RequestTimeoutOverhead(attempt),
 		kgo.MetadataMinAge(metadataMinAge),
 		kgo.BrokerMaxReadBytes(maxResponseBytes),
 		kgo.RetryBackoffFn(func(failures int) time.Duration {
