@@ -1,0 +1,66 @@
+package batch
+
+import (
+	"encoding/binary"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+// Builder makes a batch such as a producer would send.
+type Builder struct {
+	header  Header
+	records []byte
+	payload []byte
+}
+
+// NewBuilder starts a batch that has no producer id.
+func NewBuilder(codec Codec) *Builder {
+	return &Builder{header: Header{
+		Attributes: Attributes(codec), Epoch: kafka.NoEpoch, MaxTimestamp: kafka.NoTimestamp,
+		Producer: kafka.NoProducer, ProducerEpoch: -1, BaseSequence: -1,
+	}}
+}
+
+// From makes the batch an idempotent producer's.
+func (b *Builder) From(id kafka.ProducerID, epoch kafka.ProducerEpoch, first kafka.Sequence) *Builder {
+	b.header.Producer, b.header.ProducerEpoch, b.header.BaseSequence = id, epoch, first
+	return b
+}
+
+// Add appends a record. A nil key or value is null.
+func (b *Builder) Add(at kafka.Timestamp, key, value []byte) *Builder {
+	h := &b.header
+	if h.Count == 0 {
+		h.BaseTimestamp = at
+	}
+	b.payload = kbin.AppendVarint(kbin.AppendVarintBytes(kbin.AppendVarintBytes(b.payload[:0], key), value), 0)
+	h.LastDelta = h.Count
+	b.records = appendRecord(b.records, h, &Record{Offset: kafka.Offset(h.Count), Timestamp: at, payload: b.payload})
+	return b
+}
+
+// Bytes returns the finished batch.
+func (b *Builder) Bytes() ([]byte, error) { return assemble(nil, &b.header, b.records) }
+
+// appendRecord encodes r relative to h, and counts it there.
+func appendRecord(dst []byte, h *Header, r *Record) []byte {
+	h.Count++
+	h.MaxTimestamp = max(h.MaxTimestamp, r.Timestamp)
+	prefix := make([]byte, 1, 1+2*binary.MaxVarintLen64)
+	prefix = binary.AppendVarint(prefix, int64(r.Timestamp-h.BaseTimestamp))
+	prefix = binary.AppendVarint(prefix, int64(r.Offset-h.Base))
+	dst = binary.AppendVarint(dst, int64(len(prefix)+len(r.payload)))
+	return append(append(dst, prefix...), r.payload...)
+}
+
+// assemble overwrites buffer with a whole batch.
+func assemble(buffer []byte, h *Header, records []byte) ([]byte, error) {
+	data, err := deflate(append(buffer[:0], make([]byte, HeaderBytes)...), h.Attributes.Codec(), records)
+	if err != nil {
+		return nil, err
+	}
+	h.seal(data)
+	return data, nil
+}

@@ -1,0 +1,199 @@
+package log
+
+import (
+	"errors"
+
+	"github.com/partita-log/partita/internal/batch"
+	"github.com/partita-log/partita/internal/disk"
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+// maxRestarts bounds how often a read starts again because its segment was replaced under it.
+const maxRestarts = 8
+
+// Query asks for the batches from an offset up to the watermark.
+type Query struct {
+	Offset   kafka.Offset
+	MaxBytes int
+	// AtLeastOne returns the first batch even if it exceeds MaxBytes, so that a consumer always advances.
+	AtLeastOne bool
+}
+
+// Slice is whole batches from one segment, not yet read, and the log's bounds at the time.
+type Slice struct {
+	Bounds
+	disk.Extent
+	Next kafka.Offset // where to read on
+}
+
+// resumePoint is where the last read ended, which is most often where the next begins.
+type resumePoint struct {
+	offset   kafka.Offset
+	segment  *segment
+	position int64
+}
+
+// Read finds the batches that answer a query. It passes over gaps, and over the
+// empty batches that compaction leaves, which some clients cannot parse. Only
+// the last batch below the watermark is returned even when empty: it carries a
+// consumer to the end.
+func (l *Log) Read(q Query) (Slice, error) {
+	for restarts := 0; ; {
+		bounds, v, from, err := l.planRead(q.Offset)
+		slice := Slice{Bounds: bounds, Next: q.Offset}
+		if err != nil || v.limit == 0 || (q.MaxBytes < batch.HeaderBytes && !q.AtLeastOne) {
+			return slice, err
+		}
+		from, to, next, err := v.span(q, from, bounds.Watermark)
+		switch err = l.conclude(&v, err); {
+		case errors.Is(err, errMoved) && restarts < maxRestarts:
+			restarts++
+		case err != nil:
+			return slice, err
+		case from == v.limit && v.limit == v.Size: // nothing but empty batches
+			q.Offset = v.End
+		case to == from:
+			return slice, nil
+		default:
+			slice.Extent, slice.Next = disk.Extent{Cache: l.files, Name: v.name, Position: from, Length: int(to - from)}, next
+			l.mu.Lock()
+			l.resume = resumePoint{next, v.origin, to}
+			l.mu.Unlock()
+			return slice, nil
+		}
+	}
+}
+
+// planRead returns the segment that a read at offset starts in, with limit 0 if
+// there is none, and the position to start at, or -1 if that must be looked up.
+func (l *Log) planRead(offset kafka.Offset) (bounds Bounds, v view, position int64, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	bounds = l.head.Bounds
+	switch {
+	case l.failure != nil:
+		return bounds, v, 0, l.failure
+	case offset < l.Start || offset > l.End:
+		return bounds, v, 0, ErrOutOfRange
+	}
+	v, _ = l.readable(offset)
+	switch {
+	case v.HasEmpty:
+		return bounds, v, -1, nil
+	case offset <= v.ID.Base:
+		return bounds, v, 0, nil
+	case offset == l.resume.offset && v.origin == l.resume.segment:
+		return bounds, v, l.resume.position, nil
+	}
+	return bounds, v, -1, nil
+}
+
+// readable returns the first segment with batches between offset and the watermark, limited to the watermark.
+func (l *Log) readable(offset kafka.Offset) (view, bool) {
+	i := l.firstAbove(offset)
+	if offset >= l.Watermark || i == len(l.segments) {
+		return view{}, false
+	}
+	seg := l.segments[i]
+	if seg.End <= l.Watermark {
+		return l.view(seg, seg.Size), true
+	}
+	if first := l.pending.batches[0]; first.segment == seg && first.position > 0 {
+		return l.view(seg, first.position), true
+	}
+	return view{}, false
+}
+
+// span returns the positions between which the answer to q lies, and the offset that follows it.
+func (v *view) span(q Query, known int64, watermark kafka.Offset) (from, to int64, next kafka.Offset, err error) {
+	if from = known; from < 0 {
+		from = v.limit
+		err = v.walkFrom(q.Offset, func(c *cursor) bool {
+			if c.Count > 0 || c.End() >= watermark {
+				from = c.position
+			}
+			return from == v.limit
+		})
+		if err != nil {
+			return 0, 0, 0, err
+		}
+	}
+	goal := from + int64(q.MaxBytes)
+	if v.limit <= goal && !v.HasEmpty {
+		return from, v.limit, min(v.End, watermark), nil
+	}
+	to = from
+	if !v.HasEmpty && q.MaxBytes > readAheadBytes {
+		if entry := v.lookup(func(e indexEntry) bool { return e.Position <= goal }); entry.Position > from {
+			to, next = entry.Position, entry.Offset
+		}
+	}
+	err = v.walk(to, func(c *cursor) bool {
+		first, end := c.position == from, c.position+int64(c.Size)
+		if end > goal && (!first || !q.AtLeastOne) || c.Count == 0 && !first {
+			return false
+		}
+		to, next = end, c.End()
+		return true
+	})
+	return from, to, next, err
+}
+
+// Recheck follows a failure to read a slice's bytes. It takes the log offline
+// if they should be there and are not, and returns that damage.
+func (l *Log) Recheck(e disk.Extent) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, seg := range l.segments {
+		if l.failure == nil && seg.name == e.Name && e.Position+int64(e.Length) <= seg.Size {
+			if _, err := e.Bytes(); err != nil {
+				return l.blame(seg, e.Position, err)
+			}
+		}
+	}
+	return nil
+}
+
+// eachReadable visits the segments that hold records between from and the
+// watermark, until visit is done. Visit is told where the unvisited records
+// begin, and sees a range again if its segment was replaced under it.
+func (l *Log) eachReadable(from kafka.Offset, visit func(v *view, from kafka.Offset) (done bool, err error)) error {
+	for restarts := 0; ; {
+		l.mu.Lock()
+		from = max(from, l.Start)
+		v, ok := l.readable(from)
+		err := l.failure
+		l.mu.Unlock()
+		if err != nil || !ok {
+			return err
+		}
+		done, err := visit(&v, from)
+		switch err = l.conclude(&v, err); {
+		case errors.Is(err, errMoved) && restarts < maxRestarts:
+			restarts++
+		case err != nil || done:
+			return err
+		default:
+			from = v.End
+		}
+	}
+}
+
+// Scan visits every record below the watermark, in order and once, until visit fails.
+func (l *Log) Scan(visit func(*batch.Record) error) error {
+	var next kafka.Offset
+	var stopped error
+	err := l.eachReadable(0, func(v *view, from kafka.Offset) (bool, error) {
+		next = max(next, from)
+		err := v.walkFrom(next, func(c *cursor) bool {
+			return c.records(func(r *batch.Record) bool {
+				if r.Offset >= next {
+					next, stopped = r.Offset+1, visit(r)
+				}
+				return stopped == nil
+			}) && stopped == nil
+		})
+		return stopped != nil, err
+	})
+	return errors.Join(err, stopped)
+}
