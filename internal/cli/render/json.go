@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"unicode/utf16"
+	"unicode/utf8"
 )
 
 // AppendJSON appends value as one line of JSON. Characters that JSON allows
@@ -17,8 +18,8 @@ func AppendJSON[T any](line []byte, value T) []byte {
 		panic(fmt.Sprintf("%T has no JSON form: %v", value, err))
 	}
 	for _, r := range encoded.String() {
-		if r == '\n' || harmless(r) {
-			line = append(line, string(r)...)
+		if r <= '~' || harmless(r) { // the encoder has escaped ASCII's controls, DEL aside
+			line = utf8.AppendRune(line, r)
 			continue
 		}
 		for _, unit := range utf16.AppendRune(nil, r) {
