@@ -139,8 +139,6 @@ func (c *Coordinator) Describe(ctx context.Context, groupID string) (machine.Des
 // Delete removes empty groups with their offsets, and returns an outcome for each.
 // It appends for all before it waits for any, so that they share a sync.
 func (c *Coordinator) Delete(ctx context.Context, groupIDs []string) []error {
-	ctx, cancel := context.WithTimeout(ctx, c.options.Settings().Group.CommitTimeout)
-	defer cancel()
 	type deletion struct {
 		shard  *shard
 		result outcome

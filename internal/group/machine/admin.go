@@ -22,6 +22,18 @@ type Description struct {
 	Members  []record.Member
 }
 
+// Size is about how many bytes the description takes in a reply.
+func (d Description) Size() int {
+	size := len(d.ProtocolType) + len(d.Protocol)
+	for _, member := range d.Members {
+		size += len(member.ID) + len(member.ClientID) + len(member.ClientHost) + len(member.Subscription) + len(member.Assignment)
+		if member.InstanceID != nil {
+			size += len(*member.InstanceID)
+		}
+	}
+	return size
+}
+
 // List returns every group, in no particular order.
 func (m *Machine) List() []Summary {
 	summaries := make([]Summary, 0, len(m.groups))

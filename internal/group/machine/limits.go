@@ -70,5 +70,5 @@ func (g *group) charge(bytes int) {
 
 func (g *group) refuseAsFull() error {
 	return g.m.refuse(g.id, kerr.GroupMaxSizeReached,
-		fmt.Sprintf("the group already has %d members; stop one or raise group.max.size", g.m.env.Config.MaxSize))
+		fmt.Sprintf("the group is at its limit, group.max.size=%d; stop a member or raise that", g.m.env.Config.MaxSize))
 }

@@ -2,6 +2,7 @@ package machine
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 )
@@ -32,14 +33,11 @@ func (m *Machine) Leave(env Env, groupID string, leavers []Identity) ([]error, E
 		}
 		return outcomes, m.end()
 	}
-	before := len(g.members)
 	for i, who := range leavers {
 		outcomes[i] = g.leave(who)
 	}
-	if len(g.members) < before {
+	if g.state != Empty && slices.Contains(outcomes, nil) {
 		g.rebalance("members left")
-	} else {
-		g.finishJoinIfReady()
 	}
 	return outcomes, m.end()
 }
