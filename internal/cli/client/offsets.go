@@ -75,10 +75,12 @@ func (c *Conn) SkipGap(ctx context.Context, topic kadm.TopicDetail, partition in
 	if err != nil || len(reply.Topics) != 1 || len(reply.Topics[0].Partitions) != 1 {
 		return from, err
 	}
-	answer := &reply.Topics[0].Partitions[0]
-	fetched, next := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{
-		Topic: topic.Topic, Partition: partition, Offset: int64(from), IsolationLevel: c.Settings.Consumer.Isolation(),
-	}, answer, kgo.DefaultDecompressor(), nil)
+	return pastGap(&reply.Topics[0].Partitions[0], c.Settings.Consumer.Isolation(), from, end)
+}
+
+func pastGap(answer *kmsg.FetchResponseTopicPartition, isolation kgo.IsolationLevel, from, end kafka.Offset) (kafka.Offset, error) {
+	options := kgo.ProcessFetchPartitionOpts{Offset: int64(from), IsolationLevel: isolation}
+	fetched, next := kgo.ProcessFetchPartition(options, answer, kgo.DefaultDecompressor(), nil)
 	switch {
 	case fetched.Err != nil || len(fetched.Records) > 0:
 		return from, fetched.Err

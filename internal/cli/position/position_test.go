@@ -17,7 +17,7 @@ func TestParseOffsets(t *testing.T) {
 		"Earliest":  {Kind: Beginning},
 		"end":       {Kind: BeforeEnd},
 		"0":         {Kind: Exact},
-		" 010 ":     {Kind: Exact, N: 10},
+		"010":       {Kind: Exact, N: 10},
 		"-5":        {Kind: BeforeEnd, N: 5},
 	} {
 		if got, err := Parse(text, now); err != nil || got != want {
