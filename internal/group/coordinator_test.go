@@ -182,6 +182,7 @@ func TestGroupsMoveWithTheirPartition(t *testing.T) {
 		}
 		n.elect("g", thisNode)
 		n.wantOffset("g", 5)
+		n.wantOffset("h", 6)
 
 		// Another node may have led between two epochs of ours, so each loads afresh.
 		join = begin(func() error { return n.Join(t.Context(), joinRequest("g")).Err })
@@ -270,6 +271,7 @@ func TestAcknowledgedCommitsSurviveElections(t *testing.T) {
 		}
 		for range 50 {
 			n.elect("g", thisNode)
+			n.elect("h", thisNode)
 		}
 		clients.Wait()
 	})

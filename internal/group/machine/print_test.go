@@ -54,14 +54,14 @@ func (s *script) printJoin(c *client, result JoinResult) {
 		s.printf("%s join: %s", c.name, outcome(result.Err))
 	default:
 		c.MemberID, c.Generation = result.MemberID, result.Generation
-		line := fmt.Sprintf("%s join: id=%s generation=%d protocol=%s leader=%s", c.name, result.MemberID, result.Generation, result.Protocol, result.Leader)
+		words := []string{fmt.Sprintf("id=%s generation=%d protocol=%s leader=%s", result.MemberID, result.Generation, result.Protocol, result.Leader)}
 		for _, member := range result.Members {
-			line += fmt.Sprintf(" %s%v", member.MemberID, topicsOf(member.Metadata))
+			words = append(words, fmt.Sprintf("%s%v", member.MemberID, topicsOf(member.Metadata)))
 		}
 		if result.SkipAssignment {
-			line += " skip-assignment"
+			words = append(words, "skip-assignment")
 		}
-		s.printf("%s", line)
+		s.printf("%s join: %s", c.name, strings.Join(words, " "))
 	}
 }
 
