@@ -1,0 +1,2 @@
+// Package clients tests Partita with unmodified client libraries, run through package driver.
+package clients

@@ -1,0 +1,124 @@
+package clients
+
+import (
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/test/internal/driver"
+	"github.com/partita-log/partita/test/internal/harness"
+	"github.com/partita-log/partita/test/internal/raw"
+)
+
+// padding makes even one record shrink: some clients send a batch uncompressed if it does not.
+var padding = strings.Repeat(".", 300)
+
+var topicCount atomic.Int32
+
+// topic is a topic of one test, with the values written to it.
+type topic struct {
+	t          *testing.T
+	addr, name string
+	partitions int32
+	written    map[string][]string // by key, in order
+}
+
+func newTopic(t *testing.T, addr string, partitions int32) *topic {
+	return newTopicWith(t, addr, partitions, nil)
+}
+
+func newTopicWith(t *testing.T, addr string, partitions int32, settings harness.Settings) *topic {
+	name := fmt.Sprint("topic-", topicCount.Add(1))
+	harness.CreateTopic(t, addr, name, partitions, settings)
+	return &topic{t: t, addr: addr, name: name, partitions: partitions, written: map[string][]string{}}
+}
+
+// nextRecords makes a few more records for each key. There are enough keys to reach every partition.
+func (tp *topic) nextRecords() []driver.Record {
+	const keys, rounds = 40, 5
+	var records []driver.Record
+	for i := range keys * rounds {
+		key := fmt.Sprint("key-", i%keys)
+		value := fmt.Sprint(len(tp.written[key]), padding)
+		records, tp.written[key] = append(records, driver.Record{Key: key, Value: value}), append(tp.written[key], value)
+	}
+	return records
+}
+
+// produce writes the next records from this process.
+func (tp *topic) produce() {
+	var records []*kgo.Record
+	for _, r := range tp.nextRecords() {
+		records = append(records, &kgo.Record{Topic: tp.name, Key: []byte(r.Key), Value: []byte(r.Value)})
+	}
+	producer := harness.Client(tp.t, tp.addr, kgo.ProducerBatchCompression(kgo.GzipCompression()))
+	harness.Must(tp.t, producer.ProduceSync(tp.t.Context(), records...).FirstErr())
+	tp.awaitVisible()
+}
+
+// awaitVisible waits for the watermarks, which may trail the answer to a produce with acks=1.
+func (tp *topic) awaitVisible() {
+	admin := harness.Admin(tp.t, tp.addr)
+	harness.Eventually(tp.t, func() error {
+		ends, err := admin.ListEndOffsets(tp.t.Context(), tp.name)
+		if err != nil {
+			return err
+		}
+		missing := int64(tp.count())
+		for _, end := range ends[tp.name] {
+			missing -= end.Offset
+		}
+		if missing != 0 {
+			return fmt.Errorf("%s lacks %d records", tp.name, missing)
+		}
+		return nil
+	})
+}
+
+func (tp *topic) count() (count int) {
+	for _, values := range tp.written {
+		count += len(values)
+	}
+	return count
+}
+
+// storedBatches fetches every partition's batches as the broker keeps them.
+func (tp *topic) storedBatches() [][]kmsg.RecordBatch {
+	conn, err := raw.Dial(tp.addr)
+	harness.Must(tp.t, err)
+	defer conn.Close()
+	stored := make([][]kmsg.RecordBatch, tp.partitions)
+	for partition := range tp.partitions {
+		// One fetch need not reach past the end of a segment.
+		for offset := int64(0); ; {
+			batches := tp.fetch(conn, partition, offset)
+			if len(batches) == 0 {
+				break
+			}
+			last := batches[len(batches)-1]
+			stored[partition], offset = append(stored[partition], batches...), last.FirstOffset+int64(last.LastOffsetDelta)+1
+		}
+	}
+	return stored
+}
+
+func (tp *topic) fetch(conn *raw.Conn, partition int32, offset int64) []kmsg.RecordBatch {
+	const lastVersionWithNames = 12
+	position := kmsg.NewFetchRequestTopicPartition()
+	position.Partition, position.FetchOffset, position.PartitionMaxBytes = partition, offset, 1<<20
+	req := kmsg.NewPtrFetchRequest()
+	req.Version, req.ReplicaID = lastVersionWithNames, -1
+	req.Topics = []kmsg.FetchRequestTopic{{Topic: tp.name, Partitions: []kmsg.FetchRequestTopicPartition{position}}}
+	resp, err := conn.Do(req)
+	harness.Must(tp.t, err)
+	fetched := resp.(*kmsg.FetchResponse).Topics[0].Partitions[0]
+	harness.Must(tp.t, kerr.ErrorForCode(fetched.ErrorCode))
+	batches, err := raw.Batches(fetched.RecordBatches)
+	harness.Must(tp.t, err)
+	return batches
+}

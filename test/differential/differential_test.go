@@ -1,0 +1,235 @@
+package differential
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/test/internal/harness"
+	"github.com/partita-log/partita/test/internal/raw"
+)
+
+var showReplies = flag.Bool("replies", false, "log every normalised reply of both brokers")
+
+type scenario struct {
+	name string
+	// The scenario runs once for each version of its APIs, all of them stepping
+	// from oldest to newest together. Other APIs are used at their newest.
+	apis []kmsg.Key
+	run  func(*session)
+	// alone is set for a scenario that changes the whole broker.
+	alone bool
+}
+
+func (sc scenario) title(versions map[kmsg.Key]int16) string {
+	title := sc.name
+	for _, key := range sc.apis {
+		title += fmt.Sprintf(" v%d", versions[key])
+	}
+	return title
+}
+
+func about(apis ...kmsg.Key) []kmsg.Key { return apis }
+
+var scenarios = slices.Concat(connectionScenarios, clusterScenarios, topicScenarios, configScenarios,
+	produceScenarios, fetchScenarios, offsetScenarios, membershipScenarios, commitScenarios)
+
+// sharedSettings shorten the waits that scenarios must sit through.
+var sharedSettings = harness.Settings{
+	"group.initial.rebalance.delay.ms": "0",
+	"group.min.session.timeout.ms":     "100",
+	"offsets.topic.num.partitions":     "3",
+}
+
+func TestAgainstKafka(t *testing.T) {
+	kafkaSettings := maps.Clone(sharedSettings)
+	kafkaSettings["controller.quorum.append.linger.ms"] = "0"
+	c := &comparison{
+		kafka:   side{addr: harness.StartKafka(t, kafkaSettings).Addr, lags: true},
+		partita: side{addr: harness.StartSubject(t, sharedSettings).Addr, lags: !harness.SubjectIsPartita()},
+		covered: map[apiVersion]bool{},
+		seen:    map[string]bool{},
+	}
+	c.served = servedVersions(t, c.partita.addr)
+	for _, side := range []side{c.kafka, c.partita} {
+		newSession(t, side, "warm-up", c.served.at(nil, 0)).awaitCoordinators()
+	}
+
+	t.Run("replies", c.runScenarios)
+	// These checks need a whole run, which -run may have narrowed.
+	if harness.SubjectIsPartita() && c.finished == c.planned && c.planned > 0 {
+		t.Run("every version has a scenario", c.checkCoverage)
+		t.Run("every known difference occurs", c.checkKnownOccur)
+	}
+	// The command line's tests are here to share this JVM. They come last, because they ignore the scenarios' naming.
+	t.Run("command line", func(t *testing.T) { testCommandLine(t, c.kafka.addr) })
+}
+
+type apiVersion struct {
+	key     kmsg.Key
+	version int16
+}
+
+type comparison struct {
+	kafka, partita side
+	served         versionRanges
+	planned        int
+
+	mu       sync.Mutex
+	finished int
+	covered  map[apiVersion]bool
+	seen     map[string]bool // names of the known differences that occurred
+}
+
+func (c *comparison) runScenarios(t *testing.T) {
+	pool := harness.NewPool(t, 8)
+	for _, sc := range scenarios {
+		for step := range c.served.steps(sc.apis) {
+			c.planned++
+			versions, prefix := c.served.at(sc.apis, step), fmt.Sprintf("s%d", c.planned)
+			if sc.alone {
+				pool.Wait()
+			}
+			pool.Run(sc.title(versions), func(t *testing.T) {
+				want, got := newSession(t, c.kafka, prefix, versions), newSession(t, c.partita, prefix, versions)
+				sc.run(want)
+				sc.run(got)
+				c.compare(t, want.transcript, got.transcript)
+			})
+			if sc.alone {
+				pool.Wait()
+			}
+		}
+	}
+	pool.Wait()
+}
+
+func (c *comparison) compare(t *testing.T, kafka, partita []exchange) {
+	if len(kafka) != len(partita) {
+		t.Fatalf("the scenario took %d steps with Kafka and %d with Partita", len(kafka), len(partita))
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.finished++
+	for i, step := range kafka {
+		c.covered[step.apiVersion] = true
+		if *showReplies {
+			t.Logf("%s %q\n  Kafka   %s\n  Partita %s", step.key.Name(), step.label, step.reply, partita[i].reply)
+		}
+		for d := range differences(fmt.Sprintf("%s %q ", step.key.Name(), step.label), step.reply, partita[i].reply) {
+			if name, ok := explain(d); ok {
+				c.seen[name] = true
+			} else {
+				t.Errorf("v%d %s", step.version, d)
+			}
+		}
+	}
+}
+
+func (c *comparison) checkCoverage(t *testing.T) {
+	for key, served := range c.served {
+		for version := served.oldest; version <= served.newest; version++ {
+			if !c.covered[apiVersion{key, version}] {
+				t.Errorf("Partita advertises %s v%d, and no scenario compares it", key.Name(), version)
+			}
+		}
+	}
+}
+
+func (c *comparison) checkKnownOccur(t *testing.T) {
+	for _, k := range known {
+		for _, pattern := range k.patterns {
+			if !c.seen[pattern] {
+				t.Errorf("%q no longer shows as %s: remove that from the list, and update docs/compatibility.md", k.name, pattern)
+			}
+		}
+	}
+}
+
+type versionRange struct{ oldest, newest int16 }
+
+func (r versionRange) String() string {
+	if r.oldest == r.newest {
+		return fmt.Sprint(r.oldest)
+	}
+	return fmt.Sprintf("%d-%d", r.oldest, r.newest)
+}
+
+type versionRanges map[kmsg.Key]versionRange
+
+func servedVersions(t *testing.T, addr string) versionRanges {
+	conn, err := raw.Dial(addr)
+	harness.Must(t, err)
+	defer conn.Close()
+	resp, err := conn.Do(kmsg.NewPtrApiVersionsRequest())
+	harness.Must(t, err)
+	served := versionRanges{}
+	for _, api := range resp.(*kmsg.ApiVersionsResponse).ApiKeys {
+		served[kmsg.Key(api.ApiKey)] = versionRange{api.MinVersion, api.MaxVersion}
+	}
+	return served
+}
+
+// firstUsableProduce is above the advertised minimum, which is 0 to please old librdkafka.
+const firstUsableProduce = 3
+
+func (r versionRanges) oldestUsable(key kmsg.Key) int16 {
+	if key == kmsg.Produce {
+		return firstUsableProduce
+	}
+	return r[key].oldest
+}
+
+// steps is how many runs take each of apis through all its versions.
+func (r versionRanges) steps(apis []kmsg.Key) int16 {
+	steps := int16(1)
+	for _, key := range apis {
+		steps = max(steps, r[key].newest-r.oldestUsable(key)+1)
+	}
+	return steps
+}
+
+// at picks the versions for one run.
+func (r versionRanges) at(apis []kmsg.Key, step int16) map[kmsg.Key]int16 {
+	versions := map[kmsg.Key]int16{}
+	for key, served := range r {
+		versions[key] = served.newest
+	}
+	for _, key := range apis {
+		versions[key] = min(r.oldestUsable(key)+step, r[key].newest)
+	}
+	return versions
+}
+
+// explain returns the pattern of the known difference that d is an instance of.
+func explain(d difference) (pattern string, ok bool) {
+	for _, k := range known {
+		for _, pattern := range k.patterns {
+			if matches(pattern, d.String()) {
+				return pattern, true
+			}
+		}
+	}
+	return "", false
+}
+
+// matches reports whether text is pattern with any text in place of each "…".
+func matches(pattern, text string) bool {
+	literal, rest, wild := strings.Cut(pattern, "…")
+	text, ok := strings.CutPrefix(text, literal)
+	if !ok || !wild {
+		return ok && text == ""
+	}
+	for i := range len(text) + 1 {
+		if matches(rest, text[i:]) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,2 @@
+// Package franzgo runs franz-go's own integration tests against Partita.
+package franzgo

@@ -1,0 +1,74 @@
+package franzgo
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/partita-log/partita/test/broker"
+	"github.com/partita-log/partita/test/internal/harness"
+)
+
+// leftOut needs transactions, and would fail instead of skipping itself.
+const leftOut = "^TestTxnEtl$"
+
+// skipThemselves lists the tests that find a feature missing, by that feature. No other test may skip.
+var skipThemselves = map[string][]string{}
+
+func TestIntegrationSuite(t *testing.T) {
+	b := harness.StartSubject(t, nil)
+	var stdout, stderr bytes.Buffer
+	// Most of these tests wait rather than compute.
+	cmd := exec.CommandContext(t.Context(), "go", "test", "-json", "-count=1", "-vet=off", "-parallel=16", "-skip", leftOut, "github.com/twmb/franz-go/pkg/kgo")
+	cmd.Env = append(os.Environ(), "KGO_SEEDS="+b.Addr, "KGO_TEST_RF=1", "KGO_TEST_RECORDS=20000", "KGO_LOG_LEVEL=none")
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	runErr := broker.Run(cmd)
+
+	outcomes, output := parse(t, &stdout)
+	for _, test := range outcomes["fail"] {
+		t.Errorf("failed: %s\n%s", test, strings.Join(output[test], ""))
+	}
+	if runErr != nil {
+		t.Fatalf("%v\n%s", runErr, &stderr)
+	}
+	if !slices.Contains(outcomes["pass"], "TestGroupETL") {
+		t.Errorf("the suite's main test did not run; these passed: %q", outcomes["pass"])
+	}
+	if harness.SubjectIsPartita() {
+		checkSkips(t, outcomes["skip"])
+	}
+	t.Logf("%d passed and %d skipped themselves", len(outcomes["pass"]), len(outcomes["skip"]))
+}
+
+// parse sorts the events of `go test -json` into test names by outcome, and output by test name.
+func parse(t *testing.T, events *bytes.Buffer) (outcomes, output map[string][]string) {
+	outcomes, output = map[string][]string{}, map[string][]string{}
+	for decoder := json.NewDecoder(events); decoder.More(); {
+		var event struct{ Action, Test, Output string }
+		harness.Must(t, decoder.Decode(&event))
+		if event.Output != "" {
+			output[event.Test] = append(output[event.Test], event.Output)
+		} else {
+			outcomes[event.Action] = append(outcomes[event.Action], event.Test)
+		}
+	}
+	return outcomes, output
+}
+
+func checkSkips(t *testing.T, skipped []string) {
+	for feature, tests := range skipThemselves {
+		for _, test := range tests {
+			if !slices.Contains(skipped, test) {
+				t.Errorf("%s no longer skips for want of %s: take it off the list", test, feature)
+			}
+			skipped = slices.DeleteFunc(skipped, func(name string) bool { return name == test })
+		}
+	}
+	for _, test := range skipped {
+		t.Errorf("%s skipped itself, and is not on the list", test)
+	}
+}

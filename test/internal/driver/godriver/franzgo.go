@@ -1,0 +1,82 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+type franzGo struct{}
+
+var (
+	franzCodecs = map[string]kgo.CompressionCodec{
+		"none": kgo.NoCompression(), "gzip": kgo.GzipCompression(), "snappy": kgo.SnappyCompression(),
+		"lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
+	}
+	franzBalancers = map[string]kgo.GroupBalancer{"range": kgo.RangeBalancer(), "cooperative-sticky": kgo.CooperativeStickyBalancer()}
+)
+
+func (franzGo) produce(ctx context.Context, broker, topic, codec string, records []record) error {
+	client, err := kgo.NewClient(kgo.SeedBrokers(broker), kgo.ProducerBatchCompression(franzCodecs[codec]))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	var batch []*kgo.Record
+	for _, r := range records {
+		batch = append(batch, &kgo.Record{Topic: topic, Key: r.key, Value: r.value})
+	}
+	return client.ProduceSync(ctx, batch...).FirstErr()
+}
+
+func (franzGo) consume(ctx context.Context, broker, topic, group string, settings []string) error {
+	opts := []kgo.Opt{
+		kgo.SeedBrokers(broker), kgo.ConsumeTopics(topic), kgo.ConsumerGroup(group),
+		kgo.WithLogger(kgo.BasicLogger(os.Stderr, kgo.LogLevelInfo, nil)),
+	}
+	for _, setting := range settings {
+		opt, err := franzOption(setting)
+		if err != nil {
+			return err
+		}
+		opts = append(opts, opt)
+	}
+	client, err := kgo.NewClient(opts...)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	for {
+		fetches := client.PollFetches(ctx)
+		fetches.EachRecord(func(r *kgo.Record) { printRecord(r.Partition, r.Offset, r.Key, r.Value) })
+		select {
+		case <-ctx.Done():
+			return nil
+		default:
+			if err := fetches.Err(); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func franzOption(setting string) (kgo.Opt, error) {
+	switch name, value, _ := strings.Cut(setting, "="); name {
+	case "partition.assignment.strategy":
+		return kgo.Balancers(franzBalancers[value]), nil
+	case "group.instance.id":
+		return kgo.InstanceID(value), nil
+	case "heartbeat.interval.ms":
+		interval, err := time.ParseDuration(value + "ms")
+		return kgo.HeartbeatInterval(interval), err
+	case "auto.commit.interval.ms":
+		interval, err := time.ParseDuration(value + "ms")
+		return kgo.AutoCommitInterval(interval), err
+	default:
+		return nil, fmt.Errorf("unknown setting %q", name)
+	}
+}

@@ -1,0 +1,58 @@
+package main
+
+import (
+	"context"
+	"log"
+
+	"github.com/IBM/sarama"
+)
+
+type saramaLibrary struct{}
+
+func (saramaLibrary) produce(_ context.Context, broker, topic, codec string, records []record) error {
+	config := sarama.NewConfig()
+	config.Producer.Return.Successes = true // the synchronous producer demands it
+	if err := config.Producer.Compression.UnmarshalText([]byte(codec)); err != nil {
+		return err
+	}
+	producer, err := sarama.NewSyncProducer([]string{broker}, config)
+	if err != nil {
+		return err
+	}
+	defer producer.Close()
+	var messages []*sarama.ProducerMessage
+	for _, r := range records {
+		messages = append(messages, &sarama.ProducerMessage{Topic: topic, Key: sarama.ByteEncoder(r.key), Value: sarama.ByteEncoder(r.value)})
+	}
+	return producer.SendMessages(messages)
+}
+
+func (saramaLibrary) consume(ctx context.Context, broker, topic, group string, _ []string) error {
+	sarama.Logger = log.Default()
+	config := sarama.NewConfig()
+	config.Consumer.Offsets.Initial = sarama.OffsetOldest
+	consumer, err := sarama.NewConsumerGroup([]string{broker}, group, config)
+	if err != nil {
+		return err
+	}
+	// Consume returns at every rebalance.
+	for ctx.Err() == nil {
+		if err := consumer.Consume(ctx, []string{topic}, saramaPrinter{}); err != nil {
+			return err
+		}
+	}
+	return consumer.Close()
+}
+
+type saramaPrinter struct{}
+
+func (saramaPrinter) Setup(sarama.ConsumerGroupSession) error   { return nil }
+func (saramaPrinter) Cleanup(sarama.ConsumerGroupSession) error { return nil }
+
+func (saramaPrinter) ConsumeClaim(session sarama.ConsumerGroupSession, claim sarama.ConsumerGroupClaim) error {
+	for m := range claim.Messages() {
+		printRecord(m.Partition, m.Offset, m.Key, m.Value)
+		session.MarkMessage(m, "")
+	}
+	return nil
+}

@@ -1,0 +1,15 @@
+# The driver for librdkafka, through kcat. driver.go has the protocol.
+set -eu
+mode=$1 broker=$2 topic=$3 codec_or_group=$4
+shift 4
+
+if [ "$mode" = produce ]; then
+  exec kcat -P -b "$broker" -t "$topic" -K '\t' -X "compression.codec=$codec_or_group"
+fi
+
+for setting; do
+  shift
+  set -- "$@" -X "$setting"
+done
+# -E keeps kcat running while the broker restarts.
+exec kcat -b "$broker" -G "$codec_or_group" -E -u -f '%p\t%o\t%k\t%s\n' -X auto.offset.reset=earliest "$@" "$topic"

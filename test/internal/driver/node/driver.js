@@ -1,0 +1,57 @@
+// @ts-check
+// The driver for kafkajs. driver.go has the protocol.
+'use strict'
+
+const { once } = require('node:events')
+const { readFileSync } = require('node:fs')
+const { CompressionTypes, Kafka, logLevel } = require('kafkajs')
+
+/** @type {Record<string, import('kafkajs').CompressionTypes>} */
+const CODECS = { none: CompressionTypes.None, gzip: CompressionTypes.GZIP }
+
+/**
+ * @param {Kafka} kafka
+ * @param {string} topic
+ * @param {string} codec
+ * @returns {Promise<void>}
+ */
+async function produce(kafka, topic, codec) {
+  const messages = readFileSync(0, 'utf8')
+    .trimEnd()
+    .split('\n')
+    .map(line => line.split('\t'))
+    .map(([key, value]) => ({ key, value }))
+  const producer = kafka.producer()
+  await producer.connect()
+  await producer.send({ topic, messages, compression: CODECS[codec] })
+  await producer.disconnect()
+}
+
+/**
+ * @param {Kafka} kafka
+ * @param {string} topic
+ * @param {string} groupId
+ * @returns {Promise<void>}
+ */
+async function consume(kafka, topic, groupId) {
+  const stopped = once(process, 'SIGTERM')
+  const consumer = kafka.consumer({ groupId })
+  await consumer.connect()
+  await consumer.subscribe({ topics: [topic], fromBeginning: true })
+  await consumer.run({
+    eachMessage: async ({ partition, message }) => {
+      console.log([partition, message.offset, message.key, message.value].join('\t'))
+    },
+  })
+  await stopped
+  await consumer.disconnect()
+}
+
+const [mode, broker, topic, codecOrGroup] = process.argv.slice(2)
+// Below this level, kafkajs logs to standard output.
+const kafka = new Kafka({ brokers: [broker], logLevel: logLevel.WARN })
+const run = mode === 'produce' ? produce : consume
+run(kafka, topic, codecOrGroup).catch((/** @type {unknown} */ error) => {
+  console.error(error)
+  process.exit(1)
+})

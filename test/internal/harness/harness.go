@@ -1,0 +1,152 @@
+// Package harness ties brokers and clients to the life of a test.
+//
+// The broker under test, the subject, is Partita built from this repository.
+// With PARTITA_TEST_SUBJECT=kafka it is Apache Kafka instead, which shows
+// whether a failing test asks for something that Kafka does not do either.
+package harness
+
+import (
+	"context"
+	"os"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/partita-log/partita/test/broker"
+)
+
+// Patience bounds every wait for something that must happen. It is far above
+// what a loaded machine needs, so only a failing test waits this long.
+const Patience = 2 * time.Minute
+
+// Settings are broker or topic settings, by Kafka's names.
+type Settings = map[string]string
+
+// SubjectIsPartita is false when Kafka stands in for Partita.
+func SubjectIsPartita() bool { return os.Getenv("PARTITA_TEST_SUBJECT") != "kafka" }
+
+// Must ends the test on an error.
+func Must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// StartSubject runs a fresh broker under test. When the test ends, the broker must still be running and stop cleanly.
+func StartSubject(t testing.TB, settings Settings) *broker.Broker {
+	t.Helper()
+	if !SubjectIsPartita() {
+		return StartKafka(t, settings)
+	}
+	binary, err := broker.BuildPartita(t.Context(), t.TempDir())
+	Must(t, err)
+	b, err := broker.StartPartita(t.Context(), binary, broker.Options{Dir: t.TempDir(), Settings: settings})
+	Must(t, err)
+	t.Cleanup(func() {
+		defer b.Close()
+		if err := b.Stop(); err != nil {
+			t.Error(err)
+		} else if t.Failed() {
+			t.Log(b.LogTail())
+		}
+	})
+	return b
+}
+
+// StartKafka runs a fresh Apache Kafka until the test ends.
+func StartKafka(t testing.TB, settings Settings) *broker.Broker {
+	t.Helper()
+	b, err := broker.StartKafka(t.Context(), Jars(t), broker.Options{Dir: t.TempDir(), Settings: settings})
+	Must(t, err)
+	t.Cleanup(b.Close)
+	return b
+}
+
+var fetchJars = sync.OnceValues(func() (broker.Jars, error) { return broker.FetchJars(context.Background()) })
+
+// Jars returns Kafka's jars.
+func Jars(t testing.TB) broker.Jars {
+	t.Helper()
+	jars, err := fetchJars()
+	Must(t, err)
+	return jars
+}
+
+// Client connects franz-go until the test ends.
+func Client(t testing.TB, addr string, opts ...kgo.Opt) *kgo.Client {
+	t.Helper()
+	client, err := kgo.NewClient(append([]kgo.Opt{kgo.SeedBrokers(addr)}, opts...)...)
+	Must(t, err)
+	t.Cleanup(client.Close)
+	return client
+}
+
+// Admin connects an admin client that survives restarts and never answers from stale metadata.
+func Admin(t testing.TB, addr string) *kadm.Client {
+	t.Helper()
+	return kadm.NewClient(Client(t, addr, kgo.MetadataMinAge(10*time.Millisecond), kgo.AlwaysRetryEOF()))
+}
+
+// CreateTopic returns once every partition of the new topic answers.
+func CreateTopic(t testing.TB, addr, topic string, partitions int32, settings Settings) {
+	t.Helper()
+	configs := map[string]*string{}
+	for name, value := range settings {
+		configs[name] = &value
+	}
+	admin := Admin(t, addr)
+	_, err := admin.CreateTopic(t.Context(), partitions, 1, configs, topic)
+	Must(t, err)
+	Eventually(t, func() error {
+		ends, err := admin.ListEndOffsets(t.Context(), topic)
+		if err != nil {
+			return err
+		}
+		return ends.Error()
+	})
+}
+
+// Eventually polls until check returns nil. After Patience it ends the test with the last error.
+func Eventually(t testing.TB, check func() error) {
+	t.Helper()
+	deadline := time.Now().Add(Patience)
+	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
+		err := check()
+		if err == nil {
+			return
+		}
+		if time.Now().After(deadline) {
+			t.Fatalf("still after %v: %v", Patience, err)
+		}
+		time.Sleep(pause)
+	}
+}
+
+// Pool runs subtests side by side. Unlike t.Parallel it is not limited to the
+// number of cores, which suits tests that mostly wait for other processes.
+type Pool struct {
+	t       *testing.T
+	slots   chan struct{}
+	running sync.WaitGroup
+}
+
+// NewPool returns a pool that runs up to size subtests of t at once. Call Wait before t returns.
+func NewPool(t *testing.T, size int) *Pool {
+	return &Pool{t: t, slots: make(chan struct{}, size)}
+}
+
+// Run starts a subtest as soon as there is room.
+func (p *Pool) Run(name string, test func(*testing.T)) {
+	p.slots <- struct{}{}
+	p.running.Go(func() {
+		defer func() { <-p.slots }()
+		p.t.Run(name, test)
+	})
+}
+
+// Wait returns once every subtest has ended.
+func (p *Pool) Wait() { p.running.Wait() }
