@@ -1,0 +1,157 @@
+package api
+
+import (
+	"context"
+	"slices"
+	"strconv"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/internal/config"
+	"github.com/partita-log/partita/internal/controller"
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+var configRoutes = []route{
+	serve(1, 4, (*Server).describeConfigs),
+	serve(0, 2, (*Server).alterConfigs),
+	serve(0, 1, (*Server).incrementalAlterConfigs),
+	serve(0, 1, (*Server).listConfigResources),
+}
+
+// configResource is something that has settings. A broker with the empty name is the whole cluster.
+type configResource struct {
+	kind kmsg.ConfigResourceType
+	name string
+}
+
+// emptyResourceKinds have settings in Kafka and none here. They are described as
+// empty rather than refused, so that tools which walk every kind keep working.
+var emptyResourceKinds = map[kmsg.ConfigResourceType]string{
+	kmsg.ConfigResourceTypeBrokerLogger:  "broker loggers",
+	kmsg.ConfigResourceTypeClientMetrics: "client metrics",
+	kmsg.ConfigResourceTypeGroupConfig:   "groups",
+}
+
+// checkResource refuses a resource that cannot exist, or that another node must answer for.
+func (s *Server) checkResource(r configResource) error {
+	switch r.kind {
+	case kmsg.ConfigResourceTypeTopic:
+		return controller.CheckTopicName(r.name)
+	case kmsg.ConfigResourceTypeBroker, kmsg.ConfigResourceTypeBrokerLogger:
+		id, err := strconv.ParseInt(r.name, 10, 32)
+		if err == nil && kafka.NodeID(id) == s.NodeID || r == (configResource{kind: kmsg.ConfigResourceTypeBroker}) {
+			return nil
+		}
+		return kafka.Errorf(kerr.InvalidRequest, "this is node %d, and %.40q is not its id; send the request to the node that it is about", s.NodeID, r.name)
+	case kmsg.ConfigResourceTypeClientMetrics, kmsg.ConfigResourceTypeGroupConfig:
+		if r.name == "" {
+			return kafka.Errorf(kerr.InvalidRequest, "the resource needs a name")
+		}
+		return nil
+	default:
+		return kafka.Errorf(kerr.InvalidRequest, "%d is not a type of resource that has settings", r.kind)
+	}
+}
+
+// maxDescribedSettings bounds a reply, in which a few bytes of request can ask for
+// hundreds of settings. It allows all the settings of some 13,000 topics.
+const maxDescribedSettings = 500_000
+
+var errTooManySettings = kafka.Errorf(kerr.InvalidRequest,
+	"one reply holds about %d settings at most; ask for fewer resources at a time, or name the settings", maxDescribedSettings)
+
+func (s *Server) describeConfigs(_ context.Context, _ *caller, req *kmsg.DescribeConfigsRequest) *kmsg.DescribeConfigsResponse {
+	resp := kmsg.NewPtrDescribeConfigsResponse()
+	room := maxDescribedSettings
+	for _, asked := range req.Resources {
+		reply := kmsg.NewDescribeConfigsResponseResource()
+		reply.ResourceType, reply.ResourceName = asked.ResourceType, asked.ResourceName
+		reply.ErrorMessage = new("") // Kafka's is empty on success, not null
+		entries, err := []config.Entry(nil), errTooManySettings
+		if room > 0 {
+			entries, err = s.settingsOf(configResource{asked.ResourceType, asked.ResourceName})
+		}
+		if err != nil {
+			reply.ErrorCode, reply.ErrorMessage = kafka.Code(err), kafka.Message(err)
+		}
+		for _, entry := range entries {
+			if len(asked.ConfigNames) == 0 || slices.Contains(asked.ConfigNames, entry.Name) {
+				reply.Configs = append(reply.Configs, describedSetting(entry, req))
+			}
+		}
+		// Settings that were left out took work too, though far less than those sent.
+		room -= max(len(reply.Configs), len(entries)/10)
+		resp.Resources = append(resp.Resources, reply)
+	}
+	return resp
+}
+
+func (s *Server) settingsOf(r configResource) ([]config.Entry, error) {
+	if err := s.checkResource(r); err != nil {
+		return nil, err
+	}
+	switch {
+	case r.kind == kmsg.ConfigResourceTypeTopic:
+		topic := s.Image().Topic(r.name)
+		if topic == nil {
+			return nil, kafka.Errorf(kerr.UnknownTopicOrPartition, "topic %q does not exist", r.name)
+		}
+		return s.Settings().DescribeTopic(topic.Settings), nil
+	case r.kind != kmsg.ConfigResourceTypeBroker:
+		return nil, nil
+	case r.name == "":
+		return s.Settings().DescribeCluster(), nil
+	default:
+		return s.Settings().DescribeNode(), nil
+	}
+}
+
+func describedSetting(entry config.Entry, req *kmsg.DescribeConfigsRequest) kmsg.DescribeConfigsResponseResourceConfig {
+	described := kmsg.NewDescribeConfigsResponseResourceConfig()
+	described.Name, described.Value, described.Source, described.ConfigType = entry.Name, entry.Value, entry.Source, entry.Type
+	described.ReadOnly, described.IsSensitive = entry.ReadOnly, entry.Sensitive
+	if req.IncludeDocumentation {
+		described.Documentation = new(entry.Doc)
+	}
+	if req.IncludeSynonyms {
+		for _, synonym := range entry.Synonyms {
+			described.ConfigSynonyms = append(described.ConfigSynonyms,
+				kmsg.DescribeConfigsResponseResourceConfigConfigSynonym{Name: synonym.Name, Value: synonym.Value, Source: synonym.Source})
+		}
+	}
+	return described
+}
+
+func (s *Server) listConfigResources(_ context.Context, _ *caller, req *kmsg.ListConfigResourcesRequest) *kmsg.ListConfigResourcesResponse {
+	resp := kmsg.NewPtrListConfigResourcesResponse()
+	if req.Version == 0 {
+		return resp // version 0 lists client metrics only
+	}
+	for _, asked := range req.ResourceTypes {
+		kind := kmsg.ConfigResourceType(asked)
+		if kind != kmsg.ConfigResourceTypeTopic && kind != kmsg.ConfigResourceTypeBroker && emptyResourceKinds[kind] == "" {
+			resp.ErrorCode = kerr.UnsupportedVersion.Code
+			return resp
+		}
+	}
+	wanted := func(kind kmsg.ConfigResourceType) bool {
+		return len(req.ResourceTypes) == 0 || slices.Contains(req.ResourceTypes, int8(kind))
+	}
+	add := func(kind kmsg.ConfigResourceType, name string) {
+		resp.ConfigResources = append(resp.ConfigResources, kmsg.ListConfigResourcesResponseConfigResource{Name: name, Type: int8(kind)})
+	}
+	image := s.Image()
+	if wanted(kmsg.ConfigResourceTypeBroker) {
+		for _, node := range image.Nodes() {
+			add(kmsg.ConfigResourceTypeBroker, strconv.Itoa(int(node.ID)))
+		}
+	}
+	if wanted(kmsg.ConfigResourceTypeTopic) {
+		for topic := range image.Topics() {
+			add(kmsg.ConfigResourceTypeTopic, topic.Name)
+		}
+	}
+	return resp
+}
