@@ -1,0 +1,116 @@
+package api
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/internal/group"
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/metadata"
+)
+
+var groupRoutes = []route{
+	serve(0, 6, (*Server).findCoordinator),
+	serve(0, 9, (*Server).joinGroup),
+	serve(0, 5, (*Server).syncGroup),
+	serve(0, 4, (*Server).heartbeat),
+	serve(0, 5, (*Server).leaveGroup),
+	serve(2, 10, (*Server).offsetCommit),
+	serve(1, 10, (*Server).offsetFetch),
+	serve(0, 6, (*Server).describeGroups),
+	serve(0, 5, (*Server).listGroups),
+	serve(0, 3, (*Server).deleteGroups),
+	serve(0, 0, (*Server).offsetDelete),
+}
+
+// The kinds of key that FindCoordinator takes.
+const (
+	groupCoordinator int8 = iota
+	transactionCoordinator
+	shareCoordinator
+)
+
+func (s *Server) findCoordinator(ctx context.Context, _ *caller, req *kmsg.FindCoordinatorRequest) *kmsg.FindCoordinatorResponse {
+	resp := kmsg.NewPtrFindCoordinatorResponse()
+	topic, err := s.coordinatorTopic(ctx, req.CoordinatorType)
+	if req.Version >= 4 {
+		for _, key := range req.CoordinatorKeys {
+			resp.Coordinators = append(resp.Coordinators, s.locateCoordinator(topic, key, err))
+		}
+		return resp
+	}
+	found := s.locateCoordinator(topic, req.CoordinatorKey, err)
+	resp.ErrorCode, resp.ErrorMessage = found.ErrorCode, found.ErrorMessage
+	resp.NodeID, resp.Host, resp.Port = found.NodeID, found.Host, found.Port
+	return resp
+}
+
+// coordinatorTopic returns the topic whose leaders coordinate a kind of key.
+// A kind that we lack gets an error that clients do not wait out.
+func (s *Server) coordinatorTopic(ctx context.Context, kind int8) (*metadata.Topic, error) {
+	switch kind {
+	case groupCoordinator:
+		ctx, cancel := s.groupDeadline(ctx)
+		defer cancel()
+		topic, err := s.Controller.EnsureOffsetsTopic(ctx)
+		if err != nil {
+			return nil, kafka.Errorf(kerr.CoordinatorNotAvailable, "cannot create the topic %s: %v", kafka.OffsetsTopic, err)
+		}
+		return topic, nil
+	case transactionCoordinator:
+		return nil, kafka.Errorf(kerr.InvalidRequest, "this broker does not support transactions; unset transactional.id")
+	case shareCoordinator:
+		return nil, kafka.Errorf(kerr.InvalidRequest, "this broker does not support share groups; use a consumer group")
+	default:
+		return nil, kafka.Errorf(kerr.InvalidRequest, "%d is not a kind of coordinator", kind)
+	}
+}
+
+// locateCoordinator answers for one key, given the result of coordinatorTopic.
+func (s *Server) locateCoordinator(topic *metadata.Topic, key string, err error) kmsg.FindCoordinatorResponseCoordinator {
+	if err == nil {
+		partition := group.PartitionFor(key, len(topic.Partitions))
+		if node := s.Image().Node(topic.Partitions[partition].Leader); node != nil {
+			return kmsg.FindCoordinatorResponseCoordinator{
+				Key: key, NodeID: int32(node.ID), Host: node.Host, Port: int32(node.Port), ErrorMessage: new(""),
+			}
+		}
+		err = fmt.Errorf("partition %d of %s has no leader: %w", partition, topic.Name, kerr.CoordinatorNotAvailable)
+	}
+	return kmsg.FindCoordinatorResponseCoordinator{
+		Key: key, NodeID: int32(kafka.NoNode), Port: -1, ErrorCode: kafka.Code(err), ErrorMessage: kafka.Message(err),
+	}
+}
+
+// groupDeadline bounds the waits of a request that has no timeout of its own.
+func (s *Server) groupDeadline(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, s.Settings().Group.CommitTimeout)
+}
+
+// catchUpForGroups waits until this node has applied every metadata change that a client can have seen.
+func (s *Server) catchUpForGroups(ctx context.Context) error {
+	if s.Controller.ReadIndex(ctx) != nil {
+		return kerr.CoordinatorNotAvailable
+	}
+	return nil
+}
+
+// groupReplyBudget is how many more bytes of stored state a reply may carry. A
+// small request can name one large group any number of times.
+type groupReplyBudget int
+
+const maxGroupReplyBytes groupReplyBudget = 100 << 20
+
+var errGroupReplyTooLarge = kafka.Errorf(kerr.InvalidRequest,
+	"the reply would exceed %d MiB; ask about fewer groups or partitions at a time", maxGroupReplyBytes>>20)
+
+// spend fails from the moment that the budget is overdrawn.
+func (b *groupReplyBudget) spend(bytes int) error {
+	if *b -= groupReplyBudget(bytes); *b < 0 {
+		return errGroupReplyTooLarge
+	}
+	return nil
+}

@@ -1,0 +1,108 @@
+package api
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/internal/group/machine"
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+// classicGroupType is the type of a group whose members use JoinGroup and SyncGroup.
+const classicGroupType = "classic"
+
+// groupOperations is everything that can be done to a group, which every client may do.
+const groupOperations int32 = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationDelete | 1<<kmsg.ACLOperationDescribe |
+	1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
+
+func (s *Server) describeGroups(ctx context.Context, _ *caller, req *kmsg.DescribeGroupsRequest) *kmsg.DescribeGroupsResponse {
+	ctx, cancel := s.groupDeadline(ctx)
+	defer cancel()
+	resp, budget := kmsg.NewPtrDescribeGroupsResponse(), maxGroupReplyBytes
+	for _, id := range req.Groups {
+		description, err := s.describeGroup(ctx, id, &budget)
+		if description.State == machine.Dead && req.Version >= 6 {
+			err = kafka.Errorf(kerr.GroupIDNotFound, "there is no group %q", id)
+		}
+		described := encodeGroupDescription(description)
+		described.Group, described.ErrorCode, described.ErrorMessage = id, kafka.Code(err), kafka.Message(err)
+		if err == nil && req.IncludeAuthorizedOperations {
+			described.AuthorizedOperations = groupOperations
+		}
+		resp.Groups = append(resp.Groups, described)
+	}
+	return resp
+}
+
+func (s *Server) describeGroup(ctx context.Context, id string, budget *groupReplyBudget) (machine.Description, error) {
+	if err := budget.spend(0); err != nil {
+		return machine.Description{}, err
+	}
+	description, err := s.Groups.Describe(ctx, id)
+	if err := budget.spend(description.Size()); err != nil {
+		return machine.Description{}, err
+	}
+	return description, err
+}
+
+func encodeGroupDescription(description machine.Description) kmsg.DescribeGroupsResponseGroup {
+	described := kmsg.NewDescribeGroupsResponseGroup()
+	described.State, described.ProtocolType, described.Protocol = string(description.State), description.ProtocolType, description.Protocol
+	for _, member := range description.Members {
+		described.Members = append(described.Members, kmsg.DescribeGroupsResponseGroupMember{
+			MemberID:         member.ID,
+			InstanceID:       member.InstanceID,
+			ClientID:         member.ClientID,
+			ClientHost:       member.ClientHost,
+			ProtocolMetadata: member.Subscription,
+			MemberAssignment: member.Assignment,
+		})
+	}
+	return described
+}
+
+func (s *Server) listGroups(ctx context.Context, _ *caller, req *kmsg.ListGroupsRequest) *kmsg.ListGroupsResponse {
+	resp := kmsg.NewPtrListGroupsResponse()
+	isClassic := func(groupType string) bool { return strings.EqualFold(groupType, classicGroupType) }
+	if len(req.TypesFilter) > 0 && !slices.ContainsFunc(req.TypesFilter, isClassic) {
+		return resp
+	}
+	states := make(map[string]bool)
+	for _, state := range req.StatesFilter {
+		states[strings.ToLower(strings.TrimSpace(state))] = true
+	}
+	ctx, cancel := s.groupDeadline(ctx)
+	defer cancel()
+	summaries, err := s.Groups.List(ctx)
+	resp.ErrorCode = kafka.Code(err)
+	for _, summary := range summaries {
+		if len(states) == 0 || states[strings.ToLower(string(summary.State))] {
+			resp.Groups = append(resp.Groups, kmsg.ListGroupsResponseGroup{
+				Group: summary.ID, ProtocolType: summary.ProtocolType, GroupState: string(summary.State), GroupType: classicGroupType,
+			})
+		}
+	}
+	return resp
+}
+
+func (s *Server) deleteGroups(ctx context.Context, _ *caller, req *kmsg.DeleteGroupsRequest) *kmsg.DeleteGroupsResponse {
+	// A group named twice is answered once, or its second answer would be that it does not exist.
+	var ids []string
+	seen := make(map[string]bool)
+	for _, id := range req.Groups {
+		if !seen[id] {
+			ids, seen[id] = append(ids, id), true
+		}
+	}
+	ctx, cancel := s.groupDeadline(ctx)
+	defer cancel()
+	resp := kmsg.NewPtrDeleteGroupsResponse()
+	for i, err := range s.Groups.Delete(ctx, ids) {
+		resp.Groups = append(resp.Groups, kmsg.DeleteGroupsResponseGroup{Group: ids[i], ErrorCode: kafka.Code(err)})
+	}
+	return resp
+}
