@@ -87,9 +87,9 @@ func (f *groupFixture) expect(got, want any) {
 	}
 }
 
-func (f *groupFixture) commit(version int16, groupID, text string) *kmsg.OffsetCommitResponse {
+func (f *groupFixture) commit(version int16, text string) *kmsg.OffsetCommitResponse {
 	return askGroups(f, (*Server).offsetCommit, &kmsg.OffsetCommitRequest{
-		Version: version, Group: groupID, Generation: -1, RetentionTimeMillis: -1,
+		Version: version, Group: "g", Generation: -1, RetentionTimeMillis: -1,
 		Topics: []kmsg.OffsetCommitRequestTopic{
 			{Topic: "t", TopicID: f.topicID, Partitions: []kmsg.OffsetCommitRequestTopicPartition{{Offset: 5, LeaderEpoch: 3, Metadata: &text}, {Partition: 2}}},
 			{Topic: "missing", TopicID: kafka.TopicID{1}, Partitions: []kmsg.OffsetCommitRequestTopicPartition{{}}},
@@ -165,10 +165,10 @@ func TestOffsetsByNameAndByID(t *testing.T) {
 	withGroups(t, func(_ *testing.T, f *groupFixture) {
 		type verdict = kmsg.OffsetCommitResponseTopicPartition
 		verdicts := []verdict{{Partition: 2, ErrorCode: kerr.UnknownTopicOrPartition.Code}, {}}
-		f.expect(f.commit(2, "g", "").Topics, []kmsg.OffsetCommitResponseTopic{
+		f.expect(f.commit(2, "").Topics, []kmsg.OffsetCommitResponseTopic{
 			{Topic: "t", Partitions: verdicts}, {Topic: "missing", Partitions: []verdict{{ErrorCode: kerr.UnknownTopicOrPartition.Code}}},
 		})
-		f.expect(f.commit(10, "g", "note").Topics, []kmsg.OffsetCommitResponseTopic{
+		f.expect(f.commit(10, "note").Topics, []kmsg.OffsetCommitResponseTopic{
 			{TopicID: f.topicID, Partitions: verdicts}, {TopicID: kafka.TopicID{1}, Partitions: []verdict{{ErrorCode: kerr.UnknownTopicID.Code}}},
 		})
 
@@ -202,7 +202,7 @@ func TestOldestOffsetFetchPutsErrorsOnPartitions(t *testing.T) {
 	withGroups(t, func(_ *testing.T, f *groupFixture) {
 		f.log.Set(grouptest.Faults{HoldSyncs: true})
 		retry := kerr.CoordinatorNotAvailable.Code
-		f.expect(f.commit(2, "g", "").Topics[0].Partitions[1].ErrorCode, retry)
+		f.expect(f.commit(2, "").Topics[0].Partitions[1].ErrorCode, retry)
 		req := &kmsg.OffsetFetchRequest{Version: 1, Group: "g", Topics: []kmsg.OffsetFetchRequestTopic{{Topic: "t", Partitions: []int32{0}}}}
 		f.expect(askGroups(f, (*Server).offsetFetch, req).Topics[0].Partitions[0].ErrorCode, retry)
 		req.Version = 2
@@ -213,7 +213,7 @@ func TestOldestOffsetFetchPutsErrorsOnPartitions(t *testing.T) {
 func TestOffsetFetchReplyIsBounded(t *testing.T) {
 	withGroups(t, func(_ *testing.T, f *groupFixture) {
 		const metadataBytes = 4096
-		f.commit(9, "g", strings.Repeat("x", metadataBytes))
+		f.commit(9, strings.Repeat("x", metadataBytes))
 		repeated := []kmsg.OffsetFetchRequestTopic{{Topic: "t", Partitions: make([]int32, maxGroupReplyBytes/metadataBytes)}}
 		resp := askGroups(f, (*Server).offsetFetch, &kmsg.OffsetFetchRequest{Version: 7, Group: "g", Topics: repeated})
 		f.expect(resp.ErrorCode, kerr.InvalidRequest.Code)
@@ -222,7 +222,7 @@ func TestOffsetFetchReplyIsBounded(t *testing.T) {
 
 func TestListDescribeAndDeleteGroups(t *testing.T) {
 	withGroups(t, func(_ *testing.T, f *groupFixture) {
-		f.commit(9, "g", "")
+		f.commit(9, "")
 		list := func(states, types []string) []kmsg.ListGroupsResponseGroup {
 			return askGroups(f, (*Server).listGroups, &kmsg.ListGroupsRequest{Version: 5, StatesFilter: states, TypesFilter: types}).Groups
 		}
