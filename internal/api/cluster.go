@@ -1,0 +1,74 @@
+package api
+
+import (
+	"context"
+	"math"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/metadata"
+)
+
+var clusterRoutes = []route{
+	serve(0, 2, (*Server).describeCluster).afterReadIndex(),
+}
+
+// With no authorizer, a caller may do all that can be done to a resource. Each operation is one bit.
+const (
+	allTopicOperations int32 = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationWrite | 1<<kmsg.ACLOperationCreate |
+		1<<kmsg.ACLOperationDelete | 1<<kmsg.ACLOperationAlter | 1<<kmsg.ACLOperationDescribe |
+		1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
+	allClusterOperations int32 = 1<<kmsg.ACLOperationCreate | 1<<kmsg.ACLOperationAlter | 1<<kmsg.ACLOperationDescribe |
+		1<<kmsg.ACLOperationClusterAction | 1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs |
+		1<<kmsg.ACLOperationIdempotentWrite
+)
+
+// operationsIf returns the protocol's "not asked for" unless they were.
+func operationsIf(asked bool, operations int32) int32 {
+	if asked {
+		return operations
+	}
+	return math.MinInt32
+}
+
+// The kinds of listener that DescribeCluster can ask about.
+const (
+	brokerEndpoints     = 1
+	controllerEndpoints = 2
+)
+
+func (s *Server) describeCluster(_ context.Context, _ *caller, req *kmsg.DescribeClusterRequest) *kmsg.DescribeClusterResponse {
+	resp := kmsg.NewPtrDescribeClusterResponse()
+	if err := checkEndpointType(req.EndpointType); err != nil {
+		resp.ErrorCode, resp.ErrorMessage = kafka.Code(err), kafka.Message(err)
+		return resp
+	}
+	resp.ClusterID, resp.ControllerID = s.ClusterID.String(), int32(s.NodeID)
+	resp.ClusterAuthorizedOperations = operationsIf(req.IncludeClusterAuthorizedOperations, allClusterOperations)
+	for _, node := range s.Image().Nodes() {
+		broker := kmsg.NewDescribeClusterResponseBroker()
+		broker.NodeID, broker.Host, broker.Port, broker.Rack = int32(node.ID), node.Host, int32(node.Port), rackOf(node)
+		resp.Brokers = append(resp.Brokers, broker)
+	}
+	return resp
+}
+
+func checkEndpointType(endpointType int8) error {
+	switch endpointType {
+	case brokerEndpoints:
+		return nil
+	case controllerEndpoints:
+		return kafka.Errorf(kerr.MismatchedEndpointType, "Partita has no controller listener; connect to it as a broker, with --bootstrap-server")
+	default:
+		return kafka.Errorf(kerr.UnsupportedEndpointType, "there is no endpoint type %d; brokers are type %d", endpointType, brokerEndpoints)
+	}
+}
+
+func rackOf(node metadata.Node) *string {
+	if node.Rack == "" {
+		return nil
+	}
+	return new(node.Rack)
+}
