@@ -74,6 +74,7 @@ type head struct {
 // Appended says where a batch is.
 type Appended struct {
 	Base, End kafka.Offset
+	LogStart  kafka.Offset
 	Timestamp kafka.Timestamp // the batch's largest
 	// Duplicate means that the batch was already in the log, and nothing was written.
 	Duplicate bool
@@ -91,6 +92,7 @@ func (l *Log) Append(b *batch.Accepted, epoch kafka.Epoch, policy *Policy, now k
 	}
 	if b.Idempotent() {
 		if original, err := l.latest(b.Producer).check(&b.Header, now-kafka.Timestamp(policy.ProducerExpiryMs)); err != nil || original.Duplicate {
+			original.LogStart = l.Start
 			return original, err
 		}
 	}
@@ -111,7 +113,7 @@ func (l *Log) Append(b *batch.Accepted, epoch kafka.Epoch, policy *Policy, now k
 	l.keyed = l.keyed || b.Keyed
 	l.extend(seg, &b.Header, policy.IndexIntervalBytes, now)
 	l.track(placed{b.Header, seg, position}, now)
-	return Appended{Base: b.Base, End: l.End, Timestamp: b.MaxTimestamp, Segment: seg.ID, Position: position}, nil
+	return Appended{Base: b.Base, End: l.End, LogStart: l.Start, Timestamp: b.MaxTimestamp, Segment: seg.ID, Position: position}, nil
 }
 
 // rollMs is how long a segment takes appends. A compacted topic rolls sooner if that is needed to keep its lag.

@@ -154,10 +154,11 @@ func (l *Log) Recheck(e disk.Extent) error {
 	return nil
 }
 
-// eachReadable visits the segments that hold records between from and the
+// eachReadable visits the segments that hold records between the start and the
 // watermark, until visit is done. Visit is told where the unvisited records
 // begin, and sees a range again if its segment was replaced under it.
-func (l *Log) eachReadable(from kafka.Offset, visit func(v *view, from kafka.Offset) (done bool, err error)) error {
+func (l *Log) eachReadable(visit func(v *view, from kafka.Offset) (done bool, err error)) error {
+	var from kafka.Offset
 	for restarts := 0; ; {
 		l.mu.Lock()
 		from = max(from, l.Start)
@@ -179,21 +180,20 @@ func (l *Log) eachReadable(from kafka.Offset, visit func(v *view, from kafka.Off
 	}
 }
 
-// Scan visits every record below the watermark, in order and once, until visit fails.
-func (l *Log) Scan(visit func(*batch.Record) error) error {
+// Scan visits every record below the watermark, in order and once, until visit returns false.
+func (l *Log) Scan(visit func(*batch.Record) bool) error {
 	var next kafka.Offset
-	var stopped error
-	err := l.eachReadable(0, func(v *view, from kafka.Offset) (bool, error) {
+	more := true
+	return l.eachReadable(func(v *view, from kafka.Offset) (bool, error) {
 		next = max(next, from)
 		err := v.walkFrom(next, func(c *cursor) bool {
 			return c.records(func(r *batch.Record) bool {
 				if r.Offset >= next {
-					next, stopped = r.Offset+1, visit(r)
+					next, more = r.Offset+1, visit(r)
 				}
-				return stopped == nil
-			}) && stopped == nil
+				return more
+			}) && more
 		})
-		return stopped != nil, err
+		return !more, err
 	})
-	return errors.Join(err, stopped)
 }

@@ -18,7 +18,7 @@ var NotFound = Found{kafka.NoOffset, kafka.NoTimestamp, kafka.NoEpoch}
 // FindTime returns the first readable record whose time is at or after t.
 func (l *Log) FindTime(t kafka.Timestamp) (Found, error) {
 	found := NotFound
-	err := l.eachReadable(0, func(v *view, from kafka.Offset) (bool, error) {
+	err := l.eachReadable(func(v *view, from kafka.Offset) (bool, error) {
 		if v.MaxTimestamp < t {
 			return false, nil
 		}
@@ -42,7 +42,7 @@ func (l *Log) FindTime(t kafka.Timestamp) (Found, error) {
 // FindNewest returns the first readable record that has the largest time.
 func (l *Log) FindNewest() (Found, error) {
 	newest := kafka.NoTimestamp
-	err := l.eachReadable(0, func(v *view, from kafka.Offset) (bool, error) {
+	err := l.eachReadable(func(v *view, from kafka.Offset) (bool, error) {
 		if v.MaxTimestamp <= newest {
 			return false, nil
 		}

@@ -1,0 +1,59 @@
+package api
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/internal/fetch"
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/wire"
+)
+
+const (
+	firstFetchWithSessions = 7
+	firstFetchByID         = 13
+	readCommitted          = 1
+
+	// maxFetchBytes keeps a reply's size within its 32 bits, whatever fetch.max.bytes says.
+	maxFetchBytes = 1 << 30
+)
+
+func (s *Server) fetch(ctx context.Context, _ *caller, r *request) (wire.Reply, error) {
+	req := kmsg.NewPtrFetchRequest()
+	if err := r.decode(req); err != nil {
+		return nil, err
+	}
+	reply := &fetchReply{header: r.header, committed: req.IsolationLevel == readCommitted, image: s.Image()}
+	reply.Reply = s.fetches.Fetch(ctx, s.fetchRequest(req))
+	return reply, nil
+}
+
+func (s *Server) fetchRequest(req *kmsg.FetchRequest) *fetch.Request {
+	settings := s.Settings()
+	out := &fetch.Request{
+		Session: fetch.SessionID(req.SessionID), SessionEpoch: fetch.SessionEpoch(req.SessionEpoch), ByID: req.Version >= firstFetchByID,
+		MinBytes: min(int(req.MinBytes), settings.FetchMaxBytes),
+		MaxBytes: min(int(req.MaxBytes), settings.FetchMaxBytes, maxFetchBytes),
+		MaxWait:  min(time.Duration(req.MaxWaitMillis)*time.Millisecond, settings.ConnectionMaxIdle),
+	}
+	if req.Version < firstFetchWithSessions {
+		out.SessionEpoch = fetch.NoSession
+	}
+	for _, topic := range req.Topics {
+		for i := range topic.Partitions {
+			p := &topic.Partitions[i]
+			out.Positions = append(out.Positions, fetch.Position{
+				Key:    fetch.Key{Topic: topic.Topic, TopicID: topic.TopicID, Partition: kafka.Partition(p.Partition)},
+				Offset: kafka.Offset(p.FetchOffset), Epoch: kafka.Epoch(p.CurrentLeaderEpoch), MaxBytes: p.PartitionMaxBytes,
+			})
+		}
+	}
+	for _, topic := range req.ForgottenTopics {
+		for _, p := range topic.Partitions {
+			out.Forgotten = append(out.Forgotten, fetch.Key{Topic: topic.Topic, TopicID: topic.TopicID, Partition: kafka.Partition(p)})
+		}
+	}
+	return out
+}

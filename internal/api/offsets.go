@@ -1,0 +1,82 @@
+package api
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/log"
+	"github.com/partita-log/partita/internal/replica"
+)
+
+// The lookups that concern tiered storage. Everything is local here.
+const (
+	earliestLocal         replica.Lookup = -4
+	latestTiered          replica.Lookup = -5
+	earliestPendingUpload replica.Lookup = -6
+)
+
+// lookupSince gives the version of ListOffsets that introduced each lookup that is not a time.
+var lookupSince = map[replica.Lookup]int16{
+	replica.Latest: 0, replica.Earliest: 0, replica.Newest: 7, earliestLocal: 8, latestTiered: 9, earliestPendingUpload: 11,
+}
+
+func (s *Server) listOffsets(_ context.Context, _ *caller, req *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsResponse {
+	asked := map[kafka.TopicPartition]int{}
+	for _, topic := range req.Topics {
+		for _, p := range topic.Partitions {
+			asked[kafka.TopicPartition{Topic: topic.Topic, Partition: kafka.Partition(p.Partition)}]++
+		}
+	}
+	resp := kmsg.NewPtrListOffsetsResponse()
+	for _, topic := range req.Topics {
+		out := kmsg.ListOffsetsResponseTopic{Topic: topic.Topic}
+		for _, p := range topic.Partitions {
+			found, err := log.NotFound, error(kerr.InvalidRequest)
+			if tp := (kafka.TopicPartition{Topic: topic.Topic, Partition: kafka.Partition(p.Partition)}); asked[tp] == 1 {
+				found, err = s.lookUp(tp, kafka.Epoch(p.CurrentLeaderEpoch), replica.Lookup(p.Timestamp), req.Version)
+			}
+			out.Partitions = append(out.Partitions, kmsg.ListOffsetsResponseTopicPartition{
+				Partition: p.Partition, ErrorCode: kafka.Code(err),
+				Timestamp: int64(found.Timestamp), Offset: int64(found.Offset), LeaderEpoch: int32(found.Epoch),
+			})
+		}
+		resp.Topics = append(resp.Topics, out)
+	}
+	return resp
+}
+
+func (s *Server) lookUp(tp kafka.TopicPartition, epoch kafka.Epoch, lookup replica.Lookup, version int16) (log.Found, error) {
+	if since, known := lookupSince[lookup]; lookup < 0 && (!known || version < since) {
+		return log.NotFound, kerr.UnsupportedVersion
+	}
+	partition, err := s.Replicas.Partition(tp.Topic, tp.Partition)
+	if err != nil {
+		return log.NotFound, err
+	}
+	if lookup == earliestLocal {
+		lookup = replica.Earliest
+	}
+	return partition.Find(epoch, lookup)
+}
+
+func (s *Server) offsetForLeaderEpoch(_ context.Context, _ *caller, req *kmsg.OffsetForLeaderEpochRequest) *kmsg.OffsetForLeaderEpochResponse {
+	resp := kmsg.NewPtrOffsetForLeaderEpochResponse()
+	for _, topic := range req.Topics {
+		out := kmsg.OffsetForLeaderEpochResponseTopic{Topic: topic.Topic}
+		for _, p := range topic.Partitions {
+			epoch, end := kafka.NoEpoch, kafka.NoOffset
+			partition, err := s.Replicas.Partition(topic.Topic, kafka.Partition(p.Partition))
+			if err == nil {
+				epoch, end, err = partition.EpochEnd(kafka.Epoch(p.CurrentLeaderEpoch), kafka.Epoch(p.LeaderEpoch))
+			}
+			out.Partitions = append(out.Partitions, kmsg.OffsetForLeaderEpochResponseTopicPartition{
+				Partition: p.Partition, ErrorCode: kafka.Code(err), LeaderEpoch: int32(epoch), EndOffset: int64(end),
+			})
+		}
+		resp.Topics = append(resp.Topics, out)
+	}
+	return resp
+}

@@ -1,0 +1,149 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/internal/batch"
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/replica"
+	"github.com/partita-log/partita/internal/wire"
+)
+
+const (
+	firstZstdProduce = 7
+	firstProduceByID = 13
+
+	// A client's timeout is meant for followers. Kafka never times out on its own
+	// disk, and some clients count on that, so a sync gets longer than they ask.
+	minProduceWait = 30 * time.Second
+	maxProduceWait = 5 * time.Minute
+)
+
+// produceReply is sent once the batches that were appended are safe.
+type produceReply struct {
+	header
+	body     kmsg.ProduceResponse
+	wait     replica.Wait
+	awaited  []awaitedBatch
+	deadline time.Time
+	refusal  error // the first
+}
+
+type awaitedBatch struct {
+	replica.Mark
+	result *kmsg.ProduceResponseTopicPartition
+}
+
+// produce appends in the order of the request, and leaves the waiting to the reply.
+func (s *Server) produce(_ context.Context, _ *caller, r *request) (wire.Reply, error) {
+	var req kmsg.ProduceRequest
+	if err := r.decodeProduce(&req); err != nil {
+		return nil, err
+	}
+	reply := &produceReply{header: r.header}
+	reply.body.Topics = make([]kmsg.ProduceResponseTopic, len(req.Topics))
+	for i := range req.Topics {
+		s.produceToTopic(&req, &req.Topics[i], reply, &reply.body.Topics[i])
+	}
+	switch {
+	case req.Acks == 0 && reply.refusal != nil:
+		return nil, fmt.Errorf("a produce with acks=0 was refused, which only hanging up can tell its client: %w", reply.refusal)
+	case req.Acks == 0:
+		return nil, nil
+	case len(reply.awaited) > 0:
+		reply.deadline = time.Now().Add(min(max(time.Duration(req.TimeoutMillis)*time.Millisecond, minProduceWait), maxProduceWait))
+	}
+	return reply, nil
+}
+
+func (s *Server) produceToTopic(req *kmsg.ProduceRequest, in *kmsg.ProduceRequestTopic, reply *produceReply, out *kmsg.ProduceResponseTopic) {
+	var topic *replica.Topic
+	var topicErr error
+	if req.Version >= firstProduceByID {
+		topic, topicErr = s.Replicas.TopicByID(in.TopicID)
+	} else {
+		topic, topicErr = s.Replicas.Topic(in.Topic)
+	}
+	out.Topic, out.TopicID, out.Partitions = in.Topic, in.TopicID, make([]kmsg.ProduceResponseTopicPartition, len(in.Partitions))
+	for i := range in.Partitions {
+		result := &out.Partitions[i]
+		result.Default()
+		result.Partition = in.Partitions[i].Partition
+		receipt, err := replica.Receipt{}, topicErr
+		if err == nil {
+			receipt, err = appendBatch(req, topic, &in.Partitions[i])
+		}
+		if err != nil {
+			reply.refuse(result, err)
+			continue
+		}
+		result.BaseOffset, result.LogAppendTime, result.LogStartOffset = int64(receipt.Base), int64(receipt.AppendTime), int64(receipt.LogStart)
+		// acks=1 waits for the leader's sync, which with one replica is all that acks=all waits for.
+		if req.Acks != 0 && reply.wait.Add(receipt.Mark) {
+			reply.awaited = append(reply.awaited, awaitedBatch{receipt.Mark, result})
+		}
+	}
+}
+
+// appendBatch makes its checks in Kafka's order, so that a batch with two faults gets the same code.
+func appendBatch(req *kmsg.ProduceRequest, topic *replica.Topic, in *kmsg.ProduceRequestTopicPartition) (replica.Receipt, error) {
+	partition, err := topic.Partition(kafka.Partition(in.Partition))
+	if err != nil {
+		return replica.Receipt{}, err
+	}
+	h, err := batch.Frame(in.Records)
+	switch {
+	case err != nil:
+	case h.Attributes.Has(batch.Transactional) && req.TransactionID == nil:
+		err = kafka.Errorf(kerr.TransactionalIDAuthorizationFailed, "a transactional batch needs a transactional id")
+	case h.Attributes.Codec() == batch.Zstd && req.Version < firstZstdProduce:
+		err = kafka.Errorf(kerr.UnsupportedCompressionType, "zstd needs version %d of Produce; upgrade the client or choose another codec", firstZstdProduce)
+	case req.Acks < -1 || req.Acks > 1:
+		err = kafka.Errorf(kerr.InvalidRequiredAcks, "acks must be 0, 1 or all (-1), not %d", req.Acks)
+	case kafka.IsInternalTopic(topic.Name):
+		err = kafka.Errorf(kerr.InvalidTopicException, "only the broker writes to %s", topic.Name)
+	case h.Attributes.Has(batch.Transactional):
+		err = kafka.Errorf(kerr.InvalidTxnState, "this broker has no transactions; remove transactional.id from the producer")
+	default:
+		return partition.Append(kafka.NoEpoch, h, in.Records)
+	}
+	return replica.Receipt{}, err
+}
+
+func (p *produceReply) refuse(result *kmsg.ProduceResponseTopicPartition, err error) {
+	if p.refusal == nil {
+		p.refusal = err
+	}
+	result.ErrorCode, result.BaseOffset = kafka.Code(err), int64(kafka.NoOffset)
+	if _, bare := err.(*kerr.Error); !bare { //nolint:errorlint // a code that nothing wraps has no message of its own
+		result.ErrorMessage = kafka.Message(err)
+	}
+	if records, ok := errors.AsType[*batch.RecordErrors](err); ok {
+		for _, r := range records.Records {
+			result.ErrorRecords = append(result.ErrorRecords, kmsg.ProduceResponseTopicPartitionErrorRecord{RelativeOffset: r.Index, ErrorMessage: &r.Message})
+		}
+	}
+}
+
+func (p *produceReply) Ready() bool { return p.wait.Over() }
+
+func (p *produceReply) Wait(ctx context.Context) {
+	ctx, cancel := context.WithDeadline(ctx, p.deadline)
+	defer cancel()
+	p.wait.Block(ctx)
+}
+
+func (p *produceReply) Write(w *wire.Writer) error {
+	for _, b := range p.awaited {
+		if err := b.Outcome(); err != nil {
+			p.refuse(b.result, err)
+		}
+	}
+	return p.send(w, &p.body)
+}

@@ -1,0 +1,84 @@
+// Package api serves Kafka's requests. Each file is one family of them, and
+// decodes, calls the layers below, and encodes. The routing table in routes.go
+// is also the source of the ApiVersions reply.
+package api
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/internal/config"
+	"github.com/partita-log/partita/internal/controller"
+	"github.com/partita-log/partita/internal/fetch"
+	"github.com/partita-log/partita/internal/group"
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/metadata"
+	"github.com/partita-log/partita/internal/replica"
+	"github.com/partita-log/partita/internal/wire"
+)
+
+// Options are the parts of a node that requests reach.
+type Options struct {
+	NodeID     kafka.NodeID
+	ClusterID  kafka.UUID
+	Logger     *slog.Logger
+	Settings   func() *config.Broker
+	Image      func() *metadata.Image
+	Controller *controller.Controller
+	Groups     *group.Coordinator
+	Replicas   *replica.Manager
+}
+
+// Server implements wire.Handler.
+type Server struct {
+	Options
+	routes  map[kmsg.Key]*route
+	fetches *fetch.Sessions
+}
+
+// NewServer returns a server that owns no goroutine, so it needs no closing.
+func NewServer(options Options) *Server {
+	s := &Server{Options: options, routes: map[kmsg.Key]*route{}}
+	s.fetches = fetch.NewSessions(s.Replicas, s.Settings().FetchSessionSlots)
+	for _, r := range routingTable() {
+		s.routes[r.key] = &r
+	}
+	return s
+}
+
+// caller is the client at the other end of a connection.
+type caller struct {
+	ClientID string // of the request being served
+	Host     string // its IP address
+}
+
+// Admit implements wire.Handler.
+func (s *Server) Admit(key int16) (wire.Admission, error) {
+	r := s.routes[kmsg.Key(key)]
+	if r == nil {
+		return wire.Admission{}, fmt.Errorf("API key %d (%s) is not served; docs/compatibility.md lists those that are", key, kmsg.NameForKey(key))
+	}
+	return wire.Admission{MaxBytes: min(r.maxBytes, s.Settings().RequestMaxBytes), Bulk: r.key == kmsg.Produce}, nil
+}
+
+// Connect implements wire.Handler.
+func (s *Server) Connect(remote net.Addr) wire.ServeFunc {
+	c, req := &caller{}, &request{}
+	c.Host, _, _ = net.SplitHostPort(remote.String()) // an address without a port has no host to show
+	return func(ctx context.Context, frame *wire.Frame) (wire.Reply, error) {
+		defer func() { *req = request{} }() // an idle connection must not pin its last frame
+		req.begin(frame)
+		r := s.routes[req.key]
+		if req.version < r.min || req.version > r.max {
+			return s.unsupportedVersion(r, req)
+		}
+		if err := req.readHeader(c, req.version >= r.firstFlexible); err != nil {
+			return nil, err
+		}
+		return r.serve(s, ctx, c, req)
+	}
+}

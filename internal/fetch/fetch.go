@@ -1,0 +1,70 @@
+// Package fetch decides what a consumer's Fetch returns, and when.
+//
+// Every fetch runs in a session: a set of partitions with the consumer's
+// position in each. One that the client keeps (KIP-227) watches its partitions
+// between requests, so a request costs what changed, not what is subscribed.
+// Any other lasts for one request.
+package fetch
+
+import (
+	"context"
+	"time"
+
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/log"
+	"github.com/partita-log/partita/internal/replica"
+)
+
+// Key names a partition as a request does: by its topic's name or, from Fetch v13, by its id alone.
+type Key struct {
+	Topic     string
+	TopicID   kafka.TopicID
+	Partition kafka.Partition
+}
+
+// Position is where, and how much, a consumer wants to read in one partition.
+type Position struct {
+	Key
+	Offset   kafka.Offset
+	Epoch    kafka.Epoch // the leader's, as the consumer knows it
+	MaxBytes int32
+}
+
+// Request is a Fetch.
+type Request struct {
+	Session      SessionID
+	SessionEpoch SessionEpoch
+	ByID         bool
+	Positions    []Position
+	Forgotten    []Key
+
+	MinBytes, MaxBytes int
+	MaxWait            time.Duration
+}
+
+// Result is the answer for one partition.
+type Result struct {
+	Key
+	log.Slice
+	Source *replica.Partition // nil if there is no such partition
+	Err    error
+}
+
+// Reply answers a Request. Err is for the request as a whole.
+type Reply struct {
+	Session SessionID
+	Results []Result
+	Err     error
+}
+
+// Fetch waits until the request can be answered, MaxWait has passed, or ctx ends.
+func (c *Sessions) Fetch(ctx context.Context, req *Request) Reply {
+	s, err := c.acquire(req)
+	if err != nil {
+		return Reply{Err: err}
+	}
+	full := req.SessionEpoch.isFull()
+	s.update(req)
+	results := s.poll(ctx, req, full)
+	return Reply{Session: c.release(s), Results: results}
+}

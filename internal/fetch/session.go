@@ -1,0 +1,247 @@
+package fetch
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/log"
+	"github.com/partita-log/partita/internal/replica"
+)
+
+// maxMisfits is how many partitions may have nothing small enough for the rest
+// of a reply before the reply counts as full. Each costs a read to find out.
+const maxMisfits = 8
+
+// session belongs to one request at a time. Only changed is touched from outside.
+type session struct {
+	replicas *replica.Manager
+	byID     bool
+	entries  map[Key]*entry
+	watching bool
+	turns    uint64   // the last turn given out
+	looking  []*entry // those that the request must look at
+
+	mu      sync.Mutex
+	changed []*entry
+	wake    chan struct{}
+
+	cached // guarded by the lock of Sessions
+}
+
+// entry is one partition of a session.
+type entry struct {
+	Position
+	session   *session
+	partition *replica.Partition // nil until it is found, and after an error
+	turn      uint64             // the lowest is served first
+	told      log.Bounds         // as the consumer last heard them
+	looking   bool
+	forgotten bool
+	changed   bool // guarded by the session's lock
+}
+
+// untold differs from the bounds of any log.
+var untold = log.Bounds{Start: kafka.NoOffset, Watermark: kafka.NoOffset}
+
+func newSession(replicas *replica.Manager, req *Request) *session {
+	return &session{replicas: replicas, byID: req.ByID, entries: make(map[Key]*entry, len(req.Positions)), wake: make(chan struct{}, 1)}
+}
+
+// Changed implements replica.Watcher.
+func (e *entry) Changed() {
+	s := e.session
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !e.changed {
+		e.changed, s.changed = true, append(s.changed, e)
+		select {
+		case s.wake <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (s *session) update(req *Request) {
+	for _, position := range req.Positions {
+		e := s.entries[position.Key]
+		if e == nil {
+			s.turns++
+			e = &entry{session: s, turn: s.turns, told: untold}
+			s.entries[position.Key] = e
+		}
+		e.Position = position
+		s.look(e)
+	}
+	if req.SessionEpoch.isFull() {
+		return
+	}
+	for _, key := range req.Forgotten {
+		if e := s.entries[key]; e != nil {
+			e.detach()
+			e.forgotten = true
+			delete(s.entries, key)
+		}
+	}
+}
+
+func (s *session) look(e *entry) {
+	if !e.looking {
+		e.looking, s.looking = true, append(s.looking, e)
+	}
+}
+
+func (s *session) close() {
+	for _, e := range s.entries {
+		e.detach()
+	}
+}
+
+// poll returns a result for every partition if full is set, and otherwise for those with news.
+func (s *session) poll(ctx context.Context, req *Request, full bool) []Result {
+	results, ready := s.gather(req)
+	if !ready && req.MaxWait > 0 && len(s.entries) > 0 {
+		ctx, cancel := context.WithTimeout(ctx, req.MaxWait)
+		defer cancel()
+		s.watch()
+		for !ready && ctx.Err() == nil {
+			select {
+			case <-s.wake:
+			case <-ctx.Done():
+			}
+			results, ready = s.gather(req)
+		}
+	}
+	return s.conclude(results, full)
+}
+
+// watch starts to watch in a session that had hoped not to wait. Each partition may have changed since it was read.
+func (s *session) watch() {
+	if !s.watching {
+		s.watching = true
+		for _, e := range s.entries {
+			if e.partition != nil {
+				e.partition.Watch(e)
+			}
+			e.Changed()
+		}
+	}
+}
+
+// gather reads the partitions that may have something to tell, in turn. It
+// returns a result for each that is left in s.looking, and whether they are worth a reply.
+func (s *session) gather(req *Request) (results []Result, ready bool) {
+	s.takeChanged()
+	results = make([]Result, 0, len(s.looking))
+	kept := s.looking[:0]
+	room, bytes, misfits := req.MaxBytes, 0, 0
+	for _, e := range s.looking {
+		if e.forgotten {
+			continue
+		}
+		r := e.read(log.Query{Offset: e.Offset, MaxBytes: min(int(e.MaxBytes), room), AtLeastOne: bytes == 0})
+		more := r.Err == nil && r.Next < r.Watermark
+		if e.looking = more || e.hasNews(&r); !e.looking {
+			continue
+		}
+		room, bytes = room-r.Length, bytes+r.Length
+		if more && r.Length == 0 && room < int(e.MaxBytes) {
+			if misfits++; misfits == maxMisfits {
+				room = 0
+			}
+		}
+		// Waiting cannot add to a partition that has more than it could give.
+		ready = ready || r.Err != nil || more && r.Length > 0
+		kept, results = append(kept, e), append(results, r)
+	}
+	clear(s.looking[len(kept):])
+	s.looking = kept
+	return results, ready || bytes >= req.MinBytes
+}
+
+func (s *session) takeChanged() {
+	s.mu.Lock()
+	for _, e := range s.changed {
+		e.changed = false
+		s.look(e)
+	}
+	clear(s.changed)
+	s.changed = s.changed[:0]
+	s.mu.Unlock()
+	slices.SortFunc(s.looking, func(a, b *entry) int { return cmp.Compare(a.turn, b.turn) })
+}
+
+func (e *entry) hasNews(r *Result) bool {
+	return r.Err != nil || r.Length > 0 || r.Watermark != e.told.Watermark || r.Start != e.told.Start
+}
+
+// conclude notes what the consumer is about to hear. The entries stay in
+// s.looking, because the next request may not move their positions.
+func (s *session) conclude(results []Result, full bool) []Result {
+	news := results[:0]
+	for i, e := range s.looking {
+		r := &results[i]
+		if r.Length > 0 { // it goes to the back, so that a busy partition cannot starve the others
+			s.turns++
+			e.turn = s.turns
+		}
+		if full || e.hasNews(r) {
+			if e.told = r.Bounds; r.Err != nil {
+				e.told = untold
+			}
+			news = append(news, *r)
+		}
+	}
+	return news
+}
+
+func (e *entry) read(q log.Query) Result {
+	r := Result{Key: e.Key}
+	if r.Err = e.attach(); r.Err != nil {
+		return r
+	}
+	r.Source = e.partition
+	if r.Slice, r.Err = e.partition.Read(e.Epoch, q); r.Err != nil {
+		e.detach() // the name may come to mean another partition
+	}
+	return r
+}
+
+func (e *entry) attach() (err error) {
+	if e.partition != nil {
+		return nil
+	}
+	s := e.session
+	var topic *replica.Topic
+	if s.byID {
+		topic, err = s.replicas.TopicByID(e.TopicID)
+	} else {
+		topic, err = s.replicas.Topic(e.Topic)
+	}
+	if err == nil {
+		e.partition, err = topic.Partition(e.Partition)
+	}
+	if err == nil && s.watching {
+		e.partition.Watch(e)
+	}
+	return err
+}
+
+func (e *entry) detach() {
+	if e.partition != nil && e.session.watching {
+		e.partition.Unwatch(e)
+	}
+	e.partition = nil
+}
+
+// cached is what Sessions knows of a session.
+type cached struct {
+	id       SessionID // 0 if it is not, or no longer, kept
+	epoch    SessionEpoch
+	size     int // the partitions that it is charged for
+	busy     bool
+	lastUsed time.Time
+}

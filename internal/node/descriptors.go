@@ -1,0 +1,42 @@
+package node
+
+import (
+	"fmt"
+	"math"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/partita-log/partita/internal/console"
+	"github.com/partita-log/partita/internal/disk"
+)
+
+const (
+	// fixedDescriptors covers the journal, the tables, the listeners, folder listings, a checkpoint's and a commit's syncs, and the HTTP port.
+	fixedDescriptors = 32 + 3*disk.SyncDescriptors + console.MaxConnections
+	// maxDefaultFiles bounds the kernel's memory where the limit is in the millions.
+	maxDefaultFiles = 1 << 16
+	minConnections  = 8
+)
+
+// descriptorPlan divides the process's descriptors, so that connections can never leave the store without one.
+type descriptorPlan struct{ files, connections int }
+
+func (n *Node) planDescriptors() (err error) {
+	var limit unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit); err != nil {
+		return fmt.Errorf("cannot read the limit on open files: %w", err)
+	}
+	n.descriptors, err = planDescriptors(int(min(limit.Cur, math.MaxInt32)), n.settings.Load().MaxOpenFiles)
+	return err
+}
+
+func planDescriptors(limit, files int) (descriptorPlan, error) {
+	if files == 0 {
+		files = min(limit/2, maxDefaultFiles)
+	}
+	plan := descriptorPlan{files: files, connections: limit - files - fixedDescriptors}
+	if plan.connections < minConnections {
+		return plan, fmt.Errorf("a limit of %d open files leaves no room for clients beside %d segment files; raise it with ulimit -n, or lower log.max.open.files", limit, files)
+	}
+	return plan, nil
+}

@@ -1,0 +1,206 @@
+// Package node builds one broker from its parts, and starts and stops them in order.
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/partita-log/partita/internal/api"
+	"github.com/partita-log/partita/internal/config"
+	"github.com/partita-log/partita/internal/console"
+	"github.com/partita-log/partita/internal/controller"
+	"github.com/partita-log/partita/internal/datadir"
+	"github.com/partita-log/partita/internal/group"
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/metadata"
+	"github.com/partita-log/partita/internal/quorum"
+	"github.com/partita-log/partita/internal/replica"
+	"github.com/partita-log/partita/internal/store"
+	"github.com/partita-log/partita/internal/wire"
+)
+
+// Options configure a Node.
+type Options struct {
+	Settings *config.Static
+	Logger   *slog.Logger
+}
+
+// Node is a running broker.
+type Node struct {
+	id     kafka.NodeID
+	static *config.Static
+	logger *slog.Logger
+
+	settings    atomic.Pointer[config.Broker]
+	descriptors descriptorPlan
+	kafka, http net.Listener // http is nil if that port is off
+
+	dir        *datadir.Dir
+	reserve    *store.Reserve
+	store      *store.Store
+	quorum     *quorum.Quorum
+	controller *controller.Controller
+	replicas   *replica.Manager
+	groups     *group.Coordinator
+	following  atomic.Bool // replicas and groups exist, and want every delta
+
+	// running ends with the fault that stops the node, if there is one.
+	running context.Context
+	fail    context.CancelCauseFunc
+	closers []func() error // in the order of starting
+	stop    func() error
+}
+
+// Start returns once the node serves clients. After an error nothing is left running.
+func Start(ctx context.Context, options Options) (*Node, error) {
+	n := &Node{static: options.Settings, logger: options.Logger}
+	n.settings.Store(n.static.Resolve(nil, nil))
+	n.id = kafka.NodeID(n.settings.Load().NodeID)
+	n.running, n.fail = context.WithCancelCause(context.Background())
+	n.stop = sync.OnceValue(n.closeAll)
+
+	// The ports come first, so that a mistake in them leaves no data directory behind.
+	register := func() error { return n.register(ctx) }
+	for _, step := range []func() error{n.planDescriptors, n.listen, n.openData, n.openMetadata, register, n.follow, n.serve} {
+		if err := errors.Join(step(), ctx.Err()); err != nil {
+			_ = n.stop() // the first error is the one to act on
+			return nil, err
+		}
+	}
+	if ignored := n.static.Ignored(); len(ignored) > 0 {
+		n.logger.Info("these settings have no effect in Partita", "settings", ignored)
+	}
+	self := n.quorum.Image().Node(n.id)
+	n.logger.Info("ready", "listen", n.Addr(), "advertised", net.JoinHostPort(self.Host, fmt.Sprint(self.Port)), "http", n.HTTPAddr(),
+		"data", n.dir.FS.Path("."), "node", n.id, "cluster", n.dir.ClusterID, "version", config.Version)
+	return n, nil
+}
+
+func (n *Node) openData() (err error) {
+	settings := n.settings.Load()
+	if n.dir, err = datadir.Open(settings.DataDir, n.id, quorum.Found); err != nil {
+		return err
+	}
+	n.closers = append(n.closers, n.dir.Close)
+	n.reserve = store.NewReserve(n.dir.FS, settings.ReserveBytes)
+	n.store, err = store.Open(store.Options{
+		FS: n.dir.FS, Reserve: n.reserve, Settings: n.settings.Load, OpenFiles: n.descriptors.files, Logger: n.logger, OnFatal: n.fail,
+	})
+	if err != nil {
+		return err
+	}
+	n.closers = append(n.closers, n.store.Close)
+	return nil
+}
+
+func (n *Node) openMetadata() (err error) {
+	n.quorum, err = quorum.Open(quorum.Options{
+		FS: n.dir.FS, RaftID: n.dir.RaftID, Logger: n.logger, OnDelta: n.apply, OnFull: n.reserve.Release, OnFault: n.fail,
+	})
+	if err != nil {
+		return err
+	}
+	n.closers = append(n.closers, n.quorum.Close)
+	n.controller = controller.New(controller.Options{Quorum: n.quorum, Settings: n.settings.Load, Logger: n.logger})
+	return nil
+}
+
+// register also starts a new leader epoch in each partition that the node leads.
+func (n *Node) register(ctx context.Context) error {
+	host, port, err := advertised(n.settings.Load().Advertise, n.settings.Load().Listen, n.kafka.Addr())
+	if err != nil {
+		return err
+	}
+	return n.controller.RegisterNode(ctx, metadata.Node{
+		ID: n.id, Directory: n.dir.DirectoryID, Host: host, Port: port, Rack: n.settings.Load().Rack, Level: metadata.CurrentLevel,
+	})
+}
+
+// follow starts the parts that act on the metadata. Nothing proposes a change meanwhile.
+func (n *Node) follow() (err error) {
+	image := n.quorum.Image()
+	n.replicas, err = replica.Start(replica.Options{NodeID: n.id, Store: n.store, Settings: n.settings.Load, Logger: n.logger}, image)
+	if err != nil {
+		return err
+	}
+	n.groups = group.New(group.Options{NodeID: n.id, Log: offsetsLog{n.replicas}, Settings: n.settings.Load, Logger: n.logger})
+	n.closers = append(n.closers, always(n.groups.Close))
+	n.groups.Apply(metadata.Diff(metadata.Empty(), image))
+	n.following.Store(true)
+	return nil
+}
+
+func (n *Node) apply(delta metadata.Delta) {
+	if delta.Settings {
+		n.settings.Store(n.static.Resolve(delta.After.ClusterSettings(), delta.After.NodeSettings(n.id)))
+	}
+	if !n.following.Load() {
+		return
+	}
+	if err := n.replicas.Apply(delta); err != nil {
+		n.fail(err)
+	}
+	n.groups.Apply(delta)
+}
+
+func (n *Node) serve() error {
+	handler := api.NewServer(api.Options{
+		NodeID: n.id, ClusterID: n.dir.ClusterID, Logger: n.logger, Settings: n.settings.Load, Image: n.quorum.Image,
+		Controller: n.controller, Groups: n.groups, Replicas: n.replicas,
+	})
+	limits := func() wire.Limits {
+		settings := n.settings.Load()
+		return wire.Limits{MaxConnections: min(settings.MaxConnections, n.descriptors.connections), MaxIdle: settings.ConnectionMaxIdle}
+	}
+	if n.http != nil {
+		n.closers = append(n.closers, console.Serve(n.http, n.fault, n.logger).Close)
+	}
+	server := wire.Serve(n.kafka, wire.Options{Handler: handler, Limits: limits, BulkMemoryBytes: n.settings.Load().RequestMemoryBytes, Logger: n.logger})
+	n.closers = append(n.closers, always(server.Close))
+	return nil
+}
+
+// always adapts a closer that cannot fail.
+func always(closer func()) func() error {
+	return func() error {
+		closer()
+		return nil
+	}
+}
+
+// Addr returns the address that the Kafka port is bound to.
+func (n *Node) Addr() string { return n.kafka.Addr().String() }
+
+// HTTPAddr returns the address of the HTTP port, or "" if that is off.
+func (n *Node) HTTPAddr() string {
+	if n.http == nil {
+		return ""
+	}
+	return n.http.Addr().String()
+}
+
+// Done is closed when a fault, such as a failed sync, has made the node unfit to go on. Stop must still be called.
+func (n *Node) Done() <-chan struct{} { return n.running.Done() }
+
+func (n *Node) fault() error { return context.Cause(n.running) }
+
+// Stop answers the requests in flight, makes everything durable and releases
+// the data directory. It returns the node's fault, if it had one.
+func (n *Node) Stop() error { return n.stop() }
+
+func (n *Node) closeAll() error {
+	var err error
+	for _, closer := range slices.Backward(n.closers) {
+		err = errors.Join(err, closer())
+	}
+	if fault := n.fault(); fault != nil {
+		return fmt.Errorf("the node stopped to protect its data: %w; check the disk, then start it again", fault)
+	}
+	return err
+}

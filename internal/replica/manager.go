@@ -1,0 +1,151 @@
+// Package replica gives a node's logs their roles. It follows the metadata to
+// know which partitions the node holds and leads, moves their high watermarks,
+// and wakes the produces and fetches that wait for those.
+package replica
+
+import (
+	"log/slog"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/partita-log/partita/internal/config"
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/log"
+	"github.com/partita-log/partita/internal/metadata"
+	"github.com/partita-log/partita/internal/store"
+)
+
+// Options configure a Manager.
+type Options struct {
+	NodeID   kafka.NodeID
+	Store    *store.Store
+	Settings func() *config.Broker // as of the delta being applied
+	Logger   *slog.Logger
+}
+
+// Manager is safe for concurrent use. Its errors carry Kafka's codes.
+type Manager struct {
+	Options
+
+	mu     sync.RWMutex
+	byName map[string]*Topic
+	byID   map[kafka.TopicID]*Topic
+}
+
+// Start takes up the replicas that an image assigns to the node, removes
+// those that it has taken away, and starts the store's maintenance.
+func Start(options Options, image *metadata.Image) (*Manager, error) {
+	m := &Manager{Options: options, byName: map[string]*Topic{}, byID: map[kafka.TopicID]*Topic{}}
+	for topic := range image.Topics() {
+		m.add(topic)
+	}
+	var stale []store.ReplicaID
+	for _, id := range m.Store.Replicas() {
+		// An image from before the assignment knows nothing of the replica, which is no reason to delete it.
+		if current, ok := m.replicaID(image.TopicByID(id.Topic), id.Partition); (!ok || current != id) && image.Index() >= id.AssignedAt {
+			stale = append(stale, id)
+		}
+	}
+	if err := m.Store.Remove(stale...); err != nil {
+		return nil, err
+	}
+	m.Store.Maintain(m.policy)
+	return m, nil
+}
+
+// Apply follows a change of the metadata. Calls must not overlap.
+func (m *Manager) Apply(delta metadata.Delta) error {
+	var removed []store.ReplicaID
+	// Deletions come first, because a new topic may have an old one's name.
+	for _, id := range delta.Topics {
+		if topic := m.find(id); topic != nil && delta.After.TopicByID(id) == nil {
+			m.mu.Lock()
+			delete(m.byName, topic.Name)
+			delete(m.byID, id)
+			m.mu.Unlock()
+			removed = append(removed, topic.update(nil)...)
+		}
+	}
+	for _, id := range delta.Topics {
+		switch topic, after := m.find(id), delta.After.TopicByID(id); {
+		case after == nil:
+		case topic == nil:
+			m.add(after)
+		default:
+			removed = append(removed, topic.update(after)...)
+		}
+	}
+	if delta.Settings {
+		for after := range delta.After.Topics() {
+			m.find(after.ID).configure(after)
+		}
+	}
+	return m.Store.Remove(removed...)
+}
+
+func (m *Manager) add(meta *metadata.Topic) {
+	topic := &Topic{ID: meta.ID, Name: meta.Name, manager: m}
+	topic.update(meta)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.byName[meta.Name], m.byID[meta.ID] = topic, topic
+}
+
+func (m *Manager) find(id kafka.TopicID) *Topic {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.byID[id]
+}
+
+// Topic returns the topic with a name.
+func (m *Manager) Topic(name string) (*Topic, error) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	if topic := m.byName[name]; topic != nil {
+		return topic, nil
+	}
+	return nil, errUnknownPartition
+}
+
+// TopicByID returns the topic with an id.
+func (m *Manager) TopicByID(id kafka.TopicID) (*Topic, error) {
+	if topic := m.find(id); topic != nil {
+		return topic, nil
+	}
+	return nil, kerr.UnknownTopicID
+}
+
+// Partition returns this node's replica of a partition.
+func (m *Manager) Partition(topic string, index kafka.Partition) (*Partition, error) {
+	t, err := m.Topic(topic)
+	if err != nil {
+		return nil, err
+	}
+	return t.Partition(index)
+}
+
+// Size returns the bytes in this node's replica of a partition, and whether it has one.
+func (m *Manager) Size(topic *metadata.Topic, index kafka.Partition) (int64, bool) {
+	id, ok := m.replicaID(topic, index)
+	if !ok {
+		return 0, false
+	}
+	return m.Store.Size(id), true
+}
+
+// replicaID returns false unless topic, which may be nil, assigns the partition to this node.
+func (m *Manager) replicaID(topic *metadata.Topic, index kafka.Partition) (store.ReplicaID, bool) {
+	if topic == nil || index < 0 || int(index) >= len(topic.Partitions) {
+		return store.ReplicaID{}, false
+	}
+	at, ok := topic.Partitions[index].AssignedAt(m.NodeID)
+	return store.ReplicaID{Topic: topic.ID, Partition: index, AssignedAt: at}, ok
+}
+
+func (m *Manager) policy(id store.ReplicaID) *log.Policy {
+	if topic := m.find(id.Topic); topic != nil {
+		return &topic.settings.Load().Policy
+	}
+	return nil
+}

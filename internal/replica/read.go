@@ -1,0 +1,120 @@
+package replica
+
+import (
+	"github.com/partita-log/partita/internal/batch"
+	"github.com/partita-log/partita/internal/disk"
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/log"
+)
+
+// Read finds the batches that answer a consumer's query.
+func (p *Partition) Read(epoch kafka.Epoch, q log.Query) (log.Slice, error) {
+	l, err := p.lead(epoch)
+	if err != nil {
+		return log.Slice{}, err
+	}
+	defer p.done()
+	slice, err := l.Records().Read(q)
+	return slice, p.refusal(err)
+}
+
+// ReadFailed follows a failure to send what Read had found. If that is damage,
+// later fetches get an error for this partition instead of a broken connection.
+func (p *Partition) ReadFailed(e disk.Extent) {
+	if p.refusal(p.log.Load().Records().Recheck(e)) != nil {
+		p.wakeAll()
+	}
+}
+
+// Lookup is a question that ListOffsets asks: a time, or one of the values below.
+type Lookup kafka.Timestamp
+
+// The lookups that are not a time, by their numbers in the protocol.
+const (
+	Latest   Lookup = -1
+	Earliest Lookup = -2
+	Newest   Lookup = -3 // the record with the largest time
+)
+
+// Find answers a lookup among the records that consumers may read.
+func (p *Partition) Find(epoch kafka.Epoch, lookup Lookup) (log.Found, error) {
+	l, err := p.lead(epoch)
+	if err != nil {
+		return log.NotFound, err
+	}
+	defer p.done()
+	records := l.Records()
+	found := log.Found{Timestamp: kafka.NoTimestamp, Epoch: p.role.epoch}
+	bounds, err := records.Bounds()
+	switch {
+	case err != nil:
+	case lookup == Latest:
+		found.Offset = bounds.Watermark
+	case lookup == Earliest:
+		found.Offset = bounds.Start
+		if wrote := records.EpochAt(bounds.Start); wrote != kafka.NoEpoch {
+			found.Epoch = wrote
+		}
+	case lookup == Newest:
+		found, err = records.FindNewest()
+	case lookup >= 0:
+		found, err = records.FindTime(kafka.Timestamp(lookup))
+	default: // a question about remote storage, which holds nothing
+		found = log.NotFound
+	}
+	if err != nil {
+		return log.NotFound, p.refusal(err)
+	}
+	return found, nil
+}
+
+// EpochEnd returns the latest epoch up to the one asked for, and where the epochs after that begin.
+func (p *Partition) EpochEnd(epoch, asked kafka.Epoch) (kafka.Epoch, kafka.Offset, error) {
+	l, err := p.lead(epoch)
+	if err != nil {
+		return kafka.NoEpoch, kafka.NoOffset, err
+	}
+	defer p.done()
+	if _, err := l.Records().Bounds(); err != nil || asked == kafka.NoEpoch || asked > p.role.epoch {
+		return kafka.NoEpoch, kafka.NoOffset, p.refusal(err)
+	}
+	found, end := l.Records().EpochEnd(asked)
+	if asked == p.role.epoch { // which the log knows only once it has written something
+		found = asked
+	}
+	return found, end, nil
+}
+
+// End returns a mark for all that the log holds now.
+func (p *Partition) End(epoch kafka.Epoch) (Mark, error) {
+	l, err := p.lead(epoch)
+	if err != nil {
+		return Mark{}, err
+	}
+	defer p.done()
+	bounds, err := l.Records().Bounds()
+	return Mark{p, p.role.epoch, bounds.End}, p.refusal(err)
+}
+
+// Scan visits every record below the watermark, until visit fails. It is long
+// work, so it does not hold up a change of role, but fails if there was one.
+func (p *Partition) Scan(epoch kafka.Epoch, visit func(*batch.Record) error) error {
+	l, err := p.lead(epoch)
+	if err != nil {
+		return err
+	}
+	p.done()
+	var stopped error
+	err = l.Records().Scan(func(r *batch.Record) bool {
+		stopped = visit(r)
+		return stopped == nil
+	})
+	switch {
+	case err != nil:
+		return p.refusal(err)
+	case stopped != nil:
+		return stopped
+	}
+	_, err = p.End(epoch)
+	return err
+}

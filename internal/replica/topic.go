@@ -1,0 +1,121 @@
+package replica
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/partita-log/partita/internal/batch"
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/log"
+	"github.com/partita-log/partita/internal/metadata"
+	"github.com/partita-log/partita/internal/store"
+)
+
+var errUnknownPartition error = kerr.UnknownTopicOrPartition
+
+// Topic is this node's part of a topic.
+type Topic struct {
+	ID   kafka.TopicID
+	Name string
+
+	manager  *Manager
+	settings atomic.Pointer[settings]
+
+	mu         sync.RWMutex
+	meta       *metadata.Topic // nil once it is deleted
+	partitions []*Partition    // nil where nobody has asked for one
+}
+
+// settings are a topic's, in the forms that the layers below want.
+type settings struct {
+	log.Policy
+	rules batch.Rules
+}
+
+// Partition returns this node's replica of a partition.
+func (t *Topic) Partition(index kafka.Partition) (*Partition, error) {
+	t.mu.RLock()
+	exists := index >= 0 && int(index) < len(t.partitions)
+	var p *Partition
+	if exists {
+		p = t.partitions[index]
+	}
+	t.mu.RUnlock()
+	switch {
+	case !exists:
+		return nil, errUnknownPartition
+	case p == nil:
+		return t.create(index)
+	}
+	return p, nil
+}
+
+func (t *Topic) create(index kafka.Partition) (*Partition, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	id, assigned := t.manager.replicaID(t.meta, index)
+	switch {
+	case t.meta == nil:
+		return nil, errUnknownPartition
+	case !assigned:
+		return nil, kerr.NotLeaderForPartition
+	case t.partitions[index] == nil:
+		t.partitions[index] = &Partition{topic: t, id: id, role: t.roleIn(t.meta, index)}
+	}
+	return t.partitions[index], nil
+}
+
+func (t *Topic) roleIn(meta *metadata.Topic, index kafka.Partition) role {
+	p := &meta.Partitions[index]
+	return role{epoch: p.LeaderEpoch, leader: p.Leader == t.manager.NodeID}
+}
+
+// update follows the metadata, in which nil is a deleted topic. It returns the replicas that the node no longer holds.
+func (t *Topic) update(meta *metadata.Topic) (removed []store.ReplicaID) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for i, p := range t.partitions {
+		index := kafka.Partition(i)
+		was, held := t.manager.replicaID(t.meta, index)
+		switch is, holds := t.manager.replicaID(meta, index); {
+		case held && (!holds || is != was):
+			if removed, t.partitions[i] = append(removed, was), nil; p != nil {
+				p.become(role{removed: true})
+			}
+		case p != nil:
+			p.become(t.roleIn(meta, index))
+		}
+	}
+	if t.meta = meta; meta == nil {
+		t.partitions = nil
+		return removed
+	}
+	t.partitions = append(t.partitions, make([]*Partition, len(meta.Partitions)-len(t.partitions))...)
+	t.configure(meta)
+	return removed
+}
+
+// configure resolves the topic's settings anew, and tells the store if they have changed.
+func (t *Topic) configure(meta *metadata.Topic) {
+	broker := t.manager.Settings()
+	topic := broker.Topic(meta.Settings)
+	fresh := &settings{
+		Policy: log.Policy{Topic: topic, ProducerExpiryMs: broker.ProducerExpiry.Milliseconds()},
+		rules: batch.Rules{
+			MaxBytes: topic.MaxMessageBytes, RequireKeys: topic.Compact, LogAppendTime: topic.LogAppendTime,
+			BeforeMaxMs: topic.TimestampBeforeMaxMs, AfterMaxMs: topic.TimestampAfterMaxMs,
+		},
+	}
+	if old := t.settings.Swap(fresh); old == nil || *old == *fresh {
+		return
+	}
+	var ids []store.ReplicaID
+	for i := range meta.Partitions {
+		if id, held := t.manager.replicaID(meta, kafka.Partition(i)); held {
+			ids = append(ids, id)
+		}
+	}
+	t.manager.Store.Reschedule(ids...)
+}
