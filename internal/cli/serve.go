@@ -1,0 +1,118 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/partita-log/partita/internal/cli/fail"
+	"github.com/partita-log/partita/internal/cli/render"
+	"github.com/partita-log/partita/internal/config"
+	"github.com/partita-log/partita/internal/node"
+)
+
+// settingFlags are the flags of serve that stand for one setting each. Their
+// defaults belong to the settings, so that a file or a variable can change them.
+var settingFlags = []struct {
+	flag, setting, usage string
+	listener             bool
+}{
+	{flag: "data", setting: "log.dirs", usage: "keep the data in `DIR` (default ./partita-data)"},
+	{flag: "listen", setting: "listeners", listener: true, usage: "serve Kafka clients on `HOST:PORT` (default " + defaultBrokers + ")"},
+	{flag: "advertise", setting: "advertised.listeners", listener: true, usage: "tell clients to connect to `HOST:PORT` (default: the listening address)"},
+	{flag: "http", setting: "http.listener", usage: "serve HTTP on `HOST:PORT`, or off (default 127.0.0.1:9080)"},
+	{flag: "node-id", setting: "node.id", usage: "this node's `ID` (default 1)"},
+	{flag: "rack", setting: "broker.rack", usage: "the `NAME` of this node's rack or zone"},
+}
+
+var logLevels = map[string]slog.Level{"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "error": slog.LevelError}
+
+func serveCommand(out *render.Output) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "serve",
+		Short: "Run a broker",
+		Long: `Run a broker until SIGTERM or Ctrl-C, logging to standard error.
+
+Settings have Kafka's names. Flags beat PARTITA_* variables, such as
+PARTITA_NUM_PARTITIONS for num.partitions, and those beat the --config file.`,
+		Example: `  partita serve
+  partita serve --data /var/lib/partita --listen 0.0.0.0:9092 --advertise kafka.example.com:9092
+  partita serve --config server.properties --set log.retention.hours=24`,
+		Args: noArgs,
+	}
+	flags := command.Flags()
+	flags.SortFlags = false
+	for _, f := range settingFlags {
+		flags.String(f.flag, "", f.usage)
+	}
+	file := flags.String("config", "", "read settings from `FILE`, such as Kafka's server.properties")
+	set := flags.StringArray("set", nil, "give a setting as `KEY=VALUE`; repeatable")
+	levelName := flags.String("log-level", "info", "log at this `LEVEL` and above: debug, info, warn or error")
+
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		level, err := choose("log-level", *levelName, logLevels)
+		if err != nil {
+			return err
+		}
+		settings, err := loadSettings(command, *file, *set)
+		if err != nil {
+			return err
+		}
+		logger := slog.New(slog.NewTextHandler(out.Stderr, &slog.HandlerOptions{Level: level}))
+		return serve(command.Context(), node.Options{Settings: settings, Logger: logger})
+	}
+	return command
+}
+
+func loadSettings(command *cobra.Command, file string, set []string) (*config.Static, error) {
+	if command.Flags().Changed("config") && file == "" {
+		return nil, fail.Input("--config cannot be empty; name a file, or leave it out")
+	}
+	pairs, err := parsePairs("set", set)
+	if err != nil {
+		return nil, err
+	}
+	var assignments []config.Assignment
+	for _, setting := range pairs {
+		assignments = append(assignments, config.Assignment{Name: setting.key, Value: setting.value, Origin: "--set"})
+	}
+	for _, f := range settingFlags {
+		flag := command.Flag(f.flag)
+		if !flag.Changed {
+			continue
+		}
+		value := flag.Value.String()
+		if f.listener && !strings.Contains(value, "://") {
+			value = "PLAINTEXT://" + value
+		}
+		assignments = append(assignments, config.Assignment{Name: f.setting, Value: value, Origin: "--" + f.flag})
+	}
+	settings, err := config.Load(config.Sources{File: file, Environ: os.Environ(), Flags: assignments})
+	if err != nil {
+		return nil, fail.Input("%w", err)
+	}
+	return settings, nil
+}
+
+func serve(ctx context.Context, options node.Options) error {
+	signal.Ignore(syscall.SIGPIPE) // losing the reader of its log must not end a broker
+	ctx, stop := untilSignal(ctx)
+	defer stop()
+	broker, err := node.Start(ctx, options)
+	if errors.Is(err, context.Canceled) {
+		return nil // asked to stop while starting
+	} else if err != nil {
+		return err
+	}
+	select {
+	case <-ctx.Done():
+	case <-broker.Done():
+	}
+	return broker.Stop()
+}
