@@ -11,6 +11,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -32,6 +34,7 @@ type Controller struct {
 	options     Options
 	turn        *semaphore.Weighted // held from reading an image until its entry is applied
 	producerIDs producerIDs
+	lastWarning atomic.Pointer[time.Time]
 }
 
 // New returns a controller that commits through the given quorum.

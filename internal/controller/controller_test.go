@@ -94,6 +94,22 @@ func TestTooManyTopicsInOneRequest(t *testing.T) {
 	}
 }
 
+func TestFailedAutoCreationIsLoggedSparingly(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, _ := start(t, founded(t))
+		c.AutoCreateTopics(t.Context(), []string{"a.b"})
+		var log strings.Builder
+		c.options.Logger = slog.New(slog.NewTextHandler(&log, nil))
+		for range 4 {
+			c.AutoCreateTopics(t.Context(), []string{"a.b", "a_b"})
+			time.Sleep(warningInterval / 2) // on the bubble's clock
+		}
+		if got := strings.Count(log.String(), "would collide"); got != 2 {
+			t.Errorf("the cause was logged %d times, want 2:\n%s", got, &log)
+		}
+	})
+}
+
 func TestConcurrentDecisionsTakeTurns(t *testing.T) {
 	c, q := start(t, founded(t))
 	const callers = 16

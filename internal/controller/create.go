@@ -71,25 +71,6 @@ func (c *Controller) logCreated(topic *metadata.Topic) {
 	c.options.Logger.Info("created topic", "topic", topic.Name, "id", topic.ID.String(), "partitions", len(topic.Partitions))
 }
 
-// AutoCreateTopics creates, with the broker's defaults, topics that a client
-// asked about. The protocol has no way to tell the client why one was not
-// created, so that goes to the log.
-func (c *Controller) AutoCreateTopics(ctx context.Context, names []string) {
-	var topics []NewTopic
-	for _, name := range names[:min(len(names), maxNewTopics)] {
-		topics = append(topics, NewTopic{Name: name, Partitions: useDefault, ReplicationFactor: useDefault})
-	}
-	creations, err := c.CreateTopics(ctx, topics, false)
-	for _, creation := range creations {
-		if err == nil && kafka.Code(creation.Err) != kerr.TopicAlreadyExists.Code {
-			err = creation.Err
-		}
-	}
-	if err != nil {
-		c.options.Logger.Warn("could not create a topic that a client asked for", "error", err)
-	}
-}
-
 func (d *decision) createTopics(topics []NewTopic) []Creation {
 	single, repeated := distinct(topics, func(t NewTopic) string { return t.Name })
 	creations := make([]Creation, 0, len(single)+len(repeated))

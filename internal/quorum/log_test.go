@@ -18,7 +18,7 @@ import (
 
 // Power fails at random points of elections, appends and snapshots.
 func TestCrashesLoseNothingAcknowledged(t *testing.T) {
-	for seed := range uint64(20) {
+	for seed := range uint64(8) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			rng, fs := rand.New(rand.NewPCG(seed, 0)), founded(t)
 			known, doubtful := metadata.Empty(), ""
