@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -115,11 +116,11 @@ func TestDescribeTopicPartitionsPages(t *testing.T) {
 		}
 		resp := f.describeTopicPartitions(t.Context(), nil, req)
 		for _, topic := range resp.Topics {
-			line := topicVerdict(topic.Topic, topic.ErrorCode)
+			words := []string{topicVerdict(topic.Topic, topic.ErrorCode)}
 			for _, p := range topic.Partitions {
-				line += fmt.Sprint(" ", p.Partition)
+				words = append(words, fmt.Sprint(p.Partition))
 			}
-			got = append(got, line)
+			got = append(got, strings.Join(words, " "))
 		}
 		if resp.NextCursor != nil {
 			got = append(got, fmt.Sprint("next ", resp.NextCursor.Topic, " ", resp.NextCursor.Partition))
