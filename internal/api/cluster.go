@@ -11,10 +11,6 @@ import (
 	"github.com/partita-log/partita/internal/metadata"
 )
 
-var clusterRoutes = []route{
-	serve(0, 2, (*Server).describeCluster).afterReadIndex(),
-}
-
 // With no authorizer, a caller may do all that can be done to a resource. Each operation is one bit.
 const (
 	allTopicOperations int32 = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationWrite | 1<<kmsg.ACLOperationCreate |

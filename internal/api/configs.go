@@ -13,13 +13,6 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 )
 
-var configRoutes = []route{
-	serve(1, 4, (*Server).describeConfigs),
-	serve(0, 2, (*Server).alterConfigs),
-	serve(0, 1, (*Server).incrementalAlterConfigs),
-	serve(0, 1, (*Server).listConfigResources),
-}
-
 // configResource is something that has settings. A broker with the empty name is the whole cluster.
 type configResource struct {
 	kind kmsg.ConfigResourceType

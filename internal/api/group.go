@@ -12,20 +12,6 @@ import (
 	"github.com/partita-log/partita/internal/metadata"
 )
 
-var groupRoutes = []route{
-	serve(0, 6, (*Server).findCoordinator),
-	serve(0, 9, (*Server).joinGroup),
-	serve(0, 5, (*Server).syncGroup),
-	serve(0, 4, (*Server).heartbeat),
-	serve(0, 5, (*Server).leaveGroup),
-	serve(2, 10, (*Server).offsetCommit),
-	serve(1, 10, (*Server).offsetFetch),
-	serve(0, 6, (*Server).describeGroups),
-	serve(0, 5, (*Server).listGroups),
-	serve(0, 3, (*Server).deleteGroups),
-	serve(0, 0, (*Server).offsetDelete),
-}
-
 // The kinds of key that FindCoordinator takes.
 const (
 	groupCoordinator int8 = iota

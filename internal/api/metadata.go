@@ -14,11 +14,6 @@ import (
 	"github.com/partita-log/partita/internal/wire"
 )
 
-var metadataRoutes = []route{
-	serve(0, 13, (*Server).metadata).afterReadIndex(),
-	serve(0, 0, (*Server).describeTopicPartitions).afterReadIndex(),
-}
-
 // autoCreateWait keeps a slow disk from holding up the rest of a Metadata reply. The client asks again anyway.
 const autoCreateWait = 2 * time.Second
 

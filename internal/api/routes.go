@@ -3,26 +3,48 @@ package api
 import (
 	"context"
 	"math"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/partita-log/partita/internal/wire"
 )
 
+// routingTable lists every API that is served, with Kafka 4.4's range of versions.
 func routingTable() []route {
-	return slices.Concat([]route{
+	return []route{
+		serve(0, 5, (*Server).apiVersions).upTo(64 << 10),
+		serve(0, 13, (*Server).metadata).afterReadIndex(),
+
 		serveFrame(kmsg.Produce, 3, 13, (*Server).produce).upTo(math.MaxInt32),
+		serve(0, 5, (*Server).initProducerID),
 		serveFrame(kmsg.Fetch, 4, 18, (*Server).fetch),
 		serve(1, 11, (*Server).listOffsets),
-		serve(0, 5, (*Server).apiVersions).upTo(64 << 10),
-		serve(0, 2, (*Server).deleteRecords),
-		serve(0, 5, (*Server).initProducerID),
 		serve(2, 4, (*Server).offsetForLeaderEpoch),
+
+		serve(0, 6, (*Server).findCoordinator),
+		serve(0, 9, (*Server).joinGroup),
+		serve(0, 5, (*Server).syncGroup),
+		serve(0, 4, (*Server).heartbeat),
+		serve(0, 5, (*Server).leaveGroup),
+		serve(2, 10, (*Server).offsetCommit),
+		serve(1, 10, (*Server).offsetFetch),
+		serve(0, 6, (*Server).describeGroups),
+		serve(0, 5, (*Server).listGroups),
+		serve(0, 3, (*Server).deleteGroups),
+		serve(0, 0, (*Server).offsetDelete),
+
+		serve(2, 7, (*Server).createTopics),
+		serve(1, 6, (*Server).deleteTopics),
+		serve(0, 3, (*Server).createPartitions),
+		serve(0, 0, (*Server).describeTopicPartitions).afterReadIndex(),
+		serve(0, 2, (*Server).deleteRecords),
+		serve(1, 4, (*Server).describeConfigs),
+		serve(0, 2, (*Server).alterConfigs),
+		serve(0, 1, (*Server).incrementalAlterConfigs),
+		serve(0, 1, (*Server).listConfigResources),
+		serve(0, 2, (*Server).describeCluster).afterReadIndex(),
 		serve(1, 5, (*Server).describeLogDirs),
-	},
-	// Each helper: add your family's slice on a line of its own here, and commit it with your files.
-	)
+	}
 }
 
 // defaultMaxBytes bounds a request that kmsg decodes, which can take many times its size.

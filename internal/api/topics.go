@@ -13,12 +13,6 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 )
 
-var topicRoutes = []route{
-	serve(2, 7, (*Server).createTopics),
-	serve(1, 6, (*Server).deleteTopics),
-	serve(0, 3, (*Server).createPartitions),
-}
-
 // withAdminTimeout applies a request's timeout. Clients that do not care send
 // zero, and get the controller's own limit rather than a certain failure.
 func withAdminTimeout(ctx context.Context, millis int32) (context.Context, context.CancelFunc) {
