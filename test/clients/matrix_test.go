@@ -15,6 +15,7 @@ func TestClients(t *testing.T) {
 	compacted := newCompactedTopic(t, addr)
 
 	pool := harness.NewPool(t, 8)
+	pool.Run("broker restarts", func(t *testing.T) { testBrokerRestarts(t, clients) })
 	for _, client := range clients {
 		pool.Run(client.Name+"/every codec", func(t *testing.T) { testEveryCodec(t, addr, client) })
 		pool.Run(client.Name+"/compacted topic", func(t *testing.T) { compacted.testReading(t, client) })
@@ -26,10 +27,6 @@ func TestClients(t *testing.T) {
 	}
 	pool.Run("a group for each client", func(t *testing.T) { testSeparateGroups(t, addr, clients) })
 	pool.Wait()
-
-	t.Run("broker restarts", func(t *testing.T) {
-		testBrokerRestarts(t, slices.DeleteFunc(slices.Clone(clients), func(c driver.Client) bool { return !c.Tunable }))
-	})
 }
 
 // testEveryCodec has two members share what the same library produces, with default settings throughout.

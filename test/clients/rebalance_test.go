@@ -1,6 +1,8 @@
 package clients
 
 import (
+	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/partita-log/partita/test/internal/driver"
@@ -36,7 +38,8 @@ func testRebalances(t *testing.T, addr string, client driver.Client, strategy st
 
 // testStaticMembers replaces the follower and then the leader, and expects no rebalance.
 func testStaticMembers(t *testing.T, addr string, client driver.Client) {
-	group := newTopic(t, addr, 4).newGroup(client, brisk...)
+	// With a sticky strategy, a returning franz-go leader may ask for a rebalance of its own accord.
+	group := newTopic(t, addr, 4).newGroup(client, append(brisk, "partition.assignment.strategy=range")...)
 	instances := []string{"group.instance.id=leader", "group.instance.id=follower"}
 	var members []*driver.Member
 	for _, instance := range instances {
@@ -60,36 +63,38 @@ func testStaticMembers(t *testing.T, addr string, client driver.Client) {
 func testBrokerRestarts(t *testing.T, clients []driver.Client) {
 	b := harness.StartSubject(t, nil)
 	topic := newTopic(t, b.Addr, 4)
-	generations := map[*group]int32{}
+	var groups []*group
 	for _, client := range clients {
-		group := topic.newGroup(client, brisk...)
-		group.start()
-		group.start()
-		generations[group] = 0
-	}
-	for group := range generations {
-		group.awaitStable(2)
-	}
-	flow := func() {
-		topic.produce()
-		for group := range generations {
-			group.awaitEverything()
-			group.awaitCommits()
+		// The others give up their membership when they cannot reach the coordinator.
+		if client.Name == "java" || client.Name == "librdkafka" {
+			group := topic.newGroup(client, brisk...)
+			group.start()
+			group.start()
+			groups = append(groups, group)
 		}
 	}
-	flow()
-	for group := range generations {
-		generations[group] = group.generation()
+	for _, group := range groups {
+		group.awaitStable(2)
+	}
+	// flow has every group read and commit more, and returns who is in which generation.
+	flow := func() (membership []string) {
+		topic.produce()
+		for _, group := range groups {
+			group.awaitEverything()
+			group.awaitCommits()
+			for _, member := range group.awaitStable(2).Members {
+				membership = append(membership, fmt.Sprint(member.MemberID, " in generation ", group.generation()))
+			}
+		}
+		return membership
 	}
 
+	before := flow()
 	for _, halt := range []func(){func() { harness.Must(t, b.Stop()) }, b.Kill} {
 		halt()
 		harness.Must(t, b.Start(t.Context()))
-		flow()
-		for group, want := range generations {
-			if got := group.generation(); got != want {
-				t.Fatalf("a restart moved the generation of %s from %d to %d", group.name, want, got)
-			}
+		if after := flow(); !slices.Equal(after, before) {
+			t.Fatalf("a restart changed the members from %q to %q", before, after)
 		}
 	}
 }

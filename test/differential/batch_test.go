@@ -2,7 +2,6 @@ package differential
 
 import (
 	"bytes"
-	"encoding/binary"
 	"fmt"
 	"slices"
 	"time"
@@ -73,8 +72,7 @@ func (b *batch) with(change func(*batch)) *batch {
 func (b *batch) payload() []byte {
 	var payload []byte
 	for _, record := range b.records {
-		body := record.AppendTo(nil)[1:] // without its length, which is still 0
-		payload = append(binary.AppendVarint(payload, int64(len(body))), body...)
+		payload = raw.AppendRecord(payload, record)
 	}
 	return payload
 }

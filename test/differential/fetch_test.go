@@ -101,7 +101,7 @@ func fetchScenario(s *session) {
 
 	s.do("current epoch", fetch(from(t, 0, 6).inEpoch(0)))
 	s.do("future epoch", fetch(from(t, 0, 6).inEpoch(1)))
-	s.do("past epoch", fetch(from(t, 0, 6).inEpoch(-2)))
+	s.do("negative epoch", fetch(from(t, 0, 6).inEpoch(-2)))
 	s.do("last fetched epoch agrees", fetch(from(t, 0, 6).lastFetched(0)))
 	s.do("last fetched epoch ends sooner", fetch(from(t, 0, 20).lastFetched(0)))
 	s.do("last fetched epoch is unknown", fetch(from(t, 0, 6).lastFetched(4)))

@@ -36,12 +36,18 @@ func Must(t testing.TB, err error) {
 	}
 }
 
-// StartSubject runs a fresh broker under test. When the test ends, the broker must still be running and stop cleanly.
+// StartSubject runs a fresh broker under test.
 func StartSubject(t testing.TB, settings Settings) *broker.Broker {
 	t.Helper()
 	if !SubjectIsPartita() {
 		return StartKafka(t, settings)
 	}
+	return StartPartita(t, settings)
+}
+
+// StartPartita runs a fresh Partita. When the test ends, it must still be running and stop cleanly.
+func StartPartita(t testing.TB, settings Settings) *broker.Broker {
+	t.Helper()
 	binary, err := broker.BuildPartita(t.Context(), t.TempDir())
 	Must(t, err)
 	b, err := broker.StartPartita(t.Context(), binary, broker.Options{Dir: t.TempDir(), Settings: settings})

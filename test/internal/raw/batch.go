@@ -41,6 +41,13 @@ const (
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
+// AppendRecord encodes a record, with the right length, onto a batch's records.
+func AppendRecord(records []byte, record kmsg.Record) []byte {
+	record.Length = 0
+	body := record.AppendTo(nil)[1:]
+	return append(binary.AppendVarint(records, int64(len(body))), body...)
+}
+
 // Seal encodes a batch with the right length and CRC, whatever its other fields say.
 func Seal(batch kmsg.RecordBatch) []byte {
 	data := batch.AppendTo(nil)
