@@ -46,6 +46,10 @@ func (b *Broker) AlterTopic(current Overrides, changes []Change) (Overrides, err
 
 // AlterNode is AlterTopic for the broker settings stored for this node.
 func (b *Broker) AlterNode(current Overrides, changes []Change) (Overrides, error) {
+	if slices.ContainsFunc(changes, func(c Change) bool { return c.Name == minInsyncName }) {
+		// A partition's guarantee would change whenever its leader did.
+		return nil, kafka.Errorf(kerr.InvalidConfig, "%s cannot differ by node; set it for a topic or for the cluster", minInsyncName)
+	}
 	below := layers{cluster: b.layers.cluster, static: b.layers.static}
 	next, err := apply(current, changes, brokerSetting, below)
 	if err != nil {

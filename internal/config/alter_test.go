@@ -124,6 +124,14 @@ func TestAlterBroker(t *testing.T) {
 	}
 }
 
+func TestMinInsyncReplicasCannotDifferByNode(t *testing.T) {
+	b, changes := brokerWith(t), []Change{{"min.insync.replicas", opSet, "2"}}
+	_, err := b.AlterNode(nil, changes)
+	wantEqual(t, kafka.Code(err), kerr.InvalidConfig.Code)
+	_, err = b.AlterCluster(nil, changes)
+	wantEqual(t, err, nil)
+}
+
 // Whatever is accepted takes effect, and what is described may be stored again and means the same.
 func TestAcceptedTopicSettingsSurviveARoundTrip(t *testing.T) {
 	b := brokerWith(t)

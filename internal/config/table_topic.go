@@ -11,6 +11,8 @@ const (
 	weekMs = 7 * dayMs
 )
 
+const minInsyncName = "min.insync.replicas"
+
 // topicRows returns every topic setting, with the broker settings that give its default.
 func topicRows() []*setting { return slices.Concat(logRows(), cleanupRows(), inertTopicRows()) }
 
@@ -56,8 +58,8 @@ func logRows() []*setting {
 			setTopic: func(t *Topic, v value) { t.TimestampAfterMaxMs = v.int() },
 		},
 		{
-			name: "min.insync.replicas", twin: "min.insync.replicas", kind: integer, def: whole(1), rule: atLeast(1),
-			doc:      "The fewest in-sync replicas with which acks=all is accepted. If not set, it is half the replicas, rounded up.",
+			name: minInsyncName, twin: minInsyncName, kind: integer, def: whole(1), rule: atLeast(1),
+			doc:      "The fewest in-sync replicas with which acks=all is accepted. If not set, it is half the replicas, rounded up. It cannot be stored for one node.",
 			setTopic: func(t *Topic, v value) { t.MinInsyncReplicas = int(v.intIfSet()) },
 		},
 	}
