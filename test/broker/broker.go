@@ -31,7 +31,7 @@ const (
 	readyTimeout = 5 * time.Minute
 	stopTimeout  = 2 * time.Minute
 	pollInterval = 10 * time.Millisecond
-	logTailBytes = 8 << 10
+	logTailBytes = 4 << 10
 )
 
 // Options describe a broker of either kind.

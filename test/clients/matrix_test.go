@@ -11,7 +11,7 @@ import (
 
 func TestClients(t *testing.T) {
 	clients := driver.Install(t)
-	addr := harness.StartSubject(t, harness.Settings{"log.cleaner.backoff.ms": "100"}).Addr
+	addr := harness.StartSubject(t, harness.Settings{"log.cleaner.backoff.ms": "100", "log.retention.check.interval.ms": "100"}).Addr
 	compacted := newCompactedTopic(t, addr)
 
 	pool := harness.NewPool(t, 8)
@@ -20,6 +20,7 @@ func TestClients(t *testing.T) {
 		pool.Run(client.Name+"/every codec", func(t *testing.T) { testEveryCodec(t, addr, client) })
 		pool.Run(client.Name+"/compacted topic", func(t *testing.T) { compacted.testReading(t, client) })
 		if client.Tunable {
+			pool.Run(client.Name+"/retention", func(t *testing.T) { testRetention(t, addr, client) })
 			pool.Run(client.Name+"/eager rebalances", func(t *testing.T) { testRebalances(t, addr, client, "range") })
 			pool.Run(client.Name+"/cooperative rebalances", func(t *testing.T) { testRebalances(t, addr, client, "cooperative-sticky") })
 			pool.Run(client.Name+"/static members", func(t *testing.T) { testStaticMembers(t, addr, client) })

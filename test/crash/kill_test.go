@@ -19,7 +19,7 @@ const (
 	topic      = "load"
 	partitions = 8
 	producers  = 3
-	rounds     = 8
+	rounds     = 20
 )
 
 func TestKillUnderLoad(t *testing.T) {

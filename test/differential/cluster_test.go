@@ -116,7 +116,7 @@ func describeLogDirs(s *session) {
 	s.do("null list", &kmsg.DescribeLogDirsRequest{})
 }
 
-const groupKey = 0
+const groupKey, transactionKey = 0, 1
 
 func findCoordinator(keyType int8, keys ...string) *kmsg.FindCoordinatorRequest {
 	req := &kmsg.FindCoordinatorRequest{CoordinatorType: keyType, CoordinatorKeys: keys}

@@ -38,7 +38,7 @@ func (sc scenario) title(versions map[kmsg.Key]int16) string {
 func about(apis ...kmsg.Key) []kmsg.Key { return apis }
 
 var scenarios = slices.Concat(connectionScenarios, clusterScenarios, topicScenarios, configScenarios,
-	produceScenarios, fetchScenarios, offsetScenarios, membershipScenarios, commitScenarios)
+	produceScenarios, fetchScenarios, offsetScenarios, randomScenarios(), membershipScenarios, commitScenarios)
 
 // sharedSettings shorten the waits that scenarios must sit through.
 var sharedSettings = harness.Settings{
@@ -50,6 +50,7 @@ var sharedSettings = harness.Settings{
 func TestAgainstKafka(t *testing.T) {
 	kafkaSettings := maps.Clone(sharedSettings)
 	kafkaSettings["controller.quorum.append.linger.ms"] = "0"
+	kafkaSettings["transaction.state.log.num.partitions"] = "1"
 	c := &comparison{
 		kafka:   side{addr: harness.StartKafka(t, kafkaSettings).Addr, lags: true},
 		partita: side{addr: harness.StartSubject(t, sharedSettings).Addr, lags: !harness.SubjectIsPartita()},

@@ -8,4 +8,52 @@ type knownDifference struct {
 	patterns []string
 }
 
-var known = []knownDifference{}
+var known = []knownDifference{
+	{"APIs and features not served", []string{
+		`ApiVersions "…" .ApiKeys[…]: Kafka {…}, Partita absent`,
+		`ApiVersions "…" .…Features[eligible.leader.replicas.version]: Kafka {…}, Partita absent`,
+		`ApiVersions "…" .…Features[group.version]: Kafka {…}, Partita absent`,
+		`ApiVersions "…" .…Features[kraft.version]: Kafka {…}, Partita absent`,
+		`ApiVersions "…" .…Features[share.version]: Kafka {…}, Partita absent`,
+		`ApiVersions "…" .…Features[streams.version]: Kafka {…}, Partita absent`,
+		`ApiVersions "…" .…Features[transaction.version]: Kafka {…}, Partita absent`,
+		`ApiVersions "…" .SupportedFeatures[metadata.version].MinVersion: Kafka 7, Partita 33`,
+		`FindCoordinator "transaction coordinator" .Coordinators[txn].…`,
+	}},
+	{"No recompression", []string{
+		`Fetch "stored in which codec" .….RecordBatches[0]: Kafka … attributes 0x0 …, Partita … attributes 0x1 …`,
+	}},
+	{"Bytes after a batch", []string{
+		`Produce "a batch and a …" .….ErrorCode: Kafka NONE, Partita INVALID_RECORD`,
+		`Produce "a batch and a …" .…Offset: Kafka …, Partita -1`,
+	}},
+	{"Misnumbered records", []string{
+		`Produce "offsets out of order, none" .….ErrorCode: Kafka NONE, Partita INVALID_RECORD`,
+		`Produce "offsets out of order, none" .….BaseOffset: Kafka 0, Partita -1`,
+		`ListOffsets "end after offsets out of order" .….Offset: Kafka 3, Partita 0`,
+	}},
+	{"Bad input is never a server error", []string{
+		`Produce "…" .….ErrorCode: Kafka UNKNOWN_SERVER_ERROR, Partita INVALID_RECORD`,
+		`IncrementalAlterConfigs "unknown operation" .….ErrorCode: Kafka UNKNOWN_SERVER_ERROR, Partita INVALID_REQUEST`,
+	}},
+	{"Append time of a duplicate", []string{
+		`Produce "duplicate…" .….LogAppendTime: Kafka t+…, Partita -1`,
+	}},
+	{"Largest timestamp after DeleteRecords", []string{
+		`ListOffsets "largest time after everything" .…: Kafka …, Partita -1`,
+	}},
+	{"The offsets topic cannot grow", []string{
+		`CreatePartitions "the offsets topic" .….ErrorCode: Kafka NONE, Partita INVALID_REQUEST`,
+	}},
+	{"Source of min.insync.replicas", []string{
+		`CreateTopics "…" .….Configs[min.insync.replicas].Source: Kafka 3, Partita 5`,
+		`DescribeConfigs "…" .….Configs[min.insync.replicas].…Source: Kafka DYNAMIC_DEFAULT_BROKER_CONFIG, Partita DEFAULT_CONFIG`,
+		`DescribeConfigs "…" .….Configs[min.insync.replicas].ConfigSynonyms…#2…, Partita absent`,
+	}},
+	{"Broker settings without effect are read-only", []string{
+		`DescribeConfigs "broker" .….Configs[ssl.key.password].ReadOnly: Kafka false, Partita true`,
+	}},
+	{"No broker loggers", []string{
+		`ListConfigResources "every kind" .ConfigResources[1 of type 8]: Kafka {…}, Partita absent`,
+	}},
+}

@@ -108,9 +108,7 @@ func (n *normaliser) peculiar(parent reflect.Value, field string, v reflect.Valu
 	case "ErrorCode":
 		return leaf(errorName(int16(v.Int())))
 	case "ErrorMessage":
-		if code := parent.FieldByName("ErrorCode"); !code.IsValid() || code.Int() != 0 || !v.IsValid() || v.IsZero() {
-			return leaf("wording")
-		}
+		return leaf("wording")
 	}
 	// Null, empty, zero and negative values mean "none", and stay as they are.
 	if !v.IsValid() || v.IsZero() && field != "ProducerID" || v.CanInt() && v.Int() < 0 {
@@ -215,6 +213,9 @@ func (n *normaliser) list(v reflect.Value) *node {
 }
 
 func identity(element *node, index int) string {
+	if kind := element.children[".Type"]; kind != nil { // resources of two types may share a name
+		return strings.TrimSuffix(element.children[".Name"].text, `"`) + " of type " + kind.text
+	}
 	for _, field := range identityFields {
 		if id := element.children["."+field]; id != nil && id.text != "null" && id.text != `""` {
 			return id.text

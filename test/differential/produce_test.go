@@ -8,8 +8,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/test/internal/harness"
 	"github.com/partita-log/partita/test/internal/raw"
 )
 
@@ -19,6 +21,7 @@ var produceScenarios = []scenario{
 	{name: "bad batch contents", apis: about(kmsg.Produce), run: badBatchContents},
 	{name: "topic rules", apis: about(kmsg.Produce), run: topicRules},
 	{name: "sequences", apis: about(kmsg.Produce), run: sequences},
+	{name: "transactions", run: transactions},
 	{name: "init producer id", apis: about(kmsg.InitProducerID), run: initProducerID},
 }
 
@@ -86,8 +89,6 @@ func badBatchFrames(s *session) {
 		{"half a header", good[:30]},
 		{"cut short", good[:len(good)-1]},
 		{"two batches", slices.Concat(good, good)},
-		{"a batch and a fragment", slices.Concat(good, good[:30])},
-		{"a batch and a few bytes", slices.Concat(good, good[:3])},
 		{"flipped bit", edited(func(data []byte) { data[len(data)-3] ^= 1 })},
 		{"negative length", length(-1)},
 		{"length below a header", length(20)},
@@ -98,6 +99,8 @@ func badBatchFrames(s *session) {
 		s.do(c.label, produce(t, 0, c.data))
 	}
 	s.do("stored", fetch(from(t, 0, 0)))
+	s.do("a batch and a fragment", produce(t, 0, slices.Concat(good, good[:30])))
+	s.do("a batch and a few bytes", produce(t, 0, slices.Concat(good, good[:3])))
 }
 
 func legacyMessage() []byte {
@@ -169,7 +172,8 @@ func topicRules(s *session) {
 
 	recoded := s.topic("recoded", 1, "compression.type", "uncompressed")
 	s.do("a codec unlike the topic's", produce(recoded, 0, records(2).compressed(raw.Gzip).bytes()))
-	s.do("stored", fetch(from(small, 0, 0), from(compacted, 0, 0), from(recent, 0, 0), from(stamped, 0, 0), from(recoded, 0, 0)))
+	s.do("stored", fetch(from(small, 0, 0), from(compacted, 0, 0), from(recent, 0, 0), from(stamped, 0, 0)))
+	s.do("stored in which codec", fetch(from(recoded, 0, 0)))
 }
 
 func sequences(s *session) {
@@ -214,4 +218,17 @@ func initProducerID(s *session) {
 	s.do("with the old id", &kmsg.InitProducerIDRequest{ProducerID: first.ProducerID, ProducerEpoch: first.ProducerEpoch})
 	s.do("id without epoch", &kmsg.InitProducerIDRequest{ProducerID: first.ProducerID, ProducerEpoch: -1})
 	s.do("epoch without id", &kmsg.InitProducerIDRequest{ProducerID: -1})
+}
+
+// transactions goes as far as a transactional producer gets with Partita.
+func transactions(s *session) {
+	id := s.name("txn")
+	harness.Eventually(s.t, func() error {
+		resp := s.quietly(findCoordinator(transactionKey, id)).(*kmsg.FindCoordinatorResponse)
+		if resp.Coordinators[0].ErrorCode == kerr.CoordinatorNotAvailable.Code {
+			return kerr.CoordinatorNotAvailable
+		}
+		return nil
+	})
+	s.do("transaction coordinator", findCoordinator(transactionKey, id))
 }

@@ -17,7 +17,18 @@ import (
 const leftOut = "^TestTxnEtl$"
 
 // skipThemselves lists the tests that find a feature missing, by that feature. No other test may skip.
-var skipThemselves = map[string][]string{}
+var skipThemselves = map[string][]string{
+	"the KIP-848 group protocol": {
+		"Test848RegexBrokerResolves", "TestGroupSimple/848",
+		"TestGroupETL/range/848", "TestGroupETL/sticky/848", "TestGroupETL/sticky/848/static",
+	},
+	"share groups": {
+		"TestConsumeRegexShareSkipsInternal", "TestShareGroup", "TestShareGroupAckOnClose", "TestShareGroupETL", "TestShareGroupOffsetsAdmin",
+	},
+	"a SASL listener": {"TestOAuthAuth", "TestSCRAMAuth", "TestSCRAMAuthBadCredentials"},
+	// It skips with Kafka too, which also advertises Produce from version 0.
+	"an advertised minimum of Produce v3": {"TestIssueProduceBrokerTooOldFailsRecords"},
+}
 
 func TestIntegrationSuite(t *testing.T) {
 	b := harness.StartSubject(t, nil)
