@@ -14,13 +14,10 @@ import (
 	"github.com/partita-log/partita/internal/api"
 	"github.com/partita-log/partita/internal/config"
 	"github.com/partita-log/partita/internal/console"
-	"github.com/partita-log/partita/internal/controller"
 	"github.com/partita-log/partita/internal/datadir"
-	"github.com/partita-log/partita/internal/group"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/metadata"
 	"github.com/partita-log/partita/internal/quorum"
-	"github.com/partita-log/partita/internal/replica"
 	"github.com/partita-log/partita/internal/store"
 	"github.com/partita-log/partita/internal/wire"
 )
@@ -41,14 +38,12 @@ type Node struct {
 	descriptors descriptorPlan
 	kafka, http net.Listener // http is nil if that port is off
 
-	dir        *datadir.Dir
-	reserve    *store.Reserve
-	store      *store.Store
-	quorum     *quorum.Quorum
-	controller *controller.Controller
-	replicas   *replica.Manager
-	groups     *group.Coordinator
-	following  atomic.Bool // replicas and groups exist, and want every delta
+	dir     *datadir.Dir
+	reserve *store.Reserve
+	store   *store.Store
+	quorum  *quorum.Quorum
+	control
+	followers
 
 	// running ends with the fault that stops the node, if there is one.
 	running context.Context
@@ -107,32 +102,6 @@ func (n *Node) openMetadata() (err error) {
 		return err
 	}
 	n.closers = append(n.closers, n.quorum.Close)
-	n.controller = controller.New(controller.Options{Quorum: n.quorum, Settings: n.settings.Load, Logger: n.logger})
-	return nil
-}
-
-// register also starts a new leader epoch in each partition that the node leads.
-func (n *Node) register(ctx context.Context) error {
-	host, port, err := advertised(n.settings.Load().Advertise, n.settings.Load().Listen, n.kafka.Addr())
-	if err != nil {
-		return err
-	}
-	return n.controller.RegisterNode(ctx, metadata.Node{
-		ID: n.id, Directory: n.dir.DirectoryID, Host: host, Port: port, Rack: n.settings.Load().Rack, Level: metadata.CurrentLevel,
-	})
-}
-
-// follow starts the parts that act on the metadata. Nothing proposes a change meanwhile.
-func (n *Node) follow() (err error) {
-	image := n.quorum.Image()
-	n.replicas, err = replica.Start(replica.Options{NodeID: n.id, Store: n.store, Settings: n.settings.Load, Logger: n.logger}, image)
-	if err != nil {
-		return err
-	}
-	n.groups = group.New(group.Options{NodeID: n.id, Log: offsetsLog{n.replicas}, Settings: n.settings.Load, Logger: n.logger})
-	n.closers = append(n.closers, always(n.groups.Close))
-	n.groups.Apply(metadata.Diff(metadata.Empty(), image))
-	n.following.Store(true)
 	return nil
 }
 
@@ -140,13 +109,7 @@ func (n *Node) apply(delta metadata.Delta) {
 	if delta.Settings {
 		n.settings.Store(n.static.Resolve(delta.After.ClusterSettings(), delta.After.NodeSettings(n.id)))
 	}
-	if !n.following.Load() {
-		return
-	}
-	if err := n.replicas.Apply(delta); err != nil {
-		n.fail(err)
-	}
-	n.groups.Apply(delta)
+	n.applyToFollowers(delta)
 }
 
 func (n *Node) serve() error {
