@@ -27,8 +27,12 @@ var settingFlags = []struct {
 	{flag: "listen", setting: "listeners", listener: true, usage: "serve Kafka clients on `HOST:PORT` (default " + defaultBrokers + ")"},
 	{flag: "advertise", setting: "advertised.listeners", listener: true, usage: "tell clients to connect to `HOST:PORT` (default: the listening address)"},
 	{flag: "http", setting: "http.listener", usage: "serve HTTP on `HOST:PORT`, or off (default 127.0.0.1:9080)"},
-	{flag: "node-id", setting: "node.id", usage: "this node's `ID` (default 1)"},
+	{flag: "node-id", setting: "node.id", usage: "this node's `ID`: a number, a name that ends in one, or the word hostname (default 1)"},
 	{flag: "rack", setting: "broker.rack", usage: "the `NAME` of this node's rack or zone"},
+	{flag: "peers", setting: "cluster.peers", usage: "found a cluster of the nodes `ID@HOST:PORT,...`; give each the same list"},
+	{flag: "join", setting: "cluster.join", usage: "join the cluster that has nodes at the cluster ports `HOST:PORT,...`"},
+	{flag: "cluster-listen", setting: "cluster.listener", usage: "serve other nodes on `HOST:PORT` (default: this node's entry in --peers)"},
+	{flag: "cluster-advertise", setting: "cluster.advertised.listener", usage: "tell other nodes to connect to `HOST:PORT` (default: that entry, or the listening address)"},
 }
 
 var logLevels = map[string]slog.Level{"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "error": slog.LevelError}

@@ -12,6 +12,10 @@ type Static struct {
 	values            Overrides
 	listen, advertise string
 	ignored           []string
+
+	clusterListen, clusterAdvertise string
+	peers                           []Peer
+	join                            []string
 }
 
 // Load reads and checks the start-up settings. Its error is one sentence that
@@ -42,6 +46,9 @@ func (set assigned) overlay(assignments []Assignment) error {
 	stronger := make(assigned, len(assignments))
 	for _, a := range assignments {
 		row, err := brokerSetting(a.Name)
+		if err == nil && row.synonyms[0].name == nodeIDName {
+			a.Value, err = nodeIDIn(a)
+		}
 		if err == nil {
 			a.Value, err = row.parse(a.Value)
 		}
@@ -90,7 +97,7 @@ func newStatic(set assigned) (*Static, error) {
 			s.ignored = append(s.ignored, name)
 		}
 	}
-	for _, settle := range []func(assigned) error{s.settleNodeID, s.settleDataDir, s.settleListeners, s.checkRanges} {
+	for _, settle := range []func(assigned) error{s.settleNodeID, s.settleDataDir, s.settleListeners, s.settleCluster, s.checkRanges, s.checkTimeouts} {
 		if err := settle(set); err != nil {
 			return nil, err
 		}

@@ -87,7 +87,10 @@ func (s *setting) valueIn(layer Overrides, source kmsg.ConfigSource) (value, boo
 
 // Resolve returns the broker's settings under the given dynamic ones, either of which may be nil.
 func (s *Static) Resolve(cluster, node Overrides) *Broker {
-	b := &Broker{Listen: s.listen, Advertise: s.advertise, layers: layers{node, cluster, s.values}}
+	b := &Broker{
+		Listen: s.listen, Advertise: s.advertise, ClusterListen: s.clusterListen, ClusterAdvertise: s.clusterAdvertise,
+		Peers: s.peers, Join: s.join, layers: layers{node, cluster, s.values},
+	}
 	for _, row := range brokerTable.sorted {
 		if row.setBroker == nil {
 			continue
@@ -104,7 +107,7 @@ func (s *Static) Resolve(cluster, node Overrides) *Broker {
 func (l layers) topicDefaults() Topic {
 	var t Topic
 	for _, row := range topicTable.sorted {
-		if row.setTopic != nil {
+		if row.setTopic != nil && len(row.synonyms) > 0 {
 			row.setTopic(&t, l.trace(row.synonyms)[0].inMillis())
 		}
 	}

@@ -43,6 +43,11 @@ var (
 
 	noTieredStorage = rule{"false, as Partita has no tiered storage", func(v string) bool { return v == "false" }}
 
+	addressOrNone = rule{"HOST:PORT", func(v string) bool {
+		_, err := parseAddress(v)
+		return err == nil || v == ""
+	}}
+
 	addressOrOff = rule{"HOST:PORT or off", func(v string) bool {
 		_, err := parseAddress(v)
 		return err == nil || v == "off"

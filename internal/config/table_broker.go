@@ -30,14 +30,14 @@ func whole(n int64) *string { return new(strconv.FormatInt(n, 10)) }
 
 // brokerRows returns the broker settings that have an effect, apart from the defaults for topics.
 func brokerRows() []*setting {
-	return slices.Concat(nodeRows(), networkRows(), adminRows(), storageRows(), groupRows())
+	return slices.Concat(nodeRows(), networkRows(), membershipRows(), failoverRows(), replicationRows(), adminRows(), storageRows(), groupRows())
 }
 
 func nodeRows() []*setting {
 	return []*setting{
 		{
 			name: nodeIDName, kind: integer, def: whole(1), rule: atLeast(0),
-			doc:       "This node's id.",
+			doc:       "This node's id. A name such as partita-0 stands for the number at its end, and the word hostname for this machine's name.",
 			setBroker: func(b *Broker, v value) { b.NodeID = int32(v.int()) },
 			synonyms: []*setting{{
 				name: brokerIDName, kind: integer, def: whole(1), rule: atLeast(-1),
@@ -274,6 +274,11 @@ func groupRows() []*setting {
 			name: "offsets.topic.num.partitions", kind: integer, def: whole(50), rule: atLeast(1),
 			doc:       "The partition count of the offsets topic, fixed when the first group creates it.",
 			setBroker: func(b *Broker, v value) { b.Group.TopicPartitions = int32(v.int()) },
+		},
+		{
+			name: "offsets.topic.replication.factor", kind: short, def: whole(3), rule: atLeast(1),
+			doc:       "The replica count of the offsets topic. With fewer nodes it has one on each, and gains more as nodes join.",
+			setBroker: func(b *Broker, v value) { b.Group.TopicReplicas = int16(v.int()) },
 		},
 		{
 			name: "offsets.topic.segment.bytes", kind: integer, def: whole(100 * mebibyte), rule: atLeast(mebibyte),

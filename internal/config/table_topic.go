@@ -14,7 +14,9 @@ const (
 const minInsyncName = "min.insync.replicas"
 
 // topicRows returns every topic setting, with the broker settings that give its default.
-func topicRows() []*setting { return slices.Concat(logRows(), cleanupRows(), inertTopicRows()) }
+func topicRows() []*setting {
+	return slices.Concat(logRows(), replicaRows(), cleanupRows(), inertTopicRows())
+}
 
 func logRows() []*setting {
 	return []*setting{
@@ -57,10 +59,30 @@ func logRows() []*setting {
 			doc:      "How far a producer's timestamp may be ahead of the broker's clock.",
 			setTopic: func(t *Topic, v value) { t.TimestampAfterMaxMs = v.int() },
 		},
+	}
+}
+
+func replicaRows() []*setting {
+	return []*setting{
 		{
 			name: minInsyncName, twin: minInsyncName, kind: integer, def: whole(1), rule: atLeast(1),
 			doc:      "The fewest in-sync replicas with which acks=all is accepted. If not set, it is half the replicas, rounded up. It cannot be stored for one node.",
 			setTopic: func(t *Topic, v value) { t.MinInsyncReplicas = int(v.intIfSet()) },
+		},
+		{
+			name: "unclean.leader.election.enable", twin: "unclean.leader.election.enable", kind: boolean, def: new("false"),
+			doc:      "Whether a replica that is out of sync may lead when no other can. The records that it lacks are lost.",
+			setTopic: func(t *Topic, v value) { t.UncleanElection = v.bool() },
+		},
+		{
+			name: "leader.replication.throttled.replicas", kind: list, def: new(""), rule: replicaList,
+			doc:      "The replicas that obey leader.replication.throttled.rate while they lead.",
+			setTopic: func(t *Topic, v value) { t.LeaderThrottled = newReplicaList(v.text) },
+		},
+		{
+			name: "follower.replication.throttled.replicas", kind: list, def: new(""), rule: replicaList,
+			doc:      "The replicas that obey follower.replication.throttled.rate while they catch up.",
+			setTopic: func(t *Topic, v value) { t.FollowerThrottled = newReplicaList(v.text) },
 		},
 	}
 }
@@ -129,9 +151,7 @@ func inertTopicRows() []*setting {
 			{name: "log.flush.interval.ms", kind: long, unit: time.Millisecond, dynamic: true},
 			{name: "log.flush.scheduler.interval.ms", kind: long, def: whole(math.MaxInt64), unit: time.Millisecond},
 		}},
-		{name: "follower.replication.throttled.replicas", kind: list, def: new(""), rule: replicaList},
 		{name: "internal.segment.bytes", kind: integer, unlisted: true},
-		{name: "leader.replication.throttled.replicas", kind: list, def: new(""), rule: replicaList},
 		{name: "local.retention.bytes", twin: "log.local.retention.bytes", kind: long, def: whole(-2), rule: atLeast(-2)},
 		{name: "local.retention.ms", twin: "log.local.retention.ms", kind: long, def: whole(-2), rule: atLeast(-2)},
 		{name: "max.decompressed.message.bytes", twin: "max.decompressed.message.bytes", kind: integer, def: whole(maxJavaArray), rule: between(1, maxJavaArray)},
@@ -146,6 +166,5 @@ func inertTopicRows() []*setting {
 			{name: "log.roll.jitter.ms", kind: long, rule: atLeast(0), unit: time.Millisecond, dynamic: true},
 			{name: "log.roll.jitter.hours", kind: integer, def: whole(0), rule: atLeast(0), unit: time.Hour},
 		}},
-		{name: "unclean.leader.election.enable", twin: "unclean.leader.election.enable", kind: boolean, def: new("false")},
 	}
 }

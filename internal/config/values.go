@@ -12,6 +12,25 @@ type Broker struct {
 	Advertise  string // advertised.listeners, as host:port; empty derives it from Listen
 	HTTPListen string // http.listener; empty is off
 
+	ClusterListen    string   // cluster.listener, or else this node's entry in Peers; empty is no cluster port
+	ClusterAdvertise string   // cluster.advertised.listener, or else that entry, or else the listener; never a wildcard, and port 0 stands for the bound one
+	Peers            []Peer   // cluster.peers, by id; if there are any, this node is among them
+	Join             []string // cluster.join, as host:port; empty if there are Peers
+
+	SessionTimeout       time.Duration // broker.session.timeout.ms
+	HeartbeatInterval    time.Duration // broker.heartbeat.interval.ms
+	ElectionTimeout      time.Duration // controller.quorum.election.timeout.ms
+	Lease                time.Duration // broker.lease.ms
+	DiskStallLimit       time.Duration // log.stall.max.ms
+	ReplicaLagMax        time.Duration // replica.lag.time.max.ms
+	AutoLeaderRebalance  bool          // auto.leader.rebalance.enable
+	LeaderCheckInterval  time.Duration // leader.imbalance.check.interval.seconds
+	ControlledShutdown   bool          // controlled.shutdown.enable
+	LeaderThrottleRate   int64         // leader.replication.throttled.rate, in bytes a second; 0 is no limit
+	FollowerThrottleRate int64         // follower.replication.throttled.rate, likewise
+	ScrubInterval        time.Duration // log.scrub.interval.ms
+	ScrubBytesPerSecond  int64         // log.scrub.bytes.per.second; 0 is off
+
 	MaxConnections     int           // max.connections
 	ConnectionMaxIdle  time.Duration // connections.max.idle.ms
 	RequestMaxBytes    int           // socket.request.max.bytes
@@ -43,6 +62,12 @@ type Broker struct {
 	topicDefaults Topic
 }
 
+// Peer is one of the nodes that found a cluster.
+type Peer struct {
+	ID      int32
+	Address string // its cluster port, as host:port
+}
+
 // Group is the group coordinator's part of the broker settings.
 type Group struct {
 	InitialRebalanceDelay time.Duration // group.initial.rebalance.delay.ms
@@ -55,6 +80,7 @@ type Group struct {
 	OffsetCheckInterval   time.Duration // offsets.retention.check.interval.ms
 	CommitTimeout         time.Duration // offsets.commit.timeout.ms
 	TopicPartitions       int32         // offsets.topic.num.partitions
+	TopicReplicas         int16         // offsets.topic.replication.factor; an aim, capped by the node count
 	TopicSegmentBytes     int64         // offsets.topic.segment.bytes
 }
 
@@ -78,4 +104,8 @@ type Topic struct {
 	MaxCompactionLagMs   int64   // max.compaction.lag.ms
 	MinCleanableRatio    float64 // min.cleanable.dirty.ratio
 	MinInsyncReplicas    int     // min.insync.replicas; 0 is half the replicas, rounded up
+	UncleanElection      bool    // unclean.leader.election.enable
+
+	LeaderThrottled   ReplicaList // leader.replication.throttled.replicas
+	FollowerThrottled ReplicaList // follower.replication.throttled.replicas
 }
