@@ -27,6 +27,11 @@ type Options struct {
 	Quorum   *quorum.Quorum
 	Settings func() *config.Broker // as of the last image announced
 	Logger   *slog.Logger
+
+	// LogEnd returns the epoch of the last batch in one of this node's replicas, and the end of its log.
+	LogEnd func(kafka.TopicID, kafka.Partition) (kafka.Epoch, kafka.Offset, error)
+	// Health returns whether the disk is full, and the age of its oldest unfinished write. It must not wait for the disk.
+	Health func() (full bool, stalled time.Duration)
 }
 
 // Controller is safe for concurrent use. It owns no goroutine, so it needs no closing.
@@ -35,6 +40,8 @@ type Controller struct {
 	turn        *semaphore.Weighted // held from reading an image until its entry is applied
 	producerIDs producerIDs
 	lastWarning atomic.Pointer[time.Time]
+	nodeEpoch   atomic.Uint64
+	leaseLost   atomic.Bool
 }
 
 // New returns a controller that commits through the given quorum.
@@ -45,6 +52,13 @@ func New(options Options) *Controller {
 // ReadIndex returns once the node's image holds every change that was committed before the call.
 func (c *Controller) ReadIndex(ctx context.Context) error { return c.options.Quorum.ReadIndex(ctx) }
 
+// NodeEpoch returns the epoch of this run of the node, or 0 before it has registered.
+func (c *Controller) NodeEpoch() metadata.Index { return metadata.Index(c.nodeEpoch.Load()) }
+
+// Leased reports whether the quorum has lately confirmed that this node's image
+// is current. A node without that must send its clients elsewhere.
+func (c *Controller) Leased() bool { return !c.leaseLost.Load() }
+
 // decision gathers the records of one entry.
 type decision struct {
 	image    *metadata.Image
@@ -53,6 +67,9 @@ type decision struct {
 
 	records         []metadata.Record
 	addedPartitions int
+	nodes           map[kafka.NodeID]*metadata.Node // those that it has changed
+	topics          map[string]*topicDraft
+	scratch         draft
 }
 
 func (d *decision) write(record metadata.Record) { d.records = append(d.records, record) }
@@ -68,10 +85,14 @@ func (c *Controller) commit(ctx context.Context, validateOnly bool, decide func(
 	defer c.turn.Release(1)
 	for {
 		d := &decision{image: c.options.Quorum.Image(), settings: c.options.Settings(), newID: kafka.NewUUID}
-		if err := decide(d); err != nil || validateOnly || len(d.records) == 0 {
+		if err := decide(d); err != nil || validateOnly {
 			return err
 		}
-		err := c.options.Quorum.Commit(ctx, metadata.Entry{Basis: d.image.Index(), Records: d.records})
+		entry := d.entry()
+		if len(entry.Records) == 0 {
+			return nil
+		}
+		err := c.options.Quorum.Commit(ctx, entry)
 		if !errors.Is(err, metadata.ErrStale) {
 			return err
 		}

@@ -74,16 +74,16 @@ func (b *builder) existing(id kafka.TopicID) (Topic, error) {
 // from an earlier partition that is placed alike, so that they cost no memory.
 func (b *builder) place(p Partition) Partition {
 	b.key = appendPlacement(b.key[:0], p)
-	shared, ok := b.placements[string(b.key)]
+	alike, ok := b.placements[string(b.key)]
 	if !ok {
-		shared = Partition{Replicas: slices.Clip(p.Replicas), ISR: slices.Clip(p.ISR)}
+		alike = Partition{Replicas: slices.Clip(p.Replicas), ISR: slices.Clip(p.ISR), shared: &shared{flux: p.Flux()}}
 		for _, node := range p.Replicas {
 			at, _ := p.AssignedAt(node)
-			shared.assignments = append(shared.assignments, assignment{node, cmp.Or(at, b.index)})
+			alike.shared.assignments = append(alike.shared.assignments, assignment{node, cmp.Or(at, b.index)})
 		}
-		b.placements[string(b.key)] = shared
+		b.placements[string(b.key)] = alike
 	}
-	p.Replicas, p.ISR, p.assignments = shared.Replicas, shared.ISR, shared.assignments
+	p.Replicas, p.ISR, p.shared = alike.Replicas, alike.ISR, alike.shared
 	return p
 }
 
@@ -99,6 +99,16 @@ func (r RegisterNode) applyTo(b *builder) error {
 	} else {
 		b.nodes = slices.Insert(b.nodes, at, r.Node)
 	}
+	b.delta.Nodes = true
+	return nil
+}
+
+func (r UnregisterNode) applyTo(b *builder) error {
+	at, found := b.findNode(r.Node)
+	if !found {
+		return fmt.Errorf("no node has the id %d", r.Node)
+	}
+	b.nodes, b.delta.Nodes = slices.Delete(slices.Clone(b.nodes), at, at+1), true
 	return nil
 }
 

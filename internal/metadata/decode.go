@@ -72,6 +72,8 @@ func (d *decoder) record() (Record, error) {
 		switch kind {
 		case kindRegisterNode:
 			return RegisterNode{d.node()}, nil
+		case kindUnregisterNode:
+			return UnregisterNode{d.nodeID()}, nil
 		case kindCreateTopic:
 			return CreateTopic{Topic{ID: d.Uuid(), Name: d.CompactString(), Settings: d.settings(), Partitions: list(d, d.partition)}}, nil
 		case kindDeleteTopic:
@@ -106,7 +108,7 @@ func (d *decoder) index() Index         { return Index(d.Varlong()) }
 func (d *decoder) nodeID() kafka.NodeID { return kafka.NodeID(d.Varint()) }
 
 func (d *decoder) node() Node {
-	return Node{
+	node := Node{
 		ID:        d.nodeID(),
 		Directory: d.Uuid(),
 		Host:      d.CompactString(),
@@ -115,6 +117,9 @@ func (d *decoder) node() Node {
 		Level:     Level(d.Uint16()),
 		Epoch:     d.index(),
 	}
+	state := d.Int8()
+	node.Fenced, node.Stopping, node.Impaired = state&stateFenced != 0, state&stateStopping != 0, state&stateImpaired != 0
+	return node
 }
 
 func (d *decoder) settings() map[string]string {
@@ -135,14 +140,19 @@ func (d *decoder) change() PartitionChange {
 }
 
 func (d *decoder) partition() Partition {
-	p := Partition{Leader: d.nodeID(), LeaderEpoch: kafka.Epoch(d.Varint()), PartitionEpoch: PartitionEpoch(d.Varint())}
+	p := Partition{Leader: d.nodeID(), LeaderEpoch: kafka.Epoch(d.Varint()), PartitionEpoch: PartitionEpoch(d.Varint()), MinISR: int(d.Varint())}
+	var rest shared
 	p.Replicas = list(d, func() kafka.NodeID {
 		node, at := d.nodeID(), d.index()
 		if at != 0 {
-			p.assignments = append(p.assignments, assignment{node, at})
+			rest.assignments = append(rest.assignments, assignment{node, at})
 		}
 		return node
 	})
 	p.ISR = list(d, d.nodeID)
+	rest.flux = Flux{Eligible: list(d, d.nodeID), Awaited: list(d, d.nodeID), Adding: list(d, d.nodeID), Removing: list(d, d.nodeID)}
+	if len(rest.assignments)+len(rest.flux.Eligible)+len(rest.flux.Awaited) > 0 || rest.flux.Reassigning() {
+		p.shared = new(rest)
+	}
 	return p
 }

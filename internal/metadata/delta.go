@@ -2,6 +2,7 @@ package metadata
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/partita-log/partita/internal/kafka"
 )
@@ -11,12 +12,14 @@ type Delta struct {
 	Before, After *Image
 	Topics        []kafka.TopicID // created, changed or deleted, each once
 	Settings      bool            // the cluster's or a node's settings changed
+	Nodes         bool            // a node came, went or changed its state
 }
 
 // Diff compares two images in full. It serves where no single entry leads from
 // one to the other, as after loading a snapshot.
 func Diff(before, after *Image) Delta {
 	delta := Delta{Before: before, After: after, Settings: !maps.EqualFunc(before.settings, after.settings, maps.Equal)}
+	delta.Nodes = !slices.Equal(before.nodes, after.nodes)
 	for topic := range before.Topics() {
 		if after.TopicByID(topic.ID) == nil {
 			delta.Topics = append(delta.Topics, topic.ID)

@@ -30,6 +30,17 @@ const (
 	kindSetTopicSettings   recordKind = 20
 	kindSetNodeSettings    recordKind = 21
 	kindReserveProducerIDs recordKind = 22
+	kindUnregisterNode     recordKind = 23
+)
+
+// laterKinds holds the level of each kind that came after firstLevel.
+var laterKinds = map[recordKind]Level{}
+
+// The bits of a node's state.
+const (
+	stateFenced = 1 << iota
+	stateStopping
+	stateImpaired
 )
 
 func (RegisterNode) kind() recordKind       { return kindRegisterNode }
@@ -39,6 +50,16 @@ func (SetPartitions) kind() recordKind      { return kindSetPartitions }
 func (SetTopicSettings) kind() recordKind   { return kindSetTopicSettings }
 func (SetNodeSettings) kind() recordKind    { return kindSetNodeSettings }
 func (ReserveProducerIDs) kind() recordKind { return kindReserveProducerIDs }
+func (UnregisterNode) kind() recordKind     { return kindUnregisterNode }
+
+// Level returns the level that a node must know to apply the entry.
+func (e Entry) Level() Level {
+	level := firstLevel
+	for _, record := range e.Records {
+		level = max(level, laterKinds[record.kind()])
+	}
+	return level
+}
 
 // Encode returns the entry as the Raft log holds it.
 func (e Entry) Encode() []byte {
@@ -76,8 +97,18 @@ func (r RegisterNode) appendBody(dst []byte) []byte {
 	dst = kbin.AppendUint16(dst, r.Node.Port)
 	dst = appendText(dst, r.Node.Rack)
 	dst = kbin.AppendUint16(dst, uint16(r.Node.Level))
-	return appendIndex(dst, r.Node.Epoch)
+	dst = appendIndex(dst, r.Node.Epoch)
+	return append(dst, bit(r.Node.Fenced, stateFenced)|bit(r.Node.Stopping, stateStopping)|bit(r.Node.Impaired, stateImpaired))
 }
+
+func bit(set bool, mask byte) byte {
+	if set {
+		return mask
+	}
+	return 0
+}
+
+func (r UnregisterNode) appendBody(dst []byte) []byte { return appendNodeID(dst, r.Node) }
 
 func (r CreateTopic) appendBody(dst []byte) []byte {
 	dst = kbin.AppendUuid(dst, r.Topic.ID)
@@ -130,6 +161,7 @@ func appendPartition(dst []byte, p Partition) []byte {
 	dst = appendNodeID(dst, p.Leader)
 	dst = kbin.AppendVarint(dst, int32(p.LeaderEpoch))
 	dst = kbin.AppendVarint(dst, int32(p.PartitionEpoch))
+	dst = kbin.AppendVarint(dst, int32(p.MinISR))
 	return appendPlacement(dst, p)
 }
 
@@ -140,9 +172,12 @@ func appendPlacement(dst []byte, p Partition) []byte {
 		at, _ := p.AssignedAt(node)
 		dst = appendIndex(appendNodeID(dst, node), at)
 	}
-	dst = kbin.AppendCompactArrayLen(dst, len(p.ISR))
-	for _, node := range p.ISR {
-		dst = appendNodeID(dst, node)
+	flux := p.Flux()
+	for _, nodes := range [...][]kafka.NodeID{p.ISR, flux.Eligible, flux.Awaited, flux.Adding, flux.Removing} {
+		dst = kbin.AppendCompactArrayLen(dst, len(nodes))
+		for _, node := range nodes {
+			dst = appendNodeID(dst, node)
+		}
 	}
 	return dst
 }

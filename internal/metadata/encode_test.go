@@ -21,23 +21,25 @@ var golden = []struct {
 	hex    string
 }{
 	{
-		RegisterNode{Node{ID: 1, Directory: kafka.UUID{0xaa}, Host: "h", Port: 9092, Rack: "r", Level: 1, Epoch: 3}},
-		"1000 02" + goldenID + "0268 2384 0272 0001 06",
+		RegisterNode{Node{ID: 1, Directory: kafka.UUID{0xaa}, Host: "h", Port: 9092, Rack: "r", Level: 1, Epoch: 3, Fenced: true, Impaired: true}},
+		"1000 02" + goldenID + "0268 2384 0272 0001 06 05",
 	},
 	{
 		CreateTopic{Topic{ID: kafka.TopicID{0xaa}, Name: "t", Settings: map[string]string{"b": "2", "a": "1"}, Partitions: []Partition{NewPartition(1, 0)}}},
-		"1100" + goldenID + "0274 03 02610231 02620232 02 020000 03 0200 0000 03 0200",
+		"1100" + goldenID + "0274 03 02610231 02620232 02 02000002 03 0200 0000 03 0200 01010101",
 	},
 	{
 		SetPartitions{kafka.TopicID{0xaa}, []PartitionChange{{1, Partition{
-			Leader: kafka.NoNode, LeaderEpoch: 2, PartitionEpoch: 3, Replicas: []kafka.NodeID{1}, assignments: []assignment{{1, 4}},
+			Leader: kafka.NoNode, LeaderEpoch: 2, PartitionEpoch: 3, MinISR: 2, Replicas: []kafka.NodeID{1},
+			shared: &shared{[]assignment{{1, 4}}, Flux{[]kafka.NodeID{1}, []kafka.NodeID{2}, []kafka.NodeID{3}, []kafka.NodeID{4}}},
 		}}}},
-		"1300" + goldenID + "02 02 010406 02 0208 01",
+		"1300" + goldenID + "02 02 01040604 02 0208 01 0202 0204 0206 0208",
 	},
 	{SetTopicSettings{kafka.TopicID{0xaa}, map[string]string{"a": ""}}, "1400" + goldenID + "02 0261 01"},
 	{SetNodeSettings{kafka.NoNode, map[string]string{"a": "1"}}, "1500 01 02 02610231"},
 	{ReserveProducerIDs{1000}, "1600 d00f"},
 	{DeleteTopic{kafka.TopicID{0xaa}}, "1200" + goldenID},
+	{UnregisterNode{1}, "1700 02"},
 }
 
 func unhex(t testing.TB, text string) []byte {

@@ -11,7 +11,9 @@ package metadata
 
 import (
 	"bytes"
+	"cmp"
 	"iter"
+	"slices"
 	"strings"
 
 	"github.com/benbjohnson/immutable"
@@ -26,8 +28,12 @@ type Index uint64
 // is written only once every node has reported a level that knows it.
 type Level uint16
 
-// CurrentLevel is the highest level that this release knows.
-const CurrentLevel Level = 1
+const (
+	// firstLevel is known to every release.
+	firstLevel Level = 1
+	// CurrentLevel is the highest level that this release knows.
+	CurrentLevel = firstLevel
+)
 
 // Node is a broker's latest registration.
 type Node struct {
@@ -38,7 +44,14 @@ type Node struct {
 	Rack      string // empty if it has none
 	Level     Level
 	Epoch     Index // of the entry that registered it, which tells one run of the node from the next
+
+	Fenced   bool // its session has ended
+	Stopping bool // this run has begun a controlled shutdown
+	Impaired bool // its disk is full or stalled, so it leads only what no other node can
 }
+
+// Active reports whether the node may join an ISR or be elected (KIP-841). It is false for nil.
+func (n *Node) Active() bool { return n != nil && !n.Fenced && !n.Stopping }
 
 // Image is the cluster's metadata as of one entry. It is safe for concurrent use.
 type Image struct {
@@ -126,6 +139,14 @@ func (m *Image) Node(id kafka.NodeID) *Node {
 
 // Nodes returns the registered nodes in the order of their ids.
 func (m *Image) Nodes() []Node { return m.nodes }
+
+// Level returns the lowest level that a node has reported: the highest that an entry may need.
+func (m *Image) Level() Level {
+	if len(m.nodes) == 0 {
+		return firstLevel
+	}
+	return max(firstLevel, slices.MinFunc(m.nodes, func(a, b Node) int { return cmp.Compare(a.Level, b.Level) }).Level)
+}
 
 // ClusterSettings returns the dynamic settings that hold for every node.
 func (m *Image) ClusterSettings() map[string]string { return m.settings[kafka.NoNode] }

@@ -127,6 +127,7 @@ func TestContradictionIsAnError(t *testing.T) {
 		SetPartitions{kafka.TopicID{1}, []PartitionChange{{Number: 2}}},
 		SetPartitions{kafka.TopicID{1}, []PartitionChange{{Number: -1}}},
 		ReserveProducerIDs{9},
+		UnregisterNode{1},
 	} {
 		if _, err := image.Apply(2, Entry{Basis: 1, Records: []Record{record}}); err == nil || errors.Is(err, ErrStale) {
 			t.Errorf("%+v: got %v, want a contradiction", record, err)
@@ -181,5 +182,18 @@ func TestLargeImagesAreCheap(t *testing.T) {
 		if spent := (after.TotalAlloc - before.TotalAlloc) / partitions; spent > 4000 {
 			t.Errorf("%d topics: building allocated %d bytes a partition, want at most 4000", topics, spent)
 		}
+	}
+}
+
+func TestLevels(t *testing.T) {
+	image := step(t, Empty(), RegisterNode{Node{ID: 1, Level: 3}}, RegisterNode{Node{ID: 2, Level: 2}}).After
+	delta := step(t, image, UnregisterNode{2})
+	if got := fmt.Sprint(Empty().Level(), image.Level(), delta.After.Level(), delta.Nodes, Diff(image, delta.After).Nodes); got != "1 2 3 true true" {
+		t.Errorf("got %s", got)
+	}
+	laterKinds[kindUnregisterNode] = 2
+	defer delete(laterKinds, kindUnregisterNode)
+	if got := (Entry{Records: []Record{UnregisterNode{1}, DeleteTopic{}}}).Level(); got != 2 {
+		t.Errorf("an entry with a kind of level 2 has level %d", got)
 	}
 }

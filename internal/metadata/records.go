@@ -18,9 +18,12 @@ type Record interface {
 	applyTo(b *builder) error
 }
 
-// RegisterNode adds a node, or replaces its registration. A zero Epoch stands
-// for the index of the entry.
+// RegisterNode adds a node, or replaces what is known of it. A zero Epoch stands
+// for the index of the entry, and so begins a new run of the node.
 type RegisterNode struct{ Node Node }
+
+// UnregisterNode removes a node.
+type UnregisterNode struct{ Node kafka.NodeID }
 
 // CreateTopic adds a topic whose name and id are both unused.
 type CreateTopic struct{ Topic Topic }

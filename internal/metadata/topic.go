@@ -1,6 +1,10 @@
 package metadata
 
-import "github.com/partita-log/partita/internal/kafka"
+import (
+	"slices"
+
+	"github.com/partita-log/partita/internal/kafka"
+)
 
 // Topic is one topic in one image. A change makes a new Topic, so two images
 // agree on a topic when they return the same pointer.
@@ -14,16 +18,40 @@ type Topic struct {
 // Partition is who holds a partition and who leads it. Partitions that are
 // placed alike share their slices.
 type Partition struct {
-	Leader         kafka.NodeID
+	Leader         kafka.NodeID // kafka.NoNode if there is none
 	LeaderEpoch    kafka.Epoch
 	PartitionEpoch PartitionEpoch
-	Replicas       []kafka.NodeID // the preferred leader first
-	ISR            []kafka.NodeID
+	// MinISR is the minimum in force. While the ISR is smaller, the leader must
+	// hold its watermark still: that is what keeps Flux.Eligible true. The
+	// topic's setting is only what the controller derives it from.
+	MinISR   int
+	Replicas []kafka.NodeID // the preferred leader first
+	ISR      []kafka.NodeID // empty while there is no leader
 
+	shared *shared // may be nil
+}
+
+// shared is kept behind a pointer, so that a partition does not pay for what it seldom has.
+type shared struct {
 	// assignments lacks the replicas that a record is about to add: those are
 	// assigned by the entry that carries it.
 	assignments []assignment
+	flux        Flux
 }
+
+// Flux names the replicas of a partition that are between two states. It is empty in a settled cluster.
+type Flux struct {
+	// Eligible replicas are outside the ISR and yet hold every committed record, so they may be elected (KIP-966).
+	Eligible []kafka.NodeID
+	// Awaited replicas would be in sync or eligible, but may have lost data. Once
+	// no other is left, an election waits to learn how much each of them kept.
+	Awaited []kafka.NodeID
+	// Adding and Removing are the replicas that a reassignment in progress brings and takes away.
+	Adding, Removing []kafka.NodeID
+}
+
+// Reassigning reports whether a reassignment is in progress.
+func (f Flux) Reassigning() bool { return len(f.Adding)+len(f.Removing) > 0 }
 
 // PartitionEpoch counts every change to a partition, of leader or not.
 type PartitionEpoch int32
@@ -33,18 +61,45 @@ type assignment struct {
 	at   Index
 }
 
+// DefaultMinISR is half of a partition's replicas, rounded up.
+func DefaultMinISR(replicas int) int { return (replicas + 1) / 2 }
+
 // NewPartition returns a partition that its first replica leads, with all of them in sync.
 func NewPartition(replicas ...kafka.NodeID) Partition {
-	return Partition{Leader: replicas[0], Replicas: replicas, ISR: replicas}
+	return Partition{Leader: replicas[0], MinISR: DefaultMinISR(len(replicas)), Replicas: replicas, ISR: replicas}
+}
+
+func (p Partition) rest() shared {
+	if p.shared == nil {
+		return shared{}
+	}
+	return *p.shared
+}
+
+// Flux returns the replicas that are between two states.
+func (p Partition) Flux() Flux { return p.rest().flux }
+
+// WithFlux returns the partition with another Flux.
+func (p Partition) WithFlux(flux Flux) Partition {
+	p.shared = &shared{p.rest().assignments, flux}
+	return p
 }
 
 // AssignedAt returns the index of the entry that gave a node its replica, and
 // whether it has one. The index tells that replica from any that the node held before.
 func (p Partition) AssignedAt(node kafka.NodeID) (Index, bool) {
-	for _, a := range p.assignments {
+	for _, a := range p.rest().assignments {
 		if a.node == node {
 			return a.at, true
 		}
 	}
 	return 0, false
+}
+
+// WithFreshReplica returns the partition with a node's replica assigned anew, by
+// the entry that carries the result. The node then deletes the one that it has.
+func (p Partition) WithFreshReplica(node kafka.NodeID) Partition {
+	kept := slices.DeleteFunc(slices.Clone(p.rest().assignments), func(a assignment) bool { return a.node == node })
+	p.shared = &shared{kept, p.Flux()}
+	return p
 }

@@ -1,0 +1,92 @@
+package controller
+
+import (
+	"context"
+	"slices"
+
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/metadata"
+)
+
+// ISRChange is a leader's proposal for a partition, made from the state that the two epochs name.
+type ISRChange struct {
+	Topic          kafka.TopicID
+	Partition      kafka.Partition
+	LeaderEpoch    kafka.Epoch
+	PartitionEpoch metadata.PartitionEpoch
+	ISR            []kafka.NodeID
+	Joining        []Joiner // one for each node that ISR adds
+}
+
+// Joiner is a follower, with the node epoch under which it caught up.
+type Joiner struct {
+	Node  kafka.NodeID
+	Epoch metadata.Index
+}
+
+// AlterISR decides on leaders' proposals. A leader learns the outcome from the
+// image alone: a change whose epochs match moves the partition epoch even if it
+// is refused, which also voids any delayed copy of it. Other changes are ignored.
+func (c *Controller) AlterISR(ctx context.Context, changes []ISRChange) error {
+	return c.commit(ctx, false, func(d *decision) error {
+		d.alterISR(changes)
+		return nil
+	})
+}
+
+func (d *decision) alterISR(changes []ISRChange) {
+	for _, change := range changes {
+		d.edit(d.image.TopicByID(change.Topic), change.Partition, func(p *draft) {
+			if p.touched || p.LeaderEpoch != change.LeaderEpoch || p.PartitionEpoch != change.PartitionEpoch { // KIP-497
+				return
+			}
+			p.touched = true
+			if d.admits(p, change) {
+				p.ISR = among(p.Replicas, change.ISR)
+			}
+		})
+	}
+}
+
+// admits lets in only active nodes (KIP-841), and only the run of a node that
+// did the catching up: the next one may have come back with less (KIP-903).
+func (d *decision) admits(p *draft, change ISRChange) bool {
+	for _, id := range without(change.ISR, p.ISR...) {
+		node := d.node(id)
+		if !node.Active() || !slices.Contains(p.Replicas, id) || !slices.Contains(change.Joining, Joiner{id, node.Epoch}) {
+			return false
+		}
+	}
+	return slices.Contains(change.ISR, p.Leader)
+}
+
+// Replica names one of this node's replicas.
+type Replica struct {
+	Topic      kafka.TopicID
+	Partition  kafka.Partition
+	AssignedAt metadata.Index
+}
+
+// ReportDamage has this node's damaged replicas assigned anew, which makes it
+// delete them and copy them afresh. A replica is left as it is unless another
+// one holds every committed record.
+func (c *Controller) ReportDamage(ctx context.Context, replicas []Replica) error {
+	return c.commit(ctx, false, func(d *decision) error {
+		d.replaceDamaged(kafka.NodeID(d.settings.NodeID), replicas)
+		return nil
+	})
+}
+
+func (d *decision) replaceDamaged(node kafka.NodeID, replicas []Replica) {
+	for _, replica := range replicas {
+		d.edit(d.image.TopicByID(replica.Topic), replica.Partition, func(p *draft) {
+			at, held := p.AssignedAt(node)
+			if !held || at != replica.AssignedAt || len(without(p.complete(), node)) == 0 {
+				return
+			}
+			p.disqualify(node)
+			p.Awaited = without(p.Awaited, node)
+			p.Partition, p.touched = p.WithFreshReplica(node), true
+		})
+	}
+}
