@@ -37,7 +37,12 @@ type RecordError struct {
 	Message string
 }
 
-const maxRecordErrors = 100
+const (
+	maxRecordErrors = 100
+	// maxRecordGrowth is what a record can gain when compaction moves the base of its
+	// timestamp. A batch needs that room, or it could no longer be decompressed afterwards.
+	maxRecordGrowth = 10
+)
 
 func (e *RecordErrors) Unwrap() error { return e.Code }
 func (e *RecordErrors) Error() string {
@@ -127,6 +132,9 @@ type recordScan struct {
 
 // all is walk without a call for each record, which would put the record on the heap.
 func (s *recordScan) all(h *Header, records []byte) error {
+	if h.Attributes.Codec() != None && len(records)+maxRecordGrowth*min(int(h.Count), len(records)) > MaxDecompressedBytes {
+		return errExpands
+	}
 	var record Record
 	for i := range h.Count {
 		var ok bool

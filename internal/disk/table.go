@@ -68,7 +68,7 @@ func (d *OS) openBolt(name string) (table boltTable, err error) {
 	return boltTable{db}, nil
 }
 
-// damageAsError is deferred around reads, because bbolt panics or faults on a damaged page.
+// damageAsError is deferred around all access, because bbolt panics or faults on a damaged page.
 func damageAsError(file string, panicOnFault bool, err *error) {
 	debug.SetPanicOnFault(panicOnFault)
 	if fault := recover(); fault != nil {
@@ -83,11 +83,14 @@ func (t boltTable) View(read func(Reader) error) (err error) {
 	return t.db.View(func(tx *bolt.Tx) error { return read(boltBucket{tx.Bucket(bucket)}) })
 }
 
-func (t boltTable) Update(write func(Writer) error) error {
-	err := t.db.Update(func(tx *bolt.Tx) error { return write(boltBucket{tx.Bucket(bucket)}) })
+func (t boltTable) Update(write func(Writer) error) (err error) {
+	defer damageAsError(t.db.Path(), debug.SetPanicOnFault(true), &err)
+	err = t.db.Update(func(tx *bolt.Tx) error { return write(boltBucket{tx.Bucket(bucket)}) })
 	// bbolt flattens some errors into text.
-	if err != nil && !IsFull(err) && strings.Contains(err.Error(), syscall.ENOSPC.Error()) {
-		return errors.Join(err, syscall.ENOSPC)
+	for _, full := range []error{syscall.ENOSPC, syscall.EDQUOT} {
+		if err != nil && !IsFull(err) && strings.Contains(err.Error(), full.Error()) {
+			return errors.Join(err, full)
+		}
 	}
 	return err
 }

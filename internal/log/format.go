@@ -137,13 +137,13 @@ func encodeHead(summary Summary, h *head) []byte {
 	})
 }
 
-func decodeHead(record []byte) (h head, err error) {
+func decodeHead(record []byte) (h head, summary Summary, err error) {
 	err = decode(kindHead, record, func(c *coder) {
 		code(c, &h.generation)
-		new(Summary).fields(c)
+		summary.fields(c)
 		h.fields(c)
 	})
-	return h, err
+	return h, summary, err
 }
 
 // Peek reads the start of a stored head.

@@ -114,7 +114,7 @@ func (v *view) lookup(before func(indexEntry) bool) indexEntry {
 		}
 		switch entry, intact := parseIndexEntry(raw); {
 		case err != nil || !intact:
-			v.badIndex = true
+			v.badIndex = err == nil || isDamage(err) // passing trouble would also fail the rebuild, and leave no index
 			return best
 		case usable(entry):
 			best, low = entry, middle+1

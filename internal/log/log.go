@@ -15,7 +15,6 @@ package log
 import (
 	"errors"
 	"fmt"
-	"path"
 	"sort"
 	"sync"
 
@@ -91,9 +90,13 @@ func (l *Log) Append(b *batch.Accepted, epoch kafka.Epoch, policy *Policy, now k
 		return Appended{}, l.failure
 	}
 	if b.Idempotent() {
-		if original, err := l.latest(b.Producer).check(&b.Header, now-kafka.Timestamp(policy.ProducerExpiryMs)); err != nil || original.Duplicate {
+		known, expiredBefore := l.latest(b.Producer), now-kafka.Timestamp(policy.ProducerExpiryMs)
+		if original, err := known.check(&b.Header, expiredBefore); err != nil || original.Duplicate {
 			original.LogStart = l.Start
 			return original, err
+		}
+		if known == nil { // the list is about to grow, and no chore may be due to prune it
+			l.producers.expire(expiredBefore)
 		}
 	}
 
@@ -164,38 +167,6 @@ func (l *Log) Bounds() (Bounds, error) {
 // firstAbove returns the index of the first segment with a batch that ends above offset.
 func (l *Log) firstAbove(offset kafka.Offset) int {
 	return sort.Search(len(l.segments), func(i int) bool { return l.segments[i].End > offset })
-}
-
-// Sync makes the batches from an offset on durable in their own files.
-func (l *Log) Sync(from kafka.Offset) error {
-	var names []string
-	var unlinked []*segment
-	l.mu.Lock()
-	for _, seg := range l.segments[l.firstAbove(from):] {
-		names = append(names, seg.name)
-		if !seg.linked {
-			unlinked = append(unlinked, seg)
-		}
-	}
-	l.mu.Unlock()
-
-	for _, name := range names {
-		if err := l.files.Use(name, disk.File.Sync); err != nil {
-			return err
-		}
-	}
-	if len(unlinked) == 0 {
-		return nil
-	}
-	if err := l.files.FS().Sync(l.dir, path.Dir(l.dir)); err != nil {
-		return err
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, seg := range unlinked {
-		seg.linked = true
-	}
-	return nil
 }
 
 // Close makes every later call fail with ErrClosed. The log's folder may then be deleted.

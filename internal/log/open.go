@@ -60,18 +60,24 @@ type recovery struct {
 }
 
 func (r *recovery) load(stored Stored) (err error) {
-	if stored.Head == nil {
-		return nil
+	var summary Summary
+	if stored.Head != nil {
+		if r.head, summary, err = decodeHead(stored.Head); err != nil {
+			return err
+		}
 	}
-	if r.head, err = decodeHead(stored.Head); err != nil {
-		return err
-	}
+	var size int64
 	for _, record := range stored.Segments {
 		info, err := decodeSegment(record)
 		if err != nil {
 			return err
 		}
 		r.segments = append(r.segments, &segment{segmentInfo: info, name: info.ID.File(r.dir), linked: true})
+		size += info.Size
+	}
+	// Keys have no checksum. The file of a segment whose record is lost must not be deleted as a stray.
+	if size != summary.Size {
+		return fmt.Errorf("its segments have %d bytes where its head counts %d; restore the data directory from a backup", size, summary.Size)
 	}
 	if n := len(r.segments); n > 0 {
 		if last := r.segments[n-1]; last.ID.Pass == 0 && last.ID.Generation == r.generation && last.End == r.End {
@@ -169,7 +175,7 @@ func (r *recovery) readTail(seg *segment) error {
 	v := r.view(seg, size)
 	v.End = noLimit
 	err = v.walk(seg.Size, func(c *cursor) bool {
-		if c.Base < r.End || c.End() > limit || c.data() == nil {
+		if c.Base < r.End || c.End() > limit || c.data() == nil || !c.check(r.checkBase(&c.Header)) {
 			return false
 		}
 		r.keyed = r.keyed || hasKey(c)
@@ -183,9 +189,22 @@ func (r *recovery) readTail(seg *segment) error {
 			return r.blame(seg, failed.position, failed.cause)
 		}
 		r.stop.Cause = failed.cause
+	} else if seg.Size == size && size > 0 {
+		next := SegmentID{Base: r.End, Generation: seg.ID.Generation}
+		r.stop.Cause = fmt.Errorf("either the file is too short or %s%s is missing: %w", next.stem(), logSuffix, r.stop.Cause)
 	}
 	if seg.Size > 0 && seg.Size < size {
 		r.overlong = append(r.overlong, seg)
+	}
+	return nil
+}
+
+// checkBase covers for the checksum, which leaves out the base offset. One that
+// has grown would carry the log past its durable end, and the good batches behind
+// it would pass for a torn tail. But the durable end is always the end of a batch.
+func (r *recovery) checkBase(h *batch.Header) error {
+	if durable := r.replay.Durable; r.End < durable && h.End() > durable {
+		return fmt.Errorf("a batch with offset %d is out of order", h.Base)
 	}
 	return nil
 }
@@ -270,9 +289,3 @@ func (r *recovery) trim() error {
 	}
 	return fsys.Remove(marker)
 }
-
-// SyncError is a failed sync. What it covered may be lost although it can still be read, so the node must stop.
-type SyncError struct{ Cause error }
-
-func (e *SyncError) Error() string { return "a sync failed: " + e.Cause.Error() }
-func (e *SyncError) Unwrap() error { return e.Cause }

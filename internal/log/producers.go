@@ -50,8 +50,7 @@ func (p *producer) check(h *batch.Header, expiredBefore kafka.Timestamp) (Append
 				return Appended{Base: sent.base, End: sent.base + kafka.Offset(sent.lastDelta) + 1, Timestamp: sent.timestamp, Duplicate: true}, nil
 			}
 		}
-		last := p.batches[0]
-		expected = kafka.Sequence((int64(last.first) + int64(last.lastDelta) + 1) & math.MaxInt32)
+		expected = p.nextSequence()
 	}
 	if h.BaseSequence != expected {
 		return Appended{}, kafka.Errorf(kerr.OutOfOrderSequenceNumber, "producer %d sent sequence %d where %d was due", p.id, h.BaseSequence, expected)
@@ -59,8 +58,14 @@ func (p *producer) check(h *batch.Header, expiredBefore kafka.Timestamp) (Append
 	return Appended{}, nil
 }
 
+func (p *producer) nextSequence() kafka.Sequence {
+	last := p.batches[0]
+	return kafka.Sequence((int64(last.first) + int64(last.lastDelta) + 1) & math.MaxInt32)
+}
+
 func (p *producer) record(h *batch.Header, now kafka.Timestamp) {
-	if h.ProducerEpoch != p.epoch {
+	// A producer that had expired may start again anywhere, and its new batches must not pass for retries of old ones.
+	if h.ProducerEpoch != p.epoch || h.BaseSequence != p.nextSequence() {
 		p.epoch, p.count = h.ProducerEpoch, 0
 	}
 	copy(p.batches[1:], p.batches[:])
@@ -116,9 +121,13 @@ func (ps *producers) forget(id kafka.ProducerID) {
 	}
 }
 
+func (ps *producers) expire(before kafka.Timestamp) {
+	*ps = slices.DeleteFunc(*ps, func(p producer) bool { return p.lastWrite < before })
+}
+
 // ExpireProducers forgets the producers whose last write was before a time.
 func (l *Log) ExpireProducers(before kafka.Timestamp) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.producers = slices.DeleteFunc(l.producers, func(p producer) bool { return p.lastWrite < before })
+	l.producers.expire(before)
 }

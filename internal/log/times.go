@@ -57,7 +57,7 @@ func (l *Log) FindNewest() (Found, error) {
 				return true
 			})
 		}
-		if from > v.ID.Base { // the index also counts the deleted records
+		if from > v.ID.Base || v.HasEmpty { // the index also counts the deleted records
 			return false, v.walkFrom(from, visit)
 		}
 		entry := v.lookup(func(indexEntry) bool { return true })

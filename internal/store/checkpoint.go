@@ -21,6 +21,8 @@ type checkpointer struct {
 	// What a full disk kept an earlier attempt from finishing. A log's snapshots build on each other, so none may be dropped.
 	updates []logUpdate
 	garbage []string
+	// leftFiles means that some garbage could not be deleted.
+	leftFiles bool
 }
 
 func (s *Store) runCheckpoints() {
@@ -78,6 +80,7 @@ func (s *Store) checkpoint(settled bool) error {
 	s.committer.endCheckpoint(state.journalMark)
 	if err := s.files.Remove(c.garbage...); err != nil {
 		s.logger.Warn("cannot delete old segments; the next start will try again", "error", err)
+		c.leftFiles = true
 	}
 	c.garbage = nil
 	return nil

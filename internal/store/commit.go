@@ -1,7 +1,7 @@
 package store
 
 import (
-	"errors"
+	"cmp"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -31,6 +31,7 @@ type round struct {
 // roundAppend is all that a round holds of one log.
 type roundAppend struct {
 	log        *Log
+	listener   Listener
 	generation log.Generation
 	from, end  kafka.Offset
 	bytes      int
@@ -88,7 +89,7 @@ func (c *committer) addAppend(l *Log, at *log.Appended, data []byte) {
 	r := c.open
 	if l.round != r.number {
 		l.round, l.slot = r.number, len(r.appends)
-		r.appends = append(r.appends, roundAppend{log: l, generation: at.Segment.Generation, from: at.Base})
+		r.appends = append(r.appends, roundAppend{log: l, listener: l.listener, generation: at.Segment.Generation, from: at.Base})
 	}
 	a := &r.appends[l.slot]
 	a.end, a.bytes = at.End, a.bytes+len(data)
@@ -156,17 +157,17 @@ func (c *committer) commit(r *round) error {
 	inPlace.SetLimit(disk.SyncDescriptors)
 	for _, a := range r.appends {
 		if a.inPlace {
-			inPlace.Go(func() error { return a.log.Records().Sync(a.from) })
+			inPlace.Go(func() error { return c.failOn(a.log.Records().Sync(a.from)) })
 		}
 	}
 	c.journalMu.Lock()
 	defer c.journalMu.Unlock()
-	if err := errors.Join(c.write(r), inPlace.Wait()); err != nil {
-		return &log.SyncError{Cause: err}
+	if err := cmp.Or(c.failOn(c.write(r)), inPlace.Wait()); err != nil {
+		return err
 	}
 	for _, a := range r.appends {
 		a.log.synced.Store(int64(a.end))
-		a.log.listener.Synced()
+		a.listener.Synced()
 	}
 	for _, ch := range r.changes {
 		if err := ch.apply(); err != nil {
@@ -175,6 +176,14 @@ func (c *committer) commit(r *round) error {
 	}
 	c.noteInPlace(r)
 	return nil
+}
+
+// failOn stops the store without waiting for the rest of the round, so that no checkpoint vouches for what a failed sync lost.
+func (c *committer) failOn(err error) error {
+	if err == nil {
+		return nil
+	}
+	return c.store.fail(&log.SyncError{Cause: err})
 }
 
 func (c *committer) write(r *round) error {

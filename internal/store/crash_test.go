@@ -171,8 +171,10 @@ func (c *crashRun) step() bool {
 		return c.ok(err)
 	case n < 77:
 		return c.truncate(m)
-	case n < 80:
+	case n < 79:
 		return c.deleteBefore(m)
+	case n < 80:
+		return c.retain(m)
 	case n < 86:
 		return c.compact(m)
 	case n < 88:
@@ -273,6 +275,30 @@ func (c *crashRun) deleteBefore(m *model) bool {
 		return false
 	}
 	m.start, m.maybeStart = start, kafka.NoOffset
+	return true
+}
+
+// retain runs the retention chore, under a policy that leaves the other logs alone.
+func (c *crashRun) retain(m *model) bool {
+	policy := c.policy
+	policy.RetentionMs, policy.RetentionBytes = pick(c.rng, int64(-1), 300), pick(c.rng, int64(-1), 2000)
+	retention, _ := c.newChores(func(id ReplicaID) *log.Policy {
+		if id != m.log.id {
+			return nil
+		}
+		return &policy
+	})
+	m.maybeStart = m.log.Records().Expired(&policy, c.now)
+	c.Reschedule(m.log.id)
+	retention.run(func() kafka.Timestamp { return c.now })
+	retention.set(m.log, log.Never)
+	if c.fs.Stopped() {
+		return false
+	}
+	if bounds, _ := m.log.Records().Bounds(); bounds.Start != m.maybeStart {
+		c.t.Fatalf("log %d: retention left %+v, want start %d", m.number, bounds, m.maybeStart)
+	}
+	m.start, m.maybeStart = m.maybeStart, kafka.NoOffset
 	return true
 }
 

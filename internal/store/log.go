@@ -86,6 +86,9 @@ func (l *Log) recover(now kafka.Timestamp) error {
 		return err
 	}
 	if s.sync && durable < bounds.End {
+		if err := records.Rewrite(durable); err != nil {
+			return err
+		}
 		if err := records.Sync(durable); err != nil {
 			return &log.SyncError{Cause: err}
 		}

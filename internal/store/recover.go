@@ -73,6 +73,7 @@ type replayedLog struct {
 
 	segment     log.SegmentID // the last that was written
 	segmentFile string
+	segmentSize int64
 }
 
 func (s *Store) replay(from journalMark) error {
@@ -127,13 +128,17 @@ func (r *replayer) apply(rec *record) error {
 	if segment := (log.SegmentID{Base: rec.Base, Generation: rec.Generation}); segment != l.segment || l.segmentFile == "" {
 		l.segment, l.segmentFile = segment, segment.File(l.dir)
 		r.written[l.segmentFile], r.written[l.dir] = true, true
+		if l.segmentSize, err = r.files.Size(l.segmentFile); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
 	}
+	// What should precede the record has been cut or deleted since, or else the log will miss it. A hole would hide that.
+	if rec.Position > l.segmentSize {
+		return nil
+	}
+	l.segmentSize = max(l.segmentSize, rec.Position+int64(len(rec.Data)))
 	// Bytes that can be read are written all the same: after a failed sync they may be in the page cache alone.
-	// A segment that is gone was deleted by a later checkpoint, or else its log will miss it.
-	if err := r.files.WriteAt(l.segmentFile, rec.Data, rec.Position); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
+	return r.files.WriteAt(l.segmentFile, rec.Data, rec.Position)
 }
 
 func (r *replayer) log(id ReplicaID) (*replayedLog, error) {
@@ -175,13 +180,15 @@ func (s *Store) listLogs() error {
 // settle opens every log after a crash, in the background. A log that nobody
 // uses would otherwise keep stale files, and data that retention does not know of.
 func (s *Store) settle(now func() kafka.Timestamp) {
+	failed := false
 	for _, l := range s.all() {
 		if s.maintaining.Err() != nil {
 			return
 		}
 		if err := l.open(nil, now()); err != nil && !errors.Is(err, log.ErrClosed) {
 			s.logger.Error("a partition is offline", "folder", s.fs.Path(l.id.dir()), "error", err)
+			failed = true
 		}
 	}
-	s.unsettled.Store(false)
+	s.unsettled.Store(failed)
 }

@@ -55,7 +55,7 @@ func (r *Reserve) claim() bool {
 	defer f.Close()
 	held, sizeErr := f.Size()
 	_, free, spaceErr := r.fs.Space()
-	if sizeErr != nil || spaceErr != nil || free+held <= r.bytes+r.bytes/2 || resize(f, r.bytes) != nil {
+	if sizeErr != nil || spaceErr != nil || free-r.bytes/2 <= r.bytes-held || resize(f, r.bytes) != nil {
 		return false
 	}
 	r.full.Store(false)

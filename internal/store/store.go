@@ -119,7 +119,11 @@ func (s *Store) Close() error {
 
 	err := s.Err()
 	if err == nil {
-		err = s.checkpoint(!s.unsettled.Load())
+		err = s.checkpoint(false)
+	}
+	// Only now is the garbage gone, which a start that finds the store settled would not look for.
+	if err == nil && !s.unsettled.Load() && !s.checkpointer.leftFiles {
+		err = s.checkpoint(true)
 	}
 	s.failure.CompareAndSwap(nil, &ErrClosed)
 	s.committer.journal.close()

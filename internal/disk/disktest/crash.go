@@ -55,10 +55,16 @@ func (n *node) dataAfterPowerLoss(survives func() bool) []byte {
 	size := int64(len(n.data))
 	sizeSurvives := size == n.syncedSize || survives()
 	data := append(bytes.Clone(n.data), make([]byte, max(n.syncedSize-size, 0))...)
+	revert := func(at int64, synced []byte) {
+		sector := data[min(at, int64(len(data))):min(at+sectorBytes, int64(len(data)))]
+		clear(sector[copy(sector, synced):])
+	}
+	for at, synced := range n.dropped {
+		revert(at, synced)
+	}
 	for _, at := range slices.Sorted(maps.Keys(n.undo)) {
-		if at < int64(len(data)) && !survives() {
-			sector := data[at:min(at+sectorBytes, int64(len(data)))]
-			clear(sector[copy(sector, n.undo[at]):])
+		if !survives() {
+			revert(at, n.undo[at])
 		}
 	}
 	if sizeSurvives {

@@ -97,6 +97,10 @@ func (n *node) remember(from, to int64) {
 		n.undo = map[int64][]byte{}
 	}
 	for at := from - from%sectorBytes; at < to; at += sectorBytes {
+		if synced, ok := n.dropped[at]; ok {
+			n.undo[at] = synced
+			delete(n.dropped, at)
+		}
 		if _, saved := n.undo[at]; !saved {
 			n.undo[at] = bytes.Clone(n.data[at:min(at+sectorBytes, int64(len(n.data)))])
 		}

@@ -38,6 +38,7 @@ type node struct {
 	data       []byte // a file's
 	syncedSize int64
 	undo       map[int64][]byte // the synced content of each sector that has changed since
+	dropped    map[int64][]byte // likewise for those that a failed sync gave up on; no sync writes them until they change again
 
 	rows map[string][]byte // a table's; replaced, never changed
 }
@@ -61,7 +62,8 @@ func (m *FS) Stopped() bool {
 	return m.stopped
 }
 
-// FailNextSync makes one sync fail with EIO.
+// FailNextSync makes one sync fail with EIO. As on Linux, the bytes that it
+// should have written stay readable, and a later sync succeeds without them.
 func (m *FS) FailNextSync() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -241,6 +243,10 @@ func (m *FS) Sync(names ...string) error {
 func (m *FS) sync(n *node) error {
 	if m.failSync {
 		m.failSync = false
+		if n != nil && len(n.undo) > 0 {
+			maps.Copy(n.undo, n.dropped)
+			n.dropped, n.undo = n.undo, nil
+		}
 		return syscall.EIO
 	}
 	if n != nil {
