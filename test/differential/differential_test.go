@@ -28,11 +28,11 @@ type scenario struct {
 }
 
 func (sc scenario) title(versions map[kmsg.Key]int16) string {
-	title := sc.name
+	words := []string{sc.name}
 	for _, key := range sc.apis {
-		title += fmt.Sprintf(" v%d", versions[key])
+		words = append(words, fmt.Sprint("v", versions[key]))
 	}
-	return title
+	return strings.Join(words, " ")
 }
 
 func about(apis ...kmsg.Key) []kmsg.Key { return apis }

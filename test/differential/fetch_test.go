@@ -119,6 +119,7 @@ func fetchLimits(s *session) {
 	s.do("first batch past the request limit", atMost(1, fetch(from(t, 0, 0), from(t, 1, 0), from(t, 2, 0))))
 	s.do("request limit of zero", atMost(0, fetch(from(t, 1, 0), from(t, 2, 0))))
 	s.do("request limit across partitions", atMost(4*size, fetch(from(t, 1, 0), from(t, 2, 0), from(u, 0, 0))))
+	s.do("room left by a cut-off batch", atMost(2*size, fetch(from(t, 1, 0).upTo(size+1), from(u, 0, 0))))
 	s.do("request order", atMost(2*size, fetch(from(u, 0, 0), from(t, 2, 0), from(t, 1, 0))))
 	s.do("a topic in two places", fetch(from(t, 2, 6), from(u, 0, 0), from(t, 1, 6)))
 	s.do("a partition twice", fetch(from(t, 1, 0), from(t, 1, 6)))

@@ -39,7 +39,11 @@ var known = []knownDifference{
 	{"Append time of a duplicate", []string{
 		`Produce "duplicate…" .….LogAppendTime: Kafka t+…, Partita -1`,
 	}},
-	{"Largest timestamp after DeleteRecords", []string{
+	{"No cut-off batches", []string{
+		`Fetch "room left by a cut-off batch" .….RecordBatches[0]: Kafka absent, Partita offsets 0+2 …`,
+	}},
+	{"Time lookups after DeleteRecords", []string{
+		`ListOffsets "a time that only the next segment reaches" .…: Kafka -1, Partita …`,
 		`ListOffsets "largest time after everything" .…: Kafka …, Partita -1`,
 	}},
 	{"The offsets topic cannot grow", []string{

@@ -3,7 +3,6 @@ package differential
 import (
 	"fmt"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/partita-log/partita/test/internal/harness"
@@ -130,8 +129,8 @@ func (s *session) observeGroup(group string) kmsg.DescribeGroupsResponseGroup {
 func (s *session) awaitGroup(group, state string, members int) {
 	harness.Eventually(s.t, func() error {
 		if got := s.observeGroup(group); got.State != state || len(got.Members) != members {
-			return fmt.Errorf("group %s at %s is %s with %d members (error: %v), want %s with %d",
-				group, s.side.addr, got.State, len(got.Members), kerr.ErrorForCode(got.ErrorCode), state, members)
+			return fmt.Errorf("group %s at %s is %s with %d members (error %s), want %s with %d",
+				group, s.side.addr, got.State, len(got.Members), errorName(got.ErrorCode), state, members)
 		}
 		return nil
 	})

@@ -9,6 +9,7 @@ var (
 
 	membershipScenarios = []scenario{
 		{name: "rebalances", apis: membershipAPIs, run: rebalances},
+		{name: "interrupted rebalances", apis: membershipAPIs, run: interruptedRebalances},
 		{name: "bad members", apis: membershipAPIs, run: badMembers},
 		{name: "protocol choice", apis: membershipAPIs, run: protocolChoice},
 		{name: "static members", apis: membershipAPIs, run: staticMembers},
@@ -62,6 +63,35 @@ func rebalances(s *session) {
 	c.leave("last member leaves")
 	s.do("empty", describeGroups(group))
 	s.member(group, "d").but(func(m *member) { m.protocolType = "other" }).join("an empty group takes any type")
+}
+
+func interruptedRebalances(s *session) {
+	group := s.name("g")
+	a := s.member(group, "a").found()
+	b, c := a.admit(s.member(group, "b")), s.member(group, "c")
+
+	parked := a.startJoin()
+	s.awaitGroup(group, "PreparingRebalance", 2)
+	b.join("follower completes the round")
+	a.finishJoin("leader", parked)
+	s.do("assignments while the next are awaited", describeGroups(group))
+	b.join("same join while awaiting the assignment")
+
+	waitingSync := b.send(b.syncRequest())
+	parked = c.startJoin()
+	b.receive("a newcomer interrupts the sync", waitingSync)
+	s.awaitGroup(group, "PreparingRebalance", 3)
+	a.sync("the assignment comes too late", a, b)
+
+	if !s.since(kmsg.JoinGroup, 4) { // nobody knows the newcomer's id yet
+		return
+	}
+	a.but(func(m *member) { m.id = c.id }).leave("the newcomer is removed while it waits")
+	c.finishJoin("removed newcomer", parked)
+	a.leave("leader leaves")
+	b.join("the survivor leads")
+	b.sync("an assignment for a stranger too", b, b.but(stranger))
+	s.do("stable again", describeGroups(group))
 }
 
 func badMembers(s *session) {
@@ -156,9 +186,15 @@ func staticMembers(s *session) {
 	a2.heartbeat("rebalance after the removal")
 	a2.join("alone again")
 
+	a2.sync("assigns", a2)
+
+	switched := instance("a")
+	switched.protocols = []string{"second", "first"}
+	switched.join("returns preferring another protocol")
+
 	a3 := instance("a")
 	a3.join("returns while the assignment is awaited")
-	a2.sync("fenced before it assigned", a2)
+	switched.sync("fenced before it assigned", switched)
 }
 
 func groupTimeouts(s *session) {

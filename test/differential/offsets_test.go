@@ -108,6 +108,13 @@ func deleteRecordsScenario(s *session) {
 	s.do("append afterwards", produce(t, 0, records(1).bytes()))
 	s.do("read afterwards", fetch(from(t, 0, 6)))
 
+	rolled := s.topic("rolled", 1, "segment.bytes", "1048576")
+	mostOfASegment := func(b *batch) { b.records[0].Value = make([]byte, 600<<10) }
+	s.quietly(produce(rolled, 0, recordsAt(50, 10).with(mostOfASegment).bytes()))
+	s.quietly(produce(rolled, 0, recordsAt(60).with(mostOfASegment).bytes()))
+	s.do("a segment's latest record", deleteRecords(rolled, 0, 1))
+	s.do("a time that only the next segment reaches", listOffsets(rolled, baseTime+40, 0))
+
 	s.do("never written", deleteRecords(t, 1, -1))
 	s.do("unknown partition", deleteRecords(t, 2, 0))
 	s.do("unknown topic", deleteRecords(s.missing(), 0, 0))

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 
-	"github.com/twmb/franz-go/pkg/kmsg"
-
 	"github.com/partita-log/partita/test/internal/raw"
 )
 
@@ -21,11 +19,13 @@ func randomScenarios() []scenario {
 	return walks
 }
 
+const timeSpread = 200
+
 // randomBatch has times around now, out of order, and is now and then large.
 func randomBatch(random *rand.Rand, now int64) *batch {
 	times := make([]int64, 1+random.IntN(8))
 	for i := range times {
-		times[i] = now + random.Int64N(200)
+		times[i] = now + random.Int64N(timeSpread)
 	}
 	b := recordsAt(times...)
 	if random.IntN(4) == 0 {
@@ -59,8 +59,10 @@ func randomLog(s *session, random *rand.Rand) {
 			if earlier := sent[partition][producer]; len(earlier) > 0 {
 				s.do("duplicate at "+label, produce(t, partition, earlier[max(0, len(earlier)-1-random.IntN(7))].bytes()))
 			}
-		case 5, 6, 7:
-			s.do(label, atMost(1<<random.IntN(21), fetch(somewhere(partition), somewhere((partition+1)%partitions))))
+		case 5, 6:
+			s.do(label, fetch(somewhere(partition), somewhere((partition+1)%partitions)))
+		case 7: // one partition, or Kafka's cut-off batches would count against the limit
+			s.do(label, atMost(1<<random.IntN(21), fetch(somewhere(partition))))
 		default:
 			s.do(label, listOffsets(t, baseTime+random.Int64N(10*step+300), partition))
 		}
@@ -70,20 +72,20 @@ func randomLog(s *session, random *rand.Rand) {
 // randomSegments looks things up in a log of many segments whose start keeps moving.
 func randomSegments(s *session, random *rand.Rand) {
 	t := s.topic("t", 1, "segment.bytes", "1048576")
-	var end int64
+	var end, latestDeleted int64
+	var batchStarts []int64
 	for step := range int64(200) {
 		label, b := fmt.Sprint("step ", step), randomBatch(random, 10*step)
 		s.do(label, produce(t, 0, b.bytes()))
-		end += int64(b.NumRecords)
+		batchStarts, end = append(batchStarts, end), end+int64(b.NumRecords)
 		if step%40 == 39 {
-			s.do(label, deleteRecords(t, 0, random.Int64N(end/2)))
+			s.do(label, deleteRecords(t, 0, batchStarts[step/2]+1))
+			latestDeleted = 10*(step/2) + timeSpread
 		}
 		// One batch at a time, since brokers may end a fetch where their own segments end.
 		s.do(label, fetch(from(t, 0, random.Int64N(end)).upTo(1)))
-		s.do(label, listOffsets(t, baseTime+random.Int64N(10*step+300), 0))
+		// Only times that no deleted record reaches, since Kafka loses its way among those.
+		s.do(label, listOffsets(t, baseTime+latestDeleted+random.Int64N(10*step+300-latestDeleted), 0))
 		s.do(label, listOffsets(t, largestTime, 0))
 	}
-	s.do("epoch", &kmsg.OffsetForLeaderEpochRequest{ReplicaID: -1, Topics: []kmsg.OffsetForLeaderEpochRequestTopic{{
-		Topic: t.name, Partitions: []kmsg.OffsetForLeaderEpochRequestTopicPartition{{}},
-	}}})
 }

@@ -19,14 +19,13 @@ func leaf(text string) *node { return &node{text: text} }
 
 func branch() *node { return &node{children: map[string]*node{}} }
 
-// add adds a child, numbering it if the name is taken, and returns the name used.
-func (n *node) add(name string, child *node) string {
+// add adds a child, numbering it if the name is taken.
+func (n *node) add(name string, child *node) {
 	unique := name
 	for i := 2; n.children[unique] != nil; i++ {
 		unique = fmt.Sprintf("%s#%d", name, i)
 	}
 	n.names, n.children[unique] = append(n.names, unique), child
-	return unique
 }
 
 func (n *node) String() string {

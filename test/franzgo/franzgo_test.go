@@ -13,8 +13,15 @@ import (
 	"github.com/partita-log/partita/test/internal/harness"
 )
 
-// leftOut needs transactions, and would fail instead of skipping itself.
-const leftOut = "^TestTxnEtl$"
+// leftOut matches the tests that are not run.
+var leftOut = "^Test(" + strings.Join([]string{
+	// This needs transactions, and would fail instead of skipping itself.
+	"TxnEtl",
+	// These are unit tests that never reach the broker. They aim a client at port 1, which is not ours to dial.
+	"AuditFailedRecordSentinels", "AuditFlush.*", "AuditFullPromiseRing.*", "AuditPurgeVsProduce.*", "AuditTxnRecheck.*",
+	"CanceledProduceRequestNotFailing", "CreateReqSkipsPendingSeqResetWithInflight", "Merge.*", "OptValues.*",
+	"ProduceRequestCount", "RackAwarePartitioning", "ReadersWaitForFirstPartitions", "Renumber", "UndoStagedBatches.*",
+}, "|") + ")$"
 
 // skipThemselves lists the tests that find a feature missing, by that feature. No other test may skip.
 var skipThemselves = map[string][]string{
