@@ -1,0 +1,63 @@
+// Package host reads facts about this machine and its processes from Linux's /proc.
+package host
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	"github.com/prometheus/procfs"
+)
+
+// Describe says in one line what this machine is and what dir is stored on.
+func Describe(dir string) (string, error) {
+	fs, err := procfs.NewDefaultFS()
+	if err != nil {
+		return "", err
+	}
+	cpus, cpuErr := fs.CPUInfo()
+	memory, memoryErr := fs.Meminfo()
+	load, loadErr := fs.LoadAvg()
+	kernel, kernelErr := os.ReadFile("/proc/sys/kernel/osrelease")
+	storage, storageErr := fileSystem(dir)
+	if err := errors.Join(cpuErr, memoryErr, loadErr, kernelErr, storageErr); err != nil {
+		return "", fmt.Errorf("describe this machine: %w", err)
+	}
+	return fmt.Sprintf("%d cores (%s, %s), %.0f GiB, Linux %s, %s, %s, load %.1f at the start",
+		runtime.NumCPU(), cpus[0].ModelName, runtime.GOARCH, float64(*memory.MemTotalBytes)/(1<<30),
+		strings.TrimSpace(string(kernel)), storage, runtime.Version(), load.Load1), nil
+}
+
+// fileSystem names the innermost mount that holds dir, an absolute path.
+func fileSystem(dir string) (string, error) {
+	dir, err := filepath.EvalSymlinks(dir)
+	if err != nil {
+		return "", err
+	}
+	mounts, err := procfs.GetMounts()
+	if err != nil {
+		return "", err
+	}
+	var holder procfs.MountInfo
+	for _, mount := range mounts {
+		inside, err := filepath.Rel(mount.MountPoint, dir)
+		if err == nil && filepath.IsLocal(inside) && len(mount.MountPoint) >= len(holder.MountPoint) {
+			holder = *mount
+		}
+	}
+	return holder.FSType + " on " + holder.Source, nil
+}
+
+// CPUSeconds is the user and system time of all threads of a process. It leaves
+// out what kernel threads do on the process's behalf, such as writeback.
+func CPUSeconds(pid int) (float64, error) {
+	process, err := procfs.NewProc(pid)
+	if err != nil {
+		return 0, err
+	}
+	stat, err := process.Stat()
+	return stat.CPUTime(), err
+}
