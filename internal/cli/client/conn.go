@@ -63,9 +63,11 @@ func (c *Conn) firstToAnswer(ctx context.Context) (int, error) {
 		}
 		probes.Go(func() {
 			defer probe.Close()
-			if probe.Ping(ctx) == nil {
+			if err := probe.Ping(ctx); err == nil {
 				answered <- i
 				cancel()
+			} else if ctx.Err() == nil {
+				c.faults.set(address, err)
 			}
 		})
 	}

@@ -41,7 +41,10 @@ func (f *faults) record(broker kgo.BrokerMetadata, err error) {
 	if errors.Is(err, context.Canceled) || errors.Is(err, kgo.ErrClientClosed) || errors.Is(err, net.ErrClosed) {
 		return // our own doing
 	}
-	address := net.JoinHostPort(broker.Host, strconv.Itoa(int(broker.Port)))
+	f.set(net.JoinHostPort(broker.Host, strconv.Itoa(int(broker.Port))), err)
+}
+
+func (f *faults) set(address string, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if err == nil {
@@ -93,5 +96,5 @@ func reason(err error) string {
 	if _, ok := errors.AsType[*net.OpError](err); ok {
 		return fail.Cause(err).Error()
 	}
-	return "it is not a plaintext Kafka listener"
+	return "it is not a plaintext listener for Kafka clients"
 }
