@@ -25,8 +25,9 @@ func (s *Server) fetch(ctx context.Context, _ *caller, r *request) (wire.Reply, 
 	if err := r.decode(req); err != nil {
 		return nil, err
 	}
-	reply := &fetchReply{header: r.header, committed: req.IsolationLevel == readCommitted, image: s.Image()}
+	reply := &fetchReply{header: r.header, committed: req.IsolationLevel == readCommitted}
 	reply.Reply = s.fetches.Fetch(ctx, s.fetchRequest(req))
+	reply.image = s.Image() // after the wait, which a change of leader may have ended
 	return reply, nil
 }
 
@@ -46,7 +47,9 @@ func (s *Server) fetchRequest(req *kmsg.FetchRequest) *fetch.Request {
 			p := &topic.Partitions[i]
 			out.Positions = append(out.Positions, fetch.Position{
 				Key:    fetch.Key{Topic: topic.Topic, TopicID: topic.TopicID, Partition: kafka.Partition(p.Partition)},
-				Offset: kafka.Offset(p.FetchOffset), Epoch: kafka.Epoch(p.CurrentLeaderEpoch), MaxBytes: p.PartitionMaxBytes,
+				Offset: kafka.Offset(p.FetchOffset), MaxBytes: p.PartitionMaxBytes,
+				// In a Fetch alone, every negative epoch is none.
+				Epoch: max(kafka.Epoch(p.CurrentLeaderEpoch), kafka.NoEpoch), LastEpoch: max(kafka.Epoch(p.LastFetchedEpoch), kafka.NoEpoch),
 			})
 		}
 	}

@@ -18,6 +18,7 @@ const (
 	firstFetchWithReadNode   = 11
 	firstFetchWithLeaderHint = 16
 
+	tagDivergence    = 0 // of a partition
 	tagCurrentLeader = 1 // of a partition
 	tagLeaderNodes   = 0 // of the reply
 )
@@ -94,9 +95,10 @@ func (e *fetchEncoder) length(n int) {
 // tags ends a structure, with one tagged field unless value is nil.
 func (e *fetchEncoder) tags(tag byte, value []byte) {
 	switch {
+	case !e.flexible:
 	case value != nil:
 		e.out = append(kbin.AppendUvarint(append(e.out, 1, tag), uint32(len(value))), value...)
-	case e.flexible:
+	default:
 		e.out = append(e.out, 0)
 	}
 }
@@ -120,11 +122,11 @@ func (e *fetchEncoder) topic(run []fetch.Result) {
 func (e *fetchEncoder) partition(r *fetch.Result) {
 	watermark, start, aborted := r.Watermark, r.Start, -1
 	switch {
-	case r.Source == nil:
+	case r.Source == nil || errors.Is(r.Err, kerr.UnknownTopicOrPartition):
 		watermark, start, aborted = kafka.NoOffset, kafka.NoOffset, 0
 	case r.Err != nil:
 		watermark, start = kafka.NoOffset, kafka.NoOffset
-	case e.committed:
+	case e.committed && r.Divergence == nil:
 		aborted = 0
 	}
 	e.out = kbin.AppendInt16(kbin.AppendInt32(e.out, int32(r.Partition)), e.code(r.Err))
@@ -138,7 +140,11 @@ func (e *fetchEncoder) partition(r *fetch.Result) {
 	}
 	e.length(r.Length)
 	e.gaps, e.recordBytes = append(e.gaps, len(e.out)), e.recordBytes+r.Length
-	e.tags(tagCurrentLeader, e.leaderHint(r))
+	if d := r.Divergence; d != nil {
+		e.tags(tagDivergence, append(kbin.AppendInt64(kbin.AppendInt32(nil, int32(d.Epoch)), int64(d.End)), 0))
+	} else {
+		e.tags(tagCurrentLeader, e.leaderHint(r))
+	}
 }
 
 // code spares clients from before KAFKA_STORAGE_ERROR a code that they would treat as fatal.

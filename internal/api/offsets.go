@@ -34,10 +34,15 @@ func (s *Server) listOffsets(_ context.Context, _ *caller, req *kmsg.ListOffsets
 	for _, topic := range req.Topics {
 		out := kmsg.ListOffsetsResponseTopic{Topic: topic.Topic}
 		for _, p := range topic.Partitions {
+			tp := kafka.TopicPartition{Topic: topic.Topic, Partition: kafka.Partition(p.Partition)}
 			found, err := log.NotFound, error(kerr.InvalidRequest)
-			if tp := (kafka.TopicPartition{Topic: topic.Topic, Partition: kafka.Partition(p.Partition)}); asked[tp] == 1 {
+			switch asked[tp] {
+			case 0: // a partition that is named twice is refused once
+				continue
+			case 1:
 				found, err = s.lookUp(tp, kafka.Epoch(p.CurrentLeaderEpoch), replica.Lookup(p.Timestamp), req.Version)
 			}
+			delete(asked, tp)
 			out.Partitions = append(out.Partitions, kmsg.ListOffsetsResponseTopicPartition{
 				Partition: p.Partition, ErrorCode: kafka.Code(err),
 				Timestamp: int64(found.Timestamp), Offset: int64(found.Offset), LeaderEpoch: int32(found.Epoch),

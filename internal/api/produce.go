@@ -23,6 +23,11 @@ const (
 	// disk, and some clients count on that, so a sync gets longer than they ask.
 	minProduceWait = 30 * time.Second
 	maxProduceWait = 5 * time.Minute
+
+	// maxErrorRecords bounds the records that one reply blames. Each takes far more room there than in a compressed batch.
+	maxErrorRecords = 1000
+	// entryBytes is about what a reply holds for a topic, a partition or a blamed record, apart from text.
+	entryBytes = 128
 )
 
 // produceReply is sent once the batches that were appended are safe.
@@ -33,6 +38,8 @@ type produceReply struct {
 	awaited  []awaitedBatch
 	deadline time.Time
 	refusal  error // the first
+	blamed   int   // records
+	size     int
 }
 
 type awaitedBatch struct {
@@ -71,16 +78,18 @@ func (s *Server) produceToTopic(req *kmsg.ProduceRequest, in *kmsg.ProduceReques
 		topic, topicErr = s.Replicas.Topic(in.Topic)
 	}
 	out.Topic, out.TopicID, out.Partitions = in.Topic, in.TopicID, make([]kmsg.ProduceResponseTopicPartition, len(in.Partitions))
+	reply.size += len(in.Topic) + (1+len(in.Partitions))*entryBytes
 	for i := range in.Partitions {
 		result := &out.Partitions[i]
 		result.Default()
 		result.Partition = in.Partitions[i].Partition
-		receipt, err := replica.Receipt{}, topicErr
+		receipt, err := noReceipt, topicErr
 		if err == nil {
 			receipt, err = appendBatch(req, topic, &in.Partitions[i])
 		}
 		if err != nil {
 			reply.refuse(result, err)
+			result.LogStartOffset = int64(receipt.LogStart)
 			continue
 		}
 		result.BaseOffset, result.LogAppendTime, result.LogStartOffset = int64(receipt.Base), int64(receipt.AppendTime), int64(receipt.LogStart)
@@ -91,11 +100,13 @@ func (s *Server) produceToTopic(req *kmsg.ProduceRequest, in *kmsg.ProduceReques
 	}
 }
 
+var noReceipt = replica.Receipt{LogStart: kafka.NoOffset}
+
 // appendBatch makes its checks in Kafka's order, so that a batch with two faults gets the same code.
 func appendBatch(req *kmsg.ProduceRequest, topic *replica.Topic, in *kmsg.ProduceRequestTopicPartition) (replica.Receipt, error) {
 	partition, err := topic.Partition(kafka.Partition(in.Partition))
 	if err != nil {
-		return replica.Receipt{}, err
+		return noReceipt, err
 	}
 	h, err := batch.Frame(in.Records)
 	switch {
@@ -111,9 +122,24 @@ func appendBatch(req *kmsg.ProduceRequest, topic *replica.Topic, in *kmsg.Produc
 	case h.Attributes.Has(batch.Transactional):
 		err = kafka.Errorf(kerr.InvalidTxnState, "this broker has no transactions; remove transactional.id from the producer")
 	default:
-		return partition.Append(kafka.NoEpoch, h, in.Records)
+		receipt, err := partition.Append(kafka.NoEpoch, h, in.Records)
+		if err != nil {
+			receipt.LogStart = startAfterRefusal(partition, err)
+		}
+		return receipt, err
 	}
-	return replica.Receipt{}, err
+	return noReceipt, err
+}
+
+// startAfterRefusal returns the log's start where Kafka does. From it a producer can tell whether retention took its earlier batches.
+func startAfterRefusal(partition *replica.Partition, refusal error) kafka.Offset {
+	switch kafka.Code(refusal) {
+	case kerr.InvalidRecord.Code, kerr.InvalidTimestamp.Code, kerr.OutOfOrderSequenceNumber.Code, kerr.InvalidProducerEpoch.Code:
+		if found, err := partition.Find(kafka.NoEpoch, replica.Earliest); err == nil {
+			return found.Offset
+		}
+	}
+	return kafka.NoOffset
 }
 
 func (p *produceReply) refuse(result *kmsg.ProduceResponseTopicPartition, err error) {
@@ -123,15 +149,18 @@ func (p *produceReply) refuse(result *kmsg.ProduceResponseTopicPartition, err er
 	result.ErrorCode, result.BaseOffset = kafka.Code(err), int64(kafka.NoOffset)
 	if _, bare := err.(*kerr.Error); !bare { //nolint:errorlint // a code that nothing wraps has no message of its own
 		result.ErrorMessage = kafka.Message(err)
+		p.size += len(*result.ErrorMessage)
 	}
 	if records, ok := errors.AsType[*batch.RecordErrors](err); ok {
-		for _, r := range records.Records {
+		for _, r := range records.Records[:min(len(records.Records), maxErrorRecords-p.blamed)] {
+			p.blamed, p.size = p.blamed+1, p.size+entryBytes
 			result.ErrorRecords = append(result.ErrorRecords, kmsg.ProduceResponseTopicPartitionErrorRecord{RelativeOffset: r.Index, ErrorMessage: &r.Message})
 		}
 	}
 }
 
 func (p *produceReply) Ready() bool { return p.wait.Over() }
+func (p *produceReply) Size() int   { return p.size }
 
 func (p *produceReply) Wait(ctx context.Context) {
 	ctx, cancel := context.WithDeadline(ctx, p.deadline)

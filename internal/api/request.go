@@ -110,7 +110,9 @@ func (h *header) appendTo(dst []byte) []byte {
 }
 
 // setFrameSize completes a frame of which extra bytes are sent apart.
-func setFrameSize(frame []byte, extra int) { binary.BigEndian.PutUint32(frame, uint32(len(frame)-4+extra)) }
+func setFrameSize(frame []byte, extra int) {
+	binary.BigEndian.PutUint32(frame, uint32(len(frame)-4+extra))
+}
 
 // maxPooledReplyBytes keeps one huge reply from staying in memory.
 const maxPooledReplyBytes = 1 << 20
@@ -127,6 +129,9 @@ func withBuffer(encode func(buffer []byte) ([]byte, error)) error {
 	}
 	return err
 }
+
+// Size is nothing, because the next request is not read until such a reply has been sent.
+func (immediate) Size() int { return 0 }
 
 // send writes a whole reply.
 func (h *header) send(w *wire.Writer, body kmsg.Response) error {

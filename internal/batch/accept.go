@@ -76,6 +76,8 @@ func Accept(h Header, data []byte, rules *Rules, now kafka.Timestamp) (Accepted,
 	if err := checkHeader(&h, data, rules); err != nil {
 		return Accepted{}, err
 	}
+	sent := h.Attributes
+	h.Attributes &^= LogAppendTime // the topic decides that, not the producer
 	scan := recordScan{rules: rules, now: now, maxTimestamp: kafka.NoTimestamp}
 	if err := withRecords(&h, data, func(records []byte) error { return scan.all(&h, records) }); err != nil {
 		code := kerr.InvalidRecord
@@ -93,7 +95,7 @@ func Accept(h Header, data []byte, rules *Rules, now kafka.Timestamp) (Accepted,
 	if rules.LogAppendTime {
 		attributes, maxTimestamp = attributes|LogAppendTime, now
 	}
-	if attributes != h.Attributes || maxTimestamp != h.MaxTimestamp {
+	if attributes != sent || maxTimestamp != h.MaxTimestamp {
 		h.Attributes, h.MaxTimestamp = attributes, maxTimestamp
 		h.seal(data)
 	}
@@ -114,8 +116,6 @@ func checkHeader(h *Header, data []byte, rules *Rules) error {
 		return kafka.Errorf(kerr.InvalidRecord, "a batch with a producer id needs an epoch and a sequence, not %d and %d", h.ProducerEpoch, h.BaseSequence)
 	case h.Attributes.Has(Control | DeleteHorizon):
 		return kafka.Errorf(kerr.InvalidRecord, "only a broker may write a control batch or set a delete horizon")
-	case h.Attributes.Has(LogAppendTime) && !rules.LogAppendTime:
-		return kafka.Errorf(kerr.InvalidTimestamp, "a producer must not mark its batch LogAppendTime; set message.timestamp.type on the topic")
 	}
 	return nil
 }

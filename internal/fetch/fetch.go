@@ -25,9 +25,17 @@ type Key struct {
 // Position is where, and how much, a consumer wants to read in one partition.
 type Position struct {
 	Key
-	Offset   kafka.Offset
-	Epoch    kafka.Epoch // the leader's, as the consumer knows it
-	MaxBytes int32
+	Offset    kafka.Offset
+	Epoch     kafka.Epoch // the leader's, as the consumer knows it
+	LastEpoch kafka.Epoch // of the batch before Offset, if the consumer wants it checked
+	MaxBytes  int32
+}
+
+// Divergence tells a consumer that it has read records which the log no longer
+// has. End is where Epoch, the latest that both may share, ends in the log (KIP-595).
+type Divergence struct {
+	Epoch kafka.Epoch
+	End   kafka.Offset
 }
 
 // Request is a Fetch.
@@ -46,8 +54,9 @@ type Request struct {
 type Result struct {
 	Key
 	log.Slice
-	Source *replica.Partition // nil if there is no such partition
-	Err    error
+	Source     *replica.Partition // nil if there is no such partition
+	Divergence *Divergence        // instead of records
+	Err        error
 }
 
 // Reply answers a Request. Err is for the request as a whole.

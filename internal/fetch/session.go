@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/log"
 	"github.com/partita-log/partita/internal/replica"
 )
@@ -22,6 +21,7 @@ type session struct {
 	byID     bool
 	entries  map[Key]*entry
 	watching bool
+	bloated  bool     // it holds a name that no topic can have, so it is not kept
 	turns    uint64   // the last turn given out
 	looking  []*entry // those that the request must look at
 
@@ -32,37 +32,8 @@ type session struct {
 	cached // guarded by the lock of Sessions
 }
 
-// entry is one partition of a session.
-type entry struct {
-	Position
-	session   *session
-	partition *replica.Partition // nil until it is found, and after an error
-	turn      uint64             // the lowest is served first
-	told      log.Bounds         // as the consumer last heard them
-	looking   bool
-	forgotten bool
-	changed   bool // guarded by the session's lock
-}
-
-// untold differs from the bounds of any log.
-var untold = log.Bounds{Start: kafka.NoOffset, Watermark: kafka.NoOffset}
-
 func newSession(replicas *replica.Manager, req *Request) *session {
 	return &session{replicas: replicas, byID: req.ByID, entries: make(map[Key]*entry, len(req.Positions)), wake: make(chan struct{}, 1)}
-}
-
-// Changed implements replica.Watcher.
-func (e *entry) Changed() {
-	s := e.session
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !e.changed {
-		e.changed, s.changed = true, append(s.changed, e)
-		select {
-		case s.wake <- struct{}{}:
-		default:
-		}
-	}
 }
 
 func (s *session) update(req *Request) {
@@ -72,6 +43,7 @@ func (s *session) update(req *Request) {
 			s.turns++
 			e = &entry{session: s, turn: s.turns, told: untold}
 			s.entries[position.Key] = e
+			s.bloated = s.bloated || len(position.Topic) > maxKeptNameBytes
 		}
 		e.Position = position
 		s.look(e)
@@ -143,7 +115,7 @@ func (s *session) gather(req *Request) (results []Result, ready bool) {
 			continue
 		}
 		r := e.read(log.Query{Offset: e.Offset, MaxBytes: min(int(e.MaxBytes), room), AtLeastOne: bytes == 0})
-		more := r.Err == nil && r.Next < r.Watermark
+		more := !r.isUrgent() && r.Next < r.Watermark
 		if e.looking = more || e.hasNews(&r); !e.looking {
 			continue
 		}
@@ -154,7 +126,7 @@ func (s *session) gather(req *Request) (results []Result, ready bool) {
 			}
 		}
 		// Waiting cannot add to a partition that has more than it could give.
-		ready = ready || r.Err != nil || more && r.Length > 0
+		ready = ready || r.isUrgent() || more && r.Length > 0
 		kept, results = append(kept, e), append(results, r)
 	}
 	clear(s.looking[len(kept):])
@@ -172,10 +144,6 @@ func (s *session) takeChanged() {
 	s.changed = s.changed[:0]
 	s.mu.Unlock()
 	slices.SortFunc(s.looking, func(a, b *entry) int { return cmp.Compare(a.turn, b.turn) })
-}
-
-func (e *entry) hasNews(r *Result) bool {
-	return r.Err != nil || r.Length > 0 || r.Watermark != e.told.Watermark || r.Start != e.told.Start
 }
 
 // conclude notes what the consumer is about to hear. The entries stay in
@@ -196,45 +164,6 @@ func (s *session) conclude(results []Result, full bool) []Result {
 		}
 	}
 	return news
-}
-
-func (e *entry) read(q log.Query) Result {
-	r := Result{Key: e.Key}
-	if r.Err = e.attach(); r.Err != nil {
-		return r
-	}
-	r.Source = e.partition
-	if r.Slice, r.Err = e.partition.Read(e.Epoch, q); r.Err != nil {
-		e.detach() // the name may come to mean another partition
-	}
-	return r
-}
-
-func (e *entry) attach() (err error) {
-	if e.partition != nil {
-		return nil
-	}
-	s := e.session
-	var topic *replica.Topic
-	if s.byID {
-		topic, err = s.replicas.TopicByID(e.TopicID)
-	} else {
-		topic, err = s.replicas.Topic(e.Topic)
-	}
-	if err == nil {
-		e.partition, err = topic.Partition(e.Partition)
-	}
-	if err == nil && s.watching {
-		e.partition.Watch(e)
-	}
-	return err
-}
-
-func (e *entry) detach() {
-	if e.partition != nil && e.session.watching {
-		e.partition.Unwatch(e)
-	}
-	e.partition = nil
 }
 
 // cached is what Sessions knows of a session.

@@ -35,6 +35,8 @@ func (e SessionEpoch) next() SessionEpoch {
 const (
 	// maxKeptPartitions bounds the partitions of all kept sessions together.
 	maxKeptPartitions = 1 << 20
+	// maxKeptNameBytes, the longest that a topic's name can be, bounds the memory of each.
+	maxKeptNameBytes = 249
 	// A session that has been idle for abandonedAfter is dropped. Its client, if it returns, starts another.
 	abandonedAfter = 2 * time.Minute
 	sweepInterval  = 10 * time.Second
@@ -108,7 +110,7 @@ func (c *Sessions) release(s *session) SessionID {
 	if s.id != 0 {
 		c.partitions, s.size = c.partitions+len(s.entries)-s.size, len(s.entries)
 	}
-	if s.id == 0 || s.size == 0 || c.partitions > maxKeptPartitions {
+	if s.id == 0 || s.size == 0 || s.bloated || c.partitions > maxKeptPartitions {
 		c.drop(s)
 	}
 	return s.id

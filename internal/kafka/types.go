@@ -79,8 +79,8 @@ func NewUUID() UUID {
 
 // ParseUUID reads the form that String writes.
 func ParseUUID(text string) (UUID, error) {
-	raw, err := base64.RawURLEncoding.Strict().DecodeString(text)
-	if err != nil || len(raw) != len(UUID{}) {
+	raw, err := base64.RawURLEncoding.DecodeString(text)
+	if err != nil || len(raw) != len(UUID{}) || UUID(raw).String() != text { // the decoder skips line breaks
 		return UUID{}, fmt.Errorf("%q is not an id: want 22 characters of URL-safe base64", text)
 	}
 	return UUID(raw), nil

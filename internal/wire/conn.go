@@ -23,8 +23,9 @@ const (
 
 	// frameTimeout bounds the arrival of a frame that has begun, and so holds memory.
 	frameTimeout = 30 * time.Second
-	// maxWaitingReplies bounds how far a client's requests run ahead of their replies.
+	// These bound how far a client's requests run ahead of their replies.
 	maxWaitingReplies = 128
+	maxWaitingBytes   = 8 << 20
 	// A request that has been parked for hangUpDelay starts to watch for its client leaving.
 	hangUpDelay = time.Second
 )
@@ -43,10 +44,11 @@ type conn struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 
-	queue    chan Reply // nil until a reply has had to wait
-	waiting  atomic.Int32
-	drained  sync.WaitGroup
-	writeErr error // the queue's; read after drained
+	queue        chan Reply // nil until a reply has had to wait
+	waiting      atomic.Int32
+	waitingBytes atomic.Int64
+	drained      sync.WaitGroup
+	writeErr     error // the queue's; read only while nothing is waiting
 }
 
 func newConn(s *Server, socket net.Conn) *conn {
@@ -104,7 +106,7 @@ func (c *conn) next() error {
 	if err != nil {
 		return err
 	}
-	if !admission.Bulk {
+	if !admission.Bulk || c.waitingBytes.Load() > maxWaitingBytes {
 		c.drained.Wait()
 	}
 	if !admission.Bulk || c.reader.Buffered() < size {
@@ -112,15 +114,21 @@ func (c *conn) next() error {
 			return err
 		}
 	}
+	if err := c.ctx.Err(); err != nil { // bytes that had been read ahead start nothing new
+		return err
+	}
 	reply, err := c.readAndServe(size, admission.Bulk)
 	if err != nil || reply == nil {
 		return err
 	}
-	if c.waiting.Load() == 0 && reply.Ready() {
-		return reply.Write(&c.writer)
+	switch {
+	case c.waiting.Load() > 0 || !reply.Ready():
+		c.enqueue(reply)
+		return nil
+	case c.writeErr != nil: // this reply would pass for the one that is missing
+		return c.writeErr
 	}
-	c.enqueue(reply)
-	return nil
+	return reply.Write(&c.writer)
 }
 
 // flushIfOwner runs before anything that may wait. Until then, the replies to a burst of requests share one write.
@@ -163,7 +171,7 @@ func (c *conn) readPrefix() (int, Admission, error) {
 		return 0, Admission{}, fmt.Errorf("a request with API key %d has %d bytes, and the limit is %d; send less at a time", key, size, admission.MaxBytes)
 	}
 	_, err = c.reader.Discard(sizeBytes)
-	return size, admission, errors.Join(err, c.ctx.Err())
+	return size, admission, err
 }
 
 // maxFrameBytes is above any request, and below what the first bytes of TLS or HTTP spell as a size.
@@ -183,7 +191,10 @@ func (c *conn) readAndServe(size int, bulk bool) (reply Reply, err error) {
 			return nil, err
 		}
 	}
-	if _, err := io.ReadFull(c.reader, c.frame.Bytes); err != nil {
+	switch n, err := io.ReadFull(c.reader, c.frame.Bytes); {
+	case errors.Is(err, os.ErrDeadlineExceeded) && c.ctx.Err() == nil:
+		return nil, fmt.Errorf("only %d of a request's %d bytes came within %v; check the network, or send less at a time", n, size, frameTimeout)
+	case err != nil:
 		return nil, fmt.Errorf("read a request of %d bytes: %w", size, err)
 	}
 	if !bulk {
@@ -223,17 +234,20 @@ func (c *conn) enqueue(reply Reply) {
 		c.server.running.Go(c.writeQueue)
 	}
 	c.waiting.Add(1)
+	c.waitingBytes.Add(int64(reply.Size()))
 	c.drained.Add(1)
 	c.queue <- reply
 }
 
 func (c *conn) writeQueue() {
 	for reply := range c.queue {
+		size := reply.Size()
 		if c.writeErr == nil {
 			if c.writeErr = c.writeQueued(reply); c.writeErr != nil {
 				c.cancel()
 			}
 		}
+		c.waitingBytes.Add(-int64(size))
 		c.waiting.Add(-1)
 		c.drained.Done()
 	}

@@ -40,6 +40,8 @@ type Reply interface {
 	Ready() bool
 	// Wait returns when the reply can be written. It must be bounded.
 	Wait(ctx context.Context)
+	// Size estimates the memory that the reply holds while it waits. It may change only in Write.
+	Size() int
 	// Write sends the whole frame, size included.
 	Write(w *Writer) error
 }
