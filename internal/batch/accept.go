@@ -37,7 +37,12 @@ type RecordError struct {
 	Message string
 }
 
-const maxRecordErrors = 100
+const (
+	maxRecordErrors = 100
+	// maxRecordGrowth is what a record can gain when compaction moves the base of its
+	// timestamp. A batch needs that room, or it could no longer be decompressed afterwards.
+	maxRecordGrowth = 10
+)
 
 func (e *RecordErrors) Unwrap() error { return e.Code }
 func (e *RecordErrors) Error() string {
@@ -71,6 +76,8 @@ func Accept(h Header, data []byte, rules *Rules, now kafka.Timestamp) (Accepted,
 	if err := checkHeader(&h, data, rules); err != nil {
 		return Accepted{}, err
 	}
+	sent := h.Attributes
+	h.Attributes &^= LogAppendTime // the topic decides that, not the producer
 	scan := recordScan{rules: rules, now: now, maxTimestamp: kafka.NoTimestamp}
 	if err := withRecords(&h, data, func(records []byte) error { return scan.all(&h, records) }); err != nil {
 		code := kerr.InvalidRecord
@@ -88,7 +95,7 @@ func Accept(h Header, data []byte, rules *Rules, now kafka.Timestamp) (Accepted,
 	if rules.LogAppendTime {
 		attributes, maxTimestamp = attributes|LogAppendTime, now
 	}
-	if attributes != h.Attributes || maxTimestamp != h.MaxTimestamp {
+	if attributes != sent || maxTimestamp != h.MaxTimestamp {
 		h.Attributes, h.MaxTimestamp = attributes, maxTimestamp
 		h.seal(data)
 	}
@@ -109,8 +116,6 @@ func checkHeader(h *Header, data []byte, rules *Rules) error {
 		return kafka.Errorf(kerr.InvalidRecord, "a batch with a producer id needs an epoch and a sequence, not %d and %d", h.ProducerEpoch, h.BaseSequence)
 	case h.Attributes.Has(Control | DeleteHorizon):
 		return kafka.Errorf(kerr.InvalidRecord, "only a broker may write a control batch or set a delete horizon")
-	case h.Attributes.Has(LogAppendTime) && !rules.LogAppendTime:
-		return kafka.Errorf(kerr.InvalidTimestamp, "a producer must not mark its batch LogAppendTime; set message.timestamp.type on the topic")
 	}
 	return nil
 }
@@ -127,6 +132,9 @@ type recordScan struct {
 
 // all is walk without a call for each record, which would put the record on the heap.
 func (s *recordScan) all(h *Header, records []byte) error {
+	if h.Attributes.Codec() != None && len(records)+maxRecordGrowth*min(int(h.Count), len(records)) > MaxDecompressedBytes {
+		return errExpands
+	}
 	var record Record
 	for i := range h.Count {
 		var ok bool
