@@ -104,6 +104,13 @@ func (s *Static) Resolve(cluster, node Overrides) *Broker {
 	return b
 }
 
+// WithTopicDefaults returns the settings with the defaults for topics that follow from other cluster-wide ones.
+func (b *Broker) WithTopicDefaults(cluster Overrides) *Broker {
+	next := *b
+	next.topicDefaults = layers{b.layers.node, cluster, b.layers.static}.topicDefaults()
+	return &next
+}
+
 func (l layers) topicDefaults() Topic {
 	var t Topic
 	for _, row := range topicTable.sorted {
