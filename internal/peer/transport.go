@@ -29,6 +29,7 @@ const (
 	Control
 	Heartbeat
 	Replication
+	LogEnds
 )
 
 // maxMessageBytes is zero for a service that this release does not know.
@@ -36,7 +37,7 @@ func (s Service) maxMessageBytes() int {
 	switch s {
 	case Join, Raft: // these carry the whole metadata image
 		return 512 << 20
-	case Control, Replication:
+	case Control, Replication, LogEnds:
 		return 128 << 20
 	case Heartbeat:
 		return 16 << 20
