@@ -67,6 +67,9 @@ func TestDefaults(t *testing.T) {
 	got.layers = layers{}
 	wantEqual(t, got, Broker{
 		NodeID: 1, DataDir: "./partita-data", Listen: "127.0.0.1:9092", HTTPListen: "127.0.0.1:9080",
+		SessionTimeout: 2 * time.Second, HeartbeatInterval: 250 * time.Millisecond, ElectionTimeout: time.Second, Lease: 10 * time.Second,
+		DiskStallLimit: 10 * time.Second, ReplicaLagMax: 30 * time.Second, AutoLeaderRebalance: true, LeaderCheckInterval: 10 * time.Second,
+		ControlledShutdown: true, ScrubInterval: 24 * time.Hour, ScrubBytesPerSecond: 8 << 20,
 		MaxConnections: math.MaxInt32, ConnectionMaxIdle: 10 * time.Minute, RequestMaxBytes: 100 << 20,
 		RequestMemoryBytes: 128 << 20, FetchMaxBytes: 55 << 20, FetchSessionSlots: 1000,
 		AutoCreateTopics: true, DeleteTopics: true, NumPartitions: 1, MaxPartitions: 500_000, DescribePartitionsLimit: 2000,
@@ -76,7 +79,7 @@ func TestDefaults(t *testing.T) {
 		Group: Group{
 			InitialRebalanceDelay: 3 * time.Second, MinSessionTimeout: 6 * time.Second, MaxSessionTimeout: 30 * time.Minute,
 			MaxSize: math.MaxInt32, MaxGroups: 100_000, OffsetMetadataBytes: 4096, OffsetRetention: 7 * 24 * time.Hour,
-			OffsetCheckInterval: 10 * time.Minute, CommitTimeout: 5 * time.Second, TopicPartitions: 50, TopicSegmentBytes: 100 << 20,
+			OffsetCheckInterval: 10 * time.Minute, CommitTimeout: 5 * time.Second, TopicPartitions: 50, TopicReplicas: 3, TopicSegmentBytes: 100 << 20,
 		},
 		topicDefaults: Topic{
 			Delete: true, RetentionMs: 604_800_000, RetentionBytes: -1, SegmentBytes: 1 << 30, SegmentMs: 604_800_000,
@@ -109,7 +112,7 @@ func TestKafkaFilesLoad(t *testing.T) {
 	wantEqual(t, zookeeper.Resolve(nil, nil).NodeID, 0)
 	wantEqual(t, zookeeper.Ignored(), []string{
 		"inter.broker.protocol.version", "num.io.threads", "num.network.threads", "num.recovery.threads.per.data.dir",
-		"offsets.topic.replication.factor", "socket.receive.buffer.bytes", "socket.send.buffer.bytes",
+		"socket.receive.buffer.bytes", "socket.send.buffer.bytes",
 		"transaction.state.log.min.isr", "transaction.state.log.replication.factor",
 		"zookeeper.connect", "zookeeper.connection.timeout.ms",
 	})
