@@ -2,7 +2,6 @@ package api
 
 import (
 	"errors"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -58,7 +57,7 @@ type fetchEncoder struct {
 	out         []byte
 	gaps        []int // where each result's records belong
 	recordBytes int
-	leaders     []*metadata.Node
+	hints       leaderHints
 }
 
 func (e *fetchEncoder) encode() {
@@ -155,38 +154,25 @@ func (e *fetchEncoder) code(err error) int16 {
 	return kafka.Code(err)
 }
 
-// leaderHint tells a consumer that is behind who leads now, which saves it a Metadata request (KIP-951).
 func (e *fetchEncoder) leaderHint(r *fetch.Result) []byte {
-	if r.Err == nil || e.version < firstFetchWithLeaderHint || !errors.Is(r.Err, kerr.FencedLeaderEpoch) && !errors.Is(r.Err, kerr.NotLeaderForPartition) {
+	if e.version < firstFetchWithLeaderHint || !errors.Is(r.Err, kerr.FencedLeaderEpoch) && !errors.Is(r.Err, kerr.NotLeaderForPartition) {
 		return nil
 	}
-	topic := e.image.TopicByID(r.TopicID)
-	if topic == nil || int(r.Partition) >= len(topic.Partitions) {
+	p := e.hints.find(e.image, e.image.TopicByID(r.TopicID), r.Partition)
+	if p == nil {
 		return nil
-	}
-	p := &topic.Partitions[r.Partition]
-	node := e.image.Node(p.Leader)
-	if node == nil {
-		return nil
-	}
-	if !slices.Contains(e.leaders, node) {
-		e.leaders = append(e.leaders, node)
 	}
 	return append(kbin.AppendInt32(kbin.AppendInt32(nil, int32(p.Leader)), int32(p.LeaderEpoch)), 0)
 }
 
 func (e *fetchEncoder) leaderNodes() {
 	var value []byte
-	if len(e.leaders) > 0 {
-		value = kbin.AppendCompactArrayLen(nil, len(e.leaders))
+	if len(e.hints.nodes) > 0 {
+		value = kbin.AppendCompactArrayLen(nil, len(e.hints.nodes))
 	}
-	for _, node := range e.leaders {
-		var rack *string
-		if node.Rack != "" {
-			rack = &node.Rack
-		}
+	for _, node := range e.hints.nodes {
 		value = kbin.AppendInt32(kbin.AppendCompactString(kbin.AppendInt32(value, int32(node.ID)), node.Host), int32(node.Port))
-		value = append(kbin.AppendCompactNullableString(value, rack), 0)
+		value = append(kbin.AppendCompactNullableString(value, rackOf(*node)), 0)
 	}
 	e.tags(tagLeaderNodes, value)
 }

@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"errors"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -17,6 +18,9 @@ const (
 	latestTiered          replica.Lookup = -5
 	earliestPendingUpload replica.Lookup = -6
 )
+
+// Before this version of ListOffsets, clients do not know that code.
+const firstWithOffsetNotAvailable = 5
 
 // lookupSince gives the version of ListOffsets that introduced each lookup that is not a time.
 var lookupSince = map[replica.Lookup]int16{
@@ -64,7 +68,11 @@ func (s *Server) lookUp(tp kafka.TopicPartition, epoch kafka.Epoch, lookup repli
 	if lookup == earliestLocal {
 		lookup = replica.Earliest
 	}
-	return partition.Find(epoch, lookup)
+	found, err := partition.Find(epoch, lookup)
+	if version < firstWithOffsetNotAvailable && errors.Is(err, kerr.OffsetNotAvailable) {
+		err = kerr.LeaderNotAvailable
+	}
+	return found, err
 }
 
 func (s *Server) offsetForLeaderEpoch(_ context.Context, _ *caller, req *kmsg.OffsetForLeaderEpochRequest) *kmsg.OffsetForLeaderEpochResponse {

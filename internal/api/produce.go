@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,18 +12,20 @@ import (
 
 	"github.com/partita-log/partita/internal/batch"
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/metadata"
 	"github.com/partita-log/partita/internal/replica"
 	"github.com/partita-log/partita/internal/wire"
 )
 
 const (
-	firstZstdProduce = 7
-	firstProduceByID = 13
+	firstZstdProduce           = 7
+	firstProduceWithLeaderHint = 10
+	firstProduceByID           = 13
 
 	// A client's timeout is meant for followers. Kafka never times out on its own
 	// disk, and some clients count on that, so a sync gets longer than they ask.
-	minProduceWait = 30 * time.Second
-	maxProduceWait = 5 * time.Minute
+	minLocalWait   = 30 * time.Second
+	maxReplicaWait = 5 * time.Minute
 
 	// maxErrorRecords bounds the records that one reply blames. Each takes far more room there than in a compressed batch.
 	maxErrorRecords = 1000
@@ -37,6 +40,7 @@ type produceReply struct {
 	wait     replica.Wait
 	awaited  []awaitedBatch
 	deadline time.Time
+	image    func() *metadata.Image
 	refusal  error // the first
 	blamed   int   // records
 	size     int
@@ -48,15 +52,15 @@ type awaitedBatch struct {
 }
 
 // produce appends in the order of the request, and leaves the waiting to the reply.
-func (s *Server) produce(_ context.Context, _ *caller, r *request) (wire.Reply, error) {
+func (s *Server) produce(_ context.Context, c *caller, r *request) (wire.Reply, error) {
 	var req kmsg.ProduceRequest
 	if err := r.decodeProduce(&req); err != nil {
 		return nil, err
 	}
-	reply := &produceReply{header: r.header}
+	reply := &produceReply{header: r.header, image: s.Image}
 	reply.body.Topics = make([]kmsg.ProduceResponseTopic, len(req.Topics))
 	for i := range req.Topics {
-		s.produceToTopic(&req, &req.Topics[i], reply, &reply.body.Topics[i])
+		s.produceToTopic(c, &req, &req.Topics[i], reply, &reply.body.Topics[i])
 	}
 	switch {
 	case req.Acks == 0 && reply.refusal != nil:
@@ -64,12 +68,20 @@ func (s *Server) produce(_ context.Context, _ *caller, r *request) (wire.Reply, 
 	case req.Acks == 0:
 		return nil, nil
 	case len(reply.awaited) > 0:
-		reply.deadline = time.Now().Add(min(max(time.Duration(req.TimeoutMillis)*time.Millisecond, minProduceWait), maxProduceWait))
+		reply.deadline = waitDeadline(&reply.wait, req.TimeoutMillis)
 	}
 	return reply, nil
 }
 
-func (s *Server) produceToTopic(req *kmsg.ProduceRequest, in *kmsg.ProduceRequestTopic, reply *produceReply, out *kmsg.ProduceResponseTopic) {
+func waitDeadline(wait *replica.Wait, timeoutMillis int32) time.Time {
+	timeout := time.Duration(timeoutMillis) * time.Millisecond
+	if !wait.Followers {
+		timeout = max(timeout, minLocalWait)
+	}
+	return time.Now().Add(min(timeout, maxReplicaWait))
+}
+
+func (s *Server) produceToTopic(c *caller, req *kmsg.ProduceRequest, in *kmsg.ProduceRequestTopic, reply *produceReply, out *kmsg.ProduceResponseTopic) {
 	var topic *replica.Topic
 	var topicErr error
 	if req.Version >= firstProduceByID {
@@ -83,17 +95,23 @@ func (s *Server) produceToTopic(req *kmsg.ProduceRequest, in *kmsg.ProduceReques
 		result := &out.Partitions[i]
 		result.Default()
 		result.Partition = in.Partitions[i].Partition
+		b := produced{index: kafka.Partition(result.Partition), data: in.Partitions[i].Records}
+		b.header, b.malformed = batch.Frame(b.data)
+		at := producerAt{in.Topic, in.TopicID, b.index, b.header.Producer, b.header.ProducerEpoch}
+		b.overtakes = c.refusals.overtakes(at, &b.header)
 		receipt, err := noReceipt, topicErr
 		if err == nil {
-			receipt, err = appendBatch(req, topic, &in.Partitions[i])
+			receipt, err = appendBatch(req, topic, &b)
 		}
 		if err != nil {
+			if b.malformed == nil {
+				c.refusals.note(at, &b.header, err)
+			}
 			reply.refuse(result, err)
 			result.LogStartOffset = int64(receipt.LogStart)
 			continue
 		}
 		result.BaseOffset, result.LogAppendTime, result.LogStartOffset = int64(receipt.Base), int64(receipt.AppendTime), int64(receipt.LogStart)
-		// acks=1 waits for the leader's sync, which with one replica is all that acks=all waits for.
 		if req.Acks != 0 && reply.wait.Add(receipt.Mark) {
 			reply.awaited = append(reply.awaited, awaitedBatch{receipt.Mark, result})
 		}
@@ -102,13 +120,22 @@ func (s *Server) produceToTopic(req *kmsg.ProduceRequest, in *kmsg.ProduceReques
 
 var noReceipt = replica.Receipt{LogStart: kafka.NoOffset}
 
+// produced is one partition's part of a request.
+type produced struct {
+	index     kafka.Partition
+	data      []byte
+	header    batch.Header
+	malformed error
+	overtakes bool
+}
+
 // appendBatch makes its checks in Kafka's order, so that a batch with two faults gets the same code.
-func appendBatch(req *kmsg.ProduceRequest, topic *replica.Topic, in *kmsg.ProduceRequestTopicPartition) (replica.Receipt, error) {
-	partition, err := topic.Partition(kafka.Partition(in.Partition))
+func appendBatch(req *kmsg.ProduceRequest, topic *replica.Topic, b *produced) (replica.Receipt, error) {
+	partition, err := topic.Partition(b.index)
 	if err != nil {
 		return noReceipt, err
 	}
-	h, err := batch.Frame(in.Records)
+	h, err := b.header, b.malformed
 	switch {
 	case err != nil:
 	case h.Attributes.Has(batch.Transactional) && req.TransactionID == nil:
@@ -122,7 +149,11 @@ func appendBatch(req *kmsg.ProduceRequest, topic *replica.Topic, in *kmsg.Produc
 	case h.Attributes.Has(batch.Transactional):
 		err = kafka.Errorf(kerr.InvalidTxnState, "this broker has no transactions; remove transactional.id from the producer")
 	default:
-		receipt, err := partition.Append(kafka.NoEpoch, h, in.Records)
+		write := replica.Write{Header: h, Data: b.data, Stage: replica.Synced, MustFollow: b.overtakes}
+		if req.Acks == -1 {
+			write.Stage = replica.Replicated
+		}
+		receipt, err := partition.Append(kafka.NoEpoch, &write)
 		if err != nil {
 			receipt.LogStart = startAfterRefusal(partition, err)
 		}
@@ -174,5 +205,28 @@ func (p *produceReply) Write(w *wire.Writer) error {
 			p.refuse(b.result, err)
 		}
 	}
+	if p.refusal != nil && p.version >= firstProduceWithLeaderHint {
+		p.hintLeaders()
+	}
 	return p.send(w, &p.body)
+}
+
+func (p *produceReply) hintLeaders() {
+	var hints leaderHints
+	image := p.image()
+	for _, out := range p.body.Topics {
+		topic := cmp.Or(image.TopicByID(out.TopicID), image.Topic(out.Topic))
+		for i := range out.Partitions {
+			result := &out.Partitions[i]
+			if result.ErrorCode != kerr.NotLeaderForPartition.Code {
+				continue
+			}
+			if state := hints.find(image, topic, kafka.Partition(result.Partition)); state != nil {
+				result.CurrentLeader.LeaderID, result.CurrentLeader.LeaderEpoch = int32(state.Leader), int32(state.LeaderEpoch)
+			}
+		}
+	}
+	for _, node := range hints.nodes {
+		p.body.Brokers = append(p.body.Brokers, kmsg.ProduceResponseBroker{NodeID: int32(node.ID), Host: node.Host, Port: int32(node.Port), Rack: rackOf(*node)})
+	}
 }

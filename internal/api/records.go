@@ -8,40 +8,66 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/replica"
 )
 
 // deletionsAtOnce lets the partitions of one DeleteRecords share their syncs.
 const deletionsAtOnce = 64
 
-func (s *Server) deleteRecords(_ context.Context, _ *caller, req *kmsg.DeleteRecordsRequest) *kmsg.DeleteRecordsResponse {
+// deletion is one partition of a DeleteRecords.
+type deletion struct {
+	result *kmsg.DeleteRecordsResponseTopicPartition
+	mark   replica.Mark
+	err    error
+}
+
+// deleteRecords answers once the records are gone from every in-sync replica.
+func (s *Server) deleteRecords(ctx context.Context, _ *caller, req *kmsg.DeleteRecordsRequest) *kmsg.DeleteRecordsResponse {
 	resp := kmsg.NewPtrDeleteRecordsResponse()
-	var deletions errgroup.Group
-	deletions.SetLimit(deletionsAtOnce)
+	var deletions []*deletion
+	var running errgroup.Group
+	running.SetLimit(deletionsAtOnce)
 	for _, topic := range req.Topics {
 		results := make([]kmsg.DeleteRecordsResponseTopicPartition, len(topic.Partitions))
 		for i, p := range topic.Partitions {
-			deletions.Go(func() error {
-				start, err := s.deleteBefore(topic.Topic, kafka.Partition(p.Partition), kafka.Offset(p.Offset))
-				if err != nil {
-					start = kafka.NoOffset
-				}
-				results[i] = kmsg.DeleteRecordsResponseTopicPartition{Partition: p.Partition, LowWatermark: int64(start), ErrorCode: kafka.Code(err)}
+			d := &deletion{result: &results[i]}
+			d.result.Partition, deletions = p.Partition, append(deletions, d)
+			running.Go(func() error {
+				d.mark, d.err = s.deleteBefore(topic.Topic, kafka.Partition(p.Partition), kafka.Offset(p.Offset))
 				return nil
 			})
 		}
 		resp.Topics = append(resp.Topics, kmsg.DeleteRecordsResponseTopic{Topic: topic.Topic, Partitions: results})
 	}
-	_ = deletions.Wait() // each result holds its own error
+	_ = running.Wait() // each deletion holds its own error
+
+	var wait replica.Wait
+	for _, d := range deletions {
+		if d.err == nil {
+			wait.Add(d.mark)
+		}
+	}
+	ctx, cancel := context.WithDeadline(ctx, waitDeadline(&wait, req.TimeoutMillis))
+	defer cancel()
+	wait.Block(ctx)
+	for _, d := range deletions {
+		if d.err == nil {
+			d.err = d.mark.Outcome()
+		}
+		if d.result.LowWatermark, d.result.ErrorCode = int64(d.mark.End), kafka.Code(d.err); d.err != nil {
+			d.result.LowWatermark = int64(kafka.NoOffset)
+		}
+	}
 	return resp
 }
 
-func (s *Server) deleteBefore(topic string, index kafka.Partition, offset kafka.Offset) (kafka.Offset, error) {
+func (s *Server) deleteBefore(topic string, index kafka.Partition, offset kafka.Offset) (replica.Mark, error) {
 	partition, err := s.Replicas.Partition(topic, index)
 	switch {
 	case err != nil:
-		return 0, err
+		return replica.Mark{}, err
 	case kafka.IsInternalTopic(topic):
-		return 0, kerr.InvalidTopicException
+		return replica.Mark{}, kerr.InvalidTopicException
 	}
 	return partition.DeleteBefore(offset)
 }

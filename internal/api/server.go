@@ -54,6 +54,7 @@ func NewServer(options Options) *Server {
 type caller struct {
 	ClientID string // of the request being served
 	Host     string // its IP address
+	refusals refusals
 }
 
 // Admit implements wire.Handler.

@@ -100,23 +100,32 @@ func (l *Log) Append(b *batch.Accepted, epoch kafka.Epoch, policy *Policy, now k
 		}
 	}
 
-	seg := l.active
-	if seg == nil || seg.Size+int64(b.Size) > policy.SegmentBytes || int64(now-seg.Created) > policy.rollMs() {
-		seg = l.newSegment(SegmentID{Base: l.End, Generation: l.generation}, now)
+	b.Place(b.Data, l.End, epoch)
+	seg, err := l.write(b.Data, policy, now)
+	if err != nil {
+		return Appended{}, err
 	}
 	position := seg.Size
-	b.Place(b.Data, l.End, epoch)
-	if err := l.files.WriteAt(seg.name, b.Data, position); err != nil {
-		return Appended{}, l.undoWrite(seg, err)
+	l.keyed = l.keyed || b.Keyed
+	l.extend(seg, &b.Header, policy.IndexIntervalBytes, now)
+	l.track(placed{b.Header, seg, position}, now)
+	return Appended{Base: b.Base, End: l.End, LogStart: l.Start, Timestamp: b.MaxTimestamp, Segment: seg.ID, Position: position}, nil
+}
+
+// write puts batches behind the last ones, in a new segment if that is due. The caller must then account for each.
+func (l *Log) write(data []byte, policy *Policy, now kafka.Timestamp) (*segment, error) {
+	seg := l.active
+	if seg == nil || seg.Size+int64(len(data)) > policy.SegmentBytes || int64(now-seg.Created) > policy.rollMs() {
+		seg = l.newSegment(SegmentID{Base: l.End, Generation: l.generation}, now)
+	}
+	if err := l.files.WriteAt(seg.name, data, seg.Size); err != nil {
+		return nil, l.undoWrite(seg, err)
 	}
 	if seg != l.active {
 		l.seal()
 		l.segments, l.active = append(l.segments, seg), seg
 	}
-	l.keyed = l.keyed || b.Keyed
-	l.extend(seg, &b.Header, policy.IndexIntervalBytes, now)
-	l.track(placed{b.Header, seg, position}, now)
-	return Appended{Base: b.Base, End: l.End, LogStart: l.Start, Timestamp: b.MaxTimestamp, Segment: seg.ID, Position: position}, nil
+	return seg, nil
 }
 
 // rollMs is how long a segment takes appends. A compacted topic rolls sooner if that is needed to keep its lag.
@@ -142,11 +151,11 @@ func (l *Log) undoWrite(seg *segment, cause error) error {
 func (l *Log) extend(seg *segment, h *batch.Header, indexInterval int64, now kafka.Timestamp) {
 	seg.add(l.files, h, indexInterval)
 	seg.Modified = now
-	l.End = h.End()
+	// In a copy of a compacted log, the epoch may have begun anywhere in the gap before its first batch.
+	l.epochs, l.End = l.epochs.with(h.Epoch, l.End), h.End()
 	if !h.Attributes.Has(batch.Control) {
 		l.dataEnd = l.End
 	}
-	l.epochs = l.epochs.with(h.Epoch, h.Base)
 }
 
 // seal ends appends to the active segment.

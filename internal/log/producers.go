@@ -131,3 +131,10 @@ func (l *Log) ExpireProducers(before kafka.Timestamp) {
 	defer l.mu.Unlock()
 	l.producers.expire(before)
 }
+
+// Knows reports whether the log remembers a producer.
+func (l *Log) Knows(id kafka.ProducerID) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.latest(id) != nil
+}

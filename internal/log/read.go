@@ -109,7 +109,7 @@ func (v *view) span(q Query, known int64, watermark kafka.Offset) (from, to int6
 	if from = known; from < 0 {
 		from = v.limit
 		err = v.walkFrom(q.Offset, func(c *cursor) bool {
-			if c.Count > 0 || c.End() >= watermark {
+			if c.Count > 0 || !v.HasEmpty || c.End() >= watermark {
 				from = c.position
 			}
 			return from == v.limit
@@ -130,7 +130,7 @@ func (v *view) span(q Query, known int64, watermark kafka.Offset) (from, to int6
 	}
 	err = v.walk(to, func(c *cursor) bool {
 		first, end := c.position == from, c.position+int64(c.Size)
-		if end > goal && (!first || !q.AtLeastOne) || c.Count == 0 && !first {
+		if end > goal && (!first || !q.AtLeastOne) || c.Count == 0 && v.HasEmpty && !first {
 			return false
 		}
 		to, next = end, c.End()

@@ -1,36 +1,65 @@
 package node
 
 import (
+	"context"
+	"errors"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/partita-log/partita/internal/group"
+	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/metadata"
+	"github.com/partita-log/partita/internal/peer"
 	"github.com/partita-log/partita/internal/replica"
 )
 
-// followers are the parts that act on the metadata.
+// followers are the parts that act on the metadata. They start once the node
+// has registered, because the roles in earlier images were an earlier run's.
 type followers struct {
-	replicas  *replica.Manager
-	groups    *group.Coordinator
-	following atomic.Bool // replicas and groups exist, and want every delta
+	replicas *replica.Manager
+	groups   *group.Coordinator
+	started  atomic.Bool
+
+	deltas  sync.Mutex // held while they start, stop or take a delta
+	latest  *metadata.Image
+	stopped bool
 }
 
-// follow starts the parts that act on the metadata. Nothing proposes a change meanwhile.
 func (n *Node) follow() (err error) {
-	image := n.quorum.Image()
-	n.replicas, err = replica.Start(replica.Options{NodeID: n.id, Store: n.store, Settings: n.settings.Load, Logger: n.logger}, image)
+	if err := n.store.LossReported(); err != nil {
+		return err
+	}
+	n.deltas.Lock()
+	defer n.deltas.Unlock()
+	n.replicas, err = replica.Start(replica.Options{
+		NodeID: n.id, Store: n.store, Settings: n.settings.Load, Logger: n.logger, Controller: n.controller, Dial: n.dialLeader,
+	}, n.latest)
 	if err != nil {
 		return err
 	}
-	n.groups = group.New(group.Options{NodeID: n.id, Log: offsetsLog{n.replicas}, Settings: n.settings.Load, Logger: n.logger})
-	n.closers = append(n.closers, always(n.groups.Close))
-	n.groups.Apply(metadata.Diff(metadata.Empty(), image))
-	n.following.Store(true)
+	n.groups = group.New(group.Options{NodeID: n.id, Log: offsetsLog{n.replicas}, Settings: n.settings.Load, Logger: n.logger, Leased: n.controller.Leased})
+	n.groups.Apply(metadata.Diff(metadata.Empty(), n.latest))
+	n.started.Store(true)
+	n.closers = append(n.closers, always(n.stopFollowers))
+	if n.peers != nil {
+		n.peers.Handle(peer.Replication, func(ctx context.Context, conn *peer.Conn) { n.replicas.Serve(ctx, conn.Remote(), conn) })
+	}
 	return nil
 }
 
+func (n *Node) stopFollowers() {
+	n.deltas.Lock()
+	n.stopped = true
+	n.deltas.Unlock()
+	n.groups.Close()
+	n.replicas.Close()
+}
+
 func (n *Node) applyToFollowers(delta metadata.Delta) {
-	if !n.following.Load() {
+	n.deltas.Lock()
+	defer n.deltas.Unlock()
+	if n.latest = delta.After; !n.started.Load() || n.stopped {
 		return
 	}
 	if err := n.replicas.Apply(delta); err != nil {
@@ -38,3 +67,21 @@ func (n *Node) applyToFollowers(delta metadata.Delta) {
 	}
 	n.groups.Apply(delta)
 }
+
+func (n *Node) dialLeader(ctx context.Context, leader kafka.NodeID) (replica.Stream, error) {
+	if n.peers == nil {
+		return nil, errors.New("this node has no cluster port")
+	}
+	return n.peers.Dial(ctx, leader, peer.Replication)
+}
+
+func (n *Node) logEnd(topic kafka.TopicID, partition kafka.Partition) (kafka.Epoch, kafka.Offset, error) {
+	if !n.started.Load() {
+		return 0, 0, errors.New("the node is still starting")
+	}
+	return n.replicas.LogEnd(topic, partition)
+}
+
+func (n *Node) health() (full bool, stalled time.Duration) { return n.store.Full(), n.store.Stalled() }
+
+func (n *Node) mayHaveLostData() bool { return n.store.MayHaveLost() }

@@ -17,6 +17,7 @@ import (
 	"github.com/partita-log/partita/internal/datadir"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/metadata"
+	"github.com/partita-log/partita/internal/peer"
 	"github.com/partita-log/partita/internal/quorum"
 	"github.com/partita-log/partita/internal/store"
 	"github.com/partita-log/partita/internal/wire"
@@ -42,6 +43,7 @@ type Node struct {
 	reserve *store.Reserve
 	store   *store.Store
 	quorum  *quorum.Quorum
+	peers   *peer.Transport // nil without a cluster port
 	control
 	followers
 

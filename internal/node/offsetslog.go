@@ -49,7 +49,7 @@ func (o offsetsLog) Append(p kafka.Partition, epoch kafka.Epoch, records []group
 	}
 	var receipt replica.Receipt
 	err = o.use(p, func(partition *replica.Partition) (err error) {
-		receipt, err = partition.Append(epoch, h, data)
+		receipt, err = partition.Append(epoch, &replica.Write{Header: h, Data: data, Stage: replica.Replicated})
 		return err
 	})
 	return receipt.End, err

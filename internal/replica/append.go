@@ -14,55 +14,91 @@ type Receipt struct {
 	AppendTime     kafka.Timestamp // NoTimestamp unless the topic uses LogAppendTime
 }
 
-// Append checks a batch that batch.Frame has passed, and writes it, patching
-// data. The retry of a recent batch gets the original's receipt. After an error nothing was written.
-func (p *Partition) Append(epoch kafka.Epoch, h batch.Header, data []byte) (Receipt, error) {
+// Write is a batch that batch.Frame has passed.
+type Write struct {
+	batch.Header
+	Data  []byte // patched in place
+	Stage Stage  // that the receipt is for
+	// MustFollow refuses the batch unless the log knows its producer, and so can tell whether it is next.
+	MustFollow bool
+}
+
+// Append checks a batch and writes it. The retry of a recent batch gets the
+// original's offsets, and waits like it. After an error nothing was written.
+func (p *Partition) Append(epoch kafka.Epoch, w *Write) (Receipt, error) {
 	settings, at := p.topic.settings.Load(), now()
-	accepted, err := batch.Accept(h, data, &settings.rules, at)
+	accepted, err := batch.Accept(w.Header, w.Data, &settings.rules, at)
 	if err != nil {
 		return Receipt{}, err
 	}
-	if int64(h.Size) > settings.SegmentBytes {
-		return Receipt{}, kafka.Errorf(kerr.RecordListTooLarge, "the batch has %d bytes and a segment holds %d; send smaller batches or raise segment.bytes", h.Size, settings.SegmentBytes)
+	if int64(w.Size) > settings.SegmentBytes {
+		return Receipt{}, kafka.Errorf(kerr.RecordListTooLarge, "the batch has %d bytes and a segment holds %d; send smaller batches or raise segment.bytes", w.Size, settings.SegmentBytes)
 	}
 	l, err := p.lead(epoch)
 	if err != nil {
 		return Receipt{}, err
 	}
 	defer p.done()
-	appended, err := l.Append(&accepted, p.role.epoch, &settings.Policy, at)
+	if inSync, needed := len(p.state.ISR), p.state.MinISR; w.Stage == Replicated && inSync < needed {
+		return Receipt{}, kafka.Errorf(kerr.NotEnoughReplicas, "%d replicas are in sync and the topic needs %d; bring a broker back, or lower min.insync.replicas", inSync, needed)
+	}
+	if w.MustFollow && !l.Records().Knows(w.Producer) {
+		return Receipt{}, kafka.Errorf(kerr.OutOfOrderSequenceNumber, "producer %d sent sequence %d ahead of a batch that it has yet to retry", w.Producer, w.BaseSequence)
+	}
+	appended, err := l.Append(&accepted, p.state.LeaderEpoch, &settings.Policy, at)
 	if err != nil {
 		return Receipt{}, p.refusal(err)
 	}
-	receipt := Receipt{Mark: Mark{p, p.role.epoch, appended.End}, Base: appended.Base, LogStart: appended.LogStart, AppendTime: kafka.NoTimestamp}
+	receipt := Receipt{Mark: Mark{p, p.state.LeaderEpoch, appended.End, w.Stage}, Base: appended.Base, LogStart: appended.LogStart, AppendTime: kafka.NoTimestamp}
 	if settings.LogAppendTime {
 		receipt.AppendTime = appended.Timestamp
 	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	if l.SyncedEnd() >= appended.End { // no group commit will follow
-		p.Synced()
+		p.advance()
+	}
+	if len(p.leading.followers) > 0 {
+		p.feedFollowers(true)
+		p.needsTending()
 	}
 	return receipt, nil
 }
 
-// DeleteBefore deletes the records below an offset, which is the watermark if it is kafka.NoOffset, and returns the log's start.
-func (p *Partition) DeleteBefore(offset kafka.Offset) (kafka.Offset, error) {
+// DeleteBefore deletes the records below an offset, which is the watermark if it
+// is kafka.NoOffset. The mark is for the log's new start on every in-sync replica.
+func (p *Partition) DeleteBefore(offset kafka.Offset) (Mark, error) {
 	l, err := p.lead(kafka.NoEpoch)
 	if err != nil {
-		return 0, err
+		return Mark{}, err
 	}
 	defer p.done()
 	bounds, err := l.Records().Bounds()
-	switch {
+	switch settings := p.topic.settings.Load(); {
 	case err != nil:
-		return 0, p.refusal(err)
-	case !p.topic.settings.Load().Delete && p.topic.settings.Load().Compact:
-		return 0, kafka.Errorf(kerr.PolicyViolation, "records cannot be deleted from a topic whose cleanup.policy is compact alone")
+		return Mark{}, p.refusal(err)
+	case settings.Compact && !settings.Delete:
+		return Mark{}, kafka.Errorf(kerr.PolicyViolation, "records cannot be deleted from a topic whose cleanup.policy is compact alone")
 	case offset == kafka.NoOffset:
 		offset = bounds.Watermark
 	case offset < 0:
-		return 0, kerr.OffsetOutOfRange
+		return Mark{}, kerr.OffsetOutOfRange
 	}
 	start, err := l.DeleteBefore(offset)
+	if err != nil {
+		return Mark{}, p.refusal(err)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.advanceDeleted()
 	p.notify()
-	return start, p.refusal(err)
+	p.feedFollowers(true)
+	return Mark{p, p.state.LeaderEpoch, start, Deleted}, nil
+}
+
+// advanceDeleted wakes those who wait for a deletion. The caller holds p.mu.
+func (p *Partition) advanceDeleted() {
+	bounds, _ := p.log.Load().Records().Bounds()
+	p.progress.reached[Deleted] = max(p.leading.lowestStart(bounds.Start), 0)
+	p.release(p.progress.covers)
 }

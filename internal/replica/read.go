@@ -1,6 +1,8 @@
 package replica
 
 import (
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/partita-log/partita/internal/batch"
 	"github.com/partita-log/partita/internal/disk"
 	"github.com/partita-log/partita/internal/kafka"
@@ -21,9 +23,7 @@ func (p *Partition) Read(epoch kafka.Epoch, q log.Query) (log.Slice, error) {
 // ReadFailed follows a failure to send what Read had found. If that is damage,
 // later fetches get an error for this partition instead of a broken connection.
 func (p *Partition) ReadFailed(e disk.Extent) {
-	if p.refusal(p.log.Load().Records().Recheck(e)) != nil {
-		p.wakeAll()
-	}
+	_ = p.refusal(p.log.Load().Records().Recheck(e)) // notes damage
 }
 
 // Lookup is a question that ListOffsets asks: a time, or one of the values below.
@@ -44,17 +44,20 @@ func (p *Partition) Find(epoch kafka.Epoch, lookup Lookup) (log.Found, error) {
 	}
 	defer p.done()
 	records := l.Records()
-	found := log.Found{Timestamp: kafka.NoTimestamp, Epoch: p.role.epoch}
+	found := log.Found{Timestamp: kafka.NoTimestamp, Epoch: p.state.LeaderEpoch}
 	bounds, err := records.Bounds()
 	switch {
 	case err != nil:
-	case lookup == Latest:
-		found.Offset = bounds.Watermark
 	case lookup == Earliest:
 		found.Offset = bounds.Start
 		if wrote := records.EpochAt(bounds.Start); wrote != kafka.NoEpoch {
 			found.Epoch = wrote
 		}
+	case bounds.Watermark < p.epochStart():
+		// An earlier leader may have shown a higher watermark, and offsets must not seem to go back (KIP-207).
+		err = kerr.OffsetNotAvailable
+	case lookup == Latest:
+		found.Offset = bounds.Watermark
 	case lookup == Newest:
 		found, err = records.FindNewest()
 	case lookup >= 0:
@@ -68,6 +71,12 @@ func (p *Partition) Find(epoch kafka.Epoch, lookup Lookup) (log.Found, error) {
 	return found, nil
 }
 
+func (p *Partition) epochStart() kafka.Offset {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.leading.epochStart
+}
+
 // EpochEnd returns the latest epoch up to the one asked for, and where the epochs after that begin.
 func (p *Partition) EpochEnd(epoch, asked kafka.Epoch) (kafka.Epoch, kafka.Offset, error) {
 	l, err := p.lead(epoch)
@@ -75,11 +84,11 @@ func (p *Partition) EpochEnd(epoch, asked kafka.Epoch) (kafka.Epoch, kafka.Offse
 		return kafka.NoEpoch, kafka.NoOffset, err
 	}
 	defer p.done()
-	if _, err := l.Records().Bounds(); err != nil || asked == kafka.NoEpoch || asked > p.role.epoch {
+	if _, err := l.Records().Bounds(); err != nil || asked == kafka.NoEpoch || asked > p.state.LeaderEpoch {
 		return kafka.NoEpoch, kafka.NoOffset, p.refusal(err)
 	}
 	found, end := l.Records().EpochEnd(asked)
-	if asked == p.role.epoch { // which the log knows only once it has written something
+	if asked == p.state.LeaderEpoch { // which the log knows only once it has written something
 		found = asked
 	}
 	return found, end, nil
@@ -93,7 +102,7 @@ func (p *Partition) End(epoch kafka.Epoch) (Mark, error) {
 	}
 	defer p.done()
 	bounds, err := l.Records().Bounds()
-	return Mark{p, p.role.epoch, bounds.End}, p.refusal(err)
+	return Mark{p, p.state.LeaderEpoch, bounds.End, Replicated}, p.refusal(err)
 }
 
 // Scan visits every record below the watermark, until visit fails. It is long

@@ -55,21 +55,24 @@ func (t *Topic) Partition(index kafka.Partition) (*Partition, error) {
 func (t *Topic) create(index kafka.Partition) (*Partition, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	id, assigned := t.manager.replicaID(t.meta, index)
-	switch {
-	case t.meta == nil:
+	if t.meta == nil {
 		return nil, errUnknownPartition
-	case !assigned:
+	}
+	if t.partitions[index] == nil {
+		t.takeUp(index)
+	}
+	if t.partitions[index] == nil {
 		return nil, kerr.NotLeaderForPartition
-	case t.partitions[index] == nil:
-		t.partitions[index] = &Partition{topic: t, id: id, role: t.roleIn(t.meta, index)}
 	}
 	return t.partitions[index], nil
 }
 
-func (t *Topic) roleIn(meta *metadata.Topic, index kafka.Partition) role {
-	p := &meta.Partitions[index]
-	return role{epoch: p.LeaderEpoch, leader: p.Leader == t.manager.NodeID}
+// takeUp makes the node's replica of a partition, if it has one.
+func (t *Topic) takeUp(index kafka.Partition) {
+	if id, held := t.manager.replicaID(t.meta, index); held {
+		t.partitions[index] = &Partition{topic: t, id: id, progress: progress{epoch: kafka.NoEpoch}}
+		t.partitions[index].become(&t.meta.Partitions[index])
+	}
 }
 
 // update follows the metadata, in which nil is a deleted topic. It returns the replicas that the node no longer holds.
@@ -77,15 +80,14 @@ func (t *Topic) update(meta *metadata.Topic) (removed []store.ReplicaID) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for i, p := range t.partitions {
-		index := kafka.Partition(i)
-		was, held := t.manager.replicaID(t.meta, index)
-		switch is, holds := t.manager.replicaID(meta, index); {
+		was, held := t.manager.replicaID(t.meta, kafka.Partition(i))
+		switch is, holds := t.manager.replicaID(meta, kafka.Partition(i)); {
 		case held && (!holds || is != was):
 			if removed, t.partitions[i] = append(removed, was), nil; p != nil {
-				p.become(role{removed: true})
+				p.become(nil)
 			}
 		case p != nil:
-			p.become(t.roleIn(meta, index))
+			p.become(&meta.Partitions[i])
 		}
 	}
 	if t.meta = meta; meta == nil {
@@ -94,6 +96,12 @@ func (t *Topic) update(meta *metadata.Topic) (removed []store.ReplicaID) {
 	}
 	t.partitions = append(t.partitions, make([]*Partition, len(meta.Partitions)-len(t.partitions))...)
 	t.configure(meta)
+	// A leader waits until somebody asks for it, but a follower must do the asking.
+	for i, p := range t.partitions {
+		if p == nil && meta.Partitions[i].Leader != t.manager.NodeID {
+			t.takeUp(kafka.Partition(i))
+		}
+	}
 	return removed
 }
 

@@ -10,60 +10,83 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 )
 
-// Mark is an offset that a partition's watermark is to reach within one leader epoch.
+// Stage is how far the records below an offset have come.
+type Stage uint8
+
+// The stages that a request can wait for.
+const (
+	Replicated Stage = iota // synced on every in-sync replica, and so below the watermark
+	Synced                  // synced on the leader
+	Deleted                 // gone from every in-sync replica
+	stages
+)
+
+// progress is how far each stage has come in the last epoch that the node led.
+type progress struct {
+	epoch   kafka.Epoch
+	reached [stages]kafka.Offset
+}
+
+func (p *progress) covers(w waiter) bool { return p.reached[w.stage] >= w.end }
+
+// Mark is an offset that a stage is to reach within one leader epoch.
 type Mark struct {
 	Partition *Partition
 	Epoch     kafka.Epoch
 	End       kafka.Offset
+	Stage     Stage
 }
 
-// Outcome returns nil if the records below the mark are safe. Otherwise nobody knows yet whether they will be.
+// Outcome returns nil if the mark has been reached. Otherwise nobody knows yet whether its records will get there.
 func (m Mark) Outcome() error {
-	p := m.Partition
-	l, err := p.lead(m.Epoch)
-	if err != nil {
-		return kerr.NotLeaderForPartition
-	}
-	defer p.done()
-	switch bounds, err := l.Records().Bounds(); {
-	case bounds.Watermark >= m.End:
+	m.Partition.mu.Lock()
+	defer m.Partition.mu.Unlock()
+	return m.outcome()
+}
+
+func (m Mark) outcome() error {
+	switch p := m.Partition; {
+	case p.progress.epoch == m.Epoch && p.progress.reached[m.Stage] >= m.End:
 		return nil
-	case err != nil:
-		return p.refusal(err)
+	case p.progress.epoch != m.Epoch || p.leading == nil:
+		return kerr.NotLeaderForPartition
+	case p.damage.Load() != nil:
+		return kafka.Errorf(kerr.KafkaStorageError, "%v", p.damage.Load())
+	case m.Stage == Replicated && p.leading.belowMinimum():
+		return kerr.NotEnoughReplicasAfterAppend
 	}
 	return kerr.RequestTimedOut
 }
 
-// Wait is for a set of marks. It is over when each has been reached or never
-// will be, which their Outcome tells apart. The zero Wait is for none.
+// Wait is for a set of marks. It is over when each has been reached or cannot
+// be waited for any longer, which their Outcome tells apart. The zero Wait is for none.
 type Wait struct {
 	remaining atomic.Int32
 	over      chan struct{}
+	// Followers means that some mark depends on other nodes.
+	Followers bool
 }
 
 type waiter struct {
-	end  kafka.Offset
-	wait *Wait
+	end   kafka.Offset
+	stage Stage
+	wait  *Wait
 }
 
-// Add extends the wait to a mark, and reports whether that is still ahead.
+// Add extends the wait to a mark, and reports whether that has yet to be reached.
 func (w *Wait) Add(m Mark) bool {
 	p := m.Partition
-	p.roleMu.RLock()
-	defer p.roleMu.RUnlock()
-	if p.role.check(m.Epoch) != nil {
-		return true // so that the caller asks for its outcome
-	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.watermark >= m.End {
-		return false
+	if err := m.outcome(); err != error(kerr.RequestTimedOut) { //nolint:errorlint // outcome returns it bare
+		return err != nil
 	}
 	if w.over == nil {
 		w.over = make(chan struct{}, 1)
 	}
 	w.remaining.Add(1)
-	p.waiters = append(p.waiters, waiter{m.End, w})
+	w.Followers = w.Followers || m.Stage != Synced && len(p.leading.followers) > 0
+	p.waiters = append(p.waiters, waiter{m.End, m.Stage, w})
 	return true
 }
 
@@ -76,15 +99,6 @@ func (w *Wait) Block(ctx context.Context) {
 		select {
 		case <-w.over: // perhaps from before the last Add
 		case <-ctx.Done():
-		}
-	}
-}
-
-func (w *Wait) release() {
-	if w.remaining.Add(-1) == 0 {
-		select {
-		case w.over <- struct{}{}:
-		default:
 		}
 	}
 }
@@ -111,39 +125,36 @@ func (p *Partition) Unwatch(w Watcher) {
 	}
 }
 
-// announce wakes those who wait for a watermark.
-func (p *Partition) announce(watermark kafka.Offset) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if watermark > p.watermark {
-		p.watermark = watermark
-		p.wake(func(w waiter) bool { return w.end <= watermark })
-	}
-}
+func everyone(waiter) bool { return true }
 
-// wakeAll ends every wait, whatever it was for.
-func (p *Partition) wakeAll() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.wake(func(waiter) bool { return true })
-}
-
-// notify calls the watchers alone.
-func (p *Partition) notify() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.wake(func(waiter) bool { return false })
-}
-
+// wake is release and notify. Like them, it needs p.mu.
 func (p *Partition) wake(due func(waiter) bool) {
+	p.release(due)
+	p.notify()
+}
+
+func (p *Partition) release(due func(waiter) bool) {
 	p.waiters = slices.DeleteFunc(p.waiters, func(w waiter) bool {
 		if !due(w) {
 			return false
 		}
-		w.wait.release()
+		if w.wait.remaining.Add(-1) == 0 {
+			raise(w.wait.over)
+		}
 		return true
 	})
+}
+
+func (p *Partition) notify() {
 	for _, w := range p.watchers {
 		w.Changed()
+	}
+}
+
+// raise wakes the goroutine that reads a channel with room for one.
+func raise(signal chan struct{}) {
+	select {
+	case signal <- struct{}{}:
+	default:
 	}
 }

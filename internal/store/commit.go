@@ -123,7 +123,9 @@ func (c *committer) run() {
 	for r := c.take(); r != nil; r = c.take() {
 		err := c.store.Err()
 		if err == nil {
+			running := c.store.writes.begin()
 			err = c.commit(r)
+			running.Add(-1)
 		}
 		if err != nil {
 			c.store.fail(err)

@@ -116,6 +116,11 @@ func (l *Log) SyncedEnd() kafka.Offset { return kafka.Offset(l.synced.Load()) }
 
 // Append writes a batch and schedules its sync, without waiting for that. The caller may then reuse the batch's bytes.
 func (l *Log) Append(b *batch.Accepted, epoch kafka.Epoch, policy *log.Policy, now kafka.Timestamp) (log.Appended, error) {
+	return l.write(b.Data, func(records *log.Log) (log.Appended, error) { return records.Append(b, epoch, policy, now) })
+}
+
+// write has put add data to the log, and schedules the sync.
+func (l *Log) write(data []byte, put func(*log.Log) (log.Appended, error)) (log.Appended, error) {
 	s := l.store
 	if err := s.Err(); err != nil {
 		return log.Appended{}, err
@@ -131,7 +136,9 @@ func (l *Log) Append(b *batch.Accepted, epoch kafka.Epoch, policy *log.Policy, n
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	at, err := l.Records().Append(b, epoch, policy, now)
+	running := s.writes.begin()
+	at, err := put(l.Records())
+	running.Add(-1)
 	if err != nil && disk.IsFull(err) {
 		s.reserve.Release()
 		return at, ErrFull
@@ -141,7 +148,7 @@ func (l *Log) Append(b *batch.Accepted, epoch kafka.Epoch, policy *log.Policy, n
 	}
 	l.mark(forAll)
 	if s.sync {
-		s.committer.addAppend(l, &at, b.Data)
+		s.committer.addAppend(l, &at, data)
 	} else {
 		l.synced.Store(int64(at.End))
 	}
@@ -161,6 +168,10 @@ func (l *Log) AdvanceWatermark(to kafka.Offset, now kafka.Timestamp) (kafka.Offs
 func (l *Log) Truncate(offset kafka.Offset, now kafka.Timestamp) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	return l.truncate(offset, now)
+}
+
+func (l *Log) truncate(offset kafka.Offset, now kafka.Timestamp) error {
 	cut, needed, err := l.Records().PlanCut(offset)
 	if !needed {
 		return err

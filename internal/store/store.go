@@ -59,6 +59,9 @@ type Store struct {
 	logs   map[ReplicaID]*Log
 	marked [workers][]*Log
 
+	writes                    stallMeter
+	mayHaveLost, lossReported bool
+
 	failure   atomic.Pointer[error]
 	unsettled atomic.Bool // some logs may not have been opened since a crash
 
@@ -82,7 +85,7 @@ func Open(options Options) (*Store, error) {
 	}
 	j, err := s.recover()
 	if err == nil {
-		if err = s.listLogs(); err != nil {
+		if err = errors.Join(s.listLogs(), s.findUnsynced()); err != nil {
 			j.close()
 		}
 	}
@@ -124,6 +127,9 @@ func (s *Store) Close() error {
 	// Only now is the garbage gone, which a start that finds the store settled would not look for.
 	if err == nil && !s.unsettled.Load() && !s.checkpointer.leftFiles {
 		err = s.checkpoint(true)
+	}
+	if err == nil && !s.unsettled.Load() && s.lossReported {
+		err = s.markUnsynced(false)
 	}
 	s.failure.CompareAndSwap(nil, &ErrClosed)
 	s.committer.journal.close()

@@ -1,0 +1,242 @@
+package replica
+
+import (
+	"context"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/log"
+	"github.com/partita-log/partita/internal/metadata"
+	"github.com/partita-log/partita/internal/store"
+)
+
+func TestReplication(t *testing.T) {
+	for _, sync := range []string{"log.sync=true", "log.sync=false"} {
+		t.Run(sync, func(t *testing.T) {
+			run(t, 1, func(c *cluster) {
+				values := []string{"a", strings.Repeat("b", 900_000), strings.Repeat("c", 900_000), "d"}
+				var wait Wait
+				mark := c.nodes[0].write(values...)
+				wait.Add(mark)
+				wait.Block(context.Background())
+				c.must(mark.Outcome())
+				c.pass(time.Second)
+				c.wantEverywhere(values...)
+				c.nodes[2].wantWatermark(4)
+			}, sync)
+		})
+	}
+}
+
+func TestIdlePartitionsCostNothing(t *testing.T) {
+	run(t, 500, func(c *cluster) {
+		before := c.sent()
+		c.pass(time.Minute)
+		if sent := c.sent() - before; sent > 4*60*3 {
+			c.t.Errorf("an idle minute took %d bytes, which is more than its pings", sent)
+		}
+		c.isolate(2)
+		c.pass(time.Hour)
+		c.wantProposal()
+		for _, n := range c.nodes {
+			if folders, err := n.fs.List("logs"); err != nil || len(folders) > 0 || len(n.tender.take(&n.tender.listed)) > 0 {
+				c.t.Errorf("node %d has %d folders (%v), or tends a partition", n.id, len(folders), err)
+			}
+		}
+	})
+}
+
+func TestSubscriptionWaitsForTheLeadersMetadata(t *testing.T) {
+	run(t, 1, func(c *cluster) {
+		c.edit(func(p *metadata.Partition) { p.Leader, p.LeaderEpoch = 1, 1 })
+		c.publish(0, 2)
+		c.publish(1)
+		c.must(c.nodes[1].write("a").Outcome())
+	})
+}
+
+func TestDeletionReachesEveryReplica(t *testing.T) {
+	run(t, 1, func(c *cluster) {
+		c.nodes[0].write("a", "b", "c")
+		c.isolate(2)
+		mark, err := c.nodes[0].partition().DeleteBefore(2)
+		c.must(err)
+		c.pass(time.Second)
+		c.wantErr(mark.Outcome(), kerr.RequestTimedOut)
+		c.isolate()
+		c.must(mark.Outcome())
+		c.wantEverywhere("c")
+	})
+}
+
+func TestFollowerBehindTheStartBeginsAgain(t *testing.T) {
+	run(t, 1, func(c *cluster) {
+		c.nodes[0].write("a")
+		c.isolate(2)
+		c.setISR(0, 1)
+		c.nodes[0].write("b", "c", "d")
+		_, err := c.nodes[0].partition().DeleteBefore(3)
+		c.must(err)
+		c.isolate()
+		c.wantProposal(0, 1, 2)
+		c.nodes[2].crash()
+		c.nodes[2].start()
+		c.wantEverywhere("d")
+		if start := c.nodes[2].bounds().Start; start != 3 {
+			c.t.Fatalf("the follower starts at %d, want 3", start)
+		}
+	})
+}
+
+func TestFullFollowerCatchesUpWhenSpaceReturns(t *testing.T) {
+	run(t, 1, func(c *cluster) {
+		c.nodes[2].fs.SetFree(0)
+		mark := c.nodes[0].write("a")
+		c.pass(5 * time.Second)
+		c.wantErr(mark.Outcome(), kerr.RequestTimedOut)
+		c.nodes[2].fs.SetFree(-1)
+		c.pass(5 * time.Second)
+		c.must(mark.Outcome())
+	})
+}
+
+func TestThrottle(t *testing.T) {
+	for node, rate := range map[kafka.NodeID]string{0: "leader.replication.throttled.rate", 2: "follower.replication.throttled.rate"} {
+		t.Run(rate, func(t *testing.T) {
+			run(t, 1, func(c *cluster) {
+				c.isolate(2)
+				c.commit(
+					metadata.SetNodeSettings{Node: node, Settings: map[string]string{rate: "100000"}},
+					metadata.SetTopicSettings{Topic: testTopicID, Settings: map[string]string{
+						"leader.replication.throttled.replicas": "0:0,0:1", "follower.replication.throttled.replicas": "0:2",
+					}})
+				c.setISR(0, 1)
+				c.must(c.nodes[0].write(slices.Repeat([]string{strings.Repeat("v", 10_000)}, 300)...).Outcome()) // an in-sync replica is not held back
+				c.isolate()
+				c.pass(10 * time.Second)
+				if end := c.nodes[2].bounds().End; end < 90 || end > 160 {
+					c.t.Fatalf("%d batches were copied in 10 to 12 s, at 10 a second", end)
+				}
+				c.commit(metadata.SetNodeSettings{Node: node})
+				c.publish()
+				c.wantProposal(0, 1, 2)
+			})
+		})
+	}
+}
+
+// flip damages one byte of the node's first segment.
+func (n *testNode) flip(position int64) {
+	f, err := n.fs.Open(log.SegmentID{}.File("logs/" + n.partition().id.String()))
+	n.cluster.must(err)
+	defer f.Close()
+	b := []byte{0}
+	_, err = f.ReadAt(b, position)
+	n.cluster.must(err)
+	_, err = f.WriteAt([]byte{b[0] ^ 1}, position)
+	n.cluster.must(err)
+}
+
+func (c *cluster) wantDamageOf(n *testNode) {
+	c.t.Helper()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.damaged) != 1 || n.partition().damage.Load() == nil {
+		c.t.Fatalf("the damage of node %d was not reported: %v", n.id, c.damaged)
+	}
+}
+
+func TestScrubFindsDamageAndANewReplicaRepairsIt(t *testing.T) {
+	for name, position := range map[string]int64{"offset": 7, "length": 11, "epoch": 15, "record": 66} {
+		t.Run(name, func(t *testing.T) {
+			run(t, 1, func(c *cluster) {
+				c.nodes[0].write("a", "b")
+				c.nodes[2].flip(position)
+				c.pass(firstScrubDelay)
+				c.wantDamageOf(c.nodes[2])
+				c.edit(func(p *metadata.Partition) {
+					*p = p.WithFreshReplica(2)
+					p.ISR = []kafka.NodeID{0, 1}
+				})
+				c.publish()
+				c.wantProposal(0, 1, 2)
+				c.wantEverywhere("a", "b")
+			})
+		})
+	}
+}
+
+func TestFollowerRefusesDamagedBatchesAndTheLeaderFindsThem(t *testing.T) {
+	run(t, 1, func(c *cluster) {
+		c.isolate(2)
+		c.nodes[0].write("a")
+		c.nodes[0].flip(66)
+		c.isolate()
+		c.nodes[2].wantLog()
+		c.wantDamageOf(c.nodes[0])
+		_, err := c.nodes[0].tryWrite("b", Synced)
+		c.wantErr(err, kerr.KafkaStorageError)
+	})
+}
+
+// Under steady load a follower outside the in-sync set is always a little behind.
+func TestFollowerThatKeepsPaceIsWaitedFor(t *testing.T) {
+	state := metadata.NewPartition(0, 1)
+	state.ISR, state.MinISR = []kafka.NodeID{0}, 1
+	l := newLeadership(0, &state, 0)
+	f, anyone := l.follower(1), func(kafka.NodeID, metadata.Index) bool { return true }
+	f.feed, f.target = &subscription{}, 100
+	for _, step := range []struct{ synced, end, watermark kafka.Offset }{
+		{50, 200, 200},  // far behind
+		{150, 300, 300}, // it took two ticks
+		{390, 400, 390}, // it kept pace
+		{390, 500, 500}, // it stopped
+	} {
+		f.synced = step.synced
+		l.tick(tendInterval, step.end, anyone)
+		if got := l.watermark(step.end); got != step.watermark {
+			t.Fatalf("at %+v the watermark is %d", step, got)
+		}
+	}
+}
+
+func encodeMessages(messages ...message) (frame []byte) {
+	for _, m := range messages {
+		if frame = m.appendTo(frame); m.Kind == kindBatches {
+			frame = kbin.AppendBytes(frame, m.Data)
+		}
+	}
+	return frame
+}
+
+func FuzzMessages(f *testing.F) {
+	f.Add(encodeMessages(
+		message{Kind: kindHello, NodeEpoch: 7},
+		message{Kind: kindSubscribe, Handle: 1, Replica: store.ReplicaID{Topic: testTopicID, Partition: 2, AssignedAt: 3}, Epoch: 4, LastEpoch: -1, Start: 5, End: 7, Synced: 6},
+		message{Kind: kindProgress, Handle: 1, Start: 5, Synced: 7}, message{Kind: kindUnsubscribe, Handle: 1, End: -1}, message{Kind: kindCredit},
+		message{Kind: kindBatches, Handle: 1, Start: 1, Watermark: 2, Keyed: true, Data: []byte("data")},
+		message{Kind: kindDiverged, Handle: 1, LastEpoch: 3, End: 9}, message{Kind: kindRestart, Handle: 1, Start: 9}, message{Kind: kindPing},
+	))
+	f.Add([]byte{byte(kindPing), 1, 0})
+	decode := func(frame []byte) (messages []message, err error) {
+		err = eachMessage(frame, func(m *message) error {
+			m.Data = append([]byte(nil), m.Data...)
+			messages = append(messages, *m)
+			return nil
+		})
+		return messages, err
+	}
+	f.Fuzz(func(t *testing.T, frame []byte) {
+		first, _ := decode(frame)
+		if second, err := decode(encodeMessages(first...)); err != nil || !reflect.DeepEqual(first, second) {
+			t.Fatalf("%+v came back as %+v (%v)", first, second, err)
+		}
+	})
+}

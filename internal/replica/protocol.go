@@ -1,0 +1,156 @@
+package replica
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+
+	"github.com/partita-log/partita/internal/envelope"
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/metadata"
+	"github.com/partita-log/partita/internal/store"
+)
+
+// Stream is an ordered, two-way connection from a follower to a leader. One
+// goroutine sends and one receives. Close ends the calls of both.
+type Stream interface {
+	Send(parts ...[]byte) error // as one frame
+	// Receive's frame lasts until its next call.
+	Receive() ([]byte, error)
+	Close() error
+}
+
+const (
+	// Each end sends something every pingInterval, and gives a stream up after silenceLimit without a frame.
+	pingInterval = time.Second
+	silenceLimit = 5 * time.Second
+	// frameBytes is the size at which a frame is sent without waiting for more.
+	frameBytes = 1 << 20
+)
+
+// A frame is a series of messages. All but hello and credit concern one
+// subscription, which the follower names with a handle that it never reuses
+// on that stream. So what was under way for an earlier role is simply ignored.
+const (
+	// From the follower.
+	kindHello       envelope.Kind = 1 + iota // it runs under NodeEpoch
+	kindSubscribe                            // to Replica in leader Epoch; its log has Start and End, is synced to Synced, and ends in LastEpoch
+	kindProgress                             // its log now has Start, and is synced to Synced
+	kindUnsubscribe                          // End is NoOffset, or where it got damaged batches
+	kindCredit                               // it is ready for more throttled batches
+
+	// From the leader. After the last two the subscription is over.
+	kindBatches  // Data follows what was sent before; the leader's log has Start, and Watermark
+	kindDiverged // the follower's last epoch is not the leader's: LastEpoch ended at End
+	kindRestart  // the leader no longer has what the follower needs next, and goes on at Start
+
+	kindPing // from either
+)
+
+type handle uint64
+
+// message has the fields of every kind. Each kind encodes only its own.
+type message struct {
+	Kind   envelope.Kind
+	Handle handle
+
+	Replica          store.ReplicaID
+	NodeEpoch        metadata.Index
+	Epoch, LastEpoch kafka.Epoch
+	Start, End       kafka.Offset
+	Synced           kafka.Offset
+	Watermark        kafka.Offset
+	Keyed, Throttled bool
+	Data             []byte
+}
+
+func appendNumbers[T ~int32 | ~int64 | ~uint64](dst []byte, numbers ...T) []byte {
+	for _, n := range numbers {
+		dst = binary.AppendVarint(dst, int64(n))
+	}
+	return dst
+}
+
+// appendTo encodes m. For kindBatches it stops before the data, which the caller adds behind its length.
+func (m *message) appendTo(dst []byte) []byte {
+	dst = appendNumbers(append(dst, byte(m.Kind), 0), m.Handle)
+	switch m.Kind {
+	case kindHello:
+		dst = appendNumbers(dst, m.NodeEpoch)
+	case kindSubscribe:
+		dst = appendNumbers(appendNumbers(append(dst, m.Replica.Topic[:]...), m.Replica.Partition), m.Replica.AssignedAt)
+		dst = appendNumbers(appendNumbers(dst, m.Epoch, m.LastEpoch), m.Start, m.End, m.Synced)
+	case kindProgress:
+		dst = appendNumbers(dst, m.Start, m.Synced)
+	case kindUnsubscribe:
+		dst = appendNumbers(dst, m.End)
+	case kindBatches:
+		dst = kbin.AppendBool(kbin.AppendBool(appendNumbers(dst, m.Start, m.Watermark), m.Keyed), m.Throttled)
+	case kindDiverged:
+		dst = appendNumbers(appendNumbers(dst, m.LastEpoch), m.End)
+	case kindRestart:
+		dst = appendNumbers(dst, m.Start)
+	}
+	return dst
+}
+
+var errCutOff = errors.New("a replication message is cut off")
+
+// eachMessage visits the messages of a frame. Their data points into it.
+func eachMessage(frame []byte, visit func(*message) error) error {
+	in := kbin.Reader{Src: frame}
+	offset := func() kafka.Offset { return kafka.Offset(in.Varlong()) }
+	epoch := func() kafka.Epoch { return kafka.Epoch(in.Varlong()) }
+	var m message
+	for len(in.Src) > 0 {
+		m = message{Kind: envelope.Kind(in.Int8())}
+		if version := envelope.Version(in.Int8()); m.Kind < kindHello || m.Kind > kindPing || version != 0 {
+			return fmt.Errorf("replication: %w", envelope.Unknown(m.Kind, version))
+		}
+		m.Handle = handle(in.Varlong())
+		switch m.Kind {
+		case kindHello:
+			m.NodeEpoch = metadata.Index(in.Varlong())
+		case kindSubscribe:
+			m.Replica = store.ReplicaID{Topic: in.Uuid(), Partition: kafka.Partition(in.Varlong()), AssignedAt: metadata.Index(in.Varlong())}
+			m.Epoch, m.LastEpoch, m.Start, m.End, m.Synced = epoch(), epoch(), offset(), offset(), offset()
+		case kindProgress:
+			m.Start, m.Synced = offset(), offset()
+		case kindUnsubscribe:
+			m.End = offset()
+		case kindBatches:
+			m.Start, m.Watermark, m.Keyed, m.Throttled, m.Data = offset(), offset(), in.Bool(), in.Bool(), in.Bytes()
+		case kindDiverged:
+			m.LastEpoch, m.End = epoch(), offset()
+		case kindRestart:
+			m.Start = offset()
+		}
+		if !in.Ok() {
+			return errCutOff
+		}
+		if err := visit(&m); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// receive hands each frame of a stream to visit, until either fails or the other end falls silent.
+func receive(stream Stream, visit func(frame []byte) error) error {
+	for {
+		silence := time.AfterFunc(silenceLimit, func() { _ = stream.Close() })
+		frame, err := stream.Receive()
+		if !silence.Stop() {
+			return fmt.Errorf("nothing came for %v", silenceLimit)
+		}
+		if err == nil {
+			err = visit(frame)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,82 @@
+package replica
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/store"
+)
+
+const (
+	// firstScrubDelay is short enough that a node which restarts often still scrubs.
+	firstScrubDelay = 10 * time.Minute
+	// scrubStepBytes is how much is read between looks at the clock.
+	scrubStepBytes = 256 << 10
+)
+
+// scrub reads every log again and again, slowly, so that damage is found while good copies remain.
+func (m *Manager) scrub(ctx context.Context) {
+	var rate pacer
+	unpaced := 0
+	pace := func(bytes int) bool {
+		if unpaced += bytes; unpaced >= scrubStepBytes {
+			rate.delay(m.Settings().ScrubBytesPerSecond, time.Now()) // time that has passed earns nothing
+			rate.spend(unpaced)
+			for unpaced = 0; sleep(ctx, rate.delay(m.Settings().ScrubBytesPerSecond, time.Now())); {
+			}
+		}
+		return ctx.Err() == nil
+	}
+	for wait := min(firstScrubDelay, m.Settings().ScrubInterval); sleep(ctx, max(wait, time.Millisecond)); wait = m.Settings().ScrubInterval {
+		ids := m.Store.Replicas()
+		// A pass that a restart cuts short must not always miss the same logs.
+		rand.Shuffle(len(ids), func(i, j int) { ids[i], ids[j] = ids[j], ids[i] })
+		for _, id := range ids {
+			if p := m.holder(id); p != nil && m.Settings().ScrubBytesPerSecond > 0 && ctx.Err() == nil {
+				p.scrub(0, pace)
+			}
+		}
+	}
+}
+
+// sleep reports whether it slept, and ctx has not ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	if d <= 0 {
+		return false
+	}
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// holder returns the partition whose log that is, or nil.
+func (m *Manager) holder(id store.ReplicaID) *Partition {
+	if topic := m.find(id.Topic); topic != nil {
+		if p, err := topic.Partition(id.Partition); err == nil && p.id == id {
+			return p
+		}
+	}
+	return nil
+}
+
+// scrub is long work that changes nothing, so it does not hold up a change of role.
+func (p *Partition) scrub(from kafka.Offset, pace func(bytes int) bool) {
+	if l, err := p.useAnyRole(); err == nil {
+		p.done()
+		_ = p.refusal(l.Records().Scrub(from, pace)) // notes damage
+	}
+}
+
+// scrubNear checks what a follower has just refused.
+func (p *Partition) scrubNear(offset kafka.Offset) {
+	left := 2 * frameBytes
+	p.scrub(offset, func(bytes int) bool {
+		left -= bytes
+		return left > 0
+	})
+}

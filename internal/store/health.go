@@ -1,0 +1,44 @@
+package store
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Full reports whether appends are refused for lack of space.
+func (s *Store) Full() bool { return s.reserve.full.Load() }
+
+// Stalled returns how long the oldest unfinished write has at least been
+// running, as exactly as the calls are frequent. It never waits for the disk.
+func (s *Store) Stalled() time.Duration { return s.writes.age(time.Now()) }
+
+// stallMeter finds stuck writes without reading the clock for each. Writes count
+// themselves in one of two buckets. The reader moves new ones to the other
+// bucket whenever that is empty, so one that stays full holds a stuck write.
+type stallMeter struct {
+	current atomic.Uint32
+	running [2]atomic.Int32
+
+	mu       sync.Mutex
+	switched time.Time
+}
+
+// begin returns the counter to take one from when the write has finished.
+func (m *stallMeter) begin() *atomic.Int32 {
+	counter := &m.running[m.current.Load()]
+	counter.Add(1)
+	return counter
+}
+
+func (m *stallMeter) age(now time.Time) time.Duration {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	older := 1 - m.current.Load()
+	if m.running[older].Load() > 0 {
+		return now.Sub(m.switched)
+	}
+	m.current.Store(older)
+	m.switched = now
+	return 0
+}
