@@ -1,0 +1,83 @@
+package node_test
+
+import (
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"runtime/debug"
+	"runtime/pprof"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/internal/node"
+)
+
+func TestHealthz(t *testing.T) {
+	wantEqual(t, start(t).HTTPAddr(), "")
+	resp, err := http.Get("http://" + start(t, "http.listener=127.0.0.1:0").HTTPAddr() + "/healthz")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer resp.Body.Close()
+	wantEqual(t, resp.Status+" "+string(must(io.ReadAll(resp.Body))), "200 OK ok\n")
+}
+
+func TestClientThatIsTooNewLearnsTheVersions(t *testing.T) {
+	b := start(t)
+	tooNew := b.receive(&kmsg.ApiVersionsRequest{}, b.send(&kmsg.ApiVersionsRequest{Version: 99})).(*kmsg.ApiVersionsResponse)
+	wantEqual(t, verdict(tooNew.ErrorCode), "UNSUPPORTED_VERSION")
+	wantEqual(t, len(tooNew.ApiKeys), 1)
+	greeting := kmsg.NewPtrApiVersionsRequest()
+	greeting.Version, greeting.ClientSoftwareName, greeting.ClientSoftwareVersion = tooNew.ApiKeys[0].MaxVersion, "test", "1.0"
+	produce := b.ask(greeting).(*kmsg.ApiVersionsResponse).ApiKeys[0]
+	wantEqual(t, [2]int16{produce.ApiKey, produce.MinVersion}, [2]int16{0, 0})
+
+	b.send(&kmsg.ProduceRequest{Version: 2, Acks: 1})
+	b.wantClosed()
+}
+
+// descriptors counts those of this process. The caller turns garbage collection off, which would close the ones that leaked.
+func descriptors() int { return len(must(os.ReadDir("/dev/fd"))) }
+
+func nodeGoroutines() (stacks []string) {
+	var dump strings.Builder
+	must(0, pprof.Lookup("goroutine").WriteTo(&dump, 2))
+	for stack := range strings.SplitSeq(dump.String(), "\n\n") {
+		if strings.Contains(stack, "/partita/internal/") && !strings.Contains(stack, "node_test.") {
+			stacks = append(stacks, stack)
+		}
+	}
+	return stacks
+}
+
+func TestStopLeavesNothingBehind(t *testing.T) {
+	start(t).stop() // the runtime opens descriptors of its own on first use
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	before := descriptors()
+
+	b := start(t, "http.listener=127.0.0.1:0")
+	events, consumer := b.create("events", 2), &session{conn: b.dial()}
+	b.put(events, 0, "a")
+	b.ask(&kmsg.FindCoordinatorRequest{CoordinatorKey: "group"})
+	consumer.want(fetchRequest(events, at(0, 1), at(1, 0)), "p0", "p1")
+	consumer.send(consumer.number(waiting(fetchRequest(events))))
+	halfSent, web := b.dial(), must(net.Dial("tcp", b.HTTPAddr()))
+	must(halfSent.socket.Write([]byte{0, 1, 0, 0, 0, 0}))
+
+	for setting, cause := range map[string]string{"node.id=1": "locked by another", "listeners=PLAINTEXT://" + b.Addr(): "the port is already in use"} {
+		rival := broker{dir: b.dir, settings: []string{setting}}
+		if _, err := node.Start(t.Context(), rival.options()); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Fatalf("a second node with %s gave %v", setting, err)
+		}
+	}
+
+	b.stop()
+	for _, socket := range []net.Conn{consumer.socket, halfSent.socket, web} {
+		_ = socket.Close()
+	}
+	eventually(t, "the node's goroutines have ended", func() bool { return len(nodeGoroutines()) == 0 })
+	eventually(t, "the node's descriptors are closed", func() bool { return descriptors() <= before })
+}

@@ -1,0 +1,120 @@
+package node_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+var eagerChores = []string{"log.retention.check.interval.ms=5", "log.cleaner.backoff.ms=5", "log.flush.offset.checkpoint.interval.ms=20"}
+
+func (b *broker) folders(t topic) []string {
+	return must(filepath.Glob(filepath.Join(b.dir, "logs", t.id.String()+"-*")))
+}
+
+func (b *broker) segments(t topic, partition int) []string {
+	return must(filepath.Glob(filepath.Join(b.dir, "logs", fmt.Sprintf("%s-%d-*", t.id, partition), "*.log")))
+}
+
+// putLarge writes records of which no two fit in a segment of one mebibyte.
+func (b *broker) putLarge(t topic, records ...string) {
+	for _, r := range records {
+		b.put(t, 0, r+strings.Repeat(".", 600<<10))
+	}
+}
+
+func TestRetentionFollowsAChangeOfSettings(t *testing.T) {
+	b := start(t, eagerChores...)
+	events := b.create("events", 1, "segment.bytes=1048576")
+	b.putLarge(events, "a", "b", "c")
+	wantEqual(t, len(b.segments(events, 0)), 3)
+
+	b.configure(events, "retention.bytes", "1048576")
+	eventually(t, "the oldest segment has gone", func() bool { return len(b.segments(events, 0)) == 2 })
+	b.wantFetch(fetchRequest(events, at(0, 0)), "p0 OFFSET_OUT_OF_RANGE")
+	b.wantFetch(fetchRequest(events, at(0, 1)), "p0 1:b...")
+
+	b.configure(events, "retention.ms", "1")
+	eventually(t, "every record has expired", func() bool { return b.lookUp(events, earliest).Offset == 3 })
+	b.configure(events, "retention.ms", "-1")
+	b.restart()
+	wantEqual(t, b.lookUp(events, earliest).Offset, 3)
+	wantEqual(t, b.produce(events, 0, batchOf("d")), "ok 3")
+}
+
+func TestCompactionFollowsAChangeOfSettings(t *testing.T) {
+	b := start(t, eagerChores...)
+	events := b.create("events", 1, "segment.bytes=1048576", "min.cleanable.dirty.ratio=0")
+	b.put(events, 0, "a=old", "b=only", "a=new")
+	b.putLarge(events, "c=", "d=")
+	b.wantFetch(fetchRequest(events, at(0, 0)), "p0 0:old 1:only 2:new 3:....")
+
+	b.configure(events, "cleanup.policy", "compact")
+	wantEqual(t, b.produce(events, 0, batchOf("no key")), "INVALID_RECORD -1")
+	eventually(t, "the old value has gone", func() bool { return b.lookUp(events, 0).Offset == 1 })
+	b.restart()
+	b.wantFetch(fetchRequest(events, at(0, 0)), "p0 1:only 2:new 3:....")
+	wantEqual(t, b.deleteBefore(events, 1), "POLICY_VIOLATION -1")
+}
+
+func TestFoldersComeWithAWriteAndGoWithTheTopic(t *testing.T) {
+	b := start(t)
+	doomed, kept := b.create("doomed", 3), b.create("kept", 1)
+	b.wantFetch(fetchRequest(doomed, at(0, 0), at(1, 0), at(2, 0)), "p0", "p1", "p2")
+	wantList(t, b.folders(doomed))
+	b.put(doomed, 0, "a")
+	b.put(doomed, 2, "b")
+	b.put(kept, 0, "c")
+	wantEqual(t, len(b.folders(doomed)), 2)
+
+	b.delete(doomed)
+	eventually(t, "the folders have gone", func() bool { return len(b.folders(doomed)) == 0 })
+	again := b.create("doomed", 1)
+	b.restart()
+	b.wantFetch(fetchRequest(again, at(0, 0)), "p0")
+	b.wantFetch(fetchRequest(kept, at(0, 0)), "p0 0:c")
+
+	var sizes []string
+	for _, topic := range b.ask(&kmsg.DescribeLogDirsRequest{Version: 5}).(*kmsg.DescribeLogDirsResponse).Dirs[0].Topics {
+		sizes = append(sizes, fmt.Sprint(topic.Topic, " ", topic.Partitions[0].Size))
+	}
+	wantList(t, slices.Sorted(slices.Values(sizes)), "doomed 0", fmt.Sprint("kept ", len(batchOf("c"))))
+}
+
+func (b *broker) wantOnlyFirstPartitionOffline(t topic) {
+	b.t.Helper()
+	b.wantFetch(waiting(fetchRequest(t, at(0, 0), at(1, 0))), "p0 KAFKA_STORAGE_ERROR", "p1 0:fine")
+	wantEqual(b.t, b.produce(t, 0, batchOf("more")), "KAFKA_STORAGE_ERROR -1")
+	wantEqual(b.t, b.produce(t, 1, batchOf("more")), "ok 1")
+}
+
+func TestDamageFoundOnOpeningStopsOnePartition(t *testing.T) {
+	b := start(t)
+	events := b.create("events", 2)
+	b.put(events, 0, "a", "b")
+	b.put(events, 1, "fine")
+	b.stop()
+	must(0, os.Truncate(b.segments(events, 0)[0], 100))
+	b.start()
+	b.wantOnlyFirstPartitionOffline(events)
+}
+
+func TestDamageFoundOnSendingStopsOnePartition(t *testing.T) {
+	b := start(t)
+	events := b.create("events", 2)
+	b.putLarge(events, "a")
+	b.put(events, 1, "fine")
+	must(0, os.Truncate(b.segments(events, 0)[0], 100))
+
+	consumer := b.dial()
+	consumer.send(fetchRequest(events, at(0, 0)))
+	if frame, err := readFrame(consumer.socket); err == nil {
+		t.Fatalf("got a whole reply of %d bytes from a segment of 100", len(frame))
+	}
+	b.wantOnlyFirstPartitionOffline(events)
+}
