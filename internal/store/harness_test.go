@@ -4,11 +4,14 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/partita-log/partita/internal/batch"
 	"github.com/partita-log/partita/internal/config"
+	"github.com/partita-log/partita/internal/disk"
 	"github.com/partita-log/partita/internal/disk/disktest"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/log"
@@ -25,6 +28,40 @@ type rig struct {
 	policy   log.Policy
 	now      kafka.Timestamp
 	fatal    chan error
+	// before, if set when the store opens, may delay or fail some of its calls to the file system.
+	before func(op, name string) error
+}
+
+type hookedFS struct {
+	disk.FS
+	before func(op, name string) error
+}
+
+func (h hookedFS) Sync(names ...string) error {
+	for _, name := range names {
+		if err := h.before("sync", name); err != nil {
+			return err
+		}
+	}
+	return h.FS.Sync(names...)
+}
+
+func (h hookedFS) Remove(name string) error {
+	if err := h.before("remove", name); err != nil {
+		return err
+	}
+	return h.FS.Remove(name)
+}
+
+// scenario runs a test on an open store, under a clock that only moves when all goroutines wait.
+func scenario(t *testing.T, run func(*rig)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t).open()
+		r.now = kafka.TimestampOf(time.Now())
+		defer func() { r.abandon(nil) }()
+		run(r)
+	})
 }
 
 func newRig(t *testing.T) *rig {
@@ -44,8 +81,12 @@ func newRig(t *testing.T) *rig {
 func (r *rig) tryOpen() (err error) {
 	settings, fatal := r.settings, make(chan error, 1)
 	r.fatal = fatal
+	var fsys disk.FS = r.fs
+	if r.before != nil {
+		fsys = hookedFS{fsys, r.before}
+	}
 	r.Store, err = Open(Options{
-		FS: r.fs, Reserve: NewReserve(r.fs, testReserveBytes), Settings: func() *config.Broker { return &settings },
+		FS: fsys, Reserve: NewReserve(r.fs, testReserveBytes), Settings: func() *config.Broker { return &settings },
 		OpenFiles: 4, Logger: slog.New(slog.DiscardHandler), OnFatal: func(err error) { fatal <- err },
 	})
 	return err
@@ -173,4 +214,67 @@ func (r *rig) flip(name string, position int64) {
 	r.must(err)
 	_, err = f.WriteAt([]byte{^b[0]}, position)
 	r.must(err)
+}
+
+// The sizes of a value whose batch goes through the journal, and of one that is synced in place.
+const journaled, inPlace = 100, 40_000
+
+// commit appends a batch, waits for its sync and publishes it.
+func (r *rig) commit(l *Log, size int) log.Appended {
+	r.t.Helper()
+	at := r.append(l, size)
+	synctest.Wait()
+	watermark, _, err := l.AdvanceWatermark(at.End, r.now)
+	if err != nil || watermark != at.End {
+		r.t.Fatalf("the watermark is %d, want %d; error %v", watermark, at.End, err)
+	}
+	return at
+}
+
+func (r *rig) reopen() {
+	r.t.Helper()
+	r.close()
+	r.open()
+}
+
+func segmentFile(n int, at log.Appended) string { return at.Segment.File(replicaID(n).dir()) }
+
+func (r *rig) readFile(name string) []byte {
+	r.t.Helper()
+	f, err := r.fs.Open(name)
+	r.must(err)
+	defer f.Close()
+	size, err := f.Size()
+	r.must(err)
+	data := make([]byte, size)
+	_, err = f.ReadAt(data, 0)
+	r.must(err)
+	return data
+}
+
+func (r *rig) writeFile(name string, data []byte) {
+	r.t.Helper()
+	f, err := r.fs.Create(name)
+	r.must(err)
+	defer f.Close()
+	r.must(f.Truncate(0))
+	_, err = f.WriteAt(data, 0)
+	r.must(err)
+}
+
+func (r *rig) wantFiles(dir string, want ...string) {
+	r.t.Helper()
+	names, err := r.fs.List(dir)
+	if err != nil || strings.Join(names, " ") != strings.Join(want, " ") {
+		r.t.Fatalf("%s holds %q, want %q; error %v", dir, names, want, err)
+	}
+}
+
+func (r *rig) wantError(err error, parts ...string) {
+	r.t.Helper()
+	for _, part := range parts {
+		if err == nil || !strings.Contains(err.Error(), part) {
+			r.t.Fatalf("got error %v, want one with %q", err, part)
+		}
+	}
 }
