@@ -89,6 +89,7 @@ func (c *Conn) NewClient(options ...kgo.Opt) (*kgo.Client, error) {
 		kgo.WithHooks(&c.faults),
 		kgo.DialTimeout(attempt),
 		kgo.RequestTimeoutOverhead(attempt),
+		kgo.ProduceRequestTimeout(max(shortest, attempt/2)),
 		kgo.MetadataMinAge(metadataMinAge),
 		kgo.BrokerMaxReadBytes(maxResponseBytes),
 		kgo.RetryBackoffFn(func(failures int) time.Duration {

@@ -14,8 +14,12 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 )
 
-// heartbeatInterval is also how long a newcomer waits for this member to notice it.
-const heartbeatInterval = time.Second
+const (
+	// heartbeatInterval is also how long a newcomer waits for this member to notice it.
+	heartbeatInterval = time.Second
+	// commitInterval bounds what is printed twice after an outage.
+	commitInterval = time.Second
+)
 
 func (r *run) commits() bool { return r.Group != "" && !r.conn.Settings.Consumer.NoCommits }
 
@@ -27,6 +31,7 @@ func (r *run) groupOptions() []kgo.Opt {
 		kgo.Balancers(kgo.RangeBalancer(), kgo.RoundRobinBalancer(), kgo.CooperativeStickyBalancer()),
 		kgo.HeartbeatInterval(heartbeatInterval),
 		kgo.AutoCommitMarks(),
+		kgo.AutoCommitInterval(commitInterval),
 		kgo.BlockRebalanceOnPoll(),
 		kgo.OnPartitionsAssigned(r.onAssigned),
 		kgo.OnPartitionsRevoked(r.onRevoked),
@@ -81,6 +86,9 @@ func (r *run) onRevoked(ctx context.Context, reader *kgo.Client, revoked map[str
 
 func (r *run) onLost(_ context.Context, _ *kgo.Client, lost map[string][]int32) {
 	r.release("lost", lost[r.Topic])
+	if len(lost[r.Topic]) > 0 {
+		r.out.Note("lost its place in group %q; records printed since the last commit will come again", r.Group)
+	}
 }
 
 func (r *run) release(event string, partitions []int32) {

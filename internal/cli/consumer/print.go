@@ -95,11 +95,8 @@ func (r *run) judge(problem kgo.FetchError) error {
 		return nil
 	}
 	code, refused := errors.AsType[*kerr.Error](problem.Err)
-	switch {
-	case refused && code.Retriable && code != kerr.CorruptMessage, !refused && client.IsOutage(problem.Err):
-		return nil
-	case slices.Contains(rejoinable, code):
-		r.out.Note("group %q dropped this member, so it joins again; some records may be printed twice", r.Group)
+	passing := refused && code.Retriable && code != kerr.CorruptMessage
+	if passing || slices.Contains(rejoinable, code) || !refused && client.IsOutage(problem.Err) {
 		return nil
 	}
 	if _, ok := errors.AsType[*kgo.ErrGroupSession](problem.Err); ok {
