@@ -34,6 +34,7 @@ var known = []knownDifference{
 	}},
 	{"Bad input is never a server error", []string{
 		`Produce "…" .….ErrorCode: Kafka UNKNOWN_SERVER_ERROR, Partita INVALID_RECORD`,
+		`Produce "unknown codec, …" .….LogStartOffset: Kafka -1, Partita 0`,
 		`IncrementalAlterConfigs "unknown operation" .….ErrorCode: Kafka UNKNOWN_SERVER_ERROR, Partita INVALID_REQUEST`,
 	}},
 	{"Append time of a duplicate", []string{
