@@ -59,7 +59,10 @@ func runPartitions(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir)
+	defer func() {
+		fmt.Fprintln(os.Stderr, "removing", dir, "(a folder for each partition, so this can take a while)")
+		os.RemoveAll(dir)
+	}()
 	if r.Machine, err = host.Describe(dir); err != nil {
 		return err
 	}
