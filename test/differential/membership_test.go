@@ -81,6 +81,7 @@ func interruptedRebalances(s *session) {
 	parked = c.startJoin()
 	b.receive("a newcomer interrupts the sync", waitingSync)
 	s.awaitGroup(group, "PreparingRebalance", 3)
+	s.do("assignments after an unfinished generation", describeGroups(group))
 	a.sync("the assignment comes too late", a, b)
 
 	if !s.since(kmsg.JoinGroup, 4) { // nobody knows the newcomer's id yet
@@ -192,6 +193,7 @@ func staticMembers(s *session) {
 	switched.protocols = []string{"second", "first"}
 	switched.join("returns preferring another protocol")
 
+	s.do("awaiting the assignment", describeGroups(group))
 	a3 := instance("a")
 	a3.join("returns while the assignment is awaited")
 	switched.sync("fenced before it assigned", switched)

@@ -14,8 +14,8 @@ type Summary struct {
 	ProtocolType string
 }
 
-// Description is a group as DescribeGroups shows it. The protocol, subscriptions
-// and assignments are there only while the group is stable.
+// Description is a group as DescribeGroups shows it. The protocol and subscriptions
+// are there only while the group is stable. During a rebalance, the assignments are the previous ones.
 type Description struct {
 	Summary
 	Protocol string
@@ -55,10 +55,10 @@ func (m *Machine) Describe(groupID string) Description {
 	}
 	description := Description{Summary: g.summary()}
 	for _, mb := range g.roster() {
-		shown := mb.toRecord(nil, nil)
+		shown := mb.toRecord(nil, mb.assignment)
 		if g.state == Stable {
 			description.Protocol = g.protocol
-			shown.Subscription, shown.Assignment = mb.metadata(g.protocol), mb.assignment
+			shown.Subscription = mb.metadata(g.protocol)
 		}
 		description.Members = append(description.Members, shown)
 	}

@@ -64,7 +64,8 @@ func (g *group) update(mb *member, p profile) {
 
 // remove drops a member. The caller sees to the rebalance.
 func (g *group) remove(mb *member) {
-	g.refuseParked(mb, kerr.UnknownMemberID)
+	g.answerJoin(mb, RefuseJoin("", kerr.UnknownMemberID)) // without the id, which is void now
+	g.answerSync(mb, SyncResult{Err: kerr.UnknownMemberID})
 	g.m.disarm(&mb.session)
 	g.unindex(mb)
 	if g.leader == mb {

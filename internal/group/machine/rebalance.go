@@ -24,7 +24,12 @@ func (g *group) rebalance(reason string) {
 	case Empty:
 		g.gathering = &gathering{end: g.m.env.Now.Add(g.rebalanceTimeout())}
 		g.prepare(reason, g.m.env.Config.InitialRebalanceDelay)
-	case Completing, Stable:
+	case Completing:
+		for _, mb := range g.members {
+			mb.assignment = nil // the generation that is given up assigned nothing
+		}
+		fallthrough
+	case Stable:
 		g.refuseSyncs(kerr.RebalanceInProgress)
 		g.prepare(reason, g.rebalanceTimeout())
 	default:
@@ -86,7 +91,7 @@ func (g *group) beginGeneration() {
 	g.enter(Completing)
 	g.m.arm(&g.phase, g.rebalanceTimeout())
 	for _, mb := range roster {
-		mb.assignment, mb.newcomer, mb.owesSync = nil, false, true
+		mb.newcomer, mb.owesSync = false, true
 		if mb.join != 0 {
 			g.answerJoin(mb, g.welcome(mb))
 			g.touch(mb)
