@@ -62,7 +62,7 @@ type fetchEncoder struct {
 }
 
 func (e *fetchEncoder) encode() {
-	e.out = kbin.AppendInt32(e.header.appendTo(e.out), 0) // no throttling
+	e.out = kbin.AppendInt32(e.appendTo(e.out), 0) // no throttling
 	if e.version >= firstFetchWithSessions {
 		e.out = kbin.AppendInt32(kbin.AppendInt16(e.out, kafka.Code(e.Err)), int32(e.Session))
 	}

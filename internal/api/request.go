@@ -84,8 +84,8 @@ func hasLongString(v reflect.Value) bool {
 	case reflect.Pointer:
 		return hasLongString(v.Elem())
 	case reflect.Struct:
-		for i := range v.NumField() {
-			if hasLongString(v.Field(i)) {
+		for _, field := range v.Fields() {
+			if hasLongString(field) {
 				return true
 			}
 		}

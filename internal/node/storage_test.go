@@ -17,8 +17,9 @@ func (b *broker) folders(t topic) []string {
 	return must(filepath.Glob(filepath.Join(b.dir, "logs", t.id.String()+"-*")))
 }
 
-func (b *broker) segments(t topic, partition int) []string {
-	return must(filepath.Glob(filepath.Join(b.dir, "logs", fmt.Sprintf("%s-%d-*", t.id, partition), "*.log")))
+// segments lists those of partition 0.
+func (b *broker) segments(t topic) []string {
+	return must(filepath.Glob(filepath.Join(b.dir, "logs", t.id.String()+"-0-*", "*.log")))
 }
 
 // putLarge writes records of which no two fit in a segment of one mebibyte.
@@ -32,10 +33,10 @@ func TestRetentionFollowsAChangeOfSettings(t *testing.T) {
 	b := start(t, eagerChores...)
 	events := b.create("events", 1, "segment.bytes=1048576")
 	b.putLarge(events, "a", "b", "c")
-	wantEqual(t, len(b.segments(events, 0)), 3)
+	wantEqual(t, len(b.segments(events)), 3)
 
 	b.configure(events, "retention.bytes", "1048576")
-	eventually(t, "the oldest segment has gone", func() bool { return len(b.segments(events, 0)) == 2 })
+	eventually(t, "the oldest segment has gone", func() bool { return len(b.segments(events)) == 2 })
 	b.wantFetch(fetchRequest(events, at(0, 0)), "p0 OFFSET_OUT_OF_RANGE")
 	b.wantFetch(fetchRequest(events, at(0, 1)), "p0 1:b...")
 
@@ -99,7 +100,7 @@ func TestDamageFoundOnOpeningStopsOnePartition(t *testing.T) {
 	b.put(events, 0, "a", "b")
 	b.put(events, 1, "fine")
 	b.stop()
-	must(0, os.Truncate(b.segments(events, 0)[0], 100))
+	must(0, os.Truncate(b.segments(events)[0], 100))
 	b.start()
 	b.wantOnlyFirstPartitionOffline(events)
 }
@@ -109,7 +110,7 @@ func TestDamageFoundOnSendingStopsOnePartition(t *testing.T) {
 	events := b.create("events", 2)
 	b.putLarge(events, "a")
 	b.put(events, 1, "fine")
-	must(0, os.Truncate(b.segments(events, 0)[0], 100))
+	must(0, os.Truncate(b.segments(events)[0], 100))
 
 	consumer := b.dial()
 	consumer.send(fetchRequest(events, at(0, 0)))

@@ -119,7 +119,7 @@ func TestBadFrameClosesItsConnectionAfterTheRepliesOwed(t *testing.T) {
 func TestIdleConnectionIsClosedQuietly(t *testing.T) {
 	inBubble(t, func(_ *testing.T, f *fixture) {
 		c := f.dial()
-		time.Sleep(testIdle - 1)
+		time.Sleep(testIdle - time.Nanosecond)
 		c.send(plain(1))
 		c.want(1)
 		c.wantClosedAfter(testIdle)
@@ -211,9 +211,9 @@ func TestClientThatNeverReadsIsDroppedAndHoldsUpNobody(t *testing.T) {
 		other.send(sized(bulkKey, 5, testBulkBytes))
 		other.want(5)
 		_ = other.Close()
-		time.Sleep(testIdle - 1)
+		time.Sleep(testIdle - time.Nanosecond)
 		f.wantConnections(2)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		f.wantConnections(0)
 		f.wantServed(1, 3, 5)
 	})
