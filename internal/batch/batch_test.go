@@ -54,7 +54,7 @@ func edited(t testing.TB, edit func(*Header)) []byte {
 
 // withBody returns the sample's header before other bytes, under a good checksum.
 func withBody(t testing.TB, codec Codec, body []byte) []byte {
-	data := append(build(t, sample(codec))[:HeaderBytes], body...)
+	data := slices.Concat(build(t, sample(codec))[:HeaderBytes], body)
 	h := decodeHeader(data)
 	h.seal(data)
 	return data
@@ -190,26 +190,22 @@ func TestBombsAreRefused(t *testing.T) {
 		if codec == Snappy {
 			more = frame[xerialHeaderBytes:]
 		}
-		bomb := append(frame, bytes.Repeat(more, MaxDecompressedBytes>>20)...)
+		bomb := slices.Concat(frame, bytes.Repeat(more, MaxDecompressedBytes>>20))
 		if _, err := receive(withBody(t, codec, bomb), &lenient); !errors.Is(err, kerr.MessageTooLarge) {
 			t.Errorf("codec %d gave %v", codec, err)
 		}
 	}
 }
 
-func TestWhatIsAcceptedCanBeReadAfterCompaction(t *testing.T) {
-	b := NewBuilder(Snappy).Add(now, []byte("a"), make([]byte, MaxDecompressedBytes-30)).Add(now, []byte("b"), nil)
-	grown := *b
-	grown.records = nil
-	_ = walk(&b.header, b.records, func(r *Record) bool {
-		grown.header.BaseTimestamp = math.MaxInt64
-		grown.records = appendRecord(grown.records, &grown.header, r)
-		return true
-	})
-	if len(b.records) > MaxDecompressedBytes || len(grown.records) <= MaxDecompressedBytes {
-		t.Fatalf("a delete horizon takes the records from %d to %d bytes, which should straddle the limit", len(b.records), len(grown.records))
+func TestABatchMustLeaveRoomForCompaction(t *testing.T) {
+	// A body of 63 bytes is the largest whose length takes one byte.
+	data := build(t, NewBuilder(None).Add(now, make([]byte, 57), nil))
+	_, grown, err := new(Filter).Apply(decodeHeader(data), data, math.MaxInt64, func(*Record) bool { return true })
+	if growth := len(grown) - len(data); err != nil || growth != maxRecordGrowth {
+		t.Errorf("the farthest delete horizon added %d bytes; error %v", growth, err)
 	}
-	if _, err := receive(build(t, b), &lenient); !errors.Is(err, kerr.MessageTooLarge) {
+	h, scan := Header{Attributes: Attributes(Zstd), Count: 2}, recordScan{rules: &lenient}
+	if err := scan.all(&h, make([]byte, MaxDecompressedBytes-2*maxRecordGrowth+1)); !errors.Is(err, errExpands) {
 		t.Errorf("got error %v", err)
 	}
 }

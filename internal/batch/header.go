@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"math"
 
 	"github.com/partita-log/partita/internal/envelope"
 	"github.com/partita-log/partita/internal/kafka"
@@ -134,11 +133,6 @@ func (h *Header) End() kafka.Offset { return h.Base + kafka.Offset(h.LastDelta) 
 
 // Idempotent reports whether the batch has a producer id and sequence numbers.
 func (h *Header) Idempotent() bool { return h.Producer > kafka.NoProducer }
-
-// LastSequence returns the sequence number of the last record. Sequences wrap to 0.
-func (h *Header) LastSequence() kafka.Sequence {
-	return kafka.Sequence((int64(h.BaseSequence) + int64(h.LastDelta)) & math.MaxInt32)
-}
 
 // Verify checks the checksum of one whole batch.
 func Verify(data []byte) error {

@@ -24,9 +24,9 @@ func (r *rig) wait(d time.Duration) {
 	r.now = kafka.TimestampOf(time.Now())
 }
 
-func (r *rig) wantStart(n int, want kafka.Offset) {
+func (r *rig) wantStart(want kafka.Offset) {
 	r.t.Helper()
-	if bounds, err := r.log(n).Records().Bounds(); err != nil || bounds.Start != want {
+	if bounds, err := r.log(1).Records().Bounds(); err != nil || bounds.Start != want {
 		r.t.Fatalf("got %+v and error %v, want start %d", bounds, err, want)
 	}
 }
@@ -50,7 +50,7 @@ func TestRetentionByTimeKeepsItsScheduleAcrossARestart(t *testing.T) {
 		r.wantFiles(replicaID(1).dir())
 
 		r.restart(r.fs.Crash(nil))
-		r.wantStart(1, 2)
+		r.wantStart(2)
 		if at := r.commit(r.log(1), journaled); at.Base != 2 {
 			r.t.Fatalf("an emptied log went on at offset %d", at.Base)
 		}
@@ -66,17 +66,17 @@ func TestRetentionBySizeFollowsAChangeOfPolicy(t *testing.T) {
 		segmentBytes := r.Size(replicaID(1)) / 10
 		policy := r.maintain()
 		r.wait(time.Hour)
-		r.wantStart(1, 0)
+		r.wantStart(0)
 
 		r.policy.RetentionBytes = 3*segmentBytes + 1 // a log never falls below its limit
 		policy.Store(new(r.policy))
 		r.Reschedule(replicaID(1))
 		r.wait(2 * time.Minute)
-		r.wantStart(1, 6)
+		r.wantStart(6)
 
 		r.commit(r.log(1), journaled)
 		r.wait(2 * time.Minute)
-		r.wantStart(1, 7)
+		r.wantStart(7)
 	})
 }
 
@@ -87,7 +87,7 @@ func TestRetentionStopsAtTheWatermark(t *testing.T) {
 		r.append(r.log(1), journaled)
 		r.maintain()
 		r.wait(time.Hour)
-		r.wantStart(1, 1)
+		r.wantStart(1)
 	})
 }
 

@@ -126,7 +126,7 @@ func (c *committer) run() {
 			err = c.commit(r)
 		}
 		if err != nil {
-			c.store.fail(err)
+			err = c.store.fail(err)
 		}
 		for _, ch := range r.changes {
 			ch.done <- err

@@ -73,7 +73,10 @@ func (c *crashRun) run() {
 			c.fs.StopAfter(1 + c.rng.IntN(pick(c.rng, 30, 300, 1500)))
 		}
 		if c.ok(c.tryOpen()) && c.recoverModels() {
-			for step := 0; step < 150 && c.step(); step++ {
+			for range 150 {
+				if !c.step() {
+					break
+				}
 			}
 		}
 		c.endLife()

@@ -10,14 +10,15 @@ import (
 	"github.com/partita-log/partita/internal/log"
 )
 
-func (r *rig) wantDamage(n int, file string, position int64) *log.Damage {
+// wantDamage opens log 1.
+func (r *rig) wantDamage(file string, position int64, messageParts ...string) {
 	r.t.Helper()
-	_, err := r.Log(replicaID(n), deaf{}, r.now)
+	_, err := r.Log(replicaID(1), deaf{}, r.now)
 	damage, ok := errors.AsType[*log.Damage](err)
 	if !ok || damage.File != file || damage.Position != position {
 		r.t.Fatalf("got error %v, want damage to %s at byte %d", err, file, position)
 	}
-	return damage
+	r.wantError(damage, messageParts...)
 }
 
 func TestDamageToWhatWasSyncedInPlace(t *testing.T) {
@@ -39,13 +40,13 @@ func TestDamageToWhatWasSyncedInPlace(t *testing.T) {
 				r.commit(l, inPlace)
 				r.commit(r.log(2), journaled)
 				r.abandon(r.fs.Crash(nil))
-				file := segmentFile(1, second)
+				file := segmentFile(second)
 				backup := r.readFile(file)
 				position := harm(r, file, second.Position)
 
 				for range 2 { // a clean stop must not make the store forget
 					r.open()
-					r.wantDamage(1, file, position)
+					r.wantDamage(file, position)
 					r.commit(r.log(2), journaled)
 					r.close()
 				}
@@ -67,7 +68,7 @@ func TestTheJournalMendsWhatItHolds(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			scenario(t, func(r *rig) {
 				r.commit(r.log(1), journaled)
-				file := segmentFile(1, r.commit(r.log(1), journaled))
+				file := segmentFile(r.commit(r.log(1), journaled))
 				r.abandon(r.fs.Kill())
 				want := r.readFile(file)
 				harm(r, file)
@@ -82,12 +83,12 @@ func TestTheJournalMendsWhatItHolds(t *testing.T) {
 
 func TestReplayDoesNotHideAShortFileBehindAHole(t *testing.T) {
 	scenario(t, func(r *rig) {
-		file := segmentFile(1, r.commit(r.log(1), journaled))
+		file := segmentFile(r.commit(r.log(1), journaled))
 		r.reopen()
 		r.commit(r.log(1), journaled)
 		r.abandon(r.fs.Kill())
 		r.writeFile(file, r.readFile(file)[:70])
-		r.open().wantDamage(1, file, 70)
+		r.open().wantDamage(file, 70)
 	})
 }
 
@@ -96,17 +97,16 @@ func TestAMissingSegmentIsNamed(t *testing.T) {
 		r.policy.SegmentBytes = 1
 		first, second := r.commit(r.log(1), inPlace), r.commit(r.log(1), inPlace)
 		r.abandon(r.fs.Crash(nil))
-		backup := r.readFile(segmentFile(1, second))
-		r.must(r.fs.Remove(segmentFile(1, second)))
-		damage := r.open().wantDamage(1, segmentFile(1, first), int64(len(backup)))
-		r.wantError(damage, "00000000000000000001.log is missing")
+		backup := r.readFile(segmentFile(second))
+		r.must(r.fs.Remove(segmentFile(second)))
+		r.open().wantDamage(segmentFile(first), int64(len(backup)), "00000000000000000001.log is missing")
 
-		r.writeFile(segmentFile(1, second), backup)
+		r.writeFile(segmentFile(second), backup)
 		r.reopen()
 		r.wantBatches(r.log(1), 2)
 		r.close()
-		r.must(r.fs.Remove(segmentFile(1, first))) // now one that the catalogue lists
-		r.open().wantDamage(1, segmentFile(1, first), 0)
+		r.must(r.fs.Remove(segmentFile(first))) // now one that the catalogue lists
+		r.open().wantDamage(segmentFile(first), 0)
 	})
 }
 

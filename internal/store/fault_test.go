@@ -49,7 +49,7 @@ func TestAFailedSyncStopsTheStore(t *testing.T) {
 
 func TestReplayRewritesWhatAFailedCheckpointLost(t *testing.T) {
 	scenario(t, func(r *rig) {
-		file := segmentFile(1, r.commit(r.log(1), journaled))
+		file := segmentFile(r.commit(r.log(1), journaled))
 		r.fs.FailNextSync() // the checkpoint fails at its first name, a folder, so the segment is failed here
 		r.wantError(r.fs.Sync(file), "input/output")
 		r.fs.FailNextSync()

@@ -237,7 +237,8 @@ func (r *rig) reopen() {
 	r.open()
 }
 
-func segmentFile(n int, at log.Appended) string { return at.Segment.File(replicaID(n).dir()) }
+// segmentFile names the file of log 1 that holds a batch.
+func segmentFile(at log.Appended) string { return at.Segment.File(replicaID(1).dir()) }
 
 func (r *rig) readFile(name string) []byte {
 	r.t.Helper()

@@ -31,31 +31,33 @@ func (r *rig) interrupt(n int, work func() error, end func(*disktest.FS) *diskte
 
 func powerLoss(fs *disktest.FS) *disktest.FS { return fs.Crash(nil) }
 
+// wantNoResurrection recovers log 1 to its first batch, is killed at the nth step of that, adds a batch and loses power.
+func (r *rig) wantNoResurrection(n int) (stopped bool) {
+	r.t.Helper()
+	r.settings.Sync, r.policy.SegmentBytes = true, 1<<20
+	r.restart(r.fs.Crash(nil))
+	stopped = r.interrupt(n, func() error {
+		_, err := r.Log(replicaID(1), deaf{}, r.now)
+		return err
+	}, (*disktest.FS).Kill)
+	r.open().commit(r.log(1), journaled)
+	r.restart(r.fs.Crash(nil))
+	r.wantBatches(r.log(1), 2)
+	return stopped
+}
+
 // A new batch of the same size mends the chain to the old ones behind it, unless those are gone for good.
 func TestWhatFollowedATornBatchStaysGone(t *testing.T) {
 	atEachStop(t, func(r *rig, n int) bool {
 		r.settings.Sync = false
 		r.reopen()
-		r.append(r.log(1), journaled)
+		r.commit(r.log(1), journaled)
+		r.must(r.checkpoint(false))
 		torn := r.append(r.log(1), journaled)
 		r.append(r.log(1), journaled)
-		r.flip(segmentFile(1, torn), torn.Position+80)
-		r.must(r.fs.Sync(segmentFile(1, torn), replicaID(1).dir(), logsDir))
-		r.restart(r.fs.Crash(nil))
-
-		openLog := func() error {
-			_, err := r.Log(replicaID(1), deaf{}, r.now)
-			if err == nil {
-				err = r.checkpoint(false)
-			}
-			return err
-		}
-		stopped := r.interrupt(n, openLog, (*disktest.FS).Kill)
-		r.settings.Sync = true
-		r.open().commit(r.log(1), journaled)
-		r.restart(r.fs.Crash(nil))
-		r.wantBatches(r.log(1), 2)
-		return stopped
+		r.flip(segmentFile(torn), torn.Position+80)
+		r.must(r.fs.Sync(segmentFile(torn)))
+		return r.wantNoResurrection(n)
 	})
 }
 
@@ -69,19 +71,8 @@ func TestAStraySegmentStaysGone(t *testing.T) {
 		r.append(r.log(1), journaled)
 		r.policy.SegmentBytes = 1
 		stray := r.append(r.log(1), journaled)
-		r.must(r.fs.Sync(segmentFile(1, stray), replicaID(1).dir()))
-		r.settings.Sync, r.policy.SegmentBytes = true, 1<<20
-		r.restart(r.fs.Crash(nil))
-
-		openLog := func() error {
-			_, err := r.Log(replicaID(1), deaf{}, r.now)
-			return err
-		}
-		stopped := r.interrupt(n, openLog, (*disktest.FS).Kill)
-		r.open().commit(r.log(1), journaled)
-		r.restart(r.fs.Crash(nil))
-		r.wantBatches(r.log(1), 2)
-		return stopped
+		r.must(r.fs.Sync(segmentFile(stray), replicaID(1).dir()))
+		return r.wantNoResurrection(n)
 	})
 }
 
