@@ -128,7 +128,7 @@ func (c *committer) run() {
 			running.Add(-1)
 		}
 		if err != nil {
-			c.store.fail(err)
+			err = c.store.fail(err)
 		}
 		for _, ch := range r.changes {
 			ch.done <- err
