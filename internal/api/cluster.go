@@ -41,13 +41,38 @@ func (s *Server) describeCluster(_ context.Context, _ *caller, req *kmsg.Describ
 		resp.ErrorCode, resp.ErrorMessage = kafka.Code(err), kafka.Message(err)
 		return resp
 	}
-	resp.ClusterID, resp.ControllerID = s.ClusterID.String(), int32(s.NodeID)
+	image := s.Image()
+	resp.ClusterID, resp.ControllerID = s.ClusterID.String(), int32(s.adminNode(image))
 	resp.ClusterAuthorizedOperations = operationsIf(req.IncludeClusterAuthorizedOperations, allClusterOperations)
-	for _, node := range s.Image().Nodes() {
+	for _, node := range image.Nodes() {
+		if node.Fenced && !req.IncludeFencedBrokers {
+			continue
+		}
 		broker := kmsg.NewDescribeClusterResponseBroker()
+		broker.IsFenced = node.Fenced
 		broker.NodeID, broker.Host, broker.Port, broker.Rack = int32(node.ID), node.Host, int32(node.Port), rackOf(node)
 		resp.Brokers = append(resp.Brokers, broker)
 	}
+	return resp
+}
+
+// adminNode returns the node that clients are told is the controller. Every node
+// takes admin requests, so it is this one, unless this one is on its way out.
+func (s *Server) adminNode(image *metadata.Image) kafka.NodeID {
+	if !image.Node(s.NodeID).Active() {
+		for _, node := range image.Nodes() {
+			if node.Active() {
+				return node.ID
+			}
+		}
+	}
+	return s.NodeID
+}
+
+func (s *Server) unregisterBroker(ctx context.Context, _ *caller, req *kmsg.UnregisterBrokerRequest) *kmsg.UnregisterBrokerResponse {
+	err := s.Controller.UnregisterNode(ctx, kafka.NodeID(req.BrokerID))
+	resp := kmsg.NewPtrUnregisterBrokerResponse()
+	resp.ErrorCode, resp.ErrorMessage = kafka.Code(err), kafka.Message(err)
 	return resp
 }
 

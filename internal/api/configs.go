@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strconv"
@@ -11,6 +12,7 @@ import (
 	"github.com/partita-log/partita/internal/config"
 	"github.com/partita-log/partita/internal/controller"
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/metadata"
 )
 
 // configResource is something that has settings. A broker with the empty name is the whole cluster.
@@ -91,7 +93,7 @@ func (s *Server) settingsOf(r configResource) ([]config.Entry, error) {
 		if topic == nil {
 			return nil, kafka.Errorf(kerr.UnknownTopicOrPartition, "topic %q does not exist", r.name)
 		}
-		return s.Settings().DescribeTopic(topic.Settings), nil
+		return describeTopic(s.Settings(), topic), nil
 	case r.kind != kmsg.ConfigResourceTypeBroker:
 		return nil, nil
 	case r.name == "":
@@ -99,6 +101,21 @@ func (s *Server) settingsOf(r configResource) ([]config.Entry, error) {
 	default:
 		return s.Settings().DescribeNode(), nil
 	}
+}
+
+// describeTopic shows, as the default of min.insync.replicas, the lowest minimum
+// that is in force in the topic: that default depends on the replicas.
+func describeTopic(settings *config.Broker, topic *metadata.Topic) []config.Entry {
+	entries := settings.DescribeTopic(topic.Settings)
+	at := slices.IndexFunc(entries, func(e config.Entry) bool { return e.Name == "min.insync.replicas" })
+	if entry := &entries[at]; entry.Source == kmsg.ConfigSourceDefaultConfig {
+		lowest := slices.MinFunc(topic.Partitions, func(a, b metadata.Partition) int { return cmp.Compare(a.MinISR, b.MinISR) })
+		entry.Value = new(strconv.Itoa(lowest.MinISR))
+		for i := range entry.Synonyms {
+			entry.Synonyms[i].Value = entry.Value
+		}
+	}
+	return entries
 }
 
 func describedSetting(entry config.Entry, req *kmsg.DescribeConfigsRequest) kmsg.DescribeConfigsResponseResourceConfig {

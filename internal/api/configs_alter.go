@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"slices"
+	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -104,8 +105,10 @@ func (s *Server) alter(ctx context.Context, a alteration, validateOnly bool) err
 	if a.configResource == (configResource{kind: kmsg.ConfigResourceTypeTopic}) {
 		return kafka.Errorf(kerr.InvalidRequest, "name a topic; the defaults for all topics are broker settings")
 	}
-	if err := s.checkResource(a.configResource); err != nil {
-		return err
+	if _, registered := s.nodeOf(a.configResource); !registered {
+		if err := s.checkResource(a.configResource); err != nil {
+			return err
+		}
 	}
 	if emptyResourceKinds[a.kind] != "" {
 		return alterEmptyResource(a)
@@ -128,7 +131,7 @@ func (s *Server) alter(ctx context.Context, a alteration, validateOnly bool) err
 // settingsRules computes a resource's next settings, or refuses the changes.
 type settingsRules func(*config.Broker, config.Overrides, []config.Change) (config.Overrides, error)
 
-// alterTarget takes a topic or a broker that has passed checkResource.
+// alterTarget takes a topic or a broker that alter has checked.
 func (s *Server) alterTarget(r configResource) (controller.Target, settingsRules) {
 	switch {
 	case r.kind == kmsg.ConfigResourceTypeTopic:
@@ -136,8 +139,16 @@ func (s *Server) alterTarget(r configResource) (controller.Target, settingsRules
 	case r.name == "":
 		return controller.ClusterTarget(), (*config.Broker).AlterCluster
 	default:
-		return controller.NodeTarget(s.NodeID), (*config.Broker).AlterNode
+		id, _ := s.nodeOf(r)
+		return controller.NodeTarget(id), (*config.Broker).AlterNode
 	}
+}
+
+// nodeOf returns the node that a resource names, and whether there is one. Unlike
+// in Kafka any node takes changes for any other, so they reach one that is down too.
+func (s *Server) nodeOf(r configResource) (kafka.NodeID, bool) {
+	id, err := strconv.ParseInt(r.name, 10, 32)
+	return kafka.NodeID(id), err == nil && r.kind == kmsg.ConfigResourceTypeBroker && s.Image().Node(kafka.NodeID(id)) != nil
 }
 
 // alterEmptyResource accepts the changes that leave a resource without settings.

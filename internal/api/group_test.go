@@ -43,7 +43,7 @@ func newGroupFixture(t *testing.T) *groupFixture {
 	broker := static.Resolve(nil, nil)
 	settings, logger := func() *config.Broker { return broker }, slog.New(slog.DiscardHandler)
 	fs, log := disktest.New(), grouptest.NewLog()
-	groups := group.New(group.Options{NodeID: 1, Log: log, Settings: settings, Logger: logger})
+	groups := group.New(group.Options{NodeID: 1, Log: log, Settings: settings, Logger: logger, Leased: func() bool { return true }})
 	t.Cleanup(groups.Close)
 	check(quorum.Found(fs, 1))
 	q, err := quorum.Open(quorum.Options{FS: fs, RaftID: 1, Logger: logger, OnDelta: groups.Apply, OnFull: func() {}, OnFault: func(err error) { t.Error(err) }})

@@ -44,9 +44,9 @@ func (s *Server) metadata(ctx context.Context, _ *caller, req *kmsg.MetadataRequ
 			reply.addTopic(topic)
 		}
 	case len(ids) > 0: // as in Kafka, names then count for nothing
-		reply.addByID(image, ids)
+		reply.addByID(ids)
 	default:
-		missing := reply.addByName(image, names)
+		missing := reply.addByName(names)
 		// As in Kafka, this reply still calls a new topic unknown, and the client's retry finds it.
 		if len(missing) > 0 && s.Settings().AutoCreateTopics && (req.AllowAutoTopicCreation || req.Version < 4) {
 			ctx, cancel := context.WithTimeout(ctx, autoCreateWait)
@@ -96,6 +96,7 @@ func refuseMetadata(req *kmsg.MetadataRequest, refusal *kerr.Error) *kmsg.Metada
 
 type metadataReply struct {
 	*kmsg.MetadataResponse
+	image           *metadata.Image
 	topicOperations int32
 	nodeLists       nodeLists
 }
@@ -103,14 +104,17 @@ type metadataReply struct {
 func (s *Server) newMetadataReply(image *metadata.Image, req *kmsg.MetadataRequest) *metadataReply {
 	resp := kmsg.NewPtrMetadataResponse()
 	resp.ClusterID = new(s.ClusterID.String())
-	resp.ControllerID = int32(s.NodeID) // every node takes admin requests
+	resp.ControllerID = int32(s.adminNode(image))
 	resp.AuthorizedOperations = operationsIf(req.IncludeClusterAuthorizedOperations, allClusterOperations)
 	for _, node := range image.Nodes() {
+		if node.Fenced {
+			continue
+		}
 		broker := kmsg.NewMetadataResponseBroker()
 		broker.NodeID, broker.Host, broker.Port, broker.Rack = int32(node.ID), node.Host, int32(node.Port), rackOf(node)
 		resp.Brokers = append(resp.Brokers, broker)
 	}
-	return &metadataReply{MetadataResponse: resp, topicOperations: operationsIf(req.IncludeTopicAuthorizedOperations, allTopicOperations)}
+	return &metadataReply{MetadataResponse: resp, image: image, topicOperations: operationsIf(req.IncludeTopicAuthorizedOperations, allTopicOperations)}
 }
 
 func (r *metadataReply) addTopic(topic *metadata.Topic) {
@@ -122,6 +126,10 @@ func (r *metadataReply) addTopic(topic *metadata.Topic) {
 		partition.Default()
 		partition.Partition, partition.Leader, partition.LeaderEpoch = int32(number), int32(p.Leader), int32(p.LeaderEpoch)
 		partition.Replicas, partition.ISR = r.nodeLists.add(p.Replicas), r.nodeLists.add(p.ISR)
+		partition.OfflineReplicas = r.nodeLists.addOffline(r.image, p)
+		if p.Leader == kafka.NoNode {
+			partition.ErrorCode = kerr.LeaderNotAvailable.Code
+		}
 	}
 	r.Topics = append(r.Topics, described)
 }
@@ -132,26 +140,26 @@ func (r *metadataReply) namedTopic(name string) kmsg.MetadataResponseTopic {
 	return topic
 }
 
-func (r *metadataReply) addByID(image *metadata.Image, ids []kafka.TopicID) {
+func (r *metadataReply) addByID(ids []kafka.TopicID) {
 	for _, id := range ids {
-		if image.TopicByID(id) == nil {
+		if r.image.TopicByID(id) == nil {
 			unknown := kmsg.NewMetadataResponseTopic()
 			unknown.ErrorCode, unknown.TopicID = kerr.UnknownTopicID.Code, id
 			r.Topics = append(r.Topics, unknown)
 		}
 	}
 	for _, id := range ids {
-		if topic := image.TopicByID(id); topic != nil {
+		if topic := r.image.TopicByID(id); topic != nil {
 			r.addTopic(topic)
 		}
 	}
 }
 
 // addByName returns the valid names that no topic has.
-func (r *metadataReply) addByName(image *metadata.Image, names []string) (missing []string) {
+func (r *metadataReply) addByName(names []string) (missing []string) {
 	var failed []kmsg.MetadataResponseTopic
 	for _, name := range names {
-		if topic := image.Topic(name); topic != nil {
+		if topic := r.image.Topic(name); topic != nil {
 			r.addTopic(topic)
 			continue
 		}
@@ -180,6 +188,20 @@ func (l *nodeLists) add(nodes []kafka.NodeID) []int32 {
 	start := len(*l)
 	for _, node := range nodes {
 		*l = append(*l, int32(node))
+	}
+	return slices.Clip((*l)[start:])
+}
+
+// addOffline adds the replicas whose nodes are fenced.
+func (l *nodeLists) addOffline(image *metadata.Image, p metadata.Partition) []int32 {
+	if len(p.ISR) == len(p.Replicas) {
+		return nil
+	}
+	start := len(*l)
+	for _, id := range p.Replicas {
+		if node := image.Node(id); node == nil || node.Fenced {
+			*l = append(*l, int32(id))
+		}
 	}
 	return slices.Clip((*l)[start:])
 }

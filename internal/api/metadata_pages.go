@@ -25,6 +25,8 @@ func (s *Server) describeTopicPartitions(_ context.Context, _ *caller, req *kmsg
 	image := s.Image()
 	page := partitionPage{
 		DescribeTopicPartitionsResponse: kmsg.NewPtrDescribeTopicPartitionsResponse(),
+		image:                           image,
+		nodeLists:                       nodeLists{}, // so that a list without nodes is empty and not null, as in Kafka
 		room:                            max(1, min(int(req.ResponsePartitionLimit), s.Settings().DescribePartitionsLimit)),
 	}
 	for name := range pagedNames(image, req, cursor.Topic) {
@@ -72,6 +74,7 @@ func refusePage(req *kmsg.DescribeTopicPartitionsRequest, refusal *kerr.Error) *
 
 type partitionPage struct {
 	*kmsg.DescribeTopicPartitionsResponse
+	image     *metadata.Image
 	room      int // for this many more partitions
 	nodeLists nodeLists
 }
@@ -105,6 +108,8 @@ func (p *partitionPage) describe(number int, state metadata.Partition) kmsg.Desc
 	partition := kmsg.NewDescribeTopicPartitionsResponseTopicPartition()
 	partition.Partition, partition.LeaderID, partition.LeaderEpoch = int32(number), int32(state.Leader), int32(state.LeaderEpoch)
 	partition.Replicas, partition.ISR = p.nodeLists.add(state.Replicas), p.nodeLists.add(state.ISR)
-	partition.EligibleLeaderReplicas, partition.LastKnownELR = []int32{}, []int32{} // empty, not null, as in Kafka
+	partition.OfflineReplicas = p.nodeLists.addOffline(p.image, state)
+	flux := state.Flux()
+	partition.EligibleLeaderReplicas, partition.LastKnownELR = p.nodeLists.add(flux.Eligible), p.nodeLists.add(flux.Awaited)
 	return partition
 }

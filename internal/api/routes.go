@@ -21,7 +21,7 @@ func routingTable() []route {
 		serve(1, 11, (*Server).listOffsets),
 		serve(2, 4, (*Server).offsetForLeaderEpoch),
 
-		serve(0, 6, (*Server).findCoordinator),
+		serve(0, 6, (*Server).findCoordinator).afterReadIndex(),
 		serve(0, 9, (*Server).joinGroup),
 		serve(0, 5, (*Server).syncGroup),
 		serve(0, 4, (*Server).heartbeat),
@@ -38,12 +38,18 @@ func routingTable() []route {
 		serve(0, 3, (*Server).createPartitions),
 		serve(0, 0, (*Server).describeTopicPartitions).afterReadIndex(),
 		serve(0, 2, (*Server).deleteRecords),
-		serve(1, 4, (*Server).describeConfigs),
+		serve(1, 4, (*Server).describeConfigs).afterReadIndex(),
 		serve(0, 2, (*Server).alterConfigs),
 		serve(0, 1, (*Server).incrementalAlterConfigs),
-		serve(0, 1, (*Server).listConfigResources),
+		serve(0, 1, (*Server).listConfigResources).afterReadIndex(),
 		serve(0, 2, (*Server).describeCluster).afterReadIndex(),
 		serve(1, 5, (*Server).describeLogDirs),
+
+		serve(0, 2, (*Server).electLeaders).afterReadIndex(),
+		serve(0, 1, (*Server).alterPartitionReassignments),
+		serve(0, 0, (*Server).listPartitionReassignments).afterReadIndex(),
+		serve(1, 2, (*Server).alterReplicaLogDirs).afterReadIndex(),
+		serve(0, 0, (*Server).unregisterBroker),
 	}
 }
 

@@ -70,7 +70,7 @@ func creationResult(creation controller.Creation, settings *config.Broker) kmsg.
 	}
 	topic := creation.Topic
 	result.TopicID, result.NumPartitions, result.ReplicationFactor = topic.ID, int32(len(topic.Partitions)), int16(len(topic.Partitions[0].Replicas))
-	for _, entry := range settings.DescribeTopic(topic.Settings) {
+	for _, entry := range describeTopic(settings, topic) {
 		setting := kmsg.NewCreateTopicsResponseTopicConfig()
 		setting.Name, setting.Value, setting.Source = entry.Name, entry.Value, int8(entry.Source)
 		setting.ReadOnly, setting.IsSensitive = entry.ReadOnly, entry.Sensitive

@@ -1,9 +1,16 @@
 // Package controller decides every change to the cluster's metadata.
 //
 // A decision is a pure function of an image, the broker's settings and a
-// request: it yields records and an answer, and changes nothing. The Controller
-// makes one decision at a time, commits its records as one entry, and answers
-// once the node has applied them. Refusals carry Kafka's codes (see kafka.Error).
+// request: it yields records and an answer, and changes nothing. Every node has
+// a Controller, which makes one decision at a time, commits its records as one
+// entry, and answers once the node has applied them. If another node's entry
+// gets in first, it decides again. Refusals carry Kafka's codes (see kafka.Error).
+//
+// The Controller of the Raft leader is the active one. It alone watches the
+// nodes' sessions, and makes the decisions that nobody asks for (see term).
+//
+// Every decision keeps one promise: a replica that is in the ISR or eligible
+// holds every committed record. Only electDespiteLoss starts from anything less.
 package controller
 
 import (
@@ -14,50 +21,80 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/partita-log/partita/internal/config"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/metadata"
+	"github.com/partita-log/partita/internal/peer"
 	"github.com/partita-log/partita/internal/quorum"
 )
 
-// Options are what a Controller needs from its node. All are required.
+// Options are what a Controller needs from its node.
 type Options struct {
 	Quorum   *quorum.Quorum
 	Settings func() *config.Broker // as of the last image announced
 	Logger   *slog.Logger
+	// MayHaveLostData says that this node may lack records that its last run acknowledged.
+	MayHaveLostData bool
 
+	// The rest serve Run, and the methods that involve other nodes.
+	Peers *peer.Transport // nil without a cluster port
 	// LogEnd returns the epoch of the last batch in one of this node's replicas, and the end of its log.
 	LogEnd func(kafka.TopicID, kafka.Partition) (kafka.Epoch, kafka.Offset, error)
 	// Health returns whether the disk is full, and the age of its oldest unfinished write. It must not wait for the disk.
 	Health func() (full bool, stalled time.Duration)
 }
 
-// Controller is safe for concurrent use. It owns no goroutine, so it needs no closing.
+// Controller is safe for concurrent use. It has goroutines only within Run.
 type Controller struct {
 	options     Options
+	self        kafka.NodeID
 	turn        *semaphore.Weighted // held from reading an image until its entry is applied
 	producerIDs producerIDs
 	lastWarning atomic.Pointer[time.Time]
 	nodeEpoch   atomic.Uint64
-	leaseLost   atomic.Bool
+	lease       lease
+	latest      atomic.Pointer[announcement]
+}
+
+// announcement is an image, and a channel that is closed when there is a later one.
+type announcement struct {
+	image      *metadata.Image
+	superseded chan struct{}
 }
 
 // New returns a controller that commits through the given quorum.
 func New(options Options) *Controller {
-	return &Controller{options: options, turn: semaphore.NewWeighted(1), producerIDs: producerIDs{turn: semaphore.NewWeighted(1)}}
+	c := &Controller{
+		options: options, self: kafka.NodeID(options.Settings().NodeID),
+		turn: semaphore.NewWeighted(1), producerIDs: producerIDs{turn: semaphore.NewWeighted(1)},
+	}
+	c.lease.start()
+	c.latest.Store(&announcement{options.Quorum.Image(), make(chan struct{})})
+	return c
 }
 
-// ReadIndex returns once the node's image holds every change that was committed before the call.
-func (c *Controller) ReadIndex(ctx context.Context) error { return c.options.Quorum.ReadIndex(ctx) }
+// Apply tells the controller of each new image, from before the node registers. It never waits.
+func (c *Controller) Apply(delta metadata.Delta) {
+	close(c.latest.Swap(&announcement{delta.After, make(chan struct{})}).superseded)
+}
 
-// NodeEpoch returns the epoch of this run of the node, or 0 before it has registered.
-func (c *Controller) NodeEpoch() metadata.Index { return metadata.Index(c.nodeEpoch.Load()) }
-
-// Leased reports whether the quorum has lately confirmed that this node's image
-// is current. A node without that must send its clients elsewhere.
-func (c *Controller) Leased() bool { return !c.leaseLost.Load() }
+// awaitImage returns the latest image once it satisfies a condition, or nil if ctx ends first.
+func (c *Controller) awaitImage(ctx context.Context, satisfies func(*metadata.Image) bool) *metadata.Image {
+	for ctx.Err() == nil {
+		latest := c.latest.Load()
+		if satisfies(latest.image) {
+			return latest.image
+		}
+		select {
+		case <-latest.superseded:
+		case <-ctx.Done():
+		}
+	}
+	return nil
+}
 
 // decision gathers the records of one entry.
 type decision struct {
@@ -66,16 +103,21 @@ type decision struct {
 	newID    func() kafka.TopicID
 
 	records         []metadata.Record
+	notes           []note
 	addedPartitions int
 	nodes           map[kafka.NodeID]*metadata.Node // those that it has changed
 	topics          map[string]*topicDraft
 	scratch         draft
 }
 
+func (c *Controller) newDecision(image *metadata.Image) *decision {
+	return &decision{image: image, settings: c.options.Settings(), newID: kafka.NewUUID}
+}
+
 func (d *decision) write(record metadata.Record) { d.records = append(d.records, record) }
 
-// commit makes a decision and, unless validateOnly, commits it. If an entry
-// that its proposer had given up on gets in first, decide runs again.
+// commit makes a decision from the cluster's latest image and, unless
+// validateOnly, commits it. If another entry gets in first, decide runs again.
 func (c *Controller) commit(ctx context.Context, validateOnly bool, decide func(*decision) error) error {
 	ctx, cancel := context.WithTimeout(ctx, quorum.MaxWait)
 	defer cancel()
@@ -84,17 +126,39 @@ func (c *Controller) commit(ctx context.Context, validateOnly bool, decide func(
 	}
 	defer c.turn.Release(1)
 	for {
-		d := &decision{image: c.options.Quorum.Image(), settings: c.options.Settings(), newID: kafka.NewUUID}
+		if err := c.options.Quorum.ReadIndex(ctx); err != nil {
+			return err
+		}
+		d := c.newDecision(c.options.Quorum.Image())
 		if err := decide(d); err != nil || validateOnly {
 			return err
 		}
-		entry := d.entry()
-		if len(entry.Records) == 0 {
-			return nil
-		}
-		err := c.options.Quorum.Commit(ctx, entry)
-		if !errors.Is(err, metadata.ErrStale) {
+		if err := c.enact(ctx, d); !errors.Is(err, metadata.ErrStale) {
 			return err
 		}
 	}
+}
+
+func (c *Controller) enact(ctx context.Context, d *decision) error {
+	entry := d.entry()
+	if len(entry.Records) == 0 {
+		return nil
+	}
+	if needed, level := entry.Level(), d.image.Level(); needed > level {
+		return kafka.Errorf(kerr.UnsupportedVersion, "this change needs level %d, and a node knows only level %d; upgrade every node first", needed, level)
+	}
+	err := c.options.Quorum.Commit(ctx, entry)
+	if err == nil {
+		logNotes(ctx, c.options.Logger, d.notes)
+	}
+	return err
+}
+
+// sleep reports whether ctx outlasted the span.
+func sleep(ctx context.Context, span time.Duration) bool {
+	select {
+	case <-time.After(span):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
 }

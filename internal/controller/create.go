@@ -125,7 +125,7 @@ func (d *decision) createTopic(request NewTopic) (*metadata.Topic, error) {
 	if len(request.Assignment) > 0 {
 		layOut = d.assignedPartitions
 	}
-	partitions, err := layOut(request)
+	partitions, err := layOut(request, d.policyOf(settings))
 	if err != nil {
 		return nil, err
 	}
@@ -146,7 +146,7 @@ func (d *decision) newSettings(given map[string]*string) (map[string]string, err
 	return settings, d.settings.CheckTopic(settings)
 }
 
-func (d *decision) dealtPartitions(request NewTopic) ([]metadata.Partition, error) {
+func (d *decision) dealtPartitions(request NewTopic, policy policy) ([]metadata.Partition, error) {
 	count, replicationFactor := int(request.Partitions), int(request.ReplicationFactor)
 	if replicationFactor == useDefault {
 		replicationFactor = cmp.Or(int(d.settings.DefaultReplicationFactor), d.usualReplicationFactor())
@@ -163,10 +163,10 @@ func (d *decision) dealtPartitions(request NewTopic) ([]metadata.Partition, erro
 			return nil, err
 		}
 	}
-	return d.place(count, replicationFactor)
+	return d.place(count, replicationFactor, policy)
 }
 
-func (d *decision) assignedPartitions(request NewTopic) ([]metadata.Partition, error) {
+func (d *decision) assignedPartitions(request NewTopic, policy policy) ([]metadata.Partition, error) {
 	if request.Partitions != useDefault || request.ReplicationFactor != useDefault {
 		return nil, kafka.Errorf(kerr.InvalidRequest, "an assignment sets the partition count and the replication factor, so both must be given as -1")
 	}
@@ -180,7 +180,7 @@ func (d *decision) assignedPartitions(request NewTopic) ([]metadata.Partition, e
 			return nil, kafka.Errorf(kerr.InvalidReplicaAssignment, "the assignment must name each partition from 0 to %d once, so partition %d is out of place", len(partitions)-1, number)
 		}
 		var err error
-		if partitions[number], err = d.placeOn(assigned.Replicas, len(request.Assignment[0].Replicas)); err != nil {
+		if partitions[number], err = d.placeOn(assigned.Replicas, len(request.Assignment[0].Replicas), policy); err != nil {
 			return nil, err
 		}
 	}

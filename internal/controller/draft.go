@@ -11,6 +11,8 @@ import (
 type draft struct {
 	metadata.Partition
 	metadata.Flux
+	topic  *metadata.Topic
+	number kafka.Partition
 
 	// intact are the replicas known to hold every committed record: at first, the ISR and the eligible ones.
 	intact   []kafka.NodeID
@@ -18,9 +20,10 @@ type draft struct {
 	touched  bool // the partition epoch moves even if nothing else does
 }
 
-func newDraft(p metadata.Partition) draft {
+func newDraft(topic *metadata.Topic, number kafka.Partition) draft {
+	p := topic.Partitions[number]
 	flux := p.Flux()
-	return draft{Partition: p, Flux: flux, intact: with(p.ISR, flux.Eligible...)}
+	return draft{Partition: p, Flux: flux, topic: topic, number: number, intact: with(p.ISR, flux.Eligible...)}
 }
 
 // complete returns the replicas that hold every committed record.

@@ -18,11 +18,13 @@ type topicDraft struct {
 
 // policy is what a topic's settings say about its partitions.
 type policy struct {
-	minISR int // 0 for the default
+	minISR  int // 0 for the default
+	unclean bool
 }
 
 func (d *decision) policyOf(settings map[string]string) policy {
-	return policy{minISR: d.settings.Topic(settings).MinInsyncReplicas}
+	resolved := d.settings.Topic(settings)
+	return policy{minISR: resolved.MinInsyncReplicas, unclean: resolved.UncleanElection}
 }
 
 // node returns a node as the decision so far leaves it, or nil.
@@ -68,15 +70,19 @@ func (d *decision) draftOf(topic *metadata.Topic) *topicDraft {
 
 // edit changes a partition, and then settles it. It does nothing if there is no such topic or partition.
 func (d *decision) edit(topic *metadata.Topic, number kafka.Partition, change func(*draft)) {
-	if topic != nil && number >= 0 && int(number) < len(topic.Partitions) {
+	if hasPartition(topic, number) {
 		d.editIn(d.draftOf(topic), number, change)
 	}
+}
+
+func hasPartition(topic *metadata.Topic, number kafka.Partition) bool {
+	return topic != nil && number >= 0 && int(number) < len(topic.Partitions)
 }
 
 func (d *decision) editIn(t *topicDraft, number kafka.Partition, change func(*draft)) {
 	p, known := t.changed[number]
 	if !known {
-		d.scratch = newDraft(t.Partitions[number])
+		d.scratch = newDraft(t.Topic, number)
 		p = &d.scratch // most partitions stay as they are, and then cost no allocation
 	}
 	change(p)

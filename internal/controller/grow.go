@@ -78,7 +78,8 @@ func (d *decision) growTopic(request NewPartitions) error {
 }
 
 func (d *decision) morePartitions(topic *metadata.Topic, request NewPartitions) ([]metadata.Partition, error) {
-	count, replicationFactor := int(request.Total)-len(topic.Partitions), len(topic.Partitions[0].Replicas)
+	first, policy := newDraft(topic, 0), d.policyOf(topic.Settings)
+	count, replicationFactor := int(request.Total)-len(topic.Partitions), len(first.target())
 	if request.Assignment != nil && len(request.Assignment) != count {
 		return nil, kafka.Errorf(kerr.InvalidReplicaAssignment, "the assignment must cover just the added partitions, which number %d, and it covers %d", count, len(request.Assignment))
 	}
@@ -86,12 +87,12 @@ func (d *decision) morePartitions(topic *metadata.Topic, request NewPartitions) 
 		return nil, err
 	}
 	if request.Assignment == nil {
-		return d.place(count, replicationFactor)
+		return d.place(count, replicationFactor, policy)
 	}
 	added := make([]metadata.Partition, count)
 	for i, replicas := range request.Assignment {
 		var err error
-		if added[i], err = d.placeOn(replicas, replicationFactor); err != nil {
+		if added[i], err = d.placeOn(replicas, replicationFactor, policy); err != nil {
 			return nil, err
 		}
 	}

@@ -72,7 +72,7 @@ type Replica struct {
 // one holds every committed record.
 func (c *Controller) ReportDamage(ctx context.Context, replicas []Replica) error {
 	return c.commit(ctx, false, func(d *decision) error {
-		d.replaceDamaged(kafka.NodeID(d.settings.NodeID), replicas)
+		d.replaceDamaged(c.self, replicas)
 		return nil
 	})
 }

@@ -3,11 +3,15 @@ package controller
 import (
 	"context"
 	"maps"
+	"slices"
 	"strconv"
 
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/metadata"
 )
+
+// maxCommitBytes lets one batch of the offsets topic hold a commit for 100,000 partitions.
+const maxCommitBytes = 16 << 20
 
 // EnsureOffsetsTopic returns the topic that holds groups and their offsets, and creates it on first use.
 func (c *Controller) EnsureOffsetsTopic(ctx context.Context) (*metadata.Topic, error) {
@@ -29,9 +33,10 @@ func (c *Controller) EnsureOffsetsTopic(ctx context.Context) (*metadata.Topic, e
 // other topics, retention would then delete committed offsets.
 func (d *decision) withOffsetsDefaults(request NewTopic) NewTopic {
 	settings := map[string]*string{
-		"cleanup.policy":   new("compact"),
-		"compression.type": new("producer"),
-		"segment.bytes":    new(strconv.FormatInt(d.settings.Group.TopicSegmentBytes, 10)),
+		"cleanup.policy":    new("compact"),
+		"compression.type":  new("producer"),
+		"max.message.bytes": new(strconv.FormatInt(min(maxCommitBytes, d.settings.Group.TopicSegmentBytes), 10)),
+		"segment.bytes":     new(strconv.FormatInt(d.settings.Group.TopicSegmentBytes, 10)),
 	}
 	maps.Copy(settings, request.Settings)
 	request.Settings = settings
@@ -42,7 +47,7 @@ func (d *decision) withOffsetsDefaults(request NewTopic) NewTopic {
 		request.Partitions = d.settings.Group.TopicPartitions
 	}
 	if request.ReplicationFactor == useDefault {
-		request.ReplicationFactor = int16(d.usualReplicationFactor())
+		request.ReplicationFactor = min(d.settings.Group.TopicReplicas, int16(len(d.image.Nodes())))
 	}
 	return request
 }
@@ -51,4 +56,29 @@ func (d *decision) withOffsetsDefaults(request NewTopic) NewTopic {
 // back: a cluster that is at its limit must still serve consumer groups.
 func (d *decision) isStandardOffsetsTopic(request NewTopic) bool {
 	return request.Name == kafka.OffsetsTopic && request.Partitions == d.settings.Group.TopicPartitions
+}
+
+// raiseInternalTopics adds replicas to internal topics that were created when
+// the cluster had too few nodes. Each new replica is also preferred for its share
+// of the partitions, or the first node would coordinate every group for ever.
+func (d *decision) raiseInternalTopics() {
+	topic, ring := d.image.Topic(kafka.OffsetsTopic), newRing(d.allNodes())
+	if topic == nil {
+		return
+	}
+	d.editTopic(topic, func(p *draft) {
+		if len(p.Removing) > 0 { // an operator is moving it
+			return
+		}
+		target := p.Replicas
+		for _, id := range ring.extend(slices.Clip(target), int(p.number), int(d.settings.Group.TopicReplicas))[len(target):] {
+			if !d.active(id) {
+				break
+			}
+			if target = with(target, id); (int(p.number)+1)%len(target) == 0 {
+				target = with([]kafka.NodeID{id}, target...)
+			}
+		}
+		p.retarget(target)
+	})
 }

@@ -18,14 +18,14 @@ import (
 // TestDecisions runs the scripts in testdata. Their commands:
 //
 //	broker             then lines of SETTING=VALUE
-//	register node=N
+//	register node=N [rack=R] [disk=N] [lost]
 //	create             then lines of NAME [partitions=N] [replicas=N] [PARTITION:NODE,...]... [SETTING[=VALUE]]...
 //	grow               then lines of NAME TOTAL [:NODE,...]...
 //	delete             then lines of NAME, #ID, NAME#ID or #
 //	alter [topic=NAME|node=N]   then lines of SETTING=VALUE, -SETTING or refuse
 //	show
 //
-// The nth topic to be created gets the id #n.
+// cluster_script_test.go has more. The nth topic to be created gets the id #n.
 func TestDecisions(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
 		s := &script{t: t, image: metadata.Empty(), settings: brokerSettings(t)}
@@ -38,10 +38,11 @@ type script struct {
 	image    *metadata.Image
 	settings *config.Broker
 	topics   byte
+	logs     survey
 	out      strings.Builder
 }
 
-func brokerSettings(t *testing.T, assignments ...string) *config.Broker {
+func brokerSettings(t testing.TB, assignments ...string) *config.Broker {
 	t.Helper()
 	var sources config.Sources
 	for _, assignment := range assignments {
@@ -62,10 +63,6 @@ func (s *script) run(t *testing.T, command *datadriven.TestData) string {
 	switch command.Cmd {
 	case "broker":
 		s.settings = brokerSettings(t, lines...)
-	case "register":
-		var id int
-		command.ScanArgs(t, "node", &id)
-		d.registerNode(metadata.Node{ID: kafka.NodeID(id)})
 	case "create":
 		for _, creation := range d.createTopics(parseAll(lines, s.newTopic)) {
 			s.answer(creation.Name, creation.Err)
@@ -81,17 +78,29 @@ func (s *script) run(t *testing.T, command *datadriven.TestData) string {
 	case "show":
 		s.show()
 	default:
-		command.Fatalf(t, "unknown command %q", command.Cmd)
+		s.clusterCommand(d, command, lines)
 	}
-	if len(d.records) > 0 {
-		delta, err := s.image.Apply(s.image.Index()+1, metadata.Entry{Basis: s.image.Index(), Records: d.records})
-		if err != nil {
-			command.Fatalf(t, "%v", err)
-		}
-		s.image = delta.After
+	if entry := d.entry(); len(entry.Records) > 0 {
+		before := s.image
+		s.image = applied(t, before, entry)
 		fmt.Fprintf(&s.out, "committed entry %d\n", s.image.Index())
+		s.showChanges(before, d.notes)
 	}
 	return s.out.String()
+}
+
+// applied also sends the entry through its encoding.
+func applied(t testing.TB, image *metadata.Image, entry metadata.Entry) *metadata.Image {
+	t.Helper()
+	entry, err := metadata.DecodeEntry(entry.Encode())
+	if err != nil {
+		t.Fatal(err)
+	}
+	delta, err := image.Apply(image.Index()+1, entry)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return delta.After
 }
 
 func (s *script) answer(subject string, err error) {

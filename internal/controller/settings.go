@@ -4,8 +4,6 @@ import (
 	"context"
 	"maps"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/metadata"
 )
@@ -45,19 +43,25 @@ func (d *decision) alterSettings(target Target, edit Edit) error {
 		next, changed, err := edited(topic.Settings, edit)
 		if changed {
 			d.write(metadata.SetTopicSettings{Topic: topic.ID, Settings: next})
+			d.draftOf(topic).policy = d.policyOf(next)
+			d.editTopic(topic, asIs)
 		}
 		return err
 	}
 	current := d.image.ClusterSettings()
 	if target != ClusterTarget() {
 		if d.image.Node(target.node) == nil {
-			return kafka.Errorf(kerr.BrokerIDNotRegistered, "node %d is not in the cluster", target.node)
+			return unknownNode(target.node)
 		}
 		current = d.image.NodeSettings(target.node)
 	}
 	next, changed, err := edited(current, edit)
 	if changed {
 		d.write(metadata.SetNodeSettings{Node: target.node, Settings: next})
+	}
+	if changed && target == ClusterTarget() {
+		d.settings = d.settings.WithTopicDefaults(next)
+		d.editAll(asIs)
 	}
 	return err
 }

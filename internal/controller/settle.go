@@ -75,17 +75,19 @@ func (d *decision) best(candidates []kafka.NodeID) kafka.NodeID {
 }
 
 // completeReassignment waits until the new replicas are in sync, and those that
-// stay can take writes by themselves. Until then the old ones may be needed.
+// stay meet both the coming minimum and, as far as they can, the present one.
+// Until then the old ones may be needed, and afterwards nobody is left eligible.
 func (d *decision) completeReassignment(p *draft, policy policy) {
-	if !p.Reassigning() || len(without(p.Adding, p.ISR...)) > 0 {
+	if !p.Reassigning() {
 		return
 	}
-	target := without(p.Replicas, p.Removing...)
+	target := p.target()
 	isr, leader := among(target, p.ISR), p.Leader
 	if !slices.Contains(isr, leader) {
 		leader = d.best(isr)
 	}
-	if leader != kafka.NoNode && len(isr) >= policy.minimum(p.MinISR, len(target), len(isr)) {
+	needed := max(policy.minimum(p.MinISR, len(target), len(isr)), min(p.MinISR, len(target)))
+	if leader != kafka.NoNode && len(isr) >= needed && len(without(among(target, p.Adding), isr...)) == 0 {
 		p.Leader, p.Replicas, p.ISR, p.Adding, p.Removing = leader, target, isr, nil, nil
 	}
 }

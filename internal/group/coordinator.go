@@ -38,6 +38,8 @@ type Options struct {
 	Log      Log
 	Settings func() *config.Broker
 	Logger   *slog.Logger
+	// Leased reports whether the metadata is known to be recent. If not, another node may have taken over.
+	Leased func() bool
 }
 
 // Coordinator serves the groups of the partitions that this node leads. It is
@@ -166,7 +168,7 @@ func (c *Coordinator) Close() {
 // shardFor returns the shard of a group, once it has loaded.
 func (c *Coordinator) shardFor(ctx context.Context, groupID string) (*shard, error) {
 	shards := c.view.Load().shards
-	if len(shards) == 0 {
+	if len(shards) == 0 || !c.options.Leased() {
 		return nil, kerr.NotCoordinator
 	}
 	s := shards[PartitionFor(groupID, len(shards))]

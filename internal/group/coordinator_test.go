@@ -97,6 +97,7 @@ func TestRefusedAppendChangesNothing(t *testing.T) {
 	for cause, want := range map[*kerr.Error]struct{ commit, sync error }{
 		kerr.MessageTooLarge:       {kerr.InvalidCommitOffsetSize, kerr.UnknownServerError},
 		kerr.KafkaStorageError:     {kerr.CoordinatorNotAvailable, kerr.CoordinatorNotAvailable},
+		kerr.NotEnoughReplicas:     {kerr.CoordinatorNotAvailable, kerr.CoordinatorNotAvailable},
 		kerr.NotLeaderForPartition: {kerr.NotCoordinator, kerr.NotCoordinator},
 	} {
 		t.Run(cause.Message, func(t *testing.T) {
@@ -274,5 +275,26 @@ func TestAcknowledgedCommitsSurviveElections(t *testing.T) {
 			n.elect("h", thisNode)
 		}
 		clients.Wait()
+	})
+}
+
+func TestNodeWithoutALeaseIsNoCoordinator(t *testing.T) {
+	withNode(t, func(t *testing.T, n *node) {
+		member := n.join("g")
+		n.unleased = true
+		wantErr(t, n.Heartbeat(t.Context(), member), kerr.NotCoordinator)
+		wantErr(t, n.commit(outsider("h"), 1), kerr.NotCoordinator)
+		n.unleased = false
+		wantErr(t, n.commit(outsider("h"), 1), nil)
+	})
+}
+
+func TestLoadDoesNotBackOffWhileReplicasAreMissing(t *testing.T) {
+	withNode(t, func(t *testing.T, n *node) {
+		wantErr(t, n.commit(outsider("g"), 5), nil)
+		n.crash(grouptest.Faults{Load: kerr.NotEnoughReplicasAfterAppend})
+		time.Sleep(5 * time.Minute)
+		n.log.Set(grouptest.Faults{})
+		n.wantOffset("g", 5)
 	})
 }

@@ -32,6 +32,7 @@ type node struct {
 	log      *grouptest.Log
 	image    *metadata.Image
 	settings config.Broker
+	unleased bool
 }
 
 // withNode runs a test in a bubble, which also fails it if a goroutine outlives Close.
@@ -62,6 +63,7 @@ func (n *node) start() {
 		Log:      n.log,
 		Settings: func() *config.Broker { return &n.settings },
 		Logger:   slog.New(slog.NewTextHandler(n.t.Output(), nil)),
+		Leased:   func() bool { return !n.unleased },
 	})
 	n.Apply(metadata.Diff(metadata.Empty(), n.image))
 }

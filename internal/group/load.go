@@ -2,6 +2,7 @@ package group
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -30,13 +31,22 @@ func (s *shard) load() {
 		if s.tenure.Err() != nil {
 			return
 		}
-		s.logger.Error("cannot load groups; they are unavailable until this succeeds", "error", err, "retry", pause)
+		if awaitsCluster(err) {
+			pause = firstLoadRetry
+		} else {
+			s.logger.Error("cannot load groups; they are unavailable until this succeeds", "error", err, "retry", pause)
+		}
 		select {
 		case <-time.After(pause):
 		case <-s.tenure.Done():
 			return
 		}
 	}
+}
+
+// awaitsCluster tells the errors that pass as soon as other nodes are back, and cost nothing to meet again.
+func awaitsCluster(err error) bool {
+	return errors.Is(err, kerr.NotLeaderForPartition) || errors.Is(err, kerr.NotEnoughReplicas) || errors.Is(err, kerr.NotEnoughReplicasAfterAppend)
 }
 
 func (s *shard) replay() (*machine.Machine, error) {

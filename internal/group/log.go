@@ -19,7 +19,8 @@ type Log interface {
 
 	// Append adds one atomic batch after those of earlier calls, and returns the
 	// log's new end. On an error nothing was written; it wraps
-	// kerr.MessageTooLarge, kerr.KafkaStorageError or kerr.NotLeaderForPartition.
+	// kerr.MessageTooLarge, kerr.KafkaStorageError, kerr.NotEnoughReplicas or
+	// kerr.NotLeaderForPartition.
 	Append(p kafka.Partition, epoch kafka.Epoch, records []Record) (end kafka.Offset, err error)
 
 	// Await returns once the records below end are durable.

@@ -2,6 +2,8 @@ package node
 
 import (
 	"context"
+	"sync"
+	"sync/atomic"
 
 	"github.com/partita-log/partita/internal/controller"
 	"github.com/partita-log/partita/internal/metadata"
@@ -9,17 +11,39 @@ import (
 
 // control is the node's part in the cluster's decisions.
 type control struct {
-	controller *controller.Controller
+	controller  *controller.Controller
+	controlling atomic.Bool // the controller exists, and wants every delta
 }
 
-// register also starts a new leader epoch in each partition that the node leads.
+// register ends the node's earlier run in the cluster's eyes, and keeps this one's session from then on.
 func (n *Node) register(ctx context.Context) error {
-	n.controller = controller.New(controller.Options{Quorum: n.quorum, Settings: n.settings.Load, Logger: n.logger})
-	host, port, err := advertised(n.settings.Load().Advertise, n.settings.Load().Listen, n.kafka.Addr())
+	settings := n.settings.Load()
+	host, port, err := advertised(settings.Advertise, settings.Listen, n.kafka.Addr())
 	if err != nil {
 		return err
 	}
-	return n.controller.RegisterNode(ctx, metadata.Node{
-		ID: n.id, Directory: n.dir.DirectoryID, Host: host, Port: port, Rack: n.settings.Load().Rack, Level: metadata.CurrentLevel,
+	n.controller = controller.New(controller.Options{
+		Quorum: n.quorum, Peers: n.peers, Settings: n.settings.Load, Logger: n.logger,
+		MayHaveLostData: n.mayHaveLostData(), LogEnd: n.logEnd, Health: n.health,
 	})
+	n.controlling.Store(true)
+	self := metadata.Node{ID: n.id, Directory: n.dir.DirectoryID, Host: host, Port: port, Rack: settings.Rack, Level: n.level}
+	if err := n.controller.RegisterNode(ctx, self); err != nil {
+		return err
+	}
+	var running sync.WaitGroup
+	session, end := context.WithCancel(n.running)
+	running.Go(func() {
+		if err := n.controller.Run(session); err != nil {
+			n.fail(err)
+		}
+	})
+	n.closers = append(n.closers, always(running.Wait), always(end))
+	return nil
+}
+
+func (n *Node) applyToControl(delta metadata.Delta) {
+	if n.controlling.Load() {
+		n.controller.Apply(delta)
+	}
 }

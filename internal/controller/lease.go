@@ -1,0 +1,113 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/metadata"
+)
+
+// renewalsPerLease lets a node ride out the loss of the quorum for nearly a whole lease.
+const renewalsPerLease = 10
+
+const forever time.Duration = math.MaxInt64
+
+var errNoLease = errors.New("this node has lost touch with the cluster's quorum, so its metadata may be out of date")
+
+// lease is a deadline rather than a flag, so that it has already lapsed when a paused process resumes.
+type lease struct {
+	origin time.Time
+	end    atomic.Int64 // as a span from origin
+}
+
+func (l *lease) start() {
+	l.origin = time.Now()
+	l.set(forever)
+}
+
+func (l *lease) now() time.Duration    { return time.Since(l.origin) }
+func (l *lease) set(end time.Duration) { l.end.Store(int64(end)) }
+
+// left is not positive once the lease has lapsed.
+func (l *lease) left() time.Duration {
+	end := time.Duration(l.end.Load())
+	if end == forever {
+		return forever
+	}
+	return end - l.now()
+}
+
+// Leased reports whether the quorum has lately confirmed that this node's image
+// is current. A node without that must send its clients elsewhere.
+func (c *Controller) Leased() bool { return c.lease.left() > 0 }
+
+// ReadIndex returns once the node's image holds every change that was committed
+// before the call. It waits no longer than the lease lasts.
+func (c *Controller) ReadIndex(ctx context.Context) error {
+	switch left := c.lease.left(); {
+	case left <= 0:
+		return errNoLease
+	case left < forever:
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, left)
+		defer cancel()
+	}
+	return c.options.Quorum.ReadIndex(ctx)
+}
+
+// keepLease renews the lease with a read index, and counts it from before the question was asked.
+func (c *Controller) keepLease(ctx context.Context) {
+	held := true
+	for c.awaitImage(ctx, c.inCompany) != nil {
+		settings := c.options.Settings()
+		pause := settings.Lease / renewalsPerLease
+		if c.soleVoter() {
+			c.lease.set(forever)
+		} else if c.renewLease(ctx, settings.Lease) != nil {
+			pause = min(pause, settings.HeartbeatInterval)
+		}
+		if ctx.Err() == nil && held != c.Leased() {
+			held = !held
+			c.logLease(held)
+		}
+		sleep(ctx, pause)
+	}
+}
+
+func (c *Controller) renewLease(ctx context.Context, span time.Duration) error {
+	end := c.lease.now() + span
+	if c.lease.left() == forever {
+		c.lease.set(end)
+	}
+	ctx, cancel := context.WithTimeout(ctx, span/2)
+	defer cancel()
+	err := c.options.Quorum.ReadIndex(ctx)
+	if err == nil {
+		c.lease.set(end)
+	}
+	return err
+}
+
+func (c *Controller) logLease(held bool) {
+	if held {
+		c.options.Logger.Info("in touch with the quorum again")
+	} else {
+		c.options.Logger.Warn("lost touch with the quorum; this node turns clients away until it reaches a majority of the voters")
+	}
+}
+
+// soleVoter reports whether nothing can be committed without this node.
+func (c *Controller) soleVoter() bool {
+	_, voters := c.options.Quorum.Roster()
+	return slices.Equal(voters, []kafka.NodeID{c.self})
+}
+
+// inCompany is false for a settled cluster of one, in which no timer runs.
+func (c *Controller) inCompany(image *metadata.Image) bool {
+	return len(image.Nodes()) > 1 || !c.soleVoter() || c.lease.left() != forever
+}

@@ -1,0 +1,30 @@
+package controller
+
+import (
+	"context"
+	"log/slog"
+)
+
+// maxNotes keeps a decision about thousands of partitions from flooding the log.
+const maxNotes = 100
+
+// note is a line for the log, written only if the decision commits.
+type note struct {
+	level      slog.Level
+	message    string
+	attributes []slog.Attr
+}
+
+func (d *decision) note(level slog.Level, message string, attributes ...slog.Attr) {
+	d.notes = append(d.notes, note{level, message, attributes})
+}
+
+func logNotes(ctx context.Context, logger *slog.Logger, notes []note) {
+	for i, n := range notes {
+		if i == maxNotes {
+			logger.LogAttrs(ctx, n.level, n.message, slog.Int("more", len(notes)-i))
+			return
+		}
+		logger.LogAttrs(ctx, n.level, n.message, n.attributes...)
+	}
+}
