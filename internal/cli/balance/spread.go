@@ -2,6 +2,7 @@ package balance
 
 import (
 	"cmp"
+	"math"
 	"slices"
 )
 
@@ -111,6 +112,15 @@ func (s *spread) gain(i int, st step) int {
 	return int(s.byTopic[st.from][topic]-s.byTopic[st.to][topic]) - 1
 }
 
+// bestGain bounds gain over all items, and is far quicker to find than the takers.
+func (s *spread) bestGain(st step) int {
+	widest := int32(math.MinInt32)
+	for topic, count := range s.byTopic[st.from] {
+		widest = max(widest, count-s.byTopic[st.to][topic])
+	}
+	return int(widest) - 1
+}
+
 // takers lists the items that can take a step, in the order that is best for their topics.
 func (s *spread) takers(st step) []int {
 	s.calls++
@@ -156,7 +166,7 @@ func (s *spread) evenTopics() {
 // exchange pairs items that take a step with items that take its opposite.
 func (s *spread) exchange(there step) (changed bool) {
 	back := step{there.to, there.from, -there.cost}
-	if !s.possible(there) || !s.possible(back) {
+	if !s.possible(there) || !s.possible(back) || s.bestGain(there)+s.bestGain(back) <= 0 {
 		return false
 	}
 	going, coming := s.takers(there), s.takers(back)
@@ -173,7 +183,7 @@ func (s *spread) exchange(there step) (changed bool) {
 
 // passSurplus moves one item to a node that has one fewer, if its topic gains.
 func (s *spread) passSurplus(st step) bool {
-	if s.load[st.from] != s.load[st.to]+1 || !s.possible(st) {
+	if s.load[st.from] != s.load[st.to]+1 || !s.possible(st) || s.bestGain(st) <= 0 {
 		return false
 	}
 	best := s.takers(st)[0]
