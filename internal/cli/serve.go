@@ -57,6 +57,8 @@ PARTITA_NUM_PARTITIONS for num.partitions, and those beat the --config file.`,
 	}
 	file := flags.String("config", "", "read settings from `FILE`, such as Kafka's server.properties")
 	set := flags.StringArray("set", nil, "give a setting as `KEY=VALUE`; repeatable")
+	recoverQuorum := flags.Bool("recover-quorum", false, "go on as the only member of a cluster whose majority is lost for good; this may lose data")
+	rejoin := flags.Bool("rejoin", false, "join anew, keeping the partitions' data, if the cluster was recovered without this node")
 	levelName := flags.String("log-level", "info", "log at this `LEVEL` and above: debug, info, warn or error")
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
@@ -69,8 +71,9 @@ PARTITA_NUM_PARTITIONS for num.partitions, and those beat the --config file.`,
 			return err
 		}
 		logger := slog.New(slog.NewTextHandler(out.Stderr, &slog.HandlerOptions{Level: level}))
-		return serve(command.Context(), node.Options{Settings: settings, Logger: logger})
+		return serve(command.Context(), node.Options{Settings: settings, Logger: logger, RecoverQuorum: *recoverQuorum, Rejoin: *rejoin})
 	}
+	command.MarkFlagsMutuallyExclusive("recover-quorum", "rejoin")
 	return command
 }
 
@@ -106,6 +109,7 @@ func loadSettings(command *cobra.Command, file string, set []string) (*config.St
 
 func serve(ctx context.Context, options node.Options) error {
 	signal.Ignore(syscall.SIGPIPE) // losing the reader of its log must not end a broker
+	steerHeap()
 	ctx, stop := untilSignal(ctx)
 	defer stop()
 	broker, err := node.Start(ctx, options)

@@ -43,7 +43,7 @@ func fileAssignments(path string) ([]Assignment, error) {
 		return nil, nil
 	}
 	origin := fmt.Sprintf("settings file %q", path)
-	parsed, err := readProperties(path)
+	parsed, err := ReadProperties(path)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", origin, err)
 	}
@@ -55,7 +55,8 @@ func fileAssignments(path string) ([]Assignment, error) {
 	return assignments, nil
 }
 
-func readProperties(path string) (*properties.Properties, error) {
+// ReadProperties reads a Java properties file. Its errors leave it to the caller to name the file.
+func ReadProperties(path string) (*properties.Properties, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, withoutPath(err)

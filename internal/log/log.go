@@ -35,6 +35,8 @@ var (
 type Policy struct {
 	config.Topic
 	ProducerExpiryMs int64
+	// Essential logs take appends on a full disk while room is left, because consumer groups cannot read without them.
+	Essential bool
 }
 
 // Bounds are a log's offsets: Start <= Watermark <= End.

@@ -52,6 +52,9 @@ func (l *Log) Snapshot() (Snapshot, error) {
 		s.Garbage = append(s.Garbage, id.File(l.dir), id.indexFile(l.dir))
 	}
 	l.dropped = nil
+	if len(l.pending.batches) == 0 { // a log that has gone idle need not keep the room
+		l.pending = pending{}
+	}
 	return s, nil
 }
 

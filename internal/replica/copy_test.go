@@ -240,3 +240,20 @@ func FuzzMessages(f *testing.F) {
 		}
 	})
 }
+
+func TestWatermarkOfAnIdlePartitionMovesAfterACrash(t *testing.T) {
+	run(t, 1, func(c *cluster) {
+		c.edit(func(p *metadata.Partition) { p.Replicas, p.ISR, p.MinISR = []kafka.NodeID{0}, []kafka.NodeID{0}, 1 })
+		c.commit(metadata.SetTopicSettings{Topic: testTopicID, Settings: map[string]string{"retention.ms": "1000"}})
+		c.publish()
+		n := c.nodes[0]
+		n.write("a")
+		id := n.partition().id
+		n.crash()
+		n.start()
+		c.pass(time.Hour)
+		if size := n.store.Size(id); size != 0 {
+			c.t.Fatalf("retention has left %d bytes", size)
+		}
+	})
+}

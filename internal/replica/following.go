@@ -42,7 +42,7 @@ func (w *following) tell(frame []byte) []byte {
 	}
 	defer w.partition.done()
 	tail, err := l.Records().Tail()
-	if err == nil && !subscribed && f.manager.Store.Full() {
+	if err == nil && !subscribed && !f.manager.Store.Admits(&w.partition.topic.settings.Load().Policy) {
 		err = store.ErrFull
 	}
 	if err != nil {

@@ -86,7 +86,7 @@ func Start(options Options, image *metadata.Image) (*Manager, error) {
 	for topic := range image.Topics() {
 		m.add(topic)
 	}
-	m.Store.Maintain(m.policy)
+	m.Store.Maintain(m.policy, m.attend)
 	m.workers.Go(func() { m.tender.run(m.running) })
 	m.workers.Go(func() { m.scrub(m.running) })
 	return m, nil
@@ -257,4 +257,13 @@ func (m *Manager) policy(id store.ReplicaID) *log.Policy {
 		return &topic.settings.Load().Policy
 	}
 	return nil
+}
+
+// attend opens a replica that nobody may ask for, so that its watermark moves or its damage is reported.
+func (m *Manager) attend(id store.ReplicaID) {
+	if p := m.holder(id); p != nil {
+		if _, err := p.useAnyRole(); err == nil {
+			p.done()
+		}
+	}
 }

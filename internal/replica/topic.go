@@ -110,7 +110,7 @@ func (t *Topic) configure(meta *metadata.Topic) {
 	broker := t.manager.Settings()
 	topic := broker.Topic(meta.Settings)
 	fresh := &settings{
-		Policy: log.Policy{Topic: topic, ProducerExpiryMs: broker.ProducerExpiry.Milliseconds()},
+		Policy: log.Policy{Topic: topic, ProducerExpiryMs: broker.ProducerExpiry.Milliseconds(), Essential: kafka.IsInternalTopic(t.Name)},
 		rules: batch.Rules{
 			MaxBytes: topic.MaxMessageBytes, RequireKeys: topic.Compact, LogAppendTime: topic.LogAppendTime,
 			BeforeMaxMs: topic.TimestampBeforeMaxMs, AfterMaxMs: topic.TimestampAfterMaxMs,

@@ -36,7 +36,8 @@ func (s *Store) newChores(policies Policies) (retention, cleaning *chore) {
 }
 
 // Maintain starts retention, compaction and what is left of recovery. It is called once.
-func (s *Store) Maintain(policies Policies) {
+// Recovery calls attend for each log that it leaves damaged, or with records above the watermark, which neither chore touches.
+func (s *Store) Maintain(policies Policies, attend func(ReplicaID)) {
 	now := func() kafka.Timestamp { return kafka.TimestampOf(time.Now()) }
 	repeat := func(c *chore, interval func() time.Duration) {
 		s.maintainers.Go(func() {
@@ -50,7 +51,7 @@ func (s *Store) Maintain(policies Policies) {
 	repeat(retention, func() time.Duration { return s.settings().RetentionCheckInterval })
 	repeat(cleaning, func() time.Duration { return s.settings().CleanerBackoff })
 	if s.unsettled.Load() {
-		s.maintainers.Go(func() { s.settle(now) })
+		s.maintainers.Go(func() { s.settle(now, attend) })
 	}
 }
 

@@ -14,7 +14,7 @@ import (
 func (r *rig) maintain() *atomic.Pointer[log.Policy] {
 	var policy atomic.Pointer[log.Policy]
 	policy.Store(new(r.policy))
-	r.Maintain(func(ReplicaID) *log.Policy { return policy.Load() })
+	r.Maintain(func(ReplicaID) *log.Policy { return policy.Load() }, func(ReplicaID) {})
 	return &policy
 }
 

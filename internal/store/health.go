@@ -4,10 +4,21 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/partita-log/partita/internal/log"
 )
 
 // Full reports whether appends are refused for lack of space.
 func (s *Store) Full() bool { return s.reserve.full.Load() }
+
+// Admits reports whether there is room for an append. On a full disk, essential logs may use half of the released reserve.
+func (s *Store) Admits(policy *log.Policy) bool {
+	if !s.Full() || !policy.Essential {
+		return !s.Full()
+	}
+	_, free, err := s.fs.Space()
+	return err == nil && free > s.reserve.bytes/2
+}
 
 // Stalled returns how long the oldest unfinished write has at least been
 // running, as exactly as the calls are frequent. It never waits for the disk.

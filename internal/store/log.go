@@ -116,16 +116,16 @@ func (l *Log) SyncedEnd() kafka.Offset { return kafka.Offset(l.synced.Load()) }
 
 // Append writes a batch and schedules its sync, without waiting for that. The caller may then reuse the batch's bytes.
 func (l *Log) Append(b *batch.Accepted, epoch kafka.Epoch, policy *log.Policy, now kafka.Timestamp) (log.Appended, error) {
-	return l.write(b.Data, func(records *log.Log) (log.Appended, error) { return records.Append(b, epoch, policy, now) })
+	return l.write(b.Data, policy, func(records *log.Log) (log.Appended, error) { return records.Append(b, epoch, policy, now) })
 }
 
 // write has put add data to the log, and schedules the sync.
-func (l *Log) write(data []byte, put func(*log.Log) (log.Appended, error)) (log.Appended, error) {
+func (l *Log) write(data []byte, policy *log.Policy, put func(*log.Log) (log.Appended, error)) (log.Appended, error) {
 	s := l.store
 	if err := s.Err(); err != nil {
 		return log.Appended{}, err
 	}
-	if s.reserve.full.Load() {
+	if !s.Admits(policy) {
 		return log.Appended{}, ErrFull
 	}
 	if s.sync {

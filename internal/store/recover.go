@@ -179,13 +179,19 @@ func (s *Store) listLogs() error {
 
 // settle opens every log after a crash, in the background. A log that nobody
 // uses would otherwise keep stale files, and data that retention does not know of.
-func (s *Store) settle(now func() kafka.Timestamp) {
+func (s *Store) settle(now func() kafka.Timestamp, attend func(ReplicaID)) {
 	failed := false
 	for _, l := range s.all() {
 		if s.maintaining.Err() != nil {
 			return
 		}
-		if err := l.open(nil, now()); err != nil && !errors.Is(err, log.ErrClosed) {
+		switch err := l.open(nil, now()); {
+		case err == nil:
+			if bounds, _ := l.Records().Bounds(); bounds.Watermark < bounds.End {
+				attend(l.id)
+			}
+		case !errors.Is(err, log.ErrClosed):
+			attend(l.id)
 			s.logger.Error("a partition is offline", "folder", s.fs.Path(l.id.dir()), "error", err)
 			failed = true
 		}
