@@ -7,6 +7,7 @@ package datadir
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -26,9 +27,9 @@ const (
 // Dir is a data directory that this process has to itself.
 type Dir struct {
 	Identity
-	FS *disk.OS
+	FS disk.FS
 
-	lock *os.File
+	held []io.Closer // the file system and the lock
 }
 
 // Founder writes what a new data directory must hold before it counts as one.
@@ -59,7 +60,7 @@ func open(path string, node kafka.NodeID, found Founder) (_ *Dir, err error) {
 	if err != nil {
 		return nil, err
 	}
-	dir := &Dir{FS: files}
+	dir := &Dir{FS: files, held: []io.Closer{files}}
 	defer func() {
 		if err != nil {
 			_ = dir.Close() // nothing is open for writing, and err says what matters
@@ -68,20 +69,40 @@ func open(path string, node kafka.NodeID, found Founder) (_ *Dir, err error) {
 	if _, err := inspect(files); err != nil { // before the lock file is made
 		return nil, err
 	}
-	if dir.lock, err = lock(files.Path(lockName)); err != nil {
+	locked, err := lock(files.Path(lockName))
+	if err != nil {
 		return nil, err
 	}
+	dir.held = append(dir.held, locked)
 	if dir.Identity, err = identify(files, node, found); err != nil {
 		return nil, err
 	}
 	return dir, nil
 }
 
+// OpenFS is Open for a file system that the caller has to itself, such as a simulated one.
+func OpenFS(files disk.FS, node kafka.NodeID, found Founder) (*Dir, error) {
+	id, err := identify(files, node, found)
+	if err != nil {
+		return nil, fmt.Errorf("cannot use the data directory: %w", err)
+	}
+	return &Dir{Identity: id, FS: files}, nil
+}
+
+// Renew gives the directory a new directory id and a new Raft id, which it returns. Its data stays.
+func (d *Dir) Renew() (raftID uint64, _ error) {
+	id := newIdentity(d.NodeID)
+	if err := errors.Join(id.write(d.FS), d.FS.Sync(".")); err != nil {
+		return 0, fmt.Errorf("write %s: %w", d.FS.Path(identityName), err)
+	}
+	d.Identity = id
+	return id.RaftID, nil
+}
+
 // Close releases the directory. Every file in it must be closed first.
-func (d *Dir) Close() error {
-	err := d.FS.Close()
-	if d.lock != nil {
-		err = errors.Join(err, d.lock.Close())
+func (d *Dir) Close() (err error) {
+	for _, held := range d.held {
+		err = errors.Join(err, held.Close())
 	}
 	return err
 }

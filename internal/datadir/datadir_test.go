@@ -54,7 +54,7 @@ func contents(t *testing.T, root string) map[string]string {
 func TestIdentityIsGivenOnce(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "new", "parents too", "data") + "/"
 	first := start(t, path)
-	if first.ClusterID.IsZero() || first.DirectoryID.IsZero() || first.RaftID == 0 || first.NodeID != 1 {
+	if first.DirectoryID.IsZero() || first.RaftID == 0 || first.NodeID != 1 {
 		t.Errorf("the identity is incomplete: %+v", first)
 	}
 	if again := start(t, path); again != first {
@@ -63,8 +63,22 @@ func TestIdentityIsGivenOnce(t *testing.T) {
 
 	volume := t.TempDir()
 	must(t, os.Mkdir(filepath.Join(volume, "lost+found"), 0o700))
-	if other := start(t, volume); other.ClusterID == first.ClusterID || other.DirectoryID == first.DirectoryID || other.RaftID == first.RaftID {
+	if other := start(t, volume); other.DirectoryID == first.DirectoryID || other.RaftID == first.RaftID {
 		t.Errorf("two directories share part of an identity: %+v and %+v", first, other)
+	}
+}
+
+func TestRenewalOutlivesACrash(t *testing.T) {
+	files := disktest.New()
+	dir, err := OpenFS(files, 1, quorum.Found)
+	must(t, err)
+	before := dir.Identity
+	raftID, err := dir.Renew()
+	must(t, err)
+	after, err := OpenFS(files.Crash(nil), 1, quorum.Found)
+	must(t, err)
+	if after.Identity != dir.Identity || after.RaftID != raftID || raftID == before.RaftID || after.DirectoryID == before.DirectoryID {
+		t.Errorf("%+v was renewed as %+v, and came back as %+v", before, dir.Identity, after.Identity)
 	}
 }
 
@@ -167,8 +181,8 @@ func wantUsable(t *testing.T, files disk.FS, want Identity) {
 
 // Data directories depend on these bytes.
 func TestGoldenIdentity(t *testing.T) {
-	id := Identity{ClusterID: kafka.UUID{0xaa}, DirectoryID: kafka.UUID{0xbb}, NodeID: 2, RaftID: 3}
-	body, err := hex.DecodeString("aa000000000000000000000000000000" + "bb000000000000000000000000000000" + "00000002" + "0000000000000003")
+	id := Identity{DirectoryID: kafka.UUID{0xbb}, NodeID: 2, RaftID: 3}
+	body, err := hex.DecodeString("bb000000000000000000000000000000" + "00000002" + "0000000000000003")
 	must(t, err)
 	if got, want := id.encode(), envelope.Seal(1, 0, body); !bytes.Equal(got, want) {
 		t.Errorf("got %x, want %x", got, want)
@@ -177,8 +191,8 @@ func TestGoldenIdentity(t *testing.T) {
 
 func FuzzDecodeIdentity(f *testing.F) {
 	f.Add([]byte{})
-	f.Add(make([]byte, 44))
-	f.Add(make([]byte, 45))
+	f.Add(make([]byte, 28))
+	f.Add(make([]byte, 29))
 	f.Fuzz(func(t *testing.T, body []byte) {
 		sealed := envelope.Seal(kindIdentity, formatVersion, body)
 		if id, err := decodeIdentity(sealed); err == nil && !bytes.Equal(id.encode(), sealed) {

@@ -28,9 +28,9 @@ const (
 	maxIdentityBytes = 4096
 )
 
-// Identity is what a data directory is given on its first start, and keeps for life.
+// Identity is what a data directory is given on its first start, and keeps
+// unless it is renewed. The cluster id comes later, and is the quorum's to keep.
 type Identity struct {
-	ClusterID   kafka.UUID
 	DirectoryID kafka.UUID
 	NodeID      kafka.NodeID
 	// RaftID is random, so that a node which lost its disk never votes under its old name.
@@ -80,13 +80,21 @@ func identify(files disk.FS, node kafka.NodeID, found Founder) (Identity, error)
 // initialize puts the identity in place last. A directory that has one therefore
 // once had all that found writes, and its absence is damage, never a first start.
 func initialize(files disk.FS, node kafka.NodeID, found Founder) error {
-	id := Identity{ClusterID: kafka.NewUUID(), DirectoryID: kafka.NewUUID(), NodeID: node, RaftID: 1 + rand.Uint64N(math.MaxInt64)}
+	id := newIdentity(node)
 	if err := writeDurably(files, markerName, nil); err != nil {
 		return err
 	}
 	if err := found(files, id.RaftID); err != nil {
 		return err
 	}
+	return id.write(files)
+}
+
+func newIdentity(node kafka.NodeID) Identity {
+	return Identity{DirectoryID: kafka.NewUUID(), NodeID: node, RaftID: 1 + rand.Uint64N(math.MaxInt64)}
+}
+
+func (id Identity) write(files disk.FS) error {
 	if err := writeDurably(files, draftName, id.encode()); err != nil {
 		return err
 	}
@@ -137,8 +145,7 @@ func readIdentity(files disk.FS) (Identity, error) {
 }
 
 func (id Identity) encode() []byte {
-	body := kbin.AppendUuid(nil, id.ClusterID)
-	body = kbin.AppendUuid(body, id.DirectoryID)
+	body := kbin.AppendUuid(nil, id.DirectoryID)
 	body = kbin.AppendInt32(body, int32(id.NodeID))
 	body = kbin.AppendInt64(body, int64(id.RaftID))
 	return envelope.Seal(kindIdentity, formatVersion, body)
@@ -155,7 +162,7 @@ func decodeIdentity(sealed []byte) (Identity, error) {
 		return Identity{}, fmt.Errorf("it has format version %d, and so was %w", version, envelope.ErrUnknown)
 	}
 	r := kbin.Reader{Src: body}
-	id := Identity{ClusterID: r.Uuid(), DirectoryID: r.Uuid(), NodeID: kafka.NodeID(r.Int32()), RaftID: uint64(r.Int64())}
+	id := Identity{DirectoryID: r.Uuid(), NodeID: kafka.NodeID(r.Int32()), RaftID: uint64(r.Int64())}
 	if !r.Ok() || len(r.Src) > 0 {
 		return Identity{}, errDamagedIdentity
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/partita-log/partita/internal/console"
 	"github.com/partita-log/partita/internal/disk"
+	"github.com/partita-log/partita/internal/peer"
 )
 
 const (
@@ -16,6 +17,8 @@ const (
 	// maxDefaultFiles bounds the kernel's memory where the limit is in the millions.
 	maxDefaultFiles = 1 << 16
 	minConnections  = 8
+	// peerShare is the part of the limit that is set aside for connections to other nodes, of which each takes about ten.
+	peerShare = 8
 )
 
 // descriptorPlan divides the process's descriptors, so that connections can never leave the store without one.
@@ -26,7 +29,11 @@ func (n *Node) planDescriptors() (err error) {
 	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit); err != nil {
 		return fmt.Errorf("cannot read the limit on open files: %w", err)
 	}
-	n.descriptors, err = planDescriptors(int(min(limit.Cur, math.MaxInt32)), n.settings.Load().MaxOpenFiles)
+	usable := int(min(limit.Cur, math.MaxInt32))
+	if n.settings.Load().ClusterListen != "" {
+		usable -= min(usable/peerShare, 2*peer.MaxConnections)
+	}
+	n.descriptors, err = planDescriptors(usable, n.settings.Load().MaxOpenFiles)
 	return err
 }
 

@@ -7,19 +7,36 @@ import (
 	"os"
 	"strconv"
 	"syscall"
+
+	"github.com/partita-log/partita/internal/console"
 )
 
 func (n *Node) listen() (err error) {
 	settings := n.settings.Load()
-	if n.kafka, err = n.bind(settings.Listen, "Kafka clients", "--listen"); err != nil || settings.HTTPListen == "" {
+	if n.kafka, err = n.bind(settings.Listen, "Kafka clients", "--listen"); err != nil {
 		return err
 	}
-	n.http, err = n.bind(settings.HTTPListen, "HTTP", "--http")
-	return err
+	if settings.ClusterListen != "" {
+		if n.cluster, err = n.bind(settings.ClusterListen, "other nodes", "--cluster-listen"); err != nil {
+			return err
+		}
+		n.kafka = newGate(n.kafka)
+	}
+	if settings.HTTPListen != "" {
+		if n.http, err = n.bind(settings.HTTPListen, "HTTP", "--http"); err != nil {
+			return err
+		}
+		n.closers = append(n.closers, console.Serve(n.http, n.fault, n.logger).Close)
+	}
+	return nil
 }
 
 func (n *Node) bind(address, purpose, flag string) (net.Listener, error) {
-	listener, err := net.Listen("tcp", address)
+	listen := n.options.Machine.Listen
+	if listen == nil {
+		listen = func(address string) (net.Listener, error) { return net.Listen("tcp", address) }
+	}
+	listener, err := listen(address)
 	if errors.Is(err, syscall.EADDRINUSE) {
 		return nil, fmt.Errorf("cannot listen for %s on %s: the port is already in use; stop what is using it, or choose another with %s", purpose, address, flag)
 	}

@@ -2,6 +2,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,8 +14,9 @@ import (
 
 	"github.com/partita-log/partita/internal/api"
 	"github.com/partita-log/partita/internal/config"
-	"github.com/partita-log/partita/internal/console"
+	"github.com/partita-log/partita/internal/controller"
 	"github.com/partita-log/partita/internal/datadir"
+	"github.com/partita-log/partita/internal/disk"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/metadata"
 	"github.com/partita-log/partita/internal/peer"
@@ -27,17 +29,34 @@ import (
 type Options struct {
 	Settings *config.Static
 	Logger   *slog.Logger
+	// RecoverQuorum makes this node the only member of a cluster that has lost its majority.
+	RecoverQuorum bool
+	// Rejoin lets a node that the cluster has gone on without join it anew, with its partitions' data.
+	Rejoin bool
+	// Level is what the node claims to know, so that a test can play a later release. Zero is this release's.
+	Level   metadata.Level
+	Machine Machine
+}
+
+// Machine replaces what a node runs on. Each nil field leaves the real thing.
+type Machine struct {
+	FS     disk.FS // in place of the data directory
+	Listen func(address string) (net.Listener, error)
+	Dial   peer.DialFunc
 }
 
 // Node is a running broker.
 type Node struct {
-	id     kafka.NodeID
-	static *config.Static
-	logger *slog.Logger
+	options Options
+	id      kafka.NodeID
+	level   metadata.Level
+	static  *config.Static
+	logger  *slog.Logger
 
-	settings    atomic.Pointer[config.Broker]
-	descriptors descriptorPlan
-	kafka, http net.Listener // http is nil if that port is off
+	settings      atomic.Pointer[config.Broker]
+	descriptors   descriptorPlan
+	kafka         net.Listener
+	http, cluster net.Listener // nil if that port is off
 
 	dir     *datadir.Dir
 	reserve *store.Reserve
@@ -52,36 +71,62 @@ type Node struct {
 	fail    context.CancelCauseFunc
 	closers []func() error // in the order of starting
 	stop    func() error
+	killed  atomic.Bool
 }
 
-// Start returns once the node serves clients. After an error nothing is left running.
+// Start returns once the node serves clients. In a cluster that takes a majority
+// of the voters, for which it waits until ctx ends. After an error nothing is left running.
 func Start(ctx context.Context, options Options) (*Node, error) {
-	n := &Node{static: options.Settings, logger: options.Logger}
+	n := &Node{options: options, level: cmp.Or(options.Level, metadata.CurrentLevel), static: options.Settings, logger: options.Logger}
 	n.settings.Store(n.static.Resolve(nil, nil))
 	n.id = kafka.NodeID(n.settings.Load().NodeID)
 	n.running, n.fail = context.WithCancelCause(context.Background())
-	n.stop = sync.OnceValue(n.closeAll)
-
-	// The ports come first, so that a mistake in them leaves no data directory behind.
-	register := func() error { return n.register(ctx) }
-	for _, step := range []func() error{n.planDescriptors, n.listen, n.openData, n.openMetadata, register, n.follow, n.serve} {
-		if err := errors.Join(step(), ctx.Err()); err != nil {
-			_ = n.stop() // the first error is the one to act on
-			return nil, err
+	n.stop = sync.OnceValue(func() error {
+		if !n.killed.Load() && n.fault() == nil {
+			n.controller.ShutDown(n.running)
 		}
+		return n.closeAll()
+	})
+	if err := n.assemble(ctx); err != nil {
+		faulted := n.fault() != nil
+		if closing := n.closeAll(); faulted {
+			return nil, closing
+		}
+		return nil, err // the first error is the one to act on
 	}
 	if ignored := n.static.Ignored(); len(ignored) > 0 {
 		n.logger.Info("these settings have no effect in Partita", "settings", ignored)
 	}
 	self := n.quorum.Image().Node(n.id)
 	n.logger.Info("ready", "listen", n.Addr(), "advertised", net.JoinHostPort(self.Host, fmt.Sprint(self.Port)), "http", n.HTTPAddr(),
-		"data", n.dir.FS.Path("."), "node", n.id, "cluster", n.dir.ClusterID, "version", config.Version)
+		"data", n.dir.FS.Path("."), "node", n.id, "cluster", n.quorum.ClusterID(), "version", config.Version)
 	return n, nil
+}
+
+func (n *Node) assemble(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(n.running, cancel)()
+	// The ports come first, so that a mistake in them leaves no data directory behind.
+	for _, step := range []func() error{
+		n.planDescriptors, n.listen, n.openData, n.connect, func() error { return n.form(ctx) },
+		n.openMetadata, func() error { return n.register(ctx) }, n.follow, n.serve,
+	} {
+		if err := cmp.Or(step(), ctx.Err()); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (n *Node) openData() (err error) {
 	settings := n.settings.Load()
-	if n.dir, err = datadir.Open(settings.DataDir, n.id, quorum.Found); err != nil {
+	if files := n.options.Machine.FS; files != nil {
+		n.dir, err = datadir.OpenFS(files, n.id, quorum.Found)
+	} else {
+		n.dir, err = datadir.Open(settings.DataDir, n.id, quorum.Found)
+	}
+	if err != nil {
 		return err
 	}
 	n.closers = append(n.closers, n.dir.Close)
@@ -96,35 +141,25 @@ func (n *Node) openData() (err error) {
 	return nil
 }
 
-func (n *Node) openMetadata() (err error) {
-	n.quorum, err = quorum.Open(quorum.Options{
-		FS: n.dir.FS, RaftID: n.dir.RaftID, Logger: n.logger, OnDelta: n.apply, OnFull: n.reserve.Release, OnFault: n.fail,
-	})
-	if err != nil {
-		return err
-	}
-	n.closers = append(n.closers, n.quorum.Close)
-	return nil
-}
-
 func (n *Node) apply(delta metadata.Delta) {
 	if delta.Settings {
 		n.settings.Store(n.static.Resolve(delta.After.ClusterSettings(), delta.After.NodeSettings(n.id)))
 	}
 	n.applyToFollowers(delta)
+	n.applyToControl(delta)
 }
 
 func (n *Node) serve() error {
 	handler := api.NewServer(api.Options{
-		NodeID: n.id, ClusterID: n.dir.ClusterID, Logger: n.logger, Settings: n.settings.Load, Image: n.quorum.Image,
+		NodeID: n.id, ClusterID: n.quorum.ClusterID(), Logger: n.logger, Settings: n.settings.Load, Image: n.quorum.Image,
 		Controller: n.controller, Groups: n.groups, Replicas: n.replicas,
 	})
 	limits := func() wire.Limits {
 		settings := n.settings.Load()
 		return wire.Limits{MaxConnections: min(settings.MaxConnections, n.descriptors.connections), MaxIdle: settings.ConnectionMaxIdle}
 	}
-	if n.http != nil {
-		n.closers = append(n.closers, console.Serve(n.http, n.fault, n.logger).Close)
+	if g, ok := n.kafka.(*gate); ok {
+		g.open.Store(true)
 	}
 	server := wire.Serve(n.kafka, wire.Options{Handler: handler, Limits: limits, BulkMemoryBytes: n.settings.Load().RequestMemoryBytes, Logger: n.logger})
 	n.closers = append(n.closers, always(server.Close))
@@ -155,16 +190,29 @@ func (n *Node) Done() <-chan struct{} { return n.running.Done() }
 
 func (n *Node) fault() error { return context.Cause(n.running) }
 
-// Stop answers the requests in flight, makes everything durable and releases
-// the data directory. It returns the node's fault, if it had one.
+// Stop hands the node's leaderships to others, answers the requests in flight, makes
+// everything durable and releases the data directory. It returns the node's fault, if it had one.
 func (n *Node) Stop() error { return n.stop() }
+
+// Kill is Stop without the handing over: to the other nodes it looks like a crash.
+func (n *Node) Kill() error {
+	n.killed.Store(true)
+	if n.peers != nil {
+		n.peers.Close()
+	}
+	return n.stop()
+}
 
 func (n *Node) closeAll() error {
 	var err error
 	for _, closer := range slices.Backward(n.closers) {
 		err = errors.Join(err, closer())
 	}
-	if fault := n.fault(); fault != nil {
+	fault := n.fault()
+	if _, dismissed := errors.AsType[*quorum.Dismissal](fault); dismissed || errors.Is(fault, controller.ErrDisplaced) {
+		return fault
+	}
+	if fault != nil {
 		return fmt.Errorf("the node stopped to protect its data: %w; check the disk, then start it again", fault)
 	}
 	return err

@@ -2,6 +2,7 @@ package peer
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -30,6 +31,7 @@ type Conn struct {
 	socket   net.Conn
 	remote   Identity
 	maxBytes int
+	limit    int             // on what is received, if that is lower
 	ctx      context.Context // ends when the connection is closed on this side
 	cancel   context.CancelFunc
 	sending  chan struct{} // holds a token during a Send
@@ -89,6 +91,9 @@ func (c *Conn) Send(parts ...[]byte) error {
 	return err
 }
 
+// Limit lowers the size of the messages that Receive accepts.
+func (c *Conn) Limit(bytes int) { c.limit = min(bytes, c.maxBytes) }
+
 // Receive waits for the next message, which is valid until the next call. A failure closes the connection.
 func (c *Conn) Receive() ([]byte, error) {
 	if err := c.readMessage(); err != nil {
@@ -112,8 +117,8 @@ func (c *Conn) readMessage() error {
 		return err
 	}
 	size := int(binary.BigEndian.Uint32(header[:]))
-	if size < 0 || size > c.maxBytes {
-		return fmt.Errorf("%w: %d bytes, of at most %d", errTooLarge, size, c.maxBytes)
+	if limit := cmp.Or(c.limit, c.maxBytes); size < 0 || size > limit {
+		return fmt.Errorf("%w: %d bytes, of at most %d", errTooLarge, size, limit)
 	}
 	if c.buffer = c.buffer[:0]; cap(c.buffer) > max(keptBufferBytes, 2*size) {
 		c.buffer = nil

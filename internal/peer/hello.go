@@ -83,12 +83,15 @@ const (
 	Replaced
 )
 
-func (r Reason) expels() bool { return r == Superseded || r == Removed || r == Replaced }
-
 // Refusal is the error of a dial that reached a node, which turned it down.
 type Refusal struct {
 	Reason Reason
 	By, Of Identity
+}
+
+// Expels reports whether the refused Raft id will never be a member again.
+func (r *Refusal) Expels() bool {
+	return r.Reason == Superseded || r.Reason == Removed || r.Reason == Replaced
 }
 
 func (r *Refusal) Error() string {

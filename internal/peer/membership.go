@@ -50,7 +50,7 @@ func (t *Transport) Expelled() <-chan *Refusal {
 func (t *Transport) noteRefusal(r *Refusal) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if r.Reason.expels() && r.Of.RaftID == t.self.RaftID {
+	if r.Expels() && r.Of.RaftID == t.self.RaftID {
 		select {
 		case t.expelled <- r:
 		default:

@@ -1,207 +1,256 @@
 package quorum
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
 
-	"github.com/partita-log/partita/internal/disk"
-	"github.com/partita-log/partita/internal/envelope"
 	"github.com/partita-log/partita/internal/kafka"
-	"github.com/partita-log/partita/internal/metadata"
+	"github.com/partita-log/partita/internal/peer"
 )
 
-// fullRetryInterval is how often a write that found no space is tried again.
-const fullRetryInterval = 500 * time.Millisecond
+const (
+	// electionTicks is how many ticks make an election timeout. A leader sends a heartbeat at each.
+	electionTicks = 10
+	// stallTimeouts is how many election timeouts a write may take before a leader hands over.
+	stallTimeouts = 2
+	// stuckTimeouts is the same for the announcement of an image, which may create many partitions.
+	stuckTimeouts = 10
+)
 
-var errFull = kafka.Errorf(kerr.KafkaStorageError, "the broker's disk is full, so the change was not made; free some space there and try again")
-
-type proposal struct {
-	data    []byte
-	outcome chan error // has room for the one answer
-}
-
-// driver owns the Raft state machine. Only its view may be used by other goroutines.
+// driver owns the Raft state machine. All of it belongs to one goroutine.
 type driver struct {
-	view
-	options  Options
-	log      *raftLog
-	raft     *raft.RawNode
-	announce func(metadata.Delta)
-	applied  uint64                  // the index of the last entry applied, with or without effect
-	waiting  map[uint64]chan<- error // proposers, by the index of their entry
-	stalled  *raft.Ready             // taken from Raft, but the disk had no room for it
+	*Quorum
+	log    *raftLog
+	raft   *raft.RawNode
+	state  state // as of the last entry applied, which may not have been announced yet
+	events chan func(*driver)
+	ticker *time.Ticker // nil in a cluster of one
+	fault  error        // set by an event, to end the run
+
+	writer    writer
+	contacts  map[uint64]*contact // by Raft id
+	proposals proposals
+	reads     reads
+	election  election
+	office    office
 }
 
-// startDriver wins the election, which commits the whole log, and announces the image at its end.
-func startDriver(options Options, log *raftLog) (*driver, error) {
-	snapshot, err := log.cache.Snapshot()
-	if err != nil {
-		return nil, err
-	}
-	if voters := snapshot.GetMetadata().GetConfState().GetVoters(); !slices.Equal(voters, []uint64{options.RaftID}) {
-		return nil, fmt.Errorf("%s belongs to another data directory or to a cluster of several nodes; restore the file that was made in this directory", log.path)
-	}
-	image, err := metadata.DecodeSnapshot(snapshot.GetData())
-	if err != nil {
-		return nil, log.unreadable(err)
-	}
-	node, err := raft.NewRawNode(raftConfig(options, log))
-	if err != nil {
-		return nil, err
-	}
-	d := &driver{options: options, log: log, raft: node, announce: func(metadata.Delta) {}, waiting: map[uint64]chan<- error{}}
-	d.image.Store(image)
-	if err := node.Campaign(); err != nil {
-		return nil, err
-	}
-	if err := d.advance(); err != nil {
-		return nil, err
-	}
-	if d.stalled != nil {
-		return nil, fmt.Errorf("the disk that holds %s is full; free some space there and start again", log.path)
-	}
-	d.announce = options.OnDelta
-	d.announce(metadata.Diff(metadata.Empty(), d.image.Load()))
-	return d, nil
+// storage shows Raft the log's entries, and the driver's state as its snapshot.
+type storage struct {
+	*raft.MemoryStorage
+	driver *driver
 }
 
-// run serves proposals until ctx ends, or until a fault, which it returns.
-func (d *driver) run(ctx context.Context, proposals <-chan proposal) error {
-	for {
-		var retry <-chan time.Time
-		if d.stalled != nil {
-			retry = time.After(fullRetryInterval)
-		}
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-retry:
-			if err := d.advance(); err != nil {
-				return err
-			}
-		case p := <-proposals:
-			if err := d.propose(p); err != nil {
-				return err
-			}
+func (s storage) InitialState() (*raftpb.HardState, *raftpb.ConfState, error) {
+	return s.driver.log.hardState, s.driver.state.roster.confState(), nil
+}
+
+func (s storage) Snapshot() (*raftpb.Snapshot, error) { return s.driver.state.snapshot(), nil }
+
+func startDriver(q *Quorum, log *raftLog) (d *driver, err error) {
+	d = &driver{Quorum: q, log: log, events: make(chan func(*driver)), contacts: map[uint64]*contact{}, proposals: proposals{}}
+	q.driver = d
+	if err := log.checkStanding(q.options.RaftID); err != nil {
+		return nil, err
+	}
+	if log.standing.cluster.IsZero() {
+		if err := log.found(&roster{members: []Member{q.options.self()}}); err != nil {
+			return nil, err
 		}
 	}
+	if d.state, err = log.replay(log.hardState.GetCommit()); err != nil {
+		return nil, err
+	}
+	log.loaded = state{}
+	if d.raft, err = raft.NewRawNode(d.raftConfig()); err != nil {
+		return nil, err
+	}
+	if err := d.followRoster(); err != nil {
+		return nil, err
+	}
+	if d.state.roster.soleVoter(q.options.RaftID) {
+		return d, d.leadAlone()
+	}
+	if log.hardState.GetTerm() == 1 {
+		d.hurry(raft.None) // a new cluster has no leader to wait for
+	}
+	return d, d.flush()
 }
 
-// propose takes one entry through Raft. Behind a write that still finds no
-// space it refuses at once, so that at most one proposer is ever left in doubt.
-func (d *driver) propose(p proposal) error {
-	if err := d.advance(); err != nil {
+// self returns this node as the sole voter of a cluster.
+func (o Options) self() Member {
+	m := Member{Node: o.NodeID, raftID: o.RaftID, Voter: true}
+	if o.Transport != nil {
+		m.Address = o.Transport.Self().Address
+	}
+	return m
+}
+
+func (d *driver) raftConfig() *raft.Config {
+	return &raft.Config{
+		ID:                        d.options.RaftID,
+		Storage:                   storage{d.log.cache, d},
+		Applied:                   d.state.index,
+		Logger:                    raftLogger{d.options.Logger},
+		ElectionTick:              electionTicks,
+		HeartbeatTick:             1,
+		MaxSizePerMsg:             1 << 20,
+		MaxCommittedSizePerReady:  16 << 20,
+		MaxInflightMsgs:           64,
+		MaxInflightBytes:          16 << 20,
+		AsyncStorageWrites:        true,
+		PreVote:                   true,
+		CheckQuorum:               true,
+		DisableProposalForwarding: true,
+		StepDownOnRemoval:         true,
+	}
+}
+
+// leadAlone wins a sole voter's election, which commits and applies the whole log.
+func (d *driver) leadAlone() error {
+	if err := d.raft.Campaign(); err != nil {
 		return err
 	}
-	if d.stalled != nil {
-		p.outcome <- errFull
-		return nil
-	}
-	if err := d.raft.Propose(p.data); err != nil {
-		return fmt.Errorf("propose a metadata entry: %w", err)
-	}
-	d.waiting[d.log.lastIndex()+1] = p.outcome
-	return d.advance()
-}
-
-// advance does all that Raft asks for, or stalls on a full disk.
-func (d *driver) advance() error {
-	for d.stalled != nil || d.raft.HasReady() {
-		ready, saved, err := d.saveNext()
-		if err != nil || !saved {
+	for {
+		if err := d.flush(); err != nil || d.established() {
 			return err
 		}
-		if err := d.applyAll(ready.CommittedEntries); err != nil {
+		if d.writer.full {
+			return d.log.tooFullToStart()
+		}
+		if err := d.finishWrite(<-d.writer.done); err != nil {
 			return err
 		}
-		d.raft.Advance(ready)
 	}
-	return d.compact()
 }
 
-// saveNext stores the stalled Ready, or else Raft's next, and reports whether the disk had room.
-func (d *driver) saveNext() (ready raft.Ready, saved bool, err error) {
-	wasStalled := d.stalled != nil
-	if wasStalled {
-		ready, d.stalled = *d.stalled, nil
-	} else {
-		ready = d.raft.Ready()
+// run handles events until the quorum is closed, or until a fault, which it returns.
+func (d *driver) run() error {
+	var expelled <-chan *peer.Refusal
+	if d.options.Transport != nil {
+		expelled = d.options.Transport.Expelled()
 	}
-	if err = d.log.save(ready); disk.IsFull(err) {
-		d.options.OnFull()
-		err = d.log.save(ready)
-	}
-	if disk.IsFull(err) {
-		if !wasStalled {
-			d.options.Logger.Error("the disk is full; topics and settings cannot change until some space is freed", "file", d.log.path)
+	for d.fault == nil {
+		var tick <-chan time.Time
+		if d.ticker != nil {
+			tick = d.ticker.C
 		}
-		d.stalled = &ready
-		return ready, false, nil
+		select {
+		case <-d.running.Done():
+			return nil
+		case event := <-d.events:
+			event(d)
+		case <-tick:
+			d.tick()
+		case <-d.election.due:
+			d.campaign()
+		case err := <-d.writer.done:
+			d.fault = d.finishWrite(err)
+		case <-d.writer.retry:
+			d.writer.retry = nil
+		case refusal := <-expelled:
+			d.fault = expelledBy(refusal)
+		}
+		if d.fault == nil {
+			d.fault = d.flush()
+		}
 	}
-	return ready, err == nil, err
+	return d.log.remember(d.fault)
+}
+
+func (d *driver) tick() {
+	// A node that cannot write must not stand for election, since it could not use the office.
+	if d.leading() || !d.stalled() {
+		d.raft.Tick()
+	}
+	d.reportLeaderless()
+}
+
+// flush does all that follows from the last event.
+func (d *driver) flush() error {
+	for {
+		d.noteLeader()
+		d.steer()
+		d.sendProposals()
+		d.sendRead()
+		busy := d.raft.HasReady()
+		if busy {
+			ready := d.raft.Ready()
+			d.reads.confirm(ready.ReadStates)
+			if err := d.enqueue(ready); err != nil {
+				return err
+			}
+		}
+		if finished, err := d.startWrite(); err != nil || !busy && !finished {
+			return err
+		}
+	}
+}
+
+func (d *driver) step(messages ...*raftpb.Message) {
+	for _, m := range messages {
+		_ = d.raft.Step(m) // it fails only for an answer from a former member
+	}
 }
 
 func (d *driver) applyAll(committed []*raftpb.Entry) error {
-	if len(committed) == 0 {
-		return nil
-	}
-	applying := make(chan struct{})
-	d.applying.Store(&applying)
 	for _, entry := range committed {
-		outcome := d.apply(entry)
-		if outcome != nil && !errors.Is(outcome, metadata.ErrStale) {
-			return d.log.unreadable(fmt.Errorf("entry %d: %w", entry.GetIndex(), outcome))
+		next, effect, err := d.state.apply(entry)
+		if err != nil {
+			return d.log.unreadable(err)
 		}
-		d.applied = entry.GetIndex()
-		if proposer, ok := d.waiting[d.applied]; ok {
-			delete(d.waiting, d.applied)
-			proposer <- outcome
+		// A later snapshot that Raft has taken in has given it the members already.
+		if next.roster != d.state.roster && next.index > d.writer.restored {
+			for _, change := range d.state.roster.changesTo(next.roster) {
+				d.raft.ApplyConfChange(change)
+			}
+		}
+		d.proposals.settle(next, effect)
+		if err := d.advanceTo(next, effect); err != nil {
+			return err
 		}
 	}
-	d.applying.Store(nil)
-	close(applying)
 	return nil
 }
 
-func (d *driver) apply(committed *raftpb.Entry) error {
-	if committed.GetType() != raftpb.EntryNormal {
-		return fmt.Errorf("a change of members was %w", envelope.ErrUnknown)
-	}
-	if len(committed.GetData()) == 0 { // each new leader commits an empty entry
+func (d *driver) advanceTo(next state, e effect) error {
+	before := d.state.roster
+	d.state = next
+	d.announcer.add(announcement{next.index, next.image, e.delta})
+	if next.roster == before {
 		return nil
 	}
-	delta, err := step(d.image.Load(), metadata.Index(committed.GetIndex()), committed.GetData())
-	if err != nil {
-		return err
+	d.options.Logger.Info("the cluster's members changed", "voters", nodesOf(next.roster.voters()), "all", nodesOf(next.roster.members))
+	return d.followRoster()
+}
+
+// followRoster brings the clock and the connections in line with the roster.
+func (d *driver) followRoster() error {
+	members, transport := d.state.roster.members, d.options.Transport
+	if _, ok := d.state.roster.byRaftID(d.options.RaftID); !ok {
+		return errRemoved
 	}
-	d.announce(delta)
-	d.image.Store(delta.After)
+	if transport == nil && len(members) > 1 {
+		return fmt.Errorf("this node is a member of a cluster of %d nodes, but has no cluster port; start it with --peers or --cluster-listen, as before", len(members))
+	}
+	if len(members) == 1 {
+		d.ticker = nil
+	} else if d.ticker == nil {
+		d.ticker = time.NewTicker(d.options.timeout() / electionTicks)
+	}
+	if transport != nil {
+		transport.SetMembership(d.state.roster.membership(d.log.standing))
+		d.connectMembers()
+	}
 	return nil
 }
 
-func step(image *metadata.Image, index metadata.Index, encoded []byte) (metadata.Delta, error) {
-	entry, err := metadata.DecodeEntry(encoded)
-	if err != nil {
-		return metadata.Delta{}, err
+func nodesOf(members []Member) (nodes []kafka.NodeID) {
+	for _, m := range members {
+		nodes = append(nodes, m.Node)
 	}
-	return image.Apply(index, entry)
-}
-
-// compact replaces the applied log with a snapshot when that is due. On a full
-// disk it can wait, and leaves the node's reserve to the writes that cannot.
-func (d *driver) compact() error {
-	if !d.log.snapshotDue() {
-		return nil
-	}
-	if err := d.log.compact(d.applied, d.image.Load().Snapshot()); !disk.IsFull(err) {
-		return err
-	}
-	return nil
+	return nodes
 }

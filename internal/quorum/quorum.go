@@ -1,153 +1,166 @@
-// Package quorum commits metadata entries through Raft and applies them.
+// Package quorum commits metadata entries through Raft and applies them. It
+// also keeps the roster: which nodes are members, which of them vote, and where they are.
 //
-// One goroutine drives the Raft state machine: it stores what Raft asks it to,
-// applies what Raft has committed, announces each new image, and only then
-// answers the proposer. The log and its snapshot live in one table.
+// One goroutine, the driver, owns the Raft state machine, and waits for nothing
+// but its next event. Writes to the table, messages to other members and the
+// announcement of new images each run beside it, so that a slow disk or a busy
+// node never silences a leader. A cluster of one needs no clock, and does
+// nothing between proposals.
 //
-// The group has a single voter. That voter elects itself at start-up and cannot
-// be deposed, so it needs no clock, and does nothing between proposals.
+// A node with a cluster port calls Form, which founds or joins a cluster if the
+// data directory has none yet, and then Open. One without calls only Open.
 package quorum
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"go.etcd.io/raft/v3"
 
 	"github.com/partita-log/partita/internal/disk"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/metadata"
+	"github.com/partita-log/partita/internal/peer"
 )
 
 // MaxWait bounds every wait on the quorum, whatever the caller's context allows.
 const MaxWait = 30 * time.Second
 
-// Options are what a Quorum needs from its node. All are required. The
-// callbacks run one at a time, and must not wait for the quorum.
+// Options are what a Quorum needs from its node. The callbacks must not wait for the quorum.
 type Options struct {
 	FS     disk.FS
+	NodeID kafka.NodeID
 	RaftID uint64 // as given to Found
 	Logger *slog.Logger
-	// OnDelta announces each new image, before its proposer is answered. The
-	// first call comes from within Open, and leads from the empty image to the end of the log.
+
+	// Transport is nil on a node without a cluster port, which needs none of the next three.
+	Transport       *peer.Transport
+	Peers           map[kafka.NodeID]string // the founders, this node among them
+	Join            []string
+	ElectionTimeout time.Duration // zero for one second
+
+	// OnDelta announces each new image, one at a time and before its proposer is
+	// answered. A delta may span several entries. The first comes from within
+	// Open, and leads from the empty image to all that this node knows to be committed.
 	OnDelta func(metadata.Delta)
 	// OnFull is asked to free space when a write finds none. The write is then tried again.
 	OnFull func()
-	// OnFault reports the error that stopped a running quorum for good, such as a failed sync.
+	// OnFault reports the error that stopped a running quorum for good: a failed sync, say, or a *Dismissal.
 	OnFault func(error)
 }
 
+// timeout is the unit of all the quorum's patience.
+func (o Options) timeout() time.Duration { return cmp.Or(o.ElectionTimeout, time.Second) }
+
 // Quorum is a node's member of the metadata group. It is safe for concurrent use.
 type Quorum struct {
-	driver    *driver
-	proposals chan proposal
-	stop      context.CancelFunc
-	stopped   chan struct{}
-}
-
-// view is what the driver shows to other goroutines.
-type view struct {
-	image atomic.Pointer[metadata.Image]
-	// applying is set while committed entries are being applied, and closed once they are.
-	applying atomic.Pointer[chan struct{}]
+	options   Options
+	cluster   kafka.UUID
+	driver    *driver // other goroutines reach it through do
+	announcer *announcer
+	view      *watched[view]
+	running   context.Context
+	stop      context.CancelCauseFunc
+	tasks     *sync.WaitGroup
 }
 
 var errStopped = kafka.Errorf(kerr.NotController, "this node is shutting down; try again")
 
-// Open replays the log that Found began, and returns once this node leads the group.
+// Open starts the node's member of the group. A directory that belongs to no
+// cluster becomes a cluster of one. A sole voter leads by the time Open returns.
 func Open(options Options) (*Quorum, error) {
-	log, err := openLog(options.FS)
+	log, err := openLog(options)
 	if err != nil {
 		return nil, err
 	}
-	d, err := startDriver(options, log)
-	if err != nil {
+	q := &Quorum{options: options, announcer: newAnnouncer(options.OnDelta), view: newWatched(view{leader: kafka.NoNode}), tasks: &sync.WaitGroup{}}
+	q.running, q.stop = context.WithCancelCause(context.Background())
+	if q.driver, err = startDriver(q, log); err != nil {
+		q.stop(nil)
+		q.tasks.Wait()
 		return nil, errors.Join(err, log.table.Close())
 	}
-	ctx, stop := context.WithCancel(context.Background())
-	q := &Quorum{driver: d, proposals: make(chan proposal), stop: stop, stopped: make(chan struct{})}
-	go func() {
-		defer close(q.stopped)
-		if err := d.run(ctx, q.proposals); err != nil {
+	q.cluster = log.standing.cluster
+	q.announcer.begin(q.driver.state)
+	q.tasks.Go(func() { q.announcer.run(q.running) })
+	q.tasks.Go(func() {
+		if err := q.driver.run(); err != nil {
+			q.stop(err)
 			options.OnFault(err)
 		}
-	}()
+	})
+	if options.Transport != nil {
+		options.Transport.Handle(peer.Raft, q.receive)
+		options.Transport.Handle(peer.Join, answering(q.answer))
+		q.tasks.Go(q.watchSeeds)
+	}
 	return q, nil
 }
 
 // Close stops the quorum. No callback runs after it returns.
 func (q *Quorum) Close() error {
-	q.stop()
-	<-q.stopped
+	q.stop(nil)
+	q.tasks.Wait()
 	return q.driver.log.table.Close()
 }
 
+// ClusterID returns the id that the cluster was given when it was founded.
+func (q *Quorum) ClusterID() kafka.UUID { return q.cluster }
+
 // Image returns the last image that was announced.
-func (q *Quorum) Image() *metadata.Image { return q.driver.image.Load() }
+func (q *Quorum) Image() *metadata.Image {
+	announced, _ := q.announcer.announced.get()
+	return announced.image
+}
 
-// ReadIndex returns once every entry that was committed before the call has
-// been announced. A sole voter's commit index needs no confirming, so callers
-// wait only for entries that are being applied, and all share that one wait.
-func (q *Quorum) ReadIndex(ctx context.Context) error {
-	applying := q.driver.applying.Load()
-	if applying == nil {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, MaxWait)
-	defer cancel()
+// post hands the driver a function to run between two of its events.
+func (q *Quorum) post(ctx context.Context, event func(*driver)) error {
 	select {
-	case <-*applying:
+	case q.driver.events <- event:
 		return nil
-	case <-q.stopped:
+	case <-q.running.Done():
 		return errStopped
 	case <-ctx.Done():
-		return fmt.Errorf("wait for the latest metadata: %w", ctx.Err())
+		return fmt.Errorf("wait for the metadata quorum: %w", ctx.Err())
 	}
 }
 
-// Commit returns once the entry is durable and its image has been announced.
-// After an error whose code is REQUEST_TIMED_OUT the entry may yet take effect.
-// After any other, metadata.ErrStale included, it never will.
-func (q *Quorum) Commit(ctx context.Context, entry metadata.Entry) error {
-	p := proposal{data: entry.Encode(), outcome: make(chan error, 1)}
-	// Rehearse: a committed entry that cannot be applied would stop this and every later start.
-	if _, err := step(q.Image(), entry.Basis+1, p.data); err != nil {
-		return err
+// ask is post for a function with a result.
+func ask[T any](ctx context.Context, q *Quorum, question func(*driver) T) (answer T, err error) {
+	done := make(chan struct{})
+	err = q.post(ctx, func(d *driver) {
+		answer = question(d)
+		close(done)
+	})
+	if err == nil {
+		<-done // the driver has taken the function, and runs it at once
 	}
-	ctx, cancel := context.WithTimeout(ctx, MaxWait)
-	defer cancel()
-	select {
-	case q.proposals <- p:
-	case <-q.stopped:
-		return errStopped
-	case <-ctx.Done():
-		return fmt.Errorf("wait for the metadata log: %w", ctx.Err())
-	}
-	select {
-	case err := <-p.outcome:
-		return err
-	case <-q.stopped:
-	case <-ctx.Done():
-	}
-	return kafka.Errorf(kerr.RequestTimedOut, "the change was not confirmed in time and may still take effect; check before repeating it")
+	return answer, err
 }
 
-func raftConfig(options Options, log *raftLog) *raft.Config {
-	return &raft.Config{
-		ID:                        options.RaftID,
-		Storage:                   log.cache,
-		Logger:                    raftLogger{options.Logger},
-		ElectionTick:              10,
-		HeartbeatTick:             1,
-		MaxSizePerMsg:             1 << 20,
-		MaxInflightMsgs:           64,
-		PreVote:                   true,
-		CheckQuorum:               true,
-		DisableProposalForwarding: true,
+// await waits for a channel to be ready, on behalf of a caller.
+func (q *Quorum) await(ctx context.Context, ready <-chan struct{}) error {
+	select {
+	case <-ready:
+		return nil
+	case <-q.running.Done():
+		return errStopped
+	case <-ctx.Done():
+		return fmt.Errorf("wait for the metadata quorum, which needs a majority of its voters: %w", ctx.Err())
 	}
+}
+
+// pause waits for a change or for a while, and fails only if the caller must give up.
+func (q *Quorum) pause(ctx context.Context, changed <-chan struct{}, limit time.Duration) error {
+	while, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	if err := q.await(while, changed); ctx.Err() != nil || errors.Is(err, errStopped) {
+		return err
+	}
+	return nil
 }

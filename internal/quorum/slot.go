@@ -17,18 +17,27 @@ type slot struct {
 	name string
 }
 
+// The kinds of record in the table. A roster is part of an entry or of the snapshot.
 const (
-	slotVersion envelope.Version = 0
-	entryPrefix                  = "e"
+	kindHardState envelope.Kind = iota + 1
+	kindSnapshot
+	kindEntry
+	kindStanding
+	kindRoster
+)
+
+const (
+	recordVersion envelope.Version = 0
+	entryPrefix                    = "e"
 )
 
 var (
-	hardStateSlot = slot{[]byte("h"), 1, "the election state"}
-	snapshotSlot  = slot{[]byte("s"), 2, "the snapshot"}
+	hardStateSlot = slot{[]byte("h"), kindHardState, "the election state"}
+	snapshotSlot  = slot{[]byte("s"), kindSnapshot, "the snapshot"}
 )
 
 func entrySlot(index uint64) slot {
-	return slot{binary.BigEndian.AppendUint64([]byte(entryPrefix), index), 3, fmt.Sprintf("entry %d", index)}
+	return slot{binary.BigEndian.AppendUint64([]byte(entryPrefix), index), kindEntry, fmt.Sprintf("entry %d", index)}
 }
 
 func (s slot) put(w disk.Writer, message proto.Message) error {
@@ -36,7 +45,7 @@ func (s slot) put(w disk.Writer, message proto.Message) error {
 	if err != nil {
 		return fmt.Errorf("encode %s: %w", s.name, err)
 	}
-	return w.Put(s.key, envelope.Seal(s.kind, slotVersion, body))
+	return w.Put(s.key, envelope.Seal(s.kind, recordVersion, body))
 }
 
 func (s slot) get(r disk.Reader, into proto.Message) error {
@@ -48,7 +57,7 @@ func (s slot) get(r disk.Reader, into proto.Message) error {
 }
 
 func (s slot) decode(sealed []byte, into proto.Message) error {
-	body, err := envelope.OpenAs(s.kind, slotVersion, sealed)
+	body, err := envelope.OpenAs(s.kind, recordVersion, sealed)
 	if err == nil {
 		err = proto.Unmarshal(body, into)
 	}

@@ -1,0 +1,75 @@
+package node
+
+import (
+	"context"
+	"net"
+	"strconv"
+
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/peer"
+	"github.com/partita-log/partita/internal/quorum"
+)
+
+// connect starts the transport to other nodes, if there is a cluster port.
+func (n *Node) connect() error {
+	if n.cluster == nil {
+		return nil
+	}
+	settings := n.settings.Load()
+	host, port, err := advertised(settings.ClusterAdvertise, settings.ClusterListen, n.cluster.Addr())
+	if err != nil {
+		return err
+	}
+	n.peers = peer.New(peer.Options{
+		Node: n.id, RaftID: n.dir.RaftID, Level: n.level, Address: net.JoinHostPort(host, strconv.Itoa(int(port))),
+		Peers: n.founders(), Listener: n.cluster, Dial: n.options.Machine.Dial, Logger: n.logger,
+	})
+	n.closers = append(n.closers, always(n.peers.Close))
+	return nil
+}
+
+func (n *Node) founders() map[kafka.NodeID]string {
+	founders := map[kafka.NodeID]string{}
+	for _, p := range n.settings.Load().Peers {
+		founders[kafka.NodeID(p.ID)] = p.Address
+	}
+	return founders
+}
+
+func (n *Node) quorumOptions() quorum.Options {
+	settings := n.settings.Load()
+	return quorum.Options{
+		FS: n.dir.FS, NodeID: n.id, RaftID: n.dir.RaftID, Logger: n.logger,
+		Transport: n.peers, Peers: n.founders(), Join: settings.Join, ElectionTimeout: settings.ElectionTimeout,
+		OnDelta: n.apply, OnFull: n.reserve.Release, OnFault: n.fail,
+	}
+}
+
+// form founds, joins or recovers the cluster, as far as any of that is called for.
+func (n *Node) form(ctx context.Context) error {
+	if n.peers == nil && !n.options.RecoverQuorum {
+		return nil
+	}
+	repair := quorum.Repair{Recover: n.options.RecoverQuorum}
+	if n.options.Rejoin {
+		// The new directory id tells the controller not to trust this node's replicas until they have caught up.
+		repair.Rejoin = n.dir.Renew
+	}
+	return quorum.Form(ctx, n.quorumOptions(), repair)
+}
+
+func (n *Node) openMetadata() (err error) {
+	if n.quorum, err = quorum.Open(n.quorumOptions()); err != nil {
+		return err
+	}
+	n.closers = append(n.closers, n.quorum.Close)
+	return nil
+}
+
+// ClusterAddr returns the address that the cluster port is bound to, or "" if there is none.
+func (n *Node) ClusterAddr() string {
+	if n.cluster == nil {
+		return ""
+	}
+	return n.cluster.Addr().String()
+}
