@@ -1,10 +1,10 @@
 // Package broker runs Partita or Apache Kafka as a child process on loopback,
-// for tests and benchmarks that treat a broker as a black box. It also runs
-// Kafka's command-line tools.
+// alone or as a Cluster, for tests and benchmarks that treat a broker as a black
+// box. It also runs Kafka's command-line tools.
 //
 // A Broker keeps its address and data across Stop, Kill and Start, so clients
 // can stay connected through a restart. Its methods must not be called
-// concurrently.
+// concurrently, but those of different brokers may.
 package broker
 
 import (
@@ -16,6 +16,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"syscall"
 	"time"
@@ -45,27 +46,36 @@ type Options struct {
 	FileLimit int
 	// Heap is Kafka's heap size in the JVM's notation, "1g" if empty. Partita ignores it.
 	Heap string
+	// Flags are added to `partita serve`. Kafka ignores them.
+	Flags []string
+	// Wrapper is a command that is given the broker's as further arguments, and must exec it.
+	Wrapper []string
 }
 
 // Broker is one broker, running or not.
 type Broker struct {
+	// ID is the broker's node id.
+	ID int32
 	// Addr is the host and port that Kafka clients connect to.
 	Addr string
 	// HTTPAddr is Partita's HTTP address. It is empty for Kafka.
 	HTTPAddr string
+	// ClusterAddr is where the broker listens for other nodes. A lone Partita leaves it closed.
+	ClusterAddr string
 	// DataDir holds the broker's data.
 	DataDir string
 	// LogFile collects the output of every run.
 	LogFile string
 
 	argv      []string
-	cleanExit int // the exit status after a clean shutdown on SIGTERM
+	cleanExit int                         // the exit status after a clean shutdown on SIGTERM
+	format    func(context.Context) error // readies an empty data directory, if the broker needs that
 	ports     []port
 	process   *Process // nil while stopped
 }
 
-// prepare reserves the broker's client port and one more, for HTTP or the controller.
-func prepare(opts Options) (*Broker, error) {
+// prepare reserves the broker's ports: for clients, for other nodes and for HTTP.
+func prepare(id int32, opts Options) (*Broker, error) {
 	dir, err := filepath.Abs(opts.Dir)
 	if err != nil {
 		return nil, err
@@ -73,8 +83,8 @@ func prepare(opts Options) (*Broker, error) {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return nil, err
 	}
-	b := &Broker{DataDir: filepath.Join(dir, "data"), LogFile: filepath.Join(dir, "broker.log")}
-	for range 2 {
+	b := &Broker{ID: id, DataDir: filepath.Join(dir, "data"), LogFile: filepath.Join(dir, "broker.log")}
+	for range 3 {
 		p, err := reservePort()
 		if err != nil {
 			b.Close()
@@ -82,17 +92,24 @@ func prepare(opts Options) (*Broker, error) {
 		}
 		b.ports = append(b.ports, p)
 	}
-	b.Addr = b.ports[0].addr
+	b.Addr, b.ClusterAddr = b.ports[0].addr, b.ports[1].addr
 	if opts.FileLimit > 0 {
 		b.argv = []string{"sh", "-c", `ulimit -n "$0" && exec "$@"`, strconv.Itoa(opts.FileLimit)}
 	}
+	b.argv = append(b.argv, opts.Wrapper...)
 	return b, nil
 }
 
 // Start runs a stopped broker on its data and returns once it serves clients.
+// A node of a cluster serves them only while a majority runs; see Cluster.Start.
 func (b *Broker) Start(ctx context.Context) error {
 	if b.process != nil {
 		return fmt.Errorf("the broker at %s is already running", b.Addr)
+	}
+	if b.format != nil && !exists(b.DataDir) {
+		if err := b.format(ctx); err != nil {
+			return err
+		}
 	}
 	log, err := os.OpenFile(b.LogFile, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
 	if err != nil {
@@ -115,7 +132,7 @@ func (b *Broker) awaitReady(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, readyTimeout)
 	defer cancel()
 	for {
-		err := probe(ctx, b.Addr)
+		err := b.probe(ctx)
 		if err == nil {
 			return nil
 		}
@@ -130,28 +147,44 @@ func (b *Broker) awaitReady(ctx context.Context) error {
 }
 
 // probe succeeds once the broker lists itself in its metadata.
-func probe(ctx context.Context, addr string) error {
-	// The client backs off after a refused dial, which would blur start-up times.
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
-	if err != nil {
-		return err
+func (b *Broker) probe(ctx context.Context) error {
+	listed, err := b.listed(ctx)
+	if err == nil && !slices.Contains(listed, b.ID) {
+		return errors.New("its metadata does not list it")
 	}
-	conn.Close()
-	client, err := kgo.NewClient(kgo.SeedBrokers(addr), kgo.RequestRetries(0))
-	if err != nil {
-		return err
-	}
-	defer client.Close()
+	return err
+}
+
+// listed returns the nodes that the broker offers to clients.
+func (b *Broker) listed(ctx context.Context) ([]int32, error) {
 	req := kmsg.NewPtrMetadataRequest()
 	req.Topics = []kmsg.MetadataRequestTopic{}
-	resp, err := req.RequestWith(ctx, client.SeedBrokers()[0])
+	resp, err := b.Request(ctx, req)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if len(resp.Brokers) == 0 {
-		return errors.New("its metadata lists no broker")
+	var ids []int32
+	for _, node := range resp.(*kmsg.MetadataResponse).Brokers {
+		ids = append(ids, node.NodeID)
 	}
-	return nil
+	return ids, nil
+}
+
+// Request sends one request to this broker on a new connection, without retries.
+// Unlike the other methods, it may be called at any time.
+func (b *Broker) Request(ctx context.Context, req kmsg.Request) (kmsg.Response, error) {
+	// The client backs off after a refused dial, which would blur start-up times.
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", b.Addr)
+	if err != nil {
+		return nil, err
+	}
+	conn.Close()
+	client, err := kgo.NewClient(kgo.SeedBrokers(b.Addr), kgo.RequestRetries(0))
+	if err != nil {
+		return nil, err
+	}
+	defer client.Close()
+	return client.SeedBrokers()[0].Request(ctx, req)
 }
 
 // Pid is the id of the broker's process, or 0 while it is stopped.
@@ -188,6 +221,38 @@ func (b *Broker) Kill() {
 		b.process.Kill()
 		b.process = nil
 	}
+}
+
+// Pause freezes the broker with SIGSTOP.
+func (b *Broker) Pause() error { return b.signal(syscall.SIGSTOP) }
+
+// Resume lets a paused broker go on.
+func (b *Broker) Resume() error { return b.signal(syscall.SIGCONT) }
+
+func (b *Broker) signal(sig syscall.Signal) error {
+	if b.process == nil {
+		return fmt.Errorf("the broker at %s is not running", b.Addr)
+	}
+	return b.process.Signal(sig)
+}
+
+// Crashed returns an error if the broker has exited without being stopped or killed.
+func (b *Broker) Crashed() error {
+	if b.process == nil {
+		return nil
+	}
+	select {
+	case <-b.process.Done():
+		return fmt.Errorf("the broker at %s exited by itself with status %d\n%s", b.Addr, b.process.ExitCode(), b.LogTail())
+	default:
+		return nil
+	}
+}
+
+// Wipe kills the broker and deletes its data, so that Start finds a new disk.
+func (b *Broker) Wipe() error {
+	b.Kill()
+	return os.RemoveAll(b.DataDir)
 }
 
 // Restart stops the broker cleanly and starts it again.

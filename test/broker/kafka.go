@@ -18,18 +18,12 @@ import (
 // controller, and returns once it serves clients. Settings are Kafka's defaults,
 // with the internal topics scaled to one node.
 func StartKafka(ctx context.Context, jars Jars, opts Options) (*Broker, error) {
-	b, err := prepare(opts)
+	b, err := prepare(NodeID, opts)
 	if err != nil {
 		return nil, err
 	}
-	properties := filepath.Join(filepath.Dir(b.DataDir), "server.properties")
-	heap := cmp.Or(opts.Heap, "1g")
-	b.cleanExit = 128 + int(syscall.SIGTERM)
-	// The JVM is tuned as Kafka's own start script tunes it.
-	b.argv = append(b.argv, java(), "-Xms"+heap, "-Xmx"+heap, "-server", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20",
-		"-XX:InitiatingHeapOccupancyPercent=35", "-XX:+ExplicitGCInvokesConcurrent", "-XX:MaxInlineLevel=15",
-		"-Djava.awt.headless=true", "-Dorg.apache.logging.log4j.level=INFO", "-cp", jars.Classpath(), "kafka.Kafka", properties)
-	if err = b.formatKafka(ctx, jars, properties, opts.Settings); err == nil {
+	quorum := kafkaQuorum{clusterID: newClusterID(), voters: fmt.Sprintf("%d@%s", b.ID, b.ClusterAddr), nodes: 1}
+	if err = b.asKafka(jars, opts, quorum); err == nil {
 		err = b.Start(ctx)
 	}
 	if err != nil {
@@ -39,30 +33,56 @@ func StartKafka(ctx context.Context, jars Jars, opts Options) (*Broker, error) {
 	return b, nil
 }
 
-func (b *Broker) formatKafka(ctx context.Context, jars Jars, properties string, overrides map[string]string) error {
-	controller := b.ports[1].addr
+// StartKafkaCluster is StartKafka for several nodes, each both broker and controller.
+func StartKafkaCluster(ctx context.Context, jars Jars, opts ClusterOptions) (*Cluster, error) {
+	clusterID := newClusterID()
+	return startCluster(ctx, opts, func(b *Broker, own Options, peers string) error {
+		return b.asKafka(jars, own, kafkaQuorum{clusterID: clusterID, voters: peers, nodes: opts.Nodes})
+	})
+}
+
+// kafkaQuorum is what the nodes of a Kafka cluster must agree on.
+type kafkaQuorum struct {
+	clusterID, voters string
+	nodes             int
+}
+
+// A cluster id is 16 bytes in base64, so the last of its 22 letters carries only two bits.
+func newClusterID() string { return rand.Text()[:21] + "A" }
+
+func (b *Broker) asKafka(jars Jars, opts Options, quorum kafkaQuorum) error {
+	properties := filepath.Join(filepath.Dir(b.DataDir), "server.properties")
+	heap := cmp.Or(opts.Heap, "1g")
+	b.cleanExit = 128 + int(syscall.SIGTERM)
+	// The JVM is tuned as Kafka's own start script tunes it.
+	b.argv = append(b.argv, java(), "-Xms"+heap, "-Xmx"+heap, "-server", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20",
+		"-XX:InitiatingHeapOccupancyPercent=35", "-XX:+ExplicitGCInvokesConcurrent", "-XX:MaxInlineLevel=15",
+		"-Djava.awt.headless=true", "-Dorg.apache.logging.log4j.level=INFO", "-cp", jars.Classpath(), "kafka.Kafka", properties)
+	b.format = func(ctx context.Context) error {
+		_, err := jars.run(ctx, "", "kafka.tools.StorageTool", "format", "--cluster-id", quorum.clusterID, "--config", properties)
+		return err
+	}
+	return os.WriteFile(properties, []byte(b.kafkaProperties(quorum, opts.Settings)), 0o644)
+}
+
+func (b *Broker) kafkaProperties(quorum kafkaQuorum, overrides map[string]string) string {
+	copies := min(quorum.nodes, 3)
 	settings := map[string]string{
 		"process.roles":                            "broker,controller",
-		"node.id":                                  strconv.Itoa(NodeID),
+		"node.id":                                  fmt.Sprint(b.ID),
 		"log.dirs":                                 b.DataDir,
-		"controller.quorum.voters":                 fmt.Sprintf("%d@%s", NodeID, controller),
+		"controller.quorum.voters":                 quorum.voters,
 		"controller.listener.names":                "CONTROLLER",
-		"listeners":                                "PLAINTEXT://" + b.Addr + ",CONTROLLER://" + controller,
+		"listeners":                                "PLAINTEXT://" + b.Addr + ",CONTROLLER://" + b.ClusterAddr,
 		"advertised.listeners":                     "PLAINTEXT://" + b.Addr,
-		"offsets.topic.replication.factor":         "1",
-		"transaction.state.log.replication.factor": "1",
-		"transaction.state.log.min.isr":            "1",
+		"offsets.topic.replication.factor":         strconv.Itoa(copies),
+		"transaction.state.log.replication.factor": strconv.Itoa(copies),
+		"transaction.state.log.min.isr":            strconv.Itoa((copies + 1) / 2),
 	}
 	maps.Copy(settings, overrides)
 	var text strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
 		fmt.Fprintf(&text, "%s=%s\n", name, settings[name])
 	}
-	if err := os.WriteFile(properties, []byte(text.String()), 0o644); err != nil {
-		return err
-	}
-	// A cluster id is 16 bytes in base64, so the last of its 22 letters carries only two bits.
-	clusterID := rand.Text()[:21] + "A"
-	_, err := jars.run(ctx, "", "kafka.tools.StorageTool", "format", "--cluster-id", clusterID, "--config", properties)
-	return err
+	return text.String()
 }

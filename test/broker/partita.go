@@ -32,18 +32,32 @@ func BuildPartita(ctx context.Context, dir string) (string, error) {
 
 // StartPartita runs `partita serve` from binary and returns once it serves clients.
 func StartPartita(ctx context.Context, binary string, opts Options) (*Broker, error) {
-	b, err := prepare(opts)
+	b, err := prepare(NodeID, opts)
 	if err != nil {
 		return nil, err
 	}
-	b.HTTPAddr = b.ports[1].addr
-	b.argv = append(b.argv, binary, "serve", "--data", b.DataDir, "--listen", b.Addr, "--http", b.HTTPAddr)
-	for _, name := range slices.Sorted(maps.Keys(opts.Settings)) {
-		b.argv = append(b.argv, "--set", name+"="+opts.Settings[name])
-	}
+	b.asPartita(binary, opts)
 	if err := b.Start(ctx); err != nil {
 		b.Close()
 		return nil, err
 	}
 	return b, nil
+}
+
+// StartPartitaCluster founds a cluster of `partita serve` processes and returns once every node lists all.
+func StartPartitaCluster(ctx context.Context, binary string, opts ClusterOptions) (*Cluster, error) {
+	return startCluster(ctx, opts, func(b *Broker, own Options, peers string) error {
+		b.asPartita(binary, own)
+		b.argv = append(b.argv, "--node-id", fmt.Sprint(b.ID), "--cluster-listen", b.ClusterAddr, "--peers", peers)
+		return nil
+	})
+}
+
+func (b *Broker) asPartita(binary string, opts Options) {
+	b.HTTPAddr = b.ports[2].addr
+	b.argv = append(b.argv, binary, "serve", "--data", b.DataDir, "--listen", b.Addr, "--http", b.HTTPAddr)
+	for _, name := range slices.Sorted(maps.Keys(opts.Settings)) {
+		b.argv = append(b.argv, "--set", name+"="+opts.Settings[name])
+	}
+	b.argv = append(b.argv, opts.Flags...)
 }
