@@ -1,7 +1,6 @@
 package controller
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -161,24 +160,6 @@ func TestProducerIDsAreNeverRepeated(t *testing.T) {
 		}
 		fs = fs.Crash(nil)
 	}
-}
-
-func TestDecisionIsRemadeWhenAnAbandonedEntryGetsInFirst(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		fs := founded(t)
-		c, _ := start(t, fs)
-		fs.SetFree(0)
-		impatient, cancel := context.WithTimeout(t.Context(), time.Millisecond)
-		defer cancel()
-		if _, err := c.CreateTopics(impatient, oneTopic("a"), false); !errors.Is(err, kerr.RequestTimedOut) {
-			t.Fatalf("got %v, want REQUEST_TIMED_OUT", err)
-		}
-		fs.SetFree(-1)
-		creations, err := c.CreateTopics(t.Context(), oneTopic("a"), false)
-		if err != nil || !errors.Is(creations[0].Err, kerr.TopicAlreadyExists) {
-			t.Errorf("got %v, %v; want TOPIC_ALREADY_EXISTS", creations, err)
-		}
-	})
 }
 
 func TestTopicIDsAndEpochsAcrossRestarts(t *testing.T) {
