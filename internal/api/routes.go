@@ -44,6 +44,7 @@ func routingTable() []route {
 		serve(0, 1, (*Server).listConfigResources).afterReadIndex(),
 		serve(0, 2, (*Server).describeCluster).afterReadIndex(),
 		serve(1, 5, (*Server).describeLogDirs),
+		serve(0, 2, (*Server).describeQuorum).upTo(64 << 10),
 
 		serve(0, 2, (*Server).electLeaders).afterReadIndex(),
 		serve(0, 1, (*Server).alterPartitionReassignments),

@@ -17,20 +17,22 @@ import (
 	"github.com/partita-log/partita/internal/group"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/metadata"
+	"github.com/partita-log/partita/internal/quorum"
 	"github.com/partita-log/partita/internal/replica"
 	"github.com/partita-log/partita/internal/wire"
 )
 
 // Options are the parts of a node that requests reach.
 type Options struct {
-	NodeID     kafka.NodeID
-	ClusterID  kafka.UUID
-	Logger     *slog.Logger
-	Settings   func() *config.Broker
-	Image      func() *metadata.Image
-	Controller *controller.Controller
-	Groups     *group.Coordinator
-	Replicas   *replica.Manager
+	NodeID       kafka.NodeID
+	ClusterID    kafka.UUID
+	Logger       *slog.Logger
+	Settings     func() *config.Broker
+	Image        func() *metadata.Image
+	Controller   *controller.Controller
+	QuorumStatus func(context.Context) (quorum.Status, error)
+	Groups       *group.Coordinator
+	Replicas     *replica.Manager
 }
 
 // Server implements wire.Handler.

@@ -13,7 +13,9 @@ import (
 	"github.com/partita-log/partita/internal/disk"
 	"github.com/partita-log/partita/internal/disk/disktest"
 	"github.com/partita-log/partita/internal/envelope"
+	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/metadata"
+	"github.com/partita-log/partita/internal/peer"
 )
 
 // Power fails at random points of elections, appends and snapshots.
@@ -113,6 +115,14 @@ func TestSnapshotsBoundTheLogOnARealDisk(t *testing.T) {
 // Data directories depend on these bytes.
 func TestGoldenTable(t *testing.T) {
 	fs := founded(t)
+	log, err := openLog(testOptions(fs))
+	if err != nil {
+		t.Fatal(err)
+	}
+	members := &roster{[]Member{{Node: 1, Address: "a:1", Voter: true, raftID: testRaftID}}, []formerMember{{8, peer.Replaced}}}
+	if err := log.begin(standing{raftID: testRaftID, cluster: kafka.UUID{0xaa}, generation: 3}, firstState(members)); err != nil {
+		t.Fatal(err)
+	}
 	open(t, testOptions(fs))
 	var got []string
 	update(t, fs, func(w disk.Writer) error {
@@ -122,9 +132,12 @@ func TestGoldenTable(t *testing.T) {
 			return err
 		})
 	})
+	roster, _ := hex.DecodeString("00000001" + "00000001" + "0000000000000007" + "0100" + "04613a31" + "00000001" + "000000000000000808")
 	want := "650000000000000002: 3 0 10021802\n" + // term 2, index 2
 		"68: 1 0 080210071801\n" + // term 2, vote 7, commit 1
-		"73: 2 0 0a0a" + hex.EncodeToString(metadata.Empty().Snapshot()) + "12080a02080710011801" // voter 7, index 1, term 1
+		"6d: 4 0 0000000000000007aa000000000000000000000000000000000000000000000301\n" + // Raft id, cluster, generation, no dismissal
+		"73: 2 0 0a37" + "00000029" + hex.EncodeToString(envelope.Seal(5, 0, roster)) + hex.EncodeToString(metadata.Empty().Snapshot()) +
+		"12080a02080710011801" // voter 7, index 1, term 1
 	if got := strings.Join(got, "\n"); got != want {
 		t.Errorf("the table holds\n%s\nwant\n%s", got, want)
 	}
@@ -141,7 +154,8 @@ func TestUnusableLogIsRefused(t *testing.T) {
 		harm func(disk.Writer) error
 		want string
 	}{
-		"emptied":      {func(w disk.Writer) error { return w.DeletePrefix(nil) }, "the snapshot is missing); " + damaged},
+		"emptied":      {func(w disk.Writer) error { return w.DeletePrefix(nil) }, "the record of membership is missing); " + damaged},
+		"no snapshot":  {func(w disk.Writer) error { return w.Delete(snapshotSlot.key) }, "the snapshot is missing); " + damaged},
 		"no vote":      {func(w disk.Writer) error { return w.Delete(hardStateSlot.key) }, "the election state is missing"},
 		"gap":          {func(w disk.Writer) error { return w.Delete(entrySlot(3).key) }, "entry 3 is missing"},
 		"lost entries": {func(w disk.Writer) error { return w.DeletePrefix([]byte(entryPrefix)) }, "entry 3 was committed"},
@@ -151,7 +165,7 @@ func TestUnusableLogIsRefused(t *testing.T) {
 			return w.Put(entrySlot(4).key, value)
 		}, "entry 4: checksum mismatch); " + damaged},
 		"newer snapshot": {func(w disk.Writer) error { return w.Put(snapshotSlot.key, envelope.Seal(snapshotSlot.kind, 1, nil)) }, "newer release"},
-		"newer entry":    {entry(raftpb.EntryNormal, envelope.Seal(1, 1, nil)), "newer release"},
+		"newer entry":    {entry(raftpb.EntryNormal, append(make([]byte, proposalIDBytes), envelope.Seal(1, 1, nil)...)), "newer release"},
 		"new member":     {entry(raftpb.EntryConfChangeV2, nil), "newer release"},
 	} {
 		fs := founded(t)

@@ -185,19 +185,18 @@ func TestDiskThatStaysFull(t *testing.T) {
 }
 
 func TestEntryOvertakenByAnAbandonedOneIsIgnored(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		fs := founded(t)
-		q := open(t, testOptions(fs))
-		fs.SetFree(0)
-		impatient, cancel := context.WithTimeout(t.Context(), fullRetryInterval/2)
-		defer cancel()
-		wantCode(t, q.Commit(impatient, creation(q, "first", 0)), kerr.RequestTimedOut)
-		fs.SetFree(-1)
-		if err := q.Commit(t.Context(), creation(q, "second", 0)); !errors.Is(err, metadata.ErrStale) {
-			t.Fatalf("got %v, want ErrStale", err)
+	inBubble(t, func(c *cluster) {
+		m := c.alone(c.machine(1), "0")
+		c.start(m)
+		q := c.settle(m).q()
+		m.writeTime.Store(int64(7 * time.Second))
+		wantCode(c.T, q.Commit(c.briefly(), creation(q, "first", 0)), kerr.RequestTimedOut)
+		if err := q.Commit(c.Context(), creation(q, "second", 0)); !errors.Is(err, metadata.ErrStale) {
+			c.Fatalf("got %v, want ErrStale", err)
 		}
-		create(t, q, "third")
-		wantTopics(t, open(t, testOptions(fs.Crash(nil))), "first third")
+		create(c.T, q, "third")
+		c.restart(m)
+		wantTopics(c.T, c.settle(m).q(), "0 first third")
 	})
 }
 
