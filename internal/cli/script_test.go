@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"net"
 	"os"
 	"os/exec"
@@ -24,8 +23,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/partita-log/partita/internal/cli"
-	"github.com/partita-log/partita/internal/config"
-	"github.com/partita-log/partita/internal/node"
+	"github.com/partita-log/partita/partitatest"
 )
 
 func TestMain(m *testing.M) {
@@ -38,7 +36,7 @@ func TestClientScripts(t *testing.T) {
 	t.Parallel()
 	brokers := os.Getenv("PARTITA_TEST_BROKERS")
 	if brokers == "" {
-		brokers = startNode(t)
+		brokers = partitatest.Start(t).Addr()
 	}
 	runScripts(t, "testdata/client", "PARTITA_BROKERS="+brokers)
 }
@@ -72,12 +70,14 @@ func runScripts(t *testing.T, dir string, environment ...string) {
 		Setup: func(env *testscript.Env) error {
 			env.Vars = append(append(env.Vars, environment...), "T=cli-"+strings.ToLower(rand.Text()[:10]))
 			env.Values[processesKey{}] = &processes{environment: env.Vars, byName: map[string]*process{}}
+			env.Values[nodesKey{}] = &nodes{t: env.T().(testing.TB)}
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"status": statusCommand, "eventually": eventuallyCommand, "await": awaitCommand, "write": writeCommand,
 			"start": startCommand, "send": sendCommand, "signal": signalCommand, "insist": insistCommand,
 			"grow": growCommand, "trim": trimCommand, "hangup": hangupCommand, "exits": exitsCommand,
+			"nodes": nodesCommand,
 		},
 	})
 }
@@ -209,29 +209,4 @@ func trimCommand(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Check(err)
 	replies, err := admin(ts).DeleteRecords(context.Background(), kadm.Offsets{args[0]: {0: {Topic: args[0], At: offset}}})
 	ts.Check(cmp.Or(err, replies.Error()))
-}
-
-// startNode runs a broker in this process, and returns its address.
-func startNode(t *testing.T) string {
-	var flags []config.Assignment
-	for name, value := range map[string]string{
-		"log.dirs": t.TempDir(), "listeners": "PLAINTEXT://127.0.0.1:0", "http.listener": "off",
-		"log.journal.bytes": "1048576", "log.reserve.bytes": "0", "group.initial.rebalance.delay.ms": "0",
-	} {
-		flags = append(flags, config.Assignment{Name: name, Value: value, Origin: "the test"})
-	}
-	settings, err := config.Load(config.Sources{Flags: flags})
-	if err != nil {
-		t.Fatal(err)
-	}
-	broker, err := node.Start(t.Context(), node.Options{Settings: settings, Logger: slog.New(slog.NewTextHandler(t.Output(), nil))})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		if err := broker.Stop(); err != nil {
-			t.Error(err)
-		}
-	})
-	return broker.Addr()
 }

@@ -5,13 +5,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/partita-log/partita/internal/cli/client"
+)
+
+const (
+	leaderPrefix   = "leader.replication.throttled."
+	followerPrefix = "follower.replication.throttled."
+	everyReplica   = "*"
 )
 
 // throttle limits copying with the settings that Kafka's reassignment tool uses.
@@ -20,7 +28,8 @@ import (
 type throttle struct {
 	conn   *client.Conn
 	nodes  []int32
-	topics []string
+	topics []string // those being copied
+	others []string
 }
 
 func (r *run) newThrottle() throttle {
@@ -30,30 +39,58 @@ func (r *run) newThrottle() throttle {
 			t.nodes = append(t.nodes, node.ID)
 		}
 	}
-	for _, m := range r.Moves {
-		if m.Copies() > 0 {
-			t.topics = append(t.topics, m.Topic)
-		}
-	}
+	copied := map[string]bool{}
 	for _, p := range r.Survey.Partitions {
-		if p.Moving() {
-			t.topics = append(t.topics, p.Topic)
+		copied[p.Topic] = copied[p.Topic] || p.Moving()
+	}
+	for _, m := range r.Moves {
+		copied[m.Topic] = copied[m.Topic] || m.Copies() > 0
+	}
+	for _, topic := range slices.Sorted(maps.Keys(copied)) {
+		if copied[topic] {
+			t.topics = append(t.topics, topic)
+		} else {
+			t.others = append(t.others, topic)
 		}
 	}
-	slices.Sort(t.topics)
-	t.topics = slices.Compact(t.topics)
 	return t
 }
 
 func (t throttle) set(ctx context.Context, rate int64) error {
-	return t.alter(ctx, "set the throttle", kadm.SetConfig, new(strconv.FormatInt(rate, 10)), new("*"))
+	return t.alter(ctx, "set the throttle", kadm.SetConfig, new(strconv.FormatInt(rate, 10)), new(everyReplica))
 }
 
 func (t throttle) clear(ctx context.Context) error {
-	if err := t.alter(ctx, "clear the throttle", kadm.DeleteConfig, nil, nil); err != nil {
+	leftovers, err := t.leftovers(ctx)
+	t.topics = slices.Concat(t.topics, leftovers)
+	if err := cmp.Or(t.alter(ctx, "clear the throttle", kadm.DeleteConfig, nil, nil), err); err != nil {
 		return fmt.Errorf("%w; `partita cluster rebalance --throttle RATE` clears it when it ends", err)
 	}
 	return nil
+}
+
+// leftovers finds the other topics that are throttled, as a run that was killed leaves them.
+func (t throttle) leftovers(ctx context.Context) (topics []string, err error) {
+	ctx, cancel := t.conn.Bound(ctx)
+	defer cancel()
+	for batch := range slices.Chunk(t.others, window) {
+		request := kmsg.NewPtrDescribeConfigsRequest()
+		for _, topic := range batch {
+			request.Resources = append(request.Resources, kmsg.DescribeConfigsRequestResource{
+				ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic, ConfigNames: []string{leaderPrefix + "replicas"},
+			})
+		}
+		reply, err := request.RequestWith(ctx, t.conn)
+		if err != nil {
+			return topics, t.conn.Explain("look for throttled topics", err)
+		}
+		for _, topic := range reply.Resources {
+			if len(topic.Configs) > 0 && text(topic.Configs[0].Value) == everyReplica {
+				topics = append(topics, topic.ResourceName)
+			}
+		}
+	}
+	return topics, nil
 }
 
 // alter goes on after a failure, and returns the first. Only a node itself takes its settings, so one that is down must not hold up the rest.
@@ -62,8 +99,8 @@ func (t throttle) alter(ctx context.Context, action string, op kadm.IncrementalO
 		ctx, cancel := t.conn.Bound(ctx)
 		defer cancel()
 		replies, err := request(ctx, []kadm.AlterConfig{
-			{Op: op, Name: "leader.replication.throttled." + setting, Value: value},
-			{Op: op, Name: "follower.replication.throttled." + setting, Value: value},
+			{Op: op, Name: leaderPrefix + setting, Value: value},
+			{Op: op, Name: followerPrefix + setting, Value: value},
 		})
 		for _, reply := range replies {
 			if !errors.Is(reply.Err, kerr.UnknownTopicOrPartition) {
