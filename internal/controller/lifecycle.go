@@ -22,6 +22,9 @@ const shutdownLimit = 5 * time.Second
 func (c *Controller) RegisterNode(ctx context.Context, node metadata.Node) error {
 	for {
 		err := c.commit(ctx, false, func(d *decision) error {
+			if members, _ := c.options.Quorum.Roster(); slices.Equal(members, []kafka.NodeID{node.ID}) {
+				d.fenceAllBut(node.ID)
+			}
 			d.registerNode(node, c.options.MayHaveLostData)
 			return nil
 		})
@@ -94,9 +97,10 @@ func (c *Controller) ShutDown(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, shutdownLimit)
 	defer cancel()
 	watch.Go(func() {
-		for !c.quorumGone(ctx) && sleep(ctx, settings.HeartbeatInterval) {
+		defer cancel()
+		for ctx.Err() == nil && !c.quorumGone(ctx) {
+			sleep(ctx, settings.HeartbeatInterval)
 		}
-		cancel()
 	})
 
 	c.handOver(ctx)

@@ -67,6 +67,18 @@ func (d *decision) judgeNodes(verdicts []verdict) {
 	}
 }
 
+// fenceAllBut comes before the registration of a node that has recovered the quorum
+// alone. It would otherwise give up its place in each ISR to nodes that are lost.
+func (d *decision) fenceAllBut(survivor kafka.NodeID) {
+	var verdicts []verdict
+	for _, node := range d.image.Nodes() {
+		if node.ID != survivor {
+			verdicts = append(verdicts, verdict{node: node.ID, epoch: node.Epoch, fenced: true, reason: "it is no longer a member of the quorum"})
+		}
+	}
+	d.judgeNodes(verdicts)
+}
+
 // relieve drops followers that have just become unable to write, where the ISR
 // can spare them. Every produce would otherwise wait until they counted as lagging.
 func (d *decision) relieve(p *draft, impaired []kafka.NodeID) {

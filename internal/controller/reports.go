@@ -23,7 +23,8 @@ func (c *Controller) heartbeat() heartbeat {
 
 // sendHeartbeats serves whichever node has dialled as the active controller.
 func (c *Controller) sendHeartbeats(ctx context.Context, conn *peer.Conn) {
-	for conn.Send(c.heartbeat().encode()) == nil && sleep(ctx, c.options.Settings().HeartbeatInterval) {
+	for ctx.Err() == nil && conn.Send(c.heartbeat().encode()) == nil {
+		sleep(ctx, c.options.Settings().HeartbeatInterval)
 	}
 }
 

@@ -203,35 +203,32 @@ func (t *term) listen(ctx context.Context, conn *peer.Conn) (heard bool) {
 	}
 }
 
-// recoverPartitions finds leaders for the partitions that settle has left without one.
+// recoverPartitions finds leaders for the partitions that settle has left without
+// one. It pauses after each look, so that a stream of changes costs it little.
 func (t *term) recoverPartitions(ctx context.Context) {
-	for {
-		var (
-			image    *metadata.Image
-			stranded []partitionKey
-		)
-		if image = t.awaitImage(ctx, func(image *metadata.Image) bool {
-			if len(image.Nodes()) > 1 { // a node by itself has only sole replicas
-				stranded = t.newDecision(image).stranded()
-			}
-			return len(stranded) > 0
-		}); image == nil {
-			return
+	var cleared metadata.Index
+	for image := t.awaitChange(ctx, cleared); image != nil; image = t.awaitChange(ctx, cleared) {
+		if stranded := t.newDecision(image).stranded(); len(stranded) > 0 {
+			logs := t.survey(ctx, image, stranded)
+			t.decide(ctx, func(d *decision) { d.recoverStranded(logs) })
+		} else {
+			cleared = image.Index()
 		}
-		logs := t.survey(ctx, image, stranded)
-		t.decide(ctx, func(d *decision) { d.recoverStranded(logs) })
 		sleep(ctx, t.options.Settings().HeartbeatInterval)
 	}
 }
 
-// reviewPartitions skips the intervals in which the metadata did not change.
 func (t *term) reviewPartitions(ctx context.Context) {
 	var reviewed metadata.Index
-	changed := func(image *metadata.Image) bool { return len(image.Nodes()) > 1 && image.Index() > reviewed }
-	for t.awaitImage(ctx, changed) != nil && sleep(ctx, t.options.Settings().LeaderCheckInterval) {
+	for t.awaitChange(ctx, reviewed) != nil && sleep(ctx, t.options.Settings().LeaderCheckInterval) {
 		index := t.latest.Load().image.Index()
 		if t.decide(ctx, (*decision).review) {
 			reviewed = index
 		}
 	}
+}
+
+// awaitChange waits for an image past an index. A node by itself has only sole replicas, which need no attention.
+func (t *term) awaitChange(ctx context.Context, seen metadata.Index) *metadata.Image {
+	return t.awaitImage(ctx, func(image *metadata.Image) bool { return len(image.Nodes()) > 1 && image.Index() > seen })
 }

@@ -32,7 +32,7 @@ func TestHealthyClusterCommitsNothing(t *testing.T) {
 }
 
 func TestCrashedNodeIsFencedAtOnceAndLeadsAgainLater(t *testing.T) {
-	withCluster(t, func(t *testing.T, c *cluster) {
+	withCluster(t, func(_ *testing.T, c *cluster) {
 		active, crashed, _ := c.roles()
 		c.members[crashed].kill()
 		c.awaitFenced(active, crashed, 0, 10*firstRedial)
