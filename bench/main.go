@@ -2,7 +2,9 @@
 //
 // Without a subcommand it compares throughput and broker CPU time; table.go lists the
 // rows and the brokers. `partitions` takes Partita, with very many partitions, through
-// a restart and a crash. Progress goes to standard error and results to standard output.
+// a restart and a crash. `failover` times how soon three nodes take writes after losing
+// one, and `steady` checks that load alone causes no failover. Progress goes to standard
+// error and results to standard output.
 package main
 
 import (
@@ -30,9 +32,15 @@ func main() {
 	}
 }
 
+var subcommands = map[string]func(context.Context, []string) error{
+	"partitions": runPartitions,
+	"failover":   runFailover,
+	"steady":     runSteady,
+}
+
 func run(ctx context.Context, args []string) error {
-	if len(args) > 0 && args[0] == "partitions" {
-		return runPartitions(ctx, args[1:])
+	if len(args) > 0 && subcommands[args[0]] != nil {
+		return subcommands[args[0]](ctx, args[1:])
 	}
 	return runThroughput(ctx, args)
 }

@@ -4,10 +4,11 @@
 // A Producer encodes its requests once and sends them over and over, so its cost is
 // little more than the system calls. A Consumer walks batch headers in a buffer that
 // it reuses, and in an untimed pass compares every byte with what was acknowledged.
-// Both talk to one broker, which must lead every partition.
+// Both talk to one broker, which must lead every partition. A Sweep follows leaders
+// around a cluster, to time a failover.
 package load
 
-// Topic is a topic that exists and is empty.
+// Topic is a topic that exists. A Consumer expects it to hold only what its Producer wrote.
 type Topic struct {
 	ID [16]byte
 }
