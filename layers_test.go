@@ -21,6 +21,7 @@ var layers = [][]string{
 	{"internal/cli"},
 	{"partitatest"},
 	{"."},
+	{"internal/simulation"},
 	{"internal/node"},
 	{"internal/console"},
 	{"internal/api"},

@@ -49,6 +49,15 @@ func (n *Network) Cut(from, to string) {
 	n.path(from, to).cut = true
 }
 
+// Mend undoes one Cut.
+func (n *Network) Mend(from, to string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	p := n.path(from, to)
+	p.cut = false
+	p.changed.raise()
+}
+
 // Delay makes what one host sends to another from now on take this long.
 func (n *Network) Delay(from, to string, delay time.Duration) {
 	n.mu.Lock()
