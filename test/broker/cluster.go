@@ -140,8 +140,8 @@ func (c *Cluster) AwaitReady(ctx context.Context) error {
 func (c *Cluster) Controller(ctx context.Context) (*Broker, error) {
 	var failures []error
 	for _, b := range c.Nodes {
-		id, err := b.quorumLeader(ctx)
-		if i := slices.IndexFunc(c.Nodes, func(b *Broker) bool { return b.ID == id }); err == nil && i >= 0 {
+		quorum, err := b.Quorum(ctx)
+		if i := slices.IndexFunc(c.Nodes, func(b *Broker) bool { return b.ID == quorum.LeaderID }); err == nil && i >= 0 {
 			return c.Nodes[i], nil
 		}
 		failures = append(failures, fmt.Errorf("node %d names no controller", b.ID), err)
@@ -149,21 +149,21 @@ func (c *Cluster) Controller(ctx context.Context) (*Broker, error) {
 	return nil, errors.Join(failures...)
 }
 
-func (b *Broker) quorumLeader(ctx context.Context) (int32, error) {
+// Quorum asks the broker for the leader, voters and learners of the metadata quorum.
+func (b *Broker) Quorum(ctx context.Context) (quorum kmsg.DescribeQuorumResponseTopicPartition, err error) {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	req := kmsg.NewPtrDescribeQuorumRequest()
 	req.Topics = []kmsg.DescribeQuorumRequestTopic{{Topic: "__cluster_metadata", Partitions: []kmsg.DescribeQuorumRequestTopicPartition{{}}}}
-	answer, err := b.Request(ctx, req)
+	resp, err := req.RequestWith(ctx, b)
 	if err != nil {
-		return -1, err
+		return quorum, err
 	}
-	resp := answer.(*kmsg.DescribeQuorumResponse)
 	if len(resp.Topics) == 0 || len(resp.Topics[0].Partitions) == 0 {
-		return -1, kerr.ErrorForCode(resp.ErrorCode)
+		return quorum, errors.Join(errors.New("the reply describes no quorum"), kerr.ErrorForCode(resp.ErrorCode))
 	}
-	quorum := resp.Topics[0].Partitions[0]
-	return quorum.LeaderID, kerr.ErrorForCode(quorum.ErrorCode)
+	quorum = resp.Topics[0].Partitions[0]
+	return quorum, kerr.ErrorForCode(quorum.ErrorCode)
 }
 
 // Stop sends SIGTERM to all nodes at once. It fails unless each was running and shut down cleanly.
