@@ -163,7 +163,8 @@ func (d *driver) run() error {
 
 func (d *driver) tick() {
 	// A node that cannot write must not stand for election, since it could not use the office.
-	if d.leading() || !d.stalled() {
+	// One that is still storing a vote must not count that time against the election.
+	if voting := d.reign().leader == raft.None && d.writer.done != nil; d.leading() || !d.stalled() && !voting {
 		d.raft.Tick()
 	}
 	d.reportLeaderless()

@@ -11,9 +11,9 @@ import (
 )
 
 const (
-	// hurriedTicks is how long a voter that knows the leader to be gone keeps asking for votes, once a tick.
-	hurriedTicks = 2 * electionTicks
-	// ballotTicks is how long it leaves an election that has begun to finish.
+	// hurriedTimeouts is for how many election timeouts a voter that knows the leader to be gone asks for votes, once a tick.
+	hurriedTimeouts = 2
+	// ballotTicks is how long it leaves the first election that begins to finish. Each later one gets twice as long.
 	ballotTicks = 3
 	// leaderlessTimeouts is how many election timeouts without a leader are worth a warning.
 	leaderlessTimeouts = 10
@@ -37,7 +37,8 @@ type election struct {
 	due        <-chan time.Time // nil unless an attempt is under way
 	gone       uint64           // the leader that it is to replace
 	term       uint64
-	attempts   int
+	ballot     time.Duration
+	until      time.Time
 	leaderless time.Time // since when no leader is known, or since that was last logged
 }
 
@@ -132,18 +133,23 @@ func (d *driver) hurry(gone uint64) {
 	if rank := slices.IndexFunc(voters, func(m Member) bool { return m.raftID == d.options.RaftID }); rank >= 0 {
 		tick := d.options.timeout() / electionTicks
 		// Even the first waits a moment, for the others to notice too.
-		d.election = election{gone: gone, term: d.reign().term, due: time.After(tick/20 + tick*time.Duration(rank)/time.Duration(len(voters)))}
+		d.election = election{
+			gone: gone, term: d.reign().term, ballot: ballotTicks * tick, until: time.Now().Add(hurriedTimeouts * d.options.timeout()),
+			due: time.After(tick/20 + tick*time.Duration(rank)/time.Duration(len(voters))),
+		}
 	}
 }
 
 func (d *driver) campaign() {
 	e, now, tick := &d.election, d.reign(), d.options.timeout()/electionTicks
-	e.attempts++
 	switch {
-	case e.attempts > hurriedTicks, now.leader != raft.None && (now.leader != e.gone || now.term != e.term), d.stalled():
+	case time.Now().After(e.until), now.leader != raft.None && (now.leader != e.gone || now.term != e.term), d.stalled():
 		e.due = nil
-	case now.term != e.term || d.writer.done != nil:
-		e.term, e.due = now.term, time.After(ballotTicks*tick)
+	case d.writer.done != nil:
+		e.ballot = max(e.ballot, 3*time.Since(d.writer.since)) // the others' disks may be as slow
+		e.due = time.After(tick / 10)
+	case now.term != e.term:
+		e.term, e.due, e.ballot = now.term, time.After(e.ballot), 2*e.ballot
 	default:
 		_ = d.raft.Campaign() // never fails
 		e.due = time.After(tick)

@@ -121,6 +121,28 @@ func TestKilledLeaderIsReplacedAtOnce(t *testing.T) {
 	}
 }
 
+func TestSlowDisksStillElect(t *testing.T) {
+	for _, writeTime := range []time.Duration{20 * time.Millisecond, 400 * time.Millisecond, 1500 * time.Millisecond} {
+		inBubble(t, func(c *cluster) {
+			all := c.found(3)
+			time.Sleep(2 * time.Second)
+			old := c.settle(all...)
+			rest := except(all, old)
+			for _, m := range rest {
+				m.writeTime.Store(int64(writeTime))
+			}
+			c.stop(old)
+			limit := 200*time.Millisecond + 3*writeTime
+			if writeTime > time.Second { // an election may time out
+				limit = time.Minute
+			}
+			if took := c.eventually("another leads", func() bool { return agreed(rest) != nil }); took > limit {
+				c.Errorf("with writes of %v that took %v", writeTime, took)
+			}
+		})
+	}
+}
+
 func TestBusyClusterKeepsItsLeader(t *testing.T) {
 	inBubble(t, func(c *cluster) {
 		all := c.found(3)

@@ -213,6 +213,35 @@ func TestDuplicateNodeIDExits(t *testing.T) {
 	})
 }
 
+func TestOneOfTwoJoinersWithOneIDStays(t *testing.T) {
+	inBubble(t, func(c *cluster) {
+		all := c.found(3)
+		time.Sleep(time.Minute)
+		a, b := c.joiner(5, all[0]), c.joiner(5, all[1])
+		if c.eventually("one exits", func() bool { return a.exited() || b.exited() }); b.exited() {
+			a, b = b, a
+		}
+		c.wantExit(a, "node id 5 is in use")
+		c.settle(append(all, b)...)
+	})
+}
+
+func TestMemberOutlivesTheAddressItJoinedThrough(t *testing.T) {
+	inBubble(t, func(c *cluster) {
+		all := c.found(3)
+		late := c.joiner(3, all[0])
+		c.settle(append(all, late)...)
+		c.stop(all[0])
+		c.restart(late)
+		stranger := c.alone(c.machine(9), "other")
+		stranger.host = all[0].host
+		time.Sleep(5 * time.Second)
+		c.start(stranger)
+		time.Sleep(time.Minute)
+		c.settle(all[1], all[2], late)
+	})
+}
+
 func (c *cluster) copyTable(from, to *machine) {
 	table, err := from.fs.OpenTable(tableName)
 	c.must(err)

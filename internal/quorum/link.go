@@ -22,7 +22,8 @@ const (
 // written to it and may be a member that it has not heard of yet.
 type contact struct {
 	node     kafka.NodeID
-	address  string    // as it last announced it
+	address  string // as it last announced it
+	made     time.Time
 	heard    time.Time // when its last message came
 	caughtUp time.Time // when it last answered this node, as its leader, with all that was committed
 	gone     bool      // since then it has refused a connection
@@ -34,7 +35,7 @@ type contact struct {
 func (d *driver) contact(raftID uint64, node kafka.NodeID) *contact {
 	if d.contacts[raftID] == nil && len(d.contacts) < 2*MaxMembers {
 		ctx, cancel := context.WithCancel(d.running)
-		c := &contact{node: node, queue: make(chan message, linkQueueLength), hangUp: cancel}
+		c := &contact{node: node, made: time.Now(), queue: make(chan message, linkQueueLength), hangUp: cancel}
 		d.contacts[raftID] = c
 		d.tasks.Go(func() { link{d.Quorum, raftID, node, c.queue}.run(ctx) })
 	}

@@ -122,12 +122,12 @@ func (d *driver) admit(joiner peer.Identity, waited time.Duration) reply {
 		return refusef("the cluster has %d nodes, which is the most that it can have; decommission one first", MaxMembers)
 	}
 	if taken {
-		silence := d.silence(holder)
+		silence, watched := d.silence(holder)
 		// A predecessor fell silent before its successor began to ask.
-		if silence < waited-d.options.timeout() && silence < time.Since(d.office.since) {
+		if silence < min(watched, waited-d.options.timeout()) {
 			return refusef("node id %d is in use by the running node at %q; give this node another with --node-id", holder.Node, holder.Address)
 		}
-		if min(silence, time.Since(d.office.since)) < replaceTimeouts*d.options.timeout() {
+		if min(silence, watched) < replaceTimeouts*d.options.timeout() {
 			return later("")
 		}
 		r = r.without(holder, peer.Replaced)
@@ -138,11 +138,12 @@ func (d *driver) admit(joiner peer.Identity, waited time.Duration) reply {
 	return later("")
 }
 
-func (d *driver) silence(m Member) time.Duration {
+// silence returns how long a member has been silent, and for how long it has had this leader to answer.
+func (d *driver) silence(m Member) (silence, watched time.Duration) {
 	if c := d.contacts[m.raftID]; c != nil {
-		return time.Since(c.heard)
+		return time.Since(c.heard), min(time.Since(c.made), time.Since(d.office.since))
 	}
-	return 0 // it is this node
+	return 0, time.Since(d.office.since) // it is this node
 }
 
 // dismiss marks a member as leaving. From there steer sees it out.

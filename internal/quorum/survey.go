@@ -59,7 +59,8 @@ func others(sightings []sighting, self peer.Identity) []sighting {
 }
 
 // checkPlace decides from a survey whether a member is where it belongs. It is
-// confirmed by the sight of a fellow member. Where two clusters meet only one
+// confirmed by a fellow member at one of the operator's addresses.
+// Where two clusters meet only one
 // side must give way, and never a cluster to a stray: so the stranger is the
 // node that asked to join, the one in the minority, or one that starts up alone.
 func (o Options) checkPlace(sightings []sighting, startsAlone bool) (confirmed bool, _ *Dismissal) {
@@ -70,9 +71,10 @@ func (o Options) checkPlace(sightings []sighting, startsAlone bool) (confirmed b
 			return false, dismissf("node id %d is in use by the running node at %q, whose data directory is a copy of this one; give a new node an empty directory and an id of its own", self.Node, s.address)
 		case s.refusal != nil && s.refusal.Expels():
 			return false, expelledBy(s.refusal)
+		case !slices.Contains(o.seeds(), s.address):
 		case s.who.Cluster == self.Cluster:
 			confirmed = true
-		case !s.who.Cluster.IsZero() && slices.Contains(o.seeds(), s.address):
+		case !s.who.Cluster.IsZero():
 			foreign[s.who.Cluster] = append(foreign[s.who.Cluster], s)
 		}
 	}
@@ -85,10 +87,13 @@ func (o Options) checkPlace(sightings []sighting, startsAlone bool) (confirmed b
 	return confirmed, nil
 }
 
-// watchSeeds goes on with Form's check until one of the operator's addresses has answered as a fellow member.
+// watchSeeds goes on with Form's check until the node is in touch with fellow members.
 func (q *Quorum) watchSeeds() {
 	seeds := q.options.seeds()
 	for len(seeds) > 0 && q.pause(q.running, nil, q.options.timeout()) == nil {
+		if v, _ := q.view.get(); v.leader != kafka.NoNode && len(v.roster.members) > 1 {
+			return
+		}
 		confirmed, dismissal := q.options.checkPlace(survey(q.running, q.options.Transport, seeds), false)
 		if dismissal != nil {
 			_ = q.post(q.running, func(d *driver) { d.fault = dismissal }) // fails if it has stopped already
