@@ -162,7 +162,12 @@ func (n *Node) serve() error {
 		g.open.Store(true)
 	}
 	server := wire.Serve(n.kafka, wire.Options{Handler: handler, Limits: limits, BulkMemoryBytes: n.settings.Load().RequestMemoryBytes, Logger: n.logger})
-	n.closers = append(n.closers, always(server.Close))
+	n.closers = append(n.closers, always(func() {
+		if n.killed.Load() {
+			server.Abandon() // a produce would wait for followers that can no longer be reached
+		}
+		server.Close()
+	}))
 	return nil
 }
 

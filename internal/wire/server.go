@@ -109,6 +109,9 @@ func (s *Server) Close() {
 	s.abandon()
 }
 
+// Abandon gives up the replies that are owed, so that Close does not wait for them.
+func (s *Server) Abandon() { s.abandon() }
+
 func (s *Server) accept() {
 	for {
 		socket, err := s.listener.Accept()
