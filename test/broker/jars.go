@@ -87,17 +87,21 @@ type Tool string
 
 // The tools, named after their scripts.
 const (
-	Configs          Tool = "ConfigCommand"
-	ConsoleConsumer  Tool = "consumer.ConsoleConsumer"
-	ConsoleProducer  Tool = "ConsoleProducer"
-	ConsumerGroups   Tool = "consumer.group.ConsumerGroupCommand"
-	ConsumerPerfTest Tool = "ConsumerPerformance"
-	DeleteRecords    Tool = "DeleteRecordsCommand"
-	DumpLog          Tool = "DumpLogSegments"
-	GetOffsets       Tool = "GetOffsetShell"
-	LogDirs          Tool = "LogDirsCommand"
-	ProducerPerfTest Tool = "ProducerPerformance"
-	Topics           Tool = "TopicCommand"
+	ClusterTool        Tool = "ClusterTool"
+	Configs            Tool = "ConfigCommand"
+	ConsoleConsumer    Tool = "consumer.ConsoleConsumer"
+	ConsoleProducer    Tool = "ConsoleProducer"
+	ConsumerGroups     Tool = "consumer.group.ConsumerGroupCommand"
+	ConsumerPerfTest   Tool = "ConsumerPerformance"
+	DeleteRecords      Tool = "DeleteRecordsCommand"
+	DumpLog            Tool = "DumpLogSegments"
+	GetOffsets         Tool = "GetOffsetShell"
+	LeaderElection     Tool = "LeaderElectionCommand"
+	LogDirs            Tool = "LogDirsCommand"
+	MetadataQuorum     Tool = "MetadataQuorumCommand"
+	ProducerPerfTest   Tool = "ProducerPerformance"
+	ReassignPartitions Tool = "reassign.ReassignPartitionsCommand"
+	Topics             Tool = "TopicCommand"
 )
 
 // RunTool runs a tool to its end and returns its standard output. The error of a failed run quotes all that it printed.
