@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -77,24 +78,34 @@ func (s *Server) listPartitionReassignments(_ context.Context, _ *caller, req *k
 // reassignment tool sends it when a plan names that directory.
 func (s *Server) alterReplicaLogDirs(_ context.Context, _ *caller, req *kmsg.AlterReplicaLogDirsRequest) *kmsg.AlterReplicaLogDirsResponse {
 	own, _, _, _ := s.Replicas.Store.Volume() // the path comes even without the sizes
-	resp, image := kmsg.NewPtrAlterReplicaLogDirsResponse(), s.Image()
+	// As in Kafka, a partition named twice is answered once, for its last directory.
+	toOwn := map[string]map[int32]bool{}
 	for _, dir := range req.Dirs {
 		for _, asked := range dir.Topics {
-			reply, topic := kmsg.AlterReplicaLogDirsResponseTopic{Topic: asked.Topic}, image.Topic(asked.Topic)
 			for _, p := range asked.Partitions {
-				partition := kmsg.AlterReplicaLogDirsResponseTopicPartition{Partition: p}
-				switch {
-				case dir.Dir != own:
-					partition.ErrorCode = kerr.LogDirNotFound.Code
-				case topic == nil || p < 0 || int(p) >= len(topic.Partitions):
-					partition.ErrorCode = kerr.UnknownTopicOrPartition.Code
-				case !slices.Contains(topic.Partitions[p].Replicas, s.NodeID):
-					partition.ErrorCode = kerr.ReplicaNotAvailable.Code
+				if toOwn[asked.Topic] == nil {
+					toOwn[asked.Topic] = map[int32]bool{}
 				}
-				reply.Partitions = append(reply.Partitions, partition)
+				toOwn[asked.Topic][p] = dir.Dir == own
 			}
-			resp.Topics = append(resp.Topics, reply)
 		}
+	}
+	resp, image := kmsg.NewPtrAlterReplicaLogDirsResponse(), s.Image()
+	for _, name := range slices.Sorted(maps.Keys(toOwn)) {
+		reply, topic := kmsg.AlterReplicaLogDirsResponseTopic{Topic: name}, image.Topic(name)
+		for _, p := range slices.Sorted(maps.Keys(toOwn[name])) {
+			partition := kmsg.AlterReplicaLogDirsResponseTopicPartition{Partition: p}
+			switch {
+			case !toOwn[name][p]:
+				partition.ErrorCode = kerr.LogDirNotFound.Code
+			case topic == nil || p < 0 || int(p) >= len(topic.Partitions):
+				partition.ErrorCode = kerr.UnknownTopicOrPartition.Code
+			case !slices.Contains(topic.Partitions[p].Replicas, s.NodeID):
+				partition.ErrorCode = kerr.ReplicaNotAvailable.Code
+			}
+			reply.Partitions = append(reply.Partitions, partition)
+		}
+		resp.Topics = append(resp.Topics, reply)
 	}
 	return resp
 }
