@@ -1,0 +1,110 @@
+//go:build linux
+
+package faults
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+const (
+	groupSession   = 2 * time.Second
+	visitorStay    = 7 * time.Second
+	markerInterval = 100 * time.Millisecond
+)
+
+// comeAndGo is a second member, which keeps the group rebalancing and resuming from its commits.
+func (l *load) comeAndGo(ctx context.Context) {
+	for ctx.Err() == nil {
+		visit, leave := context.WithTimeout(ctx, visitorStay)
+		l.consume(visit)
+		leave()
+	}
+}
+
+// consume is one member of the group. It commits only what it has put in the history.
+func (l *load) consume(ctx context.Context) {
+	tenures := map[partition]int{} // guarded by l.mu
+	client := l.connect(kgo.ConsumerGroup("readers"), kgo.ConsumeTopics(steadyTopic, movingTopic), kgo.FetchMaxWait(250*time.Millisecond),
+		kgo.SessionTimeout(groupSession), kgo.RebalanceTimeout(groupSession), kgo.HeartbeatInterval(groupSession/10),
+		kgo.AutoCommitInterval(250*time.Millisecond), kgo.BlockRebalanceOnPoll(),
+		kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, assigned map[string][]int32) {
+			l.mu.Lock()
+			defer l.mu.Unlock()
+			l.tenures++
+			for topic, numbers := range assigned {
+				for _, number := range numbers {
+					tenures[partition{topic, number}] = l.tenures
+				}
+			}
+		}))
+	defer client.CloseAllowingRebalance()
+	for ctx.Err() == nil {
+		fetches := client.PollFetches(ctx)
+		fetches.EachError(func(_ string, _ int32, err error) {
+			// Other errors are to be expected, and the client recovers from them.
+			if _, lost := errors.AsType[*kgo.ErrDataLoss](err); lost {
+				l.fail(err)
+			}
+		})
+		fetches.EachRecord(func(r *kgo.Record) { l.deliver(r, tenures) })
+		client.AllowRebalance()
+	}
+}
+
+func (l *load) deliver(r *kgo.Record, tenures map[partition]int) {
+	p := partition{r.Topic, r.Partition}
+	id, err := identify(r.Value)
+	if err != nil {
+		l.fail(fmt.Errorf("the group at offset %d of %v: %w", r.Offset, p, err))
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.history.delivered = append(l.history.delivered, delivery{sighting{id, p, r.Offset}, tenures[p]})
+	l.reached[p] = max(l.reached[p], r.Offset+1)
+}
+
+func markerGroup(marker int64) string { return fmt.Sprint("marker-", marker) }
+
+// commitMarkers commits one offset each for ever new groups. The loss of a commit of
+// the readers would not show, because their next commit covers it up.
+func (l *load) commitMarkers(ctx context.Context) {
+	admin := kadm.NewClient(l.connect())
+	defer admin.Close()
+	for marker := int64(1); sleep(ctx, markerInterval); marker++ {
+		var offsets kadm.Offsets
+		offsets.AddOffset(steadyTopic, 0, marker, -1)
+		if admin.CommitAllOffsets(ctx, markerGroup(marker), offsets) == nil {
+			l.mu.Lock()
+			l.markers = append(l.markers, marker)
+			l.mu.Unlock()
+		}
+	}
+}
+
+// checkMarkers may be called once the writers have stopped.
+func (l *load) checkMarkers(ctx context.Context, admin *kadm.Client) error {
+	if len(l.markers) == 0 {
+		return errors.New("no commit was acknowledged")
+	}
+	for markers := range slices.Chunk(l.markers, 500) {
+		var groups []string
+		for _, marker := range markers {
+			groups = append(groups, markerGroup(marker))
+		}
+		fetched := admin.FetchManyOffsets(ctx, groups...)
+		for _, marker := range markers {
+			group := fetched[markerGroup(marker)]
+			if stored, _ := group.Fetched.Lookup(steadyTopic, 0); group.Err != nil || stored.At != marker {
+				return errors.Join(fmt.Errorf("the acknowledged commit of group %s reads as offset %d", markerGroup(marker), stored.At), group.Err)
+			}
+		}
+	}
+	return nil
+}

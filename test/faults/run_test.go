@@ -1,0 +1,233 @@
+//go:build linux
+
+package faults
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/partita-log/partita/test/broker"
+	"github.com/partita-log/partita/test/internal/harness"
+)
+
+var (
+	faultsFlag   = flag.Int("faults", 0, "inject this many faults in all (default: each kind once)")
+	seedFlag     = flag.Uint64("seed", 0, "the seed of the schedule (default: a random one)")
+	clustersFlag = flag.Int("clusters", 1, "split the faults among this many clusters, of which -parallel run at once")
+	nodesFlag    = flag.Int("nodes", 3, "the nodes of each cluster, at least 3")
+	kindsFlag    = flag.String("kinds", "", "inject only the kinds of fault that match this regular expression")
+)
+
+const (
+	// recoveryLimit is how long after a fault's end clients may still be affected.
+	recoveryLimit = 30 * time.Second
+	pollInterval  = 40 * time.Millisecond
+
+	steadyTopic     = "steady" // always has three replicas
+	movingTopic     = "moving" // is reassigned
+	topicPartitions = 4
+)
+
+// hasty settings keep faults short, and make background work frequent enough to meet them.
+var hasty = harness.Settings{
+	"broker.heartbeat.interval.ms":            "100",
+	"broker.session.timeout.ms":               "800",
+	"broker.lease.ms":                         "1500",
+	"controller.quorum.election.timeout.ms":   "400",
+	"replica.lag.time.max.ms":                 "750",
+	"log.stall.max.ms":                        "600",
+	"leader.imbalance.check.interval.seconds": "1",
+	"group.min.session.timeout.ms":            "1000",
+	"group.initial.rebalance.delay.ms":        "0",
+	"offsets.topic.num.partitions":            "3",
+	"log.scrub.interval.ms":                   "1000",
+	"log.flush.offset.checkpoint.interval.ms": "2000",
+	"log.roll.ms":                             "15000",
+	"log.journal.bytes":                       "4194304",
+	"log.reserve.bytes":                       "1048576",
+	"log.cleaner.enable":                      "false", // replicas are compared byte for byte, and each compacts in its own time
+}
+
+func TestMain(m *testing.M) {
+	if len(os.Args) > 3 && os.Args[1] == wrapperArg {
+		fmt.Fprintln(os.Stderr, wrap(os.Args[2], os.Args[3:]))
+		os.Exit(1)
+	}
+	m.Run()
+}
+
+func TestFaults(t *testing.T) {
+	if *faultsFlag < 0 || *clustersFlag < 1 || *nodesFlag < 3 {
+		t.Fatal("-faults must not be negative, -clusters must be at least 1, and -nodes at least 3")
+	}
+	seed := *seedFlag
+	if seed == 0 {
+		seed = uint64(rand.Uint32())
+	}
+	t.Logf("-seed %d", seed)
+	faults, err := schedule(seed, *faultsFlag, *kindsFlag)
+	harness.Must(t, err)
+	binary, err := broker.BuildPartita(t.Context(), t.TempDir())
+	harness.Must(t, err)
+	for i := range *clustersFlag {
+		t.Run(fmt.Sprint("cluster-", i+1), func(t *testing.T) {
+			t.Parallel()
+			r := startRun(t, binary)
+			for _, f := range faults[i*len(faults) / *clustersFlag : (i+1)*len(faults) / *clustersFlag] {
+				r.suffer(f, len(faults))
+			}
+			r.finish()
+		})
+	}
+}
+
+// run is one cluster under load.
+type run struct {
+	t       *testing.T
+	ctx     context.Context
+	cluster *broker.Cluster
+	network *network
+	disks   map[int32]*disk
+	admin   *kadm.Client
+	load    *load
+
+	fault  fault // the one under way
+	before view  // when it began
+}
+
+func startRun(t *testing.T, binary string) *run {
+	r := &run{t: t, ctx: t.Context(), network: newNetwork(t), disks: map[int32]*disk{}}
+	r.cluster = startCluster(t, binary, broker.ClusterOptions{
+		Options: broker.Options{Settings: hasty}, Nodes: *nodesFlag, Route: r.network.route,
+		Adjust: func(id int32, opts *broker.Options) {
+			r.disks[id] = newDisk(t)
+			opts.Wrapper = r.disks[id].wrapper
+		},
+	})
+	r.admin = kadm.NewClient(harness.Client(t, r.cluster.Nodes[0].Addr, impatient(r.cluster.Addrs())...))
+	// Even with two replicas, no record may depend on the one disk that is wiped next.
+	_, err := r.admin.CreateTopics(r.ctx, topicPartitions, 3, map[string]*string{"min.insync.replicas": new("2")}, steadyTopic, movingTopic)
+	harness.Must(t, err)
+	r.load = startLoad(t, r.cluster.Addrs(), append(partitionsOf(steadyTopic), partitionsOf(movingTopic)...))
+	r.recover()
+	return r
+}
+
+func partitionsOf(topic string) (partitions []partition) {
+	for number := range int32(topicPartitions) {
+		partitions = append(partitions, partition{topic, number})
+	}
+	return partitions
+}
+
+func (r *run) suffer(f fault, total int) {
+	r.fault = f
+	began := time.Now()
+	r.t.Logf("%s fault %d of %d: %s", began.Format("15:04:05.000"), f.number, total, f.name)
+	detail := f.inject(r)
+	lasted := time.Since(began)
+	took := r.recover()
+	r.t.Logf("  %s; lasted %.1f s; clients recovered in %.1f s", detail, lasted.Seconds(), took.Seconds())
+}
+
+// recover returns how long the clients took. It also waits for the replicas, and
+// compares them now, because a later fault may replace one that has gone astray.
+func (r *run) recover() time.Duration {
+	ended := time.Now()
+	r.awaitBy(ended.Add(recoveryLimit), "every partition takes writes", r.load.takesWrites(r.load.partitions))
+	r.awaitBy(ended.Add(recoveryLimit), "the group catches up", r.load.catchesUp())
+	took := time.Since(ended)
+	promised := r.load.promised()
+	r.awaitWhole()
+	for p, end := range promised {
+		r.compare(p, end)
+	}
+	return took
+}
+
+func (r *run) awaitWhole() {
+	r.await("the cluster is whole", func() (err error) {
+		r.before, err = whole(r.ctx, r.cluster)
+		return err
+	})
+}
+
+// compare returns the batches below an offset, on which the replicas must agree.
+func (r *run) compare(p partition, end int64) []storedBatch {
+	var dirs []string
+	for _, id := range r.before.partitions[p].Replicas {
+		dirs = append(dirs, r.replicaDir(p, id))
+	}
+	batches, err := readIdentical(dirs, end)
+	if err != nil {
+		r.t.Fatalf("%v on nodes %v: %v", p, r.before.partitions[p].Replicas, err)
+	}
+	return batches
+}
+
+func (r *run) replicaDir(p partition, node int32) string {
+	dir, err := replicaDir(r.cluster.Node(node).DataDir, r.before.partitions[p].topicID, p.number)
+	harness.Must(r.t, err)
+	return dir
+}
+
+func (r *run) await(what string, check func() error) {
+	r.t.Helper()
+	r.awaitBy(time.Now().Add(recoveryLimit), what, check)
+}
+
+// awaitBy polls until check passes. It ends the test at once if a node crashes or a client is let down.
+func (r *run) awaitBy(deadline time.Time, what string, check func() error) {
+	r.t.Helper()
+	for {
+		trouble := r.load.failed()
+		for _, node := range r.cluster.Nodes {
+			trouble = errors.Join(trouble, node.Crashed())
+		}
+		harness.Must(r.t, trouble)
+		err := check()
+		if err == nil {
+			return
+		}
+		if time.Now().After(deadline) {
+			r.t.Fatalf("%s waited in vain until %s:\n%v", time.Now().Format("15:04:05.000"), what, err)
+		}
+		time.Sleep(pollInterval)
+	}
+}
+
+// finish checks the whole history against the segment files.
+func (r *run) finish() {
+	r.load.stopWriters()
+	r.await("the group has every record", r.load.catchesUp())
+	r.load.stopGroup()
+	r.await("every acknowledged commit shows", func() error { return r.load.checkMarkers(r.ctx, r.admin) })
+	var ends kadm.ListedOffsets
+	r.await("every partition tells its end", func() (err error) {
+		ends, err = r.admin.ListEndOffsets(r.ctx, steadyTopic, movingTopic, "__consumer_offsets")
+		return errors.Join(err, ends.Error())
+	})
+	r.awaitWhole()
+	harness.Must(r.t, r.cluster.Stop())
+
+	h := &r.load.history
+	h.logs = map[partition][]recordID{}
+	ends.Each(func(end kadm.ListedOffset) {
+		p := partition{end.Topic, end.Partition}
+		if batches := r.compare(p, end.Offset); p.topic == steadyTopic || p.topic == movingTopic {
+			var err error
+			h.logs[p], err = recordsOf(batches)
+			harness.Must(r.t, err)
+		}
+	})
+	harness.Must(r.t, h.check())
+	r.t.Logf("checked %d acknowledged records, %d deliveries and %d commits", len(h.acked), len(h.delivered), len(r.load.markers))
+}
