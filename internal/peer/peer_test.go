@@ -38,7 +38,7 @@ func start(t *testing.T, options Options) *Transport {
 	transport := New(options)
 	t.Cleanup(transport.Close)
 	transport.SetMembership(ours)
-	transport.HandleCalls(Control, func(_ context.Context, from kafka.NodeID, request []byte) ([]byte, error) {
+	transport.HandleCalls(LogEnds, func(_ context.Context, from kafka.NodeID, request []byte) ([]byte, error) {
 		if len(request) == 0 {
 			return nil, kafka.Errorf(kerr.InvalidRequest, "node %d said nothing", from)
 		}
@@ -61,7 +61,7 @@ func withPair(t *testing.T, test func(t *testing.T, network *peertest.Network, a
 }
 
 func call(t *testing.T, from *Transport, to kafka.NodeID) error {
-	_, err := from.Call(t.Context(), to, Control, []byte("x"))
+	_, err := from.Call(t.Context(), to, LogEnds, []byte("x"))
 	return err
 }
 
@@ -75,11 +75,11 @@ func TestCallsOverTCP(t *testing.T) {
 	a := start(t, Options{Node: 0, Listener: listen(), Peers: map[kafka.NodeID]string{7: b.Self().Address}})
 	for _, size := range []int{1, growthBytes + 1, 3 * keptBufferBytes, 5} {
 		request := bytes.Repeat([]byte("abc"), size)[:size]
-		if reply, err := a.Call(t.Context(), 7, Control, request); err != nil || !bytes.Equal(reply, request) {
+		if reply, err := a.Call(t.Context(), 7, LogEnds, request); err != nil || !bytes.Equal(reply, request) {
 			t.Errorf("%d bytes came back as %d: %v", size, len(reply), err)
 		}
 	}
-	if _, err := a.Call(t.Context(), 7, Control, nil); !errors.Is(err, kerr.InvalidRequest) || err.Error() != "node 0 said nothing" {
+	if _, err := a.Call(t.Context(), 7, LogEnds, nil); !errors.Is(err, kerr.InvalidRequest) || err.Error() != "node 0 said nothing" {
 		t.Errorf("the handler's error came back as %v", err)
 	}
 }
@@ -124,15 +124,15 @@ func TestRefusals(t *testing.T) {
 		service Service
 		expels  bool
 	}{
-		"belongs to cluster Ag":     {changed(func(m *Membership) { m.Cluster = kafka.UUID{2} }), 1, Control, false},
-		"recovered without":         {changed(func(m *Membership) { m.Generation++ }), 1, Control, true},
-		"was removed":               {changed(func(m *Membership) { m.Former = map[uint64]Reason{100: Removed} }), 1, Control, true},
-		"has taken over node id 0":  {changed(func(m *Membership) { m.Former = map[uint64]Reason{100: Replaced} }), 1, Control, true},
-		"only its release knows":    {changed(func(m *Membership) { m.Former = map[uint64]Reason{100: 99} }), 1, Control, false},
-		"answered in place":         {ours, 2, Control, false},
+		"belongs to cluster Ag":     {changed(func(m *Membership) { m.Cluster = kafka.UUID{2} }), 1, LogEnds, false},
+		"recovered without":         {changed(func(m *Membership) { m.Generation++ }), 1, LogEnds, true},
+		"was removed":               {changed(func(m *Membership) { m.Former = map[uint64]Reason{100: Removed} }), 1, LogEnds, true},
+		"has taken over node id 0":  {changed(func(m *Membership) { m.Former = map[uint64]Reason{100: Replaced} }), 1, LogEnds, true},
+		"only its release knows":    {changed(func(m *Membership) { m.Former = map[uint64]Reason{100: 99} }), 1, LogEnds, false},
+		"answered in place":         {ours, 2, LogEnds, false},
 		"lacks this service":        {ours, 1, 99, false},
 		"is not ready":              {ours, 1, Replication, false},
-		`node 1 at "n1:1" is not r`: {Membership{}, 1, Control, false},
+		`node 1 at "n1:1" is not r`: {Membership{}, 1, LogEnds, false},
 	} {
 		withPair(t, func(t *testing.T, _ *peertest.Network, a, b *Transport) {
 			b.SetMembership(c.theirs)
@@ -157,7 +157,7 @@ func TestLaterGenerationExpelsWhomItDials(t *testing.T) {
 
 func TestRemovalEndsConnections(t *testing.T) {
 	withPair(t, func(t *testing.T, _ *peertest.Network, a, b *Transport) {
-		conn, err := a.Dial(t.Context(), 1, Control)
+		conn, err := a.Dial(t.Context(), 1, LogEnds)
 		must(t, err)
 		b.SetMembership(Membership{Cluster: ours.Cluster, Former: map[uint64]Reason{100: Removed}})
 		if _, err := conn.ReceiveWithin(time.Second); !errors.Is(err, io.EOF) {
@@ -173,7 +173,7 @@ func framed(message []byte) []byte {
 func TestLaterReleases(t *testing.T) {
 	withPair(t, func(t *testing.T, network *peertest.Network, a, _ *Transport) {
 		for oldest, want := range map[int]Reason{0: accepted, 1: LevelsApart} {
-			h := hello{service: Control, to: 1, from: a.Self()}
+			h := hello{service: LogEnds, to: 1, from: a.Self()}
 			h.from.Level++
 			if oldest > 0 {
 				h.from.oldestLevel++
@@ -192,7 +192,7 @@ func TestLaterReleases(t *testing.T) {
 
 func TestStrangersAreHungUpOn(t *testing.T) {
 	withPair(t, func(t *testing.T, network *peertest.Network, a, _ *Transport) {
-		greeting := framed(hello{service: Control, to: 1, from: a.Self()}.encode())
+		greeting := framed(hello{service: LogEnds, to: 1, from: a.Self()}.encode())
 		for _, sent := range [][]byte{nil, []byte("GET / HTTP/1.1\r\n\r\n"), framed([]byte("hello")), greeting[:20], append(greeting, 0xff, 0, 0, 0)} {
 			socket, err := network.Dialer("n0")(t.Context(), "n1:1")
 			must(t, err)
@@ -228,7 +228,7 @@ func TestConnectionsAreBounded(t *testing.T) {
 		var last *Conn
 		for range MaxConnections {
 			var err error
-			last, err = a.Dial(t.Context(), 1, Control)
+			last, err = a.Dial(t.Context(), 1, LogEnds)
 			must(t, err)
 		}
 		if err := call(t, a, 1); !strings.Contains(fmt.Sprint(err), "already has 1024 connections") {

@@ -26,7 +26,6 @@ type Service uint8
 const (
 	Join Service = iota + 1
 	Raft
-	Control
 	Heartbeat
 	Replication
 	LogEnds
@@ -37,7 +36,7 @@ func (s Service) maxMessageBytes() int {
 	switch s {
 	case Join, Raft: // these carry the whole metadata image
 		return 512 << 20
-	case Control, Replication, LogEnds:
+	case Replication, LogEnds:
 		return 128 << 20
 	case Heartbeat:
 		return 16 << 20
