@@ -14,17 +14,34 @@ import (
 )
 
 const (
-	groupSession   = 2 * time.Second
-	visitorStay    = 7 * time.Second
+	groupSession   = 3 * time.Second
+	groupHeartbeat = 200 * time.Millisecond
 	markerInterval = 100 * time.Millisecond
 )
 
-// comeAndGo is a second member, which keeps the group rebalancing and resuming from its commits.
+// stirGroup makes a second member join or leave, so that the group rebalances and resumes from its commits.
+func (l *load) stirGroup() {
+	select {
+	case l.stirred <- struct{}{}:
+	default: // the last one is still leaving
+	}
+}
+
 func (l *load) comeAndGo(ctx context.Context) {
-	for ctx.Err() == nil {
-		visit, leave := context.WithTimeout(ctx, visitorStay)
+	stirred := func() bool {
+		select {
+		case <-l.stirred:
+		case <-ctx.Done():
+		}
+		return ctx.Err() == nil
+	}
+	for stirred() {
+		visit, leave := context.WithCancel(ctx)
+		go func() {
+			stirred()
+			leave()
+		}()
 		l.consume(visit)
-		leave()
 	}
 }
 
@@ -32,7 +49,7 @@ func (l *load) comeAndGo(ctx context.Context) {
 func (l *load) consume(ctx context.Context) {
 	tenures := map[partition]int{} // guarded by l.mu
 	client := l.connect(kgo.ConsumerGroup("readers"), kgo.ConsumeTopics(steadyTopic, movingTopic), kgo.FetchMaxWait(250*time.Millisecond),
-		kgo.SessionTimeout(groupSession), kgo.RebalanceTimeout(groupSession), kgo.HeartbeatInterval(groupSession/10),
+		kgo.SessionTimeout(groupSession), kgo.RebalanceTimeout(groupSession), kgo.HeartbeatInterval(groupHeartbeat),
 		kgo.AutoCommitInterval(250*time.Millisecond), kgo.BlockRebalanceOnPoll(),
 		kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, assigned map[string][]int32) {
 			l.mu.Lock()

@@ -28,6 +28,7 @@ type load struct {
 	t          *testing.T
 	addrs      []string
 	partitions []partition
+	stirred    chan struct{}
 
 	mu       sync.Mutex
 	history  history
@@ -43,7 +44,7 @@ type load struct {
 
 func startLoad(t *testing.T, addrs []string, partitions []partition) *load {
 	l := &load{
-		t: t, addrs: addrs, partitions: partitions, history: history{sent: map[int]int{}},
+		t: t, addrs: addrs, partitions: partitions, stirred: make(chan struct{}), history: history{sent: map[int]int{}},
 		newest: map[partition]map[int]int{}, ackedEnd: map[partition]int64{}, reached: map[partition]int64{},
 	}
 	for _, p := range partitions {

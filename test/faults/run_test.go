@@ -132,6 +132,9 @@ func (r *run) suffer(f fault, total int) {
 	r.fault = f
 	began := time.Now()
 	r.t.Logf("%s fault %d of %d: %s", began.Format("15:04:05.000"), f.number, total, f.name)
+	if f.random.IntN(2) == 0 {
+		r.load.stirGroup()
+	}
 	detail := f.inject(r)
 	lasted := time.Since(began)
 	took := r.recover()
