@@ -135,13 +135,13 @@ func TestSettingsInACluster(t *testing.T) {
 
 func TestCoordinatorFollowsItsPartition(t *testing.T) {
 	f := newTopicFixture(t)
-	f.register(metadata.Node{ID: 2})
+	f.register(metadata.Node{ID: 0})
 	f.add(kafka.OffsetsTopic, 1)
 	var got []string
-	for _, fenced := range []kafka.NodeID{3, 1, 2} {
+	for _, fenced := range []kafka.NodeID{3, 0, 1} {
 		f.register(metadata.Node{ID: fenced, Fenced: true})
 		found := f.findCoordinator(t.Context(), nil, &kmsg.FindCoordinatorRequest{CoordinatorKey: "g"})
 		got = append(got, fmt.Sprint(found.NodeID, found.ErrorCode))
 	}
-	f.want(got, "1 0", "2 0", "-1 15")
+	f.want(got, "0 0", "1 0", "-1 15")
 }

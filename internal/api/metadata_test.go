@@ -100,7 +100,7 @@ func TestMetadataDescribesPartitions(t *testing.T) {
 		for _, p := range topic.Partitions {
 			got = append(got, fmt.Sprintf("%d leader=%d epoch=%d %v %v", p.Partition, p.Leader, p.LeaderEpoch, p.Replicas, p.ISR))
 		}
-		f.want(got, fmt.Sprint(true, true, operations), "0 leader=1 epoch=0 [1 2] [1]", "1 leader=1 epoch=1 [2 1] [1]")
+		f.want(got, fmt.Sprint(true, true, operations), "0 leader=1 epoch=0 [1 2] [1 2]", "1 leader=2 epoch=1 [2 1] [2 1]")
 	}
 }
 

@@ -37,7 +37,7 @@ func newTopicFixture(t *testing.T, settings ...config.Assignment) topicFixture {
 	if err := quorum.Found(fs, 1); err != nil {
 		t.Fatal(err)
 	}
-	q, err := quorum.Open(quorum.Options{FS: fs, RaftID: 1, Logger: logger, OnDelta: func(metadata.Delta) {}, OnFull: func() {}, OnFault: func(err error) { t.Error(err) }})
+	q, err := quorum.Open(quorum.Options{FS: fs, NodeID: 1, RaftID: 1, Logger: logger, OnDelta: func(metadata.Delta) {}, OnFull: func() {}, OnFault: func(err error) { t.Error(err) }})
 	if err != nil {
 		t.Fatal(err)
 	}

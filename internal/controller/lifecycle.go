@@ -103,7 +103,6 @@ func (c *Controller) ShutDown(ctx context.Context) {
 		}
 	})
 
-	c.handOver(ctx)
 	err := c.commit(ctx, false, func(d *decision) error {
 		d.beginStopping(c.self, c.NodeEpoch())
 		return nil
@@ -112,10 +111,12 @@ func (c *Controller) ShutDown(ctx context.Context) {
 		c.options.Logger.Warn("stopping without handing over partitions, because there is no quorum")
 		return
 	}
+	// Only now that all know this node to be stopping, or two that stop together would pass the office back and forth.
+	c.handOver(ctx)
 	c.awaitImage(ctx, func(image *metadata.Image) bool { return !awaitsSuccessor(image, c.self) })
 	// Clients hear of the new leaders from this node, which is quicker than finding it gone.
 	sleep(ctx, settings.HeartbeatInterval)
-	c.handOver(ctx) // a node that is stopping too may have passed the leadership here
+	c.handOver(ctx) // it may have won an election meanwhile
 }
 
 // handOver is worth one election timeout: after that an election is no slower.

@@ -11,9 +11,10 @@ import (
 )
 
 // registerNode ends a node's earlier run and begins the next. Each partition
-// that it led gets a new epoch even if it leads it again: it may have lost
-// unsynced records, and must not give their offsets to others within the same
-// epoch, since nobody could then tell the two histories apart.
+// that it leads gets a new epoch: it may have lost unsynced records, and must not
+// give their offsets to others within the same epoch, since nobody could then tell
+// the two histories apart. Unless it lost more it stays in each ISR, whose other
+// members may have died with it and not be fenced yet.
 func (d *decision) registerNode(node metadata.Node, mayHaveLostData bool) {
 	if earlier := d.node(node.ID); earlier != nil && earlier.Directory != node.Directory {
 		mayHaveLostData = true
@@ -23,7 +24,7 @@ func (d *decision) registerNode(node metadata.Node, mayHaveLostData bool) {
 	doubted := 0
 	d.editAll(func(p *draft) {
 		if !mayHaveLostData {
-			p.leave(node.ID)
+			p.newEpoch = p.newEpoch || p.Leader == node.ID
 		} else if slices.Contains(p.Replicas, node.ID) {
 			p.disqualify(node.ID)
 			doubted++
@@ -68,7 +69,7 @@ func (d *decision) judgeNodes(verdicts []verdict) {
 }
 
 // fenceAllBut comes before the registration of a node that has recovered the quorum
-// alone. It would otherwise give up its place in each ISR to nodes that are lost.
+// alone, so that it does not wait out the sessions of nodes that are lost.
 func (d *decision) fenceAllBut(survivor kafka.NodeID) {
 	var verdicts []verdict
 	for _, node := range d.image.Nodes() {
