@@ -86,6 +86,21 @@ func TestDeposedLeaderAcknowledgesNothing(t *testing.T) {
 	})
 }
 
+// KIP-320: a follower copies only in the epoch that it knows, even from the same node.
+func TestFollowerInAnotherEpochGetsNothing(t *testing.T) {
+	run(t, 1, func(c *cluster) {
+		c.isolate(1, 2)
+		c.edit(func(p *metadata.Partition) { p.LeaderEpoch++ })
+		c.publish(0)
+		c.isolate()
+		mark := c.nodes[0].write("a")
+		c.wantErr(mark.Outcome(), kerr.RequestTimedOut)
+		c.nodes[1].wantLog()
+		c.publish()
+		c.must(mark.Outcome())
+	})
+}
+
 // KIP-207
 func TestNewLeaderShowsNoLowerLatestOffset(t *testing.T) {
 	run(t, 1, func(c *cluster) {
