@@ -349,7 +349,7 @@ func (s slowTable) Update(write func(disk.Writer) error) error {
 		if left <= 0 {
 			break
 		}
-		time.Sleep(min(left, 50*time.Millisecond))
+		time.Sleep(min(left, 100*time.Millisecond))
 	}
 	return s.Table.Update(write)
 }

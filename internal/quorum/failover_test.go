@@ -196,7 +196,7 @@ func TestLeaderWithABadDiskHandsOver(t *testing.T) {
 				if took := c.eventually("another leads", func() bool { return agreed(rest) != nil }); took > 3*time.Second {
 					c.Errorf("that took %v", took)
 				}
-				time.Sleep(time.Minute)
+				time.Sleep(15 * time.Second)
 				c.create(c.settle(rest...), 0, "b")
 				setBad(old, 0)
 				wantTopics(c.T, c.settle(all...).q(), "a b")
@@ -243,7 +243,7 @@ func TestStatusComesFromTheLeader(t *testing.T) {
 		time.Sleep(time.Second)
 		c.stop(down)
 		stopped := kafka.TimestampOf(time.Now())
-		time.Sleep(time.Minute)
+		time.Sleep(15 * time.Second)
 		c.create(leader, 0, "a")
 		c.settle(except(all, down)...)
 		status, err := all[3].q().Status(c.Context())

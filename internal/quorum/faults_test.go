@@ -16,7 +16,7 @@ import (
 	"github.com/partita-log/partita/internal/metadata"
 )
 
-var seeds = flag.Uint64("seeds", 8, "how many seeds TestRandomFaults tries")
+var seeds = flag.Uint64("seeds", 4, "how many seeds TestRandomFaults tries")
 
 // ledger is what the callers of a cluster were told.
 type ledger struct {

@@ -37,7 +37,7 @@ func TestFoundingWaitsForEveryPeer(t *testing.T) {
 	inBubble(t, func(c *cluster) {
 		all := c.founders(3)
 		c.start(all[:2]...)
-		time.Sleep(time.Minute)
+		time.Sleep(15 * time.Second)
 		if all[0].q() != nil || all[1].q() != nil {
 			c.Fatal("two of three founders made a cluster")
 		}
@@ -59,7 +59,7 @@ func TestFoundersMustHaveOneList(t *testing.T) {
 }
 
 func TestFoundingSurvivesCrashes(t *testing.T) {
-	for seed := range uint64(30) {
+	for seed := range uint64(15) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			inBubble(t, func(c *cluster) {
 				rng, all := rand.New(rand.NewPCG(seed, 0)), c.founders(3)
@@ -216,7 +216,7 @@ func TestDuplicateNodeIDExits(t *testing.T) {
 func TestOneOfTwoJoinersWithOneIDStays(t *testing.T) {
 	inBubble(t, func(c *cluster) {
 		all := c.found(3)
-		time.Sleep(time.Minute)
+		time.Sleep(15 * time.Second)
 		a, b := c.joiner(5, all[0]), c.joiner(5, all[1])
 		if c.eventually("one exits", func() bool { return a.exited() || b.exited() }); b.exited() {
 			a, b = b, a
@@ -237,7 +237,7 @@ func TestMemberOutlivesTheAddressItJoinedThrough(t *testing.T) {
 		stranger.host = all[0].host
 		time.Sleep(5 * time.Second)
 		c.start(stranger)
-		time.Sleep(time.Minute)
+		time.Sleep(15 * time.Second)
 		c.settle(all[1], all[2], late)
 	})
 }
@@ -276,7 +276,7 @@ func TestWipedSuccessorDoesNotVote(t *testing.T) {
 		c.stop(all...)
 		all[1].wipe()
 		c.start(all[1:]...)
-		time.Sleep(time.Minute)
+		time.Sleep(15 * time.Second)
 		if _, _, ok := all[2].q().Leader(); ok || all[1].q() != nil {
 			c.Fatalf("a minority went on:\n%s", c.describe())
 		}

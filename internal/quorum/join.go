@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"slices"
 	"time"
 
 	"go.etcd.io/raft/v3/raftpb"
@@ -55,11 +56,16 @@ func (f *formation) tryToJoin(ctx context.Context, began time.Time) (obstacle st
 		return obstacle, err
 	case len(f.Peers) > 0 && f.log.standing.cluster.IsZero():
 		return f.tryToFound(sightings)
-	case len(sightings) > 0 && sightings[0].err != nil:
-		return sightings[0].err.Error(), nil
 	default:
-		return "no member of the cluster answers at the addresses given", nil
+		return whyNoMember(sightings), nil
 	}
+}
+
+func whyNoMember(sightings []sighting) string {
+	if at := slices.IndexFunc(sightings, func(s sighting) bool { return s.err != nil }); at >= 0 {
+		return sightings[at].err.Error()
+	}
+	return "no member of the cluster answers at the addresses given"
 }
 
 // membersAmong returns the sightings of the cluster that is to be joined.

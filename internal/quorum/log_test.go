@@ -3,6 +3,7 @@ package quorum
 import (
 	"bytes"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -109,6 +110,31 @@ func TestSnapshotsBoundTheLogOnARealDisk(t *testing.T) {
 	}
 	if got := open(t, testOptions(fs)).Image(); !bytes.Equal(got.Snapshot(), q.Image().Snapshot()) {
 		t.Errorf("recovered %q, want %q", topicNames(got), topicNames(q.Image()))
+	}
+}
+
+func TestNewLeadersEntriesReplaceTheWholeTail(t *testing.T) {
+	entries := func(term, first, last uint64) (w write) {
+		for index := first; index <= last; index++ {
+			w.entries = append(w.entries, &raftpb.Entry{Term: &term, Index: new(index)})
+		}
+		w.mustSync = true
+		return w
+	}
+	old, replacing := entries(2, 2, 6), entries(3, 3, 4)
+	for _, batches := range [][][]write{{{old}, {replacing}}, {{old, replacing}}} {
+		options := testOptions(founded(t))
+		log, err := openLog(options)
+		if err != nil {
+			t.Fatal(err)
+		}
+		err = log.found(&roster{members: []Member{options.self()}})
+		for _, batch := range batches {
+			err = errors.Join(err, log.save(batch))
+		}
+		if err := errors.Join(err, log.table.View(log.load)); err != nil || log.lastIndex() != 4 {
+			t.Errorf("the table ends at entry %d, want 4: %v", log.lastIndex(), err)
+		}
 	}
 }
 

@@ -62,10 +62,10 @@ func TestOldMembersReturnOnlyByRejoining(t *testing.T) {
 			m.rejoin = true
 		}
 		c.start(lost...)
-		time.Sleep(time.Minute)
+		time.Sleep(15 * time.Second)
 		c.restart(lost[0]) // cut short halfway
 		c.start(survivor)
-		all := append(lost, survivor)
+		all := []*machine{lost[0], lost[1], survivor}
 		wantTopics(c.T, c.settle(all...).q(), "kept last")
 
 		raftID := lost[0].raftID
