@@ -13,7 +13,6 @@ import (
 
 	"github.com/partita-log/partita/test/internal/driver"
 	"github.com/partita-log/partita/test/internal/harness"
-	"github.com/partita-log/partita/test/internal/raw"
 )
 
 // group is a consumer group whose members all use one client to read one topic.
@@ -160,11 +159,9 @@ func (g *group) generation() int32 {
 		}
 		return nil
 	}).Members[0]
-	conn, err := raw.Dial(g.topic.addr)
-	harness.Must(g.t, err)
-	defer conn.Close()
+	client := harness.Client(g.t, g.topic.addr) // it finds the coordinator
 	for generation := range int32(mostGenerations) {
-		resp, err := conn.Do(&kmsg.HeartbeatRequest{Group: g.name, MemberID: member.MemberID, Generation: generation})
+		resp, err := client.Request(g.t.Context(), &kmsg.HeartbeatRequest{Group: g.name, MemberID: member.MemberID, Generation: generation})
 		harness.Must(g.t, err)
 		if code := resp.(*kmsg.HeartbeatResponse).ErrorCode; code != kerr.IllegalGeneration.Code {
 			harness.Must(g.t, kerr.ErrorForCode(code))

@@ -11,11 +11,16 @@ import (
 
 func TestClients(t *testing.T) {
 	clients := driver.Install(t)
-	addr := harness.StartSubject(t, harness.Settings{"log.cleaner.backoff.ms": "100", "log.retention.check.interval.ms": "100"}).Addr
+	harness.OnOneAndThreeNodes(t, func(t *testing.T, nodes int) { testMatrix(t, nodes, clients) })
+}
+
+func testMatrix(t *testing.T, nodes int, clients []driver.Client) {
+	settings := harness.Settings{"log.cleaner.backoff.ms": "100", "log.retention.check.interval.ms": "100"}
+	addr := harness.StartSubjectCluster(t, nodes, settings).Nodes[0].Addr
 	compacted := newCompactedTopic(t, addr)
 
 	pool := harness.NewPool(t, 8)
-	pool.Run("broker restarts", func(t *testing.T) { testBrokerRestarts(t, clients) })
+	pool.Run("broker restarts", func(t *testing.T) { testBrokerRestarts(t, nodes, clients) })
 	for _, client := range clients {
 		pool.Run(client.Name+"/every codec", func(t *testing.T) { testEveryCodec(t, addr, client) })
 		pool.Run(client.Name+"/compacted topic", func(t *testing.T) { compacted.testReading(t, client) })

@@ -59,10 +59,11 @@ func testStaticMembers(t *testing.T, addr string, client driver.Client) {
 	}
 }
 
-// testBrokerRestarts expects groups to carry on, without a rebalance, through a clean restart and a crash.
-func testBrokerRestarts(t *testing.T, clients []driver.Client) {
-	b := harness.StartSubject(t, nil)
-	topic := newTopic(t, b.Addr, 4)
+// testBrokerRestarts expects groups to carry on, without a rebalance, through a clean restart
+// and a crash of each node. In a cluster that moves every leader and coordinator.
+func testBrokerRestarts(t *testing.T, nodes int, clients []driver.Client) {
+	cluster := harness.StartSubjectCluster(t, nodes, nil)
+	topic := newTopic(t, cluster.Nodes[0].Addr, 4)
 	var groups []*group
 	for _, client := range clients {
 		// The others give up their membership when they cannot reach the coordinator.
@@ -90,11 +91,13 @@ func testBrokerRestarts(t *testing.T, clients []driver.Client) {
 	}
 
 	before := flow()
-	for _, halt := range []func(){func() { harness.Must(t, b.Stop()) }, b.Kill} {
-		halt()
-		harness.Must(t, b.Start(t.Context()))
-		if after := flow(); !slices.Equal(after, before) {
-			t.Fatalf("a restart changed the members from %q to %q", before, after)
+	for _, node := range cluster.Nodes {
+		for _, halt := range []func(){func() { harness.Must(t, node.Stop()) }, node.Kill} {
+			halt()
+			harness.Must(t, cluster.Start(t.Context()))
+			if after := flow(); !slices.Equal(after, before) {
+				t.Fatalf("a restart of node %d changed the members from %q to %q", node.ID, before, after)
+			}
 		}
 	}
 }

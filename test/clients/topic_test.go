@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -24,6 +25,7 @@ var topicCount atomic.Int32
 type topic struct {
 	t          *testing.T
 	addr, name string
+	admin      *kadm.Client
 	partitions int32
 	written    map[string][]string // by key, in order
 }
@@ -35,7 +37,7 @@ func newTopic(t *testing.T, addr string, partitions int32) *topic {
 func newTopicWith(t *testing.T, addr string, partitions int32, settings harness.Settings) *topic {
 	name := fmt.Sprint("topic-", topicCount.Add(1))
 	harness.CreateTopic(t, addr, name, partitions, settings)
-	return &topic{t: t, addr: addr, name: name, partitions: partitions, written: map[string][]string{}}
+	return &topic{t: t, addr: addr, name: name, admin: harness.Admin(t, addr), partitions: partitions, written: map[string][]string{}}
 }
 
 // nextRecords makes a few more records for each key. There are enough keys to reach every partition.
@@ -63,9 +65,8 @@ func (tp *topic) produce() {
 
 // awaitVisible waits for the watermarks, which may trail the answer to a produce with acks=1.
 func (tp *topic) awaitVisible() {
-	admin := harness.Admin(tp.t, tp.addr)
 	harness.Eventually(tp.t, func() error {
-		ends, err := admin.ListEndOffsets(tp.t.Context(), tp.name)
+		ends, err := tp.admin.ListEndOffsets(tp.t.Context(), tp.name)
 		if err != nil {
 			return err
 		}
@@ -87,24 +88,34 @@ func (tp *topic) count() (count int) {
 	return count
 }
 
-// storedBatches fetches every partition's batches as the broker keeps them.
+// storedBatches fetches every partition's batches as its leader keeps them.
 func (tp *topic) storedBatches() [][]kmsg.RecordBatch {
-	conn, err := raw.Dial(tp.addr)
+	metadata, err := tp.admin.Metadata(tp.t.Context(), tp.name)
 	harness.Must(tp.t, err)
-	defer conn.Close()
 	stored := make([][]kmsg.RecordBatch, tp.partitions)
-	for partition := range tp.partitions {
-		// One fetch need not reach past the end of a segment.
-		for offset := int64(0); ; {
-			batches := tp.fetch(conn, partition, offset)
-			if len(batches) == 0 {
-				break
+	for _, node := range metadata.Brokers {
+		for partition, detail := range metadata.Topics[tp.name].Partitions {
+			if detail.Leader == node.NodeID {
+				stored[partition] = tp.fetchAll(fmt.Sprintf("%s:%d", node.Host, node.Port), partition)
 			}
-			last := batches[len(batches)-1]
-			stored[partition], offset = append(stored[partition], batches...), last.FirstOffset+int64(last.LastOffsetDelta)+1
 		}
 	}
 	return stored
+}
+
+func (tp *topic) fetchAll(leader string, partition int32) (stored []kmsg.RecordBatch) {
+	conn, err := raw.Dial(leader)
+	harness.Must(tp.t, err)
+	defer conn.Close()
+	// One fetch need not reach past the end of a segment.
+	for offset := int64(0); ; {
+		batches := tp.fetch(conn, partition, offset)
+		if len(batches) == 0 {
+			return stored
+		}
+		last := batches[len(batches)-1]
+		stored, offset = append(stored, batches...), last.FirstOffset+int64(last.LastOffsetDelta)+1
+	}
 }
 
 func (tp *topic) fetch(conn *raw.Conn, partition int32, offset int64) []kmsg.RecordBatch {

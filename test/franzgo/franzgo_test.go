@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -37,12 +38,14 @@ var skipThemselves = map[string][]string{
 	"an advertised minimum of Produce v3": {"TestIssueProduceBrokerTooOldFailsRecords"},
 }
 
-func TestIntegrationSuite(t *testing.T) {
-	b := harness.StartSubject(t, nil)
+func TestIntegrationSuite(t *testing.T) { harness.OnOneAndThreeNodes(t, testSuite) }
+
+func testSuite(t *testing.T, nodes int) {
+	seeds := strings.Join(harness.StartSubjectCluster(t, nodes, nil).Addrs(), ",")
 	var stdout, stderr bytes.Buffer
 	// Most of these tests wait rather than compute.
 	cmd := exec.CommandContext(t.Context(), "go", "test", "-json", "-count=1", "-vet=off", "-parallel=16", "-skip", leftOut, "github.com/twmb/franz-go/pkg/kgo")
-	cmd.Env = append(os.Environ(), "KGO_SEEDS="+b.Addr, "KGO_TEST_RF=1", "KGO_TEST_RECORDS=20000", "KGO_LOG_LEVEL=none")
+	cmd.Env = append(os.Environ(), "KGO_SEEDS="+seeds, "KGO_TEST_RF="+strconv.Itoa(nodes), "KGO_TEST_RECORDS=20000", "KGO_LOG_LEVEL=none")
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	runErr := broker.Run(cmd)
 

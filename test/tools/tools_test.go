@@ -1,12 +1,8 @@
 package tools
 
 import (
-	"context"
 	"fmt"
-	"os"
 	"path/filepath"
-	"regexp"
-	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -107,11 +103,8 @@ func testOffsetsAndSizes(sh shell) {
 	sh.expect(sh.run(broker.GetOffsets, "--topic trimmed"), `^trimmed:0:0\ntrimmed:1:3$`)
 	sh.expect(sh.run(broker.LogDirs, "--describe --topic-list trimmed"), `"broker":1`, `"partition":"trimmed-1","size":[1-9]`)
 
-	plan := filepath.Join(sh.t.TempDir(), "plan.json")
-	harness.Must(sh.t, os.WriteFile(plan, []byte(`{"version":1,"partitions":[{"topic":"trimmed","partition":1,"offset":2}]}`), 0o644))
-	out, err := sh.try(broker.DeleteRecords, "", "--bootstrap-server", sh.addr, "--offset-json-file", plan)
-	harness.Must(sh.t, err)
-	sh.expect(out, `^partition: trimmed-1 low_watermark: 2$`)
+	plan := sh.file(`{"version":1,"partitions":[{"topic":"trimmed","partition":1,"offset":2}]}`)
+	sh.expect(sh.run(broker.DeleteRecords, "--offset-json-file", plan), `^partition: trimmed-1 low_watermark: 2$`)
 	sh.expect(sh.run(broker.GetOffsets, "--topic trimmed --time earliest"), `^trimmed:0:0\ntrimmed:1:2$`)
 }
 
@@ -122,67 +115,4 @@ func testPerfTests(sh shell) {
 		fmt.Sprintf(`^%d records sent, .* 99\.9th\.$`, records))
 	sh.expect(sh.run(broker.ConsumerPerfTest, fmt.Sprint("--topic perf --timeout ", harness.Patience.Milliseconds(), " --num-records ", records)),
 		fmt.Sprintf(`^[^,]+, [^,]+, 9\.5367, [^,]+, %d, `, records))
-}
-
-// shell runs tools against one broker for one test.
-type shell struct {
-	t    *testing.T
-	addr string
-}
-
-var blanks = regexp.MustCompile(`[ \t]+`)
-
-// try returns a tool's output with the padding of its tables reduced to single spaces.
-func (sh shell) try(tool broker.Tool, stdin string, args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(sh.t.Context(), harness.Patience)
-	defer cancel()
-	out, err := harness.Jars(sh.t).RunTool(ctx, tool, stdin, args...)
-	var tidy strings.Builder
-	for line := range strings.Lines(out) {
-		fmt.Fprintln(&tidy, strings.TrimSpace(blanks.ReplaceAllString(line, " ")))
-	}
-	return tidy.String(), err
-}
-
-func (sh shell) run(tool broker.Tool, args string) string {
-	sh.t.Helper()
-	out, err := sh.try(tool, "", strings.Fields("--bootstrap-server "+sh.addr+" "+args)...)
-	harness.Must(sh.t, err)
-	return out
-}
-
-func (sh shell) fails(tool broker.Tool, args, pattern string) {
-	sh.t.Helper()
-	out, err := sh.try(tool, "", strings.Fields("--bootstrap-server "+sh.addr+" "+args)...)
-	if err == nil {
-		sh.t.Fatalf("%s %s succeeded:\n%s", tool, args, out)
-	}
-	_, printed, _ := strings.Cut(err.Error(), "\n") // the first line repeats the arguments
-	sh.expect(printed, pattern)
-}
-
-func (sh shell) expect(out string, patterns ...string) {
-	sh.t.Helper()
-	for _, pattern := range patterns {
-		if !regexp.MustCompile("(?m)" + pattern).MatchString(out) {
-			sh.t.Errorf("nothing matches %s in:\n%s", pattern, out)
-		}
-	}
-}
-
-func (sh shell) reject(out, pattern string) {
-	sh.t.Helper()
-	if regexp.MustCompile("(?m)" + pattern).MatchString(out) {
-		sh.t.Errorf("something matches %s in:\n%s", pattern, out)
-	}
-}
-
-func (sh shell) produce(topic string, partition int32, values ...string) {
-	sh.t.Helper()
-	var records []*kgo.Record
-	for _, value := range values {
-		records = append(records, &kgo.Record{Topic: topic, Partition: partition, Value: []byte(value)})
-	}
-	producer := harness.Client(sh.t, sh.addr, kgo.RecordPartitioner(kgo.ManualPartitioner()))
-	harness.Must(sh.t, producer.ProduceSync(sh.t.Context(), records...).FirstErr())
 }

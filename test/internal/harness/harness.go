@@ -97,7 +97,7 @@ func Admin(t testing.TB, addr string) *kadm.Client {
 	return kadm.NewClient(Client(t, addr, kgo.MetadataMinAge(10*time.Millisecond), kgo.AlwaysRetryEOF()))
 }
 
-// CreateTopic returns once every partition of the new topic answers.
+// CreateTopic gives the topic a replica on every node, and returns once every partition answers.
 func CreateTopic(t testing.TB, addr, topic string, partitions int32, settings Settings) {
 	t.Helper()
 	configs := map[string]*string{}
@@ -105,7 +105,9 @@ func CreateTopic(t testing.TB, addr, topic string, partitions int32, settings Se
 		configs[name] = &value
 	}
 	admin := Admin(t, addr)
-	_, err := admin.CreateTopic(t.Context(), partitions, 1, configs, topic)
+	nodes, err := admin.ListBrokers(t.Context())
+	Must(t, err)
+	_, err = admin.CreateTopic(t.Context(), partitions, int16(len(nodes)), configs, topic)
 	Must(t, err)
 	Eventually(t, func() error {
 		ends, err := admin.ListEndOffsets(t.Context(), topic)

@@ -1,0 +1,47 @@
+package harness
+
+import (
+	"testing"
+
+	"github.com/partita-log/partita/test/broker"
+)
+
+// OnOneAndThreeNodes runs test as a subtest for each size of cluster.
+func OnOneAndThreeNodes(t *testing.T, test func(t *testing.T, nodes int)) {
+	t.Run("one node", func(t *testing.T) { test(t, 1) })
+	t.Run("three nodes", func(t *testing.T) { test(t, 3) })
+}
+
+// StartSubjectCluster runs a fresh cluster under test. A single node is a lone broker, without a cluster port.
+// When the test ends, no node of Partita may have crashed, and those that run must stop cleanly.
+func StartSubjectCluster(t testing.TB, nodes int, settings Settings) *broker.Cluster {
+	t.Helper()
+	if nodes == 1 {
+		return &broker.Cluster{Nodes: []*broker.Broker{StartSubject(t, settings)}}
+	}
+	opts := broker.ClusterOptions{Options: broker.Options{Dir: t.TempDir(), Settings: settings}, Nodes: nodes}
+	if !SubjectIsPartita() {
+		cluster, err := broker.StartKafkaCluster(t.Context(), Jars(t), opts)
+		Must(t, err)
+		t.Cleanup(cluster.Close)
+		return cluster
+	}
+	binary, err := broker.BuildPartita(t.Context(), t.TempDir())
+	Must(t, err)
+	cluster, err := broker.StartPartitaCluster(t.Context(), binary, opts)
+	Must(t, err)
+	t.Cleanup(func() {
+		defer cluster.Close()
+		if t.Failed() {
+			t.Log(cluster.LogTails())
+		}
+		var running broker.Cluster
+		for _, node := range cluster.Nodes {
+			if node.Pid() != 0 {
+				running.Nodes = append(running.Nodes, node)
+			}
+		}
+		Must(t, running.Stop())
+	})
+	return cluster
+}
