@@ -28,7 +28,7 @@ func ExampleStart() {
 	if err != nil {
 		panic(err)
 	}
-	defer broker.Stop()
+	defer func() { fmt.Println("stopped:", broker.Stop()) }()
 
 	client, err := kgo.NewClient(kgo.SeedBrokers(broker.Addr()), kgo.AllowAutoTopicCreation())
 	if err != nil {
@@ -37,5 +37,7 @@ func ExampleStart() {
 	defer client.Close()
 	record, err := client.ProduceSync(ctx, &kgo.Record{Topic: "greetings", Value: []byte("hello")}).First()
 	fmt.Println(record.Offset, err)
-	// Output: 0 <nil>
+	// Output:
+	// 0 <nil>
+	// stopped: <nil>
 }

@@ -73,9 +73,11 @@ func (c *Conn) firstToAnswer(ctx context.Context) (int, error) {
 	}
 	probes.Wait()
 	if len(answered) == 0 {
-		return 0, fail.Errorf(fail.Unreachable,
-			"cannot connect to %s; start a broker with `partita serve`, or name a running one with --brokers",
-			c.faults.describe(c.Settings.Brokers))
+		remedy := "start a broker with `partita serve`, or name a running one with --brokers"
+		if c.faults.anyMute(c.Settings.Brokers) {
+			remedy = "check --brokers, and the broker's log: a node serves nobody while most of its cluster is down"
+		}
+		return 0, fail.Errorf(fail.Unreachable, "cannot connect to %s; %s", c.faults.describe(c.Settings.Brokers), remedy)
 	}
 	return <-answered, nil
 }

@@ -70,7 +70,20 @@ func (f *faults) addresses() []string {
 	return slices.Sorted(maps.Keys(f.reasons))
 }
 
-const noAnswer = "no answer in time"
+const (
+	noAnswer = "no answer in time"
+	hungUp   = "it hung up, as a stopping broker or a TLS or SASL listener does"
+)
+
+// anyMute reports whether an address kept silent or hung up, as a running node without a quorum does.
+func (f *faults) anyMute(addresses []string) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.ContainsFunc(addresses, func(address string) bool {
+		why := cmp.Or(f.reasons[address], noAnswer)
+		return why == noAnswer || why == hungUp
+	})
+}
 
 // describe writes "a:1 (why) or b:2 (why)".
 func (f *faults) describe(addresses []string) string {
@@ -91,7 +104,7 @@ func reason(err error) string {
 		return noAnswer
 	}
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) {
-		return "it hung up, as a stopping broker or a TLS or SASL listener does"
+		return hungUp
 	}
 	if _, ok := errors.AsType[*net.OpError](err); ok {
 		return fail.Cause(err).Error()

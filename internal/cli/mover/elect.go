@@ -27,7 +27,7 @@ func (r *run) elect(ctx context.Context) error {
 	}
 	var astray []Partition
 	for _, p := range now.Partitions {
-		if _, moved := wanted[keyOf(p.Partition)]; (moved || r.ElectAll) && p.astray() {
+		if _, moved := wanted[keyOf(p.Partition)]; (moved || r.ElectAll) && p.astray() && now.isUp(p.Replicas[0]) {
 			astray = append(astray, p)
 		}
 	}

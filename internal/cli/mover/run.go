@@ -46,7 +46,7 @@ func (j Job) After() []Partition {
 		if moves {
 			after[i].Replicas = target
 		}
-		if (moves || j.ElectAll) && after[i].astray() {
+		if (moves || j.ElectAll) && after[i].astray() && j.Survey.isUp(after[i].Replicas[0]) {
 			after[i].Leader = after[i].Replicas[0]
 		}
 	}

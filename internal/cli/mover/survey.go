@@ -167,6 +167,10 @@ func (s *Survey) Layout() (nodes []balance.Node, partitions []balance.Partition)
 	return nodes, partitions
 }
 
+func (s *Survey) isUp(id int32) bool {
+	return slices.ContainsFunc(s.Nodes, func(n Node) bool { return n.ID == id && !n.Down })
+}
+
 // Holds reports whether a node has any replica.
 func (s *Survey) Holds(node int32) bool {
 	return slices.ContainsFunc(s.Partitions, func(p Partition) bool { return slices.Contains(p.Holders(), node) })
