@@ -3,6 +3,7 @@ package quorum
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -128,6 +129,10 @@ func (ps proposals) overtaken(s state) {
 }
 
 func (d *driver) sendProposals() {
+	if early := d.office.early; early != nil {
+		d.office.early = nil
+		d.proposeForwarded(early)
+	}
 	for _, p := range d.proposals {
 		switch to := d.reign(); {
 		case d.leading():
@@ -148,7 +153,14 @@ func (d *driver) propose(basis metadata.Index, data []byte) {
 // proposeForwarded drops what it cannot use. The proposer tries again, or learns from its image that it lost.
 func (d *driver) proposeForwarded(data []byte) {
 	basis := d.state.image.Index()
-	if !d.leading() || basis < d.office.nextBasis {
+	_, entry, err := decodeProposal(data)
+	if err != nil || !d.leading() {
+		return
+	}
+	if entry.Basis > basis { // a leader applies only what it has stored, so a follower can be ahead of it
+		d.office.early = slices.Clone(data)
+	}
+	if entry.Basis != basis || basis < d.office.nextBasis {
 		return
 	}
 	if _, err := step(d.state.image, basis+1, data); err == nil {

@@ -16,6 +16,7 @@ type office struct {
 	term      uint64
 	since     time.Time
 	nextBasis metadata.Index // entries decided from an earlier image would be stale
+	early     []byte         // a forwarded proposal that waits for the image it was decided from
 	changing  *roster        // the roster that a change has been proposed to
 	successor uint64         // to whom a hand-over is in progress
 	lastTried uint64         // the successor before that, who did not take over
