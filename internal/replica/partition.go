@@ -122,6 +122,8 @@ func (p *Partition) done() { p.roleMu.RUnlock() }
 
 func (p *Partition) checkLeader(epoch kafka.Epoch) error {
 	switch m := p.topic.manager; {
+	case p.state == nil && p.topic.deleted.Load():
+		return errUnknownPartition
 	case p.state == nil:
 		return kerr.NotLeaderForPartition
 	case epoch != kafka.NoEpoch && epoch < p.state.LeaderEpoch:

@@ -163,7 +163,7 @@ func TestWatermarkWaitsForBothSetsOfAPendingChange(t *testing.T) {
 func TestOnlyTheActiveRunOfANodeIsProposed(t *testing.T) {
 	run(t, 1, func(c *cluster) {
 		node := *c.image.Node(2)
-		for _, other := range []metadata.Node{{ID: 2, Epoch: node.Epoch, Fenced: true}, {ID: 2, Epoch: node.Epoch, Stopping: true}, {ID: 2}} {
+		for _, other := range []metadata.Node{{ID: 2, Epoch: node.Epoch, Fenced: true}, {ID: 2, Epoch: node.Epoch, Stopping: true}, {ID: 2, Epoch: node.Epoch, Impaired: true}, {ID: 2}} {
 			c.commit(metadata.RegisterNode{Node: other})
 			c.setISR(0, 1)
 			c.wantProposal()

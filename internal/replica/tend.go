@@ -41,7 +41,7 @@ func (p *Partition) needsTending() {
 func (p *Partition) proposeChange() {
 	m := p.topic.manager
 	p.needsTending()
-	if p.leading.propose(p.progress.reached[Replicated], m.Settings().ReplicaLagMax, m.eligible) {
+	if p.leading.propose(p.progress.reached[Replicated], m.Settings().ReplicaLagMax, p.mayCount) {
 		m.tender.add(&m.tender.proposed, p)
 	}
 }
@@ -50,6 +50,14 @@ func (p *Partition) proposeChange() {
 func (m *Manager) eligible(id kafka.NodeID, epoch metadata.Index) bool {
 	node := m.image.Load().Node(id)
 	return node != nil && node.Active() && node.Epoch == epoch
+}
+
+// mayCount also keeps out a node whose disk is full or stalled, for as long as the set can spare it:
+// while idle it looks caught up, and the next produce would wait for it. The caller holds p.mu.
+func (p *Partition) mayCount(id kafka.NodeID, epoch metadata.Index) bool {
+	m := p.topic.manager
+	node := m.image.Load().Node(id)
+	return node != nil && m.eligible(id, epoch) && (!node.Impaired || p.leading.belowMinimum())
 }
 
 func (t *tender) add(list *[]*Partition, partitions ...*Partition) {
@@ -138,9 +146,9 @@ func (p *Partition) tend(r *requests) bool {
 		}
 	case p.leading != nil:
 		bounds, _ := p.log.Load().Records().Bounds()
-		again := p.leading.tick(tendInterval, bounds.End, m.eligible)
+		again := p.leading.tick(tendInterval, bounds.End, p.mayCount)
 		p.advance() // it may have stopped waiting for a follower
-		p.tended = p.leading.propose(p.progress.reached[Replicated], m.Settings().ReplicaLagMax, m.eligible) || again
+		p.tended = p.leading.propose(p.progress.reached[Replicated], m.Settings().ReplicaLagMax, p.mayCount) || again
 		p.addProposal(r)
 	}
 	return p.tended

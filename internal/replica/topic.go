@@ -22,6 +22,7 @@ type Topic struct {
 
 	manager  *Manager
 	settings atomic.Pointer[settings]
+	deleted  atomic.Bool
 
 	mu         sync.RWMutex
 	meta       *metadata.Topic // nil once it is deleted
@@ -79,6 +80,7 @@ func (t *Topic) takeUp(index kafka.Partition) {
 func (t *Topic) update(meta *metadata.Topic) (removed []store.ReplicaID) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.deleted.Store(meta == nil)
 	for i, p := range t.partitions {
 		was, held := t.manager.replicaID(t.meta, kafka.Partition(i))
 		switch is, holds := t.manager.replicaID(meta, kafka.Partition(i)); {
