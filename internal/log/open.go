@@ -141,10 +141,22 @@ func (r *recovery) readOn() error {
 		if r.End >= r.replay.Start {
 			return nil
 		}
-		// Without log.sync, the records below a durable start can be lost. They were deleted anyway.
+		// Below a durable start the chain may break: a follower skips what its leader
+		// has deleted, and without log.sync records can be lost. They were deleted anyway.
 		r.seal()
-		r.End = r.replay.Start
+		r.End = r.nextBase()
 	}
+}
+
+// nextBase returns where the chain may go on. The start itself can lie within a segment that begins sooner.
+func (r *recovery) nextBase() kafka.Offset {
+	next := r.replay.Start
+	for _, id := range r.found {
+		if id.Base > r.End {
+			next = min(next, id.Base)
+		}
+	}
+	return next
 }
 
 // successor returns the segment that appends began at the log's end, unless a cut has voided it.
