@@ -20,6 +20,7 @@ type fault func(*world, *rand.Rand)
 
 var faults = []fault{
 	(*world).delayLink, (*world).resetLink, (*world).cutLink, (*world).cutLink, (*world).isolate, (*world).isolate,
+	(*world).stallLanes, (*world).stallLanes, (*world).stallLanes,
 	(*world).crash, (*world).crash, (*world).crashAll, (*world).restart, (*world).wipe, (*world).flipBit,
 	(*world).reassign, (*world).reassign, (*world).electPreferred, (*world).changeMinimum, (*world).deleteRecords,
 }
@@ -60,6 +61,15 @@ func (w *world) delayLink(rng *rand.Rand) {
 	w.trace.add("DELAY n%d>n%d by %.2f for %.2f", from, to, delay.Seconds(), span.Seconds())
 	w.network.Delay(hostName(from), hostName(to), delay)
 	w.after(span, func() { w.network.Delay(hostName(from), hostName(to), w.usualDelay(from, to)) })
+}
+
+func (w *world) stallLanes(rng *rand.Rand) {
+	h, span := w.victim(rng), upTo(rng, longestFault/2)
+	stalled := rng.Perm(len(h.lanes.stalledUntil))[:1+rng.IntN(3)]
+	w.trace.add("STALL what n%d reads in lanes %v for %.2f", h.id, stalled, span.Seconds())
+	for _, lane := range stalled {
+		h.lanes.stalledUntil[lane].Store(time.Now().Add(span).UnixNano())
+	}
 }
 
 // resetLink first holds bytes back, so that the reset has some to drop.
@@ -136,6 +146,7 @@ func (w *world) wipe(rng *rand.Rand) {
 		disk.Kill()
 		return disktest.New()
 	}})
+	w.resetAll(h) // late words of the old node would make the new one look like a second with its id
 }
 
 // flipBit needs log.sync: without it any crash casts doubt on a replica, and the damaged one may be the last that is trusted.

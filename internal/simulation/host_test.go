@@ -3,8 +3,6 @@ package simulation
 import (
 	"context"
 	"math/rand/v2"
-	"net"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -20,6 +18,7 @@ type host struct {
 	disk      *disktest.FS
 	run       *run // nil while it is down
 	downUntil time.Time
+	lanes     lanes
 	doom      *doom             // how the run ends once its disk has stopped
 	flipped   []store.ReplicaID // replicas whose content is not checked until the end
 }
@@ -122,9 +121,7 @@ func (w *world) strike(h *host, d *doom) {
 	if d.silent {
 		mend := w.cutOff(h.id, true, true)
 		w.after(d.downtime, func() {
-			for _, other := range w.hosts {
-				w.network.Reset(hostName(h.id), hostName(other.id))
-			}
+			w.resetAll(h)
 			mend()
 		})
 	}
@@ -135,83 +132,4 @@ func (w *world) strike(h *host, d *doom) {
 
 func powerLoss(rng *rand.Rand) func(*disktest.FS) *disktest.FS {
 	return func(disk *disktest.FS) *disktest.FS { return disk.Crash(rng) }
-}
-
-// machine gives a run a network that falls silent with its disk, so that nothing gets out after the moment of a crash.
-func (w *world) machine(h *host) node.Machine {
-	disk, dial := h.disk, w.network.Dialer(hostName(h.id))
-	return node.Machine{
-		FS: disk,
-		Listen: func(address string) (net.Listener, error) {
-			l, err := w.network.Listen(address)
-			return mortalListener{l, disk}, err
-		},
-		Dial: func(ctx context.Context, address string) (net.Conn, error) {
-			c, err := dial(ctx, address)
-			return mortalConn{c, disk}, err
-		},
-	}
-}
-
-type mortalListener struct {
-	net.Listener
-	disk *disktest.FS
-}
-
-func (l mortalListener) Accept() (net.Conn, error) {
-	c, err := l.Listener.Accept()
-	return mortalConn{c, l.disk}, err
-}
-
-type mortalConn struct {
-	net.Conn
-	disk *disktest.FS
-}
-
-func (c mortalConn) Write(data []byte) (int, error) {
-	if c.disk.Stopped() {
-		return len(data), nil
-	}
-	return c.Conn.Write(data)
-}
-
-// connectAll gives the links from a host their usual delay.
-func (w *world) connectAll(h *host) {
-	for _, to := range w.hosts {
-		w.network.Delay(hostName(h.id), hostName(to.id), w.usualDelay(h.id, to.id))
-	}
-}
-
-func (w *world) usualDelay(from, to kafka.NodeID) time.Duration {
-	return upTo(rand.New(rand.NewPCG(w.seed, 100+uint64(from*10+to))), w.latency)
-}
-
-// cut holds back one direction until the returned function is called, and every other cut of it has ended.
-func (w *world) cut(from, to kafka.NodeID) (mend func()) {
-	direction := [2]kafka.NodeID{from, to}
-	w.cuts[direction]++
-	w.network.Cut(hostName(from), hostName(to))
-	return sync.OnceFunc(func() {
-		if w.cuts[direction]--; w.cuts[direction] == 0 {
-			w.network.Mend(hostName(from), hostName(to))
-		}
-	})
-}
-
-// cutOff is cut for what a node hears, what it says, or both.
-func (w *world) cutOff(id kafka.NodeID, deaf, mute bool) (mend func()) {
-	var mends []func()
-	for _, other := range w.hosts {
-		if deaf {
-			mends = append(mends, w.cut(other.id, id))
-		}
-		if mute {
-			mends = append(mends, w.cut(id, other.id))
-		}
-	}
-	return func() {
-		for _, mend := range mends {
-			mend()
-		}
-	}
 }

@@ -50,6 +50,11 @@ func newScenario(seed uint64) scenario {
 	return s
 }
 
+func (s scenario) describe() string {
+	return fmt.Sprintf("%d nodes, %s, log.sync %t, unclean elections %t, links up to %v, a fault every %v, lag limit %v, a checkpoint every %v",
+		s.nodes, s.budget, s.sync, s.unclean, s.latency, s.meanGap, s.lagLimit, s.checkpointTime)
+}
+
 func oneOf[T any](rng *rand.Rand, choices ...T) T { return choices[rng.IntN(len(choices))] }
 
 // upTo returns a span that is as often short as long.

@@ -186,7 +186,7 @@ func (w *world) heal() {
 
 func (w *world) shutDown() {
 	if w.t.Failed() || testing.Verbose() && *firstSeed != 0 && *seedCount == 0 {
-		w.t.Logf("%+v\n%s", w.scenario, w.trace)
+		w.t.Logf("%s\n%s", w.scenario.describe(), w.trace)
 	}
 	for _, h := range w.hosts {
 		h.disk.Kill()
