@@ -1,9 +1,12 @@
 package log
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
+	"github.com/partita-log/partita/internal/batch"
+	"github.com/partita-log/partita/internal/disk"
 	"github.com/partita-log/partita/internal/kafka"
 )
 
@@ -19,16 +22,11 @@ func (l *Log) Scrub(from kafka.Offset, pace func(bytes int) bool) error {
 			return err
 		}
 		v, last := l.view(l.segments[i], l.segments[i].Size), i == len(l.segments)-1
-		start := l.Start
 		l.mu.Unlock()
 
 		end := v.End
 		err = v.walkFrom(from, func(c *cursor) bool {
-			// The checksum leaves out the offset and the epoch. The walk sees an offset that is out of order.
-			if epoch := l.EpochAt(c.Base); c.Base >= start && epoch != kafka.NoEpoch && epoch != c.Epoch {
-				return c.check(fmt.Errorf("the batch at offset %d has epoch %d, not %d", c.Base, c.Epoch, epoch))
-			}
-			more = c.data() != nil && pace(c.Size)
+			more = c.check(l.checkEpoch(&c.Header)) && c.data() != nil && pace(c.Size)
 			return more
 		})
 		switch err = l.conclude(&v, err); {
@@ -43,4 +41,39 @@ func (l *Log) Scrub(from kafka.Offset, pace func(bytes int) bool) error {
 		}
 	}
 	return nil
+}
+
+// checkEpoch covers for the checksum, which leaves out the epoch. It leaves out the offset too, but a walk sees one that is out of order.
+func (l *Log) checkEpoch(h *batch.Header) error {
+	if epoch := l.EpochAt(h.End() - 1); epoch != kafka.NoEpoch && epoch != h.Epoch {
+		return fmt.Errorf("the batch at offset %d has epoch %d, not %d", h.Base, h.Epoch, epoch)
+	}
+	return nil
+}
+
+// CheckEpochs checks what a follower cannot in the bytes of an extent from
+// Copy, and takes the log offline if they are damaged. No cut may come between the two.
+func (l *Log) CheckEpochs(e disk.Extent, data []byte) error {
+	for at := 0; at < len(data); {
+		h, err := batch.ParseHeader(data[at:])
+		if err == nil {
+			err = l.checkEpoch(&h)
+		}
+		if err != nil {
+			return l.blameFile(e.Name, e.Position+int64(at), malformed{err})
+		}
+		at += h.Size
+	}
+	return nil
+}
+
+func (l *Log) blameFile(name string, position int64, cause error) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, seg := range l.segments {
+		if l.failure == nil && seg.name == name {
+			return l.blame(seg, position, cause)
+		}
+	}
+	return cmp.Or(l.failure, errMoved)
 }

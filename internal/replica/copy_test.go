@@ -174,6 +174,18 @@ func TestScrubFindsDamageAndANewReplicaRepairsIt(t *testing.T) {
 	}
 }
 
+// A follower cannot tell a damaged epoch, and would take it for its log's own.
+func TestLeaderSendsNoBatchWithADamagedEpoch(t *testing.T) {
+	run(t, 1, func(c *cluster) {
+		c.isolate(2)
+		c.nodes[0].write("a")
+		c.nodes[0].flip(13)
+		c.isolate()
+		c.nodes[2].wantLog()
+		c.wantDamageOf(c.nodes[0])
+	})
+}
+
 func TestFollowerRefusesDamagedBatchesAndTheLeaderFindsThem(t *testing.T) {
 	run(t, 1, func(c *cluster) {
 		c.isolate(2)

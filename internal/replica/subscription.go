@@ -144,6 +144,9 @@ func (s *subscription) copy(frame []byte, p *Partition, l *store.Log, from lane,
 		if err := extent.Cache.ReadAt(extent.Name, grown[at:], extent.Position); err != nil {
 			return frame, errors.Join(err, l.Records().Recheck(extent))
 		}
+		if err := l.Records().CheckEpochs(extent, grown[at:]); err != nil {
+			return frame, err
+		}
 	}
 	if s.copier, s.told = copier, tail.Bounds; m.Throttled {
 		s.feed.owesCredit.Store(true)
