@@ -18,6 +18,8 @@ const (
 	settleTimeout = 5 * time.Minute
 	// watchInterval is long enough that asking takes little from the nodes.
 	watchInterval = 250 * time.Millisecond
+	// markerTopic has one empty partition, which no figure counts.
+	markerTopic = "marker"
 )
 
 // cluster is three nodes of either kind, on which every partition has three replicas.
@@ -66,34 +68,76 @@ func (c cluster) createTopic(ctx context.Context, topic kmsg.CreateTopicsRequest
 	return load.Topic{ID: created.TopicID}, nil
 }
 
+// createMarker must come before the first settle.
+func (c cluster) createMarker(ctx context.Context) error {
+	_, err := c.createTopic(ctx, evenTopic(markerTopic, 1))
+	return err
+}
+
 // settle waits until every node shows that many partitions, each in sync and with its preferred leader.
 // It asks for the elections, which Kafka by itself holds only every five minutes.
 func (c cluster) settle(ctx context.Context, partitions int) error {
-	for {
-		err := c.checkSettled(ctx, partitions)
-		if errors.Is(err, errOtherLeader) {
-			_, electErr := c.Nodes[0].Request(ctx, kmsg.NewPtrElectLeadersRequest())
-			err = errors.Join(err, electErr)
+	if err := c.catchUp(ctx); err != nil {
+		return err
+	}
+	return c.await(ctx, func(node *broker.Broker) error {
+		l, err := readLayout(ctx, node)
+		if err != nil {
+			return err
 		}
+		if err = l.checkSettled(partitions); errors.Is(err, errOtherLeader) {
+			_, electErr := node.Request(ctx, kmsg.NewPtrElectLeadersRequest())
+			return errors.Join(err, electErr)
+		}
+		return err
+	})
+}
+
+// catchUp waits until every node has applied all metadata so far, by watching for a new setting of markerTopic.
+// While Kafka creates many logs, it shows full in-sync sets that may have shrunk long since.
+func (c cluster) catchUp(ctx context.Context) error {
+	const setting = "retention.ms"
+	marker := fmt.Sprint(time.Now().UnixMilli())
+	altered, err := c.Nodes[0].Request(ctx, &kmsg.AlterConfigsRequest{Resources: []kmsg.AlterConfigsRequestResource{
+		{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: markerTopic, Configs: []kmsg.AlterConfigsRequestResourceConfig{{Name: setting, Value: &marker}}},
+	}})
+	if err == nil {
+		err = kerr.ErrorForCode(altered.(*kmsg.AlterConfigsResponse).Resources[0].ErrorCode)
+	}
+	if err != nil {
+		return fmt.Errorf("set %s: %w", setting, err)
+	}
+	return c.await(ctx, func(node *broker.Broker) error {
+		resp, err := node.Request(ctx, &kmsg.DescribeConfigsRequest{Resources: []kmsg.DescribeConfigsRequestResource{
+			{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: markerTopic, ConfigNames: []string{setting}},
+		}})
+		if err != nil {
+			return err
+		}
+		if shown := resp.(*kmsg.DescribeConfigsResponse).Resources[0].Configs; len(shown) == 0 || *shown[0].Value != marker {
+			return errors.New("its metadata is behind")
+		}
+		return nil
+	})
+}
+
+// await polls until check accepts all nodes in one pass.
+func (c cluster) await(ctx context.Context, check func(*broker.Broker) error) error {
+	for next := 0; next < len(c.Nodes); {
+		node := c.Nodes[next]
+		err := check(node)
 		if err == nil {
-			return nil
+			next++
+			continue
+		}
+		if err := node.Crashed(); err != nil {
+			return err
 		}
 		select {
 		case <-ctx.Done():
-			return fmt.Errorf("the cluster has not settled: %w: %w", ctx.Err(), err)
+			return fmt.Errorf("node %d has not settled: %w: %w", node.ID, ctx.Err(), err)
 		case <-time.After(watchInterval):
-		}
-	}
-}
-
-func (c cluster) checkSettled(ctx context.Context, partitions int) error {
-	for _, node := range c.Nodes {
-		l, err := readLayout(ctx, node)
-		if err == nil {
-			err = l.checkSettled(partitions)
-		}
-		if err != nil {
-			return fmt.Errorf("node %d: %w", node.ID, err)
+			next = 0
 		}
 	}
 	return nil

@@ -110,7 +110,7 @@ func (f *failover) schedule(c contender) []fault {
 }
 
 func (f *failover) measure(ctx context.Context, c contender) error {
-	dir := filepath.Join(f.dir, c.name)
+	dir := filepath.Join(f.dir, "cluster")
 	defer syscall.Sync() // the removal must not be written back on the next cluster's time
 	defer os.RemoveAll(dir)
 	fmt.Fprintln(os.Stderr, "starting", c)
@@ -141,6 +141,9 @@ func (f *failover) start(ctx context.Context, c contender, opts broker.ClusterOp
 }
 
 func (f *failover) injectAll(ctx context.Context, c contender, nodes cluster) error {
+	if err := nodes.createMarker(ctx); err != nil {
+		return err
+	}
 	topic, err := nodes.createTopic(ctx, evenTopic("failover", c.partitions))
 	if err != nil {
 		return err

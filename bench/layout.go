@@ -36,6 +36,7 @@ func readLayout(ctx context.Context, node *broker.Broker) (layout, error) {
 			l[place{*topic.Topic, p.Partition}] = leadership{p.Leader, p.Replicas[0], p.LeaderEpoch, len(p.ISR)}
 		}
 	}
+	delete(l, place{markerTopic, 0})
 	return l, nil
 }
 

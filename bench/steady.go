@@ -91,6 +91,9 @@ func runSteady(ctx context.Context, args []string) error {
 }
 
 func (r *steadyReport) measure(ctx context.Context, c cluster, duration time.Duration) error {
+	if err := c.createMarker(ctx); err != nil {
+		return err
+	}
 	var producers []*load.Producer
 	for _, node := range c.Nodes {
 		for _, s := range streams {
