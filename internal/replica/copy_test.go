@@ -174,6 +174,15 @@ func TestScrubFindsDamageAndANewReplicaRepairsIt(t *testing.T) {
 	}
 }
 
+func TestDamageThatCompactionFindsIsReported(t *testing.T) {
+	run(t, 1, func(c *cluster) {
+		c.nodes[0].write("a", "b")
+		c.nodes[2].flip(66)
+		c.pass(time.Minute)
+		c.wantDamageOf(c.nodes[2])
+	}, "log.cleanup.policy=compact", "log.roll.ms=1000")
+}
+
 // A follower cannot tell a damaged epoch, and would take it for its log's own.
 func TestLeaderSendsNoBatchWithADamagedEpoch(t *testing.T) {
 	run(t, 1, func(c *cluster) {

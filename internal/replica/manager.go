@@ -262,8 +262,10 @@ func (m *Manager) policy(id store.ReplicaID) *log.Policy {
 // attend opens a replica that nobody may ask for, so that its watermark moves or its damage is reported.
 func (m *Manager) attend(id store.ReplicaID) {
 	if p := m.holder(id); p != nil {
-		if _, err := p.useAnyRole(); err == nil {
-			p.done()
+		if l, err := p.useAnyRole(); err == nil {
+			defer p.done()
+			_, err = l.Records().Bounds()
+			_ = p.refusal(err) // notes damage
 		}
 	}
 }

@@ -23,20 +23,21 @@ type chore struct {
 	schedule
 	store    *Store
 	policies Policies
+	attend   func(ReplicaID)
 	name     string
 	parallel int
 	due      func(log.Summary, *log.Policy) kafka.Timestamp
 	do       func(*Log, *log.Policy, kafka.Timestamp) error
 }
 
-func (s *Store) newChores(policies Policies) (retention, cleaning *chore) {
-	retention = &chore{schedule{chore: forRetention}, s, policies, "retention", expiriesAtOnce, log.Summary.RetentionDue, (*Log).expire}
-	cleaning = &chore{schedule{chore: forCleaning}, s, policies, "compaction", 1, s.cleaningDue, (*Log).compact}
+func (s *Store) newChores(policies Policies, attend func(ReplicaID)) (retention, cleaning *chore) {
+	retention = &chore{schedule{chore: forRetention}, s, policies, attend, "retention", expiriesAtOnce, log.Summary.RetentionDue, (*Log).expire}
+	cleaning = &chore{schedule{chore: forCleaning}, s, policies, attend, "compaction", 1, s.cleaningDue, (*Log).compact}
 	return retention, cleaning
 }
 
 // Maintain starts retention, compaction and what is left of recovery. It is called once.
-// Recovery calls attend for each log that it leaves damaged, or with records above the watermark, which neither chore touches.
+// They call attend for each log that they find damaged. Recovery also calls it for one with records above the watermark, which neither chore touches.
 func (s *Store) Maintain(policies Policies, attend func(ReplicaID)) {
 	now := func() kafka.Timestamp { return kafka.TimestampOf(time.Now()) }
 	repeat := func(c *chore, interval func() time.Duration) {
@@ -47,7 +48,7 @@ func (s *Store) Maintain(policies Policies, attend func(ReplicaID)) {
 		})
 	}
 	s.Reschedule(s.Replicas()...)
-	retention, cleaning := s.newChores(policies)
+	retention, cleaning := s.newChores(policies, attend)
 	repeat(retention, func() time.Duration { return s.settings().RetentionCheckInterval })
 	repeat(cleaning, func() time.Duration { return s.settings().CleanerBackoff })
 	if s.unsettled.Load() {
@@ -103,6 +104,7 @@ func (c *chore) visit(l *Log, now kafka.Timestamp) {
 		return
 	case errors.As(err, new(*log.Damage)):
 		s.logger.Error("a partition is offline", "folder", s.fs.Path(l.id.dir()), "error", err)
+		c.attend(l.id)
 		return
 	case err != nil:
 		s.logger.Warn(c.name+" failed and will be tried again", "folder", s.fs.Path(l.id.dir()), "error", err)

@@ -290,7 +290,7 @@ func (c *crashRun) retain(m *model) bool {
 			return nil
 		}
 		return &policy
-	})
+	}, func(ReplicaID) {})
 	m.maybeStart = m.log.Records().Expired(&policy, c.now)
 	c.Reschedule(m.log.id)
 	retention.run(func() kafka.Timestamp { return c.now })
