@@ -26,8 +26,10 @@ func (w *world) request(rng *rand.Rand, send func(context.Context, *controller.C
 	})
 }
 
-func (w *world) reassign(rng *rand.Rand) {
-	change := controller.Reassignment{TopicPartition: oneOf(rng, w.partitions...).TopicPartition}
+func (w *world) reassign(rng *rand.Rand) { w.move(oneOf(rng, w.partitions...), rng) }
+
+func (w *world) move(p *partition, rng *rand.Rand) {
+	change := controller.Reassignment{TopicPartition: p.TopicPartition}
 	if rng.IntN(5) > 0 { // or else it cancels
 		factor := max(min(oneOf(rng, 1, 2, 3, 3, 4), w.nodes), w.fewestCopies())
 		for _, id := range rng.Perm(w.nodes)[:factor] {

@@ -13,7 +13,11 @@ import (
 	"github.com/partita-log/partita/internal/store"
 )
 
-const longestFault = 12 * time.Second // outlasts a lease
+const (
+	longestFault = 12 * time.Second // outlasts a lease
+	// uncheckedBytes start a batch, and are not under its checksum.
+	uncheckedBytes = 17
+)
 
 // A fault has random numbers of its own, so that what it does cannot shift the faults that follow.
 type fault func(*world, *rand.Rand)
@@ -168,11 +172,17 @@ func (w *world) flipBit(rng *rand.Rand) {
 	size, err := file.Size()
 	if w.must(err); size > 0 {
 		position, bit, content := rng.Int64N(size), rng.IntN(8), []byte{0}
+		if rng.IntN(2) == 0 {
+			position %= uncheckedBytes
+		}
 		w.trace.add("FLIP n%d %s %s, bit %d of byte %d of %d", h.id, p, name, bit, position, size)
 		_, readErr := file.ReadAt(content, position)
 		_, writeErr := file.WriteAt([]byte{content[0] ^ 1<<bit}, position)
 		w.must(errors.Join(readErr, writeErr, file.Sync()))
 		h.flipped = append(h.flipped, id)
+		if rng.IntN(2) == 0 { // so that the damage is copied before the scrub finds it
+			w.move(p, rng)
+		}
 	}
 	w.must(file.Close())
 }
