@@ -10,12 +10,15 @@ import (
 	"hash/crc32"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/test/internal/harness"
 )
 
 // Places in a record batch.
@@ -24,7 +27,10 @@ const (
 	checksumEnd = 21
 )
 
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+var (
+	castagnoli  = crc32.MakeTable(crc32.Castagnoli)
+	segmentName = regexp.MustCompile(`^(\d{20})(?:\.g(\d+))?\.log$`)
+)
 
 // replicaDir returns the folder of a node's newest replica of a partition, or "" if it has none.
 func replicaDir(dataDir string, topicID [16]byte, number int32) (string, error) {
@@ -40,6 +46,31 @@ func replicaDir(dataDir string, topicID [16]byte, number int32) (string, error) 
 	return dir, err
 }
 
+// liveSegments returns a replica's segment files in order. One that a cut has dropped stays
+// in the folder until a checkpoint, but a later generation begins at or below its base.
+func liveSegments(dir string) ([]string, error) {
+	type segment struct {
+		file             string
+		base, generation int
+	}
+	entries, err := os.ReadDir(dir) // sorted by name, and so by base
+	var segments []segment
+	for _, entry := range entries {
+		if parts := segmentName.FindStringSubmatch(entry.Name()); parts != nil {
+			base, _ := strconv.Atoi(parts[1])
+			generation, _ := strconv.Atoi(parts[2]) // 0 is left out
+			segments = append(segments, segment{filepath.Join(dir, entry.Name()), base, generation})
+		}
+	}
+	var files []string
+	for _, s := range segments {
+		if !slices.ContainsFunc(segments, func(later segment) bool { return later.generation > s.generation && later.base <= s.base }) {
+			files = append(files, s.file)
+		}
+	}
+	return files, err
+}
+
 // storedBatch is a record batch in a segment file.
 type storedBatch struct {
 	kmsg.RecordBatch
@@ -50,17 +81,16 @@ type storedBatch struct {
 
 // readReplica returns the batches below an offset, which must all be there and intact. The node may be running.
 func readReplica(dir string, end int64) ([]storedBatch, error) {
-	entries, err := os.ReadDir(dir) // sorted by name, and so by base offset
+	files, err := liveSegments(dir)
 	if err != nil && end > 0 {
 		return nil, err
 	}
 	var batches []storedBatch
 	var next int64
-	for _, entry := range entries {
-		if filepath.Ext(entry.Name()) != ".log" || next >= end {
-			continue
+	for _, file := range files {
+		if next >= end {
+			break
 		}
-		file := filepath.Join(dir, entry.Name())
 		data, err := os.ReadFile(file)
 		if err != nil {
 			return nil, err
@@ -142,16 +172,17 @@ func TestComparisonFindsEachDifference(t *testing.T) {
 	replica := func(segments ...[]byte) string {
 		dir := t.TempDir()
 		for i, segment := range segments {
-			if err := os.WriteFile(filepath.Join(dir, fmt.Sprintf("%020d.log", i)), segment, 0o644); err != nil {
-				t.Fatal(err)
-			}
+			harness.Must(t, os.WriteFile(filepath.Join(dir, fmt.Sprintf("%020d.log", i)), segment, 0o644))
 		}
 		return dir
 	}
 	first, second := batch(0, 1, "a"), batch(1, 1, "b")
 	flipped := slices.Clone(second)
 	flipped[len(flipped)-1] ^= 1
+	cut := replica(first, batch(1, 0, "dropped"))
+	harness.Must(t, os.WriteFile(filepath.Join(cut, "00000000000000000001.g1.log"), second, 0o644))
 	for name, c := range map[string]struct{ dir, want string }{
+		"with a dropped file":    {cut, ""},
 		"split into other files": {replica(first, second), ""},
 		"torn above the end":     {replica(first, second, first[:20]), ""},
 		"another record":         {replica(first, batch(1, 1, "c")), "differ at offset 1"},
