@@ -157,7 +157,7 @@ func (w *world) quorumWhole() error {
 
 func (w *world) whole() error {
 	for _, p := range w.partitions {
-		if state := p.in(w.image); len(state.ISR) < len(state.Replicas) || state.Flux().Reassigning() {
+		if state := p.in(w.image); state.Leader == kafka.NoNode || len(state.ISR) < len(state.Replicas) || state.Flux().Reassigning() {
 			return fmt.Errorf("%s has %s", p, describe(state))
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"testing/synctest"
 	"time"
 
 	"github.com/partita-log/partita/internal/disk/disktest"
@@ -155,6 +156,7 @@ func (w *world) wipe(rng *rand.Rand) {
 
 // flipBit needs log.sync: without it any crash casts doubt on a replica, and the damaged one may be the last that is trusted.
 func (w *world) flipBit(rng *rand.Rand) {
+	synctest.Wait() // so that no file goes away meanwhile
 	h, p := w.victim(rng), oneOf(rng, w.partitions...)
 	id, held := p.replicaOn(h.id, w.image)
 	if !held || !w.sync || !h.serving() || h.doom != nil {

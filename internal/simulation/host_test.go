@@ -84,14 +84,10 @@ func (w *world) boot(h *host) {
 	}()
 }
 
-// tend follows a host through its life.
-func (w *world) tend(h *host) {
+// observe notes what has become of a host's run, and disturbs nothing.
+func (w *world) observe(h *host) {
 	r := h.run
 	if r == nil {
-		if !time.Now().Before(h.downUntil) {
-			w.trace.add("n%d boots", h.id)
-			w.boot(h)
-		}
 		return
 	}
 	if n := r.started.Load(); n != nil && r.parts == nil {
@@ -101,17 +97,25 @@ func (w *world) tend(h *host) {
 	if r.parts != nil {
 		w.learn(r.parts.Quorum.Image())
 	}
-	if h.disk.Stopped() {
-		w.trace.add("n%d has reached its last write", h.id)
-		w.strike(h, h.doom)
-	}
 	select {
 	case <-r.ended:
-		if !r.disk.Stopped() && (!r.stopping || r.err != nil && r.parts != nil) {
+		if !r.disk.Stopped() && (!r.stopping || r.err != nil) {
 			w.failf("n%d has stopped: %v", h.id, r.err)
 		}
 		h.run = nil
 	default:
+	}
+}
+
+// tend finishes a crash that has begun, or boots the host if that is due.
+func (w *world) tend(h *host) {
+	switch {
+	case h.disk.Stopped():
+		w.trace.add("n%d has reached its last write", h.id)
+		w.strike(h, h.doom)
+	case h.run == nil && !time.Now().Before(h.downUntil):
+		w.trace.add("n%d boots", h.id)
+		w.boot(h)
 	}
 }
 

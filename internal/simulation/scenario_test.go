@@ -50,7 +50,7 @@ func newScenario(seed uint64) scenario {
 	return s
 }
 
-func (s scenario) describe() string {
+func (s scenario) summary() string {
 	return fmt.Sprintf("%d nodes, %s, log.sync %t, unclean elections %t, links up to %v, a fault every %v, lag limit %v, a checkpoint every %v",
 		s.nodes, s.budget, s.sync, s.unclean, s.latency, s.meanGap, s.lagLimit, s.checkpointTime)
 }

@@ -112,7 +112,6 @@ func (w *world) found() {
 	created, err := w.hosts[0].run.parts.Controller.CreateTopics(w.t.Context(), topics, false)
 	w.must(err)
 
-	w.step()
 	for _, c := range created {
 		w.must(c.Err)
 		for number := range kafka.Partition(len(c.Topic.Partitions)) {
@@ -122,14 +121,21 @@ func (w *world) found() {
 	w.await("the topics have reached every node", w.whole)
 }
 
-// step lets time pass, checks the nodes while they stand still, and then gives them more to do.
-func (w *world) step() {
+// settle lets one step of time pass, and checks the nodes while they stand still.
+func (w *world) settle() {
 	time.Sleep(stepTime)
 	synctest.Wait()
 	for _, h := range w.hosts {
-		w.tend(h)
+		w.observe(h)
 	}
 	w.check()
+}
+
+// stir gives the nodes more to do, and to suffer.
+func (w *world) stir() {
+	for _, h := range w.hosts {
+		w.tend(h)
+	}
 	for _, p := range w.partitions {
 		w.drive(p)
 	}
@@ -142,7 +148,8 @@ func (w *world) step() {
 
 func (w *world) pass(span time.Duration) {
 	for end := time.Now().Add(span); time.Now().Before(end); {
-		w.step()
+		w.settle()
+		w.stir()
 	}
 }
 
@@ -158,7 +165,8 @@ func (w *world) after(delay time.Duration, do func()) {
 
 // await steps until nothing stands in the way of a goal.
 func (w *world) await(goal string, obstacle func() error) {
-	for limit := time.Now().Add(recoveryLimit); ; w.step() {
+	for limit := time.Now().Add(recoveryLimit); ; {
+		w.settle()
 		err := obstacle()
 		if err == nil {
 			w.trace.add("%s", goal)
@@ -167,6 +175,7 @@ func (w *world) await(goal string, obstacle func() error) {
 		if time.Now().After(limit) {
 			w.failf("waited %v until %s, but %v", recoveryLimit, goal, err)
 		}
+		w.stir()
 	}
 }
 
@@ -186,7 +195,7 @@ func (w *world) heal() {
 
 func (w *world) shutDown() {
 	if w.t.Failed() || testing.Verbose() && *firstSeed != 0 && *seedCount == 0 {
-		w.t.Logf("%s\n%s", w.scenario.describe(), w.trace)
+		w.t.Logf("%s\n%s", w.summary(), w.trace)
 	}
 	for _, h := range w.hosts {
 		h.disk.Kill()
