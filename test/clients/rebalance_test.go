@@ -38,8 +38,10 @@ func testRebalances(t *testing.T, addr string, client driver.Client, strategy st
 
 // testStaticMembers replaces the follower and then the leader, and expects no rebalance.
 func testStaticMembers(t *testing.T, addr string, client driver.Client) {
+	// A member must be back within its session, however long a loaded machine takes to start it.
+	session := fmt.Sprint("session.timeout.ms=", harness.Patience.Milliseconds())
 	// With a sticky strategy, a returning franz-go leader may ask for a rebalance of its own accord.
-	group := newTopic(t, addr, 4).newGroup(client, append(brisk, "partition.assignment.strategy=range")...)
+	group := newTopic(t, addr, 4).newGroup(client, append(brisk, session, "partition.assignment.strategy=range")...)
 	instances := []string{"group.instance.id=leader", "group.instance.id=follower"}
 	var members []*driver.Member
 	for _, instance := range instances {

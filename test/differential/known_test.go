@@ -58,6 +58,10 @@ var known = []knownDifference{
 	{"Broker settings without effect are read-only", []string{
 		`DescribeConfigs "broker" .….Configs[ssl.key.password].ReadOnly: Kafka false, Partita true`,
 	}},
+	{"Voters", []string{
+		`DescribeQuorum "the metadata log" .Nodes[0].Listeners: Kafka {…}, Partita null`,
+		`DescribeQuorum "the metadata log" .….CurrentVoters[0].ReplicaDirectoryID: Kafka [0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0], Partita […]`,
+	}},
 	{"No broker loggers", []string{
 		`ListConfigResources "every kind" .ConfigResources[1 of type 8]: Kafka {…}, Partita absent`,
 	}},

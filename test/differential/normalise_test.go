@@ -129,10 +129,14 @@ func (n *normaliser) peculiar(parent reflect.Value, field string, v reflect.Valu
 	case "ClusterID":
 		return leaf(n.alias(clusterIDs, v.String()))
 	case "Port":
-		if strings.HasSuffix(n.addr, fmt.Sprintf(":%d", v.Int())) {
+		if strings.HasSuffix(n.addr, fmt.Sprint(":", v)) {
 			return leaf("own")
 		}
-	case "Timestamp", "LogAppendTime":
+	case "LeaderEpoch", "HighWatermark", "LogEndOffset":
+		if strings.HasPrefix(parent.Type().Name(), "DescribeQuorum") { // each metadata log has its own history
+			return leaf("set")
+		}
+	case "Timestamp", "LogAppendTime", "LastFetchTimestamp", "LastCaughtUpTimestamp":
 		return leaf(timestamp(v.Int()))
 	case "Dir", "TotalBytes", "UsableBytes", "FinalizedFeaturesEpoch", "Documentation":
 		return leaf("set")

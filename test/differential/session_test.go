@@ -70,9 +70,9 @@ func (s *session) dial() *conn {
 }
 
 func (c *conn) redial() {
-	var err error
-	c.raw, err = raw.Dial(c.s.side.addr)
+	fresh, err := raw.Dial(c.s.side.addr)
 	harness.Must(c.s.t, err)
+	c.raw = fresh
 }
 
 // prepare frames a request at this run's version.

@@ -11,8 +11,8 @@
 //
 // Clients keep their default settings. Those that are Tunable accept these, with
 // librdkafka's spelling: partition.assignment.strategy (range or
-// cooperative-sticky), group.instance.id, heartbeat.interval.ms and
-// auto.commit.interval.ms.
+// cooperative-sticky), group.instance.id, heartbeat.interval.ms,
+// session.timeout.ms and auto.commit.interval.ms.
 package driver
 
 import (

@@ -73,6 +73,9 @@ func franzOption(setting string) (kgo.Opt, error) {
 	case "heartbeat.interval.ms":
 		interval, err := time.ParseDuration(value + "ms")
 		return kgo.HeartbeatInterval(interval), err
+	case "session.timeout.ms":
+		timeout, err := time.ParseDuration(value + "ms")
+		return kgo.SessionTimeout(timeout), err
 	case "auto.commit.interval.ms":
 		interval, err := time.ParseDuration(value + "ms")
 		return kgo.AutoCommitInterval(interval), err
