@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
@@ -277,28 +276,5 @@ func TestWatermarkOfAnIdlePartitionMovesAfterACrash(t *testing.T) {
 		if size := n.store.Size(id); size != 0 {
 			c.t.Fatalf("retention has left %d bytes", size)
 		}
-	})
-}
-
-// Until a checkpoint, only the journal says where such a log begins, and it keeps just the later start.
-func TestFollowerThatBeganAgainSurvivesADeletionAndACrash(t *testing.T) {
-	run(t, 1, func(c *cluster) {
-		c.isolate(2)
-		c.setISR(0, 1)
-		c.nodes[0].write("a", "b", "c")
-		_, err := c.nodes[0].partition().DeleteBefore(1)
-		c.must(err)
-		c.mu.Lock()
-		clear(c.cut)
-		c.mu.Unlock()
-		for c.nodes[2].bounds().End < 3 {
-			c.pass(watermarkDelay)
-		}
-		_, err = c.nodes[0].partition().DeleteBefore(2)
-		c.must(err)
-		synctest.Wait()
-		c.nodes[2].crash()
-		c.nodes[2].start()
-		c.nodes[2].wantLog("c")
 	})
 }

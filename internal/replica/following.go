@@ -111,9 +111,9 @@ func (w *following) append(m *message) (startMoved bool) {
 		w.change(func() {})
 	}
 	// A log's start cannot pass its watermark. One that is catching up gets further with a later message.
-	start := min(m.Start, w.advance())
-	startMoved, w.start = start > w.start, max(start, w.start)
-	return startMoved
+	w.start = min(m.Start, w.advance())
+	bounds, _ := l.Records().Bounds() // advance has noted a failure
+	return w.start > bounds.Start
 }
 
 func (w *following) refused(l *store.Log, err error) {

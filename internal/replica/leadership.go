@@ -88,6 +88,11 @@ func (l *leadership) counts(f *follower) bool {
 	return l.inISR(f) || f.awaited || l.proposal != nil && slices.Contains(l.proposal.isr, f.node)
 }
 
+// vouchesFor reports whether a follower is known to agree with the leader below the watermark.
+func (l *leadership) vouchesFor(f *follower) bool {
+	return l.inISR(f) || slices.Contains(l.state.Flux().Eligible, f.node) || f.synced != kafka.NoOffset
+}
+
 // belowMinimum reports whether too few replicas are in sync for a record to be safe.
 func (l *leadership) belowMinimum() bool { return len(l.state.ISR) < l.state.MinISR }
 

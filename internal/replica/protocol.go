@@ -45,7 +45,7 @@ const (
 	// From the leader. After the last two the subscription is over.
 	kindBatches  // Data follows what was sent before; the leader's log has Start, and Watermark
 	kindDiverged // the follower's last epoch is not the leader's: LastEpoch ended at End
-	kindRestart  // the leader no longer has what the follower needs next, and goes on at Start
+	kindRestart  // the leader no longer has what the follower needs next, or what it has; it must begin again at Start
 
 	kindPing // from either
 )

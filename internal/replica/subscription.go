@@ -97,6 +97,11 @@ func (s *subscription) attach(frame []byte, p *Partition, l *store.Log) []byte {
 	case s.over:
 	case err != nil || f == nil || f.assignedAt != s.request.Replica.AssignedAt:
 		s.enqueue(laneParked)
+	case s.request.LastEpoch != kafka.NoEpoch && s.request.End <= bounds.Start && !p.leading.vouchesFor(f):
+		// The epochs that would show whether it diverged were deleted with their records. It
+		// must not keep what it has, or its producers' retries could pass for duplicates.
+		s.over = true
+		return (&message{Kind: kindRestart, Handle: s.request.Handle}).appendTo(frame)
 	case f.feed == nil || f.feed.feed.serial <= s.feed.serial: // a stream that is dying must not displace its successor
 		s.partition, f.feed, f.nodeEpoch = p, s, s.feed.nodeEpoch
 		if !p.leading.inISR(f) {
@@ -130,7 +135,7 @@ func (s *subscription) copy(frame []byte, p *Partition, l *store.Log, from lane,
 	if err == nil && extent.Length == 0 && copier.Next < tail.End {
 		s.bridgeGap(copier.Next, tail.End)
 	}
-	if err != nil || extent.Length == 0 && tail.Watermark == s.told.Watermark && tail.Start == s.told.Start {
+	if err != nil || extent.Length == 0 && tail.Watermark == s.told.Watermark && tail.Start == s.told.Start && !s.needsReminder(tail.Start) {
 		return frame, err
 	}
 	if copier.Next > tail.End { // batches have come since, and one of them may be the first with a key
@@ -156,6 +161,15 @@ func (s *subscription) copy(frame []byte, p *Partition, l *store.Log, from lane,
 	}
 	return grown, nil
 }
+
+func (s *subscription) needsReminder(start kafka.Offset) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.missed(start)
+}
+
+// missed reports whether the follower could by now take a start that it was told of too early. The caller holds s.mu.
+func (s *subscription) missed(start kafka.Offset) bool { return s.start < start && start <= s.synced }
 
 func (s *subscription) report(m *message) {
 	s.update(func() { s.start, s.synced = m.Start, m.Synced })
@@ -216,6 +230,9 @@ func (p *Partition) heard(f *follower) {
 	p.advance()
 	if startMoved {
 		p.advanceDeleted()
+	}
+	if bounds, _ := p.log.Load().Records().Bounds(); s.missed(bounds.Start) {
+		s.enqueue(laneWatermark)
 	}
 	if !p.leading.inISR(f) {
 		p.proposeChange()
