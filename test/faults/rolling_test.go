@@ -90,8 +90,10 @@ func franzSender(t *testing.T, addrs []string) sender {
 }
 
 func kafkaGoSender(t *testing.T, addrs []string) sender {
+	// kafka-go learns of new leaders only by its timer, and misses a turn if the node that it last asked has
+	// stopped. Two turns must fit in the 7.4 s of its retries, which at the default of 6 s they may not.
+	transport := &kafka.Transport{MetadataTTL: 2 * time.Second}
 	// By default this writer asks for no acknowledgement, and waits a second for a batch to fill.
-	transport := new(kafka.Transport)
 	writer := &kafka.Writer{Addr: kafka.TCP(addrs...), Topic: rollingTopic, RequiredAcks: kafka.RequireAll, BatchSize: 1, Transport: transport}
 	t.Cleanup(func() {
 		harness.Must(t, writer.Close())
