@@ -40,6 +40,8 @@ func TestRules(t *testing.T) {
 			case "simulated":
 				if r.unseen == "" {
 					wantFailure(t, overlay, ".", "TestSimulation", "-seeds", seedsPerRule, "-cpu", "1")
+				} else {
+					t.Logf("left to %s, because %s", r.test, r.unseen)
 				}
 			default:
 				t.Fatalf("-rules is %q; give directed or simulated", *rulesMode)

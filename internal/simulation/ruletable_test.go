@@ -1,5 +1,7 @@
 package simulation
 
+const tooRare = "it matters only in a race that random faults seldom bring about"
+
 // rules are those that Kafka learned by losing data, by the number of their KIP.
 var rules = []rule{
 	{
@@ -26,6 +28,7 @@ var rules = []rule{
 	{
 		name: "320 copying checks the epoch", file: "replica/subscription.go", test: "TestFollowerInAnotherEpochGetsNothing",
 		old: ".lead(s.request.Epoch)", with: ".lead(kafka.NoEpoch)",
+		unseen: "the check of where epochs ended stands behind it",
 	},
 	{
 		name: "207 no latest offset below the epoch", file: "replica/read.go", test: "TestNewLeaderShowsNoLowerLatestOffset",
@@ -34,10 +37,12 @@ var rules = []rule{
 	{
 		name: "207 joiners reach the epoch", file: "replica/leadership.go", test: "TestJoinerMustReachTheEpochsStart",
 		old: " && f.synced >= l.epochStart", with: "",
+		unseen: tooRare,
 	},
 	{
 		name: "497 changes name the partition epoch", file: "controller/isr.go", test: "TestDecisions/kip497",
 		old: " || p.PartitionEpoch != change.PartitionEpoch", with: "",
+		unseen: tooRare,
 	},
 	{
 		name: "497 wait for the old set", file: "replica/leadership.go", test: "TestWatermarkWaitsForBothSetsOfAPendingChange",
@@ -50,6 +55,7 @@ var rules = []rule{
 	{
 		name: "841 inactive nodes do not join", file: "controller/isr.go", test: "TestDecisions/kip841",
 		old: "if !node.Active() ||", with: "if node == nil ||",
+		unseen: "the controller drops such a node again in the same decision",
 	},
 	{
 		name: "841 inactive nodes are not elected", file: "controller/settle.go", test: "TestDecisions/kip841",
@@ -58,6 +64,7 @@ var rules = []rule{
 	{
 		name: "903 earlier runs do not join", file: "controller/isr.go", test: "TestDecisions/kip903",
 		old: " || !slices.Contains(change.Joining, Joiner{id, node.Epoch})", with: "",
+		unseen: tooRare,
 	},
 	{
 		name: "966 the watermark stands still", file: "replica/leadership.go", test: "TestWatermarkStandsStillBelowTheMinimum",
@@ -86,6 +93,7 @@ var rules = []rule{
 	{
 		name: "966 wait for every report", file: "controller/settle.go", test: "TestDecisions/kip966_longest",
 		old: "p.Awaited = without(among(p.Replicas, p.Awaited), p.ISR...)", with: "p.Awaited = nil",
+		unseen: tooRare,
 	},
 	{
 		name: "966 elect the highest epoch", file: "controller/recovery.go", test: "TestDecisions/kip966_longest",
