@@ -54,7 +54,7 @@ func TestOnlyACrashWithoutSyncMayHaveLost(t *testing.T) {
 		want := func(lost bool) {
 			t.Helper()
 			if r.MayHaveLost() != lost {
-				t.Fatalf("MayHaveLost is %v", !lost)
+				t.Errorf("MayHaveLost is %v", !lost)
 			}
 		}
 		r.settings.Sync = false
