@@ -23,9 +23,11 @@ const (
 large batches to 12 partitions, and single records to 990. Fails if a write is refused, or if a
 leader, a leader epoch, an in-sync set or the leader of the metadata quorum changes.
 
-Settings are the defaults, except that retention runs every second. It keeps the data near 6 GB.`
+Settings are the defaults, except that retention runs every second. That should keep the data near 6 GB;
+the run fails if one node holds 10 GB.`
 
-	progressInterval = 30 * time.Second
+	progressInterval = 10 * time.Second
+	maxNodeBytes     = 10e9
 )
 
 // stream is the traffic to one topic. Every node leads a topic for each stream.
@@ -175,6 +177,25 @@ func (b baseline) check(ctx context.Context) error {
 	return errors.Join(l.checkSame(b.layout), q.checkSame(b.quorum))
 }
 
+// checkSize prints progress, and keeps a run from filling the disk if retention falls behind.
+func (b baseline) checkSize(ctx context.Context) error {
+	resp, err := b.controller.Request(ctx, kmsg.NewPtrDescribeLogDirsRequest())
+	if err != nil {
+		return err
+	}
+	var size float64
+	for _, topic := range resp.(*kmsg.DescribeLogDirsResponse).Dirs[0].Topics {
+		for _, p := range topic.Partitions {
+			size += float64(p.Size)
+		}
+	}
+	if size > maxNodeBytes {
+		return fmt.Errorf("node %d holds %.1f GB, so retention is not keeping up", b.controller.ID, size/1e9)
+	}
+	fmt.Fprintf(os.Stderr, "  steady for %.0f s, with %.1f GB on node %d\n", time.Since(b.taken).Seconds(), size/1e9, b.controller.ID)
+	return nil
+}
+
 // watch ends a run early at the first change.
 func (b baseline) watch(ctx context.Context, duration time.Duration) error {
 	looks, progress, end := time.Tick(time.Second), time.Tick(progressInterval), time.After(duration)
@@ -185,7 +206,9 @@ func (b baseline) watch(ctx context.Context, duration time.Duration) error {
 		case <-end:
 			return nil
 		case <-progress:
-			fmt.Fprintf(os.Stderr, "  steady for %.0f s\n", time.Since(b.taken).Seconds())
+			if err := b.checkSize(ctx); err != nil {
+				return err
+			}
 		case <-looks:
 			if err := b.check(ctx); err != nil {
 				return err
