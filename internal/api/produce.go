@@ -57,6 +57,7 @@ func (s *Server) produce(_ context.Context, c *caller, r *request) (wire.Reply, 
 	if err := r.decodeProduce(&req); err != nil {
 		return nil, err
 	}
+	s.lastProduce.touch()
 	reply := &produceReply{header: r.header, image: s.Image}
 	reply.body.Topics = make([]kmsg.ProduceResponseTopic, len(req.Topics))
 	for i := range req.Topics {

@@ -40,6 +40,8 @@ type Server struct {
 	Options
 	routes  map[kmsg.Key]*route
 	fetches *fetch.Sessions
+
+	lastProduce lastUse
 }
 
 // NewServer returns a server that owns no goroutine, so it needs no closing.

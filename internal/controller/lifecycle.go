@@ -86,11 +86,12 @@ func displaced(id kafka.NodeID, successor *metadata.Node) error {
 }
 
 // ShutDown hands the Raft leadership and every partition to other nodes, as far
-// as that can be done soon. The node must go on serving until it returns.
-func (c *Controller) ShutDown(ctx context.Context) {
+// as that can be done soon. The node must go on serving until it returns. It reports
+// whether there are other nodes for its clients to move to.
+func (c *Controller) ShutDown(ctx context.Context) bool {
 	settings := c.options.Settings()
 	if !settings.ControlledShutdown || len(c.latest.Load().image.Nodes()) == 1 || !c.Leased() {
-		return
+		return false
 	}
 	var watch sync.WaitGroup
 	defer watch.Wait()
@@ -109,7 +110,7 @@ func (c *Controller) ShutDown(ctx context.Context) {
 	})
 	if err != nil {
 		c.options.Logger.Warn("stopping without handing over partitions, because there is no quorum")
-		return
+		return false
 	}
 	// Only now that all know this node to be stopping, or two that stop together would pass the office back and forth.
 	c.handOver(ctx)
@@ -117,6 +118,7 @@ func (c *Controller) ShutDown(ctx context.Context) {
 	// Clients hear of the new leaders from this node, which is quicker than finding it gone.
 	sleep(ctx, settings.HeartbeatInterval)
 	c.handOver(ctx) // it may have won an election meanwhile
+	return slices.ContainsFunc(c.latest.Load().image.Nodes(), func(node metadata.Node) bool { return node.Active() })
 }
 
 // handOver is worth one election timeout: after that an election is no slower.

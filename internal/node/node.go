@@ -63,6 +63,7 @@ type Node struct {
 	store   *store.Store
 	quorum  *quorum.Quorum
 	peers   *peer.Transport // nil without a cluster port
+	api     *api.Server
 	control
 	followers
 
@@ -82,8 +83,8 @@ func Start(ctx context.Context, options Options) (*Node, error) {
 	n.id = kafka.NodeID(n.settings.Load().NodeID)
 	n.running, n.fail = context.WithCancelCause(context.Background())
 	n.stop = sync.OnceValue(func() error {
-		if !n.killed.Load() && n.fault() == nil {
-			n.controller.ShutDown(n.running)
+		if !n.killed.Load() && n.fault() == nil && n.controller.ShutDown(n.running) {
+			n.api.Linger(n.running)
 		}
 		return n.closeAll()
 	})
@@ -150,7 +151,7 @@ func (n *Node) apply(delta metadata.Delta) {
 }
 
 func (n *Node) serve() error {
-	handler := api.NewServer(api.Options{
+	n.api = api.NewServer(api.Options{
 		NodeID: n.id, ClusterID: n.quorum.ClusterID(), Logger: n.logger, Settings: n.settings.Load, Image: n.quorum.Image,
 		Controller: n.controller, QuorumStatus: n.quorum.Status, Groups: n.groups, Replicas: n.replicas,
 	})
@@ -161,7 +162,7 @@ func (n *Node) serve() error {
 	if g, ok := n.kafka.(*gate); ok {
 		g.open.Store(true)
 	}
-	server := wire.Serve(n.kafka, wire.Options{Handler: handler, Limits: limits, BulkMemoryBytes: n.settings.Load().RequestMemoryBytes, Logger: n.logger})
+	server := wire.Serve(n.kafka, wire.Options{Handler: n.api, Limits: limits, BulkMemoryBytes: n.settings.Load().RequestMemoryBytes, Logger: n.logger})
 	n.closers = append(n.closers, always(func() {
 		if n.killed.Load() {
 			server.Abandon() // a produce would wait for followers that can no longer be reached
