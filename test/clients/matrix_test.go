@@ -21,8 +21,11 @@ func testMatrix(t *testing.T, nodes int, clients []driver.Client) {
 
 	pool := harness.NewPool(t, 8)
 	pool.Run("broker restarts", func(t *testing.T) { testBrokerRestarts(t, nodes, clients) })
-	for _, client := range clients {
-		pool.Run(client.Name+"/every codec", func(t *testing.T) { testEveryCodec(t, addr, client) })
+	for i, client := range clients {
+		if nodes > 1 { // each codec costs a process, so here the clients share them out
+			client.Codecs = client.Codecs[i%len(client.Codecs):][:1]
+		}
+		pool.Run(client.Name+"/codecs", func(t *testing.T) { testCodecs(t, addr, client) })
 		pool.Run(client.Name+"/compacted topic", func(t *testing.T) { compacted.testReading(t, client) })
 		if client.Tunable {
 			pool.Run(client.Name+"/retention", func(t *testing.T) { testRetention(t, addr, client) })
@@ -35,8 +38,8 @@ func testMatrix(t *testing.T, nodes int, clients []driver.Client) {
 	pool.Wait()
 }
 
-// testEveryCodec has two members share what the same library produces, with default settings throughout.
-func testEveryCodec(t *testing.T, addr string, client driver.Client) {
+// testCodecs has two members share what the same library produces, with default settings throughout.
+func testCodecs(t *testing.T, addr string, client driver.Client) {
 	topic := newTopic(t, addr, 4)
 	group := topic.newGroup(client)
 	members := []*driver.Member{group.start(), group.start()}
