@@ -143,9 +143,14 @@ func (r *recovery) readOn() error {
 		}
 		// Below a durable start the chain may break: a follower skips what its leader
 		// has deleted, and without log.sync records can be lost. They were deleted anyway.
-		r.seal()
-		r.End = r.nextBase()
+		r.skipTo(r.nextBase())
 	}
+}
+
+// skipTo forgets all that precedes a break, the producers too: their later batches may have been in it.
+func (r *recovery) skipTo(offset kafka.Offset) {
+	r.drop(0, len(r.segments))
+	r.End, r.Watermark, r.producers = offset, offset, nil
 }
 
 // nextBase returns where the chain may go on. The start itself can lie within a segment that begins sooner.

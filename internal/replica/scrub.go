@@ -24,7 +24,9 @@ func (m *Manager) scrub(ctx context.Context) {
 		if unpaced += bytes; unpaced >= scrubStepBytes {
 			rate.delay(m.Settings().ScrubBytesPerSecond, time.Now()) // time that has passed earns nothing
 			rate.spend(unpaced)
-			for unpaced = 0; sleep(ctx, rate.delay(m.Settings().ScrubBytesPerSecond, time.Now())); {
+			unpaced = 0
+			for slept := true; slept; {
+				slept = sleep(ctx, rate.delay(m.Settings().ScrubBytesPerSecond, time.Now()))
 			}
 		}
 		return ctx.Err() == nil

@@ -3,6 +3,7 @@ package replica
 import (
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/partita-log/partita/internal/batch"
 	"github.com/partita-log/partita/internal/kafka"
@@ -92,4 +93,23 @@ func TestCompleteFollowerNeverBeginsAgain(t *testing.T) {
 			}
 		}
 	})
+}
+
+// What the log knew of a producer before the lost records would put its next batch out of order for ever.
+func TestProducerGoesOnAfterDeletedRecordsWereLost(t *testing.T) {
+	run(t, 1, func(c *cluster) {
+		n := c.nodes[0]
+		send := func(sequence kafka.Sequence) Receipt {
+			return n.send(batch.NewBuilder(batch.None).From(7, 0, sequence).Add(now(), nil, []byte("a")))
+		}
+		send(0)
+		c.pass(2 * time.Minute) // for a checkpoint
+		send(1)
+		_, err := n.partition().DeleteBefore(2)
+		c.must(err)
+		n.crash()
+		n.start()
+		c.elect(0, 1, 2)
+		c.must(send(2).Outcome())
+	}, "log.sync=false")
 }
