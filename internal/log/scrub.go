@@ -51,12 +51,16 @@ func (l *Log) checkEpoch(h *batch.Header) error {
 	return nil
 }
 
-// CheckEpochs checks what a follower cannot in the bytes of an extent from
-// Copy, and takes the log offline if they are damaged. No cut may come between the two.
-func (l *Log) CheckEpochs(e disk.Extent, data []byte) error {
+// CheckHeaders checks what a follower cannot in the bytes of an extent from Copy,
+// which end at or below next. It takes the log offline if they are damaged. No cut may come between the two.
+func (l *Log) CheckHeaders(e disk.Extent, data []byte, next kafka.Offset) error {
 	for at := 0; at < len(data); {
 		h, err := batch.ParseHeader(data[at:])
-		if err == nil {
+		switch {
+		case err != nil:
+		case h.End() > next: // to a follower it would look like a gap that compaction left
+			err = fmt.Errorf("a batch with offset %d is out of order", h.Base)
+		default:
 			err = l.checkEpoch(&h)
 		}
 		if err != nil {

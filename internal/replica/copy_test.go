@@ -182,16 +182,21 @@ func TestDamageThatCompactionFindsIsReported(t *testing.T) {
 	}, "log.cleanup.policy=compact", "log.roll.ms=1000")
 }
 
-// A follower cannot tell a damaged epoch, and would take it for its log's own.
-func TestLeaderSendsNoBatchWithADamagedEpoch(t *testing.T) {
-	run(t, 1, func(c *cluster) {
-		c.isolate(2)
-		c.nodes[0].write("a")
-		c.nodes[0].flip(13)
-		c.isolate()
-		c.nodes[2].wantLog()
-		c.wantDamageOf(c.nodes[0])
-	})
+// The checksum covers neither field, so a follower would take what it gets for the truth.
+func TestLeaderSendsNoBatchWithADamagedHeader(t *testing.T) {
+	const secondBatch = 70
+	for name, position := range map[string]int64{"offset": secondBatch + 6, "epoch": 13} {
+		t.Run(name, func(t *testing.T) {
+			run(t, 1, func(c *cluster) {
+				c.isolate(2)
+				c.nodes[0].write("a", "b")
+				c.nodes[0].flip(position)
+				c.isolate()
+				c.nodes[2].wantLog()
+				c.wantDamageOf(c.nodes[0])
+			})
+		})
+	}
 }
 
 func TestFollowerRefusesDamagedBatchesAndTheLeaderFindsThem(t *testing.T) {

@@ -149,7 +149,7 @@ func (s *subscription) copy(frame []byte, p *Partition, l *store.Log, from lane,
 		if err := extent.Cache.ReadAt(extent.Name, grown[at:], extent.Position); err != nil {
 			return frame, errors.Join(err, l.Records().Recheck(extent))
 		}
-		if err := l.Records().CheckEpochs(extent, grown[at:]); err != nil {
+		if err := l.Records().CheckHeaders(extent, grown[at:], copier.Next); err != nil {
 			return frame, err
 		}
 	}
