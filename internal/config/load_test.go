@@ -112,7 +112,7 @@ func TestKafkaFilesLoad(t *testing.T) {
 	wantEqual(t, zookeeper.Resolve(nil, nil).NodeID, 0)
 	wantEqual(t, zookeeper.Ignored(), []string{
 		"inter.broker.protocol.version", "num.io.threads", "num.network.threads", "num.recovery.threads.per.data.dir",
-		"socket.receive.buffer.bytes", "socket.send.buffer.bytes",
+		"socket.receive.buffer.bytes",
 		"transaction.state.log.min.isr", "transaction.state.log.replication.factor",
 		"zookeeper.connect", "zookeeper.connection.timeout.ms",
 	})

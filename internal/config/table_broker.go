@@ -112,6 +112,11 @@ func networkRows() []*setting {
 			setBroker: func(b *Broker, v value) { b.RequestMaxBytes = int(v.int()) },
 		},
 		{
+			name: "socket.send.buffer.bytes", kind: integer, def: whole(102400), rule: atLeast(-1),
+			doc:       "The send buffer of a client's connection; -1 or 0 lets the system size it. A small one is fastest nearby. Raise it for distant consumers, who get about one buffer for each round trip.",
+			setBroker: func(b *Broker, v value) { b.SendBufferBytes = int(v.int()) },
+		},
+		{
 			name: "queued.max.request.bytes", kind: long, def: whole(defaultRequestMemory),
 			doc: "Memory for large requests in flight, raised to fit one of socket.request.max.bytes; 0 or less is the default.",
 			setBroker: func(b *Broker, v value) {

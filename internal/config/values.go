@@ -34,6 +34,7 @@ type Broker struct {
 	MaxConnections     int           // max.connections
 	ConnectionMaxIdle  time.Duration // connections.max.idle.ms
 	RequestMaxBytes    int           // socket.request.max.bytes
+	SendBufferBytes    int           // socket.send.buffer.bytes; 0 or less is the system's choice
 	RequestMemoryBytes int64         // queued.max.request.bytes
 	FetchMaxBytes      int           // fetch.max.bytes
 	FetchSessionSlots  int           // max.incremental.fetch.session.cache.slots

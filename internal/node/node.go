@@ -162,7 +162,10 @@ func (n *Node) serve() error {
 	if g, ok := n.kafka.(*gate); ok {
 		g.open.Store(true)
 	}
-	server := wire.Serve(n.kafka, wire.Options{Handler: n.api, Limits: limits, BulkMemoryBytes: n.settings.Load().RequestMemoryBytes, Logger: n.logger})
+	server := wire.Serve(n.kafka, wire.Options{
+		Handler: n.api, Limits: limits, Logger: n.logger,
+		BulkMemoryBytes: n.settings.Load().RequestMemoryBytes, SendBufferBytes: n.settings.Load().SendBufferBytes,
+	})
 	n.closers = append(n.closers, always(func() {
 		if n.killed.Load() {
 			server.Abandon() // a produce would wait for followers that can no longer be reached

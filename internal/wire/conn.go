@@ -52,6 +52,9 @@ type conn struct {
 }
 
 func newConn(s *Server, socket net.Conn) *conn {
+	if tcp, ok := socket.(*net.TCPConn); ok && s.SendBufferBytes > 0 {
+		_ = tcp.SetWriteBuffer(s.SendBufferBytes) // the first read reports a closed socket
+	}
 	c := &conn{server: s, socket: socket, reader: bufio.NewReaderSize(socket, readBufferBytes)}
 	c.writer = newWriter(socket, func() time.Duration { return s.Limits().MaxIdle })
 	c.serve = s.Handler.Connect(socket.RemoteAddr())

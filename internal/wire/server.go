@@ -58,6 +58,8 @@ type Options struct {
 	Limits  func() Limits
 	// BulkMemoryBytes bounds the bulk frames that are in memory at once.
 	BulkMemoryBytes int64
+	// SendBufferBytes sizes each socket's send buffer, unless it is 0 or less.
+	SendBufferBytes int
 	Logger          *slog.Logger
 }
 
