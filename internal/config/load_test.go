@@ -70,7 +70,7 @@ func TestDefaults(t *testing.T) {
 		SessionTimeout: 2 * time.Second, HeartbeatInterval: 250 * time.Millisecond, ElectionTimeout: time.Second, Lease: 10 * time.Second,
 		DiskStallLimit: 10 * time.Second, ReplicaLagMax: 30 * time.Second, AutoLeaderRebalance: true, LeaderCheckInterval: 10 * time.Second,
 		ControlledShutdown: true, ScrubInterval: 24 * time.Hour, ScrubBytesPerSecond: 8 << 20,
-		MaxConnections: math.MaxInt32, ConnectionMaxIdle: 10 * time.Minute, RequestMaxBytes: 100 << 20,
+		MaxConnections: math.MaxInt32, ConnectionMaxIdle: 10 * time.Minute, RequestMaxBytes: 100 << 20, SendBufferBytes: 102400,
 		RequestMemoryBytes: 128 << 20, FetchMaxBytes: 55 << 20, FetchSessionSlots: 1000,
 		AutoCreateTopics: true, DeleteTopics: true, NumPartitions: 1, MaxPartitions: 500_000, DescribePartitionsLimit: 2000,
 		Sync: true, JournalBytes: 128 << 20, ReserveBytes: 64 << 20, CheckpointInterval: time.Minute,
