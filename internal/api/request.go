@@ -130,9 +130,6 @@ func withBuffer(encode func(buffer []byte) ([]byte, error)) error {
 	return err
 }
 
-// Size is nothing, because the next request is not read until such a reply has been sent.
-func (immediate) Size() int { return 0 }
-
 // send writes a whole reply.
 func (h *header) send(w *wire.Writer, body kmsg.Response) error {
 	return withBuffer(func(frame []byte) ([]byte, error) {

@@ -103,6 +103,9 @@ type immediate struct{}
 func (immediate) Ready() bool          { return true }
 func (immediate) Wait(context.Context) {}
 
+// Size is nothing, because the next request is not read until such a reply has been sent.
+func (immediate) Size() int { return 0 }
+
 // message is a reply that kmsg encodes.
 type message struct {
 	immediate

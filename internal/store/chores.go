@@ -122,7 +122,7 @@ func (l *Log) expire(policy *log.Policy, now kafka.Timestamp) error {
 // compact needs room for a segment. On a full disk it leaves the reserve to those who free space for sure.
 func (l *Log) compact(policy *log.Policy, now kafka.Timestamp) error {
 	s := l.store
-	if s.reserve.full.Load() {
+	if s.Full() {
 		return nil
 	}
 	err := l.Records().Compact(s.maintaining, policy, s.settings().CleanerBufferBytes, now, l.leftGarbage)

@@ -80,7 +80,7 @@ func (s *Store) watchSpace() {
 			return
 		case <-s.reserve.released:
 		}
-		if !s.reserve.full.Load() {
+		if !s.Full() {
 			continue
 		}
 		s.logger.Error("refusing writes", "directory", s.fs.Path("."), "error", ErrFull)
