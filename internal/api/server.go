@@ -19,6 +19,7 @@ import (
 	"github.com/partita-log/partita/internal/metadata"
 	"github.com/partita-log/partita/internal/quorum"
 	"github.com/partita-log/partita/internal/replica"
+	"github.com/partita-log/partita/internal/txn"
 	"github.com/partita-log/partita/internal/wire"
 )
 
@@ -32,6 +33,7 @@ type Options struct {
 	Controller   *controller.Controller
 	QuorumStatus func(context.Context) (quorum.Status, error)
 	Groups       *group.Coordinator
+	Transactions *txn.Coordinator
 	Replicas     *replica.Manager
 }
 
