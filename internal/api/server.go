@@ -11,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/auth"
 	"github.com/partita-log/partita/internal/config"
 	"github.com/partita-log/partita/internal/controller"
 	"github.com/partita-log/partita/internal/fetch"
@@ -60,7 +61,10 @@ func NewServer(options Options) *Server {
 type caller struct {
 	ClientID string // of the request being served
 	Host     string // its IP address
-	refusals refusals
+	// Principal is who the client has proved to be. It does not change once any handler has seen it.
+	Principal auth.Principal
+	Listener  string // the name of the one that it came in by, in upper case
+	refusals  refusals
 }
 
 // Admit implements wire.Handler.
@@ -74,7 +78,7 @@ func (s *Server) Admit(key int16) (wire.Admission, error) {
 
 // Connect implements wire.Handler.
 func (s *Server) Connect(remote net.Addr) wire.ServeFunc {
-	c, req := &caller{}, &request{}
+	c, req := &caller{Principal: auth.Anonymous, Listener: "PLAINTEXT"}, &request{}
 	c.Host, _, _ = net.SplitHostPort(remote.String()) // an address without a port has no host to show
 	return func(ctx context.Context, frame *wire.Frame) (wire.Reply, error) {
 		defer func() { *req = request{} }() // an idle connection must not pin its last frame
