@@ -36,7 +36,8 @@ var layers = [][]string{
 	{"internal/log"},
 	{"internal/metadata"},
 	{"internal/wire", "internal/auth"},
-	{"internal/plan", "internal/doctor"}, // below the broker's parts, so that they serve any Kafka cluster
+	{"internal/doctor"}, // this and the next are below the broker's parts, so that they serve any Kafka cluster
+	{"internal/plan", "internal/balance"},
 	{"internal/batch", "internal/keyhash", "internal/config", "internal/disk"},
 	{"internal/kafka", "internal/envelope"},
 }

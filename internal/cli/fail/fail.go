@@ -15,6 +15,7 @@ const (
 	Failed      Status = 1
 	BadInput    Status = 2
 	Unreachable Status = 3
+	Incomplete  Status = 4
 )
 
 type statusError struct {
