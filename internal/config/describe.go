@@ -32,7 +32,7 @@ func (b *Broker) DescribeTopic(own Overrides) []Entry {
 	entries := make([]Entry, 0, len(topicTable.sorted))
 	for _, row := range topicTable.sorted {
 		values := b.layers.traceTopic(row, own)
-		if len(values) == 0 && row.unlisted {
+		if row.unlisted && (len(values) == 0 || values[0].source == kmsg.ConfigSourceDefaultConfig) {
 			continue
 		}
 		entry := newEntry(row, values)

@@ -15,7 +15,7 @@ const minInsyncName = "min.insync.replicas"
 
 // topicRows returns every topic setting, with the broker settings that give its default.
 func topicRows() []*setting {
-	return slices.Concat(logRows(), replicaRows(), cleanupRows(), inertTopicRows())
+	return slices.Concat(logRows(), replicaRows(), cleanupRows(), growthRows(), inertTopicRows())
 }
 
 func logRows() []*setting {

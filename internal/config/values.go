@@ -109,4 +109,6 @@ type Topic struct {
 
 	LeaderThrottled   ReplicaList // leader.replication.throttled.replicas
 	FollowerThrottled ReplicaList // follower.replication.throttled.replicas
+
+	Growth Growth
 }

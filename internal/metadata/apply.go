@@ -34,6 +34,7 @@ type builder struct {
 	*Image
 	delta      Delta
 	touched    map[kafka.TopicID]bool
+	grown      map[kafka.TopicID]bool
 	placements map[string]Partition // by the encoding of their slices
 	key        []byte
 }
@@ -45,6 +46,7 @@ func newBuilder(before *Image, index Index) *builder {
 		Image:      &after,
 		delta:      Delta{Before: before, After: &after},
 		touched:    map[kafka.TopicID]bool{},
+		grown:      map[kafka.TopicID]bool{},
 		placements: map[string]Partition{},
 	}
 }

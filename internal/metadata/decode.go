@@ -84,6 +84,10 @@ func (d *decoder) record() (Record, error) {
 			return SetTopicSettings{d.Uuid(), d.settings()}, nil
 		case kindSetNodeSettings:
 			return SetNodeSettings{d.nodeID(), d.settings()}, nil
+		case kindSetGrowths:
+			return d.setGrowths(), nil
+		case kindUpdateGrowth:
+			return d.updateGrowth(), nil
 		case kindReserveProducerIDs:
 			return ReserveProducerIDs{kafka.ProducerID(d.Varlong())}, nil
 		}
@@ -136,7 +140,7 @@ func (d *decoder) settings() map[string]string {
 }
 
 func (d *decoder) change() PartitionChange {
-	return PartitionChange{kafka.Partition(d.Varint()), d.partition()}
+	return PartitionChange{d.number(), d.partition()}
 }
 
 func (d *decoder) partition() Partition {

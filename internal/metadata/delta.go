@@ -10,7 +10,8 @@ import (
 // Delta is the step from one image to a later one.
 type Delta struct {
 	Before, After *Image
-	Topics        []kafka.TopicID // created, changed or deleted, each once
+	Topics        []kafka.TopicID // created, changed or deleted, each once; a change of growths alone does not count
+	Growths       []kafka.TopicID // whose growths changed, each once
 	Settings      bool            // the cluster's or a node's settings changed
 	Nodes         bool            // a node came, went or changed its state
 }
@@ -26,9 +27,20 @@ func Diff(before, after *Image) Delta {
 		}
 	}
 	for topic := range after.Topics() {
-		if before.TopicByID(topic.ID) != topic {
+		was := before.TopicByID(topic.ID)
+		if was == topic {
+			continue
+		}
+		grown := was == nil && len(topic.Growths) > 0 || was != nil && !shares(was.Growths, topic.Growths)
+		if grown {
+			delta.Growths = append(delta.Growths, topic.ID)
+		}
+		if !grown || was == nil || !shares(was.Partitions, topic.Partitions) || !maps.Equal(was.Settings, topic.Settings) {
 			delta.Topics = append(delta.Topics, topic.ID)
 		}
 	}
 	return delta
 }
+
+// shares reports whether two slices are one, as they are where no entry has touched them.
+func shares[T any](a, b []T) bool { return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0]) }

@@ -81,6 +81,9 @@ func (m *Image) Snapshot() []byte {
 	}
 	for topic := range m.Topics() {
 		body = appendRecord(body, CreateTopic{*topic})
+		if len(topic.Growths) > 0 {
+			body = appendRecord(body, SetGrowths{topic.ID, topic.Growths})
+		}
 	}
 	body = appendRecord(body, ReserveProducerIDs{m.nextProducerID})
 	return envelope.Seal(kindSnapshot, firstVersion, body)

@@ -13,6 +13,7 @@ type Topic struct {
 	Name       string
 	Settings   map[string]string // only those set on the topic itself
 	Partitions []Partition       // indexed by partition number
+	Growths    []Growth          // oldest first
 }
 
 // Partition is who holds a partition and who leads it. Partitions that are
