@@ -1,0 +1,81 @@
+package amend
+
+import (
+	"slices"
+
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+// amendCooperative leaves the leader's decisions as they are, since members go
+// on reading during a rebalance (KIP-429), and stands in for it on the partitions
+// that it overlooked. One of those that must move is given to nobody: its
+// owner then lets go and rejoins, and the next generation places it.
+func (g *group) amendCooperative() {
+	loads := make(map[*member]int, len(g.members))
+	for _, t := range g.topics {
+		g.withhold(t)
+	}
+	for _, m := range g.members {
+		for _, partitions := range m.partitions {
+			loads[m] += len(partitions)
+		}
+	}
+	orphans := g.orphans()
+	for _, o := range orphans {
+		if o.keeper != nil {
+			loads[o.keeper]++
+		}
+	}
+	lightest := func(t *sharedTopic) *member {
+		return slices.MinFunc(t.subscribers, func(a, b *member) int { return loads[a] - loads[b] })
+	}
+	for _, o := range orphans {
+		if o.keeper == nil {
+			m := lightest(o.topic)
+			m.give(o.topic.name, o.partition)
+			loads[m]++
+		}
+	}
+	for _, o := range orphans {
+		if o.keeper == nil {
+			continue
+		}
+		if m := lightest(o.topic); loads[o.keeper] > loads[m]+1 || !slices.Contains(o.topic.subscribers, o.keeper) {
+			loads[o.keeper]--
+			loads[m]++
+		} else {
+			o.keeper.give(o.topic.name, o.partition)
+		}
+	}
+}
+
+// An orphan is a partition that ought to be read and that the leader overlooked.
+type orphan struct {
+	topic     *sharedTopic
+	partition kafka.Partition
+	keeper    *member // who reads it now, if anyone does
+}
+
+func (g *group) orphans() []orphan {
+	var orphans []orphan
+	for _, t := range g.topics {
+		spans := t.overlooked()
+		if len(spans) == 0 {
+			continue
+		}
+		keepers := make(map[kafka.Partition]*member)
+		for _, m := range g.members {
+			for _, p := range m.owned[t.name] {
+				keepers[p] = m
+			}
+		}
+		for _, span := range spans {
+			for p := span.From; p < span.To; p++ {
+				if !t.Withheld[p] {
+					orphans = append(orphans, orphan{t, p, keepers[p]})
+				}
+			}
+		}
+	}
+	return orphans
+}
