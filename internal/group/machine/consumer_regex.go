@@ -1,0 +1,102 @@
+package machine
+
+import (
+	"regexp"
+	"regexp/syntax"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/metadata"
+)
+
+// Matching takes time in proportion to an expression's compiled size, which a short text can make vast by repetition.
+const (
+	maxRegexBytes   = 8 << 10
+	maxRegexSteps   = 10_000
+	maxGroupRegexes = 100
+)
+
+// regex is an expression that members subscribe by, and the topics that it matched.
+type regex struct {
+	compiled  *regexp.Regexp
+	matches   []string // sorted
+	matchedAt metadata.Index
+}
+
+func compileRegex(text string) (*regexp.Regexp, error) {
+	if len(text) > maxRegexBytes {
+		return nil, kafka.Errorf(kerr.InvalidRegularExpression, "the regular expression is longer than %d bytes; subscribe to the topics by name", maxRegexBytes)
+	}
+	parsed, err := syntax.Parse(text, syntax.Perl)
+	if err != nil {
+		return nil, kafka.Errorf(kerr.InvalidRegularExpression, "%q is not a regular expression in RE2 syntax: %v", text, err)
+	}
+	if program, err := syntax.Compile(parsed.Simplify()); err != nil || len(program.Inst) > maxRegexSteps {
+		return nil, kafka.Errorf(kerr.InvalidRegularExpression, "the regular expression %q is too complex; use smaller repeat counts", text)
+	}
+	compiled, err := regexp.Compile(text)
+	if err == nil {
+		compiled.Longest() // so that a match of the whole name is found if there is one
+	}
+	return compiled, err
+}
+
+// matches returns the topics whose whole name an expression matches. The empty one matches none.
+func (c *consumerGroup) matches(text string) ([]string, error) {
+	if text == "" {
+		return nil, nil
+	}
+	r := c.regexes[text]
+	if r != nil && r.matchedAt == c.m.env.TopicsAt {
+		return r.matches, nil
+	}
+	if r == nil {
+		compiled, err := compileRegex(text)
+		if err != nil {
+			return nil, err
+		}
+		if r = (&regex{compiled: compiled}); c.regexes == nil {
+			c.regexes = make(map[string]*regex)
+		}
+		c.regexes[text] = r
+	}
+	r.matches, r.matchedAt = nil, c.m.env.TopicsAt
+	for topic := range c.m.env.Topics.Topics() {
+		if span := r.compiled.FindStringIndex(topic.Name); span != nil && span[1]-span[0] == len(topic.Name) {
+			r.matches = append(r.matches, topic.Name)
+		}
+	}
+	return r.matches, nil
+}
+
+// denied checks a member's expression, and returns the topics that it matches and mayRead does not allow.
+func (c *consumerGroup) denied(text string, mayRead func(topic string) bool) ([]string, error) {
+	if text != "" && c.regexes[text] == nil {
+		if c.forgetUnusedRegexes(); len(c.regexes) >= maxGroupRegexes {
+			return nil, kafka.Errorf(kerr.GroupMaxSizeReached,
+				"the group's members already use %d different regular expressions; use one of those, or another group", maxGroupRegexes)
+		}
+	}
+	matches, err := c.matches(text)
+	if err != nil || mayRead == nil {
+		return nil, err
+	}
+	var denied []string
+	for _, name := range matches {
+		if !mayRead(name) {
+			denied = append(denied, name)
+		}
+	}
+	return denied, nil
+}
+
+func (c *consumerGroup) forgetUnusedRegexes() {
+	used := make(map[string]*regex)
+	for _, mb := range c.consumers {
+		if r := c.regexes[mb.profile.Regex]; r != nil {
+			used[mb.profile.Regex] = r
+		}
+	}
+	c.regexes = used
+}

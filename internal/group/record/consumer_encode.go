@@ -1,0 +1,134 @@
+package record
+
+import (
+	"bytes"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/internal/group/assignor"
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+// The kinds of the consumer protocol's records, which kmsg has no types for.
+const (
+	kindGroupEpoch     int16 = 3
+	kindMemberProfile  int16 = 5
+	kindTargetEpoch    int16 = 6
+	kindMemberTarget   int16 = 7
+	kindMemberProgress int16 = 8
+
+	consumerValueVersion int16 = 0
+
+	tagDigest      uint32 = 0      // Kafka's MetadataHash
+	tagGrantEpochs uint32 = 0      // Kafka's AssignmentEpochs
+	tagDenied      uint32 = 20_002 // ours, in a profile
+)
+
+// Encode returns the record in Kafka's ConsumerGroupMetadata layout.
+func (e GroupEpoch) Encode() Raw {
+	return encodeConsumer(groupKey(kindGroupEpoch, e.Group), e.Value, func(b []byte, epoch *Epoch) []byte {
+		return appendTag(kbin.AppendInt32(b, int32(epoch.Number)), tagDigest, kbin.AppendInt64(nil, int64(epoch.Digest)))
+	})
+}
+
+// Encode returns the record in Kafka's ConsumerGroupTargetAssignmentMetadata layout.
+func (e TargetEpoch) Encode() Raw {
+	return encodeConsumer(groupKey(kindTargetEpoch, e.Group), e.Value, func(b []byte, epoch *Generation) []byte {
+		return appendNoTags(kbin.AppendInt32(b, int32(*epoch)))
+	})
+}
+
+// Encode returns the record in Kafka's ConsumerGroupMemberMetadata layout.
+func (e MemberProfile) Encode() Raw {
+	return encodeConsumer(e.key(kindMemberProfile), e.Value, func(b []byte, p *Profile) []byte {
+		b = appendOptional(appendOptional(b, p.InstanceID), p.Rack)
+		b = kbin.AppendCompactString(kbin.AppendCompactString(b, p.ClientID), p.ClientHost)
+		b = appendOptional(appendNames(b, p.Topics), p.Regex)
+		b = appendOptional(kbin.AppendInt32(b, int32(p.RebalanceTimeout.Milliseconds())), p.Assignor)
+		if len(p.Denied) == 0 {
+			return appendNoTags(b)
+		}
+		return appendTag(b, tagDenied, appendNames(nil, p.Denied))
+	})
+}
+
+// Encode returns the record in Kafka's ConsumerGroupTargetAssignmentMember layout.
+func (e MemberTarget) Encode() Raw {
+	return encodeConsumer(e.key(kindMemberTarget), e.Value, func(b []byte, target *assignor.Assignment) []byte {
+		return appendNoTags(appendTopics(b, *target, func(b []byte, partitions []kafka.Partition) []byte {
+			return appendNoTags(appendNumbers(b, partitions, func(p kafka.Partition) int32 { return int32(p) }))
+		}))
+	})
+}
+
+// Encode returns the record in Kafka's ConsumerGroupCurrentMemberAssignment layout.
+func (e MemberProgress) Encode() Raw {
+	return encodeConsumer(e.key(kindMemberProgress), e.Value, func(b []byte, p *Progress) []byte {
+		b = kbin.AppendInt32(kbin.AppendInt32(b, int32(p.Epoch)), int32(p.Previous))
+		b = kbin.AppendInt8(b, int8(p.Stage))
+		return appendNoTags(appendTopics(appendTopics(b, p.Assigned, appendGrants), p.Revoked, appendGrants))
+	})
+}
+
+func groupKey(kind int16, group string) []byte {
+	return kbin.AppendString(kbin.AppendInt16(nil, kind), group)
+}
+
+func (k MemberKey) key(kind int16) []byte {
+	return kbin.AppendString(groupKey(kind, k.Group), k.Member)
+}
+
+func encodeConsumer[Value any](key []byte, value *Value, appendValue func([]byte, *Value) []byte) Raw {
+	if value == nil {
+		return Raw{Key: key}
+	}
+	return Raw{Key: key, Value: appendValue(kbin.AppendInt16(nil, consumerValueVersion), value)}
+}
+
+func appendGrants(b []byte, grants []Grant) []byte {
+	b = appendNumbers(b, grants, func(g Grant) int32 { return int32(g.Partition) })
+	return appendTag(b, tagGrantEpochs, appendNumbers(nil, grants, func(g Grant) int32 { return int32(g.Epoch) }))
+}
+
+// appendTopics writes an element for each topic, in id order.
+func appendTopics[Item any](b []byte, topics map[kafka.TopicID][]Item, appendRest func([]byte, []Item) []byte) []byte {
+	b = kbin.AppendCompactArrayLen(b, len(topics))
+	for _, id := range slices.SortedFunc(maps.Keys(topics), func(a, b kafka.TopicID) int { return bytes.Compare(a[:], b[:]) }) {
+		b = appendRest(kbin.AppendUuid(b, id), topics[id])
+	}
+	return b
+}
+
+func appendNumbers[Item any](b []byte, items []Item, number func(Item) int32) []byte {
+	b = kbin.AppendCompactArrayLen(b, len(items))
+	for _, item := range items {
+		b = kbin.AppendInt32(b, number(item))
+	}
+	return b
+}
+
+func appendNames(b []byte, names []string) []byte {
+	b = kbin.AppendCompactArrayLen(b, len(names))
+	for _, name := range names {
+		b = kbin.AppendCompactString(b, name)
+	}
+	return b
+}
+
+func appendOptional(b []byte, text string) []byte {
+	if text == "" {
+		return kbin.AppendCompactNullableString(b, nil)
+	}
+	return kbin.AppendCompactString(b, text)
+}
+
+func appendNoTags(b []byte) []byte { return kbin.AppendUvarint(b, 0) }
+
+func appendTag(b []byte, tag uint32, field []byte) []byte {
+	var tags kmsg.Tags
+	tags.Set(tag, field)
+	return tags.AppendEach(kbin.AppendUvarint(b, 1))
+}
