@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -11,9 +10,6 @@ import (
 	"github.com/partita-log/partita/internal/group/machine"
 	"github.com/partita-log/partita/internal/kafka"
 )
-
-// classicGroupType is the type of a group whose members use JoinGroup and SyncGroup.
-const classicGroupType = "classic"
 
 // groupOperations is everything that can be done to a group, which every client may do.
 const groupOperations int32 = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationDelete | 1<<kmsg.ACLOperationDescribe |
@@ -26,7 +22,7 @@ func (s *Server) describeGroups(ctx context.Context, _ *caller, req *kmsg.Descri
 	for _, id := range req.Groups {
 		description, err := s.describeGroup(ctx, id, &budget)
 		if description.State == machine.Dead && req.Version >= 6 {
-			err = kafka.Errorf(kerr.GroupIDNotFound, "there is no group %q", id)
+			err = kafka.Errorf(kerr.GroupIDNotFound, "there is no group %q that uses the classic protocol", id)
 		}
 		described := encodeGroupDescription(description)
 		described.Group, described.ErrorCode, described.ErrorMessage = id, kafka.Code(err), kafka.Message(err)
@@ -67,26 +63,28 @@ func encodeGroupDescription(description machine.Description) kmsg.DescribeGroups
 
 func (s *Server) listGroups(ctx context.Context, _ *caller, req *kmsg.ListGroupsRequest) *kmsg.ListGroupsResponse {
 	resp := kmsg.NewPtrListGroupsResponse()
-	isClassic := func(groupType string) bool { return strings.EqualFold(groupType, classicGroupType) }
-	if len(req.TypesFilter) > 0 && !slices.ContainsFunc(req.TypesFilter, isClassic) {
-		return resp
-	}
-	states := make(map[string]bool)
-	for _, state := range req.StatesFilter {
-		states[strings.ToLower(strings.TrimSpace(state))] = true
-	}
+	wantsType, wantsState := nameFilter(req.TypesFilter), nameFilter(req.StatesFilter)
 	ctx, cancel := s.groupDeadline(ctx)
 	defer cancel()
 	summaries, err := s.Groups.List(ctx)
 	resp.ErrorCode = kafka.Code(err)
 	for _, summary := range summaries {
-		if len(states) == 0 || states[strings.ToLower(string(summary.State))] {
+		if wantsType(string(summary.Type)) && wantsState(string(summary.State)) {
 			resp.Groups = append(resp.Groups, kmsg.ListGroupsResponseGroup{
-				Group: summary.ID, ProtocolType: summary.ProtocolType, GroupState: string(summary.State), GroupType: classicGroupType,
+				Group: summary.ID, ProtocolType: summary.ProtocolType, GroupState: string(summary.State), GroupType: string(summary.Type),
 			})
 		}
 	}
 	return resp
+}
+
+// nameFilter admits the names in any letter case, or everything if there are none.
+func nameFilter(names []string) func(string) bool {
+	wanted := make(map[string]bool)
+	for _, name := range names {
+		wanted[strings.ToLower(strings.TrimSpace(name))] = true
+	}
+	return func(name string) bool { return len(wanted) == 0 || wanted[strings.ToLower(name)] }
 }
 
 func (s *Server) deleteGroups(ctx context.Context, _ *caller, req *kmsg.DeleteGroupsRequest) *kmsg.DeleteGroupsResponse {

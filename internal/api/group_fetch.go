@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/partita-log/partita/internal/group"
 	"github.com/partita-log/partita/internal/group/machine"
+	"github.com/partita-log/partita/internal/group/record"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/metadata"
 )
@@ -48,7 +50,7 @@ func (s *Server) offsetFetch(ctx context.Context, _ *caller, req *kmsg.OffsetFet
 
 // single serves the versions that name a single group.
 func (r *offsetReader) single(ctx context.Context, req *kmsg.OffsetFetchRequest) *kmsg.OffsetFetchResponse {
-	asked := kmsg.OffsetFetchRequestGroup{Group: req.Group}
+	asked := kmsg.OffsetFetchRequestGroup{Group: req.Group, MemberEpoch: int32(machine.NoGeneration)}
 	if req.Topics != nil {
 		asked.Topics = make([]kmsg.OffsetFetchRequestGroupTopic, len(req.Topics))
 	}
@@ -76,12 +78,17 @@ func (r *offsetReader) single(ctx context.Context, req *kmsg.OffsetFetchRequest)
 
 // read answers for one group. Null topics stand for all that it has offsets in.
 func (r *offsetReader) read(ctx context.Context, asked kmsg.OffsetFetchRequestGroup) (topics []committedTopic, err error) {
-	switch {
-	case r.err != nil:
+	if r.err != nil {
 		return nil, r.err
-	case asked.Topics == nil:
+	}
+	if asked.MemberID != nil || asked.MemberEpoch >= 0 {
+		if err := r.groups.CheckReader(ctx, asked.Group, *cmp.Or(asked.MemberID, new("")), record.Generation(asked.MemberEpoch)); err != nil {
+			return nil, err
+		}
+	}
+	if asked.Topics == nil {
 		topics, err = r.all(ctx, asked.Group)
-	default:
+	} else {
 		topics, err = r.named(ctx, asked)
 	}
 	size := 0

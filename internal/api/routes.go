@@ -32,6 +32,8 @@ func routingTable() []route {
 		serve(0, 5, (*Server).listGroups),
 		serve(0, 3, (*Server).deleteGroups),
 		serve(0, 0, (*Server).offsetDelete),
+		serve(0, 1, (*Server).consumerGroupHeartbeat),
+		serve(0, 1, (*Server).consumerGroupDescribe),
 
 		serve(2, 7, (*Server).createTopics),
 		serve(1, 6, (*Server).deleteTopics),

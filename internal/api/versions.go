@@ -20,6 +20,12 @@ const (
 	releaseLevel   = 33
 )
 
+// Tools tell from this feature that the consumer protocol (KIP-848) is on.
+const (
+	groupFeature = "group.version"
+	groupLevel   = 1
+)
+
 var softwareName = regexp.MustCompile(`^[a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?$`)
 
 func (s *Server) apiVersions(_ context.Context, _ *caller, req *kmsg.ApiVersionsRequest) *kmsg.ApiVersionsResponse {
@@ -33,6 +39,8 @@ func (s *Server) apiVersions(_ context.Context, _ *caller, req *kmsg.ApiVersions
 	}
 	resp.SupportedFeatures = []kmsg.ApiVersionsResponseSupportedFeature{{Name: releaseFeature, MinVersion: releaseLevel, MaxVersion: releaseLevel}}
 	resp.FinalizedFeatures = []kmsg.ApiVersionsResponseFinalizedFeature{{Name: releaseFeature, MinVersionLevel: releaseLevel, MaxVersionLevel: releaseLevel}}
+	resp.SupportedFeatures = append(resp.SupportedFeatures, kmsg.ApiVersionsResponseSupportedFeature{Name: groupFeature, MinVersion: groupLevel, MaxVersion: groupLevel})
+	resp.FinalizedFeatures = append(resp.FinalizedFeatures, kmsg.ApiVersionsResponseFinalizedFeature{Name: groupFeature, MinVersionLevel: groupLevel, MaxVersionLevel: groupLevel})
 	resp.FinalizedFeaturesEpoch = int64(s.Image().Index())
 	return resp
 }

@@ -167,6 +167,9 @@ func (s *Static) checkRanges(set assigned) error {
 	if err := b.topicDefaults.checkCompactionLags(cleanerPrefix); err != nil {
 		return set[cleanerPrefix+"min.compaction.lag.ms"].errorf("%w", err)
 	}
+	if err := b.Group.Consumer.check(set); err != nil {
+		return err
+	}
 	if b.Group.MinSessionTimeout > b.Group.MaxSessionTimeout {
 		const low, high = "group.min.session.timeout.ms", "group.max.session.timeout.ms"
 		a, _ := set.first(low, high)

@@ -33,7 +33,7 @@ func consumerGroupRows() []*setting {
 			setBroker: func(b *Broker, v value) { b.Group.Consumer.HeartbeatInterval = v.duration(time.Millisecond) },
 		},
 		{
-			name: "group.consumer.assignment.interval.ms", kind: integer, def: whole(1000), rule: atLeast(0),
+			name: "group.consumer.assignment.interval.ms", kind: integer, def: whole(1000), rule: atLeast(0), dynamic: true,
 			doc:       "The least time between two assignments that such members cause by joining or leaving.",
 			setBroker: func(b *Broker, v value) { b.Group.Consumer.AssignmentInterval = v.duration(time.Millisecond) },
 		},

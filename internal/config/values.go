@@ -83,6 +83,7 @@ type Group struct {
 	TopicPartitions       int32         // offsets.topic.num.partitions
 	TopicReplicas         int16         // offsets.topic.replication.factor; an aim, capped by the node count
 	TopicSegmentBytes     int64         // offsets.topic.segment.bytes
+	Consumer              ConsumerGroup
 }
 
 // Topic is every topic setting that has an effect, resolved against the

@@ -58,9 +58,10 @@ type Coordinator struct {
 
 // view is the metadata last applied, and the shards that follow from it.
 type view struct {
-	image  *metadata.Image
-	topic  kafka.TopicID // of the offsets topic
-	shards []*shard      // by partition; nil where another node leads
+	image    *metadata.Image
+	topicsAt metadata.Index // when a topic was last created, deleted or grown
+	topic    kafka.TopicID  // of the offsets topic
+	shards   []*shard       // by partition; nil where another node leads
 }
 
 // New returns a coordinator that leads nothing until Apply says so.
@@ -93,6 +94,9 @@ func (c *Coordinator) Apply(delta metadata.Delta) {
 		return
 	}
 	before, after := c.view.Load(), c.nextView(delta.After)
+	if after.topicsAt = before.topicsAt; reshapesTopics(delta) {
+		after.topicsAt = delta.After.Index()
+	}
 	c.view.Store(after)
 	for p, s := range before.shards {
 		if s != nil && after.shard(p) != s {
@@ -179,10 +183,12 @@ func (c *Coordinator) shardFor(ctx context.Context, groupID string) (*shard, err
 }
 
 func (c *Coordinator) env() machine.Env {
+	view := c.view.Load()
 	return machine.Env{
 		Now:        time.Now(),
 		Config:     c.options.Settings().Group,
-		Topics:     c.view.Load().image,
+		Topics:     view.image,
+		TopicsAt:   view.topicsAt,
 		NodeGroups: int(c.groups.Load()),
 	}
 }

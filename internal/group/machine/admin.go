@@ -10,6 +10,7 @@ import (
 // Summary is a group as ListGroups shows it.
 type Summary struct {
 	ID           string
+	Type         Type
 	State        State
 	ProtocolType string
 }
@@ -44,13 +45,16 @@ func (m *Machine) List() []Summary {
 }
 
 func (g *group) summary() Summary {
-	return Summary{ID: g.id, State: g.state, ProtocolType: g.protocolType}
+	if g.consumer != nil {
+		return Summary{ID: g.id, Type: Consumer, State: g.consumer.shownState(), ProtocolType: g.protocolType}
+	}
+	return Summary{ID: g.id, Type: Classic, State: g.state, ProtocolType: g.protocolType}
 }
 
-// Describe returns a group and its members. One that does not exist is Dead.
+// Describe returns a classic group and its members. Any other is Dead.
 func (m *Machine) Describe(groupID string) Description {
 	g := m.groups[groupID]
-	if g == nil {
+	if g == nil || g.consumer != nil {
 		return Description{Summary: Summary{ID: groupID, State: Dead}}
 	}
 	description := Description{Summary: g.summary()}

@@ -18,7 +18,7 @@ const DefaultRetention = -1
 type CommitRequest struct {
 	Claim
 	RetentionMs  int64 // or DefaultRetention
-	KnowsMissing bool  // the client understands GROUP_ID_NOT_FOUND
+	KnowsMissing bool  // the client understands GROUP_ID_NOT_FOUND and STALE_MEMBER_EPOCH
 	Offsets      []Offset
 }
 
@@ -74,6 +74,8 @@ func (m *Machine) admitCommit(req CommitRequest) error {
 		return kerr.IllegalGeneration
 	case g.state == Empty && req.Generation < 0:
 		return nil
+	case g.consumer != nil:
+		return g.consumer.admitConsumerCommit(req)
 	}
 	_, mb, err := m.verify(req.Claim)
 	if err != nil {

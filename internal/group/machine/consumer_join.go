@@ -1,7 +1,7 @@
 package machine
 
 import (
-	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"time"
@@ -45,7 +45,9 @@ func (b *beat) found(g *group) error {
 		record.TargetEpoch{Group: b.Group, Value: new(firstEpoch)},
 	}, func() {
 		b.c = b.m.groups[b.Group].consumer
-		b.c.release() // classic members that were about to join
+		for _, id := range slices.Sorted(maps.Keys(b.c.pending)) { // classic members that were about to join
+			b.c.removePending(id)
+		}
 		b.c.protocolType, b.c.regexes = consumerProtocolType, regexes
 		b.c.enter(Empty)
 		if err := b.enrol(nil); err != nil {
@@ -143,7 +145,7 @@ func (b *beat) nextProfile(was *consumer) (*record.Profile, error) {
 	if was != nil {
 		next, cost = *was.profile, consumerCost(was.id, was.profile)
 	} else if limit := b.m.env.Config.Consumer.MaxSize; len(b.c.consumers) >= limit {
-		return nil, b.refuseAsFull(fmt.Sprintf("the group is at its limit, group.consumer.max.size=%d; stop a member or raise that", limit))
+		return nil, kafka.Errorf(kerr.GroupMaxSizeReached, "the group is at its limit, group.consumer.max.size=%d; stop a member or raise that", limit)
 	}
 	if b.Generation == JoinEpoch { // a join says everything
 		next = record.Profile{InstanceID: next.InstanceID}
@@ -162,13 +164,9 @@ func (b *beat) nextProfile(was *consumer) (*record.Profile, error) {
 		return nil, err
 	}
 	if problem := b.c.lackOfRoom(consumerCost(b.MemberID, &next) - cost); problem != "" {
-		return nil, b.refuseAsFull(problem)
+		return nil, kafka.Errorf(kerr.GroupMaxSizeReached, "%s", problem)
 	}
 	return &next, nil
-}
-
-func (b *beat) refuseAsFull(reason string) error {
-	return kafka.Errorf(kerr.GroupMaxSizeReached, "%s", reason)
 }
 
 func override[Value any](field, update *Value) {

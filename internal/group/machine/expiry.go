@@ -68,9 +68,9 @@ func (g *group) expire() {
 	})
 }
 
-// discard removes the record of an empty group without positions.
+// discard removes the records of an empty group without positions.
 func (g *group) discard(reason string) {
-	g.store(nil, func(err error) {
+	g.m.propose(append(g.consumerTombstones(), record.Group{ID: g.id}), func(err error) {
 		if err == nil {
 			g.notify("group removed", reason)
 		}

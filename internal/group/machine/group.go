@@ -34,6 +34,7 @@ type group struct {
 	// What the log holds. A stored membership is never changed in place.
 	stored    *record.Membership
 	positions map[kafka.TopicPartition]record.Position
+	consumer  *consumerGroup // set while the group uses the consumer protocol
 
 	state        State
 	since        kafka.Timestamp // when state was entered

@@ -112,6 +112,9 @@ func (m *Machine) checkJoin(req JoinRequest) error {
 }
 
 func (g *group) join(ticket Ticket, req JoinRequest) error {
+	if g.consumer != nil {
+		return g.consumer.revert(ticket, req)
+	}
 	if !g.accepts(req.ProtocolType, req.Protocols) {
 		return kerr.InconsistentGroupProtocol
 	}

@@ -20,6 +20,7 @@ const (
 	maxMachineMemberBytes = 128 << 20
 	memberOverheadBytes   = 512
 	protocolOverheadBytes = 128
+	nameOverheadBytes     = 16
 
 	// maxCommitBytes stops a commit before it is encoded: every record repeats
 	// the group id, so a small request can stand for a vast batch.
@@ -49,18 +50,24 @@ func (m *Machine) checkNewGroup(id string) error {
 
 // checkRoom reports whether the group's members may take this much more memory.
 func (g *group) checkRoom(bytes int) error {
-	switch {
-	case bytes <= 0:
-		return nil
-	case g.memberBytes+bytes > maxGroupMemberBytes:
-		return g.m.refuse(g.id, kerr.GroupMaxSizeReached, fmt.Sprintf(
-			"the group's members would take more than %d MiB; use fewer members or smaller subscriptions", maxGroupMemberBytes>>20))
-	case g.m.memberBytes+bytes > maxMachineMemberBytes:
-		return g.m.refuse(g.id, kerr.GroupMaxSizeReached, fmt.Sprintf(
-			"the members of all groups on this partition of %s would take more than %d MiB; stop unused consumers",
-			kafka.OffsetsTopic, maxMachineMemberBytes>>20))
+	if problem := g.lackOfRoom(bytes); problem != "" {
+		return g.m.refuse(g.id, kerr.GroupMaxSizeReached, problem)
 	}
 	return nil
+}
+
+// lackOfRoom says why they may not, or nothing if they may.
+func (g *group) lackOfRoom(bytes int) string {
+	switch {
+	case bytes <= 0:
+		return ""
+	case g.memberBytes+bytes > maxGroupMemberBytes:
+		return fmt.Sprintf("the group's members would take more than %d MiB; use fewer members or smaller subscriptions", maxGroupMemberBytes>>20)
+	case g.m.memberBytes+bytes > maxMachineMemberBytes:
+		return fmt.Sprintf("the members of all groups on this partition of %s would take more than %d MiB; stop unused consumers",
+			kafka.OffsetsTopic, maxMachineMemberBytes>>20)
+	}
+	return ""
 }
 
 func (g *group) charge(bytes int) {

@@ -10,13 +10,15 @@
 //   - Call Tick when WakeAt has come.
 //
 // Offsets and stored memberships change only by applying records, after they
-// were appended or on replay, so a refused append needs no undoing. A rebalance
-// under way lives in memory alone: a new coordinator resumes from the last
-// generation whose assignment was stored, the last that gave anyone partitions.
+// were appended or on replay, so a refused append needs no undoing. A classic
+// rebalance under way lives in memory alone: a new coordinator resumes from the
+// last generation whose assignment was stored, the last that gave anyone
+// partitions. The consumer protocol, in the consumer_ files, stores every step.
 package machine
 
 import (
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"time"
@@ -32,6 +34,7 @@ type Topics interface {
 	Index() metadata.Index
 	Topic(name string) *metadata.Topic
 	TopicByID(id kafka.TopicID) *metadata.Topic
+	Topics() iter.Seq[*metadata.Topic] // in name order
 }
 
 // Env is the world at the moment of an event.
@@ -39,7 +42,8 @@ type Env struct {
 	Now        time.Time
 	Config     config.Group
 	Topics     Topics
-	NodeGroups int // groups on this node, in all its machines
+	TopicsAt   metadata.Index // changes whenever a topic is created, deleted or grown
+	NodeGroups int            // groups on this node, in all its machines
 }
 
 // Ticket names a request whose reply may come out of a later event. Zero is none.
@@ -171,8 +175,10 @@ func (m *Machine) apply(entry record.Entry) {
 	case record.Group:
 		g = m.ensureGroup(entry.ID)
 		g.stored = entry.Membership
+	default:
+		g = m.applyConsumer(entry)
 	}
-	if g.stored == nil && len(g.positions) == 0 {
+	if g.stored == nil && g.consumer == nil && len(g.positions) == 0 {
 		g.release()
 		delete(m.groups, g.id)
 	}

@@ -33,6 +33,10 @@ func (m *Machine) Leave(env Env, groupID string, leavers []Identity) ([]error, E
 		}
 		return outcomes, m.end()
 	}
+	if g.consumer != nil {
+		outcomes = g.consumer.removeConsumers(leavers)
+		return outcomes, m.end()
+	}
 	for i, who := range leavers {
 		outcomes[i] = g.leave(who)
 	}

@@ -79,6 +79,10 @@ func (g *group) resume() {
 		return
 	}
 	g.generation, g.protocolType, g.protocol, g.since = stored.Generation, stored.ProtocolType, stored.Protocol, stored.Since
+	if g.consumer != nil {
+		g.consumer.resumeConsumers()
+		return
+	}
 	for _, was := range stored.Members {
 		mb := g.add(profile{
 			id:               was.ID,

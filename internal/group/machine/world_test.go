@@ -54,6 +54,9 @@ func newWorld(t failer) *world {
 			OffsetMetadataBytes:   16,
 			OffsetRetention:       24 * time.Hour,
 			OffsetCheckInterval:   10 * time.Minute,
+			Consumer: config.ConsumerGroup{
+				SessionTimeout: 45 * time.Second, HeartbeatInterval: 5 * time.Second, MaxSize: math.MaxInt32, Assignors: []string{"uniform", "range"},
+			},
 		},
 		onAppend: func([]record.Raw, error) {},
 		onOutput: func(Effects) {},
@@ -61,7 +64,7 @@ func newWorld(t failer) *world {
 }
 
 func (w *world) env() Env {
-	return Env{Now: w.now, Config: w.config, Topics: w.image, NodeGroups: w.machine.Len()}
+	return Env{Now: w.now, Config: w.config, Topics: w.image, TopicsAt: w.image.Index(), NodeGroups: w.machine.Len()}
 }
 
 func (w *world) ticket() Ticket {

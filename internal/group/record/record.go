@@ -33,7 +33,7 @@ var ErrUnknownFormat = errors.New("unknown record format; run the release that w
 // Raw is a record as the log holds it. A nil Value is a tombstone.
 type Raw struct{ Key, Value []byte }
 
-// Entry is a decoded record: a Commit or a Group.
+// Entry is a decoded record: a Commit, a Group, or one of the consumer protocol's.
 type Entry interface {
 	Encode() Raw
 }
@@ -45,20 +45,19 @@ func Decode(raw Raw) (Entry, error) {
 	if err := key.Complete(); err != nil {
 		return nil, fmt.Errorf("read a record's kind: %w", err)
 	}
+	if kind != kindCommit && kind != kindGroup {
+		return decodeConsumer(kind, raw)
+	}
 	if raw.Value != nil {
 		value := kbin.Reader{Src: raw.Value}
 		if version := value.Int16(); version != valueVersion {
 			return nil, fmt.Errorf("value version %d: %w", version, ErrUnknownFormat)
 		}
 	}
-	switch kind {
-	case kindCommit:
+	if kind == kindCommit {
 		return decodeCommit(raw)
-	case kindGroup:
-		return decodeGroup(raw)
-	default:
-		return nil, fmt.Errorf("key kind %d: %w", kind, ErrUnknownFormat)
 	}
+	return decodeGroup(raw)
 }
 
 func findTag(tags *kmsg.Tags, want uint32) (field []byte, found bool) {
