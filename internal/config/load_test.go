@@ -80,6 +80,10 @@ func TestDefaults(t *testing.T) {
 			InitialRebalanceDelay: 3 * time.Second, MinSessionTimeout: 6 * time.Second, MaxSessionTimeout: 30 * time.Minute,
 			MaxSize: math.MaxInt32, MaxGroups: 100_000, OffsetMetadataBytes: 4096, OffsetRetention: 7 * 24 * time.Hour,
 			OffsetCheckInterval: 10 * time.Minute, CommitTimeout: 5 * time.Second, TopicPartitions: 50, TopicReplicas: 3, TopicSegmentBytes: 100 << 20,
+			Consumer: ConsumerGroup{
+				SessionTimeout: 45 * time.Second, HeartbeatInterval: 5 * time.Second, AssignmentInterval: time.Second,
+				MaxSize: 2147483647, Assignors: []string{"uniform", "range"},
+			},
 		},
 		topicDefaults: Topic{
 			Delete: true, RetentionMs: 604_800_000, RetentionBytes: -1, SegmentBytes: 1 << 30, SegmentMs: 604_800_000,

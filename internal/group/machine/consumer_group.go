@@ -27,7 +27,7 @@ type consumerGroup struct {
 	consumers   map[string]*consumer
 
 	statics map[string]*consumer // by instance id
-	held    holdings
+	held    ledger
 	regexes map[string]*regex
 
 	surveyed   bool           // the subscriptions and the digest are up to date, as of surveyedAt
@@ -83,7 +83,7 @@ func (m *Machine) ensureConsumerGroup(id string) *consumerGroup {
 			group:     g,
 			consumers: make(map[string]*consumer),
 			statics:   make(map[string]*consumer),
-			held:      make(holdings),
+			held:      make(ledger),
 		}
 	}
 	return g.consumer
@@ -163,30 +163,30 @@ func (c *consumerGroup) nextEpoch() record.Entry {
 	return record.GroupEpoch{Group: c.id, Value: &record.Epoch{Number: c.epoch.Number + 1, Digest: c.epoch.Digest}}
 }
 
-// holdings counts the members that hold each partition. That is at most one,
+// ledger counts the members that hold each partition. That is at most one,
 // except part-way through the replay of a compacted log.
-type holdings map[kafka.TopicID]*topicHoldings
+type ledger map[kafka.TopicID]*topicLedger
 
-type topicHoldings struct {
+type topicLedger struct {
 	holders []int32 // by partition
 	total   int32
 }
 
-func (h holdings) has(topic kafka.TopicID, p kafka.Partition) bool {
-	t := h[topic]
+func (l ledger) has(topic kafka.TopicID, p kafka.Partition) bool {
+	t := l[topic]
 	return t != nil && int(p) < len(t.holders) && t.holders[p] > 0
 }
 
-func (h holdings) count(progress *record.Progress, change int32) {
+func (l ledger) count(progress *record.Progress, change int32) {
 	if progress == nil {
 		return
 	}
 	for _, held := range []record.Grants{progress.Assigned, progress.Revoked} {
 		for topic, grants := range held {
-			t := h[topic]
+			t := l[topic]
 			if t == nil {
-				t = &topicHoldings{}
-				h[topic] = t
+				t = &topicLedger{}
+				l[topic] = t
 			}
 			for _, grant := range grants {
 				if missing := int(grant.Partition) + 1 - len(t.holders); missing > 0 {
@@ -196,7 +196,7 @@ func (h holdings) count(progress *record.Progress, change int32) {
 				t.total += change
 			}
 			if t.total == 0 {
-				delete(h, topic)
+				delete(l, topic)
 			}
 		}
 	}

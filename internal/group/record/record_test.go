@@ -87,7 +87,7 @@ func TestLayouts(t *testing.T) {
 func TestDecodeRefusesWhatItDoesNotKnow(t *testing.T) {
 	commit := layouts["commit"].entry.Encode()
 	for name, raw := range map[string]Raw{
-		"key kind":      {Key: fromHex(t, "0003 000167")},
+		"key kind":      {Key: fromHex(t, "000a 000167")},
 		"value version": {Key: commit.Key, Value: append([]byte{0, 5}, commit.Value[2:]...)},
 	} {
 		if _, err := Decode(raw); !errors.Is(err, ErrUnknownFormat) {
