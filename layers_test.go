@@ -26,6 +26,7 @@ var layers = [][]string{
 	{"internal/console"},
 	{"internal/api"},
 	{"internal/group", "internal/txn"},
+	{"internal/shard"},
 	{"internal/fetch"},
 	{"internal/replica"},
 	{"internal/controller"},

@@ -118,7 +118,7 @@ func TestKafkaFilesLoad(t *testing.T) {
 	wantEqual(t, zookeeper.Ignored(), []string{
 		"inter.broker.protocol.version", "num.io.threads", "num.network.threads", "num.recovery.threads.per.data.dir",
 		"socket.receive.buffer.bytes",
-		"transaction.state.log.min.isr", "transaction.state.log.replication.factor",
+		"transaction.state.log.min.isr",
 		"zookeeper.connect", "zookeeper.connection.timeout.ms",
 	})
 }

@@ -57,7 +57,8 @@ type Broker struct {
 	CleanerBufferBytes     int64         // log.cleaner.dedupe.buffer.size
 	ProducerExpiry         time.Duration // producer.id.expiration.ms
 
-	Group Group
+	Group        Group
+	Transactions Transactions
 
 	layers        layers
 	topicDefaults Topic
