@@ -22,7 +22,7 @@ func TestParseBrokers(t *testing.T) {
 	if want := []string{"a:1", "b:2", "c:9092", "[::1]:9092", "[::1]:3"}; err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %q, %v; want %q", got, err, want)
 	}
-	for _, list := range []string{"", ",", ":9092", "9092", "a:0", "a:65536", "a:1;b:2", `"a:1"`, "a:1 # local", "SASL_SSL://a:1", "::1"} {
+	for _, list := range []string{"", ",", ":9092", "9092", "a:0", "a:65536", "a:1;b:2", `"a:1"`, "a:1 # local", "u:p@a:1", "::1"} {
 		if got, err := ParseBrokers(list); err == nil {
 			t.Errorf("%q was read as %q", list, got)
 		}
@@ -55,7 +55,7 @@ func TestPropertiesReachTheClient(t *testing.T) {
 
 func TestBadPropertiesAreNamed(t *testing.T) {
 	for name, value := range map[string]string{
-		"security.protocol": "SSL", "request.timeout.ms": "30,000", "linger.ms": "-1", "acks": "2",
+		"security.protocol": "TLS", "request.timeout.ms": "30,000", "linger.ms": "-1", "acks": "2",
 		"fetch.max.bytes": "1MB", "enable.auto.commit": "no", "bootstrap.servers": "",
 	} {
 		_, err := fromProperties(map[string]string{name: value})

@@ -3,7 +3,9 @@
 package client
 
 import (
+	"cmp"
 	"context"
+	"net"
 	"slices"
 	"sync"
 	"time"
@@ -15,6 +17,9 @@ import (
 )
 
 const (
+	clientID = "partita"
+	// mismatchGrace is how long the other brokers may still answer once one has refused the security settings.
+	mismatchGrace = 2 * time.Second
 	// attemptTimeout limits one dial or one request, leaving time to try again elsewhere.
 	attemptTimeout = 10 * time.Second
 	// metadataMinAge is how long an answer about a topic is reused.
@@ -28,13 +33,18 @@ type Conn struct {
 	Settings Settings
 	Admin    *kadm.Client
 
-	client *kgo.Client
-	faults faults
+	client      *kgo.Client
+	credentials credentials
+	faults      faults
 }
 
 // Connect returns once one of the brokers has answered, or says why none did.
 func Connect(ctx context.Context, settings Settings) (*Conn, error) {
-	c := &Conn{Settings: settings}
+	loaded, err := settings.Security.load()
+	if err != nil {
+		return nil, err
+	}
+	c := &Conn{Settings: settings, credentials: loaded}
 	live, err := c.firstToAnswer(ctx)
 	if err != nil {
 		return nil, err
@@ -57,22 +67,25 @@ func (c *Conn) firstToAnswer(ctx context.Context) (int, error) {
 	answered := make(chan int, len(c.Settings.Brokers))
 	var probes sync.WaitGroup
 	for i, address := range c.Settings.Brokers {
-		probe, err := c.NewClient(kgo.SeedBrokers(address), kgo.WithContext(ctx))
-		if err != nil {
-			return 0, err
-		}
 		probes.Go(func() {
-			defer probe.Close()
-			if err := probe.Ping(ctx); err == nil {
+			err := c.credentials.probe(ctx, address)
+			switch {
+			case err == nil:
 				answered <- i
 				cancel()
-			} else if ctx.Err() == nil {
+			case c.credentials.mismatchIn(err) != nil:
+				c.faults.set(address, err)
+				time.AfterFunc(mismatchGrace, cancel)
+			case ctx.Err() == nil:
 				c.faults.set(address, err)
 			}
 		})
 	}
 	probes.Wait()
 	if len(answered) == 0 {
+		if address, found := c.firstMismatch(c.Settings.Brokers); found != nil {
+			return 0, fail.Input("cannot connect to %s: %w", address, found)
+		}
 		remedy := "start a broker with `partita serve`, or name a running one with --brokers"
 		if c.faults.anyMute(c.Settings.Brokers) {
 			remedy = "check --brokers, and the broker's log: a node serves nobody while most of its cluster is down"
@@ -87,9 +100,13 @@ func (c *Conn) NewClient(options ...kgo.Opt) (*kgo.Client, error) {
 	attempt := max(shortest, min(c.Settings.Timeout, attemptTimeout))
 	defaults := []kgo.Opt{
 		kgo.SeedBrokers(c.Settings.Brokers...),
-		kgo.ClientID("partita"),
+		kgo.ClientID(clientID),
 		kgo.WithHooks(&c.faults),
-		kgo.DialTimeout(attempt),
+		kgo.Dialer(func(ctx context.Context, _, address string) (net.Conn, error) {
+			ctx, cancel := context.WithTimeout(ctx, cmp.Or(c.Settings.dialTimeout, attempt))
+			defer cancel()
+			return c.credentials.dial(ctx, address)
+		}),
 		kgo.RequestTimeoutOverhead(attempt),
 		kgo.ProduceRequestTimeout(max(shortest, attempt/2)),
 		kgo.MetadataMinAge(metadataMinAge),
@@ -98,6 +115,9 @@ func (c *Conn) NewClient(options ...kgo.Opt) (*kgo.Client, error) {
 			return min(time.Duration(failures)*100*time.Millisecond, 2*time.Second)
 		}),
 		kgo.DisableClientMetrics(),
+	}
+	if c.credentials.mechanism != nil {
+		defaults = append(defaults, kgo.SASL(c.credentials.mechanism))
 	}
 	client, err := kgo.NewClient(slices.Concat(defaults, c.Settings.options, options)...)
 	if err != nil {

@@ -23,6 +23,8 @@ var inputRefusals = []*kerr.Error{
 	kerr.InvalidRequest, kerr.InvalidGroupID, kerr.InvalidSessionTimeout, kerr.InvalidRecord, kerr.MessageTooLarge,
 }
 
+const grant = "; log in as another user, or have an administrator run `partita acl add`"
+
 // remedies replace the general description of a code when the broker sent no message.
 var remedies = map[*kerr.Error]string{
 	kerr.InvalidTopicException:     "the name is reserved or invalid; a topic's name is 1 to 249 letters, digits, dots, dashes and underscores",
@@ -36,6 +38,12 @@ var remedies = map[*kerr.Error]string{
 	kerr.InconsistentGroupProtocol: "its members use another protocol or assignor; choose another group",
 	kerr.InvalidSessionTimeout:     "session.timeout.ms is outside the range that the broker allows; change it in the properties file",
 	kerr.FencedInstanceID:          "another consumer took over its group.instance.id; give each consumer its own",
+
+	kerr.TopicAuthorizationFailed:           "no ACL allows that on the topic" + grant,
+	kerr.GroupAuthorizationFailed:           "no ACL allows that on the group" + grant,
+	kerr.ClusterAuthorizationFailed:         "no ACL allows that on the cluster" + grant,
+	kerr.TransactionalIDAuthorizationFailed: "no ACL allows that on the transactional id" + grant,
+	kerr.SecurityDisabled:                   "the cluster has ACLs switched off; set authorizer.class.name on the brokers",
 }
 
 // Refusal joins a reply's error code and its optional message. It is nil for nil.
@@ -54,6 +62,13 @@ func (c *Conn) Explain(action string, err error) error {
 	}
 	if shards, ok := errors.AsType[*kadm.ShardErrors](err); ok && len(shards.Errs) > 0 {
 		err = shards.Errs[0].Err
+	}
+	if found := c.credentials.mismatchIn(err); found != nil || IsOutage(err) {
+		if address, known := c.firstMismatch(c.faults.addresses()); known != nil {
+			return fail.Input("cannot %s: no connection to %s: %w", action, address, known)
+		} else if found != nil {
+			return fail.Input("cannot %s: no connection to a broker: %w", action, found)
+		}
 	}
 	if code, ok := errors.AsType[*kerr.Error](err); ok {
 		status := fail.Failed
@@ -80,6 +95,16 @@ func IsOutage(err error) bool {
 	_, network := errors.AsType[net.Error](err)
 	return network || kgo.IsRetryableBrokerErr(err) ||
 		errors.Is(err, io.EOF) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, kgo.ErrRecordTimeout)
+}
+
+// firstMismatch finds an address whose last use failed for its security settings.
+func (c *Conn) firstMismatch(addresses []string) (string, *mismatch) {
+	for _, address := range addresses {
+		if found := c.credentials.mismatchIn(c.faults.get(address)); found != nil {
+			return address, found
+		}
+	}
+	return "", nil
 }
 
 func (c *Conn) outageText() string {

@@ -1,7 +1,6 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,7 +23,7 @@ import (
 // only its last error, or a bare timeout, which does not say what was tried.
 type faults struct {
 	mu      sync.Mutex
-	reasons map[string]string
+	errors map[string]error
 }
 
 // OnBrokerConnect implements kgo.HookBrokerConnect.
@@ -48,31 +47,37 @@ func (f *faults) set(address string, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if err == nil {
-		delete(f.reasons, address)
+		delete(f.errors, address)
 		return
 	}
-	if f.reasons == nil {
-		f.reasons = map[string]string{}
+	if f.errors == nil {
+		f.errors = map[string]error{}
 	}
-	f.reasons[address] = reason(err)
+	f.errors[address] = err
 }
 
 func (f *faults) clear() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	clear(f.reasons)
+	clear(f.errors)
+}
+
+func (f *faults) get(address string) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.errors[address]
 }
 
 // addresses lists those whose last use failed.
 func (f *faults) addresses() []string {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return slices.Sorted(maps.Keys(f.reasons))
+	return slices.Sorted(maps.Keys(f.errors))
 }
 
 const (
 	noAnswer = "no answer in time"
-	hungUp   = "it hung up, as a stopping broker or a TLS or SASL listener does"
+	hungUp   = "it hung up, as a stopping broker does"
 )
 
 // anyMute reports whether an address kept silent or hung up, as a running node without a quorum does.
@@ -80,7 +85,7 @@ func (f *faults) anyMute(addresses []string) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return slices.ContainsFunc(addresses, func(address string) bool {
-		why := cmp.Or(f.reasons[address], noAnswer)
+		why := reason(f.errors[address])
 		return why == noAnswer || why == hungUp
 	})
 }
@@ -91,7 +96,7 @@ func (f *faults) describe(addresses []string) string {
 	defer f.mu.Unlock()
 	parts := make([]string, len(addresses))
 	for i, address := range addresses {
-		parts[i] = fmt.Sprintf("%s (%s)", address, cmp.Or(f.reasons[address], noAnswer))
+		parts[i] = fmt.Sprintf("%s (%s)", address, reason(f.errors[address]))
 	}
 	return strings.Join(parts, " or ")
 }
@@ -100,14 +105,18 @@ func reason(err error) string {
 	if _, ok := errors.AsType[*net.DNSError](err); ok {
 		return "the name does not resolve"
 	}
-	if network, ok := errors.AsType[net.Error](err); ok && network.Timeout() {
+	if network, ok := errors.AsType[net.Error](err); err == nil || ok && network.Timeout() {
 		return noAnswer
 	}
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) {
+	if isHangUp(err) {
 		return hungUp
 	}
 	if _, ok := errors.AsType[*net.OpError](err); ok {
 		return fail.Cause(err).Error()
 	}
-	return "it is not a plaintext listener for Kafka clients"
+	return errNotKafka.Error()
+}
+
+func isHangUp(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
 }

@@ -21,25 +21,24 @@ type setter func(value string) error
 // fromProperties reads the properties of a Java client.
 func fromProperties(values map[string]string) (Settings, error) {
 	var s Settings
-	// This comes first because it explains the other complaints that such a file would get.
-	if protocol := strings.TrimSpace(values["security.protocol"]); protocol != "" && !strings.EqualFold(protocol, "PLAINTEXT") {
-		return s, fail.Input("security.protocol %q is not supported yet; use a PLAINTEXT listener", protocol)
-	}
 	setters := s.commonSetters()
 	maps.Copy(setters, s.Producer.setters())
 	maps.Copy(setters, s.Consumer.setters())
+	maps.Copy(setters, s.Security.setters())
+	if err := checkLines(values, setters); err != nil {
+		return s, fail.Input("%w", err)
+	}
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		set, known := setters[name]
 		if !known {
-			if name != "security.protocol" {
-				s.Ignored = append(s.Ignored, name)
-			}
+			s.Ignored = append(s.Ignored, name)
 			continue
 		}
 		if err := set(strings.TrimSpace(values[name])); err != nil {
 			return s, fail.Input("%s: %w", name, err)
 		}
 	}
+	s.Ignored = showable(s.Ignored, values)
 	return s, nil
 }
 
@@ -52,6 +51,7 @@ func (s *Settings) commonSetters() map[string]setter {
 	add := func(options ...kgo.Opt) { s.options = append(s.options, options...) }
 	return map[string]setter{
 		"bootstrap.servers": func(list string) (err error) {
+			s.Security.TLS = NamesTLS(list)
 			s.Brokers, err = ParseBrokers(list)
 			return err
 		},
@@ -60,7 +60,7 @@ func (s *Settings) commonSetters() map[string]setter {
 		"request.timeout.ms": millis(shortest, 15*time.Minute, func(d time.Duration) {
 			add(kgo.RequestTimeoutOverhead(d), kgo.ProduceRequestTimeout(d))
 		}),
-		"socket.connection.setup.timeout.ms": millis(shortest, longest, func(d time.Duration) { add(kgo.DialTimeout(d)) }),
+		"socket.connection.setup.timeout.ms": millis(shortest, longest, func(d time.Duration) { s.dialTimeout = d }),
 		"metadata.max.age.ms":                millis(metadataMinAge, time.Hour, func(d time.Duration) { add(kgo.MetadataMaxAge(d)) }),
 		"retry.backoff.ms": millis(time.Millisecond, longest, func(d time.Duration) {
 			add(kgo.RetryBackoffFn(func(int) time.Duration { return d }))

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"strconv"
@@ -18,10 +19,12 @@ type Settings struct {
 	Timeout time.Duration // the longest wait for the cluster
 	Ignored []string      // properties without effect
 
+	Security Security
 	Producer ProducerSettings
 	Consumer ConsumerSettings
 
 	options []kgo.Opt
+	dialTimeout time.Duration
 }
 
 // ProducerSettings are the properties that concern producing.
@@ -62,10 +65,10 @@ func ParseBrokers(list string) ([]string, error) {
 
 func parseBroker(entry string) (string, error) {
 	address := entry
-	if scheme, rest, ok := strings.Cut(entry, "://"); ok {
-		if name := strings.ToUpper(scheme); strings.Contains(name, "SSL") || strings.Contains(name, "SASL") {
-			return "", fmt.Errorf("%s is not supported yet; use a PLAINTEXT listener", scheme)
-		}
+	if strings.Contains(entry, "@") {
+		return "", errors.New("a broker's address cannot hold a user or a password; give HOST:PORT, and --sasl-user")
+	}
+	if _, rest, ok := strings.Cut(entry, "://"); ok {
 		address = rest
 	}
 	if !strings.Contains(address, ":") || strings.HasSuffix(address, "]") {
@@ -74,7 +77,7 @@ func parseBroker(entry string) (string, error) {
 	// A host of digits alone is a port given by itself.
 	host, port, splitErr := net.SplitHostPort(address)
 	number, portErr := strconv.ParseUint(port, 10, 16)
-	if splitErr != nil || portErr != nil || number == 0 || strings.Trim(host, "0123456789") == "" || strings.ContainsAny(host, `"'/;#$@`) {
+	if splitErr != nil || portErr != nil || number == 0 || strings.Trim(host, "0123456789") == "" || strings.ContainsAny(host, `"'/;#$`) {
 		return "", fmt.Errorf("%q is not a broker's address; give HOST:PORT, with commas between several", entry)
 	}
 	return net.JoinHostPort(host, port), nil

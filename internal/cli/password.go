@@ -1,0 +1,46 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/charmbracelet/x/term"
+
+	"github.com/partita-log/partita/internal/cli/client"
+	"github.com/partita-log/partita/internal/cli/fail"
+	"github.com/partita-log/partita/internal/cli/render"
+)
+
+const maxPasswordBytes = 4096
+
+// readPassword reads a file of one line. Errors leave out the path, which may be the password given by mistake.
+func readPassword(origin, path string) (client.Secret, error) {
+	data, err := client.ReadSmallFile(path, maxPasswordBytes)
+	if err != nil {
+		return "", fail.Input("cannot read the file that %s names: %w", origin, err)
+	}
+	return onlyLine("the file that "+origin+" names", data)
+}
+
+func onlyLine(source string, data []byte) (client.Secret, error) {
+	line := strings.Trim(strings.TrimPrefix(string(data), "\ufeff"), "\r\n")
+	if line == "" || strings.ContainsAny(line, "\r\n\x00") {
+		return "", fail.Input("%s must hold the password and nothing else, on one line, in UTF-8", source)
+	}
+	return client.Secret(line), nil
+}
+
+// askPassword returns nothing unless a person is there to type.
+func askPassword(out *render.Output, prompt string) (client.Secret, error) {
+	if !render.IsTerminal(os.Stdin) {
+		return "", nil
+	}
+	fmt.Fprint(out.Stderr, render.Safe(prompt), ": ")
+	defer fmt.Fprintln(out.Stderr)
+	typed, err := term.ReadPassword(os.Stdin.Fd())
+	if err != nil {
+		return "", fail.Input("cannot read the password: %w", err)
+	}
+	return client.Secret(typed), nil
+}
