@@ -25,9 +25,8 @@ type cluster struct {
 	command *cobra.Command
 	out     *render.Output
 
-	brokers    string
-	configFile string
-	timeout    time.Duration
+	brokers string
+	timeout time.Duration
 }
 
 // addClusterFlags declares them on command, for it and its subcommands.
@@ -35,21 +34,22 @@ func addClusterFlags(command *cobra.Command, out *render.Output) *cluster {
 	c := &cluster{command: command, out: out}
 	flags := command.PersistentFlags()
 	flags.StringVarP(&c.brokers, "brokers", "b", defaultBrokers, "`HOST:PORT` of a broker, or several with commas; also $"+brokersVariable)
-	flags.StringVar(&c.configFile, "command-config", "", "a Java client's properties `FILE`")
+	flags.String("command-config", "", "a Java client's properties `FILE`; also $PARTITA_COMMAND_CONFIG")
 	flags.DurationVar(&c.timeout, "timeout", defaultTimeout, "how long to wait for the cluster to answer")
 	flags.BoolVar(&out.JSON, "json", false, "print JSON")
+	addSecurityFlags(flags)
 	return c
 }
 
 // settings merges the sources: flags beat the environment, which beats the file.
 func (c *cluster) settings() (settings client.Settings, err error) {
 	given := c.command.PersistentFlags().Changed
-	if given("command-config") {
-		if settings, err = client.LoadFile(c.configFile); err != nil {
+	if file, _ := c.option("command-config"); file != "" || given("command-config") {
+		if settings, err = client.LoadFile(file); err != nil {
 			return settings, err
 		}
 		if len(settings.Ignored) > 0 {
-			c.out.Note("these properties in %q have no effect here: %s", c.configFile, strings.Join(settings.Ignored, ", "))
+			c.out.Note("these properties in %q have no effect here: %s", file, strings.Join(settings.Ignored, ", "))
 		}
 	}
 	if given("timeout") || settings.Timeout == 0 {
@@ -57,6 +57,9 @@ func (c *cluster) settings() (settings client.Settings, err error) {
 	}
 	if settings.Timeout <= 0 {
 		return settings, fail.Input("--timeout must be above zero, such as 10s")
+	}
+	if err := c.secure(&settings.Security); err != nil {
+		return settings, err
 	}
 
 	list, origin := c.brokers, "--brokers"

@@ -22,7 +22,7 @@ import (
 // faults remembers why each address last failed. The client library returns
 // only its last error, or a bare timeout, which does not say what was tried.
 type faults struct {
-	mu      sync.Mutex
+	mu     sync.Mutex
 	errors map[string]error
 }
 

@@ -23,7 +23,7 @@ type Settings struct {
 	Producer ProducerSettings
 	Consumer ConsumerSettings
 
-	options []kgo.Opt
+	options     []kgo.Opt
 	dialTimeout time.Duration
 }
 
