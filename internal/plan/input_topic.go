@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/keyhash"
 	"github.com/partita-log/partita/internal/plan/units"
 )
 
@@ -140,8 +141,7 @@ func (t *topicInput) readKeys(r reader) {
 	t.distinctKeys = get(r, "distinct_keys", count(1, 1e12))
 	t.hottestKey = get(r, "hottest_key", units.Notation.Share)
 	t.join = get(r, "join", label)
-	t.partitioner = get(r, "partitioner", oneOf(
-		map[string]string{"java": "murmur2", "franzgo": "murmur2", "librdkafka": "crc32", "sarama": "fnv1a"}, "murmur2", "crc32", "fnv1a", "custom"))
+	t.partitioner = get(r, "partitioner", partitioner)
 	// A topic that exists may have keys, and a multiple of its count does no harm if it has none.
 	likely := NoKeys
 	if t.compacts() || slices.ContainsFunc([]string{"distinct_keys", "hottest_key", "join", "partitioner", "current_partitions"}, r.has) {
@@ -201,6 +201,16 @@ func topicName(_ units.Notation, text string) (string, error) {
 		return "", errors.New("is the broker's own, and every plan counts it already; leave it out")
 	}
 	return name, nil
+}
+
+func partitioner(n units.Notation, text string) (string, error) {
+	var ids []string
+	for hash := range keyhash.All.Hashes() {
+		ids = append(ids, hash.String())
+	}
+	murmur2 := keyhash.Murmur2.String()
+	clients := map[string]string{"java": murmur2, "franzgo": murmur2, "librdkafka": keyhash.CRC32.String(), "sarama": keyhash.FNV1a.String()}
+	return oneOf(clients, append(ids, "custom")...)(n, text)
 }
 
 func retention(n units.Notation, text string) (units.Seconds, error) {

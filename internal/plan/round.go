@@ -26,8 +26,8 @@ func rung(n, step int) int {
 	return ceilDiv(n, lcm(step, 60)) * lcm(step, 60)
 }
 
-// roundUp returns a multiple of step that is at least n: the ladder's, unless that is half as many again as needed.
-func roundUp(n, step int) int {
+// RoundUp returns a multiple of step that is at least n: the ladder's, unless that is half as many again as needed.
+func RoundUp(n, step int) int {
 	if step == 1 {
 		return rung(n, 1)
 	}
@@ -97,8 +97,8 @@ func (w wants) limits(partitions int) (broken []int) {
 
 // choose returns the first round count from n that is a multiple of step and keeps the consumer limits.
 func (w wants) choose(n, step int) int {
-	first := roundUp(n, step)
-	for count := first; count <= min(2*first, MaxPartitions); count = roundUp(count+1, step) {
+	first := RoundUp(n, step)
+	for count := first; count <= min(2*first, MaxPartitions); count = RoundUp(count+1, step) {
 		if len(w.limits(count)) == 0 {
 			return count
 		}
@@ -107,7 +107,7 @@ func (w wants) choose(n, step int) int {
 	count := first
 	for broken := w.limits(count); len(broken) > 0 && count <= MaxPartitions; broken = w.limits(count) {
 		step = lcm(step, broken[0])
-		count = roundUp(n, step)
+		count = RoundUp(n, step)
 	}
 	return count
 }
@@ -116,7 +116,7 @@ func (w wants) choose(n, step int) int {
 func (p *planner) round(set []*sizing) {
 	w := p.wantsOf(set)
 	count, why := p.pinnedCount(w), "pinned"
-	ideal := roundUp(max(w.floor, w.least), w.consumerStep)
+	ideal := RoundUp(max(w.floor, w.least), w.consumerStep)
 	switch {
 	case count > 0:
 	case w.current >= max(w.floor, w.consumers) && w.current%w.orderStep == 0 && len(w.limits(w.current)) == 0:
@@ -182,7 +182,7 @@ func (p *planner) newCount(w wants) (count int, why string) {
 	default:
 		why = "the next count with many divisors"
 	}
-	if count != roundUp(from, step) {
+	if count != RoundUp(from, step) {
 		why += ", raised so that the most consumers allowed are enough"
 	}
 	return count, why
