@@ -114,6 +114,8 @@ func checkHeader(h *Header, data []byte, rules *Rules) error {
 		return kafka.Errorf(kerr.InvalidRecord, "the batch claims %d records and a last offset delta of %d", h.Count, h.LastDelta)
 	case h.Idempotent() && (h.BaseSequence < 0 || h.ProducerEpoch < 0):
 		return kafka.Errorf(kerr.InvalidRecord, "a batch with a producer id needs an epoch and a sequence, not %d and %d", h.ProducerEpoch, h.BaseSequence)
+	case h.Attributes.Has(Transactional) && !h.Idempotent():
+		return kafka.Errorf(kerr.InvalidRecord, "a transactional batch needs a producer id")
 	case h.Attributes.Has(Control | DeleteHorizon):
 		return kafka.Errorf(kerr.InvalidRecord, "only a broker may write a control batch or set a delete horizon")
 	}

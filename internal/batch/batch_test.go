@@ -63,7 +63,7 @@ func withBody(t testing.TB, codec Codec, body []byte) []byte {
 func recordsOf(t testing.TB, h Header, data []byte) (records []Record) {
 	t.Helper()
 	err := Each(&h, data, func(r *Record) bool {
-		records = append(records, Record{r.Offset, r.Timestamp, bytes.Clone(r.Key), bytes.Clone(r.Value), bytes.Clone(r.payload)})
+		records = append(records, Record{r.Offset, r.Timestamp, bytes.Clone(r.Key), bytes.Clone(r.Value), nil, bytes.Clone(r.payload)})
 		return true
 	})
 	if err := errors.Join(err, Verify(data)); err != nil {

@@ -29,6 +29,12 @@ func (b *Builder) From(id kafka.ProducerID, epoch kafka.ProducerEpoch, first kaf
 	return b
 }
 
+// InTransaction makes the batch part of its producer's transaction.
+func (b *Builder) InTransaction() *Builder {
+	b.header.Attributes |= Transactional
+	return b
+}
+
 // Add appends a record. A nil key or value is null.
 func (b *Builder) Add(at kafka.Timestamp, key, value []byte) *Builder {
 	h := &b.header

@@ -12,7 +12,8 @@ type Filter struct {
 // may have no records, and lasts until the next call.
 //
 // If tombstones remain and the batch has no delete horizon yet, it gets this
-// one, unless that is NoTimestamp. Without tombstones it has none.
+// one, unless that is NoTimestamp. Without tombstones it has none. A marker
+// counts as a tombstone if there is a horizon to give it.
 func (f *Filter) Apply(h Header, data []byte, horizon kafka.Timestamp, keep func(*Record) bool) (Header, []byte, error) {
 	out := h
 	err := withRecords(&h, data, func(records []byte) error {
@@ -23,7 +24,7 @@ func (f *Filter) Apply(h Header, data []byte, horizon kafka.Timestamp, keep func
 				if kept++; kept == 1 {
 					out.BaseTimestamp = r.Timestamp
 				}
-				tombstones = tombstones || r.IsTombstone()
+				tombstones = tombstones || r.IsTombstone() || h.Attributes.Has(Control) && horizon != kafka.NoTimestamp
 			}
 			return true
 		})

@@ -42,7 +42,7 @@ const (
 	LogAppendTime Attributes = 1 << (3 + iota) // every record has the batch's MaxTimestamp
 	Transactional
 	Control
-	DeleteHorizon // BaseTimestamp is when compaction may drop the batch's tombstones
+	DeleteHorizon // BaseTimestamp is when compaction may drop the batch's tombstones, or its marker
 
 	codecMask Attributes = 7
 )

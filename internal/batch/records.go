@@ -13,6 +13,7 @@ type Record struct {
 	Offset     kafka.Offset
 	Timestamp  kafka.Timestamp
 	Key, Value []byte // nil for null
+	Batch      *Header
 
 	payload []byte // the key, value and headers as encoded
 }
@@ -27,7 +28,7 @@ func Each(h *Header, data []byte, visit func(*Record) bool) error {
 
 // walk parses uncompressed records. They must fill their bytes exactly.
 func walk(h *Header, records []byte, visit func(*Record) bool) error {
-	var record Record
+	record := Record{Batch: h}
 	for i := range h.Count {
 		var ok bool
 		if records, ok = record.parse(h, records); !ok {

@@ -65,6 +65,8 @@ type Reader interface {
 	Get(key []byte) []byte
 	// Scan visits the keys that start with prefix, in order, until visit fails. Visit must not write.
 	Scan(prefix []byte, visit func(key, value []byte) error) error
+	// ScanFrom is Scan without the keys below from, which starts with prefix.
+	ScanFrom(prefix, from []byte, visit func(key, value []byte) error) error
 }
 
 // Writer changes a table. It keeps the slices that it is given until its transaction ends.

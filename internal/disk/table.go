@@ -98,8 +98,12 @@ func (t boltTable) Update(write func(Writer) error) (err error) {
 type boltBucket struct{ *bolt.Bucket }
 
 func (b boltBucket) Scan(prefix []byte, visit func(key, value []byte) error) error {
+	return b.ScanFrom(prefix, prefix, visit)
+}
+
+func (b boltBucket) ScanFrom(prefix, from []byte, visit func(key, value []byte) error) error {
 	cursor := b.Cursor()
-	for key, value := cursor.Seek(prefix); key != nil && bytes.HasPrefix(key, prefix); key, value = cursor.Next() {
+	for key, value := cursor.Seek(from); key != nil && bytes.HasPrefix(key, prefix); key, value = cursor.Next() {
 		if err := visit(key, value); err != nil {
 			return err
 		}

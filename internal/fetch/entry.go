@@ -14,14 +14,19 @@ type entry struct {
 	session   *session
 	partition *replica.Partition // nil until it is found, and after an error
 	turn      uint64             // the lowest is served first
-	told      log.Bounds         // as the consumer last heard them
+	told      offsets            // as the consumer last heard them
 	looking   bool
 	forgotten bool
 	changed   bool // guarded by the session's lock
 }
 
-// untold differs from the bounds of any log.
-var untold = log.Bounds{Start: kafka.NoOffset, Watermark: kafka.NoOffset}
+// offsets are what every reply says of a partition.
+type offsets struct{ start, stable, watermark kafka.Offset }
+
+// untold differs from the offsets of any log.
+var untold = offsets{kafka.NoOffset, kafka.NoOffset, kafka.NoOffset}
+
+func (r *Result) offsets() offsets { return offsets{r.Start, r.Stable, r.Watermark} }
 
 // Changed implements replica.Watcher.
 func (e *entry) Changed() {
@@ -38,7 +43,7 @@ func (e *entry) Changed() {
 }
 
 func (e *entry) hasNews(r *Result) bool {
-	return r.isUrgent() || r.Length > 0 || r.Watermark != e.told.Watermark || r.Start != e.told.Start
+	return r.isUrgent() || r.Length > 0 || r.offsets() != e.told
 }
 
 func (e *entry) read(q log.Query) Result {

@@ -43,6 +43,7 @@ type Request struct {
 	Session      SessionID
 	SessionEpoch SessionEpoch
 	ByID         bool
+	Committed    bool // the consumer reads up to the last stable offset
 	Positions    []Position
 	Forgotten    []Key
 

@@ -17,13 +17,14 @@ const maxMisfits = 8
 
 // session belongs to one request at a time. Only changed is touched from outside.
 type session struct {
-	replicas *replica.Manager
-	byID     bool
-	entries  map[Key]*entry
-	watching bool
-	bloated  bool     // it holds a name that no topic can have, so it is not kept
-	turns    uint64   // the last turn given out
-	looking  []*entry // those that the request must look at
+	replicas  *replica.Manager
+	byID      bool
+	committed bool // as the last request asked
+	entries   map[Key]*entry
+	watching  bool
+	bloated   bool     // it holds a name that no topic can have, so it is not kept
+	turns     uint64   // the last turn given out
+	looking   []*entry // those that the request must look at
 
 	mu      sync.Mutex
 	changed []*entry
@@ -37,6 +38,12 @@ func newSession(replicas *replica.Manager, req *Request) *session {
 }
 
 func (s *session) update(req *Request) {
+	if s.committed != req.Committed { // there may be more to read where nothing has changed
+		s.committed = req.Committed
+		for _, e := range s.entries {
+			s.look(e)
+		}
+	}
 	for _, position := range req.Positions {
 		e := s.entries[position.Key]
 		if e == nil {
@@ -114,8 +121,8 @@ func (s *session) gather(req *Request) (results []Result, ready bool) {
 		if e.forgotten {
 			continue
 		}
-		r := e.read(log.Query{Offset: e.Offset, MaxBytes: min(int(e.MaxBytes), room), AtLeastOne: bytes == 0})
-		more := !r.isUrgent() && r.Next < r.Watermark
+		r := e.read(log.Query{Offset: e.Offset, MaxBytes: min(int(e.MaxBytes), room), AtLeastOne: bytes == 0, Committed: req.Committed})
+		more := !r.isUrgent() && r.Next < r.Ceiling(req.Committed)
 		if e.looking = more || e.hasNews(&r); !e.looking {
 			continue
 		}
@@ -157,7 +164,7 @@ func (s *session) conclude(results []Result, full bool) []Result {
 			e.turn = s.turns
 		}
 		if full || e.hasNews(r) {
-			if e.told = r.Bounds; r.Err != nil {
+			if e.told = r.offsets(); r.Err != nil {
 				e.told = untold
 			}
 			news = append(news, *r)

@@ -12,15 +12,20 @@ import (
 // compaction is one pass over a log's sealed segments. It first maps the keys
 // that no earlier pass has seen, as many as fit in memory, and then rewrites
 // the segments up to there without the records that those keys supersede.
+//
+// It stays below the last stable offset, and drops aborted records. A marker ages
+// like a tombstone once no record of its transaction is left.
 type compaction struct {
 	log    *Log
 	policy *Policy
 	now    kafka.Timestamp
 
 	inputs   []view
-	from     kafka.Offset          // keys are mapped from here
-	mappedTo kafka.Offset          // up to here
-	pinned   map[kafka.Offset]bool // the ends of the batches that must stay, if only as a header
+	from     kafka.Offset              // keys are mapped from here
+	mappedTo kafka.Offset              // up to here
+	pinned   map[kafka.Offset]bool     // the ends of the batches that must stay, if only as a header; a marker stays whole
+	unended  map[kafka.ProducerID]bool // the producers of the records that were kept since their last marker
+	aborted  abortFilter
 	keys     *keyMap
 	filter   batch.Filter
 }
@@ -53,17 +58,21 @@ func (l *Log) planCompaction(policy *Policy, now kafka.Timestamp) (*compaction, 
 	if l.summary().passDue(policy) > now {
 		return nil, nil
 	}
-	c := &compaction{log: l, policy: policy, now: now, from: l.cleanedTo, mappedTo: l.cleanedTo}
+	c := &compaction{log: l, policy: policy, now: now, from: l.cleanedTo, mappedTo: l.cleanedTo, unended: map[kafka.ProducerID]bool{}}
+	c.aborted = abortFilter{log: l, view: l.abortView()}
 	for _, seg := range l.segments {
-		if seg == l.active || seg.End > l.Watermark || seg.End > l.cleanedTo && policy.cleanableAt(seg.age()) > now {
+		if seg == l.active || seg.End > l.stable() || seg.End > l.cleanedTo && policy.cleanableAt(seg.age()) > now {
 			break
 		}
 		c.inputs = append(c.inputs, l.view(seg, seg.Size))
 	}
-	// The log's last batch carries consumers to its end, and a producer's last one tells a new replica its sequence.
-	c.pinned = map[kafka.Offset]bool{l.Watermark: true}
-	for _, p := range l.producers {
-		c.pinned[p.batches[0].base+kafka.Offset(p.batches[0].lastDelta)+1] = true
+	// The log's last batch carries consumers to its end, and a producer's last batch and marker tell a new replica its sequence and epochs.
+	c.pinned = map[kafka.Offset]bool{l.Watermark: true, l.stable(): true}
+	for i := range l.producers {
+		p := &l.producers[i]
+		if c.pinned[p.markerEnd] = true; p.count > 0 {
+			c.pinned[p.batches[0].end()] = true
+		}
 	}
 	return c, nil
 }
@@ -76,14 +85,14 @@ func (c *compaction) mapKeys(ctx context.Context, mapBytes int64) error {
 	}
 	c.keys = newKeyMap(records, mapBytes)
 
-	full := false
+	full, aborted := false, c.aborted // a copy, since the rewrite walks the same batches
 	for i := 0; i < len(c.inputs) && !full; i++ {
 		v := &c.inputs[i]
 		if v.End <= c.from {
 			continue
 		}
 		err := v.walkFrom(c.from, func(b *cursor) bool {
-			read := b.records(func(r *batch.Record) bool {
+			read := b.Attributes.Has(batch.Control) || aborted.isAborted(&b.Header) || b.records(func(r *batch.Record) bool {
 				if r.Offset >= c.from && r.Key != nil && !c.keys.put(r.Key, r.Offset) {
 					full, c.mappedTo = true, r.Offset
 				}
@@ -92,9 +101,9 @@ func (c *compaction) mapKeys(ctx context.Context, mapBytes int64) error {
 			if read && !full {
 				c.mappedTo = b.End()
 			}
-			return !full && ctx.Err() == nil
+			return !full && ctx.Err() == nil && aborted.err == nil
 		})
-		if err := errors.Join(c.log.conclude(v, err), ctx.Err()); err != nil {
+		if err := errors.Join(c.log.conclude(v, err), ctx.Err(), aborted.err); err != nil {
 			return err
 		}
 	}
@@ -128,8 +137,8 @@ func (c *compaction) rewrite(ctx context.Context, run []view) error {
 
 	var err error
 	for i := 0; i < len(run) && err == nil; i++ {
-		err = run[i].walk(0, func(b *cursor) bool { return c.copyBatch(b, &out) && ctx.Err() == nil })
-		err = errors.Join(c.log.conclude(&run[i], err), out.flush(), ctx.Err())
+		err = run[i].walk(0, func(b *cursor) bool { return c.copyBatch(b, &out) && ctx.Err() == nil && c.aborted.err == nil })
+		err = errors.Join(c.log.conclude(&run[i], err), out.flush(), ctx.Err(), c.aborted.err)
 	}
 	if err == nil {
 		out.settleIndex(c.log.files)
@@ -154,9 +163,21 @@ func (c *compaction) copyBatch(b *cursor, out *segmentWriter) bool {
 		horizon = after(c.now, c.policy.DeleteRetentionMs)
 	}
 	expired := seen && b.Attributes.Has(batch.DeleteHorizon) && b.BaseTimestamp <= c.now
+	marker, aborted := b.Attributes.Has(batch.Control), c.aborted.isAborted(&b.Header)
+	if marker && (c.unended[b.Producer] || c.pinned[b.End()]) {
+		horizon, expired = kafka.NoTimestamp, false
+	}
 	h, data, err := c.filter.Apply(b.Header, data, horizon, func(r *batch.Record) bool {
-		return r.Key != nil && !c.keys.supersedes(r.Key, r.Offset) && (!expired || !r.IsTombstone())
+		if marker {
+			return !expired
+		}
+		return !aborted && r.Key != nil && !c.keys.supersedes(r.Key, r.Offset) && (!expired || !r.IsTombstone())
 	})
+	if marker {
+		delete(c.unended, b.Producer)
+	} else if h.Count > 0 && h.Attributes.Has(batch.Transactional) {
+		c.unended[b.Producer] = true
+	}
 	return b.check(err) && (h.Count == 0 && !c.pinned[h.End()] || out.write(&h, data))
 }
 

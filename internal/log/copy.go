@@ -97,7 +97,7 @@ func (c *Copier) read(v *view, start kafka.Offset, maxBytes int) (disk.Extent, e
 // first, and returns a *BadCopy if they were damaged there
 // or on the way. After any error the log is unchanged.
 func (l *Log) AppendCopy(data []byte, keyed bool, policy *Policy, now kafka.Timestamp) (Appended, error) {
-	headers, err := checkCopy(make([]batch.Header, 0, 8), data)
+	headers, err := checkCopy(make([]placed, 0, 8), data)
 	if err != nil {
 		return Appended{}, err
 	}
@@ -116,9 +116,10 @@ func (l *Log) AppendCopy(data []byte, keyed bool, policy *Policy, now kafka.Time
 	}
 	at.Segment, at.Position = seg.ID, seg.Size
 	for i := range headers {
-		position := seg.Size
-		l.extend(seg, &headers[i], policy.IndexIntervalBytes, now)
-		l.track(placed{headers[i], seg, position}, now)
+		b := &headers[i]
+		b.segment, b.position = seg, seg.Size
+		l.extend(seg, &b.Header, policy.IndexIntervalBytes, now)
+		l.track(*b, now)
 	}
 	l.keyed, at.End = l.keyed || keyed, l.End
 	return at, nil
@@ -129,7 +130,7 @@ type BadCopy struct{ Cause error }
 
 func (b *BadCopy) Error() string { return "the copied batches are damaged: " + b.Cause.Error() }
 
-func checkCopy(headers []batch.Header, data []byte) ([]batch.Header, error) {
+func checkCopy(headers []placed, data []byte) ([]placed, error) {
 	for floor := kafka.Offset(0); len(data) > 0 || len(headers) == 0; {
 		h, err := batch.ParseHeader(data)
 		switch {
@@ -139,10 +140,14 @@ func checkCopy(headers []batch.Header, data []byte) ([]batch.Header, error) {
 		default:
 			err = batch.Verify(data[:h.Size])
 		}
+		b := placed{Header: h}
+		if err == nil {
+			b.verdict, err = readVerdict(&h, data[:h.Size])
+		}
 		if err != nil {
 			return nil, &BadCopy{err}
 		}
-		headers, data, floor = append(headers, h), data[h.Size:], h.End()
+		headers, data, floor = append(headers, b), data[h.Size:], h.End()
 	}
 	return headers, nil
 }

@@ -75,16 +75,17 @@ func (l *Log) cutAt(end kafka.Offset, now kafka.Timestamp) (shortened *segment, 
 	l.active, l.resume = nil, resumePoint{}
 	l.End, l.Start = end, min(l.Start, end)
 	l.drop(0, l.firstAbove(l.Start))
-	l.cleanedTo, l.dataEnd = min(l.cleanedTo, end), min(l.dataEnd, end)
+	l.cleanedTo, l.forgottenTo = min(l.cleanedTo, end), min(l.forgottenTo, end)
 	l.epochs = l.epochs[:l.epochs.upTo(end-1)]
 	if end >= l.Watermark {
 		return shortened, nil
 	}
 
 	// The stored producer state includes batches that are gone.
-	l.Watermark, l.producers = end, nil
+	l.Watermark, l.producers, l.open = end, nil, nil
+	l.aborts.cut(end)
 	return shortened, l.eachHeader(0, func(b placed) bool {
-		l.producers.record(&b.Header, nil, now)
+		l.settle(&b, now)
 		return true
 	})
 }

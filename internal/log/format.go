@@ -16,6 +16,7 @@ const (
 	kindHead envelope.Kind = 1 + iota
 	kindSegment
 	kindReplay
+	kindAbort
 )
 
 var errMalformed = errors.New("a record has a good checksum but the wrong length")
@@ -88,7 +89,7 @@ func (s *Summary) fields(c *coder) {
 }
 
 func (h *head) fields(c *coder) {
-	code(c, &h.Start, &h.Watermark, &h.End, &h.cleanedTo, &h.dataEnd)
+	code(c, &h.Start, &h.Watermark, &h.End, &h.cleanedTo, &h.abortedTo)
 	codeFlag(c, &h.keyed)
 	codeList(c, &h.epochs, func(e *epochStart) {
 		code(c, &e.epoch)
@@ -101,8 +102,14 @@ func (p *producer) fields(c *coder) {
 	code(c, &p.id)
 	code(c, &p.epoch)
 	code(c, &p.lastWrite)
+	if code(c, &p.markerEnd); p.markerEnd > 0 {
+		code(c, &p.coordinator)
+	}
+	if codeFlag(c, &p.open); p.open {
+		code(c, &p.first)
+	}
 	code(c, &p.count)
-	if c.bad = c.bad || p.count == 0 || p.count > rememberedBatches; c.bad {
+	if c.bad = c.bad || p.count > rememberedBatches; c.bad {
 		return
 	}
 	for i := range p.count {
@@ -170,6 +177,20 @@ func (r *Replay) Encode() []byte { return encode(kindReplay, r.fields) }
 func DecodeReplay(record []byte) (r Replay, err error) {
 	err = decode(kindReplay, record, r.fields)
 	return r, err
+}
+
+func (a *Abort) fields(c *coder) {
+	code(c, &a.Producer)
+	code(c, &a.First, &a.Marker, &a.Stable)
+}
+
+// Encode returns the stored form of a.
+func (a *Abort) Encode() []byte { return encode(kindAbort, a.fields) }
+
+// DecodeAbort reads what Encode wrote.
+func DecodeAbort(record []byte) (a Abort, err error) {
+	err = decode(kindAbort, record, a.fields)
+	return a, err
 }
 
 // SegmentIDBytes is the size of a segment id in a key or a journal record.

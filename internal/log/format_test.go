@@ -12,10 +12,11 @@ import (
 var (
 	sampleSummary = Summary{Size: 1, OldestSize: 2, CleanBytes: 3, DirtyBytes: 4, Oldest: 5, ActiveSince: 6, DirtyAge: 7, DirtySince: 8, Horizon: Never}
 	sampleHead    = head{
-		generation: 9, Bounds: Bounds{Start: 10, Watermark: 11, End: 12}, cleanedTo: 13, dataEnd: 14, keyed: true,
+		generation: 9, Bounds: Bounds{Start: 10, Watermark: 11, End: 12}, cleanedTo: 13, abortedTo: 14, keyed: true,
 		epochs: epochs{{epoch: 15, offset: 16}},
 		producers: producers{{
-			id: 17, epoch: 18, lastWrite: 19, count: 1, batches: [rememberedBatches]sentBatch{{base: 20, timestamp: -1, first: 21, lastDelta: 22}},
+			id: 17, epoch: 18, lastWrite: 19, markerEnd: 23, coordinator: 24, open: true, first: 25,
+			count: 1, batches: [rememberedBatches]sentBatch{{base: 20, timestamp: -1, first: 21, lastDelta: 22}},
 		}},
 	}
 	sampleSegment = segmentInfo{End: 1, Size: 2, IndexEntries: 3, IndexedTo: 4, MaxTimestamp: 5, Created: 6, Modified: 7, Horizon: 8, HasEmpty: true}
@@ -32,12 +33,16 @@ func TestStoredFormats(t *testing.T) {
 		return got
 	}
 	h, summary, headErr := decodeHead(stored("a head", encodeHead(sampleSummary, &sampleHead),
-		"0100"+"12"+"020406080a0c0e10feffffffffffffffff01"+"1416181a1c"+"02"+"021e20"+"0222242602"+"28012a2c"+"68c8c5f9"))
+		"0100"+"12"+"020406080a0c0e10feffffffffffffffff01"+"1416181a1c"+"02"+"021e20"+"02222426"+"2e300232"+"02"+"28012a2c"+"9166688b"))
 	info, segmentErr := decodeSegment(SegmentRecord{Record: stored("a segment", encodeSegment(&sampleSegment), "0200"+"020406080a0c0e1002"+"578f3ca1")})
 	replay, replayErr := DecodeReplay(stored("a replay", sampleReplay.Encode(), "0300"+"0204"+"0206d804"+"63ec67dd"))
 	if err := errors.Join(headErr, segmentErr, replayErr); err != nil ||
 		!reflect.DeepEqual(h, sampleHead) || summary != sampleSummary || info != sampleSegment || !reflect.DeepEqual(replay, sampleReplay) {
 		t.Errorf("read back %+v, %+v, %+v and %+v, with error %v", h, summary, info, replay, err)
+	}
+	abort := Abort{Producer: 1, First: 2, Marker: 3, Stable: 4}
+	if got, err := DecodeAbort(stored("an abort", abort.Encode(), "0400"+"02040608"+"2770c59b")); err != nil || got != abort {
+		t.Errorf("read back %+v, with error %v", got, err)
 	}
 	stored("an index entry", indexEntry{Offset: 1, Position: 2, MaxBefore: 3}.appendTo(nil), "0000000000000001"+"00000002"+"0000000000000003"+"72d647ce")
 }

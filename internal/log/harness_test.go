@@ -26,6 +26,16 @@ type rig struct {
 	now    kafka.Timestamp
 
 	storedSegments map[kafka.Offset]SegmentRecord
+	storedAborts   []Abort
+}
+
+func (r *rig) archive(from kafka.Offset, visit func(Abort) bool) error {
+	for _, a := range r.storedAborts {
+		if a.Marker >= from && !visit(a) {
+			break
+		}
+	}
+	return nil
 }
 
 // flakyFS cannot open a file while openErr is set.
@@ -43,13 +53,15 @@ func (f *flakyFS) Open(name string) (disk.File, error) {
 
 func newRig(t testing.TB) *rig {
 	fsys := &flakyFS{FS: disktest.New()}
-	return &rig{
-		Log: New(disk.NewCache(fsys, 4), testDir), t: t, fs: fsys, now: 1_000_000, storedSegments: map[kafka.Offset]SegmentRecord{},
+	r := &rig{
+		t: t, fs: fsys, now: 1_000_000, storedSegments: map[kafka.Offset]SegmentRecord{},
 		policy: Policy{ProducerExpiryMs: 1000, Topic: config.Topic{
 			Compact: true, SegmentBytes: 1 << 30, SegmentMs: math.MaxInt64, IndexIntervalBytes: 4096,
 			MaxCompactionLagMs: math.MaxInt64, DeleteRetentionMs: 100,
 		}},
 	}
+	r.Log = New(disk.NewCache(fsys, 4), testDir, r.archive)
+	return r
 }
 
 func (r *rig) must(err error) {
@@ -74,13 +86,18 @@ func (r *rig) batchOf(codec batch.Codec, records ...string) *batch.Builder {
 
 func (r *rig) tryAppend(b *batch.Builder) (Appended, error) {
 	r.t.Helper()
+	return r.tryGuarded(b, Guard{})
+}
+
+func (r *rig) tryGuarded(b *batch.Builder, guard Guard) (Appended, error) {
+	r.t.Helper()
 	data, err := b.Bytes()
 	r.must(err)
 	h, err := batch.Frame(data)
 	r.must(err)
 	accepted, err := batch.Accept(h, data, &batch.Rules{MaxBytes: math.MaxInt32, BeforeMaxMs: math.MaxInt64, AfterMaxMs: math.MaxInt64}, r.now)
 	r.must(err)
-	return r.Append(&accepted, 0, &r.policy, r.now)
+	return r.AppendGuarded(&accepted, guard, 0, &r.policy, r.now)
 }
 
 func (r *rig) publish(to kafka.Offset) {
@@ -115,6 +132,10 @@ func (r *rig) store() Stored {
 	for _, record := range s.Segments {
 		r.storedSegments[record.ID.Base] = record
 	}
+	if u := s.Aborts; u != nil {
+		r.storedAborts = append(slices.DeleteFunc(r.storedAborts, func(a Abort) bool { return a.Marker < u.Floor || a.Marker >= u.From }), u.Added...)
+	}
+	s.Stored()
 	r.must(r.files.Remove(s.Garbage...))
 	stored := Stored{Head: s.Head}
 	for _, base := range slices.Sorted(maps.Keys(r.storedSegments)) {
@@ -126,7 +147,7 @@ func (r *rig) store() Stored {
 func (r *rig) reopen() {
 	r.t.Helper()
 	var err error
-	r.Log, _, err = Open(disk.NewCache(r.fs, 4), testDir, r.store(), r.now)
+	r.Log, _, err = Open(disk.NewCache(r.fs, 4), testDir, r.archive, r.store(), r.now)
 	r.must(err)
 }
 

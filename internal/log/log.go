@@ -1,5 +1,5 @@
 // Package log is one partition's records: a folder of segments, with the
-// indexes, leader epochs and producer state that go with them.
+// indexes, leader epochs, producers and transactions that go with them.
 //
 // A log never syncs on its own behalf; package store decides when, and keeps
 // what a log must remember between runs (see Snapshot and Open). Two rules make
@@ -13,10 +13,14 @@
 package log
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"sort"
 	"sync"
+	"sync/atomic"
+
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/partita-log/partita/internal/batch"
 	"github.com/partita-log/partita/internal/config"
@@ -48,8 +52,9 @@ type Bounds struct {
 
 // Log is safe for concurrent use.
 type Log struct {
-	files *disk.Cache
-	dir   string
+	files   *disk.Cache
+	dir     string
+	crowded atomic.Bool
 
 	mu sync.Mutex
 	head
@@ -59,6 +64,10 @@ type Log struct {
 	dropped  []SegmentID
 	resume   resumePoint
 	failure  error // every later call returns it
+
+	open        []kafka.Offset // where the transactions begin that are open as of the watermark, in order
+	aborts      aborts
+	forgottenTo kafka.Offset // no producer that was forgotten had a marker at or above it
 }
 
 // head is what a log stores besides its segments.
@@ -66,7 +75,7 @@ type head struct {
 	Bounds
 	generation Generation
 	cleanedTo  kafka.Offset // compaction has seen every key below it
-	dataEnd    kafka.Offset // no record that a producer wrote is at or above it
+	abortedTo  kafka.Offset // no Abort has, or had, its marker at or above it
 	keyed      bool         // some record has had a key
 	epochs     epochs
 	producers  producers // as of the watermark
@@ -86,22 +95,34 @@ type Appended struct {
 // Append writes a producer's batch at the end of the log, patching its offset
 // and epoch. A refusal is a *kafka.Error. After any error the log is unchanged.
 func (l *Log) Append(b *batch.Accepted, epoch kafka.Epoch, policy *Policy, now kafka.Timestamp) (Appended, error) {
+	return l.AppendGuarded(b, Guard{}, epoch, policy, now)
+}
+
+// AppendGuarded is Append for a batch that may begin a transaction.
+func (l *Log) AppendGuarded(b *batch.Accepted, guard Guard, epoch kafka.Epoch, policy *Policy, now kafka.Timestamp) (Appended, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.failure != nil {
 		return Appended{}, l.failure
 	}
 	if b.Idempotent() {
-		known, expiredBefore := l.latest(b.Producer), now-kafka.Timestamp(policy.ProducerExpiryMs)
-		if original, err := known.check(&b.Header, expiredBefore); err != nil || original.Duplicate {
+		known, expiredBefore := l.latest(b.Producer), policy.expiredBefore(now)
+		original, err := known.check(&b.Header, guard, expiredBefore)
+		if !original.Duplicate && !errors.Is(err, kerr.InvalidProducerEpoch) { // as in Kafka, the sequence is the last thing to be wrong
+			err = cmp.Or(l.checkTransaction(known, &b.Header, guard), err)
+		}
+		if err != nil || original.Duplicate {
 			original.LogStart = l.Start
 			return original, err
 		}
 		if known == nil { // the list is about to grow, and no chore may be due to prune it
-			l.producers.expire(expiredBefore)
+			l.expire(expiredBefore)
 		}
 	}
+	return l.append(b, verdict{}, epoch, policy, now)
+}
 
+func (l *Log) append(b *batch.Accepted, v verdict, epoch kafka.Epoch, policy *Policy, now kafka.Timestamp) (Appended, error) {
 	b.Place(b.Data, l.End, epoch)
 	seg, err := l.write(b.Data, policy, now)
 	if err != nil {
@@ -110,7 +131,7 @@ func (l *Log) Append(b *batch.Accepted, epoch kafka.Epoch, policy *Policy, now k
 	position := seg.Size
 	l.keyed = l.keyed || b.Keyed
 	l.extend(seg, &b.Header, policy.IndexIntervalBytes, now)
-	l.track(placed{b.Header, seg, position}, now)
+	l.track(placed{b.Header, v, seg, position}, now)
 	return Appended{Base: b.Base, End: l.End, LogStart: l.Start, Timestamp: b.MaxTimestamp, Segment: seg.ID, Position: position}, nil
 }
 
@@ -155,9 +176,6 @@ func (l *Log) extend(seg *segment, h *batch.Header, indexInterval int64, now kaf
 	seg.Modified = now
 	// In a copy of a compacted log, the epoch may have begun anywhere in the gap before its first batch.
 	l.epochs, l.End = l.epochs.with(h.Epoch, l.End), h.End()
-	if !h.Attributes.Has(batch.Control) {
-		l.dataEnd = l.End
-	}
 }
 
 // seal ends appends to the active segment.

@@ -27,15 +27,17 @@ type Stored struct {
 }
 
 // New returns a log that has never had a folder. It touches no file.
-func New(files *disk.Cache, dir string) *Log { return &Log{files: files, dir: dir} }
+func New(files *disk.Cache, dir string, archive Archive) *Log {
+	return &Log{files: files, dir: dir, aborts: aborts{archive: archive}}
+}
 
 // Open recovers a log. Past what was stored it keeps the batches that are whole
 // and in order, and removes the rest, which nobody was promised. If that is less
 // than had been durable it returns a *Damage, and changes no file.
 //
 // It also returns the offset from which the log may be readable without being durable.
-func Open(files *disk.Cache, dir string, stored Stored, now kafka.Timestamp) (*Log, kafka.Offset, error) {
-	r := recovery{Log: New(files, dir), replay: &stored.Replay, now: now, found: map[string]SegmentID{}}
+func Open(files *disk.Cache, dir string, archive Archive, stored Stored, now kafka.Timestamp) (*Log, kafka.Offset, error) {
+	r := recovery{Log: New(files, dir, archive), replay: &stored.Replay, now: now, found: map[string]SegmentID{}}
 	if err := r.load(stored); err != nil {
 		return nil, 0, fmt.Errorf("the catalogue's entry for %s: %w", files.FS().Path(dir), err)
 	}
@@ -66,6 +68,7 @@ func (r *recovery) load(stored Stored) (err error) {
 			return err
 		}
 	}
+	r.open, r.aborts.from = r.producers.firstOffsets(), r.Watermark
 	var size int64
 	for _, record := range stored.Segments {
 		info, err := decodeSegment(record)
@@ -150,7 +153,7 @@ func (r *recovery) readOn() error {
 // skipTo forgets all that precedes a break, the producers too: their later batches may have been in it.
 func (r *recovery) skipTo(offset kafka.Offset) {
 	r.drop(0, len(r.segments))
-	r.End, r.Watermark, r.producers = offset, offset, nil
+	r.End, r.Watermark, r.producers, r.open = offset, offset, nil, nil
 }
 
 // nextBase returns where the chain may go on. The start itself can lie within a segment that begins sooner.
@@ -195,7 +198,7 @@ func (r *recovery) readTail(seg *segment) error {
 		if c.Base < r.End || c.End() > limit || c.data() == nil || !c.check(r.checkBase(&c.Header)) {
 			return false
 		}
-		r.keyed = r.keyed || hasKey(c)
+		r.keyed = r.keyed || !c.Attributes.Has(batch.Control) && hasKey(c)
 		r.extend(seg, &c.Header, rebuildInterval, r.now)
 		return true
 	})

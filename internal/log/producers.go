@@ -1,7 +1,6 @@
 package log
 
 import (
-	"cmp"
 	"math"
 	"slices"
 
@@ -14,7 +13,8 @@ import (
 const (
 	// rememberedBatches matches the five requests that an idempotent producer may have in flight.
 	rememberedBatches = 5
-	// maxProducers bounds the producers that one partition remembers. Past it, the longest silent is forgotten.
+	// maxProducers bounds the producers that one partition remembers. Past it, the longest silent
+	// is forgotten. One with an open transaction never is, so it bounds those too.
 	maxProducers = 10_000
 )
 
@@ -22,9 +22,28 @@ const (
 type producer struct {
 	id        kafka.ProducerID
 	lastWrite kafka.Timestamp // by the broker's clock, so that old records do not expire their producer
-	epoch     kafka.ProducerEpoch
-	count     uint8
-	batches   [rememberedBatches]sentBatch // the newest first
+	first     kafka.Offset    // of its open transaction
+	markerEnd kafka.Offset    // of its last marker, or 0
+
+	coordinator kafka.Epoch // of that marker
+	epoch       kafka.ProducerEpoch
+	open        bool
+	count       uint8                        // 0 if a marker began the epoch
+	batches     [rememberedBatches]sentBatch // the newest first
+}
+
+// end returns the offset that follows the producer's last batch or marker.
+func (p *producer) end() kafka.Offset {
+	if p.count == 0 {
+		return p.markerEnd
+	}
+	return max(p.markerEnd, p.batches[0].end())
+}
+
+func (p *producer) isExpired(before kafka.Timestamp) bool { return p.lastWrite < before && !p.open }
+
+func (p *Policy) expiredBefore(now kafka.Timestamp) kafka.Timestamp {
+	return now - kafka.Timestamp(p.ProducerExpiryMs)
 }
 
 type sentBatch struct {
@@ -34,20 +53,24 @@ type sentBatch struct {
 	lastDelta int32
 }
 
+func (s sentBatch) end() kafka.Offset { return s.base + kafka.Offset(s.lastDelta) + 1 }
+
 // check returns the original if h repeats a recent batch, and an error if it is out of turn.
 // A producer that is unknown (nil) or expired may start anywhere, as in Kafka.
-func (p *producer) check(h *batch.Header, expiredBefore kafka.Timestamp) (Appended, error) {
-	if p == nil || p.lastWrite < expiredBefore {
+func (p *producer) check(h *batch.Header, guard Guard, expiredBefore kafka.Timestamp) (Appended, error) {
+	if p == nil {
 		return Appended{}, nil
 	}
 	var expected kafka.Sequence
-	switch {
-	case h.ProducerEpoch < p.epoch:
+	switch expired := p.isExpired(expiredBefore); {
+	case h.ProducerEpoch < p.epoch && (!expired || h.Attributes.Has(batch.Transactional)):
 		return Appended{}, kafka.Errorf(kerr.InvalidProducerEpoch, "producer %d wrote with epoch %d after epoch %d", p.id, h.ProducerEpoch, p.epoch)
+	case expired || guard.Unsequenced:
+		return Appended{}, nil
 	case h.ProducerEpoch == p.epoch:
 		for _, sent := range p.batches[:p.count] {
 			if sent.first == h.BaseSequence && sent.lastDelta == h.LastDelta {
-				return Appended{Base: sent.base, End: sent.base + kafka.Offset(sent.lastDelta) + 1, Timestamp: sent.timestamp, Duplicate: true}, nil
+				return Appended{Base: sent.base, End: sent.end(), Timestamp: sent.timestamp, Duplicate: true}, nil
 			}
 		}
 		expected = p.nextSequence()
@@ -59,11 +82,26 @@ func (p *producer) check(h *batch.Header, expiredBefore kafka.Timestamp) (Append
 }
 
 func (p *producer) nextSequence() kafka.Sequence {
+	if p.count == 0 {
+		return 0
+	}
 	last := p.batches[0]
 	return kafka.Sequence((int64(last.first) + int64(last.lastDelta) + 1) & math.MaxInt32)
 }
 
-func (p *producer) record(h *batch.Header, now kafka.Timestamp) {
+func (p *producer) record(b *placed, now kafka.Timestamp) {
+	h := &b.Header
+	if h.Attributes.Has(batch.Control) {
+		if h.ProducerEpoch != p.epoch {
+			p.epoch, p.count = h.ProducerEpoch, 0
+		}
+		p.open, p.first, p.markerEnd, p.coordinator, p.lastWrite = false, 0, h.End(), b.coordinator, now
+		return
+	}
+	// A batch that compaction has emptied may outlast its marker.
+	if h.Attributes.Has(batch.Transactional) && !p.open && h.Count > 0 {
+		p.open, p.first = true, h.Base
+	}
 	// A producer that had expired may start again anywhere, and its new batches must not pass for retries of old ones.
 	if h.ProducerEpoch != p.epoch || h.BaseSequence != p.nextSequence() {
 		p.epoch, p.count = h.ProducerEpoch, 0
@@ -95,24 +133,35 @@ func (ps producers) find(id kafka.ProducerID) *producer {
 	return nil
 }
 
-// record notes a batch. A producer that is new here continues from its entry in earlier, if it has one.
-func (ps *producers) record(h *batch.Header, earlier producers, now kafka.Timestamp) {
-	if !h.Idempotent() || h.Attributes.Has(batch.Control) {
-		return
-	}
-	i, found := ps.search(h.Producer)
+// entry returns a producer's entry in one of the log's lists. One that is new there continues from its state as of the watermark.
+func (l *Log) entry(ps *producers, id kafka.ProducerID) *producer {
+	i, found := ps.search(id)
 	if !found {
 		if len(*ps) >= maxProducers {
-			ps.forget(slices.MinFunc(*ps, func(a, b producer) int { return cmp.Compare(a.batches[0].base, b.batches[0].base) }).id)
-			i, _ = ps.search(h.Producer)
+			l.evict(ps)
+			i, _ = ps.search(id)
 		}
-		fresh := producer{id: h.Producer}
-		if known := earlier.find(h.Producer); known != nil {
+		fresh := producer{id: id}
+		if known := l.producers.find(id); known != nil {
 			fresh = *known
 		}
 		*ps = slices.Insert(*ps, i, fresh)
 	}
-	(*ps)[i].record(h, now)
+	return &(*ps)[i]
+}
+
+// evict forgets the longest silent of the producers whose transactions have ended below the watermark.
+func (l *Log) evict(ps *producers) {
+	var oldest *producer
+	for i := range *ps {
+		if p := &(*ps)[i]; !p.open && p.markerEnd <= l.Watermark && (oldest == nil || p.end() < oldest.end()) {
+			oldest = p
+		}
+	}
+	if oldest != nil {
+		l.forgottenTo = max(l.forgottenTo, oldest.markerEnd)
+		ps.forget(oldest.id)
+	}
 }
 
 func (ps *producers) forget(id kafka.ProducerID) {
@@ -121,15 +170,21 @@ func (ps *producers) forget(id kafka.ProducerID) {
 	}
 }
 
-func (ps *producers) expire(before kafka.Timestamp) {
-	*ps = slices.DeleteFunc(*ps, func(p producer) bool { return p.lastWrite < before })
+func (l *Log) expire(before kafka.Timestamp) {
+	l.producers = slices.DeleteFunc(l.producers, func(p producer) bool {
+		expired := p.isExpired(before)
+		if expired {
+			l.forgottenTo = max(l.forgottenTo, p.markerEnd)
+		}
+		return expired
+	})
 }
 
-// ExpireProducers forgets the producers whose last write was before a time.
+// ExpireProducers forgets the producers whose last write was before a time, and that have no transaction open.
 func (l *Log) ExpireProducers(before kafka.Timestamp) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.producers.expire(before)
+	l.expire(before)
 }
 
 // Knows reports whether the log remembers a producer.

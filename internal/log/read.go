@@ -17,13 +17,32 @@ type Query struct {
 	MaxBytes int
 	// AtLeastOne returns the first batch even if it exceeds MaxBytes, so that a consumer always advances.
 	AtLeastOne bool
+	// Committed stops at the last stable offset, and asks for the aborted transactions.
+	Committed bool
 }
 
 // Slice is whole batches from one segment, not yet read, and the log's bounds at the time.
 type Slice struct {
 	Bounds
 	disk.Extent
-	Next kafka.Offset // where to read on
+	Next    kafka.Offset // where to read on
+	Stable  kafka.Offset // the last stable offset
+	Aborted []Abort      // those that may have records among the batches, by their first offsets
+}
+
+// Ceiling returns the offset at which reading stops.
+func (s *Slice) Ceiling(committed bool) kafka.Offset {
+	if committed {
+		return s.Stable
+	}
+	return s.Watermark
+}
+
+// readPlan is where a read starts, as of one moment.
+type readPlan struct {
+	view           // with limit 0 if there is nothing to read
+	position int64 // -1 if that must be looked up
+	aborts   abortView
 }
 
 // resumePoint is where the last read ended, which is most often where the next begins.
@@ -39,13 +58,23 @@ type resumePoint struct {
 // consumer to the end.
 func (l *Log) Read(q Query) (Slice, error) {
 	for restarts := 0; ; {
-		bounds, v, from, err := l.planRead(q.Offset)
-		slice := Slice{Bounds: bounds, Next: q.Offset}
-		if err != nil || v.limit == 0 || (q.MaxBytes < batch.HeaderBytes && !q.AtLeastOne) {
+		slice, plan, err := l.planRead(q.Offset)
+		v, ceiling := &plan.view, slice.Ceiling(q.Committed)
+		if err != nil || v.limit == 0 || q.Offset >= ceiling || (q.MaxBytes < batch.HeaderBytes && !q.AtLeastOne) {
 			return slice, err
 		}
-		from, to, next, err := v.span(q, from, bounds.Watermark)
-		switch err = l.conclude(&v, err); {
+		var from, to int64
+		var next kafka.Offset
+		if ceiling < min(slice.Watermark, v.End) {
+			err = v.endAt(ceiling)
+		}
+		if err == nil {
+			from, to, next, err = v.span(q, plan.position, ceiling)
+		}
+		if err = l.conclude(v, err); err == nil && q.Committed && to > from {
+			slice.Aborted, err = l.overlapping(&plan.aborts, q.Offset, next)
+		}
+		switch {
 		case errors.Is(err, errMoved) && restarts < maxRestarts:
 			restarts++
 		case err != nil:
@@ -64,28 +93,35 @@ func (l *Log) Read(q Query) (Slice, error) {
 	}
 }
 
-// planRead returns the segment that a read at offset starts in, with limit 0 if
-// there is none, and the position to start at, or -1 if that must be looked up.
-func (l *Log) planRead(offset kafka.Offset) (bounds Bounds, v view, position int64, err error) {
+// planRead also returns a slice without batches.
+func (l *Log) planRead(offset kafka.Offset) (empty Slice, plan readPlan, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	bounds = l.head.Bounds
+	empty = Slice{Bounds: l.head.Bounds, Next: offset, Stable: l.stable()}
 	switch {
 	case l.failure != nil:
-		return bounds, v, 0, l.failure
+		return empty, plan, l.failure
 	case offset < l.Start || offset > l.End:
-		return bounds, v, 0, ErrOutOfRange
+		return empty, plan, ErrOutOfRange
 	}
-	v, _ = l.readable(offset)
+	plan.view, _ = l.readable(offset)
+	plan.position, plan.aborts = -1, l.abortView()
 	switch {
-	case v.HasEmpty:
-		return bounds, v, -1, nil
-	case offset <= v.ID.Base:
-		return bounds, v, 0, nil
-	case offset == l.resume.offset && v.origin == l.resume.segment:
-		return bounds, v, l.resume.position, nil
+	case plan.HasEmpty:
+	case offset <= plan.ID.Base:
+		plan.position = 0
+	case offset == l.resume.offset && plan.origin == l.resume.segment:
+		plan.position = l.resume.position
 	}
-	return bounds, v, -1, nil
+	return empty, plan, nil
+}
+
+// endAt lowers the view's limit to the first batch that ends above an offset.
+func (v *view) endAt(offset kafka.Offset) error {
+	return v.walkFrom(offset, func(c *cursor) bool {
+		v.limit = c.position
+		return false
+	})
 }
 
 // readable returns the first segment with batches between offset and the watermark, limited to the watermark.
@@ -180,7 +216,7 @@ func (l *Log) eachReadable(visit func(v *view, from kafka.Offset) (done bool, er
 	}
 }
 
-// Scan visits every record below the watermark, in order and once, until visit returns false.
+// Scan visits every record below the watermark, markers and aborted ones too, in order and once, until visit returns false.
 func (l *Log) Scan(visit func(*batch.Record) bool) error {
 	var next kafka.Offset
 	more := true

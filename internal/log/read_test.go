@@ -68,7 +68,7 @@ func TestALackOfDescriptorsHarmsNothing(t *testing.T) {
 	if _, err := r.Read(Query{Offset: 100, MaxBytes: 100}); !errors.Is(err, syscall.EMFILE) {
 		t.Errorf("got error %v", err)
 	}
-	if _, _, err := Open(r.files, testDir, Stored{}, r.now); !errors.Is(err, syscall.EMFILE) {
+	if _, _, err := Open(r.files, testDir, r.archive, Stored{}, r.now); !errors.Is(err, syscall.EMFILE) {
 		t.Errorf("recovery gave error %v", err)
 	}
 	r.fs.openErr = nil
@@ -122,7 +122,7 @@ func FuzzRecovery(f *testing.F) {
 		r := newRig(t)
 		r.must(r.files.WriteAt(firstFile, data, 0))
 		replay := Replay{Start: kafka.Offset(start), Durable: kafka.Offset(durable)}
-		l, _, err := Open(r.files, testDir, Stored{Replay: replay}, r.now)
+		l, _, err := Open(r.files, testDir, r.archive, Stored{Replay: replay}, r.now)
 		if err != nil {
 			if !errors.As(err, new(*Damage)) || !bytes.Equal(r.readFile(firstFile), data) {
 				t.Fatalf("got error %v, or the file changed", err)

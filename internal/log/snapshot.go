@@ -15,6 +15,16 @@ type Snapshot struct {
 	Segments []SegmentRecord
 	Dropped  []SegmentID // their records are to be deleted
 	Garbage  []string
+	Aborts   *AbortUpdate // nil if the log has never had an abort
+
+	archived func()
+}
+
+// Stored tells the log that the snapshot has been stored.
+func (s *Snapshot) Stored() {
+	if s.archived != nil {
+		s.archived()
+	}
 }
 
 // SegmentRecord is the stored form of one segment. Its id is its key.
@@ -32,6 +42,7 @@ func (l *Log) Snapshot() (Snapshot, error) {
 		return Snapshot{}, l.failure
 	}
 	s := Snapshot{Head: encodeHead(l.summary(), &l.head), Dropped: l.dropped}
+	l.snapshotAborts(&s)
 	unlinked := false
 	for _, seg := range l.segments {
 		if !seg.changed {

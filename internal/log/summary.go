@@ -39,7 +39,7 @@ func (l *Log) summary() Summary {
 			s.ActiveSince = seg.Created
 		case seg.End <= l.cleanedTo:
 			s.CleanBytes, s.Horizon = s.CleanBytes+seg.Size, min(s.Horizon, seg.Horizon)
-		case seg.End <= l.Watermark:
+		case seg.End <= l.stable():
 			if s.DirtyBytes == 0 {
 				s.DirtyAge, s.DirtySince = seg.age(), seg.Created
 			}

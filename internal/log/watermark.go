@@ -22,6 +22,7 @@ type pending struct {
 
 type placed struct {
 	batch.Header
+	verdict  // of a marker
 	segment  *segment
 	position int64
 }
@@ -36,7 +37,9 @@ func (l *Log) latest(id kafka.ProducerID) *producer {
 
 // track notes a batch above the watermark.
 func (l *Log) track(b placed, now kafka.Timestamp) {
-	l.pending.producers.record(&b.Header, l.producers, now)
+	if b.Idempotent() {
+		l.entry(&l.pending.producers, b.Producer).record(&b, now)
+	}
 	l.pending.push(b)
 }
 
@@ -75,7 +78,7 @@ func (l *Log) advanceWatermark(to kafka.Offset, now kafka.Timestamp) error {
 		}
 		passed := 0
 		for ; passed < len(p.batches) && p.batches[passed].End() <= to; passed++ {
-			l.pass(&p.batches[passed].Header, now)
+			l.pass(&p.batches[passed], now)
 		}
 		if p.batches = slices.Delete(p.batches, 0, passed); len(p.batches) == 0 && p.truncated {
 			p.batches, p.truncated = following.batches, following.truncated
@@ -90,11 +93,13 @@ func (l *Log) advanceWatermark(to kafka.Offset, now kafka.Timestamp) error {
 }
 
 // pass moves the watermark over one batch.
-func (l *Log) pass(h *batch.Header, now kafka.Timestamp) {
-	l.Watermark = h.End()
-	l.producers.record(h, nil, now)
-	if p := l.pending.producers.find(h.Producer); p != nil && p.batches[0].base == h.Base {
-		l.pending.producers.forget(h.Producer)
+func (l *Log) pass(b *placed, now kafka.Timestamp) {
+	l.Watermark = b.End()
+	if first, ended := l.settle(b, now); ended && !b.commit {
+		l.noteAbort(Abort{Producer: b.Producer, First: first, Marker: b.Base, Stable: l.firstOpen()})
+	}
+	if p := l.pending.producers.find(b.Producer); p != nil && p.end() == b.End() {
+		l.pending.producers.forget(b.Producer)
 	}
 }
 
@@ -113,7 +118,8 @@ func (l *Log) eachHeader(from kafka.Offset, visit func(placed) bool) error {
 	for _, seg := range l.segments[l.firstAbove(from):] {
 		v := l.view(seg, seg.Size)
 		err := v.walkFrom(from, func(c *cursor) bool {
-			more = visit(placed{c.Header, seg, c.position})
+			verdict, ok := c.verdict()
+			more = ok && visit(placed{c.Header, verdict, seg, c.position})
 			return more
 		})
 		if err != nil || !more {

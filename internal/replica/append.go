@@ -5,6 +5,8 @@ import (
 
 	"github.com/partita-log/partita/internal/batch"
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/log"
+	"github.com/partita-log/partita/internal/store"
 )
 
 // Receipt is for a batch that is in the leader's log. It is safe only once its Mark has been reached.
@@ -21,6 +23,7 @@ type Write struct {
 	Stage Stage  // that the receipt is for
 	// MustFollow refuses the batch unless the log knows its producer, and so can tell whether it is next.
 	MustFollow bool
+	Guard      Guard // for a transactional batch
 }
 
 // Append checks a batch and writes it. The retry of a recent batch gets the
@@ -39,20 +42,37 @@ func (p *Partition) Append(epoch kafka.Epoch, w *Write) (Receipt, error) {
 		return Receipt{}, err
 	}
 	defer p.done()
-	if inSync, needed := len(p.state.ISR), p.state.MinISR; w.Stage == Replicated && inSync < needed {
-		return Receipt{}, kafka.Errorf(kerr.NotEnoughReplicas, "%d replicas are in sync and the topic needs %d; bring a broker back, or lower min.insync.replicas", inSync, needed)
+	if w.Stage == Replicated {
+		if err := p.checkInSync(); err != nil {
+			return Receipt{}, err
+		}
+	}
+	if w.Guard.Proof != log.Unproven && w.Guard.epoch != p.state.LeaderEpoch {
+		return Receipt{}, kerr.NotLeaderForPartition
 	}
 	if w.MustFollow && !l.Records().Knows(w.Producer) {
 		return Receipt{}, kafka.Errorf(kerr.OutOfOrderSequenceNumber, "producer %d sent sequence %d ahead of a batch that it has yet to retry", w.Producer, w.BaseSequence)
 	}
-	appended, err := l.Append(&accepted, p.state.LeaderEpoch, &settings.Policy, at)
+	appended, err := l.AppendGuarded(&accepted, w.Guard.Guard, p.state.LeaderEpoch, &settings.Policy, at)
 	if err != nil {
 		return Receipt{}, p.refusal(err)
 	}
-	receipt := Receipt{Mark: Mark{p, p.state.LeaderEpoch, appended.End, w.Stage}, Base: appended.Base, LogStart: appended.LogStart, AppendTime: kafka.NoTimestamp}
+	receipt := p.appended(l, &appended, w.Stage)
 	if settings.LogAppendTime {
 		receipt.AppendTime = appended.Timestamp
 	}
+	return receipt, nil
+}
+
+func (p *Partition) checkInSync() error {
+	if inSync, needed := len(p.state.ISR), p.state.MinISR; inSync < needed {
+		return kafka.Errorf(kerr.NotEnoughReplicas, "%d replicas are in sync and the topic needs %d; bring a broker back, or lower min.insync.replicas", inSync, needed)
+	}
+	return nil
+}
+
+// appended sends a leader's new batch on its way to a stage.
+func (p *Partition) appended(l *store.Log, appended *log.Appended, stage Stage) Receipt {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if l.SyncedEnd() >= appended.End { // no group commit will follow
@@ -62,7 +82,7 @@ func (p *Partition) Append(epoch kafka.Epoch, w *Write) (Receipt, error) {
 		p.feedFollowers(true)
 		p.needsTending()
 	}
-	return receipt, nil
+	return Receipt{Mark: Mark{p, p.state.LeaderEpoch, appended.End, stage}, Base: appended.Base, LogStart: appended.LogStart, AppendTime: kafka.NoTimestamp}
 }
 
 // DeleteBefore deletes the records below an offset, which is the watermark if it

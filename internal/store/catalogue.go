@@ -145,6 +145,11 @@ func (c catalogue) store(updates []logUpdate) ([]logUpdate, error) {
 		if err != nil {
 			return updates, err
 		}
+		for _, update := range updates[:n] {
+			if update.snapshot != nil {
+				update.snapshot.Stored()
+			}
+		}
 		updates = updates[n:]
 	}
 	return nil, nil
@@ -155,9 +160,12 @@ func (u logUpdate) write(w disk.Writer) error {
 	case u.replay != nil:
 		return w.Put(logKey(u.id, tagReplay), u.replay.Encode())
 	case u.snapshot == nil:
-		return w.DeletePrefix(logKey(u.id))
+		return errors.Join(w.DeletePrefix(logKey(u.id)), w.DeletePrefix(abortsKey(u.id)))
 	}
 	err := errors.Join(w.Put(logKey(u.id, tagHead), u.snapshot.Head), w.Delete(logKey(u.id, tagReplay)))
+	if u.snapshot.Aborts != nil {
+		err = errors.Join(err, writeAborts(w, u.id, u.snapshot.Aborts))
+	}
 	for _, id := range u.snapshot.Dropped {
 		err = errors.Join(err, w.Delete(id.AppendTo(logKey(u.id, tagSegment))))
 	}

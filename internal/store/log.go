@@ -60,7 +60,7 @@ func (l *Log) open(listener Listener, now kafka.Timestamp) error {
 	case l.Records() != nil:
 		return nil
 	case !l.onDisk:
-		l.records.Store(log.New(l.store.files, l.id.dir()))
+		l.records.Store(log.New(l.store.files, l.id.dir(), l.archive))
 		return nil
 	}
 	err := l.recover(now)
@@ -77,7 +77,7 @@ func (l *Log) recover(now kafka.Timestamp) error {
 	if err != nil {
 		return fmt.Errorf("the entry of %s in %s: %w", l.id, s.fs.Path(catalogueFile), err)
 	}
-	records, durable, err := log.Open(s.files, l.id.dir(), stored, now)
+	records, durable, err := log.Open(s.files, l.id.dir(), l.archive, stored, now)
 	if err != nil {
 		return err
 	}
@@ -116,7 +116,19 @@ func (l *Log) SyncedEnd() kafka.Offset { return kafka.Offset(l.synced.Load()) }
 
 // Append writes a batch and schedules its sync, without waiting for that. The caller may then reuse the batch's bytes.
 func (l *Log) Append(b *batch.Accepted, epoch kafka.Epoch, policy *log.Policy, now kafka.Timestamp) (log.Appended, error) {
-	return l.write(b.Data, policy, func(records *log.Log) (log.Appended, error) { return records.Append(b, epoch, policy, now) })
+	return l.AppendGuarded(b, log.Guard{}, epoch, policy, now)
+}
+
+// AppendGuarded is Append for a batch that may begin a transaction.
+func (l *Log) AppendGuarded(b *batch.Accepted, guard log.Guard, epoch kafka.Epoch, policy *log.Policy, now kafka.Timestamp) (log.Appended, error) {
+	return l.write(b.Data, policy, func(records *log.Log) (log.Appended, error) {
+		return records.AppendGuarded(b, guard, epoch, policy, now)
+	})
+}
+
+// AppendMarker is Append for the batch that batch.NewMarker made of m.
+func (l *Log) AppendMarker(b *batch.Accepted, m kafka.Marker, epoch kafka.Epoch, policy *log.Policy, now kafka.Timestamp) (log.Appended, error) {
+	return l.write(b.Data, policy, func(records *log.Log) (log.Appended, error) { return records.AppendMarker(b, m, epoch, policy, now) })
 }
 
 // write has put add data to the log, and schedules the sync.
@@ -159,7 +171,9 @@ func (l *Log) write(data []byte, policy *log.Policy, put func(*log.Log) (log.App
 func (l *Log) AdvanceWatermark(to kafka.Offset, now kafka.Timestamp) (kafka.Offset, bool, error) {
 	watermark, moved, err := l.Records().AdvanceWatermark(min(to, l.SyncedEnd()), now)
 	if moved {
-		l.mark(forAll)
+		if l.mark(forAll); l.Records().Crowded() {
+			l.store.checkpointSoon.raise()
+		}
 	}
 	return watermark, moved, err
 }

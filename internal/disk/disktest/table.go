@@ -90,8 +90,12 @@ func rowBytes(r rows) (size int64) {
 func (r rows) Get(key []byte) []byte { return r[string(key)] }
 
 func (r rows) Scan(prefix []byte, visit func(key, value []byte) error) error {
+	return r.ScanFrom(prefix, prefix, visit)
+}
+
+func (r rows) ScanFrom(prefix, from []byte, visit func(key, value []byte) error) error {
 	for _, key := range slices.Sorted(maps.Keys(r)) {
-		if !strings.HasPrefix(key, string(prefix)) {
+		if !strings.HasPrefix(key, string(prefix)) || key < string(from) {
 			continue
 		}
 		if err := visit([]byte(key), r[key]); err != nil {

@@ -1,0 +1,108 @@
+package replica
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/partita-log/partita/internal/batch"
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/log"
+)
+
+// Guard is a log.Guard and the leader epoch in which its offset has a meaning.
+type Guard struct {
+	log.Guard
+	epoch kafka.Epoch
+}
+
+// Guard comes before a transactional append. Unless the producer's transaction
+// is open here, the caller must then ask the coordinator, and set the guard's proof.
+func (p *Partition) Guard(id kafka.ProducerID, epoch kafka.ProducerEpoch) (guard Guard, open bool, err error) {
+	l, err := p.lead(kafka.NoEpoch)
+	if err != nil {
+		return Guard{}, false, err
+	}
+	defer p.done()
+	guard.epoch = p.state.LeaderEpoch
+	open, guard.Since, err = l.Records().InTransaction(id, epoch)
+	return guard, open, p.refusal(err)
+}
+
+// AppendMarker ends a producer's transaction, and does not wait for that to be replicated.
+// It refuses a marker that a later producer epoch or coordinator epoch has overtaken.
+func (p *Partition) AppendMarker(epoch kafka.Epoch, m kafka.Marker) (Receipt, error) {
+	if m.Producer < 0 || m.ProducerEpoch < 0 {
+		return Receipt{}, kafka.Errorf(kerr.InvalidProducerEpoch, "a marker needs a producer id and an epoch, not %d and %d", m.Producer, m.ProducerEpoch)
+	}
+	policy, at := p.topic.settings.Load().Policy, now()
+	policy.Essential = true // read_committed consumers cannot go on without it
+	b, err := batch.NewMarker(m, at)
+	if err != nil {
+		return Receipt{}, err
+	}
+	l, err := p.lead(epoch)
+	if err != nil {
+		return Receipt{}, err
+	}
+	defer p.done()
+	if err := p.checkInSync(); err != nil {
+		return Receipt{}, err
+	}
+	appended, err := l.AppendMarker(&b, m, p.state.LeaderEpoch, &policy, at)
+	if err != nil {
+		return Receipt{}, p.refusal(err)
+	}
+	return p.appended(l, &appended, Replicated), nil
+}
+
+// FindCommitted is Find among the records below the last stable offset.
+func (p *Partition) FindCommitted(epoch kafka.Epoch, lookup Lookup) (log.Found, error) {
+	found, err := p.Find(epoch, lookup)
+	if err != nil || lookup == Earliest {
+		return found, err
+	}
+	l, err := p.lead(epoch)
+	if err != nil {
+		return log.NotFound, err
+	}
+	defer p.done()
+	switch stable := l.Records().Stable(); {
+	case lookup == Latest:
+		found.Offset = min(found.Offset, stable)
+	case found.Offset >= stable:
+		found = log.NotFound
+	}
+	return found, nil
+}
+
+// Producers describes the producers that the partition remembers.
+func (p *Partition) Producers() ([]log.Producer, error) {
+	l, err := p.lead(kafka.NoEpoch)
+	if err != nil {
+		return nil, err
+	}
+	defer p.done()
+	producers, err := l.Records().Producers(&p.topic.settings.Load().Policy, now())
+	return producers, p.refusal(err)
+}
+
+// DataEnd is log.Log.DataEnd.
+func (p *Partition) DataEnd(epoch kafka.Epoch, below kafka.Offset) (kafka.Offset, error) {
+	l, err := p.lead(epoch)
+	if err != nil {
+		return 0, err
+	}
+	defer p.done()
+	end, err := l.Records().DataEnd(below)
+	return end, p.refusal(err)
+}
+
+// CommittedEnd is log.Log.CommittedEnd.
+func (p *Partition) CommittedEnd(epoch kafka.Epoch, below kafka.Offset) (end kafka.Offset, settled bool, err error) {
+	l, err := p.lead(epoch)
+	if err != nil {
+		return 0, false, err
+	}
+	defer p.done()
+	end, settled, err = l.Records().CommittedEnd(below)
+	return end, settled, p.refusal(err)
+}
