@@ -36,7 +36,8 @@ func consumersHandOver(s *session) {
 	s.do("an epoch behind, without its partitions", a.request(withEpoch(old.epoch)))
 	s.do("an epoch behind, with another's partitions", a.request(withEpoch(old.epoch), old.owning))
 	b.beat("b takes over")
-	s.do("stable", describeConsumers(group, s.name("missing"), ""))
+	s.do("stable", describeConsumers(group, s.name("missing")))
+	s.do("no group id", describeConsumers(""))
 	s.do("as a classic group", describeGroups(group))
 	s.do("by type", &kmsg.ListGroupsRequest{TypesFilter: []string{"Consumer"}, StatesFilter: []string{"stable"}})
 	s.do("of the other type", &kmsg.ListGroupsRequest{TypesFilter: []string{"classic"}})
@@ -53,9 +54,9 @@ func consumersHandOver(s *session) {
 }
 
 func staticConsumers(s *session) {
-	t, u, group := s.topic("t", 5), s.topic("u", 5), s.name("g")
+	t, group := s.topic("t", 5), s.name("g")
 	static := func(id, instance string) *consumer {
-		c := s.consumer(group, id, t, u)
+		c := s.consumer(group, id, t)
 		c.instance = &instance
 		return c
 	}
@@ -211,7 +212,7 @@ func changeProtocol(s *session) {
 	s.do("changed", &kmsg.ListGroupsRequest{})
 	back := s.member(group, "back")
 	s.do("beside a member of the consumer protocol", back.joinRequest())
-	a.classic().heartbeat("a classic heartbeat from a stranger")
+	a.classic().heartbeat("a classic heartbeat")
 	a.beat("a leaves", withEpoch(-1))
 
 	back.found()

@@ -1,6 +1,8 @@
 package machine
 
 import (
+	"slices"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/partita-log/partita/internal/group/assignor"
@@ -36,8 +38,9 @@ type ConsumerDescription struct {
 type ConsumerMember struct {
 	ID string
 	record.Profile
-	Epoch            record.Generation
-	Assigned, Target assignor.Assignment
+	Epoch    record.Generation
+	Assigned assignor.Assignment // with those that it has yet to give up
+	Target   assignor.Assignment
 }
 
 // Size is about how many bytes the description takes in a reply, without the names of assigned topics.
@@ -61,8 +64,13 @@ func (m *Machine) DescribeConsumers(groupID string) (ConsumerDescription, error)
 	c := g.consumer
 	description := ConsumerDescription{State: c.shownState(), Epoch: c.epoch.Number, TargetEpoch: *c.targetEpoch, Assignor: c.assignorName()}
 	for _, mb := range c.lineup() {
+		assigned := mb.progress.Assigned.Partitions()
+		for topic, revoked := range mb.progress.Revoked.Partitions() {
+			assigned[topic] = append(assigned[topic], revoked...)
+			slices.Sort(assigned[topic])
+		}
 		description.Members = append(description.Members, ConsumerMember{
-			ID: mb.id, Profile: *mb.profile, Epoch: mb.progress.Epoch, Assigned: mb.progress.Assigned.Partitions(), Target: *mb.target,
+			ID: mb.id, Profile: *mb.profile, Epoch: mb.progress.Epoch, Assigned: assigned, Target: *mb.target,
 		})
 	}
 	return description, nil

@@ -31,7 +31,7 @@ func (b *beat) found(g *group) error {
 	} else if err := b.m.checkNewGroup(b.Group); err != nil {
 		return err
 	}
-	own.ProtocolType, own.Since = consumerProtocolType, b.m.now()
+	own.ProtocolType, own.Generation, own.Since = consumerProtocolType, 0, b.m.now()
 
 	// A member that would be refused must leave no trace, so it is tried on a group that is not kept.
 	b.c = &consumerGroup{group: newGroup(b.m, b.Group)}
@@ -48,7 +48,7 @@ func (b *beat) found(g *group) error {
 		for _, id := range slices.Sorted(maps.Keys(b.c.pending)) { // classic members that were about to join
 			b.c.removePending(id)
 		}
-		b.c.protocolType, b.c.regexes = consumerProtocolType, regexes
+		b.c.protocolType, b.c.generation, b.c.regexes = own.ProtocolType, own.Generation, regexes
 		b.c.enter(Empty)
 		if err := b.enrol(nil); err != nil {
 			b.result.Err = err

@@ -17,7 +17,12 @@ func (b *beat) leave(mb *consumer) {
 		return
 	}
 	// It has stopped reading, so it owes nothing. Its session runs on.
-	paused := &record.Progress{Epoch: PauseEpoch, Previous: mb.progress.Previous, Assigned: mb.progress.Assigned}
+	paused := &record.Progress{Epoch: PauseEpoch, Previous: mb.progress.Previous, Assigned: make(record.Grants)}
+	for topic, grants := range mb.progress.Assigned {
+		for _, grant := range grants { // the successor's epochs start again at zero
+			paused.Assigned[topic] = append(paused.Assigned[topic], record.Grant{Partition: grant.Partition})
+		}
+	}
 	b.write([]record.Entry{record.MemberProgress{MemberKey: b.c.key(mb.id), Value: paused}}, func() {
 		b.c.watchRevocation(mb)
 		b.c.notifyConsumers("static member paused", mb.id)
@@ -67,7 +72,7 @@ func (c *consumerGroup) dismiss(gone []*consumer, reason string, then func(err e
 	if empties { // offsets expire counting from now
 		own := c.snapshot(nil)
 		own.Since = c.m.now()
-		entries = append(entries, record.Group{ID: c.id, Membership: own})
+		entries = append(entries, record.Group{ID: c.id, Membership: own}, record.TargetEpoch{Group: c.id, Value: new(c.epoch.Number + 1)})
 	}
 	c.m.propose(entries, func(err error) {
 		if err == nil {

@@ -60,6 +60,7 @@ type reader struct {
 
 	// Like a real client, it stops reading once the coordinator may have given up on it.
 	heardAt, owesSince time.Time
+	mayOwe             bool // since owesSince, the coordinator may have been waiting for partitions
 }
 
 var fleetTopics = []string{"t", "u", "tt"}
@@ -101,12 +102,12 @@ func (f *fleet) beat(r *reader, loseReply bool) {
 	if r.lostTrack || !r.reading.Equal(r.reported) {
 		req.Owned, r.reported = r.reading, r.reading
 	}
+	if !r.mayOwe {
+		r.mayOwe, r.owesSince = true, f.now
+	}
 	result := f.sendBeat(req)
 	switch {
 	case loseReply, errors.Is(result.Err, kerr.CoordinatorNotAvailable), errors.Is(result.Err, kerr.UnreleasedInstanceID):
-		if !r.lostTrack && r.told.Equal(r.reading) {
-			r.owesSince = f.now // for all that it knows
-		}
 		r.lostTrack = true
 	case errors.Is(result.Err, kerr.FencedMemberEpoch), errors.Is(result.Err, kerr.UnknownMemberID), errors.Is(result.Err, kerr.GroupIDNotFound):
 		r.giveUp()
@@ -118,24 +119,19 @@ func (f *fleet) beat(r *reader, loseReply bool) {
 }
 
 func (f *fleet) hear(r *reader, result BeatResult) {
-	if r.Generation == JoinEpoch || !r.lostTrack && r.told.Equal(r.reading) {
-		r.owesSince = f.now
-	}
 	r.Generation, r.heardAt, r.lostTrack = result.Epoch, f.now, false
-	if result.Assignment == nil {
-		return
+	if result.Assignment != nil {
+		r.told = result.Assignment
 	}
-	r.told, r.reading = result.Assignment, maps.Clone(r.reading)
+	r.reading = maps.Clone(r.reading)
 	for topic, partitions := range r.told {
 		r.reading[topic] = slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.reading[topic], partitions))))
 	}
+	r.mayOwe = !r.told.Equal(r.reading)
 }
 
 func (f *fleet) resubscribe() {
 	r := draw(f.t, f.readers...)
-	if !r.lostTrack && r.told.Equal(r.reading) {
-		r.owesSince = f.now
-	}
 	r.topics = draw(f.t, []string{}, []string{"t"}, []string{"u"}, []string{"t", "u"})
 	r.regex, r.assignor, r.lostTrack = draw(f.t, "", "", "t+"), draw(f.t, "uniform", "range"), true
 }
@@ -150,12 +146,14 @@ func (f *fleet) stop() {
 	f.relaunch(r)
 }
 
-func (f *fleet) wait() { f.pass(draw(f.t, 100*time.Millisecond, time.Second, 5*time.Second, 20*time.Second)) }
+func (f *fleet) wait() {
+	f.pass(draw(f.t, 100*time.Millisecond, time.Second, 5*time.Second, 20*time.Second))
+}
 
 func (f *fleet) pass(span time.Duration) {
 	f.advance(span)
 	for _, r := range f.readers {
-		overdue := (r.lostTrack || !r.told.Equal(r.reading)) && f.now.Sub(r.owesSince) >= fleetRebalanceTimeout
+		overdue := r.mayOwe && f.now.Sub(r.owesSince) >= fleetRebalanceTimeout
 		if r.Generation != JoinEpoch && (overdue || f.now.Sub(r.heardAt) >= f.config.Consumer.SessionTimeout) {
 			r.giveUp()
 		}

@@ -23,7 +23,10 @@ func (w *world) createWideTopic(name string, partitions int) {
 }
 
 func (w *world) growTopic(name string) {
-	w.change(metadata.AddPartitions{Topic: w.image.Topic(name).ID, Partitions: []metadata.Partition{metadata.NewPartition(1)}})
+	topic := w.image.Topic(name)
+	w.change(metadata.SetPartitions{Topic: topic.ID, Changes: []metadata.PartitionChange{
+		{Number: kafka.Partition(len(topic.Partitions)), State: metadata.NewPartition(1)},
+	}})
 }
 
 func (w *world) sendBeat(req BeatRequest) BeatResult {
@@ -44,7 +47,9 @@ func (s *script) enrol(a args) {
 }
 
 // beat sends only the fields that its arguments name. With lost, the client does not hear the reply.
-func (s *script) beat(a args) { s.finishBeat(s.client(a.first(), a), BeatRequest{Claim: s.claim(a)}, a) }
+func (s *script) beat(a args) {
+	s.finishBeat(s.client(a.first(), a), BeatRequest{Claim: s.claim(a)}, a)
+}
 
 func (s *script) finishBeat(c *client, req BeatRequest, a args) {
 	req.Topics, req.Regex, req.Assignor = a.list("topics", req.Topics...), a.optional("regex"), a.optional("assignor")

@@ -45,6 +45,7 @@ func (g *group) armedTimers() int {
 	for _, mb := range g.members {
 		all = append(all, &mb.session)
 	}
+	all = append(all, g.consumer.timers()...)
 	armed := len(g.pending)
 	for _, t := range all {
 		if t.armed {
@@ -67,6 +68,8 @@ func (g *group) problem(replayed *group) string {
 		return "it would never expire"
 	case g.unsaved() && !g.upkeep.armed:
 		return "it would never be stored as empty"
+	case g.consumer != nil:
+		return g.consumer.consumerProblem(replayed.consumer)
 	case (g.state == Completing || g.state == Stable) && (g.leader == nil || g.members[g.leader.id] != g.leader):
 		return "it has no leader"
 	}

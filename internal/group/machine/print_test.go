@@ -82,6 +82,9 @@ func (s *script) printAppend(records []record.Raw, err error) {
 }
 
 func (s *script) describeEntry(entry record.Entry) string {
+	if text := s.describeConsumerEntry(entry); text != "" {
+		return text
+	}
 	if commit, ok := entry.(record.Commit); ok {
 		if commit.Position == nil {
 			return fmt.Sprintf("remove %s", commit.Partition)

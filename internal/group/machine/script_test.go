@@ -56,6 +56,7 @@ func (s *script) run(t *testing.T, d *datadriven.TestData) string {
 		"announce":      func(args) { _ = s.carryOut(s.machine.TopicsDeleted(s.env())); s.advance(0) },
 		"refuse-append": func(a args) { s.refusals = append(make([]bool, a.number("after", 0)), true) },
 	}
+	s.consumerCommands(commands)
 	command := commands[d.Cmd]
 	if command == nil {
 		d.Fatalf(t, "unknown command %q", d.Cmd)

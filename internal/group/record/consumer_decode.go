@@ -105,23 +105,19 @@ func (r *valueReader) target() assignor.Assignment {
 }
 
 func (r *valueReader) progress() Progress {
-	defer r.skipTags()
-	return Progress{
-		Epoch:    Generation(r.Int32()),
-		Previous: Generation(r.Int32()),
-		Stage:    Stage(r.Int8()),
-		Assigned: r.grants(),
-		Revoked:  r.grants(),
-	}
+	p := Progress{Epoch: Generation(r.Int32()), Previous: Generation(r.Int32()), Stage: Stage(r.Int8())}
+	p.Assigned, p.Revoked = r.grants(max(p.Epoch, 0)), r.grants(max(p.Epoch, 0))
+	r.skipTags()
+	return p
 }
 
-func (r *valueReader) grants() Grants {
+func (r *valueReader) grants(defaultEpoch Generation) Grants {
 	all := make(Grants)
 	for n := r.CompactArrayLen(); n > 0 && r.Ok(); n-- {
 		topic := r.Uuid()
 		var grants []Grant
 		for _, p := range r.partitions() {
-			grants = append(grants, Grant{Partition: p})
+			grants = append(grants, Grant{Partition: p, Epoch: defaultEpoch})
 		}
 		r.tags(tagGrantEpochs, func(field *valueReader) {
 			if epochs := int(field.CompactArrayLen()); epochs != len(grants) {

@@ -69,7 +69,7 @@ func (e MemberProgress) Encode() Raw {
 	return encodeConsumer(e.key(kindMemberProgress), e.Value, func(b []byte, p *Progress) []byte {
 		b = kbin.AppendInt32(kbin.AppendInt32(b, int32(p.Epoch)), int32(p.Previous))
 		b = kbin.AppendInt8(b, int8(p.Stage))
-		return appendNoTags(appendTopics(appendTopics(b, p.Assigned, appendGrants), p.Revoked, appendGrants))
+		return appendNoTags(appendTopics(appendTopics(b, p.Assigned, p.appendGrants), p.Revoked, p.appendGrants))
 	})
 }
 
@@ -88,8 +88,12 @@ func encodeConsumer[Value any](key []byte, value *Value, appendValue func([]byte
 	return Raw{Key: key, Value: appendValue(kbin.AppendInt16(nil, consumerValueVersion), value)}
 }
 
-func appendGrants(b []byte, grants []Grant) []byte {
+// appendGrants leaves the epochs out if they are all the member's own, which halves a large record.
+func (p *Progress) appendGrants(b []byte, grants []Grant) []byte {
 	b = appendNumbers(b, grants, func(g Grant) int32 { return int32(g.Partition) })
+	if !slices.ContainsFunc(grants, func(g Grant) bool { return g.Epoch != max(p.Epoch, 0) }) {
+		return appendNoTags(b)
+	}
 	return appendTag(b, tagGrantEpochs, appendNumbers(nil, grants, func(g Grant) int32 { return int32(g.Epoch) }))
 }
 

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/partita-log/partita/internal/group/assignor"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/metadata"
 )
@@ -49,7 +50,32 @@ var layouts = map[string]struct {
 		"0002 000167",
 		"0004 01 00000000 00 00 0000000000000007 01 00",
 	},
-	"removed group": {Group{"g", nil}, "0002 000167", ""},
+	"group epoch":  {GroupEpoch{"g", &Epoch{Number: 4, Digest: 9}}, "0003 000167", "0000 00000004 01 00 08 0000000000000009"},
+	"target epoch": {TargetEpoch{"g", new(Generation(4))}, "0006 000167", "0000 00000004 00"},
+	"plain profile": {
+		MemberProfile{MemberKey{"g", "a"}, &Profile{Topics: []string{"t"}, RebalanceTimeout: 2 * time.Millisecond}},
+		"0005 000167 000161",
+		"0000 00 00 01 01 02 0274 00 00000002 00 00",
+	},
+	"full profile": {
+		MemberProfile{MemberKey{"g", "a"}, &Profile{
+			InstanceID: "i", Rack: "r", ClientID: "k", ClientHost: "h", Regex: ".", Denied: []string{"u"}, Assignor: "s",
+		}},
+		"0005 000167 000161",
+		"0000 0269 0272 026b 0268 01 022e 00000000 0273 01 a29c01 03 02 0275",
+	},
+	"target": {
+		MemberTarget{MemberKey{"g", "a"}, &assignor.Assignment{{15: 9}: {1, 3}}},
+		"0007 000167 000161",
+		"0000 02 00000000000000000000000000000009 03 00000001 00000003 00 00",
+	},
+	"progress": {
+		MemberProgress{MemberKey{"g", "a"}, &Progress{Epoch: 4, Previous: 3, Stage: Revoking, Assigned: Grants{}, Revoked: Grants{{15: 9}: {{1, 2}}}}},
+		"0008 000167 000161",
+		"0000 00000004 00000003 01 01 02 00000000000000000000000000000009 02 00000001 01 00 05 02 00000002 00",
+	},
+	"removed progress": {MemberProgress{MemberKey{"g", "a"}, nil}, "0008 000167 000161", ""},
+	"removed group":    {Group{"g", nil}, "0002 000167", ""},
 }
 
 func fromHex(t testing.TB, text string) []byte {
