@@ -49,6 +49,7 @@ type Coordinator struct {
 	options Options
 	view    atomic.Pointer[view]
 	groups  atomic.Int64 // in all shards
+	growth  func(*metadata.Topic) config.Growth
 	loads   chan struct{}
 	tasks   sync.WaitGroup
 
@@ -59,7 +60,7 @@ type Coordinator struct {
 // view is the metadata last applied, and the shards that follow from it.
 type view struct {
 	image    *metadata.Image
-	topicsAt metadata.Index // when a topic was last created, deleted or grown
+	topicsAt metadata.Index // when a topic was last created, deleted or grown, or its fences changed
 	topic    kafka.TopicID  // of the offsets topic
 	shards   []*shard       // by partition; nil where another node leads
 }
@@ -67,6 +68,7 @@ type view struct {
 // New returns a coordinator that leads nothing until Apply says so.
 func New(options Options) *Coordinator {
 	c := &Coordinator{options: options, loads: make(chan struct{}, concurrentLoads)}
+	c.growth = func(topic *metadata.Topic) config.Growth { return options.Settings().Topic(topic.Settings).Growth }
 	c.view.Store(&view{image: metadata.Empty()})
 	return c
 }
@@ -84,8 +86,8 @@ func PartitionFor(groupID string, count int) kafka.Partition {
 	return kafka.Partition(int(max(hash, -hash)) % count)
 }
 
-// Apply follows the cluster's metadata: it takes up and resigns partitions, and
-// drops the offsets of deleted topics. It never waits for I/O or for a request.
+// Apply follows the cluster's metadata: it takes up and resigns partitions,
+// drops the offsets of deleted topics, and reviews holds. It never waits for I/O or for a request.
 // The Log must have seen the delta first.
 func (c *Coordinator) Apply(delta metadata.Delta) {
 	c.mu.Lock()
@@ -94,7 +96,7 @@ func (c *Coordinator) Apply(delta metadata.Delta) {
 		return
 	}
 	before, after := c.view.Load(), c.nextView(delta.After)
-	if after.topicsAt = before.topicsAt; reshapesTopics(delta) {
+	if after.topicsAt = before.topicsAt; reshapesTopics(delta) || len(delta.Growths) > 0 {
 		after.topicsAt = delta.After.Index()
 	}
 	c.view.Store(after)
@@ -103,14 +105,14 @@ func (c *Coordinator) Apply(delta metadata.Delta) {
 			s.resign()
 		}
 	}
-	deletes := deletesTopics(delta)
+	changed := deletesTopics(delta) || changesHolds(delta)
 	for p, s := range after.shards {
 		switch {
 		case s == nil:
 		case before.shard(p) != s:
 			c.tasks.Go(s.load)
-		case deletes:
-			s.topicsDeleted()
+		case changed:
+			s.topicsChanged()
 		}
 	}
 }
@@ -189,6 +191,7 @@ func (c *Coordinator) env() machine.Env {
 		Config:     c.options.Settings().Group,
 		Topics:     view.image,
 		TopicsAt:   view.topicsAt,
+		Growth:     c.growth,
 		NodeGroups: int(c.groups.Load()),
 	}
 }

@@ -167,36 +167,41 @@ func (c *Coordinator) Delete(ctx context.Context, groupIDs []string) []error {
 	return errs
 }
 
-// List returns this node's groups in id order. It fails rather than leave out those of a shard that is loading.
+// List returns this node's groups in id order.
 func (c *Coordinator) List(ctx context.Context) ([]machine.Summary, error) {
-	var all []machine.Summary
+	all, err := gather(ctx, c, func(m *machine.Machine, _ machine.Env) []machine.Summary { return m.List() })
+	slices.SortFunc(all, func(a, b machine.Summary) int { return strings.Compare(a.ID, b.ID) })
+	return all, err
+}
+
+// gather reads from every shard. It fails rather than leave out one that is loading.
+func gather[Item any](ctx context.Context, c *Coordinator, read func(*machine.Machine, machine.Env) []Item) ([]Item, error) {
+	var all []Item
 	for _, s := range c.view.Load().shards {
 		if s == nil {
 			continue
 		}
-		summaries, err := s.list(ctx)
+		err := s.read(ctx, func(m *machine.Machine, env machine.Env) machine.Effects {
+			all = append(all, read(m, env)...)
+			return machine.Effects{}
+		})
 		if errors.Is(err, kerr.NotCoordinator) {
 			err = kerr.CoordinatorLoadInProgress // whoever leads it now, perhaps this node again, has to load it
 		}
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, summaries...)
 	}
-	slices.SortFunc(all, func(a, b machine.Summary) int { return strings.Compare(a.ID, b.ID) })
 	return all, nil
 }
 
-func (s *shard) list(ctx context.Context) (summaries []machine.Summary, err error) {
+func (s *shard) read(ctx context.Context, ev event) error {
 	if err := s.awaitLoad(ctx); err != nil {
-		return nil, err
+		return err
 	}
-	result, err := s.run(func(m *machine.Machine, _ machine.Env) machine.Effects {
-		summaries = m.List()
-		return machine.Effects{}
-	})
+	result, err := s.run(ev)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return summaries, s.settle(ctx, result)
+	return s.settle(ctx, result)
 }

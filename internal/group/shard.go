@@ -32,7 +32,7 @@ type shard struct {
 	endTenure context.CancelFunc
 	loaded    chan struct{}
 	durable   atomic.Int64 // an end that the log is known to have made durable
-	sweepDue  atomic.Bool  // topics were deleted, and a task is on its way to say so
+	sweepDue  atomic.Bool  // topics have changed, and a task is on its way to say so
 
 	mu       sync.Mutex
 	machine  *machine.Machine // nil until loaded, and after resigning
@@ -82,9 +82,9 @@ func (s *shard) resign() {
 	})
 }
 
-// topicsDeleted tells the machine without waiting for the lock. A shard that is
+// topicsChanged tells the machine without waiting for the lock. A shard that is
 // still loading needs no telling: it looks when it starts.
-func (s *shard) topicsDeleted() {
+func (s *shard) topicsChanged() {
 	if s.sweepDue.Swap(true) {
 		return
 	}
@@ -93,7 +93,7 @@ func (s *shard) topicsDeleted() {
 		defer s.mu.Unlock()
 		s.sweepDue.Store(false)
 		if s.serving() {
-			s.step((*machine.Machine).TopicsDeleted)
+			s.step((*machine.Machine).TopicsChanged)
 		}
 	})
 }

@@ -19,9 +19,11 @@ const targetBatchBytes = 256 << 10
 
 // assignable returns, in ascending order, the partitions of a topic that members may be given.
 func (c *consumerGroup) assignable(topic *metadata.Topic) []kafka.Partition {
-	partitions := make([]kafka.Partition, len(topic.Partitions))
-	for p := range partitions {
-		partitions[p] = kafka.Partition(p)
+	withheld, partitions := c.withheld(topic), make([]kafka.Partition, 0, len(topic.Partitions))
+	for p := range kafka.Partition(len(topic.Partitions)) {
+		if !withheld[p] {
+			partitions = append(partitions, p)
+		}
 	}
 	return partitions
 }
@@ -103,6 +105,7 @@ func (b *beat) survey() {
 	if next := (record.Epoch{Number: max(c.epoch.Number, *c.targetEpoch+1), Digest: digest(topics)}); next.Digest != c.epoch.Digest {
 		entries = append(entries, record.GroupEpoch{Group: c.id, Value: &next})
 		c.assignAt = time.Time{}
+		c.reviewAnyHolds()
 	}
 	b.write(entries, func() {
 		c.surveyed, c.surveyedAt = true, topicsAt

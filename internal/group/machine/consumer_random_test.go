@@ -168,7 +168,7 @@ func (f *fleet) changeTopics() {
 		f.growTopic(name)
 	default:
 		f.deleteTopic(name)
-		_ = f.carryOut(f.machine.TopicsDeleted(f.env()))
+		_ = f.carryOut(f.machine.TopicsChanged(f.env()))
 	}
 }
 

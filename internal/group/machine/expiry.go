@@ -77,13 +77,6 @@ func (g *group) discard(reason string) {
 	})
 }
 
-// TopicsDeleted schedules the removal of positions in topics that no longer exist.
-func (m *Machine) TopicsDeleted(env Env) Effects {
-	m.begin(env)
-	m.findDeletedTopics()
-	return m.end()
-}
-
 func (m *Machine) findDeletedTopics() {
 	affected := make(map[string]*group)
 	for topic, groups := range m.committers {

@@ -55,6 +55,7 @@ type group struct {
 	phase  timer // ends Preparing, and then the wait for every member's sync
 	expiry timer
 	upkeep timer
+	holds  holds
 }
 
 func newGroup(m *Machine, id string) *group {
@@ -70,6 +71,7 @@ func newGroup(m *Machine, id string) *group {
 		support:   make(map[string]int),
 	}
 	g.phase.fire, g.expiry.fire, g.upkeep.fire = g.phaseTimedOut, g.expire, g.tidy
+	g.holds.review.fire = g.reviewHolds
 	return g
 }
 
@@ -80,12 +82,14 @@ func (g *group) release() {
 	}
 	g.m.disarm(&g.expiry)
 	g.m.disarm(&g.upkeep)
+	g.m.disarm(&g.holds.review)
 }
 
-// enter changes state. Which offsets may expire depends on it.
+// enter changes state. Which offsets may expire depends on it, and whether the clocks of holds run.
 func (g *group) enter(state State) {
 	g.state, g.since = state, g.m.now()
 	g.checkExpirySoon()
+	g.reviewAnyHolds()
 }
 
 func (g *group) notify(event, detail string) {

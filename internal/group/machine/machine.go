@@ -42,8 +42,9 @@ type Env struct {
 	Now        time.Time
 	Config     config.Group
 	Topics     Topics
-	TopicsAt   metadata.Index // changes whenever a topic is created, deleted or grown
-	NodeGroups int            // groups on this node, in all its machines
+	TopicsAt   metadata.Index // changes whenever a topic is created, deleted or grown, or its fences change
+	Growth     func(*metadata.Topic) config.Growth
+	NodeGroups int // groups on this node, in all its machines
 }
 
 // Ticket names a request whose reply may come out of a later event. Zero is none.
@@ -116,7 +117,16 @@ func (m *Machine) Start(env Env) Effects {
 	for _, id := range slices.Sorted(maps.Keys(m.groups)) {
 		m.groups[id].resume()
 	}
+	return m.TopicsChanged(env)
+}
+
+// TopicsChanged schedules the removal of positions in topics that no longer exist, and a review of holds.
+func (m *Machine) TopicsChanged(env Env) Effects {
+	m.begin(env)
 	m.findDeletedTopics()
+	for _, id := range slices.Sorted(maps.Keys(m.groups)) {
+		m.groups[id].reviewAnyHolds()
+	}
 	return m.end()
 }
 

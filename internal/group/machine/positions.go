@@ -13,22 +13,27 @@ import (
 type Committed struct {
 	Partition kafka.TopicPartition
 	record.Position
+	// Seeded means that the group has none, and must begin at the partition's start, which the caller looks up.
+	Seeded bool
 }
 
 // Fetch returns the group's position in each partition. Where it has none, the offset is NoOffset.
 func (m *Machine) Fetch(env Env, groupID string, partitions []kafka.TopicPartition) []Committed {
 	m.begin(env)
-	var positions map[kafka.TopicPartition]record.Position
-	if g := m.groups[groupID]; g != nil {
-		positions = g.positions
+	g := m.groups[groupID]
+	if g == nil {
+		g = &group{m: m}
 	}
+	seed := g.seeds()
 	found := make([]Committed, len(partitions))
 	for i, tp := range partitions {
-		position, ok := positions[tp]
+		position, ok := g.positions[tp]
 		if !ok || !m.current(position) {
 			position = record.Position{Offset: kafka.NoOffset, LeaderEpoch: kafka.NoEpoch}
 		}
-		found[i] = Committed{tp, position}
+		if found[i] = (Committed{Partition: tp, Position: position}); position.Offset < 0 {
+			found[i].Seeded = seed(tp)
+		}
 	}
 	return found
 }
@@ -74,6 +79,9 @@ func (g *group) setPosition(tp kafka.TopicPartition, position *record.Position) 
 	}
 	if had {
 		g.countPositions(old.TopicID, -1)
+		g.positionMoved(tp.Partition, &old, position)
+	} else if position != nil {
+		g.positionMoved(tp.Partition, nil, position)
 	}
 }
 

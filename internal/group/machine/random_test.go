@@ -192,7 +192,7 @@ func (h *history) operate() {
 		h.createTopic(topic)
 		forget(func(key groupPartition) bool { return key.Topic == topic })
 		if pick(h, true, false) {
-			_ = h.carryOut(h.machine.TopicsDeleted(h.env()))
+			_ = h.carryOut(h.machine.TopicsChanged(h.env()))
 		} else {
 			h.crash()
 		}

@@ -53,7 +53,7 @@ func (s *script) run(t *testing.T, d *datadriven.TestData) string {
 		"describe": s.describe, "advance": s.wait, "restart": s.reboot, "config": s.configure,
 		"create-topic":  func(a args) { s.createTopic(a.first()) },
 		"delete-topic":  func(a args) { s.deleteTopic(a.first()) },
-		"announce":      func(args) { _ = s.carryOut(s.machine.TopicsDeleted(s.env())); s.advance(0) },
+		"announce":      func(args) { _ = s.carryOut(s.machine.TopicsChanged(s.env())); s.advance(0) },
 		"refuse-append": func(a args) { s.refusals = append(make([]bool, a.number("after", 0)), true) },
 	}
 	s.consumerCommands(commands)

@@ -20,6 +20,7 @@ func (g *group) snapshot(assignment func(*member) []byte) *record.Membership {
 		Since:        g.since,
 		FirstUse:     g.firstUses(),
 	}
+	next.Holds = g.storedHolds(next.FirstUse)
 	if g.leader != nil {
 		next.Leader = g.leader.id
 	}

@@ -54,7 +54,7 @@ func (g *group) sync(mb *member, ticket Ticket, req SyncRequest) error {
 	case g.state == Stable:
 		g.sendAssignment(mb)
 	case mb == g.leader:
-		g.assign(req.Assignments)
+		g.assign(g.amendAssignments(req.Assignments))
 	}
 	return nil
 }

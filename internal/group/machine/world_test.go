@@ -28,6 +28,7 @@ type world struct {
 	machine *Machine
 	now     time.Time
 	config  config.Group
+	growth  config.Growth
 	image   *metadata.Image
 	log     map[string][]byte // compacted
 	serial  uint64            // source of tickets and ids
@@ -43,6 +44,7 @@ func newWorld(t failer) *world {
 		t:       t,
 		machine: New(),
 		now:     time.Unix(1_700_000_000, 0),
+		growth:  config.Growth{HoldGrace: 10 * time.Second, HoldMax: 15 * time.Minute},
 		image:   metadata.Empty(),
 		log:     make(map[string][]byte),
 		config: config.Group{
@@ -64,7 +66,10 @@ func newWorld(t failer) *world {
 }
 
 func (w *world) env() Env {
-	return Env{Now: w.now, Config: w.config, Topics: w.image, TopicsAt: w.image.Index(), NodeGroups: w.machine.Len()}
+	return Env{
+		Now: w.now, Config: w.config, Topics: w.image, TopicsAt: w.image.Index(), NodeGroups: w.machine.Len(),
+		Growth: func(*metadata.Topic) config.Growth { return w.growth },
+	}
 }
 
 func (w *world) ticket() Ticket {

@@ -3,13 +3,13 @@ package record
 import (
 	"bytes"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/growth/hold"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/metadata"
 )
@@ -34,6 +34,8 @@ type Membership struct {
 	// FirstUse is the metadata index at which the group first subscribed to, or
 	// committed on, each topic that it uses.
 	FirstUse map[kafka.TopicID]metadata.Index
+	// Holds has the exceptions to its holds on grown topics, where it has any.
+	Holds map[kafka.TopicID]hold.Ledger
 }
 
 // Member is one member of a stored generation.
@@ -83,6 +85,9 @@ func (m *Membership) encode() []byte {
 	if len(m.FirstUse) > 0 {
 		value.UnknownTags.Set(tagFirstUse, encodeFirstUse(m.FirstUse))
 	}
+	if len(m.Holds) > 0 {
+		value.UnknownTags.Set(tagHolds, encodeHolds(m.Holds))
+	}
 	return value.AppendTo(nil)
 }
 
@@ -131,14 +136,19 @@ func decodeMembership(raw []byte) (*Membership, error) {
 	}
 	field, _ := findTag(&value.UnknownTags, tagFirstUse)
 	var err error
-	m.FirstUse, err = decodeFirstUse(field)
+	if m.FirstUse, err = decodeFirstUse(field); err != nil {
+		return nil, err
+	}
+	if field, found := findTag(&value.UnknownTags, tagHolds); found {
+		m.Holds, err = decodeHolds(field)
+	}
 	return m, err
 }
 
 // encodeFirstUse writes a 16-byte topic id and a big-endian 64-bit index for each topic, in id order.
 func encodeFirstUse(uses map[kafka.TopicID]metadata.Index) []byte {
 	var field []byte
-	for _, id := range slices.SortedFunc(maps.Keys(uses), func(a, b kafka.TopicID) int { return bytes.Compare(a[:], b[:]) }) {
+	for _, id := range sortedIDs(uses) {
 		field = kbin.AppendInt64(kbin.AppendUuid(field, id), int64(uses[id]))
 	}
 	return field

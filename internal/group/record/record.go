@@ -24,6 +24,7 @@ const (
 const (
 	tagFirstUse uint32 = 20_000 // in a group's value
 	tagExpiry   uint32 = 20_001 // in a commit's value
+	tagHolds    uint32 = 20_003 // in a group's value
 )
 
 // ErrUnknownFormat marks a record that this release cannot interpret. Skipping
