@@ -38,13 +38,14 @@ func (sc scenario) title(versions map[kmsg.Key]int16) string {
 func about(apis ...kmsg.Key) []kmsg.Key { return apis }
 
 var scenarios = slices.Concat(connectionScenarios, clusterScenarios, replicaScenarios, topicScenarios, configScenarios,
-	produceScenarios, fetchScenarios, offsetScenarios, randomScenarios(), membershipScenarios, commitScenarios)
+	produceScenarios, fetchScenarios, offsetScenarios, randomScenarios(), membershipScenarios, commitScenarios, consumerScenarios)
 
 // sharedSettings shorten the waits that scenarios must sit through.
 var sharedSettings = harness.Settings{
-	"group.initial.rebalance.delay.ms": "0",
-	"group.min.session.timeout.ms":     "100",
-	"offsets.topic.num.partitions":     "3",
+	"group.initial.rebalance.delay.ms":      "0",
+	"group.consumer.assignment.interval.ms": "0",
+	"group.min.session.timeout.ms":          "100",
+	"offsets.topic.num.partitions":          "3",
 }
 
 func TestAgainstKafka(t *testing.T) {

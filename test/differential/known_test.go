@@ -12,13 +12,17 @@ var known = []knownDifference{
 	{"APIs and features not served", []string{
 		`ApiVersions "…" .ApiKeys[…]: Kafka {…}, Partita absent`,
 		`ApiVersions "…" .…Features[eligible.leader.replicas.version]: Kafka {…}, Partita absent`,
-		`ApiVersions "…" .…Features[group.version]: Kafka {…}, Partita absent`,
+		`ApiVersions "…" .SupportedFeatures[group.version].MinVersion: Kafka 0, Partita 1`,
 		`ApiVersions "…" .…Features[kraft.version]: Kafka {…}, Partita absent`,
 		`ApiVersions "…" .…Features[share.version]: Kafka {…}, Partita absent`,
 		`ApiVersions "…" .…Features[streams.version]: Kafka {…}, Partita absent`,
 		`ApiVersions "…" .…Features[transaction.version]: Kafka {…}, Partita absent`,
 		`ApiVersions "…" .SupportedFeatures[metadata.version].MinVersion: Kafka 7, Partita 33`,
 		`FindCoordinator "transaction coordinator" .Coordinators[txn].…`,
+	}},
+	{"One protocol at a time", []string{
+		`JoinGroup "a classic consumer beside one of the consumer protocol" .ErrorCode: Kafka MEMBER_ID_REQUIRED, Partita INCONSISTENT_GROUP_PROTOCOL`,
+		`JoinGroup "a classic consumer beside one of the consumer protocol" .MemberID: Kafka member-2, Partita ""`,
 	}},
 	{"No recompression", []string{
 		`Fetch "stored in which codec" .….RecordBatches[0]: Kafka … attributes 0x0 …, Partita … attributes 0x1 …`,

@@ -26,10 +26,6 @@ var leftOut = "^Test(" + strings.Join([]string{
 
 // skipThemselves lists the tests that find a feature missing, by that feature. No other test may skip.
 var skipThemselves = map[string][]string{
-	"the KIP-848 group protocol": {
-		"Test848RegexBrokerResolves", "TestGroupSimple/848",
-		"TestGroupETL/range/848", "TestGroupETL/sticky/848", "TestGroupETL/sticky/848/static",
-	},
 	"share groups": {
 		"TestConsumeRegexShareSkipsInternal", "TestShareGroup", "TestShareGroupAckOnClose", "TestShareGroupETL", "TestShareGroupOffsetsAdmin",
 	},
@@ -41,7 +37,7 @@ var skipThemselves = map[string][]string{
 func TestIntegrationSuite(t *testing.T) { harness.OnOneAndThreeNodes(t, testSuite) }
 
 func testSuite(t *testing.T, nodes int) {
-	seeds := strings.Join(harness.StartSubjectCluster(t, nodes, nil).Addrs(), ",")
+	seeds := strings.Join(harness.StartSubjectCluster(t, nodes, harness.BriskConsumerGroups).Addrs(), ",")
 	var stdout, stderr bytes.Buffer
 	// Most of these tests wait rather than compute.
 	cmd := exec.CommandContext(t.Context(), "go", "test", "-json", "-count=1", "-vet=off", "-parallel=16", "-skip", leftOut, "github.com/twmb/franz-go/pkg/kgo")
