@@ -37,7 +37,7 @@ func (t *topicInput) readGroups(r reader, sections []Section) {
 	}
 	for _, section := range sections {
 		own := r
-		own.Section = section.over(r.Section)
+		own.Section = section.Over(r.Section)
 		g := t.readGroup(own)
 		if g.name == "" && len(sections) > 1 && !own.has("group") {
 			own.refuse("group", "is missing; topic %s has several groups, so give each a name", t.name)

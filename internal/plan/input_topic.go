@@ -79,7 +79,7 @@ func (p *planner) readTopics(sheet Sheet) []*topicInput {
 }
 
 func (p *planner) readTopic(section TopicSection, defaults Section) *topicInput {
-	r := reader{planner: p, Section: section.over(defaults), where: section.Where}
+	r := reader{planner: p, Section: section.Over(defaults), where: section.Where}
 	before := len(p.faults)
 	t := &topicInput{name: get(r, "topic", topicName), where: section.Where, given: r.Section}
 	if !r.has("topic") {

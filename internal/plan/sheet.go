@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -74,8 +75,8 @@ func (f Faults) Err() error {
 // quoted shows a user's text in a message, or as much as is needed to find it.
 func quoted(text string) string { return fmt.Sprintf("%.60q", text) }
 
-// over lays a section over its defaults. A consumer's speed can be stated in two ways, and the nearer one wins.
-func (s Section) over(defaults Section) Section {
+// Over lays a section over its defaults. A consumer's speed can be stated in two ways, and the nearer one wins.
+func (s Section) Over(defaults Section) Section {
 	merged := Section{}
 	maps.Copy(merged, defaults)
 	if s.has("consumer_rate") {
@@ -199,8 +200,8 @@ func yesOrNo(n units.Notation, text string) (bool, error) {
 }
 
 func label(_ units.Notation, text string) (string, error) {
-	if text = strings.TrimSpace(text); text == "" || len(text) > 255 {
-		return "", errors.New("must have from 1 to 255 characters")
+	if text = strings.TrimSpace(text); text == "" || len(text) > math.MaxInt16 {
+		return "", errors.New("must have from 1 to 32,767 characters")
 	}
 	return text, nil
 }
