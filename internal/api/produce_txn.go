@@ -1,0 +1,64 @@
+package api
+
+import (
+	"context"
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+const (
+	firstProduceWithAbortable = 11
+	firstProduceThatEnrols    = 12
+)
+
+// errUnproven is no refusal: the batch begins a transaction in its partition, and must wait for the coordinator's word.
+var errUnproven = errors.New("the coordinator has not been asked")
+
+// guard readies a transactional batch.
+func (b *produced) guard() (err error) {
+	var open bool
+	if b.proof, open, err = b.partition.Guard(b.header.Producer, b.header.ProducerEpoch); err == nil && !open {
+		return errUnproven
+	}
+	return err
+}
+
+// beginTransactions appends the batches that were put aside. The connection
+// reads no request meanwhile, so none can overtake them.
+func (s *Server) beginTransactions(ctx context.Context, c *caller, req *kmsg.ProduceRequest, reply *produceReply) {
+	batches, first := reply.unproven, &reply.unproven[0].header
+	reply.unproven = nil // they point into the frame
+	who := transactor{
+		id: *req.TransactionID, producer: first.Producer, epoch: first.ProducerEpoch,
+		implicit: req.Version >= firstProduceThatEnrols, knowsAbortable: req.Version >= firstProduceWithAbortable,
+	}
+	partitions := make([]kafka.TopicPartition, len(batches))
+	mixed := false
+	for i := range batches {
+		b := &batches[i]
+		partitions[i] = kafka.TopicPartition{Topic: b.topic, Partition: b.index}
+		mixed = mixed || b.header.Producer != who.producer || b.header.ProducerEpoch != who.epoch
+	}
+	if mixed {
+		for i := range batches {
+			reply.conclude(c, req, &batches[i], noReceipt, kafka.Errorf(kerr.InvalidProducerIDMapping, "the transactional batches of one request must have one producer id and epoch"))
+		}
+		return
+	}
+	proof, refusals := s.prove(ctx, who, partitions)
+	for i := range batches {
+		b, receipt, err := &batches[i], noReceipt, refusals[i]
+		switch {
+		case err == nil:
+			b.proof.Proof = proof
+			receipt, err = b.append(req)
+		case errors.Is(err, kerr.CoordinatorNotAvailable): // a code that every producer retries on
+			err = kafka.Errorf(kerr.NotEnoughReplicas, "the transaction's coordinator cannot confirm the write just now")
+		}
+		reply.conclude(c, req, b, receipt, err)
+	}
+}

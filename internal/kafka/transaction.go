@@ -1,0 +1,35 @@
+package kafka
+
+// Marker ends a producer's transaction in one partition.
+type Marker struct {
+	Producer      ProducerID
+	ProducerEpoch ProducerEpoch
+	// CoordinatorEpoch is the leader epoch of the partition of __transaction_state that decided.
+	CoordinatorEpoch Epoch
+	Commit           bool
+	// Bumped means that ProducerEpoch is above that of the transaction's records, as in the second
+	// generation of the protocol (KIP-890). A late copy then cannot end the next transaction. It is not stored.
+	Bumped bool
+}
+
+// Proof is what the coordinator has said about a batch's transaction.
+type Proof uint8
+
+// The proofs. A batch needs one only to begin a transaction in a partition.
+const (
+	Unproven Proof = iota // it was not asked
+	Verified              // the producer had added the partition
+	Enrolled              // it added the partition, and will end the transaction in a higher epoch
+	Waived                // the broker is set not to ask
+)
+
+// Guard goes with a transactional batch. Without one, a write that is delayed
+// past its marker would begin a transaction that nobody ends, or join the next (KIP-890).
+type Guard struct {
+	Proof Proof
+	// The partition's leader epoch and end, from before the coordinator was asked.
+	Epoch Epoch
+	Since Offset
+	// Unsequenced marks a batch that the broker has made for the producer.
+	Unsequenced bool
+}
