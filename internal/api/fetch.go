@@ -35,9 +35,10 @@ func (s *Server) fetchRequest(req *kmsg.FetchRequest) *fetch.Request {
 	settings := s.Settings()
 	out := &fetch.Request{
 		Session: fetch.SessionID(req.SessionID), SessionEpoch: fetch.SessionEpoch(req.SessionEpoch), ByID: req.Version >= firstFetchByID,
-		MinBytes: min(int(req.MinBytes), settings.FetchMaxBytes),
-		MaxBytes: min(int(req.MaxBytes), settings.FetchMaxBytes, maxFetchBytes),
-		MaxWait:  min(time.Duration(req.MaxWaitMillis)*time.Millisecond, settings.ConnectionMaxIdle),
+		Committed: req.IsolationLevel == readCommitted,
+		MinBytes:  min(int(req.MinBytes), settings.FetchMaxBytes),
+		MaxBytes:  min(int(req.MaxBytes), settings.FetchMaxBytes, maxFetchBytes),
+		MaxWait:   min(time.Duration(req.MaxWaitMillis)*time.Millisecond, settings.ConnectionMaxIdle),
 	}
 	if req.Version < firstFetchWithSessions {
 		out.SessionEpoch = fetch.NoSession

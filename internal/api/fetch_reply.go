@@ -119,21 +119,25 @@ func (e *fetchEncoder) topic(run []fetch.Result) {
 }
 
 func (e *fetchEncoder) partition(r *fetch.Result) {
-	watermark, start, aborted := r.Watermark, r.Start, -1
+	watermark, stable, start, aborted := r.Watermark, r.Stable, r.Start, -1
 	switch {
 	case r.Source == nil || errors.Is(r.Err, kerr.UnknownTopicOrPartition):
-		watermark, start, aborted = kafka.NoOffset, kafka.NoOffset, 0
+		watermark, stable, start, aborted = kafka.NoOffset, kafka.NoOffset, kafka.NoOffset, 0
 	case r.Err != nil:
-		watermark, start = kafka.NoOffset, kafka.NoOffset
+		watermark, stable, start = kafka.NoOffset, kafka.NoOffset, kafka.NoOffset
 	case e.committed && r.Divergence == nil:
-		aborted = 0
+		aborted = len(r.Aborted)
 	}
 	e.out = kbin.AppendInt16(kbin.AppendInt32(e.out, int32(r.Partition)), e.code(r.Err))
-	e.out = kbin.AppendInt64(kbin.AppendInt64(e.out, int64(watermark)), int64(watermark)) // all that is visible is stable
+	e.out = kbin.AppendInt64(kbin.AppendInt64(e.out, int64(watermark)), int64(stable))
 	if e.version >= firstFetchWithLogStart {
 		e.out = kbin.AppendInt64(e.out, int64(start))
 	}
 	e.length(aborted)
+	for _, abort := range r.Aborted[:max(aborted, 0)] {
+		e.out = kbin.AppendInt64(kbin.AppendInt64(e.out, int64(abort.Producer)), int64(abort.First))
+		e.tags(0, nil)
+	}
 	if e.version >= firstFetchWithReadNode {
 		e.out = kbin.AppendInt32(e.out, int32(kafka.NoNode))
 	}

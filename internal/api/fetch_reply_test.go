@@ -11,6 +11,7 @@ import (
 
 	"github.com/partita-log/partita/internal/fetch"
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/log"
 	"github.com/partita-log/partita/internal/replica"
 )
 
@@ -26,10 +27,15 @@ func fetchCases(version int16, committed bool, leaderEpoch kafka.Epoch) []fetchC
 	none := []kmsg.FetchResponseTopicPartitionAbortedTransaction{}
 	served := func(length int) (c fetchCase) {
 		c.result.Source, c.result.Start, c.result.Watermark, c.result.Length = &replica.Partition{}, 2, 9, length
+		c.result.Stable = 8
 		c.want.Default()
-		c.want.LogStartOffset, c.want.HighWatermark, c.want.LastStableOffset, c.want.RecordBatches = 2, 9, 9, fetchedRecords(length)
+		c.want.LogStartOffset, c.want.HighWatermark, c.want.LastStableOffset, c.want.RecordBatches = 2, 9, 8, fetchedRecords(length)
 		if committed {
 			c.want.AbortedTransactions = none
+		}
+		if committed && length > 1 {
+			c.result.Aborted = []log.Abort{{Producer: 70, First: 3}, {Producer: 60, First: 4}}
+			c.want.AbortedTransactions = append(none, []kmsg.FetchResponseTopicPartitionAbortedTransaction{{ProducerID: 70, FirstOffset: 3}, {ProducerID: 60, FirstOffset: 4}}...)
 		}
 		return c
 	}

@@ -44,7 +44,7 @@ func (s *Server) listOffsets(_ context.Context, _ *caller, req *kmsg.ListOffsets
 			case 0: // a partition that is named twice is refused once
 				continue
 			case 1:
-				found, err = s.lookUp(tp, kafka.Epoch(p.CurrentLeaderEpoch), replica.Lookup(p.Timestamp), req.Version)
+				found, err = s.lookUp(tp, kafka.Epoch(p.CurrentLeaderEpoch), replica.Lookup(p.Timestamp), req)
 			}
 			delete(asked, tp)
 			out.Partitions = append(out.Partitions, kmsg.ListOffsetsResponseTopicPartition{
@@ -57,8 +57,8 @@ func (s *Server) listOffsets(_ context.Context, _ *caller, req *kmsg.ListOffsets
 	return resp
 }
 
-func (s *Server) lookUp(tp kafka.TopicPartition, epoch kafka.Epoch, lookup replica.Lookup, version int16) (log.Found, error) {
-	if since, known := lookupSince[lookup]; lookup < 0 && (!known || version < since) {
+func (s *Server) lookUp(tp kafka.TopicPartition, epoch kafka.Epoch, lookup replica.Lookup, req *kmsg.ListOffsetsRequest) (log.Found, error) {
+	if since, known := lookupSince[lookup]; lookup < 0 && (!known || req.Version < since) {
 		return log.NotFound, kerr.UnsupportedVersion
 	}
 	partition, err := s.Replicas.Partition(tp.Topic, tp.Partition)
@@ -68,8 +68,12 @@ func (s *Server) lookUp(tp kafka.TopicPartition, epoch kafka.Epoch, lookup repli
 	if lookup == earliestLocal {
 		lookup = replica.Earliest
 	}
-	found, err := partition.Find(epoch, lookup)
-	if version < firstWithOffsetNotAvailable && errors.Is(err, kerr.OffsetNotAvailable) {
+	find := partition.Find
+	if req.IsolationLevel == readCommitted {
+		find = partition.FindCommitted
+	}
+	found, err := find(epoch, lookup)
+	if req.Version < firstWithOffsetNotAvailable && errors.Is(err, kerr.OffsetNotAvailable) {
 		err = kerr.LeaderNotAvailable
 	}
 	return found, err

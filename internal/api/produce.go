@@ -39,6 +39,7 @@ type produceReply struct {
 	body     kmsg.ProduceResponse
 	wait     replica.Wait
 	awaited  []awaitedBatch
+	unproven []produced // put aside while the request is served
 	deadline time.Time
 	image    func() *metadata.Image
 	refusal  error // the first
@@ -52,7 +53,7 @@ type awaitedBatch struct {
 }
 
 // produce appends in the order of the request, and leaves the waiting to the reply.
-func (s *Server) produce(_ context.Context, c *caller, r *request) (wire.Reply, error) {
+func (s *Server) produce(ctx context.Context, c *caller, r *request) (wire.Reply, error) {
 	var req kmsg.ProduceRequest
 	if err := r.decodeProduce(&req); err != nil {
 		return nil, err
@@ -62,6 +63,9 @@ func (s *Server) produce(_ context.Context, c *caller, r *request) (wire.Reply, 
 	reply.body.Topics = make([]kmsg.ProduceResponseTopic, len(req.Topics))
 	for i := range req.Topics {
 		s.produceToTopic(c, &req, &req.Topics[i], reply, &reply.body.Topics[i])
+	}
+	if len(reply.unproven) > 0 {
+		s.beginTransactions(ctx, c, &req, reply)
 	}
 	switch {
 	case req.Acks == 0 && reply.refusal != nil:
@@ -96,26 +100,34 @@ func (s *Server) produceToTopic(c *caller, req *kmsg.ProduceRequest, in *kmsg.Pr
 		result := &out.Partitions[i]
 		result.Default()
 		result.Partition = in.Partitions[i].Partition
-		b := produced{index: kafka.Partition(result.Partition), data: in.Partitions[i].Records}
+		b := produced{result: result, index: kafka.Partition(result.Partition), data: in.Partitions[i].Records}
 		b.header, b.malformed = batch.Frame(b.data)
-		at := producerAt{in.Topic, in.TopicID, b.index, b.header.Producer, b.header.ProducerEpoch}
-		b.overtakes = c.refusals.overtakes(at, &b.header)
+		b.at = producerAt{in.Topic, in.TopicID, b.index, b.header.Producer, b.header.ProducerEpoch}
+		b.overtakes = c.refusals.overtakes(b.at, &b.header)
 		receipt, err := noReceipt, topicErr
 		if err == nil {
 			receipt, err = appendBatch(req, topic, &b)
 		}
-		if err != nil {
-			if b.malformed == nil {
-				c.refusals.note(at, &b.header, err)
-			}
-			reply.refuse(result, err)
-			result.LogStartOffset = int64(receipt.LogStart)
-			continue
+		reply.conclude(c, req, &b, receipt, err)
+	}
+}
+
+// conclude notes what became of a batch.
+func (p *produceReply) conclude(c *caller, req *kmsg.ProduceRequest, b *produced, receipt replica.Receipt, err error) {
+	b.result.LogStartOffset = int64(receipt.LogStart)
+	switch {
+	case err == nil:
+		b.result.BaseOffset, b.result.LogAppendTime = int64(receipt.Base), int64(receipt.AppendTime)
+		if req.Acks != 0 && p.wait.Add(receipt.Mark) {
+			p.awaited = append(p.awaited, awaitedBatch{receipt.Mark, b.result})
 		}
-		result.BaseOffset, result.LogAppendTime, result.LogStartOffset = int64(receipt.Base), int64(receipt.AppendTime), int64(receipt.LogStart)
-		if req.Acks != 0 && reply.wait.Add(receipt.Mark) {
-			reply.awaited = append(reply.awaited, awaitedBatch{receipt.Mark, result})
+	case errors.Is(err, errUnproven):
+		p.unproven = append(p.unproven, *b)
+	default:
+		if b.malformed == nil {
+			c.refusals.note(b.at, &b.header, err)
 		}
+		p.refuse(b.result, err)
 	}
 }
 
@@ -128,6 +140,13 @@ type produced struct {
 	header    batch.Header
 	malformed error
 	overtakes bool
+	at        producerAt
+	result    *kmsg.ProduceResponseTopicPartition
+
+	// Once the partition has been found.
+	topic     string
+	partition *replica.Partition
+	proof     kafka.Guard
 }
 
 // appendBatch makes its checks in Kafka's order, so that a batch with two faults gets the same code.
@@ -136,6 +155,7 @@ func appendBatch(req *kmsg.ProduceRequest, topic *replica.Topic, b *produced) (r
 	if err != nil {
 		return noReceipt, err
 	}
+	b.topic, b.partition = topic.Name, partition
 	h, err := b.header, b.malformed
 	switch {
 	case err != nil:
@@ -148,19 +168,24 @@ func appendBatch(req *kmsg.ProduceRequest, topic *replica.Topic, b *produced) (r
 	case kafka.IsInternalTopic(topic.Name):
 		err = kafka.Errorf(kerr.InvalidTopicException, "only the broker writes to %s", topic.Name)
 	case h.Attributes.Has(batch.Transactional):
-		err = kafka.Errorf(kerr.InvalidTxnState, "this broker has no transactions; remove transactional.id from the producer")
-	default:
-		write := replica.Write{Header: h, Data: b.data, Stage: replica.Synced, MustFollow: b.overtakes}
-		if req.Acks == -1 {
-			write.Stage = replica.Replicated
-		}
-		receipt, err := partition.Append(kafka.NoEpoch, &write)
-		if err != nil {
-			receipt.LogStart = startAfterRefusal(partition, err)
-		}
-		return receipt, err
+		err = b.guard()
 	}
-	return noReceipt, err
+	if err != nil {
+		return noReceipt, err
+	}
+	return b.append(req)
+}
+
+func (b *produced) append(req *kmsg.ProduceRequest) (replica.Receipt, error) {
+	write := replica.Write{Header: b.header, Data: b.data, Stage: replica.Synced, MustFollow: b.overtakes, Guard: b.proof}
+	if req.Acks == -1 {
+		write.Stage = replica.Replicated
+	}
+	receipt, err := b.partition.Append(kafka.NoEpoch, &write)
+	if err != nil {
+		receipt.LogStart = startAfterRefusal(b.partition, err)
+	}
+	return receipt, err
 }
 
 // startAfterRefusal returns the log's start where Kafka does. From it a producer can tell whether retention took its earlier batches.

@@ -86,10 +86,10 @@ func (r *rig) batchOf(codec batch.Codec, records ...string) *batch.Builder {
 
 func (r *rig) tryAppend(b *batch.Builder) (Appended, error) {
 	r.t.Helper()
-	return r.tryGuarded(b, Guard{})
+	return r.tryGuarded(b, kafka.Guard{})
 }
 
-func (r *rig) tryGuarded(b *batch.Builder, guard Guard) (Appended, error) {
+func (r *rig) tryGuarded(b *batch.Builder, guard kafka.Guard) (Appended, error) {
 	r.t.Helper()
 	data, err := b.Bytes()
 	r.must(err)

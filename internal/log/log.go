@@ -95,11 +95,11 @@ type Appended struct {
 // Append writes a producer's batch at the end of the log, patching its offset
 // and epoch. A refusal is a *kafka.Error. After any error the log is unchanged.
 func (l *Log) Append(b *batch.Accepted, epoch kafka.Epoch, policy *Policy, now kafka.Timestamp) (Appended, error) {
-	return l.AppendGuarded(b, Guard{}, epoch, policy, now)
+	return l.AppendGuarded(b, kafka.Guard{}, epoch, policy, now)
 }
 
 // AppendGuarded is Append for a batch that may begin a transaction.
-func (l *Log) AppendGuarded(b *batch.Accepted, guard Guard, epoch kafka.Epoch, policy *Policy, now kafka.Timestamp) (Appended, error) {
+func (l *Log) AppendGuarded(b *batch.Accepted, guard kafka.Guard, epoch kafka.Epoch, policy *Policy, now kafka.Timestamp) (Appended, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.failure != nil {

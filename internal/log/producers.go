@@ -57,7 +57,7 @@ func (s sentBatch) end() kafka.Offset { return s.base + kafka.Offset(s.lastDelta
 
 // check returns the original if h repeats a recent batch, and an error if it is out of turn.
 // A producer that is unknown (nil) or expired may start anywhere, as in Kafka.
-func (p *producer) check(h *batch.Header, guard Guard, expiredBefore kafka.Timestamp) (Appended, error) {
+func (p *producer) check(h *batch.Header, guard kafka.Guard, expiredBefore kafka.Timestamp) (Appended, error) {
 	if p == nil {
 		return Appended{}, nil
 	}

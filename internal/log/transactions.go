@@ -10,27 +10,6 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 )
 
-// Proof is what the coordinator has said about a batch's transaction.
-type Proof uint8
-
-// The proofs. A batch needs one only to begin a transaction in a log.
-const (
-	Unproven Proof = iota // it was not asked
-	Verified              // the producer had added the partition
-	Enrolled              // it added the partition, and will end the transaction in a higher epoch
-	Waived                // the broker is set not to ask
-)
-
-// Guard goes with a transactional batch. Without one, a write that is delayed
-// past its marker would begin a transaction that nobody ends, or join the next (KIP-890).
-type Guard struct {
-	Proof Proof
-	// Since is the log's end from before the coordinator was asked.
-	Since kafka.Offset
-	// Unsequenced marks a batch that the broker has made for the producer.
-	Unsequenced bool
-}
-
 // InTransaction reports whether a producer has a transaction open in that epoch, and returns the Since of a guard.
 func (l *Log) InTransaction(id kafka.ProducerID, epoch kafka.ProducerEpoch) (open bool, since kafka.Offset, err error) {
 	l.mu.Lock()
@@ -43,17 +22,17 @@ func (p *producer) isOpenIn(epoch kafka.ProducerEpoch) bool {
 }
 
 // checkTransaction refuses a batch that is outside its producer's transaction. The producer is nil if it is unknown.
-func (l *Log) checkTransaction(p *producer, h *batch.Header, guard Guard) error {
+func (l *Log) checkTransaction(p *producer, h *batch.Header, guard kafka.Guard) error {
 	switch transactional := h.Attributes.Has(batch.Transactional); {
 	case !transactional && p != nil && p.open:
 		return kafka.Errorf(kerr.InvalidTxnState, "producer %d has a transaction open, and the batch is not part of it", h.Producer)
 	case !transactional || p.isOpenIn(h.ProducerEpoch):
 		return nil
-	case guard.Proof == Unproven || guard.Proof == Verified && p != nil && p.markerEnd > guard.Since:
+	case guard.Proof == kafka.Unproven || guard.Proof == kafka.Verified && p != nil && p.markerEnd > guard.Since:
 		return kafka.Errorf(kerr.InvalidTxnState, "the transaction of producer %d ended before the batch reached the log", h.Producer)
-	case guard.Proof != Waived && p == nil && l.forgottenTo > guard.Since:
+	case guard.Proof != kafka.Waived && p == nil && l.forgottenTo > guard.Since:
 		return kafka.Errorf(kerr.NotEnoughReplicas, "the partition cannot tell whether the transaction of producer %d has just ended; send the batch again", h.Producer)
-	case guard.Proof == Enrolled && p == nil && h.BaseSequence != 0:
+	case guard.Proof == kafka.Enrolled && p == nil && h.BaseSequence != 0:
 		return kafka.Errorf(kerr.OutOfOrderSequenceNumber, "producer %d began a transaction with sequence %d where 0 was due", h.Producer, h.BaseSequence)
 	case len(l.open) >= maxProducers:
 		return kafka.Errorf(kerr.PolicyViolation, "the partition has %d transactions open, which is the limit; use fewer transactional producers", len(l.open))

@@ -8,21 +8,15 @@ import (
 	"github.com/partita-log/partita/internal/log"
 )
 
-// Guard is a log.Guard and the leader epoch in which its offset has a meaning.
-type Guard struct {
-	log.Guard
-	epoch kafka.Epoch
-}
-
 // Guard comes before a transactional append. Unless the producer's transaction
 // is open here, the caller must then ask the coordinator, and set the guard's proof.
-func (p *Partition) Guard(id kafka.ProducerID, epoch kafka.ProducerEpoch) (guard Guard, open bool, err error) {
+func (p *Partition) Guard(id kafka.ProducerID, epoch kafka.ProducerEpoch) (guard kafka.Guard, open bool, err error) {
 	l, err := p.lead(kafka.NoEpoch)
 	if err != nil {
-		return Guard{}, false, err
+		return guard, false, err
 	}
 	defer p.done()
-	guard.epoch = p.state.LeaderEpoch
+	guard.Epoch = p.state.LeaderEpoch
 	open, guard.Since, err = l.Records().InTransaction(id, epoch)
 	return guard, open, p.refusal(err)
 }

@@ -116,11 +116,11 @@ func (l *Log) SyncedEnd() kafka.Offset { return kafka.Offset(l.synced.Load()) }
 
 // Append writes a batch and schedules its sync, without waiting for that. The caller may then reuse the batch's bytes.
 func (l *Log) Append(b *batch.Accepted, epoch kafka.Epoch, policy *log.Policy, now kafka.Timestamp) (log.Appended, error) {
-	return l.AppendGuarded(b, log.Guard{}, epoch, policy, now)
+	return l.AppendGuarded(b, kafka.Guard{}, epoch, policy, now)
 }
 
 // AppendGuarded is Append for a batch that may begin a transaction.
-func (l *Log) AppendGuarded(b *batch.Accepted, guard log.Guard, epoch kafka.Epoch, policy *log.Policy, now kafka.Timestamp) (log.Appended, error) {
+func (l *Log) AppendGuarded(b *batch.Accepted, guard kafka.Guard, epoch kafka.Epoch, policy *log.Policy, now kafka.Timestamp) (log.Appended, error) {
 	return l.write(b.Data, policy, func(records *log.Log) (log.Appended, error) {
 		return records.AppendGuarded(b, guard, epoch, policy, now)
 	})
