@@ -2,12 +2,12 @@ package render
 
 import (
 	"fmt"
-	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/partita-log/partita/internal/words"
 )
 
 // harmless reports whether a terminal shows r rather than obeying it. The two
@@ -31,17 +31,12 @@ func Safe(text string) string {
 	return safe.String()
 }
 
-var plainWord = regexp.MustCompile(`^[\w.,:/@+-]+$`)
-
 // Command spells a command for the user to paste into a shell, with name as its one argument.
 func Command(command, name string) string {
 	if strings.HasPrefix(name, "-") {
 		command += " --"
 	}
-	if !plainWord.MatchString(name) {
-		name = "'" + strings.ReplaceAll(name, "'", `'\''`) + "'"
-	}
-	return "`partita " + command + " " + name + "`"
+	return "`partita " + command + " " + words.Shell(name) + "`"
 }
 
 // Count writes a number with its noun: "1 record", "2 records".
@@ -73,19 +68,4 @@ func List(numbers []int32) string {
 }
 
 // Ranges writes a set of numbers briefly: "0-3,7".
-func Ranges(numbers []int32) string {
-	var parts []string
-	for rest := slices.Sorted(slices.Values(numbers)); len(rest) > 0; {
-		run := 1
-		for run < len(rest) && rest[run] == rest[run-1]+1 {
-			run++
-		}
-		if run == 1 {
-			parts = append(parts, fmt.Sprint(rest[0]))
-		} else {
-			parts = append(parts, fmt.Sprintf("%d-%d", rest[0], rest[run-1]))
-		}
-		rest = rest[run:]
-	}
-	return strings.Join(parts, ",")
-}
+func Ranges(numbers []int32) string { return words.Ranges(numbers) }
