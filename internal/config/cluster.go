@@ -71,7 +71,7 @@ func (s *Static) settleCluster(set assigned) (err error) {
 	case s.clusterListen != "":
 		s.clusterAdvertise, err = withoutWildcard(set.get(clusterListenerName))
 	}
-	return err
+	return cmp.Or(err, s.checkClusterTLS(set))
 }
 
 // ownPeerAddress returns this node's address among the peers, or "" if there are no peers.

@@ -9,6 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
+const openPort = "cluster.allow.plaintext=true"
+
 func TestPeersAsPeopleTypeThem(t *testing.T) {
 	want := []Peer{{0, "partita-0.partita:9093"}, {1, "[::1]:9093"}, {2, "10.0.0.2:9093"}}
 	for _, list := range []string{
@@ -16,9 +18,9 @@ func TestPeersAsPeopleTypeThem(t *testing.T) {
 		" 2@10.0.0.2:9093 , 0@partita-0.partita:9093,\n1@[::1]:09093, ",
 		"0@partita-0.partita:9093 1@[::1]:9093 2@10.0.0.2:9093",
 	} {
-		wantEqual(t, brokerWith(t, "node.id=0", "cluster.peers="+list).Peers, want)
+		wantEqual(t, brokerWith(t, openPort, "node.id=0", "cluster.peers="+list).Peers, want)
 	}
-	wantEqual(t, brokerWith(t, "cluster.listener=:1", "cluster.join=a:1, [::1]:2 a:1,3@b:3,").Join, []string{"a:1", "[::1]:2", "b:3"})
+	wantEqual(t, brokerWith(t, openPort, "cluster.listener=:1", "cluster.join=a:1, [::1]:2 a:1,3@b:3,").Join, []string{"a:1", "[::1]:2", "b:3"})
 }
 
 func TestClusterAddresses(t *testing.T) {
@@ -35,7 +37,7 @@ func TestClusterAddresses(t *testing.T) {
 		"cluster.listener=[::]:7":                             {"[::]:7", net.JoinHostPort(host, "7")},
 		"cluster.listener=:7 cluster.advertised.listener=b:8": {":7", "b:8"},
 	} {
-		b := brokerWith(t, strings.Fields(settings)...)
+		b := brokerWith(t, append(strings.Fields(settings), openPort)...)
 		wantEqual(t, [2]string{b.ClusterListen, b.ClusterAdvertise}, want)
 	}
 }
@@ -64,7 +66,7 @@ func TestClusterMistakes(t *testing.T) {
 		"node.id=web-7d4b9-x2k45":                               "a name that ends in one",
 		"node.id=partita-99999999999":                           "a whole number from",
 	} {
-		_, err := Load(Sources{Flags: flags(strings.Fields(settings)...)})
+		_, err := Load(Sources{Flags: flags(append(strings.Fields(settings), openPort)...)})
 		wantError(t, err, "--set: ", want)
 	}
 }

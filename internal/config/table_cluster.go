@@ -14,7 +14,7 @@ const (
 )
 
 func membershipRows() []*setting {
-	return []*setting{
+	return append(clusterTLSRows(), []*setting{
 		{
 			name: clusterListenerName, kind: text, rule: addressOrNone,
 			doc: "Where other nodes connect. If not set, it is this node's entry in cluster.peers.",
@@ -31,7 +31,7 @@ func membershipRows() []*setting {
 			name: joinName, kind: list,
 			doc: "Cluster ports, as HOST:PORT, of a running cluster that this node is to join. One is enough.",
 		},
-	}
+	}...)
 }
 
 func failoverRows() []*setting {

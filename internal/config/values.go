@@ -16,6 +16,7 @@ type Broker struct {
 	ClusterAdvertise string   // cluster.advertised.listener, or else that entry, or else the listener; never a wildcard, and port 0 stands for the bound one
 	Peers            []Peer   // cluster.peers, by id; if there are any, this node is among them
 	Join             []string // cluster.join, as host:port; empty if there are Peers
+	ClusterTLS       ClusterTLS
 
 	SessionTimeout       time.Duration // broker.session.timeout.ms
 	HeartbeatInterval    time.Duration // broker.heartbeat.interval.ms

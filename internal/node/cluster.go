@@ -22,7 +22,7 @@ func (n *Node) connect() error {
 	}
 	n.peers = peer.New(peer.Options{
 		Node: n.id, RaftID: n.dir.RaftID, Level: n.level, Address: net.JoinHostPort(host, strconv.Itoa(int(port))),
-		Peers: n.founders(), Listener: n.cluster, Dial: n.options.Machine.Dial, Logger: n.logger,
+		Peers: n.founders(), Listener: n.cluster, Dial: n.options.Machine.Dial, TLS: n.peerTLS, Logger: n.logger,
 	})
 	n.closers = append(n.closers, always(n.peers.Close))
 	return nil

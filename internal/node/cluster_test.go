@@ -36,7 +36,7 @@ type simulated struct {
 
 func simulate(t *testing.T, network *peertest.Network, id int, settings ...string) *simulated {
 	s := &simulated{conn: &conn{t: t}, host: fmt.Sprint("n", id), network: network, files: disktest.New()}
-	own := []string{fmt.Sprint("node.id=", id), "listeners=PLAINTEXT://" + s.host + ":9092", "http.listener=" + s.host + ":9080"}
+	own := []string{fmt.Sprint("node.id=", id), "listeners=PLAINTEXT://" + s.host + ":9092", "http.listener=" + s.host + ":9080", "cluster.allow.plaintext=true"}
 	s.options = (&broker{dir: "unused", settings: append(own, settings...)}).options()
 	s.options.Logger = slog.New(slog.NewTextHandler(t.Output(), nil)).With("host", s.host)
 	t.Cleanup(s.kill)

@@ -63,6 +63,7 @@ type Node struct {
 	store   *store.Store
 	quorum  *quorum.Quorum
 	peers   *peer.Transport // nil without a cluster port
+	peerTLS *peer.TLS       // nil if that port is plaintext
 	api     *api.Server
 	control
 	followers
@@ -110,7 +111,7 @@ func (n *Node) assemble(ctx context.Context) error {
 	defer context.AfterFunc(n.running, cancel)()
 	// The ports come first, so that a mistake in them leaves no data directory behind.
 	for _, step := range []func() error{
-		n.planDescriptors, n.listen, n.openData, n.connect, func() error { return n.form(ctx) },
+		n.planDescriptors, n.loadClusterTLS, n.listen, n.openData, n.connect, func() error { return n.form(ctx) },
 		n.openMetadata, func() error { return n.register(ctx) }, n.follow, n.serve,
 	} {
 		if err := cmp.Or(step(), ctx.Err()); err != nil {

@@ -37,7 +37,11 @@ func (t *Transport) accept() {
 
 func (t *Transport) serve(conn *Conn) {
 	defer conn.cancel()
-	sealed, err := conn.ReceiveWithin(handshakeTimeout)
+	deadline := time.Now().Add(handshakeTimeout)
+	if conn.socket.SetDeadline(deadline) != nil || t.secure(conn) != nil {
+		return
+	}
+	sealed, err := conn.ReceiveWithin(time.Until(deadline))
 	greeting, malformed := decodeHello(sealed)
 	if err != nil && !errors.Is(err, errTooLarge) {
 		return

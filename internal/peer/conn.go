@@ -36,6 +36,7 @@ type Conn struct {
 	cancel   context.CancelFunc
 	sending  chan struct{} // holds a token during a Send
 	reader   *bufio.Reader
+	sealer   *bufio.Writer // gathers a message's parts into TLS records; nil without TLS
 	buffer   []byte
 }
 
@@ -44,7 +45,7 @@ func (t *Transport) newConn(socket net.Conn, release func()) *Conn {
 	c := &Conn{socket: socket, maxBytes: maxHelloBytes, sending: make(chan struct{}, 1), reader: bufio.NewReaderSize(socket, 16<<10)}
 	c.ctx, c.cancel = context.WithCancel(t.ctx)
 	context.AfterFunc(c.ctx, func() {
-		_ = socket.Close() // nothing is buffered on this side
+		_ = socket.Close() // nothing is buffered on this side, and sizes show a cut message without a TLS farewell
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		delete(t.conns, c)
@@ -83,12 +84,21 @@ func (c *Conn) Send(parts ...[]byte) error {
 	frame := append(net.Buffers{binary.BigEndian.AppendUint32(nil, uint32(size))}, parts...)
 	err := errors.Join(c.ctx.Err(), c.socket.SetWriteDeadline(time.Now().Add(sendTimeout*time.Duration(1+size>>20))))
 	if err == nil {
-		_, err = frame.WriteTo(c.socket)
+		err = c.write(frame)
 	}
 	if err != nil {
 		c.cancel()
 	}
 	return err
+}
+
+func (c *Conn) write(frame net.Buffers) error {
+	if c.sealer == nil {
+		_, err := frame.WriteTo(c.socket)
+		return err
+	}
+	_, _ = frame.WriteTo(c.sealer) // Flush repeats any error
+	return c.sealer.Flush()
 }
 
 // Limit lowers the size of the messages that Receive accepts.

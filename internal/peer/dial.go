@@ -3,6 +3,8 @@ package peer
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -53,14 +55,18 @@ func (t *Transport) dial(ctx context.Context, address string, node kafka.NodeID,
 		t.noteRefusal(refusal)
 		return nil, refusal
 	}
-	// A dying process, or a proxy in front of a dead one, accepts and then hangs up without a word.
-	if errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) || errors.Is(err, io.EOF) {
+	if isGone(err) {
 		err = errGone
 	}
 	if err != nil {
-		return nil, fmt.Errorf("connect to %q: %w", address, err)
+		return nil, fmt.Errorf("connect to %q: %w", address, explainAlert(err))
 	}
 	return conn, nil
+}
+
+// isGone allows for a dying process, or a proxy in front of a dead one, which accepts and then hangs up without a word.
+func isGone(err error) bool {
+	return errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) || errors.Is(err, io.EOF)
 }
 
 func (t *Transport) connect(ctx context.Context, address string) (*Conn, error) {
@@ -78,7 +84,15 @@ func (t *Transport) connect(ctx context.Context, address string) (*Conn, error) 
 		release()
 		return nil, err
 	}
-	return t.newConn(socket, release), nil
+	conn := t.newConn(socket, release)
+	if t.options.TLS == nil {
+		return conn, nil
+	}
+	if err := conn.encrypt(ctx, tls.Client, t.options.TLS.config(x509.ExtKeyUsageServerAuth)); err != nil {
+		conn.cancel()
+		return nil, err
+	}
+	return conn, nil
 }
 
 // greet closes the connection if it fails.
@@ -91,7 +105,9 @@ func (t *Transport) greet(ctx context.Context, conn *Conn, address string, greet
 		return err
 	}
 	answer, err := decodeHello(sealed)
-	if err == nil && answer.verdict != accepted {
+	if answer.verdict == tlsDiffers {
+		err = errTLSPeer
+	} else if err == nil && answer.verdict != accepted {
 		err = &Refusal{Reason: answer.verdict, By: answer.from, Of: greeting.from}
 	}
 	if err != nil {

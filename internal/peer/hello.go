@@ -81,6 +81,7 @@ const (
 	Superseded // the cluster was recovered without the dialer
 	Removed
 	Replaced
+	tlsDiffers // in the clear, from a node that does not say who it is
 )
 
 // Refusal is the error of a dial that reached a node, which turned it down.

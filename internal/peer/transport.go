@@ -3,6 +3,7 @@
 // A connection serves one Service and opens with a handshake, in which each
 // side says who it is and the accepting side gives its verdict. After that it
 // carries length-prefixed messages both ways, whose meaning is the service's.
+// With TLS, each side first shows a certificate that marks it as a node.
 //
 // Nodes are dialled by id. An address is a name that is looked up at every
 // dial, and the handshake checks that the right node answered.
@@ -14,6 +15,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"sync"
+	"time"
 
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/metadata"
@@ -60,6 +62,7 @@ type Options struct {
 	Peers    map[kafka.NodeID]string // addresses that the operator gave
 	Listener net.Listener            // the Transport closes it
 	Dial     DialFunc                // nil for TCP
+	TLS      *TLS                    // nil for plaintext
 	Logger   *slog.Logger
 }
 
@@ -79,6 +82,7 @@ type Transport struct {
 	handlers   map[Service]func(context.Context, *Conn)
 	conns      map[*Conn]struct{}
 	idle       map[route][]*Conn
+	complained time.Time // when a failed handshake was last logged
 }
 
 // New starts to accept connections. Until SetMembership it admits them only to the Join service.

@@ -80,7 +80,8 @@ func (s scenario) settings(id kafka.NodeID) (*config.Static, error) {
 	var flags []config.Assignment
 	for name, value := range map[string]string{
 		"node.id": fmt.Sprint(id), "listeners": "PLAINTEXT://" + hostName(id) + ":9092", "http.listener": "off", "cluster.peers": strings.Join(peers, ","),
-		"log.sync": strconv.FormatBool(s.sync), "log.journal.bytes": "1048576", "log.reserve.bytes": "65536", "log.max.open.files": "8",
+		"cluster.allow.plaintext": "true",
+		"log.sync":                strconv.FormatBool(s.sync), "log.journal.bytes": "1048576", "log.reserve.bytes": "65536", "log.max.open.files": "8",
 		"log.cleaner.backoff.ms": "1000", "log.scrub.interval.ms": fmt.Sprint(scrubTime.Milliseconds()), "log.index.interval.bytes": "512",
 		"log.flush.offset.checkpoint.interval.ms": fmt.Sprint(s.checkpointTime.Milliseconds()),
 		"replica.lag.time.max.ms":                 fmt.Sprint(s.lagLimit.Milliseconds()),
