@@ -66,6 +66,8 @@ func TestDefaults(t *testing.T) {
 	got := *brokerWith(t)
 	got.layers = layers{}
 	wantEqual(t, got, Broker{
+		ClusterTLS: ClusterTLS{NodeNames: []string{"partita-node"}},
+
 		NodeID: 1, DataDir: "./partita-data", Listen: "127.0.0.1:9092", HTTPListen: "127.0.0.1:9080",
 		SessionTimeout: 2 * time.Second, HeartbeatInterval: 250 * time.Millisecond, ElectionTimeout: time.Second, Lease: 10 * time.Second,
 		DiskStallLimit: 10 * time.Second, ReplicaLagMax: 30 * time.Second, AutoLeaderRebalance: true, LeaderCheckInterval: 10 * time.Second,
