@@ -21,6 +21,7 @@ import (
 var inputRefusals = []*kerr.Error{
 	kerr.InvalidTopicException, kerr.InvalidPartitions, kerr.InvalidReplicationFactor, kerr.InvalidConfig,
 	kerr.InvalidRequest, kerr.InvalidGroupID, kerr.InvalidSessionTimeout, kerr.InvalidRecord, kerr.MessageTooLarge,
+	kerr.UnacceptableCredential,
 }
 
 const grant = "; log in as another user, or have an administrator run `partita acl add`"
