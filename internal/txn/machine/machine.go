@@ -5,7 +5,7 @@
 //
 //   - Apply every record of the log before any request.
 //   - If a Decision has a record, append it and then Apply it before the next request.
-//   - Show no result, not even a refusal, until the id's latest record is durable.
+//   - Show no result, not even a refusal, until everything appended so far is durable.
 //   - Once a prepared transaction is durable, write its markers, then store what Complete returns.
 //   - Store what Due returns once a Deadline has passed.
 package machine

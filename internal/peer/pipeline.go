@@ -1,0 +1,207 @@
+package peer
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+const (
+	// PipelineTimeout is how long a reply may take before its connection counts as dead. Work must end sooner.
+	PipelineTimeout = 5 * time.Second
+	// maxPipelined bounds the work in progress for one connection. Further requests wait unread.
+	maxPipelined = 4096
+	ticketBytes  = 8
+)
+
+var (
+	errPipelineClosed = errors.New("the node is stopping")
+	errNoReply        = errors.New("no reply came in time")
+	errReplaced       = errors.New("a newer connection has replaced this one")
+)
+
+// Work produces the reply to a request.
+type Work func(ctx context.Context) []byte
+
+// A Pipeline makes and serves calls of which many may be in flight, on one
+// connection to each node. Unlike with Call, a request arrives at most once, and never
+// after one that its node sent later, even on a later connection. It is safe for concurrent use.
+type Pipeline struct {
+	t       *Transport
+	service Service
+	admit   func(request []byte) (Work, error)
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	tasks   sync.WaitGroup
+
+	mu      sync.Mutex
+	lines   map[kafka.NodeID]*line
+	callers map[kafka.NodeID]*Conn // the one connection of each node that is served
+	tickets uint64
+	waiting map[uint64]chan []byte
+}
+
+// line is a connection to another node, from before it is open until it fails.
+type line struct {
+	ctx  context.Context
+	fail context.CancelCauseFunc
+	open chan struct{}
+	conn *Conn
+}
+
+// NewPipeline serves a service. It calls admit for one request at a time, which must neither block
+// nor keep the bytes, and runs the work that it returns. An error reaches the caller as its Kafka code and text.
+func (t *Transport) NewPipeline(service Service, admit func(request []byte) (Work, error)) *Pipeline {
+	p := &Pipeline{
+		t: t, service: service, admit: admit,
+		lines: map[kafka.NodeID]*line{}, callers: map[kafka.NodeID]*Conn{}, waiting: map[uint64]chan []byte{},
+	}
+	p.ctx, p.cancel = context.WithCancelCause(t.ctx)
+	t.Handle(service, p.serve)
+	return p
+}
+
+// Close fails the calls in flight, and waits for the work in progress.
+func (p *Pipeline) Close() {
+	p.mu.Lock()
+	p.cancel(errPipelineClosed)
+	p.mu.Unlock()
+	p.tasks.Wait()
+}
+
+// Call sends a request and returns its reply. After an error the request may or may not take effect.
+func (p *Pipeline) Call(ctx context.Context, node kafka.NodeID, request []byte) ([]byte, error) {
+	l, ticket, replied, err := p.begin(node)
+	if err != nil {
+		return nil, err
+	}
+	// The watchdog outlasts a caller that gives up, or a dead connection would be kept for ever.
+	watchdog := time.AfterFunc(PipelineTimeout, func() {
+		if p.take(ticket) != nil {
+			l.fail(errNoReply)
+		}
+	})
+	for open := l.open; ; open = nil {
+		select {
+		case <-open:
+			if err := l.conn.Send(binary.BigEndian.AppendUint64(nil, ticket), request); err != nil {
+				l.fail(err)
+			}
+		case reply := <-replied:
+			watchdog.Stop()
+			return decodeReply(node, reply)
+		case <-l.ctx.Done():
+			watchdog.Stop()
+			p.take(ticket)
+			return nil, fmt.Errorf("call node %d: %w", node, context.Cause(l.ctx))
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (p *Pipeline) begin(node kafka.NodeID) (*line, uint64, chan []byte, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.ctx.Err() != nil {
+		return nil, 0, nil, errPipelineClosed
+	}
+	l := p.lines[node]
+	if l == nil || l.ctx.Err() != nil {
+		l = &line{open: make(chan struct{})}
+		l.ctx, l.fail = context.WithCancelCause(p.ctx)
+		p.lines[node] = l
+		p.tasks.Go(func() { l.fail(p.receiveReplies(node, l)) })
+	}
+	p.tickets++
+	p.waiting[p.tickets] = make(chan []byte, 1)
+	return l, p.tickets, p.waiting[p.tickets], nil
+}
+
+// take ends the wait for a reply. It returns nil if that has ended already.
+func (p *Pipeline) take(ticket uint64) chan []byte {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	defer delete(p.waiting, ticket)
+	return p.waiting[ticket]
+}
+
+func (p *Pipeline) receiveReplies(node kafka.NodeID, l *line) (err error) {
+	if l.conn, err = p.t.Dial(l.ctx, node, p.service); err != nil {
+		return err
+	}
+	context.AfterFunc(l.ctx, l.conn.cancel)
+	// The first message says that the other side has stopped serving this node's earlier connections.
+	if _, err := l.conn.Receive(); err != nil {
+		return err
+	}
+	close(l.open)
+	for {
+		ticket, reply, err := receiveTicketed(l.conn)
+		if err != nil {
+			return err
+		}
+		if replied := p.take(ticket); replied != nil {
+			replied <- bytes.Clone(reply)
+		}
+	}
+}
+
+func receiveTicketed(conn *Conn) (uint64, []byte, error) {
+	message, err := conn.Receive()
+	if err != nil {
+		return 0, nil, err
+	}
+	if len(message) < ticketBytes {
+		return 0, nil, fmt.Errorf("node %d sent a message without a ticket", conn.Remote())
+	}
+	return binary.BigEndian.Uint64(message), message[ticketBytes:], nil
+}
+
+func (p *Pipeline) serve(ctx context.Context, conn *Conn) {
+	defer context.AfterFunc(p.ctx, conn.cancel)()
+	p.mu.Lock()
+	if earlier := p.callers[conn.Remote()]; earlier != nil {
+		earlier.cancel()
+	}
+	p.callers[conn.Remote()] = conn
+	p.mu.Unlock()
+	for room, err := make(chan struct{}, maxPipelined), conn.Send(); err == nil; {
+		var (
+			ticket  uint64
+			request []byte
+		)
+		room <- struct{}{}
+		if ticket, request, err = receiveTicketed(conn); err == nil {
+			err = p.start(ctx, conn, ticket, request, room)
+		}
+	}
+}
+
+// start admits a request. Once it is answered, its token is taken from room.
+func (p *Pipeline) start(ctx context.Context, conn *Conn, ticket uint64, request []byte, room chan struct{}) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.ctx.Err() != nil || p.callers[conn.Remote()] != conn {
+		return errReplaced
+	}
+	work, refusal := p.admit(request)
+	p.tasks.Go(func() {
+		defer func() { <-room }()
+		var reply []byte
+		if refusal == nil {
+			reply = work(ctx)
+		} else {
+			reply = []byte(*kafka.Message(refusal))
+		}
+		head := binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint64(nil, ticket), uint16(kafka.Code(refusal)))
+		_ = conn.Send(head, reply) // a failure closes the connection, which the caller sees
+	})
+	return nil
+}

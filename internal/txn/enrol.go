@@ -1,0 +1,80 @@
+package txn
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/metadata"
+	"github.com/partita-log/partita/internal/shard"
+	"github.com/partita-log/partita/internal/txn/record"
+)
+
+// workTimeout bounds an enrolment and one attempt at a marker. It is below peer.PipelineTimeout.
+const workTimeout = 4 * time.Second
+
+// enrolment is a partition leader's question to a coordinator.
+type enrolment struct {
+	index      metadata.Index // of the leader's metadata
+	id         string
+	client     record.Producer
+	partitions []kafka.TopicPartition
+	verifyOnly bool
+}
+
+// Enrol adds partitions to a producer's open transaction, or with verifyOnly checks that
+// they are in it, on whichever node coordinates the id. It returns an error or nil for each
+// partition: kerr.TransactionAbortable for one that is not in it, and kerr.CoordinatorNotAvailable for any passing trouble.
+func (c *Coordinator) Enrol(ctx context.Context, id string, producer kafka.ProducerID, epoch kafka.ProducerEpoch, partitions []kafka.TopicPartition, verifyOnly bool) []error {
+	ctx, cancel := context.WithTimeout(ctx, workTimeout)
+	defer cancel()
+	image := c.options.Image()
+	e := enrolment{image.Index(), id, record.Producer{ID: producer, Epoch: epoch}, partitions, verifyOnly}
+	switch topic := image.Topic(kafka.TransactionsTopic); {
+	case id == "":
+		return e.all(errNoID)
+	case topic == nil:
+		return e.all(kerr.CoordinatorNotAvailable)
+	default:
+		leader := topic.Partitions[shard.PartitionFor(id, len(topic.Partitions))].Leader
+		if leader == c.options.NodeID {
+			return c.enrol(ctx, e)
+		}
+		errs, err := c.call(ctx, leader, e.encode(), len(partitions))
+		if err != nil {
+			return e.all(kerr.CoordinatorNotAvailable)
+		}
+		return errs
+	}
+}
+
+// enrol is the coordinator's side. It first learns all that the leader knows, so a
+// partition that it cannot find when it writes the markers has been deleted, and is not new.
+func (c *Coordinator) enrol(ctx context.Context, e enrolment) []error {
+	if c.options.Image().Index() < e.index && c.options.Cluster.ReadIndex(ctx) != nil {
+		return e.all(kerr.CoordinatorNotAvailable)
+	}
+	if !e.verifyOnly {
+		return e.all(c.Add(ctx, e.id, e.client, e.partitions))
+	}
+	enrolled, err := c.Enrolled(ctx, e.id, e.client)
+	errs := e.all(err)
+	for i, p := range e.partitions {
+		if err == nil && !enrolled.Has(p) {
+			errs[i] = kerr.TransactionAbortable
+		}
+	}
+	return errs
+}
+
+// all gives every partition one result. The client is not talking to the coordinator, so it must not go looking for another.
+func (e *enrolment) all(err error) []error {
+	if errors.Is(err, kerr.NotCoordinator) || errors.Is(err, kerr.CoordinatorLoadInProgress) {
+		err = kerr.CoordinatorNotAvailable
+	}
+	return slices.Repeat([]error{err}, len(e.partitions))
+}
