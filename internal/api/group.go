@@ -39,20 +39,25 @@ func (s *Server) findCoordinator(ctx context.Context, _ *caller, req *kmsg.FindC
 func (s *Server) coordinatorTopic(ctx context.Context, kind int8) (*metadata.Topic, error) {
 	switch kind {
 	case groupCoordinator:
-		ctx, cancel := s.groupDeadline(ctx)
-		defer cancel()
-		topic, err := s.Controller.EnsureOffsetsTopic(ctx)
-		if err != nil {
-			return nil, kafka.Errorf(kerr.CoordinatorNotAvailable, "cannot create the topic %s: %v", kafka.OffsetsTopic, err)
-		}
-		return topic, nil
+		return s.internalTopic(ctx, kafka.OffsetsTopic)
 	case transactionCoordinator:
-		return nil, kafka.Errorf(kerr.InvalidRequest, "this broker does not support transactions; unset transactional.id")
+		return s.internalTopic(ctx, kafka.TransactionsTopic)
 	case shareCoordinator:
 		return nil, kafka.Errorf(kerr.InvalidRequest, "this broker does not support share groups; use a consumer group")
 	default:
 		return nil, kafka.Errorf(kerr.InvalidRequest, "%d is not a kind of coordinator", kind)
 	}
+}
+
+// internalTopic creates the topic on first use.
+func (s *Server) internalTopic(ctx context.Context, name string) (*metadata.Topic, error) {
+	ctx, cancel := s.groupDeadline(ctx)
+	defer cancel()
+	topic, err := s.Controller.EnsureInternalTopic(ctx, name)
+	if err != nil {
+		return nil, kafka.Errorf(kerr.CoordinatorNotAvailable, "cannot create the topic %s: %v", name, err)
+	}
+	return topic, nil
 }
 
 // locateCoordinator answers for one key, given the result of coordinatorTopic.

@@ -103,7 +103,7 @@ func TestFindCoordinatorInEachVersion(t *testing.T) {
 	f.expect(one, &kmsg.FindCoordinatorResponse{NodeID: 1, Host: "broker", Port: 9092})
 	many := askGroups(f, (*Server).findCoordinator, &kmsg.FindCoordinatorRequest{Version: 6, CoordinatorKeys: []string{"g", "h"}})
 	f.expect(many.Coordinators[1], kmsg.FindCoordinatorResponseCoordinator{Key: "h", NodeID: 1, Host: "broker", Port: 9092, ErrorMessage: new("")})
-	for _, kind := range []int8{transactionCoordinator, shareCoordinator, 9} {
+	for _, kind := range []int8{shareCoordinator, 9} {
 		refused := askGroups(f, (*Server).findCoordinator, &kmsg.FindCoordinatorRequest{Version: 3, CoordinatorType: kind})
 		f.expect([]int32{int32(refused.ErrorCode), refused.NodeID, refused.Port}, []int32{int32(kerr.InvalidRequest.Code), -1, -1})
 	}

@@ -115,7 +115,7 @@ func TestConcurrentDecisionsTakeTurns(t *testing.T) {
 	var group sync.WaitGroup
 	for range callers {
 		group.Go(func() {
-			if topic, err := c.EnsureOffsetsTopic(t.Context()); err != nil || topic != q.Image().Topic(kafka.OffsetsTopic) {
+			if topic, err := c.EnsureInternalTopic(t.Context(), kafka.OffsetsTopic); err != nil || topic != q.Image().Topic(kafka.OffsetsTopic) {
 				t.Errorf("got %v, %v; want the one offsets topic", topic, err)
 			}
 			err := c.AlterSettings(t.Context(), ClusterTarget(), false, func(settings map[string]string) (map[string]string, error) {

@@ -107,15 +107,15 @@ func (d *decision) checkNewName(name, rival string) error {
 		return kafka.Errorf(kerr.TopicAlreadyExists, "topic %q already exists", name)
 	case rival != "":
 		return kafka.Errorf(kerr.InvalidTopicException, "topic %q would collide with %q, because metric names do not tell '.' from '_'; choose another name", name, rival)
-	case name == kafkaMetadataTopic, name == kafka.TransactionsTopic:
+	case name == kafkaMetadataTopic:
 		return kafka.Errorf(kerr.InvalidRequest, "the name %q is reserved for the broker; choose another", name)
 	}
 	return nil
 }
 
 func (d *decision) createTopic(request NewTopic) (*metadata.Topic, error) {
-	if request.Name == kafka.OffsetsTopic {
-		request = d.withOffsetsDefaults(request)
+	if kafka.IsInternalTopic(request.Name) {
+		request = d.withInternalDefaults(request)
 	}
 	settings, err := d.newSettings(request.Settings)
 	if err != nil {
@@ -158,7 +158,7 @@ func (d *decision) dealtPartitions(request NewTopic, policy policy) ([]metadata.
 	} else if count < 1 {
 		return nil, kafka.Errorf(kerr.InvalidPartitions, "the partition count must be at least 1, or -1 for the default, not %d", count)
 	}
-	if !d.isStandardOffsetsTopic(request) {
+	if !d.isStandardInternalTopic(request) {
 		if err := d.checkRoom(count); err != nil {
 			return nil, err
 		}
