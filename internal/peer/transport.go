@@ -31,6 +31,7 @@ const (
 	Heartbeat
 	Replication
 	LogEnds
+	Transactions
 )
 
 // maxMessageBytes is zero for a service that this release does not know.
@@ -38,7 +39,7 @@ func (s Service) maxMessageBytes() int {
 	switch s {
 	case Join, Raft: // these carry the whole metadata image
 		return 512 << 20
-	case Replication, LogEnds:
+	case Replication, Transactions, LogEnds:
 		return 128 << 20
 	case Heartbeat:
 		return 16 << 20
