@@ -27,6 +27,7 @@ type offsetReader struct {
 	groups *group.Coordinator
 	image  *metadata.Image
 	byID   bool
+	stable bool // offsets that an open transaction may replace are refused
 	budget groupReplyBudget
 	err    error // once set, the answer for every remaining group
 }
@@ -36,7 +37,7 @@ func (s *Server) offsetFetch(ctx context.Context, _ *caller, req *kmsg.OffsetFet
 	defer cancel()
 	// A node that had not heard of a topic's deletion would give its offsets to the next topic of that name.
 	err := s.catchUpForGroups(ctx)
-	reader := offsetReader{groups: s.Groups, image: s.Image(), byID: req.Version >= 10, budget: maxGroupReplyBytes, err: err}
+	reader := offsetReader{groups: s.Groups, image: s.Image(), byID: req.Version >= 10, stable: req.RequireStable, budget: maxGroupReplyBytes, err: err}
 	if req.Version < 8 {
 		return reader.single(ctx, req)
 	}
@@ -112,7 +113,7 @@ func (r *offsetReader) all(ctx context.Context, groupID string) ([]committedTopi
 			topics = append(topics, committedTopic{Topic: committed.Partition.Topic, TopicID: committed.TopicID})
 		}
 		last := &topics[len(topics)-1]
-		last.Partitions = append(last.Partitions, encodeCommitted(committed))
+		last.Partitions = append(last.Partitions, r.encode(committed))
 	}
 	return topics, err
 }
@@ -144,14 +145,17 @@ func (r *offsetReader) named(ctx context.Context, asked kmsg.OffsetFetchRequestG
 	for _, t := range known {
 		topic := committedTopic{Topic: t.Topic, TopicID: t.TopicID}
 		for _, committed := range found[:len(t.Partitions)] {
-			topic.Partitions = append(topic.Partitions, encodeCommitted(committed))
+			topic.Partitions = append(topic.Partitions, r.encode(committed))
 		}
 		topics, found = append(topics, topic), found[len(t.Partitions):]
 	}
 	return append(topics, unknown...), nil
 }
 
-func encodeCommitted(committed machine.Committed) committedPartition {
+func (r *offsetReader) encode(committed machine.Committed) committedPartition {
+	if r.stable && committed.Unstable {
+		return refusePartition(int32(committed.Partition.Partition), kerr.UnstableOffsetCommit)
+	}
 	return committedPartition{
 		Partition:   int32(committed.Partition.Partition),
 		Offset:      int64(committed.Offset),
@@ -163,9 +167,11 @@ func encodeCommitted(committed machine.Committed) committedPartition {
 func refuseCommitted(asked kmsg.OffsetFetchRequestGroupTopic, err error) committedTopic {
 	topic := committedTopic{Topic: asked.Topic, TopicID: asked.TopicID}
 	for _, p := range asked.Partitions {
-		topic.Partitions = append(topic.Partitions, committedPartition{
-			Partition: p, Offset: int64(kafka.NoOffset), LeaderEpoch: int32(kafka.NoEpoch), Metadata: new(""), ErrorCode: kafka.Code(err),
-		})
+		topic.Partitions = append(topic.Partitions, refusePartition(p, err))
 	}
 	return topic
+}
+
+func refusePartition(p int32, err error) committedPartition {
+	return committedPartition{Partition: p, Offset: int64(kafka.NoOffset), LeaderEpoch: int32(kafka.NoEpoch), Metadata: new(""), ErrorCode: kafka.Code(err)}
 }

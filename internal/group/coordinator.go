@@ -140,7 +140,7 @@ func (c *Coordinator) nextView(image *metadata.Image) *view {
 }
 
 func (v *view) shard(p int) *shard {
-	if p >= len(v.shards) {
+	if p < 0 || p >= len(v.shards) {
 		return nil
 	}
 	return v.shards[p]
@@ -173,12 +173,12 @@ func (c *Coordinator) Close() {
 
 // shardFor returns the shard of a group, once it has loaded.
 func (c *Coordinator) shardFor(ctx context.Context, groupID string) (*shard, error) {
-	shards := c.view.Load().shards
-	if len(shards) == 0 || !c.options.Leased() {
-		return nil, kerr.NotCoordinator
-	}
-	s := shards[PartitionFor(groupID, len(shards))]
-	if s == nil {
+	return c.shardAt(ctx, PartitionFor(groupID, max(len(c.view.Load().shards), 1)))
+}
+
+func (c *Coordinator) shardAt(ctx context.Context, p kafka.Partition) (*shard, error) {
+	s := c.view.Load().shard(int(p))
+	if s == nil || !c.options.Leased() {
 		return nil, kerr.NotCoordinator
 	}
 	return s, s.awaitLoad(ctx)

@@ -149,6 +149,8 @@ func (s *shard) append(records []Record) error {
 		return nil
 	case errors.Is(err, kerr.NotLeaderForPartition):
 		return kerr.NotCoordinator
+	case blamesProducer(err):
+		return err
 	case errors.Is(err, kerr.MessageTooLarge):
 		s.warn("a group's records are too large; raise max.message.bytes on the topic "+kafka.OffsetsTopic, slog.Any("error", err))
 		return errTooLarge

@@ -29,13 +29,21 @@ func (o offsetsLog) Load(ctx context.Context, p kafka.Partition, epoch kafka.Epo
 			if err := ctx.Err(); err != nil {
 				return err
 			}
-			return visit(group.Record{Key: r.Key, Value: r.Value})
+			record, err := offsetsRecord(r)
+			if err != nil {
+				return err
+			}
+			return visit(record)
 		})
 	})
 }
 
 func (o offsetsLog) Append(p kafka.Partition, epoch kafka.Epoch, records []group.Record) (kafka.Offset, error) {
+	if marker := records[0].Marker; marker != nil {
+		return o.appendMarker(p, epoch, *marker)
+	}
 	builder, now := batch.NewBuilder(batch.None), kafka.TimestampOf(time.Now())
+	guard := joinTransaction(builder, records[0].Txn)
 	for _, r := range records {
 		builder.Add(now, r.Key, r.Value)
 	}
@@ -49,7 +57,7 @@ func (o offsetsLog) Append(p kafka.Partition, epoch kafka.Epoch, records []group
 	}
 	var receipt replica.Receipt
 	err = o.use(p, func(partition *replica.Partition) (err error) {
-		receipt, err = partition.Append(epoch, &replica.Write{Header: h, Data: data, Stage: replica.Replicated})
+		receipt, err = partition.Append(epoch, &replica.Write{Header: h, Data: data, Stage: replica.Replicated, Guard: guard})
 		return err
 	})
 	return receipt.End, err

@@ -93,7 +93,7 @@ func (l *Log) Load(ctx context.Context, p kafka.Partition, epoch kafka.Epoch, vi
 		return err
 	}
 	for _, record := range records {
-		lent := group.Record{Key: bytes.Clone(record.Key), Value: bytes.Clone(record.Value)}
+		lent := group.Record{Key: bytes.Clone(record.Key), Value: bytes.Clone(record.Value), Txn: record.Txn, Marker: record.Marker}
 		if err := visit(lent); err != nil {
 			return err
 		}

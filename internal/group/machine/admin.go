@@ -80,7 +80,7 @@ func (m *Machine) Delete(env Env, groupID string) (Effects, error) {
 	case g.state != Empty:
 		return m.end(), kerr.NonEmptyGroup
 	}
-	g.removePositions(g.partitionsWhere(func(string, record.Position) bool { return true }), func(err error) {
+	g.removePositions(g.allPartitions(), func(err error) {
 		if err == nil {
 			g.discard("it was deleted")
 		}
@@ -105,7 +105,7 @@ func (m *Machine) DeleteOffsets(env Env, groupID string, partitions []kafka.Topi
 	for i, tp := range partitions {
 		if g.mayRead(tp.Topic) {
 			outcomes[i] = kerr.GroupSubscribedToTopic
-		} else if _, has := g.positions[tp]; has && !seen[tp] {
+		} else if _, has := g.positions[tp]; (has || g.isUnsettled(tp)) && !seen[tp] {
 			doomed, seen[tp] = append(doomed, tp), true
 		}
 	}

@@ -13,13 +13,14 @@ import (
 // DefaultRetention leaves a commit's lifetime to the broker's settings.
 const DefaultRetention = -1
 
-// CommitRequest is an OffsetCommit request. A client that is no member, such
-// as one that assigns itself partitions, claims NoGeneration.
+// CommitRequest is an OffsetCommit or a TxnOffsetCommit. A client that is no member,
+// such as one that assigns itself partitions, claims NoGeneration.
 type CommitRequest struct {
 	Claim
 	RetentionMs  int64 // or DefaultRetention
 	KnowsMissing bool  // the client understands GROUP_ID_NOT_FOUND and STALE_MEMBER_EPOCH
 	Offsets      []Offset
+	Txn          *record.Txn // nil outside a transaction
 }
 
 // Offset is a position to commit.
@@ -56,7 +57,11 @@ func (m *Machine) commit(req CommitRequest) ([]error, error) {
 	if size > maxCommitBytes {
 		return nil, kerr.InvalidCommitOffsetSize
 	}
-	if len(commits) > 0 {
+	switch {
+	case len(commits) == 0:
+	case req.Txn != nil:
+		m.proposePending(req.Group, req.Txn, commits)
+	default:
 		m.proposeCommits(req.Group, commits)
 	}
 	return outcomes, nil
@@ -72,6 +77,8 @@ func (m *Machine) admitCommit(req CommitRequest) error {
 		return kerr.GroupIDNotFound
 	case g == nil:
 		return kerr.IllegalGeneration
+	case req.Txn != nil:
+		return m.admitTxnCommit(req)
 	case g.state == Empty && req.Generation < 0:
 		return nil
 	case g.consumer != nil:

@@ -52,6 +52,7 @@ func (g *group) expire() {
 		at, ok := g.expiresAt(topic, position)
 		return ok && at <= g.m.now()
 	})
+	expired = slices.DeleteFunc(expired, g.isUnsettled)
 	g.removePositions(expired, func(err error) {
 		if err == nil && len(expired) > 0 {
 			g.notify("offsets expired", fmt.Sprintf("partitions=%d", len(expired)))
@@ -61,7 +62,7 @@ func (g *group) expire() {
 		}
 		if g.state == Empty && len(g.positions) == 0 && g.stored != nil {
 			g.checkExpirySoon() // in case it stays
-			if len(g.pending) == 0 {
+			if len(g.pending) == 0 && len(g.unsettled) == 0 {
 				g.discard("it has no members and no offsets")
 			}
 		}
@@ -111,7 +112,7 @@ func (g *group) tidy() {
 		return g.stored != nil && g.m.deleted(position.TopicID, g.stored.FirstUse[position.TopicID])
 	})
 	g.checkExpirySoon()
-	g.removePositions(orphans, g.retryUpkeep)
+	g.removePositions(slices.DeleteFunc(orphans, g.isUnsettled), g.retryUpkeep)
 }
 
 func (g *group) retryUpkeep(err error) {

@@ -34,7 +34,8 @@ type group struct {
 	// What the log holds. A stored membership is never changed in place.
 	stored    *record.Membership
 	positions map[kafka.TopicPartition]record.Position
-	consumer  *consumerGroup // set while the group uses the consumer protocol
+	unsettled map[kafka.TopicPartition][]unsettled // in the log's order
+	consumer  *consumerGroup                       // set while the group uses the consumer protocol
 
 	state        State
 	since        kafka.Timestamp // when state was entered

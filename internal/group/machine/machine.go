@@ -79,7 +79,8 @@ type Effects struct {
 // Machine holds the groups of one partition. It is not safe for concurrent use.
 type Machine struct {
 	groups      map[string]*group
-	committers  map[kafka.TopicID]map[*group]int // how many positions each group has in a topic
+	committers  map[kafka.TopicID]map[*group]int // how many positions each group has in a topic, unsettled ones too
+	stakes      map[kafka.ProducerID][]stake     // of each open transaction
 	timers      timers
 	memberBytes int // the sum over groups
 
@@ -95,7 +96,7 @@ type proposal struct {
 
 // New returns a machine without groups.
 func New() *Machine {
-	return &Machine{groups: make(map[string]*group), committers: make(map[kafka.TopicID]map[*group]int)}
+	return &Machine{groups: make(map[string]*group), committers: make(map[kafka.TopicID]map[*group]int), stakes: make(map[kafka.ProducerID][]stake)}
 }
 
 // Len returns the number of groups.
@@ -182,13 +183,23 @@ func (m *Machine) apply(entry record.Entry) {
 	case record.Commit:
 		g = m.ensureGroup(entry.Group)
 		g.setPosition(entry.Partition, entry.Position)
+		g.overrule(entry)
+	case record.Pending:
+		g = m.applyPending(entry)
+	case record.End:
+		m.applyEnd(entry)
+		return
 	case record.Group:
 		g = m.ensureGroup(entry.ID)
 		g.stored = entry.Membership
 	default:
 		g = m.applyConsumer(entry)
 	}
-	if g.stored == nil && g.consumer == nil && len(g.positions) == 0 {
+	m.dropIfGone(g)
+}
+
+func (m *Machine) dropIfGone(g *group) {
+	if g.stored == nil && g.consumer == nil && len(g.positions) == 0 && len(g.unsettled) == 0 {
 		g.release()
 		delete(m.groups, g.id)
 	}

@@ -1,9 +1,7 @@
 package machine
 
 import (
-	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/partita-log/partita/internal/group/record"
 	"github.com/partita-log/partita/internal/kafka"
@@ -15,6 +13,8 @@ type Committed struct {
 	record.Position
 	// Seeded means that the group has none, and must begin at the partition's start, which the caller looks up.
 	Seeded bool
+	// Unstable means that an open transaction may yet replace the position.
+	Unstable bool
 }
 
 // Fetch returns the group's position in each partition. Where it has none, the offset is NoOffset.
@@ -31,7 +31,7 @@ func (m *Machine) Fetch(env Env, groupID string, partitions []kafka.TopicPartiti
 		if !ok || !m.current(position) {
 			position = record.Position{Offset: kafka.NoOffset, LeaderEpoch: kafka.NoEpoch}
 		}
-		if found[i] = (Committed{Partition: tp, Position: position}); position.Offset < 0 {
+		if found[i] = (Committed{Partition: tp, Position: position, Unstable: g.isUnsettled(tp)}); position.Offset < 0 {
 			found[i].Seeded = seed(tp)
 		}
 	}
@@ -62,9 +62,7 @@ func (g *group) partitionsWhere(match func(topic string, position record.Positio
 			partitions = append(partitions, tp)
 		}
 	}
-	slices.SortFunc(partitions, func(a, b kafka.TopicPartition) int {
-		return cmp.Or(strings.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
-	})
+	slices.SortFunc(partitions, comparePartitions)
 	return partitions
 }
 

@@ -10,6 +10,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/internal/kafka"
 )
 
 // A key starts with its kind, and a value with its version.
@@ -32,15 +34,25 @@ const (
 var ErrUnknownFormat = errors.New("unknown record format; run the release that wrote it, or a newer one")
 
 // Raw is a record as the log holds it. A nil Value is a tombstone.
-type Raw struct{ Key, Value []byte }
+type Raw struct {
+	Key, Value []byte
+	Txn        *Txn          // the same for all records of a batch
+	Marker     *kafka.Marker // instead of the rest, in a batch of its own
+}
 
-// Entry is a decoded record: a Commit, a Group, or one of the consumer protocol's.
+// Entry is a decoded record: a Commit, a Group, a transaction's, or one of the consumer protocol's.
 type Entry interface {
 	Encode() Raw
 }
 
 // Decode interprets a record. The result shares no memory with raw.
 func Decode(raw Raw) (Entry, error) {
+	switch {
+	case raw.Marker != nil:
+		return End(*raw.Marker), nil
+	case raw.Txn != nil:
+		return decodePending(raw)
+	}
 	key := kbin.Reader{Src: raw.Key}
 	kind := key.Int16()
 	if err := key.Complete(); err != nil {

@@ -93,9 +93,9 @@ func fromHex(t testing.TB, text string) []byte {
 func TestLayouts(t *testing.T) {
 	for name, layout := range layouts {
 		t.Run(name, func(t *testing.T) {
-			raw := Raw{fromHex(t, layout.key), fromHex(t, layout.value)}
+			raw := Raw{Key: fromHex(t, layout.key), Value: fromHex(t, layout.value)}
 			if got := layout.entry.Encode(); !reflect.DeepEqual(got, raw) {
-				t.Errorf("encoded as %x, want %x", got, raw)
+				t.Errorf("encoded as %v, want %v", got, raw)
 			}
 			if commit, ok := layout.entry.(Commit); ok && commit.Size() < len(raw.Key)+len(raw.Value) {
 				t.Errorf("Size is %d, below the encoding's %d", commit.Size(), len(raw.Key)+len(raw.Value))
@@ -126,12 +126,12 @@ func TestDecodeRefusesDamage(t *testing.T) {
 	for name, layout := range layouts {
 		raw := layout.entry.Encode()
 		for n := range len(raw.Key) {
-			if _, err := Decode(Raw{raw.Key[:n], raw.Value}); err == nil {
+			if _, err := Decode(Raw{Key: raw.Key[:n], Value: raw.Value}); err == nil {
 				t.Errorf("%s: accepted %d bytes of the key", name, n)
 			}
 		}
 		for n := range len(raw.Value) {
-			if _, err := Decode(Raw{raw.Key, raw.Value[:n]}); err == nil {
+			if _, err := Decode(Raw{Key: raw.Key, Value: raw.Value[:n]}); err == nil {
 				t.Errorf("%s: accepted %d bytes of the value", name, n)
 			}
 		}
@@ -147,7 +147,7 @@ func FuzzDecode(f *testing.F) {
 		f.Add(fromHex(f, layout.key), fromHex(f, layout.value))
 	}
 	f.Fuzz(func(t *testing.T, key, value []byte) {
-		entry, err := Decode(Raw{key, value})
+		entry, err := Decode(Raw{Key: key, Value: value})
 		if err != nil {
 			return
 		}
@@ -157,7 +157,7 @@ func FuzzDecode(f *testing.F) {
 			t.Fatalf("cannot read back %+v: %v", entry, err)
 		}
 		if second := again.Encode(); !bytes.Equal(first.Key, second.Key) || !bytes.Equal(first.Value, second.Value) {
-			t.Fatalf("%x became %x", first, second)
+			t.Fatalf("%v became %v", first, second)
 		}
 	})
 }
