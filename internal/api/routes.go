@@ -20,6 +20,7 @@ func routingTable() []route {
 		serveFrame(kmsg.Fetch, 4, 18, (*Server).fetch),
 		serve(1, 11, (*Server).listOffsets),
 		serve(2, 4, (*Server).offsetForLeaderEpoch),
+		serve(0, 0, (*Server).describeProducers),
 
 		serve(0, 6, (*Server).findCoordinator).afterReadIndex(),
 		serve(0, 9, (*Server).joinGroup),
@@ -27,6 +28,7 @@ func routingTable() []route {
 		serve(0, 4, (*Server).heartbeat),
 		serve(0, 5, (*Server).leaveGroup),
 		serve(2, 10, (*Server).offsetCommit),
+		serve(0, 6, (*Server).txnOffsetCommit),
 		serve(1, 10, (*Server).offsetFetch),
 		serve(0, 6, (*Server).describeGroups),
 		serve(0, 5, (*Server).listGroups),
