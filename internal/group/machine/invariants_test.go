@@ -41,7 +41,7 @@ func checkInvariants(w *world) {
 }
 
 func (g *group) armedTimers() int {
-	all := []*timer{&g.phase, &g.expiry, &g.upkeep}
+	all := []*timer{&g.phase, &g.expiry, &g.upkeep, &g.holds.review}
 	for _, mb := range g.members {
 		all = append(all, &mb.session)
 	}
