@@ -1,0 +1,57 @@
+"""The driver for a current librdkafka, through confluent-kafka. driver.go has the protocol."""
+
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from typing import Optional
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
+
+
+def produce(broker: str, topic: str, codec: str) -> None:
+    def check(error: Optional[KafkaError], _message: Message) -> None:
+        if error:
+            raise KafkaException(error)
+
+    producer = Producer({"bootstrap.servers": broker, "compression.type": codec})
+    for line in sys.stdin.buffer:
+        key, value = line.rstrip(b"\n").split(b"\t")
+        producer.produce(topic, key=key, value=value, on_delivery=check)
+    producer.flush()
+
+
+def noting(path: str, member: str, verb: str) -> Callable[[Consumer, list[TopicPartition]], None]:
+    def note(_consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        with open(path, "a", encoding="utf-8") as journal:
+            journal.write("".join(f"{member} {verb} {p.partition}\n" for p in partitions))
+
+    return note
+
+
+def consume(broker: str, topic: str, group: str, *extra: str) -> None:
+    stopped = threading.Event()
+    signal.signal(signal.SIGTERM, lambda _signal, _frame: stopped.set())
+    settings = {"bootstrap.servers": broker, "group.id": group, "auto.offset.reset": "earliest"}
+    settings.update(setting.split("=", 1) for setting in extra)
+    callbacks = {}
+    if path := settings.pop("ownership.file", None):
+        verbs = {"on_assign": "takes", "on_revoke": "releases", "on_lost": "loses"}
+        callbacks = {event: noting(path, settings["client.id"], verb) for event, verb in verbs.items()}
+    consumer = Consumer(settings)
+    consumer.subscribe([topic], **callbacks)
+    while not stopped.is_set():
+        r = consumer.poll(0.1)
+        if r is None:
+            continue
+        if not r.error():
+            print(r.partition(), r.offset(), r.key().decode(), (r.value() or b"").decode(), sep="\t", flush=True)
+        elif r.error().fatal():
+            raise KafkaException(r.error())
+        else:
+            print(r.error(), file=sys.stderr)
+    consumer.close()
+
+
+if __name__ == "__main__":
+    {"produce": produce, "consume": consume}[sys.argv[1]](*sys.argv[2:])
