@@ -96,6 +96,7 @@ const (
 	DeleteRecords      Tool = "DeleteRecordsCommand"
 	DumpLog            Tool = "DumpLogSegments"
 	GetOffsets         Tool = "GetOffsetShell"
+	Groups             Tool = "GroupsCommand"
 	LeaderElection     Tool = "LeaderElectionCommand"
 	LogDirs            Tool = "LogDirsCommand"
 	MetadataQuorum     Tool = "MetadataQuorumCommand"

@@ -80,8 +80,16 @@ func (g *mixedGroup) failOver(meanwhile func()) {
 		return err
 	})
 	old := g.cluster.Node(before.Coordinator.NodeID)
-	g.admin = harness.Admin(g.t, g.cluster.Node(old.ID%3+1).Addr)
 	old.Kill()
+	// An admin client that has once been sent to the dead coordinator keeps asking there.
+	g.admin = harness.Admin(g.t, g.cluster.Node(old.ID%3+1).Addr)
+	harness.Eventually(g.t, func() error {
+		brokers, err := g.admin.ListBrokers(g.t.Context())
+		if err == nil && slices.Contains(brokers.NodeIDs(), old.ID) {
+			err = fmt.Errorf("node %d is still listed", old.ID)
+		}
+		return err
+	})
 	if now := g.await().Coordinator.NodeID; now == old.ID {
 		g.t.Fatalf("node %d is dead and still the coordinator", now)
 	}

@@ -21,6 +21,9 @@ func testMatrix(t *testing.T, nodes int, clients []driver.Client) {
 
 	pool := harness.NewPool(t, 8)
 	pool.Run("broker restarts", func(t *testing.T) { testBrokerRestarts(t, nodes, clients) })
+	if nodes > 1 {
+		pool.Run("consumer protocol", func(t *testing.T) { testConsumerProtocol(t, clients) })
+	}
 	for i, client := range clients {
 		if nodes > 1 { // each codec costs a process, so here the clients share them out
 			client.Codecs = client.Codecs[i%len(client.Codecs):][:1]

@@ -21,6 +21,7 @@ func TestKafkaTools(t *testing.T) {
 		"topics":             testTopics,
 		"configs":            testConfigs,
 		"console and groups": testConsoleAndGroups,
+		"consumer protocol":  testConsumerProtocol,
 		"offsets and sizes":  testOffsetsAndSizes,
 		"perf tests":         testPerfTests,
 	} {

@@ -13,6 +13,11 @@
 // librdkafka's spelling: partition.assignment.strategy (range or
 // cooperative-sticky), group.instance.id, heartbeat.interval.ms,
 // session.timeout.ms and auto.commit.interval.ms.
+//
+// Those with ConsumerProtocol accept group.protocol, auto.commit.interval.ms,
+// client.id and ownership.file. To that file they append a line of CLIENT-ID, a
+// verb and PARTITION whenever a rebalance gives or takes one. The verbs are takes,
+// releases, and loses for a member that finds itself fenced.
 package driver
 
 import (
@@ -39,6 +44,8 @@ type Client struct {
 	Codecs []raw.Codec
 	// Tunable clients accept settings.
 	Tunable bool
+	// ConsumerProtocol is set for those that are tested with group.protocol=consumer.
+	ConsumerProtocol bool
 
 	command func(ctx context.Context, args ...string) *exec.Cmd
 }

@@ -22,6 +22,7 @@ func Install(t testing.TB) []Client {
 	return []Client{
 		java(t),
 		{Name: "librdkafka", Codecs: raw.Codecs, Tunable: true, command: program(nil, "sh", source("kcat.sh"))},
+		confluentKafka(t),
 		{Name: "franz-go", Codecs: raw.Codecs, Tunable: true, command: program(nil, goDriver, "franz-go")},
 		{Name: "sarama", Codecs: raw.Codecs, command: program(nil, goDriver, "sarama")},
 		{Name: "kafka-go", Codecs: raw.Codecs, command: program(nil, goDriver, "kafka-go")},
@@ -33,8 +34,8 @@ func Install(t testing.TB) []Client {
 
 func java(t testing.TB) Client {
 	jars, classes := harness.Jars(t), t.TempDir()
-	harness.Must(t, run(t, "javac", "--release", "17", "-proc:none", "-cp", jars.Classpath(), "-d", classes, source("java/Driver.java")))
-	return Client{Name: "java", Codecs: raw.Codecs, Tunable: true, command: func(ctx context.Context, args ...string) *exec.Cmd {
+	harness.Must(t, run(t, "javac", "--release", "17", "-proc:none", "-cp", jars.Classpath(), "-d", classes, source("java/Driver.java"), source("java/Ownership.java")))
+	return Client{Name: "java", Codecs: raw.Codecs, Tunable: true, ConsumerProtocol: true, command: func(ctx context.Context, args ...string) *exec.Cmd {
 		return jars.Java(ctx, []string{classes}, "Driver", args...)
 	}}
 }
@@ -55,20 +56,32 @@ func kafkajs(t testing.TB) Client {
 
 func kafkaPython(t testing.TB, major string) Client {
 	name := "kafka-python-" + major
-	files := []string{source("python/" + name + ".txt"), source("python/common.txt")}
-	// The codecs are compiled for one version of Python.
+	env := pipInstall(t, name, source("python/"+name+".txt"), source("python/common.txt"))
+	return Client{Name: name, Codecs: raw.Codecs, command: program(env, "python3", source("python/driver.py"))}
+}
+
+func confluentKafka(t testing.TB) Client {
+	const name = "confluent-kafka"
+	env := pipInstall(t, name, source("python/"+name+".txt"))
+	return Client{Name: name, Codecs: raw.Codecs, ConsumerProtocol: true, command: program(env, "python3", source("python/confluent.py"))}
+}
+
+// pipInstall installs what the files require, and returns the environment in which Python finds it.
+func pipInstall(t testing.TB, name string, files ...string) []string {
+	var args []string
+	// Some of it is compiled for one version of Python.
 	recipe, err := exec.CommandContext(t.Context(), "python3", "--version").Output()
 	harness.Must(t, err)
 	for _, file := range files {
 		requirements, err := os.ReadFile(file)
 		harness.Must(t, err)
-		recipe = append(recipe, requirements...)
+		recipe, args = append(recipe, requirements...), append(args, "-r", file)
 	}
 	dir, err := broker.Cached(name, recipe, func(dir string) error {
-		return run(t, "python3", "-m", "pip", "install", "--quiet", "--target", dir, "-r", files[0], "-r", files[1])
+		return run(t, "python3", append([]string{"-m", "pip", "install", "--quiet", "--target", dir}, args...)...)
 	})
 	harness.Must(t, err)
-	return Client{Name: name, Codecs: raw.Codecs, command: program([]string{"PYTHONPATH=" + dir}, "python3", source("python/driver.py"))}
+	return []string{"PYTHONPATH=" + dir}
 }
 
 func source(path string) string {

@@ -3,6 +3,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import java.io.BufferedReader;
 import java.io.InputStreamReader;
 import java.io.PrintStream;
+import java.nio.file.Path;
 import java.time.Duration;
 import java.util.HashMap;
 import java.util.List;
@@ -68,10 +69,15 @@ public final class Driver {
       settings.put(pair[0], pair[1]);
     }
     settings.computeIfPresent("partition.assignment.strategy", (name, value) -> List.of(ASSIGNORS.get(value)));
+    Object ownershipFile = settings.remove("ownership.file");
 
     try (var consumer = new KafkaConsumer<>(settings, new StringDeserializer(), new StringDeserializer())) {
       onSigterm(consumer::wakeup);
-      consumer.subscribe(List.of(topic));
+      if (ownershipFile == null) {
+        consumer.subscribe(List.of(topic));
+      } else {
+        consumer.subscribe(List.of(topic), new Ownership(Path.of(ownershipFile.toString()), settings.get("client.id").toString()));
+      }
       while (true) {
         for (ConsumerRecord<String, String> r : consumer.poll(Duration.ofMillis(100))) {
           out.printf("%d\t%d\t%s\t%s\n", r.partition(), r.offset(), r.key(), Objects.toString(r.value(), ""));
