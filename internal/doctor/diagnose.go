@@ -1,0 +1,180 @@
+package doctor
+
+import (
+	"cmp"
+	"iter"
+	"math"
+	"slices"
+	"strings"
+)
+
+// Diagnose runs every rule. The same snapshot and policy always give the same report.
+func Diagnose(s *Snapshot, policy Policy) *Report {
+	a := &audit{Snapshot: s, policy: policy, fileNames: map[RuleID]int{}}
+	a.down = a.findDown()
+	a.indexReadings()
+	a.indexKeys()
+	report := &Report{Taken: s.Taken, Cluster: a.cluster(), Keys: a.keyReports()}
+	numbers := map[RuleID]int{}
+	for _, rule := range Rules() {
+		numbers[rule.ID] = rule.Number
+		report.Coverage = append(report.Coverage, a.run(rule))
+	}
+	report.Findings = fold(a.findings)
+	slices.SortStableFunc(report.Findings, func(x, y Finding) int {
+		return cmp.Or(y.Severity.rank()-x.Severity.rank(), numbers[x.Rule]-numbers[y.Rule])
+	})
+	return report
+}
+
+// audit is the state of one run of the rules.
+type audit struct {
+	*Snapshot
+	policy Policy
+
+	down     []int32 // brokers that hold replicas and are not up
+	readings map[*Group][]*reading
+	readers  map[*Topic][]*reading
+	keys     map[*Topic]*topicKeys
+
+	rule      RuleID // the one that is running
+	excuse    string // why it does not apply
+	findings  []Finding
+	fileNames map[RuleID]int
+}
+
+func (a *audit) cluster() Cluster {
+	c := Cluster{ID: a.ClusterID, Software: a.Software, Version: optional(a.Version), Brokers: len(a.Brokers), Groups: len(a.Groups)}
+	for _, t := range a.Topics {
+		if t.Excluded {
+			c.ExcludedTopics++
+			continue
+		}
+		c.Topics++
+		c.Partitions += len(t.Partitions)
+	}
+	return c
+}
+
+func (a *audit) run(rule Rule) Coverage {
+	coverage := Coverage{Rule: rule.ID, Number: rule.Number, Status: Ignored}
+	if slices.Contains(a.policy.Ignore, Ignore{Rule: rule.ID}) {
+		return coverage
+	}
+	lacks, blind := a.lacking(rule.Needs)
+	a.rule, a.excuse = rule.ID, ""
+	before := len(a.findings)
+	if !blind || rule.ID == SkewCause { // of which one part needs no sample
+		rule.check(a)
+	}
+	coverage.Complete = lacks == ""
+	lesser, _ := a.lacking(rule.Uses)
+	coverage.Reason = optional(cmp.Or(lacks, lesser))
+	switch {
+	case len(a.findings) > before:
+		coverage.Status = Failed
+	case lacks != "":
+		coverage.Status = Skipped
+	case a.excuse != "":
+		coverage.Status, coverage.Reason = NotApplicable, optional(a.excuse)
+	default:
+		coverage.Status = Passed
+	}
+	return coverage
+}
+
+// lacking says why sources are incomplete, and whether one of them is missing altogether.
+func (a *audit) lacking(sources []Source) (why string, blind bool) {
+	var reasons []string
+	for _, source := range sources {
+		if gap, ok := a.gap(source); ok {
+			blind = blind || !gap.Partial
+			if !slices.Contains(reasons, gap.Reason) {
+				reasons = append(reasons, gap.Reason)
+			}
+		}
+	}
+	return strings.Join(reasons, "; "), blind
+}
+
+func (a *audit) gap(source Source) (Gap, bool) {
+	switch {
+	case source == PlanFile && a.policy.Plan == nil:
+		return Gap{Reason: "needs --plan"}, true
+	case source == EarlierLooks && len(a.Earlier) == 0:
+		return Gap{Reason: "needs --watch"}, true
+	}
+	gap, ok := a.Gaps[source]
+	return gap, ok
+}
+
+// applies records why the running rule has nothing to check, unless it has.
+func (a *audit) applies(condition bool, otherwise string) bool {
+	if !condition {
+		a.excuse = otherwise
+	}
+	return condition
+}
+
+// report adds a finding of the running rule.
+func (a *audit) report(f Finding) {
+	f.Rule, f.Confidence, f.Fix.Risk = a.rule, cmp.Or(f.Confidence, Certain), cmp.Or(f.Fix.Risk, Safe)
+	f.Subject.Brokers, f.Subject.Topics, f.Related = filled(f.Subject.Brokers), filled(f.Subject.Topics), []Related{}
+	f.Fix.Commands, f.Fix.Rollback, f.Fix.Files = filled(f.Fix.Commands), filled(f.Fix.Rollback), filled(f.Fix.Files)
+	f.Measure.Value, f.Measure.Threshold = math.Round(f.Measure.Value*100)/100, math.Round(f.Measure.Threshold*100)/100
+	a.findings = append(a.findings, f)
+}
+
+// ignores reports whether the running rule is turned off for a topic or group.
+func (a *audit) ignores(name string) bool {
+	return slices.ContainsFunc(a.policy.Ignore, func(i Ignore) bool { return i.Rule == a.rule && Matches(name, i.Pattern) })
+}
+
+// topics yields those that the running rule should look at.
+func (a *audit) topics() iter.Seq[*Topic] {
+	return func(yield func(*Topic) bool) {
+		for _, t := range a.Topics {
+			if !t.Excluded && !a.ignores(t.Name) && !yield(t) {
+				return
+			}
+		}
+	}
+}
+
+// topicsWhere returns those of a.topics that pass a test.
+func (a *audit) topicsWhere(test func(*Topic) bool) []*Topic {
+	return slices.DeleteFunc(slices.Collect(a.topics()), func(t *Topic) bool { return !test(t) })
+}
+
+func names(topics []*Topic) []string {
+	all := make([]string, len(topics))
+	for i, t := range topics {
+		all[i] = t.Name
+	}
+	return all
+}
+
+func about(topics ...*Topic) Subject { return Subject{Topics: names(topics)} }
+
+func measure[V, T ~int | ~int32 | ~int64 | ~float64](value V, threshold T, unit string) Measure {
+	return Measure{Value: float64(value), Threshold: float64(threshold), Unit: unit}
+}
+
+func distinct[T cmp.Ordered](items []T) []T {
+	return slices.Compact(slices.Sorted(slices.Values(items)))
+}
+
+// filled keeps a list from being null in JSON.
+func filled[T any](list []T) []T {
+	if list == nil {
+		return []T{}
+	}
+	return list
+}
+
+func optional(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
+}

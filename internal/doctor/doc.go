@@ -1,0 +1,11 @@
+// Package doctor audits a Kafka-compatible cluster.
+//
+// Package collect reads a Snapshot through the Kafka protocol. Diagnose, which
+// is pure, runs the rules over it and returns a Report: plain data, for a
+// terminal or a web page to show. Its strings hold names from the cluster as
+// they are, so whoever shows them escapes them.
+//
+// A rule names the sources that it needs, and is skipped without them. It may
+// also name another finding as the cause of its own; Diagnose then folds the
+// symptom into the cause, so that one cause is one finding.
+package doctor

@@ -1,0 +1,107 @@
+package doctor
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// RuleID names a rule, for ever.
+type RuleID string
+
+// The rules, in the order of their numbers.
+const (
+	Offline            RuleID = "offline"
+	UnderReplicated    RuleID = "under-replicated"
+	FewReplicas        RuleID = "few-replicas"
+	MinISR             RuleID = "min-isr"
+	UncleanElection    RuleID = "unclean-election"
+	RackSpread         RuleID = "rack-spread"
+	BrokerImbalance    RuleID = "broker-imbalance"
+	PreferredLeaders   RuleID = "preferred-leaders"
+	ReplicaLimit       RuleID = "replica-limit"
+	DiskUsage          RuleID = "disk-usage"
+	LeftoverThrottle   RuleID = "leftover-throttle"
+	SegmentCount       RuleID = "segment-count"
+	IdleMembers        RuleID = "idle-members"
+	RangeAssignor      RuleID = "range-assignor"
+	UnownedPartitions  RuleID = "unowned-partitions"
+	GroupLag           RuleID = "group-lag"
+	RetentionLoss      RuleID = "retention-loss"
+	TooFewPartitions   RuleID = "too-few-partitions"
+	HangingTransaction RuleID = "hanging-transaction"
+	HotPartition       RuleID = "hot-partition"
+	SkewCause          RuleID = "skew-cause"
+	MixedHashes        RuleID = "mixed-hashes"
+	SplitKeys          RuleID = "split-keys"
+	JoinMismatch       RuleID = "join-mismatch"
+	KeylessRecords     RuleID = "keyless-records"
+	UnusedPartitions   RuleID = "unused-partitions"
+	PlanDrift          RuleID = "plan-drift"
+	AwkwardCount       RuleID = "awkward-count"
+)
+
+// Rule is one check.
+type Rule struct {
+	ID     RuleID   `json:"rule"`
+	Number int      `json:"number"`
+	Title  string   `json:"title"`
+	Needs  []Source `json:"needs"` // it is skipped without one of these
+	Uses   []Source `json:"uses"`  // it sees more with these
+
+	check func(*audit)
+}
+
+// Rules returns every rule, by number.
+func Rules() []Rule {
+	type from = []Source
+	rules := []Rule{
+		{ID: Offline, Title: "A partition has no leader, or a log directory has failed", Uses: from{LogDirs}, check: checkOffline},
+		{ID: UnderReplicated, Title: "Replicas are out of sync", Uses: from{TopicSettings, Reassignments}, check: checkUnderReplicated},
+		{ID: FewReplicas, Title: "A topic has fewer than three replicas", check: checkFewReplicas},
+		{ID: MinISR, Title: "min.insync.replicas does not fit the replica count", Needs: from{TopicSettings}, check: checkMinISR},
+		{ID: UncleanElection, Title: "A replica that is out of sync may lead", Needs: from{TopicSettings}, check: checkUnclean},
+		{ID: RackSpread, Title: "A partition's replicas share a rack", Uses: from{Reassignments}, check: checkRacks},
+		{ID: BrokerImbalance, Title: "A broker has more than its share of replicas or leaders", Uses: from{Reassignments}, check: checkBalance},
+		{ID: PreferredLeaders, Title: "Partitions are not led by their preferred broker", check: checkPreferredLeaders},
+		{ID: ReplicaLimit, Title: "A broker or the cluster has too many partitions", Uses: from{BrokerSettings}, check: checkReplicaLimit},
+		{ID: DiskUsage, Title: "A disk is nearly full", Needs: from{LogDirs}, check: checkDisks},
+		{ID: LeftoverThrottle, Title: "A throttle outlasted its reassignment", Needs: from{TopicSettings, BrokerSettings, Reassignments}, check: checkThrottles},
+		{ID: SegmentCount, Title: "There are too many segments, or they roll too fast", Needs: from{TopicSettings, LogDirs}, Uses: from{Offsets}, check: checkSegments},
+		{ID: IdleMembers, Title: "Members of a group have no partition", Needs: from{Members}, Uses: from{Offsets, Commits}, check: checkIdleMembers},
+		{ID: RangeAssignor, Title: "The range assignor leaves members idle while others lag", Needs: from{Members, Offsets, Commits}, check: checkRangeAssignor},
+		{ID: UnownedPartitions, Title: "A subscribed partition has no reader", Needs: from{Members}, check: checkUnowned},
+		{ID: GroupLag, Title: "A group is stuck or falling behind", Needs: from{EarlierLooks, Members, Offsets, Commits}, check: checkLag},
+		{ID: RetentionLoss, Title: "Unread records are about to expire, or have", Needs: from{Offsets, Commits, TopicSettings}, Uses: from{Members}, check: checkRetention},
+		{ID: TooFewPartitions, Title: "A group falls behind with one partition for each member", Needs: from{EarlierLooks, Members, Offsets, Commits}, check: checkTooFew},
+		{ID: HangingTransaction, Title: "A transaction is open past every timeout", Needs: from{Offsets, Producers}, Uses: from{BrokerSettings}, check: checkTransactions},
+		{ID: HotPartition, Title: "One partition takes much of a topic's traffic", Needs: from{Offsets}, Uses: from{LogDirs, Commits}, check: checkHotPartitions},
+		{ID: SkewCause, Title: "A hot key, too few keys or the partitioner causes skew", Needs: from{Offsets, Samples}, check: checkSkewCause},
+		{ID: MixedHashes, Title: "Producers of one topic hash keys differently", Needs: from{Offsets, Samples}, Uses: from{TopicSettings}, check: checkMixedHashes},
+		{ID: SplitKeys, Title: "A key is live in two partitions of a compacted topic", Needs: from{Offsets, Samples, TopicSettings}, check: checkSplitKeys},
+		{ID: JoinMismatch, Title: "Joined topics differ in count or hash", Uses: from{Samples, Members}, check: checkJoins},
+		{ID: KeylessRecords, Title: "Records have no key", Needs: from{Offsets, Samples}, check: checkKeyless},
+		{ID: UnusedPartitions, Title: "A topic is far too wide, or unused", Needs: from{Offsets, Members, Commits, TopicSettings}, check: checkUnused},
+		{ID: PlanDrift, Title: "A topic has drifted from the plan", Needs: from{PlanFile}, Uses: from{Offsets, LogDirs}, check: checkPlan},
+		{ID: AwkwardCount, Title: "A partition count divides badly", Uses: from{Members, Offsets, Commits}, check: checkCounts},
+	}
+	for i := range rules {
+		r := &rules[i]
+		r.Number, r.Needs, r.Uses = i+1, filled(r.Needs), filled(r.Uses)
+	}
+	return rules
+}
+
+// ParseRule returns the rule with that id, in any letter case, or that number.
+func ParseRule(text string) (RuleID, error) {
+	id := strings.ReplaceAll(strings.ToLower(strings.TrimSpace(text)), "_", "-")
+	rules := Rules()
+	if i := slices.IndexFunc(rules, func(r Rule) bool { return string(r.ID) == id || strconv.Itoa(r.Number) == id }); i >= 0 {
+		return rules[i].ID, nil
+	}
+	if i := slices.IndexFunc(rules, func(r Rule) bool { return len(id) > 2 && strings.Contains(string(r.ID), id) }); i >= 0 {
+		return "", fmt.Errorf("there is no rule %q (did you mean %s?)", text, rules[i].ID)
+	}
+	return "", fmt.Errorf("there is no rule %q", text)
+}
