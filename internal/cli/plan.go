@@ -99,9 +99,9 @@ func (f *planFlags) given() (topic, cluster plan.Section) {
 		switch flag := f.command.Flag(field.Flag()); {
 		case !flag.Changed:
 		case field.Scope == plan.OfCluster:
-			cluster[field.Name] = plan.Value{Text: flag.Value.String()}
+			cluster[field.Name] = plan.Value{Text: flag.Value.String(), Flag: true}
 		default:
-			topic[field.Name] = plan.Value{Text: flag.Value.String()}
+			topic[field.Name] = plan.Value{Text: flag.Value.String(), Flag: true}
 		}
 	}
 	return topic, cluster

@@ -12,8 +12,8 @@ const internalPartitions = 50 + 50
 
 // demand is what all topics together ask of the brokers. Traffic is at the peak, as if all peaks came at once.
 type demand struct {
-	in, out, disk, storage         units.Bytes
-	partitions, replicas, segments int
+	written, in, out, disk, storage units.Bytes
+	partitions, replicas, segments  int
 	// widest is the largest replication factor.
 	widest int
 }
@@ -25,6 +25,7 @@ func (p *planner) demandOf(topics []*sizing) demand {
 		if len(t.groups) == 0 && written > 0 {
 			p.assume(t.name, "group", "one reader")
 		}
+		d.written += written
 		d.in += written * copies
 		d.out += written * (copies - 1 + units.Bytes(readers))
 		d.disk += written * (copies + units.Bytes(min(readers, p.cluster.laggingReaders)))
@@ -64,7 +65,11 @@ func (name ResourceName) Title() string {
 func (p *planner) sizeCluster(topics []*sizing) Cluster {
 	in, d := p.cluster, p.demandOf(topics)
 	c := Cluster{Target: in.target, Binding: Failure, Partitions: d.partitions, Replicas: d.replicas, Remarks: newRemarks()}
-	c.explain("Inbound is writes × replicas; outbound, writes × (replicas − 1 + groups); disk, writes × (replicas + lagging readers)")
+	if d.in > 0 {
+		c.explain("Inbound: writes of %s as stored, each × its replicas = %s", NetworkIn.Spell(float64(d.written)), NetworkIn.Spell(float64(d.in)))
+		c.explain("Outbound: those writes, each × (replicas − 1 + groups) = %s", NetworkOut.Spell(float64(d.out)))
+		c.explain("Disk: those writes, each × (replicas + lagging readers) = %s", DiskBandwidth.Spell(float64(d.disk)))
+	}
 	need := 1.0
 	for _, r := range []struct {
 		name                     ResourceName
@@ -90,7 +95,7 @@ func (p *planner) sizeCluster(topics []*sizing) Cluster {
 		return c
 	}
 	c.MinBrokers = in.fewestBrokers(ceil(need), 1)
-	if withCopies := in.fewestBrokers(ceil(need), d.widest); withCopies > c.MinBrokers {
+	if withCopies := in.fewestBrokers(ceil(need), d.widest); withCopies > c.MinBrokers || c.Binding == Failure && c.MinBrokers == d.widest {
 		c.MinBrokers, c.Binding = withCopies, Replication
 	}
 	c.Brokers = cmp.Or(in.brokers, c.MinBrokers)
@@ -145,7 +150,7 @@ func (p *planner) warnOfCluster(c *Cluster, topics []*sizing) {
 		}
 	}
 	if len(missing) > 0 {
-		c.warn("brokers-not-sized", "The broker count may be too low without a broker's figures. Give %s.", listed(missing))
+		c.warn("brokers-not-sized", "To size the brokers fully, give %s.", listed(missing))
 	}
 	for _, t := range topics {
 		if t.replicas <= in.failedBrokers+in.failedRacks*ceilDiv(t.replicas, max(1, in.racks)) {

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"unicode"
 
@@ -108,22 +107,28 @@ func Lookup(name string) (Field, error) {
 	if field, known := fieldsByName[folded]; known {
 		return field, nil
 	}
-	var near []string
-	best := max(2, len(folded)/4)
+	var near, related []string
+	best := max(2, (len(folded)+2)/3)
 	for _, field := range Fields {
 		own := Fold(field.Name)
 		if len(folded) > 2*len(own) {
 			continue
 		}
+		if len(folded) > 3 && strings.Contains(own, folded) || strings.HasPrefix(folded, own) {
+			related = append(related, field.Name)
+		}
 		switch distance := levenshtein.ComputeDistance(folded, own); {
 		case distance < best:
 			near, best = []string{field.Name}, distance
-		case distance == best, len(folded) > 3 && (strings.HasSuffix(own, folded) || strings.HasPrefix(own, folded) || strings.HasPrefix(folded, own)):
+		case distance == best:
 			near = append(near, field.Name)
 		}
+	}
+	if len(related) > 0 && best > 1 {
+		near = related
 	}
 	if len(near) == 0 {
 		return Field{}, fmt.Errorf("%s is not a field; `partita plan --help` lists them all", quoted(name))
 	}
-	return Field{}, fmt.Errorf("%s is not a field; did you mean %s?", quoted(name), strings.Join(slices.Compact(near), " or "))
+	return Field{}, fmt.Errorf("%s is not a field; did you mean %s?", quoted(name), strings.Join(near, " or "))
 }

@@ -29,7 +29,7 @@ func (p *planner) findFloors(input *topicInput) *sizing {
 		return t
 	}
 	if t.growth > 1 {
-		t.out.explain("Peak: %v × %s of growth in %v = %v", t.today, units.Number(t.growth), t.horizon, t.peak)
+		t.out.explain("Peak after %v of growth: %v × %s = %v", t.horizon, t.today, units.Number(t.growth), t.peak)
 	}
 	if t.producerRate.PerSecond > 0 {
 		rate := t.like(t.producerRate)

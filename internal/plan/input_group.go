@@ -22,7 +22,7 @@ type groupInput struct {
 // title names the group in a sentence.
 func (g groupInput) title() string {
 	if g.name == "" {
-		return "the consumers"
+		return "the group"
 	}
 	return "group " + g.name
 }
@@ -49,7 +49,7 @@ func (t *topicInput) readGroups(r reader, sections []Section) {
 }
 
 func (t *topicInput) readGroup(r reader) groupInput {
-	before := len(r.faults)
+	before := r.refusals
 	g := groupInput{
 		name:          get(r, "group", label),
 		kind:          getOr(r, "group_type", oneOf(map[string]GroupType{"classic": ConsumerGroup}, ConsumerGroup, StreamsGroup, ShareGroup), "consumer", false),
@@ -62,7 +62,7 @@ func (t *topicInput) readGroup(r reader) groupInput {
 		outage:        get(r, "outage", units.Notation.Duration),
 		drain:         get(r, "drain", units.Notation.Duration),
 	}
-	if len(r.faults) > before {
+	if r.refusals > before {
 		return g
 	}
 	speed := "consumer_rate"

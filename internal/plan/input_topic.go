@@ -16,9 +16,10 @@ import (
 const (
 	// MaxPartitions is the most that a plan gives one topic. An input that needs more has a wrong unit.
 	MaxPartitions = 1_000_000
-	// MaxTopics bounds a plan, and maxGroups each of its topics.
+	// MaxTopics bounds a plan, maxGroups each of its topics, and maxJoined each join set.
 	MaxTopics = 100_000
 	maxGroups = 1000
+	maxJoined = 100
 
 	forever = units.Seconds(math.MaxFloat64)
 )
@@ -80,7 +81,7 @@ func (p *planner) readTopics(sheet Sheet) []*topicInput {
 
 func (p *planner) readTopic(section TopicSection, defaults Section) *topicInput {
 	r := reader{planner: p, Section: section.Over(defaults), where: section.Where}
-	before := len(p.faults)
+	before := p.refusals
 	t := &topicInput{name: get(r, "topic", topicName), where: section.Where, given: r.Section}
 	if !r.has("topic") {
 		r.refuse("topic", "is missing; give each topic a name")
@@ -90,7 +91,7 @@ func (p *planner) readTopic(section TopicSection, defaults Section) *topicInput 
 	t.readStorage(r)
 	t.readKeys(r)
 	t.readGroups(r, section.Groups)
-	if len(p.faults) == before { // otherwise a value that was refused would count as missing
+	if p.refusals == before { // otherwise a value that was refused would count as missing
 		t.check(r)
 	}
 	return t

@@ -13,6 +13,8 @@ const (
 	quietRecordsPerDay = 100_000
 	// heavyRate is the traffic from which one partition more or less on a broker matters.
 	heavyRate = 10 * units.MB
+	// maxTries bounds the search for a count that keeps the consumer limits.
+	maxTries = 1000
 )
 
 // ladder has counts with many divisors. It goes on in multiples of 60.
@@ -98,7 +100,7 @@ func (w wants) limits(partitions int) (broken []int) {
 // choose returns the first round count from n that is a multiple of step and keeps the consumer limits.
 func (w wants) choose(n, step int) int {
 	first := RoundUp(n, step)
-	for count := first; count <= min(2*first, MaxPartitions); count = RoundUp(count+1, step) {
+	for count := first; count <= min(2*first, first+maxTries*step, MaxPartitions); count = RoundUp(count+1, step) {
 		if len(w.limits(count)) == 0 {
 			return count
 		}
@@ -114,6 +116,10 @@ func (w wants) choose(n, step int) int {
 
 // round gives a set of joined topics its count.
 func (p *planner) round(set []*sizing) {
+	if len(set) > maxJoined {
+		p.faults.Add(set[maxJoined].where, "join set %s has more than %d topics; name only those that one application joins", quoted(set[0].join), maxJoined)
+		return
+	}
 	w := p.wantsOf(set)
 	count, why := p.pinnedCount(w), "pinned"
 	ideal := RoundUp(max(w.floor, w.least), w.consumerStep)

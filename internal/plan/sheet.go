@@ -31,6 +31,8 @@ type Value struct {
 	Notation units.Notation
 	// Where is a file and line, such as plan.yaml:12. It is empty for a flag or a form.
 	Where string
+	// Flag marks a value that a flag gave, beside a file or not.
+	Flag bool
 }
 
 // TopicSection describes a topic. Fields of a group in its own section describe its
@@ -98,6 +100,7 @@ func (s Section) has(field string) bool {
 type planner struct {
 	flags       bool
 	faults      Faults
+	refusals    int // counts the repeats too, which faults drops
 	assumptions []Assumption
 	cluster     clusterInput
 }
@@ -131,11 +134,15 @@ type reader struct {
 // refuse notes that a field's value is wrong, in words that continue a sentence about it.
 func (r reader) refuse(field, format string, args ...any) {
 	value, given := r.Section[field]
-	name := r.spell(field)
+	name, where := r.spell(field), cmp.Or(value.Where, r.where)
+	if value.Flag {
+		name, where = "--"+Field{Name: field}.Flag(), ""
+	}
 	if given {
 		name += " " + quoted(value.Text)
 	}
-	r.faults.Add(cmp.Or(value.Where, r.where), "%s %s", name, fmt.Sprintf(format, args...))
+	r.refusals++
+	r.faults.Add(where, "%s %s", name, fmt.Sprintf(format, args...))
 }
 
 type parser[T any] func(units.Notation, string) (T, error)
@@ -147,11 +154,7 @@ func get[T any](r reader, field string, parse parser[T]) (value T) {
 		if err == nil {
 			return parsed
 		}
-		if given.Where == "" && !r.flags { // a flag beside a file
-			r.faults.Add("", "--%s %s %w", Field{Name: field}.Flag(), quoted(given.Text), err)
-		} else {
-			r.refuse(field, "%v", err)
-		}
+		r.refuse(field, "%v", err)
 	}
 	return value
 }

@@ -29,8 +29,8 @@ type figures struct {
 }
 
 var targets = map[Target]figures{
-	// From docs/performance.md: the run with 100,000 partitions on a node, SIGSTOP of
-	// a broker, and kill -9 of one of three brokers with 10,000 partitions.
+	// From docs/performance.md: the run with 100,000 partitions on a node under ulimit -n 1024,
+	// SIGSTOP of a broker, and kill -9 of one of three brokers with 10,000 partitions.
 	Partita: {
 		replicasPerBroker: 100_000, partitionsPerCluster: 500_000,
 		filesPerSegment: 2, mostOpenFiles: 537, memoryPerReplica: 414 * units.MiB / 100_000,
@@ -87,6 +87,9 @@ func (target Target) command(t *sizing) string {
 		return fmt.Sprintf("%s --alter --topic=%s --partitions %d", kafkaTopics, t.name, count)
 	default:
 		command, options = "partita topic grow", fmt.Sprintf("--to %d", count)
+		if !t.out.Resize.OrderKept {
+			options += " --unordered"
+		}
 	}
 	if strings.HasPrefix(t.name, "-") {
 		return command + " " + options + " -- " + t.name

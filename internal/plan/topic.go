@@ -3,7 +3,6 @@ package plan
 import (
 	"cmp"
 	"math"
-	"strings"
 
 	"github.com/partita-log/partita/internal/plan/units"
 )
@@ -152,51 +151,5 @@ func (p *planner) chooseAction(t *sizing, set []*sizing) {
 			targets[p.cluster.target].filesOf(excess*t.replicas), (units.Bytes(excess) * producerBatch).Binary())
 	default:
 		out.Action = Keep
-	}
-}
-
-func (p *planner) previewResize(t *sizing, set []*sizing) {
-	resize := PreviewResize(t.current, t.out.Partitions)
-	t.out.Resize = &resize
-	if resize.KeysMoved = neat(resize.KeysMoved); t.keys == NoKeys {
-		resize.KeysMoved = 0
-		return
-	}
-	for _, other := range set {
-		if other != t {
-			resize.JoinPartners = append(resize.JoinPartners, other.name)
-		}
-	}
-	for _, g := range t.groups {
-		if g.kind == StreamsGroup {
-			resize.StreamsGroups = append(resize.StreamsGroups, cmp.Or(g.name, "(unnamed)"))
-		}
-	}
-	p.warnOfResize(t, resize)
-}
-
-func (p *planner) warnOfResize(t *sizing, resize Resize) {
-	consequence := "Their order does not matter here."
-	switch {
-	case !resize.Multiple && t.keys == Ordered:
-		var counts []string
-		for _, count := range resize.NearestMultiples {
-			counts = append(counts, units.Whole(count))
-		}
-		consequence = "That is not a multiple, so their order cannot be kept. Prefer " + strings.Join(counts, " or ") + "."
-	case t.keys == Ordered && p.cluster.target == Partita:
-		consequence = "`partita topic grow` keeps their order for consumer groups."
-	case t.keys == Ordered:
-		consequence = "Kafka does not keep their order: stop the producers and let every group catch up first."
-	}
-	t.out.warn("keys-move", "Growing from %s to %s partitions moves %s of the keys. %s", units.Whole(resize.From), units.Whole(resize.To), units.Percent(resize.KeysMoved), consequence)
-	if t.compacts() {
-		t.out.warn("compacted-grows", "It is compacted, so the old value of a moved key stays in its old partition, where no later record replaces it.")
-	}
-	if len(resize.JoinPartners) > 0 {
-		t.out.warn("join-breaks", "Its join with %s is broken until all have %s, and for keys whose older records have stayed behind.", listed(resize.JoinPartners), plural(resize.To, "partition"))
-	}
-	if len(resize.StreamsGroups) > 0 {
-		t.out.warn("streams-reset", "The changelog and repartition topics of Streams application %s keep the old count, so it must be reset.", listed(resize.StreamsGroups))
 	}
 }

@@ -45,7 +45,7 @@ func (v View) Cluster() {
 	v.costs()
 	v.close(topics)
 	if slices.ContainsFunc(topics, func(t plan.Topic) bool { return t.Command != nil }) {
-		v.heading("Add --commands for the commands, --topic NAME for one topic in full, or --explain for the arithmetic.")
+		v.heading("Add --commands for a script, --topic NAME for one topic in full, or --explain for the arithmetic.")
 	}
 }
 
@@ -57,10 +57,10 @@ func topicRow(t plan.Topic) []string {
 	if t.Resize != nil {
 		partitions = fmt.Sprintf("%d→%d", t.Resize.From, t.Resize.To)
 	}
-	if t.BindingGroup != nil {
-		setBy += ":" + *t.BindingGroup
-	} else if t.Binding == plan.Unconstrained {
+	if t.MinPartitions == 1 {
 		setBy = render.None
+	} else if t.BindingGroup != nil {
+		setBy += ":" + *t.BindingGroup
 	}
 	room := optional(t.Headroom, func(share float64) string {
 		switch {
@@ -77,6 +77,9 @@ func topicRow(t plan.Topic) []string {
 func (v View) brokers() string {
 	c := v.Plan.Cluster
 	text := units.Whole(c.MinBrokers) + ", set by " + c.Binding.Title()
+	if slices.ContainsFunc(c.Resources, func(r plan.Resource) bool { return r.PerBroker == nil }) {
+		text = "at least " + text
+	}
 	if c.Brokers != c.MinBrokers {
 		text = units.Whole(c.Brokers) + "; it takes " + text
 	}
@@ -91,7 +94,8 @@ func (v View) brokers() string {
 func (v View) costs() {
 	c := v.Plan.Cluster
 	if c.Costs.Memory != nil {
-		v.fact("Each broker", "up to %s and about %s of memory, for %s", count(c.Costs.OpenFiles, "open file"), c.Costs.Memory.Binary(), count(c.Costs.Segments, "segment"))
+		v.fact("Each broker", "%s in about %s of memory, and up to %s under ulimit -n 1024",
+			count((c.Replicas+c.Brokers-1)/c.Brokers, "replica"), c.Costs.Memory.Binary(), count(c.Costs.OpenFiles, "open file"))
 	} else {
 		v.fact("Each broker", "%s and %s, for %s", count(c.Costs.OpenFiles, "open file"), count(c.Costs.MemoryMaps, "memory map"), count(c.Costs.Segments, "segment"))
 	}

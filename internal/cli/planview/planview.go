@@ -146,7 +146,7 @@ func (v View) Commands(topics []plan.Topic) {
 	for _, t := range topics {
 		switch {
 		case t.Command == nil:
-		case t.Resize != nil && t.Keys == plan.Ordered && (v.Plan.Cluster.Target != plan.Partita || !t.Resize.Multiple):
+		case t.Resize != nil && t.Keys == plan.Ordered && !t.Resize.OrderKept:
 			v.Page.Line("# This moves %s of the keys without keeping their order:", units.Percent(t.Resize.KeysMoved))
 			v.Page.Line("# %s", *t.Command)
 		default:

@@ -44,7 +44,7 @@ func headline(t plan.Topic) string {
 	}
 	switch {
 	case len(t.Problems) > 0:
-		return fmt.Sprintf("%s: infeasible, even with %s", t.Name, shape)
+		return fmt.Sprintf("%s: infeasible with %s", t.Name, shape)
 	case t.Action == plan.Create:
 		return fmt.Sprintf("%s: %s", t.Name, shape)
 	case t.Action == plan.Grow:

@@ -108,6 +108,9 @@ func (n Notation) Rate(text string) (Rate, error) {
 	case q.unit == "":
 		return Rate{}, fmt.Errorf("has no unit; write %[1]sMB/s, %[1]s records/s, %[1]s records/day or the like", q.digits())
 	case parts == nil && (byteForm.MatchString(q.unit) || recordForm.MatchString(strings.ToLower(q.unit))):
+		if _, err := amountOf(q, "/s"); err != nil {
+			return Rate{}, err
+		}
 		return Rate{}, fmt.Errorf("does not say in what time; write %[1]s%[2]s/s or %[1]s%[2]s/day", q.digits(), q.unit)
 	case parts == nil:
 		return Rate{}, errNoRate

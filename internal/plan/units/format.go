@@ -77,6 +77,9 @@ func Word(quantity string) string { return strings.NewReplacer(" ", "", ",", "")
 
 // String writes the time in the largest unit that suits it: 90 min, 7 days.
 func (s Seconds) String() string {
+	if s == Year {
+		return "1 year"
+	}
 	for _, unit := range []struct {
 		from, length Seconds
 		name         string
