@@ -1,0 +1,42 @@
+package growth
+
+import (
+	"strings"
+	"time"
+)
+
+// nudgeInterval is the least time between two nudges of a producer.
+const nudgeInterval = 2 * time.Second
+
+// Nudge is how a client is made to fetch metadata: by closing its connection, once
+// all that it sent there is answered. An error code would not do. On
+// NOT_LEADER_OR_FOLLOWER kafkajs loses acknowledged records, and librdkafka reorders.
+type Nudge uint8
+
+// Each way includes those before it.
+const (
+	Never      Nudge = iota // it is not known to take a closed connection well
+	AfterStale              // once a stale batch has been acknowledged
+	AtGrowth                // as soon as a topic that it has written to grows
+)
+
+// NudgeFor goes by the software name that a client gives in ApiVersions.
+func NudgeFor(software string) Nudge {
+	switch {
+	case software == "apache-kafka-java", strings.Contains(software, "rdkafka"), strings.HasPrefix(software, "confluent-kafka-"):
+		return AtGrowth
+	case software == "kgo", software == "sarama":
+		return AfterStale
+	}
+	return Never
+}
+
+// MayNudge reports whether to close a connection that has carried a stale batch. Several
+// producers may pass for one client, so an old connection does not wait for the others' turn.
+func (c *Client) MayNudge(connected, now time.Time) bool {
+	if now.Sub(c.nudged) < nudgeInterval && now.Sub(connected) < nudgeInterval {
+		return false
+	}
+	c.nudged = now
+	return true
+}
