@@ -9,11 +9,13 @@ import (
 
 // Survey is what a parent's log looks like to its leader.
 type Survey struct {
-	Start, Watermark kafka.Offset
-	Stable           kafka.Offset // every transaction below it has ended
-	DataEnd          kafka.Offset // just after the last record that a producer wrote
-	CommittedEnd     kafka.Offset // just after the last such record that is stable and was not aborted
-	Keyed            bool         // some record has had a key
+	Start, Watermark, End kafka.Offset
+	Keyed                 bool // some record has had a key
+
+	Fence   kafka.Offset // where the fence stood when the survey began
+	Settled bool         // every transaction below Fence has ended
+	// Committed is then just after the last record below Fence that is neither a marker nor aborted.
+	Committed kafka.Offset
 }
 
 // Wait is what keeps a fence from being sealed. Scripts depend on its values.
@@ -69,7 +71,7 @@ func (f *Fence) Stale(published metadata.Fence, epoch kafka.Epoch, end kafka.Off
 	return published.Sealed || f.proposed
 }
 
-// Trimmed notes that the log's start has moved.
+// Trimmed notes that the log's start has moved. It must not come between a survey and its step.
 func (f *Fence) Trimmed() { f.checked = false }
 
 // Due reports whether Step wants a survey now, and whether it will without further events.
@@ -81,32 +83,32 @@ func (f *Fence) Due(published metadata.Fence, quiet time.Duration, now time.Time
 	return !f.surveyed || f.keyless || now.Sub(f.quietSince) >= quiet, true
 }
 
-// Step returns the offset to publish, if there is one. No stale batch may be
-// noted between the survey and the step.
+// Step returns the offset to publish, if there is one.
 func (f *Fence) Step(published metadata.Fence, log Survey, quiet time.Duration, now time.Time) (pass kafka.Offset, publish bool) {
 	if published.Sealed {
 		// An election that lost records may have left the log shorter than the fence.
-		pass = log.readable(min(published.Pass, log.DataEnd))
+		pass = log.readable(min(published.Pass, log.End))
 		f.checked = pass == published.Pass
 		return pass, !f.checked
 	}
+	overtaken := f.Offset != log.Fence // by a stale batch
 	if !f.surveyed {
-		f.Offset, f.surveyed = max(f.Offset, log.DataEnd), true
+		f.Offset, f.surveyed = max(f.Offset, log.End), true
 	}
-	switch f.keyless = !log.Keyed; {
+	switch f.keyless = !log.Keyed && !overtaken; {
 	case f.keyless:
-	case now.Sub(f.quietSince) < quiet:
+	case now.Sub(f.quietSince) < quiet || f.Offset != log.Fence:
 		f.Wait = ForQuiet
 		return 0, false
 	case log.Watermark < f.Offset:
 		f.Wait = ForReplicas
 		return 0, false
-	case log.Stable < f.Offset:
+	case !log.Settled:
 		f.Wait = ForTransactions
 		return 0, false
 	default:
 		// Some clients commit neither past a transaction's marker nor past aborted records.
-		pass = log.readable(min(f.Offset, log.CommittedEnd))
+		pass = log.readable(log.Committed)
 	}
 	f.Wait, f.proposed = ForController, true
 	return pass, true

@@ -48,7 +48,7 @@ type ClientStatus struct {
 
 // Report is one node's part of a Status.
 type Report struct {
-	Fences  []FenceStatus // the unsealed ones that it leads
+	Fences  []FenceStatus // of the parents that it leads
 	Clients []ClientStatus
 }
 

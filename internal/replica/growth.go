@@ -1,0 +1,61 @@
+package replica
+
+import (
+	"github.com/partita-log/partita/internal/growth"
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/store"
+)
+
+// Growth is what ordered growth wants of replicas. Its methods must not block.
+type Growth interface {
+	store.RetentionGuard // Trimmed also follows DeleteBefore
+	// Caps reports whether consumers get no records from a partition for now. Manager.Wake follows the end of that.
+	Caps(store.ReplicaID) bool
+}
+
+func (p *Partition) capped() bool {
+	growth := p.topic.manager.Growth
+	return growth != nil && growth.Caps(p.id)
+}
+
+func (p *Partition) trimmed() {
+	if growth := p.topic.manager.Growth; growth != nil {
+		growth.Trimmed(p.id)
+	}
+}
+
+// Wake has the fetches that wait for a topic look again.
+func (m *Manager) Wake(id kafka.TopicID) {
+	t := m.find(id)
+	if t == nil {
+		return
+	}
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	for _, p := range t.partitions {
+		if p != nil {
+			p.mu.Lock()
+			p.notify()
+			p.mu.Unlock()
+		}
+	}
+}
+
+// Survey describes a parent's log, for a fence that stands at an offset.
+func (p *Partition) Survey(epoch kafka.Epoch, fence kafka.Offset) (growth.Survey, error) {
+	l, err := p.lead(epoch)
+	if err != nil {
+		return growth.Survey{}, err
+	}
+	defer p.done()
+	records := l.Records()
+	bounds, err := records.Bounds()
+	survey := growth.Survey{Start: bounds.Start, Watermark: bounds.Watermark, End: bounds.End, Keyed: records.Keyed(), Fence: fence}
+	if err == nil {
+		survey.Committed, survey.Settled, err = records.CommittedEnd(fence)
+	}
+	return survey, p.refusal(err)
+}
+
+// TopicID returns the id of the partition's topic.
+func (p *Partition) TopicID() kafka.TopicID { return p.id.Topic }
