@@ -149,7 +149,7 @@ func (t *topic) client(id growth.Identity, now time.Time) (c *client, growths []
 		if len(t.clients) == maxClients {
 			t.forgetOneClient(now)
 		}
-		c = &client{Client: growth.NewClient()}
+		c = &client{Client: growth.NewClient(id.Software)}
 		t.clients[id] = c
 	}
 	c.seen = now

@@ -30,6 +30,7 @@ type Client struct {
 	// Stuck means that it went on writing stale records for longer than any client takes to switch.
 	Stuck bool
 
+	usual  keyhash.Set // its software's defaults
 	count  int // of partitions, for which the times and the run hold
 	run    run
 	nudged time.Time
@@ -42,8 +43,11 @@ type run struct {
 	keys   []uint32 // the distinct ones, hashed
 }
 
-// NewClient returns a client of which nothing is known.
-func NewClient() Client { return Client{Candidates: keyhash.All} }
+// NewClient returns a client of which only the software name is known.
+func NewClient(software string) Client {
+	_, usual := traits(software)
+	return Client{Candidates: keyhash.All, usual: usual}
+}
 
 // Promised reports whether the client's keys can be kept in order. If not, it holds no fence open.
 func (c *Client) Promised() bool { return c.Candidates != 0 && !c.Stuck }
@@ -52,7 +56,7 @@ func (c *Client) Promised() bool { return c.Candidates != 0 && !c.Stuck }
 // which the batch is stale. Those given are a topic's latest, as Watched returns them.
 func (c *Client) Judge(growths []metadata.Growth, on kafka.Partition, keys iter.Seq[[]byte], nudged bool, now time.Time) (stale []metadata.Index) {
 	if count := growths[len(growths)-1].To; count != c.count {
-		*c = Client{Candidates: c.Candidates, count: count, nudged: c.nudged}
+		*c = Client{Candidates: c.Candidates, usual: c.usual, count: count, nudged: c.nudged}
 	}
 	if !c.Promised() {
 		return nil
@@ -64,6 +68,11 @@ func (c *Client) Judge(growths []metadata.Growth, on kafka.Partition, keys iter.
 		}
 	}
 	for i, hashes := range accusers {
+		// A new client's first record often looks stale under some hash. That is cheap
+		// while the fence is open, but after the seal it would pause every group.
+		if hashes&c.Candidates != 0 && current&c.Candidates&c.usual != 0 && growths[i].Fences[on].Sealed {
+			hashes &= c.usual
+		}
 		if hashes&c.Candidates != 0 {
 			stale = append(stale, growths[i].Index)
 		}

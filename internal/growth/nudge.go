@@ -3,6 +3,8 @@ package growth
 import (
 	"strings"
 	"time"
+
+	"github.com/partita-log/partita/internal/keyhash"
 )
 
 // nudgeInterval is the least time between two nudges of a producer.
@@ -22,13 +24,23 @@ const (
 
 // NudgeFor goes by the software name that a client gives in ApiVersions.
 func NudgeFor(software string) Nudge {
+	nudge, _ := traits(software)
+	return nudge
+}
+
+// traits returns how a client is nudged, and the hashes that it uses unless it is told otherwise.
+func traits(software string) (Nudge, keyhash.Set) {
 	switch {
-	case software == "apache-kafka-java", strings.Contains(software, "rdkafka"), strings.HasPrefix(software, "confluent-kafka-"):
-		return AtGrowth
-	case software == "kgo", software == "sarama":
-		return AfterStale
+	case software == "apache-kafka-java":
+		return AtGrowth, keyhash.SetOf(keyhash.Murmur2)
+	case strings.Contains(software, "rdkafka"), strings.HasPrefix(software, "confluent-kafka-"):
+		return AtGrowth, keyhash.SetOf(keyhash.CRC32)
+	case software == "kgo":
+		return AfterStale, keyhash.SetOf(keyhash.Murmur2)
+	case software == "sarama":
+		return AfterStale, keyhash.SetOf(keyhash.FNV1a)
 	}
-	return Never
+	return Never, keyhash.SetOf(keyhash.Murmur2, keyhash.KafkaJSLegacy, keyhash.FNV1a) // kafkajs and kafka-go give no name
 }
 
 // MayNudge reports whether to close a connection that has carried a stale batch. Several
