@@ -27,7 +27,7 @@ var layers = [][]string{
 	{"internal/api"},
 	{"internal/group", "internal/txn"},
 	{"internal/shard"},
-	{"internal/fetch"},
+	{"internal/fetch", "internal/fence"},
 	{"internal/replica"},
 	{"internal/controller"},
 	{"internal/growth"},

@@ -40,11 +40,13 @@ type produceReply struct {
 	wait     replica.Wait
 	awaited  []awaitedBatch
 	unproven []produced // put aside while the request is served
-	deadline time.Time
-	image    func() *metadata.Image
-	refusal  error // the first
-	blamed   int   // records
-	size     int
+	// reopenings end when a growth's new partitions are capped, which a late write must wait for.
+	reopenings []<-chan struct{}
+	deadline   time.Time
+	image      func() *metadata.Image
+	refusal    error // the first
+	blamed     int   // records
+	size       int
 }
 
 type awaitedBatch struct {
@@ -59,6 +61,7 @@ func (s *Server) produce(ctx context.Context, c *caller, r *request) (wire.Reply
 		return nil, err
 	}
 	s.lastProduce.touch()
+	s.noteProducer(ctx, c, req.Acks)
 	reply := &produceReply{header: r.header, image: s.Image}
 	reply.body.Topics = make([]kmsg.ProduceResponseTopic, len(req.Topics))
 	for i := range req.Topics {
@@ -120,6 +123,9 @@ func (p *produceReply) conclude(c *caller, req *kmsg.ProduceRequest, b *produced
 		b.result.BaseOffset, b.result.LogAppendTime = int64(receipt.Base), int64(receipt.AppendTime)
 		if req.Acks != 0 && p.wait.Add(receipt.Mark) {
 			p.awaited = append(p.awaited, awaitedBatch{receipt.Mark, b.result})
+		}
+		if c.producer.Wrote(b.partition.TopicID()) {
+			p.inspect(c, b, receipt.Mark)
 		}
 	case errors.Is(err, errUnproven):
 		p.unproven = append(p.unproven, *b)
@@ -216,10 +222,11 @@ func (p *produceReply) refuse(result *kmsg.ProduceResponseTopicPartition, err er
 	}
 }
 
-func (p *produceReply) Ready() bool { return p.wait.Over() }
+func (p *produceReply) Ready() bool { return p.wait.Over() && len(p.reopenings) == 0 }
 func (p *produceReply) Size() int   { return p.size }
 
 func (p *produceReply) Wait(ctx context.Context) {
+	p.awaitReopenings(ctx)
 	ctx, cancel := context.WithDeadline(ctx, p.deadline)
 	defer cancel()
 	p.wait.Block(ctx)

@@ -14,6 +14,7 @@ import (
 	"github.com/partita-log/partita/internal/auth"
 	"github.com/partita-log/partita/internal/config"
 	"github.com/partita-log/partita/internal/controller"
+	"github.com/partita-log/partita/internal/fence"
 	"github.com/partita-log/partita/internal/fetch"
 	"github.com/partita-log/partita/internal/group"
 	"github.com/partita-log/partita/internal/kafka"
@@ -36,6 +37,7 @@ type Options struct {
 	Groups       *group.Coordinator
 	Transactions *txn.Coordinator
 	Replicas     *replica.Manager
+	Growth       *fence.Keeper
 }
 
 // Server implements wire.Handler.
@@ -65,6 +67,8 @@ type caller struct {
 	Principal auth.Principal
 	Listener  string // the name of the one that it came in by, in upper case
 	refusals  refusals
+	software  string          // as it says in ApiVersions
+	producer  *fence.Producer // nil until it has produced
 }
 
 // Admit implements wire.Handler.

@@ -28,12 +28,13 @@ const (
 
 var softwareName = regexp.MustCompile(`^[a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?$`)
 
-func (s *Server) apiVersions(_ context.Context, _ *caller, req *kmsg.ApiVersionsRequest) *kmsg.ApiVersionsResponse {
+func (s *Server) apiVersions(_ context.Context, c *caller, req *kmsg.ApiVersionsRequest) *kmsg.ApiVersionsResponse {
 	resp := kmsg.NewPtrApiVersionsResponse()
 	if err := s.checkGreeting(req); err != nil {
 		resp.ErrorCode = kafka.Code(err)
 		return resp
 	}
+	c.software = req.ClientSoftwareName
 	for _, key := range slices.Sorted(maps.Keys(s.routes)) {
 		resp.ApiKeys = append(resp.ApiKeys, s.routes[key].advertised())
 	}

@@ -101,6 +101,7 @@ type decision struct {
 	image    *metadata.Image
 	settings *config.Broker
 	newID    func() kafka.TopicID
+	now      time.Time // to the millisecond, as it is stored
 
 	records         []metadata.Record
 	notes           []note
@@ -111,7 +112,7 @@ type decision struct {
 }
 
 func (c *Controller) newDecision(image *metadata.Image) *decision {
-	return &decision{image: image, settings: c.options.Settings(), newID: kafka.NewUUID}
+	return &decision{image: image, settings: c.options.Settings(), newID: kafka.NewUUID, now: time.UnixMilli(time.Now().UnixMilli())}
 }
 
 func (d *decision) write(record metadata.Record) { d.records = append(d.records, record) }

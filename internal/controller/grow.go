@@ -73,6 +73,7 @@ func (d *decision) growTopic(request NewPartitions) error {
 		changes[i] = metadata.PartitionChange{Number: kafka.Partition(len(topic.Partitions) + i), State: p}
 	}
 	d.write(metadata.SetPartitions{Topic: topic.ID, Changes: changes})
+	d.recordGrowth(topic, int(request.Total))
 	d.addedPartitions += len(added)
 	return nil
 }

@@ -116,25 +116,25 @@ func (p *Producer) Inspect(b *Batch) []<-chan struct{} {
 	if t == nil {
 		return nil
 	}
-		c, growths, nudges := t.client(b.From, now)
-		if c == nil {
-			return nil
-		}
-		nudges = nudges && p.nudge != growth.Never && !p.unanswered.Load()
+	c, growths, nudges := t.client(b.From, now)
+	if c == nil {
+		return nil
+	}
+	nudges = nudges && p.nudge != growth.Never && !p.unanswered.Load()
 
-		c.mu.Lock()
-		promised := c.Promised()
-		stale := c.Judge(growths, b.Partition, b.keys, nudges, now)
-		nudge, lost := len(stale) > 0 && nudges && c.MayNudge(p.connected, now), promised && !c.Promised()
-		c.mu.Unlock()
+	c.mu.Lock()
+	promised := c.Promised()
+	stale := c.Judge(growths, b.Partition, b.keys, nudges, now)
+	nudge, lost := len(stale) > 0 && nudges && c.MayNudge(p.connected, now), promised && !c.Promised()
+	c.mu.Unlock()
 
-		if lost {
-			t.warnOf(b.From)
-		}
-		if nudge {
-			p.hangUp()
-		}
-		return t.noteStale(stale, b, now)
+	if lost {
+		t.warnOf(b.From)
+	}
+	if nudge {
+		p.hangUp()
+	}
+	return t.noteStale(stale, b, now)
 }
 
 // client returns nil if the topic is no longer watched.

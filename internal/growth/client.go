@@ -31,7 +31,7 @@ type Client struct {
 	Stuck bool
 
 	usual  keyhash.Set // its software's defaults
-	count  int // of partitions, for which the times and the run hold
+	count  int         // of partitions, for which the times and the run hold
 	run    run
 	nudged time.Time
 }

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/partita-log/partita/internal/fence"
 	"github.com/partita-log/partita/internal/group"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/metadata"
@@ -19,6 +20,7 @@ import (
 type followers struct {
 	replicas *replica.Manager
 	groups   *group.Coordinator
+	growth   *fence.Keeper
 	started  atomic.Bool
 
 	deltas  sync.Mutex // held while they start, stop or take a delta
@@ -32,14 +34,19 @@ func (n *Node) follow() (err error) {
 	}
 	n.deltas.Lock()
 	defer n.deltas.Unlock()
+	n.growth = fence.New(fence.Options{
+		NodeID: n.id, Settings: n.settings.Load, Logger: n.logger, Controller: n.controller, Peers: n.peers, DiskFull: n.store.Full,
+	}, n.latest)
 	n.replicas, err = replica.Start(replica.Options{
-		NodeID: n.id, Store: n.store, Settings: n.settings.Load, Logger: n.logger, Controller: n.controller, Dial: n.dialLeader,
+		NodeID: n.id, Store: n.store, Settings: n.settings.Load, Logger: n.logger, Controller: n.controller, Growth: n.growth, Dial: n.dialLeader,
 	}, n.latest)
 	if err != nil {
+		n.growth.Close()
 		return err
 	}
 	n.groups = group.New(group.Options{NodeID: n.id, Log: offsetsLog{n.replicas}, Settings: n.settings.Load, Logger: n.logger, Leased: n.controller.Leased})
 	n.groups.Apply(metadata.Diff(metadata.Empty(), n.latest))
+	n.growth.Start(n.replicas, n.groups)
 	n.started.Store(true)
 	n.closers = append(n.closers, always(n.stopFollowers))
 	if n.peers != nil {
@@ -52,6 +59,7 @@ func (n *Node) stopFollowers() {
 	n.deltas.Lock()
 	n.stopped = true
 	n.deltas.Unlock()
+	n.growth.Close()
 	n.groups.Close()
 	n.replicas.Close()
 }
@@ -62,6 +70,7 @@ func (n *Node) applyToFollowers(delta metadata.Delta) {
 	if n.latest = delta.After; !n.started.Load() || n.stopped {
 		return
 	}
+	n.growth.Apply(delta)
 	if err := n.replicas.Apply(delta); err != nil {
 		n.fail(err)
 	}

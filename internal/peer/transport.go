@@ -32,6 +32,7 @@ const (
 	Replication
 	LogEnds
 	Transactions
+	Growth
 )
 
 // maxMessageBytes is zero for a service that this release does not know.
@@ -39,7 +40,7 @@ func (s Service) maxMessageBytes() int {
 	switch s {
 	case Join, Raft: // these carry the whole metadata image
 		return 512 << 20
-	case Replication, Transactions, LogEnds:
+	case Replication, Transactions, LogEnds, Growth:
 		return 128 << 20
 	case Heartbeat:
 		return 16 << 20

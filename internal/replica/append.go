@@ -108,6 +108,7 @@ func (p *Partition) DeleteBefore(offset kafka.Offset) (Mark, error) {
 	if err != nil {
 		return Mark{}, p.refusal(err)
 	}
+	p.trimmed()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.advanceDeleted()

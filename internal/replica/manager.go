@@ -31,6 +31,7 @@ type Options struct {
 	Logger   *slog.Logger
 
 	Controller Controller
+	Growth     Growth // may be nil
 	// Dial opens a stream to a leader, whose node hands it to Serve.
 	Dial func(ctx context.Context, leader kafka.NodeID) (Stream, error)
 }
@@ -86,6 +87,7 @@ func Start(options Options, image *metadata.Image) (*Manager, error) {
 	for topic := range image.Topics() {
 		m.add(topic)
 	}
+	m.Store.GuardRetention(m.Growth)
 	m.Store.Maintain(m.policy, m.attend)
 	m.workers.Go(func() { m.tender.run(m.running) })
 	m.workers.Go(func() { m.scrub(m.running) })

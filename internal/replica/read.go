@@ -17,6 +17,10 @@ func (p *Partition) Read(epoch kafka.Epoch, q log.Query) (log.Slice, error) {
 	}
 	defer p.done()
 	slice, err := l.Records().Read(q)
+	if slice.Length > 0 && p.capped() { // asked after the read, which may have seen what was written since a cap began
+		q.MaxBytes, q.AtLeastOne = 0, false
+		slice, err = l.Records().Read(q)
+	}
 	return slice, p.refusal(err)
 }
 

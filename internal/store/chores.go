@@ -113,6 +113,12 @@ func (c *chore) visit(l *Log, now kafka.Timestamp) {
 }
 
 func (l *Log) expire(policy *log.Policy, now kafka.Timestamp) error {
+	if guard := l.store.guard; guard != nil {
+		if !guard.MayExpire(l.id) {
+			return nil
+		}
+		defer guard.Trimmed(l.id)
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	_, err := l.deleteBefore(l.Records().Expired(policy, now))

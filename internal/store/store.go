@@ -50,6 +50,7 @@ type Store struct {
 	onFatal   func(error)
 	sync      bool // log.sync
 	catalogue catalogue
+	guard     RetentionGuard // may be nil
 
 	committer                     *committer
 	checkpointer                  checkpointer

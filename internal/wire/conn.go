@@ -41,8 +41,9 @@ type conn struct {
 	serve  ServeFunc
 	frame  Frame
 
-	ctx    context.Context
-	cancel context.CancelFunc
+	ctx     context.Context
+	cancel  context.CancelFunc
+	parting atomic.Bool // see HangUp
 
 	queue        chan Reply // nil until a reply has had to wait
 	waiting      atomic.Int32
@@ -58,7 +59,7 @@ func newConn(s *Server, socket net.Conn) *conn {
 	c := &conn{server: s, socket: socket, reader: bufio.NewReaderSize(socket, readBufferBytes)}
 	c.writer = newWriter(socket, func() time.Duration { return s.Limits().MaxIdle })
 	c.serve = s.Handler.Connect(socket.RemoteAddr())
-	c.ctx, c.cancel = context.WithCancel(s.serving)
+	c.ctx, c.cancel = context.WithCancel(context.WithValue(s.serving, connKey{}, c))
 	return c
 }
 
@@ -77,6 +78,9 @@ func (c *conn) run() {
 		close(c.queue)
 	}
 	_ = c.writer.flush() // earlier requests are still owed their replies
+	if c.parting.Load() {
+		c.part()
+	}
 	if c.writeErr != nil {
 		err = c.writeErr
 	}
@@ -100,7 +104,7 @@ func (c *conn) interruptRead() { _ = c.socket.SetReadDeadline(time.Unix(1, 0)) }
 // allowRead sets the read deadline without undoing an interruption.
 func (c *conn) allowRead(timeout time.Duration) error {
 	_ = c.socket.SetReadDeadline(time.Now().Add(timeout)) // the read reports a closed socket
-	return c.ctx.Err()
+	return c.stopped()
 }
 
 // next reads and serves one request.
@@ -117,7 +121,7 @@ func (c *conn) next() error {
 			return err
 		}
 	}
-	if err := c.ctx.Err(); err != nil { // bytes that had been read ahead start nothing new
+	if err := c.stopped(); err != nil { // bytes that had been read ahead start nothing new
 		return err
 	}
 	reply, err := c.readAndServe(size, admission.Bulk)
@@ -195,7 +199,7 @@ func (c *conn) readAndServe(size int, bulk bool) (reply Reply, err error) {
 		}
 	}
 	switch n, err := io.ReadFull(c.reader, c.frame.Bytes); {
-	case errors.Is(err, os.ErrDeadlineExceeded) && c.ctx.Err() == nil:
+	case errors.Is(err, os.ErrDeadlineExceeded) && c.stopped() == nil:
 		return nil, fmt.Errorf("only %d of a request's %d bytes came within %v; check the network, or send less at a time", n, size, frameTimeout)
 	case err != nil:
 		return nil, fmt.Errorf("read a request of %d bytes: %w", size, err)
