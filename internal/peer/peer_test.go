@@ -2,6 +2,7 @@ package peer
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"encoding/hex"
@@ -33,7 +34,7 @@ func must(t *testing.T, err error) {
 }
 
 func start(t *testing.T, options Options) *Transport {
-	options.RaftID, options.Level, options.Logger = uint64(100+options.Node), oldestLevel, slog.New(slog.DiscardHandler)
+	options.RaftID, options.Level, options.Logger = uint64(100+options.Node), oldestLevel, cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	options.Address = options.Listener.Addr().String()
 	transport := New(options)
 	t.Cleanup(transport.Close)
