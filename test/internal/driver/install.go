@@ -34,7 +34,7 @@ func Install(t testing.TB) []Client {
 
 func java(t testing.TB) Client {
 	jars, classes := harness.Jars(t), t.TempDir()
-	harness.Must(t, run(t, "javac", "--release", "17", "-proc:none", "-cp", jars.Classpath(), "-d", classes, source("java/Driver.java"), source("java/Ownership.java")))
+	harness.Must(t, run(t, "javac", "--release", "17", "-proc:none", "-cp", jars.Classpath(), "-d", classes, source("java/Driver.java"), source("java/Login.java"), source("java/Ownership.java")))
 	return Client{Name: "java", Codecs: raw.Codecs, Tunable: true, ConsumerProtocol: true, command: func(ctx context.Context, args ...string) *exec.Cmd {
 		return jars.Java(ctx, []string{classes}, "Driver", args...)
 	}}
@@ -81,7 +81,7 @@ func pipInstall(t testing.TB, name string, files ...string) []string {
 		return run(t, "python3", append([]string{"-m", "pip", "install", "--quiet", "--target", dir}, args...)...)
 	})
 	harness.Must(t, err)
-	return []string{"PYTHONPATH=" + dir}
+	return []string{"PYTHONPATH=" + dir, "PYTHONDONTWRITEBYTECODE=1"} // pip has compiled the libraries
 }
 
 func source(path string) string {

@@ -21,7 +21,7 @@ var (
 )
 
 func (franzGo) produce(ctx context.Context, broker, topic, codec string, records []record) error {
-	client, err := kgo.NewClient(kgo.SeedBrokers(broker), kgo.ProducerBatchCompression(franzCodecs[codec]))
+	client, err := newFranzClient(kgo.SeedBrokers(broker), kgo.ProducerBatchCompression(franzCodecs[codec]))
 	if err != nil {
 		return err
 	}
@@ -45,7 +45,7 @@ func (franzGo) consume(ctx context.Context, broker, topic, group string, setting
 		}
 		opts = append(opts, opt)
 	}
-	client, err := kgo.NewClient(opts...)
+	client, err := newFranzClient(opts...)
 	if err != nil {
 		return err
 	}

@@ -14,6 +14,9 @@ func (kafkaGo) produce(ctx context.Context, broker, topic, codec string, records
 	// By default this writer ignores keys and asks for no acknowledgement.
 	writer := &kafka.Writer{Addr: kafka.TCP(broker), Topic: topic, Balancer: &kafka.Hash{}, RequiredAcks: kafka.RequireAll}
 	defer writer.Close()
+	if mechanism != "" {
+		writer.Transport = &kafka.Transport{TLS: tlsConfig(), SASL: kafkaGoMechanism()}
+	}
 	if err := writer.Compression.UnmarshalText([]byte(codec)); err != nil {
 		return err
 	}
@@ -25,7 +28,11 @@ func (kafkaGo) produce(ctx context.Context, broker, topic, codec string, records
 }
 
 func (kafkaGo) consume(ctx context.Context, broker, topic, group string, _ []string) error {
-	reader := kafka.NewReader(kafka.ReaderConfig{Brokers: []string{broker}, Topic: topic, GroupID: group, ErrorLogger: log.Default()})
+	config := kafka.ReaderConfig{Brokers: []string{broker}, Topic: topic, GroupID: group, ErrorLogger: log.Default()}
+	if mechanism != "" {
+		config.Dialer = &kafka.Dialer{TLS: tlsConfig(), SASLMechanism: kafkaGoMechanism()}
+	}
+	reader := kafka.NewReader(config)
 	for {
 		m, err := reader.ReadMessage(ctx)
 		if errors.Is(err, context.Canceled) {

@@ -10,7 +10,7 @@ import (
 type saramaLibrary struct{}
 
 func (saramaLibrary) produce(_ context.Context, broker, topic, codec string, records []record) error {
-	config := sarama.NewConfig()
+	config := newSaramaConfig()
 	config.Producer.Return.Successes = true // the synchronous producer demands it
 	if err := config.Producer.Compression.UnmarshalText([]byte(codec)); err != nil {
 		return err
@@ -29,7 +29,7 @@ func (saramaLibrary) produce(_ context.Context, broker, topic, codec string, rec
 
 func (saramaLibrary) consume(ctx context.Context, broker, topic, group string, _ []string) error {
 	sarama.Logger = log.Default()
-	config := sarama.NewConfig()
+	config := newSaramaConfig()
 	config.Consumer.Offsets.Initial = sarama.OffsetOldest
 	consumer, err := sarama.NewConsumerGroup([]string{broker}, group, config)
 	if err != nil {

@@ -48,7 +48,7 @@ public final class Driver {
   private static void produce(String broker, String topic, String codec)
       throws ExecutionException, InterruptedException {
     Map<String, Object> settings = Map.of("bootstrap.servers", broker, "compression.type", codec);
-    try (var producer = new KafkaProducer<>(settings, new StringSerializer(), new StringSerializer())) {
+    try (var producer = new KafkaProducer<>(Login.added(settings), new StringSerializer(), new StringSerializer())) {
       List<Future<RecordMetadata>> sends =
           new BufferedReader(new InputStreamReader(System.in, UTF_8))
               .lines()
@@ -71,7 +71,7 @@ public final class Driver {
     settings.computeIfPresent("partition.assignment.strategy", (name, value) -> List.of(ASSIGNORS.get(value)));
     Object ownershipFile = settings.remove("ownership.file");
 
-    try (var consumer = new KafkaConsumer<>(settings, new StringDeserializer(), new StringDeserializer())) {
+    try (var consumer = new KafkaConsumer<>(Login.added(settings), new StringDeserializer(), new StringDeserializer())) {
       onSigterm(consumer::wakeup);
       if (ownershipFile == null) {
         consumer.subscribe(List.of(topic));

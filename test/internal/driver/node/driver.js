@@ -47,9 +47,19 @@ async function consume(kafka, topic, groupId) {
   await consumer.disconnect()
 }
 
+/** @returns {Partial<import('kafkajs').KafkaConfig>} the settings for SASL_SSL, if the environment asks for it */
+function login() {
+  const { DRIVER_MECHANISM, DRIVER_USER: username = '', DRIVER_PASSWORD: password = '', DRIVER_CA_FILE = '' } = process.env
+  if (!DRIVER_MECHANISM) {
+    return {}
+  }
+  const mechanism = /** @type {'plain'} */ (DRIVER_MECHANISM.toLowerCase())
+  return { ssl: { ca: readFileSync(DRIVER_CA_FILE) }, sasl: { mechanism, username, password } }
+}
+
 const [mode, broker, topic, codecOrGroup] = process.argv.slice(2)
 // Below this level, kafkajs logs to standard output.
-const kafka = new Kafka({ brokers: [broker], logLevel: logLevel.WARN })
+const kafka = new Kafka({ brokers: [broker], logLevel: logLevel.WARN, ...login() })
 const run = mode === 'produce' ? produce : consume
 run(kafka, topic, codecOrGroup).catch((/** @type {unknown} */ error) => {
   console.error(error)

@@ -8,13 +8,15 @@ from typing import Optional
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
 
+import login
+
 
 def produce(broker: str, topic: str, codec: str) -> None:
     def check(error: Optional[KafkaError], _message: Message) -> None:
         if error:
             raise KafkaException(error)
 
-    producer = Producer({"bootstrap.servers": broker, "compression.type": codec})
+    producer = Producer({"bootstrap.servers": broker, "compression.type": codec, **login.LIBRDKAFKA})
     for line in sys.stdin.buffer:
         key, value = line.rstrip(b"\n").split(b"\t")
         producer.produce(topic, key=key, value=value, on_delivery=check)
@@ -32,7 +34,7 @@ def noting(path: str, member: str, verb: str) -> Callable[[Consumer, list[TopicP
 def consume(broker: str, topic: str, group: str, *extra: str) -> None:
     stopped = threading.Event()
     signal.signal(signal.SIGTERM, lambda _signal, _frame: stopped.set())
-    settings = {"bootstrap.servers": broker, "group.id": group, "auto.offset.reset": "earliest"}
+    settings = {"bootstrap.servers": broker, "group.id": group, "auto.offset.reset": "earliest", **login.LIBRDKAFKA}
     settings.update(setting.split("=", 1) for setting in extra)
     callbacks = {}
     if path := settings.pop("ownership.file", None):
