@@ -114,7 +114,7 @@ func Lookup(name string) (Field, error) {
 		if len(folded) > 2*len(own) {
 			continue
 		}
-		if len(folded) > 3 && strings.Contains(own, folded) || strings.HasPrefix(folded, own) {
+		if len(folded) > 3 && (strings.HasPrefix(own, folded) || strings.HasSuffix(own, folded)) || strings.HasPrefix(folded, own) {
 			related = append(related, field.Name)
 		}
 		switch distance := levenshtein.ComputeDistance(folded, own); {

@@ -32,11 +32,13 @@ type csvReader struct {
 	columns  []column
 	notation units.Notation
 	sheet    plan.Sheet
-	indexes  map[string]int
+	// indexes finds a topic of the sheet by its name, and spellings its name by its letters and digits.
+	indexes   map[string]int
+	spellings map[string]string
 }
 
 func readCSV(name, text string) (plan.Sheet, error) {
-	r := &csvReader{name: name, indexes: map[string]int{}}
+	r := &csvReader{name: name, indexes: map[string]int{}, spellings: map[string]string{}}
 	rows, separator := findTable(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text))
 	if rows == nil {
 		r.faults.Add(name, "no row names the columns; start with one such as topic,throughput,consumer_rate")
@@ -94,7 +96,7 @@ func splitRows(text string, separator rune) (rows []row) {
 		for i := range cells {
 			cells[i] = strings.TrimSpace(cells[i])
 		}
-		if slices.ContainsFunc(cells, func(cell string) bool { return cell != "" }) && !strings.HasPrefix(cells[0], "#") {
+		if slices.ContainsFunc(cells, func(cell string) bool { return cell != "" }) && !strings.HasPrefix(cells[0], "# ") {
 			line, _ := reader.FieldPos(0)
 			rows = append(rows, row{line: line, cells: cells})
 		}
@@ -108,7 +110,7 @@ func readColumn(header string) (c column, err error) {
 	if parts := unitInHeader.FindStringSubmatch(header); parts != nil {
 		header, c.unit = strings.TrimSpace(parts[1]), parts[2]
 	}
-	if c.note = isNote(header); !c.note && header != "" {
+	if c.note = isNote(header) || header == "#"; !c.note && header != "" {
 		c.field, err = plan.Lookup(header)
 	}
 	return c, err
@@ -190,13 +192,18 @@ func (r *csvReader) add(topic, group plan.Section, where string) {
 	name := topic["topic"].Text
 	_, hasGroup := group["group"]
 	i, seen := r.indexes[name]
+	similar := r.spellings[plan.Fold(name)]
 	switch {
 	case name == "" && hasGroup && len(topic) == 0 && len(r.sheet.Topics) > 0: // as merged cells are saved
 		i = len(r.sheet.Topics) - 1
 	case slices.Contains([]string{"total", "totals", "sum", "subtotal", "grandtotal"}, plan.Fold(name)):
 		r.faults.Add(where, "the row %.60q looks like a sum and not a topic; remove it, or describe a topic of that name in YAML", name)
 		return
+	case !seen && similar != "" && (len(topic) == 1 || strings.EqualFold(name, similar)):
+		r.faults.Add(where, "topic %.60q is nearly the %.60q above, but Kafka takes them for two; spell them alike, or describe both in YAML", name, similar)
+		return
 	case name == "" || !seen || !hasGroup:
+		r.spellings[plan.Fold(name)] = name
 		i, r.indexes[name] = len(r.sheet.Topics), len(r.sheet.Topics)
 		r.sheet.Topics = append(r.sheet.Topics, plan.TopicSection{Section: plan.Section{}, Where: where})
 	}

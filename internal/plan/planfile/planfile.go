@@ -59,7 +59,7 @@ func Read(name string, file io.Reader) (plan.Sheet, error) {
 	case len(bytes.TrimSpace(text)) == 0:
 		return plan.Sheet{}, fmt.Errorf("%s is empty; `partita plan --help` shows what a plan file holds", name)
 	case bytes.ContainsRune(text, 0):
-		return plan.Sheet{}, fmt.Errorf("%s is not UTF-8 text; save it as YAML, or from a spreadsheet as \"CSV UTF-8\"", name)
+		return plan.Sheet{}, fmt.Errorf("%s has zero bytes, so it is not UTF-8 text; save it as YAML, or from a spreadsheet as \"CSV UTF-8\"", name)
 	}
 	switch extension := strings.ToLower(filepath.Ext(name)); {
 	case extension == ".csv" || extension == ".tsv":
@@ -75,7 +75,7 @@ func place(name string, line int) string { return fmt.Sprintf("%s:%d", name, lin
 // isNote reports whether a key or a column holds remarks for people, which a plan ignores.
 func isNote(name string) bool {
 	switch plan.Fold(name) {
-	case "note", "notes", "comment", "comments", "description", "owner":
+	case "note", "notes", "comment", "comments", "remark", "remarks", "description", "owner":
 		return true
 	}
 	return false

@@ -71,6 +71,7 @@ var sameFiles = func() map[string]string {
 		"a.csv: repeated cells and header": strings.Replace(cleanCSV, "orders,,,", "topic,throughput,record_size,group,handler_time\norders,2500 records/s,1.5 KB,", 1),
 		"a.csv: units in the header": "Topic,Peak (records/s),Record size [KB],Group,Handler time (ms),Notes\n" +
 			"orders,2500,1.5,billing,8,\"two\nlines\"\norders,,,search,2\nclicks,400,500 B,archive,12.5,\n",
+		"a.csv: numbered rows":    "#," + strings.ReplaceAll(strings.TrimSpace(cleanCSV), "\n", "\n1,"),
 		"stdin: CSV":              cleanCSV,
 		"stdin: YAML":             cleanYAML,
 		"a.YML: documents, CRLF":  "\ufeff---\r\n" + strings.ReplaceAll(cleanYAML, "\n", "\r\n") + "---\r\n",
@@ -102,7 +103,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 // badFiles maps a file to the start of its one error, which names the file.
 var badFiles = map[string]string{
 	" \n":                                         "a.csv is empty",
-	"PK\x03\x04\x00\x00":                          "a.xlsx is not UTF-8 text",
+	"PK\x03\x04\x00\x00":                          "a.xlsx has zero bytes",
 	"orders,5MB/s\n":                              "a.csv: no row names the columns",
 	"topic,throughput\n":                          "a.csv:1: there are no topics below the header",
 	"throughput,keys\n1MB/s,none\n":               "a.csv:1: no column is named topic",
@@ -123,7 +124,11 @@ var badFiles = map[string]string{
 	"topic,peak,group\na,1MB/s,x\na,2MB/s,y\n":    `a.csv:3: throughput "2MB/s" differs from the "1MB/s" at a.csv:2`,
 	"topic,peak\n\"a\x1b[2J\",1MB/s\n":            `a.csv:2: topic "a\x1b[2J" is not a valid name`,
 	"# nothing\n":                                 "a.yaml: it has no topics",
-	"topics:\n\t- name: a\n":                      "a.yaml:2: this is not valid YAML",
+	"topics:\n\t- name: a\n":                      "a.yaml:2: this is not valid YAML: found character that cannot start any token; line 2 is indented with a tab",
+	"topics:\n- name:\u00a0a\n  peak: 1/s\n":      "a.yaml:3: this is not valid YAML: mapping values are not allowed in this context; line 2 has a no-break space",
+	"topic,peak\nab,1/s\nAB,1/s\n":                `a.csv:3: topic "AB" is nearly the "ab" above`,
+	"topic,peak,group\na,1/s,x\na.,,y\n":          `a.csv:3: topic "a." is nearly the "a" above`,
+	"topic,peak\n#REF!,1/s\n":                     `a.csv:2: topic "#REF!" is not a valid name`,
 	"topics:\n- name:a\n":                         "a.yaml:2: the topic must be made of `name: value` lines",
 	"topic:\n- name: a\n":                         `a.yaml:1: "topic" is not a section`,
 	"topics:\n- name: a\n  retension: 1d\n":       `a.yaml:3: "retension" is not a field; did you mean retention?`,

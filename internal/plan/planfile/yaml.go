@@ -3,6 +3,7 @@ package planfile
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"iter"
 	"regexp"
@@ -37,7 +38,7 @@ func readYAML(name string, text []byte) (plan.Sheet, error) {
 			if parts := syntaxError.FindStringSubmatch(cause); parts != nil {
 				where, cause = strings.TrimSuffix(name+":"+parts[1], ":"), parts[2]
 			}
-			r.faults.Add(where, "this is not valid YAML: %s; check the quotes, and indent with spaces, not tabs", cause)
+			r.faults.Add(where, "this is not valid YAML: %s; %s", cause, likelyCause(text))
 			return plan.Sheet{}, r.faults
 		}
 		switch content := document.Content[0]; {
@@ -56,6 +57,18 @@ func readYAML(name string, text []byte) (plan.Sheet, error) {
 		r.faults.Add(name, "it has no topics; list them under `topics:`, each with a name and a throughput")
 	}
 	return sheet, r.faults.Err()
+}
+
+// likelyCause looks for what an editor does not show, or what came along in a paste.
+func likelyCause(text []byte) string {
+	for _, suspect := range [][2]string{
+		{"\u00a0", "has a no-break space; type a plain one"}, {"\n\t", "is indented with a tab; use spaces"}, {"```", "is a Markdown fence; remove it"},
+	} {
+		if i := bytes.Index(text, []byte(suspect[0])); i >= 0 {
+			return fmt.Sprintf("line %d %s", 1+bytes.Count(text[:i+1], []byte("\n")), suspect[1])
+		}
+	}
+	return "check the indentation, the colons and the quotes"
 }
 
 func (r *yamlReader) refuse(node *yaml.Node, format string, args ...any) {
