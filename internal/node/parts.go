@@ -2,6 +2,7 @@ package node
 
 import (
 	"github.com/partita-log/partita/internal/controller"
+	"github.com/partita-log/partita/internal/fence"
 	"github.com/partita-log/partita/internal/quorum"
 	"github.com/partita-log/partita/internal/replica"
 	"github.com/partita-log/partita/internal/store"
@@ -13,7 +14,8 @@ type Parts struct {
 	Controller *controller.Controller
 	Replicas   *replica.Manager
 	Store      *store.Store
+	Growth     *fence.Keeper
 }
 
 // Parts returns the node's parts, which work until it stops.
-func (n *Node) Parts() Parts { return Parts{n.quorum, n.controller, n.replicas, n.store} }
+func (n *Node) Parts() Parts { return Parts{n.quorum, n.controller, n.replicas, n.store, n.growth} }
