@@ -25,6 +25,7 @@ type compaction struct {
 	mappedTo kafka.Offset              // up to here
 	pinned   map[kafka.Offset]bool     // the ends of the batches that must stay, if only as a header; a marker stays whole
 	unended  map[kafka.ProducerID]bool // the producers of the records that were kept since their last marker
+	unmarked kafka.Offset              // the end of the last marker that was dropped
 	aborted  abortFilter
 	keys     *keyMap
 	filter   batch.Filter
@@ -143,7 +144,7 @@ func (c *compaction) rewrite(ctx context.Context, run []view) error {
 	if err == nil {
 		out.settleIndex(c.log.files)
 		out.recent = nil
-		err = c.log.replace(run, out.segment, min(c.mappedTo, run[len(run)-1].End))
+		err = c.log.replace(run, out.segment, min(c.mappedTo, run[len(run)-1].End), c.unmarked)
 	}
 	if err != nil {
 		return errors.Join(err, c.log.files.Remove(out.name, out.indexName()))
@@ -174,7 +175,9 @@ func (c *compaction) copyBatch(b *cursor, out *segmentWriter) bool {
 		return !aborted && r.Key != nil && !c.keys.supersedes(r.Key, r.Offset) && (!expired || !r.IsTombstone())
 	})
 	if marker {
-		delete(c.unended, b.Producer)
+		if delete(c.unended, b.Producer); expired {
+			c.unmarked = b.End()
+		}
 	} else if h.Count > 0 && h.Attributes.Has(batch.Transactional) {
 		c.unended[b.Producer] = true
 	}
@@ -182,7 +185,7 @@ func (c *compaction) copyBatch(b *cursor, out *segmentWriter) bool {
 }
 
 // replace swaps a run of segments for their compacted form, which may be empty.
-func (l *Log) replace(run []view, with *segment, cleanedTo kafka.Offset) error {
+func (l *Log) replace(run []view, with *segment, cleanedTo, unmarkedTo kafka.Offset) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.failure != nil {
@@ -201,7 +204,7 @@ func (l *Log) replace(run []view, with *segment, cleanedTo kafka.Offset) error {
 		l.dropped = append(l.dropped, with.ID)
 	}
 	// A later pass maps the keys of the runs that follow again, so it is enough that all before them have been rewritten.
-	l.cleanedTo = max(l.cleanedTo, cleanedTo)
+	l.cleanedTo, l.unmarkedTo = max(l.cleanedTo, cleanedTo), max(l.unmarkedTo, unmarkedTo)
 	return nil
 }
 

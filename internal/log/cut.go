@@ -75,7 +75,7 @@ func (l *Log) cutAt(end kafka.Offset, now kafka.Timestamp) (shortened *segment, 
 	l.active, l.resume = nil, resumePoint{}
 	l.End, l.Start = end, min(l.Start, end)
 	l.drop(0, l.firstAbove(l.Start))
-	l.cleanedTo, l.forgottenTo = min(l.cleanedTo, end), min(l.forgottenTo, end)
+	l.cleanedTo, l.unmarkedTo, l.forgottenTo = min(l.cleanedTo, end), min(l.unmarkedTo, end), min(l.forgottenTo, end)
 	l.epochs = l.epochs[:l.epochs.upTo(end-1)]
 	if end >= l.Watermark {
 		return shortened, nil

@@ -89,7 +89,7 @@ func (s *Summary) fields(c *coder) {
 }
 
 func (h *head) fields(c *coder) {
-	code(c, &h.Start, &h.Watermark, &h.End, &h.cleanedTo, &h.abortedTo)
+	code(c, &h.Start, &h.Watermark, &h.End, &h.cleanedTo, &h.abortedTo, &h.unmarkedTo)
 	codeFlag(c, &h.keyed)
 	codeList(c, &h.epochs, func(e *epochStart) {
 		code(c, &e.epoch)

@@ -12,7 +12,7 @@ import (
 var (
 	sampleSummary = Summary{Size: 1, OldestSize: 2, CleanBytes: 3, DirtyBytes: 4, Oldest: 5, ActiveSince: 6, DirtyAge: 7, DirtySince: 8, Horizon: Never}
 	sampleHead    = head{
-		generation: 9, Bounds: Bounds{Start: 10, Watermark: 11, End: 12}, cleanedTo: 13, abortedTo: 14, keyed: true,
+		generation: 9, Bounds: Bounds{Start: 10, Watermark: 11, End: 12}, cleanedTo: 13, abortedTo: 14, unmarkedTo: 26, keyed: true,
 		epochs: epochs{{epoch: 15, offset: 16}},
 		producers: producers{{
 			id: 17, epoch: 18, lastWrite: 19, markerEnd: 23, coordinator: 24, open: true, first: 25,
@@ -33,7 +33,7 @@ func TestStoredFormats(t *testing.T) {
 		return got
 	}
 	h, summary, headErr := decodeHead(stored("a head", encodeHead(sampleSummary, &sampleHead),
-		"0100"+"12"+"020406080a0c0e10feffffffffffffffff01"+"1416181a1c"+"02"+"021e20"+"02222426"+"2e300232"+"02"+"28012a2c"+"9166688b"))
+		"0100"+"12"+"020406080a0c0e10feffffffffffffffff01"+"1416181a1c34"+"02"+"021e20"+"02222426"+"2e300232"+"02"+"28012a2c"+"42efc31d"))
 	info, segmentErr := decodeSegment(SegmentRecord{Record: stored("a segment", encodeSegment(&sampleSegment), "0200"+"020406080a0c0e1002"+"578f3ca1")})
 	replay, replayErr := DecodeReplay(stored("a replay", sampleReplay.Encode(), "0300"+"0204"+"0206d804"+"63ec67dd"))
 	if err := errors.Join(headErr, segmentErr, replayErr); err != nil ||

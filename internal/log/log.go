@@ -76,6 +76,7 @@ type head struct {
 	generation Generation
 	cleanedTo  kafka.Offset // compaction has seen every key below it
 	abortedTo  kafka.Offset // no Abort has, or had, its marker at or above it
+	unmarkedTo kafka.Offset // compaction, here or on an earlier leader, has taken no marker at or above it
 	keyed      bool         // some record has had a key
 	epochs     epochs
 	producers  producers // as of the watermark
@@ -174,6 +175,9 @@ func (l *Log) undoWrite(seg *segment, cause error) error {
 func (l *Log) extend(seg *segment, h *batch.Header, indexInterval int64, now kafka.Timestamp) {
 	seg.add(l.files, h, indexInterval)
 	seg.Modified = now
+	if h.Base > l.End {
+		l.unmarkedTo = h.Base
+	}
 	// In a copy of a compacted log, the epoch may have begun anywhere in the gap before its first batch.
 	l.epochs, l.End = l.epochs.with(h.Epoch, l.End), h.End()
 }

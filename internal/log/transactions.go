@@ -142,6 +142,20 @@ func (l *Log) Stable() kafka.Offset {
 	return l.stable()
 }
 
+// HasOpenTransaction reports whether a transaction is open at the log's end or at its watermark.
+func (l *Log) HasOpenTransaction() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.open) > 0 || len(l.pending.producers.firstOffsets()) > 0
+}
+
+// MayLackMarker reports whether compaction may have taken a marker at or above an offset.
+func (l *Log) MayLackMarker(from kafka.Offset) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return from < l.unmarkedTo
+}
+
 // Producer describes a producer that a log remembers.
 type Producer struct {
 	ID               kafka.ProducerID

@@ -51,7 +51,7 @@ func (w *following) tell(frame []byte) []byte {
 	}
 	m.Kind, m.Start, m.Synced = kindProgress, tail.Start, l.SyncedEnd()
 	if !subscribed {
-		m.Kind, m.Handle = kindSubscribe, w.subscribe()
+		m.Kind, m.Handle, m.InTransaction = kindSubscribe, w.subscribe(), l.Records().HasOpenTransaction()
 		m.Replica, m.Epoch, m.LastEpoch, m.End = w.partition.id, w.epoch, tail.Epoch, tail.End
 	}
 	return m.appendTo(frame)

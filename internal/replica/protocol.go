@@ -37,7 +37,7 @@ const (
 const (
 	// From the follower.
 	kindHello       envelope.Kind = 1 + iota // it runs under NodeEpoch
-	kindSubscribe                            // to Replica in leader Epoch; its log has Start and End, is synced to Synced, and ends in LastEpoch
+	kindSubscribe                            // to Replica in leader Epoch; its log has Start and End, is synced to Synced, ends in LastEpoch, and may be InTransaction
 	kindProgress                             // its log now has Start, and is synced to Synced
 	kindUnsubscribe                          // End is NoOffset, or where it got damaged batches
 	kindCredit                               // it is ready for more throttled batches
@@ -64,6 +64,7 @@ type message struct {
 	Synced           kafka.Offset
 	Watermark        kafka.Offset
 	Keyed, Throttled bool
+	InTransaction    bool
 	Data             []byte
 }
 
@@ -82,7 +83,7 @@ func (m *message) appendTo(dst []byte) []byte {
 		dst = appendNumbers(dst, m.NodeEpoch)
 	case kindSubscribe:
 		dst = appendNumbers(appendNumbers(append(dst, m.Replica.Topic[:]...), m.Replica.Partition), m.Replica.AssignedAt)
-		dst = appendNumbers(appendNumbers(dst, m.Epoch, m.LastEpoch), m.Start, m.End, m.Synced)
+		dst = kbin.AppendBool(appendNumbers(appendNumbers(dst, m.Epoch, m.LastEpoch), m.Start, m.End, m.Synced), m.InTransaction)
 	case kindProgress:
 		dst = appendNumbers(dst, m.Start, m.Synced)
 	case kindUnsubscribe:
@@ -116,7 +117,7 @@ func eachMessage(frame []byte, visit func(*message) error) error {
 			m.NodeEpoch = metadata.Index(in.Varlong())
 		case kindSubscribe:
 			m.Replica = store.ReplicaID{Topic: in.Uuid(), Partition: kafka.Partition(in.Varlong()), AssignedAt: metadata.Index(in.Varlong())}
-			m.Epoch, m.LastEpoch, m.Start, m.End, m.Synced = epoch(), epoch(), offset(), offset(), offset()
+			m.Epoch, m.LastEpoch, m.Start, m.End, m.Synced, m.InTransaction = epoch(), epoch(), offset(), offset(), offset(), in.Bool()
 		case kindProgress:
 			m.Start, m.Synced = offset(), offset()
 		case kindUnsubscribe:

@@ -97,6 +97,9 @@ func (s *subscription) attach(frame []byte, p *Partition, l *store.Log) []byte {
 	case s.over:
 	case err != nil || f == nil || f.assignedAt != s.request.Replica.AssignedAt:
 		s.enqueue(laneParked)
+	case s.request.InTransaction && l.Records().MayLackMarker(s.request.End) && !p.leading.inISR(f):
+		// It would take its producer's next marker for the one that it has missed.
+		fallthrough
 	case s.request.LastEpoch != kafka.NoEpoch && s.request.End <= bounds.Start && !p.leading.vouchesFor(f):
 		// The epochs that would show whether it diverged were deleted with their records. It
 		// must not keep what it has, or its producers' retries could pass for duplicates.

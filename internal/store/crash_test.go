@@ -61,7 +61,7 @@ func (c *crashRun) next() int {
 
 func (c *crashRun) newModel() *model {
 	n := c.next()
-	return &model{number: n, compacted: n%2 == 0, producer: kafka.ProducerID(n), maybeCut: kafka.NoOffset, maybeStart: kafka.NoOffset}
+	return &model{number: n, compacted: n%2 == 0, transactional: c.rng.IntN(3) > 0, producer: kafka.ProducerID(n), maybeCut: kafka.NoOffset, maybeStart: kafka.NoOffset}
 }
 
 func (c *crashRun) run() {
@@ -165,6 +165,8 @@ func (c *crashRun) step() bool {
 		return c.rng.IntN(20) > 0 || c.openModel(m)
 	}
 	switch n := c.rng.IntN(100); {
+	case n < 16 && m.transactional:
+		return c.endTransaction(m)
 	case n < 52:
 		return c.append(m)
 	case n < 62:
@@ -205,7 +207,10 @@ func (c *crashRun) append(m *model) bool {
 	}
 	b := &modelBatch{base: m.end, epoch: m.epoch, producer: kafka.NoProducer}
 	b.builder = batch.NewBuilder(pick(c.rng, batch.None, batch.None, batch.None, batch.None, batch.Snappy))
-	if c.rng.IntN(2) == 0 {
+	if m.transactional && c.rng.IntN(2) == 0 {
+		b.producer = c.transactor()
+		b.builder.From(b.producer, 0, 0).InTransaction()
+	} else if c.rng.IntN(2) == 0 {
 		if last := m.lastOfProducer(); last != nil {
 			b.sequence = last.sequence + kafka.Sequence(len(last.records))
 		}
@@ -223,7 +228,8 @@ func (c *crashRun) append(m *model) bool {
 	}
 	b.end = b.base + kafka.Offset(len(b.records))
 
-	at, err := m.log.Append(c.accept(b.builder), m.epoch, &c.policy, c.now)
+	guard := kafka.Guard{Proof: kafka.Waived, Unsequenced: b.producer >= firstTransactor}
+	at, err := m.log.AppendGuarded(c.accept(b.builder), guard, m.epoch, &c.policy, c.now)
 	if errors.Is(err, ErrFull) && !c.fs.Stopped() {
 		return true
 	}
@@ -312,7 +318,7 @@ func (c *crashRun) compact(m *model) bool {
 	policy := c.policy
 	policy.Compact, policy.SegmentMs, policy.SegmentBytes = true, pick(c.rng, int64(1), 1e9), 2*policy.SegmentBytes
 	bounds, _ := m.log.Records().Bounds()
-	m.allowCompaction(bounds.Watermark)
+	m.allowCompaction(bounds.Watermark, m.log.Records().Stable())
 	err := m.log.compact(&policy, c.now)
 	return disk.IsFull(err) || c.ok(err)
 }
@@ -337,7 +343,7 @@ func (c *crashRun) remove(i int) bool {
 	return true
 }
 
-// verify reads the whole log, and looks up a time and an epoch.
+// verify reads the whole log at both isolation levels, and looks up a time and an epoch.
 func (c *crashRun) verify(m *model) bool {
 	batches, err := c.readAll(m.log, pick(c.rng, 1, 400, 10_000, 1<<20))
 	if !c.ok(err) {
@@ -372,5 +378,5 @@ func (c *crashRun) verify(m *model) bool {
 			c.t.Fatalf("log %d: offset %d is of epoch %d, but epoch %d ends at %d", m.number, f.Offset, f.Epoch, epoch, end)
 		}
 	}
-	return true
+	return c.verifyCommitted(m, found, bounds.Watermark)
 }

@@ -12,9 +12,10 @@ import (
 
 // model is what one log must hold, and what it may.
 type model struct {
-	number    int
-	compacted bool
-	log       *Log
+	number        int
+	compacted     bool
+	transactional bool
+	log           *Log
 
 	batches    []*modelBatch
 	start, end kafka.Offset
@@ -35,12 +36,15 @@ type modelBatch struct {
 	sequence  kafka.Sequence
 	builder   *batch.Builder
 	records   []modelRecord
+	marker    *kafka.Marker
+	endedBy   *modelBatch // set by decide
 }
 
 type modelRecord struct {
 	key, value []byte
 	timestamp  kafka.Timestamp
 	expendable bool // compaction has had the right to drop it
+	void       bool // and to do so without dropping what it supersedes
 }
 
 func (m *model) lastOfProducer() *modelBatch {
@@ -57,12 +61,17 @@ func (m *model) cut(end kafka.Offset) {
 	m.start, m.end, m.acked = min(m.start, end), end, min(m.acked, end)
 }
 
-// allowCompaction marks the tombstones and the superseded records below a watermark.
-func (m *model) allowCompaction(watermark kafka.Offset) {
+// allowCompaction marks the tombstones, markers, and aborted and superseded records below the last stable offset.
+func (m *model) allowCompaction(watermark, stable kafka.Offset) {
+	m.decide(watermark)
 	seen := map[string]bool{}
 	for _, b := range slices.Backward(m.batches) {
-		for i := len(b.records) - 1; i >= 0 && b.end <= watermark; i-- {
+		for i := len(b.records) - 1; i >= 0 && b.end <= stable; i-- {
 			r := &b.records[i]
+			if b.marker != nil || b.isAborted() {
+				r.expendable, r.void = true, true
+				continue
+			}
 			r.expendable = r.expendable || r.value == nil || seen[string(r.key)]
 			seen[string(r.key)] = true
 		}
@@ -125,7 +134,7 @@ func (m *model) compare(batches [][]byte, watermark kafka.Offset) ([]log.Found, 
 				matched++
 			case !want.expendable:
 				return nil, fmt.Errorf("offset %d is lost", offset)
-			case want.value == nil && keyPresent:
+			case want.value == nil && keyPresent && !want.void:
 				return nil, fmt.Errorf("the tombstone at %d is gone, but not the record at %d that it deletes", offset, earlier)
 			}
 		}

@@ -1,0 +1,112 @@
+package replica
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/partita-log/partita/internal/batch"
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/log"
+)
+
+const testProducer = 7
+
+// verified is a guard whose question the coordinator has answered with yes.
+func (n *testNode) verified() kafka.Guard {
+	guard, _, err := n.partition().Guard(testProducer, 0)
+	n.cluster.must(err)
+	guard.Proof = kafka.Verified
+	return guard
+}
+
+func (n *testNode) transact(guard kafka.Guard, sequence kafka.Sequence, key string) error {
+	data, err := batch.NewBuilder(batch.None).From(testProducer, 0, sequence).InTransaction().Add(now(), []byte(key), []byte("v")).Bytes()
+	n.cluster.must(err)
+	h, err := batch.Frame(data)
+	n.cluster.must(err)
+	_, err = n.partition().Append(kafka.NoEpoch, &Write{Header: h, Data: data, Guard: guard})
+	synctest.Wait()
+	return err
+}
+
+func (n *testNode) mark(commit bool) Mark {
+	receipt, err := n.partition().AppendMarker(kafka.NoEpoch, kafka.Marker{Producer: testProducer, Commit: commit})
+	n.cluster.must(err)
+	synctest.Wait()
+	return receipt.Mark
+}
+
+func (n *testNode) wantStable(want kafka.Offset) {
+	n.cluster.t.Helper()
+	if found, err := n.partition().FindCommitted(kafka.NoEpoch, Latest); err != nil || found.Offset != want {
+		n.cluster.t.Fatalf("node %d has last stable offset %d, want %d; error %v", n.id, found.Offset, want, err)
+	}
+}
+
+func TestANewLeaderKnowsTheTransactions(t *testing.T) {
+	run(t, 1, func(c *cluster) {
+		c.must(c.nodes[0].transact(c.nodes[0].verified(), 0, "a"))
+		c.must(c.nodes[0].mark(false).Outcome())
+		c.must(c.nodes[0].transact(c.nodes[0].verified(), 1, "b"))
+		c.isolate(0)
+		lost := c.nodes[0].mark(true)
+		c.nodes[0].wantStable(2)
+		c.elect(1, 2)
+		c.wantErr(lost.Outcome(), kerr.NotLeaderForPartition)
+		c.nodes[1].wantStable(2)
+		c.must(c.nodes[1].mark(false).Outcome())
+
+		c.isolate()
+		c.pass(time.Minute)
+		c.elect(0, 1, 2)
+		c.nodes[0].wantStable(4)
+		slice, err := c.nodes[0].partition().Read(kafka.NoEpoch, log.Query{MaxBytes: 1 << 20, Committed: true})
+		if err != nil || len(slice.Aborted) != 2 {
+			t.Fatalf("the node whose commit marker was cut lists the aborts %v; error %v", slice.Aborted, err)
+		}
+	})
+}
+
+// KIP-890: the marker may have been written under another leader, at an offset below the guard's.
+func TestAGuardEndsWithItsLeaderEpoch(t *testing.T) {
+	run(t, 1, func(c *cluster) {
+		c.isolate(0)
+		c.nodes[0].write("lost", "lost")
+		guard := c.nodes[0].verified()
+		c.elect(1, 2)
+		c.nodes[1].mark(false)
+		c.isolate()
+		c.pass(time.Minute)
+		c.elect(0, 1, 2)
+		c.wantErr(c.nodes[0].transact(guard, 0, "late"), kerr.NotLeaderForPartition)
+	})
+}
+
+// It would take the producer's next marker for that of the transaction it has open.
+func TestAFollowerThatMissedACompactedMarkerStartsAgain(t *testing.T) {
+	run(t, 1, func(c *cluster) {
+		leader := c.nodes[0]
+		c.must(leader.transact(leader.verified(), 0, "aborted"))
+		c.nodes[2].crash()
+		c.setISR(0, 1)
+		leader.mark(false)
+		c.must(leader.transact(leader.verified(), 1, "committed"))
+		leader.mark(true)
+		c.pass(5 * time.Minute)
+
+		c.nodes[2].start()
+		c.publish()
+		c.pass(time.Second)
+		var offsets []kafka.Offset
+		c.must(c.nodes[2].records().Scan(func(r *batch.Record) bool {
+			offsets = append(offsets, r.Offset)
+			return true
+		}))
+		if len(offsets) != 2 || offsets[0] != 2 {
+			t.Fatalf("the follower has records at %v, want the committed one at 2 and its marker", offsets)
+		}
+	}, "log.cleanup.policy=compact", "log.roll.ms=1000", "log.cleaner.delete.retention.ms=1000")
+}
