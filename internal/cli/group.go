@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -20,9 +21,20 @@ func groupCommand(out *render.Output) *cobra.Command {
 	return group
 }
 
+// foundGroup is a group with its lag. Its type is the protocol of its members: classic or consumer.
+type foundGroup struct {
+	kadm.DescribedGroupLag
+	groupType string
+}
+
+// typeOf fills in for brokers before Kafka 3.8, which have only one type and do not name it.
+func typeOf(group kadm.ListedGroup) string {
+	return strings.ToLower(cmp.Or(group.GroupType, "classic"))
+}
+
 // lookUpGroup describes a group with its lag, or returns nil if there is none of that name.
 // Brokers differ in how they describe an unknown group, but agree on the list.
-func lookUpGroup(ctx context.Context, conn *client.Conn, name string) (*kadm.DescribedGroupLag, error) {
+func lookUpGroup(ctx context.Context, conn *client.Conn, name string) (*foundGroup, error) {
 	action := fmt.Sprintf("look up group %q", name)
 	listed, err := conn.Admin.ListGroups(ctx)
 	if _, exists := listed[name]; !exists {
@@ -33,7 +45,7 @@ func lookUpGroup(ctx context.Context, conn *client.Conn, name string) (*kadm.Des
 	if err == nil {
 		err = group.Error()
 	}
-	return &group, conn.Explain(action, err)
+	return &foundGroup{group, typeOf(listed[name])}, conn.Explain(action, err)
 }
 
 func groupListCommand(c *cluster) *cobra.Command {
@@ -68,9 +80,9 @@ func listGroups(ctx context.Context, conn *client.Conn) ([]groupSummary, error) 
 	}
 	for _, group := range listed.Sorted() {
 		// A kind of group that has no lag, or one deleted just now, still gets its line.
-		summary := groupSummary{Name: group.Group, State: group.State, Topics: []string{}}
+		summary := groupSummary{Name: group.Group, Type: typeOf(group), State: group.State, Topics: []string{}}
 		if lag, ok := lags[group.Group]; ok && lag.Error() == nil {
-			summary = describeGroup(lag).groupSummary
+			summary = describeGroup(foundGroup{lag, summary.Type}).groupSummary
 		}
 		summaries = append(summaries, summary)
 	}
@@ -84,9 +96,9 @@ func reportGroups(out *render.Output, groups []groupSummary) error {
 		}
 		rows := make([][]string, len(groups))
 		for i, group := range groups {
-			rows[i] = []string{group.Name, group.State, render.Number(group.MemberCount), render.Number(group.Lag), strings.Join(group.Topics, ",")}
+			rows[i] = []string{group.Name, group.Type, group.State, render.Number(group.MemberCount), render.Number(group.Lag), strings.Join(group.Topics, ",")}
 		}
-		page.Table([]string{"GROUP", "STATE", "MEMBERS", "LAG", "TOPICS"}, rows)
+		page.Table([]string{"GROUP", "TYPE", "STATE", "MEMBERS", "LAG", "TOPICS"}, rows)
 	})
 }
 

@@ -44,6 +44,7 @@ Lag is the number of offsets from the commit to the end. Without a commit it cou
 
 type groupSummary struct {
 	Name        string   `json:"name"`
+	Type        string   `json:"type"`
 	State       string   `json:"state"`
 	MemberCount *int     `json:"member_count"`
 	Lag         *int64   `json:"lag"` // null unless it is known for every partition
@@ -77,10 +78,10 @@ type groupPartition struct {
 	Member          *string       `json:"member"`
 }
 
-func describeGroup(group kadm.DescribedGroupLag) groupDescription {
+func describeGroup(group foundGroup) groupDescription {
 	d := groupDescription{
 		groupSummary: groupSummary{
-			Name: group.Group, State: group.State, MemberCount: new(len(group.Members)),
+			Name: group.Group, Type: group.groupType, State: group.State, MemberCount: new(len(group.Members)),
 			Topics: append([]string{}, slices.Sorted(maps.Keys(group.Lag))...),
 		},
 		ProtocolType: group.ProtocolType, Assignor: group.Protocol, Coordinator: kafka.NodeID(group.Coordinator.NodeID),
@@ -142,6 +143,9 @@ func (d groupDescription) text(page *render.Page) {
 		lag = fmt.Sprint("a lag of ", *d.Lag)
 	}
 	page.Line("Group %s is %s, with %s and %s.", d.Name, d.State, render.Count(len(d.Members), "member"), lag)
+	if d.Type == "consumer" {
+		page.Line("It uses group.protocol=consumer, so the broker assigns its partitions, with the %s assignor.", d.Assignor)
+	}
 	if idle > 0 {
 		page.Line("It has %s: each partition goes to one member only.", render.Count(idle, "idle member"))
 	}

@@ -129,7 +129,7 @@ func (r *groupReset) run(ctx context.Context, conn *client.Conn, out *render.Out
 	}
 	isNew := group == nil
 	if isNew {
-		group = &kadm.DescribedGroupLag{}
+		group = &foundGroup{}
 	}
 	active := len(group.Members) > 0
 	switch {

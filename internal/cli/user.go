@@ -183,7 +183,9 @@ func userPasswordCommand(c *cluster) *cobra.Command {
 				return conn.Explain(fmt.Sprintf("set the password of user %q", name), err)
 			}
 			user := summarizeUser(name, wanted)
-			return render.Report(c.out, user, func(page *render.Page) { page.Line("Set the password of user %s for %s.", name, user.mechanisms(" and ")) })
+			return render.Report(c.out, user, func(page *render.Page) {
+				page.Line("Set the password of user %s for %s.", name, user.mechanisms(" and "))
+			})
 		})
 	}
 	return command

@@ -13,6 +13,7 @@ var known = []knownDifference{
 		`ApiVersions "…" .ApiKeys[…]: Kafka {…}, Partita absent`,
 		`ApiVersions "…" .…Features[eligible.leader.replicas.version]: Kafka {…}, Partita absent`,
 		`ApiVersions "…" .SupportedFeatures[group.version].MinVersion: Kafka 0, Partita 1`,
+		`ApiVersions "…" .SupportedFeatures[group.version]: Kafka absent, Partita {…}`, // version 3 cannot show a minimum of 0
 		`ApiVersions "…" .…Features[kraft.version]: Kafka {…}, Partita absent`,
 		`ApiVersions "…" .…Features[share.version]: Kafka {…}, Partita absent`,
 		`ApiVersions "…" .…Features[streams.version]: Kafka {…}, Partita absent`,

@@ -92,11 +92,16 @@ func (c *ConsumerSettings) setters() map[string]setter {
 		"fetch.max.bytes":           size(func(n int32) { add(kgo.FetchMaxBytes(n)) }),
 		"max.partition.fetch.bytes": size(func(n int32) { add(kgo.FetchMaxPartitionBytes(n)) }),
 		"fetch.max.wait.ms":         millis(10*time.Millisecond, longest, func(d time.Duration) { add(kgo.FetchMaxWait(d)) }),
-		"group.instance.id":         text(func(id string) { addGroup(kgo.InstanceID(id)) }),
-		"session.timeout.ms":        millis(shortest, longest, func(d time.Duration) { addGroup(kgo.SessionTimeout(d)) }),
-		"heartbeat.interval.ms":     millis(time.Millisecond, longest, func(d time.Duration) { addGroup(kgo.HeartbeatInterval(d)) }),
-		"max.poll.interval.ms":      millis(shortest, longest, func(d time.Duration) { addGroup(kgo.RebalanceTimeout(d)) }),
-		"auto.commit.interval.ms":   millis(shortest, longest, func(d time.Duration) { addGroup(kgo.AutoCommitInterval(d)) }),
+		"group.protocol": choice(func(v string) {
+			if v == "consumer" { // a sticky balancer stands for the broker's uniform assignor
+				c.GroupOptions = append(c.GroupOptions, kgo.ServerSideBalancer(), kgo.Balancers(kgo.CooperativeStickyBalancer()))
+			}
+		}, "classic", "consumer"),
+		"group.instance.id":       text(func(id string) { addGroup(kgo.InstanceID(id)) }),
+		"session.timeout.ms":      millis(shortest, longest, func(d time.Duration) { addGroup(kgo.SessionTimeout(d)) }),
+		"heartbeat.interval.ms":   millis(time.Millisecond, longest, func(d time.Duration) { addGroup(kgo.HeartbeatInterval(d)) }),
+		"max.poll.interval.ms":    millis(shortest, longest, func(d time.Duration) { addGroup(kgo.RebalanceTimeout(d)) }),
+		"auto.commit.interval.ms": millis(shortest, longest, func(d time.Duration) { addGroup(kgo.AutoCommitInterval(d)) }),
 	}
 }
 
