@@ -60,7 +60,7 @@ func rootCommand(out *render.Output) *cobra.Command {
 	cobra.EnableCommandSorting = false
 	root := parentCommand("partita", "A Kafka-compatible broker, and a client for it and for Apache Kafka",
 		serveCommand(out), topicCommand(out), produceCommand(out), consumeCommand(out), groupCommand(out), clusterCommand(out),
-		userCommand(out), aclCommand(out), planCommand(out), measureCommand(out))
+		userCommand(out), aclCommand(out), planCommand(out), measureCommand(out), doctorCommand(out))
 	root.Example = `  partita serve
   partita topic create orders
   echo 'user-1:hello' | partita produce orders --key-separator :

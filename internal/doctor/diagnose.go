@@ -94,7 +94,7 @@ func (a *audit) lacking(sources []Source) (why string, blind bool) {
 			}
 		}
 	}
-	return strings.Join(reasons, "; "), blind
+	return strings.Join(reasons, ReasonSeparator), blind
 }
 
 func (a *audit) gap(source Source) (Gap, bool) {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/partita-log/partita/internal/balance"
+	"github.com/partita-log/partita/internal/plan"
 	"github.com/partita-log/partita/internal/words"
 )
 
@@ -29,7 +30,7 @@ func (a *audit) command(addressFlag string, before []string, after ...string) st
 
 // partita spells one of our commands, which work with Kafka too. Name is its argument, if it has one.
 func (a *audit) partita(subcommand, name string, flags ...string) string {
-	args := strings.Fields("partita " + subcommand)
+	args, flags := strings.Fields("partita "+subcommand), slices.Concat(flags, a.policy.SecurityFlags)
 	switch {
 	case strings.HasPrefix(name, "-"):
 		return a.command("-b", append(args, flags...), "--", name)
@@ -79,7 +80,7 @@ func (a *audit) growthCost(t *Topic, to int) string {
 	if keys := a.keys[t]; keys != nil && keys.distinct == 0 {
 		return step + " moves no keys: the sample has none."
 	}
-	step += " moves " + percent(movedKeys(from, to)) + " of its keys"
+	step += " moves " + percent(plan.PreviewResize(from, to).KeysMoved) + " of its keys"
 	switch {
 	case t.compacted():
 		step += ", whose old values compaction will then never remove"
@@ -96,15 +97,6 @@ func (a *audit) growthCost(t *Topic, to int) string {
 		step += ". The joined " + listed("topic", behind) + " must grow with it"
 	}
 	return step + "."
-}
-
-func movedKeys(from, to int) float64 { return 1 - ratio(gcd(from, to), to) }
-
-func gcd(x, y int) int {
-	for y != 0 {
-		x, y = y, x%y
-	}
-	return x
 }
 
 // multiple returns the least multiple of step that is at least n.

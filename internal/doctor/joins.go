@@ -73,13 +73,13 @@ func (a *audit) checkJoinCounts(topics []*Topic) {
 
 // commonMultiple returns the least common multiple of counts, or 0 if that is above limit.
 func commonMultiple(counts []int, limit int) int {
-	common := 1
-	for _, n := range counts {
-		if common *= n / gcd(common, n); common > limit {
-			return 0
+	largest := slices.Max(counts)
+	for common := largest; common <= limit; common += largest {
+		if !slices.ContainsFunc(counts, func(n int) bool { return common%n != 0 }) {
+			return common
 		}
 	}
-	return common
+	return 0
 }
 
 func (a *audit) checkJoinHashes(topics []*Topic) {

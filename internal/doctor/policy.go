@@ -1,8 +1,11 @@
 package doctor
 
 import (
+	"maps"
 	"path"
 	"slices"
+
+	"github.com/partita-log/partita/internal/plan"
 )
 
 // Policy is what the user knows and the cluster cannot tell. The zero value is the default.
@@ -17,6 +20,8 @@ type Policy struct {
 	Ignore []Ignore
 	// Address and ConfigFile are how the commands of a fix reach the cluster.
 	Address, ConfigFile string
+	// SecurityFlags are further flags for those that are our own commands. They hold no secret.
+	SecurityFlags []string
 	// FixDir is the folder in which those commands find their files.
 	FixDir string
 }
@@ -35,10 +40,35 @@ const (
 type PlannedTopic struct {
 	Name                 string
 	Partitions, Replicas int
-	// PeakRecords is in records a second. Without it, PeakBytes counts, as stored.
+	// PeakRecords is in records a second. Without it PeakBytes counts, which compression can hide an excess of.
 	PeakRecords, PeakBytes float64
 	Ordered                bool // the order of each key's records matters
 	CustomPartitioner      bool
+}
+
+// Expect makes the audit compare the cluster with a plan, and adds the plan's joins.
+func (p *Policy) Expect(planned plan.Plan) {
+	p.Plan = []PlannedTopic{}
+	joins := map[string][]string{}
+	for _, t := range planned.Topics {
+		p.Plan = append(p.Plan, PlannedTopic{
+			Name: t.Name, Partitions: t.Partitions, Replicas: t.Replicas, PeakRecords: orZero(t.PeakRecordsPerSecond), PeakBytes: orZero(t.PeakBytesPerSecond),
+			Ordered: t.OrderRequired, CustomPartitioner: orZero(t.Partitioner) == "custom",
+		})
+		if t.Join != nil {
+			joins[*t.Join] = append(joins[*t.Join], t.Name)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(joins)) {
+		p.Joins = append(p.Joins, joins[name])
+	}
+}
+
+func orZero[T any](optional *T) (value T) {
+	if optional != nil {
+		value = *optional
+	}
+	return value
 }
 
 // Ignore turns a rule off, or with a pattern only for the topics and groups that match.

@@ -176,6 +176,9 @@ const (
 	Ignored       Status = "ignored"
 )
 
+// ReasonSeparator stands between the reasons of a rule that lacked several things.
+const ReasonSeparator = "; "
+
 // Coverage says how far a rule could look.
 type Coverage struct {
 	Rule   RuleID  `json:"rule"`

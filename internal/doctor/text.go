@@ -2,9 +2,9 @@ package doctor
 
 import (
 	"fmt"
-	"math"
 	"time"
 
+	"github.com/partita-log/partita/internal/plan/units"
 	"github.com/partita-log/partita/internal/words"
 )
 
@@ -41,11 +41,7 @@ func span(d time.Duration) string {
 	return fmt.Sprintf("%d ms", d.Milliseconds())
 }
 
-func size(bytes float64) string {
-	units := []string{"B", "kB", "MB", "GB", "TB", "PB", "EB"}
-	power := int(math.Log10(max(bytes, 1))) / 3
-	return fmt.Sprintf("%.1f %s", bytes/math.Pow(1000, float64(power)), units[min(power, len(units)-1)])
-}
+func size(bytes float64) string { return units.Bytes(bytes).String() }
 
 // numbered writes "partition 3" or "partitions 0-3,7", and only the count where that would be long.
 func numbered(partitions []int32) string {

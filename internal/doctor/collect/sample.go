@@ -84,7 +84,7 @@ func (c *collector) samples(ctx context.Context) {
 		_ = readers.Wait() // failures go to the inquiry
 	}, doctor.Samples)
 	if n := unread.Load(); n > 0 {
-		reason := fmt.Sprintf("the sample's budget ran out before %d of %d partitions; raise --sample-bytes or narrow --topic", n, partitions)
+		reason := fmt.Sprintf("the sample's budget ran out before %d of %d partitions (raise --sample-bytes, or narrow --topic)", n, partitions)
 		c.addGap(doctor.Samples, doctor.Gap{Reason: reason, Partial: true})
 	}
 }
