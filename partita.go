@@ -20,7 +20,8 @@ type Config struct {
 	DataDir string
 
 	// Listen is the HOST:PORT at which clients connect. The default is
-	// 127.0.0.1:9092, and port 0 picks a free one.
+	// 127.0.0.1:9092, and port 0 picks a free one. With a protocol before it, as in
+	// SASL_SSL://127.0.0.1:9093, it is a value for the setting listeners.
 	Listen string
 
 	// Settings are broker settings by name, such as "num.partitions" or
@@ -58,12 +59,12 @@ func (c Config) assignments() []config.Assignment {
 		assignments = append(assignments, config.Assignment{Name: "log.dirs", Value: c.DataDir, Origin: "Config.DataDir"})
 	}
 	if c.Listen != "" {
-		assignments = append(assignments, config.Assignment{Name: "listeners", Value: "PLAINTEXT://" + c.Listen, Origin: "Config.Listen"})
+		assignments = append(assignments, config.ListenerShorthand("listeners", c.Listen, "Config.Listen"))
 	}
 	return assignments
 }
 
-// Addr returns the HOST:PORT on which the broker listens for clients.
+// Addr returns the HOST:PORT on which the broker listens for clients: its first listener, if it has several.
 func (b *Broker) Addr() string { return b.node.Addr() }
 
 // Done is closed when the broker cannot go on, as after a failed write to disk or

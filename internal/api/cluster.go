@@ -35,22 +35,23 @@ const (
 	controllerEndpoints = 2
 )
 
-func (s *Server) describeCluster(_ context.Context, _ *caller, req *kmsg.DescribeClusterRequest) *kmsg.DescribeClusterResponse {
+func (s *Server) describeCluster(_ context.Context, c *caller, req *kmsg.DescribeClusterRequest) *kmsg.DescribeClusterResponse {
 	resp := kmsg.NewPtrDescribeClusterResponse()
 	if err := checkEndpointType(req.EndpointType); err != nil {
 		resp.ErrorCode, resp.ErrorMessage = kafka.Code(err), kafka.Message(err)
 		return resp
 	}
 	image := s.Image()
-	resp.ClusterID, resp.ControllerID = s.ClusterID.String(), int32(s.adminNode(image))
+	resp.ClusterID, resp.ControllerID = s.ClusterID.String(), int32(s.adminNode(image, c.Listener))
 	resp.ClusterAuthorizedOperations = operationsIf(req.IncludeClusterAuthorizedOperations, allClusterOperations)
 	for _, node := range image.Nodes() {
-		if node.Fenced && !req.IncludeFencedBrokers {
+		at, ok := node.Endpoints.On(c.Listener)
+		if !ok || node.Fenced && !req.IncludeFencedBrokers {
 			continue
 		}
 		broker := kmsg.NewDescribeClusterResponseBroker()
 		broker.IsFenced = node.Fenced
-		broker.NodeID, broker.Host, broker.Port, broker.Rack = int32(node.ID), node.Host, int32(node.Port), rackOf(node)
+		broker.NodeID, broker.Host, broker.Port, broker.Rack = int32(node.ID), at.Host, int32(at.Port), rackOf(node)
 		resp.Brokers = append(resp.Brokers, broker)
 	}
 	return resp
@@ -58,10 +59,10 @@ func (s *Server) describeCluster(_ context.Context, _ *caller, req *kmsg.Describ
 
 // adminNode returns the node that clients are told is the controller. Every node
 // takes admin requests, so it is this one, unless this one is on its way out.
-func (s *Server) adminNode(image *metadata.Image) kafka.NodeID {
+func (s *Server) adminNode(image *metadata.Image, listener string) kafka.NodeID {
 	if !image.Node(s.NodeID).Active() {
 		for _, node := range image.Nodes() {
-			if node.Active() {
+			if _, ok := node.Endpoints.On(listener); ok && node.Active() {
 				return node.ID
 			}
 		}

@@ -16,14 +16,14 @@ import (
 func newDegradedFixture(t *testing.T) topicFixture {
 	t.Helper()
 	f := newTopicFixture(t)
-	f.register(metadata.Node{ID: 2})
-	f.register(metadata.Node{ID: 3})
+	f.register(metadata.Node{ID: 2, Endpoints: metadata.Endpoints{{}}})
+	f.register(metadata.Node{ID: 3, Endpoints: metadata.Endpoints{{}}})
 	f.createTopics(t.Context(), nil, &kmsg.CreateTopicsRequest{Topics: []kmsg.CreateTopicsRequestTopic{{
 		Topic: "a", NumPartitions: -1, ReplicationFactor: -1,
 		ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: []int32{1, 2}}, {Partition: 1, Replicas: []int32{3, 1}}, {Partition: 2, Replicas: []int32{3, 1}}},
 	}}})
 	f.reassign(1, true, 2, []int32{3})
-	f.register(metadata.Node{ID: 3, Fenced: true})
+	f.register(metadata.Node{ID: 3, Endpoints: metadata.Endpoints{{}}, Fenced: true})
 	return f
 }
 
@@ -45,8 +45,8 @@ func (f topicFixture) reassign(version int16, allowFactorChange bool, partition 
 
 func TestFencedNodeIsShownAsInKafka(t *testing.T) {
 	f := newDegradedFixture(t)
-	listing := f.metadata(t.Context(), nil, &kmsg.MetadataRequest{Version: 13})
-	page := f.describeTopicPartitions(t.Context(), nil, &kmsg.DescribeTopicPartitionsRequest{ResponsePartitionLimit: 10})
+	listing := f.metadata(t.Context(), &caller{}, &kmsg.MetadataRequest{Version: 13})
+	page := f.describeTopicPartitions(t.Context(), &caller{}, &kmsg.DescribeTopicPartitionsRequest{ResponsePartitionLimit: 10})
 	got := []string{fmt.Sprint(len(listing.Brokers), " brokers")}
 	for i, p := range listing.Topics[0].Partitions {
 		paged := page.Topics[0].Partitions[i]
@@ -56,13 +56,13 @@ func TestFencedNodeIsShownAsInKafka(t *testing.T) {
 
 	for include, want := range map[bool][]string{false: {"1 false", "2 false"}, true: {"1 false", "2 false", "3 true"}} {
 		got = nil
-		for _, b := range f.describeCluster(t.Context(), nil, &kmsg.DescribeClusterRequest{EndpointType: 1, IncludeFencedBrokers: include}).Brokers {
+		for _, b := range f.describeCluster(t.Context(), &caller{}, &kmsg.DescribeClusterRequest{EndpointType: 1, IncludeFencedBrokers: include}).Brokers {
 			got = append(got, fmt.Sprint(b.NodeID, b.IsFenced))
 		}
 		f.want(got, want...)
 	}
 	f.NodeID = 3
-	if got := f.metadata(t.Context(), nil, &kmsg.MetadataRequest{Version: 13}).ControllerID; got != 1 {
+	if got := f.metadata(t.Context(), &caller{}, &kmsg.MetadataRequest{Version: 13}).ControllerID; got != 1 {
 		t.Errorf("a fenced node names %d as the controller", got)
 	}
 }
@@ -135,12 +135,12 @@ func TestSettingsInACluster(t *testing.T) {
 
 func TestCoordinatorFollowsItsPartition(t *testing.T) {
 	f := newTopicFixture(t)
-	f.register(metadata.Node{ID: 0})
+	f.register(metadata.Node{ID: 0, Endpoints: metadata.Endpoints{{}}})
 	f.add(kafka.OffsetsTopic, 1)
 	var got []string
 	for _, fenced := range []kafka.NodeID{3, 0, 1} {
 		f.register(metadata.Node{ID: fenced, Fenced: true})
-		found := f.findCoordinator(t.Context(), nil, &kmsg.FindCoordinatorRequest{CoordinatorKey: "g"})
+		found := f.findCoordinator(t.Context(), &caller{}, &kmsg.FindCoordinatorRequest{CoordinatorKey: "g"})
 		got = append(got, fmt.Sprint(found.NodeID, found.ErrorCode))
 	}
 	f.want(got, "0 0", "1 0", "-1 15")

@@ -20,12 +20,12 @@ const (
 	maxFetchBytes = 1 << 30
 )
 
-func (s *Server) fetch(ctx context.Context, _ *caller, r *request) (wire.Reply, error) {
+func (s *Server) fetch(ctx context.Context, c *caller, r *request) (wire.Reply, error) {
 	req := kmsg.NewPtrFetchRequest()
 	if err := r.decode(req); err != nil {
 		return nil, err
 	}
-	reply := &fetchReply{header: r.header, committed: req.IsolationLevel == readCommitted}
+	reply := &fetchReply{header: r.header, listener: c.Listener, committed: req.IsolationLevel == readCommitted}
 	reply.Reply = s.fetches.Fetch(ctx, s.fetchRequest(req))
 	reply.image = s.Image() // after the wait, which a change of leader may have ended
 	return reply, nil

@@ -28,12 +28,13 @@ type fetchReply struct {
 	header
 	fetch.Reply
 	committed bool
+	listener  string
 	image     *metadata.Image
 }
 
 func (f *fetchReply) Write(w *wire.Writer) error {
 	return withBuffer(func(buffer []byte) ([]byte, error) {
-		e := fetchEncoder{fetchReply: f, out: buffer, gaps: make([]int, 0, len(f.Results))}
+		e := fetchEncoder{fetchReply: f, out: buffer, gaps: make([]int, 0, len(f.Results)), hints: leaderHints{listener: f.listener}}
 		e.encode()
 		sent := 0
 		for i, gap := range e.gaps {
@@ -176,7 +177,7 @@ func (e *fetchEncoder) leaderNodes() {
 	}
 	for _, node := range e.hints.nodes {
 		value = kbin.AppendInt32(kbin.AppendCompactString(kbin.AppendInt32(value, int32(node.ID)), node.Host), int32(node.Port))
-		value = append(kbin.AppendCompactNullableString(value, rackOf(*node)), 0)
+		value = append(kbin.AppendCompactNullableString(value, rackOf(*node.Node)), 0)
 	}
 	e.tags(tagLeaderNodes, value)
 }

@@ -19,16 +19,16 @@ const (
 	shareCoordinator
 )
 
-func (s *Server) findCoordinator(ctx context.Context, _ *caller, req *kmsg.FindCoordinatorRequest) *kmsg.FindCoordinatorResponse {
+func (s *Server) findCoordinator(ctx context.Context, c *caller, req *kmsg.FindCoordinatorRequest) *kmsg.FindCoordinatorResponse {
 	resp := kmsg.NewPtrFindCoordinatorResponse()
 	topic, err := s.coordinatorTopic(ctx, req.CoordinatorType)
 	if req.Version >= 4 {
 		for _, key := range req.CoordinatorKeys {
-			resp.Coordinators = append(resp.Coordinators, s.locateCoordinator(topic, key, err))
+			resp.Coordinators = append(resp.Coordinators, s.locateCoordinator(c, topic, key, err))
 		}
 		return resp
 	}
-	found := s.locateCoordinator(topic, req.CoordinatorKey, err)
+	found := s.locateCoordinator(c, topic, req.CoordinatorKey, err)
 	resp.ErrorCode, resp.ErrorMessage = found.ErrorCode, found.ErrorMessage
 	resp.NodeID, resp.Host, resp.Port = found.NodeID, found.Host, found.Port
 	return resp
@@ -61,15 +61,17 @@ func (s *Server) internalTopic(ctx context.Context, name string) (*metadata.Topi
 }
 
 // locateCoordinator answers for one key, given the result of coordinatorTopic.
-func (s *Server) locateCoordinator(topic *metadata.Topic, key string, err error) kmsg.FindCoordinatorResponseCoordinator {
+func (s *Server) locateCoordinator(c *caller, topic *metadata.Topic, key string, err error) kmsg.FindCoordinatorResponseCoordinator {
 	if err == nil {
 		partition := group.PartitionFor(key, len(topic.Partitions))
 		if node := s.Image().Node(topic.Partitions[partition].Leader); node != nil {
-			return kmsg.FindCoordinatorResponseCoordinator{
-				Key: key, NodeID: int32(node.ID), Host: node.Host, Port: int32(node.Port), ErrorMessage: new(""),
+			if at, ok := node.Endpoints.On(c.Listener); ok {
+				return kmsg.FindCoordinatorResponseCoordinator{
+					Key: key, NodeID: int32(node.ID), Host: at.Host, Port: int32(at.Port), ErrorMessage: new(""),
+				}
 			}
 		}
-		err = fmt.Errorf("partition %d of %s has no leader: %w", partition, topic.Name, kerr.CoordinatorNotAvailable)
+		err = fmt.Errorf("partition %d of %s has no leader with the listener %s: %w", partition, topic.Name, c.Listener, kerr.CoordinatorNotAvailable)
 	}
 	return kmsg.FindCoordinatorResponseCoordinator{
 		Key: key, NodeID: int32(kafka.NoNode), Port: -1, ErrorCode: kafka.Code(err), ErrorMessage: kafka.Message(err),

@@ -17,6 +17,8 @@ import (
 // autoCreateWait keeps a slow disk from holding up the rest of a Metadata reply. The client asks again anyway.
 const autoCreateWait = 2 * time.Second
 
+const firstMetadataWithListenerError = 6
+
 // afterReadIndex holds a request until the image has every change that was
 // committed before it came. If that fails it hangs up, which sends a client to
 // another broker: most versions of these replies have no code that would.
@@ -31,13 +33,13 @@ func (r route) afterReadIndex() route {
 	return r
 }
 
-func (s *Server) metadata(ctx context.Context, _ *caller, req *kmsg.MetadataRequest) *kmsg.MetadataResponse {
+func (s *Server) metadata(ctx context.Context, c *caller, req *kmsg.MetadataRequest) *kmsg.MetadataResponse {
 	names, ids, refusal := askedTopics(req)
 	if refusal != nil {
 		return refuseMetadata(req, refusal)
 	}
 	image := s.Image()
-	reply := s.newMetadataReply(image, req)
+	reply := s.newMetadataReply(image, c.Listener, req)
 	switch {
 	case req.Topics == nil, req.Version == 0 && len(req.Topics) == 0:
 		for topic := range image.Topics() {
@@ -97,24 +99,32 @@ func refuseMetadata(req *kmsg.MetadataRequest, refusal *kerr.Error) *kmsg.Metada
 type metadataReply struct {
 	*kmsg.MetadataResponse
 	image           *metadata.Image
+	unreachable     []kafka.NodeID
+	unreachableCode int16
 	topicOperations int32
 	nodeLists       nodeLists
 }
 
-func (s *Server) newMetadataReply(image *metadata.Image, req *kmsg.MetadataRequest) *metadataReply {
+func (s *Server) newMetadataReply(image *metadata.Image, listener string, req *kmsg.MetadataRequest) *metadataReply {
 	resp := kmsg.NewPtrMetadataResponse()
 	resp.ClusterID = new(s.ClusterID.String())
-	resp.ControllerID = int32(s.adminNode(image))
+	resp.ControllerID = int32(s.adminNode(image, listener))
 	resp.AuthorizedOperations = operationsIf(req.IncludeClusterAuthorizedOperations, allClusterOperations)
 	for _, node := range image.Nodes() {
-		if node.Fenced {
+		at, ok := node.Endpoints.On(listener)
+		if !ok || node.Fenced {
 			continue
 		}
 		broker := kmsg.NewMetadataResponseBroker()
-		broker.NodeID, broker.Host, broker.Port, broker.Rack = int32(node.ID), node.Host, int32(node.Port), rackOf(node)
+		broker.NodeID, broker.Host, broker.Port, broker.Rack = int32(node.ID), at.Host, int32(at.Port), rackOf(node)
 		resp.Brokers = append(resp.Brokers, broker)
 	}
-	return &metadataReply{MetadataResponse: resp, image: image, topicOperations: operationsIf(req.IncludeTopicAuthorizedOperations, allTopicOperations)}
+	reply := &metadataReply{MetadataResponse: resp, image: image, topicOperations: operationsIf(req.IncludeTopicAuthorizedOperations, allTopicOperations)}
+	reply.unreachable, reply.unreachableCode = nodesWithout(image, listener), kerr.ListenerNotFound.Code
+	if req.Version < firstMetadataWithListenerError {
+		reply.unreachableCode = kerr.LeaderNotAvailable.Code
+	}
+	return reply
 }
 
 func (r *metadataReply) addTopic(topic *metadata.Topic) {
@@ -129,6 +139,8 @@ func (r *metadataReply) addTopic(topic *metadata.Topic) {
 		partition.OfflineReplicas = r.nodeLists.addOffline(r.image, p)
 		if p.Leader == kafka.NoNode {
 			partition.ErrorCode = kerr.LeaderNotAvailable.Code
+		} else if slices.Contains(r.unreachable, p.Leader) {
+			partition.Leader, partition.ErrorCode = int32(kafka.NoNode), r.unreachableCode
 		}
 	}
 	r.Topics = append(r.Topics, described)

@@ -13,7 +13,7 @@ import (
 )
 
 // describeTopicPartitions answers with one page of partitions, in the order of topic name and number.
-func (s *Server) describeTopicPartitions(_ context.Context, _ *caller, req *kmsg.DescribeTopicPartitionsRequest) *kmsg.DescribeTopicPartitionsResponse {
+func (s *Server) describeTopicPartitions(_ context.Context, c *caller, req *kmsg.DescribeTopicPartitionsRequest) *kmsg.DescribeTopicPartitionsResponse {
 	var cursor kmsg.DescribeTopicPartitionsRequestCursor
 	if req.Cursor != nil {
 		cursor = *req.Cursor
@@ -26,6 +26,7 @@ func (s *Server) describeTopicPartitions(_ context.Context, _ *caller, req *kmsg
 	page := partitionPage{
 		DescribeTopicPartitionsResponse: kmsg.NewPtrDescribeTopicPartitionsResponse(),
 		image:                           image,
+		unreachable:                     nodesWithout(image, c.Listener),
 		nodeLists:                       nodeLists{}, // so that a list without nodes is empty and not null, as in Kafka
 		room:                            max(1, min(int(req.ResponsePartitionLimit), s.Settings().DescribePartitionsLimit)),
 	}
@@ -74,9 +75,10 @@ func refusePage(req *kmsg.DescribeTopicPartitionsRequest, refusal *kerr.Error) *
 
 type partitionPage struct {
 	*kmsg.DescribeTopicPartitionsResponse
-	image     *metadata.Image
-	room      int // for this many more partitions
-	nodeLists nodeLists
+	image       *metadata.Image
+	unreachable []kafka.NodeID
+	room        int // for this many more partitions
+	nodeLists   nodeLists
 }
 
 // add describes as much of a topic as fits, and sets the cursor if that is not all. The topic is nil if it does not exist.
@@ -109,6 +111,9 @@ func (p *partitionPage) describe(number int, state metadata.Partition) kmsg.Desc
 	partition.Partition, partition.LeaderID, partition.LeaderEpoch = int32(number), int32(state.Leader), int32(state.LeaderEpoch)
 	partition.Replicas, partition.ISR = p.nodeLists.add(state.Replicas), p.nodeLists.add(state.ISR)
 	partition.OfflineReplicas = p.nodeLists.addOffline(p.image, state)
+	if slices.Contains(p.unreachable, state.Leader) {
+		partition.LeaderID = int32(kafka.NoNode)
+	}
 	flux := state.Flux()
 	partition.EligibleLeaderReplicas, partition.LastKnownELR = p.nodeLists.add(flux.Eligible), p.nodeLists.add(flux.Awaited)
 	return partition

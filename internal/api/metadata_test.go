@@ -21,7 +21,7 @@ func topicNamed(name string) kmsg.MetadataRequestTopic {
 
 func (f topicFixture) listed(version int16, allowCreation bool, topics ...kmsg.MetadataRequestTopic) (got []string) {
 	req := &kmsg.MetadataRequest{Version: version, Topics: topics, AllowAutoTopicCreation: allowCreation}
-	for _, topic := range f.metadata(f.t.Context(), nil, req).Topics {
+	for _, topic := range f.metadata(f.t.Context(), &caller{}, req).Topics {
 		got = append(got, fmt.Sprint(topicVerdict(topic.Topic, topic.ErrorCode), " ", len(topic.Partitions)))
 	}
 	return got
@@ -58,20 +58,20 @@ func TestMetadataCreatesTopics(t *testing.T) {
 
 func TestClusterIsDescribedAlikeByBothAPIs(t *testing.T) {
 	f := newTopicFixture(t)
-	if err := f.Controller.RegisterNode(t.Context(), metadata.Node{ID: 0, Host: "zero.example", Port: 65535, Rack: "r"}); err != nil {
+	if err := f.Controller.RegisterNode(t.Context(), metadata.Node{ID: 0, Endpoints: metadata.Endpoints{{Host: "zero.example", Port: 65535}}, Rack: "r"}); err != nil {
 		t.Fatal(err)
 	}
 	want := []string{fmt.Sprint(f.ClusterID, 1, 8096), "0 zero.example:65535 rack=true", "1 one.example:9092 rack=false"}
 	const broker = "%d %s:%d rack=%v"
 
-	listing := f.metadata(t.Context(), nil, &kmsg.MetadataRequest{Version: 10, IncludeClusterAuthorizedOperations: true})
+	listing := f.metadata(t.Context(), &caller{}, &kmsg.MetadataRequest{Version: 10, IncludeClusterAuthorizedOperations: true})
 	got := []string{fmt.Sprint(*listing.ClusterID, " ", listing.ControllerID, listing.AuthorizedOperations)}
 	for _, b := range listing.Brokers {
 		got = append(got, fmt.Sprintf(broker, b.NodeID, b.Host, b.Port, b.Rack != nil))
 	}
 	f.want(got, want...)
 
-	cluster := f.describeCluster(t.Context(), nil, &kmsg.DescribeClusterRequest{EndpointType: 1, IncludeClusterAuthorizedOperations: true})
+	cluster := f.describeCluster(t.Context(), &caller{}, &kmsg.DescribeClusterRequest{EndpointType: 1, IncludeClusterAuthorizedOperations: true})
 	got = []string{fmt.Sprint(cluster.ClusterID, " ", cluster.ControllerID, cluster.ClusterAuthorizedOperations)}
 	for _, b := range cluster.Brokers {
 		got = append(got, fmt.Sprintf(broker, b.NodeID, b.Host, b.Port, b.Rack != nil))
@@ -79,7 +79,7 @@ func TestClusterIsDescribedAlikeByBothAPIs(t *testing.T) {
 	f.want(got, want...)
 
 	for endpointType, want := range map[int8]*kerr.Error{0: kerr.UnsupportedEndpointType, 2: kerr.MismatchedEndpointType} {
-		if resp := f.describeCluster(t.Context(), nil, &kmsg.DescribeClusterRequest{EndpointType: endpointType}); resp.ErrorCode != want.Code || len(resp.Brokers) > 0 {
+		if resp := f.describeCluster(t.Context(), &caller{}, &kmsg.DescribeClusterRequest{EndpointType: endpointType}); resp.ErrorCode != want.Code || len(resp.Brokers) > 0 {
 			t.Errorf("endpoint type %d: got %+v, want %s", endpointType, resp, want.Message)
 		}
 	}
@@ -87,15 +87,15 @@ func TestClusterIsDescribedAlikeByBothAPIs(t *testing.T) {
 
 func TestMetadataDescribesPartitions(t *testing.T) {
 	f := newTopicFixture(t)
-	if err := f.Controller.RegisterNode(t.Context(), metadata.Node{ID: 2}); err != nil {
+	if err := f.Controller.RegisterNode(t.Context(), metadata.Node{ID: 2, Endpoints: metadata.Endpoints{{}}}); err != nil {
 		t.Fatal(err)
 	}
 	id := f.add(kafka.OffsetsTopic, 2)
-	if err := f.Controller.RegisterNode(t.Context(), metadata.Node{ID: 2}); err != nil {
+	if err := f.Controller.RegisterNode(t.Context(), metadata.Node{ID: 2, Endpoints: metadata.Endpoints{{}}}); err != nil {
 		t.Fatal(err)
 	}
 	for asked, operations := range map[bool]int32{true: 3576, false: math.MinInt32} {
-		topic := f.metadata(t.Context(), nil, &kmsg.MetadataRequest{Version: 13, IncludeTopicAuthorizedOperations: asked}).Topics[0]
+		topic := f.metadata(t.Context(), &caller{}, &kmsg.MetadataRequest{Version: 13, IncludeTopicAuthorizedOperations: asked}).Topics[0]
 		got := []string{fmt.Sprint(topic.TopicID == id, topic.IsInternal, topic.AuthorizedOperations)}
 		for _, p := range topic.Partitions {
 			got = append(got, fmt.Sprintf("%d leader=%d epoch=%d %v %v", p.Partition, p.Leader, p.LeaderEpoch, p.Replicas, p.ISR))
@@ -114,7 +114,7 @@ func TestDescribeTopicPartitionsPages(t *testing.T) {
 		for _, name := range names {
 			req.Topics = append(req.Topics, kmsg.DescribeTopicPartitionsRequestTopic{Topic: name})
 		}
-		resp := f.describeTopicPartitions(t.Context(), nil, req)
+		resp := f.describeTopicPartitions(t.Context(), &caller{}, req)
 		for _, topic := range resp.Topics {
 			words := []string{topicVerdict(topic.Topic, topic.ErrorCode)}
 			for _, p := range topic.Partitions {

@@ -43,6 +43,7 @@ type produceReply struct {
 	// reopenings end when a growth's new partitions are capped, which a late write must wait for.
 	reopenings []<-chan struct{}
 	deadline   time.Time
+	listener   string
 	image      func() *metadata.Image
 	refusal    error // the first
 	blamed     int   // records
@@ -62,7 +63,7 @@ func (s *Server) produce(ctx context.Context, c *caller, r *request) (wire.Reply
 	}
 	s.lastProduce.touch()
 	s.noteProducer(ctx, c, req.Acks)
-	reply := &produceReply{header: r.header, image: s.Image}
+	reply := &produceReply{header: r.header, listener: c.Listener, image: s.Image}
 	reply.body.Topics = make([]kmsg.ProduceResponseTopic, len(req.Topics))
 	for i := range req.Topics {
 		s.produceToTopic(c, &req, &req.Topics[i], reply, &reply.body.Topics[i])
@@ -245,7 +246,7 @@ func (p *produceReply) Write(w *wire.Writer) error {
 }
 
 func (p *produceReply) hintLeaders() {
-	var hints leaderHints
+	hints := leaderHints{listener: p.listener}
 	image := p.image()
 	for _, out := range p.body.Topics {
 		topic := cmp.Or(image.TopicByID(out.TopicID), image.Topic(out.Topic))
@@ -260,6 +261,6 @@ func (p *produceReply) hintLeaders() {
 		}
 	}
 	for _, node := range hints.nodes {
-		p.body.Brokers = append(p.body.Brokers, kmsg.ProduceResponseBroker{NodeID: int32(node.ID), Host: node.Host, Port: int32(node.Port), Rack: rackOf(*node)})
+		p.body.Brokers = append(p.body.Brokers, kmsg.ProduceResponseBroker{NodeID: int32(node.ID), Host: node.Host, Port: int32(node.Port), Rack: rackOf(*node.Node)})
 	}
 }

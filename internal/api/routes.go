@@ -12,7 +12,9 @@ import (
 // routingTable lists every API that is served, with Kafka 4.4's range of versions.
 func routingTable() []route {
 	return []route{
-		serve(0, 5, (*Server).apiVersions).upTo(64 << 10),
+		serve(0, 5, (*Server).apiVersions).upTo(64 << 10).beforeLogin(),
+		serveFrame(kmsg.SASLHandshake, 0, 1, (*Server).saslHandshake).upTo(maxLoginBytes).beforeLogin(),
+		serveFrame(kmsg.SASLAuthenticate, 0, 2, (*Server).saslAuthenticate).upTo(maxLoginBytes).beforeLogin(),
 		serve(0, 13, (*Server).metadata).afterReadIndex(),
 
 		serveFrame(kmsg.Produce, 3, 13, (*Server).produce).upTo(math.MaxInt32),
@@ -55,6 +57,9 @@ func routingTable() []route {
 		serve(0, 0, (*Server).listPartitionReassignments).afterReadIndex(),
 		serve(1, 2, (*Server).alterReplicaLogDirs).afterReadIndex(),
 		serve(0, 0, (*Server).unregisterBroker),
+
+		serve(0, 0, (*Server).describeUsers).upTo(maxUsersRequestBytes).afterReadIndex(),
+		serve(0, 0, (*Server).alterUsers).upTo(maxUsersRequestBytes),
 	}
 }
 
@@ -67,7 +72,8 @@ type route struct {
 	key           kmsg.Key
 	min, max      int16
 	firstFlexible int16
-	maxBytes      int // socket.request.max.bytes also applies
+	maxBytes      int  // socket.request.max.bytes also applies
+	open          bool // to clients that have not logged in
 	serve         frameHandler
 }
 

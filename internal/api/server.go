@@ -5,13 +5,12 @@ package api
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
-	"net"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/partita-log/partita/internal/auth"
+	"github.com/partita-log/partita/internal/auth/sasl"
 	"github.com/partita-log/partita/internal/config"
 	"github.com/partita-log/partita/internal/controller"
 	"github.com/partita-log/partita/internal/fence"
@@ -22,7 +21,6 @@ import (
 	"github.com/partita-log/partita/internal/quorum"
 	"github.com/partita-log/partita/internal/replica"
 	"github.com/partita-log/partita/internal/txn"
-	"github.com/partita-log/partita/internal/wire"
 )
 
 // Options are the parts of a node that requests reach.
@@ -37,6 +35,7 @@ type Options struct {
 	Groups       *group.Coordinator
 	Transactions *txn.Coordinator
 	Replicas     *replica.Manager
+	Listeners    map[string]Listener // by name
 	Growth       *fence.Keeper
 }
 
@@ -45,13 +44,14 @@ type Server struct {
 	Options
 	routes  map[kmsg.Key]*route
 	fetches *fetch.Sessions
+	logins  *sasl.Server
 
 	lastProduce lastUse
 }
 
 // NewServer returns a server that owns no goroutine, so it needs no closing.
 func NewServer(options Options) *Server {
-	s := &Server{Options: options, routes: map[kmsg.Key]*route{}}
+	s := &Server{Options: options, routes: map[kmsg.Key]*route{}, logins: sasl.NewServer()}
 	s.fetches = fetch.NewSessions(s.Replicas, s.Settings().FetchSessionSlots)
 	for _, r := range routingTable() {
 		s.routes[r.key] = &r
@@ -66,34 +66,8 @@ type caller struct {
 	// Principal is who the client has proved to be. It does not change once any handler has seen it.
 	Principal auth.Principal
 	Listener  string // the name of the one that it came in by, in upper case
+	login     login
 	refusals  refusals
 	software  string          // as it says in ApiVersions
 	producer  *fence.Producer // nil until it has produced
-}
-
-// Admit implements wire.Handler.
-func (s *Server) Admit(key int16) (wire.Admission, error) {
-	r := s.routes[kmsg.Key(key)]
-	if r == nil {
-		return wire.Admission{}, fmt.Errorf("API key %d (%s) is not served; docs/compatibility.md lists those that are", key, kmsg.NameForKey(key))
-	}
-	return wire.Admission{MaxBytes: min(r.maxBytes, s.Settings().RequestMaxBytes), Bulk: r.key == kmsg.Produce}, nil
-}
-
-// Connect implements wire.Handler.
-func (s *Server) Connect(remote net.Addr) wire.ServeFunc {
-	c, req := &caller{Principal: auth.Anonymous, Listener: "PLAINTEXT"}, &request{}
-	c.Host, _, _ = net.SplitHostPort(remote.String()) // an address without a port has no host to show
-	return func(ctx context.Context, frame *wire.Frame) (wire.Reply, error) {
-		defer func() { *req = request{} }() // an idle connection must not pin its last frame
-		req.begin(frame)
-		r := s.routes[req.key]
-		if req.version < r.min || req.version > r.max {
-			return s.unsupportedVersion(r, req)
-		}
-		if err := req.readHeader(c, req.version >= r.firstFlexible); err != nil {
-			return nil, err
-		}
-		return r.serve(s, ctx, c, req)
-	}
 }

@@ -44,7 +44,7 @@ func newTopicFixture(t *testing.T, settings ...config.Assignment) topicFixture {
 	t.Cleanup(func() { _ = q.Close() })
 	options := Options{NodeID: 1, ClusterID: kafka.NewUUID(), Logger: logger, Image: q.Image, Settings: func() *config.Broker { return broker }}
 	options.Controller = controller.New(controller.Options{Quorum: q, Settings: options.Settings, Logger: logger})
-	if err := options.Controller.RegisterNode(t.Context(), metadata.Node{ID: 1, Host: "one.example", Port: 9092}); err != nil {
+	if err := options.Controller.RegisterNode(t.Context(), metadata.Node{ID: 1, Endpoints: metadata.Endpoints{{Host: "one.example", Port: 9092}}}); err != nil {
 		t.Fatal(err)
 	}
 	return topicFixture{&Server{Options: options}, t, fs}

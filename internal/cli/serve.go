@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -24,7 +23,7 @@ var settingFlags = []struct {
 	listener             bool
 }{
 	{flag: "data", setting: "log.dirs", usage: "keep the data in `DIR` (default ./partita-data)"},
-	{flag: "listen", setting: "listeners", listener: true, usage: "serve Kafka clients on `HOST:PORT` (default " + defaultBrokers + ")"},
+	{flag: "listen", setting: "listeners", listener: true, usage: "serve Kafka clients on `HOST:PORT`, or on listeners such as SASL_SSL://HOST:PORT (default " + defaultBrokers + ")"},
 	{flag: "advertise", setting: "advertised.listeners", listener: true, usage: "tell clients to connect to `HOST:PORT` (default: the listening address)"},
 	{flag: "http", setting: "http.listener", usage: "serve HTTP on `HOST:PORT`, or off (default 127.0.0.1:9080)"},
 	{flag: "node-id", setting: "node.id", usage: "this node's `ID`: a number, a name that ends in one, or the word hostname (default 1)"},
@@ -94,11 +93,11 @@ func loadSettings(command *cobra.Command, file string, set []string) (*config.St
 		if !flag.Changed {
 			continue
 		}
-		value := flag.Value.String()
-		if f.listener && !strings.Contains(value, "://") {
-			value = "PLAINTEXT://" + value
+		assignment := config.Assignment{Name: f.setting, Value: flag.Value.String(), Origin: "--" + f.flag}
+		if f.listener {
+			assignment = config.ListenerShorthand(assignment.Name, assignment.Value, assignment.Origin)
 		}
-		assignments = append(assignments, config.Assignment{Name: f.setting, Value: value, Origin: "--" + f.flag})
+		assignments = append(assignments, assignment)
 	}
 	settings, err := config.Load(config.Sources{File: file, Environ: os.Environ(), Flags: assignments})
 	if err != nil {

@@ -1,8 +1,8 @@
 package config
 
 import (
+	"cmp"
 	"errors"
-	"fmt"
 	"net"
 	"net/netip"
 	"os"
@@ -48,7 +48,7 @@ type listener struct {
 	address
 }
 
-var listenerForm = regexp.MustCompile(`^([\w-]+)://(.*)$`)
+var listenerForm = regexp.MustCompile(`^([\w-]{1,128})://(.*)$`)
 
 func parseListener(raw string) (listener, error) {
 	parts := listenerForm.FindStringSubmatch(raw)
@@ -59,59 +59,127 @@ func parseListener(raw string) (listener, error) {
 	return listener{strings.ToUpper(parts[1]), addr}, err
 }
 
-// settleListeners finds the address to listen on and the one to advertise.
+// Listener is one port for clients.
+type Listener struct {
+	Name      string // in upper case
+	Listen    string // as host:port
+	Advertise string // as host:port; empty derives it from Listen
+	TLS       *TLS   // nil if it does not encrypt
+	SASL      *SASL  // nil if it asks for no login
+}
+
+// maxListeners fits within the descriptors that a node sets aside for itself.
+const maxListeners = 8
+
+// unnamed begins a list that ListenerShorthand has made of a bare address. Nobody else spells it so.
+const unnamed = "PlainText://"
+
+// ListenerShorthand gives listeners or advertised.listeners a value that may be a bare HOST:PORT.
+func ListenerShorthand(name, value, origin string) Assignment {
+	if !strings.Contains(value, "://") {
+		value = unnamed + value
+	}
+	return Assignment{name, value, origin}
+}
+
+// settleListeners finds each listener's addresses and security.
 func (s *Static) settleListeners(set assigned) error {
-	listeners := set.get(listenersName)
-	own, err := set.clientListener(listeners)
+	protocols, err := set.protocols()
 	if err != nil {
 		return err
 	}
-	if own == nil {
-		return listeners.errorf("%s has no listener for clients; add one, such as PLAINTEXT://localhost:9092", listenersName)
-	}
-	s.listen = own.String()
-
-	advertised := set.get(advertisedName)
-	public, err := set.clientListener(advertised)
-	if err != nil || public == nil {
+	listeners := set.get(listenersName)
+	own, err := set.clientListeners(listeners, protocols)
+	if err != nil {
 		return err
 	}
-	if public.isWildcard() || public.port == 0 {
-		return advertised.errorf("%s has %s, which no client can connect to; give the host and port at which clients reach this node", advertisedName, public)
+	if len(own) == 0 {
+		return listeners.errorf("%s has no listener for clients; add one, such as PLAINTEXT://localhost:9092", listenersName)
 	}
-	if public.host == "" {
-		if public.host, err = os.Hostname(); err != nil {
-			return advertised.errorf("%s has no host, and this machine's name is unknown (%w); give one", advertisedName, err)
+	for _, l := range own {
+		settled, err := listenerView{set, l.name}.secure(protocols[l.name])
+		if err != nil {
+			return err
 		}
+		settled.Listen = l.String()
+		s.listeners = append(s.listeners, settled)
 	}
-	s.advertise = public.String()
+	return cmp.Or(s.settleAdvertised(set, protocols), checkBootstrap(set))
+}
+
+func (s *Static) settleAdvertised(set assigned, protocols map[string]string) error {
+	a := set.get(advertisedName)
+	all, err := set.clientListeners(a, protocols)
+	if err != nil {
+		return err
+	}
+	for _, public := range all {
+		i := s.findListener(public.name)
+		// With one of each there is no doubt, unless the advertised name promises other security.
+		if len(all) == 1 && len(s.listeners) == 1 && (strings.HasPrefix(a.Value, unnamed) || protocols[public.name] == protocols[s.listeners[0].Name]) {
+			i = 0
+		}
+		switch {
+		case i < 0:
+			return a.errorf("%s has the listener %s, which %s lacks; write NAME://HOST:PORT with one of its names", advertisedName, public.name, listenersName)
+		case public.isWildcard() || public.port == 0:
+			return a.errorf("%s has %s, which no client can connect to; give the host and port at which clients reach this node", advertisedName, public)
+		case public.host == "":
+			if public.host, err = os.Hostname(); err != nil {
+				return a.errorf("%s has no host, and this machine's name is unknown (%w); give one", advertisedName, err)
+			}
+		}
+		s.listeners[i].Advertise = public.String()
+	}
 	return nil
 }
 
-// clientListener returns the listener in a list that is not a controller's, or nil if there is none.
-func (set assigned) clientListener(a Assignment) (*listener, error) {
-	protocols, err := set.protocols()
-	if err != nil {
-		return nil, err
-	}
-	var found *listener
+func (s *Static) findListener(name string) int {
+	return slices.IndexFunc(s.listeners, func(l Listener) bool { return l.Name == name })
+}
+
+// clientListeners returns the listeners in a list that are not a controller's.
+func (set assigned) clientListeners(a Assignment, protocols map[string]string) ([]listener, error) {
+	var found []listener
 	for _, item := range filledItems(a.Value) {
-		l, err := parseListener(item)
-		if err != nil {
-			return nil, a.errorf("%s cannot have %s: %w", a.Name, quote(item), err)
+		switch l, err := parseListener(item); {
+		case err != nil:
+			return nil, a.errorf("%s cannot have %s: %w", a.Name, quote(strings.TrimPrefix(item, unnamed)), err)
+		case set.isControllerListener(l.name):
+		case protocols[l.name] == "":
+			return nil, a.errorf("%[1]s has the listener %[2]s, whose protocol is unknown; add %[2]s:PLAINTEXT to %[3]s (or SSL, SASL_PLAINTEXT or SASL_SSL), or name it in %[4]s if it is a controller's",
+				a.Name, l.name, protocolMapName, controllerNamesName)
+		case slices.ContainsFunc(found, func(earlier listener) bool { return earlier.name == l.name }):
+			return nil, a.errorf("%s has two listeners named %s; give each a name of its own in %s", a.Name, l.name, protocolMapName)
+		case len(found) == maxListeners:
+			return nil, a.errorf("%s has more than %d listeners for clients; remove some", a.Name, maxListeners)
+		default:
+			found = append(found, l)
 		}
-		if set.isControllerListener(l.name) {
-			continue
-		}
-		if err := checkPlaintext(l.name, protocols[l.name]); err != nil {
-			return nil, a.errorf("%s has %w", a.Name, err)
-		}
-		if found != nil {
-			return nil, a.errorf("%s has both %s and %s for clients, but a node serves one listener; keep one of them", a.Name, found.name, l.name)
-		}
-		found = &l
 	}
 	return found, nil
+}
+
+// checkShorthand keeps a bare address from replacing listeners that are secured with one that is not.
+func (set assigned) checkShorthand(all []Assignment) error {
+	winner := set.get(listenersName)
+	protocols, err := set.protocols()
+	if err != nil || !strings.HasPrefix(winner.Value, unnamed) || protocols[plaintext] != plaintext {
+		return err
+	}
+	for _, a := range all {
+		if a.Name != listenersName {
+			continue
+		}
+		displaced, _ := set.clientListeners(a, protocols) // one that is malformed secures nothing
+		for _, l := range displaced {
+			if protocols[l.name] != plaintext {
+				return winner.errorf("an address alone would replace the %s listener of %s with one that is open to all; put %s:// before it, or PLAINTEXT:// if you mean that",
+					protocols[l.name], a.Origin, l.name)
+			}
+		}
+	}
+	return nil
 }
 
 func (set assigned) isControllerListener(name string) bool {
@@ -139,18 +207,4 @@ func (set assigned) protocols() (map[string]string, error) {
 		protocols[strings.TrimSpace(name)] = protocol
 	}
 	return protocols, nil
-}
-
-// checkPlaintext refuses a listener that the user expects to be protected.
-func checkPlaintext(name, protocol string) error {
-	switch protocol {
-	case plaintext:
-		return nil
-	case "":
-		return fmt.Errorf("the listener %[1]s, whose protocol is unknown; add %[1]s:PLAINTEXT to %[2]s, or name it in %[3]s if it is a controller's",
-			name, protocolMapName, controllerNamesName)
-	default:
-		return fmt.Errorf("the listener %s, which uses %s, but Partita serves only PLAINTEXT, without encryption or login; remove it, or make it PLAINTEXT on a network that you trust",
-			name, protocol)
-	}
 }

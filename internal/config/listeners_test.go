@@ -24,7 +24,7 @@ func TestListeners(t *testing.T) {
 		"listeners=C://:2,PLAINTEXT://a:1 control.plane.listener.name=C advertised.listeners=C://b:2":       {"a:1", ""},
 	} {
 		b := brokerWith(t, strings.Fields(settings)...)
-		wantEqual(t, [2]string{b.Listen, b.Advertise}, want)
+		wantEqual(t, [2]string{b.Listeners[0].Listen, b.Listeners[0].Advertise}, want)
 	}
 }
 
@@ -34,7 +34,7 @@ func TestListenFlagBesideAFile(t *testing.T) {
 			"controller.listener.names=CONTROLLER\nlistener.security.protocol.map=IN:PLAINTEXT,CONTROLLER:PLAINTEXT\n"),
 		Flags: []Assignment{{"listeners", "PLAINTEXT://localhost:3", "--listen"}},
 	}).Resolve(nil, nil)
-	wantEqual(t, [2]string{b.Listen, b.Advertise}, [2]string{"localhost:3", "public:1"})
+	wantEqual(t, [2]string{b.Listeners[0].Listen, b.Listeners[0].Advertise}, [2]string{"localhost:3", "public:1"})
 }
 
 func TestRefusedListeners(t *testing.T) {
@@ -47,16 +47,14 @@ func TestRefusedListeners(t *testing.T) {
 		"listeners=":                                      "no listener for clients",
 		"listeners=C://:1 controller.listener.names=C":    "no listener for clients",
 		"listeners=IN://:1":                               "add IN:PLAINTEXT to listener.security.protocol.map",
-		"listeners=PLAINTEXT://:1,SSL://:2":               "the listener SSL, which uses SSL",
+		"listeners=PLAINTEXT://:1,SSL://:2":               "the listener SSL uses TLS, but has no certificate",
 		"listener.security.protocol.map=IN":               "it must be NAME:PROTOCOL",
-		"advertised.listeners=SASL_SSL://a:1":             "which uses SASL_SSL",
+		"advertised.listeners=SASL_SSL://a:1":             "the listener SASL_SSL, which listeners lacks",
 		"advertised.listeners=PLAINTEXT://0.0.0.0:9092":   "no client can connect",
 		"advertised.listeners=PLAINTEXT://[::]:9092":      "no client can connect",
 		"advertised.listeners=PLAINTEXT://[::ffff:0:0]:1": "no client can connect",
 		"advertised.listeners=PLAINTEXT://a:0":            "no client can connect",
-
-		"listeners=PLAINTEXT://:1 listener.security.protocol.map=PLAINTEXT:SASL_PLAINTEXT": "which uses SASL_PLAINTEXT",
-		"listeners=PLAINTEXT://:1,B://:2 listener.security.protocol.map=B:PLAINTEXT":       "both PLAINTEXT and B",
+		"listeners=PLAINTEXT://:1,plaintext://:2":         "two listeners named PLAINTEXT",
 	} {
 		_, err := Load(Sources{Flags: flags(strings.Fields(settings)...)})
 		wantError(t, err, "--set: ", want)

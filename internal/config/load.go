@@ -9,9 +9,9 @@ import (
 
 // Static is the settings that a node started with. It is immutable.
 type Static struct {
-	values            Overrides
-	listen, advertise string
-	ignored           []string
+	values    Overrides
+	listeners []Listener
+	ignored   []string
 
 	clusterListen, clusterAdvertise string
 	peers                           []Peer
@@ -26,10 +26,14 @@ func Load(sources Sources) (*Static, error) {
 		return nil, err
 	}
 	set := make(assigned)
-	for _, assignments := range [][]Assignment{fromFile, variableAssignments(sources.Environ), sources.Flags} {
+	all := [][]Assignment{fromFile, variableAssignments(sources.Environ), sources.Flags}
+	for _, assignments := range all {
 		if err := set.overlay(assignments); err != nil {
 			return nil, err
 		}
+	}
+	if err := set.checkShorthand(slices.Concat(all...)); err != nil {
+		return nil, err
 	}
 	return newStatic(set)
 }
@@ -61,6 +65,7 @@ func (set assigned) overlay(assignments []Assignment) error {
 		for _, synonym := range row.synonyms {
 			delete(set, synonym.name)
 		}
+		a.Name = row.name // which differs in the letter case of a listener
 		stronger[a.Name] = a
 	}
 	maps.Copy(set, stronger)
@@ -93,13 +98,16 @@ func newStatic(set assigned) (*Static, error) {
 			return nil, err
 		}
 		s.values[name] = set[name].Value
-		if row := brokerTable.byName[name]; row == nil || !row.hasEffect() {
-			s.ignored = append(s.ignored, name)
-		}
 	}
 	for _, settle := range []func(assigned) error{s.settleNodeID, s.settleDataDir, s.settleListeners, s.settleCluster, s.checkRanges, s.checkTimeouts} {
 		if err := settle(set); err != nil {
 			return nil, err
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(set)) {
+		_, listener := listenerSetting(name)
+		if row := brokerTable.byName[name]; (row == nil || !row.hasEffect()) && s.findListener(listener) < 0 {
+			s.ignored = append(s.ignored, name)
 		}
 	}
 	return s, nil
@@ -115,18 +123,20 @@ var safeguards = map[string]string{
 
 // checkHonoured refuses an assignment that would not do what the user means by it.
 func (set assigned) checkHonoured(a Assignment) error {
-	row := brokerTable.byName[a.Name]
+	row, _ := brokerSetting(a.Name) // overlay has found it
 	switch {
 	case a.Name == versionName:
 		return a.errorf("%s reports the version and cannot be set; remove it", a.Name)
 	case safeguards[a.Name] != "" && a.Value != "":
 		return a.errorf("%s is set, but Partita enforces no %s; remove the setting to run without that protection", a.Name, safeguards[a.Name])
-	case row == nil || !row.hasEffect():
+	case !row.hasEffect():
 		return nil
 	case strings.Contains(a.Value, "${") && set["config.providers"].Value != "":
 		return a.errorf("%s refers to a config provider, which Partita does not run; give the value itself, or set %s", a.Name, variableFor(a.Name))
 	case strings.HasPrefix(a.Value, `"`) && strings.HasSuffix(a.Value, `"`):
 		return a.errorf("%s is in quotes, which would become part of its value; remove them", a.Name)
+	case strings.ContainsRune(a.Value, utf8.RuneError) && row.kind == password:
+		return a.errorf("%s is not UTF-8; save it in that encoding", a.Name)
 	case strings.ContainsRune(a.Value, utf8.RuneError):
 		return a.errorf("%s has the value %s, which is not UTF-8; save it in that encoding", a.Name, quote(a.Value))
 	default:

@@ -68,7 +68,7 @@ func TestDefaults(t *testing.T) {
 	wantEqual(t, got, Broker{
 		ClusterTLS: ClusterTLS{NodeNames: []string{"partita-node"}},
 
-		NodeID: 1, DataDir: "./partita-data", Listen: "127.0.0.1:9092", HTTPListen: "127.0.0.1:9080",
+		NodeID: 1, DataDir: "./partita-data", Listeners: []Listener{{Name: "PLAINTEXT", Listen: "127.0.0.1:9092"}}, HTTPListen: "127.0.0.1:9080",
 		SessionTimeout: 2 * time.Second, HeartbeatInterval: 250 * time.Millisecond, ElectionTimeout: time.Second, Lease: 10 * time.Second,
 		DiskStallLimit: 10 * time.Second, ReplicaLagMax: 30 * time.Second, AutoLeaderRebalance: true, LeaderCheckInterval: 10 * time.Second,
 		ControlledShutdown: true, ScrubInterval: 24 * time.Hour, ScrubBytesPerSecond: 8 << 20,
@@ -78,6 +78,10 @@ func TestDefaults(t *testing.T) {
 		Sync: true, JournalBytes: 128 << 20, ReserveBytes: 64 << 20, CheckpointInterval: time.Minute,
 		RetentionCheckInterval: 5 * time.Minute, CleanerEnable: true, CleanerBackoff: 15 * time.Second,
 		CleanerBufferBytes: 128 << 20, ProducerExpiry: 24 * time.Hour,
+		Transactions: Transactions{
+			MaxTimeout: 15 * time.Minute, IDExpiry: 7 * 24 * time.Hour, MaxIDs: 100_000, TopicPartitions: 50, TopicReplicas: 3, TopicSegmentBytes: 100 << 20,
+		},
+		Security: Security{LoginTimeout: 30 * time.Second, FailedLoginDelay: 100 * time.Millisecond},
 		Group: Group{
 			InitialRebalanceDelay: 3 * time.Second, MinSessionTimeout: 6 * time.Second, MaxSessionTimeout: 30 * time.Minute,
 			MaxSize: math.MaxInt32, MaxGroups: 100_000, OffsetMetadataBytes: 4096, OffsetRetention: 7 * 24 * time.Hour,
@@ -113,7 +117,7 @@ func TestValuesWithASpecialMeaning(t *testing.T) {
 
 func TestKafkaFilesLoad(t *testing.T) {
 	kraft := mustLoad(t, Sources{File: "testdata/kraft.properties"}).Resolve(nil, nil)
-	wantEqual(t, []string{kraft.Listen, kraft.Advertise, kraft.DataDir}, []string{":9092", "localhost:9092", "/tmp/kraft-combined-logs"})
+	wantEqual(t, []string{kraft.Listeners[0].Listen, kraft.Listeners[0].Advertise, kraft.DataDir}, []string{":9092", "localhost:9092", "/tmp/kraft-combined-logs"})
 
 	zookeeper := mustLoad(t, Sources{File: "testdata/zookeeper.properties"})
 	wantEqual(t, zookeeper.Resolve(nil, nil).NodeID, 0)

@@ -88,7 +88,7 @@ func (s *setting) valueIn(layer Overrides, source kmsg.ConfigSource) (value, boo
 // Resolve returns the broker's settings under the given dynamic ones, either of which may be nil.
 func (s *Static) Resolve(cluster, node Overrides) *Broker {
 	b := &Broker{
-		Listen: s.listen, Advertise: s.advertise, ClusterListen: s.clusterListen, ClusterAdvertise: s.clusterAdvertise,
+		Listeners: s.listeners, ClusterListen: s.clusterListen, ClusterAdvertise: s.clusterAdvertise,
 		Peers: s.peers, Join: s.join, layers: layers{node, cluster, s.values},
 	}
 	for _, row := range brokerTable.sorted {

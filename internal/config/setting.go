@@ -54,8 +54,11 @@ func (s *setting) hasEffect() bool { return s.doc != "" }
 
 // parse checks raw against the setting and returns it as Kafka would print it.
 func (s *setting) parse(raw string) (string, error) {
-	if s.kind == password {
-		return raw, nil // never shown, so never quoted in an error either
+	if s.kind == password { // never shown, so never quoted in an error either
+		if s.rule.allows != nil && !s.rule.allows(raw) {
+			return "", fmt.Errorf("%s must be %s", s.name, s.rule.text)
+		}
+		return raw, nil
 	}
 	if err := s.checkLength(raw); err != nil {
 		return "", err

@@ -62,8 +62,7 @@ func ReadProperties(path string) (*properties.Properties, error) {
 		return nil, withoutPath(err)
 	}
 	defer file.Close()
-	decoded := transform.NewReader(file, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
-	content, err := io.ReadAll(io.LimitReader(decoded, maxFileBytes+1))
+	content, err := io.ReadAll(io.LimitReader(Decoded(file), maxFileBytes+1))
 	if err != nil {
 		return nil, withoutPath(err)
 	}
@@ -74,6 +73,11 @@ func ReadProperties(path string) (*properties.Properties, error) {
 	content = append(bytes.ReplaceAll(content, []byte("\r\n"), []byte("\n")), '\n')
 	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
 	return loader.LoadBytes(content)
+}
+
+// Decoded reads a text file as UTF-8, or as its byte order mark says.
+func Decoded(file io.Reader) io.Reader {
+	return transform.NewReader(file, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
 }
 
 // withoutPath drops the unquoted copy of the path that a file error carries.
@@ -105,5 +109,5 @@ func variableAssignments(environ []string) []Assignment {
 			assignments = append(assignments, Assignment{row.name, raw, "variable " + variable})
 		}
 	}
-	return assignments
+	return append(assignments, listenerVariables(variables)...)
 }

@@ -106,10 +106,13 @@ var openPrefixes = []string{
 // plainName keeps a name under an open prefix short, and safe to print.
 var plainName = regexp.MustCompile(`^[\w.-]{1,255}$`)
 
-// brokerSetting finds the row for a broker setting's name. A name under an open
+// brokerSetting finds the row for a broker setting's name. Any other name under an open
 // prefix has no effect, and counts as a password because it may hold one.
 func brokerSetting(name string) (*setting, error) {
 	if row := brokerTable.byName[name]; row != nil {
+		return row, nil
+	}
+	if row, _ := listenerSetting(name); row != nil {
 		return row, nil
 	}
 	open := slices.ContainsFunc(openPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })

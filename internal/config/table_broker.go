@@ -30,7 +30,7 @@ func whole(n int64) *string { return new(strconv.FormatInt(n, 10)) }
 
 // brokerRows returns the broker settings that have an effect, apart from the defaults for topics.
 func brokerRows() []*setting {
-	return slices.Concat(nodeRows(), networkRows(), membershipRows(), failoverRows(), replicationRows(), adminRows(), storageRows(), groupRows(), transactionRows(), consumerGroupRows())
+	return slices.Concat(nodeRows(), networkRows(), securityRows(), membershipRows(), failoverRows(), replicationRows(), adminRows(), storageRows(), groupRows(), transactionRows(), consumerGroupRows())
 }
 
 func nodeRows() []*setting {
@@ -69,11 +69,11 @@ func networkRows() []*setting {
 	return []*setting{
 		{
 			name: listenersName, kind: list, def: new("PLAINTEXT://127.0.0.1:9092"),
-			doc: "Where clients connect, as NAME://HOST:PORT. An empty host is every interface, and port 0 is any free port.",
+			doc: "Where clients connect, as a list of NAME://HOST:PORT. An empty host is every interface, and port 0 is any free port.",
 		},
 		{
 			name: advertisedName, kind: list,
-			doc: "The address that clients are told to use, as NAME://HOST:PORT, when it is not the listener's own.",
+			doc: "The addresses that clients are told to use, as a list of NAME://HOST:PORT, where they are not the listeners' own.",
 		},
 		{
 			name: protocolMapName, kind: text, def: new("SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT"),

@@ -5,12 +5,11 @@ import "time"
 // Broker is every broker setting that has an effect, resolved and typed. It is
 // immutable: a dynamic change makes a new one.
 type Broker struct {
-	NodeID     int32  // node.id, broker.id
-	Rack       string // broker.rack
-	DataDir    string // log.dirs, log.dir
-	Listen     string // listeners, as host:port
-	Advertise  string // advertised.listeners, as host:port; empty derives it from Listen
-	HTTPListen string // http.listener; empty is off
+	NodeID     int32      // node.id, broker.id
+	Rack       string     // broker.rack
+	DataDir    string     // log.dirs, log.dir
+	Listeners  []Listener // listeners, advertised.listeners, and the ssl and sasl settings; at least one
+	HTTPListen string     // http.listener; empty is off
 
 	ClusterListen    string   // cluster.listener, or else this node's entry in Peers; empty is no cluster port
 	ClusterAdvertise string   // cluster.advertised.listener, or else that entry, or else the listener; never a wildcard, and port 0 stands for the bound one
@@ -59,6 +58,7 @@ type Broker struct {
 	ProducerExpiry         time.Duration // producer.id.expiration.ms
 
 	Group        Group
+	Security     Security
 	Transactions Transactions
 
 	layers        layers

@@ -54,7 +54,7 @@ func (d *decision) judgeNodes(verdicts []verdict) {
 			continue
 		}
 		node := *before
-		if node.Fenced, node.Impaired = v.fenced, v.impaired; node == *before {
+		if node.Fenced, node.Impaired = v.fenced, v.impaired; node.Fenced == before.Fenced && node.Impaired == before.Impaired {
 			continue
 		}
 		if node.Impaired && !before.Impaired {

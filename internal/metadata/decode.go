@@ -88,6 +88,10 @@ func (d *decoder) record() (Record, error) {
 			return d.setGrowths(), nil
 		case kindUpdateGrowth:
 			return d.updateGrowth(), nil
+		case kindSetUser:
+			return SetUser{d.CompactString(), list(d, d.credential)}, nil
+		case kindSetLoginState:
+			return SetLoginState{d.CompactString(), list(d, d.CompactString)}, nil
 		case kindReserveProducerIDs:
 			return ReserveProducerIDs{kafka.ProducerID(d.Varlong())}, nil
 		}
@@ -115,8 +119,7 @@ func (d *decoder) node() Node {
 	node := Node{
 		ID:        d.nodeID(),
 		Directory: d.Uuid(),
-		Host:      d.CompactString(),
-		Port:      d.Uint16(),
+		Endpoints: list(d, d.endpoint),
 		Rack:      d.CompactString(),
 		Level:     Level(d.Uint16()),
 		Epoch:     d.index(),

@@ -2,6 +2,7 @@ package metadata
 
 import (
 	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/partita-log/partita/internal/kafka"
@@ -20,7 +21,7 @@ type Delta struct {
 // one to the other, as after loading a snapshot.
 func Diff(before, after *Image) Delta {
 	delta := Delta{Before: before, After: after, Settings: !maps.EqualFunc(before.settings, after.settings, maps.Equal)}
-	delta.Nodes = !slices.Equal(before.nodes, after.nodes)
+	delta.Nodes = !slices.EqualFunc(before.nodes, after.nodes, func(a, b Node) bool { return reflect.DeepEqual(a, b) })
 	for topic := range before.Topics() {
 		if after.TopicByID(topic.ID) == nil {
 			delta.Topics = append(delta.Topics, topic.ID)

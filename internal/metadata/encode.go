@@ -86,6 +86,7 @@ func (m *Image) Snapshot() []byte {
 		}
 	}
 	body = appendRecord(body, ReserveProducerIDs{m.nextProducerID})
+	body = m.users.appendTo(body)
 	return envelope.Seal(kindSnapshot, firstVersion, body)
 }
 
@@ -96,8 +97,7 @@ func appendRecord(dst []byte, record Record) []byte {
 func (r RegisterNode) appendBody(dst []byte) []byte {
 	dst = appendNodeID(dst, r.Node.ID)
 	dst = kbin.AppendUuid(dst, r.Node.Directory)
-	dst = appendText(dst, r.Node.Host)
-	dst = kbin.AppendUint16(dst, r.Node.Port)
+	dst = r.Node.Endpoints.appendTo(dst)
 	dst = appendText(dst, r.Node.Rack)
 	dst = kbin.AppendUint16(dst, uint16(r.Node.Level))
 	dst = appendIndex(dst, r.Node.Epoch)

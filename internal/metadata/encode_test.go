@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/partita-log/partita/internal/auth"
 	"github.com/partita-log/partita/internal/envelope"
 	"github.com/partita-log/partita/internal/kafka"
 )
@@ -21,8 +22,8 @@ var golden = []struct {
 	hex    string
 }{
 	{
-		RegisterNode{Node{ID: 1, Directory: kafka.UUID{0xaa}, Host: "h", Port: 9092, Rack: "r", Level: 1, Epoch: 3, Fenced: true, Impaired: true}},
-		"1000 02" + goldenID + "0268 2384 0272 0001 06 05",
+		RegisterNode{Node{ID: 1, Directory: kafka.UUID{0xaa}, Endpoints: Endpoints{{"L", "h", 9092}}, Rack: "r", Level: 1, Epoch: 3, Fenced: true, Impaired: true}},
+		"1000 02" + goldenID + "02 024c 0268 2384 0272 0001 06 05",
 	},
 	{
 		CreateTopic{Topic{ID: kafka.TopicID{0xaa}, Name: "t", Settings: map[string]string{"b": "2", "a": "1"}, Partitions: []Partition{NewPartition(1, 0)}}},
@@ -40,6 +41,8 @@ var golden = []struct {
 	{ReserveProducerIDs{1000}, "1600 d00f"},
 	{DeleteTopic{kafka.TopicID{0xaa}}, "1200" + goldenID},
 	{UnregisterNode{1}, "1700 02"},
+	{SetUser{"u", []auth.Credential{{Mechanism: 2, Iterations: 4096, Salt: "a", StoredKey: "b", ServerKey: "c"}}}, "1c00 0275 02 02 8040 0261 0262 0263"},
+	{SetLoginState{"k", []string{"u"}}, "1d00 026b 02 0275"},
 }
 
 func unhex(t testing.TB, text string) []byte {

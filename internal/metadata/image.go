@@ -39,8 +39,7 @@ const (
 type Node struct {
 	ID        kafka.NodeID
 	Directory kafka.UUID // changes when the node returns with another disk
-	Host      string     // as advertised to clients
-	Port      uint16
+	Endpoints Endpoints
 	Rack      string // empty if it has none
 	Level     Level
 	Epoch     Index // of the entry that registered it, which tells one run of the node from the next
@@ -64,6 +63,7 @@ type Image struct {
 	nodes          []Node                             // by id
 	settings       map[kafka.NodeID]map[string]string // kafka.NoNode holds the cluster's
 	nextProducerID kafka.ProducerID
+	users          Users
 }
 
 type byText struct{}

@@ -46,7 +46,7 @@ func TestApplyLeavesTheEarlierImageAlone(t *testing.T) {
 	before := step(t, Empty(), RegisterNode{Node{ID: 1}}, SetNodeSettings{1, map[string]string{"a": "1"}}, newTopic(1, "a.b", 2), newTopic(2, "c", 1)).After
 	want := before.Snapshot()
 	after := step(t, before,
-		RegisterNode{Node{ID: 1, Host: "moved"}},
+		RegisterNode{Node{ID: 1, Rack: "moved"}},
 		RegisterNode{Node{ID: 0}},
 		SetNodeSettings{1, nil},
 		SetPartitions{kafka.TopicID{1}, []PartitionChange{{0, NewPartition(0)}, {2, NewPartition(1)}}},
@@ -58,7 +58,7 @@ func TestApplyLeavesTheEarlierImageAlone(t *testing.T) {
 		t.Error("the earlier image changed")
 	}
 	got := fmt.Sprintln(after.Index(), names(after, ""), after.PartitionCount(), after.Topic("a.b").Settings, after.NodeSettings(1), after.NextProducerID(),
-		after.Nodes()[0].ID, after.Node(1).Host, after.Node(1).Epoch, after.Node(2) == nil, after.TopicByID(kafka.TopicID{2}) == nil)
+		after.Nodes()[0].ID, after.Node(1).Rack, after.Node(1).Epoch, after.Node(2) == nil, after.TopicByID(kafka.TopicID{2}) == nil)
 	if want := "2 a.b 3 map[k:v] map[] 1000 0 moved 2 true true\n"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}

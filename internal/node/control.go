@@ -18,16 +18,12 @@ type control struct {
 // register ends the node's earlier run in the cluster's eyes, and keeps this one's session from then on.
 func (n *Node) register(ctx context.Context) error {
 	settings := n.settings.Load()
-	host, port, err := advertised(settings.Advertise, settings.Listen, n.kafka.Addr())
-	if err != nil {
-		return err
-	}
 	n.controller = controller.New(controller.Options{
 		Quorum: n.quorum, Peers: n.peers, Settings: n.settings.Load, Logger: n.logger,
 		MayHaveLostData: n.mayHaveLostData(), LogEnd: n.logEnd, Health: n.health,
 	})
 	n.controlling.Store(true)
-	self := metadata.Node{ID: n.id, Directory: n.dir.DirectoryID, Host: host, Port: port, Rack: settings.Rack, Level: n.level}
+	self := metadata.Node{ID: n.id, Directory: n.dir.DirectoryID, Endpoints: n.clients.endpoints, Rack: settings.Rack, Level: n.level}
 	if err := n.controller.RegisterNode(ctx, self); err != nil {
 		return err
 	}

@@ -13,14 +13,13 @@ import (
 
 func (n *Node) listen() (err error) {
 	settings := n.settings.Load()
-	if n.kafka, err = n.bind(settings.Listen, "Kafka clients", "--listen"); err != nil {
+	if err = n.listenForClients(); err != nil {
 		return err
 	}
 	if settings.ClusterListen != "" {
 		if n.cluster, err = n.bind(settings.ClusterListen, "other nodes", "--cluster-listen"); err != nil {
 			return err
 		}
-		n.kafka = newGate(n.kafka)
 	}
 	if settings.HTTPListen != "" {
 		if n.http, err = n.bind(settings.HTTPListen, "HTTP", "--http"); err != nil {

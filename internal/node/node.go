@@ -55,7 +55,7 @@ type Node struct {
 
 	settings      atomic.Pointer[config.Broker]
 	descriptors   descriptorPlan
-	kafka         net.Listener
+	clients       clientPorts
 	http, cluster net.Listener // nil if that port is off
 
 	dir     *datadir.Dir
@@ -99,8 +99,7 @@ func Start(ctx context.Context, options Options) (*Node, error) {
 	if ignored := n.static.Ignored(); len(ignored) > 0 {
 		n.logger.Info("these settings have no effect in Partita", "settings", ignored)
 	}
-	self := n.quorum.Image().Node(n.id)
-	n.logger.Info("ready", "listen", n.Addr(), "advertised", net.JoinHostPort(self.Host, fmt.Sprint(self.Port)), "http", n.HTTPAddr(),
+	n.logger.Info("ready", "listen", n.Addr(), "advertised", n.clients.endpoints.String(), "http", n.HTTPAddr(),
 		"data", n.dir.FS.Path("."), "node", n.id, "cluster", n.quorum.ClusterID(), "version", config.Version)
 	return n, nil
 }
@@ -112,7 +111,7 @@ func (n *Node) assemble(ctx context.Context) error {
 	// The ports come first, so that a mistake in them leaves no data directory behind.
 	for _, step := range []func() error{
 		n.planDescriptors, n.loadClusterTLS, n.listen, n.openData, n.connect, func() error { return n.form(ctx) },
-		n.openMetadata, func() error { return n.register(ctx) }, n.follow, n.serve,
+		n.openMetadata, func() error { return n.register(ctx) }, func() error { return n.bootstrapUser(ctx) }, n.follow, n.serve,
 	} {
 		if err := cmp.Or(step(), ctx.Err()); err != nil {
 			return err
@@ -154,16 +153,18 @@ func (n *Node) apply(delta metadata.Delta) {
 func (n *Node) serve() error {
 	n.api = api.NewServer(api.Options{
 		NodeID: n.id, ClusterID: n.quorum.ClusterID(), Logger: n.logger, Settings: n.settings.Load, Image: n.quorum.Image,
-		Controller: n.controller, QuorumStatus: n.quorum.Status, Groups: n.groups, Replicas: n.replicas, Growth: n.growth,
+		Controller: n.controller, QuorumStatus: n.quorum.Status, Groups: n.groups, Replicas: n.replicas, Listeners: n.clients.logins, Growth: n.growth,
 	})
 	limits := func() wire.Limits {
 		settings := n.settings.Load()
-		return wire.Limits{MaxConnections: min(settings.MaxConnections, n.descriptors.connections), MaxIdle: settings.ConnectionMaxIdle}
+		return wire.Limits{MaxConnections: min(settings.MaxConnections, n.descriptors.connections), MaxIdle: settings.ConnectionMaxIdle, MaxLogin: settings.Security.LoginTimeout}
 	}
-	if g, ok := n.kafka.(*gate); ok {
-		g.open.Store(true)
+	for _, l := range n.clients.listeners {
+		if g, ok := l.Listener.(*gate); ok {
+			g.open.Store(true)
+		}
 	}
-	server := wire.Serve(n.kafka, wire.Options{
+	server := wire.Serve(n.clients.listeners, wire.Options{
 		Handler: n.api, Limits: limits, Logger: n.logger,
 		BulkMemoryBytes: n.settings.Load().RequestMemoryBytes, SendBufferBytes: n.settings.Load().SendBufferBytes,
 	})
@@ -184,8 +185,8 @@ func always(closer func()) func() error {
 	}
 }
 
-// Addr returns the address that the Kafka port is bound to.
-func (n *Node) Addr() string { return n.kafka.Addr().String() }
+// Addr returns the address that the first listener for clients is bound to.
+func (n *Node) Addr() string { return n.clients.listeners[0].Addr().String() }
 
 // HTTPAddr returns the address of the HTTP port, or "" if that is off.
 func (n *Node) HTTPAddr() string {

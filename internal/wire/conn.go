@@ -3,6 +3,7 @@ package wire
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -34,16 +35,20 @@ const (
 // reply itself when that is ready and next in line. Other replies queue for a
 // second goroutine, which owns the writer for as long as any are waiting.
 type conn struct {
-	server *Server
-	socket net.Conn
-	reader *bufio.Reader
-	writer Writer
-	serve  ServeFunc
-	frame  Frame
+	server   *Server
+	listener string
+	raw      net.Conn
+	socket   net.Conn // raw, or TLS over it
+	reader   *bufio.Reader
+	writer   Writer
+	session  Session
+	frame    Frame
 
-	ctx     context.Context
-	cancel  context.CancelFunc
-	parting atomic.Bool // see HangUp
+	ctx    context.Context
+	cancel context.CancelFunc
+
+	loginTimer *time.Timer // nil once the client has logged in
+	parting    atomic.Bool // see HangUp
 
 	queue        chan Reply // nil until a reply has had to wait
 	waiting      atomic.Int32
@@ -52,24 +57,27 @@ type conn struct {
 	writeErr     error // the queue's; read only while nothing is waiting
 }
 
-func newConn(s *Server, socket net.Conn) *conn {
-	if tcp, ok := socket.(*net.TCPConn); ok && s.SendBufferBytes > 0 {
+func newConn(s *Server, l Listener, raw net.Conn) *conn {
+	if tcp, ok := raw.(*net.TCPConn); ok && s.SendBufferBytes > 0 {
 		_ = tcp.SetWriteBuffer(s.SendBufferBytes) // the first read reports a closed socket
 	}
-	c := &conn{server: s, socket: socket, reader: bufio.NewReaderSize(socket, readBufferBytes)}
+	socket := raw
+	if l.TLS != nil {
+		socket = tls.Server(raw, l.TLS)
+	}
+	c := &conn{server: s, listener: l.Name, raw: raw, socket: socket, reader: bufio.NewReaderSize(socket, readBufferBytes)}
 	c.writer = newWriter(socket, func() time.Duration { return s.Limits().MaxIdle })
-	c.serve = s.Handler.Connect(socket.RemoteAddr())
 	c.ctx, c.cancel = context.WithCancel(context.WithValue(s.serving, connKey{}, c))
 	return c
 }
 
 func (c *conn) run() {
-	defer c.socket.Close()
+	defer context.AfterFunc(c.server.draining, func() { _ = c.raw.Close() })()
+	defer c.socket.Close() // TLS writes a last message, which may wait
 	defer c.cancel()
 	defer context.AfterFunc(c.ctx, c.interruptRead)()
-	defer context.AfterFunc(c.server.draining, func() { _ = c.socket.Close() })()
 
-	var err error
+	err := c.greet()
 	for err == nil {
 		err = c.next()
 	}
@@ -84,8 +92,11 @@ func (c *conn) run() {
 	if c.writeErr != nil {
 		err = c.writeErr
 	}
+	if c.loginTimer != nil && !c.loginTimer.Stop() {
+		err = errLoginTimeout
+	}
 	if !isRoutine(err) {
-		c.server.warn("closed a connection", "client", c.socket.RemoteAddr(), "cause", err)
+		c.server.warn("closed a connection", "client", c.socket.RemoteAddr(), "listener", c.listener, "cause", err)
 	}
 }
 
@@ -125,10 +136,13 @@ func (c *conn) next() error {
 		return err
 	}
 	reply, err := c.readAndServe(size, admission.Bulk)
-	if err != nil || reply == nil {
-		return err
-	}
+	c.noteLogin()
 	switch {
+	case reply == nil:
+		return err
+	case err != nil:
+		c.enqueue(reply) // the last
+		return err
 	case c.waiting.Load() > 0 || !reply.Ready():
 		c.enqueue(reply)
 		return nil
@@ -160,17 +174,24 @@ func (c *conn) readPrefix() (int, Admission, error) {
 		return 0, Admission{}, err
 	}
 	size := int(int32(binary.BigEndian.Uint32(prefix)))
+	if limit := c.session.BareBytes(); limit > 0 {
+		if size < 0 || size > limit {
+			return 0, Admission{}, fmt.Errorf("a SASL message has %d bytes, and the limit is %d", size, limit)
+		}
+		_, err = c.reader.Discard(sizeBytes)
+		return size, Admission{MaxBytes: limit}, err
+	}
 	if size < minFrameBytes {
 		return 0, Admission{}, fmt.Errorf("a frame of %d bytes cannot be a Kafka request", size)
 	}
 	if size > maxFrameBytes {
-		return 0, Admission{}, fmt.Errorf("the bytes %q do not start a Kafka request; this port speaks neither HTTP nor TLS", prefix)
+		return 0, Admission{}, fmt.Errorf("the bytes %q do not start a Kafka request; neither HTTP nor TLS is expected here, so check the client's port and security.protocol", prefix)
 	}
 	if prefix, err = c.reader.Peek(prefixBytes); err != nil {
 		return 0, Admission{}, err
 	}
 	key := int16(binary.BigEndian.Uint16(prefix[sizeBytes:]))
-	admission, err := c.server.Handler.Admit(key)
+	admission, err := c.session.Admit(key)
 	if err != nil {
 		return 0, Admission{}, err
 	}
@@ -207,7 +228,7 @@ func (c *conn) readAndServe(size int, bulk bool) (reply Reply, err error) {
 	if !bulk {
 		defer c.watchForHangUp()()
 	}
-	return c.serve(c.ctx, &c.frame)
+	return c.session.Serve(c.ctx, &c.frame)
 }
 
 // watchForHangUp cancels the connection's context if the client leaves while a

@@ -55,16 +55,16 @@ type fixture struct {
 	listener *pipeListener
 
 	mu     sync.Mutex
-	rules  map[int]ServeFunc
+	rules  map[int]serveFunc
 	served []int
 	log    bytes.Buffer
 }
 
 func newFixture(t *testing.T, listener net.Listener) *fixture {
-	f := &fixture{t: t, rules: map[int]ServeFunc{}}
-	f.server = Serve(listener, Options{
+	f := &fixture{t: t, rules: map[int]serveFunc{}}
+	f.server = Serve([]Listener{{Listener: listener}}, Options{
 		Handler: f, BulkMemoryBytes: testBulkBytes, Logger: slog.New(slog.NewTextHandler(f, nil)),
-		Limits: func() Limits { return Limits{MaxConnections: testConns, MaxIdle: testIdle} },
+		Limits: func() Limits { return Limits{MaxConnections: testConns, MaxIdle: testIdle, MaxLogin: time.Minute} },
 	})
 	t.Cleanup(f.server.Close)
 	return f
@@ -93,21 +93,25 @@ func (f *fixture) Admit(key int16) (Admission, error) {
 	return Admission{MaxBytes: testMaxBytes, Bulk: key == bulkKey}, nil
 }
 
-func (f *fixture) Connect(net.Addr) ServeFunc {
-	return func(ctx context.Context, frame *Frame) (Reply, error) {
-		n := int(binary.BigEndian.Uint32(frame.Bytes[4:]))
-		f.mu.Lock()
-		f.served = append(f.served, n)
-		rule := f.rules[n]
-		f.mu.Unlock()
-		if rule != nil {
-			return rule(ctx, frame)
-		}
-		return numbered(n), nil
+func (f *fixture) Connect(Peer) (Session, error) { return f, nil }
+func (f *fixture) LoggedIn() bool                { return true }
+func (f *fixture) BareBytes() int                { return 0 }
+
+type serveFunc func(context.Context, *Frame) (Reply, error)
+
+func (f *fixture) Serve(ctx context.Context, frame *Frame) (Reply, error) {
+	n := int(binary.BigEndian.Uint32(frame.Bytes[4:]))
+	f.mu.Lock()
+	f.served = append(f.served, n)
+	rule := f.rules[n]
+	f.mu.Unlock()
+	if rule != nil {
+		return rule(ctx, frame)
 	}
+	return numbered(n), nil
 }
 
-func (f *fixture) on(n int, rule ServeFunc) {
+func (f *fixture) on(n int, rule serveFunc) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.rules[n] = rule

@@ -15,24 +15,31 @@ import (
 
 // Handler gives meaning to frames.
 type Handler interface {
-	// Admit is asked before a frame is read. An error closes the connection.
+	// Connect is called once any TLS handshake is done. An error closes the connection.
+	Connect(peer Peer) (Session, error)
+}
+
+// Session serves one connection's requests. Its methods are called one at a time.
+type Session interface {
+	// Admit is asked before a request is read. An error closes the connection.
 	Admit(key int16) (Admission, error)
-	// Connect returns the function that serves one connection's requests, one at a time.
-	Connect(remote net.Addr) ServeFunc
+	// Serve answers one frame. A nil Reply sends nothing. An error closes the connection,
+	// after the Reply if there is one. The context ends when the client hangs up or the server stops.
+	Serve(ctx context.Context, frame *Frame) (Reply, error)
+	// LoggedIn must become true within Limits.MaxLogin, or the connection closes.
+	LoggedIn() bool
+	// BareBytes is above 0 if the next frame is no request but a SASL message, of at most that size.
+	BareBytes() int
 }
 
 // Admission says how the frames of one API are treated.
 type Admission struct {
 	MaxBytes int
 	// Bulk requests overlap: the next one is served while the reply waits. Their
-	// frames are pooled, so nothing may point into one after ServeFunc returns.
+	// frames are pooled, so nothing may point into one after Serve returns.
 	// Any other request is served only when all earlier replies have been sent.
 	Bulk bool
 }
-
-// ServeFunc answers one request. A nil Reply sends nothing, and an error closes
-// the connection. Its context ends when the client hangs up or the server stops.
-type ServeFunc func(ctx context.Context, frame *Frame) (Reply, error)
 
 // Reply is an answer that may still be waiting for something.
 type Reply interface {
@@ -50,6 +57,7 @@ type Reply interface {
 type Limits struct {
 	MaxConnections int
 	MaxIdle        time.Duration
+	MaxLogin       time.Duration
 }
 
 // Options configure a Server.
@@ -71,10 +79,10 @@ const (
 	warningInterval = time.Second
 )
 
-// Server serves one listener.
+// Server serves several listeners, which share its limits.
 type Server struct {
 	Options
-	listener      net.Listener
+	listeners     []Listener
 	bulk, control *budget
 
 	serving     context.Context // ends when no further request may start
@@ -87,24 +95,28 @@ type Server struct {
 	lastWarning atomic.Int64
 }
 
-// Serve starts to accept connections, and owns the listener from then on.
-func Serve(listener net.Listener, options Options) *Server {
+// Serve starts to accept connections, and owns the listeners from then on.
+func Serve(listeners []Listener, options Options) *Server {
 	s := &Server{
-		Options:  options,
-		listener: listener,
-		bulk:     newBudget(options.BulkMemoryBytes),
-		control:  newBudget(controlMemoryBytes),
+		Options:   options,
+		listeners: listeners,
+		bulk:      newBudget(options.BulkMemoryBytes),
+		control:   newBudget(controlMemoryBytes),
 	}
 	s.draining, s.abandon = context.WithCancel(context.Background())
 	s.serving, s.stopServing = context.WithCancel(s.draining)
-	s.running.Go(s.accept)
+	for _, l := range listeners {
+		s.running.Go(func() { s.accept(l) })
+	}
 	return s
 }
 
 // Close stops reading requests, sends the replies that are owed, and closes every connection.
 func (s *Server) Close() {
 	s.stopServing()
-	_ = s.listener.Close()
+	for _, l := range s.listeners {
+		_ = l.Close()
+	}
 	timer := time.AfterFunc(drainTimeout, s.abandon)
 	s.running.Wait()
 	timer.Stop()
@@ -114,23 +126,23 @@ func (s *Server) Close() {
 // Abandon gives up the replies that are owed, so that Close does not wait for them.
 func (s *Server) Abandon() { s.abandon() }
 
-func (s *Server) accept() {
+func (s *Server) accept(l Listener) {
 	for {
-		socket, err := s.listener.Accept()
+		socket, err := l.Accept()
 		switch limit := s.Limits().MaxConnections; {
 		case errors.Is(err, net.ErrClosed):
 			return
 		case err != nil:
 			s.warn("cannot accept a connection", "error", err)
 			time.Sleep(acceptPause)
-		case s.connections.Load() >= int64(limit):
+		case s.connections.Add(1) > int64(limit):
+			s.connections.Add(-1)
 			s.warn("refused a connection: raise max.connections or the limit on open files", "client", socket.RemoteAddr(), "limit", limit)
 			_ = socket.Close()
 		default:
-			s.connections.Add(1)
 			s.running.Go(func() {
 				defer s.connections.Add(-1)
-				newConn(s, socket).run()
+				newConn(s, l, socket).run()
 			})
 		}
 	}

@@ -42,6 +42,8 @@ type Options struct {
 	Dir string
 	// Settings are broker settings, by Kafka's names.
 	Settings map[string]string
+	// Security adds secure listeners and their users.
+	Security Security
 	// FileLimit caps the open descriptors, as `ulimit -n` does. Zero inherits the limit.
 	FileLimit int
 	// Heap is Kafka's heap size in the JVM's notation, "1g" if empty. Partita ignores it.
@@ -58,6 +60,8 @@ type Broker struct {
 	ID int32
 	// Addr is the host and port that Kafka clients connect to.
 	Addr string
+	// Secure has the address of each listener of Options.Security, by its protocol.
+	Secure map[string]string
 	// HTTPAddr is Partita's HTTP address. It is empty for Kafka.
 	HTTPAddr string
 	// ClusterAddr is where the broker listens for other nodes. A lone Partita leaves it closed.
@@ -71,6 +75,7 @@ type Broker struct {
 	cleanExit int                         // the exit status after a clean shutdown on SIGTERM
 	format    func(context.Context) error // readies an empty data directory, if the broker needs that
 	ports     []port
+	users     map[string]string
 	process   *Process // nil while stopped
 }
 
@@ -91,6 +96,10 @@ func prepare(id int32, opts Options) (*Broker, error) {
 			return nil, err
 		}
 		b.ports = append(b.ports, p)
+	}
+	if err := b.reserveSecure(opts.Security); err != nil {
+		b.Close()
+		return nil, err
 	}
 	b.Addr, b.ClusterAddr = b.ports[0].addr, b.ports[1].addr
 	if opts.FileLimit > 0 {

@@ -44,6 +44,9 @@ func startCluster(ctx context.Context, opts ClusterOptions, configure configurer
 	if err == nil {
 		err = c.Start(ctx)
 	}
+	if err == nil {
+		err = c.Nodes[0].addUsers(ctx)
+	}
 	if err != nil {
 		c.Close()
 		return nil, err

@@ -26,6 +26,9 @@ func StartKafka(ctx context.Context, jars Jars, opts Options) (*Broker, error) {
 	if err = b.asKafka(jars, opts, quorum); err == nil {
 		err = b.Start(ctx)
 	}
+	if err == nil {
+		err = b.addUsers(ctx)
+	}
 	if err != nil {
 		b.Close()
 		return nil, err
@@ -62,7 +65,7 @@ func (b *Broker) asKafka(jars Jars, opts Options, quorum kafkaQuorum) error {
 		_, err := jars.run(ctx, "", "kafka.tools.StorageTool", "format", "--cluster-id", quorum.clusterID, "--config", properties)
 		return err
 	}
-	return os.WriteFile(properties, []byte(b.kafkaProperties(quorum, opts.Settings)), 0o644)
+	return os.WriteFile(properties, []byte(b.kafkaProperties(quorum, opts.kafkaSettings())), 0o644)
 }
 
 func (b *Broker) kafkaProperties(quorum kafkaQuorum, overrides map[string]string) string {
@@ -73,8 +76,8 @@ func (b *Broker) kafkaProperties(quorum kafkaQuorum, overrides map[string]string
 		"log.dirs":                                 b.DataDir,
 		"controller.quorum.voters":                 quorum.voters,
 		"controller.listener.names":                "CONTROLLER",
-		"listeners":                                "PLAINTEXT://" + b.Addr + ",CONTROLLER://" + b.ClusterAddr,
-		"advertised.listeners":                     "PLAINTEXT://" + b.Addr,
+		"listeners":                                b.listeners() + ",CONTROLLER://" + b.ClusterAddr,
+		"advertised.listeners":                     b.listeners(),
 		"offsets.topic.replication.factor":         strconv.Itoa(copies),
 		"transaction.state.log.replication.factor": strconv.Itoa(copies),
 		"transaction.state.log.min.isr":            strconv.Itoa((copies + 1) / 2),

@@ -37,7 +37,10 @@ func StartPartita(ctx context.Context, binary string, opts Options) (*Broker, er
 		return nil, err
 	}
 	b.asPartita(binary, opts)
-	if err := b.Start(ctx); err != nil {
+	if err = b.Start(ctx); err == nil {
+		err = b.addUsers(ctx)
+	}
+	if err != nil {
 		b.Close()
 		return nil, err
 	}
@@ -55,9 +58,10 @@ func StartPartitaCluster(ctx context.Context, binary string, opts ClusterOptions
 
 func (b *Broker) asPartita(binary string, opts Options) {
 	b.HTTPAddr = b.ports[2].addr
-	b.argv = append(b.argv, binary, "serve", "--data", b.DataDir, "--listen", b.Addr, "--http", b.HTTPAddr)
-	for _, name := range slices.Sorted(maps.Keys(opts.Settings)) {
-		b.argv = append(b.argv, "--set", name+"="+opts.Settings[name])
+	b.argv = append(b.argv, binary, "serve", "--data", b.DataDir, "--listen", b.listeners(), "--http", b.HTTPAddr)
+	settings := opts.settings()
+	for _, name := range slices.Sorted(maps.Keys(settings)) {
+		b.argv = append(b.argv, "--set", name+"="+settings[name])
 	}
 	b.argv = append(b.argv, opts.Flags...)
 }

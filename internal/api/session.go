@@ -1,0 +1,84 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"net"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/internal/auth"
+	"github.com/partita-log/partita/internal/config"
+	"github.com/partita-log/partita/internal/wire"
+)
+
+// Listener is how the clients of one listener say who they are.
+type Listener struct {
+	Subjects auth.SubjectRules // name a client with a certificate, if there is no login
+	SASL     *config.SASL      // nil if there is no login
+}
+
+// session serves one connection.
+type session struct {
+	server  *Server
+	caller  caller
+	request request
+}
+
+// Connect implements wire.Handler.
+func (s *Server) Connect(peer wire.Peer) (_ wire.Session, err error) {
+	listener := s.Listeners[peer.Listener]
+	c := caller{Principal: auth.Anonymous, Listener: peer.Listener, login: login{settings: listener.SASL}}
+	c.Host, _, _ = net.SplitHostPort(peer.Addr.String()) // an address without a port has no host to show
+	if peer.Certificate != nil && listener.SASL == nil {
+		if c.Principal, err = listener.Subjects.Principal(peer.Certificate); err != nil {
+			return nil, err
+		}
+	}
+	return &session{server: s, caller: c}, nil
+}
+
+func (s *session) LoggedIn() bool { return !s.caller.login.pending() }
+
+func (s *session) BareBytes() int {
+	if s.caller.login.bare {
+		return maxLoginBytes
+	}
+	return 0
+}
+
+func (s *session) Admit(key int16) (wire.Admission, error) {
+	r := s.server.routes[kmsg.Key(key)]
+	if r == nil {
+		return wire.Admission{}, fmt.Errorf("API key %d (%s) is not served; docs/compatibility.md lists those that are", key, kmsg.NameForKey(key))
+	}
+	admission := wire.Admission{MaxBytes: min(r.maxBytes, s.server.Settings().RequestMaxBytes), Bulk: r.key == kmsg.Produce}
+	if !r.open {
+		return admission, s.caller.login.check(r.key)
+	}
+	if !s.LoggedIn() {
+		admission.MaxBytes = min(admission.MaxBytes, maxLoginBytes)
+	}
+	return admission, nil
+}
+
+func (s *session) Serve(ctx context.Context, frame *wire.Frame) (wire.Reply, error) {
+	c, req := &s.caller, &s.request
+	if c.login.bare {
+		answer, err := s.server.stepLogin(ctx, c, frame.Bytes)
+		if err != nil {
+			return nil, err
+		}
+		return &bareToken{bytes: answer}, nil
+	}
+	defer func() { *req = request{} }() // an idle connection must not pin its last frame
+	req.begin(frame)
+	r := s.server.routes[req.key]
+	if req.version < r.min || req.version > r.max {
+		return s.server.unsupportedVersion(r, req)
+	}
+	if err := req.readHeader(c, req.version >= r.firstFlexible); err != nil {
+		return nil, err
+	}
+	return r.serve(s.server, ctx, c, req)
+}

@@ -1,0 +1,84 @@
+package api
+
+import (
+	"context"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/internal/auth"
+	"github.com/partita-log/partita/internal/controller"
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+// maxUsersRequestBytes admits a few thousand users at a time.
+const maxUsersRequestBytes = 512 << 10
+
+var (
+	errNoSuchUser    = kafka.Errorf(kerr.ResourceNotFound, "no user has this name")
+	errUserNamedMore = kafka.Errorf(kerr.DuplicateResource, "the request names this user more than once")
+)
+
+func (s *Server) describeUsers(_ context.Context, _ *caller, req *kmsg.DescribeUserSCRAMCredentialsRequest) *kmsg.DescribeUserSCRAMCredentialsResponse {
+	users, times := s.Image().Users(), map[string]int{}
+	var names []string
+	for _, asked := range req.Users {
+		if times[asked.Name]++; times[asked.Name] == 1 {
+			names = append(names, asked.Name)
+		}
+	}
+	if len(names) == 0 {
+		for name := range users.All() {
+			names = append(names, name)
+		}
+		slices.Sort(names)
+	}
+	resp := kmsg.NewPtrDescribeUserSCRAMCredentialsResponse()
+	for _, name := range names {
+		result, credentials := kmsg.DescribeUserSCRAMCredentialsResponseResult{User: name}, users.Credentials(name)
+		var err error
+		switch {
+		case times[name] > 1:
+			credentials, err = nil, errUserNamedMore
+		case len(credentials) == 0:
+			err = errNoSuchUser
+		}
+		result.ErrorCode, result.ErrorMessage = kafka.Code(err), kafka.Message(err)
+		for _, c := range credentials {
+			result.CredentialInfos = append(result.CredentialInfos, kmsg.DescribeUserSCRAMCredentialsResponseResultCredentialInfo{Mechanism: int8(c.Mechanism), Iterations: c.Iterations})
+		}
+		resp.Results = append(resp.Results, result)
+	}
+	return resp
+}
+
+func (s *Server) alterUsers(ctx context.Context, _ *caller, req *kmsg.AlterUserSCRAMCredentialsRequest) *kmsg.AlterUserSCRAMCredentialsResponse {
+	changes := userChanges(req)
+	resp := kmsg.NewPtrAlterUserSCRAMCredentialsResponse()
+	for i, err := range s.Controller.AlterUsers(ctx, changes) {
+		resp.Results = append(resp.Results, kmsg.AlterUserSCRAMCredentialsResponseResult{User: changes[i].Name, ErrorCode: kafka.Code(err), ErrorMessage: kafka.Message(err)})
+	}
+	return resp
+}
+
+// userChanges gathers a request's items by user.
+func userChanges(req *kmsg.AlterUserSCRAMCredentialsRequest) []controller.UserChange {
+	var changes []controller.UserChange
+	positions := map[string]int{}
+	of := func(name string) *controller.UserChange {
+		if _, ok := positions[name]; !ok {
+			positions[name], changes = len(changes), append(changes, controller.UserChange{Name: name})
+		}
+		return &changes[positions[name]]
+	}
+	for _, item := range req.Deletions {
+		change := of(item.Name)
+		change.Remove = append(change.Remove, auth.Scram(item.Mechanism))
+	}
+	for _, item := range req.Upsertions {
+		change := of(item.Name)
+		change.Set = append(change.Set, controller.SaltedPassword{Mechanism: auth.Scram(item.Mechanism), Iterations: item.Iterations, Salt: item.Salt, Salted: item.SaltedPassword})
+	}
+	return changes
+}
