@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/fence"
 	"github.com/partita-log/partita/internal/group"
 	"github.com/partita-log/partita/internal/group/machine"
 	"github.com/partita-log/partita/internal/group/record"
@@ -25,6 +26,7 @@ const committedPartitionBytes = 20
 // offsetReader answers the groups of one OffsetFetch request.
 type offsetReader struct {
 	groups *group.Coordinator
+	growth *fence.Keeper
 	image  *metadata.Image
 	byID   bool
 	stable bool // offsets that an open transaction may replace are refused
@@ -37,7 +39,7 @@ func (s *Server) offsetFetch(ctx context.Context, _ *caller, req *kmsg.OffsetFet
 	defer cancel()
 	// A node that had not heard of a topic's deletion would give its offsets to the next topic of that name.
 	err := s.catchUpForGroups(ctx)
-	reader := offsetReader{groups: s.Groups, image: s.Image(), byID: req.Version >= 10, stable: req.RequireStable, budget: maxGroupReplyBytes, err: err}
+	reader := offsetReader{groups: s.Groups, growth: s.Growth, image: s.Image(), byID: req.Version >= 10, stable: req.RequireStable, budget: maxGroupReplyBytes, err: err}
 	if req.Version < 8 {
 		return reader.single(ctx, req)
 	}
@@ -142,6 +144,7 @@ func (r *offsetReader) named(ctx context.Context, asked kmsg.OffsetFetchRequestG
 	if err != nil {
 		return nil, err
 	}
+	r.sow(ctx, found)
 	for _, t := range known {
 		topic := committedTopic{Topic: t.Topic, TopicID: t.TopicID}
 		for _, committed := range found[:len(t.Partitions)] {
