@@ -17,9 +17,8 @@ const (
 	maxGroupRegexes = 100
 )
 
-// regex is an expression that members subscribe by, and the topics that it matched.
+// regex is what an expression matched. Its compiled form is not kept: that can take far more memory than a member is charged.
 type regex struct {
-	compiled  *regexp.Regexp
 	matches   []string // sorted
 	matchedAt metadata.Index
 }
@@ -47,26 +46,23 @@ func (c *consumerGroup) matches(text string) ([]string, error) {
 	if text == "" {
 		return nil, nil
 	}
-	r := c.regexes[text]
-	if r != nil && r.matchedAt == c.m.env.TopicsAt {
+	if r := c.regexes[text]; r != nil && r.matchedAt == c.m.env.TopicsAt {
 		return r.matches, nil
 	}
-	if r == nil {
-		compiled, err := compileRegex(text)
-		if err != nil {
-			return nil, err
-		}
-		if r = (&regex{compiled: compiled}); c.regexes == nil {
-			c.regexes = make(map[string]*regex)
-		}
-		c.regexes[text] = r
+	compiled, err := compileRegex(text)
+	if err != nil {
+		return nil, err
 	}
-	r.matches, r.matchedAt = nil, c.m.env.TopicsAt
+	r := &regex{matchedAt: c.m.env.TopicsAt}
 	for topic := range c.m.env.Topics.Topics() {
-		if span := r.compiled.FindStringIndex(topic.Name); span != nil && span[1]-span[0] == len(topic.Name) {
+		if span := compiled.FindStringIndex(topic.Name); span != nil && span[1]-span[0] == len(topic.Name) {
 			r.matches = append(r.matches, topic.Name)
 		}
 	}
+	if c.regexes == nil {
+		c.regexes = make(map[string]*regex)
+	}
+	c.regexes[text] = r
 	return r.matches, nil
 }
 
