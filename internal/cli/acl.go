@@ -24,7 +24,7 @@ func aclCommand(out *render.Output) *cobra.Command {
 
 func addScopeFlags(flags *pflag.FlagSet, s *grants.Scope) {
 	flags.SortFlags = false
-	flags.StringSliceVar(&s.Topics, "topic", nil, "a topic's `NAME`, or '*' for all; repeatable")
+	flags.StringArrayVar(&s.Topics, "topic", nil, "a topic's `NAME`, or '*' for all; repeatable")
 	flags.StringArrayVar(&s.Groups, "group", nil, "a group's `NAME`, or '*' for all; repeatable")
 	flags.StringArrayVar(&s.TransactionalIDs, "transactional-id", nil, "a transactional `ID`, or '*' for all; repeatable")
 	flags.BoolVar(&s.Cluster, "cluster", false, "the cluster itself")
@@ -38,7 +38,7 @@ func addRequestFlags(flags *pflag.FlagSet, r *grants.Request) {
 	flags.StringSliceVar(&r.Operations, "operation", nil, "an `OPERATION` such as read, write, describe or all; repeatable")
 	flags.BoolVar(&r.Producer, "producer", false, "what a producer needs: write, describe and create on topics, write and describe on transactional ids")
 	flags.BoolVar(&r.Consumer, "consumer", false, "what a consumer needs: read and describe on topics, read on groups")
-	flags.StringSliceVar(&r.Hosts, "host", nil, "only from this IP `ADDRESS`; repeatable")
+	flags.StringArrayVar(&r.Hosts, "host", nil, "only from this IP `ADDRESS`; repeatable")
 }
 
 func aclAddCommand(c *cluster) *cobra.Command {
