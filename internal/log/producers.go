@@ -171,13 +171,15 @@ func (ps *producers) forget(id kafka.ProducerID) {
 }
 
 func (l *Log) expire(before kafka.Timestamp) {
-	l.producers = slices.DeleteFunc(l.producers, func(p producer) bool {
-		expired := p.isExpired(before)
-		if expired {
-			l.forgottenTo = max(l.forgottenTo, p.markerEnd)
+	found := false
+	for i := range l.producers { // without the copy of each that slices.DeleteFunc makes
+		if p := &l.producers[i]; p.isExpired(before) {
+			found, l.forgottenTo = true, max(l.forgottenTo, p.markerEnd)
 		}
-		return expired
-	})
+	}
+	if found {
+		l.producers = slices.DeleteFunc(l.producers, func(p producer) bool { return p.isExpired(before) })
+	}
 }
 
 // ExpireProducers forgets the producers whose last write was before a time, and that have no transaction open.
