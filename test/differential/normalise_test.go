@@ -136,12 +136,12 @@ func (n *normaliser) peculiar(parent reflect.Value, field string, v reflect.Valu
 		if strings.HasPrefix(parent.Type().Name(), "DescribeQuorum") { // each metadata log has its own history
 			return leaf("set")
 		}
-	case "Timestamp", "LogAppendTime", "LastFetchTimestamp", "LastCaughtUpTimestamp":
+	case "Timestamp", "LastTimestamp", "LogAppendTime", "LastFetchTimestamp", "LastCaughtUpTimestamp":
 		return leaf(timestamp(v.Int()))
 	case "Dir", "TotalBytes", "UsableBytes", "FinalizedFeaturesEpoch", "Documentation":
 		return leaf("set")
 	case "RecordBatches":
-		return describeBatches(v.Bytes())
+		return n.batches(v.Bytes())
 	}
 	return nil
 }
@@ -161,17 +161,21 @@ func timestamp(ms int64) string {
 	return fmt.Sprintf("t%+d", ms-baseTime)
 }
 
-func describeBatches(data []byte) *node {
+func (n *normaliser) batches(data []byte) *node {
 	batches, err := raw.Batches(data)
 	if err != nil {
 		return leaf(err.Error())
 	}
 	list := branch()
 	for i, b := range batches {
+		producer := fmt.Sprint(b.ProducerID)
+		if b.Attributes&raw.Transactional != 0 { // scenarios choose the others
+			producer = n.alias(producerIDs, producer)
+		}
 		list.add(fmt.Sprintf("[%d]", i), leaf(fmt.Sprintf(
-			"offsets %d+%d count %d epoch %d attributes %#x times %s..%s producer %d/%d/%d records %.4x",
+			"offsets %d+%d count %d epoch %d attributes %#x times %s..%s producer %s/%d/%d records %.4x",
 			b.FirstOffset, b.LastOffsetDelta, b.NumRecords, b.PartitionLeaderEpoch, b.Attributes, timestamp(b.FirstTimestamp),
-			timestamp(b.MaxTimestamp), b.ProducerID, b.ProducerEpoch, b.FirstSequence, sha256.Sum256(b.Records))))
+			timestamp(b.MaxTimestamp), producer, b.ProducerEpoch, b.FirstSequence, sha256.Sum256(b.Records))))
 	}
 	if len(batches) == 0 && len(data) > 0 {
 		return leaf("a fragment of a batch")
