@@ -1,0 +1,160 @@
+package node_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+func TestGrowthNudgesKnownClientsOnly(t *testing.T) {
+	withGrower(t, 1, 2, nil, func(t *testing.T, g *grower) {
+		stale, current := placed(0, 2, 2, 4), placed(0, 2, 0, 4)
+		conns := map[string]*conn{}
+		for _, software := range []string{"apache-kafka-java", "librdkafka", "confluent-kafka-python", "kgo", "sarama", "homemade"} {
+			conns[software] = g.connect(0, software)
+			g.sendOn(conns[software], 0, current)
+		}
+		unanswered, elsewhere, other := g.connect(0, "librdkafka"), g.connect(0, "librdkafka"), g.live().create("other", 1)
+		unanswered.send(g.request(0, 0, current))
+		g.sendOn(unanswered, 0, current)
+		elsewhere.put(other, 0, "k=v")
+
+		g.grow(4)
+		for _, software := range []string{"apache-kafka-java", "librdkafka", "confluent-kafka-python"} {
+			conns[software].wantClosed()
+		}
+		for _, software := range []string{"kgo", "sarama"} {
+			g.sendOn(conns[software], 0, current)
+			g.sendOn(conns[software], 0, stale)
+			conns[software].wantClosed()
+		}
+		again := g.connect(0, "kgo")
+		for range 2 {
+			elsewhere.put(other, 0, "k=v")
+			for _, spared := range []*conn{unanswered, conns["homemade"], again} {
+				g.sendOn(spared, 0, stale)
+			}
+		}
+		time.Sleep(2 * time.Second)
+		g.sendOn(again, 0, stale)
+		again.wantClosed()
+
+		g.live().configure(g.topic, "growth.nudge", "off")
+		java := g.connect(0, "apache-kafka-java")
+		g.sendOn(java, 0, stale)
+		g.grow(8)
+		g.sendOn(java, 0, stale)
+	})
+}
+
+// sealed grows the topic from one partition to two, and waits for the seal.
+func (g *grower) sealed() (moved []string) {
+	moved = placed(0, 1, 1, 2)
+	g.send(0, moved)
+	g.grow(2)
+	time.Sleep(quiet + time.Second)
+	g.wantFences("8")
+	return moved
+}
+
+func (g *grower) wantCap(capped bool, reopens, breaches int) {
+	g.t.Helper()
+	got := g.status().Growths[0]
+	wantEqual(g.t, fmt.Sprint(got.Capped(), got.Reopens, got.Breaches), fmt.Sprint(capped, reopens, breaches))
+}
+
+func TestGrowthCapsEveryNodeBeforeItAcknowledgesALateWrite(t *testing.T) {
+	withGrower(t, 3, 1, nil, func(t *testing.T, g *grower) {
+		moved, controller := g.sealed(), g.controller()
+		for _, s := range g.nodes {
+			if s != controller && s != g.leaderOf(0) {
+				s.network.Delay(controller.host, s.host, 150*time.Millisecond)
+				break
+			}
+		}
+		wantEqual(t, verdict(produced(g.leaderOf(0).ask(g.request(0, 1, moved))).ErrorCode), "ok")
+		for _, s := range g.nodes {
+			wantEqual(t, s.Parts().Quorum.Image().TopicByID(g.id).Growths[0].Capped(), true)
+		}
+		g.nodes[0].network.Heal()
+		time.Sleep(2 * time.Second)
+		g.wantCap(false, 1, 0) // there is no group to wait for
+		g.wantFences("quiet")
+		time.Sleep(quiet)
+		g.wantFences("16")
+	})
+}
+
+func TestGrowthCapHidesChildrenUntilItIsLifted(t *testing.T) {
+	withGrower(t, 1, 1, nil, func(t *testing.T, g *grower) {
+		moved := g.sealed()
+		g.send(0, moved)
+		g.send(1, moved)
+		child := g.live().fetchOne(g.topic, at(1, 0))
+		wantEqual(t, fmt.Sprint(len(child.RecordBatches), child.HighWatermark, g.read(0)), "0 8 16")
+		wantEqual(t, fetched(g.live().ask(waiting(fetchRequest(g.topic, at(1, 7)))))[0], "p1 0:v 1:v 2:v 3:v 4:v 5:v 6:v 7:v")
+		g.wantCap(false, 1, 0)
+	})
+}
+
+func TestGrowthCapEndsAsABreachIfAGroupKeepsItsChild(t *testing.T) {
+	withGrower(t, 3, 1, nil, func(t *testing.T, g *grower) {
+		g.send(0, placed(0, 1, 0, 2))
+		g.send(0, placed(0, 1, 1, 2))
+		g.grow(2)
+		time.Sleep(quiet + time.Second)
+		moved := placed(0, 1, 1, 2)
+		g.send(1, moved)
+		// It is in the middle of a poll for good, and so cannot rebalance.
+		stuck := g.client("stuck", kgo.ConsumerGroup("g"), kgo.ConsumeTopics(g.name), kgo.BlockRebalanceOnPoll(), kgo.RebalanceTimeout(5*time.Minute))
+		defer stuck.AllowRebalance()
+		for read := 0; read < 24; {
+			stuck.AllowRebalance()
+			read += stuck.PollFetches(t.Context()).NumRecords()
+			wantEqual(t, stuck.CommitUncommittedOffsets(t.Context()), nil)
+		}
+
+		g.send(0, moved)
+		time.Sleep(29 * time.Second)
+		g.wantCap(true, 1, 0)
+		wantEqual(t, g.read(1), 0)
+		time.Sleep(2 * time.Second)
+		g.wantCap(false, 1, 1)
+		wantEqual(t, g.read(1), 8)
+	})
+}
+
+func TestGrowthAcknowledgesALateWriteWithoutAQuorum(t *testing.T) {
+	withGrower(t, 3, 1, nil, func(t *testing.T, g *grower) {
+		moved, leader := g.sealed(), g.leaderOf(0)
+		for _, s := range g.nodes {
+			if s != leader {
+				s.network.Cut(leader.host, s.host)
+			}
+		}
+		began := time.Now()
+		wantEqual(t, verdict(produced(leader.ask(g.request(0, 1, moved))).ErrorCode), "ok")
+		wantEqual(t, time.Since(began), 5*time.Second)
+		leader.network.Heal()
+		time.Sleep(2 * quiet)
+		g.wantCap(false, 1, 1)
+		wantEqual(t, g.status().Growths[0].Sealed(), true)
+	})
+}
+
+func TestGrowthStopsLookingAtKeys(t *testing.T) {
+	withGrower(t, 1, 1, []string{"connections.max.idle.ms=3600000"}, func(t *testing.T, g *grower) {
+		moved := g.sealed()
+		time.Sleep(14 * time.Minute)
+		g.send(0, moved)
+		time.Sleep(16 * time.Minute)
+		wantEqual(t, len(g.status().Clients), 0)
+		kgo := g.connect(0, "kgo")
+		g.sendOn(kgo, 0, moved)
+		kgo.ask(kmsg.NewPtrApiVersionsRequest())
+		g.wantFences("16")
+	})
+}
