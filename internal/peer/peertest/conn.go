@@ -126,6 +126,14 @@ func (c *conn) Close() error {
 	return nil
 }
 
+// CloseWrite hangs up, but goes on reading.
+func (c *conn) CloseWrite() error {
+	c.network.mu.Lock()
+	defer c.network.mu.Unlock()
+	c.out.push(nil)
+	return nil
+}
+
 func (c *conn) reset() {
 	for _, s := range []*stream{c.in, c.out} {
 		s.broken, s.packets = true, nil
