@@ -2,29 +2,46 @@ package api
 
 import (
 	"context"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/txn/record"
 )
 
-// initProducerID gives an idempotent producer a fresh id, also when it only asks to have its epoch bumped.
 func (s *Server) initProducerID(ctx context.Context, _ *caller, req *kmsg.InitProducerIDRequest) *kmsg.InitProducerIDResponse {
+	producer, err := s.startProducer(ctx, req)
 	resp := kmsg.NewPtrInitProducerIDResponse()
-	resp.ProducerID, resp.ProducerEpoch = int64(kafka.NoProducer), -1
-	switch {
-	case (req.ProducerID == int64(kafka.NoProducer)) != (req.ProducerEpoch == -1), req.TransactionalID != nil && *req.TransactionalID == "":
-		resp.ErrorCode = kerr.InvalidRequest.Code
-	case req.TransactionalID != nil: // there are no transactions, and clients give up on this code
-		resp.ErrorCode = kerr.UnsupportedVersion.Code
-	default:
-		id, err := s.Controller.NextProducerID(ctx)
-		if err != nil { // as in Kafka, a code on which every client tries again
-			resp.ErrorCode = kerr.CoordinatorLoadInProgress.Code
-			break
-		}
-		resp.ProducerID, resp.ProducerEpoch = int64(id), 0
-	}
+	resp.ProducerID, resp.ProducerEpoch, resp.ErrorCode = int64(producer.ID), int16(producer.Epoch), fencingCode(err, req.Version >= 4)
 	return resp
+}
+
+// startProducer gives an idempotent producer a fresh id, also when it only asks to have its epoch bumped.
+func (s *Server) startProducer(ctx context.Context, req *kmsg.InitProducerIDRequest) (record.Producer, error) {
+	was := producerOf(req.ProducerID, req.ProducerEpoch)
+	if (was.ID == record.Nobody.ID) != (was.Epoch == record.Nobody.Epoch) {
+		return record.Nobody, kerr.InvalidRequest
+	}
+	if req.TransactionalID != nil {
+		return s.Transactions.Init(ctx, *req.TransactionalID, time.Duration(req.TransactionTimeoutMillis)*time.Millisecond, was)
+	}
+	id, err := s.Controller.NextProducerID(ctx)
+	if err != nil { // as in Kafka, a code on which every client tries again
+		return record.Nobody, kerr.CoordinatorLoadInProgress
+	}
+	return record.Producer{ID: id}, nil
+}
+
+func producerOf(id int64, epoch int16) record.Producer {
+	return record.Producer{ID: kafka.ProducerID(id), Epoch: kafka.ProducerEpoch(epoch)}
+}
+
+// fencingCode is kafka.Code for a request whose older versions do not know PRODUCER_FENCED.
+func fencingCode(err error, knowsFenced bool) int16 {
+	if code := kafka.Code(err); knowsFenced || code != kerr.ProducerFenced.Code {
+		return code
+	}
+	return kerr.InvalidProducerEpoch.Code
 }

@@ -39,6 +39,13 @@ func routingTable() []route {
 		serve(0, 1, (*Server).consumerGroupHeartbeat),
 		serve(0, 1, (*Server).consumerGroupDescribe),
 
+		serve(0, 3, (*Server).addPartitionsToTxn),
+		serve(0, 4, (*Server).addOffsetsToTxn),
+		serve(0, 5, (*Server).endTxn),
+		serve(1, 2, (*Server).writeTxnMarkers),
+		serve(0, 0, (*Server).describeTransactions),
+		serve(0, 2, (*Server).listTransactions),
+
 		serve(2, 7, (*Server).createTopics),
 		serve(1, 6, (*Server).deleteTopics),
 		serve(0, 3, (*Server).createPartitions),

@@ -26,6 +26,12 @@ const (
 	groupLevel   = 1
 )
 
+// features cannot be changed, so each supports just the level that it is at.
+var features = []struct {
+	name  string
+	level int16
+}{{releaseFeature, releaseLevel}, {groupFeature, groupLevel}, {transactionFeature, transactionLevel}}
+
 var softwareName = regexp.MustCompile(`^[a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?$`)
 
 func (s *Server) apiVersions(_ context.Context, c *caller, req *kmsg.ApiVersionsRequest) *kmsg.ApiVersionsResponse {
@@ -38,10 +44,10 @@ func (s *Server) apiVersions(_ context.Context, c *caller, req *kmsg.ApiVersions
 	for _, key := range slices.Sorted(maps.Keys(s.routes)) {
 		resp.ApiKeys = append(resp.ApiKeys, s.routes[key].advertised())
 	}
-	resp.SupportedFeatures = []kmsg.ApiVersionsResponseSupportedFeature{{Name: releaseFeature, MinVersion: releaseLevel, MaxVersion: releaseLevel}}
-	resp.FinalizedFeatures = []kmsg.ApiVersionsResponseFinalizedFeature{{Name: releaseFeature, MinVersionLevel: releaseLevel, MaxVersionLevel: releaseLevel}}
-	resp.SupportedFeatures = append(resp.SupportedFeatures, kmsg.ApiVersionsResponseSupportedFeature{Name: groupFeature, MinVersion: groupLevel, MaxVersion: groupLevel})
-	resp.FinalizedFeatures = append(resp.FinalizedFeatures, kmsg.ApiVersionsResponseFinalizedFeature{Name: groupFeature, MinVersionLevel: groupLevel, MaxVersionLevel: groupLevel})
+	for _, f := range features {
+		resp.SupportedFeatures = append(resp.SupportedFeatures, kmsg.ApiVersionsResponseSupportedFeature{Name: f.name, MinVersion: f.level, MaxVersion: f.level})
+		resp.FinalizedFeatures = append(resp.FinalizedFeatures, kmsg.ApiVersionsResponseFinalizedFeature{Name: f.name, MinVersionLevel: f.level, MaxVersionLevel: f.level})
+	}
 	resp.FinalizedFeaturesEpoch = int64(s.Image().Index())
 	return resp
 }

@@ -13,15 +13,17 @@ import (
 	"github.com/partita-log/partita/internal/metadata"
 	"github.com/partita-log/partita/internal/peer"
 	"github.com/partita-log/partita/internal/replica"
+	"github.com/partita-log/partita/internal/txn"
 )
 
 // followers are the parts that act on the metadata. They start once the node
 // has registered, because the roles in earlier images were an earlier run's.
 type followers struct {
-	replicas *replica.Manager
-	groups   *group.Coordinator
-	growth   *fence.Keeper
-	started  atomic.Bool
+	replicas     *replica.Manager
+	groups       *group.Coordinator
+	growth       *fence.Keeper
+	transactions *txn.Coordinator
+	started      atomic.Bool
 
 	deltas  sync.Mutex // held while they start, stop or take a delta
 	latest  *metadata.Image
@@ -44,9 +46,11 @@ func (n *Node) follow() (err error) {
 		n.growth.Close()
 		return err
 	}
-	n.groups = group.New(group.Options{NodeID: n.id, Log: offsetsLog{n.replicas}, Settings: n.settings.Load, Logger: n.logger, Leased: n.controller.Leased})
+	n.groups = group.New(group.Options{NodeID: n.id, Log: offsetsLog{stateLog{n.replicas, kafka.OffsetsTopic}}, Settings: n.settings.Load, Logger: n.logger, Leased: n.controller.Leased})
 	n.groups.Apply(metadata.Diff(metadata.Empty(), n.latest))
 	n.growth.Start(n.replicas, n.groups)
+	n.transactions = n.newTransactions()
+	n.transactions.Apply(n.latest)
 	n.started.Store(true)
 	n.closers = append(n.closers, always(n.stopFollowers))
 	if n.peers != nil {
@@ -60,6 +64,7 @@ func (n *Node) stopFollowers() {
 	n.stopped = true
 	n.deltas.Unlock()
 	n.growth.Close()
+	n.transactions.Close()
 	n.groups.Close()
 	n.replicas.Close()
 }
@@ -75,6 +80,7 @@ func (n *Node) applyToFollowers(delta metadata.Delta) {
 		n.fail(err)
 	}
 	n.groups.Apply(delta)
+	n.transactions.Apply(delta.After)
 }
 
 func (n *Node) dialLeader(ctx context.Context, leader kafka.NodeID) (replica.Stream, error) {

@@ -153,7 +153,7 @@ func (n *Node) apply(delta metadata.Delta) {
 func (n *Node) serve() error {
 	n.api = api.NewServer(api.Options{
 		NodeID: n.id, ClusterID: n.quorum.ClusterID(), Logger: n.logger, Settings: n.settings.Load, Image: n.quorum.Image,
-		Controller: n.controller, QuorumStatus: n.quorum.Status, Groups: n.groups, Replicas: n.replicas, Listeners: n.clients.logins, Growth: n.growth,
+		Controller: n.controller, QuorumStatus: n.quorum.Status, Groups: n.groups, Transactions: n.transactions, Replicas: n.replicas, Listeners: n.clients.logins, Growth: n.growth,
 	})
 	limits := func() wire.Limits {
 		settings := n.settings.Load()
