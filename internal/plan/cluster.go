@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/partita-log/partita/internal/plan/units"
+	"github.com/partita-log/partita/internal/words"
 )
 
 // internalPartitions are those of __consumer_offsets and __transaction_state.
@@ -48,7 +49,7 @@ func (name ResourceName) Spell(amount float64) string {
 	case Storage:
 		return units.Bytes(amount).String()
 	case ReplicaCount:
-		return units.Whole(ceil(amount))
+		return words.Number(ceil(amount))
 	default:
 		return units.Rate{PerSecond: amount}.String()
 	}
@@ -91,7 +92,7 @@ func (p *planner) sizeCluster(topics []*sizing) Cluster {
 		}
 	}
 	if need > 100*maxBrokers {
-		p.faults.Add("", "the plan would need more than %s brokers for %s, which is absurd; check the units of the brokers' figures", units.Whole(100*maxBrokers), c.Binding.Title())
+		p.faults.Add("", "the plan would need more than %s brokers for %s, which is absurd; check the units of the brokers' figures", words.Number(100*maxBrokers), c.Binding.Title())
 		return c
 	}
 	c.MinBrokers = in.fewestBrokers(ceil(need), 1)
@@ -100,7 +101,7 @@ func (p *planner) sizeCluster(topics []*sizing) Cluster {
 	}
 	c.Brokers = cmp.Or(in.brokers, c.MinBrokers)
 	c.Survivors = in.survivors(c.Brokers)
-	c.explain("Brokers: %s must survive the loss of %s, and a partition has up to %s, so %s", units.Whole(ceil(need)), in.failure(), plural(d.widest, "replica"), units.Whole(c.MinBrokers))
+	c.explain("Brokers: %s must survive the loss of %s, and a partition has up to %s, so %s", words.Number(ceil(need)), in.failure(), words.Count(d.widest, "replica"), words.Number(c.MinBrokers))
 	for i, r := range c.Resources {
 		if r.PerBroker != nil && c.Survivors > 0 {
 			c.Resources[i].Utilization = new(neat(r.Demand / (*r.PerBroker * float64(c.Survivors))))
@@ -109,7 +110,7 @@ func (p *planner) sizeCluster(topics []*sizing) Cluster {
 	c.Costs = targets[in.target].costs(&c, d.segments, d.widest > 1)
 	if c.Brokers < d.widest || c.Survivors < ceil(need) {
 		c.problem("too-few-brokers", "It takes %s, because of %s, and there are %s. Add brokers, or change what they must carry.",
-			plural(c.MinBrokers, "broker"), c.Binding.Title(), units.Whole(c.Brokers))
+			words.Count(c.MinBrokers, "broker"), c.Binding.Title(), words.Number(c.Brokers))
 	}
 	p.warnOfCluster(&c, topics)
 	return c
@@ -131,11 +132,11 @@ func (in clusterInput) survivors(brokers int) int {
 func (in clusterInput) failure() string {
 	switch {
 	case in.failedRacks == 0:
-		return plural(in.failedBrokers, "broker")
+		return words.Count(in.failedBrokers, "broker")
 	case in.failedBrokers == 0:
-		return plural(in.failedRacks, "rack")
+		return words.Count(in.failedRacks, "rack")
 	}
-	return plural(in.failedRacks, "rack") + " and " + plural(in.failedBrokers, "broker")
+	return words.Count(in.failedRacks, "rack") + " and " + words.Count(in.failedBrokers, "broker")
 }
 
 func (p *planner) warnOfCluster(c *Cluster, topics []*sizing) {
@@ -161,10 +162,10 @@ func (p *planner) warnOfCluster(c *Cluster, topics []*sizing) {
 		c.warn("too-few-replicas", "The loss of %s can take every replica of a partition of %s. Raise %s.", in.failure(), listed(exposed), p.spell("replicas"))
 	}
 	if limits.partitionsPerCluster > 0 && c.Partitions > limits.partitionsPerCluster {
-		c.warn("cluster-partitions", "%s are more than the %s that a %s cluster is meant to hold.", plural(c.Partitions, "partition"), units.Whole(limits.partitionsPerCluster), in.target)
+		c.warn("cluster-partitions", "%s are more than the %s that a %s cluster is meant to hold.", words.Count(c.Partitions, "partition"), words.Number(limits.partitionsPerCluster), in.target)
 	}
 	if limits.segmentsPerBroker > 0 && c.Costs.Segments > limits.segmentsPerBroker {
 		c.warn("segments", "Each broker holds %s, and Linux's default limits stop one near %s. Raise vm.max_map_count, or add brokers.",
-			plural(c.Costs.Segments, "segment"), units.Whole(limits.segmentsPerBroker))
+			words.Count(c.Costs.Segments, "segment"), words.Number(limits.segmentsPerBroker))
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/partita-log/partita/internal/plan/units"
+	"github.com/partita-log/partita/internal/words"
 )
 
 // sizing is a topic on its way from input to result.
@@ -47,7 +48,7 @@ func (p *planner) findFloors(input *topicInput) *sizing {
 	for _, need := range append([]float64{t.need}, t.groupNeeds...) {
 		if need > MaxPartitions {
 			p.faults.Add(t.where, "topic %s would need more than %s partitions or consumers, which is absurd; check the units of its rates and sizes",
-				t.name, units.Whole(MaxPartitions))
+				t.name, words.Number(MaxPartitions))
 		}
 	}
 	return t
@@ -65,10 +66,10 @@ func (t *sizing) addFloor(constraint Constraint, group string, need float64, ari
 
 // roundedUp writes "12.5, so 13".
 func roundedUp(x float64) string {
-	if exact, whole := units.Number(x), units.Whole(ceil(x)); exact != whole {
+	if exact, whole := units.Number(x), words.Number(ceil(x)); exact != whole {
 		return exact + ", so " + whole
 	}
-	return units.Whole(ceil(x))
+	return words.Number(ceil(x))
 }
 
 // groupFloors adds a group's floors and returns its need.
@@ -123,7 +124,7 @@ func (p *planner) retainedBytes(t *sizing) units.Bytes {
 		// By default the cleaner waits until half of a log is uncleaned.
 		compacted := 2 * units.Bytes(t.distinctKeys) * each
 		limit(compacted)
-		t.out.explain("Data: %s × %v as stored, and as much again uncleaned = %v", plural(t.distinctKeys, "key"), each, compacted)
+		t.out.explain("Data: %s × %v as stored, and as much again uncleaned = %v", words.Count(t.distinctKeys, "key"), each, compacted)
 	}
 	switch {
 	case t.stored(t.peak) == 0:

@@ -11,6 +11,7 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/keyhash"
 	"github.com/partita-log/partita/internal/plan/units"
+	"github.com/partita-log/partita/internal/words"
 )
 
 const (
@@ -63,7 +64,7 @@ func (t *topicInput) stored(rate units.Rate) units.Bytes {
 
 func (p *planner) readTopics(sheet Sheet) []*topicInput {
 	if len(sheet.Topics) == 0 || len(sheet.Topics) > MaxTopics {
-		p.faults.Add("", "a plan needs from 1 to %s topics, and this has %d", units.Whole(MaxTopics), len(sheet.Topics))
+		p.faults.Add("", "a plan needs from 1 to %s topics, and this has %d", words.Number(MaxTopics), len(sheet.Topics))
 		return nil
 	}
 	var topics []*topicInput

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/partita-log/partita/internal/plan/units"
+	"github.com/partita-log/partita/internal/words"
 )
 
 // keysPerPartition is how many it takes before a fair hash rarely gives one partition twice its share.
@@ -16,7 +17,7 @@ func (p *planner) checkKeys(t *sizing) {
 		share = max(share, 1/float64(t.distinctKeys))
 		if t.distinctKeys < keysPerPartition*count && count > 1 {
 			t.out.warn("few-keys", "It has %s for %s. Below %d a partition, even a fair hash loads them unevenly; choose a finer key if you can.",
-				plural(t.distinctKeys, "key"), plural(count, "partition"), keysPerPartition)
+				words.Count(t.distinctKeys, "key"), words.Count(count, "partition"), keysPerPartition)
 		}
 	}
 	if share == 0 || t.peak.PerSecond == 0 {

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/partita-log/partita/internal/plan/units"
+	"github.com/partita-log/partita/internal/words"
 )
 
 // Make plans what the sheet describes. Its error is a Faults. An input that is
@@ -99,19 +100,5 @@ func ceilDiv(a, b int) int { return (a + b - 1) / b }
 // neat drops the digits of a share that are floating point's and not the plan's.
 func neat(share float64) float64 { return math.Round(share*1e4) / 1e4 }
 
-// plural writes a count with its noun: "1 consumer", "1,200 consumers".
-func plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return units.Whole(n) + " " + noun + "s"
-}
-
 // listed writes the first few names.
-func listed(names []string) string {
-	const most = 5
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
-	}
-	return strings.Join(names, ", ")
-}
+func listed(names []string) string { return words.Some(names, 5) }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/partita-log/partita/internal/plan/units"
+	"github.com/partita-log/partita/internal/words"
 )
 
 // Resize previews a change of a topic's partition count.
@@ -75,7 +76,7 @@ func (p *planner) warnOfResize(t *sizing, resize Resize) {
 	case !resize.Multiple && t.keys == Ordered:
 		var counts []string
 		for _, count := range resize.NearestMultiples {
-			counts = append(counts, units.Whole(count))
+			counts = append(counts, words.Number(count))
 		}
 		consequence = "That is not a multiple, so their order cannot be kept. Prefer " + strings.Join(counts, " or ") + "."
 	case t.keys == Ordered && resize.OrderKept:
@@ -83,12 +84,12 @@ func (p *planner) warnOfResize(t *sizing, resize Resize) {
 	case t.keys == Ordered:
 		consequence = "Their order is not kept: stop the producers and let every group catch up first."
 	}
-	t.out.warn("keys-move", "Growing from %s to %s partitions moves %s of the keys. %s", units.Whole(resize.From), units.Whole(resize.To), units.Percent(resize.KeysMoved), consequence)
+	t.out.warn("keys-move", "Growing from %s to %s partitions moves %s of the keys. %s", words.Number(resize.From), words.Number(resize.To), units.Percent(resize.KeysMoved), consequence)
 	if t.compacts() {
 		t.out.warn("compacted-grows", "It is compacted, so the old value of a moved key stays in its old partition, where no later record replaces it.")
 	}
 	if len(resize.JoinPartners) > 0 {
-		t.out.warn("join-breaks", "Its join with %s is broken until all have %s, and for keys whose older records have stayed behind.", listed(resize.JoinPartners), plural(resize.To, "partition"))
+		t.out.warn("join-breaks", "Its join with %s is broken until all have %s, and for keys whose older records have stayed behind.", listed(resize.JoinPartners), words.Count(resize.To, "partition"))
 	}
 	if len(resize.StreamsGroups) > 0 {
 		t.out.warn("streams-reset", "The changelog and repartition topics of Streams application %s keep the old count, so it must be reset.", listed(resize.StreamsGroups))

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/partita-log/partita/internal/plan/units"
+	"github.com/partita-log/partita/internal/words"
 )
 
 const (
@@ -132,12 +133,12 @@ func (p *planner) round(set []*sizing) {
 	}
 	if count > MaxPartitions {
 		p.faults.Add(set[0].where, "no count up to %s suits topic %s, as it must be a multiple of each consumer count and present count; change those, or set %s",
-			units.Whole(MaxPartitions), set[0].name, p.spell("pinned_partitions"))
+			words.Number(MaxPartitions), set[0].name, p.spell("pinned_partitions"))
 	}
 	for _, t := range set {
 		t.out.Partitions, t.out.Rounding, t.ideal = count, why, ideal
 		if len(set) > 1 {
-			t.out.Rounding = fmt.Sprintf("one count for join set %s, whose floor is %s: %s", t.join, units.Whole(w.floor), why)
+			t.out.Rounding = fmt.Sprintf("one count for join set %s, whose floor is %s: %s", t.join, words.Number(w.floor), why)
 		}
 	}
 }
@@ -166,11 +167,11 @@ func (p *planner) newCount(w wants) (count int, why string) {
 		multiples = append(multiples, fmt.Sprintf("the present %d, so that keys can keep their order", w.orderStep))
 	}
 	if w.consumerStep > 1 {
-		multiples = append(multiples, plural(w.consumerStep, "consumer"))
+		multiples = append(multiples, words.Count(w.consumerStep, "consumer"))
 	}
 	if brokers := p.cluster.brokers; brokers > 1 && w.heavy {
 		if even := w.choose(from, lcm(step, brokers)); even <= min(2*count, MaxPartitions) {
-			count, step, multiples = even, lcm(step, brokers), append(multiples, plural(brokers, "broker"))
+			count, step, multiples = even, lcm(step, brokers), append(multiples, words.Count(brokers, "broker"))
 		}
 	}
 	switch {

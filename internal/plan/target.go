@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/partita-log/partita/internal/plan/units"
+	"github.com/partita-log/partita/internal/words"
 )
 
 // Target is the kind of broker that a plan is for.
@@ -50,7 +51,7 @@ func (f figures) filesOf(replicas int) string {
 	if f.mostOpenFiles > 0 {
 		return (units.Bytes(replicas) * f.memoryPerReplica).Binary() + " of the brokers' memory"
 	}
-	return plural(replicas*f.filesPerSegment, "open file")
+	return words.Count(replicas*f.filesPerSegment, "open file")
 }
 
 // costs spreads the cluster's segments, replicas and leaders over its brokers.

@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/partita-log/partita/internal/plan/units"
+	"github.com/partita-log/partita/internal/words"
 )
 
 const (
@@ -30,10 +31,10 @@ func (p *planner) finish(t *sizing, set []*sizing) {
 	if t.need > 0 {
 		out.Headroom = new(neat(float64(count)/t.need*(1+1e-9) - 1))
 	}
-	out.explain("Partitions: from a floor of %s to %s (%s)", units.Whole(out.MinPartitions), units.Whole(count), out.Rounding)
+	out.explain("Partitions: from a floor of %s to %s (%s)", words.Number(out.MinPartitions), words.Number(count), out.Rounding)
 	if count < out.MinPartitions {
 		out.problem("too-few-partitions", "It is pinned to %s, and needs %s. Raise %s, or remove it.",
-			plural(count, "partition"), units.Whole(out.MinPartitions), p.spell("pinned_partitions"))
+			words.Count(count, "partition"), words.Number(out.MinPartitions), p.spell("pinned_partitions"))
 	}
 	p.planGroups(t)
 	t.planStorage()
@@ -80,18 +81,18 @@ func (p *planner) planGroup(t *sizing, g groupInput, need float64) Group {
 	if need > 0 && g.kind != ShareGroup {
 		needed = members(count, need)
 		if held := capacity(count, need); held > 0 {
-			t.out.explain("Members for %s: one can hold %s of %s partitions, so %s", g.title(), units.Whole(held), units.Whole(count), units.Whole(needed))
+			t.out.explain("Members for %s: one can hold %s of %s partitions, so %s", g.title(), words.Number(held), words.Number(count), words.Number(needed))
 		}
 	}
 	switch {
 	case g.maxConsumers > 0 && needed > g.maxConsumers:
 		t.out.problem("too-few-consumers", "It takes %s for %s to keep up, and at most %s can run. Make each faster, or raise %s.",
-			plural(needed, "member"), g.title(), units.Whole(g.maxConsumers), p.spell("max_consumers"))
+			words.Count(needed, "member"), g.title(), words.Number(g.maxConsumers), p.spell("max_consumers"))
 	case g.consumers > 0 && needed > g.consumers:
-		t.out.warn("more-consumers", "It takes %s for %s to keep up, not the %s planned.", plural(needed, "member"), g.title(), units.Whole(g.consumers))
+		t.out.warn("more-consumers", "It takes %s for %s to keep up, not the %s planned.", words.Count(needed, "member"), g.title(), words.Number(g.consumers))
 	case g.consumers > count && g.kind != ShareGroup:
 		t.out.warn("idle-consumers", "With %s, %s of the %s members planned for %s would idle.",
-			plural(count, "partition"), units.Whole(g.consumers-count), units.Whole(g.consumers), g.title())
+			words.Count(count, "partition"), words.Number(g.consumers-count), words.Number(g.consumers), g.title())
 	}
 	running := max(needed, g.consumers)
 	if running == 0 {
@@ -132,7 +133,7 @@ func (t *sizing) planStorage() {
 	replicas := t.out.Partitions * t.replicas
 	storage := t.retained*units.Bytes(t.replicas) + units.Bytes(replicas)*t.segment()
 	t.out.RetainedBytes, t.out.StorageBytes = new(units.Bytes(math.Round(float64(t.retained)))), new(units.Bytes(math.Round(float64(storage))))
-	t.out.explain("Storage: %v × %d copies + %s × a segment of %v = %v", t.retained, t.replicas, plural(replicas, "replica"), t.segment(), storage)
+	t.out.explain("Storage: %v × %d copies + %s × a segment of %v = %v", t.retained, t.replicas, words.Count(replicas, "replica"), t.segment(), storage)
 }
 
 func (p *planner) chooseAction(t *sizing, set []*sizing) {
@@ -147,7 +148,7 @@ func (p *planner) chooseAction(t *sizing, set []*sizing) {
 		out.Action = Oversized
 		excess := t.current - t.ideal
 		out.warn("oversized", "It has %s where %s would do. The excess costs %s, %s and %s of buffers in each producer. A topic cannot shrink, so keep it or move to a new one.",
-			plural(t.current, "partition"), units.Whole(t.ideal), plural(excess*t.replicas, "replica"),
+			words.Count(t.current, "partition"), words.Number(t.ideal), words.Count(excess*t.replicas, "replica"),
 			targets[p.cluster.target].filesOf(excess*t.replicas), (units.Bytes(excess) * producerBatch).Binary())
 	default:
 		out.Action = Keep

@@ -8,6 +8,7 @@ import (
 	"github.com/partita-log/partita/internal/cli/render"
 	"github.com/partita-log/partita/internal/plan"
 	"github.com/partita-log/partita/internal/plan/units"
+	"github.com/partita-log/partita/internal/words"
 )
 
 // Cluster writes a line for each topic and group, and all about the brokers.
@@ -31,7 +32,7 @@ func (v View) Cluster() {
 	if !v.Plan.Feasible {
 		verdict = "Infeasible: "
 	}
-	v.Page.Line("%s%s with %s on %s", verdict, count(len(topics), "topic"), count(partitions, "partition"), count(c.Brokers, "broker"))
+	v.Page.Line("%s%s with %s on %s", verdict, words.Count(len(topics), "topic"), words.Count(partitions, "partition"), words.Count(c.Brokers, "broker"))
 	v.Page.Table([]string{"TOPIC", "ACTION", "FLOOR", "SET-BY", "PARTITIONS", "HEADROOM", "STORAGE", "JOIN"}, topicRows)
 	v.Page.Table([]string{"TOPIC", "GROUP", "CONSUMERS", "PARTITIONS-EACH", "BUSY", "PODS"}, groupRows)
 	for _, r := range c.Resources {
@@ -76,12 +77,12 @@ func topicRow(t plan.Topic) []string {
 
 func (v View) brokers() string {
 	c := v.Plan.Cluster
-	text := units.Whole(c.MinBrokers) + ", set by " + c.Binding.Title()
+	text := words.Number(c.MinBrokers) + ", set by " + c.Binding.Title()
 	if slices.ContainsFunc(c.Resources, func(r plan.Resource) bool { return r.PerBroker == nil }) {
 		text = "at least " + text
 	}
 	if c.Brokers != c.MinBrokers {
-		text = units.Whole(c.Brokers) + "; it takes " + text
+		text = words.Number(c.Brokers) + "; it takes " + text
 	}
 	for _, r := range c.Resources {
 		if r.Name == c.Binding && r.Utilization != nil {
@@ -94,10 +95,10 @@ func (v View) brokers() string {
 func (v View) costs() {
 	c := v.Plan.Cluster
 	if c.Costs.Memory != nil {
-		v.fact("Each broker", "%s in about %s of memory, and up to %s under ulimit -n 1024",
-			count((c.Replicas+c.Brokers-1)/c.Brokers, "replica"), c.Costs.Memory.Binary(), count(c.Costs.OpenFiles, "open file"))
+		v.fact("Each broker", "%s, about %s of memory, and up to %s (ulimit -n 1024)",
+			words.Count((c.Replicas+c.Brokers-1)/c.Brokers, "replica"), c.Costs.Memory.Binary(), words.Count(c.Costs.OpenFiles, "open file"))
 	} else {
-		v.fact("Each broker", "%s and %s, for %s", count(c.Costs.OpenFiles, "open file"), count(c.Costs.MemoryMaps, "memory map"), count(c.Costs.Segments, "segment"))
+		v.fact("Each broker", "%s and %s, for %s", words.Count(c.Costs.OpenFiles, "open file"), words.Count(c.Costs.MemoryMaps, "memory map"), words.Count(c.Costs.Segments, "segment"))
 	}
 	switch {
 	case c.Costs.Outage == nil:

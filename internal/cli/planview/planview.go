@@ -9,6 +9,7 @@ import (
 	"github.com/partita-log/partita/internal/cli/render"
 	"github.com/partita-log/partita/internal/plan"
 	"github.com/partita-log/partita/internal/plan/units"
+	"github.com/partita-log/partita/internal/words"
 )
 
 const (
@@ -29,9 +30,9 @@ type View struct {
 // wrapped writes text after a prefix, and indents further lines as far.
 func (v View) wrapped(prefix, text string) { v.flowed(prefix, strings.Fields(text)) }
 
-func (v View) flowed(prefix string, words []string) {
+func (v View) flowed(prefix string, items []string) {
 	line, fresh := prefix, true
-	for _, word := range words {
+	for _, word := range items {
 		if !fresh && utf8.RuneCountInString(line)+1+utf8.RuneCountInString(word) > width {
 			v.Page.Line("%s", line)
 			line, fresh = strings.Repeat(" ", len(prefix)), true
@@ -80,7 +81,7 @@ func (v View) remarks(title string, topics []plan.Topic, of func(plan.Remarks) [
 	}
 	for _, r := range all {
 		if len(topics) > 1 && len(r.topics) > 0 {
-			r.message = some(r.topics) + ": " + r.message
+			r.message = words.Some(r.topics, 4) + ": " + r.message
 		}
 		v.wrapped("  - ", r.message)
 	}
@@ -130,7 +131,7 @@ func (v View) assumptions(topics []plan.Topic) {
 		case len(affected) == 1:
 			items = append(items, item+" ("+affected[0]+"),")
 		case len(affected) > 1:
-			items = append(items, item+" ("+count(len(affected), "topic")+"),")
+			items = append(items, item+" ("+words.Count(len(affected), "topic")+"),")
 		}
 	}
 	if len(items) > 0 {
@@ -153,21 +154,6 @@ func (v View) Commands(topics []plan.Topic) {
 			v.Page.Line("%s", *t.Command)
 		}
 	}
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return units.Whole(n) + " " + noun + "s"
-}
-
-func some(names []string) string {
-	const most = 3
-	if len(names) > most+1 {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
-	}
-	return strings.Join(names, ", ")
 }
 
 // optional writes a figure that may not be known.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/partita-log/partita/internal/plan"
 	"github.com/partita-log/partita/internal/plan/units"
+	"github.com/partita-log/partita/internal/words"
 )
 
 // Topic writes all about one topic, and the cluster in brief.
@@ -18,10 +19,21 @@ func (v View) Topic(t plan.Topic) {
 	if len(t.Floors) > 0 {
 		v.fact("Floor", "%s", floors(t))
 	}
-	if t.Headroom != nil && *t.Headroom >= 0 {
-		v.fact("Partitions", "%s: %s; %s", units.Whole(t.Partitions), t.Rounding, headroom(*t.Headroom))
+	if len(t.Problems) == 0 { // otherwise its figures would promise what it cannot do
+		v.shape(t)
+	}
+	v.close([]plan.Topic{t})
+	if t.Command != nil {
+		v.heading("To %s it", t.Action)
+		v.Page.Line("  %s", *t.Command)
+	}
+}
+
+func (v View) shape(t plan.Topic) {
+	if t.Headroom != nil {
+		v.fact("Partitions", "%s: %s; %s", words.Number(t.Partitions), t.Rounding, headroom(*t.Headroom))
 	} else {
-		v.fact("Partitions", "%s: %s", units.Whole(t.Partitions), t.Rounding)
+		v.fact("Partitions", "%s: %s", words.Number(t.Partitions), t.Rounding)
 	}
 	v.consumers(t)
 	if t.StorageBytes != nil {
@@ -30,25 +42,20 @@ func (v View) Topic(t plan.Topic) {
 	v.fact("Buffers", "%s in each producer, and up to %s over a group's consumers", t.ProducerBufferBytes.Binary(), t.ConsumerBufferBytes.Binary())
 	v.fact("Brokers", "%s", v.brokers())
 	v.costs()
-	v.close([]plan.Topic{t})
-	if t.Command != nil {
-		v.heading("To %s it", t.Action)
-		v.Page.Line("  %s", *t.Command)
-	}
 }
 
 func headline(t plan.Topic) string {
-	shape := count(t.Partitions, "partition")
+	shape := words.Count(t.Partitions, "partition")
 	if t.Consumers != nil {
-		shape += " and " + count(*t.Consumers, "consumer")
+		shape += ", for " + words.Count(*t.Consumers, "consumer")
 	}
 	switch {
 	case len(t.Problems) > 0:
-		return fmt.Sprintf("%s: infeasible with %s", t.Name, shape)
+		return t.Name + ": infeasible"
 	case t.Action == plan.Create:
 		return fmt.Sprintf("%s: %s", t.Name, shape)
 	case t.Action == plan.Grow:
-		return fmt.Sprintf("%s: grow from %s to %s", t.Name, units.Whole(t.Resize.From), shape)
+		return fmt.Sprintf("%s: grow from %s to %s", t.Name, words.Number(t.Resize.From), shape)
 	}
 	return fmt.Sprintf("%s: keep %s", t.Name, shape)
 }
@@ -82,11 +89,11 @@ func constraint(c plan.Constraint, group *string) string {
 
 func floors(t plan.Topic) string {
 	binding := constraint(t.Binding, t.BindingGroup)
-	text := count(t.MinPartitions, "partition") + ", set by " + binding
+	text := words.Count(t.MinPartitions, "partition") + ", set by " + binding
 	var others []string
 	for _, floor := range t.Floors {
 		if name := constraint(floor.Constraint, floor.Group); name != binding {
-			others = append(others, units.Whole(floor.Partitions)+" for "+name)
+			others = append(others, words.Number(floor.Partitions)+" for "+name)
 		}
 	}
 	if len(others) > 0 {
@@ -113,20 +120,20 @@ func (v View) consumers(t plan.Topic) {
 		if g.Consumers == nil {
 			continue
 		}
-		text := units.Whole(*g.Consumers)
+		text := words.Number(*g.Consumers)
 		if g.Name != nil {
 			text += " in " + *g.Name
 		}
 		if g.Pods != nil {
-			text += " (" + count(*g.Pods, "pod") + ")"
+			text += " (" + words.Count(*g.Pods, "pod") + ")"
 		}
 		switch {
 		case g.PartitionsEach == nil:
 			text += ", sharing all partitions"
 		case t.Partitions%*g.Consumers == 0:
-			text += ", with " + count(*g.PartitionsEach, "partition") + " each"
+			text += ", with " + words.Count(*g.PartitionsEach, "partition") + " each"
 		default:
-			text += ", with up to " + count(*g.PartitionsEach, "partition") + " each"
+			text += ", with up to " + words.Count(*g.PartitionsEach, "partition") + " each"
 		}
 		if g.Utilization != nil {
 			text += ", " + units.Percent(*g.Utilization) + " busy at the peak"
@@ -135,7 +142,7 @@ func (v View) consumers(t plan.Topic) {
 		label = ""
 	}
 	if t.UnroundedConsumers != nil && t.MinPartitions < t.Partitions {
-		v.fact("Unrounded", "%s and %s would do", count(t.MinPartitions, "partition"), count(*t.UnroundedConsumers, "consumer"))
+		v.fact("Unrounded", "%s and %s would do", words.Count(t.MinPartitions, "partition"), words.Count(*t.UnroundedConsumers, "consumer"))
 	}
 	even := make([]string, len(t.EvenConsumers))
 	for i, n := range t.EvenConsumers {

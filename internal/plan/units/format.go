@@ -4,6 +4,8 @@ import (
 	"math"
 	"strconv"
 	"strings"
+
+	"github.com/partita-log/partita/internal/words"
 )
 
 // slack is the relative error that floating point may have left in a quotient that is really whole.
@@ -15,20 +17,10 @@ func Ceil(x float64) float64 { return math.Ceil(x * (1 - slack)) }
 // Floor rounds down, but takes 1.9999999999999998 for 2.
 func Floor(x float64) float64 { return math.Floor(x * (1 + slack)) }
 
-// Whole writes a whole number with its thousands marked: 12,500.
-func Whole[N ~int | ~int64](n N) string { return grouped(strconv.FormatInt(int64(n), 10)) }
-
-func grouped(digits string) string {
-	for i := len(digits) - 3; i > 0; i -= 3 {
-		digits = digits[:i] + "," + digits[i:]
-	}
-	return digits
-}
-
 // Number writes a number that is not negative to three digits, or whole if it has more.
 func Number(x float64) string {
-	if x >= 100 {
-		return grouped(strconv.FormatFloat(x, 'f', 0, 64))
+	if x >= 100 && x < 1e18 {
+		return words.Number(int64(math.Round(x)))
 	}
 	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(x, 'g', 3, 64), 64) // it has just been formatted
 	return strconv.FormatFloat(rounded, 'f', -1, 64)

@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/partita-log/partita/internal/words"
 )
 
 // Notation settles numbers such as 1,500 and 1.500, whose mark may separate decimals or thousands.
@@ -124,7 +126,7 @@ func (n Notation) Count(text string, least, most int64) (int64, error) {
 		return 0, errors.New("is not a whole number; write it like 12")
 	}
 	if count < float64(least) || count > float64(most) {
-		return 0, fmt.Errorf("must be from %d to %s", least, Whole(most))
+		return 0, fmt.Errorf("must be from %d to %s", least, words.Number(most))
 	}
 	return int64(Ceil(count)), nil
 }
