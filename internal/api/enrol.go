@@ -23,8 +23,11 @@ type transactor struct {
 // in some partitions (KIP-890). It returns the proof for their guards, and a refusal or nil for each.
 func (s *Server) prove(ctx context.Context, t transactor, partitions []kafka.TopicPartition) (kafka.Proof, []error) {
 	proof := kafka.Verified
-	if t.implicit {
+	switch {
+	case t.implicit:
 		proof = kafka.Enrolled
+	case !s.Settings().Transactions.Verify:
+		return kafka.Waived, make([]error, len(partitions))
 	}
 	refusals := s.Transactions.Enrol(ctx, t.id, t.producer, t.epoch, partitions, !t.implicit)
 	for i, err := range refusals {

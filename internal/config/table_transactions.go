@@ -7,6 +7,7 @@ type Transactions struct {
 	MaxTimeout        time.Duration // transaction.max.timeout.ms
 	IDExpiry          time.Duration // transactional.id.expiration.ms
 	MaxIDs            int           // max.transactional.ids, on one node
+	Verify            bool          // transaction.partition.verification.enable
 	TopicPartitions   int32         // transaction.state.log.num.partitions
 	TopicReplicas     int16         // transaction.state.log.replication.factor; an aim, capped by the node count
 	TopicSegmentBytes int64         // transaction.state.log.segment.bytes
@@ -28,6 +29,11 @@ func transactionRows() []*setting {
 			name: "max.transactional.ids", kind: integer, def: whole(100_000), rule: atLeast(1),
 			doc:       "The most transactional ids that one node coordinates.",
 			setBroker: func(b *Broker, v value) { b.Transactions.MaxIDs = int(v.int()) },
+		},
+		{
+			name: "transaction.partition.verification.enable", kind: boolean, def: new("true"), dynamic: true,
+			doc:       "Whether a partition asks the coordinator before a producer of the first protocol generation begins a transaction in it. Without that, a delayed write can stall read_committed consumers or join the wrong transaction.",
+			setBroker: func(b *Broker, v value) { b.Transactions.Verify = v.bool() },
 		},
 		{
 			name: "transaction.state.log.num.partitions", kind: integer, def: whole(50), rule: atLeast(1),
