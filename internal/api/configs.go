@@ -10,7 +10,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/partita-log/partita/internal/config"
-	"github.com/partita-log/partita/internal/controller"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/metadata"
 )
@@ -33,7 +32,7 @@ var emptyResourceKinds = map[kmsg.ConfigResourceType]string{
 func (s *Server) checkResource(r configResource) error {
 	switch r.kind {
 	case kmsg.ConfigResourceTypeTopic:
-		return controller.CheckTopicName(r.name)
+		return kafka.CheckTopicName(r.name)
 	case kmsg.ConfigResourceTypeBroker, kmsg.ConfigResourceTypeBrokerLogger:
 		id, err := strconv.ParseInt(r.name, 10, 32)
 		if err == nil && kafka.NodeID(id) == s.NodeID || r == (configResource{kind: kmsg.ConfigResourceTypeBroker}) {

@@ -8,7 +8,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/partita-log/partita/internal/controller"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/metadata"
 	"github.com/partita-log/partita/internal/wire"
@@ -187,7 +186,7 @@ func (r *metadataReply) addByName(names []string) (missing []string) {
 
 // absenceCode tells a topic that does not exist from one that never could.
 func absenceCode(name string) int16 {
-	if err := controller.CheckTopicName(name); err != nil {
+	if err := kafka.CheckTopicName(name); err != nil {
 		return kafka.Code(err)
 	}
 	return kerr.UnknownTopicOrPartition.Code

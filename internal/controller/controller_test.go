@@ -51,17 +51,6 @@ func oneTopic(name string) []NewTopic {
 	return []NewTopic{{Name: name, Partitions: 1, ReplicationFactor: 1}}
 }
 
-func TestCheckTopicName(t *testing.T) {
-	for name, valid := range map[string]bool{
-		"aZ09._-": true, "...": true, strings.Repeat("x", 249): true,
-		"": false, ".": false, "..": false, "a/b": false, `a\b`: false, "a b": false, "a\x00": false, "\xff": false, strings.Repeat("x", 250): false,
-	} {
-		if err := CheckTopicName(name); valid != (err == nil) || !valid && !errors.Is(err, kerr.InvalidTopicException) {
-			t.Errorf("%q: got %v", name, err)
-		}
-	}
-}
-
 func TestValidateOnlyCommitsNothing(t *testing.T) {
 	c, q := start(t, founded(t))
 	c.AutoCreateTopics(t.Context(), []string{"a"})

@@ -93,7 +93,7 @@ func (d *decision) createTopics(topics []NewTopic) []Creation {
 
 // checkNewName is given the rival: the topic, if any, with the same metric name earlier in the request.
 func (d *decision) checkNewName(name, rival string) error {
-	if err := CheckTopicName(name); err != nil {
+	if err := kafka.CheckTopicName(name); err != nil {
 		return err
 	}
 	metricName := metadata.MetricName(name)
