@@ -79,7 +79,7 @@ func TestDefaults(t *testing.T) {
 		RetentionCheckInterval: 5 * time.Minute, CleanerEnable: true, CleanerBackoff: 15 * time.Second,
 		CleanerBufferBytes: 128 << 20, ProducerExpiry: 24 * time.Hour,
 		Transactions: Transactions{
-			MaxTimeout: 15 * time.Minute, IDExpiry: 7 * 24 * time.Hour, MaxIDs: 100_000, TopicPartitions: 50, TopicReplicas: 3, TopicSegmentBytes: 100 << 20,
+			MaxTimeout: 15 * time.Minute, IDExpiry: 7 * 24 * time.Hour, MaxIDs: 100_000, Verify: true, TopicPartitions: 50, TopicReplicas: 3, TopicSegmentBytes: 100 << 20,
 		},
 		Security: Security{LoginTimeout: 30 * time.Second, FailedLoginDelay: 100 * time.Millisecond},
 		Group: Group{

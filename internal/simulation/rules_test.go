@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"encoding/json"
 	"flag"
 	"os"
@@ -22,7 +23,8 @@ type rule struct {
 	name      string
 	file      string // under internal
 	old, with string
-	test      string // in the file's package
+	test      string
+	in        string // the test's package, unless it is the file's
 	// unseen says why the simulation cannot be counted on to notice, if so.
 	unseen string
 }
@@ -36,7 +38,7 @@ func TestRules(t *testing.T) {
 			switch *rulesMode {
 			case "":
 			case "directed":
-				wantFailure(t, overlay, "../"+path.Dir(r.file), r.test)
+				wantFailure(t, overlay, "../"+cmp.Or(r.in, path.Dir(r.file)), r.test)
 			case "simulated":
 				if r.unseen == "" {
 					wantFailure(t, overlay, ".", "TestSimulation", "-seeds", seedsPerRule, "-cpu", "1")

@@ -1,6 +1,9 @@
 package simulation
 
-const tooRare = "it matters only in a race that random faults seldom bring about"
+const (
+	tooRare        = "it matters only in a race that random faults seldom bring about"
+	noTransactions = "no simulated client uses transactions"
+)
 
 // rules are those that Kafka learned by losing data, by the number of their KIP.
 var rules = []rule{
@@ -65,6 +68,26 @@ var rules = []rule{
 		name: "903 earlier runs do not join", file: "controller/isr.go", test: "TestDecisions/kip903",
 		old: " || !slices.Contains(change.Joining, Joiner{id, node.Epoch})", with: "",
 		unseen: tooRare,
+	},
+	{
+		name: "890 a transaction begins with the coordinator's word", file: "api/produce_txn.go", test: "TestATransactionBeginsWithTheCoordinatorsWord", in: "node",
+		old: "receipt, err := &batches[i], noReceipt, refusals[i]", with: "receipt, err := &batches[i], noReceipt, error(nil); _ = refusals",
+		unseen: noTransactions,
+	},
+	{
+		name: "890 a marker voids that word", file: "log/transactions.go", test: "TestAWriteThatItsMarkerOvertakesIsRefused",
+		old: " || guard.Proof == kafka.Verified && p != nil && p.markerEnd > guard.Since", with: "",
+		unseen: noTransactions,
+	},
+	{
+		name: "890 so does a new leader epoch", file: "replica/append.go", test: "TestAGuardEndsWithItsLeaderEpoch",
+		old: "w.Guard.Epoch != p.state.LeaderEpoch", with: "false",
+		unseen: noTransactions,
+	},
+	{
+		name: "890 a late marker ends nothing", file: "log/transactions.go", test: "TestTheSecondGenerationFencesByEpoch",
+		old: "m.Bumped && ", with: "false && ",
+		unseen: noTransactions,
 	},
 	{
 		name: "966 the watermark stands still", file: "replica/leadership.go", test: "TestWatermarkStandsStillBelowTheMinimum",
