@@ -38,7 +38,8 @@ func (sc scenario) title(versions map[kmsg.Key]int16) string {
 func about(apis ...kmsg.Key) []kmsg.Key { return apis }
 
 var scenarios = slices.Concat(connectionScenarios, clusterScenarios, replicaScenarios, topicScenarios, configScenarios,
-	produceScenarios, fetchScenarios, offsetScenarios, randomScenarios(), membershipScenarios, commitScenarios, consumerScenarios)
+	produceScenarios, fetchScenarios, offsetScenarios, randomScenarios(), membershipScenarios, commitScenarios, consumerScenarios,
+	transactionScenarios)
 
 // sharedSettings shorten the waits that scenarios must sit through.
 var sharedSettings = harness.Settings{
@@ -46,12 +47,13 @@ var sharedSettings = harness.Settings{
 	"group.consumer.assignment.interval.ms": "0",
 	"group.min.session.timeout.ms":          "100",
 	"offsets.topic.num.partitions":          "3",
+	"transaction.state.log.num.partitions":  "1",
 }
 
 func TestAgainstKafka(t *testing.T) {
 	kafkaSettings := maps.Clone(sharedSettings)
 	kafkaSettings["controller.quorum.append.linger.ms"] = "0"
-	kafkaSettings["transaction.state.log.num.partitions"] = "1"
+	kafkaSettings["transaction.abort.timed.out.transaction.cleanup.interval.ms"] = "100"
 	c := &comparison{
 		kafka:   side{addr: harness.StartKafka(t, kafkaSettings).Addr, lags: true},
 		partita: side{addr: harness.StartSubject(t, sharedSettings).Addr, lags: !harness.SubjectIsPartita()},

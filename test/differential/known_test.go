@@ -17,13 +17,20 @@ var known = []knownDifference{
 		`ApiVersions "…" .…Features[kraft.version]: Kafka {…}, Partita absent`,
 		`ApiVersions "…" .…Features[share.version]: Kafka {…}, Partita absent`,
 		`ApiVersions "…" .…Features[streams.version]: Kafka {…}, Partita absent`,
-		`ApiVersions "…" .…Features[transaction.version]: Kafka {…}, Partita absent`,
+		`ApiVersions "…" .SupportedFeatures[transaction.version].MinVersion: Kafka 0, Partita 2`,
+		`ApiVersions "…" .SupportedFeatures[transaction.version]: Kafka absent, Partita {…}`,
+		`ApiVersions "…" .ApiKeys[24].MaxVersion: Kafka 5, Partita 3`,
 		`ApiVersions "…" .SupportedFeatures[metadata.version].MinVersion: Kafka 7, Partita 33`,
-		`FindCoordinator "transaction coordinator" .Coordinators[txn].…`,
 	}},
 	{"One protocol at a time", []string{
 		`JoinGroup "a classic consumer beside one of the consumer protocol" .ErrorCode: Kafka MEMBER_ID_REQUIRED, Partita INCONSISTENT_GROUP_PROTOCOL`,
 		`JoinGroup "a classic consumer beside one of the consumer protocol" .MemberID: Kafka member-2, Partita ""`,
+	}},
+	{"Waiting for markers", []string{
+		`InitProducerID "over an open transaction" .…`,
+	}},
+	{"No commit by hand", []string{
+		`WriteTxnMarkers "commit by hand" .….ErrorCode: Kafka NONE, Partita INVALID_REQUEST`,
 	}},
 	{"No recompression", []string{
 		`Fetch "stored in which codec" .….RecordBatches[0]: Kafka … attributes 0x0 …, Partita … attributes 0x1 …`,

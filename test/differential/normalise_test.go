@@ -136,7 +136,7 @@ func (n *normaliser) peculiar(parent reflect.Value, field string, v reflect.Valu
 		if strings.HasPrefix(parent.Type().Name(), "DescribeQuorum") { // each metadata log has its own history
 			return leaf("set")
 		}
-	case "Timestamp", "LastTimestamp", "LogAppendTime", "LastFetchTimestamp", "LastCaughtUpTimestamp":
+	case "Timestamp", "StartTimestamp", "LastTimestamp", "LogAppendTime", "LastFetchTimestamp", "LastCaughtUpTimestamp":
 		return leaf(timestamp(v.Int()))
 	case "Dir", "TotalBytes", "UsableBytes", "FinalizedFeaturesEpoch", "Documentation":
 		return leaf("set")
@@ -184,7 +184,7 @@ func (n *normaliser) batches(data []byte) *node {
 }
 
 // identityFields name an element of a list, in order of preference.
-var identityFields = []string{"Topic", "ResourceName", "Name", "Group", "Key", "MemberID", "Partition", "ApiKey", "TopicID"}
+var identityFields = []string{"Topic", "ResourceName", "Name", "Group", "Key", "TransactionalID", "MemberID", "Partition", "ApiKey", "TopicID"}
 
 // orderedLists are those whose order means something. Kafka fills most others from hash tables.
 var orderedLists = []reflect.Type{

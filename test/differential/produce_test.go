@@ -8,10 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/partita-log/partita/test/internal/harness"
 	"github.com/partita-log/partita/test/internal/raw"
 )
 
@@ -21,7 +19,6 @@ var produceScenarios = []scenario{
 	{name: "bad batch contents", apis: about(kmsg.Produce), run: badBatchContents},
 	{name: "topic rules", apis: about(kmsg.Produce), run: topicRules},
 	{name: "sequences", apis: about(kmsg.Produce), run: sequences},
-	{name: "transactions", run: transactions},
 	{name: "init producer id", apis: about(kmsg.InitProducerID), run: initProducerID},
 }
 
@@ -218,17 +215,4 @@ func initProducerID(s *session) {
 	s.do("with the old id", &kmsg.InitProducerIDRequest{ProducerID: first.ProducerID, ProducerEpoch: first.ProducerEpoch})
 	s.do("id without epoch", &kmsg.InitProducerIDRequest{ProducerID: first.ProducerID, ProducerEpoch: -1})
 	s.do("epoch without id", &kmsg.InitProducerIDRequest{ProducerID: -1})
-}
-
-// transactions goes as far as a transactional producer gets with Partita.
-func transactions(s *session) {
-	id := s.name("txn")
-	harness.Eventually(s.t, func() error {
-		resp := s.quietly(findCoordinator(transactionKey, id)).(*kmsg.FindCoordinatorResponse)
-		if resp.Coordinators[0].ErrorCode == kerr.CoordinatorNotAvailable.Code {
-			return kerr.CoordinatorNotAvailable
-		}
-		return nil
-	})
-	s.do("transaction coordinator", findCoordinator(transactionKey, id))
 }

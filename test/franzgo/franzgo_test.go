@@ -16,8 +16,6 @@ import (
 
 // leftOut matches the tests that are not run.
 var leftOut = "^Test(" + strings.Join([]string{
-	// This needs transactions, and would fail instead of skipping itself.
-	"TxnEtl",
 	// These are unit tests that never reach the broker. They aim a client at port 1, which is not ours to dial.
 	"AuditFailedRecordSentinels", "AuditFlush.*", "AuditFullPromiseRing.*", "AuditPurgeVsProduce.*", "AuditTxnRecheck.*",
 	"CanceledProduceRequestNotFailing", "CreateReqSkipsPendingSeqResetWithInflight", "Merge.*", "OptValues.*",
