@@ -64,7 +64,7 @@ type Coordinator struct {
 	drivers    *shard.Set[*driver]
 	peers      *peer.Pipeline // nil without a cluster port
 	marking    sync.Map       // has the id of each producer whose marker from another node is being written
-	ids, bytes atomic.Int64 // in all drivers
+	ids, bytes atomic.Int64   // in all drivers
 }
 
 // New returns a coordinator that leads nothing until Apply says so.

@@ -49,7 +49,9 @@ func (c *Coordinator) Enrolled(ctx context.Context, id string, client record.Pro
 // End commits or aborts, and returns what the client goes on as: with bump, a new epoch.
 // The outcome is final when it returns, and the markers follow.
 func (c *Coordinator) End(ctx context.Context, id string, client record.Producer, commit, bump bool) (record.Producer, error) {
-	return c.ask(ctx, id, func(m *machine.Machine, env machine.Env) machine.Decision { return m.End(env, id, client, commit, bump) })
+	return c.ask(ctx, id, func(m *machine.Machine, env machine.Env) machine.Decision {
+		return m.End(env, id, client, commit, bump)
+	})
 }
 
 // Describe returns the state of an id.
