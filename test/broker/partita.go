@@ -22,7 +22,7 @@ func BuildPartita(ctx context.Context, dir string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	cmd := exec.CommandContext(ctx, "go", "build", "-o", binary, "./cmd/partita")
+	cmd := exec.CommandContext(ctx, "go", "build", "-ldflags=-w", "-o", binary, "./cmd/partita") // a debugger's tables are most of the linker's work
 	cmd.Dir = Repository()
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build partita: %w\n%s", err, out)
