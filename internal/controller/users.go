@@ -123,9 +123,19 @@ func checkUserName(name string) error {
 
 // BootstrapUser creates a user, once in the cluster's life: a restart neither
 // resets a password that was changed nor brings back a user who was deleted.
-// It asks for the credentials only if it needs them.
+// It asks for the credentials only if it needs them, and waits for a quorum until ctx ends.
 func (c *Controller) BootstrapUser(ctx context.Context, name string, credentials func() ([]auth.Credential, error)) error {
-	return c.commit(ctx, false, func(d *decision) error { return d.bootstrapUser(name, credentials, rand.Text()) })
+	for !slices.Contains(c.options.Quorum.Image().Users().Bootstrapped(), name) {
+		var refusal error
+		err := c.commit(ctx, false, func(d *decision) error {
+			refusal = d.bootstrapUser(name, credentials, rand.Text())
+			return refusal
+		})
+		if err == nil || refusal != nil || c.options.Peers == nil || !sleep(ctx, c.options.Settings().HeartbeatInterval) {
+			return err
+		}
+	}
+	return nil
 }
 
 func (d *decision) bootstrapUser(name string, credentials func() ([]auth.Credential, error), decoyKey string) error {

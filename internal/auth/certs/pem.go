@@ -8,6 +8,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
+
+	"github.com/partita-log/partita/internal/words"
 )
 
 func (s Source) parse(t texts) (*Material, error) {
@@ -116,12 +119,10 @@ func (p PEM) conversion(content string) string {
 	return "convert a PKCS#12 store with: openssl pkcs12 -in " + p.shellPath() + " -nodes -out store.pem"
 }
 
-var plainPath = regexp.MustCompile(`^[\w./][\w./-]*$`)
-
-// shellPath returns the file's name if a shell takes it as it is, and else a word to replace.
+// shellPath returns the file's name as part of a command, or a word to replace if it has none that can be printed.
 func (p PEM) shellPath() string {
-	if plainPath.MatchString(p.Path) {
-		return p.Path
+	if p.Path == "" || strings.ContainsFunc(p.Path, unicode.IsControl) {
+		return "FILE"
 	}
-	return "FILE"
+	return words.Shell(p.Path)
 }
