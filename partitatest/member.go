@@ -38,8 +38,18 @@ func newMember(id int32, parent string, logger *slog.Logger) (*member, error) {
 	return &member{id: id, dir: filepath.Join(parent, name), logger: logger.With("from", name), kafkaPort: kafkaPort, clusterPort: clusterPort}, nil
 }
 
-func (m *member) start(ctx context.Context, settings []string) error {
-	own := []string{fmt.Sprint("node.id=", m.id), "log.dirs=" + m.dir, "listeners=PLAINTEXT://" + m.kafkaPort.addr}
+// listeners has an open one after a secure one, for this package's own client.
+func (m *member) listeners(protocol string) string {
+	if protocol == "" || protocol == openListener {
+		return openListener + "://" + m.kafkaPort.addr
+	}
+	return protocol + "://" + m.kafkaPort.addr + "," + openListener + "://127.0.0.1:0"
+}
+
+const openListener = "PLAINTEXT"
+
+func (m *member) start(ctx context.Context, protocol string, settings []string) error {
+	own := []string{fmt.Sprint("node.id=", m.id), "log.dirs=" + m.dir, "listeners=" + m.listeners(protocol)}
 	var assignments []config.Assignment
 	for _, setting := range slices.Concat(defaults, settings, own, m.membership) {
 		name, value := split(setting)

@@ -28,7 +28,12 @@ func Settings(settings ...string) Option {
 	return option(func(p *plan) { p.settings = append(p.settings, settings...) })
 }
 
+// SecurityProtocol has clients connect with SSL, SASL_PLAINTEXT or SASL_SSL. Give [Settings] what that
+// needs, such as ssl.keystore.location, or sasl.bootstrap.user and sasl.bootstrap.password.
+func SecurityProtocol(protocol string) Option { return option(func(p *plan) { p.protocol = protocol }) }
+
 type plan struct {
+	protocol string
 	nodes    int
 	topics   []topic
 	settings []string
@@ -64,6 +69,9 @@ func (p plan) check() error {
 	if p.nodes < 1 || p.nodes > maxNodes {
 		return fmt.Errorf("a cluster has 1 to %d nodes, not %d", maxNodes, p.nodes)
 	}
+	if !slices.Contains([]string{"", "PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"}, p.protocol) {
+		return fmt.Errorf("a security protocol is PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL, not %q", p.protocol)
+	}
 	all := slices.Clone(p.settings)
 	for _, t := range p.topics {
 		all = append(all, t.settings...)
@@ -72,7 +80,11 @@ func (p plan) check() error {
 		if !strings.Contains(setting, "=") {
 			return fmt.Errorf("a setting is written NAME=VALUE, not %q", setting)
 		}
-		if name, _ := split(setting); slices.Contains(ownSettings, name) {
+		name, _ := split(setting)
+		if name == "listener.security.protocol.map" {
+			return fmt.Errorf("%s cannot be set; use the option SecurityProtocol", name)
+		}
+		if slices.Contains(ownSettings, name) {
 			return fmt.Errorf("%s is chosen for each node and cannot be set; partita.Start takes any setting", name)
 		}
 	}

@@ -33,6 +33,7 @@ type Cluster struct {
 	t        testing.TB
 	dir      string
 	logger   *slog.Logger
+	protocol string
 	settings []string
 
 	mu      sync.Mutex // guards the slice, for Addr and Addrs
@@ -48,7 +49,7 @@ func Start(t testing.TB, options ...Option) *Cluster {
 		option.apply(&wanted)
 	}
 	log := &testLog{to: t.Output()}
-	c := &Cluster{t: t, dir: t.TempDir(), logger: slog.New(slog.NewTextHandler(log, nil)), settings: wanted.settings}
+	c := &Cluster{t: t, dir: t.TempDir(), logger: slog.New(slog.NewTextHandler(log, nil)), protocol: wanted.protocol, settings: wanted.settings}
 	t.Cleanup(func() {
 		defer log.close()
 		if err := each(c.members, (*member).close); err != nil {
@@ -161,7 +162,7 @@ func (c *Cluster) start(members []*member) {
 	ctx, abandon := context.WithCancelCause(limited)
 	defer abandon(nil)
 	err := each(members, func(m *member) error {
-		err := m.start(ctx, c.settings)
+		err := m.start(ctx, c.protocol, c.settings)
 		if err != nil {
 			abandon(fmt.Errorf("node %d: %w", m.id, err))
 		}

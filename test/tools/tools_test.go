@@ -12,7 +12,7 @@ import (
 )
 
 func TestKafkaTools(t *testing.T) {
-	b := harness.StartSubject(t, harness.Settings{"group.initial.rebalance.delay.ms": "0"})
+	b := harness.StartSecureSubject(t, harness.Settings{"group.initial.rebalance.delay.ms": "0"}, withAdmin)
 	// This goes first, while its topic is the only one with a segment.
 	t.Run("dump-log", func(t *testing.T) { testDumpLog(shell{t, b.Addr}, b.DataDir) })
 
@@ -27,6 +27,7 @@ func TestKafkaTools(t *testing.T) {
 	} {
 		pool.Run(name, func(t *testing.T) { test(shell{t, b.Addr}) })
 	}
+	pool.Run("users", func(t *testing.T) { testUsers(shell{t, b.Secure["SASL_PLAINTEXT"]}) })
 	pool.Wait()
 }
 

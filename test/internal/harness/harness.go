@@ -39,18 +39,29 @@ func Must(t testing.TB, err error) {
 // StartSubject runs a fresh broker under test.
 func StartSubject(t testing.TB, settings Settings) *broker.Broker {
 	t.Helper()
+	return StartSecureSubject(t, settings, broker.Security{})
+}
+
+// StartSecureSubject is StartSubject with secure listeners beside the open one.
+func StartSecureSubject(t testing.TB, settings Settings, security broker.Security) *broker.Broker {
+	t.Helper()
 	if !SubjectIsPartita() {
-		return StartKafka(t, settings)
+		return StartSecureKafka(t, settings, security)
 	}
-	return StartPartita(t, settings)
+	return startPartita(t, settings, security)
 }
 
 // StartPartita runs a fresh Partita. When the test ends, it must still be running and stop cleanly.
 func StartPartita(t testing.TB, settings Settings) *broker.Broker {
 	t.Helper()
+	return startPartita(t, settings, broker.Security{})
+}
+
+func startPartita(t testing.TB, settings Settings, security broker.Security) *broker.Broker {
+	t.Helper()
 	binary, err := broker.BuildPartita(t.Context(), t.TempDir())
 	Must(t, err)
-	b, err := broker.StartPartita(t.Context(), binary, broker.Options{Dir: t.TempDir(), Settings: settings})
+	b, err := broker.StartPartita(t.Context(), binary, broker.Options{Dir: t.TempDir(), Settings: settings, Security: security})
 	Must(t, err)
 	t.Cleanup(func() {
 		defer b.Close()
@@ -66,7 +77,13 @@ func StartPartita(t testing.TB, settings Settings) *broker.Broker {
 // StartKafka runs a fresh Apache Kafka until the test ends.
 func StartKafka(t testing.TB, settings Settings) *broker.Broker {
 	t.Helper()
-	b, err := broker.StartKafka(t.Context(), Jars(t), broker.Options{Dir: t.TempDir(), Settings: settings})
+	return StartSecureKafka(t, settings, broker.Security{})
+}
+
+// StartSecureKafka is StartKafka with secure listeners beside the open one.
+func StartSecureKafka(t testing.TB, settings Settings, security broker.Security) *broker.Broker {
+	t.Helper()
+	b, err := broker.StartKafka(t.Context(), Jars(t), broker.Options{Dir: t.TempDir(), Settings: settings, Security: security})
 	Must(t, err)
 	t.Cleanup(b.Close)
 	return b

@@ -1,0 +1,24 @@
+package tools
+
+import (
+	"fmt"
+
+	"github.com/partita-log/partita/test/broker"
+)
+
+var withAdmin = broker.Security{Protocols: []string{"SASL_PLAINTEXT"}, Users: map[string]string{"admin": "admin-secret"}}
+
+// login returns the path of a client's properties.
+func (sh shell) login(user, password string) string {
+	return sh.file(fmt.Sprintf("security.protocol=SASL_PLAINTEXT\nsasl.mechanism=SCRAM-SHA-512\n"+
+		"sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required username=%q password=%q;\n", user, password))
+}
+
+func testUsers(sh shell) {
+	admin, app := sh.login("admin", "admin-secret"), sh.login("app", "app-secret")
+	sh.expect(sh.run(broker.Configs, "--alter --user app --add-config SCRAM-SHA-512=[iterations=8192,password=app-secret] --command-config", admin),
+		`^Completed updating config for user app\.$`)
+	sh.run(broker.Configs, "--alter --user app --delete-config SCRAM-SHA-512 --command-config", app)
+	_, err := sh.try(broker.Configs, "", sh.commandLine(broker.Configs, "--describe --broker 1 --command-config", app)...)
+	sh.expect(fmt.Sprint(err), `Authentication failed during authentication due to invalid credentials with SASL mechanism SCRAM-SHA-512`)
+}
