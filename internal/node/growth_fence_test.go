@@ -164,6 +164,29 @@ func TestGrowthIsNotHeldOpenByACustomPartitioner(t *testing.T) {
 	})
 }
 
+func TestGrowthWaitsForTransactionsAndPassesWhatNobodyCommits(t *testing.T) {
+	withGrower(t, 1, 3, nil, func(t *testing.T, g *grower) {
+		begin := func(id string, partition int32) (end func(kgo.TransactionEndTry)) {
+			producer := g.client("app", kgo.TransactionalID(id), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+			wantEqual(t, producer.BeginTransaction(), nil)
+			wantEqual(t, producer.ProduceSync(t.Context(), &kgo.Record{Partition: partition, Key: []byte("k")}).FirstErr(), nil)
+			return func(how kgo.TransactionEndTry) {
+				wantEqual(t, producer.EndTransaction(t.Context(), how), nil)
+				time.Sleep(time.Second)
+			}
+		}
+		begin("marker", 0)(kgo.TryCommit)
+		begin("kept", 1)(kgo.TryCommit)
+		begin("aborted", 1)(kgo.TryAbort)
+		end := begin("open", 2)
+		g.grow(6)
+		time.Sleep(quiet + time.Second)
+		g.wantFences("1 1 transactions")
+		end(kgo.TryAbort)
+		g.wantFences("1 1 0")
+	})
+}
+
 func TestGrowthFenceFallsWithTheLogStart(t *testing.T) {
 	withGrower(t, 3, 2, nil, func(t *testing.T, g *grower) {
 		g.send(0, placed(0, 2, 2, 4))
