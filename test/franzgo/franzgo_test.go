@@ -22,6 +22,10 @@ var leftOut = "^Test(" + strings.Join([]string{
 	"ProduceRequestCount", "RackAwarePartitioning", "ReadersWaitForFirstPartitions", "Renumber", "UndoStagedBatches.*",
 }, "|") + ")$"
 
+// leftOutOfClusters polls until it has seen two topics, and counts __consumer_offsets as one.
+// So it stops too early whenever its own two are on different nodes and one answers late.
+const leftOutOfClusters = "^Test848RegexBrokerResolves$"
+
 // skipThemselves lists the tests that find a feature missing, by that feature. No other test may skip.
 var skipThemselves = map[string][]string{
 	"share groups": {
@@ -36,9 +40,13 @@ func TestIntegrationSuite(t *testing.T) { harness.OnOneAndThreeNodes(t, testSuit
 
 func testSuite(t *testing.T, nodes int) {
 	seeds := strings.Join(harness.StartSubjectCluster(t, nodes, harness.BriskConsumerGroups).Addrs(), ",")
+	skip := leftOut
+	if nodes > 1 {
+		skip += "|" + leftOutOfClusters
+	}
 	var stdout, stderr bytes.Buffer
 	// Most of these tests wait rather than compute.
-	cmd := exec.CommandContext(t.Context(), "go", "test", "-json", "-count=1", "-vet=off", "-parallel=16", "-skip", leftOut, "github.com/twmb/franz-go/pkg/kgo")
+	cmd := exec.CommandContext(t.Context(), "go", "test", "-json", "-count=1", "-vet=off", "-parallel=16", "-skip", skip, "github.com/twmb/franz-go/pkg/kgo")
 	cmd.Env = append(os.Environ(), "KGO_SEEDS="+seeds, "KGO_TEST_RF="+strconv.Itoa(nodes), "KGO_TEST_RECORDS=20000", "KGO_LOG_LEVEL=none")
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	runErr := broker.Run(cmd)
