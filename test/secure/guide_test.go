@@ -1,0 +1,87 @@
+package secure
+
+import (
+	"bytes"
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/partita-log/partita/test/broker"
+	"github.com/partita-log/partita/test/internal/harness"
+)
+
+var (
+	shellBlock = regexp.MustCompile("(?ms)^```sh\n(.*?)^```$")
+	address    = regexp.MustCompile(`127\.0\.0\.1:\d+`)
+)
+
+const (
+	// The nodes must not outlive the script, however it ends.
+	prologue = `trap 'kill -9 $(jobs -p); wait; tail -n 20 node-*.log' EXIT
+kafka-topics.sh() { java -XX:TieredStopAtLevel=1 -Dorg.apache.logging.log4j.level=ERROR org.apache.kafka.tools.TopicCommand "$@"; }
+`
+	// This checks what the guide says of renewal, on both ports of a node.
+	epilogue = `for port in 127.0.0.1:9092 127.0.0.1:9192; do
+  until openssl s_client -connect $port < /dev/null 2> /dev/null | openssl x509 | cmp -s - node-1.pem; do sleep 0.2; done
+done
+echo renewed
+`
+)
+
+// TestGuide runs every shell block of docs/security.md, with free ports in place of the page's.
+func TestGuide(t *testing.T) {
+	t.Parallel()
+	page, err := os.ReadFile(filepath.Join(broker.Repository(), "docs", "security.md"))
+	harness.Must(t, err)
+	var script strings.Builder
+	for _, block := range shellBlock.FindAllSubmatch(page, -1) {
+		script.Write(block[1])
+	}
+	move := portMover(t)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*harness.Patience)
+	defer cancel()
+	var output bytes.Buffer
+	cmd := exec.CommandContext(ctx, "bash", "-euc", address.ReplaceAllStringFunc(prologue+script.String()+epilogue, move))
+	cmd.Dir, cmd.Stdout, cmd.Stderr = t.TempDir(), &output, &output
+	cmd.Env = []string{"PATH=" + pathWithPartita(t), "CLASSPATH=" + harness.Jars(t).Classpath(), "PARTITA_BROKERS=" + move("unused")}
+	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, harness.Patience
+	if err := broker.Run(cmd); err != nil {
+		t.Fatalf("%v\n%s", err, &output)
+	}
+	for _, want := range []string{
+		`^shop +SCRAM-SHA-256,SCRAM-SHA-512$`, `^first order$`, `^Topic: orders\b.*ReplicationFactor: 3`, `^kcat read: first order$`, `^renewed$`,
+	} {
+		if !regexp.MustCompile("(?m)" + want).Match(output.Bytes()) {
+			t.Errorf("no match for %s in:\n%s", want, &output)
+		}
+	}
+	checkNoPasswordShows(t, cmd.Dir, output.Bytes())
+}
+
+// portMover gives each address a free one of its own.
+func portMover(t *testing.T) func(string) string {
+	moved := map[string]string{}
+	return func(from string) string {
+		if moved[from] == "" {
+			to, release, err := broker.ReserveAddr()
+			harness.Must(t, err)
+			t.Cleanup(release)
+			moved[from] = to
+		}
+		return moved[from]
+	}
+}
+
+// checkNoPasswordShows searches the commands' output, and the nodes' logs and metadata.
+func checkNoPasswordShows(t *testing.T, dir string, output []byte) {
+	cmd := exec.CommandContext(t.Context(), "grep", "-rlF", "-f", "admin.password", "-f", "shop.password", "-", "node-1.log", "node-2.log", "node-3.log", "data-1")
+	cmd.Dir, cmd.Stdin = dir, bytes.NewReader(output)
+	if found, _ := cmd.CombinedOutput(); cmd.ProcessState.ExitCode() != 1 {
+		t.Errorf("a password shows in: %s", found)
+	}
+}
