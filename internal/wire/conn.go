@@ -48,6 +48,7 @@ type conn struct {
 	cancel context.CancelFunc
 
 	loginTimer *time.Timer // nil once the client has logged in
+	refused    bool        // the last reply says why the connection ends
 	parting    atomic.Bool // see HangUp
 
 	queue        chan Reply // nil until a reply has had to wait
@@ -98,7 +99,13 @@ func (c *conn) run() {
 	if !isRoutine(err) {
 		c.server.warn("closed a connection", "client", c.socket.RemoteAddr(), "listener", c.listener, "cause", err)
 	}
+	// kafka-python drops a reply that it reads together with the end of the stream, and so would not say why it was refused.
+	if c.refused && c.allowRead(refusalLinger) == nil {
+		_, _ = c.reader.Peek(1) // until the client hangs up, or goes on regardless
+	}
 }
+
+const refusalLinger = 2 * time.Second
 
 // isRoutine reports whether a connection ended for a reason that needs nobody's attention.
 func isRoutine(err error) bool {
@@ -142,6 +149,7 @@ func (c *conn) next() error {
 		return err
 	case err != nil:
 		c.enqueue(reply) // the last
+		c.refused = true
 		return err
 	case c.waiting.Load() > 0 || !reply.Ready():
 		c.enqueue(reply)
