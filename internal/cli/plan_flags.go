@@ -42,11 +42,12 @@ func (f *planFlags) declare() {
 				own.AddFlag(flag)
 			}
 		})
-		usage := fmt.Sprintf("Usage:\n  %s\n\nExamples:\n%s\n", command.UseLine(), command.Example)
+		var usage strings.Builder
+		fmt.Fprintf(&usage, "Usage:\n  %s\n\nExamples:\n%s\n", command.UseLine(), command.Example)
 		for i, set := range sets {
-			usage += fmt.Sprintf("\n%s:\n%s", titles[i], set.FlagUsages())
+			fmt.Fprintf(&usage, "\n%s:\n%s", titles[i], set.FlagUsages())
 		}
-		_, err := fmt.Fprintf(command.OutOrStderr(), "%s\nConnecting, for --from-cluster:\n%s", usage, connecting.FlagUsages())
+		_, err := fmt.Fprintf(command.OutOrStderr(), "%s\nConnecting, for --from-cluster:\n%s", usage.String(), connecting.FlagUsages())
 		return err
 	})
 }

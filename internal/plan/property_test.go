@@ -3,6 +3,7 @@ package plan_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -50,13 +51,13 @@ var topics = rapid.Custom(func(t *rapid.T) drawnTopic {
 })
 
 func (d drawnTopic) String() string {
-	text := fmt.Sprintf("throughput=%dKB/s producer_rate=%dKB/s utilization=%d%% replicas=%d retention=1d keys=%s", d.peak, d.producer, d.use, d.replicas,
-		map[bool]string{true: "ordered", false: "none"}[d.keyed]) + optional("current_partitions=%d", d.current) + optional("join=set%d", d.join)
+	parts := []string{fmt.Sprintf("throughput=%dKB/s producer_rate=%dKB/s utilization=%d%% replicas=%d retention=1d keys=%s", d.peak, d.producer, d.use, d.replicas,
+		map[bool]string{true: "ordered", false: "none"}[d.keyed]) + optional("current_partitions=%d", d.current) + optional("join=set%d", d.join)}
 	for i, g := range d.groups {
-		text += fmt.Sprintf(" | group=g%d consumer_rate=%dKB/s", i, g.rate) + optional("consumers=%d", g.consumers) +
-			optional("max_consumers=%d", g.most) + optional("outage=%dmin", g.outage) + optional("drain=%dmin", g.drain)
+		parts = append(parts, fmt.Sprintf("group=g%d consumer_rate=%dKB/s", i, g.rate)+optional("consumers=%d", g.consumers)+
+			optional("max_consumers=%d", g.most)+optional("outage=%dmin", g.outage)+optional("drain=%dmin", g.drain))
 	}
-	return text
+	return strings.Join(parts, " | ")
 }
 
 // keepsUp reports whether the busiest of so many members carries its partitions, steadily and after an outage.

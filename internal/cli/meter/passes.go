@@ -73,7 +73,7 @@ func (r run) newProducer(sizes *compression) (*kgo.Client, error) {
 	return r.conn.NewClient(slices.Concat([]kgo.Opt{
 		kgo.DefaultProduceTopic(r.topic), kgo.RequiredAcks(r.Acks), idempotence, kgo.ProducerBatchCompression(r.Compression),
 		kgo.ProducerBatchMaxBytes(int32(r.BatchBytes)), kgo.MaxBufferedBytes(max(bufferBytes, 2*r.BatchBytes)), kgo.MaxBufferedRecords(bufferRecords),
-		kgo.WithHooks(sizes),
+		kgo.RecordDeliveryTimeout(max(cmp.Or(settings.DeliveryTimeout, r.conn.Settings.Timeout), time.Second)), kgo.WithHooks(sizes),
 	}, settings.Options)...)
 }
 
