@@ -52,7 +52,7 @@ func checkIdleMembers(a *audit) {
 			Measure:     measure(idle, 1, "idle members"),
 			Consequence: "A partition has one reader in a group, so the rest only stand by.",
 			Fix:         Fix{Advice: "Run fewer members, unless they are meant as standbys."},
-			causes:      []cause{{RangeAssignor, g.subject()}, {TooFewPartitions, g.subject()}},
+			causes:      []cause{{UnownedPartitions, g.subject()}, {RangeAssignor, g.subject()}, {TooFewPartitions, g.subject()}},
 		}
 		late := slices.IndexFunc(readings, func(r *reading) bool { return slices.ContainsFunc(r.topic.Partitions, r.late) })
 		if late >= 0 {
@@ -145,10 +145,11 @@ func (a *audit) reportWithheld(r *reading) {
 	if withheld := r.group.Withheld[r.topic.Name]; len(withheld) > 0 {
 		a.report(Finding{
 			Severity: Info, Subject: r.subject(),
-			Summary:     fmt.Sprintf("A growth withholds %s until the group has read the older records of their keys.", numbered(withheld)),
-			Measure:     measure(len(withheld), 0, "withheld partitions"),
-			Consequence: "That keeps each key in order. Meanwhile members may idle, and records there wait.",
-			Fix:         Fix{Advice: "None is needed: the hold ends by itself.", Commands: []string{a.partita("group describe", r.group.Name)}},
+			Summary:         fmt.Sprintf("A growth withholds %s until the group has read the older records of their keys.", numbered(withheld)),
+			Measure:         measure(len(withheld), 0, "withheld partitions"),
+			explainsNothing: true,
+			Consequence:     "That keeps each key in order. Meanwhile members may idle, and records there wait.",
+			Fix:             Fix{Advice: "None is needed: the hold ends by itself.", Commands: []string{a.partita("group describe", r.group.Name)}},
 		})
 	}
 }

@@ -105,7 +105,7 @@ func (a *audit) rollTime(s *Settings, p *Partition) time.Duration {
 	if p.Log != nil && s.SegmentBytes > 0 {
 		records, window := a.written(p.Log, Hour)
 		if rate := records * p.recordBytes() / window.Seconds(); rate*s.SegmentAge.Seconds() > float64(s.SegmentBytes) {
-			return time.Duration(float64(s.SegmentBytes) / rate * float64(time.Second))
+			return time.Duration(float64(s.SegmentBytes) / rate * float64(time.Second)).Round(time.Millisecond)
 		}
 	}
 	return s.SegmentAge

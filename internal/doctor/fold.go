@@ -11,7 +11,7 @@ type cause struct {
 
 func (c cause) is(f *Finding) bool {
 	s := c.subject
-	return (s.Group == nil || f.Subject.Group != nil && *s.Group == *f.Subject.Group) &&
+	return !f.explainsNothing && (s.Group == nil || f.Subject.Group != nil && *s.Group == *f.Subject.Group) &&
 		len(without(s.Brokers, f.Subject.Brokers)) == 0 &&
 		!slices.ContainsFunc(s.Topics, func(name string) bool { return !slices.Contains(f.Subject.Topics, name) })
 }

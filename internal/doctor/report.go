@@ -67,7 +67,8 @@ type Finding struct {
 	// Related are the findings of other rules that have the same cause.
 	Related []Related `json:"related"`
 
-	causes []cause // the first of these that is reported takes this finding in
+	causes          []cause // the first of these that is reported takes this finding in
+	explainsNothing bool    // it reports no fault, so it is not the cause of one
 }
 
 // Related is a finding that was folded into another.
