@@ -14,7 +14,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/partita-log/partita/bench/internal/host"
-	"github.com/partita-log/partita/internal/doctor"
 	"github.com/partita-log/partita/test/broker"
 )
 
@@ -89,7 +88,12 @@ func (r *doctorReport) measure(ctx context.Context, dir string, kafka bool) erro
 		start := time.Now()
 		out, err := cmd.Output()
 		r.Seconds = append(r.Seconds, time.Since(start).Seconds())
-		var report doctor.Report
+		var report struct {
+			Cluster struct {
+				Partitions int `json:"partition_count"`
+				Groups     int `json:"group_count"`
+			}
+		}
 		if err := errors.Join(err, json.Unmarshal(out, &report)); err != nil {
 			return fmt.Errorf("partita doctor: %w", err)
 		}

@@ -32,7 +32,8 @@ func (t doctorText) finding(page *render.Page, f doctor.Finding) {
 	prose := func(spans ...render.Span) { page.Styled(findingIndent, t.width, spans...) }
 	page.Line("")
 	page.Styled(0, t.width, findingTitle(f)...)
-	prose(render.Plain.Of(f.Summary + " " + f.Consequence))
+	prose(render.Plain.Of(f.Summary))
+	prose(render.Plain.Of(f.Consequence))
 	for _, related := range leading(f.Related, maxRelated, t.job.all) {
 		subject := ""
 		if related.Subject.String() != f.Subject.String() {
@@ -48,7 +49,7 @@ func (t doctorText) finding(page *render.Page, f doctor.Finding) {
 	}
 	if t.job.all {
 		number := func(x float64) string { return strconv.FormatFloat(x, 'f', -1, 64) }
-		prose(render.Faint.Of(fmt.Sprintf("Measured: %s %s; threshold %s; %s.", number(f.Measure.Value), f.Measure.Unit, number(f.Measure.Threshold), f.Confidence)))
+		prose(render.Faint.Of(fmt.Sprintf("Measured (%s): %s. Threshold: %s. Confidence: %s.", f.Measure.Unit, number(f.Measure.Value), number(f.Measure.Threshold), f.Confidence)))
 	}
 	t.fix(page, f.Fix)
 }

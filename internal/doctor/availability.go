@@ -79,6 +79,11 @@ func checkOffline(a *audit) {
 	}
 }
 
+// are writes "Broker 3 is down".
+func are(brokers []int32, state string) string {
+	return listed("Broker", texts(brokers)) + agree(len(brokers), " is ", " are ") + state
+}
+
 func entry[K comparable, V any](m map[K]*V, key K) *V {
 	if m[key] == nil {
 		m[key] = new(V)
@@ -99,7 +104,7 @@ func (a *audit) reportLeaderless(d *damage, absent []int32) {
 	}
 	if len(absent) > 0 {
 		f.Subject.Brokers = a.down
-		f.Summary = "Down, so " + f.Summary
+		f.Summary = are(a.down, "down") + ", so " + f.Summary
 		f.Fix.Advice = "Start " + Subject{Brokers: absent}.String() + " again. Leaders return by themselves; an unclean election would lose records."
 	}
 	a.report(f)
@@ -150,17 +155,17 @@ func checkUnderReplicated(a *audit) {
 		}
 	}
 	if byDown.partitions > 0 {
-		a.reportShort(&byDown, distinct(absent), "Down", "Start it again, or move its replicas to other brokers if it is gone for good.")
+		a.reportShort(&byDown, distinct(absent), "down", "Start what is down. If a broker is gone for good, `partita cluster decommission` moves its replicas to others.")
 	}
 	for _, id := range slices.Sorted(maps.Keys(byLagging)) {
-		a.reportShort(byLagging[id], []int32{id}, "Out of sync", "Check its disk, its network and any replication throttle. After a restart it only needs time.")
+		a.reportShort(byLagging[id], []int32{id}, "out of sync", "Check its disk, its network and any replication throttle. After a restart it only needs time.")
 	}
 }
 
 func (a *audit) reportShort(d *damage, brokers []int32, state, advice string) {
 	f := Finding{
 		Severity: Warning, Subject: Subject{Brokers: brokers, Topics: d.topics},
-		Summary:     fmt.Sprintf("%s, so %s %s a replica", state, d, agree(d.partitions, "lacks", "lack")),
+		Summary:     fmt.Sprintf("%s, so %s %s a replica", are(brokers, state), d, agree(d.partitions, "lacks", "lack")),
 		Measure:     measure(d.partitions, 0, "under-replicated partitions"),
 		Consequence: "One more failure may stop writes or take them offline.",
 		Fix:         Fix{Advice: advice, Commands: []string{a.partita("cluster status", "")}},
@@ -170,7 +175,7 @@ func (a *audit) reportShort(d *damage, brokers []int32, state, advice string) {
 		f.Severity, f.Consequence = Error, "Below min.insync.replicas, writes with acks=all are refused."
 		f.Summary += fmt.Sprintf(", and %s %s below min.insync.replicas", words.Number(d.grave), agree(d.grave, "is", "are"))
 	}
-	if _, unknown := a.gap(Reassignments); unknown && state != "Down" {
+	if _, unknown := a.gap(Reassignments); unknown && a.isUp(brokers[0]) {
 		f.Confidence = Likely
 	}
 	f.Summary += "."

@@ -89,6 +89,9 @@ func (a *audit) growthCost(t *Topic, to int) string {
 	default:
 		step += ", and their order is lost: stop the producers and drain the topic first if it matters"
 	}
+	if a.Software == Partita && (t.compacted() || to%from != 0) {
+		step += ". Partita does that only with --unordered"
+	}
 	behind := slices.DeleteFunc(a.policy.partners(t.Name), func(name string) bool {
 		partner := a.Topic(name)
 		return partner == nil || len(partner.Partitions) != from

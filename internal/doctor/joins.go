@@ -100,6 +100,6 @@ func (a *audit) checkJoinHashes(topics []*Topic) {
 		Summary:     "They are joined, but written with different hashes: " + words.Some(parts, 2*maxNames) + ".",
 		Measure:     measure(len(distinct(hashes)), 1, "distinct hashes"),
 		Consequence: "One key has a different partition number in each, so the join silently misses most records.",
-		Fix:         Fix{Advice: "Give the producers of all these topics the same hash, or repartition one side before the join."},
+		Fix:         Fix{Risk: Irreversible, Advice: "Give the producers of all these topics the same hash, which moves the keys of those that change. Or repartition one side before the join."},
 	})
 }

@@ -103,7 +103,7 @@ func checkMixedHashes(a *audit) {
 			Summary:     fmt.Sprintf("Its producers disagree on where a key goes. Of %s sampled, %s.", words.Count(k.distinct, "key"), strings.Replace(words.Some(shares, maxLayers), " by ", " were placed by ", 1)),
 			Measure:     measure(k.strays(), minStrayKeys, "keys that miss the main hash"),
 			Consequence: "A key that both write lands in two partitions, so its records are read out of order.",
-			Fix:         Fix{Advice: strings.Join(advice, ". ") + ". The keys of the producers that change move once, and records already written stay."},
+			Fix:         Fix{Risk: Irreversible, Advice: strings.Join(advice, ". ") + ". The keys of the producers that change move once, and records already written stay."},
 		}
 		switch partners := a.policy.partners(t.Name); {
 		case t.compacted():

@@ -33,7 +33,7 @@ func crowd(f *fixture, software Software, replicas int) {
 var clusterCases = map[RuleID][]ruleCase{
 	Offline: {
 		{"one dead broker is one finding", func(f *fixture) { f.Profile = Dev; f.topic("lone", 900, 1); f.kill(3) },
-			"error offline+under-replicated", "broker 3\nDown, so 300 partitions of lone have no leader"},
+			"error offline+under-replicated", "broker 3\nBroker 3 is down, so 300 partitions of lone have no leader"},
 		{"no leader with all brokers up", func(f *fixture) { f.orders.Partitions[0].Leader = -1 }, "error offline", "1 partition of orders has no leader"},
 		{"a failed directory", func(f *fixture) {
 			f.Brokers[1].Dirs[0].Offline = true
@@ -43,7 +43,7 @@ var clusterCases = map[RuleID][]ruleCase{
 		{"a dead broker whose partitions have other leaders", func(f *fixture) { f.kill(3) }, "warning under-replicated", "12 partitions of orders lack a replica"},
 	},
 	UnderReplicated: {
-		{"a follower lags", func(f *fixture) { f.orders.Partitions[0].ISR = []int32{1, 2} }, "warning under-replicated", "broker 3\nOut of sync"},
+		{"a follower lags", func(f *fixture) { f.orders.Partitions[0].ISR = []int32{1, 2} }, "warning under-replicated", "broker 3\nBroker 3 is out of sync"},
 		{"below the minimum", func(f *fixture) { f.kill(2); f.kill(3) }, "error under-replicated", "brokers 2 and 3"},
 		{"a reassignment explains it", func(f *fixture) { p := f.orders.Partitions[0]; p.ISR, p.Adding = []int32{1, 2}, []int32{3} }, "", ""},
 	},

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/partita-log/partita/internal/doctor"
 	"github.com/partita-log/partita/test/broker"
 	"github.com/partita-log/partita/test/internal/driver"
 	"github.com/partita-log/partita/test/internal/harness"
@@ -20,9 +19,42 @@ import (
 type site struct {
 	*testing.T
 	binary   string
-	software doctor.Software
+	software string
 	cluster  *broker.Cluster
 	addr     string
+}
+
+// result is what these tests read of the command's JSON.
+type result struct {
+	Cluster struct {
+		Software string
+		Brokers  int `json:"broker_count"`
+		Groups   int `json:"group_count"`
+	}
+	Findings []struct {
+		Rule, Severity, Summary string
+		Subject                 subject
+		Fix                     struct{ Commands []string }
+		Related                 []struct{ Rule, Summary string }
+	}
+	Keys []struct {
+		Verdict string
+		Hashes  []struct{ Hash, Clients string }
+	}
+	Coverage []struct{ Rule, Status, Reason string }
+}
+
+type subject struct {
+	Brokers []int
+	Topics  []string
+	Group   string
+}
+
+func (s subject) String() string {
+	if len(s.Brokers) > 0 {
+		return fmt.Sprint("brokers ", s.Brokers)
+	}
+	return strings.TrimSpace(s.Group + " " + strings.Join(s.Topics, ","))
 }
 
 func TestDoctor(t *testing.T) {
@@ -30,7 +62,7 @@ func TestDoctor(t *testing.T) {
 	harness.Must(t, err)
 	clients := driver.Install(t)
 	pool := harness.NewPool(t, 4)
-	for _, software := range []doctor.Software{doctor.Kafka, doctor.Partita} {
+	for _, software := range []string{"kafka", "partita"} {
 		for _, nodes := range []int{3, 1} {
 			pool.Run(fmt.Sprintf("%s/%d", software, nodes), func(t *testing.T) {
 				s := start(t, binary, software, nodes)
@@ -49,17 +81,21 @@ func TestDoctor(t *testing.T) {
 	pool.Wait()
 }
 
-func start(t *testing.T, binary string, software doctor.Software, nodes int) site {
+func start(t *testing.T, binary string, software string, nodes int) site {
 	settings := harness.Settings{"group.initial.rebalance.delay.ms": "0", "transaction.state.log.num.partitions": "3"}
 	maps.Copy(settings, harness.BriskConsumerGroups)
 	options := broker.ClusterOptions{Options: broker.Options{Dir: t.TempDir(), Settings: settings, Heap: "256m"}, Nodes: nodes}
 	s := site{T: t, binary: binary, software: software}
 	var err error
-	if software == doctor.Kafka {
-		settings["log.cleaner.dedupe.buffer.size"] = "4194304"
+	switch {
+	case software == "kafka":
+		settings["log.cleaner.dedupe.buffer.size"], settings["offsets.topic.num.partitions"] = "4194304", "6" // for a quicker start
 		s.cluster, err = broker.StartKafkaCluster(t.Context(), harness.Jars(t), options)
-	} else {
+	case nodes > 1:
 		s.cluster, err = broker.StartPartitaCluster(t.Context(), binary, options)
+	default:
+		s.cluster = &broker.Cluster{Nodes: make([]*broker.Broker, 1)}
+		s.cluster.Nodes[0], err = broker.StartPartita(t.Context(), binary, options.Options)
 	}
 	harness.Must(t, err)
 	t.Cleanup(s.cluster.Close)
@@ -75,7 +111,7 @@ func (s site) run(name string, test func(site)) {
 }
 
 // doctor runs the command. It ignores how full this machine's disk is.
-func (s site) doctor(args ...string) *doctor.Report {
+func (s site) doctor(args ...string) *result {
 	s.Helper()
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(s.Context(), s.binary, append([]string{"doctor", "-b", s.addr, "--json", "--fail-on=never", "--ignore=disk-usage"}, args...)...)
@@ -83,19 +119,19 @@ func (s site) doctor(args ...string) *doctor.Report {
 	if err := broker.Run(cmd); err != nil {
 		s.Fatalf("%v: %s", err, &stderr)
 	}
-	report := new(doctor.Report)
+	report := new(result)
 	harness.Must(s, json.Unmarshal(stdout.Bytes(), report))
 	return report
 }
 
 // problems lists the errors and warnings, each with the rules that it explains.
-func problems(report *doctor.Report) (all []string) {
+func problems(report *result) (all []string) {
 	for _, f := range report.Findings {
 		text := fmt.Sprintf("%s %s", f.Severity, f.Rule)
 		for _, related := range f.Related {
-			text += "+" + string(related.Rule)
+			text += "+" + related.Rule
 		}
-		if f.Severity != doctor.Info {
+		if f.Severity != "info" {
 			all = append(all, text+": "+f.Subject.String())
 		}
 	}
@@ -103,7 +139,7 @@ func problems(report *doctor.Report) (all []string) {
 }
 
 // expect audits once.
-func (s site) expect(args string, want ...string) *doctor.Report {
+func (s site) expect(args string, want ...string) *result {
 	s.Helper()
 	report := s.doctor(strings.Fields(args)...)
 	if got := problems(report); !slices.Equal(got, want) {
@@ -113,7 +149,7 @@ func (s site) expect(args string, want ...string) *doctor.Report {
 }
 
 // await audits until a change to the cluster shows.
-func (s site) await(args string, want ...string) (report *doctor.Report) {
+func (s site) await(args string, want ...string) (report *result) {
 	s.Helper()
 	harness.Eventually(s, func() error {
 		if report = s.doctor(strings.Fields(args)...); !slices.Equal(problems(report), want) {

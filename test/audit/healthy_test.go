@@ -9,7 +9,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/partita-log/partita/internal/doctor"
 	"github.com/partita-log/partita/test/internal/harness"
 )
 
@@ -77,11 +76,11 @@ func (s site) testHealthy() {
 
 	report := s.expect("--sample --watch 1s")
 	for _, c := range report.Coverage {
-		if c.Status == doctor.Skipped && c.Rule != doctor.PlanDrift {
-			s.Errorf("%s was skipped: %s", c.Rule, *c.Reason)
+		if c.Status == "skipped" && c.Rule != "plan-drift" {
+			s.Errorf("%s was skipped: %s", c.Rule, c.Reason)
 		}
 	}
-	if report.Cluster.Groups != 2 || len(report.Keys) != 1 || report.Keys[0].Verdict != doctor.OneHash || report.Keys[0].Hashes[0].Hash.String() != "murmur2" {
+	if report.Cluster.Groups != 2 || len(report.Keys) != 1 || report.Keys[0].Verdict != "one hash" || report.Keys[0].Hashes[0].Hash != "murmur2" {
 		s.Errorf("got %+v with keys %+v", report.Cluster, report.Keys)
 	}
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/partita-log/partita/internal/doctor"
 	"github.com/partita-log/partita/test/broker"
 	"github.com/partita-log/partita/test/internal/driver"
 	"github.com/partita-log/partita/test/internal/harness"
@@ -29,11 +28,11 @@ func (s site) testMixedClients(clients []driver.Client) {
 		clients[slices.IndexFunc(clients, func(c driver.Client) bool { return c.Name == name })].Produce(s, s.addr, "users", raw.Zstd, records)
 	}
 	produce("librdkafka")
-	if keys := s.expect("--sample --topic users").Keys[0]; keys.Verdict != doctor.OneHash || !strings.Contains(keys.Hashes[0].Clients, "kcat") {
+	if keys := s.expect("--sample --topic users").Keys[0]; keys.Verdict != "one hash" || !strings.Contains(keys.Hashes[0].Clients, "kcat") {
 		s.Errorf("kcat's keys are %+v", keys)
 	}
 	produce("java")
-	if summary := s.expect("--sample --topic users", "warning mixed-hashes: topic users").Findings[0].Summary; !strings.Contains(summary, "Java") || !strings.Contains(summary, "kcat") {
+	if summary := s.expect("--sample --topic users", "warning mixed-hashes: users").Findings[0].Summary; !strings.Contains(summary, "Java") || !strings.Contains(summary, "kcat") {
 		s.Errorf("the finding names the wrong clients: %s", summary)
 	}
 }
@@ -62,7 +61,7 @@ func (s site) testSickConsumers() {
 	s.join("slow", 3, "clicks", kgo.ServerSideBalancer(), kgo.DisableAutoCommit())
 
 	report := s.expect("--show-keys --topic clicks,ledger",
-		"warning idle-members: group slow on topic clicks", "warning hanging-transaction: topic ledger", "warning hot-partition+skew-cause: topic clicks")
+		"warning idle-members: slow clicks", "warning hanging-transaction: ledger", "warning hot-partition+skew-cause: clicks")
 	if cause := report.Findings[2].Related[0].Summary; !strings.Contains(cause, `One key, "crawler"`) {
 		s.Errorf("the cause of the skew is: %s", cause)
 	}
@@ -89,23 +88,24 @@ func (s site) testFixes() {
 	_, err := harness.Admin(s, s.addr).CreateTopic(s.Context(), 3, 1, nil, "risky-lone")
 	harness.Must(s, err)
 	const topics = "--topic risky*"
-	want := []string{"warning few-replicas: topic risky-lone", "warning min-isr: topic risky", "warning unclean-election: topic risky", "warning segment-count: topic risky"}
+	want := []string{"warning few-replicas: risky-lone", "warning min-isr: risky", "warning unclean-election: risky", "warning segment-count: risky"}
 	s.await(topics, want...)
 	for _, f := range s.expect(topics+" --save-fixes "+filepath.Join(s.TempDir(), "fixes"), want...).Findings[:len(want)] {
 		s.paste(f.Fix.Commands[0])
 	}
-	if s.software == doctor.Kafka { // its tool leaves the throttle until --verify is run
-		s.await(topics, "warning leftover-throttle: brokers 1, 2 and 3")
+	if s.software == "kafka" { // its tool leaves the throttle until --verify is run
+		s.await(topics, "warning leftover-throttle: brokers [1 2 3]")
 	} else {
 		s.await(topics)
 	}
 }
 
 func (s site) testDeadBroker() {
+	harness.CreateTopic(s, s.addr, "copied", 3, nil)
 	_, err := harness.Admin(s, s.addr).CreateTopic(s.Context(), 30, 1, nil, "lone")
 	harness.Must(s, err)
-	const args = "--topic lone,orders --profile dev --ignore leftover-throttle --timeout 20s"
+	const args = "--topic lone,copied --profile dev --ignore leftover-throttle --timeout 20s"
 	s.await(args)
 	harness.Must(s, s.cluster.Node(3).Stop())
-	s.await(args, "error offline+under-replicated: broker 3")
+	s.await(args, "error offline+under-replicated: brokers [3]")
 }
