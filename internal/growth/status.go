@@ -12,15 +12,15 @@ import (
 
 // Status is the partitions' side of a topic's growths, for an operator.
 type Status struct {
-	Growths []GrowthStatus // oldest first
+	Growths []Progress // oldest first
 	// Clients have written stale records since the latest growth, or place keys in no known
 	// way. Those with the latest stale records come first. Nodes forget them with the growth's watch.
 	Clients []ClientStatus
 	Silent  []kafka.NodeID // nodes that did not answer, so their clients are missing
 }
 
-// GrowthStatus is one growth, with what its parents' leaders know.
-type GrowthStatus struct {
+// Progress is one growth, with what its parents' leaders know.
+type Progress struct {
 	metadata.Growth
 	Parents []FenceStatus // by parent; nil unless it is ordered
 }
@@ -56,7 +56,7 @@ type Report struct {
 func Summarize(topic *metadata.Topic, reports []Report) Status {
 	var status Status
 	for _, g := range topic.Growths {
-		entry := GrowthStatus{Growth: g}
+		entry := Progress{Growth: g}
 		for parent, fence := range g.Fences {
 			known := FenceStatus{Growth: g.Index, Parent: kafka.Partition(parent), Offset: fence.Pass, Sealed: fence.Sealed}
 			if !fence.Sealed {

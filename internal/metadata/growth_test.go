@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -45,12 +46,12 @@ func TestGoldenGrowthRecords(t *testing.T) {
 func TestAncestors(t *testing.T) {
 	topic := grownImage(t).TopicByID(grownID)
 	for child, want := range map[kafka.Partition]string{0: "", 2: "", 6: "0 of 6;", 10: "4 of 6;1 of 3;0 of 1;", 11: "5 of 6;2 of 3;", 12: ""} {
-		got := ""
+		var got strings.Builder
 		for g, parent := range topic.Ancestors(child) {
-			got += fmt.Sprintf("%d of %d;", parent, g.From)
+			fmt.Fprintf(&got, "%d of %d;", parent, g.From)
 		}
-		if got != want {
-			t.Errorf("partition %d comes from %q, want %q", child, got, want)
+		if got.String() != want {
+			t.Errorf("partition %d comes from %q, want %q", child, &got, want)
 		}
 	}
 }

@@ -37,7 +37,7 @@ func TestGrowthFenceMovesWithStaleRecords(t *testing.T) {
 
 func TestGrowthWithoutOrder(t *testing.T) {
 	withGrower(t, 1, 2, nil, func(t *testing.T, g *grower) {
-		java := g.connect(0, "apache-kafka-java")
+		java := g.connect("apache-kafka-java")
 		g.sendOn(java, 0, placed(0, 2, 2, 4))
 		g.grow(3)
 		g.live().configure(g.topic, "growth.order", "off")

@@ -104,9 +104,9 @@ func (g *grower) request(partition int32, acks int16, records []string) *kmsg.Pr
 	return req
 }
 
-// connect returns a connection to a partition's leader from a client that gives a software name.
-func (g *grower) connect(partition int32, software string) *conn {
-	c := &conn{t: g.t, socket: g.leaderOf(partition).dialKafka()}
+// connect returns a connection to the leader of partition 0 from a client that gives a software name.
+func (g *grower) connect(software string) *conn {
+	c := &conn{t: g.t, socket: g.leaderOf(0).dialKafka()}
 	c.ask(&kmsg.ApiVersionsRequest{Version: 3, ClientSoftwareName: software, ClientSoftwareVersion: "1"})
 	return c
 }

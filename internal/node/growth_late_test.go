@@ -10,14 +10,14 @@ import (
 )
 
 func TestGrowthNudgesKnownClientsOnly(t *testing.T) {
-	withGrower(t, 1, 2, nil, func(t *testing.T, g *grower) {
+	withGrower(t, 1, 2, nil, func(_ *testing.T, g *grower) {
 		stale, current := placed(0, 2, 2, 4), placed(0, 2, 0, 4)
 		conns := map[string]*conn{}
 		for _, software := range []string{"apache-kafka-java", "librdkafka", "confluent-kafka-python", "kgo", "sarama", "homemade"} {
-			conns[software] = g.connect(0, software)
+			conns[software] = g.connect(software)
 			g.sendOn(conns[software], 0, current)
 		}
-		unanswered, elsewhere, other := g.connect(0, "librdkafka"), g.connect(0, "librdkafka"), g.live().create("other", 1)
+		unanswered, elsewhere, other := g.connect("librdkafka"), g.connect("librdkafka"), g.live().create("other", 1)
 		unanswered.send(g.request(0, 0, current))
 		g.sendOn(unanswered, 0, current)
 		elsewhere.put(other, 0, "k=v")
@@ -31,7 +31,7 @@ func TestGrowthNudgesKnownClientsOnly(t *testing.T) {
 			g.sendOn(conns[software], 0, stale)
 			conns[software].wantClosed()
 		}
-		again := g.connect(0, "kgo")
+		again := g.connect("kgo")
 		for range 2 {
 			elsewhere.put(other, 0, "k=v")
 			for _, spared := range []*conn{unanswered, conns["homemade"], again} {
@@ -43,7 +43,7 @@ func TestGrowthNudgesKnownClientsOnly(t *testing.T) {
 		again.wantClosed()
 
 		g.live().configure(g.topic, "growth.nudge", "off")
-		java := g.connect(0, "apache-kafka-java")
+		java := g.connect("apache-kafka-java")
 		g.sendOn(java, 0, stale)
 		g.grow(8)
 		g.sendOn(java, 0, stale)
@@ -60,10 +60,11 @@ func (g *grower) sealed() (moved []string) {
 	return moved
 }
 
-func (g *grower) wantCap(capped bool, reopens, breaches int) {
+// wantCap is for a growth that has been reopened once.
+func (g *grower) wantCap(capped bool, breaches int) {
 	g.t.Helper()
 	got := g.status().Growths[0]
-	wantEqual(g.t, fmt.Sprint(got.Capped(), got.Reopens, got.Breaches), fmt.Sprint(capped, reopens, breaches))
+	wantEqual(g.t, fmt.Sprint(got.Capped(), got.Reopens, got.Breaches), fmt.Sprint(capped, 1, breaches))
 }
 
 func TestGrowthCapsEveryNodeBeforeItAcknowledgesALateWrite(t *testing.T) {
@@ -81,7 +82,7 @@ func TestGrowthCapsEveryNodeBeforeItAcknowledgesALateWrite(t *testing.T) {
 		}
 		g.nodes[0].network.Heal()
 		time.Sleep(2 * time.Second)
-		g.wantCap(false, 1, 0) // there is no group to wait for
+		g.wantCap(false, 0) // there is no group to wait for
 		g.wantFences("quiet")
 		time.Sleep(quiet)
 		g.wantFences("16")
@@ -96,7 +97,7 @@ func TestGrowthCapHidesChildrenUntilItIsLifted(t *testing.T) {
 		child := g.live().fetchOne(g.topic, at(1, 0))
 		wantEqual(t, fmt.Sprint(len(child.RecordBatches), child.HighWatermark, g.read(0)), "0 8 16")
 		wantEqual(t, fetched(g.live().ask(waiting(fetchRequest(g.topic, at(1, 7)))))[0], "p1 0:v 1:v 2:v 3:v 4:v 5:v 6:v 7:v")
-		g.wantCap(false, 1, 0)
+		g.wantCap(false, 0)
 	})
 }
 
@@ -119,10 +120,10 @@ func TestGrowthCapEndsAsABreachIfAGroupKeepsItsChild(t *testing.T) {
 
 		g.send(0, moved)
 		time.Sleep(29 * time.Second)
-		g.wantCap(true, 1, 0)
+		g.wantCap(true, 0)
 		wantEqual(t, g.read(1), 0)
 		time.Sleep(2 * time.Second)
-		g.wantCap(false, 1, 1)
+		g.wantCap(false, 1)
 		wantEqual(t, g.read(1), 8)
 	})
 }
@@ -140,7 +141,7 @@ func TestGrowthAcknowledgesALateWriteWithoutAQuorum(t *testing.T) {
 		wantEqual(t, time.Since(began), 5*time.Second)
 		leader.network.Heal()
 		time.Sleep(2 * quiet)
-		g.wantCap(false, 1, 1)
+		g.wantCap(false, 1)
 		wantEqual(t, g.status().Growths[0].Sealed(), true)
 	})
 }
@@ -152,7 +153,7 @@ func TestGrowthStopsLookingAtKeys(t *testing.T) {
 		g.send(0, moved)
 		time.Sleep(16 * time.Minute)
 		wantEqual(t, len(g.status().Clients), 0)
-		kgo := g.connect(0, "kgo")
+		kgo := g.connect("kgo")
 		g.sendOn(kgo, 0, moved)
 		kgo.ask(kmsg.NewPtrApiVersionsRequest())
 		g.wantFences("16")

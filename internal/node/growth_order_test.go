@@ -130,7 +130,7 @@ func TestGrowthKeepsOrderForAProducerThatWakesAfterTheSeal(t *testing.T) {
 		wantEqual(t, g.status().Growths[0].Sealed(), true)
 		f.produce(6)
 		wantEqual(t, f.drain(), 0)
-		g.wantCap(false, 1, 0)
+		g.wantCap(false, 0)
 		wantEqual(t, g.read(3) > 0, true)
 	})
 }
