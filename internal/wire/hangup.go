@@ -13,7 +13,7 @@ const partingTimeout = 5 * time.Second
 
 type connKey struct{}
 
-// HangUp ends the connection whose ServeFunc was given ctx, in such a way that
+// HangUp ends the connection whose Session.Serve was given ctx, in such a way that
 // the client knows the fate of every request: those that have been served are
 // answered, and no other is served. It never waits, and any goroutine may call it.
 func HangUp(ctx context.Context) {

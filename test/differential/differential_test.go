@@ -37,7 +37,7 @@ func (sc scenario) title(versions map[kmsg.Key]int16) string {
 
 func about(apis ...kmsg.Key) []kmsg.Key { return apis }
 
-var scenarios = slices.Concat(connectionScenarios, clusterScenarios, replicaScenarios, topicScenarios, configScenarios,
+var scenarios = slices.Concat(connectionScenarios, loginScenarios, clusterScenarios, replicaScenarios, topicScenarios, configScenarios,
 	produceScenarios, fetchScenarios, offsetScenarios, randomScenarios(), membershipScenarios, commitScenarios, consumerScenarios,
 	transactionScenarios)
 
@@ -55,8 +55,8 @@ func TestAgainstKafka(t *testing.T) {
 	kafkaSettings["controller.quorum.append.linger.ms"] = "0"
 	kafkaSettings["transaction.abort.timed.out.transaction.cleanup.interval.ms"] = "100"
 	c := &comparison{
-		kafka:   side{addr: harness.StartKafka(t, kafkaSettings).Addr, lags: true},
-		partita: side{addr: harness.StartSubject(t, sharedSettings).Addr, lags: !harness.SubjectIsPartita()},
+		kafka:   sideOf(harness.StartSecureKafka(t, kafkaSettings, sharedSecurity), true),
+		partita: sideOf(harness.StartSecureSubject(t, sharedSettings, sharedSecurity), !harness.SubjectIsPartita()),
 		covered: map[apiVersion]bool{},
 		seen:    map[string]bool{},
 	}

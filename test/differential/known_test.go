@@ -74,6 +74,18 @@ var known = []knownDifference{
 		`DescribeQuorum "the metadata log" .Nodes[0].Listeners: Kafka {…}, Partita null`,
 		`DescribeQuorum "the metadata log" .….CurrentVoters[0].ReplicaDirectoryID: Kafka [0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0], Partita […]`,
 	}},
+	{"Logging in again", []string{
+		`SASLHandshake "again as …: handshake" .ErrorCode: Kafka ILLEGAL_SASL_STATE, Partita NONE`,
+		`SASLHandshake "again as …: handshake" .SupportedMechanisms: Kafka null, Partita […]`,
+		`SASLAuthenticate "again as …" .…: Kafka …, Partita …`,
+		`Metadata "after bob" : Kafka {…}, Partita connection closed`,
+	}},
+	{"A request in the middle of a login", []string{
+		`Metadata "a request in place of the login" : Kafka {…ILLEGAL_SASL_STATE…}, Partita connection closed`,
+	}},
+	{"Both credentials at once", []string{
+		`AlterUserSCRAMCredentials "both mechanisms at once" .Results[c].ErrorCode: Kafka DUPLICATE_RESOURCE, Partita NONE`,
+	}},
 	{"No broker loggers", []string{
 		`ListConfigResources "every kind" .ConfigResources[1 of type 8]: Kafka {…}, Partita absent`,
 	}},

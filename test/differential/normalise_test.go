@@ -140,6 +140,11 @@ func (n *normaliser) peculiar(parent reflect.Value, field string, v reflect.Valu
 		return leaf(timestamp(v.Int()))
 	case "Dir", "TotalBytes", "UsableBytes", "FinalizedFeaturesEpoch", "Documentation":
 		return leaf("set")
+	case "SASLAuthBytes":
+		return leaf(fmt.Sprintf("%.2q", v.Bytes()))
+	case "SupportedMechanisms":
+		names, _ := reflect.TypeAssert[[]string](v)
+		return leaf(fmt.Sprint(slices.Sorted(slices.Values(names))))
 	case "RecordBatches":
 		return n.batches(v.Bytes())
 	}
@@ -184,7 +189,7 @@ func (n *normaliser) batches(data []byte) *node {
 }
 
 // identityFields name an element of a list, in order of preference.
-var identityFields = []string{"Topic", "ResourceName", "Name", "Group", "Key", "TransactionalID", "MemberID", "Partition", "ApiKey", "TopicID"}
+var identityFields = []string{"Topic", "ResourceName", "Name", "Group", "User", "Mechanism", "Key", "TransactionalID", "MemberID", "Partition", "ApiKey", "TopicID"}
 
 // orderedLists are those whose order means something. Kafka fills most others from hash tables.
 var orderedLists = []reflect.Type{

@@ -11,17 +11,20 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/test/broker"
 	"github.com/partita-log/partita/test/internal/harness"
 	"github.com/partita-log/partita/test/internal/raw"
 )
 
 // side is one of the two brokers.
 type side struct {
-	addr string
+	addr, saslAddr string
 	// lags is set for Kafka, which answers an admin request before it has applied
 	// the change. Partita gets no such grace: its changes must show at once.
 	lags bool
 }
+
+func sideOf(b *broker.Broker, lags bool) side { return side{b.Addr, b.Secure[saslListener], lags} }
 
 // exchange is one step of a transcript.
 type exchange struct {
@@ -58,19 +61,23 @@ func (s *session) since(key kmsg.Key, version int16) bool { return s.versions[ke
 
 // conn is a connection that dials again after the broker has closed it.
 type conn struct {
-	s   *session
-	raw *raw.Conn
+	s    *session
+	addr string
+	raw  *raw.Conn
 }
 
-func (s *session) dial() *conn {
-	c := &conn{s: s}
+func (s *session) dial() *conn     { return s.dialAt(s.side.addr) }
+func (s *session) dialSASL() *conn { return s.dialAt(s.side.saslAddr) }
+
+func (s *session) dialAt(addr string) *conn {
+	c := &conn{s: s, addr: addr}
 	c.redial()
 	s.t.Cleanup(func() { c.raw.Close() })
 	return c
 }
 
 func (c *conn) redial() {
-	fresh, err := raw.Dial(c.s.side.addr)
+	fresh, err := raw.Dial(c.addr)
 	harness.Must(c.s.t, err)
 	c.raw = fresh
 }
@@ -107,6 +114,7 @@ func (c *conn) receive(label string, call raw.Call) kmsg.Response {
 	case err != nil:
 		s.t.Fatalf("%s, from %s: %v", label, s.side.addr, err)
 	default:
+		s.normaliser.addr = c.addr // a reply must name the listener that it came from
 		step.reply = s.normaliser.reply(resp)
 	}
 	s.transcript = append(s.transcript, step)
