@@ -3,8 +3,8 @@
 // Without a subcommand it compares throughput and broker CPU time; table.go lists the
 // rows and the brokers. `partitions` takes Partita, with very many partitions, through
 // a restart and a crash. `failover` times how soon three nodes take writes after losing
-// one, and `steady` checks that load alone causes no failover. Progress goes to standard
-// error and results to standard output.
+// one, and `steady` checks that load alone causes no failover. `transactions` counts
+// commits a second. Progress goes to standard error and results to standard output.
 package main
 
 import (
@@ -33,9 +33,10 @@ func main() {
 }
 
 var subcommands = map[string]func(context.Context, []string) error{
-	"partitions": runPartitions,
-	"failover":   runFailover,
-	"steady":     runSteady,
+	"partitions":   runPartitions,
+	"failover":     runFailover,
+	"transactions": runTransactions,
+	"steady":       runSteady,
 }
 
 func run(ctx context.Context, args []string) error {

@@ -26,7 +26,8 @@ checks what they stored. Throughput counts record values. The brokers are:
   kafka            Kafka's defaults: nothing is synced
   kafka-flush      flush.messages=1, in the produce rows only
 
-See also the --help of bench/run partitions, bench/run failover and bench/run steady.`
+See also the --help of bench/run partitions, bench/run failover, bench/run steady and
+bench/run transactions.`
 
 	maxSeconds = 3600
 	// partitaWarmup is enough to grow Partita's heap and pools. It has no compiler to wait for.

@@ -103,6 +103,7 @@ const (
 	ProducerPerfTest   Tool = "ProducerPerformance"
 	ReassignPartitions Tool = "reassign.ReassignPartitionsCommand"
 	Topics             Tool = "TopicCommand"
+	Transactions       Tool = "TransactionsCommand"
 )
 
 // RunTool runs a tool to its end and returns its standard output. The error of a failed run quotes all that it printed.

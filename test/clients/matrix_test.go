@@ -30,6 +30,9 @@ func testMatrix(t *testing.T, nodes int, clients []driver.Client) {
 		}
 		pool.Run(client.Name+"/codecs", func(t *testing.T) { testCodecs(t, addr, client) })
 		pool.Run(client.Name+"/compacted topic", func(t *testing.T) { compacted.testReading(t, client) })
+		if client.Transactional {
+			pool.Run(client.Name+"/transactions", func(t *testing.T) { testTransactions(t, addr, client, clients) })
+		}
 		if client.Tunable {
 			pool.Run(client.Name+"/retention", func(t *testing.T) { testRetention(t, addr, client) })
 			pool.Run(client.Name+"/eager rebalances", func(t *testing.T) { testRebalances(t, addr, client, "range") })

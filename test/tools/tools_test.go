@@ -23,6 +23,7 @@ func TestKafkaTools(t *testing.T) {
 		"console and groups": testConsoleAndGroups,
 		"consumer protocol":  testConsumerProtocol,
 		"offsets and sizes":  testOffsetsAndSizes,
+		"transactions":       testTransactions,
 		"perf tests":         testPerfTests,
 	} {
 		pool.Run(name, func(t *testing.T) { test(shell{t, b.Addr}) })

@@ -12,7 +12,7 @@
 // Clients keep their default settings. Those that are Tunable accept these, with
 // librdkafka's spelling: partition.assignment.strategy (range or
 // cooperative-sticky), group.instance.id, heartbeat.interval.ms,
-// session.timeout.ms and auto.commit.interval.ms.
+// session.timeout.ms, auto.commit.interval.ms and isolation.level.
 //
 // Those with ConsumerProtocol accept group.protocol, auto.commit.interval.ms,
 // client.id and ownership.file. To that file they append a line of CLIENT-ID, a
@@ -46,6 +46,8 @@ type Client struct {
 	Tunable bool
 	// ConsumerProtocol is set for those that are tested with group.protocol=consumer.
 	ConsumerProtocol bool
+	// Transactional clients can Transact.
+	Transactional bool
 
 	command func(ctx context.Context, args ...string) *exec.Cmd
 }

@@ -68,6 +68,8 @@ func franzOption(setting string) (kgo.Opt, error) {
 	switch name, value, _ := strings.Cut(setting, "="); name {
 	case "partition.assignment.strategy":
 		return kgo.Balancers(franzBalancers[value]), nil
+	case "isolation.level":
+		return kgo.FetchIsolationLevel(map[string]kgo.IsolationLevel{"read_committed": kgo.ReadCommitted()}[value]), nil
 	case "group.instance.id":
 		return kgo.InstanceID(value), nil
 	case "heartbeat.interval.ms":

@@ -25,7 +25,7 @@ var libraries = map[string]library{"franz-go": franzGo{}, "sarama": saramaLibrar
 
 func main() {
 	if len(os.Args) < 6 || libraries[os.Args[1]] == nil {
-		log.Fatal("usage: godriver franz-go|sarama|kafka-go produce|consume BROKER TOPIC CODEC|GROUP [SETTING=VALUE]...")
+		log.Fatal("usage: godriver franz-go|sarama|kafka-go produce|consume|transact BROKER TOPIC CODEC|GROUP|ID [SETTING=VALUE]...")
 	}
 	if err := run(libraries[os.Args[1]], os.Args[2], os.Args[3], os.Args[4], os.Args[5], os.Args[6:]); err != nil {
 		log.Fatal(err)
@@ -35,6 +35,9 @@ func main() {
 func run(lib library, mode, broker, topic, codecOrGroup string, settings []string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
+	if mode == "transact" {
+		return transact(ctx, lib, broker, topic, codecOrGroup)
+	}
 	if mode == "consume" {
 		return lib.consume(ctx, broker, topic, codecOrGroup, settings)
 	}

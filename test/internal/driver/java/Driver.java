@@ -35,6 +35,8 @@ public final class Driver {
     try {
       if (args[0].equals("produce")) {
         produce(args[1], args[2], args[3]);
+      } else if (args[0].equals("transact")) {
+        Transactor.run(args[1], args[2], args[3], records);
       } else {
         consume(args[1], args[2], args[3], List.of(args).subList(4, args.length), records);
       }

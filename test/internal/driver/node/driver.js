@@ -4,6 +4,7 @@
 
 const { once } = require('node:events')
 const { readFileSync } = require('node:fs')
+const { createInterface } = require('node:readline')
 const { CompressionTypes, Kafka, logLevel } = require('kafkajs')
 
 /** @type {Record<string, import('kafkajs').CompressionTypes>} */
@@ -57,10 +58,35 @@ function login() {
   return { ssl: { ca: readFileSync(DRIVER_CA_FILE) }, sasl: { mechanism, username, password } }
 }
 
+/**
+ * @param {Kafka} kafka
+ * @param {string} topic
+ * @param {string} id
+ * @returns {Promise<void>}
+ */
+async function transact(kafka, topic, id) {
+  const producer = kafka.producer({ transactionalId: id, idempotent: true, maxInFlightRequests: 1 })
+  await producer.connect()
+  /** @type {import('kafkajs').Transaction} */
+  let open
+  /** @type {Record<string, (argument: string) => Promise<unknown>>} */
+  const known = {
+    begin: async () => (open = await producer.transaction()),
+    commit: () => open.commit(),
+    abort: () => open.abort(),
+    send: value => open.send({ topic, messages: [0, 1].map(partition => ({ key: value, value, partition })) }),
+    offset: offset => open.sendOffsets({ consumerGroupId: id, topics: [{ topic, partitions: [{ partition: 0, offset }] }] }),
+  }
+  for await (const line of createInterface({ input: process.stdin })) {
+    const [name, argument] = line.split(' ')
+    console.log(await known[name](argument).then(() => 'ok', (/** @type {unknown} */ error) => `error ${error}`))
+  }
+}
+
 const [mode, broker, topic, codecOrGroup] = process.argv.slice(2)
 // Below this level, kafkajs logs to standard output.
 const kafka = new Kafka({ brokers: [broker], logLevel: logLevel.WARN, ...login() })
-const run = mode === 'produce' ? produce : consume
+const run = mode === 'produce' ? produce : mode === 'transact' ? transact : consume
 run(kafka, topic, codecOrGroup).catch((/** @type {unknown} */ error) => {
   console.error(error)
   process.exit(1)

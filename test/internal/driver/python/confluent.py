@@ -8,6 +8,7 @@ from typing import Optional
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
 
+import commands
 import login
 
 
@@ -55,5 +56,22 @@ def consume(broker: str, topic: str, group: str, *extra: str) -> None:
     consumer.close()
 
 
+def transact(broker: str, topic: str, name: str) -> None:
+    producer = Producer({"bootstrap.servers": broker, "transactional.id": name})
+    group = Consumer({"bootstrap.servers": broker, "group.id": name}).consumer_group_metadata()
+    producer.init_transactions()
+
+    def send(value: str) -> None:
+        for partition in (0, 1):
+            producer.produce(topic, key=value, value=value, partition=partition)
+        producer.flush()
+
+    def offset(digits: str) -> None:
+        producer.send_offsets_to_transaction([TopicPartition(topic, 0, int(digits))], group)
+
+    ends = {"commit": producer.commit_transaction, "abort": producer.abort_transaction}
+    commands.obey({"begin": producer.begin_transaction, "send": send, "offset": offset, **ends}, KafkaException)
+
+
 if __name__ == "__main__":
-    {"produce": produce, "consume": consume}[sys.argv[1]](*sys.argv[2:])
+    {"produce": produce, "consume": consume, "transact": transact}[sys.argv[1]](*sys.argv[2:])

@@ -7,12 +7,14 @@ import threading
 
 import six
 
+import commands
 import login
 
 # The copy of six inside kafka-python 2.0.2 cannot import this module from Python 3.12 on.
 sys.modules["kafka.vendor.six.moves"] = six.moves
 
-from kafka import KafkaConsumer, KafkaProducer  # noqa: E402
+from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition  # noqa: E402
+from kafka.errors import KafkaError  # noqa: E402
 
 
 def produce(broker: str, topic: str, codec: str) -> None:
@@ -34,6 +36,21 @@ def consume(broker: str, topic: str, group: str) -> None:
     consumer.close()
 
 
+def transact(broker: str, topic: str, name: str) -> None:
+    producer = KafkaProducer(bootstrap_servers=broker, transactional_id=name)
+    producer.init_transactions()
+
+    def send(value: str) -> None:
+        for partition in (0, 1):
+            producer.send(topic, key=value.encode(), value=value.encode(), partition=partition).get()
+
+    def offset(digits: str) -> None:
+        producer.send_offsets_to_transaction({TopicPartition(topic, 0): OffsetAndMetadata(int(digits), "", -1)}, name)
+
+    ends = {"commit": producer.commit_transaction, "abort": producer.abort_transaction}
+    commands.obey({"begin": producer.begin_transaction, "send": send, "offset": offset, **ends}, KafkaError)
+
+
 if __name__ == "__main__":
     logging.basicConfig(level=logging.WARNING)
-    {"produce": produce, "consume": consume}[sys.argv[1]](*sys.argv[2:])
+    {"produce": produce, "consume": consume, "transact": transact}[sys.argv[1]](*sys.argv[2:])
