@@ -19,7 +19,7 @@ import (
 )
 
 type consumeFlags struct {
-	group, from              string
+	group, from, isolation   string
 	partitions, show         []string
 	fromBeginning, untilEnd  bool
 	max                      int64
@@ -56,6 +56,7 @@ each commits what it has printed, and --from applies only where the group has no
 	flags.BoolVar(&f.fromBeginning, "from-beginning", false, "the same as --from beginning")
 	flags.Int64VarP(&f.max, "max", "n", 0, "stop after `N` records")
 	flags.BoolVarP(&f.untilEnd, "until-end", "e", false, "stop at the end that the topic has now")
+	flags.StringVar(&f.isolation, "isolation-level", "read_uncommitted", "`LEVEL` read_committed leaves out aborted transactions and waits for open ones")
 	flags.StringSliceVar(&f.show, "show", nil, "also print these `FIELDS`: partition, offset, timestamp, headers, key, assignments, or all")
 	flags.StringVar(&f.keySeparator, "key-separator", "", "print the key, then `TEXT`, then the value (default: a tab, with --show key)")
 	flags.StringVar(&f.nullMarker, "null-marker", "null", "print `TEXT` for a null key or value")
@@ -65,6 +66,12 @@ each commits what it has printed, and --from applies only where the group has no
 		settings, err := c.settings()
 		if err != nil {
 			return err
+		}
+		if command.Flags().Changed("isolation-level") {
+			levels := map[string]bool{"read_uncommitted": false, "read_committed": true}
+			if settings.Consumer.ReadCommitted, err = choose("isolation-level", f.isolation, levels); err != nil {
+				return err
+			}
 		}
 		options, err := f.options(command, args[0], settings.Consumer, out)
 		if err != nil {

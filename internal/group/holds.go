@@ -44,7 +44,7 @@ func (c *Coordinator) Release(ctx context.Context, groupID string, topics []stri
 // GaveUp reports whether this node has applied the metadata up to since, and no
 // group here may still be reading a partition of the topic that is withheld from it.
 func (c *Coordinator) GaveUp(ctx context.Context, topic kafka.TopicID, since metadata.Index) bool {
-	if c.view.Load().image.Index() < since {
+	if c.drivers.Image().Index() < since {
 		return false
 	}
 	answers, err := gather(ctx, c, func(m *machine.Machine, env machine.Env) []bool { return []bool{m.GaveUp(env, topic)} })

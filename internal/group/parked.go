@@ -27,7 +27,7 @@ func (p parked[Result]) answer(replies []machine.Reply[Result], end kafka.Offset
 }
 
 // ask makes a request under a new ticket, and waits for its reply to come and to be durable.
-func (p parked[Result]) ask(ctx context.Context, s *shard, request func(*machine.Machine, machine.Env, machine.Ticket) machine.Effects) (Result, error) {
+func (p parked[Result]) ask(ctx context.Context, s *driver, request func(*machine.Machine, machine.Env, machine.Ticket) machine.Effects) (Result, error) {
 	var none Result
 	answered := make(chan answer[Result], 1)
 	_, err := s.run(func(m *machine.Machine, env machine.Env) machine.Effects {
@@ -41,7 +41,7 @@ func (p parked[Result]) ask(ctx context.Context, s *shard, request func(*machine
 	select {
 	case a := <-answered:
 		return a.result, s.settle(ctx, outcome{end: a.end})
-	case <-s.tenure.Done():
+	case <-s.Tenure.Done():
 	case <-ctx.Done():
 	}
 	return none, kerr.NotCoordinator

@@ -14,7 +14,7 @@ import (
 
 // do handles an event in a group's shard. What the event produced may be shown only if this returns nil.
 func (c *Coordinator) do(ctx context.Context, groupID string, ev event) error {
-	s, err := c.shardFor(ctx, groupID)
+	s, err := c.drivers.For(ctx, groupID)
 	if err != nil {
 		return err
 	}
@@ -43,7 +43,7 @@ func ask[Value any](ctx context.Context, c *Coordinator, groupID string, decide 
 
 // Join adds a member to a group, and waits for the rebalance that this may start. It fills in req.Nonce.
 func (c *Coordinator) Join(ctx context.Context, req machine.JoinRequest) machine.JoinResult {
-	s, err := c.shardFor(ctx, req.Group)
+	s, err := c.drivers.For(ctx, req.Group)
 	if err != nil {
 		return machine.RefuseJoin(req.MemberID, err)
 	}
@@ -59,7 +59,7 @@ func (c *Coordinator) Join(ctx context.Context, req machine.JoinRequest) machine
 
 // Sync waits for a member's assignment.
 func (c *Coordinator) Sync(ctx context.Context, req machine.SyncRequest) machine.SyncResult {
-	s, err := c.shardFor(ctx, req.Group)
+	s, err := c.drivers.For(ctx, req.Group)
 	if errors.Is(err, kerr.CoordinatorLoadInProgress) {
 		err = kerr.RebalanceInProgress // clients do not expect the other here
 	}
@@ -140,12 +140,12 @@ func (c *Coordinator) Describe(ctx context.Context, groupID string) (machine.Des
 // It appends for all before it waits for any, so that they share a sync.
 func (c *Coordinator) Delete(ctx context.Context, groupIDs []string) []error {
 	type deletion struct {
-		shard  *shard
+		driver *driver
 		result outcome
 	}
 	errs, started := make([]error, len(groupIDs)), make(map[int]deletion)
 	for i, id := range groupIDs {
-		s, err := c.shardFor(ctx, id)
+		s, err := c.drivers.For(ctx, id)
 		var result outcome
 		if err == nil {
 			result, err = s.run(func(m *machine.Machine, env machine.Env) (effects machine.Effects) {
@@ -160,7 +160,7 @@ func (c *Coordinator) Delete(ctx context.Context, groupIDs []string) []error {
 		started[i] = deletion{s, result}
 	}
 	for i, d := range started {
-		if err := d.shard.settle(ctx, d.result); err != nil {
+		if err := d.driver.settle(ctx, d.result); err != nil {
 			errs[i] = err
 		}
 	}
@@ -177,10 +177,7 @@ func (c *Coordinator) List(ctx context.Context) ([]machine.Summary, error) {
 // gather reads from every shard. It fails rather than leave out one that is loading.
 func gather[Item any](ctx context.Context, c *Coordinator, read func(*machine.Machine, machine.Env) []Item) ([]Item, error) {
 	var all []Item
-	for _, s := range c.view.Load().shards {
-		if s == nil {
-			continue
-		}
+	for s := range c.drivers.All() {
 		err := s.read(ctx, func(m *machine.Machine, env machine.Env) machine.Effects {
 			all = append(all, read(m, env)...)
 			return machine.Effects{}
@@ -195,8 +192,8 @@ func gather[Item any](ctx context.Context, c *Coordinator, read func(*machine.Ma
 	return all, nil
 }
 
-func (s *shard) read(ctx context.Context, ev event) error {
-	if err := s.awaitLoad(ctx); err != nil {
+func (s *driver) read(ctx context.Context, ev event) error {
+	if err := s.AwaitLoad(ctx); err != nil {
 		return err
 	}
 	result, err := s.run(ev)

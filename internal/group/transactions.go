@@ -14,7 +14,7 @@ import (
 // CompleteTransaction writes a marker to a partition of the offsets topic, and
 // waits until it is durable. The offsets that its producer committed there then count, or are gone.
 func (c *Coordinator) CompleteTransaction(ctx context.Context, p kafka.Partition, marker kafka.Marker) error {
-	s, err := c.shardAt(ctx, p)
+	s, err := c.drivers.At(ctx, p)
 	if err != nil {
 		return err
 	}

@@ -88,7 +88,7 @@ func TestARequestWaitsForMarkersAndNoLonger(t *testing.T) {
 		c.set(faults{markDelay: delay})
 		c.want(c.commit(0, producer), nil)
 		c.want(c.add(producer, far), nil)
-		rival, err := c.nodes[0].Init(t.Context(), id, timeout, record.Nobody)
+		rival, err := c.nodes[0].Init(c.t.Context(), id, timeout, record.Nobody)
 		c.want(err, nil)
 		if took := time.Since(start); took != 2*delay || rival.Epoch != 2 {
 			t.Errorf("got epoch %d after %v, want 2 after %v", rival.Epoch, took, 2*delay)
@@ -100,10 +100,10 @@ func TestARequestWaitsForMarkersAndNoLonger(t *testing.T) {
 func TestEnrolReachesTheCoordinator(t *testing.T) {
 	for from := range kafka.NodeID(2) {
 		withCluster(t, func(c *cluster) {
-			producer, err := c.nodes[0].Init(t.Context(), id, timeout, record.Nobody)
+			producer, err := c.nodes[0].Init(c.t.Context(), id, timeout, record.Nobody)
 			c.want(err, nil)
 			enrol := func(epoch kafka.ProducerEpoch, verifyOnly bool, partitions ...kafka.TopicPartition) []error {
-				return c.nodes[from].Enrol(t.Context(), id, producer.ID, epoch, partitions, verifyOnly)
+				return c.nodes[from].Enrol(c.t.Context(), id, producer.ID, epoch, partitions, verifyOnly)
 			}
 			c.want(enrol(0, true, far)[0], kerr.TransactionAbortable)
 			c.want(enrol(1, false, near)[0], kerr.ProducerFenced)
@@ -131,10 +131,10 @@ func TestDeadlinesOutlastALogThatRefuses(t *testing.T) {
 		c.wantMarkers("t-0 commit=false epoch=1 coordinator=0", "t-1 commit=false epoch=1 coordinator=0")
 
 		// The id keeps its place under the limit until it expires.
-		_, err := c.nodes[0].Init(t.Context(), "another", timeout, record.Nobody)
+		_, err := c.nodes[0].Init(c.t.Context(), "another", timeout, record.Nobody)
 		c.want(err, kerr.PolicyViolation)
 		time.Sleep(time.Hour)
-		_, err = c.nodes[0].Init(t.Context(), "another", timeout, record.Nobody)
+		_, err = c.nodes[0].Init(c.t.Context(), "another", timeout, record.Nobody)
 		c.want(err, nil)
 	})
 }
