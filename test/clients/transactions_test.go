@@ -11,7 +11,7 @@ import (
 )
 
 // fenced matches how the libraries put PRODUCER_FENCED and INVALID_PRODUCER_EPOCH.
-var fenced = regexp.MustCompile(`(?i)^error .*(fenced|old epoch|producer_?epoch)`)
+var fenced = regexp.MustCompile(`(?i)^error .*(fence|old epoch|producer_?epoch)`)
 
 // testTransactions has a producer commit, abort, go on, and be fenced by another of the same library.
 func testTransactions(t *testing.T, addr string, client driver.Client, all []driver.Client) {
