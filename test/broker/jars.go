@@ -18,19 +18,22 @@ const KafkaVersion = "4.4.0"
 //go:embed pom.xml
 var pom []byte
 
-// Jars is a directory with Apache Kafka's broker, client and tools.
+// Jars is a directory with parts of Apache Kafka and what they depend on.
 type Jars struct{ dir string }
 
-// FetchJars finds Kafka's jars in the user's cache directory, and has Maven put them there the first time.
-func FetchJars(ctx context.Context) (Jars, error) {
-	dir, err := Cached("kafka-"+KafkaVersion, pom, func(dir string) error {
+// FetchJars returns Kafka's broker, client and tools.
+func FetchJars(ctx context.Context) (Jars, error) { return FetchPom(ctx, "kafka-"+KafkaVersion, pom) }
+
+// FetchPom finds the jars that pom lists in the user's cache directory, and has Maven put them there the first time.
+func FetchPom(ctx context.Context, name string, pom []byte) (Jars, error) {
+	dir, err := Cached(name, pom, func(dir string) error {
 		file := filepath.Join(dir, "pom.xml")
 		if err := os.WriteFile(file, pom, 0o644); err != nil {
 			return err
 		}
 		mvn := exec.CommandContext(ctx, "mvn", "-q", "-B", "-f", file, "dependency:copy-dependencies", "-DoutputDirectory="+dir)
 		if out, err := mvn.CombinedOutput(); err != nil {
-			return fmt.Errorf("get Apache Kafka %s with Maven: %w\n%s", KafkaVersion, err, out)
+			return fmt.Errorf("get %s with Maven: %w\n%s", name, err, out)
 		}
 		return nil
 	})
