@@ -15,9 +15,8 @@ import (
 )
 
 const (
-	firstTxnCommitWithAbortable = 4
-	firstTxnCommitThatEnrols    = 5
-	firstTxnCommitByID          = 6 // which also brought GROUP_ID_NOT_FOUND and STALE_MEMBER_EPOCH
+	firstTxnCommitThatEnrols = 5
+	firstTxnCommitByID       = 6 // which also brought GROUP_ID_NOT_FOUND and STALE_MEMBER_EPOCH
 )
 
 func (s *Server) txnOffsetCommit(ctx context.Context, _ *caller, req *kmsg.TxnOffsetCommitRequest) *kmsg.TxnOffsetCommitResponse {
@@ -63,7 +62,7 @@ func (s *Server) commitInTransaction(ctx context.Context, req *kmsg.TxnOffsetCom
 	}
 	who := transactor{
 		id: req.TransactionalID, producer: kafka.ProducerID(req.ProducerID), epoch: kafka.ProducerEpoch(req.ProducerEpoch),
-		implicit: req.Version >= firstTxnCommitThatEnrols, knowsAbortable: req.Version >= firstTxnCommitWithAbortable,
+		implicit: req.Version >= firstTxnCommitThatEnrols, knowsAbortable: req.Version >= firstTxnCommitThatEnrols,
 	}
 	guard, err := s.guardOffsets(ctx, who, req.Group)
 	if err != nil {

@@ -198,7 +198,7 @@ func (b *produced) append(req *kmsg.ProduceRequest) (replica.Receipt, error) {
 // startAfterRefusal returns the log's start where Kafka does. From it a producer can tell whether retention took its earlier batches.
 func startAfterRefusal(partition *replica.Partition, refusal error) kafka.Offset {
 	switch kafka.Code(refusal) {
-	case kerr.InvalidRecord.Code, kerr.InvalidTimestamp.Code, kerr.OutOfOrderSequenceNumber.Code, kerr.InvalidProducerEpoch.Code:
+	case kerr.InvalidRecord.Code, kerr.InvalidTimestamp.Code, kerr.OutOfOrderSequenceNumber.Code, kerr.InvalidProducerEpoch.Code, kerr.InvalidTxnState.Code:
 		if found, err := partition.Find(kafka.NoEpoch, replica.Earliest); err == nil {
 			return found.Offset
 		}

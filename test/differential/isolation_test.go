@@ -27,7 +27,7 @@ func transactionalWrites(s *session) {
 	w.add(t, 0, 1)
 	retry := w.request(t, 0)
 	w.write("first, also where it was not added", t, 0, 1, 2, 3)
-	s.do("retry", retry)
+	s.do("duplicate", retry)
 	w.write("second", t, 0)
 	s.do("outside the open transaction", produce(t, 0, records(1).by(w.producer, w.epoch, w.sequences[0]).bytes()))
 	s.do("open", describeProducers(t.name, 0, 1, 2))
