@@ -59,6 +59,9 @@ var known = []knownDifference{
 		`ListOffsets "a time that only the next segment reaches" .…: Kafka -1, Partita …`,
 		`ListOffsets "largest time after everything" .…: Kafka …, Partita -1`,
 	}},
+	{"Last stable offset after DeleteRecords", []string{
+		`Fetch "open below the start" .….LastStableOffset: Kafka 10, Partita 11`,
+	}},
 	{"The offsets topic cannot grow", []string{
 		`CreatePartitions "the offsets topic" .….ErrorCode: Kafka NONE, Partita INVALID_REQUEST`,
 	}},
