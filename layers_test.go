@@ -39,7 +39,7 @@ var layers = [][]string{
 	{"internal/wire", "internal/auth"},
 	{"internal/doctor"}, // this and the next are below the broker's parts, so that they serve any Kafka cluster
 	{"internal/plan", "internal/balance"},
-	{"internal/batch", "internal/keyhash", "internal/config", "internal/disk"},
+	{"internal/batch", "internal/keyhash", "internal/config", "internal/disk", "internal/ownapi"},
 	{"internal/kafka", "internal/envelope", "internal/words"},
 }
 

@@ -67,6 +67,10 @@ func routingTable() []route {
 
 		serve(0, 0, (*Server).describeUsers).upTo(maxUsersRequestBytes).afterReadIndex(),
 		serve(0, 0, (*Server).alterUsers).upTo(maxUsersRequestBytes),
+
+		serveOwn((*Server).describeGrowth),
+		serveOwn((*Server).describeHolds),
+		serveOwn((*Server).releaseHolds),
 	}
 }
 
@@ -81,6 +85,7 @@ type route struct {
 	firstFlexible int16
 	maxBytes      int  // socket.request.max.bytes also applies
 	open          bool // to clients that have not logged in
+	unlisted      bool // by ApiVersions
 	serve         frameHandler
 }
 

@@ -42,7 +42,9 @@ func (s *Server) apiVersions(_ context.Context, c *caller, req *kmsg.ApiVersions
 	}
 	c.software = req.ClientSoftwareName
 	for _, key := range slices.Sorted(maps.Keys(s.routes)) {
-		resp.ApiKeys = append(resp.ApiKeys, s.routes[key].advertised())
+		if r := s.routes[key]; !r.unlisted {
+			resp.ApiKeys = append(resp.ApiKeys, r.advertised())
+		}
 	}
 	for _, f := range features {
 		resp.SupportedFeatures = append(resp.SupportedFeatures, kmsg.ApiVersionsResponseSupportedFeature{Name: f.name, MinVersion: f.level, MaxVersion: f.level})
@@ -77,6 +79,9 @@ func (r *route) advertised() kmsg.ApiVersionsResponseApiKey {
 
 // unsupportedVersion closes the connection, unless the client is only finding out which versions there are.
 func (s *Server) unsupportedVersion(r *route, req *request) (wire.Reply, error) {
+	if r.unlisted {
+		return nil, fmt.Errorf("API key %d is served at versions %d to %d, not %d; use the partita command of this broker's release", r.key, r.min, r.max, req.version)
+	}
 	if r.key != kmsg.ApiVersions {
 		return nil, fmt.Errorf("%s is served at versions %d to %d, not %d; use a client for Kafka 2.1 or later", r.key.Name(), r.min, r.max, req.version)
 	}
