@@ -96,11 +96,12 @@ func (p PEM) blocks(text string) ([]*pem.Block, error) {
 		blocks = append(blocks, block)
 	}
 	// The decoder passes over a broken block, so a chain that is still being written would look whole.
+	const begin = "-----BEGIN"
 	lastLine := text[strings.LastIndexByte(text, '\n')+1:]
 	switch {
 	case strings.TrimSpace(text) == "":
 		return nil, fmt.Errorf("%s is empty", p)
-	case strings.Count(text, "-----BEGIN") != len(blocks) || lastLine != "" && strings.HasPrefix("-----BEGIN", lastLine):
+	case strings.Count(text, begin) != len(blocks) || lastLine != "" && lastLine == begin[:min(len(lastLine), len(begin))]:
 		return nil, fmt.Errorf("%s has a PEM block that is cut short or damaged; write it again", p)
 	case len(blocks) == 0:
 		return nil, fmt.Errorf("%s is not PEM; %s", p, p.conversion(text))
