@@ -5,6 +5,8 @@
 // a restart and a crash. `failover` times how soon three nodes take writes after losing
 // one, and `steady` checks that load alone causes no failover. `transactions` counts
 // commits a second. Progress goes to standard error and results to standard output.
+//
+// `doctor` times an audit of 10,000 partitions.
 package main
 
 import (
@@ -37,6 +39,7 @@ var subcommands = map[string]func(context.Context, []string) error{
 	"failover":     runFailover,
 	"transactions": runTransactions,
 	"steady":       runSteady,
+	"doctor":       runDoctor,
 }
 
 func run(ctx context.Context, args []string) error {

@@ -71,11 +71,13 @@ func (s site) testSickConsumers() {
 // paste runs one of a fix's commands as it was printed, or a Kafka tool's with the same arguments.
 func (s site) paste(command string) {
 	s.Helper()
+	if args, ok := strings.CutPrefix(command, "kafka-reassign-partitions.sh "); ok {
+		_, err := harness.Jars(s).RunTool(s.Context(), broker.ReassignPartitions, "", strings.Fields(args)...)
+		harness.Must(s, err)
+		return
+	}
 	cmd := exec.CommandContext(s.Context(), "sh", "-c", command)
 	cmd.Env = append(os.Environ(), "PATH="+filepath.Dir(s.binary)+":"+os.Getenv("PATH"))
-	if args, ok := strings.CutPrefix(command, "kafka-reassign-partitions.sh "); ok {
-		cmd = harness.Jars(s).Java(s.Context(), nil, string(broker.ReassignPartitions), strings.Fields(args)...)
-	}
 	var output strings.Builder
 	cmd.Stdout, cmd.Stderr = &output, &output
 	if err := broker.Run(cmd); err != nil {
