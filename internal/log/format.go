@@ -52,15 +52,21 @@ func codeFlag(c *coder, flag *bool) {
 	*flag = n != 0
 }
 
+// trustedCount is how many elements a list gets room for before they have been read.
+const trustedCount = 1024
+
 func codeList[S ~[]E, E epochStart | producer | Cut](c *coder, list *S, element func(*E)) {
 	n := len(*list)
 	if code(c, &n); c.in != nil {
 		if c.bad = c.bad || n < 0 || n > len(c.in.Src); c.bad {
 			return
 		}
-		*list = make(S, n)
+		*list = make(S, 0, min(n, trustedCount))
 	}
-	for i := range *list {
+	for i := 0; i < n && (c.in == nil || c.in.Ok()); i++ {
+		if c.in != nil {
+			*list = append(*list, *new(E))
+		}
 		element(&(*list)[i])
 	}
 }

@@ -65,7 +65,7 @@ func TestSegmentNames(t *testing.T) {
 
 // FuzzCatalogueRecords reads any body under a good checksum. What is accepted must survive being written again.
 func FuzzCatalogueRecords(f *testing.F) {
-	for _, record := range [][]byte{encodeHead(sampleSummary, &sampleHead), encodeSegment(&sampleSegment), sampleReplay.Encode()} {
+	for _, record := range [][]byte{encodeHead(sampleSummary, &sampleHead), encodeSegment(&sampleSegment), sampleReplay.Encode(), (&Abort{Producer: 1, Marker: 2}).Encode()} {
 		_, _, body, _ := envelope.Open(record)
 		f.Add(body)
 	}
@@ -78,6 +78,11 @@ func FuzzCatalogueRecords(f *testing.F) {
 		if info, err := decodeSegment(SegmentRecord{Record: envelope.Seal(kindSegment, 0, body)}); err == nil {
 			if again, err := decodeSegment(SegmentRecord{Record: encodeSegment(&info)}); err != nil || again != info {
 				t.Errorf("%+v became %+v: %v", info, again, err)
+			}
+		}
+		if abort, err := DecodeAbort(envelope.Seal(kindAbort, 0, body)); err == nil {
+			if again, err := DecodeAbort(abort.Encode()); err != nil || again != abort {
+				t.Errorf("%+v became %+v: %v", abort, again, err)
 			}
 		}
 		if replay, err := DecodeReplay(envelope.Seal(kindReplay, 0, body)); err == nil {

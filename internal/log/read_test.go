@@ -115,11 +115,18 @@ func FuzzRecovery(f *testing.F) {
 	seed.put("a=1", "b")
 	seed.commit(seed.batchOf(batch.Snappy, "c=1").From(7, 0, 0))
 	whole := seed.readFile(firstFile)
-	f.Add(whole, uint8(1), uint8(3))
-	f.Add(whole[:len(whole)-1], uint8(0), uint8(2))
-	f.Add(whole[:len(whole)-1], uint8(0), uint8(3))
-	f.Fuzz(func(t *testing.T, data []byte, start, durable uint8) {
+	marker, err := batch.NewMarker(kafka.Marker{Producer: 7}, seed.now)
+	seed.must(err)
+	be.PutUint64(marker.Data, 3)
+	f.Add(whole, true, uint8(1), uint8(3))
+	f.Add(append(bytes.Clone(whole), marker.Data...), true, uint8(0), uint8(4))
+	f.Add(whole[:len(whole)-1], false, uint8(0), uint8(2))
+	f.Add(whole[:len(whole)-1], false, uint8(0), uint8(3))
+	f.Fuzz(func(t *testing.T, data []byte, sealed bool, start, durable uint8) {
 		r := newRig(t)
+		if sealed {
+			data = sealBatches(data)
+		}
 		r.must(r.files.WriteAt(firstFile, data, 0))
 		replay := Replay{Start: kafka.Offset(start), Durable: kafka.Offset(durable)}
 		l, _, err := Open(r.files, testDir, r.archive, Stored{Replay: replay}, r.now)
