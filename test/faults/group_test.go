@@ -64,14 +64,16 @@ func (l *load) consume(ctx context.Context) {
 	defer client.CloseAllowingRebalance()
 	for ctx.Err() == nil {
 		fetches := client.PollFetches(ctx)
-		fetches.EachError(func(_ string, _ int32, err error) {
-			// Other errors are to be expected, and the client recovers from them.
-			if _, lost := errors.AsType[*kgo.ErrDataLoss](err); lost {
-				l.fail(err)
-			}
-		})
+		fetches.EachError(l.noteFetchError)
 		fetches.EachRecord(func(r *kgo.Record) { l.deliver(r, tenures) })
 		client.AllowRebalance()
+	}
+}
+
+// noteFetchError minds only lost data. Other errors are to be expected, and the client recovers from them.
+func (l *load) noteFetchError(_ string, _ int32, err error) {
+	if _, lost := errors.AsType[*kgo.ErrDataLoss](err); lost {
+		l.fail(err)
 	}
 }
 

@@ -247,7 +247,7 @@ func (r *run) flipBit() string {
 	return detail
 }
 
-// reassign gives every partition of the moving topic other replicas, in a random number and order.
+// reassign gives every partition of the moving topics other replicas, in a random number and order.
 func (r *run) reassign(meanwhile func() string) string {
 	targets := map[int32][]int32{}
 	for _, p := range partitionsOf(movingTopic) {
@@ -260,12 +260,12 @@ func (r *run) reassign(meanwhile func() string) string {
 		}
 	}
 	r.await("the reassignment is accepted", func() error {
-		results, err := r.admin.AlterPartitionAssignments(r.ctx, kadm.AlterPartitionAssignmentsReq{movingTopic: targets})
+		results, err := r.admin.AlterPartitionAssignments(r.ctx, kadm.AlterPartitionAssignmentsReq{movingTopic: targets, movingLedger: targets})
 		return errors.Join(err, results.Error())
 	})
 	also := meanwhile()
 	r.awaitAll(r.anyNode(), fmt.Sprint("the replicas are ", targets, " and the first of each leads"), func(p partition, at placement) bool {
-		return p.topic != movingTopic || slices.Equal(at.Replicas, targets[p.number]) && ledByFirst(p, at)
+		return p.topic != movingTopic && p.topic != movingLedger || slices.Equal(at.Replicas, targets[p.number]) && ledByFirst(p, at)
 	})
 	return fmt.Sprint("to ", targets, also)
 }

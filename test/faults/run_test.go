@@ -48,6 +48,7 @@ var hasty = harness.Settings{
 	"group.min.session.timeout.ms":            "1000",
 	"group.initial.rebalance.delay.ms":        "0",
 	"offsets.topic.num.partitions":            "3",
+	"transaction.state.log.num.partitions":    "3",
 	"log.scrub.interval.ms":                   "1000",
 	"log.flush.offset.checkpoint.interval.ms": "2000",
 	"log.roll.ms":                             "15000",
@@ -98,6 +99,7 @@ type run struct {
 	disks   map[int32]*disk
 	admin   *kadm.Client
 	load    *load
+	ledger  *ledger
 
 	fault  fault // the one under way
 	before view  // when it began
@@ -114,9 +116,10 @@ func startRun(t *testing.T, binary string) *run {
 	})
 	r.admin = kadm.NewClient(harness.Client(t, r.cluster.Nodes[0].Addr, impatient(r.cluster.Addrs())...))
 	// Even with two replicas, no record may depend on the one disk that is wiped next.
-	_, err := r.admin.CreateTopics(r.ctx, topicPartitions, 3, map[string]*string{"min.insync.replicas": new("2")}, steadyTopic, movingTopic)
+	_, err := r.admin.CreateTopics(r.ctx, topicPartitions, 3, map[string]*string{"min.insync.replicas": new("2")}, steadyTopic, movingTopic, steadyLedger, movingLedger)
 	harness.Must(t, err)
 	r.load = startLoad(t, r.cluster.Addrs(), append(partitionsOf(steadyTopic), partitionsOf(movingTopic)...))
+	r.ledger = startLedger(r.load)
 	r.recover()
 	return r
 }
@@ -144,9 +147,10 @@ func (r *run) suffer(f fault, total int) {
 // recover returns how long the clients took. It also waits for the replicas, and
 // compares them now, because a later fault may replace one that has gone astray.
 func (r *run) recover() time.Duration {
-	ended := time.Now()
+	ended, commitsAgain := time.Now(), r.ledger.commitsAgain()
 	r.awaitBy(ended.Add(recoveryLimit), "every partition takes writes", r.load.takesWrites(r.load.partitions))
 	r.awaitBy(ended.Add(recoveryLimit), "the group catches up", r.load.catchesUp())
+	r.awaitBy(ended.Add(recoveryLimit), "transactions commit and show", commitsAgain)
 	took := time.Since(ended)
 	promised := r.load.promised()
 	r.awaitWhole()
@@ -209,13 +213,15 @@ func (r *run) awaitBy(deadline time.Time, what string, check func() error) {
 
 // finish checks the whole history against the segment files.
 func (r *run) finish() {
+	r.ledger.stopWriters()
 	r.load.stopWriters()
 	r.await("the group has every record", r.load.catchesUp())
 	r.load.stopGroup()
 	r.await("every acknowledged commit shows", func() error { return r.load.checkMarkers(r.ctx, r.admin) })
+	r.finishLedger()
 	var ends kadm.ListedOffsets
 	r.await("every partition tells its end", func() (err error) {
-		ends, err = r.admin.ListEndOffsets(r.ctx, steadyTopic, movingTopic, "__consumer_offsets")
+		ends, err = r.admin.ListEndOffsets(r.ctx, steadyTopic, movingTopic, steadyLedger, movingLedger, "__consumer_offsets", "__transaction_state")
 		return errors.Join(err, ends.Error())
 	})
 	r.awaitWhole()
