@@ -26,6 +26,7 @@ type compaction struct {
 	pinned   map[kafka.Offset]bool     // the ends of the batches that must stay, if only as a header; a marker stays whole
 	unended  map[kafka.ProducerID]bool // the producers of the records that were kept since their last marker
 	unmarked kafka.Offset              // the end of the last marker that was dropped
+	heldFrom kafka.Offset              // no marker at or above it is dropped
 	aborted  abortFilter
 	keys     *keyMap
 	filter   batch.Filter
@@ -41,7 +42,7 @@ func (l *Log) Compact(ctx context.Context, policy *Policy, mapBytes int64, now k
 	if err = c.mapKeys(ctx, mapBytes); err == nil {
 		err = c.rewriteAll(ctx, replaced)
 	}
-	if errors.Is(err, errMoved) { // by retention or a cut; the next pass starts from what is there then
+	if errors.Is(err, errMoved) { // by retention, a cut or a new Hold; the next pass starts from what is there then
 		return nil
 	}
 	return err
@@ -60,7 +61,7 @@ func (l *Log) planCompaction(policy *Policy, now kafka.Timestamp) (*compaction, 
 		return nil, nil
 	}
 	c := &compaction{log: l, policy: policy, now: now, from: l.cleanedTo, mappedTo: l.cleanedTo, unended: map[kafka.ProducerID]bool{}}
-	c.aborted = abortFilter{log: l, view: l.abortView()}
+	c.aborted, c.heldFrom = abortFilter{log: l, view: l.abortView()}, l.heldFrom()
 	for _, seg := range l.segments {
 		if seg == l.active || seg.End > l.stable() || seg.End > l.cleanedTo && policy.cleanableAt(seg.age()) > now {
 			break
@@ -165,7 +166,7 @@ func (c *compaction) copyBatch(b *cursor, out *segmentWriter) bool {
 	}
 	expired := seen && b.Attributes.Has(batch.DeleteHorizon) && b.BaseTimestamp <= c.now
 	marker, aborted := b.Attributes.Has(batch.Control), c.aborted.isAborted(&b.Header)
-	if marker && (c.unended[b.Producer] || c.pinned[b.End()]) {
+	if marker && (c.unended[b.Producer] || c.pinned[b.End()] || b.Base >= c.heldFrom) {
 		horizon, expired = kafka.NoTimestamp, false
 	}
 	h, data, err := c.filter.Apply(b.Header, data, horizon, func(r *batch.Record) bool {
@@ -192,7 +193,7 @@ func (l *Log) replace(run []view, with *segment, cleanedTo, unmarkedTo kafka.Off
 		return l.failure
 	}
 	// Retention drops segments from the front, and a cut changes the generation, so the first stands for the run.
-	if !l.isCurrent(&run[0]) {
+	if !l.isCurrent(&run[0]) || unmarkedTo > l.heldFrom() {
 		return errMoved
 	}
 	at := slices.Index(l.segments, run[0].origin)

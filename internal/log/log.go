@@ -67,6 +67,7 @@ type Log struct {
 
 	open        []kafka.Offset // where the transactions begin that are open as of the watermark, in order
 	aborts      aborts
+	holds       []*Hold
 	forgottenTo kafka.Offset // no producer that was forgotten had a marker at or above it
 }
 

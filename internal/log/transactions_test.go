@@ -1,6 +1,7 @@
 package log
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -247,4 +248,34 @@ func TestTheEndsThatConsumersReach(t *testing.T) {
 	want(24, "24 24 true")
 	r.AdvanceStart(2)
 	want(23, "22 0 true")
+}
+
+func TestAHoldKeepsMarkers(t *testing.T) {
+	r := newRig(t)
+	p := r.transactor(1)
+	for range 4 {
+		p.write("a=1")
+		p.end(aborting)
+	}
+	r.seal()
+	r.clean(roomyMap)
+	r.now += 100
+
+	var hold Hold
+	pass, err := r.planCompaction(&r.policy, r.now)
+	r.wantErr(cmp.Or(err, pass.mapKeys(t.Context(), roomyMap)), nil)
+	r.Hold(&hold, 0)
+	r.wantErr(pass.rewriteAll(t.Context(), func() {}), errMoved)
+	hold.Move(3)
+	r.clean(roomyMap)
+	r.wantBatchesAt(3, 5, 7)
+
+	hold.Release()
+	r.put("b=1")
+	r.seal()
+	for range 2 {
+		r.clean(roomyMap)
+		r.now += 100
+	}
+	r.wantBatchesAt(7, 8)
 }

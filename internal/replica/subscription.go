@@ -25,6 +25,7 @@ type subscription struct {
 	mu            sync.Mutex // taken before the partition's
 	partition     *Partition // nil until it is attached
 	over          bool
+	hold          log.Hold     // follows the copier
 	start, synced kafka.Offset // as last reported
 	// A log may end in a gap, which a follower has all of when it has the last batch.
 	gapFrom, gapTo kafka.Offset
@@ -91,6 +92,9 @@ func (s *subscription) attach(frame []byte, p *Partition, l *store.Log) []byte {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if !s.over {
+		l.Records().Hold(&s.hold, s.request.End)
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch f := p.leading.follower(s.feed.follower); {
@@ -156,6 +160,7 @@ func (s *subscription) copy(frame []byte, p *Partition, l *store.Log, from lane,
 			return frame, err
 		}
 	}
+	s.hold.Move(copier.Next)
 	if s.copier, s.told = copier, tail.Bounds; m.Throttled {
 		s.feed.owesCredit.Store(true)
 	}
@@ -201,6 +206,7 @@ func (s *subscription) update(change func()) {
 func (s *subscription) end() *Partition {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.hold.Release()
 	p := s.partition
 	if s.partition, s.over = nil, true; p != nil {
 		p.mu.Lock()

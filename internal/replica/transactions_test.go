@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/partita-log/partita/internal/batch"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/log"
+	"github.com/partita-log/partita/internal/metadata"
 )
 
 const testProducer = 7
@@ -109,4 +111,33 @@ func TestAFollowerThatMissedACompactedMarkerStartsAgain(t *testing.T) {
 			t.Fatalf("the follower has records at %v, want the committed one at 2 and its marker", offsets)
 		}
 	}, "log.cleanup.policy=compact", "log.roll.ms=1000", "log.cleaner.delete.retention.ms=1000")
+}
+
+func TestAFollowerThatLagsMissesNoMarker(t *testing.T) {
+	run(t, 1, func(c *cluster) {
+		leader, follower := c.nodes[0], c.nodes[2]
+		c.commit(
+			metadata.SetNodeSettings{Node: 2, Settings: map[string]string{"follower.replication.throttled.rate": "1"}},
+			metadata.SetTopicSettings{Topic: testTopicID, Settings: map[string]string{"follower.replication.throttled.replicas": "0:2"}})
+		c.isolate(2)
+		c.setISR(0, 1)
+		for sequence := range kafka.Sequence(2) { // a frame each, and the throttle lets two through
+			c.must(leader.transact(leader.verified(), sequence, strings.Repeat("a", frameBytes/4)))
+		}
+		leader.mark(false)
+		c.must(leader.transact(leader.verified(), 2, "committed"))
+		leader.mark(true)
+		c.isolate()
+		if end := follower.bounds().End; end != 2 {
+			c.t.Fatalf("the throttle stopped the follower at offset %d, want 2", end)
+		}
+		c.pass(5 * time.Minute)
+
+		c.commit(metadata.SetNodeSettings{Node: 2})
+		c.publish()
+		slice, err := follower.records().Read(log.Query{MaxBytes: 1 << 20, Committed: true})
+		if err != nil || slice.Stable != 5 || len(slice.Aborted) != 1 {
+			c.t.Fatalf("the follower is stable to %d and lists the aborts %v, want 5 and one; error %v", slice.Stable, slice.Aborted, err)
+		}
+	}, "log.cleanup.policy=compact", "log.roll.ms=60000", "log.cleaner.delete.retention.ms=1000")
 }

@@ -1,0 +1,46 @@
+package log
+
+import (
+	"slices"
+	"sync/atomic"
+
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+// A Hold keeps compaction from taking the markers that a follower has yet to be sent, however long
+// it lags. It may have their transactions' records, and would take its producer's next marker for theirs.
+// The zero Hold holds nothing. Only Move may be called concurrently.
+type Hold struct {
+	log  *Log
+	from atomic.Int64
+}
+
+// Hold makes h hold the markers from an offset on, in place of what it held. MayLackMarker tells of those that are gone already.
+func (l *Log) Hold(h *Hold, from kafka.Offset) {
+	h.Release()
+	h.Move(from)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	h.log, l.holds = l, append(l.holds, h)
+}
+
+// Move lets go of the markers below an offset.
+func (h *Hold) Move(from kafka.Offset) { h.from.Store(int64(from)) }
+
+// Release lets go of all markers.
+func (h *Hold) Release() {
+	if l := h.log; l != nil {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		h.log, l.holds = nil, slices.DeleteFunc(l.holds, func(other *Hold) bool { return other == h })
+	}
+}
+
+// heldFrom returns the offset from which every marker must stay.
+func (l *Log) heldFrom() kafka.Offset {
+	from := noLimit
+	for _, h := range l.holds {
+		from = min(from, kafka.Offset(h.from.Load()))
+	}
+	return from
+}
