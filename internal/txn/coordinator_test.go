@@ -138,3 +138,17 @@ func TestDeadlinesOutlastALogThatRefuses(t *testing.T) {
 		c.want(err, nil)
 	})
 }
+
+// Its successor may have ended the transaction, or have moved the producer on to the epoch that looks wrong here.
+func TestADeposedCoordinatorAnswersNoLeader(t *testing.T) {
+	for epoch, verifyOnly := range []bool{true, false} {
+		withCluster(t, func(c *cluster) {
+			producer := c.begin()
+			c.set(faults{readDelay: time.Second})
+			time.AfterFunc(time.Second/2, c.failOver) // the news is on its way
+			errs := c.nodes[1].Enrol(c.t.Context(), id, producer.ID, kafka.ProducerEpoch(epoch), []kafka.TopicPartition{far}, verifyOnly)
+			time.Sleep(time.Second)
+			c.want(errs[0], kerr.CoordinatorNotAvailable)
+		})
+	}
+}

@@ -34,17 +34,15 @@ func (c *Coordinator) Enrol(ctx context.Context, id string, producer kafka.Produ
 	defer cancel()
 	image := c.options.Image()
 	e := enrolment{image.Index(), id, record.Producer{ID: producer, Epoch: epoch}, partitions, verifyOnly}
-	switch topic := image.Topic(kafka.TransactionsTopic); {
+	switch at := home(image, id); {
 	case id == "":
 		return e.all(errNoID)
-	case topic == nil:
+	case at == nil:
 		return e.all(kerr.CoordinatorNotAvailable)
+	case at.Leader == c.options.NodeID:
+		return c.enrol(ctx, e)
 	default:
-		leader := topic.Partitions[shard.PartitionFor(id, len(topic.Partitions))].Leader
-		if leader == c.options.NodeID {
-			return c.enrol(ctx, e)
-		}
-		errs, err := c.call(ctx, leader, e.encode(), len(partitions))
+		errs, err := c.call(ctx, at.Leader, e.encode(), len(partitions))
 		if err != nil {
 			return e.all(kerr.CoordinatorNotAvailable)
 		}
@@ -58,10 +56,17 @@ func (c *Coordinator) enrol(ctx context.Context, e enrolment) []error {
 	if c.options.Image().Index() < e.index && c.options.Cluster.ReadIndex(ctx) != nil {
 		return e.all(kerr.CoordinatorNotAvailable)
 	}
-	if !e.verifyOnly {
-		return e.all(c.Add(ctx, e.id, e.client, e.partitions))
+	before := c.options.Image()
+	var enrolled record.Partitions
+	var err error
+	if e.verifyOnly {
+		enrolled, err = c.Enrolled(ctx, e.id, e.client)
+	} else if err = c.Add(ctx, e.id, e.client, e.partitions); err == nil {
+		return e.all(nil) // if this node has been deposed, the producer's epoch still guards the write
 	}
-	enrolled, err := c.Enrolled(ctx, e.id, e.client)
+	if !c.stillCoordinates(ctx, e.id, before) {
+		return e.all(kerr.CoordinatorNotAvailable)
+	}
 	errs := e.all(err)
 	for i, p := range e.partitions {
 		if err == nil && !enrolled.Has(p) {
@@ -69,6 +74,25 @@ func (c *Coordinator) enrol(ctx context.Context, e enrolment) []error {
 		}
 	}
 	return errs
+}
+
+// stillCoordinates confirms an answer that no append has vouched for. The leader and this node may both be
+// unaware of a successor, who has ended the transaction: the write would then begin one that nobody ends.
+func (c *Coordinator) stillCoordinates(ctx context.Context, id string, before *metadata.Image) bool {
+	if c.options.Cluster.ReadIndex(ctx) != nil {
+		return false
+	}
+	then, now := home(before, id), home(c.options.Image(), id)
+	return then != nil && now != nil && now.Leader == c.options.NodeID && now.LeaderEpoch == then.LeaderEpoch
+}
+
+// home returns the partition that holds an id, or nil if its topic does not exist yet.
+func home(image *metadata.Image, id string) *metadata.Partition {
+	topic := image.Topic(kafka.TransactionsTopic)
+	if topic == nil {
+		return nil
+	}
+	return &topic.Partitions[shard.PartitionFor(id, len(topic.Partitions))]
 }
 
 // all gives every partition one result. The client is not talking to the coordinator, so it must not go looking for another.

@@ -48,6 +48,7 @@ type cluster struct {
 type faults struct {
 	holdSyncs, unleased bool
 	append              error
+	readDelay           time.Duration
 	markDelay           time.Duration // on node 1, which does not notice if its caller gives up
 }
 
@@ -150,8 +151,12 @@ func (c *cluster) mark(node kafka.NodeID, marker kafka.Marker, targets []txn.Tar
 	return errs
 }
 
-func (c *cluster) Leased() bool                  { return !c.currentFaults().unleased }
-func (*cluster) ReadIndex(context.Context) error { return nil }
+func (c *cluster) Leased() bool { return !c.currentFaults().unleased }
+
+func (c *cluster) ReadIndex(context.Context) error {
+	time.Sleep(c.currentFaults().readDelay)
+	return nil
+}
 
 func (c *cluster) NextProducerID(context.Context) (kafka.ProducerID, error) {
 	return locked(c, func() kafka.ProducerID { c.lastID++; return c.lastID }), nil
