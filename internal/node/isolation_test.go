@@ -134,3 +134,20 @@ func TestOffsetsOfTransactionsSurviveRestarts(t *testing.T) {
 	p.restart()
 	await("ok 1")
 }
+
+func TestAMarkerInTheCoordinatorsOwnLogIsHarmless(t *testing.T) {
+	p := startTransactor(t)
+	add := func() bool {
+		return p.ask(&kmsg.AddPartitionsToTxnRequest{
+			Version: 3, TransactionalID: transactorID, ProducerID: int64(p.id), ProducerEpoch: int16(p.epoch),
+			Topics: []kmsg.AddPartitionsToTxnRequestTopic{{Topic: kafka.TransactionsTopic, Partitions: []int32{0}}},
+		}).(*kmsg.AddPartitionsToTxnResponse).Topics[0].Partitions[0].ErrorCode == 0
+	}
+	for _, commit := range []bool{true, false} {
+		eventually(t, "a transaction", add)
+		p.end(commit)
+	}
+	eventually(t, "the last marker", add)
+	p.restart()
+	p.end(true)
+}

@@ -22,7 +22,12 @@ type stateLog struct {
 type transactionsLog struct{ stateLog }
 
 func (t transactionsLog) Load(ctx context.Context, p kafka.Partition, epoch kafka.Epoch, visit func(key, value []byte) error) error {
-	return t.load(ctx, p, epoch, func(r *batch.Record) error { return visit(r.Key, r.Value) })
+	return t.load(ctx, p, epoch, func(r *batch.Record) error {
+		if r.Batch.Attributes.Has(batch.Control) { // a client may name this partition in a transaction, like any other
+			return nil
+		}
+		return visit(r.Key, r.Value)
+	})
 }
 
 func (t transactionsLog) Append(p kafka.Partition, epoch kafka.Epoch, key, value []byte) (kafka.Offset, error) {
