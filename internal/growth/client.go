@@ -12,9 +12,11 @@ import (
 )
 
 const (
-	// switchLimit is above the five minutes for which clients keep their metadata. One
+	// switchLimit is above the ten minutes for which sarama keeps its metadata. A client
 	// that seems stale for longer has a partitioner that matches a known hash by chance.
-	switchLimit = 6 * time.Minute
+	switchLimit = 11 * time.Minute
+	// disputedSwitchLimit is above the five minutes of the other clients.
+	disputedSwitchLimit = 6 * time.Minute
 	// nudgedSwitchLimit is time enough for three nudges.
 	nudgedSwitchLimit = 3 * nudgeInterval
 	// proofBits is how unlikely a run of keys must be, as a power of two, before it proves a hash.
@@ -129,7 +131,7 @@ func (c *Client) believesStale(disputed, nudged bool, now time.Time) bool {
 		c.FirstStale = now
 	}
 	switch since := now.Sub(c.FirstStale); {
-	case disputed && (since > switchLimit || nudged && since > nudgedSwitchLimit):
+	case disputed && (since > disputedSwitchLimit || nudged && since > nudgedSwitchLimit):
 		return false
 	case since > switchLimit:
 		c.Stuck = true

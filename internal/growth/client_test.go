@@ -101,7 +101,7 @@ func TestOneKeyCannotHoldAFenceOpenForGood(t *testing.T) {
 		promised   bool
 	}{
 		"disputed, and nudged": {keyhash.All, true, nudgedSwitchLimit, true},
-		"disputed":             {keyhash.All, false, switchLimit, true},
+		"disputed":             {keyhash.All, false, disputedSwitchLimit, true},
 		"stale by every hash":  {keyhash.SetOf(keyhash.CRC32), true, switchLimit, false},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -113,6 +113,14 @@ func TestOneKeyCannotHoldAFenceOpenForGood(t *testing.T) {
 			judge(&client, grown(4, 8, 16), 0, c.nudged, time.Hour)
 			wantEqual(t, client.Promised() && client.FirstStale.IsZero(), true)
 		})
+	}
+}
+
+// Producers that share a host and a client id pass for one, and sarama keeps its metadata for ten minutes.
+func TestAProducerThatWakesWithTheOldestMetadataIsStale(t *testing.T) {
+	c := Client{Candidates: keyhash.SetOf(keyhash.CRC32)}
+	for _, after := range []time.Duration{0, 10 * time.Minute} {
+		wantEqual(t, len(judge(&c, grown(4, 8), 0, true, after, disputed())), 1)
 	}
 }
 
