@@ -105,6 +105,8 @@ func (b *beat) survey() {
 	if next := (record.Epoch{Number: max(c.epoch.Number, *c.targetEpoch+1), Digest: digest(topics)}); next.Digest != c.epoch.Digest {
 		entries = append(entries, record.GroupEpoch{Group: c.id, Value: &next})
 		c.assignAt = time.Time{}
+	}
+	if len(entries) > 0 {
 		c.reviewAnyHolds()
 	}
 	b.write(entries, func() {
@@ -121,13 +123,20 @@ func (b *beat) assign() {
 		return
 	}
 	lineup, name := c.lineup(), c.assignorName()
+	topics, members := c.assignorInput(lineup)
 	var changed []record.MemberTarget
-	for i, target := range assignor.Named(name)(c.assignorInput(lineup)) {
+	for i, target := range assignor.Named(name)(topics, members) {
 		if !target.Equal(*lineup[i].target) {
 			changed = append(changed, record.MemberTarget{MemberKey: c.key(lineup[i].id), Value: &target})
 		}
 	}
-	b.storeTargets(changed, func() {
+	closing := []record.Entry{record.TargetEpoch{Group: c.id, Value: new(c.epoch.Number)}}
+	// What is assignable may have changed since the survey. The next must notice if it changes back.
+	if used := (record.Epoch{Number: c.epoch.Number, Digest: digest(topics)}); used != *c.epoch {
+		closing = append(closing, record.GroupEpoch{Group: c.id, Value: &used})
+		c.reviewAnyHolds()
+	}
+	b.storeTargets(changed, closing, func() {
 		c.assignAt = b.m.env.Now.Add(b.m.env.Config.Consumer.AssignmentInterval)
 		c.notifyConsumers("group has a new assignment", fmt.Sprintf("members=%d assignor=%s", len(lineup), name))
 		b.reconcile()
@@ -161,16 +170,16 @@ func (c *consumerGroup) assignorName() string {
 	return slices.MaxFunc(c.m.env.Config.Consumer.Assignors, func(a, b string) int { return votes[a] - votes[b] })
 }
 
-// storeTargets writes the target epoch last. If only some batches get in, two
+// storeTargets writes the closing records last. If only some batches get in, two
 // targets may overlap until the next attempt. That is safe, since grants go by what members hold.
-func (b *beat) storeTargets(targets []record.MemberTarget, next func()) {
+func (b *beat) storeTargets(targets []record.MemberTarget, closing []record.Entry, next func()) {
 	var batch []record.Entry
 	for size := 0; len(targets) > 0; targets = targets[1:] {
 		if size += targets[0].Size(); size > targetBatchBytes && len(batch) > 0 {
-			b.write(batch, func() { b.storeTargets(targets, next) })
+			b.write(batch, func() { b.storeTargets(targets, closing, next) })
 			return
 		}
 		batch = append(batch, targets[0])
 	}
-	b.write(append(batch, record.TargetEpoch{Group: b.Group, Value: new(b.c.epoch.Number)}), next)
+	b.write(append(batch, closing...), next)
 }

@@ -98,7 +98,9 @@ func (c *consumerGroup) change(id string, apply func(*consumer)) {
 		mb.revocation.fire = func() { c.timeOut(mb, &mb.revocation, "it did not give up partitions within its rebalance timeout") }
 		c.consumers[id] = mb
 	}
+	before := mb.assignedCost()
 	apply(mb)
+	c.m.assignedBytes += mb.assignedCost() - before
 	if mb.profile == nil && mb.target == nil && mb.progress == nil {
 		c.m.disarm(&mb.session)
 		c.m.disarm(&mb.revocation)
@@ -125,6 +127,24 @@ func consumerCost(id string, p *record.Profile) int {
 	bytes := memberOverheadBytes + len(id) + len(p.InstanceID) + len(p.Rack) + len(p.ClientID) + len(p.ClientHost) + len(p.Regex)
 	for _, name := range slices.Concat(p.Topics, p.Denied) {
 		bytes += nameOverheadBytes + len(name)
+	}
+	return bytes
+}
+
+// assignedCost is about the memory that a member's target and grants take.
+func (mb *consumer) assignedCost() (bytes int) {
+	if mb.target != nil {
+		bytes = partitionsCost(*mb.target)
+	}
+	if mb.progress != nil {
+		bytes += partitionsCost(mb.progress.Assigned) + partitionsCost(mb.progress.Revoked)
+	}
+	return bytes
+}
+
+func partitionsCost[Each kafka.Partition | record.Grant](byTopic map[kafka.TopicID][]Each) (bytes int) {
+	for _, partitions := range byTopic {
+		bytes += assignedTopicBytes + assignedPartitionBytes*len(partitions)
 	}
 	return bytes
 }

@@ -166,7 +166,19 @@ func (b *beat) nextProfile(was *consumer) (*record.Profile, error) {
 	if problem := b.c.lackOfRoom(consumerCost(b.MemberID, &next) - cost); problem != "" {
 		return nil, kafka.Errorf(kerr.GroupMaxSizeReached, "%s", problem)
 	}
+	if b.m.assignedBytes > maxMachineAssignedBytes && b.c.takesUpTopics(was, &next) {
+		return nil, kafka.Errorf(kerr.GroupMaxSizeReached, "the assignments of all groups on this partition of %s take more than %d MiB; stop unused consumers",
+			kafka.OffsetsTopic, maxMachineAssignedBytes>>20)
+	}
 	return &next, nil
+}
+
+// takesUpTopics reports whether a member has changed its subscription to one with a topic that the group does not read.
+func (c *consumerGroup) takesUpTopics(was *consumer, next *record.Profile) bool {
+	if was != nil && slices.Equal(was.profile.Topics, next.Topics) && was.profile.Regex == next.Regex {
+		return false
+	}
+	return slices.ContainsFunc(c.subscription(next), func(name string) bool { _, read := c.subscribed[name]; return !read })
 }
 
 func override[Value any](field, update *Value) {

@@ -62,6 +62,33 @@ func TestRegexesOfAGroupAreLimited(t *testing.T) {
 	}
 }
 
+func TestAssignmentsAreLimited(t *testing.T) {
+	w := newWorld(t)
+	w.createWideTopic("t", 1000)
+	w.createTopic("u")
+	want := func(group, member string, want error, topics ...string) {
+		t.Helper()
+		req := firstBeat(member, topics...)
+		req.Group = group
+		if got := w.sendBeat(req).Err; !errors.Is(got, want) {
+			t.Fatalf("%s of %s, with %v: got %v, want %v", member, group, topics, got, want)
+		}
+	}
+	w.machine.assignedBytes = maxMachineAssignedBytes - 10_000 // as if other groups had that
+	want("g", "a", nil, "t")
+	want("other", "a", kerr.GroupMaxSizeReached, "t")
+	want("g", "a", kerr.GroupMaxSizeReached, "t", "u")
+	want("g", "b", nil, "t")
+	if w.machine.Len() != 1 {
+		t.Errorf("there are %d groups, want no trace of the one that was refused", w.machine.Len())
+	}
+	w.advance(w.config.Consumer.SessionTimeout)
+	if got := maxMachineAssignedBytes - w.machine.assignedBytes; got != 10_000 {
+		t.Errorf("%d bytes are free once the members are gone, want 10000", got)
+	}
+	want("other", "a", nil, "t")
+}
+
 // TestManyPartitionsFitTheLog also has the log refuse the targets part-way, and fails over in that state.
 func TestManyPartitionsFitTheLog(t *testing.T) {
 	const partitions, defaultMaxMessageBytes = 100_000, 1 << 20

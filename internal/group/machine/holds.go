@@ -230,11 +230,21 @@ func (g *group) storeLedgers(ledgers map[*metadata.Topic]hold.Ledger, then func(
 	}
 	g.store(&next, func(err error) {
 		if err == nil {
+			g.forgetRewinds(ledgers)
 			g.reportBreaches(before)
 			g.reviewHoldsNow()
 		}
 		then(err)
 	})
+}
+
+// forgetRewinds keeps them from ending the waivers that were stored after them.
+func (g *group) forgetRewinds(stored map[*metadata.Topic]hold.Ledger) {
+	for topic := range stored {
+		if t := g.holds.topics[topic.ID]; t != nil {
+			t.rewinds = nil
+		}
+	}
 }
 
 func (g *group) reportBreaches(before *record.Membership) {

@@ -33,6 +33,8 @@ func checkInvariants(w *world) {
 	switch {
 	case memberBytes != m.memberBytes:
 		w.t.Fatalf("the groups are charged %d bytes, the machine %d", memberBytes, m.memberBytes)
+	case m.assignedBytes != replayed.assignedBytes:
+		w.t.Fatalf("assignments are charged %d bytes, and %d after a replay", m.assignedBytes, replayed.assignedBytes)
 	case armed != len(m.timers):
 		w.t.Fatalf("the groups have %d deadlines, the machine %d", armed, len(m.timers))
 	case !maps.EqualFunc(committers, m.committers, maps.Equal):

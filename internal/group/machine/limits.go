@@ -22,6 +22,12 @@ const (
 	protocolOverheadBytes = 128
 	nameOverheadBytes     = 16
 
+	// A short subscription can stand for a vast assignment. Its size is known only
+	// once it is made, so groups that take up topics are refused after the limit is passed.
+	maxMachineAssignedBytes = 128 << 20
+	assignedTopicBytes      = 128
+	assignedPartitionBytes  = 8
+
 	// maxCommitBytes stops a commit before it is encoded: every record repeats
 	// the group id, so a small request can stand for a vast batch.
 	maxCommitBytes = 64 << 20

@@ -84,6 +84,8 @@ type Machine struct {
 	timers      timers
 	memberBytes int // the sum over groups
 
+	assignedBytes int // of the targets and grants of the consumer protocol
+
 	env      Env       // of the event being handled
 	effects  Effects   // of that event, so far
 	proposal *proposal // records whose outcome the caller owes us
