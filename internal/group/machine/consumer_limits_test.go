@@ -41,6 +41,17 @@ func TestOversizedJoinLeavesNoTrace(t *testing.T) {
 	}
 }
 
+func TestRegexMatchesWholeNames(t *testing.T) {
+	for text, want := range map[string]bool{`a|a.b`: true, `a.*?`: true, `(?i)A\.B`: true, `\Qa.b`: true, `^a.b$`: true, `a|b`: false, `\Qa.`: false} {
+		if compiled, err := compileRegex(text); err != nil || compiled.MatchString("a.b") != want {
+			t.Errorf("%s: got %v, %v, want one whose match of a.b is %v", text, compiled, err, want)
+		}
+	}
+	if _, err := compileRegex(`a)|(b`); !errors.Is(err, kerr.InvalidRegularExpression) {
+		t.Errorf("unbalanced brackets: got %v", err)
+	}
+}
+
 func TestRegexesOfAGroupAreLimited(t *testing.T) {
 	w := newWorld(t)
 	join := func(member, regex int) error {

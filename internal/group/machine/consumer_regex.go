@@ -23,6 +23,7 @@ type regex struct {
 	matchedAt metadata.Index
 }
 
+// compileRegex returns an expression that matches whole names only.
 func compileRegex(text string) (*regexp.Regexp, error) {
 	if len(text) > maxRegexBytes {
 		return nil, kafka.Errorf(kerr.InvalidRegularExpression, "the regular expression is longer than %d bytes; subscribe to the topics by name", maxRegexBytes)
@@ -34,11 +35,13 @@ func compileRegex(text string) (*regexp.Regexp, error) {
 	if program, err := syntax.Compile(parsed.Simplify()); err != nil || len(program.Inst) > maxRegexSteps {
 		return nil, kafka.Errorf(kerr.InvalidRegularExpression, "the regular expression %q is too complex; use smaller repeat counts", text)
 	}
-	compiled, err := regexp.Compile(text)
-	if err == nil {
-		compiled.Longest() // so that a match of the whole name is found if there is one
+	// A search that may start anywhere takes a hundred times longer on a long list of alternatives.
+	for _, end := range []string{`)$`, `\E)$`} { // the text may end inside \Q
+		if compiled, err := regexp.Compile(`^(?:` + text + end); err == nil {
+			return compiled, nil
+		}
 	}
-	return compiled, err
+	return nil, kafka.Errorf(kerr.InvalidRegularExpression, "the regular expression %q is too complex; use fewer nested groups", text)
 }
 
 // matches returns the topics whose whole name an expression matches. The empty one matches none.
@@ -55,7 +58,7 @@ func (c *consumerGroup) matches(text string) ([]string, error) {
 	}
 	r := &regex{matchedAt: c.m.env.TopicsAt}
 	for topic := range c.m.env.Topics.Topics() {
-		if span := compiled.FindStringIndex(topic.Name); span != nil && span[1]-span[0] == len(topic.Name) {
+		if compiled.MatchString(topic.Name) {
 			r.matches = append(r.matches, topic.Name)
 		}
 	}
