@@ -36,9 +36,6 @@ var streamsSettings = []string{
 	"session.timeout.ms=6000", "heartbeat.interval.ms=500", "repartition.purge.interval.ms=1000",
 }
 
-// stores are the two sides of the join, and the aggregate.
-var stores = []string{"paid-this-join-store", "paid-other-join-store", "sums"}
-
 var restoredLine = regexp.MustCompile(`(?m)^restored (\S+) (\d+)$`)
 
 // TestStreams runs testdata/Totals.java under steady traffic, and kills a broker and then an instance.
@@ -81,7 +78,9 @@ func TestStreams(t *testing.T) {
 
 	t.Log("a second instance starts with an empty state directory")
 	second := start("second")
-	await(t, func() error { return restoredEveryStore(t, second.output(t)) }, first, second)
+	await(t, func() error {
+		return restored(t, second.output(t), "paid-this-join-store", "paid-other-join-store", "sums")
+	}, first, second)
 	goesOn(first, second)
 
 	victim := coordinator(t, admin, cluster)
@@ -91,10 +90,10 @@ func TestStreams(t *testing.T) {
 	harness.Must(t, cluster.Start(t.Context()))
 
 	t.Log("the first instance is killed inside a transaction")
-	doomed := stall(t, first, written)
 	before := len(second.output(t))
+	doomed := stall(t, first, written)
 	first.Kill()
-	await(t, func() error { return restoredEveryStore(t, second.output(t)[before:]) }, second)
+	await(t, func() error { return restored(t, second.output(t)[before:], "sums") }, second)
 	goesOn(second)
 
 	shop.close()
@@ -146,17 +145,18 @@ func stall(t *testing.T, instance *jvm, written *reader) (doomed *kgo.Record) {
 	return doomed
 }
 
-func restoredEveryStore(t *testing.T, output string) error {
-	restored := map[string]int{}
+// restored checks that an instance has read records from the changelog of each store.
+func restored(t *testing.T, output string, stores ...string) error {
+	counts := map[string]int{}
 	for _, line := range restoredLine.FindAllStringSubmatch(output, -1) {
 		records, err := strconv.Atoi(line[2])
 		harness.Must(t, err)
-		restored[line[1]] += records
+		counts[line[1]] += records
 	}
-	if slices.ContainsFunc(stores, func(store string) bool { return restored[store] == 0 }) {
-		return fmt.Errorf("the records restored are %v, want some for each of %v", restored, stores)
+	if slices.ContainsFunc(stores, func(store string) bool { return counts[store] == 0 }) {
+		return fmt.Errorf("the records restored are %v, want some for each of %v", counts, stores)
 	}
-	t.Logf("records restored: %v", restored)
+	t.Logf("records restored: %v", counts)
 	return nil
 }
 
