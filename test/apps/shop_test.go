@@ -16,6 +16,8 @@ const (
 	orderEvery = 10 * time.Millisecond
 	// So many orders await payment at any moment, and a join that loses its state loses them.
 	unpaid = 100
+	// The shop pauses when so many payments are not counted yet, or a slow machine would fall ever further behind.
+	maxBacklog = 500
 )
 
 // An order is a number, from which its customer and its price follow.
@@ -29,7 +31,7 @@ type shop struct {
 	close func()
 }
 
-func openShop(t *testing.T, addrs []string) *shop {
+func openShop(t *testing.T, addrs []string, totals *reader) *shop {
 	client, closing := connectTo(t, addrs), make(chan struct{})
 	var working sync.WaitGroup
 	s := &shop{close: sync.OnceFunc(func() { close(closing); working.Wait() })}
@@ -48,13 +50,16 @@ func openShop(t *testing.T, addrs []string) *shop {
 		}
 	}
 	working.Go(func() {
-		for order := 0; ; order++ {
+		for order := 0; ; {
 			select {
 			case <-closing:
 				payUpTo(order)
 				return
 			case <-time.After(orderEvery):
+			}
+			if int(s.paid.Load())-len(totals.soFar()) < maxBacklog {
 				send("orders", order, customerOf(order))
+				order++
 				payUpTo(order - unpaid)
 			}
 		}

@@ -58,7 +58,7 @@ func TestStreams(t *testing.T) {
 	}
 	admin := kadm.NewClient(connectTo(t, addrs))
 	committed, written := read(t, addrs, "totals", readCommitted), read(t, addrs, "totals")
-	shop := openShop(t, addrs)
+	shop := openShop(t, addrs, committed)
 	awaitTotals := func(want int64, running ...*jvm) {
 		t.Helper()
 		await(t, func() error {
