@@ -35,7 +35,7 @@ func fetchCases(version int16, committed bool, leaderEpoch kafka.Epoch) []fetchC
 		}
 		if committed && length > 1 {
 			c.result.Aborted = []log.Abort{{Producer: 70, First: 3}, {Producer: 60, First: 4}}
-			c.want.AbortedTransactions = append(none, []kmsg.FetchResponseTopicPartitionAbortedTransaction{{ProducerID: 70, FirstOffset: 3}, {ProducerID: 60, FirstOffset: 4}}...)
+			c.want.AbortedTransactions = []kmsg.FetchResponseTopicPartitionAbortedTransaction{{ProducerID: 70, FirstOffset: 3}, {ProducerID: 60, FirstOffset: 4}}
 		}
 		return c
 	}

@@ -92,7 +92,7 @@ func (t doctorText) chart(page *render.Page, chart *doctor.Chart, marked render.
 	}
 	highestFirst := slices.SortedStableFunc(slices.Values(bars), func(x, y doctor.Bar) int { return cmp.Compare(y.Value, x.Value) })
 	if len(bars) > most {
-		bars = append(highestFirst[:most-2:most-2], highestFirst[len(bars)/2], highestFirst[len(bars)-1])
+		bars = slices.Concat(highestFirst[:most-2], []doctor.Bar{highestFirst[len(bars)/2], highestFirst[len(bars)-1]})
 		title += fmt.Sprintf(": the highest %d of %s, the median and the lowest", most-2, words.Number(len(chart.Bars)))
 	}
 	page.Styled(findingIndent+2, 0, render.Faint.Of(chart.Label+"  "+title))

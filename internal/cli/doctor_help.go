@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/partita-log/partita/internal/cli/render"
 	"github.com/partita-log/partita/internal/doctor"
@@ -15,11 +16,13 @@ func reportRules(out *render.Output) error {
 	return render.Report(out, list, func(page *render.Page) {
 		var rows [][]string
 		for _, rule := range list.Rules {
-			needs := ""
+			var needs []string
 			for _, source := range rule.Needs {
-				needs += flags[source]
+				if flag, ok := flags[source]; ok {
+					needs = append(needs, flag)
+				}
 			}
-			rows = append(rows, []string{fmt.Sprint(rule.Number), string(rule.ID), needs, rule.Title})
+			rows = append(rows, []string{fmt.Sprint(rule.Number), string(rule.ID), strings.Join(needs, " "), rule.Title})
 		}
 		page.Table([]string{"#", "RULE", "NEEDS", "FINDS"}, rows)
 	})

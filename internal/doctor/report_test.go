@@ -151,11 +151,11 @@ func TestVerdicts(t *testing.T) {
 	}
 	var got []string
 	for _, k := range f.diagnose().Keys {
-		line := k.Topic + ": " + string(k.Verdict)
+		line := fmt.Append(nil, k.Topic, ": ", k.Verdict)
 		for _, h := range k.Hashes {
-			line += fmt.Sprint(" ", h.Hash, k.EarlierCounts)
+			line = fmt.Append(line, " ", h.Hash, k.EarlierCounts)
 		}
-		got = append(got, line)
+		got = append(got, string(line))
 	}
 	want := []string{
 		"crc32: one hash crc32 []", "fnv1a: one hash fnv1a []", "fnv1a-masked: one hash fnv1a-masked []", "grown: one hash crc32 [12]",

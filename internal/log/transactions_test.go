@@ -68,11 +68,11 @@ func (r *rig) wantCommitted(from kafka.Offset, maxBytes int, want string) {
 	r.t.Helper()
 	slice, err := r.Read(Query{Offset: from, MaxBytes: maxBytes, AtLeastOne: true, Committed: true})
 	r.must(err)
-	got := fmt.Sprint("to ", slice.Next)
+	got := fmt.Append(nil, "to ", slice.Next)
 	for _, a := range slice.Aborted {
-		got += fmt.Sprintf(" %d@%d", a.Producer, a.First)
+		got = fmt.Appendf(got, " %d@%d", a.Producer, a.First)
 	}
-	if got != want {
+	if string(got) != want {
 		r.t.Fatalf("a read at %d gave %q, want %q", from, got, want)
 	}
 }

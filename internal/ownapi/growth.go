@@ -16,7 +16,7 @@ type GrowthQuery struct {
 }
 
 func (GrowthQuery) Key() kmsg.Key       { return DescribeGrowth }
-func (GrowthQuery) reply() *GrowthReply { return new(GrowthReply) }
+func (GrowthQuery) Reply() *GrowthReply { return new(GrowthReply) }
 
 // GrowthReply has each topic of the query once, by name.
 type GrowthReply struct {
@@ -89,7 +89,7 @@ type HoldsQuery struct {
 }
 
 func (HoldsQuery) Key() kmsg.Key      { return DescribeHolds }
-func (HoldsQuery) reply() *HoldsReply { return new(HoldsReply) }
+func (HoldsQuery) Reply() *HoldsReply { return new(HoldsReply) }
 
 // ReleaseQuery asks a group's coordinator to lift its holds on some topics, or without any on all.
 // The reply has those that were lifted.
@@ -99,7 +99,7 @@ type ReleaseQuery struct {
 }
 
 func (ReleaseQuery) Key() kmsg.Key      { return ReleaseHolds }
-func (ReleaseQuery) reply() *HoldsReply { return new(HoldsReply) }
+func (ReleaseQuery) Reply() *HoldsReply { return new(HoldsReply) }
 
 // HoldsReply has an entry for each group and grown topic that it uses, held or not.
 type HoldsReply struct {

@@ -34,7 +34,7 @@ const (
 // Query is the body of a request that is answered with an R.
 type Query[R any] interface {
 	Key() kmsg.Key
-	reply() *R
+	Reply() *R // an empty one
 }
 
 // Outcome is one of Kafka's error codes, or 0, and its cause.
@@ -86,4 +86,4 @@ func Request[R any](query Query[R]) kmsg.Request {
 	return &request[R]{Message[Query[R]]{Body: query, key: query.Key(), version: Version}}
 }
 
-func (r *request[R]) ResponseKind() kmsg.Response { return Reply(r.Body, *r.Body.reply()) }
+func (r *request[R]) ResponseKind() kmsg.Response { return Reply(r.Body, *r.Body.Reply()) }

@@ -99,6 +99,12 @@ func (o *orchard) seal() bool {
 	return false
 }
 
+func (o *orchard) sealAll() {
+	for more := true; more; {
+		more = o.seal()
+	}
+}
+
 func (o *orchard) setFence(growth metadata.Index, parent int, fence metadata.Fence) {
 	o.announce(metadata.UpdateGrowth{Topic: o.id, Growth: growth, Fences: []metadata.FenceChange{{Parent: kafka.Partition(parent), Fence: fence}}})
 }
@@ -389,8 +395,8 @@ func TestGrowthKeepsOrder(t *testing.T) {
 			}),
 			"": func(*rapid.T) { checkInvariants(o.world) },
 		})
-		for o.arrive(); o.seal(); {
-		}
+		o.arrive()
+		o.sealAll()
 		o.rest(60, true)
 		settled := o.generation()
 		o.rest(20, true)
@@ -481,8 +487,8 @@ func TestReleasesAreBatched(t *testing.T) {
 	for key := range 8 {
 		o.produce(key)
 	}
-	for o.grow(2); o.seal(); {
-	}
+	o.grow(2)
+	o.sealAll()
 	before := o.generation()
 	for p := range int32(8) {
 		o.commit(r.Claim, map[int32]kafka.Offset{p: 1})
