@@ -20,7 +20,7 @@ func (c *Cluster) withClient(job func(ctx context.Context, client *kgo.Client, r
 	var addrs []string
 	for _, m := range c.members {
 		if m.serving() {
-			running, addrs = append(running, m.id), append(addrs, m.running.ListenerAddr(openListener))
+			running, addrs = append(running, m.id), append(addrs, m.ownAddr())
 		}
 	}
 	if len(running) == 0 {

@@ -1,6 +1,7 @@
 package partitatest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,29 +39,38 @@ func newMember(id int32, parent string, logger *slog.Logger) (*member, error) {
 	return &member{id: id, dir: filepath.Join(parent, name), logger: logger.With("from", name), kafkaPort: kafkaPort, clusterPort: clusterPort}, nil
 }
 
-// listeners has an open one after a secure one, for this package's own client.
-func (m *member) listeners(protocol string) string {
-	if protocol == "" || protocol == openListener {
-		return openListener + "://" + m.kafkaPort.addr
-	}
-	return protocol + "://" + m.kafkaPort.addr + "," + openListener + "://127.0.0.1:0"
-}
-
-const openListener = "PLAINTEXT"
+// ownListener is for this package's own client, where the test's listener would ask it for a login or an ACL.
+const ownListener = "PARTITATEST"
 
 func (m *member) start(ctx context.Context, protocol string, settings []string) error {
-	own := []string{fmt.Sprint("node.id=", m.id), "log.dirs=" + m.dir, "listeners=" + m.listeners(protocol)}
-	var assignments []config.Assignment
-	for _, setting := range slices.Concat(defaults, settings, own, m.membership) {
-		name, value := split(setting)
-		assignments = append(assignments, config.Assignment{Name: name, Value: value})
-	}
-	static, err := config.Load(config.Sources{Flags: assignments})
+	listeners := "listeners=" + cmp.Or(protocol, "PLAINTEXT") + "://" + m.kafkaPort.addr
+	static, err := m.load(settings, listeners)
 	if err != nil {
 		return err
 	}
-	m.running, err = node.Start(ctx, node.Options{Settings: static, Logger: m.logger, Machine: node.Machine{Listen: listen}})
+	if b := static.Resolve(nil, nil); b.Listeners[0].TLS != nil || b.Listeners[0].SASL != nil || b.Security.ACL.Enforced() {
+		static, err = m.load(settings, listeners+","+ownListener+"://127.0.0.1:0", "listener.security.protocol.map="+ownListener+":PLAINTEXT")
+		if err != nil {
+			return err
+		}
+	}
+	m.running, err = node.Start(ctx, node.Options{Settings: static, Logger: m.logger, OwnListener: ownListener, Machine: node.Machine{Listen: listen}})
 	return err
+}
+
+func (m *member) load(settings []string, listening ...string) (*config.Static, error) {
+	own := []string{fmt.Sprint("node.id=", m.id), "log.dirs=" + m.dir}
+	var assignments []config.Assignment
+	for _, setting := range slices.Concat(defaults, settings, own, listening, m.membership) {
+		name, value := split(setting)
+		assignments = append(assignments, config.Assignment{Name: name, Value: value})
+	}
+	return config.Load(config.Sources{Flags: assignments})
+}
+
+// ownAddr is where this package's own client connects.
+func (m *member) ownAddr() string {
+	return cmp.Or(m.running.ListenerAddr(ownListener), m.running.Addr())
 }
 
 func (m *member) stop() error { return m.end((*node.Node).Stop) }

@@ -30,6 +30,7 @@ func Settings(settings ...string) Option {
 
 // SecurityProtocol has clients connect with SSL, SASL_PLAINTEXT or SASL_SSL. Give [Settings] what that
 // needs, such as ssl.keystore.location, or sasl.bootstrap.user and sasl.bootstrap.password.
+// With acl.enable=true that user may do everything, and the methods of [Cluster] need no ACL.
 func SecurityProtocol(protocol string) Option { return option(func(p *plan) { p.protocol = protocol }) }
 
 type plan struct {

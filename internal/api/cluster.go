@@ -2,32 +2,14 @@ package api
 
 import (
 	"context"
-	"math"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/auth/acl"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/metadata"
 )
-
-// With no authorizer, a caller may do all that can be done to a resource. Each operation is one bit.
-const (
-	allTopicOperations int32 = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationWrite | 1<<kmsg.ACLOperationCreate |
-		1<<kmsg.ACLOperationDelete | 1<<kmsg.ACLOperationAlter | 1<<kmsg.ACLOperationDescribe |
-		1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
-	allClusterOperations int32 = 1<<kmsg.ACLOperationCreate | 1<<kmsg.ACLOperationAlter | 1<<kmsg.ACLOperationDescribe |
-		1<<kmsg.ACLOperationClusterAction | 1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs |
-		1<<kmsg.ACLOperationIdempotentWrite
-)
-
-// operationsIf returns the protocol's "not asked for" unless they were.
-func operationsIf(asked bool, operations int32) int32 {
-	if asked {
-		return operations
-	}
-	return math.MinInt32
-}
 
 // The kinds of listener that DescribeCluster can ask about.
 const (
@@ -43,7 +25,7 @@ func (s *Server) describeCluster(_ context.Context, c *caller, req *kmsg.Describ
 	}
 	image := s.Image()
 	resp.ClusterID, resp.ControllerID = s.ClusterID.String(), int32(s.adminNode(image, c.Listener))
-	resp.ClusterAuthorizedOperations = operationsIf(req.IncludeClusterAuthorizedOperations, allClusterOperations)
+	resp.ClusterAuthorizedOperations = s.operationsIf(req.IncludeClusterAuthorizedOperations, c, acl.Cluster, clusterOperations)
 	for _, node := range image.Nodes() {
 		at, ok := node.Endpoints.On(c.Listener)
 		if !ok || node.Fenced && !req.IncludeFencedBrokers {
@@ -70,8 +52,11 @@ func (s *Server) adminNode(image *metadata.Image, listener string) kafka.NodeID 
 	return s.NodeID
 }
 
-func (s *Server) unregisterBroker(ctx context.Context, _ *caller, req *kmsg.UnregisterBrokerRequest) *kmsg.UnregisterBrokerResponse {
-	err := s.Controller.UnregisterNode(ctx, kafka.NodeID(req.BrokerID))
+func (s *Server) unregisterBroker(ctx context.Context, c *caller, req *kmsg.UnregisterBrokerRequest) *kmsg.UnregisterBrokerResponse {
+	err := s.authorize(c, acl.Alter, acl.Cluster)
+	if err == nil {
+		err = s.Controller.UnregisterNode(ctx, kafka.NodeID(req.BrokerID))
+	}
 	resp := kmsg.NewPtrUnregisterBrokerResponse()
 	resp.ErrorCode, resp.ErrorMessage = kafka.Code(err), kafka.Message(err)
 	return resp

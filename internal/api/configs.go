@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/auth/acl"
 	"github.com/partita-log/partita/internal/config"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/metadata"
@@ -26,6 +27,26 @@ var emptyResourceKinds = map[kmsg.ConfigResourceType]string{
 	kmsg.ConfigResourceTypeBrokerLogger:  "broker loggers",
 	kmsg.ConfigResourceTypeClientMetrics: "client metrics",
 	kmsg.ConfigResourceTypeGroupConfig:   "groups",
+}
+
+// guarded returns what an ACL must name for a client to read or change the resource's settings.
+func (r configResource) guarded() acl.Resource {
+	switch r.kind {
+	case kmsg.ConfigResourceTypeTopic:
+		return acl.Topic(r.name)
+	case kmsg.ConfigResourceTypeGroupConfig:
+		return acl.Group(r.name)
+	default:
+		return acl.Cluster
+	}
+}
+
+// authorizeSettings lets anyone ask a broker for its version alone, which is how the commands recognise Partita.
+func (s *Server) authorizeSettings(c *caller, r configResource, names []string) error {
+	if r.kind == kmsg.ConfigResourceTypeBroker && len(names) == 1 && names[0] == config.VersionName {
+		return nil
+	}
+	return s.authorize(c, acl.DescribeConfigs, r.guarded())
 }
 
 // checkResource refuses a resource that cannot exist, or that another node must answer for.
@@ -56,16 +77,20 @@ const maxDescribedSettings = 500_000
 var errTooManySettings = kafka.Errorf(kerr.InvalidRequest,
 	"one reply holds about %d settings at most; ask for fewer resources at a time, or name the settings", maxDescribedSettings)
 
-func (s *Server) describeConfigs(_ context.Context, _ *caller, req *kmsg.DescribeConfigsRequest) *kmsg.DescribeConfigsResponse {
+func (s *Server) describeConfigs(_ context.Context, c *caller, req *kmsg.DescribeConfigsRequest) *kmsg.DescribeConfigsResponse {
 	resp := kmsg.NewPtrDescribeConfigsResponse()
 	room := maxDescribedSettings
 	for _, asked := range req.Resources {
 		reply := kmsg.NewDescribeConfigsResponseResource()
 		reply.ResourceType, reply.ResourceName = asked.ResourceType, asked.ResourceName
 		reply.ErrorMessage = new("") // Kafka's is empty on success, not null
+		resource := configResource{asked.ResourceType, asked.ResourceName}
 		entries, err := []config.Entry(nil), errTooManySettings
 		if room > 0 {
-			entries, err = s.settingsOf(configResource{asked.ResourceType, asked.ResourceName})
+			err = s.authorizeSettings(c, resource, asked.ConfigNames)
+		}
+		if err == nil {
+			entries, err = s.settingsOf(resource)
 		}
 		if err != nil {
 			reply.ErrorCode, reply.ErrorMessage = kafka.Code(err), kafka.Message(err)
@@ -133,8 +158,12 @@ func describedSetting(entry config.Entry, req *kmsg.DescribeConfigsRequest) kmsg
 	return described
 }
 
-func (s *Server) listConfigResources(_ context.Context, _ *caller, req *kmsg.ListConfigResourcesRequest) *kmsg.ListConfigResourcesResponse {
+func (s *Server) listConfigResources(_ context.Context, c *caller, req *kmsg.ListConfigResourcesRequest) *kmsg.ListConfigResourcesResponse {
 	resp := kmsg.NewPtrListConfigResourcesResponse()
+	if err := s.authorize(c, acl.DescribeConfigs, acl.Cluster); err != nil {
+		resp.ErrorCode = kafka.Code(err)
+		return resp
+	}
 	if req.Version == 0 {
 		return resp // version 0 lists client metrics only
 	}

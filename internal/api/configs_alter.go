@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/auth/acl"
 	"github.com/partita-log/partita/internal/config"
 	"github.com/partita-log/partita/internal/controller"
 	"github.com/partita-log/partita/internal/kafka"
@@ -43,16 +44,16 @@ func (a *alteration) check() error {
 	return a.err
 }
 
-func (s *Server) alterConfigs(ctx context.Context, _ *caller, req *kmsg.AlterConfigsRequest) *kmsg.AlterConfigsResponse {
+func (s *Server) alterConfigs(ctx context.Context, c *caller, req *kmsg.AlterConfigsRequest) *kmsg.AlterConfigsResponse {
 	alterations := make([]alteration, len(req.Resources))
 	for i, asked := range req.Resources {
 		alterations[i] = alteration{configResource: configResource{asked.ResourceType, asked.ResourceName}, replace: true}
-		for _, c := range asked.Configs {
-			alterations[i].add(c.Name, kmsg.IncrementalAlterConfigOpSet, c.Value)
+		for _, setting := range asked.Configs {
+			alterations[i].add(setting.Name, kmsg.IncrementalAlterConfigOpSet, setting.Value)
 		}
 	}
 	resp := kmsg.NewPtrAlterConfigsResponse()
-	for i, err := range s.alterAll(ctx, alterations, req.ValidateOnly) {
+	for i, err := range s.alterAll(ctx, c, alterations, req.ValidateOnly) {
 		resp.Resources = append(resp.Resources, kmsg.AlterConfigsResponseResource{
 			ErrorCode: kafka.Code(err), ErrorMessage: kafka.Message(err),
 			ResourceType: alterations[i].kind, ResourceName: alterations[i].name,
@@ -61,16 +62,16 @@ func (s *Server) alterConfigs(ctx context.Context, _ *caller, req *kmsg.AlterCon
 	return resp
 }
 
-func (s *Server) incrementalAlterConfigs(ctx context.Context, _ *caller, req *kmsg.IncrementalAlterConfigsRequest) *kmsg.IncrementalAlterConfigsResponse {
+func (s *Server) incrementalAlterConfigs(ctx context.Context, c *caller, req *kmsg.IncrementalAlterConfigsRequest) *kmsg.IncrementalAlterConfigsResponse {
 	alterations := make([]alteration, len(req.Resources))
 	for i, asked := range req.Resources {
 		alterations[i].configResource = configResource{asked.ResourceType, asked.ResourceName}
-		for _, c := range asked.Configs {
-			alterations[i].add(c.Name, c.Op, c.Value)
+		for _, setting := range asked.Configs {
+			alterations[i].add(setting.Name, setting.Op, setting.Value)
 		}
 	}
 	resp := kmsg.NewPtrIncrementalAlterConfigsResponse()
-	for i, err := range s.alterAll(ctx, alterations, req.ValidateOnly) {
+	for i, err := range s.alterAll(ctx, c, alterations, req.ValidateOnly) {
 		resp.Resources = append(resp.Resources, kmsg.IncrementalAlterConfigsResponseResource{
 			ErrorCode: kafka.Code(err), ErrorMessage: kafka.Message(err),
 			ResourceType: alterations[i].kind, ResourceName: alterations[i].name,
@@ -82,7 +83,7 @@ func (s *Server) incrementalAlterConfigs(ctx context.Context, _ *caller, req *km
 var errRepeatedResource = kafka.Errorf(kerr.InvalidRequest, "the request names this resource more than once")
 
 // alterAll returns the outcome of each alteration. Each is all or nothing, and stands apart from the others.
-func (s *Server) alterAll(ctx context.Context, alterations []alteration, validateOnly bool) []error {
+func (s *Server) alterAll(ctx context.Context, c *caller, alterations []alteration, validateOnly bool) []error {
 	counts := make(map[configResource]int)
 	for _, a := range alterations {
 		counts[a.configResource]++
@@ -92,13 +93,16 @@ func (s *Server) alterAll(ctx context.Context, alterations []alteration, validat
 		if counts[a.configResource] > 1 {
 			outcomes[i] = errRepeatedResource
 		} else {
-			outcomes[i] = s.alter(ctx, a, validateOnly)
+			outcomes[i] = s.alter(ctx, c, a, validateOnly)
 		}
 	}
 	return outcomes
 }
 
-func (s *Server) alter(ctx context.Context, a alteration, validateOnly bool) error {
+func (s *Server) alter(ctx context.Context, c *caller, a alteration, validateOnly bool) error {
+	if err := s.authorize(c, acl.AlterConfigs, a.guarded()); err != nil {
+		return err
+	}
 	if err := a.check(); err != nil {
 		return err
 	}

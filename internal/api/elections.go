@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/auth/acl"
 	"github.com/partita-log/partita/internal/kafka"
 )
 
@@ -16,11 +17,11 @@ const (
 	uncleanElection
 )
 
-func (s *Server) electLeaders(ctx context.Context, _ *caller, req *kmsg.ElectLeadersRequest) *kmsg.ElectLeadersResponse {
+func (s *Server) electLeaders(ctx context.Context, c *caller, req *kmsg.ElectLeadersRequest) *kmsg.ElectLeadersResponse {
 	ctx, cancel := withAdminTimeout(ctx, req.TimeoutMillis)
 	defer cancel()
-	asked := req.Topics
-	if asked == nil {
+	asked, err := req.Topics, s.authorize(c, acl.Alter, acl.Cluster)
+	if asked == nil && err == nil {
 		asked = s.everyPartition()
 	}
 	var partitions []kafka.TopicPartition
@@ -29,7 +30,10 @@ func (s *Server) electLeaders(ctx context.Context, _ *caller, req *kmsg.ElectLea
 			partitions = append(partitions, kafka.TopicPartition{Topic: topic.Topic, Partition: kafka.Partition(p)})
 		}
 	}
-	outcomes, err := s.elect(ctx, req.ElectionType, partitions)
+	var outcomes []error
+	if err == nil {
+		outcomes, err = s.elect(ctx, req.ElectionType, partitions)
+	}
 	resp := kmsg.NewPtrElectLeadersResponse()
 	if resp.ErrorCode = kafka.Code(err); err != nil && req.Topics == nil && req.Version > 0 {
 		return resp

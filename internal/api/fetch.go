@@ -26,12 +26,12 @@ func (s *Server) fetch(ctx context.Context, c *caller, r *request) (wire.Reply, 
 		return nil, err
 	}
 	reply := &fetchReply{header: r.header, listener: c.Listener, committed: req.IsolationLevel == readCommitted}
-	reply.Reply = s.fetches.Fetch(ctx, s.fetchRequest(req))
+	reply.Reply = s.fetches.Fetch(ctx, s.fetchRequest(c, req))
 	reply.image = s.Image() // after the wait, which a change of leader may have ended
 	return reply, nil
 }
 
-func (s *Server) fetchRequest(req *kmsg.FetchRequest) *fetch.Request {
+func (s *Server) fetchRequest(c *caller, req *kmsg.FetchRequest) *fetch.Request {
 	settings := s.Settings()
 	out := &fetch.Request{
 		Session: fetch.SessionID(req.SessionID), SessionEpoch: fetch.SessionEpoch(req.SessionEpoch), ByID: req.Version >= firstFetchByID,
@@ -39,6 +39,9 @@ func (s *Server) fetchRequest(req *kmsg.FetchRequest) *fetch.Request {
 		MinBytes:  min(int(req.MinBytes), settings.FetchMaxBytes),
 		MaxBytes:  min(int(req.MaxBytes), settings.FetchMaxBytes, maxFetchBytes),
 		MaxWait:   min(time.Duration(req.MaxWaitMillis)*time.Millisecond, settings.ConnectionMaxIdle),
+	}
+	if s.Policy != nil {
+		out.Client, out.Guard = c.client(), readGuard{s, c}
 	}
 	if req.Version < firstFetchWithSessions {
 		out.SessionEpoch = fetch.NoSession

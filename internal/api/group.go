@@ -3,10 +3,12 @@ package api
 import (
 	"context"
 	"fmt"
+	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/auth/acl"
 	"github.com/partita-log/partita/internal/group"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/metadata"
@@ -21,17 +23,44 @@ const (
 
 func (s *Server) findCoordinator(ctx context.Context, c *caller, req *kmsg.FindCoordinatorRequest) *kmsg.FindCoordinatorResponse {
 	resp := kmsg.NewPtrFindCoordinatorResponse()
-	topic, err := s.coordinatorTopic(ctx, req.CoordinatorType)
+	// A client that is refused must not cause the topic to be created.
+	findTopic := sync.OnceValues(func() (*metadata.Topic, error) { return s.coordinatorTopic(ctx, req.CoordinatorType) })
+	locate := func(key string) kmsg.FindCoordinatorResponseCoordinator {
+		if err := s.authorizeKey(c, req.CoordinatorType, key); err != nil {
+			return s.locateCoordinator(c, nil, key, err)
+		}
+		topic, err := findTopic()
+		return s.locateCoordinator(c, topic, key, err)
+	}
 	if req.Version >= 4 {
 		for _, key := range req.CoordinatorKeys {
-			resp.Coordinators = append(resp.Coordinators, s.locateCoordinator(c, topic, key, err))
+			resp.Coordinators = append(resp.Coordinators, locate(key))
 		}
 		return resp
 	}
-	found := s.locateCoordinator(c, topic, req.CoordinatorKey, err)
+	found := locate(req.CoordinatorKey)
 	resp.ErrorCode, resp.ErrorMessage = found.ErrorCode, found.ErrorMessage
 	resp.NodeID, resp.Host, resp.Port = found.NodeID, found.Host, found.Port
 	return resp
+}
+
+func (s *Server) authorizeKey(c *caller, kind int8, key string) error {
+	switch kind {
+	case groupCoordinator:
+		return s.authorize(c, acl.Describe, acl.Group(key))
+	case transactionCoordinator:
+		return s.authorize(c, acl.Describe, acl.TransactionalID(key))
+	default:
+		return nil // coordinatorTopic refuses it
+	}
+}
+
+// admitToGroup refuses a caller who may not do that to a group, and then the id that no group can have.
+func (s *Server) admitToGroup(c *caller, op acl.Operation, id string) error {
+	if err := s.authorize(c, op, acl.Group(id)); err != nil || id != "" {
+		return err
+	}
+	return kerr.InvalidGroupID
 }
 
 // coordinatorTopic returns the topic whose leaders coordinate a kind of key.

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/auth/acl"
 	"github.com/partita-log/partita/internal/group/machine"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/metadata"
@@ -18,13 +19,31 @@ type offsetTopic struct {
 	id   kafka.TopicID
 }
 
-// find returns the topic, if it exists and has the partition.
-func (t offsetTopic) find(image *metadata.Image, byID bool, partition int32) (*metadata.Topic, error) {
-	topic := image.Topic(t.name)
+// offsetScope is what a commit or a deletion of offsets may touch.
+type offsetScope struct {
+	image   *metadata.Image
+	refusal error // of the whole request
+	check   topicCheck
+}
+
+func (s *Server) offsetScope(c *caller, refusal error) offsetScope {
+	return offsetScope{s.Image(), refusal, s.checkTopics(c, acl.Read)}
+}
+
+// find returns the topic, if the caller may read it, and it exists and has the partition.
+func (scope offsetScope) find(t offsetTopic, byID bool, partition int32) (*metadata.Topic, error) {
+	if scope.refusal != nil {
+		return nil, scope.refusal
+	}
+	topic := scope.image.Topic(t.name)
 	if byID {
-		if topic = image.TopicByID(t.id); topic == nil {
+		if topic = scope.image.TopicByID(t.id); topic == nil {
 			return nil, kerr.UnknownTopicID
 		}
+		t.name = topic.Name
+	}
+	if err := scope.check(t.name); err != nil {
+		return nil, err
 	}
 	if topic == nil || partition < 0 || int(partition) >= len(topic.Partitions) {
 		return nil, kerr.UnknownTopicOrPartition
@@ -54,8 +73,8 @@ func verdictsByTopic(verdicts []offsetVerdict) [][]offsetVerdict {
 	return topics
 }
 
-func (s *Server) offsetCommit(ctx context.Context, _ *caller, req *kmsg.OffsetCommitRequest) *kmsg.OffsetCommitResponse {
-	offsets, known, unknown := decodeCommit(s.Image(), req)
+func (s *Server) offsetCommit(ctx context.Context, c *caller, req *kmsg.OffsetCommitRequest) *kmsg.OffsetCommitResponse {
+	offsets, known, refused := decodeCommit(s.offsetScope(c, s.authorize(c, acl.Read, acl.Group(req.Group))), req)
 	if len(offsets) > 0 {
 		outcomes, err := s.Groups.Commit(ctx, machine.CommitRequest{
 			Claim:        groupClaim(req.Group, req.Generation, req.MemberID, req.InstanceID),
@@ -70,7 +89,7 @@ func (s *Server) offsetCommit(ctx context.Context, _ *caller, req *kmsg.OffsetCo
 		}
 	}
 	resp := kmsg.NewPtrOffsetCommitResponse()
-	for _, verdicts := range verdictsByTopic(slices.Concat(unknown, known)) {
+	for _, verdicts := range verdictsByTopic(slices.Concat(refused, known)) {
 		topic := kmsg.OffsetCommitResponseTopic{Topic: verdicts[0].topic.name, TopicID: verdicts[0].topic.id}
 		for _, v := range verdicts {
 			topic.Partitions = append(topic.Partitions, kmsg.OffsetCommitResponseTopicPartition{Partition: v.partition, ErrorCode: kafka.Code(v.err)})
@@ -80,15 +99,15 @@ func (s *Server) offsetCommit(ctx context.Context, _ *caller, req *kmsg.OffsetCo
 	return resp
 }
 
-// decodeCommit returns the offsets of the partitions that exist with a verdict
-// to fill in for each, and the verdicts on those that do not.
-func decodeCommit(image *metadata.Image, req *kmsg.OffsetCommitRequest) (offsets []machine.Offset, known, unknown []offsetVerdict) {
+// decodeCommit returns the offsets of the partitions in scope with a verdict
+// to fill in for each, and the verdicts on the others.
+func decodeCommit(scope offsetScope, req *kmsg.OffsetCommitRequest) (offsets []machine.Offset, known, refused []offsetVerdict) {
 	for _, t := range req.Topics {
 		named := offsetTopic{t.Topic, t.TopicID}
 		for _, p := range t.Partitions {
-			topic, err := named.find(image, req.Version >= 10, p.Partition)
+			topic, err := scope.find(named, req.Version >= 10, p.Partition)
 			if err != nil {
-				unknown = append(unknown, offsetVerdict{named, p.Partition, err})
+				refused = append(refused, offsetVerdict{named, p.Partition, err})
 				continue
 			}
 			offset := machine.Offset{
@@ -103,16 +122,16 @@ func decodeCommit(image *metadata.Image, req *kmsg.OffsetCommitRequest) (offsets
 			offsets, known = append(offsets, offset), append(known, offsetVerdict{named, p.Partition, nil})
 		}
 	}
-	return offsets, known, unknown
+	return offsets, known, refused
 }
 
-func (s *Server) offsetDelete(ctx context.Context, _ *caller, req *kmsg.OffsetDeleteRequest) *kmsg.OffsetDeleteResponse {
+func (s *Server) offsetDelete(ctx context.Context, c *caller, req *kmsg.OffsetDeleteRequest) *kmsg.OffsetDeleteResponse {
 	resp := kmsg.NewPtrOffsetDeleteResponse()
-	if req.Group == "" {
-		resp.ErrorCode = kerr.InvalidGroupID.Code
+	if err := s.admitToGroup(c, acl.Delete, req.Group); err != nil {
+		resp.ErrorCode = kafka.Code(err)
 		return resp
 	}
-	partitions, verdicts := decodeOffsetDelete(s.Image(), req)
+	partitions, verdicts := decodeOffsetDelete(s.offsetScope(c, nil), req)
 	outcomes, err := s.Groups.DeleteOffsets(ctx, req.Group, partitions)
 	if err != nil {
 		resp.ErrorCode = kafka.Code(err)
@@ -131,16 +150,16 @@ func (s *Server) offsetDelete(ctx context.Context, _ *caller, req *kmsg.OffsetDe
 	return resp
 }
 
-func decodeOffsetDelete(image *metadata.Image, req *kmsg.OffsetDeleteRequest) (known []kafka.TopicPartition, unknown []offsetVerdict) {
+func decodeOffsetDelete(scope offsetScope, req *kmsg.OffsetDeleteRequest) (known []kafka.TopicPartition, refused []offsetVerdict) {
 	for _, t := range req.Topics {
 		named := offsetTopic{name: t.Topic}
 		for _, p := range t.Partitions {
-			if _, err := named.find(image, false, p.Partition); err != nil {
-				unknown = append(unknown, offsetVerdict{named, p.Partition, err})
+			if _, err := scope.find(named, false, p.Partition); err != nil {
+				refused = append(refused, offsetVerdict{named, p.Partition, err})
 			} else {
 				known = append(known, kafka.TopicPartition{Topic: t.Topic, Partition: kafka.Partition(p.Partition)})
 			}
 		}
 	}
-	return known, unknown
+	return known, refused
 }

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/auth/acl"
 	"github.com/partita-log/partita/internal/group/assignor"
 	"github.com/partita-log/partita/internal/group/machine"
 	"github.com/partita-log/partita/internal/kafka"
@@ -21,7 +21,16 @@ const consumerMemberType = 1
 
 func (s *Server) consumerGroupHeartbeat(ctx context.Context, c *caller, req *kmsg.ConsumerGroupHeartbeatRequest) *kmsg.ConsumerGroupHeartbeatResponse {
 	beat := decodeBeat(c, req)
-	result := s.Groups.Beat(ctx, beat)
+	if s.Policy != nil {
+		beat.MayRead = func(topic string) bool { return !s.hides(c, topic) }
+	}
+	result := machine.BeatResult{Err: s.authorize(c, acl.Read, acl.Group(req.Group))}
+	if result.Err == nil {
+		result.Err = s.checkTopics(c, acl.Describe).all(req.SubscribedTopicNames)
+	}
+	if result.Err == nil {
+		result = s.Groups.Beat(ctx, beat)
+	}
 	resp := kmsg.NewPtrConsumerGroupHeartbeatResponse()
 	if result.Err != nil {
 		resp.ErrorCode, resp.ErrorMessage = kafka.Code(result.Err), kafka.Message(result.Err)
@@ -69,25 +78,23 @@ func decodeBeat(c *caller, req *kmsg.ConsumerGroupHeartbeatRequest) machine.Beat
 	return beat
 }
 
-func (s *Server) consumerGroupDescribe(ctx context.Context, _ *caller, req *kmsg.ConsumerGroupDescribeRequest) *kmsg.ConsumerGroupDescribeResponse {
+func (s *Server) consumerGroupDescribe(ctx context.Context, c *caller, req *kmsg.ConsumerGroupDescribeRequest) *kmsg.ConsumerGroupDescribeResponse {
 	ctx, cancel := s.groupDeadline(ctx)
 	defer cancel()
 	resp, budget := kmsg.NewPtrConsumerGroupDescribeResponse(), maxGroupReplyBytes
 	for _, id := range req.Groups {
-		described, err := s.describeConsumers(ctx, id, &budget)
+		described, err := s.describeConsumers(ctx, c, id, &budget)
 		described.Group, described.ErrorCode, described.ErrorMessage = id, kafka.Code(err), kafka.Message(err)
-		if err == nil && req.IncludeAuthorizedOperations {
-			described.AuthorizedOperations = groupOperations
-		}
+		described.AuthorizedOperations = s.operationsIf(err == nil && req.IncludeAuthorizedOperations, c, acl.Group(id), groupOperations)
 		resp.Groups = append(resp.Groups, described)
 	}
 	return resp
 }
 
-func (s *Server) describeConsumers(ctx context.Context, id string, budget *groupReplyBudget) (kmsg.ConsumerGroupDescribeResponseGroup, error) {
+func (s *Server) describeConsumers(ctx context.Context, c *caller, id string, budget *groupReplyBudget) (kmsg.ConsumerGroupDescribeResponseGroup, error) {
 	none := kmsg.NewConsumerGroupDescribeResponseGroup()
-	if id == "" {
-		return none, kerr.InvalidGroupID
+	if err := s.admitToGroup(c, acl.Describe, id); err != nil {
+		return none, err
 	}
 	if err := budget.spend(0); err != nil {
 		return none, err
@@ -102,6 +109,9 @@ func (s *Server) describeConsumers(ctx context.Context, id string, budget *group
 	for _, member := range description.Members {
 		shown := encodeConsumer(image, member)
 		for _, topic := range slices.Concat(shown.Assignment.TopicPartitions, shown.TargetAssignment.TopicPartitions) {
+			if err := s.authorize(c, acl.Describe, acl.Topic(topic.Topic)); err != nil {
+				return none, err
+			}
 			size += len(topic.Topic)
 		}
 		described.Members = append(described.Members, shown)

@@ -3,12 +3,12 @@ package api
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/partita-log/partita/internal/fence"
-	"github.com/partita-log/partita/internal/group"
+	"github.com/partita-log/partita/internal/auth/acl"
 	"github.com/partita-log/partita/internal/group/machine"
 	"github.com/partita-log/partita/internal/group/record"
 	"github.com/partita-log/partita/internal/kafka"
@@ -25,8 +25,8 @@ const committedPartitionBytes = 20
 
 // offsetReader answers the groups of one OffsetFetch request.
 type offsetReader struct {
-	groups *group.Coordinator
-	growth *fence.Keeper
+	server *Server
+	caller *caller
 	image  *metadata.Image
 	byID   bool
 	stable bool // offsets that an open transaction may replace are refused
@@ -34,12 +34,12 @@ type offsetReader struct {
 	err    error // once set, the answer for every remaining group
 }
 
-func (s *Server) offsetFetch(ctx context.Context, _ *caller, req *kmsg.OffsetFetchRequest) *kmsg.OffsetFetchResponse {
+func (s *Server) offsetFetch(ctx context.Context, c *caller, req *kmsg.OffsetFetchRequest) *kmsg.OffsetFetchResponse {
 	ctx, cancel := s.groupDeadline(ctx)
 	defer cancel()
 	// A node that had not heard of a topic's deletion would give its offsets to the next topic of that name.
 	err := s.catchUpForGroups(ctx)
-	reader := offsetReader{groups: s.Groups, growth: s.Growth, image: s.Image(), byID: req.Version >= 10, stable: req.RequireStable, budget: maxGroupReplyBytes, err: err}
+	reader := offsetReader{server: s, caller: c, image: s.Image(), byID: req.Version >= 10, stable: req.RequireStable, budget: maxGroupReplyBytes, err: err}
 	if req.Version < 8 {
 		return reader.single(ctx, req)
 	}
@@ -84,8 +84,11 @@ func (r *offsetReader) read(ctx context.Context, asked kmsg.OffsetFetchRequestGr
 	if r.err != nil {
 		return nil, r.err
 	}
+	if err := r.server.authorize(r.caller, acl.Describe, acl.Group(asked.Group)); err != nil {
+		return nil, err
+	}
 	if asked.MemberID != nil || asked.MemberEpoch >= 0 {
-		if err := r.groups.CheckReader(ctx, asked.Group, *cmp.Or(asked.MemberID, new("")), record.Generation(asked.MemberEpoch)); err != nil {
+		if err := r.server.Groups.CheckReader(ctx, asked.Group, *cmp.Or(asked.MemberID, new("")), record.Generation(asked.MemberEpoch)); err != nil {
 			return nil, err
 		}
 	}
@@ -108,7 +111,8 @@ func (r *offsetReader) read(ctx context.Context, asked kmsg.OffsetFetchRequestGr
 }
 
 func (r *offsetReader) all(ctx context.Context, groupID string) ([]committedTopic, error) {
-	found, err := r.groups.FetchAll(ctx, groupID)
+	found, err := r.server.Groups.FetchAll(ctx, groupID)
+	found = slices.DeleteFunc(found, func(committed machine.Committed) bool { return r.server.hides(r.caller, committed.Partition.Topic) })
 	var topics []committedTopic
 	for i, committed := range found {
 		if i == 0 || committed.TopicID != found[i-1].TopicID {
@@ -124,23 +128,27 @@ func (r *offsetReader) named(ctx context.Context, asked kmsg.OffsetFetchRequestG
 	var (
 		known           []kmsg.OffsetFetchRequestGroupTopic
 		partitions      []kafka.TopicPartition
-		topics, unknown []committedTopic
+		topics, refused []committedTopic
 	)
 	for _, t := range asked.Topics {
 		if r.byID {
 			topic := r.image.TopicByID(t.TopicID)
 			if topic == nil {
-				unknown = append(unknown, refuseCommitted(t, kerr.UnknownTopicID))
+				refused = append(refused, refuseCommitted(t, kerr.UnknownTopicID))
 				continue
 			}
 			t.Topic = topic.Name
+		}
+		if err := r.server.authorize(r.caller, acl.Describe, acl.Topic(t.Topic)); err != nil {
+			refused = append(refused, refuseCommitted(t, err)) // a version with ids carries no name
+			continue
 		}
 		known = append(known, t)
 		for _, p := range t.Partitions {
 			partitions = append(partitions, kafka.TopicPartition{Topic: t.Topic, Partition: kafka.Partition(p)})
 		}
 	}
-	found, err := r.groups.Fetch(ctx, asked.Group, partitions)
+	found, err := r.server.Groups.Fetch(ctx, asked.Group, partitions)
 	if err != nil {
 		return nil, err
 	}
@@ -152,7 +160,7 @@ func (r *offsetReader) named(ctx context.Context, asked kmsg.OffsetFetchRequestG
 		}
 		topics, found = append(topics, topic), found[len(t.Partitions):]
 	}
-	return append(topics, unknown...), nil
+	return append(topics, refused...), nil
 }
 
 func (r *offsetReader) encode(committed machine.Committed) committedPartition {

@@ -7,14 +7,17 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/auth/acl"
 	"github.com/partita-log/partita/internal/group/machine"
 	"github.com/partita-log/partita/internal/group/record"
 	"github.com/partita-log/partita/internal/kafka"
 )
 
 func (s *Server) joinGroup(ctx context.Context, c *caller, req *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
-	result := machine.RefuseJoin(req.MemberID, kerr.InvalidGroupID)
-	if req.Group != "" {
+	var result machine.JoinResult
+	if err := s.admitToGroup(c, acl.Read, req.Group); err != nil {
+		result = machine.RefuseJoin(req.MemberID, err)
+	} else {
 		result = s.Groups.Join(ctx, decodeJoin(c, req))
 	}
 	resp := kmsg.NewPtrJoinGroupResponse()
@@ -60,9 +63,9 @@ func groupClaim(groupID string, generation int32, memberID string, instanceID *s
 	}
 }
 
-func (s *Server) syncGroup(ctx context.Context, _ *caller, req *kmsg.SyncGroupRequest) *kmsg.SyncGroupResponse {
+func (s *Server) syncGroup(ctx context.Context, c *caller, req *kmsg.SyncGroupRequest) *kmsg.SyncGroupResponse {
 	resp := kmsg.NewPtrSyncGroupResponse()
-	if err := s.admitSync(ctx, req); err != nil {
+	if err := s.admitSync(ctx, c, req); err != nil {
 		resp.ErrorCode = kafka.Code(err)
 		return resp
 	}
@@ -85,32 +88,32 @@ func (s *Server) syncGroup(ctx context.Context, _ *caller, req *kmsg.SyncGroupRe
 
 // admitSync checks the request, then catches up with the cluster's metadata, so
 // that this node knows every partition that the group's leader could have seen.
-func (s *Server) admitSync(ctx context.Context, req *kmsg.SyncGroupRequest) error {
-	switch {
-	case req.Version >= 5 && (req.ProtocolType == nil || req.Protocol == nil):
+func (s *Server) admitSync(ctx context.Context, c *caller, req *kmsg.SyncGroupRequest) error {
+	if req.Version >= 5 && (req.ProtocolType == nil || req.Protocol == nil) {
 		return kerr.InconsistentGroupProtocol
-	case req.Group == "":
-		return kerr.InvalidGroupID
+	}
+	if err := s.admitToGroup(c, acl.Read, req.Group); err != nil {
+		return err
 	}
 	ctx, cancel := s.groupDeadline(ctx)
 	defer cancel()
 	return s.catchUpForGroups(ctx)
 }
 
-func (s *Server) heartbeat(ctx context.Context, _ *caller, req *kmsg.HeartbeatRequest) *kmsg.HeartbeatResponse {
+func (s *Server) heartbeat(ctx context.Context, c *caller, req *kmsg.HeartbeatRequest) *kmsg.HeartbeatResponse {
 	resp := kmsg.NewPtrHeartbeatResponse()
-	if req.Group == "" {
-		resp.ErrorCode = kerr.InvalidGroupID.Code
+	if err := s.admitToGroup(c, acl.Read, req.Group); err != nil {
+		resp.ErrorCode = kafka.Code(err)
 		return resp
 	}
 	resp.ErrorCode = kafka.Code(s.Groups.Heartbeat(ctx, groupClaim(req.Group, req.Generation, req.MemberID, req.InstanceID)))
 	return resp
 }
 
-func (s *Server) leaveGroup(ctx context.Context, _ *caller, req *kmsg.LeaveGroupRequest) *kmsg.LeaveGroupResponse {
+func (s *Server) leaveGroup(ctx context.Context, c *caller, req *kmsg.LeaveGroupRequest) *kmsg.LeaveGroupResponse {
 	resp := kmsg.NewPtrLeaveGroupResponse()
-	if req.Group == "" {
-		resp.ErrorCode = kerr.InvalidGroupID.Code
+	if err := s.admitToGroup(c, acl.Read, req.Group); err != nil {
+		resp.ErrorCode = kafka.Code(err)
 		return resp
 	}
 	var leavers []machine.Identity

@@ -35,7 +35,7 @@ func (r *offsetReader) sow(ctx context.Context, found []machine.Committed) {
 		for n, i := range seeded {
 			partitions[n] = found[i].Partition.Partition
 		}
-		starts, _ := r.growth.LogStarts(ctx, topic.ID, partitions)
+		starts, _ := r.server.Growth.LogStarts(ctx, topic.ID, partitions)
 		for n, i := range seeded {
 			found[i].Offset = max(starts[n], 0)
 		}

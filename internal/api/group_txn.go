@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/auth/acl"
 	"github.com/partita-log/partita/internal/group"
 	"github.com/partita-log/partita/internal/group/machine"
 	"github.com/partita-log/partita/internal/group/record"
@@ -19,8 +20,9 @@ const (
 	firstTxnCommitByID       = 6 // which also brought GROUP_ID_NOT_FOUND and STALE_MEMBER_EPOCH
 )
 
-func (s *Server) txnOffsetCommit(ctx context.Context, _ *caller, req *kmsg.TxnOffsetCommitRequest) *kmsg.TxnOffsetCommitResponse {
-	offsets, known, unknown := decodeCommit(s.Image(), asPlainCommit(req))
+func (s *Server) txnOffsetCommit(ctx context.Context, c *caller, req *kmsg.TxnOffsetCommitRequest) *kmsg.TxnOffsetCommitResponse {
+	refusal := s.authorizeTxnOffsets(c, req.TransactionalID, req.Group)
+	offsets, known, refused := decodeCommit(s.offsetScope(c, refusal), asPlainCommit(req))
 	if len(offsets) > 0 {
 		outcomes, err := s.commitInTransaction(ctx, req, offsets)
 		for i := range known {
@@ -30,7 +32,7 @@ func (s *Server) txnOffsetCommit(ctx context.Context, _ *caller, req *kmsg.TxnOf
 		}
 	}
 	resp := kmsg.NewPtrTxnOffsetCommitResponse()
-	for _, verdicts := range verdictsByTopic(slices.Concat(unknown, known)) {
+	for _, verdicts := range verdictsByTopic(slices.Concat(refused, known)) {
 		topic := kmsg.TxnOffsetCommitResponseTopic{Topic: verdicts[0].topic.name, TopicID: verdicts[0].topic.id}
 		for _, v := range verdicts {
 			topic.Partitions = append(topic.Partitions, kmsg.TxnOffsetCommitResponseTopicPartition{Partition: v.partition, ErrorCode: kafka.Code(v.err)})
@@ -38,6 +40,13 @@ func (s *Server) txnOffsetCommit(ctx context.Context, _ *caller, req *kmsg.TxnOf
 		resp.Topics = append(resp.Topics, topic)
 	}
 	return resp
+}
+
+func (s *Server) authorizeTxnOffsets(c *caller, transactionalID, groupID string) error {
+	if err := s.authorizeTransaction(c, transactionalID); err != nil {
+		return err
+	}
+	return s.authorize(c, acl.Read, acl.Group(groupID))
 }
 
 // asPlainCommit returns the OffsetCommit that names the same offsets in the same way.

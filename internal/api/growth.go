@@ -1,11 +1,13 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/partita-log/partita/internal/auth/acl"
 	"github.com/partita-log/partita/internal/group/machine"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/ownapi"
@@ -22,7 +24,7 @@ func distinctTopics(names []string) ([]string, error) {
 	return slices.Compact(slices.Sorted(slices.Values(names))), nil
 }
 
-func (s *Server) describeGrowth(ctx context.Context, _ *caller, query ownapi.GrowthQuery) (reply ownapi.GrowthReply) {
+func (s *Server) describeGrowth(ctx context.Context, c *caller, query ownapi.GrowthQuery) (reply ownapi.GrowthReply) {
 	ctx, cancel := s.groupDeadline(ctx)
 	defer cancel()
 	names, err := distinctTopics(query.Topics)
@@ -33,14 +35,17 @@ func (s *Server) describeGrowth(ctx context.Context, _ *caller, query ownapi.Gro
 		return reply
 	}
 	for _, name := range names {
-		described, err := s.growthOf(ctx, name)
+		described, err := s.growthOf(ctx, c, name)
 		described.Name, described.Outcome = name, ownapi.OutcomeOf(err)
 		reply.Topics = append(reply.Topics, described)
 	}
 	return reply
 }
 
-func (s *Server) growthOf(ctx context.Context, name string) (ownapi.Topic, error) {
+func (s *Server) growthOf(ctx context.Context, c *caller, name string) (ownapi.Topic, error) {
+	if err := s.authorize(c, acl.Describe, acl.Topic(name)); err != nil {
+		return ownapi.Topic{}, err
+	}
 	topic := s.Image().Topic(name)
 	if topic == nil {
 		return ownapi.Topic{}, kerr.UnknownTopicOrPartition
@@ -52,17 +57,24 @@ func (s *Server) growthOf(ctx context.Context, name string) (ownapi.Topic, error
 	}
 	status, err := s.Growth.Status(ctx, topic.ID)
 	described.History = encodeHistory(status)
+	if !s.may(c, acl.Describe, acl.Cluster) { // which is what it takes to learn the users' names
+		for i := range described.Producers {
+			if producer := &described.Producers[i]; producer.Principal != string(c.Principal) {
+				producer.Principal = ""
+			}
+		}
+	}
 	return described, err
 }
 
-func (s *Server) describeHolds(ctx context.Context, _ *caller, query ownapi.HoldsQuery) ownapi.HoldsReply {
+func (s *Server) describeHolds(ctx context.Context, c *caller, query ownapi.HoldsQuery) ownapi.HoldsReply {
 	ctx, cancel := s.groupDeadline(ctx)
 	defer cancel()
-	holdings, err := s.findHolds(ctx, query)
+	holdings, err := s.findHolds(ctx, c, query)
 	return encodeHoldings(holdings, err)
 }
 
-func (s *Server) findHolds(ctx context.Context, query ownapi.HoldsQuery) ([]machine.Holding, error) {
+func (s *Server) findHolds(ctx context.Context, c *caller, query ownapi.HoldsQuery) ([]machine.Holding, error) {
 	names, err := distinctTopics(query.Topics)
 	if err != nil {
 		return nil, err
@@ -71,11 +83,14 @@ func (s *Server) findHolds(ctx context.Context, query ownapi.HoldsQuery) ([]mach
 	if err := s.Controller.ReadIndex(ctx); err != nil {
 		return nil, err
 	}
-	wanted := func(topic string) bool {
-		_, named := slices.BinarySearch(names, topic)
-		return named || len(names) == 0
+	wanted, err := s.chooseTopics(c, acl.Describe, names)
+	if err != nil {
+		return nil, err
 	}
 	if query.Group != nil {
+		if err := s.authorize(c, acl.Describe, acl.Group(*query.Group)); err != nil {
+			return nil, err
+		}
 		holdings, err := s.Groups.HoldsOf(ctx, *query.Group)
 		return slices.DeleteFunc(holdings, func(h machine.Holding) bool { return !wanted(h.Topic) }), err
 	}
@@ -89,6 +104,7 @@ func (s *Server) findHolds(ctx context.Context, query ownapi.HoldsQuery) ([]mach
 		if err != nil {
 			return nil, err
 		}
+		holdings = slices.DeleteFunc(holdings, func(h machine.Holding) bool { return !s.may(c, acl.Describe, acl.Group(h.Group)) })
 		for _, h := range holdings {
 			withheld += 1 + len(h.Holds)
 		}
@@ -99,12 +115,22 @@ func (s *Server) findHolds(ctx context.Context, query ownapi.HoldsQuery) ([]mach
 	return all, nil
 }
 
-func (s *Server) releaseHolds(ctx context.Context, _ *caller, query ownapi.ReleaseQuery) ownapi.HoldsReply {
+// chooseTopics takes sorted names, each of which the caller must be allowed. None stands for all that it is.
+func (s *Server) chooseTopics(c *caller, op acl.Operation, names []string) (chosen func(topic string) bool, err error) {
+	return func(topic string) bool {
+		_, named := slices.BinarySearch(names, topic)
+		return named || len(names) == 0 && s.may(c, op, acl.Topic(topic))
+	}, s.checkTopics(c, op).all(names)
+}
+
+// releaseHolds needs what a reset of the group's offsets does, which could pass the fences too.
+func (s *Server) releaseHolds(ctx context.Context, c *caller, query ownapi.ReleaseQuery) ownapi.HoldsReply {
 	ctx, cancel := s.groupDeadline(ctx)
 	defer cancel()
 	names, err := distinctTopics(query.Topics)
-	if err != nil {
+	chosen, refusal := s.chooseTopics(c, acl.Read, names)
+	if err := cmp.Or(err, s.authorize(c, acl.Read, acl.Group(query.Group)), refusal); err != nil {
 		return encodeHoldings(nil, err)
 	}
-	return encodeHoldings(s.Groups.Release(ctx, query.Group, names))
+	return encodeHoldings(s.Groups.Release(ctx, query.Group, chosen))
 }

@@ -6,10 +6,16 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/auth/acl"
 	"github.com/partita-log/partita/internal/kafka"
 )
 
-func (s *Server) describeLogDirs(_ context.Context, _ *caller, req *kmsg.DescribeLogDirsRequest) *kmsg.DescribeLogDirsResponse {
+func (s *Server) describeLogDirs(_ context.Context, c *caller, req *kmsg.DescribeLogDirsRequest) *kmsg.DescribeLogDirsResponse {
+	resp := kmsg.NewPtrDescribeLogDirsResponse()
+	if err := s.authorize(c, acl.Describe, acl.Cluster); err != nil {
+		resp.ErrorCode = kafka.Code(err)
+		return resp
+	}
 	dir := kmsg.NewDescribeLogDirsResponseDir()
 	var err error
 	if dir.Dir, dir.TotalBytes, dir.UsableBytes, err = s.Replicas.Store.Volume(); err != nil {
@@ -35,7 +41,6 @@ func (s *Server) describeLogDirs(_ context.Context, _ *caller, req *kmsg.Describ
 			dir.Topics = append(dir.Topics, out)
 		}
 	}
-	resp := kmsg.NewPtrDescribeLogDirsResponse()
 	resp.Dirs = []kmsg.DescribeLogDirsResponseDir{dir}
 	return resp
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/auth/acl"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/metadata"
 	"github.com/partita-log/partita/internal/wire"
@@ -38,18 +39,20 @@ func (s *Server) metadata(ctx context.Context, c *caller, req *kmsg.MetadataRequ
 		return refuseMetadata(req, refusal)
 	}
 	image := s.Image()
-	reply := s.newMetadataReply(image, c.Listener, req)
+	reply := s.newMetadataReply(image, c, req)
 	switch {
 	case req.Topics == nil, req.Version == 0 && len(req.Topics) == 0:
 		for topic := range image.Topics() {
-			reply.addTopic(topic)
+			if !s.hides(c, topic.Name) {
+				reply.addTopic(topic)
+			}
 		}
 	case len(ids) > 0: // as in Kafka, names then count for nothing
 		reply.addByID(ids)
 	default:
-		missing := reply.addByName(names)
+		creates := s.Settings().AutoCreateTopics && (req.AllowAutoTopicCreation || req.Version < 4)
 		// As in Kafka, this reply still calls a new topic unknown, and the client's retry finds it.
-		if len(missing) > 0 && s.Settings().AutoCreateTopics && (req.AllowAutoTopicCreation || req.Version < 4) {
+		if missing := reply.addByName(names, creates); len(missing) > 0 && creates {
 			ctx, cancel := context.WithTimeout(ctx, autoCreateWait)
 			defer cancel()
 			s.Controller.AutoCreateTopics(ctx, missing)
@@ -100,15 +103,17 @@ type metadataReply struct {
 	image           *metadata.Image
 	unreachable     []kafka.NodeID
 	unreachableCode int16
-	topicOperations int32
+	server          *Server
+	caller          *caller
+	withOperations  bool // of each topic
 	nodeLists       nodeLists
 }
 
-func (s *Server) newMetadataReply(image *metadata.Image, listener string, req *kmsg.MetadataRequest) *metadataReply {
-	resp := kmsg.NewPtrMetadataResponse()
+func (s *Server) newMetadataReply(image *metadata.Image, c *caller, req *kmsg.MetadataRequest) *metadataReply {
+	resp, listener := kmsg.NewPtrMetadataResponse(), c.Listener
 	resp.ClusterID = new(s.ClusterID.String())
 	resp.ControllerID = int32(s.adminNode(image, listener))
-	resp.AuthorizedOperations = operationsIf(req.IncludeClusterAuthorizedOperations, allClusterOperations)
+	resp.AuthorizedOperations = s.operationsIf(req.IncludeClusterAuthorizedOperations, c, acl.Cluster, clusterOperations)
 	for _, node := range image.Nodes() {
 		at, ok := node.Endpoints.On(listener)
 		if !ok || node.Fenced {
@@ -118,7 +123,7 @@ func (s *Server) newMetadataReply(image *metadata.Image, listener string, req *k
 		broker.NodeID, broker.Host, broker.Port, broker.Rack = int32(node.ID), at.Host, int32(at.Port), rackOf(node)
 		resp.Brokers = append(resp.Brokers, broker)
 	}
-	reply := &metadataReply{MetadataResponse: resp, image: image, topicOperations: operationsIf(req.IncludeTopicAuthorizedOperations, allTopicOperations)}
+	reply := &metadataReply{MetadataResponse: resp, image: image, server: s, caller: c, withOperations: req.IncludeTopicAuthorizedOperations}
 	reply.unreachable, reply.unreachableCode = nodesWithout(image, listener), kerr.ListenerNotFound.Code
 	if req.Version < firstMetadataWithListenerError {
 		reply.unreachableCode = kerr.LeaderNotAvailable.Code
@@ -147,30 +152,50 @@ func (r *metadataReply) addTopic(topic *metadata.Topic) {
 
 func (r *metadataReply) namedTopic(name string) kmsg.MetadataResponseTopic {
 	topic := kmsg.NewMetadataResponseTopic()
-	topic.Topic, topic.IsInternal, topic.AuthorizedOperations = &name, kafka.IsInternalTopic(name), r.topicOperations
+	topic.Topic, topic.IsInternal = &name, kafka.IsInternalTopic(name)
+	topic.AuthorizedOperations = r.server.operationsIf(r.withOperations, r.caller, acl.Topic(name), topicOperations)
 	return topic
 }
 
 func (r *metadataReply) addByID(ids []kafka.TopicID) {
 	for _, id := range ids {
 		if r.image.TopicByID(id) == nil {
-			unknown := kmsg.NewMetadataResponseTopic()
-			unknown.ErrorCode, unknown.TopicID = kerr.UnknownTopicID.Code, id
-			r.Topics = append(r.Topics, unknown)
+			r.Topics = append(r.Topics, refusedTopic(nil, id, kerr.UnknownTopicID))
 		}
 	}
 	for _, id := range ids {
-		if topic := r.image.TopicByID(id); topic != nil {
+		topic := r.image.TopicByID(id)
+		if topic == nil {
+			continue
+		}
+		if err := r.server.authorize(r.caller, acl.Describe, acl.Topic(topic.Name)); err != nil {
+			r.Topics = append(r.Topics, refusedTopic(nil, id, err))
+		} else {
 			r.addTopic(topic)
 		}
 	}
 }
 
-// addByName returns the valid names that no topic has.
-func (r *metadataReply) addByName(names []string) (missing []string) {
+// refusedTopic says nothing of a topic but how it was asked for.
+func refusedTopic(name *string, id kafka.TopicID, err error) kmsg.MetadataResponseTopic {
+	topic := kmsg.NewMetadataResponseTopic()
+	topic.Topic, topic.TopicID, topic.ErrorCode = name, id, kafka.Code(err)
+	return topic
+}
+
+// addByName returns the valid names that no topic has. If they are to be created, the caller must be allowed that.
+func (r *metadataReply) addByName(names []string, creates bool) (missing []string) {
 	var failed []kmsg.MetadataResponseTopic
 	for _, name := range names {
-		if topic := r.image.Topic(name); topic != nil {
+		topic, err := r.image.Topic(name), r.server.authorize(r.caller, acl.Describe, acl.Topic(name))
+		if err == nil && topic == nil && creates {
+			err = r.server.authorizeTopic(r.caller, acl.Create, name, acl.Create)
+		}
+		if err != nil {
+			failed = append(failed, refusedTopic(&name, kafka.TopicID{}, err))
+			continue
+		}
+		if topic != nil {
 			r.addTopic(topic)
 			continue
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/auth/acl"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/metadata"
 )
@@ -31,12 +32,26 @@ func (s *Server) describeTopicPartitions(_ context.Context, c *caller, req *kmsg
 		room:                            max(1, min(int(req.ResponsePartitionLimit), s.Settings().DescribePartitionsLimit)),
 	}
 	for name := range pagedNames(image, req, cursor.Topic) {
+		if s.hides(c, name) {
+			continue
+		}
 		first := 0
 		if name == cursor.Topic {
 			first = int(cursor.Partition)
 		}
 		if page.add(name, image.Topic(name), first); page.NextCursor != nil {
 			break
+		}
+	}
+	for i := range page.Topics {
+		described := &page.Topics[i]
+		described.AuthorizedOperations = s.operationsIf(true, c, acl.Topic(*described.Topic), topicOperations)
+	}
+	if len(req.Topics) > 0 { // as in Kafka, refusals come last, on each page until the cursor has passed them
+		for name := range pagedNames(image, req, cursor.Topic) {
+			if err := s.authorize(c, acl.Describe, acl.Topic(name)); err != nil {
+				page.Topics = append(page.Topics, refusePaged(name, err))
+			}
 		}
 	}
 	return page.DescribeTopicPartitionsResponse
@@ -66,11 +81,15 @@ func pagedNames(image *metadata.Image, req *kmsg.DescribeTopicPartitionsRequest,
 func refusePage(req *kmsg.DescribeTopicPartitionsRequest, refusal *kerr.Error) *kmsg.DescribeTopicPartitionsResponse {
 	resp := kmsg.NewPtrDescribeTopicPartitionsResponse()
 	for _, asked := range req.Topics {
-		topic := kmsg.NewDescribeTopicPartitionsResponseTopic()
-		topic.ErrorCode, topic.Topic = refusal.Code, &asked.Topic
-		resp.Topics = append(resp.Topics, topic)
+		resp.Topics = append(resp.Topics, refusePaged(asked.Topic, refusal))
 	}
 	return resp
+}
+
+func refusePaged(name string, err error) kmsg.DescribeTopicPartitionsResponseTopic {
+	topic := kmsg.NewDescribeTopicPartitionsResponseTopic()
+	topic.ErrorCode, topic.Topic = kafka.Code(err), &name
+	return topic
 }
 
 type partitionPage struct {
@@ -88,7 +107,7 @@ func (p *partitionPage) add(name string, topic *metadata.Topic, first int) {
 		return
 	}
 	described := kmsg.NewDescribeTopicPartitionsResponseTopic()
-	described.Topic, described.AuthorizedOperations = &name, allTopicOperations
+	described.Topic = &name
 	if topic == nil {
 		described.ErrorCode = absenceCode(name)
 		p.Topics = append(p.Topics, described)

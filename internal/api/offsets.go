@@ -1,12 +1,14 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/auth/acl"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/log"
 	"github.com/partita-log/partita/internal/replica"
@@ -27,7 +29,7 @@ var lookupSince = map[replica.Lookup]int16{
 	replica.Latest: 0, replica.Earliest: 0, replica.Newest: 7, earliestLocal: 8, latestTiered: 9, earliestPendingUpload: 11,
 }
 
-func (s *Server) listOffsets(_ context.Context, _ *caller, req *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsResponse {
+func (s *Server) listOffsets(_ context.Context, c *caller, req *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsResponse {
 	asked := map[kafka.TopicPartition]int{}
 	for _, topic := range req.Topics {
 		for _, p := range topic.Partitions {
@@ -37,13 +39,16 @@ func (s *Server) listOffsets(_ context.Context, _ *caller, req *kmsg.ListOffsets
 	resp := kmsg.NewPtrListOffsetsResponse()
 	for _, topic := range req.Topics {
 		out := kmsg.ListOffsetsResponseTopic{Topic: topic.Topic}
+		refusal := s.authorize(c, acl.Describe, acl.Topic(topic.Topic))
 		for _, p := range topic.Partitions {
 			tp := kafka.TopicPartition{Topic: topic.Topic, Partition: kafka.Partition(p.Partition)}
 			found, err := log.NotFound, error(kerr.InvalidRequest)
-			switch asked[tp] {
-			case 0: // a partition that is named twice is refused once
+			switch times := asked[tp]; {
+			case times == 0: // a partition that is named twice is refused once
 				continue
-			case 1:
+			case refusal != nil:
+				err = refusal
+			case times == 1:
 				found, err = s.lookUp(tp, kafka.Epoch(p.CurrentLeaderEpoch), replica.Lookup(p.Timestamp), req)
 			}
 			delete(asked, tp)
@@ -79,14 +84,15 @@ func (s *Server) lookUp(tp kafka.TopicPartition, epoch kafka.Epoch, lookup repli
 	return found, err
 }
 
-func (s *Server) offsetForLeaderEpoch(_ context.Context, _ *caller, req *kmsg.OffsetForLeaderEpochRequest) *kmsg.OffsetForLeaderEpochResponse {
+func (s *Server) offsetForLeaderEpoch(_ context.Context, c *caller, req *kmsg.OffsetForLeaderEpochRequest) *kmsg.OffsetForLeaderEpochResponse {
 	resp := kmsg.NewPtrOffsetForLeaderEpochResponse()
 	for _, topic := range req.Topics {
 		out := kmsg.OffsetForLeaderEpochResponseTopic{Topic: topic.Topic}
+		refusal := s.authorizeTopic(c, acl.Describe, topic.Topic, acl.ClusterAction)
 		for _, p := range topic.Partitions {
 			epoch, end := kafka.NoEpoch, kafka.NoOffset
 			partition, err := s.Replicas.Partition(topic.Topic, kafka.Partition(p.Partition))
-			if err == nil {
+			if err = cmp.Or(refusal, err); err == nil {
 				epoch, end, err = partition.EpochEnd(kafka.Epoch(p.CurrentLeaderEpoch), kafka.Epoch(p.LeaderEpoch))
 			}
 			out.Partitions = append(out.Partitions, kmsg.OffsetForLeaderEpochResponseTopicPartition{

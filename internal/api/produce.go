@@ -65,8 +65,9 @@ func (s *Server) produce(ctx context.Context, c *caller, r *request) (wire.Reply
 	s.noteProducer(ctx, c, req.Acks)
 	reply := &produceReply{header: r.header, listener: c.Listener, image: s.Image}
 	reply.body.Topics = make([]kmsg.ProduceResponseTopic, len(req.Topics))
+	refusal := s.authorizeBatches(c, &req)
 	for i := range req.Topics {
-		s.produceToTopic(c, &req, &req.Topics[i], reply, &reply.body.Topics[i])
+		s.produceToTopic(c, &req, refusal, &req.Topics[i], reply, &reply.body.Topics[i])
 	}
 	if len(reply.unproven) > 0 {
 		s.beginTransactions(ctx, c, &req, reply)
@@ -90,13 +91,20 @@ func waitDeadline(wait *replica.Wait, timeoutMillis int32) time.Time {
 	return time.Now().Add(min(timeout, maxReplicaWait))
 }
 
-func (s *Server) produceToTopic(c *caller, req *kmsg.ProduceRequest, in *kmsg.ProduceRequestTopic, reply *produceReply, out *kmsg.ProduceResponseTopic) {
+// produceToTopic takes the refusal of the whole request, if there is one.
+func (s *Server) produceToTopic(c *caller, req *kmsg.ProduceRequest, refusal error, in *kmsg.ProduceRequestTopic, reply *produceReply, out *kmsg.ProduceResponseTopic) {
 	var topic *replica.Topic
 	var topicErr error
 	if req.Version >= firstProduceByID {
 		topic, topicErr = s.Replicas.TopicByID(in.TopicID)
 	} else {
 		topic, topicErr = s.Replicas.Topic(in.Topic)
+	}
+	if refusal == nil {
+		refusal = s.authorizeWrite(c, req, in.Topic, topic)
+	}
+	if refusal != nil {
+		topicErr = refusal
 	}
 	out.Topic, out.TopicID, out.Partitions = in.Topic, in.TopicID, make([]kmsg.ProduceResponseTopicPartition, len(in.Partitions))
 	reply.size += len(in.Topic) + (1+len(in.Partitions))*entryBytes

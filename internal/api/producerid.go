@@ -11,15 +11,18 @@ import (
 	"github.com/partita-log/partita/internal/txn/record"
 )
 
-func (s *Server) initProducerID(ctx context.Context, _ *caller, req *kmsg.InitProducerIDRequest) *kmsg.InitProducerIDResponse {
-	producer, err := s.startProducer(ctx, req)
+func (s *Server) initProducerID(ctx context.Context, c *caller, req *kmsg.InitProducerIDRequest) *kmsg.InitProducerIDResponse {
+	producer, err := s.startProducer(ctx, c, req)
 	resp := kmsg.NewPtrInitProducerIDResponse()
 	resp.ProducerID, resp.ProducerEpoch, resp.ErrorCode = int64(producer.ID), int16(producer.Epoch), fencingCode(err, req.Version >= 4)
 	return resp
 }
 
 // startProducer gives an idempotent producer a fresh id, also when it only asks to have its epoch bumped.
-func (s *Server) startProducer(ctx context.Context, req *kmsg.InitProducerIDRequest) (record.Producer, error) {
+func (s *Server) startProducer(ctx context.Context, c *caller, req *kmsg.InitProducerIDRequest) (record.Producer, error) {
+	if err := s.authorizeProducer(c, req.TransactionalID); err != nil {
+		return record.Nobody, err
+	}
 	was := producerOf(req.ProducerID, req.ProducerEpoch)
 	if (was.ID == record.Nobody.ID) != (was.Epoch == record.Nobody.Epoch) {
 		return record.Nobody, kerr.InvalidRequest

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/auth/acl"
 	"github.com/partita-log/partita/internal/kafka"
 )
 
@@ -14,14 +15,14 @@ const maxDescribedProducers = 1 << 20
 
 type activeProducer = kmsg.DescribeProducersResponseTopicPartitionActiveProducer
 
-func (s *Server) describeProducers(_ context.Context, _ *caller, req *kmsg.DescribeProducersRequest) *kmsg.DescribeProducersResponse {
+func (s *Server) describeProducers(_ context.Context, c *caller, req *kmsg.DescribeProducersRequest) *kmsg.DescribeProducersResponse {
 	resp, room := kmsg.NewPtrDescribeProducersResponse(), maxDescribedProducers
 	for _, topic := range req.Topics {
 		out := kmsg.DescribeProducersResponseTopic{Topic: topic.Topic}
 		for _, index := range topic.Partitions {
 			result := kmsg.DescribeProducersResponseTopicPartition{Partition: index}
 			var err error
-			if result.ActiveProducers, err = s.activeProducers(topic.Topic, kafka.Partition(index), room); err != nil {
+			if result.ActiveProducers, err = s.activeProducers(c, topic.Topic, kafka.Partition(index), room); err != nil {
 				result.ErrorCode, result.ErrorMessage = kafka.Code(err), kafka.Message(err)
 			}
 			out.Partitions, room = append(out.Partitions, result), room-len(result.ActiveProducers)
@@ -31,8 +32,11 @@ func (s *Server) describeProducers(_ context.Context, _ *caller, req *kmsg.Descr
 	return resp
 }
 
-func (s *Server) activeProducers(topic string, index kafka.Partition, room int) ([]activeProducer, error) {
+func (s *Server) activeProducers(c *caller, topic string, index kafka.Partition, room int) ([]activeProducer, error) {
 	if err := kafka.CheckTopicName(topic); err != nil {
+		return nil, err
+	}
+	if err := s.authorize(c, acl.Read, acl.Topic(topic)); err != nil {
 		return nil, err
 	}
 	if room <= 0 {

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/auth/acl"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/metadata"
 	"github.com/partita-log/partita/internal/quorum"
@@ -20,7 +21,10 @@ const (
 	clusterListenerName = "CLUSTER"
 )
 
-func (s *Server) describeQuorum(ctx context.Context, _ *caller, req *kmsg.DescribeQuorumRequest) *kmsg.DescribeQuorumResponse {
+func (s *Server) describeQuorum(ctx context.Context, c *caller, req *kmsg.DescribeQuorumRequest) *kmsg.DescribeQuorumResponse {
+	if err := s.authorize(c, acl.Describe, acl.Cluster); err != nil {
+		return &kmsg.DescribeQuorumResponse{ErrorCode: kafka.Code(err), ErrorMessage: kafka.Message(err)}
+	}
 	if len(req.Topics) != 1 || req.Topics[0].Topic != metadataTopic || len(req.Topics[0].Partitions) != 1 || req.Topics[0].Partitions[0].Partition != 0 {
 		return refuseQuorum(req, kafka.Errorf(kerr.UnknownTopicOrPartition, "the only quorum is partition 0 of %s; ask for that alone", metadataTopic))
 	}

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -8,17 +9,18 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/auth/acl"
 	"github.com/partita-log/partita/internal/controller"
 	"github.com/partita-log/partita/internal/kafka"
 )
 
-func (s *Server) alterPartitionReassignments(ctx context.Context, _ *caller, req *kmsg.AlterPartitionAssignmentsRequest) *kmsg.AlterPartitionAssignmentsResponse {
+func (s *Server) alterPartitionReassignments(ctx context.Context, c *caller, req *kmsg.AlterPartitionAssignmentsRequest) *kmsg.AlterPartitionAssignmentsResponse {
 	ctx, cancel := withAdminTimeout(ctx, req.TimeoutMillis)
 	defer cancel()
 	resp := kmsg.NewPtrAlterPartitionAssignmentsResponse()
 	resp.AllowReplicationFactorChange = req.AllowReplicationFactorChange || req.Version == 0
 	requests := reassignmentsOf(req)
-	outcomes, err := []error(nil), s.checkPartitionCount(len(requests))
+	outcomes, err := []error(nil), cmp.Or(s.authorize(c, acl.Alter, acl.Cluster), s.checkPartitionCount(len(requests)))
 	if err == nil {
 		outcomes, err = s.Controller.Reassign(ctx, requests, resp.AllowReplicationFactorChange)
 	}
@@ -50,12 +52,16 @@ func reassignmentsOf(req *kmsg.AlterPartitionAssignmentsRequest) (requests []con
 	return requests
 }
 
-func (s *Server) listPartitionReassignments(_ context.Context, _ *caller, req *kmsg.ListPartitionReassignmentsRequest) *kmsg.ListPartitionReassignmentsResponse {
+func (s *Server) listPartitionReassignments(_ context.Context, c *caller, req *kmsg.ListPartitionReassignmentsRequest) *kmsg.ListPartitionReassignmentsResponse {
+	resp, lists := kmsg.NewPtrListPartitionReassignmentsResponse(), nodeLists{}
+	if err := s.authorize(c, acl.Describe, acl.Cluster); err != nil {
+		resp.ErrorCode, resp.ErrorMessage = kafka.Code(err), kafka.Message(err)
+		return resp
+	}
 	asked := map[string][]int32{}
 	for _, topic := range req.Topics {
 		asked[topic.Topic] = append(asked[topic.Topic], topic.Partitions...)
 	}
-	resp, lists := kmsg.NewPtrListPartitionReassignmentsResponse(), nodeLists{}
 	for topic := range s.Image().Topics() {
 		reply, numbers := kmsg.ListPartitionReassignmentsResponseTopic{Topic: topic.Name}, asked[topic.Name]
 		slices.Sort(numbers)
@@ -76,7 +82,7 @@ func (s *Server) listPartitionReassignments(_ context.Context, _ *caller, req *k
 
 // alterReplicaLogDirs moves nothing, since a node has one directory. Kafka's
 // reassignment tool sends it when a plan names that directory.
-func (s *Server) alterReplicaLogDirs(_ context.Context, _ *caller, req *kmsg.AlterReplicaLogDirsRequest) *kmsg.AlterReplicaLogDirsResponse {
+func (s *Server) alterReplicaLogDirs(_ context.Context, c *caller, req *kmsg.AlterReplicaLogDirsRequest) *kmsg.AlterReplicaLogDirsResponse {
 	own, _, _, _ := s.Replicas.Store.Volume() // the path comes even without the sizes
 	// As in Kafka, a partition named twice is answered once, for its last directory.
 	toOwn := map[string]map[int32]bool{}
@@ -90,12 +96,14 @@ func (s *Server) alterReplicaLogDirs(_ context.Context, _ *caller, req *kmsg.Alt
 			}
 		}
 	}
-	resp, image := kmsg.NewPtrAlterReplicaLogDirsResponse(), s.Image()
+	resp, image, refusal := kmsg.NewPtrAlterReplicaLogDirsResponse(), s.Image(), s.authorize(c, acl.Alter, acl.Cluster)
 	for _, name := range slices.Sorted(maps.Keys(toOwn)) {
 		reply, topic := kmsg.AlterReplicaLogDirsResponseTopic{Topic: name}, image.Topic(name)
 		for _, p := range slices.Sorted(maps.Keys(toOwn[name])) {
 			partition := kmsg.AlterReplicaLogDirsResponseTopicPartition{Partition: p}
 			switch {
+			case refusal != nil:
+				partition.ErrorCode = kafka.Code(refusal)
 			case !toOwn[name][p]:
 				partition.ErrorCode = kerr.LogDirNotFound.Code
 			case topic == nil || p < 0 || int(p) >= len(topic.Partitions):

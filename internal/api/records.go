@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/partita-log/partita/internal/auth/acl"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/replica"
 )
@@ -22,16 +23,20 @@ type deletion struct {
 }
 
 // deleteRecords answers once the records are gone from every in-sync replica.
-func (s *Server) deleteRecords(ctx context.Context, _ *caller, req *kmsg.DeleteRecordsRequest) *kmsg.DeleteRecordsResponse {
+func (s *Server) deleteRecords(ctx context.Context, c *caller, req *kmsg.DeleteRecordsRequest) *kmsg.DeleteRecordsResponse {
 	resp := kmsg.NewPtrDeleteRecordsResponse()
 	var deletions []*deletion
 	var running errgroup.Group
 	running.SetLimit(deletionsAtOnce)
 	for _, topic := range req.Topics {
 		results := make([]kmsg.DeleteRecordsResponseTopicPartition, len(topic.Partitions))
+		refusal := s.authorize(c, acl.Delete, acl.Topic(topic.Topic))
 		for i, p := range topic.Partitions {
-			d := &deletion{result: &results[i]}
+			d := &deletion{result: &results[i], err: refusal}
 			d.result.Partition, deletions = p.Partition, append(deletions, d)
+			if refusal != nil {
+				continue
+			}
 			running.Go(func() error {
 				d.mark, d.err = s.deleteBefore(topic.Topic, kafka.Partition(p.Partition), kafka.Offset(p.Offset))
 				return nil

@@ -6,10 +6,12 @@ package api
 import (
 	"context"
 	"log/slog"
+	"net/netip"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/partita-log/partita/internal/auth"
+	"github.com/partita-log/partita/internal/auth/acl"
 	"github.com/partita-log/partita/internal/auth/sasl"
 	"github.com/partita-log/partita/internal/config"
 	"github.com/partita-log/partita/internal/controller"
@@ -37,6 +39,7 @@ type Options struct {
 	Replicas     *replica.Manager
 	Listeners    map[string]Listener // by name
 	Growth       *fence.Keeper
+	Policy       *acl.Policy // nil if ACLs are off
 }
 
 // Server implements wire.Handler.
@@ -47,6 +50,7 @@ type Server struct {
 	logins  *sasl.Server
 
 	lastProduce lastUse
+	denials     denialLog
 }
 
 // NewServer returns a server that owns no goroutine, so it needs no closing.
@@ -61,8 +65,9 @@ func NewServer(options Options) *Server {
 
 // caller is the client at the other end of a connection.
 type caller struct {
-	ClientID string // of the request being served
-	Host     string // its IP address
+	ClientID string     // of the request being served
+	Host     string     // its IP address
+	addr     netip.Addr // the same, for ACLs
 	// Principal is who the client has proved to be. It does not change once any handler has seen it.
 	Principal auth.Principal
 	Listener  string // the name of the one that it came in by, in upper case

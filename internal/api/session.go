@@ -1,9 +1,11 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
+	"net/netip"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -14,8 +16,9 @@ import (
 
 // Listener is how the clients of one listener say who they are.
 type Listener struct {
-	Subjects auth.SubjectRules // name a client with a certificate, if there is no login
-	SASL     *config.SASL      // nil if there is no login
+	Subjects  auth.SubjectRules // name a client with a certificate, if there is no login
+	SASL      *config.SASL      // nil if there is no login
+	Principal auth.Principal    // of a client with neither; empty is anonymous
 }
 
 // session serves one connection.
@@ -28,8 +31,9 @@ type session struct {
 // Connect implements wire.Handler.
 func (s *Server) Connect(peer wire.Peer) (_ wire.Session, err error) {
 	listener := s.Listeners[peer.Listener]
-	c := caller{Principal: auth.Anonymous, Listener: peer.Listener, login: login{settings: listener.SASL}}
+	c := caller{Principal: cmp.Or(listener.Principal, auth.Anonymous), Listener: peer.Listener, login: login{settings: listener.SASL}}
 	c.Host, _, _ = net.SplitHostPort(peer.Addr.String()) // an address without a port has no host to show
+	c.addr, _ = netip.ParseAddr(c.Host)                  // and only ACLs for every host apply to it
 	if peer.Certificate != nil && listener.SASL == nil {
 		if c.Principal, err = listener.Subjects.Principal(peer.Certificate); err != nil {
 			return nil, err

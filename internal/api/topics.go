@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/auth/acl"
 	"github.com/partita-log/partita/internal/config"
 	"github.com/partita-log/partita/internal/controller"
 	"github.com/partita-log/partita/internal/kafka"
@@ -22,13 +23,14 @@ func withAdminTimeout(ctx context.Context, millis int32) (context.Context, conte
 	return context.WithTimeout(ctx, time.Duration(millis)*time.Millisecond)
 }
 
-func (s *Server) createTopics(ctx context.Context, _ *caller, req *kmsg.CreateTopicsRequest) *kmsg.CreateTopicsResponse {
+func (s *Server) createTopics(ctx context.Context, c *caller, req *kmsg.CreateTopicsRequest) *kmsg.CreateTopicsResponse {
 	ctx, cancel := withAdminTimeout(ctx, req.TimeoutMillis)
 	defer cancel()
 	topics := make([]controller.NewTopic, len(req.Topics))
 	for i, asked := range req.Topics {
 		topics[i] = newTopicOf(asked)
 	}
+	topics, refused := s.siftCreations(c, topics)
 	creations, err := s.Controller.CreateTopics(ctx, topics, req.ValidateOnly)
 	if err != nil {
 		for _, topic := range topics {
@@ -36,8 +38,8 @@ func (s *Server) createTopics(ctx context.Context, _ *caller, req *kmsg.CreateTo
 		}
 	}
 	resp, settings := kmsg.NewPtrCreateTopicsResponse(), s.Settings()
-	for _, creation := range creations {
-		resp.Topics = append(resp.Topics, creationResult(creation, settings))
+	for _, creation := range append(creations, refused...) {
+		resp.Topics = append(resp.Topics, creationResult(creation, settings, s.may(c, acl.DescribeConfigs, acl.Topic(creation.Name))))
 	}
 	return resp
 }
@@ -61,7 +63,7 @@ func nodeIDsOf(ids []int32) []kafka.NodeID {
 	return nodes
 }
 
-func creationResult(creation controller.Creation, settings *config.Broker) kmsg.CreateTopicsResponseTopic {
+func creationResult(creation controller.Creation, settings *config.Broker, describe bool) kmsg.CreateTopicsResponseTopic {
 	result := kmsg.NewCreateTopicsResponseTopic()
 	result.Topic, result.ErrorCode, result.ErrorMessage = creation.Name, kafka.Code(creation.Err), kafka.Message(creation.Err)
 	result.Configs = []kmsg.CreateTopicsResponseTopicConfig{} // empty, not null, as in Kafka
@@ -69,7 +71,11 @@ func creationResult(creation controller.Creation, settings *config.Broker) kmsg.
 		return result
 	}
 	topic := creation.Topic
-	result.TopicID, result.NumPartitions, result.ReplicationFactor = topic.ID, int32(len(topic.Partitions)), int16(len(topic.Partitions[0].Replicas))
+	if result.TopicID = topic.ID; !describe {
+		result.ConfigErrorCode = kerr.TopicAuthorizationFailed.Code
+		return result
+	}
+	result.NumPartitions, result.ReplicationFactor = int32(len(topic.Partitions)), int16(len(topic.Partitions[0].Replicas))
 	for _, entry := range describeTopic(settings, topic) {
 		setting := kmsg.NewCreateTopicsResponseTopicConfig()
 		setting.Name, setting.Value, setting.Source = entry.Name, entry.Value, int8(entry.Source)
@@ -79,10 +85,10 @@ func creationResult(creation controller.Creation, settings *config.Broker) kmsg.
 	return result
 }
 
-func (s *Server) deleteTopics(ctx context.Context, _ *caller, req *kmsg.DeleteTopicsRequest) *kmsg.DeleteTopicsResponse {
+func (s *Server) deleteTopics(ctx context.Context, c *caller, req *kmsg.DeleteTopicsRequest) *kmsg.DeleteTopicsResponse {
 	ctx, cancel := withAdminTimeout(ctx, req.TimeoutMillis)
 	defer cancel()
-	refs := topicRefsOf(req)
+	refs, refused := s.siftDeletions(ctx, c, topicRefsOf(req))
 	deletions, err := s.Controller.DeleteTopics(ctx, refs)
 	if req.Version < 3 && errors.Is(err, kerr.TopicDeletionDisabled) { // the code is newer than these versions
 		err = kerr.InvalidRequest
@@ -93,7 +99,7 @@ func (s *Server) deleteTopics(ctx context.Context, _ *caller, req *kmsg.DeleteTo
 		}
 	}
 	resp := kmsg.NewPtrDeleteTopicsResponse()
-	for _, deletion := range deletions {
+	for _, deletion := range append(deletions, refused...) {
 		result := kmsg.NewDeleteTopicsResponseTopic()
 		result.TopicID, result.ErrorCode, result.ErrorMessage = deletion.ID, kafka.Code(deletion.Err), kafka.Message(deletion.Err)
 		if deletion.Named {
@@ -119,13 +125,14 @@ func topicRefsOf(req *kmsg.DeleteTopicsRequest) (refs []controller.TopicRef) {
 	return refs
 }
 
-func (s *Server) createPartitions(ctx context.Context, _ *caller, req *kmsg.CreatePartitionsRequest) *kmsg.CreatePartitionsResponse {
+func (s *Server) createPartitions(ctx context.Context, c *caller, req *kmsg.CreatePartitionsRequest) *kmsg.CreatePartitionsResponse {
 	ctx, cancel := withAdminTimeout(ctx, req.TimeoutMillis)
 	defer cancel()
 	requests := make([]controller.NewPartitions, len(req.Topics))
 	for i, asked := range req.Topics {
 		requests[i] = newPartitionsOf(asked)
 	}
+	requests, refused := s.siftGrowths(c, requests)
 	growths, err := s.Controller.CreatePartitions(ctx, requests, req.ValidateOnly)
 	if err != nil {
 		for _, request := range requests {
@@ -133,7 +140,7 @@ func (s *Server) createPartitions(ctx context.Context, _ *caller, req *kmsg.Crea
 		}
 	}
 	resp := kmsg.NewPtrCreatePartitionsResponse()
-	for _, growth := range growths {
+	for _, growth := range append(growths, refused...) {
 		result := kmsg.NewCreatePartitionsResponseTopic()
 		result.Topic, result.ErrorCode = growth.Topic, kafka.Code(growth.Err)
 		if !errors.Is(growth.Err, kerr.UnknownTopicOrPartition) { // Kafka lets that code speak for itself

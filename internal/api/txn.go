@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/auth/acl"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/shard"
 	"github.com/partita-log/partita/internal/txn/record"
@@ -19,12 +20,16 @@ const (
 )
 
 // addPartitionsToTxn serves the versions that clients send. Later ones are for Kafka's brokers to ask each other.
-func (s *Server) addPartitionsToTxn(ctx context.Context, _ *caller, req *kmsg.AddPartitionsToTxnRequest) *kmsg.AddPartitionsToTxnResponse {
+func (s *Server) addPartitionsToTxn(ctx context.Context, c *caller, req *kmsg.AddPartitionsToTxnRequest) *kmsg.AddPartitionsToTxnResponse {
 	var partitions []kafka.TopicPartition
 	for _, topic := range req.Topics {
 		partitions = appendPartitions(partitions, topic.Topic, topic.Partitions)
 	}
-	unknown, err := s.findUnknown(ctx, partitions)
+	var denied, unknown record.Partitions
+	err := s.authorizeTransaction(c, req.TransactionalID)
+	if err == nil {
+		denied, unknown, err = s.vetPartitions(ctx, c, partitions)
+	}
 	if err == nil {
 		err = s.Transactions.Add(ctx, req.TransactionalID, producerOf(req.ProducerID, req.ProducerEpoch), partitions)
 	}
@@ -33,7 +38,9 @@ func (s *Server) addPartitionsToTxn(ctx context.Context, _ *caller, req *kmsg.Ad
 		results := kmsg.AddPartitionsToTxnResponseTopic{Topic: topic}
 		for _, number := range numbers {
 			result := kmsg.AddPartitionsToTxnResponseTopicPartition{Partition: number, ErrorCode: fencingCode(err, req.Version >= 2)}
-			if unknown.Has(kafka.TopicPartition{Topic: topic, Partition: kafka.Partition(number)}) {
+			if tp := (kafka.TopicPartition{Topic: topic, Partition: kafka.Partition(number)}); denied.Has(tp) {
+				result.ErrorCode = kerr.TopicAuthorizationFailed.Code
+			} else if unknown.Has(tp) {
 				result.ErrorCode = kerr.UnknownTopicOrPartition.Code
 			}
 			results.Partitions = append(results.Partitions, result)
@@ -48,6 +55,22 @@ func appendPartitions(partitions []kafka.TopicPartition, topic string, numbers [
 		partitions = append(partitions, kafka.TopicPartition{Topic: topic, Partition: kafka.Partition(number)})
 	}
 	return partitions
+}
+
+// vetPartitions returns those that the caller may not write, those that do not exist and, if there are any, the error for the others.
+func (s *Server) vetPartitions(ctx context.Context, c *caller, partitions []kafka.TopicPartition) (denied, unknown record.Partitions, err error) {
+	var allowed, refused []kafka.TopicPartition
+	for _, p := range partitions {
+		if s.authorize(c, acl.Write, acl.Topic(p.Topic)) == nil {
+			allowed = append(allowed, p)
+		} else {
+			refused = append(refused, p)
+		}
+	}
+	if unknown, err = s.findUnknown(ctx, allowed); len(refused) > 0 {
+		return denied.With(refused), unknown, kerr.OperationNotAttempted
+	}
+	return nil, unknown, err
 }
 
 // findUnknown returns the partitions that do not exist and, if there are any, the error for the others.
@@ -69,19 +92,26 @@ func (s *Server) findUnknown(ctx context.Context, partitions []kafka.TopicPartit
 	return record.Partitions(nil).With(unknown), kerr.OperationNotAttempted
 }
 
-func (s *Server) addOffsetsToTxn(ctx context.Context, _ *caller, req *kmsg.AddOffsetsToTxnRequest) *kmsg.AddOffsetsToTxnResponse {
+func (s *Server) addOffsetsToTxn(ctx context.Context, c *caller, req *kmsg.AddOffsetsToTxnRequest) *kmsg.AddOffsetsToTxnResponse {
+	resp := kmsg.NewPtrAddOffsetsToTxnResponse()
+	if err := s.authorizeTxnOffsets(c, req.TransactionalID, req.Group); err != nil {
+		resp.ErrorCode = kafka.Code(err)
+		return resp
+	}
 	topic, err := s.internalTopic(ctx, kafka.OffsetsTopic)
 	if err == nil {
 		offsets := kafka.TopicPartition{Topic: topic.Name, Partition: shard.PartitionFor(req.Group, len(topic.Partitions))}
 		err = s.Transactions.Add(ctx, req.TransactionalID, producerOf(req.ProducerID, req.ProducerEpoch), []kafka.TopicPartition{offsets})
 	}
-	resp := kmsg.NewPtrAddOffsetsToTxnResponse()
 	resp.ErrorCode = fencingCode(err, req.Version >= 2)
 	return resp
 }
 
-func (s *Server) endTxn(ctx context.Context, _ *caller, req *kmsg.EndTxnRequest) *kmsg.EndTxnResponse {
-	next, err := s.Transactions.End(ctx, req.TransactionalID, producerOf(req.ProducerID, req.ProducerEpoch), req.Commit, req.Version >= 5)
+func (s *Server) endTxn(ctx context.Context, c *caller, req *kmsg.EndTxnRequest) *kmsg.EndTxnResponse {
+	next, err := record.Nobody, s.authorizeTransaction(c, req.TransactionalID)
+	if err == nil {
+		next, err = s.Transactions.End(ctx, req.TransactionalID, producerOf(req.ProducerID, req.ProducerEpoch), req.Commit, req.Version >= 5)
+	}
 	resp := kmsg.NewPtrEndTxnResponse()
 	resp.ProducerID, resp.ProducerEpoch, resp.ErrorCode = int64(next.ID), int16(next.Epoch), fencingCode(err, req.Version >= 2)
 	return resp

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/auth/acl"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/txn"
 	"github.com/partita-log/partita/internal/txn/record"
@@ -19,12 +20,16 @@ import (
 // maxIDPatternBytes bounds the work of matching a pattern against every transactional id.
 const maxIDPatternBytes = 1024
 
-func (s *Server) describeTransactions(ctx context.Context, _ *caller, req *kmsg.DescribeTransactionsRequest) *kmsg.DescribeTransactionsResponse {
+func (s *Server) describeTransactions(ctx context.Context, c *caller, req *kmsg.DescribeTransactionsRequest) *kmsg.DescribeTransactionsResponse {
 	ctx, cancel := s.groupDeadline(ctx)
 	defer cancel()
 	resp, budget := kmsg.NewPtrDescribeTransactionsResponse(), maxGroupReplyBytes
 	for _, id := range req.TransactionalIDs {
-		t, err := s.Transactions.Describe(ctx, id)
+		var t *record.Transaction
+		err := s.authorize(c, acl.Describe, acl.TransactionalID(id))
+		if err == nil {
+			t, err = s.Transactions.Describe(ctx, id)
+		}
 		if err == nil {
 			err = budget.spend(t.Size())
 		}
@@ -33,6 +38,9 @@ func (s *Server) describeTransactions(ctx context.Context, _ *caller, req *kmsg.
 			described.State, described.ProducerID, described.ProducerEpoch = t.State.String(), int64(t.Producer.ID), int16(t.Producer.Epoch)
 			described.TimeoutMillis, described.StartTimestamp = int32(t.Timeout.Milliseconds()), int64(t.Started)
 			for topic, numbers := range t.Partitions.ByTopic() {
+				if s.hides(c, topic) {
+					continue
+				}
 				described.Topics = append(described.Topics, kmsg.DescribeTransactionsResponseTransactionStateTopic{Topic: topic, Partitions: numbers})
 			}
 		}
@@ -41,7 +49,7 @@ func (s *Server) describeTransactions(ctx context.Context, _ *caller, req *kmsg.
 	return resp
 }
 
-func (s *Server) listTransactions(ctx context.Context, _ *caller, req *kmsg.ListTransactionsRequest) *kmsg.ListTransactionsResponse {
+func (s *Server) listTransactions(ctx context.Context, c *caller, req *kmsg.ListTransactionsRequest) *kmsg.ListTransactionsResponse {
 	ctx, cancel := s.groupDeadline(ctx)
 	defer cancel()
 	resp := kmsg.NewPtrListTransactionsResponse()
@@ -54,7 +62,9 @@ func (s *Server) listTransactions(ctx context.Context, _ *caller, req *kmsg.List
 		return resp
 	}
 	resp.UnknownStateFilters = filter.unknownStates
-	all = slices.DeleteFunc(all, filter.excludes)
+	all = slices.DeleteFunc(all, func(t *record.Transaction) bool {
+		return !s.may(c, acl.Describe, acl.TransactionalID(t.ID)) || filter.excludes(t)
+	})
 	slices.SortFunc(all, func(a, b *record.Transaction) int { return strings.Compare(a.ID, b.ID) })
 	for _, t := range all {
 		resp.TransactionStates = append(resp.TransactionStates, kmsg.ListTransactionsResponseTransactionState{
@@ -103,17 +113,21 @@ func admits[T string | int64](sorted []T, value T) bool {
 }
 
 // writeTxnMarkers lets an operator abort a transaction that hangs in a partition. Coordinators do not use it.
-func (s *Server) writeTxnMarkers(ctx context.Context, _ *caller, req *kmsg.WriteTxnMarkersRequest) *kmsg.WriteTxnMarkersResponse {
+func (s *Server) writeTxnMarkers(ctx context.Context, c *caller, req *kmsg.WriteTxnMarkersRequest) *kmsg.WriteTxnMarkersResponse {
 	ctx, cancel := s.groupDeadline(ctx)
 	defer cancel()
 	resp := kmsg.NewPtrWriteTxnMarkersResponse()
+	var refusal error
+	if !s.may(c, acl.ClusterAction, acl.Cluster) {
+		refusal = s.authorize(c, acl.Alter, acl.Cluster)
+	}
 	for _, m := range req.Markers {
 		var partitions []kafka.TopicPartition
 		for _, topic := range m.Topics {
 			partitions = appendPartitions(partitions, topic.Topic, topic.Partitions)
 		}
 		distinct := record.Partitions(nil).With(partitions)
-		errs := s.markByHand(ctx, distinct, kafka.Marker{
+		errs := s.markByHand(ctx, refusal, distinct, kafka.Marker{
 			Producer: kafka.ProducerID(m.ProducerID), ProducerEpoch: kafka.ProducerEpoch(m.ProducerEpoch),
 			CoordinatorEpoch: kafka.Epoch(m.CoordinatorEpoch), Commit: m.Committed, Bumped: m.TransactionVersion >= record.BumpingVersion,
 		})
@@ -131,9 +145,12 @@ func (s *Server) writeTxnMarkers(ctx context.Context, _ *caller, req *kmsg.Write
 }
 
 // markByHand refuses to commit: that would show records which their coordinator may yet abort elsewhere.
-func (s *Server) markByHand(ctx context.Context, partitions record.Partitions, marker kafka.Marker) []error {
-	if marker.Commit || marker.Producer < 0 || marker.ProducerEpoch < 0 {
-		return slices.Repeat([]error{kerr.InvalidRequest}, len(partitions))
+func (s *Server) markByHand(ctx context.Context, refusal error, partitions record.Partitions, marker kafka.Marker) []error {
+	if refusal == nil && (marker.Commit || marker.Producer < 0 || marker.ProducerEpoch < 0) {
+		refusal = kerr.InvalidRequest
+	}
+	if refusal != nil {
+		return slices.Repeat([]error{refusal}, len(partitions))
 	}
 	targets := make([]txn.Target, len(partitions))
 	for i, p := range partitions {

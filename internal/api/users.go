@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/partita-log/partita/internal/auth"
+	"github.com/partita-log/partita/internal/auth/acl"
 	"github.com/partita-log/partita/internal/controller"
 	"github.com/partita-log/partita/internal/kafka"
 )
@@ -20,7 +21,15 @@ var (
 	errUserNamedMore = kafka.Errorf(kerr.DuplicateResource, "the request names this user more than once")
 )
 
-func (s *Server) describeUsers(_ context.Context, _ *caller, req *kmsg.DescribeUserSCRAMCredentialsRequest) *kmsg.DescribeUserSCRAMCredentialsResponse {
+func (s *Server) describeUsers(_ context.Context, c *caller, req *kmsg.DescribeUserSCRAMCredentialsRequest) *kmsg.DescribeUserSCRAMCredentialsResponse {
+	resp := kmsg.NewPtrDescribeUserSCRAMCredentialsResponse()
+	if err := s.authorize(c, acl.Describe, acl.Cluster); err != nil {
+		resp.ErrorCode, resp.ErrorMessage = kafka.Code(err), kafka.Message(err)
+		for range req.Users { // as in Kafka, without their names
+			resp.Results = append(resp.Results, kmsg.DescribeUserSCRAMCredentialsResponseResult{ErrorCode: resp.ErrorCode})
+		}
+		return resp
+	}
 	users, times := s.Image().Users(), map[string]int{}
 	var names []string
 	for _, asked := range req.Users {
@@ -34,7 +43,6 @@ func (s *Server) describeUsers(_ context.Context, _ *caller, req *kmsg.DescribeU
 		}
 		slices.Sort(names)
 	}
-	resp := kmsg.NewPtrDescribeUserSCRAMCredentialsResponse()
 	for _, name := range names {
 		result, credentials := kmsg.DescribeUserSCRAMCredentialsResponseResult{User: name}, users.Credentials(name)
 		var err error
@@ -45,18 +53,24 @@ func (s *Server) describeUsers(_ context.Context, _ *caller, req *kmsg.DescribeU
 			err = errNoSuchUser
 		}
 		result.ErrorCode, result.ErrorMessage = kafka.Code(err), kafka.Message(err)
-		for _, c := range credentials {
-			result.CredentialInfos = append(result.CredentialInfos, kmsg.DescribeUserSCRAMCredentialsResponseResultCredentialInfo{Mechanism: int8(c.Mechanism), Iterations: c.Iterations})
+		for _, held := range credentials {
+			result.CredentialInfos = append(result.CredentialInfos, kmsg.DescribeUserSCRAMCredentialsResponseResultCredentialInfo{Mechanism: int8(held.Mechanism), Iterations: held.Iterations})
 		}
 		resp.Results = append(resp.Results, result)
 	}
 	return resp
 }
 
-func (s *Server) alterUsers(ctx context.Context, _ *caller, req *kmsg.AlterUserSCRAMCredentialsRequest) *kmsg.AlterUserSCRAMCredentialsResponse {
+func (s *Server) alterUsers(ctx context.Context, c *caller, req *kmsg.AlterUserSCRAMCredentialsRequest) *kmsg.AlterUserSCRAMCredentialsResponse {
 	changes := userChanges(req)
 	resp := kmsg.NewPtrAlterUserSCRAMCredentialsResponse()
-	for i, err := range s.Controller.AlterUsers(ctx, changes) {
+	var outcomes []error
+	if err := s.authorize(c, acl.Alter, acl.Cluster); err != nil {
+		outcomes = slices.Repeat([]error{err}, len(changes))
+	} else {
+		outcomes = s.Controller.AlterUsers(ctx, changes)
+	}
+	for i, err := range outcomes {
 		resp.Results = append(resp.Results, kmsg.AlterUserSCRAMCredentialsResponseResult{User: changes[i].Name, ErrorCode: kafka.Code(err), ErrorMessage: kafka.Message(err)})
 	}
 	return resp

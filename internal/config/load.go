@@ -99,7 +99,7 @@ func newStatic(set assigned) (*Static, error) {
 		}
 		s.values[name] = set[name].Value
 	}
-	for _, settle := range []func(assigned) error{s.settleNodeID, s.settleDataDir, s.settleListeners, s.settleCluster, s.checkRanges, s.checkTimeouts} {
+	for _, settle := range []func(assigned) error{s.settleNodeID, s.settleDataDir, s.settleListeners, s.settleCluster, s.checkRanges, s.checkTimeouts, checkACLSwitches} {
 		if err := settle(set); err != nil {
 			return nil, err
 		}
@@ -116,7 +116,6 @@ func newStatic(set assigned) (*Static, error) {
 // safeguards are the plug-ins that a user relies on to refuse requests. Running
 // without one would leave the node open, so naming one stops start-up.
 var safeguards = map[string]string{
-	"authorizer.class.name":          "access control",
 	"alter.config.policy.class.name": "policy for changes of settings",
 	"create.topic.policy.class.name": "policy for new topics",
 }
@@ -125,7 +124,7 @@ var safeguards = map[string]string{
 func (set assigned) checkHonoured(a Assignment) error {
 	row, _ := brokerSetting(a.Name) // overlay has found it
 	switch {
-	case a.Name == versionName:
+	case a.Name == VersionName:
 		return a.errorf("%s reports the version and cannot be set; remove it", a.Name)
 	case safeguards[a.Name] != "" && a.Value != "":
 		return a.errorf("%s is set, but Partita enforces no %s; remove the setting to run without that protection", a.Name, safeguards[a.Name])

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// Security is the broker settings about logins that hold for every listener.
+// Security is the broker settings about logins and ACLs that hold for every listener.
 type Security struct {
 	LoginTimeout     time.Duration // connections.max.login.ms
 	FailedLoginDelay time.Duration // connection.failed.authentication.delay.ms
@@ -16,6 +16,8 @@ type Security struct {
 	BootstrapUser         string // sasl.bootstrap.user
 	BootstrapPassword     string // sasl.bootstrap.password
 	BootstrapPasswordFile string // sasl.bootstrap.password.file
+
+	ACL ACL
 }
 
 // TLS is how one listener encrypts.

@@ -8,6 +8,9 @@ import (
 )
 
 // Names that the loader treats specially.
+// VersionName is the read-only setting that only Partita has.
+const VersionName = "partita.version"
+
 const (
 	nodeIDName          = "node.id"
 	brokerIDName        = "broker.id"
@@ -17,7 +20,6 @@ const (
 	advertisedName      = "advertised.listeners"
 	protocolMapName     = "listener.security.protocol.map"
 	controllerNamesName = "controller.listener.names"
-	versionName         = "partita.version"
 )
 
 const (
@@ -30,7 +32,7 @@ func whole(n int64) *string { return new(strconv.FormatInt(n, 10)) }
 
 // brokerRows returns the broker settings that have an effect, apart from the defaults for topics.
 func brokerRows() []*setting {
-	return slices.Concat(nodeRows(), networkRows(), securityRows(), membershipRows(), failoverRows(), replicationRows(), adminRows(), storageRows(), groupRows(), transactionRows(), consumerGroupRows())
+	return slices.Concat(nodeRows(), networkRows(), securityRows(), aclRows(), membershipRows(), failoverRows(), replicationRows(), adminRows(), storageRows(), groupRows(), transactionRows(), consumerGroupRows())
 }
 
 func nodeRows() []*setting {
@@ -59,7 +61,7 @@ func nodeRows() []*setting {
 			}},
 		},
 		{
-			name: versionName, kind: text, def: new(Version),
+			name: VersionName, kind: text, def: new(Version),
 			doc: "The version of Partita that the node runs. It cannot be set.",
 		},
 	}

@@ -16,6 +16,9 @@ type TopicRef struct {
 	ID    kafka.TopicID
 }
 
+// ErrNameOrID refuses a TopicRef with both or neither.
+var ErrNameOrID = kafka.Errorf(kerr.InvalidRequest, "give a topic's name or its id, not both or neither")
+
 // Deletion is the answer for one topic: the reference, completed if the topic was found.
 type Deletion struct {
 	TopicRef
@@ -87,7 +90,7 @@ func (d *decision) deleteTopic(ref TopicRef, twice map[kafka.TopicID]bool) Delet
 
 func (d *decision) resolve(ref TopicRef) (*metadata.Topic, error) {
 	if ref.Named != ref.ID.IsZero() {
-		return nil, kafka.Errorf(kerr.InvalidRequest, "give a topic's name or its id, not both or neither")
+		return nil, ErrNameOrID
 	}
 	if ref.Named {
 		if topic := d.image.Topic(ref.Name); topic != nil {

@@ -84,21 +84,15 @@ func (e *entry) divergence() (*Divergence, error) {
 // isUrgent reports whether the consumer must act on the result before it can read on.
 func (r *Result) isUrgent() bool { return r.Err != nil || r.Divergence != nil }
 
-func (e *entry) attach() (err error) {
+func (e *entry) attach() error {
 	if e.partition != nil {
 		return nil
 	}
-	s := e.session
-	var topic *replica.Topic
-	if s.byID {
-		topic, err = s.replicas.TopicByID(e.TopicID)
-	} else {
-		topic, err = s.replicas.Topic(e.Topic)
-	}
+	topic, err := e.topic()
 	if err == nil {
 		e.partition, err = topic.Partition(e.Partition)
 	}
-	if err == nil && s.watching {
+	if err == nil && e.session.watching {
 		e.partition.Watch(e)
 	}
 	return err

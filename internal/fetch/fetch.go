@@ -10,6 +10,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/partita-log/partita/internal/auth/acl"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/log"
 	"github.com/partita-log/partita/internal/replica"
@@ -49,6 +50,10 @@ type Request struct {
 
 	MinBytes, MaxBytes int
 	MaxWait            time.Duration
+
+	// These are zero where ACLs are off. A session is known only to the client that began it.
+	Client acl.Client
+	Guard  Guard
 }
 
 // Result is the answer for one partition.
@@ -74,7 +79,9 @@ func (c *Sessions) Fetch(ctx context.Context, req *Request) Reply {
 		return Reply{Err: err}
 	}
 	full := req.SessionEpoch.isFull()
+	s.guard = req.Guard
 	s.update(req)
 	results := s.poll(ctx, req, full)
+	s.guard = nil // a kept session must not pin its last connection
 	return Reply{Session: c.release(s), Results: results}
 }

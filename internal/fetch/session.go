@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/partita-log/partita/internal/auth/acl"
 	"github.com/partita-log/partita/internal/log"
 	"github.com/partita-log/partita/internal/replica"
 )
@@ -26,6 +27,10 @@ type session struct {
 	turns     uint64   // the last turn given out
 	looking   []*entry // those that the request must look at
 
+	client acl.Client
+	guard  Guard    // of the request being served
+	acls   *acl.Set // by which every attached entry was admitted
+
 	mu      sync.Mutex
 	changed []*entry
 	wake    chan struct{}
@@ -34,7 +39,7 @@ type session struct {
 }
 
 func newSession(replicas *replica.Manager, req *Request) *session {
-	return &session{replicas: replicas, byID: req.ByID, entries: make(map[Key]*entry, len(req.Positions)), wake: make(chan struct{}, 1)}
+	return &session{replicas: replicas, byID: req.ByID, client: req.Client, entries: make(map[Key]*entry, len(req.Positions)), wake: make(chan struct{}, 1)}
 }
 
 func (s *session) update(req *Request) {
@@ -113,6 +118,7 @@ func (s *session) watch() {
 // gather reads the partitions that may have something to tell, in turn. It
 // returns a result for each that is left in s.looking, and whether they are worth a reply.
 func (s *session) gather(req *Request) (results []Result, ready bool) {
+	s.review()
 	s.takeChanged()
 	results = make([]Result, 0, len(s.looking))
 	kept := s.looking[:0]

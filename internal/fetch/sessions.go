@@ -68,6 +68,9 @@ func (c *Sessions) acquire(req *Request) (*session, error) {
 	defer c.mu.Unlock()
 	c.sweep()
 	s := c.kept[req.Session]
+	if s != nil && s.client != req.Client {
+		s = nil
+	}
 	switch {
 	case req.SessionEpoch.isFull():
 		if s != nil {

@@ -34,10 +34,10 @@ func (c *Coordinator) HoldsOn(ctx context.Context, topic kafka.TopicID) ([]machi
 	return all, err
 }
 
-// Release lifts a group's holds on some topics, or with none named on all. It returns those that it lifted.
-func (c *Coordinator) Release(ctx context.Context, groupID string, topics []string) ([]machine.Holding, error) {
+// Release lifts a group's holds on the topics that are chosen. It returns those that it lifted.
+func (c *Coordinator) Release(ctx context.Context, groupID string, chosen func(topic string) bool) ([]machine.Holding, error) {
 	return ask(ctx, c, groupID, func(m *machine.Machine, env machine.Env) ([]machine.Holding, machine.Effects, error) {
-		return m.Release(env, groupID, func(topic string) bool { return len(topics) == 0 || slices.Contains(topics, topic) })
+		return m.Release(env, groupID, chosen)
 	})
 }
 

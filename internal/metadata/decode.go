@@ -92,6 +92,10 @@ func (d *decoder) record() (Record, error) {
 			return SetUser{d.CompactString(), list(d, d.credential)}, nil
 		case kindSetLoginState:
 			return SetLoginState{d.CompactString(), list(d, d.CompactString)}, nil
+		case kindAddACL:
+			return AddACL{d.acl()}, nil
+		case kindRemoveACL:
+			return RemoveACL{d.acl()}, nil
 		case kindReserveProducerIDs:
 			return ReserveProducerIDs{kafka.ProducerID(d.Varlong())}, nil
 		}

@@ -87,6 +87,9 @@ func (m *Image) Snapshot() []byte {
 	}
 	body = appendRecord(body, ReserveProducerIDs{m.nextProducerID})
 	body = m.users.appendTo(body)
+	for a := range m.acls.All() {
+		body = appendRecord(body, AddACL{a})
+	}
 	return envelope.Seal(kindSnapshot, firstVersion, body)
 }
 

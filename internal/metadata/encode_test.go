@@ -43,6 +43,8 @@ var golden = []struct {
 	{UnregisterNode{1}, "1700 02"},
 	{SetUser{"u", []auth.Credential{{Mechanism: 2, Iterations: 4096, Salt: "a", StoredKey: "b", ServerKey: "c"}}}, "1c00 0275 02 02 8040 0261 0262 0263"},
 	{SetLoginState{"k", []string{"u"}}, "1d00 026b 02 0275"},
+	{AddACL{goldenACL}, "1e00 02 0274 04 04553a75 022a 05 03"},
+	{RemoveACL{goldenACL}, "1f00 02 0274 04 04553a75 022a 05 03"},
 }
 
 func unhex(t testing.TB, text string) []byte {

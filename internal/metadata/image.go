@@ -18,6 +18,7 @@ import (
 
 	"github.com/benbjohnson/immutable"
 
+	"github.com/partita-log/partita/internal/auth/acl"
 	"github.com/partita-log/partita/internal/kafka"
 )
 
@@ -64,6 +65,7 @@ type Image struct {
 	settings       map[kafka.NodeID]map[string]string // kafka.NoNode holds the cluster's
 	nextProducerID kafka.ProducerID
 	users          Users
+	acls           *acl.Set
 }
 
 type byText struct{}

@@ -33,6 +33,8 @@ type Options struct {
 	RecoverQuorum bool
 	// Rejoin lets a node that the cluster has gone on without join it anew, with its partitions' data.
 	Rejoin bool
+	// OwnListener names a listener whose clients ACLs do not restrict, for the test harness that runs the node.
+	OwnListener string
 	// Level is what the node claims to know, so that a test can play a later release. Zero is this release's.
 	Level   metadata.Level
 	Machine Machine
@@ -154,6 +156,7 @@ func (n *Node) serve() error {
 	n.api = api.NewServer(api.Options{
 		NodeID: n.id, ClusterID: n.quorum.ClusterID(), Logger: n.logger, Settings: n.settings.Load, Image: n.quorum.Image,
 		Controller: n.controller, QuorumStatus: n.quorum.Status, Groups: n.groups, Transactions: n.transactions, Replicas: n.replicas, Listeners: n.clients.logins, Growth: n.growth,
+		Policy: n.policy(),
 	})
 	limits := func() wire.Limits {
 		settings := n.settings.Load()

@@ -33,6 +33,9 @@ func (n *Node) listenForClients() error {
 		if err != nil {
 			return err
 		}
+		if l.Name == n.options.OwnListener {
+			logins.Principal = owner
+		}
 		if listener.Listener, err = n.bind(l.Listen, "Kafka clients", "--listen"); err != nil {
 			return err
 		}

@@ -37,7 +37,7 @@ func (sc scenario) title(versions map[kmsg.Key]int16) string {
 
 func about(apis ...kmsg.Key) []kmsg.Key { return apis }
 
-var scenarios = slices.Concat(connectionScenarios, loginScenarios, clusterScenarios, replicaScenarios, topicScenarios, configScenarios,
+var scenarios = slices.Concat(connectionScenarios, loginScenarios, aclsOffScenarios, clusterScenarios, replicaScenarios, topicScenarios, configScenarios,
 	produceScenarios, fetchScenarios, offsetScenarios, randomScenarios(), membershipScenarios, commitScenarios, consumerScenarios, isolationScenarios,
 	transactionScenarios)
 

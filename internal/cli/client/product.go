@@ -3,15 +3,16 @@ package client
 import (
 	"context"
 	"slices"
+	"strconv"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // VersionSetting is the read-only broker setting that only Partita has.
 const VersionSetting = "partita.version"
 
-// IsPartita reports whether the cluster is Partita. Where ACLs are on, that takes DescribeConfigs on the cluster.
+// IsPartita reports whether the cluster is Partita. That takes no ACL.
 func (c *Conn) IsPartita(ctx context.Context) (bool, error) {
 	brokers, err := c.Admin.ListBrokers(ctx)
 	if err != nil {
@@ -27,15 +28,22 @@ func (c *Conn) IsPartita(ctx context.Context) (bool, error) {
 	return false, err
 }
 
+// hasSetting asks for one setting alone. Partita shows its version to anyone, so a refusal comes from another broker.
 func (c *Conn) hasSetting(ctx context.Context, broker int32, name string) (bool, error) {
-	described, err := c.Admin.DescribeBrokerConfigs(ctx, broker)
-	for _, resource := range described {
-		if resource.Err != nil {
-			return false, resource.Err
+	request := &kmsg.DescribeConfigsRequest{Resources: []kmsg.DescribeConfigsRequestResource{{
+		ResourceType: kmsg.ConfigResourceTypeBroker, ResourceName: strconv.Itoa(int(broker)), ConfigNames: []string{name},
+	}}}
+	reply, err := request.RequestWith(ctx, c.client)
+	if err != nil {
+		return false, err
+	}
+	for _, resource := range reply.Resources {
+		if resource.ErrorCode != 0 && resource.ErrorCode != kerr.ClusterAuthorizationFailed.Code {
+			return false, kerr.ErrorForCode(resource.ErrorCode)
 		}
-		if slices.ContainsFunc(resource.Configs, func(setting kadm.Config) bool { return setting.Key == name }) {
+		if slices.ContainsFunc(resource.Configs, func(setting kmsg.DescribeConfigsResponseResourceConfig) bool { return setting.Name == name }) {
 			return true, nil
 		}
 	}
-	return false, err
+	return false, nil
 }
