@@ -1,0 +1,118 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/internal/ownapi"
+)
+
+// These requests are Partita's own: ask IsPartita first. Their errors are for Explain.
+
+func askOwn[R any](ctx context.Context, c *Conn, broker int32, query ownapi.Query[R]) (reply R, err error) {
+	response, err := c.RequestOwn(ctx, broker, ownapi.Request(query))
+	if err != nil {
+		return reply, err
+	}
+	return response.(*ownapi.Message[R]).Body, nil
+}
+
+func errorIn(outcome ownapi.Outcome) error {
+	return Refusal(kerr.ErrorForCode(outcome.ErrorCode), *cmp.Or(outcome.ErrorMessage, new("")))
+}
+
+// persist repeats a request while its coordinator is moving or loading.
+func persist[R any](ctx context.Context, try func() (R, error)) (R, error) {
+	for {
+		result, err := try()
+		if !errors.Is(err, kerr.NotCoordinator) && !errors.Is(err, kerr.CoordinatorLoadInProgress) && !errors.Is(err, kerr.CoordinatorNotAvailable) {
+			return result, err
+		}
+		select {
+		case <-ctx.Done():
+			return result, err
+		case <-time.After(metadataMinAge):
+		}
+	}
+}
+
+// Growths describes how some topics have grown, in the order of their names.
+func (c *Conn) Growths(ctx context.Context, topics ...string) ([]ownapi.Topic, error) {
+	brokers, err := c.Admin.ListBrokers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var reply ownapi.GrowthReply
+	err = kerr.BrokerNotAvailable
+	for _, broker := range brokers.NodeIDs() {
+		if reply, err = askOwn(ctx, c, broker, ownapi.GrowthQuery{Topics: topics}); !IsOutage(err) {
+			break
+		}
+	}
+	err = cmp.Or(err, errorIn(reply.Outcome))
+	for _, topic := range reply.Topics {
+		err = cmp.Or(err, errorIn(topic.Outcome))
+	}
+	return reply.Topics, err
+}
+
+// HoldsOn asks every node for the holds on some topics, or without any on all. They come by topic and group.
+func (c *Conn) HoldsOn(ctx context.Context, topics ...string) ([]ownapi.Holding, error) {
+	brokers, err := c.Admin.ListBrokers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	all := []ownapi.Holding{}
+	for _, broker := range brokers.NodeIDs() {
+		holdings, err := persist(ctx, func() ([]ownapi.Holding, error) { return c.askHolds(ctx, broker, ownapi.HoldsQuery{Topics: topics}) })
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, holdings...)
+	}
+	order := func(a, b ownapi.Holding) int {
+		return cmp.Or(strings.Compare(a.Topic, b.Topic), strings.Compare(a.Group, b.Group))
+	}
+	slices.SortFunc(all, order)
+	// A group whose coordinator is moving can be listed twice.
+	return slices.CompactFunc(all, func(a, b ownapi.Holding) bool { return order(a, b) == 0 }), nil
+}
+
+// HoldsOf returns a group's holds on some topics, or without any on each grown topic that it uses.
+func (c *Conn) HoldsOf(ctx context.Context, group string, topics ...string) ([]ownapi.Holding, error) {
+	return c.askCoordinator(ctx, group, ownapi.HoldsQuery{Group: &group, Topics: topics})
+}
+
+// Release lifts a group's holds on some topics, or without any on all. It returns those that it lifted.
+func (c *Conn) Release(ctx context.Context, group string, topics ...string) ([]ownapi.Holding, error) {
+	return c.askCoordinator(ctx, group, ownapi.ReleaseQuery{Group: group, Topics: topics})
+}
+
+func (c *Conn) askCoordinator(ctx context.Context, group string, query ownapi.Query[ownapi.HoldsReply]) ([]ownapi.Holding, error) {
+	return persist(ctx, func() ([]ownapi.Holding, error) {
+		found, err := (&kmsg.FindCoordinatorRequest{CoordinatorKeys: []string{group}}).RequestWith(ctx, c.client)
+		if err != nil {
+			return nil, err
+		}
+		if len(found.Coordinators) != 1 {
+			return nil, fmt.Errorf("the cluster named %d coordinators for one group", len(found.Coordinators))
+		}
+		if err := kerr.ErrorForCode(found.Coordinators[0].ErrorCode); err != nil {
+			return nil, err
+		}
+		return c.askHolds(ctx, found.Coordinators[0].NodeID, query)
+	})
+}
+
+func (c *Conn) askHolds(ctx context.Context, broker int32, query ownapi.Query[ownapi.HoldsReply]) ([]ownapi.Holding, error) {
+	reply, err := askOwn(ctx, c, broker, query)
+	return reply.Holdings, cmp.Or(err, errorIn(reply.Outcome))
+}
