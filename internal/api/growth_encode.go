@@ -68,7 +68,7 @@ func encodeHoldings(holdings []machine.Holding, err error) ownapi.HoldsReply {
 		return reply
 	}
 	for _, h := range holdings {
-		encoded := ownapi.Holding{Group: h.Group, Topic: h.Topic, Holds: encodeHolds(h.Holds), LeftMs: h.Left.Milliseconds(), Breaches: h.Breaches}
+		encoded := ownapi.Holding{Group: h.Group, Topic: h.Topic, Active: h.Active, Holds: encodeHolds(h.Holds), LeftMs: h.Left.Milliseconds(), Breaches: h.Breaches}
 		if h.Exempt != "" {
 			encoded.Exempt = &h.Exempt
 		}

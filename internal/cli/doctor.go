@@ -17,6 +17,7 @@ import (
 	"github.com/partita-log/partita/internal/cli/render"
 	"github.com/partita-log/partita/internal/doctor"
 	"github.com/partita-log/partita/internal/doctor/collect"
+	"github.com/partita-log/partita/internal/ownapi"
 	"github.com/partita-log/partita/internal/words"
 )
 
@@ -78,6 +79,13 @@ type doctorJob struct {
 
 func (j *doctorJob) run(ctx context.Context, c *cluster, conn *client.Conn) error {
 	j.options.NewClient, j.options.Timeout, j.options.Recheck = conn.NewClient, conn.Settings.Timeout, doctorRecheck
+	j.options.Holds = func(ctx context.Context) ([]ownapi.Holding, error) {
+		if partita, _ := conn.IsPartita(ctx); !partita { // if nobody will say, the broker settings show as a gap
+			return nil, nil
+		}
+		holdings, err := conn.HoldsOn(ctx)
+		return holdings, conn.Explain("read the groups' holds", err)
+	}
 	j.policy.Address, j.policy.SecurityFlags = strings.Join(conn.Settings.Brokers, ","), securityArguments(c.command)
 	j.policy.ConfigFile, _ = c.option("command-config")
 

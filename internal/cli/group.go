@@ -14,10 +14,10 @@ import (
 )
 
 func groupCommand(out *render.Output) *cobra.Command {
-	group := parentCommand("group", "Inspect, rewind and delete consumer groups")
+	group := parentCommand("group", "Inspect, rewind, release and delete consumer groups")
 	group.Aliases = []string{"groups"}
 	c := addClusterFlags(group, out)
-	group.AddCommand(groupListCommand(c), groupDescribeCommand(c), groupResetCommand(c), groupDeleteCommand(c))
+	group.AddCommand(groupListCommand(c), groupDescribeCommand(c), groupResetCommand(c), groupReleaseCommand(c), groupDeleteCommand(c))
 	return group
 }
 

@@ -12,15 +12,17 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/partita-log/partita/internal/cli/client"
+	"github.com/partita-log/partita/internal/cli/grower"
 	"github.com/partita-log/partita/internal/cli/render"
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/ownapi"
 )
 
 func groupDescribeCommand(c *cluster) *cobra.Command {
 	return &cobra.Command{
 		Use:   "describe GROUP",
-		Short: "Show a group's members, commits and lag",
-		Long: `Show a group's members, and its commit and lag on each partition.
+		Short: "Show a group's members, commits, lag and holds",
+		Long: `Show a group's members, its commit and lag on each partition, and the new partitions that a growth withholds from it.
 
 Lag is the number of offsets from the commit to the end. Without a commit it counts the whole partition.`,
 		Example: `  partita group describe billing
@@ -36,6 +38,7 @@ Lag is the number of offsets from the commit to the end. Without a commit it cou
 					return fmt.Errorf("group %q does not exist; `partita group list` shows those that do", args[0])
 				}
 				description := describeGroup(*group)
+				description.Holdings = holdsOf(ctx, conn, c.out, args[0])
 				return render.Report(c.out, description, description.text)
 			})
 		},
@@ -58,6 +61,7 @@ type groupDescription struct {
 	Coordinator  kafka.NodeID     `json:"coordinator"`
 	Members      []groupMember    `json:"members"`
 	Partitions   []groupPartition `json:"partitions"`
+	Holdings     []ownapi.Holding `json:"holdings,omitempty"`
 }
 
 type groupMember struct {
@@ -146,11 +150,15 @@ func (d groupDescription) text(page *render.Page) {
 	if d.Type == "consumer" {
 		page.Line("It uses group.protocol=consumer, so the broker assigns its partitions, with the %s assignor.", d.Assignor)
 	}
-	if idle > 0 {
+	switch held := slices.ContainsFunc(d.Holdings, func(h ownapi.Holding) bool { return h.Active && len(h.Holds) > 0 }); {
+	case idle > 0 && held:
+		page.Line("It has %s, while a growth withholds partitions from it.", render.Count(idle, "idle member"))
+	case idle > 0:
 		page.Line("It has %s: each partition goes to one member only.", render.Count(idle, "idle member"))
 	}
 	page.Table([]string{"MEMBER", "INSTANCE", "CLIENT", "HOST", "ASSIGNMENT"}, members)
 	page.Table([]string{"TOPIC", "PARTITION", "COMMITTED", "END", "LAG", "MEMBER"}, partitions)
+	grower.HoldsText(page, d.Holdings)
 }
 
 func (m groupMember) assignmentText() string {

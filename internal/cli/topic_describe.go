@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/partita-log/partita/internal/cli/client"
+	"github.com/partita-log/partita/internal/cli/grower"
 	"github.com/partita-log/partita/internal/cli/render"
 	"github.com/partita-log/partita/internal/kafka"
 )
@@ -17,7 +18,7 @@ import (
 func topicDescribeCommand(c *cluster) *cobra.Command {
 	return &cobra.Command{
 		Use:   "describe TOPIC",
-		Short: "Show a topic's partitions, offsets and changed settings",
+		Short: "Show a topic's partitions, offsets, changed settings and growths",
 		Example: `  partita topic describe orders
   partita topic describe orders --json | jq '[.partitions[].end_offset] | add'`,
 		Args: oneName("topic"),
@@ -37,6 +38,7 @@ type topicDescription struct {
 	topicSummary
 	Settings   []topicSetting         `json:"settings"`
 	Partitions []partitionDescription `json:"partitions"`
+	Growth     *grower.Status         `json:"growth,omitempty"`
 }
 
 type partitionDescription struct {
@@ -68,6 +70,7 @@ func describeTopic(ctx context.Context, conn *client.Conn, out *render.Output, n
 	description := topicDescription{
 		topicSummary: summarizeTopic(topic),
 		Settings:     slices.DeleteFunc(settings, func(s topicSetting) bool { return s.Source == sourceDefault }),
+		Growth:       growthOf(ctx, conn, out, name),
 	}
 	for _, p := range topic.Partitions.Sorted() {
 		start, _ := starts.Lookup(name, p.Partition)
@@ -107,4 +110,7 @@ func (d topicDescription) text(page *render.Page) {
 		}
 	}
 	page.Table([]string{"PARTITION", "LEADER", "EPOCH", "REPLICAS", "ISR", "START", "END"}, rows)
+	if d.Growth != nil {
+		d.Growth.Text(page)
+	}
 }

@@ -64,9 +64,12 @@ func (a *audit) grow(to int, topics ...*Topic) Fix {
 	var sentences []string
 	for _, t := range topics {
 		sentences = append(sentences, a.growthCost(t, to))
-		if a.Software == Partita {
+		switch {
+		case a.growsInOrder(t, to):
 			fix.Commands = append(fix.Commands, a.partita("topic grow", t.Name, "--to", strconv.Itoa(to)))
-		} else {
+		case a.Software == Partita:
+			fix.Commands = append(fix.Commands, a.partita("topic grow", t.Name, "--to", strconv.Itoa(to), "--unordered"))
+		default:
 			fix.Commands = append(fix.Commands, a.kafkaTool("kafka-topics", "--alter", "--topic="+t.Name, "--partitions", strconv.Itoa(to)))
 		}
 	}
@@ -84,13 +87,10 @@ func (a *audit) growthCost(t *Topic, to int) string {
 	switch {
 	case t.compacted():
 		step += ", whose old values compaction will then never remove"
-	case a.Software == Partita && to%from == 0:
+	case a.growsInOrder(t, to):
 		step += "; Partita keeps their order for consumer groups"
 	default:
 		step += ", and their order is lost: stop the producers and drain the topic first if it matters"
-	}
-	if a.Software == Partita && (t.compacted() || to%from != 0) {
-		step += ". Partita does that only with --unordered"
 	}
 	behind := slices.DeleteFunc(a.policy.partners(t.Name), func(name string) bool {
 		partner := a.Topic(name)

@@ -102,6 +102,7 @@ type Settings struct {
 	SegmentAge     time.Duration
 	Tiered         bool
 	Throttled      bool
+	OrderOff       bool // Partita's growth.order
 }
 
 // Partition is one partition of a topic.

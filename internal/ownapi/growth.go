@@ -107,11 +107,13 @@ type HoldsReply struct {
 	Holdings []Holding `json:"holdings"`
 }
 
-// Holding is one group's holds on one topic. If the group has no members, they will be in force once it has.
+// Holding is one group's holds on one topic.
 type Holding struct {
 	Group string `json:"group"`
 	Topic string `json:"topic"`
-	Holds []Hold `json:"holds"`
+	// Active means that members subscribe to the topic. Otherwise the holds will be in force once some do.
+	Active bool   `json:"active"`
+	Holds  []Hold `json:"holds"`
 	// LeftMs is how much longer the group may read without progress until the oldest holds end.
 	LeftMs int64 `json:"left_ms"`
 	// Breaches counts the releases with a fence not passed.

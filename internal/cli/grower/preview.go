@@ -87,7 +87,7 @@ func preview(look *doctor.Snapshot, name string, to int, settings *ownapi.Topic,
 			continue
 		}
 		group := newGroup(g, topic)
-		if isStreams(look, g) {
+		if look.IsStreams(g) {
 			group.Exempt, applications = new("stream"), append(applications, g.Name)
 		}
 		t.Groups = append(t.Groups, group)
@@ -159,18 +159,6 @@ func topicsOf(g *doctor.Group) (names []string) {
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
-}
-
-// isStreams knows an application that is stopped by its internal topics, whose names start with its own.
-func isStreams(look *doctor.Snapshot, g *doctor.Group) bool {
-	if g.Streams || len(g.Members) > 0 {
-		return g.Streams
-	}
-	return slices.ContainsFunc(look.Topics, func(t *doctor.Topic) bool {
-		owns := func(g *doctor.Group) bool { return strings.HasPrefix(t.Name, g.Name+"-") }
-		return (strings.HasSuffix(t.Name, "-changelog") || strings.HasSuffix(t.Name, "-repartition")) && owns(g) &&
-			!slices.ContainsFunc(look.Groups, func(other *doctor.Group) bool { return len(other.Name) > len(g.Name) && owns(other) })
-	})
 }
 
 func newGroup(g *doctor.Group, topic *doctor.Topic) *Group {

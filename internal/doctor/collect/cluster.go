@@ -62,12 +62,13 @@ func (c *collector) topicSettings(ctx context.Context) {
 		minISR, unclean, policy, retention = "min.insync.replicas", "unclean.leader.election.enable", "cleanup.policy", "retention.ms"
 		segmentBytes, segmentAge, tiered   = "segment.bytes", "segment.ms", "remote.storage.enable"
 		leaders, followers                 = "leader.replication.throttled.replicas", "follower.replication.throttled.replicas"
+		growthOrder                        = "growth.order"
 	)
 	var names []string
 	for _, t := range c.topics {
 		names = append(names, t.Name)
 	}
-	wanted := []string{minISR, unclean, policy, retention, segmentBytes, segmentAge, tiered, leaders, followers}
+	wanted := []string{minISR, unclean, policy, retention, segmentBytes, segmentAge, tiered, leaders, followers, growthOrder}
 	c.describe(ctx, doctor.TopicSettings, kmsg.ConfigResourceTypeTopic, names, wanted, func(name string, s settings) {
 		t := c.snapshot.Topic(name)
 		if t == nil {
@@ -76,7 +77,7 @@ func (c *collector) topicSettings(ctx context.Context) {
 		t.Settings = &doctor.Settings{
 			MinISR: int(s.number(minISR)), Unclean: s.flag(unclean), UncleanOnTopic: s[unclean].Source == kmsg.ConfigSourceDynamicTopicConfig,
 			Compacted: strings.Contains(s.text(policy), "compact"), SegmentBytes: s.number(segmentBytes), SegmentAge: s.duration(segmentAge),
-			Tiered: s.flag(tiered), Throttled: s.text(leaders)+s.text(followers) != "",
+			Tiered: s.flag(tiered), Throttled: s.text(leaders)+s.text(followers) != "", OrderOff: s.text(growthOrder) == "off",
 		}
 		if strings.Contains(s.text(policy), "delete") {
 			t.Settings.Retention = s.duration(retention)

@@ -19,12 +19,15 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/partita-log/partita/internal/doctor"
+	"github.com/partita-log/partita/internal/ownapi"
 )
 
 // Options say how to reach the cluster and how deep to look.
 type Options struct {
 	// NewClient returns a client of the cluster with these further options.
 	NewClient func(...kgo.Opt) (*kgo.Client, error)
+	// Holds, unless nil, returns what growths withhold from groups. Only Partita has a request for that.
+	Holds func(context.Context) ([]ownapi.Holding, error)
 	// Timeout bounds each request.
 	Timeout time.Duration
 	// Topics, unless empty, and ExcludedTopics are patterns for doctor.Matches.

@@ -54,7 +54,8 @@ func (c *collector) groups(ctx context.Context) {
 			}, doctor.Members)
 		}
 	}
-	together(describe(kmsg.DescribeGroups, classic, modern, describeClassic), describe(kmsg.ConsumerGroupDescribe, modern, classic, describeModern))
+	together(describe(kmsg.DescribeGroups, classic, modern, describeClassic), describe(kmsg.ConsumerGroupDescribe, modern, classic, describeModern),
+		func() { c.holds(ctx) })
 }
 
 func describeClassic(ctx context.Context, q *inquiry, names []string) {

@@ -14,7 +14,9 @@ import (
 // Holding is one group's holds on one grown topic.
 type Holding struct {
 	Group, Topic string
-	// Holds are in force if the group has members, and otherwise will be once it has.
+	// Active means that members subscribe to the topic.
+	Active bool
+	// Holds are in force if the group is active, and otherwise will be once it is.
 	Holds []hold.Hold
 	// Left is how much longer the group may read without progress until the oldest holds end.
 	Left     time.Duration
@@ -25,7 +27,7 @@ type Holding struct {
 
 func (g *group) holding(topic *metadata.Topic) Holding {
 	s := g.standing(topic)
-	h := Holding{Group: g.id, Topic: topic.Name, Breaches: s.Ledger.Breaches}
+	h := Holding{Group: g.id, Topic: topic.Name, Active: g.mayRead(topic.Name), Breaches: s.Ledger.Breaches}
 	switch {
 	case g.holdable():
 		verdict := s.Judge()
