@@ -36,7 +36,7 @@ Any other growth is refused without --unordered. Topics that are joined should g
 	}
 	job, flags := grower.Job{Out: c.out}, command.Flags()
 	to := flags.Int32("to", 0, "`N` partitions in all")
-	auto := flags.Bool("auto", false, "the next safe count: twice the present one")
+	auto := flags.Bool("auto", false, "the next safe count: twice the present one, or the least multiple that the topics share")
 	flags.BoolVar(&job.DryRun, "dry-run", false, "show what would happen, and change nothing")
 	flags.BoolVar(&job.Unordered, "unordered", false, "grow even if key order cannot be kept")
 	flags.BoolVar(&job.NoWait, "no-wait", false, "do not wait for the groups to be released")

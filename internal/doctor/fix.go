@@ -30,14 +30,18 @@ func (a *audit) command(addressFlag string, before []string, after ...string) st
 
 // partita spells one of our commands, which work with Kafka too. Name is its argument, if it has one.
 func (a *audit) partita(subcommand, name string, flags ...string) string {
-	args, flags := strings.Fields("partita "+subcommand), slices.Concat(flags, a.policy.SecurityFlags)
-	switch {
-	case strings.HasPrefix(name, "-"):
-		return a.command("-b", append(args, flags...), "--", name)
-	case name != "":
-		args = append(args, name)
+	if name == "" {
+		return a.partitaOn(subcommand, nil, flags...)
 	}
-	return a.command("-b", append(args, flags...))
+	return a.partitaOn(subcommand, []string{name}, flags...)
+}
+
+func (a *audit) partitaOn(subcommand string, names []string, flags ...string) string {
+	args, flags := strings.Fields("partita "+subcommand), slices.Concat(flags, a.policy.SecurityFlags)
+	if slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, "-") }) {
+		return a.command("-b", append(args, flags...), append([]string{"--"}, names...)...)
+	}
+	return a.command("-b", slices.Concat(args, names, flags))
 }
 
 func (a *audit) kafkaTool(tool string, args ...string) string {
@@ -61,17 +65,20 @@ func (a *audit) grow(to int, topics ...*Topic) Fix {
 			return fix
 		}
 	}
-	var sentences []string
+	var sentences, ordered []string
 	for _, t := range topics {
 		sentences = append(sentences, a.growthCost(t, to))
 		switch {
 		case a.growsInOrder(t, to):
-			fix.Commands = append(fix.Commands, a.partita("topic grow", t.Name, "--to", strconv.Itoa(to)))
+			ordered = append(ordered, t.Name)
 		case a.Software == Partita:
 			fix.Commands = append(fix.Commands, a.partita("topic grow", t.Name, "--to", strconv.Itoa(to), "--unordered"))
 		default:
 			fix.Commands = append(fix.Commands, a.kafkaTool("kafka-topics", "--alter", "--topic="+t.Name, "--partitions", strconv.Itoa(to)))
 		}
+	}
+	if len(ordered) > 0 { // last and together, because the command waits for the groups
+		fix.Commands = append(fix.Commands, a.partitaOn("topic grow", ordered, "--to", strconv.Itoa(to)))
 	}
 	fix.Advice = strings.Join(sentences, " ")
 	return fix

@@ -101,7 +101,7 @@ var keyCases = map[RuleID][]ruleCase{
 	},
 	JoinMismatch: {
 		{"counts", func(f *fixture) { join(f, 8, keyhash.Murmur2) }, "error join-mismatch", "--topic=payments --partitions 12"},
-		{"counts on Partita", func(f *fixture) { f.Software = Partita; join(f, 8, keyhash.Murmur2) }, "error join-mismatch", "grow orders --to 24 -b kafka:9092\npartita topic grow payments --to 24"},
+		{"counts on Partita", func(f *fixture) { f.Software = Partita; join(f, 8, keyhash.Murmur2) }, "error join-mismatch", "partita topic grow orders payments --to 24 -b kafka:9092"},
 		{"hashes", func(f *fixture) { join(f, 12, keyhash.CRC32) }, "error join-mismatch", "payments by crc32"},
 		{"undeclared, in Streams", func(f *fixture) { f.consume(1, f.orders, f.topic("payments", 6, 3)); f.billing.Streams = true }, "info join-mismatch", ""},
 		{"alike", func(f *fixture) { join(f, 12, keyhash.Murmur2) }, "", ""},

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/partita-log/partita/internal/plan/units"
@@ -92,10 +93,27 @@ func (target Target) command(t *sizing) string {
 			options += " --unordered"
 		}
 	}
-	if strings.HasPrefix(t.name, "-") {
-		return command + " " + options + " -- " + t.name
+	return spellCommand(command, options, t.name)
+}
+
+func spellCommand(command, options string, names ...string) string {
+	if slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, "-") }) {
+		return command + " " + options + " -- " + strings.Join(names, " ")
 	}
-	return command + " " + t.name + " " + options
+	return command + " " + strings.Join(names, " ") + " " + options
+}
+
+// growTogether gives one command to the joined topics that grow in order. One
+// after the other, their counts would differ for as long as the first is held.
+func growTogether(set []*sizing) {
+	names := make(map[int][]string) // by count, which differs where it is pinned
+	ordered := slices.DeleteFunc(slices.Clone(set), func(t *sizing) bool { return t.out.Command == nil || t.out.Action != Grow || !t.out.Resize.OrderKept })
+	for _, t := range ordered {
+		names[t.out.Partitions] = append(names[t.out.Partitions], t.name)
+	}
+	for _, t := range ordered {
+		t.out.Command = new(spellCommand("partita topic grow", fmt.Sprint("--to ", t.out.Partitions), names[t.out.Partitions]...))
+	}
 }
 
 // settings are the flags for the topic settings that the input gave.

@@ -10,6 +10,7 @@ import (
 	"github.com/partita-log/partita/internal/cli/render"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/ownapi"
+	"github.com/partita-log/partita/internal/plan/units"
 	"github.com/partita-log/partita/internal/words"
 )
 
@@ -119,8 +120,8 @@ func HoldsText(page *render.Page, holdings []ownapi.Holding) {
 		return
 	}
 	soonest := slices.MinFunc(held, func(a, b ownapi.Holding) int { return cmp.Compare(a.LeftMs, b.LeftMs) })
-	page.Line("That keeps each key in order. A hold also ends after %s more of reading without progress, or with %s.",
-		(time.Duration(soonest.LeftMs) * time.Millisecond).Round(time.Second), render.Command("group release", soonest.Group))
+	page.Line("That keeps each key in order. A hold also ends if the group reads for %s more without progress, or with %s.",
+		units.Seconds((soonest.LeftMs+999)/1000), render.Command("group release", soonest.Group))
 	HoldTable(page, held)
 }
 

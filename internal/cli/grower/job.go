@@ -62,7 +62,7 @@ func (j *Job) Run(ctx context.Context) (errs []error) {
 			return errs
 		}
 		var err error
-		if result.Holdings, err = j.follow(ctx); err != nil {
+		if result.Holdings, err = j.follow(ctx, topics); err != nil {
 			return []error{err}
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/partita-log/partita/internal/cli/fail"
 	"github.com/partita-log/partita/internal/cli/render"
+	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/ownapi"
 	"github.com/partita-log/partita/internal/words"
 )
@@ -29,6 +30,7 @@ type watcher struct {
 	began  time.Time
 	latest []ownapi.Holding
 	told   map[groupOnTopic]*told
+	exempt map[groupOnTopic]*string // by the preview, which unlike the broker knows a stopped Streams application
 }
 
 type told struct {
@@ -43,11 +45,16 @@ type told struct {
 func awaited(h ownapi.Holding) bool { return h.Active && len(h.Holds) > 0 }
 
 // follow watches until no group that reads is held, or ctx ends, and prints how things then stand.
-func (j *Job) follow(ctx context.Context) ([]ownapi.Holding, error) {
+func (j *Job) follow(ctx context.Context, topics []*Topic) ([]ownapi.Holding, error) {
 	if !j.partita {
 		return nil, nil
 	}
-	w := &watcher{Job: j, began: time.Now(), told: make(map[groupOnTopic]*told)}
+	w := &watcher{Job: j, began: time.Now(), told: make(map[groupOnTopic]*told), exempt: make(map[groupOnTopic]*string)}
+	for _, t := range topics {
+		for _, g := range t.Groups {
+			w.exempt[groupOnTopic{g.Name, t.Name}] = g.Exempt
+		}
+	}
 	for answered := time.Now(); ; {
 		err := w.poll(ctx)
 		if err == nil {
@@ -125,13 +132,17 @@ func (w *watcher) hasRemarked() bool {
 
 // state completes a sentence that starts with the group's name.
 func (w *watcher) state(h ownapi.Holding) string {
-	switch t := w.told[groupOnTopic{h.Group, h.Topic}]; {
+	key := groupOnTopic{h.Group, h.Topic}
+	if !h.Active && h.Exempt == nil {
+		h.Exempt = w.exempt[key]
+	}
+	switch t := w.told[key]; {
 	case h.Exempt != nil || len(h.Holds) > 0:
 		return standing(h)
 	case h.Breaches > t.breaches:
 		return "was released from " + h.Topic + " before it had passed the fences, so it may read some keys out of order"
 	case t.wasHeld:
-		return "is released, and reads all of " + h.Topic
+		return "is released from its hold on " + h.Topic
 	}
 	return ""
 }
@@ -161,17 +172,22 @@ func standing(h ownapi.Holding) string {
 
 // condition says what a group's holds wait for.
 func condition(h ownapi.Holding) string {
-	var unsealed, uncommitted int
+	var unsealed int
 	var backlog int64
+	// A parent has a fence for each growth, and its records count once.
+	behind, uncommitted := make(map[kafka.Partition]int64), make(map[kafka.Partition]bool)
 	for _, hold := range h.Holds {
 		switch hold.Reason {
 		case ownapi.Unsealed:
 			unsealed++
 		case ownapi.Uncommitted:
-			uncommitted++
+			uncommitted[hold.Parent] = true
 		default:
-			backlog += *toGo(hold)
+			behind[hold.Parent] = max(behind[hold.Parent], *toGo(hold))
 		}
+	}
+	for _, records := range behind {
+		backlog += records
 	}
 	var parts []string
 	if unsealed > 0 {
@@ -180,8 +196,8 @@ func condition(h ownapi.Holding) string {
 	if backlog > 0 {
 		parts = append(parts, "it commits "+words.Count(backlog, "more record"))
 	}
-	if uncommitted > 0 {
-		parts = append(parts, "it has had time for a first commit on "+words.Count(uncommitted, "partition"))
+	if len(uncommitted) > 0 {
+		parts = append(parts, "it has had time for a first commit on "+words.Count(len(uncommitted), "partition"))
 	}
 	return words.Some(parts, len(parts))
 }

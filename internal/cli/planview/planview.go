@@ -144,14 +144,16 @@ func (v View) assumptions(topics []plan.Topic) {
 // Commands writes a shell script that creates and grows the topics. A growth
 // that cannot keep the order of keys is commented out, for a person to decide.
 func (v View) Commands(topics []plan.Topic) {
+	written := make(map[string]bool) // joined topics share a command
 	for _, t := range topics {
 		switch {
-		case t.Command == nil:
+		case t.Command == nil || written[*t.Command]:
 		case t.Resize != nil && t.Keys == plan.Ordered && !t.Resize.OrderKept:
 			v.Page.Line("# This moves %s of the keys without keeping their order:", units.Percent(t.Resize.KeysMoved))
 			v.Page.Line("# %s", *t.Command)
 		default:
 			v.Page.Line("%s", *t.Command)
+			written[*t.Command] = true
 		}
 	}
 }
