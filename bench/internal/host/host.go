@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
 )
 
 // Describe says in one line what this machine is and what dir is stored on.
@@ -51,13 +52,20 @@ func fileSystem(dir string) (string, error) {
 	return holder.FSType + " on " + holder.Source, nil
 }
 
-// CPUSeconds is the user and system time of all threads of a process. It leaves
-// out what kernel threads do on the process's behalf, such as writeback.
-func CPUSeconds(pid int) (float64, error) {
-	process, err := procfs.NewProc(pid)
-	if err != nil {
-		return 0, err
+// CPUSeconds is the user and system time of all threads of the processes. It leaves
+// out what kernel threads do on their behalf, such as writeback.
+func CPUSeconds(pids ...int) (float64, error) {
+	var total int64
+	for _, pid := range pids {
+		// This is clock_getcpuclockid(3). The figures in /proc count in steps of 10 ms.
+		var used unix.Timespec
+		if err := unix.ClockGettime(int32(^pid<<3|2), &used); err != nil {
+			return 0, fmt.Errorf("read the CPU time of process %d: %w", pid, err)
+		}
+		total += used.Nano()
 	}
-	stat, err := process.Stat()
-	return stat.CPUTime(), err
+	return float64(total) / 1e9, nil
 }
+
+// MiB converts bytes.
+func MiB[T int | int64 | uint64](bytes T) float64 { return float64(bytes) / (1 << 20) }

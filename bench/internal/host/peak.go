@@ -22,18 +22,24 @@ func (p Peak) Max(other Peak) Peak {
 	return Peak{max(p.ResidentBytes, other.ResidentBytes), max(p.Descriptors, other.Descriptors)}
 }
 
+// Usage is what a process holds now, and the most so far.
+type Usage struct {
+	Peak
+	NowResidentBytes uint64
+}
+
 // Sample looks at a process once.
-func Sample(pid int) (Peak, error) {
+func Sample(pid int) (Usage, error) {
 	process, err := procfs.NewProc(pid)
 	if err != nil {
-		return Peak{}, err
+		return Usage{}, err
 	}
 	status, err := process.NewStatus()
 	if err != nil {
-		return Peak{}, err
+		return Usage{}, err
 	}
 	descriptors, err := process.FileDescriptorsLen()
-	return Peak{status.VmHWM, descriptors}, err
+	return Usage{Peak{status.VmHWM, descriptors}, status.VmRSS}, err
 }
 
 // Watch samples a process, which may exit meanwhile, until stop is called.
@@ -46,7 +52,7 @@ func Watch(pid int) (stop func() Peak) {
 	sampler.Go(func() {
 		for tick := time.Tick(samplePeriod); ; {
 			if sample, err := Sample(pid); err == nil {
-				peak = peak.Max(sample)
+				peak = peak.Max(sample.Peak)
 			}
 			select {
 			case <-tick:

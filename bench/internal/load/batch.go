@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/klauspost/compress/zstd"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -20,24 +21,35 @@ const (
 	headerBytes  = 61
 )
 
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+const zstdCodec = 4
+
+var (
+	castagnoli    = crc32.MakeTable(crc32.Castagnoli)
+	compressor, _ = zstd.NewWriter(nil) // only an option can make it fail
+)
 
 // batch is one whole record batch, as on the wire.
 type batch []byte
 
 // newBatch encodes records with random values, which tell it from every other batch.
-func newBatch(random *rand.ChaCha8, records, recordBytes int, now time.Time) batch {
+func newBatch(random *rand.ChaCha8, shape Shape, now time.Time) batch {
 	header := kmsg.RecordBatch{
 		PartitionLeaderEpoch: -1, Magic: 2, ProducerID: -1, ProducerEpoch: -1, FirstSequence: -1,
 		FirstTimestamp: now.UnixMilli(), MaxTimestamp: now.UnixMilli(),
-		LastOffsetDelta: int32(records - 1), NumRecords: int32(records),
+		LastOffsetDelta: int32(shape.PerBatch - 1), NumRecords: int32(shape.PerBatch),
 	}
-	value := make([]byte, recordBytes)
-	for i := range records {
+	value := make([]byte, shape.RecordBytes)
+	for i := range shape.PerBatch {
 		_, _ = random.Read(value) // never fails
+		for j := 0; shape.Zstd && j < len(value); j++ {
+			value[j] = "0123456789abcdef"[value[j]%16]
+		}
 		record := kmsg.Record{OffsetDelta: int32(i), Value: value}
 		record.Length = int32(len(record.AppendTo(nil)) - 1) // a length of zero takes one byte
 		header.Records = record.AppendTo(header.Records)
+	}
+	if shape.Zstd {
+		header.Attributes, header.Records = zstdCodec, compressor.EncodeAll(header.Records, nil)
 	}
 	header.Length = int32(headerBytes - epochAt + len(header.Records))
 	b := batch(header.AppendTo(nil))

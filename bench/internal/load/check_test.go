@@ -4,12 +4,13 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/bench/internal/expect"
 )
 
 // stored plays a broker: it decodes each connection's first requests, the connections
@@ -59,18 +60,12 @@ func check(shape Shape, scripts []*script, logs [][]batch) error {
 	return c.complete()
 }
 
-func wantError(t *testing.T, err error, text string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), text) {
-		t.Fatalf("got %v, want an error with %q", err, text)
-	}
-}
-
 func TestCheckerAcceptsWhatWasSent(t *testing.T) {
 	for _, shape := range []Shape{
 		{Partitions: 12, PerRequest: 6, PerBatch: 3, RecordBytes: 200, Connections: 2, InFlight: 5},
 		{Partitions: 20, PerRequest: 2, PerBatch: 1, RecordBytes: 8, Connections: 4, InFlight: 2},
 		{Partitions: 3, PerRequest: 1, PerBatch: 1, RecordBytes: 8, Connections: 7, InFlight: 1},
+		{Partitions: 2, PerRequest: 1, PerBatch: 9, RecordBytes: 100, Connections: 2, InFlight: 1, Zstd: true},
 	} {
 		for _, requests := range []int{5, 6, 47} {
 			t.Run(fmt.Sprint(shape, requests), func(t *testing.T) {
@@ -110,7 +105,7 @@ func TestCheckerRejectsBadData(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			scripts, logs := stored(t, small, 10)
 			logs[0] = c.damage(logs[0], logs[1])
-			wantError(t, check(small, scripts, logs), c.want)
+			expect.Error(t, check(small, scripts, logs), c.want)
 		})
 	}
 }
@@ -156,7 +151,7 @@ func TestSessionRejectsBadReplies(t *testing.T) {
 	} {
 		s := &session{ends: []int64{4}}
 		s.rewind()
-		wantError(t, s.advance(reply, acceptAll), want)
+		expect.Error(t, s.advance(reply, acceptAll), want)
 	}
 }
 
@@ -164,6 +159,6 @@ func TestProduceReplyMustAcceptEveryBatch(t *testing.T) {
 	reply := &kmsg.ProduceResponse{Topics: []kmsg.ProduceResponseTopic{{Partitions: []kmsg.ProduceResponseTopicPartition{
 		{Partition: 0}, {Partition: 1, ErrorCode: kerr.KafkaStorageError.Code},
 	}}}}
-	wantError(t, allAccepted(reply, 2), "partition 1: KAFKA_STORAGE_ERROR")
-	wantError(t, allAccepted(reply, 3), "exactly the 3 batches")
+	expect.Error(t, allAccepted(reply, 2), "partition 1: KAFKA_STORAGE_ERROR")
+	expect.Error(t, allAccepted(reply, 3), "exactly the 3 batches")
 }

@@ -1,7 +1,9 @@
 package load
 
 import (
+	"bufio"
 	"context"
+	"crypto/tls"
 	"encoding/binary"
 	"fmt"
 	"io"
@@ -25,16 +27,29 @@ var formatter = kmsg.NewRequestFormatter(kmsg.FormatterClientID("bench"))
 // conn carries pipelined requests of flexible versions.
 type conn struct {
 	socket         net.Conn
+	reader         *bufio.Reader // so that a small reply takes one system call
 	sent, received uint32
 	reply          []byte
 }
 
-func dial(ctx context.Context, addr string) (*conn, error) {
-	socket, err := (&net.Dialer{Timeout: ioTimeout}).DialContext(ctx, "tcp", addr)
+// Endpoint says where connections go. They take the addresses in turn.
+type Endpoint struct {
+	Addrs []string
+	TLS   *tls.Config // nil for plain text
+}
+
+// At is one broker, in plain text.
+func At(addr string) Endpoint { return Endpoint{Addrs: []string{addr}} }
+
+func (e Endpoint) dial(ctx context.Context, connection int) (*conn, error) {
+	socket, err := (&net.Dialer{Timeout: ioTimeout}).DialContext(ctx, "tcp", e.Addrs[connection%len(e.Addrs)])
 	if err != nil {
 		return nil, err
 	}
-	return &conn{socket: socket}, nil
+	if e.TLS != nil {
+		socket = tls.Client(socket, e.TLS)
+	}
+	return &conn{socket: socket, reader: bufio.NewReader(socket)}, nil
 }
 
 func (c *conn) close() { c.socket.Close() }
@@ -55,7 +70,7 @@ func (c *conn) send(frame []byte) error {
 // receive decodes the oldest request's reply. Its byte slices are valid until the next call.
 func (c *conn) receive(into kmsg.Response) error {
 	var prefix [4]byte
-	if _, err := io.ReadFull(c.socket, prefix[:]); err != nil {
+	if _, err := io.ReadFull(c.reader, prefix[:]); err != nil {
 		return fmt.Errorf("read a reply: %w", err)
 	}
 	size := int(binary.BigEndian.Uint32(prefix[:]))
@@ -63,7 +78,7 @@ func (c *conn) receive(into kmsg.Response) error {
 		return fmt.Errorf("a reply claims %d bytes; allowed %d to %d", size, replyHeaderBytes, maxReplyBytes)
 	}
 	c.reply = slices.Grow(c.reply[:0], size)[:size]
-	if _, err := io.ReadFull(c.socket, c.reply); err != nil {
+	if _, err := io.ReadFull(c.reader, c.reply); err != nil {
 		return fmt.Errorf("read a reply: %w", err)
 	}
 	if id := binary.BigEndian.Uint32(c.reply); id != c.received {

@@ -18,11 +18,11 @@ type Consumer struct {
 }
 
 // NewConsumer opens the given number of connections.
-func NewConsumer(ctx context.Context, addr string, topic Topic, source *Producer, connections int) (*Consumer, error) {
+func NewConsumer(ctx context.Context, at Endpoint, topic Topic, source *Producer, connections int) (*Consumer, error) {
 	c := &Consumer{source: source}
 	partitions := newChecker(source.shape, source.scripts).partitions
 	for i := range connections {
-		conn, err := dial(ctx, addr)
+		conn, err := at.dial(ctx, i)
 		if err != nil {
 			c.Close()
 			return nil, err

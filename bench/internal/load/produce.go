@@ -20,10 +20,10 @@ type Producer struct {
 }
 
 // NewProducer encodes its requests and connects.
-func NewProducer(ctx context.Context, addr string, topic Topic, shape Shape) (*Producer, error) {
+func NewProducer(ctx context.Context, at Endpoint, topic Topic, shape Shape) (*Producer, error) {
 	p := &Producer{shape: shape, scripts: newScripts(topic, shape, time.Now())}
-	for range p.scripts {
-		c, err := dial(ctx, addr)
+	for i := range p.scripts {
+		c, err := at.dial(ctx, i)
 		if err != nil {
 			p.Close()
 			return nil, err
@@ -47,6 +47,15 @@ func (p *Producer) Written() int64 {
 		requests += int64(s.acknowledged)
 	}
 	return requests * p.shape.requestBytes()
+}
+
+// Latencies has, for each request of the last Fill, the time from its first byte to its reply.
+func (p *Producer) Latencies() []time.Duration {
+	var all []time.Duration
+	for _, s := range p.scripts {
+		all = append(all, s.latencies...)
+	}
+	return all
 }
 
 // Touch writes to every partition, so that the cost of a first write is not measured later.
@@ -84,8 +93,11 @@ func (p *Producer) run(ctx context.Context, more func(s *script, sent int) bool)
 
 func (p *Producer) pipeline(c *conn, s *script, more func(s *script, sent int) bool) error {
 	reply := &kmsg.ProduceResponse{Version: produceVersion}
+	sentAt := make([]time.Time, p.shape.InFlight)
+	s.latencies = s.latencies[:0]
 	for {
 		for sent := s.acknowledged + c.inFlight(); c.inFlight() < p.shape.InFlight && more(s, sent); sent++ {
+			sentAt[sent%len(sentAt)] = time.Now()
 			if err := c.send(s.frames[sent%len(s.frames)]); err != nil {
 				return err
 			}
@@ -99,6 +111,7 @@ func (p *Producer) pipeline(c *conn, s *script, more func(s *script, sent int) b
 		if err := allAccepted(reply, p.shape.PerRequest); err != nil {
 			return err
 		}
+		s.latencies = append(s.latencies, time.Since(sentAt[s.acknowledged%len(sentAt)]))
 		s.acknowledged++
 	}
 }

@@ -13,8 +13,9 @@ const produceVersion = 13
 type script struct {
 	frames       [][]byte
 	route        []int
-	batches      [][]batch // of each frame, by position in its group
-	acknowledged int       // requests
+	batches      [][]batch       // of each frame, by position in its group
+	acknowledged int             // requests
+	latencies    []time.Duration // of the requests of the last run
 }
 
 func newScripts(topic Topic, shape Shape, now time.Time) []*script {
@@ -26,7 +27,7 @@ func newScripts(topic Topic, shape Shape, now time.Time) []*script {
 			for _, group := range s.route {
 				batches := make([]batch, shape.PerRequest)
 				for i := range batches {
-					batches[i] = newBatch(random, shape.PerBatch, shape.RecordBytes, now)
+					batches[i] = newBatch(random, shape, now)
 				}
 				s.batches = append(s.batches, batches)
 				s.frames = append(s.frames, produceFrame(topic, group*shape.PerRequest, batches))

@@ -4,7 +4,7 @@
 // A Producer encodes its requests once and sends them over and over, so its cost is
 // little more than the system calls. A Consumer walks batch headers in a buffer that
 // it reuses, and in an untimed pass compares every byte with what was acknowledged.
-// Both talk to one broker, which must lead every partition. A Sweep follows leaders
+// Neither looks for leaders: each connection must be given the one for its partitions. A Sweep follows leaders
 // around a cluster, to time a failover.
 package load
 
@@ -23,13 +23,17 @@ type Shape struct {
 	PerBatch    int // records
 	RecordBytes int // of the value; records have no key
 	Connections int
-	InFlight    int // requests on each connection
+	InFlight    int  // requests on each connection
+	Zstd        bool // compresses batches, whose values are then hexadecimal digits, which halve
 }
 
 // requestBytes counts values only, as every throughput figure does.
 func (s Shape) requestBytes() int64 {
 	return int64(s.PerRequest) * int64(s.PerBatch) * int64(s.RecordBytes)
 }
+
+// Writer returns a connection that writes to a partition. It is the only one if the connections divide the groups evenly.
+func (s Shape) Writer(partition int) int { return partition / s.PerRequest % s.Connections }
 
 // route lists the groups that a connection writes to, in order, up to where they repeat.
 func (s Shape) route(connection int) []int {

@@ -13,8 +13,7 @@ import (
 )
 
 const (
-	metadataVersion = 12
-	// refreshPause is between two Metadata requests to one node. It is the only backoff of a Sweep.
+	metadataVersion  = 12
 	refreshPause     = 20 * time.Millisecond
 	sweepRecordBytes = 100
 )
@@ -24,6 +23,9 @@ const (
 // It asks each of its nodes for metadata all the time, and gives every write a connection of
 // its own, so that none waits behind a write that a broker has parked.
 type Sweep struct {
+	// Pause is between two Metadata requests to one node. It is the only backoff.
+	Pause time.Duration
+
 	topic  Topic
 	addrs  map[int32]string
 	record batch
@@ -34,8 +36,8 @@ type Sweep struct {
 // partition that another node leads must move before it can count.
 func NewSweep(ctx context.Context, addrs map[int32]string, topic Topic, partitions int) (*Sweep, error) {
 	s := &Sweep{
-		topic: topic, addrs: addrs, ledger: newLedger(partitions),
-		record: newBatch(rand.NewChaCha8([32]byte{}), 1, sweepRecordBytes, time.Now()),
+		Pause: refreshPause, topic: topic, addrs: addrs, ledger: newLedger(partitions),
+		record: newBatch(rand.NewChaCha8([32]byte{}), Shape{PerBatch: 1, RecordBytes: sweepRecordBytes}, time.Now()),
 	}
 	for _, addr := range addrs {
 		leaders, err := s.leaders(ctx, addr)
@@ -103,7 +105,7 @@ func (s *Sweep) refresh(ctx context.Context, addr string, tell func(event)) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(refreshPause):
+		case <-time.After(s.Pause):
 		}
 	}
 }
@@ -144,7 +146,7 @@ func (s *Sweep) write(ctx context.Context, addr string, attempts []attempt) even
 
 // call sends one request on a new connection.
 func call(ctx context.Context, addr string, req kmsg.Request, reply kmsg.Response) error {
-	c, err := dial(ctx, addr)
+	c, err := At(addr).dial(ctx, 0)
 	if err != nil {
 		return err
 	}

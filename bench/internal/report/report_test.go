@@ -2,9 +2,12 @@ package report
 
 import (
 	"encoding/json"
+	"encoding/xml"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 )
 
 func TestSummarise(t *testing.T) {
@@ -13,52 +16,124 @@ func TestSummarise(t *testing.T) {
 		{Median: 2, Min: 1, Max: 90, Rounds: []float64{90, 1, 2}},
 		{Median: 2.5, Min: 1, Max: 9, Rounds: []float64{3, 9, 1, 2}},
 	} {
-		if got := summarise(append([]float64(nil), want.Rounds...)); !reflect.DeepEqual(got, want) {
+		if got := Summarise(slices.Clone(want.Rounds)); !reflect.DeepEqual(got, want) {
 			t.Errorf("got %+v, want %+v", got, want)
 		}
 	}
 }
 
-func example() Report {
-	gigabyte := func(row, broker string, seconds, cpu float64) Sample {
-		return Sample{row, broker, Work{1e9, seconds, cpu}}
+func TestPercentile(t *testing.T) {
+	var times []time.Duration
+	for i := range 200 {
+		times = append(times, time.Duration(200-i)*time.Millisecond)
 	}
-	return New("a machine", []string{"write", "read"}, []Pair{{"ours", "theirs"}, {"ours", "absent"}}, []Sample{
-		gigabyte("read", "ours", 1, 0), gigabyte("read", "ours", 4, 0), gigabyte("read", "theirs", 2, 1),
-		gigabyte("write", "theirs", 10, 4), gigabyte("write", "ours", 5, 1),
-		gigabyte("write", "ours", 4, 3), gigabyte("write", "ours", 2, 2),
-	})
+	for percent, want := range map[float64]float64{0: 1, 50: 100, 99: 198, 99.9: 200, 100: 200} {
+		if got := Percentile(times, percent); got != want {
+			t.Errorf("p%g is %g, want %g", percent, got, want)
+		}
+	}
 }
 
-func TestText(t *testing.T) {
-	const want = `a machine
+func TestNumber(t *testing.T) {
+	for value, want := range map[float64]string{0: "0", 0.04567: "0.0457", 1.5: "1.50", 964.4: "964", 999.9: "1,000", 1234567: "1,234,567", -123: "-123", -1234: "-1,234"} {
+		if got := Number(value); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
 
-ROW    BROKER  MEDIAN MB/s  SPREAD           BROKER CPU s/GB
-write  ours    250.0        200.0 to 500.0   2.00
-write  theirs  100.0        100.0 to 100.0   4.00
-read   ours    625.0        250.0 to 1000.0  -
-read   theirs  500.0        500.0 to 500.0   1.00
+func example() *Report {
+	r := &Report{Rows: []Row{{"write", "Write <1>"}}, Goals: []Goal{
+		Against("write", "ours", "theirs", 2.5), Against("stop", "ours", "theirs", 3), Against("write", "ours", "absent", 1),
+		{Case: Case{"write", "ours"}, Baseline: Case{"disk", "machine"}},
+	}}
+	add := func(row, broker string, metric Metric, rounds ...float64) {
+		for _, value := range rounds {
+			r.Add(Case{row, broker}, metric, value)
+		}
+	}
+	add("write", "ours", Throughput, 200, 500, 250)
+	add("write", "ours", P99, 3)
+	add("write", "ours", CPUPerRecord, 4)
+	add("write", "theirs", Throughput, 100)
+	add("write", "theirs", P99, 2)
+	add("write", "theirs", CPUPerRecord, 4)
+	add("stop", "ours", Time, 1, 9)
+	add("stop", "theirs", Time, 8, 12)
+	add("disk", "machine", Throughput, 1000)
+	add("stop", "other", Time, 7)
+	return r.Judge()
+}
 
-ROW    BROKER  AGAINST  THROUGHPUT                 CPU PER GB
-write  ours    theirs   2.50×                      0.50×
-read   ours    theirs   1.25× (within the spread)  -
+func markdown(r *Report) string {
+	var text strings.Builder
+	for _, table := range r.Tables() {
+		text.WriteString(table.Markdown())
+	}
+	return text.String()
+}
+
+func TestVerdictsAndTables(t *testing.T) {
+	const want = `ours against theirs:
+
+|  | ours | theirs | Times better | Target | p99 | Broker CPU a record |
+|---|---|---|---|---|---|---|
+| Write <1> | 250 MB/s (200–500) | 100 MB/s | 2.50× | 2.5×, met | 3.00 / 2.00 ms, missed | 4.00 / 4.00 µs, met |
+| stop | 5.00 s (1.00–9.00) | 10.0 s (8.00–12.0) | 2.00×, within the spread | 3×, missed |  |  |
+ours against machine:
+
+|  | ours | machine | Times better |
+|---|---|---|---|
+| Write <1> / disk | 250 MB/s (200–500) | 1,000 MB/s | 0.250× |
+Without a baseline:
+
+|  | Broker | Time |
+|---|---|---|
+| stop | other | 7.00 s |
 `
-	var got strings.Builder
-	if err := example().WriteText(&got); err != nil || got.String() != want {
-		t.Fatalf("error %v; got\n%s\nwant\n%s", err, &got, want)
+	if got := markdown(example()); got != want {
+		t.Errorf("got\n%s", got)
+	}
+	if got := example().Tables()[2].Text(); got != "Without a baseline:\n      Broker  Time\nstop  other   7.00 s\n" {
+		t.Errorf("got\n%s", got)
 	}
 }
 
-func TestJSON(t *testing.T) {
-	r := example()
-	r.Results = r.Results[1:3]
-	const want = `{"machine":"a machine","results":[` +
-		`{"row":"write","broker":"theirs","mb_per_second":{"median":100,"min":100,"max":100,"rounds":[100]},` +
-		`"cpu_seconds_per_gb":{"median":4,"min":4,"max":4,"rounds":[4]}},` +
-		`{"row":"read","broker":"ours","mb_per_second":{"median":625,"min":250,"max":1000,"rounds":[1000,250]}}],"comparisons":[` +
-		`{"row":"write","broker":"ours","baseline":"theirs","throughput_ratio":2.5,"cpu_ratio":0.5,"within_spread":false},` +
-		`{"row":"read","broker":"ours","baseline":"theirs","throughput_ratio":1.25,"within_spread":true}]}`
-	if got, err := json.Marshal(r); err != nil || string(got) != want {
-		t.Fatalf("error %v; got\n%s\nwant\n%s", err, got, want)
+func TestSavedReportsRedrawAndMerge(t *testing.T) {
+	saved, err := json.Marshal(example())
+	if err != nil {
+		t.Fatal(err)
+	}
+	var loaded, later Report
+	if err := json.Unmarshal(saved, &loaded); err != nil {
+		t.Fatal(err)
+	}
+	if markdown(&loaded) != markdown(example()) || !slices.Equal(loaded.Charts(), example().Charts()) {
+		t.Errorf("after loading, got\n%s", markdown(&loaded))
+	}
+	later.Goals = loaded.Goals
+	later.Add(Case{"stop", "ours"}, Time, 2)
+	loaded.Merge(&later)
+	if got := markdown(&loaded); strings.Count(got, "| 2.00 s | 10.0 s (8.00–12.0) | 5.00× | 3×, met |") != 1 || !strings.Contains(got, "2.5×, met") {
+		t.Errorf("after merging, got\n%s", got)
+	}
+}
+
+func TestChartIsToScale(t *testing.T) {
+	var image struct {
+		Texts []string `xml:"text"`
+		Boxes []struct {
+			Width int `xml:"width,attr"`
+		} `xml:"rect"`
+	}
+	if err := xml.Unmarshal([]byte(example().Charts()[0].SVG), &image); err != nil {
+		t.Fatal(err)
+	}
+	if !slices.Contains(image.Texts, "Write <1>") || !slices.Contains(image.Texts, "target 3×, missed") {
+		t.Errorf("got texts %q", image.Texts)
+	}
+	// The page and the legend come first.
+	if ours, theirs := image.Boxes[3].Width, image.Boxes[4].Width; ours != barsWidth/2 || theirs != barsWidth/5 {
+		t.Errorf("250 and 100 of 500 are %d and %d wide", ours, theirs)
 	}
 }

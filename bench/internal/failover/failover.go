@@ -1,20 +1,19 @@
-package main
+// Package failover times how soon three nodes take writes after losing one, and checks that load alone causes no failover.
+package failover
 
 import (
 	"context"
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
-	"github.com/partita-log/partita/bench/internal/host"
 	"github.com/partita-log/partita/bench/internal/load"
 	"github.com/partita-log/partita/bench/internal/report"
+	"github.com/partita-log/partita/bench/internal/rig"
 	"github.com/partita-log/partita/test/broker"
 )
 
@@ -47,46 +46,37 @@ type failover struct {
 	contenders          []contender
 	rounds, kafkaRounds int
 
-	dir     string
-	partita func() (string, error)
-	outages []report.Outage
+	report *report.Report
 }
 
-// runFailover prints what it measured even if a broker fails, since a run takes minutes.
-func runFailover(ctx context.Context, args []string) error {
-	flags := newFlags("bench/run failover", aboutFailover)
+// Run prints what it measured even if a broker fails, since a run takes minutes.
+func Run(ctx context.Context, args []string) error {
+	flags := rig.NewFlags("failover", aboutFailover)
 	f, err := parseFailover(flags, args)
 	if err != nil {
 		return err
 	}
-	if f.dir, err = flags.workDir(); err != nil {
-		return err
-	}
-	defer os.RemoveAll(f.dir)
-	machine, err := host.Describe(f.dir)
-	if err != nil {
-		return err
-	}
-	f.partita = sync.OnceValues(func() (string, error) { return broker.BuildPartita(ctx, f.dir) })
-	var failures []error
-	for _, c := range f.contenders {
-		if err := f.measure(ctx, c); ctx.Err() != nil {
-			failures = append(failures, ctx.Err())
-			break
-		} else if err != nil {
-			failures = append(failures, fmt.Errorf("%s: %w", c, err))
+	return flags.Run(ctx, func(s *rig.Session) (report.Document, error) {
+		f.report = &report.Report{Machine: s.Machine, Goals: goals()}
+		var failures []error
+		for _, c := range f.contenders {
+			if err := f.measure(ctx, s, c); ctx.Err() != nil {
+				return f.report.Judge(), ctx.Err()
+			} else if err != nil {
+				failures = append(failures, fmt.Errorf("%s: %w", c, err))
+			}
 		}
-	}
-	return errors.Join(flags.print(report.NewFailover(machine, names(faults), names(contenders), goals(), f.outages)), errors.Join(failures...))
+		return f.report.Judge(), errors.Join(failures...)
+	})
 }
 
-func parseFailover(flags *commonFlags, args []string) (*failover, error) {
+func parseFailover(flags *rig.Flags, args []string) (*failover, error) {
 	f := &failover{faults: faults}
 	rows := flags.String("rows", "", "a `list` of faults (default all, but only kill for partita-10000 and kafka-2s)")
-	brokers := flags.String("brokers", strings.Join(names(contenders), ","), "a `list` of the brokers to start")
+	brokers := flags.String("brokers", strings.Join(rig.Names(contenders), ","), "a `list` of the brokers to start")
 	flags.IntVar(&f.rounds, "rounds", 5, "how many times Partita suffers each fault")
 	flags.IntVar(&f.kafkaRounds, "kafka-rounds", 2, "the same for Kafka, whose rounds take minutes")
-	if err := flags.parse(args); err != nil {
+	if err := flags.Parse(args); err != nil {
 		return nil, err
 	}
 	if f.rounds < 1 || f.kafkaRounds < 1 {
@@ -94,9 +84,9 @@ func parseFailover(flags *commonFlags, args []string) (*failover, error) {
 	}
 	var rowsErr, brokersErr error
 	if f.rowsNamed = *rows != ""; f.rowsNamed {
-		f.faults, rowsErr = pick("--rows", *rows, faults)
+		f.faults, rowsErr = rig.Pick("--rows", *rows, faults)
 	}
-	f.contenders, brokersErr = pick("--brokers", *brokers, contenders)
+	f.contenders, brokersErr = rig.Pick("--brokers", *brokers, contenders)
 	return f, errors.Join(rowsErr, brokersErr)
 }
 
@@ -109,42 +99,21 @@ func (f *failover) schedule(c contender) []fault {
 	return slices.Repeat(round, f.rounds)
 }
 
-func (f *failover) measure(ctx context.Context, c contender) error {
-	dir := filepath.Join(f.dir, "cluster")
-	defer syscall.Sync() // the removal must not be written back on the next cluster's time
-	defer os.RemoveAll(dir)
+func (f *failover) measure(ctx context.Context, s *rig.Session, c contender) error {
+	defer s.Clear()
 	fmt.Fprintln(os.Stderr, "starting", c)
-	nodes, err := f.start(ctx, c, broker.ClusterOptions{Options: broker.Options{Dir: dir, Settings: c.settings}, Nodes: clusterSize})
+	nodes, err := s.StartCluster(ctx, c.kafka, broker.Options{Settings: c.settings})
 	if err != nil {
 		return err
 	}
-	defer nodes.Close()
-	if err := f.injectAll(ctx, c, cluster{nodes}); err != nil {
+	if err := f.injectAll(ctx, c, nodes); err != nil {
 		return fmt.Errorf("%w\n%s", err, nodes.LogTails())
 	}
 	return nil
 }
 
-func (f *failover) start(ctx context.Context, c contender, opts broker.ClusterOptions) (*broker.Cluster, error) {
-	if c.kafka {
-		jars, err := broker.FetchJars(ctx)
-		if err != nil {
-			return nil, err
-		}
-		return broker.StartKafkaCluster(ctx, jars, opts)
-	}
-	binary, err := f.partita()
-	if err != nil {
-		return nil, err
-	}
-	return broker.StartPartitaCluster(ctx, binary, opts)
-}
-
-func (f *failover) injectAll(ctx context.Context, c contender, nodes cluster) error {
-	if err := nodes.createMarker(ctx); err != nil {
-		return err
-	}
-	topic, err := nodes.createTopic(ctx, evenTopic("failover", c.partitions))
+func (f *failover) injectAll(ctx context.Context, c contender, nodes rig.Cluster) error {
+	topic, err := nodes.CreateTopic(ctx, rig.EvenTopic("failover", c.partitions))
 	if err != nil {
 		return err
 	}
@@ -160,29 +129,29 @@ func (f *failover) injectAll(ctx context.Context, c contender, nodes cluster) er
 			return fmt.Errorf("%s: %w", row, err)
 		}
 		fmt.Fprintf(os.Stderr, "  %-14s %-16s %6.2f s, after %.0f s to settle\n", c, row, outage.Seconds(), settling.Seconds())
-		f.outages = append(f.outages, report.Outage{Case: report.Case{Row: row.name, Broker: c.name}, Seconds: outage.Seconds()})
+		f.report.Add(report.Case{Row: row.name, Broker: c.name}, report.Time, outage.Seconds())
 	}
 	return nil
 }
 
 // trial is a cluster with the topic that is measured.
 type trial struct {
-	cluster
+	rig.Cluster
 	topic      load.Topic
 	partitions int
 }
 
 // prepare brings back the last victim, and leaves the cluster settled with a fresh record in every partition.
 func (t trial) prepare(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
+	ctx, cancel := context.WithTimeout(ctx, rig.SettleTimeout)
 	defer cancel()
 	if err := t.Start(ctx); err != nil {
 		return err
 	}
-	if err := t.settle(ctx, t.partitions); err != nil {
+	if err := t.Settle(ctx, t.partitions); err != nil {
 		return err
 	}
-	sweep, err := load.NewSweep(ctx, t.addrsWithout(nil), t.topic, t.partitions)
+	sweep, err := load.NewSweep(ctx, t.AddrsWithout(nil), t.topic, t.partitions)
 	if err != nil {
 		return err
 	}
@@ -190,7 +159,7 @@ func (t trial) prepare(ctx context.Context) error {
 		return err
 	}
 	syscall.Sync() // what came before must not be written back on the time of the fault
-	return t.settle(ctx, t.partitions)
+	return t.Settle(ctx, t.partitions)
 }
 
 // suffer injects a fault and returns how long the outage lasted.
@@ -205,7 +174,7 @@ func (t trial) suffer(ctx context.Context, row fault, turn int) (time.Duration, 
 		others := slices.DeleteFunc(slices.Clone(t.Nodes), func(node *broker.Broker) bool { return node == victim })
 		victim = others[turn%len(others)]
 	}
-	sweep, err := load.NewSweep(ctx, t.addrsWithout(victim), t.topic, t.partitions)
+	sweep, err := load.NewSweep(ctx, t.AddrsWithout(victim), t.topic, t.partitions)
 	if err != nil {
 		return 0, err
 	}

@@ -1,9 +1,6 @@
-package main
+package failover
 
 import (
-	"fmt"
-	"slices"
-	"strings"
 	"sync"
 	"syscall"
 
@@ -69,27 +66,7 @@ func (c contender) String() string { return c.name }
 func goals() []report.Goal {
 	var all []report.Goal
 	for _, f := range faults {
-		ours := report.Case{Row: f.name, Broker: "partita"}
-		all = append(all, report.Goal{Case: ours, Baseline: "kafka", Target: f.target}, report.Goal{Case: ours, Baseline: "kafka-2s", Target: 1})
+		all = append(all, report.Against(f.name, "partita", "kafka", f.target), report.Against(f.name, "partita", "kafka-2s", 1))
 	}
-	return append(all, report.Goal{Case: report.Case{Row: killRow, Broker: "partita-10000"}, Baseline: "kafka", Target: 5})
-}
-
-func names[T fmt.Stringer](items []T) []string {
-	var all []string
-	for _, item := range items {
-		all = append(all, item.String())
-	}
-	return all
-}
-
-// pick keeps the items that a flag's comma-separated list names.
-func pick[T fmt.Stringer](flag, list string, items []T) ([]T, error) {
-	wanted, known := strings.Split(list, ","), names(items)
-	for _, name := range wanted {
-		if !slices.Contains(known, name) {
-			return nil, fmt.Errorf("%s names %q; choose from %s", flag, name, strings.Join(known, ", "))
-		}
-	}
-	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !slices.Contains(wanted, item.String()) }), nil
+	return append(all, report.Against(killRow, "partita-10000", "kafka", 5))
 }

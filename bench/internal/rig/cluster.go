@@ -1,4 +1,4 @@
-package main
+package rig
 
 import (
 	"context"
@@ -14,19 +14,21 @@ import (
 )
 
 const (
-	clusterSize   = 3
-	settleTimeout = 5 * time.Minute
+	// ClusterSize is also the number of replicas.
+	ClusterSize = 3
+	// SettleTimeout is enough for Kafka to create thousands of replicas.
+	SettleTimeout = 5 * time.Minute
 	// watchInterval is long enough that asking takes little from the nodes.
 	watchInterval = 250 * time.Millisecond
 	// markerTopic has one empty partition, which no figure counts.
 	markerTopic = "marker"
 )
 
-// cluster is three nodes of either kind, on which every partition has three replicas.
-type cluster struct{ *broker.Cluster }
+// Cluster is three nodes of either kind, on which every partition has three replicas.
+type Cluster struct{ *broker.Cluster }
 
-// addrsWithout maps the ids of all nodes but one, which may be nil, to their addresses.
-func (c cluster) addrsWithout(absent *broker.Broker) map[int32]string {
+// AddrsWithout maps the ids of all nodes but one, which may be nil, to their addresses.
+func (c Cluster) AddrsWithout(absent *broker.Broker) map[int32]string {
 	addrs := map[int32]string{}
 	for _, node := range c.Nodes {
 		if node != absent {
@@ -36,52 +38,39 @@ func (c cluster) addrsWithout(absent *broker.Broker) map[int32]string {
 	return addrs
 }
 
-// evenTopic leaves placement to the broker.
-func evenTopic(name string, partitions int) kmsg.CreateTopicsRequestTopic {
-	return kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: int32(partitions), ReplicationFactor: clusterSize}
+// EvenTopic leaves placement to the broker.
+func EvenTopic(name string, partitions int) kmsg.CreateTopicsRequestTopic {
+	return kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: int32(partitions), ReplicationFactor: ClusterSize}
 }
 
-// topicLedBy prefers one leader for all partitions.
-func topicLedBy(leader int32, name string, partitions int) kmsg.CreateTopicsRequestTopic {
+// PlacedTopic gives each partition the preferred leader that leader returns for it.
+func PlacedTopic(name string, partitions int, leader func(partition int) int32) kmsg.CreateTopicsRequestTopic {
 	topic := kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: -1, ReplicationFactor: -1}
-	var replicas []int32
-	for i := range int32(clusterSize) {
-		replicas = append(replicas, (leader-1+i)%clusterSize+1)
-	}
-	for partition := range int32(partitions) {
-		topic.ReplicaAssignment = append(topic.ReplicaAssignment, kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: partition, Replicas: replicas})
+	for partition := range partitions {
+		placed := kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: int32(partition)}
+		for i := range int32(ClusterSize) {
+			placed.Replicas = append(placed.Replicas, (leader(partition)-1+i)%ClusterSize+1)
+		}
+		topic.ReplicaAssignment = append(topic.ReplicaAssignment, placed)
 	}
 	return topic
 }
 
-func (c cluster) createTopic(ctx context.Context, topic kmsg.CreateTopicsRequestTopic) (load.Topic, error) {
-	resp, err := c.Nodes[0].Request(ctx, &kmsg.CreateTopicsRequest{
-		TimeoutMillis: int32(adminTimeout.Milliseconds()), Topics: []kmsg.CreateTopicsRequestTopic{topic},
-	})
-	if err != nil {
-		return load.Topic{}, fmt.Errorf("create topic %s: %w", topic.Topic, err)
-	}
-	created := resp.(*kmsg.CreateTopicsResponse).Topics[0]
-	if err := kerr.ErrorForCode(created.ErrorCode); err != nil {
-		return load.Topic{}, fmt.Errorf("create topic %s: %w", topic.Topic, err)
-	}
-	return load.Topic{ID: created.TopicID}, nil
+// CreateTopic does not wait for the partitions.
+func (c Cluster) CreateTopic(ctx context.Context, topic kmsg.CreateTopicsRequestTopic) (load.Topic, error) {
+	return createTopic(ctx, c.Nodes[0], topic)
 }
 
-// createMarker must come before the first settle.
-func (c cluster) createMarker(ctx context.Context) error {
-	_, err := c.createTopic(ctx, evenTopic(markerTopic, 1))
-	return err
-}
-
-// settle waits until every node shows that many partitions, each in sync and with its preferred leader.
+// Settle waits until every node shows that many partitions, each in sync and with its preferred leader.
 // It asks for the elections, which Kafka by itself holds only every five minutes.
-func (c cluster) settle(ctx context.Context, partitions int) error {
+func (c Cluster) Settle(ctx context.Context, partitions int) error {
+	ctx, cancel := context.WithTimeout(ctx, SettleTimeout)
+	defer cancel()
 	if err := c.catchUp(ctx); err != nil {
 		return err
 	}
 	return c.await(ctx, func(node *broker.Broker) error {
-		l, err := readLayout(ctx, node)
+		l, err := ReadLayout(ctx, node)
 		if err != nil {
 			return err
 		}
@@ -95,7 +84,7 @@ func (c cluster) settle(ctx context.Context, partitions int) error {
 
 // catchUp waits until every node has applied all metadata so far, by watching for a new setting of markerTopic.
 // While Kafka creates many logs, it shows full in-sync sets that may have shrunk long since.
-func (c cluster) catchUp(ctx context.Context) error {
+func (c Cluster) catchUp(ctx context.Context) error {
 	const setting = "retention.ms"
 	marker := fmt.Sprint(time.Now().UnixMilli())
 	altered, err := c.Nodes[0].Request(ctx, &kmsg.AlterConfigsRequest{Resources: []kmsg.AlterConfigsRequestResource{
@@ -122,7 +111,7 @@ func (c cluster) catchUp(ctx context.Context) error {
 }
 
 // await polls until check accepts all nodes in one pass.
-func (c cluster) await(ctx context.Context, check func(*broker.Broker) error) error {
+func (c Cluster) await(ctx context.Context, check func(*broker.Broker) error) error {
 	for next := 0; next < len(c.Nodes); {
 		node := c.Nodes[next]
 		err := check(node)

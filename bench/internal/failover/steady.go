@@ -1,10 +1,9 @@
-package main
+package failover
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"os"
 	"time"
@@ -12,9 +11,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/partita-log/partita/bench/internal/host"
 	"github.com/partita-log/partita/bench/internal/load"
 	"github.com/partita-log/partita/bench/internal/report"
+	"github.com/partita-log/partita/bench/internal/rig"
 	"github.com/partita-log/partita/test/broker"
 )
 
@@ -50,52 +49,39 @@ type steadyReport struct {
 	MBPerSecond float64 `json:"mb_per_second"`
 }
 
-// WriteText prints the machine and one sentence.
-func (r steadyReport) WriteText(w io.Writer) error {
-	_, err := fmt.Fprintf(w, "%s\n\n%.1f MB/s to %d partitions with three replicas for %.0f s: no leader, epoch or in-sync set changed\n",
-		r.Machine, r.MBPerSecond, r.Partitions, r.Seconds)
-	return err
+// Tables has one line.
+func (r steadyReport) Tables() []report.Table {
+	return []report.Table{{
+		Title:  "No leader, epoch or in-sync set changed",
+		Header: []string{"Partitions with three replicas", "Seconds", "MB/s"},
+		Rows:   [][]string{{fmt.Sprint(r.Partitions), report.Number(r.Seconds), report.Number(r.MBPerSecond)}},
+	}}
 }
 
-func runSteady(ctx context.Context, args []string) error {
-	flags := newFlags("bench/run steady", aboutSteady)
+// RunSteady loads a cluster and watches its leaders.
+func RunSteady(ctx context.Context, args []string) error {
+	flags := rig.NewFlags("steady", aboutSteady)
 	seconds := flags.Int("seconds", 600, "how long the load lasts")
-	if err := flags.parse(args); err != nil {
+	if err := flags.Parse(args); err != nil {
 		return err
 	}
-	if *seconds < 1 || *seconds > maxSeconds {
-		return fmt.Errorf("--seconds must be from 1 to %d", maxSeconds)
+	if *seconds < 1 || *seconds > rig.MaxSeconds {
+		return fmt.Errorf("--seconds must be from 1 to %d", rig.MaxSeconds)
 	}
-	dir, err := flags.workDir()
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
-	var r steadyReport
-	if r.Machine, err = host.Describe(dir); err != nil {
-		return err
-	}
-	binary, err := broker.BuildPartita(ctx, dir)
-	if err != nil {
-		return err
-	}
-	nodes, err := broker.StartPartitaCluster(ctx, binary, broker.ClusterOptions{
-		Options: broker.Options{Dir: dir, Settings: map[string]string{"log.retention.check.interval.ms": "1000"}}, Nodes: clusterSize,
+	return flags.Run(ctx, func(s *rig.Session) (report.Document, error) {
+		nodes, err := s.StartCluster(ctx, false, broker.Options{Settings: map[string]string{"log.retention.check.interval.ms": "1000"}})
+		if err != nil {
+			return nil, err
+		}
+		r := steadyReport{Machine: s.Machine}
+		if err := r.measure(ctx, nodes, time.Duration(*seconds)*time.Second); err != nil {
+			return nil, fmt.Errorf("%w\n%s", err, nodes.LogTails())
+		}
+		return r, nil
 	})
-	if err != nil {
-		return err
-	}
-	defer nodes.Close()
-	if err := r.measure(ctx, cluster{nodes}, time.Duration(*seconds)*time.Second); err != nil {
-		return fmt.Errorf("%w\n%s", err, nodes.LogTails())
-	}
-	return flags.print(r)
 }
 
-func (r *steadyReport) measure(ctx context.Context, c cluster, duration time.Duration) error {
-	if err := c.createMarker(ctx); err != nil {
-		return err
-	}
+func (r *steadyReport) measure(ctx context.Context, c rig.Cluster, duration time.Duration) error {
 	var producers []*load.Producer
 	for _, node := range c.Nodes {
 		for _, s := range streams {
@@ -120,40 +106,40 @@ func (r *steadyReport) measure(ctx context.Context, c cluster, duration time.Dur
 	}
 	group.Go(func() error { return start.watch(loading, duration) })
 	err = group.Wait()
-	work := report.Work{Seconds: time.Since(start.taken).Seconds()}
+	r.Seconds = time.Since(start.taken).Seconds()
 	if err := errors.Join(err, start.check(ctx)); err != nil {
-		return fmt.Errorf("after %.0f s: %w", work.Seconds, err)
+		return fmt.Errorf("after %.0f s: %w", r.Seconds, err)
 	}
 	for _, producer := range producers {
-		work.Bytes += producer.Written()
+		r.MBPerSecond += float64(producer.Written()) / 1e6 / r.Seconds
 	}
-	r.Seconds, r.MBPerSecond = work.Seconds, work.MBPerSecond()
 	return nil
 }
 
 // connect creates the stream's topic on one leader.
-func (s stream) connect(ctx context.Context, c cluster, leader *broker.Broker) (*load.Producer, error) {
-	spec, keep := topicLedBy(leader.ID, fmt.Sprintf("%s-%d", s.name, leader.ID), s.Partitions), fmt.Sprint(s.keepBytes)
+func (s stream) connect(ctx context.Context, c rig.Cluster, leader *broker.Broker) (*load.Producer, error) {
+	spec := rig.PlacedTopic(fmt.Sprintf("%s-%d", s.name, leader.ID), s.Partitions, func(int) int32 { return leader.ID })
+	keep := fmt.Sprint(s.keepBytes)
 	spec.Configs = []kmsg.CreateTopicsRequestTopicConfig{{Name: "segment.bytes", Value: &keep}, {Name: "retention.bytes", Value: &keep}}
-	topic, err := c.createTopic(ctx, spec)
+	topic, err := c.CreateTopic(ctx, spec)
 	if err != nil {
 		return nil, err
 	}
-	return load.NewProducer(ctx, leader.Addr, topic, s.Shape)
+	return load.NewProducer(ctx, load.At(leader.Addr), topic, s.Shape)
 }
 
 // baseline is the state of a settled cluster, which load must not change.
 type baseline struct {
 	controller *broker.Broker
-	layout     layout
+	layout     rig.Layout
 	quorum     quorumState
 	taken      time.Time
 }
 
-func takeBaseline(ctx context.Context, c cluster, partitions int) (b baseline, err error) {
-	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
+func takeBaseline(ctx context.Context, c rig.Cluster, partitions int) (b baseline, err error) {
+	ctx, cancel := context.WithTimeout(ctx, rig.SettleTimeout)
 	defer cancel()
-	if err := c.settle(ctx, partitions); err != nil {
+	if err := c.Settle(ctx, partitions); err != nil {
 		return b, err
 	}
 	if b.controller, err = c.Controller(ctx); err != nil {
@@ -161,20 +147,20 @@ func takeBaseline(ctx context.Context, c cluster, partitions int) (b baseline, e
 	}
 	var quorumErr error
 	b.quorum, quorumErr = readQuorum(ctx, b.controller)
-	b.layout, err = readLayout(ctx, b.controller)
+	b.layout, err = rig.ReadLayout(ctx, b.controller)
 	b.taken = time.Now()
 	return b, errors.Join(err, quorumErr)
 }
 
 func (b baseline) check(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
+	ctx, cancel := context.WithTimeout(ctx, rig.AdminTimeout)
 	defer cancel()
-	l, layoutErr := readLayout(ctx, b.controller)
+	l, layoutErr := rig.ReadLayout(ctx, b.controller)
 	q, quorumErr := readQuorum(ctx, b.controller)
 	if err := errors.Join(layoutErr, quorumErr); err != nil {
 		return fmt.Errorf("ask node %d: %w", b.controller.ID, err)
 	}
-	return errors.Join(l.checkSame(b.layout), q.checkSame(b.quorum))
+	return errors.Join(l.CheckSame(b.layout), q.checkSame(b.quorum))
 }
 
 // checkSize prints progress, and keeps a run from filling the disk if retention falls behind.

@@ -1,15 +1,15 @@
-package main
+// Package partitions measures what very many partitions cost on one node.
+package partitions
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"os"
-	"text/tabwriter"
 	"time"
 
 	"github.com/partita-log/partita/bench/internal/host"
+	"github.com/partita-log/partita/bench/internal/report"
+	"github.com/partita-log/partita/bench/internal/rig"
 	"github.com/partita-log/partita/test/broker"
 )
 
@@ -44,54 +44,50 @@ type step struct {
 	run  func(context.Context) error
 }
 
-func runPartitions(ctx context.Context, args []string) error {
-	flags := newFlags("bench/run partitions", aboutPartitions)
+// Run takes Partita, with very many partitions, through a restart and a crash.
+func Run(ctx context.Context, args []string) error {
+	flags := rig.NewFlags("partitions", aboutPartitions)
 	var r partitionsReport
 	flags.IntVar(&r.Partitions, "count", 100_000, "how many partitions in all")
 	flags.IntVar(&r.Topics, "topics", 10, "how many topics share them; try 10000 for many small ones")
-	if err := flags.parse(args); err != nil {
+	if err := flags.Parse(args); err != nil {
 		return err
 	}
-	if r.Topics < 1 || r.Partitions < r.Topics || r.Partitions%r.Topics != 0 {
-		return fmt.Errorf("--count %d must be a positive multiple of --topics %d", r.Partitions, r.Topics)
-	}
-	dir, err := flags.workDir()
-	if err != nil {
+	if err := checkCount(r.Partitions, r.Topics); err != nil {
 		return err
 	}
-	defer func() {
-		fmt.Fprintln(os.Stderr, "removing", dir, "(a folder for each partition, so this can take a while)")
-		os.RemoveAll(dir)
-	}()
-	if r.Machine, err = host.Describe(dir); err != nil {
-		return err
-	}
-	if err := r.measure(ctx, dir); err != nil {
-		return err
-	}
-	return errors.Join(flags.print(r), r.verdict())
+	return flags.Run(ctx, func(s *rig.Session) (report.Document, error) {
+		r.Machine = s.Machine
+		if err := r.measure(ctx, s); err != nil {
+			return nil, err
+		}
+		return r, r.verdict()
+	})
 }
 
-func (r *partitionsReport) measure(ctx context.Context, dir string) error {
-	binary, err := broker.BuildPartita(ctx, dir)
-	if err != nil {
-		return err
+func checkCount(partitions, topics int) error {
+	if topics < 1 || partitions < topics || partitions%topics != 0 {
+		return fmt.Errorf("--count %d must be a positive multiple of --topics %d", partitions, topics)
 	}
-	process, err := broker.StartPartita(ctx, binary, broker.Options{Dir: dir, FileLimit: fileLimit})
+	return nil
+}
+
+func (r *partitionsReport) measure(ctx context.Context, session *rig.Session) error {
+	process, err := session.Start(ctx, false, broker.Options{FileLimit: fileLimit})
 	if err != nil {
 		return err
 	}
 	defer process.Close()
-	topics, err := newFleet(process.Addr, r.Topics, r.Partitions/r.Topics)
+	topics, err := rig.NewFleet(process.Addr, r.Topics, r.Partitions/r.Topics)
 	if err != nil {
 		return err
 	}
-	defer topics.close()
-	write, read, start := step{"write to each", topics.write}, step{"read all back", topics.read}, step{"start", process.Start}
+	defer topics.Close()
+	write, read, start := step{"write to each", topics.Write}, step{"read all back", topics.Read}, step{"start", process.Start}
 	stop := step{"stop on SIGTERM", func(context.Context) error { return process.Stop() }}
 	kill := step{"kill -9", func(context.Context) error { process.Kill(); return nil }}
 	for _, s := range []step{
-		{"create", topics.create}, write, read,
+		{"create", topics.Create}, write, read,
 		stop, start, read, write,
 		kill, start, read, write, read,
 	} {
@@ -99,7 +95,7 @@ func (r *partitionsReport) measure(ctx context.Context, dir string) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w\n%s", s.name, err, process.LogTail())
 		}
-		fmt.Fprintf(os.Stderr, "  %-16s %6.2f s %5.0f MiB\n", s.name, result.Seconds, mebibytes(result.PeakResidentBytes))
+		fmt.Fprintf(os.Stderr, "  %-16s %6.2f s %5.0f MiB\n", s.name, result.Seconds, host.MiB(result.PeakResidentBytes))
 		r.Steps = append(r.Steps, result)
 	}
 	return nil
@@ -112,9 +108,9 @@ func (s step) measure(ctx context.Context, process *broker.Broker) (stepResult, 
 	err := s.run(ctx)
 	elapsed, peak := time.Since(start), stopWatching()
 	if err == nil && process.Pid() != 0 {
-		var last host.Peak
+		var last host.Usage
 		last, err = host.Sample(process.Pid())
-		peak = peak.Max(last)
+		peak = peak.Max(last.Peak)
 	}
 	return stepResult{s.name, elapsed.Seconds(), peak.ResidentBytes, peak.Descriptors}, err
 }
@@ -129,22 +125,21 @@ func (r partitionsReport) peak() host.Peak {
 
 func (r partitionsReport) verdict() error {
 	if peak := r.peak().ResidentBytes; peak > memoryLimit {
-		return fmt.Errorf("resident memory reached %.1f MiB, over the limit of %.0f MiB", mebibytes(peak), mebibytes(memoryLimit))
+		return fmt.Errorf("resident memory reached %.1f MiB, over the limit of %.0f MiB", host.MiB(peak), host.MiB(memoryLimit))
 	}
 	return nil
 }
 
-// WriteText prints a line for each step.
-func (r partitionsReport) WriteText(w io.Writer) error {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "%s\n\nSTEP\tSECONDS\tPEAK MiB\tPEAK DESCRIPTORS\n", r.Machine)
-	for _, s := range r.Steps {
-		fmt.Fprintf(table, "%s\t%.2f\t%.0f\t%d\n", s.Name, s.Seconds, mebibytes(s.PeakResidentBytes), s.PeakDescriptors)
-	}
+// Tables has a line for each step.
+func (r partitionsReport) Tables() []report.Table {
 	peak := r.peak()
-	fmt.Fprintf(table, "\n%d partitions in %d topics: nothing lost, at most %.0f MiB resident and %d descriptors\n",
-		r.Partitions, r.Topics, mebibytes(peak.ResidentBytes), peak.Descriptors)
-	return table.Flush()
+	t := report.Table{
+		Title: fmt.Sprintf("%d partitions in %d topics: nothing lost, at most %.0f MiB resident and %d descriptors",
+			r.Partitions, r.Topics, host.MiB(peak.ResidentBytes), peak.Descriptors),
+		Header: []string{"Step", "Seconds", "Peak MiB", "Peak descriptors"},
+	}
+	for _, s := range r.Steps {
+		t.Rows = append(t.Rows, []string{s.Name, report.Number(s.Seconds), report.Number(host.MiB(s.PeakResidentBytes)), fmt.Sprint(s.PeakDescriptors)})
+	}
+	return []report.Table{t}
 }
-
-func mebibytes(bytes uint64) float64 { return float64(bytes) / (1 << 20) }

@@ -1,4 +1,4 @@
-package main
+package rig
 
 import (
 	"context"
@@ -13,8 +13,8 @@ import (
 // partitionsPerCreate is the most that Kafka creates in one request.
 const partitionsPerCreate = 10_000
 
-// fleet is a set of equal topics, whose partitions all hold the same number of records.
-type fleet struct {
+// Fleet is a set of equal topics, whose partitions all hold the same number of records.
+type Fleet struct {
 	addr     string
 	topics   []string
 	perTopic int
@@ -23,23 +23,26 @@ type fleet struct {
 	producer *kgo.Client
 }
 
-func newFleet(addr string, topics, perTopic int) (*fleet, error) {
+// NewFleet creates nothing yet.
+func NewFleet(addr string, topics, perTopic int) (*Fleet, error) {
 	producer, err := kgo.NewClient(kgo.SeedBrokers(addr), kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.MaxBufferedRecords(topics*perTopic), kgo.ManualFlushing(), kgo.StopProducerOnDataLossDetected(),
-		kgo.MetadataMinAge(pollInterval))
+		kgo.MetadataMinAge(PollInterval))
 	if err != nil {
 		return nil, err
 	}
-	f := &fleet{addr: addr, perTopic: perTopic, producer: producer}
+	f := &Fleet{addr: addr, perTopic: perTopic, producer: producer}
 	for i := range topics {
 		f.topics = append(f.topics, fmt.Sprintf("many-%d", i))
 	}
 	return f, nil
 }
 
-func (f *fleet) close() { f.producer.Close() }
+// Close disconnects.
+func (f *Fleet) Close() { f.producer.Close() }
 
-func (f *fleet) create(ctx context.Context) error {
+// Create makes the topics.
+func (f *Fleet) Create(ctx context.Context) error {
 	for names := range slices.Chunk(f.topics, max(1, partitionsPerCreate/f.perTopic)) {
 		created, err := kadm.NewClient(f.producer).CreateTopics(ctx, int32(f.perTopic), 1, nil, names...)
 		if err != nil {
@@ -54,8 +57,8 @@ func (f *fleet) create(ctx context.Context) error {
 	return nil
 }
 
-// write adds one record to every partition.
-func (f *fleet) write(ctx context.Context) error {
+// Write adds one record to every partition.
+func (f *Fleet) Write(ctx context.Context) error {
 	outcome := kgo.AbortingFirstErrPromise(f.producer)
 	for _, topic := range f.topics {
 		for partition := range int32(f.perTopic) {
@@ -70,9 +73,9 @@ func (f *fleet) write(ctx context.Context) error {
 	return outcome.Err()
 }
 
-// read fails unless every partition holds exactly what was written.
-func (f *fleet) read(ctx context.Context) error {
-	consumer, err := kgo.NewClient(kgo.SeedBrokers(f.addr), kgo.MetadataMinAge(pollInterval))
+// Read fails unless every partition holds exactly what was written.
+func (f *Fleet) Read(ctx context.Context) error {
+	consumer, err := kgo.NewClient(kgo.SeedBrokers(f.addr), kgo.MetadataMinAge(PollInterval))
 	if err != nil {
 		return err
 	}
@@ -96,6 +99,20 @@ func (f *fleet) read(ctx context.Context) error {
 			if err := count.add(record); err != nil {
 				return err
 			}
+		}
+	}
+	return nil
+}
+
+// Commit gives each topic a group with a commit on every partition.
+func (f *Fleet) Commit(ctx context.Context) error {
+	for _, topic := range f.topics {
+		var commits kadm.Offsets
+		for partition := range int32(f.perTopic) {
+			commits.AddOffset(topic, partition, 0, -1)
+		}
+		if err := kadm.NewClient(f.producer).CommitAllOffsets(ctx, topic+"-readers", commits); err != nil {
+			return err
 		}
 	}
 	return nil

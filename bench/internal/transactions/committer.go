@@ -1,4 +1,4 @@
-package main
+package transactions
 
 import (
 	"context"
@@ -8,6 +8,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/partita-log/partita/bench/internal/load"
+	"github.com/partita-log/partita/bench/internal/rig"
 )
 
 const (
@@ -23,17 +26,18 @@ type committer struct {
 }
 
 // commitRate returns how many transactions a second the producers commit together, on a topic of their own.
-func commitRate(ctx context.Context, addr string, producers int, duration time.Duration) (rate float64, err error) {
-	topic, err := target{addr: addr}.createTopic(ctx, commitPartitions, nil)
+func commitRate(ctx context.Context, t *rig.Target, producers int, duration time.Duration) (rate float64, err error) {
+	addr := t.Addr()
+	topic, err := t.CreateTopic(ctx, load.Shape{Partitions: commitPartitions})
 	if err != nil {
 		return 0, err
 	}
-	defer func() { err = errors.Join(err, topic.remove(ctx)) }()
+	defer func() { err = errors.Join(err, topic.Remove(ctx)) }()
 	committers := make([]committer, producers)
 	for i := range committers {
-		committers[i].client, err = kgo.NewClient(kgo.SeedBrokers(addr), kgo.TransactionalID(fmt.Sprint(topic.name, "-", i)),
-			kgo.DefaultProduceTopic(topic.name), kgo.RecordPartitioner(kgo.ManualPartitioner()),
-			kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.ManualFlushing(), kgo.MetadataMinAge(pollInterval))
+		committers[i].client, err = kgo.NewClient(kgo.SeedBrokers(addr), kgo.TransactionalID(fmt.Sprint(topic.Name, "-", i)),
+			kgo.DefaultProduceTopic(topic.Name), kgo.RecordPartitioner(kgo.ManualPartitioner()),
+			kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.ManualFlushing(), kgo.MetadataMinAge(rig.PollInterval))
 		if err != nil {
 			return 0, err
 		}
@@ -49,7 +53,7 @@ func commitRate(ctx context.Context, addr string, producers int, duration time.D
 		return 0, err
 	}
 	rate = float64(total-producers) / time.Since(start).Seconds()
-	return rate, readCommitted(ctx, addr, topic.name, total*recordsPerCommit)
+	return rate, readCommitted(ctx, addr, topic.Name, total*recordsPerCommit)
 }
 
 // commitFor has each producer commit at least once, and returns their commits so far.
@@ -97,7 +101,7 @@ func readCommitted(ctx context.Context, addr, topic string, want int) error {
 		return err
 	}
 	defer consumer.Close()
-	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
+	ctx, cancel := context.WithTimeout(ctx, rig.AdminTimeout)
 	defer cancel()
 	got := 0
 	for got < want && err == nil {

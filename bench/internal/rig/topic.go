@@ -1,0 +1,144 @@
+package rig
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/bench/internal/host"
+	"github.com/partita-log/partita/bench/internal/load"
+	"github.com/partita-log/partita/test/broker"
+)
+
+const (
+	// AdminTimeout bounds a change to topics, and the wait for its effect.
+	AdminTimeout = 5 * time.Minute
+	// PollInterval is between two looks at something that is awaited.
+	PollInterval = 50 * time.Millisecond
+)
+
+// Topic has a name that nobody else has.
+type Topic struct {
+	load.Topic
+	Name           string
+	target         *Target
+	segmentsBefore int
+}
+
+func createTopic(ctx context.Context, to kmsg.Requestor, topic kmsg.CreateTopicsRequestTopic) (load.Topic, error) {
+	req := kmsg.CreateTopicsRequest{TimeoutMillis: int32(AdminTimeout.Milliseconds()), Topics: []kmsg.CreateTopicsRequestTopic{topic}}
+	resp, err := req.RequestWith(ctx, to)
+	if err == nil {
+		err = kerr.ErrorForCode(resp.Topics[0].ErrorCode)
+	}
+	if err != nil {
+		return load.Topic{}, fmt.Errorf("create topic %s: %w", topic.Topic, err)
+	}
+	return load.Topic{ID: resp.Topics[0].TopicID}, nil
+}
+
+// CreateTopic returns once every partition has a leader that answers. In a cluster, that is
+// the node that the shape's writer of the partition connects to, and all replicas are in sync.
+func (t *Target) CreateTopic(ctx context.Context, shape load.Shape) (topic *Topic, err error) {
+	topic = &Topic{Name: "bench-" + rand.Text(), target: t}
+	if topic.segmentsBefore, err = t.segments(); err != nil {
+		return nil, err
+	}
+	spec := kmsg.CreateTopicsRequestTopic{Topic: topic.Name, NumPartitions: int32(shape.Partitions), ReplicationFactor: 1}
+	if len(t.nodes) > 1 {
+		spec = PlacedTopic(topic.Name, shape.Partitions, func(partition int) int32 { return t.nodes[shape.Writer(partition)%len(t.nodes)].ID })
+	}
+	for name, value := range t.TopicSettings {
+		spec.Configs = append(spec.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: name, Value: &value})
+	}
+	err = t.withClient(func(client *kgo.Client) (err error) {
+		if topic.Topic, err = createTopic(ctx, client, spec); err != nil {
+			return err
+		}
+		return Eventually(ctx, PollInterval*time.Duration(1+shape.Partitions/500), func(ctx context.Context) error {
+			ends, err := kadm.NewClient(client).ListEndOffsets(ctx, topic.Name)
+			return errors.Join(err, ends.Error())
+		})
+	})
+	if err == nil && len(t.nodes) > 1 {
+		err = Cluster{&broker.Cluster{Nodes: t.nodes}}.Settle(ctx, shape.Partitions)
+	}
+	return topic, err
+}
+
+func (t *Target) withClient(use func(*kgo.Client) error) error {
+	client, err := kgo.NewClient(kgo.SeedBrokers(t.Addr()), kgo.MetadataMinAge(PollInterval))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	return use(client)
+}
+
+// Remove deletes the topic, even after an interrupt, and waits until its data has left the disk and the page cache.
+// Of one target's topics, the last that was created must go first.
+func (t *Topic) Remove(ctx context.Context) error {
+	deleting, cancel := context.WithTimeout(context.WithoutCancel(ctx), AdminTimeout)
+	defer cancel()
+	err := t.target.withClient(func(client *kgo.Client) error {
+		_, err := kadm.NewClient(client).DeleteTopic(deleting, t.Name)
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("delete topic %s: %w", t.Name, err)
+	}
+	return Eventually(ctx, PollInterval, func(context.Context) error {
+		segments, err := t.target.segments()
+		if err == nil && segments > t.segmentsBefore {
+			return fmt.Errorf("deleted topic %s still has %d segments on disk", t.Name, segments-t.segmentsBefore)
+		}
+		return err
+	})
+}
+
+// segments counts the segment files of all topics but Kafka's own, which come and go.
+func (t *Target) segments() (count int, err error) {
+	for _, node := range t.nodes {
+		err = errors.Join(err, host.EachFile(node.DataDir, func(path string) error {
+			if extension := filepath.Ext(path); (extension == ".log" || extension == ".deleted") && !strings.HasPrefix(filepath.Base(filepath.Dir(path)), "__") {
+				count++
+			}
+			return nil
+		}))
+	}
+	return count, err
+}
+
+// Eventually repeats try until it succeeds or AdminTimeout has passed.
+func Eventually(ctx context.Context, pause time.Duration, try func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, AdminTimeout)
+	defer cancel()
+	for {
+		err := try(ctx)
+		if err == nil {
+			return nil
+		}
+		if over := Sleep(ctx, pause); over != nil {
+			return fmt.Errorf("%w: %w", over, err)
+		}
+	}
+}
+
+// Sleep ends early, with an error, if ctx does.
+func Sleep(ctx context.Context, duration time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(duration):
+		return nil
+	}
+}
