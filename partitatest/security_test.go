@@ -38,3 +38,16 @@ func TestSecuredCluster(t *testing.T) {
 		t.Fatalf("a wrong password gave %v", err)
 	}
 }
+
+func TestClusterWithACLs(t *testing.T) {
+	cluster := partitatest.Start(t, partitatest.Topic("orders", 1), partitatest.Settings("acl.enable=true"))
+	cluster.AwaitSync()
+	client, err := kgo.NewClient(kgo.SeedBrokers(cluster.Addrs()...))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer client.Close()
+	if err := client.ProduceSync(t.Context(), &kgo.Record{Topic: "orders"}).FirstErr(); !errors.Is(err, kerr.TopicAuthorizationFailed) {
+		t.Fatalf("the test's own client got %v", err)
+	}
+}

@@ -14,10 +14,10 @@ import (
 )
 
 func (s *Server) joinGroup(ctx context.Context, c *caller, req *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
-	var result machine.JoinResult
-	if err := s.admitToGroup(c, acl.Read, req.Group); err != nil {
-		result = machine.RefuseJoin(req.MemberID, err)
-	} else {
+	result := machine.RefuseJoin(req.MemberID, kerr.InvalidGroupID)
+	if err := s.authorize(c, acl.Read, acl.Group(req.Group)); err != nil {
+		result = machine.RefuseJoin("", err)
+	} else if req.Group != "" {
 		result = s.Groups.Join(ctx, decodeJoin(c, req))
 	}
 	resp := kmsg.NewPtrJoinGroupResponse()

@@ -10,9 +10,9 @@ import (
 )
 
 // serveOwn is for a request that Kafka does not have, and ApiVersions does not list.
-func serveOwn[Q ownapi.Query[R], R any](handler func(*Server, context.Context, *caller, Q) R, needs need) route {
+func serveOwn[Q ownapi.Query[R], R any](handler func(*Server, context.Context, *caller, Q) R, needs Need) route {
 	var none Q
-	r := route{key: none.Key(), max: ownapi.Version, maxBytes: ownapi.MaxRequestBytes, unlisted: true, needs: []need{needs}}
+	r := route{key: none.Key(), max: ownapi.Version, maxBytes: ownapi.MaxRequestBytes, unlisted: true, needs: []Need{needs}}
 	r.serve = func(s *Server, ctx context.Context, c *caller, r *request) (wire.Reply, error) {
 		var query Q
 		err := json.Unmarshal(r.in.Src, &query)

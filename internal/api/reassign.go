@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -20,12 +19,14 @@ func (s *Server) alterPartitionReassignments(ctx context.Context, c *caller, req
 	resp := kmsg.NewPtrAlterPartitionAssignmentsResponse()
 	resp.AllowReplicationFactorChange = req.AllowReplicationFactorChange || req.Version == 0
 	requests := reassignmentsOf(req)
-	outcomes, err := []error(nil), cmp.Or(s.authorize(c, acl.Alter, acl.Cluster), s.checkPartitionCount(len(requests)))
-	if err == nil {
+	var outcomes []error
+	err := s.authorize(c, acl.Alter, acl.Cluster)
+	if err != nil { // as in Kafka, for each partition too
+		outcomes = slices.Repeat([]error{kerr.ClusterAuthorizationFailed}, len(requests))
+	} else if err = s.checkPartitionCount(len(requests)); err == nil {
 		outcomes, err = s.Controller.Reassign(ctx, requests, resp.AllowReplicationFactorChange)
 	}
-	if err != nil {
-		resp.ErrorCode, resp.ErrorMessage = kafka.Code(err), kafka.Message(err)
+	if resp.ErrorCode, resp.ErrorMessage = kafka.Code(err), kafka.Message(err); err != nil && len(outcomes) == 0 {
 		return resp
 	}
 	for _, topic := range req.Topics {
@@ -56,6 +57,13 @@ func (s *Server) listPartitionReassignments(_ context.Context, c *caller, req *k
 	resp, lists := kmsg.NewPtrListPartitionReassignmentsResponse(), nodeLists{}
 	if err := s.authorize(c, acl.Describe, acl.Cluster); err != nil {
 		resp.ErrorCode, resp.ErrorMessage = kafka.Code(err), kafka.Message(err)
+		for _, topic := range req.Topics { // as in Kafka, the request comes back
+			reply := kmsg.ListPartitionReassignmentsResponseTopic{Topic: topic.Topic}
+			for _, p := range topic.Partitions {
+				reply.Partitions = append(reply.Partitions, kmsg.ListPartitionReassignmentsResponseTopicPartition{Partition: p})
+			}
+			resp.Topics = append(resp.Topics, reply)
+		}
 		return resp
 	}
 	asked := map[string][]int32{}

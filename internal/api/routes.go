@@ -90,15 +90,15 @@ type route struct {
 	maxBytes      int  // socket.request.max.bytes also applies
 	open          bool // to clients that have not logged in
 	unlisted      bool // by ApiVersions
-	needs         []need
+	needs         []Need
 	serve         frameHandler
 }
 
 type frameHandler func(*Server, context.Context, *caller, *request) (wire.Reply, error)
 
 // serveFrame is for an API that reads or writes its own bytes.
-func serveFrame(key kmsg.Key, oldest, newest int16, handler frameHandler, needs need) route {
-	r := route{key: key, min: oldest, max: newest, maxBytes: defaultMaxBytes, needs: []need{needs}, serve: handler}
+func serveFrame(key kmsg.Key, oldest, newest int16, handler frameHandler, needs Need) route {
+	r := route{key: key, min: oldest, max: newest, maxBytes: defaultMaxBytes, needs: []Need{needs}, serve: handler}
 	for probe := key.Request(); r.firstFlexible <= newest; r.firstFlexible++ {
 		if probe.SetVersion(r.firstFlexible); probe.IsFlexible() {
 			break
@@ -108,7 +108,7 @@ func serveFrame(key kmsg.Key, oldest, newest int16, handler frameHandler, needs 
 }
 
 // serve is for an API whose handler takes a decoded request and returns its reply.
-func serve[Req kmsg.Request, Resp kmsg.Response](oldest, newest int16, handler func(*Server, context.Context, *caller, Req) Resp, needs need) route {
+func serve[Req kmsg.Request, Resp kmsg.Response](oldest, newest int16, handler func(*Server, context.Context, *caller, Req) Resp, needs Need) route {
 	var none Req
 	return serveFrame(kmsg.Key(none.Key()), oldest, newest, func(s *Server, ctx context.Context, c *caller, r *request) (wire.Reply, error) {
 		req := r.key.Request().(Req)

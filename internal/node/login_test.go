@@ -205,8 +205,7 @@ func TestMechanismsThatAreNotServedAreRefusedByName(t *testing.T) {
 func TestEveryAPIIsRefusedBeforeLogin(t *testing.T) {
 	open := []kmsg.Key{kmsg.ApiVersions, kmsg.SASLHandshake, kmsg.SASLAuthenticate}
 	withGuardedNode(t, func(t *testing.T, s *simulated, log *journal) {
-		for _, served := range s.dialGuarded().ask(&kmsg.ApiVersionsRequest{}).(*kmsg.ApiVersionsResponse).ApiKeys {
-			key := kmsg.Key(served.ApiKey)
+		for key, versions := range s.served() {
 			if slices.Contains(open, key) {
 				continue
 			}
@@ -214,9 +213,7 @@ func TestEveryAPIIsRefusedBeforeLogin(t *testing.T) {
 			halfway.handshake(1, "SCRAM-SHA-256")
 			wantEqual(t, verdict(halfway.authenticate([]byte("n,,n=admin,r=nonce")).ErrorCode), "ok")
 			for _, c := range []*conn{fresh, halfway} {
-				req := key.Request()
-				req.SetVersion(served.MaxVersion)
-				c.send(req)
+				c.send(probe(key, versions.MaxVersion, topic{name: "t"}, kmsg.ACLResourceTypeTopic))
 				c.wantClosed()
 			}
 			wantEqual(t, log.has("a "+key.Name()+" request came before a login"), true)

@@ -29,7 +29,7 @@ func TestCommands(t *testing.T) {
 	files := makeCertificates(t, "java")
 	t.Run("partita", func(t *testing.T) {
 		t.Parallel()
-		runScripts(t, start(t, true, files, nil), files, "login")
+		runScripts(t, start(t, true, files, withACLs), files, "login", "acl")
 	})
 	t.Run("kafka", func(t *testing.T) {
 		t.Parallel()

@@ -23,13 +23,27 @@ var (
 const (
 	// The nodes must not outlive the script, however it ends.
 	prologue = `trap 'kill -9 $(jobs -p); wait; tail -n 20 node-*.log' EXIT
-kafka-topics.sh() { java -XX:TieredStopAtLevel=1 -Dorg.apache.logging.log4j.level=ERROR org.apache.kafka.tools.TopicCommand "$@"; }
+tool() { java -XX:TieredStopAtLevel=1 -Dorg.apache.logging.log4j.level=ERROR "org.apache.kafka.tools.$@"; }
+kafka-topics.sh() { tool TopicCommand "$@"; }
+kafka-acls.sh() { tool AclCommand "$@"; }
 `
-	// This checks what the guide says of renewal, on both ports of a node.
+	// This checks what the guide says of renewal, on both ports of a node, and of Kafka's ACL tool and an auditor's ACLs.
 	epilogue = `for port in 127.0.0.1:9092 127.0.0.1:9192; do
   until openssl s_client -connect $port < /dev/null 2> /dev/null | openssl x509 | cmp -s - node-1.pem; do sleep 0.2; done
 done
 echo renewed
+
+export PARTITA_TLS_CA=ca.pem PARTITA_SASL_USER=admin PARTITA_SASL_PASSWORD_FILE=admin.password
+partita acl list --topic orders
+kafka-acls.sh --bootstrap-server 127.0.0.1:9092 --command-config admin.properties --remove --force --deny-principal 'User:*' --operation Delete --topic orders
+partita acl list --topic orders | grep deny || echo removed
+
+partita user create doctor --password-file shop.password
+audit() { PARTITA_SASL_USER=doctor PARTITA_SASL_PASSWORD_FILE=shop.password partita doctor --sample --fail-on never --json; }
+audit | grep -c 'was denied'
+partita doctor --acls | grep '^  partita acl' | sh -e
+audit > audit.json
+grep 'was denied' audit.json || { grep -q '"topic_count":[1-9].*"group_count":1' audit.json && echo audited; }
 `
 )
 
@@ -54,7 +68,9 @@ func TestGuide(t *testing.T) {
 		t.Fatalf("%v\n%s", err, &output)
 	}
 	for _, want := range []string{
-		`^shop +SCRAM-SHA-256,SCRAM-SHA-512$`, `^first order$`, `^Topic: orders\b.*ReplicationFactor: 3`, `^kcat read: first order$`, `^renewed$`,
+		`^shop +SCRAM-SHA-256,SCRAM-SHA-512$`, `^User:shop +allow +read +group +prefixed +shop +\*$`, `^first order$`, `^Topic: orders\b.*ReplicationFactor: 3`,
+		`denied a request.* principal=User:shop .*operation=CREATE resource=TOPIC name=invoices`, `^kcat read: first order$`, `^renewed$`,
+		`\(principal=User:shop, host=\*, operation=WRITE, permissionType=ALLOW\)`, `^User:\* +deny +delete +topic +literal +orders +\*$`, `^removed$`, `^audited$`,
 	} {
 		if !regexp.MustCompile("(?m)" + want).Match(output.Bytes()) {
 			t.Errorf("no match for %s in:\n%s", want, &output)
