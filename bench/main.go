@@ -13,8 +13,11 @@ import (
 	"syscall"
 
 	"github.com/partita-log/partita/bench/internal/failover"
+	"github.com/partita-log/partita/bench/internal/latency"
 	"github.com/partita-log/partita/bench/internal/partitions"
+	"github.com/partita-log/partita/bench/internal/perftest"
 	"github.com/partita-log/partita/bench/internal/rig"
+	"github.com/partita-log/partita/bench/internal/scaling"
 	"github.com/partita-log/partita/bench/internal/soak"
 	"github.com/partita-log/partita/bench/internal/throughput"
 	"github.com/partita-log/partita/bench/internal/transactions"
@@ -25,6 +28,11 @@ var commands = []struct {
 	run         func(context.Context, []string) error
 }{
 	{"throughput", "speed, p99 and CPU beside Kafka and the machine's limits (the default)", throughput.Run},
+	{"perf-test", "the same brokers, as Kafka's perf-test tools see them", perftest.Run},
+	{"latency", "from producer to consumer at a fixed rate", latency.Run},
+	{"isolation", "whether a consumer that lags or is slow stalls the others", latency.RunIsolation},
+	{"costs", "time, memory and CPU for 10,000 partitions, beside Kafka", partitions.RunCosts},
+	{"scaling", "ten times the partitions, connections, groups and log", scaling.Run},
 	{"transactions", "transactional commits a second", transactions.Run},
 	{"partitions", "100,000 partitions through a restart and a crash", partitions.Run},
 	{"doctor", "an audit of 10,000 partitions", partitions.RunDoctor},

@@ -67,5 +67,18 @@ func CPUSeconds(pids ...int) (float64, error) {
 	return float64(total) / 1e9, nil
 }
 
+// CPUDuring runs work, and returns the CPU seconds that the processes used meanwhile.
+func CPUDuring(work func() error, pids ...int) (float64, error) {
+	before, err := CPUSeconds(pids...)
+	if err != nil {
+		return 0, err
+	}
+	if err := work(); err != nil {
+		return 0, err
+	}
+	after, err := CPUSeconds(pids...)
+	return after - before, err
+}
+
 // MiB converts bytes.
 func MiB[T int | int64 | uint64](bytes T) float64 { return float64(bytes) / (1 << 20) }

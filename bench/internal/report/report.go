@@ -88,9 +88,9 @@ func (r *Report) Add(c Case, metric Metric, value float64) {
 	r.Results = append(r.Results, Result{c, metric, Summarise([]float64{value})})
 }
 
-// Median is zero for a figure that was not measured.
-func (r *Report) Median(c Case, metric Metric) float64 {
-	return cmp.Or(r.find(c, metric), &Result{}).Median
+// Summary is zero for a figure that was not measured.
+func (r *Report) Summary(c Case, metric Metric) Summary {
+	return cmp.Or(r.find(c, metric), &Result{}).Summary
 }
 
 func (r *Report) find(c Case, metric Metric) *Result {

@@ -19,6 +19,9 @@ const AboutModes = `  partita-nosync   log.sync=false
   partita          Partita's defaults: a write is synced before it is acknowledged
   kafka-flush      flush.messages=1`
 
+// AboutTLS adds the other two.
+const AboutTLS = "\n  ...-tls          the first two, over TLS"
+
 // Mode is what a report calls a broker. Modes that differ only in topic settings or TLS share their processes.
 type Mode struct {
 	Name                    string
@@ -28,12 +31,14 @@ type Mode struct {
 
 func (m Mode) String() string { return m.Name }
 
-// The main modes.
+// The modes that several commands share.
 var (
 	PartitaNoSync = Mode{Name: "partita-nosync", Settings: map[string]string{"log.sync": "false"}}
 	Kafka         = Mode{Name: "kafka", Kafka: true}
 	Partita       = Mode{Name: "partita"}
 	KafkaFlush    = Mode{Name: "kafka-flush", Kafka: true, TopicSettings: map[string]string{"flush.messages": "1"}}
+	PartitaTLS    = Mode{Name: "partita-nosync-tls", TLS: true, Settings: PartitaNoSync.Settings}
+	KafkaTLS      = Mode{Name: "kafka-tls", TLS: true, Kafka: true}
 )
 
 // promptDeletion only makes the files of a topic that Kafka has deleted go at once, instead of after a minute.
@@ -114,15 +119,7 @@ func (t *Target) Pids() []int {
 
 // CPUSeconds runs work, and returns the CPU time that all nodes used meanwhile.
 func (t *Target) CPUSeconds(work func() error) (float64, error) {
-	before, err := host.CPUSeconds(t.Pids()...)
-	if err != nil {
-		return 0, err
-	}
-	if err := work(); err != nil {
-		return 0, err
-	}
-	after, err := host.CPUSeconds(t.Pids()...)
-	return after - before, err
+	return host.CPUDuring(work, t.Pids()...)
 }
 
 // Blame adds the mode's name and the ends of its logs to an error.

@@ -60,7 +60,7 @@ func (t *Target) CreateTopic(ctx context.Context, shape load.Shape) (topic *Topi
 	for name, value := range t.TopicSettings {
 		spec.Configs = append(spec.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: name, Value: &value})
 	}
-	err = t.withClient(func(client *kgo.Client) (err error) {
+	err = withClient(t.Addr(), func(client *kgo.Client) (err error) {
 		if topic.Topic, err = createTopic(ctx, client, spec); err != nil {
 			return err
 		}
@@ -75,8 +75,8 @@ func (t *Target) CreateTopic(ctx context.Context, shape load.Shape) (topic *Topi
 	return topic, err
 }
 
-func (t *Target) withClient(use func(*kgo.Client) error) error {
-	client, err := kgo.NewClient(kgo.SeedBrokers(t.Addr()), kgo.MetadataMinAge(PollInterval))
+func withClient(addr string, use func(*kgo.Client) error) error {
+	client, err := kgo.NewClient(kgo.SeedBrokers(addr), kgo.MetadataMinAge(PollInterval))
 	if err != nil {
 		return err
 	}
@@ -84,13 +84,22 @@ func (t *Target) withClient(use func(*kgo.Client) error) error {
 	return use(client)
 }
 
+// WithAdmin lends a client that waits long for slow changes.
+func WithAdmin(addr string, use func(*kadm.Client) error) error {
+	return withClient(addr, func(client *kgo.Client) error {
+		admin := kadm.NewClient(client)
+		admin.SetTimeoutMillis(int32(AdminTimeout.Milliseconds()))
+		return use(admin)
+	})
+}
+
 // Remove deletes the topic, even after an interrupt, and waits until its data has left the disk and the page cache.
 // Of one target's topics, the last that was created must go first.
 func (t *Topic) Remove(ctx context.Context) error {
 	deleting, cancel := context.WithTimeout(context.WithoutCancel(ctx), AdminTimeout)
 	defer cancel()
-	err := t.target.withClient(func(client *kgo.Client) error {
-		_, err := kadm.NewClient(client).DeleteTopic(deleting, t.Name)
+	err := WithAdmin(t.target.Addr(), func(admin *kadm.Client) error {
+		_, err := admin.DeleteTopic(deleting, t.Name)
 		return err
 	})
 	if err != nil {

@@ -12,11 +12,7 @@ import (
 // machine is what a report calls the measurer of limits, beside the brokers.
 const machine = "machine"
 
-var (
-	partitaTLS = rig.Mode{Name: "partita-nosync-tls", TLS: true, Settings: rig.PartitaNoSync.Settings}
-	kafkaTLS   = rig.Mode{Name: "kafka-tls", TLS: true, Kafka: true}
-	modes      = []rig.Mode{rig.PartitaNoSync, rig.Kafka, rig.Partita, rig.KafkaFlush, partitaTLS, kafkaTLS}
-)
+var modes = []rig.Mode{rig.PartitaNoSync, rig.Kafka, rig.Partita, rig.KafkaFlush, rig.PartitaTLS, rig.KafkaTLS}
 
 // workload gives a produce row, and perhaps a consume row.
 type workload struct {
@@ -101,7 +97,7 @@ func (w workload) goals(row string, target float64) []report.Goal {
 		goals = append(goals, against(rig.Partita, rig.Kafka, 0))
 	}
 	if w.tls {
-		goals = append(goals, against(partitaTLS, rig.PartitaNoSync, 0), against(kafkaTLS, rig.Kafka, 0), against(partitaTLS, kafkaTLS, 0))
+		goals = append(goals, against(rig.PartitaTLS, rig.PartitaNoSync, 0), against(rig.KafkaTLS, rig.Kafka, 0), against(rig.PartitaTLS, rig.KafkaTLS, 0))
 	}
 	return goals
 }

@@ -19,8 +19,7 @@ import (
 const about = `Drives the brokers in turn with the same client, and checks what they stored. Throughput counts
 record values. A consume row or a limit takes half of --seconds. The brokers are:
 
-` + rig.AboutModes + `
-  ...-tls          the first two, over TLS`
+` + rig.AboutModes + rig.AboutTLS
 
 // replicatedWarmup multiplies the warm-up, since the compilers of three JVMs share the cores.
 const replicatedWarmup = 3
@@ -37,6 +36,9 @@ type benchmark struct {
 func Run(ctx context.Context, args []string) error {
 	flags := rig.NewFlags("throughput", about)
 	b, err := parse(flags, args)
+	if err == nil && b.profiles != "" {
+		err = prepareProfiles(b.profiles)
+	}
 	if err != nil {
 		return err
 	}
