@@ -36,11 +36,11 @@ var layers = [][]string{
 	{"internal/store"},
 	{"internal/log"},
 	{"internal/metadata"},
-	{"internal/wire", "internal/auth"},
+	{"internal/wire", "internal/auth", "internal/quota"},
 	{"internal/doctor"}, // this and the next are below the broker's parts, so that they serve any Kafka cluster
 	{"internal/plan", "internal/balance"},
 	{"internal/batch", "internal/keyhash", "internal/config", "internal/disk", "internal/ownapi"},
-	{"internal/kafka", "internal/envelope", "internal/words"},
+	{"internal/kafka", "internal/envelope", "internal/memory", "internal/words"},
 }
 
 // place returns the entry of layers that a folder counts as, and its line, which is -1 if there is none.

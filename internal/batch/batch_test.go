@@ -6,10 +6,12 @@ import (
 	"math"
 	"reflect"
 	"slices"
+	"sync"
 	"testing"
 
 	"github.com/klauspost/compress/snappy"
 	"github.com/klauspost/compress/snappy/xerial"
+	"github.com/klauspost/compress/zstd"
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -193,6 +195,38 @@ func TestBombsAreRefused(t *testing.T) {
 		bomb := slices.Concat(frame, bytes.Repeat(more, MaxDecompressedBytes>>20))
 		if _, err := receive(withBody(t, codec, bomb), &lenient); !errors.Is(err, kerr.MessageTooLarge) {
 			t.Errorf("codec %d gave %v", codec, err)
+		}
+	}
+}
+
+func TestABatchAboveTheUsualSizeIsReadWhole(t *testing.T) {
+	var value []byte
+	for i := 0; len(value) < usualBytes+1<<20; i++ {
+		value = be.AppendUint64(value, uint64(i%5000))
+	}
+	records := build(t, NewBuilder(None).Add(now, nil, value))[HeaderBytes:]
+	streamed := func(dst []byte, _ Codec, records []byte) ([]byte, error) { // so that it does not say its size
+		return deflateStream(dst, &sync.Pool{New: func() any {
+			w, _ := zstd.NewWriter(nil) // only an option can fail
+			return w
+		}}, records)
+	}
+	for i, codec := range []Codec{Gzip, Snappy, LZ4, Zstd, Zstd} {
+		compress := deflate
+		if i == 4 {
+			compress = streamed
+		}
+		data, err := compress(make([]byte, HeaderBytes), codec, records)
+		if err == nil {
+			err = withRecords(&Header{Attributes: Attributes(codec)}, data, func(got []byte) error {
+				if !bytes.Equal(got, records) {
+					t.Errorf("codec %d gave %d other bytes", codec, len(got))
+				}
+				return nil
+			})
+		}
+		if err != nil {
+			t.Errorf("codec %d: %v", codec, err)
 		}
 	}
 }

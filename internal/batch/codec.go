@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"weak"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/snappy"
@@ -31,10 +32,15 @@ const (
 // MaxDecompressedBytes bounds the records of one compressed batch.
 const MaxDecompressedBytes = 64 << 20
 
+// usualBytes is what a batch may decompress to beside others. Larger ones take turns, and hold up only each other.
+const usualBytes = 8 << 20
+
 var errExpands = fmt.Errorf("the batch decompresses to more than %d bytes; send smaller batches", MaxDecompressedBytes)
 
 // inflater is what one decompression needs.
 type inflater struct {
+	limit   int
+	room    []byte // has more than the limit, for what a decoder writes before it checks
 	records []byte
 	source  bytes.Reader
 	gzip    gzip.Reader
@@ -43,10 +49,24 @@ type inflater struct {
 }
 
 var (
-	inflaters = sync.Pool{New: func() any { return new(inflater) }}
+	inflaters = sync.Pool{New: func() any { return newInflater(usualBytes) }}
 	// inflating bounds the memory of all decompressions together. They only need a CPU, so more would gain nothing.
 	inflating = make(chan struct{}, runtime.GOMAXPROCS(0)+1)
+
+	// The one inflater for the largest batches is kept only until the next collection.
+	largeTurn     sync.Mutex
+	largeInflater weak.Pointer[inflater]
 )
+
+// FitInto keeps batches of the usual size to a sixteenth of a memory limit, however many CPUs there are. Call it before any is read.
+func FitInto(memoryBytes int64) {
+	inflating = make(chan struct{}, min(int64(cap(inflating)), max(memoryBytes/16/usualBytes, 2)))
+}
+
+func newInflater(limit int) *inflater {
+	const blockBytes = 256 << 10
+	return &inflater{limit: limit, room: make([]byte, 0, limit+blockBytes)}
+}
 
 // withRecords calls use with a batch's uncompressed records, which last until it returns.
 func withRecords(h *Header, data []byte, use func(records []byte) error) error {
@@ -56,19 +76,35 @@ func withRecords(h *Header, data []byte, use func(records []byte) error) error {
 	}
 	inflating <- struct{}{}
 	in := inflaters.Get().(*inflater)
+	fits, err := in.lend(codec, data[HeaderBytes:], use)
+	inflaters.Put(in)
+	if <-inflating; fits {
+		return err
+	}
+	largeTurn.Lock()
+	defer largeTurn.Unlock()
+	if in = largeInflater.Value(); in == nil {
+		in = newInflater(MaxDecompressedBytes)
+		largeInflater = weak.Make(in)
+	}
+	_, err = in.lend(codec, data[HeaderBytes:], use)
+	return err
+}
+
+// lend calls use with the records, if they can be decompressed. It also reports whether they are within the limit.
+func (in *inflater) lend(codec Codec, compressed []byte, use func(records []byte) error) (fits bool, err error) {
 	defer func() {
 		in.source.Reset(nil)
-		inflaters.Put(in)
-		<-inflating
+		in.records = nil
 	}()
-	if err := in.inflate(codec, data[HeaderBytes:]); err != nil {
-		return fmt.Errorf("cannot decompress the records: %w", err)
+	if err := in.inflate(codec, compressed); err != nil {
+		return !errors.Is(err, errExpands), fmt.Errorf("cannot decompress the records: %w", err)
 	}
-	return use(in.records)
+	return true, use(in.records)
 }
 
 func (in *inflater) inflate(codec Codec, compressed []byte) error {
-	in.records = in.records[:0]
+	in.records = in.room
 	in.source.Reset(compressed)
 	switch codec {
 	case Gzip:
@@ -93,8 +129,8 @@ func (in *inflater) inflate(codec Codec, compressed []byte) error {
 
 func (in *inflater) readAll(r io.Reader) error {
 	buffer := bytes.NewBuffer(in.records)
-	_, err := buffer.ReadFrom(io.LimitReader(r, MaxDecompressedBytes+1))
-	if in.records = buffer.Bytes(); len(in.records) > MaxDecompressedBytes {
+	_, err := buffer.ReadFrom(io.LimitReader(r, int64(in.limit)+1))
+	if in.records = buffer.Bytes(); len(in.records) > in.limit {
 		return errExpands
 	}
 	return err
@@ -102,13 +138,13 @@ func (in *inflater) readAll(r io.Reader) error {
 
 func (in *inflater) unzstd(compressed []byte) (err error) {
 	if in.zstd == nil {
-		in.zstd, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(MaxDecompressedBytes))
+		in.zstd, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(MaxDecompressedBytes), zstd.WithDecodeAllCapLimit(true))
 		if err != nil {
 			return err
 		}
 	}
 	in.records, err = in.zstd.DecodeAll(compressed, in.records)
-	if errors.Is(err, zstd.ErrDecoderSizeExceeded) {
+	if errors.Is(err, zstd.ErrDecoderSizeExceeded) || len(in.records) > in.limit {
 		return errExpands
 	}
 	return err
@@ -143,7 +179,7 @@ func (in *inflater) snappyBlock(block []byte) error {
 		return err
 	}
 	from := len(in.records)
-	if size > MaxDecompressedBytes-from {
+	if size > in.limit-from {
 		return errExpands
 	}
 	in.records = slices.Grow(in.records, size)[:from+size]

@@ -10,9 +10,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/partita-log/partita/internal/batch"
 	"github.com/partita-log/partita/internal/cli/fail"
 	"github.com/partita-log/partita/internal/cli/render"
 	"github.com/partita-log/partita/internal/config"
+	"github.com/partita-log/partita/internal/memory"
 	"github.com/partita-log/partita/internal/node"
 )
 
@@ -108,6 +110,8 @@ func loadSettings(command *cobra.Command, file string, set []string) (*config.St
 
 func serve(ctx context.Context, options node.Options) error {
 	signal.Ignore(syscall.SIGPIPE) // losing the reader of its log must not end a broker
+	memory.HonourContainer()
+	batch.FitInto(memory.Limit())
 	steerHeap()
 	ctx, stop := untilSignal(ctx)
 	defer stop()

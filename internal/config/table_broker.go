@@ -96,8 +96,28 @@ func networkRows() []*setting {
 		},
 		{
 			name: "max.connections", kind: integer, def: whole(math.MaxInt32), rule: atLeast(1), dynamic: true,
-			doc:       "The most client connections open at once. The limit on file descriptors also caps them.",
+			doc:       "The most client connections open at once. The limits on file descriptors and on memory also cap them.",
 			setBroker: func(b *Broker, v value) { b.MaxConnections = int(v.int()) },
+		},
+		{
+			name: "max.connections.per.ip", kind: integer, def: whole(math.MaxInt32), rule: atLeast(0), dynamic: true,
+			doc:       "The most client connections from one address.",
+			setBroker: func(b *Broker, v value) { b.MaxConnectionsPerAddress = int(v.int()) },
+		},
+		{
+			name: "max.connections.per.ip.overrides", kind: text, def: new(""), rule: addressCounts, dynamic: true,
+			doc:       "Addresses with a limit of their own.",
+			setBroker: func(b *Broker, v value) { b.MaxConnectionsByAddress, _ = parseAddressCounts(v.text) },
+		},
+		{
+			name: "quota.window.num", kind: integer, def: whole(11), rule: atLeast(1),
+			doc:       "One more than the number of windows' worth of its quota that a client may use in a burst.",
+			setBroker: func(b *Broker, v value) { b.QuotaWindows = int(v.int()) },
+		},
+		{
+			name: "quota.window.size.seconds", kind: integer, def: whole(1), rule: atLeast(1),
+			doc:       "The length of a quota's window.",
+			setBroker: func(b *Broker, v value) { b.QuotaWindow = v.duration(time.Second) },
 		},
 		{
 			name: "connections.max.idle.ms", kind: long, def: whole(600_000),
@@ -120,7 +140,7 @@ func networkRows() []*setting {
 		},
 		{
 			name: "queued.max.request.bytes", kind: long, def: whole(defaultRequestMemory),
-			doc: "Memory for large requests in flight, raised to fit one of socket.request.max.bytes; 0 or less is the default.",
+			doc: "Memory for Produce requests that are being read, raised to fit one of socket.request.max.bytes; 0 or less is the default. Decoded requests and replies get half as much again. It is cut to an eighth of a memory limit.",
 			setBroker: func(b *Broker, v value) {
 				if b.RequestMemoryBytes = v.int(); b.RequestMemoryBytes <= 0 {
 					b.RequestMemoryBytes = defaultRequestMemory

@@ -1,6 +1,9 @@
 package config
 
-import "time"
+import (
+	"net/netip"
+	"time"
+)
 
 // Broker is every broker setting that has an effect, resolved and typed. It is
 // immutable: a dynamic change makes a new one.
@@ -38,6 +41,11 @@ type Broker struct {
 	RequestMemoryBytes int64         // queued.max.request.bytes
 	FetchMaxBytes      int           // fetch.max.bytes
 	FetchSessionSlots  int           // max.incremental.fetch.session.cache.slots
+
+	MaxConnectionsPerAddress int                // max.connections.per.ip
+	MaxConnectionsByAddress  map[netip.Addr]int // max.connections.per.ip.overrides
+	QuotaWindows             int                // quota.window.num
+	QuotaWindow              time.Duration      // quota.window.size.seconds
 
 	AutoCreateTopics         bool  // auto.create.topics.enable
 	DeleteTopics             bool  // delete.topic.enable

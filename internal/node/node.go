@@ -158,19 +158,12 @@ func (n *Node) serve() error {
 		Controller: n.controller, QuorumStatus: n.quorum.Status, Groups: n.groups, Transactions: n.transactions, Replicas: n.replicas, Listeners: n.clients.logins, Growth: n.growth,
 		Policy: n.policy(),
 	})
-	limits := func() wire.Limits {
-		settings := n.settings.Load()
-		return wire.Limits{MaxConnections: min(settings.MaxConnections, n.descriptors.connections), MaxIdle: settings.ConnectionMaxIdle, MaxLogin: settings.Security.LoginTimeout}
-	}
 	for _, l := range n.clients.listeners {
 		if g, ok := l.Listener.(*gate); ok {
 			g.open.Store(true)
 		}
 	}
-	server := wire.Serve(n.clients.listeners, wire.Options{
-		Handler: n.api, Limits: limits, Logger: n.logger,
-		BulkMemoryBytes: n.settings.Load().RequestMemoryBytes, SendBufferBytes: n.settings.Load().SendBufferBytes,
-	})
+	server := wire.Serve(n.clients.listeners, n.wireOptions())
 	n.closers = append(n.closers, always(func() {
 		if n.killed.Load() {
 			server.Abandon() // a produce would wait for followers that can no longer be reached

@@ -51,7 +51,12 @@ type conn struct {
 	refused    bool        // the last reply says why the connection ends
 	parting    atomic.Bool // see HangUp
 
-	queue        chan Reply // nil until a reply has had to wait
+	bulk, control, work account
+	delivered           int64 // the bytes of whole frames so far
+	evicted             atomic.Bool
+	muted               time.Duration // see Frame.Mute
+
+	queue        chan owed // nil until a reply has had to wait
 	waiting      atomic.Int32
 	waitingBytes atomic.Int64
 	drained      sync.WaitGroup
@@ -67,12 +72,18 @@ func newConn(s *Server, l Listener, raw net.Conn) *conn {
 		socket = tls.Server(raw, l.TLS)
 	}
 	c := &conn{server: s, listener: l.Name, raw: raw, socket: socket, reader: bufio.NewReaderSize(socket, readBufferBytes)}
-	c.writer = newWriter(socket, func() time.Duration { return s.Limits().MaxIdle })
+	c.writer, c.work.yield = newWriter(s, socket, &c.work), make(chan struct{}, 1)
 	c.ctx, c.cancel = context.WithCancel(context.WithValue(s.serving, connKey{}, c))
 	return c
 }
 
 func (c *conn) run() {
+	c.bulk.open(c.server.bulk, c)
+	c.control.open(c.server.control, c)
+	c.work.open(c.server.work, c)
+	defer c.bulk.close()
+	defer c.control.close()
+	defer c.work.close()
 	defer context.AfterFunc(c.server.draining, func() { _ = c.raw.Close() })()
 	defer c.socket.Close() // TLS writes a last message, which may wait
 	defer c.cancel()
@@ -92,6 +103,9 @@ func (c *conn) run() {
 	}
 	if c.writeErr != nil {
 		err = c.writeErr
+	}
+	if c.evicted.Load() {
+		err = errTooSlow
 	}
 	if c.loginTimer != nil && !c.loginTimer.Stop() {
 		err = errLoginTimeout
@@ -127,6 +141,11 @@ func (c *conn) allowRead(timeout time.Duration) error {
 
 // next reads and serves one request.
 func (c *conn) next() error {
+	if c.muted > 0 {
+		if err := c.stayMute(); err != nil {
+			return err
+		}
+	}
 	size, admission, err := c.readPrefix()
 	if err != nil {
 		return err
@@ -145,7 +164,7 @@ func (c *conn) next() error {
 	reply, err := c.readAndServe(size, admission.Bulk)
 	c.noteLogin()
 	switch {
-	case reply == nil:
+	case reply.Reply == nil:
 		return err
 	case err != nil:
 		c.enqueue(reply) // the last
@@ -154,10 +173,34 @@ func (c *conn) next() error {
 	case c.waiting.Load() > 0 || !reply.Ready():
 		c.enqueue(reply)
 		return nil
-	case c.writeErr != nil: // this reply would pass for the one that is missing
+	}
+	defer reply.memory.release()
+	if c.writeErr != nil { // this reply would pass for the one that is missing
 		return c.writeErr
 	}
 	return reply.Write(&c.writer)
+}
+
+// stayMute sits out a span that a handler has imposed, or as much of it as a connection may be idle.
+func (c *conn) stayMute() error {
+	span := min(c.muted, c.server.Limits().MaxIdle)
+	over := time.After(span)
+	c.muted = 0
+	if err := errors.Join(c.flushIfOwner(), c.allowRead(span)); err != nil {
+		return err
+	}
+	// A client that has left is let go at once, unless it has sent more: with acks=0 it expects that to be served.
+	if _, err := c.reader.Peek(1); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
+		return err
+	}
+	if err := c.stopped(); err != nil {
+		return err
+	}
+	select {
+	case <-over:
+	case <-c.ctx.Done():
+	}
+	return c.stopped()
 }
 
 // flushIfOwner runs before anything that may wait. Until then, the replies to a burst of requests share one write.
@@ -213,30 +256,30 @@ func (c *conn) readPrefix() (int, Admission, error) {
 // maxFrameBytes is above any request, and below what the first bytes of TLS or HTTP spell as a size.
 const maxFrameBytes = 0x1600_0000 - 1
 
-func (c *conn) readAndServe(size int, bulk bool) (reply Reply, err error) {
-	memory := c.server.control
-	if bulk {
-		memory = c.server.bulk
-	}
-	if c.frame, err = memory.allocate(c.ctx, size, bulk); err != nil {
-		return nil, err
+func (c *conn) readAndServe(size int, bulk bool) (_ owed, err error) {
+	if c.frame, err = c.allocate(size, bulk); err != nil {
+		return owed{}, err
 	}
 	defer c.frame.release()
 	if c.reader.Buffered() < size {
 		if err := c.allowRead(frameTimeout); err != nil {
-			return nil, err
+			return owed{}, err
 		}
 	}
-	switch n, err := io.ReadFull(c.reader, c.frame.Bytes); {
+	switch n, err := c.frame.receive(c.reader); {
 	case errors.Is(err, os.ErrDeadlineExceeded) && c.stopped() == nil:
-		return nil, fmt.Errorf("only %d of a request's %d bytes came within %v; check the network, or send less at a time", n, size, frameTimeout)
+		return owed{}, fmt.Errorf("only %d of a request's %d bytes came within %v; check the network, or send less at a time", n, size, frameTimeout)
+	case n > 0 && (errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)):
+		return owed{}, fmt.Errorf("the client left after %d of a request's %d bytes", n, size)
 	case err != nil:
-		return nil, fmt.Errorf("read a request of %d bytes: %w", size, err)
+		return owed{}, fmt.Errorf("read a request of %d bytes: %w", size, err)
 	}
+	c.delivered += int64(size)
 	if !bulk {
 		defer c.watchForHangUp()()
 	}
-	return c.session.Serve(c.ctx, &c.frame)
+	reply, err := c.session.Serve(c.ctx, &c.frame)
+	return c.owe(reply), err
 }
 
 // watchForHangUp cancels the connection's context if the client leaves while a
@@ -262,42 +305,4 @@ func (c *conn) watchForHangUp() (stop func()) {
 			<-done
 		}
 	}
-}
-
-func (c *conn) enqueue(reply Reply) {
-	if c.queue == nil {
-		c.queue = make(chan Reply, maxWaitingReplies)
-		c.server.running.Go(c.writeQueue)
-	}
-	c.waiting.Add(1)
-	c.waitingBytes.Add(int64(reply.Size()))
-	c.drained.Add(1)
-	c.queue <- reply
-}
-
-func (c *conn) writeQueue() {
-	for reply := range c.queue {
-		size := reply.Size()
-		if c.writeErr == nil {
-			if c.writeErr = c.writeQueued(reply); c.writeErr != nil {
-				c.cancel()
-			}
-		}
-		c.waitingBytes.Add(-int64(size))
-		c.waiting.Add(-1)
-		c.drained.Done()
-	}
-}
-
-func (c *conn) writeQueued(reply Reply) error {
-	if !reply.Ready() {
-		if err := c.writer.flush(); err != nil {
-			return err
-		}
-		reply.Wait(c.server.draining)
-	}
-	if err := reply.Write(&c.writer); err != nil || c.waiting.Load() > 1 {
-		return err
-	}
-	return c.writer.flush()
 }

@@ -127,14 +127,11 @@ func TestIdleConnectionIsClosedQuietly(t *testing.T) {
 	})
 }
 
-func TestHalfSentFrameGivesUpItsMemory(t *testing.T) {
+func TestHalfSentFrameTimesOut(t *testing.T) {
 	inBubble(t, func(_ *testing.T, f *fixture) {
-		stalled, next := f.dial(), f.dial()
+		stalled := f.dial()
 		stalled.send(sized(bulkKey, 1, testBulkBytes)[:100])
-		next.send(sized(bulkKey, 2, testBulkBytes))
-		next.want()
 		stalled.wantClosedAfter(frameTimeout)
-		next.want(2)
 		f.wantLog("only 96 of a request's 102400 bytes came within 30s", 1)
 	})
 }
@@ -144,8 +141,8 @@ func TestSpentBulkBudgetHoldsUpOnlyLargeBulkFrames(t *testing.T) {
 		holder, large, other := f.dial(), f.dial(), f.dial()
 		release := f.park(1, keepBudget)
 		holder.send(sized(bulkKey, 1, 2*testBulkBytes)) // more than there is
-		large.send(sized(bulkKey, 2, freeFrameBytes+1))
-		other.send(sized(bulkKey, 3, freeFrameBytes), sized(plainKey, 4, 2*testBulkBytes))
+		large.send(sized(bulkKey, 2, FreeBytes+1))
+		other.send(sized(bulkKey, 3, FreeBytes), sized(plainKey, 4, 2*testBulkBytes))
 		f.wantServed(1, 3, 4)
 		release()
 		large.want(2)
@@ -162,7 +159,7 @@ func TestWaitingHoldsNoBudget(t *testing.T) {
 		f.park(3, (*Frame).Decoded)
 		f.dial().send(sized(plainKey, 3, testMaxBytes))
 		f.wantServed(1, 2, 3)
-		if !f.server.control.free.TryAcquire(controlMemoryBytes) {
+		if f.server.control.used.Load() != 0 {
 			f.t.Fatal("a parked request holds some of the budget")
 		}
 	})

@@ -63,8 +63,10 @@ type fixture struct {
 func newFixture(t *testing.T, listener net.Listener) *fixture {
 	f := &fixture{t: t, rules: map[int]serveFunc{}}
 	f.server = Serve([]Listener{{Listener: listener}}, Options{
-		Handler: f, BulkMemoryBytes: testBulkBytes, Logger: slog.New(slog.NewTextHandler(f, nil)),
-		Limits: func() Limits { return Limits{MaxConnections: testConns, MaxIdle: testIdle, MaxLogin: time.Minute} },
+		Handler: f, BulkMemoryBytes: testBulkBytes, WorkMemoryBytes: testBulkBytes, Logger: slog.New(slog.NewTextHandler(f, nil)),
+		Limits: func() Limits {
+			return Limits{MaxConnections: testConns, MaxPerAddress: testConns, MaxIdle: testIdle, MaxLogin: time.Minute}
+		},
 	})
 	t.Cleanup(f.server.Close)
 	return f
@@ -262,10 +264,12 @@ func (c *client) wantClosedAfter(want time.Duration) {
 	}
 }
 
-func (f *fixture) wantConnections(want int64) {
+func (f *fixture) wantConnections(want int) {
 	f.t.Helper()
 	synctest.Wait()
-	if got := f.server.connections.Load(); got != want {
+	f.server.connections.mu.Lock()
+	defer f.server.connections.mu.Unlock()
+	if got := f.server.connections.total; got != want {
 		f.t.Fatalf("%d connections are open, want %d", got, want)
 	}
 }

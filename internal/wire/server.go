@@ -4,10 +4,12 @@
 package wire
 
 import (
+	"container/list"
 	"context"
 	"errors"
 	"log/slog"
 	"net"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -47,7 +49,7 @@ type Reply interface {
 	Ready() bool
 	// Wait returns when the reply can be written. It must be bounded.
 	Wait(ctx context.Context)
-	// Size estimates the memory that the reply holds while it waits. It may change only in Write.
+	// Size estimates the memory that the reply holds until it is sent, or is 0 if it cannot tell. It may change only in Write.
 	Size() int
 	// Write sends the whole frame, size included.
 	Write(w *Writer) error
@@ -56,6 +58,8 @@ type Reply interface {
 // Limits are read for each connection and request, so they may change.
 type Limits struct {
 	MaxConnections int
+	MaxPerAddress  int
+	MaxByAddress   map[netip.Addr]int // beats MaxPerAddress
 	MaxIdle        time.Duration
 	MaxLogin       time.Duration
 }
@@ -66,6 +70,8 @@ type Options struct {
 	Limits  func() Limits
 	// BulkMemoryBytes bounds the bulk frames that are in memory at once.
 	BulkMemoryBytes int64
+	// WorkMemoryBytes bounds what requests take once decoded, and their replies.
+	WorkMemoryBytes int64
 	// SendBufferBytes sizes each socket's send buffer, unless it is 0 or less.
 	SendBufferBytes int
 	Logger          *slog.Logger
@@ -83,7 +89,9 @@ const (
 type Server struct {
 	Options
 	listeners     []Listener
-	bulk, control *budget
+	bulk, control *budget // for frames
+	work          *budget
+	writeBuffers  atomic.Int32 // the large ones in use
 
 	serving     context.Context // ends when no further request may start
 	draining    context.Context // ends when replies are abandoned too
@@ -91,17 +99,19 @@ type Server struct {
 	abandon     context.CancelFunc
 
 	running     sync.WaitGroup
-	connections atomic.Int64
+	connections census
 	lastWarning atomic.Int64
 }
 
 // Serve starts to accept connections, and owns the listeners from then on.
 func Serve(listeners []Listener, options Options) *Server {
 	s := &Server{
-		Options:   options,
-		listeners: listeners,
-		bulk:      newBudget(options.BulkMemoryBytes),
-		control:   newBudget(controlMemoryBytes),
+		Options:     options,
+		listeners:   listeners,
+		bulk:        newBudget(options.BulkMemoryBytes),
+		control:     newBudget(controlMemoryBytes),
+		work:        newBudget(options.WorkMemoryBytes),
+		connections: census{byAddress: map[netip.Addr]*list.List{}},
 	}
 	s.draining, s.abandon = context.WithCancel(context.Background())
 	s.serving, s.stopServing = context.WithCancel(s.draining)
@@ -129,23 +139,33 @@ func (s *Server) Abandon() { s.abandon() }
 func (s *Server) accept(l Listener) {
 	for {
 		socket, err := l.Accept()
-		switch limit := s.Limits().MaxConnections; {
+		switch {
 		case errors.Is(err, net.ErrClosed):
 			return
 		case err != nil:
 			s.warn("cannot accept a connection", "error", err)
 			time.Sleep(acceptPause)
-		case s.connections.Add(1) > int64(limit):
-			s.connections.Add(-1)
-			s.warn("refused a connection: raise max.connections or the limit on open files", "client", socket.RemoteAddr(), "limit", limit)
-			_ = socket.Close()
 		default:
-			s.running.Go(func() {
-				defer s.connections.Add(-1)
-				newConn(s, l, socket).run()
-			})
+			s.admit(l, socket)
 		}
 	}
+}
+
+func (s *Server) admit(l Listener, socket net.Conn) {
+	leave, displaced, err := s.connections.enter(socket, s.Limits())
+	if err != nil {
+		s.warn("refused a connection", "client", socket.RemoteAddr(), "cause", err)
+		_ = socket.Close()
+		return
+	}
+	s.running.Go(func() {
+		defer leave()
+		if displaced != nil {
+			s.warn("closed a connection", "client", displaced.RemoteAddr(), "cause", "its address had most of the connections, and another needed one")
+			_ = displaced.Close()
+		}
+		newConn(s, l, socket).run()
+	})
 }
 
 func (s *Server) warn(message string, attributes ...any) {

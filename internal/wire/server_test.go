@@ -1,6 +1,9 @@
 package wire
 
 import (
+	"container/list"
+	"net"
+	"net/netip"
 	"testing"
 	"time"
 )
@@ -25,6 +28,55 @@ func TestConnectionLimit(t *testing.T) {
 		c.send(plain(1))
 		c.want(1)
 	})
+}
+
+type remote struct {
+	net.Conn
+	from netip.Addr
+}
+
+func (r *remote) RemoteAddr() net.Addr { return net.TCPAddrFromAddrPort(netip.AddrPortFrom(r.from, 1)) }
+
+var usual, favoured, banned = netip.MustParseAddr("192.0.2.1"), netip.MustParseAddr("192.0.2.2"), netip.MustParseAddr("2001:db8::1")
+
+// flood connects until it is refused. A connection that it displaces leaves at once.
+func flood(c *census, from netip.Addr, limits Limits, open map[net.Conn]func()) (admitted int) {
+	for ; ; admitted++ {
+		socket := &remote{from: from}
+		leave, displaced, err := c.enter(socket, limits)
+		if err != nil {
+			return admitted
+		}
+		if open[socket] = leave; displaced != nil {
+			open[displaced]()
+			delete(open, displaced)
+		}
+	}
+}
+
+func TestConnectionLimitPerAddress(t *testing.T) {
+	limits := Limits{MaxConnections: 100, MaxPerAddress: 2, MaxByAddress: map[netip.Addr]int{favoured: 3, banned: 0}}
+	c, open := census{byAddress: map[netip.Addr]*list.List{}}, map[net.Conn]func(){}
+	for from, want := range map[netip.Addr]int{usual: 2, favoured: 3, banned: 0} {
+		if got := flood(&c, from, limits, open); got != want {
+			t.Errorf("%v got %d connections, want %d", from, got, want)
+		}
+	}
+	for _, leave := range open {
+		leave()
+	}
+	if c.total != 0 || len(c.byAddress) != 0 {
+		t.Errorf("%d connections and %d addresses are left", c.total, len(c.byAddress))
+	}
+}
+
+func TestOneAddressCannotKeepOthersOut(t *testing.T) {
+	limits := Limits{MaxConnections: 100, MaxPerAddress: 100}
+	c, open := census{byAddress: map[netip.Addr]*list.List{}}, map[net.Conn]func(){}
+	got := [3]int{flood(&c, usual, limits, open), flood(&c, favoured, limits, open), flood(&c, usual, limits, open)}
+	if got != [3]int{100, 50, 0} || c.total != 100 {
+		t.Errorf("two addresses in turn got %v connections, and %d are open", got, c.total)
+	}
 }
 
 func TestCloseSendsWhatIsOwedAndStartsNothing(t *testing.T) {

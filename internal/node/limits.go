@@ -1,0 +1,36 @@
+package node
+
+import (
+	"math"
+
+	"github.com/partita-log/partita/internal/memory"
+	"github.com/partita-log/partita/internal/wire"
+)
+
+// Under a memory limit, Produce frames get an eighth of it at most. Connections
+// get half, at what one may hold without a budget: its stack, a small request and buffers.
+const (
+	frameShare      = 8
+	connectionShare = 2
+	connectionBytes = 64 << 10
+)
+
+// wireOptions bounds what clients can make the node hold.
+func (n *Node) wireOptions() wire.Options {
+	settings, limit := n.settings.Load(), memory.Limit()
+	frames := min(settings.RequestMemoryBytes, limit/frameShare)
+	connections := min(n.descriptors.connections, int(min(max(limit/connectionShare/connectionBytes, minConnections), math.MaxInt32)))
+	if connections < n.descriptors.connections || frames < settings.RequestMemoryBytes {
+		n.logger.Info("the memory limit bounds clients", "memory", limit, "connections", connections, "queued.max.request.bytes", frames)
+	}
+	return wire.Options{
+		Handler: n.api, Logger: n.logger, BulkMemoryBytes: frames, WorkMemoryBytes: frames / 2, SendBufferBytes: settings.SendBufferBytes,
+		Limits: func() wire.Limits {
+			settings := n.settings.Load()
+			return wire.Limits{
+				MaxConnections: min(settings.MaxConnections, connections), MaxPerAddress: settings.MaxConnectionsPerAddress, MaxByAddress: settings.MaxConnectionsByAddress,
+				MaxIdle: settings.ConnectionMaxIdle, MaxLogin: settings.Security.LoginTimeout,
+			}
+		},
+	}
+}
