@@ -26,7 +26,10 @@ func (s *Server) fetch(ctx context.Context, c *caller, r *request) (wire.Reply, 
 		return nil, err
 	}
 	reply := &fetchReply{header: r.header, listener: c.Listener, committed: req.IsolationLevel == readCommitted}
-	reply.Reply = s.fetches.Fetch(ctx, s.fetchRequest(c, req))
+	asked := s.fetchRequest(c, req)
+	asked.Yield = r.frame.Yield()
+	s.throttleFetch(c, r.frame, asked, reply)
+	reply.Reply = s.fetches.Fetch(ctx, asked)
 	reply.image = s.Image() // after the wait, which a change of leader may have ended
 	return reply, nil
 }

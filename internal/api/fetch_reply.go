@@ -27,10 +27,14 @@ type fetchReply struct {
 	immediate
 	header
 	fetch.Reply
-	committed bool
-	listener  string
-	image     *metadata.Image
+	throttleMillis int32
+	committed      bool
+	listener       string
+	image          *metadata.Image
 }
+
+// Size leaves out the records, which stay in their files.
+func (f *fetchReply) Size() int { return cap(f.Results) * resultCost }
 
 func (f *fetchReply) Write(w *wire.Writer) error {
 	return withBuffer(func(buffer []byte) ([]byte, error) {
@@ -62,7 +66,7 @@ type fetchEncoder struct {
 }
 
 func (e *fetchEncoder) encode() {
-	e.out = kbin.AppendInt32(e.appendTo(e.out), 0) // no throttling
+	e.out = kbin.AppendInt32(e.appendTo(e.out), e.throttleMillis)
 	if e.version >= firstFetchWithSessions {
 		e.out = kbin.AppendInt32(kbin.AppendInt16(e.out, kafka.Code(e.Err)), int32(e.Session))
 	}

@@ -64,6 +64,7 @@ func (s *Server) produce(ctx context.Context, c *caller, r *request) (wire.Reply
 	s.lastProduce.touch()
 	s.noteProducer(ctx, c, req.Acks)
 	reply := &produceReply{header: r.header, listener: c.Listener, image: s.Image}
+	reply.body.ThrottleMillis = s.throttleProduce(c, r.frame)
 	reply.body.Topics = make([]kmsg.ProduceResponseTopic, len(req.Topics))
 	refusal := s.authorizeBatches(c, &req)
 	for i := range req.Topics {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/api/shape"
 	"github.com/partita-log/partita/internal/auth/acl"
 	"github.com/partita-log/partita/internal/wire"
 )
@@ -72,6 +73,9 @@ func routingTable() []route {
 		serve(1, 3, (*Server).createACLs, onCluster(acl.Alter)).upTo(maxACLsRequestBytes),
 		serve(1, 3, (*Server).deleteACLs, onCluster(acl.Alter)).upTo(maxACLsRequestBytes),
 
+		serve(0, 1, (*Server).describeQuotas, onCluster(acl.DescribeConfigs)).upTo(maxQuotasRequestBytes).afterReadIndex(),
+		serve(0, 1, (*Server).alterQuotas, onCluster(acl.AlterConfigs)).upTo(maxQuotasRequestBytes),
+
 		serveOwn((*Server).describeGrowth, onTopic(acl.Describe)),
 		serveOwn((*Server).describeHolds, onGroup(acl.Describe)).and(onTopic(acl.Describe)),
 		serveOwn((*Server).releaseHolds, onGroup(acl.Read)).and(onTopic(acl.Read)),
@@ -92,13 +96,14 @@ type route struct {
 	unlisted      bool // by ApiVersions
 	needs         []Need
 	serve         frameHandler
+	shapes        []func() *shape.Shape // by version
 }
 
 type frameHandler func(*Server, context.Context, *caller, *request) (wire.Reply, error)
 
 // serveFrame is for an API that reads or writes its own bytes.
 func serveFrame(key kmsg.Key, oldest, newest int16, handler frameHandler, needs Need) route {
-	r := route{key: key, min: oldest, max: newest, maxBytes: defaultMaxBytes, needs: []Need{needs}, serve: handler}
+	r := route{key: key, min: oldest, max: newest, maxBytes: defaultMaxBytes, needs: []Need{needs}, serve: handler, shapes: shapesOf(key, newest)}
 	for probe := key.Request(); r.firstFlexible <= newest; r.firstFlexible++ {
 		if probe.SetVersion(r.firstFlexible); probe.IsFlexible() {
 			break
@@ -115,7 +120,7 @@ func serve[Req kmsg.Request, Resp kmsg.Response](oldest, newest int16, handler f
 		if err := r.decode(req); err != nil {
 			return nil, err
 		}
-		return &message{header: r.header, body: handler(s, ctx, c, req)}, nil
+		return &message{header: r.header, body: handler(s, r.parking(ctx), c, req)}, nil
 	}, needs)
 }
 

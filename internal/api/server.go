@@ -21,6 +21,7 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/metadata"
 	"github.com/partita-log/partita/internal/quorum"
+	"github.com/partita-log/partita/internal/quota"
 	"github.com/partita-log/partita/internal/replica"
 	"github.com/partita-log/partita/internal/txn"
 )
@@ -48,6 +49,7 @@ type Server struct {
 	routes  map[kmsg.Key]*route
 	fetches *fetch.Sessions
 	logins  *sasl.Server
+	usage   *quota.Ledger
 
 	lastProduce lastUse
 	denials     denialLog
@@ -57,6 +59,7 @@ type Server struct {
 func NewServer(options Options) *Server {
 	s := &Server{Options: options, routes: map[kmsg.Key]*route{}, logins: sasl.NewServer()}
 	s.fetches = fetch.NewSessions(s.Replicas, s.Settings().FetchSessionSlots)
+	s.usage = quota.NewLedger(s.Settings().QuotaWindows, s.Settings().QuotaWindow)
 	for _, r := range routingTable() {
 		s.routes[r.key] = &r
 	}

@@ -84,5 +84,8 @@ func (s *session) Serve(ctx context.Context, frame *wire.Frame) (wire.Reply, err
 	if err := req.readHeader(c, req.version >= r.firstFlexible); err != nil {
 		return nil, err
 	}
+	if err := s.server.reserve(ctx, r, req); err != nil {
+		return nil, err
+	}
 	return r.serve(s.server, ctx, c, req)
 }

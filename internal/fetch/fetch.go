@@ -50,6 +50,10 @@ type Request struct {
 
 	MinBytes, MaxBytes int
 	MaxWait            time.Duration
+	// Yield ends the wait early. It may be nil.
+	Yield <-chan struct{}
+	// Afford is asked once the reply is known, unless it is nil. If it says no, the reply is empty.
+	Afford func(partitions, recordBytes int) bool
 
 	// These are zero where ACLs are off. A session is known only to the client that began it.
 	Client acl.Client

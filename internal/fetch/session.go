@@ -23,7 +23,7 @@ type session struct {
 	committed bool // as the last request asked
 	entries   map[Key]*entry
 	watching  bool
-	bloated   bool     // it holds a name that no topic can have, so it is not kept
+	unfit     bool     // to be kept: it holds a name that no topic can have, or its client was told nothing
 	turns     uint64   // the last turn given out
 	looking   []*entry // those that the request must look at
 
@@ -55,7 +55,7 @@ func (s *session) update(req *Request) {
 			s.turns++
 			e = &entry{session: s, turn: s.turns, told: untold}
 			s.entries[position.Key] = e
-			s.bloated = s.bloated || len(position.Topic) > maxKeptNameBytes
+			s.unfit = s.unfit || len(position.Topic) > maxKeptNameBytes
 		}
 		e.Position = position
 		s.look(e)
@@ -94,12 +94,28 @@ func (s *session) poll(ctx context.Context, req *Request, full bool) []Result {
 		for !ready && ctx.Err() == nil {
 			select {
 			case <-s.wake:
+			case <-req.Yield:
+				cancel()
 			case <-ctx.Done():
 			}
 			results, ready = s.gather(req)
 		}
 	}
+	if req.Afford != nil && !req.Afford(s.measure(results, full)) {
+		s.unfit = s.unfit || full // a client takes an empty first reply to mean that it has no session
+		return nil
+	}
 	return s.conclude(results, full)
+}
+
+// measure returns what conclude would tell the consumer.
+func (s *session) measure(results []Result, full bool) (partitions, recordBytes int) {
+	for i, e := range s.looking {
+		if full || e.hasNews(&results[i]) {
+			partitions, recordBytes = partitions+1, recordBytes+results[i].Length
+		}
+	}
+	return partitions, recordBytes
 }
 
 // watch starts to watch in a session that had hoped not to wait. Each partition may have changed since it was read.

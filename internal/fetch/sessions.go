@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/partita-log/partita/internal/memory"
 	"github.com/partita-log/partita/internal/replica"
 )
 
@@ -35,6 +36,9 @@ func (e SessionEpoch) next() SessionEpoch {
 const (
 	// maxKeptPartitions bounds the partitions of all kept sessions together.
 	maxKeptPartitions = 1 << 20
+	// Under a memory limit they get an eighth of it at most.
+	memoryShare        = 8
+	keptPartitionBytes = 512
 	// maxKeptNameBytes, the longest that a topic's name can be, bounds the memory of each.
 	maxKeptNameBytes = 249
 	// A session that has been idle for abandonedAfter is dropped. Its client, if it returns, starts another.
@@ -47,6 +51,7 @@ const (
 type Sessions struct {
 	replicas *replica.Manager
 	slots    int
+	room     int // for partitions
 
 	mu         sync.Mutex
 	kept       map[SessionID]*session
@@ -56,7 +61,8 @@ type Sessions struct {
 
 // NewSessions keeps at most that many sessions.
 func NewSessions(replicas *replica.Manager, slots int) *Sessions {
-	return &Sessions{replicas: replicas, slots: slots, kept: map[SessionID]*session{}}
+	room := int(min(maxKeptPartitions, memory.Limit()/memoryShare/keptPartitionBytes))
+	return &Sessions{replicas: replicas, slots: slots, room: room, kept: map[SessionID]*session{}}
 }
 
 // acquire returns the session that a request runs in, for it alone until release.
@@ -91,7 +97,7 @@ func (c *Sessions) acquire(req *Request) (*session, error) {
 }
 
 func (c *Sessions) keep(s *session, partitions int) {
-	if len(c.kept) >= c.slots || c.partitions+partitions > maxKeptPartitions {
+	if len(c.kept) >= c.slots || c.partitions+partitions > c.room {
 		return
 	}
 	for s.id == 0 || c.kept[s.id] != nil {
@@ -113,7 +119,7 @@ func (c *Sessions) release(s *session) SessionID {
 	if s.id != 0 {
 		c.partitions, s.size = c.partitions+len(s.entries)-s.size, len(s.entries)
 	}
-	if s.id == 0 || s.size == 0 || s.bloated || c.partitions > maxKeptPartitions {
+	if s.id == 0 || s.size == 0 || s.unfit || c.partitions > c.room {
 		c.drop(s)
 	}
 	return s.id

@@ -75,7 +75,7 @@ func TestSessionIsChargedForItsPartitions(t *testing.T) {
 	want(t, c, &Request{Session: id, SessionEpoch: 2, Forgotten: []Key{{Topic: "a"}, {Topic: "b"}, {Topic: "c"}, {Topic: "d"}}}, 0, nil)
 	wantKept(t, c, 0, 0)
 
-	const others = maxKeptPartitions - 1
+	others := c.room - 1
 	c.partitions = others
 	want(t, c, request(0, NewSession, "a", "b"), 0, nil)
 	want(t, c, request(start(t, c, "a"), 1, "b"), 0, nil)
@@ -87,6 +87,21 @@ func TestSessionWithAnImpossibleNameIsNotKept(t *testing.T) {
 	want(t, c, request(0, NewSession, longest+"n"), 0, nil)
 	want(t, c, request(start(t, c, longest), 1, longest+"n"), 0, nil)
 	wantKept(t, c, 0, 0)
+}
+
+func TestAReplyThatCannotBeAffordedIsToldLater(t *testing.T) {
+	c := newSessions(1)
+	poor := func(req *Request) *Request {
+		req.Afford = func(int, int) bool { return false }
+		return req
+	}
+	want(t, c, poor(request(0, NewSession, "a")), 0, nil)
+	wantKept(t, c, 0, 0)
+	id := start(t, c, "a")
+	withheld, later := c.Fetch(t.Context(), poor(request(id, 1, "b"))), c.Fetch(t.Context(), request(id, 2))
+	if withheld.Session != id || len(withheld.Results) != 0 || len(later.Results) != 2 {
+		t.Errorf("got %+v, and then %+v", withheld, later)
+	}
 }
 
 func TestOnlyAnAbandonedSessionGivesUpItsSlot(t *testing.T) {

@@ -26,6 +26,13 @@ func (p parked[Result]) answer(replies []machine.Reply[Result], end kafka.Offset
 	}
 }
 
+type whenParkedKey struct{}
+
+// WhenParked has Join and Sync call back once they keep nothing of their request, before they wait for other members.
+func WhenParked(ctx context.Context, call func()) context.Context {
+	return context.WithValue(ctx, whenParkedKey{}, call)
+}
+
 // ask makes a request under a new ticket, and waits for its reply to come and to be durable.
 func (p parked[Result]) ask(ctx context.Context, s *driver, request func(*machine.Machine, machine.Env, machine.Ticket) machine.Effects) (Result, error) {
 	var none Result
@@ -37,6 +44,9 @@ func (p parked[Result]) ask(ctx context.Context, s *driver, request func(*machin
 	})
 	if err != nil {
 		return none, err
+	}
+	if call, ok := ctx.Value(whenParkedKey{}).(func()); ok {
+		call()
 	}
 	select {
 	case a := <-answered:

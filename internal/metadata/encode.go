@@ -85,6 +85,7 @@ func (m *Image) Snapshot() []byte {
 			body = appendRecord(body, SetGrowths{topic.ID, topic.Growths})
 		}
 	}
+	body = m.appendQuotas(body)
 	body = appendRecord(body, ReserveProducerIDs{m.nextProducerID})
 	body = m.users.appendTo(body)
 	for a := range m.acls.All() {

@@ -12,6 +12,7 @@ import (
 	"github.com/partita-log/partita/internal/auth"
 	"github.com/partita-log/partita/internal/envelope"
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/quota"
 )
 
 const goldenID = "aa000000000000000000000000000000"
@@ -45,6 +46,7 @@ var golden = []struct {
 	{SetLoginState{"k", []string{"u"}}, "1d00 026b 02 0275"},
 	{AddACL{goldenACL}, "1e00 02 0274 04 04553a75 022a 05 03"},
 	{RemoveACL{goldenACL}, "1f00 02 0274 04 04553a75 022a 05 03"},
+	{SetQuota{quota.Entity{User: quota.Part{Scope: quota.Named, Name: "u"}, Client: quota.Part{Scope: quota.Default}}, quota.Rates{1, 1000}}, "2000 02 0275 01 01 02 d00f"},
 }
 
 func unhex(t testing.TB, text string) []byte {

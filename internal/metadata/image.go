@@ -20,6 +20,7 @@ import (
 
 	"github.com/partita-log/partita/internal/auth/acl"
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/quota"
 )
 
 // Index is a position in the Raft log. The first entry has index 1.
@@ -61,6 +62,7 @@ type Image struct {
 	// dotted maps the MetricName of each topic with a '.' to its real name.
 	dotted         *immutable.SortedMap[string, string]
 	partitions     int
+	quotas         quota.Table
 	nodes          []Node                             // by id
 	settings       map[kafka.NodeID]map[string]string // kafka.NoNode holds the cluster's
 	nextProducerID kafka.ProducerID

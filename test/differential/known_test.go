@@ -89,6 +89,9 @@ var known = []knownDifference{
 	{"Both credentials at once", []string{
 		`AlterUserSCRAMCredentials "both mechanisms at once" .Results[c].ErrorCode: Kafka DUPLICATE_RESOURCE, Partita NONE`,
 	}},
+	{"Only byte rates are quotas", []string{
+		`AlterClientQuotas "other kinds" .….ErrorCode: Kafka NONE, Partita INVALID_REQUEST`,
+	}},
 	{"No broker loggers", []string{
 		`ListConfigResources "every kind" .ConfigResources[1 of type 8]: Kafka {…}, Partita absent`,
 	}},

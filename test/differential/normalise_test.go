@@ -138,7 +138,7 @@ func (n *normaliser) peculiar(parent reflect.Value, field string, v reflect.Valu
 		}
 	case "Timestamp", "StartTimestamp", "LastTimestamp", "LogAppendTime", "LastFetchTimestamp", "LastCaughtUpTimestamp":
 		return leaf(timestamp(v.Int()))
-	case "Dir", "TotalBytes", "UsableBytes", "FinalizedFeaturesEpoch", "Documentation":
+	case "ThrottleMillis", "Dir", "TotalBytes", "UsableBytes", "FinalizedFeaturesEpoch", "Documentation":
 		return leaf("set")
 	case "SASLAuthBytes":
 		return leaf(fmt.Sprintf("%.2q", v.Bytes()))
@@ -226,6 +226,9 @@ func (n *normaliser) list(v reflect.Value) *node {
 }
 
 func identity(element *node, index int) string {
+	if entity := element.children[".Entity"]; entity != nil { // of a quota
+		return strings.Join(slices.Sorted(slices.Values(entity.names)), "")
+	}
 	if kind := element.children[".Type"]; kind != nil { // resources of two types may share a name
 		return strings.TrimSuffix(element.children[".Name"].text, `"`) + " of type " + kind.text
 	}

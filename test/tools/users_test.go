@@ -18,6 +18,9 @@ func testUsers(sh shell) {
 	admin, app := sh.login("admin", "admin-secret"), sh.login("app", "app-secret")
 	sh.expect(sh.run(broker.Configs, "--alter --user app --add-config SCRAM-SHA-512=[iterations=8192,password=app-secret] --command-config", admin),
 		`^Completed updating config for user app\.$`)
+	sh.run(broker.Configs, "--alter --user app --add-config producer_byte_rate=1048576,consumer_byte_rate=2097152 --command-config", admin)
+	sh.expect(sh.run(broker.Configs, "--describe --user app --command-config", admin), `^SCRAM credential configs for user-principal 'app' are SCRAM-SHA-512=iterations=8192$`,
+		`^Quota configs for user-principal 'app' are .*producer_byte_rate=1048576\.0`, `^Quota configs for .*consumer_byte_rate=2097152\.0`)
 	sh.run(broker.Configs, "--alter --user app --delete-config SCRAM-SHA-512 --command-config", app)
 	_, err := sh.try(broker.Configs, "", sh.commandLine(broker.Configs, "--describe --broker 1 --command-config", app)...)
 	sh.expect(fmt.Sprint(err), `Authentication failed during authentication due to invalid credentials with SASL mechanism SCRAM-SHA-512`)

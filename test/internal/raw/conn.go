@@ -17,7 +17,6 @@ import (
 )
 
 const (
-	clientID      = "raw"
 	ioTimeout     = 2 * time.Minute
 	maxReplyBytes = 128 << 20
 )
@@ -27,6 +26,9 @@ var ErrClosed = errors.New("the broker closed the connection")
 
 // Conn is one connection. Requests may be pipelined.
 type Conn struct {
+	// ClientID goes into the header of each request.
+	ClientID string
+
 	conn        net.Conn
 	correlation int32
 }
@@ -47,7 +49,7 @@ func Dial(addr string) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Conn{conn: conn}, nil
+	return &Conn{ClientID: "raw", conn: conn}, nil
 }
 
 // Close hangs up.
@@ -56,7 +58,7 @@ func (c *Conn) Close() { c.conn.Close() }
 // Prepare frames a request without sending it.
 func (c *Conn) Prepare(req kmsg.Request) Call {
 	c.correlation++
-	frame := kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID)).AppendRequest(nil, req, c.correlation)
+	frame := kmsg.NewRequestFormatter(kmsg.FormatterClientID(c.ClientID)).AppendRequest(nil, req, c.correlation)
 	return Call{Frame: frame, Response: req.ResponseKind(), correlation: c.correlation}
 }
 

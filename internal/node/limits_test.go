@@ -1,0 +1,73 @@
+package node_test
+
+import (
+	"encoding/binary"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+func TestEachAPIHasItsLargestFrame(t *testing.T) {
+	b := start(t, "socket.request.max.bytes=9437184")
+	for key, limit := range map[kmsg.Key]int{kmsg.Produce: 9 << 20, kmsg.Metadata: 8 << 20, kmsg.AlterClientQuotas: 512 << 10, kmsg.ApiVersions: 64 << 10} {
+		req := key.Request()
+		req.SetVersion(1)
+		if produce, ok := req.(*kmsg.ProduceRequest); ok {
+			produce.Version, produce.Acks = 3, 1
+		}
+		c, frame := b.dial(), make([]byte, 4+limit) // as in Kafka, bytes after a request are ignored
+		copy(frame, kmsg.NewRequestFormatter().AppendRequest(nil, req, 7))
+		binary.BigEndian.PutUint32(frame, uint32(limit))
+		must(c.socket.Write(frame))
+		c.receive(req, 7)
+		binary.BigEndian.PutUint32(frame, uint32(limit+1))
+		must(c.socket.Write(frame[:6]))
+		c.wantClosed()
+	}
+}
+
+func (c *conn) limitUser(name, key string, rate float64) {
+	c.t.Helper()
+	resp := c.ask(&kmsg.AlterClientQuotasRequest{Entries: []kmsg.AlterClientQuotasRequestEntry{{
+		Entity: []kmsg.AlterClientQuotasRequestEntryEntity{{Type: "user", Name: &name}},
+		Ops:    []kmsg.AlterClientQuotasRequestEntryOp{{Key: key, Value: rate}},
+	}}})
+	wantEqual(c.t, resp.(*kmsg.AlterClientQuotasResponse).Entries[0].ErrorCode, 0)
+}
+
+// On the simulated clock nothing but a quota takes time.
+func TestAUserMovesBytesAtItsRateAfterABurst(t *testing.T) {
+	withGuardedNode(t, func(t *testing.T, s *simulated, _ *journal) {
+		const rate, batches, want = 10_000, 60, 50 * time.Second
+		c := s.dialGuarded()
+		wantEqual(t, c.logIn(mechanisms("admin", adminPassword)[1]), "ok 0")
+		events := c.create("events", 1)
+		c.limitUser("admin", "producer_byte_rate", rate)
+		c.limitUser("admin", "consumer_byte_rate", rate)
+		c.limitUser("other", "producer_byte_rate", 1)
+		for _, step := range []func(offset int64) (moved bool){
+			func(int64) bool {
+				c.put(events, 0, strings.Repeat("x", rate-200))
+				return true
+			},
+			func(offset int64) bool {
+				position := at(0, offset)
+				position.PartitionMaxBytes = rate
+				return len(fetched(c.ask(fetchRequest(events, position)))) > 0
+			},
+		} {
+			begun := time.Now()
+			for offset := int64(0); offset < batches; {
+				if step(offset) {
+					offset++
+				}
+			}
+			c.brokers() // which waits out the last delay
+			if took := time.Since(begun); took < want-2*time.Second || took > want {
+				t.Errorf("%d s worth of bytes took %v, want a burst of 10 s less", batches, took)
+			}
+		}
+	})
+}

@@ -1,0 +1,97 @@
+package quota
+
+import (
+	"strconv"
+	"testing"
+	"time"
+)
+
+var (
+	alice, app, others = Part{Named, "alice"}, Part{Named, "app"}, Part{Scope: Default}
+	start              = time.Unix(1000, 0)
+)
+
+func TestPrecedenceIsKafkas(t *testing.T) {
+	order := []Entity{{alice, app}, {alice, others}, {User: alice}, {others, app}, {others, others}, {User: others}, {Client: app}, {Client: others}}
+	var table Table
+	for i, e := range order {
+		table = table.With(e, Rates{Produce: int64(i + 1)})
+	}
+	if _, found := table.Find("alice", "app", Fetch); found {
+		t.Error("a producer's quota limits fetches")
+	}
+	for i, e := range order {
+		if q, _ := table.Find("alice", "app", Produce); q.Rate != int64(i+1) {
+			t.Errorf("got the rate %d, want that of %v", q.Rate, e)
+		}
+		table = table.With(e, Rates{})
+	}
+	if table != (Table{}) {
+		t.Errorf("%d entities are left", table.Len())
+	}
+}
+
+func TestWhoSharesAQuota(t *testing.T) {
+	for e, want := range map[Entity][2]bool{ // with the same user, and with the same client id
+		{User: others}: {true, false}, {Client: others}: {false, true}, {others, others}: {false, false},
+	} {
+		table, ledger := Table{}.With(e, Rates{100}), NewLedger(11, time.Second)
+		delayed := func(user, client string, bytes int) bool {
+			q, _ := table.Find(user, client, Produce)
+			return ledger.Charge(q, bytes, start) > 0
+		}
+		delayed("alice", "app", 2000)
+		if got := [2]bool{delayed("alice", "tool", 1), delayed("bob", "app", 1)}; got != want {
+			t.Errorf("under %v got %v, want %v", e, got, want)
+		}
+	}
+}
+
+func TestDelayPaysForWhatExceedsTheBurst(t *testing.T) {
+	ledger := NewLedger(11, time.Second)
+	for _, step := range []struct {
+		at    time.Duration
+		rate  int64
+		bytes int
+		want  time.Duration
+	}{
+		{0, 100, 1000, 0}, {0, 100, 250, 2500 * time.Millisecond}, {2500 * time.Millisecond, 100, 0, 0}, {2500 * time.Millisecond, 100, 100, time.Second},
+		{2500 * time.Millisecond, 1000, 100, 0}, {time.Hour, 100, 1100, time.Second}, {time.Hour, 1, 1 << 40, maxDelayMillis * time.Millisecond},
+	} {
+		if got := ledger.Charge(Quota{Rate: step.rate}, step.bytes, start.Add(step.at)); got != step.want {
+			t.Errorf("%+v gave %v", step, got)
+		}
+	}
+}
+
+func TestARequestIsGrantedAfterTheDelayThatItWasTold(t *testing.T) {
+	ledger := NewLedger(11, time.Second)
+	for _, step := range []struct {
+		at      time.Duration
+		bytes   int
+		delay   time.Duration
+		granted bool
+	}{
+		{0, 900, 0, true}, {0, 300, 2 * time.Second, false}, {time.Second, 300, time.Second, false}, {2 * time.Second, 300, 0, true},
+		{2 * time.Second, 5000, 10 * time.Second, false}, {12 * time.Second, 5000, 40 * time.Second, true},
+	} {
+		if delay, granted := ledger.Request(Quota{Rate: 100}, step.bytes, start.Add(step.at)); delay != step.delay || granted != step.granted {
+			t.Errorf("%+v gave %v and %v", step, delay, granted)
+		}
+	}
+}
+
+func TestNewClientIDsNeitherGrowTheLedgerNorEscapeIt(t *testing.T) {
+	table, ledger := Table{}.With(Entity{Client: others}, Rates{100}), NewLedger(11, time.Second)
+	var delay time.Duration
+	for i := range maxAccounts + 2 {
+		q, _ := table.Find("", strconv.Itoa(i), Produce)
+		delay = ledger.Charge(q, 1000, start)
+	}
+	if len(ledger.accounts) != maxAccounts+1 || delay != 10*time.Second {
+		t.Errorf("there are %d accounts, and the last client waits %v", len(ledger.accounts), delay)
+	}
+	if ledger.Charge(Quota{Rate: 1}, 1, start.Add(time.Minute)); len(ledger.accounts) != 1 {
+		t.Errorf("%d accounts outlive their use", len(ledger.accounts))
+	}
+}
