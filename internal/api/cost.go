@@ -11,6 +11,7 @@ import (
 
 	"github.com/partita-log/partita/internal/api/shape"
 	"github.com/partita-log/partita/internal/group"
+	"github.com/partita-log/partita/internal/memory"
 	"github.com/partita-log/partita/internal/wire"
 )
 
@@ -22,6 +23,8 @@ const (
 	tagByteCost = 64
 	// maxRequestCost admits 100,000 topics of one partition each.
 	maxRequestCost = 128 << 20
+	// requestShare is the part of a memory limit that one request may take.
+	requestShare = 8
 
 	// Some replies are as large as what they describe, whatever their requests.
 	partitionCost   = 256
@@ -29,6 +32,8 @@ const (
 	settingsCost    = 16 << 10 // of one resource
 	descriptionCost = 1 << 20
 )
+
+func affordableCost() int { return int(min(maxRequestCost, memory.Limit()/requestShare)) }
 
 // shapesOf learns the layout of each version on its first use.
 func shapesOf(key kmsg.Key, newest int16) (shapes []func() *shape.Shape) {
@@ -43,14 +48,14 @@ func (s *Server) reserve(ctx context.Context, to *route, r *request) error {
 	if to.unlisted { // JSON, in which an empty name takes three bytes
 		return r.frame.Reserve(ctx, descriptionCost+len(r.in.Src)/3*numberCost)
 	}
-	size, cost, err := r.measure(to)
+	size, cost, err := r.measure(to, s.maxCost)
 	if err != nil {
 		return err
 	}
 	return r.frame.Reserve(ctx, cost+s.replyCost(r, size))
 }
 
-func (r *request) measure(to *route) (size shape.Size, cost int, err error) {
+func (r *request) measure(to *route, maxCost int) (size shape.Size, cost int, err error) {
 	size, whole := to.shapes[r.version]().Measure(r.in.Src)
 	if !whole {
 		return size, 0, r.malformed(kbin.ErrNotEnoughData)
@@ -59,9 +64,9 @@ func (r *request) measure(to *route) (size shape.Size, cost int, err error) {
 	if r.key != kmsg.Produce { // which copies no records and skips tags
 		cost += 2*len(r.in.Src) + size.Tags*tagCost + size.TagBytes*tagByteCost
 	}
-	if cost > maxRequestCost {
+	if cost > maxCost {
 		return size, 0, fmt.Errorf("a %s request with %d entries and %d tagged fields would take more than %d MiB of memory; send less at a time",
-			r.key.Name(), size.Entries+size.Numbers, size.Tags, maxRequestCost>>20)
+			r.key.Name(), size.Entries+size.Numbers, size.Tags, maxCost>>20)
 	}
 	return size, cost, nil
 }

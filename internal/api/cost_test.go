@@ -51,7 +51,7 @@ func populatedRequests() (requests []kmsg.Request) {
 var routesByKey = NewServer(Options{Settings: func() *config.Broker { return &config.Broker{} }}).routes
 
 func costOf(key kmsg.Key, version int16, body []byte) (int, error) {
-	_, cost, err := (&request{header: header{key: key, version: version}, in: kbin.Reader{Src: body}}).measure(routesByKey[key])
+	_, cost, err := (&request{header: header{key: key, version: version}, in: kbin.Reader{Src: body}}).measure(routesByKey[key], maxRequestCost)
 	return cost, err
 }
 

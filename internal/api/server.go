@@ -50,6 +50,7 @@ type Server struct {
 	fetches *fetch.Sessions
 	logins  *sasl.Server
 	usage   *quota.Ledger
+	maxCost int // of one request
 
 	lastProduce lastUse
 	denials     denialLog
@@ -59,6 +60,7 @@ type Server struct {
 func NewServer(options Options) *Server {
 	s := &Server{Options: options, routes: map[kmsg.Key]*route{}, logins: sasl.NewServer()}
 	s.fetches = fetch.NewSessions(s.Replicas, s.Settings().FetchSessionSlots)
+	s.maxCost = affordableCost()
 	s.usage = quota.NewLedger(s.Settings().QuotaWindows, s.Settings().QuotaWindow)
 	for _, r := range routingTable() {
 		s.routes[r.key] = &r

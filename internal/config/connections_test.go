@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"net/netip"
 	"testing"
 )
@@ -13,4 +14,16 @@ func TestConnectionsByAddress(t *testing.T) {
 			t.Errorf("%q was accepted", bad)
 		}
 	}
+}
+
+func FuzzAddressCounts(f *testing.F) {
+	f.Add("192.0.2.1:5, [2001:db8::1]:0,::ffff:192.0.2.1:7,fe80::1%eth0:1")
+	f.Fuzz(func(t *testing.T, text string) {
+		counts, _ := parseAddressCounts(text)
+		for address, count := range counts {
+			if again, ok := parseAddressCounts(fmt.Sprint(address, ":", count)); !ok || count < 0 || again[address] != count {
+				t.Errorf("%v with %d reads back as %v", address, count, again)
+			}
+		}
+	})
 }

@@ -28,3 +28,13 @@ func TestContainerLimit(t *testing.T) {
 		}
 	}
 }
+
+func FuzzContainerLimit(f *testing.F) {
+	f.Add("4:memory:/../a\n0::/a/b\n", "-1\n")
+	f.Fuzz(func(t *testing.T, groups, limit string) {
+		root := fstest.MapFS{"proc/self/cgroup": {Data: []byte(groups)}, "sys/fs/cgroup/memory.max": {Data: []byte(limit)}}
+		if got := containerLimit(root); got <= 0 {
+			t.Errorf("got a limit of %d", got)
+		}
+	})
+}

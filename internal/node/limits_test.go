@@ -2,6 +2,7 @@ package node_test
 
 import (
 	"encoding/binary"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -26,6 +27,50 @@ func TestEachAPIHasItsLargestFrame(t *testing.T) {
 		must(c.socket.Write(frame[:6]))
 		c.wantClosed()
 	}
+}
+
+// scarce leaves 512 KiB for decoded requests.
+var scarce = []string{"socket.request.max.bytes=1048576", "queued.max.request.bytes=1048576"}
+
+func TestWaitingMembersLeaveTheMemoryToThoseStillToJoin(t *testing.T) {
+	withGuardedNode(t, func(t *testing.T, s *simulated, _ *journal) {
+		s.ask(&kmsg.FindCoordinatorRequest{CoordinatorKey: "g"})
+		time.Sleep(time.Second)
+		req := &kmsg.JoinGroupRequest{
+			Version: 3, Group: "g", SessionTimeoutMillis: 60_000, RebalanceTimeoutMillis: 60_000,
+			ProtocolType: "other", Protocols: []kmsg.JoinGroupRequestProtocol{{Name: "any", Metadata: make([]byte, 200<<10)}},
+		}
+		members := map[*conn]int32{}
+		for range 4 {
+			c := &conn{t: t, socket: s.dialKafka()}
+			defer c.socket.Close()
+			members[c] = c.send(req)
+		}
+		for c, id := range members {
+			resp := c.receive(req, id).(*kmsg.JoinGroupResponse)
+			wantEqual(t, verdict(resp.ErrorCode), "ok")
+			wantEqual(t, resp.Generation, 1)
+		}
+	}, append(scarce, "group.initial.rebalance.delay.ms=3000")...)
+}
+
+func TestALongPollReturnsWhenItsMemoryIsNeeded(t *testing.T) {
+	withGuardedNode(t, func(t *testing.T, s *simulated, _ *journal) {
+		events := s.create("events", 1)
+		large := slices.Repeat([]kmsg.FetchRequestTopicPartition{at(0, 0)}, 600)
+		poll, other := waiting(fetchRequest(events, large...)), &conn{t: t, socket: s.dialKafka()}
+		defer other.socket.Close()
+		id := s.send(poll)
+		time.Sleep(time.Second)
+		begun := time.Now()
+		next := fetchRequest(events, large...)
+		nextID := other.send(next)
+		wantList(t, fetched(s.receive(poll, id)), "p0")
+		wantList(t, fetched(other.receive(next, nextID)), "p0")
+		if took := time.Since(begun); took == 0 || took > time.Second {
+			t.Errorf("the second fetch waited %v", took)
+		}
+	}, scarce...)
 }
 
 func (c *conn) limitUser(name, key string, rate float64) {

@@ -32,6 +32,15 @@ func TestHalfSentFrameGivesWayToOneThatWaits(t *testing.T) {
 	})
 }
 
+func TestFrameThatIsLargerThanItsBudgetIsRefused(t *testing.T) {
+	inBubble(t, func(_ *testing.T, f *fixture) {
+		c := f.dial()
+		c.send(sized(bulkKey, 1, testBulkBytes+1)[:100])
+		c.wantClosedAfter(0)
+		f.wantLog("the node's memory allows", 1)
+	})
+}
+
 func TestSlowSenderKeepsItsPlaceOnlyAtAPace(t *testing.T) {
 	for step, served := range map[int][]int{testBulkBytes / paceSteps: {1, 2}, 100: {2}} {
 		inBubble(t, func(_ *testing.T, f *fixture) {

@@ -249,6 +249,9 @@ func (c *conn) readPrefix() (int, Admission, error) {
 	if size > admission.MaxBytes {
 		return 0, Admission{}, fmt.Errorf("a request with API key %d has %d bytes, and the limit is %d; send less at a time", key, size, admission.MaxBytes)
 	}
+	if admission.Bulk && int64(size) > c.server.BulkMemoryBytes {
+		return 0, Admission{}, fmt.Errorf("a request with API key %d has %d bytes, and the node's memory allows %d; send less at a time, or give the node more", key, size, c.server.BulkMemoryBytes)
+	}
 	_, err = c.reader.Discard(sizeBytes)
 	return size, admission, err
 }

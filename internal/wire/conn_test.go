@@ -140,8 +140,8 @@ func TestSpentBulkBudgetHoldsUpOnlyLargeBulkFrames(t *testing.T) {
 	inBubble(t, func(_ *testing.T, f *fixture) {
 		holder, large, other := f.dial(), f.dial(), f.dial()
 		release := f.park(1, keepBudget)
-		holder.send(sized(bulkKey, 1, 2*testBulkBytes)) // more than there is
-		large.send(sized(bulkKey, 2, FreeBytes+1))
+		holder.send(sized(bulkKey, 1, testBulkBytes))
+		large.send(sized(bulkKey, 2, testBulkBytes/2))
 		other.send(sized(bulkKey, 3, FreeBytes), sized(plainKey, 4, 2*testBulkBytes))
 		f.wantServed(1, 3, 4)
 		release()

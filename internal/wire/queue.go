@@ -36,7 +36,7 @@ func (c *conn) writeQueue() {
 	for reply := range c.queue {
 		size := reply.Size()
 		if c.writeErr == nil {
-			if c.writeErr = c.writeQueued(reply); c.writeErr != nil {
+			if c.writeErr = c.writeQueued(reply.Reply); c.writeErr != nil {
 				c.cancel()
 			}
 		}

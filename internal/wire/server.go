@@ -68,7 +68,7 @@ type Limits struct {
 type Options struct {
 	Handler Handler
 	Limits  func() Limits
-	// BulkMemoryBytes bounds the bulk frames that are in memory at once.
+	// BulkMemoryBytes bounds the bulk frames that are in memory at once, and so each.
 	BulkMemoryBytes int64
 	// WorkMemoryBytes bounds what requests take once decoded, and their replies.
 	WorkMemoryBytes int64
