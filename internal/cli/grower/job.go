@@ -150,7 +150,7 @@ func (j *Job) survey(ctx context.Context) (settings map[string]*ownapi.Topic, er
 func (j *Job) refusals(topics []*Topic) (errs []error) {
 	for _, t := range topics {
 		if !t.OrderKept {
-			errs = append(errs, fail.Input("topic %q cannot grow from %d to %d partitions with its keys in order: %s. %s, or pass --unordered to give up their order",
+			errs = append(errs, fail.Input("topic %q cannot grow from %d to %d partitions with its keys in order: %s. %s",
 				t.Name, t.From, t.To, t.reasons(), j.remedy(t)))
 		}
 	}
@@ -161,8 +161,12 @@ func (j *Job) remedy(t *Topic) string {
 	has := func(kind string) bool {
 		return slices.ContainsFunc(t.Obstacles, func(o Obstacle) bool { return o.Kind == kind })
 	}
-	if has(notPartita) || has(compacted) || has(streams) {
-		return "No count is safe: move to a new topic"
+	const otherwise = ", or pass --unordered to give up their order"
+	switch {
+	case has(compacted) || has(streams):
+		return "No count is safe: move to a new topic" + otherwise
+	case has(notPartita):
+		return "If their order matters, stop the producers and let every group catch up first. Then pass --unordered"
 	}
 	var steps []string
 	if has(unchecked) {
@@ -180,7 +184,7 @@ func (j *Job) remedy(t *Topic) string {
 		steps = append(steps, step)
 	}
 	remedy := strings.Join(steps, " and ")
-	return strings.ToUpper(remedy[:1]) + remedy[1:]
+	return strings.ToUpper(remedy[:1]) + remedy[1:] + otherwise
 }
 
 func growing(topics []*Topic) (names []string) {

@@ -111,7 +111,7 @@ func preview(look *doctor.Snapshot, name string, to int, settings *ownapi.Topic,
 
 func (t *Topic) checkBroker(settings *ownapi.Topic) {
 	if settings == nil {
-		t.obstruct(notPartita, "the cluster is not Partita")
+		t.obstruct(notPartita, "the cluster is not Partita, so a group may read the new partitions before the older records of their keys")
 		return
 	}
 	if settings.OrderOff {
