@@ -12,3 +12,9 @@ func TestGrowthScripts(t *testing.T) {
 	cluster := partitatest.Start(t, partitatest.Nodes(3), partitatest.Settings("growth.quiet.ms=200", "max.partitions=1000"))
 	runScripts(t, "testdata/growth", "PARTITA_BROKERS="+cluster.Addr())
 }
+
+func TestGrowthUnderACLs(t *testing.T) {
+	t.Parallel()
+	cluster := partitatest.Start(t, partitatest.Settings("acl.enable=true", "allow.everyone.if.no.acl.found=true"))
+	runScripts(t, "testdata/growth-acls", "PARTITA_BROKERS="+cluster.Addr())
+}

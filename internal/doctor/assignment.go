@@ -130,6 +130,10 @@ func checkUnowned(a *audit) {
 					Commands: []string{a.partita("group describe", g.Name)},
 				},
 			}
+			if slices.Contains(g.Grown, r.topic.Name) {
+				f.Consequence = "Records there wait. The topic has grown, and for some seconds after a release from a hold this is normal."
+				f.Fix.Advice = "Look again in half a minute. If it lasts, restart one member to force a rebalance."
+			}
 			if a.outlasts(metadataRefresh, func(look *Snapshot) bool {
 				return len(without(unowned, look.unowned(g.Name, r.topic.Name))) < len(unowned)
 			}) {

@@ -65,6 +65,7 @@ var groupCases = map[RuleID][]ruleCase{
 		{"a declared join", func(f *fixture) { twoTopics(f); f.lag(1000); f.Joins = [][]string{{"orders", "payments"}} }, "warning idle-members", "joined topic payments must grow with it"},
 	},
 	UnownedPartitions: {
+		{"just released", func(f *fixture) { grown(f); f.billing.Grown = []string{"orders"} }, "warning unowned-partitions+idle-members", "Look again in half a minute"},
 		{"at one look", func(f *fixture) { unassign(f, 9, 10, 11) }, "warning unowned-partitions", "No member reads partitions 9-11"},
 		{"within the refresh", func(f *fixture) { unassign(f, 9, 10, 11); f.watch(4*time.Minute, 0, 0) }, "warning unowned-partitions", ""},
 		{"past the refresh", func(f *fixture) { grown(f); f.watch(Behind, 50, 0) }, "error unowned-partitions+idle-members+group-lag", ""},

@@ -167,6 +167,8 @@ type Group struct {
 	Commits  map[string]map[int32]kafka.Offset // by topic and partition
 	// Withheld lists, by topic, the partitions that a growth keeps from this group until it has read their keys' older records.
 	Withheld map[string][]int32
+	// Grown lists the topics whose new partitions Partita hands to this group by itself.
+	Grown []string
 }
 
 // Member is a consumer in a group.

@@ -15,7 +15,7 @@ import (
 	"github.com/partita-log/partita/internal/ownapi"
 )
 
-// These requests are Partita's own: ask IsPartita first. Their errors are for Explain.
+// Most of these requests are Partita's own: ask IsPartita first. Their errors are for Explain.
 
 func askOwn[R any](ctx context.Context, c *Conn, broker int32, query ownapi.Query[R]) (reply R, err error) {
 	response, err := c.RequestOwn(ctx, broker, ownapi.Request(query))
@@ -115,4 +115,15 @@ func (c *Conn) askCoordinator(ctx context.Context, group string, query ownapi.Qu
 func (c *Conn) askHolds(ctx context.Context, broker int32, query ownapi.Query[ownapi.HoldsReply]) ([]ownapi.Holding, error) {
 	reply, err := askOwn(ctx, c, broker, query)
 	return reply.Holdings, cmp.Or(err, errorIn(reply.Outcome))
+}
+
+// SeesAllGroups reports whether a list of the groups is whole. Without Describe on the cluster, ACLs silently shorten it.
+func (c *Conn) SeesAllGroups(ctx context.Context) (bool, error) {
+	request := kmsg.NewPtrDescribeClusterRequest()
+	request.IncludeClusterAuthorizedOperations = true
+	reply, err := request.RequestWith(ctx, c.client)
+	if err != nil {
+		return false, err
+	}
+	return reply.ClusterAuthorizedOperations&(1<<kmsg.ACLOperationDescribe) != 0, kerr.ErrorForCode(reply.ErrorCode)
 }

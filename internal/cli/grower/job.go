@@ -33,6 +33,7 @@ type Job struct {
 	Measure time.Duration
 
 	partita bool
+	hidden  bool // ACLs may keep groups from the look
 	counts  []int
 	look    *doctor.Snapshot
 }
@@ -41,6 +42,8 @@ type Job struct {
 type Result struct {
 	DryRun bool     `json:"dry_run"`
 	Topics []*Topic `json:"topics"`
+	// GroupsHidden means that ACLs may have kept some groups out of this result.
+	GroupsHidden bool `json:"groups_may_be_hidden"`
 	// Holdings are as they were when the command ended. They are null unless it watched.
 	Holdings []ownapi.Holding `json:"holdings"`
 }
@@ -53,7 +56,7 @@ func (j *Job) Run(ctx context.Context) (errs []error) {
 	} else if len(errs) > 0 {
 		return errs
 	}
-	result := Result{DryRun: j.DryRun, Topics: topics}
+	result := Result{DryRun: j.DryRun, Topics: topics, GroupsHidden: j.hidden}
 	if err := j.print(func(page *render.Page) { j.previewText(page, topics) }); err != nil {
 		return []error{err}
 	}
@@ -138,6 +141,10 @@ func (j *Job) survey(ctx context.Context) (settings map[string]*ownapi.Topic, er
 		return nil, j.Conn.Explain("tell whether the cluster is Partita", err)
 	} else if !j.partita {
 		return nil, nil
+	}
+	seesAll, err := j.Conn.SeesAllGroups(ctx)
+	if j.hidden = !seesAll; err != nil {
+		return nil, j.Conn.Explain("read this user's permissions", err)
 	}
 	described, err := j.Conn.Growths(ctx, j.Topics...)
 	settings = make(map[string]*ownapi.Topic)

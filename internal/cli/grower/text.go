@@ -33,6 +33,9 @@ func (j *Job) previewText(page *render.Page, topics []*Topic) {
 			groups = append(groups, []string{g.Name, t.Name, fmt.Sprint(g.Members), fmt.Sprint(g.Lag), rate, holdText(t, g)})
 		}
 	}
+	if j.hidden {
+		j.warn(page, "without Describe on the cluster you see only the groups that you may describe. The others are held too, but not shown, awaited or checked for Kafka Streams.")
+	}
 	page.Table([]string{"GROUP", "TOPIC", "MEMBERS", "LAG", "DRAINS", "HOLD"}, groups)
 	if j.DryRun {
 		page.Line("")
@@ -43,7 +46,7 @@ func (j *Job) previewText(page *render.Page, topics []*Topic) {
 func (j *Job) topicText(page *render.Page, t *Topic) {
 	moves := fmt.Sprintf("Growing %s from %s to %s moves %s of its keys.", t.Name, words.Number(t.From), words.Count(t.To, "partition"), units.Percent(t.KeysMoved))
 	switch {
-	case t.OrderKept && len(t.Groups) == 0:
+	case t.OrderKept && len(t.Groups) == 0 && !j.hidden:
 		j.prose(page, 0, "%s No group reads it, so none is held.", moves)
 	case t.OrderKept:
 		j.prose(page, 0, "%s They stay in order: each group is held from the new partitions until it has read the older records.", moves)

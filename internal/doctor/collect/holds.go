@@ -20,7 +20,10 @@ func (c *collector) holds(ctx context.Context) {
 	}
 	for _, h := range holdings {
 		g := c.snapshot.Group(h.Group)
-		if g == nil || !h.Active || len(h.Holds) == 0 {
+		if g == nil || !h.Active || h.Exempt != nil {
+			continue
+		}
+		if g.Grown = append(g.Grown, h.Topic); len(h.Holds) == 0 {
 			continue
 		}
 		if g.Withheld == nil {
