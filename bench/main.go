@@ -13,6 +13,7 @@ import (
 	"syscall"
 
 	"github.com/partita-log/partita/bench/internal/failover"
+	"github.com/partita-log/partita/bench/internal/growth"
 	"github.com/partita-log/partita/bench/internal/latency"
 	"github.com/partita-log/partita/bench/internal/partitions"
 	"github.com/partita-log/partita/bench/internal/perftest"
@@ -38,6 +39,7 @@ var commands = []struct {
 	{"doctor", "an audit of 10,000 partitions", partitions.RunDoctor},
 	{"failover", "how soon three nodes take writes again after a fault", failover.Run},
 	{"steady", "ten minutes of full load, in which no leader may change", failover.RunSteady},
+	{"growth", "how long moved keys pause when a topic grows", growth.Run},
 	{"soak", "an hour of steady work, in which memory, descriptors and disk use must stay flat", soak.Run},
 	{"show", "tables and charts from saved JSON", rig.Show},
 }
