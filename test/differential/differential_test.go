@@ -51,28 +51,35 @@ var sharedSettings = harness.Settings{
 }
 
 func TestAgainstKafka(t *testing.T) {
-	kafkaSettings := maps.Clone(sharedSettings)
-	kafkaSettings["controller.quorum.append.linger.ms"] = "0"
-	kafkaSettings["transaction.abort.timed.out.transaction.cleanup.interval.ms"] = "100"
-	c := &comparison{
-		kafka:   sideOf(harness.StartSecureKafka(t, kafkaSettings, sharedSecurity), true),
-		partita: sideOf(harness.StartSecureSubject(t, sharedSettings, sharedSecurity), !harness.SubjectIsPartita()),
-		covered: map[apiVersion]bool{},
-		seen:    map[string]bool{},
-	}
-	c.served = servedVersions(t, c.partita.addr)
-	for _, side := range []side{c.kafka, c.partita} {
-		newSession(t, side, "warm-up", c.served.at(nil, 0)).awaitCoordinators()
-	}
-
-	t.Run("replies", c.runScenarios)
+	c := &comparison{covered: map[apiVersion]bool{}, seen: map[string]bool{}}
+	t.Run("with ACLs", func(t *testing.T) {
+		c.start(t, withACLs)
+		c.runScenarios(t, aclScenarios(t, c.served))
+	})
+	c.start(t, nil)
+	t.Run("replies", func(t *testing.T) { c.runScenarios(t, scenarios) })
 	// These checks need a whole run, which -run may have narrowed.
-	if harness.SubjectIsPartita() && c.finished == c.planned && c.planned > 0 {
+	if harness.SubjectIsPartita() && c.finished == c.planned && c.rounds == 2 {
 		t.Run("every version has a scenario", c.checkCoverage)
 		t.Run("every known difference occurs", c.checkKnownOccur)
 	}
 	// The command line's tests are here to share this JVM. They come last, because they ignore the scenarios' naming.
 	t.Run("command line", func(t *testing.T) { testCommandLine(t, c.kafka.addr) })
+}
+
+// start runs a broker of each kind until the test ends.
+func (c *comparison) start(t *testing.T, extra harness.Settings) {
+	settings := maps.Clone(sharedSettings)
+	maps.Copy(settings, extra)
+	kafkaSettings := maps.Clone(settings)
+	kafkaSettings["controller.quorum.append.linger.ms"] = "0"
+	kafkaSettings["transaction.abort.timed.out.transaction.cleanup.interval.ms"] = "100"
+	c.kafka = sideOf(harness.StartSecureKafka(t, kafkaSettings, sharedSecurity), true)
+	c.partita = sideOf(harness.StartSecureSubject(t, settings, sharedSecurity), !harness.SubjectIsPartita())
+	c.served = servedVersions(t, c.partita.addr)
+	for _, side := range []side{c.kafka, c.partita} {
+		newSession(t, side, "warm-up", c.served.at(nil, 0)).awaitCoordinators()
+	}
 }
 
 type apiVersion struct {
@@ -84,6 +91,7 @@ type comparison struct {
 	kafka, partita side
 	served         versionRanges
 	planned        int
+	rounds         int // of scenarios, each with its own pair of brokers
 
 	mu       sync.Mutex
 	finished int
@@ -91,7 +99,8 @@ type comparison struct {
 	seen     map[string]bool // names of the known differences that occurred
 }
 
-func (c *comparison) runScenarios(t *testing.T) {
+func (c *comparison) runScenarios(t *testing.T, scenarios []scenario) {
+	c.rounds++
 	pool := harness.NewPool(t, 8)
 	for _, sc := range scenarios {
 		for step := range c.served.steps(sc.apis) {

@@ -14,9 +14,9 @@ import (
 	"github.com/partita-log/partita/test/internal/harness"
 )
 
-// section returns what pattern's group matches under one heading of docs/compatibility.md.
-func section(t *testing.T, heading, pattern string) []string {
-	page, err := os.ReadFile(filepath.Join(broker.Repository(), "docs", "compatibility.md"))
+// section returns what pattern's group matches under one heading of a page in docs.
+func section(t *testing.T, name, heading, pattern string) []string {
+	page, err := os.ReadFile(filepath.Join(broker.Repository(), "docs", name))
 	harness.Must(t, err)
 	_, text, _ := strings.Cut(string(page), "\n## "+heading+"\n")
 	text, _, _ = strings.Cut(text, "\n## ")
@@ -34,7 +34,7 @@ func TestPageListsWhatIsServed(t *testing.T) {
 		want = append(want, fmt.Sprintf("| %d | %s | %s |", key, key.Name(), served[key]))
 	}
 	// Kafka and kmsg capitalise "Id" differently.
-	if got := section(t, "APIs", `^(\| \d+ \|[^|]+\|[^|]+\|)`); !slices.EqualFunc(got, want, strings.EqualFold) {
+	if got := section(t, "compatibility.md", "APIs", `^(\| \d+ \|[^|]+\|[^|]+\|)`); !slices.EqualFunc(got, want, strings.EqualFold) {
 		t.Errorf("the page has:\n%s\nApiVersions says:\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
 	}
 }
@@ -44,7 +44,7 @@ func TestPageListsKnownDifferences(t *testing.T) {
 	for _, k := range known {
 		want = append(want, k.name)
 	}
-	if got := section(t, "Differences in replies", `^\| \*\*(.+?)\*\* \|`); !slices.Equal(got, want) {
+	if got := section(t, "compatibility.md", "Differences in replies", `^\| \*\*(.+?)\*\* \|`); !slices.Equal(got, want) {
 		t.Errorf("the page has:\n%s\nknown_test.go has:\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
 	}
 }

@@ -232,6 +232,13 @@ func identity(element *node, index int) string {
 	if kind := element.children[".Type"]; kind != nil { // resources of two types may share a name
 		return strings.TrimSuffix(element.children[".Name"].text, `"`) + " of type " + kind.text
 	}
+	if element.children[".ResourcePatternType"] != nil || element.children[".PermissionType"] != nil { // an ACL, or the resource of some
+		var parts []string
+		for _, field := range []string{".ResourceType", ".ResourcePatternType", ".ResourceName", ".Host", ".Operation", ".PermissionType"} {
+			parts = append(parts, element.children[field].String())
+		}
+		return strings.Join(parts, " ")
+	}
 	for _, field := range identityFields {
 		if id := element.children["."+field]; id != nil && id.text != "null" && id.text != `""` {
 			return id.text
