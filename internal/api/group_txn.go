@@ -16,8 +16,9 @@ import (
 )
 
 const (
-	firstTxnCommitThatEnrols = 5
-	firstTxnCommitByID       = 6 // which also brought GROUP_ID_NOT_FOUND and STALE_MEMBER_EPOCH
+	firstTxnCommitWithAbortable = 4
+	firstTxnCommitThatEnrols    = 5
+	firstTxnCommitByID          = 6 // which also brought GROUP_ID_NOT_FOUND and STALE_MEMBER_EPOCH
 )
 
 func (s *Server) txnOffsetCommit(ctx context.Context, c *caller, req *kmsg.TxnOffsetCommitRequest) *kmsg.TxnOffsetCommitResponse {
@@ -71,7 +72,7 @@ func (s *Server) commitInTransaction(ctx context.Context, req *kmsg.TxnOffsetCom
 	}
 	who := transactor{
 		id: req.TransactionalID, producer: kafka.ProducerID(req.ProducerID), epoch: kafka.ProducerEpoch(req.ProducerEpoch),
-		implicit: req.Version >= firstTxnCommitThatEnrols, knowsAbortable: req.Version >= firstTxnCommitThatEnrols,
+		implicit: req.Version >= firstTxnCommitThatEnrols, knowsAbortable: req.Version >= firstTxnCommitWithAbortable,
 	}
 	guard, err := s.guardOffsets(ctx, who, req.Group)
 	if err != nil {

@@ -9,7 +9,8 @@ import (
 var isolationScenarios = []scenario{
 	{name: "transactional writes", apis: about(kmsg.Produce, kmsg.DescribeProducers), run: transactionalWrites},
 	{name: "read committed", apis: about(kmsg.Fetch, kmsg.ListOffsets), run: readCommitted},
-	{name: "transactional offsets", apis: about(kmsg.TxnOffsetCommit), run: transactionalOffsets},
+	// Beside requests of later versions, Kafka sometimes gives an early version their code for a partition that was not added.
+	{name: "transactional offsets", apis: about(kmsg.TxnOffsetCommit), run: transactionalOffsets, alone: true},
 	{name: "transactional offsets of members", apis: about(kmsg.TxnOffsetCommit), run: transactionalOffsetsOfMembers},
 }
 
