@@ -67,6 +67,22 @@ func CPUSeconds(pids ...int) (float64, error) {
 	return float64(total) / 1e9, nil
 }
 
+// ThreadCPUSeconds is the CPU time of the processes' living threads whose names contain name.
+func ThreadCPUSeconds(name string, pids ...int) (total float64, err error) {
+	for _, pid := range pids {
+		threads, err := procfs.AllThreads(pid)
+		if err != nil {
+			return 0, err
+		}
+		for _, thread := range threads {
+			if stat, err := thread.Stat(); err == nil && strings.Contains(stat.Comm, name) { // it may have ended
+				total += stat.CPUTime()
+			}
+		}
+	}
+	return total, nil
+}
+
 // CPUDuring runs work, and returns the CPU seconds that the processes used meanwhile.
 func CPUDuring(work func() error, pids ...int) (float64, error) {
 	before, err := CPUSeconds(pids...)

@@ -29,7 +29,7 @@ func rateFlag(flags *rig.Flags) *int {
 // Run compares the brokers' latencies.
 func Run(ctx context.Context, args []string) error {
 	flags := rig.NewFlags("latency", aboutLatency)
-	plan := flags.Plan([]rig.Mode{rig.PartitaNoSync, rig.Kafka, rig.Partita, rig.KafkaFlush, rig.PartitaTLS, rig.KafkaTLS}, 3*time.Second, 15*time.Second)
+	plan := flags.Plan([]rig.Mode{rig.PartitaNoSync, rig.Kafka, rig.Partita, rig.KafkaFlush, rig.PartitaTLS, rig.KafkaTLS}, 3*time.Second, 30*time.Second)
 	rate := rateFlag(flags)
 	if err := flags.Parse(args); err != nil {
 		return err
@@ -40,7 +40,11 @@ func Run(ctx context.Context, args []string) error {
 			r.Goals = append(r.Goals, report.Against(row, pair[0].Name, pair[1].Name, 0))
 		}
 		for _, t := range targets {
-			if _, err := probe(ctx, t, *rate*warmupSpeed, plan.WarmupFor(t.Mode)); err != nil {
+			err := plan.WarmUp(t, func(step time.Duration) error {
+				_, err := probe(ctx, t, *rate*warmupSpeed, step)
+				return err
+			})
+			if err != nil {
 				return t.Blame(err)
 			}
 		}

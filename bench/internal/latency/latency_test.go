@@ -10,17 +10,17 @@ import (
 
 func TestAStallCountsInEveryRecordThatItHeldUp(t *testing.T) {
 	s := newSchedule(time.Unix(0, 0), 100, time.Second)
-	stallEnds := s.start.Add(lead + time.Second)
+	stallEnds := s.start.Add(time.Second)
 	for n := range s.latencies {
 		if err := s.arrive(value(n), stallEnds); err != nil {
 			t.Fatal(err)
 		}
 	}
-	if got := s.counted(); len(got) != 100 || report.Percentile(got, 50) != 500 || report.Percentile(got, 99) != 990 {
+	if got := s.latencies; len(got) != 100 || report.Percentile(got, 50) != 500 || report.Percentile(got, 99) != 990 {
 		t.Errorf("got %v, want 10 ms to 1 s in even steps", got)
 	}
 	expect.Error(t, s.arrive(value(3), stallEnds), "came twice")
-	expect.Error(t, s.arrive(value(150), stallEnds), "never written")
+	expect.Error(t, s.arrive(value(100), stallEnds), "never written")
 	expect.Error(t, s.arrive(nil, stallEnds), "0 bytes")
 }
 

@@ -19,8 +19,6 @@ import (
 const (
 	partitions  = 12
 	recordBytes = 1024
-	// lead is the time in which clients connect and find their partitions. Its records are not counted.
-	lead = 500 * time.Millisecond
 )
 
 var (
@@ -38,13 +36,8 @@ type schedule struct {
 }
 
 func newSchedule(start time.Time, rate int, duration time.Duration) *schedule {
-	s := &schedule{start: start, rate: rate}
-	s.latencies = make([]time.Duration, s.within(lead)+max(1, s.within(duration)))
-	return s
-}
-
-func (s *schedule) within(duration time.Duration) int {
-	return int(duration.Seconds() * float64(s.rate))
+	records := max(partitions, int(duration.Seconds()*float64(rate)))
+	return &schedule{start: start, rate: rate, latencies: make([]time.Duration, records)}
 }
 
 func (s *schedule) due(n int) time.Time {
@@ -69,8 +62,6 @@ func (s *schedule) arrive(value []byte, now time.Time) error {
 	return nil
 }
 
-func (s *schedule) counted() []time.Duration { return s.latencies[s.within(lead):] }
-
 // probe writes to a new topic at a fixed rate while a consumer reads it, and returns each record's time from one to the other.
 func probe(ctx context.Context, t *rig.Target, rate int, duration time.Duration) (_ []time.Duration, err error) {
 	topic, err := t.CreateTopic(ctx, load.Shape{Partitions: partitions})
@@ -89,11 +80,19 @@ func probe(ctx context.Context, t *rig.Target, rate int, duration time.Duration)
 	defer client.Close()
 	bounded, cancel := context.WithTimeout(ctx, duration+rig.AdminTimeout)
 	defer cancel()
-	both, running := errgroup.WithContext(bounded)
+	// A first record through each partition makes the connections and gets a producer id, and is not counted.
+	if err := newSchedule(time.Now(), rate, 0).run(bounded, client); err != nil {
+		return nil, err
+	}
 	s := newSchedule(time.Now(), rate, duration)
-	both.Go(func() error { return s.send(running, client) })
-	both.Go(func() error { return s.receive(running, client) })
-	return s.counted(), both.Wait()
+	return s.latencies, s.run(bounded, client)
+}
+
+func (s *schedule) run(ctx context.Context, client *kgo.Client) error {
+	both, ctx := errgroup.WithContext(ctx)
+	both.Go(func() error { return s.send(ctx, client) })
+	both.Go(func() error { return s.receive(ctx, client) })
+	return both.Wait()
 }
 
 func (s *schedule) send(ctx context.Context, client *kgo.Client) error {

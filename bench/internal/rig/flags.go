@@ -12,12 +12,8 @@ import (
 	"time"
 )
 
-const (
-	// MaxSeconds bounds every flag that gives seconds.
-	MaxSeconds = 24 * 3600
-	// partitaWarmup is enough to grow Partita's heap and pools. It has no compiler to wait for.
-	partitaWarmup = time.Second
-)
+// MaxSeconds bounds every flag that gives seconds.
+const MaxSeconds = 24 * 3600
 
 // Flags has those of every command.
 type Flags struct {
@@ -125,16 +121,8 @@ func (f *Flags) Plan(modes []Mode, duration, warmup time.Duration) *Plan {
 	f.Brokers(&p.Modes)
 	f.Rounds(&p.Rounds)
 	f.Seconds(&p.Duration, "seconds", 0.1, "for how many `seconds` a row is measured in each round")
-	f.Seconds(&p.Warmup, "warmup", 0, "`seconds` of unmeasured load on Kafka; Partita gets at most 1")
+	f.Seconds(&p.Warmup, "warmup", 0, "the most `seconds` of unmeasured load for each node of Kafka, which ends when its compilers fall quiet; Partita gets 1")
 	return p
-}
-
-// WarmupFor is how long a broker works before it is measured.
-func (p *Plan) WarmupFor(m Mode) time.Duration {
-	if m.Kafka {
-		return p.Warmup
-	}
-	return min(p.Warmup, partitaWarmup)
 }
 
 // Alternate yields every item in each round, backwards in every second one, so that a drift in the machine's speed favours nobody.

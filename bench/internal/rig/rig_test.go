@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -68,5 +69,18 @@ func TestLayoutSettlesAndStays(t *testing.T) {
 func TestAlternateTurnsAround(t *testing.T) {
 	if got, want := slices.Collect(Alternate(3, []int{1, 2, 3})), []int{1, 2, 3, 3, 2, 1, 1, 2, 3}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestWarmupEndsWithTheCompilersOrAtItsLimit(t *testing.T) {
+	for limit, want := range map[time.Duration]time.Duration{0: 0, 4 * time.Second: 4 * time.Second, time.Minute: 3 * warmupStep} {
+		compiled := []float64{3, 1, 0.2, 3}
+		spent, _, err := untilQuiet(limit, func(time.Duration) (seconds float64, _ error) {
+			seconds, compiled = compiled[0], compiled[1:]
+			return seconds, nil
+		})
+		if spent != want || err != nil || len(compiled) == 4 {
+			t.Errorf("with a limit of %v: took %v, want %v; error %v; steps left %v", limit, spent, want, err, compiled)
+		}
 	}
 }

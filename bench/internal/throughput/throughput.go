@@ -21,9 +21,6 @@ record values. A consume row or a limit takes half of --seconds. The brokers are
 
 ` + rig.AboutModes + rig.AboutTLS
 
-// replicatedWarmup multiplies the warm-up, since the compilers of three JVMs share the cores.
-const replicatedWarmup = 3
-
 // benchmark is one run of the comparison.
 type benchmark struct {
 	*rig.Plan
@@ -50,7 +47,7 @@ func Run(ctx context.Context, args []string) error {
 }
 
 func parse(flags *rig.Flags, args []string) (b *benchmark, err error) {
-	b = &benchmark{Plan: flags.Plan(modes, 2*time.Second, 6*time.Second), report: newReport()}
+	b = &benchmark{Plan: flags.Plan(modes, 2*time.Second, 15*time.Second), report: newReport()}
 	var names []string
 	for _, row := range b.report.Rows {
 		names = append(names, row.Name)
@@ -154,11 +151,11 @@ func (b *benchmark) compare(ctx context.Context, w workload, targets []*rig.Targ
 // measure warms up every lane, and then has them take turns.
 func (b *benchmark) measure(ctx context.Context, row string, lanes []*lane, duration time.Duration, run func(*lane, context.Context, time.Duration) (work, error)) error {
 	for _, l := range lanes {
-		warmup := b.WarmupFor(l.Mode)
-		if l.Kafka && l.workload.replicated {
-			warmup *= replicatedWarmup
-		}
-		if _, err := run(l, ctx, warmup); err != nil {
+		err := b.WarmUp(l.Target, func(step time.Duration) error {
+			_, err := run(l, ctx, step)
+			return err
+		})
+		if err != nil {
 			return l.Blame(fmt.Errorf("warm up for %s: %w", row, err))
 		}
 	}

@@ -31,13 +31,17 @@ var (
 // Run compares the brokers with one producer and with many.
 func Run(ctx context.Context, args []string) error {
 	flags := rig.NewFlags("transactions", aboutTransactions)
-	plan := flags.Plan([]rig.Mode{rig.PartitaNoSync, rig.Kafka, eager, rig.Partita}, 3*time.Second, 20*time.Second)
+	plan := flags.Plan([]rig.Mode{rig.PartitaNoSync, rig.Kafka, eager, rig.Partita}, 3*time.Second, 30*time.Second)
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
 	return flags.Compare(ctx, plan, func(targets []*rig.Target, r *report.Report) error {
 		for _, t := range targets {
-			if _, err := commitRate(ctx, t, slices.Max(commitProducers), plan.WarmupFor(t.Mode)); err != nil {
+			err := plan.WarmUp(t, func(step time.Duration) error {
+				_, err := commitRate(ctx, t, slices.Max(commitProducers), step)
+				return err
+			})
+			if err != nil {
 				return t.Blame(err)
 			}
 		}
