@@ -146,7 +146,8 @@ func consumersFollowTopics(s *session) {
 	a.beat("before the topic exists", a.joining)
 	t := s.topic("t", 2)
 	a.beat("created")
-	s.do("grow", &kmsg.CreatePartitionsRequest{TimeoutMillis: longTimeoutMillis, Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: t.name, Count: 4}}})
+	// To a multiple, Partita would withhold the new partitions until their fences are sealed, a moment later.
+	s.do("grow", &kmsg.CreatePartitionsRequest{TimeoutMillis: longTimeoutMillis, Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: t.name, Count: 3}}})
 	a.beat("grown", a.owning)
 	s.do("delete", &kmsg.DeleteTopicsRequest{TimeoutMillis: longTimeoutMillis, Topics: []kmsg.DeleteTopicsRequestTopic{{Topic: &t.name}}})
 	a.beat("deleted", a.owning)
