@@ -84,3 +84,16 @@ func TestWarmupEndsWithTheCompilersOrAtItsLimit(t *testing.T) {
 		}
 	}
 }
+
+func TestTopicKnowsItsFiles(t *testing.T) {
+	topic := Topic{Name: "bench-A"}
+	topic.ID[0] = 0xff
+	for path, want := range map[string]bool{
+		"data/bench-A-3.5c1f-delete/0.log": true, "data/logs/_wAAAAAAAAAAAAAAAAAAAA-3-17/0.log": true,
+		"data/__consumer_offsets-3/0.log": false, "data/logs/AAAAAAAAAAAAAAAAAAAAAA-3-17/0.log": false,
+	} {
+		if topic.owns(path) != want {
+			t.Errorf("owns(%s) is not %v", path, want)
+		}
+	}
+}

@@ -3,6 +3,7 @@ package rig
 import (
 	"context"
 	"crypto/rand"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -29,9 +30,8 @@ const (
 // Topic has a name that nobody else has.
 type Topic struct {
 	load.Topic
-	Name           string
-	target         *Target
-	segmentsBefore int
+	Name   string
+	target *Target
 }
 
 func createTopic(ctx context.Context, to kmsg.Requestor, topic kmsg.CreateTopicsRequestTopic) (load.Topic, error) {
@@ -50,9 +50,6 @@ func createTopic(ctx context.Context, to kmsg.Requestor, topic kmsg.CreateTopics
 // the node that the shape's writer of the partition connects to, and all replicas are in sync.
 func (t *Target) CreateTopic(ctx context.Context, shape load.Shape) (topic *Topic, err error) {
 	topic = &Topic{Name: "bench-" + rand.Text(), target: t}
-	if topic.segmentsBefore, err = t.segments(); err != nil {
-		return nil, err
-	}
 	spec := kmsg.CreateTopicsRequestTopic{Topic: topic.Name, NumPartitions: int32(shape.Partitions), ReplicationFactor: 1}
 	if len(t.nodes) > 1 {
 		spec = PlacedTopic(topic.Name, shape.Partitions, func(partition int) int32 { return t.nodes[shape.Writer(partition)%len(t.nodes)].ID })
@@ -94,7 +91,6 @@ func WithAdmin(addr string, use func(*kadm.Client) error) error {
 }
 
 // Remove deletes the topic, even after an interrupt, and waits until its data has left the disk and the page cache.
-// Of one target's topics, the last that was created must go first.
 func (t *Topic) Remove(ctx context.Context) error {
 	deleting, cancel := context.WithTimeout(context.WithoutCancel(ctx), AdminTimeout)
 	defer cancel()
@@ -105,26 +101,23 @@ func (t *Topic) Remove(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("delete topic %s: %w", t.Name, err)
 	}
-	return Eventually(ctx, PollInterval, func(context.Context) error {
-		segments, err := t.target.segments()
-		if err == nil && segments > t.segmentsBefore {
-			return fmt.Errorf("deleted topic %s still has %d segments on disk", t.Name, segments-t.segmentsBefore)
-		}
-		return err
-	})
-}
-
-// segments counts the segment files of all topics but Kafka's own, which come and go.
-func (t *Target) segments() (count int, err error) {
-	for _, node := range t.nodes {
-		err = errors.Join(err, host.EachFile(node.DataDir, func(path string) error {
-			if extension := filepath.Ext(path); (extension == ".log" || extension == ".deleted") && !strings.HasPrefix(filepath.Base(filepath.Dir(path)), "__") {
-				count++
-			}
-			return nil
+	for _, node := range t.target.nodes {
+		err = errors.Join(err, Eventually(ctx, PollInterval, func(context.Context) error {
+			return host.EachFile(node.DataDir, func(path string) error {
+				if t.owns(path) {
+					return fmt.Errorf("deleted topic %s still has %s", t.Name, path)
+				}
+				return nil
+			})
 		}))
 	}
-	return count, err
+	return err
+}
+
+// owns tells the topic's files. Kafka names their folders after the topic, and Partita after its id.
+func (t *Topic) owns(path string) bool {
+	folder := filepath.Base(filepath.Dir(path))
+	return strings.HasPrefix(folder, t.Name) || strings.HasPrefix(folder, base64.RawURLEncoding.EncodeToString(t.ID[:]))
 }
 
 // Eventually repeats try until it succeeds or AdminTimeout has passed.

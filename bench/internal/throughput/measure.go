@@ -99,9 +99,6 @@ func (l *lane) disconnect() {
 // A last sliver of time is not worth a pass.
 func (l *lane) produce(ctx context.Context, duration time.Duration) (done work, err error) {
 	l.closeConsumer()
-	if l.workload.keepsTopic() { // even without a warm-up, so that topics go in the reverse of the order in which they came
-		err = l.open(ctx)
-	}
 	for err == nil && done.elapsed < duration*3/4 {
 		err = l.pass(ctx, &done, duration-done.elapsed)
 	}

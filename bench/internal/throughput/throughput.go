@@ -130,7 +130,7 @@ func (b *benchmark) compare(ctx context.Context, w workload, targets []*rig.Targ
 		return err
 	}
 	retire := func(remove bool) error {
-		for _, l := range slices.Backward(all) {
+		for _, l := range all {
 			if err := l.retire(ctx, remove); err != nil {
 				return l.Blame(err)
 			}
