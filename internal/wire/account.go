@@ -107,6 +107,6 @@ func (a *account) hurry() {
 	}
 	if due := a.due.Load(); due != 0 && time.Now().UnixNano() >= due && !a.conn.evicted.Swap(true) {
 		a.conn.cancel()
-		go a.conn.raw.Close() //nolint:errcheck // it waits for a sendfile that may be reading from the disk
+		go a.conn.raw.Close() // it waits for a sendfile that may be reading from the disk
 	}
 }

@@ -127,12 +127,12 @@ func (s site) doctor(args ...string) *result {
 // problems lists the errors and warnings, each with the rules that it explains.
 func problems(report *result) (all []string) {
 	for _, f := range report.Findings {
-		text := fmt.Sprintf("%s %s", f.Severity, f.Rule)
+		rules := []string{f.Rule}
 		for _, related := range f.Related {
-			text += "+" + related.Rule
+			rules = append(rules, related.Rule)
 		}
 		if f.Severity != "info" {
-			all = append(all, text+": "+f.Subject.String())
+			all = append(all, fmt.Sprintf("%s %s: %s", f.Severity, strings.Join(rules, "+"), f.Subject.String()))
 		}
 	}
 	return all
@@ -149,13 +149,12 @@ func (s site) expect(args string, want ...string) *result {
 }
 
 // await audits until a change to the cluster shows.
-func (s site) await(args string, want ...string) (report *result) {
+func (s site) await(args string, want ...string) {
 	s.Helper()
 	harness.Eventually(s, func() error {
-		if report = s.doctor(strings.Fields(args)...); !slices.Equal(problems(report), want) {
+		if report := s.doctor(strings.Fields(args)...); !slices.Equal(problems(report), want) {
 			return fmt.Errorf("doctor %s found %q, want %q:\n%+v", args, problems(report), want, report.Findings)
 		}
 		return nil
 	})
-	return report
 }

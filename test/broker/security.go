@@ -37,11 +37,11 @@ func (b *Broker) reserveSecure(security Security) error {
 
 // listeners returns those for clients, as the setting of that name takes them.
 func (b *Broker) listeners() string {
-	list := "PLAINTEXT://" + b.Addr
+	list := []string{"PLAINTEXT://" + b.Addr}
 	for _, protocol := range slices.Sorted(maps.Keys(b.Secure)) {
-		list += "," + protocol + "://" + b.Secure[protocol]
+		list = append(list, protocol+"://"+b.Secure[protocol])
 	}
-	return list
+	return strings.Join(list, ",")
 }
 
 // settings returns the caller's, over those that its Security calls for.
@@ -58,16 +58,16 @@ func (o Options) settings() map[string]string {
 
 // kafkaSettings is settings with what Kafka needs to be told and Partita does not.
 func (o Options) kafkaSettings() map[string]string {
-	plain := "org.apache.kafka.common.security.plain.PlainLoginModule required"
+	plain := []string{"org.apache.kafka.common.security.plain.PlainLoginModule required"}
 	for name, password := range o.Security.Users {
-		plain += fmt.Sprintf(" user_%s=%q", name, password)
+		plain = append(plain, fmt.Sprintf("user_%s=%q", name, password))
 	}
 	const scram = "org.apache.kafka.common.security.scram.ScramLoginModule required"
 	settings := map[string]string{}
 	for _, protocol := range o.Security.Protocols {
 		settings["listener.security.protocol.map"] = "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL"
 		settings["sasl.enabled.mechanisms"] = "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512"
-		for mechanism, module := range map[string]string{"plain": plain, "scram-sha-256": scram, "scram-sha-512": scram} {
+		for mechanism, module := range map[string]string{"plain": strings.Join(plain, " "), "scram-sha-256": scram, "scram-sha-512": scram} {
 			settings["listener.name."+strings.ToLower(protocol)+"."+mechanism+".sasl.jaas.config"] = module + ";"
 		}
 	}

@@ -26,7 +26,7 @@ type Flags struct {
 // NewFlags starts the flags of a command. Its name is also that of its files.
 func NewFlags(command, about string) *Flags {
 	f := &Flags{FlagSet: newFlagSet(command, "[flags]", about), settings: map[string]string{}}
-	f.output.define(f.FlagSet)
+	f.define(f.FlagSet)
 	// Unlike /tmp, /var/tmp is not kept in memory, where a sync would cost nothing.
 	f.StringVar(&f.dir, "dir", "/var/tmp", "keep the brokers' data in a temporary folder of this `directory`")
 	f.StringVar(&f.binary, "partita", "", "run this `binary` instead of building Partita")

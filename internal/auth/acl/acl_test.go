@@ -86,7 +86,8 @@ func byTheBook(p Policy, acls []ACL, r Resource, op Operation) bool {
 	implying := map[Operation][]Operation{Describe: {Read, Write, Delete, Alter}, DescribeConfigs: {AlterConfigs}}[op]
 	var covered, allowed, denied bool
 	for _, a := range acls {
-		if a.Type != r.Type || !(a.Kind == literal && (a.Name == r.Name || a.Name == "*") || a.Kind == prefixed && strings.HasPrefix(r.Name, a.Name)) {
+		named := a.Kind == literal && (a.Name == r.Name || a.Name == "*") || a.Kind == prefixed && strings.HasPrefix(r.Name, a.Name)
+		if a.Type != r.Type || !named {
 			continue
 		}
 		if covered = true; a.Principal != "User:bob" && a.Host != "10.9.9.9" {

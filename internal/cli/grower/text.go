@@ -9,8 +9,8 @@ import (
 	"github.com/partita-log/partita/internal/words"
 )
 
-func (j *Job) prose(page *render.Page, indent int, format string, args ...any) {
-	page.Styled(indent, j.Out.Width(), render.Plain.Of(fmt.Sprintf(format, args...)))
+func (j *Job) prose(page *render.Page, format string, args ...any) {
+	page.Styled(0, j.Out.Width(), render.Plain.Of(fmt.Sprintf(format, args...)))
 }
 
 func (j *Job) warn(page *render.Page, format string, args ...any) {
@@ -21,7 +21,7 @@ func (j *Job) previewText(page *render.Page, topics []*Topic) {
 	var groups [][]string
 	for _, t := range topics {
 		if !t.grows() {
-			j.prose(page, 0, "Topic %s already has %s.", t.Name, words.Count(t.From, "partition"))
+			j.prose(page, "Topic %s already has %s.", t.Name, words.Count(t.From, "partition"))
 			continue
 		}
 		j.topicText(page, t)
@@ -47,14 +47,14 @@ func (j *Job) topicText(page *render.Page, t *Topic) {
 	moves := fmt.Sprintf("Growing %s from %s to %s moves %s of its keys.", t.Name, words.Number(t.From), words.Count(t.To, "partition"), units.Percent(t.KeysMoved))
 	switch {
 	case t.OrderKept && len(t.Groups) == 0 && !j.hidden:
-		j.prose(page, 0, "%s No group reads it, so none is held.", moves)
+		j.prose(page, "%s No group reads it, so none is held.", moves)
 	case t.OrderKept:
-		j.prose(page, 0, "%s They stay in order: each group is held from the new partitions until it has read the older records.", moves)
+		j.prose(page, "%s They stay in order: each group is held from the new partitions until it has read the older records.", moves)
 	case t.fenced:
-		j.prose(page, 0, "%s", moves)
+		j.prose(page, "%s", moves)
 		j.warn(page, "their order is kept only for the groups that are held: %s.", t.reasons())
 	default:
-		j.prose(page, 0, "%s", moves)
+		j.prose(page, "%s", moves)
 		j.warn(page, "their order is not kept: %s.", t.reasons())
 	}
 	for _, g := range t.Groups {

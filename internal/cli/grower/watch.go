@@ -150,11 +150,11 @@ func (w *watcher) state(h ownapi.Holding) string {
 func (w *watcher) summary(page *render.Page) {
 	for _, h := range w.latest {
 		if state := w.state(h); state != "" {
-			w.prose(page, 0, "Group %s %s.", h.Group, state)
+			w.prose(page, "Group %s %s.", h.Group, state)
 		}
 	}
 	if w.latest == nil || slices.ContainsFunc(w.latest, awaited) {
-		w.prose(page, 0, "Holds end by themselves. %s shows them.", render.Command("topic describe", w.Topics[0]))
+		w.prose(page, "Holds end by themselves. %s shows them.", render.Command("topic describe", w.Topics[0]))
 	}
 }
 
