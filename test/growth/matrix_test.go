@@ -1,0 +1,205 @@
+package growth
+
+import (
+	"flag"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/partita-log/partita/test/broker"
+	"github.com/partita-log/partita/test/internal/harness"
+)
+
+var full = flag.Bool("full", false, "run every client, assignor, reset policy and size, with controls, and print the table of docs/growth.md")
+
+var (
+	byRange     = style{"classic", "range"}
+	roundRobin  = style{"classic", "roundrobin"}
+	sticky      = style{"classic", "sticky"}
+	cooperative = style{"classic", "cooperative-sticky"}
+	uniform     = style{"consumer", "uniform"}
+	serverRange = style{"consumer", "range"}
+)
+
+type client struct {
+	name   string
+	styles []style
+}
+
+// everyClient ends with those whose producers take five minutes to notice a growth.
+var everyClient = []client{
+	{"java", []style{byRange, roundRobin, sticky, cooperative, uniform, serverRange}},
+	{"librdkafka", []style{byRange, roundRobin, cooperative}},
+	{"confluent-kafka", []style{byRange, roundRobin, cooperative, uniform, serverRange}},
+	{"franz-go", []style{byRange, roundRobin, sticky, cooperative, uniform, serverRange}},
+	{"sarama", []style{byRange, roundRobin, sticky, cooperative}},
+	{"kafka-go", []style{byRange, roundRobin, {"classic", "rack-affinity"}}},
+	{"kafkajs", []style{roundRobin}},
+	{"kafka-python-3", []style{byRange, roundRobin, sticky, cooperative}},
+	{"kafka-python-2", []style{byRange, roundRobin}}, // its sticky assignor raises a TypeError at the second rebalance
+}
+
+type size struct{ from, to int32 }
+
+// column is one broker and set of timers.
+type column struct {
+	name        string
+	addrs       func(*testing.T) []string
+	settings    harness.Settings // of the topics
+	metadataAge time.Duration    // 0 for each client's default
+	control     bool             // it must show violations
+	clients     []client
+	atOnce      int // of the clients, each of which runs all its cases together
+	sizes       []size
+	resets      []string
+	// lag is how long the groups stay slow once the producer has switched. It outlasts the seal by
+	// a rebalance, so a group that was released before it had passed the fences would show.
+	lag time.Duration
+}
+
+func TestMatrix(t *testing.T) {
+	t.Parallel()
+	cluster := harness.StartSubjectCluster(t, 3, nil)
+	ordered := column{
+		name: "default timers", addrs: func(*testing.T) []string { return cluster.Addrs() },
+		clients: everyClient, atOnce: 5, sizes: []size{{4, 8}, {12, 36}}, resets: []string{"earliest", "latest"}, lag: 25 * time.Second,
+	}
+	if !*full {
+		ordered.clients = []client{
+			{"java", []style{byRange, cooperative, uniform}}, {"confluent-kafka", []style{cooperative}},
+			{"franz-go", []style{byRange, cooperative}}, {"sarama", []style{byRange}},
+		}
+		ordered.sizes, ordered.resets = ordered.sizes[:1], []string{"latest"}
+		ordered.settings, ordered.lag = harness.Settings{"growth.quiet.ms": "3000"}, 8*time.Second
+	}
+	// Left to themselves, most groups would notice new partitions only after minutes, and some never.
+	short := ordered
+	short.name, short.metadataAge, short.atOnce = "short timers", 3*time.Second, 3
+	off := short
+	off.name, off.settings, off.control = "order off", harness.Settings{"growth.order": "off"}, true
+	off.lag = 8 * time.Second
+	kafka := off
+	kafka.name, kafka.addrs, kafka.settings = "Kafka", startKafka, nil
+	columns, atOnce := []column{ordered, short, off, kafka}, 1
+	if !*full {
+		off.clients = []client{{"franz-go", []style{byRange}}}
+		columns, atOnce = []column{ordered, off}, 2
+	}
+
+	results := &table{cells: map[cell]tally{}}
+	pool := harness.NewPool(t, atOnce)
+	for _, c := range columns {
+		pool.Run(c.name, func(t *testing.T) { c.run(t, results) })
+	}
+	if pool.Wait(); *full {
+		fmt.Print(results.markdown(columns))
+	}
+}
+
+func startKafka(t *testing.T) []string {
+	b, err := broker.StartKafka(t.Context(), harness.Jars(t), broker.Options{Dir: t.TempDir(), Heap: "512m"})
+	harness.Must(t, err)
+	t.Cleanup(b.Close)
+	return []string{b.Addr}
+}
+
+func (c column) run(t *testing.T, results *table) {
+	addrs := c.addrs(t)
+	pool := harness.NewPool(t, c.atOnce)
+	for _, client := range slices.Backward(c.clients) {
+		pool.Run(client.name, func(t *testing.T) { c.test(t, addrs, client, results) })
+	}
+	pool.Wait()
+}
+
+// test gives each size a topic, which the client writes, and reads with a group for each style and reset policy.
+func (c column) test(t *testing.T, addrs []string, client client, results *table) {
+	f := startFleet(t, client.name, addrs, c.metadataAge)
+	var trials []*trial
+	for _, size := range c.sizes {
+		tr := newTrial(t, addrs, size.from, c.settings, f.Send)
+		for _, style := range client.styles {
+			for _, reset := range c.resets {
+				tr.addGroup(f, style, reset)
+			}
+		}
+		trials = append(trials, tr)
+	}
+	for _, tr := range trials {
+		tr.warmUp()
+	}
+	for i, tr := range trials {
+		tr.fallBehind(crawl)
+		tr.trickle()
+		tr.grow(c.sizes[i].to)
+	}
+	for i, tr := range trials {
+		tr.awaitStored(c.sizes[i].from, 1)
+		if c.control {
+			tr.awaitAssigned(2, tr.partitions)
+		}
+	}
+	f.Pace(slow) // at which a group may pass some fences, and still be behind the others
+	time.Sleep(c.lag)
+
+	var total tally
+	for _, tr := range trials {
+		for g, got := range tr.drain() {
+			t.Logf("group %s, on %d partitions: %v", g.Group, tr.partitions, got)
+			total.add(got)
+			results.add(cell{c.name, client.name, style{g.Protocol, g.Assignor}}, got)
+		}
+	}
+	switch {
+	case c.control && total.violations == 0:
+		t.Error("the control shows no violation, so this test proves nothing")
+	case !c.control && total.violations+total.skipped > 0:
+		t.Errorf("%d order violations and %d records skipped", total.violations, total.skipped)
+	}
+}
+
+type cell struct {
+	column, client string
+	style
+}
+
+type table struct {
+	mu    sync.Mutex
+	cells map[cell]tally
+}
+
+func (r *table) add(at cell, got tally) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	got.add(r.cells[at])
+	r.cells[at] = got
+}
+
+// markdown gives each cell as violations / skipped / records.
+func (r *table) markdown(columns []column) string {
+	var text strings.Builder
+	row := func(fields []string) { fmt.Fprintf(&text, "| %s |\n", strings.Join(fields, " | ")) }
+	header := []string{"Client", "Protocol", "Assignor"}
+	for _, c := range columns {
+		header = append(header, strings.ToUpper(c.name[:1])+c.name[1:])
+	}
+	row(header)
+	row(slices.Repeat([]string{"---"}, len(header)))
+	for _, client := range everyClient {
+		for _, style := range client.styles {
+			fields := []string{client.name, style.protocol, style.assignor}
+			for _, c := range columns {
+				if got, ran := r.cells[cell{c.name, client.name, style}]; ran {
+					fields = append(fields, fmt.Sprintf("%d / %d / %d", got.violations, got.skipped, got.records))
+				} else {
+					fields = append(fields, "no result")
+				}
+			}
+			row(fields)
+		}
+	}
+	return text.String()
+}

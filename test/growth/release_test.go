@@ -1,0 +1,137 @@
+package growth
+
+import (
+	"cmp"
+	"strconv"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/partita-log/partita/test/internal/driver"
+	"github.com/partita-log/partita/test/internal/harness"
+)
+
+// A hold lasts up to an hour in these tests, so only the rule in question can end it in time.
+
+// testUncommittableTail ends each parent with what some clients never commit past, and writes no more until the release.
+func testUncommittableTail(t *testing.T, addrs []string, aborted bool) {
+	producer := newTransactional(t, addrs)
+	var latest []driver.Record
+	tr := newTrial(t, addrs, parents, nil, func(topic string, records []driver.Record) {
+		producer.transact(topic, records, kgo.TryCommit)
+		latest = records
+	})
+	tr.addFranzGroups(addrs)
+	tr.addSaramaGroup(addrs)
+	if aborted && *full { // its timers would double the test's time
+		tr.addGroup(startFleet(t, "kafkajs", addrs, time.Second), roundRobin, "earliest")
+	}
+	tr.warmUp()
+	tr.fallBehind(crawl)
+	if aborted {
+		producer.transact(tr.topic, doomed(latest), kgo.TryAbort)
+	}
+	tr.grow(2 * parents)
+	tr.wantHeld(2)
+	tr.pace(0)
+	tr.awaitAssigned(2, 2*parents)
+
+	tr.write = newProducer(t, addrs).Send
+	tr.wantAllInOrder()
+}
+
+// testRetention stalls the groups for good, so they never reach the fences.
+func testRetention(t *testing.T, addrs []string) {
+	tr, _ := newWarmTrial(t, addrs)
+	tr.fallBehind(time.Hour)
+	tr.grow(2 * parents)
+	tr.wantHeld(2)
+	replies, err := tr.admin.AlterTopicConfigs(t.Context(), []kadm.AlterConfig{{Name: "retention.ms", Value: new("1")}}, tr.topic)
+	harness.Must(t, err)
+	harness.Must(t, replies[0].Err)
+	tr.awaitAssigned(2, 2*parents)
+}
+
+// testIdleParents has one parent with traffic, one that is empty, and two whose records
+// came before the groups did. On those three the groups have nothing to commit.
+func testIdleParents(t *testing.T, addrs []string) {
+	const busy, empty = 0, 1
+	hash := kgo.StickyKeyPartitioner(nil).ForTopic("")
+	producer := newProducer(t, addrs)
+	sendOnly := func(wanted func(partition int) bool) func(string, []driver.Record) {
+		return func(topic string, records []driver.Record) {
+			for _, r := range records {
+				if wanted(hash.Partition(kgo.KeyStringRecord(r.Key, ""), parents)) {
+					producer.Send(topic, []driver.Record{r})
+				}
+			}
+		}
+	}
+	tr := newTrial(t, addrs, parents, harness.Settings{"growth.hold.grace.ms": "2000"}, sendOnly(func(p int) bool { return p != empty }))
+	tr.send(keys)
+	client, err := producer.producer(tr.topic)
+	harness.Must(t, err)
+	harness.Must(t, client.Flush(t.Context()))
+	tr.addFranzGroups(addrs)
+	tr.addSaramaGroup(addrs)
+	tr.awaitAssigned(2, parents)
+
+	tr.write = sendOnly(func(p int) bool { return p == busy })
+	stop := tr.keepSending(keys/8, poll)
+	tr.awaitEach(func(g *group) error { return g.passed(keys, busy+1) })
+	stop()
+	tr.grow(2 * parents)
+	tr.awaitAssigned(2, 2*parents)
+}
+
+func testNoCommits(t *testing.T, addrs []string) {
+	tr := newTrial(t, addrs, parents, harness.Settings{"growth.hold.grace.ms": "2000"}, newProducer(t, addrs).Send)
+	members := newFranz(t, addrs, time.Second, kgo.HeartbeatInterval(beat), kgo.FetchMaxWait(2*beat), kgo.DisableAutoCommit())
+	for _, s := range []style{byRange, cooperative, uniform} {
+		tr.addGroup(members, s, "earliest")
+	}
+	tr.awaitAssigned(2, parents)
+	tr.awaitStored(0, tr.send(keys))
+	tr.trickle()
+	tr.growUnderTraffic()
+	tr.wantNoneSkipped()
+	for _, g := range tr.groups {
+		commits, err := tr.admin.FetchOffsets(t.Context(), g.Group)
+		if err = cmp.Or(err, commits.Error()); err != nil || len(commits) > 0 {
+			t.Errorf("group %s has the commits %v (%v)", g.Group, commits, err)
+		}
+	}
+}
+
+// testCustomPartitioner has a producer that keeps to the parents, so that many of its records look stale under any known hash.
+func testCustomPartitioner(t *testing.T, addrs []string) {
+	var spread atomic.Bool
+	custom := kgo.StickyKeyPartitioner(func(key []byte, partitions int) int {
+		number, _ := strconv.Atoi(string(key))
+		if spread.Load() {
+			return number % partitions
+		}
+		return number % parents
+	})
+	tr := newTrial(t, addrs, parents, nil, newFranz(t, addrs, time.Second, kgo.RecordPartitioner(custom)).Send)
+	tr.addFranzGroups(addrs)
+	tr.warmUp()
+	tr.keepSending(keys/8, quiet/10)
+	tr.grow(2 * parents)
+	tr.awaitAssigned(2, 2*parents)
+	spread.Store(true)
+	tr.wantNoneSkipped()
+}
+
+// wantNoneSkipped is for where order is not promised.
+func (tr *trial) wantNoneSkipped() {
+	tr.t.Helper()
+	for g, got := range tr.drain() {
+		if got.skipped > 0 {
+			tr.t.Errorf("group %s: %v", g.Group, got)
+		}
+	}
+}

@@ -1,0 +1,52 @@
+"""The fleet for kafka-python 2 and 3."""
+
+import logging
+import pkgutil
+import sys
+import threading
+from collections.abc import Iterator
+
+import six
+
+import fleet
+
+# The copy of six inside kafka-python 2.0.2 cannot import this module from Python 3.12 on.
+sys.modules["kafka.vendor.six.moves"] = six.moves
+
+from kafka import KafkaConsumer, KafkaProducer  # noqa: E402
+
+ASSIGNORS = {
+    "range": "range:RangePartitionAssignor",
+    "roundrobin": "roundrobin:RoundRobinPartitionAssignor",
+    "sticky": "sticky.sticky_assignor:StickyPartitionAssignor",
+    "cooperative-sticky": "cooperative_sticky:CooperativeStickyAssignor",
+}
+COMMON: dict[str, object] = {"bootstrap_servers": fleet.BROKERS.split(",")}
+CONNECTING = threading.Lock()  # a new client gives up after 2 s, too little if dozens start at once
+if fleet.METADATA_AGE_MS:
+    COMMON["metadata_max_age_ms"] = fleet.METADATA_AGE_MS
+
+
+def consume(seat: fleet.Seat) -> Iterator[fleet.Delivery]:
+    stock = pkgutil.resolve_name("kafka.coordinator.assignors." + ASSIGNORS[seat.assignor])
+    own = type(stock.__name__, (stock,), {})  # a sticky assignor keeps its member's state in the class
+    with CONNECTING:
+        consumer = KafkaConsumer(seat.topic, group_id=seat.group, auto_offset_reset=seat.reset, partition_assignment_strategy=[own], **COMMON)
+    while True:
+        # A slow member that took 500 records at once would neither commit nor rebalance for minutes.
+        for records in consumer.poll(timeout_ms=1000, max_records=5).values():
+            for r in records:
+                yield r.partition, r.offset, r.key, r.value
+
+
+def new_producer(topic: str) -> fleet.Send:
+    producer = KafkaProducer(**COMMON)
+
+    def send(key: bytes, value: bytes) -> None:
+        producer.send(topic, key=key, value=value).add_errback(fleet.fail_on)
+
+    return send
+
+
+logging.basicConfig(level=logging.WARNING)
+fleet.serve(consume, new_producer)
