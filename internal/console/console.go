@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/netutil"
@@ -19,28 +20,49 @@ const (
 	maxHeaderBytes = 16 << 10
 )
 
-// Server is a running HTTP port.
+// Options configure a Server.
+type Options struct {
+	Logger *slog.Logger
+	// Health returns the fault that has stopped the node, if any.
+	Health func() error
+}
+
+// Server is a running HTTP port. It answers from before the node has opened its data until after it has closed them.
 type Server struct {
 	http    *http.Server
 	serving sync.WaitGroup
+	pages   atomic.Pointer[http.Handler]
 }
 
-// Serve owns the listener from now on. Health returns the fault that has stopped the node, if any.
-func Serve(listener net.Listener, health func() error, logger *slog.Logger) *Server {
+// Serve owns the listener from now on.
+func Serve(listener net.Listener, options Options) *Server {
+	s := &Server{}
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
-		if err := health(); err != nil {
+		if err := options.Health(); err != nil {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 			return
 		}
 		_, _ = fmt.Fprintln(w, "ok") // a client that has left needs no answer
 	})
-	s := &Server{http: &http.Server{
+	routes.HandleFunc("/", s.servePage)
+	s.http = &http.Server{
 		Handler: routes, ReadTimeout: timeout, WriteTimeout: timeout, IdleTimeout: timeout, MaxHeaderBytes: maxHeaderBytes,
-		ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelDebug),
-	}}
+		ErrorLog: slog.NewLogLogger(options.Logger.Handler(), slog.LevelDebug),
+	}
 	s.serving.Go(func() { _ = s.http.Serve(netutil.LimitListener(listener, MaxConnections)) }) // it ends with Close
 	return s
+}
+
+// Mount gives pages every path that is not the port's own. Until then, and after Mount(nil), those are not found.
+func (s *Server) Mount(pages http.Handler) { s.pages.Store(&pages) }
+
+func (s *Server) servePage(w http.ResponseWriter, r *http.Request) {
+	if pages := s.pages.Load(); pages != nil && *pages != nil {
+		(*pages).ServeHTTP(w, r)
+		return
+	}
+	http.NotFound(w, r)
 }
 
 // Close ends every connection.

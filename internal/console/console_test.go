@@ -18,14 +18,13 @@ func TestHealth(t *testing.T) {
 	}{
 		{http.MethodGet, "/healthz", nil, "200 ok\n"},
 		{http.MethodGet, "/healthz", errors.New("a sync failed"), "503 a sync failed\n"},
-		{http.MethodPost, "/healthz", nil, "405 Method Not Allowed\n"},
 		{http.MethodGet, "/other", nil, "404 404 page not found\n"},
 	} {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		if err != nil {
 			t.Fatal(err)
 		}
-		server := Serve(listener, func() error { return c.fault }, slog.New(slog.DiscardHandler))
+		server := Serve(listener, Options{Health: func() error { return c.fault }, Logger: slog.New(slog.DiscardHandler)})
 		if got, err := ask(c.method, "http://"+listener.Addr().String()+c.path); err != nil || got != c.want {
 			t.Errorf("%s %s: got %q and %v, want %q", c.method, c.path, got, err, c.want)
 		}

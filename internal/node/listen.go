@@ -7,8 +7,6 @@ import (
 	"os"
 	"strconv"
 	"syscall"
-
-	"github.com/partita-log/partita/internal/console"
 )
 
 func (n *Node) listen() (err error) {
@@ -21,13 +19,7 @@ func (n *Node) listen() (err error) {
 			return err
 		}
 	}
-	if settings.HTTPListen != "" {
-		if n.http, err = n.bind(settings.HTTPListen, "HTTP", "--http"); err != nil {
-			return err
-		}
-		n.closers = append(n.closers, console.Serve(n.http, n.fault, n.logger).Close)
-	}
-	return nil
+	return n.listenForHTTP()
 }
 
 func (n *Node) bind(address, purpose, flag string) (net.Listener, error) {

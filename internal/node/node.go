@@ -14,6 +14,7 @@ import (
 
 	"github.com/partita-log/partita/internal/api"
 	"github.com/partita-log/partita/internal/config"
+	"github.com/partita-log/partita/internal/console"
 	"github.com/partita-log/partita/internal/controller"
 	"github.com/partita-log/partita/internal/datadir"
 	"github.com/partita-log/partita/internal/disk"
@@ -67,6 +68,7 @@ type Node struct {
 	peers   *peer.Transport // nil without a cluster port
 	peerTLS *peer.TLS       // nil if that port is plaintext
 	api     *api.Server
+	web     *console.Server // nil if the HTTP port is off
 	control
 	followers
 
