@@ -3,6 +3,7 @@ package fence
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -129,7 +130,7 @@ func (t *topic) endCap(c *fetchCap) {
 func (t *topic) tendCap(ctx, running context.Context, c *fetchCap, lift growth.Change, name string) {
 	k := t.keeper
 	for sleep(ctx, askInterval) {
-		if nodes := k.liveNodes(); len(nodes) > 0 && nodes[0] == k.NodeID && k.allGaveUp(ctx, t.id, c.since) {
+		if nodes := k.liveNodes(); len(nodes) > 0 && nodes[0] == k.NodeID && k.allGaveUp(ctx, t.id) {
 			k.insist(ctx, lift)
 		}
 	}
@@ -145,13 +146,38 @@ func (t *topic) tendCap(ctx, running context.Context, c *fetchCap, lift growth.C
 	}
 }
 
-func (k *Keeper) allGaveUp(ctx context.Context, topic kafka.TopicID, since metadata.Index) bool {
-	for _, reply := range k.askAll(ctx, question{Index: since, Topic: topic, GaveUp: true}) {
+// allGaveUp reports whether every group has given up the children that are withheld from it. A node
+// answers for those that it coordinates, and members go on reading without a coordinator. So each
+// group must have had one, and the same, from before the first answer until after the last.
+func (k *Keeper) allGaveUp(ctx context.Context, topic kafka.TopicID) bool {
+	image := k.image.Load()
+	before, complete := coordinators(image)
+	if !complete {
+		return false
+	}
+	for _, reply := range k.askAll(ctx, question{Index: image.Index(), Topic: topic, GaveUp: true}) {
 		if reply.err != nil || !reply.GaveUp {
 			return false
 		}
 	}
-	return true
+	if k.Controller.ReadIndex(ctx) != nil {
+		return false
+	}
+	after, _ := coordinators(k.image.Load())
+	return slices.Equal(before, after)
+}
+
+// coordinators returns the leader epochs of the partitions that hold groups, if each has a leader.
+func coordinators(image *metadata.Image) (epochs []kafka.Epoch, complete bool) {
+	if offsets := image.Topic(kafka.OffsetsTopic); offsets != nil {
+		for _, p := range offsets.Partitions {
+			if leader := image.Node(p.Leader); leader == nil || leader.Fenced {
+				return nil, false
+			}
+			epochs = append(epochs, p.LeaderEpoch)
+		}
+	}
+	return epochs, true
 }
 
 // Caps implements replica.Growth.

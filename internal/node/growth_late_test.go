@@ -2,6 +2,7 @@ package node_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -125,6 +126,23 @@ func TestGrowthCapEndsAsABreachIfAGroupKeepsItsChild(t *testing.T) {
 		time.Sleep(2 * time.Second)
 		g.wantCap(false, 1)
 		wantEqual(t, g.read(1), 8)
+	})
+}
+
+// A group's members go on reading while it has no coordinator to speak for it.
+func TestGrowthCapWaitsForAMissingCoordinator(t *testing.T) {
+	withGrower(t, 3, 1, []string{"offsets.topic.replication.factor=1", "offsets.topic.num.partitions=3"}, func(t *testing.T, g *grower) {
+		g.live().ask(&kmsg.FindCoordinatorRequest{Version: 3, CoordinatorKey: "g"})
+		moved := g.sealed()
+		coordinator := g.nodes[slices.IndexFunc(g.nodes, func(s *simulated) bool { return s != g.leaderOf(0) && s != g.controller() })]
+		coordinator.kill()
+		time.Sleep(quiet)
+		g.send(0, moved)
+		time.Sleep(5 * time.Second)
+		g.wantCap(true, 0)
+		startAll(t, coordinator)
+		time.Sleep(5 * time.Second)
+		g.wantCap(false, 0)
 	})
 }
 
