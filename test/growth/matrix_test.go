@@ -131,19 +131,24 @@ func (c column) test(t *testing.T, addrs []string, client client, results *table
 	for _, tr := range trials {
 		tr.warmUp()
 	}
+	older := make([]int, len(trials))
 	for i, tr := range trials {
 		tr.fallBehind(crawl)
 		tr.trickle()
+		older[i] = tr.send(0)
 		tr.grow(c.sizes[i].to)
 	}
 	for i, tr := range trials {
-		tr.awaitStored(c.sizes[i].from, 1)
+		older[i] = tr.awaitSwitch(c.sizes[i].from, older[i])
 		if c.control {
 			tr.awaitAssigned(2, tr.partitions)
 		}
 	}
 	f.Pace(slow) // at which a group may pass some fences, and still be behind the others
 	time.Sleep(c.lag)
+	for i, tr := range trials {
+		tr.wantLagging(older[i])
+	}
 
 	var total tally
 	for _, tr := range trials {

@@ -148,6 +148,7 @@ func testTransactions(t *testing.T, addrs []string) {
 	harness.Must(t, client.Flush(t.Context()))
 	tr.grow(2 * parents)
 	tr.wantHeld(2) // though the groups have read all that they can
+	tr.awaitReport("a fence that waits for the transaction", func(r report) bool { return r.Growths[0].Fences[0].WaitsFor == "transactions" })
 	tr.send(keys)
 	harness.Must(t, client.Flush(t.Context()))
 	harness.Must(t, client.EndTransaction(t.Context(), kgo.TryCommit))
@@ -168,6 +169,7 @@ func testIdleProducer(t *testing.T, addrs []string) {
 	tr.fallBehind(crawl)
 	tr.trickle()
 	tr.awaitStored(parents, 1)
-	tr.wantHeld(2) // again, which only a late write brings about
+	tr.wantHeld(2)
+	tr.awaitReport("a reopening", func(r report) bool { return r.Growths[0].Reopens > 0 })
 	tr.wantAllInOrder()
 }

@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/partita-log/partita/test/internal/driver"
@@ -15,6 +14,11 @@ import (
 )
 
 // A hold lasts up to an hour in these tests, so only the rule in question can end it in time.
+
+const grace = "growth.hold.grace.ms"
+
+// longGrace keeps a group without commits held until the test has seen that.
+var longGrace = harness.Settings{grace: strconv.FormatInt(time.Hour.Milliseconds(), 10)}
 
 // testUncommittableTail ends each parent with what some clients never commit past, and writes no more until the release.
 func testUncommittableTail(t *testing.T, addrs []string, aborted bool) {
@@ -36,11 +40,27 @@ func testUncommittableTail(t *testing.T, addrs []string, aborted bool) {
 	}
 	tr.grow(2 * parents)
 	tr.wantHeld(2)
+	tr.awaitHolds("behind", 0, 1, 2, 3)
 	tr.pace(0)
-	tr.awaitAssigned(2, 2*parents)
+	tr.awaitReleased()
+	tr.wantCommitsShortOfTheEnd()
 
 	tr.write = newProducer(t, addrs).Send
 	tr.wantAllInOrder()
+}
+
+// wantCommitsShortOfTheEnd requires that a fence at the end of the log would have held each group still.
+func (tr *trial) wantCommitsShortOfTheEnd() {
+	tr.t.Helper()
+	ends, err := tr.admin.ListEndOffsets(tr.t.Context(), tr.topic)
+	harness.Must(tr.t, cmp.Or(err, ends.Error()))
+	for _, g := range tr.groups {
+		commits, err := tr.admin.FetchOffsets(tr.t.Context(), g.Group)
+		harness.Must(tr.t, cmp.Or(err, commits.Error()))
+		if commit, end := commits[tr.topic][0].At, ends[tr.topic][0].Offset; commit >= end {
+			tr.t.Errorf("group %s has committed %d of %d offsets, so it proves nothing", g.Group, commit, end)
+		}
+	}
 }
 
 // testRetention stalls the groups for good, so they never reach the fences.
@@ -49,10 +69,9 @@ func testRetention(t *testing.T, addrs []string) {
 	tr.fallBehind(time.Hour)
 	tr.grow(2 * parents)
 	tr.wantHeld(2)
-	replies, err := tr.admin.AlterTopicConfigs(t.Context(), []kadm.AlterConfig{{Name: "retention.ms", Value: new("1")}}, tr.topic)
-	harness.Must(t, err)
-	harness.Must(t, replies[0].Err)
-	tr.awaitAssigned(2, 2*parents)
+	tr.awaitHolds("behind", 0, 1, 2, 3)
+	tr.configure("retention.ms", "1")
+	tr.awaitReleased()
 }
 
 // testIdleParents has one parent with traffic, one that is empty, and two whose records
@@ -70,7 +89,7 @@ func testIdleParents(t *testing.T, addrs []string) {
 			}
 		}
 	}
-	tr := newTrial(t, addrs, parents, harness.Settings{"growth.hold.grace.ms": "2000"}, sendOnly(func(p int) bool { return p != empty }))
+	tr := newTrial(t, addrs, parents, longGrace, sendOnly(func(p int) bool { return p != empty }))
 	tr.send(keys)
 	client, err := producer.producer(tr.topic)
 	harness.Must(t, err)
@@ -84,11 +103,13 @@ func testIdleParents(t *testing.T, addrs []string) {
 	tr.awaitEach(func(g *group) error { return g.passed(keys, busy+1) })
 	stop()
 	tr.grow(2 * parents)
-	tr.awaitAssigned(2, 2*parents)
+	tr.awaitHolds("uncommitted", 2, 3)
+	tr.configure(grace, "1000")
+	tr.awaitReleased()
 }
 
 func testNoCommits(t *testing.T, addrs []string) {
-	tr := newTrial(t, addrs, parents, harness.Settings{"growth.hold.grace.ms": "2000"}, newProducer(t, addrs).Send)
+	tr := newTrial(t, addrs, parents, longGrace, newProducer(t, addrs).Send)
 	members := newFranz(t, addrs, time.Second, kgo.HeartbeatInterval(beat), kgo.FetchMaxWait(2*beat), kgo.DisableAutoCommit())
 	for _, s := range []style{byRange, cooperative, uniform} {
 		tr.addGroup(members, s, "earliest")
@@ -97,6 +118,9 @@ func testNoCommits(t *testing.T, addrs []string) {
 	tr.awaitStored(0, tr.send(keys))
 	tr.trickle()
 	tr.growUnderTraffic()
+	tr.awaitHolds("uncommitted", 0, 1, 2, 3)
+	tr.configure(grace, "1000")
+	tr.awaitReleased()
 	tr.wantNoneSkipped()
 	for _, g := range tr.groups {
 		commits, err := tr.admin.FetchOffsets(t.Context(), g.Group)
@@ -121,7 +145,8 @@ func testCustomPartitioner(t *testing.T, addrs []string) {
 	tr.warmUp()
 	tr.keepSending(keys/8, quiet/10)
 	tr.grow(2 * parents)
-	tr.awaitAssigned(2, 2*parents)
+	tr.awaitReleased()
+	tr.awaitReport("a producer whose order is not promised", func(r report) bool { return len(r.Producers) == 1 && !r.Producers[0].Promised })
 	spread.Store(true)
 	tr.wantNoneSkipped()
 }

@@ -29,6 +29,7 @@ func TestScenarios(t *testing.T) {
 	}
 	binary, err := broker.BuildPartita(t.Context(), t.TempDir())
 	harness.Must(t, err)
+	partita = binary
 	shared := startBrisk(t, binary).Addrs()
 	scenarios := map[string]func(*testing.T, []string){
 		"members join and leave":   testMembersComeAndGo,

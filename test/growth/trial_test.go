@@ -36,6 +36,7 @@ type style struct{ protocol, assignor string }
 // trial is a topic with one producer, which numbers its records, and the groups that read it.
 type trial struct {
 	t          *testing.T
+	addrs      []string
 	admin      *kadm.Client
 	topic      string
 	partitions int32
@@ -50,7 +51,7 @@ type trial struct {
 var topics atomic.Int32
 
 func newTrial(t *testing.T, addrs []string, partitions int32, settings harness.Settings, write func(string, []driver.Record)) *trial {
-	tr := &trial{t: t, topic: fmt.Sprint("t", topics.Add(1)), partitions: partitions, write: write}
+	tr := &trial{t: t, addrs: addrs, topic: fmt.Sprint("t", topics.Add(1)), partitions: partitions, write: write}
 	tr.admin = harness.Admin(t, addrs[0])
 	harness.CreateTopic(t, addrs[0], tr.topic, partitions, settings)
 	return tr
@@ -222,6 +223,31 @@ func (tr *trial) awaitStored(from int32, want int) {
 		}
 		return err
 	})
+}
+
+// awaitSwitch waits until a new partition has a record. It returns the number of one that was sent before that.
+func (tr *trial) awaitSwitch(parents int32, sentAtGrowth int) (before int) {
+	tr.t.Helper()
+	before = sentAtGrowth
+	tr.await(func() error {
+		sent := tr.send(0)
+		count, err := tr.stored(parents)
+		if err == nil && count == 0 {
+			before, err = sent, fmt.Errorf("the producer of %s has yet to switch", tr.topic)
+		}
+		return err
+	})
+	return before
+}
+
+// wantLagging requires every group to have older records ahead of it still. One that had none could not show a violation.
+func (tr *trial) wantLagging(last int) {
+	tr.t.Helper()
+	for _, g := range tr.groups {
+		if g.judge(tr.first, last).skipped == 0 {
+			tr.t.Errorf("group %s has already read all that came before the producer's switch, so it proves nothing", g.Group)
+		}
+	}
 }
 
 // fallBehind slows the groups down, and gives them a backlog.
