@@ -12,7 +12,6 @@ import (
 
 	"github.com/partita-log/partita/internal/batch"
 	"github.com/partita-log/partita/internal/kafka"
-	"github.com/partita-log/partita/internal/metadata"
 	"github.com/partita-log/partita/internal/replica"
 	"github.com/partita-log/partita/internal/wire"
 )
@@ -44,7 +43,7 @@ type produceReply struct {
 	reopenings []<-chan struct{}
 	deadline   time.Time
 	listener   string
-	image      func() *metadata.Image
+	server     *Server
 	refusal    error // the first
 	blamed     int   // records
 	size       int
@@ -63,7 +62,7 @@ func (s *Server) produce(ctx context.Context, c *caller, r *request) (wire.Reply
 	}
 	s.lastProduce.touch()
 	s.noteProducer(ctx, c, req.Acks)
-	reply := &produceReply{header: r.header, listener: c.Listener, image: s.Image}
+	reply := &produceReply{header: r.header, listener: c.Listener, server: s}
 	reply.body.ThrottleMillis = s.throttleProduce(c, r.frame)
 	reply.body.Topics = make([]kmsg.ProduceResponseTopic, len(req.Topics))
 	refusal := s.authorizeBatches(c, &req)
@@ -218,6 +217,7 @@ func startAfterRefusal(partition *replica.Partition, refusal error) kafka.Offset
 func (p *produceReply) refuse(result *kmsg.ProduceResponseTopicPartition, err error) {
 	if p.refusal == nil {
 		p.refusal = err
+		p.server.Traffic.RefusedProduce(kafka.Code(err))
 	}
 	result.ErrorCode, result.BaseOffset = kafka.Code(err), int64(kafka.NoOffset)
 	if _, bare := err.(*kerr.Error); !bare { //nolint:errorlint // a code that nothing wraps has no message of its own
@@ -256,7 +256,7 @@ func (p *produceReply) Write(w *wire.Writer) error {
 
 func (p *produceReply) hintLeaders() {
 	hints := leaderHints{listener: p.listener}
-	image := p.image()
+	image := p.server.Image()
 	for _, out := range p.body.Topics {
 		topic := cmp.Or(image.TopicByID(out.TopicID), image.Topic(out.Topic))
 		for i := range out.Partitions {

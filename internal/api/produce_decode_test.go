@@ -95,7 +95,7 @@ func TestStringThatFitsNoOlderReplyIsRefused(t *testing.T) {
 }
 
 func TestProduceReplyBlamesOnlySoManyRecords(t *testing.T) {
-	reply, blamed := &produceReply{}, 0
+	reply, blamed := &produceReply{server: &Server{}}, 0
 	for range 20 {
 		var result kmsg.ProduceResponseTopicPartition
 		reply.refuse(&result, &batch.RecordErrors{Code: kerr.InvalidRecord, Records: make([]batch.RecordError, 99)})

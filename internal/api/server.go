@@ -20,6 +20,7 @@ import (
 	"github.com/partita-log/partita/internal/group"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/metadata"
+	"github.com/partita-log/partita/internal/meter"
 	"github.com/partita-log/partita/internal/quorum"
 	"github.com/partita-log/partita/internal/quota"
 	"github.com/partita-log/partita/internal/replica"
@@ -40,7 +41,8 @@ type Options struct {
 	Replicas     *replica.Manager
 	Listeners    map[string]Listener // by name
 	Growth       *fence.Keeper
-	Policy       *acl.Policy // nil if ACLs are off
+	Policy       *acl.Policy    // nil if ACLs are off
+	Traffic      *meter.Traffic // may be nil
 }
 
 // Server implements wire.Handler.

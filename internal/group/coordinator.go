@@ -35,11 +35,12 @@ type Options struct {
 // safe for concurrent use. Its errors carry Kafka's codes, and what it returns
 // must not be modified.
 type Coordinator struct {
-	options Options
-	view    atomic.Pointer[view]
-	groups  atomic.Int64 // in all shards
-	growth  func(*metadata.Topic) config.Growth
-	drivers *shard.Set[*driver]
+	options  Options
+	view     atomic.Pointer[view]
+	groups   atomic.Int64 // in all shards
+	breaches atomic.Uint64
+	growth   func(*metadata.Topic) config.Growth
+	drivers  *shard.Set[*driver]
 }
 
 // view is the metadata last applied.

@@ -148,6 +148,11 @@ func (s *driver) append(records []Record) error {
 }
 
 func (s *driver) report(notice machine.Notice) {
+	if notice.Breached != "" { // rare, and never to be dropped for the sake of a quiet log
+		s.c.breaches.Add(1)
+		s.Logger.Warn(notice.Event, "group", notice.Group, "topic", notice.Breached, "detail", notice.Detail)
+		return
+	}
 	if notice.Warning {
 		s.Warn(notice.Event, slog.String("group", notice.Group), slog.String("detail", notice.Detail))
 		return

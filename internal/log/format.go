@@ -164,6 +164,7 @@ func Peek(head []byte) (generation Generation, summary Summary, err error) {
 	err = decode(kindHead, head, func(c *coder) {
 		code(c, &generation)
 		summary.fields(c)
+		code(c, new(kafka.Offset), &summary.Watermark) // the log's start comes first
 	})
 	return generation, summary, err
 }

@@ -11,6 +11,7 @@ const Never kafka.Timestamp = math.MaxInt64
 
 // Summary is enough to tell, under any policy, when a log next needs work, without opening it.
 type Summary struct {
+	Watermark  kafka.Offset
 	Size       int64
 	OldestSize int64           // of the first segment
 	Oldest     kafka.Timestamp // the age of the first segment
@@ -29,7 +30,7 @@ func (l *Log) Summary() Summary {
 }
 
 func (l *Log) summary() Summary {
-	s := Summary{ActiveSince: Never, Horizon: Never}
+	s := Summary{Watermark: l.Watermark, ActiveSince: Never, Horizon: Never}
 	for i, seg := range l.segments {
 		if s.Size += seg.Size; i == 0 {
 			s.OldestSize, s.Oldest = seg.Size, seg.age()

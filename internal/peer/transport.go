@@ -33,6 +33,7 @@ const (
 	LogEnds
 	Transactions
 	Growth
+	Watermarks
 )
 
 // maxMessageBytes is zero for a service that this release does not know.
@@ -40,7 +41,7 @@ func (s Service) maxMessageBytes() int {
 	switch s {
 	case Join, Raft: // these carry the whole metadata image
 		return 512 << 20
-	case Replication, Transactions, LogEnds, Growth:
+	case Replication, Transactions, LogEnds, Growth, Watermarks:
 		return 128 << 20
 	case Heartbeat:
 		return 16 << 20

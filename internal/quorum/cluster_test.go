@@ -282,7 +282,7 @@ func (c *cluster) settle(machines ...*machine) (leader *machine) {
 			return false
 		}
 		members, voters := leader.q().Roster()
-		return len(voters) == wantedVoters(len(members))
+		return len(voters) == WantedVoters(len(members))
 	})
 	for _, m := range machines {
 		if m.q().ClusterID() != leader.q().ClusterID() || !bytes.Equal(m.q().Image().Snapshot(), leader.q().Image().Snapshot()) {

@@ -137,7 +137,7 @@ func (o Options) foundingRoster(sightings []sighting) (r *roster, obstacle strin
 		return nil, obstacle, nil
 	}
 	for i := range r.members {
-		r.members[i].Voter = i < wantedVoters(len(r.members))
+		r.members[i].Voter = i < WantedVoters(len(r.members))
 	}
 	return r, "", nil
 }

@@ -14,8 +14,8 @@ type outlook struct {
 	address  map[uint64]string // as each last announced it
 }
 
-// wantedVoters is the largest odd number that the members allow.
-func wantedVoters(members int) int { return (min(members, maxVoters) - 1) | 1 }
+// WantedVoters is the largest odd number that the members allow.
+func WantedVoters(members int) int { return (min(members, maxVoters) - 1) | 1 }
 
 // nextRoster returns the leader's next step towards the roster that the cluster
 // should have, or nil. No step changes more than one voter or leaves a majority
@@ -44,7 +44,7 @@ func steps(r *roster, o outlook) (options []*roster) {
 			options = append(options, r.without(m, peer.Removed))
 		}
 	}
-	wanted := wantedVoters(len(r.filter(func(m Member) bool { return !m.leaving })))
+	wanted := WantedVoters(len(r.filter(func(m Member) bool { return !m.leaving })))
 	voters := r.filter(func(m Member) bool { return m.Voter && !m.leaving })
 	ready := r.filter(func(m Member) bool { return !m.Voter && !m.leaving && o.live[m.raftID] && o.caughtUp[m.raftID] })
 	// An even number survives no more losses than the odd one below it, so it is only ever passed through.

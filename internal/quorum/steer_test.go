@@ -31,7 +31,7 @@ func TestSteeringIsSafeAndEnds(t *testing.T) {
 			}
 			r = next
 		}
-		if _, left := r.find(func(m Member) bool { return m.leaving }); healthy && (left || len(r.voters()) != wantedVoters(len(r.members))) {
+		if _, left := r.find(func(m Member) bool { return m.leaving }); healthy && (left || len(r.voters()) != WantedVoters(len(r.members))) {
 			t.Fatalf("it ended at %+v", r.members)
 		}
 	})

@@ -123,8 +123,9 @@ func (c *committer) run() {
 	for r := c.take(); r != nil; r = c.take() {
 		err := c.store.Err()
 		if err == nil {
-			running := c.store.writes.begin()
+			running, timing := c.store.writes.begin(), c.store.syncs.Start()
 			err = c.commit(r)
+			timing.Stop()
 			running.Add(-1)
 		}
 		if err != nil {

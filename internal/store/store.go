@@ -23,6 +23,7 @@ import (
 	"github.com/partita-log/partita/internal/disk"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/log"
+	"github.com/partita-log/partita/internal/meter"
 )
 
 // ErrClosed means that the store has been closed.
@@ -61,6 +62,7 @@ type Store struct {
 	marked [workers][]*Log
 
 	writes                    stallMeter
+	syncs                     meter.Histogram
 	mayHaveLost, lossReported bool
 
 	failure   atomic.Pointer[error]
@@ -202,12 +204,21 @@ func (s *Store) find(ids ...ReplicaID) []*Log {
 }
 
 // Size returns the bytes of a log's batches, without opening it.
-func (s *Store) Size(id ReplicaID) (size int64) {
-	for _, l := range s.find(id) {
-		size = l.currentSummary().Size
+func (s *Store) Size(id ReplicaID) int64 { return s.Summary(id).Size }
+
+// Summary describes a log without opening it. After a crash it may be as of the last checkpoint.
+func (s *Store) Summary(id ReplicaID) log.Summary {
+	s.mu.Lock()
+	l := s.logs[id]
+	s.mu.Unlock()
+	if l == nil {
+		return log.Summary{}
 	}
-	return size
+	return l.currentSummary()
 }
+
+// Syncs returns how long the group commits have taken.
+func (s *Store) Syncs() meter.Spans { return s.syncs.Read() }
 
 // Volume returns the data directory's path, and the size and free bytes of its volume.
 func (s *Store) Volume() (path string, totalBytes, freeBytes int64, err error) {

@@ -16,6 +16,13 @@ type census struct {
 	byAddress map[netip.Addr]*list.List // of net.Conn, the oldest first
 }
 
+// Connections returns how many are open, and how many may be.
+func (s *Server) Connections() (open, limit int) {
+	s.connections.mu.Lock()
+	defer s.connections.mu.Unlock()
+	return s.connections.total, s.Limits().MaxConnections
+}
+
 func addressOf(socket net.Conn) netip.Addr {
 	tcp, _ := socket.RemoteAddr().(*net.TCPAddr) // all that are not TCP count as one
 	return tcp.AddrPort().Addr().Unmap().WithZone("")

@@ -161,10 +161,11 @@ func (c *conn) next() error {
 	if err := c.stopped(); err != nil { // bytes that had been read ahead start nothing new
 		return err
 	}
-	reply, err := c.readAndServe(size, admission.Bulk)
+	reply, err := c.readAndServe(size, admission)
 	c.noteLogin()
 	switch {
 	case reply.Reply == nil:
+		reply.timing.Stop()
 		return err
 	case err != nil:
 		c.enqueue(reply) // the last
@@ -175,6 +176,7 @@ func (c *conn) next() error {
 		return nil
 	}
 	defer reply.memory.release()
+	defer reply.timing.Stop()
 	if c.writeErr != nil { // this reply would pass for the one that is missing
 		return c.writeErr
 	}
@@ -252,6 +254,7 @@ func (c *conn) readPrefix() (int, Admission, error) {
 	if admission.Bulk && int64(size) > c.server.BulkMemoryBytes {
 		return 0, Admission{}, fmt.Errorf("a request with API key %d has %d bytes, and the node's memory allows %d; send less at a time, or give the node more", key, size, c.server.BulkMemoryBytes)
 	}
+	admission.latency = c.server.Traffic.Arriving(key, sizeBytes+size)
 	_, err = c.reader.Discard(sizeBytes)
 	return size, admission, err
 }
@@ -259,8 +262,8 @@ func (c *conn) readPrefix() (int, Admission, error) {
 // maxFrameBytes is above any request, and below what the first bytes of TLS or HTTP spell as a size.
 const maxFrameBytes = 0x1600_0000 - 1
 
-func (c *conn) readAndServe(size int, bulk bool) (_ owed, err error) {
-	if c.frame, err = c.allocate(size, bulk); err != nil {
+func (c *conn) readAndServe(size int, admission Admission) (_ owed, err error) {
+	if c.frame, err = c.allocate(size, admission.Bulk); err != nil {
 		return owed{}, err
 	}
 	defer c.frame.release()
@@ -278,11 +281,12 @@ func (c *conn) readAndServe(size int, bulk bool) (_ owed, err error) {
 		return owed{}, fmt.Errorf("read a request of %d bytes: %w", size, err)
 	}
 	c.delivered += int64(size)
-	if !bulk {
+	if !admission.Bulk {
 		defer c.watchForHangUp()()
 	}
+	timing := admission.latency.Start()
 	reply, err := c.session.Serve(c.ctx, &c.frame)
-	return c.owe(reply), err
+	return c.owe(reply, timing), err
 }
 
 // watchForHangUp cancels the connection's context if the client leaves while a

@@ -1,17 +1,20 @@
 package wire
 
+import "github.com/partita-log/partita/internal/meter"
+
 // owed is a reply, and the memory that it holds until it has been sent.
 type owed struct {
 	Reply
 	memory claim // none if it is little
+	timing meter.Stopwatch
 }
 
 // owe takes over what the request reserved. A reply that knows its size holds that instead.
-func (c *conn) owe(reply Reply) owed {
+func (c *conn) owe(reply Reply, timing meter.Stopwatch) owed {
 	if reply == nil {
-		return owed{}
+		return owed{timing: timing}
 	}
-	o, size := owed{reply, c.frame.work}, int64(reply.Size())
+	o, size := owed{reply, c.frame.work, timing}, int64(reply.Size())
 	switch c.frame.work = (claim{}); {
 	case size > 0 && o.memory.bytes > 0:
 		o.memory.resize(c.server.work.clamp(size))
@@ -40,6 +43,7 @@ func (c *conn) writeQueue() {
 				c.cancel()
 			}
 		}
+		reply.timing.Stop()
 		reply.memory.release()
 		c.waitingBytes.Add(-int64(size))
 		c.waiting.Add(-1)

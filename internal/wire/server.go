@@ -13,6 +13,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/partita-log/partita/internal/meter"
 )
 
 // Handler gives meaning to frames.
@@ -41,6 +43,8 @@ type Admission struct {
 	// frames are pooled, so nothing may point into one after Serve returns.
 	// Any other request is served only when all earlier replies have been sent.
 	Bulk bool
+
+	latency *meter.Histogram
 }
 
 // Reply is an answer that may still be waiting for something.
@@ -75,6 +79,7 @@ type Options struct {
 	// SendBufferBytes sizes each socket's send buffer, unless it is 0 or less.
 	SendBufferBytes int
 	Logger          *slog.Logger
+	Traffic         *meter.Traffic // may be nil
 }
 
 const (
@@ -154,6 +159,7 @@ func (s *Server) accept(l Listener) {
 func (s *Server) admit(l Listener, socket net.Conn) {
 	leave, displaced, err := s.connections.enter(socket, s.Limits())
 	if err != nil {
+		s.Traffic.RefusedClient()
 		s.warn("refused a connection", "client", socket.RemoteAddr(), "cause", err)
 		_ = socket.Close()
 		return

@@ -112,6 +112,7 @@ func (w *Writer) flush() error {
 		w.allowWrite()
 		_, w.err = w.socket.Write((*w.buffer)[:w.used])
 		w.work.end(w.used)
+		w.server.Traffic.Sent(w.used)
 	}
 	if len(*w.buffer) == writeBufferBytes {
 		w.server.writeBuffers.Add(-1)
@@ -149,6 +150,7 @@ func (w *Writer) sendfile(e *disk.Extent) {
 				if sent > 0 {
 					e.Position, e.Length = e.Position+int64(sent), e.Length-sent
 					w.work.end(sent)
+					w.server.Traffic.Sent(sent)
 					w.work.begin(time.Now())
 				} else if err == nil {
 					return io.ErrUnexpectedEOF

@@ -251,7 +251,7 @@ func (g *group) reportBreaches(before *record.Membership) {
 	for _, topic := range g.grownTopics() {
 		if count := g.stored.Holds[topic.ID].Breaches; count > before.Holds[topic.ID].Breaches {
 			g.m.effects.Notices = append(g.m.effects.Notices, Notice{
-				Group: g.id, Generation: g.generation, Warning: true,
+				Group: g.id, Generation: g.generation, Warning: true, Breached: topic.Name,
 				Event:  "new partitions were released before the group had passed their fences, so it may see keys out of order",
 				Detail: fmt.Sprintf("topic=%s breaches=%d", topic.Name, count),
 			})

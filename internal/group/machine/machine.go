@@ -65,7 +65,8 @@ type Notice struct {
 	Generation record.Generation
 	Event      string
 	Detail     string
-	Warning    bool // a limit was hit; the client's reply has no room to say which
+	Warning    bool   // a limit was hit; the client's reply has no room to say which
+	Breached   string // the topic, if its partitions were released with a fence not passed
 }
 
 // Effects is what an event asks of the caller. Byte slices in it are shared and must not be changed.
