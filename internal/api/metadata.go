@@ -50,7 +50,7 @@ func (s *Server) metadata(ctx context.Context, c *caller, req *kmsg.MetadataRequ
 	case len(ids) > 0: // as in Kafka, names then count for nothing
 		reply.addByID(ids)
 	default:
-		creates := s.Settings().AutoCreateTopics && (req.AllowAutoTopicCreation || req.Version < 4)
+		creates := s.Settings().AutoCreateTopics && (req.AllowAutoTopicCreation || req.Version < 4) && !c.vouched
 		// As in Kafka, this reply still calls a new topic unknown, and the client's retry finds it.
 		if missing := reply.addByName(names, creates); len(missing) > 0 && creates {
 			ctx, cancel := context.WithTimeout(ctx, autoCreateWait)

@@ -79,6 +79,7 @@ type caller struct {
 	Principal auth.Principal
 	Listener  string // the name of the one that it came in by, in upper case
 	login     login
+	vouched   bool // by a console, in place of a login
 	refusals  refusals
 	software  string          // as it says in ApiVersions
 	producer  *fence.Producer // nil until it has produced

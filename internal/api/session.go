@@ -34,6 +34,9 @@ func (s *Server) Connect(peer wire.Peer) (_ wire.Session, err error) {
 	c := caller{Principal: cmp.Or(listener.Principal, auth.Anonymous), Listener: peer.Listener, login: login{settings: listener.SASL}}
 	c.Host, _, _ = net.SplitHostPort(peer.Addr.String()) // an address without a port has no host to show
 	c.addr, _ = netip.ParseAddr(c.Host)                  // and only ACLs for every host apply to it
+	if peer.Vouched != "" {
+		c.Principal, c.login, c.vouched = auth.Principal(peer.Vouched), login{}, true
+	}
 	if peer.Certificate != nil && listener.SASL == nil {
 		if c.Principal, err = listener.Subjects.Principal(peer.Certificate); err != nil {
 			return nil, err
@@ -55,6 +58,9 @@ func (s *session) Admit(key int16) (wire.Admission, error) {
 	r := s.server.routes[kmsg.Key(key)]
 	if r == nil {
 		return wire.Admission{}, fmt.Errorf("API key %d (%s) is not served; docs/compatibility.md lists those that are", key, kmsg.NameForKey(key))
+	}
+	if err := s.caller.checkVouched(r.key); err != nil {
+		return wire.Admission{}, err
 	}
 	admission := wire.Admission{MaxBytes: min(r.maxBytes, s.server.Settings().RequestMaxBytes), Bulk: r.key == kmsg.Produce}
 	if !r.open {

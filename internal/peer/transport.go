@@ -34,6 +34,7 @@ const (
 	Transactions
 	Growth
 	Watermarks
+	Console
 )
 
 // maxMessageBytes is zero for a service that this release does not know.
@@ -43,7 +44,7 @@ func (s Service) maxMessageBytes() int {
 		return 512 << 20
 	case Replication, Transactions, LogEnds, Growth, Watermarks:
 		return 128 << 20
-	case Heartbeat:
+	case Heartbeat, Console:
 		return 16 << 20
 	default:
 		return 0

@@ -37,6 +37,7 @@ const (
 type conn struct {
 	server   *Server
 	listener string
+	vouched  string
 	raw      net.Conn
 	socket   net.Conn // raw, or TLS over it
 	reader   *bufio.Reader
@@ -71,7 +72,7 @@ func newConn(s *Server, l Listener, raw net.Conn) *conn {
 	if l.TLS != nil {
 		socket = tls.Server(raw, l.TLS)
 	}
-	c := &conn{server: s, listener: l.Name, raw: raw, socket: socket, reader: bufio.NewReaderSize(socket, readBufferBytes)}
+	c := &conn{server: s, listener: l.Name, vouched: l.vouched, raw: raw, socket: socket, reader: bufio.NewReaderSize(socket, readBufferBytes)}
 	c.writer, c.work.yield = newWriter(s, socket, &c.work), make(chan struct{}, 1)
 	c.ctx, c.cancel = context.WithCancel(context.WithValue(s.serving, connKey{}, c))
 	return c

@@ -15,6 +15,8 @@ type Listener struct {
 	net.Listener
 	Name string
 	TLS  *tls.Config // nil if it does not encrypt
+
+	vouched string // see Adopt
 }
 
 // Peer is the other end of a new connection.
@@ -22,6 +24,8 @@ type Peer struct {
 	Addr        net.Addr
 	Listener    string
 	Certificate *x509.Certificate // verified; nil if the client showed none
+	// Vouched is the principal of a visitor whom a console has let in, and otherwise empty.
+	Vouched string
 }
 
 // After a failed handshake, so much of what the client sends is discarded.
@@ -38,7 +42,7 @@ func (c *conn) greet() (err error) {
 		c.cancel()
 		_ = c.raw.Close() // which also ends a write to a client that does not read
 	})
-	peer := Peer{Addr: c.raw.RemoteAddr(), Listener: c.listener}
+	peer := Peer{Addr: c.raw.RemoteAddr(), Listener: c.listener, Vouched: c.vouched}
 	if secure, ok := c.socket.(*tls.Conn); ok {
 		if err := secure.HandshakeContext(c.ctx); err != nil {
 			return c.failHandshake(err)

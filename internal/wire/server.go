@@ -103,6 +103,7 @@ type Server struct {
 	stopServing context.CancelFunc
 	abandon     context.CancelFunc
 
+	adopting    sync.Mutex // keeps Adopt from adding to running once Close waits for that
 	running     sync.WaitGroup
 	connections census
 	lastWarning atomic.Int64
@@ -128,7 +129,9 @@ func Serve(listeners []Listener, options Options) *Server {
 
 // Close stops reading requests, sends the replies that are owed, and closes every connection.
 func (s *Server) Close() {
+	s.adopting.Lock()
 	s.stopServing()
+	s.adopting.Unlock()
 	for _, l := range s.listeners {
 		_ = l.Close()
 	}

@@ -49,6 +49,11 @@ type collector struct {
 	topics   []*doctor.Topic    // those that are not excluded
 	served   map[kmsg.Key]int16 // the newest version of each API
 
+	// Only a Reader sets these.
+	shared       *kgo.Client // serves every inquiry
+	named        []string    // the only topics to ask about
+	chooseGroups func([]*doctor.Group) []*doctor.Group
+
 	mu sync.Mutex // for snapshot.Gaps
 }
 
@@ -123,6 +128,9 @@ func (c *collector) metadata(ctx context.Context, client *kgo.Client) error {
 	defer cancel()
 	request := kmsg.NewPtrMetadataRequest()
 	request.AllowAutoTopicCreation = false
+	for _, name := range c.named {
+		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &name})
+	}
 	reply, err := request.RequestWith(ctx, client)
 	if err != nil {
 		return err
@@ -135,6 +143,8 @@ func (c *collector) metadata(ctx context.Context, client *kgo.Client) error {
 		if t := newTopic(listed); t != nil {
 			t.Excluded = len(c.Topics) > 0 && !doctor.Matches(t.Name, c.Topics...) || doctor.Matches(t.Name, c.ExcludedTopics...)
 			s.Topics = append(s.Topics, t)
+		} else if len(c.named) > 0 {
+			return cmp.Or(kerr.ErrorForCode(listed.ErrorCode), error(kerr.UnknownTopicOrPartition))
 		}
 	}
 	slices.SortFunc(s.Brokers, func(x, y *doctor.Broker) int { return cmp.Compare(x.ID, y.ID) })

@@ -38,6 +38,11 @@ func (c *collector) groups(ctx context.Context) {
 	// A group whose coordinator is moving can be listed twice.
 	slices.SortFunc(s.Groups, func(x, y *doctor.Group) int { return strings.Compare(x.Name, y.Name) })
 	s.Groups = slices.CompactFunc(s.Groups, func(x, y *doctor.Group) bool { return x.Name == y.Name })
+	if c.chooseGroups != nil {
+		s.Groups = c.chooseGroups(s.Groups)
+		dropped := func(name string) bool { return s.Group(name) == nil }
+		classic, modern = slices.DeleteFunc(classic, dropped), slices.DeleteFunc(modern, dropped)
+	}
 	slices.Sort(classic)
 	slices.Sort(modern)
 	classic = slices.Compact(classic)

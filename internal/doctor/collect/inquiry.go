@@ -26,8 +26,8 @@ const (
 var errHidden = errors.New("the API is not advertised")
 
 // inquiry is the requests of one API for one source, and how they fared. It has
-// connections of its own, because a broker answers in order: one request that
-// it never answers would hold up all those behind it.
+// connections of its own, except in a Reader, because a broker answers in order:
+// one request that it never answers would hold up all those behind it.
 type inquiry struct {
 	*collector
 	api    kmsg.Key
@@ -46,9 +46,10 @@ func (c *collector) newClient() (*kgo.Client, error) {
 
 // inquire runs job, and records its failures as a gap in the sources.
 func (c *collector) inquire(api kmsg.Key, job func(*inquiry), sources ...doctor.Source) {
-	q := &inquiry{collector: c, api: api}
-	client, err := c.newClient()
-	if err == nil {
+	q := &inquiry{collector: c, api: api, client: c.shared}
+	if q.client != nil {
+		job(q)
+	} else if client, err := c.newClient(); err == nil {
 		defer client.Close()
 		q.client = client
 		job(q)
