@@ -1,6 +1,6 @@
 // Package cli is the partita command. This package declares the commands and
-// their flags; the packages below it do the longer jobs. Apart from serve,
-// every command is an ordinary Kafka client, and works with Apache Kafka too.
+// their flags; the packages below it do the longer jobs. Apart from serve
+// and demo, every command is an ordinary Kafka client, and works with Apache Kafka too.
 package cli
 
 import (
@@ -59,16 +59,26 @@ func onStart(command *cobra.Command, started func()) {
 func rootCommand(out *render.Output) *cobra.Command {
 	cobra.EnableCommandSorting = false
 	root := parentCommand("partita", "A Kafka-compatible broker, and a client for it and for Apache Kafka",
-		serveCommand(out), topicCommand(out), produceCommand(out), consumeCommand(out), groupCommand(out), clusterCommand(out),
-		userCommand(out), aclCommand(out), planCommand(out), measureCommand(out), doctorCommand(out))
-	root.Example = `  partita serve
+		demoCommand(out), serveCommand(out), topicCommand(out), produceCommand(out), consumeCommand(out), groupCommand(out), clusterCommand(out),
+		userCommand(out), aclCommand(out), planCommand(out), measureCommand(out), doctorCommand(out), versionCommand(out))
+	root.Example = `  partita demo
+  partita serve
   partita topic create orders
   echo 'user-1:hello' | partita produce orders --key-separator :
   partita consume orders --group billing --show partition,key`
 	root.Version = config.Version
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetGlobalNormalizationFunc(kafkaFlagNames)
+	addCompletion(root)
 	return root
+}
+
+// addCompletion adds cobra's completion command, and has it refuse an unknown shell: its help must not be saved as a script.
+func addCompletion(root *cobra.Command) {
+	root.InitDefaultCompletionCmd()
+	completion, _, _ := root.Find([]string{"completion"}) // it has just been added
+	completion.Short = "Print a script that completes commands and flags in your shell"
+	completion.Args, completion.RunE, completion.SuggestionsMinimumDistance = root.Args, root.RunE, root.SuggestionsMinimumDistance
 }
 
 // parentCommand groups subcommands. Left to itself, cobra answers a mistyped one with help and success.
