@@ -103,7 +103,7 @@ func checkDisks(a *audit) {
 // rollTime estimates how long a partition's segment stays open.
 func (a *audit) rollTime(s *Settings, p *Partition) time.Duration {
 	if p.Log != nil && s.SegmentBytes > 0 {
-		records, window := a.written(p.Log, Hour)
+		records, window := a.written(p.Log, time.Hour)
 		if rate := records * p.recordBytes() / window.Seconds(); rate*s.SegmentAge.Seconds() > float64(s.SegmentBytes) {
 			return time.Duration(float64(s.SegmentBytes) / rate * float64(time.Second)).Round(time.Millisecond)
 		}

@@ -83,8 +83,8 @@ func (t *Topic) peak() (records, bytes float64) {
 		records, bytes = max(records, n/(from-to).Seconds()), max(bytes, stored/(from-to).Seconds())
 	}
 	between(Behind, 0)
-	for age := Hour; age <= Day; age += Hour {
-		between(age, age-Hour)
+	for age := time.Hour; age <= Day; age += time.Hour {
+		between(age, age-time.Hour)
 	}
 	return records, bytes
 }

@@ -64,7 +64,7 @@ func write(p *Partition, aDay int, from, until time.Duration) {
 	for _, age := range []time.Duration{Behind, Week / 5 * 4, Week} {
 		p.Log.At[age] = at(age)
 	}
-	for age := Hour; age <= Day; age += Hour {
+	for age := time.Hour; age <= Day; age += time.Hour {
 		p.Log.At[age] = at(age)
 	}
 }

@@ -87,13 +87,13 @@ var groupCases = map[RuleID][]ruleCase{
 		{"withheld by a growth", withheld, "", ""},
 	},
 	RetentionLoss: {
-		{"past 80 percent", func(f *fixture) { aged(f, 135*Hour) }, "warning retention-loss", "--set retention.ms=1209600000"},
+		{"past 80 percent", func(f *fixture) { aged(f, 135*time.Hour) }, "warning retention-loss", "--set retention.ms=1209600000"},
 		{"deleted unread", func(f *fixture) { trimmed(f, 500) }, "error retention-loss", "500 records of partition 0 were deleted"},
 		{"abandoned", func(f *fixture) { f.consume(0, f.orders); trimmed(f, 500) }, "info retention-loss", ""},
-		{"just short of 80 percent", func(f *fixture) { aged(f, 134*Hour) }, "", ""},
+		{"just short of 80 percent", func(f *fixture) { aged(f, 134*time.Hour) }, "", ""},
 		{"deleted, but moving", func(f *fixture) { trimmed(f, 500); f.watch(time.Minute, 0, 100) }, "", ""},
 		{"a marker deleted", func(f *fixture) { trimmed(f, 1) }, "", ""},
-		{"compacted", func(f *fixture) { aged(f, 135*Hour); f.orders.Settings.Compacted = true }, "", ""},
+		{"compacted", func(f *fixture) { aged(f, 135*time.Hour); f.orders.Settings.Compacted = true }, "", ""},
 	},
 	TooFewPartitions: {
 		{"most lose ground", func(f *fixture) { f.consume(13, f.orders); f.lag(1000, 0, 1, 2, 3, 4, 5, 6); f.watch(Behind, 50, 40) },
@@ -105,6 +105,6 @@ var groupCases = map[RuleID][]ruleCase{
 	HangingTransaction: {
 		{"past the timeout", func(f *fixture) { openFor(f, 21*time.Minute) }, "warning hanging-transaction", "abort --topic=orders --partition 3 --start-offset 52600"},
 		{"within it", func(f *fixture) { openFor(f, 20*time.Minute) }, "", ""},
-		{"within a longer one", func(f *fixture) { openFor(f, 21*time.Minute); f.Brokers[0].MaxTransactionTimeout = Hour }, "", ""},
+		{"within a longer one", func(f *fixture) { openFor(f, 21*time.Minute); f.Brokers[0].MaxTransactionTimeout = time.Hour }, "", ""},
 	},
 }

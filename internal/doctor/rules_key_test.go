@@ -62,7 +62,7 @@ var keyCases = map[RuleID][]ruleCase{
 		{"too little traffic", func(f *fixture) { write(quiet(f, "few", 12, 100, 0).Partitions[0], 100_000, 2*Day, 0) }, "", ""},
 		{"partitions added an hour ago", func(f *fixture) {
 			for _, p := range f.orders.Partitions[3:] {
-				write(p, daily, Hour, 0)
+				write(p, daily, time.Hour, 0)
 			}
 			for _, p := range f.orders.Partitions[:3] {
 				write(p, 10*daily, 2*Day, 0)
@@ -121,7 +121,7 @@ var keyCases = map[RuleID][]ruleCase{
 	UnusedPartitions: {
 		{"wide and quiet", func(f *fixture) { quiet(f, "audit", 24, 4166, 0) }, "info unused-partitions", "24 partitions, for under 100,000"},
 		{"near the replica limit", func(f *fixture) { quiet(f, "audit", 24, 4166, 0); f.MaxReplicas = 40 }, "warning unused-partitions", ""},
-		{"unwritten", func(f *fixture) { quiet(f, "old", 3, 100, Week+Hour) }, "info unused-partitions", "no write for 7 days"},
+		{"unwritten", func(f *fixture) { quiet(f, "old", 3, 100, Week+time.Hour) }, "info unused-partitions", "no write for 7 days"},
 		{"wide and busy", func(f *fixture) { quiet(f, "audit", 24, 4167, 0) }, "", ""},
 		{"23 partitions", func(f *fixture) { quiet(f, "audit", 23, 10, 0) }, "", ""},
 		{"a quarter as many members", func(f *fixture) { f.consume(6, quiet(f, "audit", 24, 10, 0)) }, "", ""},

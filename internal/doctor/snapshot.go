@@ -122,10 +122,9 @@ type Partition struct {
 	Sample    *Sample // nil if it was not sampled
 }
 
-// The ages for which a Log has offsets.
+// The ages for which a Log has offsets, besides an hour.
 const (
 	Behind = 5 * time.Minute // a record that waits this long is late
-	Hour   = time.Hour
 	Day    = 24 * time.Hour
 	Week   = 7 * Day
 )
@@ -144,7 +143,7 @@ type Log struct {
 	// First is the timestamp of the oldest record, and zero if there is none.
 	First time.Time
 	// At holds, by age, the first offset whose record is younger than that, or else End.
-	// It has Behind, Hour, Day, Week and the topic's Expiring, and for a topic in the plan each hour of the last day.
+	// It has Behind, an hour, Day, Week and the topic's Expiring, and for a topic in the plan each hour of the last day.
 	At map[time.Duration]kafka.Offset
 }
 

@@ -31,8 +31,8 @@ func span(d time.Duration) string {
 	switch {
 	case d >= 2*Day:
 		return words.Count(int(d/Day), "day")
-	case d >= 2*Hour:
-		return words.Count(int(d/Hour), "hour")
+	case d >= 2*time.Hour:
+		return words.Count(int(d/time.Hour), "hour")
 	case d >= 2*time.Minute:
 		return words.Count(int(d/time.Minute), "minute")
 	case d >= time.Second:

@@ -217,7 +217,7 @@ func TestHistoryAndSamples(t *testing.T) {
 	options.Planned, options.ExcludedTopics = []string{"hourly"}, []string{"skip*"}
 	s := snapshot(t, options)
 	log := s.Partition("hourly", 0).Log
-	for age, want := range map[time.Duration]kafka.Offset{doctor.Behind: 90, doctor.Hour: 89, 7 * time.Hour: 83, doctor.Day: 66, 80 * time.Hour: 10, doctor.Week: 0} {
+	for age, want := range map[time.Duration]kafka.Offset{doctor.Behind: 90, time.Hour: 89, 7 * time.Hour: 83, doctor.Day: 66, 80 * time.Hour: 10, doctor.Week: 0} {
 		if got, ok := log.At[age]; !ok || got != want {
 			t.Errorf("the offset %v ago is %d, want %d", age, got, want)
 		}

@@ -84,12 +84,12 @@ func (q *inquiry) resume() { q.stalled = false }
 
 // ages returns those that a topic's logs need, the oldest first.
 func (c *collector) ages(t *doctor.Topic) []time.Duration {
-	ages := []time.Duration{doctor.Behind, doctor.Hour, doctor.Day, doctor.Week}
+	ages := []time.Duration{doctor.Behind, time.Hour, doctor.Day, doctor.Week}
 	if expiring := t.Settings.Expiring(); expiring > 0 {
 		ages = append(ages, expiring)
 	}
 	if slices.Contains(c.Planned, t.Name) {
-		for age := 2 * doctor.Hour; age < doctor.Day; age += doctor.Hour {
+		for age := 2 * time.Hour; age < doctor.Day; age += time.Hour {
 			ages = append(ages, age)
 		}
 	}
