@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"os"
 	"os/signal"
 	"syscall"
@@ -36,8 +35,6 @@ var settingFlags = []struct {
 	{flag: "cluster-advertise", setting: "cluster.advertised.listener", usage: "tell other nodes to connect to `HOST:PORT` (default: that entry, or the listening address)"},
 }
 
-var logLevels = map[string]slog.Level{"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "error": slog.LevelError}
-
 func serveCommand(out *render.Output) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "serve",
@@ -61,9 +58,11 @@ PARTITA_NUM_PARTITIONS for num.partitions, and those beat the --config file.`,
 	recoverQuorum := flags.Bool("recover-quorum", false, "go on as the only member of a cluster whose majority is lost for good; this may lose data")
 	rejoin := flags.Bool("rejoin", false, "join anew, keeping the partitions' data, if the cluster was recovered without this node")
 	levelName := flags.String("log-level", "info", "log at this `LEVEL` and above: debug, info, warn or error")
+	format := flags.String("log-format", "text", "write the log in this `FORMAT`: text or json")
+	profiles := flags.Bool("pprof", false, "serve Go's profiles at /debug/pprof/ on the HTTP port, without a login")
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		level, err := choose("log-level", *levelName, logLevels)
+		logger, err := openLog(out, *levelName, *format)
 		if err != nil {
 			return err
 		}
@@ -71,8 +70,12 @@ PARTITA_NUM_PARTITIONS for num.partitions, and those beat the --config file.`,
 		if err != nil {
 			return err
 		}
-		logger := slog.New(slog.NewTextHandler(out.Stderr, &slog.HandlerOptions{Level: level}))
-		return serve(command.Context(), node.Options{Settings: settings, Logger: logger, RecoverQuorum: *recoverQuorum, Rejoin: *rejoin})
+		if *profiles && settings.Resolve(nil, nil).HTTPListen == "" {
+			return fail.Input("--pprof needs the HTTP port, which is off; give it an address with --http")
+		}
+		return serve(command.Context(), node.Options{
+			Settings: settings, Logger: logger, RecoverQuorum: *recoverQuorum, Rejoin: *rejoin, Instruments: instruments(*profiles),
+		})
 	}
 	command.MarkFlagsMutuallyExclusive("recover-quorum", "rejoin")
 	return command

@@ -68,7 +68,7 @@ func TestDefaults(t *testing.T) {
 	wantEqual(t, got, Broker{
 		ClusterTLS: ClusterTLS{NodeNames: []string{"partita-node"}},
 
-		NodeID: 1, DataDir: "./partita-data", Listeners: []Listener{{Name: "PLAINTEXT", Listen: "127.0.0.1:9092"}}, HTTPListen: "127.0.0.1:9080",
+		NodeID: 1, DataDir: "./partita-data", Listeners: []Listener{{Name: "PLAINTEXT", Listen: "127.0.0.1:9092"}}, HTTPListen: "127.0.0.1:9080", MetricsMaxGroupSeries: 1000,
 		SessionTimeout: 2 * time.Second, HeartbeatInterval: 250 * time.Millisecond, ElectionTimeout: time.Second, Lease: 10 * time.Second,
 		DiskStallLimit: 10 * time.Second, ReplicaLagMax: 30 * time.Second, AutoLeaderRebalance: true, LeaderCheckInterval: 10 * time.Second,
 		ControlledShutdown: true, ScrubInterval: 24 * time.Hour, ScrubBytesPerSecond: 8 << 20,

@@ -87,12 +87,17 @@ func networkRows() []*setting {
 		},
 		{
 			name: "http.listener", kind: text, def: new("127.0.0.1:9080"), rule: addressOrOff,
-			doc: "Where /healthz is served.",
+			doc: "Where the console, /metrics, /healthz and /readyz are served.",
 			setBroker: func(b *Broker, v value) {
 				if v.text != "off" {
 					b.HTTPListen = v.text
 				}
 			},
+		},
+		{
+			name: "metrics.max.group.series", kind: integer, def: whole(1000), rule: between(0, 100_000), dynamic: true,
+			doc:       "How many pairs of a group and a topic a node shows in /metrics. With 0, no name appears there.",
+			setBroker: func(b *Broker, v value) { b.MetricsMaxGroupSeries = int(v.int()) },
 		},
 		{
 			name: "max.connections", kind: integer, def: whole(math.MaxInt32), rule: atLeast(1), dynamic: true,

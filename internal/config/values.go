@@ -14,6 +14,8 @@ type Broker struct {
 	Listeners  []Listener // listeners, advertised.listeners, and the ssl and sasl settings; at least one
 	HTTPListen string     // http.listener; empty is off
 
+	MetricsMaxGroupSeries int // metrics.max.group.series
+
 	ClusterListen    string   // cluster.listener, or else this node's entry in Peers; empty is no cluster port
 	ClusterAdvertise string   // cluster.advertised.listener, or else that entry, or else the listener; never a wildcard, and port 0 stands for the bound one
 	Peers            []Peer   // cluster.peers, by id; if there are any, this node is among them

@@ -2,6 +2,7 @@
 package console
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"net"
@@ -25,6 +26,10 @@ type Options struct {
 	Logger *slog.Logger
 	// Health returns the fault that has stopped the node, if any.
 	Health func() error
+	// Readiness returns why a rollout must not go on to the next node, if it must not.
+	Readiness func(context.Context) error
+	// Metrics and Profiles may be nil.
+	Metrics, Profiles http.Handler
 }
 
 // Server is a running HTTP port. It answers from before the node has opened its data until after it has closed them.
@@ -38,13 +43,17 @@ type Server struct {
 func Serve(listener net.Listener, options Options) *Server {
 	s := &Server{}
 	routes := http.NewServeMux()
-	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
-		if err := options.Health(); err != nil {
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
-			return
+	for path, handler := range map[string]http.Handler{
+		"/healthz":      probe(func(context.Context) error { return options.Health() }),
+		"/readyz":       probe(options.Readiness),
+		"/metrics":      options.Metrics,
+		"/debug/pprof/": options.Profiles,
+	} {
+		if handler == nil {
+			handler = http.NotFoundHandler()
 		}
-		_, _ = fmt.Fprintln(w, "ok") // a client that has left needs no answer
-	})
+		routes.Handle("GET "+path, handler)
+	}
 	routes.HandleFunc("/", s.servePage)
 	s.http = &http.Server{
 		Handler: routes, ReadTimeout: timeout, WriteTimeout: timeout, IdleTimeout: timeout, MaxHeaderBytes: maxHeaderBytes,
@@ -52,6 +61,17 @@ func Serve(listener net.Listener, options Options) *Server {
 	}
 	s.serving.Go(func() { _ = s.http.Serve(netutil.LimitListener(listener, MaxConnections)) }) // it ends with Close
 	return s
+}
+
+// probe answers "ok", or the obstacle with status 503.
+func probe(obstacle func(context.Context) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if err := obstacle(r.Context()); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = fmt.Fprintln(w, "ok") // a client that has left needs no answer
+	}
 }
 
 // Mount gives pages every path that is not the port's own. Until then, and after Mount(nil), those are not found.

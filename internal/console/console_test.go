@@ -18,6 +18,7 @@ func TestHealth(t *testing.T) {
 	}{
 		{http.MethodGet, "/healthz", nil, "200 ok\n"},
 		{http.MethodGet, "/healthz", errors.New("a sync failed"), "503 a sync failed\n"},
+		{http.MethodGet, "/metrics", nil, "404 404 page not found\n"},
 		{http.MethodGet, "/other", nil, "404 404 page not found\n"},
 	} {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")

@@ -2,6 +2,8 @@ package controller
 
 import (
 	"context"
+	"log/slog"
+	"maps"
 	"slices"
 
 	"github.com/partita-log/partita/internal/kafka"
@@ -35,16 +37,38 @@ func (c *Controller) AlterISR(ctx context.Context, changes []ISRChange) error {
 }
 
 func (d *decision) alterISR(changes []ISRChange) {
+	left, joined := tally{}, tally{}
 	for _, change := range changes {
-		d.edit(d.image.TopicByID(change.Topic), change.Partition, func(p *draft) {
+		topic := d.image.TopicByID(change.Topic)
+		d.edit(topic, change.Partition, func(p *draft) {
 			if p.touched || p.LeaderEpoch != change.LeaderEpoch || p.PartitionEpoch != change.PartitionEpoch { // KIP-497
 				return
 			}
 			p.touched = true
 			if d.admits(p, change) {
+				name := kafka.TopicPartition{Topic: topic.Name, Partition: change.Partition}
+				left.add(without(p.ISR, change.ISR...), name)
+				joined.add(without(change.ISR, p.ISR...), name)
 				p.ISR = among(p.Replicas, change.ISR)
 			}
 		})
+	}
+	left.note(d, slog.LevelWarn, "a follower fell out of sync")
+	joined.note(d, slog.LevelInfo, "a follower has caught up")
+}
+
+// tally gathers a decision's changes by follower, so that each gets one line of the log.
+type tally map[kafka.NodeID][]kafka.TopicPartition
+
+func (t tally) add(followers []kafka.NodeID, partition kafka.TopicPartition) {
+	for _, id := range followers {
+		t[id] = append(t[id], partition)
+	}
+}
+
+func (t tally) note(d *decision, level slog.Level, message string) {
+	for _, id := range slices.Sorted(maps.Keys(t)) {
+		d.note(level, message, slog.Int("node", int(id)), slog.Int("partitions", len(t[id])), slog.String("first", t[id][0].String()))
 	}
 }
 
@@ -84,6 +108,7 @@ func (d *decision) replaceDamaged(node kafka.NodeID, replicas []Replica) {
 			if !held || at != replica.AssignedAt || len(without(p.complete(), node)) == 0 {
 				return
 			}
+			d.note(slog.LevelWarn, "a damaged replica is deleted and copied afresh", slog.String("topic", d.image.TopicByID(replica.Topic).Name), slog.Int("partition", int(replica.Partition)))
 			p.disqualify(node)
 			p.Awaited = without(p.Awaited, node)
 			p.Partition, p.touched = p.WithFreshReplica(node), true

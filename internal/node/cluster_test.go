@@ -3,10 +3,8 @@ package node_test
 import (
 	"context"
 	"fmt"
-	"io"
 	"log/slog"
 	"net"
-	"net/http"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -120,13 +118,9 @@ func TestNodeWaitsForItsCluster(t *testing.T) {
 		s.launch(ctx)
 		time.Sleep(patience)
 		(&conn{t: t, socket: s.dialKafka()}).wantClosed()
-		client := http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
-			return s.network.Dialer("client")(ctx, address)
-		}}}
-		resp, err := client.Get("http://n0:9080/healthz")
-		wantEqual(t, err, nil)
-		defer resp.Body.Close()
-		wantEqual(t, string(must(io.ReadAll(resp.Body))), "ok\n")
+		wantEqual(t, s.get("/healthz"), "200 ok")
+		wantEqual(t, strings.HasPrefix(s.get("/readyz"), "503 this node is starting"), true)
+		s.wantMetrics("serving 0")
 		cancel()
 		wantEqual(t, strings.Contains(fmt.Sprint(<-s.started), "nothing listens there): context canceled"), true)
 		startAll(t, nodes...)

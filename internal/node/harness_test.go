@@ -18,6 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/partita-log/partita/internal/config"
+	"github.com/partita-log/partita/internal/console/metrics"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/node"
 )
@@ -88,7 +89,7 @@ func (b *broker) options() node.Options {
 		name, value, _ := strings.Cut(setting, "=")
 		sources.Flags = append(sources.Flags, config.Assignment{Name: name, Value: value})
 	}
-	return node.Options{Settings: must(config.Load(sources)), Logger: slog.New(slog.DiscardHandler)}
+	return node.Options{Settings: must(config.Load(sources)), Logger: slog.New(slog.DiscardHandler), Instruments: node.Instruments{Metrics: metrics.Handler}}
 }
 
 func (b *broker) start() {

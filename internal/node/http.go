@@ -1,16 +1,78 @@
 package node
 
-import "github.com/partita-log/partita/internal/console"
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync/atomic"
+
+	"github.com/partita-log/partita/internal/console"
+	"github.com/partita-log/partita/internal/console/access"
+	"github.com/partita-log/partita/internal/meter"
+	"github.com/partita-log/partita/internal/vitals"
+	"github.com/partita-log/partita/internal/wire"
+)
+
+// Instruments are the routes that only the command gives a node. The
+// libraries behind them add routes to the default mux of whatever imports them.
+type Instruments struct {
+	// Metrics is given a function that returns nil while the node does not serve.
+	Metrics  func(read func() *vitals.Reading) http.Handler
+	Profiles http.Handler
+}
+
+// watched is what the HTTP port sees of the node.
+type watched struct {
+	traffic  *meter.Traffic                 // nil if there are no metrics
+	monitor  atomic.Pointer[vitals.Monitor] // nil unless the node serves
+	stopping atomic.Bool
+}
 
 func (n *Node) listenForHTTP() (err error) {
-	settings := n.settings.Load()
+	settings, instruments := n.settings.Load(), n.options.Instruments
 	if settings.HTTPListen == "" {
 		return nil
 	}
 	if n.http, err = n.bind(settings.HTTPListen, "HTTP", "--http"); err != nil {
 		return err
 	}
-	n.web = console.Serve(n.http, console.Options{Logger: n.logger, Health: n.fault})
+	options := console.Options{Logger: n.logger, Health: n.fault, Readiness: n.readiness}
+	if instruments.Profiles != nil {
+		options.Profiles = access.CheckHost(nil, instruments.Profiles)
+	}
+	if instruments.Metrics != nil {
+		n.traffic, options.Metrics = new(meter.Traffic), instruments.Metrics(n.readVitals)
+	}
+	n.web = console.Serve(n.http, options)
 	n.closers = append(n.closers, n.web.Close)
 	return nil
+}
+
+// watch is needed without an HTTP port too: other nodes ask for watermarks.
+func (n *Node) watch(clients *wire.Server) {
+	n.monitor.Store(vitals.New(vitals.Options{
+		NodeID: n.id, Settings: n.settings.Load, Quorum: n.quorum, Controller: n.controller, Peers: n.peers,
+		Store: n.store, Replicas: n.replicas, Groups: n.groups, Traffic: n.traffic, Connections: clients.Connections,
+	}))
+	n.closers = append(n.closers, always(func() { n.monitor.Store(nil) }))
+}
+
+func (n *Node) readVitals() *vitals.Reading {
+	if monitor := n.monitor.Load(); monitor != nil {
+		return monitor.Read()
+	}
+	return nil
+}
+
+func (n *Node) readiness(ctx context.Context) error {
+	switch monitor := n.monitor.Load(); {
+	case n.fault() != nil:
+		return n.fault()
+	case n.stopping.Load():
+		return errors.New("this node is stopping")
+	case monitor == nil:
+		return errors.New("this node is starting: it is recovering its data, or waiting for its cluster")
+	default:
+		return monitor.Ready(ctx)
+	}
 }

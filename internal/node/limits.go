@@ -24,7 +24,7 @@ func (n *Node) wireOptions() wire.Options {
 		n.logger.Info("the memory limit bounds clients", "memory", limit, "connections", connections, "queued.max.request.bytes", frames)
 	}
 	return wire.Options{
-		Handler: n.api, Logger: n.logger, BulkMemoryBytes: frames, WorkMemoryBytes: frames / 2, SendBufferBytes: settings.SendBufferBytes,
+		Handler: n.api, Logger: n.logger, Traffic: n.traffic, BulkMemoryBytes: frames, WorkMemoryBytes: frames / 2, SendBufferBytes: settings.SendBufferBytes,
 		Limits: func() wire.Limits {
 			settings := n.settings.Load()
 			return wire.Limits{

@@ -37,8 +37,9 @@ type Options struct {
 	// OwnListener names a listener whose clients ACLs do not restrict, for the test harness that runs the node.
 	OwnListener string
 	// Level is what the node claims to know, so that a test can play a later release. Zero is this release's.
-	Level   metadata.Level
-	Machine Machine
+	Level       metadata.Level
+	Machine     Machine
+	Instruments Instruments
 }
 
 // Machine replaces what a node runs on. Each nil field leaves the real thing.
@@ -71,6 +72,7 @@ type Node struct {
 	web     *console.Server // nil if the HTTP port is off
 	control
 	followers
+	watched
 
 	// running ends with the fault that stops the node, if there is one.
 	running context.Context
@@ -88,6 +90,9 @@ func Start(ctx context.Context, options Options) (*Node, error) {
 	n.id = kafka.NodeID(n.settings.Load().NodeID)
 	n.running, n.fail = context.WithCancelCause(context.Background())
 	n.stop = sync.OnceValue(func() error {
+		n.stopping.Store(true)
+		n.logger.Info("stopping")
+		defer n.logger.Info("stopped")
 		if !n.killed.Load() && n.fault() == nil && n.controller.ShutDown(n.running) {
 			n.api.Linger(n.running)
 		}
@@ -158,7 +163,7 @@ func (n *Node) serve() error {
 	n.api = api.NewServer(api.Options{
 		NodeID: n.id, ClusterID: n.quorum.ClusterID(), Logger: n.logger, Settings: n.settings.Load, Image: n.quorum.Image,
 		Controller: n.controller, QuorumStatus: n.quorum.Status, Groups: n.groups, Transactions: n.transactions, Replicas: n.replicas, Listeners: n.clients.logins, Growth: n.growth,
-		Policy: n.policy(),
+		Policy: n.policy(), Traffic: n.traffic,
 	})
 	for _, l := range n.clients.listeners {
 		if g, ok := l.Listener.(*gate); ok {
@@ -172,6 +177,7 @@ func (n *Node) serve() error {
 		}
 		server.Close()
 	}))
+	n.watch(server)
 	return nil
 }
 

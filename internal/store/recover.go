@@ -29,6 +29,7 @@ func (s *Store) recover() (*journal, error) {
 		return nil, fmt.Errorf("%s is missing or empty although partitions exist; restore the data directory from a backup", s.fs.Path(catalogueFile))
 	}
 	if s.unsettled.Store(found && !state.Settled); s.unsettled.Load() {
+		s.logger.Info("the last run did not stop cleanly; replaying the journal")
 		if err := s.withReserve(func() error { return s.replay(state.journalMark) }); err != nil {
 			return nil, err
 		}

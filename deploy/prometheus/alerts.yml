@@ -1,0 +1,119 @@
+# Example alerts for Partita. Scrape every node under the job "partita", and name this file in rule_files.
+# The thresholds for lag, latency and space are starting points. docs/operations.md has the metrics and the remedies.
+groups:
+  - name: partita
+    rules:
+      - alert: PartitaNodeDown
+        expr: up{job="partita"} == 0 or partita_serving == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is down, or is still waiting for its cluster"
+
+      - alert: PartitaQuorumLost
+        expr: partita_quorum_has_lease == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach a majority of the voters, and turns clients away"
+
+      - alert: PartitaControllerUnsteady
+        expr: max by (job) (changes(partita_quorum_term[15m])) > 5
+        labels: {severity: warning}
+        annotations:
+          summary: "The controller keeps changing; check the network and the voters' disks"
+
+      - alert: PartitaPartitionsOffline
+        expr: max by (job) (partita_cluster_offline_partitions and partita_quorum_has_lease == 1) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} partitions have no leader; partita cluster status names them"
+
+      - alert: PartitaBelowMinimumISR
+        expr: sum by (job) (partita_under_min_isr_partitions) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} partitions refuse acks=all for lack of replicas in sync"
+
+      - alert: PartitaUnderReplicated
+        expr: sum by (job) (partita_under_replicated_partitions) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} partitions have a replica out of sync"
+
+      - alert: PartitaReplicasDamaged
+        expr: partita_damaged_replicas > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has {{ $value }} damaged replicas that no other node can replace; its log names the files"
+
+      - alert: PartitaDiskFull
+        expr: partita_disk_full == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} refuses writes because its disk is full"
+
+      - alert: PartitaDiskFilling
+        expr: >-
+          partita_disk_free_bytes < 0.1 * partita_disk_size_bytes
+          or partita_disk_free_bytes < 0.4 * partita_disk_size_bytes and predict_linear(partita_disk_free_bytes[1h], 6 * 3600) < 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The disk of {{ $labels.instance }} is nine tenths full, or will be full within six hours"
+
+      - alert: PartitaDiskSlow
+        expr: >-
+          histogram_quantile(0.99, rate(partita_sync_duration_seconds_bucket[5m])) > 0.25
+          or partita_disk_stall_seconds > 10
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Writes to the disk of {{ $labels.instance }} take {{ $value | humanizeDuration }}"
+
+      - alert: PartitaProducesSlow
+        expr: histogram_quantile(0.99, rate(partita_request_duration_seconds_bucket{api="Produce"}[5m])) > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "One produce in a hundred takes {{ $value | humanizeDuration }} on {{ $labels.instance }}"
+
+      - alert: PartitaProducesRefused
+        expr: rate(partita_refused_produces_total[5m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} keeps refusing produces with {{ $labels.error }}"
+
+      - alert: PartitaConnectionsNearLimit
+        expr: partita_connections > 0.9 * partita_connections_limit or rate(partita_refused_connections_total[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is running out of connections"
+
+      - alert: PartitaGroupLagging
+        expr: max by (job, group, topic) (partita_group_lag_records) > 100000
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Group {{ $labels.group }} is {{ $value }} records behind in {{ $labels.topic }}"
+
+      - alert: PartitaGroupHeld
+        expr: max by (job, group, topic) (partita_group_held_partitions) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "New partitions of {{ $labels.topic }} are still withheld from group {{ $labels.group }}; partita group describe says why"
+
+      - alert: PartitaKeyOrderBreached
+        expr: >-
+          sum by (job) (increase(partita_growth_hold_breaches_total[1h])) > 0
+          or max by (job) (delta(partita_growth_cap_breaches[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A group may have read keys of a grown topic out of order; the log names it"

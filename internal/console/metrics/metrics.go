@@ -1,0 +1,86 @@
+// Package metrics shows a node's vitals to Prometheus.
+//
+// Only the command imports it. Prometheus's client imports expvar, which would put
+// /debug/vars on the default mux of every program that embeds a broker.
+package metrics
+
+import (
+	"net/http"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/partita-log/partita/internal/meter"
+	"github.com/partita-log/partita/internal/vitals"
+)
+
+// maxScrapes is how many run at once. Further ones get status 503.
+const maxScrapes = 4
+
+// Handler serves what read returns, which is nil while the node does not serve. It costs nothing until the first scrape.
+func Handler(read func() *vitals.Reading) http.Handler {
+	handler := sync.OnceValue(func() http.Handler {
+		registry := prometheus.NewRegistry()
+		registry.MustRegister(collector(read), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+		// A compressor would take more memory than the page.
+		return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes, DisableCompression: true})
+	})
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handler().ServeHTTP(w, r) })
+}
+
+type collector func() *vitals.Reading
+
+// Describe announces nothing, because what there is to show depends on the node's state.
+func (collector) Describe(chan<- *prometheus.Desc) {}
+
+func (read collector) Collect(out chan<- prometheus.Metric) { sink(out).node(read()) }
+
+// sink takes the samples of one scrape.
+type sink chan<- prometheus.Metric
+
+// family takes the samples of one metric.
+type family struct {
+	out  sink
+	desc *prometheus.Desc
+}
+
+func (s sink) family(name, help string, labels ...string) family {
+	return family{s, prometheus.NewDesc("partita_"+name, help, labels, nil)}
+}
+
+func (s sink) gauge(name string, value int, help string) { s.family(name, help).gauge(float64(value)) }
+
+func (s sink) counter(name string, value uint64, help string) { s.family(name, help).counter(value) }
+
+func (s sink) flag(name string, value bool, help string) {
+	if value {
+		s.gauge(name, 1, help)
+	} else {
+		s.gauge(name, 0, help)
+	}
+}
+
+func (f family) gauge(value float64, labels ...string) {
+	f.send(prometheus.NewConstMetric(f.desc, prometheus.GaugeValue, value, labels...))
+}
+
+func (f family) counter(value uint64, labels ...string) {
+	f.send(prometheus.NewConstMetric(f.desc, prometheus.CounterValue, float64(value), labels...))
+}
+
+func (f family) histogram(spans meter.Spans, labels ...string) {
+	buckets := make(map[float64]uint64, len(spans.Within))
+	for i, count := range spans.Within {
+		buckets[meter.Bounds[i].Seconds()] = count
+	}
+	f.send(prometheus.NewConstHistogram(f.desc, spans.Count, spans.Seconds, buckets, labels...))
+}
+
+func (f family) send(metric prometheus.Metric, err error) {
+	if err != nil {
+		metric = prometheus.NewInvalidMetric(f.desc, err)
+	}
+	f.out <- metric
+}

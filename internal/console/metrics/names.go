@@ -1,0 +1,98 @@
+package metrics
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/internal/config"
+	"github.com/partita-log/partita/internal/meter"
+	"github.com/partita-log/partita/internal/vitals"
+)
+
+// Dashboards and alerts depend on these names and labels. docs/operations.md has a table of them, which a test writes.
+
+func (s sink) node(r *vitals.Reading) {
+	s.family("build_info", "1, with the release as a label.", "version").gauge(1, config.Version)
+	s.flag("serving", r != nil, "1 while the node serves clients. Until then it has no other figures.")
+	if r == nil {
+		return
+	}
+	s.traffic(r.Traffic)
+	s.gauge("connections", r.Connections, "Clients' connections that are open.")
+	s.gauge("connections_limit", r.ConnectionLimit, "How many may be open, as settings, descriptors and memory allow.")
+	s.cluster(r)
+	s.partitions(&r.Census)
+	s.disk(r)
+	s.gauge("groups", r.Groups, "Groups that this node coordinates.")
+	s.flag("group_lag_complete", r.Survey != nil && r.Complete, "0 if lag is missing or too low, because a leader or the disk did not answer, or groups are loading.")
+	if r.Survey != nil {
+		s.survey(r.Survey)
+	}
+	s.counter("growth_hold_breaches_total", r.HoldBreaches, "Times that this node released partitions to a group that had not passed their fences.")
+	s.gauge("growth_cap_breaches", r.CapBreaches, "Late writes that groups may have read out of order, in all the cluster's topics.")
+	s.gauge("growth_unsealed_fences", r.UnsealedFences, "Fences in the cluster that are not sealed yet.")
+}
+
+func (s sink) traffic(t *meter.Traffic) {
+	requests := s.family("request_duration_seconds", "From reading a request until its reply is written. Fetch, JoinGroup and SyncGroup wait by design.", "api")
+	for key := range t.Requests {
+		if spans := t.Requests[key].Read(); spans.Count > 0 {
+			requests.histogram(spans, kmsg.NameForKey(int16(key)))
+		}
+	}
+	refusals := s.family("refused_produces_total", "Produce requests of which a batch was refused, by the first error.", "error")
+	for i := range t.RefusedProduces {
+		if count := t.RefusedProduces[i].Load(); count > 0 {
+			refusals.counter(count, kerr.TypedErrorForCode(int16(i-1)).Message)
+		}
+	}
+	s.counter("received_bytes_total", t.ReceivedBytes.Load(), "Bytes of clients' requests. Replication does not count.")
+	s.counter("sent_bytes_total", t.SentBytes.Load(), "Bytes of the replies to them.")
+	s.counter("refused_connections_total", t.RefusedClients.Load(), "Connections that were closed because of a limit on their number.")
+}
+
+func (s sink) cluster(r *vitals.Reading) {
+	s.gauge("cluster_nodes", r.Nodes, "Nodes in the cluster.")
+	s.gauge("cluster_nodes_down", r.NodesDown, "Those whose session has ended.")
+	s.gauge("cluster_voters", r.Voters, "Those that vote.")
+	s.flag("controller_active", r.IsController, "1 on the node that is the controller.")
+	s.flag("quorum_has_leader", r.HasController, "1 if this node knows of a controller.")
+	s.flag("quorum_has_lease", r.Leased, "0 once this node has lost touch with the quorum, and turns clients away.")
+	s.family("quorum_term", "Rises with each election of a controller.").gauge(float64(r.Term))
+}
+
+func (s sink) partitions(c *vitals.Census) {
+	s.gauge("cluster_topics", c.Topics, "Topics in the cluster.")
+	s.gauge("cluster_partitions", c.Partitions, "Partitions in the cluster.")
+	s.gauge("cluster_offline_partitions", c.Offline, "Those without a leader.")
+	s.gauge("cluster_reassigning_partitions", c.Reassigning, "Those whose replicas are being moved.")
+	s.gauge("led_partitions", c.Leading, "Partitions that this node leads.")
+	s.gauge("under_replicated_partitions", c.UnderReplicated, "Those that have a replica out of sync, other than one that is being added.")
+	s.gauge("under_min_isr_partitions", c.BelowMinimumISR, "Those that refuse acks=all for lack of replicas in sync.")
+	s.gauge("replicas", c.Replicas, "Replicas on this node.")
+	s.gauge("out_of_sync_replicas", c.Behind, "Those that keep it from being ready.")
+}
+
+func (s sink) disk(r *vitals.Reading) {
+	s.family("sync_duration_seconds", "How long each group commit took to make its writes durable.").histogram(r.Syncs)
+	s.flag("disk_full", r.DiskFull, "1 while writes are refused for lack of space.")
+	s.family("disk_stall_seconds", "How long the oldest unfinished write has at least been running.").gauge(r.Stalled.Seconds())
+	if r.DiskBytes > 0 {
+		s.family("disk_size_bytes", "The size of the data directory's volume.").gauge(float64(r.DiskBytes))
+		s.family("disk_free_bytes", "What is free of it.").gauge(float64(r.DiskFreeBytes))
+	}
+}
+
+func (s sink) survey(survey *vitals.Survey) {
+	s.gauge("damaged_replicas", survey.Damaged, "Replicas on this node that are offline because their files are bad.")
+	lag := s.family("group_lag_records", "Records between a group's commits and the high watermarks, summed over a topic.", "group", "topic")
+	held := s.family("group_held_partitions", "New partitions that are withheld from a group, while there are any.", "group", "topic")
+	for _, p := range survey.Progress {
+		if lag.gauge(float64(p.Lag), p.Group, p.Topic); p.Held > 0 {
+			held.gauge(float64(p.Held), p.Group, p.Topic)
+		}
+	}
+	s.family("group_lag_max_records", "The highest lag of any of this node's groups in any topic, shown or not.").gauge(float64(survey.MaxLag))
+	s.gauge("group_series_omitted", survey.Omitted, "Pairs of a group and a topic that are not shown.")
+	s.gauge("growth_held_partitions", survey.Held, "Partitions that are withheld from this node's groups, shown or not.")
+}
