@@ -66,7 +66,7 @@ func TestDefaults(t *testing.T) {
 	got := *brokerWith(t)
 	got.layers = layers{}
 	wantEqual(t, got, Broker{
-		ClusterTLS: ClusterTLS{NodeNames: []string{"partita-node"}},
+		ClusterTLS: ClusterTLS{NodeNames: []string{"partita-node"}}, Console: Console{Enabled: true},
 
 		NodeID: 1, DataDir: "./partita-data", Listeners: []Listener{{Name: "PLAINTEXT", Listen: "127.0.0.1:9092"}}, HTTPListen: "127.0.0.1:9080", MetricsMaxGroupSeries: 1000,
 		SessionTimeout: 2 * time.Second, HeartbeatInterval: 250 * time.Millisecond, ElectionTimeout: time.Second, Lease: 10 * time.Second,

@@ -32,7 +32,7 @@ func whole(n int64) *string { return new(strconv.FormatInt(n, 10)) }
 
 // brokerRows returns the broker settings that have an effect, apart from the defaults for topics.
 func brokerRows() []*setting {
-	return slices.Concat(nodeRows(), networkRows(), securityRows(), aclRows(), membershipRows(), failoverRows(), replicationRows(), adminRows(), storageRows(), groupRows(), transactionRows(), consumerGroupRows())
+	return slices.Concat(nodeRows(), networkRows(), consoleRows(), securityRows(), aclRows(), membershipRows(), failoverRows(), replicationRows(), adminRows(), storageRows(), groupRows(), transactionRows(), consumerGroupRows())
 }
 
 func nodeRows() []*setting {

@@ -13,6 +13,7 @@ type Broker struct {
 	DataDir    string     // log.dirs, log.dir
 	Listeners  []Listener // listeners, advertised.listeners, and the ssl and sasl settings; at least one
 	HTTPListen string     // http.listener; empty is off
+	Console    Console
 
 	MetricsMaxGroupSeries int // metrics.max.group.series
 

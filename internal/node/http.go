@@ -38,7 +38,7 @@ func (n *Node) listenForHTTP() (err error) {
 	}
 	options := console.Options{Logger: n.logger, Health: n.fault, Readiness: n.readiness}
 	if instruments.Profiles != nil {
-		options.Profiles = access.CheckHost(nil, instruments.Profiles)
+		options.Profiles = access.CheckHost(n.hostNames(), instruments.Profiles)
 	}
 	if instruments.Metrics != nil {
 		n.traffic, options.Metrics = new(meter.Traffic), instruments.Metrics(n.readVitals)

@@ -177,6 +177,7 @@ func (n *Node) serve() error {
 		}
 		server.Close()
 	}))
+	n.serveConsole(server)
 	n.watch(server)
 	return nil
 }

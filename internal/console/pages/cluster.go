@@ -51,6 +51,7 @@ func clusterPage(v *visit) (any, error) {
 	if err != nil {
 		v.lacks("Missing the controller", err.Error())
 	}
+	readMoves(ctx, r)
 	r.ReadSizes(ctx)
 	largest := largestOf(r.Topics)
 	r.ReadOffsets(ctx, affordable(largest)...)

@@ -1,10 +1,12 @@
 package pages
 
 import (
+	"context"
 	"math"
 	"slices"
 
 	"github.com/partita-log/partita/internal/doctor"
+	"github.com/partita-log/partita/internal/doctor/collect"
 	"github.com/partita-log/partita/internal/kafka"
 )
 
@@ -28,6 +30,10 @@ func add(sum, n int64) int64 {
 		return sum
 	}
 	return max(sum, 0) + n
+}
+
+func lacksOffsets(t *doctor.Topic) bool {
+	return slices.ContainsFunc(t.Partitions, func(p *doctor.Partition) bool { return p.Log == nil })
 }
 
 func endOf(p *doctor.Partition) int64 {
@@ -82,6 +88,13 @@ func (h *health) count(partitions []*doctor.Partition) {
 	}
 }
 
+// readMoves tells a replica that is being added from one that has fallen behind. It asks only where that matters.
+func readMoves(ctx context.Context, r *collect.Reader) {
+	if slices.ContainsFunc(r.Topics, func(t *doctor.Topic) bool { return slices.ContainsFunc(t.Partitions, (*doctor.Partition).Ailing) }) {
+		r.ReadReassignments(ctx)
+	}
+}
+
 // topicRow sums a topic up.
 type topicRow struct {
 	Name                 string
@@ -100,7 +113,7 @@ func newTopicRow(s *doctor.Snapshot, t *doctor.Topic) topicRow {
 		row.Replicas = min(row.Replicas, len(p.Replicas)-len(p.Removing))
 		row.Records, row.Bytes, row.Written = add(row.Records, recordsOf(p)), add(row.Bytes, bytesOf(s, p)), row.Written+endOf(p)
 	}
-	if slices.ContainsFunc(t.Partitions, func(p *doctor.Partition) bool { return p.Log == nil }) {
+	if lacksOffsets(t) {
 		row.Written = unknown
 	}
 	if row.Records != unknown {
@@ -120,7 +133,9 @@ func spread(partitions []*doctor.Partition, total int64) []int {
 	top := max(float64(slices.Max(fullest)), evenFactor*float64(total)/float64(len(partitions)), 1)
 	cells := make([]int, len(fullest))
 	for i, records := range fullest {
-		cells[i] = int(math.Ceil(math.Sqrt(float64(records)/top) * shades))
+		if records > 0 {
+			cells[i] = max(int(math.Round(math.Sqrt(float64(records)/top)*shades)), 1)
+		}
 	}
 	return cells
 }

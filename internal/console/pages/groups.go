@@ -74,7 +74,7 @@ func newGroupRow(s *doctor.Snapshot, g *doctor.Group) groupRow {
 	for _, t := range topics {
 		row.Lag = add(row.Lag, totalLag(g, t))
 	}
-	if slices.ContainsFunc(topics, func(t *doctor.Topic) bool { return newTopicRow(s, t).Records == unknown }) {
+	if slices.ContainsFunc(topics, lacksOffsets) {
 		row.Lag = unknown // rather than a part of it
 	}
 	for _, m := range g.Members {

@@ -23,7 +23,7 @@ const maxLoginBytes = 14 << 10
 type loginView struct{ Next, User, Problem string }
 
 // ownPath matches nothing that a browser would take for another site.
-var ownPath = regexp.MustCompile(`^/([a-z][\w./-]*)?(\?[!-~]*)?$`)
+var ownPath = regexp.MustCompile(`^/([a-z]+(/[\w.-]+)*)?(\?[!-~]*)?$`)
 
 // chooseListener goes by the connection alone. Anyone can write a header that names another address.
 func (c *console) chooseListener(v *visit) (err error) {

@@ -11,7 +11,7 @@ import (
 )
 
 // example fills the form of a visitor who has given nothing yet.
-const example = "topic=orders&throughput=100MB/s&record_size=1KB&consumer_rate=12MB/s&retention=3d"
+const example = "topic=orders&throughput=100MB/s&record_size=1KB&consumer_rate=20MB/s&retention=3d"
 
 // essentials are the fields that the form shows without being asked.
 var essentials = []string{"topic", "throughput", "record_size", "consumer_rate", "handler_time", "retention", "current_partitions"}
@@ -80,7 +80,8 @@ func planPage(v *visit) (any, error) {
 var valueKind = regexp.MustCompile("`[A-Z]+`")
 
 func newInput(field plan.Field, value string) input {
-	help := valueKind.ReplaceAllStringFunc(strings.Replace(field.Help, "`N`", "number of", 1), func(kind string) string { return strings.ToLower(strings.Trim(kind, "`")) })
+	help := strings.NewReplacer("check `N`", "check this many", "`N`", "number of").Replace(field.Help)
+	help = valueKind.ReplaceAllStringFunc(help, func(kind string) string { return strings.ToLower(strings.Trim(kind, "`")) })
 	return input{field.Name, capital(strings.ReplaceAll(field.Name, "_", " ")), capital(help), value, !valueKind.MatchString(field.Help)}
 }
 

@@ -33,10 +33,9 @@ func floorBars(t plan.Topic) (bars []bar) {
 
 // countRow is what one partition count gives and costs.
 type countRow struct {
-	Partitions             int
-	Planned, Infeasible    bool
-	Peak, Buffers, Storage bar
-	Consumers              *int
+	plan.Topic
+	Planned                    bool
+	Peak, Producing, Consuming bar
 }
 
 // countRows plans again with fewer and with more partitions.
@@ -52,14 +51,11 @@ func countRows(planned plan.Topic, planWith func(plan.Section) (plan.Plan, error
 	for _, t := range others {
 		largest, peak := others[len(others)-1], 1+*t.Headroom
 		row := countRow{
-			Partitions: t.Partitions, Planned: t.Partitions == n, Infeasible: len(t.Problems) > 0, Consumers: t.Consumers, Storage: bar{Text: none},
-			Peak:    newBar(units.Number(peak)+"×", peak, 1+*largest.Headroom),
-			Buffers: newBar(t.ConsumerBufferBytes.Binary(), t.ConsumerBufferBytes, largest.ConsumerBufferBytes),
+			Topic: t, Planned: t.Partitions == n, Peak: newBar(units.Number(peak)+"×", peak, 1+*largest.Headroom),
+			Producing: newBar(t.ProducerBufferBytes.Binary(), t.ProducerBufferBytes, largest.ProducerBufferBytes),
+			Consuming: newBar(t.ConsumerBufferBytes.Binary(), t.ConsumerBufferBytes, largest.ConsumerBufferBytes),
 		}
-		if t.StorageBytes != nil {
-			row.Storage = newBar(t.StorageBytes.String(), *t.StorageBytes, *largest.StorageBytes)
-		}
-		if row.Buffers.Tone, row.Storage.Tone = faint, faint; peak < 1 {
+		if row.Producing.Tone, row.Consuming.Tone = faint, faint; peak < 1 {
 			row.Peak.Tone = bad
 		}
 		rows = append(rows, row)

@@ -77,6 +77,7 @@ func topicPage(v *visit) (any, error) {
 	}
 	// The offsets come last, so that they are as of the page's time and no commit is past them.
 	r.ReadGroups(v.Context(), func(all []*doctor.Group) []*doctor.Group { return all })
+	readMoves(v.Context(), r)
 	r.ReadSizes(v.Context())
 	r.ReadOffsets(v.Context(), t)
 	v.noteGaps(r.Snapshot)

@@ -34,6 +34,7 @@ func topicsPage(v *visit) (any, error) {
 	}
 	slices.SortStableFunc(topics, func(a, b *doctor.Topic) int { return cmp.Compare(rank(a), rank(b)) })
 	topics, view.Pager = paginate(v, "topics", topics)
+	readMoves(ctx, r)
 	r.ReadSizes(ctx)
 	r.ReadOffsets(ctx, affordable(topics)...)
 	v.noteGaps(r.Snapshot)

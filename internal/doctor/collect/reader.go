@@ -32,12 +32,6 @@ func (r *Reader) ReadOffsets(ctx context.Context, topics ...*doctor.Topic) {
 	r.c.offsets(ctx)
 }
 
-// ReadSettings sets the Settings of these topics.
-func (r *Reader) ReadSettings(ctx context.Context, topics ...*doctor.Topic) {
-	r.c.topics = topics
-	r.c.topicSettings(ctx)
-}
-
 // ReadSizes sets each broker's Dirs and each partition's Bytes.
 func (r *Reader) ReadSizes(ctx context.Context) { r.c.logDirs(ctx) }
 

@@ -99,7 +99,7 @@ export class Grid {
     const blank = themed("sunk"), muted = themed("muted"), text = themed("text"), font = style.fontFamily;
     cells.forEach(({ heat, ailing }, cell) => {
       const [x, y, w, h] = box(cell), colour = heat > 0 ? this.colour(heat) : undefined;
-      const ink = !colour ? muted : 0.2126 * colour[0] + 0.7152 * colour[1] + 0.0722 * colour[2] > 122 ? "#1d1029" : "#fff";
+      const ink = !colour ? muted : 0.2126 * colour[0] + 0.7152 * colour[1] + 0.0722 * colour[2] > 112 ? "#1d1029" : "#fff";
       pen.fillStyle = colour ? `rgb(${colour})` : blank;
       if (step > 14) {
         pen.beginPath();

@@ -1,0 +1,51 @@
+package node
+
+import (
+	"net"
+	"os"
+
+	"github.com/partita-log/partita/internal/console/access"
+	"github.com/partita-log/partita/internal/console/pages"
+	"github.com/partita-log/partita/internal/console/relay"
+	"github.com/partita-log/partita/internal/peer"
+	"github.com/partita-log/partita/internal/wire"
+)
+
+// serveConsole mounts the pages. A node without them still answers the consoles of the others.
+func (n *Node) serveConsole(server *wire.Server) {
+	settings := n.settings.Load()
+	r := &relay.Relay{Node: n.id, Server: server, Peers: n.peers, Image: n.quorum.Image}
+	for i, l := range settings.Listeners {
+		if l.Name != n.options.OwnListener {
+			bound, _ := n.clients.listeners[i].Addr().(*net.TCPAddr) // any other kind is open to no other machine
+			r.Listeners = append(r.Listeners, access.Listener{Listener: l, Bound: bound.AddrPort().Addr().Unmap().WithZone("")})
+		}
+	}
+	if n.peers != nil {
+		n.peers.Handle(peer.Console, r.Serve)
+	}
+	if n.web == nil || !settings.Console.Enabled {
+		return
+	}
+	n.web.Mount(pages.New(pages.Options{
+		Relay: r, ClusterID: n.quorum.ClusterID(), Hosts: n.hostNames(), AllowUnencrypted: settings.Console.AllowUnencrypted,
+		ReadIndex: n.controller.ReadIndex, Logger: n.logger,
+	}))
+	n.closers = append(n.closers, always(func() { n.web.Mount(nil) }))
+}
+
+// hostNames returns the names by which a browser may reach the HTTP port. Some may be empty.
+func (n *Node) hostNames() []string {
+	settings := n.settings.Load()
+	machine, _ := os.Hostname() // a machine without a name is reached by its address
+	names := append([]string{machine}, settings.Console.Hosts...)
+	addresses := []string{settings.HTTPListen, settings.ClusterAdvertise}
+	for _, l := range settings.Listeners {
+		addresses = append(addresses, l.Listen, l.Advertise)
+	}
+	for _, address := range addresses {
+		host, _, _ := net.SplitHostPort(address) // it is valid or empty
+		names = append(names, host)
+	}
+	return names
+}
