@@ -113,7 +113,7 @@ groups:
       - alert: PartitaKeyOrderBreached
         expr: >-
           sum by (job) (increase(partita_growth_hold_breaches_total[1h])) > 0
-          or max by (job) (delta(partita_growth_cap_breaches[1h])) > 0
+          or max by (job) (delta(partita_cluster_cap_breaches[1h])) > 0
         labels: {severity: warning}
         annotations:
           summary: "A group may have read keys of a grown topic out of order; the log names it"

@@ -33,12 +33,13 @@ func TestDocsAndAlertsNameRealMetrics(t *testing.T) {
 		page := s.get("/metrics")
 
 		manual := string(must(os.ReadFile(operationsManual)))
-		if want := metricsTable.ReplaceAllLiteralString(manual, tabulate(page)); *update {
+		want := metricsTable.ReplaceAllLiteralString(manual, tabulate(page))
+		if *update {
 			must(0, os.WriteFile(operationsManual, []byte(want), 0o600))
 		} else if manual != want || !metricsTable.MatchString(manual) {
 			t.Error("the table of metrics is out of date; run: go test ./internal/node -run RealMetrics -update")
 		}
-		for _, name := range metricName.FindAllString(manual, -1) {
+		for _, name := range metricName.FindAllString(want, -1) {
 			if !strings.Contains(page, "# TYPE "+name+" ") {
 				t.Errorf("the manual names %s, which the node does not have", name)
 			}

@@ -145,6 +145,20 @@ func TestLagOpensNoLog(t *testing.T) {
 	wantSamples(t, b.metrics(), "damaged_replicas 1")
 }
 
+// Clients must still reach such a node, to delete something.
+func TestFullDiskShowsInMetricsAndLeavesTheNodeReady(t *testing.T) {
+	withGrower(t, 1, 1, []string{"log.reserve.bytes=100000"}, func(t *testing.T, g *grower) {
+		s := g.live()
+		s.files.SetFree(1000)
+		wantEqual(t, s.write(g.topic, largeRecord), "KAFKA_STORAGE_ERROR -1")
+		s.wantMetrics("disk_full 1", `refused_produces_total{error="KAFKA_STORAGE_ERROR"} 1`)
+		wantEqual(t, s.get("/readyz"), "200 ok")
+		s.files.SetFree(300_000)
+		time.Sleep(2 * time.Second)
+		s.wantMetrics("disk_full 0", "disk_free_bytes 200000")
+	})
+}
+
 // holdGroup grows the topic from one partition to two, under a member of the group g that reads nothing.
 func (g *grower) holdGroup() *simulated {
 	s := g.coordinator()
@@ -159,9 +173,9 @@ func (g *grower) holdGroup() *simulated {
 func TestMetricsFollowAGrowth(t *testing.T) {
 	withGrower(t, 1, 1, []string{"growth.hold.max.ms=60000"}, func(t *testing.T, g *grower) {
 		s := g.holdGroup()
-		s.wantMetrics("growth_unsealed_fences 1")
+		s.wantMetrics("cluster_unsealed_fences 1")
 		time.Sleep(2 * quiet)
-		s.wantMetrics("growth_unsealed_fences 0", `group_held_partitions{group="g",topic="orders"} 1`, "growth_held_partitions 1", "growth_hold_breaches_total 0")
+		s.wantMetrics("cluster_unsealed_fences 0", `group_held_partitions{group="g",topic="orders"} 1`, "growth_held_partitions 1", "growth_hold_breaches_total 0")
 		time.Sleep(2 * time.Minute)
 		s.wantMetrics("growth_held_partitions 0", "growth_hold_breaches_total 1", `group_lag_records{group="g",topic="orders"} 5`)
 	})

@@ -19,7 +19,7 @@ func (s sink) node(r *vitals.Reading) {
 	}
 	s.traffic(r.Traffic)
 	s.gauge("connections", r.Connections, "Clients' connections that are open.")
-	s.gauge("connections_limit", r.ConnectionLimit, "How many may be open, as settings, descriptors and memory allow.")
+	s.gauge("connections_limit", r.ConnectionLimit, "How many connections may be open, as settings, descriptors and memory allow.")
 	s.cluster(r)
 	s.partitions(&r.Census)
 	s.disk(r)
@@ -29,8 +29,8 @@ func (s sink) node(r *vitals.Reading) {
 		s.survey(r.Survey)
 	}
 	s.counter("growth_hold_breaches_total", r.HoldBreaches, "Times that this node released partitions to a group that had not passed their fences.")
-	s.gauge("growth_cap_breaches", r.CapBreaches, "Late writes that groups may have read out of order, in all the cluster's topics.")
-	s.gauge("growth_unsealed_fences", r.UnsealedFences, "Fences in the cluster that are not sealed yet.")
+	s.gauge("cluster_cap_breaches", r.CapBreaches, "Times that a late write to a grown topic may have been read out of order. It falls when such a topic is deleted.")
+	s.gauge("cluster_unsealed_fences", r.UnsealedFences, "Fences of growing topics that are not sealed yet.")
 }
 
 func (s sink) traffic(t *meter.Traffic) {
@@ -47,14 +47,14 @@ func (s sink) traffic(t *meter.Traffic) {
 		}
 	}
 	s.counter("received_bytes_total", t.ReceivedBytes.Load(), "Bytes of clients' requests. Replication does not count.")
-	s.counter("sent_bytes_total", t.SentBytes.Load(), "Bytes of the replies to them.")
+	s.counter("sent_bytes_total", t.SentBytes.Load(), "Bytes of replies to clients.")
 	s.counter("refused_connections_total", t.RefusedClients.Load(), "Connections that were closed because of a limit on their number.")
 }
 
 func (s sink) cluster(r *vitals.Reading) {
 	s.gauge("cluster_nodes", r.Nodes, "Nodes in the cluster.")
-	s.gauge("cluster_nodes_down", r.NodesDown, "Those whose session has ended.")
-	s.gauge("cluster_voters", r.Voters, "Those that vote.")
+	s.gauge("cluster_nodes_down", r.NodesDown, "Nodes whose session has ended.")
+	s.gauge("cluster_voters", r.Voters, "Nodes that vote.")
 	s.flag("controller_active", r.IsController, "1 on the node that is the controller.")
 	s.flag("quorum_has_leader", r.HasController, "1 if this node knows of a controller.")
 	s.flag("quorum_has_lease", r.Leased, "0 once this node has lost touch with the quorum, and turns clients away.")
@@ -64,13 +64,13 @@ func (s sink) cluster(r *vitals.Reading) {
 func (s sink) partitions(c *vitals.Census) {
 	s.gauge("cluster_topics", c.Topics, "Topics in the cluster.")
 	s.gauge("cluster_partitions", c.Partitions, "Partitions in the cluster.")
-	s.gauge("cluster_offline_partitions", c.Offline, "Those without a leader.")
-	s.gauge("cluster_reassigning_partitions", c.Reassigning, "Those whose replicas are being moved.")
+	s.gauge("cluster_offline_partitions", c.Offline, "Partitions without a leader.")
+	s.gauge("cluster_reassigning_partitions", c.Reassigning, "Partitions whose replicas are being moved.")
 	s.gauge("led_partitions", c.Leading, "Partitions that this node leads.")
-	s.gauge("under_replicated_partitions", c.UnderReplicated, "Those that have a replica out of sync, other than one that is being added.")
-	s.gauge("under_min_isr_partitions", c.BelowMinimumISR, "Those that refuse acks=all for lack of replicas in sync.")
+	s.gauge("under_replicated_partitions", c.UnderReplicated, "Partitions that this node leads with a replica out of sync, other than one that is being added.")
+	s.gauge("under_min_isr_partitions", c.BelowMinimumISR, "Partitions that this node leads with too few replicas in sync for acks=all.")
 	s.gauge("replicas", c.Replicas, "Replicas on this node.")
-	s.gauge("out_of_sync_replicas", c.Behind, "Those that keep it from being ready.")
+	s.gauge("out_of_sync_replicas", c.Behind, "Replicas that keep this node from being ready.")
 }
 
 func (s sink) disk(r *vitals.Reading) {
@@ -79,7 +79,7 @@ func (s sink) disk(r *vitals.Reading) {
 	s.family("disk_stall_seconds", "How long the oldest unfinished write has at least been running.").gauge(r.Stalled.Seconds())
 	if r.DiskBytes > 0 {
 		s.family("disk_size_bytes", "The size of the data directory's volume.").gauge(float64(r.DiskBytes))
-		s.family("disk_free_bytes", "What is free of it.").gauge(float64(r.DiskFreeBytes))
+		s.family("disk_free_bytes", "Free space on the data directory's volume.").gauge(float64(r.DiskFreeBytes))
 	}
 }
 
