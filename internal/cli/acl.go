@@ -12,6 +12,7 @@ import (
 	"github.com/partita-log/partita/internal/cli/fail"
 	"github.com/partita-log/partita/internal/cli/grants"
 	"github.com/partita-log/partita/internal/cli/render"
+	"github.com/partita-log/partita/internal/words"
 )
 
 func aclCommand(out *render.Output) *cobra.Command {
@@ -164,7 +165,7 @@ func reportChange(out *render.Output, verb string, acls []grants.ACL, err error)
 	if err != nil && len(acls) == 0 {
 		return err
 	}
-	return cmp.Or(err, reportACLs(out, verb+" "+render.Count(len(acls), "ACL")+".", acls))
+	return cmp.Or(err, reportACLs(out, verb+" "+words.Count(len(acls), "ACL")+".", acls))
 }
 
 type aclRow struct {

@@ -13,6 +13,7 @@ import (
 	"github.com/partita-log/partita/internal/cli/client"
 	"github.com/partita-log/partita/internal/cli/mover"
 	"github.com/partita-log/partita/internal/cli/render"
+	"github.com/partita-log/partita/internal/config"
 )
 
 func clusterCommand(out *render.Output) *cobra.Command {
@@ -90,7 +91,7 @@ func defaultFactor(ctx context.Context, conn *client.Conn, survey *mover.Survey)
 	for _, resource := range described {
 		err = cmp.Or(err, resource.Err)
 		for _, setting := range resource.Configs {
-			isPartita = isPartita || setting.Key == "partita.version"
+			isPartita = isPartita || setting.Key == config.VersionName
 			if n, err := strconv.Atoi(setting.MaybeValue()); err == nil && setting.Key == "default.replication.factor" {
 				factor, isSet = &n, setting.Source != kmsg.ConfigSourceDefaultConfig
 			}

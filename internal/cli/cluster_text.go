@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/partita-log/partita/internal/cli/render"
+	"github.com/partita-log/partita/internal/words"
 )
 
 // maxRows bounds a table of partitions or topics, of which there may be 100,000.
@@ -29,7 +30,7 @@ func orNone(optional *string) string {
 }
 
 func (s clusterStatus) text(page *render.Page) {
-	page.Line("Cluster %s has %s, %s and %s.", s.ID, render.Count(len(s.Nodes), "node"), render.Count(s.TopicCount, "topic"), render.Count(s.PartitionCount, "partition"))
+	page.Line("Cluster %s has %s, %s and %s.", s.ID, words.Count(len(s.Nodes), "node"), words.Count(s.TopicCount, "topic"), words.Count(s.PartitionCount, "partition"))
 	if s.Controller != nil {
 		page.Line("Node %d is the controller.", *s.Controller)
 	}
@@ -48,7 +49,7 @@ func (s clusterStatus) text(page *render.Page) {
 	partitionSection(page, "Being reassigned", s.Reassigning)
 	if len(s.BelowDefault) > 0 {
 		page.Line("")
-		page.Line("Below the default of %[1]d replicas: %[2]s. `partita cluster rebalance --replicas %[1]d` adds the rest.", *s.DefaultFactor, render.Count(len(s.BelowDefault), "topic"))
+		page.Line("Below the default of %[1]d replicas: %[2]s. `partita cluster rebalance --replicas %[1]d` adds the rest.", *s.DefaultFactor, words.Count(len(s.BelowDefault), "topic"))
 		briefTable(page, []string{"TOPIC", "REPLICAS"}, s.BelowDefault, func(t topicFactor) []string { return []string{t.Name, fmt.Sprint(t.ReplicationFactor)} })
 	}
 }
@@ -58,7 +59,7 @@ func partitionSection(page *render.Page, title string, partitions []partitionSta
 		return
 	}
 	page.Line("")
-	page.Line("%s: %s.", title, render.Count(len(partitions), "partition"))
+	page.Line("%s: %s.", title, words.Count(len(partitions), "partition"))
 	briefTable(page, []string{"TOPIC", "PARTITION", "LEADER", "REPLICAS", "ISR", "ADDING", "REMOVING"}, partitions, func(p partitionState) []string {
 		return []string{p.Topic, fmt.Sprint(p.Partition), render.Number(p.Leader), render.List(p.Replicas), render.List(p.ISR), render.List(p.Adding), render.List(p.Removing)}
 	})
@@ -69,12 +70,12 @@ func (r moveReport) text(page *render.Page) {
 	case r.Copies+r.LeaderChanges+r.UnderWay+len(r.Moves) == 0:
 		page.Line("Nothing needs to move.")
 	case r.DryRun:
-		page.Line("Would copy %s and change %s.", render.Count(r.Copies, "replica"), render.Count(r.LeaderChanges, "leader"))
+		page.Line("Would copy %s and change %s.", words.Count(r.Copies, "replica"), words.Count(r.LeaderChanges, "leader"))
 	default:
-		page.Line("Copied %s and changed %s.", render.Count(r.Copies, "replica"), render.Count(r.LeaderChanges, "leader"))
+		page.Line("Copied %s and changed %s.", words.Count(r.Copies, "replica"), words.Count(r.LeaderChanges, "leader"))
 	}
 	if r.UnderWay > 0 {
-		page.Line("That is apart from %s already under way.", render.Count(r.UnderWay, "reassignment"))
+		page.Line("That is apart from %s already under way.", words.Count(r.UnderWay, "reassignment"))
 	}
 	rows := make([][]string, len(r.Nodes))
 	for i, n := range r.Nodes {

@@ -16,6 +16,7 @@ import (
 	"github.com/partita-log/partita/internal/cli/render"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/ownapi"
+	"github.com/partita-log/partita/internal/words"
 )
 
 func groupDescribeCommand(c *cluster) *cobra.Command {
@@ -146,15 +147,15 @@ func (d groupDescription) text(page *render.Page) {
 	if d.Lag != nil {
 		lag = fmt.Sprint("a lag of ", *d.Lag)
 	}
-	page.Line("Group %s is %s, with %s and %s.", d.Name, d.State, render.Count(len(d.Members), "member"), lag)
+	page.Line("Group %s is %s, with %s and %s.", d.Name, d.State, words.Count(len(d.Members), "member"), lag)
 	if d.Type == "consumer" {
 		page.Line("It uses group.protocol=consumer, so the broker assigns its partitions, with the %s assignor.", d.Assignor)
 	}
 	switch held := slices.ContainsFunc(d.Holdings, func(h ownapi.Holding) bool { return h.Active && len(h.Holds) > 0 }); {
 	case idle > 0 && held:
-		page.Line("It has %s, while a growth withholds partitions from it.", render.Count(idle, "idle member"))
+		page.Line("It has %s, while a growth withholds partitions from it.", words.Count(idle, "idle member"))
 	case idle > 0:
-		page.Line("It has %s: each partition goes to one member only.", render.Count(idle, "idle member"))
+		page.Line("It has %s: each partition goes to one member only.", words.Count(idle, "idle member"))
 	}
 	page.Table([]string{"MEMBER", "INSTANCE", "CLIENT", "HOST", "ASSIGNMENT"}, members)
 	page.Table([]string{"TOPIC", "PARTITION", "COMMITTED", "END", "LAG", "MEMBER"}, partitions)
@@ -167,7 +168,7 @@ func (m groupMember) assignmentText() string {
 	}
 	var parts []string
 	for _, topic := range slices.Sorted(maps.Keys(m.Assignment)) {
-		parts = append(parts, topic+":"+render.Ranges(m.Assignment[topic]))
+		parts = append(parts, topic+":"+words.Ranges(m.Assignment[topic]))
 	}
 	return strings.Join(parts, " ")
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/partita-log/partita/internal/cli/position"
 	"github.com/partita-log/partita/internal/cli/render"
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/words"
 )
 
 type resetFlags struct {
@@ -221,7 +222,7 @@ func (r *groupReset) commit(ctx context.Context, conn *client.Conn) error {
 }
 
 func (r *groupReset) text(page *render.Page) {
-	what := fmt.Sprintf("group %s on %s", r.Group, render.Count(len(r.Moves), "partition"))
+	what := fmt.Sprintf("group %s on %s", r.Group, words.Count(len(r.Moves), "partition"))
 	if r.target.Kind == position.AtTime {
 		what += " to " + r.target.Time.Format(time.RFC3339)
 	}

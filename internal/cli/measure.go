@@ -16,6 +16,7 @@ import (
 	"github.com/partita-log/partita/internal/cli/meter"
 	"github.com/partita-log/partita/internal/cli/render"
 	"github.com/partita-log/partita/internal/plan/units"
+	"github.com/partita-log/partita/internal/words"
 )
 
 const (
@@ -162,7 +163,7 @@ func (m measurement) write(page *render.Page) {
 	if m.Compression != "none" {
 		codec = fmt.Sprintf("%s (%s to 1 on this data)", m.Compression, units.Number(m.CompressionRatio))
 	}
-	page.Line("One partition with %s, records of %v, acks=%s and %s", render.Count(m.Replicas, "replica"), units.Bytes(m.RecordBytes), m.Acks, codec)
+	page.Line("One partition with %s, records of %v, acks=%s and %s", words.Count(m.Replicas, "replica"), units.Bytes(m.RecordBytes), m.Acks, codec)
 	row := func(side string, p measuredPass) []string {
 		return []string{side, p.rate(), units.Number(p.RecordsPerSecond), units.Bytes(p.Records * int64(m.RecordBytes)).String(), units.Seconds(p.Seconds).String()}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/partita-log/partita/internal/cli/fail"
 	"github.com/partita-log/partita/internal/cli/producer"
 	"github.com/partita-log/partita/internal/cli/render"
+	"github.com/partita-log/partita/internal/words"
 )
 
 type produceFlags struct {
@@ -84,14 +85,14 @@ func produce(command *cobra.Command, conn *client.Conn, options producer.Options
 	delivered, err := sender.Send(ctx, os.Stdin)
 	// At a keyboard Ctrl-C is a way to finish. Elsewhere it leaves input unsent, and a script must know.
 	if err != nil && (!interactive || !errors.Is(err, producer.ErrInterrupted)) {
-		return fmt.Errorf("%w (%s delivered)", err, render.Count(delivered, "record"))
+		return fmt.Errorf("%w (%s delivered)", err, words.Count(delivered, "record"))
 	}
 	result := struct {
 		Topic     string `json:"topic"`
 		Delivered int    `json:"delivered"`
 	}{options.Topic, delivered}
 	return render.Report(out, result, func(page *render.Page) {
-		page.Line("Delivered %s to topic %s.", render.Count(delivered, "record"), options.Topic)
+		page.Line("Delivered %s to topic %s.", words.Count(delivered, "record"), options.Topic)
 	})
 }
 

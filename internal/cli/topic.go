@@ -14,6 +14,7 @@ import (
 	"github.com/partita-log/partita/internal/cli/fail"
 	"github.com/partita-log/partita/internal/cli/render"
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/words"
 )
 
 func topicCommand(out *render.Output) *cobra.Command {
@@ -40,7 +41,7 @@ func summarizeTopic(topic kadm.TopicDetail) topicSummary {
 }
 
 func (t topicSummary) shape() string {
-	return render.Count(t.Partitions, "partition") + " and " + render.Count(t.Replicas, "replica") + " of each"
+	return words.Count(t.Partitions, "partition") + " and " + words.Count(t.Replicas, "replica") + " of each"
 }
 
 const (

@@ -17,10 +17,18 @@ func (c *Conn) AwaitChange(ctx context.Context, shows func() (bool, error)) {
 		if done, err := shows(); done || err != nil {
 			return
 		}
-		select {
-		case <-ctx.Done():
+		if !Pause(ctx, metadataMinAge) {
 			return
-		case <-time.After(metadataMinAge):
 		}
+	}
+}
+
+// Pause waits between two attempts. It reports false, at once, if ctx ends meanwhile.
+func Pause(ctx context.Context, length time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(length):
+		return true
 	}
 }

@@ -44,7 +44,7 @@ var remedies = map[*kerr.Error]string{
 	kerr.GroupAuthorizationFailed:           "no ACL allows that on the group" + grant,
 	kerr.ClusterAuthorizationFailed:         "no ACL allows that on the cluster" + grant,
 	kerr.TransactionalIDAuthorizationFailed: "no ACL allows that on the transactional id" + grant,
-	kerr.SecurityDisabled:                   "the cluster has ACLs switched off; set authorizer.class.name on the brokers",
+	kerr.SecurityDisabled:                   "the cluster has ACLs switched off; start the brokers with acl.enable=true, or on Apache Kafka with authorizer.class.name",
 }
 
 // Refusal joins a reply's error code and its optional message. It is nil for nil.

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -36,10 +35,8 @@ func persist[R any](ctx context.Context, try func() (R, error)) (R, error) {
 		if !errors.Is(err, kerr.NotCoordinator) && !errors.Is(err, kerr.CoordinatorLoadInProgress) && !errors.Is(err, kerr.CoordinatorNotAvailable) {
 			return result, err
 		}
-		select {
-		case <-ctx.Done():
+		if !Pause(ctx, metadataMinAge) {
 			return result, err
-		case <-time.After(metadataMinAge):
 		}
 	}
 }

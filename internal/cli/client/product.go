@@ -7,10 +7,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
-)
 
-// VersionSetting is the read-only broker setting that only Partita has.
-const VersionSetting = "partita.version"
+	"github.com/partita-log/partita/internal/config"
+)
 
 // IsPartita reports whether the cluster is Partita. That takes no ACL.
 func (c *Conn) IsPartita(ctx context.Context) (bool, error) {
@@ -21,7 +20,7 @@ func (c *Conn) IsPartita(ctx context.Context) (bool, error) {
 	err = kerr.BrokerNotAvailable
 	for _, broker := range brokers.NodeIDs() {
 		var found bool
-		if found, err = c.hasSetting(ctx, broker, VersionSetting); !IsOutage(err) {
+		if found, err = c.hasSetting(ctx, broker, config.VersionName); !IsOutage(err) {
 			return found, err
 		}
 	}

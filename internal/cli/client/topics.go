@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/partita-log/partita/internal/cli/fail"
 	"github.com/partita-log/partita/internal/cli/render"
+	"github.com/partita-log/partita/internal/words"
 )
 
 // ErrNoTopic is matched by the error for a topic that does not exist.
@@ -42,10 +42,8 @@ func (c *Conn) AwaitTopic(ctx context.Context, name string) (kadm.TopicDetail, e
 		if !errors.Is(err, ErrNoTopic) && !errors.Is(topic.Err, kerr.LeaderNotAvailable) {
 			return topic, err
 		}
-		select {
-		case <-ctx.Done():
+		if !Pause(ctx, metadataMinAge) {
 			return topic, err
-		case <-time.After(metadataMinAge):
 		}
 	}
 }
@@ -105,7 +103,7 @@ func SelectPartitions(topic kadm.TopicDetail, chosen []int32) ([]int32, error) {
 	}
 	for _, partition := range chosen {
 		if _, ok := topic.Partitions[partition]; !ok {
-			return nil, fail.Input("topic %q has no partition %d; choose from %s", topic.Topic, partition, render.Ranges(all))
+			return nil, fail.Input("topic %q has no partition %d; choose from %s", topic.Topic, partition, words.Ranges(all))
 		}
 	}
 	return chosen, nil

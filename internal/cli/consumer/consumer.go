@@ -23,6 +23,7 @@ import (
 	"github.com/partita-log/partita/internal/cli/position"
 	"github.com/partita-log/partita/internal/cli/render"
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/words"
 )
 
 // Options describes one run.
@@ -164,7 +165,7 @@ func (r *run) checkOffset(landmarks map[int32]position.Landmarks) error {
 		return fail.Input("offset %d is past the end, which is %d; give a lower one, or put @ before a time in milliseconds", offset, highest)
 	}
 	if len(deleted) > 0 {
-		r.out.Note("offset %d has been deleted from partition %s; reading from the oldest record there", offset, render.Ranges(deleted))
+		r.out.Note("offset %d has been deleted from partition %s; reading from the oldest record there", offset, words.Ranges(deleted))
 	}
 	return nil
 }
@@ -197,6 +198,6 @@ func (r *run) announce(event string, partitions []int32) {
 	case len(partitions) == 0:
 		r.out.Note("%s no partitions of %s", event, r.Topic)
 	default:
-		r.out.Note("%s %s %s", event, r.Topic, render.Ranges(partitions))
+		r.out.Note("%s %s %s", event, r.Topic, words.Ranges(partitions))
 	}
 }

@@ -23,21 +23,12 @@ const (
 	outputInterval  = 200 * time.Millisecond
 )
 
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(d):
-		return nil
-	}
-}
-
 // watchOutput ends the run when the reader of a pipe has gone, which a quiet
 // topic would otherwise hide until the next write.
 func watchOutput(ctx context.Context, output *os.File) error {
 	for {
-		if err := pause(ctx, outputInterval); err != nil {
-			return err
+		if !client.Pause(ctx, outputInterval) {
+			return context.Cause(ctx)
 		}
 		state := []unix.PollFd{{Fd: int32(output.Fd()), Events: unix.POLLOUT}}
 		if _, err := unix.Poll(state, 0); err == nil && state[0].Revents&(unix.POLLERR|unix.POLLHUP) != 0 {
@@ -60,8 +51,8 @@ var errDeleted = errors.New("was deleted")
 func (r *run) watchCluster(ctx context.Context) error {
 	w := watcher{run: r, partitions: len(r.topic.Partitions)}
 	for {
-		if err := pause(ctx, clusterInterval); err != nil {
-			return err
+		if !client.Pause(ctx, clusterInterval) {
+			return context.Cause(ctx)
 		}
 		if err := w.lookPatiently(ctx); err != nil {
 			return err
@@ -77,7 +68,7 @@ func (w *watcher) lookPatiently(ctx context.Context) error {
 		return err
 	}
 	w.out.Note("lost touch with topic %q; trying again for up to %v", w.Topic, w.conn.Settings.Timeout)
-	for err != nil && !errors.Is(err, errDeleted) && pause(ctx, clusterInterval/4) == nil {
+	for err != nil && !errors.Is(err, errDeleted) && client.Pause(ctx, clusterInterval/4) {
 		err = w.look(ctx)
 	}
 	return err

@@ -93,21 +93,11 @@ func await(ctx context.Context, what string, done func(context.Context) (bool, e
 		if ok && err == nil {
 			return nil
 		}
-		if !sleep(limited, pollInterval) {
+		if !client.Pause(limited, pollInterval) {
 			if err != nil {
 				return fmt.Errorf("gave up waiting for %s: %w", what, err)
 			}
 			return fmt.Errorf("gave up waiting for %s after %v; check that the machine is not overloaded and its disk not full", what, patience)
 		}
-	}
-}
-
-// sleep reports whether ctx outlasted the wait.
-func sleep(ctx context.Context, wait time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(wait):
-		return true
 	}
 }

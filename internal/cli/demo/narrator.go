@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/partita-log/partita/internal/cli/client"
 	"github.com/partita-log/partita/internal/cli/render"
 )
 
@@ -48,7 +49,7 @@ func (n narrator) row(label string, value render.Span) {
 // letRead pauses if a person is watching.
 func (n narrator) letRead(ctx context.Context) {
 	if render.IsTerminal(n.out.Stdout) {
-		sleep(ctx, readingTime)
+		client.Pause(ctx, readingTime)
 	}
 }
 

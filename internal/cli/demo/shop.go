@@ -61,7 +61,7 @@ func (s *shop) startProducer(ctx context.Context) (err error) {
 	s.jobs.Go(func() {
 		popularity := rand.NewZipf(rand.New(rand.NewPCG(1, 1)), 1.1, 3, uint64(len(customers)-1))
 		sent := map[string]int{}
-		for sleep(ctx, tick) {
+		for client.Pause(ctx, tick) {
 			s.sending.Lock()
 			for i := 0; i < ordersPerTick && !s.paused; i++ {
 				customer := customers[popularity.Uint64()]

@@ -11,9 +11,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/partita-log/partita/internal/cli/render"
 	"github.com/partita-log/partita/internal/plan/planfile"
 	"github.com/partita-log/partita/internal/plan/units"
+	"github.com/partita-log/partita/internal/words"
 )
 
 const defaultSegmentBytes = 1 << 30
@@ -176,7 +176,7 @@ func (f facts) groupLines() map[string][][]planfile.Line {
 	byTopic := map[string][][]planfile.Line{}
 	for _, group := range f.groups.Sorted() {
 		var l lines
-		l.add("name", cmp.Or(strings.TrimSpace(group.Group), "(unnamed)"), render.Count(len(group.Members), "member")+" now")
+		l.add("name", cmp.Or(strings.TrimSpace(group.Group), "(unnamed)"), words.Count(len(group.Members), "member")+" now")
 		if group.Protocol == "stream" {
 			l.add("group_type", "streams", "")
 		}

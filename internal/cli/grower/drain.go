@@ -103,7 +103,7 @@ func unmeasured(topics []*Topic) (names []string) {
 func measure(ctx context.Context, conn *client.Conn, topics []*Topic, start time.Time, limit time.Duration) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	for names := unmeasured(topics); len(names) > 0 && pause(ctx, sampleInterval); names = unmeasured(topics) {
+	for names := unmeasured(topics); len(names) > 0 && client.Pause(ctx, sampleInterval); names = unmeasured(topics) {
 		fetched, after := conn.Admin.FetchManyOffsets(ctx, names...), time.Since(start)
 		for _, t := range topics {
 			for _, g := range t.Groups {
@@ -115,15 +115,5 @@ func measure(ctx context.Context, conn *client.Conn, topics []*Topic, start time
 				}
 			}
 		}
-	}
-}
-
-// pause is false if ctx ends first.
-func pause(ctx context.Context, length time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(length):
-		return true
 	}
 }

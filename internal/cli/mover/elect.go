@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/partita-log/partita/internal/cli/client"
-	"github.com/partita-log/partita/internal/cli/render"
+	"github.com/partita-log/partita/internal/words"
 )
 
 // elect hands partitions to their preferred leaders, and returns once the cluster shows the result.
@@ -38,7 +38,7 @@ func (r *run) elect(ctx context.Context) error {
 		}
 	}
 	if left := len(astray) - len(elected); left > 0 {
-		r.Out.Note("the preferred leader of %s is not in sync, so another replica leads for now", render.Count(left, "partition"))
+		r.Out.Note("the preferred leader of %s is not in sync, so another replica leads for now", words.Count(left, "partition"))
 	}
 	if len(elected) > 0 {
 		_, err = r.await(ctx, "the new leaders", func(p Partition) bool { return !elected[keyOf(p.Partition)] || !p.astray() })
@@ -84,8 +84,8 @@ func (r *run) await(ctx context.Context, what string, ready func(Partition) bool
 		if p := now.Partitions[late]; time.Now().After(deadline) {
 			return nil, fmt.Errorf("partition %d of topic %q does not show %s; something else has changed it, so run the command again", p.Number, p.Topic, what)
 		}
-		if err := sleep(ctx, pause); err != nil {
-			return nil, err
+		if !client.Pause(ctx, pause) {
+			return nil, ctx.Err()
 		}
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/partita-log/partita/internal/cli/client"
 	"github.com/partita-log/partita/internal/cli/fail"
 	"github.com/partita-log/partita/internal/cli/render"
+	"github.com/partita-log/partita/internal/words"
 )
 
 const (
@@ -119,7 +120,7 @@ func (r *run) done() int { return r.total - len(r.queue) - len(r.awaited) }
 
 func (r *run) unlessInterrupted(ctx context.Context, err error) error {
 	if err != nil && ctx.Err() != nil {
-		return fmt.Errorf("interrupted after %d of %s; run the command again to finish", r.done(), render.Count(r.total, "move"))
+		return fmt.Errorf("interrupted after %d of %s; run the command again to finish", r.done(), words.Count(r.total, "move"))
 	}
 	return err
 }
@@ -136,20 +137,11 @@ func (r *run) moveAll(ctx context.Context) error {
 		if r.done() > before {
 			pause = shortestPause
 		}
-		if err := sleep(ctx, pause); err != nil {
-			return err
+		if !client.Pause(ctx, pause) {
+			return ctx.Err()
 		}
 	}
 	return nil
-}
-
-func sleep(ctx context.Context, pause time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(pause):
-		return nil
-	}
 }
 
 // advance fills the window, and notes which moves have ended.

@@ -17,6 +17,7 @@ import (
 
 	"github.com/partita-log/partita/internal/cli/client"
 	"github.com/partita-log/partita/internal/cli/render"
+	"github.com/partita-log/partita/internal/words"
 )
 
 // Options describes one run.
@@ -146,7 +147,7 @@ func noteCreated(out *render.Output, topic string, partitions int) {
 	if partitions == 1 {
 		advice = ", so only one consumer of a group can read it; for more, make topics with `partita topic create` first"
 	}
-	out.Note("topic %q was auto-created with %s%s", topic, render.Count(partitions, "partition"), advice)
+	out.Note("topic %q was auto-created with %s%s", topic, words.Count(partitions, "partition"), advice)
 }
 
 // topicBatchBytes assumes Kafka's default when it cannot ask: a user who may write need not be allowed to read settings.

@@ -45,12 +45,6 @@ func TestCommandQuotesForTheShell(t *testing.T) {
 	}
 }
 
-func TestRanges(t *testing.T) {
-	if got, want := Ranges([]int32{7, 2, 0, 1, 9, 10}), "0-2,7,9-10"; got != want {
-		t.Errorf("got %s, want %s", got, want)
-	}
-}
-
 func TestTables(t *testing.T) {
 	header, rows := []string{"NAME", "LAG"}, [][]string{{"a\tb\x1b", ""}, {"c", "12"}}
 

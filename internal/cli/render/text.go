@@ -39,14 +39,6 @@ func Command(command, name string) string {
 	return "`partita " + command + " " + words.Shell(name) + "`"
 }
 
-// Count writes a number with its noun: "1 record", "2 records".
-func Count[N ~int | ~int16 | ~int32 | ~int64](n N, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
 // None stands in a table for a value that is absent or unknown.
 const None = "-"
 
@@ -66,6 +58,3 @@ func List(numbers []int32) string {
 	}
 	return strings.Join(parts, ",")
 }
-
-// Ranges writes a set of numbers briefly: "0-3,7".
-func Ranges(numbers []int32) string { return words.Ranges(numbers) }
