@@ -66,11 +66,24 @@ func TestPackages(t *testing.T) {
 		t.Error("the package owns something under /var, which dpkg would remove with it")
 	}
 
-	// The unit's own command line, under root, with the data and the ports moved.
-	serve := strings.Fields(strings.ReplaceAll(" "+find(t, unit, `^ExecStart=(.*)`), " /", " ./"))
+	// The unit's own command line, under root.
+	start := strings.Fields(strings.ReplaceAll(" "+find(t, unit, `^ExecStart=(.*)`), " /", " ./"))
+	serve(t, root, start, "echo packaged | usr/bin/partita produce t")
+
+	// A node refuses to start with a certificate that other nodes would not take.
+	for range 2 {
+		run(t, ".", "../../deploy/cluster-certificate", filepath.Join(root, "tls"))
+	}
+	serve(t, root, append(start, "--cluster-listen=127.0.0.1:0", "--set=cluster.ssl.keystore.location=tls/tls.crt",
+		"--set=cluster.ssl.key.location=tls/tls.key", "--set=cluster.ssl.truststore.location=tls/ca.crt"),
+		"usr/bin/partita consume t --until-end | grep -x packaged")
+}
+
+// serve starts a broker with its data and ports moved, runs a client's shell command, and stops the broker as systemd does.
+func serve(t *testing.T, root string, start []string, client string) {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	defer cancel()
-	broker := exec.CommandContext(ctx, serve[0], append(serve[1:], "--data", "data", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0")...)
+	broker := exec.CommandContext(ctx, start[0], append(start[1:], "--data", "data", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0")...)
 	broker.Dir = root
 	log, err := broker.StderrPipe()
 	if err == nil {
@@ -84,7 +97,7 @@ func TestPackages(t *testing.T) {
 		logged += lines.Text() + "\n"
 	}
 	t.Setenv("PARTITA_BROKERS", find(t, logged, `msg=ready listen=(\S+)`))
-	find(t, run(t, root, "sh", "-c", "echo packaged | usr/bin/partita produce t && usr/bin/partita consume t --until-end"), `^packaged$`)
+	run(t, root, "sh", "-c", client)
 	if err := broker.Process.Signal(syscall.SIGTERM); err != nil {
 		t.Fatal(err)
 	}
