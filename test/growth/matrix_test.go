@@ -131,23 +131,28 @@ func (c column) test(t *testing.T, addrs []string, client client, results *table
 	for _, tr := range trials {
 		tr.warmUp()
 	}
-	older := make([]int, len(trials))
+	backlogEnds, older := make([]int, len(trials)), make([]int, len(trials))
 	for i, tr := range trials {
 		tr.fallBehind(crawl)
+		backlogEnds[i] = tr.send(0)
 		tr.trickle()
-		older[i] = tr.send(0)
 		tr.grow(c.sizes[i].to)
 	}
 	for i, tr := range trials {
-		older[i] = tr.awaitSwitch(c.sizes[i].from, older[i])
+		older[i] = tr.awaitSwitch(c.sizes[i].from, backlogEnds[i])
 		if c.control {
 			tr.awaitAssigned(2, tr.partitions)
 		}
 	}
 	f.Pace(slow) // at which a group may pass some fences, and still be behind the others
 	time.Sleep(c.lag)
+	var early []string
 	for i, tr := range trials {
 		tr.wantLagging(older[i])
+		early = append(early, tr.earlyChildren(c.sizes[i].from, backlogEnds[i])...)
+	}
+	if c.control != (len(early) > 0) {
+		t.Errorf("only a control may assign children too early, and it must: %q", early)
 	}
 
 	var total tally

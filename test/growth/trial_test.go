@@ -225,31 +225,6 @@ func (tr *trial) awaitStored(from int32, want int) {
 	})
 }
 
-// awaitSwitch waits until a new partition has a record. It returns the number of one that was sent before that.
-func (tr *trial) awaitSwitch(parents int32, sentAtGrowth int) (before int) {
-	tr.t.Helper()
-	before = sentAtGrowth
-	tr.await(func() error {
-		sent := tr.send(0)
-		count, err := tr.stored(parents)
-		if err == nil && count == 0 {
-			before, err = sent, fmt.Errorf("the producer of %s has yet to switch", tr.topic)
-		}
-		return err
-	})
-	return before
-}
-
-// wantLagging requires every group to have older records ahead of it still. One that had none could not show a violation.
-func (tr *trial) wantLagging(last int) {
-	tr.t.Helper()
-	for _, g := range tr.groups {
-		if g.judge(tr.first, last).skipped == 0 {
-			tr.t.Errorf("group %s has already read all that came before the producer's switch, so it proves nothing", g.Group)
-		}
-	}
-}
-
 // fallBehind slows the groups down, and gives them a backlog.
 func (tr *trial) fallBehind(pace time.Duration) {
 	tr.t.Helper()

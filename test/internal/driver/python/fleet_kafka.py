@@ -13,7 +13,7 @@ import fleet
 # The copy of six inside kafka-python 2.0.2 cannot import this module from Python 3.12 on.
 sys.modules["kafka.vendor.six.moves"] = six.moves
 
-from kafka import KafkaConsumer, KafkaProducer  # noqa: E402
+from kafka import KafkaConsumer, KafkaProducer, __version__  # noqa: E402
 
 ASSIGNORS = {
     "range": "range:RangePartitionAssignor",
@@ -40,7 +40,9 @@ def consume(seat: fleet.Seat) -> Iterator[fleet.Delivery]:
 
 
 def new_producer(topic: str) -> fleet.Send:
-    producer = KafkaProducer(**COMMON)
+    # Version 2 never retries by default, and with short timers it reaches a new partition before Apache Kafka leads it.
+    retrying = fleet.METADATA_AGE_MS and __version__.startswith("2.")
+    producer = KafkaProducer(**COMMON, **({"retries": 1000, "max_in_flight_requests_per_connection": 1} if retrying else {}))
 
     def send(key: bytes, value: bytes) -> None:
         producer.send(topic, key=key, value=value).add_errback(fleet.fail_on)
@@ -49,4 +51,6 @@ def new_producer(topic: str) -> fleet.Send:
 
 
 logging.basicConfig(level=logging.WARNING)
+# On a busy machine it warns of each slow step, and all the members then queue for the log, which makes more steps slow.
+logging.getLogger("kafka.net.selector").setLevel(logging.ERROR)
 fleet.serve(consume, new_producer)
