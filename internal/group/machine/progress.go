@@ -25,34 +25,49 @@ func (m *Machine) CommittedTopics() []kafka.TopicID { return slices.Collect(maps
 // Watermarks are by partition, and kafka.NoOffset where they are not known.
 func (m *Machine) Progress(env Env, watermarks map[kafka.TopicID][]kafka.Offset, visit func(Progress)) {
 	m.begin(env)
-	byTopic := map[kafka.TopicID]Progress{}
 	for _, g := range m.groups {
-		clear(byTopic)
-		for tp, position := range g.positions {
-			p, marks := byTopic[position.TopicID], watermarks[position.TopicID]
-			switch {
-			case position.Offset < 0 || tp.Partition < 0:
-				continue
-			case int(tp.Partition) >= len(marks) || marks[tp.Partition] == kafka.NoOffset:
-				p.Unknown++
-			default:
-				p.Lag += int64(max(marks[tp.Partition]-position.Offset, 0))
-			}
-			byTopic[position.TopicID] = p
-		}
-		for _, topic := range g.grownTopics() {
-			if g.mayRead(topic.Name) && g.holdable() {
-				p := byTopic[topic.ID]
-				if p.Held = len(g.withheld(topic)); p.Held > 0 {
-					byTopic[topic.ID] = p
-				}
-			}
-		}
-		for id, p := range byTopic {
+		for id, t := range g.tally(watermarks) {
 			if topic := env.Topics.TopicByID(id); topic != nil {
-				p.Group, p.Topic = g.id, topic.Name
-				visit(p)
+				t.Group, t.Topic = g.id, topic.Name
+				visit(t.Progress)
 			}
 		}
 	}
+}
+
+// topicTally keeps a topic's watermarks at hand, so that a position costs one lookup.
+type topicTally struct {
+	Progress
+	watermarks []kafka.Offset
+}
+
+func (g *group) tally(watermarks map[kafka.TopicID][]kafka.Offset) map[kafka.TopicID]*topicTally {
+	all := map[kafka.TopicID]*topicTally{}
+	of := func(id kafka.TopicID) *topicTally {
+		t := all[id]
+		if t == nil {
+			t = &topicTally{watermarks: watermarks[id]}
+			all[id] = t
+		}
+		return t
+	}
+	for tp, position := range g.positions {
+		if position.Offset < 0 || tp.Partition < 0 {
+			continue
+		}
+		if t := of(position.TopicID); int(tp.Partition) < len(t.watermarks) && t.watermarks[tp.Partition] != kafka.NoOffset {
+			t.Lag += int64(max(t.watermarks[tp.Partition]-position.Offset, 0))
+		} else {
+			t.Unknown++
+		}
+	}
+	for _, topic := range g.grownTopics() {
+		if !g.mayRead(topic.Name) || !g.holdable() {
+			continue
+		}
+		if held := len(g.withheld(topic)); held > 0 {
+			of(topic.ID).Held = held
+		}
+	}
+	return all
 }
