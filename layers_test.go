@@ -40,7 +40,7 @@ var layers = [][]string{
 	{"internal/doctor"}, // this and the next are below the broker's parts, so that they serve any Kafka cluster
 	{"internal/plan", "internal/balance"},
 	{"internal/batch", "internal/keyhash", "internal/config", "internal/disk", "internal/ownapi"},
-	{"internal/kafka", "internal/envelope", "internal/memory", "internal/meter", "internal/words"},
+	{"internal/kafka", "internal/clock", "internal/envelope", "internal/memory", "internal/meter", "internal/words"},
 }
 
 // place returns the entry of layers that a folder counts as, and its line, which is -1 if there is none.

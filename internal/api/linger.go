@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync/atomic"
 	"time"
+
+	"github.com/partita-log/partita/internal/clock"
 )
 
 // Some clients, such as kafka-go, take no hint from NOT_LEADER_OR_FOLLOWER. They
@@ -28,9 +30,6 @@ func (s *Server) Linger(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, maxLinger)
 	defer cancel()
 	for at := s.lastProduce.at.Load(); at != nil && time.Since(*at) < producerSilence && ctx.Err() == nil; at = s.lastProduce.at.Load() {
-		select {
-		case <-time.After(producerSilence - time.Since(*at)):
-		case <-ctx.Done():
-		}
+		clock.Sleep(ctx, producerSilence-time.Since(*at))
 	}
 }

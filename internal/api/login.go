@@ -13,6 +13,7 @@ import (
 
 	"github.com/partita-log/partita/internal/auth"
 	"github.com/partita-log/partita/internal/auth/sasl"
+	"github.com/partita-log/partita/internal/clock"
 	"github.com/partita-log/partita/internal/config"
 	"github.com/partita-log/partita/internal/wire"
 )
@@ -138,10 +139,7 @@ func (s *Server) stepLogin(ctx context.Context, c *caller, token []byte) ([]byte
 
 // delayRefusal counts from the start of the check, so that it hides how long that took.
 func (s *Server) delayRefusal(ctx context.Context, began time.Time) {
-	select {
-	case <-time.After(time.Until(began.Add(s.Settings().Security.FailedLoginDelay))):
-	case <-ctx.Done():
-	}
+	clock.Sleep(ctx, time.Until(began.Add(s.Settings().Security.FailedLoginDelay)))
 }
 
 // bareToken is the server's message in a login without Kafka's headers. There, hanging up is the only refusal.

@@ -154,12 +154,3 @@ func (c *Controller) enact(ctx context.Context, d *decision) error {
 	}
 	return err
 }
-
-// sleep reports whether ctx outlasted the span.
-func sleep(ctx context.Context, span time.Duration) bool {
-	select {
-	case <-time.After(span):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/partita-log/partita/internal/clock"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/metadata"
 	"github.com/partita-log/partita/internal/peer"
@@ -31,7 +32,7 @@ func (c *Controller) RegisterNode(ctx context.Context, node metadata.Node) error
 		if err == nil {
 			break
 		}
-		if c.options.Peers == nil || !sleep(ctx, c.options.Settings().HeartbeatInterval) {
+		if c.options.Peers == nil || !clock.Sleep(ctx, c.options.Settings().HeartbeatInterval) {
 			return fmt.Errorf("register with the cluster: %w", err)
 		}
 		if c.warningDue() {
@@ -100,7 +101,7 @@ func (c *Controller) ShutDown(ctx context.Context) bool {
 	watch.Go(func() {
 		defer cancel()
 		for ctx.Err() == nil && !c.quorumGone(ctx) {
-			sleep(ctx, settings.HeartbeatInterval)
+			clock.Sleep(ctx, settings.HeartbeatInterval)
 		}
 	})
 
@@ -116,7 +117,7 @@ func (c *Controller) ShutDown(ctx context.Context) bool {
 	c.handOver(ctx)
 	c.awaitImage(ctx, func(image *metadata.Image) bool { return !awaitsSuccessor(image, c.self) })
 	// Clients hear of the new leaders from this node, which is quicker than finding it gone.
-	sleep(ctx, settings.HeartbeatInterval)
+	clock.Sleep(ctx, settings.HeartbeatInterval)
 	c.handOver(ctx) // it may have won an election meanwhile
 	return slices.ContainsFunc(c.latest.Load().image.Nodes(), func(node metadata.Node) bool { return node.Active() })
 }

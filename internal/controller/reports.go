@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/partita-log/partita/internal/clock"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/metadata"
 	"github.com/partita-log/partita/internal/peer"
@@ -24,7 +25,7 @@ func (c *Controller) heartbeat() heartbeat {
 // sendHeartbeats serves whichever node has dialled as the active controller.
 func (c *Controller) sendHeartbeats(ctx context.Context, conn *peer.Conn) {
 	for ctx.Err() == nil && conn.Send(c.heartbeat().encode()) == nil {
-		sleep(ctx, c.options.Settings().HeartbeatInterval)
+		clock.Sleep(ctx, c.options.Settings().HeartbeatInterval)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/partita-log/partita/internal/clock"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/metadata"
 	"github.com/partita-log/partita/internal/peer"
@@ -148,7 +149,7 @@ func (t *term) watchNodes(ctx context.Context) {
 				})
 			}
 		}
-		sleep(ctx, t.options.Settings().HeartbeatInterval)
+		clock.Sleep(ctx, t.options.Settings().HeartbeatInterval)
 	}
 }
 
@@ -177,7 +178,7 @@ func (t *term) monitor(ctx context.Context, id kafka.NodeID) {
 		} else if err == nil && t.listen(ctx, conn) {
 			pause = firstRedial
 		}
-		if !sleep(ctx, pause) {
+		if !clock.Sleep(ctx, pause) {
 			return
 		}
 	}
@@ -214,13 +215,13 @@ func (t *term) recoverPartitions(ctx context.Context) {
 		} else {
 			cleared = image.Index()
 		}
-		sleep(ctx, t.options.Settings().HeartbeatInterval)
+		clock.Sleep(ctx, t.options.Settings().HeartbeatInterval)
 	}
 }
 
 func (t *term) reviewPartitions(ctx context.Context) {
 	var reviewed metadata.Index
-	for t.awaitChange(ctx, reviewed) != nil && sleep(ctx, t.options.Settings().LeaderCheckInterval) {
+	for t.awaitChange(ctx, reviewed) != nil && clock.Sleep(ctx, t.options.Settings().LeaderCheckInterval) {
 		index := t.latest.Load().image.Index()
 		if t.decide(ctx, (*decision).review) {
 			reviewed = index

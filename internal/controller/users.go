@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/partita-log/partita/internal/auth"
+	"github.com/partita-log/partita/internal/clock"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/metadata"
 )
@@ -131,7 +132,7 @@ func (c *Controller) BootstrapUser(ctx context.Context, name string, credentials
 			refusal = d.bootstrapUser(name, credentials, rand.Text())
 			return refusal
 		})
-		if err == nil || refusal != nil || c.options.Peers == nil || !sleep(ctx, c.options.Settings().HeartbeatInterval) {
+		if err == nil || refusal != nil || c.options.Peers == nil || !clock.Sleep(ctx, c.options.Settings().HeartbeatInterval) {
 			return err
 		}
 	}

@@ -200,12 +200,3 @@ func (s *topicSet) set(t *topic, member bool) {
 		s.members.Store(&next)
 	}
 }
-
-// sleep reports whether ctx outlasted the span.
-func sleep(ctx context.Context, span time.Duration) bool {
-	select {
-	case <-time.After(span):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}

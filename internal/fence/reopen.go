@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/partita-log/partita/internal/clock"
 	"github.com/partita-log/partita/internal/growth"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/metadata"
@@ -64,7 +65,7 @@ func (t *topic) reopen(g *metadata.Growth, parent kafka.Partition, late bool) <-
 // insist proposes a change until it is committed, or ctx ends.
 func (k *Keeper) insist(ctx context.Context, change growth.Change) {
 	for k.Controller.ChangeGrowths(ctx, change) != nil {
-		if !sleep(ctx, askInterval) {
+		if !clock.Sleep(ctx, askInterval) {
 			return
 		}
 	}
@@ -84,7 +85,7 @@ func (k *Keeper) awaitCaps(ctx context.Context, topic kafka.TopicID, index metad
 		for _, reply := range k.askAll(ctx, question{Index: g.Reopened}) {
 			err = errors.Join(err, reply.err)
 		}
-		if err == nil || !sleep(ctx, askInterval) {
+		if err == nil || !clock.Sleep(ctx, askInterval) {
 			return err
 		}
 	}
@@ -129,7 +130,7 @@ func (t *topic) endCap(c *fetchCap) {
 // tendCap lasts as long as the cap, whose end is that of ctx. One node asks the coordinators whether it may be lifted.
 func (t *topic) tendCap(ctx, running context.Context, c *fetchCap, lift growth.Change, name string) {
 	k := t.keeper
-	for sleep(ctx, askInterval) {
+	for clock.Sleep(ctx, askInterval) {
 		if nodes := k.liveNodes(); len(nodes) > 0 && nodes[0] == k.NodeID && k.allGaveUp(ctx, t.id) {
 			k.insist(ctx, lift)
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/partita-log/partita/internal/clock"
 	"github.com/partita-log/partita/internal/growth"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/metadata"
@@ -52,7 +53,7 @@ func (k *Keeper) seal(ctx context.Context) {
 				k.Logger.Debug("cannot publish fences yet", "error", err)
 			}
 		}
-		sleep(ctx, roundInterval)
+		clock.Sleep(ctx, roundInterval)
 	}
 }
 

@@ -101,3 +101,15 @@ func TestNothingIsAllocated(t *testing.T) {
 		t.Errorf("%v allocations for one key", allocations)
 	}
 }
+
+// Placing returns those of the set that send key to partition in a topic of
+// that many partitions. A wrong hash does so for one key in partitions, by chance.
+func (s Set) Placing(key []byte, partition, partitions int32) Set {
+	var placing Set
+	for h := range s.Hashes() {
+		if h.Partition(key, partitions) == partition {
+			placing |= 1 << h
+		}
+	}
+	return placing
+}

@@ -39,18 +39,6 @@ func (s Set) Hashes() iter.Seq[Hash] {
 	}
 }
 
-// Placing returns those of the set that send key to partition in a topic of
-// that many partitions. A wrong hash does so for one key in partitions, by chance.
-func (s Set) Placing(key []byte, partition, partitions int32) Set {
-	var placing Set
-	for h := range s.Hashes() {
-		if h.Partition(key, partitions) == partition {
-			placing |= 1 << h
-		}
-	}
-	return placing
-}
-
 // String lists the members' IDs, or says "none".
 func (s Set) String() string {
 	if s.Len() == 0 {

@@ -65,11 +65,3 @@ func (n *Node) openMetadata() (err error) {
 	n.closers = append(n.closers, n.quorum.Close)
 	return nil
 }
-
-// ClusterAddr returns the address that the cluster port is bound to, or "" if there is none.
-func (n *Node) ClusterAddr() string {
-	if n.cluster == nil {
-		return ""
-	}
-	return n.cluster.Addr().String()
-}

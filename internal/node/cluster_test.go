@@ -131,7 +131,6 @@ func TestDescribeQuorum(t *testing.T) {
 	withThreeNodes(t, func(t *testing.T, nodes []*simulated) {
 		learner := simulate(t, nodes[0].network, 3, "cluster.listener=n3:9093", "cluster.join=n1:9093")
 		startAll(t, append(nodes, learner)...)
-		wantEqual(t, learner.ClusterAddr(), "n3:9093")
 		for version := range int16(3) {
 			resp := learner.ask(quorumRequest(version, "__cluster_metadata")).(*kmsg.DescribeQuorumResponse)
 			p := resp.Topics[0].Partitions[0]

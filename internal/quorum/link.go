@@ -7,6 +7,7 @@ import (
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
 
+	"github.com/partita-log/partita/internal/clock"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/peer"
 )
@@ -177,10 +178,7 @@ func (b *backoff) first() bool {
 }
 
 func (b *backoff) wait(ctx context.Context) error {
-	select {
-	case <-time.After(b.next):
-	case <-ctx.Done():
-	}
+	clock.Sleep(ctx, b.next)
 	b.next = min(b.next*3/2, b.longest)
 	return ctx.Err()
 }

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/partita-log/partita/internal/clock"
 	"github.com/partita-log/partita/internal/kafka"
 )
 
@@ -125,9 +126,7 @@ func (f *fetcher) run(ctx context.Context) {
 		if time.Since(began) > maxRedial || errors.Is(err, errNothingToFollow) {
 			delay = minRedial
 		}
-		select {
-		case <-time.After(delay):
-		case <-ctx.Done():
+		if !clock.Sleep(ctx, delay) {
 			return
 		}
 	}

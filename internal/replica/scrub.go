@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/partita-log/partita/internal/clock"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/store"
 )
@@ -25,13 +26,15 @@ func (m *Manager) scrub(ctx context.Context) {
 			rate.delay(m.Settings().ScrubBytesPerSecond, time.Now()) // time that has passed earns nothing
 			rate.spend(unpaced)
 			unpaced = 0
-			for slept := true; slept; {
-				slept = sleep(ctx, rate.delay(m.Settings().ScrubBytesPerSecond, time.Now()))
+			for {
+				if delay := rate.delay(m.Settings().ScrubBytesPerSecond, time.Now()); delay <= 0 || !clock.Sleep(ctx, delay) {
+					break
+				}
 			}
 		}
 		return ctx.Err() == nil
 	}
-	for wait := min(firstScrubDelay, m.Settings().ScrubInterval); sleep(ctx, max(wait, time.Millisecond)); wait = m.Settings().ScrubInterval {
+	for wait := min(firstScrubDelay, m.Settings().ScrubInterval); clock.Sleep(ctx, max(wait, time.Millisecond)); wait = m.Settings().ScrubInterval {
 		ids := m.Store.Replicas()
 		// A pass that a restart cuts short must not always miss the same logs.
 		rand.Shuffle(len(ids), func(i, j int) { ids[i], ids[j] = ids[j], ids[i] })
@@ -40,19 +43,6 @@ func (m *Manager) scrub(ctx context.Context) {
 				p.scrub(0, pace)
 			}
 		}
-	}
-}
-
-// sleep reports whether it slept, and ctx has not ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	if d <= 0 {
-		return false
-	}
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }
 

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/partita-log/partita/internal/clock"
 )
 
 const (
@@ -39,7 +41,7 @@ func (s *Shard) load(driver Driver, turns chan struct{}) {
 		default:
 			s.Logger.Error("cannot load a coordinator's partition; it is unavailable until this succeeds", "topic", s.options.Topic, "error", err, "retry", pause)
 		}
-		if !s.Pause(pause) {
+		if !clock.Sleep(s.Tenure, pause) {
 			return
 		}
 	}

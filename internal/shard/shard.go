@@ -86,13 +86,3 @@ func (s *Shard) Settle(ctx context.Context, end kafka.Offset, timeout time.Durat
 		return kerr.CoordinatorNotAvailable
 	}
 }
-
-// Pause waits, and reports whether the tenure has lasted.
-func (s *Shard) Pause(span time.Duration) bool {
-	select {
-	case <-time.After(span):
-		return true
-	case <-s.Tenure.Done():
-		return false
-	}
-}

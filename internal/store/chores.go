@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/partita-log/partita/internal/clock"
 	"github.com/partita-log/partita/internal/disk"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/log"
@@ -42,7 +43,7 @@ func (s *Store) Maintain(policies Policies, attend func(ReplicaID)) {
 	now := func() kafka.Timestamp { return kafka.TimestampOf(time.Now()) }
 	repeat := func(c *chore, interval func() time.Duration) {
 		s.maintainers.Go(func() {
-			for s.sleep(max(interval(), time.Millisecond)) {
+			for clock.Sleep(s.maintaining, max(interval(), time.Millisecond)) {
 				c.run(now)
 			}
 		})
@@ -103,8 +104,7 @@ func (c *chore) visit(l *Log, now kafka.Timestamp) {
 	case errors.Is(err, log.ErrClosed) || errors.Is(err, context.Canceled):
 		return
 	case errors.As(err, new(*log.Damage)):
-		s.logger.Error("a partition is offline", "folder", s.fs.Path(l.id.dir()), "error", err)
-		c.attend(l.id)
+		c.attend(l.id) // which reports it
 		return
 	case err != nil:
 		s.logger.Warn(c.name+" failed and will be tried again", "folder", s.fs.Path(l.id.dir()), "error", err)

@@ -192,8 +192,7 @@ func (s *Store) settle(now func() kafka.Timestamp, attend func(ReplicaID)) {
 				attend(l.id)
 			}
 		case !errors.Is(err, log.ErrClosed):
-			attend(l.id)
-			s.logger.Error("a partition is offline", "folder", s.fs.Path(l.id.dir()), "error", err)
+			attend(l.id) // which reports it
 			failed = true
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/partita-log/partita/internal/clock"
 	"github.com/partita-log/partita/internal/disk"
 )
 
@@ -85,7 +86,7 @@ func (s *Store) watchSpace() {
 		}
 		s.logger.Error("refusing writes", "directory", s.fs.Path("."), "error", ErrFull)
 		s.checkpointSoon.raise() // for the garbage that waits for one
-		for s.sleep(spaceCheckInterval) {
+		for clock.Sleep(s.maintaining, spaceCheckInterval) {
 			if s.reserve.claim() {
 				s.logger.Info("the disk has room again; taking writes")
 				break

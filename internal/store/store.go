@@ -261,15 +261,3 @@ func (s *Store) remove(logs []*Log) error {
 		return nil
 	}, records...)
 }
-
-// sleep reports false if maintenance ends first.
-func (s *Store) sleep(d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-s.maintaining.Done():
-		return false
-	}
-}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/partita-log/partita/internal/clock"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/txn/record"
 )
@@ -47,7 +48,7 @@ func (d *driver) complete(t *record.Transaction, end kafka.Offset) {
 		if err == nil {
 			err = d.finish(t.ID)
 		}
-		if err == nil || !d.Pause(pause) {
+		if err == nil || !clock.Sleep(d.Tenure, pause) {
 			return
 		}
 		if time.Since(began) > stuckAfter {
