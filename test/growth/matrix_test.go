@@ -1,6 +1,7 @@
 package growth
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"slices"
@@ -8,6 +9,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/partita-log/partita/test/broker"
 	"github.com/partita-log/partita/test/internal/harness"
@@ -100,9 +103,18 @@ func TestMatrix(t *testing.T) {
 }
 
 func startKafka(t *testing.T) []string {
-	b, err := broker.StartKafka(t.Context(), harness.Jars(t), broker.Options{Dir: t.TempDir(), Heap: "512m"})
+	options := broker.Options{Dir: t.TempDir(), Heap: "512m", Settings: harness.Settings{"offsets.topic.num.partitions": "1"}}
+	b, err := broker.StartKafka(t.Context(), harness.Jars(t), options)
 	harness.Must(t, err)
 	t.Cleanup(b.Close)
+	admin := harness.Admin(t, b.Addr)
+	harness.Eventually(t, func() error { // some clients give up before a first coordinator has loaded
+		_, err := admin.FetchOffsets(t.Context(), "any")
+		if errors.Is(err, kerr.GroupIDNotFound) {
+			return nil
+		}
+		return err
+	})
 	return []string{b.Addr}
 }
 
