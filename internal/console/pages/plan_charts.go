@@ -74,9 +74,9 @@ func groupSizes(t plan.Topic) *chart {
 		return *g.Utilization / float64(*g.PartitionsEach) * float64((t.Partitions+size-1)/size)
 	}
 	c := &chart{Title: "Load of the busiest consumer at the peak", Axis: "consumers in the group"}
-	first := max(min(*g.Consumers, t.Partitions)-columns/2, 1)
+	first := max(min(*g.Consumers, t.Partitions)-columns/3, 1)
 	for size := first; size < first+columns && size <= t.Partitions+2; size++ {
-		b := newBar(units.Percent(load(size)), load(size), min(load(first), 3))
+		b := newBar(units.Percent(load(size)), load(size), load(first))
 		switch b.Label = words.Number(size); {
 		case load(size) > 1:
 			b.Tone = bad
