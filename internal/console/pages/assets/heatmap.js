@@ -157,10 +157,11 @@ export class HeatMap {
   /** @param {number} p */
   #facts(p) {
     const data = this.#data, { leader, replicas, isr } = data.placements[data.placement[p]];
+    const behind = replicas.filter((id) => !isr.includes(id));
     return [
       ...Object.entries(metrics).map(([metric, { label, spell }]) => [label, spell(data[/** @type {Metric} */ (metric)][p])]),
       ["Leader", leader < 0 ? "none" : `broker ${leader}`],
-      ["In sync", `${isr.join(", ") || "none"}${isr.length < replicas.length ? ` of ${replicas.join(", ")}` : ""}`],
+      ["In sync", (isr.join(", ") || "none") + (behind.length > 0 ? ` (not ${behind.join(", ")})` : "")],
     ];
   }
 
