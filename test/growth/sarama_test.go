@@ -24,6 +24,7 @@ func (f *saramaFleet) config() *sarama.Config {
 	config := sarama.NewConfig()
 	if f.metadataAge > 0 {
 		config.Metadata.RefreshFrequency, config.Metadata.Full = f.metadataAge, false
+		config.Producer.Retry.Max = 1000 // it may then reach a new partition well before Apache Kafka leads it
 	}
 	if f.adjust != nil {
 		f.adjust(config)
