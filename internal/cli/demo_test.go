@@ -116,7 +116,7 @@ func (d *demoRun) nodes() (found []string) {
 
 func (d *demoRun) expectStory() {
 	d.t.Helper()
-	d.expect(`Of 2\d customers, 0 turned up`)
+	d.expect(`Of \d+ customers, 0 turned up`)
 	d.expect(`consumer 5 +idle`)
 	pid, _ := strconv.Atoi(d.expect(`kill -9 (\d+)`))
 	d.expect(`took over partition`)

@@ -80,7 +80,11 @@ func (d *demo) keys(ctx context.Context) error {
 	d.say("Each order's key is its customer. The key's hash picks the partition, and a partition keeps its records in order.")
 	if err := await(ctx, "the first orders", func(context.Context) (bool, error) {
 		read, _ := d.shop.ledger.readsOn(oldPartitions...)
-		return read >= sample, nil
+		unread := func(partition int32) bool {
+			read, _ := d.shop.ledger.readsOn(partition)
+			return read == 0
+		}
+		return read >= sample && !slices.ContainsFunc(oldPartitions, unread), nil
 	}); err != nil {
 		return err
 	}
