@@ -245,7 +245,10 @@ func runContainers(t *testing.T, containers []container, seeds ...string) {
 	for _, c := range containers {
 		for _, probe := range c.probes {
 			for status := 0; status != http.StatusOK; time.Sleep(10 * time.Millisecond) {
-				reply := must(web.Get("http://" + c.names[0] + ":" + probe))
+				reply, err := web.Get("http://" + c.names[0] + ":" + probe)
+				if err != nil {
+					t.Fatal(err)
+				}
 				reply.Body.Close()
 				if status = reply.StatusCode; status == http.StatusNotFound || ctx.Err() != nil {
 					t.Fatalf("%s answers %d", probe, status)

@@ -3,6 +3,8 @@ package client
 import (
 	"context"
 	"time"
+
+	"github.com/partita-log/partita/internal/clock"
 )
 
 // changeLag is how long a broker of Apache Kafka gets to show what its controller has confirmed.
@@ -17,18 +19,8 @@ func (c *Conn) AwaitChange(ctx context.Context, shows func() (bool, error)) {
 		if done, err := shows(); done || err != nil {
 			return
 		}
-		if !Pause(ctx, metadataMinAge) {
+		if !clock.Sleep(ctx, metadataMinAge) {
 			return
 		}
-	}
-}
-
-// Pause waits between two attempts. It reports false, at once, if ctx ends meanwhile.
-func Pause(ctx context.Context, length time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(length):
-		return true
 	}
 }

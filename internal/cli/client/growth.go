@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/clock"
 	"github.com/partita-log/partita/internal/ownapi"
 )
 
@@ -35,7 +36,7 @@ func persist[R any](ctx context.Context, try func() (R, error)) (R, error) {
 		if !errors.Is(err, kerr.NotCoordinator) && !errors.Is(err, kerr.CoordinatorLoadInProgress) && !errors.Is(err, kerr.CoordinatorNotAvailable) {
 			return result, err
 		}
-		if !Pause(ctx, metadataMinAge) {
+		if !clock.Sleep(ctx, metadataMinAge) {
 			return result, err
 		}
 	}

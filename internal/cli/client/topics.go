@@ -11,6 +11,7 @@ import (
 
 	"github.com/partita-log/partita/internal/cli/fail"
 	"github.com/partita-log/partita/internal/cli/render"
+	"github.com/partita-log/partita/internal/clock"
 	"github.com/partita-log/partita/internal/words"
 )
 
@@ -42,7 +43,7 @@ func (c *Conn) AwaitTopic(ctx context.Context, name string) (kadm.TopicDetail, e
 		if !errors.Is(err, ErrNoTopic) && !errors.Is(topic.Err, kerr.LeaderNotAvailable) {
 			return topic, err
 		}
-		if !Pause(ctx, metadataMinAge) {
+		if !clock.Sleep(ctx, metadataMinAge) {
 			return topic, err
 		}
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/partita-log/partita/internal/cli/client"
 	"github.com/partita-log/partita/internal/cli/position"
+	"github.com/partita-log/partita/internal/clock"
 	"github.com/partita-log/partita/internal/kafka"
 )
 
@@ -27,7 +28,7 @@ const (
 // topic would otherwise hide until the next write.
 func watchOutput(ctx context.Context, output *os.File) error {
 	for {
-		if !client.Pause(ctx, outputInterval) {
+		if !clock.Sleep(ctx, outputInterval) {
 			return context.Cause(ctx)
 		}
 		state := []unix.PollFd{{Fd: int32(output.Fd()), Events: unix.POLLOUT}}
@@ -51,7 +52,7 @@ var errDeleted = errors.New("was deleted")
 func (r *run) watchCluster(ctx context.Context) error {
 	w := watcher{run: r, partitions: len(r.topic.Partitions)}
 	for {
-		if !client.Pause(ctx, clusterInterval) {
+		if !clock.Sleep(ctx, clusterInterval) {
 			return context.Cause(ctx)
 		}
 		if err := w.lookPatiently(ctx); err != nil {
@@ -68,7 +69,7 @@ func (w *watcher) lookPatiently(ctx context.Context) error {
 		return err
 	}
 	w.out.Note("lost touch with topic %q; trying again for up to %v", w.Topic, w.conn.Settings.Timeout)
-	for err != nil && !errors.Is(err, errDeleted) && client.Pause(ctx, clusterInterval/4) {
+	for err != nil && !errors.Is(err, errDeleted) && clock.Sleep(ctx, clusterInterval/4) {
 		err = w.look(ctx)
 	}
 	return err

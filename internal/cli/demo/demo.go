@@ -13,6 +13,7 @@ import (
 	"github.com/partita-log/partita/internal/cli/client"
 	"github.com/partita-log/partita/internal/cli/fail"
 	"github.com/partita-log/partita/internal/cli/render"
+	"github.com/partita-log/partita/internal/clock"
 )
 
 const (
@@ -93,7 +94,7 @@ func await(ctx context.Context, what string, done func(context.Context) (bool, e
 		if ok && err == nil {
 			return nil
 		}
-		if !client.Pause(limited, pollInterval) {
+		if !clock.Sleep(limited, pollInterval) {
 			if err != nil {
 				return fmt.Errorf("gave up waiting for %s: %w", what, err)
 			}

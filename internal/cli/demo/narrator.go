@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/partita-log/partita/internal/cli/client"
 	"github.com/partita-log/partita/internal/cli/render"
+	"github.com/partita-log/partita/internal/clock"
 )
 
 const (
@@ -49,7 +49,7 @@ func (n narrator) row(label string, value render.Span) {
 // letRead pauses if a person is watching.
 func (n narrator) letRead(ctx context.Context) {
 	if render.IsTerminal(n.out.Stdout) {
-		client.Pause(ctx, readingTime)
+		clock.Sleep(ctx, readingTime)
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/partita-log/partita/internal/cli/client"
+	"github.com/partita-log/partita/internal/clock"
 )
 
 const (
@@ -61,7 +62,7 @@ func (s *shop) startProducer(ctx context.Context) (err error) {
 	s.jobs.Go(func() {
 		popularity := rand.NewZipf(rand.New(rand.NewPCG(1, 1)), 1.1, 3, uint64(len(customers)-1))
 		sent := map[string]int{}
-		for client.Pause(ctx, tick) {
+		for clock.Sleep(ctx, tick) {
 			s.sending.Lock()
 			for i := 0; i < ordersPerTick && !s.paused; i++ {
 				customer := customers[popularity.Uint64()]

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/partita-log/partita/internal/cli/client"
+	"github.com/partita-log/partita/internal/clock"
 	"github.com/partita-log/partita/internal/kafka"
 )
 
@@ -103,7 +104,7 @@ func unmeasured(topics []*Topic) (names []string) {
 func measure(ctx context.Context, conn *client.Conn, topics []*Topic, start time.Time, limit time.Duration) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	for names := unmeasured(topics); len(names) > 0 && client.Pause(ctx, sampleInterval); names = unmeasured(topics) {
+	for names := unmeasured(topics); len(names) > 0 && clock.Sleep(ctx, sampleInterval); names = unmeasured(topics) {
 		fetched, after := conn.Admin.FetchManyOffsets(ctx, names...), time.Since(start)
 		for _, t := range topics {
 			for _, g := range t.Groups {

@@ -9,9 +9,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/partita-log/partita/internal/cli/client"
 	"github.com/partita-log/partita/internal/cli/fail"
 	"github.com/partita-log/partita/internal/cli/render"
+	"github.com/partita-log/partita/internal/clock"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/ownapi"
 	"github.com/partita-log/partita/internal/words"
@@ -67,7 +67,7 @@ func (j *Job) follow(ctx context.Context, topics []*Topic) ([]ownapi.Holding, er
 		if err == nil && (j.NoWait || !slices.ContainsFunc(w.latest, awaited)) {
 			break
 		}
-		if w.remark(); !client.Pause(ctx, pollInterval) {
+		if w.remark(); !clock.Sleep(ctx, pollInterval) {
 			break
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/partita-log/partita/internal/cli/client"
+	"github.com/partita-log/partita/internal/clock"
 	"github.com/partita-log/partita/internal/words"
 )
 
@@ -84,7 +85,7 @@ func (r *run) await(ctx context.Context, what string, ready func(Partition) bool
 		if p := now.Partitions[late]; time.Now().After(deadline) {
 			return nil, fmt.Errorf("partition %d of topic %q does not show %s; something else has changed it, so run the command again", p.Number, p.Topic, what)
 		}
-		if !client.Pause(ctx, pause) {
+		if !clock.Sleep(ctx, pause) {
 			return nil, ctx.Err()
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/partita-log/partita/internal/cli/client"
 	"github.com/partita-log/partita/internal/cli/fail"
 	"github.com/partita-log/partita/internal/cli/render"
+	"github.com/partita-log/partita/internal/clock"
 	"github.com/partita-log/partita/internal/words"
 )
 
@@ -137,7 +138,7 @@ func (r *run) moveAll(ctx context.Context) error {
 		if r.done() > before {
 			pause = shortestPause
 		}
-		if !client.Pause(ctx, pause) {
+		if !clock.Sleep(ctx, pause) {
 			return ctx.Err()
 		}
 	}
