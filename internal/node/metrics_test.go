@@ -93,7 +93,7 @@ func TestMetricsCountTraffic(t *testing.T) {
 }
 
 func TestMetricsTimeAProduceUntilItsFollowersHaveIt(t *testing.T) {
-	withGrower(t, 3, 1, nil, func(t *testing.T, g *grower) {
+	withGrower(t, 3, 1, nil, func(_ *testing.T, g *grower) {
 		leader := g.leaderOf(0)
 		for _, s := range g.nodes {
 			leader.network.Delay(leader.host, s.host, 30*time.Millisecond)
@@ -171,7 +171,7 @@ func (g *grower) holdGroup() *simulated {
 }
 
 func TestMetricsFollowAGrowth(t *testing.T) {
-	withGrower(t, 1, 1, []string{"growth.hold.max.ms=60000"}, func(t *testing.T, g *grower) {
+	withGrower(t, 1, 1, []string{"growth.hold.max.ms=60000"}, func(_ *testing.T, g *grower) {
 		s := g.holdGroup()
 		s.wantMetrics("cluster_unsealed_fences 1")
 		time.Sleep(2 * quiet)
