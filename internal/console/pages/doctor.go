@@ -14,10 +14,10 @@ const maxBars, maxCommands, maxRelated = 24, 5, 5
 
 type doctorView struct {
 	*doctor.Report
-	Rows   []findingRow
-	Pager  pager
-	Rules  []ruleRow
-	Passed int
+	Rows        []findingRow
+	Pager       pager
+	Rules       []ruleRow
+	Passed, Ran int
 }
 
 type findingRow struct {
@@ -50,8 +50,12 @@ func doctorPage(v *visit) (any, error) {
 		view.Rows = append(view.Rows, row)
 	}
 	for i, rule := range doctor.Rules() {
-		if view.Rules = append(view.Rules, ruleRow{report.Coverage[i], rule.Title}); report.Coverage[i].Status == doctor.Passed {
+		coverage := report.Coverage[i]
+		if view.Rules = append(view.Rules, ruleRow{coverage, rule.Title}); coverage.Status == doctor.Passed {
 			view.Passed++
+		}
+		if coverage.Status == doctor.Passed || coverage.Status == doctor.Failed {
+			view.Ran++
 		}
 	}
 	return view, nil

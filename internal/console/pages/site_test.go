@@ -28,9 +28,10 @@ import (
 // site is a cluster whose advertised addresses lead nowhere, as they may from inside a container.
 type site struct {
 	*testing.T
-	nodes  []*node.Node
-	client *kgo.Client
-	admin  *kadm.Client
+	nodes       []*node.Node
+	client      *kgo.Client
+	admin       *kadm.Client
+	clusterAddr string // of the latest node
 	// from, unless nil, is where visitors of the HTTP port seem to come from. They still use loopback.
 	from atomic.Pointer[net.TCPAddr]
 }
@@ -56,7 +57,7 @@ func start(t *testing.T, nodes int, settings ...string) *site {
 			"offsets.topic.num.partitions=2", "transaction.state.log.num.partitions=1", "default.replication.factor=1", "connection.failed.authentication.delay.ms=0",
 		}
 		if id > 1 {
-			own = append(own, "cluster.listener=127.0.0.1:0", "cluster.join="+s.nodes[0].ClusterAddr())
+			own = append(own, "cluster.listener=127.0.0.1:0", "cluster.join="+s.clusterAddr)
 		} else if nodes > 1 { // a cluster begins as a single node
 			must(0, s.startNode(id, slices.Concat(own, settings)).Stop())
 			own = append(own, "cluster.listener=127.0.0.1:0")
@@ -117,10 +118,14 @@ func (l disguise) Accept() (net.Conn, error) {
 
 func (s *site) listen(address string) (net.Listener, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if strings.HasPrefix(address, "localhost") { // the HTTP port
-		listener = disguise{listener, s}
+	if err != nil {
+		return nil, err
 	}
-	return listener, err
+	if strings.HasPrefix(address, "localhost") { // the HTTP port
+		return disguise{listener, s}, nil
+	}
+	s.clusterAddr = listener.Addr().String() // a node opens that port after its clients'
+	return listener, nil
 }
 
 func (s *site) create(topic string, partitions int32, settings map[string]*string) {
