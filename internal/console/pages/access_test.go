@@ -20,8 +20,8 @@ var everyPage = []string{
 
 var elsewhere = &net.TCPAddr{IP: net.IPv4(192, 0, 2, 7), Port: 50000}
 
-func (s *site) setPassword(user, password string) {
-	upsert := kadm.UpsertSCRAM{User: user, Mechanism: kadm.ScramSha256, Iterations: 4096, Password: password}
+func (s *site) setAlicesPassword(password string) {
+	upsert := kadm.UpsertSCRAM{User: "alice", Mechanism: kadm.ScramSha256, Iterations: 4096, Password: password}
 	must(0, must(s.admin.AlterUserSCRAMs(s.Context(), nil, []kadm.UpsertSCRAM{upsert})).Error())
 }
 
@@ -57,7 +57,7 @@ func TestHost(t *testing.T) {
 func TestLogin(t *testing.T) {
 	s := start(t, 1, withLogins...)
 	b := s.browser()
-	s.create("orders", 1, nil)
+	s.create("orders", 1)
 	for _, path := range append(everyPage, "/nothing") {
 		b.get(path).want(http.StatusUnauthorized, `action="/login"`, "!Partitions")
 	}
@@ -96,9 +96,9 @@ func TestLogin(t *testing.T) {
 func TestSessionEndsWithThePassword(t *testing.T) {
 	s := start(t, 1, slices.Concat(withLogins, []string{"sasl.enabled.mechanisms=PLAIN"})...)
 	b := s.browser()
-	s.setPassword("alice", "first")
+	s.setAlicesPassword("first")
 	b.logIn("alice", "first", "/").want(http.StatusOK)
-	s.setPassword("alice", "second")
+	s.setAlicesPassword("second")
 	b.get("/").want(http.StatusUnauthorized)
 	b.logIn("alice", "second", "/").want(http.StatusOK)
 	must(s.admin.AlterUserSCRAMs(t.Context(), []kadm.DeleteSCRAM{{User: "alice", Mechanism: kadm.ScramSha256}}, nil))
@@ -108,7 +108,7 @@ func TestSessionEndsWithThePassword(t *testing.T) {
 func TestLoginUsesTheListenersMechanisms(t *testing.T) {
 	s := start(t, 1, "listeners=PLAINTEXT://127.0.0.1:0,SASL_PLAINTEXT://127.0.0.1:0", "advertised.listeners=PLAINTEXT://node.invalid:1",
 		"sasl.enabled.mechanisms=SCRAM-SHA-512,SCRAM-SHA-256")
-	s.setPassword("alice", "secret")
+	s.setAlicesPassword("secret")
 	b := s.browser()
 	b.get("/").want(http.StatusUnauthorized) // although another listener is open
 	b.logIn("alice", "wrong", "/").want(http.StatusUnauthorized, "is wrong")
@@ -118,13 +118,13 @@ func TestLoginUsesTheListenersMechanisms(t *testing.T) {
 func TestACLs(t *testing.T) {
 	s := start(t, 2, withLogins...)
 	for _, topic := range []string{"orders", "listed", "payroll"} {
-		s.create(topic, 2, nil)
+		s.create(topic, 2)
 		s.produce(&kgo.Record{Topic: topic, Value: []byte("inside " + topic)}, &kgo.Record{Topic: topic, Partition: 1, Value: []byte("inside " + topic)})
 		s.commit("shop", topic, 0)
 		s.commit("auditors", topic, 0)
 	}
 	must(s.admin.CreatePartitions(t.Context(), 2, "orders"))
-	s.setPassword("alice", "secret")
+	s.setAlicesPassword("secret")
 	s.grant(kadm.NewACLs().Allow("User:alice").AllowHosts("*").Topics("listed").Groups("shop").Operations(kadm.OpDescribe))
 	s.grant(kadm.NewACLs().Allow("User:alice").AllowHosts("*").Topics("orders").Operations(kadm.OpRead))
 
@@ -148,7 +148,7 @@ func TestACLs(t *testing.T) {
 
 func TestACLsSeeTheVisitorsAddressOnEveryNode(t *testing.T) {
 	s := start(t, 2, "acl.enable=true", "allow.everyone.if.no.acl.found=true")
-	s.create("orders", 2, nil)
+	s.create("orders", 2)
 	s.produce(&kgo.Record{Topic: "orders", Value: []byte("inside")}, &kgo.Record{Topic: "orders", Partition: 1, Value: []byte("inside")})
 	s.grant(kadm.NewACLs().Allow("User:*").AllowHosts("127.0.0.1").Topics("orders").Operations(kadm.OpRead))
 	s.grant(kadm.NewACLs().Allow("User:*").AllowHosts("*").Topics("orders").Operations(kadm.OpDescribe))

@@ -38,7 +38,7 @@ func TestLookingChangesNothing(t *testing.T) {
 func TestTextStaysText(t *testing.T) {
 	const markup = `"><script>alert(1)</script>`
 	s := start(t, 1)
-	s.create("orders", 1, nil)
+	s.create("orders", 1)
 	s.produce(
 		&kgo.Record{Topic: "orders", Key: []byte(markup), Value: []byte(markup), Headers: []kgo.RecordHeader{{Key: markup, Value: []byte("a\u202eb")}, {Key: "nothing"}}},
 		&kgo.Record{Topic: "orders", Key: []byte{0xff, 0, 0x1b}, Value: []byte{}},
@@ -70,7 +70,7 @@ func (r reply) wantOffsets(newest, oldest, count int) reply {
 
 func TestRecordPages(t *testing.T) {
 	s := start(t, 1)
-	s.create("orders", 2, nil)
+	s.create("orders", 2)
 	var records []*kgo.Record
 	for range 120 {
 		records = append(records, &kgo.Record{Topic: "orders", Value: []byte("v")})
@@ -98,7 +98,7 @@ func TestRecordPages(t *testing.T) {
 
 func TestRecordPagesAreBounded(t *testing.T) {
 	s := start(t, 1)
-	s.create("orders", 1, nil)
+	s.create("orders", 1)
 	huge := s.connect(kgo.ProducerBatchMaxBytes(16<<20), kgo.ProducerBatchCompression(kgo.ZstdCompression()))
 	for range 5 {
 		record := &kgo.Record{Topic: "orders", Value: bytes.Repeat([]byte("x"), 12<<20), Headers: make([]kgo.RecordHeader, 1000)}

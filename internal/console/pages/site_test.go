@@ -128,8 +128,8 @@ func (s *site) listen(address string) (net.Listener, error) {
 	return listener, nil
 }
 
-func (s *site) create(topic string, partitions int32, settings map[string]*string) {
-	must(s.admin.CreateTopic(s.Context(), partitions, -1, settings, topic))
+func (s *site) create(topic string, partitions int32) {
+	must(s.admin.CreateTopic(s.Context(), partitions, -1, nil, topic))
 }
 
 func (s *site) produce(records ...*kgo.Record) {
