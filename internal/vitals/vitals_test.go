@@ -64,6 +64,17 @@ func TestMergeTakesWhatItCanRead(t *testing.T) {
 	}
 }
 
+func FuzzMerge(f *testing.F) {
+	known := kafka.TopicID{1}
+	f.Add(kbin.AppendVarlong(kbin.AppendArrayLen(kbin.AppendUuid(nil, known), 1), 9))
+	f.Fuzz(func(t *testing.T, body []byte) {
+		w := watermarks{known: {kafka.NoOffset, 5}}
+		if w.merge(envelope.Seal(kindAnswer, 0, body)); len(w) != 1 || len(w[known]) != 2 || w[known][0] < kafka.NoOffset || w[known][1] < 5 {
+			t.Errorf("an answer added a partition or lowered a watermark: %v", w)
+		}
+	})
+}
+
 func imageOf(t *testing.T, node metadata.Node) *metadata.Image {
 	delta, err := metadata.Empty().Apply(1, metadata.Entry{Records: []metadata.Record{metadata.RegisterNode{Node: node}}})
 	if err != nil {
