@@ -27,7 +27,7 @@ const (
 
 var streamsSettings = []string{
 	"application.id=" + application,
-	"processing.guarantee=at_least_once", "commit.interval.ms=100",
+	"processing.guarantee=exactly_once_v2",
 	// Every update is written, so that each input has one output.
 	"statestore.cache.max.bytes=0",
 	// A new instance gets its tasks at once, and so restores them where the listener sees it.
