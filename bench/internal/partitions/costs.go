@@ -103,9 +103,11 @@ func (t *costTrial) run(ctx context.Context, s *rig.Session, m rig.Mode, r *repo
 func (t *costTrial) create(ctx context.Context) (float64, error) {
 	return t.untilWritten(ctx, func(ctx context.Context) error {
 		return rig.WithAdmin(t.node.Addr, func(admin *kadm.Client) error {
-			created, err := admin.CreateTopic(ctx, int32(t.partitions), 1, nil, costsTopic)
-			t.topic.ID = created.ID
-			return err
+			created, err := admin.CreateTopic(ctx, int32(min(t.partitions, rig.PartitionsAtOnce)), 1, nil, costsTopic)
+			if t.topic.ID = created.ID; err != nil {
+				return err
+			}
+			return rig.AddTheRest(ctx, admin, costsTopic, t.partitions)
 		})
 	})
 }

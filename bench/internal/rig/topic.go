@@ -25,6 +25,8 @@ const (
 	AdminTimeout = 5 * time.Minute
 	// PollInterval is between two looks at something that is awaited.
 	PollInterval = 50 * time.Millisecond
+	// PartitionsAtOnce keeps a request below the 10,000 metadata records that Kafka allows it.
+	PartitionsAtOnce = 9000
 )
 
 // Topic has a name that nobody else has.
@@ -50,7 +52,7 @@ func createTopic(ctx context.Context, to kmsg.Requestor, topic kmsg.CreateTopics
 // the node that the shape's writer of the partition connects to, and all replicas are in sync.
 func (t *Target) CreateTopic(ctx context.Context, shape load.Shape) (topic *Topic, err error) {
 	topic = &Topic{Name: "bench-" + rand.Text(), target: t}
-	spec := kmsg.CreateTopicsRequestTopic{Topic: topic.Name, NumPartitions: int32(shape.Partitions), ReplicationFactor: 1}
+	spec := kmsg.CreateTopicsRequestTopic{Topic: topic.Name, NumPartitions: int32(min(shape.Partitions, PartitionsAtOnce)), ReplicationFactor: 1}
 	if len(t.nodes) > 1 {
 		spec = PlacedTopic(topic.Name, shape.Partitions, func(partition int) int32 { return t.nodes[shape.Writer(partition)%len(t.nodes)].ID })
 	}
@@ -61,8 +63,16 @@ func (t *Target) CreateTopic(ctx context.Context, shape load.Shape) (topic *Topi
 		if topic.Topic, err = createTopic(ctx, client, spec); err != nil {
 			return err
 		}
+		if len(t.nodes) == 1 {
+			if err := AddTheRest(ctx, kadm.NewClient(client), topic.Name, shape.Partitions); err != nil {
+				return err
+			}
+		}
 		return Eventually(ctx, PollInterval*time.Duration(1+shape.Partitions/500), func(ctx context.Context) error {
 			ends, err := kadm.NewClient(client).ListEndOffsets(ctx, topic.Name)
+			if err == nil && len(ends[topic.Name]) < shape.Partitions {
+				err = fmt.Errorf("%d of %d partitions are listed", len(ends[topic.Name]), shape.Partitions)
+			}
 			return errors.Join(err, ends.Error())
 		})
 	})
@@ -70,6 +80,17 @@ func (t *Target) CreateTopic(ctx context.Context, shape load.Shape) (topic *Topi
 		err = Cluster{&broker.Cluster{Nodes: t.nodes}}.Settle(ctx, shape.Partitions)
 	}
 	return topic, err
+}
+
+// AddTheRest follows the creation of a topic with at most PartitionsAtOnce of its partitions.
+func AddTheRest(ctx context.Context, admin *kadm.Client, topic string, partitions int) error {
+	for count := PartitionsAtOnce; count < partitions; count += PartitionsAtOnce {
+		grown, err := admin.UpdatePartitions(ctx, min(count+PartitionsAtOnce, partitions), topic)
+		if err := errors.Join(err, grown.Error()); err != nil {
+			return fmt.Errorf("grow topic %s: %w", topic, err)
+		}
+	}
+	return nil
 }
 
 func withClient(addr string, use func(*kgo.Client) error) error {
