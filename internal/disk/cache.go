@@ -31,6 +31,12 @@ type cachedFile struct {
 	listed bool
 }
 
+// close is for a file that is neither listed nor pinned. It leaves a Shortcut little to keep alive.
+func (f *cachedFile) close() {
+	_ = f.Close() // a write error shows in the sync that follows every write
+	f.File = nil
+}
+
 // NewCache returns a cache of at most capacity open files.
 func NewCache(fsys FS, capacity int) *Cache {
 	c := &Cache{fs: fsys, capacity: max(capacity, 1), files: map[string]*cachedFile{}}
@@ -43,7 +49,7 @@ func (c *Cache) FS() FS { return c.fs }
 
 // Use calls do with an existing file. Do must not wait for anything but the disk, nor use the cache.
 func (c *Cache) Use(name string, do func(File) error) error {
-	f, err := c.pin(name, false)
+	f, err := c.pin(nil, name, false)
 	if err != nil {
 		return err
 	}
@@ -65,8 +71,17 @@ func (c *Cache) ReadAt(name string, p []byte, position int64) error {
 // WriteAt writes p. Only a write at position 0 creates a missing file and its
 // folder: a file that vanished later must not come back with a hole in it.
 func (c *Cache) WriteAt(name string, p []byte, position int64) error {
-	f, err := c.pin(name, position == 0)
-	if err != nil {
+	return c.WriteWith(new(Shortcut), name, p, position)
+}
+
+// Shortcut remembers where a cache has one file. With thousands of files, a lookup by name misses the CPU's caches three times.
+// It pins nothing, and the zero value is ready.
+type Shortcut struct{ file *cachedFile }
+
+// WriteWith is WriteAt for a file that is written again and again, always with the same shortcut and one call at a time.
+func (c *Cache) WriteWith(to *Shortcut, name string, p []byte, position int64) error {
+	f, err := c.pin(to.file, name, position == 0)
+	if to.file = f; err != nil {
 		return err
 	}
 	defer c.unpin(f)
@@ -124,19 +139,23 @@ func (c *Cache) forget(matches func(name string) bool) {
 	}
 }
 
-func (c *Cache) pin(name string, create bool) (*cachedFile, error) {
+// pin takes what the name was last found to be, or nil.
+func (c *Cache) pin(known *cachedFile, name string, create bool) (*cachedFile, error) {
 	c.mu.Lock()
-	if f := c.files[name]; f != nil {
-		f.pins++
+	if known == nil || !known.listed {
+		known = c.files[name]
+	}
+	if known != nil {
+		known.pins++
 		c.mu.Unlock()
-		return f, nil
+		return known, nil
 	}
 	victim := c.takeSlot()
 	removals := c.removals
 	c.mu.Unlock()
 
 	if victim != nil {
-		_ = victim.Close() // a write error shows in the sync that follows every write
+		victim.close()
 	}
 	file, err := c.openFile(name, create)
 
@@ -160,6 +179,7 @@ func (c *Cache) takeSlot() *cachedFile {
 		for name, f := range c.files {
 			if f.pins == 0 {
 				delete(c.files, name)
+				f.listed = false
 				return f
 			}
 		}
@@ -190,7 +210,7 @@ func (c *Cache) unpin(f *cachedFile) {
 }
 
 func (c *Cache) discard(f *cachedFile) {
-	_ = f.Close()
+	f.close()
 	c.mu.Lock()
 	c.open--
 	c.mu.Unlock()

@@ -161,3 +161,24 @@ func TestTheCacheWaitsForAFreeDescriptor(t *testing.T) {
 		}
 	})
 }
+
+func TestAShortcutNeverReachesAClosedOrRemovedFile(t *testing.T) {
+	c, to := disk.NewCache(disktest.New(), 1), new(disk.Shortcut)
+	want := func(text string) {
+		t.Helper()
+		if got, err := (disk.Extent{Cache: c, Name: "a", Length: len(text)}).Bytes(); string(got) != text || err != nil {
+			t.Fatalf("got %q and %v, want %q", got, err, text)
+		}
+	}
+	must(t, c.WriteWith(to, "a", []byte("1"), 0))
+	must(t, c.WriteWith(to, "a", []byte("2"), 1))
+	must(t, c.WriteAt("evicts a", []byte("x"), 0))
+	must(t, c.WriteWith(to, "a", []byte("3"), 2))
+	want("123")
+	must(t, c.Remove("a"))
+	if err := c.WriteWith(to, "a", []byte("4"), 3); !errors.Is(err, fs.ErrNotExist) {
+		t.Fatalf("a write to a removed file gave %v", err)
+	}
+	must(t, c.WriteWith(to, "a", []byte("5"), 0))
+	want("5")
+}

@@ -143,7 +143,7 @@ func (l *Log) write(data []byte, policy *Policy, now kafka.Timestamp) (*segment,
 	if seg == nil || seg.Size+int64(len(data)) > policy.SegmentBytes || int64(now-seg.Created) > policy.rollMs() {
 		seg = l.newSegment(SegmentID{Base: l.End, Generation: l.generation}, now)
 	}
-	if err := l.files.WriteAt(seg.name, data, seg.Size); err != nil {
+	if err := l.files.WriteWith(&seg.file, seg.name, data, seg.Size); err != nil {
 		return nil, l.undoWrite(seg, err)
 	}
 	if seg != l.active {

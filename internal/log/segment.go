@@ -75,6 +75,7 @@ type segmentInfo struct {
 type segment struct {
 	segmentInfo
 	name    string
+	file    disk.Shortcut
 	recent  []indexEntry // those that follow the index file's; only ever appended to or replaced
 	changed bool         // since the last snapshot
 	linked  bool         // its name is known to be durable
