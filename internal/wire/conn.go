@@ -10,6 +10,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -282,6 +283,11 @@ func (c *conn) readAndServe(size int, admission Admission) (_ owed, err error) {
 		return owed{}, fmt.Errorf("read a request of %d bytes: %w", size, err)
 	}
 	c.delivered += int64(size)
+	if size > FreeBytes {
+		// A client that always has its next frame ready never parks this goroutine. If that runs on the thread which was
+		// watching the sockets, Go looks at the others only every 10 ms, even with a CPU idle. Yielding wakes another thread.
+		runtime.Gosched()
+	}
 	if !admission.Bulk {
 		defer c.watchForHangUp()()
 	}
