@@ -35,7 +35,7 @@ var targets = map[Target]figures{
 	// SIGSTOP of a broker, and kill -9 of one of three brokers with 10,000 partitions.
 	Partita: {
 		replicasPerBroker: 100_000, partitionsPerCluster: 500_000,
-		filesPerSegment: 2, mostOpenFiles: 537, memoryPerReplica: 414 * units.MiB / 100_000,
+		filesPerSegment: 2, mostOpenFiles: 537, memoryPerReplica: 454 * units.MiB / 100_000,
 		detection: 2.1, perLeader: 0.39 / (10_000.0 / 3),
 	},
 	// Providers' advice, Linux's default vm.max_map_count, and broker.session.timeout.ms.
