@@ -33,8 +33,10 @@ type Level uint16
 const (
 	// firstLevel is known to every release.
 	firstLevel Level = 1
+	// SecondLevel came with the second release.
+	SecondLevel Level = 2
 	// CurrentLevel is the highest level that this release knows.
-	CurrentLevel = firstLevel
+	CurrentLevel = SecondLevel
 )
 
 // Node is a broker's latest registration.
