@@ -21,7 +21,7 @@ var layers = [][]string{
 	{"internal/cli"},
 	{"partitatest"},
 	{"."},
-	{"internal/simulation"},
+	{"internal/simulation", "internal/fixture"},
 	{"internal/node"},
 	{"internal/console"},
 	{"internal/api", "internal/vitals"},
