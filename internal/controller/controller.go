@@ -4,7 +4,8 @@
 // request: it yields records and an answer, and changes nothing. Every node has
 // a Controller, which makes one decision at a time, commits its records as one
 // entry, and answers once the node has applied them. If another node's entry
-// gets in first, it decides again. Refusals carry Kafka's codes (see kafka.Error).
+// gets in first, it claims a turn and decides again (see commit). Refusals carry
+// Kafka's codes (see kafka.Error).
 //
 // The Controller of the Raft leader is the active one. It alone watches the
 // nodes' sessions, and makes the decisions that nobody asks for (see term).
@@ -15,13 +16,10 @@ package controller
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
 	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/partita-log/partita/internal/config"
@@ -51,7 +49,8 @@ type Options struct {
 type Controller struct {
 	options     Options
 	self        kafka.NodeID
-	turn        *semaphore.Weighted // held from reading an image until its entry is applied
+	requests    *semaphore.Weighted // held by the one client's request that may wait for deciding; taken first
+	deciding    *semaphore.Weighted // held from reading an image until its entry is applied
 	producerIDs producerIDs
 	lastWarning atomic.Pointer[time.Time]
 	nodeEpoch   atomic.Uint64
@@ -69,7 +68,8 @@ type announcement struct {
 func New(options Options) *Controller {
 	c := &Controller{
 		options: options, self: kafka.NodeID(options.Settings().NodeID),
-		turn: semaphore.NewWeighted(1), producerIDs: producerIDs{turn: semaphore.NewWeighted(1)},
+		requests: semaphore.NewWeighted(1), deciding: semaphore.NewWeighted(1),
+		producerIDs: producerIDs{turn: semaphore.NewWeighted(1)},
 	}
 	c.lease.start()
 	c.latest.Store(&announcement{options.Quorum.Image(), make(chan struct{})})
@@ -116,41 +116,3 @@ func (c *Controller) newDecision(image *metadata.Image) *decision {
 }
 
 func (d *decision) write(record metadata.Record) { d.records = append(d.records, record) }
-
-// commit makes a decision from the cluster's latest image and, unless
-// validateOnly, commits it. If another entry gets in first, decide runs again.
-func (c *Controller) commit(ctx context.Context, validateOnly bool, decide func(*decision) error) error {
-	ctx, cancel := context.WithTimeout(ctx, quorum.MaxWait)
-	defer cancel()
-	if err := c.turn.Acquire(ctx, 1); err != nil {
-		return fmt.Errorf("wait for earlier changes to the metadata: %w", err)
-	}
-	defer c.turn.Release(1)
-	for {
-		if err := c.options.Quorum.ReadIndex(ctx); err != nil {
-			return err
-		}
-		d := c.newDecision(c.options.Quorum.Image())
-		if err := decide(d); err != nil || validateOnly {
-			return err
-		}
-		if err := c.enact(ctx, d); !errors.Is(err, metadata.ErrStale) {
-			return err
-		}
-	}
-}
-
-func (c *Controller) enact(ctx context.Context, d *decision) error {
-	entry := d.entry()
-	if len(entry.Records) == 0 {
-		return nil
-	}
-	if needed, level := entry.Level(), d.image.Level(); needed > level {
-		return kafka.Errorf(kerr.UnsupportedVersion, "this change needs level %d, and a node knows only level %d; upgrade every node first", needed, level)
-	}
-	err := c.options.Quorum.Commit(ctx, entry)
-	if err == nil {
-		logNotes(ctx, c.options.Logger, d.notes)
-	}
-	return err
-}

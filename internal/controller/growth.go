@@ -21,7 +21,7 @@ func (d *decision) recordGrowth(topic *metadata.Topic, to int) {
 // ChangeGrowths commits a node's changes, at most one for each growth, as one entry.
 // The node learns the outcome from the image.
 func (c *Controller) ChangeGrowths(ctx context.Context, changes ...growth.Change) error {
-	return c.commit(ctx, false, func(d *decision) error {
+	return c.commitOwn(ctx, func(d *decision) error {
 		for _, change := range changes {
 			if update, differs := change.Decide(d.image.TopicByID(change.Topic), d.now); differs {
 				d.write(update)

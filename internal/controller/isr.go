@@ -30,7 +30,7 @@ type Joiner struct {
 // image alone: a change whose epochs match moves the partition epoch even if it
 // is refused, which also voids any delayed copy of it. Other changes are ignored.
 func (c *Controller) AlterISR(ctx context.Context, changes []ISRChange) error {
-	return c.commit(ctx, false, func(d *decision) error {
+	return c.commitOwn(ctx, func(d *decision) error {
 		d.alterISR(changes)
 		return nil
 	})
@@ -95,7 +95,7 @@ type Replica struct {
 // delete them and copy them afresh. A replica is left as it is unless another
 // one holds every committed record.
 func (c *Controller) ReportDamage(ctx context.Context, replicas []Replica) error {
-	return c.commit(ctx, false, func(d *decision) error {
+	return c.commitOwn(ctx, func(d *decision) error {
 		d.replaceDamaged(c.self, replicas)
 		return nil
 	})

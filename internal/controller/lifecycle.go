@@ -22,7 +22,7 @@ const shutdownLimit = 5 * time.Second
 // knows it, and its Epoch is ignored. With a cluster port it waits for a quorum until ctx ends.
 func (c *Controller) RegisterNode(ctx context.Context, node metadata.Node) error {
 	for {
-		err := c.commit(ctx, false, func(d *decision) error {
+		err := c.commitOwn(ctx, func(d *decision) error {
 			if members, _ := c.options.Quorum.Roster(); slices.Equal(members, []kafka.NodeID{node.ID}) {
 				d.fenceAllBut(node.ID)
 			}
@@ -105,7 +105,7 @@ func (c *Controller) ShutDown(ctx context.Context) bool {
 		}
 	})
 
-	err := c.commit(ctx, false, func(d *decision) error {
+	err := c.commitOwn(ctx, func(d *decision) error {
 		d.beginStopping(c.self, c.NodeEpoch())
 		return nil
 	})

@@ -31,7 +31,7 @@ func (c *Controller) NextProducerID(ctx context.Context) (kafka.ProducerID, erro
 	defer ids.turn.Release(1)
 	if ids.next == ids.end {
 		var first kafka.ProducerID
-		err := c.commit(ctx, false, func(d *decision) error {
+		err := c.commitOwn(ctx, func(d *decision) error {
 			first = d.image.NextProducerID()
 			d.write(metadata.ReserveProducerIDs{End: first + producerIDBlock})
 			return nil

@@ -9,6 +9,7 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/metadata"
 	"github.com/partita-log/partita/internal/peer"
+	"github.com/partita-log/partita/internal/quorum"
 )
 
 // firstRedial is short because a dying process may close its connections a moment before its listener.
@@ -70,7 +71,7 @@ func (t *term) end() {
 // decide commits a decision unless the term is over. Any node may commit, so a
 // controller that was deposed while it stood still would otherwise fence everyone.
 func (t *term) decide(ctx context.Context, decide func(*decision)) bool {
-	err := t.commit(ctx, false, func(d *decision) error {
+	err := t.commitOwn(ctx, func(d *decision) error {
 		if t.lasts() {
 			decide(d)
 		}
@@ -120,12 +121,14 @@ func (t *term) judgeNodes(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
+		release := t.options.Quorum.Claim(quorum.AtOnce) // partitions are without a leader until this commits
 		t.decide(ctx, func(d *decision) {
 			d.judgeNodes(t.observe(d.image, nil))
 			for _, id := range t.departed(d.image) {
 				d.dropNode(id)
 			}
 		})
+		release()
 	}
 }
 

@@ -3,7 +3,6 @@ package quorum
 import (
 	"context"
 	"math/rand/v2"
-	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -129,41 +128,65 @@ func (ps proposals) overtaken(s state) {
 }
 
 func (d *driver) sendProposals() {
-	if early := d.office.early; early != nil {
-		d.office.early = nil
-		d.proposeForwarded(early)
+	if !d.leading() {
+		for _, p := range d.proposals {
+			if p.sent.renew(d.reign(), d.options.timeout()/2) {
+				d.tell(p.sent.to.leader, message{kind: kindProposal, proposal: p.data})
+			}
+		}
+		return
+	}
+	d.office.turns.advance(time.Now())
+	for member, p := range d.office.forwarded {
+		if d.proposeForwarded(member, p) {
+			delete(d.office.forwarded, member)
+		}
 	}
 	for _, p := range d.proposals {
-		switch to := d.reign(); {
-		case d.leading():
+		if d.mayPropose(d.options.RaftID, p.basis) {
 			d.propose(p.basis, p.data)
-		case p.sent.renew(to, d.options.timeout()/2):
-			d.forward(to.leader, p.data)
 		}
 	}
 }
 
-// propose appends an entry to a leader's log, unless it would lose to one that is there already.
+// mayPropose is false while it is another member's turn, and if the entry would lose to one that is in the log already.
+func (d *driver) mayPropose(member uint64, basis metadata.Index) bool {
+	return basis >= d.office.nextBasis && d.office.successor == raft.None && d.office.turns.allows(member)
+}
+
+// propose appends an entry to a leader's log.
 func (d *driver) propose(basis metadata.Index, data []byte) {
-	if basis >= d.office.nextBasis && d.office.successor == raft.None && d.raft.Propose(data) == nil {
+	if d.raft.Propose(data) == nil {
 		d.office.nextBasis = basis + 1
 	}
 }
 
-// proposeForwarded drops what it cannot use. The proposer tries again, or learns from its image that it lost.
-func (d *driver) proposeForwarded(data []byte) {
+// forwarded is a proposal that another member has sent to the leader.
+type forwarded struct {
+	basis metadata.Index
+	data  []byte
+}
+
+// takeForwarded drops what it cannot use. The proposer tries again, or learns from its image that it lost.
+func (d *driver) takeForwarded(member uint64, data []byte) {
+	if _, entry, err := decodeProposal(data); err == nil && d.leading() {
+		d.office.forwarded[member] = forwarded{entry.Basis, data}
+	}
+}
+
+// proposeForwarded reports whether the leader is done with a proposal, be it appended or not.
+func (d *driver) proposeForwarded(member uint64, p forwarded) (done bool) {
 	basis := d.state.image.Index()
-	_, entry, err := decodeProposal(data)
-	if err != nil || !d.leading() {
-		return
+	switch {
+	case p.basis < max(basis, d.office.nextBasis):
+		return true
+	case p.basis > basis: // a leader applies only what it has stored, so a follower can be ahead of it
+		return false
+	case !d.mayPropose(member, basis):
+		return false
 	}
-	if entry.Basis > basis { // a leader applies only what it has stored, so a follower can be ahead of it
-		d.office.early = slices.Clone(data)
+	if _, err := step(d.state.image, basis+1, p.data); err == nil {
+		d.propose(basis, p.data)
 	}
-	if entry.Basis != basis || basis < d.office.nextBasis {
-		return
-	}
-	if _, err := step(d.state.image, basis+1, data); err == nil {
-		d.propose(basis, data)
-	}
+	return true
 }

@@ -33,6 +33,7 @@ type driver struct {
 	writer    writer
 	contacts  map[uint64]*contact // by Raft id
 	proposals proposals
+	claims    claims
 	reads     reads
 	election  election
 	office    office
@@ -175,6 +176,7 @@ func (d *driver) flush() error {
 	for {
 		d.noteLeader()
 		d.steer()
+		d.sendClaim()
 		d.sendProposals()
 		d.sendRead()
 		busy := d.raft.HasReady()

@@ -91,7 +91,7 @@ func (d *driver) noteLeader() {
 		now.leader = c.node
 	}
 	if d.office.term != now.term {
-		d.office = office{term: now.term, since: time.Now()}
+		d.office = d.options.newOffice(now.term)
 	}
 	d.office.successor = status.LeadTransferee
 	before, _ := d.view.get()

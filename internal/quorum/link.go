@@ -70,9 +70,10 @@ func (d *driver) send(m *raftpb.Message) {
 	}
 }
 
-func (d *driver) forward(leader uint64, proposal []byte) {
-	if c := d.contacts[leader]; c != nil {
-		c.offer(message{kind: kindProposal, proposal: proposal})
+// tell sends a message that may be lost.
+func (d *driver) tell(member uint64, m message) {
+	if c := d.contacts[member]; c != nil {
+		c.offer(m)
 	}
 }
 

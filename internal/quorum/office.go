@@ -16,10 +16,15 @@ type office struct {
 	term      uint64
 	since     time.Time
 	nextBasis metadata.Index // entries decided from an earlier image would be stale
-	early     []byte         // a forwarded proposal that waits for the image it was decided from
-	changing  *roster        // the roster that a change has been proposed to
-	successor uint64         // to whom a hand-over is in progress
-	lastTried uint64         // the successor before that, who did not take over
+	turns     turns
+	forwarded map[uint64]forwarded // each member's last proposal, while it waits for its image or its turn
+	changing  *roster              // the roster that a change has been proposed to
+	successor uint64               // to whom a hand-over is in progress
+	lastTried uint64               // the successor before that, who did not take over
+}
+
+func (o Options) newOffice(term uint64) office {
+	return office{term: term, since: time.Now(), turns: turns{timeout: o.timeout()}, forwarded: map[uint64]forwarded{}}
 }
 
 // steer is the leader's care for the group itself.

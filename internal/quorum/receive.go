@@ -3,6 +3,7 @@ package quorum
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"time"
@@ -20,15 +21,21 @@ const (
 	kindPing messageKind = iota + 1
 	kindRaft
 	kindProposal
+	kindClaim   // milliseconds since the sender began to claim (4)
+	kindRelease // the end of its claim
 )
 
 type message struct {
 	kind     messageKind
 	raft     *raftpb.Message
 	proposal []byte
+	waited   time.Duration // of a claim
 }
 
 func (m message) encode() []byte {
+	if m.kind == kindClaim {
+		return binary.BigEndian.AppendUint32([]byte{byte(m.kind)}, uint32(m.waited.Milliseconds()))
+	}
 	encoded, _ := proto.MarshalOptions{}.MarshalAppend([]byte{byte(m.kind)}, m.raft) // Raft's messages have no field that can fail
 	return append(encoded, m.proposal...)
 }
@@ -48,6 +55,11 @@ func decodeMessage(encoded []byte) (message, error) {
 		}
 	case kindProposal:
 		m.proposal = bytes.Clone(encoded[1:])
+	case kindClaim:
+		if len(encoded) != 1+4 {
+			return message{}, errMalformed
+		}
+		m.waited = time.Duration(binary.BigEndian.Uint32(encoded[1:])) * time.Millisecond
 	default:
 	}
 	return m, nil
@@ -111,7 +123,11 @@ func (d *driver) deliver(from peer.Identity, m message) {
 	c.address, c.heard, c.gone = from.Address, time.Now(), false
 	switch {
 	case m.kind == kindProposal:
-		d.proposeForwarded(m.proposal)
+		d.takeForwarded(from.RaftID, m.proposal)
+	case m.kind == kindClaim && d.leading():
+		d.office.turns.claim(c.heard, from.RaftID, m.waited)
+	case m.kind == kindRelease:
+		d.office.turns.release(from.RaftID)
 	case m.kind == kindRaft && m.raft.GetTo() == d.options.RaftID && d.usable(from, m.raft):
 		d.step(m.raft)
 	}
