@@ -79,7 +79,8 @@ func Accept(h Header, data []byte, rules *Rules, now kafka.Timestamp) (Accepted,
 	sent := h.Attributes
 	h.Attributes &^= LogAppendTime // the topic decides that, not the producer
 	scan := recordScan{rules: rules, now: now, maxTimestamp: kafka.NoTimestamp}
-	if err := withRecords(&h, data, func(records []byte) error { return scan.all(&h, records) }); err != nil {
+	err := withRecordsFrom(produced, &h, data, func(records []byte) error { return scan.all(&h, records) })
+	if err != nil {
 		code := kerr.InvalidRecord
 		if errors.Is(err, errExpands) {
 			code = kerr.MessageTooLarge

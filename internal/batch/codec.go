@@ -35,6 +35,18 @@ const MaxDecompressedBytes = 64 << 20
 // usualBytes is what a batch may decompress to beside others. Larger ones take turns, and hold up only each other.
 const usualBytes = 8 << 20
 
+// maxZstdWindow is the most that Java's decoder takes, and what its encoder declares at level 22.
+// A window costs us nothing, because a batch is decoded straight into its inflater's room.
+const maxZstdWindow = 128 << 20
+
+// origin says where a batch comes from, and so how strictly it is read.
+type origin uint8
+
+const (
+	stored origin = iota
+	produced
+)
+
 var errExpands = fmt.Errorf("the batch decompresses to more than %d bytes; send smaller batches", MaxDecompressedBytes)
 
 // inflater is what one decompression needs.
@@ -46,6 +58,8 @@ type inflater struct {
 	gzip    gzip.Reader
 	lz4     *lz4.Reader
 	zstd    *zstd.Decoder
+
+	emptyMembers int // of the last gzip stream
 }
 
 var (
@@ -68,15 +82,19 @@ func newInflater(limit int) *inflater {
 	return &inflater{limit: limit, room: make([]byte, 0, limit+blockBytes)}
 }
 
-// withRecords calls use with a batch's uncompressed records, which last until it returns.
+// withRecords calls use with a stored batch's uncompressed records, which last until it returns.
 func withRecords(h *Header, data []byte, use func(records []byte) error) error {
+	return withRecordsFrom(stored, h, data, use)
+}
+
+func withRecordsFrom(from origin, h *Header, data []byte, use func(records []byte) error) error {
 	codec := h.Attributes.Codec()
 	if codec == None {
 		return use(data[HeaderBytes:])
 	}
 	inflating <- struct{}{}
 	in := inflaters.Get().(*inflater)
-	fits, err := in.lend(codec, data[HeaderBytes:], use)
+	fits, err := in.lend(from, codec, data[HeaderBytes:], use)
 	inflaters.Put(in)
 	if <-inflating; fits {
 		return err
@@ -87,18 +105,23 @@ func withRecords(h *Header, data []byte, use func(records []byte) error) error {
 		in = newInflater(MaxDecompressedBytes)
 		largeInflater = weak.Make(in)
 	}
-	_, err = in.lend(codec, data[HeaderBytes:], use)
+	_, err = in.lend(from, codec, data[HeaderBytes:], use)
 	return err
 }
 
 // lend calls use with the records, if they can be decompressed. It also reports whether they are within the limit.
-func (in *inflater) lend(codec Codec, compressed []byte, use func(records []byte) error) (fits bool, err error) {
+func (in *inflater) lend(from origin, codec Codec, compressed []byte, use func(records []byte) error) (fits bool, err error) {
 	defer func() {
 		in.source.Reset(nil)
 		in.records = nil
 	}()
 	if err := in.inflate(codec, compressed); err != nil {
 		return !errors.Is(err, errExpands), fmt.Errorf("cannot decompress the records: %w", err)
+	}
+	if from == produced {
+		if err := in.checkPortable(codec, compressed); err != nil {
+			return true, fmt.Errorf("a Java consumer could not decompress the records: %w", err)
+		}
 	}
 	return true, use(in.records)
 }
@@ -108,10 +131,7 @@ func (in *inflater) inflate(codec Codec, compressed []byte) error {
 	in.source.Reset(compressed)
 	switch codec {
 	case Gzip:
-		if err := in.gzip.Reset(&in.source); err != nil {
-			return err
-		}
-		return in.readAll(&in.gzip)
+		return in.gunzip()
 	case Snappy:
 		return in.snappy(compressed)
 	case LZ4:
@@ -129,16 +149,39 @@ func (in *inflater) inflate(codec Codec, compressed []byte) error {
 
 func (in *inflater) readAll(r io.Reader) error {
 	buffer := bytes.NewBuffer(in.records)
-	_, err := buffer.ReadFrom(io.LimitReader(r, int64(in.limit)+1))
+	_, err := buffer.ReadFrom(io.LimitReader(r, int64(in.limit-len(in.records))+1))
 	if in.records = buffer.Bytes(); len(in.records) > in.limit {
 		return errExpands
 	}
 	return err
 }
 
+// gunzip takes the members one at a time, to count those that are empty.
+func (in *inflater) gunzip() error {
+	in.emptyMembers = 0
+	for {
+		if err := in.gzip.Reset(&in.source); err != nil {
+			return err
+		}
+		in.gzip.Multistream(false)
+		before := len(in.records)
+		if err := in.readAll(&in.gzip); err != nil {
+			return err
+		}
+		if len(in.records) == before {
+			in.emptyMembers++
+		}
+		if in.source.Len() == 0 {
+			return nil
+		}
+	}
+}
+
 func (in *inflater) unzstd(compressed []byte) (err error) {
 	if in.zstd == nil {
-		in.zstd, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(MaxDecompressedBytes), zstd.WithDecodeAllCapLimit(true))
+		// The library caps the window at its limit on memory. What bounds the records is the capacity of the room.
+		in.zstd, err = zstd.NewReader(nil,
+			zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxZstdWindow), zstd.WithDecodeAllCapLimit(true))
 		if err != nil {
 			return err
 		}
@@ -146,6 +189,9 @@ func (in *inflater) unzstd(compressed []byte) (err error) {
 	in.records, err = in.zstd.DecodeAll(compressed, in.records)
 	if errors.Is(err, zstd.ErrDecoderSizeExceeded) || len(in.records) > in.limit {
 		return errExpands
+	}
+	if errors.Is(err, zstd.ErrWindowSizeExceeded) {
+		return fmt.Errorf("%w; use a window of at most %d MiB, and no block larger than it", err, maxZstdWindow>>20)
 	}
 	return err
 }

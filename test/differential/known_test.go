@@ -39,6 +39,18 @@ var known = []knownDifference{
 		`Produce "a batch and a …" .….ErrorCode: Kafka NONE, Partita INVALID_RECORD`,
 		`Produce "a batch and a …" .…Offset: Kafka …, Partita -1`,
 	}},
+	{"Flawed compression", []string{
+		`Produce "…: then a byte" : Kafka stored, Partita refused`,
+		`Produce "…: then text" : Kafka stored, Partita refused`,
+		`Produce "lz4: then a… frame" : Kafka stored, Partita refused`,
+		`Produce "lz4: the records twice" : Kafka stored, Partita refused`,
+		`Produce "lz4: a wrong content …" : Kafka stored, Partita refused`,
+		`Produce "lz4: an empty block between two" : Kafka stored, Partita refused`,
+		`Produce "gzip: a reserved flag" : Kafka stored, Partita refused`,
+		`Produce "gzip: a name of 600 bytes" : Kafka stored, Partita refused`,
+		`Produce "snappy: two streams" : Kafka stored, Partita refused`,
+		`Produce "zstd: a size and a window of 2^28" : Kafka stored, Partita refused`,
+	}},
 	{"Misnumbered records", []string{
 		`Produce "offsets out of order, none" .….ErrorCode: Kafka NONE, Partita INVALID_RECORD`,
 		`Produce "offsets out of order, none" .….BaseOffset: Kafka 0, Partita -1`,
