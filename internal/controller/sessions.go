@@ -14,7 +14,7 @@ type heartbeat struct {
 	epoch   metadata.Index // of its run
 	applied metadata.Index // of its image
 	leased  bool
-	full    bool
+	full    bool // or failing writes for another reason
 	stalled time.Duration
 }
 
@@ -97,7 +97,7 @@ func (s *session) judge(now time.Time, node metadata.Node, settings *config.Brok
 		v.fenced, v.reason = true, fmt.Sprintf("no heartbeat for %s", silence.Round(time.Millisecond))
 	case s.last == nil, s.last.applied < s.fencedAt:
 	case s.last.full:
-		v.fenced, v.impaired, v.reason = false, true, "its disk is full"
+		v.fenced, v.impaired, v.reason = false, true, "its disk is full or fails writes"
 	case s.last.stalled > settings.DiskStallLimit:
 		v.fenced, v.impaired, v.reason = false, true, fmt.Sprintf("a write to its disk has taken %s", s.last.stalled.Round(time.Millisecond))
 	default:

@@ -99,6 +99,16 @@ func (d *Dir) Renew() (raftID uint64, _ error) {
 	return id.RaftID, nil
 }
 
+// MendTables undoes the damage that a mendable disk.RollbackError names, and returns the files that it has changed.
+// It must come before any table is opened.
+func (d *Dir) MendTables() ([]string, error) {
+	files, isOS := d.FS.(*disk.OS)
+	if !isOS {
+		return nil, nil // only a real table has meta pages
+	}
+	return files.MendTables()
+}
+
 // Close releases the directory. Every file in it must be closed first.
 func (d *Dir) Close() (err error) {
 	for _, held := range d.held {

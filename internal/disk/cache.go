@@ -17,6 +17,7 @@ import (
 type Cache struct {
 	fs       FS
 	capacity int
+	onError  func(error) // may be nil
 
 	mu       sync.Mutex
 	unpinned sync.Cond
@@ -42,6 +43,17 @@ func NewCache(fsys FS, capacity int) *Cache {
 	c := &Cache{fs: fsys, capacity: max(capacity, 1), files: map[string]*cachedFile{}}
 	c.unpinned.L = &c.mu
 	return c
+}
+
+// OnWriteError has note told of each creation, write, truncation or removal that fails. It must precede all use of c.
+func (c *Cache) OnWriteError(note func(error)) { c.onError = note }
+
+// noted returns its argument.
+func (c *Cache) noted(err error) error {
+	if err != nil && c.onError != nil {
+		c.onError(err)
+	}
+	return err
 }
 
 // FS returns the file system under the cache. Files must be removed through the cache.
@@ -82,10 +94,19 @@ type Shortcut struct{ file *cachedFile }
 func (c *Cache) WriteWith(to *Shortcut, name string, p []byte, position int64) error {
 	f, err := c.pin(to.file, name, position == 0)
 	if to.file = f; err != nil {
-		return err
+		return c.noted(err)
 	}
 	defer c.unpin(f)
 	_, err = f.WriteAt(p, position)
+	return c.noted(err)
+}
+
+// Sync makes an existing file durable, even if there is no descriptor to open it with.
+func (c *Cache) Sync(name string) error {
+	err := c.Use(name, File.Sync)
+	if IsOutOfDescriptors(err) {
+		return c.fs.Sync(name)
+	}
 	return err
 }
 
@@ -100,7 +121,7 @@ func (c *Cache) Size(name string) (size int64, err error) {
 
 // Truncate sets a file's length.
 func (c *Cache) Truncate(name string, size int64) error {
-	return c.Use(name, func(f File) error { return f.Truncate(size) })
+	return c.noted(c.Use(name, func(f File) error { return f.Truncate(size) }))
 }
 
 // Remove deletes files, or folders of files, and closes their handles so that the space is freed.
@@ -115,7 +136,7 @@ func (c *Cache) Remove(names ...string) error {
 		err = errors.Join(err, c.fs.Remove(name))
 	}
 	c.forget(func(name string) bool { return removed[name] || removed[path.Dir(name)] })
-	return err
+	return c.noted(err)
 }
 
 // Close closes every handle. One that is in use closes when its call returns.

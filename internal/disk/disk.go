@@ -29,6 +29,7 @@ type FS interface {
 	// Sync makes the named files and folders durable. It passes over names that no longer exist.
 	Sync(names ...string) error
 	// OpenTable opens a table, and creates it durably if it does not exist.
+	// It returns a *RollbackError for one that has lost an update which it confirmed.
 	OpenTable(name string) (Table, error)
 	// Space returns the size of the volume, and how much of it is free.
 	Space() (totalBytes, freeBytes int64, err error)
@@ -43,8 +44,10 @@ type File interface {
 	io.Closer
 	Size() (int64, error)
 	Truncate(size int64) error
-	// Allocate grows the file to size with zeros, so that writes within it cannot run out of space.
+	// Allocate grows the file to size with zeros and fills its holes, so that writes within it cannot run out of space.
 	Allocate(size int64) error
+	// Allocated returns how many of the file's bytes have space. It is less than Size if the file has holes.
+	Allocated() (int64, error)
 	// Sync makes the file's bytes and size durable. After a failure their state
 	// is unknown, and a second call may succeed without having written them.
 	Sync() error
@@ -75,6 +78,11 @@ type Writer interface {
 	Put(key, value []byte) error
 	Delete(key []byte) error
 	DeletePrefix(prefix []byte) error
+}
+
+// IsOutOfDescriptors reports whether err means that the process or the system may open no more files for now.
+func IsOutOfDescriptors(err error) bool {
+	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
 }
 
 // IsFull reports whether err means that the volume or the user's quota has no room.

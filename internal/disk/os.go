@@ -2,9 +2,12 @@ package disk
 
 import (
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
@@ -18,6 +21,11 @@ const (
 	SyncDescriptors = 16
 	// From this many names on, one sync of the whole volume is cheaper than one for each.
 	volumeSyncNames = 256
+	// A sync that cannot do without a descriptor waits this long for one, since its failure stops the node.
+	descriptorPatience, descriptorRetry = 5 * time.Minute, 50 * time.Millisecond
+
+	// statBlockBytes is the unit in which stat counts a file's space.
+	statBlockBytes = 512
 )
 
 // OS is a data directory on the machine's file system.
@@ -25,6 +33,11 @@ type OS struct {
 	root string
 	// dir stays open because a volume sync reports the write errors that happened since its handle was opened.
 	dir *os.File
+	// canSyncVolume means that the system has such a sync, and that it reports write errors.
+	canSyncVolume bool
+
+	volumeMu  sync.Mutex
+	volumeErr error // the system reports each error once, and it may concern another caller's files
 }
 
 // OpenOS opens an existing directory.
@@ -37,7 +50,7 @@ func OpenOS(path string) (*OS, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &OS{root: root, dir: dir}, nil
+	return &OS{root: root, dir: dir, canSyncVolume: volumeSyncReportsErrors()}, nil
 }
 
 // Close releases the directory. Files that were opened through it stay open.
@@ -84,8 +97,8 @@ func (d *OS) Sync(names ...string) error {
 	if len(names) == 1 {
 		return d.syncOne(names[0])
 	}
-	if len(names) >= volumeSyncNames && canSyncVolume {
-		return syncVolume(d.dir)
+	if len(names) >= volumeSyncNames && d.canSyncVolume {
+		return d.syncVolume()
 	}
 	var group errgroup.Group
 	group.SetLimit(SyncDescriptors)
@@ -97,6 +110,13 @@ func (d *OS) Sync(names ...string) error {
 
 func (d *OS) syncOne(name string) error {
 	f, err := os.Open(d.Path(name))
+	if IsOutOfDescriptors(err) && d.canSyncVolume {
+		return d.syncVolume()
+	}
+	for began := time.Now(); IsOutOfDescriptors(err) && time.Since(began) < descriptorPatience; {
+		time.Sleep(descriptorRetry)
+		f, err = os.Open(d.Path(name))
+	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
@@ -107,14 +127,28 @@ func (d *OS) syncOne(name string) error {
 	return f.Sync()
 }
 
+func (d *OS) syncVolume() error {
+	d.volumeMu.Lock()
+	defer d.volumeMu.Unlock()
+	if d.volumeErr == nil {
+		d.volumeErr = syncfs(d.dir)
+	}
+	return d.volumeErr
+}
+
 // Space implements FS.
 func (d *OS) Space() (totalBytes, freeBytes int64, err error) {
 	var stat unix.Statfs_t
 	if err := unix.Statfs(d.root, &stat); err != nil {
 		return 0, 0, &fs.PathError{Op: "statfs", Path: d.root, Err: err}
 	}
-	block := uint64(stat.Bsize)
-	return int64(stat.Blocks * block), int64(stat.Bavail * block), nil
+	totalBytes, freeBytes = spaceOf(&stat)
+	return totalBytes, freeBytes, nil
+}
+
+func spaceOf(stat *unix.Statfs_t) (totalBytes, freeBytes int64) {
+	unit := blockUnit(stat)
+	return int64(stat.Blocks * unit), int64(stat.Bavail * unit)
 }
 
 type osFile struct{ *os.File }
@@ -127,6 +161,14 @@ func (f osFile) Size() (int64, error) {
 	return info.Size(), nil
 }
 
+func (f osFile) Allocated() (int64, error) {
+	var stat unix.Stat_t
+	if err := unix.Fstat(int(f.Fd()), &stat); err != nil {
+		return 0, &fs.PathError{Op: "fstat", Path: f.Name(), Err: err}
+	}
+	return min(stat.Size, stat.Blocks*statBlockBytes), nil
+}
+
 // Descriptor returns the operating system's handle of f, for sendfile, if it has one.
 func Descriptor(f File) (int, bool) {
 	if file, ok := f.(osFile); ok {
@@ -135,12 +177,19 @@ func Descriptor(f File) (int, bool) {
 	return 0, false
 }
 
-// writeZeros is Allocate for a file system that cannot reserve space.
-func (f osFile) writeZeros(size int64) error {
-	at, err := f.Size()
-	zeros := make([]byte, 1<<20)
-	for ; err == nil && at < size; at += int64(len(zeros)) {
-		_, err = f.WriteAt(zeros[:min(int64(len(zeros)), size-at)], at)
+// allocateByWriting is Allocate for a file system that cannot reserve space. It writes what the file holds over itself.
+func (f osFile) allocateByWriting(size int64) error {
+	buffer := make([]byte, 1<<20)
+	for at := int64(0); at < size; at += int64(len(buffer)) {
+		chunk := buffer[:min(int64(len(buffer)), size-at)]
+		n, err := f.ReadAt(chunk, at)
+		if err != nil && !errors.Is(err, io.EOF) {
+			return err
+		}
+		clear(chunk[n:])
+		if _, err := f.WriteAt(chunk, at); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }

@@ -1,16 +1,31 @@
 package disk
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 
 	"golang.org/x/sys/unix"
 )
 
-const canSyncVolume = true
+func volumeSyncReportsErrors() bool {
+	var system unix.Utsname
+	return unix.Uname(&system) == nil && syncfsReportsErrors(unix.ByteSliceToString(system.Release[:]))
+}
 
-func syncVolume(dir *os.File) error { return call("syncfs", dir, unix.Syncfs) }
+// syncfsReportsErrors takes the kernel's release. Before 5.8, syncfs succeeds although a write has failed.
+func syncfsReportsErrors(release string) bool {
+	var major, minor int
+	_, err := fmt.Sscanf(release, "%d.%d", &major, &minor)
+	return err == nil && (major > 5 || major == 5 && minor >= 8)
+}
+
+func syncfs(dir *os.File) error { return call("syncfs", dir, unix.Syncfs) }
+
+// blockUnit is what statfs counts in. Bsize is only the best size for a write, which NFS and FUSE make far larger.
+func blockUnit(stat *unix.Statfs_t) uint64 { return uint64(cmp.Or(stat.Frsize, stat.Bsize)) }
 
 // Sync leaves out the modification time, which would cost a journal commit of the file system's own.
 func (f osFile) Sync() error { return call("fdatasync", f.File, unix.Fdatasync) }
@@ -18,7 +33,7 @@ func (f osFile) Sync() error { return call("fdatasync", f.File, unix.Fdatasync) 
 func (f osFile) Allocate(size int64) error {
 	err := call("fallocate", f.File, func(fd int) error { return unix.Fallocate(fd, 0, 0, size) })
 	if errors.Is(err, errors.ErrUnsupported) {
-		return f.writeZeros(size)
+		return f.allocateByWriting(size)
 	}
 	return err
 }

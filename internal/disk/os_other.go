@@ -5,10 +5,14 @@ package disk
 import (
 	"errors"
 	"os"
+
+	"golang.org/x/sys/unix"
 )
 
-const canSyncVolume = false
+func volumeSyncReportsErrors() bool { return false }
 
-func syncVolume(*os.File) error { return errors.ErrUnsupported }
+func syncfs(*os.File) error { return errors.ErrUnsupported }
 
-func (f osFile) Allocate(size int64) error { return f.writeZeros(size) }
+func blockUnit(stat *unix.Statfs_t) uint64 { return uint64(stat.Bsize) }
+
+func (f osFile) Allocate(size int64) error { return f.allocateByWriting(size) }

@@ -9,6 +9,7 @@ import (
 	"path"
 	"runtime/debug"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -21,7 +22,11 @@ var bucket = []byte("t")
 // tableGrowthBytes keeps a table's growth well below the reserve that a full disk gives back.
 const tableGrowthBytes = 4 << 20
 
-type boltTable struct{ db *bolt.DB }
+type boltTable struct {
+	db       *bolt.DB
+	updating sync.Mutex // held from a transaction's start until its receipt is written
+	receipts *receiptKeeper
+}
 
 // OpenTable implements FS.
 func (d *OS) OpenTable(name string) (Table, error) {
@@ -32,24 +37,40 @@ func (d *OS) OpenTable(name string) (Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	return d.openBolt(name)
+	last, err := d.checkTable(name)
+	if err != nil {
+		return nil, err
+	}
+	db, err := d.openBolt(name)
+	if err != nil {
+		return nil, err
+	}
+	receipts, err := d.keepReceipt(name, last)
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return &boltTable{db: db, receipts: receipts}, nil
 }
 
 // createTable builds the file under another name, since bbolt cannot open one whose first write was torn.
 func (d *OS) createTable(name string) error {
 	draft := name + ".new"
-	if err := d.Remove(draft); err != nil {
+	if err := errors.Join(d.Remove(draft), d.Remove(name+receiptSuffix)); err != nil {
 		return err
 	}
-	table, err := d.openBolt(draft)
+	// A power cut must not leave the new table with the receipt of an earlier one.
+	if err := d.Sync(path.Dir(name)); err != nil {
+		return err
+	}
+	db, err := d.openBolt(draft)
 	if err != nil {
 		return err
 	}
-	err = table.db.Update(func(tx *bolt.Tx) error {
+	err = db.Update(func(tx *bolt.Tx) error {
 		_, err := tx.CreateBucket(bucket)
 		return err
 	})
-	if err := errors.Join(err, table.Close()); err != nil {
+	if err := errors.Join(err, db.Close()); err != nil {
 		return err
 	}
 	if err := d.Rename(draft, name); err != nil {
@@ -58,14 +79,14 @@ func (d *OS) createTable(name string) error {
 	return d.Sync(path.Dir(name))
 }
 
-func (d *OS) openBolt(name string) (table boltTable, err error) {
+func (d *OS) openBolt(name string) (db *bolt.DB, err error) {
 	defer damageAsError(d.Path(name), debug.SetPanicOnFault(true), &err)
-	db, err := bolt.Open(d.Path(name), fileMode, &bolt.Options{Timeout: time.Second, FreelistType: bolt.FreelistMapType})
+	db, err = bolt.Open(d.Path(name), fileMode, &bolt.Options{Timeout: time.Second, FreelistType: bolt.FreelistMapType})
 	if err != nil {
-		return boltTable{}, fmt.Errorf("open %s: %w", d.Path(name), err)
+		return nil, fmt.Errorf("open %s: %w", d.Path(name), err)
 	}
 	db.AllocSize = tableGrowthBytes
-	return boltTable{db}, nil
+	return db, nil
 }
 
 // damageAsError is deferred around all access, because bbolt panics or faults on a damaged page.
@@ -76,19 +97,28 @@ func damageAsError(file string, panicOnFault bool, err *error) {
 	}
 }
 
-func (t boltTable) Close() error { return t.db.Close() }
+func (t *boltTable) Close() error { return errors.Join(t.db.Close(), t.receipts.Close()) }
 
-func (t boltTable) View(read func(Reader) error) (err error) {
+func (t *boltTable) View(read func(Reader) error) (err error) {
 	defer damageAsError(t.db.Path(), debug.SetPanicOnFault(true), &err)
 	return t.db.View(func(tx *bolt.Tx) error { return read(boltBucket{tx.Bucket(bucket)}) })
 }
 
-func (t boltTable) Update(write func(Writer) error) (err error) {
+func (t *boltTable) Update(write func(Writer) error) (err error) {
 	defer damageAsError(t.db.Path(), debug.SetPanicOnFault(true), &err)
-	err = t.db.Update(func(tx *bolt.Tx) error { return write(boltBucket{tx.Bucket(bucket)}) })
+	t.updating.Lock()
+	defer t.updating.Unlock()
+	var id uint64
+	err = t.db.Update(func(tx *bolt.Tx) error {
+		id = uint64(tx.ID())
+		return write(boltBucket{tx.Bucket(bucket)})
+	})
+	if err == nil {
+		return t.receipts.note(id)
+	}
 	// bbolt flattens some errors into text.
 	for _, full := range []error{syscall.ENOSPC, syscall.EDQUOT} {
-		if err != nil && !IsFull(err) && strings.Contains(err.Error(), full.Error()) {
+		if !IsFull(err) && strings.Contains(err.Error(), full.Error()) {
 			return errors.Join(err, full)
 		}
 	}

@@ -307,5 +307,5 @@ func (r *recovery) trim() error {
 	if err := fsys.Sync(touched...); err != nil {
 		return &SyncError{err}
 	}
-	return fsys.Remove(marker)
+	return r.files.Remove(marker)
 }

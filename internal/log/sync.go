@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"path"
 
-	"github.com/partita-log/partita/internal/disk"
 	"github.com/partita-log/partita/internal/kafka"
 )
 
@@ -28,7 +27,7 @@ func (l *Log) Sync(from kafka.Offset) error {
 	l.mu.Unlock()
 
 	for _, name := range names {
-		if err := l.files.Use(name, disk.File.Sync); err != nil {
+		if err := l.files.Sync(name); err != nil {
 			return err
 		}
 	}

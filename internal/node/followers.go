@@ -97,6 +97,9 @@ func (n *Node) logEnd(topic kafka.TopicID, partition kafka.Partition) (kafka.Epo
 	return n.replicas.LogEnd(topic, partition)
 }
 
-func (n *Node) health() (full bool, stalled time.Duration) { return n.store.Full(), n.store.Stalled() }
+// health reports a disk that fails writes as one that is full, which a controller of any release acts on.
+func (n *Node) health() (full bool, stalled time.Duration) {
+	return n.store.Full() || n.store.Failing() != nil, n.store.Stalled()
+}
 
 func (n *Node) mayHaveLostData() bool { return n.store.MayHaveLost() }

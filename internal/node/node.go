@@ -34,6 +34,8 @@ type Options struct {
 	RecoverQuorum bool
 	// Rejoin lets a node that the cluster has gone on without join it anew, with its partitions' data.
 	Rejoin bool
+	// MendTables lets the node repair a table that it would otherwise refuse, where that loses nothing.
+	MendTables bool
 	// OwnListener names a listener whose clients ACLs do not restrict, for the test harness that runs the node.
 	OwnListener string
 	// Level is what the node claims to know, so that a test can play a later release. Zero is this release's.
@@ -103,7 +105,7 @@ func Start(ctx context.Context, options Options) (*Node, error) {
 		if closing := n.closeAll(); faulted {
 			return nil, closing
 		}
-		return nil, err // the first error is the one to act on
+		return nil, n.withRollbackRemedy(err) // the first error is the one to act on
 	}
 	if ignored := n.static.Ignored(); len(ignored) > 0 {
 		n.logger.Info("these settings have no effect in Partita", "settings", ignored)
@@ -140,6 +142,9 @@ func (n *Node) openData() (err error) {
 		return err
 	}
 	n.closers = append(n.closers, n.dir.Close)
+	if err := n.mendTables(); err != nil {
+		return err
+	}
 	n.reserve = store.NewReserve(n.dir.FS, settings.ReserveBytes)
 	n.store, err = store.Open(store.Options{
 		FS: n.dir.FS, Reserve: n.reserve, Settings: n.settings.Load, OpenFiles: n.descriptors.files, Logger: n.logger, OnFatal: n.fail,

@@ -11,6 +11,9 @@ import (
 	"github.com/partita-log/partita/internal/metadata"
 )
 
+// yieldTimeouts is how many election timeouts lie between a leader's attempts to hand over for a bad disk.
+const yieldTimeouts = 5
+
 // office is what a leader keeps for one term.
 type office struct {
 	term      uint64
@@ -21,6 +24,7 @@ type office struct {
 	changing  *roster              // the roster that a change has been proposed to
 	successor uint64               // to whom a hand-over is in progress
 	lastTried uint64               // the successor before that, who did not take over
+	yielded   time.Time            // when a hand-over for a bad disk last began
 }
 
 func (o Options) newOffice(term uint64) office {
@@ -41,6 +45,21 @@ func (d *driver) steer() {
 	self, _ := d.state.roster.byRaftID(d.options.RaftID)
 	if self.leaving && d.mayChangeRoster() || d.stalled() || d.announcer.stuckFor(stuckTimeouts*d.options.timeout()) {
 		d.handOver()
+		return
+	}
+	d.yieldIfImpaired()
+}
+
+// yieldIfImpaired offers the office of a node with a bad disk to one with a sound disk. If there is none, the office
+// stays put. Nothing is proposed during a hand-over, so one that fails is followed by a spell of work.
+func (d *driver) yieldIfImpaired() {
+	self := d.state.image.Node(d.options.NodeID)
+	if self == nil || !self.Impaired || time.Since(d.office.yielded) < yieldTimeouts*d.options.timeout() {
+		return
+	}
+	d.handOverTo(func(node *metadata.Node) bool { return node.Active() && !node.Impaired })
+	if d.office.successor != raft.None {
+		d.office.yielded = time.Now()
 	}
 }
 
@@ -80,6 +99,11 @@ func (d *driver) outlook() outlook {
 
 // handOver asks a voter that is up to date to take over, and reports whether there is one that may yet.
 func (d *driver) handOver() bool {
+	return d.handOverTo(func(node *metadata.Node) bool { return node == nil || !node.Stopping }) // else it is about to go too
+}
+
+// handOverTo is handOver among the voters whose node is fit. That is nil for one that has not registered.
+func (d *driver) handOverTo(fit func(*metadata.Node) bool) bool {
 	if d.office.successor != raft.None {
 		return true
 	}
@@ -88,10 +112,7 @@ func (d *driver) handOver() bool {
 	}
 	o, commit, matched := d.outlook(), d.raft.BasicStatus().GetCommit(), d.matched()
 	others := d.state.roster.filter(func(m Member) bool { return m.Voter && !m.leaving && m.raftID != o.self && o.live[m.raftID] })
-	others = slices.DeleteFunc(others, func(m Member) bool { // it is about to go too
-		node := d.state.image.Node(m.Node)
-		return node != nil && node.Stopping
-	})
+	others = slices.DeleteFunc(others, func(m Member) bool { return !fit(d.state.image.Node(m.Node)) })
 	for _, m := range others {
 		if matched[m.raftID] >= commit && (d.office.successor == raft.None || d.office.successor == d.office.lastTried) {
 			d.office.successor = m.raftID

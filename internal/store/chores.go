@@ -37,7 +37,7 @@ func (s *Store) newChores(policies Policies, attend func(ReplicaID)) (retention,
 	return retention, cleaning
 }
 
-// Maintain starts retention, compaction and what is left of recovery. It is called once.
+// Maintain starts retention, compaction, the probes of the disk and what is left of recovery. It is called once.
 // They call attend for each log that they find damaged. Recovery also calls it for one with records above the watermark, which neither chore touches.
 func (s *Store) Maintain(policies Policies, attend func(ReplicaID)) {
 	now := func() kafka.Timestamp { return kafka.TimestampOf(time.Now()) }
@@ -52,6 +52,7 @@ func (s *Store) Maintain(policies Policies, attend func(ReplicaID)) {
 	retention, cleaning := s.newChores(policies, attend)
 	repeat(retention, func() time.Duration { return s.settings().RetentionCheckInterval })
 	repeat(cleaning, func() time.Duration { return s.settings().CleanerBackoff })
+	s.maintainers.Go(s.runProbes)
 	if s.unsettled.Load() {
 		s.maintainers.Go(func() { s.settle(now, attend) })
 	}

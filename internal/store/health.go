@@ -1,6 +1,7 @@
 package store
 
 import (
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,7 +23,26 @@ func (s *Store) Admits(policy *log.Policy) bool {
 
 // Stalled returns how long the oldest unfinished write has at least been
 // running, as exactly as the calls are frequent. It never waits for the disk.
-func (s *Store) Stalled() time.Duration { return s.writes.age(time.Now()) }
+func (s *Store) Stalled() time.Duration {
+	now := time.Now()
+	age := s.writes.age(now)
+	if began := s.watch.probeBegan.Load(); began != nil {
+		return max(age, now.Sub(*began))
+	}
+	return age
+}
+
+// Unfit says why the disk cannot be relied on to take a write now, or returns nil. It never waits for the disk.
+// A full disk does not count: its node must stay within reach of the deletions that make room.
+func (s *Store) Unfit() error {
+	if err := s.Failing(); err != nil {
+		return fmt.Errorf("a write to this node's disk has failed: %w", err)
+	}
+	if stalled := s.Stalled(); stalled > s.settings().DiskStallLimit {
+		return fmt.Errorf("a write to this node's disk has hung for %s", stalled.Round(time.Millisecond))
+	}
+	return nil
+}
 
 // stallMeter finds stuck writes without reading the clock for each. Writes count
 // themselves in one of two buckets. The reader moves new ones to the other

@@ -87,14 +87,20 @@ func openJournal(fsys disk.FS, mark journalMark, capacity int64) (*journal, erro
 	return j, nil
 }
 
-// resize leaves a file with exactly size bytes, all of them allocated.
+// resize leaves a file with exactly size bytes, all of them allocated. A sparse copy has the size without the space.
 func resize(f disk.File, size int64) error {
 	was, err := f.Size()
-	switch {
-	case err != nil || was == size:
+	if err != nil {
 		return err
-	case was > size:
-		return f.Truncate(size)
+	}
+	if was > size {
+		if err := f.Truncate(size); err != nil {
+			return err
+		}
+		was = size
+	}
+	if held, err := f.Allocated(); err != nil || held == size {
+		return err
 	}
 	if err := f.Allocate(size); err != nil {
 		return errors.Join(err, f.Truncate(was))

@@ -54,9 +54,16 @@ func (r *Reserve) claim() bool {
 		return false
 	}
 	defer f.Close()
-	held, sizeErr := f.Size()
+	held, heldErr := f.Allocated()
 	_, free, spaceErr := r.fs.Space()
-	if sizeErr != nil || spaceErr != nil || free-r.bytes/2 <= r.bytes-held || resize(f, r.bytes) != nil {
+	if heldErr != nil || spaceErr != nil || free-r.bytes/2 <= r.bytes-held {
+		return false
+	}
+	// A user's quota does not show in the volume's free space. Only taking the room proves that it is there.
+	if r.full.Load() && resize(f, r.bytes+r.bytes/2) != nil {
+		return false
+	}
+	if resize(f, r.bytes) != nil {
 		return false
 	}
 	r.full.Store(false)

@@ -36,8 +36,8 @@ type Options struct {
 	Settings  func() *config.Broker
 	OpenFiles int
 	Logger    *slog.Logger
-	// OnFatal is called once, and must not block, if a sync fails. The store
-	// acknowledges nothing after that; opening it again recovers what had been.
+	// OnFatal is called once, and must not block, if a sync fails or the disk takes no writes.
+	// The store acknowledges nothing after that; opening it again recovers what had been.
 	OnFatal func(error)
 }
 
@@ -62,6 +62,7 @@ type Store struct {
 	marked [workers][]*Log
 
 	writes                    stallMeter
+	watch                     diskWatch
 	syncs                     meter.Histogram
 	mayHaveLost, lossReported bool
 
@@ -84,8 +85,9 @@ func Open(options Options) (*Store, error) {
 		fs: options.FS, files: disk.NewCache(options.FS, options.OpenFiles), reserve: options.Reserve,
 		settings: options.Settings, logger: options.Logger, onFatal: options.OnFatal,
 		sync: options.Settings().Sync, catalogue: catalogue{table}, logs: map[ReplicaID]*Log{},
-		checkpointNow: newSignal(), checkpointSoon: newSignal(),
+		checkpointNow: newSignal(), checkpointSoon: newSignal(), watch: diskWatch{probeNow: newSignal()},
 	}
+	s.files.OnWriteError(s.noteFailedWrite)
 	j, err := s.recover()
 	if err == nil {
 		if err = errors.Join(s.listLogs(), s.findUnsynced()); err != nil {

@@ -17,6 +17,9 @@ const confirmTimeout = 800 * time.Millisecond
 
 // Ready says why the cluster cannot yet rely on this node as it did before the node stopped, or returns nil.
 func (m *Monitor) Ready(ctx context.Context) error {
+	if err := m.Store.Unfit(); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(ctx, confirmTimeout)
 	defer cancel()
 	// An older image may show the node in sets that it has since left.

@@ -62,7 +62,8 @@ type Reading struct {
 	Voters                              int
 
 	Syncs                    meter.Spans
-	DiskFull                 bool
+	DiskFull, DiskFailing    bool
+	FailedWrites             uint64
 	Stalled                  time.Duration
 	DiskBytes, DiskFreeBytes int64 // 0 if the system will not say
 }
@@ -73,6 +74,7 @@ func (m *Monitor) Read() *Reading {
 		Census: takeCensus(m.Quorum.Image(), m.NodeID), Survey: m.awaitSurvey(), Traffic: m.Traffic,
 		Groups: m.Groups.Count(), HoldBreaches: m.Groups.Breaches(), Leased: m.Controller.Leased(),
 		Syncs: m.Store.Syncs(), DiskFull: m.Store.Full(), Stalled: m.Store.Stalled(),
+		DiskFailing: m.Store.Failing() != nil, FailedWrites: m.Store.FailedWrites(),
 	}
 	r.Connections, r.ConnectionLimit = m.Connections()
 	leader, term, known := m.Quorum.Leader()

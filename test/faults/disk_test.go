@@ -9,6 +9,9 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"unsafe"
 
@@ -18,14 +21,24 @@ import (
 )
 
 // wrapperArg makes the test binary a wrapper: BINARY wrapperArg SOCKET COMMAND...
-const wrapperArg = "hold-syncs"
+const wrapperArg = "behind-disk"
 
-// disk stands between one node and its syncs. Each run of the node starts under a
-// seccomp filter that makes the kernel ask the disk before every sync. Nothing
+// The system calls that change a file system. The node's log and its sockets use others.
+var (
+	syncCalls  = []uint32{unix.SYS_FSYNC, unix.SYS_FDATASYNC, unix.SYS_SYNCFS}
+	writeCalls = []uint32{
+		unix.SYS_OPENAT, unix.SYS_PWRITE64, unix.SYS_FTRUNCATE, unix.SYS_FALLOCATE,
+		unix.SYS_MKDIRAT, unix.SYS_UNLINKAT, unix.SYS_RENAMEAT,
+	}
+)
+
+// disk stands between one node and its files. Each run of the node starts under a
+// seccomp filter that makes the kernel ask the disk before every change. Nothing
 // outside that process is affected, and nothing is left to undo if the test dies.
 type disk struct {
-	syncs   gate
-	wrapper []string
+	syncs    gate
+	readOnly atomic.Bool
+	wrapper  []string
 }
 
 func newDisk(t *testing.T) *disk {
@@ -64,31 +77,53 @@ func receiveDescriptor(socket *net.UnixConn) (int, error) {
 // The kernel's seccomp_notif and seccomp_notif_resp.
 type (
 	question struct {
-		id uint64
-		_  [72]byte
+		id   uint64
+		_    [8]byte
+		call uint32
+		_    [12]byte
+		args [6]uint64
 	}
 	verdict struct {
 		id    uint64
-		_     [12]byte
+		_     [8]byte
+		errno int32 // negated
 		flags uint32
 	}
 )
 
-// answer lets the syncs of one process through the gate until the process is gone.
+// answer rules on the calls of one process until the process is gone.
 func (d *disk) answer(filter int) {
 	defer unix.Close(filter)
+	var held sync.WaitGroup
+	defer held.Wait()
 	for {
 		events := []unix.PollFd{{Fd: int32(filter), Events: unix.POLLIN}}
 		if _, err := unix.Poll(events, -1); err == nil && events[0].Revents&unix.POLLHUP != 0 {
 			return
 		}
-		// Either call fails if a signal has interrupted the sync, which then asks again.
+		// Either call fails if a signal has interrupted the node's, which then asks again.
 		var q question
-		if events[0].Revents&unix.POLLIN != 0 && ioctl(filter, unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&q)) {
-			d.syncs.pass()
-			ioctl(filter, unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&verdict{id: q.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}))
+		if events[0].Revents&unix.POLLIN == 0 || !ioctl(filter, unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&q)) {
+			continue
 		}
+		reply := func() { ioctl(filter, unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(d.rule(q))) }
+		if !slices.Contains(syncCalls, q.call) {
+			reply()
+			continue
+		}
+		held.Go(func() { // writes go on while a sync hangs, as they do into the page cache
+			d.syncs.pass()
+			reply()
+		})
 	}
+}
+
+func (d *disk) rule(q question) *verdict {
+	onlyReads := q.call == unix.SYS_OPENAT && q.args[2]&(unix.O_ACCMODE|unix.O_CREAT) == unix.O_RDONLY
+	if d.readOnly.Load() && !onlyReads {
+		return &verdict{id: q.id, errno: -int32(unix.EROFS)}
+	}
+	return &verdict{id: q.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}
 }
 
 func ioctl(fd int, request uintptr, argument unsafe.Pointer) (ok bool) {
@@ -96,10 +131,10 @@ func ioctl(fd int, request uintptr, argument unsafe.Pointer) (ok bool) {
 	return errno == 0
 }
 
-// wrap becomes the command, after handing the say over its syncs to the disk at a socket.
+// wrap becomes the command, after handing the say over its files to the disk at a socket.
 func wrap(socket string, command []string) error {
 	runtime.LockOSThread() // the filter belongs to this thread, which exec keeps
-	filter, err := filterSyncs()
+	filter, err := filterChanges()
 	if err != nil {
 		return fmt.Errorf("install a seccomp filter: %w", err)
 	}
@@ -113,9 +148,9 @@ func wrap(socket string, command []string) error {
 	return unix.Exec(command[0], command, os.Environ())
 }
 
-func filterSyncs() (int, error) {
+func filterChanges() (int, error) {
 	program := []unix.SockFilter{{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS}} // loads the call's number
-	for _, call := range []uint32{unix.SYS_FSYNC, unix.SYS_FDATASYNC, unix.SYS_SYNCFS} {
+	for _, call := range slices.Concat(syncCalls, writeCalls) {
 		program = append(program,
 			unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: call, Jf: 1},
 			unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_USER_NOTIF})

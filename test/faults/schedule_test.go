@@ -31,6 +31,7 @@ var kinds = []kind{
 	{"cut-pair-one-way", func(r *run) string { return r.cutPair(pick(r, []way{inbound, outbound})) }},
 	{"reject-node", (*run).rejectNode},
 	{"hang-disk", (*run).hangDisk},
+	{"read-only-disk", (*run).readOnlyDisk},
 	{"wipe-disk", (*run).wipeDisk},
 	{"flip-bit", (*run).flipBit},
 	{"reassign", func(r *run) string { return r.reassign(func() string { return "" }) }},

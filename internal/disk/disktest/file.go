@@ -74,6 +74,9 @@ func (f *file) Allocate(size int64) error {
 	return f.fs.change("allocate", f.name, func() error { return f.grow(size) })
 }
 
+// Allocated is Size, since these files have no holes.
+func (f *file) Allocated() (int64, error) { return f.Size() }
+
 func (f *file) Sync() error {
 	return f.fs.change("sync", f.name, func() error { return f.fs.sync(f.node) })
 }

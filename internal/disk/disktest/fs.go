@@ -29,6 +29,7 @@ type FS struct {
 	countdown int // changes left before the stop; 0 is never
 	failSync  bool
 	openFiles int
+	intercept func(op, name string) error // may be nil
 }
 
 // node is a file, a folder or a table.
@@ -68,6 +69,14 @@ func (m *FS) FailNextSync() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.failSync = true
+}
+
+// Intercept has before called ahead of each change, which it may delay or fail. Nil ends that.
+// The ops are create, mkdir, write, truncate, allocate, rename, remove and sync, and a table's open and update.
+func (m *FS) Intercept(before func(op, name string) error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.intercept = before
 }
 
 // SetFree resizes the volume so that this many bytes are free. A negative number lifts the limit.
@@ -117,6 +126,14 @@ func (m *FS) read(op, name string, do func() error) error {
 
 // change runs an operation that counts towards StopAfter.
 func (m *FS) change(op, name string, do func() error) error {
+	m.mu.Lock()
+	before := m.intercept
+	m.mu.Unlock()
+	if before != nil {
+		if err := before(op, name); err != nil {
+			return &fs.PathError{Op: op, Path: name, Err: err}
+		}
+	}
 	return m.read(op, name, func() error {
 		if m.countdown--; m.countdown == 0 {
 			m.stopped = true

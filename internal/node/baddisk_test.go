@@ -1,0 +1,159 @@
+package node_test
+
+import (
+	"fmt"
+	"strings"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/partita-log/partita/internal/disk"
+	"github.com/partita-log/partita/internal/peer/peertest"
+)
+
+func wantContains(t testing.TB, got string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(got, part) {
+			t.Fatalf("got %q, want it to hold %q", got, part)
+		}
+	}
+}
+
+// leadingBoth returns the controller, a witness, and a topic that the controller leads.
+func leadingBoth(t *testing.T, nodes []*simulated) (leader, witness *simulated, orders topic) {
+	startAll(t, nodes...)
+	id, _, _ := nodes[0].Parts().Quorum.Leader()
+	leader, witness = nodes[id], nodes[(id+1)%3]
+	orders = leader.createOn("orders", int32(id), int32(id+1)%3, int32(id+2)%3)
+	wantEqual(t, leader.write(orders, "before"), "ok 0")
+	return leader, witness, orders
+}
+
+func wantHandedOver(t *testing.T, nodes []*simulated, from, witness *simulated, orders topic) {
+	t.Helper()
+	controller, _, known := witness.Parts().Quorum.Leader()
+	leader := witness.partition(orders).Leader
+	if !known || nodes[controller] == from || nodes[leader] == from {
+		t.Fatalf("the disk of %s is bad; node %d is the controller, and node %d leads", from.host, controller, leader)
+	}
+	wantEqual(t, nodes[leader].write(orders, "after"), "ok 1")
+}
+
+func refuseInLogs(cause error) func(op, name string) error {
+	return func(op, name string) error {
+		if op != "sync" && strings.HasPrefix(name, "logs/") {
+			return cause
+		}
+		return nil
+	}
+}
+
+func TestALeaderWhoseAppendFailsHandsOverUntilItsDiskIsWell(t *testing.T) {
+	for _, cause := range []error{syscall.EACCES, syscall.EIO, syscall.EMFILE} {
+		t.Run(cause.Error(), func(t *testing.T) {
+			withThreeNodes(t, func(t *testing.T, nodes []*simulated) {
+				sick, witness, orders := leadingBoth(t, nodes)
+				sick.files.Intercept(refuseInLogs(cause))
+				wantEqual(t, sick.write(orders, "refused"), "KAFKA_STORAGE_ERROR -1")
+				time.Sleep(2 * time.Second)
+				wantHandedOver(t, nodes, sick, witness, orders)
+				time.Sleep(2 * time.Minute)
+				wantContains(t, sick.get("/readyz"), "503 a write to this node's disk has failed", cause.Error())
+				wantEqual(t, sick.get("/healthz"), "200 ok")
+				sick.wantMetrics("led_partitions 0")
+
+				sick.files.Intercept(nil)
+				time.Sleep(time.Minute)
+				wantEqual(t, sick.get("/readyz"), "200 ok")
+				wantEqual(t, len(witness.partition(orders).ISR), 3)
+			})
+		})
+	}
+}
+
+func TestAnIdleLeaderOnAReadOnlyDiskStops(t *testing.T) {
+	withThreeNodes(t, func(t *testing.T, nodes []*simulated) {
+		sick, witness, orders := leadingBoth(t, nodes)
+		time.Sleep(5 * time.Minute) // no checkpoint is due any more
+		sick.files.Intercept(func(string, string) error { return syscall.EROFS })
+		time.Sleep(6 * time.Second)
+		wantContains(t, sick.get("/healthz"), "503", "read-only file system")
+		wantContains(t, sick.get("/readyz"), "503", "read-only file system")
+		wantContains(t, fmt.Sprint(sick.Stop()), "its disk takes no writes", "check the disk")
+		time.Sleep(2 * time.Second)
+		wantHandedOver(t, nodes, sick, witness, orders)
+		witness.wantMetrics("cluster_nodes_down 1")
+	})
+}
+
+func TestAFaultThatEveryNodeHasStopsNoneAndMovesNoOffice(t *testing.T) {
+	for _, cause := range []error{syscall.EMFILE, syscall.ENOSPC, syscall.EDQUOT} {
+		t.Run(cause.Error(), func(t *testing.T) {
+			withThreeNodes(t, func(t *testing.T, nodes []*simulated) {
+				_, s, orders := leadingBoth(t, nodes)
+				for _, s := range nodes {
+					s.files.Intercept(func(op, name string) error {
+						if op == "create" || op == "write" && strings.HasPrefix(name, "logs/") {
+							return cause
+						}
+						return nil
+					})
+				}
+				for range 10 {
+					wantEqual(t, nodes[s.partition(orders).Leader].write(orders, "refused"), "KAFKA_STORAGE_ERROR -1")
+					time.Sleep(3 * time.Second)
+				}
+				_, term, _ := s.Parts().Quorum.Leader()
+				time.Sleep(2 * time.Minute)
+				_, later, _ := s.Parts().Quorum.Leader()
+				wantEqual(t, later, term)
+				s.delete(s.createOn("scratch", 0))
+				for _, s := range nodes {
+					wantEqual(t, s.get("/healthz"), "200 ok")
+					if !disk.IsFull(cause) {
+						wantContains(t, s.get("/readyz"), "503", cause.Error())
+					}
+					s.files.Intercept(nil)
+				}
+
+				time.Sleep(time.Minute)
+				wantEqual(t, nodes[s.partition(orders).Leader].write(orders, "after"), "ok 1")
+				for _, s := range nodes {
+					wantEqual(t, s.get("/readyz"), "200 ok")
+				}
+			})
+		})
+	}
+}
+
+func TestALoneNodeWithAHungDiskIsNotReady(t *testing.T) {
+	for name, busy := range map[string]bool{"idle": false, "with only its journal hung": true} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				s := simulate(t, peertest.New(), 0)
+				startAll(t, s)
+				orders := s.createOn("orders", 0)
+				time.Sleep(5 * time.Minute) // no checkpoint is due any more
+				wantEqual(t, s.get("/readyz"), "200 ok")
+				hung := make(chan struct{})
+				s.files.Intercept(func(op, name string) error {
+					if op == "sync" && (!busy || strings.HasPrefix(name, "journal")) {
+						<-hung
+					}
+					return nil
+				})
+				if busy {
+					s.send(produceRequest(orders, 0, -1, batchOf("waits")))
+				}
+				time.Sleep(16 * time.Second)
+				ready := s.get("/readyz")
+				close(hung)
+				wantContains(t, ready, "503 a write to this node's disk has hung for")
+				synctest.Wait()
+				wantEqual(t, s.get("/readyz"), "200 ok")
+			})
+		})
+	}
+}

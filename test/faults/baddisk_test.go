@@ -1,0 +1,122 @@
+//go:build linux
+
+package faults
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sys/unix"
+
+	"github.com/partita-log/partita/test/broker"
+	"github.com/partita-log/partita/test/internal/harness"
+)
+
+func (r *run) readOnlyDisk() string {
+	node, name := r.victim()
+	r.disks[node.ID].readOnly.Store(true)
+	awaitExit(r.t, node, "read-only file system")
+	r.outlive(node)
+	r.disks[node.ID].readOnly.Store(false)
+	r.restart()
+	return name
+}
+
+// awaitExit returns once a node has stopped by itself, and named the cause in its last line.
+func awaitExit(t *testing.T, node *broker.Broker, cause string) {
+	t.Helper()
+	for deadline := time.Now().Add(recoveryLimit); node.Crashed() == nil; time.Sleep(pollInterval) {
+		if time.Now().After(deadline) {
+			t.Fatalf("node %d runs on despite its %s", node.ID, cause)
+		}
+	}
+	if last := lastLine(node); !strings.Contains(last, cause) {
+		t.Fatalf("node %d ended with %q, want %q", node.ID, last, cause)
+	}
+	node.Kill()
+}
+
+func lastLine(node *broker.Broker) string {
+	log := strings.TrimSpace(node.LogTail())
+	return log[strings.LastIndex(log, "\n")+1:]
+}
+
+// Brokers have their default settings, and clients their default retries.
+func TestBadDisks(t *testing.T) {
+	t.Parallel()
+	binary, err := broker.BuildPartita(t.Context(), t.TempDir())
+	harness.Must(t, err)
+	for name, test := range map[string]func(*testing.T, string){
+		"read-only": testReadOnlyLeader, "no descriptors": testNoDescriptors,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, binary)
+		})
+	}
+}
+
+func send(t *testing.T, client *kgo.Client, partition int32, value []byte) error {
+	ctx, cancel := context.WithTimeout(t.Context(), recoveryLimit)
+	defer cancel()
+	return client.ProduceSync(ctx, &kgo.Record{Topic: steadyTopic, Partition: partition, Value: value}).FirstErr()
+}
+
+func manualClient(t *testing.T, addrs ...string) *kgo.Client {
+	return harness.Client(t, addrs[0], kgo.SeedBrokers(addrs...), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+}
+
+func testReadOnlyLeader(t *testing.T, binary string) {
+	disks := map[int32]*disk{}
+	cluster := startCluster(t, binary, broker.ClusterOptions{Nodes: 3, Adjust: func(id int32, opts *broker.Options) {
+		disks[id] = newDisk(t)
+		opts.Wrapper = disks[id].wrapper
+	}})
+	harness.CreateTopic(t, cluster.Nodes[0].Addr, steadyTopic, 1, nil)
+	client := manualClient(t, cluster.Addrs()...)
+	harness.Must(t, send(t, client, 0, []byte("before")))
+	v, err := look(t.Context(), cluster.Nodes[0])
+	harness.Must(t, err)
+	leader := cluster.Node(v.partitions[partition{steadyTopic, 0}].Leader)
+
+	disks[leader.ID].readOnly.Store(true)
+	harness.Must(t, send(t, client, 0, []byte("after")))
+	awaitExit(t, leader, "read-only file system")
+}
+
+// A checkpoint opens the files that it syncs, and a failed sync would stop the node.
+func testNoDescriptors(t *testing.T, binary string) {
+	opts := broker.Options{Dir: t.TempDir(), Settings: harness.Settings{"log.flush.offset.checkpoint.interval.ms": "50"}}
+	node, err := broker.StartPartita(t.Context(), binary, opts)
+	harness.Must(t, err)
+	t.Cleanup(node.Close)
+	harness.CreateTopic(t, node.Addr, steadyTopic, 2, nil)
+	client := manualClient(t, node.Addr)
+	harness.Must(t, send(t, client, 0, []byte("opens the segment")))
+
+	var limit unix.Rlimit
+	harness.Must(t, unix.Prlimit(node.Pid(), unix.RLIMIT_NOFILE, nil, &limit))
+	harness.Must(t, unix.Prlimit(node.Pid(), unix.RLIMIT_NOFILE, &unix.Rlimit{Max: limit.Max}, nil))
+	catalogue := func() string {
+		content, err := os.ReadFile(filepath.Join(node.DataDir, "catalogue.db"))
+		harness.Must(t, err)
+		return string(content)
+	}
+	for i := range 3 {
+		before := catalogue()
+		harness.Must(t, send(t, client, 0, fmt.Append(nil, i)))
+		harness.Eventually(t, func() error {
+			harness.Must(t, node.Crashed())
+			return unless(catalogue() != before, "there has been no checkpoint")
+		})
+	}
+	harness.Must(t, unix.Prlimit(node.Pid(), unix.RLIMIT_NOFILE, &limit, nil))
+	harness.Must(t, send(t, client, 1, []byte("needs a new file")))
+	harness.Must(t, node.Stop())
+}
