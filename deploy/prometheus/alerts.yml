@@ -30,6 +30,12 @@ groups:
         annotations:
           summary: "{{ $value }} partitions have no leader; partita cluster status names them"
 
+      - alert: PartitaDataMayBeLost
+        expr: time() - max by (job, cause) (partita_cluster_last_data_loss_timestamp_seconds) < 24 * 3600
+        labels: {severity: critical}
+        annotations:
+          summary: "Acknowledged records may have been lost {{ $value | humanizeDuration }} ago ({{ $labels.cause }}); the nodes' logs say where"
+
       - alert: PartitaBelowMinimumISR
         expr: sum by (job) (partita_under_min_isr_partitions) > 0
         for: 1m

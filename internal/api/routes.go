@@ -79,6 +79,7 @@ func routingTable() []route {
 		serveOwn((*Server).describeGrowth, onTopic(acl.Describe)),
 		serveOwn((*Server).describeHolds, onGroup(acl.Describe)).and(onTopic(acl.Describe)),
 		serveOwn((*Server).releaseHolds, onGroup(acl.Read)).and(onTopic(acl.Read)),
+		serveOwn((*Server).acceptLoss, onCluster(acl.Alter)),
 	}
 }
 

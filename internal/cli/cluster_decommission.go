@@ -28,22 +28,32 @@ The node may be running or dead. No other replica moves.
 It is safe to interrupt this and to run it again.`,
 		Example: `  partita cluster decommission 4 --dry-run
   partita cluster decommission 4 --throttle 50MB`,
-		Args: func(command *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return errors.New("the id of a node is missing")
-			}
-			return noArgs(command, args[1:])
-		},
+		Args: oneNode,
 	}
 	flags := addMoveFlags(command)
 	command.RunE = func(command *cobra.Command, args []string) error {
-		id, err := strconv.ParseUint(args[0], 10, 31)
+		id, err := parseNode(args[0])
 		if err != nil {
-			return fail.Input("%q is not a node's id; `partita cluster status` lists them", args[0])
+			return err
 		}
-		return flags.run(command, c, func(ctx context.Context, job mover.Job) error { return decommission(ctx, job, int32(id), flags.dryRun) })
+		return flags.run(command, c, func(ctx context.Context, job mover.Job) error { return decommission(ctx, job, id, flags.dryRun) })
 	}
 	return command
+}
+
+func oneNode(command *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return errors.New("the id of a node is missing")
+	}
+	return noArgs(command, args[1:])
+}
+
+func parseNode(text string) (int32, error) {
+	id, err := strconv.ParseUint(text, 10, 31)
+	if err != nil {
+		return 0, fail.Input("%q is not a node's id; `partita cluster status` lists them", text)
+	}
+	return int32(id), nil
 }
 
 func decommission(ctx context.Context, job mover.Job, node int32, dryRun bool) (err error) {

@@ -19,7 +19,7 @@ import (
 func clusterCommand(out *render.Output) *cobra.Command {
 	command := parentCommand("cluster", "Inspect a cluster, even out its load and remove nodes")
 	c := addClusterFlags(command, out)
-	command.AddCommand(clusterStatusCommand(c), clusterRebalanceCommand(c), clusterDecommissionCommand(c))
+	command.AddCommand(clusterStatusCommand(c), clusterRebalanceCommand(c), clusterDecommissionCommand(c), clusterAcceptLossCommand(c))
 	return command
 }
 

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,7 +11,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/partita-log/partita/internal/cli/client"
 	"github.com/partita-log/partita/internal/cli/fail"
@@ -215,7 +213,7 @@ func (r *groupReset) commit(ctx context.Context, conn *client.Conn) error {
 	replies, err := conn.Admin.CommitOffsets(ctx, r.Group, offsets)
 	err = cmp.Or(err, replies.Error())
 	// A member that joined since the check makes the coordinator refuse an outsider's commit.
-	if errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.RebalanceInProgress) {
+	if refusedAsActive(err) {
 		return r.activeError()
 	}
 	return conn.Explain(fmt.Sprintf("reset group %q", r.Group), err)

@@ -15,6 +15,7 @@ import (
 //	nodes N...           registers each
 //	fence|unfence|impair N... [epoch=E]
 //	stop N               unregister N
+//	founders N...        accept-loss N
 //	isr                  then lines of PARTITION NODE[@EPOCH],... [LEADER_EPOCH/PARTITION_EPOCH]
 //	damage N             then lines of PARTITION [ASSIGNED_AT]
 //	survey               then lines of NODE [PARTITION=EPOCH/END]...
@@ -35,7 +36,7 @@ func (s *script) clusterCommand(d *decision, command *datadriven.TestData, lines
 		s.register(d, command)
 	case "nodes":
 		for _, id := range ids {
-			d.registerNode(metadata.Node{ID: id}, false)
+			must(s.t, d.registerNode(metadata.Node{ID: id, Level: metadata.CurrentLevel}, false))
 		}
 	case "fence", "unfence", "impair":
 		s.judge(d, command, ids)
@@ -47,6 +48,14 @@ func (s *script) clusterCommand(d *decision, command *datadriven.TestData, lines
 			err = d.unregisterNode(ids[0])
 		}
 		s.answer("unregister", err)
+	case "founders":
+		d.expectFounders(ids)
+	case "accept-loss":
+		lost, err := d.acceptLoss(ids[0])
+		s.answer("accept-loss", err)
+		for _, p := range lost {
+			fmt.Fprintf(&s.out, "lost: %s whole=%t\n", p.TopicPartition, p.Whole)
+		}
 	case "isr":
 		d.alterISR(parseAll(lines, s.isrChange))
 	case "damage":
@@ -75,7 +84,12 @@ func (s *script) register(d *decision, command *datadriven.TestData) {
 	command.ScanArgs(s.t, "node", &id)
 	command.MaybeScanArgs(s.t, "disk", &disk)
 	command.MaybeScanArgs(s.t, "rack", &rack)
-	d.registerNode(metadata.Node{ID: kafka.NodeID(id), Rack: rack, Directory: kafka.UUID{byte(disk)}}, command.HasArg("lost"))
+	level := int(metadata.CurrentLevel)
+	command.MaybeScanArgs(s.t, "level", &level)
+	node := metadata.Node{ID: kafka.NodeID(id), Rack: rack, Directory: kafka.UUID{byte(disk)}, Level: metadata.Level(level)}
+	if err := d.registerNode(node, command.HasArg("lost")); err != nil {
+		fmt.Fprintf(&s.out, "refused: %v\n", err)
+	}
 }
 
 func (s *script) judge(d *decision, command *datadriven.TestData, ids []kafka.NodeID) {
@@ -175,6 +189,11 @@ func (s *script) showChanges(before *metadata.Image, notes []note) {
 			if hasPartition(earlier, kafka.Partition(number)) && earlier.Partitions[number].PartitionEpoch != p.PartitionEpoch {
 				fmt.Fprintf(&s.out, "%s-%d: %s\n", topic.Name, number, describe(p, s.image.Index()))
 			}
+		}
+	}
+	for cause, loss := range s.image.Losses() {
+		if loss != before.Losses()[cause] {
+			fmt.Fprintf(&s.out, "counted: %s %d\n", metadata.LossCause(cause), loss.Events)
 		}
 	}
 	for _, n := range notes {

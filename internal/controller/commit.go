@@ -73,7 +73,7 @@ func (c *Controller) enact(ctx context.Context, d *decision) error {
 	if len(entry.Records) == 0 {
 		return nil
 	}
-	if needed, level := entry.Level(), d.image.Level(); needed > level {
+	if needed, level := entry.Level(), d.level(); needed > level {
 		return kafka.Errorf(kerr.UnsupportedVersion, "this change needs level %d, and a node knows only level %d; upgrade every node first", needed, level)
 	}
 	err := c.options.Quorum.Commit(ctx, entry)

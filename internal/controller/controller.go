@@ -105,6 +105,7 @@ type decision struct {
 
 	records         []metadata.Record
 	notes           []note
+	losses          [metadata.LossCauses]bool
 	addedPartitions int
 	nodes           map[kafka.NodeID]*metadata.Node // those that it has changed
 	topics          map[string]*topicDraft

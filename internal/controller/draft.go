@@ -26,6 +26,10 @@ func newDraft(topic *metadata.Topic, number kafka.Partition) draft {
 	return draft{Partition: p, Flux: flux, topic: topic, number: number, intact: with(p.ISR, flux.Eligible...)}
 }
 
+func (p *draft) name() kafka.TopicPartition {
+	return kafka.TopicPartition{Topic: p.topic.Name, Partition: p.number}
+}
+
 // complete returns the replicas that hold every committed record.
 func (p *draft) complete() []kafka.NodeID { return among(p.Replicas, with(p.intact, p.ISR...)) }
 

@@ -56,6 +56,9 @@ func (d *decision) allNodes() []metadata.Node {
 	return nodes
 }
 
+// level returns the highest level that every node knows, as the decision so far leaves them.
+func (d *decision) level() metadata.Level { return metadata.LevelOf(d.allNodes()) }
+
 func (d *decision) draftOf(topic *metadata.Topic) *topicDraft {
 	if d.topics == nil {
 		d.topics = map[string]*topicDraft{}
@@ -113,7 +116,7 @@ func asIs(*draft) {}
 
 // entry ends the decision.
 func (d *decision) entry() metadata.Entry {
-	records := slices.Clip(d.records)
+	records := slices.Concat(d.records, d.lossRecords())
 	for _, name := range slices.Sorted(maps.Keys(d.topics)) {
 		t := d.topics[name]
 		var changes []metadata.PartitionChange

@@ -91,6 +91,7 @@ func (d *decision) electUnclean(partitions []kafka.TopicPartition, logs survey) 
 // records that it lacks, so none of them is eligible or awaited any longer.
 func (d *decision) electDespiteLoss(p *draft, leader kafka.NodeID, reason string) {
 	p.Leader, p.ISR, p.intact, p.Awaited = leader, []kafka.NodeID{leader}, nil, nil
+	d.countLoss(metadata.UncleanElection)
 	d.note(slog.LevelWarn, "elected a leader that may lack acknowledged records",
 		slog.String("topic", p.topic.Name), slog.Int("partition", int(p.number)), slog.Int("leader", int(leader)), slog.String("reason", reason))
 }

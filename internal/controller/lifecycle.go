@@ -23,14 +23,20 @@ const shutdownLimit = 5 * time.Second
 func (c *Controller) RegisterNode(ctx context.Context, node metadata.Node) error {
 	for {
 		err := c.commitOwn(ctx, func(d *decision) error {
-			if members, _ := c.options.Quorum.Roster(); slices.Equal(members, []kafka.NodeID{node.ID}) {
+			members, _ := c.options.Quorum.Roster()
+			switch others := without(members, node.ID); {
+			case len(others) == 0:
 				d.fenceAllBut(node.ID)
+			case len(d.image.Nodes()) == 0:
+				d.expectFounders(others)
 			}
-			d.registerNode(node, c.options.MayHaveLostData)
-			return nil
+			return d.registerNode(node, c.options.MayHaveLostData)
 		})
 		if err == nil {
 			break
+		}
+		if errors.Is(err, metadata.ErrOnlyCopy) {
+			return err
 		}
 		if c.options.Peers == nil || !clock.Sleep(ctx, c.options.Settings().HeartbeatInterval) {
 			return fmt.Errorf("register with the cluster: %w", err)

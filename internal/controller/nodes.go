@@ -15,8 +15,12 @@ import (
 // give their offsets to others within the same epoch, since nobody could then tell
 // the two histories apart. Unless it lost more it stays in each ISR, whose other
 // members may have died with it and not be fenced yet.
-func (d *decision) registerNode(node metadata.Node, mayHaveLostData bool) {
-	if earlier := d.node(node.ID); earlier != nil && earlier.Directory != node.Directory {
+func (d *decision) registerNode(node metadata.Node, mayHaveLostData bool) error {
+	if err := d.image.CheckDirectory(node.ID, node.Directory); err != nil {
+		return err
+	}
+	earlier := d.node(node.ID)
+	if earlier != nil && earlier.Directory != node.Directory {
 		mayHaveLostData = true
 	}
 	node.Epoch = 0
@@ -25,15 +29,30 @@ func (d *decision) registerNode(node metadata.Node, mayHaveLostData bool) {
 	d.editAll(func(p *draft) {
 		if !mayHaveLostData {
 			p.newEpoch = p.newEpoch || p.Leader == node.ID
-		} else if slices.Contains(p.Replicas, node.ID) {
-			p.disqualify(node.ID)
-			doubted++
+			return
 		}
+		if !slices.Contains(p.Replicas, node.ID) {
+			return
+		}
+		if len(p.Replicas) == 1 && p.OnlyCopyOn(node.ID) { // with more replicas, a survey decides and counts
+			d.countLoss(metadata.LossyRestart)
+		}
+		p.disqualify(node.ID)
+		doubted++
 	})
-	if doubted > 0 {
+	if doubted > 0 && earlier.Level > 0 { // a founder's first start has nothing to lose
 		d.note(slog.LevelWarn, "this node may have lost records; its replicas catch up before they lead, but a partition's only replica leads with what it kept", slog.Int("replicas", doubted))
 	}
 	d.raiseInternalTopics()
+	return nil
+}
+
+// expectFounders comes before a cluster's first registration, and enters the founders as nodes that are down. A topic
+// that is created before the last of them has started then gets its full count of replicas.
+func (d *decision) expectFounders(founders []kafka.NodeID) {
+	for _, id := range founders {
+		d.putNode(metadata.Node{ID: id, Fenced: true})
+	}
 }
 
 // verdict is what the sessions say of one run of a node.

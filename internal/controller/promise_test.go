@@ -68,7 +68,7 @@ func (m *model) restart(t *rapid.T) {
 	if lost {
 		m.complete = without(m.complete, node.ID)
 	}
-	m.decide(func(d *decision) { d.registerNode(metadata.Node{ID: node.ID}, lost) })
+	m.decide(func(d *decision) { must(m.t, d.registerNode(metadata.Node{ID: node.ID}, lost)) })
 }
 
 func (m *model) judge(t *rapid.T) {

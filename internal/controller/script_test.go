@@ -18,7 +18,7 @@ import (
 // TestDecisions runs the scripts in testdata. Their commands:
 //
 //	broker             then lines of SETTING=VALUE
-//	register node=N [rack=R] [disk=N] [lost]
+//	register node=N [rack=R] [disk=N] [level=N] [lost]
 //	create             then lines of NAME [partitions=N] [replicas=N] [PARTITION:NODE,...]... [SETTING[=VALUE]]...
 //	grow               then lines of NAME TOTAL [:NODE,...]...
 //	delete             then lines of NAME, #ID, NAME#ID or #

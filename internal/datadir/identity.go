@@ -28,8 +28,8 @@ const (
 	maxIdentityBytes = 4096
 )
 
-// Identity is what a data directory is given on its first start, and keeps
-// unless it is renewed. The cluster id comes later, and is the quorum's to keep.
+// Identity is what a data directory is given on its first start. The cluster id comes
+// later, and is the quorum's to keep.
 type Identity struct {
 	DirectoryID kafka.UUID
 	NodeID      kafka.NodeID
@@ -91,7 +91,20 @@ func initialize(files disk.FS, node kafka.NodeID, found Founder) error {
 }
 
 func newIdentity(node kafka.NodeID) Identity {
-	return Identity{DirectoryID: kafka.NewUUID(), NodeID: node, RaftID: 1 + rand.Uint64N(math.MaxInt64)}
+	return Identity{DirectoryID: kafka.NewUUID(), NodeID: node, RaftID: newRaftID()}
+}
+
+func newRaftID() uint64 { return 1 + rand.Uint64N(math.MaxInt64) }
+
+// RenewRaftID durably gives the directory a new Raft id, which it returns. The directory id stays, as the data does.
+func (d *Dir) RenewRaftID() (uint64, error) {
+	id := d.Identity
+	id.RaftID = newRaftID()
+	if err := errors.Join(id.write(d.FS), d.FS.Sync(".")); err != nil {
+		return 0, fmt.Errorf("write %s: %w", d.FS.Path(identityName), err)
+	}
+	d.Identity = id
+	return id.RaftID, nil
 }
 
 func (id Identity) write(files disk.FS) error {

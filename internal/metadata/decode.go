@@ -86,6 +86,8 @@ func (d *decoder) record() (Record, error) {
 			return SetNodeSettings{d.nodeID(), d.settings()}, nil
 		case kindSetQuota:
 			return d.setQuota(), nil
+		case kindSetLoss:
+			return d.setLoss(), nil
 		case kindSetGrowths:
 			return d.setGrowths(), nil
 		case kindUpdateGrowth:

@@ -34,7 +34,7 @@ const (
 )
 
 // laterKinds holds the level of each kind that came after firstLevel.
-var laterKinds = map[recordKind]Level{}
+var laterKinds = map[recordKind]Level{kindSetLoss: SecondLevel}
 
 // The bits of a node's state.
 const (
@@ -86,6 +86,7 @@ func (m *Image) Snapshot() []byte {
 		}
 	}
 	body = m.appendQuotas(body)
+	body = m.appendLosses(body)
 	body = appendRecord(body, ReserveProducerIDs{m.nextProducerID})
 	body = m.users.appendTo(body)
 	for a := range m.acls.All() {

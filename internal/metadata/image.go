@@ -45,8 +45,8 @@ type Node struct {
 	Directory kafka.UUID // changes when the node returns with another disk
 	Endpoints Endpoints
 	Rack      string // empty if it has none
-	Level     Level
-	Epoch     Index // of the entry that registered it, which tells one run of the node from the next
+	Level     Level  // 0 for a founder that has yet to start
+	Epoch     Index  // of the entry that registered it, which tells one run of the node from the next
 
 	Fenced   bool // its session has ended
 	Stopping bool // this run has begun a controlled shutdown
@@ -70,6 +70,7 @@ type Image struct {
 	nextProducerID kafka.ProducerID
 	users          Users
 	acls           *acl.Set
+	losses         [LossCauses]Loss
 }
 
 type byText struct{}
@@ -147,11 +148,14 @@ func (m *Image) Node(id kafka.NodeID) *Node {
 func (m *Image) Nodes() []Node { return m.nodes }
 
 // Level returns the lowest level that a node has reported: the highest that an entry may need.
-func (m *Image) Level() Level {
-	if len(m.nodes) == 0 {
+func (m *Image) Level() Level { return LevelOf(m.nodes) }
+
+// LevelOf returns the highest level that all the nodes know.
+func LevelOf(nodes []Node) Level {
+	if len(nodes) == 0 {
 		return firstLevel
 	}
-	return max(firstLevel, slices.MinFunc(m.nodes, func(a, b Node) int { return cmp.Compare(a.Level, b.Level) }).Level)
+	return max(firstLevel, slices.MinFunc(nodes, func(a, b Node) int { return cmp.Compare(a.Level, b.Level) }).Level)
 }
 
 // ClusterSettings returns the dynamic settings that hold for every node.

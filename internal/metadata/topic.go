@@ -62,8 +62,9 @@ type assignment struct {
 	at   Index
 }
 
-// DefaultMinISR is half of a partition's replicas, rounded up.
-func DefaultMinISR(replicas int) int { return (replicas + 1) / 2 }
+// DefaultMinISR is a majority of a partition's replicas. With two or more, no one disk has the only copy of a record
+// that acks=all has acknowledged.
+func DefaultMinISR(replicas int) int { return replicas/2 + 1 }
 
 // NewPartition returns a partition that its first replica leads, with all of them in sync.
 func NewPartition(replicas ...kafka.NodeID) Partition {

@@ -47,6 +47,8 @@ func probe(key kmsg.Key, version int16, t topic, on kmsg.ACLResourceType) kmsg.R
 		return ownapi.Request(ownapi.HoldsQuery{Group: &t.name, Topics: names})
 	case ownapi.ReleaseHolds:
 		return ownapi.Request(ownapi.ReleaseQuery{Group: t.name, Topics: names})
+	case ownapi.AcceptLoss:
+		return ownapi.Request(ownapi.LossQuery{})
 	default:
 	}
 	req := key.Request()
@@ -170,7 +172,10 @@ func refusalOf(key kmsg.Key, need api.Need) string {
 }
 
 func apiName(key kmsg.Key) string {
-	own := map[kmsg.Key]string{ownapi.DescribeGrowth: "DescribeGrowth", ownapi.DescribeHolds: "DescribeHolds", ownapi.ReleaseHolds: "ReleaseHolds"}
+	own := map[kmsg.Key]string{
+		ownapi.DescribeGrowth: "DescribeGrowth", ownapi.DescribeHolds: "DescribeHolds",
+		ownapi.ReleaseHolds: "ReleaseHolds", ownapi.AcceptLoss: "AcceptLoss",
+	}
 	if name, ok := own[key]; ok {
 		return name
 	}

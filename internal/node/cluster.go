@@ -21,8 +21,9 @@ func (n *Node) connect() error {
 		return err
 	}
 	n.peers = peer.New(peer.Options{
-		Node: n.id, RaftID: n.dir.RaftID, Level: n.level, Address: net.JoinHostPort(host, strconv.Itoa(int(port))),
-		Peers: n.founders(), Listener: n.cluster, Dial: n.options.Machine.Dial, TLS: n.peerTLS, Logger: n.logger,
+		Node: n.id, RaftID: n.dir.RaftID, Directory: n.dir.DirectoryID, Level: n.level,
+		Address: net.JoinHostPort(host, strconv.Itoa(int(port))),
+		Peers:   n.founders(), Listener: n.cluster, Dial: n.options.Machine.Dial, TLS: n.peerTLS, Logger: n.logger,
 	})
 	n.closers = append(n.closers, always(n.peers.Close))
 	return nil
@@ -41,7 +42,8 @@ func (n *Node) quorumOptions() quorum.Options {
 	return quorum.Options{
 		FS: n.dir.FS, NodeID: n.id, RaftID: n.dir.RaftID, Logger: n.logger,
 		Transport: n.peers, Peers: n.founders(), Join: settings.Join, ElectionTimeout: settings.ElectionTimeout,
-		OnDelta: n.apply, OnFull: n.reserve.Release, OnFault: n.fail,
+		RenewRaftID: n.dir.RenewRaftID,
+		OnDelta:     n.apply, OnFull: n.reserve.Release, OnFault: n.fail,
 	}
 }
 
@@ -52,8 +54,8 @@ func (n *Node) form(ctx context.Context) error {
 	}
 	repair := quorum.Repair{Recover: n.options.RecoverQuorum}
 	if n.options.Rejoin {
-		// The new directory id tells the controller not to trust this node's replicas until they have caught up.
-		repair.Rejoin = n.dir.Renew
+		// The controller then does not trust this node's replicas until they have caught up.
+		repair.Rejoin = n.store.Doubt
 	}
 	return quorum.Form(ctx, n.quorumOptions(), repair)
 }

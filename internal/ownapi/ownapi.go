@@ -20,6 +20,7 @@ const (
 	DescribeGrowth kmsg.Key = 32000
 	DescribeHolds  kmsg.Key = 32001
 	ReleaseHolds   kmsg.Key = 32002
+	AcceptLoss     kmsg.Key = 32003
 )
 
 const (

@@ -30,6 +30,7 @@ type Identity struct {
 	Level       metadata.Level
 	oldestLevel metadata.Level
 	Address     string
+	Directory   kafka.UUID // the id of its data directory; zero if its release does not say
 }
 
 // hello is the first message in each direction. Every release must be able to
@@ -50,7 +51,8 @@ func (h hello) encode() []byte {
 	body = kbin.AppendInt64(body, int64(h.from.Run))
 	body = kbin.AppendUint16(body, uint16(h.from.Level))
 	body = kbin.AppendUint16(body, uint16(h.from.oldestLevel))
-	return envelope.Seal(kindHello, helloVersion, kbin.AppendCompactString(body, h.from.Address))
+	body = kbin.AppendCompactString(body, h.from.Address)
+	return envelope.Seal(kindHello, helloVersion, kbin.AppendUuid(body, h.from.Directory))
 }
 
 func decodeHello(sealed []byte) (hello, error) {
@@ -60,6 +62,9 @@ func decodeHello(sealed []byte) (hello, error) {
 	h.from = Identity{
 		Cluster: r.Uuid(), Generation: uint64(r.Int64()), Node: kafka.NodeID(r.Int32()), RaftID: uint64(r.Int64()), Run: uint64(r.Int64()),
 		Level: metadata.Level(r.Uint16()), oldestLevel: metadata.Level(r.Uint16()), Address: r.CompactString(),
+	}
+	if len(r.Src) >= len(h.from.Directory) {
+		h.from.Directory = r.Uuid()
 	}
 	if err != nil || !r.Ok() || h.from.Node < 0 {
 		return hello{}, errNotAPeer

@@ -59,15 +59,16 @@ type DialFunc func(ctx context.Context, address string) (net.Conn, error)
 
 // Options configure a Transport.
 type Options struct {
-	Node     kafka.NodeID
-	RaftID   uint64
-	Level    metadata.Level
-	Address  string                  // where other nodes reach Listener
-	Peers    map[kafka.NodeID]string // addresses that the operator gave
-	Listener net.Listener            // the Transport closes it
-	Dial     DialFunc                // nil for TCP
-	TLS      *TLS                    // nil for plaintext
-	Logger   *slog.Logger
+	Node      kafka.NodeID
+	RaftID    uint64
+	Directory kafka.UUID
+	Level     metadata.Level
+	Address   string                  // where other nodes reach Listener
+	Peers     map[kafka.NodeID]string // addresses that the operator gave
+	Listener  net.Listener            // the Transport closes it
+	Dial      DialFunc                // nil for TCP
+	TLS       *TLS                    // nil for plaintext
+	Logger    *slog.Logger
 }
 
 // Transport is a node's end of all its connections to other nodes. It is safe for concurrent use.
@@ -100,6 +101,7 @@ func New(options Options) *Transport {
 		options: options,
 		self: Identity{
 			Node: options.Node, RaftID: options.RaftID, Run: rand.Uint64(), Level: options.Level, oldestLevel: oldestLevel, Address: options.Address,
+			Directory: options.Directory,
 		},
 		dialled:  make(chan struct{}, MaxConnections),
 		expelled: make(chan *Refusal, 1),

@@ -124,7 +124,8 @@ func (c *cluster) start(machines ...*machine) {
 		p := &process{kill: kill, ended: make(chan struct{})}
 		options := Options{
 			FS: slowFS{m.fs, m, ctx}, NodeID: m.node, RaftID: m.raftID, Peers: m.peers, Join: m.join, OnFull: func() {},
-			Logger: slog.New(slog.NewTextHandler(c.Output(), nil)).With("host", m.host),
+			RenewRaftID: m.renewRaftID,
+			Logger:      slog.New(slog.NewTextHandler(c.Output(), nil)).With("host", m.host),
 		}
 		if !m.portless {
 			listener, err := c.net.Listen(m.address())
@@ -146,12 +147,14 @@ func (c *cluster) start(machines ...*machine) {
 func (m *machine) repair() Repair {
 	repair := Repair{Recover: m.recover}
 	if m.rejoin {
-		repair.Rejoin = func() (uint64, error) {
-			m.raftID = 1 + rand.Uint64N(1<<62)
-			return m.raftID, nil
-		}
+		repair.Rejoin = func() error { return nil }
 	}
 	return repair
+}
+
+func (m *machine) renewRaftID() (uint64, error) {
+	m.raftID = 1 + rand.Uint64N(1<<62)
+	return m.raftID, nil
 }
 
 func (m *machine) run(ctx context.Context, p *process, options Options, repair Repair) error {

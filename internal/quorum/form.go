@@ -16,9 +16,9 @@ import (
 type Repair struct {
 	// Recover makes this node the sole voter of a cluster that has lost its majority.
 	Recover bool
-	// Rejoin is nil unless a node that the cluster has gone on without may join it
-	// anew. It durably gives the data directory a new identity, and returns its Raft id.
-	Rejoin func() (uint64, error)
+	// Rejoin is nil unless a node that the cluster has gone on without may join it anew. It durably notes that
+	// the data directory may lack records that it has acknowledged.
+	Rejoin func() error
 }
 
 // Form returns once the data directory is a member of a cluster, waiting for
@@ -41,7 +41,7 @@ func Form(ctx context.Context, options Options, repair Repair) (err error) {
 	case fresh:
 		return f.enter(ctx)
 	default:
-		return f.resume(ctx, repair.Rejoin)
+		return f.resume(ctx, repair)
 	}
 }
 
@@ -54,7 +54,7 @@ type formation struct {
 
 // resume has a member look around before it serves: a sole voter needs nobody's
 // leave to lead, and would otherwise take writes in a cluster that has gone on without it.
-func (f *formation) resume(ctx context.Context, renew func() (uint64, error)) error {
+func (f *formation) resume(ctx context.Context, repair Repair) error {
 	s, err := f.log.replay(f.log.hardState.GetCommit())
 	if err != nil {
 		return err
@@ -63,11 +63,38 @@ func (f *formation) resume(ctx context.Context, renew func() (uint64, error)) er
 	if err = f.log.checkStanding(f.RaftID); err == nil {
 		_, err = f.lookAround(ctx, s.roster)
 	}
-	if f.log.standing.dismissal == "" || renew == nil {
+	switch {
+	case f.log.standing.dismissal == "":
+		return err
+	case repair.Rejoin != nil:
+		if err := repair.Rejoin(); err != nil {
+			return err
+		}
+		return f.joinAnew(ctx)
+	case f.log.standing.mayReturn:
+		return f.takeBack(ctx)
+	default:
 		return err
 	}
+}
+
+// takeBack asks for the place that another data directory has taken, as the empty mount point of this one may have.
+// It asks only once: a machine that was replaced on purpose must not lie in wait for its successor's next restart.
+func (f *formation) takeBack(ctx context.Context) error {
+	err := f.joinAnew(ctx)
+	refusal, refused := errors.AsType[*Dismissal](err)
+	if !refused {
+		return err
+	}
+	cause := fmt.Sprintf("another data directory has taken over node id %d, and this one cannot take it back (%v)", f.NodeID, refusal)
+	return f.log.remember(expulsion(cause, 0))
+}
+
+// joinAnew takes a new Raft id, because the old one may have voted for what the cluster has since forgotten.
+func (f *formation) joinAnew(ctx context.Context) (err error) {
 	f.Logger.Warn("joining the cluster anew; replicas that it no longer assigns to this node will be deleted", "cause", f.log.standing.dismissal)
-	if f.RaftID, err = renew(); err != nil {
+	f.RaftID, err = f.RenewRaftID()
+	if err != nil {
 		return err
 	}
 	f.Transport.Renew(f.RaftID)

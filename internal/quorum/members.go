@@ -132,9 +132,14 @@ func (d *driver) admit(joiner peer.Identity, waited time.Duration) reply {
 		}
 		r = r.without(holder, peer.Replaced)
 	}
-	if d.mayChangeRoster() {
-		d.changeRoster(r.with(Member{Node: joiner.Node, Address: joiner.Address, raftID: joiner.RaftID}))
+	if !d.mayChangeRoster() {
+		return later("")
 	}
+	// Registration checks this too. But by then the directory that matters would have lost its vote.
+	if err := d.state.image.CheckDirectory(joiner.Node, joiner.Directory); err != nil {
+		return refusef("%v", err)
+	}
+	d.changeRoster(r.with(Member{Node: joiner.Node, Address: joiner.Address, raftID: joiner.RaftID}))
 	return later("")
 }
 

@@ -38,11 +38,12 @@ type Options struct {
 	RaftID uint64 // as given to Found
 	Logger *slog.Logger
 
-	// Transport is nil on a node without a cluster port, which needs none of the next three.
+	// Transport is nil on a node without a cluster port, which needs none of the next four.
 	Transport       *peer.Transport
 	Peers           map[kafka.NodeID]string // the founders, this node among them
 	Join            []string
-	ElectionTimeout time.Duration // zero for one second
+	ElectionTimeout time.Duration          // zero for one second
+	RenewRaftID     func() (uint64, error) // durably gives the data directory a new Raft id
 
 	// OnDelta announces each new image, one at a time and before its proposer is
 	// answered. A delta may span several entries. The first comes from within

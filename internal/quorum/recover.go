@@ -33,7 +33,7 @@ func (f *formation) recover(ctx context.Context) error {
 	}
 	next := state{index: last.index + skippedIndexes, term: f.log.hardState.GetTerm() + 1}
 	next.roster = &roster{members: []Member{f.self()}, former: last.roster.former}
-	delta, err := last.image.Apply(metadata.Index(next.index), skipAhead(last.image))
+	delta, err := last.image.Apply(metadata.Index(next.index), skipAhead(last.image, time.Now()))
 	if err != nil {
 		return err
 	}
@@ -92,8 +92,11 @@ func (f *formation) runningFellows(ctx context.Context, r *roster) (raftIDs []ui
 	return raftIDs, err
 }
 
-func skipAhead(image *metadata.Image) metadata.Entry {
+func skipAhead(image *metadata.Image, now time.Time) metadata.Entry {
 	entry := metadata.Entry{Basis: image.Index(), Records: []metadata.Record{metadata.ReserveProducerIDs{End: image.NextProducerID() + skippedProducerIDs}}}
+	if image.Level() >= metadata.SecondLevel {
+		entry.Records = append(entry.Records, image.CountLoss(metadata.QuorumRecovery, now))
+	}
 	for topic := range image.Topics() {
 		changes := make([]metadata.PartitionChange, len(topic.Partitions))
 		for number, p := range topic.Partitions {

@@ -20,6 +20,7 @@ type standing struct {
 	cluster    kafka.UUID // zero until the directory has founded or joined one; then the table has a log
 	generation uint64     // the latest that the directory has heard of
 	dismissal  string     // why it is no longer a member, if it has been told
+	mayReturn  bool       // it was dismissed only because another directory took its place, and has not asked for that back
 }
 
 // Dismissal is the error of a node that has no place in the cluster. Its disk is not at fault.
@@ -27,6 +28,7 @@ type Dismissal struct {
 	text       string
 	lasting    bool // a restart would change nothing, so the data directory remembers it
 	generation uint64
+	replaced   bool // by another data directory
 }
 
 func (d *Dismissal) Error() string { return d.text }
@@ -37,16 +39,21 @@ func dismissf(format string, args ...any) *Dismissal {
 
 // expulsion is the Dismissal of a directory whose Raft id must never vote again.
 func expulsion(cause string, generation uint64) *Dismissal {
-	return &Dismissal{cause + "; to make it a member again, start it with --rejoin or with an empty data directory", true, generation}
+	return &Dismissal{text: cause + "; to make it a member again, start it with --rejoin", lasting: true, generation: generation}
 }
 
 func expelledBy(refusal *peer.Refusal) *Dismissal {
-	return expulsion(refusal.Error(), refusal.By.Generation)
+	dismissal := expulsion(refusal.Error(), refusal.By.Generation)
+	dismissal.replaced = refusal.Reason == peer.Replaced
+	return dismissal
 }
 
 func (s standing) put(w disk.Writer) error {
 	body := kbin.AppendUuid(kbin.AppendInt64(nil, int64(s.raftID)), s.cluster)
 	body = kbin.AppendCompactString(kbin.AppendInt64(body, int64(s.generation)), s.dismissal)
+	if s.mayReturn {
+		body = kbin.AppendBool(body, true)
+	}
 	return w.Put(standingKey, envelope.Seal(kindStanding, recordVersion, body))
 }
 
@@ -58,6 +65,7 @@ func getStanding(r disk.Reader) (standing, error) {
 	body, err := envelope.OpenAs(kindStanding, recordVersion, sealed)
 	in := kbin.Reader{Src: body}
 	s := standing{raftID: uint64(in.Int64()), cluster: in.Uuid(), generation: uint64(in.Int64()), dismissal: in.CompactString()}
+	s.mayReturn = len(in.Src) > 0 && in.Bool()
 	if err == nil {
 		err = in.Complete()
 	}
@@ -76,6 +84,7 @@ func (l *raftLog) remember(err error) error {
 		return err
 	}
 	l.standing.dismissal, l.standing.generation = dismissal.text, max(l.standing.generation, dismissal.generation)
+	l.standing.mayReturn = dismissal.replaced
 	return errors.Join(err, l.update(l.standing.put))
 }
 

@@ -9,8 +9,15 @@ import (
 // without a sync. A start that finds it cannot know whether they all survived.
 const unsyncedFile = "unsynced"
 
-// MayHaveLost reports whether an earlier run, without log.sync, did not close the store.
+// MayHaveLost reports whether an earlier run, without log.sync, did not close the store, or Doubt was called.
 func (s *Store) MayHaveLost() bool { return s.mayHaveLost }
+
+// Doubt makes MayHaveLost true, in this run and in later ones, until LossReported. It is for a data directory that
+// may be an old copy of itself.
+func (s *Store) Doubt() error {
+	s.mayHaveLost = true
+	return s.markUnsynced(true)
+}
 
 func (s *Store) findUnsynced() error {
 	f, err := s.fs.Open(unsyncedFile)

@@ -19,10 +19,17 @@ type Census struct {
 	// Behind counts the node's replicas that have a leader to catch up with. Those
 	// that a reassignment is adding do not count, here or as under-replication: nothing relies on them yet.
 	Behind int
+
+	// Losses sums up, by cause, the events that may have lost data. It is empty while a node's release keeps them
+	// from being counted.
+	Losses []metadata.Loss
 }
 
 func takeCensus(image *metadata.Image, self kafka.NodeID) Census {
 	c := Census{Nodes: len(image.Nodes()), Partitions: image.PartitionCount()}
+	if losses := image.Losses(); image.Level() >= metadata.SecondLevel {
+		c.Losses = losses[:]
+	}
 	for _, node := range image.Nodes() {
 		if node.Fenced {
 			c.NodesDown++

@@ -25,6 +25,22 @@ func askOwn[R any](ctx context.Context, c *Conn, broker int32, query ownapi.Quer
 	return response.(*ownapi.Message[R]).Body, nil
 }
 
+// askAnyNode goes on to the next node while one is out of reach.
+func askAnyNode[R any](ctx context.Context, c *Conn, query ownapi.Query[R]) (reply R, err error) {
+	brokers, err := c.Admin.ListBrokers(ctx)
+	if err != nil {
+		return reply, err
+	}
+	err = kerr.BrokerNotAvailable
+	for _, broker := range brokers.NodeIDs() {
+		reply, err = askOwn(ctx, c, broker, query)
+		if !IsOutage(err) {
+			break
+		}
+	}
+	return reply, err
+}
+
 func errorIn(outcome ownapi.Outcome) error {
 	return Refusal(kerr.ErrorForCode(outcome.ErrorCode), *cmp.Or(outcome.ErrorMessage, new("")))
 }
@@ -44,17 +60,7 @@ func persist[R any](ctx context.Context, try func() (R, error)) (R, error) {
 
 // Growths describes how some topics have grown, in the order of their names.
 func (c *Conn) Growths(ctx context.Context, topics ...string) ([]ownapi.Topic, error) {
-	brokers, err := c.Admin.ListBrokers(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var reply ownapi.GrowthReply
-	err = kerr.BrokerNotAvailable
-	for _, broker := range brokers.NodeIDs() {
-		if reply, err = askOwn(ctx, c, broker, ownapi.GrowthQuery{Topics: topics}); !IsOutage(err) {
-			break
-		}
-	}
+	reply, err := askAnyNode(ctx, c, ownapi.GrowthQuery{Topics: topics})
 	err = cmp.Or(err, errorIn(reply.Outcome))
 	for _, topic := range reply.Topics {
 		err = cmp.Or(err, errorIn(topic.Outcome))

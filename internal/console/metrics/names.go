@@ -5,6 +5,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/partita-log/partita/internal/config"
+	"github.com/partita-log/partita/internal/metadata"
 	"github.com/partita-log/partita/internal/meter"
 	"github.com/partita-log/partita/internal/vitals"
 )
@@ -22,6 +23,7 @@ func (s sink) node(r *vitals.Reading) {
 	s.gauge("connections_limit", r.ConnectionLimit, "How many connections may be open, as settings, descriptors and memory allow.")
 	s.cluster(r)
 	s.partitions(&r.Census)
+	s.losses(r.Losses)
 	s.disk(r)
 	s.gauge("groups", r.Groups, "Groups that this node coordinates.")
 	s.flag("group_lag_complete", r.Survey != nil && r.Complete, "0 if lag is missing or too low, because a leader or the disk did not answer, or groups are loading.")
@@ -71,6 +73,16 @@ func (s sink) partitions(c *vitals.Census) {
 	s.gauge("under_min_isr_partitions", c.BelowMinimumISR, "Partitions that this node leads with too few replicas in sync for acks=all.")
 	s.gauge("replicas", c.Replicas, "Replicas on this node.")
 	s.gauge("out_of_sync_replicas", c.Behind, "Replicas that keep this node from being ready.")
+}
+
+func (s sink) losses(losses []metadata.Loss) {
+	events := s.family("cluster_data_loss_events_total", "Events in the cluster's life that may have lost acknowledged records.", "cause")
+	last := s.family("cluster_last_data_loss_timestamp_seconds", "When the last of them was, or 0.", "cause")
+	for cause, loss := range losses {
+		label := metadata.LossCause(cause).String()
+		events.counter(uint64(loss.Events), label)
+		last.gauge(float64(max(loss.Last.Unix(), 0)), label)
+	}
 }
 
 func (s sink) disk(r *vitals.Reading) {
