@@ -52,7 +52,7 @@ func TestFencedNodeIsShownAsInKafka(t *testing.T) {
 		paged := page.Topics[0].Partitions[i]
 		got = append(got, fmt.Sprint(p.ErrorCode, p.Leader, p.ISR, p.OfflineReplicas, paged.ErrorCode, paged.OfflineReplicas, paged.EligibleLeaderReplicas, paged.LastKnownELR != nil))
 	}
-	f.want(got, "2 brokers", "0 1 [1 2] [] 0 [] [] true", "0 1 [1] [3] 0 [3] [] true", "5 -1 [] [3] 0 [3] [3] true")
+	f.want(got, "2 brokers", "0 1 [1 2] [] 0 [] [] true", "0 1 [1] [3] 0 [3] [3] true", "5 -1 [] [3] 0 [3] [3] true")
 
 	for include, want := range map[bool][]string{false: {"1 false", "2 false"}, true: {"1 false", "2 false", "3 true"}} {
 		got = nil

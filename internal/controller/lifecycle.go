@@ -23,12 +23,11 @@ const shutdownLimit = 5 * time.Second
 func (c *Controller) RegisterNode(ctx context.Context, node metadata.Node) error {
 	for {
 		err := c.commitOwn(ctx, func(d *decision) error {
-			members, _ := c.options.Quorum.Roster()
-			switch others := without(members, node.ID); {
-			case len(others) == 0:
+			switch members, _ := c.options.Quorum.Roster(); {
+			case slices.Equal(members, []kafka.NodeID{node.ID}):
 				d.fenceAllBut(node.ID)
-			case len(d.image.Nodes()) == 0:
-				d.expectFounders(others)
+			case len(members) > 1 && len(d.image.Nodes()) == 0:
+				d.expectFounders(without(members, node.ID))
 			}
 			return d.registerNode(node, c.options.MayHaveLostData)
 		})

@@ -89,16 +89,6 @@ func OpenFS(files disk.FS, node kafka.NodeID, found Founder) (*Dir, error) {
 	return &Dir{Identity: id, FS: files}, nil
 }
 
-// Renew gives the directory a new directory id and a new Raft id, which it returns. Its data stays.
-func (d *Dir) Renew() (raftID uint64, _ error) {
-	id := newIdentity(d.NodeID)
-	if err := errors.Join(id.write(d.FS), d.FS.Sync(".")); err != nil {
-		return 0, fmt.Errorf("write %s: %w", d.FS.Path(identityName), err)
-	}
-	d.Identity = id
-	return id.RaftID, nil
-}
-
 // MendTables undoes the damage that a mendable disk.RollbackError names, and returns the files that it has changed.
 // It must come before any table is opened.
 func (d *Dir) MendTables() ([]string, error) {

@@ -73,11 +73,11 @@ func TestRenewalOutlivesACrash(t *testing.T) {
 	dir, err := OpenFS(files, 1, quorum.Found)
 	must(t, err)
 	before := dir.Identity
-	raftID, err := dir.Renew()
+	raftID, err := dir.RenewRaftID()
 	must(t, err)
 	after, err := OpenFS(files.Crash(nil), 1, quorum.Found)
 	must(t, err)
-	if after.Identity != dir.Identity || after.RaftID != raftID || raftID == before.RaftID || after.DirectoryID == before.DirectoryID {
+	if after.Identity != dir.Identity || after.RaftID != raftID || raftID == before.RaftID || after.DirectoryID != before.DirectoryID {
 		t.Errorf("%+v was renewed as %+v, and came back as %+v", before, dir.Identity, after.Identity)
 	}
 }

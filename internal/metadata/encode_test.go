@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/partita-log/partita/internal/auth"
 	"github.com/partita-log/partita/internal/envelope"
@@ -27,7 +28,9 @@ var golden = []struct {
 		"1000 02" + goldenID + "02 024c 0268 2384 0272 0001 06 05",
 	},
 	{
-		CreateTopic{Topic{ID: kafka.TopicID{0xaa}, Name: "t", Settings: map[string]string{"b": "2", "a": "1"}, Partitions: []Partition{NewPartition(1, 0)}}},
+		CreateTopic{Topic{ID: kafka.TopicID{0xaa}, Name: "t", Settings: map[string]string{"b": "2", "a": "1"}, Partitions: []Partition{
+			{Leader: 1, MinISR: 1, Replicas: []kafka.NodeID{1, 0}, ISR: []kafka.NodeID{1, 0}},
+		}}},
 		"1100" + goldenID + "0274 03 02610231 02620232 02 02000002 03 0200 0000 03 0200 01010101",
 	},
 	{
@@ -47,6 +50,7 @@ var golden = []struct {
 	{AddACL{goldenACL}, "1e00 02 0274 04 04553a75 022a 05 03"},
 	{RemoveACL{goldenACL}, "1f00 02 0274 04 04553a75 022a 05 03"},
 	{SetQuota{quota.Entity{User: quota.Part{Scope: quota.Named, Name: "u"}, Client: quota.Part{Scope: quota.Default}}, quota.Rates{1, 1000}}, "2000 02 0275 01 01 02 d00f"},
+	{SetLoss{LostDirectory, Loss{Events: 1, Last: time.UnixMilli(1000)}}, "2100 02 02 d00f"},
 }
 
 func unhex(t testing.TB, text string) []byte {
@@ -81,6 +85,17 @@ func TestGoldenSnapshot(t *testing.T) {
 	}
 	if decoded, err := DecodeSnapshot(want); err != nil || !reflect.DeepEqual(decoded, image) {
 		t.Errorf("decoded %+v, %v; want %+v", decoded, err, image)
+	}
+}
+
+func TestLossesSurviveASnapshot(t *testing.T) {
+	image := Empty()
+	for second := range int64(2) {
+		image = step(t, image, image.CountLoss(UncleanElection, time.Unix(second, 0))).After
+	}
+	decoded, err := DecodeSnapshot(image.Snapshot())
+	if want := [LossCauses]Loss{UncleanElection: {2, time.UnixMilli(1000)}}; err != nil || decoded.Losses() != want {
+		t.Errorf("got %v, %v; want %v", decoded.Losses(), err, want)
 	}
 }
 

@@ -121,6 +121,7 @@ func TestReadinessIgnoresWhatTheNodeCannotHelp(t *testing.T) {
 
 		// The last replica in sync dies while this one is down.
 		stranded := s.createOn("stranded", 2, 0)
+		s.configure(stranded, "min.insync.replicas", "1")
 		wantEqual(t, s.Stop(), nil)
 		wantEqual(t, nodes[2].write(stranded, "only here"), "ok 0")
 		nodes[2].kill()

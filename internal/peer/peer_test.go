@@ -244,15 +244,20 @@ func TestConnectionsAreBounded(t *testing.T) {
 	})
 }
 
-var sampleHello = hello{Raft, 2, Removed, Identity{kafka.UUID{0xaa}, 3, 4, 5, 6, 7, 1, "a:1"}}
+var sampleHello = hello{Raft, 2, Removed, Identity{kafka.UUID{0xaa}, 3, 4, 5, 6, 7, 1, "a:1", kafka.UUID{0xbb}}}
 
 // Every later release depends on these bytes.
 func TestGoldenHello(t *testing.T) {
 	body, err := hex.DecodeString("0207" + "00000002" + "aa000000000000000000000000000000" + "0000000000000003" + "00000004" +
 		"0000000000000005" + "0000000000000006" + "0007" + "0001" + "04613a31")
 	must(t, err)
-	if got, want := sampleHello.encode(), envelope.Seal('P', 0, body); !bytes.Equal(got, want) {
+	if got, want := sampleHello.encode(), envelope.Seal('P', 0, append(body, sampleHello.from.Directory[:]...)); !bytes.Equal(got, want) {
 		t.Errorf("got %x, want %x", got, want)
+	}
+	want := sampleHello
+	want.from.Directory = kafka.UUID{}
+	if got, err := decodeHello(envelope.Seal('P', 0, body)); got != want || err != nil {
+		t.Errorf("the hello of the first level is read as %+v, %v", got, err)
 	}
 }
 
