@@ -36,6 +36,7 @@ func newUser(t *testing.T, cluster *partitatest.Cluster, partitions int) *user {
 	return u
 }
 
+// connect shortens the back-off, to save time. The retries then need a higher count to last as long as the default ones do.
 func (u *user) connect(options ...kgo.Opt) *kgo.Client {
 	u.t.Helper()
 	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(u.cluster.Addrs()...), kgo.MetadataMinAge(10*time.Millisecond),

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"github.com/partita-log/partita/internal/auth/sasl"
 	"github.com/partita-log/partita/internal/clock"
 	"github.com/partita-log/partita/internal/config"
+	"github.com/partita-log/partita/internal/metadata"
 	"github.com/partita-log/partita/internal/wire"
 )
 
@@ -26,6 +28,8 @@ type login struct {
 	settings *config.SASL // nil if the listener asks for no login
 	done     bool         // it has succeeded at least once
 	expires  time.Time    // zero is never
+	// provisional is the first image that a login was checked against without the quorum's word. Unless it is nil, nothing may be served.
+	provisional *metadata.Image
 
 	// These describe a login that is under way.
 	exchange  sasl.Exchange
@@ -115,18 +119,15 @@ func (l *login) refusalText() string {
 
 // stepLogin answers one message of a login, and completes the login after the last.
 func (s *Server) stepLogin(ctx context.Context, c *caller, token []byte) ([]byte, error) {
-	// So a password that was changed through one node holds on all of them at once.
-	if err := s.Controller.ReadIndex(ctx); err != nil {
-		return nil, err
-	}
+	image := s.imageForLogin(ctx, c)
 	l, began := &c.login, time.Now()
-	answer, user, err := l.exchange.Step(ctx, s.Image().Users(), token)
+	answer, user, err := l.exchange.Step(ctx, image.Users(), token)
 	if user != "" && l.done && auth.User(user) != c.Principal {
 		err = fmt.Errorf("%w: the connection belongs to %q, and cannot pass to %q", sasl.ErrRefused, c.Principal.Name(), user)
 	}
 	if err != nil {
 		s.delayRefusal(ctx, began)
-		return nil, err
+		return nil, cmp.Or(s.confirmRefusal(ctx, c), err)
 	}
 	if user != "" {
 		c.Principal, l.done, l.expires, l.exchange, l.bare = auth.User(user), true, time.Time{}, nil, false
@@ -135,6 +136,52 @@ func (s *Server) stepLogin(ctx context.Context, c *caller, token []byte) ([]byte
 		}
 	}
 	return answer, nil
+}
+
+// imageForLogin asks the quorum first, so that a password that was changed through one node holds on
+// all of them at once. If the quorum does not answer soon, the login goes on, and is provisional.
+// Hanging up in the middle of a login would look to kafkajs like a wrong password, which stops its consumers for good.
+func (s *Server) imageForLogin(ctx context.Context, c *caller) *metadata.Image {
+	ctx, cancel := context.WithTimeout(ctx, s.Settings().ElectionTimeout)
+	defer cancel()
+	err := s.Controller.ReadIndex(ctx)
+	image := s.Image()
+	if err != nil && c.login.provisional == nil {
+		c.login.provisional = image
+	}
+	return image
+}
+
+var errStaleLogin = fmt.Errorf("%w: its login was checked against metadata that was out of date", wire.ErrUnavailable)
+
+// confirmLogin makes a provisional login final, if the user's credentials are still those that it was checked against.
+func (s *Server) confirmLogin(ctx context.Context, c *caller, patience time.Duration) error {
+	if c.login.provisional == nil {
+		return nil
+	}
+	if err := s.confirmImage(ctx, patience); err != nil {
+		return err
+	}
+	name := c.Principal.Name()
+	if !slices.Equal(c.login.provisional.Users().Credentials(name), s.Image().Users().Credentials(name)) {
+		return errStaleLogin
+	}
+	c.login.provisional = nil
+	return nil
+}
+
+// confirmRefusal returns an error to hang up with, if a login may have failed only because the image was out of date.
+func (s *Server) confirmRefusal(ctx context.Context, c *caller) error {
+	if c.login.provisional == nil {
+		return nil
+	}
+	if err := s.confirmImage(ctx, 0); err != nil {
+		return err
+	}
+	if s.Image() != c.login.provisional {
+		return errStaleLogin
+	}
+	return nil
 }
 
 // delayRefusal counts from the start of the check, so that it hides how long that took.

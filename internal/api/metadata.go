@@ -11,27 +11,12 @@ import (
 	"github.com/partita-log/partita/internal/auth/acl"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/metadata"
-	"github.com/partita-log/partita/internal/wire"
 )
 
 // autoCreateWait keeps a slow disk from holding up the rest of a Metadata reply. The client asks again anyway.
 const autoCreateWait = 2 * time.Second
 
 const firstMetadataWithListenerError = 6
-
-// afterReadIndex holds a request until the image has every change that was
-// committed before it came. If that fails it hangs up, which sends a client to
-// another broker: most versions of these replies have no code that would.
-func (r route) afterReadIndex() route {
-	next := r.serve
-	r.serve = func(s *Server, ctx context.Context, c *caller, req *request) (wire.Reply, error) {
-		if err := s.Controller.ReadIndex(ctx); err != nil {
-			return nil, err
-		}
-		return next(s, ctx, c, req)
-	}
-	return r
-}
 
 func (s *Server) metadata(ctx context.Context, c *caller, req *kmsg.MetadataRequest) *kmsg.MetadataResponse {
 	names, ids, refusal := askedTopics(req)

@@ -60,6 +60,7 @@ func (s *Server) produce(ctx context.Context, c *caller, r *request) (wire.Reply
 	if err := r.decodeProduce(&req); err != nil {
 		return nil, err
 	}
+	s.holdProduce(ctx, &req)
 	s.lastProduce.touch()
 	s.noteProducer(ctx, c, req.Acks)
 	reply := &produceReply{header: r.header, listener: c.Listener, server: s}

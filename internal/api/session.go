@@ -66,6 +66,7 @@ func (s *session) Admit(key int16) (wire.Admission, error) {
 	if !r.open {
 		return admission, s.caller.login.check(r.key)
 	}
+	admission.Greeting = true
 	if !s.LoggedIn() {
 		admission.MaxBytes = min(admission.MaxBytes, maxLoginBytes)
 	}
@@ -89,6 +90,11 @@ func (s *session) Serve(ctx context.Context, frame *wire.Frame) (wire.Reply, err
 	}
 	if err := req.readHeader(c, req.version >= r.firstFlexible); err != nil {
 		return nil, err
+	}
+	if !r.open {
+		if err := s.server.awaitStanding(ctx, c, r.key); err != nil {
+			return nil, err
+		}
 	}
 	if err := s.server.reserve(ctx, r, req); err != nil {
 		return nil, err

@@ -16,6 +16,9 @@ import (
 // renewalsPerLease lets a node ride out the loss of the quorum for nearly a whole lease.
 const renewalsPerLease = 10
 
+// triesBeforeLoss is 2 because a pause of this process spoils the try that it interrupts, whatever became of the quorum.
+const triesBeforeLoss = 2
+
 const forever time.Duration = math.MaxInt64
 
 var errNoLease = errors.New("this node has lost touch with the cluster's quorum, so its metadata may be out of date")
@@ -24,11 +27,33 @@ var errNoLease = errors.New("this node has lost touch with the cluster's quorum,
 type lease struct {
 	origin time.Time
 	end    atomic.Int64 // as a span from origin
+	latest atomic.Pointer[renewal]
+}
+
+// renewal is how the last try to renew the lease came out.
+type renewal struct {
+	failures   int           // in a row
+	lostAt     time.Time     // when the node concluded that it has lost the quorum; zero unless it has
+	superseded chan struct{} // closed when the next try is over
+}
+
+// noteTry is called by one goroutine.
+func (l *lease) noteTry(err error) {
+	last, next := l.latest.Load(), &renewal{superseded: make(chan struct{})}
+	if err != nil {
+		next.failures, next.lostAt = last.failures+1, last.lostAt
+	}
+	if next.lostAt.IsZero() && next.failures >= triesBeforeLoss && l.left() <= 0 {
+		next.lostAt = time.Now()
+	}
+	l.latest.Store(next)
+	close(last.superseded)
 }
 
 func (l *lease) start() {
 	l.origin = time.Now()
 	l.set(forever)
+	l.latest.Store(&renewal{superseded: make(chan struct{})})
 }
 
 func (l *lease) now() time.Duration    { return time.Since(l.origin) }
@@ -46,6 +71,33 @@ func (l *lease) left() time.Duration {
 // Leased reports whether the quorum has lately confirmed that this node's image
 // is current. A node without that must send its clients elsewhere.
 func (c *Controller) Leased() bool { return c.lease.left() > 0 }
+
+// AwaitLease returns true once the node has a lease. It gives up when ctx ends, or patience after the
+// node has concluded that it has lost the quorum. A node that is cut off does so about when its
+// lease lapses. One that was paused first tries for up to a lease, and most often succeeds.
+func (c *Controller) AwaitLease(ctx context.Context, patience time.Duration) bool {
+	for {
+		// In this order, so that a renewal between the two is not missed.
+		last := c.lease.latest.Load()
+		if c.Leased() {
+			return true
+		}
+		limit := c.options.Settings().Lease // no try takes that long while Run runs
+		if !last.lostAt.IsZero() {
+			limit = min(limit, patience-time.Since(last.lostAt))
+		}
+		if limit <= 0 {
+			return false
+		}
+		select {
+		case <-last.superseded:
+		case <-time.After(limit):
+			return false
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
 
 // ReadIndex returns once the node's image holds every change that was committed
 // before the call. It waits no longer than the lease lasts.
@@ -67,9 +119,14 @@ func (c *Controller) keepLease(ctx context.Context) {
 	for c.awaitImage(ctx, c.inCompany) != nil {
 		settings := c.options.Settings()
 		pause := settings.Lease / renewalsPerLease
+		var err error
 		if c.soleVoter() {
 			c.lease.set(forever)
-		} else if c.renewLease(ctx, settings.Lease) != nil {
+		} else {
+			err = c.renewLease(ctx, settings.Lease)
+		}
+		c.lease.noteTry(err)
+		if err != nil {
 			pause = min(pause, settings.HeartbeatInterval)
 		}
 		if ctx.Err() == nil && held != c.Leased() {

@@ -2,10 +2,12 @@ package node_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"strings"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -117,7 +119,8 @@ func TestNodeWaitsForItsCluster(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		s.launch(ctx)
 		time.Sleep(patience)
-		(&conn{t: t, socket: s.dialKafka()}).wantClosed()
+		_, err := s.network.Dialer("client")(t.Context(), s.host+":9092")
+		wantEqual(t, errors.Is(err, syscall.ECONNREFUSED), true)
 		wantEqual(t, s.get("/healthz"), "200 ok")
 		wantEqual(t, strings.HasPrefix(s.get("/readyz"), "503 this node is starting"), true)
 		s.wantMetrics("serving 0")

@@ -15,16 +15,23 @@ const (
 	connectionBytes = 64 << 10
 )
 
+// maxWaiting is the most connections that wait for room, which is about the backlog of Kafka's listeners.
+// They get an eighth of the descriptors for connections at most.
+const maxWaiting, waitingShare = 64, 8
+
 // wireOptions bounds what clients can make the node hold.
 func (n *Node) wireOptions() wire.Options {
 	settings, limit := n.settings.Load(), memory.Limit()
 	frames := min(settings.RequestMemoryBytes, limit/frameShare)
-	connections := min(n.descriptors.connections, int(min(max(limit/connectionShare/connectionBytes, minConnections), math.MaxInt32)))
-	if connections < n.descriptors.connections || frames < settings.RequestMemoryBytes {
+	waiting := min(maxWaiting, n.descriptors.connections/waitingShare)
+	affordable := n.descriptors.connections - waiting
+	connections := min(affordable, int(min(max(limit/connectionShare/connectionBytes, minConnections), math.MaxInt32)))
+	if connections < affordable || frames < settings.RequestMemoryBytes {
 		n.logger.Info("the memory limit bounds clients", "memory", limit, "connections", connections, "queued.max.request.bytes", frames)
 	}
 	return wire.Options{
 		Handler: n.api, Logger: n.logger, Traffic: n.traffic, BulkMemoryBytes: frames, WorkMemoryBytes: frames / 2, SendBufferBytes: settings.SendBufferBytes,
+		MaxWaiting: waiting,
 		Limits: func() wire.Limits {
 			settings := n.settings.Load()
 			return wire.Limits{

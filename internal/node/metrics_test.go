@@ -75,7 +75,7 @@ func (c *counted) Write(p []byte) (int, error) {
 }
 
 func TestMetricsCountTraffic(t *testing.T) {
-	b := start(t, "http.listener=127.0.0.1:0", "max.connections=1")
+	b := start(t, "http.listener=127.0.0.1:0", "max.connections=1", "max.connections.per.ip=1")
 	socket := &counted{Conn: b.socket}
 	b.socket = socket
 	events := b.create("events", 1)
@@ -83,7 +83,7 @@ func TestMetricsCountTraffic(t *testing.T) {
 	b.send(produceRequest(events, 0, 0, batchOf("unanswered")))
 	wantEqual(t, b.produce(events, 7, batchOf("b")), "UNKNOWN_TOPIC_OR_PARTITION -1")
 	b.fetchOne(events, at(0, 0))
-	b.dial().wantClosed()
+	wantReset(t, b.Addr(), nil)
 	eventually(t, "the last reply is counted", func() bool {
 		return strings.Contains(b.metrics(), fmt.Sprintln("partita_sent_bytes_total", socket.read))
 	})

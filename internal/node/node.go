@@ -122,7 +122,8 @@ func (n *Node) assemble(ctx context.Context) error {
 	// The ports come first, so that a mistake in them leaves no data directory behind.
 	for _, step := range []func() error{
 		n.planDescriptors, n.loadClusterTLS, n.listen, n.openData, n.connect, func() error { return n.form(ctx) },
-		n.openMetadata, func() error { return n.register(ctx) }, func() error { return n.bootstrapUser(ctx) }, n.follow, n.serve,
+		n.openMetadata, func() error { return n.register(ctx) }, n.openGates,
+		func() error { return n.bootstrapUser(ctx) }, n.follow, n.serve,
 	} {
 		if err := cmp.Or(step(), ctx.Err()); err != nil {
 			return err
@@ -170,11 +171,6 @@ func (n *Node) serve() error {
 		Controller: n.controller, QuorumStatus: n.quorum.Status, Groups: n.groups, Transactions: n.transactions, Replicas: n.replicas, Listeners: n.clients.logins, Growth: n.growth,
 		Policy: n.policy(), Traffic: n.traffic,
 	})
-	for _, l := range n.clients.listeners {
-		if g, ok := l.Listener.(*gate); ok {
-			g.open.Store(true)
-		}
-	}
 	server := wire.Serve(n.clients.listeners, n.wireOptions())
 	n.closers = append(n.closers, always(func() {
 		if n.killed.Load() {

@@ -11,5 +11,5 @@ func (s *Server) Adopt(socket net.Conn, listener, vouched string) {
 		_ = socket.Close() // nothing was written
 		return
 	}
-	s.admit(Listener{Name: listener, vouched: vouched}, socket)
+	s.refuseIf(s.admit(Listener{Name: listener, vouched: vouched}, socket), socket)
 }

@@ -9,6 +9,8 @@ import (
 	"sync"
 )
 
+var errFull = errors.New("there is no room for more; raise max.connections, the limit on open files or the node's memory")
+
 // census counts the open connections.
 type census struct {
 	mu        sync.Mutex
@@ -45,14 +47,12 @@ func (c *census) enter(socket net.Conn, limits Limits) (leave func(), displaced 
 	switch {
 	case own.Len() >= limit && overridden:
 		return nil, nil, errors.New("its address has as many as max.connections.per.ip.overrides allows")
-	case own.Len() >= limit && c.total < limits.MaxConnections:
+	case own.Len() >= limit:
 		return nil, nil, fmt.Errorf("its address has %d; raise max.connections.per.ip", limit)
 	case c.total >= limits.MaxConnections:
-		if own.Len() < limit {
-			displaced = c.displace(max(limits.MaxConnections/2, own.Len()+1))
-		}
+		displaced = c.displace(max(limits.MaxConnections/2, own.Len()+1))
 		if displaced == nil {
-			return nil, nil, fmt.Errorf("%d are open; raise max.connections, the limit on open files or the node's memory", c.total)
+			return nil, nil, fmt.Errorf("%d are open, and %w", c.total, errFull)
 		}
 	}
 	c.total, c.byAddress[from] = c.total+1, own

@@ -50,6 +50,7 @@ type conn struct {
 	cancel context.CancelFunc
 
 	loginTimer *time.Timer // nil once the client has logged in
+	answered   bool        // a request other than a greeting has had a reply
 	refused    bool        // the last reply says why the connection ends
 	parting    atomic.Bool // see HangUp
 
@@ -87,11 +88,12 @@ func (c *conn) run() {
 	defer c.control.close()
 	defer c.work.close()
 	defer context.AfterFunc(c.server.draining, func() { _ = c.raw.Close() })()
-	defer c.socket.Close() // TLS writes a last message, which may wait
+	var err error
+	defer func() { c.close(err) }()
 	defer c.cancel()
 	defer context.AfterFunc(c.ctx, c.interruptRead)()
 
-	err := c.greet()
+	err = c.greet()
 	for err == nil {
 		err = c.next()
 	}
@@ -234,7 +236,7 @@ func (c *conn) readPrefix() (int, Admission, error) {
 			return 0, Admission{}, fmt.Errorf("a SASL message has %d bytes, and the limit is %d", size, limit)
 		}
 		_, err = c.reader.Discard(sizeBytes)
-		return size, Admission{MaxBytes: limit}, err
+		return size, Admission{MaxBytes: limit, Greeting: true}, err
 	}
 	if size < minFrameBytes {
 		return 0, Admission{}, fmt.Errorf("a frame of %d bytes cannot be a Kafka request", size)
@@ -293,6 +295,9 @@ func (c *conn) readAndServe(size int, admission Admission) (_ owed, err error) {
 	}
 	timing := admission.latency.Start()
 	reply, err := c.session.Serve(c.ctx, &c.frame)
+	if reply != nil && !admission.Greeting {
+		c.answered = true
+	}
 	return c.owe(reply, timing), err
 }
 

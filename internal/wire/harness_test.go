@@ -28,6 +28,7 @@ const (
 	testMaxBytes  = 4 << 20
 	testBulkBytes = 100 << 10
 	testConns     = 4
+	testWaiting   = 2
 )
 
 // pipeListener connects clients through net.Pipe, on which synctest's clock can move.
@@ -64,8 +65,9 @@ func newFixture(t *testing.T, listener net.Listener) *fixture {
 	f := &fixture{t: t, rules: map[int]serveFunc{}}
 	f.server = Serve([]Listener{{Listener: listener}}, Options{
 		Handler: f, BulkMemoryBytes: testBulkBytes, WorkMemoryBytes: testBulkBytes, Logger: slog.New(slog.NewTextHandler(f, nil)),
+		MaxWaiting: testWaiting,
 		Limits: func() Limits {
-			return Limits{MaxConnections: testConns, MaxPerAddress: testConns, MaxIdle: testIdle, MaxLogin: time.Minute}
+			return Limits{MaxConnections: testConns, MaxPerAddress: 2 * testConns, MaxIdle: testIdle, MaxLogin: time.Minute}
 		},
 	})
 	t.Cleanup(f.server.Close)

@@ -14,6 +14,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/partita-log/partita/internal/meter"
 )
 
@@ -43,6 +45,8 @@ type Admission struct {
 	// frames are pooled, so nothing may point into one after Serve returns.
 	// Any other request is served only when all earlier replies have been sent.
 	Bulk bool
+	// Greeting marks the requests that open a connection, before the client asks for what it came for.
+	Greeting bool
 
 	latency *meter.Histogram
 }
@@ -72,6 +76,8 @@ type Limits struct {
 type Options struct {
 	Handler Handler
 	Limits  func() Limits
+	// MaxWaiting is how many connections may wait for room, beyond Limits.MaxConnections.
+	MaxWaiting int
 	// BulkMemoryBytes bounds the bulk frames that are in memory at once, and so each.
 	BulkMemoryBytes int64
 	// WorkMemoryBytes bounds what requests take once decoded, and their replies.
@@ -106,6 +112,7 @@ type Server struct {
 	adopting    sync.Mutex // keeps Adopt from adding to running once Close waits for that
 	running     sync.WaitGroup
 	connections census
+	lobby       *semaphore.Weighted // the places of those that wait for room
 	lastWarning atomic.Int64
 }
 
@@ -118,6 +125,7 @@ func Serve(listeners []Listener, options Options) *Server {
 		control:     newBudget(controlMemoryBytes),
 		work:        newBudget(options.WorkMemoryBytes),
 		connections: census{byAddress: map[netip.Addr]*list.List{}},
+		lobby:       semaphore.NewWeighted(int64(options.MaxWaiting)),
 	}
 	s.draining, s.abandon = context.WithCancel(context.Background())
 	s.serving, s.stopServing = context.WithCancel(s.draining)
@@ -154,18 +162,16 @@ func (s *Server) accept(l Listener) {
 			s.warn("cannot accept a connection", "error", err)
 			time.Sleep(acceptPause)
 		default:
-			s.admit(l, socket)
+			s.receive(l, socket)
 		}
 	}
 }
 
-func (s *Server) admit(l Listener, socket net.Conn) {
+// admit starts to serve a connection, or says why there is no room for it.
+func (s *Server) admit(l Listener, socket net.Conn) error {
 	leave, displaced, err := s.connections.enter(socket, s.Limits())
 	if err != nil {
-		s.Traffic.RefusedClient()
-		s.warn("refused a connection", "client", socket.RemoteAddr(), "cause", err)
-		_ = socket.Close()
-		return
+		return err
 	}
 	s.running.Go(func() {
 		defer leave()
@@ -175,6 +181,7 @@ func (s *Server) admit(l Listener, socket net.Conn) {
 		}
 		newConn(s, l, socket).run()
 	})
+	return nil
 }
 
 func (s *Server) warn(message string, attributes ...any) {

@@ -14,19 +14,30 @@ func TestConnectionLimit(t *testing.T) {
 		for range testConns - 1 {
 			f.dial()
 		}
+		var waiting []*client
+		for range testWaiting {
+			waiting = append(waiting, f.dial())
+		}
 		for range 3 {
 			f.dial().wantClosedAfter(0)
 		}
 		f.wantLog("raise max.connections", 1)
-		time.Sleep(warningInterval)
-		f.dial().wantClosedAfter(0)
+		waiting[0].wantClosedAfter(lobbyTimeout)
+		waiting[1].wantClosedAfter(0)
 		f.wantLog("raise max.connections", 2)
 
-		_ = first.Close()
-		f.wantConnections(testConns - 1)
 		c := f.dial()
 		c.send(plain(1))
+		time.Sleep(lobbyTimeout / 2)
+		c.want()
+		_ = first.Close()
+		time.Sleep(2 * acceptPause)
 		c.want(1)
+		f.wantConnections(testConns)
+
+		last := f.dial()
+		f.server.Close()
+		last.wantClosedAfter(0)
 	})
 }
 

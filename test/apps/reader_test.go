@@ -18,7 +18,7 @@ var readCommitted = kgo.FetchIsolationLevel(kgo.ReadCommitted())
 
 // connectTo returns a client that knows every node, and looks for a new leader without delay.
 func connectTo(t *testing.T, addrs []string, opts ...kgo.Opt) *kgo.Client {
-	return harness.Client(t, addrs[0], append(opts, kgo.SeedBrokers(addrs...), kgo.MetadataMinAge(100*time.Millisecond), kgo.AlwaysRetryEOF())...)
+	return harness.Client(t, addrs[0], append(opts, kgo.SeedBrokers(addrs...), kgo.MetadataMinAge(100*time.Millisecond))...)
 }
 
 // reader collects the records of a topic until the test ends.

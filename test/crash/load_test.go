@@ -27,7 +27,6 @@ type load struct {
 
 // reconnecting makes a client come back soon after the broker does.
 var reconnecting = []kgo.Opt{
-	kgo.AlwaysRetryEOF(),
 	kgo.MetadataMinAge(20 * time.Millisecond),
 	kgo.RetryBackoffFn(func(int) time.Duration { return 20 * time.Millisecond }),
 }
@@ -38,7 +37,7 @@ func startLoad(t *testing.T, addr string) *load {
 	for producer := range producers {
 		client := harness.Client(t, addr, append(reconnecting,
 			kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchCompression(kgo.NoCompression()),
-			kgo.ProducerLinger(0), kgo.MaxBufferedRecords(200), kgo.UnknownTopicRetries(-1),
+			kgo.ProducerLinger(0), kgo.MaxBufferedRecords(200),
 			kgo.StopProducerOnDataLossDetected())...)
 		l.running.Go(func() { l.produce(ctx, client, producer) })
 	}

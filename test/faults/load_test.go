@@ -85,7 +85,7 @@ func sleep(ctx context.Context, pause time.Duration) bool {
 // impatient makes a client give up on a silent node about as soon as the cluster does.
 func impatient(addrs []string, opts ...kgo.Opt) []kgo.Opt {
 	return append([]kgo.Opt{
-		kgo.SeedBrokers(addrs...), kgo.RequestTimeoutOverhead(time.Second), kgo.AlwaysRetryEOF(), kgo.DisableClientMetrics(),
+		kgo.SeedBrokers(addrs...), kgo.RequestTimeoutOverhead(time.Second), kgo.DisableClientMetrics(),
 		kgo.MetadataMinAge(100 * time.Millisecond), kgo.RetryBackoffFn(func(int) time.Duration { return 50 * time.Millisecond }),
 	}, opts...)
 }
@@ -101,7 +101,7 @@ func (l *load) connect(opts ...kgo.Opt) *kgo.Client {
 // produce retries for ever, so every send must succeed.
 func (l *load) produce(ctx context.Context, producer int) {
 	client := l.connect(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0), kgo.ProduceRequestTimeout(time.Second),
-		kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.StopProducerOnDataLossDetected(), kgo.UnknownTopicRetries(-1))
+		kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.StopProducerOnDataLossDetected())
 	defer client.Close()
 	for turn := 0; sleep(ctx, sendInterval); turn++ {
 		p := l.partitions[turn%len(l.partitions)]

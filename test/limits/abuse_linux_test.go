@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -11,6 +12,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -42,10 +44,21 @@ type abuse struct {
 func (a *abuse) start(ctx context.Context, t *testing.T, running *sync.WaitGroup, addr string, host byte) {
 	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, host)}}
 	pause := max(time.Duration(a.connections)*time.Second/dialRate, 200*time.Millisecond)
+	rest := func() {
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+		}
+	}
 	for worker := range a.connections {
 		running.Go(func() {
 			for ctx.Err() == nil {
 				socket, err := dialer.DialContext(ctx, "tcp", addr)
+				if errors.Is(err, syscall.ECONNRESET) { // the node had no room, and said so before the dial returned
+					a.opened.Add(1)
+					rest()
+					continue
+				}
 				if err != nil {
 					if ctx.Err() == nil {
 						t.Errorf("%s: %v", a.name, err)
@@ -60,10 +73,7 @@ func (a *abuse) start(ctx context.Context, t *testing.T, running *sync.WaitGroup
 				}
 				forget()
 				socket.Close()
-				select {
-				case <-time.After(pause):
-				case <-ctx.Done():
-				}
+				rest()
 			}
 		})
 	}

@@ -86,7 +86,8 @@ func (c *Conn) firstToAnswer(ctx context.Context) (int, error) {
 		if address, found := c.firstMismatch(c.Settings.Brokers); found != nil {
 			return 0, fail.Input("cannot connect to %s: %w", address, found)
 		}
-		remedy := "start a broker with `partita serve`, or name a running one with --brokers"
+		remedy := "start a broker with `partita serve`, or name a running one with --brokers" +
+			" (a node that waits for its cluster refuses connections, and its log says why)"
 		if c.faults.anyMute(c.Settings.Brokers) {
 			remedy = "check --brokers, and the broker's log: a node serves nobody while most of its cluster is down"
 		}

@@ -197,9 +197,11 @@ func Inherit(args []string) (*config.Static, node.Machine, error) {
 	}
 	settings, err := config.Load(config.Sources{Flags: assignments})
 	return settings, node.Machine{Listen: func(address string) (net.Listener, error) {
-		if listener, ok := listeners[address]; ok {
-			return listener, nil
+		listener, ok := listeners[address]
+		if !ok { // a node closes its port for clients while it waits for its cluster
+			return net.Listen("tcp", address)
 		}
-		return nil, fmt.Errorf("the demo handed over no port for %s", address)
+		delete(listeners, address)
+		return listener, nil
 	}}, err
 }

@@ -108,10 +108,10 @@ func Client(t testing.TB, addr string, opts ...kgo.Opt) *kgo.Client {
 	return client
 }
 
-// Admin connects an admin client that survives restarts and never answers from stale metadata.
+// Admin connects an admin client that never answers from stale metadata.
 func Admin(t testing.TB, addr string) *kadm.Client {
 	t.Helper()
-	return kadm.NewClient(Client(t, addr, kgo.MetadataMinAge(10*time.Millisecond), kgo.AlwaysRetryEOF()))
+	return kadm.NewClient(Client(t, addr, kgo.MetadataMinAge(10*time.Millisecond)))
 }
 
 // CreateTopic gives the topic a replica on every node, and returns once every partition answers.

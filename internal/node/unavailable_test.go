@@ -1,0 +1,188 @@
+package node_test
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/internal/auth/certs/certtest"
+	"github.com/partita-log/partita/internal/batch"
+	"github.com/partita-log/partita/internal/node"
+	"github.com/partita-log/partita/internal/peer/peertest"
+)
+
+// leaseLost is when a node with default settings has concluded that it is cut off.
+const leaseLost = 12 * time.Second
+
+// wantReset connects, over TLS unless that is nil, and asks for metadata as a client's first request.
+func wantReset(t *testing.T, address string, secure *tls.Config) {
+	t.Helper()
+	socket, err := net.Dial("tcp", address)
+	if err == nil {
+		defer socket.Close()
+		if secure != nil {
+			socket = tls.Client(socket, secure)
+		}
+		_, err = socket.Write(kmsg.NewRequestFormatter().AppendRequest(nil, &kmsg.MetadataRequest{}, 1))
+	}
+	if err == nil {
+		_, err = readFrame(socket)
+	}
+	if !errors.Is(err, syscall.ECONNRESET) {
+		t.Fatalf("got %v, want the connection reset", err)
+	}
+}
+
+func freeAddress() string {
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	defer listener.Close()
+	return listener.Addr().String()
+}
+
+// On real sockets, since a refusal, a reset and the end of a stream are what clients tell apart.
+func TestNodeWithoutAQuorumNeverLooksLikeASecurityMistake(t *testing.T) {
+	t.Parallel()
+	authority := certtest.NewAuthority(t)
+	own := authority.Issue(t, named("node"))
+	secure := &tls.Config{RootCAs: authority.Pool(), ServerName: "127.0.0.1"}
+	plain, encrypted, clusterPort := freeAddress(), freeAddress(), freeAddress()
+	peers := fmt.Sprintf("cluster.peers=0@%s,1@%s,2@%s", clusterPort, freeAddress(), freeAddress())
+
+	var nodes [3]*node.Node
+	var starting sync.WaitGroup
+	launch := func(id int, settings ...string) {
+		options := (&broker{dir: t.TempDir(), settings: append(settings, fmt.Sprint("node.id=", id), peers)}).options()
+		starting.Go(func() { nodes[id] = must(node.Start(context.Background(), options)) })
+	}
+	launch(0, fmt.Sprintf("listeners=PLAINTEXT://%s,SSL://%s", plain, encrypted), "broker.lease.ms=4000",
+		"ssl.keystore.location="+own.CertFile, "ssl.key.location="+own.KeyFile)
+	eventually(t, "the node waits for its cluster", func() bool { return dialError(clusterPort) == nil })
+	for _, address := range []string{plain, encrypted} {
+		if err := dialError(address); !errors.Is(err, syscall.ECONNREFUSED) {
+			t.Errorf("a node that waits for its cluster met a client with %v, want a refusal", err)
+		}
+		if thief, err := net.Listen("tcp", address); err == nil {
+			t.Errorf("a node that waits for its cluster does not hold its port")
+			_ = thief.Close()
+		}
+	}
+
+	launch(1)
+	launch(2)
+	starting.Wait()
+	for _, n := range nodes {
+		t.Cleanup(func() { wantEqual(t, n.Kill(), nil) })
+	}
+	served := &conn{t: t, socket: must(net.Dial("tcp", plain))}
+	defer served.socket.Close()
+	eventually(t, "all nodes vote", func() bool {
+		described := served.ask(quorumRequest(0, "__cluster_metadata")).(*kmsg.DescribeQuorumResponse)
+		return len(described.Topics[0].Partitions[0].CurrentVoters) == 3
+	})
+	wantEqual(t, errors.Join(nodes[1].Kill(), nodes[2].Kill()), nil)
+	wantReset(t, plain, nil)
+	wantReset(t, encrypted, secure)
+	served.send(&kmsg.MetadataRequest{})
+	served.wantClosed() // a reset could discard replies that it has not read
+
+	greeted := &conn{t: t, socket: must(net.Dial("tcp", plain))}
+	defer greeted.socket.Close()
+	greeted.ask(&kmsg.ApiVersionsRequest{})
+	wantEqual(t, nodes[0].Stop(), nil)
+	if _, err := readFrame(greeted.socket); !errors.Is(err, syscall.ECONNRESET) {
+		t.Errorf("a node that stopped before a client's first request left it with %v, want a reset", err)
+	}
+}
+
+func dialError(address string) error {
+	socket, err := net.Dial("tcp", address)
+	if err == nil {
+		_ = socket.Close()
+	}
+	return err
+}
+
+// isolate cuts a node off from the other two. Its clients still reach it.
+func (s *simulated) isolate() {
+	for _, other := range []string{"n0", "n1", "n2"} {
+		s.network.Cut(s.host, other)
+		s.network.Cut(other, s.host)
+	}
+}
+
+func TestProducerThatMayNotRetryWaitsForTheQuorum(t *testing.T) {
+	withThreeNodes(t, func(t *testing.T, nodes []*simulated) {
+		startAll(t, nodes...)
+		s := nodes[0]
+		orders := s.createOn("orders", 0, 1, 2)
+		write := func(timeout time.Duration, records []byte) (string, time.Duration) {
+			req, began := produceRequest(orders, 0, 1, records), time.Now()
+			req.TimeoutMillis = int32(timeout.Milliseconds())
+			return receipt(s.ask(req)), time.Since(began).Round(time.Second)
+		}
+		const refused = "NOT_LEADER_FOR_PARTITION -1"
+		stall := func() {
+			for _, s := range nodes {
+				s.isolate()
+			}
+			time.Sleep(leaseLost)
+		}
+
+		stall()
+		idempotent := build(batch.NewBuilder(batch.None).From(1, 0, 0), "retried")
+		wantEqual(t, fmt.Sprint(write(patience, idempotent)), refused+"0s")
+		wantEqual(t, fmt.Sprint(write(3*time.Second, batchOf("impatient"))), refused+"3s")
+		time.AfterFunc(10*time.Second, s.network.Heal)
+		outcome, _ := write(patience, batchOf("held"))
+		wantEqual(t, outcome, "ok 0")
+
+		time.Sleep(leaseLost)
+		stall()
+		outcome, waited := write(patience, batchOf("held in vain"))
+		wantEqual(t, fmt.Sprint(outcome, waited > 15*time.Second && waited <= 20*time.Second), refused+"true")
+		wantEqual(t, fmt.Sprint(write(patience, batchOf("late"))), refused+"0s")
+	})
+}
+
+func TestLoginWithoutAQuorumIsProvisional(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		network := peertest.New()
+		nodes := []*simulated{guarded(t, network, 0, threePeers), guarded(t, network, 1, threePeers), guarded(t, network, 2, threePeers)}
+		startAll(t, nodes...)
+		nodes[1].setPassword("alice", "old")
+		s := nodes[0]
+		wantEqual(t, s.admits("alice", "old"), true)
+		s.isolate()
+		time.Sleep(leaseLost)
+		nodes[1].setPassword("alice", "new")
+
+		logIn := func(user, password string) *conn {
+			c := s.dialGuarded()
+			wantEqual(t, c.logIn(mechanisms(user, password)[1]), "ok 0")
+			return c
+		}
+		early, unchanged, revoked := logIn("admin", adminPassword), logIn("admin", adminPassword), logIn("alice", "old")
+		early.send(&kmsg.ListGroupsRequest{}) // which needs no quorum itself
+		early.wantClosed()
+		renewed := s.dialGuarded()
+		renewed.handshake(1, "PLAIN")
+		renewed.send(&kmsg.SASLAuthenticateRequest{Version: 2, SASLAuthBytes: []byte("\x00alice\x00new")})
+		renewed.wantClosed() // after a refusal, clients would not try another node
+
+		network.Heal()
+		time.Sleep(leaseLost)
+		wantEqual(t, len(unchanged.brokers()), 3)
+		revoked.send(&kmsg.ListGroupsRequest{})
+		revoked.wantClosed()
+		wantEqual(t, s.admits("alice", "new"), true)
+	})
+}
