@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 
 	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/partita-log/partita/internal/kafka"
 )
@@ -36,12 +37,16 @@ func (b *Builder) InTransaction() *Builder {
 }
 
 // Add appends a record. A nil key or value is null.
-func (b *Builder) Add(at kafka.Timestamp, key, value []byte) *Builder {
+func (b *Builder) Add(at kafka.Timestamp, key, value []byte, headers ...kmsg.Header) *Builder {
 	h := &b.header
 	if h.Count == 0 {
 		h.BaseTimestamp = at
 	}
-	b.payload = kbin.AppendVarint(kbin.AppendVarintBytes(kbin.AppendVarintBytes(b.payload[:0], key), value), 0)
+	b.payload = kbin.AppendVarintBytes(kbin.AppendVarintBytes(b.payload[:0], key), value)
+	b.payload = kbin.AppendVarint(b.payload, int32(len(headers)))
+	for _, header := range headers {
+		b.payload = header.AppendTo(b.payload)
+	}
 	h.LastDelta = h.Count
 	b.records = appendRecord(b.records, h, &Record{Offset: kafka.Offset(h.Count), Timestamp: at, payload: b.payload})
 	return b

@@ -19,6 +19,7 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/metadata"
 	"github.com/partita-log/partita/internal/shard"
+	"github.com/partita-log/partita/internal/shard/extra"
 )
 
 // Options are what a Coordinator needs from its node. All are required.
@@ -47,6 +48,7 @@ type Coordinator struct {
 type view struct {
 	image    *metadata.Image
 	topicsAt metadata.Index // when a topic was last created, deleted or grown, or its fences changed
+	layout   extra.Layout
 }
 
 // New returns a coordinator that leads nothing until Apply says so.
@@ -56,7 +58,7 @@ func New(options Options) *Coordinator {
 		NodeID: options.NodeID, Topic: kafka.OffsetsTopic, Log: options.Log, Logger: options.Logger, Leased: options.Leased,
 	}, c.newDriver)
 	c.growth = func(topic *metadata.Topic) config.Growth { return options.Settings().Topic(topic.Settings).Growth }
-	c.view.Store(&view{image: metadata.Empty()})
+	c.view.Store(&view{image: metadata.Empty(), layout: extra.InTags})
 	return c
 }
 
@@ -69,13 +71,14 @@ func PartitionFor(groupID string, count int) kafka.Partition {
 // drops the offsets of deleted topics, and reviews holds. It never waits for I/O or for a request.
 // The Log must have seen the delta first, and calls must not overlap.
 func (c *Coordinator) Apply(delta metadata.Delta) {
-	after := &view{image: delta.After, topicsAt: c.view.Load().topicsAt}
+	before := c.view.Load()
+	after := &view{image: delta.After, topicsAt: before.topicsAt, layout: extra.LayoutAt(delta.After.Level())}
 	if reshapesTopics(delta) || len(delta.Growths) > 0 {
 		after.topicsAt = delta.After.Index()
 	}
 	c.view.Store(after)
 	var kept func(*driver)
-	if deletesTopics(delta) || changesHolds(delta) {
+	if deletesTopics(delta) || changesHolds(delta) || after.layout != before.layout {
 		kept = (*driver).topicsChanged
 	}
 	c.drivers.Apply(delta.After, kept)
@@ -103,5 +106,6 @@ func (c *Coordinator) env() machine.Env {
 		TopicsAt:   view.topicsAt,
 		Growth:     c.growth,
 		NodeGroups: int(c.groups.Load()),
+		Layout:     view.layout,
 	}
 }

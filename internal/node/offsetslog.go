@@ -29,7 +29,7 @@ func (o offsetsLog) Append(p kafka.Partition, epoch kafka.Epoch, records []group
 	builder, now := batch.NewBuilder(batch.None), kafka.TimestampOf(time.Now())
 	guard := joinTransaction(builder, records[0].Txn)
 	for _, r := range records {
-		builder.Add(now, r.Key, r.Value)
+		builder.Add(now, r.Key, r.Value, r.Headers...)
 	}
 	return o.append(p, epoch, builder, guard)
 }

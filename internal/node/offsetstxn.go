@@ -10,7 +10,7 @@ import (
 
 // offsetsRecord adds to a record what its batch says of a transaction.
 func offsetsRecord(r *batch.Record) (group.Record, error) {
-	out := group.Record{Key: r.Key, Value: r.Value}
+	out := group.Record{Key: r.Key, Value: r.Value, Headers: headersOf(r)}
 	switch h := r.Batch; {
 	case h.Attributes.Has(batch.Control):
 		marker, err := r.Marker()

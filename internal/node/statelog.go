@@ -6,10 +6,12 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/partita-log/partita/internal/batch"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/replica"
+	"github.com/partita-log/partita/internal/txn"
 )
 
 // stateLog is the replicas of an internal topic, so a coordinator's state takes the same path to disk as any record.
@@ -21,19 +23,27 @@ type stateLog struct {
 // transactionsLog implements txn.Log.
 type transactionsLog struct{ stateLog }
 
-func (t transactionsLog) Load(ctx context.Context, p kafka.Partition, epoch kafka.Epoch, visit func(key, value []byte) error) error {
+func (t transactionsLog) Load(ctx context.Context, p kafka.Partition, epoch kafka.Epoch, visit func(txn.Record) error) error {
 	return t.load(ctx, p, epoch, func(r *batch.Record) error {
 		if r.Batch.Attributes.Has(batch.Control) { // a client may name this partition in a transaction, like any other
 			return nil
 		}
-		return visit(r.Key, r.Value)
+		return visit(txn.Record{Key: r.Key, Value: r.Value, Headers: headersOf(r)})
 	})
 }
 
-func (t transactionsLog) Append(p kafka.Partition, epoch kafka.Epoch, key, value []byte) (kafka.Offset, error) {
+func (t transactionsLog) Append(p kafka.Partition, epoch kafka.Epoch, r txn.Record) (kafka.Offset, error) {
 	builder := batch.NewBuilder(batch.None)
-	builder.Add(kafka.TimestampOf(time.Now()), key, value)
+	builder.Add(kafka.TimestampOf(time.Now()), r.Key, r.Value, r.Headers...)
 	return t.append(p, epoch, builder, kafka.Guard{})
+}
+
+// headersOf returns a record's headers, whose values are as short-lived as its other bytes.
+func headersOf(r *batch.Record) (headers []kmsg.Header) {
+	for name, value := range r.Headers() {
+		headers = append(headers, kmsg.Header{Key: string(name), Value: value})
+	}
+	return headers
 }
 
 func (s stateLog) load(ctx context.Context, p kafka.Partition, epoch kafka.Epoch, visit func(*batch.Record) error) error {

@@ -18,7 +18,11 @@ import (
 	"github.com/partita-log/partita/internal/metadata"
 	"github.com/partita-log/partita/internal/peer"
 	"github.com/partita-log/partita/internal/shard"
+	"github.com/partita-log/partita/internal/txn/record"
 )
+
+// Record is a record as the log holds it.
+type Record = record.Raw
 
 // Log is the partitions of __transaction_state that this node leads. Each call
 // names a leader epoch, and fails with kerr.NotLeaderForPartition in any other.
@@ -27,10 +31,10 @@ type Log interface {
 
 	// Load visits every record up to the log's end, in order, and returns once
 	// all of them are durable. A record's bytes are valid only during visit.
-	Load(ctx context.Context, p kafka.Partition, epoch kafka.Epoch, visit func(key, value []byte) error) error
+	Load(ctx context.Context, p kafka.Partition, epoch kafka.Epoch, visit func(Record) error) error
 
 	// Append adds a record, and returns the log's new end. On an error nothing was written.
-	Append(p kafka.Partition, epoch kafka.Epoch, key, value []byte) (end kafka.Offset, err error)
+	Append(p kafka.Partition, epoch kafka.Epoch, r Record) (end kafka.Offset, err error)
 }
 
 // Cluster is what a coordinator asks of the controller.

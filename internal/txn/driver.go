@@ -7,6 +7,7 @@ import (
 
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/shard"
+	"github.com/partita-log/partita/internal/shard/extra"
 	"github.com/partita-log/partita/internal/txn/machine"
 	"github.com/partita-log/partita/internal/txn/record"
 )
@@ -40,8 +41,8 @@ func (c *Coordinator) newDriver(s *shard.Shard) *driver {
 // Load implements shard.Driver. It takes up what the last coordinator left unfinished.
 func (d *driver) Load() error {
 	m := machine.New()
-	err := d.c.options.Log.Load(d.Tenure, d.Partition, d.Epoch, func(key, value []byte) error {
-		t, err := record.Decode(key, value)
+	err := d.c.options.Log.Load(d.Tenure, d.Partition, d.Epoch, func(r Record) error {
+		t, err := record.Decode(r)
 		if err == nil {
 			m.Apply(t)
 		}
@@ -84,8 +85,8 @@ func (d *driver) env() machine.Env {
 
 // store appends and applies a record. After an error nothing has changed.
 func (d *driver) store(t *record.Transaction) error {
-	key, value := t.Encode()
-	end, err := d.c.options.Log.Append(d.Partition, d.Epoch, key, value)
+	layout := extra.LayoutAt(d.c.options.Image().Level())
+	end, err := d.c.options.Log.Append(d.Partition, d.Epoch, t.Encode(layout))
 	if err != nil {
 		return d.Refusal(err)
 	}

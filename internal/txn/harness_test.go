@@ -38,7 +38,7 @@ type cluster struct {
 
 	mu      sync.Mutex
 	image   *metadata.Image
-	records [][2][]byte
+	records []txn.Record
 	durable int // records
 	faults  faults
 	lastID  kafka.ProducerID
@@ -162,20 +162,20 @@ func (c *cluster) NextProducerID(context.Context) (kafka.ProducerID, error) {
 	return locked(c, func() kafka.ProducerID { c.lastID++; return c.lastID }), nil
 }
 
-func (c *cluster) Load(_ context.Context, _ kafka.Partition, _ kafka.Epoch, visit func(key, value []byte) error) (err error) {
-	for _, r := range locked(c, func() [][2][]byte { return slices.Clone(c.records) }) {
-		err = errors.Join(err, visit(r[0], r[1]))
+func (c *cluster) Load(_ context.Context, _ kafka.Partition, _ kafka.Epoch, visit func(txn.Record) error) (err error) {
+	for _, r := range locked(c, func() []txn.Record { return slices.Clone(c.records) }) {
+		err = errors.Join(err, visit(r))
 	}
 	return err
 }
 
-func (c *cluster) Append(_ kafka.Partition, _ kafka.Epoch, key, value []byte) (kafka.Offset, error) {
+func (c *cluster) Append(_ kafka.Partition, _ kafka.Epoch, r txn.Record) (kafka.Offset, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.faults.append != nil {
 		return 0, c.faults.append
 	}
-	if c.records = append(c.records, [2][]byte{key, value}); !c.faults.holdSyncs {
+	if c.records = append(c.records, r); !c.faults.holdSyncs {
 		c.durable = len(c.records)
 	}
 	return kafka.Offset(len(c.records)), nil

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/partita-log/partita/internal/group"
 	"github.com/partita-log/partita/internal/kafka"
@@ -94,11 +95,17 @@ func (l *Log) Load(ctx context.Context, p kafka.Partition, epoch kafka.Epoch, vi
 	}
 	for _, record := range records {
 		lent := group.Record{Key: bytes.Clone(record.Key), Value: bytes.Clone(record.Value), Txn: record.Txn, Marker: record.Marker}
+		for _, header := range record.Headers {
+			lent.Headers = append(lent.Headers, kmsg.Header{Key: header.Key, Value: bytes.Clone(header.Value)})
+		}
 		if err := visit(lent); err != nil {
 			return err
 		}
 		clear(lent.Key)
 		clear(lent.Value)
+		for _, header := range lent.Headers {
+			clear(header.Value)
+		}
 		if failure != nil {
 			break
 		}

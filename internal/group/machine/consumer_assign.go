@@ -130,7 +130,7 @@ func (b *beat) assign() {
 			changed = append(changed, record.MemberTarget{MemberKey: c.key(lineup[i].id), Value: &target})
 		}
 	}
-	closing := []record.Entry{record.TargetEpoch{Group: c.id, Value: new(c.epoch.Number)}}
+	closing := []record.Entry{record.TargetEpoch{Group: c.id, Value: new(c.epoch.Number), At: b.m.now()}}
 	// What is assignable may have changed since the survey. The next must notice if it changes back.
 	if used := (record.Epoch{Number: c.epoch.Number, Digest: digest(topics)}); used != *c.epoch {
 		closing = append(closing, record.GroupEpoch{Group: c.id, Value: &used})

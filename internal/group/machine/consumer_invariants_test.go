@@ -6,6 +6,7 @@ import (
 
 	"github.com/partita-log/partita/internal/group/record"
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/shard/extra"
 )
 
 type slot struct {
@@ -63,7 +64,11 @@ func (c *consumerGroup) consumerProblem(replayed *consumerGroup) string {
 
 func (c *consumerGroup) problemOf(mb, replayed *consumer) string {
 	encode := func(mb *consumer) []record.Raw {
-		return []record.Raw{record.MemberProfile{Value: mb.profile}.Encode(), record.MemberTarget{Value: mb.target}.Encode(), record.MemberProgress{Value: mb.progress}.Encode()}
+		return []record.Raw{
+			record.MemberProfile{Value: mb.profile}.Encode(extra.InHeaders),
+			record.MemberTarget{Value: mb.target}.Encode(extra.InHeaders),
+			record.MemberProgress{Value: mb.progress}.Encode(extra.InHeaders),
+		}
 	}
 	switch {
 	case replayed == nil || !reflect.DeepEqual(encode(mb), encode(replayed)):

@@ -98,10 +98,14 @@ func (m *Machine) deleted(topic kafka.TopicID, existedAt metadata.Index) bool {
 	return m.env.Topics.Index() >= existedAt && m.env.Topics.TopicByID(topic) == nil
 }
 
-// tidy brings the log up to date: with the group's being empty, and with deleted topics.
+// tidy brings the log up to date: with the group's being empty, with the layout, and with deleted topics.
 func (g *group) tidy() {
-	if g.unsaved() {
-		g.store(g.snapshot(nil), func(err error) {
+	if g.unsaved() || g.needsRewrite() {
+		next := g.stored
+		if g.unsaved() {
+			next = g.snapshot(nil)
+		}
+		g.store(next, func(err error) {
 			if g.retryUpkeep(err); err == nil {
 				g.tidy()
 			}

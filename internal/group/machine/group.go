@@ -33,6 +33,7 @@ type group struct {
 
 	// What the log holds. A stored membership is never changed in place.
 	stored    *record.Membership
+	outdated  bool // stored is in a version that lag monitors cannot read
 	positions map[kafka.TopicPartition]record.Position
 	unsettled map[kafka.TopicPartition][]unsettled // in the log's order
 	consumer  *consumerGroup                       // set while the group uses the consumer protocol

@@ -6,6 +6,7 @@ import (
 
 	"github.com/partita-log/partita/internal/group/record"
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/shard/extra"
 )
 
 // checkInvariants fails unless the machine agrees with itself and with its log.
@@ -58,7 +59,7 @@ func (g *group) armedTimers() int {
 }
 
 func (g *group) problem(replayed *group) string {
-	encode := func(m *record.Membership) record.Raw { return record.Group{Membership: m}.Encode() }
+	encode := func(m *record.Membership) record.Raw { return record.Group{Membership: m}.Encode(extra.InHeaders) }
 	switch {
 	case replayed == nil || !maps.Equal(g.positions, replayed.positions) || !reflect.DeepEqual(encode(g.stored), encode(replayed.stored)):
 		return "memory and log differ"

@@ -27,6 +27,7 @@ import (
 	"github.com/partita-log/partita/internal/group/record"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/metadata"
+	"github.com/partita-log/partita/internal/shard/extra"
 )
 
 // Topics is the part of a metadata image that groups depend on.
@@ -44,7 +45,8 @@ type Env struct {
 	Topics     Topics
 	TopicsAt   metadata.Index // changes whenever a topic is created, deleted or grown, or its fences change
 	Growth     func(*metadata.Topic) config.Growth
-	NodeGroups int // groups on this node, in all its machines
+	NodeGroups int          // groups on this node, in all its machines
+	Layout     extra.Layout // of the records to write
 }
 
 // Ticket names a request whose reply may come out of a later event. Zero is none.
@@ -94,6 +96,7 @@ type Machine struct {
 
 type proposal struct {
 	entries []record.Entry
+	records []record.Raw // the same, encoded
 	then    func(err error)
 }
 
@@ -111,7 +114,7 @@ func (m *Machine) Replay(raw record.Raw) error {
 	if err != nil {
 		return err
 	}
-	m.apply(entry)
+	m.apply(entry, raw)
 	return nil
 }
 
@@ -125,11 +128,16 @@ func (m *Machine) Start(env Env) Effects {
 }
 
 // TopicsChanged schedules the removal of positions in topics that no longer exist, and a review of holds.
+// It also follows a change of the layout.
 func (m *Machine) TopicsChanged(env Env) Effects {
 	m.begin(env)
 	m.findDeletedTopics()
 	for _, id := range slices.Sorted(maps.Keys(m.groups)) {
-		m.groups[id].reviewAnyHolds()
+		g := m.groups[id]
+		g.reviewAnyHolds()
+		if g.needsRewrite() {
+			m.armBy(&g.upkeep, 0)
+		}
 	}
 	return m.end()
 }
@@ -141,8 +149,8 @@ func (m *Machine) Written(env Env, err error) Effects {
 	m.proposal = nil
 	m.begin(env)
 	if err == nil {
-		for _, entry := range written.entries {
-			m.apply(entry)
+		for i, entry := range written.entries {
+			m.apply(entry, written.records[i])
 		}
 	}
 	written.then(err)
@@ -166,11 +174,11 @@ func (m *Machine) now() kafka.Timestamp { return kafka.TimestampOf(m.env.Now) }
 // continues once the entries were applied, or refused.
 func (m *Machine) propose(entries []record.Entry, then func(err error)) {
 	m.requireNoProposal()
-	m.proposal = &proposal{entries: entries, then: then}
 	m.effects.Records = make([]record.Raw, len(entries))
 	for i, entry := range entries {
-		m.effects.Records[i] = entry.Encode()
+		m.effects.Records[i] = entry.Encode(m.env.Layout)
 	}
+	m.proposal = &proposal{entries: entries, records: m.effects.Records, then: then}
 }
 
 func (m *Machine) requireNoProposal() {
@@ -180,7 +188,7 @@ func (m *Machine) requireNoProposal() {
 }
 
 // apply is the only way in which stored state changes. A group exists while any record of it does.
-func (m *Machine) apply(entry record.Entry) {
+func (m *Machine) apply(entry record.Entry, raw record.Raw) {
 	var g *group
 	switch entry := entry.(type) {
 	case record.Commit:
@@ -194,7 +202,7 @@ func (m *Machine) apply(entry record.Entry) {
 		return
 	case record.Group:
 		g = m.ensureGroup(entry.ID)
-		g.stored = entry.Membership
+		g.stored, g.outdated = entry.Membership, raw.Outdated()
 	default:
 		g = m.applyConsumer(entry)
 	}

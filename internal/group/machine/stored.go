@@ -4,6 +4,7 @@ import (
 	"github.com/partita-log/partita/internal/group/record"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/metadata"
+	"github.com/partita-log/partita/internal/shard/extra"
 )
 
 // store proposes the group's own record.
@@ -71,6 +72,10 @@ func (g *group) firstUses() map[kafka.TopicID]metadata.Index {
 func (g *group) unsaved() bool {
 	return g.state == Empty && (g.stored == nil || g.stored.Generation != g.generation)
 }
+
+// needsRewrite reports whether the group's record can now be one that lag monitors read. A stable group
+// stores nothing for as long as its members stay, and an upgrade does not disturb them.
+func (g *group) needsRewrite() bool { return g.outdated && g.m.env.Layout == extra.InHeaders }
 
 // resume takes up the stored generation after a replay.
 func (g *group) resume() {

@@ -30,8 +30,8 @@ type world struct {
 	config  config.Group
 	growth  config.Growth
 	image   *metadata.Image
-	log     map[string][]byte // compacted
-	serial  uint64            // source of tickets and ids
+	log     map[string]record.Raw // compacted
+	serial  uint64                // source of tickets and ids
 
 	refusals []bool // whether to refuse each of the next appends
 
@@ -46,7 +46,7 @@ func newWorld(t failer) *world {
 		now:     time.Unix(1_700_000_000, 0),
 		growth:  config.Growth{HoldGrace: 10 * time.Second, HoldMax: 15 * time.Minute},
 		image:   metadata.Empty(),
-		log:     make(map[string][]byte),
+		log:     make(map[string]record.Raw),
 		config: config.Group{
 			InitialRebalanceDelay: 3 * time.Second,
 			MinSessionTimeout:     6 * time.Second,
@@ -106,7 +106,7 @@ func (w *world) append(records []record.Raw) error {
 		}
 	}
 	for _, raw := range records {
-		if w.log[string(raw.Key)] = raw.Value; raw.Value == nil {
+		if w.log[string(raw.Key)] = raw; raw.Value == nil {
 			delete(w.log, string(raw.Key))
 		}
 	}
@@ -132,7 +132,7 @@ func (w *world) advance(by time.Duration) {
 func (w *world) replayed() *Machine {
 	m := New()
 	for _, key := range slices.Sorted(maps.Keys(w.log)) {
-		if err := m.Replay(record.Raw{Key: []byte(key), Value: w.log[key]}); err != nil {
+		if err := m.Replay(w.log[key]); err != nil {
 			w.t.Fatalf("replay: %v", err)
 		}
 	}

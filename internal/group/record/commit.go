@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/shard/extra"
 )
 
 // Commit sets a group's position in a partition, or removes it.
@@ -24,13 +25,12 @@ type Position struct {
 	Metadata    string
 	CommittedAt kafka.Timestamp
 	// ExpiresAt is set by clients old enough to choose their own retention, and
-	// is otherwise NoTimestamp. Kafka stores it in a value version that has no
-	// topic id, so we store it in a tag.
+	// is otherwise NoTimestamp.
 	ExpiresAt kafka.Timestamp
 }
 
 // Encode returns the record in Kafka's OffsetCommit layout.
-func (c Commit) Encode() Raw {
+func (c Commit) Encode(layout extra.Layout) Raw {
 	key := kmsg.OffsetCommitKey{
 		Version:   kindCommit,
 		Group:     c.Group,
@@ -42,15 +42,20 @@ func (c Commit) Encode() Raw {
 		return raw
 	}
 	value := kmsg.OffsetCommitValue{
-		Version:         valueVersion,
+		Version:         commitVersion,
 		Offset:          int64(c.Position.Offset),
 		LeaderEpoch:     int32(c.Position.LeaderEpoch),
 		Metadata:        c.Position.Metadata,
 		CommitTimestamp: int64(c.Position.CommittedAt),
 		TopicID:         c.Position.TopicID,
 	}
-	if c.Position.ExpiresAt != kafka.NoTimestamp {
-		value.UnknownTags.Set(tagExpiry, kbin.AppendInt64(nil, int64(c.Position.ExpiresAt)))
+	switch expiry := c.Position.ExpiresAt; {
+	case expiry == kafka.NoTimestamp:
+	case layout == extra.InHeaders && c.Position.LeaderEpoch == kafka.NoEpoch:
+		value.Version, value.ExpireTimestamp = expiringCommitVersion, int64(expiry)
+		topicIDField.Put(layout, &value.UnknownTags, &raw.Headers, kbin.AppendUuid(nil, c.Position.TopicID))
+	default:
+		expiryField.Put(layout, &value.UnknownTags, &raw.Headers, kbin.AppendInt64(nil, int64(expiry)))
 	}
 	raw.Value = value.AppendTo(make([]byte, 0, c.valueSize()))
 	return raw
@@ -65,7 +70,7 @@ func (c Commit) keySize() int {
 }
 
 func (c Commit) valueSize() int {
-	const fixed = 58 // with both tags
+	const fixed = 70 // with an expiry, in either layout
 	if c.Position == nil {
 		return 0
 	}
@@ -82,15 +87,18 @@ func decodeCommit(raw Raw) (Entry, error) {
 		return commit, nil
 	}
 	var err error
-	if commit.Position, err = decodePosition(raw.Value); err != nil {
+	if commit.Position, err = decodePosition(raw); err != nil {
 		return nil, fmt.Errorf("read the commit of group %q on %q: %w", key.Group, commit.Partition, err)
 	}
 	return commit, nil
 }
 
-func decodePosition(raw []byte) (*Position, error) {
+func decodePosition(raw Raw) (*Position, error) {
+	if err := checkVersion(raw.Value, commitVersion, expiringCommitVersion); err != nil {
+		return nil, err
+	}
 	var value kmsg.OffsetCommitValue
-	if err := value.ReadFrom(raw); err != nil {
+	if err := value.ReadFrom(raw.Value); err != nil {
 		return nil, err
 	}
 	position := &Position{
@@ -101,7 +109,14 @@ func decodePosition(raw []byte) (*Position, error) {
 		CommittedAt: kafka.Timestamp(value.CommitTimestamp),
 		ExpiresAt:   kafka.NoTimestamp,
 	}
-	field, found := findTag(&value.UnknownTags, tagExpiry)
+	if value.Version == expiringCommitVersion {
+		field, _ := topicIDField.Find(&value.UnknownTags, raw.Headers)
+		reader := kbin.Reader{Src: field}
+		position.TopicID = reader.Uuid()
+		position.LeaderEpoch, position.ExpiresAt = kafka.NoEpoch, kafka.Timestamp(value.ExpireTimestamp)
+		return position, reader.Complete()
+	}
+	field, found := expiryField.Find(&value.UnknownTags, raw.Headers)
 	if !found {
 		return position, nil
 	}

@@ -19,6 +19,7 @@ type (
 	TargetEpoch struct {
 		Group string
 		Value *Generation
+		At    kafka.Timestamp // when the assignor ran, or 0; only other readers of the log use it
 	}
 	// MemberProfile is what a member has said about itself.
 	MemberProfile struct {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/partita-log/partita/internal/group/assignor"
 	"github.com/partita-log/partita/internal/kafka"
@@ -13,14 +14,16 @@ import (
 
 // decodeConsumer interprets a record whose kind is neither a commit's nor a group's.
 func decodeConsumer(kind int16, raw Raw) (Entry, error) {
-	key, value := kbin.Reader{Src: raw.Key[2:]}, &valueReader{Reader: kbin.Reader{Src: raw.Value}}
+	key, value := kbin.Reader{Src: raw.Key[2:]}, &valueReader{Reader: kbin.Reader{Src: raw.Value}, headers: raw.Headers}
 	group := key.String()
 	var entry Entry
 	switch kind {
 	case kindGroupEpoch:
 		entry = GroupEpoch{group, readValue(value, value.epoch)}
 	case kindTargetEpoch:
-		entry = TargetEpoch{group, readValue(value, value.targetEpoch)}
+		target := TargetEpoch{Group: group}
+		target.Value = readValue(value, func() Generation { return value.targetEpoch(&target.At) })
+		entry = target
 	case kindMemberProfile:
 		entry = MemberProfile{MemberKey{group, key.String()}, readValue(value, value.profile)}
 	case kindMemberTarget:
@@ -39,7 +42,8 @@ func decodeConsumer(kind int16, raw Raw) (Entry, error) {
 // valueReader also remembers faults that the framing does not show.
 type valueReader struct {
 	kbin.Reader
-	err error
+	headers []kmsg.Header
+	err     error
 }
 
 func readValue[Value any](r *valueReader, read func() Value) *Value {
@@ -57,12 +61,18 @@ func readValue[Value any](r *valueReader, read func() Value) *Value {
 func (r *valueReader) tags(want uint32, read func(field *valueReader)) {
 	for n := r.Uvarint(); n > 0 && r.Ok(); n-- {
 		tag := r.Uvarint()
-		field := &valueReader{Reader: kbin.Reader{Src: r.Span(int(r.Uvarint()))}}
+		data := r.Span(int(r.Uvarint()))
 		if tag == want && read != nil {
-			read(field)
-			r.err = errors.Join(r.err, field.err, field.Complete())
+			r.field(data, read)
 		}
 	}
+}
+
+// field reads a part that has a length of its own.
+func (r *valueReader) field(data []byte, read func(field *valueReader)) {
+	field := &valueReader{Reader: kbin.Reader{Src: data}}
+	read(field)
+	r.err = errors.Join(r.err, field.err, field.Complete())
 }
 
 func (r *valueReader) skipTags() { r.tags(0, nil) }
@@ -73,9 +83,10 @@ func (r *valueReader) epoch() Epoch {
 	return epoch
 }
 
-func (r *valueReader) targetEpoch() Generation {
-	defer r.skipTags()
-	return Generation(r.Int32())
+func (r *valueReader) targetEpoch(at *kafka.Timestamp) Generation {
+	epoch := Generation(r.Int32())
+	r.tags(tagAssignedAt, func(field *valueReader) { *at = kafka.Timestamp(field.Int64()) })
+	return epoch
 }
 
 func (r *valueReader) profile() Profile {
@@ -89,7 +100,11 @@ func (r *valueReader) profile() Profile {
 		RebalanceTimeout: time.Duration(r.Int32()) * time.Millisecond,
 		Assignor:         r.optional(),
 	}
-	r.tags(tagDenied, func(field *valueReader) { p.Denied = field.names() })
+	readDenied := func(field *valueReader) { p.Denied = field.names() }
+	r.tags(deniedField.Tag, readDenied)
+	if header, found := deniedField.Find(new(kmsg.Tags), r.headers); found {
+		r.field(header, readDenied)
+	}
 	return p
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/partita-log/partita/internal/group/assignor"
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/shard/extra"
 )
 
 // The kinds of the consumer protocol's records, which kmsg has no types for.
@@ -22,41 +23,47 @@ const (
 
 	consumerValueVersion int16 = 0
 
-	tagDigest      uint32 = 0      // Kafka's MetadataHash
-	tagGrantEpochs uint32 = 0      // Kafka's AssignmentEpochs
-	tagDenied      uint32 = 20_002 // ours, in a profile
+	tagDigest        uint32 = 0 // Kafka's MetadataHash
+	tagGrantEpochs   uint32 = 0 // Kafka's AssignmentEpochs
+	tagAssignedAt    uint32 = 0 // Kafka's AssignmentTimestamp
+	tagClassicMember uint32 = 0 // Kafka's ClassicMemberMetadata, which it writes even when it is null
 )
 
 // Encode returns the record in Kafka's ConsumerGroupMetadata layout.
-func (e GroupEpoch) Encode() Raw {
+func (e GroupEpoch) Encode(extra.Layout) Raw {
 	return encodeConsumer(groupKey(kindGroupEpoch, e.Group), e.Value, func(b []byte, epoch *Epoch) []byte {
-		return appendTag(kbin.AppendInt32(b, int32(epoch.Number)), tagDigest, kbin.AppendInt64(nil, int64(epoch.Digest)))
+		return appendUnlessZero(kbin.AppendInt32(b, int32(epoch.Number)), tagDigest, int64(epoch.Digest))
 	})
 }
 
 // Encode returns the record in Kafka's ConsumerGroupTargetAssignmentMetadata layout.
-func (e TargetEpoch) Encode() Raw {
+func (e TargetEpoch) Encode(extra.Layout) Raw {
 	return encodeConsumer(groupKey(kindTargetEpoch, e.Group), e.Value, func(b []byte, epoch *Generation) []byte {
-		return appendNoTags(kbin.AppendInt32(b, int32(*epoch)))
+		return appendUnlessZero(kbin.AppendInt32(b, int32(*epoch)), tagAssignedAt, int64(e.At))
 	})
 }
 
 // Encode returns the record in Kafka's ConsumerGroupMemberMetadata layout.
-func (e MemberProfile) Encode() Raw {
-	return encodeConsumer(e.key(kindMemberProfile), e.Value, func(b []byte, p *Profile) []byte {
+func (e MemberProfile) Encode(layout extra.Layout) Raw {
+	var headers []kmsg.Header
+	raw := encodeConsumer(e.key(kindMemberProfile), e.Value, func(b []byte, p *Profile) []byte {
 		b = appendOptional(appendOptional(b, p.InstanceID), p.Rack)
 		b = kbin.AppendCompactString(kbin.AppendCompactString(b, p.ClientID), p.ClientHost)
-		b = appendOptional(appendNames(b, p.Topics), p.Regex)
+		b = kbin.AppendCompactString(appendNames(b, p.Topics), p.Regex)
 		b = appendOptional(kbin.AppendInt32(b, int32(p.RebalanceTimeout.Milliseconds())), p.Assignor)
-		if len(p.Denied) == 0 {
-			return appendNoTags(b)
+		var tags kmsg.Tags
+		tags.Set(tagClassicMember, []byte{0})
+		if len(p.Denied) > 0 {
+			deniedField.Put(layout, &tags, &headers, appendNames(nil, p.Denied))
 		}
-		return appendTag(b, tagDenied, appendNames(nil, p.Denied))
+		return appendTags(b, &tags)
 	})
+	raw.Headers = headers
+	return raw
 }
 
 // Encode returns the record in Kafka's ConsumerGroupTargetAssignmentMember layout.
-func (e MemberTarget) Encode() Raw {
+func (e MemberTarget) Encode(extra.Layout) Raw {
 	return encodeConsumer(e.key(kindMemberTarget), e.Value, func(b []byte, target *assignor.Assignment) []byte {
 		return appendNoTags(appendTopics(b, *target, func(b []byte, partitions []kafka.Partition) []byte {
 			return appendNoTags(appendNumbers(b, partitions, func(p kafka.Partition) int32 { return int32(p) }))
@@ -65,7 +72,7 @@ func (e MemberTarget) Encode() Raw {
 }
 
 // Encode returns the record in Kafka's ConsumerGroupCurrentMemberAssignment layout.
-func (e MemberProgress) Encode() Raw {
+func (e MemberProgress) Encode(extra.Layout) Raw {
 	return encodeConsumer(e.key(kindMemberProgress), e.Value, func(b []byte, p *Progress) []byte {
 		b = kbin.AppendInt32(kbin.AppendInt32(b, int32(p.Epoch)), int32(p.Previous))
 		b = kbin.AppendInt8(b, int8(p.Stage))
@@ -88,10 +95,11 @@ func encodeConsumer[Value any](key []byte, value *Value, appendValue func([]byte
 	return Raw{Key: key, Value: appendValue(kbin.AppendInt16(nil, consumerValueVersion), value)}
 }
 
-// appendGrants leaves the epochs out if they are all the member's own, which halves a large record.
+// appendGrants leaves the epochs out while they and the member's are 0. That is a static member's successor,
+// whose record shares a batch with its target: both fit as long as the grants alone would.
 func (p *Progress) appendGrants(b []byte, grants []Grant) []byte {
 	b = appendNumbers(b, grants, func(g Grant) int32 { return int32(g.Partition) })
-	if !slices.ContainsFunc(grants, func(g Grant) bool { return g.Epoch != max(p.Epoch, 0) }) {
+	if p.Epoch == 0 && !slices.ContainsFunc(grants, func(g Grant) bool { return g.Epoch != 0 }) {
 		return appendNoTags(b)
 	}
 	return appendTag(b, tagGrantEpochs, appendNumbers(nil, grants, func(g Grant) int32 { return int32(g.Epoch) }))
@@ -134,5 +142,17 @@ func appendNoTags(b []byte) []byte { return kbin.AppendUvarint(b, 0) }
 func appendTag(b []byte, tag uint32, field []byte) []byte {
 	var tags kmsg.Tags
 	tags.Set(tag, field)
-	return tags.AppendEach(kbin.AppendUvarint(b, 1))
+	return appendTags(b, &tags)
+}
+
+func appendTags(b []byte, tags *kmsg.Tags) []byte {
+	return tags.AppendEach(kbin.AppendUvarint(b, uint32(tags.Len())))
+}
+
+// appendUnlessZero writes the tags of a value whose only one is a number. Kafka leaves out a tag that has its default.
+func appendUnlessZero(b []byte, tag uint32, number int64) []byte {
+	if number == 0 {
+		return appendNoTags(b)
+	}
+	return appendTag(b, tag, kbin.AppendInt64(nil, number))
 }

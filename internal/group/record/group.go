@@ -12,6 +12,7 @@ import (
 	"github.com/partita-log/partita/internal/growth/hold"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/metadata"
+	"github.com/partita-log/partita/internal/shard/extra"
 )
 
 // Group sets a group's membership, or removes the group.
@@ -38,7 +39,7 @@ type Membership struct {
 	Holds map[kafka.TopicID]hold.Ledger
 }
 
-// Member is one member of a stored generation.
+// Member is one member of a stored generation. Its strings must be shorter than 32 KiB, like the Membership's.
 type Member struct {
 	ID               string
 	InstanceID       *string // set for a static member
@@ -51,21 +52,24 @@ type Member struct {
 }
 
 // Encode returns the record in Kafka's GroupMetadata layout.
-func (g Group) Encode() Raw {
+func (g Group) Encode(layout extra.Layout) Raw {
 	key := kmsg.GroupMetadataKey{Version: kindGroup, Group: g.ID}
 	raw := Raw{Key: key.AppendTo(nil)}
 	if g.Membership != nil {
-		raw.Value = g.Membership.encode()
+		raw.Value, raw.Headers = g.Membership.encode(layout)
 	}
 	return raw
 }
 
-func (m *Membership) encode() []byte {
+func (m *Membership) encode(layout extra.Layout) (_ []byte, headers []kmsg.Header) {
 	value := kmsg.GroupMetadataValue{
-		Version:               valueVersion,
+		Version:               groupVersion,
 		ProtocolType:          m.ProtocolType,
 		Generation:            int32(m.Generation),
 		CurrentStateTimestamp: int64(m.Since),
+	}
+	if layout == extra.InTags {
+		value.Version = taggedGroupVersion
 	}
 	if len(m.Members) > 0 {
 		value.Protocol, value.Leader = &m.Protocol, &m.Leader
@@ -83,12 +87,12 @@ func (m *Membership) encode() []byte {
 		})
 	}
 	if len(m.FirstUse) > 0 {
-		value.UnknownTags.Set(tagFirstUse, encodeFirstUse(m.FirstUse))
+		firstUseField.Put(layout, &value.UnknownTags, &headers, encodeFirstUse(m.FirstUse))
 	}
 	if len(m.Holds) > 0 {
-		value.UnknownTags.Set(tagHolds, encodeHolds(m.Holds))
+		holdsField.Put(layout, &value.UnknownTags, &headers, encodeHolds(m.Holds))
 	}
-	return value.AppendTo(nil)
+	return value.AppendTo(nil), headers
 }
 
 func decodeGroup(raw Raw) (Entry, error) {
@@ -99,16 +103,19 @@ func decodeGroup(raw Raw) (Entry, error) {
 	if raw.Value == nil {
 		return Group{ID: key.Group}, nil
 	}
-	membership, err := decodeMembership(raw.Value)
+	membership, err := decodeMembership(raw)
 	if err != nil {
 		return nil, fmt.Errorf("read the membership of group %q: %w", key.Group, err)
 	}
 	return Group{ID: key.Group, Membership: membership}, nil
 }
 
-func decodeMembership(raw []byte) (*Membership, error) {
+func decodeMembership(raw Raw) (*Membership, error) {
+	if err := checkVersion(raw.Value, groupVersion, taggedGroupVersion); err != nil {
+		return nil, err
+	}
 	var value kmsg.GroupMetadataValue
-	if err := value.ReadFrom(raw); err != nil {
+	if err := value.ReadFrom(raw.Value); err != nil {
 		return nil, err
 	}
 	m := &Membership{
@@ -134,12 +141,12 @@ func decodeMembership(raw []byte) (*Membership, error) {
 	if len(m.Members) > 0 && !slices.ContainsFunc(m.Members, func(member Member) bool { return member.ID == m.Leader }) {
 		return nil, fmt.Errorf("its leader %q is not a member", m.Leader)
 	}
-	field, _ := findTag(&value.UnknownTags, tagFirstUse)
+	field, _ := firstUseField.Find(&value.UnknownTags, raw.Headers)
 	var err error
 	if m.FirstUse, err = decodeFirstUse(field); err != nil {
 		return nil, err
 	}
-	if field, found := findTag(&value.UnknownTags, tagHolds); found {
+	if field, found := holdsField.Find(&value.UnknownTags, raw.Headers); found {
 		m.Holds, err = decodeHolds(field)
 	}
 	return m, err

@@ -1,17 +1,19 @@
 // Package record reads and writes the records of __consumer_offsets.
 //
-// Keys and values have Kafka's own layouts, so its tools can print them. What
-// those layouts have no place for goes in tagged fields, which other readers skip.
+// Keys and values have the layouts and versions that Kafka writes, since lag monitors parse
+// them. Package extra stores what those have no place for.
 package record
 
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/shard/extra"
 )
 
 // A key starts with its kind, and a value with its version.
@@ -19,14 +21,18 @@ const (
 	kindCommit int16 = 1
 	kindGroup  int16 = 2
 
-	valueVersion int16 = 4 // the first with tagged fields, for both kinds
+	commitVersion         int16 = 4
+	expiringCommitVersion int16 = 1 // the only one with an expiry time; it has neither a topic id nor a leader epoch
+	groupVersion          int16 = 3
+	taggedGroupVersion    int16 = 4 // for extra.InTags; Kafka never writes it, and Burrow cannot read it
 )
 
-// Our tags, far above those that Kafka assigns counting up from zero.
-const (
-	tagFirstUse uint32 = 20_000 // in a group's value
-	tagExpiry   uint32 = 20_001 // in a commit's value
-	tagHolds    uint32 = 20_003 // in a group's value
+var (
+	firstUseField = extra.Field{Header: "partita.first.use", Tag: 20_000} // of a group
+	expiryField   = extra.Field{Header: "partita.expiry", Tag: 20_001}    // of a commit in commitVersion
+	deniedField   = extra.Field{Header: "partita.denied", Tag: 20_002}    // of a profile
+	holdsField    = extra.Field{Header: "partita.holds", Tag: 20_003}     // of a group
+	topicIDField  = extra.Field{Header: "partita.topic.id"}               // of a commit in expiringCommitVersion
 )
 
 // ErrUnknownFormat marks a record that this release cannot interpret. Skipping
@@ -36,13 +42,14 @@ var ErrUnknownFormat = errors.New("unknown record format; run the release that w
 // Raw is a record as the log holds it. A nil Value is a tombstone.
 type Raw struct {
 	Key, Value []byte
+	Headers    []kmsg.Header
 	Txn        *Txn          // the same for all records of a batch
 	Marker     *kafka.Marker // instead of the rest, in a batch of its own
 }
 
 // Entry is a decoded record: a Commit, a Group, a transaction's, or one of the consumer protocol's.
 type Entry interface {
-	Encode() Raw
+	Encode(extra.Layout) Raw
 }
 
 // Decode interprets a record. The result shares no memory with raw.
@@ -58,26 +65,27 @@ func Decode(raw Raw) (Entry, error) {
 	if err := key.Complete(); err != nil {
 		return nil, fmt.Errorf("read a record's kind: %w", err)
 	}
-	if kind != kindCommit && kind != kindGroup {
+	switch kind {
+	case kindCommit:
+		return decodeCommit(raw)
+	case kindGroup:
+		return decodeGroup(raw)
+	default:
 		return decodeConsumer(kind, raw)
 	}
-	if raw.Value != nil {
-		value := kbin.Reader{Src: raw.Value}
-		if version := value.Int16(); version != valueVersion {
-			return nil, fmt.Errorf("value version %d: %w", version, ErrUnknownFormat)
-		}
-	}
-	if kind == kindCommit {
-		return decodeCommit(raw)
-	}
-	return decodeGroup(raw)
 }
 
-func findTag(tags *kmsg.Tags, want uint32) (field []byte, found bool) {
-	tags.Each(func(tag uint32, value []byte) {
-		if tag == want {
-			field, found = value, true
-		}
-	})
-	return field, found
+// Outdated reports whether raw is a group's record in a version that lag monitors cannot read.
+func (raw Raw) Outdated() bool {
+	return leadingNumber(raw.Key) == kindGroup && leadingNumber(raw.Value) == taggedGroupVersion
+}
+
+// leadingNumber returns a key's kind or a value's version, or 0 if it is too short to have one.
+func leadingNumber(data []byte) int16 { return (&kbin.Reader{Src: data}).Int16() }
+
+func checkVersion(value []byte, known ...int16) error {
+	if version := leadingNumber(value); !slices.Contains(known, version) {
+		return fmt.Errorf("value version %d: %w", version, ErrUnknownFormat)
+	}
+	return nil
 }

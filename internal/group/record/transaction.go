@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/shard/extra"
 )
 
 // Txn is the transaction that a batch of commits belongs to.
@@ -20,14 +21,14 @@ type Pending struct {
 }
 
 // Encode returns an ordinary commit. Its batch names the transaction.
-func (p Pending) Encode() Raw {
-	raw := p.Commit.Encode()
+func (p Pending) Encode(layout extra.Layout) Raw {
+	raw := p.Commit.Encode(layout)
 	raw.Txn = p.Txn
 	return raw
 }
 
 func decodePending(raw Raw) (Entry, error) {
-	entry, err := Decode(Raw{Key: raw.Key, Value: raw.Value})
+	entry, err := Decode(Raw{Key: raw.Key, Value: raw.Value, Headers: raw.Headers})
 	if err != nil {
 		return nil, err
 	}
@@ -42,4 +43,4 @@ func decodePending(raw Raw) (Entry, error) {
 type End kafka.Marker
 
 // Encode leaves the bytes to the log.
-func (e End) Encode() Raw { return Raw{Marker: new(kafka.Marker(e))} }
+func (e End) Encode(extra.Layout) Raw { return Raw{Marker: new(kafka.Marker(e))} }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/partita-log/partita/internal/config"
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/shard/extra"
 	"github.com/partita-log/partita/internal/txn/machine"
 	"github.com/partita-log/partita/internal/txn/record"
 )
@@ -83,7 +84,7 @@ type failer interface {
 func (w *world) failover(t failer) {
 	successor := machine.New()
 	for _, stored := range w.log {
-		decoded, err := record.Decode(stored.Encode())
+		decoded, err := record.Decode(stored.Encode(extra.InHeaders))
 		if err != nil {
 			t.Fatalf("%s: %v", show(stored), err)
 		}

@@ -1,9 +1,11 @@
 package record
 
 import (
-	"bytes"
+	"reflect"
 	"testing"
 	"time"
+
+	"github.com/partita-log/partita/internal/shard/extra"
 )
 
 // FuzzDecode requires that what is read, once written, reads and writes as the same bytes again.
@@ -16,21 +18,22 @@ func FuzzDecode(f *testing.F) {
 			Partitions: Partitions{{Topic: "a"}, {Topic: "a", Partition: 1}, {Topic: "b"}}, Started: 4, Updated: 5,
 		},
 	} {
-		key, value := t.Encode()
-		f.Add(key, value)
+		raw := t.Encode(extra.InTags)
+		f.Add(raw.Key, raw.Value)
 	}
 	f.Fuzz(func(t *testing.T, key, value []byte) {
-		first, err := Decode(key, value)
+		first, err := Decode(Raw{Key: key, Value: value})
 		if err != nil {
 			return
 		}
-		key, value = first.Encode()
-		second, err := Decode(key, value)
-		if err != nil {
-			t.Fatalf("cannot read back %+v: %v", first, err)
-		}
-		if keyAgain, valueAgain := second.Encode(); !bytes.Equal(keyAgain, key) || !bytes.Equal(valueAgain, value) {
-			t.Fatalf("%+v became %+v", first, second)
+		for _, layout := range []extra.Layout{extra.InTags, extra.InHeaders} {
+			second, err := Decode(first.Encode(layout))
+			if err != nil {
+				t.Fatalf("cannot read back %+v: %v", first, err)
+			}
+			if !reflect.DeepEqual(first.Encode(extra.InTags), second.Encode(extra.InTags)) {
+				t.Fatalf("%+v became %+v", first, second)
+			}
 		}
 	})
 }

@@ -15,18 +15,24 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/shard/extra"
 )
 
 const (
 	keyVersion   int16 = 0
 	valueVersion int16 = 1 // the first with tagged fields
 
-	// tagPreviousEpoch is ours, far above the tags that Kafka assigns counting up from zero.
-	tagPreviousEpoch uint32 = 20_000
-
 	// BumpingVersion is the transaction.version from which every transaction ends with a new epoch (KIP-890).
 	BumpingVersion = 2
 )
+
+var previousEpochField = extra.Field{Header: "partita.previous.epoch", Tag: 20_000}
+
+// Raw is a record as the log holds it. A nil Value is a tombstone.
+type Raw struct {
+	Key, Value []byte
+	Headers    []kmsg.Header
+}
 
 // ErrUnknownFormat marks a record that this release cannot interpret. Skipping
 // it could lose the outcome of a transaction, so the reader must stop.
@@ -84,30 +90,36 @@ func (t *Transaction) Size() int {
 	return fixed + len(t.ID) + t.Partitions.size()
 }
 
-// Encode returns the record in Kafka's TransactionLog layout. A nil value is a tombstone.
-func (t *Transaction) Encode() (key, value []byte) {
-	key = (&kmsg.TxnMetadataKey{Version: keyVersion, TransactionalID: t.ID}).AppendTo(nil)
+// Encode returns the record in Kafka's TransactionLog layout.
+func (t *Transaction) Encode(layout extra.Layout) (raw Raw) {
+	raw.Key = (&kmsg.TxnMetadataKey{Version: keyVersion, TransactionalID: t.ID}).AppendTo(nil)
 	if t.State == Dead {
-		return key, nil
+		return raw
 	}
 	v := kmsg.NewTxnMetadataValue()
 	v.Version, v.State, v.ProducerID, v.ProducerEpoch = valueVersion, t.State, int64(t.Producer.ID), int16(t.Producer.Epoch)
 	v.TimeoutMillis, v.StartTimestamp, v.LastUpdateTimestamp = int32(t.Timeout.Milliseconds()), int64(t.Started), int64(t.Updated)
+	if t.State != Empty { // only there does Kafka write null for no partitions
+		v.Topics = []kmsg.TxnMetadataValueTopic{}
+	}
 	for topic, numbers := range t.Partitions.ByTopic() {
 		v.Topics = append(v.Topics, kmsg.TxnMetadataValueTopic{Topic: topic, Partitions: numbers})
 	}
 	if t.Bumped {
 		v.ClientTransactionVersion = BumpingVersion
 	}
+	v.PreviousProducerID = v.ProducerID // as in Kafka; without our epoch beside it, it names no predecessor
 	if t.Previous != Nobody {
 		v.PreviousProducerID = int64(t.Previous.ID)
-		v.UnknownTags.Set(tagPreviousEpoch, kbin.AppendInt16(nil, int16(t.Previous.Epoch)))
+		previousEpochField.Put(layout, &v.UnknownTags, &raw.Headers, kbin.AppendInt16(nil, int16(t.Previous.Epoch)))
 	}
-	return key, v.AppendTo(make([]byte, 0, t.Size()))
+	raw.Value = v.AppendTo(make([]byte, 0, t.Size()))
+	return raw
 }
 
 // Decode interprets a record. The result shares no memory with it.
-func Decode(key, value []byte) (*Transaction, error) {
+func Decode(raw Raw) (*Transaction, error) {
+	key, value := raw.Key, raw.Value
 	k, v := kmsg.NewTxnMetadataKey(), kmsg.NewTxnMetadataValue()
 	err := k.ReadFrom(key)
 	if value != nil {
@@ -134,11 +146,11 @@ func Decode(key, value []byte) (*Transaction, error) {
 		}
 	}
 	t.Partitions = t.Partitions.With(partitions)
-	v.UnknownTags.Each(func(tag uint32, field []byte) {
-		if r := (kbin.Reader{Src: field}); tag == tagPreviousEpoch {
-			t.Previous = Producer{kafka.ProducerID(v.PreviousProducerID), kafka.ProducerEpoch(r.Int16())}
-			err = r.Complete()
-		}
-	})
-	return t, err
+	field, found := previousEpochField.Find(&v.UnknownTags, raw.Headers)
+	if !found {
+		return t, nil
+	}
+	r := kbin.Reader{Src: field}
+	t.Previous = Producer{kafka.ProducerID(v.PreviousProducerID), kafka.ProducerEpoch(r.Int16())}
+	return t, r.Complete()
 }
