@@ -39,7 +39,7 @@ func about(apis ...kmsg.Key) []kmsg.Key { return apis }
 
 var scenarios = slices.Concat(connectionScenarios, loginScenarios, aclsOffScenarios, clusterScenarios, replicaScenarios, topicScenarios, configScenarios,
 	produceScenarios, fetchScenarios, offsetScenarios, randomScenarios(), membershipScenarios, commitScenarios, consumerScenarios, isolationScenarios,
-	quotaScenarios, transactionScenarios, codecScenarios)
+	quotaScenarios, transactionScenarios, codecScenarios, storedScenarios)
 
 // sharedSettings shorten the waits that scenarios must sit through.
 var sharedSettings = harness.Settings{

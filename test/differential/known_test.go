@@ -104,6 +104,26 @@ var known = []knownDifference{
 	{"Only byte rates are quotas", []string{
 		`AlterClientQuotas "other kinds" .….ErrorCode: Kafka NONE, Partita INVALID_REQUEST`,
 	}},
+	{"Headers on the coordinators' records", []string{
+		`Fetch "stored …" GroupMetadata{…}.header partita.first.use: Kafka absent, Partita set`,
+		`Fetch "stored …" OffsetCommit{…}.header partita.topic.id: Kafka absent, Partita set`,
+		`Fetch "stored …" TransactionLog{…}.header partita.previous.epoch: Kafka absent, Partita set`,
+	}},
+	{"A record for every group", []string{
+		`Fetch "stored …" GroupMetadata{group="memberless"}: Kafka absent, Partita {… version=3 value={… members=[]}…}`,
+		`Fetch "stored …" GroupMetadata{group="modern"}: Kafka absent, Partita {… version=3 value={… members=[]}…}`,
+		`Fetch "stored …" GroupMetadata{group="regex"}: Kafka absent, Partita {… version=3 value={… members=[]}…}`,
+		`Fetch "stored after the deletion" GroupMetadata{group="m…"}: Kafka absent, Partita {… value=tombstone}`,
+	}},
+	{"A coordinator's notes to itself", []string{
+		`Fetch "stored …" ConsumerGroupRegularExpression{…}: Kafka {…}, Partita absent`,
+		`Fetch "stored a regular expression" ….value.PreviousMemberEpoch: Kafka 1, Partita 0`,
+		`Fetch "stored …" ConsumerGroupPartitionMetadata{…}: Kafka {… value=tombstone}, Partita absent`,
+		`Fetch "stored an empty group" ConsumerGroupMetadata{…}.value.MetadataHash: Kafka absent, Partita set`,
+		`Fetch "stored an open transaction" ….value.ClientTransactionVersion: Kafka 2, Partita absent`,
+		`Fetch "stored a producer that asked for a new epoch" ….value.ClientTransactionVersion: Kafka 2, Partita absent`,
+		`Fetch "stored a successor" ….value.ClientTransactionVersion: Kafka 2, Partita absent`,
+	}},
 	{"No broker loggers", []string{
 		`ListConfigResources "every kind" .ConfigResources[1 of type 8]: Kafka {…}, Partita absent`,
 	}},

@@ -1,10 +1,12 @@
 package tools
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/partita-log/partita/test/broker"
@@ -30,6 +32,19 @@ func TestKafkaTools(t *testing.T) {
 	}
 	pool.Run("users", func(t *testing.T) { testUsers(shell{t, b.Secure["SASL_PLAINTEXT"]}) })
 	pool.Wait()
+	t.Run("group formatter", func(t *testing.T) { testGroupFormatter(shell{t, b.Addr}) })
+}
+
+// testGroupFormatter reads the records that the other tests have left in the offsets topic.
+func testGroupFormatter(sh shell) {
+	ends, err := harness.Admin(sh.t, sh.addr).ListEndOffsets(sh.t.Context(), "__consumer_offsets")
+	harness.Must(sh.t, cmp.Or(err, ends.Error()))
+	var records int64
+	ends.Each(func(end kadm.ListedOffset) { records += end.Offset })
+	out := sh.run(broker.ConsoleConsumer, fmt.Sprint("--topic __consumer_offsets --from-beginning --max-messages ", records,
+		" --formatter org.apache.kafka.tools.consumer.GroupMetadataMessageFormatter"))
+	sh.expect(out, `"group":"live"\}\},"value":\{"version":3,"data":\{"protocolType":"consumer",[^}]*"clientId":"watcher"`)
+	sh.reject(out, `"version":4|partita`)
 }
 
 func testDumpLog(sh shell, dataDir string) {
