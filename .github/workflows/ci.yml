@@ -27,4 +27,5 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          fetch-depth: 0 # the upgrade test builds the first release from the history
       - run: .ci/run
