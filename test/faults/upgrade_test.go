@@ -1,0 +1,88 @@
+//go:build linux
+
+package faults
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/partita-log/partita/test/broker"
+	"github.com/partita-log/partita/test/internal/harness"
+)
+
+// upgrade is a run whose nodes start from a link, which is pointed at one build or another.
+type upgrade struct {
+	*run
+	link   string
+	growth *growth
+}
+
+// The load and the checks are those of TestFaults, with a growth beside them that lasts for the whole upgrade.
+func TestUpgradeFromTheFirstRelease(t *testing.T) {
+	t.Parallel()
+	released, err := broker.BuildRelease(t.Context(), broker.FirstRelease)
+	harness.Must(t, err)
+	current, err := broker.BuildPartita(t.Context(), t.TempDir())
+	harness.Must(t, err)
+
+	u := &upgrade{link: filepath.Join(t.TempDir(), "partita")}
+	harness.Must(t, os.Symlink(released, u.link))
+	u.run = startRun(t, u.link)
+	u.growth = startGrowth(u.run, current)
+
+	u.restart(1, current)
+	u.growth.releaseIdleGroups() // node 1 stores one of these ledgers, and must find it when it goes back
+	u.restart(2, current)
+	u.restart(1, released)
+	u.restart(1, current)
+	u.restart(3, current)
+	u.awaitKafkasGroupRecords()
+
+	u.growth.finish()
+	u.finish()
+}
+
+// restart returns once the node runs binary, leads and coordinates its share again, and every client has gone on.
+func (u *upgrade) restart(id int32, binary string) {
+	u.t.Logf("node %d restarts as %s", id, binary)
+	node := u.cluster.Node(id)
+	u.load.stirGroup()
+	harness.Must(u.t, node.Stop())
+	harness.Must(u.t, os.Remove(u.link))
+	harness.Must(u.t, os.Symlink(binary, u.link))
+	harness.Must(u.t, node.Start(u.ctx))
+
+	u.await("the leaderships have returned", func() error {
+		v, err := whole(u.ctx, u.cluster)
+		return errors.Join(err, v.all(ledByFirst))
+	})
+	u.recover()
+	u.growth.awaitProgress()
+}
+
+// awaitKafkasGroupRecords waits until each group that was stored in the first release's version has been stored anew.
+func (u *upgrade) awaitKafkasGroupRecords() {
+	const groupKind, kafkasVersion = 2, 3
+	reader := u.load.connect(kgo.ConsumeTopics("__consumer_offsets"))
+	defer reader.Close()
+	outdated, rewritten := map[string]bool{}, 0
+	u.await("every group's record has the version that Kafka writes", func() error {
+		for r := range reader.PollFetches(nil).RecordsAll() { //nolint:staticcheck // nil asks for what has arrived
+			switch key := string(r.Key); {
+			case binary.BigEndian.Uint16(r.Key) != groupKind:
+			case r.Value != nil && binary.BigEndian.Uint16(r.Value) != kafkasVersion:
+				outdated[key] = true
+			case outdated[key]:
+				delete(outdated, key)
+				rewritten++
+			}
+		}
+		return unless(rewritten > 0 && len(outdated) == 0, fmt.Sprintf("%d have, and %d have not", rewritten, len(outdated)))
+	})
+}
