@@ -129,7 +129,11 @@ func (s *Server) alter(ctx context.Context, c *caller, a alteration, validateOnl
 			return err // Kafka reports a bad setting ahead of a missing topic
 		}
 	}
-	return s.Controller.AlterSettings(ctx, target, validateOnly, edit)
+	err := s.Controller.AlterSettings(ctx, target, validateOnly, edit)
+	if err == nil && !validateOnly {
+		s.warnOfIdleChanges(a)
+	}
+	return err
 }
 
 // settingsRules computes a resource's next settings, or refuses the changes.

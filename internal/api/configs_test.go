@@ -50,7 +50,7 @@ func newConfigFixture(t *testing.T) configFixture {
 	c := controller.New(controller.Options{Quorum: q, Settings: settings, Logger: logger})
 	must(c.RegisterNode(t.Context(), metadata.Node{ID: 1}))
 	c.AutoCreateTopics(t.Context(), []string{ordersResource.name})
-	return configFixture{t, &Server{Options: Options{NodeID: 1, Settings: settings, Image: q.Image, Controller: c}}}
+	return configFixture{t, &Server{Options: Options{NodeID: 1, Logger: logger, Settings: settings, Image: q.Image, Controller: c}}}
 }
 
 func (f configFixture) describe(r configResource, names ...string) kmsg.DescribeConfigsResponseResource {

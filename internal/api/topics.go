@@ -31,6 +31,7 @@ func (s *Server) createTopics(ctx context.Context, c *caller, req *kmsg.CreateTo
 		topics[i] = newTopicOf(asked)
 	}
 	topics, refused := s.siftCreations(c, topics)
+	dropped := dropSettingsWithoutEffect(topics)
 	creations, err := s.Controller.CreateTopics(ctx, topics, req.ValidateOnly)
 	if err != nil {
 		for _, topic := range topics {
@@ -39,6 +40,9 @@ func (s *Server) createTopics(ctx context.Context, c *caller, req *kmsg.CreateTo
 	}
 	resp, settings := kmsg.NewPtrCreateTopicsResponse(), s.Settings()
 	for _, creation := range append(creations, refused...) {
+		if creation.Err == nil && !req.ValidateOnly {
+			s.warnOfDropped(creation.Name, dropped[creation.Name])
+		}
 		resp.Topics = append(resp.Topics, creationResult(creation, settings, s.may(c, acl.DescribeConfigs, acl.Topic(creation.Name))))
 	}
 	return resp

@@ -11,9 +11,11 @@ import (
 
 // Rules are what a topic demands of the batches that are produced to it.
 type Rules struct {
-	MaxBytes      int
-	RequireKeys   bool
-	LogAppendTime bool
+	MaxBytes int
+	// MaxRecordBytes bounds each record of a compressed batch, not counting its length. Zero is no limit.
+	MaxRecordBytes int
+	RequireKeys    bool
+	LogAppendTime  bool
 	// A record's own time may be this far before and after the broker's.
 	BeforeMaxMs, AfterMaxMs int64
 }
@@ -139,7 +141,14 @@ func (s *recordScan) all(h *Header, records []byte) error {
 		return errExpands
 	}
 	var record Record
+	boundsRecords := s.rules.MaxRecordBytes > 0 && h.Attributes.Codec() != None
 	for i := range h.Count {
+		if boundsRecords {
+			if body, _ := field(records, 0); len(body) > s.rules.MaxRecordBytes {
+				return fmt.Errorf("record %d decompresses to %d bytes and the topic allows %d; send smaller records or raise max.decompressed.message.bytes",
+					i, len(body), s.rules.MaxRecordBytes)
+			}
+		}
 		var ok bool
 		if records, ok = record.parse(h, records); !ok || record.Offset != kafka.Offset(i) {
 			return fmt.Errorf("record %d of %d is malformed, missing or out of order", i, h.Count)

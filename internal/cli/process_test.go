@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -35,7 +36,10 @@ func running(ts *testscript.TestScript, name string) *process {
 }
 
 // start NAME ARGS runs partita in the background. Its output goes through a pipe to NAME.out, and its errors to NAME.err.
+// Of the variables that the script has set it gets PARTITA_BROKERS, and any given as VARIABLE=VALUE before NAME.
 func startCommand(ts *testscript.TestScript, _ bool, args []string) {
+	name := slices.IndexFunc(args, func(arg string) bool { return !strings.Contains(arg, "=") })
+	variables, args := args[:name], args[name:]
 	all := ts.Value(processesKey{}).(*processes)
 	outFile, err := os.Create(ts.MkAbs(args[0] + ".out"))
 	ts.Check(err)
@@ -45,7 +49,7 @@ func startCommand(ts *testscript.TestScript, _ bool, args []string) {
 
 	command := exec.Command("partita", args[1:]...)
 	command.Dir, command.Stderr = ts.MkAbs("."), errFile
-	command.Env = slices.Concat(all.environment, []string{"PARTITA_BROKERS=" + ts.Getenv("PARTITA_BROKERS")})
+	command.Env = slices.Concat(all.environment, []string{"PARTITA_BROKERS=" + ts.Getenv("PARTITA_BROKERS")}, variables)
 	stdin, err := command.StdinPipe()
 	ts.Check(err)
 	stdout, err := command.StdoutPipe()

@@ -77,21 +77,25 @@ func runScripts(t *testing.T, dir string, environment ...string) {
 			"status": statusCommand, "eventually": eventuallyCommand, "await": awaitCommand, "write": writeCommand,
 			"start": startCommand, "send": sendCommand, "signal": signalCommand, "insist": insistCommand,
 			"grow": growCommand, "trim": trimCommand, "hangup": hangupCommand, "exits": exitsCommand,
-			"get": getCommand, "nodes": nodesCommand,
+			"get": getCommand, "port": portCommand, "fill": fillCommand, "nodes": nodesCommand,
 		},
 	})
 }
 
 // refusingAddress holds a port without listening on it, so that nothing else can take it.
-func refusingAddress(t *testing.T) string {
+func refusingAddress(t testing.TB) string { return holdPort(t, 0) }
+
+// holdPort binds a port without listening on it. With reuse at 1, a listener that names the port may share it.
+func holdPort(t testing.TB, reuse int) string {
 	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM, 0)
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { unix.Close(socket) })
+	reuseErr := unix.SetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_REUSEADDR, reuse)
 	bindErr := unix.Bind(socket, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}})
 	bound, err := unix.Getsockname(socket)
-	if err := cmp.Or(bindErr, err); err != nil {
+	if err := cmp.Or(reuseErr, bindErr, err); err != nil {
 		t.Fatal(err)
 	}
 	return fmt.Sprintf("127.0.0.1:%d", bound.(*unix.SockaddrInet4).Port)

@@ -13,6 +13,7 @@ import (
 	"github.com/partita-log/partita/internal/cli/fail"
 	"github.com/partita-log/partita/internal/cli/render"
 	"github.com/partita-log/partita/internal/config"
+	"github.com/partita-log/partita/internal/datadir"
 	"github.com/partita-log/partita/internal/memory"
 	"github.com/partita-log/partita/internal/node"
 )
@@ -42,7 +43,8 @@ func serveCommand(out *render.Output) *cobra.Command {
 		Long: `Run a broker until SIGTERM or Ctrl-C, logging to standard error.
 
 Settings have Kafka's names. Flags beat PARTITA_* variables, such as
-PARTITA_NUM_PARTITIONS for num.partitions, and those beat the --config file.`,
+PARTITA_NUM_PARTITIONS for num.partitions. Then come the KAFKA_* variables of
+Kafka's images, and last the --config file.`,
 		Example: `  partita serve
   partita serve --data /var/lib/partita --listen 0.0.0.0:9092 --advertise kafka.example.com:9092
   partita serve --config server.properties --set log.retention.hours=24`,
@@ -73,6 +75,7 @@ PARTITA_NUM_PARTITIONS for num.partitions, and those beat the --config file.`,
 		if *profiles && settings.Resolve(nil, nil).HTTPListen == "" {
 			return fail.Input("--pprof needs the HTTP port, which is off; give it an address with --http")
 		}
+		settings.Report(logger)
 		return serve(command.Context(), node.Options{
 			Settings: settings, Logger: logger, RecoverQuorum: *recoverQuorum, Rejoin: *rejoin, Instruments: instruments(*profiles),
 		})
@@ -105,10 +108,22 @@ func loadSettings(command *cobra.Command, file string, set []string) (*config.St
 		assignments = append(assignments, assignment)
 	}
 	settings, err := config.Load(config.Sources{File: file, Environ: os.Environ(), Flags: assignments})
+	if several, ok := err.(interface{ Unwrap() []error }); ok {
+		err = errorList(several.Unwrap())
+	}
 	if err != nil {
 		return nil, fail.Input("%w", err)
 	}
-	return settings, nil
+	return settings, checkDisplacedData(settings)
+}
+
+// checkDisplacedData keeps a variable that was meant for Kafka from starting the node afresh beside its data.
+func checkDisplacedData(settings *config.Static) error {
+	displaced, chosen := settings.DisplacedDataDir(), settings.Resolve(nil, nil).DataDir
+	if displaced == "" || !datadir.Exists(displaced) || datadir.Exists(chosen) {
+		return nil
+	}
+	return fail.Input("a KAFKA_ variable sets log.dirs to %q, which has no data, but %q has; remove the variable, or choose one of them with --data", chosen, displaced)
 }
 
 func serve(ctx context.Context, options node.Options) error {

@@ -96,6 +96,9 @@ func (t topicCreation) create(ctx context.Context, conn *client.Conn, out *rende
 	for _, setting := range settings {
 		values[setting.key] = &setting.value
 	}
+	if err := refuseWithoutEffect(ctx, conn, settings); err != nil {
+		return err
+	}
 	reply, err := conn.Admin.CreateTopic(ctx, t.partitions, t.replicas, values, name)
 	existed := errors.Is(err, kerr.TopicAlreadyExists)
 	switch {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -14,6 +15,7 @@ import (
 	"github.com/partita-log/partita/internal/cli/client"
 	"github.com/partita-log/partita/internal/cli/fail"
 	"github.com/partita-log/partita/internal/cli/render"
+	"github.com/partita-log/partita/internal/config"
 )
 
 func topicConfigCommand(c *cluster) *cobra.Command {
@@ -120,14 +122,38 @@ func (c settingsChange) apply(ctx context.Context, conn *client.Conn, current []
 		}
 		edits = append(edits, kadm.AlterConfig{Op: kadm.DeleteConfig, Name: name})
 	}
-	for name, value := range c.Set {
-		edits = append(edits, kadm.AlterConfig{Op: kadm.SetConfig, Name: name, Value: &value})
+	var settings []pair
+	for _, name := range slices.Sorted(maps.Keys(c.Set)) {
+		settings = append(settings, pair{key: name, value: c.Set[name]})
+		edits = append(edits, kadm.AlterConfig{Op: kadm.SetConfig, Name: name, Value: new(c.Set[name])})
+	}
+	if err := refuseWithoutEffect(ctx, conn, settings); err != nil {
+		return err
 	}
 	replies, err := conn.Admin.AlterTopicConfigs(ctx, edits, c.Topic)
 	if err == nil {
 		_, err = replies.On(c.Topic, func(reply *kadm.AlterConfigsResponse) error { return client.Refusal(reply.Err, reply.ErrMessage) })
 	}
 	return conn.Explain(fmt.Sprintf("change the settings of topic %q", c.Topic), err)
+}
+
+// refuseWithoutEffect stops at settings that Partita would take and drop. It does that for the
+// sake of tools that copy topics, but someone who types one must not be told that it is set.
+func refuseWithoutEffect(ctx context.Context, conn *client.Conn, settings []pair) error {
+	var idle []string
+	for _, setting := range settings {
+		if config.WithoutEffect(setting.key, setting.value) {
+			idle = append(idle, setting.key+"="+setting.value)
+		}
+	}
+	if len(idle) == 0 {
+		return nil
+	}
+	isPartita, err := conn.IsPartita(ctx)
+	if err != nil || !isPartita {
+		return conn.Explain("tell whether the cluster is Partita", err)
+	}
+	return fail.Input("%s would have no effect in Partita, so nothing was changed; leave that out", strings.Join(idle, " and "))
 }
 
 func (c settingsChange) text(page *render.Page) {

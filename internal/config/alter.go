@@ -72,10 +72,15 @@ func (b *Broker) AlterCluster(current Overrides, changes []Change) (Overrides, e
 type finder func(name string) (*setting, error)
 
 // apply makes the changes on a copy of current. A list that is not set yet
-// starts from the value that it inherits from below.
+// starts from the value that it inherits from below. Nothing hollow is kept,
+// except a safeguard that the changes set, for checkStored to refuse.
 func apply(current Overrides, changes []Change, find finder, below layers) (Overrides, error) {
 	next := make(Overrides, len(current))
 	maps.Copy(next, current)
+	maps.DeleteFunc(next, func(name, raw string) bool {
+		row, _ := find(name)
+		return row.isHollowAs(raw)
+	})
 	for _, change := range changes {
 		switch change.Op {
 		case kmsg.IncrementalAlterConfigOpSet:
@@ -90,6 +95,9 @@ func apply(current Overrides, changes []Change, find finder, below layers) (Over
 			next[change.Name] = edited
 		default:
 			return nil, kafka.Errorf(kerr.InvalidRequest, "operation %d on %s is none of set, delete, append and subtract", change.Op, quote(change.Name))
+		}
+		if row, _ := find(change.Name); row.isHollowAs(next[change.Name]) && row.ofTopics {
+			delete(next, change.Name)
 		}
 	}
 	return next, nil
@@ -153,7 +161,11 @@ func checkStored(stored Overrides, find finder) error {
 		if err != nil {
 			return err
 		}
-		if _, err := row.parse(stored[name]); err != nil {
+		canonical, err := row.parse(stored[name])
+		if err == nil {
+			err = row.checkSafeguard(canonical)
+		}
+		if err != nil {
 			return err
 		}
 		size += len(name) + len(stored[name])

@@ -134,7 +134,7 @@ func TestMinInsyncReplicasCannotDifferByNode(t *testing.T) {
 	wantEqual(t, err, nil)
 }
 
-// Whatever is accepted takes effect, and what is described may be stored again and means the same.
+// Whatever is described as set takes effect, and what is described may be stored again and means the same.
 func TestAcceptedTopicSettingsSurviveARoundTrip(t *testing.T) {
 	b := brokerWith(t)
 	rapid.Check(t, func(t *rapid.T) {
@@ -150,7 +150,7 @@ func TestAcceptedTopicSettingsSurviveARoundTrip(t *testing.T) {
 				again[entry.Name] = *entry.Value
 			}
 		}
-		if err := b.CheckTopic(again); err != nil || len(again) != 1 || b.Topic(again) != b.Topic(own) {
+		if err := b.CheckTopic(again); err != nil || (len(again) == 0) != WithoutEffect(row.name, raw) || b.Topic(again) != b.Topic(own) {
 			t.Fatalf("%v is described as %v: %v", own, again, err)
 		}
 	})

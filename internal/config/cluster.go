@@ -39,8 +39,16 @@ func nodeIDIn(a Assignment) (string, error) {
 }
 
 // settleCluster finds the other nodes, and this node's addresses among them.
-func (s *Static) settleCluster(set assigned) (err error) {
-	peers, join := set.get(peersName), set.get(joinName)
+func (s *Static) settleCluster(r *reading) (err error) {
+	set := r.set
+	m := membership{set.get(peersName), set.get(joinName), set.get(clusterListenerName)}
+	if len(words(m.peers.Value+","+m.join.Value)) == 0 {
+		if m, err = r.fromKafkaQuorum(s.Resolve(nil, nil).NodeID, m); err != nil {
+			return err
+		}
+		s.fromVoters = m.peers.Name == votersName || m.join.Name == votersName
+	}
+	peers, join := m.peers, m.join
 	if s.peers, err = parsePeers(peers); err != nil {
 		return err
 	}
@@ -54,7 +62,7 @@ func (s *Static) settleCluster(set assigned) (err error) {
 	if err != nil {
 		return err
 	}
-	s.clusterListen = cmp.Or(set.get(clusterListenerName).Value, own)
+	s.clusterListen = cmp.Or(m.listener.Value, own)
 	advertised := set.get(clusterAdvertisedName)
 	const needsPort = "%s needs a cluster port on this node; add --cluster-listen HOST:PORT, or set " + clusterListenerName
 	switch {
@@ -69,9 +77,9 @@ func (s *Static) settleCluster(set assigned) (err error) {
 	case own != "":
 		s.clusterAdvertise = own
 	case s.clusterListen != "":
-		s.clusterAdvertise, err = withoutWildcard(set.get(clusterListenerName))
+		s.clusterAdvertise, err = withoutWildcard(m.listener)
 	}
-	return cmp.Or(err, s.checkClusterTLS(set))
+	return cmp.Or(err, s.checkClusterTLS(set, m))
 }
 
 // ownPeerAddress returns this node's address among the peers, or "" if there are no peers.
@@ -90,7 +98,7 @@ func (s *Static) ownPeerAddress(a Assignment) (string, error) {
 // withoutWildcard returns a listener's address, with this machine's name for "every interface".
 func withoutWildcard(a Assignment) (string, error) {
 	addr, err := parseAddress(a.Value)
-	if err == nil && (addr.host == "" || addr.isWildcard()) {
+	if err == nil && addr.isEverywhere() {
 		addr.host, err = os.Hostname()
 	}
 	if err != nil {
@@ -156,7 +164,7 @@ func parseRemote(raw string) (string, error) {
 		return "", errors.New("its address must be HOST:PORT, without a protocol")
 	}
 	addr, err := parseAddress(raw)
-	if err == nil && (addr.host == "" || addr.isWildcard() || addr.port == 0) {
+	if err == nil && (addr.isEverywhere() || addr.port == 0) {
 		err = errors.New("no node can connect to that; give the host and port at which the others reach it")
 	}
 	return addr.String(), err

@@ -45,13 +45,13 @@ func clusterTLSRows() []*setting {
 		},
 		{
 			name: clusterPlaintextName, kind: boolean, def: new("false"),
-			doc: "Whether a cluster port that other machines can reach may do without TLS.",
+			doc: "Whether the cluster port may do without TLS although other machines can reach it, or Kafka's listeners between nodes are secured.",
 		},
 	}
 }
 
 // checkClusterTLS refuses half of the settings, and an open port that nobody asked for.
-func (s *Static) checkClusterTLS(set assigned) error {
+func (s *Static) checkClusterTLS(set assigned, m membership) error {
 	chain, key, trusted, names := set.get(clusterChainName), set.get(clusterKeyName), set.get(clusterTrustedName), set.get(clusterNamesName)
 	const needsChain = "%s is set, but this node has no certificate for the cluster port; name its PEM file in " + clusterChainName
 	switch {
@@ -65,15 +65,21 @@ func (s *Static) checkClusterTLS(set assigned) error {
 		return key.errorf(needsChain, key.Name)
 	case trusted.Value != "":
 		return trusted.errorf(needsChain, trusted.Name)
-	case s.clusterListen == "" || staysOnMachine(s.clusterListen) || set.get(clusterPlaintextName).Value == "true":
+	case s.clusterListen == "" || set.get(clusterPlaintextName).Value == "true":
 		return nil
 	}
-	origin := set.get(clusterListenerName)
-	if origin.Value == "" {
-		origin = set.get(peersName)
+	const remedy = "set " + clusterChainName + " and " + clusterTrustedName + " (see docs/security.md), or " + clusterPlaintextName + "=true on a network that you trust"
+	if a, protocol := set.securedBetweenNodes(); protocol != "" {
+		return a.errorf("%s asks for %s between nodes, but they talk on the cluster port, which has no TLS; %s", a.Name, protocol, remedy)
 	}
-	return origin.errorf("the cluster port %s has no TLS, so whoever can reach it could read and change all data; set %s and %s (see docs/security.md), or %s=true on a network that you trust",
-		quote(s.clusterListen), clusterChainName, clusterTrustedName, clusterPlaintextName)
+	if staysOnMachine(s.clusterListen) {
+		return nil
+	}
+	origin := m.listener
+	if origin.Value == "" {
+		origin = m.peers
+	}
+	return origin.errorf("the cluster port %s has no TLS, so whoever can reach it could read and change all data; %s", quote(s.clusterListen), remedy)
 }
 
 // staysOnMachine looks up no name, because what it stands for may change before the port is bound.

@@ -67,6 +67,7 @@ func (b *Broker) DescribeNode() []Entry {
 // DescribeCluster returns the broker settings that are stored for the whole cluster, by name.
 func (b *Broker) DescribeCluster() []Entry {
 	entries := describeBroker(slices.Sorted(maps.Keys(b.layers.cluster)), layers{cluster: b.layers.cluster})
+	entries = slices.DeleteFunc(entries, func(e Entry) bool { return e.Source == kmsg.ConfigSourceDefaultConfig })
 	for i := range entries {
 		entries[i].Synonyms = slices.DeleteFunc(entries[i].Synonyms, func(s Synonym) bool { return s.Source == kmsg.ConfigSourceDefaultConfig })
 	}

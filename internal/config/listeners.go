@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"errors"
 	"net"
 	"net/netip"
@@ -41,6 +40,9 @@ func (a address) isWildcard() bool {
 	ip, err := netip.ParseAddr(a.host)
 	return err == nil && ip.WithZone("").Unmap().IsUnspecified()
 }
+
+// isEverywhere reports whether a listener at the address takes connections on every interface.
+func (a address) isEverywhere() bool { return a.host == "" || a.isWildcard() }
 
 // listener is one item of listeners or advertised.listeners.
 type listener struct {
@@ -104,7 +106,7 @@ func (s *Static) settleListeners(set assigned) error {
 		settled.Listen = l.String()
 		s.listeners = append(s.listeners, settled)
 	}
-	return cmp.Or(s.settleAdvertised(set, protocols), checkBootstrap(set))
+	return s.settleAdvertised(set, protocols)
 }
 
 func (s *Static) settleAdvertised(set assigned, protocols map[string]string) error {

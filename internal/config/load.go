@@ -1,6 +1,8 @@
 package config
 
 import (
+	"cmp"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -11,65 +13,98 @@ import (
 type Static struct {
 	values    Overrides
 	listeners []Listener
-	ignored   []string
+
+	ignored, leftovers []string
+	variables          []variableUse
+	displacedDataDir   string
 
 	clusterListen, clusterAdvertise string
 	peers                           []Peer
 	join                            []string
+	fromVoters                      bool
 }
 
-// Load reads and checks the start-up settings. Its error is one sentence that
-// names the file, variable or flag at fault.
+// Load reads and checks the start-up settings. Its error joins one sentence for
+// each fault, which names the file, variable or flag that it is in.
 func Load(sources Sources) (*Static, error) {
-	fromFile, err := fileAssignments(sources.File)
-	if err != nil {
+	r := &reading{set: make(assigned)}
+	if err := r.readFile(sources.File); err != nil {
 		return nil, err
 	}
-	set := make(assigned)
-	all := [][]Assignment{fromFile, variableAssignments(sources.Environ), sources.Flags}
-	for _, assignments := range all {
-		if err := set.overlay(assignments); err != nil {
-			return nil, err
-		}
+	dataDirOfFile := r.set.dataDir()
+	r.readVariables(sources.Environ)
+	r.overlay(sources.Flags)
+
+	s := r.settle()
+	if len(r.faults) > 0 {
+		return nil, errors.Join(r.faults...)
 	}
-	if err := set.checkShorthand(slices.Concat(all...)); err != nil {
-		return nil, err
+	s.ignored, s.leftovers, s.variables = s.findIgnored(r.set), r.leftovers, r.variableUses()
+	if strings.HasPrefix(r.set.dataDir().Origin, variableOrigin+kafkaPrefix) {
+		s.displacedDataDir = strings.Trim(dataDirOfFile.Value, ",")
 	}
-	return newStatic(set)
+	return s, nil
 }
 
 // Ignored returns, sorted, the names that are set and have no effect in Partita.
 func (s *Static) Ignored() []string { return slices.Clone(s.ignored) }
+
+// DisplacedDataDir returns the data directory that would be used but for a KAFKA_ variable, or "" if none has a say.
+func (s *Static) DisplacedDataDir() string { return s.displacedDataDir }
+
+// reading is one call of Load. It goes on after a fault, so that one start shows them all.
+type reading struct {
+	set assigned
+	all []Assignment // also those that lost, weakest first
+
+	faults             []error
+	badValues          []string // the strongest name of each setting that has one
+	leftovers          []string
+	fromKafkaVariables []Assignment
+}
+
+// refuse notes a fault, unless err is nil.
+func (r *reading) refuse(err error) {
+	if err != nil {
+		r.faults = append(r.faults, err)
+	}
+}
 
 // assigned holds the winning assignment for each name, with canonical values.
 type assigned map[string]Assignment
 
 // overlay adds a stronger source. Any one name for a value displaces all the
 // weaker sources' names for it, so a flag in hours beats a file in milliseconds.
-func (set assigned) overlay(assignments []Assignment) error {
+func (r *reading) overlay(assignments []Assignment) {
 	stronger := make(assigned, len(assignments))
 	for _, a := range assignments {
 		row, err := brokerSetting(a.Name)
-		if err == nil && row.synonyms[0].name == nodeIDName {
+		if err != nil {
+			r.refuse(a.errorf("%w", err))
+			continue
+		}
+		if row.synonyms[0].name == nodeIDName {
 			a.Value, err = nodeIDIn(a)
 		}
 		if err == nil {
 			a.Value, err = row.parse(a.Value)
 		}
 		if err != nil {
-			return a.errorf("%w", err)
+			r.refuse(a.errorf("%w", err))
+			r.badValues = append(r.badValues, row.synonyms[0].name)
+			continue
 		}
 		if a.Name == brokerIDName && a.Value == "-1" {
 			continue
 		}
 		for _, synonym := range row.synonyms {
-			delete(set, synonym.name)
+			delete(r.set, synonym.name)
 		}
 		a.Name = row.name // which differs in the letter case of a listener
 		stronger[a.Name] = a
+		r.all = append(r.all, a)
 	}
-	maps.Copy(set, stronger)
-	return nil
+	maps.Copy(r.set, stronger)
 }
 
 // get returns the assignment of a name in the table, or else its default.
@@ -91,33 +126,58 @@ func (set assigned) first(names ...string) (Assignment, bool) {
 	return Assignment{}, false
 }
 
-func newStatic(set assigned) (*Static, error) {
-	s := &Static{values: make(Overrides, len(set))}
-	for _, name := range slices.Sorted(maps.Keys(set)) {
-		if err := set.checkHonoured(set[name]); err != nil {
-			return nil, err
-		}
-		s.values[name] = set[name].Value
+// dataDir returns the assignment that names the data directory, or else the default.
+func (set assigned) dataDir() Assignment {
+	if a, ok := set.first(dataDirsName, dataDirName); ok {
+		return a
 	}
-	for _, settle := range []func(assigned) error{s.settleNodeID, s.settleDataDir, s.settleListeners, s.settleCluster, s.checkRanges, s.checkTimeouts, checkACLSwitches} {
-		if err := settle(set); err != nil {
-			return nil, err
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(set)) {
-		_, listener := listenerSetting(name)
-		if row := brokerTable.byName[name]; (row == nil || !row.hasEffect()) && s.findListener(listener) < 0 {
-			s.ignored = append(s.ignored, name)
-		}
-	}
-	return s, nil
+	return set.get(dataDirsName)
 }
 
-// safeguards are the plug-ins that a user relies on to refuse requests. Running
-// without one would leave the node open, so naming one stops start-up.
-var safeguards = map[string]string{
-	"alter.config.policy.class.name": "policy for changes of settings",
-	"create.topic.policy.class.name": "policy for new topics",
+// settle checks the settings against each other, and works out what follows from them.
+func (r *reading) settle() *Static {
+	s := &Static{values: make(Overrides, len(r.set))}
+	for _, name := range slices.Sorted(maps.Keys(r.set)) {
+		r.refuse(r.set.checkHonoured(r.set[name]))
+		s.values[name] = r.set[name].Value
+	}
+	for _, settle := range []func(assigned) error{s.settleNodeID, s.settleDataDir, s.checkRanges, checkACLSwitches, checkBootstrap} {
+		r.refuse(settle(r.set))
+	}
+	// Each of these builds on those before it, and would only repeat their faults in other words.
+	r.refuse(cmp.Or(r.set.checkShorthand(r.all), s.settleListeners(r.set), s.checkListenerNames(r.set)))
+	if !slices.Contains(r.badValues, nodeIDName) && !slices.Contains(r.badValues, rolesName) {
+		r.refuse(s.settleCluster(r))
+		r.refuse(s.checkTimeouts(r.set))
+	}
+	return s
+}
+
+func (s *Static) findIgnored(set assigned) []string {
+	var ignored []string
+	for _, name := range slices.Sorted(maps.Keys(set)) {
+		if !s.heeds(name) {
+			ignored = append(ignored, name)
+		}
+	}
+	return ignored
+}
+
+// heeds reports whether a name that is set has an effect on this node.
+func (s *Static) heeds(name string) bool {
+	row, _ := brokerSetting(name) // overlay has found it
+	listener := s.findListener(listenerOf(name))
+	switch {
+	case name == rolesName, name == votersName, name == controllersName:
+		return s.fromVoters || len(s.peers)+len(s.join) == 0
+	case listenerOf(name) == "":
+		return row.hasEffect()
+	case listener >= 0 && strings.HasSuffix(name, plainUsersName):
+		login := s.listeners[listener].SASL
+		return login != nil && len(login.PlainUsers) > 0
+	default:
+		return listener >= 0 && row.hasEffect()
+	}
 }
 
 // checkHonoured refuses an assignment that would not do what the user means by it.
@@ -126,8 +186,8 @@ func (set assigned) checkHonoured(a Assignment) error {
 	switch {
 	case a.Name == VersionName:
 		return a.errorf("%s reports the version and cannot be set; remove it", a.Name)
-	case safeguards[a.Name] != "" && a.Value != "":
-		return a.errorf("%s is set, but Partita enforces no %s; remove the setting to run without that protection", a.Name, safeguards[a.Name])
+	case row.checkSafeguard(a.Value) != nil:
+		return a.errorf("%w", row.checkSafeguard(a.Value))
 	case !row.hasEffect():
 		return nil
 	case strings.Contains(a.Value, "${") && set["config.providers"].Value != "":

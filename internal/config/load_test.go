@@ -120,12 +120,13 @@ func TestKafkaFilesLoad(t *testing.T) {
 	kraft := mustLoad(t, Sources{File: "testdata/kraft.properties"}).Resolve(nil, nil)
 	wantEqual(t, []string{kraft.Listeners[0].Listen, kraft.Listeners[0].Advertise, kraft.DataDir}, []string{":9092", "localhost:9092", "/tmp/kraft-combined-logs"})
 
-	zookeeper := mustLoad(t, Sources{File: "testdata/zookeeper.properties"})
+	_, err := Load(Sources{File: "testdata/zookeeper.properties"})
+	wantError(t, err, "--peers", "--set zookeeper.connect=")
+	zookeeper := mustLoad(t, Sources{File: "testdata/zookeeper.properties", Flags: flags("zookeeper.connect=")})
 	wantEqual(t, zookeeper.Resolve(nil, nil).NodeID, 0)
 	wantEqual(t, zookeeper.Ignored(), []string{
 		"inter.broker.protocol.version", "num.io.threads", "num.network.threads", "num.recovery.threads.per.data.dir",
 		"socket.receive.buffer.bytes",
-		"transaction.state.log.min.isr",
 		"zookeeper.connect", "zookeeper.connection.timeout.ms",
 	})
 }
@@ -179,7 +180,6 @@ func TestRefusals(t *testing.T) {
 	for content, want := range map[string]string{
 		"num.partition=3":                     `"num.partition" is not a broker setting; did you mean num.partitions?`,
 		"LOG_DIRS=/a":                         "did you mean log.dirs?",
-		"wibble=3":                            "docs/settings.md lists them all",
 		"retention.ms=3":                      "is named log.retention.ms",
 		"listener.name.\x1b[2J=1":             `"listener.name.\x1b[2J" is not a broker setting`,
 		"num.partitions=3 # three":            `num.partitions cannot be "3 # three": it must be a whole number`,

@@ -39,6 +39,7 @@ func TestManual(t *testing.T) {
 type manual struct {
 	Broker, Topic, InertTopic     []manualRow
 	InertBroker                   map[string][]string // by the name's first word
+	Safeguards                    map[string]string   // what each must be
 	OpenPrefixes                  []string
 	MaxStoredBytes, MaxValueBytes int
 }
@@ -51,6 +52,10 @@ type manualRow struct {
 
 func newManual() manual {
 	m := manual{InertBroker: map[string][]string{}, OpenPrefixes: openPrefixes, MaxStoredBytes: maxStoredBytes, MaxValueBytes: maxValueBytes}
+	m.Safeguards = map[string]string{}
+	for name, rule := range safeguards {
+		m.Safeguards[name] = rule.text
+	}
 	shownWithTopic := map[string]bool{}
 	for _, row := range topicTable.sorted {
 		shown := newManualRow(row)
@@ -65,7 +70,7 @@ func newManual() manual {
 	}
 	for _, row := range brokerTable.sorted {
 		switch family, _, _ := strings.Cut(row.name, "."); {
-		case shownWithTopic[row.name] || safeguards[row.name] != "":
+		case shownWithTopic[row.name] || m.Safeguards[row.name] != "" || row.name == zooKeeperName:
 		case row.hasEffect():
 			m.Broker = append(m.Broker, newManualRow(row))
 		default:

@@ -75,21 +75,21 @@ func (l layers) trace(names []*setting) []value {
 
 // valueIn returns the setting's value in one layer. Values are checked before
 // they are stored, so one that fails here was stored by a release with wider
-// rules, and counts as not set.
+// rules, and counts as not set. So does one that is hollow.
 func (s *setting) valueIn(layer Overrides, source kmsg.ConfigSource) (value, bool) {
 	raw, ok := layer[s.name]
 	if !ok {
 		return value{}, false
 	}
 	canonical, err := s.parse(raw)
-	return value{s, canonical, source}, err == nil
+	return value{s, canonical, source}, err == nil && !s.isHollow(canonical)
 }
 
 // Resolve returns the broker's settings under the given dynamic ones, either of which may be nil.
 func (s *Static) Resolve(cluster, node Overrides) *Broker {
 	b := &Broker{
 		Listeners: s.listeners, ClusterListen: s.clusterListen, ClusterAdvertise: s.clusterAdvertise,
-		Peers: s.peers, Join: s.join, layers: layers{node, cluster, s.values},
+		Peers: s.peers, Join: s.join, FromVoters: s.fromVoters, layers: layers{node, cluster, s.values},
 	}
 	for _, row := range brokerTable.sorted {
 		if row.setBroker == nil {

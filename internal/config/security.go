@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/partita-log/partita/internal/config/jaas"
 )
 
 // Security is the broker settings about logins and ACLs that hold for every listener.
@@ -37,6 +39,7 @@ type PEM struct{ Setting, Path, Text string }
 type SASL struct {
 	Mechanisms []string
 	Lifetimes  map[string]time.Duration // of a login, by mechanism; 0 is no limit
+	PlainUsers map[string]string        // the passwords in the listener's JAAS line, by user
 }
 
 // listenerView finds the settings of one listener.
@@ -75,11 +78,17 @@ func (v listenerView) secure(protocol string) (l Listener, err error) {
 	if strings.HasPrefix(protocol, "SASL_") {
 		l.SASL, err = v.sasl()
 	}
+	if l.SASL != nil && slices.Contains(l.SASL.Mechanisms, "PLAIN") {
+		l.SASL.PlainUsers, err = v.plainUsers()
+	}
 	if err == nil && strings.HasSuffix(protocol, "SSL") {
 		l.TLS, err = v.tls(l.SASL != nil)
 	}
 	if err == nil && protocol != plaintext {
 		err = v.checkPlugins()
+	}
+	if err == nil && l.TLS != nil {
+		err = v.checkProviders()
 	}
 	return l, err
 }
@@ -185,16 +194,46 @@ func (v listenerView) sasl() (*SASL, error) {
 	return s, nil
 }
 
+// plainUsers reads the listener's JAAS line. As in Kafka, one without both prefixes does not count.
+func (v listenerView) plainUsers() (map[string]string, error) {
+	a := v.assigned[v.prefix()+plainUsersName]
+	if strings.TrimSpace(a.Value) == "" {
+		return nil, nil
+	}
+	users, err := jaas.PlainUsers(a.Value)
+	if err != nil {
+		return nil, a.errorf("%s: %w", a.Name, err)
+	}
+	return users, nil
+}
+
+// checkProviders refuses Java code that would have done a listener's cryptography, or judged its clients' certificates.
+func (v listenerView) checkProviders() error {
+	for _, choice := range []struct {
+		name    string
+		builtIn []string
+	}{
+		{"security.providers", nil},
+		{"ssl.provider", []string{"SUNJSSE"}},
+		{"ssl.trustmanager.algorithm", []string{"PKIX", "SUNPKIX", "SUNX509", "X509", "X.509", "IBMX509"}},
+	} {
+		if a := v.own(choice.name); a.Value != "" && !slices.Contains(choice.builtIn, strings.ToUpper(a.Value)) {
+			return a.errorf("%s names a plug-in, which Partita does not run; remove it to use Go's TLS", a.Name)
+		}
+	}
+	return nil
+}
+
 // checkPlugins refuses Java code that would have decided who a listener's clients are.
 func (v listenerView) checkPlugins() error {
 	const callback = "sasl.server.callback.handler.class"
-	names := []string{"principal.builder.class", "ssl.engine.factory.class", callback}
+	names := []string{"ssl.engine.factory.class", callback}
 	for _, mechanism := range servedMechanisms {
 		names = append(names, strings.ToLower(mechanism)+"."+callback)
 	}
 	for _, name := range names {
 		a, _ := v.first(v.prefix()+name, name)
-		if a.Value != "" && !strings.HasPrefix(a.Value, "org.apache.kafka.") {
+		if isPlugin(a.Value) {
 			return a.errorf("%s names a plug-in, which Partita does not run; remove it, and see docs/security.md for how clients are identified", a.Name)
 		}
 	}

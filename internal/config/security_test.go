@@ -32,7 +32,7 @@ connections.max.reauth.ms=2000
 		{Name: "IN", Listen: ":1"},
 		{
 			Name: "OUT_2", Listen: ":2", Advertise: "public:443",
-			SASL: &SASL{[]string{"PLAIN", "SCRAM-SHA-512"}, map[string]time.Duration{"PLAIN": time.Second, "SCRAM-SHA-512": 2 * time.Second}},
+			SASL: &SASL{Mechanisms: []string{"PLAIN", "SCRAM-SHA-512"}, Lifetimes: map[string]time.Duration{"PLAIN": time.Second, "SCRAM-SHA-512": 2 * time.Second}},
 			TLS: &TLS{
 				Chain: PEM{Setting: "listener.name.out_2.ssl.keystore.location", Path: "public.pem"}, Trusted: trusted,
 				ClientAuthPassedOver: true, MinVersion: tls.VersionTLS12, MaxVersion: tls.VersionTLS13, SubjectRules: rules,

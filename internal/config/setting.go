@@ -37,6 +37,11 @@ type setting struct {
 	dynamic  bool   // a broker setting that may change while the node runs
 	unlisted bool   // described only where it is set
 
+	// For a setting without effect.
+	safeguard    rule // the values that it may have, if users rely on it for protection
+	ofTopics     bool // it is a topic's, or the broker's default for one
+	defaultHolds bool // such a setting's default is true of Partita
+
 	// unit is set on the names of one span in several units, such as log.roll.ms and log.roll.hours.
 	unit time.Duration
 
@@ -51,6 +56,11 @@ type setting struct {
 }
 
 func (s *setting) hasEffect() bool { return s.doc != "" }
+
+// matters reports whether a node that missed the setting would run in another way than its operator believes.
+func (s *setting) matters() bool {
+	return s.hasEffect() && s.name != VersionName || s.safeguard.allows != nil || s.name == zooKeeperName
+}
 
 // parse checks raw against the setting and returns it as Kafka would print it.
 func (s *setting) parse(raw string) (string, error) {

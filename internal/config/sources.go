@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"regexp"
 	"strings"
 
 	"github.com/magiconair/properties"
@@ -14,8 +15,8 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// Sources are the places that start-up settings come from. Flags beat
-// variables, which beat the file. The zero value gives the defaults.
+// Sources are the places that start-up settings come from. Flags beat PARTITA_
+// variables, then come KAFKA_ variables, and last the file. The zero value gives the defaults.
 type Sources struct {
 	File    string       // a Java properties file; empty for none
 	Environ []string     // as from os.Environ
@@ -36,23 +37,66 @@ func (a Assignment) errorf(format string, args ...any) error {
 	return fmt.Errorf("%s: %w", a.Origin, fmt.Errorf(format, args...))
 }
 
-const maxFileBytes = mebibyte
+const (
+	maxFileBytes = mebibyte
+	maxFileNames = 2000 // several times what Kafka has; each unknown one is compared with all of ours
+)
 
-func fileAssignments(path string) ([]Assignment, error) {
+// readFile adds a properties file. Its error is for a file that cannot be read at all.
+func (r *reading) readFile(path string) error {
 	if path == "" {
-		return nil, nil
+		return nil
 	}
 	origin := fmt.Sprintf("settings file %q", path)
 	parsed, err := ReadProperties(path)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", origin, err)
+		return fmt.Errorf("%s: %w", origin, err)
+	}
+	if parsed.Len() > maxFileNames {
+		return fmt.Errorf("%s: it has more than %d names, so it is hardly a broker's settings", origin, maxFileNames)
 	}
 	var assignments []Assignment
 	for _, name := range parsed.Keys() {
 		raw, _ := parsed.Get(name)
-		assignments = append(assignments, Assignment{name, raw, origin})
+		a := Assignment{name, raw, origin}
+		switch _, err := brokerSetting(name); {
+		case err == nil || isMistake(name):
+			assignments = append(assignments, a)
+		case hiddenBy(a) != "":
+			r.refuse(a.errorf("%s comes before %s, and would hide it; write NAME=VALUE, or begin a comment with #", quote(name), hiddenBy(a)))
+		default:
+			r.leftovers = append(r.leftovers, shownName(a))
+		}
 	}
-	return assignments, nil
+	r.overlay(assignments)
+	return nil
+}
+
+// isMistake reports whether an unknown name must stop start-up. Like Kafka, a node passes over the others.
+func isMistake(name string) bool {
+	return strings.HasPrefix(name, listenerPrefix) || resembled(name) != ""
+}
+
+// hiddenBy returns the setting in a line that was copied from a shell script or a YAML list, or else "".
+func hiddenBy(a Assignment) string {
+	if a.Name != "export" && a.Name != "-" {
+		return ""
+	}
+	name, _, _ := strings.Cut(strings.ReplaceAll(a.Value, ":", "="), "=")
+	return resembled(name)
+}
+
+var (
+	dottedName = regexp.MustCompile(`^[A-Za-z][\w-]{0,63}\.[\w.-]{1,192}$`)
+	plainWord  = regexp.MustCompile(`^[a-z]{1,32}$`)
+)
+
+// shownName hides a name that may be a stray line of a key or a password.
+func shownName(a Assignment) string {
+	if a.Value != "" && plainWord.MatchString(a.Name) || dottedName.MatchString(a.Name) {
+		return a.Name
+	}
+	return "(a line without a name)"
 }
 
 // ReadProperties reads a Java properties file. Its errors leave it to the caller to name the file.
@@ -86,28 +130,4 @@ func withoutPath(err error) error {
 		return pathErr.Err
 	}
 	return err
-}
-
-// variableFor returns the environment variable of a broker setting.
-func variableFor(name string) string {
-	return "PARTITA_" + strings.ToUpper(strings.ReplaceAll(name, ".", "_"))
-}
-
-// variableAssignments passes over empty and unknown variables: Kubernetes gives
-// every pod PARTITA_PORT and PARTITA_SERVICE_HOST once a service is named partita.
-// That is also why the unlisted settings, "port" among them, have no variable.
-func variableAssignments(environ []string) []Assignment {
-	variables := make(map[string]string, len(environ))
-	for _, pair := range environ {
-		variable, raw, _ := strings.Cut(pair, "=")
-		variables[variable] = raw
-	}
-	var assignments []Assignment
-	for _, row := range brokerTable.sorted {
-		variable := variableFor(row.name)
-		if raw := variables[variable]; raw != "" && !row.unlisted {
-			assignments = append(assignments, Assignment{row.name, raw, "variable " + variable})
-		}
-	}
-	return append(assignments, listenerVariables(variables)...)
 }

@@ -39,8 +39,10 @@ func brokerDefaultsOf(topic *setting) []*setting {
 	if topic.twin != "" {
 		topic.synonyms = []*setting{{name: topic.twin, kind: topic.kind, def: topic.def, rule: topic.rule, dynamic: true}}
 	}
+	topic.ofTopics = true
 	for i, synonym := range topic.synonyms {
-		synonym.synonyms = topic.synonyms
+		synonym.synonyms, synonym.ofTopics = topic.synonyms, true
+		synonym.defaultHolds = topic.defaultHolds && synonym.def != nil
 		if !topic.hasEffect() {
 			continue
 		}
@@ -84,7 +86,7 @@ func inertRows() []*setting {
 			panic(fmt.Sprintf("config: inert.txt has the bad line %q", line))
 		default:
 			row := &setting{
-				name: fields[0], kind: kinds[fields[1]],
+				name: fields[0], kind: kinds[fields[1]], safeguard: safeguards[fields[0]],
 				dynamic: slices.Contains(section, "dynamic"), unlisted: slices.Contains(section, "unlisted"),
 			}
 			if len(fields) > 2 {
@@ -97,9 +99,9 @@ func inertRows() []*setting {
 	return rows
 }
 
-// openPrefixes begin names that no list could hold: those of listeners, plug-ins and ZooKeeper.
+// openPrefixes begin names that no list could hold: those of plug-ins and ZooKeeper.
 var openPrefixes = []string{
-	"config.providers.", "confluent.", "cruise.control.", "kafka.csv.metrics.", "listener.name.",
+	"config.providers.", "confluent.", "cruise.control.", "kafka.csv.metrics.",
 	"metrics.context.", "metrics.jmx.", "remote.log.metadata.", "rlmm.config.", "rsm.config.", "zookeeper.",
 }
 
@@ -112,8 +114,8 @@ func brokerSetting(name string) (*setting, error) {
 	if row := brokerTable.byName[name]; row != nil {
 		return row, nil
 	}
-	if row, _ := listenerSetting(name); row != nil {
-		return row, nil
+	if strings.HasPrefix(name, listenerPrefix) {
+		return listenerSetting(name)
 	}
 	open := slices.ContainsFunc(openPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 	if open && plainName.MatchString(name) {
@@ -124,7 +126,11 @@ func brokerSetting(name string) (*setting, error) {
 	if row := topicTable.byName[name]; row != nil && len(row.synonyms) > 0 {
 		return nil, fmt.Errorf("%s is a topic setting; the broker's default for it is named %s", name, row.synonyms[0].name)
 	}
-	return nil, fmt.Errorf("%s is not a broker setting; %s", quote(name), brokerTable.suggest(name))
+	advice := brokerTable.suggest(name)
+	if meant := resembled(name); meant != "" {
+		advice = didYouMean(meant)
+	}
+	return nil, fmt.Errorf("%s is not a broker setting; %s", quote(name), advice)
 }
 
 // topicSetting finds the row for a topic setting's name.

@@ -1,9 +1,6 @@
 package config
 
 import (
-	"maps"
-	"regexp"
-	"slices"
 	"strings"
 	"time"
 )
@@ -21,6 +18,7 @@ const (
 	cipherSuitesName = "ssl.cipher.suites"
 	mechanismsName   = "sasl.enabled.mechanisms"
 	reauthName       = "connections.max.reauth.ms"
+	plainUsersName   = "plain.sasl.jaas.config" // only after a listener's prefix
 
 	bootstrapUserName     = "sasl.bootstrap.user"
 	bootstrapPasswordName = "sasl.bootstrap.password"
@@ -84,40 +82,4 @@ func securityRows() []*setting {
 			setBroker: func(b *Broker, v value) { b.Security.BootstrapPassword = v.text },
 		},
 	}...)
-}
-
-// prefixedName takes any letter case for a listener, whose name is usually written in capitals.
-var prefixedName = regexp.MustCompile(`^listener\.name\.([\w-]{1,128})\.((?:(plain|scram-sha-256|scram-sha-512)\.)?(.+))$`)
-
-// listenerSetting returns the row for a name with a listener's prefix and that listener's name, or nil if it has no effect.
-func listenerSetting(name string) (*setting, string) {
-	parts := prefixedName.FindStringSubmatch(name)
-	if parts == nil || parts[3] != "" && parts[4] != reauthName {
-		return nil, ""
-	}
-	for _, row := range listenerRows() {
-		if row.name == parts[4] {
-			row.name, row.def, row.unlisted = listenerPrefix+strings.ToLower(parts[1])+"."+parts[2], nil, true
-			row.synonyms = []*setting{row}
-			return row, strings.ToUpper(parts[1])
-		}
-	}
-	return nil, ""
-}
-
-// listenerVariables reads those such as PARTITA_LISTENER_NAME_PUBLIC_SSL_CLIENT_AUTH.
-func listenerVariables(variables map[string]string) []Assignment {
-	var assignments []Assignment
-	for _, variable := range slices.Sorted(maps.Keys(variables)) {
-		rest, ok := strings.CutPrefix(variable, variableFor(listenerPrefix))
-		if !ok || variables[variable] == "" {
-			continue
-		}
-		for _, row := range listenerRows() {
-			if listener, ok := strings.CutSuffix(rest, strings.TrimPrefix(variableFor(row.name), "PARTITA")); ok {
-				assignments = append(assignments, Assignment{listenerPrefix + listener + "." + row.name, variables[variable], "variable " + variable})
-			}
-		}
-	}
-	return assignments
 }

@@ -9,13 +9,15 @@ import (
 const (
 	dayMs  = 86_400_000
 	weekMs = 7 * dayMs
+
+	maxJavaArray = math.MaxInt32 - 8
 )
 
 const minInsyncName = "min.insync.replicas"
 
 // topicRows returns every topic setting, with the broker settings that give its default.
 func topicRows() []*setting {
-	return slices.Concat(logRows(), replicaRows(), cleanupRows(), growthRows(), inertTopicRows())
+	return slices.Concat(logRows(), flushRows(), replicaRows(), cleanupRows(), growthRows(), inertTopicRows())
 }
 
 func logRows() []*setting {
@@ -45,6 +47,11 @@ func logRows() []*setting {
 			setTopic: func(t *Topic, v value) { t.MaxMessageBytes = int(v.int()) },
 		},
 		{
+			name: "max.decompressed.message.bytes", twin: "max.decompressed.message.bytes", kind: integer, def: whole(maxJavaArray), rule: between(1, maxJavaArray),
+			doc:      "The largest record that a compressed batch may hold when it is produced.",
+			setTopic: func(t *Topic, v value) { t.MaxDecompressedBytes = int(v.intIfSet()) },
+		},
+		{
 			name: "message.timestamp.type", twin: "log.message.timestamp.type", kind: text, def: new("CreateTime"), rule: oneOf("CreateTime", "LogAppendTime"),
 			doc:      "Whether a record keeps the producer's time or gets the broker's.",
 			setTopic: func(t *Topic, v value) { t.LogAppendTime = v.text == "LogAppendTime" },
@@ -58,6 +65,26 @@ func logRows() []*setting {
 			name: "message.timestamp.after.max.ms", twin: "log.message.timestamp.after.max.ms", kind: long, def: whole(3_600_000), rule: atLeast(0),
 			doc:      "How far a producer's timestamp may be ahead of the broker's clock.",
 			setTopic: func(t *Topic, v value) { t.TimestampAfterMaxMs = v.int() },
+		},
+	}
+}
+
+func flushRows() []*setting {
+	const doc = "With log.sync=false, any value below the default has the topic synced as with log.sync=true, which meets every such limit."
+	return []*setting{
+		{
+			name: "flush.messages", twin: "log.flush.interval.messages", kind: long, def: whole(math.MaxInt64), rule: atLeast(1),
+			doc:      "The most records that may await a sync. " + doc,
+			setTopic: func(t *Topic, v value) { t.FlushByCount = v.int() < math.MaxInt64 },
+		},
+		{
+			name: "flush.ms", kind: long, def: whole(math.MaxInt64), rule: atLeast(0),
+			doc:      "How long a record may await a sync. " + doc,
+			setTopic: func(t *Topic, v value) { t.FlushByTime = v.int() < math.MaxInt64 },
+			synonyms: []*setting{
+				{name: "log.flush.interval.ms", kind: long, unit: time.Millisecond, dynamic: true},
+				{name: "log.flush.scheduler.interval.ms", kind: long, def: whole(math.MaxInt64), unit: time.Millisecond},
+			},
 		},
 	}
 }
@@ -135,34 +162,27 @@ func cleanupRows() []*setting {
 	}
 }
 
-// inertTopicRows are checked as Kafka checks them, stored and described, so that
-// topic definitions move between the two unchanged.
+// inertTopicRows are checked as Kafka checks them and then dropped, so that tools which
+// copy topics work unchanged, and nobody is told that one is in force. See isHollow.
 func inertTopicRows() []*setting {
-	const maxJavaArray = math.MaxInt32 - 8
 	return []*setting{
-		{name: "compression.type", twin: "compression.type", kind: text, def: new("producer"), rule: oneOf("uncompressed", "zstd", "lz4", "snappy", "gzip", "producer")},
+		{name: "compression.type", twin: "compression.type", kind: text, def: new("producer"), defaultHolds: true, rule: oneOf("uncompressed", "zstd", "lz4", "snappy", "gzip", "producer")},
 		{name: "compression.gzip.level", twin: "compression.gzip.level", kind: integer, def: whole(-1), rule: gzipLevel},
 		{name: "compression.lz4.level", twin: "compression.lz4.level", kind: integer, def: whole(9), rule: between(1, 17)},
 		{name: "compression.zstd.level", twin: "compression.zstd.level", kind: integer, def: whole(3), rule: between(-131_072, 22)},
 		{name: "errors.deadletterqueue.group.enable", kind: boolean, def: new("false")},
 		{name: "file.delete.delay.ms", twin: "log.segment.delete.delay.ms", kind: long, def: whole(60_000), rule: atLeast(0)},
-		{name: "flush.messages", twin: "log.flush.interval.messages", kind: long, def: whole(math.MaxInt64), rule: atLeast(1)},
-		{name: "flush.ms", kind: long, def: whole(math.MaxInt64), rule: atLeast(0), synonyms: []*setting{
-			{name: "log.flush.interval.ms", kind: long, unit: time.Millisecond, dynamic: true},
-			{name: "log.flush.scheduler.interval.ms", kind: long, def: whole(math.MaxInt64), unit: time.Millisecond},
-		}},
 		{name: "internal.segment.bytes", kind: integer, unlisted: true},
 		{name: "local.retention.bytes", twin: "log.local.retention.bytes", kind: long, def: whole(-2), rule: atLeast(-2)},
 		{name: "local.retention.ms", twin: "log.local.retention.ms", kind: long, def: whole(-2), rule: atLeast(-2)},
-		{name: "max.decompressed.message.bytes", twin: "max.decompressed.message.bytes", kind: integer, def: whole(maxJavaArray), rule: between(1, maxJavaArray)},
-		{name: "preallocate", twin: "log.preallocate", kind: boolean, def: new("false")},
+		{name: "preallocate", twin: "log.preallocate", kind: boolean, def: new("false"), defaultHolds: true},
 		{name: "remote.copy.lag.bytes", twin: "log.remote.copy.lag.bytes", kind: long, def: whole(-1), rule: atLeast(-1)},
 		{name: "remote.copy.lag.ms", twin: "log.remote.copy.lag.ms", kind: long, def: whole(0), rule: atLeast(-1)},
 		{name: "remote.log.copy.disable", kind: boolean, def: new("false")},
 		{name: "remote.log.delete.on.disable", kind: boolean, def: new("false")},
-		{name: "remote.storage.enable", kind: boolean, def: new("false"), rule: noTieredStorage},
+		{name: "remote.storage.enable", kind: boolean, def: new("false"), defaultHolds: true, rule: noTieredStorage},
 		{name: "segment.index.bytes", twin: "log.index.size.max.bytes", kind: integer, def: whole(10 * mebibyte), rule: atLeast(4)},
-		{name: "segment.jitter.ms", kind: long, def: whole(0), rule: atLeast(0), synonyms: []*setting{
+		{name: "segment.jitter.ms", kind: long, def: whole(0), defaultHolds: true, rule: atLeast(0), synonyms: []*setting{
 			{name: "log.roll.jitter.ms", kind: long, rule: atLeast(0), unit: time.Millisecond, dynamic: true},
 			{name: "log.roll.jitter.hours", kind: integer, def: whole(0), rule: atLeast(0), unit: time.Hour},
 		}},

@@ -10,6 +10,7 @@ type Transactions struct {
 	Verify            bool          // transaction.partition.verification.enable
 	TopicPartitions   int32         // transaction.state.log.num.partitions
 	TopicReplicas     int16         // transaction.state.log.replication.factor; an aim, capped by the node count
+	TopicMinISR       int           // transaction.state.log.min.isr; 0 leaves it to min.insync.replicas
 	TopicSegmentBytes int64         // transaction.state.log.segment.bytes
 }
 
@@ -44,6 +45,11 @@ func transactionRows() []*setting {
 			name: "transaction.state.log.replication.factor", kind: short, def: whole(3), rule: atLeast(1),
 			doc:       "The replica count of the transactions topic. With fewer nodes it has one on each, and gains more as nodes join.",
 			setBroker: func(b *Broker, v value) { b.Transactions.TopicReplicas = int16(v.int()) },
+		},
+		{
+			name: "transaction.state.log.min.isr", kind: integer, def: whole(2), rule: atLeast(1),
+			doc:       "The min.insync.replicas that the transactions topic is given, unless it has its own. If not set, it has that of other topics.",
+			setBroker: func(b *Broker, v value) { b.Transactions.TopicMinISR = int(v.intIfSet()) },
 		},
 		{
 			name: "transaction.state.log.segment.bytes", kind: integer, def: whole(100 * mebibyte), rule: atLeast(mebibyte),

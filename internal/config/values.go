@@ -21,6 +21,7 @@ type Broker struct {
 	ClusterAdvertise string   // cluster.advertised.listener, or else that entry, or else the listener; never a wildcard, and port 0 stands for the bound one
 	Peers            []Peer   // cluster.peers, by id; if there are any, this node is among them
 	Join             []string // cluster.join, as host:port; empty if there are Peers
+	FromVoters       bool     // Peers or Join is controller.quorum.voters
 	ClusterTLS       ClusterTLS
 
 	SessionTimeout       time.Duration // broker.session.timeout.ms
@@ -111,6 +112,9 @@ type Topic struct {
 	SegmentMs            int64   // segment.ms
 	IndexIntervalBytes   int64   // index.interval.bytes
 	MaxMessageBytes      int     // max.message.bytes
+	MaxDecompressedBytes int     // max.decompressed.message.bytes; 0 is no limit
+	FlushByCount         bool    // flush.messages sets a limit
+	FlushByTime          bool    // flush.ms does
 	LogAppendTime        bool    // message.timestamp.type is LogAppendTime
 	TimestampBeforeMaxMs int64   // message.timestamp.before.max.ms
 	TimestampAfterMaxMs  int64   // message.timestamp.after.max.ms

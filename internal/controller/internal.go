@@ -13,6 +13,8 @@ import (
 // maxInternalBatchBytes lets one batch of the offsets topic hold a commit for 100,000 partitions.
 const maxInternalBatchBytes = 16 << 20
 
+const minInsyncName = "min.insync.replicas"
+
 // internalShape is what the settings ask of an internal topic.
 type internalShape struct {
 	partitions   int32
@@ -56,6 +58,9 @@ func (d *decision) withInternalDefaults(request NewTopic) NewTopic {
 	}
 	if request.Name == kafka.TransactionsTopic { // a forgotten decision could commit one part of a transaction and abort the rest
 		settings["unclean.leader.election.enable"] = new("false")
+		if minISR := d.settings.Transactions.TopicMinISR; minISR > 0 {
+			settings[minInsyncName] = new(strconv.Itoa(minISR))
+		}
 	}
 	maps.Copy(settings, request.Settings)
 	request.Settings = settings
@@ -84,6 +89,20 @@ func (d *decision) raiseInternalTopics() {
 			d.raise(topic, int(d.internalShape(name).replicas))
 		}
 	}
+	d.giveTransactionsMinISR()
+}
+
+// giveTransactionsMinISR applies transaction.state.log.min.isr to a topic that was created without it.
+func (d *decision) giveTransactionsMinISR() {
+	topic, minISR := d.image.Topic(kafka.TransactionsTopic), d.settings.Transactions.TopicMinISR
+	if topic == nil || minISR == 0 || topic.Settings[minInsyncName] != "" {
+		return
+	}
+	// The topic exists and the edit never refuses, so there is no error.
+	_ = d.alterSettings(TopicTarget(topic.Name), func(settings map[string]string) (map[string]string, error) {
+		settings[minInsyncName] = strconv.Itoa(minISR)
+		return settings, nil
+	})
 }
 
 // raise also prefers each new replica for its share of the partitions, or the first node would coordinate everything for ever.

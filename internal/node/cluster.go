@@ -42,8 +42,8 @@ func (n *Node) quorumOptions() quorum.Options {
 	return quorum.Options{
 		FS: n.dir.FS, NodeID: n.id, RaftID: n.dir.RaftID, Logger: n.logger,
 		Transport: n.peers, Peers: n.founders(), Join: settings.Join, ElectionTimeout: settings.ElectionTimeout,
-		RenewRaftID: n.dir.RenewRaftID,
-		OnDelta:     n.apply, OnFull: n.reserve.Release, OnFault: n.fail,
+		NeverAlone: settings.FromVoters, RenewRaftID: n.dir.RenewRaftID,
+		OnDelta: n.apply, OnFull: n.reserve.Release, OnFault: n.fail,
 	}
 }
 

@@ -59,6 +59,9 @@ func (f *formation) resume(ctx context.Context, repair Repair) error {
 	if err != nil {
 		return err
 	}
+	if f.NeverAlone && f.hasAlwaysBeenAlone(s.roster) {
+		return dismissf(foundedAlone, f.log.standing.cluster)
+	}
 	f.learn(s.roster)
 	if err = f.log.checkStanding(f.RaftID); err == nil {
 		_, err = f.lookAround(ctx, s.roster)
@@ -76,6 +79,18 @@ func (f *formation) resume(ctx context.Context, repair Repair) error {
 	default:
 		return err
 	}
+}
+
+// foundedAlone is for a directory whose fellow voters may each have a cluster of their own too.
+// Only an operator can say which of those is to go on, and what must be saved from the rest.
+const foundedAlone = "this data directory holds the one-node cluster %s, but controller.quorum.voters names other nodes, " +
+	"which may each hold one with other records; clusters cannot be merged, so keep every directory; " +
+	"to read this one, add --set controller.quorum.voters= --set process.roles=; " +
+	"to grow the cluster from it, start it once with --peers, and the others with empty directories (see docs/cluster.md)"
+
+// hasAlwaysBeenAlone is false of a node that is alone because the others were removed or lost.
+func (f *formation) hasAlwaysBeenAlone(r *roster) bool {
+	return len(r.members) == 1 && len(r.former) == 0 && f.log.standing.generation == 0
 }
 
 // takeBack asks for the place that another data directory has taken, as the empty mount point of this one may have.

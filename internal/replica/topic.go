@@ -114,7 +114,8 @@ func (t *Topic) configure(meta *metadata.Topic) {
 	fresh := &settings{
 		Policy: log.Policy{Topic: topic, ProducerExpiryMs: broker.ProducerExpiry.Milliseconds(), Essential: kafka.IsInternalTopic(t.Name)},
 		rules: batch.Rules{
-			MaxBytes: topic.MaxMessageBytes, RequireKeys: topic.Compact, LogAppendTime: topic.LogAppendTime,
+			MaxBytes: topic.MaxMessageBytes, MaxRecordBytes: topic.MaxDecompressedBytes,
+			RequireKeys: topic.Compact, LogAppendTime: topic.LogAppendTime,
 			BeforeMaxMs: topic.TimestampBeforeMaxMs, AfterMaxMs: topic.TimestampAfterMaxMs,
 		},
 	}

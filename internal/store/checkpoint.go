@@ -23,6 +23,7 @@ type checkpointer struct {
 	garbage []string
 	// leftFiles means that some garbage could not be deleted.
 	leftFiles bool
+	count     checkpointCount
 }
 
 func (s *Store) runCheckpoints() {
@@ -55,6 +56,7 @@ func (s *Store) checkpoint(settled bool) error {
 	c := &s.checkpointer
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	number := c.count.begun.Add(1)
 	state := journalState{s.committer.beginCheckpoint(), settled}
 	err := s.syncChanges()
 	if err == nil {
@@ -77,6 +79,7 @@ func (s *Store) checkpoint(settled bool) error {
 		return s.fail(err)
 	}
 	c.stored = state
+	c.count.finished.Store(number)
 	s.committer.endCheckpoint(state.journalMark)
 	if err := s.files.Remove(c.garbage...); err != nil {
 		s.logger.Warn("cannot delete old segments; the next start will try again", "error", err)

@@ -169,7 +169,7 @@ func (c *committer) commit(r *round) error {
 		return err
 	}
 	for _, a := range r.appends {
-		a.log.synced.Store(int64(a.end))
+		a.log.raiseSynced(int64(a.end))
 		a.listener.Synced()
 	}
 	for _, ch := range r.changes {

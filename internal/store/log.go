@@ -37,6 +37,8 @@ type Log struct {
 	mu       sync.Mutex
 	listener Listener
 	damage   *log.Damage // found by opening
+	// durableAfter is the checkpoint that covers the appends that skipped their sync, or 0 if there are none.
+	durableAfter uint64
 
 	// Its place in a round, guarded by the committer's lock.
 	round uint64
@@ -85,10 +87,12 @@ func (l *Log) recover(now kafka.Timestamp) error {
 	if err != nil {
 		return err
 	}
-	if s.sync && durable < bounds.End {
+	if durable < bounds.End && (s.sync || replayed) { // otherwise no sync of an append can have failed
 		if err := records.Rewrite(durable); err != nil {
 			return err
 		}
+	}
+	if durable < bounds.End { // also without log.sync, since the topic may have flush settings
 		if err := records.Sync(durable); err != nil {
 			return &log.SyncError{Cause: err}
 		}
@@ -111,7 +115,7 @@ func (l *Log) currentSummary() log.Summary {
 	return l.summary
 }
 
-// SyncedEnd returns the offset below which the log survives a power loss. Without log.sync it is the log's end.
+// SyncedEnd returns the offset below which the log survives a power loss. An append that skips its sync counts at once.
 func (l *Log) SyncedEnd() kafka.Offset { return kafka.Offset(l.synced.Load()) }
 
 // Append writes a batch and schedules its sync, without waiting for that. The caller may then reuse the batch's bytes.
@@ -140,7 +144,8 @@ func (l *Log) write(data []byte, policy *log.Policy, put func(*log.Log) (log.App
 	if !s.Admits(policy) {
 		return log.Appended{}, ErrFull
 	}
-	if s.sync {
+	syncs := s.syncsEachWrite(policy)
+	if syncs {
 		if err := s.committer.awaitRoom(); err != nil {
 			return log.Appended{}, err
 		}
@@ -148,6 +153,11 @@ func (l *Log) write(data []byte, policy *log.Policy, put func(*log.Log) (log.App
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if syncs {
+		if err := l.syncSkipped(); err != nil {
+			return log.Appended{}, err
+		}
+	}
 	running := s.writes.begin()
 	at, err := put(l.Records())
 	running.Add(-1)
@@ -159,10 +169,10 @@ func (l *Log) write(data []byte, policy *log.Policy, put func(*log.Log) (log.App
 		return at, err
 	}
 	l.mark(forAll)
-	if s.sync {
+	if syncs {
 		s.committer.addAppend(l, &at, data)
 	} else {
-		l.synced.Store(int64(at.End))
+		l.skipSync(&at)
 	}
 	return at, nil
 }

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/partita-log/partita/internal/cli/client/jaas"
+	"github.com/partita-log/partita/internal/config/jaas"
 )
 
 // setters also knows librdkafka's names, which hosted services hand out in files of the same form.

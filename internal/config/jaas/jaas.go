@@ -1,4 +1,4 @@
-// Package jaas reads the value of a Java client's sasl.jaas.config.
+// Package jaas reads the value of sasl.jaas.config, a Java client's or a Kafka listener's.
 //
 // The text holds a password, and a slip of the pen can put that anywhere in
 // it. So errors give a position, and never quote the text.
@@ -32,9 +32,37 @@ func Parse(text string) (Entry, error) {
 	return entry, nil
 }
 
+const (
+	plainModule = "org.apache.kafka.common.security.plain.PlainLoginModule"
+	plainForm   = "write it like " + plainModule + ` required user_NAME="SECRET";`
+)
+
+// PlainUsers reads a listener's entry for PLAIN, and returns the password of each user.
+// It insists on the semicolon, since a line that broke off would lose the users after it.
+func PlainUsers(text string) (map[string]string, error) {
+	s := scanner{text: []rune(text)}
+	entry, err := s.entry()
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("%w; %s", err, plainForm)
+	case entry.Module != plainModule:
+		return nil, errors.New("its login module is a plug-in, which Partita does not run; " + plainForm)
+	case !s.ended:
+		return nil, errors.New("it does not end in a semicolon; in a file, end each of its lines but the last with a backslash")
+	}
+	users := map[string]string{}
+	for option, password := range entry.Options {
+		if user, ok := strings.CutPrefix(option, "user_"); ok {
+			users[user] = password
+		}
+	}
+	return users, nil
+}
+
 type scanner struct {
-	text []rune
-	at   int
+	text  []rune
+	at    int
+	ended bool // by a semicolon
 }
 
 const end rune = -1
@@ -53,9 +81,9 @@ func (s *scanner) entry() (Entry, error) {
 		return entry, errors.New("the word `required` is missing after the login module's name")
 	}
 	for s.peek() != ';' && s.peek() != end {
-		name := s.word()
-		if name == "" {
-			return entry, s.expected("an option's name")
+		name, err := s.optionName()
+		if err != nil {
+			return entry, err
 		}
 		if !s.take('=') {
 			return entry, s.expected("an equals sign")
@@ -67,6 +95,7 @@ func (s *scanner) entry() (Entry, error) {
 		entry.Options[name] = value
 	}
 	for s.take(';') {
+		s.ended = true
 		if next := s.peek(); next != ';' && next != end {
 			return entry, fmt.Errorf("there is more after the semicolon, at character %d", s.at+1)
 		}
@@ -122,6 +151,17 @@ func (s *scanner) word() string {
 		s.at++
 	}
 	return string(s.text[start:s.at])
+}
+
+// optionName takes quotes too, which a name such as "user_ann@example.com" needs.
+func (s *scanner) optionName() (string, error) {
+	if quote := s.peek(); quote == '"' || quote == '\'' {
+		return s.quoted(quote)
+	}
+	if name := s.word(); name != "" {
+		return name, nil
+	}
+	return "", s.expected("an option's name")
 }
 
 func (s *scanner) value() (string, error) {
