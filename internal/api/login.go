@@ -21,7 +21,7 @@ import (
 )
 
 // maxLoginBytes bounds every frame before a login. Those so small take nothing from the memory that other clients share.
-const maxLoginBytes = 16 << 10
+const maxLoginBytes = config.MaxLoginBytes
 
 // login is where a connection stands with SASL.
 type login struct {
@@ -77,7 +77,7 @@ func (s *Server) saslHandshake(ctx context.Context, c *caller, r *request) (wire
 		s.delayRefusal(ctx, time.Now())
 		return reply, fmt.Errorf("the client asks for %s, but this listener offers only %v; change its sasl.mechanism", config.DescribeMechanism(req.Mechanism), l.settings.Mechanisms)
 	}
-	l.exchange, l.mechanism, l.bare = s.logins.Begin(req.Mechanism), req.Mechanism, req.Version == 0
+	l.exchange, l.mechanism, l.bare = s.logins.Begin(req.Mechanism, l.settings.PlainUsers), req.Mechanism, req.Version == 0
 	return reply, nil
 }
 

@@ -118,7 +118,7 @@ func (n *Node) bootstrapUser(ctx context.Context) error {
 		}
 	}
 	for _, l := range settings.Listeners {
-		if l.SASL != nil && n.quorum.Image().Users().Len() == 0 {
+		if l.SASL != nil && len(l.SASL.PlainUsers) == 0 && n.quorum.Image().Users().Len() == 0 {
 			n.logger.Warn("nobody can log in, because there are no users; set sasl.bootstrap.user and sasl.bootstrap.password.file", "listener", l.Name)
 		}
 	}

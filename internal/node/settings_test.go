@@ -87,3 +87,31 @@ func TestTransactionsTopicHasItsMinimum(t *testing.T) {
 		})
 	}
 }
+
+func TestUsersOfAJAASLineLogIn(t *testing.T) {
+	const line = "listener.name.sasl_plaintext.plain.sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required " +
+		`username="peer" password="of-peer" user_billing="of-billing" "user_ann@example.com"='a;b' user_nobody=""`
+	logsIn := func(s *simulated, user, password string) (ways []string) {
+		for _, mechanism := range mechanisms(user, password) {
+			if s.dialGuarded().logIn(mechanism) == "ok 0" {
+				ways = append(ways, mechanism.Name())
+			}
+		}
+		return ways
+	}
+	withGuardedNode(t, func(t *testing.T, s *simulated, log *journal) {
+		wantList(t, logsIn(s, "billing", "of-billing"), "PLAIN")
+		wantList(t, logsIn(s, "ann@example.com", "a;b"), "PLAIN")
+		wantList(t, logsIn(s, "admin", adminPassword), "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+		wantList(t, logsIn(s, "billing", "a;b"))
+		wantList(t, logsIn(s, "peer", "of-peer"))
+		wantList(t, logsIn(s, "nobody", "x"))
+		wantEqual(t, log.has("of-billing"), false)
+	}, line+";")
+
+	// For a user who is also stored, PLAIN takes the line's password alone.
+	withGuardedNode(t, func(t *testing.T, s *simulated, _ *journal) {
+		wantList(t, logsIn(s, "admin", "rotated"), "PLAIN")
+		wantList(t, logsIn(s, "admin", adminPassword), "SCRAM-SHA-256", "SCRAM-SHA-512")
+	}, line+` user_admin="rotated";`)
+}

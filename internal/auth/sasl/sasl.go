@@ -1,8 +1,11 @@
-// Package sasl is the server's side of PLAIN and SCRAM logins. Both check the same salted credentials.
+// Package sasl is the server's side of PLAIN and SCRAM logins. Both check the same salted
+// credentials, and PLAIN also the passwords that a listener's JAAS line lists.
 package sasl
 
 import (
 	"context"
+	"crypto/sha256"
+	"crypto/subtle"
 	"errors"
 	"fmt"
 	"runtime"
@@ -46,9 +49,10 @@ type Exchange interface {
 }
 
 // Begin starts a login, or returns nil for a mechanism that is not served.
-func (s *Server) Begin(mechanism string) Exchange {
+// Listed has the listener's own passwords for PLAIN, by user. No other password counts for such a user.
+func (s *Server) Begin(mechanism string, listed map[string]string) Exchange {
 	if mechanism == Plain {
-		return plainExchange{s}
+		return plainExchange{s, listed}
 	}
 	for _, known := range []auth.Scram{auth.ScramSHA256, auth.ScramSHA512} {
 		if mechanism == known.String() {
@@ -59,7 +63,10 @@ func (s *Server) Begin(mechanism string) Exchange {
 }
 
 // plainExchange follows RFC 4616.
-type plainExchange struct{ *Server }
+type plainExchange struct {
+	*Server
+	listed map[string]string
+}
 
 func (e plainExchange) Step(ctx context.Context, users Directory, message []byte) ([]byte, string, error) {
 	parts := strings.SplitN(string(message), "\x00", 4)
@@ -74,19 +81,31 @@ func (e plainExchange) Step(ctx context.Context, users Directory, message []byte
 		return nil, "", err
 	}
 	defer e.deriving.Release(1)
+	listed, isListed := e.listed[user]
+	if isListed && samePassword(listed, password) {
+		return nil, user, nil
+	}
+	// Every refusal hashes, so its time does not tell whether the user exists or where.
 	own := users.Credentials(user)
 	checked := decoys(users, user)
 	if len(own) > 0 {
 		checked = own
 	}
-	if !slices.ContainsFunc(checked, func(c auth.Credential) bool { return c.Matches(password) }) || len(own) == 0 {
-		return nil, "", refusal(user, own)
+	matches := slices.ContainsFunc(checked, func(c auth.Credential) bool { return c.Matches(password) })
+	if !matches || len(own) == 0 || isListed {
+		return nil, "", refusal(user, len(own) > 0 || isListed)
 	}
 	return nil, user, nil
 }
 
-func refusal(user string, own []auth.Credential) error {
-	if len(own) == 0 {
+// samePassword compares digests, so that its time shows not even the length.
+func samePassword(a, b string) bool {
+	digestA, digestB := sha256.Sum256([]byte(a)), sha256.Sum256([]byte(b))
+	return subtle.ConstantTimeCompare(digestA[:], digestB[:]) == 1
+}
+
+func refusal(user string, exists bool) error {
+	if !exists {
 		return fmt.Errorf("%w: no user has that name", ErrRefused) // which may be a password in the wrong field
 	}
 	return fmt.Errorf("%w: the password for %q is wrong", ErrRefused, user)
@@ -116,7 +135,7 @@ func (e *scramExchange) Step(_ context.Context, users Directory, message []byte)
 	case answer == scram.ErrOtherError:
 		return nil, "", fmt.Errorf("%w: its proof is for another nonce, as that of librdkafka before 2.6.1 is; upgrade the client, or use PLAIN over TLS", ErrRefused)
 	default:
-		return nil, "", refusal(user, own)
+		return nil, "", refusal(user, len(own) > 0)
 	}
 }
 

@@ -52,7 +52,7 @@ func TestPasswordReplacedDuringALogin(t *testing.T) {
 	before := alice(t, "old")
 	for want, after := range map[string]oneUser{"alice": before, "": alice(t, "new")} {
 		client, _ := scram.SHA256.NewClient("alice", "old", "")
-		conversation, exchange := client.NewConversation(), NewServer().Begin("SCRAM-SHA-256")
+		conversation, exchange := client.NewConversation(), NewServer().Begin("SCRAM-SHA-256", nil)
 		first, _ := conversation.Step("")
 		challenge, _, _ := exchange.Step(t.Context(), before, []byte(first))
 		proof, _ := conversation.Step(string(challenge))
@@ -69,7 +69,7 @@ func TestPlainWaitsForItsTurnToHash(t *testing.T) {
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
 	defer cancel()
-	if _, user, err := server.Begin(Plain).Step(ctx, alice(t, "p"), []byte("\x00alice\x00p")); !errors.Is(err, context.DeadlineExceeded) {
+	if _, user, err := server.Begin(Plain, nil).Step(ctx, alice(t, "p"), []byte("\x00alice\x00p")); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("got %q and %v, want it to wait", user, err)
 	}
 }
@@ -84,7 +84,7 @@ func FuzzLogin(f *testing.F) {
 	f.Add("SCRAM-SHA-256", "n,a=alice,n=alice,r=abc", "c=biws,r=abc,p=AAAA")
 	f.Add("SCRAM-SHA-512", "y,,n=bob=2C,r=abc,tokenauth=true", "c=eSws,r=,p=")
 	f.Fuzz(func(t *testing.T, mechanism, first, second string) {
-		exchange := NewServer().Begin(mechanism)
+		exchange := NewServer().Begin(mechanism, nil)
 		if exchange == nil {
 			return
 		}
