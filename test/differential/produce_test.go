@@ -167,6 +167,13 @@ func topicRules(s *session) {
 	s.do("broker's time, compressed", produce(stamped, 0, records(2).compressed(raw.Gzip).bytes()))
 	s.do("broker's time found", listOffsets(stamped, baseTime+1, 0))
 
+	// Each of these records has 18 bytes after its length.
+	for _, limit := range []string{"17", "18"} {
+		bounded := s.topic("bounded-"+limit, 1, "max.decompressed.message.bytes", limit)
+		s.do("compressed records, limit "+limit, produce(bounded, 0, records(2).compressed(raw.Gzip).bytes()))
+		s.do("uncompressed records, limit "+limit, produce(bounded, 0, records(2).bytes()))
+	}
+
 	recoded := s.topic("recoded", 1, "compression.type", "uncompressed")
 	s.do("a codec unlike the topic's", produce(recoded, 0, records(2).compressed(raw.Gzip).bytes()))
 	s.do("stored", fetch(from(small, 0, 0), from(compacted, 0, 0), from(recent, 0, 0), from(stamped, 0, 0)))
