@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -50,7 +51,7 @@ func TestUpgradeFromTheFirstRelease(t *testing.T) {
 
 // restart returns once the node runs binary, leads and coordinates its share again, and every client has gone on.
 func (u *upgrade) restart(id int32, binary string) {
-	u.t.Logf("node %d restarts as %s", id, binary)
+	u.t.Logf("%s node %d restarts as %s", time.Now().Format("15:04:05.000"), id, binary)
 	node := u.cluster.Node(id)
 	u.load.stirGroup()
 	harness.Must(u.t, node.Stop())
