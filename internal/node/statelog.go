@@ -23,7 +23,9 @@ type stateLog struct {
 // transactionsLog implements txn.Log.
 type transactionsLog struct{ stateLog }
 
-func (t transactionsLog) Load(ctx context.Context, p kafka.Partition, epoch kafka.Epoch, visit func(txn.Record) error) error {
+func (t transactionsLog) Load(
+	ctx context.Context, p kafka.Partition, epoch kafka.Epoch, visit func(txn.Record) error,
+) error {
 	return t.load(ctx, p, epoch, func(r *batch.Record) error {
 		if r.Batch.Attributes.Has(batch.Control) { // a client may name this partition in a transaction, like any other
 			return nil

@@ -35,7 +35,9 @@ type stateTopic struct {
 	latest  map[string]*node // by key
 }
 
-func (s *session) followOffsets() *stateTopic { return s.follow(offsetsTopic, "kafka-group-coordinator") }
+func (s *session) followOffsets() *stateTopic {
+	return s.follow(offsetsTopic, "kafka-group-coordinator")
+}
 
 func (s *session) follow(name, jar string) *stateTopic {
 	found := s.quietly(metadata(name)).(*kmsg.MetadataResponse).Topics[0]
@@ -57,13 +59,15 @@ func (st *stateTopic) compare(label string) {
 	for _, key := range slices.Sorted(maps.Keys(st.latest)) {
 		records.add(key, st.latest[key])
 	}
-	st.s.transcript = append(st.s.transcript, exchange{apiVersion{kmsg.Fetch, st.s.versions[kmsg.Fetch]}, "stored " + label, records})
+	api := apiVersion{kmsg.Fetch, st.s.versions[kmsg.Fetch]}
+	st.s.transcript = append(st.s.transcript, exchange{api, "stored " + label, records})
 }
 
 // readOn reports whether there is more to read.
 func (st *stateTopic) readOn(partition int32) bool {
 	s := st.s
-	fetched := s.observer.quietly(fetch(from(st.topic, partition, st.next[partition]))).(*kmsg.FetchResponse).Topics[0].Partitions[0]
+	req := fetch(from(st.topic, partition, st.next[partition]))
+	fetched := s.observer.quietly(req).(*kmsg.FetchResponse).Topics[0].Partitions[0]
 	harness.Must(s.t, kerr.ErrorForCode(fetched.ErrorCode))
 	batches, err := raw.Batches(fetched.RecordBatches)
 	harness.Must(s.t, err)
@@ -126,7 +130,8 @@ func storedClassicGroups(s *session) {
 	stored.compare("a static member and a commit")
 	a.leave("both", b)
 	s.awaitGroup(a.group, "Empty", 0)
-	s.do("in the empty group", s.member(a.group, "c").commitRequest(t, 0, 6)) // Kafka answers the leave before it has stored it
+	// Kafka may answer the leave before it has stored the empty group. The reply to a commit comes after that.
+	s.do("in the empty group", s.member(a.group, "c").commitRequest(t, 0, 6))
 	stored.compare("an empty group")
 	s.do("the group", &kmsg.DeleteGroupsRequest{Groups: []string{a.group}})
 	stored.compare("after the deletion")

@@ -89,7 +89,8 @@ func (g *growth) commitStart(group string) {
 }
 
 func (g *growth) write(ctx context.Context) {
-	client := g.load.connect(kgo.DefaultProduceTopic(growingTopic), kgo.ProducerLinger(0), kgo.StopProducerOnDataLossDetected())
+	client := g.load.connect(kgo.DefaultProduceTopic(growingTopic), kgo.ProducerLinger(0),
+		kgo.StopProducerOnDataLossDetected())
 	defer client.Close()
 	for n := int64(0); sleep(ctx, sendInterval); n++ {
 		record := kgo.KeyStringRecord(fmt.Sprint("key-", n%growingKeys), fmt.Sprint(n))

@@ -41,8 +41,8 @@ func testGroupFormatter(sh shell) {
 	harness.Must(sh.t, cmp.Or(err, ends.Error()))
 	var records int64
 	ends.Each(func(end kadm.ListedOffset) { records += end.Offset })
-	out := sh.run(broker.ConsoleConsumer, fmt.Sprint("--topic __consumer_offsets --from-beginning --max-messages ", records,
-		" --formatter org.apache.kafka.tools.consumer.GroupMetadataMessageFormatter"))
+	out := sh.run(broker.ConsoleConsumer, fmt.Sprint("--topic __consumer_offsets --from-beginning --max-messages ",
+		records, " --formatter org.apache.kafka.tools.consumer.GroupMetadataMessageFormatter"))
 	sh.expect(out, `"group":"live"\}\},"value":\{"version":3,"data":\{"protocolType":"consumer",[^}]*"clientId":"watcher"`)
 	sh.reject(out, `"version":4|partita`)
 }

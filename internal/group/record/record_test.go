@@ -37,18 +37,25 @@ var layouts = map[string]struct {
 	inTags, first string
 }{
 	"commit": {
-		entry:  Commit{"g", partition, &Position{TopicID: kafka.TopicID{15: 9}, Offset: 5, LeaderEpoch: 2, Metadata: "m", CommittedAt: 7, ExpiresAt: kafka.NoTimestamp}},
-		key:    "0001 000167 000174 00000003",
-		stored: stored{value: "0004 0000000000000005 00000002 026d 0000000000000007 01 00 10 00000000000000000000000000000009"},
+		entry: Commit{"g", partition, &Position{
+			TopicID: kafka.TopicID{15: 9}, Offset: 5, LeaderEpoch: 2, Metadata: "m",
+			CommittedAt: 7, ExpiresAt: kafka.NoTimestamp,
+		}},
+		key: "0001 000167 000174 00000003",
+		stored: stored{value: "0004 0000000000000005 00000002 026d 0000000000000007" +
+			"01 00 10 00000000000000000000000000000009"},
 	},
 	"commit with its own expiry": {
-		entry: Commit{"g", partition, &Position{TopicID: kafka.TopicID{15: 9}, Offset: 5, LeaderEpoch: kafka.NoEpoch, CommittedAt: 7, ExpiresAt: 8}},
-		key:   "0001 000167 000174 00000003",
+		entry: Commit{"g", partition, &Position{
+			TopicID: kafka.TopicID{15: 9}, Offset: 5, LeaderEpoch: kafka.NoEpoch, CommittedAt: 7, ExpiresAt: 8,
+		}},
+		key: "0001 000167 000174 00000003",
 		stored: stored{
 			"0001 0000000000000005 0000 0000000000000007 0000000000000008",
 			[]string{"partita.topic.id", "00000000000000000000000000000009"},
 		},
-		inTags: "0004 0000000000000005 ffffffff 01 0000000000000007 02 00 10 00000000000000000000000000000009 a19c01 08 0000000000000008",
+		inTags: "0004 0000000000000005 ffffffff 01 0000000000000007" +
+			"02 00 10 00000000000000000000000000000009 a19c01 08 0000000000000008",
 	},
 	"removed commit": {entry: Commit{"g", partition, nil}, key: "0001 000167 000174 00000003"},
 	"stable group": {
@@ -126,15 +133,21 @@ var layouts = map[string]struct {
 		stored: stored{value: "0000 02 00000000000000000000000000000009 03 00000001 00000003 00 00"},
 	},
 	"progress": {
-		entry:  MemberProgress{MemberKey{"g", "a"}, &Progress{Epoch: 4, Previous: 3, Stage: Revoking, Assigned: Grants{}, Revoked: Grants{{15: 9}: {{1, 2}}}}},
-		key:    "0008 000167 000161",
-		stored: stored{value: "0000 00000004 00000003 01 01 02 00000000000000000000000000000009 02 00000001 01 00 05 02 00000002 00"},
+		entry: MemberProgress{MemberKey{"g", "a"}, &Progress{
+			Epoch: 4, Previous: 3, Stage: Revoking, Assigned: Grants{}, Revoked: Grants{{15: 9}: {{1, 2}}},
+		}},
+		key: "0008 000167 000161",
+		stored: stored{value: "0000 00000004 00000003 01 01" +
+			"02 00000000000000000000000000000009 02 00000001 01 00 05 02 00000002 00"},
 	},
 	"progress with grants of its own epoch": {
-		entry:  MemberProgress{MemberKey{"g", "a"}, &Progress{Epoch: 4, Assigned: Grants{{15: 9}: {{1, 4}}}, Revoked: Grants{}}},
-		key:    "0008 000167 000161",
-		stored: stored{value: "0000 00000004 00000000 00 02 00000000000000000000000000000009 02 00000001 01 00 05 02 00000004 01 00"},
-		first:  "0000 00000004 00000000 00 02 00000000000000000000000000000009 02 00000001 00 01 00",
+		entry: MemberProgress{MemberKey{"g", "a"}, &Progress{
+			Epoch: 4, Assigned: Grants{{15: 9}: {{1, 4}}}, Revoked: Grants{},
+		}},
+		key: "0008 000167 000161",
+		stored: stored{value: "0000 00000004 00000000 00" +
+			"02 00000000000000000000000000000009 02 00000001 01 00 05 02 00000004 01 00"},
+		first: "0000 00000004 00000000 00 02 00000000000000000000000000000009 02 00000001 00 01 00",
 	},
 	"removed progress": {entry: MemberProgress{MemberKey{"g", "a"}, nil}, key: "0008 000167 000161"},
 	"removed group":    {entry: Group{"g", nil}, key: "0002 000167"},
