@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -29,9 +30,29 @@ func (c *Controller) CreateACLs(ctx context.Context, acls []acl.ACL) ([]error, e
 	var outcomes []error
 	err := c.commit(ctx, false, func(d *decision) error {
 		outcomes = d.createACLs(acls)
-		return nil
+		return d.checkAllGuarded()
 	})
 	return outcomes, err
+}
+
+// checkGuarded keeps a node that has merely lost its settings from opening every topic to every client.
+func (d *decision) checkGuarded(node metadata.Node) error {
+	if !node.Unguarded || d.image.ACLs().Len() == 0 {
+		return nil
+	}
+	return errors.New("the cluster has ACLs, but this node would let every client do everything; " +
+		"set acl.enable=true, or acl.enable=false if that is what you want")
+}
+
+// checkAllGuarded is the other half: no ACL is confirmed while a running node would not enforce it.
+func (d *decision) checkAllGuarded() error {
+	for _, node := range d.image.Nodes() {
+		if node.Unguarded && !node.Fenced {
+			return kafka.Errorf(kerr.SecurityDisabled,
+				"node %d lets every client do everything, so ACLs would not hold; restart it with acl.enable=true", node.ID)
+		}
+	}
+	return nil
 }
 
 func (d *decision) createACLs(acls []acl.ACL) []error {

@@ -22,6 +22,7 @@ const shutdownLimit = 5 * time.Second
 // knows it, and its Epoch is ignored. With a cluster port it waits for a quorum until ctx ends.
 func (c *Controller) RegisterNode(ctx context.Context, node metadata.Node) error {
 	for {
+		var refusal error
 		err := c.commitOwn(ctx, func(d *decision) error {
 			switch members, _ := c.options.Quorum.Roster(); {
 			case slices.Equal(members, []kafka.NodeID{node.ID}):
@@ -29,13 +30,14 @@ func (c *Controller) RegisterNode(ctx context.Context, node metadata.Node) error
 			case len(members) > 1 && len(d.image.Nodes()) == 0:
 				d.expectFounders(without(members, node.ID))
 			}
-			return d.registerNode(node, c.options.MayHaveLostData)
+			refusal = d.registerNode(node, c.options.MayHaveLostData)
+			return refusal
 		})
 		if err == nil {
 			break
 		}
-		if errors.Is(err, metadata.ErrOnlyCopy) {
-			return err
+		if refusal != nil {
+			return refusal
 		}
 		if c.options.Peers == nil || !clock.Sleep(ctx, c.options.Settings().HeartbeatInterval) {
 			return fmt.Errorf("register with the cluster: %w", err)

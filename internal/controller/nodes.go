@@ -19,6 +19,9 @@ func (d *decision) registerNode(node metadata.Node, mayHaveLostData bool) error 
 	if err := d.image.CheckDirectory(node.ID, node.Directory); err != nil {
 		return err
 	}
+	if err := d.checkGuarded(node); err != nil {
+		return err
+	}
 	earlier := d.node(node.ID)
 	if earlier != nil && earlier.Directory != node.Directory {
 		mayHaveLostData = true

@@ -1,16 +1,12 @@
 package metadata
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/words"
 )
-
-// ErrOnlyCopy means that a node was started on a data directory other than the one that its partitions depend on.
-var ErrOnlyCopy = errors.New("this is not the data directory that the node last ran on")
 
 // OnlyCopyOn reports whether a node's replica is the only one known to hold every committed record.
 func (p Partition) OnlyCopyOn(node kafka.NodeID) bool {
@@ -45,8 +41,9 @@ func (m *Image) CheckDirectory(node kafka.NodeID, directory kafka.UUID) error {
 	for i, partition := range partitions {
 		names[i] = partition.String()
 	}
-	return fmt.Errorf("%w, and that one has the only complete copy of %s: %s; "+
+	return fmt.Errorf("this is not the data directory that the node last ran on, "+
+		"and that one has the only complete copy of %s: %s; "+
 		"mount its volume or correct --data, and start the node again; "+
 		"if that directory is lost for good, first run `partita cluster accept-loss %d`",
-		ErrOnlyCopy, words.Count(len(names), "partition"), words.Some(names, 3), node)
+		words.Count(len(names), "partition"), words.Some(names, 3), node)
 }

@@ -134,6 +134,7 @@ func (d *decoder) node() Node {
 	}
 	state := d.Int8()
 	node.Fenced, node.Stopping, node.Impaired = state&stateFenced != 0, state&stateStopping != 0, state&stateImpaired != 0
+	node.Unguarded = state&stateUnguarded != 0
 	return node
 }
 

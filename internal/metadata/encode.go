@@ -41,6 +41,7 @@ const (
 	stateFenced = 1 << iota
 	stateStopping
 	stateImpaired
+	stateUnguarded
 )
 
 func (RegisterNode) kind() recordKind       { return kindRegisterNode }
@@ -106,7 +107,9 @@ func (r RegisterNode) appendBody(dst []byte) []byte {
 	dst = appendText(dst, r.Node.Rack)
 	dst = kbin.AppendUint16(dst, uint16(r.Node.Level))
 	dst = appendIndex(dst, r.Node.Epoch)
-	return append(dst, bit(r.Node.Fenced, stateFenced)|bit(r.Node.Stopping, stateStopping)|bit(r.Node.Impaired, stateImpaired))
+	state := bit(r.Node.Fenced, stateFenced) | bit(r.Node.Stopping, stateStopping)
+	state |= bit(r.Node.Impaired, stateImpaired) | bit(r.Node.Unguarded, stateUnguarded)
+	return append(dst, state)
 }
 
 func bit(set bool, mask byte) byte {

@@ -50,6 +50,7 @@ var golden = []struct {
 	{AddACL{goldenACL}, "1e00 02 0274 04 04553a75 022a 05 03"},
 	{RemoveACL{goldenACL}, "1f00 02 0274 04 04553a75 022a 05 03"},
 	{SetQuota{quota.Entity{User: quota.Part{Scope: quota.Named, Name: "u"}, Client: quota.Part{Scope: quota.Default}}, quota.Rates{1, 1000}}, "2000 02 0275 01 01 02 d00f"},
+	{RegisterNode{Node{Directory: kafka.UUID{0xaa}, Unguarded: true}}, "1000 00" + goldenID + "01 01 0000 00 08"},
 	{SetLoss{LostDirectory, Loss{Events: 1, Last: time.UnixMilli(1000)}}, "2100 02 02 d00f"},
 }
 

@@ -51,6 +51,10 @@ type Node struct {
 	Fenced   bool // its session has ended
 	Stopping bool // this run has begun a controlled shutdown
 	Impaired bool // its disk is full or stalled, so it leads only what no other node can
+
+	// Unguarded means that this run enforces no ACLs although nobody has switched them off, as when its settings
+	// were left out. Such a node and ACLs exclude each other.
+	Unguarded bool
 }
 
 // Active reports whether the node may join an ISR or be elected (KIP-841). It is false for nil.
