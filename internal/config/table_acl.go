@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 const (
@@ -14,12 +16,16 @@ const (
 // ACL is the broker settings about what clients may do.
 type ACL struct {
 	enabled, named bool
+	chosen         bool     // acl.enable was set, to either value
 	SuperUsers     []string // super.users
 	AllowUncovered bool     // allow.everyone.if.no.acl.found
 }
 
 // Enforced reports whether either of the two settings switches ACLs on.
 func (a ACL) Enforced() bool { return a.enabled || a.named }
+
+// OffByDefault reports whether ACLs are off only because no setting speaks of them.
+func (a ACL) OffByDefault() bool { return !a.Enforced() && !a.chosen }
 
 // kafkaAuthorizers are the classes that Kafka has shipped, newest first. All have the same rules.
 var kafkaAuthorizers = []string{
@@ -44,8 +50,11 @@ func aclRows() []*setting {
 	return []*setting{
 		{
 			name: aclEnableName, kind: boolean, def: new("false"),
-			doc:       "Whether a client may do only what ACLs allow it.",
-			setBroker: func(b *Broker, v value) { b.Security.ACL.enabled = v.text == "true" },
+			doc: "Whether a client may do only what ACLs allow it. In a cluster that has ACLs, a node starts without them only if this is set to false.",
+			setBroker: func(b *Broker, v value) {
+				b.Security.ACL.enabled = v.bool()
+				b.Security.ACL.chosen = v.source != kmsg.ConfigSourceDefaultConfig
+			},
 		},
 		{
 			name: authorizerName, kind: text, def: new(""),

@@ -93,7 +93,7 @@ func replicaRows() []*setting {
 	return []*setting{
 		{
 			name: minInsyncName, twin: minInsyncName, kind: integer, def: whole(1), rule: atLeast(1),
-			doc:      "The fewest in-sync replicas with which acks=all is accepted. If not set, it is half the replicas, rounded up. It cannot be stored for one node.",
+			doc:      "The fewest in-sync replicas with which acks=all is accepted. If not set, it is a majority of the replicas. It cannot be stored for one node.",
 			setTopic: func(t *Topic, v value) { t.MinInsyncReplicas = int(v.intIfSet()) },
 		},
 		{

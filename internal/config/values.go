@@ -122,7 +122,7 @@ type Topic struct {
 	MinCompactionLagMs   int64   // min.compaction.lag.ms
 	MaxCompactionLagMs   int64   // max.compaction.lag.ms
 	MinCleanableRatio    float64 // min.cleanable.dirty.ratio
-	MinInsyncReplicas    int     // min.insync.replicas; 0 is half the replicas, rounded up
+	MinInsyncReplicas    int     // min.insync.replicas; 0 is a majority of the replicas
 	UncleanElection      bool    // unclean.leader.election.enable
 
 	LeaderThrottled   ReplicaList // leader.replication.throttled.replicas
