@@ -59,6 +59,7 @@ Kafka's images, and last the --config file.`,
 	set := flags.StringArray("set", nil, "give a setting as `KEY=VALUE`; repeatable")
 	recoverQuorum := flags.Bool("recover-quorum", false, "go on as the only member of a cluster whose majority is lost for good; this may lose data")
 	rejoin := flags.Bool("rejoin", false, "join anew, keeping the partitions' data, if the cluster was recovered without this node")
+	mendTables := flags.Bool("mend-tables", false, "put back a damaged page of metadata.db or catalogue.db, if a start has asked for that")
 	levelName := flags.String("log-level", "info", "log at this `LEVEL` and above: debug, info, warn or error")
 	format := flags.String("log-format", "text", "write the log in this `FORMAT`: text or json")
 	profiles := flags.Bool("pprof", false, "serve Go's profiles at /debug/pprof/ on the HTTP port, without a login")
@@ -77,7 +78,8 @@ Kafka's images, and last the --config file.`,
 		}
 		settings.Report(logger)
 		return serve(command.Context(), node.Options{
-			Settings: settings, Logger: logger, RecoverQuorum: *recoverQuorum, Rejoin: *rejoin, Instruments: instruments(*profiles),
+			Settings: settings, Logger: logger, RecoverQuorum: *recoverQuorum, Rejoin: *rejoin, MendTables: *mendTables,
+			Instruments: instruments(*profiles),
 		})
 	}
 	command.MarkFlagsMutuallyExclusive("recover-quorum", "rejoin")

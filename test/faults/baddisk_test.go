@@ -3,7 +3,6 @@
 package faults
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -54,6 +53,7 @@ func TestBadDisks(t *testing.T) {
 	harness.Must(t, err)
 	for name, test := range map[string]func(*testing.T, string){
 		"read-only": testReadOnlyLeader, "no descriptors": testNoDescriptors,
+		"a lone node's table rolls back": testLoneRollback, "a member's table rolls back": testMemberRollback,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -62,10 +62,17 @@ func TestBadDisks(t *testing.T) {
 	}
 }
 
+// send keeps its own time, because an idempotent client never gives up on a record that it has sent.
 func send(t *testing.T, client *kgo.Client, partition int32, value []byte) error {
-	ctx, cancel := context.WithTimeout(t.Context(), recoveryLimit)
-	defer cancel()
-	return client.ProduceSync(ctx, &kgo.Record{Topic: steadyTopic, Partition: partition, Value: value}).FirstErr()
+	done := make(chan error, 1)
+	record := &kgo.Record{Topic: steadyTopic, Partition: partition, Value: value}
+	client.Produce(t.Context(), record, func(_ *kgo.Record, err error) { done <- err })
+	select {
+	case err := <-done:
+		return err
+	case <-time.After(recoveryLimit):
+		return fmt.Errorf("the record %q was not acknowledged within %v", value, recoveryLimit)
+	}
 }
 
 func manualClient(t *testing.T, addrs ...string) *kgo.Client {

@@ -88,6 +88,8 @@ func (s sink) losses(losses []metadata.Loss) {
 func (s sink) disk(r *vitals.Reading) {
 	s.family("sync_duration_seconds", "How long each group commit took to make its writes durable.").histogram(r.Syncs)
 	s.flag("disk_full", r.DiskFull, "1 while writes are refused for lack of space.")
+	s.flag("disk_failing", r.DiskFailing, "1 for 30 s after a write has failed for another reason than lack of space.")
+	s.counter("disk_write_errors_total", r.FailedWrites, "Writes that have failed for another reason than lack of space.")
 	s.family("disk_stall_seconds", "How long the oldest unfinished write has at least been running.").gauge(r.Stalled.Seconds())
 	if r.DiskBytes > 0 {
 		s.family("disk_size_bytes", "The size of the data directory's volume.").gauge(float64(r.DiskBytes))
