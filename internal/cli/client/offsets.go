@@ -11,7 +11,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/partita-log/partita/internal/cli/position"
+	"github.com/partita-log/partita/internal/config"
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/ownapi"
 )
 
 // Landmarks looks up, for each of the partitions, the offsets that at is
@@ -63,6 +65,48 @@ func (s ConsumerSettings) Isolation() kgo.IsolationLevel {
 // given a record, looking one batch ahead: from itself if a record is next, and
 // end if nothing is. Compaction and aborted transactions leave such gaps.
 func (c *Conn) SkipGap(ctx context.Context, topic kadm.TopicDetail, partition int32, from, end kafka.Offset) (kafka.Offset, error) {
+	// While a growth caps a partition, it answers like one with nothing left.
+	leader := topic.Partitions[partition].Leader
+	before, err := c.capsOn(ctx, leader, topic.Topic)
+	if err != nil || before.inForce {
+		return from, err
+	}
+	next, err := c.fetchPastGap(ctx, topic, partition, from, end)
+	if err != nil || next == from {
+		return from, err
+	}
+	after, err := c.capsOn(ctx, leader, topic.Topic)
+	if err != nil || after != before {
+		return from, err
+	}
+	return next, nil
+}
+
+// caps differs from an earlier one if a topic has been capped in between.
+type caps struct {
+	inForce bool
+	reopens int
+}
+
+func (c *Conn) capsOn(ctx context.Context, broker int32, topic string) (caps, error) {
+	var found caps
+	partita, err := c.hasSetting(ctx, broker, config.VersionName)
+	if err != nil || !partita {
+		return found, err
+	}
+	reply, err := askOwn(ctx, c, broker, ownapi.GrowthQuery{Topics: []string{topic}})
+	err = cmp.Or(err, errorIn(reply.Outcome))
+	for _, described := range reply.Topics {
+		err = cmp.Or(err, errorIn(described.Outcome))
+		for _, growth := range described.Growths {
+			found.inForce = found.inForce || growth.CappedUntil != nil
+			found.reopens += growth.Reopens
+		}
+	}
+	return found, err
+}
+
+func (c *Conn) fetchPastGap(ctx context.Context, topic kadm.TopicDetail, partition int32, from, end kafka.Offset) (kafka.Offset, error) {
 	wanted := kmsg.NewFetchRequestTopicPartition()
 	wanted.Partition, wanted.FetchOffset = partition, int64(from)
 	wanted.PartitionMaxBytes = 1 // the first batch comes whole, whatever the limit

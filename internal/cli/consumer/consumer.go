@@ -1,8 +1,9 @@
 // Package consumer prints a topic's records, alone or as a member of a group.
 //
 // A run has three goroutines: one polls and prints, one watches the cluster,
-// and one watches for the output to close. The first to have a reason ends the
-// run. A record is marked for commit only after its line has been written.
+// and one watches for the output to close. A fourth may wait for the end. The
+// first to have a reason ends the run.
+// A record is marked for commit only after its line has been written.
 package consumer
 
 import (
@@ -12,6 +13,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -54,13 +56,15 @@ type run struct {
 	Options
 	conn *client.Conn
 	out  *render.Output
-	stop context.CancelCauseFunc
 
-	topic    kadm.TopicDetail
-	starts   map[int32]kafka.Offset // where From is in each chosen partition
-	progress *progress
-	reader   *kgo.Client
-	leaving  atomic.Bool
+	topic     kadm.TopicDetail
+	starts    map[int32]kafka.Offset       // where From is in each chosen partition
+	landmarks map[int32]position.Landmarks // as they were at the start
+	progress  *progress
+	caughtUp  chan struct{} // closed when the partitions that are held are first at their ends
+	reader    *kgo.Client
+	connected chan struct{} // closed once reader is set, which its callbacks may precede
+	leaving   atomic.Bool
 }
 
 // Run prints records until the options, the end of ctx or a closed output
@@ -70,7 +74,7 @@ func Run(ctx context.Context, conn *client.Conn, options Options, out *render.Ou
 	defer stop(nil)
 	defer context.AfterFunc(ctx, func() { stop(errFinished) })()
 
-	r := &run{Options: options, conn: conn, out: out, stop: stop}
+	r := &run{Options: options, conn: conn, out: out, connected: make(chan struct{})}
 	if err := r.start(running); err != nil {
 		stop(err)
 		return outcome(running)
@@ -84,6 +88,9 @@ func Run(ctx context.Context, conn *client.Conn, options Options, out *render.Ou
 	}()
 	go func() { stop(r.watchCluster(running)) }()
 	go func() { stop(watchOutput(running, out.Stdout)) }()
+	if r.UntilEnd {
+		go func() { stop(r.awaitEnd(running)) }()
+	}
 
 	<-running.Done()
 	select {
@@ -108,13 +115,15 @@ func (r *run) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	r.landmarks = landmarks
 	r.starts = make(map[int32]kafka.Offset, len(landmarks))
 	ends := make(map[int32]kafka.Offset, len(landmarks))
 	for partition, marks := range landmarks {
 		r.starts[partition], ends[partition] = r.From.Resolve(marks), marks.End
 	}
 	if r.UntilEnd {
-		r.progress = newProgress(ends, func() { r.stop(errFinished) })
+		r.caughtUp = make(chan struct{})
+		r.progress = newProgress(ends, sync.OnceFunc(func() { close(r.caughtUp) }))
 	}
 
 	settings := r.conn.Settings.Consumer
@@ -132,6 +141,7 @@ func (r *run) start(ctx context.Context) error {
 		options = slices.Concat(options, r.groupOptions(), settings.GroupOptions)
 	}
 	r.reader, err = r.conn.NewClient(options...)
+	close(r.connected)
 	return err
 }
 

@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/partita-log/partita/internal/cli/fail"
 	"github.com/partita-log/partita/internal/cli/render"
@@ -20,6 +22,8 @@ const (
 	// commitInterval bounds what is printed twice after an outage.
 	commitInterval = time.Second
 )
+
+type groupOffsets = map[string]map[int32]kgo.Offset
 
 func (r *run) commits() bool { return r.Group != "" && !r.conn.Settings.Consumer.NoCommits }
 
@@ -62,16 +66,51 @@ func (r *run) onAssigned(_ context.Context, _ *kgo.Client, assigned map[string][
 }
 
 // onOffsets starts partitions without a commit at From. One added during the run starts at its beginning.
-func (r *run) onOffsets(_ context.Context, offsets map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
+func (r *run) onOffsets(ctx context.Context, offsets groupOffsets) (groupOffsets, error) {
+	starts := map[int32]kgo.EpochOffset{}
 	for partition, offset := range offsets[r.Topic] {
-		next := kafka.Offset(offset.EpochOffset().Offset)
-		if next < 0 {
-			next = r.starts[partition]
-			offsets[r.Topic][partition] = kgo.NewOffset().At(int64(next))
+		if offset.EpochOffset().Offset < 0 {
+			start := int64(r.starts[partition])
+			starts[partition] = kgo.EpochOffset{Epoch: int32(kafka.NoEpoch), Offset: start}
+			offsets[r.Topic][partition] = kgo.NewOffset().At(start)
 		}
-		r.progress.advance(partition, next)
+	}
+	if err := r.commitStarts(ctx, starts); err != nil {
+		return nil, err
+	}
+	for partition, offset := range offsets[r.Topic] {
+		r.progress.advance(partition, kafka.Offset(offset.EpochOffset().Offset))
 	}
 	return offsets, nil
+}
+
+// commitStarts comes before the first fetch. However this member then ends or loses a partition, the next reader goes on
+// from here. Without a commit it would work out a later start of its own, and skip what had arrived in between.
+func (r *run) commitStarts(ctx context.Context, starts map[int32]kgo.EpochOffset) error {
+	if !r.commits() || len(starts) == 0 {
+		return nil
+	}
+	ctx, cancel := r.conn.Bound(context.WithoutCancel(ctx)) // a rebalance that begins now must not cut it short
+	defer cancel()
+	<-r.connected
+	var failure error
+	r.reader.CommitOffsetsSync(ctx, map[string]map[int32]kgo.EpochOffset{r.Topic: starts},
+		func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, reply *kmsg.OffsetCommitResponse, err error) {
+			failure = commitFailure(reply, err)
+		})
+	return failure
+}
+
+func commitFailure(reply *kmsg.OffsetCommitResponse, err error) error {
+	if err != nil {
+		return err
+	}
+	for _, topic := range reply.Topics {
+		for _, partition := range topic.Partitions {
+			err = cmp.Or(err, kerr.ErrorForCode(partition.ErrorCode))
+		}
+	}
+	return err
 }
 
 func (r *run) onRevoked(ctx context.Context, reader *kgo.Client, revoked map[string][]int32) {

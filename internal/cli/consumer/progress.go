@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"maps"
+	"slices"
 	"sync"
 
 	"github.com/partita-log/partita/internal/kafka"
@@ -16,11 +17,12 @@ type progress struct {
 
 	mu      sync.Mutex
 	behind  map[int32]kafka.Offset // held partitions short of their end, with the next offset if known
+	reached map[int32]bool         // partitions that have been at their end, held or not
 	settled bool                   // false until an assignment, and during a rebalance
 }
 
 func newProgress(ends map[int32]kafka.Offset, onFinish func()) *progress {
-	return &progress{ends: ends, onFinish: onFinish, behind: map[int32]kafka.Offset{}}
+	return &progress{ends: ends, onFinish: onFinish, behind: map[int32]kafka.Offset{}, reached: map[int32]bool{}}
 }
 
 // wants reports whether the record at offset belongs to the run.
@@ -52,6 +54,7 @@ func (p *progress) advance(partition int32, next kafka.Offset) {
 	p.update(func() {
 		if next >= p.ends[partition] {
 			delete(p.behind, partition)
+			p.reached[partition] = true
 		} else if known, held := p.behind[partition]; held {
 			p.behind[partition] = max(known, next)
 		}
@@ -68,6 +71,20 @@ func (p *progress) update(change func()) {
 	if p.settled && len(p.behind) == 0 {
 		p.onFinish()
 	}
+}
+
+// idle reports whether the partitions that are held are all at their ends.
+func (p *progress) idle() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.settled && len(p.behind) == 0
+}
+
+// unreached lists the partitions, held or not, that this run has not seen at their ends.
+func (p *progress) unreached() []int32 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.DeleteFunc(slices.Collect(maps.Keys(p.ends)), func(partition int32) bool { return p.reached[partition] })
 }
 
 // pending returns the next offset, or kafka.NoOffset, of each partition that is short of its end.
