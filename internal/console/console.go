@@ -3,20 +3,19 @@ package console
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/net/netutil"
 )
 
 const (
 	// MaxConnections bounds the descriptors that the HTTP port takes.
-	MaxConnections = 32
+	MaxConnections = 64
+	// maxRequests is how many requests other than probes are handled at once. The other connections stay free for probes.
+	maxRequests    = 24
 	timeout        = 10 * time.Second
 	maxHeaderBytes = 16 << 10
 )
@@ -34,44 +33,60 @@ type Options struct {
 
 // Server is a running HTTP port. It answers from before the node has opened its data until after it has closed them.
 type Server struct {
-	http    *http.Server
-	serving sync.WaitGroup
-	pages   atomic.Pointer[http.Handler]
+	http     *http.Server
+	serving  sync.WaitGroup
+	pages    atomic.Pointer[http.Handler]
+	requests chan struct{} // holds a token for each under way
 }
 
 // Serve owns the listener from now on.
 func Serve(listener net.Listener, options Options) *Server {
-	s := &Server{}
-	routes := http.NewServeMux()
-	for path, handler := range map[string]http.Handler{
-		"/healthz":      probe(func(context.Context) error { return options.Health() }),
-		"/readyz":       probe(options.Readiness),
-		"/metrics":      options.Metrics,
-		"/debug/pprof/": options.Profiles,
-	} {
-		if handler == nil {
-			handler = http.NotFoundHandler()
-		}
-		routes.Handle("GET "+path, handler)
-	}
-	routes.HandleFunc("/", s.servePage)
+	s := &Server{requests: make(chan struct{}, maxRequests)}
+	door, routes := newDoor(listener, MaxConnections), http.NewServeMux()
+	readiness := &sharedCheck{check: options.Readiness}
+	routes.Handle("GET /healthz", probe(func(context.Context) error { return options.Health() }))
+	routes.Handle("GET /readyz", probe(readiness.ask))
+	routes.Handle("GET /metrics", s.limited(options.Metrics))
+	routes.Handle("GET /debug/pprof/", s.limited(options.Profiles))
+	routes.Handle("/", s.limited(http.HandlerFunc(s.servePage)))
 	s.http = &http.Server{
-		Handler: routes, ReadTimeout: timeout, WriteTimeout: timeout, IdleTimeout: timeout, MaxHeaderBytes: maxHeaderBytes,
+		Handler: keepingPlaces(door, routes),
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			return context.WithValue(ctx, guestKey{}, conn)
+		},
+		ReadTimeout: timeout, WriteTimeout: timeout, IdleTimeout: timeout, MaxHeaderBytes: maxHeaderBytes,
 		ErrorLog: slog.NewLogLogger(options.Logger.Handler(), slog.LevelDebug),
 	}
-	s.serving.Go(func() { _ = s.http.Serve(netutil.LimitListener(listener, MaxConnections)) }) // it ends with Close
+	s.serving.Go(func() { _ = s.http.Serve(door) }) // it ends with Close
 	return s
 }
 
-// probe answers "ok", or the obstacle with status 503.
-func probe(obstacle func(context.Context) error) http.HandlerFunc {
+type guestKey struct{}
+
+// keepingPlaces tells the door which connections it must not dismiss.
+func keepingPlaces(door *door, next http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if err := obstacle(r.Context()); err != nil {
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
-			return
+		if door.crowded() {
+			w.Header().Set("Connection", "close")
 		}
-		_, _ = fmt.Fprintln(w, "ok") // a client that has left needs no answer
+		r.Context().Value(guestKey{}).(*guest).handle(func() { next.ServeHTTP(w, r) })
 	}
+}
+
+// limited refuses a request beyond maxRequests, since one that waited would hold its connection. A nil handler finds nothing.
+func (s *Server) limited(next http.Handler) http.Handler {
+	if next == nil {
+		return http.NotFoundHandler()
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		select {
+		case s.requests <- struct{}{}:
+			defer func() { <-s.requests }()
+			next.ServeHTTP(w, r)
+		default:
+			http.Error(w, "this node's HTTP port is busy; try again in a moment", http.StatusServiceUnavailable)
+		}
+	})
 }
 
 // Mount gives pages every path that is not the port's own. Until then, and after Mount(nil), those are not found.

@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"github.com/partita-log/partita/internal/console/access"
+	"github.com/partita-log/partita/internal/console/login"
 	"github.com/partita-log/partita/internal/console/pages"
 	"github.com/partita-log/partita/internal/console/relay"
 	"github.com/partita-log/partita/internal/peer"
@@ -24,12 +25,15 @@ func (n *Node) serveConsole(server *wire.Server) {
 	if n.peers != nil {
 		n.peers.Handle(peer.Console, r.Serve)
 	}
+	visitors := &login.Gate{
+		Relay: r, Policy: n.api.Policy, AllowUnencrypted: settings.Console.AllowUnencrypted, ReadIndex: n.controller.ReadIndex,
+	}
+	n.visitors.Store(visitors)
 	if n.web == nil || !settings.Console.Enabled {
 		return
 	}
 	n.web.Mount(pages.New(pages.Options{
-		Relay: r, ClusterID: n.quorum.ClusterID(), Hosts: n.hostNames(), AllowUnencrypted: settings.Console.AllowUnencrypted,
-		ReadIndex: n.controller.ReadIndex, Logger: n.logger,
+		Gate: visitors, ClusterID: n.quorum.ClusterID(), Hosts: n.hostNames(), Logger: n.logger,
 	}))
 	n.closers = append(n.closers, always(func() { n.web.Mount(nil) }))
 }

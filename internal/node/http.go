@@ -8,6 +8,7 @@ import (
 
 	"github.com/partita-log/partita/internal/console"
 	"github.com/partita-log/partita/internal/console/access"
+	"github.com/partita-log/partita/internal/console/login"
 	"github.com/partita-log/partita/internal/meter"
 	"github.com/partita-log/partita/internal/vitals"
 	"github.com/partita-log/partita/internal/wire"
@@ -17,7 +18,7 @@ import (
 // libraries behind them add routes to the default mux of whatever imports them.
 type Instruments struct {
 	// Metrics is given a function that returns nil while the node does not serve.
-	Metrics  func(read func() *vitals.Reading) http.Handler
+	Metrics  func(read func(*http.Request) (*vitals.Reading, error)) http.Handler
 	Profiles http.Handler
 }
 
@@ -25,6 +26,7 @@ type Instruments struct {
 type watched struct {
 	traffic  *meter.Traffic                 // nil if there are no metrics
 	monitor  atomic.Pointer[vitals.Monitor] // nil unless the node serves
+	visitors atomic.Pointer[login.Gate]     // set before monitor
 	stopping atomic.Bool
 }
 
@@ -36,7 +38,7 @@ func (n *Node) listenForHTTP() (err error) {
 	if n.http, err = n.bind(settings.HTTPListen, "HTTP", "--http"); err != nil {
 		return err
 	}
-	options := console.Options{Logger: n.logger, Health: n.fault, Readiness: n.readiness}
+	options := console.Options{Logger: n.logger, Health: n.shownFault, Readiness: n.readiness}
 	if instruments.Profiles != nil {
 		options.Profiles = access.CheckHost(n.hostNames(), instruments.Profiles)
 	}
@@ -57,17 +59,26 @@ func (n *Node) watch(clients *wire.Server) {
 	n.closers = append(n.closers, always(func() { n.monitor.Store(nil) }))
 }
 
-func (n *Node) readVitals() *vitals.Reading {
+func (n *Node) readVitals(r *http.Request) (*vitals.Reading, error) {
 	if monitor := n.monitor.Load(); monitor != nil {
-		return monitor.Read()
+		return n.visitors.Load().Scrape(r, monitor.Read)
 	}
-	return nil
+	return nil, nil
+}
+
+// shownFault leaves a fault's text to the log where names are guarded, because it may name a topic or a group.
+func (n *Node) shownFault() error {
+	fault, visitors := n.fault(), n.visitors.Load()
+	if fault != nil && (visitors == nil || visitors.GuardsNames()) {
+		return errors.New("a fault is stopping this node; its log has the cause")
+	}
+	return fault
 }
 
 func (n *Node) readiness(ctx context.Context) error {
 	switch monitor := n.monitor.Load(); {
 	case n.fault() != nil:
-		return n.fault()
+		return n.shownFault()
 	case n.stopping.Load():
 		return errors.New("this node is stopping")
 	case monitor == nil:

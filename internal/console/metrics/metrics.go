@@ -11,7 +11,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"golang.org/x/sync/semaphore"
 
+	"github.com/partita-log/partita/internal/console/login"
 	"github.com/partita-log/partita/internal/meter"
 	"github.com/partita-log/partita/internal/vitals"
 )
@@ -19,23 +21,40 @@ import (
 // maxScrapes is how many run at once. Further ones get status 503.
 const maxScrapes = 4
 
-// Handler serves what read returns, which is nil while the node does not serve. It costs nothing until the first scrape.
-func Handler(read func() *vitals.Reading) http.Handler {
-	handler := sync.OnceValue(func() http.Handler {
+// Handler serves what read returns, which is nil while the node does not serve. Its errors are for login.Refuse.
+// It costs nothing until the first scrape.
+func Handler(read func(*http.Request) (*vitals.Reading, error)) http.Handler {
+	process := sync.OnceValue(func() *prometheus.Registry {
 		registry := prometheus.NewRegistry()
-		registry.MustRegister(collector(read), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-		// A compressor would take more memory than the page.
-		return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes, DisableCompression: true})
+		registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+		return registry
 	})
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handler().ServeHTTP(w, r) })
+	scrapes := semaphore.NewWeighted(maxScrapes)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !scrapes.TryAcquire(1) {
+			http.Error(w, "too many scrapes are under way; try again in a moment", http.StatusServiceUnavailable)
+			return
+		}
+		defer scrapes.Release(1)
+		reading, err := read(r)
+		if err != nil {
+			login.Refuse(w, err)
+			return
+		}
+		node := prometheus.NewRegistry() // for this scrape alone, since what it shows depends on who asks
+		node.MustRegister(collector{reading})
+		w.Header().Set("Cache-Control", "no-store")
+		// A compressor would take more memory than the page.
+		promhttp.HandlerFor(prometheus.Gatherers{process(), node}, promhttp.HandlerOpts{DisableCompression: true}).ServeHTTP(w, r)
+	})
 }
 
-type collector func() *vitals.Reading
+type collector struct{ reading *vitals.Reading }
 
 // Describe announces nothing, because what there is to show depends on the node's state.
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
-func (read collector) Collect(out chan<- prometheus.Metric) { sink(out).node(read()) }
+func (c collector) Collect(out chan<- prometheus.Metric) { sink(out).node(c.reading) }
 
 // sink takes the samples of one scrape.
 type sink chan<- prometheus.Metric

@@ -11,16 +11,17 @@ import (
 	"testing/synctest"
 
 	"github.com/partita-log/partita/internal/console/access"
+	"github.com/partita-log/partita/internal/console/login"
 	"github.com/partita-log/partita/internal/console/relay"
 )
 
 // So a few browser tabs cannot take the connections that probes need, however slow the cluster is.
 func TestRequestsAreBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		handler := New(Options{Relay: &relay.Relay{Listeners: []access.Listener{{}}}, ReadIndex: func(ctx context.Context) error {
+		handler := New(Options{Gate: &login.Gate{Relay: &relay.Relay{Listeners: []access.Listener{{}}}, ReadIndex: func(ctx context.Context) error {
 			<-ctx.Done()
 			return errors.New("no quorum")
-		}})
+		}}})
 		want := func(text string) {
 			request, reply := httptest.NewRequest(http.MethodGet, "http://localhost/", nil), httptest.NewRecorder()
 			request.RemoteAddr = "127.0.0.1:1"

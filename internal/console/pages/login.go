@@ -4,47 +4,30 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
-	"net/netip"
 	"regexp"
 	"strings"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-
 	"github.com/partita-log/partita/internal/console/access"
-	"github.com/partita-log/partita/internal/console/source"
+	"github.com/partita-log/partita/internal/console/login"
 )
-
-// maxLoginBytes keeps a name and a password within what a listener takes before a login.
-const maxLoginBytes = 14 << 10
 
 type loginView struct{ Next, User, Problem string }
 
 // ownPath matches nothing that a browser would take for another site.
 var ownPath = regexp.MustCompile(`^/([a-z]+(/[\w.-]+)*)?(\?[!-~]*)?$`)
 
-// chooseListener goes by the connection alone. Anyone can write a header that names another address.
-func (c *console) chooseListener(v *visit) (err error) {
-	from, _ := netip.ParseAddrPort(v.RemoteAddr) // an invalid address is not loopback
-	to, _ := v.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
-	bare := func(a netip.AddrPort) netip.Addr { return a.Addr().Unmap().WithZone("") }
-	v.listener, err = access.Choose(c.Relay.Listeners, bare(from), bare(to.AddrPort()), c.AllowUnencrypted)
-	v.visitor.Addr, v.visitor.Listener = netip.AddrPortFrom(bare(from), from.Port()), v.listener.Name
-	return err
-}
-
 // identify reports whether the visitor has a login or needs none.
 func (c *console) identify(v *visit) (known bool, err error) {
 	if v.listener.SASL == nil {
-		return true, c.checkQuorum(v.Context())
+		return true, c.CheckQuorum(v.Context())
 	}
 	session, found := c.sessions.Find(c.token(v), time.Now())
 	if !found || session.Listener != v.listener.Name {
 		return false, nil
 	}
-	if err := c.checkQuorum(v.Context()); err != nil {
+	if err := c.CheckQuorum(v.Context()); err != nil {
 		return false, err
 	}
 	if stamp, exists := c.stamp(session.User); !exists || stamp != session.Stamp {
@@ -85,7 +68,7 @@ func (c *console) logIn(v *visit) error {
 	if v.listener.SASL == nil {
 		return errNoPage
 	}
-	v.Body = http.MaxBytesReader(v.w, v.Body, maxLoginBytes)
+	v.Body = http.MaxBytesReader(v.w, v.Body, login.MaxLoginBytes)
 	view, password := loginView{Next: v.PostFormValue("next"), User: v.PostFormValue("user")}, v.PostFormValue("password")
 	if !ownPath.MatchString(view.Next) {
 		view.Next = "/"
@@ -94,29 +77,26 @@ func (c *console) logIn(v *visit) error {
 		view.Problem = "Give a user and a password."
 		return c.askForLogin(v, http.StatusBadRequest, view)
 	}
-	if err := c.checkQuorum(v.Context()); err != nil {
+	if err := c.CheckQuorum(v.Context()); err != nil {
 		return err
-	}
-	from := v.visitor.Addr.Addr()
-	if !c.attempts.Begin(from, time.Now()) {
-		view.Problem = "Too many logins have failed. Try again in a minute."
-		return c.askForLogin(v, http.StatusTooManyRequests, view)
 	}
 	// The stamp comes first, so that a password which changes during the check ends the session.
 	stamp, _ := c.stamp(view.User)
 	session, visitor := access.Session{User: view.User, Listener: v.listener.Name, Stamp: stamp}, v.visitor
 	visitor.User = view.User
-	switch err := source.LogIn(v.Context(), c.Relay, visitor, v.listener.SASL.Mechanisms, password); {
-	case errors.Is(err, kerr.SaslAuthenticationFailed):
+	switch err := c.LogIn(v.Context(), visitor, v.listener, password); {
+	case errors.Is(err, login.ErrAttempts):
+		view.Problem = "Too many logins have failed. Try again in a minute."
+		return c.askForLogin(v, http.StatusTooManyRequests, view)
+	case errors.Is(err, login.ErrPassword):
 		view.Problem = "The user or the password is wrong."
 		return c.askForLogin(v, http.StatusUnauthorized, view)
 	case err != nil:
 		return err
 	}
-	c.attempts.Forgive(from)
 	c.sessions.Close(c.token(v))
 	c.setToken(v, c.sessions.Open(session, time.Now()), access.SessionLife)
-	c.Logger.Info("a user logged in to the console", "user", view.User, "client", from)
+	c.Logger.Info("a user logged in to the console", "user", view.User, "client", v.visitor.Addr.Addr())
 	http.Redirect(v.w, v.Request, view.Next, http.StatusSeeOther)
 	return nil
 }

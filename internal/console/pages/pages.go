@@ -10,19 +10,19 @@ import (
 	"time"
 
 	"github.com/partita-log/partita/internal/console/access"
+	"github.com/partita-log/partita/internal/console/login"
 	"github.com/partita-log/partita/internal/console/relay"
 	"github.com/partita-log/partita/internal/console/source"
 	"github.com/partita-log/partita/internal/kafka"
 )
 
 const (
-	// maxRequests is well below the port's connections, which probes need too. Of those, maxWorking read the cluster at once.
+	// maxRequests is well below the port's own limit, which scrapes need too. Of those, maxWorking read the cluster at once.
 	maxRequests, maxWorking = 12, 3
 
-	pageTimeout   = 15 * time.Second
-	auditTimeout  = time.Minute
-	quorumTimeout = 3 * time.Second
-	sendTimeout   = 10 * time.Second
+	pageTimeout  = 15 * time.Second
+	auditTimeout = time.Minute
+	sendTimeout  = 10 * time.Second
 
 	contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 		"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
@@ -30,19 +30,15 @@ const (
 
 // Options are what the console needs of its node.
 type Options struct {
-	Relay            *relay.Relay
-	ClusterID        kafka.UUID
-	Hosts            []string
-	AllowUnencrypted bool
-	// ReadIndex returns once the node's metadata is up to date, which takes a quorum.
-	ReadIndex func(context.Context) error
+	*login.Gate
+	ClusterID kafka.UUID
+	Hosts     []string
 	Logger    *slog.Logger
 }
 
 type console struct {
 	Options
 	sessions                    access.Sessions
-	attempts                    access.Attempts
 	requests, working, auditing chan struct{} // each holds a token for one under way
 }
 
@@ -52,7 +48,7 @@ func New(options Options) http.Handler {
 	routes := sync.OnceValue(c.routes)
 	return access.CheckHost(c.Hosts, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		header := w.Header()
-		header.Set("Connection", "close") // a browser's idle connections would keep probes waiting
+		header.Set("Connection", "close") // a browser would keep several of the port's few connections
 		header.Set("Content-Security-Policy", contentPolicy)
 		header.Set("X-Content-Type-Options", "nosniff")
 		header.Set("Referrer-Policy", "same-origin")
@@ -124,7 +120,8 @@ func (c *console) admit(p page, serve func(*visit) error) http.HandlerFunc {
 		select {
 		case c.requests <- struct{}{}:
 			defer func() { <-c.requests }()
-			if err = c.chooseListener(v); err == nil {
+			v.visitor, v.listener, err = c.Greet(r)
+			if err == nil {
 				err = serve(v)
 			}
 		default:
@@ -164,14 +161,4 @@ func (c *console) load(v *visit) (view any, err error) {
 	}
 	defer v.source.Close()
 	return v.load(v)
-}
-
-// checkQuorum tells a node that is cut off from one that is slow. Without a quorum the node would only hang up.
-func (c *console) checkQuorum(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, quorumTimeout)
-	defer cancel()
-	if c.ReadIndex(ctx) != nil {
-		return errNoQuorum
-	}
-	return nil
 }

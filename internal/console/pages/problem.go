@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/partita-log/partita/internal/console/access"
+	"github.com/partita-log/partita/internal/console/login"
 	"github.com/partita-log/partita/internal/doctor"
 )
 
@@ -36,6 +37,9 @@ const deniedRemedy = " Log in as another user, or have an administrator run part
 func (v *visit) explain(err error) *problem {
 	if p, ok := errors.AsType[*problem](err); ok {
 		return p
+	}
+	if errors.Is(err, login.ErrNoQuorum) {
+		return errNoQuorum
 	}
 	if refusal, ok := errors.AsType[access.Refusal](err); ok {
 		return &problem{http.StatusForbidden, "The console is closed to you", string(refusal)}

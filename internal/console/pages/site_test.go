@@ -22,6 +22,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 
 	"github.com/partita-log/partita/internal/config"
+	"github.com/partita-log/partita/internal/console/metrics"
 	"github.com/partita-log/partita/internal/node"
 )
 
@@ -83,6 +84,7 @@ func (s *site) startNode(id int, settings []string) *node.Node {
 	}
 	return must(node.Start(s.Context(), node.Options{
 		Settings: must(config.Load(config.Sources{Flags: assignments})), Logger: slog.New(slog.DiscardHandler), Machine: node.Machine{Listen: s.listen},
+		Instruments: node.Instruments{Metrics: metrics.Handler},
 	}))
 }
 
