@@ -31,8 +31,15 @@ metadata:
 spec:
   serviceName: partita
   replicas: 3
-  # The founders wait for each other, so they must start together. Updates still go one pod at a time.
+  # No pod is ready before a majority runs, at founding and after a restart of all. OrderedReady would never start a second.
   podManagementPolicy: Parallel
+  # With Parallel, a rolling update deletes a pod while another is down, whatever the disruption budget says.
+  # So applying a change restarts nothing, and deploy/rollout evicts the pods one at a time.
+  updateStrategy:
+    type: OnDelete
+    rollingUpdate: null # clears what an earlier apply has left
+  # A pod that fails soon after it is ready stops the rollout.
+  minReadySeconds: 30
   selector:
     matchLabels:
       app.kubernetes.io/name: partita
