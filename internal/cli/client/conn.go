@@ -12,6 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/partita-log/partita/internal/cli/fail"
 )
@@ -36,6 +37,7 @@ type Conn struct {
 	client      *kgo.Client
 	credentials credentials
 	faults      faults
+	refusals    refusals
 }
 
 // Connect returns once one of the brokers has answered, or says why none did.
@@ -106,7 +108,11 @@ func (c *Conn) NewClient(options ...kgo.Opt) (*kgo.Client, error) {
 		kgo.Dialer(func(ctx context.Context, _, address string) (net.Conn, error) {
 			ctx, cancel := context.WithTimeout(ctx, cmp.Or(c.Settings.dialTimeout, attempt))
 			defer cancel()
-			return c.credentials.dial(ctx, address)
+			conn, err := c.credentials.dial(ctx, address)
+			if err != nil {
+				return nil, err
+			}
+			return newTap(conn, func(reply *kmsg.ProduceResponse) { c.refusals.note(address, reply) }), nil
 		}),
 		kgo.RequestTimeoutOverhead(attempt),
 		kgo.ProduceRequestTimeout(max(shortest, attempt/2)),

@@ -71,6 +71,10 @@ func (c *Conn) Explain(action string, err error) error {
 			return fail.Input("cannot %s: no connection to a broker: %w", action, found)
 		}
 	}
+	if refused, found := c.refusals.first(c.faults.addresses()); found && isTimeout(err) {
+		return fail.Errorf(fail.Failed, "cannot %s: partition %d was refused until the time ran out: %s",
+			action, refused.partition, refusalText(refused.code, refused.err))
+	}
 	if code, ok := errors.AsType[*kerr.Error](err); ok {
 		status := fail.Failed
 		if slices.Contains(inputRefusals, code) {
@@ -94,8 +98,11 @@ func refusalText(code *kerr.Error, err error) string {
 // IsOutage reports whether err means that a broker did not answer, rather than that it refused.
 func IsOutage(err error) bool {
 	_, network := errors.AsType[net.Error](err)
-	return network || kgo.IsRetryableBrokerErr(err) ||
-		errors.Is(err, io.EOF) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, kgo.ErrRecordTimeout)
+	return network || kgo.IsRetryableBrokerErr(err) || errors.Is(err, io.EOF) || isTimeout(err)
+}
+
+func isTimeout(err error) bool {
+	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, kgo.ErrRecordTimeout)
 }
 
 // firstMismatch finds an address whose last use failed for its security settings.

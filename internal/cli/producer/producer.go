@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/partita-log/partita/internal/cli/client"
@@ -49,6 +50,8 @@ const (
 type Producer struct {
 	conn       *client.Conn
 	sender     *kgo.Client
+	topic      string
+	waiting    *undelivered
 	format     Format
 	batchBytes int
 	timeout    time.Duration
@@ -61,11 +64,16 @@ func New(ctx context.Context, conn *client.Conn, options Options, out *render.Ou
 		return nil, err
 	}
 	timeout := max(cmp.Or(conn.Settings.Producer.DeliveryTimeout, conn.Settings.Timeout), time.Second)
-	sender, err := conn.NewClient(clientOptions(options, conn.Settings.Producer, batchBytes, timeout)...)
+	waiting := &undelivered{counts: map[int32]int{}}
+	sending := clientOptions(options, conn.Settings.Producer, batchBytes, timeout)
+	sender, err := conn.NewClient(append(sending, kgo.WithHooks(waiting))...)
 	if err != nil {
 		return nil, err
 	}
-	return &Producer{conn: conn, sender: sender, format: options.Format, batchBytes: batchBytes, timeout: timeout}, nil
+	return &Producer{
+		conn: conn, sender: sender, topic: options.Topic, waiting: waiting,
+		format: options.Format, batchBytes: batchBytes, timeout: timeout,
+	}, nil
 }
 
 // Close abandons what Send left undelivered.
@@ -91,9 +99,18 @@ func (p *Producer) Send(ctx context.Context, input io.Reader) (int, error) {
 
 	delivered, failedLine, sendErr := outcome.result()
 	if sendErr != nil {
-		return delivered, p.conn.Explain(fmt.Sprintf("deliver line %d", failedLine), sendErr)
+		return delivered, p.explain(fmt.Sprintf("deliver line %d", failedLine), sendErr)
 	}
-	return delivered, cmp.Or(p.conn.Explain("deliver the last records", flushErr), inputErr)
+	return delivered, cmp.Or(p.explain("deliver the last records", flushErr), inputErr)
+}
+
+func (p *Producer) explain(action string, err error) error {
+	leaderless := p.waiting.leaderless(p.sender, p.topic)
+	if len(leaderless) > 0 && (client.IsOutage(err) || errors.Is(err, kerr.LeaderNotAvailable)) {
+		return fmt.Errorf("cannot %s: partition %s has no leader; start a broker that has a replica of it, "+
+			"and see `partita cluster status`", action, words.Ranges(leaderless))
+	}
+	return p.conn.Explain(action, err)
 }
 
 func sendLines(ctx context.Context, sender *kgo.Client, lines *lineReader, outcome *tally) error {
