@@ -116,6 +116,21 @@ groups:
         annotations:
           summary: "New partitions of {{ $labels.topic }} are still withheld from group {{ $labels.group }}; partita group describe says why"
 
+      # The two above need a login if names are guarded. These cover the groups that the scraper is not shown.
+      - alert: PartitaUnnamedGroupLagging
+        expr: partita_group_lag_max_records > 100000 unless on (job, instance) partita_group_lag_records > 100000
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "A group on {{ $labels.instance }} is {{ $value }} records behind; partita group list names it"
+
+      - alert: PartitaUnnamedGroupHeld
+        expr: partita_growth_held_partitions > 0 unless on (job, instance) partita_group_held_partitions
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} new partitions are still withheld from groups on {{ $labels.instance }}; partita doctor names them"
+
       - alert: PartitaKeyOrderBreached
         expr: >-
           sum by (job) (increase(partita_growth_hold_breaches_total[1h])) > 0
