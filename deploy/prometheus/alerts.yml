@@ -63,6 +63,12 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} refuses writes because its disk is full"
 
+      - alert: PartitaDiskFailing
+        expr: increase(partita_disk_write_errors_total[10m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "Writes to the disk of {{ $labels.instance }} have failed; its log names the file and the cause"
+
       - alert: PartitaDiskFilling
         expr: >-
           partita_disk_free_bytes < 0.1 * partita_disk_size_bytes

@@ -31,7 +31,8 @@ func TestSpaceIsCountedInFragments(t *testing.T) {
 
 func TestAnOldKernelSyncsEachFile(t *testing.T) {
 	for release, want := range map[string]bool{
-		"3.10.0-1160.el7.x86_64": false, "4.18.0": false, "5.4.0-216-generic": false, "5.7.19": false, "": false, "next": false,
+		"3.10.0-1160.el7.x86_64": false, "4.18.0": false, "5.4.0-216-generic": false, "5.7.19": false,
+		"": false, "next": false,
 		"5.8.0": true, "5.15.0-1-aws": true, "6.1.0": true, "10.0": true,
 	} {
 		d := tempOS(t)
@@ -53,7 +54,8 @@ func TestASyncOutlastsALackOfDescriptors(t *testing.T) {
 		d.canSyncVolume = canSyncVolume
 		var limit syscall.Rlimit
 		err := errors.Join(os.WriteFile(d.Path("f"), nil, fileMode), syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit))
-		if err := errors.Join(err, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Max: limit.Max})); err != nil {
+		none := syscall.Rlimit{Max: limit.Max}
+		if err := errors.Join(err, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &none)); err != nil {
 			t.Fatal(err)
 		}
 		restored := make(chan error)
@@ -68,7 +70,9 @@ func TestASyncOutlastsALackOfDescriptors(t *testing.T) {
 
 func TestAllocatingFillsHolesAndKeepsData(t *testing.T) {
 	const size = 3 << 20
-	for name, allocate := range map[string]func(osFile, int64) error{"fallocate": osFile.Allocate, "writing": osFile.allocateByWriting} {
+	for name, allocate := range map[string]func(osFile, int64) error{
+		"fallocate": osFile.Allocate, "writing": osFile.allocateByWriting,
+	} {
 		d := tempOS(t)
 		f, err := d.Create("f")
 		if err != nil {
@@ -85,7 +89,8 @@ func TestAllocatingFillsHolesAndKeepsData(t *testing.T) {
 			t.Fatal(err)
 		}
 		if before >= size/2 || after != size || !bytes.Equal(got, want) {
-			t.Errorf("%s: %d and then %d bytes had space; the data is intact: %t", name, before, after, bytes.Equal(got, want))
+			t.Errorf("%s: %d and then %d bytes had space; the data is intact: %t",
+				name, before, after, bytes.Equal(got, want))
 		}
 	}
 }

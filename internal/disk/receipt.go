@@ -53,7 +53,8 @@ func (d *OS) MendTables() (mended []string, _ error) {
 	return mended, nil
 }
 
-// checkTable returns the meta page of a table's last transaction, once that is durable. It changes no table that it refuses.
+// checkTable returns the meta page of a table's last transaction, once that is durable.
+// It changes no table that it refuses.
 func (d *OS) checkTable(name string) (meta, error) {
 	state, err := d.readTableState(name)
 	if err != nil {

@@ -141,18 +141,19 @@ func TestATornMetaPageNeedsNoOperator(t *testing.T) {
 	h := newHistory(t, 5)
 	page := h.pageOf(4)
 	old := h.tables[3][page : page+checkedTo]
-	// The receipt is never synced, so the power cut may leave none that can be read.
+	either := []string{"opens with 3", "opens with 4"}
+	// No update syncs the receipt, so the power cut may leave none that can be read.
 	for _, receipt := range [][]byte{h.receipts[3], {}} {
 		for at := range checkedTo {
-			h.want(fmt.Sprint("written up to byte ", at), h.changed(4, page+at, old[at:]...), receipt, "opens with 3", "opens with 4")
-			h.want(fmt.Sprint("written from byte ", at), h.changed(4, page, old[:at]...), receipt, "opens with 3", "opens with 4")
+			h.want(fmt.Sprint("written up to byte ", at), h.changed(4, page+at, old[at:]...), receipt, either...)
+			h.want(fmt.Sprint("written from byte ", at), h.changed(4, page, old[:at]...), receipt, either...)
 		}
 		h.want("zeros", h.changed(4, page, make([]byte, 512)...), receipt, "opens with 3")
 		lastByte := page + checkedTo - 1
 		h.want("all but a bit", h.changed(4, lastByte, h.tables[4][lastByte]^1), receipt, "opens with 4")
 	}
 	for _, at := range []int{40, 64, 72} {
-		h.want(fmt.Sprint("the first release wrote up to byte ", at), h.changed(4, page+at, old[at:]...), nil, "opens with 3")
+		h.want(fmt.Sprint("no receipt, up to byte ", at), h.changed(4, page+at, old[at:]...), nil, "opens with 3")
 	}
 }
 

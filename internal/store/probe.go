@@ -70,7 +70,8 @@ func (s *Store) runProbes() {
 		case <-s.watch.probeNow:
 		case <-ticker.C:
 		}
-		s.Stalled() // the meter ages a write only from the first reading after its start, and a lone node takes no others
+		// The meter ages a write only from the first reading after its start, and a lone node takes no others.
+		s.Stalled()
 
 		s.watch.probeBegan.Store(new(time.Now()))
 		err := s.probe()
