@@ -53,6 +53,7 @@ func (s *Server) beginTransactions(ctx context.Context, c *caller, req *kmsg.Pro
 	for i := range batches {
 		b, receipt, err := &batches[i], noReceipt, refusals[i]
 		switch {
+		//rule:kip890-verify-transaction
 		case err == nil:
 			b.proof.Proof = proof
 			receipt, err = b.append(req)

@@ -47,6 +47,7 @@ func (p *draft) disqualify(node kafka.NodeID) {
 		p.Awaited = with(p.Awaited, node)
 	}
 	p.leave(node)
+	//rule:kip966-disqualified-not-eligible
 	p.intact = without(p.intact, node)
 }
 
@@ -63,7 +64,9 @@ func (p *draft) differs(from metadata.Partition) bool {
 func (p *draft) successor(from metadata.Partition) metadata.Partition {
 	next := p.WithFlux(p.Flux)
 	next.PartitionEpoch++
-	if p.newEpoch || p.Leader != from.Leader {
+	//rule:kip101-restart-begins-epoch
+	sameLeaderAnew := p.newEpoch
+	if sameLeaderAnew || p.Leader != from.Leader {
 		next.LeaderEpoch++
 	}
 	return next

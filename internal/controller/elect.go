@@ -82,6 +82,7 @@ func (d *decision) electUnclean(partitions []kafka.TopicPartition, logs survey) 
 		if leader == kafka.NoNode {
 			return errNoReplica
 		}
+		//rule:kip966-operator-overrides
 		d.electDespiteLoss(p, leader, "an operator asked for an unclean election")
 		return nil
 	})
@@ -92,6 +93,7 @@ func (d *decision) electUnclean(partitions []kafka.TopicPartition, logs survey) 
 func (d *decision) electDespiteLoss(p *draft, leader kafka.NodeID, reason string) {
 	p.Leader, p.ISR, p.intact, p.Awaited = leader, []kafka.NodeID{leader}, nil, nil
 	d.countLoss(metadata.UncleanElection)
+	//rule:kip966-log-possible-loss
 	d.note(slog.LevelWarn, "elected a leader that may lack acknowledged records",
 		slog.String("topic", p.topic.Name), slog.Int("partition", int(p.number)), slog.Int("leader", int(leader)), slog.String("reason", reason))
 }

@@ -41,7 +41,9 @@ func (d *decision) alterISR(changes []ISRChange) {
 	for _, change := range changes {
 		topic := d.image.TopicByID(change.Topic)
 		d.edit(topic, change.Partition, func(p *draft) {
-			if p.touched || p.LeaderEpoch != change.LeaderEpoch || p.PartitionEpoch != change.PartitionEpoch { // KIP-497
+			//rule:kip497-check-partition-epoch
+			outdated := p.PartitionEpoch != change.PartitionEpoch
+			if outdated || p.touched || p.LeaderEpoch != change.LeaderEpoch {
 				return
 			}
 			p.touched = true
@@ -77,7 +79,15 @@ func (t tally) note(d *decision, level slog.Level, message string) {
 func (d *decision) admits(p *draft, change ISRChange) bool {
 	for _, id := range without(change.ISR, p.ISR...) {
 		node := d.node(id)
-		if !node.Active() || !slices.Contains(p.Replicas, id) || !slices.Contains(change.Joining, Joiner{id, node.Epoch}) {
+		if node == nil || !slices.Contains(p.Replicas, id) {
+			return false
+		}
+		//rule:kip841-inactive-do-not-join
+		if !node.Active() {
+			return false
+		}
+		//rule:kip903-check-broker-epoch
+		if !slices.Contains(change.Joining, Joiner{id, node.Epoch}) {
 			return false
 		}
 	}

@@ -30,7 +30,9 @@ func (c *Controller) RegisterNode(ctx context.Context, node metadata.Node) error
 			case len(members) > 1 && len(d.image.Nodes()) == 0:
 				d.expectFounders(without(members, node.ID))
 			}
-			refusal = d.registerNode(node, c.options.MayHaveLostData)
+			//rule:kip966-report-unclean-shutdown
+			mayHaveLostData := c.options.MayHaveLostData
+			refusal = d.registerNode(node, mayHaveLostData)
 			return refusal
 		})
 		if err == nil {

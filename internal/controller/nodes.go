@@ -23,6 +23,7 @@ func (d *decision) registerNode(node metadata.Node, mayHaveLostData bool) error 
 		return err
 	}
 	earlier := d.node(node.ID)
+	//rule:kip966-new-directory
 	if earlier != nil && earlier.Directory != node.Directory {
 		mayHaveLostData = true
 	}

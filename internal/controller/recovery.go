@@ -20,7 +20,11 @@ type logEnd struct {
 }
 
 func (a logEnd) compare(b logEnd) int {
-	return cmp.Or(cmp.Compare(a.epoch, b.epoch), cmp.Compare(a.end, b.end))
+	//rule:kip966-highest-epoch
+	byEpoch := cmp.Compare(a.epoch, b.epoch)
+	//rule:kip966-highest-end
+	byEnd := cmp.Compare(a.end, b.end)
+	return cmp.Or(byEpoch, byEnd)
 }
 
 // survey is what nodes said of their replicas of partitions that had no leader.

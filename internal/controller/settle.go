@@ -64,6 +64,8 @@ func (d *decision) best(candidates []kafka.NodeID) kafka.NodeID {
 	best := kafka.NoNode
 	for _, id := range candidates {
 		switch node := d.node(id); {
+		case node == nil:
+		//rule:kip841-inactive-not-elected
 		case !node.Active():
 		case !node.Impaired:
 			return id
@@ -114,6 +116,8 @@ func (p *draft) noteEligible() {
 		p.Eligible, p.Awaited = nil, nil
 		return
 	}
+	//rule:kip966-dropped-stay-eligible
 	p.Eligible = without(p.complete(), p.ISR...)
+	//rule:kip966-await-every-report
 	p.Awaited = without(among(p.Replicas, p.Awaited), p.ISR...)
 }

@@ -21,6 +21,12 @@ func (p *producer) isOpenIn(epoch kafka.ProducerEpoch) bool {
 	return p != nil && p.open && p.epoch == epoch
 }
 
+// endedSince reports whether a marker has followed the coordinator's verification, and so voided it.
+func (p *producer) endedSince(guard kafka.Guard) bool {
+	//rule:kip890-marker-voids-guard
+	return guard.Proof == kafka.Verified && p != nil && p.markerEnd > guard.Since
+}
+
 // checkTransaction refuses a batch that is outside its producer's transaction. The producer is nil if it is unknown.
 func (l *Log) checkTransaction(p *producer, h *batch.Header, guard kafka.Guard) error {
 	switch transactional := h.Attributes.Has(batch.Transactional); {
@@ -28,7 +34,7 @@ func (l *Log) checkTransaction(p *producer, h *batch.Header, guard kafka.Guard) 
 		return kafka.Errorf(kerr.InvalidTxnState, "producer %d has a transaction open, and the batch is not part of it", h.Producer)
 	case !transactional || p.isOpenIn(h.ProducerEpoch):
 		return nil
-	case guard.Proof == kafka.Unproven || guard.Proof == kafka.Verified && p != nil && p.markerEnd > guard.Since:
+	case guard.Proof == kafka.Unproven || p.endedSince(guard):
 		return kafka.Errorf(kerr.InvalidTxnState, "the transaction of producer %d ended before the batch reached the log", h.Producer)
 	case guard.Proof != kafka.Waived && p == nil && l.forgottenTo > guard.Since:
 		return kafka.Errorf(kerr.NotEnoughReplicas, "the partition cannot tell whether the transaction of producer %d has just ended; send the batch again", h.Producer)
@@ -55,9 +61,11 @@ func (l *Log) AppendMarker(b *batch.Accepted, m kafka.Marker, epoch kafka.Epoch,
 
 // checkMarker refuses a marker that is meant for an earlier transaction. A repeated one ends nothing, and passes.
 func (p *producer) checkMarker(m kafka.Marker) error {
+	//rule:kip890-late-marker
+	overtaken := m.Bumped && p.isOpenIn(m.ProducerEpoch) && p.epoch < math.MaxInt16
 	switch {
 	case p == nil:
-	case m.ProducerEpoch < p.epoch || m.Bumped && p.isOpenIn(m.ProducerEpoch) && p.epoch < math.MaxInt16:
+	case m.ProducerEpoch < p.epoch || overtaken:
 		return kafka.Errorf(kerr.InvalidProducerEpoch, "producer %d has written with epoch %d, so a marker with epoch %d is late", p.id, p.epoch, m.ProducerEpoch)
 	case p.markerEnd > 0 && m.CoordinatorEpoch < p.coordinator:
 		return kafka.Errorf(kerr.TransactionCoordinatorFenced, "producer %d has a marker from coordinator epoch %d, so one from epoch %d is late", p.id, p.coordinator, m.CoordinatorEpoch)

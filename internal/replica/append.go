@@ -47,6 +47,7 @@ func (p *Partition) Append(epoch kafka.Epoch, w *Write) (Receipt, error) {
 			return Receipt{}, err
 		}
 	}
+	//rule:kip890-epoch-voids-guard
 	if w.Guard.Proof != kafka.Unproven && w.Guard.Epoch != p.state.LeaderEpoch { // the log may have been cut since
 		return Receipt{}, kerr.NotLeaderForPartition
 	}

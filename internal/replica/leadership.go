@@ -85,7 +85,16 @@ func (l *leadership) inISR(f *follower) bool { return slices.Contains(l.state.IS
 // counts reports whether the watermark waits for a follower. While a change is
 // pending, either set may turn out to be the one that elections use (KIP-497).
 func (l *leadership) counts(f *follower) bool {
-	return l.inISR(f) || f.awaited || l.proposal != nil && slices.Contains(l.proposal.isr, f.node)
+	pending := l.proposal != nil
+	//rule:kip497-await-old-isr
+	if pending && l.inISR(f) {
+		return true
+	}
+	//rule:kip497-await-new-isr
+	if pending && slices.Contains(l.proposal.isr, f.node) {
+		return true
+	}
+	return f.awaited || !pending && l.inISR(f)
 }
 
 // vouchesFor reports whether a follower is known to agree with the leader below the watermark.
@@ -99,6 +108,7 @@ func (l *leadership) belowMinimum() bool { return len(l.state.ISR) < l.state.Min
 // watermark returns the offset below which every record is safe, or NoOffset if it must stand still.
 func (l *leadership) watermark(ownSynced kafka.Offset) kafka.Offset {
 	// Replicas that were dropped below the minimum stay electable, because they have all that is visible (KIP-966).
+	//rule:kip966-watermark-stands-still
 	if l.belowMinimum() {
 		return kafka.NoOffset
 	}
@@ -123,7 +133,9 @@ func (l *leadership) lowestStart(own kafka.Offset) kafka.Offset {
 
 // mayJoin holds for a follower that has all that is visible, and all that an earlier leader may have made visible (KIP-207).
 func (l *leadership) mayJoin(f *follower, watermark kafka.Offset, eligible eligibility) bool {
-	return !l.inISR(f) && f.feed != nil && f.synced >= watermark && f.synced >= l.epochStart && eligible(f.node, f.nodeEpoch)
+	//rule:kip207-joiners-reach-epoch
+	reachedEpoch := f.synced >= l.epochStart
+	return !l.inISR(f) && f.feed != nil && f.synced >= watermark && reachedEpoch && eligible(f.node, f.nodeEpoch)
 }
 
 // propose makes a proposal if the in-sync set should change and none is pending. It reports whether it did.

@@ -103,7 +103,9 @@ func (p *Partition) takeLead() {
 // lead returns the log if this node leads the partition in that epoch. On success the caller must call p.done.
 func (p *Partition) lead(epoch kafka.Epoch) (*store.Log, error) {
 	p.roleMu.RLock()
-	return p.use(p.checkLeader(epoch))
+	//rule:kip320-reads-check-epoch
+	callersEpoch := epoch
+	return p.use(p.checkLeader(callersEpoch))
 }
 
 // use follows a check that was made under the shared lock. If that failed, or the log does not open, it lets go.
@@ -156,6 +158,7 @@ func (p *Partition) open() (*store.Log, error) {
 		return nil, p.refusal(err)
 	}
 	// Whoever sees the log and then takes the lock finds the leadership too.
+	//rule:kip101-keep-above-watermark
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.log.Store(l)

@@ -57,6 +57,7 @@ func (p *Partition) Find(epoch kafka.Epoch, lookup Lookup) (log.Found, error) {
 		if wrote := records.EpochAt(bounds.Start); wrote != kafka.NoEpoch {
 			found.Epoch = wrote
 		}
+		//rule:kip207-no-lower-latest-offset
 	case bounds.Watermark < p.epochStart():
 		// An earlier leader may have shown a higher watermark, and offsets must not seem to go back (KIP-207).
 		err = kerr.OffsetNotAvailable

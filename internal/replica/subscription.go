@@ -75,17 +75,22 @@ func (s *subscription) lead(p **Partition) (*store.Log, error) {
 			return nil, err
 		}
 	}
-	return (*p).lead(s.request.Epoch)
+	//rule:kip320-followers-check-epoch
+	leaderEpoch := s.request.Epoch
+	return (*p).lead(leaderEpoch)
 }
 
 // attach compares the follower's log with the leader's. Only if it is a prefix does its synced end count.
 func (s *subscription) attach(frame []byte, p *Partition, l *store.Log) []byte {
 	epoch, end := l.Records().EpochEnd(s.request.LastEpoch)
 	bounds, err := l.Records().Bounds()
+	//rule:kip101-truncate-at-epoch-end
 	if s.request.LastEpoch == kafka.NoEpoch { // it is empty, wherever it starts
 		end = bounds.End
 	}
-	if err == nil && (epoch < s.request.LastEpoch || end < s.request.End) {
+	//rule:kip279-step-back
+	lacksEpoch := epoch < s.request.LastEpoch
+	if err == nil && (lacksEpoch || end < s.request.End) {
 		s.end()
 		return (&message{Kind: kindDiverged, Handle: s.request.Handle, LastEpoch: epoch, End: end}).appendTo(frame)
 	}

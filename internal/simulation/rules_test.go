@@ -1,12 +1,14 @@
 package simulation
 
 import (
-	"cmp"
 	"encoding/json"
+	"errors"
 	"flag"
+	"fmt"
+	"go/parser"
+	"go/token"
 	"os"
 	"os/exec"
-	"path"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -20,25 +22,36 @@ const seedsPerRule = "600"
 
 // rule is a change to the source that takes a rule of replication out.
 type rule struct {
-	name      string
-	file      string // under internal
-	old, with string
-	test      string
-	in        string // the test's package, unless it is the file's
+	name    string // of its marker in the source
+	becomes string // the format of the code that replaces what is marked
+	test    string
+	in      string // the test's package under internal, unless it is the marker's
 	// unseen says why the simulation cannot be counted on to notice, if so.
 	unseen string
 }
 
 // TestRules without -rules only checks that the table still matches the source.
 func TestRules(t *testing.T) {
+	markers := findMarkers(t)
+	if len(markers) != len(rules) {
+		t.Errorf("the source has %d markers, and the table %d rules", len(markers), len(rules))
+	}
 	for _, r := range rules {
 		t.Run(r.name, func(t *testing.T) {
 			t.Parallel()
-			overlay := r.takeOut(t)
+			at, found := markers[r.name]
+			if !found {
+				t.Fatal("the source has no marker of this name")
+			}
+			overlay := r.takeOut(t, at)
+			dir := filepath.Dir(at.file)
+			if r.in != "" {
+				dir = filepath.Join(internalDir, r.in)
+			}
 			switch *rulesMode {
 			case "":
 			case "directed":
-				wantFailure(t, overlay, "../"+cmp.Or(r.in, path.Dir(r.file)), r.test)
+				wantFailure(t, overlay, dir, r.test)
 			case "simulated":
 				if r.unseen == "" {
 					wantFailure(t, overlay, ".", "TestSimulation", "-seeds", seedsPerRule, "-cpu", "1")
@@ -53,25 +66,22 @@ func TestRules(t *testing.T) {
 }
 
 // takeOut returns a file for the go command's -overlay flag.
-func (r rule) takeOut(t *testing.T) (overlay string) {
-	must := func(err error) {
-		if err != nil {
-			t.Fatal(err)
-		}
+func (r rule) takeOut(t *testing.T, at marked) (overlay string) {
+	code := at.value
+	if r.becomes == skipped {
+		code = at.statement
 	}
-	original, err := filepath.Abs("../" + r.file)
-	must(err)
-	source, err := os.ReadFile(original)
-	must(err)
-	if n := strings.Count(string(source), r.old); n != 1 {
-		t.Fatalf("%s has %d places with %q, not one; bring this rule's entry up to date", r.file, n, r.old)
+	mutated := at.source[:code.from] + fmt.Sprintf(r.becomes, at.source[code.from:code.to]) + at.source[code.to:]
+	if _, err := parser.ParseFile(token.NewFileSet(), at.file, mutated, 0); err != nil {
+		t.Fatalf("%q does not fit the code at the rule's marker: %v", r.becomes, err)
 	}
 	dir := t.TempDir()
 	changed, overlay := filepath.Join(dir, "changed.go"), filepath.Join(dir, "overlay.json")
-	must(os.WriteFile(changed, []byte(strings.Replace(string(source), r.old, r.with, 1)), 0o600))
-	mapping, err := json.Marshal(struct{ Replace map[string]string }{map[string]string{original: changed}})
-	must(err)
-	must(os.WriteFile(overlay, mapping, 0o600))
+	mapping, err := json.Marshal(struct{ Replace map[string]string }{map[string]string{at.file: changed}})
+	err = errors.Join(err, os.WriteFile(changed, []byte(mutated), 0o600), os.WriteFile(overlay, mapping, 0o600))
+	if err != nil {
+		t.Fatal(err)
+	}
 	return overlay
 }
 

@@ -5,135 +5,143 @@ const (
 	noTransactions = "no simulated client uses transactions"
 )
 
+// What the value of a marked statement may become, or with skipped all of it.
+// The verb stands for the code itself, which thereby keeps its variables in use.
+const (
+	alwaysTrue  = "(true || (%s))"
+	alwaysFalse = "(false && (%s))"
+	skipped     = "if false { %s }"
+	noEpoch     = "0*%s - 1"
+)
+
 // rules are those that Kafka learned by losing data, by the number of their KIP.
 var rules = []rule{
 	{
-		name: "101 never cut to the watermark", file: "replica/partition.go", test: "TestFollowerKeepsRecordsAboveItsWatermark",
-		old:  "// Whoever sees the log and then takes the lock finds the leadership too.",
-		with: "bounds, _ := l.Records().Bounds(); _ = l.Truncate(bounds.Watermark, now())",
+		name: "kip101-keep-above-watermark", becomes: "bounds, _ := l.Records().Bounds(); _ = l.Truncate(bounds.Watermark, now()); %s",
+		test: "TestFollowerKeepsRecordsAboveItsWatermark",
 	},
 	{
-		name: "101 cut where the epoch ended", file: "replica/subscription.go", test: "TestDivergentTailIsCut",
-		old: "(epoch < s.request.LastEpoch || end < s.request.End)", with: "bounds.End < s.request.End",
+		name: "kip101-truncate-at-epoch-end", becomes: alwaysTrue,
+		test: "TestDivergentTailIsCut",
 	},
 	{
-		name: "101 a restart begins an epoch", file: "controller/draft.go", test: "TestDecisions/restart",
-		old: "if p.newEpoch || p.Leader != from.Leader {", with: "if p.Leader != from.Leader {",
+		name: "kip101-restart-begins-epoch", becomes: alwaysFalse,
+		test: "TestDecisions/restart",
 	},
 	{
-		name: "279 step back until both agree", file: "replica/subscription.go", test: "TestFollowerStepsBackThroughEpochs",
-		old: "epoch < s.request.LastEpoch || ", with: "",
+		name: "kip279-step-back", becomes: alwaysFalse,
+		test: "TestFollowerStepsBackThroughEpochs",
 	},
 	{
-		name: "320 reads check the epoch", file: "replica/partition.go", test: "TestReadsCheckTheLeaderEpoch",
-		old: "p.use(p.checkLeader(epoch))", with: "p.use(p.checkLeader(kafka.NoEpoch))",
+		name: "kip320-reads-check-epoch", becomes: noEpoch,
+		test: "TestReadsCheckTheLeaderEpoch",
 	},
 	{
-		name: "320 copying checks the epoch", file: "replica/subscription.go", test: "TestFollowerInAnotherEpochGetsNothing",
-		old: ".lead(s.request.Epoch)", with: ".lead(kafka.NoEpoch)",
+		name: "kip320-followers-check-epoch", becomes: noEpoch,
+		test:   "TestFollowerInAnotherEpochGetsNothing",
 		unseen: "the check of where epochs ended stands behind it",
 	},
 	{
-		name: "207 no latest offset below the epoch", file: "replica/read.go", test: "TestNewLeaderShowsNoLowerLatestOffset",
-		old: "case bounds.Watermark < p.epochStart():", with: "case false:",
+		name: "kip207-no-lower-latest-offset", becomes: alwaysFalse,
+		test: "TestNewLeaderShowsNoLowerLatestOffset",
 	},
 	{
-		name: "207 joiners reach the epoch", file: "replica/leadership.go", test: "TestJoinerMustReachTheEpochsStart",
-		old: " && f.synced >= l.epochStart", with: "",
+		name: "kip207-joiners-reach-epoch", becomes: alwaysTrue,
+		test:   "TestJoinerMustReachTheEpochsStart",
 		unseen: tooRare,
 	},
 	{
-		name: "497 changes name the partition epoch", file: "controller/isr.go", test: "TestDecisions/kip497",
-		old: " || p.PartitionEpoch != change.PartitionEpoch", with: "",
+		name: "kip497-check-partition-epoch", becomes: alwaysFalse,
+		test:   "TestDecisions/kip497",
 		unseen: tooRare,
 	},
 	{
-		name: "497 wait for the old set", file: "replica/leadership.go", test: "TestWatermarkWaitsForBothSetsOfAPendingChange",
-		old: "return l.inISR(f) || f.awaited ||", with: "return l.inISR(f) && l.proposal == nil || f.awaited ||",
+		name: "kip497-await-old-isr", becomes: alwaysFalse,
+		test: "TestWatermarkWaitsForBothSetsOfAPendingChange",
 	},
 	{
-		name: "497 wait for the new set", file: "replica/leadership.go", test: "TestWatermarkWaitsForBothSetsOfAPendingChange",
-		old: " || l.proposal != nil && slices.Contains(l.proposal.isr, f.node)", with: "",
+		name: "kip497-await-new-isr", becomes: alwaysFalse,
+		test: "TestWatermarkWaitsForBothSetsOfAPendingChange",
 	},
 	{
-		name: "841 inactive nodes do not join", file: "controller/isr.go", test: "TestDecisions/kip841",
-		old: "if !node.Active() ||", with: "if node == nil ||",
+		name: "kip841-inactive-do-not-join", becomes: alwaysFalse,
+		test:   "TestDecisions/kip841",
 		unseen: "the controller drops such a node again in the same decision",
 	},
 	{
-		name: "841 inactive nodes are not elected", file: "controller/settle.go", test: "TestDecisions/kip841",
-		old: "case !node.Active():", with: "case node == nil:",
+		name: "kip841-inactive-not-elected", becomes: alwaysFalse,
+		test: "TestDecisions/kip841",
 	},
 	{
-		name: "903 earlier runs do not join", file: "controller/isr.go", test: "TestDecisions/kip903",
-		old: " || !slices.Contains(change.Joining, Joiner{id, node.Epoch})", with: "",
+		name: "kip903-check-broker-epoch", becomes: alwaysFalse,
+		test:   "TestDecisions/kip903",
 		unseen: tooRare,
 	},
 	{
-		name: "890 a transaction begins with the coordinator's word", file: "api/produce_txn.go", test: "TestATransactionBeginsWithTheCoordinatorsWord", in: "node",
-		old: "receipt, err := &batches[i], noReceipt, refusals[i]", with: "receipt, err := &batches[i], noReceipt, error(nil); _ = refusals",
+		name: "kip890-verify-transaction", becomes: alwaysTrue,
+		test: "TestATransactionBeginsWithTheCoordinatorsWord", in: "node",
 		unseen: noTransactions,
 	},
 	{
-		name: "890 a marker voids that word", file: "log/transactions.go", test: "TestAWriteThatItsMarkerOvertakesIsRefused",
-		old: " || guard.Proof == kafka.Verified && p != nil && p.markerEnd > guard.Since", with: "",
+		name: "kip890-marker-voids-guard", becomes: alwaysFalse,
+		test:   "TestAWriteThatItsMarkerOvertakesIsRefused",
 		unseen: noTransactions,
 	},
 	{
-		name: "890 so does a new leader epoch", file: "replica/append.go", test: "TestAGuardEndsWithItsLeaderEpoch",
-		old: "w.Guard.Epoch != p.state.LeaderEpoch", with: "false",
+		name: "kip890-epoch-voids-guard", becomes: alwaysFalse,
+		test:   "TestAGuardEndsWithItsLeaderEpoch",
 		unseen: noTransactions,
 	},
 	{
-		name: "890 a late marker ends nothing", file: "log/transactions.go", test: "TestTheSecondGenerationFencesByEpoch",
-		old: "m.Bumped && ", with: "false && ",
+		name: "kip890-late-marker", becomes: alwaysFalse,
+		test:   "TestTheSecondGenerationFencesByEpoch",
 		unseen: noTransactions,
 	},
 	{
-		name: "966 the watermark stands still", file: "replica/leadership.go", test: "TestWatermarkStandsStillBelowTheMinimum",
-		old: "if l.belowMinimum() {", with: "if false {",
+		name: "kip966-watermark-stands-still", becomes: skipped,
+		test: "TestWatermarkStandsStillBelowTheMinimum",
 	},
 	{
-		name: "966 dropped replicas stay electable", file: "controller/settle.go", test: "TestDecisions/kip966_eligible",
-		old: "p.Eligible = without(p.complete(), p.ISR...)", with: "p.Eligible = nil",
+		name: "kip966-dropped-stay-eligible", becomes: "%s[:0]",
+		test: "TestDecisions/kip966_eligible",
 	},
 	{
-		name: "966 a new directory is not electable", file: "controller/nodes.go", test: "TestDecisions/kip966_lost",
-		old: "earlier.Directory != node.Directory", with: "false",
+		name: "kip966-new-directory", becomes: skipped,
+		test: "TestDecisions/kip966_lost",
 	},
 	{
-		name: "966 a damaged replica is not electable", file: "controller/isr.go", test: "TestDecisions/damage",
-		old: "p.disqualify(node)", with: "p.leave(node)",
+		name: "kip966-disqualified-not-eligible", becomes: skipped,
+		test: "TestDecisions/damage",
 	},
 	{
-		name: "966 a crash without sync is noticed", file: "store/unsynced.go", test: "TestOnlyACrashWithoutSyncMayHaveLost",
-		old: "s.markUnsynced(!s.sync)", with: "s.markUnsynced(false)",
+		name: "kip966-notice-unclean-shutdown", becomes: alwaysFalse,
+		test: "TestOnlyACrashWithoutSyncMayHaveLost",
 	},
 	{
-		name: "966 a crash without sync is not electable", file: "controller/lifecycle.go", test: "TestLongestLogLeadsAfterEveryNodeLostData",
-		old: "d.registerNode(node, c.options.MayHaveLostData)", with: "d.registerNode(node, false)",
+		name: "kip966-report-unclean-shutdown", becomes: alwaysFalse,
+		test: "TestLongestLogLeadsAfterEveryNodeLostData",
 	},
 	{
-		name: "966 wait for every report", file: "controller/settle.go", test: "TestDecisions/kip966_longest",
-		old: "p.Awaited = without(among(p.Replicas, p.Awaited), p.ISR...)", with: "p.Awaited = nil",
+		name: "kip966-await-every-report", becomes: "%s[:0]",
+		test:   "TestDecisions/kip966_longest",
 		unseen: tooRare,
 	},
 	{
-		name: "966 elect the highest epoch", file: "controller/recovery.go", test: "TestDecisions/kip966_longest",
-		old: "cmp.Compare(a.epoch, b.epoch), ", with: "",
+		name: "kip966-highest-epoch", becomes: "0 * %s",
+		test: "TestDecisions/kip966_longest",
 	},
 	{
-		name: "966 elect the highest end", file: "controller/recovery.go", test: "TestDecisions/kip966_longest",
-		old: ", cmp.Compare(a.end, b.end)", with: "",
+		name: "kip966-highest-end", becomes: "0 * %s",
+		test: "TestDecisions/kip966_longest",
 	},
 	{
-		name: "966 log the possible loss", file: "controller/elect.go", test: "TestDecisions/kip966_longest",
-		old: `d.note(slog.LevelWarn, "elected a leader that may lack`, with: `new(decision).note(slog.LevelWarn, "elected a leader that may lack`,
+		name: "kip966-log-possible-loss", becomes: skipped,
+		test:   "TestDecisions/kip966_longest",
 		unseen: "it changes only what is logged",
 	},
 	{
-		name: "966 an operator can override", file: "controller/elect.go", test: "TestDecisions/kip966_override",
-		old: `d.electDespiteLoss(p, leader, "an operator asked for an unclean election")`, with: "",
+		name: "kip966-operator-overrides", becomes: skipped,
+		test:   "TestDecisions/kip966_override",
 		unseen: "every simulated node comes back",
 	},
 }

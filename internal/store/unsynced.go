@@ -34,7 +34,9 @@ func (s *Store) findUnsynced() error {
 // store need not tell the next run. It must precede the first append.
 func (s *Store) LossReported() error {
 	s.lossReported = true
-	return s.markUnsynced(!s.sync)
+	//rule:kip966-notice-unclean-shutdown
+	acknowledgesUnsynced := !s.sync
+	return s.markUnsynced(acknowledgesUnsynced)
 }
 
 func (s *Store) markUnsynced(unsynced bool) error {
