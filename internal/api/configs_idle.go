@@ -29,7 +29,8 @@ func dropSettingsWithoutEffect(topics []controller.NewTopic) map[string][]string
 func (s *Server) warnOfDropped(topic string, names []string) {
 	if len(names) > 0 {
 		slices.Sort(names)
-		s.Logger.Warn("these topic settings have no effect in Partita, and were not set", "topic", topic, "settings", names)
+		s.Logger.Warn("these topic settings have no effect in Partita, and were not set",
+			"topic", topic, "settings", names)
 	}
 }
 

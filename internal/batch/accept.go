@@ -145,7 +145,8 @@ func (s *recordScan) all(h *Header, records []byte) error {
 	for i := range h.Count {
 		if boundsRecords {
 			if body, _ := field(records, 0); len(body) > s.rules.MaxRecordBytes {
-				return fmt.Errorf("record %d decompresses to %d bytes and the topic allows %d; send smaller records or raise max.decompressed.message.bytes",
+				return fmt.Errorf("record %d decompresses to %d bytes and the topic allows %d; "+
+					"send smaller records or raise max.decompressed.message.bytes",
 					i, len(body), s.rules.MaxRecordBytes)
 			}
 		}

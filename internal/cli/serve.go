@@ -125,7 +125,8 @@ func checkDisplacedData(settings *config.Static) error {
 	if displaced == "" || !datadir.Exists(displaced) || datadir.Exists(chosen) {
 		return nil
 	}
-	return fail.Input("a KAFKA_ variable sets log.dirs to %q, which has no data, but %q has; remove the variable, or choose one of them with --data", chosen, displaced)
+	return fail.Input("a KAFKA_ variable sets log.dirs to %q, which has no data, but %q has; "+
+		"remove the variable, or choose one of them with --data", chosen, displaced)
 }
 
 func serve(ctx context.Context, options node.Options) error {

@@ -153,7 +153,8 @@ func refuseWithoutEffect(ctx context.Context, conn *client.Conn, settings []pair
 	if err != nil || !isPartita {
 		return conn.Explain("tell whether the cluster is Partita", err)
 	}
-	return fail.Input("%s would have no effect in Partita, so nothing was changed; leave that out", strings.Join(idle, " and "))
+	return fail.Input("%s would have no effect in Partita, so nothing was changed; leave that out",
+		strings.Join(idle, " and "))
 }
 
 func (c settingsChange) text(page *render.Page) {

@@ -45,7 +45,8 @@ func clusterTLSRows() []*setting {
 		},
 		{
 			name: clusterPlaintextName, kind: boolean, def: new("false"),
-			doc: "Whether the cluster port may do without TLS although other machines can reach it, or Kafka's listeners between nodes are secured.",
+			doc: "Whether the cluster port may do without TLS although other machines can reach it, or Kafka's " +
+				"listeners between nodes are secured.",
 		},
 	}
 }
@@ -68,9 +69,11 @@ func (s *Static) checkClusterTLS(set assigned, m membership) error {
 	case s.clusterListen == "" || set.get(clusterPlaintextName).Value == "true":
 		return nil
 	}
-	const remedy = "set " + clusterChainName + " and " + clusterTrustedName + " (see docs/security.md), or " + clusterPlaintextName + "=true on a network that you trust"
+	const remedy = "set " + clusterChainName + " and " + clusterTrustedName + " (see docs/security.md), or " +
+		clusterPlaintextName + "=true on a network that you trust"
 	if a, protocol := set.securedBetweenNodes(); protocol != "" {
-		return a.errorf("%s asks for %s between nodes, but they talk on the cluster port, which has no TLS; %s", a.Name, protocol, remedy)
+		return a.errorf("%s asks for %s between nodes, but they talk on the cluster port, which has no TLS; %s",
+			a.Name, protocol, remedy)
 	}
 	if staysOnMachine(s.clusterListen) {
 		return nil
@@ -79,7 +82,8 @@ func (s *Static) checkClusterTLS(set assigned, m membership) error {
 	if origin.Value == "" {
 		origin = m.peers
 	}
-	return origin.errorf("the cluster port %s has no TLS, so whoever can reach it could read and change all data; %s", quote(s.clusterListen), remedy)
+	return origin.errorf("the cluster port %s has no TLS, so whoever can reach it could read and change all data; %s",
+		quote(s.clusterListen), remedy)
 }
 
 // staysOnMachine looks up no name, because what it stands for may change before the port is bound.

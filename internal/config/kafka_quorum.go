@@ -19,7 +19,8 @@ func kafkaQuorumRows() []*setting {
 	return []*setting{
 		{
 			name: rolesName, kind: list, rule: anyOf("broker", "controller"),
-			doc: "A Kafka node's roles. A broker that is no controller joins the voters, and a controller that is no broker does not start.",
+			doc: "A Kafka node's roles. A broker that is no controller joins the voters, and a controller that is " +
+				"no broker does not start.",
 		},
 		{
 			name: votersName, kind: list, def: new(""),
@@ -27,7 +28,8 @@ func kafkaQuorumRows() []*setting {
 		},
 		{
 			name: controllersName, kind: list, def: new(""),
-			doc: "A dynamic quorum of Kafka's. It must name this node alone, unless cluster.peers or cluster.join is set.",
+			doc: "A dynamic quorum of Kafka's. It must name this node alone, unless cluster.peers or cluster.join " +
+				"is set.",
 		},
 	}
 }
@@ -35,7 +37,8 @@ func kafkaQuorumRows() []*setting {
 // membership is the assignments that place a node in a cluster. Any may be empty.
 type membership struct{ peers, join, listener Assignment }
 
-const usePeers = "give every broker the same --peers ID@HOST:PORT,... with a cluster port for each, or --join and --cluster-listen to enter a running cluster"
+const usePeers = "give every broker the same --peers ID@HOST:PORT,... with a cluster port for each, or --join and " +
+	"--cluster-listen to enter a running cluster"
 
 // fromKafkaQuorum reads the cluster from Kafka's settings, for a node that has neither peers nor join.
 // Settings that describe several nodes never leave one running alone: that would split the cluster unseen.
@@ -43,17 +46,20 @@ func (r *reading) fromKafkaQuorum(id int32, m membership) (membership, error) {
 	roles, voters := r.set[rolesName], r.set[votersName]
 	controllers, zooKeeper := r.set[controllersName], r.set[zooKeeperName]
 	usesZooKeeper := roles.Value == "" && strings.TrimSpace(zooKeeper.Value) != ""
+	isAnotherNode := func(address string) bool { return !r.isOwnController(address) }
 	switch {
 	case roles.Value == "controller":
-		return m, roles.errorf("%s is controller alone, but every Partita node is a broker, and they need no other controllers; leave this node out, and %s", rolesName, usePeers)
+		return m, roles.errorf("%s is controller alone, but every Partita node is a broker, and they need no other "+
+			"controllers; leave this node out, and %s", rolesName, usePeers)
 	case len(words(voters.Value)) > 0 && !usesZooKeeper:
 		return r.fromVoters(id, m)
 	case m.listener.Value != "": // with a cluster port, an empty directory never starts alone
 		return m, nil
 	case usesZooKeeper:
 		return m, mustNotRunAlone(zooKeeper, "is set, but Partita finds no other brokers through ZooKeeper")
-	case slices.ContainsFunc(words(controllers.Value), func(address string) bool { return !r.isOwnController(address) }):
-		return m, mustNotRunAlone(controllers, "names other nodes, but a dynamic quorum does not say who founds the cluster")
+	case slices.ContainsFunc(words(controllers.Value), isAnotherNode):
+		return m, mustNotRunAlone(controllers, "names other nodes, but a dynamic quorum does not say who founds the "+
+			"cluster")
 	case roles.Value == "broker":
 		return m, mustNotRunAlone(roles, "is broker alone, but "+votersName+" names no cluster to join")
 	default:
@@ -68,7 +74,8 @@ func mustNotRunAlone(a Assignment, cause string) error {
 func (r *reading) fromVoters(id int32, m membership) (membership, error) {
 	roles, voters := r.set[rolesName], r.set[votersName]
 	entries := words(voters.Value)
-	isVoter := slices.ContainsFunc(entries, func(entry string) bool { return strings.HasPrefix(entry, strconv.Itoa(int(id))+"@") })
+	ownEntry := strconv.Itoa(int(id)) + "@"
+	isVoter := slices.ContainsFunc(entries, func(entry string) bool { return strings.HasPrefix(entry, ownEntry) })
 	if isVoter && len(entries) == 1 && roles.Value != "broker" {
 		return m, nil // nobody will dial it, so its address and its listener's security do not matter
 	}
@@ -77,11 +84,17 @@ func (r *reading) fromVoters(id int32, m membership) (membership, error) {
 	case err != nil:
 		return m, err
 	case isVoter && roles.Value == "broker":
-		return m, voters.errorf("%s lists node %d, but %s makes that a broker alone; give this node an id of its own with --node-id", votersName, id, rolesName)
+		return m, voters.errorf("%s lists node %d, but %s makes that a broker alone; "+
+			"give this node an id of its own with --node-id", votersName, id, rolesName)
 	case !isVoter && strings.Contains(roles.Value, "controller"):
-		return m, voters.errorf("%s does not list this controller, whose id is %d; give its id with --node-id, or use --join and --cluster-listen to add it to a running cluster", votersName, id)
+		return m, voters.errorf("%s does not list this controller, whose id is %d; "+
+			"give its id with --node-id, or use --join and --cluster-listen to add it to a running cluster",
+			votersName, id)
 	case !isVoter && m.listener.Value == "":
-		return m, voters.errorf("node %d is not among the %s, and needs a cluster port to join them; add --cluster-listen HOST:PORT; if those are controllers alone, give every broker the same --peers ID@HOST:PORT,... instead", id, votersName)
+		return m, voters.errorf("node %d is not among the %s, and needs a cluster port to join them; "+
+			"add --cluster-listen HOST:PORT; "+
+			"if those are controllers alone, give every broker the same --peers ID@HOST:PORT,... instead",
+			id, votersName)
 	case !isVoter:
 		m.join = voters
 		return m, nil
@@ -94,7 +107,7 @@ func (r *reading) fromVoters(id int32, m membership) (membership, error) {
 	return m, nil
 }
 
-// controllerPort returns the controller listener as a cluster port, or nothing if the voter's own address serves better.
+// controllerPort returns the controller listener as a cluster port, or nothing if the voter's address is better.
 func (r *reading) controllerPort(voter string) Assignment {
 	bound, origin, ok := r.controllerListener(listenersName)
 	dialled, _ := parseAddress(voter) // parsePeers has checked it
@@ -128,7 +141,8 @@ func (r *reading) isOwnController(raw string) bool {
 	if err != nil {
 		return false
 	}
-	if advertised, _, ok := r.controllerListener(advertisedName); ok && strings.EqualFold(advertised.String(), named.String()) {
+	advertised, _, ok := r.controllerListener(advertisedName)
+	if ok && strings.EqualFold(advertised.String(), named.String()) {
 		return true
 	}
 	bound, _, ok := r.controllerListener(listenersName)
@@ -151,7 +165,7 @@ func (r *reading) advertises(host string) bool {
 	})
 }
 
-// securedBetweenNodes returns the assignment, if any, by which Kafka would protect the traffic between nodes, and its protocol.
+// securedBetweenNodes returns the assignment, if any, by which Kafka would protect the traffic between nodes.
 func (set assigned) securedBetweenNodes() (a Assignment, protocol string) {
 	protocols, _ := set.protocols() // settleListeners reports a bad map
 	for _, name := range []string{controllerNamesName, "inter.broker.listener.name", "security.inter.broker.protocol"} {

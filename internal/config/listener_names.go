@@ -11,7 +11,8 @@ import (
 )
 
 // prefixedName takes any letter case for a listener, whose name is usually written in capitals.
-var prefixedName = regexp.MustCompile(`^listener\.name\.([\w-]{1,128})\.(?:((?i:plain|scram-sha-256|scram-sha-512|gssapi|oauthbearer))\.)?([\w.-]{1,128})$`)
+var prefixedName = regexp.MustCompile(`^listener\.name\.([\w-]{1,128})\.` +
+	`(?:((?i:plain|scram-sha-256|scram-sha-512|gssapi|oauthbearer))\.)?([\w.-]{1,128})$`)
 
 // isPerMechanism reports whether a setting may have a SASL mechanism after its listener's prefix.
 func isPerMechanism(name string) bool {
@@ -88,9 +89,12 @@ func (s *Static) checkListenerNames(set assigned) error {
 			continue
 		}
 		asksForCertificates := strings.HasSuffix(name, clientAuthName) && !strings.EqualFold(a.Value, "none")
-		isNearMiss := slices.ContainsFunc(s.listeners, func(l Listener) bool { return levenshtein.ComputeDistance(l.Name, listener) <= 2 })
+		isNearMiss := slices.ContainsFunc(s.listeners, func(l Listener) bool {
+			return levenshtein.ComputeDistance(l.Name, listener) <= 2
+		})
 		if asksForCertificates || isNearMiss {
-			return a.errorf("%s is for the listener %s, which neither %s nor %s has; correct the name, or remove the setting", name, listener, listenersName, protocolMapName)
+			return a.errorf("%s is for the listener %s, which neither %s nor %s has; "+
+				"correct the name, or remove the setting", name, listener, listenersName, protocolMapName)
 		}
 	}
 	return nil

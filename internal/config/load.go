@@ -141,7 +141,9 @@ func (r *reading) settle() *Static {
 		r.refuse(r.set.checkHonoured(r.set[name]))
 		s.values[name] = r.set[name].Value
 	}
-	for _, settle := range []func(assigned) error{s.settleNodeID, s.settleDataDir, s.checkRanges, checkACLSwitches, checkBootstrap} {
+	for _, settle := range []func(assigned) error{
+		s.settleNodeID, s.settleDataDir, s.checkRanges, checkACLSwitches, checkBootstrap,
+	} {
 		r.refuse(settle(r.set))
 	}
 	// Each of these builds on those before it, and would only repeat their faults in other words.

@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// variableUse is what became of one KAFKA_ variable. Those may be in an environment without anyone meaning them for Partita.
+// variableUse is what became of one KAFKA_ variable. Nobody may have meant it for Partita.
 type variableUse struct {
 	variable, setting string
 	value             string // empty if it may hold a secret
@@ -17,7 +17,8 @@ func (r *reading) variableUses() []variableUse {
 	for _, a := range r.fromKafkaVariables {
 		row, _ := brokerSetting(a.Name) // readVariables has found it
 		use := variableUse{variable: strings.TrimPrefix(a.Origin, variableOrigin), setting: row.name}
-		if row.hasEffect() && row.kind != password {
+		holdsPEM := strings.Contains(a.Value, "-----BEGIN") // a key may have been given in place of its file
+		if row.hasEffect() && row.kind != password && !holdsPEM {
 			use.value = a.Value
 		}
 		for _, synonym := range row.synonyms {

@@ -9,19 +9,25 @@ import (
 // safeguards are the settings without effect that a user relies on to protect data or access.
 // Each has a rule for the values that ask for no more than Partita does. Any other is refused.
 var safeguards = map[string]rule{
-	"alter.config.policy.class.name":      emptyAs("Partita enforces no policy for changes of settings"),
-	"create.topic.policy.class.name":      emptyAs("Partita enforces no policy for new topics"),
-	"client.quota.callback.class":         emptyAs("Partita enforces only its own quotas"),
+	"alter.config.policy.class.name": emptyAs("Partita enforces no policy for changes of settings"),
+	"create.topic.policy.class.name": emptyAs("Partita enforces no policy for new topics"),
+	"client.quota.callback.class":    emptyAs("Partita enforces only its own quotas"),
+	"cordoned.log.dirs":              emptyAs("Partita places new partitions on a node until it is decommissioned"),
+
 	"confluent.log.placement.constraints": emptyAs("Partita places replicas by broker.rack alone"),
-	"cordoned.log.dirs":                   emptyAs("Partita places new partitions on every node until it is decommissioned"),
-	"principal.builder.class": {"one of Kafka's own, as any other names a plug-in, which Partita does not run", func(v string) bool {
-		return !isPlugin(v)
-	}},
-	"max.connection.creation.rate":            unlimitedAs(math.MaxInt32, "Partita limits connections by their number alone, with max.connections and max.connections.per.ip"),
-	"log.message.timestamp.difference.max.ms": unlimitedAs(math.MaxInt64, "log.message.timestamp.before.max.ms and log.message.timestamp.after.max.ms have replaced it"),
-	"sasl.server.max.receive.size": {fmt.Sprintf("at least %d, as Partita takes frames of that size before a login", MaxLoginBytes), func(v string) bool {
-		return number(v) >= MaxLoginBytes
-	}},
+
+	"max.connection.creation.rate": unlimitedAs(math.MaxInt32,
+		"Partita limits connections by their number alone, with max.connections and max.connections.per.ip"),
+	"log.message.timestamp.difference.max.ms": unlimitedAs(math.MaxInt64,
+		"log.message.timestamp.before.max.ms and log.message.timestamp.after.max.ms have replaced it"),
+	"principal.builder.class": {
+		"one of Kafka's own, as any other names a plug-in, which Partita does not run",
+		func(v string) bool { return !isPlugin(v) },
+	},
+	"sasl.server.max.receive.size": {
+		fmt.Sprintf("at least %d, as Partita takes frames of that size before a login", MaxLoginBytes),
+		func(v string) bool { return number(v) >= MaxLoginBytes },
+	},
 }
 
 // MaxLoginBytes bounds every frame before a login.
@@ -45,7 +51,8 @@ func (s *setting) checkSafeguard(canonical string) error {
 	if s.safeguard.allows == nil || s.safeguard.allows(canonical) {
 		return nil
 	}
-	return fmt.Errorf("%s cannot be %s: it must be %s; remove it to run without that protection", s.name, quote(canonical), s.safeguard.text)
+	return fmt.Errorf("%s cannot be %s: it must be %s; remove it to run without that protection",
+		s.name, quote(canonical), s.safeguard.text)
 }
 
 // isHollow reports whether a value would claim, of a topic or a safeguard, something that Partita does not do.

@@ -2,6 +2,7 @@ package config
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -56,16 +57,26 @@ func (r *reading) readFile(path string) error {
 		return fmt.Errorf("%s: it has more than %d names, so it is hardly a broker's settings", origin, maxFileNames)
 	}
 	var assignments []Assignment
+	var unfinished string // the setting on the line before, if its value ends in a comma
 	for _, name := range parsed.Keys() {
 		raw, _ := parsed.Get(name)
 		a := Assignment{name, raw, origin}
-		switch _, err := brokerSetting(name); {
+		_, err := brokerSetting(name)
+		switch {
 		case err == nil || isMistake(name):
 			assignments = append(assignments, a)
+		case unfinished != "" || strings.HasPrefix(name, ","): // a voter that is passed over leaves a node alone
+			r.refuse(a.errorf("%s seems to go on in the next line; end each of its lines but the last with a backslash",
+				cmp.Or(unfinished, "a list")))
 		case hiddenBy(a) != "":
-			r.refuse(a.errorf("%s comes before %s, and would hide it; write NAME=VALUE, or begin a comment with #", quote(name), hiddenBy(a)))
+			r.refuse(a.errorf("%s comes before %s, and would hide it; write NAME=VALUE, or begin a comment with #",
+				quote(name), hiddenBy(a)))
 		default:
 			r.leftovers = append(r.leftovers, shownName(a))
+		}
+		unfinished = ""
+		if err == nil && strings.HasSuffix(strings.TrimSpace(raw), ",") {
+			unfinished = name
 		}
 	}
 	r.overlay(assignments)

@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -39,13 +40,14 @@ func (t table) nearest(name string, maxEdits int) *setting {
 // resembled returns the broker setting that an unknown name was probably meant for, or "" if it is like
 // none that matters. This tells a mistake, which stops start-up, from a leftover of some other program.
 func resembled(unknown string) string {
-	name := strings.NewReplacer("_", ".", "-", ".").Replace(strings.ToLower(unknown))
+	name := strings.NewReplacer("_", ".", "-", ".").Replace(strings.ToLower(coreOf(unknown)))
 	name = strings.TrimPrefix(strings.TrimPrefix(name, "kafka."), "cfg.")
 	name = strings.TrimPrefix(name, "partita.")
 	if row := topicTable.byName[name]; row != nil && row.hasEffect() && len(row.synonyms) > 0 {
 		return row.synonyms[0].name
 	}
-	if row := cmp.Or(brokerTable.nearest(name, 2), sameSubject(name)); row != nil {
+	whole := strings.ToLower(unknown)
+	if row := cmp.Or(brokerTable.nearest(name, 2), brokerTable.nearest(whole, 2), sameSubject(name)); row != nil {
 		return nameIfItMatters(row)
 	}
 	for _, row := range listenerRows() {
@@ -54,6 +56,19 @@ func resembled(unknown string) string {
 		}
 	}
 	return nameIfItMatters(brokerTable.nearest(name, min(len(name)/4, 5)))
+}
+
+var nameCharacters = regexp.MustCompile(`[\w.-]+`)
+
+// coreOf returns the longest part of a text that could be a name. Text that was pasted
+// from a page may have spaces or an equals sign around it that are not ASCII's.
+func coreOf(text string) (core string) {
+	for _, part := range nameCharacters.FindAllString(text, -1) {
+		if len(part) > len(core) {
+			core = part
+		}
+	}
+	return core
 }
 
 func nameIfItMatters(row *setting) string {

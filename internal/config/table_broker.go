@@ -32,7 +32,11 @@ func whole(n int64) *string { return new(strconv.FormatInt(n, 10)) }
 
 // brokerRows returns the broker settings that have an effect, apart from the defaults for topics.
 func brokerRows() []*setting {
-	return slices.Concat(nodeRows(), networkRows(), consoleRows(), securityRows(), aclRows(), membershipRows(), kafkaQuorumRows(), failoverRows(), replicationRows(), adminRows(), storageRows(), groupRows(), transactionRows(), consumerGroupRows())
+	return slices.Concat(
+		nodeRows(), networkRows(), consoleRows(), securityRows(), aclRows(),
+		membershipRows(), kafkaQuorumRows(), failoverRows(), replicationRows(), adminRows(),
+		storageRows(), groupRows(), transactionRows(), consumerGroupRows(),
+	)
 }
 
 func nodeRows() []*setting {
@@ -83,7 +87,8 @@ func networkRows() []*setting {
 		},
 		{
 			name: controllerNamesName, kind: list,
-			doc: "Listeners of a Kafka controller, which serve no clients. Among several voters, the first is the cluster port.",
+			doc: "Listeners of a Kafka controller, which serve no clients. Among several voters, the first is the " +
+				"cluster port.",
 		},
 		{
 			name: "http.listener", kind: text, def: new("127.0.0.1:9080"), rule: addressOrOff,

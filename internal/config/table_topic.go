@@ -47,7 +47,8 @@ func logRows() []*setting {
 			setTopic: func(t *Topic, v value) { t.MaxMessageBytes = int(v.int()) },
 		},
 		{
-			name: "max.decompressed.message.bytes", twin: "max.decompressed.message.bytes", kind: integer, def: whole(maxJavaArray), rule: between(1, maxJavaArray),
+			name: "max.decompressed.message.bytes", twin: "max.decompressed.message.bytes",
+			kind: integer, def: whole(maxJavaArray), rule: between(1, maxJavaArray),
 			doc:      "The largest record that a compressed batch may hold when it is produced.",
 			setTopic: func(t *Topic, v value) { t.MaxDecompressedBytes = int(v.intIfSet()) },
 		},
@@ -70,10 +71,12 @@ func logRows() []*setting {
 }
 
 func flushRows() []*setting {
-	const doc = "With log.sync=false, any value below the default has the topic synced as with log.sync=true, which meets every such limit."
+	const doc = "With log.sync=false, any value below the default has the topic synced as with log.sync=true, which " +
+		"meets every such limit."
 	return []*setting{
 		{
-			name: "flush.messages", twin: "log.flush.interval.messages", kind: long, def: whole(math.MaxInt64), rule: atLeast(1),
+			name: "flush.messages", twin: "log.flush.interval.messages",
+			kind: long, def: whole(math.MaxInt64), rule: atLeast(1),
 			doc:      "The most records that may await a sync. " + doc,
 			setTopic: func(t *Topic, v value) { t.FlushByCount = v.int() < math.MaxInt64 },
 		},

@@ -48,7 +48,8 @@ func transactionRows() []*setting {
 		},
 		{
 			name: "transaction.state.log.min.isr", kind: integer, def: whole(2), rule: atLeast(1),
-			doc:       "The min.insync.replicas that the transactions topic is given, unless it has its own. If not set, it has that of other topics.",
+			doc: "The min.insync.replicas that the transactions topic is given, unless it has its own. If not " +
+				"set, it has that of other topics.",
 			setBroker: func(b *Broker, v value) { b.Transactions.TopicMinISR = int(v.intIfSet()) },
 		},
 		{

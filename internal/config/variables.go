@@ -21,18 +21,20 @@ const (
 var commandVariables = []string{
 	"PARTITA_BROKERS", "PARTITA_COMMAND_CONFIG",
 	"PARTITA_SASL_MECHANISM", "PARTITA_SASL_PASSWORD", "PARTITA_SASL_PASSWORD_FILE", "PARTITA_SASL_USER",
-	"PARTITA_TLS", "PARTITA_TLS_CA", "PARTITA_TLS_CA_PASSWORD", "PARTITA_TLS_CERT", "PARTITA_TLS_KEY", "PARTITA_TLS_KEY_PASSWORD",
+	"PARTITA_TLS", "PARTITA_TLS_CA", "PARTITA_TLS_CA_PASSWORD",
+	"PARTITA_TLS_CERT", "PARTITA_TLS_KEY", "PARTITA_TLS_KEY_PASSWORD",
 }
 
 // serviceVariable matches what Kubernetes gives every pod for each service, apart from NAME_PORT.
-var serviceVariable = regexp.MustCompile(`_(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT_\d+_(TCP|UDP|SCTP)(_PROTO|_PORT|_ADDR)?)$`)
+var serviceVariable = regexp.MustCompile(
+	`_(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT_\d+_(TCP|UDP|SCTP)(_PROTO|_PORT|_ADDR)?)$`)
 
 // hasAnotherOwner reports whether a variable with one of the prefixes was never meant for a broker.
 func hasAnotherOwner(variable, value string) bool {
 	switch {
 	case serviceVariable.MatchString(variable), strings.HasSuffix(variable, "_PORT") && strings.Contains(value, "://"):
 		return true
-	case variable == "PARTITA_VERSION", strings.HasPrefix(variable, "PARTITA_TEST_"): // an image's tag, and the tests' own
+	case variable == "PARTITA_VERSION", strings.HasPrefix(variable, "PARTITA_TEST_"): // an image's, the tests'
 		return true
 	default:
 		return slices.Contains(commandVariables, variable)
@@ -132,7 +134,8 @@ func nameInVariable(variable, prefix string) string {
 	return strings.ToLower(nameSpelling.Replace(spelled))
 }
 
-// listenerNameIn spells OUT_2_PLAIN_SASL_JAAS_CONFIG as a name. The longest setting at its end tells where the listener ends.
+// listenerNameIn spells OUT_2_PLAIN_SASL_JAAS_CONFIG as a name.
+// The longest setting at its end tells where the listener ends.
 func listenerNameIn(spelled string) string {
 	var listener, name string
 	for _, row := range brokerTable.sorted {

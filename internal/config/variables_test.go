@@ -84,6 +84,7 @@ func TestKafkaVariablesApplyAndAreLogged(t *testing.T) {
 			"KAFKA_LISTENER_NAME_PLAIN__HOST_PLAIN_SASL_JAAS_CONFIG=" + plainModule + `user_ann="hunter2";`,
 			"KAFKA_LISTENER_NAME_A___B_SCRAM___SHA___256_CONNECTIONS_MAX_REAUTH_MS=7",
 			"KAFKA_SSL_KEY_PASSWORD=hunter2", "KAFKA_CONFLUENT_LICENSE=hunter2", "KAFKA_TLS_CLIENT_AUTH=required",
+			"KAFKA_SSL_KEYSTORE_LOCATION=-----BEGIN PRIVATE KEY-----hunter2",
 		},
 	})
 	b := static.Resolve(nil, nil)

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"log/slog"
 	"maps"
 	"slices"
 	"strconv"
@@ -95,7 +96,14 @@ func (d *decision) raiseInternalTopics() {
 // giveTransactionsMinISR applies transaction.state.log.min.isr to a topic that was created without it.
 func (d *decision) giveTransactionsMinISR() {
 	topic, minISR := d.image.Topic(kafka.TransactionsTopic), d.settings.Transactions.TopicMinISR
-	if topic == nil || minISR == 0 || topic.Settings[minInsyncName] != "" {
+	if topic == nil || minISR == 0 {
+		return
+	}
+	if own := topic.Settings[minInsyncName]; own != "" {
+		if own != strconv.Itoa(minISR) { // an operator may have lowered it during an outage
+			d.note(slog.LevelWarn, "transaction.state.log.min.isr yields to the topic's own min.insync.replicas; "+
+				"change that with `partita topic config`", slog.String("topic", topic.Name), slog.String("value", own))
+		}
 		return
 	}
 	// The topic exists and the edit never refuses, so there is no error.

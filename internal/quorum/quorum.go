@@ -42,7 +42,7 @@ type Options struct {
 	Transport       *peer.Transport
 	Peers           map[kafka.NodeID]string // the founders, this node among them
 	Join            []string
-	NeverAlone      bool                   // the other nodes come from a Kafka file, which does not ask for a single node to grow
+	NeverAlone      bool                   // refuse to grow a single node: a Kafka file names the others
 	ElectionTimeout time.Duration          // zero for one second
 	RenewRaftID     func() (uint64, error) // durably gives the data directory a new Raft id
 

@@ -22,7 +22,8 @@ type checkpointCount struct {
 	demanding       sync.Mutex // lets one checkpoint serve all the logs that need it
 }
 
-// skipSync counts an append as done without a sync. The log must be marked already, so that the next checkpoint takes it.
+// skipSync counts an append as done without a sync.
+// The log must be marked already, so that the next checkpoint takes it.
 func (l *Log) skipSync(at *log.Appended) {
 	l.durableAfter = l.store.checkpointer.count.begun.Load() + 1
 	l.synced.Store(int64(at.End))

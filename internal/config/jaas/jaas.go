@@ -48,7 +48,8 @@ func PlainUsers(text string) (map[string]string, error) {
 	case entry.Module != plainModule:
 		return nil, errors.New("its login module is a plug-in, which Partita does not run; " + plainForm)
 	case !s.ended:
-		return nil, errors.New("it does not end in a semicolon; in a file, end each of its lines but the last with a backslash")
+		return nil, errors.New("it does not end in a semicolon; " +
+			"in a file, end each of its lines but the last with a backslash")
 	}
 	users := map[string]string{}
 	for option, password := range entry.Options {
