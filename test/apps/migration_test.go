@@ -79,6 +79,9 @@ func TestMigration(t *testing.T) {
 	}
 
 	checkTopic(t, target, mirrored, "retention.ms", retention)
+	if harness.SubjectIsPartita() { // a setting without effect neither stops the copy nor shows as set
+		checkTopic(t, target, mirrored, "compression.type", "producer")
+	}
 	for _, topic := range []string{"migration-configs", "migration-offsets", "migration-status", "mm2-offset-syncs.kafka.internal", "kafka.checkpoints.internal"} {
 		checkTopic(t, target, topic, "cleanup.policy", "compact")
 	}

@@ -55,7 +55,9 @@ func write(t *testing.T, client *kgo.Client, label string) []*kgo.Record {
 // fillKafka creates the topic and returns its records. Deleted and aborted ones
 // come before and between them, so a copy cannot have the same offsets.
 func fillKafka(t *testing.T, kafka *broker.Broker) []*kgo.Record {
-	harness.CreateTopic(t, kafka.Addr, mirrored, partitions, harness.Settings{"retention.ms": retention})
+	harness.CreateTopic(t, kafka.Addr, mirrored, partitions, harness.Settings{
+		"retention.ms": retention, "compression.type": "zstd", "segment.index.bytes": "52428800",
+	})
 	client, aborter := producer(t, []string{kafka.Addr}), producer(t, []string{kafka.Addr}, kgo.TransactionalID("aborter"))
 	deleted, err := kadm.NewClient(client).DeleteRecords(t.Context(), kadm.OffsetsFromRecords(values(write(t, client, "deleted"))...))
 	harness.Must(t, err)
