@@ -44,7 +44,8 @@ func TestWhatJavaCannotReadIsRefusedButStaysReadable(t *testing.T) {
 		"legacy":         withBody(t, LZ4, legacy.Bytes()),
 		"as one frame":   withBody(t, LZ4, slices.Concat(deflated(t, LZ4, records[:9]), deflated(t, LZ4, records[9:]))),
 		"block is empty": withBody(t, LZ4, slices.Insert(bytes.Clone(frame), lz4HeaderBytes, 0, 0, 0, 0x80)),
-		"as one member":  withBody(t, Gzip, append(bytes.Repeat(deflated(t, Gzip, nil), 99), deflated(t, Gzip, records)...)),
+		"as one member": withBody(t, Gzip, append(bytes.Repeat(deflated(t, Gzip, nil), 99),
+			deflated(t, Gzip, records)...)),
 	} {
 		_, err := receive(data, &lenient)
 		if !errors.Is(err, kerr.InvalidRecord) || !strings.Contains(err.Error(), reason) {
@@ -89,7 +90,8 @@ func BenchmarkAccept(b *testing.B) {
 	for codec := range Zstd + 1 {
 		builder, random := NewBuilder(codec), rand.New(rand.NewPCG(1, 2))
 		for range 150 {
-			builder.Add(now, nil, fmt.Appendf(nil, `{"order":%d,"customer":"%x","status":"paid","cents":%d,"currency":"EUR"}`,
+			builder.Add(now, nil, fmt.Appendf(nil,
+				`{"order":%d,"customer":"%x","status":"paid","cents":%d,"currency":"EUR"}`,
 				random.Uint32(), random.Uint64(), random.IntN(100_000)))
 		}
 		data := build(b, builder)

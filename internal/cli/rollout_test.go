@@ -56,7 +56,8 @@ func TestKubernetesNeverTakesASecondPodAndStartsThemAll(t *testing.T) {
 		"a pod must stay ready before the next one goes": set.Spec.MinReadySeconds >= 10,
 		"evictions leave a majority":                     budget.Spec.MaxUnavailable == 1,
 		"the budget covers the set's pods":               maps.Equal(budget.Spec.Selector.MatchLabels, labels),
-		"deploy/rollout finds the objects by name": set.Metadata.Name == "partita" && budget.Metadata.Name == "partita" &&
+		"deploy/rollout finds the objects by name": set.Metadata.Name == "partita" &&
+			budget.Metadata.Name == "partita" &&
 			labels["app.kubernetes.io/name"] == "partita",
 	} {
 		if !holds {
@@ -95,7 +96,8 @@ func (l look) files() map[string]string {
 	if l.unseen {
 		set = fmt.Sprintf("shop,2,1,3,%d,old", l.available)
 	}
-	states := map[rune]string{'o': "old,False,", 'O': "old,True,", 'n': "new,,", 'N': "new,True,", 'T': "old,True,2026-01-01"}
+	states := map[rune]string{'o': "old,False,", 'O': "old,True,", 'n': "new,,", 'N': "new,True,",
+		'T': "old,True,2026-01-01"}
 	var pods strings.Builder
 	for i, letter := range l.pods {
 		if state, exists := states[letter]; exists {
@@ -114,16 +116,19 @@ func TestRollout(t *testing.T) {
 	}{
 		"one at a time, whatever an outdated count says": {looks: []look{
 			{pods: "OOO", available: 3, unseen: true}, {pods: "OOO", available: 3}, {pods: "OOT", available: 3},
-			{pods: "OO-", available: 3}, {pods: "OOn", available: 2}, {pods: "OON", available: 2}, {pods: "OON", available: 3},
+			{pods: "OO-", available: 3}, {pods: "OOn", available: 2}, {pods: "OON", available: 2},
+			{pods: "OON", available: 3},
 			{pods: "ONN", available: 3}, {pods: "NNN", available: 2}, {pods: "NNN", available: 3},
 		}, evicted: "2:2 7:1 8:0 "},
 		"a pod that is down goes first": {looks: []look{
-			{pods: "ooO", available: 1}, {pods: "oOO", available: 2}, {pods: "nOO", available: 2}, {pods: "NNN", available: 3},
+			{pods: "ooO", available: 1}, {pods: "oOO", available: 2}, {pods: "nOO", available: 2},
+			{pods: "NNN", available: 3},
 		}, evicted: "2:0 "},
 		"the budget has the last word": {looks: []look{
 			{pods: "ONN", available: 3, refusal: budget}, {pods: "ONN", available: 3}, {pods: "NNN", available: 3},
 		}, evicted: "2:0 "},
-		"any other refusal ends it": {looks: []look{{pods: "OOO", available: 3, refusal: forbidden}}, failure: "no role"},
+		"any other refusal ends it": {looks: []look{{pods: "OOO", available: 3, refusal: forbidden}},
+			failure: "no role"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
@@ -144,9 +149,11 @@ func TestRollout(t *testing.T) {
 			if (err != nil) != (c.failure != "") || !strings.Contains(string(output), c.failure) {
 				t.Errorf("it ended with %v:\n%s", err, output)
 			}
-			evicted, looks := must(os.ReadFile(filepath.Join(dir, "evicted"))), must(os.ReadFile(filepath.Join(dir, "at")))
+			evicted := must(os.ReadFile(filepath.Join(dir, "evicted")))
+			looks := must(os.ReadFile(filepath.Join(dir, "at")))
 			if string(evicted) != c.evicted || string(looks) != fmt.Sprintln(len(c.looks)) {
-				t.Errorf("it evicted %q in %s looks, want %q in %d:\n%s", evicted, looks, c.evicted, len(c.looks), output)
+				t.Errorf("it evicted %q in %s looks, want %q in %d:\n%s",
+					evicted, looks, c.evicted, len(c.looks), output)
 			}
 		})
 	}

@@ -14,7 +14,7 @@ import (
 const (
 	// MaxConnections bounds the descriptors that the HTTP port takes.
 	MaxConnections = 64
-	// maxRequests is how many requests other than probes are handled at once. The other connections stay free for probes.
+	// maxRequests is how many requests other than probes are handled at once. That leaves connections for probes.
 	maxRequests    = 24
 	timeout        = 10 * time.Second
 	maxHeaderBytes = 16 << 10
@@ -73,7 +73,8 @@ func keepingPlaces(door *door, next http.Handler) http.HandlerFunc {
 	}
 }
 
-// limited refuses a request beyond maxRequests, since one that waited would hold its connection. A nil handler finds nothing.
+// limited refuses a request beyond maxRequests, since one that waited would hold its connection.
+// A nil handler finds nothing.
 func (s *Server) limited(next http.Handler) http.Handler {
 	if next == nil {
 		return http.NotFoundHandler()

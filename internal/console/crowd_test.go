@@ -139,7 +139,9 @@ func TestNoCrowdStarvesTheProbes(t *testing.T) {
 						time.Sleep(checkTakes)
 						return nil
 					},
-					Metrics:  http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, 8<<10)) }),
+					Metrics: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+						_, _ = w.Write(make([]byte, 8<<10))
+					}),
 					Profiles: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }),
 				})
 				ctx, disperse := context.WithCancel(t.Context())

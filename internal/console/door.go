@@ -27,7 +27,8 @@ type door struct {
 
 // newDoor counts the connection that waits for a place as one of maxConnections.
 func newDoor(listener net.Listener, maxConnections int) *door {
-	d := &door{Listener: listener, limit: maxConnections - 1, left: make(chan struct{}, 1), guests: map[*guest]struct{}{}}
+	d := &door{Listener: listener, limit: maxConnections - 1, guests: map[*guest]struct{}{}}
+	d.left = make(chan struct{}, 1)
 	d.closed, d.close = context.WithCancel(context.Background())
 	return d
 }

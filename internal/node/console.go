@@ -26,7 +26,8 @@ func (n *Node) serveConsole(server *wire.Server) {
 		n.peers.Handle(peer.Console, r.Serve)
 	}
 	visitors := &login.Gate{
-		Relay: r, Policy: n.api.Policy, AllowUnencrypted: settings.Console.AllowUnencrypted, ReadIndex: n.controller.ReadIndex,
+		Relay: r, Policy: n.api.Policy, AllowUnencrypted: settings.Console.AllowUnencrypted,
+		ReadIndex: n.controller.ReadIndex,
 	}
 	n.visitors.Store(visitors)
 	if n.web == nil || !settings.Console.Enabled {

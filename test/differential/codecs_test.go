@@ -25,7 +25,8 @@ func compressedForms(s *session) {
 		if s.stores(t, data) {
 			verdict = "stored"
 		}
-		s.transcript = append(s.transcript, exchange{apiVersion{kmsg.Produce, s.versions[kmsg.Produce]}, label, leaf(verdict)})
+		s.transcript = append(s.transcript,
+			exchange{apiVersion{kmsg.Produce, s.versions[kmsg.Produce]}, label, leaf(verdict)})
 	}
 }
 
@@ -47,7 +48,8 @@ func formBatches() iter.Seq2[string, []byte] {
 		for _, size := range []int{64<<10 - 3, 64<<10 - 2, 64 << 10, 64<<10 + 1} {
 			for _, match := range []int{4, 7} {
 				body := slices.Concat(lz4Header(lz4Usual, lz4Blocks64K), lz4Block(
-					lz4Sequence(payload[:100], size-100-20-match-5), lz4Sequence(make([]byte, 20), match), lz4Sequence(make([]byte, 5), 0),
+					lz4Sequence(payload[:100], size-100-20-match-5), lz4Sequence(make([]byte, 20), match),
+					lz4Sequence(make([]byte, 5), 0),
 				), lz4Stored(payload[size:]), lz4End)
 				f := form{raw.LZ4, fmt.Sprintf("a block of %d bytes whose last match has %d", size, match), body}
 				if !yield(f.label(), f.holding(full)) {
@@ -58,8 +60,8 @@ func formBatches() iter.Seq2[string, []byte] {
 	}
 }
 
-// Partita is sent every form, each codec's plain form with every single bit flipped, and a batch from Java's producer at
-// each level. Java's consumer must then read what Go's decoders, with which Partita counts, read.
+// Partita is sent every form, each codec's plain form with every single bit flipped, and a batch from Java's
+// producer at each level. Java's consumer must then read the same as Go's decoders, with which Partita counts.
 func TestJavaReadsWhateverIsStored(t *testing.T) {
 	b := harness.StartPartita(t, harness.Settings{"log.sync": "false"})
 	s := newSession(t, sideOf(b, false), "java", servedVersions(t, b.Addr).at(nil, 0))
@@ -75,13 +77,16 @@ func TestJavaReadsWhateverIsStored(t *testing.T) {
 	for label, data := range formBatches() {
 		send(label, data)
 	}
-	text := records(8).with(func(b *batch) { b.records[7].Value = []byte(strings.Repeat("to be or not to be, that is it; ", 3)) })
+	text := records(8).with(func(b *batch) {
+		b.records[7].Value = []byte(strings.Repeat("to be or not to be, that is it; ", 3))
+	})
 	for _, codec := range raw.Codecs[1:] {
 		text.codec = codec
 		for _, f := range []form{{codec, "text", text.compress(text.payload())}, plainForm(codec)} {
 			holder := map[string]*batch{"text": text, "plain": formed}[f.name]
 			for bit := range 8 * len(f.body) {
-				damaged := form{codec, fmt.Sprint(f.name, " with bit ", bit, " flipped"), flipped(f.body, bit/8, 1<<(bit%8))}
+				damaged := form{codec, fmt.Sprint(f.name, " with bit ", bit, " flipped"),
+					flipped(f.body, bit/8, 1<<(bit%8))}
 				send(damaged.label(), damaged.holding(holder))
 			}
 		}
@@ -93,7 +98,8 @@ func TestJavaReadsWhateverIsStored(t *testing.T) {
 	output, err := java.Output()
 	got := strings.Fields(string(output))
 	if err != nil {
-		t.Fatalf("Java stopped after %d records, before %q: %v\n%s", len(got), origins[min(len(got), len(origins)-1)], err, &problems)
+		t.Fatalf("Java stopped after %d records, before %q: %v\n%s",
+			len(got), origins[min(len(got), len(origins)-1)], err, &problems)
 	}
 	end := s.quietly(listOffsets(target, latest, 0)).(*kmsg.ListOffsetsResponse).Topics[0].Partitions[0].Offset
 	if int64(len(got)) != end || len(got) <= len(origins) {
@@ -104,7 +110,8 @@ func TestJavaReadsWhateverIsStored(t *testing.T) {
 		fetches := reader.PollRecords(t.Context(), len(origins)-next)
 		harness.Must(t, fetches.Err())
 		for record := range fetches.RecordsAll() {
-			if want := fmt.Sprintf("%d/%d/%x/%x", next, record.Timestamp.UnixMilli(), record.Key, record.Value); got[next] != want {
+			want := fmt.Sprintf("%d/%d/%x/%x", next, record.Timestamp.UnixMilli(), record.Key, record.Value)
+			if got[next] != want {
 				t.Errorf("%s: Java read %.200s, and Go %.200s", origins[next], got[next], want)
 			}
 			next++

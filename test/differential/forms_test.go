@@ -107,7 +107,8 @@ func gzipForms(payload []byte) []form {
 
 	f := forms{codec: raw.Gzip}
 	f.add("plain", good)
-	f.add("a name, a comment and an extra field", member(payload, gzip.Header{Name: "n", Comment: "c", Extra: []byte("xy\x00\x00")}))
+	f.add("a name, a comment and an extra field",
+		member(payload, gzip.Header{Name: "n", Comment: "c", Extra: []byte("xy\x00\x00")}))
 	f.add("a name of 600 bytes", member(payload, gzip.Header{Name: string(bytes.Repeat([]byte("n"), 600))}))
 	f.add("a header checksum", checked, good[headerBytes:])
 	f.add("a wrong header checksum", flipped(checked, -1, 1), good[headerBytes:])
@@ -155,7 +156,8 @@ func snappyForms(payload []byte) []form {
 	for _, v := range [][2]int32{{0, 0}, {0, 1}, {-1, 1}, {1, 0}, {2, 1}, {2, 2}, {1 << 24, 1 << 24}} {
 		f.add(fmt.Sprintf("version %d, compatible with %d", v[0], v[1]), header(v[0], v[1]), chunk(payload))
 	}
-	f.add("the framing format", written(payload, func(out io.Writer) io.WriteCloser { return snappy.NewBufferedWriter(out) }))
+	f.add("the framing format",
+		written(payload, func(out io.Writer) io.WriteCloser { return snappy.NewBufferedWriter(out) }))
 	f.addDamaged(slices.Concat(usual, chunk(payload)))
 	return f.list
 }
@@ -221,7 +223,8 @@ func lz4Forms(payload []byte) []form {
 	frame := func(data []byte, options ...lz4.Option) []byte {
 		return written(data, func(out io.Writer) io.WriteCloser {
 			w := lz4.NewWriter(out)
-			must(w.Apply(append([]lz4.Option{lz4.ChecksumOption(false), lz4.BlockSizeOption(lz4.Block64Kb)}, options...)...))
+			must(w.Apply(append([]lz4.Option{lz4.ChecksumOption(false), lz4.BlockSizeOption(lz4.Block64Kb)},
+				options...)...))
 			return w
 		})
 	}
@@ -257,7 +260,8 @@ func lz4Forms(payload []byte) []form {
 	f.add("a content size", sized(len(payload)), blocks)
 	f.add("a content size of 0", sized(0), blocks)
 	f.add("a wrong content size", sized(len(payload)+1), blocks)
-	f.add("every option", frame(payload, lz4.ChecksumOption(true), lz4.BlockChecksumOption(true), lz4.SizeOption(uint64(len(payload)))))
+	f.add("every option",
+		frame(payload, lz4.ChecksumOption(true), lz4.BlockChecksumOption(true), lz4.SizeOption(uint64(len(payload)))))
 	f.add("the legacy format", frame(payload, lz4.LegacyOption(true)))
 	f.add("after a skippable frame", skippableFrame, good)
 	f.add("then a skippable frame", good, skippableFrame)
@@ -278,7 +282,8 @@ func lz4Forms(payload []byte) []form {
 func zstdForms(payload []byte) []form {
 	const singleSegment, reserved, sizeOf2Bytes, sizeOf8Bytes = 0x20, 0x08, 0x40, 0xc0
 	frame := func(data []byte, options ...zstd.EOption) []byte {
-		w, err := zstd.NewWriter(nil, append([]zstd.EOption{zstd.WithEncoderCRC(false), zstd.WithZeroFrames(true)}, options...)...)
+		w, err := zstd.NewWriter(nil, append([]zstd.EOption{zstd.WithEncoderCRC(false), zstd.WithZeroFrames(true)},
+			options...)...)
 		must(err)
 		return w.EncodeAll(data, nil)
 	}
@@ -310,7 +315,8 @@ func zstdForms(payload []byte) []form {
 	f.add("a dictionary without an id", frame(payload, zstd.WithEncoderDictRaw(0, payload)))
 	f.add("a checksum", frame(payload, zstd.WithEncoderCRC(true)))
 	f.add("a wrong checksum", flipped(frame(payload, zstd.WithEncoderCRC(true)), -1, 1))
-	f.add("an empty block between two", header(0, window(20, 0)), stored(payload[:20], 0), stored(nil, 0), stored(payload[20:], 1))
+	f.add("an empty block between two",
+		header(0, window(20, 0)), stored(payload[:20], 0), stored(nil, 0), stored(payload[20:], 1))
 	f.add("no last block", header(0, window(20, 0)), stored(payload, 0))
 	f.add("two frames", head, tail)
 	f.add("an empty frame between two", head, frame(nil), tail)

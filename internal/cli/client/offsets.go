@@ -106,7 +106,9 @@ func (c *Conn) capsOn(ctx context.Context, broker int32, topic string) (caps, er
 	return found, err
 }
 
-func (c *Conn) fetchPastGap(ctx context.Context, topic kadm.TopicDetail, partition int32, from, end kafka.Offset) (kafka.Offset, error) {
+func (c *Conn) fetchPastGap(
+	ctx context.Context, topic kadm.TopicDetail, partition int32, from, end kafka.Offset,
+) (kafka.Offset, error) {
 	wanted := kmsg.NewFetchRequestTopicPartition()
 	wanted.Partition, wanted.FetchOffset = partition, int64(from)
 	wanted.PartitionMaxBytes = 1 // the first batch comes whole, whatever the limit

@@ -48,7 +48,8 @@ func (r *refusals) note(broker string, reply *kmsg.ProduceResponse) {
 	}
 	for _, topic := range reply.Topics {
 		for _, result := range topic.Partitions {
-			to, code := destination{topic.Topic, topic.TopicID, result.Partition}, kerr.TypedErrorForCode(result.ErrorCode)
+			to := destination{topic.Topic, topic.TopicID, result.Partition}
+			code := kerr.TypedErrorForCode(result.ErrorCode)
 			switch {
 			case code == nil:
 				delete(r.standing, to)

@@ -84,8 +84,8 @@ func (r *run) onOffsets(ctx context.Context, offsets groupOffsets) (groupOffsets
 	return offsets, nil
 }
 
-// commitStarts comes before the first fetch. However this member then ends or loses a partition, the next reader goes on
-// from here. Without a commit it would work out a later start of its own, and skip what had arrived in between.
+// commitStarts comes before the first fetch. However this member then ends or loses a partition, the next reader
+// goes on from here. Without a commit it would work out a later start, and skip what had arrived in between.
 func (r *run) commitStarts(ctx context.Context, starts map[int32]kgo.EpochOffset) error {
 	if !r.commits() || len(starts) == 0 {
 		return nil

@@ -84,7 +84,8 @@ func (p *progress) idle() bool {
 func (p *progress) unreached() []int32 {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return slices.DeleteFunc(slices.Collect(maps.Keys(p.ends)), func(partition int32) bool { return p.reached[partition] })
+	all := slices.Collect(maps.Keys(p.ends))
+	return slices.DeleteFunc(all, func(partition int32) bool { return p.reached[partition] })
 }
 
 // pending returns the next offset, or kafka.NoOffset, of each partition that is short of its end.

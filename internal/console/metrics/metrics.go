@@ -26,7 +26,8 @@ const maxScrapes = 4
 func Handler(read func(*http.Request) (*vitals.Reading, error)) http.Handler {
 	process := sync.OnceValue(func() *prometheus.Registry {
 		registry := prometheus.NewRegistry()
-		registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+		registry.MustRegister(collectors.NewGoCollector())
+		registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 		return registry
 	})
 	scrapes := semaphore.NewWeighted(maxScrapes)
@@ -45,7 +46,8 @@ func Handler(read func(*http.Request) (*vitals.Reading, error)) http.Handler {
 		node.MustRegister(collector{reading})
 		w.Header().Set("Cache-Control", "no-store")
 		// A compressor would take more memory than the page.
-		promhttp.HandlerFor(prometheus.Gatherers{process(), node}, promhttp.HandlerOpts{DisableCompression: true}).ServeHTTP(w, r)
+		options := promhttp.HandlerOpts{DisableCompression: true}
+		promhttp.HandlerFor(prometheus.Gatherers{process(), node}, options).ServeHTTP(w, r)
 	})
 }
 

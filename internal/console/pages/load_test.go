@@ -18,10 +18,11 @@ import (
 // So a few browser tabs cannot take the connections that probes need, however slow the cluster is.
 func TestRequestsAreBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		handler := New(Options{Gate: &login.Gate{Relay: &relay.Relay{Listeners: []access.Listener{{}}}, ReadIndex: func(ctx context.Context) error {
-			<-ctx.Done()
-			return errors.New("no quorum")
-		}}})
+		handler := New(Options{Gate: &login.Gate{Relay: &relay.Relay{Listeners: []access.Listener{{}}},
+			ReadIndex: func(ctx context.Context) error {
+				<-ctx.Done()
+				return errors.New("no quorum")
+			}}})
 		want := func(text string) {
 			request, reply := httptest.NewRequest(http.MethodGet, "http://localhost/", nil), httptest.NewRecorder()
 			request.RemoteAddr = "127.0.0.1:1"

@@ -38,13 +38,15 @@ func (b browser) scrape(user, password string) reply {
 func TestNamedSeriesNeedALoginThatMayDescribeThem(t *testing.T) {
 	b := withGroups(t, 1, slices.Concat(withLogins, []string{"console.enable=false"})...)
 	b.get("/metrics").want(http.StatusOK, noNames...).want(http.StatusOK, "partita_group_series_omitted 3")
-	b.scrape("admin", adminPassword).want(http.StatusOK, shopOrders, shopWages, staffOrders, "partita_group_series_omitted 0")
+	b.scrape("admin", adminPassword).want(http.StatusOK, shopOrders, shopWages, staffOrders,
+		"partita_group_series_omitted 0")
 
 	b.setAlicesPassword("first")
 	b.scrape("alice", "first").want(http.StatusOK, noNames...)
 	b.grant(kadm.NewACLs().Allow("User:alice").Groups("shop").Topics("orders").Operations(kadm.OpDescribe))
 	b.scrape("alice", "first").want(http.StatusOK, shopOrders, "!wages", "!staff", "partita_group_series_omitted 2")
-	b.grant(kadm.NewACLs().Allow("User:alice").AllowHosts(elsewhere.IP.String()).Topics("wages").Operations(kadm.OpDescribe))
+	b.grant(kadm.NewACLs().Allow("User:alice").AllowHosts(elsewhere.IP.String()).
+		Topics("wages").Operations(kadm.OpDescribe))
 	b.scrape("alice", "first").want(http.StatusOK, shopOrders, "!wages")
 
 	b.setAlicesPassword("second")
