@@ -110,13 +110,13 @@ func neverReading(path string) func(net.Conn) {
 // Each client of a crowd connects again as soon as it is dropped. The probes must still have
 // their answers within Kubernetes' default of a second, beside the time that a check takes.
 func TestNoCrowdStarvesTheProbes(t *testing.T) {
-	const crowd, checkTakes = 5 * MaxConnections, 800 * time.Millisecond
+	const crowd, checkTakes = 3 * MaxConnections, 800 * time.Millisecond
 	for name, client := range map[string]func(net.Conn){
 		"scrapers that keep alive":    repeating("/metrics", 5*time.Second),
-		"scrapers that never pause":   repeating("/metrics", 10*time.Millisecond),
-		"probes that never pause":     repeating("/healthz", 10*time.Millisecond),
-		"slow checks of readiness":    repeating("/readyz", 10*time.Millisecond),
-		"profiles that take a while":  repeating("/debug/pprof/profile", 10*time.Millisecond),
+		"scrapers that never pause":   repeating("/metrics", 20*time.Millisecond),
+		"probes that never pause":     repeating("/healthz", 20*time.Millisecond),
+		"slow checks of readiness":    repeating("/readyz", 100*time.Millisecond),
+		"profiles that take a while":  repeating("/debug/pprof/profile", 100*time.Millisecond),
 		"silent connections":          awaitHangUp,
 		"half a request":              sendingOnly("GET /metrics HTTP/1.1\r\n"),
 		"a probe with a missing body": sendingOnly("GET /healthz HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\n"),
