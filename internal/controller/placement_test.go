@@ -25,7 +25,7 @@ func clusterOf(t testing.TB, racks string, partitions, factor int) *metadata.Ima
 	settings := brokerSettings(t)
 	image := decided(t, metadata.Empty(), settings, func(d *decision) {
 		for id, rack := range racks {
-			d.registerNode(metadata.Node{ID: kafka.NodeID(id), Rack: string(rack)}, false)
+			must(t, d.registerNode(metadata.Node{ID: kafka.NodeID(id), Rack: string(rack)}, false))
 		}
 	})
 	return decided(t, image, settings, func(d *decision) {

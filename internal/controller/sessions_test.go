@@ -72,7 +72,7 @@ func TestNewRunIsNotJudgedByTheLast(t *testing.T) {
 	w := newWatch(t)
 	earlier := *w.image.Node(0)
 	w.pass(sessionTimeout)
-	w.image = decided(t, w.image, w.settings, func(d *decision) { d.registerNode(earlier, false) })
+	w.image = decided(t, w.image, w.settings, func(d *decision) { must(t, d.registerNode(earlier, false)) })
 	w.want("")
 	w.sessions.refused(w.now, earlier)
 	w.want("")
