@@ -1,13 +1,18 @@
 // Package driver runs stock Kafka clients as child processes behind one protocol:
 //
-//	DRIVER produce BROKER TOPIC CODEC
-//	DRIVER consume BROKER TOPIC GROUP [SETTING=VALUE]...
+//	DRIVER produce BROKERS TOPIC CODEC
+//	DRIVER consume BROKERS TOPIC GROUP [SETTING=VALUE]...
+//
+// BROKERS has commas between its addresses. Stream and Transactor describe two more modes.
 //
 // produce reads lines of KEY, a tab and VALUE, and exits with 0 once the broker
 // has acknowledged them all. consume joins the group, starts from the earliest
 // offset where none is committed, and prints PARTITION, OFFSET, KEY and VALUE
 // between tabs for each record; a null value prints as nothing. On SIGTERM it
 // closes its consumer and exits with 0. Anything else goes to standard error.
+//
+// An error that the library hands to the program ends a consumer. With the setting
+// errors=report, it prints "consumer error: " and the error to standard error, and reads on.
 //
 // Clients keep their default settings. Those that are Tunable accept these, with
 // librdkafka's spelling: partition.assignment.strategy (range or
@@ -49,6 +54,8 @@ type Client struct {
 	// Transactional clients can Transact.
 	Transactional bool
 
+	// terse is for kcat, which tells only by its exit status that every record was acknowledged.
+	terse   bool
 	command func(ctx context.Context, args ...string) *exec.Cmd
 }
 
@@ -123,6 +130,17 @@ func (m *Member) Records() []Record {
 		}
 	}
 	return records
+}
+
+// Errors returns those that a member with errors=report has met so far.
+func (m *Member) Errors() []string {
+	var reported []string
+	for line := range strings.Lines(m.stderr.String()) {
+		if text, ok := strings.CutPrefix(line, "consumer error: "); ok {
+			reported = append(reported, strings.TrimSpace(text))
+		}
+	}
+	return reported
 }
 
 func parseRecord(line string) (Record, bool) {

@@ -21,7 +21,7 @@ func Install(t testing.TB) []Client {
 	harness.Must(t, run(t, "go", "build", "-C", source("godriver"), "-o", goDriver))
 	return []Client{
 		java(t),
-		{Name: "librdkafka", Codecs: raw.Codecs, Tunable: true, command: program(nil, "sh", source("kcat.sh"))},
+		{Name: "librdkafka", Codecs: raw.Codecs, Tunable: true, terse: true, command: program(nil, "sh", source("kcat.sh"))},
 		confluentKafka(t),
 		{Name: "franz-go", Codecs: raw.Codecs, Transactional: true, Tunable: true, command: program(nil, goDriver, "franz-go")},
 		{Name: "sarama", Codecs: raw.Codecs, Transactional: true, command: program(nil, goDriver, "sarama")},

@@ -9,11 +9,14 @@ if [ -n "${DRIVER_MECHANISM-}" ]; then
 fi
 for setting; do
   shift
-  set -- "$@" -X "$setting"
+  [ "$setting" = errors=report ] || set -- "$@" -X "$setting"
 done
 
 if [ "$mode" = produce ]; then
   exec kcat -P -b "$broker" -t "$topic" -K '\t' -X "compression.codec=$codec_or_group" "$@"
 fi
-# -E keeps kcat running while the broker restarts.
+# -E keeps kcat running while every broker is down, as on Apache Kafka.
+if [ "$mode" = stream ]; then
+  exec kcat -P -E -b "$broker" -t "$topic" -K '\t' "$@"
+fi
 exec kcat -b "$broker" -G "$codec_or_group" -E -u -f '%p\t%o\t%k\t%s\n' -X auto.offset.reset=earliest "$@" "$topic"

@@ -20,8 +20,8 @@ var (
 	franzBalancers = map[string]kgo.GroupBalancer{"range": kgo.RangeBalancer(), "cooperative-sticky": kgo.CooperativeStickyBalancer()}
 )
 
-func (franzGo) produce(ctx context.Context, broker, topic, codec string, records []record) error {
-	client, err := newFranzClient(kgo.SeedBrokers(broker), kgo.ProducerBatchCompression(franzCodecs[codec]))
+func (franzGo) produce(ctx context.Context, brokers []string, topic, codec string, records []record) error {
+	client, err := newFranzClient(kgo.SeedBrokers(brokers...), kgo.ProducerBatchCompression(franzCodecs[codec]))
 	if err != nil {
 		return err
 	}
@@ -33,12 +33,22 @@ func (franzGo) produce(ctx context.Context, broker, topic, codec string, records
 	return client.ProduceSync(ctx, batch...).FirstErr()
 }
 
-func (franzGo) consume(ctx context.Context, broker, topic, group string, settings []string) error {
+func (franzGo) stream(ctx context.Context, brokers []string, topic string) (func(record, func(error)), error) {
+	client, err := newFranzClient(kgo.SeedBrokers(brokers...))
+	return func(r record, done func(error)) {
+		client.Produce(ctx, &kgo.Record{Topic: topic, Key: r.key, Value: r.value}, func(_ *kgo.Record, err error) { done(err) })
+	}, err
+}
+
+func (franzGo) consume(ctx context.Context, brokers []string, topic, group string, settings []string) error {
 	opts := []kgo.Opt{
-		kgo.SeedBrokers(broker), kgo.ConsumeTopics(topic), kgo.ConsumerGroup(group),
+		kgo.SeedBrokers(brokers...), kgo.ConsumeTopics(topic), kgo.ConsumerGroup(group),
 		kgo.WithLogger(kgo.BasicLogger(os.Stderr, kgo.LogLevelInfo, nil)),
 	}
 	for _, setting := range settings {
+		if setting == reportErrors {
+			continue
+		}
 		opt, err := franzOption(setting)
 		if err != nil {
 			return err
@@ -57,7 +67,7 @@ func (franzGo) consume(ctx context.Context, broker, topic, group string, setting
 		case <-ctx.Done():
 			return nil
 		default:
-			if err := fetches.Err(); err != nil {
+			if err := unlessReported(fetches.Err(), settings); err != nil {
 				return err
 			}
 		}

@@ -9,13 +9,13 @@ import (
 
 type saramaLibrary struct{}
 
-func (saramaLibrary) produce(_ context.Context, broker, topic, codec string, records []record) error {
+func (saramaLibrary) produce(_ context.Context, brokers []string, topic, codec string, records []record) error {
 	config := newSaramaConfig()
 	config.Producer.Return.Successes = true // the synchronous producer demands it
 	if err := config.Producer.Compression.UnmarshalText([]byte(codec)); err != nil {
 		return err
 	}
-	producer, err := sarama.NewSyncProducer([]string{broker}, config)
+	producer, err := sarama.NewSyncProducer(brokers, config)
 	if err != nil {
 		return err
 	}
@@ -27,17 +27,32 @@ func (saramaLibrary) produce(_ context.Context, broker, topic, codec string, rec
 	return producer.SendMessages(messages)
 }
 
-func (saramaLibrary) consume(ctx context.Context, broker, topic, group string, _ []string) error {
+func (saramaLibrary) stream(_ context.Context, brokers []string, topic string) (func(record, func(error)), error) {
+	sarama.Logger = log.Default()
+	config := newSaramaConfig()
+	config.Producer.Return.Successes = true // the synchronous producer demands it
+	producer, err := sarama.NewSyncProducer(brokers, config)
+	return func(r record, done func(error)) {
+		go func() {
+			message := &sarama.ProducerMessage{Topic: topic, Key: sarama.ByteEncoder(r.key), Value: sarama.ByteEncoder(r.value)}
+			_, _, err := producer.SendMessage(message)
+			done(err)
+		}()
+	}, err
+}
+
+func (saramaLibrary) consume(ctx context.Context, brokers []string, topic, group string, settings []string) error {
 	sarama.Logger = log.Default()
 	config := newSaramaConfig()
 	config.Consumer.Offsets.Initial = sarama.OffsetOldest
-	consumer, err := sarama.NewConsumerGroup([]string{broker}, group, config)
+	consumer, err := sarama.NewConsumerGroup(brokers, group, config)
 	if err != nil {
 		return err
 	}
 	// Consume returns at every rebalance.
 	for ctx.Err() == nil {
-		if err := consumer.Consume(ctx, []string{topic}, saramaPrinter{}); err != nil {
+		err := consumer.Consume(ctx, []string{topic}, saramaPrinter{})
+		if err := unlessReported(err, settings); err != nil {
 			return err
 		}
 	}

@@ -35,6 +35,8 @@ public final class Driver {
     try {
       if (args[0].equals("produce")) {
         produce(args[1], args[2], args[3]);
+      } else if (args[0].equals("stream")) {
+        stream(args[1], args[2], records);
       } else if (args[0].equals("transact")) {
         Transactor.run(args[1], args[2], args[3], records);
       } else {
@@ -63,6 +65,18 @@ public final class Driver {
     }
   }
 
+  private static void stream(String brokers, String topic, PrintStream out) {
+    Map<String, Object> settings = Map.of("bootstrap.servers", brokers);
+    try (var producer = new KafkaProducer<>(Login.added(settings), new StringSerializer(), new StringSerializer())) {
+      new BufferedReader(new InputStreamReader(System.in, UTF_8))
+          .lines()
+          .map(line -> line.split("\t", 2))
+          .forEach(fields -> producer.send(
+              new ProducerRecord<>(topic, fields[0], fields[1]),
+              (written, error) -> out.println(fields[0] + "\t" + Objects.toString(error, "ok"))));
+    }
+  }
+
   private static void consume(String broker, String topic, String group, List<String> extra, PrintStream out) {
     Map<String, Object> settings =
         new HashMap<>(Map.of("bootstrap.servers", broker, "group.id", group, "auto.offset.reset", "earliest"));
@@ -71,6 +85,7 @@ public final class Driver {
       settings.put(pair[0], pair[1]);
     }
     settings.computeIfPresent("partition.assignment.strategy", (name, value) -> List.of(ASSIGNORS.get(value)));
+    settings.remove("errors"); // poll throws only what cannot be retried
     Object ownershipFile = settings.remove("ownership.file");
 
     try (var consumer = new KafkaConsumer<>(Login.added(settings), new StringDeserializer(), new StringDeserializer())) {

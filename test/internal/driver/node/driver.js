@@ -31,12 +31,32 @@ async function produce(kafka, topic, codec) {
 /**
  * @param {Kafka} kafka
  * @param {string} topic
+ * @returns {Promise<void>}
+ */
+async function stream(kafka, topic) {
+  const producer = kafka.producer()
+  await producer.connect()
+  const sends = []
+  for await (const line of createInterface({ input: process.stdin })) {
+    const [key, value] = line.split('\t')
+    const fate = producer.send({ topic, messages: [{ key, value }] }).then(() => 'ok', String)
+    sends.push(fate.then(text => console.log(`${key}\t${text}`)))
+  }
+  await Promise.all(sends)
+  await producer.disconnect()
+}
+
+/**
+ * @param {Kafka} kafka
+ * @param {string} topic
  * @param {string} groupId
  * @returns {Promise<void>}
  */
 async function consume(kafka, topic, groupId) {
   const stopped = once(process, 'SIGTERM')
   const consumer = kafka.consumer({ groupId })
+  // After most errors it starts again by itself.
+  consumer.on(consumer.events.CRASH, ({ payload }) => console.error(`consumer error: ${payload.error}`))
   await consumer.connect()
   await consumer.subscribe({ topics: [topic], fromBeginning: true })
   await consumer.run({
@@ -83,10 +103,10 @@ async function transact(kafka, topic, id) {
   }
 }
 
-const [mode, broker, topic, codecOrGroup] = process.argv.slice(2)
+const [mode, brokers, topic, codecOrGroup] = process.argv.slice(2)
 // Below this level, kafkajs logs to standard output.
-const kafka = new Kafka({ brokers: [broker], logLevel: logLevel.WARN, ...login() })
-const run = mode === 'produce' ? produce : mode === 'transact' ? transact : consume
+const kafka = new Kafka({ brokers: brokers.split(','), logLevel: logLevel.WARN, ...login() })
+const run = { produce, stream, transact }[mode] ?? consume
 run(kafka, topic, codecOrGroup).catch((/** @type {unknown} */ error) => {
   console.error(error)
   process.exit(1)

@@ -24,6 +24,18 @@ def produce(broker: str, topic: str, codec: str) -> None:
     producer.flush()
 
 
+def stream(brokers: str, topic: str, _codec: str) -> None:
+    def report(error: Optional[KafkaError], message: Message) -> None:
+        print(message.key().decode(), error or "ok", sep="\t", flush=True)
+
+    producer = Producer({"bootstrap.servers": brokers, **login.LIBRDKAFKA})
+    for line in sys.stdin.buffer:
+        key, value = line.rstrip(b"\n").split(b"\t")
+        producer.produce(topic, key=key, value=value, on_delivery=report)
+        producer.poll(0)
+    producer.flush()
+
+
 def noting(path: str, member: str, verb: str) -> Callable[[Consumer, list[TopicPartition]], None]:
     def note(_consumer: Consumer, partitions: list[TopicPartition]) -> None:
         with open(path, "a", encoding="utf-8") as journal:
@@ -37,6 +49,7 @@ def consume(broker: str, topic: str, group: str, *extra: str) -> None:
     signal.signal(signal.SIGTERM, lambda _signal, _frame: stopped.set())
     settings = {"bootstrap.servers": broker, "group.id": group, "auto.offset.reset": "earliest", **login.LIBRDKAFKA}
     settings.update(setting.split("=", 1) for setting in extra)
+    settings.pop("errors", None)  # only a fatal one ends this consumer
     callbacks = {}
     if path := settings.pop("ownership.file", None):
         verbs = {"on_assign": "takes", "on_revoke": "releases", "on_lost": "loses"}
@@ -52,7 +65,7 @@ def consume(broker: str, topic: str, group: str, *extra: str) -> None:
         elif r.error().fatal():
             raise KafkaException(r.error())
         else:
-            print(r.error(), file=sys.stderr)
+            print("consumer error:", r.error(), file=sys.stderr)
     consumer.close()
 
 
@@ -74,4 +87,4 @@ def transact(broker: str, topic: str, name: str) -> None:
 
 
 if __name__ == "__main__":
-    {"produce": produce, "consume": consume, "transact": transact}[sys.argv[1]](*sys.argv[2:])
+    {"produce": produce, "stream": stream, "consume": consume, "transact": transact}[sys.argv[1]](*sys.argv[2:])

@@ -1,6 +1,7 @@
 """The driver for kafka-python 2 and 3. driver.go has the protocol."""
 
 import logging
+import os
 import signal
 import sys
 import threading
@@ -25,12 +26,35 @@ def produce(broker: str, topic: str, codec: str) -> None:
     producer.close()
 
 
-def consume(broker: str, topic: str, group: str) -> None:
+def stream(brokers: str, topic: str, _codec: str) -> None:
+    def report(key: bytes, outcome: object) -> None:
+        fate = repr(outcome) if isinstance(outcome, Exception) else "ok"
+        os.write(1, key + f"\t{fate}\n".encode())
+
+    producer = KafkaProducer(bootstrap_servers=brokers.split(","), **login.KAFKA_PYTHON)
+    for line in sys.stdin.buffer:
+        key, value = line.rstrip(b"\n").split(b"\t")
+        try:
+            producer.send(topic, key=key, value=value).add_both(report, key)
+        except KafkaError as error:
+            report(key, error)
+    producer.flush()
+    producer.close()
+
+
+def consume(brokers: str, topic: str, group: str, *settings: str) -> None:
     stopped = threading.Event()
     signal.signal(signal.SIGTERM, lambda _signal, _frame: stopped.set())
-    consumer = KafkaConsumer(topic, bootstrap_servers=broker, group_id=group, auto_offset_reset="earliest", **login.KAFKA_PYTHON)
+    consumer = KafkaConsumer(topic, bootstrap_servers=brokers.split(","), group_id=group, auto_offset_reset="earliest", **login.KAFKA_PYTHON)
     while not stopped.is_set():
-        for records in consumer.poll(timeout_ms=1000).values():
+        try:
+            polled = consumer.poll(timeout_ms=1000)
+        except KafkaError as error:
+            if "errors=report" not in settings:
+                raise
+            print("consumer error:", repr(error), file=sys.stderr, flush=True)
+            continue
+        for records in polled.values():
             for r in records:
                 print(r.partition, r.offset, r.key.decode(), (r.value or b"").decode(), sep="\t", flush=True)
     consumer.close()
@@ -53,4 +77,4 @@ def transact(broker: str, topic: str, name: str) -> None:
 
 if __name__ == "__main__":
     logging.basicConfig(level=logging.WARNING)
-    {"produce": produce, "consume": consume, "transact": transact}[sys.argv[1]](*sys.argv[2:])
+    {"produce": produce, "stream": stream, "consume": consume, "transact": transact}[sys.argv[1]](*sys.argv[2:])
