@@ -39,6 +39,7 @@ func (s *Server) fetchRequest(c *caller, req *kmsg.FetchRequest) *fetch.Request 
 	out := &fetch.Request{
 		Session: fetch.SessionID(req.SessionID), SessionEpoch: fetch.SessionEpoch(req.SessionEpoch), ByID: req.Version >= firstFetchByID,
 		Committed: req.IsolationLevel == readCommitted,
+		Unleased:  !s.Controller.Leased(),
 		MinBytes:  min(int(req.MinBytes), settings.FetchMaxBytes),
 		MaxBytes:  min(int(req.MaxBytes), settings.FetchMaxBytes, maxFetchBytes),
 		MaxWait:   min(time.Duration(req.MaxWaitMillis)*time.Millisecond, settings.ConnectionMaxIdle),

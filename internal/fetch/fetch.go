@@ -45,6 +45,7 @@ type Request struct {
 	SessionEpoch SessionEpoch
 	ByID         bool
 	Committed    bool // the consumer reads up to the last stable offset
+	Unleased     bool // the node may have been deposed unawares, which no partition's watcher is told
 	Positions    []Position
 	Forgotten    []Key
 

@@ -43,7 +43,8 @@ func newSession(replicas *replica.Manager, req *Request) *session {
 }
 
 func (s *session) update(req *Request) {
-	if s.committed != req.Committed { // there may be more to read where nothing has changed
+	// In either case there may be something to tell where nothing has changed: more to read, or a refusal.
+	if s.committed != req.Committed || req.Unleased {
 		s.committed = req.Committed
 		for _, e := range s.entries {
 			s.look(e)

@@ -153,6 +153,20 @@ func TestProducerThatMayNotRetryWaitsForTheQuorum(t *testing.T) {
 	})
 }
 
+// Its session would otherwise have no news for ever, while the others take writes.
+func TestConsumerOfANodeThatIsCutOffIsSentAway(t *testing.T) {
+	withThreeNodes(t, func(t *testing.T, nodes []*simulated) {
+		startAll(t, nodes...)
+		orders := nodes[0].createOn("orders", 0, 1, 2)
+		consumer := &session{conn: nodes[0].conn}
+		consumer.want(fetchRequest(orders, at(0, 0)), "p0")
+		consumer.want(fetchRequest(orders))
+		nodes[0].isolate()
+		time.Sleep(leaseLost)
+		consumer.want(fetchRequest(orders), "p0 NOT_LEADER_FOR_PARTITION")
+	})
+}
+
 func TestLoginWithoutAQuorumIsProvisional(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		network := peertest.New()
