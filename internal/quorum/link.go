@@ -27,6 +27,7 @@ type contact struct {
 	made     time.Time
 	heard    time.Time // when its last message came
 	caughtUp time.Time // when it last answered this node, as its leader, with all that was committed
+	round    round     // of its catching up with this node, as its leader
 	gone     bool      // since then it has refused a connection
 	queue    chan message
 	hangUp   context.CancelFunc

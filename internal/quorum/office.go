@@ -81,6 +81,23 @@ func (d *driver) matched() map[uint64]uint64 {
 	return matched
 }
 
+// round is one lap of a member's catching up: to the entry that was the last when the lap began.
+type round struct {
+	from, goal uint64
+	began      time.Time
+	quick      bool // the lap before had entries to store, and took less than the limit
+}
+
+// keepsUp reports whether a member is only a short time behind. While entries keep coming, one that is slower than
+// the voters never has the very last of them.
+func (r *round) keepsUp(now time.Time, match, last uint64, limit time.Duration) bool {
+	inTime := now.Sub(r.began) < limit
+	if match >= r.goal {
+		*r = round{from: match, goal: last, began: now, quick: inTime && r.goal > r.from}
+	}
+	return r.quick && inTime
+}
+
 // outlook also notes when each member was last caught up.
 func (d *driver) outlook() outlook {
 	self := d.options.self()
@@ -91,6 +108,9 @@ func (d *driver) outlook() outlook {
 			o.live[id], o.address[id] = true, c.address
 			if o.caughtUp[id] {
 				c.caughtUp = c.heard
+			}
+			if c.round.keepsUp(time.Now(), match, d.state.index, d.options.timeout()) {
+				o.caughtUp[id] = true
 			}
 		}
 	}
