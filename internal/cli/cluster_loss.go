@@ -52,13 +52,16 @@ type acceptedLoss struct {
 	DryRun bool               `json:"dry_run"`
 	Topics []ownapi.LostTopic `json:"topics"`
 	Groups []affectedGroup    `json:"groups"`
+	// GroupsMissing means that some groups could not be read, so more than Groups may be affected.
+	GroupsMissing bool `json:"groups_missing,omitempty"`
 }
 
 // affectedGroup has commits in the lost partitions. Where such a commit is past the log's new end, the group
 // would skip the records that are written below it.
 type affectedGroup struct {
 	Name string `json:"name"`
-	// Rewound means that all of those commits are now 0. That takes a stopped group, and emptied partitions alone.
+	// Rewound means that all of those commits are now 0. That takes a stopped group, a coordinator that can write,
+	// and emptied partitions alone.
 	Rewound bool `json:"rewound"`
 }
 
@@ -83,16 +86,24 @@ func (l *acceptedLoss) run(ctx context.Context, conn *client.Conn) (err error) {
 	return conn.Explain(action, err)
 }
 
+// rewindGroups passes over coordinators that are out of service. They may be waiting for the very node
+// that cannot start until its loss is accepted.
 func (l *acceptedLoss) rewindGroups(ctx context.Context, conn *client.Conn) error {
 	if len(l.Topics) == 0 {
 		return nil
 	}
-	groups, err := conn.Admin.ListGroups(ctx)
+	ctx, cancel := context.WithTimeout(ctx, conn.Settings.Timeout/2)
+	defer cancel()
+	groups, err := l.listGroups(ctx, conn)
 	if err != nil || len(groups) == 0 {
 		return conn.Explain("list the groups that may read the lost partitions", err)
 	}
 	commits := conn.Admin.FetchManyOffsets(ctx, groups.Groups()...)
 	for _, group := range groups.Groups() {
+		if outOfService(commits[group].Err) {
+			l.GroupsMissing = true
+			continue
+		}
 		if err := commits[group].Err; err != nil {
 			return conn.Explain(fmt.Sprintf("read the commits of group %q", group), err)
 		}
@@ -101,6 +112,30 @@ func (l *acceptedLoss) rewindGroups(ctx context.Context, conn *client.Conn) erro
 		}
 	}
 	return nil
+}
+
+// listGroups returns the groups whose coordinators answer, and notes if there may be others.
+func (l *acceptedLoss) listGroups(ctx context.Context, conn *client.Conn) (kadm.ListedGroups, error) {
+	topics, err := conn.Admin.ListTopicsWithInternal(ctx, kafka.OffsetsTopic)
+	if _, denied := errors.AsType[*kadm.AuthError](err); err != nil && !denied {
+		return nil, err
+	}
+	for _, partition := range topics[kafka.OffsetsTopic].Partitions {
+		l.GroupsMissing = l.GroupsMissing || partition.Leader < 0 // no node answers for its groups
+	}
+	groups, err := conn.Admin.ListGroups(ctx)
+	if shards, partial := errors.AsType[*kadm.ShardErrors](err); partial {
+		err = shards.Errs[0].Err
+	}
+	if outOfService(err) {
+		l.GroupsMissing = true
+		return groups, nil
+	}
+	return groups, err
+}
+
+func outOfService(err error) bool {
+	return err != nil && (kerr.IsRetriable(err) || client.IsOutage(err))
 }
 
 func (l *acceptedLoss) rewind(ctx context.Context, conn *client.Conn, group string, commits kadm.OffsetResponses) error {
@@ -123,7 +158,7 @@ func (l *acceptedLoss) rewind(ctx context.Context, conn *client.Conn, group stri
 		replies, requestErr := conn.Admin.CommitOffsets(ctx, group, starts)
 		err = cmp.Or(requestErr, replies.Error())
 	}
-	if err != nil && !refusedAsActive(err) {
+	if err != nil && !refusedAsActive(err) && !outOfService(err) {
 		return err
 	}
 	l.Groups = append(l.Groups, affectedGroup{Name: group, Rewound: err == nil && !l.DryRun && !readsTruncated})
@@ -149,6 +184,9 @@ func (l acceptedLoss) text(page *render.Page) {
 		ranges := func(partitions []int32) string { return cmp.Or(words.Ranges(partitions), render.None) }
 		return []string{topic.Name, ranges(topic.Emptied), ranges(topic.Truncated)}
 	})
+	if l.GroupsMissing {
+		page.Line("Some groups could not be read. Once the node runs, check those of these topics with `partita group describe`.")
+	}
 	if len(l.Groups) == 0 {
 		return
 	}
