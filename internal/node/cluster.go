@@ -42,7 +42,7 @@ func (n *Node) quorumOptions() quorum.Options {
 	return quorum.Options{
 		FS: n.dir.FS, NodeID: n.id, RaftID: n.dir.RaftID, Logger: n.logger,
 		Transport: n.peers, Peers: n.founders(), Join: settings.Join, ElectionTimeout: settings.ElectionTimeout,
-		NeverAlone: settings.FromVoters, RenewRaftID: n.dir.RenewRaftID,
+		NeverAlone: settings.FromVoters, RenewRaftID: n.renewRaftID,
 		OnDelta: n.apply, OnFull: n.reserve.Release, OnFault: n.fail,
 	}
 }
@@ -52,12 +52,16 @@ func (n *Node) form(ctx context.Context) error {
 	if n.peers == nil && !n.options.RecoverQuorum {
 		return nil
 	}
-	repair := quorum.Repair{Recover: n.options.RecoverQuorum}
-	if n.options.Rejoin {
-		// The controller then does not trust this node's replicas until they have caught up.
-		repair.Rejoin = n.store.Doubt
+	return quorum.Form(ctx, n.quorumOptions(), quorum.Repair{Recover: n.options.RecoverQuorum, Rejoin: n.options.Rejoin})
+}
+
+// renewRaftID comes before the data directory joins anew, with --rejoin or without. It may be an old copy of the
+// registered one, with the same directory id, so the controller must not trust its replicas until they have caught up.
+func (n *Node) renewRaftID() (uint64, error) {
+	if err := n.store.Doubt(); err != nil {
+		return 0, err
 	}
-	return quorum.Form(ctx, n.quorumOptions(), repair)
+	return n.dir.RenewRaftID()
 }
 
 func (n *Node) openMetadata() (err error) {

@@ -170,3 +170,33 @@ func TestALateFounderStillGetsItsReplicas(t *testing.T) {
 		wantEqual(t, len(late.partition(topic{"early", created.TopicID}).ISR), 3)
 	})
 }
+
+// A backup is told that it was replaced, just as the real directory would be, and has the same directory id.
+func TestAnOldCopyThatTakesItsPlaceBackIsNotTrusted(t *testing.T) {
+	withThreeNodes(t, func(t *testing.T, nodes []*simulated) {
+		startAll(t, nodes...)
+		s := nodes[1]
+		partner := simulate(t, s.network, 3, "cluster.listener=n3:9093", "cluster.join=n0:9093")
+		startAll(t, partner)
+		pair := s.createOn("pair", 1, 3)
+
+		volume := s.unmount()
+		backup := volume.Crash(nil)
+		startAll(t, s)
+		s.unmount()
+		s.files = volume.Crash(nil)
+		startAll(t, s)
+		time.Sleep(5 * time.Second)
+		leader := func() *simulated { return map[int32]*simulated{1: s, 3: partner}[s.partition(pair).Leader] }
+		wantEqual(t, leader().write(pair, "kept"), "ok 0")
+
+		partner.kill()
+		s.unmount()
+		s.files = backup
+		startAll(t, s)
+		time.Sleep(5 * time.Second)
+		startAll(t, partner)
+		time.Sleep(5 * time.Second)
+		leader().wantFetch(fetchRequest(pair, at(0, 0)), "p0 0:kept")
+	})
+}

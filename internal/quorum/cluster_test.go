@@ -145,11 +145,7 @@ func (c *cluster) start(machines ...*machine) {
 }
 
 func (m *machine) repair() Repair {
-	repair := Repair{Recover: m.recover}
-	if m.rejoin {
-		repair.Rejoin = func() error { return nil }
-	}
-	return repair
+	return Repair{Recover: m.recover, Rejoin: m.rejoin}
 }
 
 func (m *machine) renewRaftID() (uint64, error) {

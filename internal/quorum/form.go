@@ -16,9 +16,8 @@ import (
 type Repair struct {
 	// Recover makes this node the sole voter of a cluster that has lost its majority.
 	Recover bool
-	// Rejoin is nil unless a node that the cluster has gone on without may join it anew. It durably notes that
-	// the data directory may lack records that it has acknowledged.
-	Rejoin func() error
+	// Rejoin lets a node that the cluster has gone on without join it anew.
+	Rejoin bool
 }
 
 // Form returns once the data directory is a member of a cluster, waiting for
@@ -69,10 +68,7 @@ func (f *formation) resume(ctx context.Context, repair Repair) error {
 	switch {
 	case f.log.standing.dismissal == "":
 		return err
-	case repair.Rejoin != nil:
-		if err := repair.Rejoin(); err != nil {
-			return err
-		}
+	case repair.Rejoin:
 		return f.joinAnew(ctx)
 	case f.log.standing.mayReturn:
 		return f.takeBack(ctx)
