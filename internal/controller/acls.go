@@ -36,8 +36,8 @@ func (c *Controller) CreateACLs(ctx context.Context, acls []acl.ACL) ([]error, e
 }
 
 // checkGuarded keeps a node that has merely lost its settings from opening every topic to every client.
-func (d *decision) checkGuarded(node metadata.Node) error {
-	if !node.Unguarded || d.image.ACLs().Len() == 0 {
+func checkGuarded(image *metadata.Image, node metadata.Node) error {
+	if !node.Unguarded || image.ACLs().Len() == 0 {
 		return nil
 	}
 	return errors.New("the cluster has ACLs, but this node would let every client do everything; " +

@@ -75,14 +75,23 @@ func (c *Controller) Run(ctx context.Context) error {
 	tasks.Go(func() { c.keepLease(ctx) })
 	tasks.Go(func() { c.govern(ctx) })
 
-	image := c.awaitImage(ctx, func(image *metadata.Image) bool {
-		node := image.Node(c.self)
-		return node == nil || node.Epoch > c.NodeEpoch()
-	})
+	image := c.awaitImage(ctx, func(image *metadata.Image) bool { return c.checkRun(image) != nil })
 	if image == nil {
 		return nil
 	}
-	return displaced(c.self, image.Node(c.self))
+	return c.checkRun(image)
+}
+
+// checkRun says why this run of the node must end, if it must.
+func (c *Controller) checkRun(image *metadata.Image) error {
+	switch node := image.Node(c.self); {
+	case node == nil || node.Epoch > c.NodeEpoch():
+		return displaced(c.self, node)
+	case node.Epoch < c.NodeEpoch(): // the image is from before this run registered
+		return nil
+	default:
+		return checkGuarded(image, *node) // ACLs may have come while it was fenced
+	}
 }
 
 // ErrDisplaced means that the cluster no longer counts this process as one of its nodes.

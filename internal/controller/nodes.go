@@ -19,7 +19,7 @@ func (d *decision) registerNode(node metadata.Node, mayHaveLostData bool) error 
 	if err := d.image.CheckDirectory(node.ID, node.Directory); err != nil {
 		return err
 	}
-	if err := d.checkGuarded(node); err != nil {
+	if err := checkGuarded(d.image, node); err != nil {
 		return err
 	}
 	earlier := d.node(node.ID)

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -35,5 +36,29 @@ func TestANodeThatLacksItsACLSettingsDoesNotOpenTheCluster(t *testing.T) {
 		forgetful = mended.restartWith(t, 2, threePeers)
 		forgetful.wantRefusal("the cluster has ACLs", "acl.enable=true")
 		startAll(t, forgetful.restartWith(t, 2, threePeers, "acl.enable=false"))
+	})
+}
+
+func TestANodeThatLacksItsACLSettingsStopsIfACLsCameWhileItWasAway(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		enforcing := append([]string{threePeers}, aclSettings...)
+		network := peertest.New()
+		first, forgetful := simulate(t, network, 0, enforcing...), simulate(t, network, 2, threePeers)
+		startAll(t, first, simulate(t, network, 1, enforcing...), forgetful)
+		for _, other := range []string{"n0", "n1"} {
+			network.Cut("n2", other)
+			network.Cut(other, "n2")
+		}
+		time.Sleep(15 * time.Second)
+		rule := deny(acl.Read, acl.Resource{Type: kmsg.ACLResourceTypeTopic, Name: "secrets"})
+		wantEqual(t, first.addACLs(rule), "")
+
+		network.Heal()
+		select {
+		case <-forgetful.Done():
+			wantEqual(t, strings.Contains(forgetful.Stop().Error(), "acl.enable=true"), true)
+		case <-time.After(patience):
+			t.Fatal("it serves again, and enforces nothing")
+		}
 	})
 }
