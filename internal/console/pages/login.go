@@ -30,7 +30,9 @@ func (c *console) identify(v *visit) (known bool, err error) {
 	if err := c.CheckQuorum(v.Context()); err != nil {
 		return false, err
 	}
-	if stamp, exists := c.stamp(session.User); !exists || stamp != session.Stamp {
+	stamp, stored := c.stamp(session.User)
+	_, listed := v.listener.SASL.PlainUsers[session.User] // which holds until a restart, as the session does at most
+	if !stored && !listed || stamp != session.Stamp {
 		return false, nil
 	}
 	v.visitor.User = session.User
