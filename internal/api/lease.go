@@ -15,10 +15,10 @@ import (
 // and will be back. Kafka goes on serving in both cases, and loses what it acknowledges in the
 // first. This node serves in neither, and this file says when its clients are told so.
 
-// producerPatience is how long a node that has lost the quorum holds the writes of producers
+// ProducerPatience is how long a node that has lost the quorum holds the writes of producers
 // that may not retry. With the default lease it ends about 30 s after the quorum went silent,
 // when such clients give up on a silent Kafka broker too.
-const producerPatience = 20 * time.Second
+const ProducerPatience = 20 * time.Second
 
 // afterReadIndex holds a request until the image has every change that was
 // committed before it came. If that fails it hangs up, which sends a client to
@@ -53,7 +53,7 @@ func (s *Server) holdProduce(ctx context.Context, req *kmsg.ProduceRequest) {
 	if s.Controller.Leased() {
 		return
 	}
-	patience := producerPatience
+	patience := ProducerPatience
 	if isIdempotent(req) {
 		patience = 0
 	}
@@ -78,7 +78,7 @@ func isIdempotent(req *kmsg.ProduceRequest) bool {
 // the cluster, as after a pause, and while its connection's login is provisional.
 func (s *Server) awaitStanding(ctx context.Context, c *caller, key kmsg.Key) error {
 	if key == kmsg.Produce { // which has a wait of its own
-		return s.confirmLogin(ctx, c, producerPatience)
+		return s.confirmLogin(ctx, c, ProducerPatience)
 	}
 	s.Controller.AwaitLease(ctx, 0)
 	return s.confirmLogin(ctx, c, 0)

@@ -99,6 +99,28 @@ func (c *Controller) AwaitLease(ctx context.Context, patience time.Duration) boo
 	}
 }
 
+// AwaitLoss returns true after the first try to renew the lease that fails a span or more after
+// the node concluded that it has lost the quorum. It returns false when ctx ends.
+func (c *Controller) AwaitLoss(ctx context.Context, span time.Duration) bool {
+	return c.lease.await(ctx, func(r *renewal) bool { return !r.lostAt.IsZero() && time.Since(r.lostAt) >= span })
+}
+
+// AwaitReturn returns true once the quorum answers the node again, and false when ctx ends.
+func (c *Controller) AwaitReturn(ctx context.Context) bool {
+	return c.lease.await(ctx, func(r *renewal) bool { return r.failures == 0 })
+}
+
+func (l *lease) await(ctx context.Context, done func(*renewal) bool) bool {
+	for last := l.latest.Load(); !done(last); last = l.latest.Load() {
+		select {
+		case <-last.superseded:
+		case <-ctx.Done():
+			return false
+		}
+	}
+	return true
+}
+
 // ReadIndex returns once the node's image holds every change that was committed
 // before the call. It waits no longer than the lease lasts.
 func (c *Controller) ReadIndex(ctx context.Context) error {

@@ -22,7 +22,18 @@ func (n *Node) listen() (err error) {
 	return n.listenForHTTP()
 }
 
+// bind is openPort for the life of the node.
 func (n *Node) bind(address, purpose, flag string) (net.Listener, error) {
+	listener, err := n.openPort(address, purpose, flag)
+	if err != nil {
+		return nil, err
+	}
+	// Once a server has the listener, it is closed twice.
+	n.closers = append(n.closers, always(func() { _ = listener.Close() }))
+	return listener, nil
+}
+
+func (n *Node) openPort(address, purpose, flag string) (net.Listener, error) {
 	listen := n.options.Machine.Listen
 	if listen == nil {
 		listen = func(address string) (net.Listener, error) { return net.Listen("tcp", address) }
@@ -34,12 +45,7 @@ func (n *Node) bind(address, purpose, flag string) (net.Listener, error) {
 	if failed, ok := errors.AsType[*net.OpError](err); ok {
 		return nil, fmt.Errorf("cannot listen for %s on %s: %w; choose another address with %s", purpose, address, failed.Err, flag)
 	}
-	if err != nil {
-		return nil, err
-	}
-	// Once a server has the listener, it is closed twice.
-	n.closers = append(n.closers, always(func() { _ = listener.Close() }))
-	return listener, nil
+	return listener, err
 }
 
 // advertised returns the address that clients are told to use: the configured

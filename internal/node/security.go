@@ -18,12 +18,15 @@ import (
 	"github.com/partita-log/partita/internal/wire"
 )
 
+// How an error names a listener for clients, and the flag that sets it.
+const clientsPurpose, clientsFlag = "Kafka clients", "--listen"
+
 // clientPorts is the listeners for Kafka clients, in the order of the settings.
 type clientPorts struct {
 	listeners []wire.Listener
 	logins    map[string]api.Listener
 	endpoints metadata.Endpoints
-	gates     []gate
+	gates     []*gate
 }
 
 func (n *Node) listenForClients() error {
@@ -37,7 +40,7 @@ func (n *Node) listenForClients() error {
 		if l.Name == n.options.OwnListener {
 			logins.Principal = owner
 		}
-		if listener.Listener, err = n.bindForClients(l.Listen); err != nil {
+		if listener.Listener, err = n.bind(l.Listen, clientsPurpose, clientsFlag); err != nil {
 			return err
 		}
 		host, port, err := advertised(l.Advertise, l.Listen, listener.Addr())
@@ -47,11 +50,11 @@ func (n *Node) listenForClients() error {
 		if risk := exposure(l, listener.Addr()); risk != "" {
 			n.logger.Warn(risk+"; docs/security.md tells how to secure it", "listener", l.Name, "address", listener.Addr().String())
 		}
+		if settings.ClusterListen != "" { // a lone node waits for nobody, and its clients have nowhere else to go
+			listener.Listener = n.gated(listener.Listener, l.Listen)
+		}
 		n.clients.listeners, n.clients.logins[l.Name] = append(n.clients.listeners, listener), logins
 		n.clients.endpoints = append(n.clients.endpoints, metadata.Endpoint{Listener: l.Name, Host: host, Port: port})
-		if settings.ClusterListen != "" { // a lone node waits for nobody, and its clients have nowhere else to go
-			n.shutGate(len(n.clients.listeners)-1, l.Listen)
-		}
 	}
 	return nil
 }

@@ -167,6 +167,29 @@ func TestConsumerOfANodeThatIsCutOffIsSentAway(t *testing.T) {
 	})
 }
 
+// A group member of kafka-go asks only the first node that takes its connection.
+func TestNodeThatStaysCutOffRefusesConnectionsUntilItIsBack(t *testing.T) {
+	withThreeNodes(t, func(t *testing.T, nodes []*simulated) {
+		startAll(t, nodes...)
+		s := nodes[0]
+		wantRefusal := func() {
+			s.isolate()
+			time.Sleep(leaseLost)
+			wantEqual(t, s.dialKafka().Close(), nil)
+			time.Sleep(25 * time.Second)
+			_, err := s.network.Dialer("client")(t.Context(), s.host+":9092")
+			wantEqual(t, errors.Is(err, syscall.ECONNREFUSED), true)
+		}
+		wantRefusal()
+		s.network.Heal()
+		time.Sleep(leaseLost)
+		s.socket = s.dialKafka()
+		wantEqual(t, len(s.brokers()), 3)
+		wantRefusal()
+		wantEqual(t, s.Stop(), nil)
+	})
+}
+
 func TestLoginWithoutAQuorumIsProvisional(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		network := peertest.New()
