@@ -14,39 +14,46 @@ import (
 
 const module = "github.com/partita-log/partita"
 
-// layers lists the packages from the top down. Each may import those of later
-// lines only. A package inside one of them counts as that one.
+// layers lists the packages from the top down. Each may import those of later lines only.
+// An entry that ends in "/..." stands for a package and all inside it, which may import each other.
 var layers = [][]string{
 	{"cmd/partita"},
-	{"internal/cli"},
+	{"internal/tools/cli/..."},
 	{"partitatest"},
 	{"."},
-	{"internal/simulation", "internal/fixture"},
+	{"internal/node/simulation", "internal/node/fixture/..."},
 	{"internal/node"},
-	{"internal/console"},
-	{"internal/api", "internal/vitals"},
-	{"internal/group", "internal/txn"},
-	{"internal/shard"},
-	{"internal/fetch", "internal/fence"},
+	{"internal/node/metrics"},
+	{"internal/tools/console/..."},
+	{"internal/node/health", "internal/server/api/...", "internal/server/httpport"},
+	{"internal/coordinator/group/...", "internal/coordinator/txn/..."},
+	{"internal/coordinator", "internal/coordinator/extra"},
+	{"internal/replica/fetch", "internal/resize/barrier"},
 	{"internal/replica"},
-	{"internal/controller"},
-	{"internal/growth"},
-	{"internal/quorum", "internal/datadir"},
-	{"internal/peer"},
-	{"internal/store"},
-	{"internal/log"},
-	{"internal/metadata"},
-	{"internal/wire", "internal/auth", "internal/quota"},
-	{"internal/doctor"}, // this and the next are below the broker's parts, so that they serve any Kafka cluster
-	{"internal/plan", "internal/balance"},
-	{"internal/batch", "internal/keyhash", "internal/config", "internal/disk", "internal/ownapi"},
-	{"internal/kafka", "internal/clock", "internal/envelope", "internal/memory", "internal/meter", "internal/words"},
+	{"internal/cluster/controller"},
+	{"internal/resize", "internal/resize/hold", "internal/resize/amend"},
+	{"internal/cluster/quorum", "internal/storage/datadir"},
+	{"internal/cluster/peer/..."},
+	{"internal/storage/store"},
+	{"internal/storage/log"},
+	{"internal/cluster/metadata"},
+	{"internal/server/network", "internal/server/auth/...", "internal/server/quota"},
+	// These are below the broker's parts, so that they serve any Kafka cluster.
+	{"internal/tools/doctor/..."},
+	{"internal/tools/plan/...", "internal/tools/balance"},
+	{"internal/config/...", "internal/storage/disk/...", "internal/kafka/batch", "internal/kafka/partitioner", "internal/kafka/ext"},
+	{"internal/kafka"},
+	{"internal/base/..."},
 }
 
-// place returns the entry of layers that a folder counts as, and its line, which is -1 if there is none.
+// place returns the entry of layers that covers a folder, and its line, which is -1 if there is none.
 func place(dir string) (entry string, line int) {
+	covers := func(entry string) bool {
+		root, isTree := strings.CutSuffix(entry, "/...")
+		return dir == root || isTree && strings.HasPrefix(dir, root+"/")
+	}
 	for line, entries := range layers {
-		if i := slices.IndexFunc(entries, func(e string) bool { return dir == e || strings.HasPrefix(dir, e+"/") }); i >= 0 {
+		if i := slices.IndexFunc(entries, covers); i >= 0 {
 			return entries[i], line
 		}
 	}

@@ -11,9 +11,9 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/partita-log/partita/internal/cluster/quorum"
 	"github.com/partita-log/partita/internal/config"
 	"github.com/partita-log/partita/internal/node"
-	"github.com/partita-log/partita/internal/quorum"
 )
 
 // member is what a node keeps from one run to the next.

@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
-	"github.com/partita-log/partita/internal/auth/certs/certtest"
+	"github.com/partita-log/partita/internal/server/auth/certs/certtest"
 	"github.com/partita-log/partita/partitatest"
 )
 

@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/partita-log/partita/internal/cli"
+	"github.com/partita-log/partita/internal/tools/cli"
 )
 
 func main() { os.Exit(cli.Main()) }

@@ -16,17 +16,17 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/partita-log/partita/internal/api"
-	"github.com/partita-log/partita/internal/auth/acl"
-	"github.com/partita-log/partita/internal/batch"
-	"github.com/partita-log/partita/internal/ownapi"
+	"github.com/partita-log/partita/internal/kafka/batch"
+	"github.com/partita-log/partita/internal/kafka/ext"
+	"github.com/partita-log/partita/internal/server/api"
+	"github.com/partita-log/partita/internal/server/auth/acl"
 )
 
 // served returns the versions of every route, listed by ApiVersions or not.
 func (c *conn) served() map[kmsg.Key]kmsg.ApiVersionsResponseApiKey {
 	served := map[kmsg.Key]kmsg.ApiVersionsResponseApiKey{}
 	for key := range api.Needs() {
-		served[key] = kmsg.ApiVersionsResponseApiKey{MaxVersion: ownapi.Version}
+		served[key] = kmsg.ApiVersionsResponseApiKey{MaxVersion: ext.Version}
 	}
 	for _, listed := range c.ask(&kmsg.ApiVersionsRequest{}).(*kmsg.ApiVersionsResponse).ApiKeys {
 		if kmsg.Key(listed.ApiKey) == kmsg.Produce {
@@ -41,14 +41,14 @@ func (c *conn) served() map[kmsg.Key]kmsg.ApiVersionsResponseApiKey {
 // Where it has to choose, it names the resource of that type.
 func probe(key kmsg.Key, version int16, t topic, on kmsg.ACLResourceType) kmsg.Request {
 	switch names := []string{t.name}; key {
-	case ownapi.DescribeGrowth:
-		return ownapi.Request(ownapi.GrowthQuery{Topics: names})
-	case ownapi.DescribeHolds:
-		return ownapi.Request(ownapi.HoldsQuery{Group: &t.name, Topics: names})
-	case ownapi.ReleaseHolds:
-		return ownapi.Request(ownapi.ReleaseQuery{Group: t.name, Topics: names})
-	case ownapi.AcceptLoss:
-		return ownapi.Request(ownapi.LossQuery{})
+	case ext.DescribeGrowth:
+		return ext.Request(ext.GrowthQuery{Topics: names})
+	case ext.DescribeHolds:
+		return ext.Request(ext.HoldsQuery{Group: &t.name, Topics: names})
+	case ext.ReleaseHolds:
+		return ext.Request(ext.ReleaseQuery{Group: t.name, Topics: names})
+	case ext.AcceptLoss:
+		return ext.Request(ext.LossQuery{})
 	default:
 	}
 	req := key.Request()
@@ -173,8 +173,8 @@ func refusalOf(key kmsg.Key, need api.Need) string {
 
 func apiName(key kmsg.Key) string {
 	own := map[kmsg.Key]string{
-		ownapi.DescribeGrowth: "DescribeGrowth", ownapi.DescribeHolds: "DescribeHolds",
-		ownapi.ReleaseHolds: "ReleaseHolds", ownapi.AcceptLoss: "AcceptLoss",
+		ext.DescribeGrowth: "DescribeGrowth", ext.DescribeHolds: "DescribeHolds",
+		ext.ReleaseHolds: "ReleaseHolds", ext.AcceptLoss: "AcceptLoss",
 	}
 	if name, ok := own[key]; ok {
 		return name

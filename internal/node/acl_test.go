@@ -9,9 +9,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/partita-log/partita/internal/auth/acl"
-	"github.com/partita-log/partita/internal/ownapi"
-	"github.com/partita-log/partita/internal/peer/peertest"
+	"github.com/partita-log/partita/internal/cluster/peer/peertest"
+	"github.com/partita-log/partita/internal/kafka/ext"
+	"github.com/partita-log/partita/internal/server/auth/acl"
 )
 
 // aclSettings let the open listener's user do everything.
@@ -135,17 +135,17 @@ func TestHoldsShowOnlyWhatMayBeDescribed(t *testing.T) {
 			}
 			s.grow(grown, 2)
 		}
-		holdings := func(c *conn, query ownapi.Query[ownapi.HoldsReply]) (found []string) {
-			for _, h := range c.ask(ownapi.Request(query)).(*ownapi.Message[ownapi.HoldsReply]).Body.Holdings {
+		holdings := func(c *conn, query ext.Query[ext.HoldsReply]) (found []string) {
+			for _, h := range c.ask(ext.Request(query)).(*ext.Message[ext.HoldsReply]).Body.Holdings {
 				found = append(found, fmt.Sprint(h.Group, "/", h.Topic, " ", h.Withheld()))
 			}
 			return found
 		}
 		s.setACLs(allow(acl.Read, acl.Group("a")), allow(acl.Read, acl.Topic("b")))
-		wantList(t, holdings(app, ownapi.HoldsQuery{}), "a/b [1]")
-		wantList(t, holdings(app, ownapi.HoldsQuery{Group: new("a")}), "a/b [1]")
-		wantList(t, holdings(app, ownapi.ReleaseQuery{Group: "a"}), "a/b [1]")
-		wantList(t, holdings(s.conn, ownapi.HoldsQuery{}), "a/a [1]", "b/a [1]", "a/b []", "b/b [1]")
+		wantList(t, holdings(app, ext.HoldsQuery{}), "a/b [1]")
+		wantList(t, holdings(app, ext.HoldsQuery{Group: new("a")}), "a/b [1]")
+		wantList(t, holdings(app, ext.ReleaseQuery{Group: "a"}), "a/b [1]")
+		wantList(t, holdings(s.conn, ext.HoldsQuery{}), "a/a [1]", "b/a [1]", "a/b []", "b/b [1]")
 	})
 }
 

@@ -8,8 +8,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/partita-log/partita/internal/auth/acl"
-	"github.com/partita-log/partita/internal/peer/peertest"
+	"github.com/partita-log/partita/internal/cluster/peer/peertest"
+	"github.com/partita-log/partita/internal/server/auth/acl"
 )
 
 // restartWith kills a node, and returns another on its disk with other settings.

@@ -1,9 +1,9 @@
 package node
 
 import (
-	"github.com/partita-log/partita/internal/auth"
-	"github.com/partita-log/partita/internal/auth/acl"
 	"github.com/partita-log/partita/internal/config"
+	"github.com/partita-log/partita/internal/server/auth"
+	"github.com/partita-log/partita/internal/server/auth/acl"
 )
 
 // owner is the principal of Options.OwnListener. No login or certificate gives one of its type.

@@ -8,8 +8,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/partita-log/partita/internal/disk"
-	"github.com/partita-log/partita/internal/peer/peertest"
+	"github.com/partita-log/partita/internal/cluster/peer/peertest"
+	"github.com/partita-log/partita/internal/storage/disk"
 )
 
 func wantContains(t testing.TB, got string, parts ...string) {

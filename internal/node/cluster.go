@@ -5,9 +5,9 @@ import (
 	"net"
 	"strconv"
 
+	"github.com/partita-log/partita/internal/cluster/peer"
+	"github.com/partita-log/partita/internal/cluster/quorum"
 	"github.com/partita-log/partita/internal/kafka"
-	"github.com/partita-log/partita/internal/peer"
-	"github.com/partita-log/partita/internal/quorum"
 )
 
 // connect starts the transport to other nodes, if there is a cluster port.

@@ -14,11 +14,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/partita-log/partita/internal/disk/disktest"
+	"github.com/partita-log/partita/internal/cluster/metadata"
+	"github.com/partita-log/partita/internal/cluster/peer/peertest"
 	"github.com/partita-log/partita/internal/kafka"
-	"github.com/partita-log/partita/internal/metadata"
 	"github.com/partita-log/partita/internal/node"
-	"github.com/partita-log/partita/internal/peer/peertest"
+	"github.com/partita-log/partita/internal/storage/disk/disktest"
 )
 
 const threePeers = "cluster.peers=0@n0:9093,1@n1:9093,2@n2:9093"

@@ -3,8 +3,8 @@ package node
 import (
 	"fmt"
 
-	"github.com/partita-log/partita/internal/auth/certs"
-	"github.com/partita-log/partita/internal/peer"
+	"github.com/partita-log/partita/internal/cluster/peer"
+	"github.com/partita-log/partita/internal/server/auth/certs"
 )
 
 // loadClusterTLS refuses a certificate that the other nodes would, since this node could then only wait for them.

@@ -4,16 +4,16 @@ import (
 	"net"
 	"os"
 
-	"github.com/partita-log/partita/internal/console/access"
-	"github.com/partita-log/partita/internal/console/login"
-	"github.com/partita-log/partita/internal/console/pages"
-	"github.com/partita-log/partita/internal/console/relay"
-	"github.com/partita-log/partita/internal/peer"
-	"github.com/partita-log/partita/internal/wire"
+	"github.com/partita-log/partita/internal/cluster/peer"
+	"github.com/partita-log/partita/internal/server/network"
+	"github.com/partita-log/partita/internal/tools/console/access"
+	"github.com/partita-log/partita/internal/tools/console/login"
+	"github.com/partita-log/partita/internal/tools/console/pages"
+	"github.com/partita-log/partita/internal/tools/console/relay"
 )
 
 // serveConsole mounts the pages. A node without them still answers the consoles of the others.
-func (n *Node) serveConsole(server *wire.Server) {
+func (n *Node) serveConsole(server *network.Server) {
 	settings := n.settings.Load()
 	r := &relay.Relay{Node: n.id, Server: server, Peers: n.peers, Image: n.quorum.Image}
 	for i, l := range settings.Listeners {

@@ -5,8 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/partita-log/partita/internal/controller"
-	"github.com/partita-log/partita/internal/metadata"
+	"github.com/partita-log/partita/internal/cluster/controller"
+	"github.com/partita-log/partita/internal/cluster/metadata"
 )
 
 // control is the node's part in the cluster's decisions.

@@ -6,14 +6,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/partita-log/partita/internal/console"
-	"github.com/partita-log/partita/internal/disk"
-	"github.com/partita-log/partita/internal/peer"
+	"github.com/partita-log/partita/internal/cluster/peer"
+	"github.com/partita-log/partita/internal/server/httpport"
+	"github.com/partita-log/partita/internal/storage/disk"
 )
 
 const (
 	// fixedDescriptors covers the journal, the tables, the listeners, folder listings, a checkpoint's and a commit's syncs, and the HTTP port.
-	fixedDescriptors = 32 + 3*disk.SyncDescriptors + console.MaxConnections
+	fixedDescriptors = 32 + 3*disk.SyncDescriptors + httpport.MaxConnections
 	// maxDefaultFiles bounds the kernel's memory where the limit is in the millions.
 	maxDefaultFiles = 1 << 16
 	minConnections  = 8

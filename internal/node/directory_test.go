@@ -12,10 +12,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/partita-log/partita/internal/disk/disktest"
+	"github.com/partita-log/partita/internal/cluster/peer/peertest"
+	"github.com/partita-log/partita/internal/kafka/ext"
 	"github.com/partita-log/partita/internal/node"
-	"github.com/partita-log/partita/internal/ownapi"
-	"github.com/partita-log/partita/internal/peer/peertest"
+	"github.com/partita-log/partita/internal/storage/disk/disktest"
 )
 
 // unmount kills the node and leaves it an empty directory. It returns the real one.
@@ -72,7 +72,7 @@ func TestAnAcceptedLossLetsAnEmptyDirectoryInAndIsCounted(t *testing.T) {
 		volume := s.unmount()
 		s.wantRefusal("accept-loss")
 
-		reply := witness.ask(ownapi.Request(ownapi.LossQuery{Node: 1})).(*ownapi.Message[ownapi.LossReply]).Body
+		reply := witness.ask(ext.Request(ext.LossQuery{Node: 1})).(*ext.Message[ext.LossReply]).Body
 		wantEqual(t, fmt.Sprint(verdict(reply.ErrorCode), reply.Topics), "ok[{only [0] []}]")
 		accepted := time.Now()
 		startAll(t, s)

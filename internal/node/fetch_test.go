@@ -7,7 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/partita-log/partita/internal/batch"
+	"github.com/partita-log/partita/internal/kafka/batch"
 )
 
 func TestFetchAtEveryVersion(t *testing.T) {

@@ -7,13 +7,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/partita-log/partita/internal/fence"
-	"github.com/partita-log/partita/internal/group"
+	"github.com/partita-log/partita/internal/cluster/metadata"
+	"github.com/partita-log/partita/internal/cluster/peer"
+	"github.com/partita-log/partita/internal/coordinator/group"
+	"github.com/partita-log/partita/internal/coordinator/txn"
 	"github.com/partita-log/partita/internal/kafka"
-	"github.com/partita-log/partita/internal/metadata"
-	"github.com/partita-log/partita/internal/peer"
 	"github.com/partita-log/partita/internal/replica"
-	"github.com/partita-log/partita/internal/txn"
+	"github.com/partita-log/partita/internal/resize/barrier"
 )
 
 // followers are the parts that act on the metadata. They start once the node
@@ -21,7 +21,7 @@ import (
 type followers struct {
 	replicas     *replica.Manager
 	groups       *group.Coordinator
-	growth       *fence.Keeper
+	growth       *barrier.Keeper
 	transactions *txn.Coordinator
 	started      atomic.Bool
 
@@ -36,7 +36,7 @@ func (n *Node) follow() (err error) {
 	}
 	n.deltas.Lock()
 	defer n.deltas.Unlock()
-	n.growth = fence.New(fence.Options{
+	n.growth = barrier.New(barrier.Options{
 		NodeID: n.id, Settings: n.settings.Load, Logger: n.logger, Controller: n.controller, Peers: n.peers, DiskFull: n.store.Full,
 	}, n.latest)
 	n.replicas, err = replica.Start(replica.Options{

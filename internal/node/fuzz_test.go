@@ -11,8 +11,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/partita-log/partita/internal/batch"
-	"github.com/partita-log/partita/internal/ownapi"
+	"github.com/partita-log/partita/internal/kafka/batch"
+	"github.com/partita-log/partita/internal/kafka/ext"
 )
 
 // FuzzFrames sends one frame on a connection of its own. The node must answer
@@ -55,7 +55,7 @@ func checkReply(t *testing.T, request, reply []byte) {
 	key, version := kmsg.Key(binary.BigEndian.Uint16(request)), int16(binary.BigEndian.Uint16(request[2:]))
 	resp := key.Response()
 	if resp == nil { // one of our own
-		resp = &ownapi.Message[map[string]any]{}
+		resp = &ext.Message[map[string]any]{}
 	}
 	if key == kmsg.ApiVersions && verdict(int16(binary.BigEndian.Uint16(reply[4:]))) == "UNSUPPORTED_VERSION" {
 		version = 0
@@ -84,8 +84,8 @@ func seeds(b *broker, events topic) (requests []kmsg.Request) {
 		requests = append(requests, produceRequest(events, 1, -1, build(batch.NewBuilder(codec).From(1, 0, 0), "k=v")))
 	}
 	names := []string{events.name}
-	requests = append(requests, ownapi.Request(ownapi.GrowthQuery{Topics: names}), ownapi.Request(ownapi.HoldsQuery{Topics: names}),
-		ownapi.Request(ownapi.ReleaseQuery{Group: events.name, Topics: names}))
+	requests = append(requests, ext.Request(ext.GrowthQuery{Topics: names}), ext.Request(ext.HoldsQuery{Topics: names}),
+		ext.Request(ext.ReleaseQuery{Group: events.name, Topics: names}))
 	incremental := fetchRequest(events, at(0, 0), at(1, 0))
 	incremental.SessionEpoch = 0
 	return append(requests, incremental, offsetsRequest(events, 1), deleteRecordsRequest(events, 1))

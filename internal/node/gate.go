@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/partita-log/partita/internal/api"
-	"github.com/partita-log/partita/internal/clock"
+	"github.com/partita-log/partita/internal/base/clock"
+	"github.com/partita-log/partita/internal/server/api"
 )
 
 // gate is a port for clients that refuses connections while the node is not part of a quorum: until it

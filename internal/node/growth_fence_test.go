@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/partita-log/partita/internal/keyhash"
+	"github.com/partita-log/partita/internal/kafka/partitioner"
 )
 
 func TestGrowthFenceMovesWithStaleRecords(t *testing.T) {
@@ -26,7 +26,7 @@ func TestGrowthFenceMovesWithStaleRecords(t *testing.T) {
 		g.send(0, placed(0, 4, 4, 8))
 		g.send(1, placed(1, 4, 1, 8)) // these keys stay where they were
 		client := g.status().Clients
-		wantEqual(t, fmt.Sprint(len(client), client[0].Host, client[0].Candidates.Has(keyhash.Murmur2), client[0].Promised), "1clienttrue true")
+		wantEqual(t, fmt.Sprint(len(client), client[0].Host, client[0].Candidates.Has(partitioner.Murmur2), client[0].Promised), "1clienttrue true")
 		time.Sleep(quiet / 2)
 		g.wantFences("quiet 8 0 0")
 		time.Sleep(quiet/2 + time.Second)

@@ -13,11 +13,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/partita-log/partita/internal/growth"
+	"github.com/partita-log/partita/internal/cluster/metadata"
+	"github.com/partita-log/partita/internal/cluster/peer/peertest"
 	"github.com/partita-log/partita/internal/kafka"
-	"github.com/partita-log/partita/internal/keyhash"
-	"github.com/partita-log/partita/internal/metadata"
-	"github.com/partita-log/partita/internal/peer/peertest"
+	"github.com/partita-log/partita/internal/kafka/partitioner"
+	"github.com/partita-log/partita/internal/resize"
 )
 
 // quiet is the default of growth.quiet.ms. These tests run on a bubble's clock, so they keep the real timers.
@@ -80,7 +80,7 @@ func (g *grower) grow(to int32) {
 // placed returns records whose keys Java sends to a partition of from, and to another, or the same, of to.
 func placed(before, from, after, to int32) (records []string) {
 	for n := 0; len(records) < 8; n++ {
-		if key := fmt.Append(nil, "key-", n); keyhash.Murmur2.Partition(key, from) == before && keyhash.Murmur2.Partition(key, to) == after {
+		if key := fmt.Append(nil, "key-", n); partitioner.Murmur2.Partition(key, from) == before && partitioner.Murmur2.Partition(key, to) == after {
 			records = append(records, string(key)+"=v")
 		}
 	}
@@ -111,7 +111,7 @@ func (g *grower) connect(software string) *conn {
 	return c
 }
 
-func (g *grower) status() growth.Status {
+func (g *grower) status() resize.Status {
 	return must(g.live().Parts().Growth.Status(g.t.Context(), g.id))
 }
 

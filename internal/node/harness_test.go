@@ -18,9 +18,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/partita-log/partita/internal/config"
-	"github.com/partita-log/partita/internal/console/metrics"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/node"
+	"github.com/partita-log/partita/internal/node/metrics"
 )
 
 // patience bounds every wait in these tests. Only a failure takes that long.

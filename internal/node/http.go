@@ -6,26 +6,26 @@ import (
 	"net/http"
 	"sync/atomic"
 
-	"github.com/partita-log/partita/internal/console"
-	"github.com/partita-log/partita/internal/console/access"
-	"github.com/partita-log/partita/internal/console/login"
-	"github.com/partita-log/partita/internal/meter"
-	"github.com/partita-log/partita/internal/vitals"
-	"github.com/partita-log/partita/internal/wire"
+	"github.com/partita-log/partita/internal/base/meter"
+	"github.com/partita-log/partita/internal/node/health"
+	"github.com/partita-log/partita/internal/server/httpport"
+	"github.com/partita-log/partita/internal/server/network"
+	"github.com/partita-log/partita/internal/tools/console/access"
+	"github.com/partita-log/partita/internal/tools/console/login"
 )
 
 // Instruments are the routes that only the command gives a node. The
 // libraries behind them add routes to the default mux of whatever imports them.
 type Instruments struct {
 	// Metrics is given a function that returns nil while the node does not serve.
-	Metrics  func(read func(*http.Request) (*vitals.Reading, error)) http.Handler
+	Metrics  func(read func(*http.Request) (*health.Reading, error)) http.Handler
 	Profiles http.Handler
 }
 
 // watched is what the HTTP port sees of the node.
 type watched struct {
 	traffic  *meter.Traffic                 // nil if there are no metrics
-	monitor  atomic.Pointer[vitals.Monitor] // nil unless the node serves
+	monitor  atomic.Pointer[health.Monitor] // nil unless the node serves
 	visitors atomic.Pointer[login.Gate]     // set before monitor
 	stopping atomic.Bool
 }
@@ -38,28 +38,28 @@ func (n *Node) listenForHTTP() (err error) {
 	if n.http, err = n.bind(settings.HTTPListen, "HTTP", "--http"); err != nil {
 		return err
 	}
-	options := console.Options{Logger: n.logger, Health: n.shownFault, Readiness: n.readiness}
+	options := httpport.Options{Logger: n.logger, Health: n.shownFault, Readiness: n.readiness}
 	if instruments.Profiles != nil {
 		options.Profiles = access.CheckHost(n.hostNames(), instruments.Profiles)
 	}
 	if instruments.Metrics != nil {
 		n.traffic, options.Metrics = new(meter.Traffic), instruments.Metrics(n.readVitals)
 	}
-	n.web = console.Serve(n.http, options)
+	n.web = httpport.Serve(n.http, options)
 	n.closers = append(n.closers, n.web.Close)
 	return nil
 }
 
 // watch is needed without an HTTP port too: other nodes ask for watermarks.
-func (n *Node) watch(clients *wire.Server) {
-	n.monitor.Store(vitals.New(vitals.Options{
+func (n *Node) watch(clients *network.Server) {
+	n.monitor.Store(health.New(health.Options{
 		NodeID: n.id, Settings: n.settings.Load, Quorum: n.quorum, Controller: n.controller, Peers: n.peers,
 		Store: n.store, Replicas: n.replicas, Groups: n.groups, Traffic: n.traffic, Connections: clients.Connections,
 	}))
 	n.closers = append(n.closers, always(func() { n.monitor.Store(nil) }))
 }
 
-func (n *Node) readVitals(r *http.Request) (*vitals.Reading, error) {
+func (n *Node) readVitals(r *http.Request) (*health.Reading, error) {
 	if monitor := n.monitor.Load(); monitor != nil {
 		return n.visitors.Load().Scrape(r, monitor.Read)
 	}

@@ -6,8 +6,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/partita-log/partita/internal/batch"
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/kafka/batch"
 )
 
 // The last version of Produce in the first generation of transactions, and the first in the second.

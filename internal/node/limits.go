@@ -3,8 +3,8 @@ package node
 import (
 	"math"
 
-	"github.com/partita-log/partita/internal/memory"
-	"github.com/partita-log/partita/internal/wire"
+	"github.com/partita-log/partita/internal/base/memory"
+	"github.com/partita-log/partita/internal/server/network"
 )
 
 // Under a memory limit, Produce frames get an eighth of it at most. Connections
@@ -20,7 +20,7 @@ const (
 const maxWaiting, waitingShare = 64, 8
 
 // wireOptions bounds what clients can make the node hold.
-func (n *Node) wireOptions() wire.Options {
+func (n *Node) wireOptions() network.Options {
 	settings, limit := n.settings.Load(), memory.Limit()
 	frames := min(settings.RequestMemoryBytes, limit/frameShare)
 	waiting := min(maxWaiting, n.descriptors.connections/waitingShare)
@@ -29,12 +29,12 @@ func (n *Node) wireOptions() wire.Options {
 	if connections < affordable || frames < settings.RequestMemoryBytes {
 		n.logger.Info("the memory limit bounds clients", "memory", limit, "connections", connections, "queued.max.request.bytes", frames)
 	}
-	return wire.Options{
+	return network.Options{
 		Handler: n.api, Logger: n.logger, Traffic: n.traffic, BulkMemoryBytes: frames, WorkMemoryBytes: frames / 2, SendBufferBytes: settings.SendBufferBytes,
 		MaxWaiting: waiting,
-		Limits: func() wire.Limits {
+		Limits: func() network.Limits {
 			settings := n.settings.Load()
-			return wire.Limits{
+			return network.Limits{
 				MaxConnections: min(settings.MaxConnections, connections), MaxPerAddress: settings.MaxConnectionsPerAddress, MaxByAddress: settings.MaxConnectionsByAddress,
 				MaxIdle: settings.ConnectionMaxIdle, MaxLogin: settings.Security.LoginTimeout,
 			}

@@ -22,8 +22,8 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
+	"github.com/partita-log/partita/internal/cluster/peer/peertest"
 	"github.com/partita-log/partita/internal/node"
-	"github.com/partita-log/partita/internal/peer/peertest"
 )
 
 const adminPassword = "correct, horse=é"

@@ -12,18 +12,18 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/partita-log/partita/internal/api"
+	"github.com/partita-log/partita/internal/cluster/controller"
+	"github.com/partita-log/partita/internal/cluster/metadata"
+	"github.com/partita-log/partita/internal/cluster/peer"
+	"github.com/partita-log/partita/internal/cluster/quorum"
 	"github.com/partita-log/partita/internal/config"
-	"github.com/partita-log/partita/internal/console"
-	"github.com/partita-log/partita/internal/controller"
-	"github.com/partita-log/partita/internal/datadir"
-	"github.com/partita-log/partita/internal/disk"
 	"github.com/partita-log/partita/internal/kafka"
-	"github.com/partita-log/partita/internal/metadata"
-	"github.com/partita-log/partita/internal/peer"
-	"github.com/partita-log/partita/internal/quorum"
-	"github.com/partita-log/partita/internal/store"
-	"github.com/partita-log/partita/internal/wire"
+	"github.com/partita-log/partita/internal/server/api"
+	"github.com/partita-log/partita/internal/server/httpport"
+	"github.com/partita-log/partita/internal/server/network"
+	"github.com/partita-log/partita/internal/storage/datadir"
+	"github.com/partita-log/partita/internal/storage/disk"
+	"github.com/partita-log/partita/internal/storage/store"
 )
 
 // Options configure a Node.
@@ -71,7 +71,7 @@ type Node struct {
 	peers   *peer.Transport // nil without a cluster port
 	peerTLS *peer.TLS       // nil if that port is plaintext
 	api     *api.Server
-	web     *console.Server // nil if the HTTP port is off
+	web     *httpport.Server // nil if the HTTP port is off
 	control
 	followers
 	watched
@@ -171,7 +171,7 @@ func (n *Node) serve() error {
 		Controller: n.controller, QuorumStatus: n.quorum.Status, Groups: n.groups, Transactions: n.transactions, Replicas: n.replicas, Listeners: n.clients.logins, Growth: n.growth,
 		Policy: n.policy(), Traffic: n.traffic,
 	})
-	server := wire.Serve(n.clients.listeners, n.wireOptions())
+	server := network.Serve(n.clients.listeners, n.wireOptions())
 	n.closers = append(n.closers, always(func() {
 		if n.killed.Load() {
 			server.Abandon() // a produce would wait for followers that can no longer be reached

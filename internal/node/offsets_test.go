@@ -6,8 +6,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/partita-log/partita/internal/batch"
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/kafka/batch"
 )
 
 func TestLookups(t *testing.T) {

@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/partita-log/partita/internal/batch"
-	"github.com/partita-log/partita/internal/group"
+	"github.com/partita-log/partita/internal/coordinator/group"
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/kafka/batch"
 )
 
 // offsetsLog implements group.Log.

@@ -1,10 +1,10 @@
 package node
 
 import (
-	"github.com/partita-log/partita/internal/batch"
-	"github.com/partita-log/partita/internal/group"
-	"github.com/partita-log/partita/internal/group/record"
+	"github.com/partita-log/partita/internal/coordinator/group"
+	"github.com/partita-log/partita/internal/coordinator/group/record"
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/kafka/batch"
 	"github.com/partita-log/partita/internal/replica"
 )
 

@@ -1,11 +1,11 @@
 package node
 
 import (
-	"github.com/partita-log/partita/internal/controller"
-	"github.com/partita-log/partita/internal/fence"
-	"github.com/partita-log/partita/internal/quorum"
+	"github.com/partita-log/partita/internal/cluster/controller"
+	"github.com/partita-log/partita/internal/cluster/quorum"
 	"github.com/partita-log/partita/internal/replica"
-	"github.com/partita-log/partita/internal/store"
+	"github.com/partita-log/partita/internal/resize/barrier"
+	"github.com/partita-log/partita/internal/storage/store"
 )
 
 // Parts are the insides of a node, for a simulation to drive and to check.
@@ -14,7 +14,7 @@ type Parts struct {
 	Controller *controller.Controller
 	Replicas   *replica.Manager
 	Store      *store.Store
-	Growth     *fence.Keeper
+	Growth     *barrier.Keeper
 }
 
 // Parts returns the node's parts, which work until it stops.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/partita-log/partita/internal/disk/disktest"
+	"github.com/partita-log/partita/internal/storage/disk/disktest"
 )
 
 func get(dial func(ctx context.Context, address string) (net.Conn, error), url string) string {

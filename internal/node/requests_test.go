@@ -7,8 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/partita-log/partita/internal/batch"
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/kafka/batch"
 )
 
 func now() kafka.Timestamp { return kafka.TimestampOf(time.Now()) }

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/partita-log/partita/internal/disk"
+	"github.com/partita-log/partita/internal/storage/disk"
 )
 
 func (n *Node) mendTables() error {

@@ -10,12 +10,12 @@ import (
 	"os"
 	"strings"
 
-	"github.com/partita-log/partita/internal/api"
-	"github.com/partita-log/partita/internal/auth"
-	"github.com/partita-log/partita/internal/auth/certs"
+	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/config"
-	"github.com/partita-log/partita/internal/metadata"
-	"github.com/partita-log/partita/internal/wire"
+	"github.com/partita-log/partita/internal/server/api"
+	"github.com/partita-log/partita/internal/server/auth"
+	"github.com/partita-log/partita/internal/server/auth/certs"
+	"github.com/partita-log/partita/internal/server/network"
 )
 
 // How an error names a listener for clients, and the flag that sets it.
@@ -23,7 +23,7 @@ const clientsPurpose, clientsFlag = "Kafka clients", "--listen"
 
 // clientPorts is the listeners for Kafka clients, in the order of the settings.
 type clientPorts struct {
-	listeners []wire.Listener
+	listeners []network.Listener
 	logins    map[string]api.Listener
 	endpoints metadata.Endpoints
 	gates     []*gate
@@ -75,8 +75,8 @@ func exposure(l config.Listener, bound net.Addr) string {
 }
 
 // secure loads what a listener needs to encrypt, and to tell who its clients are.
-func (n *Node) secure(l config.Listener) (wire.Listener, api.Listener, error) {
-	listener, logins, t := wire.Listener{Name: l.Name}, api.Listener{SASL: l.SASL}, l.TLS
+func (n *Node) secure(l config.Listener) (network.Listener, api.Listener, error) {
+	listener, logins, t := network.Listener{Name: l.Name}, api.Listener{SASL: l.SASL}, l.TLS
 	if t == nil {
 		return listener, logins, nil
 	}

@@ -8,9 +8,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/partita-log/partita/internal/batch"
+	"github.com/partita-log/partita/internal/cluster/peer/peertest"
 	"github.com/partita-log/partita/internal/kafka"
-	"github.com/partita-log/partita/internal/peer/peertest"
+	"github.com/partita-log/partita/internal/kafka/batch"
 )
 
 // setting returns the value of a topic's setting, and its source.

@@ -8,10 +8,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/partita-log/partita/internal/batch"
+	"github.com/partita-log/partita/internal/coordinator/txn"
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/kafka/batch"
 	"github.com/partita-log/partita/internal/replica"
-	"github.com/partita-log/partita/internal/txn"
 )
 
 // stateLog is the replicas of an internal topic, so a coordinator's state takes the same path to disk as any record.

@@ -16,9 +16,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/partita-log/partita/internal/auth/certs/certtest"
+	"github.com/partita-log/partita/internal/cluster/peer/peertest"
 	"github.com/partita-log/partita/internal/node"
-	"github.com/partita-log/partita/internal/peer/peertest"
+	"github.com/partita-log/partita/internal/server/auth/certs/certtest"
 )
 
 func named(name string) pkix.Name { return pkix.Name{CommonName: name} }

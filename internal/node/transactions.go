@@ -5,9 +5,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/partita-log/partita/internal/coordinator/txn"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/replica"
-	"github.com/partita-log/partita/internal/txn"
 )
 
 // concurrentGroupMarkers bounds the partitions of the offsets topic that one transaction ends in at once.

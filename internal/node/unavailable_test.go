@@ -14,10 +14,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/partita-log/partita/internal/auth/certs/certtest"
-	"github.com/partita-log/partita/internal/batch"
+	"github.com/partita-log/partita/internal/cluster/peer/peertest"
+	"github.com/partita-log/partita/internal/kafka/batch"
 	"github.com/partita-log/partita/internal/node"
-	"github.com/partita-log/partita/internal/peer/peertest"
+	"github.com/partita-log/partita/internal/server/auth/certs/certtest"
 )
 
 // leaseLost is when a node with default settings has concluded that it is cut off.

@@ -3,10 +3,10 @@ package replica
 import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/partita-log/partita/internal/batch"
 	"github.com/partita-log/partita/internal/kafka"
-	"github.com/partita-log/partita/internal/log"
-	"github.com/partita-log/partita/internal/store"
+	"github.com/partita-log/partita/internal/kafka/batch"
+	"github.com/partita-log/partita/internal/storage/log"
+	"github.com/partita-log/partita/internal/storage/store"
 )
 
 // Receipt is for a batch that is in the leader's log. It is safe only once its Mark has been reached.

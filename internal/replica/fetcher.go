@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/partita-log/partita/internal/clock"
+	"github.com/partita-log/partita/internal/base/clock"
 	"github.com/partita-log/partita/internal/kafka"
 )
 

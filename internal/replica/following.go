@@ -6,8 +6,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/partita-log/partita/internal/kafka"
-	"github.com/partita-log/partita/internal/log"
-	"github.com/partita-log/partita/internal/store"
+	"github.com/partita-log/partita/internal/storage/log"
+	"github.com/partita-log/partita/internal/storage/store"
 )
 
 // use returns the log while the partition still has this role. On success the caller must call the partition's done.

@@ -1,9 +1,9 @@
 package replica
 
 import (
-	"github.com/partita-log/partita/internal/growth"
 	"github.com/partita-log/partita/internal/kafka"
-	"github.com/partita-log/partita/internal/store"
+	"github.com/partita-log/partita/internal/resize"
+	"github.com/partita-log/partita/internal/storage/store"
 )
 
 // Growth is what ordered growth wants of replicas. Its methods must not block.
@@ -42,15 +42,15 @@ func (m *Manager) Wake(id kafka.TopicID) {
 }
 
 // Survey describes a parent's log, for a fence that stands at an offset.
-func (p *Partition) Survey(epoch kafka.Epoch, fence kafka.Offset) (growth.Survey, error) {
+func (p *Partition) Survey(epoch kafka.Epoch, fence kafka.Offset) (resize.Survey, error) {
 	l, err := p.lead(epoch)
 	if err != nil {
-		return growth.Survey{}, err
+		return resize.Survey{}, err
 	}
 	defer p.done()
 	records := l.Records()
 	bounds, err := records.Bounds()
-	survey := growth.Survey{Start: bounds.Start, Watermark: bounds.Watermark, End: bounds.End, Keyed: records.Keyed(), Fence: fence}
+	survey := resize.Survey{Start: bounds.Start, Watermark: bounds.Watermark, End: bounds.End, Keyed: records.Keyed(), Fence: fence}
 	if err == nil {
 		survey.Committed, survey.Settled, err = records.CommittedEnd(fence)
 	}

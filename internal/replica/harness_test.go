@@ -14,14 +14,14 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/partita-log/partita/internal/batch"
+	"github.com/partita-log/partita/internal/cluster/controller"
+	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/config"
-	"github.com/partita-log/partita/internal/controller"
-	"github.com/partita-log/partita/internal/disk/disktest"
 	"github.com/partita-log/partita/internal/kafka"
-	"github.com/partita-log/partita/internal/log"
-	"github.com/partita-log/partita/internal/metadata"
-	"github.com/partita-log/partita/internal/store"
+	"github.com/partita-log/partita/internal/kafka/batch"
+	"github.com/partita-log/partita/internal/storage/disk/disktest"
+	"github.com/partita-log/partita/internal/storage/log"
+	"github.com/partita-log/partita/internal/storage/store"
 )
 
 const testTopic = "t"

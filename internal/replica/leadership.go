@@ -4,9 +4,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/partita-log/partita/internal/controller"
+	"github.com/partita-log/partita/internal/cluster/controller"
+	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/kafka"
-	"github.com/partita-log/partita/internal/metadata"
 )
 
 // leadership is what a leader knows of its followers within one epoch, and

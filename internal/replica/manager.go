@@ -15,12 +15,12 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/partita-log/partita/internal/cluster/controller"
+	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/config"
-	"github.com/partita-log/partita/internal/controller"
 	"github.com/partita-log/partita/internal/kafka"
-	"github.com/partita-log/partita/internal/log"
-	"github.com/partita-log/partita/internal/metadata"
-	"github.com/partita-log/partita/internal/store"
+	"github.com/partita-log/partita/internal/storage/log"
+	"github.com/partita-log/partita/internal/storage/store"
 )
 
 // Options configure a Manager.

@@ -8,10 +8,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kbin"
 
-	"github.com/partita-log/partita/internal/envelope"
+	"github.com/partita-log/partita/internal/base/envelope"
+	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/kafka"
-	"github.com/partita-log/partita/internal/metadata"
-	"github.com/partita-log/partita/internal/store"
+	"github.com/partita-log/partita/internal/storage/store"
 )
 
 // Stream is an ordered, two-way connection from a follower to a leader. One

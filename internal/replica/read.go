@@ -3,10 +3,10 @@ package replica
 import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/partita-log/partita/internal/batch"
-	"github.com/partita-log/partita/internal/disk"
 	"github.com/partita-log/partita/internal/kafka"
-	"github.com/partita-log/partita/internal/log"
+	"github.com/partita-log/partita/internal/kafka/batch"
+	"github.com/partita-log/partita/internal/storage/disk"
+	"github.com/partita-log/partita/internal/storage/log"
 )
 
 // Read finds the batches that answer a consumer's query.

@@ -7,9 +7,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/kafka"
-	"github.com/partita-log/partita/internal/log"
-	"github.com/partita-log/partita/internal/metadata"
+	"github.com/partita-log/partita/internal/storage/log"
 )
 
 // KIP-101: a follower's watermark lags, so what lies above it may have been acknowledged.

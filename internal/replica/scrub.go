@@ -5,9 +5,9 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/partita-log/partita/internal/clock"
+	"github.com/partita-log/partita/internal/base/clock"
 	"github.com/partita-log/partita/internal/kafka"
-	"github.com/partita-log/partita/internal/store"
+	"github.com/partita-log/partita/internal/storage/store"
 )
 
 const (

@@ -5,9 +5,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/partita-log/partita/internal/batch"
+	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/kafka"
-	"github.com/partita-log/partita/internal/metadata"
+	"github.com/partita-log/partita/internal/kafka/batch"
 )
 
 func (n *testNode) send(b *batch.Builder) Receipt {

@@ -8,8 +8,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kbin"
 
 	"github.com/partita-log/partita/internal/kafka"
-	"github.com/partita-log/partita/internal/log"
-	"github.com/partita-log/partita/internal/store"
+	"github.com/partita-log/partita/internal/storage/log"
+	"github.com/partita-log/partita/internal/storage/store"
 )
 
 // subscription is one follower's wish for one partition in one leader epoch.

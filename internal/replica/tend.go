@@ -5,9 +5,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/partita-log/partita/internal/controller"
+	"github.com/partita-log/partita/internal/cluster/controller"
+	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/kafka"
-	"github.com/partita-log/partita/internal/metadata"
 )
 
 const (

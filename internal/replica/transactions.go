@@ -3,9 +3,9 @@ package replica
 import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/partita-log/partita/internal/batch"
 	"github.com/partita-log/partita/internal/kafka"
-	"github.com/partita-log/partita/internal/log"
+	"github.com/partita-log/partita/internal/kafka/batch"
+	"github.com/partita-log/partita/internal/storage/log"
 )
 
 // Guard comes before a transactional append. Unless the producer's transaction

@@ -1,0 +1,119 @@
+// Package controller decides every change to the cluster's metadata.
+//
+// A decision is a pure function of an image, the broker's settings and a
+// request: it yields records and an answer, and changes nothing. Every node has
+// a Controller, which makes one decision at a time, commits its records as one
+// entry, and answers once the node has applied them. If another node's entry
+// gets in first, it claims a turn and decides again (see commit). Refusals carry
+// Kafka's codes (see kafka.Error).
+//
+// The Controller of the Raft leader is the active one. It alone watches the
+// nodes' sessions, and makes the decisions that nobody asks for (see term).
+//
+// Every decision keeps one promise: a replica that is in the ISR or eligible
+// holds every committed record. Only electDespiteLoss starts from anything less.
+package controller
+
+import (
+	"context"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/partita-log/partita/internal/cluster/metadata"
+	"github.com/partita-log/partita/internal/cluster/peer"
+	"github.com/partita-log/partita/internal/cluster/quorum"
+	"github.com/partita-log/partita/internal/config"
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+// Options are what a Controller needs from its node.
+type Options struct {
+	Quorum   *quorum.Quorum
+	Settings func() *config.Broker // as of the last image announced
+	Logger   *slog.Logger
+	// MayHaveLostData says that this node may lack records that its last run acknowledged.
+	MayHaveLostData bool
+
+	// The rest serve Run, and the methods that involve other nodes.
+	Peers *peer.Transport // nil without a cluster port
+	// LogEnd returns the epoch of the last batch in one of this node's replicas, and the end of its log.
+	LogEnd func(kafka.TopicID, kafka.Partition) (kafka.Epoch, kafka.Offset, error)
+	// Health returns whether the disk is full, and the age of its oldest unfinished write. It must not wait for the disk.
+	Health func() (full bool, stalled time.Duration)
+}
+
+// Controller is safe for concurrent use. It has goroutines only within Run.
+type Controller struct {
+	options     Options
+	self        kafka.NodeID
+	requests    *semaphore.Weighted // held by the one client's request that may wait for deciding; taken first
+	deciding    *semaphore.Weighted // held from reading an image until its entry is applied
+	producerIDs producerIDs
+	lastWarning atomic.Pointer[time.Time]
+	nodeEpoch   atomic.Uint64
+	lease       lease
+	latest      atomic.Pointer[announcement]
+}
+
+// announcement is an image, and a channel that is closed when there is a later one.
+type announcement struct {
+	image      *metadata.Image
+	superseded chan struct{}
+}
+
+// New returns a controller that commits through the given quorum.
+func New(options Options) *Controller {
+	c := &Controller{
+		options: options, self: kafka.NodeID(options.Settings().NodeID),
+		requests: semaphore.NewWeighted(1), deciding: semaphore.NewWeighted(1),
+		producerIDs: producerIDs{turn: semaphore.NewWeighted(1)},
+	}
+	c.lease.start()
+	c.latest.Store(&announcement{options.Quorum.Image(), make(chan struct{})})
+	return c
+}
+
+// Apply tells the controller of each new image, from before the node registers. It never waits.
+func (c *Controller) Apply(delta metadata.Delta) {
+	close(c.latest.Swap(&announcement{delta.After, make(chan struct{})}).superseded)
+}
+
+// awaitImage returns the latest image once it satisfies a condition, or nil if ctx ends first.
+func (c *Controller) awaitImage(ctx context.Context, satisfies func(*metadata.Image) bool) *metadata.Image {
+	for ctx.Err() == nil {
+		latest := c.latest.Load()
+		if satisfies(latest.image) {
+			return latest.image
+		}
+		select {
+		case <-latest.superseded:
+		case <-ctx.Done():
+		}
+	}
+	return nil
+}
+
+// decision gathers the records of one entry.
+type decision struct {
+	image    *metadata.Image
+	settings *config.Broker
+	newID    func() kafka.TopicID
+	now      time.Time // to the millisecond, as it is stored
+
+	records         []metadata.Record
+	notes           []note
+	losses          [metadata.LossCauses]bool
+	addedPartitions int
+	nodes           map[kafka.NodeID]*metadata.Node // those that it has changed
+	topics          map[string]*topicDraft
+	scratch         draft
+}
+
+func (c *Controller) newDecision(image *metadata.Image) *decision {
+	return &decision{image: image, settings: c.options.Settings(), newID: kafka.NewUUID, now: time.UnixMilli(time.Now().UnixMilli())}
+}
+
+func (d *decision) write(record metadata.Record) { d.records = append(d.records, record) }

@@ -1,0 +1,101 @@
+package controller
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/partita-log/partita/internal/cluster/metadata"
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+// NewPartitions asks for a topic to have more partitions.
+type NewPartitions struct {
+	Topic      string
+	Total      int32
+	Assignment [][]kafka.NodeID // the replicas of each added partition; nil leaves them to the broker
+}
+
+// Growth is the answer for one NewPartitions.
+type Growth struct {
+	NewPartitions
+	Err error
+}
+
+// CreatePartitions grows those topics that it can, and answers once for each
+// name. An error is for the request as a whole.
+func (c *Controller) CreatePartitions(ctx context.Context, requests []NewPartitions, validateOnly bool) ([]Growth, error) {
+	var growths []Growth
+	err := c.commit(ctx, validateOnly, func(d *decision) error {
+		growths = d.growTopics(requests)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, growth := range growths {
+		if growth.Err == nil && !validateOnly {
+			c.options.Logger.Info("added partitions", "topic", growth.Topic, "partitions", growth.Total)
+		}
+	}
+	return growths, nil
+}
+
+func (d *decision) growTopics(requests []NewPartitions) []Growth {
+	var growths []Growth
+	single, repeated := distinct(requests, func(r NewPartitions) string { return r.Topic })
+	for _, request := range repeated {
+		growths = append(growths, Growth{request, errRepeatedTopic})
+	}
+	for _, request := range single {
+		growths = append(growths, Growth{request, d.growTopic(request)})
+	}
+	return growths
+}
+
+func (d *decision) growTopic(request NewPartitions) error {
+	topic := d.image.Topic(request.Topic)
+	switch {
+	case topic == nil:
+		return unknownTopic(request.Topic)
+	case int(request.Total) <= len(topic.Partitions):
+		return kafka.Errorf(kerr.InvalidPartitions, "topic %q already has a partition count of %d, which can only grow; ask for a higher total than that",
+			topic.Name, len(topic.Partitions))
+	case kafka.IsInternalTopic(topic.Name):
+		return kafka.Errorf(kerr.InvalidRequest, "topic %q cannot grow, because the broker finds its own state there by the partition count", topic.Name)
+	}
+	added, err := d.morePartitions(topic, request)
+	if err != nil {
+		return err
+	}
+	changes := make([]metadata.PartitionChange, len(added))
+	for i, p := range added {
+		changes[i] = metadata.PartitionChange{Number: kafka.Partition(len(topic.Partitions) + i), State: p}
+	}
+	d.write(metadata.SetPartitions{Topic: topic.ID, Changes: changes})
+	d.recordGrowth(topic, int(request.Total))
+	d.addedPartitions += len(added)
+	return nil
+}
+
+func (d *decision) morePartitions(topic *metadata.Topic, request NewPartitions) ([]metadata.Partition, error) {
+	first, policy := newDraft(topic, 0), d.policyOf(topic.Settings)
+	count, replicationFactor := int(request.Total)-len(topic.Partitions), len(first.target())
+	if request.Assignment != nil && len(request.Assignment) != count {
+		return nil, kafka.Errorf(kerr.InvalidReplicaAssignment, "the assignment must cover just the added partitions, which number %d, and it covers %d", count, len(request.Assignment))
+	}
+	if err := d.checkRoom(count); err != nil {
+		return nil, err
+	}
+	if request.Assignment == nil {
+		return d.place(count, replicationFactor, policy)
+	}
+	added := make([]metadata.Partition, count)
+	for i, replicas := range request.Assignment {
+		var err error
+		if added[i], err = d.placeOn(replicas, replicationFactor, policy); err != nil {
+			return nil, err
+		}
+	}
+	return added, nil
+}

@@ -1,0 +1,40 @@
+package controller
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/partita-log/partita/internal/cluster/metadata"
+	"github.com/partita-log/partita/internal/resize"
+)
+
+// recordGrowth follows the record that adds a topic's partitions. In one entry, no node shows them without their fences.
+func (d *decision) recordGrowth(topic *metadata.Topic, to int) {
+	settings := d.settings.Topic(topic.Settings)
+	obstacle := resize.Obstacle(len(topic.Partitions), to, &settings)
+	if obstacle != "" {
+		d.note(slog.LevelWarn, "a topic grows without a promise of key order", slog.String("topic", topic.Name), slog.String("because", obstacle))
+	}
+	d.write(resize.Record(topic, to, obstacle == "", d.now))
+}
+
+// ChangeGrowths commits a node's changes, at most one for each growth, as one entry.
+// The node learns the outcome from the image.
+func (c *Controller) ChangeGrowths(ctx context.Context, changes ...resize.Change) error {
+	return c.commitOwn(ctx, func(d *decision) error {
+		for _, change := range changes {
+			if update, differs := change.Decide(d.image.TopicByID(change.Topic), d.now); differs {
+				d.write(update)
+			}
+		}
+		return nil
+	})
+}
+
+// AwaitIndex returns once every part of this node has applied the entry at an index.
+func (c *Controller) AwaitIndex(ctx context.Context, index metadata.Index) error {
+	if c.awaitImage(ctx, func(image *metadata.Image) bool { return image.Index() >= index }) == nil {
+		return ctx.Err()
+	}
+	return nil
+}

@@ -1,0 +1,141 @@
+package controller
+
+import (
+	"slices"
+	"strconv"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/partita-log/partita/internal/cluster/metadata"
+	"github.com/partita-log/partita/internal/config"
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+const modelNodes = 4
+
+// model follows one partition through any decisions, and knows which replicas hold every committed record.
+type model struct {
+	t        *testing.T
+	image    *metadata.Image
+	settings *config.Broker
+	complete []kafka.NodeID
+}
+
+var modelPartition = kafka.TopicPartition{Topic: "t"}
+
+func (m *model) partition() metadata.Partition { return m.image.Topic("t").Partitions[0] }
+
+func (m *model) decide(decide func(*decision)) {
+	before := m.partition()
+	m.image = decided(m.t, m.image, m.settings, decide)
+	m.complete = filter(m.complete, func(id kafka.NodeID) bool {
+		then, _ := before.AssignedAt(id)
+		now, _ := m.partition().AssignedAt(id)
+		return then == now
+	})
+}
+
+func drawNodes(t *rapid.T, least int) []kafka.NodeID {
+	node := rapid.Map(rapid.Int32Range(0, modelNodes-1), func(id int32) kafka.NodeID { return kafka.NodeID(id) })
+	return rapid.SliceOfNDistinct(node, least, modelNodes, rapid.ID).Draw(t, "nodes")
+}
+
+func (m *model) drawNode(t *rapid.T) metadata.Node { return *m.image.Node(drawNodes(t, 1)[0]) }
+
+func (m *model) commitRecord(*rapid.T) {
+	if p := m.partition(); p.Leader != kafka.NoNode && len(p.ISR) >= p.MinISR {
+		m.complete = among(m.complete, p.ISR)
+	}
+}
+
+func (m *model) alterISR(t *rapid.T) {
+	p := m.partition()
+	if p.Leader == kafka.NoNode {
+		return
+	}
+	change := ISRChange{Topic: m.image.Topic("t").ID, LeaderEpoch: p.LeaderEpoch, PartitionEpoch: p.PartitionEpoch}
+	change.ISR = among(p.Replicas, with(drawNodes(t, 0), p.Leader))
+	for _, id := range without(change.ISR, p.ISR...) {
+		change.Joining, m.complete = append(change.Joining, Joiner{id, m.image.Node(id).Epoch}), with(m.complete, id)
+	}
+	m.decide(func(d *decision) { d.alterISR([]ISRChange{change}) })
+}
+
+func (m *model) restart(t *rapid.T) {
+	// A sole replica that loses data is the one loss that takes no survey.
+	node, lost := m.drawNode(t), rapid.Bool().Draw(t, "lost") && len(m.partition().Replicas) > 1
+	if lost {
+		m.complete = without(m.complete, node.ID)
+	}
+	m.decide(func(d *decision) { must(m.t, d.registerNode(metadata.Node{ID: node.ID}, lost)) })
+}
+
+func (m *model) judge(t *rapid.T) {
+	node := m.drawNode(t)
+	v := verdict{node: node.ID, epoch: node.Epoch, fenced: rapid.Bool().Draw(t, "fenced"), impaired: rapid.Bool().Draw(t, "impaired")}
+	m.decide(func(d *decision) { d.judgeNodes([]verdict{v}) })
+}
+
+func (m *model) stop(t *rapid.T) {
+	node, led := m.drawNode(t), m.partition().Leader != kafka.NoNode
+	if m.decide(func(d *decision) { d.beginStopping(node.ID, node.Epoch) }); led && m.partition().Leader == kafka.NoNode {
+		t.Fatal("a controlled shutdown left the partition without a leader")
+	}
+}
+
+func (m *model) reassign(t *rapid.T) {
+	request, led := Reassignment{TopicPartition: modelPartition}, m.partition().Leader != kafka.NoNode
+	if rapid.Bool().Draw(t, "start") {
+		request.Replicas = drawNodes(t, 1)
+	}
+	if m.decide(func(d *decision) { d.reassign([]Reassignment{request}, true) }); led && m.partition().Leader == kafka.NoNode {
+		t.Fatal("a reassignment left the partition without a leader")
+	}
+}
+
+func (m *model) setMinimum(t *rapid.T) {
+	settings := map[string]string{}
+	if minimum := rapid.IntRange(0, 3).Draw(t, "minimum"); minimum > 0 {
+		settings["min.insync.replicas"] = strconv.Itoa(minimum)
+	}
+	m.decide(func(d *decision) {
+		must(m.t, d.alterSettings(TopicTarget("t"), func(map[string]string) (map[string]string, error) { return settings, nil }))
+	})
+}
+
+func (m *model) damage(t *rapid.T) {
+	id := m.drawNode(t).ID
+	at, _ := m.partition().AssignedAt(id)
+	m.decide(func(d *decision) { d.replaceDamaged(id, []Replica{{Topic: m.image.Topic("t").ID, AssignedAt: at}}) })
+}
+
+func (m *model) check(t *rapid.T) {
+	p := m.partition()
+	flux := p.Flux()
+	trusted := with(p.ISR, flux.Eligible...)
+	switch leader := m.image.Node(p.Leader); {
+	case len(without(trusted, m.complete...)) > 0:
+		t.Fatalf("only %v hold every committed record: %s", m.complete, describe(p, 0))
+	case len(trusted)+len(flux.Awaited) == 0:
+		t.Fatalf("every good replica is forgotten: %s", describe(p, 0))
+	case leader != nil && (leader.Fenced || !slices.Contains(p.ISR, p.Leader)):
+		t.Fatalf("the leader is fenced or out of sync: %s", describe(p, 0))
+	case leader == nil && slices.ContainsFunc(trusted, func(id kafka.NodeID) bool { return m.image.Node(id).Active() }):
+		t.Fatalf("an electable replica is passed over: %s", describe(p, 0))
+	case p.MinISR < 1 || p.MinISR > len(p.Replicas)-len(flux.Adding):
+		t.Fatalf("the minimum cannot be met: %s", describe(p, 0))
+	}
+}
+
+func TestInSyncAndEligibleReplicasHoldEveryCommittedRecord(t *testing.T) {
+	image, settings := clusterOf(t, "aaaa", 1, 3), brokerSettings(t)
+	rapid.Check(t, func(r *rapid.T) {
+		m := &model{t: t, image: image, settings: settings, complete: image.Topic("t").Partitions[0].ISR}
+		r.Repeat(map[string]func(*rapid.T){
+			"": m.check, "commit": m.commitRecord, "isr": m.alterISR, "restart": m.restart, "judge": m.judge, "stop": m.stop,
+			"reassign": m.reassign, "minimum": m.setMinimum, "damage": m.damage,
+			"review": func(*rapid.T) { m.decide((*decision).review) },
+		})
+	})
+}

@@ -1,0 +1,90 @@
+package controller
+
+import (
+	"cmp"
+	"math"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+
+	"github.com/partita-log/partita/internal/base/envelope"
+	"github.com/partita-log/partita/internal/cluster/metadata"
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+// The messages between controllers. Each is an envelope, and a reader ignores
+// what follows the fields that it knows, so a later release may add some.
+const (
+	kindHeartbeat envelope.Kind = 1
+	kindQuestion  envelope.Kind = 2
+	kindAnswer    envelope.Kind = 3
+
+	firstVersion envelope.Version = 0
+)
+
+func (h heartbeat) encode() []byte {
+	body := kbin.AppendInt64(nil, int64(h.epoch))
+	body = kbin.AppendInt64(body, int64(h.applied))
+	body = kbin.AppendBool(kbin.AppendBool(body, h.leased), h.full)
+	return envelope.Seal(kindHeartbeat, firstVersion, kbin.AppendInt64(body, h.stalled.Milliseconds()))
+}
+
+func decodeHeartbeat(message []byte) (heartbeat, error) {
+	body, err := envelope.OpenAs(kindHeartbeat, firstVersion, message)
+	r := kbin.Reader{Src: body}
+	h := heartbeat{epoch: metadata.Index(r.Int64()), applied: metadata.Index(r.Int64()), leased: r.Bool(), full: r.Bool()}
+	h.stalled = time.Duration(min(max(r.Int64(), 0), math.MaxInt64/int64(time.Millisecond))) * time.Millisecond
+	return h, cmp.Or(err, r.Complete())
+}
+
+// question asks one run of a node how far its replicas go, once it has applied an index.
+type question struct {
+	epoch, index metadata.Index
+	partitions   []partitionKey
+}
+
+func (q question) encode() []byte {
+	body := kbin.AppendInt64(kbin.AppendInt64(nil, int64(q.epoch)), int64(q.index))
+	body = kbin.AppendArrayLen(body, len(q.partitions))
+	for _, key := range q.partitions {
+		body = appendKey(body, key)
+	}
+	return envelope.Seal(kindQuestion, firstVersion, body)
+}
+
+func decodeQuestion(message []byte) (question, error) {
+	body, err := envelope.OpenAs(kindQuestion, firstVersion, message)
+	r := kbin.Reader{Src: body}
+	q := question{epoch: metadata.Index(r.Int64()), index: metadata.Index(r.Int64())}
+	for count := r.ArrayLen(); count > 0 && r.Ok(); count-- {
+		q.partitions = append(q.partitions, readKey(&r))
+	}
+	return q, cmp.Or(err, r.Complete())
+}
+
+// answer lacks the replicas that could not be read.
+type answer map[partitionKey]logEnd
+
+func (a answer) encode() []byte {
+	body := kbin.AppendArrayLen(nil, len(a))
+	for key, log := range a {
+		body = kbin.AppendInt64(kbin.AppendInt32(appendKey(body, key), int32(log.epoch)), int64(log.end))
+	}
+	return envelope.Seal(kindAnswer, firstVersion, body)
+}
+
+func decodeAnswer(message []byte) (answer, error) {
+	body, err := envelope.OpenAs(kindAnswer, firstVersion, message)
+	r, a := kbin.Reader{Src: body}, answer{}
+	for count := r.ArrayLen(); count > 0 && r.Ok(); count-- {
+		key := readKey(&r)
+		a[key] = logEnd{kafka.Epoch(r.Int32()), kafka.Offset(r.Int64())}
+	}
+	return a, cmp.Or(err, r.Complete())
+}
+
+func appendKey(dst []byte, key partitionKey) []byte {
+	return kbin.AppendInt32(kbin.AppendUuid(dst, key.topic), int32(key.number))
+}
+
+func readKey(r *kbin.Reader) partitionKey { return partitionKey{r.Uuid(), kafka.Partition(r.Int32())} }

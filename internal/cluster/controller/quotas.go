@@ -1,0 +1,56 @@
+package controller
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/partita-log/partita/internal/cluster/metadata"
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/server/quota"
+)
+
+const maxQuotaEntities = 50_000
+
+// QuotaChange is all that one request asks for one entity.
+type QuotaChange struct {
+	Entity quota.Entity
+	Rates  map[quota.Direction]int64 // 0 removes one, and those that are missing stay
+}
+
+// AlterQuotas makes changes, each to another entity, and returns the outcome of each.
+func (c *Controller) AlterQuotas(ctx context.Context, changes []QuotaChange, validateOnly bool) []error {
+	var outcomes []error
+	err := c.commit(ctx, validateOnly, func(d *decision) error {
+		outcomes = d.alterQuotas(changes, maxQuotaEntities)
+		return nil
+	})
+	if err != nil {
+		return slices.Repeat([]error{err}, len(changes))
+	}
+	return outcomes
+}
+
+func (d *decision) alterQuotas(changes []QuotaChange, limit int) []error {
+	table, outcomes := d.image.Quotas(), make([]error, len(changes))
+	for i, change := range changes {
+		before := table.Of(change.Entity)
+		after := before
+		for direction, rate := range change.Rates {
+			after[direction] = rate
+		}
+		switch {
+		case after == before:
+		case before == quota.Rates{} && table.Len() >= limit:
+			outcomes[i] = kafka.Errorf(kerr.PolicyViolation, "a cluster has quotas for at most %d entities; delete some, or use a default", limit)
+		default:
+			table = table.With(change.Entity, after)
+			d.write(metadata.SetQuota{Entity: change.Entity, Rates: after})
+			d.note(slog.LevelInfo, "changed a quota", slog.String("entity", change.Entity.String()),
+				slog.Int64(quota.Keys[quota.Produce], after[quota.Produce]), slog.Int64(quota.Keys[quota.Fetch], after[quota.Fetch]))
+		}
+	}
+	return outcomes
+}

@@ -1,0 +1,74 @@
+package controller
+
+import (
+	"context"
+	"maps"
+
+	"github.com/partita-log/partita/internal/cluster/metadata"
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+// Target is whose settings to change: a topic's, a node's or the cluster's.
+type Target struct {
+	isTopic bool
+	topic   string
+	node    kafka.NodeID // kafka.NoNode for the cluster
+}
+
+// TopicTarget stands for the settings of one topic.
+func TopicTarget(name string) Target { return Target{isTopic: true, topic: name} }
+
+// NodeTarget stands for the dynamic settings of one node.
+func NodeTarget(id kafka.NodeID) Target { return Target{node: id} }
+
+// ClusterTarget stands for the dynamic settings that hold for every node.
+func ClusterTarget() Target { return Target{node: kafka.NoNode} }
+
+// Edit turns a target's settings into their successors, or refuses. It gets a
+// copy, never nil, that it may change and return. It may be called more than once.
+type Edit = func(current map[string]string) (map[string]string, error)
+
+// AlterSettings replaces a target's settings with what edit makes of them. No
+// other change comes between the two. Checking the result is up to edit.
+func (c *Controller) AlterSettings(ctx context.Context, target Target, validateOnly bool, edit Edit) error {
+	return c.commit(ctx, validateOnly, func(d *decision) error { return d.alterSettings(target, edit) })
+}
+
+func (d *decision) alterSettings(target Target, edit Edit) error {
+	if target.isTopic {
+		topic := d.image.Topic(target.topic)
+		if topic == nil {
+			return unknownTopic(target.topic)
+		}
+		next, changed, err := edited(topic.Settings, edit)
+		if changed {
+			d.write(metadata.SetTopicSettings{Topic: topic.ID, Settings: next})
+			d.draftOf(topic).policy = d.policyOf(next)
+			d.editTopic(topic, asIs)
+		}
+		return err
+	}
+	current := d.image.ClusterSettings()
+	if target != ClusterTarget() {
+		if d.image.Node(target.node) == nil {
+			return unknownNode(target.node)
+		}
+		current = d.image.NodeSettings(target.node)
+	}
+	next, changed, err := edited(current, edit)
+	if changed {
+		d.write(metadata.SetNodeSettings{Node: target.node, Settings: next})
+	}
+	if changed && target == ClusterTarget() {
+		d.settings = d.settings.WithTopicDefaults(next)
+		d.editAll(asIs)
+	}
+	return err
+}
+
+func edited(current map[string]string, edit Edit) (next map[string]string, changed bool, err error) {
+	next = map[string]string{}
+	maps.Copy(next, current)
+	next, err = edit(next)
+	return next, err == nil && !maps.Equal(current, next), err
+}

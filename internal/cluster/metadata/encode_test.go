@@ -1,0 +1,181 @@
+package metadata
+
+import (
+	"bytes"
+	"encoding/hex"
+	"errors"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/partita-log/partita/internal/base/envelope"
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/server/auth"
+	"github.com/partita-log/partita/internal/server/quota"
+)
+
+const goldenID = "aa000000000000000000000000000000"
+
+// golden pins the stored form of every record. Data directories depend on these bytes: add to them, never change them.
+var golden = []struct {
+	record Record
+	hex    string
+}{
+	{
+		RegisterNode{Node{ID: 1, Directory: kafka.UUID{0xaa}, Endpoints: Endpoints{{"L", "h", 9092}}, Rack: "r", Level: 1, Epoch: 3, Fenced: true, Impaired: true}},
+		"1000 02" + goldenID + "02 024c 0268 2384 0272 0001 06 05",
+	},
+	{
+		CreateTopic{Topic{ID: kafka.TopicID{0xaa}, Name: "t", Settings: map[string]string{"b": "2", "a": "1"}, Partitions: []Partition{
+			{Leader: 1, MinISR: 1, Replicas: []kafka.NodeID{1, 0}, ISR: []kafka.NodeID{1, 0}},
+		}}},
+		"1100" + goldenID + "0274 03 02610231 02620232 02 02000002 03 0200 0000 03 0200 01010101",
+	},
+	{
+		SetPartitions{kafka.TopicID{0xaa}, []PartitionChange{{1, Partition{
+			Leader: kafka.NoNode, LeaderEpoch: 2, PartitionEpoch: 3, MinISR: 2, Replicas: []kafka.NodeID{1},
+			shared: &shared{[]assignment{{1, 4}}, Flux{[]kafka.NodeID{1}, []kafka.NodeID{2}, []kafka.NodeID{3}, []kafka.NodeID{4}}},
+		}}}},
+		"1300" + goldenID + "02 02 01040604 02 0208 01 0202 0204 0206 0208",
+	},
+	{SetTopicSettings{kafka.TopicID{0xaa}, map[string]string{"a": ""}}, "1400" + goldenID + "02 0261 01"},
+	{SetNodeSettings{kafka.NoNode, map[string]string{"a": "1"}}, "1500 01 02 02610231"},
+	{ReserveProducerIDs{1000}, "1600 d00f"},
+	{DeleteTopic{kafka.TopicID{0xaa}}, "1200" + goldenID},
+	{UnregisterNode{1}, "1700 02"},
+	{SetUser{"u", []auth.Credential{{Mechanism: 2, Iterations: 4096, Salt: "a", StoredKey: "b", ServerKey: "c"}}}, "1c00 0275 02 02 8040 0261 0262 0263"},
+	{SetLoginState{"k", []string{"u"}}, "1d00 026b 02 0275"},
+	{AddACL{goldenACL}, "1e00 02 0274 04 04553a75 022a 05 03"},
+	{RemoveACL{goldenACL}, "1f00 02 0274 04 04553a75 022a 05 03"},
+	{SetQuota{quota.Entity{User: quota.Part{Scope: quota.Named, Name: "u"}, Client: quota.Part{Scope: quota.Default}}, quota.Rates{1, 1000}}, "2000 02 0275 01 01 02 d00f"},
+	{RegisterNode{Node{Directory: kafka.UUID{0xaa}, Unguarded: true}}, "1000 00" + goldenID + "01 01 0000 00 08"},
+	{SetLoss{LostDirectory, Loss{Events: 1, Last: time.UnixMilli(1000)}}, "2100 02 02 d00f"},
+}
+
+func unhex(t testing.TB, text string) []byte {
+	t.Helper()
+	raw, err := hex.DecodeString(strings.ReplaceAll(text, " ", ""))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return raw
+}
+
+func TestGoldenEntries(t *testing.T) {
+	for _, g := range golden {
+		entry, want := Entry{Basis: 7, Records: []Record{g.record}}, envelope.Seal(1, 0, unhex(t, "0e"+g.hex))
+		if got := entry.Encode(); !bytes.Equal(got, want) {
+			t.Errorf("%T is encoded as\n%x, want\n%x", g.record, got, want)
+		}
+		got, err := DecodeEntry(want)
+		clear(want) // the entry must not point into it
+		if err != nil || !reflect.DeepEqual(got, entry) {
+			t.Errorf("decoded %+v, %v; want %+v", got, err, entry)
+		}
+	}
+}
+
+func TestGoldenSnapshot(t *testing.T) {
+	image := step(t, Empty(), golden[0].record, golden[1].record, golden[4].record, golden[5].record).After
+	assignedAtOne := strings.Replace(golden[1].hex, "03 0200 0000", "03 0202 0002", 1)
+	want := envelope.Seal(2, 0, unhex(t, "02"+golden[0].hex+golden[4].hex+assignedAtOne+golden[5].hex))
+	if got := image.Snapshot(); !bytes.Equal(got, want) {
+		t.Errorf("the snapshot is\n%x, want\n%x", got, want)
+	}
+	if decoded, err := DecodeSnapshot(want); err != nil || !reflect.DeepEqual(decoded, image) {
+		t.Errorf("decoded %+v, %v; want %+v", decoded, err, image)
+	}
+}
+
+func TestLossesSurviveASnapshot(t *testing.T) {
+	image := Empty()
+	for second := range int64(2) {
+		image = step(t, image, image.CountLoss(UncleanElection, time.Unix(second, 0))).After
+	}
+	decoded, err := DecodeSnapshot(image.Snapshot())
+	if want := [LossCauses]Loss{UncleanElection: {2, time.UnixMilli(1000)}}; err != nil || decoded.Losses() != want {
+		t.Errorf("got %v, %v; want %v", decoded.Losses(), err, want)
+	}
+}
+
+func TestTextLongerThanAProtocolString(t *testing.T) {
+	long := strings.Repeat("x", 40_000)
+	if got := step(t, Empty(), SetNodeSettings{1, map[string]string{"k": long}}).After.NodeSettings(1)["k"]; got != long {
+		t.Errorf("%d bytes came back as %d", len(long), len(got))
+	}
+}
+
+func TestUnreadableEntries(t *testing.T) {
+	damaged := Entry{}.Encode()
+	damaged[2] ^= 1
+	for name, c := range map[string]struct {
+		sealed []byte
+		want   error
+	}{
+		"flipped bit":      {damaged, envelope.ErrDamaged},
+		"a snapshot":       {Empty().Snapshot(), envelope.ErrUnknown},
+		"newer entry":      {envelope.Seal(kindEntry, 1, []byte{0}), envelope.ErrUnknown},
+		"newer kind":       {envelope.Seal(kindEntry, 0, unhex(t, "00 7f00")), envelope.ErrUnknown},
+		"newer version":    {envelope.Seal(kindEntry, 0, unhex(t, "00 1601 00")), envelope.ErrUnknown},
+		"no basis":         {envelope.Seal(kindEntry, 0, nil), errMalformed},
+		"impossible count": {envelope.Seal(kindEntry, 0, unhex(t, "00 1300"+goldenID+"ffffffff07")), errMalformed},
+	} {
+		if _, err := DecodeEntry(c.sealed); !errors.Is(err, c.want) {
+			t.Errorf("%s: got %v, want %v", name, err, c.want)
+		}
+	}
+	for _, g := range golden {
+		body := unhex(t, "00"+g.hex)
+		for end := 2; end < len(body); end++ {
+			if _, err := DecodeEntry(envelope.Seal(kindEntry, 0, body[:end])); !errors.Is(err, errMalformed) {
+				t.Errorf("%T cut to %d bytes: got %v, want %v", g.record, end, err, errMalformed)
+			}
+		}
+	}
+}
+
+// addSeeds adds bodies: the targets seal them, since no mutation would get past the checksum.
+func addSeeds(f *testing.F) {
+	all := []byte{0}
+	for _, g := range golden {
+		all = append(all, unhex(f, g.hex)...)
+		f.Add(unhex(f, "00"+g.hex))
+		f.Add(slices.Clone(all))
+	}
+}
+
+func FuzzDecodeEntry(f *testing.F) {
+	addSeeds(f)
+	f.Fuzz(func(t *testing.T, body []byte) {
+		entry, err := DecodeEntry(envelope.Seal(kindEntry, firstVersion, body))
+		if err != nil {
+			return
+		}
+		again, err := DecodeEntry(entry.Encode())
+		if err != nil || !bytes.Equal(again.Encode(), entry.Encode()) {
+			t.Fatalf("%+v came back as %+v, %v", entry, again, err)
+		}
+		if delta, err := Empty().Apply(1, entry); err == nil {
+			wantStableSnapshot(t, delta.After)
+		}
+	})
+}
+
+func FuzzDecodeSnapshot(f *testing.F) {
+	addSeeds(f)
+	f.Fuzz(func(t *testing.T, body []byte) {
+		if image, err := DecodeSnapshot(envelope.Seal(kindSnapshot, firstVersion, body)); err == nil {
+			wantStableSnapshot(t, image)
+		}
+	})
+}
+
+func wantStableSnapshot(t *testing.T, image *Image) {
+	t.Helper()
+	again, err := DecodeSnapshot(image.Snapshot())
+	if err != nil || !bytes.Equal(again.Snapshot(), image.Snapshot()) || again.PartitionCount() != image.PartitionCount() {
+		t.Fatalf("the snapshot %x does not survive decoding: %v", image.Snapshot(), err)
+	}
+}

@@ -1,0 +1,96 @@
+package metadata
+
+import (
+	"bytes"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/partita-log/partita/internal/base/envelope"
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+var grownID = kafka.TopicID{0xaa}
+
+func ordered(index Index, from, to int) Growth {
+	return Growth{Index: index, At: time.UnixMilli(1), From: from, To: to, Ordered: true, Fences: make([]Fence, from), Lapsed: make([]bool, to-from)}
+}
+
+// grownImage has a topic that went from 1 partition to 2, 3 without order, 6 and 12.
+func grownImage(t *testing.T) *Image {
+	topic := Topic{ID: grownID, Name: "t", Partitions: slices.Repeat([]Partition{NewPartition(1)}, 12)}
+	growths := []Growth{ordered(101, 1, 2), {Index: 102, From: 2, To: 3}, ordered(103, 3, 6), ordered(0, 6, 12)}
+	return step(t, Empty(), CreateTopic{topic}, SetGrowths{grownID, growths}).After
+}
+
+func TestGoldenGrowthRecords(t *testing.T) {
+	state := GrowthState{time.UnixMilli(2), 3, time.Time{}, 4, 5}
+	growth := Growth{6, time.UnixMilli(1), 1, 2, true, []Fence{{true, 7}}, []bool{true}, state}
+	for hex, record := range map[string]Record{
+		"1800" + goldenID + "02 0c 02 02 04 01 02010e 0201 040600080a": SetGrowths{grownID, []Growth{growth}},
+		"1900" + goldenID + "0c 040600080a 01 02 00010e 0202":          UpdateGrowth{grownID, 6, state, true, []FenceChange{{0, Fence{true, 7}}}, []kafka.Partition{1}},
+	} {
+		entry, want := Entry{Basis: 7, Records: []Record{record}}, envelope.Seal(1, 0, unhex(t, "0e"+hex))
+		if got := entry.Encode(); !bytes.Equal(got, want) {
+			t.Errorf("%T is encoded as\n%x, want\n%x", record, got, want)
+		}
+		if got, err := DecodeEntry(want); err != nil || !reflect.DeepEqual(got, entry) {
+			t.Errorf("decoded %+v, %v; want %+v", got, err, entry)
+		}
+	}
+}
+
+func TestAncestors(t *testing.T) {
+	topic := grownImage(t).TopicByID(grownID)
+	for child, want := range map[kafka.Partition]string{0: "", 2: "", 6: "0 of 6;", 10: "4 of 6;1 of 3;0 of 1;", 11: "5 of 6;2 of 3;", 12: ""} {
+		var got strings.Builder
+		for g, parent := range topic.Ancestors(child) {
+			fmt.Fprintf(&got, "%d of %d;", parent, g.From)
+		}
+		if got.String() != want {
+			t.Errorf("partition %d comes from %q, want %q", child, &got, want)
+		}
+	}
+}
+
+func TestAFenceChangesNothingButGrowths(t *testing.T) {
+	before := grownImage(t)
+	delta := step(t, before, UpdateGrowth{Topic: grownID, Growth: before.Index(), Reopens: true, Fences: []FenceChange{{5, Fence{true, 9}}}, Lapsed: []kafka.Partition{7}})
+	for _, d := range []Delta{delta, Diff(before, delta.After)} {
+		if len(d.Topics) > 0 || !slices.Equal(d.Growths, []kafka.TopicID{grownID}) {
+			t.Errorf("the delta has topics %v and growths %v", d.Topics, d.Growths)
+		}
+	}
+	for image, want := range map[*Image]string{before: "{false 0} false 0", delta.After: fmt.Sprint("{true 9} true ", delta.After.Index())} {
+		g := image.TopicByID(grownID).GrowthOf(7)
+		if got := fmt.Sprint(g.Fences[5], g.HasLapsed(7), g.Reopened); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+	loaded, err := DecodeSnapshot(delta.After.Snapshot())
+	if err != nil || !reflect.DeepEqual(loaded.TopicByID(grownID).Growths, delta.After.TopicByID(grownID).Growths) {
+		t.Fatalf("the snapshot lost growths: %v", err)
+	}
+	if d := Diff(Empty(), loaded); len(d.Topics) != 1 || len(d.Growths) != 1 {
+		t.Errorf("a loaded image has topics %v and growths %v", d.Topics, d.Growths)
+	}
+}
+
+func TestGrowthsMustFitTheirTopic(t *testing.T) {
+	image := grownImage(t)
+	for name, record := range map[string]Record{
+		"beyond the count": SetGrowths{grownID, []Growth{ordered(0, 12, 24)}},
+		"no multiple":      SetGrowths{grownID, []Growth{ordered(0, 5, 12)}},
+		"no fences":        SetGrowths{grownID, []Growth{{From: 6, To: 12, Ordered: true}}},
+		"unordered":        UpdateGrowth{Topic: grownID, Growth: 102},
+		"no parent":        UpdateGrowth{Topic: grownID, Growth: 103, Fences: []FenceChange{{Parent: 3}}},
+		"no child":         UpdateGrowth{Topic: grownID, Growth: 103, Lapsed: []kafka.Partition{6}},
+	} {
+		if _, err := image.Apply(image.Index()+1, Entry{image.Index(), []Record{record}}); err == nil {
+			t.Errorf("%s: it was applied", name)
+		}
+	}
+}

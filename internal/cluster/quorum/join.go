@@ -1,0 +1,155 @@
+package quorum
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"time"
+
+	"go.etcd.io/raft/v3/raftpb"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/partita-log/partita/internal/cluster/peer"
+)
+
+// join goes round until the directory is a member. Only the founder with the
+// lowest id founds, by storing a first roster with the Raft ids of all the
+// others. They then find a cluster that lists them, and join it like anyone
+// else. So founding is one write, and a crash anywhere leaves nothing half done.
+func (f *formation) join(ctx context.Context) error {
+	began, retry := time.Now(), f.newBackoff()
+	for reported := began.Add(-(leaderlessTimeouts - 1) * f.timeout()); ; {
+		obstacle, err := f.tryToJoin(ctx, began)
+		if err != nil {
+			return err
+		}
+		if obstacle == "" {
+			f.Transport.SetMembership(f.log.loaded.roster.membership(f.log.standing))
+			return nil
+		}
+		if time.Since(reported) >= leaderlessTimeouts*f.timeout() {
+			reported = time.Now()
+			f.Logger.Info("waiting to found or join the cluster", "cause", obstacle)
+		}
+		if err := retry.wait(ctx); err != nil {
+			return fmt.Errorf("wait for the cluster (%s): %w", obstacle, err)
+		}
+	}
+}
+
+// tryToJoin returns what stands in the way for now, which is nothing once the directory is a member.
+func (f *formation) tryToJoin(ctx context.Context, began time.Time) (obstacle string, err error) {
+	sightings := survey(ctx, f.Transport, append(f.seeds(), f.known...))
+	members, dismissal := f.membersAmong(sightings)
+	if dismissal != nil {
+		return "", dismissal
+	}
+	for _, member := range members {
+		if obstacle, err = f.askToJoin(ctx, member.address, began); obstacle == "" {
+			break
+		}
+	}
+	switch {
+	case len(members) > 0:
+		return obstacle, err
+	case len(f.Peers) > 0 && f.log.standing.cluster.IsZero():
+		return f.tryToFound(sightings)
+	default:
+		return whyNoMember(sightings), nil
+	}
+}
+
+func whyNoMember(sightings []sighting) string {
+	if at := slices.IndexFunc(sightings, func(s sighting) bool { return s.err != nil }); at >= 0 {
+		return sightings[at].err.Error()
+	}
+	return "no member of the cluster answers at the addresses given"
+}
+
+// membersAmong returns the sightings of the cluster that is to be joined.
+func (f *formation) membersAmong(sightings []sighting) (members []sighting, _ *Dismissal) {
+	self, former := f.Transport.Self(), f.log.standing
+	for _, s := range others(sightings, self) {
+		switch {
+		case s.refusal != nil && s.refusal.Reason == peer.LevelsApart:
+			return nil, dismissf("%v", s.refusal)
+		case s.refusal != nil && s.refusal.Expels():
+			return nil, dismissf("%v; start it with an empty data directory", s.refusal)
+		case s.who.Node == self.Node && (s.who.Cluster.IsZero() || s.refusal == nil):
+			return nil, dismissf("node id %d is in use by the running node at %q; give this node another with --node-id", self.Node, s.address)
+		case s.who.Cluster.IsZero():
+		case !former.cluster.IsZero() && (s.who.Cluster != former.cluster || s.who.Generation < former.generation):
+		case len(members) > 0 && s.who.Cluster != members[0].who.Cluster:
+			return nil, dismissf("the nodes at %q and %q belong to two clusters, %s and %s; name the nodes of one in --peers or --join", members[0].address, s.address, members[0].who.Cluster, s.who.Cluster)
+		case len(members) > 0 && s.who.Generation > members[0].who.Generation:
+			members = []sighting{s}
+		case len(members) == 0 || s.who.Generation == members[0].who.Generation:
+			members = append(members, s)
+		}
+	}
+	return members, nil
+}
+
+func (f *formation) tryToFound(sightings []sighting) (obstacle string, _ error) {
+	members, obstacle, dismissal := f.foundingRoster(sightings)
+	switch first := founders(f.Peers)[0]; {
+	case dismissal != nil:
+		return "", dismissal
+	case members == nil || first != f.NodeID:
+		return cmp.Or(obstacle, fmt.Sprintf("node %d, the first founder, has not seen all the others yet", first)), nil
+	case len(members.members) > MaxMembers:
+		return "", dismissf("a cluster can have at most %d nodes; shorten --peers", MaxMembers)
+	}
+	if err := f.log.found(members); err != nil {
+		return "", err
+	}
+	f.Logger.Info("founded a cluster", "cluster", f.log.standing.cluster, "members", nodesOf(members.members))
+	return "", nil
+}
+
+// askToJoin asks a member, and then the leader if that member names one.
+func (f *formation) askToJoin(ctx context.Context, address string, began time.Time) (obstacle string, _ error) {
+	for range 2 {
+		waited := binary.BigEndian.AppendUint64(nil, uint64(time.Since(began).Milliseconds()))
+		conn, err := f.Transport.DialAddress(ctx, address)
+		if err != nil {
+			return err.Error(), nil //nolint:nilerr // the next round tries again
+		}
+		r, err := request(ctx, conn, askToJoin, waited)
+		switch {
+		case err != nil:
+			return fmt.Sprintf("ask %q: %v", address, err), nil
+		case r.kind == replyDone:
+			return "", f.adopt(conn.Identity(), r.body)
+		case r.kind == replyRefused:
+			return "", dismissf("%s", r.body)
+		case r.kind == replyLater && len(r.body) > 0:
+			address = string(r.body)
+			continue
+		}
+		break
+	}
+	return "the cluster has not admitted this node yet; that takes a majority of its voters", nil
+}
+
+// adopt begins the log with the state that a member has sent.
+func (f *formation) adopt(from peer.Identity, encoded []byte) error {
+	snapshot := &raftpb.Snapshot{}
+	if err := proto.Unmarshal(encoded, snapshot); err != nil {
+		return fmt.Errorf("the metadata from node %d: %w", from.Node, err)
+	}
+	first, err := decodeSnapshot(snapshot)
+	if err != nil {
+		return fmt.Errorf("the metadata from node %d: %w", from.Node, err)
+	}
+	if _, listed := first.roster.byRaftID(f.RaftID); !listed || from.Cluster.IsZero() {
+		return fmt.Errorf("the metadata from node %d: %w", from.Node, errBadRoster)
+	}
+	if err := f.log.begin(standing{raftID: f.RaftID, cluster: from.Cluster, generation: from.Generation}, first); err != nil {
+		return err
+	}
+	f.Logger.Info("joined the cluster", "cluster", from.Cluster, "members", nodesOf(first.roster.members))
+	return nil
+}

@@ -1,0 +1,110 @@
+package quorum
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/partita-log/partita/internal/cluster/metadata"
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+// A survivor may lack entries that were committed. Whatever those gave out lives
+// on in clients and in the old members' logs, so recovery jumps past all of it.
+const (
+	// skippedIndexes keeps replica ids, node epochs and the groups' marks unique.
+	skippedIndexes = 1 << 32
+	// skippedEpochs keeps one leader epoch from naming two histories, and clients from taking the new leaders for stale ones.
+	skippedEpochs = 1 << 20
+	// skippedProducerIDs keeps a new producer's batches from passing for an old one's duplicates.
+	skippedProducerIDs = 1 << 40
+)
+
+// recover begins a new generation of the cluster, in which this node is the only member.
+func (f *formation) recover(ctx context.Context) error {
+	// An entry beyond the commit index may have been acknowledged, and is valid even if it was not.
+	last, err := f.log.replay(f.log.lastIndex())
+	if err != nil {
+		return err
+	}
+	if needed, err := f.checkMajorityLost(ctx, last.roster); err != nil || !needed {
+		return err
+	}
+	next := state{index: last.index + skippedIndexes, term: f.log.hardState.GetTerm() + 1}
+	next.roster = &roster{members: []Member{f.self()}, former: last.roster.former}
+	delta, err := last.image.Apply(metadata.Index(next.index), skipAhead(last.image, time.Now()))
+	if err != nil {
+		return err
+	}
+	next.image = delta.After
+	// By the clock, so that of two survivors who were both told to recover, the later prevails.
+	generation := max(f.log.standing.generation+1, uint64(max(0, time.Now().UnixNano())))
+	if err := f.log.begin(standing{raftID: f.RaftID, cluster: f.log.standing.cluster, generation: generation}, next); err != nil {
+		return err
+	}
+	f.Logger.Warn("recovered the quorum with this node as its only member; changes to the metadata after last_entry, and records that only other nodes held, may be lost; start the other nodes with --rejoin",
+		"last_entry", last.index, "former_members", nodesOf(last.roster.members))
+	return nil
+}
+
+// checkMajorityLost guards against a --recover-quorum that was given in haste, or left in place.
+func (f *formation) checkMajorityLost(ctx context.Context, r *roster) (needed bool, err error) {
+	dismissed := f.log.standing.dismissal != ""
+	if !dismissed {
+		if err := f.log.checkStanding(f.RaftID); err != nil {
+			return false, err
+		}
+	}
+	fellows, err := f.runningFellows(ctx, r)
+	if err != nil {
+		return false, err
+	}
+	running := r.filter(func(m Member) bool { return m.Voter && (m.raftID == f.RaftID || slices.Contains(fellows, m.raftID)) })
+	switch {
+	case dismissed && len(fellows) > 0:
+		return false, f.log.checkStanding(f.RaftID)
+	case dismissed:
+		return true, nil
+	case r.soleVoter(f.RaftID):
+		f.Logger.Warn("--recover-quorum has no effect on the cluster's only voter; remove it")
+		return false, nil
+	case 2*len(running) > len(r.voters()):
+		return false, fmt.Errorf("the quorum is not lost: of its voters %v, %v are running; start this node without --recover-quorum", nodesOf(r.voters()), nodesOf(running))
+	default:
+		return true, nil
+	}
+}
+
+// runningFellows returns the Raft ids of the other nodes that answer for this generation of the cluster.
+func (f *formation) runningFellows(ctx context.Context, r *roster) (raftIDs []uint64, _ error) {
+	if f.Transport == nil {
+		return nil, nil
+	}
+	f.learn(r)
+	sightings, err := f.lookAround(ctx, r.with(f.self()))
+	self := f.Transport.Self()
+	for _, s := range others(sightings, self) {
+		if s.who.Cluster == self.Cluster && s.who.Generation == self.Generation {
+			raftIDs = append(raftIDs, s.who.RaftID)
+		}
+	}
+	return raftIDs, err
+}
+
+func skipAhead(image *metadata.Image, now time.Time) metadata.Entry {
+	entry := metadata.Entry{Basis: image.Index(), Records: []metadata.Record{metadata.ReserveProducerIDs{End: image.NextProducerID() + skippedProducerIDs}}}
+	if image.Level() >= metadata.SecondLevel {
+		entry.Records = append(entry.Records, image.CountLoss(metadata.QuorumRecovery, now))
+	}
+	for topic := range image.Topics() {
+		changes := make([]metadata.PartitionChange, len(topic.Partitions))
+		for number, p := range topic.Partitions {
+			p.LeaderEpoch += skippedEpochs
+			p.PartitionEpoch += skippedEpochs
+			changes[number] = metadata.PartitionChange{Number: kafka.Partition(number), State: p}
+		}
+		entry.Records = append(entry.Records, metadata.SetPartitions{Topic: topic.ID, Changes: changes})
+	}
+	return entry
+}

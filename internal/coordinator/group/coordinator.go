@@ -1,0 +1,111 @@
+// Package group coordinates consumer groups and keeps their committed offsets.
+//
+// A group belongs to one partition of __consumer_offsets, and that partition's
+// leader coordinates it. For each partition that this node leads there is a
+// driver: a [machine.Machine], which decides, behind a lock. A request runs on
+// its caller's goroutine, in the way that package shard describes.
+//
+// A driver has a goroutine only while it loads, and one timer only while its
+// machine has a deadline.
+package group
+
+import (
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/partita-log/partita/internal/cluster/metadata"
+	"github.com/partita-log/partita/internal/config"
+	"github.com/partita-log/partita/internal/coordinator"
+	"github.com/partita-log/partita/internal/coordinator/extra"
+	"github.com/partita-log/partita/internal/coordinator/group/machine"
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+// Options are what a Coordinator needs from its node. All are required.
+type Options struct {
+	NodeID   kafka.NodeID
+	Log      Log
+	Settings func() *config.Broker
+	Logger   *slog.Logger
+	// Leased reports whether the metadata is known to be recent. If not, another node may have taken over.
+	Leased func() bool
+}
+
+// Coordinator serves the groups of the partitions that this node leads. It is
+// safe for concurrent use. Its errors carry Kafka's codes, and what it returns
+// must not be modified.
+type Coordinator struct {
+	options  Options
+	view     atomic.Pointer[view]
+	groups   atomic.Int64 // in all shards
+	breaches atomic.Uint64
+	growth   func(*metadata.Topic) config.Growth
+	drivers  *coordinator.Set[*driver]
+}
+
+// view is the metadata last applied.
+type view struct {
+	image    *metadata.Image
+	topicsAt metadata.Index // when a topic was last created, deleted or grown, or its fences changed
+	layout   extra.Layout
+}
+
+// New returns a coordinator that leads nothing until Apply says so.
+func New(options Options) *Coordinator {
+	c := &Coordinator{options: options}
+	c.drivers = coordinator.NewSet(coordinator.Options{
+		NodeID: options.NodeID, Topic: kafka.OffsetsTopic, Log: options.Log, Logger: options.Logger, Leased: options.Leased,
+	}, c.newDriver)
+	c.growth = func(topic *metadata.Topic) config.Growth { return options.Settings().Topic(topic.Settings).Growth }
+	c.view.Store(&view{image: metadata.Empty(), layout: extra.InTags})
+	return c
+}
+
+// PartitionFor returns the partition, out of count, that holds a group.
+func PartitionFor(groupID string, count int) kafka.Partition {
+	return coordinator.PartitionFor(groupID, count)
+}
+
+// Apply follows the cluster's metadata: it takes up and resigns partitions,
+// drops the offsets of deleted topics, and reviews holds. It never waits for I/O or for a request.
+// The Log must have seen the delta first, and calls must not overlap.
+func (c *Coordinator) Apply(delta metadata.Delta) {
+	before := c.view.Load()
+	after := &view{image: delta.After, topicsAt: before.topicsAt, layout: extra.LayoutAt(delta.After.Level())}
+	if reshapesTopics(delta) || len(delta.Growths) > 0 {
+		after.topicsAt = delta.After.Index()
+	}
+	c.view.Store(after)
+	var kept func(*driver)
+	if deletesTopics(delta) || changesHolds(delta) || after.layout != before.layout {
+		kept = (*driver).topicsChanged
+	}
+	c.drivers.Apply(delta.After, kept)
+}
+
+func deletesTopics(delta metadata.Delta) bool {
+	for _, id := range delta.Topics {
+		if delta.After.TopicByID(id) == nil {
+			return true
+		}
+	}
+	return false
+}
+
+// Close resigns every partition. Waiting requests are told to find another
+// coordinator, and nothing is appended after it returns.
+func (c *Coordinator) Close() { c.drivers.Close() }
+
+func (c *Coordinator) env() machine.Env {
+	view := c.view.Load()
+	return machine.Env{
+		Now:        time.Now(),
+		Config:     c.options.Settings().Group,
+		Topics:     view.image,
+		TopicsAt:   view.topicsAt,
+		Growth:     c.growth,
+		NodeGroups: int(c.groups.Load()),
+		Layout:     view.layout,
+	}
+}

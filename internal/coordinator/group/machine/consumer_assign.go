@@ -1,0 +1,185 @@
+package machine
+
+import (
+	"encoding/binary"
+	"fmt"
+	"hash/fnv"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/partita-log/partita/internal/cluster/metadata"
+	"github.com/partita-log/partita/internal/coordinator/group/assignor"
+	"github.com/partita-log/partita/internal/coordinator/group/record"
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+// targetBatchBytes splits new targets into batches that the log accepts.
+const targetBatchBytes = 256 << 10
+
+// assignable returns, in ascending order, the partitions of a topic that members may be given.
+func (c *consumerGroup) assignable(topic *metadata.Topic) []kafka.Partition {
+	withheld, partitions := c.withheld(topic), make([]kafka.Partition, 0, len(topic.Partitions))
+	for p := range kafka.Partition(len(topic.Partitions)) {
+		if !withheld[p] {
+			partitions = append(partitions, p)
+		}
+	}
+	return partitions
+}
+
+// reassign has the next heartbeat look at what is assignable. If that has changed,
+// it raises the group epoch and computes new targets before it grants anything.
+func (c *consumerGroup) reassign() { c.surveyed = false }
+
+// followSubscriptions works out which topics the members read.
+func (c *consumerGroup) followSubscriptions() {
+	c.forgetUnusedRegexes()
+	c.subscribed = make(topicSet)
+	plain := make(map[string]bool) // expressions whose every match is in
+	for _, mb := range c.consumers {
+		names := mb.profile.Topics
+		if !plain[mb.profile.Regex] {
+			names, plain[mb.profile.Regex] = c.subscription(mb.profile), len(mb.profile.Denied) == 0
+		}
+		for _, name := range names {
+			c.subscribed[name] = struct{}{}
+		}
+	}
+	c.checkExpirySoon()
+}
+
+// subscription returns the topics that a member names or matches, sorted.
+func (c *consumerGroup) subscription(p *record.Profile) []string {
+	matches, _ := c.matches(p.Regex) // it compiled before it was stored
+	names := slices.Clone(p.Topics)
+	for _, name := range matches {
+		if _, denied := slices.BinarySearch(p.Denied, name); !denied {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// offer returns the assignor's topics, and the place of each name among them.
+func (c *consumerGroup) offer() ([]assignor.Topic, map[string]int) {
+	var topics []assignor.Topic
+	places := make(map[string]int)
+	for _, name := range slices.Sorted(maps.Keys(c.subscribed)) {
+		if topic := c.m.env.Topics.Topic(name); topic != nil {
+			places[name] = len(topics)
+			topics = append(topics, assignor.Topic{ID: topic.ID, Count: len(topic.Partitions), Assignable: c.assignable(topic)})
+		}
+	}
+	return topics, places
+}
+
+func digest(topics []assignor.Topic) uint64 {
+	hash := fnv.New64a()
+	var b []byte
+	for _, topic := range topics {
+		b = binary.BigEndian.AppendUint32(append(b[:0], topic.ID[:]...), uint32(topic.Count))
+		for _, p := range topic.Assignable {
+			b = binary.BigEndian.AppendUint32(b, uint32(p))
+		}
+		hash.Write(b)
+	}
+	return hash.Sum64()
+}
+
+// survey raises the group epoch if there are other partitions to assign than the last one had.
+func (b *beat) survey() {
+	c, topicsAt := b.c, b.m.env.TopicsAt
+	if c.surveyed && c.surveyedAt == topicsAt {
+		b.assign()
+		return
+	}
+	c.followSubscriptions()
+	var entries []record.Entry
+	if own := c.snapshot(nil); !maps.Equal(own.FirstUse, c.stored.FirstUse) {
+		entries = append(entries, record.Group{ID: c.id, Membership: own})
+	}
+	topics, _ := c.offer()
+	// An epoch that has no targets yet can stand for this change too.
+	if next := (record.Epoch{Number: max(c.epoch.Number, *c.targetEpoch+1), Digest: digest(topics)}); next.Digest != c.epoch.Digest {
+		entries = append(entries, record.GroupEpoch{Group: c.id, Value: &next})
+		c.assignAt = time.Time{}
+	}
+	if len(entries) > 0 {
+		c.reviewAnyHolds()
+	}
+	b.write(entries, func() {
+		c.surveyed, c.surveyedAt = true, topicsAt
+		b.assign()
+	})
+}
+
+// assign computes the targets of the group epoch, unless it has them or the last ones are too recent.
+func (b *beat) assign() {
+	c := b.c
+	if *c.targetEpoch == c.epoch.Number || b.m.env.Now.Before(c.assignAt) {
+		b.reconcile()
+		return
+	}
+	lineup, name := c.lineup(), c.assignorName()
+	topics, members := c.assignorInput(lineup)
+	var changed []record.MemberTarget
+	for i, target := range assignor.Named(name)(topics, members) {
+		if !target.Equal(*lineup[i].target) {
+			changed = append(changed, record.MemberTarget{MemberKey: c.key(lineup[i].id), Value: &target})
+		}
+	}
+	closing := []record.Entry{record.TargetEpoch{Group: c.id, Value: new(c.epoch.Number), At: b.m.now()}}
+	// What is assignable may have changed since the survey. The next must notice if it changes back.
+	if used := (record.Epoch{Number: c.epoch.Number, Digest: digest(topics)}); used != *c.epoch {
+		closing = append(closing, record.GroupEpoch{Group: c.id, Value: &used})
+		c.reviewAnyHolds()
+	}
+	b.storeTargets(changed, closing, func() {
+		c.assignAt = b.m.env.Now.Add(b.m.env.Config.Consumer.AssignmentInterval)
+		c.notifyConsumers("group has a new assignment", fmt.Sprintf("members=%d assignor=%s", len(lineup), name))
+		b.reconcile()
+	})
+}
+
+func (c *consumerGroup) assignorInput(lineup []*consumer) ([]assignor.Topic, []assignor.Member) {
+	topics, places := c.offer()
+	members := make([]assignor.Member, len(lineup))
+	for i, mb := range lineup {
+		members[i].Previous = *mb.target
+		if i > 0 && sameSubscription(mb.profile, lineup[i-1].profile) {
+			members[i].Topics = members[i-1].Topics
+			continue
+		}
+		for _, name := range c.subscription(mb.profile) {
+			if place, exists := places[name]; exists {
+				members[i].Topics = append(members[i].Topics, place)
+			}
+		}
+	}
+	return topics, members
+}
+
+// assignorName returns the assignor that most members ask for. The order of the setting breaks ties.
+func (c *consumerGroup) assignorName() string {
+	votes := make(map[string]int)
+	for _, mb := range c.consumers {
+		votes[mb.profile.Assignor]++
+	}
+	return slices.MaxFunc(c.m.env.Config.Consumer.Assignors, func(a, b string) int { return votes[a] - votes[b] })
+}
+
+// storeTargets writes the closing records last. If only some batches get in, two
+// targets may overlap until the next attempt. That is safe, since grants go by what members hold.
+func (b *beat) storeTargets(targets []record.MemberTarget, closing []record.Entry, next func()) {
+	var batch []record.Entry
+	for size := 0; len(targets) > 0; targets = targets[1:] {
+		if size += targets[0].Size(); size > targetBatchBytes && len(batch) > 0 {
+			b.write(batch, func() { b.storeTargets(targets, closing, next) })
+			return
+		}
+		batch = append(batch, targets[0])
+	}
+	b.write(append(batch, closing...), next)
+}

@@ -1,0 +1,92 @@
+package machine
+
+import (
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/partita-log/partita/internal/coordinator/group/assignor"
+	"github.com/partita-log/partita/internal/coordinator/group/record"
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+// Type is the protocol that a group's members use, spelled as ListGroups does.
+type Type string
+
+// An empty group takes the type of the next member that joins.
+const (
+	Classic  Type = "classic"  // JoinGroup and SyncGroup
+	Consumer Type = "consumer" // ConsumerGroupHeartbeat
+)
+
+// A group of the consumer protocol shows these states in place of the two rebalancing ones.
+const (
+	Assigning   State = "Assigning"   // the targets are out of date
+	Reconciling State = "Reconciling" // some member has yet to reach its target
+)
+
+// ConsumerDescription is a group as ConsumerGroupDescribe shows it.
+type ConsumerDescription struct {
+	State       State
+	Epoch       record.Generation
+	TargetEpoch record.Generation
+	Assignor    string
+	Members     []ConsumerMember
+}
+
+// ConsumerMember is a member of such a group.
+type ConsumerMember struct {
+	ID string
+	record.Profile
+	Epoch    record.Generation
+	Assigned assignor.Assignment // with those that it has yet to give up
+	Target   assignor.Assignment
+}
+
+// Size is about how many bytes the description takes in a reply, without the names of assigned topics.
+func (d ConsumerDescription) Size() int {
+	size := 0
+	for _, mb := range d.Members {
+		size += consumerCost(mb.ID, &mb.Profile) + record.MemberTarget{Value: &mb.Assigned}.Size() + record.MemberTarget{Value: &mb.Target}.Size()
+	}
+	return size
+}
+
+// DescribeConsumers returns a group of the consumer protocol. A classic one is not found, which sends clients on to DescribeGroups.
+func (m *Machine) DescribeConsumers(groupID string) (ConsumerDescription, error) {
+	g := m.groups[groupID]
+	switch {
+	case g == nil:
+		return ConsumerDescription{}, kafka.Errorf(kerr.GroupIDNotFound, "there is no group %q", groupID)
+	case g.consumer == nil:
+		return ConsumerDescription{}, kafka.Errorf(kerr.GroupIDNotFound, "group %q uses the classic protocol; ask with DescribeGroups", groupID)
+	}
+	c := g.consumer
+	description := ConsumerDescription{State: c.shownState(), Epoch: c.epoch.Number, TargetEpoch: *c.targetEpoch, Assignor: c.assignorName()}
+	for _, mb := range c.lineup() {
+		assigned := mb.progress.Assigned.Partitions()
+		for topic, revoked := range mb.progress.Revoked.Partitions() {
+			assigned[topic] = append(assigned[topic], revoked...)
+			slices.Sort(assigned[topic])
+		}
+		description.Members = append(description.Members, ConsumerMember{
+			ID: mb.id, Profile: *mb.profile, Epoch: mb.progress.Epoch, Assigned: assigned, Target: *mb.target,
+		})
+	}
+	return description, nil
+}
+
+func (c *consumerGroup) shownState() State {
+	switch {
+	case len(c.consumers) == 0:
+		return Empty
+	case c.epoch.Number != *c.targetEpoch:
+		return Assigning
+	}
+	for _, mb := range c.consumers {
+		if mb.progress.Stage != record.Settled || mb.progress.Epoch != *c.targetEpoch {
+			return Reconciling
+		}
+	}
+	return Stable
+}

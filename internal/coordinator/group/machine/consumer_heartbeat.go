@@ -1,0 +1,188 @@
+package machine
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/partita-log/partita/internal/coordinator/group/assignor"
+	"github.com/partita-log/partita/internal/coordinator/group/record"
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+// The member epochs that are requests.
+const (
+	JoinEpoch  record.Generation = 0
+	LeaveEpoch record.Generation = -1
+	PauseEpoch record.Generation = -2 // a static member leaves, and its partitions wait for its successor
+)
+
+// BeatRequest is a ConsumerGroupHeartbeat request. What is nil has not changed
+// since the member's last. The machine keeps none of its slices.
+type BeatRequest struct {
+	Claim            // its generation is the member epoch
+	ClientID         string
+	ClientHost       string
+	Rack             *string
+	RebalanceTimeout *time.Duration
+	Topics           []string
+	Regex            *string // empty for none
+	Assignor         *string
+	Owned            assignor.Assignment
+
+	// MayRead filters the topics that the member's regex matches; nil lets all
+	// pass. It is asked at every heartbeat, under the caller's lock.
+	MayRead func(topic string) bool
+}
+
+// BeatResult is a ConsumerGroupHeartbeat reply.
+type BeatResult struct {
+	Err        error
+	Epoch      record.Generation
+	Interval   time.Duration
+	Assignment assignor.Assignment // nil if the member knows it
+}
+
+// Beat handles a heartbeat of the consumer protocol. That may take several
+// appends, and the result is complete once Written asks for no more. Each leaves
+// the group in a state from which any later heartbeat carries on.
+func (m *Machine) Beat(env Env, req BeatRequest) (*BeatResult, Effects) {
+	m.begin(env)
+	b := &beat{BeatRequest: req, m: m}
+	b.result.Err = b.start()
+	return &b.result, m.end()
+}
+
+// A beat is a heartbeat on its way through the steps enrol, survey, assign and reconcile.
+type beat struct {
+	BeatRequest
+	m      *Machine
+	c      *consumerGroup
+	result BeatResult
+}
+
+// write appends entries, if there are any, and goes on unless they are refused.
+func (b *beat) write(entries []record.Entry, next func()) {
+	if len(entries) == 0 {
+		next()
+		return
+	}
+	b.m.propose(entries, func(err error) {
+		if b.result.Err = err; err == nil {
+			next()
+		}
+	})
+}
+
+func (b *beat) start() error {
+	if err := b.Check(b.m.env.Config.Consumer.Assignors); err != nil {
+		return err
+	}
+	g := b.m.groups[b.Group]
+	if g == nil || g.consumer == nil {
+		return b.found(g)
+	}
+	b.c = g.consumer
+	mb, err := b.identify()
+	if err != nil {
+		return err
+	}
+	if b.Generation < JoinEpoch {
+		b.leave(mb)
+		return nil
+	}
+	return b.enrol(mb)
+}
+
+// Check refuses a request that is wrong whatever the state of its group.
+func (req BeatRequest) Check(assignors []string) error {
+	invalid := func(problem string) error { return kafka.Errorf(kerr.InvalidRequest, "%s", problem) }
+	blank := func(text *string) bool { return text != nil && strings.TrimSpace(*text) == "" }
+	tooLong := func(text *string) bool { return text != nil && len(*text) > maxStringBytes }
+	joins := req.Generation == JoinEpoch
+	switch {
+	case slices.ContainsFunc([]*string{&req.Group, &req.MemberID, req.InstanceID, req.Rack}, blank):
+		return invalid("the group id, member id, instance id and rack must not be empty")
+	case slices.ContainsFunc([]*string{&req.Group, &req.MemberID, req.InstanceID, req.Rack}, tooLong):
+		return invalid("the group id, member id, instance id and rack must be shorter than 32 KiB")
+	case req.Generation < PauseEpoch:
+		return invalid("the member epoch must be -2 or more")
+	case req.Generation == PauseEpoch && req.InstanceID == nil:
+		return invalid("only a member with an instance id can leave with epoch -2")
+	case joins && req.RebalanceTimeout == nil, req.RebalanceTimeout != nil && *req.RebalanceTimeout < 0:
+		return invalid("a member must join with a rebalance timeout, and that must not be negative")
+	case joins && (req.Owned == nil || len(req.Owned) > 0):
+		return invalid("a member must join with an empty list of owned partitions")
+	case joins && req.Topics == nil && req.Regex == nil:
+		return invalid("a member must join with a list of topics or a regular expression")
+	case req.Assignor != nil && !slices.Contains(assignors, *req.Assignor):
+		return kafka.Errorf(kerr.UnsupportedAssignor, "there is no assignor %.100q; set group.remote.assignor to one of: %s",
+			*req.Assignor, strings.Join(assignors, ", "))
+	}
+	return nil
+}
+
+// identify finds the member that the request is from or takes the place of. It returns nil for a newcomer.
+func (b *beat) identify() (*consumer, error) {
+	mb := b.c.consumers[b.MemberID]
+	if b.InstanceID != nil {
+		holder := b.c.statics[*b.InstanceID]
+		switch {
+		case holder == mb:
+		case b.Generation != JoinEpoch && holder == nil:
+			mb = nil
+		case b.Generation != JoinEpoch:
+			return nil, kafka.Errorf(kerr.FencedInstanceID, "another member has taken over the instance id %q; give each consumer its own group.instance.id", *b.InstanceID)
+		case holder != nil && holder.progress.Epoch != PauseEpoch:
+			return nil, kafka.Errorf(kerr.UnreleasedInstanceID,
+				"member %q still has the instance id %q; stop it or wait for its session to end, and give each consumer its own group.instance.id", holder.id, *b.InstanceID)
+		case mb != nil:
+			return nil, kafka.Errorf(kerr.InvalidRequest, "member %q cannot change its instance id; join with a new member id", mb.id)
+		default:
+			mb = holder
+		}
+	}
+	switch {
+	case b.Generation == JoinEpoch:
+	case mb == nil:
+		return nil, kafka.Errorf(kerr.UnknownMemberID, "group %q has no member %q; give up all partitions and join again", b.Group, b.MemberID)
+	case b.Generation > JoinEpoch && b.Generation != mb.progress.Epoch && !b.missedReply(mb.progress):
+		return nil, kafka.Errorf(kerr.FencedMemberEpoch, "the member's epoch is %d, not %d; give up all partitions and join again", mb.progress.Epoch, b.Generation)
+	}
+	return mb, nil
+}
+
+// missedReply reports whether the member is merely one reply behind, and uses nothing that is not its own.
+func (b *beat) missedReply(progress *record.Progress) bool {
+	if b.Generation != progress.Previous || b.Generation > progress.Epoch || b.Owned == nil {
+		return false
+	}
+	for topic, partitions := range b.Owned {
+		for _, p := range partitions {
+			if _, assigned := findGrant(progress.Assigned, topic, p); !assigned {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+func findGrant(grants record.Grants, topic kafka.TopicID, p kafka.Partition) (record.Grant, bool) {
+	i, found := slices.BinarySearchFunc(grants[topic], p, func(g record.Grant, p kafka.Partition) int { return cmp.Compare(g.Partition, p) })
+	if !found {
+		return record.Grant{}, false
+	}
+	return grants[topic][i], true
+}
+
+// answer ends a heartbeat. A client that has lost track, as after an error, sends every field, and is sent its assignment.
+func (b *beat) answer(before, after *record.Progress) {
+	b.result = BeatResult{Epoch: after.Epoch, Interval: b.m.env.Config.Consumer.HeartbeatInterval}
+	full := b.RebalanceTimeout != nil && (b.Topics != nil || b.Regex != nil) && b.Owned != nil
+	if full || b.Generation != before.Epoch || before != after && !sameGrants(before.Assigned, after.Assigned) {
+		b.result.Assignment = after.Assigned.Partitions()
+	}
+}

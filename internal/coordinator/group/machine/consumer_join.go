@@ -1,0 +1,196 @@
+package machine
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/partita-log/partita/internal/coordinator/group/assignor"
+	"github.com/partita-log/partita/internal/coordinator/group/record"
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+// firstEpoch is that of a group that has had no member. Zero would read as a request to join.
+const firstEpoch record.Generation = 1
+
+// found starts a consumer group for its first member, in place of g, which is a classic group or nil.
+func (b *beat) found(g *group) error {
+	switch {
+	case g != nil && g.state != Empty:
+		return kafka.Errorf(kerr.GroupIDNotFound,
+			"group %q has members that use the classic protocol; stop them all before starting any with group.protocol=consumer", b.Group)
+	case b.Generation != JoinEpoch:
+		return kafka.Errorf(kerr.GroupIDNotFound, "there is no group %q that uses the consumer protocol; join it with epoch 0", b.Group)
+	}
+	own := &record.Membership{}
+	if g != nil {
+		own = g.snapshot(nil)
+	} else if err := b.m.checkNewGroup(b.Group); err != nil {
+		return err
+	}
+	own.ProtocolType, own.Generation, own.Since = consumerProtocolType, 0, b.m.now()
+
+	// A member that would be refused must leave no trace, so it is tried on a group that is not kept.
+	b.c = &consumerGroup{group: newGroup(b.m, b.Group)}
+	if _, err := b.nextProfile(nil); err != nil {
+		return err
+	}
+	regexes := b.c.regexes
+	b.write([]record.Entry{
+		record.Group{ID: b.Group, Membership: own},
+		record.GroupEpoch{Group: b.Group, Value: &record.Epoch{Number: firstEpoch}},
+		record.TargetEpoch{Group: b.Group, Value: new(firstEpoch)},
+	}, func() {
+		b.c = b.m.groups[b.Group].consumer
+		for _, id := range slices.Sorted(maps.Keys(b.c.pending)) { // classic members that were about to join
+			b.c.removePending(id)
+		}
+		b.c.protocolType, b.c.generation, b.c.regexes = own.ProtocolType, own.Generation, regexes
+		b.c.enter(Empty)
+		if err := b.enrol(nil); err != nil {
+			b.result.Err = err
+		}
+	})
+	return nil
+}
+
+// revert hands a group of the consumer protocol over to a classic member, if it has none of its own.
+func (c *consumerGroup) revert(ticket Ticket, req JoinRequest) error {
+	switch {
+	case len(c.consumers) > 0:
+		return c.m.refuse(c.id, kerr.InconsistentGroupProtocol,
+			"the group has members that use the consumer protocol; stop them all before starting any with group.protocol=classic")
+	case !c.accepts(req.ProtocolType, req.Protocols):
+		return kerr.InconsistentGroupProtocol
+	case req.MemberID != "":
+		return kerr.UnknownMemberID
+	}
+	c.m.propose(c.consumerTombstones(), func(err error) {
+		if err == nil {
+			err = c.join(ticket, req)
+		}
+		if err != nil {
+			c.m.replyJoin(ticket, RefuseJoin("", err))
+		}
+	})
+	return nil
+}
+
+// consumerTombstones removes what the consumer protocol has stored of an empty group.
+func (g *group) consumerTombstones() []record.Entry {
+	if g.consumer == nil {
+		return nil
+	}
+	return []record.Entry{record.TargetEpoch{Group: g.id}, record.GroupEpoch{Group: g.id}}
+}
+
+// enrol stores what is new about the member. was is nil for a newcomer, and has another id for a static member's successor.
+func (b *beat) enrol(was *consumer) error {
+	c := b.c
+	profile, err := b.nextProfile(was)
+	if err != nil {
+		return err
+	}
+	if was != nil && was.id == b.MemberID {
+		c.renew(was) // even if the log refuses what follows
+	}
+	resubscribes := was != nil && !sameSubscription(was.profile, profile)
+	entries := b.memberRecords(was, profile)
+	if was == nil || resubscribes {
+		entries = append(entries, c.nextEpoch())
+	}
+	b.write(entries, func() {
+		mb := c.consumers[b.MemberID]
+		if mb != was {
+			c.renew(mb)
+			c.notifyConsumers("member joined", mb.id)
+		}
+		if c.state == Empty {
+			c.enter(Stable)
+		}
+		if resubscribes {
+			c.assignAt = time.Time{} // or it could be granted a topic that it no longer reads
+		}
+		b.survey()
+	})
+	return nil
+}
+
+func (b *beat) memberRecords(was *consumer, profile *record.Profile) []record.Entry {
+	key := b.c.key(b.MemberID)
+	var entries []record.Entry
+	target, progress := &assignor.Assignment{}, &record.Progress{}
+	switch {
+	case was == nil:
+	case was.id != b.MemberID:
+		entries, target, progress.Assigned = b.c.tombstones(was), was.target, was.progress.Assigned
+	case reflect.DeepEqual(was.profile, profile):
+		return nil
+	default:
+		return []record.Entry{record.MemberProfile{MemberKey: key, Value: profile}}
+	}
+	return append(entries,
+		record.MemberProfile{MemberKey: key, Value: profile},
+		record.MemberTarget{MemberKey: key, Value: target},
+		record.MemberProgress{MemberKey: key, Value: progress})
+}
+
+// nextProfile returns the member's profile with the request's changes, if the group has room for that.
+func (b *beat) nextProfile(was *consumer) (*record.Profile, error) {
+	var next record.Profile
+	cost := 0
+	if was != nil {
+		next, cost = *was.profile, consumerCost(was.id, was.profile)
+	} else if limit := b.m.env.Config.Consumer.MaxSize; len(b.c.consumers) >= limit {
+		return nil, kafka.Errorf(kerr.GroupMaxSizeReached, "the group is at its limit, group.consumer.max.size=%d; stop a member or raise that", limit)
+	}
+	if b.Generation == JoinEpoch { // a join says everything
+		next = record.Profile{InstanceID: next.InstanceID}
+	}
+	next.ClientID, next.ClientHost = b.ClientID, b.ClientHost
+	override(&next.InstanceID, b.InstanceID)
+	override(&next.Rack, b.Rack)
+	override(&next.RebalanceTimeout, b.RebalanceTimeout)
+	override(&next.Regex, b.Regex)
+	override(&next.Assignor, b.Assignor)
+	if b.Topics != nil {
+		next.Topics = slices.Compact(slices.Sorted(slices.Values(b.Topics)))
+	}
+	var err error
+	if next.Denied, err = b.c.denied(next.Regex, b.MayRead); err != nil {
+		return nil, err
+	}
+	if problem := b.c.lackOfRoom(consumerCost(b.MemberID, &next) - cost); problem != "" {
+		return nil, kafka.Errorf(kerr.GroupMaxSizeReached, "%s", problem)
+	}
+	if b.m.assignedBytes > maxMachineAssignedBytes && b.c.takesUpTopics(was, &next) {
+		return nil, kafka.Errorf(kerr.GroupMaxSizeReached, "the assignments of all groups on this partition of %s take more than %d MiB; stop unused consumers",
+			kafka.OffsetsTopic, maxMachineAssignedBytes>>20)
+	}
+	return &next, nil
+}
+
+// takesUpTopics reports whether a member has changed its subscription to one with a topic that the group does not read.
+func (c *consumerGroup) takesUpTopics(was *consumer, next *record.Profile) bool {
+	if was != nil && slices.Equal(was.profile.Topics, next.Topics) && was.profile.Regex == next.Regex {
+		return false
+	}
+	return slices.ContainsFunc(c.subscription(next), func(name string) bool { _, read := c.subscribed[name]; return !read })
+}
+
+func override[Value any](field, update *Value) {
+	if update != nil {
+		*field = *update
+	}
+}
+
+func sameSubscription(a, b *record.Profile) bool {
+	return slices.Equal(a.Topics, b.Topics) && a.Regex == b.Regex && slices.Equal(a.Denied, b.Denied) && a.Assignor == b.Assignor
+}
+
+func (c *consumerGroup) notifyConsumers(event, detail string) {
+	c.m.effects.Notices = append(c.m.effects.Notices, Notice{Group: c.id, Generation: c.epoch.Number, Event: event, Detail: detail})
+}

@@ -1,0 +1,153 @@
+package machine
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/partita-log/partita/internal/cluster/metadata"
+	"github.com/partita-log/partita/internal/coordinator/group/assignor"
+	"github.com/partita-log/partita/internal/coordinator/group/record"
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+func (w *world) createWideTopic(name string, partitions int) {
+	w.change(metadata.CreateTopic{Topic: metadata.Topic{
+		ID: serialID(uint64(w.image.Index() + 1)), Name: name,
+		Partitions: slices.Repeat([]metadata.Partition{metadata.NewPartition(1)}, partitions),
+	}})
+}
+
+func (w *world) growTopic(name string) {
+	topic := w.image.Topic(name)
+	w.change(metadata.SetPartitions{Topic: topic.ID, Changes: []metadata.PartitionChange{
+		{Number: kafka.Partition(len(topic.Partitions)), State: metadata.NewPartition(1)},
+	}})
+}
+
+func (w *world) sendBeat(req BeatRequest) BeatResult {
+	result, effects := w.machine.Beat(w.env(), req)
+	if err := w.carryOut(effects); err != nil && result.Err == nil {
+		w.t.Fatalf("a heartbeat succeeded although the log refused its records")
+	}
+	return *result
+}
+
+// enrol joins with the consumer protocol. The client's name is its member id.
+func (s *script) enrol(a args) {
+	c := s.client(a.first(), a)
+	c.MemberID = c.name
+	req := BeatRequest{Claim: c.Claim, RebalanceTimeout: new(time.Minute), Topics: []string{}, Owned: assignor.Assignment{}}
+	req.Generation = JoinEpoch
+	s.finishBeat(c, req, a)
+}
+
+// beat sends only the fields that its arguments name. With lost, the client does not hear the reply.
+func (s *script) beat(a args) {
+	s.finishBeat(s.client(a.first(), a), BeatRequest{Claim: s.claim(a)}, a)
+}
+
+func (s *script) finishBeat(c *client, req BeatRequest, a args) {
+	req.Topics, req.Regex, req.Assignor = a.list("topics", req.Topics...), a.optional("regex"), a.optional("assignor")
+	if a.HasArg("rebalance") {
+		req.RebalanceTimeout = new(a.duration("rebalance", 0))
+	}
+	if a.HasArg("owns") {
+		req.Owned = assignor.Assignment{}
+		for _, tp := range a.partitions("owns") {
+			id := s.image.Topic(tp.Topic).ID
+			req.Owned[id] = append(req.Owned[id], tp.Partition)
+		}
+	}
+	if a.HasArg("denied") {
+		req.MayRead = func(topic string) bool { return !slices.Contains(a.list("denied"), topic) }
+	}
+	result := s.sendBeat(req)
+	switch {
+	case result.Err != nil:
+		s.printf("%s: %s", errorName(result.Err), result.Err)
+		return
+	case result.Assignment == nil:
+		s.printf("epoch=%d", result.Epoch)
+	default:
+		s.printf("epoch=%d assigned=%s", result.Epoch, s.show(result.Assignment))
+	}
+	if !a.HasArg("lost") && result.Epoch > 0 {
+		c.Generation = result.Epoch
+	}
+}
+
+func (s *script) show(assignment assignor.Assignment) string {
+	var texts []string
+	for id, partitions := range assignment {
+		name := "deleted"
+		if topic := s.image.TopicByID(id); topic != nil {
+			name = topic.Name
+		}
+		for _, p := range partitions {
+			texts = append(texts, fmt.Sprintf("%s/%d", name, p))
+		}
+	}
+	slices.Sort(texts)
+	return "(" + strings.Join(texts, ",") + ")"
+}
+
+func (s *script) describeConsumers(a args) {
+	d, err := s.machine.DescribeConsumers(a.text("group", "g"))
+	if err != nil {
+		s.printf("%s", err)
+		return
+	}
+	s.printf("%s epoch=%d target-epoch=%d assignor=%s", d.State, d.Epoch, d.TargetEpoch, d.Assignor)
+	for _, mb := range d.Members {
+		s.printf("  %s epoch=%d assigned=%s target=%s", mb.ID, mb.Epoch, s.show(mb.Assigned), s.show(mb.Target))
+	}
+}
+
+func (s *script) configureConsumers(a args) {
+	c := &s.config.Consumer
+	c.MaxSize, c.AssignmentInterval = a.number("max-size", c.MaxSize), a.duration("assignment-interval", c.AssignmentInterval)
+	if a.HasArg("quiet") {
+		s.onAppend = func([]record.Raw, error) {}
+	}
+}
+
+func (s *script) consumerCommands(commands map[string]func(args)) {
+	maps.Copy(commands, map[string]func(args){
+		"enrol": s.enrol, "beat": s.beat, "consumers": s.describeConsumers, "consumer-config": s.configureConsumers,
+		"wide-topic": func(a args) { s.createWideTopic(a.first(), a.number("partitions", 0)) },
+		"grow-topic": func(a args) { s.growTopic(a.first()) },
+	})
+}
+
+// describeConsumerEntry returns nothing for a record of another kind.
+func (s *script) describeConsumerEntry(entry record.Entry) string {
+	switch e := entry.(type) {
+	case record.GroupEpoch:
+		return orRemoved("epoch", e.Value, func(v record.Epoch) string { return fmt.Sprint(v.Number) })
+	case record.TargetEpoch:
+		return orRemoved("target-epoch", e.Value, func(v record.Generation) string { return fmt.Sprint(v) })
+	case record.MemberProfile:
+		return orRemoved(e.Member+" reads", e.Value, func(v record.Profile) string { return fmt.Sprint(v.Topics) + v.Regex })
+	case record.MemberTarget:
+		return orRemoved(e.Member+" target", e.Value, s.show)
+	case record.MemberProgress:
+		return orRemoved(e.Member+" holds", e.Value, func(v record.Progress) string {
+			return fmt.Sprintf("%s+%s@%d", s.show(v.Assigned.Partitions()), s.show(v.Revoked.Partitions()), v.Epoch)
+		})
+	}
+	return ""
+}
+
+func orRemoved[Value any](name string, value *Value, show func(Value) string) string {
+	if value == nil {
+		return "remove " + name
+	}
+	return name + "=" + show(*value)
+}
+
+func errorName(err error) string { return kerr.TypedErrorForCode(kafka.Code(err)).Message }

@@ -1,0 +1,295 @@
+package machine
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/partita-log/partita/internal/cluster/metadata"
+	"github.com/partita-log/partita/internal/coordinator/group/record"
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/resize/amend"
+	"github.com/partita-log/partita/internal/resize/hold"
+)
+
+// holds is what a group keeps in memory about the grown topics that it uses.
+// Package hold decides what is withheld; this has it look again whenever that may have changed.
+type holds struct {
+	review timer
+	topics map[kafka.TopicID]*topicHolds // those that need watching at every commit
+	dealt
+}
+
+type topicHolds struct {
+	clock   hold.Clock
+	rewinds map[kafka.Partition]kafka.Offset // since the last review
+}
+
+func (g *group) watch(topic kafka.TopicID) *topicHolds {
+	if g.holds.topics == nil {
+		g.holds.topics = make(map[kafka.TopicID]*topicHolds)
+	}
+	if g.holds.topics[topic] == nil {
+		g.holds.topics[topic] = &topicHolds{}
+	}
+	return g.holds.topics[topic]
+}
+
+func hasGrown(topic *metadata.Topic) bool { return topic != nil && len(topic.Growths) > 0 }
+
+func (g *group) subscribes(topic *metadata.Topic) bool {
+	_, subscribed := g.subscribed[topic.Name]
+	return subscribed
+}
+
+func (g *group) uses(topic *metadata.Topic) bool {
+	return g.subscribes(topic) || g.m.committers[topic.ID][g] > 0
+}
+
+// grownTopics returns, by name, the grown topics that the group uses or did.
+func (g *group) grownTopics() []*metadata.Topic {
+	var names []string
+	for name := range g.subscribed {
+		if hasGrown(g.m.env.Topics.Topic(name)) {
+			names = append(names, name)
+		}
+	}
+	if g.stored != nil {
+		for id := range g.stored.FirstUse {
+			if topic := g.m.env.Topics.TopicByID(id); hasGrown(topic) {
+				names = append(names, topic.Name)
+			}
+		}
+	}
+	slices.Sort(names)
+	var topics []*metadata.Topic
+	for _, name := range slices.Compact(names) {
+		topics = append(topics, g.m.env.Topics.Topic(name))
+	}
+	return topics
+}
+
+func (g *group) standing(topic *metadata.Topic) hold.Standing {
+	s := hold.Standing{Topic: topic, FirstUse: g.m.env.Topics.Index(), Commits: g.m.committers[topic.ID][g] > 0}
+	s.Commit = func(p kafka.Partition) kafka.Offset {
+		if position, ok := g.positions[kafka.TopicPartition{Topic: topic.Name, Partition: p}]; ok && position.TopicID == topic.ID {
+			return position.Offset
+		}
+		return kafka.NoOffset
+	}
+	if !g.uses(topic) {
+		return s
+	}
+	if g.stored != nil {
+		if index, ok := g.stored.FirstUse[topic.ID]; ok {
+			s.FirstUse = index
+		}
+		s.Ledger = g.stored.Holds[topic.ID]
+	}
+	if g.m.env.Growth(topic).HoldNewGroups {
+		s.FirstUse = 0
+	}
+	return s
+}
+
+// withheld returns the partitions of a topic that no member may have.
+func (g *group) withheld(topic *metadata.Topic) map[kafka.Partition]bool {
+	if !hasGrown(topic) {
+		return nil
+	}
+	return g.standing(topic).Judge().Withheld()
+}
+
+// holdable reports whether partitions can be withheld from the members, if it has any.
+func (g *group) holdable() bool {
+	return g.consumer != nil || g.state == Empty || g.protocolType == consumerProtocolType && (g.protocol == "" || amend.Knows(g.protocol))
+}
+
+func (g *group) reads(topic *metadata.Topic) bool {
+	return g.state == Stable && g.holdable() && g.subscribes(topic)
+}
+
+func (g *group) holdLimits(topic *metadata.Topic) hold.Limits {
+	settings := g.m.env.Growth(topic)
+	return hold.Limits{Grace: settings.HoldGrace, Max: settings.HoldMax}
+}
+
+// users returns, by id, the groups that use a topic, if it has grown.
+func (m *Machine) users(topic *metadata.Topic) []*group {
+	if !hasGrown(topic) {
+		return nil
+	}
+	users := slices.DeleteFunc(slices.Collect(maps.Values(m.groups)), func(g *group) bool { return !g.uses(topic) })
+	slices.SortFunc(users, func(a, b *group) int { return strings.Compare(a.id, b.id) })
+	return users
+}
+
+func (g *group) reviewHoldsNow() { g.m.armBy(&g.holds.review, 0) }
+
+// reviewAnyHolds follows a change of the group's state, its subscriptions or the topics.
+func (g *group) reviewAnyHolds() {
+	if len(g.holds.topics) > 0 || len(g.grownTopics()) > 0 {
+		g.reviewHoldsNow()
+	}
+}
+
+// positionMoved follows a commit or its removal. Where nothing is held or
+// waived, a commit that moves on can change nothing, and costs no review.
+func (g *group) positionMoved(p kafka.Partition, from, to *record.Position) {
+	if g.m.env.Topics == nil { // a replay, which Start follows
+		return
+	}
+	if to == nil {
+		if hasGrown(g.m.env.Topics.TopicByID(from.TopicID)) {
+			g.reviewHoldsNow()
+		}
+		return
+	}
+	advanced := from != nil && from.TopicID == to.TopicID && from.Offset >= 0 && from.Offset <= to.Offset
+	if advanced && g.holds.topics[to.TopicID] == nil || !hasGrown(g.m.env.Topics.TopicByID(to.TopicID)) {
+		return
+	}
+	if t := g.watch(to.TopicID); from != nil && !advanced {
+		if t.rewinds == nil {
+			t.rewinds = make(map[kafka.Partition]kafka.Offset)
+		}
+		t.rewinds[p] = to.Offset
+	}
+	g.reviewHoldsNow()
+}
+
+// reviewHolds stores the waivers that have come or gone, and then has the members follow.
+func (g *group) reviewHolds() {
+	watched := g.holds.topics
+	g.holds.topics = nil
+	ledgers := make(map[*metadata.Topic]hold.Ledger)
+	for _, topic := range g.grownTopics() {
+		if ledger, differs := g.reviewTopic(topic, cmp.Or(watched[topic.ID], &topicHolds{})); differs {
+			ledgers[topic] = ledger
+		}
+	}
+	switch {
+	case len(ledgers) > 0:
+		g.storeLedgers(ledgers, func(err error) {
+			if err != nil {
+				g.m.arm(&g.holds.review, upkeepRetry)
+			}
+		})
+	case g.consumer != nil:
+		g.consumer.reassign()
+	default:
+		g.followHolds()
+	}
+}
+
+// reviewTopic returns the topic's ledger, and whether the group's record needs that or another change.
+func (g *group) reviewTopic(topic *metadata.Topic, t *topicHolds) (hold.Ledger, bool) {
+	if !g.uses(topic) {
+		// If its first use stood, the group would still be seeded when it came back.
+		return hold.Ledger{}, g.state == Empty || g.state == Stable
+	}
+	s := g.standing(topic)
+	stored := s.Ledger
+	for p, to := range t.rewinds {
+		s.Ledger = s.Rewound(p, to)
+	}
+	if s.Ledger.Equal(stored) {
+		t.rewinds = nil
+	}
+	verdict := s.Judge()
+	ledger, left := t.clock.Step(g.m.env.Now, s, verdict, g.reads(topic), g.holdLimits(topic))
+	if len(verdict.Holds) > 0 || len(stored.Waivers) > 0 {
+		*g.watch(topic.ID) = *t
+	}
+	if left > 0 && g.reads(topic) {
+		g.m.armBy(&g.holds.review, min(left, maxExpiryWait))
+	}
+	return ledger, !ledger.Equal(stored)
+}
+
+// storeLedgers changes the group's record, and drops from it those of the topics that are no longer used.
+func (g *group) storeLedgers(ledgers map[*metadata.Topic]hold.Ledger, then func(err error)) {
+	before := g.stored
+	if before == nil { // part-way through the group's removal
+		then(nil)
+		return
+	}
+	next := *before
+	next.FirstUse, next.Holds = maps.Clone(before.FirstUse), make(map[kafka.TopicID]hold.Ledger)
+	maps.Copy(next.Holds, before.Holds)
+	for topic, ledger := range ledgers {
+		if next.Holds[topic.ID] = ledger; ledger.Equal(hold.Ledger{}) {
+			delete(next.Holds, topic.ID)
+		}
+		if !g.uses(topic) {
+			delete(next.FirstUse, topic.ID)
+		}
+	}
+	g.store(&next, func(err error) {
+		if err == nil {
+			g.forgetRewinds(ledgers)
+			g.reportBreaches(before)
+			g.reviewHoldsNow()
+		}
+		then(err)
+	})
+}
+
+// forgetRewinds keeps them from ending the waivers that were stored after them.
+func (g *group) forgetRewinds(stored map[*metadata.Topic]hold.Ledger) {
+	for topic := range stored {
+		if t := g.holds.topics[topic.ID]; t != nil {
+			t.rewinds = nil
+		}
+	}
+}
+
+func (g *group) reportBreaches(before *record.Membership) {
+	for _, topic := range g.grownTopics() {
+		if count := g.stored.Holds[topic.ID].Breaches; count > before.Holds[topic.ID].Breaches {
+			g.m.effects.Notices = append(g.m.effects.Notices, Notice{
+				Group: g.id, Generation: g.generation, Warning: true, Breached: topic.Name,
+				Event:  "new partitions were released before the group had passed their fences, so it may see keys out of order",
+				Detail: fmt.Sprintf("topic=%s breaches=%d", topic.Name, count),
+			})
+		}
+	}
+}
+
+// storedHolds returns the ledgers of the topics in uses.
+func (g *group) storedHolds(uses map[kafka.TopicID]metadata.Index) map[kafka.TopicID]hold.Ledger {
+	if g.stored == nil {
+		return nil
+	}
+	ledgers := maps.Clone(g.stored.Holds)
+	maps.DeleteFunc(ledgers, func(id kafka.TopicID, _ hold.Ledger) bool { _, used := uses[id]; return !used })
+	return ledgers
+}
+
+// seeds returns a test for the partitions in which the group begins at the start. It suits one event.
+func (g *group) seeds() func(kafka.TopicPartition) bool {
+	var last hold.Standing
+	return func(tp kafka.TopicPartition) bool {
+		if last.Topic == nil || last.Topic.Name != tp.Topic {
+			topic := g.m.env.Topics.Topic(tp.Topic)
+			if !hasGrown(topic) {
+				return false
+			}
+			last = g.standing(topic)
+		}
+		return last.Seeded(tp.Partition)
+	}
+}
+
+// timeLeft is how much more reading without progress ends a topic's oldest hold.
+func (g *group) timeLeft(s hold.Standing, verdict hold.Verdict) time.Duration {
+	var clock hold.Clock
+	if t := g.holds.topics[s.Topic.ID]; t != nil {
+		clock = t.clock
+	}
+	_, left := clock.Step(g.m.env.Now, s, verdict, false, g.holdLimits(s.Topic))
+	return left
+}

@@ -1,0 +1,62 @@
+package machine
+
+import (
+	"testing"
+	"time"
+
+	"github.com/partita-log/partita/internal/cluster/metadata"
+	"github.com/partita-log/partita/internal/coordinator/group/record"
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+func TestRewindIsStoredOnceAfterARefusal(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, o *orchard) {
+		o.growth.HoldMax = upkeepRetry - time.Second
+		o.commit(o.readers[0].Claim, map[int32]kafka.Offset{0: 1})
+		o.rest(10, false)
+		o.wantRead(0, 1, 2, 3)
+
+		appends := 0
+		o.onAppend = func([]record.Raw, error) {
+			if appends++; appends > 100 {
+				t.Fatal("the group appends without end")
+			}
+		}
+		o.refusals = []bool{false, true} // the commit, and then the end of the waiver
+		o.commit(o.readers[0].Claim, map[int32]kafka.Offset{0: 0})
+		o.rest(10, false)
+		if o.wantRead(0, 1, 2, 3); o.holding().Breaches != 2 {
+			t.Errorf("got %+v, want two breaches", o.holding())
+		}
+	})
+}
+
+func TestGraceRunsForAGroupThatReturnsWithoutCommits(t *testing.T) {
+	o := newOrchard(t, serverSide, 1)
+	o.growth.HoldNewGroups = true
+	_, effects, _ := o.machine.DeleteOffsets(o.env(), "g", []kafka.TopicPartition{{Topic: "t"}})
+	o.settle(effects)
+	o.produce(0)
+	o.grow(2)
+	o.seal()
+	o.depart(o.arrive())
+
+	o.arrive()
+	o.wantRead(0)
+	o.rest(int(o.growth.HoldGrace/time.Second)+2, false)
+	o.wantRead(0, 1)
+}
+
+func TestChildIsAssignedAfterAReopeningBetweenTwoAppends(t *testing.T) {
+	o := lagging(t, serverSide)
+	o.commit(o.readers[0].Claim, map[int32]kafka.Offset{0: 2, 1: 2})
+	growth := o.image.Topic("t").Growths[0]
+	o.onAppend = func([]record.Raw, error) {
+		o.change(metadata.UpdateGrowth{Topic: o.id, Growth: growth.Index, Fences: []metadata.FenceChange{{Parent: 1}}})
+		o.onAppend = func([]record.Raw, error) {}
+	}
+	o.poll(o.readers[0])
+	o.setFence(growth.Index, 1, growth.Fences[1])
+	o.rest(5, false)
+	o.wantRead(0, 1, 2, 3)
+}

@@ -1,0 +1,253 @@
+package machine
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/partita-log/partita/internal/coordinator/group/record"
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+// newcomerTimeout bounds the parked join of a member that has never been in a
+// generation. A client that gave up on it retries as yet another member.
+const newcomerTimeout = 5 * time.Minute
+
+// maxIDPrefixBytes bounds how much of a client's own text goes into its member id.
+const maxIDPrefixBytes = 255
+
+// JoinRequest is a JoinGroup request. The machine copies the bytes that it keeps.
+type JoinRequest struct {
+	Group string
+	Identity
+	ClientID         string
+	ClientHost       string
+	SessionTimeout   time.Duration
+	RebalanceTimeout time.Duration
+	ProtocolType     string
+	Protocols        []Protocol
+
+	TwoStep           bool       // the client understands MEMBER_ID_REQUIRED (KIP-394)
+	CanSkipAssignment bool       // the client understands SkipAssignment (KIP-814)
+	Nonce             kafka.UUID // random; makes a new member's id unique
+}
+
+// JoinResult is a JoinGroup reply.
+type JoinResult struct {
+	Err            error
+	MemberID       string
+	Generation     record.Generation
+	ProtocolType   string
+	Protocol       string
+	Leader         string
+	SkipAssignment bool
+	Members        []Subscriber // for the leader only
+}
+
+// Subscriber is a member as its leader sees it.
+type Subscriber struct {
+	Identity
+	Metadata []byte
+}
+
+// RefuseJoin returns the result of a join that failed.
+func RefuseJoin(memberID string, err error) JoinResult {
+	return JoinResult{Err: err, MemberID: memberID, Generation: NoGeneration}
+}
+
+// Join adds a member to a group or brings one back. The reply bears ticket, and
+// comes out of this event or the one that ends the rebalance.
+func (m *Machine) Join(env Env, ticket Ticket, req JoinRequest) Effects {
+	m.begin(env)
+	if err := m.join(ticket, req); err != nil {
+		m.replyJoin(ticket, RefuseJoin(req.MemberID, err))
+	}
+	return m.end()
+}
+
+func (m *Machine) replyJoin(ticket Ticket, result JoinResult) {
+	m.effects.Joins = append(m.effects.Joins, Reply[JoinResult]{ticket, result})
+}
+
+// join, like each function that it calls, either returns an error or sees to the reply.
+func (m *Machine) join(ticket Ticket, req JoinRequest) error {
+	if err := m.checkJoin(req); err != nil {
+		return err
+	}
+	if g := m.groups[req.Group]; g != nil {
+		return g.join(ticket, req)
+	}
+	if req.MemberID != "" {
+		return kerr.UnknownMemberID
+	}
+	if err := m.checkNewGroup(req.Group); err != nil {
+		return err
+	}
+	m.propose([]record.Entry{record.Group{ID: req.Group, Membership: &record.Membership{Since: m.now()}}}, func(err error) {
+		if err == nil {
+			g := m.groups[req.Group]
+			g.checkExpirySoon()
+			err = g.join(ticket, req)
+		}
+		if err != nil {
+			m.replyJoin(ticket, RefuseJoin("", err))
+		}
+	})
+	return nil
+}
+
+func (m *Machine) checkJoin(req JoinRequest) error {
+	tooLong := func(text string) bool { return len(text) > maxStringBytes }
+	switch {
+	case req.SessionTimeout < m.env.Config.MinSessionTimeout, req.SessionTimeout > m.env.Config.MaxSessionTimeout:
+		return kerr.InvalidSessionTimeout
+	case tooLong(req.ProtocolType), req.InstanceID != nil && tooLong(*req.InstanceID),
+		slices.ContainsFunc(req.Protocols, func(p Protocol) bool { return tooLong(p.Name) }):
+		return kerr.InvalidRequest
+	}
+	return nil
+}
+
+func (g *group) join(ticket Ticket, req JoinRequest) error {
+	if g.consumer != nil {
+		return g.consumer.revert(ticket, req)
+	}
+	if !g.accepts(req.ProtocolType, req.Protocols) {
+		return kerr.InconsistentGroupProtocol
+	}
+	p := req.profile()
+	switch {
+	case req.MemberID == "" && req.InstanceID != nil:
+		return g.joinStatic(ticket, req, p)
+	case req.MemberID == "" && req.TwoStep:
+		return g.issueID(ticket, p)
+	case req.MemberID == "", g.pending[req.MemberID] != nil && req.InstanceID == nil:
+		if err := g.checkNewcomer(p); err != nil {
+			return err
+		}
+		g.admit(ticket, req.ProtocolType, p)
+		return nil
+	default:
+		return g.rejoin(ticket, p)
+	}
+}
+
+func (req JoinRequest) profile() profile {
+	p := profile{
+		id:               req.MemberID,
+		instanceID:       req.InstanceID,
+		clientID:         req.ClientID,
+		clientHost:       req.ClientHost,
+		sessionTimeout:   req.SessionTimeout,
+		rebalanceTimeout: req.RebalanceTimeout,
+		protocols:        cloneProtocols(req.Protocols),
+	}
+	if p.id == "" {
+		p.id = req.newMemberID()
+	}
+	return p
+}
+
+// newMemberID has Kafka's form. Clients rely on it: some take a leader id that
+// starts with their instance id for their own former self.
+func (req JoinRequest) newMemberID() string {
+	prefix := req.ClientID
+	if req.InstanceID != nil {
+		prefix = *req.InstanceID
+	}
+	prefix = strings.ToValidUTF8(prefix[:min(len(prefix), maxIDPrefixBytes)], "")
+	n := req.Nonce[:]
+	return fmt.Sprintf("%s-%x-%x-%x-%x-%x", prefix, n[:4], n[4:6], n[6:8], n[8:10], n[10:])
+}
+
+// issueID is the first step of a two-step join. A client that never hears this
+// reply leaves no member behind for the others to be assigned around.
+func (g *group) issueID(ticket Ticket, p profile) error {
+	if err := g.checkNewcomer(p); err != nil {
+		return err
+	}
+	g.addPending(p.id, p.sessionTimeout)
+	g.m.replyJoin(ticket, RefuseJoin(p.id, kerr.MemberIDRequired))
+	return nil
+}
+
+// checkNewcomer counts only the members that are back during a rebalance, since the others may be gone.
+func (g *group) checkNewcomer(p profile) error {
+	size := len(g.members)
+	if g.state == Preparing {
+		size = g.joining
+	}
+	if size >= g.m.env.Config.MaxSize {
+		return g.refuseAsFull()
+	}
+	return g.checkRoom(p.cost())
+}
+
+func (g *group) admit(ticket Ticket, protocolType string, p profile) {
+	if g.pending[p.id] != nil {
+		g.removePending(p.id)
+	}
+	mb := g.add(p)
+	if len(g.members) == 1 {
+		g.protocolType, g.leader = protocolType, mb
+	}
+	mb.newcomer = true
+	g.m.arm(&mb.session, newcomerTimeout)
+	if g.gathering != nil {
+		g.gathering.grew = true
+	}
+	g.parkJoin(mb, ticket)
+	g.rebalance(fmt.Sprintf("member %s joined", mb.id))
+}
+
+func (g *group) rejoin(ticket Ticket, p profile) error {
+	mb, err := g.identify(Identity{MemberID: p.id, InstanceID: p.instanceID})
+	if err != nil {
+		return err
+	}
+	// A member that repeats itself has only missed its reply. But a leader
+	// rejoins a stable group to have it reassigned, as when a topic has grown.
+	if sameProtocols(mb.protocols, p.protocols) && (g.state == Completing || g.state == Stable && mb != g.leader) {
+		g.touch(mb)
+		g.m.replyJoin(ticket, g.welcome(mb))
+		return nil
+	}
+	if g.crowdedOut(mb) {
+		g.remove(mb)
+		g.finishJoinIfReady()
+		return g.refuseAsFull()
+	}
+	p.instanceID = mb.instanceID
+	if err := g.checkRoom(p.cost() - mb.cost()); err != nil {
+		return err
+	}
+	g.update(mb, p)
+	g.parkJoin(mb, ticket)
+	g.rebalance(fmt.Sprintf("member %s rejoined", mb.id))
+	return nil
+}
+
+// crowdedOut reports whether others have taken every place in the next generation.
+func (g *group) crowdedOut(mb *member) bool {
+	return g.state == Preparing && mb.join == 0 && g.joining >= g.m.env.Config.MaxSize
+}
+
+// welcome describes the current generation to a member.
+func (g *group) welcome(mb *member) JoinResult {
+	result := JoinResult{
+		MemberID:     mb.id,
+		Generation:   g.generation,
+		ProtocolType: g.protocolType,
+		Protocol:     g.protocol,
+		Leader:       g.leader.id,
+	}
+	if mb == g.leader {
+		for _, each := range g.roster() {
+			result.Members = append(result.Members, Subscriber{Identity{each.id, each.instanceID}, each.metadata(g.protocol)})
+		}
+	}
+	return result
+}

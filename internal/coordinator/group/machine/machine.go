@@ -1,0 +1,226 @@
+// Package machine makes the decisions of a group coordinator for the groups of
+// one partition of __consumer_offsets. It does no I/O and reads no clock.
+//
+// An event and an [Env] go in, and [Effects] come out. The caller's duties:
+//
+//   - Replay the whole log, then call Start, before any other event.
+//   - When Effects has records, append them as one batch and report the outcome
+//     with Written before anything else. That returns Effects in turn.
+//   - Release no result until everything appended so far is durable.
+//   - Call Tick when WakeAt has come.
+//
+// Offsets and stored memberships change only by applying records, after they
+// were appended or on replay, so a refused append needs no undoing. A classic
+// rebalance under way lives in memory alone: a new coordinator resumes from the
+// last generation whose assignment was stored, the last that gave anyone
+// partitions. The consumer protocol, in the consumer_ files, stores every step.
+package machine
+
+import (
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/partita-log/partita/internal/cluster/metadata"
+	"github.com/partita-log/partita/internal/config"
+	"github.com/partita-log/partita/internal/coordinator/extra"
+	"github.com/partita-log/partita/internal/coordinator/group/record"
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+// Topics is the part of a metadata image that groups depend on.
+type Topics interface {
+	Index() metadata.Index
+	Topic(name string) *metadata.Topic
+	TopicByID(id kafka.TopicID) *metadata.Topic
+	Topics() iter.Seq[*metadata.Topic] // in name order
+}
+
+// Env is the world at the moment of an event.
+type Env struct {
+	Now        time.Time
+	Config     config.Group
+	Topics     Topics
+	TopicsAt   metadata.Index // changes whenever a topic is created, deleted or grown, or its fences change
+	Growth     func(*metadata.Topic) config.Growth
+	NodeGroups int          // groups on this node, in all its machines
+	Layout     extra.Layout // of the records to write
+}
+
+// Ticket names a request whose reply may come out of a later event. Zero is none.
+type Ticket uint64
+
+// Deferred is the result of such a request.
+type Deferred interface{ JoinResult | SyncResult }
+
+// Reply answers the request that was made with Ticket.
+type Reply[Result Deferred] struct {
+	Ticket Ticket
+	Result Result
+}
+
+// Notice tells operators what happened to a group.
+type Notice struct {
+	Group      string
+	Generation record.Generation
+	Event      string
+	Detail     string
+	Warning    bool   // a limit was hit; the client's reply has no room to say which
+	Breached   string // the topic, if its partitions were released with a fence not passed
+}
+
+// Effects is what an event asks of the caller. Byte slices in it are shared and must not be changed.
+type Effects struct {
+	Records []record.Raw
+	Joins   []Reply[JoinResult]
+	Syncs   []Reply[SyncResult]
+	Notices []Notice
+}
+
+// Machine holds the groups of one partition. It is not safe for concurrent use.
+type Machine struct {
+	groups      map[string]*group
+	committers  map[kafka.TopicID]map[*group]int // how many positions each group has in a topic, unsettled ones too
+	stakes      map[kafka.ProducerID][]stake     // of each open transaction
+	timers      timers
+	memberBytes int // the sum over groups
+
+	assignedBytes int // of the targets and grants of the consumer protocol
+
+	env      Env       // of the event being handled
+	effects  Effects   // of that event, so far
+	proposal *proposal // records whose outcome the caller owes us
+}
+
+type proposal struct {
+	entries []record.Entry
+	records []record.Raw // the same, encoded
+	then    func(err error)
+}
+
+// New returns a machine without groups.
+func New() *Machine {
+	return &Machine{groups: make(map[string]*group), committers: make(map[kafka.TopicID]map[*group]int), stakes: make(map[kafka.ProducerID][]stake)}
+}
+
+// Len returns the number of groups.
+func (m *Machine) Len() int { return len(m.groups) }
+
+// Replay applies one record of the log. It keeps none of raw's memory.
+func (m *Machine) Replay(raw record.Raw) error {
+	entry, err := record.Decode(raw)
+	if err != nil {
+		return err
+	}
+	m.apply(entry, raw)
+	return nil
+}
+
+// Start ends the replay. Stored members carry on in their generation, each with a full session.
+func (m *Machine) Start(env Env) Effects {
+	m.begin(env)
+	for _, id := range slices.Sorted(maps.Keys(m.groups)) {
+		m.groups[id].resume()
+	}
+	return m.TopicsChanged(env)
+}
+
+// TopicsChanged schedules the removal of positions in topics that no longer exist, and a review of holds.
+// It also follows a change of the layout.
+func (m *Machine) TopicsChanged(env Env) Effects {
+	m.begin(env)
+	m.findDeletedTopics()
+	for _, id := range slices.Sorted(maps.Keys(m.groups)) {
+		g := m.groups[id]
+		g.reviewAnyHolds()
+		if g.needsRewrite() {
+			m.armBy(&g.upkeep, 0)
+		}
+	}
+	return m.end()
+}
+
+// Written reports whether the records last returned were appended. With an
+// error, none was, and the requests that depend on them are answered with it.
+func (m *Machine) Written(env Env, err error) Effects {
+	written := m.proposal
+	m.proposal = nil
+	m.begin(env)
+	if err == nil {
+		for i, entry := range written.entries {
+			m.apply(entry, written.records[i])
+		}
+	}
+	written.then(err)
+	return m.end()
+}
+
+func (m *Machine) begin(env Env) {
+	m.requireNoProposal()
+	m.env = env
+}
+
+func (m *Machine) end() Effects {
+	effects := m.effects
+	m.effects = Effects{}
+	return effects
+}
+
+func (m *Machine) now() kafka.Timestamp { return kafka.TimestampOf(m.env.Now) }
+
+// propose asks for one atomic append. It must be an event's last act: then
+// continues once the entries were applied, or refused.
+func (m *Machine) propose(entries []record.Entry, then func(err error)) {
+	m.requireNoProposal()
+	m.effects.Records = make([]record.Raw, len(entries))
+	for i, entry := range entries {
+		m.effects.Records[i] = entry.Encode(m.env.Layout)
+	}
+	m.proposal = &proposal{entries: entries, records: m.effects.Records, then: then}
+}
+
+func (m *Machine) requireNoProposal() {
+	if m.proposal != nil {
+		panic(fmt.Sprintf("group machine: the outcome of %d proposed records was never reported", len(m.proposal.entries)))
+	}
+}
+
+// apply is the only way in which stored state changes. A group exists while any record of it does.
+func (m *Machine) apply(entry record.Entry, raw record.Raw) {
+	var g *group
+	switch entry := entry.(type) {
+	case record.Commit:
+		g = m.ensureGroup(entry.Group)
+		g.setPosition(entry.Partition, entry.Position)
+		g.overrule(entry)
+	case record.Pending:
+		g = m.applyPending(entry)
+	case record.End:
+		m.applyEnd(entry)
+		return
+	case record.Group:
+		g = m.ensureGroup(entry.ID)
+		g.stored, g.outdated = entry.Membership, raw.Outdated()
+	default:
+		g = m.applyConsumer(entry)
+	}
+	m.dropIfGone(g)
+}
+
+func (m *Machine) dropIfGone(g *group) {
+	if g.stored == nil && g.consumer == nil && len(g.positions) == 0 && len(g.unsettled) == 0 {
+		g.release()
+		delete(m.groups, g.id)
+	}
+}
+
+func (m *Machine) ensureGroup(id string) *group {
+	g := m.groups[id]
+	if g == nil {
+		g = newGroup(m, id)
+		m.groups[id] = g
+	}
+	return g
+}

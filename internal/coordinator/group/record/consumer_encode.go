@@ -1,0 +1,158 @@
+package record
+
+import (
+	"bytes"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/internal/coordinator/extra"
+	"github.com/partita-log/partita/internal/coordinator/group/assignor"
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+// The kinds of the consumer protocol's records, which kmsg has no types for.
+const (
+	kindGroupEpoch     int16 = 3
+	kindMemberProfile  int16 = 5
+	kindTargetEpoch    int16 = 6
+	kindMemberTarget   int16 = 7
+	kindMemberProgress int16 = 8
+
+	consumerValueVersion int16 = 0
+
+	tagDigest        uint32 = 0 // Kafka's MetadataHash
+	tagGrantEpochs   uint32 = 0 // Kafka's AssignmentEpochs
+	tagAssignedAt    uint32 = 0 // Kafka's AssignmentTimestamp
+	tagClassicMember uint32 = 0 // Kafka's ClassicMemberMetadata, which it writes even when it is null
+)
+
+// Encode returns the record in Kafka's ConsumerGroupMetadata layout.
+func (e GroupEpoch) Encode(extra.Layout) Raw {
+	return encodeConsumer(groupKey(kindGroupEpoch, e.Group), e.Value, func(b []byte, epoch *Epoch) []byte {
+		return appendUnlessZero(kbin.AppendInt32(b, int32(epoch.Number)), tagDigest, int64(epoch.Digest))
+	})
+}
+
+// Encode returns the record in Kafka's ConsumerGroupTargetAssignmentMetadata layout.
+func (e TargetEpoch) Encode(extra.Layout) Raw {
+	return encodeConsumer(groupKey(kindTargetEpoch, e.Group), e.Value, func(b []byte, epoch *Generation) []byte {
+		return appendUnlessZero(kbin.AppendInt32(b, int32(*epoch)), tagAssignedAt, int64(e.At))
+	})
+}
+
+// Encode returns the record in Kafka's ConsumerGroupMemberMetadata layout.
+func (e MemberProfile) Encode(layout extra.Layout) Raw {
+	var headers []kmsg.Header
+	raw := encodeConsumer(e.key(kindMemberProfile), e.Value, func(b []byte, p *Profile) []byte {
+		b = appendOptional(appendOptional(b, p.InstanceID), p.Rack)
+		b = kbin.AppendCompactString(kbin.AppendCompactString(b, p.ClientID), p.ClientHost)
+		b = kbin.AppendCompactString(appendNames(b, p.Topics), p.Regex)
+		b = appendOptional(kbin.AppendInt32(b, int32(p.RebalanceTimeout.Milliseconds())), p.Assignor)
+		var tags kmsg.Tags
+		tags.Set(tagClassicMember, []byte{0})
+		if len(p.Denied) > 0 {
+			deniedField.Put(layout, &tags, &headers, appendNames(nil, p.Denied))
+		}
+		return appendTags(b, &tags)
+	})
+	raw.Headers = headers
+	return raw
+}
+
+// Encode returns the record in Kafka's ConsumerGroupTargetAssignmentMember layout.
+func (e MemberTarget) Encode(extra.Layout) Raw {
+	return encodeConsumer(e.key(kindMemberTarget), e.Value, func(b []byte, target *assignor.Assignment) []byte {
+		return appendNoTags(appendTopics(b, *target, func(b []byte, partitions []kafka.Partition) []byte {
+			return appendNoTags(appendNumbers(b, partitions, func(p kafka.Partition) int32 { return int32(p) }))
+		}))
+	})
+}
+
+// Encode returns the record in Kafka's ConsumerGroupCurrentMemberAssignment layout.
+func (e MemberProgress) Encode(extra.Layout) Raw {
+	return encodeConsumer(e.key(kindMemberProgress), e.Value, func(b []byte, p *Progress) []byte {
+		b = kbin.AppendInt32(kbin.AppendInt32(b, int32(p.Epoch)), int32(p.Previous))
+		b = kbin.AppendInt8(b, int8(p.Stage))
+		return appendNoTags(appendTopics(appendTopics(b, p.Assigned, p.appendGrants), p.Revoked, p.appendGrants))
+	})
+}
+
+func groupKey(kind int16, group string) []byte {
+	return kbin.AppendString(kbin.AppendInt16(nil, kind), group)
+}
+
+func (k MemberKey) key(kind int16) []byte {
+	return kbin.AppendString(groupKey(kind, k.Group), k.Member)
+}
+
+func encodeConsumer[Value any](key []byte, value *Value, appendValue func([]byte, *Value) []byte) Raw {
+	if value == nil {
+		return Raw{Key: key}
+	}
+	return Raw{Key: key, Value: appendValue(kbin.AppendInt16(nil, consumerValueVersion), value)}
+}
+
+// appendGrants leaves the epochs out while they and the member's are 0. That is a static member's successor,
+// whose record shares a batch with its target: both fit as long as the grants alone would.
+func (p *Progress) appendGrants(b []byte, grants []Grant) []byte {
+	b = appendNumbers(b, grants, func(g Grant) int32 { return int32(g.Partition) })
+	if p.Epoch == 0 && !slices.ContainsFunc(grants, func(g Grant) bool { return g.Epoch != 0 }) {
+		return appendNoTags(b)
+	}
+	return appendTag(b, tagGrantEpochs, appendNumbers(nil, grants, func(g Grant) int32 { return int32(g.Epoch) }))
+}
+
+// appendTopics writes an element for each topic, in id order.
+func appendTopics[Item any](b []byte, topics map[kafka.TopicID][]Item, appendRest func([]byte, []Item) []byte) []byte {
+	b = kbin.AppendCompactArrayLen(b, len(topics))
+	for _, id := range slices.SortedFunc(maps.Keys(topics), func(a, b kafka.TopicID) int { return bytes.Compare(a[:], b[:]) }) {
+		b = appendRest(kbin.AppendUuid(b, id), topics[id])
+	}
+	return b
+}
+
+func appendNumbers[Item any](b []byte, items []Item, number func(Item) int32) []byte {
+	b = kbin.AppendCompactArrayLen(b, len(items))
+	for _, item := range items {
+		b = kbin.AppendInt32(b, number(item))
+	}
+	return b
+}
+
+func appendNames(b []byte, names []string) []byte {
+	b = kbin.AppendCompactArrayLen(b, len(names))
+	for _, name := range names {
+		b = kbin.AppendCompactString(b, name)
+	}
+	return b
+}
+
+func appendOptional(b []byte, text string) []byte {
+	if text == "" {
+		return kbin.AppendCompactNullableString(b, nil)
+	}
+	return kbin.AppendCompactString(b, text)
+}
+
+func appendNoTags(b []byte) []byte { return kbin.AppendUvarint(b, 0) }
+
+func appendTag(b []byte, tag uint32, field []byte) []byte {
+	var tags kmsg.Tags
+	tags.Set(tag, field)
+	return appendTags(b, &tags)
+}
+
+func appendTags(b []byte, tags *kmsg.Tags) []byte {
+	return tags.AppendEach(kbin.AppendUvarint(b, uint32(tags.Len())))
+}
+
+// appendUnlessZero writes the tags of a value whose only one is a number. Kafka leaves out a tag that has its default.
+func appendUnlessZero(b []byte, tag uint32, number int64) []byte {
+	if number == 0 {
+		return appendNoTags(b)
+	}
+	return appendTag(b, tag, kbin.AppendInt64(nil, number))
+}

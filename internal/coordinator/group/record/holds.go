@@ -1,0 +1,44 @@
+package record
+
+import (
+	"bytes"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+
+	"github.com/partita-log/partita/internal/cluster/metadata"
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/resize/hold"
+)
+
+// sortedIDs returns a map's topics in the order in which they are stored.
+func sortedIDs[Value any](byTopic map[kafka.TopicID]Value) []kafka.TopicID {
+	return slices.SortedFunc(maps.Keys(byTopic), func(a, b kafka.TopicID) int { return bytes.Compare(a[:], b[:]) })
+}
+
+// encodeHolds writes, for each topic, its id, a 32-bit count of breaches, and an
+// array of waivers: the 64-bit index of a growth and a byte for the kind.
+func encodeHolds(ledgers map[kafka.TopicID]hold.Ledger) []byte {
+	var field []byte
+	for _, id := range sortedIDs(ledgers) {
+		field = kbin.AppendArrayLen(kbin.AppendInt32(kbin.AppendUuid(field, id), ledgers[id].Breaches), len(ledgers[id].Waivers))
+		for _, w := range ledgers[id].Waivers {
+			field = append(kbin.AppendInt64(field, int64(w.Growth)), byte(w.Kind))
+		}
+	}
+	return field
+}
+
+func decodeHolds(field []byte) (map[kafka.TopicID]hold.Ledger, error) {
+	ledgers := make(map[kafka.TopicID]hold.Ledger)
+	reader := kbin.Reader{Src: field}
+	for len(reader.Src) > 0 && reader.Ok() {
+		id, ledger := reader.Uuid(), hold.Ledger{Breaches: reader.Int32()}
+		for n := reader.ArrayLen(); n > 0 && reader.Ok(); n-- {
+			ledger.Waivers = append(ledger.Waivers, hold.Waiver{Growth: metadata.Index(reader.Int64()), Kind: hold.Kind(reader.Int8())})
+		}
+		ledgers[id] = ledger
+	}
+	return ledgers, reader.Complete()
+}

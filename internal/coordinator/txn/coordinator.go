@@ -1,0 +1,96 @@
+// Package txn coordinates transactions.
+//
+// A transactional id belongs to one partition of __transaction_state, and that
+// partition's leader coordinates it. For each partition that this node leads there
+// is a driver: a [machine.Machine], which decides, behind a lock. A transaction is
+// decided once its outcome is durable there. A goroutine then writes a marker to
+// each of its partitions, and after a failover the next leader does so again.
+package txn
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"github.com/partita-log/partita/internal/cluster/metadata"
+	"github.com/partita-log/partita/internal/cluster/peer"
+	"github.com/partita-log/partita/internal/config"
+	"github.com/partita-log/partita/internal/coordinator"
+	"github.com/partita-log/partita/internal/coordinator/txn/record"
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+// Record is a record as the log holds it.
+type Record = record.Raw
+
+// Log is the partitions of __transaction_state that this node leads. Each call
+// names a leader epoch, and fails with kerr.NotLeaderForPartition in any other.
+type Log interface {
+	coordinator.Awaiter
+
+	// Load visits every record up to the log's end, in order, and returns once
+	// all of them are durable. A record's bytes are valid only during visit.
+	Load(ctx context.Context, p kafka.Partition, epoch kafka.Epoch, visit func(Record) error) error
+
+	// Append adds a record, and returns the log's new end. On an error nothing was written.
+	Append(p kafka.Partition, epoch kafka.Epoch, r Record) (end kafka.Offset, err error)
+}
+
+// Cluster is what a coordinator asks of the controller.
+type Cluster interface {
+	// Leased reports whether the metadata is known to be recent. If not, another node may have taken over.
+	Leased() bool
+	// ReadIndex returns once the metadata holds every change that was committed before the call.
+	ReadIndex(ctx context.Context) error
+	NextProducerID(ctx context.Context) (kafka.ProducerID, error)
+}
+
+// Options are what a Coordinator needs from its node.
+type Options struct {
+	NodeID   kafka.NodeID
+	Log      Log
+	Cluster  Cluster
+	Image    func() *metadata.Image
+	Settings func() *config.Broker
+	Logger   *slog.Logger
+	Peers    *peer.Transport // nil without a cluster port
+	// Mark writes a marker to partitions that this node leads, and waits until it
+	// is durable in each or ctx ends. It returns an error or nil for each target.
+	Mark func(ctx context.Context, marker kafka.Marker, targets []Target) []error
+}
+
+// Coordinator serves the transactional ids of the partitions that this node leads,
+// and takes markers from other nodes' coordinators. It is safe for concurrent use.
+// Its errors carry Kafka's codes, and what it returns must not be modified.
+type Coordinator struct {
+	options    Options
+	drivers    *coordinator.Set[*driver]
+	peers      *peer.Pipeline // nil without a cluster port
+	marking    sync.Map       // has the id of each producer whose marker from another node is being written
+	ids, bytes atomic.Int64   // in all drivers
+}
+
+// New returns a coordinator that leads nothing until Apply says so.
+func New(options Options) *Coordinator {
+	c := &Coordinator{options: options}
+	c.drivers = coordinator.NewSet(coordinator.Options{
+		NodeID: options.NodeID, Topic: kafka.TransactionsTopic, Log: options.Log, Logger: options.Logger, Leased: options.Cluster.Leased,
+	}, c.newDriver)
+	if options.Peers != nil {
+		c.peers = options.Peers.NewPipeline(peer.Transactions, c.admit)
+	}
+	return c
+}
+
+// Apply takes up and resigns partitions. It never waits for I/O or for a request. The Log must have seen the image first.
+func (c *Coordinator) Apply(image *metadata.Image) { c.drivers.Apply(image, nil) }
+
+// Close resigns every partition. Waiting requests are told to find another
+// coordinator, and nothing is appended after it returns.
+func (c *Coordinator) Close() {
+	if c.peers != nil {
+		c.peers.Close()
+	}
+	c.drivers.Close()
+}

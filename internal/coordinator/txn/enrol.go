@@ -1,0 +1,104 @@
+package txn
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/partita-log/partita/internal/cluster/metadata"
+	"github.com/partita-log/partita/internal/coordinator"
+	"github.com/partita-log/partita/internal/coordinator/txn/record"
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+// workTimeout bounds an enrolment and one attempt at a marker. It is below peer.PipelineTimeout.
+const workTimeout = 4 * time.Second
+
+// enrolment is a partition leader's question to a coordinator.
+type enrolment struct {
+	index      metadata.Index // of the leader's metadata
+	id         string
+	client     record.Producer
+	partitions []kafka.TopicPartition
+	verifyOnly bool
+}
+
+// Enrol adds partitions to a producer's open transaction, or with verifyOnly checks that
+// they are in it, on whichever node coordinates the id. It returns an error or nil for each
+// partition: kerr.TransactionAbortable for one that is not in it, and kerr.CoordinatorNotAvailable for any passing trouble.
+func (c *Coordinator) Enrol(ctx context.Context, id string, producer kafka.ProducerID, epoch kafka.ProducerEpoch, partitions []kafka.TopicPartition, verifyOnly bool) []error {
+	ctx, cancel := context.WithTimeout(ctx, workTimeout)
+	defer cancel()
+	image := c.options.Image()
+	e := enrolment{image.Index(), id, record.Producer{ID: producer, Epoch: epoch}, partitions, verifyOnly}
+	switch at := home(image, id); {
+	case id == "":
+		return e.all(errNoID)
+	case at == nil:
+		return e.all(kerr.CoordinatorNotAvailable)
+	case at.Leader == c.options.NodeID:
+		return c.enrol(ctx, e)
+	default:
+		errs, err := c.call(ctx, at.Leader, e.encode(), len(partitions))
+		if err != nil {
+			return e.all(kerr.CoordinatorNotAvailable)
+		}
+		return errs
+	}
+}
+
+// enrol is the coordinator's side. It first learns all that the leader knows, so a
+// partition that it cannot find when it writes the markers has been deleted, and is not new.
+func (c *Coordinator) enrol(ctx context.Context, e enrolment) []error {
+	if c.options.Image().Index() < e.index && c.options.Cluster.ReadIndex(ctx) != nil {
+		return e.all(kerr.CoordinatorNotAvailable)
+	}
+	before := c.options.Image()
+	var enrolled record.Partitions
+	var err error
+	if e.verifyOnly {
+		enrolled, err = c.Enrolled(ctx, e.id, e.client)
+	} else if err = c.Add(ctx, e.id, e.client, e.partitions); err == nil {
+		return e.all(nil) // if this node has been deposed, the producer's epoch still guards the write
+	}
+	if !c.stillCoordinates(ctx, e.id, before) {
+		return e.all(kerr.CoordinatorNotAvailable)
+	}
+	errs := e.all(err)
+	for i, p := range e.partitions {
+		if err == nil && !enrolled.Has(p) {
+			errs[i] = kerr.TransactionAbortable
+		}
+	}
+	return errs
+}
+
+// stillCoordinates confirms an answer that no append has vouched for. The leader and this node may both be
+// unaware of a successor, who has ended the transaction: the write would then begin one that nobody ends.
+func (c *Coordinator) stillCoordinates(ctx context.Context, id string, before *metadata.Image) bool {
+	if c.options.Cluster.ReadIndex(ctx) != nil {
+		return false
+	}
+	then, now := home(before, id), home(c.options.Image(), id)
+	return then != nil && now != nil && now.Leader == c.options.NodeID && now.LeaderEpoch == then.LeaderEpoch
+}
+
+// home returns the partition that holds an id, or nil if its topic does not exist yet.
+func home(image *metadata.Image, id string) *metadata.Partition {
+	topic := image.Topic(kafka.TransactionsTopic)
+	if topic == nil {
+		return nil
+	}
+	return &topic.Partitions[coordinator.PartitionFor(id, len(topic.Partitions))]
+}
+
+// all gives every partition one result. The client is not talking to the coordinator, so it must not go looking for another.
+func (e *enrolment) all(err error) []error {
+	if errors.Is(err, kerr.NotCoordinator) || errors.Is(err, kerr.CoordinatorLoadInProgress) {
+		err = kerr.CoordinatorNotAvailable
+	}
+	return slices.Repeat([]error{err}, len(e.partitions))
+}

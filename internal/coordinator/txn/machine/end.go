@@ -1,0 +1,81 @@
+package machine
+
+import (
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/partita-log/partita/internal/coordinator/txn/record"
+)
+
+// End decides the producer's transaction. With bump, which is the second generation
+// of the protocol, the client goes on in a new epoch: nothing of this transaction
+// that arrives late can then be taken for part of the next (KIP-890).
+func (m *Machine) End(env Env, id string, client record.Producer, commit, bump bool) Decision {
+	t := m.ids[id]
+	if bump && t != nil && t.Bumped && client == t.Previous && client != record.Nobody {
+		return repeatEnd(env, t, commit)
+	}
+	if err := checkProducer(t, client); err != nil {
+		return refuse(err)
+	}
+	switch {
+	case t.State == record.Ongoing, bump && !commit && !t.Prepared(): // a client may abort without knowing whether any write got through
+		ended := prepare(env, t, commit, bump)
+		if ended.Producer.Spent() { // the repeated request finds it a new id
+			ended.Producer, ended.Err = record.Nobody, kerr.ConcurrentTransactions
+		}
+		return ended
+	case !bump && t.State != record.Empty:
+		return repeatEnd(env, t, commit)
+	case t.Prepared() && !commit:
+		return refuse(kerr.ConcurrentTransactions)
+	default:
+		return refuse(kerr.InvalidTxnState)
+	}
+}
+
+// repeatEnd answers a client that has not heard how its transaction ended.
+func repeatEnd(env Env, t *record.Transaction, commit bool) Decision {
+	switch {
+	case commit != t.Committed():
+		return refuse(kerr.InvalidTxnState)
+	case !t.Producer.Spent():
+		return Decision{Producer: t.Producer}
+	case t.Prepared(): // its markers need the old id
+		return refuse(kerr.ConcurrentTransactions)
+	default:
+		return renumber(env, *t)
+	}
+}
+
+// prepare decides a transaction. One that has no partitions needs no markers, and is complete at once.
+func prepare(env Env, t *record.Transaction, commit, bump bool) Decision {
+	next := *t
+	switch {
+	case t.State != record.Ongoing:
+		next.State, next.Started = record.CompleteAbort, env.Now
+	case commit:
+		next.State = record.PrepareCommit
+	default:
+		next.State = record.PrepareAbort
+	}
+	if next.Bumped = bump; bump {
+		next.Previous = t.Producer
+		next.Producer.Epoch++
+	}
+	return store(next, env.Now)
+}
+
+// Complete returns the record that ends a prepared transaction, all of whose markers are durable.
+func (m *Machine) Complete(env Env, id string) *record.Transaction {
+	t := m.ids[id]
+	if t == nil || !t.Prepared() {
+		panic(fmt.Sprintf("transaction machine: %q is completed, but its state is %+v", id, t))
+	}
+	next := *t
+	if next.State, next.Partitions = record.CompleteAbort, nil; t.Committed() {
+		next.State = record.CompleteCommit
+	}
+	return store(next, env.Now).Store
+}

@@ -1,0 +1,135 @@
+package txn
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/partita-log/partita/internal/base/clock"
+	"github.com/partita-log/partita/internal/coordinator/txn/record"
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+const (
+	firstRetry = 5 * time.Millisecond
+	lastRetry  = 250 * time.Millisecond
+	// stuckAfter is when the log is told that a transaction cannot be completed. A failover takes less.
+	stuckAfter = 15 * time.Second
+)
+
+// Target is a partition that is to get a marker, and the leader epoch in which it may be written, or kafka.NoEpoch.
+type Target struct {
+	kafka.TopicPartition
+	LeaderEpoch kafka.Epoch
+}
+
+// Mark writes a marker to partitions that this node leads, and returns an error or nil for each.
+func (c *Coordinator) Mark(ctx context.Context, marker kafka.Marker, targets []Target) []error {
+	ctx, cancel := context.WithTimeout(ctx, workTimeout)
+	defer cancel()
+	return c.options.Mark(ctx, marker, targets)
+}
+
+// complete carries out a decision once the log is durable to its end. It gives up only with the tenure.
+func (d *driver) complete(t *record.Transaction, end kafka.Offset) {
+	marker := kafka.Marker{Producer: t.Producer.ID, ProducerEpoch: t.Producer.Epoch, CoordinatorEpoch: d.Epoch, Commit: t.Committed(), Bumped: t.Bumped}
+	unmarked, began := t.Partitions, time.Now()
+	for pause := firstRetry; ; pause = min(2*pause, lastRetry) {
+		err := d.Settle(d.Tenure, end, durableWait)
+		if err == nil {
+			unmarked, err = d.markAll(marker, unmarked)
+		}
+		if err == nil {
+			err = d.finish(t.ID)
+		}
+		if err == nil || !clock.Sleep(d.Tenure, pause) {
+			return
+		}
+		if time.Since(began) > stuckAfter {
+			d.Warn("a transaction is decided but cannot be completed, which holds up its producer and read_committed consumers; bring its partitions back online",
+				slog.String("transactional_id", t.ID), slog.Int("partitions", len(unmarked)), slog.Any("error", err))
+		}
+	}
+}
+
+// finish records that a transaction is complete. Nobody waits for that record alone: if it is lost, the markers are written again.
+func (d *driver) finish(id string) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if !d.serving() {
+		return kerr.NotCoordinator
+	}
+	if err := d.store(d.machine.Complete(d.env(), id)); err != nil {
+		return err
+	}
+	close(d.completing[id])
+	delete(d.completing, id)
+	return nil
+}
+
+// A delivery is the markers of one transaction for one leader.
+type delivery struct {
+	targets []Target
+	errs    []error
+}
+
+// markAll makes one attempt on every leader at once. It returns the partitions that still need the marker, and the reason for one of them.
+func (d *driver) markAll(marker kafka.Marker, partitions []kafka.TopicPartition) (unmarked []kafka.TopicPartition, reason error) {
+	deliveries := d.c.byLeader(partitions)
+	var sending sync.WaitGroup
+	for leader, each := range deliveries {
+		send := func() { each.errs = d.c.deliver(d.Tenure, leader, marker, each.targets) }
+		if len(deliveries) == 1 {
+			send()
+		} else {
+			sending.Go(send)
+		}
+	}
+	sending.Wait()
+	for _, each := range deliveries {
+		for i, err := range each.errs {
+			// A partition that knows a later epoch of the producer has nothing open that this marker could end.
+			if err != nil && !errors.Is(err, kerr.InvalidProducerEpoch) {
+				unmarked, reason = append(unmarked, each.targets[i].TopicPartition), err
+			}
+		}
+	}
+	if reason != nil {
+		reason = fmt.Errorf("%s: %w", unmarked[len(unmarked)-1], reason)
+	}
+	return unmarked, reason
+}
+
+// byLeader leaves out the partitions of deleted topics.
+func (c *Coordinator) byLeader(partitions []kafka.TopicPartition) map[kafka.NodeID]*delivery {
+	image, deliveries := c.options.Image(), map[kafka.NodeID]*delivery{}
+	for _, p := range partitions {
+		topic := image.Topic(p.Topic)
+		if topic == nil || p.Partition < 0 || int(p.Partition) >= len(topic.Partitions) {
+			continue
+		}
+		state := &topic.Partitions[p.Partition]
+		if deliveries[state.Leader] == nil {
+			deliveries[state.Leader] = &delivery{}
+		}
+		deliveries[state.Leader].targets = append(deliveries[state.Leader].targets, Target{p, state.LeaderEpoch})
+	}
+	return deliveries
+}
+
+func (c *Coordinator) deliver(ctx context.Context, leader kafka.NodeID, marker kafka.Marker, targets []Target) []error {
+	if leader == c.options.NodeID {
+		return c.Mark(ctx, marker, targets)
+	}
+	errs, err := c.call(ctx, leader, marking{marker, targets}.encode(), len(targets))
+	if err != nil {
+		return slices.Repeat([]error{err}, len(targets))
+	}
+	return errs
+}

@@ -1,0 +1,100 @@
+package txn
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/partita-log/partita/internal/base/envelope"
+	"github.com/partita-log/partita/internal/cluster/metadata"
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+// The messages between nodes. Each is an envelope, and a reader ignores what
+// follows the fields that it knows, so a later release may add some.
+const (
+	kindEnrolment envelope.Kind = 1
+	kindMarking   envelope.Kind = 2
+	kindResults   envelope.Kind = 3
+
+	firstVersion envelope.Version = 0
+)
+
+func (e *enrolment) encode() []byte {
+	body := kbin.AppendString(kbin.AppendInt64(nil, int64(e.index)), e.id)
+	body = kbin.AppendInt16(kbin.AppendInt64(body, int64(e.client.ID)), int16(e.client.Epoch))
+	body = kbin.AppendArrayLen(kbin.AppendBool(body, e.verifyOnly), len(e.partitions))
+	for _, p := range e.partitions {
+		body = appendPartition(body, p)
+	}
+	return envelope.Seal(kindEnrolment, firstVersion, body)
+}
+
+func decodeEnrolment(body []byte) (enrolment, error) {
+	r := kbin.Reader{Src: body}
+	e := enrolment{index: metadata.Index(r.Int64()), id: r.String()}
+	e.client.ID, e.client.Epoch, e.verifyOnly = kafka.ProducerID(r.Int64()), kafka.ProducerEpoch(r.Int16()), r.Bool()
+	for count := r.ArrayLen(); count > 0 && r.Ok(); count-- {
+		e.partitions = append(e.partitions, readPartition(&r))
+	}
+	return e, r.Complete()
+}
+
+// marking asks a leader to write a marker.
+type marking struct {
+	marker  kafka.Marker
+	targets []Target
+}
+
+func (m marking) encode() []byte {
+	body := kbin.AppendInt16(kbin.AppendInt64(nil, int64(m.marker.Producer)), int16(m.marker.ProducerEpoch))
+	body = kbin.AppendBool(kbin.AppendBool(kbin.AppendInt32(body, int32(m.marker.CoordinatorEpoch)), m.marker.Commit), m.marker.Bumped)
+	body = kbin.AppendArrayLen(body, len(m.targets))
+	for _, target := range m.targets {
+		body = kbin.AppendInt32(appendPartition(body, target.TopicPartition), int32(target.LeaderEpoch))
+	}
+	return envelope.Seal(kindMarking, firstVersion, body)
+}
+
+func decodeMarking(body []byte) (marking, error) {
+	r := kbin.Reader{Src: body}
+	m := marking{marker: kafka.Marker{
+		Producer: kafka.ProducerID(r.Int64()), ProducerEpoch: kafka.ProducerEpoch(r.Int16()),
+		CoordinatorEpoch: kafka.Epoch(r.Int32()), Commit: r.Bool(), Bumped: r.Bool(),
+	}}
+	for count := r.ArrayLen(); count > 0 && r.Ok(); count-- {
+		m.targets = append(m.targets, Target{readPartition(&r), kafka.Epoch(r.Int32())})
+	}
+	return m, r.Complete()
+}
+
+// encodeResults gives Kafka's code for each partition of a request.
+func encodeResults(errs []error) []byte {
+	body := kbin.AppendArrayLen(nil, len(errs))
+	for _, err := range errs {
+		body = kbin.AppendInt16(body, kafka.Code(err))
+	}
+	return envelope.Seal(kindResults, firstVersion, body)
+}
+
+func decodeResults(message []byte, want int) ([]error, error) {
+	body, err := envelope.OpenAs(kindResults, firstVersion, message)
+	r, errs := kbin.Reader{Src: body}, make([]error, want)
+	if count := r.ArrayLen(); err == nil && int(count) != want {
+		err = fmt.Errorf("the reply is about %d partitions, not %d", count, want)
+	}
+	for i := range errs {
+		errs[i] = kerr.ErrorForCode(r.Int16())
+	}
+	return errs, cmp.Or(err, r.Complete())
+}
+
+func appendPartition(dst []byte, p kafka.TopicPartition) []byte {
+	return kbin.AppendInt32(kbin.AppendString(dst, p.Topic), int32(p.Partition))
+}
+
+func readPartition(r *kbin.Reader) kafka.TopicPartition {
+	return kafka.TopicPartition{Topic: r.String(), Partition: kafka.Partition(r.Int32())}
+}

@@ -1,0 +1,165 @@
+package txn
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/partita-log/partita/internal/coordinator/txn/machine"
+	"github.com/partita-log/partita/internal/coordinator/txn/record"
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+const (
+	// completionWait is how long a request waits for the markers of the transaction
+	// before it. They mostly take a millisecond, and a client that is refused backs off for 20 or more.
+	completionWait = time.Second
+	// durableWait is how long a request waits for the log.
+	durableWait = 5 * time.Second
+)
+
+var errNoID = kafka.Errorf(kerr.InvalidRequest, "the transactional id is empty; set transactional.id")
+
+// Init starts a producer, and fences every earlier one of the id. An open transaction is aborted first.
+// A client that wants only a new epoch says who it was; any other gives record.Nobody.
+func (c *Coordinator) Init(ctx context.Context, id string, timeout time.Duration, was record.Producer) (record.Producer, error) {
+	return c.ask(ctx, id, func(m *machine.Machine, env machine.Env) machine.Decision { return m.Init(env, id, timeout, was) })
+}
+
+// Add puts partitions into the producer's transaction, all or none.
+func (c *Coordinator) Add(ctx context.Context, id string, client record.Producer, partitions []kafka.TopicPartition) error {
+	_, err := c.ask(ctx, id, func(m *machine.Machine, env machine.Env) machine.Decision { return m.Add(env, id, client, partitions) })
+	return err
+}
+
+// Enrolled returns the partitions that the producer may write to now.
+func (c *Coordinator) Enrolled(ctx context.Context, id string, client record.Producer) (enrolled record.Partitions, err error) {
+	_, err = c.ask(ctx, id, func(m *machine.Machine, _ machine.Env) (d machine.Decision) {
+		enrolled, d.Err = m.Enrolled(id, client)
+		return d
+	})
+	return enrolled, err
+}
+
+// End commits or aborts, and returns what the client goes on as: with bump, a new epoch.
+// The outcome is final when it returns, and the markers follow.
+func (c *Coordinator) End(ctx context.Context, id string, client record.Producer, commit, bump bool) (record.Producer, error) {
+	return c.ask(ctx, id, func(m *machine.Machine, env machine.Env) machine.Decision {
+		return m.End(env, id, client, commit, bump)
+	})
+}
+
+// Describe returns the state of an id.
+func (c *Coordinator) Describe(ctx context.Context, id string) (t *record.Transaction, err error) {
+	_, err = c.ask(ctx, id, func(m *machine.Machine, _ machine.Env) (d machine.Decision) {
+		if t = m.Find(id); t == nil {
+			d.Err = kerr.TransactionalIDNotFound
+		}
+		return d
+	})
+	return t, err
+}
+
+// List returns the state of every id that this node coordinates, in no order.
+func (c *Coordinator) List(ctx context.Context) (all []*record.Transaction, err error) {
+	if !c.options.Cluster.Leased() {
+		return nil, kerr.CoordinatorNotAvailable
+	}
+	for d := range c.drivers.All() {
+		var mine []*record.Transaction
+		if err = d.AwaitLoad(ctx); err == nil {
+			_, err = d.ask(ctx, "", func(m *machine.Machine, _ machine.Env) machine.Decision {
+				mine = slices.Collect(m.All())
+				return machine.Decision{}
+			})
+		}
+		if err != nil { // a list that lacks a partition could make a live transaction look hung
+			return nil, kerr.CoordinatorLoadInProgress
+		}
+		all = append(all, mine...)
+	}
+	return all, nil
+}
+
+// A request is one call into the machine. It may be made several times.
+type request func(*machine.Machine, machine.Env) machine.Decision
+
+func (c *Coordinator) ask(ctx context.Context, id string, r request) (record.Producer, error) {
+	if id == "" {
+		return record.Nobody, errNoID
+	}
+	d, err := c.drivers.For(ctx, id)
+	if err != nil {
+		return record.Nobody, err
+	}
+	return d.ask(ctx, id, r)
+}
+
+// ask repeats a request for as long as that can help, and returns once its answer is durable.
+func (d *driver) ask(ctx context.Context, id string, r request) (record.Producer, error) {
+	for fresh, patience := kafka.NoProducer, time.Now().Add(completionWait); ; {
+		result, err := d.decide(id, fresh, r)
+		switch {
+		case err != nil:
+			return record.Nobody, err
+		case errors.Is(result.Err, machine.ErrNeedsProducerID):
+			if fresh, err = d.c.options.Cluster.NextProducerID(ctx); err != nil {
+				return record.Nobody, kerr.CoordinatorLoadInProgress
+			}
+			continue
+		case errors.Is(result.Err, kerr.ConcurrentTransactions) && d.await(ctx, result.completed, patience):
+			continue
+		case errors.Is(result.Err, kerr.PolicyViolation): // the reply has no room for the reason
+			d.Warn("a transactional producer has met a limit", slog.Any("error", result.Err))
+		}
+		if err := cmp.Or(d.Settle(ctx, result.end, durableWait), result.Err); err != nil {
+			return record.Nobody, err
+		}
+		return result.Producer, nil
+	}
+}
+
+// outcome is what became of a request.
+type outcome struct {
+	machine.Decision
+	end       kafka.Offset    // it may be shown once the log is durable to here
+	completed <-chan struct{} // nil unless the id's markers are being written
+}
+
+func (d *driver) decide(id string, fresh kafka.ProducerID, r request) (outcome, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if !d.serving() {
+		return outcome{}, kerr.NotCoordinator
+	}
+	env := d.env()
+	env.FreshID = fresh
+	decision := r(d.machine, env)
+	if decision.Store != nil {
+		if err := d.store(decision.Store); err != nil {
+			return outcome{}, err
+		}
+	}
+	return outcome{decision, d.end, d.completing[id]}, nil
+}
+
+// await reports whether a request that met a transaction being completed should be made again.
+func (d *driver) await(ctx context.Context, completed <-chan struct{}, until time.Time) bool {
+	if left := time.Until(until); left <= 0 || completed == nil {
+		return left > 0
+	}
+	select {
+	case <-completed:
+		return true
+	case <-d.Tenure.Done():
+		return true
+	case <-ctx.Done():
+	case <-time.After(time.Until(until)):
+	}
+	return false
+}

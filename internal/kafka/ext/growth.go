@@ -1,0 +1,150 @@
+package ext
+
+import (
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+// The commands print several of these types as they are, so scripts depend on their fields' names too.
+
+// GrowthQuery asks any node how some topics have grown.
+type GrowthQuery struct {
+	Topics []string `json:"topics"`
+}
+
+func (GrowthQuery) Key() kmsg.Key       { return DescribeGrowth }
+func (GrowthQuery) Reply() *GrowthReply { return new(GrowthReply) }
+
+// GrowthReply has each topic of the query once, by name.
+type GrowthReply struct {
+	Outcome
+	Topics []Topic `json:"topics"`
+}
+
+// Topic is a topic's growths, and the settings that would govern the next.
+type Topic struct {
+	Outcome
+	Name      string `json:"name"`
+	OrderOff  bool   `json:"order_off"`
+	Compacted bool   `json:"compacted"`
+	QuietMs   int64  `json:"quiet_ms"`
+	History
+}
+
+// History is the partitions' side of a topic's growths.
+type History struct {
+	Growths []Growth `json:"growths"` // oldest first
+	// Producers have written stale records since the latest growth, or place keys in no known way.
+	Producers []Producer `json:"producers"`
+	// SilentNodes did not answer, so their producers are missing.
+	SilentNodes []kafka.NodeID `json:"silent_nodes"`
+}
+
+// Growth is one rise of a partition count.
+type Growth struct {
+	At      time.Time `json:"at"`
+	From    int       `json:"from"`
+	To      int       `json:"to"`
+	Ordered bool      `json:"ordered"`
+	Fences  []Fence   `json:"fences"` // by parent; none unless it is ordered
+	// Lapsed children are near retention, and withheld from no group.
+	Lapsed []kafka.Partition `json:"lapsed"`
+	// CappedUntil is the latest end of the cap on the children, if there is one.
+	CappedUntil *time.Time `json:"capped_until"`
+	Reopens     int        `json:"reopens"`
+	// Breaches counts the reopenings whose cap ran out or came too late.
+	Breaches int `json:"breaches"`
+}
+
+// Fence is the point in a parent below which it may have records whose keys have moved.
+type Fence struct {
+	Partition kafka.Partition `json:"partition"`
+	// Offset is the commit that passes a sealed fence, and otherwise where it stands for now.
+	Offset kafka.Offset `json:"offset"`
+	Sealed bool         `json:"sealed"`
+	// WaitsFor is null once it is sealed, and else leader, quiet, replication, transactions or controller.
+	WaitsFor *string `json:"waits_for"`
+}
+
+// Producer is a client as far as a broker can tell them apart.
+type Producer struct {
+	Principal string     `json:"principal"`
+	Host      string     `json:"host"`
+	ClientID  string     `json:"client_id"`
+	Software  string     `json:"software"`
+	Hashes    []string   `json:"hashes"` // that it may be using
+	LastStale *time.Time `json:"last_stale"`
+	// Promised is false for an unknown partitioner, or a client that never switched.
+	Promised bool `json:"order_promised"`
+}
+
+// HoldsQuery asks a node about the groups that it coordinates: one, or without a
+// name all. Without topics, it asks about every topic that has grown.
+type HoldsQuery struct {
+	Group  *string  `json:"group,omitempty"`
+	Topics []string `json:"topics,omitempty"`
+}
+
+func (HoldsQuery) Key() kmsg.Key      { return DescribeHolds }
+func (HoldsQuery) Reply() *HoldsReply { return new(HoldsReply) }
+
+// ReleaseQuery asks a group's coordinator to lift its holds on some topics, or without any on all.
+// The reply has those that were lifted.
+type ReleaseQuery struct {
+	Group  string   `json:"group"`
+	Topics []string `json:"topics,omitempty"`
+}
+
+func (ReleaseQuery) Key() kmsg.Key      { return ReleaseHolds }
+func (ReleaseQuery) Reply() *HoldsReply { return new(HoldsReply) }
+
+// HoldsReply has an entry for each group and grown topic that it uses, held or not.
+type HoldsReply struct {
+	Outcome
+	Holdings []Holding `json:"holdings"`
+}
+
+// Holding is one group's holds on one topic.
+type Holding struct {
+	Group string `json:"group"`
+	Topic string `json:"topic"`
+	// Active means that members subscribe to the topic. Otherwise the holds will be in force once some do.
+	Active bool   `json:"active"`
+	Holds  []Hold `json:"holds"`
+	// LeftMs is how much longer the group may read without progress until the oldest holds end.
+	LeftMs int64 `json:"left_ms"`
+	// Breaches counts the releases with a fence not passed.
+	Breaches int32 `json:"breaches"`
+	// Exempt names the group's assignor or protocol type, if nothing can be withheld from that.
+	Exempt *string `json:"exempt"`
+}
+
+// Hold is a fence that a group has not passed, and the partitions that are withheld for it.
+type Hold struct {
+	Partitions []kafka.Partition `json:"partitions"`
+	Parent     kafka.Partition   `json:"parent"`
+	Reason     Reason            `json:"reason"`
+	Committed  *kafka.Offset     `json:"committed_offset"`
+	Fence      *kafka.Offset     `json:"fence_offset"` // null until it is sealed
+}
+
+// Reason is why a fence stands in a group's way.
+type Reason string
+
+// Package hold has their meanings.
+const (
+	Unsealed    Reason = "unsealed"
+	Behind      Reason = "behind"
+	Uncommitted Reason = "uncommitted"
+)
+
+// Withheld lists the partitions of all the holds, in no order.
+func (h Holding) Withheld() (partitions []kafka.Partition) {
+	for _, hold := range h.Holds {
+		partitions = append(partitions, hold.Partitions...)
+	}
+	return partitions
+}

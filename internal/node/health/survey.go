@@ -1,0 +1,69 @@
+package health
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/partita-log/partita/internal/coordinator/group/machine"
+)
+
+const (
+	surveyTimeout = 3 * time.Second
+	// maxGroupBytes is the longest group id that is shown. Topics' names are shorter.
+	maxGroupBytes = 255
+)
+
+// Survey is the part of a Reading that needs other nodes, or locks that a stalled disk can hold.
+type Survey struct {
+	Damaged int
+	// Progress has the pairs of a group and a topic that most need attention, as many as the settings allow.
+	Progress []machine.Progress
+	Omitted  int   // pairs
+	MaxLag   int64 // of all pairs
+	Held     int   // partitions, in all pairs
+	Complete bool  // no group was loading, and no watermark was missing
+}
+
+// awaitSurvey lets concurrent readers share one survey, so that no more than one can be stuck.
+func (m *Monitor) awaitSurvey() *Survey {
+	select {
+	case result := <-m.surveys.DoChan("", func() (any, error) { return m.survey(), nil }):
+		return result.Val.(*Survey)
+	case <-time.After(surveyTimeout):
+		return nil
+	}
+}
+
+func (m *Monitor) survey() *Survey {
+	s, limit := &Survey{Damaged: m.Replicas.Damaged(), Complete: true}, m.Settings().MetricsMaxGroupSeries
+	loaded := m.Groups.Progress(m.watermarks(m.Groups.CommittedTopics()), func(p machine.Progress) { s.add(p, limit) })
+	s.Complete = s.Complete && loaded
+	s.trim(limit)
+	return s
+}
+
+func (s *Survey) add(p machine.Progress, limit int) {
+	s.MaxLag, s.Held, s.Complete = max(s.MaxLag, p.Lag), s.Held+p.Held, s.Complete && p.Unknown == 0
+	if len(p.Group) > maxGroupBytes || !utf8.ValidString(p.Group) {
+		s.Omitted++
+		return
+	}
+	if s.Progress = append(s.Progress, p); len(s.Progress) > 2*limit {
+		s.trim(limit)
+	}
+}
+
+// trim keeps those with holds, then those with most lag. Names break ties, so that the choice is steady.
+func (s *Survey) trim(limit int) {
+	if len(s.Progress) <= limit {
+		return
+	}
+	slices.SortFunc(s.Progress, func(a, b machine.Progress) int {
+		return cmp.Or(cmp.Compare(b.Held, a.Held), cmp.Compare(b.Lag, a.Lag), strings.Compare(a.Group, b.Group), strings.Compare(a.Topic, b.Topic))
+	})
+	s.Omitted += len(s.Progress) - limit
+	s.Progress = s.Progress[:limit]
+}

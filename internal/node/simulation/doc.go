@@ -1,0 +1,21 @@
+// Package simulation holds only tests. They run clusters of whole nodes on a
+// simulated clock, network and disks, through faults that a seed chooses, and
+// check the promises of replication after every step.
+//
+//	go test ./internal/node/simulation                          # the first few seeds
+//	go test ./internal/node/simulation -seed 100 -seeds 2000 -timeout 0
+//	go test ./internal/node/simulation -seed 117 -cpu 1 -count 20 -failfast -trace 1000
+//	go test ./internal/node/simulation -run Rules -rules directed
+//	go test ./internal/node/simulation -run Rules -rules simulated -timeout 0
+//
+// A seed fixes the cluster, its settings, and the time and kind of every fault.
+// It does not fix the order in which goroutines run, and a fault that aims at a
+// leader hits whichever node leads. So a seed that failed may need several runs
+// to fail again, fewer with -cpu 1, and a failure prints the events that led to it.
+//
+// Disks take no simulated time, because the clock cannot move while a goroutine
+// waits for a mutex. They fail at any write, but are never slow.
+//
+// TestRules shows that the tests can fail. It takes each rule of replication out
+// of a copy of the source, and requires a failure.
+package simulation

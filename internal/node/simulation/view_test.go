@@ -1,0 +1,109 @@
+package simulation
+
+import (
+	"encoding/binary"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/kafka/batch"
+	"github.com/partita-log/partita/internal/storage/log"
+	"github.com/partita-log/partita/internal/storage/store"
+)
+
+// rereadTime is how often a log is read from its start, for what compaction has done to it.
+const rereadTime = 3 * time.Second
+
+// record has a value that no other has.
+type record struct {
+	key   byte
+	value uint64
+}
+
+type entry struct {
+	record
+	offset kafka.Offset
+	epoch  kafka.Epoch
+}
+
+// view is what one replica holds. It is read, and checked, bit by bit as the log grows.
+type view struct {
+	log.Bounds
+	entries []entry
+	newest  [keys]kafka.Offset // of each key
+
+	generation log.Generation
+	began      time.Time
+	copier     log.Copier
+
+	placed, agreed int          // the entries checked against other logs, and against the committed records
+	covered        kafka.Offset // it has been seen to hold the committed records below this
+}
+
+// look brings the view of a replica up to date.
+func (r *run) look(id store.ReplicaID) (*view, error) {
+	if r.views[id] == nil && !slices.Contains(r.parts.Store.Replicas(), id) {
+		return &view{}, nil
+	}
+	l, err := r.parts.Store.Log(id, nil, kafka.TimestampOf(time.Now()))
+	if err != nil {
+		return nil, err
+	}
+	records, v := l.Records(), r.views[id]
+	if v == nil || v.generation != records.Generation() || time.Since(v.began) > rereadTime {
+		v = &view{generation: records.Generation(), began: time.Now()}
+		r.views[id] = v
+	}
+	if v.Bounds, err = records.Bounds(); err != nil {
+		return nil, err
+	}
+	for v.copier.Next < v.End {
+		extent, err := records.Copy(&v.copier, 1<<20)
+		if errors.Is(err, log.ErrOutOfRange) { // the copier has moved to the start
+			continue
+		}
+		if err != nil || extent.Length == 0 {
+			return v, err
+		}
+		data, err := extent.Bytes()
+		if err := errors.Join(err, v.add(data)); err != nil {
+			return nil, err
+		}
+	}
+	return v, nil
+}
+
+func (v *view) add(data []byte) error {
+	for len(data) > 0 {
+		h, err := batch.ParseHeader(data)
+		if err == nil {
+			err = batch.Verify(data[:h.Size])
+		}
+		if err == nil {
+			err = batch.Each(&h, data[:h.Size], func(r *batch.Record) bool {
+				v.entries = append(v.entries, entry{record{r.Key[0], binary.BigEndian.Uint64(r.Value)}, r.Offset, h.Epoch})
+				v.newest[r.Key[0]] = r.Offset
+				return true
+			})
+		}
+		if err != nil {
+			return err
+		}
+		data = data[h.Size:]
+	}
+	return nil
+}
+
+func (v *view) at(offset kafka.Offset) (entry, bool) {
+	i, found := slices.BinarySearchFunc(v.entries, offset, func(e entry, offset kafka.Offset) int { return int(e.offset - offset) })
+	if !found {
+		return entry{}, false
+	}
+	return v.entries[i], true
+}
+
+// from returns the entries from an offset on. If compacted, it leaves out those that compaction may drop.
+func (v *view) from(start kafka.Offset, compacted bool) []entry {
+	return slices.DeleteFunc(slices.Clone(v.entries), func(e entry) bool { return e.offset < start || compacted && v.newest[e.key] > e.offset })
+}

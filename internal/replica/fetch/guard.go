@@ -1,0 +1,55 @@
+package fetch
+
+import (
+	"github.com/partita-log/partita/internal/replica"
+	"github.com/partita-log/partita/internal/server/auth/acl"
+)
+
+// Guard says which topics a consumer may read.
+type Guard interface {
+	// ACLs returns those in force, as the same pointer until they change.
+	ACLs() *acl.Set
+	// Admit returns the refusal of a topic under those ACLs, or nil.
+	Admit(acls *acl.Set, topic string) error
+}
+
+// review takes away the partitions that the consumer may no longer read. The
+// others are admitted once, when they are found, so a request costs nothing for them.
+func (s *session) review() {
+	if s.guard == nil {
+		return
+	}
+	acls := s.guard.ACLs()
+	if acls == s.acls {
+		return
+	}
+	s.acls = acls
+	for _, e := range s.entries {
+		if e.partition == nil {
+			continue
+		}
+		if _, err := e.topic(); err != nil {
+			e.detach()
+			s.look(e)
+		}
+	}
+}
+
+// topic finds the entry's topic, if the consumer may read it. A name is refused whether or not a topic has it.
+func (e *entry) topic() (topic *replica.Topic, err error) {
+	s, name := e.session, e.Topic
+	if s.byID {
+		if topic, err = s.replicas.TopicByID(e.TopicID); err != nil {
+			return nil, err
+		}
+		name = topic.Name
+	} else {
+		topic, err = s.replicas.Topic(name)
+	}
+	if s.guard != nil {
+		if refusal := s.guard.Admit(s.acls, name); refusal != nil {
+			return nil, refusal
+		}
+	}
+	return topic, err
+}

@@ -1,0 +1,42 @@
+package barrier
+
+import (
+	"bytes"
+	"testing"
+	"time"
+
+	"github.com/partita-log/partita/internal/base/envelope"
+	"github.com/partita-log/partita/internal/cluster/metadata"
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/kafka/partitioner"
+	"github.com/partita-log/partita/internal/resize"
+)
+
+// FuzzMessages reads any body as each kind. A question must survive being sent again, and no report may change a sealed fence.
+func FuzzMessages(f *testing.F) {
+	report := resize.Report{
+		Fences:  []resize.FenceStatus{{Growth: 1, Parent: 1, Offset: 5}},
+		Clients: []resize.ClientStatus{{Identity: resize.Identity{ClientID: "c"}, Candidates: partitioner.All, LastStale: time.UnixMilli(1).UTC()}},
+	}
+	for _, message := range [][]byte{
+		encode(kindQuestion, question{Index: 1, Topic: kafka.TopicID{2}, Report: true, Starts: []kafka.Partition{3}}),
+		encode(kindAnswer, answer{GaveUp: true, Report: report, Starts: []logStart{{Offset: 4}}}),
+	} {
+		_, _, body, _ := envelope.Open(message)
+		f.Add(body)
+	}
+	topic := &metadata.Topic{Growths: []metadata.Growth{{Index: 1, From: 2, To: 4, Ordered: true, Fences: []metadata.Fence{{Sealed: true, Pass: 7}, {}}}}}
+	f.Fuzz(func(t *testing.T, body []byte) {
+		if q, err := decode[question](kindQuestion, envelope.Seal(kindQuestion, firstVersion, body)); err == nil {
+			sent := encode(kindQuestion, q)
+			if again, err := decode[question](kindQuestion, sent); err != nil || !bytes.Equal(encode(kindQuestion, again), sent) {
+				t.Errorf("%+v came back as %+v, %v", q, again, err)
+			}
+		}
+		if a, err := decode[answer](kindAnswer, envelope.Seal(kindAnswer, firstVersion, body)); err == nil {
+			if fence := resize.Summarize(topic, []resize.Report{a.Report, report}).Growths[0].Parents[0]; !fence.Sealed || fence.Offset != 7 {
+				t.Errorf("%+v made the sealed fence %+v", a.Report, fence)
+			}
+		}
+	})
+}

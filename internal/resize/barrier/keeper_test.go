@@ -1,0 +1,62 @@
+package barrier
+
+import (
+	"testing"
+	"time"
+
+	"github.com/partita-log/partita/internal/cluster/metadata"
+	"github.com/partita-log/partita/internal/config"
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/storage/store"
+)
+
+// Wrote and Caps are all that a produce and a fetch ask of a keeper, and keys are read only if Wrote says so.
+func TestTopicsThatAreNotGrowingPayNothing(t *testing.T) {
+	grown := func(sealed bool, at time.Time) []metadata.Growth {
+		return []metadata.Growth{{
+			From: 1, To: 2, Ordered: true, Fences: []metadata.Fence{{Sealed: sealed}}, Lapsed: []bool{false}, GrowthState: metadata.GrowthState{SealedAt: at},
+		}}
+	}
+	topics := []struct {
+		name      string
+		growths   []metadata.Growth
+		inspected bool
+	}{
+		{"never-grown", nil, false},
+		{"unordered", []metadata.Growth{{From: 1, To: 2}}, false},
+		{"sealed-long-ago", grown(true, time.Now().Add(-time.Hour)), false},
+		{"just-sealed", grown(true, time.Now()), true},
+		{"unsealed", grown(false, time.Time{}), true},
+	}
+	var entry metadata.Entry
+	for i, c := range topics {
+		topic := metadata.Topic{ID: kafka.TopicID{byte(i + 1)}, Name: c.name, Partitions: []metadata.Partition{metadata.NewPartition(1), metadata.NewPartition(1)}}
+		entry.Records = append(entry.Records, metadata.CreateTopic{Topic: topic}, metadata.SetGrowths{Topic: topic.ID, Growths: c.growths})
+	}
+	delta, err := metadata.Empty().Apply(1, entry)
+	if err != nil {
+		t.Fatal(err)
+	}
+	static, err := config.Load(config.Sources{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	k := New(Options{NodeID: 1, Settings: func() *config.Broker { return static.Resolve(nil, nil) }}, delta.After)
+	defer k.Close()
+
+	for _, software := range []string{"apache-kafka-java", "kgo"} {
+		producer := k.NewProducer(t.Context(), software, func() {})
+		for _, c := range topics {
+			id := delta.After.Topic(c.name).ID
+			var inspected, capped bool
+			k.mu.Lock() // the test would hang if they took the lock that all topics share
+			allocations := testing.AllocsPerRun(100, func() {
+				inspected, capped = producer.Wrote(id), k.Caps(store.ReplicaID{Topic: id, Partition: 1})
+			})
+			k.mu.Unlock()
+			if inspected != c.inspected || capped || allocations != 0 {
+				t.Errorf("%s from %s: inspected %t, capped %t, with %v allocations", c.name, software, inspected, capped, allocations)
+			}
+		}
+	}
+}

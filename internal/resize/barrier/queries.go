@@ -1,0 +1,104 @@
+package barrier
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/replica"
+	"github.com/partita-log/partita/internal/resize"
+)
+
+type logStart struct {
+	Offset kafka.Offset
+	Code   int16
+}
+
+// LogStarts asks their leaders where some partitions of a topic start. It has an offset
+// and an error for each. Any error but an unknown topic or partition is a passing one.
+func (k *Keeper) LogStarts(ctx context.Context, id kafka.TopicID, partitions []kafka.Partition) ([]kafka.Offset, []error) {
+	image := k.image.Load()
+	meta, led := image.TopicByID(id), map[kafka.NodeID][]int{}
+	starts, errs := slices.Repeat([]kafka.Offset{kafka.NoOffset}, len(partitions)), make([]error, len(partitions))
+	for i, partition := range partitions {
+		switch {
+		case meta == nil || partition < 0 || int(partition) >= len(meta.Partitions):
+			errs[i] = kerr.UnknownTopicOrPartition
+		case meta.Partitions[partition].Leader == kafka.NoNode:
+			errs[i] = kerr.LeaderNotAvailable
+		default:
+			leader := meta.Partitions[partition].Leader
+			led[leader] = append(led[leader], i)
+		}
+	}
+	replies := k.askEach(ctx, slices.Collect(maps.Keys(led)), func(node kafka.NodeID) question {
+		q := question{Index: image.Index(), Topic: id}
+		for _, i := range led[node] {
+			q.Starts = append(q.Starts, partitions[i])
+		}
+		return q
+	})
+	for _, reply := range replies {
+		for n, i := range led[reply.node] {
+			if n < len(reply.Starts) {
+				starts[i], errs[i] = reply.Starts[n].Offset, kerr.ErrorForCode(reply.Starts[n].Code)
+			} else {
+				errs[i] = kafka.Errorf(kerr.LeaderNotAvailable, "node %d did not say where partition %d starts: %v", reply.node, partitions[i], reply.err)
+			}
+		}
+	}
+	return starts, errs
+}
+
+func (k *Keeper) logStart(id kafka.TopicID, index kafka.Partition) logStart {
+	p, err := k.replica(id, index)
+	if err != nil {
+		return logStart{kafka.NoOffset, kafka.Code(err)}
+	}
+	found, err := p.Find(kafka.NoEpoch, replica.Earliest)
+	return logStart{found.Offset, kafka.Code(err)}
+}
+
+// Status describes a topic's growths as the whole cluster knows them.
+func (k *Keeper) Status(ctx context.Context, id kafka.TopicID) (resize.Status, error) {
+	if err := k.Controller.ReadIndex(ctx); err != nil {
+		return resize.Status{}, err
+	}
+	image := k.image.Load()
+	var reports []resize.Report
+	var silent []kafka.NodeID
+	if hasFences(image.TopicByID(id)) {
+		for _, reply := range k.askAll(ctx, question{Index: image.Index(), Topic: id, Report: true}) {
+			if reports = append(reports, reply.Report); reply.err != nil {
+				silent = append(silent, reply.node)
+			}
+		}
+	}
+	meta := image.TopicByID(id)
+	if meta == nil {
+		return resize.Status{}, kerr.UnknownTopicID
+	}
+	status := resize.Summarize(meta, reports)
+	status.Silent = silent
+	return status, nil
+}
+
+func (t *topic) report() (report resize.Report) {
+	t.mu.Lock()
+	for at, f := range t.fences {
+		report.Fences = append(report.Fences, resize.FenceStatus{Growth: at.growth, Parent: at.parent, Offset: f.Offset, Wait: f.Wait})
+	}
+	clients := maps.Clone(t.clients)
+	t.mu.Unlock()
+	for id, c := range clients {
+		c.mu.Lock()
+		if !c.Promised() || !c.LastStale.IsZero() {
+			report.Clients = append(report.Clients, resize.ClientStatus{Identity: id, Candidates: c.Candidates, LastStale: c.LastStale, Promised: c.Promised()})
+		}
+		c.mu.Unlock()
+	}
+	return report
+}

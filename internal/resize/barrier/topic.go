@@ -1,0 +1,116 @@
+package barrier
+
+import (
+	"sync"
+	"time"
+
+	"github.com/partita-log/partita/internal/cluster/metadata"
+	"github.com/partita-log/partita/internal/config"
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/resize"
+)
+
+// topic is one with an ordered growth.
+type topic struct {
+	keeper *Keeper
+	id     kafka.TopicID
+
+	mu       sync.Mutex      // never held across a call to a replica
+	meta     *metadata.Topic // nil once it is deleted
+	settings config.Growth
+	fences   map[place]*resize.Fence // of the parents that this node leads
+
+	watched  []metadata.Growth // see growth.Watched
+	watchEnd *time.Timer
+	clients  map[resize.Identity]*client // nil unless it is watched
+
+	reopenings map[metadata.Index]*reopening // the latest of each growth
+	caps       map[metadata.Index]*fetchCap  // by growth
+	graces     map[kafka.Partition]time.Time // until when retention waits for a child
+	trimmed    map[kafka.Partition]bool      // since the last round of sealing
+}
+
+// place names a fence.
+type place struct {
+	growth metadata.Index
+	parent kafka.Partition
+}
+
+func newTopic(k *Keeper, id kafka.TopicID) *topic {
+	return &topic{
+		keeper: k, id: id, fences: map[place]*resize.Fence{}, reopenings: map[metadata.Index]*reopening{},
+		caps: map[metadata.Index]*fetchCap{}, graces: map[kafka.Partition]time.Time{}, trimmed: map[kafka.Partition]bool{},
+	}
+}
+
+// follow takes the topic's latest metadata, and reports whether its producers are to be nudged.
+func (t *topic) follow(meta *metadata.Topic, now time.Time) (nudge bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	before := t.meta
+	t.meta, t.settings = meta, t.keeper.Settings().Topic(meta.Settings).Growth
+	// Batches are inspected after their append, and logs are surveyed after this. So one of the two sees each batch.
+	t.watch(now)
+	for i := range meta.Growths {
+		if g := &meta.Growths[i]; g.Ordered {
+			was := before.GrowthAt(g.Index)
+			nudge = nudge || was == nil && !g.Sealed()
+			t.followFences(g, now)
+			t.followCap(g, now)
+			t.followLapses(was, g, now)
+		}
+	}
+	t.keeper.schedule(t)
+	return nudge && t.settings.Nudge
+}
+
+func (t *topic) followFences(g *metadata.Growth, now time.Time) {
+	for parent := range kafka.Partition(g.From) {
+		at, state := place{g.Index, parent}, &t.meta.Partitions[parent]
+		switch f := t.fences[at]; {
+		case state.Leader != t.keeper.NodeID:
+			delete(t.fences, at)
+		case f == nil || f.Epoch != state.LeaderEpoch:
+			t.fences[at] = resize.NewFence(state.LeaderEpoch, g.Reopened, now)
+		default:
+			f.Follow(g.Reopened, now)
+		}
+	}
+}
+
+// watch starts, prolongs or ends the inspection of the topic's records.
+func (t *topic) watch(now time.Time) {
+	if t.watchEnd != nil {
+		t.watchEnd.Stop()
+	}
+	var until time.Time
+	if t.watched = nil; t.meta != nil {
+		t.watched, until = resize.Watched(t.meta, now)
+	}
+	if !until.IsZero() {
+		t.watchEnd = time.AfterFunc(until.Sub(now), func() {
+			t.mu.Lock()
+			defer t.mu.Unlock()
+			t.watch(time.Now())
+		})
+	}
+	switch {
+	case t.watched == nil:
+		t.clients = nil
+	case t.clients == nil:
+		t.clients = map[resize.Identity]*client{}
+	}
+	t.keeper.watched.set(t, t.watched != nil)
+}
+
+// forget follows the topic's deletion, or the keeper's end.
+func (t *topic) forget() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.meta = nil
+	clear(t.fences)
+	t.watch(time.Now())
+	for _, c := range t.caps {
+		t.endCap(c)
+	}
+}

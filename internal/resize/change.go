@@ -1,0 +1,90 @@
+package resize
+
+import (
+	"time"
+
+	"github.com/partita-log/partita/internal/cluster/metadata"
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+// Change is what a node proposes for one ordered growth. The parts that later
+// events have overtaken are ignored, so it may be proposed again.
+type Change struct {
+	Topic  kafka.TopicID
+	Growth metadata.Index
+	// Reopened is the growth's as the node saw it. Another reopening voids the seals and the lifting.
+	Reopened metadata.Index
+
+	Seals  []Seal
+	Lapsed []kafka.Partition
+	Reopen *Reopen
+	Lift   bool // ends the cap
+	Breach bool // with Lift, it counts only if this change ends the cap
+}
+
+// Seal is a leader's word on a parent's fence. For one that is sealed it corrects the offset.
+type Seal struct {
+	Parent kafka.Partition
+	Epoch  kafka.Epoch
+	Pass   kafka.Offset
+}
+
+// Reopen follows a stale record on a parent whose fence is sealed, or about to be.
+type Reopen struct {
+	Parent kafka.Partition
+	Cap    time.Duration
+}
+
+// Decide returns the record for a change, if it has any effect on the topic, which may be nil.
+func (c Change) Decide(topic *metadata.Topic, now time.Time) (metadata.UpdateGrowth, bool) {
+	g := topic.GrowthAt(c.Growth)
+	if g == nil || !g.Ordered {
+		return metadata.UpdateGrowth{}, false
+	}
+	update := metadata.UpdateGrowth{Topic: c.Topic, Growth: c.Growth, State: g.GrowthState}
+	current := c.Reopened == g.Reopened
+	switch {
+	case c.Reopen != nil && (current || g.Fences[c.Reopen.Parent].Sealed):
+		c.reopen(topic, g, &update, now)
+	case current:
+		c.seal(topic, g, &update, now)
+	}
+	lifts := c.Lift && current && g.Capped()
+	if lifts {
+		update.State.CapUntil = time.Time{}
+	}
+	if c.Breach && lifts == c.Lift {
+		update.State.Breaches++
+	}
+	for _, child := range c.Lapsed {
+		if !g.HasLapsed(child) {
+			update.Lapsed = append(update.Lapsed, child)
+		}
+	}
+	return update, update.State != g.GrowthState || len(update.Fences)+len(update.Lapsed) > 0
+}
+
+func (c Change) seal(topic *metadata.Topic, g *metadata.Growth, update *metadata.UpdateGrowth, now time.Time) {
+	for _, seal := range c.Seals {
+		was, fence := g.Fences[seal.Parent], metadata.Fence{Sealed: true, Pass: seal.Pass}
+		if was == fence || topic.Partitions[seal.Parent].LeaderEpoch != seal.Epoch {
+			continue
+		}
+		if !was.Sealed {
+			update.State.SealedAt = now
+		}
+		update.Fences = append(update.Fences, metadata.FenceChange{Parent: seal.Parent, Fence: fence})
+	}
+}
+
+// reopen unseals the other parents too, because the producer's batches for them
+// may be on their way. It spares those without a leader, which nobody could seal again.
+func (c Change) reopen(topic *metadata.Topic, g *metadata.Growth, update *metadata.UpdateGrowth, now time.Time) {
+	update.Reopens, update.State.CapUntil = true, now.Add(c.Reopen.Cap)
+	update.State.Reopens++
+	for i, fence := range g.Fences {
+		if parent := kafka.Partition(i); fence.Sealed && (parent == c.Reopen.Parent || topic.Partitions[i].Leader != kafka.NoNode) {
+			update.Fences = append(update.Fences, metadata.FenceChange{Parent: parent, Fence: metadata.Fence{Pass: fence.Pass}})
+		}
+	}
+}

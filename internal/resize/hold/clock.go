@@ -1,0 +1,93 @@
+package hold
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/partita-log/partita/internal/cluster/metadata"
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+// Limits bound a hold.
+type Limits struct {
+	Grace time.Duration // for a first commit on a parent
+	Max   time.Duration // without progress
+}
+
+// Clock measures how long a group's holds on one topic have gone without
+// progress. It counts only the time in which the group reads, and keeps the sum
+// across pauses, so a job that runs for a minute a day is released too.
+//
+// It waits for one growth at a time, the oldest that holds anything: the
+// parents of a later one may be among the partitions that it holds.
+type Clock struct {
+	awaited awaited
+	blocks  int
+	backlog kafka.Offset
+
+	waited  time.Duration
+	running time.Time // since when, or zero
+}
+
+type awaited struct {
+	growth metadata.Index // zero while nothing is held
+	kind   Kind           // of the waiver that time would bring
+}
+
+// Step takes a fresh look. It returns the ledger that ought to be stored; if that
+// differs, step again once it is. Otherwise left is the reading time after which
+// it will, or zero if nothing is held.
+func (c *Clock) Step(now time.Time, s Standing, v Verdict, reading bool, limits Limits) (ledger Ledger, left time.Duration) {
+	if !c.running.IsZero() {
+		c.waited += now.Sub(c.running)
+	}
+	if c.running = (time.Time{}); reading {
+		c.running = now
+	}
+	c.observe(v.blocks)
+
+	ledger = s.tidied(v)
+	for _, w := range v.needed {
+		if w.Kind == Lapsed && reading {
+			ledger = ledger.with(w)
+		}
+	}
+	if len(v.blocks) == 0 {
+		return ledger, 0
+	}
+	limit := limits.Max
+	if c.awaited.kind == Graced {
+		limit = min(limit, limits.Grace)
+	}
+	if c.waited >= limit {
+		return ledger.with(Waiver{c.awaited.growth, c.awaited.kind}), 0
+	}
+	return ledger, limit - c.waited
+}
+
+// observe starts the wait anew if there has been progress. Commits chasing an
+// unsealed fence are none, or a producer that never switches would hold for ever.
+func (c *Clock) observe(blocks []Block) {
+	var next awaited
+	var backlog kafka.Offset
+	if len(blocks) > 0 {
+		next = awaited{slices.MinFunc(blocks, func(a, b Block) int { return cmp.Compare(a.Growth, b.Growth) }).Growth, Graced}
+	}
+	count := 0
+	for _, b := range blocks {
+		if b.Growth != next.growth {
+			continue
+		}
+		if count++; b.Reason != Uncommitted {
+			next.kind = Forced
+		}
+		if b.Reason == Behind {
+			backlog += b.Pass - max(b.Commit, 0)
+		}
+	}
+	if next != c.awaited || count < c.blocks || backlog < c.backlog {
+		c.waited = 0
+	}
+	c.awaited, c.blocks, c.backlog = next, count, backlog
+}

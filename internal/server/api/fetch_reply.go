@@ -1,0 +1,187 @@
+package api
+
+import (
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/partita-log/partita/internal/cluster/metadata"
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/replica/fetch"
+	"github.com/partita-log/partita/internal/server/network"
+)
+
+const (
+	firstFetchWithLogStart   = 5
+	firstFetchWithReadNode   = 11
+	firstFetchWithLeaderHint = 16
+
+	tagDivergence    = 0 // of a partition
+	tagCurrentLeader = 1 // of a partition
+	tagLeaderNodes   = 0 // of the reply
+)
+
+// fetchReply is encoded by hand, so that records go from their files to the socket. kmsg would copy them into one slice.
+type fetchReply struct {
+	immediate
+	header
+	fetch.Reply
+	throttleMillis int32
+	committed      bool
+	listener       string
+	image          *metadata.Image
+}
+
+// Size leaves out the records, which stay in their files.
+func (f *fetchReply) Size() int { return cap(f.Results) * resultCost }
+
+func (f *fetchReply) Write(w *network.Writer) error {
+	return withBuffer(func(buffer []byte) ([]byte, error) {
+		e := fetchEncoder{fetchReply: f, out: buffer, gaps: make([]int, 0, len(f.Results)), hints: leaderHints{listener: f.listener}}
+		e.encode()
+		sent := 0
+		for i, gap := range e.gaps {
+			if r := &f.Results[i]; r.Length > 0 {
+				if err := errors.Join(w.Bytes(e.out[sent:gap]), w.Extent(r.Extent)); err != nil {
+					if errors.Is(err, network.ErrExtent) {
+						r.Source.ReadFailed(r.Extent)
+					}
+					return e.out, err
+				}
+				sent = gap
+			}
+		}
+		return e.out, w.Bytes(e.out[sent:])
+	})
+}
+
+// fetchEncoder writes all of a reply but its records.
+type fetchEncoder struct {
+	*fetchReply
+	out         []byte
+	gaps        []int // where each result's records belong
+	recordBytes int
+	hints       leaderHints
+}
+
+func (e *fetchEncoder) encode() {
+	e.out = kbin.AppendInt32(e.appendTo(e.out), e.throttleMillis)
+	if e.version >= firstFetchWithSessions {
+		e.out = kbin.AppendInt32(kbin.AppendInt16(e.out, kafka.Code(e.Err)), int32(e.Session))
+	}
+	// The results keep their order, so a topic appears once for each run of its partitions.
+	var runs [][]fetch.Result
+	for rest := e.Results; len(rest) > 0; {
+		n := 1
+		for n < len(rest) && rest[n].TopicID == rest[0].TopicID && rest[n].Topic == rest[0].Topic {
+			n++
+		}
+		runs, rest = append(runs, rest[:n]), rest[n:]
+	}
+	e.length(len(runs))
+	for _, run := range runs {
+		e.topic(run)
+	}
+	e.leaderNodes()
+	setFrameSize(e.out, e.recordBytes)
+}
+
+// length starts an array or bytes. -1 is null.
+func (e *fetchEncoder) length(n int) {
+	if e.flexible {
+		e.out = kbin.AppendUvarint(e.out, uint32(n+1))
+	} else {
+		e.out = kbin.AppendInt32(e.out, int32(n))
+	}
+}
+
+// tags ends a structure, with one tagged field unless value is nil.
+func (e *fetchEncoder) tags(tag byte, value []byte) {
+	switch {
+	case !e.flexible:
+	case value != nil:
+		e.out = append(kbin.AppendUvarint(append(e.out, 1, tag), uint32(len(value))), value...)
+	default:
+		e.out = append(e.out, 0)
+	}
+}
+
+func (e *fetchEncoder) topic(run []fetch.Result) {
+	switch {
+	case e.version >= firstFetchByID:
+		e.out = kbin.AppendUuid(e.out, run[0].TopicID)
+	case e.flexible:
+		e.out = kbin.AppendCompactString(e.out, run[0].Topic)
+	default:
+		e.out = kbin.AppendString(e.out, run[0].Topic)
+	}
+	e.length(len(run))
+	for i := range run {
+		e.partition(&run[i])
+	}
+	e.tags(0, nil)
+}
+
+func (e *fetchEncoder) partition(r *fetch.Result) {
+	watermark, stable, start, aborted := r.Watermark, r.Stable, r.Start, -1
+	switch {
+	case r.Source == nil || errors.Is(r.Err, kerr.UnknownTopicOrPartition):
+		watermark, stable, start, aborted = kafka.NoOffset, kafka.NoOffset, kafka.NoOffset, 0
+	case r.Err != nil:
+		watermark, stable, start = kafka.NoOffset, kafka.NoOffset, kafka.NoOffset
+	case e.committed && r.Divergence == nil:
+		aborted = len(r.Aborted)
+	}
+	e.out = kbin.AppendInt16(kbin.AppendInt32(e.out, int32(r.Partition)), e.code(r.Err))
+	e.out = kbin.AppendInt64(kbin.AppendInt64(e.out, int64(watermark)), int64(stable))
+	if e.version >= firstFetchWithLogStart {
+		e.out = kbin.AppendInt64(e.out, int64(start))
+	}
+	e.length(aborted)
+	for _, abort := range r.Aborted[:max(aborted, 0)] {
+		e.out = kbin.AppendInt64(kbin.AppendInt64(e.out, int64(abort.Producer)), int64(abort.First))
+		e.tags(0, nil)
+	}
+	if e.version >= firstFetchWithReadNode {
+		e.out = kbin.AppendInt32(e.out, int32(kafka.NoNode))
+	}
+	e.length(r.Length)
+	e.gaps, e.recordBytes = append(e.gaps, len(e.out)), e.recordBytes+r.Length
+	if d := r.Divergence; d != nil {
+		e.tags(tagDivergence, append(kbin.AppendInt64(kbin.AppendInt32(nil, int32(d.Epoch)), int64(d.End)), 0))
+	} else {
+		e.tags(tagCurrentLeader, e.leaderHint(r))
+	}
+}
+
+// code spares clients from before KAFKA_STORAGE_ERROR a code that they would treat as fatal.
+func (e *fetchEncoder) code(err error) int16 {
+	if e.version <= firstFetchWithLogStart && errors.Is(err, kerr.KafkaStorageError) {
+		return kerr.NotLeaderForPartition.Code
+	}
+	return kafka.Code(err)
+}
+
+func (e *fetchEncoder) leaderHint(r *fetch.Result) []byte {
+	if e.version < firstFetchWithLeaderHint || !errors.Is(r.Err, kerr.FencedLeaderEpoch) && !errors.Is(r.Err, kerr.NotLeaderForPartition) {
+		return nil
+	}
+	p := e.hints.find(e.image, e.image.TopicByID(r.TopicID), r.Partition)
+	if p == nil {
+		return nil
+	}
+	return append(kbin.AppendInt32(kbin.AppendInt32(nil, int32(p.Leader)), int32(p.LeaderEpoch)), 0)
+}
+
+func (e *fetchEncoder) leaderNodes() {
+	var value []byte
+	if len(e.hints.nodes) > 0 {
+		value = kbin.AppendCompactArrayLen(nil, len(e.hints.nodes))
+	}
+	for _, node := range e.hints.nodes {
+		value = kbin.AppendInt32(kbin.AppendCompactString(kbin.AppendInt32(value, int32(node.ID)), node.Host), int32(node.Port))
+		value = append(kbin.AppendCompactNullableString(value, rackOf(*node.Node)), 0)
+	}
+	e.tags(tagLeaderNodes, value)
+}

@@ -1,0 +1,169 @@
+package api
+
+import (
+	"bytes"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/internal/cluster/metadata"
+	"github.com/partita-log/partita/internal/coordinator/group/assignor"
+	"github.com/partita-log/partita/internal/coordinator/group/machine"
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/server/auth/acl"
+)
+
+// consumerMemberType marks a described member as one that uses the consumer protocol.
+const consumerMemberType = 1
+
+func (s *Server) consumerGroupHeartbeat(ctx context.Context, c *caller, req *kmsg.ConsumerGroupHeartbeatRequest) *kmsg.ConsumerGroupHeartbeatResponse {
+	beat := decodeBeat(c, req)
+	if s.Policy != nil {
+		beat.MayRead = func(topic string) bool { return !s.hides(c, topic) }
+	}
+	result := machine.BeatResult{Err: s.authorize(c, acl.Read, acl.Group(req.Group))}
+	if result.Err == nil {
+		result.Err = s.checkTopics(c, acl.Describe).all(req.SubscribedTopicNames)
+	}
+	if result.Err == nil {
+		result = s.Groups.Beat(ctx, beat)
+	}
+	resp := kmsg.NewPtrConsumerGroupHeartbeatResponse()
+	if result.Err != nil {
+		resp.ErrorCode, resp.ErrorMessage = kafka.Code(result.Err), kafka.Message(result.Err)
+		return resp
+	}
+	resp.MemberID, resp.MemberEpoch, resp.HeartbeatIntervalMillis = &beat.MemberID, int32(result.Epoch), int32(result.Interval.Milliseconds())
+	if result.Assignment != nil {
+		resp.Assignment = &kmsg.ConsumerGroupHeartbeatResponseAssignment{}
+	}
+	for _, id := range assignedTopics(result.Assignment) {
+		resp.Assignment.Topics = append(resp.Assignment.Topics, kmsg.ConsumerGroupHeartbeatResponseAssignmentTopic{
+			TopicID: id, Partitions: partitionNumbers(result.Assignment[id]),
+		})
+	}
+	return resp
+}
+
+func decodeBeat(c *caller, req *kmsg.ConsumerGroupHeartbeatRequest) machine.BeatRequest {
+	beat := machine.BeatRequest{
+		Claim:      groupClaim(req.Group, req.MemberEpoch, req.MemberID, req.InstanceID),
+		ClientID:   c.ClientID,
+		ClientHost: "/" + c.Host, // as Java prints an address
+		Rack:       req.RackID,
+		Topics:     req.SubscribedTopicNames,
+		Regex:      req.SubscribedTopicRegex,
+		Assignor:   req.ServerAssignor,
+	}
+	if req.Version == 0 && req.MemberID == "" && beat.Generation == machine.JoinEpoch { // later clients choose their own
+		beat.MemberID = kafka.NewUUID().String()
+	}
+	if req.RebalanceTimeoutMillis != -1 {
+		beat.RebalanceTimeout = new(time.Duration(req.RebalanceTimeoutMillis) * time.Millisecond)
+	}
+	if req.Topics != nil {
+		beat.Owned = make(assignor.Assignment)
+	}
+	for _, topic := range req.Topics {
+		for _, p := range topic.Partitions {
+			beat.Owned[topic.TopicID] = append(beat.Owned[topic.TopicID], kafka.Partition(p))
+		}
+	}
+	for _, partitions := range beat.Owned {
+		slices.Sort(partitions)
+	}
+	return beat
+}
+
+func (s *Server) consumerGroupDescribe(ctx context.Context, c *caller, req *kmsg.ConsumerGroupDescribeRequest) *kmsg.ConsumerGroupDescribeResponse {
+	ctx, cancel := s.groupDeadline(ctx)
+	defer cancel()
+	resp, budget := kmsg.NewPtrConsumerGroupDescribeResponse(), maxGroupReplyBytes
+	for _, id := range req.Groups {
+		described, err := s.describeConsumers(ctx, c, id, &budget)
+		described.Group, described.ErrorCode, described.ErrorMessage = id, kafka.Code(err), kafka.Message(err)
+		described.AuthorizedOperations = s.operationsIf(err == nil && req.IncludeAuthorizedOperations, c, acl.Group(id), groupOperations)
+		resp.Groups = append(resp.Groups, described)
+	}
+	return resp
+}
+
+func (s *Server) describeConsumers(ctx context.Context, c *caller, id string, budget *groupReplyBudget) (kmsg.ConsumerGroupDescribeResponseGroup, error) {
+	none := kmsg.NewConsumerGroupDescribeResponseGroup()
+	if err := s.admitToGroup(c, acl.Describe, id); err != nil {
+		return none, err
+	}
+	if err := budget.spend(0); err != nil {
+		return none, err
+	}
+	description, err := s.Groups.DescribeConsumers(ctx, id)
+	if err != nil {
+		return none, err
+	}
+	described, image, size := none, s.Image(), description.Size()
+	described.State, described.AssignorName = string(description.State), description.Assignor
+	described.Epoch, described.AssignmentEpoch = int32(description.Epoch), int32(description.TargetEpoch)
+	for _, member := range description.Members {
+		shown := encodeConsumer(image, member)
+		for _, topic := range slices.Concat(shown.Assignment.TopicPartitions, shown.TargetAssignment.TopicPartitions) {
+			if err := s.authorize(c, acl.Describe, acl.Topic(topic.Topic)); err != nil {
+				return none, err
+			}
+			size += len(topic.Topic)
+		}
+		described.Members = append(described.Members, shown)
+	}
+	if err := budget.spend(size); err != nil {
+		return none, err
+	}
+	return described, nil
+}
+
+func encodeConsumer(image *metadata.Image, member machine.ConsumerMember) kmsg.ConsumerGroupDescribeResponseGroupMember {
+	ifSet := func(text string) *string {
+		if text == "" {
+			return nil
+		}
+		return &text
+	}
+	return kmsg.ConsumerGroupDescribeResponseGroupMember{
+		MemberID:             member.ID,
+		InstanceID:           ifSet(member.InstanceID),
+		RackID:               ifSet(member.Rack),
+		MemberEpoch:          int32(member.Epoch),
+		ClientID:             member.ClientID,
+		ClientHost:           member.ClientHost,
+		SubscribedTopics:     member.Topics,
+		SubscribedTopicRegex: &member.Regex,
+		Assignment:           encodeNamedAssignment(image, member.Assigned),
+		TargetAssignment:     encodeNamedAssignment(image, member.Target),
+		MemberType:           consumerMemberType,
+	}
+}
+
+// encodeNamedAssignment leaves out topics that have been deleted.
+func encodeNamedAssignment(image *metadata.Image, assignment assignor.Assignment) (named kmsg.Assignment) {
+	for _, id := range assignedTopics(assignment) {
+		if topic := image.TopicByID(id); topic != nil {
+			named.TopicPartitions = append(named.TopicPartitions, kmsg.AssignmentTopicPartition{
+				TopicID: id, Topic: topic.Name, Partitions: partitionNumbers(assignment[id]),
+			})
+		}
+	}
+	return named
+}
+
+func assignedTopics(assignment assignor.Assignment) []kafka.TopicID {
+	return slices.SortedFunc(maps.Keys(assignment), func(a, b kafka.TopicID) int { return bytes.Compare(a[:], b[:]) })
+}
+
+func partitionNumbers(partitions []kafka.Partition) []int32 {
+	numbers := make([]int32, len(partitions))
+	for i, p := range partitions {
+		numbers[i] = int32(p)
+	}
+	return numbers
+}

@@ -1,0 +1,100 @@
+package api
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/partita-log/partita/internal/coordinator/group/machine"
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/kafka/ext"
+	"github.com/partita-log/partita/internal/resize"
+	"github.com/partita-log/partita/internal/resize/hold"
+)
+
+// maxProducers bounds the list of a topic's. Those with the latest stale records come first.
+const maxProducers = 1000
+
+func encodeHistory(status resize.Status) ext.History {
+	history := ext.History{Producers: []ext.Producer{}, SilentNodes: append([]kafka.NodeID{}, status.Silent...)}
+	for _, g := range status.Growths {
+		history.Growths = append(history.Growths, encodeGrowth(g))
+	}
+	for _, c := range status.Clients[:min(len(status.Clients), maxProducers)] {
+		producer := ext.Producer{
+			Principal: c.Principal, Host: c.Host, ClientID: c.ClientID, Software: c.Software,
+			Hashes: []string{}, LastStale: utcOrNull(c.LastStale), Promised: c.Promised,
+		}
+		for h := range c.Candidates.Hashes() {
+			producer.Hashes = append(producer.Hashes, h.String())
+		}
+		history.Producers = append(history.Producers, producer)
+	}
+	return history
+}
+
+func encodeGrowth(g resize.Progress) ext.Growth {
+	encoded := ext.Growth{
+		At: g.At.UTC(), From: g.From, To: g.To, Ordered: g.Ordered, Fences: []ext.Fence{}, Lapsed: []kafka.Partition{},
+		CappedUntil: utcOrNull(g.CapUntil), Reopens: g.Reopens, Breaches: g.Breaches,
+	}
+	for _, f := range g.Parents {
+		fence := ext.Fence{Partition: f.Parent, Offset: f.Offset, Sealed: f.Sealed}
+		if !f.Sealed {
+			fence.WaitsFor = new(string(f.Wait))
+		}
+		encoded.Fences = append(encoded.Fences, fence)
+	}
+	for i, lapsed := range g.Lapsed {
+		if lapsed {
+			encoded.Lapsed = append(encoded.Lapsed, kafka.Partition(g.From+i))
+		}
+	}
+	return encoded
+}
+
+func utcOrNull(t time.Time) *time.Time {
+	if t.IsZero() {
+		return nil
+	}
+	return new(t.UTC())
+}
+
+var holdReasons = map[hold.Reason]ext.Reason{hold.Unsealed: ext.Unsealed, hold.Behind: ext.Behind, hold.Uncommitted: ext.Uncommitted}
+
+func encodeHoldings(holdings []machine.Holding, err error) ext.HoldsReply {
+	reply := ext.HoldsReply{Outcome: ext.OutcomeOf(err)}
+	if err != nil {
+		return reply
+	}
+	for _, h := range holdings {
+		encoded := ext.Holding{Group: h.Group, Topic: h.Topic, Active: h.Active, Holds: encodeHolds(h.Holds), LeftMs: h.Left.Milliseconds(), Breaches: h.Breaches}
+		if h.Exempt != "" {
+			encoded.Exempt = &h.Exempt
+		}
+		reply.Holdings = append(reply.Holdings, encoded)
+	}
+	return reply
+}
+
+// encodeHolds lists the children that wait for one fence together, by parent.
+func encodeHolds(holds []hold.Hold) []ext.Hold {
+	encoded, places := []ext.Hold{}, make(map[hold.Block]int)
+	for _, h := range holds {
+		at, seen := places[h.Block]
+		if !seen {
+			entry := ext.Hold{Parent: h.Parent, Reason: holdReasons[h.Reason]}
+			if h.Commit >= 0 {
+				entry.Committed = &h.Commit
+			}
+			if h.Reason != hold.Unsealed {
+				entry.Fence = &h.Pass
+			}
+			at = len(encoded)
+			encoded, places[h.Block] = append(encoded, entry), at
+		}
+		encoded[at].Partitions = append(encoded[at].Partitions, h.Child)
+	}
+	slices.SortStableFunc(encoded, func(a, b ext.Hold) int { return cmp.Compare(a.Parent, b.Parent) })
+	return encoded
+}

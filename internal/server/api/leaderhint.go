@@ -1,0 +1,49 @@
+package api
+
+import (
+	"slices"
+
+	"github.com/partita-log/partita/internal/cluster/metadata"
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+// leaderHints tell a client that is behind who leads now, which saves it a Metadata request (KIP-951).
+type leaderHints struct {
+	listener string       // the client's
+	nodes    []hintedNode // those that the hints name
+}
+
+type hintedNode struct {
+	*metadata.Node
+	metadata.Endpoint
+}
+
+// find returns the partition's state if there is a leader to name. Topic may be nil.
+func (h *leaderHints) find(image *metadata.Image, topic *metadata.Topic, index kafka.Partition) *metadata.Partition {
+	if topic == nil || index < 0 || int(index) >= len(topic.Partitions) {
+		return nil
+	}
+	p := &topic.Partitions[index]
+	node := image.Node(p.Leader)
+	if node == nil {
+		return nil
+	}
+	at, ok := node.Endpoints.On(h.listener)
+	if !ok {
+		return nil
+	}
+	if !slices.ContainsFunc(h.nodes, func(known hintedNode) bool { return known.ID == node.ID }) {
+		h.nodes = append(h.nodes, hintedNode{node, at})
+	}
+	return p
+}
+
+// nodesWithout returns the nodes that the clients of a listener cannot be sent to, as while a listener is added node by node.
+func nodesWithout(image *metadata.Image, listener string) (ids []kafka.NodeID) {
+	for _, node := range image.Nodes() {
+		if _, ok := node.Endpoints.On(listener); !ok {
+			ids = append(ids, node.ID)
+		}
+	}
+	return ids
+}

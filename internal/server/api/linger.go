@@ -1,0 +1,35 @@
+package api
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/partita-log/partita/internal/base/clock"
+)
+
+// Some clients, such as kafka-go, take no hint from NOT_LEADER_OR_FOLLOWER. They
+// retry about once a second, and ask for metadata every six. If the node that
+// they ask has gone by then, they run out of retries before they ask another.
+const (
+	producerSilence = 1200 * time.Millisecond
+	maxLinger       = 7 * time.Second
+)
+
+// lastUse is a time that many goroutines set, and that need not be exact.
+type lastUse struct{ at atomic.Pointer[time.Time] }
+
+func (l *lastUse) touch() {
+	if at := l.at.Load(); at == nil || time.Since(*at) > producerSilence/20 {
+		l.at.Store(new(time.Now()))
+	}
+}
+
+// Linger is for a node that has handed its partitions over. It returns once producers have moved on, or have had time to.
+func (s *Server) Linger(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, maxLinger)
+	defer cancel()
+	for at := s.lastProduce.at.Load(); at != nil && time.Since(*at) < producerSilence && ctx.Err() == nil; at = s.lastProduce.at.Load() {
+		clock.Sleep(ctx, producerSilence-time.Since(*at))
+	}
+}

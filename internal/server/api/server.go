@@ -1,0 +1,86 @@
+// Package api serves Kafka's requests. Each file is one family of them, and
+// decodes, calls the layers below, and encodes. The routing table in routes.go
+// is also the source of the ApiVersions reply.
+package api
+
+import (
+	"context"
+	"log/slog"
+	"net/netip"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/internal/base/meter"
+	"github.com/partita-log/partita/internal/cluster/controller"
+	"github.com/partita-log/partita/internal/cluster/metadata"
+	"github.com/partita-log/partita/internal/cluster/quorum"
+	"github.com/partita-log/partita/internal/config"
+	"github.com/partita-log/partita/internal/coordinator/group"
+	"github.com/partita-log/partita/internal/coordinator/txn"
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/replica"
+	"github.com/partita-log/partita/internal/replica/fetch"
+	"github.com/partita-log/partita/internal/resize/barrier"
+	"github.com/partita-log/partita/internal/server/auth"
+	"github.com/partita-log/partita/internal/server/auth/acl"
+	"github.com/partita-log/partita/internal/server/auth/sasl"
+	"github.com/partita-log/partita/internal/server/quota"
+)
+
+// Options are the parts of a node that requests reach.
+type Options struct {
+	NodeID       kafka.NodeID
+	ClusterID    kafka.UUID
+	Logger       *slog.Logger
+	Settings     func() *config.Broker
+	Image        func() *metadata.Image
+	Controller   *controller.Controller
+	QuorumStatus func(context.Context) (quorum.Status, error)
+	Groups       *group.Coordinator
+	Transactions *txn.Coordinator
+	Replicas     *replica.Manager
+	Listeners    map[string]Listener // by name
+	Growth       *barrier.Keeper
+	Policy       *acl.Policy    // nil if ACLs are off
+	Traffic      *meter.Traffic // may be nil
+}
+
+// Server implements wire.Handler.
+type Server struct {
+	Options
+	routes  map[kmsg.Key]*route
+	fetches *fetch.Sessions
+	logins  *sasl.Server
+	usage   *quota.Ledger
+	maxCost int // of one request
+
+	lastProduce lastUse
+	denials     denialLog
+}
+
+// NewServer returns a server that owns no goroutine, so it needs no closing.
+func NewServer(options Options) *Server {
+	s := &Server{Options: options, routes: map[kmsg.Key]*route{}, logins: sasl.NewServer()}
+	s.fetches = fetch.NewSessions(s.Replicas, s.Settings().FetchSessionSlots)
+	s.maxCost = affordableCost()
+	s.usage = quota.NewLedger(s.Settings().QuotaWindows, s.Settings().QuotaWindow)
+	for _, r := range routingTable() {
+		s.routes[r.key] = &r
+	}
+	return s
+}
+
+// caller is the client at the other end of a connection.
+type caller struct {
+	ClientID string     // of the request being served
+	Host     string     // its IP address
+	addr     netip.Addr // the same, for ACLs
+	// Principal is who the client has proved to be. It does not change once any handler has seen it.
+	Principal auth.Principal
+	Listener  string // the name of the one that it came in by, in upper case
+	login     login
+	vouched   bool // by a console, in place of a login
+	refusals  refusals
+	software  string            // as it says in ApiVersions
+	producer  *barrier.Producer // nil until it has produced
+}

@@ -1,0 +1,114 @@
+package network
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// FreeBytes is what a connection may hold without a budget. The connection limit
+	// bounds that, and heartbeats must get through when the budgets are spent.
+	FreeBytes = 16 << 10
+	// reclaimInterval is how often a budget that is short looks for memory to take back.
+	reclaimInterval = 100 * time.Millisecond
+)
+
+var errNoMemory = errors.New("a request waited " + frameTimeout.String() + " for memory; raise queued.max.request.bytes and the node's memory, or send less at a time")
+
+// budget shares memory among connections. While there is enough, a claim takes no
+// lock and allocates nothing. While it is short, it takes back what parked
+// requests hold, and closes the connections whose clients sit on theirs.
+type budget struct {
+	total  int64
+	used   atomic.Int64
+	queued atomic.Int32 // the length of the line
+
+	mu       sync.Mutex
+	accounts map[*account]struct{}
+	line     line
+	timer    *time.Timer // nil unless it is short
+}
+
+func newBudget(bytes int64) *budget {
+	return &budget{total: bytes, accounts: map[*account]struct{}{}, line: line{lanes: map[netip.Addr]*lane{}}}
+}
+
+// clamp counts what is too large as most of the budget: no two such fit, and small ones still do.
+func (b *budget) clamp(bytes int64) int64 { return min(bytes, b.total-b.total/4) }
+
+func (b *budget) take(bytes int64) bool {
+	for used := b.used.Load(); used+bytes <= b.total; used = b.used.Load() {
+		if b.used.CompareAndSwap(used, used+bytes) {
+			return true
+		}
+	}
+	return false
+}
+
+// add counts memory that has been freed, or is in use already.
+func (b *budget) add(bytes int64) {
+	if b.used.Add(bytes) > b.total || b.queued.Load() > 0 {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.settle()
+	}
+}
+
+// await takes the waiter's bytes when its turn comes.
+func (b *budget) await(ctx context.Context, w *waiter) error {
+	b.mu.Lock()
+	b.line.join(w)
+	b.queued.Add(1) // before settle looks, so that no release in between goes unnoticed
+	b.settle()
+	b.mu.Unlock()
+
+	ctx, cancel := context.WithTimeoutCause(ctx, frameTimeout, errNoMemory)
+	defer cancel()
+	select {
+	case <-w.granted:
+		return nil
+	case <-ctx.Done():
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	select {
+	case <-w.granted:
+		b.used.Add(-w.bytes)
+	default:
+		b.line.leave(w)
+		b.queued.Add(-1)
+	}
+	b.settle()
+	return context.Cause(ctx)
+}
+
+// settle admits those who fit, and watches the holders if any do not.
+func (b *budget) settle() {
+	for w := b.line.first(); w != nil && b.take(w.bytes); w = b.line.first() {
+		b.line.serve(w)
+		b.queued.Add(-1)
+	}
+	if b.timer == nil && b.short() {
+		b.timer = time.AfterFunc(reclaimInterval, b.reclaim)
+	}
+}
+
+func (b *budget) short() bool { return b.queued.Load() > 0 || b.used.Load() > b.total }
+
+func (b *budget) reclaim() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.timer = nil; !b.short() {
+		return
+	}
+	for a := range b.accounts {
+		if held := a.held.Load(); held > 0 && (b.queued.Load() > 0 || held < b.used.Load()) { // alone, it is in nobody's way
+			a.hurry()
+		}
+	}
+	b.settle()
+}

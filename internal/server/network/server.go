@@ -1,0 +1,194 @@
+// Package network accepts Kafka connections and moves frames: it bounds their
+// number, size, memory and time, and keeps replies in request order. What a
+// frame means is the Handler's business.
+package network
+
+import (
+	"container/list"
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/partita-log/partita/internal/base/meter"
+)
+
+// Handler gives meaning to frames.
+type Handler interface {
+	// Connect is called once any TLS handshake is done. An error closes the connection.
+	Connect(peer Peer) (Session, error)
+}
+
+// Session serves one connection's requests. Its methods are called one at a time.
+type Session interface {
+	// Admit is asked before a request is read. An error closes the connection.
+	Admit(key int16) (Admission, error)
+	// Serve answers one frame. A nil Reply sends nothing. An error closes the connection,
+	// after the Reply if there is one. The context ends when the client hangs up or the server stops.
+	Serve(ctx context.Context, frame *Frame) (Reply, error)
+	// LoggedIn must become true within Limits.MaxLogin, or the connection closes.
+	LoggedIn() bool
+	// BareBytes is above 0 if the next frame is no request but a SASL message, of at most that size.
+	BareBytes() int
+}
+
+// Admission says how the frames of one API are treated.
+type Admission struct {
+	MaxBytes int
+	// Bulk requests overlap: the next one is served while the reply waits. Their
+	// frames are pooled, so nothing may point into one after Serve returns.
+	// Any other request is served only when all earlier replies have been sent.
+	Bulk bool
+	// Greeting marks the requests that open a connection, before the client asks for what it came for.
+	Greeting bool
+
+	latency *meter.Histogram
+}
+
+// Reply is an answer that may still be waiting for something.
+type Reply interface {
+	// Ready reports whether Wait would return at once.
+	Ready() bool
+	// Wait returns when the reply can be written. It must be bounded.
+	Wait(ctx context.Context)
+	// Size estimates the memory that the reply holds until it is sent, or is 0 if it cannot tell. It may change only in Write.
+	Size() int
+	// Write sends the whole frame, size included.
+	Write(w *Writer) error
+}
+
+// Limits are read for each connection and request, so they may change.
+type Limits struct {
+	MaxConnections int
+	MaxPerAddress  int
+	MaxByAddress   map[netip.Addr]int // beats MaxPerAddress
+	MaxIdle        time.Duration
+	MaxLogin       time.Duration
+}
+
+// Options configure a Server.
+type Options struct {
+	Handler Handler
+	Limits  func() Limits
+	// MaxWaiting is how many connections may wait for room, beyond Limits.MaxConnections.
+	MaxWaiting int
+	// BulkMemoryBytes bounds the bulk frames that are in memory at once, and so each.
+	BulkMemoryBytes int64
+	// WorkMemoryBytes bounds what requests take once decoded, and their replies.
+	WorkMemoryBytes int64
+	// SendBufferBytes sizes each socket's send buffer, unless it is 0 or less.
+	SendBufferBytes int
+	Logger          *slog.Logger
+	Traffic         *meter.Traffic // may be nil
+}
+
+const (
+	// drainTimeout is how long a stopping server lets replies finish.
+	drainTimeout = 5 * time.Second
+	acceptPause  = 50 * time.Millisecond
+	// warningInterval spaces out the warnings that clients can cause at will.
+	warningInterval = time.Second
+)
+
+// Server serves several listeners, which share its limits.
+type Server struct {
+	Options
+	listeners     []Listener
+	bulk, control *budget // for frames
+	work          *budget
+	writeBuffers  atomic.Int32 // the large ones in use
+
+	serving     context.Context // ends when no further request may start
+	draining    context.Context // ends when replies are abandoned too
+	stopServing context.CancelFunc
+	abandon     context.CancelFunc
+
+	adopting    sync.Mutex // keeps Adopt from adding to running once Close waits for that
+	running     sync.WaitGroup
+	connections census
+	lobby       *semaphore.Weighted // the places of those that wait for room
+	lastWarning atomic.Int64
+}
+
+// Serve starts to accept connections, and owns the listeners from then on.
+func Serve(listeners []Listener, options Options) *Server {
+	s := &Server{
+		Options:     options,
+		listeners:   listeners,
+		bulk:        newBudget(options.BulkMemoryBytes),
+		control:     newBudget(controlMemoryBytes),
+		work:        newBudget(options.WorkMemoryBytes),
+		connections: census{byAddress: map[netip.Addr]*list.List{}},
+		lobby:       semaphore.NewWeighted(int64(options.MaxWaiting)),
+	}
+	s.draining, s.abandon = context.WithCancel(context.Background())
+	s.serving, s.stopServing = context.WithCancel(s.draining)
+	for _, l := range listeners {
+		s.running.Go(func() { s.accept(l) })
+	}
+	return s
+}
+
+// Close stops reading requests, sends the replies that are owed, and closes every connection.
+func (s *Server) Close() {
+	s.adopting.Lock()
+	s.stopServing()
+	s.adopting.Unlock()
+	for _, l := range s.listeners {
+		_ = l.Close()
+	}
+	timer := time.AfterFunc(drainTimeout, s.abandon)
+	s.running.Wait()
+	timer.Stop()
+	s.abandon()
+}
+
+// Abandon gives up the replies that are owed, so that Close does not wait for them.
+func (s *Server) Abandon() { s.abandon() }
+
+func (s *Server) accept(l Listener) {
+	for {
+		socket, err := l.Accept()
+		switch {
+		case errors.Is(err, net.ErrClosed):
+			return
+		case err != nil:
+			s.warn("cannot accept a connection", "error", err)
+			time.Sleep(acceptPause)
+		default:
+			s.receive(l, socket)
+		}
+	}
+}
+
+// admit starts to serve a connection, or says why there is no room for it.
+func (s *Server) admit(l Listener, socket net.Conn) error {
+	leave, displaced, err := s.connections.enter(socket, s.Limits())
+	if err != nil {
+		return err
+	}
+	s.running.Go(func() {
+		defer leave()
+		if displaced != nil {
+			s.warn("closed a connection", "client", displaced.RemoteAddr(), "cause", "its address had most of the connections, and another needed one")
+			_ = displaced.Close()
+		}
+		newConn(s, l, socket).run()
+	})
+	return nil
+}
+
+func (s *Server) warn(message string, attributes ...any) {
+	level := slog.LevelDebug
+	now, last := time.Now().UnixNano(), s.lastWarning.Load()
+	if now-last >= int64(warningInterval) && s.lastWarning.CompareAndSwap(last, now) {
+		level = slog.LevelWarn
+	}
+	s.Logger.Log(s.draining, level, message, attributes...)
+}

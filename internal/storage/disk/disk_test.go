@@ -1,0 +1,184 @@
+package disk_test
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+
+	"github.com/partita-log/partita/internal/storage/disk"
+	"github.com/partita-log/partita/internal/storage/disk/disktest"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func openOS(t *testing.T) *disk.OS {
+	t.Helper()
+	fsys, err := disk.OpenOS(t.TempDir())
+	must(t, err)
+	t.Cleanup(func() { must(t, fsys.Close()) })
+	return fsys
+}
+
+// onBoth holds the file system of the crash tests to the behaviour of the real one.
+func onBoth(t *testing.T, test func(*testing.T, disk.FS)) {
+	t.Run("real", func(t *testing.T) { test(t, openOS(t)) })
+	t.Run("in memory", func(t *testing.T) { test(t, disktest.New()) })
+}
+
+func TestFiles(t *testing.T) {
+	onBoth(t, func(t *testing.T, fsys disk.FS) {
+		c := disk.NewCache(fsys, 2)
+		defer c.Close()
+		if err := c.WriteAt("a/b/f", []byte("x"), 1); !errors.Is(err, fs.ErrNotExist) {
+			t.Errorf("a write into a missing file gave %v", err)
+		}
+		must(t, c.WriteAt("a/b/f", []byte("hello"), 0))
+		must(t, c.Truncate("a/b/f", 4))
+		must(t, c.Use("a/b/f", func(f disk.File) error { return errors.Join(f.Allocate(6), f.Sync()) }))
+		must(t, fsys.Rename("a/b/f", "a/b/g"))
+		if data, err := (disk.Extent{Cache: c, Name: "a/b/g", Position: 1, Length: 5}).Bytes(); err != nil || string(data) != "ell\x00\x00" {
+			t.Errorf("read %q and error %v", data, err)
+		}
+		if err := c.ReadAt("a/b/g", make([]byte, 7), 0); !errors.Is(err, io.ErrUnexpectedEOF) {
+			t.Errorf("a read past the end gave %v", err)
+		}
+		for _, repeats := range []int{0, 1, 100} { // the last syncs the whole volume
+			must(t, fsys.Sync(slices.Repeat([]string{"a/b/g", "a", "missing"}, repeats)...))
+		}
+		if total, free, err := fsys.Space(); err != nil || free <= 0 || free > total {
+			t.Errorf("%d of %d bytes are free; error %v", free, total, err)
+		}
+
+		must(t, c.Remove("a/b", "missing"))
+		if _, err := c.Size("a/b/g"); !errors.Is(err, fs.ErrNotExist) {
+			t.Errorf("a file of a removed folder gave %v", err)
+		}
+		if names, err := fsys.List("a"); err != nil || len(names) > 0 {
+			t.Errorf("listed %q and error %v", names, err)
+		}
+	})
+}
+
+func TestTables(t *testing.T) {
+	onBoth(t, func(t *testing.T, fsys disk.FS) {
+		table, err := fsys.OpenTable("t.db")
+		must(t, err)
+		must(t, table.Update(func(w disk.Writer) (err error) {
+			for _, key := range []string{"b2", "a", "b1", "b3", "c1", "c2"} {
+				err = errors.Join(err, w.Put([]byte(key), []byte(strings.ToUpper(key))))
+			}
+			return errors.Join(err, w.Delete([]byte("b3")), w.DeletePrefix([]byte("c")))
+		}))
+		refused := errors.New("refused")
+		if err := table.Update(func(w disk.Writer) error { return errors.Join(w.DeletePrefix(nil), refused) }); !errors.Is(err, refused) {
+			t.Errorf("a failed update gave %v", err)
+		}
+		must(t, table.Close())
+
+		table, err = fsys.OpenTable("t.db")
+		must(t, err)
+		defer table.Close()
+		must(t, table.View(func(r disk.Reader) error {
+			got := fmt.Sprintf("%s %t", r.Get([]byte("a")), r.Get([]byte("c1")) == nil)
+			err := r.Scan([]byte("b"), func(key, value []byte) error {
+				got += fmt.Sprintf(" %s=%s", key, value)
+				return nil
+			})
+			if want := "A true b1=B1 b2=B2"; got != want {
+				t.Errorf("got %s, want %s", got, want)
+			}
+			return err
+		}))
+	})
+}
+
+func TestADamagedTableGivesAnError(t *testing.T) {
+	fsys := openOS(t)
+	table, err := fsys.OpenTable("t.db")
+	must(t, err)
+	defer table.Close()
+	must(t, table.Update(func(w disk.Writer) error { return w.Put([]byte("key"), bytes.Repeat([]byte("v"), 2000)) }))
+	data, err := os.ReadFile(fsys.Path("t.db"))
+	must(t, err)
+	f, err := fsys.Open("t.db")
+	must(t, err)
+	page := bytes.Index(data, []byte("keyvvv")) &^ (os.Getpagesize() - 1)
+	_, err = f.WriteAt(bytes.Repeat([]byte{0xff}, 16), int64(page))
+	must(t, errors.Join(err, f.Close()))
+
+	for _, err := range []error{
+		table.View(func(r disk.Reader) error { r.Get([]byte("key")); return nil }),
+		table.Update(func(w disk.Writer) error { return w.Delete([]byte("key")) }),
+	} {
+		if err == nil || !strings.Contains(err.Error(), fsys.Path("t.db")+" is damaged") {
+			t.Errorf("got error %v", err)
+		}
+	}
+}
+
+func TestTheCacheWaitsForAFreeDescriptor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const capacity, users = 3, 20
+		fsys := disktest.New()
+		c := disk.NewCache(fsys, capacity)
+		for i := range users {
+			must(t, c.WriteAt(fmt.Sprint(i), []byte{1}, 0))
+		}
+		finish := make(chan struct{})
+		var running sync.WaitGroup
+		for i := range users {
+			running.Go(func() {
+				if err := c.Use(fmt.Sprint(i), func(f disk.File) error { <-finish; return f.Sync() }); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		for i := range users {
+			if synctest.Wait(); fsys.OpenFiles() > capacity {
+				t.Errorf("%d files are open", fsys.OpenFiles())
+			}
+			if i == users/2 {
+				c.Close() // while some are in use
+			}
+			finish <- struct{}{}
+		}
+		running.Wait()
+		if c.Close(); fsys.OpenFiles() != 0 {
+			t.Errorf("%d files stay open", fsys.OpenFiles())
+		}
+	})
+}
+
+func TestAShortcutNeverReachesAClosedOrRemovedFile(t *testing.T) {
+	c, to := disk.NewCache(disktest.New(), 1), new(disk.Shortcut)
+	want := func(text string) {
+		t.Helper()
+		if got, err := (disk.Extent{Cache: c, Name: "a", Length: len(text)}).Bytes(); string(got) != text || err != nil {
+			t.Fatalf("got %q and %v, want %q", got, err, text)
+		}
+	}
+	must(t, c.WriteWith(to, "a", []byte("1"), 0))
+	must(t, c.WriteWith(to, "a", []byte("2"), 1))
+	must(t, c.WriteAt("evicts a", []byte("x"), 0))
+	must(t, c.WriteWith(to, "a", []byte("3"), 2))
+	want("123")
+	must(t, c.Remove("a"))
+	if err := c.WriteWith(to, "a", []byte("4"), 3); !errors.Is(err, fs.ErrNotExist) {
+		t.Fatalf("a write to a removed file gave %v", err)
+	}
+	must(t, c.WriteWith(to, "a", []byte("5"), 0))
+	want("5")
+}

@@ -1,0 +1,74 @@
+package log
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/kafka/batch"
+)
+
+// DataEnd returns the end of the last record below an offset that is no marker,
+// or 0 if there is none. Some consumers commit no further than that.
+func (l *Log) DataEnd(below kafka.Offset) (kafka.Offset, error) { return l.lastEnd(below, false) }
+
+// CommittedEnd is DataEnd without the aborted records. It is known only once the last stable offset has reached below.
+func (l *Log) CommittedEnd(below kafka.Offset) (end kafka.Offset, settled bool, err error) {
+	if l.Stable() < below {
+		return 0, false, nil
+	}
+	end, err = l.lastEnd(below, true)
+	return end, err == nil, err
+}
+
+// lastEnd looks back in spans that double, since the answer is most often in the last batch.
+func (l *Log) lastEnd(below kafka.Offset, committed bool) (kafka.Offset, error) {
+	for span, restarts := kafka.Offset(4), 0; ; {
+		l.mu.Lock()
+		below = min(below, l.End)
+		from, start, err := max(below-span, l.Start), l.Start, l.failure
+		var views []view
+		for i := l.firstAbove(from); i < len(l.segments) && l.segments[i].ID.Base < below; i++ {
+			views = append(views, l.view(l.segments[i], l.segments[i].Size))
+		}
+		filter := abortFilter{log: l, view: l.abortView()}
+		l.mu.Unlock()
+
+		var end kafka.Offset
+		for i := 0; i < len(views) && err == nil; i++ {
+			err = views[i].walkFrom(from, func(c *cursor) bool {
+				if c.Base >= below || c.Attributes.Has(batch.Control) || committed && filter.isAborted(&c.Header) {
+					return c.Base < below
+				}
+				return c.lastRecord(start, below, &end)
+			})
+			err = cmp.Or(l.conclude(&views[i], err), filter.err)
+		}
+		switch {
+		case errors.Is(err, errMoved) && restarts < maxRestarts:
+			restarts++
+		case err != nil:
+			return 0, err
+		case end > 0 || from == start:
+			return end, nil
+		default:
+			below, span = from, 2*span
+		}
+	}
+}
+
+// lastRecord moves end past the batch's last record between two offsets, if it has one. It reports whether that could be read.
+func (c *cursor) lastRecord(from, below kafka.Offset, end *kafka.Offset) bool {
+	if last := min(c.End(), below); c.Count > c.LastDelta { // compaction has taken none
+		if last > from {
+			*end = last
+		}
+		return true
+	}
+	return c.records(func(r *batch.Record) bool {
+		if r.Offset >= from && r.Offset < below {
+			*end = r.Offset + 1
+		}
+		return true
+	})
+}

@@ -1,0 +1,130 @@
+package log
+
+import (
+	"slices"
+
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/kafka/batch"
+)
+
+// maxPendingBatches bounds the headers kept in memory while the watermark lags. The rest are read again when it arrives.
+const maxPendingBatches = 1024
+
+// pending is the part of a log above its watermark, which a cut may yet take away.
+// Keeping its producers apart leaves a state that is true as of the watermark, and
+// that is the one to store: otherwise the retry of a batch that was cut would be
+// acknowledged as a duplicate.
+type pending struct {
+	batches   []placed  // the first ones; empty only if there are none
+	truncated bool      // more follow them
+	producers producers // the latest state of those that wrote any
+}
+
+type placed struct {
+	batch.Header
+	verdict  // of a marker
+	segment  *segment
+	position int64
+}
+
+// latest returns a producer's state as of the log's end.
+func (l *Log) latest(id kafka.ProducerID) *producer {
+	if p := l.pending.producers.find(id); p != nil {
+		return p
+	}
+	return l.producers.find(id)
+}
+
+// track notes a batch above the watermark.
+func (l *Log) track(b placed, now kafka.Timestamp) {
+	if b.Idempotent() {
+		l.entry(&l.pending.producers, b.Producer).record(&b, now)
+	}
+	l.pending.push(b)
+}
+
+func (p *pending) push(b placed) {
+	if p.truncated = p.truncated || len(p.batches) == maxPendingBatches; !p.truncated {
+		p.batches = append(p.batches, b)
+	}
+}
+
+// AdvanceWatermark moves the watermark up to an offset, or as near below it as
+// whole batches allow. It returns the watermark, and whether it moved.
+func (l *Log) AdvanceWatermark(to kafka.Offset, now kafka.Timestamp) (kafka.Offset, bool, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.failure != nil {
+		return l.Watermark, false, l.failure
+	}
+	before := l.Watermark
+	err := l.advanceWatermark(to, now)
+	return l.Watermark, l.Watermark > before, err
+}
+
+func (l *Log) advanceWatermark(to kafka.Offset, now kafka.Timestamp) error {
+	p := &l.pending
+	for len(p.batches) > 0 && p.batches[0].End() <= to {
+		// The batches that follow are read first, so that a failure changes nothing.
+		var following pending
+		if last := p.batches[len(p.batches)-1].End(); p.truncated && last <= to {
+			err := l.eachHeader(last, func(b placed) bool {
+				following.push(b)
+				return !following.truncated
+			})
+			if err != nil {
+				return err
+			}
+		}
+		passed := 0
+		for ; passed < len(p.batches) && p.batches[passed].End() <= to; passed++ {
+			l.pass(&p.batches[passed], now)
+		}
+		if p.batches = slices.Delete(p.batches, 0, passed); len(p.batches) == 0 && p.truncated {
+			p.batches, p.truncated = following.batches, following.truncated
+		}
+	}
+	ceiling := l.End
+	if len(p.batches) > 0 {
+		ceiling = p.batches[0].Base
+	}
+	l.Watermark = max(l.Watermark, min(to, ceiling))
+	return nil
+}
+
+// pass moves the watermark over one batch.
+func (l *Log) pass(b *placed, now kafka.Timestamp) {
+	l.Watermark = b.End()
+	if first, ended := l.settle(b, now); ended && !b.commit {
+		l.noteAbort(Abort{Producer: b.Producer, First: first, Marker: b.Base, Stable: l.firstOpen()})
+	}
+	if p := l.pending.producers.find(b.Producer); p != nil && p.end() == b.End() {
+		l.pending.producers.forget(b.Producer)
+	}
+}
+
+// retrack reads the batches above the watermark again.
+func (l *Log) retrack(now kafka.Timestamp) error {
+	l.pending = pending{}
+	return l.eachHeader(l.Watermark, func(b placed) bool {
+		l.track(b, now)
+		return true
+	})
+}
+
+// eachHeader visits the batches that end above an offset, under the lock, until visit returns false.
+func (l *Log) eachHeader(from kafka.Offset, visit func(placed) bool) error {
+	more := true
+	for _, seg := range l.segments[l.firstAbove(from):] {
+		v := l.view(seg, seg.Size)
+		err := v.walkFrom(from, func(c *cursor) bool {
+			verdict, ok := c.verdict()
+			more = ok && visit(placed{c.Header, verdict, seg, c.position})
+			return more
+		})
+		if err != nil || !more {
+			return l.explain(&v, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,140 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/partita-log/partita/internal/base/clock"
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/storage/disk"
+	"github.com/partita-log/partita/internal/storage/log"
+)
+
+// Policies returns the settings that a log obeys, or nil if its topic is unknown. Such a log is left alone.
+type Policies func(ReplicaID) *log.Policy
+
+// expiriesAtOnce lets many logs share the journal commit of their new start.
+const expiriesAtOnce = 64
+
+// chore is retention or cleaning. It visits only the logs that have changed or are due.
+type chore struct {
+	schedule
+	store    *Store
+	policies Policies
+	attend   func(ReplicaID)
+	name     string
+	parallel int
+	due      func(log.Summary, *log.Policy) kafka.Timestamp
+	do       func(*Log, *log.Policy, kafka.Timestamp) error
+}
+
+func (s *Store) newChores(policies Policies, attend func(ReplicaID)) (retention, cleaning *chore) {
+	retention = &chore{schedule{chore: forRetention}, s, policies, attend, "retention", expiriesAtOnce, log.Summary.RetentionDue, (*Log).expire}
+	cleaning = &chore{schedule{chore: forCleaning}, s, policies, attend, "compaction", 1, s.cleaningDue, (*Log).compact}
+	return retention, cleaning
+}
+
+// Maintain starts retention, compaction, the probes of the disk and what is left of recovery. It is called once.
+// They call attend for each log that they find damaged. Recovery also calls it for one with records above the watermark, which neither chore touches.
+func (s *Store) Maintain(policies Policies, attend func(ReplicaID)) {
+	now := func() kafka.Timestamp { return kafka.TimestampOf(time.Now()) }
+	repeat := func(c *chore, interval func() time.Duration) {
+		s.maintainers.Go(func() {
+			for clock.Sleep(s.maintaining, max(interval(), time.Millisecond)) {
+				c.run(now)
+			}
+		})
+	}
+	s.Reschedule(s.Replicas()...)
+	retention, cleaning := s.newChores(policies, attend)
+	repeat(retention, func() time.Duration { return s.settings().RetentionCheckInterval })
+	repeat(cleaning, func() time.Duration { return s.settings().CleanerBackoff })
+	s.maintainers.Go(s.runProbes)
+	if s.unsettled.Load() {
+		s.maintainers.Go(func() { s.settle(now, attend) })
+	}
+}
+
+// Reschedule follows a change in the policy of some logs.
+func (s *Store) Reschedule(ids ...ReplicaID) {
+	for _, l := range s.find(ids...) {
+		l.mark(forChores)
+	}
+}
+
+func (s *Store) cleaningDue(summary log.Summary, policy *log.Policy) kafka.Timestamp {
+	if !s.settings().CleanerEnable {
+		return log.Never
+	}
+	return summary.CleaningDue(policy)
+}
+
+func (c *chore) run(now func() kafka.Timestamp) {
+	for _, l := range c.store.takeMarked(c.chore) {
+		due := log.Never
+		if policy := c.policies(l.id); policy != nil && !l.removed.Load() {
+			due = c.due(l.currentSummary(), policy)
+		}
+		c.set(l, due)
+	}
+	var running errgroup.Group
+	running.SetLimit(c.parallel)
+	for _, l := range c.takeDue(now()) {
+		running.Go(func() error {
+			c.visit(l, now())
+			return nil
+		})
+	}
+	_ = running.Wait() // visit reports its own errors
+}
+
+func (c *chore) visit(l *Log, now kafka.Timestamp) {
+	s, policy := c.store, c.policies(l.id)
+	if policy == nil || s.maintaining.Err() != nil {
+		return
+	}
+	err := l.open(nil, now)
+	if err == nil {
+		l.Records().ExpireProducers(now - kafka.Timestamp(policy.ProducerExpiryMs))
+		err = c.do(l, policy, now)
+	}
+	switch {
+	case errors.Is(err, log.ErrClosed) || errors.Is(err, context.Canceled):
+		return
+	case errors.As(err, new(*log.Damage)):
+		c.attend(l.id) // which reports it
+		return
+	case err != nil:
+		s.logger.Warn(c.name+" failed and will be tried again", "folder", s.fs.Path(l.id.dir()), "error", err)
+	}
+	l.mark(1 << c.chore)
+}
+
+func (l *Log) expire(policy *log.Policy, now kafka.Timestamp) error {
+	if guard := l.store.guard; guard != nil {
+		if !guard.MayExpire(l.id) {
+			return nil
+		}
+		defer guard.Trimmed(l.id)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	_, err := l.deleteBefore(l.Records().Expired(policy, now))
+	return err
+}
+
+// compact needs room for a segment. On a full disk it leaves the reserve to those who free space for sure.
+func (l *Log) compact(policy *log.Policy, now kafka.Timestamp) error {
+	s := l.store
+	if s.Full() {
+		return nil
+	}
+	err := l.Records().Compact(s.maintaining, policy, s.settings().CleanerBufferBytes, now, l.leftGarbage)
+	if disk.IsFull(err) {
+		return errors.Join(ErrFull, err)
+	}
+	return err
+}

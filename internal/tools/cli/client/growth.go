@@ -1,0 +1,133 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/internal/base/clock"
+	"github.com/partita-log/partita/internal/kafka/ext"
+)
+
+// Most of these requests are Partita's own: ask IsPartita first. Their errors are for Explain.
+
+func askOwn[R any](ctx context.Context, c *Conn, broker int32, query ext.Query[R]) (reply R, err error) {
+	response, err := c.RequestOwn(ctx, broker, ext.Request(query))
+	if err != nil {
+		return reply, err
+	}
+	return response.(*ext.Message[R]).Body, nil
+}
+
+// askAnyNode goes on to the next node while one is out of reach.
+func askAnyNode[R any](ctx context.Context, c *Conn, query ext.Query[R]) (reply R, err error) {
+	brokers, err := c.Admin.ListBrokers(ctx)
+	if err != nil {
+		return reply, err
+	}
+	err = kerr.BrokerNotAvailable
+	for _, broker := range brokers.NodeIDs() {
+		reply, err = askOwn(ctx, c, broker, query)
+		if !IsOutage(err) {
+			break
+		}
+	}
+	return reply, err
+}
+
+func errorIn(outcome ext.Outcome) error {
+	return Refusal(kerr.ErrorForCode(outcome.ErrorCode), *cmp.Or(outcome.ErrorMessage, new("")))
+}
+
+// persist repeats a request while its coordinator is moving or loading.
+func persist[R any](ctx context.Context, try func() (R, error)) (R, error) {
+	for {
+		result, err := try()
+		if !errors.Is(err, kerr.NotCoordinator) && !errors.Is(err, kerr.CoordinatorLoadInProgress) && !errors.Is(err, kerr.CoordinatorNotAvailable) {
+			return result, err
+		}
+		if !clock.Sleep(ctx, metadataMinAge) {
+			return result, err
+		}
+	}
+}
+
+// Growths describes how some topics have grown, in the order of their names.
+func (c *Conn) Growths(ctx context.Context, topics ...string) ([]ext.Topic, error) {
+	reply, err := askAnyNode(ctx, c, ext.GrowthQuery{Topics: topics})
+	err = cmp.Or(err, errorIn(reply.Outcome))
+	for _, topic := range reply.Topics {
+		err = cmp.Or(err, errorIn(topic.Outcome))
+	}
+	return reply.Topics, err
+}
+
+// HoldsOn asks every node for the holds on some topics, or without any on all. They come by topic and group.
+func (c *Conn) HoldsOn(ctx context.Context, topics ...string) ([]ext.Holding, error) {
+	brokers, err := c.Admin.ListBrokers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	all := []ext.Holding{}
+	for _, broker := range brokers.NodeIDs() {
+		holdings, err := persist(ctx, func() ([]ext.Holding, error) { return c.askHolds(ctx, broker, ext.HoldsQuery{Topics: topics}) })
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, holdings...)
+	}
+	order := func(a, b ext.Holding) int {
+		return cmp.Or(strings.Compare(a.Topic, b.Topic), strings.Compare(a.Group, b.Group))
+	}
+	slices.SortFunc(all, order)
+	// A group whose coordinator is moving can be listed twice.
+	return slices.CompactFunc(all, func(a, b ext.Holding) bool { return order(a, b) == 0 }), nil
+}
+
+// HoldsOf returns a group's holds on some topics, or without any on each grown topic that it uses.
+func (c *Conn) HoldsOf(ctx context.Context, group string, topics ...string) ([]ext.Holding, error) {
+	return c.askCoordinator(ctx, group, ext.HoldsQuery{Group: &group, Topics: topics})
+}
+
+// Release lifts a group's holds on some topics, or without any on all. It returns those that it lifted.
+func (c *Conn) Release(ctx context.Context, group string, topics ...string) ([]ext.Holding, error) {
+	return c.askCoordinator(ctx, group, ext.ReleaseQuery{Group: group, Topics: topics})
+}
+
+func (c *Conn) askCoordinator(ctx context.Context, group string, query ext.Query[ext.HoldsReply]) ([]ext.Holding, error) {
+	return persist(ctx, func() ([]ext.Holding, error) {
+		found, err := (&kmsg.FindCoordinatorRequest{CoordinatorKeys: []string{group}}).RequestWith(ctx, c.client)
+		if err != nil {
+			return nil, err
+		}
+		if len(found.Coordinators) != 1 {
+			return nil, fmt.Errorf("the cluster named %d coordinators for one group", len(found.Coordinators))
+		}
+		if err := kerr.ErrorForCode(found.Coordinators[0].ErrorCode); err != nil {
+			return nil, err
+		}
+		return c.askHolds(ctx, found.Coordinators[0].NodeID, query)
+	})
+}
+
+func (c *Conn) askHolds(ctx context.Context, broker int32, query ext.Query[ext.HoldsReply]) ([]ext.Holding, error) {
+	reply, err := askOwn(ctx, c, broker, query)
+	return reply.Holdings, cmp.Or(err, errorIn(reply.Outcome))
+}
+
+// SeesAllGroups reports whether a list of the groups is whole. Without Describe on the cluster, ACLs silently shorten it.
+func (c *Conn) SeesAllGroups(ctx context.Context) (bool, error) {
+	request := kmsg.NewPtrDescribeClusterRequest()
+	request.IncludeClusterAuthorizedOperations = true
+	reply, err := request.RequestWith(ctx, c.client)
+	if err != nil {
+		return false, err
+	}
+	return reply.ClusterAuthorizedOperations&(1<<kmsg.ACLOperationDescribe) != 0, kerr.ErrorForCode(reply.ErrorCode)
+}

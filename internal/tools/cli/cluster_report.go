@@ -1,0 +1,74 @@
+package cli
+
+import (
+	"github.com/partita-log/partita/internal/tools/cli/reassign"
+	"github.com/partita-log/partita/internal/tools/cli/render"
+)
+
+// moveReport is the result of rebalance, and most of that of decommission.
+type moveReport struct {
+	DryRun        bool          `json:"dry_run"`
+	Copies        int           `json:"copies"`
+	LeaderChanges int           `json:"leader_changes"`
+	UnderWay      int           `json:"under_way"`
+	Nodes         []nodeChange  `json:"nodes"`
+	Moves         []plannedMove `json:"moves"`
+}
+
+type nodeChange struct {
+	ID          int32 `json:"id"`
+	OldReplicas int   `json:"old_replicas"`
+	NewReplicas int   `json:"new_replicas"`
+	OldLeaders  int   `json:"old_leaders"`
+	NewLeaders  int   `json:"new_leaders"`
+}
+
+type plannedMove struct {
+	Topic       string  `json:"topic"`
+	Partition   int32   `json:"partition"`
+	OldReplicas []int32 `json:"old_replicas"`
+	NewReplicas []int32 `json:"new_replicas"`
+}
+
+func newMoveReport(job reassign.Job, dryRun bool) moveReport {
+	r := moveReport{DryRun: dryRun, Moves: make([]plannedMove, len(job.Moves))}
+	for i, m := range job.Moves {
+		r.Moves[i] = plannedMove{m.Topic, m.Number, m.Replicas, m.Target}
+		r.Copies += m.Copies()
+	}
+	oldReplicas, newReplicas, oldLeaders, newLeaders := map[int32]int{}, map[int32]int{}, map[int32]int{}, map[int32]int{}
+	for i, after := range job.After() {
+		before := job.Survey.Partitions[i]
+		for _, node := range before.Settled() {
+			oldReplicas[node]++
+		}
+		for _, node := range after.Replicas {
+			newReplicas[node]++
+		}
+		oldLeaders[before.Leader]++
+		newLeaders[after.Leader]++
+		if after.Leader != before.Leader {
+			r.LeaderChanges++
+		}
+		if before.Moving() {
+			r.UnderWay++
+		}
+	}
+	for _, n := range job.Survey.Nodes {
+		r.Nodes = append(r.Nodes, nodeChange{n.ID, oldReplicas[n.ID], newReplicas[n.ID], oldLeaders[n.ID], newLeaders[n.ID]})
+	}
+	return r
+}
+
+type decommissionReport struct {
+	moveReport
+	Node int32 `json:"node"`
+}
+
+func (r decommissionReport) text(page *render.Page) {
+	r.moveReport.text(page)
+	if !r.DryRun {
+		page.Line("")
+		page.Line("Node %d is no longer in the cluster. Stop it if it still runs; its data directory can be deleted.", r.Node)
+	}
+}

@@ -1,0 +1,195 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strconv"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/internal/config"
+	"github.com/partita-log/partita/internal/tools/cli/client"
+	"github.com/partita-log/partita/internal/tools/cli/reassign"
+	"github.com/partita-log/partita/internal/tools/cli/render"
+)
+
+func clusterCommand(out *render.Output) *cobra.Command {
+	command := parentCommand("cluster", "Inspect a cluster, even out its load and remove nodes")
+	c := addClusterFlags(command, out)
+	command.AddCommand(clusterStatusCommand(c), clusterRebalanceCommand(c), clusterDecommissionCommand(c), clusterAcceptLossCommand(c))
+	return command
+}
+
+func clusterStatusCommand(c *cluster) *cobra.Command {
+	return &cobra.Command{
+		Use:   "status",
+		Short: "Show the nodes, and the partitions that need attention",
+		Example: `  partita cluster status
+  partita cluster status --json | jq -e .healthy`,
+		Args: noArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			return c.do(command.Context(), func(ctx context.Context, conn *client.Conn) error {
+				survey, err := reassign.Look(ctx, conn)
+				if err != nil {
+					return err
+				}
+				// The rest of the picture is worth having without either of these.
+				quorum, quorumErr := describeQuorum(ctx, conn)
+				factor, factorErr := defaultFactor(ctx, conn, survey)
+				if err := cmp.Or(conn.Explain("describe the quorum", quorumErr), conn.Explain("read default.replication.factor", factorErr)); err != nil {
+					c.out.Note("%v", err)
+				}
+				status := newClusterStatus(survey, quorum, factor)
+				return render.Report(c.out, status, status.text)
+			})
+		},
+	}
+}
+
+type quorumView struct {
+	leader *int32
+	roles  map[int32]*string
+}
+
+func describeQuorum(ctx context.Context, conn *client.Conn) (quorumView, error) {
+	request := kmsg.NewPtrDescribeQuorumRequest()
+	request.Topics = []kmsg.DescribeQuorumRequestTopic{{Topic: "__cluster_metadata", Partitions: []kmsg.DescribeQuorumRequestTopicPartition{{}}}}
+	view := quorumView{roles: map[int32]*string{}}
+	reply, err := request.RequestWith(ctx, conn)
+	if err != nil {
+		return view, err
+	}
+	for _, topic := range reply.Topics {
+		for _, log := range topic.Partitions {
+			if log.ErrorCode != 0 {
+				return view, kerr.ErrorForCode(log.ErrorCode)
+			}
+			view.leader = ifKnown(log.LeaderID)
+			for _, member := range log.Observers {
+				view.roles[member.ReplicaID] = new("learner")
+			}
+			for _, member := range log.CurrentVoters {
+				view.roles[member.ReplicaID] = new("voter")
+			}
+		}
+	}
+	return view, kerr.ErrorForCode(reply.ErrorCode)
+}
+
+// defaultFactor returns the replica count that a new topic gets, or nil if no node will say.
+func defaultFactor(ctx context.Context, conn *client.Conn, survey *reassign.Survey) (*int, error) {
+	up := slices.IndexFunc(survey.Nodes, func(n reassign.Node) bool { return !n.Down })
+	if up < 0 {
+		return nil, kerr.BrokerNotAvailable
+	}
+	described, err := conn.Admin.DescribeBrokerConfigs(ctx, survey.Nodes[up].ID)
+	var factor *int
+	isSet, isPartita := false, false
+	for _, resource := range described {
+		err = cmp.Or(err, resource.Err)
+		for _, setting := range resource.Configs {
+			isPartita = isPartita || setting.Key == config.VersionName
+			if n, err := strconv.Atoi(setting.MaybeValue()); err == nil && setting.Key == "default.replication.factor" {
+				factor, isSet = &n, setting.Source != kmsg.ConfigSourceDefaultConfig
+			}
+		}
+	}
+	if isPartita && !isSet {
+		factor = new(min(len(survey.Nodes), 3))
+	}
+	return factor, err
+}
+
+type clusterStatus struct {
+	ID              string           `json:"id"`
+	Healthy         bool             `json:"healthy"`
+	Controller      *int32           `json:"controller"`
+	TopicCount      int              `json:"topic_count"`
+	PartitionCount  int              `json:"partition_count"`
+	DefaultFactor   *int             `json:"default_replication_factor"`
+	Nodes           []nodeStatus     `json:"nodes"`
+	Offline         []partitionState `json:"offline"`
+	UnderReplicated []partitionState `json:"under_replicated"`
+	Reassigning     []partitionState `json:"reassigning"`
+	BelowDefault    []topicFactor    `json:"below_default"`
+}
+
+type nodeStatus struct {
+	ID       int32   `json:"id"`
+	Address  *string `json:"address"`
+	Rack     *string `json:"rack"`
+	State    string  `json:"state"`
+	Role     *string `json:"role"`
+	Replicas int     `json:"replicas"`
+	Leaders  int     `json:"leaders"`
+}
+
+type partitionState struct {
+	Topic     string  `json:"topic"`
+	Partition int32   `json:"partition"`
+	Leader    *int32  `json:"leader"`
+	Replicas  []int32 `json:"replicas"`
+	ISR       []int32 `json:"isr"`
+	Adding    []int32 `json:"adding"`
+	Removing  []int32 `json:"removing"`
+}
+
+type topicFactor struct {
+	Name              string `json:"name"`
+	ReplicationFactor int    `json:"replication_factor"`
+}
+
+func newClusterStatus(survey *reassign.Survey, quorum quorumView, factor *int) clusterStatus {
+	s := clusterStatus{
+		ID: survey.ClusterID, Controller: quorum.leader, PartitionCount: len(survey.Partitions), DefaultFactor: factor,
+		Offline: []partitionState{}, UnderReplicated: []partitionState{}, Reassigning: []partitionState{},
+	}
+	var topics []topicFactor
+	replicas, leaders := map[int32]int{}, map[int32]int{}
+	for _, p := range survey.Partitions {
+		if len(topics) == 0 || topics[len(topics)-1].Name != p.Topic {
+			topics = append(topics, topicFactor{p.Topic, len(p.Replicas)})
+		}
+		topic := &topics[len(topics)-1]
+		topic.ReplicationFactor = min(topic.ReplicationFactor, len(p.Replicas))
+		for _, node := range p.Holders() {
+			replicas[node]++
+		}
+		leaders[p.Leader]++
+		s.classify(p)
+	}
+	s.TopicCount = len(topics)
+	s.BelowDefault = append([]topicFactor{}, slices.DeleteFunc(topics, func(t topicFactor) bool { return factor == nil || t.ReplicationFactor >= *factor })...)
+	s.Healthy = len(s.Offline)+len(s.UnderReplicated) == 0
+	for _, node := range survey.Nodes {
+		state := "up"
+		if node.Down {
+			state, s.Healthy = "fenced", false
+		}
+		s.Nodes = append(s.Nodes, nodeStatus{node.ID, ifFilled(node.Address), ifFilled(node.Rack), state, quorum.roles[node.ID], replicas[node.ID], leaders[node.ID]})
+	}
+	return s
+}
+
+func (s *clusterStatus) classify(p reassign.Partition) {
+	list := func(nodes []int32) []int32 { return append([]int32{}, nodes...) }
+	state := partitionState{p.Topic, p.Number, ifKnown(p.Leader), list(p.Holders()), list(p.ISR), list(p.Adding), list(p.Removing)}
+	if p.Leader < 0 {
+		s.Offline = append(s.Offline, state)
+	} else if len(p.ISR) < len(p.Settled()) {
+		s.UnderReplicated = append(s.UnderReplicated, state)
+	}
+	if p.Moving() {
+		s.Reassigning = append(s.Reassigning, state)
+	}
+}
+
+func ifFilled(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
+}

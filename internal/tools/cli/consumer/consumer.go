@@ -1,0 +1,213 @@
+// Package consumer prints a topic's records, alone or as a member of a group.
+//
+// A run has three goroutines: one polls and prints, one watches the cluster,
+// and one watches for the output to close. A fourth may wait for the end. The
+// first to have a reason ends the run.
+// A record is marked for commit only after its line has been written.
+package consumer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/partita-log/partita/internal/base/words"
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/tools/cli/client"
+	"github.com/partita-log/partita/internal/tools/cli/fail"
+	"github.com/partita-log/partita/internal/tools/cli/position"
+	"github.com/partita-log/partita/internal/tools/cli/render"
+)
+
+// Options describes one run.
+type Options struct {
+	Topic      string
+	Group      string  // empty for none
+	Partitions []int32 // empty for all, those added later included
+
+	From      position.Position // in a group, only for partitions without a commit
+	FromGiven bool              // the user typed From, and should hear if commits override it
+	Max       int64             // records to print; zero for no limit
+	UntilEnd  bool
+
+	Format          Format
+	ShowAssignments bool
+}
+
+// errFinished ends a run that has done what was asked.
+var errFinished = errors.New("finished")
+
+const (
+	fetchWait = 500 * time.Millisecond
+	// writeGrace is how long a stopping run waits for a write that a slow reader holds up.
+	writeGrace = 2 * time.Second
+)
+
+type run struct {
+	Options
+	conn *client.Conn
+	out  *render.Output
+
+	topic     kadm.TopicDetail
+	starts    map[int32]kafka.Offset       // where From is in each chosen partition
+	landmarks map[int32]position.Landmarks // as they were at the start
+	progress  *progress
+	caughtUp  chan struct{} // closed when the partitions that are held are first at their ends
+	reader    *kgo.Client
+	connected chan struct{} // closed once reader is set, which its callbacks may precede
+	leaving   atomic.Bool
+}
+
+// Run prints records until the options, the end of ctx or a closed output
+// stop it, none of which is an error. It then commits and leaves its group.
+func Run(ctx context.Context, conn *client.Conn, options Options, out *render.Output) error {
+	running, stop := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer stop(nil)
+	defer context.AfterFunc(ctx, func() { stop(errFinished) })()
+
+	r := &run{Options: options, conn: conn, out: out, connected: make(chan struct{})}
+	if err := r.start(running); err != nil {
+		stop(err)
+		return outcome(running)
+	}
+	defer r.reader.Close()
+
+	printed := make(chan struct{})
+	go func() {
+		defer close(printed)
+		stop(r.print(running))
+	}()
+	go func() { stop(r.watchCluster(running)) }()
+	go func() { stop(watchOutput(running, out.Stdout)) }()
+	if r.UntilEnd {
+		go func() { stop(r.awaitEnd(running)) }()
+	}
+
+	<-running.Done()
+	select {
+	case <-printed:
+	case <-time.After(writeGrace):
+	}
+	return cmp.Or(outcome(running), r.leave(context.WithoutCancel(ctx), outcome(running)))
+}
+
+func outcome(running context.Context) error {
+	if cause := context.Cause(running); !errors.Is(cause, errFinished) {
+		return cause
+	}
+	return nil
+}
+
+// start fixes the first and last offsets, then begins to fetch.
+func (r *run) start(ctx context.Context) error {
+	ctx, cancel := r.conn.Bound(ctx)
+	defer cancel()
+	landmarks, err := r.survey(ctx)
+	if err != nil {
+		return err
+	}
+	r.landmarks = landmarks
+	r.starts = make(map[int32]kafka.Offset, len(landmarks))
+	ends := make(map[int32]kafka.Offset, len(landmarks))
+	for partition, marks := range landmarks {
+		r.starts[partition], ends[partition] = r.From.Resolve(marks), marks.End
+	}
+	if r.UntilEnd {
+		r.caughtUp = make(chan struct{})
+		r.progress = newProgress(ends, sync.OnceFunc(func() { close(r.caughtUp) }))
+	}
+
+	settings := r.conn.Settings.Consumer
+	options := slices.Concat([]kgo.Opt{
+		kgo.FetchMaxWait(fetchWait),
+		kgo.FetchIsolationLevel(settings.Isolation()),
+		kgo.KeepControlRecords(), // a transaction's marker may be the last offset before the end
+	}, settings.Options)
+	if r.Group == "" {
+		options = append(options, r.assignDirectly())
+	} else {
+		if err := r.noteCommits(ctx); err != nil {
+			return err
+		}
+		options = slices.Concat(options, r.groupOptions(), settings.GroupOptions)
+	}
+	r.reader, err = r.conn.NewClient(options...)
+	close(r.connected)
+	return err
+}
+
+func (r *run) survey(ctx context.Context) (map[int32]position.Landmarks, error) {
+	var err error
+	if r.topic, err = r.conn.Topic(ctx, r.Topic); err != nil {
+		return nil, err
+	}
+	partitions, err := client.SelectPartitions(r.topic, r.Partitions)
+	if err != nil {
+		return nil, err
+	}
+	landmarks, err := r.conn.Landmarks(ctx, r.Topic, partitions, r.From)
+	if err != nil || r.From.Kind != position.Exact {
+		return landmarks, err
+	}
+	return landmarks, r.checkOffset(landmarks)
+}
+
+// checkOffset speaks up when an offset that the user named is not there to read.
+func (r *run) checkOffset(landmarks map[int32]position.Landmarks) error {
+	offset, highest := kafka.Offset(r.From.N), kafka.Offset(0)
+	var deleted []int32
+	for partition, marks := range landmarks {
+		highest = max(highest, marks.End)
+		if offset < marks.Start {
+			deleted = append(deleted, partition)
+		}
+	}
+	if offset > highest {
+		return fail.Input("offset %d is past the end, which is %d; give a lower one, or put @ before a time in milliseconds", offset, highest)
+	}
+	if len(deleted) > 0 {
+		r.out.Note("offset %d has been deleted from partition %s; reading from the oldest record there", offset, words.Ranges(deleted))
+	}
+	return nil
+}
+
+func (r *run) assignDirectly() kgo.Opt {
+	partitions := slices.Collect(maps.Keys(r.starts))
+	r.announce("assigned", partitions)
+	r.progress.assign(partitions)
+	offsets := make(map[int32]kgo.Offset, len(r.starts))
+	for partition, start := range r.starts {
+		offsets[partition] = kgo.NewOffset().At(int64(start))
+		r.progress.advance(partition, start)
+	}
+	return kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{r.Topic: offsets})
+}
+
+type assignmentJSON struct {
+	Event      string  `json:"event"`
+	Topic      string  `json:"topic"`
+	Partitions []int32 `json:"partitions"`
+}
+
+// announce reports an assignment change on standard error, which keeps standard output for records.
+func (r *run) announce(event string, partitions []int32) {
+	switch {
+	case !r.ShowAssignments:
+	case r.out.JSON:
+		sorted := append([]int32{}, slices.Sorted(slices.Values(partitions))...)
+		fmt.Fprintf(r.out.Stderr, "%s", render.AppendJSON(nil, assignmentJSON{Event: event, Topic: r.Topic, Partitions: sorted}))
+	case len(partitions) == 0:
+		r.out.Note("%s no partitions of %s", event, r.Topic)
+	default:
+		r.out.Note("%s %s %s", event, r.Topic, words.Ranges(partitions))
+	}
+}

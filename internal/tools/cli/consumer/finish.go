@@ -1,0 +1,143 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/partita-log/partita/internal/base/clock"
+	"github.com/partita-log/partita/internal/base/words"
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/tools/cli/render"
+)
+
+const (
+	finishInterval = 250 * time.Millisecond
+	// noteAfter keeps an ordinary rebalance from being reported as a wait.
+	noteAfter = 2 * time.Second
+)
+
+// leftovers is what stands between a member that has read its own partitions and the end of its run.
+type leftovers struct {
+	// orphans are the partitions with unread records that no other member reads.
+	// A growth withholds such partitions, and for a moment after their release they still have no member.
+	orphans       []int32
+	orphanRecords int64
+	// unread counts all that the group has yet to read, so it falls while any member gets on.
+	unread int64
+}
+
+func (l leftovers) partitions() string { return words.Ranges(l.orphans) }
+
+// awaitEnd returns errFinished once every record of the run has been printed, or is another member's to print.
+// It gives up when the group has come no nearer to the end for the whole timeout.
+func (r *run) awaitEnd(ctx context.Context) error {
+	select {
+	case <-r.caughtUp:
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	unread, lastProgress, noted := int64(0), time.Now(), false
+	for pause := time.Duration(0); clock.Sleep(ctx, pause); pause = finishInterval {
+		if !r.progress.idle() {
+			lastProgress = time.Now()
+			continue
+		}
+		left, err := r.findLeftovers(ctx)
+		if err != nil {
+			return r.conn.Explain(fmt.Sprintf("tell whether group %q has reached the end", r.Group), err)
+		}
+		if left.unread != unread {
+			unread, lastProgress = left.unread, time.Now()
+		}
+		switch waited := time.Since(lastProgress); {
+		case !r.progress.idle(): // a rebalance has begun meanwhile
+		case len(left.orphans) == 0:
+			return errFinished
+		case waited >= r.conn.Settings.Timeout:
+			return fmt.Errorf("cannot read to the end: partition %s of %s has %s, and got no member within %v; "+
+				"if a growth withholds it, %s says why; run this again later, or raise --timeout",
+				left.partitions(), r.Topic, words.Count(left.orphanRecords, "unread record"),
+				r.conn.Settings.Timeout, render.Command("group describe", r.Group))
+		case waited >= noteAfter && !noted:
+			noted = true
+			r.out.Note("waiting for partition %s of %s, which group %q has given to no member yet",
+				left.partitions(), r.Topic, r.Group)
+		}
+	}
+	return context.Cause(ctx)
+}
+
+// findLeftovers asks the cluster nothing if this run has itself reached every end.
+func (r *run) findLeftovers(ctx context.Context) (leftovers, error) {
+	unreached := slices.DeleteFunc(r.progress.unreached(), func(partition int32) bool {
+		return r.landmarks[partition].Start >= r.landmarks[partition].End
+	})
+	if len(unreached) == 0 {
+		return leftovers{}, nil
+	}
+	ctx, cancel := r.conn.Bound(ctx)
+	defer cancel()
+	_ = r.reader.CommitMarkedOffsets(ctx) // a hold ends with this commit; if it fails, the next one will do
+	commits, err := r.conn.Admin.FetchOffsets(ctx, r.Group)
+	if err != nil {
+		return leftovers{}, err
+	}
+	others, err := r.partitionsOfOthers(ctx)
+	if err != nil {
+		return leftovers{}, err
+	}
+	var left leftovers
+	for _, partition := range unreached {
+		next := r.landmarks[partition].Start
+		if commit, found := commits.Lookup(r.Topic, partition); found {
+			next = max(next, kafka.Offset(commit.At))
+		}
+		unread := max(int64(r.landmarks[partition].End-next), 0)
+		left.unread += unread
+		if unread > 0 && !slices.Contains(others, partition) {
+			left.orphans = append(left.orphans, partition)
+			left.orphanRecords += unread
+		}
+	}
+	return left, nil
+}
+
+// partitionsOfOthers lists the topic's partitions that are assigned to other members, under either protocol.
+func (r *run) partitionsOfOthers(ctx context.Context) ([]int32, error) {
+	self, _ := r.reader.GroupMetadata()
+	classic, err := r.conn.Admin.DescribeGroups(ctx, r.Group)
+	if err == nil && !errors.Is(classic.Error(), kerr.GroupIDNotFound) {
+		err = classic.Error()
+	}
+	if err != nil {
+		return nil, err
+	}
+	var partitions []int32
+	for _, member := range classic[r.Group].Members {
+		assigned, known := member.Assigned.AsConsumer()
+		if !known || member.MemberID == self {
+			continue
+		}
+		for _, topic := range assigned.Topics {
+			if topic.Topic == r.Topic {
+				partitions = append(partitions, topic.Partitions...)
+			}
+		}
+	}
+	if len(classic[r.Group].Members) > 0 {
+		return partitions, nil
+	}
+	modern, err := r.conn.Admin.DescribeConsumerGroups(ctx, r.Group)
+	for _, member := range modern[r.Group].Members {
+		if member.MemberID != self {
+			partitions = slices.AppendSeq(partitions, maps.Keys(member.Assignment[r.Topic]))
+		}
+	}
+	return partitions, err
+}

@@ -1,0 +1,106 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"syscall"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/tools/cli/client"
+	"github.com/partita-log/partita/internal/tools/cli/render"
+)
+
+// pollRecords bounds what is written at once, and so how long a rebalance waits for the output.
+const pollRecords = 1000
+
+// print polls and prints, and returns why it stopped.
+func (r *run) print(ctx context.Context) error {
+	p := printer{run: r}
+	for {
+		fetches := r.reader.PollRecords(ctx, pollRecords)
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		if err := p.write(fetches.Records()); err != nil {
+			return err
+		}
+		r.reader.AllowRebalance()
+		for _, problem := range fetches.Errors() {
+			if err := r.judge(problem); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+type printer struct {
+	*run
+	printed int64
+	text    []byte
+}
+
+func (p *printer) full() bool { return p.Max > 0 && p.printed == p.Max }
+
+// write prints the records that belong to the run, and only then lets them be committed.
+func (p *printer) write(records []*kgo.Record) error {
+	p.text = p.text[:0]
+	last := map[int32]*kgo.Record{} // the last printed of each partition
+	next := map[int32]kafka.Offset{}
+	for _, record := range records {
+		if p.full() {
+			break
+		}
+		next[record.Partition] = kafka.Offset(record.Offset + 1)
+		if !p.progress.wants(record.Partition, kafka.Offset(record.Offset)) {
+			continue
+		}
+		last[record.Partition] = record
+		if !record.Attrs.IsControl() {
+			p.text = p.Format.appendRecord(p.text, record)
+			p.printed++
+		}
+	}
+	if _, err := p.out.Stdout.Write(p.text); errors.Is(err, syscall.EPIPE) {
+		return errFinished
+	} else if err != nil {
+		return render.WriteFailure(err)
+	}
+	if p.commits() {
+		for _, record := range last {
+			p.reader.MarkCommitRecords(record)
+		}
+	}
+	for partition, offset := range next {
+		p.progress.advance(partition, offset)
+	}
+	if p.full() {
+		return errFinished
+	}
+	return nil
+}
+
+// rejoinable are the ways of losing a place in a group that joining again mends.
+var rejoinable = []*kerr.Error{kerr.UnknownMemberID, kerr.IllegalGeneration, kerr.RebalanceInProgress}
+
+// judge returns the error that should end the run, if the client cannot get
+// past the problem by itself. How long an outage may last is for watchCluster to say.
+func (r *run) judge(problem kgo.FetchError) error {
+	if loss, ok := errors.AsType[*kgo.ErrDataLoss](problem.Err); ok {
+		r.out.Note("the broker has lost records of partition %d; going on from offset %d instead of %d", loss.Partition, loss.ResetTo, loss.ConsumedTo)
+		return nil
+	}
+	code, refused := errors.AsType[*kerr.Error](problem.Err)
+	passing := refused && code.Retriable && code != kerr.CorruptMessage
+	if passing || slices.Contains(rejoinable, code) || !refused && client.IsOutage(problem.Err) {
+		return nil
+	}
+	if _, ok := errors.AsType[*kgo.ErrGroupSession](problem.Err); ok {
+		return r.conn.Explain(fmt.Sprintf("consume in group %q", r.Group), problem.Err)
+	}
+	return r.conn.Explain(fmt.Sprintf("read topic %q, partition %d", r.Topic, problem.Partition), problem.Err)
+}

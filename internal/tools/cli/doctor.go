@@ -1,0 +1,210 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/partita-log/partita/internal/base/words"
+	"github.com/partita-log/partita/internal/kafka/ext"
+	"github.com/partita-log/partita/internal/tools/cli/client"
+	"github.com/partita-log/partita/internal/tools/cli/fail"
+	"github.com/partita-log/partita/internal/tools/cli/render"
+	"github.com/partita-log/partita/internal/tools/doctor"
+	"github.com/partita-log/partita/internal/tools/doctor/collect"
+)
+
+const (
+	// doctorRecheck outlasts an election or a restarted follower's first fetch.
+	doctorRecheck = 2 * time.Second
+	// watchSteps is how many looks come before the last.
+	watchSteps = 2
+)
+
+func doctorCommand(out *render.Output) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "doctor",
+		Short: "Audit the partitions of any Kafka cluster, changing nothing",
+		Long: `Audit the partitions of any Kafka cluster: their placement, their consumers, their keys and their counts.
+
+It only reads, and it reads no record without --sample. Fixes are printed, never run.
+It exits with 1 if a finding reaches --fail-on, and with 4 if a rule in --require could not run.`,
+		Example: `  partita doctor -b kafka.example.com:9092
+  partita doctor --sample --topic 'orders*' --join orders,payments
+  partita doctor --watch 5m --all
+  partita doctor --plan plan.yaml --fail-on warning --ignore disk-usage --json`,
+		Args: noArgs,
+	}
+	f := addDoctorFlags(command)
+	c := addClusterFlags(command, out)
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		if err := atMostOne(command, "rules", "acls"); err != nil {
+			return err
+		}
+		switch {
+		case f.rules:
+			return reportRules(out)
+		case f.acls:
+			return reportPermissions(out)
+		}
+		job, err := f.job(command)
+		if err != nil {
+			return err
+		}
+		// The timeout applies to each request, so that one that stalls costs only the rules that need it.
+		return c.do(command.Context(), func(_ context.Context, conn *client.Conn) error {
+			return job.run(command.Context(), c, conn)
+		})
+	}
+	return command
+}
+
+// doctorJob is an audit whose flags have been checked.
+type doctorJob struct {
+	options  collect.Options
+	policy   doctor.Policy
+	watch    time.Duration
+	gate     doctor.Severity // empty for none
+	required []doctor.RuleID
+	declared []string // the topics of --join
+	all      bool
+}
+
+func (j *doctorJob) run(ctx context.Context, c *cluster, conn *client.Conn) error {
+	j.options.NewClient, j.options.Timeout, j.options.Recheck = conn.NewClient, conn.Settings.Timeout, doctorRecheck
+	j.options.Holds = func(ctx context.Context) ([]ext.Holding, error) {
+		if partita, _ := conn.IsPartita(ctx); !partita { // if nobody will say, the broker settings show as a gap
+			return nil, nil
+		}
+		holdings, err := conn.HoldsOn(ctx)
+		return holdings, conn.Explain("read the groups' holds", err)
+	}
+	j.policy.Address, j.policy.SecurityFlags = strings.Join(conn.Settings.Brokers, ","), securityArguments(c.command)
+	j.policy.ConfigFile, _ = c.option("command-config")
+
+	snapshot, err := j.collect(ctx, c.out, conn)
+	if err != nil {
+		return err
+	}
+	report := doctor.Diagnose(snapshot, j.policy)
+	text := doctorText{Report: report, job: j, width: c.out.Width()}
+	if err := render.Report(c.out, report, text.write); err != nil {
+		return err
+	}
+	if err := j.saveFixes(report); err != nil {
+		return err
+	}
+	return j.verdict(report)
+}
+
+// securityArguments repeats the flags with which this command was told to authenticate.
+func securityArguments(command *cobra.Command) (args []string) {
+	for _, name := range []string{"tls", "tls-ca", "tls-cert", "tls-key", "sasl-user", "sasl-password-file", "sasl-mechanism"} {
+		if flag := command.Flag(name); flag.Changed {
+			args = append(args, "--"+name+"="+flag.Value.String())
+		}
+	}
+	return args
+}
+
+func (j *doctorJob) collect(ctx context.Context, out *render.Output, conn *client.Conn) (*doctor.Snapshot, error) {
+	const action = "read the cluster's metadata"
+	var earlier []*doctor.Snapshot
+	for j.watch > 0 && len(earlier) < watchSteps {
+		look, err := collect.Look(ctx, j.options)
+		if err != nil {
+			return nil, conn.Explain(action, err)
+		}
+		if earlier = append(earlier, look); len(earlier) == 1 {
+			if err := j.checkNames(look); err != nil {
+				return nil, err
+			}
+			out.Note("watching for %s", j.watch)
+		}
+		// Each pause is whole, so that a slow look cannot squeeze two together.
+		time.Sleep(j.watch / watchSteps)
+	}
+	snapshot, err := collect.Snapshot(ctx, j.options)
+	if err != nil {
+		return nil, conn.Explain(action, err)
+	}
+	snapshot.Earlier = earlier
+	return snapshot, j.checkNames(snapshot)
+}
+
+// checkNames refuses a mistyped topic, which would otherwise pass for a healthy one.
+func (j *doctorJob) checkNames(s *doctor.Snapshot) error {
+	const remedy = "`partita topic list` shows those that this user may see"
+	for _, pattern := range j.options.Topics {
+		if !slices.ContainsFunc(s.Topics, func(t *doctor.Topic) bool { return doctor.Matches(t.Name, pattern) }) {
+			return fail.Input("--topic %q matches no topic; %s", pattern, remedy)
+		}
+	}
+	for _, name := range j.declared {
+		if s.Topic(name) == nil {
+			return fail.Input("--join names %q, which is not a topic; %s", name, remedy)
+		}
+	}
+	return nil
+}
+
+// saveFixes never overwrites a file, which may be the only rollback of a reassignment that was made.
+func (j *doctorJob) saveFixes(report *doctor.Report) error {
+	if j.policy.FixDir == "" {
+		return nil
+	}
+	for _, finding := range report.Findings {
+		for _, file := range finding.Fix.Files {
+			if err := createFile(filepath.Join(j.policy.FixDir, file.Name), file.Content+"\n"); err != nil {
+				return fmt.Errorf("cannot save %s in %q: %w; give --save-fixes a new folder", file.Name, j.policy.FixDir, fail.Cause(err))
+			}
+		}
+	}
+	return nil
+}
+
+func createFile(path, content string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(content)
+	if closeErr := file.Close(); err == nil {
+		err = closeErr
+	}
+	return err
+}
+
+// verdict turns the report into an exit status.
+func (j *doctorJob) verdict(report *doctor.Report) error {
+	var errs errorList
+	gated := 0
+	for _, finding := range report.Findings {
+		if j.gate != "" && finding.Severity.AtLeast(j.gate) {
+			gated++
+		}
+	}
+	if gated > 0 {
+		errs = append(errs, errors.New(words.Count(gated, "finding")+" at or above --fail-on "+string(j.gate)))
+	}
+	status := fail.Incomplete
+	if gated > 0 {
+		status = fail.Failed
+	}
+	for _, rule := range report.Coverage {
+		if slices.Contains(j.required, rule.Rule) && !rule.Complete {
+			errs = append(errs, fail.Errorf(status, "the required rule %s could not run in full: %s", rule.Rule, orNone(rule.Reason)))
+		}
+	}
+	return errs.orNil()
+}

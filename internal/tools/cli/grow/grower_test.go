@@ -1,0 +1,116 @@
+package grow
+
+import (
+	"reflect"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/kafka/ext"
+	"github.com/partita-log/partita/internal/tools/doctor"
+)
+
+func TestSafeCounts(t *testing.T) {
+	for _, c := range []struct {
+		counts   []int
+		to, next int
+		nearest  []int
+	}{
+		{[]int{12}, 13, 24, []int{24}},
+		{[]int{12}, 25, 24, []int{24, 36}},
+		{[]int{12}, 30, 24, []int{36, 24}},
+		{[]int{4, 6}, 8, 12, []int{12}},
+		{[]int{4, 6}, 13, 12, []int{12, 24}},
+		{[]int{12, 24}, 30, 48, []int{24, 48}},
+	} {
+		if next, nearest := nextSafe(c.counts), nearestSafe(c.counts, c.to); next != c.next || !slices.Equal(nearest, c.nearest) {
+			t.Errorf("%v to %d: next %d and nearest %v, want %d and %v", c.counts, c.to, next, nearest, c.next, c.nearest)
+		}
+	}
+	if next := nextSafe([]int{499_979, 499_973, 499_969, 499_957, 499_943}); next <= maxCount {
+		t.Errorf("five large primes have the multiple %d", next)
+	}
+}
+
+// lookAt has orders, of which each partition ends at 10,000, and one group.
+func lookAt(g *doctor.Group) *doctor.Snapshot {
+	orders := &doctor.Topic{Name: "orders"}
+	for p := range int32(2) {
+		orders.Partitions = append(orders.Partitions, &doctor.Partition{Number: p, Log: &doctor.Log{End: 10_000}})
+	}
+	return &doctor.Snapshot{Topics: []*doctor.Topic{orders}, Groups: []*doctor.Group{g}, Gaps: map[doctor.Source]doctor.Gap{}}
+}
+
+func billing(assignor string, commits ...kafka.Offset) *doctor.Group {
+	g := &doctor.Group{Name: "billing", Assignor: assignor, Streams: assignor == "stream", Commits: map[string]map[int32]kafka.Offset{"orders": {}}}
+	for p, commit := range commits {
+		g.Commits["orders"][int32(p)] = commit
+		g.Members = append(g.Members, doctor.Member{Subscribed: []string{"orders"}, Assigned: map[string][]int32{"orders": {int32(p)}}})
+	}
+	return g
+}
+
+func TestObstacles(t *testing.T) {
+	blind := lookAt(billing("range", 0))
+	blind.Gaps[doctor.Members] = doctor.Gap{Reason: "ListGroups was denied"}
+	for name, c := range map[string]struct {
+		look     *doctor.Snapshot
+		settings *ext.Topic
+		kinds    []string
+		held     bool
+	}{
+		"a stock assignor":      {lookAt(billing("range", 0)), &ext.Topic{}, nil, true},
+		"the consumer protocol": {lookAt(billing("uniform", 0)), &ext.Topic{}, nil, true},
+		"a custom assignor":     {lookAt(billing("ours", 0)), &ext.Topic{}, nil, false},
+		"Streams, running":      {lookAt(billing("stream", 0)), &ext.Topic{}, []string{streams}, false},
+		"Apache Kafka":          {lookAt(billing("range", 0)), nil, []string{notPartita}, false},
+		"groups unknown":        {blind, &ext.Topic{}, []string{unchecked}, true},
+	} {
+		topic := preview(c.look, "orders", 4, c.settings, nil)
+		var kinds []string
+		for _, o := range topic.Obstacles {
+			kinds = append(kinds, o.Kind)
+		}
+		if held := topic.fenced && topic.Groups[0].held(); !slices.Equal(kinds, c.kinds) || topic.OrderKept != (kinds == nil) || held != c.held {
+			t.Errorf("%s: obstacles %v, order kept %t, held %t", name, kinds, topic.OrderKept, held)
+		}
+	}
+}
+
+func TestEstimate(t *testing.T) {
+	for name, c := range map[string]struct {
+		commits []kafka.Offset
+		steps   []kafka.Offset // by which each member's commit moves every 5 s
+		want    *float64
+	}{
+		"no lag":                      {[]kafka.Offset{10_000, 10_000}, []kafka.Offset{0, 0}, new(10.0)},
+		"caught up at its next step":  {[]kafka.Offset{9_900, 9_900}, []kafka.Offset{500, 500}, new(10.0)},
+		"the slowest member counts":   {[]kafka.Offset{0, 0}, []kafka.Offset{500, 2_500}, new(100.0)},
+		"a member that does not move": {[]kafka.Offset{0, 0}, []kafka.Offset{500, 0}, nil},
+	} {
+		for _, phase := range []time.Duration{sampleInterval, 4 * time.Second} {
+			topic := preview(lookAt(billing("range", c.commits...)), "orders", 4, &ext.Topic{QuietMs: 10_000}, nil)
+			g := topic.Groups[0]
+			for after := sampleInterval; after <= 11*time.Second && len(unmeasured([]*Topic{topic})) > 0; after += sampleInterval {
+				taken := kafka.Offset((after - phase + 5*time.Second) / (5 * time.Second))
+				for _, d := range g.drains {
+					d.observe(after, func(p int32) kafka.Offset { return c.commits[p] + taken*c.steps[p] })
+				}
+			}
+			if g.estimate(topic.quiet); !reflect.DeepEqual(g.HoldSeconds, c.want) {
+				t.Errorf("%s, first commit after %s: the hold is %s", name, phase, holdText(topic, g))
+			}
+		}
+	}
+}
+
+func TestAParentsRecordsCountOnceAfterTwoGrowths(t *testing.T) {
+	behind := func(child, parent kafka.Partition, fence kafka.Offset) ext.Hold {
+		return ext.Hold{Partitions: []kafka.Partition{child}, Parent: parent, Reason: ext.Behind, Committed: new(kafka.Offset(10)), Fence: &fence}
+	}
+	got := condition(ext.Holding{Holds: []ext.Hold{behind(2, 0, 50), behind(3, 1, 15), behind(4, 0, 70)}})
+	if want := "it commits 65 more records"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

@@ -1,0 +1,138 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/partita-log/partita/internal/base/words"
+	"github.com/partita-log/partita/internal/tools/cli/client"
+	"github.com/partita-log/partita/internal/tools/cli/fail"
+	"github.com/partita-log/partita/internal/tools/cli/producer"
+	"github.com/partita-log/partita/internal/tools/cli/render"
+)
+
+type produceFlags struct {
+	keySeparator, key, nullMarker  string
+	headers                        []string
+	partition                      int32
+	partitioner, compression, acks string
+}
+
+func produceCommand(out *render.Output) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "produce TOPIC",
+		Short: "Send lines from standard input to a topic",
+		Long: `Send each line of standard input to a topic as one record.
+
+A key goes to the partition that Java's producer would choose. Records without
+a key are dealt out to the partitions in turn. Success means that the cluster
+has acknowledged every line.`,
+		Example: `  echo hello | partita produce greetings
+  partita produce orders --key-separator : < orders.txt
+  partita produce logs --header host=web-1 --compression zstd < app.log
+  echo 'user-1:NULL' | partita produce users --key-separator : --null-marker NULL    # a tombstone`,
+		Args: oneName("topic"),
+	}
+	var f produceFlags
+	flags := command.Flags()
+	flags.StringVar(&f.keySeparator, "key-separator", "", "split each line into key and value at the first `TEXT`; \\t is a tab")
+	flags.StringVarP(&f.key, "key", "k", "", "give every record this `KEY`")
+	flags.StringVar(&f.nullMarker, "null-marker", "", "send a key or value equal to `TEXT` as null; a null value is a tombstone")
+	flags.StringArrayVarP(&f.headers, "header", "H", nil, "add the header `KEY=VALUE` to every record; repeatable")
+	flags.Int32VarP(&f.partition, "partition", "p", 0, "send every record to partition `N`")
+	flags.StringVar(&f.partitioner, "partitioner", "hash", "place records by this `RULE`: hash, or round-robin, which ignores keys")
+	flags.StringVarP(&f.compression, "compression", "z", "none", "compress with `CODEC`: none, gzip, snappy, lz4 or zstd")
+	flags.StringVar(&f.acks, "acks", "all", "wait for this many `REPLICAS`: all, 1 or 0")
+	c := addClusterFlags(command, out)
+
+	command.RunE = func(command *cobra.Command, args []string) error {
+		settings, err := c.settings()
+		if err != nil {
+			return err
+		}
+		options, err := f.options(command, args[0], settings.Producer)
+		if err != nil {
+			return err
+		}
+		conn, err := client.Connect(command.Context(), settings)
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		return produce(command, conn, options, out)
+	}
+	return command
+}
+
+func produce(command *cobra.Command, conn *client.Conn, options producer.Options, out *render.Output) error {
+	sender, err := producer.New(command.Context(), conn, options, out)
+	if err != nil {
+		return err
+	}
+	defer sender.Close()
+	ctx, stop := untilSignal(command.Context())
+	defer stop()
+	interactive := render.IsTerminal(os.Stdin)
+	if interactive {
+		out.Note("each line that you type goes to topic %q; end with Ctrl-D", options.Topic)
+	}
+
+	delivered, err := sender.Send(ctx, os.Stdin)
+	// At a keyboard Ctrl-C is a way to finish. Elsewhere it leaves input unsent, and a script must know.
+	if err != nil && (!interactive || !errors.Is(err, producer.ErrInterrupted)) {
+		return fmt.Errorf("%w (%s delivered)", err, words.Count(delivered, "record"))
+	}
+	result := struct {
+		Topic     string `json:"topic"`
+		Delivered int    `json:"delivered"`
+	}{options.Topic, delivered}
+	return render.Report(out, result, func(page *render.Page) {
+		page.Line("Delivered %s to topic %s.", words.Count(delivered, "record"), options.Topic)
+	})
+}
+
+var (
+	partitioners = map[string]kgo.Partitioner{"hash": producer.Spread(true), "round-robin": producer.Spread(false)}
+	ackLevels    = map[string]kgo.Acks{"all": kgo.AllISRAcks(), "-1": kgo.AllISRAcks(), "1": kgo.LeaderAck(), "0": kgo.NoAck()}
+	codecs       = map[string]kgo.CompressionCodec{
+		"none": kgo.NoCompression(), "gzip": kgo.GzipCompression(), "snappy": kgo.SnappyCompression(),
+		"lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
+	}
+)
+
+func (f produceFlags) options(command *cobra.Command, topic string, file client.ProducerSettings) (producer.Options, error) {
+	options := producer.Options{Topic: topic}
+	if command.Flags().Changed("partition") {
+		options.Partition = &f.partition
+	}
+	var formatErr, partitionerErr, acksErr, codecErr error
+	options.Format, formatErr = f.format(command)
+	options.Partitioner, partitionerErr = choose("partitioner", f.partitioner, partitioners)
+	options.Acks, acksErr = choose("acks", flagOrFile(command, "acks", file.Acks), ackLevels)
+	options.Compression, codecErr = choose("compression", flagOrFile(command, "compression", file.Compression), codecs)
+	return options, cmp.Or(atMostOne(command, "partition", "partitioner"), formatErr, partitionerErr, acksErr, codecErr)
+}
+
+func (f produceFlags) format(command *cobra.Command) (producer.Format, error) {
+	given := command.Flags().Changed
+	format := producer.Format{KeySeparator: separator(f.keySeparator)}
+	if given("key-separator") && f.keySeparator == "" {
+		return format, fail.Input("--key-separator cannot be empty; leave it out for lines without keys")
+	}
+	if given("key") {
+		format.Key = []byte(f.key)
+	}
+	if given("null-marker") {
+		format.NullMarker = &f.nullMarker
+	}
+	headers, err := parsePairs("header", f.headers)
+	for _, header := range headers {
+		format.Headers = append(format.Headers, kgo.RecordHeader{Key: header.key, Value: []byte(header.value)})
+	}
+	return format, cmp.Or(err, atMostOne(command, "key", "key-separator"))
+}

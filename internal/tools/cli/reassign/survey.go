@@ -1,0 +1,188 @@
+// Package reassign reads where a cluster's replicas are, and carries out the plans
+// of package balance. It keeps no state of its own: a run that was cut short
+// leaves only reassignments, which the next run finds and waits for.
+package reassign
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"net"
+	"slices"
+	"strconv"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/internal/tools/balance"
+	"github.com/partita-log/partita/internal/tools/cli/client"
+)
+
+// Survey is a cluster at about one moment.
+type Survey struct {
+	ClusterID  string
+	Nodes      []Node      // by id
+	Partitions []Partition // by topic and number
+}
+
+// Node is a broker. Apache Kafka before 4.0 names neither the rack nor the address of one that is down.
+type Node struct {
+	balance.Node
+	Address string
+}
+
+// Partition is a partition whose Replicas are those that it will have once any reassignment is done.
+type Partition struct {
+	balance.Partition
+	Leader           int32 // negative for none
+	ISR              []int32
+	Adding, Removing []int32
+}
+
+// Moving reports whether a reassignment is under way.
+func (p Partition) Moving() bool { return len(p.Adding)+len(p.Removing) > 0 }
+
+// Holders lists the nodes that have a replica now, whole or not.
+func (p Partition) Holders() []int32 { return slices.Concat(p.Replicas, p.Removing) }
+
+// Settled lists the replicas apart from those being added, which are not expected to be in sync.
+func (p Partition) Settled() []int32 { return without(p.Holders(), p.Adding) }
+
+func without(nodes, dropped []int32) []int32 {
+	return slices.DeleteFunc(slices.Clone(nodes), func(node int32) bool { return slices.Contains(dropped, node) })
+}
+
+type key struct {
+	topic  string
+	number int32
+}
+
+func keyOf(p balance.Partition) key { return key{p.Topic, p.Number} }
+
+// Look surveys the cluster, within the timeout.
+func Look(ctx context.Context, conn *client.Conn) (*Survey, error) {
+	ctx, cancel := conn.Bound(ctx)
+	defer cancel()
+	// Metadata mixes a moving partition's old and new replicas. Listing the
+	// reassignments on both sides of it catches those that start or end meanwhile.
+	moving, err := reassignments(ctx, conn)
+	if err != nil {
+		return nil, err
+	}
+	metadata, err := kmsg.NewPtrMetadataRequest().RequestWith(ctx, conn)
+	if err != nil {
+		return nil, conn.Explain("list the topics", err)
+	}
+	later, err := reassignments(ctx, conn)
+	if err != nil {
+		return nil, err
+	}
+	maps.Copy(moving, later)
+	survey := &Survey{Partitions: partitionsIn(metadata, moving)}
+	if survey.ClusterID, survey.Nodes, err = describeNodes(ctx, conn); err != nil {
+		return nil, err
+	}
+	survey.addUnlistedNodes()
+	return survey, nil
+}
+
+func partitionsIn(metadata *kmsg.MetadataResponse, moving map[key]Partition) []Partition {
+	var partitions []Partition
+	for _, topic := range metadata.Topics {
+		for _, listed := range topic.Partitions {
+			p := Partition{Partition: balance.Partition{Topic: text(topic.Topic), Number: listed.Partition, Replicas: listed.Replicas}}
+			if reassigned, ok := moving[keyOf(p.Partition)]; ok {
+				p = reassigned
+			}
+			p.Leader, p.ISR = listed.Leader, listed.ISR
+			partitions = append(partitions, p)
+		}
+	}
+	slices.SortFunc(partitions, func(a, b Partition) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Number, b.Number))
+	})
+	return partitions
+}
+
+// reassignments returns the partitions that are moving, without their leaders and in-sync sets.
+func reassignments(ctx context.Context, conn *client.Conn) (map[key]Partition, error) {
+	reply, err := kmsg.NewPtrListPartitionReassignmentsRequest().RequestWith(ctx, conn)
+	if err == nil {
+		err = refusal(reply.ErrorCode, reply.ErrorMessage)
+	}
+	if err != nil {
+		return nil, conn.Explain("list the reassignments", err)
+	}
+	moving := map[key]Partition{}
+	for _, topic := range reply.Topics {
+		for _, p := range topic.Partitions {
+			target := balance.Partition{Topic: topic.Topic, Number: p.Partition, Replicas: without(p.Replicas, p.RemovingReplicas)}
+			moving[keyOf(target)] = Partition{Partition: target, Adding: p.AddingReplicas, Removing: p.RemovingReplicas}
+		}
+	}
+	return moving, nil
+}
+
+func describeNodes(ctx context.Context, conn *client.Conn) (clusterID string, nodes []Node, err error) {
+	request := kmsg.NewPtrDescribeClusterRequest()
+	request.IncludeFencedBrokers = true
+	reply, err := request.RequestWith(ctx, conn)
+	if err == nil {
+		err = refusal(reply.ErrorCode, reply.ErrorMessage)
+	}
+	if err != nil {
+		return "", nil, conn.Explain("list the nodes", err)
+	}
+	for _, b := range reply.Brokers {
+		nodes = append(nodes, Node{balance.Node{ID: b.NodeID, Rack: text(b.Rack), Down: b.IsFenced}, net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port)))})
+	}
+	return reply.ClusterID, nodes, nil
+}
+
+// addUnlistedNodes counts a node that only partitions name as down.
+func (s *Survey) addUnlistedNodes() {
+	known := map[int32]bool{}
+	for _, node := range s.Nodes {
+		known[node.ID] = true
+	}
+	for _, p := range s.Partitions {
+		for _, id := range p.Holders() {
+			if !known[id] {
+				known[id] = true
+				s.Nodes = append(s.Nodes, Node{Node: balance.Node{ID: id, Down: true}})
+			}
+		}
+	}
+	slices.SortFunc(s.Nodes, func(a, b Node) int { return cmp.Compare(a.ID, b.ID) })
+}
+
+// Layout returns what the planner starts from: the cluster once the reassignments under way are done.
+func (s *Survey) Layout() (nodes []balance.Node, partitions []balance.Partition) {
+	for _, node := range s.Nodes {
+		nodes = append(nodes, node.Node)
+	}
+	for _, p := range s.Partitions {
+		partitions = append(partitions, p.Partition)
+	}
+	return nodes, partitions
+}
+
+func (s *Survey) isUp(id int32) bool {
+	return slices.ContainsFunc(s.Nodes, func(n Node) bool { return n.ID == id && !n.Down })
+}
+
+// Holds reports whether a node has any replica.
+func (s *Survey) Holds(node int32) bool {
+	return slices.ContainsFunc(s.Partitions, func(p Partition) bool { return slices.Contains(p.Holders(), node) })
+}
+
+func refusal(code int16, message *string) error {
+	return client.Refusal(kerr.ErrorForCode(code), text(message))
+}
+
+func text(optional *string) string {
+	if optional == nil {
+		return ""
+	}
+	return *optional
+}

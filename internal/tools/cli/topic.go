@@ -1,0 +1,223 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/partita-log/partita/internal/base/words"
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/tools/cli/client"
+	"github.com/partita-log/partita/internal/tools/cli/fail"
+	"github.com/partita-log/partita/internal/tools/cli/render"
+)
+
+func topicCommand(out *render.Output) *cobra.Command {
+	topic := parentCommand("topic", "Create, inspect, configure, grow and delete topics")
+	topic.Aliases = []string{"topics"}
+	c := addClusterFlags(topic, out)
+	topic.AddCommand(topicCreateCommand(c), topicListCommand(c), topicDescribeCommand(c), topicConfigCommand(c), topicGrowCommand(c), topicDeleteCommand(c))
+	return topic
+}
+
+type topicSummary struct {
+	Name       string `json:"name"`
+	ID         string `json:"id"`
+	Internal   bool   `json:"internal"`
+	Partitions int    `json:"partition_count"`
+	Replicas   int    `json:"replication_factor"`
+}
+
+func summarizeTopic(topic kadm.TopicDetail) topicSummary {
+	return topicSummary{
+		Name: topic.Topic, ID: kafka.TopicID(topic.ID).String(), Internal: topic.IsInternal,
+		Partitions: len(topic.Partitions), Replicas: len(topic.Partitions[0].Replicas),
+	}
+}
+
+func (t topicSummary) shape() string {
+	return words.Count(t.Partitions, "partition") + " and " + words.Count(t.Replicas, "replica") + " of each"
+}
+
+const (
+	defaultPartitions = 12
+	clusterDefault    = -1
+)
+
+type topicCreation struct {
+	partitions  int32
+	replicas    int16
+	settings    []string
+	ifNotExists bool
+}
+
+func topicCreateCommand(c *cluster) *cobra.Command {
+	var t topicCreation
+	command := &cobra.Command{
+		Use:   "create TOPIC",
+		Short: "Create a topic",
+		Example: `  partita topic create orders
+  partita topic create clicks --partitions 96 --config retention.ms=86400000
+  partita topic create prices --config cleanup.policy=compact --if-not-exists`,
+		Args: oneName("topic"),
+		RunE: func(command *cobra.Command, args []string) error {
+			if !command.Flags().Changed("replicas") {
+				t.replicas = clusterDefault
+			} else if t.replicas < 1 {
+				return fail.Input("--replicas must be 1 or more")
+			}
+			if t.partitions < 1 {
+				return fail.Input("--partitions must be 1 or more")
+			}
+			settings, err := parsePairs("config", t.settings)
+			if err != nil {
+				return err
+			}
+			return c.do(command.Context(), func(ctx context.Context, conn *client.Conn) error {
+				return t.create(ctx, conn, c.out, args[0], settings)
+			})
+		},
+	}
+	flags := command.Flags()
+	flags.Int32VarP(&t.partitions, "partitions", "p", defaultPartitions, "`N` partitions, the most consumers of a group that can share the topic")
+	flags.Int16VarP(&t.replicas, "replicas", "r", 0, "`N` copies of each partition (default: the cluster's)")
+	flags.StringArrayVarP(&t.settings, "config", "c", nil, "a topic setting as `KEY=VALUE`; repeatable")
+	flags.BoolVar(&t.ifNotExists, "if-not-exists", false, "succeed, changing nothing, if the topic exists")
+	return command
+}
+
+func (t topicCreation) create(ctx context.Context, conn *client.Conn, out *render.Output, name string, settings []pair) error {
+	values := map[string]*string{}
+	for _, setting := range settings {
+		values[setting.key] = &setting.value
+	}
+	if err := refuseWithoutEffect(ctx, conn, settings); err != nil {
+		return err
+	}
+	reply, err := conn.Admin.CreateTopic(ctx, t.partitions, t.replicas, values, name)
+	existed := errors.Is(err, kerr.TopicAlreadyExists)
+	switch {
+	case existed && !t.ifNotExists:
+		return fmt.Errorf("topic %q already exists; choose another name, or accept that with --if-not-exists", name)
+	case !existed && err != nil:
+		return conn.Explain(fmt.Sprintf("create topic %q", name), client.Refusal(err, reply.ErrMessage))
+	}
+	topic, err := conn.AwaitTopic(ctx, name)
+	if err != nil {
+		return err
+	}
+	result := struct {
+		topicSummary
+		Created bool `json:"created"`
+	}{summarizeTopic(topic), !existed}
+	return render.Report(out, result, func(page *render.Page) {
+		if existed {
+			page.Line("Topic %s already exists, with %s.", name, result.shape())
+		} else {
+			page.Line("Created topic %s with %s.", name, result.shape())
+		}
+	})
+}
+
+func topicListCommand(c *cluster) *cobra.Command {
+	var internal bool
+	command := &cobra.Command{
+		Use:     "list",
+		Aliases: []string{"ls"},
+		Short:   "List topics",
+		Example: `  partita topic list
+  partita topic list --json | jq -r '.topics[].name'`,
+		Args: noArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			return c.do(command.Context(), func(ctx context.Context, conn *client.Conn) error {
+				return listTopics(ctx, conn, c.out, internal)
+			})
+		},
+	}
+	command.Flags().BoolVar(&internal, "internal", false, "include the broker's own topics")
+	return command
+}
+
+func listTopics(ctx context.Context, conn *client.Conn, out *render.Output, internal bool) error {
+	topics, err := conn.Admin.ListTopicsWithInternal(ctx)
+	if err != nil {
+		return conn.Explain("list topics", err)
+	}
+	if !internal {
+		topics.FilterInternal()
+	}
+	summaries := []topicSummary{}
+	var rows [][]string
+	for _, topic := range topics.Sorted() {
+		summary := summarizeTopic(topic)
+		summaries = append(summaries, summary)
+		rows = append(rows, []string{summary.Name, fmt.Sprint(summary.Partitions), fmt.Sprint(summary.Replicas)})
+	}
+	return render.Report(out, map[string][]topicSummary{"topics": summaries}, func(page *render.Page) {
+		if len(rows) == 0 {
+			out.Note("there are no topics yet; make one with `partita topic create`")
+		}
+		page.Table([]string{"TOPIC", "PARTITIONS", "REPLICAS"}, rows)
+	})
+}
+
+func topicDeleteCommand(c *cluster) *cobra.Command {
+	var ifExists bool
+	command := &cobra.Command{
+		Use:     "delete TOPIC...",
+		Short:   "Delete topics and all their records",
+		Example: `  partita topic delete scratch-1 scratch-2`,
+		Args:    names("topic"),
+		RunE: func(command *cobra.Command, args []string) error {
+			if i := slices.IndexFunc(args, kafka.IsInternalTopic); i >= 0 {
+				return fail.Input("topic %q holds the broker's own state and cannot be deleted; leave it out", args[i])
+			}
+			return c.do(command.Context(), func(ctx context.Context, conn *client.Conn) error {
+				return deleteEach(c.out, "topic", args, func(name string) (bool, error) {
+					reply, err := conn.Admin.DeleteTopic(ctx, name)
+					if errors.Is(err, kerr.UnknownTopicOrPartition) {
+						if ifExists {
+							return false, nil
+						}
+						reply.ErrMessage = ""
+					}
+					return err == nil, conn.Explain(fmt.Sprintf("delete topic %q", name), client.Refusal(err, reply.ErrMessage))
+				})
+			})
+		},
+	}
+	command.Flags().BoolVar(&ifExists, "if-exists", false, "pass over topics that do not exist")
+	return command
+}
+
+// deleteEach goes on after a refusal, and reports what was deleted as well as what was not.
+func deleteEach(out *render.Output, noun string, names []string, remove func(name string) (deleted bool, err error)) error {
+	var errs errorList
+	deleted := []string{}
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		done, err := remove(name)
+		if done {
+			deleted = append(deleted, name)
+		}
+		if err != nil {
+			errs = append(errs, err)
+		}
+		if fail.StatusOf(err) == fail.Unreachable {
+			break
+		}
+	}
+	err := render.Report(out, map[string][]string{"deleted": deleted}, func(page *render.Page) {
+		for _, name := range deleted {
+			page.Line("Deleted %s %s.", noun, name)
+		}
+	})
+	if err != nil {
+		errs = append(errs, err)
+	}
+	return errs.orNil()
+}

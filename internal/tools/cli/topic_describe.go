@@ -1,0 +1,116 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/tools/cli/client"
+	"github.com/partita-log/partita/internal/tools/cli/grow"
+	"github.com/partita-log/partita/internal/tools/cli/render"
+)
+
+func topicDescribeCommand(c *cluster) *cobra.Command {
+	return &cobra.Command{
+		Use:   "describe TOPIC",
+		Short: "Show a topic's partitions, offsets, changed settings and growths",
+		Example: `  partita topic describe orders
+  partita topic describe orders --json | jq '[.partitions[].end_offset] | add'`,
+		Args: oneName("topic"),
+		RunE: func(command *cobra.Command, args []string) error {
+			return c.do(command.Context(), func(ctx context.Context, conn *client.Conn) error {
+				description, err := describeTopic(ctx, conn, c.out, args[0])
+				if err != nil {
+					return err
+				}
+				return render.Report(c.out, description, description.text)
+			})
+		},
+	}
+}
+
+type topicDescription struct {
+	topicSummary
+	Settings   []topicSetting         `json:"settings"`
+	Partitions []partitionDescription `json:"partitions"`
+	Growth     *grow.Status           `json:"growth,omitempty"`
+}
+
+type partitionDescription struct {
+	Partition   int32         `json:"partition"`
+	Leader      *kafka.NodeID `json:"leader"`
+	LeaderEpoch kafka.Epoch   `json:"leader_epoch"`
+	Replicas    []int32       `json:"replicas"`
+	ISR         []int32       `json:"isr"`
+	StartOffset *kafka.Offset `json:"start_offset"`
+	EndOffset   *kafka.Offset `json:"end_offset"`
+}
+
+// describeTopic leaves out offsets that it cannot get, since a sick topic is the one that most needs describing.
+func describeTopic(ctx context.Context, conn *client.Conn, out *render.Output, name string) (topicDescription, error) {
+	topic, err := conn.Topic(ctx, name)
+	if err != nil {
+		return topicDescription{}, err
+	}
+	settings, err := topicSettings(ctx, conn, name)
+	if err != nil {
+		return topicDescription{}, err
+	}
+	starts, startErr := conn.Admin.ListStartOffsets(ctx, name)
+	ends, endErr := conn.Admin.ListEndOffsets(ctx, name)
+	if err := cmp.Or(startErr, endErr, starts.Error(), ends.Error()); err != nil {
+		out.Note("%v", conn.Explain("read some offsets", err))
+	}
+
+	description := topicDescription{
+		topicSummary: summarizeTopic(topic),
+		Settings:     slices.DeleteFunc(settings, func(s topicSetting) bool { return s.Source == sourceDefault }),
+		Growth:       growthOf(ctx, conn, out, name),
+	}
+	for _, p := range topic.Partitions.Sorted() {
+		start, _ := starts.Lookup(name, p.Partition)
+		end, _ := ends.Lookup(name, p.Partition)
+		description.Partitions = append(description.Partitions, partitionDescription{
+			Partition: p.Partition, Leader: ifKnown(kafka.NodeID(p.Leader)), LeaderEpoch: kafka.Epoch(p.LeaderEpoch),
+			Replicas: append([]int32{}, p.Replicas...), ISR: append([]int32{}, p.ISR...),
+			StartOffset: listedOffset(start), EndOffset: listedOffset(end),
+		})
+	}
+	return description, nil
+}
+
+// ifKnown turns the protocol's -1 into JSON's null.
+func ifKnown[N ~int32 | ~int64](n N) *N {
+	if n < 0 {
+		return nil
+	}
+	return &n
+}
+
+func listedOffset(listed kadm.ListedOffset) *kafka.Offset {
+	if listed.Topic == "" || listed.Err != nil {
+		return nil
+	}
+	return ifKnown(kafka.Offset(listed.Offset))
+}
+
+func (d topicDescription) text(page *render.Page) {
+	page.Line("Topic %s (id %s) has %s.", d.Name, d.ID, d.shape())
+	settingsTable(page, d.Settings)
+	rows := make([][]string, len(d.Partitions))
+	for i, p := range d.Partitions {
+		rows[i] = []string{
+			fmt.Sprint(p.Partition), render.Number(p.Leader), fmt.Sprint(p.LeaderEpoch), render.List(p.Replicas), render.List(p.ISR),
+			render.Number(p.StartOffset), render.Number(p.EndOffset),
+		}
+	}
+	page.Table([]string{"PARTITION", "LEADER", "EPOCH", "REPLICAS", "ISR", "START", "END"}, rows)
+	if d.Growth != nil {
+		d.Growth.Text(page)
+	}
+}

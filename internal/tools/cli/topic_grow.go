@@ -1,0 +1,87 @@
+package cli
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/kafka/ext"
+	"github.com/partita-log/partita/internal/tools/cli/client"
+	"github.com/partita-log/partita/internal/tools/cli/fail"
+	"github.com/partita-log/partita/internal/tools/cli/grow"
+	"github.com/partita-log/partita/internal/tools/cli/render"
+)
+
+// defaultMeasure has room for two commits at the usual interval of 5 s.
+const defaultMeasure = 11 * time.Second
+
+func topicGrowCommand(c *cluster) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "grow TOPIC... (--to N | --auto)",
+		Short: "Add partitions, keeping each key's records in order",
+		Long: `Add partitions, keeping each key's records in order. This cannot be undone.
+
+It shows what will happen, grows the topics, and watches until every group that is reading is released.
+A group is held from the new partitions until it has read the older records of their keys.
+
+Order needs a multiple of the present count, on a topic that is neither compacted nor read by Kafka Streams.
+Any other growth is refused without --unordered. Topics that are joined should grow in one command.`,
+		Example: `  partita topic grow orders --to 24 --dry-run
+  partita topic grow orders payments --auto
+  partita topic grow clicks --to 30 --unordered`,
+		Args: names("topic"),
+	}
+	job, flags := grow.Job{Out: c.out}, command.Flags()
+	to := flags.Int32("to", 0, "`N` partitions in all")
+	auto := flags.Bool("auto", false, "the next safe count: twice the present one, or the least multiple that the topics share")
+	flags.BoolVar(&job.DryRun, "dry-run", false, "show what would happen, and change nothing")
+	flags.BoolVar(&job.Unordered, "unordered", false, "grow even if key order cannot be kept")
+	flags.BoolVar(&job.NoWait, "no-wait", false, "do not wait for the groups to be released")
+	flags.DurationVar(&job.Measure, "measure", defaultMeasure, "how long at most to measure lagging groups for the estimate; 0 skips that")
+	command.RunE = func(command *cobra.Command, args []string) error {
+		job.Topics, job.To = slices.Compact(slices.Sorted(slices.Values(args))), int(*to)
+		switch i := slices.IndexFunc(args, kafka.IsInternalTopic); {
+		case *auto && flags.Changed("to"):
+			return atMostOne(command, "to", "auto")
+		case !*auto && !flags.Changed("to"):
+			return fail.Input("the new count is missing; give --to N, or --auto for the next safe one")
+		case !*auto && *to < 1:
+			return fail.Input("--to must be 1 or more")
+		case job.Measure < 0:
+			return fail.Input("--measure cannot be negative")
+		case len(job.Topics) > ext.MaxTopics:
+			return fail.Input("at most %d topics can grow in one command", ext.MaxTopics)
+		case i >= 0:
+			return fail.Input("topic %q holds the broker's own state and cannot grow; leave it out", args[i])
+		}
+		return c.do(command.Context(), func(_ context.Context, conn *client.Conn) error {
+			ctx, stop := untilSignal(command.Context())
+			defer stop()
+			job.Conn = conn
+			return errorList(job.Run(ctx)).orNil()
+		})
+	}
+	return command
+}
+
+// growthOf is nil unless the topic has grown on Partita. What it cannot read gets a remark, and the rest is still described.
+func growthOf(ctx context.Context, conn *client.Conn, out *render.Output, name string) *grow.Status {
+	if partita, _ := conn.IsPartita(ctx); !partita {
+		return nil
+	}
+	topics, err := conn.Growths(ctx, name)
+	if err != nil {
+		out.Note("%v", conn.Explain("read how the topic has grown", err))
+	}
+	if err != nil || len(topics) != 1 || len(topics[0].Growths) == 0 {
+		return nil
+	}
+	status := &grow.Status{History: topics[0].History}
+	if status.Holdings, err = conn.HoldsOn(ctx, name); err != nil {
+		out.Note("%v", conn.Explain("read the groups' holds", err))
+	}
+	return status
+}

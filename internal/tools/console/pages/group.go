@@ -1,0 +1,133 @@
+package pages
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/partita-log/partita/internal/kafka/ext"
+	"github.com/partita-log/partita/internal/tools/doctor"
+)
+
+// maxCells is how many of a member's partitions of one topic are drawn, before they are written as ranges.
+const maxCells = 16
+
+type groupView struct {
+	Sum         groupRow
+	Holdings    []ext.Holding // that withhold something
+	Members     []memberRow
+	MemberPager pager
+	Rows        []commitRow
+	Pager       pager
+}
+
+type memberRow struct {
+	doctor.Member
+	Idle       bool
+	Shares     []share
+	MoreShares int
+	Lag        bar
+}
+
+// share is a member's partitions of one topic.
+type share struct {
+	Topic, Ranges string
+	Cells         []int32
+}
+
+type commitRow struct {
+	Topic string
+	*doctor.Partition
+	Reader             *doctor.Member
+	Withheld           bool
+	Committed, Written int64
+	Lag                bar
+}
+
+func groupPage(v *visit) (any, error) {
+	ctx, id := v.Context(), v.FormValue("id")
+	r, err := v.source.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	r.ReadGroups(ctx, func(groups []*doctor.Group) []*doctor.Group {
+		return slices.DeleteFunc(groups, func(g *doctor.Group) bool { return g.Name != id })
+	})
+	if gap, unsure := r.Gaps[doctor.Members]; len(r.Groups) == 0 && unsure {
+		return nil, &problem{http.StatusServiceUnavailable, "The group's coordinator did not answer", gap.Reason + "."}
+	} else if len(r.Groups) == 0 {
+		return nil, &problem{http.StatusNotFound, "No such group", fmt.Sprintf("There is no group %.200q, or no ACL lets you describe it.", id)}
+	}
+	g := r.Groups[0]
+	slices.SortFunc(g.Members, func(a, b doctor.Member) int {
+		return cmp.Or(cmp.Compare(a.ClientID, b.ClientID), cmp.Compare(a.ID, b.ID))
+	})
+	holdings, err := v.source.Holds(ctx, ext.HoldsQuery{Group: &id})
+	if err != nil {
+		v.lacks("Missing holds", err.Error())
+	}
+	topics := topicsOf(r.Snapshot, g)
+	r.ReadOffsets(ctx, topics...)
+	v.noteGaps(r.Snapshot)
+	v.title = name(id)
+
+	holdings = slices.DeleteFunc(holdings, func(h ext.Holding) bool { return len(h.Holds) == 0 })
+	view := groupView{Sum: newGroupRow(r.Snapshot, g), Holdings: holdings[:min(len(holdings), pageRows)]}
+	var members []doctor.Member
+	members, view.MemberPager = paginate(v, "members", g.Members)
+	view.Members = memberRows(r.Snapshot, g, members, topics)
+	view.Rows, view.Pager = paginate(v, "partitions", commitRows(r.Snapshot, g, topics, withheld(r.Snapshot, holdings)))
+	return view, nil
+}
+
+func memberRows(s *doctor.Snapshot, g *doctor.Group, members []doctor.Member, topics []*doctor.Topic) []memberRow {
+	rows, lags := make([]memberRow, len(members)), slices.Repeat([]int64{unknown}, len(members))
+	for i, m := range members {
+		var shares []share
+		for _, t := range topics {
+			numbers := slices.Sorted(slices.Values(m.Assigned[t.Name]))
+			for _, number := range numbers {
+				if p := s.Partition(t.Name, number); p != nil {
+					lags[i] = add(lags[i], lagOf(g.Commits[t.Name], p))
+				}
+			}
+			if len(numbers) > maxCells {
+				shares = append(shares, share{Topic: t.Name, Ranges: ranges(numbers)})
+			} else if len(numbers) > 0 {
+				shares = append(shares, share{Topic: t.Name, Cells: numbers})
+			}
+		}
+		rows[i] = memberRow{Member: m, Idle: isIdle(g, m), Shares: shares[:min(len(shares), maxTopicLinks)], MoreShares: max(len(shares)-maxTopicLinks, 0)}
+	}
+	for i, b := range lagBars(lags) {
+		rows[i].Lag = b
+	}
+	return rows
+}
+
+func commitRows(s *doctor.Snapshot, g *doctor.Group, topics []*doctor.Topic, withheld map[*doctor.Partition]bool) (rows []commitRow) {
+	readers := map[*doctor.Partition]*doctor.Member{}
+	for i, m := range g.Members {
+		for topic, numbers := range m.Assigned {
+			for _, number := range numbers {
+				readers[s.Partition(topic, number)] = &g.Members[i]
+			}
+		}
+	}
+	var lags []int64
+	for _, t := range topics {
+		commits := g.Commits[t.Name]
+		for _, p := range t.Partitions {
+			row := commitRow{Topic: t.Name, Partition: p, Reader: readers[p], Withheld: withheld[p], Committed: unknown, Written: endOf(p)}
+			if commit, ok := commits[p.Number]; ok {
+				row.Committed = int64(commit)
+			}
+			rows, lags = append(rows, row), append(lags, lagOf(commits, p))
+		}
+	}
+	for i, b := range lagBars(lags) {
+		rows[i].Lag = b
+	}
+	return rows
+}

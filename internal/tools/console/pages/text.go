@@ -1,0 +1,113 @@
+package pages
+
+import (
+	"encoding/hex"
+	"fmt"
+	"html/template"
+	"reflect"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/partita-log/partita/internal/base/words"
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/tools/console/source"
+	"github.com/partita-log/partita/internal/tools/plan/units"
+)
+
+const (
+	unknown      = -1
+	none         = "–"
+	maxNameRunes = 200
+)
+
+// functions are those of the templates, which pass whole numbers of many types. A negative one is unknown.
+func functions() template.FuncMap {
+	whole := func(spell func(int64) string) func(reflect.Value) string {
+		return func(n reflect.Value) string {
+			if n = reflect.Indirect(n); !n.IsValid() || n.Int() < 0 {
+				return none
+			}
+			return spell(n.Int())
+		}
+	}
+	return template.FuncMap{
+		"number":  whole(words.Number),
+		"size":    whole(func(n int64) string { return units.Bytes(n).String() }),
+		"span":    whole(func(millis int64) string { return units.Seconds((millis + 999) / 1000).String() }),
+		"count":   func(n reflect.Value, noun string) string { return words.Count(n.Int(), noun) },
+		"percent": units.Percent,
+		"ranges":  ranges[kafka.Partition],
+		"name":    name,
+		"excerpt": show,
+		"prose":   func(text string) string { return visible(text, "") },
+		"time":    func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") },
+		"stamp": func(t kafka.Timestamp) string {
+			return time.UnixMilli(int64(t)).UTC().Format("2006-01-02 15:04:05.000")
+		},
+		"list": func(items ...string) []string { return items },
+	}
+}
+
+// name makes a client's text fit to show. The templates escape markup; this bounds it and reveals what is invisible.
+func name(text string) string {
+	if short := fmt.Sprintf("%.*s", maxNameRunes, text); len(short) < len(text) {
+		text = short + "…"
+	}
+	return visible(text, "")
+}
+
+// visible spells out each character that prints nothing or turns the text around, but for those in kept.
+func visible(text, kept string) string {
+	var out strings.Builder
+	for _, r := range strings.ToValidUTF8(text, "\uFFFD") {
+		if unicode.IsPrint(r) || strings.ContainsRune(kept, r) {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return out.String()
+}
+
+// shown is a key or a value as text, and what a reader needs to know about that text.
+type shown struct{ Text, Note string }
+
+func show(e source.Excerpt) shown {
+	data, notes := e.Bytes, []string(nil)
+	if data == nil {
+		return shown{Note: "null"}
+	} else if e.Size == 0 {
+		return shown{Note: "empty"}
+	}
+	if len(data) < e.Size {
+		notes = append(notes, "start of "+words.Count(e.Size, "byte"))
+		for cut := range utf8.UTFMax { // which may be in the middle of a character
+			if utf8.Valid(data[:len(data)-cut]) {
+				data = data[:len(data)-cut]
+				break
+			}
+		}
+	}
+	text := string(data)
+	if !utf8.Valid(data) || strings.ContainsRune(text, 0) {
+		return shown{hex.EncodeToString(e.Bytes), strings.Join(append([]string{"hex"}, notes...), ", ")}
+	}
+	return shown{visible(text, "\n\t"), strings.Join(notes, ", ")}
+}
+
+// ranges writes a set of partitions, or the start of one that is too scattered to read.
+func ranges[P ~int32](partitions []P) string {
+	numbers := make([]int32, len(partitions))
+	for i, p := range partitions {
+		numbers[i] = int32(p)
+	}
+	const most = 24
+	runs := strings.Split(strings.ReplaceAll(words.Ranges(numbers), "-", "–"), ",")
+	if len(runs) > most {
+		runs = append(runs[:most], "…")
+	}
+	return strings.Join(runs, ", ")
+}

@@ -1,0 +1,163 @@
+package pages
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/partita-log/partita/internal/base/words"
+	"github.com/partita-log/partita/internal/tools/doctor"
+	"github.com/partita-log/partita/internal/tools/doctor/collect"
+)
+
+// topicHead is the top of each of a topic's pages.
+type topicHead struct {
+	Name, Tab  string
+	Partitions int
+}
+
+// readTopic begins each of them.
+func (v *visit) readTopic() (*collect.Reader, *doctor.Topic, topicHead, error) {
+	r, err := v.source.Read(v.Context(), v.PathValue("topic"))
+	if err != nil {
+		return nil, nil, topicHead{}, err
+	}
+	t := r.Topics[0]
+	v.title = t.Name
+	return r, t, topicHead{t.Name, v.name, len(t.Partitions)}, nil
+}
+
+type topicView struct {
+	Head       topicHead
+	Sum        topicRow
+	Heat       string // a heat as JSON
+	Group      string // whose lag is shown; if empty, the highest of any group
+	Lag        int64
+	Leaders    []bar
+	Groups     []readerRow
+	GroupPager pager
+	Rows       []partitionRow
+	Pager      pager
+}
+
+type readerRow struct {
+	Name string
+	Lag  bar
+}
+
+type partitionRow struct {
+	*doctor.Partition
+	Holders            []replica
+	Written, Size, Lag int64
+}
+
+// heat is what heatmap.js draws. Each list but Placements is by partition, and -1 is unknown.
+type heat struct {
+	Topic      string      `json:"topic"`
+	Written    []int64     `json:"written"`
+	Records    []int64     `json:"records"`
+	Bytes      []int64     `json:"bytes"`
+	Lag        []int64     `json:"lag"`
+	Placement  []int       `json:"placement"` // an index into Placements
+	Placements []placement `json:"placements"`
+}
+
+type placement struct {
+	Leader   int32   `json:"leader"`
+	Replicas []int32 `json:"replicas"`
+	ISR      []int32 `json:"isr"`
+	Ailing   bool    `json:"ailing"`
+}
+
+func topicPage(v *visit) (any, error) {
+	r, t, head, err := v.readTopic()
+	if err != nil {
+		return nil, err
+	}
+	// The offsets come last, so that they are as of the page's time and no commit is past them.
+	r.ReadGroups(v.Context(), func(all []*doctor.Group) []*doctor.Group { return all })
+	readMoves(v.Context(), r)
+	r.ReadSizes(v.Context())
+	r.ReadOffsets(v.Context(), t)
+	v.noteGaps(r.Snapshot)
+
+	view := topicView{Head: head, Sum: newTopicRow(r.Snapshot, t), Group: v.FormValue("group"), Lag: unknown, Leaders: leaderBars(t)}
+	readers := slices.DeleteFunc(r.Groups, func(g *doctor.Group) bool { return len(g.Commits[t.Name]) == 0 })
+	view.Groups, view.GroupPager = paginate(v, "groups", readerRows(readers, t))
+	readers = slices.DeleteFunc(readers, func(g *doctor.Group) bool { return view.Group != "" && g.Name != view.Group })
+	for _, g := range readers {
+		view.Lag = max(view.Lag, totalLag(g, t))
+	}
+	h := newHeat(r.Snapshot, t, readers)
+	encoded, err := json.Marshal(h)
+	view.Heat = string(encoded)
+	var listed []*doctor.Partition
+	listed, view.Pager = paginate(v, "partitions", t.Partitions)
+	for _, p := range listed {
+		view.Rows = append(view.Rows, partitionRow{p, replicasOf(p), h.Written[p.Number], h.Bytes[p.Number], h.Lag[p.Number]})
+	}
+	return view, err
+}
+
+func newHeat(s *doctor.Snapshot, t *doctor.Topic, groups []*doctor.Group) heat {
+	h, seen := heat{Topic: t.Name, Lag: slices.Repeat([]int64{unknown}, len(t.Partitions))}, map[string]int{}
+	for _, p := range t.Partitions {
+		key := fmt.Sprint(p.Leader, p.Replicas, p.ISR)
+		if _, known := seen[key]; !known {
+			seen[key], h.Placements = len(h.Placements), append(h.Placements, placement{p.Leader, p.Replicas, append([]int32{}, p.ISR...), p.Ailing()})
+		}
+		h.Placement = append(h.Placement, seen[key])
+		h.Written, h.Records, h.Bytes = append(h.Written, endOf(p)), append(h.Records, recordsOf(p)), append(h.Bytes, bytesOf(s, p))
+	}
+	for _, g := range groups {
+		commits := g.Commits[t.Name]
+		for i, p := range t.Partitions {
+			h.Lag[i] = max(h.Lag[i], lagOf(commits, p))
+		}
+	}
+	return h
+}
+
+func leaderBars(t *doctor.Topic) (bars []bar) {
+	led, most := map[int32]int{}, 0
+	for _, p := range t.Partitions {
+		for _, id := range p.Replicas {
+			led[id] += 0 // a broker that leads none is listed too
+		}
+		led[p.Leader]++
+		most = max(most, led[p.Leader])
+	}
+	for _, id := range slices.Sorted(maps.Keys(led)) {
+		b := newBar(words.Number(led[id]), led[id], most)
+		if b.Label = fmt.Sprint("Broker ", id); id < 0 {
+			b.Label, b.Tone = "No leader", bad
+		}
+		bars = append(bars, b)
+	}
+	return bars
+}
+
+func readerRows(groups []*doctor.Group, t *doctor.Topic) []readerRow {
+	lags := make([]int64, len(groups))
+	for i, g := range groups {
+		lags[i] = totalLag(g, t)
+	}
+	rows := make([]readerRow, len(groups))
+	for i, b := range lagBars(lags) {
+		rows[i] = readerRow{groups[i].Name, b}
+	}
+	return rows
+}
+
+func lagBars(lags []int64) []bar {
+	// So that a few records behind do not fill a bar.
+	const leastScale = 100
+	most, bars := slices.Max(append([]int64{leastScale}, lags...)), make([]bar, len(lags))
+	for i, lag := range lags {
+		if bars[i] = newBar(words.Number(lag), lag, most); lag == unknown {
+			bars[i].Text = none
+		}
+	}
+	return bars
+}

@@ -1,0 +1,97 @@
+// Package source reads what the console shows, as a Kafka client in the visitor's name.
+package source
+
+import (
+	"context"
+	"errors"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
+
+	"github.com/partita-log/partita/internal/kafka/ext"
+	"github.com/partita-log/partita/internal/tools/console/relay"
+	"github.com/partita-log/partita/internal/tools/doctor"
+	"github.com/partita-log/partita/internal/tools/doctor/collect"
+)
+
+const (
+	clientID = "partita-console"
+	// requestTimeout leaves a page time to show the rest when one node does not answer.
+	requestTimeout = 4 * time.Second
+	auditTimeout   = 15 * time.Second
+	// maxReplyBytes has room for the metadata of a million partitions.
+	maxReplyBytes = 64 << 20
+)
+
+// Source is the cluster as one visitor sees it, for the length of one page.
+type Source struct {
+	relay   *relay.Relay
+	visitor relay.Visitor
+	client  *kgo.Client
+}
+
+// Open connects to nothing yet. The caller closes the source.
+func Open(r *relay.Relay, v relay.Visitor) (s *Source, err error) {
+	s = &Source{relay: r, visitor: v}
+	s.client, err = s.newClient(kgo.RequestRetries(2))
+	return s, err
+}
+
+// Close ends the source's connections.
+func (s *Source) Close() { s.client.Close() }
+
+func (s *Source) newClient(options ...kgo.Opt) (*kgo.Client, error) {
+	return kgo.NewClient(slices.Concat([]kgo.Opt{
+		kgo.SeedBrokers(s.relay.Address(s.visitor.Listener)), kgo.ClientID(clientID), kgo.DisableClientMetrics(),
+		kgo.BrokerMaxReadBytes(maxReplyBytes), kgo.RetryBackoffFn(func(int) time.Duration { return 50 * time.Millisecond }),
+		kgo.Dialer(func(ctx context.Context, _, address string) (net.Conn, error) {
+			return s.relay.DialAddress(ctx, s.visitor, address)
+		}),
+	}, options)...)
+}
+
+// Read returns the metadata of the named topics, or without any of all, and the means to read more.
+func (s *Source) Read(ctx context.Context, topics ...string) (*collect.Reader, error) {
+	return collect.Read(ctx, s.client, requestTimeout, topics...)
+}
+
+// Audit runs the doctor's rules that need no sample, no plan and no second look.
+func (s *Source) Audit(ctx context.Context) (*doctor.Report, error) {
+	snapshot, err := collect.Snapshot(ctx, collect.Options{
+		NewClient: s.newClient, Timeout: auditTimeout,
+		Holds: func(ctx context.Context) ([]ext.Holding, error) { return s.Holds(ctx, ext.HoldsQuery{}) },
+	})
+	if err != nil {
+		return nil, err
+	}
+	return doctor.Diagnose(snapshot, doctor.Policy{Address: s.relay.Address(s.visitor.Listener)}), nil
+}
+
+// LogIn tries a visitor's password with each of the listener's mechanisms, since a user may have a credential for only one.
+// A wrong one is kerr.SaslAuthenticationFailed. The password does not leave the process.
+func LogIn(ctx context.Context, r *relay.Relay, v relay.Visitor, mechanisms []string, password string) error {
+	login := scram.Auth{User: v.User, Pass: password}
+	known := []sasl.Mechanism{plain.Auth{User: v.User, Pass: password}.AsMechanism(), login.AsSha512Mechanism(), login.AsSha256Mechanism()}
+	for i, mechanism := range known {
+		if !slices.Contains(mechanisms, mechanism.Name()) {
+			continue
+		}
+		client, err := (&Source{relay: r, visitor: v}).newClient(kgo.SASL(mechanism), kgo.RequestRetries(0),
+			kgo.Dialer(func(context.Context, string, string) (net.Conn, error) { return r.DialForLogin(v), nil }))
+		if err != nil {
+			return err
+		}
+		err = client.Ping(ctx)
+		client.Close()
+		if triesAll := i == 0; triesAll || !errors.Is(err, kerr.SaslAuthenticationFailed) {
+			return err
+		}
+	}
+	return kerr.SaslAuthenticationFailed
+}

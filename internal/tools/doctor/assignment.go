@@ -1,0 +1,159 @@
+package doctor
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/partita-log/partita/internal/base/words"
+)
+
+// metadataRefresh is how long a Java consumer may take to notice a new partition.
+const metadataRefresh = 5 * time.Minute
+
+// idle counts the members that have no partition, apart from those that a growth's withheld partitions are due to.
+func (g *Group) idle() (idle int) {
+	for _, m := range g.Members {
+		if m.load() == 0 {
+			idle++
+		}
+	}
+	for _, withheld := range g.Withheld {
+		idle -= len(withheld)
+	}
+	return max(idle, 0)
+}
+
+func (a *audit) hasConsumers() bool {
+	return a.applies(slices.ContainsFunc(a.Groups, (*Group).stable), "no consumer group is stable")
+}
+
+func subscribed(readings []*reading) (topics []*Topic) {
+	for _, r := range readings {
+		if len(r.members) > 0 {
+			topics = append(topics, r.topic)
+		}
+	}
+	return topics
+}
+
+func checkIdleMembers(a *audit) {
+	if !a.hasConsumers() {
+		return
+	}
+	for g, readings := range a.groups() {
+		idle, topics := g.idle(), subscribed(readings)
+		if !g.stable() || g.Streams || idle == 0 || len(topics) == 0 {
+			continue
+		}
+		f := Finding{
+			Severity: Info, Subject: g.subject(topics...),
+			Summary:     fmt.Sprintf("%s of its %s %s no partition", words.Number(idle), words.Count(len(g.Members), "member"), agree(idle, "has", "have")),
+			Measure:     measure(idle, 1, "idle members"),
+			Consequence: "A partition has one reader in a group, so the rest only stand by.",
+			Fix:         Fix{Advice: "Run fewer members, unless they are meant as standbys."},
+			causes:      []cause{{UnownedPartitions, g.subject()}, {RangeAssignor, g.subject()}, {TooFewPartitions, g.subject()}},
+		}
+		late := slices.IndexFunc(readings, func(r *reading) bool { return slices.ContainsFunc(r.topic.Partitions, r.late) })
+		if late >= 0 {
+			t := readings[late].topic
+			f.Severity, f.Measure.Threshold = Warning, 0
+			f.Summary += ", while the others are over 5 minutes behind"
+			f.Consequence = "A partition has one reader in a group, so more members cannot help it catch up."
+			f.Fix = a.grow(multiple(len(t.Partitions), len(t.Partitions)+idle), t)
+			f.Fix.Advice += " New partitions take none of the backlog."
+			if hot := a.skew(t).hottest; hot != nil && readings[late].late(hot) && len(readings[late].lateOnes()) == 1 {
+				f.causes = append(f.causes, cause{HotPartition, about(t)})
+			}
+		} else if idle == 1 {
+			continue // a standby
+		}
+		f.Summary += "."
+		a.report(f)
+	}
+}
+
+func (r *reading) lateOnes() []*Partition {
+	return slices.DeleteFunc(slices.Clone(r.topic.Partitions), func(p *Partition) bool { return !r.late(p) })
+}
+
+func checkRangeAssignor(a *audit) {
+	if !a.hasConsumers() {
+		return
+	}
+	for g, readings := range a.groups() {
+		topics := subscribed(readings)
+		joined := slices.ContainsFunc(topics, func(t *Topic) bool {
+			return slices.ContainsFunc(a.policy.partners(t.Name), func(name string) bool { return slices.Contains(names(topics), name) })
+		})
+		if !g.stable() || g.Streams || g.Assignor != "range" || g.idle() == 0 || joined {
+			continue
+		}
+		most := 0
+		for _, m := range g.Members {
+			if lateMember(m, readings...) {
+				most = max(most, m.load())
+			}
+		}
+		if most < 2 {
+			continue
+		}
+		a.report(Finding{
+			Severity: Warning, Subject: g.subject(topics...),
+			Summary:     fmt.Sprintf("The range assignor leaves %s idle, while one with %s is over 5 minutes behind.", words.Count(g.idle(), "member"), words.Count(most, "partition")),
+			Measure:     measure(most, 2, "partitions of a lagging member"),
+			Consequence: "It deals out each topic from the first member on, so the last members never get work.",
+			Fix: Fix{Advice: "Set partition.assignment.strategy to the cooperative sticky assignor, or group.remote.assignor to uniform. " +
+				"If the group joins these topics it needs range: declare that with --join."},
+		})
+	}
+}
+
+func checkUnowned(a *audit) {
+	if !a.hasConsumers() {
+		return
+	}
+	for g, readings := range a.groups() {
+		for _, r := range readings {
+			a.reportWithheld(r)
+			unowned := a.unowned(g.Name, r.topic.Name)
+			if len(unowned) == 0 {
+				continue
+			}
+			f := Finding{
+				Severity: Warning, Subject: r.subject(), Confidence: Likely,
+				Summary:     fmt.Sprintf("No member reads %s.", numbered(unowned)),
+				Measure:     measure(len(unowned), 0, "partitions without a reader"),
+				Consequence: "Records there wait. After partitions are added this can last 5 minutes, and then auto.offset.reset=latest skips them.",
+				Fix: Fix{
+					Advice:   "Restart one member to force a rebalance. If that does not help, check the group's assignor.",
+					Commands: []string{a.partita("group describe", g.Name)},
+				},
+			}
+			if slices.Contains(g.Grown, r.topic.Name) {
+				f.Consequence = "Records there wait. The topic has grown, and for some seconds after a release from a hold this is normal."
+				f.Fix.Advice = "Look again in half a minute. If it lasts, restart one member to force a rebalance."
+			}
+			if a.outlasts(metadataRefresh, func(look *Snapshot) bool {
+				return len(without(unowned, look.unowned(g.Name, r.topic.Name))) < len(unowned)
+			}) {
+				f.Severity, f.Confidence, f.Consequence = Error, Certain, "Records there have waited for over 5 minutes, and will until they expire."
+			}
+			a.report(f)
+		}
+	}
+}
+
+// reportWithheld explains what would otherwise look like idle members, unowned partitions and a stuck group.
+func (a *audit) reportWithheld(r *reading) {
+	if withheld := r.group.Withheld[r.topic.Name]; len(withheld) > 0 {
+		a.report(Finding{
+			Severity: Info, Subject: r.subject(),
+			Summary:         fmt.Sprintf("A growth withholds %s until the group has read the older records of their keys.", numbered(withheld)),
+			Measure:         measure(len(withheld), 0, "withheld partitions"),
+			explainsNothing: true,
+			Consequence:     "That keeps each key in order. Meanwhile members may idle, and records there wait.",
+			Fix:             Fix{Advice: "None is needed: the hold ends by itself.", Commands: []string{a.partita("group describe", r.group.Name)}},
+		})
+	}
+}

@@ -1,0 +1,171 @@
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/partita-log/partita/internal/base/words"
+)
+
+const (
+	kafkaBrokerReplicas    = 4_000
+	kafkaClusterPartitions = 200_000
+	kafkaBrokerSegments    = 25_000
+	partitaBrokerReplicas  = 100_000 // the most that it is measured with
+	nearLimit              = 0.8
+
+	diskWarning, diskError = 0.85, 0.95
+	minRollTime            = time.Minute
+)
+
+// limits returns the most replicas for a broker and partitions for the cluster, and how bad it is to pass them.
+func (a *audit) limits() (broker, cluster int, severity Severity) {
+	broker, cluster, severity = kafkaBrokerReplicas, kafkaClusterPartitions, Warning
+	switch a.Software {
+	case Partita:
+		broker, cluster = partitaBrokerReplicas, 0
+		for _, b := range a.Brokers {
+			cluster = max(cluster, b.MaxPartitions/10*9) // topics cannot be created beyond it, so warn ahead
+		}
+	case Kafka:
+		severity = Info
+	case KafkaZooKeeper:
+	}
+	if a.policy.MaxReplicas > 0 {
+		broker, severity = a.policy.MaxReplicas, Warning
+		if a.Software != Partita {
+			cluster = 0
+		}
+	}
+	return broker, cluster, severity
+}
+
+func checkReplicaLimit(a *audit) {
+	brokerLimit, clusterLimit, severity := a.limits()
+	f := Finding{
+		Severity:    severity,
+		Consequence: "Each replica costs files and memory, and lengthens a restart and the outage after a crash.",
+		Fix:         Fix{Risk: MovesData, Advice: "Add brokers and rebalance, or retire topics that the rule unused-partitions names. --max-replicas sets another limit."},
+	}
+	if a.Software == Partita {
+		f.Consequence = "Each replica with data costs memory, and no topic can be created beyond max.partitions."
+	}
+	if heavy, highest := a.over(a.load(holders), func(n int) bool { return n > brokerLimit }); len(heavy) > 0 {
+		f.Subject, f.Measure = Subject{Brokers: heavy}, measure(highest, brokerLimit, "replicas on a broker")
+		f.Summary = fmt.Sprintf("%s%s replicas, where %s is the advised most.", agree(len(heavy), "Has ", "Up to "), words.Number(highest), words.Number(brokerLimit))
+		a.report(f)
+	} else if total := a.partitionCount(); clusterLimit > 0 && total > clusterLimit {
+		f.Measure = measure(total, clusterLimit, "partitions in the cluster")
+		f.Summary = fmt.Sprintf("Has %s partitions, where %s is the advised most.", words.Number(total), words.Number(clusterLimit))
+		f.Fix = Fix{Advice: "Retire topics that the rule unused-partitions names, or put new ones on another cluster."}
+		a.report(f)
+	}
+}
+
+func checkDisks(a *audit) {
+	var full []int32
+	var worst LogDir
+	used := func(d LogDir) float64 { return ratio(d.TotalBytes-d.UsableBytes, d.TotalBytes) }
+	known := false
+	for _, b := range a.Brokers {
+		for _, dir := range b.Dirs {
+			if dir.Offline || dir.TotalBytes <= 0 || dir.UsableBytes < 0 {
+				continue
+			}
+			if known = true; used(dir) >= diskWarning {
+				full = append(full, b.ID)
+			}
+			if used(dir) > used(worst) {
+				worst = dir
+			}
+		}
+	}
+	if !a.applies(known, "the brokers do not report the size of their disks") || len(full) == 0 {
+		return
+	}
+	f := Finding{
+		Severity: Warning, Subject: Subject{Brokers: distinct(full)},
+		Summary:     fmt.Sprintf("The %s under %s is %s full, with %s left.", agree(len(full), "disk", "fullest disk,"), worst.Path+agree(len(full), "", ","), percent(used(worst)), size(float64(worst.UsableBytes))),
+		Measure:     measure(100*used(worst), 100*diskWarning, "percent full"),
+		Consequence: "A full disk takes the broker's replicas offline.",
+		Fix:         Fix{Advice: "Enlarge the disk, or add brokers and rebalance. Shorter retention frees space too, by deleting records."},
+	}
+	if a.Software == Partita {
+		f.Consequence = "A node with a full disk refuses writes."
+	}
+	if used(worst) >= diskError {
+		f.Severity, f.Measure.Threshold = Error, 100*diskError
+	}
+	a.report(f)
+}
+
+// rollTime estimates how long a partition's segment stays open.
+func (a *audit) rollTime(s *Settings, p *Partition) time.Duration {
+	if p.Log != nil && s.SegmentBytes > 0 {
+		records, window := a.written(p.Log, time.Hour)
+		if rate := records * p.recordBytes() / window.Seconds(); rate*s.SegmentAge.Seconds() > float64(s.SegmentBytes) {
+			return time.Duration(float64(s.SegmentBytes) / rate * float64(time.Second)).Round(time.Millisecond)
+		}
+	}
+	return s.SegmentAge
+}
+
+// segments estimates how many a replica has.
+func (a *audit) segments(s *Settings, p *Partition) int {
+	if s == nil || s.Tiered || s.SegmentBytes <= 0 {
+		return 1
+	}
+	count := 1 + p.Bytes/s.SegmentBytes
+	if log := p.Log; log != nil && !log.First.IsZero() && !s.Compacted && s.SegmentAge > 0 {
+		count = max(count, min(int64(a.Taken.Sub(log.First)/s.SegmentAge), int64(log.End-log.Start)))
+	}
+	return int(count)
+}
+
+func checkSegments(a *audit) {
+	shortest := minRollTime
+	hasty := a.topicsWhere(func(t *Topic) bool {
+		if t.Settings == nil || t.Settings.Tiered || t.Settings.SegmentAge <= 0 {
+			return false
+		}
+		roll := minRollTime
+		for _, p := range t.Partitions {
+			roll = min(roll, a.rollTime(t.Settings, p))
+		}
+		shortest = min(shortest, roll)
+		return roll < minRollTime
+	})
+	if len(hasty) > 0 {
+		a.report(Finding{
+			Severity: Warning, Subject: about(hasty...), Confidence: Likely,
+			Summary:     "A new segment starts as often as every " + span(shortest) + ".",
+			Measure:     measure(shortest.Seconds(), minRollTime.Seconds(), "seconds a segment"),
+			Consequence: "Small files pile up until retention removes them.",
+			Fix: Fix{
+				Advice:   "Go back to the brokers' segment.ms and segment.bytes, or raise them.",
+				Commands: a.configure(hasty, "--delete", "segment.ms", "--delete", "segment.bytes"),
+			},
+		})
+	}
+	if a.Software == Partita && a.policy.MaxSegments == 0 {
+		return // it keeps no segment open or mapped
+	}
+	limit, counts := cmp.Or(a.policy.MaxSegments, kafkaBrokerSegments), map[int32]int{}
+	for _, t := range a.Topics {
+		for _, p := range t.Partitions {
+			for _, id := range p.Replicas {
+				counts[id] += a.segments(t.Settings, p)
+			}
+		}
+	}
+	if heavy, highest := a.over(counts, func(n int) bool { return n > limit }); len(heavy) > 0 {
+		a.report(Finding{
+			Severity: Warning, Subject: Subject{Brokers: heavy}, Confidence: Likely,
+			Summary:     fmt.Sprintf("About %s segments on one broker.", words.Number(highest)),
+			Measure:     measure(highest, limit, "estimated segments"),
+			Consequence: "Kafka holds a descriptor and two memory maps for each, and Linux's default limits stop it near 32,000.",
+			Fix:         Fix{Advice: "Raise vm.max_map_count and the open-file limit and say so with --max-segments, or use larger segments."},
+		})
+	}
+}

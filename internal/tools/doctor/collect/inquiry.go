@@ -1,0 +1,140 @@
+package collect
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/internal/tools/doctor"
+)
+
+const (
+	retries = 4
+	// routesMaxAge is how long a client routes by the leaders that it has learned. A refusal still refreshes them.
+	routesMaxAge = 10 * time.Second
+)
+
+var errHidden = errors.New("the API is not advertised")
+
+// inquiry is the requests of one API for one source, and how they fared. It has
+// connections of its own, except in a Reader, because a broker answers in order:
+// one request that it never answers would hold up all those behind it.
+type inquiry struct {
+	*collector
+	api    kmsg.Key
+	client *kgo.Client
+
+	mu       sync.Mutex
+	answered bool   // some of what was asked
+	reason   string // the least, so that it does not depend on the order of replies
+	stalled  bool
+}
+
+func (c *collector) newClient() (*kgo.Client, error) {
+	return c.NewClient(kgo.RequestRetries(retries), kgo.MetadataMinAge(routesMaxAge),
+		kgo.RequestTimeoutOverhead(min(max(c.Timeout, time.Second), 15*time.Minute)))
+}
+
+// inquire runs job, and records its failures as a gap in the sources.
+func (c *collector) inquire(api kmsg.Key, job func(*inquiry), sources ...doctor.Source) {
+	q := &inquiry{collector: c, api: api, client: c.shared}
+	if q.client != nil {
+		job(q)
+	} else if client, err := c.newClient(); err == nil {
+		defer client.Close()
+		q.client = client
+		job(q)
+	} else {
+		q.fail(err, "")
+	}
+	for _, source := range sources {
+		if q.reason != "" {
+			c.addGap(source, doctor.Gap{Reason: q.reason, Partial: q.answered})
+		}
+	}
+}
+
+// addGap keeps one gap for each source: a whole one over a partial one, and otherwise the first.
+func (c *collector) addGap(source doctor.Source, gap doctor.Gap) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if old, ok := c.snapshot.Gaps[source]; !ok || old.Partial && !gap.Partial {
+		c.snapshot.Gaps[source] = gap
+	}
+}
+
+// ask sends a request to the brokers that it concerns, and passes on each reply.
+// Once a request has gone unanswered, no further one is sent.
+func ask[Reply kmsg.Response](ctx context.Context, q *inquiry, request kmsg.Request, read func(broker int32, reply Reply)) {
+	if !q.ready() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, q.Timeout)
+	defer cancel()
+	for _, shard := range q.client.RequestSharded(ctx, request) {
+		if reply, ok := shard.Resp.(Reply); ok && shard.Err == nil {
+			read(shard.Meta.NodeID, reply)
+		} else if shard.Meta.NodeID >= 0 && len(q.snapshot.Brokers) > 1 {
+			q.fail(shard.Err, fmt.Sprint("broker ", shard.Meta.NodeID))
+		} else {
+			q.fail(shard.Err, "")
+		}
+	}
+}
+
+func (q *inquiry) ready() bool {
+	if !q.serves(q.api) {
+		q.fail(errHidden, "")
+		return false
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return !q.stalled
+}
+
+// ok notes the error code for one topic, group or broker, which what names, and reports whether there is an answer to use.
+func (q *inquiry) ok(code int16, what string) bool {
+	err := kerr.ErrorForCode(code)
+	if err == nil {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.answered = true
+	} else if !errors.Is(err, kerr.UnknownTopicOrPartition) && !errors.Is(err, kerr.UnknownTopicID) && !errors.Is(err, kerr.GroupIDNotFound) {
+		q.fail(err, what) // those others mean that it has been deleted meanwhile
+	}
+	return err == nil
+}
+
+func (q *inquiry) fail(err error, what string) {
+	if what != "" {
+		what = " for " + what
+	}
+	code, refused := errors.AsType[*kerr.Error](err)
+	network, _ := errors.AsType[net.Error](err)
+	stalled := network != nil && network.Timeout()
+	var reason string
+	switch name := q.api.Name(); {
+	case errors.Is(err, errHidden):
+		reason = "the cluster does not offer " + name
+	case refused && strings.HasSuffix(code.Message, "AUTHORIZATION_FAILED"):
+		reason = fmt.Sprintf("%s was denied%s (see --acls)", name, what)
+	case refused:
+		reason = fmt.Sprintf("%s failed%s with %s", name, what, code.Message)
+	case stalled:
+		reason = fmt.Sprintf("%s got no answer%s within %s", name, what, q.Timeout)
+	default:
+		reason = fmt.Sprintf("%s lost its connection%s", name, what)
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.reason, q.stalled = min(cmp.Or(q.reason, reason), reason), q.stalled || stalled
+}

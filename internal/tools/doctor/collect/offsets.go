@@ -1,0 +1,208 @@
+package collect
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/internal/base/words"
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/tools/doctor"
+)
+
+const (
+	earliest, latest               = -2, -1
+	readUncommitted, readCommitted = 0, 1
+	// markerLag is the highest lag that transaction markers alone might explain.
+	markerLag = 64
+)
+
+type listed = kmsg.ListOffsetsResponseTopicPartition
+
+// list asks each partition for the timestamp that pick returns, if any.
+func (q *inquiry) list(ctx context.Context, isolation int8, pick func(*doctor.Partition) (int64, bool)) map[*doctor.Partition]listed {
+	request := kmsg.NewPtrListOffsetsRequest()
+	request.IsolationLevel = isolation
+	for _, t := range q.topics {
+		asked := kmsg.ListOffsetsRequestTopic{Topic: t.Name}
+		for _, p := range t.Partitions {
+			if timestamp, wanted := pick(p); wanted {
+				partition := kmsg.NewListOffsetsRequestTopicPartition()
+				partition.Partition, partition.Timestamp = p.Number, timestamp
+				asked.Partitions = append(asked.Partitions, partition)
+			}
+		}
+		if len(asked.Partitions) > 0 {
+			request.Topics = append(request.Topics, asked)
+		}
+	}
+	if len(request.Topics) == 0 {
+		return nil
+	}
+	answers := map[*doctor.Partition]listed{}
+	ask(ctx, q, request, func(_ int32, reply *kmsg.ListOffsetsResponse) {
+		for _, t := range reply.Topics {
+			what := "topic " + t.Topic
+			for _, answer := range t.Partitions {
+				if p := q.snapshot.Partition(t.Topic, answer.Partition); p != nil && q.ok(answer.ErrorCode, what) {
+					answers[p] = answer
+				}
+			}
+		}
+	})
+	return answers
+}
+
+// offsets reads starts, stable offsets and ends in that order, so that none is past the next.
+func (c *collector) offsets(ctx context.Context) {
+	leaderless := 0
+	c.inquire(kmsg.ListOffsets, func(q *inquiry) {
+		starts := q.list(ctx, readUncommitted, func(p *doctor.Partition) (int64, bool) {
+			if p.Leader < 0 {
+				leaderless++
+			}
+			return earliest, p.Leader >= 0
+		})
+		q.resume()
+		answering := func(p *doctor.Partition) (int64, bool) { _, ok := starts[p]; return latest, ok }
+		stables := q.list(ctx, readCommitted, answering)
+		for p, end := range q.list(ctx, readUncommitted, answering) {
+			if stable, ok := stables[p]; ok {
+				p.Log = &doctor.Log{Start: kafka.Offset(starts[p].Offset), Stable: kafka.Offset(stable.Offset), End: kafka.Offset(end.Offset)}
+			}
+		}
+	}, doctor.Offsets)
+	if leaderless > 0 {
+		c.addGap(doctor.Offsets, doctor.Gap{Reason: "there is no leader to ask about " + words.Count(leaderless, "partition"), Partial: true})
+	}
+}
+
+// resume lets the inquiry go on after a stall, for a caller that leaves the silent broker out from here on.
+func (q *inquiry) resume() { q.stalled = false }
+
+// ages returns those that a topic's logs need, the oldest first.
+func (c *collector) ages(t *doctor.Topic) []time.Duration {
+	ages := []time.Duration{doctor.Behind, time.Hour, doctor.Day, doctor.Week}
+	if expiring := t.Settings.Expiring(); expiring > 0 {
+		ages = append(ages, expiring)
+	}
+	if slices.Contains(c.Planned, t.Name) {
+		for age := 2 * time.Hour; age < doctor.Day; age += time.Hour {
+			ages = append(ages, age)
+		}
+	}
+	slices.Sort(ages)
+	slices.Reverse(ages)
+	return slices.Compact(ages)
+}
+
+// history finds each log's offsets by age. A request may name a partition only once, so
+// it takes rounds. But an answer has its record's timestamp, and settles every age up to that.
+func (c *collector) history(ctx context.Context) {
+	cutoff := func(age time.Duration) int64 { return max(c.snapshot.Taken.Add(-age).UnixMilli(), 0) }
+	open := map[*doctor.Partition][]time.Duration{}
+	settle := func(p *doctor.Partition, offset kafka.Offset, timestamp int64) {
+		ages := open[p]
+		for ; len(ages) > 0 && (offset == p.Log.End || cutoff(ages[0]) <= timestamp); ages = ages[1:] {
+			p.Log.At[ages[0]] = offset
+		}
+		if open[p] = ages; len(ages) == 0 {
+			delete(open, p)
+		}
+	}
+	for _, t := range c.topics {
+		ages := c.ages(t)
+		for _, p := range t.Partitions {
+			if p.Log == nil {
+				continue
+			}
+			if p.Log.At, open[p] = map[time.Duration]kafka.Offset{}, ages; p.Log.Start >= p.Log.End {
+				settle(p, p.Log.End, 0)
+			}
+		}
+	}
+	c.inquire(kmsg.ListOffsets, func(q *inquiry) {
+		for first := true; len(open) > 0; first = false {
+			asked := map[*doctor.Partition]int64{}
+			for p, ages := range open {
+				if asked[p] = cutoff(ages[0]); first {
+					asked[p] = 0
+				}
+			}
+			answers := q.list(ctx, readUncommitted, func(p *doctor.Partition) (int64, bool) { timestamp, ok := asked[p]; return timestamp, ok })
+			q.resume()
+			for p := range asked {
+				answer, ok := answers[p]
+				switch offset := kafka.Offset(answer.Offset); {
+				case !ok:
+					p.Log.At = nil
+					delete(open, p)
+				case offset < 0 || offset >= p.Log.End:
+					settle(p, p.Log.End, 0)
+				default:
+					if first {
+						p.Log.First = time.UnixMilli(answer.Timestamp)
+					}
+					settle(p, offset, max(answer.Timestamp, asked[p]))
+				}
+			}
+		}
+	}, doctor.Offsets)
+}
+
+// producers asks only where it matters: about open transactions, and about lags so small that they may be only markers.
+func (c *collector) producers(ctx context.Context) {
+	trailed := map[*doctor.Partition]bool{}
+	for _, g := range c.snapshot.Groups {
+		for topic, commits := range g.Commits {
+			for number, commit := range commits {
+				if p := c.snapshot.Partition(topic, number); p != nil && p.Log != nil && p.Log.End-commit > 1 && p.Log.End-commit <= markerLag {
+					trailed[p] = true
+				}
+			}
+		}
+	}
+	request := kmsg.NewPtrDescribeProducersRequest()
+	var needed []doctor.Source
+	for _, t := range c.topics {
+		asked := kmsg.DescribeProducersRequestTopic{Topic: t.Name}
+		for _, p := range t.Partitions {
+			if p.Log != nil && p.Log.Stable < p.Log.End {
+				needed = []doctor.Source{doctor.Producers}
+			} else if !trailed[p] {
+				continue
+			}
+			asked.Partitions = append(asked.Partitions, p.Number)
+		}
+		if len(asked.Partitions) > 0 {
+			request.Topics = append(request.Topics, asked)
+		}
+	}
+	if len(request.Topics) == 0 {
+		return
+	}
+	c.inquire(kmsg.DescribeProducers, func(q *inquiry) {
+		ask(ctx, q, request, func(_ int32, reply *kmsg.DescribeProducersResponse) {
+			for _, t := range reply.Topics {
+				for _, answer := range t.Partitions {
+					if p := c.snapshot.Partition(t.Topic, answer.Partition); p != nil && q.ok(answer.ErrorCode, "topic "+t.Topic) {
+						p.Producers = transactional(answer.ActiveProducers)
+					}
+				}
+			}
+		})
+	}, needed...)
+}
+
+func transactional(active []kmsg.DescribeProducersResponseTopicPartitionActiveProducer) (producers []doctor.Producer) {
+	for _, p := range active {
+		if p.CoordinatorEpoch >= 0 || p.CurrentTxnStartOffset >= 0 {
+			producers = append(producers, doctor.Producer{
+				ID: kafka.ProducerID(p.ProducerID), LastWrite: time.UnixMilli(p.LastTimestamp), OpenSince: kafka.Offset(p.CurrentTxnStartOffset),
+			})
+		}
+	}
+	return producers
+}

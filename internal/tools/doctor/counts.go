@@ -1,0 +1,144 @@
+package doctor
+
+import (
+	"fmt"
+	"math/big"
+	"slices"
+
+	"github.com/partita-log/partita/internal/base/words"
+)
+
+const (
+	wideCount         = 24
+	quietRecordsADay  = 100_000
+	maxDistinctCounts = 5
+	unevenRatio       = 1.3
+)
+
+func checkUnused(a *audit) {
+	var wide, idle []*Topic
+	for t := range a.topics() {
+		tr, ok := a.traffic(t)
+		if !ok || t.managed() || t.Settings == nil || t.compacted() || len(a.policy.partners(t.Name)) > 0 {
+			continue
+		}
+		members := 0
+		for _, r := range a.readers[t] {
+			members = max(members, len(r.members))
+		}
+		switch count := len(t.Partitions); {
+		case len(a.readers[t]) == 0 && t.unwrittenForAWeek():
+			idle = append(idle, t)
+		case count >= wideCount && tr.total*ratio(Day, tr.window) < quietRecordsADay && 4*members < count:
+			wide = append(wide, t)
+		}
+	}
+	limit, _, _ := a.limits()
+	severity := Info
+	if crowded, _ := a.over(a.load(holders), func(n int) bool { return float64(n) >= nearLimit*float64(limit) }); len(crowded) > 0 {
+		severity = Warning
+	}
+	report := func(topics []*Topic, summary, advice string) {
+		partitions := 0
+		for _, t := range topics {
+			partitions += len(t.Partitions)
+		}
+		if partitions > 0 {
+			a.report(Finding{
+				Severity: severity, Subject: about(topics...), Confidence: Likely,
+				Summary:     fmt.Sprintf(summary, words.Count(partitions, "partition")),
+				Measure:     measure(partitions, 0, "partitions in such topics"),
+				Consequence: fmt.Sprintf("They count towards the %s replicas that a broker should hold, and clients buffer for each.", words.Number(limit)),
+				Fix:         Fix{Risk: Irreversible, Advice: advice + " Readers that use assign() do not show here, so ask the owners."},
+			})
+		}
+	}
+	report(wide, "%s, for under 100,000 records a day and few consumers in each topic.", "A count cannot be lowered: move to a narrower topic when the occasion comes.")
+	report(idle, "%s, with no write for 7 days and no group.", "Retire what nobody needs.")
+}
+
+// unwrittenForAWeek is false for a topic that never had a record, since it may be new.
+func (t *Topic) unwrittenForAWeek() bool {
+	used := false
+	for _, p := range t.Partitions {
+		log := p.Log
+		emptiedSooner := log.End > 0 && log.Start == log.End && t.Settings.Retention < Week
+		if emptiedSooner || log.At[Week] != log.End {
+			return false
+		}
+		used = used || log.End > 0
+	}
+	return used
+}
+
+func checkCounts(a *audit) {
+	topics := a.topicsWhere(func(t *Topic) bool { return !t.managed() })
+	for _, readings := range a.groups() {
+		for _, r := range readings {
+			if !r.topic.managed() {
+				a.checkShares(r, readings)
+			}
+		}
+	}
+	var primes, lopsided []*Topic
+	var counts []int
+	for _, t := range topics {
+		count := len(t.Partitions)
+		counts = append(counts, count)
+		if count >= 5 && big.NewInt(int64(count)).ProbablyPrime(0) {
+			primes = append(primes, t)
+		} else if brokers := len(a.Brokers) + len(a.down); count > brokers && count%max(brokers, 1) != 0 {
+			lopsided = append(lopsided, t)
+		}
+	}
+	note := func(subject Subject, summary, consequence string, m Measure) {
+		a.report(Finding{
+			Severity: Info, Subject: subject, Summary: summary, Measure: m, Consequence: consequence,
+			Fix: Fix{Advice: "Give new topics a count with many divisors, such as 12, 24 or 60. It is seldom worth changing an existing one."},
+		})
+	}
+	if _, described := countsOf(primes); len(primes) > 0 {
+		note(about(primes...), "The partition count is prime: "+described+".",
+			"No group shares it evenly, except with one member or one for each partition.", measure(len(primes), 0, "topics"))
+	}
+	if _, described := countsOf(lopsided); len(lopsided) > 0 {
+		note(about(lopsided...), "The partition count is no multiple of the brokers: "+described+".",
+			"Some brokers lead more of it than others, which matters only for a heavy topic.", measure(len(lopsided), 0, "topics"))
+	}
+	if counts = distinct(counts); len(counts) > maxDistinctCounts {
+		note(Subject{}, fmt.Sprintf("Its topics have %d different partition counts: %s.", len(counts), words.Some(texts(counts), 12)),
+			"Two topics can be joined without repartitioning only if their counts are equal.", measure(len(counts), maxDistinctCounts, "distinct counts"))
+	}
+}
+
+// checkShares looks at how a topic's partitions divide among a group's members.
+func (a *audit) checkShares(r *reading, all []*reading) {
+	count, members := len(r.topic.Partitions), len(r.members)
+	if !r.group.stable() || r.group.Streams || members == 0 || members > count || count%members == 0 || len(r.group.Withheld) > 0 {
+		return
+	}
+	total, most := 0, 0
+	for _, m := range r.members {
+		total, most = total+m.load(), max(most, m.load())
+	}
+	times := ratio(most*members, total)
+	if times <= 1 {
+		return // the group's other topics even it out
+	}
+	even := members
+	for count%even != 0 {
+		even++
+	}
+	f := Finding{
+		Severity: Info, Subject: r.subject(),
+		Summary:     fmt.Sprintf("%s do not divide among %s: the busiest has %d, %.1f times the mean.", words.Count(count, "partition"), words.Count(members, "member"), most, times),
+		Measure:     measure(times, unevenRatio, "times the mean"),
+		Consequence: "The busiest member sets the pace of the group.",
+		Fix:         Fix{Advice: fmt.Sprintf("Run %s, which divides it evenly.", words.Count(even, "member"))},
+		causes:      []cause{{RangeAssignor, r.subject()}, {UnownedPartitions, r.subject()}},
+	}
+	if times >= unevenRatio && slices.ContainsFunc(r.members, func(m Member) bool { return m.load() == most && lateMember(m, all...) }) {
+		f.Severity, f.Consequence = Warning, "The busiest member is over 5 minutes behind."
+	}
+	a.report(f)
+}

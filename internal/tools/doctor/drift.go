@@ -1,0 +1,109 @@
+package doctor
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/partita-log/partita/internal/base/words"
+)
+
+func checkPlan(a *audit) {
+	var missing []string
+	var commands []string
+	for _, planned := range a.policy.Plan {
+		t := a.Topic(planned.Name)
+		switch {
+		case a.ignores(planned.Name) || t != nil && t.Excluded:
+		case t == nil:
+			flags := []string{"--partitions", strconv.Itoa(planned.Partitions)}
+			if planned.Replicas > 0 {
+				flags = append(flags, "--replicas", strconv.Itoa(planned.Replicas))
+			}
+			missing, commands = append(missing, planned.Name), append(commands, a.partita("topic create", planned.Name, flags...))
+		default:
+			a.checkPlannedShape(t, planned)
+			a.checkPlannedPeak(t, planned)
+		}
+	}
+	if len(missing) > 0 {
+		a.report(Finding{
+			Severity: Error, Subject: Subject{Topics: missing}, Summary: "In the plan, but not in the cluster, or hidden from this user.",
+			Measure:     measure(len(missing), 0, "missing topics"),
+			Consequence: "The first producer fails, or creates it with the brokers' default count.",
+			Fix:         Fix{Advice: "Create what is missing; `partita plan` prints these commands with the settings.", Commands: commands},
+		})
+	}
+}
+
+func (a *audit) checkPlannedShape(t *Topic, planned PlannedTopic) {
+	if count := len(t.Partitions); count < planned.Partitions {
+		to := planned.Partitions
+		if a.Software == Partita && len(a.policy.partners(t.Name)) == 0 {
+			to = multiple(count, to)
+		}
+		a.report(Finding{
+			Severity: Error, Subject: about(t),
+			Summary:     fmt.Sprintf("Has %s, and the plan asks for %s.", words.Count(count, "partition"), words.Number(planned.Partitions)),
+			Measure:     measure(count, planned.Partitions, "partitions"),
+			Consequence: "At the planned peak its producers or consumers cannot keep up.",
+			Fix:         a.grow(to, t),
+		})
+	}
+	if t.replicas() < planned.Replicas {
+		want := strconv.Itoa(planned.Replicas)
+		a.report(Finding{
+			Severity: Error, Subject: about(t),
+			Summary:     fmt.Sprintf("Has %s, and the plan asks for %s.", words.Count(t.replicas(), "replica"), want),
+			Measure:     measure(t.replicas(), planned.Replicas, "replicas"),
+			Consequence: "It does not survive the failures that the plan allows for.",
+			Fix:         a.reassign("Raise the replica count to "+want+".", a.even([]*Topic{t}, planned.Replicas), "--replicas", want),
+		})
+	}
+}
+
+// peak returns the highest rates, for each second, of the last five minutes and of each hour of the last day.
+func (t *Topic) peak() (records, bytes float64) {
+	if slices.ContainsFunc(t.Partitions, func(p *Partition) bool { return p.Log == nil }) {
+		return 0, 0
+	}
+	between := func(from, to time.Duration) {
+		var n, stored float64
+		for _, p := range t.Partitions {
+			start, known := p.Log.At[from]
+			end, alsoKnown := p.Log.At[to]
+			if to == 0 {
+				end, alsoKnown = p.Log.End, true
+			}
+			if known && alsoKnown {
+				n, stored = n+float64(end-start), stored+float64(end-start)*p.recordBytes()
+			}
+		}
+		records, bytes = max(records, n/(from-to).Seconds()), max(bytes, stored/(from-to).Seconds())
+	}
+	between(Behind, 0)
+	for age := time.Hour; age <= Day; age += time.Hour {
+		between(age, age-time.Hour)
+	}
+	return records, bytes
+}
+
+func (a *audit) checkPlannedPeak(t *Topic, planned PlannedTopic) {
+	f := Finding{
+		Severity: Warning, Subject: about(t), Confidence: Likely,
+		Consequence: "The plan's headroom is being used up, and its counts may no longer be enough.",
+		Fix:         Fix{Advice: "Raise the peak in the plan file, and run `partita plan` again."},
+	}
+	switch records, bytes := t.peak(); {
+	case planned.PeakRecords > 0 && records > planned.PeakRecords:
+		f.Summary = fmt.Sprintf("Took %.1f records a second within the last day, and the plan's peak is %.1f.", records, planned.PeakRecords)
+		f.Measure = measure(records, planned.PeakRecords, "records a second")
+	case planned.PeakRecords == 0 && planned.PeakBytes > 0 && bytes > planned.PeakBytes:
+		f.Summary = fmt.Sprintf("Took %s/s within the last day, and the plan's peak is %s/s.", size(bytes), size(planned.PeakBytes))
+		f.Measure = measure(bytes, planned.PeakBytes, "bytes a second")
+	default:
+		return
+	}
+	a.report(f)
+}

@@ -1,0 +1,197 @@
+package doctor
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/partita-log/partita/internal/base/words"
+	"github.com/partita-log/partita/internal/tools/balance"
+	"github.com/partita-log/partita/internal/tools/plan"
+)
+
+// throttleBytes is the rate, in bytes a second, at which a proposed reassignment copies.
+const throttleBytes = 50_000_000
+
+// command spells a command with the flags that reach this cluster.
+func (a *audit) command(addressFlag string, before []string, after ...string) string {
+	if a.policy.Address != "" {
+		before = append(before, addressFlag, a.policy.Address)
+	}
+	if a.policy.ConfigFile != "" {
+		before = append(before, "--command-config", a.policy.ConfigFile)
+	}
+	return words.Shell(append(before, after...)...)
+}
+
+// partita spells one of our commands, which work with Kafka too. Name is its argument, if it has one.
+func (a *audit) partita(subcommand, name string, flags ...string) string {
+	if name == "" {
+		return a.partitaOn(subcommand, nil, flags...)
+	}
+	return a.partitaOn(subcommand, []string{name}, flags...)
+}
+
+func (a *audit) partitaOn(subcommand string, names []string, flags ...string) string {
+	args, flags := strings.Fields("partita "+subcommand), slices.Concat(flags, a.policy.SecurityFlags)
+	if slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, "-") }) {
+		return a.command("-b", append(args, flags...), append([]string{"--"}, names...)...)
+	}
+	return a.command("-b", slices.Concat(args, names, flags))
+}
+
+func (a *audit) kafkaTool(tool string, args ...string) string {
+	return a.command("--bootstrap-server", []string{tool + ".sh"}, args...)
+}
+
+// configure spells, for each topic, a change of its settings.
+func (a *audit) configure(topics []*Topic, flags ...string) (commands []string) {
+	for _, t := range topics {
+		commands = append(commands, a.partita("topic config", t.Name, flags...))
+	}
+	return commands
+}
+
+// grow is the fix that raises topics to a count. It starts with what that costs.
+func (a *audit) grow(to int, topics ...*Topic) Fix {
+	fix := Fix{Risk: Irreversible}
+	for _, t := range topics {
+		if t.managed() {
+			fix.Advice = "The count of " + t.Name + " belongs to the broker or framework that made it; do not change it by hand."
+			return fix
+		}
+	}
+	var sentences, ordered []string
+	for _, t := range topics {
+		sentences = append(sentences, a.growthCost(t, to))
+		switch {
+		case a.growsInOrder(t, to):
+			ordered = append(ordered, t.Name)
+		case a.Software == Partita:
+			fix.Commands = append(fix.Commands, a.partita("topic grow", t.Name, "--to", strconv.Itoa(to), "--unordered"))
+		default:
+			fix.Commands = append(fix.Commands, a.kafkaTool("kafka-topics", "--alter", "--topic="+t.Name, "--partitions", strconv.Itoa(to)))
+		}
+	}
+	if len(ordered) > 0 { // last and together, because the command waits for the groups
+		fix.Commands = append(fix.Commands, a.partitaOn("topic grow", ordered, "--to", strconv.Itoa(to)))
+	}
+	fix.Advice = strings.Join(sentences, " ")
+	return fix
+}
+
+func (a *audit) growthCost(t *Topic, to int) string {
+	from := len(t.Partitions)
+	step := fmt.Sprintf("Growing %s from %s to %s", t.Name, words.Number(from), words.Count(to, "partition"))
+	if keys := a.keys[t]; keys != nil && keys.distinct == 0 {
+		return step + " moves no keys: the sample has none."
+	}
+	step += " moves " + percent(plan.PreviewResize(from, to).KeysMoved) + " of its keys"
+	switch {
+	case t.compacted():
+		step += ", whose old values compaction will then never remove"
+	case a.growsInOrder(t, to):
+		step += "; Partita keeps their order for consumer groups"
+	default:
+		step += ", and their order is lost: stop the producers and drain the topic first if it matters"
+	}
+	behind := slices.DeleteFunc(a.policy.partners(t.Name), func(name string) bool {
+		partner := a.Topic(name)
+		return partner == nil || len(partner.Partitions) != from
+	})
+	if len(behind) > 0 {
+		step += ". The joined " + listed("topic", behind) + " must grow with it"
+	}
+	return step + "."
+}
+
+// multiple returns the least multiple of step that is at least n.
+func multiple(step, n int) int { return (n + step - 1) / step * step }
+
+// even plans an even placement of the topics, with at least minReplicas replicas each. It is empty if there is none.
+func (a *audit) even(topics []*Topic, minReplicas int) []balance.Move {
+	var nodes []balance.Node
+	for _, b := range a.Brokers {
+		nodes = append(nodes, balance.Node{ID: b.ID, Rack: b.Rack})
+	}
+	var partitions []balance.Partition
+	for _, t := range topics {
+		for _, p := range t.Partitions {
+			if !p.moving() && p.Leader >= 0 {
+				partitions = append(partitions, balance.Partition{Topic: t.Name, Number: p.Number, Replicas: distinctInOrder(p.Replicas)})
+			}
+		}
+	}
+	moves, _ := balance.Even(nodes, partitions, minReplicas) // it fails only for want of brokers
+	return moves
+}
+
+func distinctInOrder(ids []int32) (kept []int32) {
+	for _, id := range ids {
+		if !slices.Contains(kept, id) {
+			kept = append(kept, id)
+		}
+	}
+	return kept
+}
+
+// reassign is the fix that makes moves. On Partita, `cluster rebalance` with rebalanceFlags stands in for Kafka's tool.
+func (a *audit) reassign(advice string, moves []balance.Move, rebalanceFlags ...string) Fix {
+	if len(moves) == 0 {
+		return Fix{Risk: MovesData, Advice: advice + " That needs more brokers than are up."}
+	}
+	copies, bytes := 0, int64(0)
+	for _, m := range moves {
+		copies += m.Copies()
+		bytes += int64(m.Copies()) * a.Partition(m.Topic, m.Number).Bytes
+	}
+	stem := string(a.rule)
+	if a.fileNames[a.rule]++; a.fileNames[a.rule] > 1 {
+		stem += "-" + strconv.Itoa(a.fileNames[a.rule])
+	}
+	fix := Fix{Risk: MovesData, Files: []File{
+		{stem + ".json", reassignmentJSON(moves, func(m balance.Move) []int32 { return m.Target })},
+		{stem + "-rollback.json", reassignmentJSON(moves, func(m balance.Move) []int32 { return m.Replicas })},
+	}}
+	apply := func(file File) []string {
+		path := filepath.Join(cmp.Or(a.policy.FixDir, "."), file.Name)
+		return []string{
+			a.kafkaTool("kafka-reassign-partitions", "--reassignment-json-file", path, "--execute", "--throttle", strconv.Itoa(throttleBytes)),
+			a.kafkaTool("kafka-reassign-partitions", "--reassignment-json-file", path, "--verify"),
+		}
+	}
+	fix.Commands, fix.Rollback = apply(fix.Files[0]), apply(fix.Files[1])
+	fix.Advice = advice + " That copies " + words.Count(copies, "replica")
+	if bytes > 0 {
+		fix.Advice += " (" + size(float64(bytes)) + ")"
+	}
+	if a.Software == Partita {
+		fix.Commands = []string{a.partita("cluster rebalance", "", append(rebalanceFlags, "--throttle", "50MB")...)}
+		fix.Advice += ". The command covers every topic; --dry-run shows its moves."
+	} else {
+		fix.Advice += ". Repeat --verify until it has cleared the throttle."
+	}
+	return fix
+}
+
+// reassignmentJSON writes the file that kafka-reassign-partitions reads.
+func reassignmentJSON(moves []balance.Move, replicas func(balance.Move) []int32) string {
+	type placement struct {
+		Topic     string  `json:"topic"`
+		Partition int32   `json:"partition"`
+		Replicas  []int32 `json:"replicas"`
+	}
+	file := struct {
+		Version    int         `json:"version"`
+		Partitions []placement `json:"partitions"`
+	}{Version: 1}
+	for _, m := range moves {
+		file.Partitions = append(file.Partitions, placement{m.Topic, m.Number, replicas(m)})
+	}
+	text, _ := json.Marshal(file) // strings and numbers always encode
+	return string(text)
+}
