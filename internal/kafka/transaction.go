@@ -12,21 +12,21 @@ type Marker struct {
 	Bumped bool
 }
 
-// Proof is what the coordinator has said about a batch's transaction.
-type Proof uint8
+// Verification is what the coordinator has said about a batch's transaction.
+type Verification uint8
 
 // The proofs. A batch needs one only to begin a transaction in a partition.
 const (
-	Unproven Proof = iota // it was not asked
-	Verified              // the producer had added the partition
-	Enrolled              // it added the partition, and will end the transaction in a higher epoch
-	Waived                // the broker is set not to ask
+	Unverified Verification = iota // it was not asked
+	Verified                       // the producer had added the partition
+	Enrolled                       // it added the partition, and will end the transaction in a higher epoch
+	Waived                         // the broker is set not to ask
 )
 
-// Guard goes with a transactional batch. Without one, a write that is delayed
+// VerificationGuard goes with a transactional batch. Without one, a write that is delayed
 // past its marker would begin a transaction that nobody ends, or join the next (KIP-890).
-type Guard struct {
-	Proof Proof
+type VerificationGuard struct {
+	Verification Verification
 	// The partition's leader epoch and end, from before the coordinator was asked.
 	Epoch Epoch
 	Since Offset

@@ -21,7 +21,7 @@ import (
 type followers struct {
 	replicas     *replica.Manager
 	groups       *group.Coordinator
-	growth       *barrier.Keeper
+	growth       *barrier.Manager
 	transactions *txn.Coordinator
 	started      atomic.Bool
 

@@ -115,16 +115,16 @@ func (g *grower) status() resize.Status {
 	return must(g.live().Parts().Growth.Status(g.t.Context(), g.id))
 }
 
-// wantFences takes a line for each growth. A sealed fence is its offset, and another what it waits for.
-func (g *grower) wantFences(want ...string) {
+// wantBarriers takes a line for each growth. A sealed barrier is its offset, and another what it waits for.
+func (g *grower) wantBarriers(want ...string) {
 	g.t.Helper()
 	var got []string
 	for _, grown := range g.status().Growths {
 		var words []string
-		for _, fence := range grown.Parents {
-			words = append(words, string(fence.Wait))
-			if fence.Sealed {
-				words[len(words)-1] = fmt.Sprint(fence.Offset)
+		for _, barrier := range grown.Parents {
+			words = append(words, string(barrier.Wait))
+			if barrier.Sealed {
+				words[len(words)-1] = fmt.Sprint(barrier.Offset)
 			}
 		}
 		got = append(got, strings.Join(words, " "))

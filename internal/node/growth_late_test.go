@@ -57,7 +57,7 @@ func (g *grower) sealed() (moved []string) {
 	g.send(0, moved)
 	g.grow(2)
 	time.Sleep(quiet + time.Second)
-	g.wantFences("8")
+	g.wantBarriers("8")
 	return moved
 }
 
@@ -84,9 +84,9 @@ func TestGrowthCapsEveryNodeBeforeItAcknowledgesALateWrite(t *testing.T) {
 		g.nodes[0].network.Heal()
 		time.Sleep(2 * time.Second)
 		g.wantCap(false, 0) // there is no group to wait for
-		g.wantFences("quiet")
+		g.wantBarriers("quiet")
 		time.Sleep(quiet)
-		g.wantFences("16")
+		g.wantBarriers("16")
 	})
 }
 
@@ -174,6 +174,6 @@ func TestGrowthStopsLookingAtKeys(t *testing.T) {
 		kgo := g.connect("kgo")
 		g.sendOn(kgo, 0, moved)
 		kgo.ask(kmsg.NewPtrApiVersionsRequest())
-		g.wantFences("16")
+		g.wantBarriers("16")
 	})
 }

@@ -22,9 +22,9 @@ func offsetsRecord(r *batch.Record) (group.Record, error) {
 }
 
 // joinTransaction makes a batch part of txn, unless that is nil, and returns its guard.
-func joinTransaction(builder *batch.Builder, txn *record.Txn) kafka.Guard {
+func joinTransaction(builder *batch.Builder, txn *record.Txn) kafka.VerificationGuard {
 	if txn == nil {
-		return kafka.Guard{}
+		return kafka.VerificationGuard{}
 	}
 	builder.From(txn.Producer, txn.Epoch, 0).InTransaction()
 	guard := txn.Guard

@@ -14,7 +14,7 @@ type Parts struct {
 	Controller *controller.Controller
 	Replicas   *replica.Manager
 	Store      *store.Store
-	Growth     *barrier.Keeper
+	Growth     *barrier.Manager
 }
 
 // Parts returns the node's parts, which work until it stops.

@@ -37,7 +37,7 @@ func (t transactionsLog) Load(
 func (t transactionsLog) Append(p kafka.Partition, epoch kafka.Epoch, r txn.Record) (kafka.Offset, error) {
 	builder := batch.NewBuilder(batch.None)
 	builder.Add(kafka.TimestampOf(time.Now()), r.Key, r.Value, r.Headers...)
-	return t.append(p, epoch, builder, kafka.Guard{})
+	return t.append(p, epoch, builder, kafka.VerificationGuard{})
 }
 
 // headersOf returns a record's headers, whose values are as short-lived as its other bytes.
@@ -66,7 +66,7 @@ func (s stateLog) load(ctx context.Context, p kafka.Partition, epoch kafka.Epoch
 	})
 }
 
-func (s stateLog) append(p kafka.Partition, epoch kafka.Epoch, builder *batch.Builder, guard kafka.Guard) (kafka.Offset, error) {
+func (s stateLog) append(p kafka.Partition, epoch kafka.Epoch, builder *batch.Builder, guard kafka.VerificationGuard) (kafka.Offset, error) {
 	data, err := builder.Bytes()
 	if err != nil {
 		return 0, err

@@ -23,7 +23,7 @@ type Write struct {
 	Stage Stage  // that the receipt is for
 	// MustFollow refuses the batch unless the log knows its producer, and so can tell whether it is next.
 	MustFollow bool
-	Guard      kafka.Guard // for a transactional batch
+	Guard      kafka.VerificationGuard // for a transactional batch
 }
 
 // Append checks a batch and writes it. The retry of a recent batch gets the
@@ -48,13 +48,13 @@ func (p *Partition) Append(epoch kafka.Epoch, w *Write) (Receipt, error) {
 		}
 	}
 	//rule:kip890-epoch-voids-guard
-	if w.Guard.Proof != kafka.Unproven && w.Guard.Epoch != p.state.LeaderEpoch { // the log may have been cut since
+	if w.Guard.Verification != kafka.Unverified && w.Guard.Epoch != p.state.LeaderEpoch { // the log may have been cut since
 		return Receipt{}, kerr.NotLeaderForPartition
 	}
 	if w.MustFollow && !l.Records().Knows(w.Producer) {
 		return Receipt{}, kafka.Errorf(kerr.OutOfOrderSequenceNumber, "producer %d sent sequence %d ahead of a batch that it has yet to retry", w.Producer, w.BaseSequence)
 	}
-	appended, err := l.AppendGuarded(&accepted, w.Guard, p.state.LeaderEpoch, &settings.Policy, at)
+	appended, err := l.AppendGuarded(&accepted, w.Guard, p.state.LeaderEpoch, &settings.Config, at)
 	if err != nil {
 		return Receipt{}, p.refusal(err)
 	}

@@ -42,7 +42,7 @@ func (w *following) tell(frame []byte) []byte {
 	}
 	defer w.partition.done()
 	tail, err := l.Records().Tail()
-	if err == nil && !subscribed && !f.manager.Store.Admits(&w.partition.topic.settings.Load().Policy) {
+	if err == nil && !subscribed && !f.manager.Store.Admits(&w.partition.topic.settings.Load().Config) {
 		err = store.ErrFull
 	}
 	if err != nil {
@@ -99,7 +99,7 @@ func (w *following) append(m *message) (startMoved bool) {
 	defer p.done()
 	before := l.SyncedEnd()
 	if len(m.Data) > 0 {
-		if err := l.AppendCopy(m.Data, m.Keyed, &p.topic.settings.Load().Policy, now()); err != nil {
+		if err := l.AppendCopy(m.Data, m.Keyed, &p.topic.settings.Load().Config, now()); err != nil {
 			w.refused(l, err)
 			return false
 		}

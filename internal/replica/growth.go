@@ -41,18 +41,18 @@ func (m *Manager) Wake(id kafka.TopicID) {
 	}
 }
 
-// Survey describes a parent's log, for a fence that stands at an offset.
-func (p *Partition) Survey(epoch kafka.Epoch, fence kafka.Offset) (resize.Survey, error) {
+// Survey describes a parent's log, for a barrier that stands at an offset.
+func (p *Partition) Survey(epoch kafka.Epoch, barrier kafka.Offset) (resize.ParentLog, error) {
 	l, err := p.lead(epoch)
 	if err != nil {
-		return resize.Survey{}, err
+		return resize.ParentLog{}, err
 	}
 	defer p.done()
 	records := l.Records()
 	bounds, err := records.Bounds()
-	survey := resize.Survey{Start: bounds.Start, Watermark: bounds.Watermark, End: bounds.End, Keyed: records.Keyed(), Fence: fence}
+	survey := resize.ParentLog{Start: bounds.Start, Watermark: bounds.Watermark, End: bounds.End, Keyed: records.Keyed(), Barrier: barrier}
 	if err == nil {
-		survey.Committed, survey.Settled, err = records.CommittedEnd(fence)
+		survey.Committed, survey.Settled, err = records.CommittedEnd(barrier)
 	}
 	return survey, p.refusal(err)
 }

@@ -99,7 +99,7 @@ func (l *leadership) counts(f *follower) bool {
 
 // vouchesFor reports whether a follower is known to agree with the leader below the watermark.
 func (l *leadership) vouchesFor(f *follower) bool {
-	return l.inISR(f) || slices.Contains(l.state.Flux().Eligible, f.node) || f.synced != kafka.NoOffset
+	return l.inISR(f) || slices.Contains(l.state.ReplicaSets().ELR, f.node) || f.synced != kafka.NoOffset
 }
 
 // belowMinimum reports whether too few replicas are in sync for a record to be safe.

@@ -254,9 +254,9 @@ func (m *Manager) replicaID(topic *metadata.Topic, index kafka.Partition) (store
 	return store.ReplicaID{Topic: topic.ID, Partition: index, AssignedAt: at}, ok
 }
 
-func (m *Manager) policy(id store.ReplicaID) *log.Policy {
+func (m *Manager) policy(id store.ReplicaID) *log.Config {
 	if topic := m.find(id.Topic); topic != nil {
-		return &topic.settings.Load().Policy
+		return &topic.settings.Load().Config
 	}
 	return nil
 }

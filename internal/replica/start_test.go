@@ -83,7 +83,7 @@ func TestCompleteFollowerNeverBeginsAgain(t *testing.T) {
 		c.must(err)
 		c.elect(0, 1, 2)
 		c.edit(func(p *metadata.Partition) {
-			*p = p.WithFlux(metadata.Flux{Eligible: []kafka.NodeID{2}})
+			*p = p.WithReplicaSets(metadata.ReplicaSets{ELR: []kafka.NodeID{2}})
 			p.MinISR = 3
 		})
 		c.elect(0, 1)

@@ -25,8 +25,8 @@ type subscription struct {
 	mu            sync.Mutex // taken before the partition's
 	partition     *Partition // nil until it is attached
 	over          bool
-	hold          log.Hold     // follows the copier
-	start, synced kafka.Offset // as last reported
+	hold          log.MarkerPin // follows the copier
+	start, synced kafka.Offset  // as last reported
 	// A log may end in a gap, which a follower has all of when it has the last batch.
 	gapFrom, gapTo kafka.Offset
 

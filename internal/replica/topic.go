@@ -31,7 +31,7 @@ type Topic struct {
 
 // settings are a topic's, in the forms that the layers below want.
 type settings struct {
-	log.Policy
+	log.Config
 	rules batch.Rules
 }
 
@@ -112,7 +112,7 @@ func (t *Topic) configure(meta *metadata.Topic) {
 	broker := t.manager.Settings()
 	topic := broker.Topic(meta.Settings)
 	fresh := &settings{
-		Policy: log.Policy{Topic: topic, ProducerExpiryMs: broker.ProducerExpiry.Milliseconds(), Essential: kafka.IsInternalTopic(t.Name)},
+		Config: log.Config{Topic: topic, ProducerExpiryMs: broker.ProducerExpiry.Milliseconds(), Essential: kafka.IsInternalTopic(t.Name)},
 		rules: batch.Rules{
 			MaxBytes: topic.MaxMessageBytes, MaxRecordBytes: topic.MaxDecompressedBytes,
 			RequireKeys: topic.Compact, LogAppendTime: topic.LogAppendTime,

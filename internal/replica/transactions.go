@@ -8,9 +8,9 @@ import (
 	"github.com/partita-log/partita/internal/storage/log"
 )
 
-// Guard comes before a transactional append. Unless the producer's transaction
+// VerificationGuard comes before a transactional append. Unless the producer's transaction
 // is open here, the caller must then ask the coordinator, and set the guard's proof.
-func (p *Partition) Guard(id kafka.ProducerID, epoch kafka.ProducerEpoch) (guard kafka.Guard, open bool, err error) {
+func (p *Partition) VerificationGuard(id kafka.ProducerID, epoch kafka.ProducerEpoch) (guard kafka.VerificationGuard, open bool, err error) {
 	l, err := p.lead(kafka.NoEpoch)
 	if err != nil {
 		return guard, false, err
@@ -27,7 +27,7 @@ func (p *Partition) AppendMarker(epoch kafka.Epoch, m kafka.Marker) (Receipt, er
 	if m.Producer < 0 || m.ProducerEpoch < 0 {
 		return Receipt{}, kafka.Errorf(kerr.InvalidProducerEpoch, "a marker needs a producer id and an epoch, not %d and %d", m.Producer, m.ProducerEpoch)
 	}
-	policy, at := p.topic.settings.Load().Policy, now()
+	policy, at := p.topic.settings.Load().Config, now()
 	policy.Essential = true // read_committed consumers cannot go on without it
 	b, err := batch.NewMarker(m, at)
 	if err != nil {
@@ -75,7 +75,7 @@ func (p *Partition) Producers() ([]log.Producer, error) {
 		return nil, err
 	}
 	defer p.done()
-	producers, err := l.Records().Producers(&p.topic.settings.Load().Policy, now())
+	producers, err := l.Records().Producers(&p.topic.settings.Load().Config, now())
 	return producers, p.refusal(err)
 }
 

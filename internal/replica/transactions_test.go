@@ -17,14 +17,14 @@ import (
 const testProducer = 7
 
 // verified is a guard whose question the coordinator has answered with yes.
-func (n *testNode) verified() kafka.Guard {
-	guard, _, err := n.partition().Guard(testProducer, 0)
+func (n *testNode) verified() kafka.VerificationGuard {
+	guard, _, err := n.partition().VerificationGuard(testProducer, 0)
 	n.cluster.must(err)
-	guard.Proof = kafka.Verified
+	guard.Verification = kafka.Verified
 	return guard
 }
 
-func (n *testNode) transact(guard kafka.Guard, sequence kafka.Sequence, key string) error {
+func (n *testNode) transact(guard kafka.VerificationGuard, sequence kafka.Sequence, key string) error {
 	data, err := batch.NewBuilder(batch.None).From(testProducer, 0, sequence).InTransaction().Add(now(), []byte(key), []byte("v")).Bytes()
 	n.cluster.must(err)
 	h, err := batch.Frame(data)

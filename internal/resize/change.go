@@ -22,14 +22,14 @@ type Change struct {
 	Breach bool // with Lift, it counts only if this change ends the cap
 }
 
-// Seal is a leader's word on a parent's fence. For one that is sealed it corrects the offset.
+// Seal is a leader's word on a parent's barrier. For one that is sealed it corrects the offset.
 type Seal struct {
 	Parent kafka.Partition
 	Epoch  kafka.Epoch
 	Pass   kafka.Offset
 }
 
-// Reopen follows a stale record on a parent whose fence is sealed, or about to be.
+// Reopen follows a stale record on a parent whose barrier is sealed, or about to be.
 type Reopen struct {
 	Parent kafka.Partition
 	Cap    time.Duration
@@ -44,7 +44,7 @@ func (c Change) Decide(topic *metadata.Topic, now time.Time) (metadata.UpdateGro
 	update := metadata.UpdateGrowth{Topic: c.Topic, Growth: c.Growth, State: g.GrowthState}
 	current := c.Reopened == g.Reopened
 	switch {
-	case c.Reopen != nil && (current || g.Fences[c.Reopen.Parent].Sealed):
+	case c.Reopen != nil && (current || g.Barriers[c.Reopen.Parent].Sealed):
 		c.reopen(topic, g, &update, now)
 	case current:
 		c.seal(topic, g, &update, now)
@@ -61,19 +61,19 @@ func (c Change) Decide(topic *metadata.Topic, now time.Time) (metadata.UpdateGro
 			update.Lapsed = append(update.Lapsed, child)
 		}
 	}
-	return update, update.State != g.GrowthState || len(update.Fences)+len(update.Lapsed) > 0
+	return update, update.State != g.GrowthState || len(update.Barriers)+len(update.Lapsed) > 0
 }
 
 func (c Change) seal(topic *metadata.Topic, g *metadata.Growth, update *metadata.UpdateGrowth, now time.Time) {
 	for _, seal := range c.Seals {
-		was, fence := g.Fences[seal.Parent], metadata.Fence{Sealed: true, Pass: seal.Pass}
-		if was == fence || topic.Partitions[seal.Parent].LeaderEpoch != seal.Epoch {
+		was, barrier := g.Barriers[seal.Parent], metadata.Barrier{Sealed: true, Pass: seal.Pass}
+		if was == barrier || topic.Partitions[seal.Parent].LeaderEpoch != seal.Epoch {
 			continue
 		}
 		if !was.Sealed {
 			update.State.SealedAt = now
 		}
-		update.Fences = append(update.Fences, metadata.FenceChange{Parent: seal.Parent, Fence: fence})
+		update.Barriers = append(update.Barriers, metadata.BarrierChange{Parent: seal.Parent, Barrier: barrier})
 	}
 }
 
@@ -82,9 +82,9 @@ func (c Change) seal(topic *metadata.Topic, g *metadata.Growth, update *metadata
 func (c Change) reopen(topic *metadata.Topic, g *metadata.Growth, update *metadata.UpdateGrowth, now time.Time) {
 	update.Reopens, update.State.CapUntil = true, now.Add(c.Reopen.Cap)
 	update.State.Reopens++
-	for i, fence := range g.Fences {
-		if parent := kafka.Partition(i); fence.Sealed && (parent == c.Reopen.Parent || topic.Partitions[i].Leader != kafka.NoNode) {
-			update.Fences = append(update.Fences, metadata.FenceChange{Parent: parent, Fence: metadata.Fence{Pass: fence.Pass}})
+	for i, barrier := range g.Barriers {
+		if parent := kafka.Partition(i); barrier.Sealed && (parent == c.Reopen.Parent || topic.Partitions[i].Leader != kafka.NoNode) {
+			update.Barriers = append(update.Barriers, metadata.BarrierChange{Parent: parent, Barrier: metadata.Barrier{Pass: barrier.Pass}})
 		}
 	}
 }

@@ -51,7 +51,7 @@ func NewClient(software string) Client {
 	return Client{Candidates: partitioner.All, usual: usual}
 }
 
-// Promised reports whether the client's keys can be kept in order. If not, it holds no fence open.
+// Promised reports whether the client's keys can be kept in order. If not, it holds no barrier open.
 func (c *Client) Promised() bool { return c.Candidates != 0 && !c.Stuck }
 
 // Judge learns from the keys of a batch on a partition, and returns the growths for
@@ -71,8 +71,8 @@ func (c *Client) Judge(growths []metadata.Growth, on kafka.Partition, keys iter.
 	}
 	for i, hashes := range accusers {
 		// A new client's first record often looks stale under some hash. That is cheap
-		// while the fence is open, but after the seal it would pause every group.
-		if hashes&c.Candidates != 0 && current&c.Candidates&c.usual != 0 && growths[i].Fences[on].Sealed {
+		// while the barrier is open, but after the seal it would pause every group.
+		if hashes&c.Candidates != 0 && current&c.Candidates&c.usual != 0 && growths[i].Barriers[on].Sealed {
 			hashes &= c.usual
 		}
 		if hashes&c.Candidates != 0 {

@@ -93,7 +93,7 @@ func disputed() []byte {
 	}
 }
 
-func TestOneKeyCannotHoldAFenceOpenForGood(t *testing.T) {
+func TestOneKeyCannotHoldABarrierOpenForGood(t *testing.T) {
 	for name, c := range map[string]struct {
 		candidates partitioner.Set
 		nudged     bool
@@ -126,7 +126,7 @@ func TestAProducerThatWakesWithTheOldestMetadataIsStale(t *testing.T) {
 
 func TestAfterTheSealADisputedRecordGoesByTheUsualHash(t *testing.T) {
 	topic := grown(4, 8)
-	topic.Growths[0].Fences[0].Sealed = true
+	topic.Growths[0].Barriers[0].Sealed = true
 	for software, stale := range map[string]int{"apache-kafka-java": 0, "librdkafka": 1} {
 		c := NewClient(software)
 		wantEqual(t, len(judge(&c, topic, 0, true, 0, disputed())), stale)

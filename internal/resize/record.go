@@ -2,11 +2,11 @@
 //
 // Going from N partitions to a multiple of N, a client that hashes its keys sends
 // those of new partition c, the child, to c mod N, its parent, until it hears of
-// the new count. Such a record is stale. Each parent has a fence above its last
+// the new count. Such a record is stale. Each parent has a barrier above its last
 // stale record, which is sealed once none has come for a while. A group is given
-// a child only when it has committed past the fences of the child's ancestors.
+// a child only when it has committed past the barriers of the child's ancestors.
 //
-// Nothing here does I/O or reads a clock. Package fence drives the partitions'
+// Nothing here does I/O or reads a clock. Package barrier drives the partitions'
 // side, and package group the groups'.
 package resize
 
@@ -43,7 +43,7 @@ func Obstacle(from, to int, settings *config.Topic) string {
 func Record(topic *metadata.Topic, to int, ordered bool, now time.Time) metadata.SetGrowths {
 	g := metadata.Growth{At: now, From: len(topic.Partitions), To: to, Ordered: ordered}
 	if ordered {
-		g.Fences, g.Lapsed, g.SealedAt = make([]metadata.Fence, g.From), make([]bool, to-g.From), now
+		g.Barriers, g.Lapsed, g.SealedAt = make([]metadata.Barrier, g.From), make([]bool, to-g.From), now
 	}
 	history := append(slices.Clone(topic.Growths), g)
 	for i := 1; i < len(history) && len(history) > maxGrowths; i++ {

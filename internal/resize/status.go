@@ -12,24 +12,24 @@ import (
 
 // Status is the partitions' side of a topic's growths, for an operator.
 type Status struct {
-	Growths []Progress // oldest first
+	Growths []GrowthStatus // oldest first
 	// Clients have written stale records since the latest growth, or place keys in no known
 	// way. Those with the latest stale records come first. Nodes forget them with the growth's watch.
 	Clients []ClientStatus
 	Silent  []kafka.NodeID // nodes that did not answer, so their clients are missing
 }
 
-// Progress is one growth, with what its parents' leaders know.
-type Progress struct {
+// GrowthStatus is one growth, with what its parents' leaders know.
+type GrowthStatus struct {
 	metadata.Growth
-	Parents []FenceStatus // by parent; nil unless it is ordered
+	Parents []BarrierStatus // by parent; nil unless it is ordered
 }
 
-// FenceStatus is one parent's fence.
-type FenceStatus struct {
+// BarrierStatus is one parent's barrier.
+type BarrierStatus struct {
 	Growth metadata.Index
 	Parent kafka.Partition
-	// Offset is the commit that passes a sealed fence, and otherwise where the fence stands for now.
+	// Offset is the commit that passes a sealed barrier, and otherwise where the barrier stands for now.
 	Offset kafka.Offset
 	Sealed bool
 	Wait   Wait // empty once it is sealed
@@ -38,7 +38,7 @@ type FenceStatus struct {
 // Identity tells clients apart, as far as a broker can.
 type Identity struct{ Principal, Host, ClientID, Software string }
 
-// ClientStatus is a client that holds fences open, has done so, or cannot be kept in order.
+// ClientStatus is a client that holds barriers open, has done so, or cannot be kept in order.
 type ClientStatus struct {
 	Identity
 	Candidates partitioner.Set // the hashes that it may be using
@@ -48,18 +48,18 @@ type ClientStatus struct {
 
 // Report is one node's part of a Status.
 type Report struct {
-	Fences  []FenceStatus // of the parents that it leads
-	Clients []ClientStatus
+	Barriers []BarrierStatus `json:"Fences"` // of the parents that it leads
+	Clients  []ClientStatus
 }
 
 // Summarize joins the metadata and the nodes' reports.
 func Summarize(topic *metadata.Topic, reports []Report) Status {
 	var status Status
 	for _, g := range topic.Growths {
-		entry := Progress{Growth: g}
-		for parent, fence := range g.Fences {
-			known := FenceStatus{Growth: g.Index, Parent: kafka.Partition(parent), Offset: fence.Pass, Sealed: fence.Sealed}
-			if !fence.Sealed {
+		entry := GrowthStatus{Growth: g}
+		for parent, barrier := range g.Barriers {
+			known := BarrierStatus{Growth: g.Index, Parent: kafka.Partition(parent), Offset: barrier.Pass, Sealed: barrier.Sealed}
+			if !barrier.Sealed {
 				known.Wait = ForLeader
 			}
 			entry.Parents = append(entry.Parents, known)
@@ -68,8 +68,8 @@ func Summarize(topic *metadata.Topic, reports []Report) Status {
 	}
 	places := map[Identity]int{}
 	for _, report := range reports {
-		for _, fence := range report.Fences {
-			status.addFence(fence)
+		for _, barrier := range report.Barriers {
+			status.addBarrier(barrier)
 		}
 		for _, client := range report.Clients {
 			if at, seen := places[client.Identity]; seen {
@@ -85,10 +85,10 @@ func Summarize(topic *metadata.Topic, reports []Report) Status {
 	return status
 }
 
-func (s *Status) addFence(fence FenceStatus) {
+func (s *Status) addBarrier(barrier BarrierStatus) {
 	for _, g := range s.Growths {
-		if g.Index == fence.Growth && fence.Parent >= 0 && int(fence.Parent) < len(g.Parents) && !g.Parents[fence.Parent].Sealed {
-			g.Parents[fence.Parent] = fence
+		if g.Index == barrier.Growth && barrier.Parent >= 0 && int(barrier.Parent) < len(g.Parents) && !g.Parents[barrier.Parent].Sealed {
+			g.Parents[barrier.Parent] = barrier
 		}
 	}
 }

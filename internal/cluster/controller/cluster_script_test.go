@@ -207,8 +207,8 @@ func (s *script) showChanges(before *metadata.Image, notes []note) {
 func describe(p metadata.Partition, index metadata.Index) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "leader=%d epochs=%d/%d min=%d replicas=%v isr=%v", p.Leader, p.LeaderEpoch, p.PartitionEpoch, p.MinISR, p.Replicas, p.ISR)
-	flux, fresh := p.Flux(), filter(p.Replicas, func(id kafka.NodeID) bool { at, _ := p.AssignedAt(id); return at == index })
-	for i, nodes := range [][]kafka.NodeID{flux.Eligible, flux.Awaited, flux.Adding, flux.Removing, fresh} {
+	flux, fresh := p.ReplicaSets(), filter(p.Replicas, func(id kafka.NodeID) bool { at, _ := p.AssignedAt(id); return at == index })
+	for i, nodes := range [][]kafka.NodeID{flux.ELR, flux.LastKnownELR, flux.Adding, flux.Removing, fresh} {
 		if len(nodes) > 0 {
 			fmt.Fprintf(&text, " %s=%v", []string{"eligible", "awaited", "adding", "removing", "fresh"}[i], nodes)
 		}

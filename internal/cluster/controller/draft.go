@@ -10,7 +10,7 @@ import (
 // draft is a partition that a decision is changing.
 type draft struct {
 	metadata.Partition
-	metadata.Flux
+	metadata.ReplicaSets
 	topic  *metadata.Topic
 	number kafka.Partition
 
@@ -22,8 +22,8 @@ type draft struct {
 
 func newDraft(topic *metadata.Topic, number kafka.Partition) draft {
 	p := topic.Partitions[number]
-	flux := p.Flux()
-	return draft{Partition: p, Flux: flux, topic: topic, number: number, intact: with(p.ISR, flux.Eligible...)}
+	flux := p.ReplicaSets()
+	return draft{Partition: p, ReplicaSets: flux, topic: topic, number: number, intact: with(p.ISR, flux.ELR...)}
 }
 
 func (p *draft) name() kafka.TopicPartition {
@@ -44,7 +44,7 @@ func (p *draft) leave(node kafka.NodeID) {
 // disqualify makes a replica that may have lost data unelectable until it has joined the ISR again.
 func (p *draft) disqualify(node kafka.NodeID) {
 	if slices.Contains(p.complete(), node) {
-		p.Awaited = with(p.Awaited, node)
+		p.LastKnownELR = with(p.LastKnownELR, node)
 	}
 	p.leave(node)
 	//rule:kip966-disqualified-not-eligible
@@ -53,16 +53,16 @@ func (p *draft) disqualify(node kafka.NodeID) {
 
 // differs reports whether the draft needs a record.
 func (p *draft) differs(from metadata.Partition) bool {
-	flux := from.Flux()
+	flux := from.ReplicaSets()
 	return p.touched || p.newEpoch || p.Leader != from.Leader || p.MinISR != from.MinISR ||
 		!slices.Equal(p.Replicas, from.Replicas) || !slices.Equal(p.ISR, from.ISR) ||
-		!slices.Equal(p.Eligible, flux.Eligible) || !slices.Equal(p.Awaited, flux.Awaited) ||
+		!slices.Equal(p.ELR, flux.ELR) || !slices.Equal(p.LastKnownELR, flux.LastKnownELR) ||
 		!slices.Equal(p.Adding, flux.Adding) || !slices.Equal(p.Removing, flux.Removing)
 }
 
 // successor returns the state that follows from, with its epochs moved on.
 func (p *draft) successor(from metadata.Partition) metadata.Partition {
-	next := p.WithFlux(p.Flux)
+	next := p.WithReplicaSets(p.ReplicaSets)
 	next.PartitionEpoch++
 	//rule:kip101-restart-begins-epoch
 	sameLeaderAnew := p.newEpoch

@@ -91,7 +91,7 @@ func (d *decision) electUnclean(partitions []kafka.TopicPartition, logs survey) 
 // electDespiteLoss makes one replica's log the truth. The others may now hold
 // records that it lacks, so none of them is eligible or awaited any longer.
 func (d *decision) electDespiteLoss(p *draft, leader kafka.NodeID, reason string) {
-	p.Leader, p.ISR, p.intact, p.Awaited = leader, []kafka.NodeID{leader}, nil, nil
+	p.Leader, p.ISR, p.intact, p.LastKnownELR = leader, []kafka.NodeID{leader}, nil, nil
 	d.countLoss(metadata.UncleanElection)
 	//rule:kip966-log-possible-loss
 	d.note(slog.LevelWarn, "elected a leader that may lack acknowledged records",

@@ -8,7 +8,7 @@ import (
 	"github.com/partita-log/partita/internal/resize"
 )
 
-// recordGrowth follows the record that adds a topic's partitions. In one entry, no node shows them without their fences.
+// recordGrowth follows the record that adds a topic's partitions. In one entry, no node shows them without their barriers.
 func (d *decision) recordGrowth(topic *metadata.Topic, to int) {
 	settings := d.settings.Topic(topic.Settings)
 	obstacle := resize.Obstacle(len(topic.Partitions), to, &settings)

@@ -120,7 +120,7 @@ func (d *decision) replaceDamaged(node kafka.NodeID, replicas []Replica) {
 			}
 			d.note(slog.LevelWarn, "a damaged replica is deleted and copied afresh", slog.String("topic", d.image.TopicByID(replica.Topic).Name), slog.Int("partition", int(replica.Partition)))
 			p.disqualify(node)
-			p.Awaited = without(p.Awaited, node)
+			p.LastKnownELR = without(p.LastKnownELR, node)
 			p.Partition, p.touched = p.WithFreshReplica(node), true
 		})
 	}

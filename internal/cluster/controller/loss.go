@@ -48,7 +48,7 @@ func (d *decision) acceptLoss(id kafka.NodeID) ([]LostPartition, error) {
 			lost = append(lost, LostPartition{p.name(), len(p.Replicas) == 1})
 		}
 		p.disqualify(id)
-		p.Awaited = without(p.Awaited, id)
+		p.LastKnownELR = without(p.LastKnownELR, id)
 	})
 	if len(lost) > 0 {
 		d.countLoss(metadata.LostDirectory)

@@ -112,12 +112,12 @@ func (m *model) damage(t *rapid.T) {
 
 func (m *model) check(t *rapid.T) {
 	p := m.partition()
-	flux := p.Flux()
-	trusted := with(p.ISR, flux.Eligible...)
+	flux := p.ReplicaSets()
+	trusted := with(p.ISR, flux.ELR...)
 	switch leader := m.image.Node(p.Leader); {
 	case len(without(trusted, m.complete...)) > 0:
 		t.Fatalf("only %v hold every committed record: %s", m.complete, describe(p, 0))
-	case len(trusted)+len(flux.Awaited) == 0:
+	case len(trusted)+len(flux.LastKnownELR) == 0:
 		t.Fatalf("every good replica is forgotten: %s", describe(p, 0))
 	case leader != nil && (leader.Fenced || !slices.Contains(p.ISR, p.Leader)):
 		t.Fatalf("the leader is fenced or out of sync: %s", describe(p, 0))

@@ -66,8 +66,8 @@ func (d *decision) stranded() (keys []partitionKey) {
 			if p.Leader != kafka.NoNode || !slices.ContainsFunc(p.Replicas, d.active) {
 				continue
 			}
-			flux := p.Flux()
-			if d.draftOf(topic).policy.unclean || len(flux.Eligible) == 0 && len(filter(flux.Awaited, d.active)) == len(flux.Awaited) {
+			flux := p.ReplicaSets()
+			if d.draftOf(topic).policy.unclean || len(flux.ELR) == 0 && len(filter(flux.LastKnownELR, d.active)) == len(flux.LastKnownELR) {
 				keys = append(keys, partitionKey{topic.ID, kafka.Partition(number)})
 			}
 		}
@@ -87,7 +87,7 @@ func (d *decision) recoverStranded(logs survey) {
 			unreported := func(id kafka.NodeID) bool { _, ok := d.report(p, id, logs); return !ok }
 			switch leader := d.longest(p, logs); {
 			case leader == kafka.NoNode, slices.ContainsFunc(p.Replicas, unheard):
-			case len(p.Eligible) == 0 && !slices.ContainsFunc(p.Awaited, unreported):
+			case len(p.ELR) == 0 && !slices.ContainsFunc(p.LastKnownELR, unreported):
 				d.electDespiteLoss(p, leader, "every replica that was in sync may have lost data, and this one has the longest log")
 			case d.draftOf(topic).policy.unclean:
 				d.electDespiteLoss(p, leader, "unclean.leader.election.enable is set, and no complete replica is up")

@@ -113,11 +113,11 @@ func (p policy) minimum(current, replicas, inSync int) int {
 // from one record, so this holds however late it learns of a change to either.
 func (p *draft) noteEligible() {
 	if len(p.ISR) >= p.MinISR {
-		p.Eligible, p.Awaited = nil, nil
+		p.ELR, p.LastKnownELR = nil, nil
 		return
 	}
 	//rule:kip966-dropped-stay-eligible
-	p.Eligible = without(p.complete(), p.ISR...)
+	p.ELR = without(p.complete(), p.ISR...)
 	//rule:kip966-await-every-report
-	p.Awaited = without(among(p.Replicas, p.Awaited), p.ISR...)
+	p.LastKnownELR = without(among(p.Replicas, p.LastKnownELR), p.ISR...)
 }

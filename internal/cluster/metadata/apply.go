@@ -78,7 +78,7 @@ func (b *builder) place(p Partition) Partition {
 	b.key = appendPlacement(b.key[:0], p)
 	alike, ok := b.placements[string(b.key)]
 	if !ok {
-		alike = Partition{Replicas: slices.Clip(p.Replicas), ISR: slices.Clip(p.ISR), shared: &shared{flux: p.Flux()}}
+		alike = Partition{Replicas: slices.Clip(p.Replicas), ISR: slices.Clip(p.ISR), shared: &shared{sets: p.ReplicaSets()}}
 		for _, node := range p.Replicas {
 			at, _ := p.AssignedAt(node)
 			alike.shared.assignments = append(alike.shared.assignments, assignment{node, cmp.Or(at, b.index)})

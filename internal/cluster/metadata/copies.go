@@ -10,7 +10,7 @@ import (
 
 // OnlyCopyOn reports whether a node's replica is the only one known to hold every committed record.
 func (p Partition) OnlyCopyOn(node kafka.NodeID) bool {
-	eligible := p.Flux().Eligible
+	eligible := p.ReplicaSets().ELR
 	return len(p.ISR)+len(eligible) == 1 && (slices.Contains(p.ISR, node) || slices.Contains(eligible, node))
 }
 

@@ -166,8 +166,8 @@ func (d *decoder) partition() Partition {
 		return node
 	})
 	p.ISR = list(d, d.nodeID)
-	rest.flux = Flux{Eligible: list(d, d.nodeID), Awaited: list(d, d.nodeID), Adding: list(d, d.nodeID), Removing: list(d, d.nodeID)}
-	if len(rest.assignments)+len(rest.flux.Eligible)+len(rest.flux.Awaited) > 0 || rest.flux.Reassigning() {
+	rest.sets = ReplicaSets{ELR: list(d, d.nodeID), LastKnownELR: list(d, d.nodeID), Adding: list(d, d.nodeID), Removing: list(d, d.nodeID)}
+	if len(rest.assignments)+len(rest.sets.ELR)+len(rest.sets.LastKnownELR) > 0 || rest.sets.Reassigning() {
 		p.shared = new(rest)
 	}
 	return p

@@ -183,8 +183,8 @@ func appendPlacement(dst []byte, p Partition) []byte {
 		at, _ := p.AssignedAt(node)
 		dst = appendIndex(appendNodeID(dst, node), at)
 	}
-	flux := p.Flux()
-	for _, nodes := range [...][]kafka.NodeID{p.ISR, flux.Eligible, flux.Awaited, flux.Adding, flux.Removing} {
+	flux := p.ReplicaSets()
+	for _, nodes := range [...][]kafka.NodeID{p.ISR, flux.ELR, flux.LastKnownELR, flux.Adding, flux.Removing} {
 		dst = kbin.AppendCompactArrayLen(dst, len(nodes))
 		for _, node := range nodes {
 			dst = appendNodeID(dst, node)

@@ -36,7 +36,7 @@ var golden = []struct {
 	{
 		SetPartitions{kafka.TopicID{0xaa}, []PartitionChange{{1, Partition{
 			Leader: kafka.NoNode, LeaderEpoch: 2, PartitionEpoch: 3, MinISR: 2, Replicas: []kafka.NodeID{1},
-			shared: &shared{[]assignment{{1, 4}}, Flux{[]kafka.NodeID{1}, []kafka.NodeID{2}, []kafka.NodeID{3}, []kafka.NodeID{4}}},
+			shared: &shared{[]assignment{{1, 4}}, ReplicaSets{[]kafka.NodeID{1}, []kafka.NodeID{2}, []kafka.NodeID{3}, []kafka.NodeID{4}}},
 		}}}},
 		"1300" + goldenID + "02 02 01040604 02 0208 01 0202 0204 0206 0208",
 	},

@@ -16,19 +16,19 @@ type Growth struct {
 	Index    Index // of the entry that grew the topic
 	At       time.Time
 	From, To int
-	// Ordered means that it has fences. Otherwise its children are only seeded.
+	// Ordered means that it has barriers. Otherwise its children are only seeded.
 	Ordered bool
 
-	Fences []Fence // by parent; nil unless it is ordered
-	Lapsed []bool  // by child, counted from From; nil unless it is ordered. See HasLapsed
+	Barriers []Barrier // by parent; nil unless it is ordered
+	Lapsed   []bool    // by child, counted from From; nil unless it is ordered. See HasLapsed
 	GrowthState
 }
 
 // GrowthState is the part of an ordered growth that belongs to no one partition.
 type GrowthState struct {
-	// SealedAt is when a fence was last sealed, or the time of the growth before that.
+	// SealedAt is when a barrier was last sealed, or the time of the growth before that.
 	SealedAt time.Time
-	// Reopened is the index of the last entry that unsealed fences for a late write, or 0.
+	// Reopened is the index of the last entry that unsealed barriers for a late write, or 0.
 	Reopened Index
 	// CapUntil is zero unless the children show consumers nothing that came after
 	// Reopened. It is when that ends even if a group has not given them up.
@@ -41,12 +41,12 @@ type GrowthState struct {
 // Capped reports whether the growth's children, and their descendants, have a cap.
 func (s GrowthState) Capped() bool { return !s.CapUntil.IsZero() }
 
-// Fence is the point in a parent below which it may have records whose keys have moved.
-type Fence struct {
+// Barrier is the point in a parent below which it may have records whose keys have moved.
+type Barrier struct {
 	// Sealed means that producers have switched to the new count. A late write undoes it.
 	Sealed bool
 	// Pass is the lowest commit that counts as having passed, once it is sealed. It is
-	// 0 where there is nothing to wait for: no keyed record, or none left below the fence.
+	// 0 where there is nothing to wait for: no keyed record, or none left below the barrier.
 	Pass kafka.Offset
 }
 
@@ -56,9 +56,9 @@ func (g *Growth) HasLapsed(child kafka.Partition) bool {
 	return g.Ordered && int(child) >= g.From && int(child) < g.To && g.Lapsed[int(child)-g.From]
 }
 
-// Sealed reports whether every fence is.
+// Sealed reports whether every barrier is.
 func (g *Growth) Sealed() bool {
-	return !slices.ContainsFunc(g.Fences, func(f Fence) bool { return !f.Sealed })
+	return !slices.ContainsFunc(g.Barriers, func(f Barrier) bool { return !f.Sealed })
 }
 
 // GrowthOf returns the growth that added a partition, or nil if the topic began with it.
@@ -81,7 +81,7 @@ func (t *Topic) GrowthAt(index Index) *Growth {
 	return nil
 }
 
-// Ancestors visits the fences that a partition's keys have come through, the
+// Ancestors visits the barriers that a partition's keys have come through, the
 // latest first: a growth, and the parent in it. An unordered growth ends the line.
 func (t *Topic) Ancestors(child kafka.Partition) iter.Seq2[*Growth, kafka.Partition] {
 	return func(yield func(*Growth, kafka.Partition) bool) {
@@ -106,15 +106,15 @@ type UpdateGrowth struct {
 	Growth Index
 	State  GrowthState
 	// Reopens puts the index of the entry in place of State.Reopened.
-	Reopens bool
-	Fences  []FenceChange
-	Lapsed  []kafka.Partition // children that lapse
+	Reopens  bool
+	Barriers []BarrierChange
+	Lapsed   []kafka.Partition // children that lapse
 }
 
-// FenceChange is the new state of one parent's fence.
-type FenceChange struct {
+// BarrierChange is the new state of one parent's barrier.
+type BarrierChange struct {
 	Parent kafka.Partition
-	Fence
+	Barrier
 }
 
 func (r SetGrowths) applyTo(b *builder) error {
@@ -129,7 +129,7 @@ func (r SetGrowths) applyTo(b *builder) error {
 			g.Index = b.index
 		}
 		if !g.fits(len(topic.Partitions)) {
-			return fmt.Errorf("topic %q has %d partitions, and no place for a growth from %d to %d with %d fences", topic.Name, len(topic.Partitions), g.From, g.To, len(g.Fences))
+			return fmt.Errorf("topic %q has %d partitions, and no place for a growth from %d to %d with %d fences", topic.Name, len(topic.Partitions), g.From, g.To, len(g.Barriers))
 		}
 	}
 	b.putGrown(topic)
@@ -141,9 +141,9 @@ func (g *Growth) fits(partitions int) bool {
 		return false
 	}
 	if !g.Ordered {
-		return len(g.Fences)+len(g.Lapsed) == 0
+		return len(g.Barriers)+len(g.Lapsed) == 0
 	}
-	return g.To%g.From == 0 && len(g.Fences) == g.From && len(g.Lapsed) == g.To-g.From
+	return g.To%g.From == 0 && len(g.Barriers) == g.From && len(g.Lapsed) == g.To-g.From
 }
 
 func (r UpdateGrowth) applyTo(b *builder) error {
@@ -159,12 +159,12 @@ func (r UpdateGrowth) applyTo(b *builder) error {
 	if g.GrowthState = r.State; r.Reopens {
 		g.Reopened = b.index
 	}
-	g.Fences, g.Lapsed = slices.Clone(g.Fences), slices.Clone(g.Lapsed)
-	for _, change := range r.Fences {
+	g.Barriers, g.Lapsed = slices.Clone(g.Barriers), slices.Clone(g.Lapsed)
+	for _, change := range r.Barriers {
 		if change.Parent < 0 || int(change.Parent) >= g.From {
 			return fmt.Errorf("partition %d of topic %q is no parent in its growth from %d", change.Parent, topic.Name, g.From)
 		}
-		g.Fences[change.Parent] = change.Fence
+		g.Barriers[change.Parent] = change.Barrier
 	}
 	for _, child := range r.Lapsed {
 		if int(child) < g.From || int(child) >= g.To {

@@ -20,26 +20,26 @@ func (r SetGrowths) appendBody(dst []byte) []byte {
 	return appendEach(kbin.AppendUuid(dst, r.Topic), r.Growths, func(dst []byte, g Growth) []byte {
 		dst = appendInstant(appendIndex(dst, g.Index), g.At)
 		dst = kbin.AppendVarint(kbin.AppendVarint(dst, int32(g.From)), int32(g.To))
-		dst = appendEach(kbin.AppendBool(dst, g.Ordered), g.Fences, appendFence)
+		dst = appendEach(kbin.AppendBool(dst, g.Ordered), g.Barriers, appendBarrier)
 		return appendGrowthState(appendEach(dst, g.Lapsed, kbin.AppendBool), g.GrowthState)
 	})
 }
 
 func (d *decoder) setGrowths() SetGrowths {
 	return SetGrowths{d.Uuid(), list(d, func() Growth {
-		return Growth{d.index(), d.instant(), int(d.Varint()), int(d.Varint()), d.Bool(), list(d, d.fence), list(d, d.Bool), d.growthState()}
+		return Growth{d.index(), d.instant(), int(d.Varint()), int(d.Varint()), d.Bool(), list(d, d.barrier), list(d, d.Bool), d.growthState()}
 	})}
 }
 
 func (r UpdateGrowth) appendBody(dst []byte) []byte {
 	dst = appendIndex(kbin.AppendUuid(dst, r.Topic), r.Growth)
 	dst = kbin.AppendBool(appendGrowthState(dst, r.State), r.Reopens)
-	dst = appendEach(dst, r.Fences, func(dst []byte, c FenceChange) []byte { return appendFence(appendNumber(dst, c.Parent), c.Fence) })
+	dst = appendEach(dst, r.Barriers, func(dst []byte, c BarrierChange) []byte { return appendBarrier(appendNumber(dst, c.Parent), c.Barrier) })
 	return appendEach(dst, r.Lapsed, appendNumber)
 }
 
 func (d *decoder) updateGrowth() UpdateGrowth {
-	change := func() FenceChange { return FenceChange{d.number(), d.fence()} }
+	change := func() BarrierChange { return BarrierChange{d.number(), d.barrier()} }
 	return UpdateGrowth{d.Uuid(), d.index(), d.growthState(), d.Bool(), list(d, change), list(d, d.number)}
 }
 
@@ -52,11 +52,11 @@ func (d *decoder) growthState() GrowthState {
 	return GrowthState{d.instant(), d.index(), d.instant(), int(d.Varlong()), int(d.Varlong())}
 }
 
-func appendFence(dst []byte, f Fence) []byte {
+func appendBarrier(dst []byte, f Barrier) []byte {
 	return kbin.AppendVarlong(kbin.AppendBool(dst, f.Sealed), int64(f.Pass))
 }
 
-func (d *decoder) fence() Fence { return Fence{d.Bool(), kafka.Offset(d.Varlong())} }
+func (d *decoder) barrier() Barrier { return Barrier{d.Bool(), kafka.Offset(d.Varlong())} }
 
 func appendNumber(dst []byte, p kafka.Partition) []byte { return kbin.AppendVarint(dst, int32(p)) }
 func (d *decoder) number() kafka.Partition              { return kafka.Partition(d.Varint()) }

@@ -16,7 +16,7 @@ import (
 var grownID = kafka.TopicID{0xaa}
 
 func ordered(index Index, from, to int) Growth {
-	return Growth{Index: index, At: time.UnixMilli(1), From: from, To: to, Ordered: true, Fences: make([]Fence, from), Lapsed: make([]bool, to-from)}
+	return Growth{Index: index, At: time.UnixMilli(1), From: from, To: to, Ordered: true, Barriers: make([]Barrier, from), Lapsed: make([]bool, to-from)}
 }
 
 // grownImage has a topic that went from 1 partition to 2, 3 without order, 6 and 12.
@@ -28,10 +28,10 @@ func grownImage(t *testing.T) *Image {
 
 func TestGoldenGrowthRecords(t *testing.T) {
 	state := GrowthState{time.UnixMilli(2), 3, time.Time{}, 4, 5}
-	growth := Growth{6, time.UnixMilli(1), 1, 2, true, []Fence{{true, 7}}, []bool{true}, state}
+	growth := Growth{6, time.UnixMilli(1), 1, 2, true, []Barrier{{true, 7}}, []bool{true}, state}
 	for hex, record := range map[string]Record{
 		"1800" + goldenID + "02 0c 02 02 04 01 02010e 0201 040600080a": SetGrowths{grownID, []Growth{growth}},
-		"1900" + goldenID + "0c 040600080a 01 02 00010e 0202":          UpdateGrowth{grownID, 6, state, true, []FenceChange{{0, Fence{true, 7}}}, []kafka.Partition{1}},
+		"1900" + goldenID + "0c 040600080a 01 02 00010e 0202":          UpdateGrowth{grownID, 6, state, true, []BarrierChange{{0, Barrier{true, 7}}}, []kafka.Partition{1}},
 	} {
 		entry, want := Entry{Basis: 7, Records: []Record{record}}, envelope.Seal(1, 0, unhex(t, "0e"+hex))
 		if got := entry.Encode(); !bytes.Equal(got, want) {
@@ -56,9 +56,9 @@ func TestAncestors(t *testing.T) {
 	}
 }
 
-func TestAFenceChangesNothingButGrowths(t *testing.T) {
+func TestABarrierChangesNothingButGrowths(t *testing.T) {
 	before := grownImage(t)
-	delta := step(t, before, UpdateGrowth{Topic: grownID, Growth: before.Index(), Reopens: true, Fences: []FenceChange{{5, Fence{true, 9}}}, Lapsed: []kafka.Partition{7}})
+	delta := step(t, before, UpdateGrowth{Topic: grownID, Growth: before.Index(), Reopens: true, Barriers: []BarrierChange{{5, Barrier{true, 9}}}, Lapsed: []kafka.Partition{7}})
 	for _, d := range []Delta{delta, Diff(before, delta.After)} {
 		if len(d.Topics) > 0 || !slices.Equal(d.Growths, []kafka.TopicID{grownID}) {
 			t.Errorf("the delta has topics %v and growths %v", d.Topics, d.Growths)
@@ -66,7 +66,7 @@ func TestAFenceChangesNothingButGrowths(t *testing.T) {
 	}
 	for image, want := range map[*Image]string{before: "{false 0} false 0", delta.After: fmt.Sprint("{true 9} true ", delta.After.Index())} {
 		g := image.TopicByID(grownID).GrowthOf(7)
-		if got := fmt.Sprint(g.Fences[5], g.HasLapsed(7), g.Reopened); got != want {
+		if got := fmt.Sprint(g.Barriers[5], g.HasLapsed(7), g.Reopened); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}
@@ -86,7 +86,7 @@ func TestGrowthsMustFitTheirTopic(t *testing.T) {
 		"no multiple":      SetGrowths{grownID, []Growth{ordered(0, 5, 12)}},
 		"no fences":        SetGrowths{grownID, []Growth{{From: 6, To: 12, Ordered: true}}},
 		"unordered":        UpdateGrowth{Topic: grownID, Growth: 102},
-		"no parent":        UpdateGrowth{Topic: grownID, Growth: 103, Fences: []FenceChange{{Parent: 3}}},
+		"no parent":        UpdateGrowth{Topic: grownID, Growth: 103, Barriers: []BarrierChange{{Parent: 3}}},
 		"no child":         UpdateGrowth{Topic: grownID, Growth: 103, Lapsed: []kafka.Partition{6}},
 	} {
 		if _, err := image.Apply(image.Index()+1, Entry{image.Index(), []Record{record}}); err == nil {

@@ -37,22 +37,22 @@ type shared struct {
 	// assignments lacks the replicas that a record is about to add: those are
 	// assigned by the entry that carries it.
 	assignments []assignment
-	flux        Flux
+	sets        ReplicaSets
 }
 
-// Flux names the replicas of a partition that are between two states. It is empty in a settled cluster.
-type Flux struct {
-	// Eligible replicas are outside the ISR and yet hold every committed record, so they may be elected (KIP-966).
-	Eligible []kafka.NodeID
-	// Awaited replicas would be in sync or eligible, but may have lost data. Once
+// ReplicaSets names the replicas of a partition that are between two states. It is empty in a settled cluster.
+type ReplicaSets struct {
+	// ELR replicas are outside the ISR and yet hold every committed record, so they may be elected (KIP-966).
+	ELR []kafka.NodeID
+	// LastKnownELR replicas would be in sync or eligible, but may have lost data. Once
 	// no other is left, an election waits to learn how much each of them kept.
-	Awaited []kafka.NodeID
+	LastKnownELR []kafka.NodeID
 	// Adding and Removing are the replicas that a reassignment in progress brings and takes away.
 	Adding, Removing []kafka.NodeID
 }
 
 // Reassigning reports whether a reassignment is in progress.
-func (f Flux) Reassigning() bool { return len(f.Adding)+len(f.Removing) > 0 }
+func (f ReplicaSets) Reassigning() bool { return len(f.Adding)+len(f.Removing) > 0 }
 
 // PartitionEpoch counts every change to a partition, of leader or not.
 type PartitionEpoch int32
@@ -78,11 +78,11 @@ func (p Partition) rest() shared {
 	return *p.shared
 }
 
-// Flux returns the replicas that are between two states.
-func (p Partition) Flux() Flux { return p.rest().flux }
+// ReplicaSets returns the replicas that are between two states.
+func (p Partition) ReplicaSets() ReplicaSets { return p.rest().sets }
 
-// WithFlux returns the partition with another Flux.
-func (p Partition) WithFlux(flux Flux) Partition {
+// WithReplicaSets returns the partition with another Flux.
+func (p Partition) WithReplicaSets(flux ReplicaSets) Partition {
 	p.shared = &shared{p.rest().assignments, flux}
 	return p
 }
@@ -102,6 +102,6 @@ func (p Partition) AssignedAt(node kafka.NodeID) (Index, bool) {
 // the entry that carries the result. The node then deletes the one that it has.
 func (p Partition) WithFreshReplica(node kafka.NodeID) Partition {
 	kept := slices.DeleteFunc(slices.Clone(p.rest().assignments), func(a assignment) bool { return a.node == node })
-	p.shared = &shared{kept, p.Flux()}
+	p.shared = &shared{kept, p.ReplicaSets()}
 	return p
 }

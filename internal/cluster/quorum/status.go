@@ -15,11 +15,11 @@ type Status struct {
 	Leader    kafka.NodeID
 	Term      uint64
 	Committed metadata.Index
-	Members   []Progress // in the order of their ids
+	Members   []ReplicaState // in the order of their ids
 }
 
-// Progress is how far a member has followed the leader.
-type Progress struct {
+// ReplicaState is how far a member has followed the leader.
+type ReplicaState struct {
 	Member
 	Stored   metadata.Index  // the last entry that it has confirmed to this leader; 0 if none
 	Heard    kafka.Timestamp // by the leader's clock; kafka.NoTimestamp if never
@@ -70,7 +70,7 @@ func decodeStatus(encoded []byte) (Status, error) {
 		return Status{}, err
 	}
 	for _, m := range r.members {
-		s.Members = append(s.Members, Progress{m, metadata.Index(in.Int64()), kafka.Timestamp(in.Int64()), kafka.Timestamp(in.Int64())})
+		s.Members = append(s.Members, ReplicaState{m, metadata.Index(in.Int64()), kafka.Timestamp(in.Int64()), kafka.Timestamp(in.Int64())})
 	}
 	return s, in.Complete()
 }

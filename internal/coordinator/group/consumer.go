@@ -8,18 +8,18 @@ import (
 	"github.com/partita-log/partita/internal/coordinator/group/record"
 )
 
-// Beat handles a heartbeat of the consumer protocol.
-func (c *Coordinator) Beat(ctx context.Context, req machine.BeatRequest) machine.BeatResult {
+// ConsumerHeartbeat handles a heartbeat of the consumer protocol.
+func (c *Coordinator) ConsumerHeartbeat(ctx context.Context, req machine.ConsumerHeartbeatRequest) machine.ConsumerHeartbeatResult {
 	// Any node refuses a malformed request. One without a group id has no coordinator to be sent to.
 	if err := req.Check(c.options.Settings().Group.Consumer.Assignors); err != nil {
-		return machine.BeatResult{Err: err}
+		return machine.ConsumerHeartbeatResult{Err: err}
 	}
-	result, err := ask(ctx, c, req.Group, func(m *machine.Machine, env machine.Env) (*machine.BeatResult, machine.Effects, error) {
-		result, effects := m.Beat(env, req)
+	result, err := ask(ctx, c, req.Group, func(m *machine.Machine, env machine.Env) (*machine.ConsumerHeartbeatResult, machine.Effects, error) {
+		result, effects := m.ConsumerHeartbeat(env, req)
 		return result, effects, nil
 	})
 	if err != nil {
-		return machine.BeatResult{Err: err}
+		return machine.ConsumerHeartbeatResult{Err: err}
 	}
 	return *result
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 )
 
-// changesHolds reports whether fences moved, or the settings that bound a hold may have.
+// changesHolds reports whether barriers moved, or the settings that bound a hold may have.
 func changesHolds(delta metadata.Delta) bool {
 	return len(delta.Growths) > 0 || delta.Settings || slices.ContainsFunc(delta.Topics, func(id kafka.TopicID) bool {
 		before, after := delta.Before.TopicByID(id), delta.After.TopicByID(id)

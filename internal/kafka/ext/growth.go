@@ -45,11 +45,11 @@ type History struct {
 
 // Growth is one rise of a partition count.
 type Growth struct {
-	At      time.Time `json:"at"`
-	From    int       `json:"from"`
-	To      int       `json:"to"`
-	Ordered bool      `json:"ordered"`
-	Fences  []Fence   `json:"fences"` // by parent; none unless it is ordered
+	At       time.Time `json:"at"`
+	From     int       `json:"from"`
+	To       int       `json:"to"`
+	Ordered  bool      `json:"ordered"`
+	Barriers []Barrier `json:"fences"` // by parent; none unless it is ordered
 	// Lapsed children are near retention, and withheld from no group.
 	Lapsed []kafka.Partition `json:"lapsed"`
 	// CappedUntil is the latest end of the cap on the children, if there is one.
@@ -59,10 +59,10 @@ type Growth struct {
 	Breaches int `json:"breaches"`
 }
 
-// Fence is the point in a parent below which it may have records whose keys have moved.
-type Fence struct {
+// Barrier is the point in a parent below which it may have records whose keys have moved.
+type Barrier struct {
 	Partition kafka.Partition `json:"partition"`
-	// Offset is the commit that passes a sealed fence, and otherwise where it stands for now.
+	// Offset is the commit that passes a sealed barrier, and otherwise where it stands for now.
 	Offset kafka.Offset `json:"offset"`
 	Sealed bool         `json:"sealed"`
 	// WaitsFor is null once it is sealed, and else leader, quiet, replication, transactions or controller.
@@ -116,22 +116,22 @@ type Holding struct {
 	Holds  []Hold `json:"holds"`
 	// LeftMs is how much longer the group may read without progress until the oldest holds end.
 	LeftMs int64 `json:"left_ms"`
-	// Breaches counts the releases with a fence not passed.
+	// Breaches counts the releases with a barrier not passed.
 	Breaches int32 `json:"breaches"`
 	// Exempt names the group's assignor or protocol type, if nothing can be withheld from that.
 	Exempt *string `json:"exempt"`
 }
 
-// Hold is a fence that a group has not passed, and the partitions that are withheld for it.
+// Hold is a barrier that a group has not passed, and the partitions that are withheld for it.
 type Hold struct {
 	Partitions []kafka.Partition `json:"partitions"`
 	Parent     kafka.Partition   `json:"parent"`
 	Reason     Reason            `json:"reason"`
 	Committed  *kafka.Offset     `json:"committed_offset"`
-	Fence      *kafka.Offset     `json:"fence_offset"` // null until it is sealed
+	Barrier    *kafka.Offset     `json:"fence_offset"` // null until it is sealed
 }
 
-// Reason is why a fence stands in a group's way.
+// Reason is why a barrier stands in a group's way.
 type Reason string
 
 // Package hold has their meanings.

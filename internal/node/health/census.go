@@ -12,7 +12,7 @@ type Census struct {
 	Nodes, NodesDown                 int
 	Topics, Partitions               int
 	Offline, Reassigning             int
-	UnsealedFences, CapBreaches      int
+	UnsealedBarriers, CapBreaches    int
 	Replicas, Leading                int // of the node
 	UnderReplicated, BelowMinimumISR int // of the partitions that it leads
 
@@ -48,7 +48,7 @@ func takeCensus(image *metadata.Image, self kafka.NodeID) Census {
 }
 
 func (c *Census) countPartition(p *metadata.Partition, self kafka.NodeID) {
-	flux := p.Flux()
+	flux := p.ReplicaSets()
 	if flux.Reassigning() {
 		c.Reassigning++
 	}
@@ -76,9 +76,9 @@ func (c *Census) countPartition(p *metadata.Partition, self kafka.NodeID) {
 
 func (c *Census) countGrowth(g *metadata.Growth) {
 	c.CapBreaches += g.Breaches
-	for _, fence := range g.Fences {
-		if !fence.Sealed {
-			c.UnsealedFences++
+	for _, barrier := range g.Barriers {
+		if !barrier.Sealed {
+			c.UnsealedBarriers++
 		}
 	}
 }

@@ -32,7 +32,7 @@ func (s sink) node(r *health.Reading) {
 	}
 	s.counter("growth_hold_breaches_total", r.HoldBreaches, "Times that this node released partitions to a group that had not passed their fences.")
 	s.gauge("cluster_cap_breaches", r.CapBreaches, "Times that a late write to a grown topic may have been read out of order. It falls when such a topic is deleted.")
-	s.gauge("cluster_unsealed_fences", r.UnsealedFences, "Fences of growing topics that are not sealed yet.")
+	s.gauge("cluster_unsealed_fences", r.UnsealedBarriers, "Fences of growing topics that are not sealed yet.")
 }
 
 func (s sink) traffic(t *meter.Traffic) {

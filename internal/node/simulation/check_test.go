@@ -53,7 +53,7 @@ func (p *partition) replicaOn(node kafka.NodeID, image *metadata.Image) (store.R
 
 // complete returns the replicas that may be elected without a look at their logs.
 func complete(state metadata.Partition) []kafka.NodeID {
-	return slices.Concat(state.ISR, state.Flux().Eligible)
+	return slices.Concat(state.ISR, state.ReplicaSets().ELR)
 }
 
 // learn takes in a node's image.
@@ -157,7 +157,7 @@ func (w *world) quorumWhole() error {
 
 func (w *world) whole() error {
 	for _, p := range w.partitions {
-		if state := p.in(w.image); state.Leader == kafka.NoNode || len(state.ISR) < len(state.Replicas) || state.Flux().Reassigning() {
+		if state := p.in(w.image); state.Leader == kafka.NoNode || len(state.ISR) < len(state.Replicas) || state.ReplicaSets().Reassigning() {
 			return fmt.Errorf("%s has %s", p, describe(state))
 		}
 	}

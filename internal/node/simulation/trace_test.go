@@ -56,8 +56,8 @@ func (l nodeLog) Write(line []byte) (int, error) {
 
 func describe(state metadata.Partition) string {
 	parts := []string{fmt.Sprintf("leader %d epoch %d replicas %v isr %v min %d", state.Leader, state.LeaderEpoch, state.Replicas, state.ISR, state.MinISR)}
-	flux := state.Flux()
-	for i, nodes := range [][]kafka.NodeID{flux.Eligible, flux.Awaited, flux.Adding, flux.Removing} {
+	flux := state.ReplicaSets()
+	for i, nodes := range [][]kafka.NodeID{flux.ELR, flux.LastKnownELR, flux.Adding, flux.Removing} {
 		if len(nodes) > 0 {
 			parts = append(parts, fmt.Sprintf("%s %v", []string{"eligible", "awaited", "adding", "removing"}[i], nodes))
 		}

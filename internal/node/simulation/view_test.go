@@ -33,7 +33,7 @@ type view struct {
 	entries []entry
 	newest  [keys]kafka.Offset // of each key
 
-	generation log.Generation
+	generation log.TruncationEpoch
 	began      time.Time
 	copier     log.Copier
 

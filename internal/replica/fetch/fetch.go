@@ -58,7 +58,7 @@ type Request struct {
 
 	// These are zero where ACLs are off. A session is known only to the client that began it.
 	Client acl.Client
-	Guard  Guard
+	Guard  Authorizer
 }
 
 // Result is the answer for one partition.

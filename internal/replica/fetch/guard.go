@@ -5,8 +5,8 @@ import (
 	"github.com/partita-log/partita/internal/server/auth/acl"
 )
 
-// Guard says which topics a consumer may read.
-type Guard interface {
+// Authorizer says which topics a consumer may read.
+type Authorizer interface {
 	// ACLs returns those in force, as the same pointer until they change.
 	ACLs() *acl.Set
 	// Admit returns the refusal of a topic under those ACLs, or nil.

@@ -28,8 +28,8 @@ type session struct {
 	looking   []*entry // those that the request must look at
 
 	client acl.Client
-	guard  Guard    // of the request being served
-	acls   *acl.Set // by which every attached entry was admitted
+	guard  Authorizer // of the request being served
+	acls   *acl.Set   // by which every attached entry was admitted
 
 	mu      sync.Mutex
 	changed []*entry

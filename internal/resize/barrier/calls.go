@@ -44,7 +44,7 @@ type reply struct {
 	err  error
 }
 
-func (k *Keeper) answer(ctx context.Context, q question) (a answer, err error) {
+func (k *Manager) answer(ctx context.Context, q question) (a answer, err error) {
 	if err := k.Controller.AwaitIndex(ctx, q.Index); err != nil {
 		return a, err
 	}
@@ -58,7 +58,7 @@ func (k *Keeper) answer(ctx context.Context, q question) (a answer, err error) {
 	return a, nil
 }
 
-func (k *Keeper) serve(ctx context.Context, _ kafka.NodeID, request []byte) ([]byte, error) {
+func (k *Manager) serve(ctx context.Context, _ kafka.NodeID, request []byte) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	q, err := decode[question](kindQuestion, request)
@@ -69,7 +69,7 @@ func (k *Keeper) serve(ctx context.Context, _ kafka.NodeID, request []byte) ([]b
 	return encode(kindAnswer, a), err
 }
 
-func (k *Keeper) ask(ctx context.Context, node kafka.NodeID, q question) (answer, error) {
+func (k *Manager) ask(ctx context.Context, node kafka.NodeID, q question) (answer, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	if node == k.NodeID {
@@ -86,7 +86,7 @@ func (k *Keeper) ask(ctx context.Context, node kafka.NodeID, q question) (answer
 }
 
 // askEach puts a question to some nodes side by side, and returns their replies in the same order.
-func (k *Keeper) askEach(ctx context.Context, nodes []kafka.NodeID, questionFor func(kafka.NodeID) question) []reply {
+func (k *Manager) askEach(ctx context.Context, nodes []kafka.NodeID, questionFor func(kafka.NodeID) question) []reply {
 	replies := make([]reply, len(nodes))
 	var asking sync.WaitGroup
 	for i, node := range nodes {
@@ -99,12 +99,12 @@ func (k *Keeper) askEach(ctx context.Context, nodes []kafka.NodeID, questionFor 
 	return replies
 }
 
-func (k *Keeper) askAll(ctx context.Context, q question) []reply {
+func (k *Manager) askAll(ctx context.Context, q question) []reply {
 	return k.askEach(ctx, k.liveNodes(), func(kafka.NodeID) question { return q })
 }
 
 // liveNodes returns those that may lead a partition or coordinate a group, by id.
-func (k *Keeper) liveNodes() (nodes []kafka.NodeID) {
+func (k *Manager) liveNodes() (nodes []kafka.NodeID) {
 	for _, node := range k.image.Load().Nodes() {
 		if !node.Fenced {
 			nodes = append(nodes, node.ID)

@@ -12,11 +12,11 @@ import (
 	"github.com/partita-log/partita/internal/resize"
 )
 
-// FuzzMessages reads any body as each kind. A question must survive being sent again, and no report may change a sealed fence.
+// FuzzMessages reads any body as each kind. A question must survive being sent again, and no report may change a sealed barrier.
 func FuzzMessages(f *testing.F) {
 	report := resize.Report{
-		Fences:  []resize.FenceStatus{{Growth: 1, Parent: 1, Offset: 5}},
-		Clients: []resize.ClientStatus{{Identity: resize.Identity{ClientID: "c"}, Candidates: partitioner.All, LastStale: time.UnixMilli(1).UTC()}},
+		Barriers: []resize.BarrierStatus{{Growth: 1, Parent: 1, Offset: 5}},
+		Clients:  []resize.ClientStatus{{Identity: resize.Identity{ClientID: "c"}, Candidates: partitioner.All, LastStale: time.UnixMilli(1).UTC()}},
 	}
 	for _, message := range [][]byte{
 		encode(kindQuestion, question{Index: 1, Topic: kafka.TopicID{2}, Report: true, Starts: []kafka.Partition{3}}),
@@ -25,7 +25,7 @@ func FuzzMessages(f *testing.F) {
 		_, _, body, _ := envelope.Open(message)
 		f.Add(body)
 	}
-	topic := &metadata.Topic{Growths: []metadata.Growth{{Index: 1, From: 2, To: 4, Ordered: true, Fences: []metadata.Fence{{Sealed: true, Pass: 7}, {}}}}}
+	topic := &metadata.Topic{Growths: []metadata.Growth{{Index: 1, From: 2, To: 4, Ordered: true, Barriers: []metadata.Barrier{{Sealed: true, Pass: 7}, {}}}}}
 	f.Fuzz(func(t *testing.T, body []byte) {
 		if q, err := decode[question](kindQuestion, envelope.Seal(kindQuestion, firstVersion, body)); err == nil {
 			sent := encode(kindQuestion, q)
@@ -34,8 +34,8 @@ func FuzzMessages(f *testing.F) {
 			}
 		}
 		if a, err := decode[answer](kindAnswer, envelope.Seal(kindAnswer, firstVersion, body)); err == nil {
-			if fence := resize.Summarize(topic, []resize.Report{a.Report, report}).Growths[0].Parents[0]; !fence.Sealed || fence.Offset != 7 {
-				t.Errorf("%+v made the sealed fence %+v", a.Report, fence)
+			if barrier := resize.Summarize(topic, []resize.Report{a.Report, report}).Growths[0].Parents[0]; !barrier.Sealed || barrier.Offset != 7 {
+				t.Errorf("%+v made the sealed fence %+v", a.Report, barrier)
 			}
 		}
 	})

@@ -14,7 +14,7 @@ import (
 func TestTopicsThatAreNotGrowingPayNothing(t *testing.T) {
 	grown := func(sealed bool, at time.Time) []metadata.Growth {
 		return []metadata.Growth{{
-			From: 1, To: 2, Ordered: true, Fences: []metadata.Fence{{Sealed: sealed}}, Lapsed: []bool{false}, GrowthState: metadata.GrowthState{SealedAt: at},
+			From: 1, To: 2, Ordered: true, Barriers: []metadata.Barrier{{Sealed: sealed}}, Lapsed: []bool{false}, GrowthState: metadata.GrowthState{SealedAt: at},
 		}}
 	}
 	topics := []struct {

@@ -26,7 +26,7 @@ const (
 
 // Producer is a connection that produces. Its methods are for the goroutine that serves it.
 type Producer struct {
-	keeper    *Keeper
+	keeper    *Manager
 	nudge     resize.Nudge
 	hangUp    func()
 	connected time.Time
@@ -39,7 +39,7 @@ type Producer struct {
 }
 
 // NewProducer is for a connection that lasts as long as ctx, from a client that gave that software name.
-func (k *Keeper) NewProducer(ctx context.Context, software string, hangUp func()) *Producer {
+func (k *Manager) NewProducer(ctx context.Context, software string, hangUp func()) *Producer {
 	p := &Producer{keeper: k, nudge: resize.NudgeFor(software), hangUp: hangUp, connected: time.Now()}
 	if p.nudge == resize.AtGrowth {
 		p.written = map[kafka.TopicID]struct{}{}
@@ -75,7 +75,7 @@ func (p *Producer) remember(topic kafka.TopicID) {
 	}
 }
 
-func (k *Keeper) nudgeProducersOf(topic kafka.TopicID) {
+func (k *Manager) nudgeProducersOf(topic kafka.TopicID) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	for p := range k.producers {
@@ -109,7 +109,7 @@ type client struct {
 	seen time.Time // under the topic's lock
 }
 
-// Inspect moves the fences that a batch is stale for. The batch must not be
+// Inspect moves the barriers that a batch is stale for. The batch must not be
 // acknowledged before the channels that it returns are closed, which takes a bounded time.
 func (p *Producer) Inspect(b *Batch) []<-chan struct{} {
 	t, now := p.keeper.watched.find(b.Topic), time.Now()
@@ -193,9 +193,9 @@ func (t *topic) noteStale(growths []metadata.Index, b *Batch, now time.Time) (wa
 		if g == nil {
 			continue
 		}
-		published := g.Fences[b.Partition]
+		published := g.Barriers[b.Partition]
 		late := published.Sealed && b.Mark.End > published.Pass // if the lead has been lost meanwhile
-		if f := t.fences[place{index, b.Partition}]; f != nil {
+		if f := t.barriers[place{index, b.Partition}]; f != nil {
 			late = f.Stale(published, b.Mark.Epoch, b.Mark.End, now)
 		}
 		if late || g.Capped() {

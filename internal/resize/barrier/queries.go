@@ -19,7 +19,7 @@ type logStart struct {
 
 // LogStarts asks their leaders where some partitions of a topic start. It has an offset
 // and an error for each. Any error but an unknown topic or partition is a passing one.
-func (k *Keeper) LogStarts(ctx context.Context, id kafka.TopicID, partitions []kafka.Partition) ([]kafka.Offset, []error) {
+func (k *Manager) LogStarts(ctx context.Context, id kafka.TopicID, partitions []kafka.Partition) ([]kafka.Offset, []error) {
 	image := k.image.Load()
 	meta, led := image.TopicByID(id), map[kafka.NodeID][]int{}
 	starts, errs := slices.Repeat([]kafka.Offset{kafka.NoOffset}, len(partitions)), make([]error, len(partitions))
@@ -53,7 +53,7 @@ func (k *Keeper) LogStarts(ctx context.Context, id kafka.TopicID, partitions []k
 	return starts, errs
 }
 
-func (k *Keeper) logStart(id kafka.TopicID, index kafka.Partition) logStart {
+func (k *Manager) logStart(id kafka.TopicID, index kafka.Partition) logStart {
 	p, err := k.replica(id, index)
 	if err != nil {
 		return logStart{kafka.NoOffset, kafka.Code(err)}
@@ -63,14 +63,14 @@ func (k *Keeper) logStart(id kafka.TopicID, index kafka.Partition) logStart {
 }
 
 // Status describes a topic's growths as the whole cluster knows them.
-func (k *Keeper) Status(ctx context.Context, id kafka.TopicID) (resize.Status, error) {
+func (k *Manager) Status(ctx context.Context, id kafka.TopicID) (resize.Status, error) {
 	if err := k.Controller.ReadIndex(ctx); err != nil {
 		return resize.Status{}, err
 	}
 	image := k.image.Load()
 	var reports []resize.Report
 	var silent []kafka.NodeID
-	if hasFences(image.TopicByID(id)) {
+	if hasBarriers(image.TopicByID(id)) {
 		for _, reply := range k.askAll(ctx, question{Index: image.Index(), Topic: id, Report: true}) {
 			if reports = append(reports, reply.Report); reply.err != nil {
 				silent = append(silent, reply.node)
@@ -88,8 +88,8 @@ func (k *Keeper) Status(ctx context.Context, id kafka.TopicID) (resize.Status, e
 
 func (t *topic) report() (report resize.Report) {
 	t.mu.Lock()
-	for at, f := range t.fences {
-		report.Fences = append(report.Fences, resize.FenceStatus{Growth: at.growth, Parent: at.parent, Offset: f.Offset, Wait: f.Wait})
+	for at, f := range t.barriers {
+		report.Barriers = append(report.Barriers, resize.BarrierStatus{Growth: at.growth, Parent: at.parent, Offset: f.Offset, Wait: f.Wait})
 	}
 	clients := maps.Clone(t.clients)
 	t.mu.Unlock()

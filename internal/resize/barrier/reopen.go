@@ -63,7 +63,7 @@ func (t *topic) reopen(g *metadata.Growth, parent kafka.Partition, late bool) <-
 }
 
 // insist proposes a change until it is committed, or ctx ends.
-func (k *Keeper) insist(ctx context.Context, change resize.Change) {
+func (k *Manager) insist(ctx context.Context, change resize.Change) {
 	for k.Controller.ChangeGrowths(ctx, change) != nil {
 		if !clock.Sleep(ctx, askInterval) {
 			return
@@ -72,7 +72,7 @@ func (k *Keeper) insist(ctx context.Context, change resize.Change) {
 }
 
 // awaitCaps returns once every node that is not fenced has applied a growth's latest reopening.
-func (k *Keeper) awaitCaps(ctx context.Context, topic kafka.TopicID, index metadata.Index) error {
+func (k *Manager) awaitCaps(ctx context.Context, topic kafka.TopicID, index metadata.Index) error {
 	for {
 		g := k.image.Load().TopicByID(topic).GrowthAt(index)
 		if g == nil {
@@ -150,7 +150,7 @@ func (t *topic) tendCap(ctx, running context.Context, c *fetchCap, lift resize.C
 // allGaveUp reports whether every group has given up the children that are withheld from it. A node
 // answers for those that it coordinates, and members go on reading without a coordinator. So each
 // group must have had one, and the same, from before the first answer until after the last.
-func (k *Keeper) allGaveUp(ctx context.Context, topic kafka.TopicID) bool {
+func (k *Manager) allGaveUp(ctx context.Context, topic kafka.TopicID) bool {
 	image := k.image.Load()
 	before, complete := coordinators(image)
 	if !complete {
@@ -182,7 +182,7 @@ func coordinators(image *metadata.Image) (epochs []kafka.Epoch, complete bool) {
 }
 
 // Caps implements replica.Growth.
-func (k *Keeper) Caps(id store.ReplicaID) bool {
+func (k *Manager) Caps(id store.ReplicaID) bool {
 	t := k.capped.find(id.Topic)
 	if t == nil {
 		return false

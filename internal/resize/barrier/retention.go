@@ -13,7 +13,7 @@ const maxGrace = 5 * time.Minute
 
 // MayExpire implements replica.Growth. A child that some group may not have been
 // given lapses first, and keeps its records for a grace, unless the disk is full.
-func (k *Keeper) MayExpire(id store.ReplicaID) bool {
+func (k *Manager) MayExpire(id store.ReplicaID) bool {
 	t := k.find(id.Topic)
 	if t == nil {
 		return true
@@ -33,7 +33,7 @@ func (k *Keeper) MayExpire(id store.ReplicaID) bool {
 
 func (t *topic) mayBeHeld(child kafka.Partition) bool {
 	for g, parent := range t.meta.Ancestors(child) {
-		if fence := g.Fences[parent]; !fence.Sealed || fence.Pass > 0 {
+		if barrier := g.Barriers[parent]; !barrier.Sealed || barrier.Pass > 0 {
 			return !t.meta.GrowthOf(child).HasLapsed(child)
 		}
 	}
@@ -55,8 +55,8 @@ func (t *topic) followLapses(was, g *metadata.Growth, now time.Time) {
 	}
 }
 
-// Trimmed implements replica.Growth. A fence that the log's start has passed is published as 0.
-func (k *Keeper) Trimmed(id store.ReplicaID) {
+// Trimmed implements replica.Growth. A barrier that the log's start has passed is published as 0.
+func (k *Manager) Trimmed(id store.ReplicaID) {
 	if t := k.find(id.Topic); t != nil {
 		t.mu.Lock()
 		defer t.mu.Unlock()

@@ -17,7 +17,7 @@ import (
 const roundInterval = 100 * time.Millisecond
 
 // schedule has the next round look at a topic.
-func (k *Keeper) schedule(t *topic) {
+func (k *Manager) schedule(t *topic) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.due[t] = struct{}{}
@@ -27,8 +27,8 @@ func (k *Keeper) schedule(t *topic) {
 	}
 }
 
-// seal runs rounds for as long as some fence of this node is unsealed, or has news.
-func (k *Keeper) seal(ctx context.Context) {
+// seal runs rounds for as long as some barrier of this node is unsealed, or has news.
+func (k *Manager) seal(ctx context.Context) {
 	for {
 		select {
 		case <-k.wake:
@@ -57,14 +57,14 @@ func (k *Keeper) seal(ctx context.Context) {
 	}
 }
 
-// errand is a fence whose parent is to be surveyed.
+// errand is a barrier whose parent is to be surveyed.
 type errand struct {
 	place
-	fence  *resize.Fence
-	epoch  kafka.Epoch
-	offset kafka.Offset
-	survey resize.Survey
-	err    error
+	barrier *resize.Barrier
+	epoch   kafka.Epoch
+	offset  kafka.Offset
+	survey  resize.ParentLog
+	err     error
 }
 
 // round returns what the node has to publish for the topic, and whether it needs another round.
@@ -90,11 +90,11 @@ func (t *topic) round() (changes []resize.Change, pending bool) {
 		return change
 	}
 	for _, e := range errands {
-		if e.err != nil || t.fences[e.place] != e.fence {
+		if e.err != nil || t.barriers[e.place] != e.barrier {
 			continue
 		}
 		g := t.meta.GrowthAt(e.growth)
-		if pass, publish := e.fence.Step(g.Fences[e.parent], e.survey, t.settings.Quiet, time.Now()); publish {
+		if pass, publish := e.barrier.Step(g.Barriers[e.parent], e.survey, t.settings.Quiet, time.Now()); publish {
 			change := changeOf(g)
 			change.Seals = append(change.Seals, resize.Seal{Parent: e.parent, Epoch: e.epoch, Pass: pass})
 			found[g.Index] = change
@@ -113,20 +113,20 @@ func (t *topic) round() (changes []resize.Change, pending bool) {
 func (t *topic) errands(now time.Time) (errands []errand, pending bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for at, f := range t.fences {
+	for at, f := range t.barriers {
 		if t.trimmed[at.parent] {
 			f.Trimmed()
 		}
-		due, more := f.Due(t.meta.GrowthAt(at.growth).Fences[at.parent], t.settings.Quiet, now)
+		due, more := f.Due(t.meta.GrowthAt(at.growth).Barriers[at.parent], t.settings.Quiet, now)
 		if pending = pending || more; due {
-			errands = append(errands, errand{place: at, fence: f, epoch: f.Epoch, offset: f.Offset})
+			errands = append(errands, errand{place: at, barrier: f, epoch: f.Epoch, offset: f.Offset})
 		}
 	}
 	clear(t.trimmed)
 	return errands, pending
 }
 
-func (k *Keeper) replica(id kafka.TopicID, index kafka.Partition) (*replica.Partition, error) {
+func (k *Manager) replica(id kafka.TopicID, index kafka.Partition) (*replica.Partition, error) {
 	t, err := k.replicas.TopicByID(id)
 	if err != nil {
 		return nil, err

@@ -12,13 +12,13 @@ import (
 
 // topic is one with an ordered growth.
 type topic struct {
-	keeper *Keeper
+	keeper *Manager
 	id     kafka.TopicID
 
 	mu       sync.Mutex      // never held across a call to a replica
 	meta     *metadata.Topic // nil once it is deleted
 	settings config.Growth
-	fences   map[place]*resize.Fence // of the parents that this node leads
+	barriers map[place]*resize.Barrier // of the parents that this node leads
 
 	watched  []metadata.Growth // see growth.Watched
 	watchEnd *time.Timer
@@ -30,15 +30,15 @@ type topic struct {
 	trimmed    map[kafka.Partition]bool      // since the last round of sealing
 }
 
-// place names a fence.
+// place names a barrier.
 type place struct {
 	growth metadata.Index
 	parent kafka.Partition
 }
 
-func newTopic(k *Keeper, id kafka.TopicID) *topic {
+func newTopic(k *Manager, id kafka.TopicID) *topic {
 	return &topic{
-		keeper: k, id: id, fences: map[place]*resize.Fence{}, reopenings: map[metadata.Index]*reopening{},
+		keeper: k, id: id, barriers: map[place]*resize.Barrier{}, reopenings: map[metadata.Index]*reopening{},
 		caps: map[metadata.Index]*fetchCap{}, graces: map[kafka.Partition]time.Time{}, trimmed: map[kafka.Partition]bool{},
 	}
 }
@@ -55,7 +55,7 @@ func (t *topic) follow(meta *metadata.Topic, now time.Time) (nudge bool) {
 		if g := &meta.Growths[i]; g.Ordered {
 			was := before.GrowthAt(g.Index)
 			nudge = nudge || was == nil && !g.Sealed()
-			t.followFences(g, now)
+			t.followBarriers(g, now)
 			t.followCap(g, now)
 			t.followLapses(was, g, now)
 		}
@@ -64,14 +64,14 @@ func (t *topic) follow(meta *metadata.Topic, now time.Time) (nudge bool) {
 	return nudge && t.settings.Nudge
 }
 
-func (t *topic) followFences(g *metadata.Growth, now time.Time) {
+func (t *topic) followBarriers(g *metadata.Growth, now time.Time) {
 	for parent := range kafka.Partition(g.From) {
 		at, state := place{g.Index, parent}, &t.meta.Partitions[parent]
-		switch f := t.fences[at]; {
+		switch f := t.barriers[at]; {
 		case state.Leader != t.keeper.NodeID:
-			delete(t.fences, at)
+			delete(t.barriers, at)
 		case f == nil || f.Epoch != state.LeaderEpoch:
-			t.fences[at] = resize.NewFence(state.LeaderEpoch, g.Reopened, now)
+			t.barriers[at] = resize.NewBarrier(state.LeaderEpoch, g.Reopened, now)
 		default:
 			f.Follow(g.Reopened, now)
 		}
@@ -108,7 +108,7 @@ func (t *topic) forget() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.meta = nil
-	clear(t.fences)
+	clear(t.barriers)
 	t.watch(time.Now())
 	for _, c := range t.caps {
 		t.endCap(c)

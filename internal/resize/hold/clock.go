@@ -38,7 +38,7 @@ type awaited struct {
 // Step takes a fresh look. It returns the ledger that ought to be stored; if that
 // differs, step again once it is. Otherwise left is the reading time after which
 // it will, or zero if nothing is held.
-func (c *Clock) Step(now time.Time, s Standing, v Verdict, reading bool, limits Limits) (ledger Ledger, left time.Duration) {
+func (c *Clock) Step(now time.Time, s Standing, v Verdict, reading bool, limits Limits) (ledger Exceptions, left time.Duration) {
 	if !c.running.IsZero() {
 		c.waited += now.Sub(c.running)
 	}
@@ -67,7 +67,7 @@ func (c *Clock) Step(now time.Time, s Standing, v Verdict, reading bool, limits 
 }
 
 // observe starts the wait anew if there has been progress. Commits chasing an
-// unsealed fence are none, or a producer that never switches would hold for ever.
+// unsealed barrier are none, or a producer that never switches would hold for ever.
 func (c *Clock) observe(blocks []Block) {
 	var next awaited
 	var backlog kafka.Offset

@@ -2,7 +2,7 @@
 // consumer group, so that it reads each key's older records first. It does no
 // I/O and reads no clock.
 //
-// Holds are derived from the fences and the group's commits every time, so a
+// Holds are derived from the barriers and the group's commits every time, so a
 // new coordinator finds the same ones, and a rewind holds again. All that is
 // stored is a [Ledger] of the exceptions.
 package hold
@@ -22,7 +22,7 @@ type Standing struct {
 	// Commit returns a negative offset where there is none. Commits says whether there is any.
 	Commit  func(kafka.Partition) kafka.Offset
 	Commits bool
-	Ledger  Ledger
+	Ledger  Exceptions
 }
 
 // Seeded reports whether a partition came into being while the group used the
@@ -32,21 +32,21 @@ func (s Standing) Seeded(p kafka.Partition) bool {
 	return g != nil && s.FirstUse < g.Index
 }
 
-// Reason is why a fence stands in a group's way.
+// Reason is why a barrier stands in a group's way.
 type Reason uint8
 
 // The numbers are part of the protocol.
 const (
 	// Unsealed: producers may still write moved keys to the parent.
 	Unsealed Reason = iota + 1
-	// Behind: the group has yet to commit the parent's records below the fence.
+	// Behind: the group has yet to commit the parent's records below the barrier.
 	Behind
 	// Uncommitted: the group has no commit on the parent, so it is either about
-	// to make one or began past the fence. Only time can tell.
+	// to make one or began past the barrier. Only time can tell.
 	Uncommitted
 )
 
-// Block is a fence that a group has not passed.
+// Block is a barrier that a group has not passed.
 type Block struct {
 	Growth       metadata.Index
 	Parent       kafka.Partition
@@ -54,20 +54,20 @@ type Block struct {
 	Commit, Pass kafka.Offset
 }
 
-// Hold is a withheld partition, and the oldest fence that it waits for.
+// Hold is a withheld partition, and the oldest barrier that it waits for.
 type Hold struct {
 	Child kafka.Partition
 	Block
 }
 
-// block says whether a fence stands in the way, waivers aside.
+// block says whether a barrier stands in the way, waivers aside.
 func (s Standing) block(g *metadata.Growth, parent kafka.Partition) (Block, bool) {
-	fence := g.Fences[parent]
-	b := Block{Growth: g.Index, Parent: parent, Commit: s.Commit(parent), Pass: fence.Pass}
+	barrier := g.Barriers[parent]
+	b := Block{Growth: g.Index, Parent: parent, Commit: s.Commit(parent), Pass: barrier.Pass}
 	switch {
-	case !fence.Sealed:
+	case !barrier.Sealed:
 		b.Reason = Unsealed
-	case max(b.Commit, 0) >= fence.Pass:
+	case max(b.Commit, 0) >= barrier.Pass:
 	case b.Commit >= 0, s.Commits && s.Seeded(parent):
 		b.Reason = Behind
 	case s.FirstUse < g.Index:
@@ -114,7 +114,7 @@ func (s Standing) Judge() Verdict {
 }
 
 // waive reports whether an exception covers a block, and notes it if so.
-func (v *Verdict) waive(ledger Ledger, b Block, lapsed bool) bool {
+func (v *Verdict) waive(ledger Exceptions, b Block, lapsed bool) bool {
 	waiver := Waiver{Growth: b.Growth}
 	switch {
 	case ledger.has(Waiver{b.Growth, Forced}):

@@ -60,11 +60,11 @@ func (h *harness) do(verb string, a, b, c int) bool {
 	case "grow", "grow-unordered": // FROM TO
 		g := metadata.Growth{Index: metadata.Index(10 + 10*len(s.Topic.Growths)), From: a, To: b, Ordered: verb == "grow"}
 		if g.Ordered {
-			g.Fences, g.Lapsed = make([]metadata.Fence, a), make([]bool, b-a)
+			g.Barriers, g.Lapsed = make([]metadata.Barrier, a), make([]bool, b-a)
 		}
 		s.Topic.Growths = append(s.Topic.Growths, g)
 	case "seal", "reopen": // GROWTH PARENT PASS
-		s.Topic.GrowthAt(metadata.Index(a)).Fences[b] = metadata.Fence{Sealed: verb == "seal", Pass: kafka.Offset(c)}
+		s.Topic.GrowthAt(metadata.Index(a)).Barriers[b] = metadata.Barrier{Sealed: verb == "seal", Pass: kafka.Offset(c)}
 	case "lapse": // CHILD
 		g := s.Topic.GrowthOf(kafka.Partition(a))
 		g.Lapsed[a-g.From] = true

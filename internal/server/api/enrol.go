@@ -21,7 +21,7 @@ type transactor struct {
 
 // prove asks the coordinator, once, whether a producer may begin its transaction
 // in some partitions (KIP-890). It returns the proof for their guards, and a refusal or nil for each.
-func (s *Server) prove(ctx context.Context, t transactor, partitions []kafka.TopicPartition) (kafka.Proof, []error) {
+func (s *Server) prove(ctx context.Context, t transactor, partitions []kafka.TopicPartition) (kafka.Verification, []error) {
 	proof := kafka.Verified
 	switch {
 	case t.implicit:

@@ -20,16 +20,16 @@ import (
 const consumerMemberType = 1
 
 func (s *Server) consumerGroupHeartbeat(ctx context.Context, c *caller, req *kmsg.ConsumerGroupHeartbeatRequest) *kmsg.ConsumerGroupHeartbeatResponse {
-	beat := decodeBeat(c, req)
+	beat := decodeConsumerHeartbeat(c, req)
 	if s.Policy != nil {
 		beat.MayRead = func(topic string) bool { return !s.hides(c, topic) }
 	}
-	result := machine.BeatResult{Err: s.authorize(c, acl.Read, acl.Group(req.Group))}
+	result := machine.ConsumerHeartbeatResult{Err: s.authorize(c, acl.Read, acl.Group(req.Group))}
 	if result.Err == nil {
 		result.Err = s.checkTopics(c, acl.Describe).all(req.SubscribedTopicNames)
 	}
 	if result.Err == nil {
-		result = s.Groups.Beat(ctx, beat)
+		result = s.Groups.ConsumerHeartbeat(ctx, beat)
 	}
 	resp := kmsg.NewPtrConsumerGroupHeartbeatResponse()
 	if result.Err != nil {
@@ -48,8 +48,8 @@ func (s *Server) consumerGroupHeartbeat(ctx context.Context, c *caller, req *kms
 	return resp
 }
 
-func decodeBeat(c *caller, req *kmsg.ConsumerGroupHeartbeatRequest) machine.BeatRequest {
-	beat := machine.BeatRequest{
+func decodeConsumerHeartbeat(c *caller, req *kmsg.ConsumerGroupHeartbeatRequest) machine.ConsumerHeartbeatRequest {
+	beat := machine.ConsumerHeartbeatRequest{
 		Claim:      groupClaim(req.Group, req.MemberEpoch, req.MemberID, req.InstanceID),
 		ClientID:   c.ClientID,
 		ClientHost: "/" + c.Host, // as Java prints an address

@@ -88,17 +88,17 @@ func (s *Server) commitInTransaction(ctx context.Context, req *kmsg.TxnOffsetCom
 }
 
 // guardOffsets does for a group's partition of the offsets topic what a Produce does for any other.
-func (s *Server) guardOffsets(ctx context.Context, who transactor, groupID string) (kafka.Guard, error) {
+func (s *Server) guardOffsets(ctx context.Context, who transactor, groupID string) (kafka.VerificationGuard, error) {
 	topic := s.Image().Topic(kafka.OffsetsTopic)
 	if topic == nil {
-		return kafka.Guard{}, kerr.NotCoordinator
+		return kafka.VerificationGuard{}, kerr.NotCoordinator
 	}
 	at := kafka.TopicPartition{Topic: topic.Name, Partition: group.PartitionFor(groupID, len(topic.Partitions))}
 	partition, err := s.Replicas.Partition(at.Topic, at.Partition)
 	if err != nil {
-		return kafka.Guard{}, kerr.NotCoordinator
+		return kafka.VerificationGuard{}, kerr.NotCoordinator
 	}
-	guard, open, err := partition.Guard(who.producer, who.epoch)
+	guard, open, err := partition.VerificationGuard(who.producer, who.epoch)
 	switch {
 	case errors.Is(err, kerr.KafkaStorageError):
 		return guard, kerr.CoordinatorNotAvailable
@@ -108,6 +108,6 @@ func (s *Server) guardOffsets(ctx context.Context, who transactor, groupID strin
 		return guard, nil
 	}
 	proof, refusals := s.prove(ctx, who, []kafka.TopicPartition{at})
-	guard.Proof = proof
+	guard.Verification = proof
 	return guard, refusals[0]
 }

@@ -123,7 +123,7 @@ func (s *Server) chooseTopics(c *caller, op acl.Operation, names []string) (chos
 	}, s.checkTopics(c, op).all(names)
 }
 
-// releaseHolds needs what a reset of the group's offsets does, which could pass the fences too.
+// releaseHolds needs what a reset of the group's offsets does, which could pass the barriers too.
 func (s *Server) releaseHolds(ctx context.Context, c *caller, query ext.ReleaseQuery) ext.HoldsReply {
 	ctx, cancel := s.groupDeadline(ctx)
 	defer cancel()

@@ -33,17 +33,17 @@ func encodeHistory(status resize.Status) ext.History {
 	return history
 }
 
-func encodeGrowth(g resize.Progress) ext.Growth {
+func encodeGrowth(g resize.GrowthStatus) ext.Growth {
 	encoded := ext.Growth{
-		At: g.At.UTC(), From: g.From, To: g.To, Ordered: g.Ordered, Fences: []ext.Fence{}, Lapsed: []kafka.Partition{},
+		At: g.At.UTC(), From: g.From, To: g.To, Ordered: g.Ordered, Barriers: []ext.Barrier{}, Lapsed: []kafka.Partition{},
 		CappedUntil: utcOrNull(g.CapUntil), Reopens: g.Reopens, Breaches: g.Breaches,
 	}
 	for _, f := range g.Parents {
-		fence := ext.Fence{Partition: f.Parent, Offset: f.Offset, Sealed: f.Sealed}
+		barrier := ext.Barrier{Partition: f.Parent, Offset: f.Offset, Sealed: f.Sealed}
 		if !f.Sealed {
-			fence.WaitsFor = new(string(f.Wait))
+			barrier.WaitsFor = new(string(f.Wait))
 		}
-		encoded.Fences = append(encoded.Fences, fence)
+		encoded.Barriers = append(encoded.Barriers, barrier)
 	}
 	for i, lapsed := range g.Lapsed {
 		if lapsed {
@@ -77,7 +77,7 @@ func encodeHoldings(holdings []machine.Holding, err error) ext.HoldsReply {
 	return reply
 }
 
-// encodeHolds lists the children that wait for one fence together, by parent.
+// encodeHolds lists the children that wait for one barrier together, by parent.
 func encodeHolds(holds []hold.Hold) []ext.Hold {
 	encoded, places := []ext.Hold{}, make(map[hold.Block]int)
 	for _, h := range holds {
@@ -88,7 +88,7 @@ func encodeHolds(holds []hold.Hold) []ext.Hold {
 				entry.Committed = &h.Commit
 			}
 			if h.Reason != hold.Unsealed {
-				entry.Fence = &h.Pass
+				entry.Barrier = &h.Pass
 			}
 			at = len(encoded)
 			encoded, places[h.Block] = append(encoded, entry), at

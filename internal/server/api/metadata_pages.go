@@ -133,7 +133,7 @@ func (p *partitionPage) describe(number int, state metadata.Partition) kmsg.Desc
 	if slices.Contains(p.unreachable, state.Leader) {
 		partition.LeaderID = int32(kafka.NoNode)
 	}
-	flux := state.Flux()
-	partition.EligibleLeaderReplicas, partition.LastKnownELR = p.nodeLists.add(flux.Eligible), p.nodeLists.add(flux.Awaited)
+	flux := state.ReplicaSets()
+	partition.EligibleLeaderReplicas, partition.LastKnownELR = p.nodeLists.add(flux.ELR), p.nodeLists.add(flux.LastKnownELR)
 	return partition
 }

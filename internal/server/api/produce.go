@@ -162,7 +162,7 @@ type produced struct {
 	// Once the partition has been found.
 	topic     string
 	partition *replica.Partition
-	proof     kafka.Guard
+	proof     kafka.VerificationGuard
 }
 
 // appendBatch makes its checks in Kafka's order, so that a batch with two faults gets the same code.

@@ -21,7 +21,7 @@ var errUnproven = errors.New("the coordinator has not been asked")
 // guard readies a transactional batch.
 func (b *produced) guard() (err error) {
 	var open bool
-	if b.proof, open, err = b.partition.Guard(b.header.Producer, b.header.ProducerEpoch); err == nil && !open {
+	if b.proof, open, err = b.partition.VerificationGuard(b.header.Producer, b.header.ProducerEpoch); err == nil && !open {
 		return errUnproven
 	}
 	return err
@@ -55,7 +55,7 @@ func (s *Server) beginTransactions(ctx context.Context, c *caller, req *kmsg.Pro
 		switch {
 		//rule:kip890-verify-transaction
 		case err == nil:
-			b.proof.Proof = proof
+			b.proof.Verification = proof
 			receipt, err = b.append(req)
 		case errors.Is(err, kerr.CoordinatorNotAvailable): // a code that every producer retries on
 			err = kafka.Errorf(kerr.NotEnoughReplicas, "the transaction's coordinator cannot confirm the write just now")

@@ -75,7 +75,7 @@ func (s *Server) listPartitionReassignments(_ context.Context, c *caller, req *k
 		slices.Sort(numbers)
 		for number, p := range topic.Partitions {
 			_, named := slices.BinarySearch(numbers, int32(number))
-			if flux := p.Flux(); flux.Reassigning() && (named || req.Topics == nil) {
+			if flux := p.ReplicaSets(); flux.Reassigning() && (named || req.Topics == nil) {
 				reply.Partitions = append(reply.Partitions, kmsg.ListPartitionReassignmentsResponseTopicPartition{
 					Partition: int32(number), Replicas: lists.add(p.Replicas), AddingReplicas: lists.add(flux.Adding), RemovingReplicas: lists.add(flux.Removing),
 				})

@@ -40,7 +40,7 @@ type Options struct {
 	Transactions *txn.Coordinator
 	Replicas     *replica.Manager
 	Listeners    map[string]Listener // by name
-	Growth       *barrier.Keeper
+	Growth       *barrier.Manager
 	Policy       *acl.Policy    // nil if ACLs are off
 	Traffic      *meter.Traffic // may be nil
 }
@@ -51,7 +51,7 @@ type Server struct {
 	routes  map[kmsg.Key]*route
 	fetches *fetch.Sessions
 	logins  *sasl.Server
-	usage   *quota.Ledger
+	usage   *quota.Manager
 	maxCost int // of one request
 
 	lastProduce lastUse

@@ -85,7 +85,7 @@ func (l *Log) snapshotAborts(s *Snapshot) {
 type abortView struct {
 	aborts
 	floor, end kafka.Offset // of the markers
-	generation Generation
+	generation TruncationEpoch
 }
 
 func (l *Log) abortView() abortView {

@@ -17,7 +17,7 @@ import (
 // like a tombstone once no record of its transaction is left.
 type compaction struct {
 	log    *Log
-	policy *Policy
+	policy *Config
 	now    kafka.Timestamp
 
 	inputs   []view
@@ -34,7 +34,7 @@ type compaction struct {
 
 // Compact runs one pass if one is due, with a key map of at most mapBytes. It
 // calls replaced each time it has swapped segments. Passes must not overlap.
-func (l *Log) Compact(ctx context.Context, policy *Policy, mapBytes int64, now kafka.Timestamp, replaced func()) error {
+func (l *Log) Compact(ctx context.Context, policy *Config, mapBytes int64, now kafka.Timestamp, replaced func()) error {
 	c, err := l.planCompaction(policy, now)
 	if c == nil {
 		return err
@@ -48,7 +48,7 @@ func (l *Log) Compact(ctx context.Context, policy *Policy, mapBytes int64, now k
 	return err
 }
 
-func (l *Log) planCompaction(policy *Policy, now kafka.Timestamp) (*compaction, error) {
+func (l *Log) planCompaction(policy *Config, now kafka.Timestamp) (*compaction, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.failure != nil || !policy.Compact {

@@ -96,7 +96,7 @@ func (c *Copier) read(v *view, start kafka.Offset, maxBytes int) (disk.Extent, e
 // AppendCopy writes batches from the leader's log as they are. It checks them
 // first, and returns a *BadCopy if they were damaged there
 // or on the way. After any error the log is unchanged.
-func (l *Log) AppendCopy(data []byte, keyed bool, policy *Policy, now kafka.Timestamp) (Appended, error) {
+func (l *Log) AppendCopy(data []byte, keyed bool, policy *Config, now kafka.Timestamp) (Appended, error) {
 	headers, err := checkCopy(make([]placed, 0, 8), data)
 	if err != nil {
 		return Appended{}, err

@@ -55,7 +55,7 @@ func codeFlag(c *coder, flag *bool) {
 // trustedCount is how many elements a list gets room for before they have been read.
 const trustedCount = 1024
 
-func codeList[S ~[]E, E epochStart | producer | Cut](c *coder, list *S, element func(*E)) {
+func codeList[S ~[]E, E epochStart | producer | Truncation](c *coder, list *S, element func(*E)) {
 	n := len(*list)
 	if code(c, &n); c.in != nil {
 		if c.bad = c.bad || n < 0 || n > len(c.in.Src); c.bad {
@@ -136,7 +136,7 @@ func (s *segmentInfo) fields(c *coder) {
 
 func (r *Replay) fields(c *coder) {
 	code(c, &r.Start, &r.Durable)
-	codeList(c, &r.Cuts, func(cut *Cut) {
+	codeList(c, &r.Cuts, func(cut *Truncation) {
 		code(c, &cut.Generation)
 		code(c, &cut.End)
 	})
@@ -160,7 +160,7 @@ func decodeHead(record []byte) (h head, summary Summary, err error) {
 }
 
 // Peek reads the start of a stored head.
-func Peek(head []byte) (generation Generation, summary Summary, err error) {
+func Peek(head []byte) (generation TruncationEpoch, summary Summary, err error) {
 	err = decode(kindHead, head, func(c *coder) {
 		code(c, &generation)
 		summary.fields(c)
@@ -210,5 +210,5 @@ func (id SegmentID) AppendTo(dst []byte) []byte {
 
 // ParseSegmentID reads what AppendTo wrote.
 func ParseSegmentID(data [SegmentIDBytes]byte) SegmentID {
-	return SegmentID{kafka.Offset(be.Uint64(data[:])), Generation(be.Uint32(data[8:])), be.Uint32(data[12:])}
+	return SegmentID{kafka.Offset(be.Uint64(data[:])), TruncationEpoch(be.Uint32(data[8:])), be.Uint32(data[12:])}
 }

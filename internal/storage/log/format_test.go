@@ -20,7 +20,7 @@ var (
 		}},
 	}
 	sampleSegment = segmentInfo{End: 1, Size: 2, IndexEntries: 3, IndexedTo: 4, MaxTimestamp: 5, Created: 6, Modified: 7, Horizon: 8, HasEmpty: true}
-	sampleReplay  = Replay{Start: 1, Durable: 2, Cuts: []Cut{{Generation: 3, End: 300}}}
+	sampleReplay  = Replay{Start: 1, Durable: 2, Cuts: []Truncation{{Generation: 3, End: 300}}}
 )
 
 // Data directories hold these bytes. A new layout needs a new version, and these must stay readable.

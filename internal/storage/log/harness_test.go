@@ -22,7 +22,7 @@ type rig struct {
 	*Log
 	t      testing.TB
 	fs     *flakyFS
-	policy Policy
+	policy Config
 	now    kafka.Timestamp
 
 	storedSegments map[kafka.Offset]SegmentRecord
@@ -55,7 +55,7 @@ func newRig(t testing.TB) *rig {
 	fsys := &flakyFS{FS: disktest.New()}
 	r := &rig{
 		t: t, fs: fsys, now: 1_000_000, storedSegments: map[kafka.Offset]SegmentRecord{},
-		policy: Policy{ProducerExpiryMs: 1000, Topic: config.Topic{
+		policy: Config{ProducerExpiryMs: 1000, Topic: config.Topic{
 			Compact: true, SegmentBytes: 1 << 30, SegmentMs: math.MaxInt64, IndexIntervalBytes: 4096,
 			MaxCompactionLagMs: math.MaxInt64, DeleteRetentionMs: 100,
 		}},
@@ -86,10 +86,10 @@ func (r *rig) batchOf(codec batch.Codec, records ...string) *batch.Builder {
 
 func (r *rig) tryAppend(b *batch.Builder) (Appended, error) {
 	r.t.Helper()
-	return r.tryGuarded(b, kafka.Guard{})
+	return r.tryGuarded(b, kafka.VerificationGuard{})
 }
 
-func (r *rig) tryGuarded(b *batch.Builder, guard kafka.Guard) (Appended, error) {
+func (r *rig) tryGuarded(b *batch.Builder, guard kafka.VerificationGuard) (Appended, error) {
 	r.t.Helper()
 	data, err := b.Bytes()
 	r.must(err)

@@ -7,16 +7,16 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 )
 
-// A Hold keeps compaction from taking the markers that a follower has yet to be sent, however long
+// A MarkerPin keeps compaction from taking the markers that a follower has yet to be sent, however long
 // it lags. It may have their transactions' records, and would take its producer's next marker for theirs.
 // The zero Hold holds nothing. Only Move may be called concurrently.
-type Hold struct {
+type MarkerPin struct {
 	log  *Log
 	from atomic.Int64
 }
 
 // Hold makes h hold the markers from an offset on, in place of what it held. MayLackMarker tells of those that are gone already.
-func (l *Log) Hold(h *Hold, from kafka.Offset) {
+func (l *Log) Hold(h *MarkerPin, from kafka.Offset) {
 	h.Release()
 	h.Move(from)
 	l.mu.Lock()
@@ -25,14 +25,14 @@ func (l *Log) Hold(h *Hold, from kafka.Offset) {
 }
 
 // Move lets go of the markers below an offset.
-func (h *Hold) Move(from kafka.Offset) { h.from.Store(int64(from)) }
+func (h *MarkerPin) Move(from kafka.Offset) { h.from.Store(int64(from)) }
 
 // Release lets go of all markers.
-func (h *Hold) Release() {
+func (h *MarkerPin) Release() {
 	if l := h.log; l != nil {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		h.log, l.holds = nil, slices.DeleteFunc(l.holds, func(other *Hold) bool { return other == h })
+		h.log, l.holds = nil, slices.DeleteFunc(l.holds, func(other *MarkerPin) bool { return other == h })
 	}
 }
 

@@ -35,8 +35,8 @@ var (
 	ErrOutOfRange = errors.New("the offset is outside the log")
 )
 
-// Policy is the settings that a log obeys.
-type Policy struct {
+// Config is the settings that a log obeys.
+type Config struct {
 	config.Topic
 	ProducerExpiryMs int64
 	// Essential logs take appends on a full disk while room is left, because consumer groups cannot read without them.
@@ -67,14 +67,14 @@ type Log struct {
 
 	open        []kafka.Offset // where the transactions begin that are open as of the watermark, in order
 	aborts      aborts
-	holds       []*Hold
+	holds       []*MarkerPin
 	forgottenTo kafka.Offset // no producer that was forgotten had a marker at or above it
 }
 
 // head is what a log stores besides its segments.
 type head struct {
 	Bounds
-	generation Generation
+	generation TruncationEpoch
 	cleanedTo  kafka.Offset // compaction has seen every key below it
 	abortedTo  kafka.Offset // no Abort has, or had, its marker at or above it
 	unmarkedTo kafka.Offset // compaction, here or on an earlier leader, has taken no marker at or above it
@@ -96,12 +96,12 @@ type Appended struct {
 
 // Append writes a producer's batch at the end of the log, patching its offset
 // and epoch. A refusal is a *kafka.Error. After any error the log is unchanged.
-func (l *Log) Append(b *batch.Accepted, epoch kafka.Epoch, policy *Policy, now kafka.Timestamp) (Appended, error) {
-	return l.AppendGuarded(b, kafka.Guard{}, epoch, policy, now)
+func (l *Log) Append(b *batch.Accepted, epoch kafka.Epoch, policy *Config, now kafka.Timestamp) (Appended, error) {
+	return l.AppendGuarded(b, kafka.VerificationGuard{}, epoch, policy, now)
 }
 
 // AppendGuarded is Append for a batch that may begin a transaction.
-func (l *Log) AppendGuarded(b *batch.Accepted, guard kafka.Guard, epoch kafka.Epoch, policy *Policy, now kafka.Timestamp) (Appended, error) {
+func (l *Log) AppendGuarded(b *batch.Accepted, guard kafka.VerificationGuard, epoch kafka.Epoch, policy *Config, now kafka.Timestamp) (Appended, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.failure != nil {
@@ -124,7 +124,7 @@ func (l *Log) AppendGuarded(b *batch.Accepted, guard kafka.Guard, epoch kafka.Ep
 	return l.append(b, verdict{}, epoch, policy, now)
 }
 
-func (l *Log) append(b *batch.Accepted, v verdict, epoch kafka.Epoch, policy *Policy, now kafka.Timestamp) (Appended, error) {
+func (l *Log) append(b *batch.Accepted, v verdict, epoch kafka.Epoch, policy *Config, now kafka.Timestamp) (Appended, error) {
 	b.Place(b.Data, l.End, epoch)
 	seg, err := l.write(b.Data, policy, now)
 	if err != nil {
@@ -138,7 +138,7 @@ func (l *Log) append(b *batch.Accepted, v verdict, epoch kafka.Epoch, policy *Po
 }
 
 // write puts batches behind the last ones, in a new segment if that is due. The caller must then account for each.
-func (l *Log) write(data []byte, policy *Policy, now kafka.Timestamp) (*segment, error) {
+func (l *Log) write(data []byte, policy *Config, now kafka.Timestamp) (*segment, error) {
 	seg := l.active
 	if seg == nil || seg.Size+int64(len(data)) > policy.SegmentBytes || int64(now-seg.Created) > policy.rollMs() {
 		seg = l.newSegment(SegmentID{Base: l.End, Generation: l.generation}, now)
@@ -154,7 +154,7 @@ func (l *Log) write(data []byte, policy *Policy, now kafka.Timestamp) (*segment,
 }
 
 // rollMs is how long a segment takes appends. A compacted topic rolls sooner if that is needed to keep its lag.
-func (p *Policy) rollMs() int64 {
+func (p *Config) rollMs() int64 {
 	if p.Compact {
 		return min(p.SegmentMs, p.MaxCompactionLagMs)
 	}

@@ -169,7 +169,7 @@ func (r *recovery) nextBase() kafka.Offset {
 
 // successor returns the segment that appends began at the log's end, unless a cut has voided it.
 func (r *recovery) successor() (SegmentID, bool) {
-	generations := []Generation{r.generation}
+	generations := []TruncationEpoch{r.generation}
 	for _, cut := range r.replay.Cuts {
 		generations = append(generations, max(cut.Generation, r.generation))
 	}

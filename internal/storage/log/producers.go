@@ -42,7 +42,7 @@ func (p *producer) end() kafka.Offset {
 
 func (p *producer) isExpired(before kafka.Timestamp) bool { return p.lastWrite < before && !p.open }
 
-func (p *Policy) expiredBefore(now kafka.Timestamp) kafka.Timestamp {
+func (p *Config) expiredBefore(now kafka.Timestamp) kafka.Timestamp {
 	return now - kafka.Timestamp(p.ProducerExpiryMs)
 }
 
@@ -57,7 +57,7 @@ func (s sentBatch) end() kafka.Offset { return s.base + kafka.Offset(s.lastDelta
 
 // check returns the original if h repeats a recent batch, and an error if it is out of turn.
 // A producer that is unknown (nil) or expired may start anywhere, as in Kafka.
-func (p *producer) check(h *batch.Header, guard kafka.Guard, expiredBefore kafka.Timestamp) (Appended, error) {
+func (p *producer) check(h *batch.Header, guard kafka.VerificationGuard, expiredBefore kafka.Timestamp) (Appended, error) {
 	if p == nil {
 		return Appended{}, nil
 	}

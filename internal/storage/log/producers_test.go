@@ -90,7 +90,7 @@ func TestTheWatermarkMayLagFarBehind(t *testing.T) {
 		}
 	}
 
-	cut, _, err := r.PlanCut(6001)
+	cut, _, err := r.PlanTruncation(6001)
 	r.must(err)
 	r.must(r.Truncate(cut, r.now))
 	r.reopen()
@@ -104,7 +104,7 @@ func TestACutBelowTheWatermarkForgetsItsBatches(t *testing.T) {
 	r.wantSent(0, 0, false)
 	r.wantSent(2, 2, false)
 	r.publish(4)
-	cut, _, err := r.PlanCut(2)
+	cut, _, err := r.PlanTruncation(2)
 	r.must(err)
 	r.must(r.Truncate(cut, r.now))
 	r.wantSent(0, 0, true)

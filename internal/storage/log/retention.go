@@ -7,14 +7,14 @@ import (
 )
 
 // Generation returns how many cuts the log has had.
-func (l *Log) Generation() Generation {
+func (l *Log) Generation() TruncationEpoch {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.generation
 }
 
 // Expired returns the start that the log would have without the segments that the policy no longer keeps.
-func (l *Log) Expired(policy *Policy, now kafka.Timestamp) kafka.Offset {
+func (l *Log) Expired(policy *Config, now kafka.Timestamp) kafka.Offset {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	var size int64

@@ -10,13 +10,13 @@ import (
 	"github.com/partita-log/partita/internal/storage/disk"
 )
 
-// Generation counts the cuts that a log has had.
-type Generation uint32
+// TruncationEpoch counts the cuts that a log has had.
+type TruncationEpoch uint32
 
 // SegmentID names a segment's files. A log never gives one id two contents.
 type SegmentID struct {
 	Base       kafka.Offset // the log's end when the segment began
-	Generation Generation
+	Generation TruncationEpoch
 	Pass       uint32 // how often compaction has rewritten it
 }
 
@@ -54,7 +54,7 @@ func parseSegmentName(name string) (SegmentID, bool) {
 		n, _ := strconv.ParseInt("0"+digits, 10, 64) // one that overflows fails the comparison below
 		return n
 	}
-	id := SegmentID{kafka.Offset(number(parts[1])), Generation(number(parts[2])), uint32(number(parts[3]))}
+	id := SegmentID{kafka.Offset(number(parts[1])), TruncationEpoch(number(parts[2])), uint32(number(parts[3]))}
 	return id, id.stem() == name[:len(name)-len(logSuffix)]
 }
 

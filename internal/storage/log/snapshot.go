@@ -71,13 +71,13 @@ func (l *Log) Snapshot() (Snapshot, error) {
 
 // Replay is what happened to a log after its last snapshot, besides the bytes that are in its files.
 type Replay struct {
-	Cuts    []Cut        // in order
+	Cuts    []Truncation // in order
 	Start   kafka.Offset // the log starts here or later
 	Durable kafka.Offset // a log that does not reach it is damaged
 }
 
 // limit returns the offset above which later cuts have voided what a generation wrote.
-func (r *Replay) limit(written Generation) kafka.Offset {
+func (r *Replay) limit(written TruncationEpoch) kafka.Offset {
 	limit := noLimit
 	for _, cut := range r.Cuts {
 		if cut.Generation > written {
@@ -88,7 +88,7 @@ func (r *Replay) limit(written Generation) kafka.Offset {
 }
 
 // NoteCut adds a cut. Like the other notes, it may be repeated without effect.
-func (r *Replay) NoteCut(cut Cut) {
+func (r *Replay) NoteCut(cut Truncation) {
 	if n := len(r.Cuts); n == 0 || r.Cuts[n-1].Generation < cut.Generation {
 		r.Cuts = append(r.Cuts, cut)
 		r.Start, r.Durable = min(r.Start, cut.End), min(r.Durable, cut.End)
@@ -96,11 +96,11 @@ func (r *Replay) NoteCut(cut Cut) {
 }
 
 // NoteStart adds that the log's start moved.
-func (r *Replay) NoteStart(in Generation, start kafka.Offset) {
+func (r *Replay) NoteStart(in TruncationEpoch, start kafka.Offset) {
 	r.Start = max(r.Start, min(start, r.limit(in)))
 }
 
 // NoteDurable adds that the log was durable up to an offset.
-func (r *Replay) NoteDurable(in Generation, end kafka.Offset) {
+func (r *Replay) NoteDurable(in TruncationEpoch, end kafka.Offset) {
 	r.Durable = max(r.Durable, min(end, r.limit(in)))
 }

@@ -51,7 +51,7 @@ func (l *Log) summary() Summary {
 }
 
 // RetentionDue returns when the first segment expires.
-func (s Summary) RetentionDue(p *Policy) kafka.Timestamp {
+func (s Summary) RetentionDue(p *Config) kafka.Timestamp {
 	switch {
 	case !p.Delete || s.Size == 0:
 		return Never
@@ -64,7 +64,7 @@ func (s Summary) RetentionDue(p *Policy) kafka.Timestamp {
 }
 
 // CleaningDue returns when Compact next has something to do.
-func (s Summary) CleaningDue(p *Policy) kafka.Timestamp {
+func (s Summary) CleaningDue(p *Config) kafka.Timestamp {
 	if !p.Compact || s.Size == 0 {
 		return Never
 	}
@@ -72,7 +72,7 @@ func (s Summary) CleaningDue(p *Policy) kafka.Timestamp {
 }
 
 // passDue returns when rewriting the sealed segments is worth its cost.
-func (s Summary) passDue(p *Policy) kafka.Timestamp {
+func (s Summary) passDue(p *Config) kafka.Timestamp {
 	if s.DirtyBytes == 0 {
 		return s.Horizon
 	}
@@ -84,7 +84,7 @@ func (s Summary) passDue(p *Policy) kafka.Timestamp {
 }
 
 // cleanableAt returns when a segment of that age may be compacted. Without a lag, a time in the future is no obstacle.
-func (p *Policy) cleanableAt(age kafka.Timestamp) kafka.Timestamp {
+func (p *Config) cleanableAt(age kafka.Timestamp) kafka.Timestamp {
 	if p.MinCompactionLagMs == 0 {
 		return 0
 	}

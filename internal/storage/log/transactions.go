@@ -22,23 +22,23 @@ func (p *producer) isOpenIn(epoch kafka.ProducerEpoch) bool {
 }
 
 // endedSince reports whether a marker has followed the coordinator's verification, and so voided it.
-func (p *producer) endedSince(guard kafka.Guard) bool {
+func (p *producer) endedSince(guard kafka.VerificationGuard) bool {
 	//rule:kip890-marker-voids-guard
-	return guard.Proof == kafka.Verified && p != nil && p.markerEnd > guard.Since
+	return guard.Verification == kafka.Verified && p != nil && p.markerEnd > guard.Since
 }
 
 // checkTransaction refuses a batch that is outside its producer's transaction. The producer is nil if it is unknown.
-func (l *Log) checkTransaction(p *producer, h *batch.Header, guard kafka.Guard) error {
+func (l *Log) checkTransaction(p *producer, h *batch.Header, guard kafka.VerificationGuard) error {
 	switch transactional := h.Attributes.Has(batch.Transactional); {
 	case !transactional && p != nil && p.open:
 		return kafka.Errorf(kerr.InvalidTxnState, "producer %d has a transaction open, and the batch is not part of it", h.Producer)
 	case !transactional || p.isOpenIn(h.ProducerEpoch):
 		return nil
-	case guard.Proof == kafka.Unproven || p.endedSince(guard):
+	case guard.Verification == kafka.Unverified || p.endedSince(guard):
 		return kafka.Errorf(kerr.InvalidTxnState, "the transaction of producer %d ended before the batch reached the log", h.Producer)
-	case guard.Proof != kafka.Waived && p == nil && l.forgottenTo > guard.Since:
+	case guard.Verification != kafka.Waived && p == nil && l.forgottenTo > guard.Since:
 		return kafka.Errorf(kerr.NotEnoughReplicas, "the partition cannot tell whether the transaction of producer %d has just ended; send the batch again", h.Producer)
-	case guard.Proof == kafka.Enrolled && p == nil && h.BaseSequence != 0:
+	case guard.Verification == kafka.Enrolled && p == nil && h.BaseSequence != 0:
 		return kafka.Errorf(kerr.OutOfOrderSequenceNumber, "producer %d began a transaction with sequence %d where 0 was due", h.Producer, h.BaseSequence)
 	case len(l.open) >= maxProducers:
 		return kafka.Errorf(kerr.PolicyViolation, "the partition has %d transactions open, which is the limit; use fewer transactional producers", len(l.open))
@@ -47,7 +47,7 @@ func (l *Log) checkTransaction(p *producer, h *batch.Header, guard kafka.Guard) 
 }
 
 // AppendMarker is Append for the batch that batch.NewMarker made of m.
-func (l *Log) AppendMarker(b *batch.Accepted, m kafka.Marker, epoch kafka.Epoch, policy *Policy, now kafka.Timestamp) (Appended, error) {
+func (l *Log) AppendMarker(b *batch.Accepted, m kafka.Marker, epoch kafka.Epoch, policy *Config, now kafka.Timestamp) (Appended, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.failure != nil {
@@ -175,7 +175,7 @@ type Producer struct {
 }
 
 // Producers describes, by id and as of the log's end, the producers that have not expired.
-func (l *Log) Producers(policy *Policy, now kafka.Timestamp) ([]Producer, error) {
+func (l *Log) Producers(policy *Config, now kafka.Timestamp) ([]Producer, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	var ids []kafka.ProducerID

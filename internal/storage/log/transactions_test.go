@@ -24,9 +24,11 @@ type transactor struct {
 func (r *rig) transactor(id kafka.ProducerID) *transactor { return &transactor{rig: r, id: id} }
 
 // guard is one for which the coordinator is asked now.
-func (r *rig) guard(proof kafka.Proof) kafka.Guard { return kafka.Guard{Proof: proof, Since: r.End} }
+func (r *rig) guard(proof kafka.Verification) kafka.VerificationGuard {
+	return kafka.VerificationGuard{Verification: proof, Since: r.End}
+}
 
-func (p *transactor) try(guard kafka.Guard, records ...string) error {
+func (p *transactor) try(guard kafka.VerificationGuard, records ...string) error {
 	p.t.Helper()
 	_, err := p.tryGuarded(p.batchOf(batch.None, records...).From(p.id, p.epoch, p.next).InTransaction(), guard)
 	if err == nil {
@@ -121,7 +123,7 @@ func TestReadCommittedStopsAtTheFirstOpenTransaction(t *testing.T) {
 func TestAWriteThatItsMarkerOvertakesIsRefused(t *testing.T) {
 	r := newRig(t)
 	p := r.transactor(1)
-	r.wantErr(p.try(kafka.Guard{}, "a=1"), kerr.InvalidTxnState)
+	r.wantErr(p.try(kafka.VerificationGuard{}, "a=1"), kerr.InvalidTxnState)
 	verified := r.guard(kafka.Verified)
 	p.end(aborting)
 	r.wantErr(p.try(verified, "a=1"), kerr.InvalidTxnState)
@@ -129,11 +131,11 @@ func TestAWriteThatItsMarkerOvertakesIsRefused(t *testing.T) {
 	r.ExpireProducers(Never)
 	r.wantErr(p.try(verified, "a=1"), kerr.NotEnoughReplicas)
 	p.write("a=1")
-	r.must(p.try(kafka.Guard{}, "a=2"))
+	r.must(p.try(kafka.VerificationGuard{}, "a=2"))
 	_, err := r.tryAppend(r.batchOf(batch.None, "a=3").From(p.id, p.epoch, p.next))
 	r.wantErr(err, kerr.InvalidTxnState)
 	p.end(committing)
-	r.wantErr(p.try(kafka.Guard{}, "a=3"), kerr.InvalidTxnState)
+	r.wantErr(p.try(kafka.VerificationGuard{}, "a=3"), kerr.InvalidTxnState)
 }
 
 // KIP-890
@@ -261,7 +263,7 @@ func TestAHoldKeepsMarkers(t *testing.T) {
 	r.clean(roomyMap)
 	r.now += 100
 
-	var hold Hold
+	var hold MarkerPin
 	pass, err := r.planCompaction(&r.policy, r.now)
 	r.wantErr(cmp.Or(err, pass.mapKeys(t.Context(), roomyMap)), nil)
 	r.Hold(&hold, 0)

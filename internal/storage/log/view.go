@@ -31,8 +31,8 @@ type view struct {
 	segment
 	files      *disk.Cache
 	origin     *segment
-	generation Generation // the log's
-	limit      int64      // reading stops at this position
+	generation TruncationEpoch // the log's
+	limit      int64           // reading stops at this position
 	badIndex   bool
 }
 

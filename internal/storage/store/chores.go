@@ -14,7 +14,7 @@ import (
 )
 
 // Policies returns the settings that a log obeys, or nil if its topic is unknown. Such a log is left alone.
-type Policies func(ReplicaID) *log.Policy
+type Policies func(ReplicaID) *log.Config
 
 // expiriesAtOnce lets many logs share the journal commit of their new start.
 const expiriesAtOnce = 64
@@ -27,8 +27,8 @@ type chore struct {
 	attend   func(ReplicaID)
 	name     string
 	parallel int
-	due      func(log.Summary, *log.Policy) kafka.Timestamp
-	do       func(*Log, *log.Policy, kafka.Timestamp) error
+	due      func(log.Summary, *log.Config) kafka.Timestamp
+	do       func(*Log, *log.Config, kafka.Timestamp) error
 }
 
 func (s *Store) newChores(policies Policies, attend func(ReplicaID)) (retention, cleaning *chore) {
@@ -65,7 +65,7 @@ func (s *Store) Reschedule(ids ...ReplicaID) {
 	}
 }
 
-func (s *Store) cleaningDue(summary log.Summary, policy *log.Policy) kafka.Timestamp {
+func (s *Store) cleaningDue(summary log.Summary, policy *log.Config) kafka.Timestamp {
 	if !s.settings().CleanerEnable {
 		return log.Never
 	}
@@ -113,7 +113,7 @@ func (c *chore) visit(l *Log, now kafka.Timestamp) {
 	l.mark(1 << c.chore)
 }
 
-func (l *Log) expire(policy *log.Policy, now kafka.Timestamp) error {
+func (l *Log) expire(policy *log.Config, now kafka.Timestamp) error {
 	if guard := l.store.guard; guard != nil {
 		if !guard.MayExpire(l.id) {
 			return nil
@@ -127,7 +127,7 @@ func (l *Log) expire(policy *log.Policy, now kafka.Timestamp) error {
 }
 
 // compact needs room for a segment. On a full disk it leaves the reserve to those who free space for sure.
-func (l *Log) compact(policy *log.Policy, now kafka.Timestamp) error {
+func (l *Log) compact(policy *log.Config, now kafka.Timestamp) error {
 	s := l.store
 	if s.Full() {
 		return nil

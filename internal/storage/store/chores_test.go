@@ -11,10 +11,10 @@ import (
 )
 
 // maintain starts the chores, and returns the place where they look up the policy of every log.
-func (r *rig) maintain() *atomic.Pointer[log.Policy] {
-	var policy atomic.Pointer[log.Policy]
+func (r *rig) maintain() *atomic.Pointer[log.Config] {
+	var policy atomic.Pointer[log.Config]
 	policy.Store(new(r.policy))
-	r.Maintain(func(ReplicaID) *log.Policy { return policy.Load() }, func(ReplicaID) {})
+	r.Maintain(func(ReplicaID) *log.Config { return policy.Load() }, func(ReplicaID) {})
 	return &policy
 }
 

@@ -32,7 +32,7 @@ type round struct {
 type roundAppend struct {
 	log        *Log
 	listener   Listener
-	generation log.Generation
+	generation log.TruncationEpoch
 	from, end  kafka.Offset
 	bytes      int
 	inPlace    bool

@@ -228,7 +228,7 @@ func (c *crashRun) append(m *model) bool {
 	}
 	b.end = b.base + kafka.Offset(len(b.records))
 
-	guard := kafka.Guard{Proof: kafka.Waived, Unsequenced: b.producer >= firstTransactor}
+	guard := kafka.VerificationGuard{Verification: kafka.Waived, Unsequenced: b.producer >= firstTransactor}
 	at, err := m.log.AppendGuarded(c.accept(b.builder), guard, m.epoch, &c.policy, c.now)
 	if errors.Is(err, ErrFull) && !c.fs.Stopped() {
 		return true
@@ -255,7 +255,7 @@ func (c *crashRun) retry(m *model) bool {
 
 func (c *crashRun) truncate(m *model) bool {
 	offset := m.end - kafka.Offset(c.rng.IntN(pick(c.rng, 4, 4, 60)))
-	cut, needed, err := m.log.Records().PlanCut(offset)
+	cut, needed, err := m.log.Records().PlanTruncation(offset)
 	if !needed {
 		return c.ok(err)
 	}
@@ -291,7 +291,7 @@ func (c *crashRun) deleteBefore(m *model) bool {
 func (c *crashRun) retain(m *model) bool {
 	policy := c.policy
 	policy.RetentionMs, policy.RetentionBytes = pick(c.rng, int64(-1), 300), pick(c.rng, int64(-1), 2000)
-	retention, _ := c.newChores(func(id ReplicaID) *log.Policy {
+	retention, _ := c.newChores(func(id ReplicaID) *log.Config {
 		if id != m.log.id {
 			return nil
 		}

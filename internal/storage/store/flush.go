@@ -12,7 +12,7 @@ import (
 // the group commit. Settings change, so a log may pass from one way to the other and back.
 
 // syncsEachWrite reports whether a log's appends count only once they are durable.
-func (s *Store) syncsEachWrite(policy *log.Policy) bool {
+func (s *Store) syncsEachWrite(policy *log.Config) bool {
 	return s.sync || policy.FlushByCount || policy.FlushByTime
 }
 

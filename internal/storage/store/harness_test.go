@@ -25,7 +25,7 @@ type rig struct {
 	t        *testing.T
 	fs       *disktest.FS
 	settings config.Broker
-	policy   log.Policy
+	policy   log.Config
 	now      kafka.Timestamp
 	fatal    chan error
 	// before, if set when the store opens, may delay or fail some of its calls to the file system.
@@ -71,7 +71,7 @@ func newRig(t *testing.T) *rig {
 			Sync: true, JournalBytes: 64 << 10, CheckpointInterval: time.Hour, RetentionCheckInterval: time.Minute,
 			CleanerEnable: true, CleanerBackoff: time.Minute, CleanerBufferBytes: 1 << 20,
 		},
-		policy: log.Policy{ProducerExpiryMs: math.MaxInt32, Topic: config.Topic{
+		policy: log.Config{ProducerExpiryMs: math.MaxInt32, Topic: config.Topic{
 			Delete: true, RetentionMs: -1, RetentionBytes: -1, SegmentBytes: 1 << 20, SegmentMs: math.MaxInt64,
 			IndexIntervalBytes: 4096, MaxCompactionLagMs: math.MaxInt64,
 		}},

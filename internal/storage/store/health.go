@@ -13,7 +13,7 @@ import (
 func (s *Store) Full() bool { return s.reserve.full.Load() }
 
 // Admits reports whether there is room for an append. On a full disk, essential logs may use half of the released reserve.
-func (s *Store) Admits(policy *log.Policy) bool {
+func (s *Store) Admits(policy *log.Config) bool {
 	if !s.Full() || !policy.Essential {
 		return !s.Full()
 	}

@@ -119,24 +119,24 @@ func (l *Log) currentSummary() log.Summary {
 func (l *Log) SyncedEnd() kafka.Offset { return kafka.Offset(l.synced.Load()) }
 
 // Append writes a batch and schedules its sync, without waiting for that. The caller may then reuse the batch's bytes.
-func (l *Log) Append(b *batch.Accepted, epoch kafka.Epoch, policy *log.Policy, now kafka.Timestamp) (log.Appended, error) {
-	return l.AppendGuarded(b, kafka.Guard{}, epoch, policy, now)
+func (l *Log) Append(b *batch.Accepted, epoch kafka.Epoch, policy *log.Config, now kafka.Timestamp) (log.Appended, error) {
+	return l.AppendGuarded(b, kafka.VerificationGuard{}, epoch, policy, now)
 }
 
 // AppendGuarded is Append for a batch that may begin a transaction.
-func (l *Log) AppendGuarded(b *batch.Accepted, guard kafka.Guard, epoch kafka.Epoch, policy *log.Policy, now kafka.Timestamp) (log.Appended, error) {
+func (l *Log) AppendGuarded(b *batch.Accepted, guard kafka.VerificationGuard, epoch kafka.Epoch, policy *log.Config, now kafka.Timestamp) (log.Appended, error) {
 	return l.write(b.Data, policy, func(records *log.Log) (log.Appended, error) {
 		return records.AppendGuarded(b, guard, epoch, policy, now)
 	})
 }
 
 // AppendMarker is Append for the batch that batch.NewMarker made of m.
-func (l *Log) AppendMarker(b *batch.Accepted, m kafka.Marker, epoch kafka.Epoch, policy *log.Policy, now kafka.Timestamp) (log.Appended, error) {
+func (l *Log) AppendMarker(b *batch.Accepted, m kafka.Marker, epoch kafka.Epoch, policy *log.Config, now kafka.Timestamp) (log.Appended, error) {
 	return l.write(b.Data, policy, func(records *log.Log) (log.Appended, error) { return records.AppendMarker(b, m, epoch, policy, now) })
 }
 
 // write has put add data to the log, and schedules the sync.
-func (l *Log) write(data []byte, policy *log.Policy, put func(*log.Log) (log.Appended, error)) (log.Appended, error) {
+func (l *Log) write(data []byte, policy *log.Config, put func(*log.Log) (log.Appended, error)) (log.Appended, error) {
 	s := l.store
 	if err := s.Err(); err != nil {
 		return log.Appended{}, err
@@ -196,7 +196,7 @@ func (l *Log) Truncate(offset kafka.Offset, now kafka.Timestamp) error {
 }
 
 func (l *Log) truncate(offset kafka.Offset, now kafka.Timestamp) error {
-	cut, needed, err := l.Records().PlanCut(offset)
+	cut, needed, err := l.Records().PlanTruncation(offset)
 	if !needed {
 		return err
 	}

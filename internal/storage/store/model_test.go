@@ -26,7 +26,7 @@ type model struct {
 	// What a call that failed may or may not have done. NoOffset if there was none.
 	maybeCut, maybeStart kafka.Offset
 	maybeRemoved         bool
-	generation           log.Generation // before that cut
+	generation           log.TruncationEpoch // before that cut
 }
 
 type modelBatch struct {

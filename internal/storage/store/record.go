@@ -23,7 +23,7 @@ const (
 type record struct {
 	Kind       envelope.Kind
 	Replica    ReplicaID
-	Generation log.Generation
+	Generation log.TruncationEpoch
 	Offset     kafka.Offset
 
 	// Only for kindAppend. The segment is of the record's generation.
@@ -51,7 +51,7 @@ func eachRecord(payload []byte, visit func(*record) error) error {
 			return envelope.Unknown(r.Kind, version)
 		}
 		id := in.Span(replicaIDBytes)
-		r.Generation, r.Offset = log.Generation(in.Uint32()), kafka.Offset(in.Int64())
+		r.Generation, r.Offset = log.TruncationEpoch(in.Uint32()), kafka.Offset(in.Int64())
 		if r.Kind == kindAppend {
 			r.Base, r.Position, r.Data = kafka.Offset(in.Int64()), int64(in.Uint32()), in.Bytes()
 		}

@@ -69,7 +69,7 @@ type replayer struct {
 type replayedLog struct {
 	log.Replay
 	dir        string
-	generation log.Generation // of its snapshot, which covers every record of an earlier one
+	generation log.TruncationEpoch // of its snapshot, which covers every record of an earlier one
 	removed    bool
 
 	segment     log.SegmentID // the last that was written
@@ -116,7 +116,7 @@ func (r *replayer) apply(rec *record) error {
 	switch rec.Kind {
 	case kindCut:
 		if rec.Generation > l.generation {
-			l.NoteCut(log.Cut{Generation: rec.Generation, End: rec.Offset})
+			l.NoteCut(log.Truncation{Generation: rec.Generation, End: rec.Offset})
 		}
 	case kindStart:
 		l.NoteStart(rec.Generation, rec.Offset)

@@ -112,7 +112,7 @@ func (m *Machine) commitRecord(req CommitRequest, offset Offset) (record.Commit,
 	return record.Commit{
 		Group:     req.Group,
 		Partition: kafka.TopicPartition{Topic: topic.Name, Partition: offset.Partition},
-		Position: &record.Position{
+		Position: &record.OffsetAndMetadata{
 			TopicID:     topic.ID,
 			Offset:      offset.Offset,
 			LeaderEpoch: offset.LeaderEpoch,

@@ -50,7 +50,7 @@ func (c *consumerGroup) followSubscriptions() {
 }
 
 // subscription returns the topics that a member names or matches, sorted.
-func (c *consumerGroup) subscription(p *record.Profile) []string {
+func (c *consumerGroup) subscription(p *record.MemberMetadata) []string {
 	matches, _ := c.matches(p.Regex) // it compiled before it was stored
 	names := slices.Clone(p.Topics)
 	for _, name := range matches {
@@ -89,7 +89,7 @@ func digest(topics []assignor.Topic) uint64 {
 }
 
 // survey raises the group epoch if there are other partitions to assign than the last one had.
-func (b *beat) survey() {
+func (b *consumerHeartbeat) survey() {
 	c, topicsAt := b.c, b.m.env.TopicsAt
 	if c.surveyed && c.surveyedAt == topicsAt {
 		b.assign()
@@ -116,7 +116,7 @@ func (b *beat) survey() {
 }
 
 // assign computes the targets of the group epoch, unless it has them or the last ones are too recent.
-func (b *beat) assign() {
+func (b *consumerHeartbeat) assign() {
 	c := b.c
 	if *c.targetEpoch == c.epoch.Number || b.m.env.Now.Before(c.assignAt) {
 		b.reconcile()
@@ -172,7 +172,7 @@ func (c *consumerGroup) assignorName() string {
 
 // storeTargets writes the closing records last. If only some batches get in, two
 // targets may overlap until the next attempt. That is safe, since grants go by what members hold.
-func (b *beat) storeTargets(targets []record.MemberTarget, closing []record.Entry, next func()) {
+func (b *consumerHeartbeat) storeTargets(targets []record.MemberTarget, closing []record.Entry, next func()) {
 	var batch []record.Entry
 	for size := 0; len(targets) > 0; targets = targets[1:] {
 		if size += targets[0].Size(); size > targetBatchBytes && len(batch) > 0 {

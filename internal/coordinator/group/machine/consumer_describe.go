@@ -37,7 +37,7 @@ type ConsumerDescription struct {
 // ConsumerMember is a member of such a group.
 type ConsumerMember struct {
 	ID string
-	record.Profile
+	record.MemberMetadata
 	Epoch    record.Generation
 	Assigned assignor.Assignment // with those that it has yet to give up
 	Target   assignor.Assignment
@@ -47,7 +47,7 @@ type ConsumerMember struct {
 func (d ConsumerDescription) Size() int {
 	size := 0
 	for _, mb := range d.Members {
-		size += consumerCost(mb.ID, &mb.Profile) + record.MemberTarget{Value: &mb.Assigned}.Size() + record.MemberTarget{Value: &mb.Target}.Size()
+		size += consumerCost(mb.ID, &mb.MemberMetadata) + record.MemberTarget{Value: &mb.Assigned}.Size() + record.MemberTarget{Value: &mb.Target}.Size()
 	}
 	return size
 }
@@ -70,7 +70,7 @@ func (m *Machine) DescribeConsumers(groupID string) (ConsumerDescription, error)
 			slices.Sort(assigned[topic])
 		}
 		description.Members = append(description.Members, ConsumerMember{
-			ID: mb.id, Profile: *mb.profile, Epoch: mb.progress.Epoch, Assigned: assigned, Target: *mb.target,
+			ID: mb.id, MemberMetadata: *mb.profile, Epoch: mb.progress.Epoch, Assigned: assigned, Target: *mb.target,
 		})
 	}
 	return description, nil

@@ -38,9 +38,9 @@ type consumerGroup struct {
 // A consumer is a member of a consumerGroup. Its three records come and go in one batch.
 type consumer struct {
 	id       string
-	profile  *record.Profile
+	profile  *record.MemberMetadata
 	target   *assignor.Assignment
-	progress *record.Progress
+	progress *record.CurrentAssignment
 
 	session    timer
 	revocation timer // armed while it owes partitions
@@ -108,7 +108,7 @@ func (c *consumerGroup) change(id string, apply func(*consumer)) {
 	}
 }
 
-func (c *consumerGroup) setProfile(mb *consumer, profile *record.Profile) {
+func (c *consumerGroup) setProfile(mb *consumer, profile *record.MemberMetadata) {
 	if mb.profile != nil && c.statics[mb.profile.InstanceID] == mb {
 		delete(c.statics, mb.profile.InstanceID)
 	}
@@ -120,7 +120,7 @@ func (c *consumerGroup) setProfile(mb *consumer, profile *record.Profile) {
 }
 
 // consumerCost is what a member is charged against the limits on memory.
-func consumerCost(id string, p *record.Profile) int {
+func consumerCost(id string, p *record.MemberMetadata) int {
 	if p == nil {
 		return 0
 	}
@@ -142,7 +142,7 @@ func (mb *consumer) assignedCost() (bytes int) {
 	return bytes
 }
 
-func partitionsCost[Each kafka.Partition | record.Grant](byTopic map[kafka.TopicID][]Each) (bytes int) {
+func partitionsCost[Each kafka.Partition | record.AssignedPartition](byTopic map[kafka.TopicID][]Each) (bytes int) {
 	for _, partitions := range byTopic {
 		bytes += assignedTopicBytes + assignedPartitionBytes*len(partitions)
 	}
@@ -197,11 +197,11 @@ func (l ledger) has(topic kafka.TopicID, p kafka.Partition) bool {
 	return t != nil && int(p) < len(t.holders) && t.holders[p] > 0
 }
 
-func (l ledger) count(progress *record.Progress, change int32) {
+func (l ledger) count(progress *record.CurrentAssignment, change int32) {
 	if progress == nil {
 		return
 	}
-	for _, held := range []record.Grants{progress.Assigned, progress.Revoked} {
+	for _, held := range []record.AssignedPartitions{progress.Assigned, progress.Revoked} {
 		for topic, grants := range held {
 			t := l[topic]
 			if t == nil {

@@ -20,9 +20,9 @@ const (
 	PauseEpoch record.Generation = -2 // a static member leaves, and its partitions wait for its successor
 )
 
-// BeatRequest is a ConsumerGroupHeartbeat request. What is nil has not changed
+// ConsumerHeartbeatRequest is a ConsumerGroupHeartbeat request. What is nil has not changed
 // since the member's last. The machine keeps none of its slices.
-type BeatRequest struct {
+type ConsumerHeartbeatRequest struct {
 	Claim            // its generation is the member epoch
 	ClientID         string
 	ClientHost       string
@@ -38,34 +38,34 @@ type BeatRequest struct {
 	MayRead func(topic string) bool
 }
 
-// BeatResult is a ConsumerGroupHeartbeat reply.
-type BeatResult struct {
+// ConsumerHeartbeatResult is a ConsumerGroupHeartbeat reply.
+type ConsumerHeartbeatResult struct {
 	Err        error
 	Epoch      record.Generation
 	Interval   time.Duration
 	Assignment assignor.Assignment // nil if the member knows it
 }
 
-// Beat handles a heartbeat of the consumer protocol. That may take several
+// ConsumerHeartbeat handles a heartbeat of the consumer protocol. That may take several
 // appends, and the result is complete once Written asks for no more. Each leaves
 // the group in a state from which any later heartbeat carries on.
-func (m *Machine) Beat(env Env, req BeatRequest) (*BeatResult, Effects) {
+func (m *Machine) ConsumerHeartbeat(env Env, req ConsumerHeartbeatRequest) (*ConsumerHeartbeatResult, Effects) {
 	m.begin(env)
-	b := &beat{BeatRequest: req, m: m}
+	b := &consumerHeartbeat{ConsumerHeartbeatRequest: req, m: m}
 	b.result.Err = b.start()
 	return &b.result, m.end()
 }
 
-// A beat is a heartbeat on its way through the steps enrol, survey, assign and reconcile.
-type beat struct {
-	BeatRequest
+// A consumerHeartbeat is a heartbeat on its way through the steps enrol, survey, assign and reconcile.
+type consumerHeartbeat struct {
+	ConsumerHeartbeatRequest
 	m      *Machine
 	c      *consumerGroup
-	result BeatResult
+	result ConsumerHeartbeatResult
 }
 
 // write appends entries, if there are any, and goes on unless they are refused.
-func (b *beat) write(entries []record.Entry, next func()) {
+func (b *consumerHeartbeat) write(entries []record.Entry, next func()) {
 	if len(entries) == 0 {
 		next()
 		return
@@ -77,7 +77,7 @@ func (b *beat) write(entries []record.Entry, next func()) {
 	})
 }
 
-func (b *beat) start() error {
+func (b *consumerHeartbeat) start() error {
 	if err := b.Check(b.m.env.Config.Consumer.Assignors); err != nil {
 		return err
 	}
@@ -98,7 +98,7 @@ func (b *beat) start() error {
 }
 
 // Check refuses a request that is wrong whatever the state of its group.
-func (req BeatRequest) Check(assignors []string) error {
+func (req ConsumerHeartbeatRequest) Check(assignors []string) error {
 	invalid := func(problem string) error { return kafka.Errorf(kerr.InvalidRequest, "%s", problem) }
 	blank := func(text *string) bool { return text != nil && strings.TrimSpace(*text) == "" }
 	tooLong := func(text *string) bool { return text != nil && len(*text) > maxStringBytes }
@@ -126,7 +126,7 @@ func (req BeatRequest) Check(assignors []string) error {
 }
 
 // identify finds the member that the request is from or takes the place of. It returns nil for a newcomer.
-func (b *beat) identify() (*consumer, error) {
+func (b *consumerHeartbeat) identify() (*consumer, error) {
 	mb := b.c.consumers[b.MemberID]
 	if b.InstanceID != nil {
 		holder := b.c.statics[*b.InstanceID]
@@ -156,7 +156,7 @@ func (b *beat) identify() (*consumer, error) {
 }
 
 // missedReply reports whether the member is merely one reply behind, and uses nothing that is not its own.
-func (b *beat) missedReply(progress *record.Progress) bool {
+func (b *consumerHeartbeat) missedReply(progress *record.CurrentAssignment) bool {
 	if b.Generation != progress.Previous || b.Generation > progress.Epoch || b.Owned == nil {
 		return false
 	}
@@ -170,17 +170,17 @@ func (b *beat) missedReply(progress *record.Progress) bool {
 	return true
 }
 
-func findGrant(grants record.Grants, topic kafka.TopicID, p kafka.Partition) (record.Grant, bool) {
-	i, found := slices.BinarySearchFunc(grants[topic], p, func(g record.Grant, p kafka.Partition) int { return cmp.Compare(g.Partition, p) })
+func findGrant(grants record.AssignedPartitions, topic kafka.TopicID, p kafka.Partition) (record.AssignedPartition, bool) {
+	i, found := slices.BinarySearchFunc(grants[topic], p, func(g record.AssignedPartition, p kafka.Partition) int { return cmp.Compare(g.Partition, p) })
 	if !found {
-		return record.Grant{}, false
+		return record.AssignedPartition{}, false
 	}
 	return grants[topic][i], true
 }
 
 // answer ends a heartbeat. A client that has lost track, as after an error, sends every field, and is sent its assignment.
-func (b *beat) answer(before, after *record.Progress) {
-	b.result = BeatResult{Epoch: after.Epoch, Interval: b.m.env.Config.Consumer.HeartbeatInterval}
+func (b *consumerHeartbeat) answer(before, after *record.CurrentAssignment) {
+	b.result = ConsumerHeartbeatResult{Epoch: after.Epoch, Interval: b.m.env.Config.Consumer.HeartbeatInterval}
 	full := b.RebalanceTimeout != nil && (b.Topics != nil || b.Regex != nil) && b.Owned != nil
 	if full || b.Generation != before.Epoch || before != after && !sameGrants(before.Assigned, after.Assigned) {
 		b.result.Assignment = after.Assigned.Partitions()

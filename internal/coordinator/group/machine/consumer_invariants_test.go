@@ -37,7 +37,7 @@ func (c *consumerGroup) consumerProblem(replayed *consumerGroup) string {
 		if problem := c.problemOf(mb, replayed.consumers[id]); problem != "" {
 			return fmt.Sprintf("member %s: %s", id, problem)
 		}
-		for _, grants := range []record.Grants{mb.progress.Assigned, mb.progress.Revoked} {
+		for _, grants := range []record.AssignedPartitions{mb.progress.Assigned, mb.progress.Revoked} {
 			for topic, partitions := range grants.Partitions() {
 				for _, p := range partitions {
 					if other := holders[slot{topic, p}]; other != "" || !c.held.has(topic, p) {

@@ -17,7 +17,7 @@ import (
 const firstEpoch record.Generation = 1
 
 // found starts a consumer group for its first member, in place of g, which is a classic group or nil.
-func (b *beat) found(g *group) error {
+func (b *consumerHeartbeat) found(g *group) error {
 	switch {
 	case g != nil && g.state != Empty:
 		return kafka.Errorf(kerr.GroupIDNotFound,
@@ -88,7 +88,7 @@ func (g *group) consumerTombstones() []record.Entry {
 }
 
 // enrol stores what is new about the member. was is nil for a newcomer, and has another id for a static member's successor.
-func (b *beat) enrol(was *consumer) error {
+func (b *consumerHeartbeat) enrol(was *consumer) error {
 	c := b.c
 	profile, err := b.nextProfile(was)
 	if err != nil {
@@ -119,10 +119,10 @@ func (b *beat) enrol(was *consumer) error {
 	return nil
 }
 
-func (b *beat) memberRecords(was *consumer, profile *record.Profile) []record.Entry {
+func (b *consumerHeartbeat) memberRecords(was *consumer, profile *record.MemberMetadata) []record.Entry {
 	key := b.c.key(b.MemberID)
 	var entries []record.Entry
-	target, progress := &assignor.Assignment{}, &record.Progress{}
+	target, progress := &assignor.Assignment{}, &record.CurrentAssignment{}
 	switch {
 	case was == nil:
 	case was.id != b.MemberID:
@@ -139,8 +139,8 @@ func (b *beat) memberRecords(was *consumer, profile *record.Profile) []record.En
 }
 
 // nextProfile returns the member's profile with the request's changes, if the group has room for that.
-func (b *beat) nextProfile(was *consumer) (*record.Profile, error) {
-	var next record.Profile
+func (b *consumerHeartbeat) nextProfile(was *consumer) (*record.MemberMetadata, error) {
+	var next record.MemberMetadata
 	cost := 0
 	if was != nil {
 		next, cost = *was.profile, consumerCost(was.id, was.profile)
@@ -148,7 +148,7 @@ func (b *beat) nextProfile(was *consumer) (*record.Profile, error) {
 		return nil, kafka.Errorf(kerr.GroupMaxSizeReached, "the group is at its limit, group.consumer.max.size=%d; stop a member or raise that", limit)
 	}
 	if b.Generation == JoinEpoch { // a join says everything
-		next = record.Profile{InstanceID: next.InstanceID}
+		next = record.MemberMetadata{InstanceID: next.InstanceID}
 	}
 	next.ClientID, next.ClientHost = b.ClientID, b.ClientHost
 	override(&next.InstanceID, b.InstanceID)
@@ -174,7 +174,7 @@ func (b *beat) nextProfile(was *consumer) (*record.Profile, error) {
 }
 
 // takesUpTopics reports whether a member has changed its subscription to one with a topic that the group does not read.
-func (c *consumerGroup) takesUpTopics(was *consumer, next *record.Profile) bool {
+func (c *consumerGroup) takesUpTopics(was *consumer, next *record.MemberMetadata) bool {
 	if was != nil && slices.Equal(was.profile.Topics, next.Topics) && was.profile.Regex == next.Regex {
 		return false
 	}
@@ -187,7 +187,7 @@ func override[Value any](field, update *Value) {
 	}
 }
 
-func sameSubscription(a, b *record.Profile) bool {
+func sameSubscription(a, b *record.MemberMetadata) bool {
 	return slices.Equal(a.Topics, b.Topics) && a.Regex == b.Regex && slices.Equal(a.Denied, b.Denied) && a.Assignor == b.Assignor
 }
 

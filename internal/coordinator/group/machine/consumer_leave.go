@@ -10,17 +10,17 @@ import (
 )
 
 // leave handles a heartbeat with LeaveEpoch or PauseEpoch.
-func (b *beat) leave(mb *consumer) {
+func (b *consumerHeartbeat) leave(mb *consumer) {
 	b.result.Epoch = b.Generation
 	if b.Generation == LeaveEpoch {
 		b.c.dismiss([]*consumer{mb}, "it left", func(err error) { b.result.Err = err })
 		return
 	}
 	// It has stopped reading, so it owes nothing. Its session runs on.
-	paused := &record.Progress{Epoch: PauseEpoch, Previous: mb.progress.Previous, Assigned: make(record.Grants)}
+	paused := &record.CurrentAssignment{Epoch: PauseEpoch, Previous: mb.progress.Previous, Assigned: make(record.AssignedPartitions)}
 	for topic, grants := range mb.progress.Assigned {
 		for _, grant := range grants { // the successor's epochs start again at zero
-			paused.Assigned[topic] = append(paused.Assigned[topic], record.Grant{Partition: grant.Partition})
+			paused.Assigned[topic] = append(paused.Assigned[topic], record.AssignedPartition{Partition: grant.Partition})
 		}
 	}
 	b.write([]record.Entry{record.MemberProgress{MemberKey: b.c.key(mb.id), Value: paused}}, func() {

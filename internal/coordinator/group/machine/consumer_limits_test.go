@@ -13,8 +13,8 @@ import (
 	"github.com/partita-log/partita/internal/coordinator/group/record"
 )
 
-func firstBeat(member string, topics ...string) BeatRequest {
-	return BeatRequest{
+func firstBeat(member string, topics ...string) ConsumerHeartbeatRequest {
+	return ConsumerHeartbeatRequest{
 		Claim:            Claim{Group: "g", Identity: Identity{MemberID: member}},
 		RebalanceTimeout: new(time.Minute), Topics: append([]string{}, topics...), Owned: assignor.Assignment{},
 	}
@@ -23,15 +23,15 @@ func firstBeat(member string, topics ...string) BeatRequest {
 func TestOversizedJoinLeavesNoTrace(t *testing.T) {
 	long := strings.Repeat("x", maxStringBytes+1)
 	for name, c := range map[string]struct {
-		change func(*BeatRequest)
+		change func(*ConsumerHeartbeatRequest)
 		want   error
 	}{
-		"group id":         {func(r *BeatRequest) { r.Group = long }, kerr.InvalidRequest},
-		"member id":        {func(r *BeatRequest) { r.MemberID = long }, kerr.InvalidRequest},
-		"instance id":      {func(r *BeatRequest) { r.InstanceID = &long }, kerr.InvalidRequest},
-		"subscription":     {func(r *BeatRequest) { r.Topics = []string{strings.Repeat("x", maxGroupMemberBytes)} }, kerr.GroupMaxSizeReached},
-		"long regex":       {func(r *BeatRequest) { r.Regex = new(long[:maxRegexBytes+1]) }, kerr.InvalidRegularExpression},
-		"repetitive regex": {func(r *BeatRequest) { r.Regex = new(strings.Repeat("(a|bc){1000}", 3)) }, kerr.InvalidRegularExpression},
+		"group id":         {func(r *ConsumerHeartbeatRequest) { r.Group = long }, kerr.InvalidRequest},
+		"member id":        {func(r *ConsumerHeartbeatRequest) { r.MemberID = long }, kerr.InvalidRequest},
+		"instance id":      {func(r *ConsumerHeartbeatRequest) { r.InstanceID = &long }, kerr.InvalidRequest},
+		"subscription":     {func(r *ConsumerHeartbeatRequest) { r.Topics = []string{strings.Repeat("x", maxGroupMemberBytes)} }, kerr.GroupMaxSizeReached},
+		"long regex":       {func(r *ConsumerHeartbeatRequest) { r.Regex = new(long[:maxRegexBytes+1]) }, kerr.InvalidRegularExpression},
+		"repetitive regex": {func(r *ConsumerHeartbeatRequest) { r.Regex = new(strings.Repeat("(a|bc){1000}", 3)) }, kerr.InvalidRegularExpression},
 	} {
 		w, req := newWorld(t), firstBeat("a")
 		c.change(&req)
@@ -67,7 +67,7 @@ func TestRegexesOfAGroupAreLimited(t *testing.T) {
 	if err := join(-1, -1); !errors.Is(err, kerr.GroupMaxSizeReached) {
 		t.Fatalf("one more expression: got %v", err)
 	}
-	w.sendBeat(BeatRequest{Claim: Claim{"g", LeaveEpoch, Identity{MemberID: "1"}}})
+	w.sendBeat(ConsumerHeartbeatRequest{Claim: Claim{"g", LeaveEpoch, Identity{MemberID: "1"}}})
 	if err := join(-1, -1); err != nil {
 		t.Fatalf("after a member left: %v", err)
 	}
@@ -114,12 +114,12 @@ func TestManyPartitionsFitTheLog(t *testing.T) {
 			t.Errorf("a batch has %d bytes", size)
 		}
 	}
-	static := func(member string) BeatRequest {
+	static := func(member string) ConsumerHeartbeatRequest {
 		req := firstBeat(member, "t")
 		req.InstanceID = new("instance")
 		return req
 	}
-	want := func(req BeatRequest, count int) {
+	want := func(req ConsumerHeartbeatRequest, count int) {
 		t.Helper()
 		if result := w.sendBeat(req); result.Err != nil || len(result.Assignment[w.image.Topic("t").ID]) != count {
 			t.Fatalf("%s has %d partitions (%v), want %d", req.MemberID, len(result.Assignment[w.image.Topic("t").ID]), result.Err, count)

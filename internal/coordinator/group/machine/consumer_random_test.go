@@ -95,7 +95,7 @@ func (f *fleet) beatSome()   { f.beat(draw(f.t, f.readers...), draw(f.t, false, 
 func (f *fleet) revokeSome() { draw(f.t, f.readers...).revoke() }
 
 func (f *fleet) beat(r *reader, loseReply bool) {
-	req := BeatRequest{Claim: r.Claim}
+	req := ConsumerHeartbeatRequest{Claim: r.Claim}
 	if r.lostTrack {
 		req.RebalanceTimeout, req.Topics, req.Regex, req.Assignor = new(fleetRebalanceTimeout), r.topics, &r.regex, &r.assignor
 	}
@@ -118,7 +118,7 @@ func (f *fleet) beat(r *reader, loseReply bool) {
 	}
 }
 
-func (f *fleet) hear(r *reader, result BeatResult) {
+func (f *fleet) hear(r *reader, result ConsumerHeartbeatResult) {
 	r.Generation, r.heardAt, r.lostTrack = result.Epoch, f.now, false
 	if result.Assignment != nil {
 		r.told = result.Assignment
@@ -141,7 +141,7 @@ func (f *fleet) stop() {
 	r := draw(f.t, f.readers...)
 	claim := r.Claim
 	if claim.Generation = draw(f.t, LeaveEpoch, PauseEpoch, JoinEpoch); claim.Generation != JoinEpoch {
-		f.sendBeat(BeatRequest{Claim: claim})
+		f.sendBeat(ConsumerHeartbeatRequest{Claim: claim})
 	}
 	f.relaunch(r)
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // reconcile takes the member a step towards its target, and answers it.
-func (b *beat) reconcile() {
+func (b *consumerHeartbeat) reconcile() {
 	mb := b.c.consumers[b.MemberID]
 	before := mb.progress
 	after := b.c.advance(mb, b.Owned)
@@ -27,18 +27,18 @@ func (b *beat) reconcile() {
 // advance returns the member's next step, or nil if it can take none. A member
 // enters the target's epoch once it has let go of all that is not in its target,
 // and is granted a partition only when nobody holds it.
-func (c *consumerGroup) advance(mb *consumer, owned assignor.Assignment) *record.Progress {
+func (c *consumerGroup) advance(mb *consumer, owned assignor.Assignment) *record.CurrentAssignment {
 	now, target := mb.progress, *mb.target
 	if now.Stage == record.Settled && now.Epoch == *c.targetEpoch || mayUse(owned, now.Revoked) {
 		return nil
 	}
 	if kept, lost := divide(now.Assigned, target); mayUse(owned, lost) {
 		// A static member's successor has no epoch yet, but owns nothing and so never gets here.
-		return &record.Progress{Epoch: now.Epoch, Stage: record.Revoking, Assigned: kept, Revoked: lost}
+		return &record.CurrentAssignment{Epoch: now.Epoch, Stage: record.Revoking, Assigned: kept, Revoked: lost}
 	}
-	next := &record.Progress{Epoch: *c.targetEpoch, Assigned: make(record.Grants, len(target))}
+	next := &record.CurrentAssignment{Epoch: *c.targetEpoch, Assigned: make(record.AssignedPartitions, len(target))}
 	for topic, partitions := range target {
-		var grants []record.Grant
+		var grants []record.AssignedPartition
 		for _, p := range partitions {
 			grant, has := findGrant(now.Assigned, topic, p)
 			_, hadItself := findGrant(now.Revoked, topic, p)
@@ -46,7 +46,7 @@ func (c *consumerGroup) advance(mb *consumer, owned assignor.Assignment) *record
 			case has:
 				grants = append(grants, grant)
 			case hadItself || !c.held.has(topic, p):
-				grants = append(grants, record.Grant{Partition: p, Epoch: next.Epoch})
+				grants = append(grants, record.AssignedPartition{Partition: p, Epoch: next.Epoch})
 			default:
 				next.Stage = record.Awaiting
 			}
@@ -62,8 +62,8 @@ func (c *consumerGroup) advance(mb *consumer, owned assignor.Assignment) *record
 }
 
 // divide splits grants into those in the target and the rest.
-func divide(grants record.Grants, target assignor.Assignment) (kept, lost record.Grants) {
-	kept, lost = make(record.Grants), make(record.Grants)
+func divide(grants record.AssignedPartitions, target assignor.Assignment) (kept, lost record.AssignedPartitions) {
+	kept, lost = make(record.AssignedPartitions), make(record.AssignedPartitions)
 	for topic, ofTopic := range grants {
 		for _, grant := range ofTopic {
 			if target.Has(topic, grant.Partition) {
@@ -77,16 +77,16 @@ func divide(grants record.Grants, target assignor.Assignment) (kept, lost record
 }
 
 // mayUse reports whether a member may still be reading any of grants. If it did not say what it owns, it may.
-func mayUse(owned assignor.Assignment, grants record.Grants) bool {
+func mayUse(owned assignor.Assignment, grants record.AssignedPartitions) bool {
 	for topic, ofTopic := range grants {
-		if owned == nil || slices.ContainsFunc(ofTopic, func(g record.Grant) bool { return owned.Has(topic, g.Partition) }) {
+		if owned == nil || slices.ContainsFunc(ofTopic, func(g record.AssignedPartition) bool { return owned.Has(topic, g.Partition) }) {
 			return true
 		}
 	}
 	return false
 }
 
-func sameGrants(a, b record.Grants) bool { return maps.EqualFunc(a, b, slices.Equal) }
+func sameGrants(a, b record.AssignedPartitions) bool { return maps.EqualFunc(a, b, slices.Equal) }
 
 // watchRevocation starts the time that a member has to give partitions up, or ends it.
 func (c *consumerGroup) watchRevocation(mb *consumer) {

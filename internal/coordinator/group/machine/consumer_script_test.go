@@ -29,8 +29,8 @@ func (w *world) growTopic(name string) {
 	}})
 }
 
-func (w *world) sendBeat(req BeatRequest) BeatResult {
-	result, effects := w.machine.Beat(w.env(), req)
+func (w *world) sendBeat(req ConsumerHeartbeatRequest) ConsumerHeartbeatResult {
+	result, effects := w.machine.ConsumerHeartbeat(w.env(), req)
 	if err := w.carryOut(effects); err != nil && result.Err == nil {
 		w.t.Fatalf("a heartbeat succeeded although the log refused its records")
 	}
@@ -41,17 +41,17 @@ func (w *world) sendBeat(req BeatRequest) BeatResult {
 func (s *script) enrol(a args) {
 	c := s.client(a.first(), a)
 	c.MemberID = c.name
-	req := BeatRequest{Claim: c.Claim, RebalanceTimeout: new(time.Minute), Topics: []string{}, Owned: assignor.Assignment{}}
+	req := ConsumerHeartbeatRequest{Claim: c.Claim, RebalanceTimeout: new(time.Minute), Topics: []string{}, Owned: assignor.Assignment{}}
 	req.Generation = JoinEpoch
 	s.finishBeat(c, req, a)
 }
 
 // beat sends only the fields that its arguments name. With lost, the client does not hear the reply.
 func (s *script) beat(a args) {
-	s.finishBeat(s.client(a.first(), a), BeatRequest{Claim: s.claim(a)}, a)
+	s.finishBeat(s.client(a.first(), a), ConsumerHeartbeatRequest{Claim: s.claim(a)}, a)
 }
 
-func (s *script) finishBeat(c *client, req BeatRequest, a args) {
+func (s *script) finishBeat(c *client, req ConsumerHeartbeatRequest, a args) {
 	req.Topics, req.Regex, req.Assignor = a.list("topics", req.Topics...), a.optional("regex"), a.optional("assignor")
 	if a.HasArg("rebalance") {
 		req.RebalanceTimeout = new(a.duration("rebalance", 0))
@@ -132,11 +132,11 @@ func (s *script) describeConsumerEntry(entry record.Entry) string {
 	case record.TargetEpoch:
 		return orRemoved("target-epoch", e.Value, func(v record.Generation) string { return fmt.Sprint(v) })
 	case record.MemberProfile:
-		return orRemoved(e.Member+" reads", e.Value, func(v record.Profile) string { return fmt.Sprint(v.Topics) + v.Regex })
+		return orRemoved(e.Member+" reads", e.Value, func(v record.MemberMetadata) string { return fmt.Sprint(v.Topics) + v.Regex })
 	case record.MemberTarget:
 		return orRemoved(e.Member+" target", e.Value, s.show)
 	case record.MemberProgress:
-		return orRemoved(e.Member+" holds", e.Value, func(v record.Progress) string {
+		return orRemoved(e.Member+" holds", e.Value, func(v record.CurrentAssignment) string {
 			return fmt.Sprintf("%s+%s@%d", s.show(v.Assigned.Partitions()), s.show(v.Revoked.Partitions()), v.Epoch)
 		})
 	}

@@ -21,7 +21,7 @@ const (
 // expiresAt returns when a position expires if the group stays as it is (KIP-211):
 // never while a member may read its topic, and otherwise once the retention has
 // passed since the commit and, in an empty group, since the last member left.
-func (g *group) expiresAt(topic string, position record.Position) (kafka.Timestamp, bool) {
+func (g *group) expiresAt(topic string, position record.OffsetAndMetadata) (kafka.Timestamp, bool) {
 	if g.state == Preparing || g.state == Completing || g.mayRead(topic) {
 		return 0, false
 	}
@@ -39,7 +39,7 @@ func (g *group) checkExpirySoon() { g.m.armBy(&g.expiry, g.m.env.Config.OffsetCh
 
 // scheduleExpiry sees to it that the group is checked when the position expires,
 // though no sooner than one check interval from now.
-func (g *group) scheduleExpiry(topic string, position record.Position) {
+func (g *group) scheduleExpiry(topic string, position record.OffsetAndMetadata) {
 	if at, ok := g.expiresAt(topic, position); ok {
 		wait := time.Duration(min(int64(at-g.m.now()), maxExpiryWait.Milliseconds())) * time.Millisecond
 		g.m.armBy(&g.expiry, max(wait, g.m.env.Config.OffsetCheckInterval))
@@ -48,7 +48,7 @@ func (g *group) scheduleExpiry(topic string, position record.Position) {
 
 // expire removes the positions that have expired, and then the group if nothing is left of it.
 func (g *group) expire() {
-	expired := g.partitionsWhere(func(topic string, position record.Position) bool {
+	expired := g.partitionsWhere(func(topic string, position record.OffsetAndMetadata) bool {
 		at, ok := g.expiresAt(topic, position)
 		return ok && at <= g.m.now()
 	})
@@ -112,7 +112,7 @@ func (g *group) tidy() {
 		})
 		return
 	}
-	orphans := g.partitionsWhere(func(_ string, position record.Position) bool {
+	orphans := g.partitionsWhere(func(_ string, position record.OffsetAndMetadata) bool {
 		return g.stored != nil && g.m.deleted(position.TopicID, g.stored.FirstUse[position.TopicID])
 	})
 	g.checkExpirySoon()

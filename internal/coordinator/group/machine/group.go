@@ -34,7 +34,7 @@ type group struct {
 	// What the log holds. A stored membership is never changed in place.
 	stored    *record.Membership
 	outdated  bool // stored is in a version that lag monitors cannot read
-	positions map[kafka.TopicPartition]record.Position
+	positions map[kafka.TopicPartition]record.OffsetAndMetadata
 	unsettled map[kafka.TopicPartition][]unsettled // in the log's order
 	consumer  *consumerGroup                       // set while the group uses the consumer protocol
 
@@ -64,7 +64,7 @@ func newGroup(m *Machine, id string) *group {
 	g := &group{
 		m:         m,
 		id:        id,
-		positions: make(map[kafka.TopicPartition]record.Position),
+		positions: make(map[kafka.TopicPartition]record.OffsetAndMetadata),
 		state:     Empty,
 		since:     m.now(),
 		members:   make(map[string]*member),

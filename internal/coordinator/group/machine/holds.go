@@ -138,7 +138,7 @@ func (g *group) reviewAnyHolds() {
 
 // positionMoved follows a commit or its removal. Where nothing is held or
 // waived, a commit that moves on can change nothing, and costs no review.
-func (g *group) positionMoved(p kafka.Partition, from, to *record.Position) {
+func (g *group) positionMoved(p kafka.Partition, from, to *record.OffsetAndMetadata) {
 	if g.m.env.Topics == nil { // a replay, which Start follows
 		return
 	}
@@ -165,7 +165,7 @@ func (g *group) positionMoved(p kafka.Partition, from, to *record.Position) {
 func (g *group) reviewHolds() {
 	watched := g.holds.topics
 	g.holds.topics = nil
-	ledgers := make(map[*metadata.Topic]hold.Ledger)
+	ledgers := make(map[*metadata.Topic]hold.Exceptions)
 	for _, topic := range g.grownTopics() {
 		if ledger, differs := g.reviewTopic(topic, cmp.Or(watched[topic.ID], &topicHolds{})); differs {
 			ledgers[topic] = ledger
@@ -186,10 +186,10 @@ func (g *group) reviewHolds() {
 }
 
 // reviewTopic returns the topic's ledger, and whether the group's record needs that or another change.
-func (g *group) reviewTopic(topic *metadata.Topic, t *topicHolds) (hold.Ledger, bool) {
+func (g *group) reviewTopic(topic *metadata.Topic, t *topicHolds) (hold.Exceptions, bool) {
 	if !g.uses(topic) {
 		// If its first use stood, the group would still be seeded when it came back.
-		return hold.Ledger{}, g.state == Empty || g.state == Stable
+		return hold.Exceptions{}, g.state == Empty || g.state == Stable
 	}
 	s := g.standing(topic)
 	stored := s.Ledger
@@ -211,17 +211,17 @@ func (g *group) reviewTopic(topic *metadata.Topic, t *topicHolds) (hold.Ledger, 
 }
 
 // storeLedgers changes the group's record, and drops from it those of the topics that are no longer used.
-func (g *group) storeLedgers(ledgers map[*metadata.Topic]hold.Ledger, then func(err error)) {
+func (g *group) storeLedgers(ledgers map[*metadata.Topic]hold.Exceptions, then func(err error)) {
 	before := g.stored
 	if before == nil { // part-way through the group's removal
 		then(nil)
 		return
 	}
 	next := *before
-	next.FirstUse, next.Holds = maps.Clone(before.FirstUse), make(map[kafka.TopicID]hold.Ledger)
+	next.FirstUse, next.Holds = maps.Clone(before.FirstUse), make(map[kafka.TopicID]hold.Exceptions)
 	maps.Copy(next.Holds, before.Holds)
 	for topic, ledger := range ledgers {
-		if next.Holds[topic.ID] = ledger; ledger.Equal(hold.Ledger{}) {
+		if next.Holds[topic.ID] = ledger; ledger.Equal(hold.Exceptions{}) {
 			delete(next.Holds, topic.ID)
 		}
 		if !g.uses(topic) {
@@ -239,7 +239,7 @@ func (g *group) storeLedgers(ledgers map[*metadata.Topic]hold.Ledger, then func(
 }
 
 // forgetRewinds keeps them from ending the waivers that were stored after them.
-func (g *group) forgetRewinds(stored map[*metadata.Topic]hold.Ledger) {
+func (g *group) forgetRewinds(stored map[*metadata.Topic]hold.Exceptions) {
 	for topic := range stored {
 		if t := g.holds.topics[topic.ID]; t != nil {
 			t.rewinds = nil
@@ -260,12 +260,12 @@ func (g *group) reportBreaches(before *record.Membership) {
 }
 
 // storedHolds returns the ledgers of the topics in uses.
-func (g *group) storedHolds(uses map[kafka.TopicID]metadata.Index) map[kafka.TopicID]hold.Ledger {
+func (g *group) storedHolds(uses map[kafka.TopicID]metadata.Index) map[kafka.TopicID]hold.Exceptions {
 	if g.stored == nil {
 		return nil
 	}
 	ledgers := maps.Clone(g.stored.Holds)
-	maps.DeleteFunc(ledgers, func(id kafka.TopicID, _ hold.Ledger) bool { _, used := uses[id]; return !used })
+	maps.DeleteFunc(ledgers, func(id kafka.TopicID, _ hold.Exceptions) bool { _, used := uses[id]; return !used })
 	return ledgers
 }
 

@@ -73,7 +73,7 @@ func (m *Machine) Release(env Env, groupID string, chosen func(topic string) boo
 	all, err := m.HoldsOf(env, groupID)
 	all = slices.DeleteFunc(all, func(h Holding) bool { return len(h.Holds) == 0 || !chosen(h.Topic) })
 	if len(all) > 0 {
-		g, ledgers := m.groups[groupID], make(map[*metadata.Topic]hold.Ledger)
+		g, ledgers := m.groups[groupID], make(map[*metadata.Topic]hold.Exceptions)
 		for _, h := range all {
 			topic := env.Topics.Topic(h.Topic)
 			ledgers[topic] = g.standing(topic).Release()

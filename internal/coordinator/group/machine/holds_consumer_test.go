@@ -52,11 +52,11 @@ func TestChildIsAssignedAfterAReopeningBetweenTwoAppends(t *testing.T) {
 	o.commit(o.readers[0].Claim, map[int32]kafka.Offset{0: 2, 1: 2})
 	growth := o.image.Topic("t").Growths[0]
 	o.onAppend = func([]record.Raw, error) {
-		o.change(metadata.UpdateGrowth{Topic: o.id, Growth: growth.Index, Fences: []metadata.FenceChange{{Parent: 1}}})
+		o.change(metadata.UpdateGrowth{Topic: o.id, Growth: growth.Index, Barriers: []metadata.BarrierChange{{Parent: 1}}})
 		o.onAppend = func([]record.Raw, error) {}
 	}
 	o.poll(o.readers[0])
-	o.setFence(growth.Index, 1, growth.Fences[1])
+	o.setBarrier(growth.Index, 1, growth.Barriers[1])
 	o.rest(5, false)
 	o.wantRead(0, 1, 2, 3)
 }

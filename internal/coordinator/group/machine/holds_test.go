@@ -84,15 +84,15 @@ func (o *orchard) grow(factor int) {
 	from := len(o.partitions)
 	o.addPartitions(from * factor)
 	o.announce(metadata.SetGrowths{Topic: o.id, Growths: append(slices.Clone(o.image.Topic("t").Growths), metadata.Growth{
-		From: from, To: from * factor, Ordered: true, Fences: make([]metadata.Fence, from), Lapsed: make([]bool, from*factor-from),
+		From: from, To: from * factor, Ordered: true, Barriers: make([]metadata.Barrier, from), Lapsed: make([]bool, from*factor-from),
 	})})
 }
 
-// seal seals the first fence that is open, and reports whether there was one.
+// seal seals the first barrier that is open, and reports whether there was one.
 func (o *orchard) seal() bool {
 	for _, g := range o.image.Topic("t").Growths {
-		if p := slices.IndexFunc(g.Fences, func(f metadata.Fence) bool { return !f.Sealed }); p >= 0 {
-			o.setFence(g.Index, p, metadata.Fence{Sealed: true, Pass: kafka.Offset(len(o.partitions[p]))})
+		if p := slices.IndexFunc(g.Barriers, func(f metadata.Barrier) bool { return !f.Sealed }); p >= 0 {
+			o.setBarrier(g.Index, p, metadata.Barrier{Sealed: true, Pass: kafka.Offset(len(o.partitions[p]))})
 			return true
 		}
 	}
@@ -105,8 +105,8 @@ func (o *orchard) sealAll() {
 	}
 }
 
-func (o *orchard) setFence(growth metadata.Index, parent int, fence metadata.Fence) {
-	o.announce(metadata.UpdateGrowth{Topic: o.id, Growth: growth, Fences: []metadata.FenceChange{{Parent: kafka.Partition(parent), Fence: fence}}})
+func (o *orchard) setBarrier(growth metadata.Index, parent int, barrier metadata.Barrier) {
+	o.announce(metadata.UpdateGrowth{Topic: o.id, Growth: growth, Barriers: []metadata.BarrierChange{{Parent: kafka.Partition(parent), Barrier: barrier}}})
 }
 
 func (o *orchard) announce(change metadata.Record) {
@@ -187,7 +187,7 @@ func (o *orchard) depart(r *groupReader) {
 	o.readers = slices.DeleteFunc(o.readers, func(other *groupReader) bool { return other == r })
 	if o.protocol == serverSide {
 		r.Generation = LeaveEpoch
-		_, effects := o.machine.Beat(o.env(), BeatRequest{Claim: r.Claim})
+		_, effects := o.machine.ConsumerHeartbeat(o.env(), ConsumerHeartbeatRequest{Claim: r.Claim})
 		o.settle(effects)
 		return
 	}
@@ -277,7 +277,7 @@ func (o *orchard) beat(r *groupReader) {
 	for _, p := range r.owned() {
 		owned[o.id] = append(owned[o.id], kafka.Partition(p))
 	}
-	result, effects := o.machine.Beat(o.env(), BeatRequest{Claim: r.Claim, RebalanceTimeout: new(100 * time.Hour), Topics: []string{"t"}, Owned: owned})
+	result, effects := o.machine.ConsumerHeartbeat(o.env(), ConsumerHeartbeatRequest{Claim: r.Claim, RebalanceTimeout: new(100 * time.Hour), Topics: []string{"t"}, Owned: owned})
 	if o.settle(effects); result.Err != nil {
 		o.t.Fatalf("heartbeat: %v", result.Err)
 	}
@@ -466,7 +466,7 @@ func TestGaveUpWaitsForTheReader(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, o *orchard) {
 		o.rest(10, true)
 		o.wantRead(0, 1, 2, 3)
-		o.setFence(o.image.Topic("t").Growths[0].Index, 1, metadata.Fence{})
+		o.setBarrier(o.image.Topic("t").Growths[0].Index, 1, metadata.Barrier{})
 		for polls := 0; !o.machine.GaveUp(o.env(), o.id); polls++ {
 			if polls > 10 {
 				t.Fatal("the group never gives the partition up")

@@ -10,7 +10,7 @@ import (
 // Committed is a group's position in a partition.
 type Committed struct {
 	Partition kafka.TopicPartition
-	record.Position
+	record.OffsetAndMetadata
 	// Seeded means that the group has none, and must begin at the partition's start, which the caller looks up.
 	Seeded bool
 	// Unstable means that an open transaction may yet replace the position.
@@ -29,9 +29,9 @@ func (m *Machine) Fetch(env Env, groupID string, partitions []kafka.TopicPartiti
 	for i, tp := range partitions {
 		position, ok := g.positions[tp]
 		if !ok || !m.current(position) {
-			position = record.Position{Offset: kafka.NoOffset, LeaderEpoch: kafka.NoEpoch}
+			position = record.OffsetAndMetadata{Offset: kafka.NoOffset, LeaderEpoch: kafka.NoEpoch}
 		}
-		if found[i] = (Committed{Partition: tp, Position: position, Unstable: g.isUnsettled(tp)}); position.Offset < 0 {
+		if found[i] = (Committed{Partition: tp, OffsetAndMetadata: position, Unstable: g.isUnsettled(tp)}); position.Offset < 0 {
 			found[i].Seeded = seed(tp)
 		}
 	}
@@ -45,17 +45,17 @@ func (m *Machine) FetchAll(env Env, groupID string) []Committed {
 	if g == nil {
 		return nil
 	}
-	return m.Fetch(env, groupID, g.partitionsWhere(func(_ string, position record.Position) bool { return m.current(position) }))
+	return m.Fetch(env, groupID, g.partitionsWhere(func(_ string, position record.OffsetAndMetadata) bool { return m.current(position) }))
 }
 
 // current reports whether the position's topic still exists. Reads check this
 // because removal lags a deletion, and the name may be in use again by then.
-func (m *Machine) current(position record.Position) bool {
+func (m *Machine) current(position record.OffsetAndMetadata) bool {
 	return m.env.Topics.TopicByID(position.TopicID) != nil
 }
 
 // partitionsWhere lists, in order, the partitions whose position matches.
-func (g *group) partitionsWhere(match func(topic string, position record.Position) bool) []kafka.TopicPartition {
+func (g *group) partitionsWhere(match func(topic string, position record.OffsetAndMetadata) bool) []kafka.TopicPartition {
 	var partitions []kafka.TopicPartition
 	for tp, position := range g.positions {
 		if match(tp.Topic, position) {
@@ -67,7 +67,7 @@ func (g *group) partitionsWhere(match func(topic string, position record.Positio
 }
 
 // setPosition applies a commit record.
-func (g *group) setPosition(tp kafka.TopicPartition, position *record.Position) {
+func (g *group) setPosition(tp kafka.TopicPartition, position *record.OffsetAndMetadata) {
 	old, had := g.positions[tp]
 	if position == nil {
 		delete(g.positions, tp)

@@ -17,7 +17,7 @@ import (
 // that is the one which compaction keeps.
 type unsettled struct {
 	producer   kafka.ProducerID
-	position   record.Position
+	position   record.OffsetAndMetadata
 	superseded bool
 }
 
@@ -155,7 +155,7 @@ func (g *group) isUnsettled(tp kafka.TopicPartition) bool { return len(g.unsettl
 
 // allPartitions lists, in order, those with a position or an unsettled offset.
 func (g *group) allPartitions() []kafka.TopicPartition {
-	partitions := g.partitionsWhere(func(string, record.Position) bool { return true })
+	partitions := g.partitionsWhere(func(string, record.OffsetAndMetadata) bool { return true })
 	for tp := range g.unsettled {
 		partitions = append(partitions, tp)
 	}

@@ -14,11 +14,11 @@ import (
 type Commit struct {
 	Group     string
 	Partition kafka.TopicPartition
-	Position  *Position // nil removes
+	Position  *OffsetAndMetadata // nil removes
 }
 
-// Position is a committed offset and what came with it.
-type Position struct {
+// OffsetAndMetadata is a committed offset and what came with it.
+type OffsetAndMetadata struct {
 	TopicID     kafka.TopicID // tells the topic from a later one of the same name
 	Offset      kafka.Offset
 	LeaderEpoch kafka.Epoch
@@ -93,7 +93,7 @@ func decodeCommit(raw Raw) (Entry, error) {
 	return commit, nil
 }
 
-func decodePosition(raw Raw) (*Position, error) {
+func decodePosition(raw Raw) (*OffsetAndMetadata, error) {
 	if err := checkVersion(raw.Value, commitVersion, expiringCommitVersion); err != nil {
 		return nil, err
 	}
@@ -101,7 +101,7 @@ func decodePosition(raw Raw) (*Position, error) {
 	if err := value.ReadFrom(raw.Value); err != nil {
 		return nil, err
 	}
-	position := &Position{
+	position := &OffsetAndMetadata{
 		TopicID:     value.TopicID,
 		Offset:      kafka.Offset(value.Offset),
 		LeaderEpoch: kafka.Epoch(value.LeaderEpoch),

@@ -24,7 +24,7 @@ type (
 	// MemberProfile is what a member has said about itself.
 	MemberProfile struct {
 		MemberKey
-		Value *Profile
+		Value *MemberMetadata
 	}
 	// MemberTarget is what the assignor means a member to have.
 	MemberTarget struct {
@@ -34,7 +34,7 @@ type (
 	// MemberProgress is what a member has.
 	MemberProgress struct {
 		MemberKey
-		Value *Progress
+		Value *CurrentAssignment
 	}
 )
 
@@ -47,8 +47,8 @@ type Epoch struct {
 	Digest uint64
 }
 
-// Profile describes a member. An empty string is one that it did not set.
-type Profile struct {
+// MemberMetadata describes a member. An empty string is one that it did not set.
+type MemberMetadata struct {
 	InstanceID       string
 	Rack             string
 	ClientID         string
@@ -60,36 +60,36 @@ type Profile struct {
 	Assignor         string
 }
 
-// Stage is how far a member has come towards its target. The numbers are Kafka's.
-type Stage int8
+// MemberState is how far a member has come towards its target. The numbers are Kafka's.
+type MemberState int8
 
 // A member first gives up what it must, and then takes what others have given up.
 const (
-	Settled  Stage = 0 // it has the target of its epoch
-	Revoking Stage = 1 // it has yet to confirm that it let partitions go
-	Awaiting Stage = 2 // others still hold part of its target
+	Settled  MemberState = 0 // it has the target of its epoch
+	Revoking MemberState = 1 // it has yet to confirm that it let partitions go
+	Awaiting MemberState = 2 // others still hold part of its target
 )
 
-// Progress is a member's epoch and the partitions that nobody else may be given.
-type Progress struct {
+// CurrentAssignment is a member's epoch and the partitions that nobody else may be given.
+type CurrentAssignment struct {
 	Epoch    Generation
 	Previous Generation // what the member still believes if it missed the last reply
-	Stage    Stage
-	Assigned Grants
-	Revoked  Grants // taken from it, but perhaps still in use
+	Stage    MemberState
+	Assigned AssignedPartitions
+	Revoked  AssignedPartitions // taken from it, but perhaps still in use
 }
 
-// Grants holds partitions by topic, in ascending order. No topic has none.
-type Grants map[kafka.TopicID][]Grant
+// AssignedPartitions holds partitions by topic, in ascending order. No topic has none.
+type AssignedPartitions map[kafka.TopicID][]AssignedPartition
 
-// Grant is a partition and the member epoch in which it was given (KIP-1251).
-type Grant struct {
+// AssignedPartition is a partition and the member epoch in which it was given (KIP-1251).
+type AssignedPartition struct {
 	Partition kafka.Partition
 	Epoch     Generation
 }
 
 // Partitions returns the partitions without their epochs.
-func (g Grants) Partitions() assignor.Assignment {
+func (g AssignedPartitions) Partitions() assignor.Assignment {
 	all := make(assignor.Assignment, len(g))
 	for topic, grants := range g {
 		partitions := make([]kafka.Partition, len(grants))

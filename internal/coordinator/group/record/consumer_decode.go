@@ -89,8 +89,8 @@ func (r *valueReader) targetEpoch(at *kafka.Timestamp) Generation {
 	return epoch
 }
 
-func (r *valueReader) profile() Profile {
-	p := Profile{
+func (r *valueReader) profile() MemberMetadata {
+	p := MemberMetadata{
 		InstanceID:       r.optional(),
 		Rack:             r.optional(),
 		ClientID:         r.CompactString(),
@@ -119,20 +119,20 @@ func (r *valueReader) target() assignor.Assignment {
 	return target
 }
 
-func (r *valueReader) progress() Progress {
-	p := Progress{Epoch: Generation(r.Int32()), Previous: Generation(r.Int32()), Stage: Stage(r.Int8())}
+func (r *valueReader) progress() CurrentAssignment {
+	p := CurrentAssignment{Epoch: Generation(r.Int32()), Previous: Generation(r.Int32()), Stage: MemberState(r.Int8())}
 	p.Assigned, p.Revoked = r.grants(max(p.Epoch, 0)), r.grants(max(p.Epoch, 0))
 	r.skipTags()
 	return p
 }
 
-func (r *valueReader) grants(defaultEpoch Generation) Grants {
-	all := make(Grants)
+func (r *valueReader) grants(defaultEpoch Generation) AssignedPartitions {
+	all := make(AssignedPartitions)
 	for n := r.CompactArrayLen(); n > 0 && r.Ok(); n-- {
 		topic := r.Uuid()
-		var grants []Grant
+		var grants []AssignedPartition
 		for _, p := range r.partitions() {
-			grants = append(grants, Grant{Partition: p, Epoch: defaultEpoch})
+			grants = append(grants, AssignedPartition{Partition: p, Epoch: defaultEpoch})
 		}
 		r.tags(tagGrantEpochs, func(field *valueReader) {
 			if epochs := int(field.CompactArrayLen()); epochs != len(grants) {

@@ -46,7 +46,7 @@ func (e TargetEpoch) Encode(extra.Layout) Raw {
 // Encode returns the record in Kafka's ConsumerGroupMemberMetadata layout.
 func (e MemberProfile) Encode(layout extra.Layout) Raw {
 	var headers []kmsg.Header
-	raw := encodeConsumer(e.key(kindMemberProfile), e.Value, func(b []byte, p *Profile) []byte {
+	raw := encodeConsumer(e.key(kindMemberProfile), e.Value, func(b []byte, p *MemberMetadata) []byte {
 		b = appendOptional(appendOptional(b, p.InstanceID), p.Rack)
 		b = kbin.AppendCompactString(kbin.AppendCompactString(b, p.ClientID), p.ClientHost)
 		b = kbin.AppendCompactString(appendNames(b, p.Topics), p.Regex)
@@ -73,7 +73,7 @@ func (e MemberTarget) Encode(extra.Layout) Raw {
 
 // Encode returns the record in Kafka's ConsumerGroupCurrentMemberAssignment layout.
 func (e MemberProgress) Encode(extra.Layout) Raw {
-	return encodeConsumer(e.key(kindMemberProgress), e.Value, func(b []byte, p *Progress) []byte {
+	return encodeConsumer(e.key(kindMemberProgress), e.Value, func(b []byte, p *CurrentAssignment) []byte {
 		b = kbin.AppendInt32(kbin.AppendInt32(b, int32(p.Epoch)), int32(p.Previous))
 		b = kbin.AppendInt8(b, int8(p.Stage))
 		return appendNoTags(appendTopics(appendTopics(b, p.Assigned, p.appendGrants), p.Revoked, p.appendGrants))
@@ -97,12 +97,12 @@ func encodeConsumer[Value any](key []byte, value *Value, appendValue func([]byte
 
 // appendGrants leaves the epochs out while they and the member's are 0. That is a static member's successor,
 // whose record shares a batch with its target: both fit as long as the grants alone would.
-func (p *Progress) appendGrants(b []byte, grants []Grant) []byte {
-	b = appendNumbers(b, grants, func(g Grant) int32 { return int32(g.Partition) })
-	if p.Epoch == 0 && !slices.ContainsFunc(grants, func(g Grant) bool { return g.Epoch != 0 }) {
+func (p *CurrentAssignment) appendGrants(b []byte, grants []AssignedPartition) []byte {
+	b = appendNumbers(b, grants, func(g AssignedPartition) int32 { return int32(g.Partition) })
+	if p.Epoch == 0 && !slices.ContainsFunc(grants, func(g AssignedPartition) bool { return g.Epoch != 0 }) {
 		return appendNoTags(b)
 	}
-	return appendTag(b, tagGrantEpochs, appendNumbers(nil, grants, func(g Grant) int32 { return int32(g.Epoch) }))
+	return appendTag(b, tagGrantEpochs, appendNumbers(nil, grants, func(g AssignedPartition) int32 { return int32(g.Epoch) }))
 }
 
 // appendTopics writes an element for each topic, in id order.

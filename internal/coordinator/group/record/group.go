@@ -36,7 +36,7 @@ type Membership struct {
 	// committed on, each topic that it uses.
 	FirstUse map[kafka.TopicID]metadata.Index
 	// Holds has the exceptions to its holds on grown topics, where it has any.
-	Holds map[kafka.TopicID]hold.Ledger
+	Holds map[kafka.TopicID]hold.Exceptions
 }
 
 // Member is one member of a stored generation. Its strings must be shorter than 32 KiB, like the Membership's.

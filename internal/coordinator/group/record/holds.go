@@ -19,7 +19,7 @@ func sortedIDs[Value any](byTopic map[kafka.TopicID]Value) []kafka.TopicID {
 
 // encodeHolds writes, for each topic, its id, a 32-bit count of breaches, and an
 // array of waivers: the 64-bit index of a growth and a byte for the kind.
-func encodeHolds(ledgers map[kafka.TopicID]hold.Ledger) []byte {
+func encodeHolds(ledgers map[kafka.TopicID]hold.Exceptions) []byte {
 	var field []byte
 	for _, id := range sortedIDs(ledgers) {
 		field = kbin.AppendArrayLen(kbin.AppendInt32(kbin.AppendUuid(field, id), ledgers[id].Breaches), len(ledgers[id].Waivers))
@@ -30,11 +30,11 @@ func encodeHolds(ledgers map[kafka.TopicID]hold.Ledger) []byte {
 	return field
 }
 
-func decodeHolds(field []byte) (map[kafka.TopicID]hold.Ledger, error) {
-	ledgers := make(map[kafka.TopicID]hold.Ledger)
+func decodeHolds(field []byte) (map[kafka.TopicID]hold.Exceptions, error) {
+	ledgers := make(map[kafka.TopicID]hold.Exceptions)
 	reader := kbin.Reader{Src: field}
 	for len(reader.Src) > 0 && reader.Ok() {
-		id, ledger := reader.Uuid(), hold.Ledger{Breaches: reader.Int32()}
+		id, ledger := reader.Uuid(), hold.Exceptions{Breaches: reader.Int32()}
 		for n := reader.ArrayLen(); n > 0 && reader.Ok(); n-- {
 			ledger.Waivers = append(ledger.Waivers, hold.Waiver{Growth: metadata.Index(reader.Int64()), Kind: hold.Kind(reader.Int8())})
 		}

@@ -37,7 +37,7 @@ var layouts = map[string]struct {
 	inTags, first string
 }{
 	"commit": {
-		entry: Commit{"g", partition, &Position{
+		entry: Commit{"g", partition, &OffsetAndMetadata{
 			TopicID: kafka.TopicID{15: 9}, Offset: 5, LeaderEpoch: 2, Metadata: "m",
 			CommittedAt: 7, ExpiresAt: kafka.NoTimestamp,
 		}},
@@ -46,7 +46,7 @@ var layouts = map[string]struct {
 			"01 00 10 00000000000000000000000000000009"},
 	},
 	"commit with its own expiry": {
-		entry: Commit{"g", partition, &Position{
+		entry: Commit{"g", partition, &OffsetAndMetadata{
 			TopicID: kafka.TopicID{15: 9}, Offset: 5, LeaderEpoch: kafka.NoEpoch, CommittedAt: 7, ExpiresAt: 8,
 		}},
 		key: "0001 000167 000174 00000003",
@@ -85,7 +85,7 @@ var layouts = map[string]struct {
 	"group with a ledger": {
 		entry: Group{"g", &Membership{
 			Since: 7, FirstUse: map[kafka.TopicID]metadata.Index{},
-			Holds: map[kafka.TopicID]hold.Ledger{{15: 1}: {Breaches: 1, Waivers: []hold.Waiver{{Growth: 5, Kind: 2}}}},
+			Holds: map[kafka.TopicID]hold.Exceptions{{15: 1}: {Breaches: 1, Waivers: []hold.Waiver{{Growth: 5, Kind: 2}}}},
 		}},
 		key:    "0002 000167",
 		stored: stored{"0003 0000 00000000 ffff ffff 0000000000000007 00000000", []string{"partita.holds", ledger}},
@@ -113,13 +113,13 @@ var layouts = map[string]struct {
 		stored: stored{value: "0000 00000004 00"},
 	},
 	"plain profile": {
-		entry:  MemberProfile{MemberKey{"g", "a"}, &Profile{Topics: []string{"t"}, RebalanceTimeout: 2 * time.Millisecond}},
+		entry:  MemberProfile{MemberKey{"g", "a"}, &MemberMetadata{Topics: []string{"t"}, RebalanceTimeout: 2 * time.Millisecond}},
 		key:    "0005 000167 000161",
 		stored: stored{value: "0000 00 00 01 01 02 0274 01 00000002 00 01 00 01 00"},
 		first:  "0000 00 00 01 01 02 0274 00 00000002 00 00",
 	},
 	"full profile": {
-		entry: MemberProfile{MemberKey{"g", "a"}, &Profile{
+		entry: MemberProfile{MemberKey{"g", "a"}, &MemberMetadata{
 			InstanceID: "i", Rack: "r", ClientID: "k", ClientHost: "h", Regex: ".", Denied: []string{"u"}, Assignor: "s",
 		}},
 		key:    "0005 000167 000161",
@@ -133,16 +133,16 @@ var layouts = map[string]struct {
 		stored: stored{value: "0000 02 00000000000000000000000000000009 03 00000001 00000003 00 00"},
 	},
 	"progress": {
-		entry: MemberProgress{MemberKey{"g", "a"}, &Progress{
-			Epoch: 4, Previous: 3, Stage: Revoking, Assigned: Grants{}, Revoked: Grants{{15: 9}: {{1, 2}}},
+		entry: MemberProgress{MemberKey{"g", "a"}, &CurrentAssignment{
+			Epoch: 4, Previous: 3, Stage: Revoking, Assigned: AssignedPartitions{}, Revoked: AssignedPartitions{{15: 9}: {{1, 2}}},
 		}},
 		key: "0008 000167 000161",
 		stored: stored{value: "0000 00000004 00000003 01 01" +
 			"02 00000000000000000000000000000009 02 00000001 01 00 05 02 00000002 00"},
 	},
 	"progress with grants of its own epoch": {
-		entry: MemberProgress{MemberKey{"g", "a"}, &Progress{
-			Epoch: 4, Assigned: Grants{{15: 9}: {{1, 4}}}, Revoked: Grants{},
+		entry: MemberProgress{MemberKey{"g", "a"}, &CurrentAssignment{
+			Epoch: 4, Assigned: AssignedPartitions{{15: 9}: {{1, 4}}}, Revoked: AssignedPartitions{},
 		}},
 		key: "0008 000167 000161",
 		stored: stored{value: "0000 00000004 00000000 00" +

@@ -11,7 +11,7 @@ import (
 type Txn struct {
 	Producer kafka.ProducerID
 	Epoch    kafka.ProducerEpoch
-	Guard    kafka.Guard // for the append; it is not stored
+	Guard    kafka.VerificationGuard // for the append; it is not stored
 }
 
 // Pending is a commit that counts only if its transaction commits.

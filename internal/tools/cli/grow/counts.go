@@ -1,6 +1,6 @@
 // Package grow is `topic grow`: it decides whether a growth keeps key order,
 // previews it, makes it, and watches the groups until they are released. It also
-// words the fences and holds that other commands show.
+// words the barriers and holds that other commands show.
 package grow
 
 import (

@@ -26,8 +26,8 @@ func (s *Status) Text(page *render.Page) {
 		page.Line("")
 		growthText(page, g)
 		awaits := func(h ext.Holding) bool { return len(h.Holds) > 0 }
-		if slices.ContainsFunc(g.Fences, unsealed) || i == len(s.Growths)-1 && slices.ContainsFunc(s.Holdings, awaits) {
-			fenceTable(page, g.Fences)
+		if slices.ContainsFunc(g.Barriers, unsealed) || i == len(s.Growths)-1 && slices.ContainsFunc(s.Holdings, awaits) {
+			barrierTable(page, g.Barriers)
 		}
 	}
 	var rows [][]string
@@ -52,18 +52,18 @@ func (s *Status) Text(page *render.Page) {
 	holdingLines(page, s.Holdings)
 }
 
-func unsealed(f ext.Fence) bool { return !f.Sealed }
+func unsealed(f ext.Barrier) bool { return !f.Sealed }
 
 func timeText(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
 func growthText(page *render.Page, g ext.Growth) {
 	grew := fmt.Sprintf("It grew from %d to %d partitions at %s", g.From, g.To, timeText(g.At))
-	open := len(slices.DeleteFunc(slices.Clone(g.Fences), func(f ext.Fence) bool { return f.Sealed }))
+	open := len(slices.DeleteFunc(slices.Clone(g.Barriers), func(f ext.Barrier) bool { return f.Sealed }))
 	switch {
 	case !g.Ordered:
 		page.Line("%s, without a promise of key order.", grew)
 	case open > 0:
-		page.Line("%s, in key order. The broker has yet to seal %d of its %s.", grew, open, words.Count(len(g.Fences), "fence"))
+		page.Line("%s, in key order. The broker has yet to seal %d of its %s.", grew, open, words.Count(len(g.Barriers), "fence"))
 	default:
 		page.Line("%s, in key order. Every fence is sealed.", grew)
 	}
@@ -81,9 +81,9 @@ func growthText(page *render.Page, g ext.Growth) {
 	}
 }
 
-func fenceTable(page *render.Page, fences []ext.Fence) {
-	rows := make([][]string, len(fences))
-	for i, f := range fences {
+func barrierTable(page *render.Page, barriers []ext.Barrier) {
+	rows := make([][]string, len(barriers))
+	for i, f := range barriers {
 		state := "sealed"
 		if !f.Sealed {
 			state = "unsealed"
@@ -125,27 +125,27 @@ func HoldsText(page *render.Page, holdings []ext.Holding) {
 	HoldTable(page, held)
 }
 
-// HoldTable has a row for each fence that a group waits for.
+// HoldTable has a row for each barrier that a group waits for.
 func HoldTable(page *render.Page, holdings []ext.Holding) {
 	var rows [][]string
 	for _, h := range holdings {
 		for _, hold := range h.Holds {
 			rows = append(rows, []string{
 				h.Topic, ranges(hold.Partitions), fmt.Sprint(hold.Parent), string(hold.Reason),
-				render.Number(hold.Committed), render.Number(hold.Fence), render.Number(toGo(hold)),
+				render.Number(hold.Committed), render.Number(hold.Barrier), render.Number(toGo(hold)),
 			})
 		}
 	}
 	page.Table([]string{"TOPIC", "WITHHELD", "PARENT", "REASON", "COMMITTED", "FENCE", "TO-GO"}, rows)
 }
 
-// toGo is the offsets from the commit to the fence. It is nil unless the group is behind.
+// toGo is the offsets from the commit to the barrier. It is nil unless the group is behind.
 func toGo(hold ext.Hold) *int64 {
 	if hold.Reason == ext.Unsealed || hold.Reason == ext.Uncommitted {
 		return nil
 	}
 	none := new(kafka.Offset)
-	return new(int64(*cmp.Or(hold.Fence, none) - *cmp.Or(hold.Committed, none)))
+	return new(int64(*cmp.Or(hold.Barrier, none) - *cmp.Or(hold.Committed, none)))
 }
 
 func ranges(partitions []kafka.Partition) string {

@@ -106,8 +106,8 @@ func TestEstimate(t *testing.T) {
 }
 
 func TestAParentsRecordsCountOnceAfterTwoGrowths(t *testing.T) {
-	behind := func(child, parent kafka.Partition, fence kafka.Offset) ext.Hold {
-		return ext.Hold{Partitions: []kafka.Partition{child}, Parent: parent, Reason: ext.Behind, Committed: new(kafka.Offset(10)), Fence: &fence}
+	behind := func(child, parent kafka.Partition, barrier kafka.Offset) ext.Hold {
+		return ext.Hold{Partitions: []kafka.Partition{child}, Parent: parent, Reason: ext.Behind, Committed: new(kafka.Offset(10)), Barrier: &barrier}
 	}
 	got := condition(ext.Holding{Holds: []ext.Hold{behind(2, 0, 50), behind(3, 1, 15), behind(4, 0, 70)}})
 	if want := "it commits 65 more records"; got != want {

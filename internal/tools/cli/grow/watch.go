@@ -175,7 +175,7 @@ func standing(h ext.Holding) string {
 func condition(h ext.Holding) string {
 	var unsealed int
 	var backlog int64
-	// A parent has a fence for each growth, and its records count once.
+	// A parent has a barrier for each growth, and its records count once.
 	behind, uncommitted := make(map[kafka.Partition]int64), make(map[kafka.Partition]bool)
 	for _, hold := range h.Holds {
 		switch hold.Reason {

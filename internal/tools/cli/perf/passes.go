@@ -41,12 +41,12 @@ func sample(size int) []byte {
 
 // bar shows a share, and redraws only when that has changed.
 type bar struct {
-	*render.Progress
+	*render.ProgressBar
 	percent int
 }
 
 func (r run) newBar(what string) *bar {
-	return &bar{Progress: r.out.NewProgress(what, 100), percent: -1}
+	return &bar{ProgressBar: r.out.NewProgressBar(what, 100), percent: -1}
 }
 
 func (b *bar) show(share float64) {

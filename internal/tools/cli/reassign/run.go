@@ -127,7 +127,7 @@ func (r *run) unlessInterrupted(ctx context.Context, err error) error {
 }
 
 func (r *run) moveAll(ctx context.Context) error {
-	bar := r.Out.NewProgress("partitions moved", r.total)
+	bar := r.Out.NewProgressBar("partitions moved", r.total)
 	defer bar.Close()
 	for pause := shortestPause; r.done() < r.total; pause = min(2*pause, longestPause) {
 		before := r.done()

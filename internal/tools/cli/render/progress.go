@@ -13,8 +13,8 @@ const (
 	remarkInterval = 10 * time.Second
 )
 
-// Progress shows on standard error how far a long job is: as a bar on a terminal, and otherwise as a remark now and then.
-type Progress struct {
+// ProgressBar shows on standard error how far a long job is: as a bar on a terminal, and otherwise as a remark now and then.
+type ProgressBar struct {
 	out      *Output
 	what     string
 	total    int
@@ -22,14 +22,14 @@ type Progress struct {
 	shown    time.Time
 }
 
-// NewProgress starts a display such as "3/12 partitions moved". The caller closes it.
-func (o *Output) NewProgress(what string, total int) *Progress {
+// NewProgressBar starts a display such as "3/12 partitions moved". The caller closes it.
+func (o *Output) NewProgressBar(what string, total int) *ProgressBar {
 	file, isFile := o.Stderr.(*os.File)
-	return &Progress{out: o, what: what, total: total, terminal: isFile && IsTerminal(file), shown: time.Now()}
+	return &ProgressBar{out: o, what: what, total: total, terminal: isFile && IsTerminal(file), shown: time.Now()}
 }
 
 // Set shows that done of the total, which must be above zero, are finished.
-func (p *Progress) Set(done int) {
+func (p *ProgressBar) Set(done int) {
 	if p.terminal {
 		full := barWidth * done / p.total
 		fmt.Fprintf(p.out.Stderr, "\r%s%s %d/%d %s", strings.Repeat("█", full), strings.Repeat("░", barWidth-full), done, p.total, p.what)
@@ -40,7 +40,7 @@ func (p *Progress) Set(done int) {
 }
 
 // Close erases the bar.
-func (p *Progress) Close() {
+func (p *ProgressBar) Close() {
 	if p.terminal {
 		fmt.Fprint(p.out.Stderr, "\r\x1b[K")
 	}

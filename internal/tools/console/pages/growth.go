@@ -31,7 +31,7 @@ type growthView struct {
 
 // family is a parent, the children that take keys from it, and the groups that they are withheld from.
 type family struct {
-	ext.Fence
+	ext.Barrier
 	Children               []int
 	Held                   []heldGroup
 	MoreChildren, MoreHeld int
@@ -69,20 +69,20 @@ func growthPage(v *visit) (any, error) {
 			view.HeldGroups++
 		}
 	}
-	for _, f := range view.Growth.Fences {
+	for _, f := range view.Growth.Barriers {
 		if f.Sealed {
 			view.Sealed++
 		}
 	}
-	var fences []ext.Fence
-	fences, view.FamilyPager = paginate(v, "parents", view.Growth.Fences)
-	view.Families = families(*view.Growth, fences, holdings)
+	var barriers []ext.Barrier
+	barriers, view.FamilyPager = paginate(v, "parents", view.Growth.Barriers)
+	view.Families = families(*view.Growth, barriers, holdings)
 	view.Holdings, view.HoldingPager = paginate(v, "groups", holdings)
 	view.Stale, view.StalePager = paginate(v, "producers", view.Producers)
 	return view, nil
 }
 
-func families(g ext.Growth, fences []ext.Fence, holdings []ext.Holding) []family {
+func families(g ext.Growth, barriers []ext.Barrier, holdings []ext.Holding) []family {
 	held := map[kafka.Partition][]heldGroup{}
 	isChild := func(p kafka.Partition) bool { return int(p) >= g.From && int(p) < g.To }
 	for _, h := range holdings {
@@ -92,11 +92,11 @@ func families(g ext.Growth, fences []ext.Fence, holdings []ext.Holding) []family
 			}
 		}
 	}
-	all := make([]family, len(fences))
-	for i, fence := range fences {
-		groups := held[fence.Partition]
-		f := family{Fence: fence, Held: groups[:min(len(groups), maxHeldGroups)], MoreHeld: max(len(groups)-maxHeldGroups, 0)}
-		for child := int(fence.Partition) + g.From; child < g.To && len(f.Children) < maxChildren; child += g.From {
+	all := make([]family, len(barriers))
+	for i, barrier := range barriers {
+		groups := held[barrier.Partition]
+		f := family{Barrier: barrier, Held: groups[:min(len(groups), maxHeldGroups)], MoreHeld: max(len(groups)-maxHeldGroups, 0)}
+		for child := int(barrier.Partition) + g.From; child < g.To && len(f.Children) < maxChildren; child += g.From {
 			f.Children = append(f.Children, child)
 		}
 		f.MoreChildren = g.To/g.From - 1 - len(f.Children)
@@ -105,7 +105,7 @@ func families(g ext.Growth, fences []ext.Fence, holdings []ext.Holding) []family
 	return all
 }
 
-// progress is how near a group is to the fence that holds it.
+// progress is how near a group is to the barrier that holds it.
 func progress(hold ext.Hold) bar {
 	switch hold.Reason {
 	case ext.Unsealed:
@@ -113,8 +113,8 @@ func progress(hold ext.Hold) bar {
 	case ext.Uncommitted:
 		return bar{Text: "has no commit"}
 	default:
-		commit, fence := *cmp.Or(hold.Committed, new(kafka.Offset)), *cmp.Or(hold.Fence, new(kafka.Offset))
-		b := newBar(words.Number(fence-commit)+" to go", commit, fence)
+		commit, barrier := *cmp.Or(hold.Committed, new(kafka.Offset)), *cmp.Or(hold.Barrier, new(kafka.Offset))
+		b := newBar(words.Number(barrier-commit)+" to go", commit, barrier)
 		b.Tone = warn
 		return b
 	}

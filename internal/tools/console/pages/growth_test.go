@@ -14,7 +14,7 @@ func TestGrowthInTrouble(t *testing.T) {
 	at := time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC)
 	g := ext.Growth{
 		From: 2, To: 24, Ordered: true, CappedUntil: &at, Reopens: 2, Lapsed: []kafka.Partition{2, 3},
-		Fences: []ext.Fence{{Partition: 0, WaitsFor: new("transactions")}, {Partition: 1, Sealed: true}},
+		Barriers: []ext.Barrier{{Partition: 0, WaitsFor: new("transactions")}, {Partition: 1, Sealed: true}},
 	}
 	holdings := []ext.Holding{
 		{Group: "streams", Exempt: new("stream")},
@@ -23,7 +23,7 @@ func TestGrowthInTrouble(t *testing.T) {
 		}},
 	}
 	view := growthView{
-		Growth: &g, Breaches: 1, Families: families(g, g.Fences, holdings), Holdings: holdings,
+		Growth: &g, Breaches: 1, Families: families(g, g.Barriers, holdings), Holdings: holdings,
 		Stale: []ext.Producer{{ClientID: "<old>", LastStale: &at}},
 	}
 	view.Growths = []ext.Growth{{From: 1, To: 2}, g}

@@ -11,27 +11,27 @@ import (
 
 const quiet = 10 * time.Second
 
-var unsealed metadata.Fence
+var unsealed metadata.Barrier
 
 // settled is the survey of a keyed log that has nothing pending.
-func settled(f *Fence, end kafka.Offset) Survey {
-	return Survey{Watermark: end, End: end, Keyed: true, Fence: f.Offset, Settled: true, Committed: f.Offset}
+func settled(f *Barrier, end kafka.Offset) ParentLog {
+	return ParentLog{Watermark: end, End: end, Keyed: true, Barrier: f.Offset, Settled: true, Committed: f.Offset}
 }
 
-// step returns the offset that is published, or else what the fence waits for.
-func step(f *Fence, log Survey, after time.Duration) string {
+// step returns the offset that is published, or else what the barrier waits for.
+func step(f *Barrier, log ParentLog, after time.Duration) string {
 	if pass, publish := f.Step(unsealed, log, quiet, t0.Add(after)); publish {
 		return fmt.Sprint(pass)
 	}
 	return string(f.Wait)
 }
 
-func TestAFenceWaitsForEachThingInTurn(t *testing.T) {
-	f := NewFence(1, 0, t0)
-	wantEqual(t, step(f, settled(f, 5), time.Hour), "quiet") // this survey was for a fence at 0
+func TestABarrierWaitsForEachThingInTurn(t *testing.T) {
+	f := NewBarrier(1, 0, t0)
+	wantEqual(t, step(f, settled(f, 5), time.Hour), "quiet") // this survey was for a barrier at 0
 	wantEqual(t, f.Stale(unsealed, 1, 8, t0.Add(time.Second)), false)
 	wantEqual(t, step(f, settled(f, 20), quiet), "quiet")
-	log := Survey{Watermark: 7, End: 20, Keyed: true, Fence: 8}
+	log := ParentLog{Watermark: 7, End: 20, Keyed: true, Barrier: 8}
 	wantEqual(t, step(f, log, 2*quiet), "replication")
 	log.Watermark = 8
 	wantEqual(t, step(f, log, 2*quiet), "transactions")
@@ -42,17 +42,17 @@ func TestAFenceWaitsForEachThingInTurn(t *testing.T) {
 }
 
 func TestAStaleBatchVoidsTheSurveyThatItOvertook(t *testing.T) {
-	f := NewFence(1, 0, t0)
+	f := NewBarrier(1, 0, t0)
 	f.Stale(unsealed, 1, 1, t0)
-	wantEqual(t, step(f, Survey{}, 0), "quiet")
-	wantEqual(t, step(NewFence(1, 0, t0), Survey{}, 0), "0")
+	wantEqual(t, step(f, ParentLog{}, 0), "quiet")
+	wantEqual(t, step(NewBarrier(1, 0, t0), ParentLog{}, 0), "0")
 }
 
 func TestABatchIsLateOnceASealHasBeenProposed(t *testing.T) {
-	f := NewFence(1, 0, t0)
+	f := NewBarrier(1, 0, t0)
 	step(f, settled(f, 5), 0)
 	wantEqual(t, step(f, settled(f, 5), quiet), "5")
-	wantEqual(t, f.Stale(metadata.Fence{Sealed: true, Pass: 5}, 1, 5, t0.Add(quiet)), false)
+	wantEqual(t, f.Stale(metadata.Barrier{Sealed: true, Pass: 5}, 1, 5, t0.Add(quiet)), false)
 	wantEqual(t, f.Stale(unsealed, 1, 6, t0.Add(quiet)), true)
 	f.Follow(9, t0.Add(2*quiet))
 	wantEqual(t, step(f, settled(f, 50), 2*quiet), "quiet")
@@ -60,28 +60,28 @@ func TestABatchIsLateOnceASealHasBeenProposed(t *testing.T) {
 	wantEqual(t, step(f, settled(f, 50), 3*quiet), "6")
 }
 
-func TestASealedFenceNeedsWorkOnlyWhenItsLogChanges(t *testing.T) {
-	f, sealed := NewFence(1, 0, t0), metadata.Fence{Sealed: true, Pass: 5}
-	check := func(log Survey) string {
+func TestASealedBarrierNeedsWorkOnlyWhenItsLogChanges(t *testing.T) {
+	f, sealed := NewBarrier(1, 0, t0), metadata.Barrier{Sealed: true, Pass: 5}
+	check := func(log ParentLog) string {
 		pass, publish := f.Step(sealed, log, quiet, t0)
 		due, pending := f.Due(sealed, quiet, t0)
 		return fmt.Sprint(pass, publish, due, pending)
 	}
-	wantEqual(t, check(Survey{Start: 4, End: 9}), "5 false false false")
+	wantEqual(t, check(ParentLog{Start: 4, End: 9}), "5 false false false")
 	f.Trimmed()
 	wantEqual(t, fmt.Sprint(f.Due(sealed, quiet, t0)), "true true")
-	wantEqual(t, check(Survey{Start: 5, End: 9}), "0 true true true")
-	wantEqual(t, check(Survey{End: 3}), "3 true true true")
+	wantEqual(t, check(ParentLog{Start: 5, End: 9}), "0 true true true")
+	wantEqual(t, check(ParentLog{End: 3}), "3 true true true")
 }
 
 func TestChangesThatWereOvertakenAreIgnored(t *testing.T) {
 	topic := grown(3, 6)
 	g := &topic.Growths[0]
-	g.Reopened, g.CapUntil, g.Fences[1], g.Fences[2] = 7, t0, metadata.Fence{Sealed: true, Pass: 4}, metadata.Fence{Sealed: true}
+	g.Reopened, g.CapUntil, g.Barriers[1], g.Barriers[2] = 7, t0, metadata.Barrier{Sealed: true, Pass: 4}, metadata.Barrier{Sealed: true}
 	topic.Partitions[2].Leader, g.Lapsed[0] = kafka.NoNode, true
 	for name, c := range map[string]struct {
 		Change
-		want string // fences, lapses, reopens, capped, breaches
+		want string // barriers, lapses, reopens, capped, breaches
 	}{
 		"seal":                        {Change{Reopened: 7, Seals: []Seal{{0, 0, 9}, {1, 0, 4}}}, "[{0 {true 9}}] [] false true 0"},
 		"seal by a deposed leader":    {Change{Reopened: 7, Seals: []Seal{{0, -1, 9}}}, ""},
@@ -98,7 +98,7 @@ func TestChangesThatWereOvertakenAreIgnored(t *testing.T) {
 		c.Growth = g.Index
 		got := ""
 		if u, differs := c.Decide(topic, t0); differs {
-			got = fmt.Sprint(u.Fences, u.Lapsed, u.Reopens, u.State.Capped(), u.State.Breaches)
+			got = fmt.Sprint(u.Barriers, u.Lapsed, u.Reopens, u.State.Capped(), u.State.Breaches)
 		}
 		if _, differs := c.Decide(nil, t0); got != c.want || differs {
 			t.Errorf("%s: got %q, want %q; on a deleted topic it has an effect: %v", name, got, c.want, differs)
@@ -106,7 +106,7 @@ func TestChangesThatWereOvertakenAreIgnored(t *testing.T) {
 	}
 }
 
-func TestALongHistoryKeepsItsFencesAndCoversEveryChild(t *testing.T) {
+func TestALongHistoryKeepsItsBarriersAndCoversEveryChild(t *testing.T) {
 	counts := []int{1, 2, 4}
 	for count := 5; count < 200; count++ {
 		counts = append(counts, count)
@@ -125,7 +125,7 @@ func TestGrowthsAreWatchedUntilWellAfterTheirSeal(t *testing.T) {
 		return fmt.Sprint(len(growths), until.IsZero())
 	}
 	wantEqual(t, watched(time.Hour), "2 true")
-	topic.Growths[0].Fences[0].Sealed = true
+	topic.Growths[0].Barriers[0].Sealed = true
 	wantEqual(t, watched(watchSpan-1), "2 false")
 	wantEqual(t, watched(watchSpan), "1 true")
 }

@@ -1,6 +1,6 @@
 // Package barrier drives the partitions' side of ordered growth on one node, whose
 // decisions are in package growth. It inspects what is produced to a growing
-// topic, nudges the producers, seals the fences of the parents that the node
+// topic, nudges the producers, seals the barriers of the parents that the node
 // leads, and reopens them after a late write.
 //
 // A topic without an ordered growth has no state here. One whose growths have
@@ -46,8 +46,8 @@ type Groups interface {
 	GaveUp(ctx context.Context, topic kafka.TopicID, since metadata.Index) bool
 }
 
-// Keeper is safe for concurrent use.
-type Keeper struct {
+// Manager is safe for concurrent use.
+type Manager struct {
 	Options
 	replicas *replica.Manager
 	groups   Groups
@@ -69,8 +69,8 @@ type Keeper struct {
 }
 
 // New returns a keeper that follows the metadata from an image on. It acts only after Start.
-func New(options Options, image *metadata.Image) *Keeper {
-	k := &Keeper{
+func New(options Options, image *metadata.Image) *Manager {
+	k := &Manager{
 		Options: options, started: make(chan struct{}), wake: make(chan struct{}, 1),
 		topics: map[kafka.TopicID]*topic{}, due: map[*topic]struct{}{}, producers: map[*Producer]struct{}{},
 	}
@@ -80,7 +80,7 @@ func New(options Options, image *metadata.Image) *Keeper {
 }
 
 // Start gives the keeper the parts that had to be built after it.
-func (k *Keeper) Start(replicas *replica.Manager, groups Groups) {
+func (k *Manager) Start(replicas *replica.Manager, groups Groups) {
 	k.replicas, k.groups = replicas, groups
 	close(k.started)
 	k.spawn(k.seal)
@@ -90,7 +90,7 @@ func (k *Keeper) Start(replicas *replica.Manager, groups Groups) {
 }
 
 // Close ends the keeper's work. No Apply may overlap or follow it.
-func (k *Keeper) Close() {
+func (k *Manager) Close() {
 	k.mu.Lock()
 	k.stop()
 	topics := slices.Collect(maps.Values(k.topics))
@@ -102,7 +102,7 @@ func (k *Keeper) Close() {
 }
 
 // spawn runs a job once the keeper has started, unless it is closed first.
-func (k *Keeper) spawn(job func(context.Context)) {
+func (k *Manager) spawn(job func(context.Context)) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.running.Err() != nil {
@@ -119,12 +119,12 @@ func (k *Keeper) spawn(job func(context.Context)) {
 
 // Apply follows a change of the metadata. It must see a delta before the replicas
 // do, so that no batch is appended under a later image than it is judged by. Calls must not overlap.
-func (k *Keeper) Apply(delta metadata.Delta) {
+func (k *Manager) Apply(delta metadata.Delta) {
 	k.image.Store(delta.After)
 	changed := map[kafka.TopicID]bool{}
 	for _, ids := range [...][]kafka.TopicID{delta.Topics, delta.Growths} {
 		for _, id := range ids {
-			if meta := delta.After.TopicByID(id); k.find(id) != nil || hasFences(meta) {
+			if meta := delta.After.TopicByID(id); k.find(id) != nil || hasBarriers(meta) {
 				changed[id] = true
 			}
 		}
@@ -141,11 +141,11 @@ func (k *Keeper) Apply(delta metadata.Delta) {
 	}
 }
 
-func hasFences(meta *metadata.Topic) bool {
+func hasBarriers(meta *metadata.Topic) bool {
 	return meta != nil && slices.ContainsFunc(meta.Growths, func(g metadata.Growth) bool { return g.Ordered })
 }
 
-func (k *Keeper) follow(id kafka.TopicID, meta *metadata.Topic) {
+func (k *Manager) follow(id kafka.TopicID, meta *metadata.Topic) {
 	k.mu.Lock()
 	t := k.topics[id]
 	if meta == nil {
@@ -162,7 +162,7 @@ func (k *Keeper) follow(id kafka.TopicID, meta *metadata.Topic) {
 	}
 }
 
-func (k *Keeper) find(id kafka.TopicID) *topic {
+func (k *Manager) find(id kafka.TopicID) *topic {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return k.topics[id]

@@ -8,26 +8,26 @@ import (
 
 var errHalfCut = errors.New("a cut of the log failed halfway; restart the broker to finish it")
 
-// Cut drops the end of a log. It must be durable before the log applies it.
-type Cut struct {
-	Generation Generation // the one that it starts
+// Truncation drops the end of a log. It must be durable before the log applies it.
+type Truncation struct {
+	Generation TruncationEpoch // the one that it starts
 	End        kafka.Offset
 }
 
-// PlanCut returns the cut that drops the batch holding an offset and all later
+// PlanTruncation returns the cut that drops the batch holding an offset and all later
 // ones, and false if there are none. The log must not grow until it is applied.
-func (l *Log) PlanCut(offset kafka.Offset) (Cut, bool, error) {
+func (l *Log) PlanTruncation(offset kafka.Offset) (Truncation, bool, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.failure != nil || offset >= l.End {
-		return Cut{}, false, l.failure
+		return Truncation{}, false, l.failure
 	}
-	cut := Cut{Generation: l.generation + 1, End: max(offset, 0)}
+	cut := Truncation{Generation: l.generation + 1, End: max(offset, 0)}
 	if i := l.firstAbove(cut.End); i < len(l.segments) {
 		// The new end is that of a kept batch, so that recovery can reach it without reading what was cut.
 		kept, err := l.prefix(l.segments[i], cut.End)
 		if err != nil {
-			return Cut{}, false, err
+			return Truncation{}, false, err
 		}
 		cut.End = min(cut.End, kept.End)
 	}
@@ -35,7 +35,7 @@ func (l *Log) PlanCut(offset kafka.Offset) (Cut, bool, error) {
 }
 
 // Truncate applies a cut. After an error the log takes no more snapshots, and only Open can finish the cut.
-func (l *Log) Truncate(cut Cut, now kafka.Timestamp) error {
+func (l *Log) Truncate(cut Truncation, now kafka.Timestamp) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	shortened, err := l.cutAt(cut.End, now)

@@ -7,32 +7,32 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 )
 
-// Survey is what a parent's log looks like to its leader.
-type Survey struct {
+// ParentLog is what a parent's log looks like to its leader.
+type ParentLog struct {
 	Start, Watermark, End kafka.Offset
 	Keyed                 bool // some record has had a key
 
-	Fence   kafka.Offset // where the fence stood when the survey began
-	Settled bool         // every transaction below Fence has ended
-	// Committed is then just after the last record below Fence that is neither a marker nor aborted.
+	Barrier kafka.Offset // where the barrier stood when the survey began
+	Settled bool         // every transaction below Barrier has ended
+	// Committed is then just after the last record below Barrier that is neither a marker nor aborted.
 	Committed kafka.Offset
 }
 
-// Wait is what keeps a fence from being sealed. Scripts depend on its values.
+// Wait is what keeps a barrier from being sealed. Scripts depend on its values.
 type Wait string
 
 // The reasons, in the order in which they fall away.
 const (
 	ForLeader       Wait = "leader"       // the parent has none, or it did not answer
 	ForQuiet        Wait = "quiet"        // the quiet period is running
-	ForReplicas     Wait = "replication"  // records below the fence are not on every in-sync replica
-	ForTransactions Wait = "transactions" // one is open below the fence
+	ForReplicas     Wait = "replication"  // records below the barrier are not on every in-sync replica
+	ForTransactions Wait = "transactions" // one is open below the barrier
 	ForController   Wait = "controller"   // the seal is being committed
 )
 
-// Fence is what a parent's leader knows of its fence within one leader epoch.
+// Barrier is what a parent's leader knows of its barrier within one leader epoch.
 // It never leaves the node: the next leader starts again from the end of its log.
-type Fence struct {
+type Barrier struct {
 	Epoch  kafka.Epoch
 	Offset kafka.Offset // above every stale record, once the log has been surveyed
 	Wait   Wait
@@ -43,24 +43,24 @@ type Fence struct {
 	keyless    bool
 	// proposed means that a seal may take effect at any moment. Only a reopening ends that doubt.
 	proposed bool
-	checked  bool // the sealed fence has been compared with the log as it is
+	checked  bool // the sealed barrier has been compared with the log as it is
 }
 
-// NewFence starts a leader's quiet period.
-func NewFence(epoch kafka.Epoch, reopened metadata.Index, now time.Time) *Fence {
-	return &Fence{Epoch: epoch, Wait: ForQuiet, reopened: reopened, quietSince: now}
+// NewBarrier starts a leader's quiet period.
+func NewBarrier(epoch kafka.Epoch, reopened metadata.Index, now time.Time) *Barrier {
+	return &Barrier{Epoch: epoch, Wait: ForQuiet, reopened: reopened, quietSince: now}
 }
 
 // Follow starts the quiet period again if the growth has been reopened.
-func (f *Fence) Follow(reopened metadata.Index, now time.Time) {
+func (f *Barrier) Follow(reopened metadata.Index, now time.Time) {
 	if reopened != f.reopened {
 		f.reopened, f.quietSince, f.proposed, f.checked, f.Wait = reopened, now, false, false, ForQuiet
 	}
 }
 
-// Stale moves the fence past a batch that was appended in an epoch. It reports
-// whether the batch is late: groups may have been let past a fence that is below it.
-func (f *Fence) Stale(published metadata.Fence, epoch kafka.Epoch, end kafka.Offset, now time.Time) (late bool) {
+// Stale moves the barrier past a batch that was appended in an epoch. It reports
+// whether the batch is late: groups may have been let past a barrier that is below it.
+func (f *Barrier) Stale(published metadata.Barrier, epoch kafka.Epoch, end kafka.Offset, now time.Time) (late bool) {
 	if published.Sealed && end <= published.Pass { // a retry
 		return false
 	}
@@ -72,10 +72,10 @@ func (f *Fence) Stale(published metadata.Fence, epoch kafka.Epoch, end kafka.Off
 }
 
 // Trimmed notes that the log's start has moved. It must not come between a survey and its step.
-func (f *Fence) Trimmed() { f.checked = false }
+func (f *Barrier) Trimmed() { f.checked = false }
 
 // Due reports whether Step wants a survey now, and whether it will without further events.
-func (f *Fence) Due(published metadata.Fence, quiet time.Duration, now time.Time) (due, pending bool) {
+func (f *Barrier) Due(published metadata.Barrier, quiet time.Duration, now time.Time) (due, pending bool) {
 	if published.Sealed {
 		due = published.Pass > 0 && !f.checked
 		return due, due
@@ -84,20 +84,20 @@ func (f *Fence) Due(published metadata.Fence, quiet time.Duration, now time.Time
 }
 
 // Step returns the offset to publish, if there is one.
-func (f *Fence) Step(published metadata.Fence, log Survey, quiet time.Duration, now time.Time) (pass kafka.Offset, publish bool) {
+func (f *Barrier) Step(published metadata.Barrier, log ParentLog, quiet time.Duration, now time.Time) (pass kafka.Offset, publish bool) {
 	if published.Sealed {
-		// An election that lost records may have left the log shorter than the fence.
+		// An election that lost records may have left the log shorter than the barrier.
 		pass = log.readable(min(published.Pass, log.End))
 		f.checked = pass == published.Pass
 		return pass, !f.checked
 	}
-	overtaken := f.Offset != log.Fence // by a stale batch
+	overtaken := f.Offset != log.Barrier // by a stale batch
 	if !f.surveyed {
 		f.Offset, f.surveyed = max(f.Offset, log.End), true
 	}
 	switch f.keyless = !log.Keyed && !overtaken; {
 	case f.keyless:
-	case now.Sub(f.quietSince) < quiet || f.Offset != log.Fence:
+	case now.Sub(f.quietSince) < quiet || f.Offset != log.Barrier:
 		f.Wait = ForQuiet
 		return 0, false
 	case log.Watermark < f.Offset:
@@ -115,7 +115,7 @@ func (f *Fence) Step(published metadata.Fence, log Survey, quiet time.Duration, 
 }
 
 // readable returns an offset, or 0 if no record is left below it.
-func (s Survey) readable(offset kafka.Offset) kafka.Offset {
+func (s ParentLog) readable(offset kafka.Offset) kafka.Offset {
 	if offset <= s.Start {
 		return 0
 	}

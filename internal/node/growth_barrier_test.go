@@ -13,14 +13,14 @@ import (
 	"github.com/partita-log/partita/internal/kafka/partitioner"
 )
 
-func TestGrowthFenceMovesWithStaleRecords(t *testing.T) {
+func TestGrowthBarrierMovesWithStaleRecords(t *testing.T) {
 	withGrower(t, 3, 4, nil, func(t *testing.T, g *grower) {
 		g.send(0, placed(0, 4, 4, 8))
 		g.send(1, placed(1, 4, 5, 8))
 		g.send(2, []string{"no key"})
 		g.grow(8)
 		time.Sleep(time.Second)
-		g.wantFences("quiet quiet 0 0")
+		g.wantBarriers("quiet quiet 0 0")
 
 		time.Sleep(quiet / 2)
 		g.send(0, placed(0, 4, 4, 8))
@@ -28,9 +28,9 @@ func TestGrowthFenceMovesWithStaleRecords(t *testing.T) {
 		client := g.status().Clients
 		wantEqual(t, fmt.Sprint(len(client), client[0].Host, client[0].Candidates.Has(partitioner.Murmur2), client[0].Promised), "1clienttrue true")
 		time.Sleep(quiet / 2)
-		g.wantFences("quiet 8 0 0")
+		g.wantBarriers("quiet 8 0 0")
 		time.Sleep(quiet/2 + time.Second)
-		g.wantFences("16 8 0 0")
+		g.wantBarriers("16 8 0 0")
 		wantEqual(t, g.status().Growths[0].Reopens, 0)
 	})
 }
@@ -46,7 +46,7 @@ func TestGrowthWithoutOrder(t *testing.T) {
 		g.live().configure(g.topic, "cleanup.policy", "compact")
 		g.grow(12)
 		g.sendOn(java, 0, placed(0, 2, 2, 4))
-		g.wantFences("", "", "")
+		g.wantBarriers("", "", "")
 		wantEqual(t, fmt.Sprint(g.meta().GrowthOf(5).From, g.meta().GrowthOf(5).Ordered), "3 false")
 	})
 }
@@ -62,9 +62,9 @@ func TestGrowthTwiceInARow(t *testing.T) {
 		time.Sleep(quiet / 2)
 		g.send(0, placed(0, 4, 4, 8)) // by a count of 4: only the second did
 		time.Sleep(quiet/2 + time.Second)
-		g.wantFences("16 0", "quiet 0 8 0")
+		g.wantBarriers("16 0", "quiet 0 8 0")
 		time.Sleep(quiet / 2)
-		g.wantFences("16 0", "24 0 8 0")
+		g.wantBarriers("16 0", "24 0 8 0")
 	})
 }
 
@@ -83,10 +83,10 @@ func TestGrowthOutlivesANode(t *testing.T) {
 				led := victim == g.leaderOf(0)
 				victim.kill()
 				if time.Sleep(quiet - time.Second); led {
-					g.wantFences("quiet") // the next leader cannot know when the last stale record came
+					g.wantBarriers("quiet") // the next leader cannot know when the last stale record came
 				}
 				time.Sleep(quiet / 2)
-				g.wantFences("16")
+				g.wantBarriers("16")
 				wantEqual(t, len(g.status().Silent), 0)
 			})
 		})
@@ -103,13 +103,13 @@ func TestGrowthOutlivesAPowerLoss(t *testing.T) {
 		g.grow(4)
 		g.send(0, placed(0, 2, 2, 4))
 		restart()
-		g.wantFences("quiet 0")
+		g.wantBarriers("quiet 0")
 		time.Sleep(quiet)
 		restart()
-		g.wantFences("16 0")
+		g.wantBarriers("16 0")
 		g.send(0, placed(0, 2, 2, 4))
 		time.Sleep(quiet + time.Second)
-		g.wantFences("24 0")
+		g.wantBarriers("24 0")
 	})
 }
 
@@ -125,7 +125,7 @@ func TestGrowthOnALeaderThatHearsLate(t *testing.T) {
 		wantEqual(t, verdict(produced(behind.ask(g.request(parent, 1, placed(parent, 3, parent+3, 6)))).ErrorCode), "ok")
 		wantEqual(t, len(behind.Parts().Quorum.Image().TopicByID(g.id).Partitions), 3)
 		time.Sleep(quiet + 3*time.Second)
-		wantEqual(t, fmt.Sprint(g.meta().Growths[0].Fences[parent]), "{true 8}")
+		wantEqual(t, fmt.Sprint(g.meta().Growths[0].Barriers[parent]), "{true 8}")
 	})
 }
 
@@ -137,10 +137,10 @@ func TestGrowthPublishesOnlyReplicatedOffsets(t *testing.T) {
 		follower.kill()
 		wantEqual(t, verdict(produced(leader.ask(g.request(0, 1, placed(0, 1, 1, 2)))).ErrorCode), "ok")
 		time.Sleep(2 * quiet)
-		g.wantFences("replication")
+		g.wantBarriers("replication")
 		startAll(t, follower)
 		time.Sleep(2 * time.Second)
-		g.wantFences("8")
+		g.wantBarriers("8")
 	})
 }
 
@@ -181,13 +181,13 @@ func TestGrowthWaitsForTransactionsAndPassesWhatNobodyCommits(t *testing.T) {
 		end := begin("open", 2)
 		g.grow(6)
 		time.Sleep(quiet + time.Second)
-		g.wantFences("1 1 transactions")
+		g.wantBarriers("1 1 transactions")
 		end(kgo.TryAbort)
-		g.wantFences("1 1 0")
+		g.wantBarriers("1 1 0")
 	})
 }
 
-func TestGrowthFenceFallsWithTheLogStart(t *testing.T) {
+func TestGrowthBarrierFallsWithTheLogStart(t *testing.T) {
 	withGrower(t, 3, 2, nil, func(t *testing.T, g *grower) {
 		g.send(0, placed(0, 2, 2, 4))
 		g.send(1, placed(1, 2, 3, 4))
@@ -200,15 +200,15 @@ func TestGrowthFenceFallsWithTheLogStart(t *testing.T) {
 			time.Sleep(time.Second)
 		}
 		deleteBefore(7)
-		g.wantFences("8 8")
+		g.wantBarriers("8 8")
 		for _, s := range g.nodes {
 			wantEqual(t, g.logStarts(s, 0, 3, 4), "[7 0 -1] [<nil> <nil> UNKNOWN_TOPIC_OR_PARTITION: This server does not host this topic-partition.]")
 		}
 		deleteBefore(8)
-		g.wantFences("0 8")
+		g.wantBarriers("0 8")
 		g.live().configure(g.topic, "retention.ms", "1000")
 		time.Sleep(3 * time.Second)
-		g.wantFences("0 0")
+		g.wantBarriers("0 0")
 	})
 }
 

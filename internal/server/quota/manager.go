@@ -15,8 +15,8 @@ const (
 	maxDelayMillis = math.MaxInt32 // what a reply can say
 )
 
-// Ledger counts what clients have used of their quotas. It is safe for concurrent use.
-type Ledger struct {
+// Manager counts what clients have used of their quotas. It is safe for concurrent use.
+type Manager struct {
 	burst float64 // in seconds
 	seed  maphash.Seed
 
@@ -36,26 +36,26 @@ func (a account) left(now time.Time) float64 {
 }
 
 // NewLedger lets a client that has been quiet use all but one of some windows' worth at once.
-func NewLedger(windows int, window time.Duration) *Ledger {
-	return &Ledger{burst: float64(max(windows-1, 1)) * window.Seconds(), seed: maphash.MakeSeed(), accounts: map[uint64]account{}}
+func NewLedger(windows int, window time.Duration) *Manager {
+	return &Manager{burst: float64(max(windows-1, 1)) * window.Seconds(), seed: maphash.MakeSeed(), accounts: map[uint64]account{}}
 }
 
 // Burst returns the bytes that a quota allows at once.
-func (l *Ledger) Burst(q Quota) int { return int(min(float64(q.Rate)*l.burst, math.MaxInt32)) }
+func (l *Manager) Burst(q Quota) int { return int(min(float64(q.Rate)*l.burst, math.MaxInt32)) }
 
 // Charge counts bytes that have been moved, and returns how long the client must now wait, in whole milliseconds.
-func (l *Ledger) Charge(q Quota, bytes int, now time.Time) time.Duration {
+func (l *Manager) Charge(q Quota, bytes int, now time.Time) time.Duration {
 	delay, _ := l.count(q, bytes, now, false)
 	return delay
 }
 
 // Request counts bytes only if they are within the quota. Otherwise it returns how long it takes
 // until they are. More than a burst is granted to a client that owes nothing, and then paid for by waiting.
-func (l *Ledger) Request(q Quota, bytes int, now time.Time) (delay time.Duration, granted bool) {
+func (l *Manager) Request(q Quota, bytes int, now time.Time) (delay time.Duration, granted bool) {
 	return l.count(q, bytes, now, true)
 }
 
-func (l *Ledger) count(q Quota, bytes int, now time.Time, refusable bool) (delay time.Duration, counted bool) {
+func (l *Manager) count(q Quota, bytes int, now time.Time, refusable bool) (delay time.Duration, counted bool) {
 	rate := float64(q.Rate)
 	q.Rate = 0 // an account outlasts a change of its rate
 	key := maphash.Comparable(l.seed, q)
