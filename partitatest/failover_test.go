@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/partitatest"
 )
 
@@ -71,7 +72,7 @@ func TestGroupFollowsItsCoordinator(t *testing.T) {
 	consume := func() {
 		u.must(u.send(4, 10))
 		u.read(member, next)
-		u.eventually(func() error { return member.CommitUncommittedOffsets(u.ctx) })
+		testutil.Eventually(u.t, func() error { return member.CommitUncommittedOffsets(u.ctx) })
 	}
 	consume()
 	for _, end := range []func(...int32){cluster.Stop, cluster.Kill} {
@@ -79,7 +80,7 @@ func TestGroupFollowsItsCoordinator(t *testing.T) {
 		u.must(found.Err)
 		end(found.NodeID)
 		var commits kadm.OffsetResponses
-		u.eventually(func() (err error) {
+		testutil.Eventually(u.t, func() (err error) {
 			// A client that has found a coordinator asks it for offsets even when it is gone.
 			fresh := u.connect()
 			defer fresh.Close()
@@ -105,7 +106,7 @@ func TestTooFewInSyncReplicasRefuseWrites(t *testing.T) {
 	cluster.Stop(lost)
 	cluster.AwaitSync()
 	impatient := u.connect(kgo.DisableIdempotentWrite(), kgo.RecordRetries(1))
-	u.eventually(func() error {
+	testutil.Eventually(u.t, func() error {
 		err := impatient.ProduceSync(u.ctx, &kgo.Record{Topic: "t"}).FirstErr()
 		if err == nil {
 			t.Fatal("two replicas took a write that needs three")
@@ -133,7 +134,7 @@ func strand(t *testing.T) (u *user, stale, complete int32) {
 	u.must(u.send(5, 10))
 	cluster.Stop(complete)
 	cluster.Restart(stale)
-	u.eventually(func() error { return equal("leader", []int32{u.state().Leader}, []int32{-1}) })
+	testutil.Eventually(u.t, func() error { return equal("leader", []int32{u.state().Leader}, []int32{-1}) })
 	return u, stale, complete
 }
 
@@ -151,7 +152,7 @@ func TestUncleanElectionGivesUpRecords(t *testing.T) {
 	t.Parallel()
 	u, stale, complete := strand(t)
 	u.setTopic("unclean.leader.election.enable", "true")
-	u.eventually(func() error { return equal("leader", []int32{u.state().Leader}, []int32{stale}) })
+	testutil.Eventually(u.t, func() error { return equal("leader", []int32{u.state().Leader}, []int32{stale}) })
 	u = newUser(t, u.cluster, 1)
 	u.sent[0] = 5
 	u.must(u.send(2, 999))

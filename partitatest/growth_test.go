@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/partitatest"
 )
 
@@ -33,9 +34,9 @@ func TestAProducerSwitchesToAGrownTopicWithoutALostOrRepeatedRecord(t *testing.T
 	send()
 	replies, err := u.admin.UpdatePartitions(u.ctx, 8, "t")
 	u.must(cmp.Or(err, replies.Error()))
-	u.eventually(func() error { return equal("the highest partition written", []int32{send()}, []int32{7}) })
+	testutil.Eventually(u.t, func() error { return equal("the highest partition written", []int32{send()}, []int32{7}) })
 
-	u.eventually(func() error {
+	testutil.Eventually(u.t, func() error {
 		ends, err := u.admin.ListEndOffsets(u.ctx, "t")
 		var stored int64
 		for _, end := range ends["t"] {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/partitatest"
 )
 
@@ -34,7 +35,7 @@ func TestOneNodeKeepsItsPortAndData(t *testing.T) {
 	for _, end := range []func(...int32){cluster.Stop, cluster.Kill} {
 		u.must(u.send(5, 10))
 		end()
-		u.eventually(func() error {
+		testutil.Eventually(u.t, func() error {
 			conn, err := net.Dial("tcp", cluster.Addr())
 			if errors.Is(err, syscall.ECONNREFUSED) {
 				return nil

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/partitatest"
 )
 
@@ -89,22 +90,6 @@ func (u *user) readAll() {
 	u.read(consumer, make([]int, len(u.sent)))
 }
 
-// eventually repeats a check until it passes.
-func (u *user) eventually(check func() error) {
-	u.t.Helper()
-	last := u.ctx.Err()
-	for ; u.ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
-		err := check()
-		if err == nil {
-			return
-		}
-		if u.ctx.Err() == nil {
-			last = err
-		}
-	}
-	u.t.Fatalf("gave up waiting: %v", last)
-}
-
 func equal[T comparable](what string, got, want []T) error {
 	if !slices.Equal(got, want) {
 		return fmt.Errorf("%s: got %v, want %v", what, got, want)
@@ -131,7 +116,7 @@ func (u *user) assign(replicas ...int32) error {
 
 func (u *user) awaitReplicas(replicas ...int32) {
 	u.t.Helper()
-	u.eventually(func() error {
+	testutil.Eventually(u.t, func() error {
 		p := u.state()
 		return cmp.Or(equal("replicas", p.Replicas, replicas), equal("in sync", slices.Sorted(slices.Values(p.ISR)), slices.Sorted(slices.Values(replicas))))
 	})

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"pgregory.net/rapid"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/kafka"
 )
 
@@ -25,11 +26,11 @@ func TestDynamicLayers(t *testing.T) {
 		Overrides{"log.retention.ms": "2", "max.connections": "6", "producer.id.expiration.ms": "7", "log.sync": "false"},
 		Overrides{"max.connections": "8", "log.retention.ms": "no longer valid"},
 	)
-	wantEqual(t, b.MaxConnections, 8)
-	wantEqual(t, b.ProducerExpiry, 7*time.Millisecond)
-	wantEqual(t, b.Sync, true)
-	wantEqual(t, b.Topic(nil).RetentionMs, 2)
-	wantEqual(t, static.Resolve(nil, nil).Topic(nil).RetentionMs, 60_000)
+	testutil.DeepEqual(t, b.MaxConnections, 8)
+	testutil.DeepEqual(t, b.ProducerExpiry, 7*time.Millisecond)
+	testutil.DeepEqual(t, b.Sync, true)
+	testutil.DeepEqual(t, b.Topic(nil).RetentionMs, 2)
+	testutil.DeepEqual(t, static.Resolve(nil, nil).Topic(nil).RetentionMs, 60_000)
 }
 
 func TestEveryTopicSettingReachesItsField(t *testing.T) {
@@ -40,7 +41,7 @@ func TestEveryTopicSettingReachesItsField(t *testing.T) {
 		"min.compaction.lag.ms": "10", "max.compaction.lag.ms": "11", "min.cleanable.dirty.ratio": "0.25", "min.insync.replicas": "12",
 		"growth.order": "off", "growth.nudge": "off", "growth.quiet.ms": "13", "growth.hold.max.ms": "14", "growth.hold.grace.ms": "15", "growth.hold.new.groups": "true",
 	})
-	wantEqual(t, got, Topic{
+	testutil.DeepEqual(t, got, Topic{
 		Compact: true, RetentionMs: 1, RetentionBytes: 2, SegmentBytes: 3_000_000, SegmentMs: 4, IndexIntervalBytes: 5,
 		MaxMessageBytes: 6, LogAppendTime: true, TimestampBeforeMaxMs: 7, TimestampAfterMaxMs: 8, DeleteRetentionMs: 9,
 		MinCompactionLagMs: 10, MaxCompactionLagMs: 11, MinCleanableRatio: 0.25, MinInsyncReplicas: 12,
@@ -65,8 +66,8 @@ func TestAlterTopic(t *testing.T) {
 		{Change{"no.such.name", opDelete, ""}, Overrides{"flush.ms": "5"}},
 	} {
 		next, err := b.AlterTopic(current, []Change{step.change})
-		wantEqual(t, err, nil)
-		wantEqual(t, next, step.want)
+		testutil.DeepEqual(t, err, nil)
+		testutil.DeepEqual(t, next, step.want)
 		current = next
 	}
 }
@@ -74,8 +75,8 @@ func TestAlterTopic(t *testing.T) {
 // Starting from Kafka's default instead would switch deletion on for a topic that never had it.
 func TestAppendStartsFromTheInheritedList(t *testing.T) {
 	next, err := brokerWith(t, "log.cleanup.policy=compact").AlterTopic(nil, []Change{{"cleanup.policy", opAppend, "compact"}})
-	wantEqual(t, err, nil)
-	wantEqual(t, next, Overrides{"cleanup.policy": "compact"})
+	testutil.DeepEqual(t, err, nil)
+	testutil.DeepEqual(t, next, Overrides{"cleanup.policy": "compact"})
 }
 
 func TestRefusedTopicChanges(t *testing.T) {
@@ -97,7 +98,7 @@ func TestRefusedTopicChanges(t *testing.T) {
 	} {
 		_, err := b.AlterTopic(nil, changes)
 		wantError(t, err, want)
-		wantEqual(t, kafka.Code(err), kerr.InvalidConfig.Code)
+		testutil.DeepEqual(t, kafka.Code(err), kerr.InvalidConfig.Code)
 	}
 }
 
@@ -106,9 +107,9 @@ func TestAlterBroker(t *testing.T) {
 	for _, alter := range []func(Overrides, []Change) (Overrides, error){b.AlterNode, b.AlterCluster} {
 		current := Overrides{"num.io.threads": "9"}
 		next, err := alter(current, []Change{{"log.cleanup.policy", opAppend, "compact"}, {"num.io.threads", opDelete, ""}})
-		wantEqual(t, err, nil)
-		wantEqual(t, next, Overrides{"log.cleanup.policy": "delete,compact"})
-		wantEqual(t, current, Overrides{"num.io.threads": "9"})
+		testutil.DeepEqual(t, err, nil)
+		testutil.DeepEqual(t, next, Overrides{"log.cleanup.policy": "delete,compact"})
+		testutil.DeepEqual(t, current, Overrides{"num.io.threads": "9"})
 
 		for want, change := range map[string]Change{
 			"log.sync cannot change":   {"log.sync", opSet, "false"},
@@ -121,7 +122,7 @@ func TestAlterBroker(t *testing.T) {
 		} {
 			_, err := alter(nil, []Change{change})
 			wantError(t, err, want)
-			wantEqual(t, kafka.Code(err), kerr.InvalidRequest.Code)
+			testutil.DeepEqual(t, kafka.Code(err), kerr.InvalidRequest.Code)
 		}
 	}
 }
@@ -129,9 +130,9 @@ func TestAlterBroker(t *testing.T) {
 func TestMinInsyncReplicasCannotDifferByNode(t *testing.T) {
 	b, changes := brokerWith(t), []Change{{"min.insync.replicas", opSet, "2"}}
 	_, err := b.AlterNode(nil, changes)
-	wantEqual(t, kafka.Code(err), kerr.InvalidConfig.Code)
+	testutil.DeepEqual(t, kafka.Code(err), kerr.InvalidConfig.Code)
 	_, err = b.AlterCluster(nil, changes)
-	wantEqual(t, err, nil)
+	testutil.DeepEqual(t, err, nil)
 }
 
 // Whatever is described as set takes effect, and what is described may be stored again and means the same.

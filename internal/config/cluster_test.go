@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/internal/base/testutil"
 )
 
 const openPort = "cluster.allow.plaintext=true"
@@ -18,9 +20,9 @@ func TestPeersAsPeopleTypeThem(t *testing.T) {
 		" 2@10.0.0.2:9093 , 0@partita-0.partita:9093,\n1@[::1]:09093, ",
 		"0@partita-0.partita:9093 1@[::1]:9093 2@10.0.0.2:9093",
 	} {
-		wantEqual(t, brokerWith(t, openPort, "node.id=0", "cluster.peers="+list).Peers, want)
+		testutil.DeepEqual(t, brokerWith(t, openPort, "node.id=0", "cluster.peers="+list).Peers, want)
 	}
-	wantEqual(t, brokerWith(t, openPort, "cluster.listener=:1", "cluster.join=a:1, [::1]:2 a:1,3@b:3,").Join, []string{"a:1", "[::1]:2", "b:3"})
+	testutil.DeepEqual(t, brokerWith(t, openPort, "cluster.listener=:1", "cluster.join=a:1, [::1]:2 a:1,3@b:3,").Join, []string{"a:1", "[::1]:2", "b:3"})
 }
 
 func TestClusterAddresses(t *testing.T) {
@@ -38,7 +40,7 @@ func TestClusterAddresses(t *testing.T) {
 		"cluster.listener=:7 cluster.advertised.listener=b:8": {":7", "b:8"},
 	} {
 		b := brokerWith(t, append(strings.Fields(settings), openPort)...)
-		wantEqual(t, [2]string{b.ClusterListen, b.ClusterAdvertise}, want)
+		testutil.DeepEqual(t, [2]string{b.ClusterListen, b.ClusterAdvertise}, want)
 	}
 }
 
@@ -73,13 +75,13 @@ func TestClusterMistakes(t *testing.T) {
 
 func TestNodeIDFromAName(t *testing.T) {
 	for name, want := range map[string]int32{"7": 7, "partita-0": 0, "kafka3": 3, "eu-1-partita-012": 12, "partita-2.partita.ns1.svc": 2} {
-		wantEqual(t, brokerWith(t, "node.id="+name).NodeID, want)
-		wantEqual(t, brokerWith(t, "broker.id="+name).NodeID, want)
+		testutil.DeepEqual(t, brokerWith(t, "node.id="+name).NodeID, want)
+		testutil.DeepEqual(t, brokerWith(t, "broker.id="+name).NodeID, want)
 	}
 	host, _ := os.Hostname()
 	static, err := Load(Sources{Environ: []string{"PARTITA_NODE_ID=hostname"}})
 	if numberedName.MatchString(host) {
-		wantEqual(t, static.Resolve(nil, nil).NodeID, brokerWith(t, "node.id="+host).NodeID)
+		testutil.DeepEqual(t, static.Resolve(nil, nil).NodeID, brokerWith(t, "node.id="+host).NodeID)
 	} else {
 		wantError(t, err, "PARTITA_NODE_ID", "does not end in a number")
 	}
@@ -95,23 +97,23 @@ func TestThrottlesChangeWhileRunning(t *testing.T) {
 			changes = append(changes, Change{a.Name, op, a.Value})
 		}
 		next, err := edit(current, changes)
-		wantEqual(t, err, nil)
+		testutil.DeepEqual(t, err, nil)
 		return next
 	}
 	rates := []string{"leader.replication.throttled.rate=10", "follower.replication.throttled.rate=20", "replica.alter.log.dirs.io.max.bytes.per.second=30"}
 	node := alter(b.AlterNode, nil, kmsg.IncrementalAlterConfigOpSet, rates...)
 	throttled := static.Resolve(nil, node)
-	wantEqual(t, []int64{throttled.LeaderThrottleRate, throttled.FollowerThrottleRate}, []int64{10, 20})
-	wantEqual(t, alter(b.AlterNode, node, kmsg.IncrementalAlterConfigOpDelete, rates...), Overrides{})
+	testutil.DeepEqual(t, []int64{throttled.LeaderThrottleRate, throttled.FollowerThrottleRate}, []int64{10, 20})
+	testutil.DeepEqual(t, alter(b.AlterNode, node, kmsg.IncrementalAlterConfigOpDelete, rates...), Overrides{})
 
 	lists := []string{"leader.replication.throttled.replicas=0:1, 011:2,,3:14", "follower.replication.throttled.replicas=*"}
 	own := alter(b.AlterTopic, nil, kmsg.IncrementalAlterConfigOpSet, lists...)
 	topic := b.Topic(own)
 	for replica, want := range map[[2]int32]bool{{0, 1}: true, {11, 2}: true, {3, 14}: true, {1, 2}: false, {3, 1}: false, {0, 11}: false} {
-		wantEqual(t, topic.LeaderThrottled.Has(replica[0], replica[1]), want)
-		wantEqual(t, topic.FollowerThrottled.Has(replica[0], replica[1]), true)
-		wantEqual(t, b.Topic(nil).LeaderThrottled.Has(replica[0], replica[1]), false)
+		testutil.DeepEqual(t, topic.LeaderThrottled.Has(replica[0], replica[1]), want)
+		testutil.DeepEqual(t, topic.FollowerThrottled.Has(replica[0], replica[1]), true)
+		testutil.DeepEqual(t, b.Topic(nil).LeaderThrottled.Has(replica[0], replica[1]), false)
 	}
-	wantEqual(t, ReplicaList("4:5").Has(4, 5), true)
-	wantEqual(t, b.Topic(alter(b.AlterTopic, own, kmsg.IncrementalAlterConfigOpDelete, lists...)), b.Topic(nil))
+	testutil.DeepEqual(t, ReplicaList("4:5").Has(4, 5), true)
+	testutil.DeepEqual(t, b.Topic(alter(b.AlterTopic, own, kmsg.IncrementalAlterConfigOpDelete, lists...)), b.Topic(nil))
 }

@@ -3,6 +3,8 @@ package config
 import (
 	"strings"
 	"testing"
+
+	"github.com/partita-log/partita/internal/base/testutil"
 )
 
 const withClusterTLS = "cluster.ssl.keystore.location=node.pem cluster.ssl.truststore.location=ca.pem"
@@ -14,12 +16,12 @@ func TestClusterPortNeedsTLSOffLoopback(t *testing.T) {
 	} {
 		_, err := Load(Sources{Flags: flags(strings.Fields(exposed)...)})
 		wantError(t, err, "--set: ", "has no TLS", "cluster.allow.plaintext=true")
-		wantEqual(t, brokerWith(t, strings.Fields(exposed+" cluster.allow.plaintext=TRUE")...).ClusterTLS.ChainFile, "")
-		wantEqual(t, brokerWith(t, strings.Fields(exposed+" "+withClusterTLS)...).ClusterTLS,
+		testutil.DeepEqual(t, brokerWith(t, strings.Fields(exposed+" cluster.allow.plaintext=TRUE")...).ClusterTLS.ChainFile, "")
+		testutil.DeepEqual(t, brokerWith(t, strings.Fields(exposed+" "+withClusterTLS)...).ClusterTLS,
 			ClusterTLS{ChainFile: "node.pem", TrustedFile: "ca.pem", NodeNames: []string{"partita-node"}})
 	}
 	for _, local := range []string{"127.0.0.1:1", "127.8.8.8:1", "[::1]:1", "localhost:1"} {
-		wantEqual(t, brokerWith(t, "cluster.peers=1@"+local).ClusterListen, local)
+		testutil.DeepEqual(t, brokerWith(t, "cluster.peers=1@"+local).ClusterListen, local)
 	}
 }
 

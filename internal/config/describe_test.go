@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/partita-log/partita/internal/base/testutil"
 )
 
 // show prints the named entry as "value source [synonym=value source]...".
@@ -30,7 +32,7 @@ func TestDescribeTopic(t *testing.T) {
 	b := mustLoad(t, Sources{Flags: flags("log.retention.hours=2", "message.max.bytes=1")}).
 		Resolve(Overrides{"message.max.bytes": "2"}, Overrides{"message.max.bytes": "3"})
 	entries := b.DescribeTopic(Overrides{"max.message.bytes": " +4 ", "min.cleanable.dirty.ratio": "1e-4", "from.the.future": "1"})
-	wantEqual(t, len(entries), 37)
+	testutil.DeepEqual(t, len(entries), 37)
 	for name, want := range map[string]string{
 		"max.message.bytes": "4 DYNAMIC_TOPIC [max.message.bytes=4 DYNAMIC_TOPIC] [message.max.bytes=3 DYNAMIC_BROKER] " +
 			"[message.max.bytes=2 DYNAMIC_DEFAULT_BROKER] [message.max.bytes=1 STATIC_BROKER] [message.max.bytes=1048588 DEFAULT]",
@@ -41,7 +43,7 @@ func TestDescribeTopic(t *testing.T) {
 		"remote.storage.enable":     "false DEFAULT",
 		"internal.segment.bytes":    "absent",
 	} {
-		wantEqual(t, show(entries, name), want)
+		testutil.DeepEqual(t, show(entries, name), want)
 	}
 }
 
@@ -60,16 +62,16 @@ func TestDescribeBroker(t *testing.T) {
 		"leader.replication.throttled.rate":      "9 DYNAMIC_BROKER [leader.replication.throttled.rate=9 DYNAMIC_BROKER]",
 		"follower.replication.throttled.rate":    "absent",
 	} {
-		wantEqual(t, show(entries, name), want)
+		testutil.DeepEqual(t, show(entries, name), want)
 	}
 	for _, entry := range entries {
 		_, err := dynamicSetting(entry.Name)
-		wantEqual(t, entry.ReadOnly, err != nil)
+		testutil.DeepEqual(t, entry.ReadOnly, err != nil)
 	}
 
 	cluster := b.DescribeCluster()
-	wantEqual(t, len(cluster), 2)
-	wantEqual(t, show(cluster, "log.segment.bytes"), "2000000 DYNAMIC_DEFAULT_BROKER [log.segment.bytes=2000000 DYNAMIC_DEFAULT_BROKER]")
+	testutil.DeepEqual(t, len(cluster), 2)
+	testutil.DeepEqual(t, show(cluster, "log.segment.bytes"), "2000000 DYNAMIC_DEFAULT_BROKER [log.segment.bytes=2000000 DYNAMIC_DEFAULT_BROKER]")
 }
 
 func TestDoublesAreSpelledAsInJava(t *testing.T) {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/partita-log/partita/internal/base/testutil"
 )
 
 // combined is the file of node 1, which is a broker and a controller, with further lines.
@@ -64,15 +66,15 @@ func TestKafkaQuorumPlacesTheNode(t *testing.T) {
 func TestListenFlagLeavesTheControllerListener(t *testing.T) {
 	listen := []Assignment{ListenerShorthand(listenersName, "localhost:0", "--listen")}
 	b := mustLoad(t, Sources{File: combined(t, remoteVoters+openPort), Flags: listen}).Resolve(nil, nil)
-	wantEqual(t, b.ClusterListen, ":1")
+	testutil.DeepEqual(t, b.ClusterListen, ":1")
 	b = mustLoad(t, Sources{File: "testdata/kraft.properties", Flags: listen}).Resolve(nil, nil)
-	wantEqual(t, placeOf(b), alone)
+	testutil.DeepEqual(t, placeOf(b), alone)
 }
 
 func TestVotersThatYieldAreReported(t *testing.T) {
 	static := mustLoad(t, Sources{File: combined(t, remoteVoters), Flags: flags("cluster.peers=1@localhost:5,3@localhost:6")})
-	wantEqual(t, static.Ignored(), []string{votersName, rolesName})
-	wantEqual(t, static.Resolve(nil, nil).FromVoters, false)
+	testutil.DeepEqual(t, static.Ignored(), []string{votersName, rolesName})
+	testutil.DeepEqual(t, static.Resolve(nil, nil).FromVoters, false)
 }
 
 func TestKafkaClustersThatCannotBeFounded(t *testing.T) {

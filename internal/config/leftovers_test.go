@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/partita-log/partita/internal/base/testutil"
 )
 
 func TestLeftoversAreLoggedAndPassedOver(t *testing.T) {
@@ -12,7 +14,7 @@ func TestLeftoversAreLoggedAndPassedOver(t *testing.T) {
 		external.kafka.metrics.exclude.prefix producer.metrics.enable fetch.message.max.bytes max.request.size consumer.timeout.ms
 		metadata.broker.list broker.list bootstrap.servers cluster.id group.id principal.to.local.class num.io.thread segment.index.bytes wibble`)
 	static := mustLoad(t, Sources{File: fileWith(t, "num.partitions=3\n"+strings.Join(names, "=1\n")+"=1\nhunter2\nMIIhunter2xQ==\n")})
-	wantEqual(t, static.values, Overrides{"num.partitions": "3"})
+	testutil.DeepEqual(t, static.values, Overrides{"num.partitions": "3"})
 	wantReport(t, static, names...)
 }
 
@@ -57,7 +59,7 @@ func TestAllFaultsAreReportedAtOnce(t *testing.T) {
 	})
 	faults := []string{`"num.partition"`, "log.sync", "node.id", "names 2 directories", "NAME://HOST:PORT", "no policy", "PARTITA_ACL_ENABLED"}
 	if wantError(t, err, faults...); err != nil {
-		wantEqual(t, strings.Count(err.Error(), "\n")+1, len(faults))
+		testutil.DeepEqual(t, strings.Count(err.Error(), "\n")+1, len(faults))
 	}
 }
 

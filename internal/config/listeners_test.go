@@ -5,6 +5,8 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/partita-log/partita/internal/base/testutil"
 )
 
 func TestListeners(t *testing.T) {
@@ -24,7 +26,7 @@ func TestListeners(t *testing.T) {
 		"listeners=C://:2,PLAINTEXT://a:1 control.plane.listener.name=C advertised.listeners=C://b:2":       {"a:1", ""},
 	} {
 		b := brokerWith(t, strings.Fields(settings)...)
-		wantEqual(t, [2]string{b.Listeners[0].Listen, b.Listeners[0].Advertise}, want)
+		testutil.DeepEqual(t, [2]string{b.Listeners[0].Listen, b.Listeners[0].Advertise}, want)
 	}
 }
 
@@ -34,7 +36,7 @@ func TestListenFlagBesideAFile(t *testing.T) {
 			"controller.listener.names=CONTROLLER\nlistener.security.protocol.map=IN:PLAINTEXT,CONTROLLER:PLAINTEXT\n"),
 		Flags: []Assignment{{"listeners", "PLAINTEXT://localhost:3", "--listen"}},
 	}).Resolve(nil, nil)
-	wantEqual(t, [2]string{b.Listeners[0].Listen, b.Listeners[0].Advertise}, [2]string{"localhost:3", "public:1"})
+	testutil.DeepEqual(t, [2]string{b.Listeners[0].Listen, b.Listeners[0].Advertise}, [2]string{"localhost:3", "public:1"})
 }
 
 func TestRefusedListeners(t *testing.T) {

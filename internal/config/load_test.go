@@ -4,13 +4,14 @@ import (
 	"math"
 	"os"
 	"path/filepath"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/partita-log/partita/internal/base/testutil"
 )
 
 // flags turns NAME=VALUE pairs into assignments.
@@ -46,13 +47,6 @@ func brokerWith(t *testing.T, pairs ...string) *Broker {
 	return mustLoad(t, Sources{Flags: flags(pairs...)}).Resolve(nil, nil)
 }
 
-func wantEqual[T any](t *testing.T, got, want T) {
-	t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		t.Errorf("got  %+v\nwant %+v", got, want)
-	}
-}
-
 func wantError(t *testing.T, err error, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
@@ -65,7 +59,7 @@ func wantError(t *testing.T, err error, parts ...string) {
 func TestDefaults(t *testing.T) {
 	got := *brokerWith(t)
 	got.layers = layers{}
-	wantEqual(t, got, Broker{
+	testutil.DeepEqual(t, got, Broker{
 		ClusterTLS: ClusterTLS{NodeNames: []string{"partita-node"}}, Console: Console{Enabled: true},
 
 		NodeID: 1, DataDir: "./partita-data", Listeners: []Listener{{Name: "PLAINTEXT", Listen: "127.0.0.1:9092"}}, HTTPListen: "127.0.0.1:9080", MetricsMaxGroupSeries: 1000,
@@ -102,29 +96,29 @@ func TestDefaults(t *testing.T) {
 }
 
 func TestValuesWithASpecialMeaning(t *testing.T) {
-	wantEqual(t, brokerWith(t, "http.listener=off").HTTPListen, "")
-	wantEqual(t, brokerWith(t, "queued.max.request.bytes=-1").RequestMemoryBytes, 128<<20)
-	wantEqual(t, brokerWith(t, "socket.request.max.bytes=209715200").RequestMemoryBytes, 200<<20)
-	wantEqual(t, brokerWith(t, "connections.max.idle.ms=-1").ConnectionMaxIdle, forever)
-	wantEqual(t, brokerWith(t, "connections.max.idle.ms=-9223372036854775808").ConnectionMaxIdle, forever)
-	wantEqual(t, brokerWith(t, "log.retention.check.interval.ms=9223372036854775807").RetentionCheckInterval, forever)
-	wantEqual(t, brokerWith(t, "log.cleaner.backoff.ms=0").CleanerBackoff, time.Millisecond)
-	wantEqual(t, brokerWith(t, "default.replication.factor=1").DefaultReplicationFactor, 1)
-	wantEqual(t, brokerWith(t, "min.insync.replicas=1").Topic(nil).MinInsyncReplicas, 1)
-	wantEqual(t, brokerWith(t, "broker.id=-1").NodeID, 1)
-	wantEqual(t, brokerWith(t, "log.retention.hours=-1").Topic(nil).RetentionMs, -1)
-	wantEqual(t, brokerWith(t, "log.retention.hours=2147483647").Topic(nil).RetentionMs, math.MaxInt32*3_600_000)
+	testutil.DeepEqual(t, brokerWith(t, "http.listener=off").HTTPListen, "")
+	testutil.DeepEqual(t, brokerWith(t, "queued.max.request.bytes=-1").RequestMemoryBytes, 128<<20)
+	testutil.DeepEqual(t, brokerWith(t, "socket.request.max.bytes=209715200").RequestMemoryBytes, 200<<20)
+	testutil.DeepEqual(t, brokerWith(t, "connections.max.idle.ms=-1").ConnectionMaxIdle, forever)
+	testutil.DeepEqual(t, brokerWith(t, "connections.max.idle.ms=-9223372036854775808").ConnectionMaxIdle, forever)
+	testutil.DeepEqual(t, brokerWith(t, "log.retention.check.interval.ms=9223372036854775807").RetentionCheckInterval, forever)
+	testutil.DeepEqual(t, brokerWith(t, "log.cleaner.backoff.ms=0").CleanerBackoff, time.Millisecond)
+	testutil.DeepEqual(t, brokerWith(t, "default.replication.factor=1").DefaultReplicationFactor, 1)
+	testutil.DeepEqual(t, brokerWith(t, "min.insync.replicas=1").Topic(nil).MinInsyncReplicas, 1)
+	testutil.DeepEqual(t, brokerWith(t, "broker.id=-1").NodeID, 1)
+	testutil.DeepEqual(t, brokerWith(t, "log.retention.hours=-1").Topic(nil).RetentionMs, -1)
+	testutil.DeepEqual(t, brokerWith(t, "log.retention.hours=2147483647").Topic(nil).RetentionMs, math.MaxInt32*3_600_000)
 }
 
 func TestKafkaFilesLoad(t *testing.T) {
 	kraft := mustLoad(t, Sources{File: "testdata/kraft.properties"}).Resolve(nil, nil)
-	wantEqual(t, []string{kraft.Listeners[0].Listen, kraft.Listeners[0].Advertise, kraft.DataDir}, []string{":9092", "localhost:9092", "/tmp/kraft-combined-logs"})
+	testutil.DeepEqual(t, []string{kraft.Listeners[0].Listen, kraft.Listeners[0].Advertise, kraft.DataDir}, []string{":9092", "localhost:9092", "/tmp/kraft-combined-logs"})
 
 	_, err := Load(Sources{File: "testdata/zookeeper.properties"})
 	wantError(t, err, "--peers", "--set zookeeper.connect=")
 	zookeeper := mustLoad(t, Sources{File: "testdata/zookeeper.properties", Flags: flags("zookeeper.connect=")})
-	wantEqual(t, zookeeper.Resolve(nil, nil).NodeID, 0)
-	wantEqual(t, zookeeper.Ignored(), []string{
+	testutil.DeepEqual(t, zookeeper.Resolve(nil, nil).NodeID, 0)
+	testutil.DeepEqual(t, zookeeper.Ignored(), []string{
 		"inter.broker.protocol.version", "num.io.threads", "num.network.threads", "num.recovery.threads.per.data.dir",
 		"socket.receive.buffer.bytes",
 		"zookeeper.connect", "zookeeper.connection.timeout.ms",
@@ -149,8 +143,8 @@ func TestFileSpellings(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := mustLoad(t, Sources{File: fileWith(t, content)}).Resolve(nil, nil)
-			wantEqual(t, b.DataDir, "/données/${x}")
-			wantEqual(t, b.NumPartitions, 3)
+			testutil.DeepEqual(t, b.DataDir, "/données/${x}")
+			testutil.DeepEqual(t, b.NumPartitions, 3)
 		})
 	}
 }
@@ -161,19 +155,19 @@ func TestPrecedence(t *testing.T) {
 		Environ: []string{"PARTITA_BROKER_RACK=variable", "PARTITA_MAX_GROUPS=3", "PARTITA_BROKER_ID=0", "PARTITA_NUM_PARTITIONS="},
 		Flags:   flags("max.groups=9", "max.groups=4", "log.dir=/c", "log.retention.hours=1"),
 	}).Resolve(nil, nil)
-	wantEqual(t, b.NumPartitions, 2)
-	wantEqual(t, b.Rack, "variable")
-	wantEqual(t, b.Group.MaxGroups, 4)
-	wantEqual(t, b.DataDir, "/c")
-	wantEqual(t, b.NodeID, 0)
-	wantEqual(t, b.Topic(nil).RetentionMs, 3_600_000)
-	wantEqual(t, b.Topic(nil).SegmentMs, 7)
-	wantEqual(t, brokerWith(t, "log.dirs=/a,", "log.dir=/b").DataDir, "/a")
+	testutil.DeepEqual(t, b.NumPartitions, 2)
+	testutil.DeepEqual(t, b.Rack, "variable")
+	testutil.DeepEqual(t, b.Group.MaxGroups, 4)
+	testutil.DeepEqual(t, b.DataDir, "/c")
+	testutil.DeepEqual(t, b.NodeID, 0)
+	testutil.DeepEqual(t, b.Topic(nil).RetentionMs, 3_600_000)
+	testutil.DeepEqual(t, b.Topic(nil).SegmentMs, 7)
+	testutil.DeepEqual(t, brokerWith(t, "log.dirs=/a,", "log.dir=/b").DataDir, "/a")
 }
 
 func TestVariablesOfKubernetesAreNotSettings(t *testing.T) {
 	static := mustLoad(t, Sources{Environ: []string{"PARTITA_PORT=tcp://10.0.0.1:9092", "PARTITA_SERVICE_HOST=10.0.0.1", "PARTITA_VERSION=2", "junk"}})
-	wantEqual(t, len(static.values), 0)
+	testutil.DeepEqual(t, len(static.values), 0)
 }
 
 func TestRefusals(t *testing.T) {

@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/internal/base/testutil"
 )
 
 const plainModule = "org.apache.kafka.common.security.plain.PlainLoginModule required "
@@ -63,10 +65,10 @@ func TestSafeguardsCannotBeStored(t *testing.T) {
 
 	// One that an earlier release stored is not shown, and blocks no other change.
 	stored := Overrides{rate: "5"}
-	wantEqual(t, len(mustLoad(t, Sources{}).Resolve(stored, nil).DescribeCluster()), 0)
+	testutil.DeepEqual(t, len(mustLoad(t, Sources{}).Resolve(stored, nil).DescribeCluster()), 0)
 	next, err := b.AlterCluster(stored, []Change{{"max.connections", opSet, "9"}})
-	wantEqual(t, err, nil)
-	wantEqual(t, next, Overrides{"max.connections": "9"})
+	testutil.DeepEqual(t, err, nil)
+	testutil.DeepEqual(t, next, Overrides{"max.connections": "9"})
 }
 
 func TestTopicSettingWithoutEffectIsNeverConfirmed(t *testing.T) {
@@ -78,13 +80,13 @@ func TestTopicSettingWithoutEffectIsNeverConfirmed(t *testing.T) {
 			t.Errorf("%s is described as %s from %v", entry.Name, *entry.Value, entry.Source)
 		}
 	}
-	wantEqual(t, show(b.DescribeTopic(stored), "compression.type"), "producer DEFAULT [compression.type=producer DEFAULT]")
+	testutil.DeepEqual(t, show(b.DescribeTopic(stored), "compression.type"), "producer DEFAULT [compression.type=producer DEFAULT]")
 
 	before := maps.Clone(stored)
 	next, err := b.AlterTopic(stored, []Change{{"segment.ms", opSet, "7"}, {"preallocate", opSet, "true"}})
-	wantEqual(t, err, nil)
-	wantEqual(t, next, Overrides{"retention.ms": "5", "segment.ms": "7"})
-	wantEqual(t, stored, before)
+	testutil.DeepEqual(t, err, nil)
+	testutil.DeepEqual(t, next, Overrides{"retention.ms": "5", "segment.ms": "7"})
+	testutil.DeepEqual(t, stored, before)
 
 	_, err = b.AlterTopic(nil, []Change{{"compression.type", opSet, "brotli"}})
 	wantError(t, err, "one of uncompressed")
@@ -94,7 +96,7 @@ func TestFlushSettingsAndTheirBrokerTwins(t *testing.T) {
 	flushes := func(topic Topic) bool { return topic.FlushByCount || topic.FlushByTime }
 	for _, twin := range []string{"log.flush.interval.messages", "log.flush.interval.ms", "log.flush.scheduler.interval.ms"} {
 		b := brokerWith(t, twin+"=1000")
-		wantEqual(t, flushes(b.Topic(nil)), true)
-		wantEqual(t, flushes(b.Topic(Overrides{"flush.messages": "9223372036854775807", "flush.ms": "9223372036854775807"})), false)
+		testutil.DeepEqual(t, flushes(b.Topic(nil)), true)
+		testutil.DeepEqual(t, flushes(b.Topic(Overrides{"flush.messages": "9223372036854775807", "flush.ms": "9223372036854775807"})), false)
 	}
 }

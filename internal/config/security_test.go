@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/partita-log/partita/internal/base/testutil"
 )
 
 func TestEachListenerHasItsOwnSecurity(t *testing.T) {
@@ -27,8 +29,8 @@ connections.max.reauth.ms=2000
 	})
 	rules := Assignment{Name: subjectRulesName, Value: "DEFAULT"}
 	trusted := PEM{Setting: trustStoreName, Path: "ca.pem"}
-	wantEqual(t, static.Ignored(), []string{"listener.name.absent.ssl.client.auth"})
-	wantEqual(t, static.Resolve(nil, nil).Listeners, []Listener{
+	testutil.DeepEqual(t, static.Ignored(), []string{"listener.name.absent.ssl.client.auth"})
+	testutil.DeepEqual(t, static.Resolve(nil, nil).Listeners, []Listener{
 		{Name: "IN", Listen: ":1"},
 		{
 			Name: "OUT_2", Listen: ":2", Advertise: "public:443",
@@ -49,7 +51,7 @@ connections.max.reauth.ms=2000
 func TestBareAddressKeepsAListenerSecure(t *testing.T) {
 	file := fileWith(t, "listeners=SASL_PLAINTEXT://:1\n")
 	b := mustLoad(t, Sources{File: file, Flags: []Assignment{ListenerShorthand(advertisedName, "public:2", "--advertise")}}).Resolve(nil, nil)
-	wantEqual(t, []any{b.Listeners[0].Advertise, b.Listeners[0].SASL != nil}, []any{"public:2", true})
+	testutil.DeepEqual(t, []any{b.Listeners[0].Advertise, b.Listeners[0].SASL != nil}, []any{"public:2", true})
 	_, err := Load(Sources{File: file, Flags: []Assignment{ListenerShorthand(listenersName, ":2", "--listen")}})
 	wantError(t, err, "--listen: ", "put SASL_PLAINTEXT:// before it")
 	mustLoad(t, Sources{File: file, Flags: []Assignment{ListenerShorthand(listenersName, "PLAINTEXT://:2", "--listen")}})

@@ -4,6 +4,8 @@ import (
 	"log/slog"
 	"strings"
 	"testing"
+
+	"github.com/partita-log/partita/internal/base/testutil"
 )
 
 func reportOf(static *Static) string {
@@ -57,8 +59,8 @@ func TestServiceVariablesArePassedOver(t *testing.T) {
 		}
 	}
 	static := mustLoad(t, Sources{Environ: environ})
-	wantEqual(t, static.values, Overrides{})
-	wantEqual(t, reportOf(static), "")
+	testutil.DeepEqual(t, static.values, Overrides{})
+	testutil.DeepEqual(t, reportOf(static), "")
 }
 
 func TestImagesOwnVariablesAreNotSettings(t *testing.T) {
@@ -71,7 +73,7 @@ func TestImagesOwnVariablesAreNotSettings(t *testing.T) {
 		environ = append(environ, "KAFKA_"+name+"=hunter2")
 	}
 	static := mustLoad(t, Sources{Environ: environ})
-	wantEqual(t, static.values, Overrides{})
+	testutil.DeepEqual(t, static.values, Overrides{})
 	wantReport(t, static, "passed over", "KAFKA_HEAP_OPTS")
 }
 
@@ -88,11 +90,11 @@ func TestKafkaVariablesApplyAndAreLogged(t *testing.T) {
 		},
 	})
 	b := static.Resolve(nil, nil)
-	wantEqual(t, b.Topic(nil).RetentionMs, -1)
-	wantEqual(t, []int32{b.NodeID, b.NumPartitions}, []int32{4, 5})
-	wantEqual(t, b.Listeners[0].SASL.PlainUsers, map[string]string{"ann": "hunter2"})
-	wantEqual(t, b.Listeners[1].SASL.Lifetimes["SCRAM-SHA-256"].Milliseconds(), 7)
-	wantEqual(t, static.values[clientAuthName], "required")
+	testutil.DeepEqual(t, b.Topic(nil).RetentionMs, -1)
+	testutil.DeepEqual(t, []int32{b.NodeID, b.NumPartitions}, []int32{4, 5})
+	testutil.DeepEqual(t, b.Listeners[0].SASL.PlainUsers, map[string]string{"ann": "hunter2"})
+	testutil.DeepEqual(t, b.Listeners[1].SASL.Lifetimes["SCRAM-SHA-256"].Milliseconds(), 7)
+	testutil.DeepEqual(t, static.values[clientAuthName], "required")
 	wantReport(t, static,
 		"variable=KAFKA_LOG_RETENTION_HOURS setting=log.retention.hours value=-1",
 		"variable=KAFKA_SSL_KEY_PASSWORD setting=ssl.key.password value=(hidden)",
@@ -102,7 +104,7 @@ func TestKafkaVariablesApplyAndAreLogged(t *testing.T) {
 func TestEverySettingHasAVariable(t *testing.T) {
 	for _, row := range brokerTable.sorted {
 		variable := variableFor(row.name)
-		wantEqual(t, nameInVariable(variable, ownPrefix), row.name)
+		testutil.DeepEqual(t, nameInVariable(variable, ownPrefix), row.name)
 		if row.name != "partita.version" && hasAnotherOwner(variable, "1") {
 			t.Errorf("%s would be passed over", variable)
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/kafka/batch"
 	"github.com/partita-log/partita/internal/kafka/ext"
 	"github.com/partita-log/partita/internal/server/api"
@@ -86,13 +87,13 @@ var errorCodes = regexp.MustCompile(`"(?:ErrorCode|error_code)":(-?\d+)`)
 
 // outcome returns the errors anywhere in a reply, each once. For a list it says whether that has the name.
 func outcome(resp kmsg.Response, name string) string {
-	text := string(must(json.Marshal(resp)))
+	text := string(testutil.Get(json.Marshal(resp)))
 	if key := kmsg.Key(resp.Key()); key == kmsg.ListGroups || key == kmsg.ListTransactions {
 		return fmt.Sprint("listed: ", strings.Contains(text, strconv.Quote(name)))
 	}
 	codes := map[string]bool{}
 	for _, match := range errorCodes.FindAllStringSubmatch(text, -1) {
-		codes[verdict(int16(must(strconv.Atoi(match[1]))))] = true
+		codes[verdict(int16(testutil.Get(strconv.Atoi(match[1]))))] = true
 	}
 	delete(codes, "ok")
 	return strings.Join(slices.Sorted(maps.Keys(codes)), " ")
@@ -109,7 +110,7 @@ func (s *simulated) stage(key kmsg.Key, t topic) {
 	default:
 		return
 	}
-	wantEqual(s.t, outcome(s.ask(req), ""), "")
+	testutil.Equal(s.t, outcome(s.ask(req), ""), "")
 }
 
 // TestEveryRouteEnforcesItsNeeds walks the routing table. test/differential holds the same needs, and the whole refusals, against Kafka.
@@ -132,8 +133,8 @@ func TestEveryRouteEnforcesItsNeeds(t *testing.T) {
 						t.Errorf("%s v%d without %v on the %v: got %q, want %q", apiName(key), version, need.Operation, need.On, got, want)
 					}
 				}
-				wantEqual(t, s.Parts().Quorum.Image().Index(), before)
-				wantEqual(t, s.lookUp(target, -1).Offset, 0)
+				testutil.Equal(t, s.Parts().Quorum.Image().Index(), before)
+				testutil.Equal(t, s.lookUp(target, -1).Offset, 0)
 			}
 			s.setACLs(exact...)
 			for _, need := range needs[key] {
@@ -183,7 +184,7 @@ func apiName(key kmsg.Key) string {
 }
 
 func TestPageListsEveryRoutesNeeds(t *testing.T) {
-	_, table, _ := strings.Cut(string(must(os.ReadFile("../../docs/security.md"))), "### What each API needs")
+	_, table, _ := strings.Cut(string(testutil.Get(os.ReadFile("../../docs/security.md"))), "### What each API needs")
 	for key, needs := range api.Needs() {
 		var parts []string
 		for _, need := range needs {

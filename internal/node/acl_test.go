@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/cluster/peer/peertest"
 	"github.com/partita-log/partita/internal/kafka/ext"
 	"github.com/partita-log/partita/internal/server/auth/acl"
@@ -22,7 +23,7 @@ func withACLs(t *testing.T, test func(t *testing.T, s *simulated, app *conn)) {
 	t.Parallel()
 	withGuardedNode(t, func(t *testing.T, s *simulated, _ *journal) {
 		for kind := range int8(2) {
-			wantEqual(t, outcome(s.ask(&kmsg.FindCoordinatorRequest{Version: 3, CoordinatorType: kind}), ""), "")
+			testutil.Equal(t, outcome(s.ask(&kmsg.FindCoordinatorRequest{Version: 3, CoordinatorType: kind}), ""), "")
 		}
 		synctest.Wait()
 		s.setPassword("app", "secret")
@@ -32,7 +33,7 @@ func withACLs(t *testing.T, test func(t *testing.T, s *simulated, app *conn)) {
 
 func (s *simulated) dialAs(user string) *conn {
 	c := s.dialGuarded()
-	wantEqual(s.t, c.logIn(mechanisms(user, "secret")[1]), "ok 0")
+	testutil.Equal(s.t, c.logIn(mechanisms(user, "secret")[1]), "ok 0")
 	return c
 }
 
@@ -68,7 +69,7 @@ func (c *conn) removeACLs() string {
 // setACLs leaves the cluster with these alone.
 func (c *conn) setACLs(acls ...acl.ACL) {
 	c.t.Helper()
-	wantEqual(c.t, c.removeACLs()+c.addACLs(acls...), "")
+	testutil.Equal(c.t, c.removeACLs()+c.addACLs(acls...), "")
 }
 
 func joinRequest(group string, topics ...string) *kmsg.ConsumerGroupHeartbeatRequest {
@@ -98,7 +99,7 @@ func TestFetchSessionFollowsItsACLs(t *testing.T) {
 		s.setACLs(read)
 		s.setPassword("other", "secret")
 		other := &session{conn: s.dialAs("other"), id: reader.id, epoch: reader.epoch}
-		wantEqual(t, outcome(other.ask(other.number(fetchRequest(events))), ""), "FETCH_SESSION_ID_NOT_FOUND")
+		testutil.Equal(t, outcome(other.ask(other.number(fetchRequest(events))), ""), "FETCH_SESSION_ID_NOT_FOUND")
 		reader.want(fetchRequest(events), "p0 1:b")
 	})
 }
@@ -112,7 +113,7 @@ func TestRegexSubscriptionFollowsItsACLs(t *testing.T) {
 			s.setACLs(allow(acl.Read, acl.Group("g")), allow(acl.Describe, acl.Topic(topic)))
 			for range 2 { // one to give up partitions, and one to get others
 				resp := app.ask(beat).(*kmsg.ConsumerGroupHeartbeatResponse)
-				wantEqual(t, verdict(resp.ErrorCode), "ok")
+				testutil.Equal(t, verdict(resp.ErrorCode), "ok")
 				beat.MemberEpoch, beat.Topics, assigned = resp.MemberEpoch, beat.Topics[:0], ""
 				for _, got := range resp.Assignment.Topics {
 					beat.Topics = append(beat.Topics, kmsg.ConsumerGroupHeartbeatRequestTopic{TopicID: got.TopicID, Partitions: got.Partitions})
@@ -131,7 +132,7 @@ func TestHoldsShowOnlyWhatMayBeDescribed(t *testing.T) {
 			grown := s.create(name, 1)
 			s.put(grown, 0, "k=v")
 			for _, group := range []string{"a", "b"} {
-				wantEqual(t, outcome(s.ask(joinRequest(group, "a", "b")), ""), "")
+				testutil.Equal(t, outcome(s.ask(joinRequest(group, "a", "b")), ""), "")
 			}
 			s.grow(grown, 2)
 		}
@@ -172,12 +173,12 @@ func TestLimitsOnACLs(t *testing.T) {
 			return acls
 		}
 		names := many(10_001, func(a *acl.ACL, i int) { a.Name = fmt.Sprint(i) })
-		wantEqual(t, s.addACLs(names...), "POLICY_VIOLATION")
-		wantEqual(t, s.addACLs(many(1001, func(a *acl.ACL, i int) { a.Host = fmt.Sprintf("::%x", i) })...), "POLICY_VIOLATION")
-		wantEqual(t, s.addACLs(allow(acl.Read, acl.Topic(strings.Repeat("t", acl.MaxTextBytes+1)))), "INVALID_REQUEST")
-		wantEqual(t, s.addACLs(names[:9001]...), "")
-		wantEqual(t, s.removeACLs(), "INVALID_REQUEST")
-		wantEqual(t, s.Parts().Quorum.Image().ACLs().Len(), 10_001)
+		testutil.Equal(t, s.addACLs(names...), "POLICY_VIOLATION")
+		testutil.Equal(t, s.addACLs(many(1001, func(a *acl.ACL, i int) { a.Host = fmt.Sprintf("::%x", i) })...), "POLICY_VIOLATION")
+		testutil.Equal(t, s.addACLs(allow(acl.Read, acl.Topic(strings.Repeat("t", acl.MaxTextBytes+1)))), "INVALID_REQUEST")
+		testutil.Equal(t, s.addACLs(names[:9001]...), "")
+		testutil.Equal(t, s.removeACLs(), "INVALID_REQUEST")
+		testutil.Equal(t, s.Parts().Quorum.Image().ACLs().Len(), 10_001)
 	})
 }
 
@@ -199,7 +200,7 @@ func TestACLsHoldOnEveryNodeAndOutliveIt(t *testing.T) {
 			t.Helper()
 			time.Sleep(time.Second)
 			for id, s := range nodes {
-				wantEqual(t, outcome(s.dialAs("app").ask(produceRequest(topics[id], 0, -1, batchOf("v"))), ""), want)
+				testutil.Equal(t, outcome(s.dialAs("app").ask(produceRequest(topics[id], 0, -1, batchOf("v"))), ""), want)
 			}
 		}
 		wantWrites("TOPIC_AUTHORIZATION_FAILED")
@@ -216,7 +217,7 @@ func TestACLsHoldOnEveryNodeAndOutliveIt(t *testing.T) {
 				a.Principal, a.Host = "User:bulk", fmt.Sprintf("%0500d", round)
 				bulky = append(bulky, a)
 			}
-			wantEqual(t, nodes[1].addACLs(bulky...), "")
+			testutil.Equal(t, nodes[1].addACLs(bulky...), "")
 		}
 		startAll(t, nodes[2])
 		wantWrites("")
@@ -227,7 +228,7 @@ func TestACLsHoldOnEveryNodeAndOutliveIt(t *testing.T) {
 		startAll(t, nodes...)
 		wantWrites("")
 		for _, s := range nodes {
-			wantEqual(t, s.Parts().Quorum.Image().ACLs().Len(), 1+rounds*each)
+			testutil.Equal(t, s.Parts().Quorum.Image().ACLs().Len(), 1+rounds*each)
 		}
 		nodes[2].setACLs()
 		wantWrites("TOPIC_AUTHORIZATION_FAILED")

@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/cluster/peer/peertest"
 	"github.com/partita-log/partita/internal/server/auth/acl"
 )
@@ -27,11 +28,11 @@ func TestANodeThatLacksItsACLSettingsDoesNotOpenTheCluster(t *testing.T) {
 		first, forgetful := simulate(t, network, 0, enforcing...), simulate(t, network, 2, threePeers)
 		startAll(t, first, simulate(t, network, 1, enforcing...), forgetful)
 		rule := deny(acl.Read, acl.Resource{Type: kmsg.ACLResourceTypeTopic, Name: "secrets"})
-		wantEqual(t, strings.Contains(first.addACLs(rule), "SECURITY_DISABLED"), true)
+		testutil.Equal(t, strings.Contains(first.addACLs(rule), "SECURITY_DISABLED"), true)
 
 		mended := forgetful.restartWith(t, 2, enforcing...)
 		startAll(t, mended)
-		wantEqual(t, first.addACLs(rule), "")
+		testutil.Equal(t, first.addACLs(rule), "")
 
 		forgetful = mended.restartWith(t, 2, threePeers)
 		forgetful.wantRefusal("the cluster has ACLs", "acl.enable=true")
@@ -51,12 +52,12 @@ func TestANodeThatLacksItsACLSettingsStopsIfACLsCameWhileItWasAway(t *testing.T)
 		}
 		time.Sleep(15 * time.Second)
 		rule := deny(acl.Read, acl.Resource{Type: kmsg.ACLResourceTypeTopic, Name: "secrets"})
-		wantEqual(t, first.addACLs(rule), "")
+		testutil.Equal(t, first.addACLs(rule), "")
 
 		network.Heal()
 		select {
 		case <-forgetful.Done():
-			wantEqual(t, strings.Contains(forgetful.Stop().Error(), "acl.enable=true"), true)
+			testutil.Equal(t, strings.Contains(forgetful.Stop().Error(), "acl.enable=true"), true)
 		case <-time.After(patience):
 			t.Fatal("it serves again, and enforces nothing")
 		}

@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/cluster/peer/peertest"
 	"github.com/partita-log/partita/internal/storage/disk"
 )
@@ -27,7 +28,7 @@ func leadingBoth(t *testing.T, nodes []*simulated) (leader, witness *simulated, 
 	id, _, _ := nodes[0].Parts().Quorum.Leader()
 	leader, witness = nodes[id], nodes[(id+1)%3]
 	orders = leader.createOn("orders", int32(id), int32(id+1)%3, int32(id+2)%3)
-	wantEqual(t, leader.write(orders, "before"), "ok 0")
+	testutil.Equal(t, leader.write(orders, "before"), "ok 0")
 	return leader, witness, orders
 }
 
@@ -38,7 +39,7 @@ func wantHandedOver(t *testing.T, nodes []*simulated, from, witness *simulated, 
 	if !known || nodes[controller] == from || nodes[leader] == from {
 		t.Fatalf("the disk of %s is bad; node %d is the controller, and node %d leads", from.host, controller, leader)
 	}
-	wantEqual(t, nodes[leader].write(orders, "after"), "ok 1")
+	testutil.Equal(t, nodes[leader].write(orders, "after"), "ok 1")
 }
 
 func refuseInLogs(cause error) func(op, name string) error {
@@ -56,20 +57,20 @@ func TestALeaderWhoseAppendFailsHandsOverUntilItsDiskIsWell(t *testing.T) {
 			withThreeNodes(t, func(t *testing.T, nodes []*simulated) {
 				sick, witness, orders := leadingBoth(t, nodes)
 				sick.files.Intercept(refuseInLogs(cause))
-				wantEqual(t, sick.write(orders, "refused"), "KAFKA_STORAGE_ERROR -1")
+				testutil.Equal(t, sick.write(orders, "refused"), "KAFKA_STORAGE_ERROR -1")
 				sick.wantMetrics("disk_write_errors_total 2") // the append, and the attempt to take it back
 				time.Sleep(2 * time.Second)
 				wantHandedOver(t, nodes, sick, witness, orders)
 				time.Sleep(2 * time.Minute)
 				wantContains(t, sick.get("/readyz"), "503 a write to this node's disk has failed", cause.Error())
-				wantEqual(t, sick.get("/healthz"), "200 ok")
+				testutil.Equal(t, sick.get("/healthz"), "200 ok")
 				sick.wantMetrics("disk_failing 1", "led_partitions 0")
 
 				sick.files.Intercept(nil)
 				time.Sleep(time.Minute)
-				wantEqual(t, sick.get("/readyz"), "200 ok")
+				testutil.Equal(t, sick.get("/readyz"), "200 ok")
 				sick.wantMetrics("disk_failing 0")
-				wantEqual(t, len(witness.partition(orders).ISR), 3)
+				testutil.Equal(t, len(witness.partition(orders).ISR), 3)
 			})
 		})
 	}
@@ -104,16 +105,16 @@ func TestAFaultThatEveryNodeHasStopsNoneAndMovesNoOffice(t *testing.T) {
 					})
 				}
 				for range 10 {
-					wantEqual(t, nodes[s.partition(orders).Leader].write(orders, "refused"), "KAFKA_STORAGE_ERROR -1")
+					testutil.Equal(t, nodes[s.partition(orders).Leader].write(orders, "refused"), "KAFKA_STORAGE_ERROR -1")
 					time.Sleep(3 * time.Second)
 				}
 				_, term, _ := s.Parts().Quorum.Leader()
 				time.Sleep(2 * time.Minute)
 				_, later, _ := s.Parts().Quorum.Leader()
-				wantEqual(t, later, term)
+				testutil.Equal(t, later, term)
 				s.delete(s.createOn("scratch", 0))
 				for _, s := range nodes {
-					wantEqual(t, s.get("/healthz"), "200 ok")
+					testutil.Equal(t, s.get("/healthz"), "200 ok")
 					if !disk.IsFull(cause) {
 						wantContains(t, s.get("/readyz"), "503", cause.Error())
 					}
@@ -121,9 +122,9 @@ func TestAFaultThatEveryNodeHasStopsNoneAndMovesNoOffice(t *testing.T) {
 				}
 
 				time.Sleep(time.Minute)
-				wantEqual(t, nodes[s.partition(orders).Leader].write(orders, "after"), "ok 1")
+				testutil.Equal(t, nodes[s.partition(orders).Leader].write(orders, "after"), "ok 1")
 				for _, s := range nodes {
-					wantEqual(t, s.get("/readyz"), "200 ok")
+					testutil.Equal(t, s.get("/readyz"), "200 ok")
 				}
 			})
 		})
@@ -138,7 +139,7 @@ func TestALoneNodeWithAHungDiskIsNotReady(t *testing.T) {
 				startAll(t, s)
 				orders := s.createOn("orders", 0)
 				time.Sleep(5 * time.Minute) // no checkpoint is due any more
-				wantEqual(t, s.get("/readyz"), "200 ok")
+				testutil.Equal(t, s.get("/readyz"), "200 ok")
 				hung := make(chan struct{})
 				s.files.Intercept(func(op, name string) error {
 					if op == "sync" && (!busy || strings.HasPrefix(name, "journal")) {
@@ -154,7 +155,7 @@ func TestALoneNodeWithAHungDiskIsNotReady(t *testing.T) {
 				close(hung)
 				wantContains(t, ready, "503 a write to this node's disk has hung for")
 				synctest.Wait()
-				wantEqual(t, s.get("/readyz"), "200 ok")
+				testutil.Equal(t, s.get("/readyz"), "200 ok")
 			})
 		})
 	}

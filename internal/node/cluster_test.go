@@ -14,6 +14,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/cluster/peer/peertest"
 	"github.com/partita-log/partita/internal/kafka"
@@ -54,7 +55,7 @@ func (s *simulated) launch(ctx context.Context) {
 }
 
 func (s *simulated) dialKafka() net.Conn {
-	return must(s.network.Dialer("client")(s.t.Context(), s.host+":9092"))
+	return testutil.Get(s.network.Dialer("client")(s.t.Context(), s.host+":9092"))
 }
 
 func startAll(t *testing.T, nodes ...*simulated) {
@@ -65,7 +66,7 @@ func startAll(t *testing.T, nodes ...*simulated) {
 		s.launch(ctx)
 	}
 	for _, s := range nodes {
-		wantEqual(t, <-s.started, nil)
+		testutil.Equal(t, <-s.started, nil)
 		s.socket = s.dialKafka()
 	}
 	time.Sleep(time.Second) // for votes to be given out and replicas to catch up
@@ -93,7 +94,7 @@ func (s *simulated) createOn(name string, replicas ...int32) topic {
 		Topic: name, NumPartitions: -1, ReplicationFactor: -1, ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: replicas}},
 	}
 	created := s.ask(&kmsg.CreateTopicsRequest{Version: 7, TimeoutMillis: 30_000, Topics: []kmsg.CreateTopicsRequestTopic{wanted}}).(*kmsg.CreateTopicsResponse).Topics[0]
-	wantEqual(s.t, verdict(created.ErrorCode), "ok")
+	testutil.Equal(s.t, verdict(created.ErrorCode), "ok")
 	synctest.Wait()
 	return topic{name, created.TopicID}
 }
@@ -120,12 +121,12 @@ func TestNodeWaitsForItsCluster(t *testing.T) {
 		s.launch(ctx)
 		time.Sleep(patience)
 		_, err := s.network.Dialer("client")(t.Context(), s.host+":9092")
-		wantEqual(t, errors.Is(err, syscall.ECONNREFUSED), true)
-		wantEqual(t, s.get("/healthz"), "200 ok")
-		wantEqual(t, strings.HasPrefix(s.get("/readyz"), "503 this node is starting"), true)
+		testutil.Equal(t, errors.Is(err, syscall.ECONNREFUSED), true)
+		testutil.Equal(t, s.get("/healthz"), "200 ok")
+		testutil.Equal(t, strings.HasPrefix(s.get("/readyz"), "503 this node is starting"), true)
 		s.wantMetrics("serving 0")
 		cancel()
-		wantEqual(t, strings.Contains(fmt.Sprint(<-s.started), "nothing listens there): context canceled"), true)
+		testutil.Equal(t, strings.Contains(fmt.Sprint(<-s.started), "nothing listens there): context canceled"), true)
 		startAll(t, nodes...)
 	})
 }
@@ -137,17 +138,17 @@ func TestDescribeQuorum(t *testing.T) {
 		for version := range int16(3) {
 			resp := learner.ask(quorumRequest(version, "__cluster_metadata")).(*kmsg.DescribeQuorumResponse)
 			p := resp.Topics[0].Partitions[0]
-			wantEqual(t, fmt.Sprint(verdict(p.ErrorCode), len(p.CurrentVoters), len(p.Observers), p.LeaderID < 3), "ok3 1 true")
+			testutil.Equal(t, fmt.Sprint(verdict(p.ErrorCode), len(p.CurrentVoters), len(p.Observers), p.LeaderID < 3), "ok3 1 true")
 			for i, replica := range append(p.CurrentVoters, p.Observers...) {
-				wantEqual(t, fmt.Sprint(replica.ReplicaID, replica.LogEndOffset), fmt.Sprint(i, p.HighWatermark))
-				wantEqual(t, replica.LastCaughtUpTimestamp > 0, version >= 1)
-				wantEqual(t, kafka.UUID(replica.ReplicaDirectoryID).IsZero(), version < 2)
+				testutil.Equal(t, fmt.Sprint(replica.ReplicaID, replica.LogEndOffset), fmt.Sprint(i, p.HighWatermark))
+				testutil.Equal(t, replica.LastCaughtUpTimestamp > 0, version >= 1)
+				testutil.Equal(t, kafka.UUID(replica.ReplicaDirectoryID).IsZero(), version < 2)
 			}
 			if version == 2 {
-				wantEqual(t, fmt.Sprint(resp.Nodes[1].Listeners[0].Host, resp.Nodes[1].Listeners[0].Port), "n19093")
+				testutil.Equal(t, fmt.Sprint(resp.Nodes[1].Listeners[0].Host, resp.Nodes[1].Listeners[0].Port), "n19093")
 			}
 			other := learner.ask(quorumRequest(version, "orders")).(*kmsg.DescribeQuorumResponse)
-			wantEqual(t, verdict(other.Topics[0].Partitions[0].ErrorCode), "UNKNOWN_TOPIC_OR_PARTITION")
+			testutil.Equal(t, verdict(other.Topics[0].Partitions[0].ErrorCode), "UNKNOWN_TOPIC_OR_PARTITION")
 		}
 	})
 }
@@ -157,13 +158,13 @@ func TestNodesOfTwoReleasesShareACluster(t *testing.T) {
 		startAll(t, nodes...)
 		orders := nodes[0].createOn("orders", 0, 1, 2)
 		for i, s := range nodes {
-			wantEqual(t, s.Stop(), nil)
+			testutil.Equal(t, s.Stop(), nil)
 			s.options.Level = metadata.CurrentLevel + 1
 			startAll(t, s)
 			s.createOn(fmt.Sprint("t", i), 0, 1, 2)
 			p := s.partition(orders)
-			wantEqual(t, len(p.ISR), 3)
-			wantEqual(t, nodes[p.Leader].write(orders, "x"), fmt.Sprint("ok ", i))
+			testutil.Equal(t, len(p.ISR), 3)
+			testutil.Equal(t, nodes[p.Leader].write(orders, "x"), fmt.Sprint("ok ", i))
 		}
 	})
 }
@@ -174,11 +175,11 @@ func TestRecoveryFromAStaleSurvivor(t *testing.T) {
 		startAll(t, nodes...)
 		survivor := nodes[2]
 		shared, only := survivor.createOn("shared", 2, 0, 1), survivor.createOn("only", 0)
-		wantEqual(t, survivor.write(shared, "before"), "ok 0")
-		wantEqual(t, nodes[0].write(only, "sole copy"), "ok 0")
+		testutil.Equal(t, survivor.write(shared, "before"), "ok 0")
+		testutil.Equal(t, nodes[0].write(only, "sole copy"), "ok 0")
 		survivor.kill()
 		time.Sleep(5 * time.Second)
-		wantEqual(t, nodes[0].write(shared, "lost"), "ok 1")
+		testutil.Equal(t, nodes[0].write(shared, "lost"), "ok 1")
 		lostEpoch := nodes[0].partition(shared).LeaderEpoch
 		nodes[0].kill()
 		nodes[1].kill()
@@ -186,13 +187,13 @@ func TestRecoveryFromAStaleSurvivor(t *testing.T) {
 		survivor.options.RecoverQuorum = true
 		startAll(t, survivor)
 		p := survivor.partition(shared)
-		wantEqual(t, fmt.Sprint(p.Leader, p.LeaderEpoch > lostEpoch), "2 true")
+		testutil.Equal(t, fmt.Sprint(p.Leader, p.LeaderEpoch > lostEpoch), "2 true")
 
 		nodes[0].launch(t.Context())
-		wantEqual(t, strings.HasPrefix(fmt.Sprint(<-nodes[0].started), "the cluster was recovered without this node"), true)
+		testutil.Equal(t, strings.HasPrefix(fmt.Sprint(<-nodes[0].started), "the cluster was recovered without this node"), true)
 		nodes[0].options.Rejoin, nodes[1].options.Rejoin = true, true
 		startAll(t, nodes[:2]...)
-		wantEqual(t, survivor.write(shared, "after"), "ok 1")
+		testutil.Equal(t, survivor.write(shared, "after"), "ok 1")
 		survivor.kill()
 		time.Sleep(5 * time.Second)
 		nodes[nodes[0].partition(shared).Leader].wantFetch(fetchRequest(shared, at(0, 1)), "p0 1:afte")

@@ -12,6 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/cluster/peer/peertest"
 	"github.com/partita-log/partita/internal/kafka/ext"
 	"github.com/partita-log/partita/internal/node"
@@ -44,12 +45,12 @@ func TestAnEmptyDirectoryDoesNotEvictTheOnlyCopy(t *testing.T) {
 		startAll(t, nodes...)
 		s, witness := nodes[1], nodes[0]
 		only := s.createOn("only", 1)
-		wantEqual(t, s.write(only, "sole copy"), "ok 0")
+		testutil.Equal(t, s.write(only, "sole copy"), "ok 0")
 
 		volume := s.unmount()
 		for range 2 { // as a supervisor would
 			s.wantRefusal("the only complete copy of 1 partition: only-0", "partita cluster accept-loss 1")
-			wantEqual(t, witness.partition(only).Leader, -1)
+			testutil.Equal(t, witness.partition(only).Leader, -1)
 		}
 
 		// The real directory has even kept its vote, which the cluster now needs.
@@ -58,7 +59,7 @@ func TestAnEmptyDirectoryDoesNotEvictTheOnlyCopy(t *testing.T) {
 		startAll(t, s)
 		time.Sleep(5 * time.Second)
 		s.wantFetch(fetchRequest(only, at(0, 0)), "p0 0:sole")
-		wantEqual(t, s.write(only, "next"), "ok 1")
+		testutil.Equal(t, s.write(only, "next"), "ok 1")
 		s.wantMetrics(`cluster_data_loss_events_total{cause="lost_directory"} 0`, `cluster_data_loss_events_total{cause="lossy_restart"} 0`)
 	})
 }
@@ -68,15 +69,15 @@ func TestAnAcceptedLossLetsAnEmptyDirectoryInAndIsCounted(t *testing.T) {
 		startAll(t, nodes...)
 		s, witness := nodes[1], nodes[0]
 		only := s.createOn("only", 1)
-		wantEqual(t, s.write(only, "sole copy"), "ok 0")
+		testutil.Equal(t, s.write(only, "sole copy"), "ok 0")
 		volume := s.unmount()
 		s.wantRefusal("accept-loss")
 
 		reply := witness.ask(ext.Request(ext.LossQuery{Node: 1})).(*ext.Message[ext.LossReply]).Body
-		wantEqual(t, fmt.Sprint(verdict(reply.ErrorCode), reply.Topics), "ok[{only [0] []}]")
+		testutil.Equal(t, fmt.Sprint(verdict(reply.ErrorCode), reply.Topics), "ok[{only [0] []}]")
 		accepted := time.Now()
 		startAll(t, s)
-		wantEqual(t, s.write(only, "anew"), "ok 0")
+		testutil.Equal(t, s.write(only, "anew"), "ok 0")
 
 		// Now it is the new directory that has an only copy.
 		successor := s.unmount()
@@ -101,15 +102,15 @@ func TestTheRealDirectoryReturnsAfterAnEmptyOneStoodIn(t *testing.T) {
 		startAll(t, nodes...)
 		s, leader := nodes[1], nodes[0]
 		safe := s.createOn("safe", 0, 1, 2)
-		wantEqual(t, leader.write(safe, "before"), "ok 0")
+		testutil.Equal(t, leader.write(safe, "before"), "ok 0")
 
 		volume := s.unmount()
 		startAll(t, s)
-		wantEqual(t, leader.write(safe, "meanwhile"), "ok 1")
+		testutil.Equal(t, leader.write(safe, "meanwhile"), "ok 1")
 		s.unmount()
 		s.files = volume
 		startAll(t, s)
-		wantEqual(t, s.get("/readyz"), "200 ok")
+		testutil.Equal(t, s.get("/readyz"), "200 ok")
 
 		leader.kill()
 		time.Sleep(5 * time.Second)
@@ -134,10 +135,10 @@ func TestTwoReplicasMustBothHaveARecord(t *testing.T) {
 	withThreeNodes(t, func(t *testing.T, nodes []*simulated) {
 		startAll(t, nodes...)
 		pair := nodes[0].createOn("pair", 0, 1)
-		wantEqual(t, nodes[0].write(pair, "twice"), "ok 0")
+		testutil.Equal(t, nodes[0].write(pair, "twice"), "ok 0")
 		nodes[1].kill()
 		time.Sleep(5 * time.Second)
-		wantEqual(t, strings.Fields(nodes[0].write(pair, "once"))[0], "NOT_ENOUGH_REPLICAS")
+		testutil.Equal(t, strings.Fields(nodes[0].write(pair, "once"))[0], "NOT_ENOUGH_REPLICAS")
 	})
 }
 
@@ -162,12 +163,12 @@ func TestALateFounderStillGetsItsReplicas(t *testing.T) {
 		wanted := kmsg.CreateTopicsRequestTopic{Topic: "early", NumPartitions: -1, ReplicationFactor: -1}
 		request := &kmsg.CreateTopicsRequest{Version: 7, TimeoutMillis: 30_000, Topics: []kmsg.CreateTopicsRequestTopic{wanted}}
 		created := nodes[0].ask(request).(*kmsg.CreateTopicsResponse).Topics[0]
-		wantEqual(t, fmt.Sprint(verdict(created.ErrorCode), created.ReplicationFactor), "ok3")
+		testutil.Equal(t, fmt.Sprint(verdict(created.ErrorCode), created.ReplicationFactor), "ok3")
 
 		giveUp()
-		wantEqual(t, errors.Is(<-ended, context.Canceled), true)
+		testutil.Equal(t, errors.Is(<-ended, context.Canceled), true)
 		startAll(t, late)
-		wantEqual(t, len(late.partition(topic{"early", created.TopicID}).ISR), 3)
+		testutil.Equal(t, len(late.partition(topic{"early", created.TopicID}).ISR), 3)
 	})
 }
 
@@ -188,7 +189,7 @@ func TestAnOldCopyThatTakesItsPlaceBackIsNotTrusted(t *testing.T) {
 		startAll(t, s)
 		time.Sleep(5 * time.Second)
 		leader := func() *simulated { return map[int32]*simulated{1: s, 3: partner}[s.partition(pair).Leader] }
-		wantEqual(t, leader().write(pair, "kept"), "ok 0")
+		testutil.Equal(t, leader().write(pair, "kept"), "ok 0")
 
 		partner.kill()
 		s.unmount()

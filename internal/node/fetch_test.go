@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/kafka/batch"
 )
 
@@ -15,7 +16,7 @@ func TestFetchAtEveryVersion(t *testing.T) {
 	events := b.create("events", 4)
 	b.put(events, 0, "a", "b")
 	b.put(events, 1, strings.Repeat("c", 500<<10))
-	wantEqual(t, b.produce(events, 3, batchOf("d", "e")), "ok 0")
+	testutil.Equal(t, b.produce(events, 3, batchOf("d", "e")), "ok 0")
 	req := fetchRequest(events, at(3, 1), at(1, 0), at(2, 0), at(4, 0), at(0, 1))
 	for req.Version = 4; req.Version <= 18; req.Version++ {
 		b.wantFetch(req, "p3 0:d 1:e", "p1 0:cccc", "p2", "p4 UNKNOWN_TOPIC_OR_PARTITION", "p0 1:b")
@@ -113,7 +114,7 @@ func TestSessionHearsOnlyNews(t *testing.T) {
 	s.want(fetchRequest(events))
 	s.want(fetchRequest(events, at(1, 1)), "p1 1:d")
 
-	wantEqual(t, b.deleteBefore(events, 1), "ok 1")
+	testutil.Equal(t, b.deleteBefore(events, 1), "ok 1")
 	s.want(fetchRequest(events, at(1, 2)), "p0") // for its new start
 	s.want(fetchRequest(events))
 }
@@ -140,7 +141,7 @@ func TestClientWithoutASlotIsServedInFull(t *testing.T) {
 	events, first, second := b.create("events", 1), &session{conn: b.conn}, &session{conn: b.conn}
 	first.want(fetchRequest(events, at(0, 0)), "p0")
 	second.want(fetchRequest(events, at(0, 0)), "p0")
-	wantEqual(t, second.id, 0)
+	testutil.Equal(t, second.id, 0)
 
 	b.restart()
 	first.conn = b.conn

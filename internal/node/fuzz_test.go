@@ -11,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/kafka/batch"
 	"github.com/partita-log/partita/internal/kafka/ext"
 )
@@ -26,9 +27,9 @@ func FuzzFrames(f *testing.F) {
 		f.Add(kmsg.NewRequestFormatter().AppendRequest(nil, req, 7)[4:])
 	}
 	f.Fuzz(func(t *testing.T, frame []byte) {
-		socket := must(net.Dial("tcp", b.Addr())).(*net.TCPConn)
+		socket := testutil.Get(net.Dial("tcp", b.Addr())).(*net.TCPConn)
 		defer socket.Close()
-		must(0, socket.SetLinger(0))
+		testutil.Get(0, socket.SetLinger(0))
 		// The node may hang up before it has read it all. The end of the stream ends a request that waits.
 		_, _ = socket.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(frame))), frame...))
 		_ = socket.CloseWrite()
@@ -44,9 +45,9 @@ func FuzzFrames(f *testing.F) {
 			t.Fatal(b.Stop())
 		default:
 		}
-		other := &conn{t: t, socket: must(net.Dial("tcp", b.Addr()))}
+		other := &conn{t: t, socket: testutil.Get(net.Dial("tcp", b.Addr()))}
 		defer other.socket.Close()
-		must(0, other.socket.(*net.TCPConn).SetLinger(0))
+		testutil.Get(0, other.socket.(*net.TCPConn).SetLinger(0))
 		other.ask(&kmsg.MetadataRequest{Version: 1, Topics: []kmsg.MetadataRequestTopic{}})
 	})
 }

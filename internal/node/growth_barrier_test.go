@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/kafka/partitioner"
 )
 
@@ -26,12 +27,12 @@ func TestGrowthBarrierMovesWithStaleRecords(t *testing.T) {
 		g.send(0, placed(0, 4, 4, 8))
 		g.send(1, placed(1, 4, 1, 8)) // these keys stay where they were
 		client := g.status().Clients
-		wantEqual(t, fmt.Sprint(len(client), client[0].Host, client[0].Candidates.Has(partitioner.Murmur2), client[0].Promised), "1clienttrue true")
+		testutil.Equal(t, fmt.Sprint(len(client), client[0].Host, client[0].Candidates.Has(partitioner.Murmur2), client[0].Promised), "1clienttrue true")
 		time.Sleep(quiet / 2)
 		g.wantBarriers("quiet 8 0 0")
 		time.Sleep(quiet/2 + time.Second)
 		g.wantBarriers("16 8 0 0")
-		wantEqual(t, g.status().Growths[0].Reopens, 0)
+		testutil.Equal(t, g.status().Growths[0].Reopens, 0)
 	})
 }
 
@@ -47,7 +48,7 @@ func TestGrowthWithoutOrder(t *testing.T) {
 		g.grow(12)
 		g.sendOn(java, 0, placed(0, 2, 2, 4))
 		g.wantBarriers("", "", "")
-		wantEqual(t, fmt.Sprint(g.meta().GrowthOf(5).From, g.meta().GrowthOf(5).Ordered), "3 false")
+		testutil.Equal(t, fmt.Sprint(g.meta().GrowthOf(5).From, g.meta().GrowthOf(5).Ordered), "3 false")
 	})
 }
 
@@ -87,7 +88,7 @@ func TestGrowthOutlivesANode(t *testing.T) {
 				}
 				time.Sleep(quiet / 2)
 				g.wantBarriers("16")
-				wantEqual(t, len(g.status().Silent), 0)
+				testutil.Equal(t, len(g.status().Silent), 0)
 			})
 		})
 	}
@@ -122,10 +123,10 @@ func TestGrowthOnALeaderThatHearsLate(t *testing.T) {
 		behind := g.leaderOf(parent)
 		behind.network.Delay(controller.host, behind.host, 400*time.Millisecond)
 		controller.grow(g.topic, 6)
-		wantEqual(t, verdict(produced(behind.ask(g.request(parent, 1, placed(parent, 3, parent+3, 6)))).ErrorCode), "ok")
-		wantEqual(t, len(behind.Parts().Quorum.Image().TopicByID(g.id).Partitions), 3)
+		testutil.Equal(t, verdict(produced(behind.ask(g.request(parent, 1, placed(parent, 3, parent+3, 6)))).ErrorCode), "ok")
+		testutil.Equal(t, len(behind.Parts().Quorum.Image().TopicByID(g.id).Partitions), 3)
 		time.Sleep(quiet + 3*time.Second)
-		wantEqual(t, fmt.Sprint(g.meta().Growths[0].Barriers[parent]), "{true 8}")
+		testutil.Equal(t, fmt.Sprint(g.meta().Growths[0].Barriers[parent]), "{true 8}")
 	})
 }
 
@@ -135,7 +136,7 @@ func TestGrowthPublishesOnlyReplicatedOffsets(t *testing.T) {
 		follower := g.nodes[slices.IndexFunc(g.nodes, func(s *simulated) bool { return s != leader })]
 		g.grow(2)
 		follower.kill()
-		wantEqual(t, verdict(produced(leader.ask(g.request(0, 1, placed(0, 1, 1, 2)))).ErrorCode), "ok")
+		testutil.Equal(t, verdict(produced(leader.ask(g.request(0, 1, placed(0, 1, 1, 2)))).ErrorCode), "ok")
 		time.Sleep(2 * quiet)
 		g.wantBarriers("replication")
 		startAll(t, follower)
@@ -151,16 +152,16 @@ func TestGrowthIsNotHeldOpenByACustomPartitioner(t *testing.T) {
 		sendFor := func(span time.Duration) {
 			for end := time.Now().Add(span); time.Now().Before(end); time.Sleep(200 * time.Millisecond) {
 				n++
-				wantEqual(t, producer.ProduceSync(t.Context(), &kgo.Record{Key: fmt.Append(nil, n)}).FirstErr(), nil)
+				testutil.Equal(t, producer.ProduceSync(t.Context(), &kgo.Record{Key: fmt.Append(nil, n)}).FirstErr(), nil)
 			}
 		}
 		sendFor(time.Second)
 		g.grow(8)
 		sendFor(quiet + 2*time.Second)
 		status := g.status()
-		wantEqual(t, fmt.Sprint(status.Growths[0].Sealed(), status.Clients[0].Promised, status.Clients[0].Candidates), "true false none")
+		testutil.Equal(t, fmt.Sprint(status.Growths[0].Sealed(), status.Clients[0].Promised, status.Clients[0].Candidates), "true false none")
 		sendFor(quiet)
-		wantEqual(t, g.status().Growths[0].Reopens, 0)
+		testutil.Equal(t, g.status().Growths[0].Reopens, 0)
 	})
 }
 
@@ -168,10 +169,10 @@ func TestGrowthWaitsForTransactionsAndPassesWhatNobodyCommits(t *testing.T) {
 	withGrower(t, 1, 3, nil, func(t *testing.T, g *grower) {
 		begin := func(id string, partition int32) (end func(kgo.TransactionEndTry)) {
 			producer := g.client("app", kgo.TransactionalID(id), kgo.RecordPartitioner(kgo.ManualPartitioner()))
-			wantEqual(t, producer.BeginTransaction(), nil)
-			wantEqual(t, producer.ProduceSync(t.Context(), &kgo.Record{Partition: partition, Key: []byte("k")}).FirstErr(), nil)
+			testutil.Equal(t, producer.BeginTransaction(), nil)
+			testutil.Equal(t, producer.ProduceSync(t.Context(), &kgo.Record{Partition: partition, Key: []byte("k")}).FirstErr(), nil)
 			return func(how kgo.TransactionEndTry) {
-				wantEqual(t, producer.EndTransaction(t.Context(), how), nil)
+				testutil.Equal(t, producer.EndTransaction(t.Context(), how), nil)
 				time.Sleep(time.Second)
 			}
 		}
@@ -196,13 +197,13 @@ func TestGrowthBarrierFallsWithTheLogStart(t *testing.T) {
 		deleteBefore := func(offset int64) {
 			req := deleteRecordsRequest(g.topic, offset)
 			req.TimeoutMillis = 30_000
-			wantEqual(t, verdict(g.leaderOf(0).ask(req).(*kmsg.DeleteRecordsResponse).Topics[0].Partitions[0].ErrorCode), "ok")
+			testutil.Equal(t, verdict(g.leaderOf(0).ask(req).(*kmsg.DeleteRecordsResponse).Topics[0].Partitions[0].ErrorCode), "ok")
 			time.Sleep(time.Second)
 		}
 		deleteBefore(7)
 		g.wantBarriers("8 8")
 		for _, s := range g.nodes {
-			wantEqual(t, g.logStarts(s, 0, 3, 4), "[7 0 -1] [<nil> <nil> UNKNOWN_TOPIC_OR_PARTITION: This server does not host this topic-partition.]")
+			testutil.Equal(t, g.logStarts(s, 0, 3, 4), "[7 0 -1] [<nil> <nil> UNKNOWN_TOPIC_OR_PARTITION: This server does not host this topic-partition.]")
 		}
 		deleteBefore(8)
 		g.wantBarriers("0 8")
@@ -222,13 +223,13 @@ func TestGrowthChildLapsesBeforeRetentionTakesIt(t *testing.T) {
 		g.send(0, placed(0, 1, 0, 3)) // which keeps the parent's segment young
 		g.live().configure(g.topic, "retention.ms", "9000")
 		time.Sleep(3 * time.Second)
-		wantEqual(t, fmt.Sprint(g.meta().Growths[0].Lapsed), "[true false]")
+		testutil.Equal(t, fmt.Sprint(g.meta().Growths[0].Lapsed), "[true false]")
 
 		g.leaderOf(1).kill() // its followers have kept the records too
 		time.Sleep(grace - 5*time.Second)
-		wantEqual(t, g.read(1), 8)
+		testutil.Equal(t, g.read(1), 8)
 		time.Sleep(5 * time.Second)
-		wantEqual(t, g.logStarts(g.live(), 1), "[8] [<nil>]")
+		testutil.Equal(t, g.logStarts(g.live(), 1), "[8] [<nil>]")
 	})
 }
 
@@ -240,6 +241,6 @@ func TestGrowthOfADeletedTopicEnds(t *testing.T) {
 		time.Sleep(2 * quiet)
 		synctest.Wait()
 		_, err := g.live().Parts().Growth.Status(t.Context(), g.id)
-		wantEqual(t, fmt.Sprint(err), "UNKNOWN_TOPIC_ID: This server does not host this topic ID.")
+		testutil.Equal(t, fmt.Sprint(err), "UNKNOWN_TOPIC_ID: This server does not host this topic ID.")
 	})
 }

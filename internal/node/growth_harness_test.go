@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/cluster/peer/peertest"
 	"github.com/partita-log/partita/internal/kafka"
@@ -68,7 +69,7 @@ func (g *grower) controller() *simulated {
 func (c *conn) grow(t topic, to int32) {
 	c.t.Helper()
 	req := &kmsg.CreatePartitionsRequest{Version: 3, TimeoutMillis: 30_000, Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: t.name, Count: to}}}
-	wantEqual(c.t, verdict(c.ask(req).(*kmsg.CreatePartitionsResponse).Topics[0].ErrorCode), "ok")
+	testutil.Equal(c.t, verdict(c.ask(req).(*kmsg.CreatePartitionsResponse).Topics[0].ErrorCode), "ok")
 }
 
 func (g *grower) grow(to int32) {
@@ -95,7 +96,7 @@ func (g *grower) send(partition int32, records []string) {
 
 func (g *grower) sendOn(c *conn, partition int32, records []string) {
 	g.t.Helper()
-	wantEqual(g.t, verdict(produced(c.ask(g.request(partition, -1, records))).ErrorCode), "ok")
+	testutil.Equal(g.t, verdict(produced(c.ask(g.request(partition, -1, records))).ErrorCode), "ok")
 }
 
 func (g *grower) request(partition int32, acks int16, records []string) *kmsg.ProduceRequest {
@@ -112,7 +113,7 @@ func (g *grower) connect(software string) *conn {
 }
 
 func (g *grower) status() resize.Status {
-	return must(g.live().Parts().Growth.Status(g.t.Context(), g.id))
+	return testutil.Get(g.live().Parts().Growth.Status(g.t.Context(), g.id))
 }
 
 // wantBarriers takes a line for each growth. A sealed barrier is its offset, and another what it waits for.
@@ -150,7 +151,7 @@ func (g *grower) client(host string, options ...kgo.Opt) *kgo.Client {
 	for _, s := range g.nodes {
 		seeds = append(seeds, s.host+":9092")
 	}
-	client := must(kgo.NewClient(append(options, kgo.SeedBrokers(seeds...))...))
+	client := testutil.Get(kgo.NewClient(append(options, kgo.SeedBrokers(seeds...))...))
 	g.t.Cleanup(client.Close)
 	return client
 }

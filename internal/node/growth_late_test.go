@@ -8,6 +8,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/internal/base/testutil"
 )
 
 func TestGrowthNudgesKnownClientsOnly(t *testing.T) {
@@ -65,7 +67,7 @@ func (g *grower) sealed() (moved []string) {
 func (g *grower) wantCap(capped bool, breaches int) {
 	g.t.Helper()
 	got := g.status().Growths[0]
-	wantEqual(g.t, fmt.Sprint(got.Capped(), got.Reopens, got.Breaches), fmt.Sprint(capped, 1, breaches))
+	testutil.Equal(g.t, fmt.Sprint(got.Capped(), got.Reopens, got.Breaches), fmt.Sprint(capped, 1, breaches))
 }
 
 func TestGrowthCapsEveryNodeBeforeItAcknowledgesALateWrite(t *testing.T) {
@@ -77,9 +79,9 @@ func TestGrowthCapsEveryNodeBeforeItAcknowledgesALateWrite(t *testing.T) {
 				break
 			}
 		}
-		wantEqual(t, verdict(produced(g.leaderOf(0).ask(g.request(0, 1, moved))).ErrorCode), "ok")
+		testutil.Equal(t, verdict(produced(g.leaderOf(0).ask(g.request(0, 1, moved))).ErrorCode), "ok")
 		for _, s := range g.nodes {
-			wantEqual(t, s.Parts().Quorum.Image().TopicByID(g.id).Growths[0].Capped(), true)
+			testutil.Equal(t, s.Parts().Quorum.Image().TopicByID(g.id).Growths[0].Capped(), true)
 		}
 		g.nodes[0].network.Heal()
 		time.Sleep(2 * time.Second)
@@ -96,8 +98,8 @@ func TestGrowthCapHidesChildrenUntilItIsLifted(t *testing.T) {
 		g.send(0, moved)
 		g.send(1, moved)
 		child := g.live().fetchOne(g.topic, at(1, 0))
-		wantEqual(t, fmt.Sprint(len(child.RecordBatches), child.HighWatermark, g.read(0)), "0 8 16")
-		wantEqual(t, fetched(g.live().ask(waiting(fetchRequest(g.topic, at(1, 7)))))[0], "p1 0:v 1:v 2:v 3:v 4:v 5:v 6:v 7:v")
+		testutil.Equal(t, fmt.Sprint(len(child.RecordBatches), child.HighWatermark, g.read(0)), "0 8 16")
+		testutil.Equal(t, fetched(g.live().ask(waiting(fetchRequest(g.topic, at(1, 7)))))[0], "p1 0:v 1:v 2:v 3:v 4:v 5:v 6:v 7:v")
 		g.wantCap(false, 0)
 	})
 }
@@ -116,16 +118,16 @@ func TestGrowthCapEndsAsABreachIfAGroupKeepsItsChild(t *testing.T) {
 		for read := 0; read < 24; {
 			stuck.AllowRebalance()
 			read += stuck.PollFetches(t.Context()).NumRecords()
-			wantEqual(t, stuck.CommitUncommittedOffsets(t.Context()), nil)
+			testutil.Equal(t, stuck.CommitUncommittedOffsets(t.Context()), nil)
 		}
 
 		g.send(0, moved)
 		time.Sleep(29 * time.Second)
 		g.wantCap(true, 0)
-		wantEqual(t, g.read(1), 0)
+		testutil.Equal(t, g.read(1), 0)
 		time.Sleep(2 * time.Second)
 		g.wantCap(false, 1)
-		wantEqual(t, g.read(1), 8)
+		testutil.Equal(t, g.read(1), 8)
 	})
 }
 
@@ -155,12 +157,12 @@ func TestGrowthAcknowledgesALateWriteWithoutAQuorum(t *testing.T) {
 			}
 		}
 		began := time.Now()
-		wantEqual(t, verdict(produced(leader.ask(g.request(0, 1, moved))).ErrorCode), "ok")
-		wantEqual(t, time.Since(began), 5*time.Second)
+		testutil.Equal(t, verdict(produced(leader.ask(g.request(0, 1, moved))).ErrorCode), "ok")
+		testutil.Equal(t, time.Since(began), 5*time.Second)
 		leader.network.Heal()
 		time.Sleep(2 * quiet)
 		g.wantCap(false, 1)
-		wantEqual(t, g.status().Growths[0].Sealed(), true)
+		testutil.Equal(t, g.status().Growths[0].Sealed(), true)
 	})
 }
 
@@ -170,7 +172,7 @@ func TestGrowthStopsLookingAtKeys(t *testing.T) {
 		time.Sleep(14 * time.Minute)
 		g.send(0, moved)
 		time.Sleep(16 * time.Minute)
-		wantEqual(t, len(g.status().Clients), 0)
+		testutil.Equal(t, len(g.status().Clients), 0)
 		kgo := g.connect("kgo")
 		g.sendOn(kgo, 0, moved)
 		kgo.ask(kmsg.NewPtrApiVersionsRequest())

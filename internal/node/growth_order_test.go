@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/partita-log/partita/internal/base/testutil"
 )
 
 const orderKeys = 40
@@ -46,7 +48,7 @@ func (g *grower) startTraffic() *traffic {
 func (f *traffic) note(r *kgo.Record) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	key, number := string(r.Key), must(strconv.Atoi(string(r.Value)))
+	key, number := string(r.Key), testutil.Get(strconv.Atoi(string(r.Value)))
 	if id := fmt.Sprint(key, "/", number); !f.seen[id] { // a rebalance may repeat records
 		f.seen[id] = true
 		if f.received++; number < f.latest[key] {
@@ -65,7 +67,7 @@ func (f *traffic) produce(rounds int) {
 			f.sent++
 			records = append(records, &kgo.Record{Key: fmt.Append(nil, "key-", key), Value: fmt.Append(nil, f.sent)})
 		}
-		wantEqual(f.t, f.producer.ProduceSync(f.t.Context(), records...).FirstErr(), nil)
+		testutil.Equal(f.t, f.producer.ProduceSync(f.t.Context(), records...).FirstErr(), nil)
 		time.Sleep(500 * time.Millisecond)
 	}
 }
@@ -101,8 +103,8 @@ func TestGrowthKeepsOrderForALaggingGroup(t *testing.T) {
 				f.produce(1)
 				event(f)
 				f.produce(6)
-				wantEqual(t, f.drain(), 0)
-				wantEqual(t, g.read(3) > 0, true)
+				testutil.Equal(t, f.drain(), 0)
+				testutil.Equal(t, g.read(3) > 0, true)
 			})
 		})
 	}
@@ -115,7 +117,7 @@ func TestGrowthBreaksOrderWhenThatIsOff(t *testing.T) {
 		g.grow(4)
 		f.producer.ForceMetadataRefresh()
 		f.produce(7)
-		wantEqual(t, f.drain() > 0, true)
+		testutil.Equal(t, f.drain() > 0, true)
 	})
 }
 
@@ -127,10 +129,10 @@ func TestGrowthKeepsOrderForAProducerThatWakesAfterTheSeal(t *testing.T) {
 		time.Sleep(6 * time.Second) // for a commit
 		g.grow(4)
 		time.Sleep(3 * quiet)
-		wantEqual(t, g.status().Growths[0].Sealed(), true)
+		testutil.Equal(t, g.status().Growths[0].Sealed(), true)
 		f.produce(6)
-		wantEqual(t, f.drain(), 0)
+		testutil.Equal(t, f.drain(), 0)
 		g.wantCap(false, 0)
-		wantEqual(t, g.read(3) > 0, true)
+		testutil.Equal(t, g.read(3) > 0, true)
 	})
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/config"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/node"
@@ -26,34 +27,10 @@ import (
 // patience bounds every wait in these tests. Only a failure takes that long.
 const patience = time.Minute
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func wantEqual[T comparable](t testing.TB, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Fatalf("got %v, want %v", got, want)
-	}
-}
-
 func wantList(t testing.TB, got []string, want ...string) {
 	t.Helper()
 	if !slices.Equal(got, want) {
 		t.Fatalf("got %q, want %q", got, want)
-	}
-}
-
-// eventually is for work that the node does in the background.
-func eventually(t testing.TB, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
 	}
 }
 
@@ -89,11 +66,11 @@ func (b *broker) options() node.Options {
 		name, value, _ := strings.Cut(setting, "=")
 		sources.Flags = append(sources.Flags, config.Assignment{Name: name, Value: value})
 	}
-	return node.Options{Settings: must(config.Load(sources)), Logger: slog.New(slog.DiscardHandler), Instruments: node.Instruments{Metrics: metrics.Handler}}
+	return node.Options{Settings: testutil.Get(config.Load(sources)), Logger: slog.New(slog.DiscardHandler), Instruments: node.Instruments{Metrics: metrics.Handler}}
 }
 
 func (b *broker) start() {
-	b.Node = must(node.Start(context.Background(), b.options()))
+	b.Node = testutil.Get(node.Start(context.Background(), b.options()))
 	b.conn = b.dial()
 }
 
@@ -117,7 +94,7 @@ type conn struct {
 }
 
 func (b *broker) dial() *conn {
-	c := &conn{t: b.t, socket: must(net.Dial("tcp", b.Addr()))}
+	c := &conn{t: b.t, socket: testutil.Get(net.Dial("tcp", b.Addr()))}
 	b.t.Cleanup(func() { _ = c.socket.Close() })
 	return c
 }
@@ -125,7 +102,7 @@ func (b *broker) dial() *conn {
 // send returns the correlation id.
 func (c *conn) send(req kmsg.Request) int32 {
 	c.sent++
-	must(c.socket.Write(kmsg.NewRequestFormatter().AppendRequest(nil, req, c.sent)))
+	testutil.Get(c.socket.Write(kmsg.NewRequestFormatter().AppendRequest(nil, req, c.sent)))
 	return c.sent
 }
 
@@ -193,14 +170,14 @@ func (c *conn) create(name string, partitions int32, settings ...string) topic {
 	}
 	req := &kmsg.CreateTopicsRequest{Version: 7, TimeoutMillis: int32(patience.Milliseconds()), Topics: []kmsg.CreateTopicsRequestTopic{wanted}}
 	created := c.ask(req).(*kmsg.CreateTopicsResponse).Topics[0]
-	wantEqual(c.t, verdict(created.ErrorCode), "ok")
+	testutil.Equal(c.t, verdict(created.ErrorCode), "ok")
 	return topic{name, created.TopicID}
 }
 
 func (c *conn) delete(t topic) {
 	c.t.Helper()
 	req := &kmsg.DeleteTopicsRequest{Version: 5, TimeoutMillis: int32(patience.Milliseconds()), TopicNames: []string{t.name}}
-	wantEqual(c.t, verdict(c.ask(req).(*kmsg.DeleteTopicsResponse).Topics[0].ErrorCode), "ok")
+	testutil.Equal(c.t, verdict(c.ask(req).(*kmsg.DeleteTopicsResponse).Topics[0].ErrorCode), "ok")
 }
 
 func (c *conn) configure(t topic, name, value string) {
@@ -209,5 +186,5 @@ func (c *conn) configure(t topic, name, value string) {
 		ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: t.name,
 		Configs: []kmsg.IncrementalAlterConfigsRequestResourceConfig{{Name: name, Value: &value}},
 	}}}
-	wantEqual(c.t, verdict(c.ask(req).(*kmsg.IncrementalAlterConfigsResponse).Resources[0].ErrorCode), "ok")
+	testutil.Equal(c.t, verdict(c.ask(req).(*kmsg.IncrementalAlterConfigsResponse).Resources[0].ErrorCode), "ok")
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/kafka/batch"
 )
@@ -25,11 +26,11 @@ const transactorID = "transactor"
 func startTransactor(t *testing.T, settings ...string) *transactor {
 	p := &transactor{broker: start(t, append(settings, "transaction.state.log.num.partitions=1")...)}
 	for kind, key := range []string{"g", transactorID} {
-		eventually(t, "a coordinator", func() bool {
+		testutil.Until(t, "a coordinator", func() bool {
 			return p.ask(&kmsg.FindCoordinatorRequest{Version: 3, CoordinatorType: int8(kind), CoordinatorKey: key}).(*kmsg.FindCoordinatorResponse).ErrorCode == 0
 		})
 	}
-	eventually(t, "a producer id", func() bool {
+	testutil.Until(t, "a producer id", func() bool {
 		req := &kmsg.InitProducerIDRequest{TransactionalID: new(transactorID), TransactionTimeoutMillis: 600_000}
 		resp := p.ask(req).(*kmsg.InitProducerIDResponse)
 		p.id, p.epoch = kafka.ProducerID(resp.ProducerID), kafka.ProducerEpoch(resp.ProducerEpoch)
@@ -46,7 +47,7 @@ func (p *transactor) request(version int16, t topic, partition int32, sequence k
 
 // end ends a transaction of the second generation.
 func (p *transactor) end(commit bool) {
-	eventually(p.t, "the end of the transaction", func() bool {
+	testutil.Until(p.t, "the end of the transaction", func() bool {
 		req := &kmsg.EndTxnRequest{Version: 5, TransactionalID: transactorID, ProducerID: int64(p.id), ProducerEpoch: int16(p.epoch), Commit: commit}
 		return p.ask(req).(*kmsg.EndTxnResponse).ErrorCode == 0
 	})
@@ -57,18 +58,18 @@ func (p *transactor) end(commit bool) {
 func TestATransactionBeginsWithTheCoordinatorsWord(t *testing.T) {
 	p := startTransactor(t)
 	events := p.create("events", 2)
-	wantEqual(t, receipt(p.ask(p.request(verifying, events, 0, 0))), "TRANSACTION_ABORTABLE -1")
-	wantEqual(t, receipt(p.ask(p.request(verifying-1, events, 0, 0))), "INVALID_TXN_STATE -1")
+	testutil.Equal(t, receipt(p.ask(p.request(verifying, events, 0, 0))), "TRANSACTION_ABORTABLE -1")
+	testutil.Equal(t, receipt(p.ask(p.request(verifying-1, events, 0, 0))), "INVALID_TXN_STATE -1")
 
 	late := p.request(enrolling, events, 1, 0)
-	wantEqual(t, receipt(p.ask(p.request(enrolling, events, 0, 0))), "ok 0")
+	testutil.Equal(t, receipt(p.ask(p.request(enrolling, events, 0, 0))), "ok 0")
 	p.end(true)
-	wantEqual(t, receipt(p.ask(late)), "INVALID_PRODUCER_EPOCH -1") // partition 1 has no marker to tell by
+	testutil.Equal(t, receipt(p.ask(late)), "INVALID_PRODUCER_EPOCH -1") // partition 1 has no marker to tell by
 }
 
 func TestVerificationCanBeTurnedOff(t *testing.T) {
 	p := startTransactor(t, "transaction.partition.verification.enable=false")
-	wantEqual(t, receipt(p.ask(p.request(verifying, p.create("events", 1), 0, 0))), "ok 0")
+	testutil.Equal(t, receipt(p.ask(p.request(verifying, p.create("events", 1), 0, 0))), "ok 0")
 }
 
 func TestNoWriteOvertakesOneThatAsksTheCoordinator(t *testing.T) {
@@ -79,14 +80,14 @@ func TestNoWriteOvertakesOneThatAsksTheCoordinator(t *testing.T) {
 		ids = append(ids, p.send(p.request(enrolling, events, 0, sequence)))
 	}
 	for offset, id := range ids {
-		wantEqual(t, receipt(p.receive(p.request(enrolling, events, 0, 0), id)), fmt.Sprint("ok ", offset))
+		testutil.Equal(t, receipt(p.receive(p.request(enrolling, events, 0, 0), id)), fmt.Sprint("ok ", offset))
 	}
 }
 
 func TestSessionHearsOfAMarker(t *testing.T) {
 	p := startTransactor(t)
 	events := p.create("events", 2)
-	wantEqual(t, receipt(p.ask(p.request(enrolling, events, 0, 0))), "ok 0")
+	testutil.Equal(t, receipt(p.ask(p.request(enrolling, events, 0, 0))), "ok 0")
 	p.put(events, 0, "plain")
 
 	req := fetchRequest(events, at(0, 0), at(1, 0))
@@ -99,16 +100,16 @@ func TestSessionHearsOfAMarker(t *testing.T) {
 	p.end(false)
 	req.SessionEpoch++
 	got := p.ask(waiting(req)).(*kmsg.FetchResponse).Topics[0].Partitions[0]
-	wantEqual(t, got.LastStableOffset, 3)
-	wantEqual(t, len(got.AbortedTransactions), 1)
-	wantEqual(t, got.AbortedTransactions[0].ProducerID, int64(p.id))
+	testutil.Equal(t, got.LastStableOffset, 3)
+	testutil.Equal(t, len(got.AbortedTransactions), 1)
+	testutil.Equal(t, got.AbortedTransactions[0].ProducerID, int64(p.id))
 }
 
 func TestOffsetsOfTransactionsSurviveRestarts(t *testing.T) {
 	p := startTransactor(t)
 	events := p.create("events", 1)
 	commit := func(offset int64) {
-		eventually(t, "a commit", func() bool {
+		testutil.Until(t, "a commit", func() bool {
 			return p.ask(&kmsg.TxnOffsetCommitRequest{
 				Version: 6, TransactionalID: transactorID, ProducerID: int64(p.id), ProducerEpoch: int16(p.epoch), Group: "g", Generation: -1,
 				Topics: []kmsg.TxnOffsetCommitRequestTopic{{TopicID: events.id, Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{{Offset: offset}}}},
@@ -117,7 +118,7 @@ func TestOffsetsOfTransactionsSurviveRestarts(t *testing.T) {
 	}
 	await := func(want string) {
 		t.Helper()
-		eventually(t, want, func() bool {
+		testutil.Until(t, want, func() bool {
 			req := &kmsg.OffsetFetchRequest{Version: 7, Group: "g", RequireStable: true, Topics: []kmsg.OffsetFetchRequestTopic{{Topic: events.name, Partitions: []int32{0}}}}
 			topics := p.ask(req).(*kmsg.OffsetFetchResponse).Topics
 			return len(topics) > 0 && fmt.Sprint(verdict(topics[0].Partitions[0].ErrorCode), " ", topics[0].Partitions[0].Offset) == want
@@ -144,10 +145,10 @@ func TestAMarkerInTheCoordinatorsOwnLogIsHarmless(t *testing.T) {
 		}).(*kmsg.AddPartitionsToTxnResponse).Topics[0].Partitions[0].ErrorCode == 0
 	}
 	for _, commit := range []bool{true, false} {
-		eventually(t, "a transaction", add)
+		testutil.Until(t, "a transaction", add)
 		p.end(commit)
 	}
-	eventually(t, "the last marker", add)
+	testutil.Until(t, "the last marker", add)
 	p.restart()
 	p.end(true)
 }

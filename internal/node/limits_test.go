@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/internal/base/testutil"
 )
 
 func TestEachAPIHasItsLargestFrame(t *testing.T) {
@@ -21,10 +23,10 @@ func TestEachAPIHasItsLargestFrame(t *testing.T) {
 		c, frame := b.dial(), make([]byte, 4+limit) // as in Kafka, bytes after a request are ignored
 		copy(frame, kmsg.NewRequestFormatter().AppendRequest(nil, req, 7))
 		binary.BigEndian.PutUint32(frame, uint32(limit))
-		must(c.socket.Write(frame))
+		testutil.Get(c.socket.Write(frame))
 		c.receive(req, 7)
 		binary.BigEndian.PutUint32(frame, uint32(limit+1))
-		must(c.socket.Write(frame[:6]))
+		testutil.Get(c.socket.Write(frame[:6]))
 		c.wantClosed()
 	}
 }
@@ -48,8 +50,8 @@ func TestWaitingMembersLeaveTheMemoryToThoseStillToJoin(t *testing.T) {
 		}
 		for c, id := range members {
 			resp := c.receive(req, id).(*kmsg.JoinGroupResponse)
-			wantEqual(t, verdict(resp.ErrorCode), "ok")
-			wantEqual(t, resp.Generation, 1)
+			testutil.Equal(t, verdict(resp.ErrorCode), "ok")
+			testutil.Equal(t, resp.Generation, 1)
 		}
 	}, append(scarce, "group.initial.rebalance.delay.ms=3000")...)
 }
@@ -79,7 +81,7 @@ func (c *conn) limitUser(name, key string, rate float64) {
 		Entity: []kmsg.AlterClientQuotasRequestEntryEntity{{Type: "user", Name: &name}},
 		Ops:    []kmsg.AlterClientQuotasRequestEntryOp{{Key: key, Value: rate}},
 	}}})
-	wantEqual(c.t, resp.(*kmsg.AlterClientQuotasResponse).Entries[0].ErrorCode, 0)
+	testutil.Equal(c.t, resp.(*kmsg.AlterClientQuotasResponse).Entries[0].ErrorCode, 0)
 }
 
 // On the simulated clock nothing but a quota takes time.
@@ -87,7 +89,7 @@ func TestAUserMovesBytesAtItsRateAfterABurst(t *testing.T) {
 	withGuardedNode(t, func(t *testing.T, s *simulated, _ *journal) {
 		const rate, batches, want = 10_000, 60, 50 * time.Second
 		c := s.dialGuarded()
-		wantEqual(t, c.logIn(mechanisms("admin", adminPassword)[1]), "ok 0")
+		testutil.Equal(t, c.logIn(mechanisms("admin", adminPassword)[1]), "ok 0")
 		events := c.create("events", 1)
 		c.limitUser("admin", "producer_byte_rate", rate)
 		c.limitUser("admin", "consumer_byte_rate", rate)

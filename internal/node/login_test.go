@@ -22,6 +22,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/cluster/peer/peertest"
 	"github.com/partita-log/partita/internal/node"
 )
@@ -52,7 +53,7 @@ func (j *journal) logger() *slog.Logger {
 
 func fileWith(t *testing.T, content string) string {
 	path := filepath.Join(t.TempDir(), "file")
-	must(0, os.WriteFile(path, []byte(content), 0o600))
+	testutil.Get(0, os.WriteFile(path, []byte(content), 0o600))
 	return path
 }
 
@@ -74,7 +75,7 @@ func withGuardedNode(t *testing.T, test func(t *testing.T, s *simulated, log *jo
 }
 
 func (s *simulated) dialGuarded() *conn {
-	c := &conn{t: s.t, socket: must(s.network.Dialer("client")(s.t.Context(), s.host+":9094"))}
+	c := &conn{t: s.t, socket: testutil.Get(s.network.Dialer("client")(s.t.Context(), s.host+":9094"))}
 	s.t.Cleanup(func() { _ = c.socket.Close() })
 	return c
 }
@@ -103,7 +104,7 @@ func (c *conn) logIn(mechanism sasl.Mechanism) string {
 			return fmt.Sprint(verdict(resp.ErrorCode), " in round ", round, ": ", *resp.ErrorMessage)
 		}
 		done, next, err := client.Challenge(resp.SASLAuthBytes)
-		if message = must(next, err); done {
+		if message = testutil.Get(next, err); done {
 			return fmt.Sprint("ok ", resp.SessionLifetimeMillis)
 		}
 	}
@@ -114,13 +115,13 @@ func (c *conn) logInBare(mechanism sasl.Mechanism) bool {
 	c.handshake(0, mechanism.Name())
 	client, message, _ := mechanism.Authenticate(c.t.Context(), "")
 	for {
-		must(c.socket.Write(kbin.AppendBytes(nil, message)))
+		testutil.Get(c.socket.Write(kbin.AppendBytes(nil, message)))
 		answer, err := readFrame(c.socket)
 		if err != nil {
 			return false
 		}
 		done, next, err := client.Challenge(answer)
-		if message = must(next, err); done {
+		if message = testutil.Get(next, err); done {
 			return true
 		}
 	}
@@ -145,10 +146,10 @@ func (c *conn) setPassword(user, password string) {
 	}
 	if salt := []byte("salt"); password != "" {
 		req.Upsertions = []kmsg.AlterUserSCRAMCredentialsRequestUpsertion{{
-			Name: user, Mechanism: 1, Iterations: 4096, Salt: salt, SaltedPassword: must(pbkdf2.Key(sha256.New, password, salt, 4096, sha256.Size)),
+			Name: user, Mechanism: 1, Iterations: 4096, Salt: salt, SaltedPassword: testutil.Get(pbkdf2.Key(sha256.New, password, salt, 4096, sha256.Size)),
 		}}
 	}
-	wantEqual(c.t, verdict(c.ask(req).(*kmsg.AlterUserSCRAMCredentialsResponse).Results[0].ErrorCode), "ok")
+	testutil.Equal(c.t, verdict(c.ask(req).(*kmsg.AlterUserSCRAMCredentialsResponse).Results[0].ErrorCode), "ok")
 }
 
 func (s *simulated) admits(user, password string) bool {
@@ -160,8 +161,8 @@ func TestEachMechanismWithBothHandshakes(t *testing.T) {
 		s.setPassword("a", "b") // whose bare PLAIN message is shorter than any request
 		for _, mechanism := range append(mechanisms("admin", adminPassword), mechanisms("a", "b")[0]) {
 			framed, bare := s.dialGuarded(), s.dialGuarded()
-			wantEqual(t, framed.logIn(mechanism), "ok 0")
-			wantEqual(t, bare.logInBare(mechanism), true)
+			testutil.Equal(t, framed.logIn(mechanism), "ok 0")
+			testutil.Equal(t, bare.logInBare(mechanism), true)
 			time.Sleep(time.Minute) // the deadline for logging in is off
 			wantList(t, slices.Concat(framed.brokers(), bare.brokers(), s.brokers()), "n1:9094", "n1:9094", "n1:9092")
 		}
@@ -175,19 +176,19 @@ func TestUnknownUserFailsLikeAWrongPassword(t *testing.T) {
 			for _, user := range []string{"admin", "mistyped-secret"} {
 				c, began := s.dialGuarded(), time.Now()
 				outcomes = append(outcomes, c.logIn(mechanisms(user, "wrong-secret")[i]))
-				wantEqual(t, time.Since(began).Truncate(100*time.Millisecond), 700*time.Millisecond)
+				testutil.Equal(t, time.Since(began).Truncate(100*time.Millisecond), 700*time.Millisecond)
 				c.wantClosed()
-				wantEqual(t, s.dialGuarded().logInBare(mechanisms(user, "wrong-secret")[i]), false)
+				testutil.Equal(t, s.dialGuarded().logInBare(mechanisms(user, "wrong-secret")[i]), false)
 			}
-			wantEqual(t, strings.HasPrefix(outcomes[0], "SASL_AUTHENTICATION_FAILED"), true)
-			wantEqual(t, outcomes[1], outcomes[0])
+			testutil.Equal(t, strings.HasPrefix(outcomes[0], "SASL_AUTHENTICATION_FAILED"), true)
+			testutil.Equal(t, outcomes[1], outcomes[0])
 		}
 		confused := s.dialGuarded()
 		confused.handshake(1, "SCRAM-SHA-256")
-		wantEqual(t, verdict(confused.authenticate([]byte("\x00admin\x00a-secret,with,some,commas")).ErrorCode), "SASL_AUTHENTICATION_FAILED")
+		testutil.Equal(t, verdict(confused.authenticate([]byte("\x00admin\x00a-secret,with,some,commas")).ErrorCode), "SASL_AUTHENTICATION_FAILED")
 		synctest.Wait()
-		wantEqual(t, log.has(`the password for \"admin\" is wrong`) && log.has("no user has that name"), true)
-		wantEqual(t, log.has("secret") || log.has("horse"), false)
+		testutil.Equal(t, log.has(`the password for \"admin\" is wrong`) && log.has("no user has that name"), true)
+		testutil.Equal(t, log.has("secret") || log.has("horse"), false)
 	}, "connection.failed.authentication.delay.ms=700")
 }
 
@@ -195,9 +196,9 @@ func TestMechanismsThatAreNotServedAreRefusedByName(t *testing.T) {
 	withGuardedNode(t, func(t *testing.T, s *simulated, log *journal) {
 		for mechanism, name := range map[string]string{"GSSAPI": "Kerberos", "OAUTHBEARER": "(OAuth)", "AWS_MSK_IAM": "AWS IAM", "PLAIN": `\"PLAIN\"`} {
 			c := s.dialGuarded()
-			wantEqual(t, c.handshake(1, mechanism), "UNSUPPORTED_SASL_MECHANISM [SCRAM-SHA-512]")
+			testutil.Equal(t, c.handshake(1, mechanism), "UNSUPPORTED_SASL_MECHANISM [SCRAM-SHA-512]")
 			c.wantClosed()
-			wantEqual(t, log.has(name), true)
+			testutil.Equal(t, log.has(name), true)
 		}
 	}, "listener.name.sasl_plaintext.sasl.enabled.mechanisms=SCRAM-SHA-512")
 }
@@ -211,14 +212,14 @@ func TestEveryAPIIsRefusedBeforeLogin(t *testing.T) {
 			}
 			fresh, halfway := s.dialGuarded(), s.dialGuarded()
 			halfway.handshake(1, "SCRAM-SHA-256")
-			wantEqual(t, verdict(halfway.authenticate([]byte("n,,n=admin,r=nonce")).ErrorCode), "ok")
+			testutil.Equal(t, verdict(halfway.authenticate([]byte("n,,n=admin,r=nonce")).ErrorCode), "ok")
 			for _, c := range []*conn{fresh, halfway} {
 				c.send(probe(key, versions.MaxVersion, topic{name: "t"}, kmsg.ACLResourceTypeTopic))
 				c.wantClosed()
 			}
-			wantEqual(t, log.has("a "+key.Name()+" request came before a login"), true)
+			testutil.Equal(t, log.has("a "+key.Name()+" request came before a login"), true)
 		}
-		wantEqual(t, log.has("a Produce request"), true)
+		testutil.Equal(t, log.has("a Produce request"), true)
 	})
 }
 
@@ -228,10 +229,10 @@ func TestFramesAndTimeAreShortBeforeLogin(t *testing.T) {
 		bare.handshake(0, "PLAIN")
 		began := time.Now()
 		for _, c := range []*conn{large, bare} {
-			must(c.socket.Write(append(binary.BigEndian.AppendUint32(nil, 16<<10+1), 0, byte(kmsg.ApiVersions))))
+			testutil.Get(c.socket.Write(append(binary.BigEndian.AppendUint32(nil, 16<<10+1), 0, byte(kmsg.ApiVersions))))
 			c.wantClosed()
 		}
-		wantEqual(t, time.Since(began) < time.Second, true)
+		testutil.Equal(t, time.Since(began) < time.Second, true)
 
 		silent, chatty := s.dialGuarded(), s.dialGuarded()
 		for range 4 {
@@ -240,9 +241,9 @@ func TestFramesAndTimeAreShortBeforeLogin(t *testing.T) {
 		}
 		silent.wantClosed()
 		chatty.wantClosed()
-		wantEqual(t, time.Since(began).Truncate(time.Second), 5*time.Second)
+		testutil.Equal(t, time.Since(began).Truncate(time.Second), 5*time.Second)
 		synctest.Wait()
-		wantEqual(t, log.has("connections.max.login.ms"), true)
+		testutil.Equal(t, log.has("connections.max.login.ms"), true)
 	}, "connections.max.login.ms=5000")
 }
 
@@ -253,11 +254,11 @@ func TestLoggingInAgain(t *testing.T) {
 		admin, app := mechanisms("admin", adminPassword)[1], mechanisms("app", "one")[1]
 		wantList(t, []string{renewing.logIn(admin), lapsing.logIn(admin), switching.logIn(admin), removed.logIn(app)}, "ok 60000", "ok 60000", "ok 60000", "ok 60000")
 		time.Sleep(50 * time.Second)
-		wantEqual(t, renewing.logIn(admin), "ok 60000")
-		wantEqual(t, strings.HasPrefix(switching.logIn(app), "SASL_AUTHENTICATION_FAILED"), true)
+		testutil.Equal(t, renewing.logIn(admin), "ok 60000")
+		testutil.Equal(t, strings.HasPrefix(switching.logIn(app), "SASL_AUTHENTICATION_FAILED"), true)
 		switching.wantClosed()
 		s.setPassword("app", "")
-		wantEqual(t, strings.HasPrefix(removed.logIn(app), "SASL_AUTHENTICATION_FAILED"), true)
+		testutil.Equal(t, strings.HasPrefix(removed.logIn(app), "SASL_AUTHENTICATION_FAILED"), true)
 		removed.wantClosed()
 
 		time.Sleep(20 * time.Second)
@@ -267,7 +268,7 @@ func TestLoggingInAgain(t *testing.T) {
 		lapsing.wantClosed()
 
 		time.Sleep(2 * time.Minute) // an idle client may renew late
-		wantEqual(t, renewing.logIn(admin), "ok 60000")
+		testutil.Equal(t, renewing.logIn(admin), "ok 60000")
 		wantList(t, renewing.brokers(), "n1:9094")
 	}, "connections.max.reauth.ms=60000")
 }
@@ -279,7 +280,7 @@ func TestFirstUserOfACluster(t *testing.T) {
 		wantAdmitted := func(user, password string, want bool) {
 			t.Helper()
 			for _, s := range nodes {
-				wantEqual(t, s.admits(user, password), want)
+				testutil.Equal(t, s.admits(user, password), want)
 			}
 		}
 		crashAll := func() {
@@ -298,7 +299,7 @@ func TestFirstUserOfACluster(t *testing.T) {
 		wantAdmitted("admin", adminPassword, true)
 		decoy := shownToAStranger(nodes[0])
 		crashAll()
-		wantEqual(t, shownToAStranger(nodes[2]), decoy)
+		testutil.Equal(t, shownToAStranger(nodes[2]), decoy)
 
 		nodes[1].setPassword("admin", "changed")
 		wantAdmitted("admin", "changed", true)
@@ -321,14 +322,14 @@ func TestPasswordIsNeitherStoredNorDescribed(t *testing.T) {
 	b := start(t, "sasl.bootstrap.user=admin", "sasl.bootstrap.password="+adminPassword)
 	described := b.ask(&kmsg.DescribeConfigsRequest{Version: 4, IncludeSynonyms: true, Resources: []kmsg.DescribeConfigsRequestResource{{ResourceType: 4, ResourceName: "1"}}})
 	stored := described.AppendTo(nil)
-	wantEqual(t, bytes.Contains(stored, []byte("sasl.bootstrap.password")), true)
+	testutil.Equal(t, bytes.Contains(stored, []byte("sasl.bootstrap.password")), true)
 	b.stop()
-	for _, path := range must(filepath.Glob(filepath.Join(b.dir, "*"))) {
+	for _, path := range testutil.Get(filepath.Glob(filepath.Join(b.dir, "*"))) {
 		content, _ := os.ReadFile(path) // folders hold only partitions
 		stored = append(stored, content...)
 	}
-	wantEqual(t, bytes.Count(stored, []byte("admin")) > 2, true)
-	wantEqual(t, bytes.Contains(stored, []byte("horse")), false)
+	testutil.Equal(t, bytes.Count(stored, []byte("admin")) > 2, true)
+	testutil.Equal(t, bytes.Contains(stored, []byte("horse")), false)
 }
 
 func TestBadPasswordFileStopsStartUp(t *testing.T) {

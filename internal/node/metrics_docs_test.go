@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/partita-log/partita/internal/base/testutil"
 )
 
 var update = flag.Bool("update", false, "rewrite the table of metrics in docs/operations.md")
@@ -32,10 +34,10 @@ func TestDocsAndAlertsNameRealMetrics(t *testing.T) {
 		time.Sleep(quiet)
 		page := s.get("/metrics")
 
-		manual := string(must(os.ReadFile(operationsManual)))
+		manual := string(testutil.Get(os.ReadFile(operationsManual)))
 		want := metricsTable.ReplaceAllLiteralString(manual, tabulate(page))
 		if *update {
-			must(0, os.WriteFile(operationsManual, []byte(want), 0o600))
+			testutil.Get(0, os.WriteFile(operationsManual, []byte(want), 0o600))
 		} else if manual != want || !metricsTable.MatchString(manual) {
 			t.Error("the table of metrics is out of date; run: go test ./internal/node -run RealMetrics -update")
 		}
@@ -72,7 +74,7 @@ func checkAlerts(t *testing.T, page string) {
 			Rules []struct{ Alert, Expr string }
 		}
 	}
-	must(0, yaml.Unmarshal(must(os.ReadFile("../../deploy/prometheus/alerts.yml")), &file))
+	testutil.Get(0, yaml.Unmarshal(testutil.Get(os.ReadFile("../../deploy/prometheus/alerts.yml")), &file))
 	selector := regexp.MustCompile(`partita_\w+(\{[^}]*)?`)
 	for _, rule := range file.Groups[0].Rules {
 		selectors := selector.FindAllString(rule.Expr, -1)

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/kafka"
 )
 
@@ -48,7 +49,7 @@ func (c *conn) commit(group string, t topic, offsets ...int64) {
 		req.Topics[0].Partitions = append(req.Topics[0].Partitions, kmsg.OffsetCommitRequestTopicPartition{Partition: int32(i), Offset: offset})
 	}
 	c.ask(&kmsg.FindCoordinatorRequest{CoordinatorKey: "any"})
-	eventually(c.t, "the commit is taken", func() bool { return c.ask(req).(*kmsg.OffsetCommitResponse).Topics[0].Partitions[0].ErrorCode == 0 })
+	testutil.Until(c.t, "the commit is taken", func() bool { return c.ask(req).(*kmsg.OffsetCommitResponse).Topics[0].Partitions[0].ErrorCode == 0 })
 }
 
 func (g *grower) coordinator() *simulated {
@@ -81,10 +82,10 @@ func TestMetricsCountTraffic(t *testing.T) {
 	events := b.create("events", 1)
 	b.putLarge(events, "a") // which goes out by sendfile
 	b.send(produceRequest(events, 0, 0, batchOf("unanswered")))
-	wantEqual(t, b.produce(events, 7, batchOf("b")), "UNKNOWN_TOPIC_OR_PARTITION -1")
+	testutil.Equal(t, b.produce(events, 7, batchOf("b")), "UNKNOWN_TOPIC_OR_PARTITION -1")
 	b.fetchOne(events, at(0, 0))
 	wantReset(t, b.Addr(), nil)
-	eventually(t, "the last reply is counted", func() bool {
+	testutil.Until(t, "the last reply is counted", func() bool {
 		return strings.Contains(b.metrics(), fmt.Sprintln("partita_sent_bytes_total", socket.read))
 	})
 	wantSamples(t, b.metrics(), fmt.Sprint("received_bytes_total ", socket.written),
@@ -137,9 +138,9 @@ func TestLagOpensNoLog(t *testing.T) {
 	b.put(events, 0, "a", "b", "c")
 	b.commit("g", events, 1)
 	b.stop()
-	must(0, os.Truncate(b.segments(events)[0], 10))
+	testutil.Get(0, os.Truncate(b.segments(events)[0], 10))
 	b.start()
-	eventually(t, "the group has loaded", func() bool { return strings.Contains(b.metrics(), "partita_groups 1") })
+	testutil.Until(t, "the group has loaded", func() bool { return strings.Contains(b.metrics(), "partita_groups 1") })
 	wantSamples(t, b.metrics(), `group_lag_records{group="g",topic="events"} 2`, "damaged_replicas 0")
 	b.wantFetch(fetchRequest(events, at(0, 0)), "p0 KAFKA_STORAGE_ERROR")
 	wantSamples(t, b.metrics(), "damaged_replicas 1")
@@ -150,9 +151,9 @@ func TestFullDiskShowsInMetricsAndLeavesTheNodeReady(t *testing.T) {
 	withGrower(t, 1, 1, []string{"log.reserve.bytes=100000"}, func(t *testing.T, g *grower) {
 		s := g.live()
 		s.files.SetFree(1000)
-		wantEqual(t, s.write(g.topic, largeRecord), "KAFKA_STORAGE_ERROR -1")
+		testutil.Equal(t, s.write(g.topic, largeRecord), "KAFKA_STORAGE_ERROR -1")
 		s.wantMetrics("disk_full 1", `refused_produces_total{error="KAFKA_STORAGE_ERROR"} 1`)
-		wantEqual(t, s.get("/readyz"), "200 ok")
+		testutil.Equal(t, s.get("/readyz"), "200 ok")
 		s.files.SetFree(300_000)
 		time.Sleep(2 * time.Second)
 		s.wantMetrics("disk_full 0", "disk_free_bytes 200000")

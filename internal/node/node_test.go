@@ -12,39 +12,40 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/node"
 )
 
 func TestHealthz(t *testing.T) {
-	wantEqual(t, start(t).HTTPAddr(), "")
+	testutil.Equal(t, start(t).HTTPAddr(), "")
 	resp, err := http.Get("http://" + start(t, "http.listener=127.0.0.1:0").HTTPAddr() + "/healthz")
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer resp.Body.Close()
-	wantEqual(t, resp.Status+" "+string(must(io.ReadAll(resp.Body))), "200 OK ok\n")
+	testutil.Equal(t, resp.Status+" "+string(testutil.Get(io.ReadAll(resp.Body))), "200 OK ok\n")
 }
 
 func TestClientThatIsTooNewLearnsTheVersions(t *testing.T) {
 	b := start(t)
 	tooNew := b.receive(&kmsg.ApiVersionsRequest{}, b.send(&kmsg.ApiVersionsRequest{Version: 99})).(*kmsg.ApiVersionsResponse)
-	wantEqual(t, verdict(tooNew.ErrorCode), "UNSUPPORTED_VERSION")
-	wantEqual(t, len(tooNew.ApiKeys), 1)
+	testutil.Equal(t, verdict(tooNew.ErrorCode), "UNSUPPORTED_VERSION")
+	testutil.Equal(t, len(tooNew.ApiKeys), 1)
 	greeting := kmsg.NewPtrApiVersionsRequest()
 	greeting.Version, greeting.ClientSoftwareName, greeting.ClientSoftwareVersion = tooNew.ApiKeys[0].MaxVersion, "test", "1.0"
 	produce := b.ask(greeting).(*kmsg.ApiVersionsResponse).ApiKeys[0]
-	wantEqual(t, [2]int16{produce.ApiKey, produce.MinVersion}, [2]int16{0, 0})
+	testutil.Equal(t, [2]int16{produce.ApiKey, produce.MinVersion}, [2]int16{0, 0})
 
 	b.send(&kmsg.ProduceRequest{Version: 2, Acks: 1})
 	b.wantClosed()
 }
 
 // descriptors counts those of this process. The caller turns garbage collection off, which would close the ones that leaked.
-func descriptors() int { return len(must(os.ReadDir("/dev/fd"))) }
+func descriptors() int { return len(testutil.Get(os.ReadDir("/dev/fd"))) }
 
 func nodeGoroutines() (stacks []string) {
 	var dump strings.Builder
-	must(0, pprof.Lookup("goroutine").WriteTo(&dump, 2))
+	testutil.Get(0, pprof.Lookup("goroutine").WriteTo(&dump, 2))
 	for stack := range strings.SplitSeq(dump.String(), "\n\n") {
 		if strings.Contains(stack, "/partita/internal/") && !strings.Contains(stack, "node_test.") {
 			stacks = append(stacks, stack)
@@ -64,8 +65,8 @@ func TestStopLeavesNothingBehind(t *testing.T) {
 	b.ask(&kmsg.FindCoordinatorRequest{CoordinatorKey: "group"})
 	consumer.want(fetchRequest(events, at(0, 1), at(1, 0)), "p0", "p1")
 	consumer.send(consumer.number(waiting(fetchRequest(events))))
-	halfSent, web := b.dial(), must(net.Dial("tcp", b.HTTPAddr()))
-	must(halfSent.socket.Write([]byte{0, 1, 0, 0, 0, 0}))
+	halfSent, web := b.dial(), testutil.Get(net.Dial("tcp", b.HTTPAddr()))
+	testutil.Get(halfSent.socket.Write([]byte{0, 1, 0, 0, 0, 0}))
 
 	for setting, cause := range map[string]string{"node.id=1": "locked by another", "listeners=PLAINTEXT://" + b.Addr(): "the port is already in use"} {
 		rival := broker{dir: b.dir, settings: []string{setting}}
@@ -78,6 +79,6 @@ func TestStopLeavesNothingBehind(t *testing.T) {
 	for _, socket := range []net.Conn{consumer.socket, halfSent.socket, web} {
 		_ = socket.Close()
 	}
-	eventually(t, "the node's goroutines have ended", func() bool { return len(nodeGoroutines()) == 0 })
-	eventually(t, "the node's descriptors are closed", func() bool { return descriptors() <= before })
+	testutil.Until(t, "the node's goroutines have ended", func() bool { return len(nodeGoroutines()) == 0 })
+	testutil.Until(t, "the node's descriptors are closed", func() bool { return descriptors() <= before })
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/kafka/batch"
 )
@@ -17,13 +18,13 @@ func TestLookups(t *testing.T) {
 		t.Helper()
 		for lookup, want := range wants {
 			found := b.lookUp(events, lookup)
-			wantEqual(t, fmt.Sprint(lookup, ": ", found.Offset, "@", found.Timestamp), fmt.Sprint(lookup, ": ", want))
+			testutil.Equal(t, fmt.Sprint(lookup, ": ", found.Offset, "@", found.Timestamp), fmt.Sprint(lookup, ": ", want))
 		}
 	}
 	want(map[kafka.Timestamp]string{earliest: "0@-1", latest: "0@-1", newest: "-1@-1", 0: "-1@-1"})
 
-	wantEqual(t, b.produce(events, 0, must(batch.NewBuilder(batch.None).Add(100, nil, nil).Add(300, nil, nil).Bytes())), "ok 0")
-	wantEqual(t, b.produce(events, 0, must(batch.NewBuilder(batch.Zstd).Add(200, nil, nil).Add(500, nil, nil).Add(400, nil, nil).Bytes())), "ok 2")
+	testutil.Equal(t, b.produce(events, 0, testutil.Get(batch.NewBuilder(batch.None).Add(100, nil, nil).Add(300, nil, nil).Bytes())), "ok 0")
+	testutil.Equal(t, b.produce(events, 0, testutil.Get(batch.NewBuilder(batch.Zstd).Add(200, nil, nil).Add(500, nil, nil).Add(400, nil, nil).Bytes())), "ok 2")
 	for range 2 {
 		want(map[kafka.Timestamp]string{
 			earliest: "0@-1", latest: "5@-1", newest: "3@500", -4: "0@-1", -5: "-1@-1",
@@ -32,13 +33,13 @@ func TestLookups(t *testing.T) {
 		b.restart()
 	}
 
-	wantEqual(t, b.deleteBefore(events, 6), "OFFSET_OUT_OF_RANGE -1")
-	wantEqual(t, b.deleteBefore(events, 4), "ok 4")
+	testutil.Equal(t, b.deleteBefore(events, 6), "OFFSET_OUT_OF_RANGE -1")
+	testutil.Equal(t, b.deleteBefore(events, 4), "ok 4")
 	want(map[kafka.Timestamp]string{earliest: "4@-1", 0: "4@400"})
 	b.wantFetch(fetchRequest(events, at(0, 3)), "p0 OFFSET_OUT_OF_RANGE")
 
 	twice := b.ask(offsetsRequest(events, earliest, latest)).(*kmsg.ListOffsetsResponse).Topics[0].Partitions
-	wantEqual(t, fmt.Sprint(len(twice), verdict(twice[0].ErrorCode)), "1INVALID_REQUEST")
+	testutil.Equal(t, fmt.Sprint(len(twice), verdict(twice[0].ErrorCode)), "1INVALID_REQUEST")
 }
 
 func TestEpochsRiseAcrossRestarts(t *testing.T) {
@@ -55,16 +56,16 @@ func TestEpochsRiseAcrossRestarts(t *testing.T) {
 	if first >= silent || silent >= last {
 		t.Fatalf("the epochs were %d, %d and %d", first, silent, last)
 	}
-	wantEqual(t, b.ask(&kmsg.MetadataRequest{Version: 12}).(*kmsg.MetadataResponse).Topics[0].Partitions[0].LeaderEpoch, last)
+	testutil.Equal(t, b.ask(&kmsg.MetadataRequest{Version: 12}).(*kmsg.MetadataResponse).Topics[0].Partitions[0].LeaderEpoch, last)
 	var stamped []int32
 	eachBatch(b.fetchOne(events, at(0, 0)).RecordBatches, func(h *batch.Header, _ []byte) { stamped = append(stamped, int32(h.Epoch)) })
-	wantEqual(t, fmt.Sprint(stamped), fmt.Sprint([]int32{first, first, last}))
+	testutil.Equal(t, fmt.Sprint(stamped), fmt.Sprint([]int32{first, first, last}))
 
 	for asked, want := range map[int32]string{first: fmt.Sprint(first, 2), silent: fmt.Sprint(first, 2), last: fmt.Sprint(last, 3), last + 1: "-1 -1"} {
 		end := b.ask(&kmsg.OffsetForLeaderEpochRequest{Version: 4, Topics: []kmsg.OffsetForLeaderEpochRequestTopic{{
 			Topic: events.name, Partitions: []kmsg.OffsetForLeaderEpochRequestTopicPartition{{CurrentLeaderEpoch: last, LeaderEpoch: asked}},
 		}}}).(*kmsg.OffsetForLeaderEpochResponse).Topics[0].Partitions[0]
-		wantEqual(t, fmt.Sprint(end.LeaderEpoch, end.EndOffset), want)
+		testutil.Equal(t, fmt.Sprint(end.LeaderEpoch, end.EndOffset), want)
 	}
 
 	for current, want := range map[int32]string{-2: "p0 2:c", last: "p0 2:c", silent: "p0 FENCED_LEADER_EPOCH", last + 1: "p0 UNKNOWN_LEADER_EPOCH"} {
@@ -82,6 +83,6 @@ func TestEpochsRiseAcrossRestarts(t *testing.T) {
 		position := at(0, c.offset)
 		position.LastFetchedEpoch = c.lastFetched
 		b.wantFetch(waiting(fetchRequest(events, position)), c.want)
-		wantEqual(t, b.fetchOne(events, position).DivergingEpoch.EndOffset, c.end)
+		testutil.Equal(t, b.fetchOne(events, position).DivergingEpoch.EndOffset, c.end)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/kafka/batch"
 )
@@ -29,7 +30,7 @@ func TestPipelinedProducesKeepTheirOrderAtAllAcks(t *testing.T) {
 		readID := b.send(read)
 		for i, req := range requests {
 			if req.Acks != 0 {
-				wantEqual(t, receipt(b.receive(req, ids[i])), fmt.Sprint("ok ", i))
+				testutil.Equal(t, receipt(b.receive(req, ids[i])), fmt.Sprint("ok ", i))
 			}
 		}
 		wantList(t, fetched(b.receive(read, readID)), strings.Join(want, " "))
@@ -42,7 +43,7 @@ func TestRefusedBatchWritesNothing(t *testing.T) {
 	damaged[len(damaged)-1]++
 	oldZstd := produceRequest(events, 0, 1, build(batch.NewBuilder(batch.Zstd), "a"))
 	oldZstd.Version = 6
-	future := must(batch.NewBuilder(batch.None).Add(2*now(), nil, nil).Bytes())
+	future := testutil.Get(batch.NewBuilder(batch.None).Add(2*now(), nil, nil).Bytes())
 	for _, c := range []struct {
 		req  *kmsg.ProduceRequest
 		want string // and the log's start
@@ -57,13 +58,13 @@ func TestRefusedBatchWritesNothing(t *testing.T) {
 		{oldZstd, "UNSUPPORTED_COMPRESSION_TYPE -1"},
 	} {
 		got := produced(b.ask(c.req))
-		wantEqual(t, fmt.Sprint(verdict(got.ErrorCode), " ", got.LogStartOffset), c.want)
+		testutil.Equal(t, fmt.Sprint(verdict(got.ErrorCode), " ", got.LogStartOffset), c.want)
 	}
 
 	silent, first := b.dial(), produceRequest(events, 0, -1, batchOf("a"))
 	id := silent.send(first)
 	silent.send(produceRequest(events, 0, 0, damaged))
-	wantEqual(t, receipt(silent.receive(first, id)), "ok 0")
+	testutil.Equal(t, receipt(silent.receive(first, id)), "ok 0")
 	silent.wantClosed()
 	b.wantFetch(fetchRequest(events, at(0, 0)), "p0 0:a")
 }
@@ -77,7 +78,7 @@ func TestStockClientInEachCodec(t *testing.T) {
 		batch.LZ4: kgo.Lz4Compression(), batch.Zstd: kgo.ZstdCompression(),
 	} {
 		name := b.create(fmt.Sprint("codec-", int(codec)), 3).name
-		client := must(kgo.NewClient(kgo.SeedBrokers(b.Addr()), kgo.DefaultProduceTopic(name), kgo.ProducerBatchCompression(option),
+		client := testutil.Get(kgo.NewClient(kgo.SeedBrokers(b.Addr()), kgo.DefaultProduceTopic(name), kgo.ProducerBatchCompression(option),
 			kgo.ConsumeTopics(name), kgo.ConsumerGroup(name)))
 		t.Cleanup(client.Close)
 		const count, keys = 200, 10
@@ -86,16 +87,16 @@ func TestStockClientInEachCodec(t *testing.T) {
 		for i := range count {
 			records = append(records, kgo.KeyStringRecord(strconv.Itoa(i%keys), value(i)))
 		}
-		must(0, client.ProduceSync(ctx, records...).FirstErr())
+		testutil.Get(0, client.ProduceSync(ctx, records...).FirstErr())
 
 		var seen [keys]int
 		for total := 0; total < count; {
 			fetches := client.PollFetches(ctx)
-			must(0, fetches.Err())
+			testutil.Get(0, fetches.Err())
 			for _, r := range fetches.Records() {
-				key := must(strconv.Atoi(string(r.Key)))
-				wantEqual(t, string(r.Value), value(seen[key]*keys+key))
-				wantEqual(t, batch.Codec(r.Attrs.CompressionType()), codec)
+				key := testutil.Get(strconv.Atoi(string(r.Key)))
+				testutil.Equal(t, string(r.Value), value(seen[key]*keys+key))
+				testutil.Equal(t, batch.Codec(r.Attrs.CompressionType()), codec)
 				seen[key], total = seen[key]+1, total+1
 			}
 		}
@@ -104,7 +105,7 @@ func TestStockClientInEachCodec(t *testing.T) {
 
 func (c *conn) newProducer() kafka.ProducerID {
 	resp := c.ask(kmsg.NewPtrInitProducerIDRequest()).(*kmsg.InitProducerIDResponse)
-	wantEqual(c.t, verdict(resp.ErrorCode), "ok")
+	testutil.Equal(c.t, verdict(resp.ErrorCode), "ok")
 	return kafka.ProducerID(resp.ProducerID)
 }
 
@@ -114,16 +115,16 @@ func TestDuplicatesAreKnownAfterARestart(t *testing.T) {
 	send := func(epoch kafka.ProducerEpoch, first kafka.Sequence, records ...string) string {
 		return b.produce(events, 0, build(batch.NewBuilder(batch.None).From(id, epoch, first), records...))
 	}
-	wantEqual(t, send(0, 0, "a", "b"), "ok 0")
-	wantEqual(t, send(0, 2, "c"), "ok 2")
-	wantEqual(t, send(0, 0, "a", "b"), "ok 0")
+	testutil.Equal(t, send(0, 0, "a", "b"), "ok 0")
+	testutil.Equal(t, send(0, 2, "c"), "ok 2")
+	testutil.Equal(t, send(0, 0, "a", "b"), "ok 0")
 	b.restart()
-	wantEqual(t, send(0, 2, "c"), "ok 2")
-	wantEqual(t, send(0, 0, "a", "b"), "ok 0")
-	wantEqual(t, send(0, 4, "gap"), "OUT_OF_ORDER_SEQUENCE_NUMBER -1")
-	wantEqual(t, send(1, 0, "d"), "ok 3")
+	testutil.Equal(t, send(0, 2, "c"), "ok 2")
+	testutil.Equal(t, send(0, 0, "a", "b"), "ok 0")
+	testutil.Equal(t, send(0, 4, "gap"), "OUT_OF_ORDER_SEQUENCE_NUMBER -1")
+	testutil.Equal(t, send(1, 0, "d"), "ok 3")
 	b.restart()
-	wantEqual(t, send(0, 3, "old"), "INVALID_PRODUCER_EPOCH -1")
+	testutil.Equal(t, send(0, 3, "old"), "INVALID_PRODUCER_EPOCH -1")
 	b.wantFetch(fetchRequest(events, at(0, 0)), "p0 0:a 1:b 2:c 3:d")
 	if next := b.newProducer(); next <= id {
 		t.Errorf("producer id %d follows %d", next, id)
@@ -133,17 +134,19 @@ func TestDuplicatesAreKnownAfterARestart(t *testing.T) {
 func TestTopicDecidesTheTimestampType(t *testing.T) {
 	b := start(t)
 	created, appended := b.create("created", 1), b.create("appended", 1, "message.timestamp.type=LogAppendTime")
-	stored := func(t topic) batch.Header { return must(batch.ParseHeader(b.fetchOne(t, at(0, 0)).RecordBatches)) }
+	stored := func(t topic) batch.Header {
+		return testutil.Get(batch.ParseHeader(b.fetchOne(t, at(0, 0)).RecordBatches))
+	}
 
 	before := now()
-	stamp := kafka.Timestamp(produced(b.ask(produceRequest(appended, 0, 1, must(batch.NewBuilder(batch.Gzip).Add(1000, nil, []byte("a")).Bytes())))).LogAppendTime)
+	stamp := kafka.Timestamp(produced(b.ask(produceRequest(appended, 0, 1, testutil.Get(batch.NewBuilder(batch.Gzip).Add(1000, nil, []byte("a")).Bytes())))).LogAppendTime)
 	if h := stored(appended); stamp < before || stamp > now() || h.MaxTimestamp != stamp || !h.Attributes.Has(batch.LogAppendTime) {
 		t.Errorf("a produce at %d was stamped %d and stored as %+v", before, stamp, h)
 	}
-	wantEqual(t, b.lookUp(appended, 2000).Timestamp, int64(stamp))
+	testutil.Equal(t, b.lookUp(appended, 2000).Timestamp, int64(stamp))
 
 	// A mirror sends batches on as it has fetched them.
-	wantEqual(t, produced(b.ask(produceRequest(created, 0, 1, b.fetchOne(appended, at(0, 0)).RecordBatches))).LogAppendTime, -1)
+	testutil.Equal(t, produced(b.ask(produceRequest(created, 0, 1, b.fetchOne(appended, at(0, 0)).RecordBatches))).LogAppendTime, -1)
 	b.wantFetch(fetchRequest(created, at(0, 0)), "p0 0:a")
 	if h := stored(created); h.MaxTimestamp != 1000 || h.Attributes.Has(batch.LogAppendTime) {
 		t.Errorf("stored as %+v, want the record's own time", h)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/storage/disk/disktest"
 )
 
@@ -25,7 +26,7 @@ func get(dial func(ctx context.Context, address string) (net.Conn, error), url s
 		return err.Error()
 	}
 	defer resp.Body.Close()
-	return fmt.Sprintf("%d %s", resp.StatusCode, strings.TrimSpace(string(must(io.ReadAll(resp.Body)))))
+	return fmt.Sprintf("%d %s", resp.StatusCode, strings.TrimSpace(string(testutil.Get(io.ReadAll(resp.Body)))))
 }
 
 // get returns the status and the body.
@@ -36,12 +37,12 @@ func (s *simulated) get(path string) string {
 // awaitReady starts a node, and returns the different answers that /readyz gave on its way to 200.
 func (s *simulated) awaitReady(t *testing.T) (answers []string) {
 	s.launch(t.Context())
-	eventually(t, "the node is ready", func() bool {
+	testutil.Until(t, "the node is ready", func() bool {
 		time.Sleep(200 * time.Millisecond)
 		answers = slices.Compact(append(answers, s.get("/readyz")))
 		return answers[len(answers)-1] == "200 ok"
 	})
-	wantEqual(t, <-s.started, nil)
+	testutil.Equal(t, <-s.started, nil)
 	s.socket = s.dialKafka()
 	return answers
 }
@@ -54,7 +55,7 @@ func throttle(nodes []*simulated, t topic) {
 			ResourceType: kmsg.ConfigResourceTypeBroker, ResourceName: fmt.Sprint(i),
 			Configs: []kmsg.IncrementalAlterConfigsRequestResourceConfig{{Name: "leader.replication.throttled.rate", Value: new("100000")}},
 		}}})
-		wantEqual(s.t, verdict(resp.(*kmsg.IncrementalAlterConfigsResponse).Resources[0].ErrorCode), "ok")
+		testutil.Equal(s.t, verdict(resp.(*kmsg.IncrementalAlterConfigsResponse).Resources[0].ErrorCode), "ok")
 	}
 }
 
@@ -65,7 +66,7 @@ func TestRolloutGatedOnReadinessKeepsWritesGoing(t *testing.T) {
 	withGrower(t, 3, 1, nil, func(t *testing.T, g *grower) {
 		throttle(g.nodes, g.topic)
 		for i, s := range g.nodes {
-			wantEqual(t, s.Stop(), nil)
+			testutil.Equal(t, s.Stop(), nil)
 			s.Node = nil
 			for range 10 {
 				g.send(0, []string{largeRecord})
@@ -74,9 +75,9 @@ func TestRolloutGatedOnReadinessKeepsWritesGoing(t *testing.T) {
 				s.files = disktest.New() // its disk is replaced too
 			}
 			answers := s.awaitReady(t)
-			wantEqual(t, answers[len(answers)-2], "503 replicas are out of sync: 1 of this node's 1")
+			testutil.Equal(t, answers[len(answers)-2], "503 replicas are out of sync: 1 of this node's 1")
 			_, voters := s.Parts().Quorum.Roster()
-			wantEqual(t, fmt.Sprint(len(s.partition(g.topic).ISR), voters), "3 [0 1 2]")
+			testutil.Equal(t, fmt.Sprint(len(s.partition(g.topic).ISR), voters), "3 [0 1 2]")
 		}
 	})
 }
@@ -85,20 +86,20 @@ func TestReadinessNeedsTheQuorumAndHealthDoesNot(t *testing.T) {
 	withThreeNodes(t, func(t *testing.T, nodes []*simulated) {
 		startAll(t, nodes...)
 		s := nodes[0]
-		wantEqual(t, s.get("/readyz"), "200 ok")
+		testutil.Equal(t, s.get("/readyz"), "200 ok")
 		for _, other := range nodes[1:] {
 			s.network.Cut(s.host, other.host)
 		}
-		wantEqual(t, s.get("/readyz"), "503 this node cannot confirm its metadata with a majority of the voters")
+		testutil.Equal(t, s.get("/readyz"), "503 this node cannot confirm its metadata with a majority of the voters")
 		time.Sleep(patience)
-		wantEqual(t, s.get("/healthz"), "200 ok")
+		testutil.Equal(t, s.get("/healthz"), "200 ok")
 		s.network.Heal()
-		eventually(t, "the node is ready", func() bool { return s.get("/readyz") == "200 ok" })
+		testutil.Until(t, "the node is ready", func() bool { return s.get("/readyz") == "200 ok" })
 
 		stopped := make(chan error)
 		go func() { stopped <- s.Stop() }()
-		eventually(t, "the node says that it stops", func() bool { return s.get("/readyz") == "503 this node is stopping" })
-		wantEqual(t, <-stopped, nil)
+		testutil.Until(t, "the node says that it stops", func() bool { return s.get("/readyz") == "503 this node is stopping" })
+		testutil.Equal(t, <-stopped, nil)
 	})
 }
 
@@ -114,22 +115,22 @@ func TestReadinessIgnoresWhatTheNodeCannotHelp(t *testing.T) {
 		s.ask(&kmsg.AlterPartitionAssignmentsRequest{TimeoutMillis: 30_000, Topics: []kmsg.AlterPartitionAssignmentsRequestTopic{{
 			Topic: moving.name, Partitions: []kmsg.AlterPartitionAssignmentsRequestTopicPartition{{Replicas: []int32{1, 0}}},
 		}}})
-		wantEqual(t, s.get("/readyz"), "200 ok")
+		testutil.Equal(t, s.get("/readyz"), "200 ok")
 		p := s.partition(moving)
-		wantEqual(t, fmt.Sprint(p.Replicas, p.ISR), "[1 0] [1]")
+		testutil.Equal(t, fmt.Sprint(p.Replicas, p.ISR), "[1 0] [1]")
 		nodes[1].wantMetrics("cluster_reassigning_partitions 1", "under_replicated_partitions 0")
 
 		// The last replica in sync dies while this one is down.
 		stranded := s.createOn("stranded", 2, 0)
 		s.configure(stranded, "min.insync.replicas", "1")
-		wantEqual(t, s.Stop(), nil)
-		wantEqual(t, nodes[2].write(stranded, "only here"), "ok 0")
+		testutil.Equal(t, s.Stop(), nil)
+		testutil.Equal(t, nodes[2].write(stranded, "only here"), "ok 0")
 		nodes[2].kill()
 		s.launch(t.Context())
-		wantEqual(t, <-s.started, nil)
+		testutil.Equal(t, <-s.started, nil)
 		s.socket = s.dialKafka()
-		eventually(t, "the node is ready", func() bool { return s.get("/readyz") == "200 ok" })
-		wantEqual(t, s.partition(stranded).Leader, -1)
+		testutil.Until(t, "the node is ready", func() bool { return s.get("/readyz") == "200 ok" })
+		testutil.Equal(t, s.partition(stranded).Leader, -1)
 		s.wantMetrics("cluster_offline_partitions 1", "cluster_nodes_down 1", "out_of_sync_replicas 0")
 	})
 }

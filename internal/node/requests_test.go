@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/kafka/batch"
 )
@@ -22,7 +23,7 @@ func build(builder *batch.Builder, records ...string) []byte {
 			builder.Add(now(), nil, []byte(r))
 		}
 	}
-	return must(builder.Bytes())
+	return testutil.Get(builder.Bytes())
 }
 
 func batchOf(records ...string) []byte { return build(batch.NewBuilder(batch.None), records...) }
@@ -30,8 +31,8 @@ func batchOf(records ...string) []byte { return build(batch.NewBuilder(batch.Non
 // eachBatch checks that data is whole, valid batches.
 func eachBatch(data []byte, visit func(*batch.Header, []byte)) {
 	for len(data) > 0 {
-		h := must(batch.ParseHeader(data))
-		must(0, batch.Verify(data[:h.Size]))
+		h := testutil.Get(batch.ParseHeader(data))
+		testutil.Get(0, batch.Verify(data[:h.Size]))
 		visit(&h, data[:h.Size])
 		data = data[h.Size:]
 	}
@@ -98,7 +99,7 @@ func fetched(resp kmsg.Response) (partitions []string) {
 				words = append(words, verdict(p.ErrorCode))
 			}
 			eachBatch(p.RecordBatches, func(h *batch.Header, data []byte) {
-				must(0, batch.Each(h, data, func(r *batch.Record) bool {
+				testutil.Get(0, batch.Each(h, data, func(r *batch.Record) bool {
 					words = append(words, fmt.Sprintf("%d:%.4s", r.Offset, r.Value))
 					return true
 				}))
@@ -138,7 +139,7 @@ func offsetsRequest(t topic, lookups ...kafka.Timestamp) *kmsg.ListOffsetsReques
 func (c *conn) lookUp(t topic, lookup kafka.Timestamp) *kmsg.ListOffsetsResponseTopicPartition {
 	c.t.Helper()
 	found := &c.ask(offsetsRequest(t, lookup)).(*kmsg.ListOffsetsResponse).Topics[0].Partitions[0]
-	wantEqual(c.t, verdict(found.ErrorCode), "ok")
+	testutil.Equal(c.t, verdict(found.ErrorCode), "ok")
 	return found
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/cluster/peer/peertest"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/kafka/batch"
@@ -38,7 +39,7 @@ func TestFlushSettingsSurviveAPowerLossWithoutLogSync(t *testing.T) {
 		startAll(t, s)
 		s.wantFetch(fetchRequest(later, at(0, 0)), "p0 0:a 1:b")
 		s.wantFetch(fetchRequest(always, at(0, 0)), "p0 0:a 1:b")
-		wantEqual(t, s.produce(never, 0, batchOf("c")), "ok 0")
+		testutil.Equal(t, s.produce(never, 0, batchOf("c")), "ok 0")
 	})
 }
 
@@ -47,21 +48,21 @@ func TestDecompressedRecordsAreBounded(t *testing.T) {
 	events := b.create("events", 1, "max.decompressed.message.bytes=1000")
 	small, large := strings.Repeat("a", 900), strings.Repeat("a", 1001)
 	for _, codec := range []batch.Codec{batch.Gzip, batch.Snappy, batch.LZ4, batch.Zstd} {
-		wantEqual(t, b.produce(events, 0, build(batch.NewBuilder(codec), small, large)), "INVALID_RECORD -1")
+		testutil.Equal(t, b.produce(events, 0, build(batch.NewBuilder(codec), small, large)), "INVALID_RECORD -1")
 	}
-	wantEqual(t, b.produce(events, 0, build(batch.NewBuilder(batch.Zstd), small, small)), "ok 0")
-	wantEqual(t, b.produce(events, 0, batchOf(large)), "ok 2")
+	testutil.Equal(t, b.produce(events, 0, build(batch.NewBuilder(batch.Zstd), small, small)), "ok 0")
+	testutil.Equal(t, b.produce(events, 0, batchOf(large)), "ok 2")
 }
 
 func TestTopicSettingWithoutEffectIsDropped(t *testing.T) {
 	withGuardedNode(t, func(t *testing.T, s *simulated, log *journal) {
 		events := s.create("events", 1, "compression.type=zstd", "retention.ms=5")
 		s.configure(events, "segment.index.bytes", "52428800")
-		wantEqual(t, s.setting("events", "compression.type"), "producer DEFAULT_CONFIG")
-		wantEqual(t, s.setting("events", "segment.index.bytes"), "10485760 DEFAULT_CONFIG")
-		wantEqual(t, s.setting("events", "retention.ms"), "5 DYNAMIC_TOPIC_CONFIG")
-		wantEqual(t, log.has(`were not set" topic=events settings=[compression.type]`), true)
-		wantEqual(t, log.has(`were not set" topic=events settings=[segment.index.bytes]`), true)
+		testutil.Equal(t, s.setting("events", "compression.type"), "producer DEFAULT_CONFIG")
+		testutil.Equal(t, s.setting("events", "segment.index.bytes"), "10485760 DEFAULT_CONFIG")
+		testutil.Equal(t, s.setting("events", "retention.ms"), "5 DYNAMIC_TOPIC_CONFIG")
+		testutil.Equal(t, log.has(`were not set" topic=events settings=[compression.type]`), true)
+		testutil.Equal(t, log.has(`were not set" topic=events settings=[segment.index.bytes]`), true)
 	})
 }
 
@@ -82,7 +83,7 @@ func TestTransactionsTopicHasItsMinimum(t *testing.T) {
 					nodes[0].options = simulate(t, network, 0, threePeers, minimum).options
 					startAll(t, nodes[0])
 				}
-				wantEqual(t, nodes[0].setting(transactions.name, "min.insync.replicas"), "3 DYNAMIC_TOPIC_CONFIG")
+				testutil.Equal(t, nodes[0].setting(transactions.name, "min.insync.replicas"), "3 DYNAMIC_TOPIC_CONFIG")
 			})
 		})
 	}
@@ -106,7 +107,7 @@ func TestUsersOfAJAASLineLogIn(t *testing.T) {
 		wantList(t, logsIn(s, "billing", "a;b"))
 		wantList(t, logsIn(s, "peer", "of-peer"))
 		wantList(t, logsIn(s, "nobody", "x"))
-		wantEqual(t, log.has("of-billing"), false)
+		testutil.Equal(t, log.has("of-billing"), false)
 	}, line+";")
 
 	// For a user who is also stored, PLAIN takes the line's password alone.

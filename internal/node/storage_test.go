@@ -9,17 +9,19 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/internal/base/testutil"
 )
 
 var eagerChores = []string{"log.retention.check.interval.ms=5", "log.cleaner.backoff.ms=5", "log.flush.offset.checkpoint.interval.ms=20"}
 
 func (b *broker) folders(t topic) []string {
-	return must(filepath.Glob(filepath.Join(b.dir, "logs", t.id.String()+"-*")))
+	return testutil.Get(filepath.Glob(filepath.Join(b.dir, "logs", t.id.String()+"-*")))
 }
 
 // segments lists those of partition 0.
 func (b *broker) segments(t topic) []string {
-	return must(filepath.Glob(filepath.Join(b.dir, "logs", t.id.String()+"-0-*", "*.log")))
+	return testutil.Get(filepath.Glob(filepath.Join(b.dir, "logs", t.id.String()+"-0-*", "*.log")))
 }
 
 // putLarge writes records of which no two fit in a segment of one mebibyte.
@@ -33,19 +35,19 @@ func TestRetentionFollowsAChangeOfSettings(t *testing.T) {
 	b := start(t, eagerChores...)
 	events := b.create("events", 1, "segment.bytes=1048576")
 	b.putLarge(events, "a", "b", "c")
-	wantEqual(t, len(b.segments(events)), 3)
+	testutil.Equal(t, len(b.segments(events)), 3)
 
 	b.configure(events, "retention.bytes", "1048576")
-	eventually(t, "the oldest segment has gone", func() bool { return len(b.segments(events)) == 2 })
+	testutil.Until(t, "the oldest segment has gone", func() bool { return len(b.segments(events)) == 2 })
 	b.wantFetch(fetchRequest(events, at(0, 0)), "p0 OFFSET_OUT_OF_RANGE")
 	b.wantFetch(fetchRequest(events, at(0, 1)), "p0 1:b...")
 
 	b.configure(events, "retention.ms", "1")
-	eventually(t, "every record has expired", func() bool { return b.lookUp(events, earliest).Offset == 3 })
+	testutil.Until(t, "every record has expired", func() bool { return b.lookUp(events, earliest).Offset == 3 })
 	b.configure(events, "retention.ms", "-1")
 	b.restart()
-	wantEqual(t, b.lookUp(events, earliest).Offset, 3)
-	wantEqual(t, b.produce(events, 0, batchOf("d")), "ok 3")
+	testutil.Equal(t, b.lookUp(events, earliest).Offset, 3)
+	testutil.Equal(t, b.produce(events, 0, batchOf("d")), "ok 3")
 }
 
 func TestCompactionFollowsAChangeOfSettings(t *testing.T) {
@@ -56,11 +58,11 @@ func TestCompactionFollowsAChangeOfSettings(t *testing.T) {
 	b.wantFetch(fetchRequest(events, at(0, 0)), "p0 0:old 1:only 2:new 3:....")
 
 	b.configure(events, "cleanup.policy", "compact")
-	wantEqual(t, b.produce(events, 0, batchOf("no key")), "INVALID_RECORD -1")
-	eventually(t, "the old value has gone", func() bool { return b.lookUp(events, 0).Offset == 1 })
+	testutil.Equal(t, b.produce(events, 0, batchOf("no key")), "INVALID_RECORD -1")
+	testutil.Until(t, "the old value has gone", func() bool { return b.lookUp(events, 0).Offset == 1 })
 	b.restart()
 	b.wantFetch(fetchRequest(events, at(0, 0)), "p0 1:only 2:new 3:....")
-	wantEqual(t, b.deleteBefore(events, 1), "POLICY_VIOLATION -1")
+	testutil.Equal(t, b.deleteBefore(events, 1), "POLICY_VIOLATION -1")
 }
 
 func TestFoldersComeWithAWriteAndGoWithTheTopic(t *testing.T) {
@@ -71,10 +73,10 @@ func TestFoldersComeWithAWriteAndGoWithTheTopic(t *testing.T) {
 	b.put(doomed, 0, "a")
 	b.put(doomed, 2, "b")
 	b.put(kept, 0, "c")
-	wantEqual(t, len(b.folders(doomed)), 2)
+	testutil.Equal(t, len(b.folders(doomed)), 2)
 
 	b.delete(doomed)
-	eventually(t, "the folders have gone", func() bool { return len(b.folders(doomed)) == 0 })
+	testutil.Until(t, "the folders have gone", func() bool { return len(b.folders(doomed)) == 0 })
 	again := b.create("doomed", 1)
 	b.restart()
 	b.wantFetch(fetchRequest(again, at(0, 0)), "p0")
@@ -90,8 +92,8 @@ func TestFoldersComeWithAWriteAndGoWithTheTopic(t *testing.T) {
 func (b *broker) wantOnlyFirstPartitionOffline(t topic) {
 	b.t.Helper()
 	b.wantFetch(waiting(fetchRequest(t, at(0, 0), at(1, 0))), "p0 KAFKA_STORAGE_ERROR", "p1 0:fine")
-	wantEqual(b.t, b.produce(t, 0, batchOf("more")), "KAFKA_STORAGE_ERROR -1")
-	wantEqual(b.t, b.produce(t, 1, batchOf("more")), "ok 1")
+	testutil.Equal(b.t, b.produce(t, 0, batchOf("more")), "KAFKA_STORAGE_ERROR -1")
+	testutil.Equal(b.t, b.produce(t, 1, batchOf("more")), "ok 1")
 }
 
 func TestDamageFoundOnOpeningStopsOnePartition(t *testing.T) {
@@ -100,7 +102,7 @@ func TestDamageFoundOnOpeningStopsOnePartition(t *testing.T) {
 	b.put(events, 0, "a", "b")
 	b.put(events, 1, "fine")
 	b.stop()
-	must(0, os.Truncate(b.segments(events)[0], 100))
+	testutil.Get(0, os.Truncate(b.segments(events)[0], 100))
 	b.start()
 	b.wantOnlyFirstPartitionOffline(events)
 }
@@ -110,7 +112,7 @@ func TestDamageFoundOnSendingStopsOnePartition(t *testing.T) {
 	events := b.create("events", 2)
 	b.putLarge(events, "a")
 	b.put(events, 1, "fine")
-	must(0, os.Truncate(b.segments(events)[0], 100))
+	testutil.Get(0, os.Truncate(b.segments(events)[0], 100))
 
 	consumer := b.dial()
 	consumer.send(fetchRequest(events, at(0, 0)))

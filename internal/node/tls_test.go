@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/cluster/peer/peertest"
 	"github.com/partita-log/partita/internal/node"
 	"github.com/partita-log/partita/internal/server/auth/certs/certtest"
@@ -33,11 +34,11 @@ func TestStockClientOverSASLAndTLS(t *testing.T) {
 	value := strings.Repeat(rand.Text(), 20_000) // more than the writer buffers, and than sendfile is worth
 	for _, mechanism := range mechanisms("admin", adminPassword) {
 		topic := b.create(mechanism.Name(), 1).name
-		client := must(kgo.NewClient(kgo.SeedBrokers(b.ListenerAddr("SASL_SSL")), kgo.DialTLSConfig(&tls.Config{RootCAs: authority.Pool()}), kgo.SASL(mechanism),
+		client := testutil.Get(kgo.NewClient(kgo.SeedBrokers(b.ListenerAddr("SASL_SSL")), kgo.DialTLSConfig(&tls.Config{RootCAs: authority.Pool()}), kgo.SASL(mechanism),
 			kgo.ConsumerGroup(topic), kgo.ConsumeTopics(topic), kgo.DefaultProduceTopic(topic), kgo.ProducerBatchCompression(kgo.NoCompression())))
-		must(0, client.ProduceSync(ctx, kgo.StringRecord(value)).FirstErr())
+		testutil.Get(0, client.ProduceSync(ctx, kgo.StringRecord(value)).FirstErr())
 		fetches := client.PollFetches(ctx)
-		wantEqual(t, string(must(fetches.Records(), fetches.Err())[0].Value) == value, true)
+		testutil.Equal(t, string(testutil.Get(fetches.Records(), fetches.Err())[0].Value) == value, true)
 		client.Close()
 	}
 }
@@ -90,12 +91,12 @@ func (c *conn) try() string {
 func TestClientCertificates(t *testing.T) {
 	for mode, without := range map[string]string{"required": "remote error: tls: certificate required", "requested": "first"} {
 		withEncryptedNode(t, func(t *testing.T, e *encrypted) {
-			wantEqual(t, e.connect(e.authority.Issue(t, named("app-1")), 0).try(), "first")
-			wantEqual(t, e.connect(nil, 0).try(), without)
-			wantEqual(t, e.connect(certtest.NewAuthority(t).Issue(t, named("app-1")), 0).try(), "remote error: tls: unknown certificate authority")
-			wantEqual(t, e.connect(e.authority.Issue(t, named("person")), 0).try(), "EOF")
-			wantEqual(t, e.has("give no name to the certificate of"), true)
-			wantEqual(t, e.connect(e.authority.Issue(t, named("app-1")), tls.VersionTLS12).try(), "remote error: tls: protocol version not supported")
+			testutil.Equal(t, e.connect(e.authority.Issue(t, named("app-1")), 0).try(), "first")
+			testutil.Equal(t, e.connect(nil, 0).try(), without)
+			testutil.Equal(t, e.connect(certtest.NewAuthority(t).Issue(t, named("app-1")), 0).try(), "remote error: tls: unknown certificate authority")
+			testutil.Equal(t, e.connect(e.authority.Issue(t, named("person")), 0).try(), "EOF")
+			testutil.Equal(t, e.has("give no name to the certificate of"), true)
+			testutil.Equal(t, e.connect(e.authority.Issue(t, named("app-1")), tls.VersionTLS12).try(), "remote error: tls: protocol version not supported")
 		}, "ssl.client.auth="+mode, "ssl.principal.mapping.rules=RULE:CN=app-(.*)/$1/", "ssl.enabled.protocols=TLSv1.3")
 	}
 }
@@ -104,35 +105,35 @@ func TestCertificatesAreRenewedWithoutARestart(t *testing.T) {
 	withEncryptedNode(t, func(t *testing.T, e *encrypted) {
 		app, next := e.authority.Issue(t, named("app")), e.authority.Issue(t, named("second"), "n1")
 		early := e.connect(app, 0)
-		wantEqual(t, early.try(), "first")
+		testutil.Equal(t, early.try(), "first")
 		replace := func(path, content string) {
-			must(0, os.WriteFile(path, []byte(content), 0o600))
+			testutil.Get(0, os.WriteFile(path, []byte(content), 0o600))
 			time.Sleep(time.Second)
 		}
 		for content, logged := range map[string]string{"": "is empty", next.CertPEM[:300]: "cut short", next.CertPEM: "does not serve the first certificate"} {
 			replace(e.own.CertFile, content)
-			wantEqual(t, e.connect(app, 0).try(), "first")
-			wantEqual(t, e.has(logged), true)
+			testutil.Equal(t, e.connect(app, 0).try(), "first")
+			testutil.Equal(t, e.has(logged), true)
 		}
 		replace(e.own.CertFile, next.CertPEM)
 		replace(e.own.KeyFile, next.KeyPEM)
-		wantEqual(t, e.connect(app, 0).try(), "second")
+		testutil.Equal(t, e.connect(app, 0).try(), "second")
 
 		other := certtest.NewAuthority(t)
 		replace(e.authority.CertFile, other.CertPEM)
-		wantEqual(t, e.connect(other.Issue(t, named("app")), 0).try(), "second")
-		wantEqual(t, e.connect(app, 0).try(), "remote error: tls: unknown certificate authority")
-		wantEqual(t, early.try(), "first")
+		testutil.Equal(t, e.connect(other.Issue(t, named("app")), 0).try(), "second")
+		testutil.Equal(t, e.connect(app, 0).try(), "remote error: tls: unknown certificate authority")
+		testutil.Equal(t, early.try(), "first")
 	}, "ssl.client.auth=required")
 }
 
 func TestStalledHandshakeHoldsUpNobody(t *testing.T) {
 	withEncryptedNode(t, func(t *testing.T, e *encrypted) {
 		stalled, unencrypted, began := e.dialGuarded(), e.dialGuarded(), time.Now()
-		must(stalled.socket.Write([]byte{0x16, 3, 1}))
+		testutil.Get(stalled.socket.Write([]byte{0x16, 3, 1}))
 		unencrypted.send(&kmsg.ApiVersionsRequest{})
 		unencrypted.wantClosed()
-		wantEqual(t, e.has("this listener speaks TLS, and the client does not"), true)
+		testutil.Equal(t, e.has("this listener speaks TLS, and the client does not"), true)
 
 		// A parked request is watched by reads that time out, which must not harm the TLS stream.
 		events, consumer := e.create("events", 1), e.connect(nil, 0)
@@ -144,7 +145,7 @@ func TestStalledHandshakeHoldsUpNobody(t *testing.T) {
 		wantList(t, consumer.brokers(), "n1:9094")
 
 		stalled.wantClosed()
-		wantEqual(t, time.Since(began).Truncate(time.Second), 5*time.Second)
+		testutil.Equal(t, time.Since(began).Truncate(time.Second), 5*time.Second)
 	}, "connections.max.login.ms=5000")
 }
 
@@ -173,13 +174,13 @@ func TestRepliesNameTheCallersListener(t *testing.T) {
 		lookUp := &kmsg.FindCoordinatorRequest{CoordinatorKey: "g"}
 		id := inside.ask(lookUp).(*kmsg.FindCoordinatorResponse).NodeID
 		found := outside.ask(lookUp).(*kmsg.FindCoordinatorResponse)
-		wantEqual(t, verdict(found.ErrorCode)+" "+found.Host, []string{"ok public0", "ok public1", "COORDINATOR_NOT_AVAILABLE "}[id])
+		testutil.Equal(t, verdict(found.ErrorCode)+" "+found.Host, []string{"ok public0", "ok public1", "COORDINATOR_NOT_AVAILABLE "}[id])
 
 		for version, want := range map[int16]string{5: "LEADER_NOT_AVAILABLE -1", 6: "LISTENER_NOT_FOUND -1"} {
 			p := outside.ask(&kmsg.MetadataRequest{Version: version, Topics: []kmsg.MetadataRequestTopic{{Topic: &hidden.name}}}).(*kmsg.MetadataResponse).Topics[0].Partitions[0]
-			wantEqual(t, fmt.Sprint(verdict(p.ErrorCode), " ", p.Leader), want)
+			testutil.Equal(t, fmt.Sprint(verdict(p.ErrorCode), " ", p.Leader), want)
 		}
-		wantEqual(t, len(outside.ask(produceRequest(hidden, 0, -1, batchOf("a"))).(*kmsg.ProduceResponse).Brokers), 0)
+		testutil.Equal(t, len(outside.ask(produceRequest(hidden, 0, -1, batchOf("a"))).(*kmsg.ProduceResponse).Brokers), 0)
 	})
 }
 
@@ -204,10 +205,10 @@ func TestOpenListenerOffLoopbackIsWarnedOf(t *testing.T) {
 			s := simulate(t, network, 1, append([]string{"listeners=" + c.protocol + "://n1:9092", "ssl.client.auth=" + c.clientAuth}, files...)...)
 			s.options.Logger, s.options.Machine.FS = log.logger(), s.files
 			s.options.Machine.Listen = func(address string) (net.Listener, error) {
-				return relabelled{must(network.Listen(address)), net.ParseIP(c.ip)}, nil
+				return relabelled{testutil.Get(network.Listen(address)), net.ParseIP(c.ip)}, nil
 			}
-			s.Node = must(node.Start(t.Context(), s.options))
-			wantEqual(t, [2]bool{log.has(anyone), log.has(unencrypted)}, [2]bool{c.want == anyone, c.want == unencrypted})
+			s.Node = testutil.Get(node.Start(t.Context(), s.options))
+			testutil.Equal(t, [2]bool{log.has(anyone), log.has(unencrypted)}, [2]bool{c.want == anyone, c.want == unencrypted})
 		})
 	}
 }

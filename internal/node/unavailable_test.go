@@ -14,6 +14,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/cluster/peer/peertest"
 	"github.com/partita-log/partita/internal/kafka/batch"
 	"github.com/partita-log/partita/internal/node"
@@ -43,7 +44,7 @@ func wantReset(t *testing.T, address string, secure *tls.Config) {
 }
 
 func freeAddress() string {
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	listener := testutil.Get(net.Listen("tcp", "127.0.0.1:0"))
 	defer listener.Close()
 	return listener.Addr().String()
 }
@@ -61,11 +62,11 @@ func TestNodeWithoutAQuorumNeverLooksLikeASecurityMistake(t *testing.T) {
 	var starting sync.WaitGroup
 	launch := func(id int, settings ...string) {
 		options := (&broker{dir: t.TempDir(), settings: append(settings, fmt.Sprint("node.id=", id), peers)}).options()
-		starting.Go(func() { nodes[id] = must(node.Start(context.Background(), options)) })
+		starting.Go(func() { nodes[id] = testutil.Get(node.Start(context.Background(), options)) })
 	}
 	launch(0, fmt.Sprintf("listeners=PLAINTEXT://%s,SSL://%s", plain, encrypted), "broker.lease.ms=4000",
 		"ssl.keystore.location="+own.CertFile, "ssl.key.location="+own.KeyFile)
-	eventually(t, "the node waits for its cluster", func() bool { return dialError(clusterPort) == nil })
+	testutil.Until(t, "the node waits for its cluster", func() bool { return dialError(clusterPort) == nil })
 	for _, address := range []string{plain, encrypted} {
 		if err := dialError(address); !errors.Is(err, syscall.ECONNREFUSED) {
 			t.Errorf("a node that waits for its cluster met a client with %v, want a refusal", err)
@@ -80,24 +81,24 @@ func TestNodeWithoutAQuorumNeverLooksLikeASecurityMistake(t *testing.T) {
 	launch(2)
 	starting.Wait()
 	for _, n := range nodes {
-		t.Cleanup(func() { wantEqual(t, n.Kill(), nil) })
+		t.Cleanup(func() { testutil.Equal(t, n.Kill(), nil) })
 	}
-	served := &conn{t: t, socket: must(net.Dial("tcp", plain))}
+	served := &conn{t: t, socket: testutil.Get(net.Dial("tcp", plain))}
 	defer served.socket.Close()
-	eventually(t, "all nodes vote", func() bool {
+	testutil.Until(t, "all nodes vote", func() bool {
 		described := served.ask(quorumRequest(0, "__cluster_metadata")).(*kmsg.DescribeQuorumResponse)
 		return len(described.Topics[0].Partitions[0].CurrentVoters) == 3
 	})
-	wantEqual(t, errors.Join(nodes[1].Kill(), nodes[2].Kill()), nil)
+	testutil.Equal(t, errors.Join(nodes[1].Kill(), nodes[2].Kill()), nil)
 	wantReset(t, plain, nil)
 	wantReset(t, encrypted, secure)
 	served.send(&kmsg.MetadataRequest{})
 	served.wantClosed() // a reset could discard replies that it has not read
 
-	greeted := &conn{t: t, socket: must(net.Dial("tcp", plain))}
+	greeted := &conn{t: t, socket: testutil.Get(net.Dial("tcp", plain))}
 	defer greeted.socket.Close()
 	greeted.ask(&kmsg.ApiVersionsRequest{})
-	wantEqual(t, nodes[0].Stop(), nil)
+	testutil.Equal(t, nodes[0].Stop(), nil)
 	if _, err := readFrame(greeted.socket); !errors.Is(err, syscall.ECONNRESET) {
 		t.Errorf("a node that stopped before a client's first request left it with %v, want a reset", err)
 	}
@@ -139,17 +140,17 @@ func TestProducerThatMayNotRetryWaitsForTheQuorum(t *testing.T) {
 
 		stall()
 		idempotent := build(batch.NewBuilder(batch.None).From(1, 0, 0), "retried")
-		wantEqual(t, fmt.Sprint(write(patience, idempotent)), refused+"0s")
-		wantEqual(t, fmt.Sprint(write(3*time.Second, batchOf("impatient"))), refused+"3s")
+		testutil.Equal(t, fmt.Sprint(write(patience, idempotent)), refused+"0s")
+		testutil.Equal(t, fmt.Sprint(write(3*time.Second, batchOf("impatient"))), refused+"3s")
 		time.AfterFunc(10*time.Second, s.network.Heal)
 		outcome, _ := write(patience, batchOf("held"))
-		wantEqual(t, outcome, "ok 0")
+		testutil.Equal(t, outcome, "ok 0")
 
 		time.Sleep(leaseLost)
 		stall()
 		outcome, waited := write(patience, batchOf("held in vain"))
-		wantEqual(t, fmt.Sprint(outcome, waited > 15*time.Second && waited <= 20*time.Second), refused+"true")
-		wantEqual(t, fmt.Sprint(write(patience, batchOf("late"))), refused+"0s")
+		testutil.Equal(t, fmt.Sprint(outcome, waited > 15*time.Second && waited <= 20*time.Second), refused+"true")
+		testutil.Equal(t, fmt.Sprint(write(patience, batchOf("late"))), refused+"0s")
 	})
 }
 
@@ -175,18 +176,18 @@ func TestNodeThatStaysCutOffRefusesConnectionsUntilItIsBack(t *testing.T) {
 		wantRefusal := func() {
 			s.isolate()
 			time.Sleep(leaseLost)
-			wantEqual(t, s.dialKafka().Close(), nil)
+			testutil.Equal(t, s.dialKafka().Close(), nil)
 			time.Sleep(25 * time.Second)
 			_, err := s.network.Dialer("client")(t.Context(), s.host+":9092")
-			wantEqual(t, errors.Is(err, syscall.ECONNREFUSED), true)
+			testutil.Equal(t, errors.Is(err, syscall.ECONNREFUSED), true)
 		}
 		wantRefusal()
 		s.network.Heal()
 		time.Sleep(leaseLost)
 		s.socket = s.dialKafka()
-		wantEqual(t, len(s.brokers()), 3)
+		testutil.Equal(t, len(s.brokers()), 3)
 		wantRefusal()
-		wantEqual(t, s.Stop(), nil)
+		testutil.Equal(t, s.Stop(), nil)
 	})
 }
 
@@ -197,14 +198,14 @@ func TestLoginWithoutAQuorumIsProvisional(t *testing.T) {
 		startAll(t, nodes...)
 		nodes[1].setPassword("alice", "old")
 		s := nodes[0]
-		wantEqual(t, s.admits("alice", "old"), true)
+		testutil.Equal(t, s.admits("alice", "old"), true)
 		s.isolate()
 		time.Sleep(leaseLost)
 		nodes[1].setPassword("alice", "new")
 
 		logIn := func(user, password string) *conn {
 			c := s.dialGuarded()
-			wantEqual(t, c.logIn(mechanisms(user, password)[1]), "ok 0")
+			testutil.Equal(t, c.logIn(mechanisms(user, password)[1]), "ok 0")
 			return c
 		}
 		early, unchanged, revoked := logIn("admin", adminPassword), logIn("admin", adminPassword), logIn("alice", "old")
@@ -217,9 +218,9 @@ func TestLoginWithoutAQuorumIsProvisional(t *testing.T) {
 
 		network.Heal()
 		time.Sleep(leaseLost)
-		wantEqual(t, len(unchanged.brokers()), 3)
+		testutil.Equal(t, len(unchanged.brokers()), 3)
 		revoked.send(&kmsg.ListGroupsRequest{})
 		revoked.wantClosed()
-		wantEqual(t, s.admits("alice", "new"), true)
+		testutil.Equal(t, s.admits("alice", "new"), true)
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/kafka"
 )
@@ -28,36 +29,36 @@ func step(f *Barrier, log ParentLog, after time.Duration) string {
 
 func TestABarrierWaitsForEachThingInTurn(t *testing.T) {
 	f := NewBarrier(1, 0, t0)
-	wantEqual(t, step(f, settled(f, 5), time.Hour), "quiet") // this survey was for a barrier at 0
-	wantEqual(t, f.Stale(unsealed, 1, 8, t0.Add(time.Second)), false)
-	wantEqual(t, step(f, settled(f, 20), quiet), "quiet")
+	testutil.Equal(t, step(f, settled(f, 5), time.Hour), "quiet") // this survey was for a barrier at 0
+	testutil.Equal(t, f.Stale(unsealed, 1, 8, t0.Add(time.Second)), false)
+	testutil.Equal(t, step(f, settled(f, 20), quiet), "quiet")
 	log := ParentLog{Watermark: 7, End: 20, Keyed: true, Barrier: 8}
-	wantEqual(t, step(f, log, 2*quiet), "replication")
+	testutil.Equal(t, step(f, log, 2*quiet), "replication")
 	log.Watermark = 8
-	wantEqual(t, step(f, log, 2*quiet), "transactions")
+	testutil.Equal(t, step(f, log, 2*quiet), "transactions")
 	log.Settled, log.Committed = true, 6
-	wantEqual(t, step(f, log, 2*quiet), "6")
+	testutil.Equal(t, step(f, log, 2*quiet), "6")
 	log.Start = 6
-	wantEqual(t, step(f, log, 2*quiet), "0")
+	testutil.Equal(t, step(f, log, 2*quiet), "0")
 }
 
 func TestAStaleBatchVoidsTheSurveyThatItOvertook(t *testing.T) {
 	f := NewBarrier(1, 0, t0)
 	f.Stale(unsealed, 1, 1, t0)
-	wantEqual(t, step(f, ParentLog{}, 0), "quiet")
-	wantEqual(t, step(NewBarrier(1, 0, t0), ParentLog{}, 0), "0")
+	testutil.Equal(t, step(f, ParentLog{}, 0), "quiet")
+	testutil.Equal(t, step(NewBarrier(1, 0, t0), ParentLog{}, 0), "0")
 }
 
 func TestABatchIsLateOnceASealHasBeenProposed(t *testing.T) {
 	f := NewBarrier(1, 0, t0)
 	step(f, settled(f, 5), 0)
-	wantEqual(t, step(f, settled(f, 5), quiet), "5")
-	wantEqual(t, f.Stale(metadata.Barrier{Sealed: true, Pass: 5}, 1, 5, t0.Add(quiet)), false)
-	wantEqual(t, f.Stale(unsealed, 1, 6, t0.Add(quiet)), true)
+	testutil.Equal(t, step(f, settled(f, 5), quiet), "5")
+	testutil.Equal(t, f.Stale(metadata.Barrier{Sealed: true, Pass: 5}, 1, 5, t0.Add(quiet)), false)
+	testutil.Equal(t, f.Stale(unsealed, 1, 6, t0.Add(quiet)), true)
 	f.Follow(9, t0.Add(2*quiet))
-	wantEqual(t, step(f, settled(f, 50), 2*quiet), "quiet")
-	wantEqual(t, f.Stale(unsealed, 0, 99, t0.Add(2*quiet)), false) // an earlier leadership's offsets may have been cut
-	wantEqual(t, step(f, settled(f, 50), 3*quiet), "6")
+	testutil.Equal(t, step(f, settled(f, 50), 2*quiet), "quiet")
+	testutil.Equal(t, f.Stale(unsealed, 0, 99, t0.Add(2*quiet)), false) // an earlier leadership's offsets may have been cut
+	testutil.Equal(t, step(f, settled(f, 50), 3*quiet), "6")
 }
 
 func TestASealedBarrierNeedsWorkOnlyWhenItsLogChanges(t *testing.T) {
@@ -67,11 +68,11 @@ func TestASealedBarrierNeedsWorkOnlyWhenItsLogChanges(t *testing.T) {
 		due, pending := f.Due(sealed, quiet, t0)
 		return fmt.Sprint(pass, publish, due, pending)
 	}
-	wantEqual(t, check(ParentLog{Start: 4, End: 9}), "5 false false false")
+	testutil.Equal(t, check(ParentLog{Start: 4, End: 9}), "5 false false false")
 	f.Trimmed()
-	wantEqual(t, fmt.Sprint(f.Due(sealed, quiet, t0)), "true true")
-	wantEqual(t, check(ParentLog{Start: 5, End: 9}), "0 true true true")
-	wantEqual(t, check(ParentLog{End: 3}), "3 true true true")
+	testutil.Equal(t, fmt.Sprint(f.Due(sealed, quiet, t0)), "true true")
+	testutil.Equal(t, check(ParentLog{Start: 5, End: 9}), "0 true true true")
+	testutil.Equal(t, check(ParentLog{End: 3}), "3 true true true")
 }
 
 func TestChangesThatWereOvertakenAreIgnored(t *testing.T) {
@@ -112,9 +113,9 @@ func TestALongHistoryKeepsItsBarriersAndCoversEveryChild(t *testing.T) {
 		counts = append(counts, count)
 	}
 	growths := grown(counts...).Growths
-	wantEqual(t, fmt.Sprint(len(growths), growths[0].Ordered, growths[1].Ordered), fmt.Sprint(maxGrowths, true, true))
+	testutil.Equal(t, fmt.Sprint(len(growths), growths[0].Ordered, growths[1].Ordered), fmt.Sprint(maxGrowths, true, true))
 	for i, g := range growths[1:] {
-		wantEqual(t, fmt.Sprint(g.From, g.Index), fmt.Sprint(growths[i].To, g.To))
+		testutil.Equal(t, fmt.Sprint(g.From, g.Index), fmt.Sprint(growths[i].To, g.To))
 	}
 }
 
@@ -124,8 +125,8 @@ func TestGrowthsAreWatchedUntilWellAfterTheirSeal(t *testing.T) {
 		growths, until := Watched(topic, t0.Add(after))
 		return fmt.Sprint(len(growths), until.IsZero())
 	}
-	wantEqual(t, watched(time.Hour), "2 true")
+	testutil.Equal(t, watched(time.Hour), "2 true")
 	topic.Growths[0].Barriers[0].Sealed = true
-	wantEqual(t, watched(watchSpan-1), "2 false")
-	wantEqual(t, watched(watchSpan), "1 true")
+	testutil.Equal(t, watched(watchSpan-1), "2 false")
+	testutil.Equal(t, watched(watchSpan), "1 true")
 }

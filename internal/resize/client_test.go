@@ -6,19 +6,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/kafka/partitioner"
 )
 
 var t0 = time.Unix(1000, 0)
-
-func wantEqual[T comparable](t *testing.T, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Fatalf("got %v, want %v", got, want)
-	}
-}
 
 // grown returns a topic that has had the given counts. Each growth's index is its new count.
 func grown(counts ...int) *metadata.Topic {
@@ -54,7 +48,7 @@ func TestNoStaleRecordIsMissedAndCurrentOnesAreSoonBelieved(t *testing.T) {
 					}
 				}
 			}
-			wantEqual(t, c.Candidates.Has(h), true)
+			testutil.Equal(t, c.Candidates.Has(h), true)
 		}
 	}
 }
@@ -63,15 +57,15 @@ func TestAStaleRecordNamesTheGrowthsThatMovedIt(t *testing.T) {
 	// Java sends "abcd" to 0 of 4, 8 of 12 and 20 of 24.
 	for on, want := range map[int32]string{0: "[12]", 8: "[24]", 20: "[]"} {
 		c := Client{Candidates: partitioner.SetOf(partitioner.Murmur2)}
-		wantEqual(t, fmt.Sprint(judge(&c, grown(4, 12, 24, 25), on, false, 0, []byte("abcd"))), want)
-		wantEqual(t, c.Promised(), true)
+		testutil.Equal(t, fmt.Sprint(judge(&c, grown(4, 12, 24, 25), on, false, 0, []byte("abcd"))), want)
+		testutil.Equal(t, c.Promised(), true)
 	}
 }
 
 func TestKeysThatNobodyHashesTeachNothing(t *testing.T) {
 	c := NewClient("kgo")
-	wantEqual(t, len(judge(&c, grown(4, 8), 3, true, 0, nil, []byte{})), 0)
-	wantEqual(t, c.Candidates, partitioner.All)
+	testutil.Equal(t, len(judge(&c, grown(4, 8), 3, true, 0, nil, []byte{})), 0)
+	testutil.Equal(t, c.Candidates, partitioner.All)
 }
 
 func TestABatchIsJudgedByTheHashesThatSurviveAllOfIt(t *testing.T) {
@@ -80,8 +74,8 @@ func TestABatchIsJudgedByTheHashesThatSurviveAllOfIt(t *testing.T) {
 	for n := range 50 {
 		keys = append(keys, key(n))
 	}
-	wantEqual(t, len(judge(&c, grown(4, 8), 0, true, 0, keys...)), 0)
-	wantEqual(t, c.Promised(), false)
+	testutil.Equal(t, len(judge(&c, grown(4, 8), 0, true, 0, keys...)), 0)
+	testutil.Equal(t, c.Promised(), false)
 }
 
 // disputed returns a key that Java keeps on partition 0 from 4 to 8, and librdkafka moves from there.
@@ -107,11 +101,11 @@ func TestOneKeyCannotHoldABarrierOpenForGood(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			client, topic := Client{Candidates: c.candidates}, grown(4, 8)
 			for after, stale := range []int{1, 1, 0} {
-				wantEqual(t, len(judge(&client, topic, 0, c.nudged, time.Duration(after)*c.limit, disputed())), stale)
+				testutil.Equal(t, len(judge(&client, topic, 0, c.nudged, time.Duration(after)*c.limit, disputed())), stale)
 			}
-			wantEqual(t, client.Promised(), c.promised)
+			testutil.Equal(t, client.Promised(), c.promised)
 			judge(&client, grown(4, 8, 16), 0, c.nudged, time.Hour)
-			wantEqual(t, client.Promised() && client.FirstStale.IsZero(), true)
+			testutil.Equal(t, client.Promised() && client.FirstStale.IsZero(), true)
 		})
 	}
 }
@@ -120,7 +114,7 @@ func TestOneKeyCannotHoldABarrierOpenForGood(t *testing.T) {
 func TestAProducerThatWakesWithTheOldestMetadataIsStale(t *testing.T) {
 	c := Client{Candidates: partitioner.SetOf(partitioner.CRC32)}
 	for _, after := range []time.Duration{0, 10 * time.Minute} {
-		wantEqual(t, len(judge(&c, grown(4, 8), 0, true, after, disputed())), 1)
+		testutil.Equal(t, len(judge(&c, grown(4, 8), 0, true, after, disputed())), 1)
 	}
 }
 
@@ -129,14 +123,14 @@ func TestAfterTheSealADisputedRecordGoesByTheUsualHash(t *testing.T) {
 	topic.Growths[0].Barriers[0].Sealed = true
 	for software, stale := range map[string]int{"apache-kafka-java": 0, "librdkafka": 1} {
 		c := NewClient(software)
-		wantEqual(t, len(judge(&c, topic, 0, true, 0, disputed())), stale)
+		testutil.Equal(t, len(judge(&c, topic, 0, true, 0, disputed())), stale)
 	}
 }
 
 func TestEachProducerIsNudgedAtMostOnceInTheInterval(t *testing.T) {
 	c, old := NewClient("kgo"), t0.Add(-time.Hour)
-	wantEqual(t, c.MayNudge(t0, t0), true)
-	wantEqual(t, c.MayNudge(t0, t0.Add(time.Second)), false)
-	wantEqual(t, c.MayNudge(old, t0.Add(time.Second)), true)
-	wantEqual(t, c.MayNudge(t0, t0.Add(nudgeInterval)), true)
+	testutil.Equal(t, c.MayNudge(t0, t0), true)
+	testutil.Equal(t, c.MayNudge(t0, t0.Add(time.Second)), false)
+	testutil.Equal(t, c.MayNudge(old, t0.Add(time.Second)), true)
+	testutil.Equal(t, c.MayNudge(t0, t0.Add(nudgeInterval)), true)
 }

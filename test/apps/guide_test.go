@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
-	"github.com/partita-log/partita/test/internal/harness"
 )
 
 var (
@@ -27,7 +27,7 @@ type guide struct {
 // readGuide puts the test's own addresses in place of the page's.
 func readGuide(t *testing.T, addresses map[string]string) guide {
 	page, err := os.ReadFile(filepath.Join(broker.Repository(), "docs", "migrating.md"))
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	var blocks []string
 	for _, block := range codeBlock.FindAllStringSubmatch(string(page), -1) {
 		blocks = append(blocks, address.ReplaceAllStringFunc(block[1], func(from string) string {
@@ -46,7 +46,7 @@ func readGuide(t *testing.T, addresses map[string]string) guide {
 // run returns the output of a script that may call the page's function.
 func (g guide) run(t *testing.T, script string) []byte {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), 2*harness.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*testutil.Patience)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, "bash", "-euc", g.function+script)

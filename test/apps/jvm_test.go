@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
-	"github.com/partita-log/partita/test/internal/harness"
 )
 
 const tailLines = 150
@@ -19,9 +19,9 @@ const tailLines = 150
 // fetchJars returns the jars that testdata/NAME.pom.xml lists.
 func fetchJars(t *testing.T, name string) broker.Jars {
 	pom, err := os.ReadFile(filepath.Join("testdata", name+".pom.xml"))
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	jars, err := broker.FetchPom(t.Context(), name, pom)
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	return jars
 }
 
@@ -36,7 +36,7 @@ type jvm struct {
 // startJVM logs to a file that go test's -artifacts flag keeps.
 func startJVM(t *testing.T, name string, jars broker.Jars, classes []string, class string, args ...string) *jvm {
 	log, err := os.Create(filepath.Join(t.ArtifactDir(), name+".log"))
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	defer log.Close()
 	cmd := jars.Java(t.Context(), classes, class, args...)
 	// A JVM that is killed leaves behind the native libraries that it has unpacked.
@@ -44,9 +44,9 @@ func startJVM(t *testing.T, name string, jars broker.Jars, classes []string, cla
 	cmd.Stdout, cmd.Stderr = log, log
 	j := &jvm{name: name, log: log.Name()}
 	j.stdin, err = cmd.StdinPipe()
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	j.Process, err = broker.Spawn(cmd)
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	t.Cleanup(func() {
 		j.Kill()
 		if t.Failed() {
@@ -59,25 +59,25 @@ func startJVM(t *testing.T, name string, jars broker.Jars, classes []string, cla
 
 func (j *jvm) output(t *testing.T) string {
 	output, err := os.ReadFile(j.log)
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	return string(output)
 }
 
 // stop sends SIGTERM and waits for the shutdown hooks.
 func (j *jvm) stop(t *testing.T) {
 	t.Helper()
-	harness.Must(t, j.Signal(syscall.SIGTERM))
+	testutil.Must(t, j.Signal(syscall.SIGTERM))
 	select {
 	case <-j.Done():
-	case <-time.After(harness.Patience):
-		t.Fatalf("%s still runs %v after SIGTERM", j.name, harness.Patience)
+	case <-time.After(testutil.Patience):
+		t.Fatalf("%s still runs %v after SIGTERM", j.name, testutil.Patience)
 	}
 }
 
-// await is harness.Eventually, but gives up as soon as one of the programs exits.
+// await is testutil.Eventually, but gives up as soon as one of the programs exits.
 func await(t *testing.T, check func() error, running ...*jvm) {
 	t.Helper()
-	harness.Eventually(t, func() error {
+	testutil.Eventually(t, func() error {
 		for _, j := range running {
 			select {
 			case <-j.Done():

@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
 	"github.com/partita-log/partita/test/internal/harness"
 )
@@ -26,11 +27,11 @@ func TestMigration(t *testing.T) {
 	jars, kafka := fetchJars(t, "connect"), startKafka(t)
 	addrs := harness.StartSubjectCluster(t, 3, harness.Settings{"group.initial.rebalance.delay.ms": "0"}).Addrs()
 	rest, release, err := broker.ReserveAddr()
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	t.Cleanup(release)
 	page := readGuide(t, map[string]string{"kafka.example:9092": kafka.Addr, "partita.example:9092": strings.Join(addrs, ","), "127.0.0.1:8083": rest})
 	properties := filepath.Join(t.TempDir(), "worker.properties")
-	harness.Must(t, os.WriteFile(properties, []byte(page.worker), 0o644))
+	testutil.Must(t, os.WriteFile(properties, []byte(page.worker), 0o644))
 	startWorker := func(name string) *jvm {
 		return startJVM(t, name, jars, nil, "org.apache.kafka.connect.cli.ConnectDistributed", properties)
 	}
@@ -86,7 +87,7 @@ func TestMigration(t *testing.T) {
 		checkTopic(t, target, topic, "cleanup.policy", "compact")
 	}
 	topics, err := source.ListTopics(t.Context())
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	if names := topics.Names(); !slices.Equal(names, []string{mirrored}) {
 		t.Errorf("Kafka was only to be read, but has the topics %v", names)
 	}
@@ -94,7 +95,7 @@ func TestMigration(t *testing.T) {
 
 // commit notes that a group has read the records.
 func commit(t *testing.T, admin *kadm.Client, group string, records []*kgo.Record) {
-	harness.Eventually(t, func() error {
+	testutil.Eventually(t, func() error {
 		return admin.CommitAllOffsets(t.Context(), group, kadm.OffsetsFromRecords(values(records)...))
 	})
 }
@@ -119,7 +120,7 @@ func copied(t *testing.T, page guide, records []*kgo.Record) error {
 			Offset    struct{ Offset int64 }
 		}
 	}
-	harness.Must(t, json.Unmarshal(page.run(t, page.progress), &reply))
+	testutil.Must(t, json.Unmarshal(page.run(t, page.progress), &reply))
 	got, want := map[int32]int64{}, map[int32]int64{}
 	for _, place := range reply.Offsets {
 		got[place.Partition.Partition] = place.Offset.Offset
@@ -137,7 +138,7 @@ func copied(t *testing.T, page guide, records []*kgo.Record) error {
 func decodeAll(t *testing.T, output []byte) (all []harness.Settings) {
 	for decoder := json.NewDecoder(bytes.NewReader(output)); decoder.More(); {
 		var settings harness.Settings
-		harness.Must(t, decoder.Decode(&settings))
+		testutil.Must(t, decoder.Decode(&settings))
 		all = append(all, settings)
 	}
 	return all
@@ -147,12 +148,12 @@ func decodeAll(t *testing.T, output []byte) (all []harness.Settings) {
 func checkTopic(t *testing.T, admin *kadm.Client, topic, setting, want string) {
 	t.Helper()
 	topics, err := admin.ListTopicsWithInternal(t.Context(), topic)
-	harness.Must(t, errors.Join(err, topics.Error()))
+	testutil.Must(t, errors.Join(err, topics.Error()))
 	if replicas := topics[topic].Partitions.NumReplicas(); replicas != 3 {
 		t.Errorf("%s has %d replicas, want 3", topic, replicas)
 	}
 	configs, err := admin.DescribeTopicConfigs(t.Context(), topic)
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	if !slices.ContainsFunc(configs[0].Configs, func(c kadm.Config) bool { return c.Key == setting && c.MaybeValue() == want }) {
 		t.Errorf("%s lacks %s=%s", topic, setting, want)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
 	"github.com/partita-log/partita/test/internal/harness"
 )
@@ -28,7 +29,7 @@ func startKafka(t *testing.T) *broker.Broker {
 			"offsets.topic.num.partitions": "1", "transaction.state.log.num.partitions": "1", "log.cleaner.dedupe.buffer.size": "2097152",
 		},
 	})
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	t.Cleanup(kafka.Close)
 	return kafka
 }
@@ -48,7 +49,7 @@ func write(t *testing.T, client *kgo.Client, label string) []*kgo.Record {
 		})
 	}
 	records[len(records)/2].Value = nil
-	harness.Must(t, client.ProduceSync(t.Context(), records...).FirstErr())
+	testutil.Must(t, client.ProduceSync(t.Context(), records...).FirstErr())
 	return records
 }
 
@@ -60,12 +61,12 @@ func fillKafka(t *testing.T, kafka *broker.Broker) []*kgo.Record {
 	})
 	client, aborter := producer(t, []string{kafka.Addr}), producer(t, []string{kafka.Addr}, kgo.TransactionalID("aborter"))
 	deleted, err := kadm.NewClient(client).DeleteRecords(t.Context(), kadm.OffsetsFromRecords(values(write(t, client, "deleted"))...))
-	harness.Must(t, err)
-	harness.Must(t, deleted.Error())
+	testutil.Must(t, err)
+	testutil.Must(t, deleted.Error())
 	early := write(t, client, "early")
-	harness.Must(t, aborter.BeginTransaction())
+	testutil.Must(t, aborter.BeginTransaction())
 	write(t, aborter, "aborted")
-	harness.Must(t, aborter.EndTransaction(t.Context(), kgo.TryAbort))
+	testutil.Must(t, aborter.EndTransaction(t.Context(), kgo.TryAbort))
 	return append(early, write(t, client, "late")...)
 }
 

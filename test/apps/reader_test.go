@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/internal/harness"
 )
 
@@ -69,7 +70,7 @@ func (r *reader) soFar() []*kgo.Record {
 // toEnd is soFar, once the reader has reached the end of every partition. None may be empty.
 func (r *reader) toEnd(t *testing.T) []*kgo.Record {
 	t.Helper()
-	harness.Eventually(t, func() error {
+	testutil.Eventually(t, func() error {
 		ends, err := r.admin.ListEndOffsets(t.Context(), r.topic)
 		if err := errors.Join(err, ends.Error()); err != nil {
 			return err

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
 	"github.com/partita-log/partita/test/internal/harness"
 )
@@ -87,7 +88,7 @@ func TestStreams(t *testing.T) {
 	t.Logf("node %d, the group's coordinator, is killed", victim.ID)
 	victim.Kill()
 	goesOn(first, second)
-	harness.Must(t, cluster.Start(t.Context()))
+	testutil.Must(t, cluster.Start(t.Context()))
 
 	t.Log("the first instance is killed inside a transaction")
 	before := len(second.output(t))
@@ -112,7 +113,7 @@ func TestStreams(t *testing.T) {
 
 func coordinator(t *testing.T, admin *kadm.Client, cluster *broker.Cluster) *broker.Broker {
 	var found kadm.FindCoordinatorResponse
-	harness.Eventually(t, func() error {
+	testutil.Eventually(t, func() error {
 		found = admin.FindGroupCoordinators(t.Context(), application)[application]
 		return found.Err
 	})
@@ -127,7 +128,7 @@ func stall(t *testing.T, instance *jvm, written *reader) (doomed *kgo.Record) {
 		// On a slow machine the transaction may have timed out already, and then the total never arrives.
 		if time.Since(asked) > transactionTimeout {
 			_, err := fmt.Fprintln(instance.stdin)
-			harness.Must(t, err)
+			testutil.Must(t, err)
 			stalls, asked = stalls+1, time.Now()
 		}
 		stalled := regexp.MustCompile(fmt.Sprintf(`(?m)^stalled %d (.+)\n`, stalls)).FindStringSubmatch(instance.output(t))
@@ -150,7 +151,7 @@ func restored(t *testing.T, output string, stores ...string) error {
 	counts := map[string]int{}
 	for _, line := range restoredLine.FindAllStringSubmatch(output, -1) {
 		records, err := strconv.Atoi(line[2])
-		harness.Must(t, err)
+		testutil.Must(t, err)
 		counts[line[1]] += records
 	}
 	if slices.ContainsFunc(stores, func(store string) bool { return counts[store] == 0 }) {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
 	"github.com/partita-log/partita/test/internal/driver"
 	"github.com/partita-log/partita/test/internal/harness"
@@ -59,7 +60,7 @@ func (s subject) String() string {
 
 func TestDoctor(t *testing.T) {
 	binary, err := broker.BuildPartita(t.Context(), t.TempDir())
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	clients := driver.Install(t)
 	pool := harness.NewPool(t, 4)
 	for _, software := range []string{"kafka", "partita"} {
@@ -97,7 +98,7 @@ func start(t *testing.T, binary string, software string, nodes int) site {
 		s.cluster = &broker.Cluster{Nodes: make([]*broker.Broker, 1)}
 		s.cluster.Nodes[0], err = broker.StartPartita(t.Context(), binary, options.Options)
 	}
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	t.Cleanup(s.cluster.Close)
 	s.addr = s.cluster.Node(1).Addr
 	return s
@@ -120,7 +121,7 @@ func (s site) doctor(args ...string) *result {
 		s.Fatalf("%v: %s", err, &stderr)
 	}
 	report := new(result)
-	harness.Must(s, json.Unmarshal(stdout.Bytes(), report))
+	testutil.Must(s, json.Unmarshal(stdout.Bytes(), report))
 	return report
 }
 
@@ -151,7 +152,7 @@ func (s site) expect(args string, want ...string) *result {
 // await audits until a change to the cluster shows.
 func (s site) await(args string, want ...string) {
 	s.Helper()
-	harness.Eventually(s, func() error {
+	testutil.Eventually(s, func() error {
 		if report := s.doctor(strings.Fields(args)...); !slices.Equal(problems(report), want) {
 			return fmt.Errorf("doctor %s found %q, want %q:\n%+v", args, problems(report), want, report.Findings)
 		}

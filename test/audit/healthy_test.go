@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/internal/harness"
 )
 
@@ -18,7 +19,7 @@ func (s site) testFresh() {
 		s.Errorf("got %+v with %+v", c, report.Findings)
 	}
 	topics, err := harness.Admin(s, s.addr).ListTopicsWithInternal(s.Context())
-	if harness.Must(s, err); len(topics) > 0 {
+	if testutil.Must(s, err); len(topics) > 0 {
 		s.Errorf("the audit created %v", topics.Names())
 	}
 }
@@ -41,7 +42,7 @@ func (s site) join(group string, members int, topic string, options ...kgo.Opt) 
 		clients = append(clients, harness.Client(s, s.addr, options...))
 	}
 	admin := harness.Admin(s, s.addr)
-	harness.Eventually(s, func() error {
+	testutil.Eventually(s, func() error {
 		classic, _ := admin.DescribeGroups(s.Context(), group) // one of the two fails
 		modern, _ := admin.DescribeConsumerGroups(s.Context(), group)
 		if c, m := classic[group], modern[group]; c.State == "Stable" && len(c.Members) == members || m.State == "Stable" && len(m.Members) == members {

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
 	"github.com/partita-log/partita/test/internal/driver"
 	"github.com/partita-log/partita/test/internal/harness"
@@ -50,14 +51,14 @@ func (s site) testSickConsumers() {
 		}
 		records = append(records, &kgo.Record{Topic: "clicks", Key: []byte(key), Timestamp: hourAgo})
 	}
-	harness.Must(s, harness.Client(s, s.addr).ProduceSync(s.Context(), records...).FirstErr())
+	testutil.Must(s, harness.Client(s, s.addr).ProduceSync(s.Context(), records...).FirstErr())
 	writer := harness.Client(s, s.addr, kgo.TransactionalID("books"), kgo.TransactionTimeout(10*time.Minute))
-	harness.Must(s, writer.BeginTransaction())
-	harness.Must(s, writer.ProduceSync(s.Context(), &kgo.Record{Topic: "ledger", Timestamp: hourAgo}).FirstErr())
+	testutil.Must(s, writer.BeginTransaction())
+	testutil.Must(s, writer.ProduceSync(s.Context(), &kgo.Record{Topic: "ledger", Timestamp: hourAgo}).FirstErr())
 	var starts kadm.Offsets
 	starts.AddOffset("clicks", 0, 0, -1)
 	starts.AddOffset("clicks", 1, 0, -1)
-	harness.Must(s, harness.Admin(s, s.addr).CommitAllOffsets(s.Context(), "slow", starts))
+	testutil.Must(s, harness.Admin(s, s.addr).CommitAllOffsets(s.Context(), "slow", starts))
 	s.join("slow", 3, "clicks", kgo.ServerSideBalancer(), kgo.DisableAutoCommit())
 
 	report := s.expect("--show-keys --topic clicks,ledger",
@@ -65,7 +66,7 @@ func (s site) testSickConsumers() {
 	if cause := report.Findings[2].Related[0].Summary; !strings.Contains(cause, `One key, "crawler"`) {
 		s.Errorf("the cause of the skew is: %s", cause)
 	}
-	harness.Must(s, writer.EndTransaction(s.Context(), kgo.TryAbort))
+	testutil.Must(s, writer.EndTransaction(s.Context(), kgo.TryAbort))
 }
 
 // paste runs one of a fix's commands as it was printed, or a Kafka tool's with the same arguments.
@@ -73,7 +74,7 @@ func (s site) paste(command string) {
 	s.Helper()
 	if args, ok := strings.CutPrefix(command, "kafka-reassign-partitions.sh "); ok {
 		_, err := harness.Jars(s).RunTool(s.Context(), broker.ReassignPartitions, "", strings.Fields(args)...)
-		harness.Must(s, err)
+		testutil.Must(s, err)
 		return
 	}
 	cmd := exec.CommandContext(s.Context(), "sh", "-c", command)
@@ -88,7 +89,7 @@ func (s site) paste(command string) {
 func (s site) testFixes() {
 	harness.CreateTopic(s, s.addr, "risky", 3, harness.Settings{"min.insync.replicas": "3", "unclean.leader.election.enable": "true", "segment.ms": "1000"})
 	_, err := harness.Admin(s, s.addr).CreateTopic(s.Context(), 3, 1, nil, "risky-lone")
-	harness.Must(s, err)
+	testutil.Must(s, err)
 	const topics = "--topic risky*"
 	want := []string{"warning few-replicas: risky-lone", "warning min-isr: risky", "warning unclean-election: risky", "warning segment-count: risky"}
 	s.await(topics, want...)
@@ -105,9 +106,9 @@ func (s site) testFixes() {
 func (s site) testDeadBroker() {
 	harness.CreateTopic(s, s.addr, "copied", 3, nil)
 	_, err := harness.Admin(s, s.addr).CreateTopic(s.Context(), 30, 1, nil, "lone")
-	harness.Must(s, err)
+	testutil.Must(s, err)
 	const args = "--topic lone,copied --profile dev --ignore leftover-throttle --timeout 20s"
 	s.await(args)
-	harness.Must(s, s.cluster.Node(3).Stop())
+	testutil.Must(s, s.cluster.Node(3).Stop())
 	s.await(args, "error offline+under-replicated: brokers [3]")
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/internal/driver"
 	"github.com/partita-log/partita/test/internal/harness"
 )
@@ -30,7 +31,7 @@ func newCompactedTopic(t *testing.T, addr string) compactedTopic {
 			}
 			records, c.latest[key] = append(records, record), value
 		}
-		harness.Must(t, producer.ProduceSync(t.Context(), records...).FirstErr())
+		testutil.Must(t, producer.ProduceSync(t.Context(), records...).FirstErr())
 	}
 	// Each batch has an idempotent producer of its own. Kafka keeps the last batch of
 	// a producer even when no record is left in it, and some clients trip over those.
@@ -49,7 +50,7 @@ func newCompactedTopic(t *testing.T, addr string) compactedTopic {
 
 	// Only an append rolls the segment that holds all that.
 	ticker := producer(plain)
-	harness.Eventually(t, func() error {
+	testutil.Eventually(t, func() error {
 		write(ticker, "tick", "tick")
 		return awaitCleaning(topic)
 	})
@@ -74,7 +75,7 @@ func awaitCleaning(topic *topic) error {
 func (c compactedTopic) testReading(t *testing.T, client driver.Client) {
 	member := client.Consume(t, c.addr, c.name, "compacted-"+client.Name)
 	got := map[string]string{}
-	harness.Eventually(t, func() error {
+	testutil.Eventually(t, func() error {
 		next := int64(0)
 		for _, record := range member.Records() {
 			if record.Offset < next {

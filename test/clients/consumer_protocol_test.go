@@ -13,6 +13,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
 	"github.com/partita-log/partita/test/internal/driver"
 	"github.com/partita-log/partita/test/internal/harness"
@@ -72,7 +73,7 @@ func (g *mixedGroup) join(client driver.Client) {
 func (g *mixedGroup) failOver(meanwhile func()) {
 	before := g.await()
 	meanwhile()
-	harness.Eventually(g.t, func() error {
+	testutil.Eventually(g.t, func() error {
 		described, err := g.describe()
 		if err == nil && len(described.Members) < len(g.live) {
 			err = errors.New("a member has yet to join")
@@ -83,7 +84,7 @@ func (g *mixedGroup) failOver(meanwhile func()) {
 	old.Kill()
 	// An admin client that has once been sent to the dead coordinator keeps asking there.
 	g.admin = harness.Admin(g.t, g.cluster.Node(old.ID%3+1).Addr)
-	harness.Eventually(g.t, func() error {
+	testutil.Eventually(g.t, func() error {
 		brokers, err := g.admin.ListBrokers(g.t.Context())
 		if err == nil && slices.Contains(brokers.NodeIDs(), old.ID) {
 			err = fmt.Errorf("node %d is still listed", old.ID)
@@ -93,7 +94,7 @@ func (g *mixedGroup) failOver(meanwhile func()) {
 	if now := g.await().Coordinator.NodeID; now == old.ID {
 		g.t.Fatalf("node %d is dead and still the coordinator", now)
 	}
-	harness.Must(g.t, g.cluster.Start(g.t.Context()))
+	testutil.Must(g.t, g.cluster.Start(g.t.Context()))
 }
 
 // flow waits for the group to settle, and for its members to read and commit more records, each once.
@@ -112,7 +113,7 @@ func (g *mixedGroup) describe() (kadm.DescribedConsumerGroup, error) {
 // await waits until the live members have even shares, by the coordinator's account and by their own.
 func (g *mixedGroup) await() (described kadm.DescribedConsumerGroup) {
 	g.t.Helper()
-	harness.Eventually(g.t, func() (err error) {
+	testutil.Eventually(g.t, func() (err error) {
 		g.records() // fails at once if a member has
 		owners := g.owners()
 		if described, err = g.describe(); err != nil {
@@ -139,7 +140,7 @@ func (g *mixedGroup) await() (described kadm.DescribedConsumerGroup) {
 func (g *mixedGroup) readJournal() string {
 	text, err := os.ReadFile(g.journal)
 	if !errors.Is(err, fs.ErrNotExist) {
-		harness.Must(g.t, err)
+		testutil.Must(g.t, err)
 	}
 	return string(text[:strings.LastIndex(string(text), "\n")+1])
 }
@@ -152,7 +153,7 @@ func (g *mixedGroup) owners() map[int32]string {
 		var member, verb string
 		var partition int32
 		_, err := fmt.Sscan(line, &member, &verb, &partition)
-		harness.Must(g.t, err)
+		testutil.Must(g.t, err)
 		switch owner := owners[partition]; {
 		case verb == "takes" && owner == "":
 			owners[partition] = member

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/internal/driver"
 	"github.com/partita-log/partita/test/internal/harness"
 )
@@ -39,7 +40,7 @@ func (g *group) start(settings ...string) *driver.Member {
 // await polls the group's description until check accepts it.
 func (g *group) await(check func(kadm.DescribedGroup) error) (described kadm.DescribedGroup) {
 	g.t.Helper()
-	harness.Eventually(g.t, func() error {
+	testutil.Eventually(g.t, func() error {
 		g.records() // fails at once if a member has
 		groups, err := g.admin.DescribeGroups(g.t.Context(), g.name)
 		if described = groups[g.name]; err != nil || described.Err != nil {
@@ -98,7 +99,7 @@ func (g *group) records() []driver.Record {
 func (g *group) awaitEverything() {
 	g.t.Helper()
 	var records []driver.Record
-	harness.Eventually(g.t, func() error {
+	testutil.Eventually(g.t, func() error {
 		if records = g.records(); len(records) < g.topic.count() {
 			return fmt.Errorf("%s has read %d of %d records", g.name, len(records), g.topic.count())
 		}
@@ -128,7 +129,7 @@ func (g *group) awaitEverything() {
 // awaitCommits waits until the group has committed the end of every partition.
 func (g *group) awaitCommits() {
 	g.t.Helper()
-	harness.Eventually(g.t, func() error {
+	testutil.Eventually(g.t, func() error {
 		offsets, err := g.admin.FetchOffsets(g.t.Context(), g.name)
 		if err != nil {
 			return err
@@ -162,9 +163,9 @@ func (g *group) generation() int32 {
 	client := harness.Client(g.t, g.topic.addr) // it finds the coordinator
 	for generation := range int32(mostGenerations) {
 		resp, err := client.Request(g.t.Context(), &kmsg.HeartbeatRequest{Group: g.name, MemberID: member.MemberID, Generation: generation})
-		harness.Must(g.t, err)
+		testutil.Must(g.t, err)
 		if code := resp.(*kmsg.HeartbeatResponse).ErrorCode; code != kerr.IllegalGeneration.Code {
-			harness.Must(g.t, kerr.ErrorForCode(code))
+			testutil.Must(g.t, kerr.ErrorForCode(code))
 			return generation
 		}
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
 	"github.com/partita-log/partita/test/internal/driver"
 	"github.com/partita-log/partita/test/internal/harness"
@@ -119,14 +120,14 @@ func restartStaggered(t *testing.T, cluster *broker.Cluster) {
 
 func pauseMajority(t *testing.T, cluster *broker.Cluster) {
 	for _, node := range cluster.Nodes[1:] {
-		harness.Must(t, node.Pause())
+		testutil.Must(t, node.Pause())
 	}
 }
 
 func resumeMajority(t *testing.T, cluster *broker.Cluster) {
 	time.Sleep(majorityPause)
 	for _, node := range cluster.Nodes[1:] {
-		harness.Must(t, node.Resume())
+		testutil.Must(t, node.Resume())
 	}
 }
 
@@ -182,7 +183,7 @@ func (u *user) settle(t *testing.T) {
 	u.sending.Lock()
 	u.resting.Store(true)
 	u.sending.Unlock()
-	harness.Eventually(t, func() error {
+	testutil.Eventually(t, func() error {
 		if read := len(keysOf(u.member.Records())); int64(read) != u.sent.Load() {
 			return fmt.Errorf("%s has read %d of %d records", u.name, read, u.sent.Load())
 		}
@@ -198,7 +199,7 @@ func awaitFlow(t *testing.T, users []*user) {
 		firsts = append(firsts, u.sent.Load())
 	}
 	for i, u := range users {
-		harness.Eventually(t, func() error {
+		testutil.Eventually(t, func() error {
 			flowing := map[int32]bool{}
 			for _, r := range u.member.Records() {
 				if number(t, r.Key) >= firsts[i] {
@@ -244,7 +245,7 @@ func (o outage) judge(t *testing.T, u *user) {
 	var stored []driver.Record
 	reader := harness.Client(t, u.topic.addr, kgo.ConsumeTopics(u.topic.name))
 	defer reader.Close()
-	harness.Eventually(t, func() error {
+	testutil.Eventually(t, func() error {
 		ctx, cancel := context.WithTimeout(t.Context(), sendInterval)
 		defer cancel()
 		for r := range reader.PollFetches(ctx).RecordsAll() {
@@ -252,7 +253,7 @@ func (o outage) judge(t *testing.T, u *user) {
 		}
 		return wantKeys("the topic of "+u.name, stored, acknowledged)
 	})
-	harness.Eventually(t, func() error { return wantKeys("the member of "+u.name, u.member.Records(), acknowledged) })
+	testutil.Eventually(t, func() error { return wantKeys("the member of "+u.name, u.member.Records(), acknowledged) })
 }
 
 func wantKeys(holder string, records []driver.Record, want []string) error {
@@ -273,7 +274,7 @@ func keysOf(records []driver.Record) map[string]bool {
 
 func number(t *testing.T, key string) int64 {
 	n, err := strconv.ParseInt(key, 10, 64)
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	return n
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/internal/driver"
 	"github.com/partita-log/partita/test/internal/harness"
 )
@@ -39,7 +40,7 @@ func testRebalances(t *testing.T, addr string, client driver.Client, strategy st
 // testStaticMembers replaces the follower and then the leader, and expects no rebalance.
 func testStaticMembers(t *testing.T, addr string, client driver.Client) {
 	// A member must be back within its session, however long a loaded machine takes to start it.
-	session := fmt.Sprint("session.timeout.ms=", harness.Patience.Milliseconds())
+	session := fmt.Sprint("session.timeout.ms=", testutil.Patience.Milliseconds())
 	// With a sticky strategy, a returning franz-go leader may ask for a rebalance of its own accord.
 	group := newTopic(t, addr, 4).newGroup(client, append(brisk, session, "partition.assignment.strategy=range")...)
 	instances := []string{"group.instance.id=leader", "group.instance.id=follower"}
@@ -94,9 +95,9 @@ func testBrokerRestarts(t *testing.T, nodes int, clients []driver.Client) {
 
 	before := flow()
 	for _, node := range cluster.Nodes {
-		for _, halt := range []func(){func() { harness.Must(t, node.Stop()) }, node.Kill} {
+		for _, halt := range []func(){func() { testutil.Must(t, node.Stop()) }, node.Kill} {
 			halt()
-			harness.Must(t, cluster.Start(t.Context()))
+			testutil.Must(t, cluster.Start(t.Context()))
 			if after := flow(); !slices.Equal(after, before) {
 				t.Fatalf("a restart of node %d changed the members from %q to %q", node.ID, before, after)
 			}

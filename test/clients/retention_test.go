@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/internal/driver"
 	"github.com/partita-log/partita/test/internal/harness"
 )
@@ -22,10 +23,10 @@ func testRetention(t *testing.T, addr string, client driver.Client) {
 	// No two of these fit in a segment, and the last two are what the limit keeps.
 	const large = 5
 	for range large {
-		harness.Must(t, producer.ProduceSync(t.Context(), kgo.KeySliceRecord([]byte("large"), make([]byte, 600<<10))).FirstErr())
+		testutil.Must(t, producer.ProduceSync(t.Context(), kgo.KeySliceRecord([]byte("large"), make([]byte, 600<<10))).FirstErr())
 	}
 	start := int64(topic.count()) + large - 2
-	harness.Eventually(t, func() error {
+	testutil.Eventually(t, func() error {
 		starts, err := group.admin.ListStartOffsets(t.Context(), topic.name)
 		if err == nil && starts[topic.name][0].Offset != start {
 			return errors.New("retention has not left exactly two segments")
@@ -34,7 +35,7 @@ func testRetention(t *testing.T, addr string, client driver.Client) {
 	})
 
 	member = group.start()
-	harness.Eventually(t, func() error {
+	testutil.Eventually(t, func() error {
 		if len(member.Records()) < 2 {
 			return errors.New("the member has not read what is left")
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/internal/driver"
 	"github.com/partita-log/partita/test/internal/harness"
 	"github.com/partita-log/partita/test/internal/raw"
@@ -59,13 +60,13 @@ func (tp *topic) produce() {
 		records = append(records, &kgo.Record{Topic: tp.name, Key: []byte(r.Key), Value: []byte(r.Value)})
 	}
 	producer := harness.Client(tp.t, tp.addr, kgo.ProducerBatchCompression(kgo.GzipCompression()))
-	harness.Must(tp.t, producer.ProduceSync(tp.t.Context(), records...).FirstErr())
+	testutil.Must(tp.t, producer.ProduceSync(tp.t.Context(), records...).FirstErr())
 	tp.awaitVisible()
 }
 
 // awaitVisible waits for the watermarks, which may trail the answer to a produce with acks=1.
 func (tp *topic) awaitVisible() {
-	harness.Eventually(tp.t, func() error {
+	testutil.Eventually(tp.t, func() error {
 		ends, err := tp.admin.ListEndOffsets(tp.t.Context(), tp.name)
 		if err != nil {
 			return err
@@ -91,7 +92,7 @@ func (tp *topic) count() (count int) {
 // storedBatches fetches every partition's batches as its leader keeps them.
 func (tp *topic) storedBatches() [][]kmsg.RecordBatch {
 	metadata, err := tp.admin.Metadata(tp.t.Context(), tp.name)
-	harness.Must(tp.t, err)
+	testutil.Must(tp.t, err)
 	stored := make([][]kmsg.RecordBatch, tp.partitions)
 	for _, node := range metadata.Brokers {
 		for partition, detail := range metadata.Topics[tp.name].Partitions {
@@ -105,7 +106,7 @@ func (tp *topic) storedBatches() [][]kmsg.RecordBatch {
 
 func (tp *topic) fetchAll(leader string, partition int32) (stored []kmsg.RecordBatch) {
 	conn, err := raw.Dial(leader)
-	harness.Must(tp.t, err)
+	testutil.Must(tp.t, err)
 	defer conn.Close()
 	// One fetch need not reach past the end of a segment.
 	for offset := int64(0); ; {
@@ -126,10 +127,10 @@ func (tp *topic) fetch(conn *raw.Conn, partition int32, offset int64) []kmsg.Rec
 	req.Version, req.ReplicaID = lastVersionWithNames, -1
 	req.Topics = []kmsg.FetchRequestTopic{{Topic: tp.name, Partitions: []kmsg.FetchRequestTopicPartition{position}}}
 	resp, err := conn.Do(req)
-	harness.Must(tp.t, err)
+	testutil.Must(tp.t, err)
 	fetched := resp.(*kmsg.FetchResponse).Topics[0].Partitions[0]
-	harness.Must(tp.t, kerr.ErrorForCode(fetched.ErrorCode))
+	testutil.Must(tp.t, kerr.ErrorForCode(fetched.ErrorCode))
 	batches, err := raw.Batches(fetched.RecordBatches)
-	harness.Must(tp.t, err)
+	testutil.Must(tp.t, err)
 	return batches
 }

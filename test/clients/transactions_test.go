@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/internal/driver"
 	"github.com/partita-log/partita/test/internal/harness"
 )
@@ -37,7 +38,7 @@ func testTransactions(t *testing.T, addr string, client driver.Client, all []dri
 	rival.Do("commit")
 
 	reader := readCommitted(t, addr, topic, client, all)
-	harness.Eventually(t, func() error {
+	testutil.Eventually(t, func() error {
 		var got [2][]string
 		for _, record := range reader.Records() {
 			got[record.Partition] = append(got[record.Partition], record.Value)
@@ -49,7 +50,7 @@ func testTransactions(t *testing.T, addr string, client driver.Client, all []dri
 	})
 	if hasOffsets {
 		offsets, err := harness.Admin(t, addr).FetchOffsets(t.Context(), topic)
-		harness.Must(t, err)
+		testutil.Must(t, err)
 		if got, _ := offsets.Lookup(topic, 0); got.At != 1 {
 			t.Errorf("the group is at offset %d, want the committed 1", got.At)
 		}

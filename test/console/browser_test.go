@@ -14,7 +14,7 @@ import (
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/chromedp"
 
-	"github.com/partita-log/partita/test/internal/harness"
+	"github.com/partita-log/partita/internal/base/testutil"
 )
 
 var screenshots = flag.String("screenshots", "", "a folder in which to save pictures of the pages")
@@ -31,7 +31,7 @@ type browser struct {
 }
 
 func launch(t *testing.T) *browser {
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath("chromium"), chromedp.DisableGPU, chromedp.StartTimeout(harness.Patience),
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath("chromium"), chromedp.DisableGPU, chromedp.StartTimeout(testutil.Patience),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("hide-scrollbars", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
 	ctx, end := chromedp.NewExecAllocator(context.Background(), options...)
@@ -39,7 +39,7 @@ func launch(t *testing.T) *browser {
 	ctx, end = chromedp.NewContext(ctx)
 	t.Cleanup(end)
 	b := &browser{ctx: ctx}
-	harness.Must(t, chromedp.Listen(ctx, func(event any) {
+	testutil.Must(t, chromedp.Listen(ctx, func(event any) {
 		if sent, ok := event.(*network.EventRequestWillBeSent); ok {
 			b.note(&b.requests, sent.Request.URL)
 		}
@@ -91,21 +91,21 @@ func (b *browser) run(t *testing.T, name, address string, test func(tab)) {
 }
 
 func (t tab) patient() context.Context {
-	ctx, cancel := context.WithTimeout(t.ctx, harness.Patience)
+	ctx, cancel := context.WithTimeout(t.ctx, testutil.Patience)
 	t.Cleanup(cancel)
 	return ctx
 }
 
 func (t tab) do(steps ...chromedp.Action[chromedp.Void]) {
 	t.Helper()
-	harness.Must(t, chromedp.Do(t.patient(), steps...))
+	testutil.Must(t, chromedp.Do(t.patient(), steps...))
 }
 
 // follow waits for the page that the steps lead to.
 func (t tab) follow(status int, steps ...chromedp.Action[chromedp.Void]) {
 	t.Helper()
 	response, err := chromedp.RunResponse(t.patient(), steps...)
-	if harness.Must(t, err); int(response.Status) != status {
+	if testutil.Must(t, err); int(response.Status) != status {
 		t.Fatalf("%s has status %d, want %d: %s", response.URL, response.Status, status, t.text("body"))
 	}
 }
@@ -118,7 +118,7 @@ func (t tab) open(path string) {
 func (t tab) show(theme string, width int64) {
 	t.Helper()
 	_, err := chromedp.Call(t.patient(), emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: theme}}})
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	scale := 1.0
 	if *screenshots != "" {
 		scale = 1.5
@@ -129,7 +129,7 @@ func (t tab) show(theme string, width int64) {
 func evaluate[T any](t tab, expression string) T {
 	t.Helper()
 	result, err := chromedp.Run(t.patient(), chromedp.Evaluate[T](expression, chromedp.EvalAwaitPromise))
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	return result
 }
 
@@ -142,7 +142,7 @@ func (t tab) text(selector string) string { return evaluate[string](t, textOf(se
 // await waits until an element has each text, or lacks it if it starts with "!". The page may reload meanwhile.
 func (t tab) await(selector string, texts ...string) {
 	t.Helper()
-	harness.Eventually(t, func() error {
+	testutil.Eventually(t, func() error {
 		got, err := chromedp.Run(t.patient(), chromedp.Evaluate[string](textOf(selector)))
 		for _, text := range texts {
 			if text, absent := strings.CutPrefix(text, "!"); err == nil && strings.Contains(got, text) == absent {
@@ -163,6 +163,6 @@ func (t tab) photograph(name string, whole bool) {
 		shot = chromedp.FullScreenshot(100)
 	}
 	picture, err := chromedp.Run(t.patient(), shot)
-	harness.Must(t, err)
-	harness.Must(t, os.WriteFile(filepath.Join(*screenshots, name+".png"), picture, 0o666))
+	testutil.Must(t, err)
+	testutil.Must(t, os.WriteFile(filepath.Join(*screenshots, name+".png"), picture, 0o666))
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
 	"github.com/partita-log/partita/test/internal/harness"
 )
@@ -18,7 +19,7 @@ type css = chromedp.CSS
 
 func TestConsole(t *testing.T) {
 	binary, err := broker.BuildPartita(t.Context(), t.TempDir())
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	s, b := openShop(t, binary), launch(t)
 	address := s.Nodes[0].HTTPAddr
 	b.run(t, "pages", address, testPages)
@@ -33,7 +34,7 @@ func TestConsole(t *testing.T) {
 	secure, err := broker.StartPartita(t.Context(), binary, broker.Options{
 		Dir: t.TempDir(), Security: broker.Security{Protocols: []string{"SASL_PLAINTEXT"}, Users: map[string]string{"alice": "secret"}},
 	})
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	t.Cleanup(secure.Close)
 	b.run(t, "login", secure.HTTPAddr, testLogin)
 }
@@ -138,7 +139,7 @@ func testGroup(t tab) {
 func (s *shop) testGrowth(t tab) {
 	s.commit(t.T, "ledger", "accounts", func(p int32, end int64) int64 { return end * int64(1+p) / 4 })
 	_, err := s.admin.UpdatePartitions(t.Context(), 12, "accounts")
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	t.open("/group?id=ledger")
 	t.await("main", "growth of accounts", "accounts 4 Withheld")
 	t.follow(200, chromedp.Click(css(".notice a")))
@@ -152,9 +153,9 @@ func (s *shop) testHostileText(t tab) {
 	const markup = `"'><img src=x onerror=alert(1)></bdi><script>alert(2)</script>`
 	harness.CreateTopic(t, s.addr, "hostile", 1, nil)
 	record := &kgo.Record{Topic: "hostile", Key: []byte(markup), Value: []byte(markup + "\u202e"), Headers: []kgo.RecordHeader{{Key: markup, Value: []byte{0xff, 0}}}}
-	harness.Must(t, s.client.ProduceSync(t.Context(), record).FirstErr())
+	testutil.Must(t, s.client.ProduceSync(t.Context(), record).FirstErr())
 	consumer := harness.Client(t, s.addr, kgo.ClientID(markup), kgo.ConsumerGroup(markup), kgo.ConsumeTopics("hostile"))
-	harness.Must(t, consumer.CommitRecords(t.Context(), consumer.PollFetches(t.Context()).Records()...))
+	testutil.Must(t, consumer.CommitRecords(t.Context(), consumer.PollFetches(t.Context()).Records()...))
 	query := url.QueryEscape(markup)
 	for _, path := range []string{"/topics/hostile/records", "/topics/hostile?group=" + query, "/groups", "/group?id=" + query} {
 		t.open(path)
@@ -168,13 +169,13 @@ func (s *shop) testHostileText(t tab) {
 
 func (s *shop) testLargeTopic(t tab) {
 	_, err := s.admin.CreateTopic(t.Context(), 10_000, 1, nil, "clicks")
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	client := harness.Client(t, s.addr, kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	var records []*kgo.Record
 	for i := range int32(3000) {
 		records = append(records, &kgo.Record{Topic: "clicks", Partition: max(i*i%9973, 9999*min(i%3, 1))})
 	}
-	harness.Must(t, client.ProduceSync(t.Context(), records...).FirstErr())
+	testutil.Must(t, client.ProduceSync(t.Context(), records...).FirstErr())
 	t.open("/topics/clicks")
 	t.do(chromedp.Click(css("label:has([value=records])")))
 	t.await("#heat-verdict", "Partition 9999 has 67% of the records")
@@ -188,7 +189,7 @@ func (s *shop) testLargeTopic(t tab) {
 	t.do(chromedp.Click(css("#heat-highest button")))
 	t.await("#heat-facts", "Records 2,000")
 	_, err = s.admin.DeleteTopic(t.Context(), "clicks")
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	t.await("#stale", "No such topic")
 }
 
@@ -197,7 +198,7 @@ func (s *shop) testFailures(t tab) {
 	t.do(chromedp.Click(css("label:has([value=records])")))
 	light := t.heatAt(6.8/12, 1.5/4) // the hot partition
 	t.show("dark", wide)
-	harness.Eventually(t, func() error {
+	testutil.Eventually(t, func() error {
 		if dark := t.heatAt(6.8/12, 1.5/4); light != "72,26,108,255" || dark != "253,229,167,255" {
 			return fmt.Errorf("the hottest cell is %s by day and %s by night", light, dark)
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
 	"github.com/partita-log/partita/test/internal/harness"
 )
@@ -33,7 +34,7 @@ func openShop(t *testing.T, binary string) *shop {
 	cluster, err := broker.StartPartitaCluster(t.Context(), binary, broker.ClusterOptions{Nodes: 3, Options: broker.Options{Dir: t.TempDir(), Settings: harness.Settings{
 		"log.sync": "false", "group.initial.rebalance.delay.ms": "0", "offsets.topic.num.partitions": "6", "growth.quiet.ms": "100", "broker.session.timeout.ms": "9000",
 	}}})
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	t.Cleanup(cluster.Close)
 	addr := cluster.Nodes[0].Addr
 	s := &shop{Cluster: cluster, addr: addr, client: harness.Client(t, addr, kgo.RecordPartitioner(kgo.StickyKeyPartitioner(nil))), admin: harness.Admin(t, addr)}
@@ -57,7 +58,7 @@ func openShop(t *testing.T, binary string) *shop {
 			}
 		}
 	}
-	harness.Must(t, s.client.ProduceSync(t.Context(), records...).FirstErr())
+	testutil.Must(t, s.client.ProduceSync(t.Context(), records...).FirstErr())
 	s.commit(t, "analytics", "orders", func(_ int32, end int64) int64 { return end * 9 / 10 })
 
 	ctx, cancel := context.WithCancel(t.Context())
@@ -88,7 +89,7 @@ func openShop(t *testing.T, binary string) *shop {
 
 // commit gives a group without members an offset on each partition of a topic.
 func (s *shop) commit(t *testing.T, group, topic string, choose func(partition int32, end int64) int64) {
-	harness.Eventually(t, func() error {
+	testutil.Eventually(t, func() error {
 		ends, err := s.admin.ListEndOffsets(t.Context(), topic)
 		if err != nil || ends.Error() != nil {
 			return fmt.Errorf("list the ends: %w, %w", err, ends.Error())

@@ -12,6 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/internal/harness"
 )
 
@@ -42,12 +43,12 @@ func killUnderLoad(t *testing.T, sync bool) {
 	for round := range rounds {
 		c := startCommitter(t, b.Addr, fmt.Sprint("round-", round))
 		committers = append(committers, c)
-		harness.Eventually(t, c.hasCommitted)
+		testutil.Eventually(t, c.hasCommitted)
 		load.awaitAcks(1 + rand.IntN(3000))
 
 		b.Kill()
 		c.stop()
-		harness.Must(t, b.Start(t.Context()))
+		testutil.Must(t, b.Start(t.Context()))
 		for _, c := range committers {
 			c.verify()
 		}
@@ -55,9 +56,9 @@ func killUnderLoad(t *testing.T, sync bool) {
 	load.awaitAcks(1)
 
 	h := load.finish()
-	harness.Must(t, b.Restart(t.Context()))
+	testutil.Must(t, b.Restart(t.Context()))
 	h.log = readLog(t, b.Addr)
-	harness.Must(t, h.check())
+	testutil.Must(t, h.check())
 	t.Logf("%d records survived %d kills", len(h.acked), rounds)
 }
 
@@ -97,7 +98,7 @@ func (c *committer) verify() {
 	c.t.Helper()
 	admin := harness.Admin(c.t, c.addr)
 	var offsets kadm.OffsetResponses
-	harness.Eventually(c.t, func() (err error) {
+	testutil.Eventually(c.t, func() (err error) {
 		offsets, err = admin.FetchOffsets(c.t.Context(), c.group)
 		return errors.Join(err, offsets.Error())
 	})

@@ -11,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/internal/harness"
 )
 
@@ -56,7 +57,7 @@ func (l *load) produce(ctx context.Context, client *kgo.Client, producer int) {
 			l.note(&l.history.acked, sighting{id, r.Partition, r.Offset}, err)
 		})
 	}
-	flush, cancel := context.WithTimeout(l.t.Context(), harness.Patience)
+	flush, cancel := context.WithTimeout(l.t.Context(), testutil.Patience)
 	defer cancel()
 	err := client.Flush(flush)
 
@@ -91,14 +92,14 @@ func (l *load) note(sightings *[]sighting, s sighting, err error) {
 func (l *load) acks() int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	harness.Must(l.t, l.failure)
+	testutil.Must(l.t, l.failure)
 	return len(l.history.acked)
 }
 
 // awaitAcks waits for that many more acknowledgements.
 func (l *load) awaitAcks(more int) {
 	want := l.acks() + more
-	harness.Eventually(l.t, func() error {
+	testutil.Eventually(l.t, func() error {
 		if got := l.acks(); got < want {
 			return fmt.Errorf("%d records are acknowledged, want %d", got, want)
 		}
@@ -109,7 +110,7 @@ func (l *load) awaitAcks(more int) {
 func (l *load) finish() history {
 	l.stop()
 	l.running.Wait()
-	harness.Must(l.t, l.failure)
+	testutil.Must(l.t, l.failure)
 	return l.history
 }
 
@@ -133,19 +134,19 @@ func identify(r *kgo.Record) (id recordID, err error) {
 // readLog reads the topic from start to end. Offsets must have no gaps.
 func readLog(t *testing.T, addr string) map[int32][]recordID {
 	ends, err := harness.Admin(t, addr).ListEndOffsets(t.Context(), topic)
-	harness.Must(t, err)
-	harness.Must(t, ends.Error())
-	ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
+	testutil.Must(t, err)
+	testutil.Must(t, ends.Error())
+	ctx, cancel := context.WithTimeout(t.Context(), testutil.Patience)
 	defer cancel()
 	consumer := harness.Client(t, addr, kgo.ConsumeTopics(topic), kgo.FetchMaxWait(100*time.Millisecond))
 	log := map[int32][]recordID{}
 	for partition, end := range ends[topic] {
 		for int64(len(log[partition])) < end.Offset {
 			fetches := consumer.PollFetches(ctx)
-			harness.Must(t, fetches.Err())
+			testutil.Must(t, fetches.Err())
 			for r := range fetches.RecordsAll() {
 				id, err := identify(r)
-				harness.Must(t, err)
+				testutil.Must(t, err)
 				if want := int64(len(log[r.Partition])); r.Offset != want {
 					t.Fatalf("partition %d has offset %d where %d belongs", r.Partition, r.Offset, want)
 				}

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/internal/harness"
 	"github.com/partita-log/partita/test/internal/raw"
 )
@@ -19,11 +20,11 @@ func TestWhatOutlivesARestart(t *testing.T) {
 	p := partition{t, b.Addr}
 	issued := map[int64]bool{p.newProducerID(): true}
 
-	for round, halt := range []func(){b.Kill, func() { harness.Must(t, b.Stop()) }, b.Kill} {
+	for round, halt := range []func(){b.Kill, func() { testutil.Must(t, b.Stop()) }, b.Kill} {
 		sequence, epoch := int32(round), p.epoch()
 		offset := p.produce(sequence).BaseOffset
 		halt()
-		harness.Must(t, b.Start(t.Context()))
+		testutil.Must(t, b.Start(t.Context()))
 
 		if now := p.epoch(); now <= epoch {
 			t.Errorf("round %d: the leader epoch went from %d to %d", round, epoch, now)
@@ -56,16 +57,16 @@ type partition struct {
 
 func (p partition) do(req kmsg.Request) kmsg.Response {
 	conn, err := raw.Dial(p.addr)
-	harness.Must(p.t, err)
+	testutil.Must(p.t, err)
 	defer conn.Close()
 	resp, err := conn.Do(req)
-	harness.Must(p.t, err)
+	testutil.Must(p.t, err)
 	return resp
 }
 
 // epoch waits until the partition is served, and returns its leader epoch.
 func (p partition) epoch() (epoch int32) {
-	harness.Eventually(p.t, func() error {
+	testutil.Eventually(p.t, func() error {
 		resp := p.do(&kmsg.MetadataRequest{Version: 7, Topics: []kmsg.MetadataRequestTopic{{Topic: new(topic)}}}).(*kmsg.MetadataResponse)
 		if err := kerr.ErrorForCode(resp.Topics[0].ErrorCode); err != nil {
 			return err
@@ -89,13 +90,13 @@ func (p partition) produce(sequence int32) kmsg.ProduceResponseTopicPartition {
 		Magic: 2, ProducerID: 7, FirstSequence: sequence, FirstTimestamp: now, MaxTimestamp: now,
 		NumRecords: 1, Records: raw.AppendRecord(nil, kmsg.Record{Value: []byte("value")}),
 	})
-	return p.do(&kmsg.ProduceRequest{Version: 9, Acks: -1, TimeoutMillis: int32(harness.Patience.Milliseconds()), Topics: []kmsg.ProduceRequestTopic{{
+	return p.do(&kmsg.ProduceRequest{Version: 9, Acks: -1, TimeoutMillis: int32(testutil.Patience.Milliseconds()), Topics: []kmsg.ProduceRequestTopic{{
 		Topic: topic, Partitions: []kmsg.ProduceRequestTopicPartition{{Records: batch}},
 	}}}).(*kmsg.ProduceResponse).Topics[0].Partitions[0]
 }
 
 func (p partition) newProducerID() (id int64) {
-	harness.Eventually(p.t, func() error {
+	testutil.Eventually(p.t, func() error {
 		resp := p.do(kmsg.NewPtrInitProducerIDRequest()).(*kmsg.InitProducerIDResponse)
 		id = resp.ProducerID
 		return kerr.ErrorForCode(resp.ErrorCode)

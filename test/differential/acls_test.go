@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/internal/harness"
 )
 
@@ -65,7 +66,7 @@ func grantedTo(user string, bindings ...binding) *kmsg.CreateACLsRequest {
 func (s *session) user(suffix string, bindings ...binding) *conn {
 	name, salt := s.name(suffix), []byte("salt")
 	salted, err := pbkdf2.Key(sha256.New, "secret", salt, 4096, sha256.Size)
-	harness.Must(s.t, err)
+	testutil.Must(s.t, err)
 	s.quietly(&kmsg.AlterUserSCRAMCredentialsRequest{Upsertions: []upsertion{{Name: name, Mechanism: 1, Iterations: 4096, Salt: salt, SaltedPassword: salted}}})
 	s.quietly(grantedTo(name, bindings...))
 	s.settle()

@@ -6,7 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/partita-log/partita/test/internal/harness"
+	"github.com/partita-log/partita/internal/base/testutil"
 )
 
 var clusterScenarios = []scenario{
@@ -59,7 +59,7 @@ func autoCreation(s *session) {
 	req := metadata(s.name("new"), s.name("in valid"))
 	req.AllowAutoTopicCreation = true
 	s.do("first ask", req)
-	harness.Eventually(s.t, func() error {
+	testutil.Eventually(s.t, func() error {
 		if s.quietly(metadata(s.name("new"))).(*kmsg.MetadataResponse).Topics[0].ErrorCode != 0 {
 			return errors.New("the topic has not been created")
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/internal/harness"
 	"github.com/partita-log/partita/test/internal/raw"
 )
@@ -69,7 +70,7 @@ func TestJavaReadsWhateverIsStored(t *testing.T) {
 	var origins []string // of each offset
 	send := func(label string, data []byte) {
 		batches, err := raw.Batches(data)
-		harness.Must(t, err)
+		testutil.Must(t, err)
 		if s.stores(target, data) {
 			origins = append(origins, slices.Repeat([]string{label}, int(batches[0].NumRecords))...)
 		}
@@ -108,7 +109,7 @@ func TestJavaReadsWhateverIsStored(t *testing.T) {
 	reader := harness.Client(t, b.Addr, kgo.ConsumeTopics(target.name))
 	for next := 0; next < len(origins); {
 		fetches := reader.PollRecords(t.Context(), len(origins)-next)
-		harness.Must(t, fetches.Err())
+		testutil.Must(t, fetches.Err())
 		for record := range fetches.RecordsAll() {
 			want := fmt.Sprintf("%d/%d/%x/%x", next, record.Timestamp.UnixMilli(), record.Key, record.Value)
 			if got[next] != want {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/partita-log/partita/test/internal/harness"
+	"github.com/partita-log/partita/internal/base/testutil"
 )
 
 var commitScenarios = []scenario{
@@ -72,7 +72,7 @@ func commitsWithoutMembers(s *session) {
 
 	s.do("delete a topic", deleteTopics(doomed.name))
 	reborn := s.topic("doomed", 1)
-	harness.Eventually(s.t, func() error {
+	testutil.Eventually(s.t, func() error {
 		resp := s.quietly(fetchOffsets(group, partitionsOf(reborn, 0))).(*kmsg.OffsetFetchResponse)
 		if strings.Contains(s.normaliser.reply(resp).String(), "Offset=7") {
 			return errors.New("a new topic has the offset of its deleted namesake")

@@ -5,7 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/partita-log/partita/test/internal/harness"
+	"github.com/partita-log/partita/internal/base/testutil"
 )
 
 type beatRequest = kmsg.ConsumerGroupHeartbeatRequest
@@ -59,7 +59,7 @@ func (c *consumer) hear(reply kmsg.Response) {
 
 // awaitTopics heartbeats until c has partitions of so many topics. Kafka resolves regular expressions in the background.
 func (c *consumer) awaitTopics(count int) {
-	harness.Eventually(c.s.t, func() error {
+	testutil.Eventually(c.s.t, func() error {
 		if c.hear(c.s.quietly(c.request(c.owning))); len(c.assigned) != count {
 			return fmt.Errorf("%s has %v from %s, want %d topics", c.id, c.assigned, c.s.side.addr, count)
 		}
@@ -100,7 +100,7 @@ func describeConsumers(groups ...string) *kmsg.ConsumerGroupDescribeRequest {
 }
 
 func (s *session) awaitConsumers(group string, members int) {
-	harness.Eventually(s.t, func() error {
+	testutil.Eventually(s.t, func() error {
 		if got := s.quietly(describeConsumers(group)).(*kmsg.ConsumerGroupDescribeResponse).Groups[0]; len(got.Members) != members {
 			return fmt.Errorf("group %s at %s has %d members, want %d", group, s.side.addr, len(got.Members), members)
 		}

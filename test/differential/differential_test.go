@@ -11,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/internal/harness"
 	"github.com/partita-log/partita/test/internal/raw"
 )
@@ -178,10 +179,10 @@ type versionRanges map[kmsg.Key]versionRange
 
 func servedVersions(t *testing.T, addr string) versionRanges {
 	conn, err := raw.Dial(addr)
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	defer conn.Close()
 	resp, err := conn.Do(kmsg.NewPtrApiVersionsRequest())
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	served := versionRanges{}
 	for _, api := range resp.(*kmsg.ApiVersionsResponse).ApiKeys {
 		served[kmsg.Key(api.ApiKey)] = versionRange{api.MinVersion, api.MaxVersion}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
 	"github.com/partita-log/partita/test/internal/harness"
 )
@@ -17,7 +18,7 @@ import (
 // section returns what pattern's group matches under one heading of a page in docs.
 func section(t *testing.T, name, heading, pattern string) []string {
 	page, err := os.ReadFile(filepath.Join(broker.Repository(), "docs", name))
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	_, text, _ := strings.Cut(string(page), "\n## "+heading+"\n")
 	text, _, _ = strings.Cut(text, "\n## ")
 	var found []string

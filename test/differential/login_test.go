@@ -9,8 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
-	"github.com/partita-log/partita/test/internal/harness"
 )
 
 const saslListener = "SASL_PLAINTEXT"
@@ -37,7 +37,7 @@ func mechanisms(user, password string) []sasl.Mechanism {
 func (c *conn) logIn(label string, mechanism sasl.Mechanism) {
 	c.do(label+": handshake", handshake(mechanism.Name()))
 	client, message, err := mechanism.Authenticate(c.s.t.Context(), "")
-	harness.Must(c.s.t, err)
+	testutil.Must(c.s.t, err)
 	for done := false; !done; {
 		resp := c.do(label, &kmsg.SASLAuthenticateRequest{SASLAuthBytes: message}).(*kmsg.SASLAuthenticateResponse)
 		if resp.ErrorCode != 0 {
@@ -47,7 +47,7 @@ func (c *conn) logIn(label string, mechanism sasl.Mechanism) {
 		if done, message, err = client.Challenge(resp.SASLAuthBytes); !done {
 			c.s.transcript = c.s.transcript[:len(c.s.transcript)-1]
 		}
-		harness.Must(c.s.t, err)
+		testutil.Must(c.s.t, err)
 	}
 }
 

@@ -5,7 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/partita-log/partita/test/internal/harness"
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/internal/raw"
 )
 
@@ -127,7 +127,7 @@ func (s *session) observeGroup(group string) kmsg.DescribeGroupsResponseGroup {
 }
 
 func (s *session) awaitGroup(group, state string, members int) {
-	harness.Eventually(s.t, func() error {
+	testutil.Eventually(s.t, func() error {
 		if got := s.observeGroup(group); got.State != state || len(got.Members) != members {
 			return fmt.Errorf("group %s at %s is %s with %d members (error %s), want %s with %d",
 				group, s.side.addr, got.State, len(got.Members), errorName(got.ErrorCode), state, members)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/partita-log/partita/test/internal/harness"
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/internal/raw"
 )
 
@@ -31,9 +31,9 @@ func documentedNeeds(t *testing.T) map[string][]need {
 		apis, text, _ := strings.Cut(row, " | ")
 		for _, match := range needText.FindAllStringSubmatch(text, -1) {
 			op, err := kmsg.ParseACLOperation(match[1])
-			harness.Must(t, err)
+			testutil.Must(t, err)
 			on, err := kmsg.ParseACLResourceType(strings.ReplaceAll(match[2], " ", "_"))
-			harness.Must(t, err)
+			testutil.Must(t, err)
 			for api := range strings.SplitSeq(strings.ToLower(apis), ", ") {
 				needs[api] = append(needs[api], need{op, on})
 			}

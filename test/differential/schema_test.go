@@ -14,6 +14,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kbin"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/internal/harness"
 )
 
@@ -58,17 +59,17 @@ func loadSchemas(t *testing.T, jar string) schemas {
 		t.Fatalf("found the jars %v for %s: %v", paths, jar, err)
 	}
 	archive, err := zip.OpenReader(paths[0])
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	defer archive.Close()
 	names, err := fs.Glob(archive, "common/message/*.json")
-	harness.Must(t, err)
+	testutil.Must(t, err)
 
 	all := schemas{map[int16]schema{}, map[int16]schema{}}
 	for _, name := range names {
 		text, err := fs.ReadFile(archive, name)
-		harness.Must(t, err)
+		testutil.Must(t, err)
 		var s schema
-		harness.Must(t, json.Unmarshal(commentLine.ReplaceAll(text, nil), &s))
+		testutil.Must(t, json.Unmarshal(commentLine.ReplaceAll(text, nil), &s))
 		if s.Type == "coordinator-key" {
 			all.keys[s.APIKey] = s
 		} else {

@@ -11,8 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
-	"github.com/partita-log/partita/test/internal/harness"
 	"github.com/partita-log/partita/test/internal/raw"
 )
 
@@ -78,7 +78,7 @@ func (s *session) dialAt(addr string) *conn {
 
 func (c *conn) redial() {
 	fresh, err := raw.Dial(c.addr)
-	harness.Must(c.s.t, err)
+	testutil.Must(c.s.t, err)
 	c.raw = fresh
 }
 
@@ -91,7 +91,7 @@ func (c *conn) prepare(req kmsg.Request) raw.Call {
 // write sends bytes. If the broker has hung up, the next read shows it.
 func (c *conn) write(data []byte) {
 	if err := c.raw.Write(data); !errors.Is(err, raw.ErrClosed) {
-		harness.Must(c.s.t, err)
+		testutil.Must(c.s.t, err)
 	}
 }
 
@@ -133,7 +133,7 @@ func (c *conn) do(label string, req kmsg.Request) kmsg.Response {
 // quietly sends a request whose reply is not compared.
 func (c *conn) quietly(req kmsg.Request) kmsg.Response {
 	call := c.send(req)
-	harness.Must(c.s.t, c.raw.Receive(call))
+	testutil.Must(c.s.t, c.raw.Receive(call))
 	return call.Response
 }
 
@@ -155,7 +155,7 @@ func (s *session) settle() {
 		s.barriers++
 		want := strconv.Itoa(s.barriers)
 		s.observer.quietly(alterIncrementally(marker, set("retention.bytes", want)))
-		harness.Eventually(s.t, func() error {
+		testutil.Eventually(s.t, func() error {
 			got := s.observer.quietly(describeConfigs(marker, "retention.bytes")).(*kmsg.DescribeConfigsResponse).Resources[0]
 			if len(got.Configs) == 0 || *got.Configs[0].Value != want {
 				return fmt.Errorf("marker %s is not visible", want)
@@ -167,11 +167,11 @@ func (s *session) settle() {
 
 // awaitCoordinators has the offsets topic created and loaded, and producer ids allocated, which Kafka does on first use.
 func (s *session) awaitCoordinators() {
-	harness.Eventually(s.t, func() error {
+	testutil.Eventually(s.t, func() error {
 		resp := s.quietly(findCoordinator(groupKey, "any")).(*kmsg.FindCoordinatorResponse)
 		return kerr.ErrorForCode(resp.Coordinators[0].ErrorCode)
 	})
-	harness.Eventually(s.t, func() error {
+	testutil.Eventually(s.t, func() error {
 		// Consecutive letters hash to consecutive partitions, so these reach all three.
 		for _, group := range []string{"a", "b", "c"} {
 			resp := s.quietly(fetchOffsets(group)).(*kmsg.OffsetFetchResponse)
@@ -193,10 +193,10 @@ type topic struct {
 func (s *session) topic(suffix string, partitions int32, settings ...string) topic {
 	name := s.name(suffix)
 	created := s.quietly(createTopics(newTopic(name, partitions, settings...))).(*kmsg.CreateTopicsResponse).Topics[0]
-	harness.Must(s.t, kerr.ErrorForCode(created.ErrorCode))
+	testutil.Must(s.t, kerr.ErrorForCode(created.ErrorCode))
 	s.settle()
 	found := s.quietly(metadata(name)).(*kmsg.MetadataResponse).Topics[0]
-	harness.Must(s.t, kerr.ErrorForCode(found.ErrorCode))
+	testutil.Must(s.t, kerr.ErrorForCode(found.ErrorCode))
 	s.normaliser.topicID(name, found.TopicID)
 	return topic{name, found.TopicID}
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/partita-log/partita/test/internal/harness"
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/internal/raw"
 )
 
@@ -41,7 +41,7 @@ func (s *session) followOffsets() *stateTopic {
 
 func (s *session) follow(name, jar string) *stateTopic {
 	found := s.quietly(metadata(name)).(*kmsg.MetadataResponse).Topics[0]
-	harness.Must(s.t, kerr.ErrorForCode(found.ErrorCode))
+	testutil.Must(s.t, kerr.ErrorForCode(found.ErrorCode))
 	st := &stateTopic{s, topic{name, found.TopicID}, loadSchemas(s.t, jar), map[int32]int64{}, map[string]*node{}}
 	for _, p := range found.Partitions {
 		st.next[p.Partition] = 0
@@ -68,15 +68,15 @@ func (st *stateTopic) readOn(partition int32) bool {
 	s := st.s
 	req := fetch(from(st.topic, partition, st.next[partition]))
 	fetched := s.observer.quietly(req).(*kmsg.FetchResponse).Topics[0].Partitions[0]
-	harness.Must(s.t, kerr.ErrorForCode(fetched.ErrorCode))
+	testutil.Must(s.t, kerr.ErrorForCode(fetched.ErrorCode))
 	batches, err := raw.Batches(fetched.RecordBatches)
-	harness.Must(s.t, err)
+	testutil.Must(s.t, err)
 	for _, batch := range batches {
 		st.next[partition] = batch.FirstOffset + int64(batch.LastOffsetDelta) + 1
 		for rest := batch.Records; len(rest) > 0; {
 			length, prefix := binary.Varint(rest)
 			var record kmsg.Record
-			harness.Must(s.t, record.ReadFrom(rest[:prefix+int(length)]))
+			testutil.Must(s.t, record.ReadFrom(rest[:prefix+int(length)]))
 			rest = rest[prefix+int(length):]
 			if bytes.Contains(record.Key, []byte(s.name(""))) {
 				st.note(record, batch.Attributes)
@@ -206,7 +206,7 @@ func (w *writer) awaitStored(stored *stateTopic, commit bool) {
 	if commit {
 		want = kmsg.TransactionStateCompleteCommit
 	}
-	harness.Eventually(w.s.t, func() error {
+	testutil.Eventually(w.s.t, func() error {
 		stored.readOn(0)
 		if got := fmt.Sprint(stored.latest); !strings.Contains(got, fmt.Sprintf("TransactionStatus=%d ", want)) {
 			return fmt.Errorf("%s has stored %s", w.s.side.addr, got)

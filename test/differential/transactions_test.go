@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/partita-log/partita/test/internal/harness"
+	"github.com/partita-log/partita/internal/base/testutil"
 )
 
 var transactionScenarios = []scenario{
@@ -59,7 +59,7 @@ func describeTransactions(ids ...string) *kmsg.DescribeTransactionsRequest {
 }
 
 func (w *writer) awaitState(label, want string) {
-	harness.Eventually(w.s.t, func() error {
+	testutil.Eventually(w.s.t, func() error {
 		if got := w.s.quietly(describeTransactions(w.id)).(*kmsg.DescribeTransactionsResponse).TransactionStates[0].State; got != want {
 			return fmt.Errorf("the transaction is in the state %q, want %s", got, want)
 		}
@@ -201,7 +201,7 @@ func abortByHand(s *session) {
 	stable := func(label string) {
 		req := listOffsets(t, -1, 0)
 		req.IsolationLevel = 1
-		harness.Must(s.t, kerr.ErrorForCode(s.do(label, req).(*kmsg.ListOffsetsResponse).Topics[0].Partitions[0].ErrorCode))
+		testutil.Must(s.t, kerr.ErrorForCode(s.do(label, req).(*kmsg.ListOffsetsResponse).Topics[0].Partitions[0].ErrorCode))
 	}
 	w.add(t, 0, 1)
 	w.write("write", t, 0, 1)

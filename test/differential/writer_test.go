@@ -6,7 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/partita-log/partita/test/internal/harness"
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/internal/raw"
 )
 
@@ -33,7 +33,7 @@ func (s *session) writer(name string, enrols bool) *writer {
 }
 
 func (w *writer) until(attempt func() (code int16)) {
-	harness.Eventually(w.s.t, func() error { return kerr.ErrorForCode(attempt()) })
+	testutil.Eventually(w.s.t, func() error { return kerr.ErrorForCode(attempt()) })
 }
 
 // start fences every copy of w.
@@ -94,11 +94,11 @@ func (w *writer) end(commit bool) {
 		s.versions[kmsg.EndTxn] = 5
 	}
 	resp := s.quietly(&kmsg.EndTxnRequest{TransactionalID: w.id, ProducerID: w.producer, ProducerEpoch: w.epoch, Commit: commit}).(*kmsg.EndTxnResponse)
-	harness.Must(s.t, kerr.ErrorForCode(resp.ErrorCode))
+	testutil.Must(s.t, kerr.ErrorForCode(resp.ErrorCode))
 	if w.enrols {
 		w.epoch, w.sequences = resp.ProducerEpoch, map[int32]int32{}
 	}
-	harness.Eventually(s.t, func() error {
+	testutil.Eventually(s.t, func() error {
 		state := s.quietly(&kmsg.DescribeTransactionsRequest{TransactionalIDs: []string{w.id}}).(*kmsg.DescribeTransactionsResponse).TransactionStates[0].State
 		if state != "CompleteCommit" && state != "CompleteAbort" {
 			return fmt.Errorf("the transaction is in the state %q", state)

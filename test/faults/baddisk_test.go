@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sys/unix"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
 	"github.com/partita-log/partita/test/internal/harness"
 )
@@ -50,7 +51,7 @@ func lastLine(node *broker.Broker) string {
 func TestBadDisks(t *testing.T) {
 	t.Parallel()
 	binary, err := broker.BuildPartita(t.Context(), t.TempDir())
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	for name, test := range map[string]func(*testing.T, string){
 		"read-only": testReadOnlyLeader, "no descriptors": testNoDescriptors,
 		"a lone node's table rolls back": testLoneRollback, "a member's table rolls back": testMemberRollback,
@@ -87,13 +88,13 @@ func testReadOnlyLeader(t *testing.T, binary string) {
 	}})
 	harness.CreateTopic(t, cluster.Nodes[0].Addr, steadyTopic, 1, nil)
 	client := manualClient(t, cluster.Addrs()...)
-	harness.Must(t, send(t, client, 0, []byte("before")))
+	testutil.Must(t, send(t, client, 0, []byte("before")))
 	v, err := look(t.Context(), cluster.Nodes[0])
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	leader := cluster.Node(v.partitions[partition{steadyTopic, 0}].Leader)
 
 	disks[leader.ID].readOnly.Store(true)
-	harness.Must(t, send(t, client, 0, []byte("after")))
+	testutil.Must(t, send(t, client, 0, []byte("after")))
 	awaitExit(t, leader, "read-only file system")
 }
 
@@ -101,29 +102,29 @@ func testReadOnlyLeader(t *testing.T, binary string) {
 func testNoDescriptors(t *testing.T, binary string) {
 	opts := broker.Options{Dir: t.TempDir(), Settings: harness.Settings{"log.flush.offset.checkpoint.interval.ms": "50"}}
 	node, err := broker.StartPartita(t.Context(), binary, opts)
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	t.Cleanup(node.Close)
 	harness.CreateTopic(t, node.Addr, steadyTopic, 2, nil)
 	client := manualClient(t, node.Addr)
-	harness.Must(t, send(t, client, 0, []byte("opens the segment")))
+	testutil.Must(t, send(t, client, 0, []byte("opens the segment")))
 
 	var limit unix.Rlimit
-	harness.Must(t, unix.Prlimit(node.Pid(), unix.RLIMIT_NOFILE, nil, &limit))
-	harness.Must(t, unix.Prlimit(node.Pid(), unix.RLIMIT_NOFILE, &unix.Rlimit{Max: limit.Max}, nil))
+	testutil.Must(t, unix.Prlimit(node.Pid(), unix.RLIMIT_NOFILE, nil, &limit))
+	testutil.Must(t, unix.Prlimit(node.Pid(), unix.RLIMIT_NOFILE, &unix.Rlimit{Max: limit.Max}, nil))
 	catalogue := func() string {
 		content, err := os.ReadFile(filepath.Join(node.DataDir, "catalogue.db"))
-		harness.Must(t, err)
+		testutil.Must(t, err)
 		return string(content)
 	}
 	for i := range 3 {
 		before := catalogue()
-		harness.Must(t, send(t, client, 0, fmt.Append(nil, i)))
-		harness.Eventually(t, func() error {
-			harness.Must(t, node.Crashed())
+		testutil.Must(t, send(t, client, 0, fmt.Append(nil, i)))
+		testutil.Eventually(t, func() error {
+			testutil.Must(t, node.Crashed())
 			return unless(catalogue() != before, "there has been no checkpoint")
 		})
 	}
-	harness.Must(t, unix.Prlimit(node.Pid(), unix.RLIMIT_NOFILE, &limit, nil))
-	harness.Must(t, send(t, client, 1, []byte("needs a new file")))
-	harness.Must(t, node.Stop())
+	testutil.Must(t, unix.Prlimit(node.Pid(), unix.RLIMIT_NOFILE, &limit, nil))
+	testutil.Must(t, send(t, client, 1, []byte("needs a new file")))
+	testutil.Must(t, node.Stop())
 }

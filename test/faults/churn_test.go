@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
 	"github.com/partita-log/partita/test/internal/harness"
 )
@@ -39,7 +40,7 @@ func churn(t *testing.T, through *broker.Broker) (stop func()) {
 			_, _ = remove.RequestWith(ctx, node)
 		}
 	})
-	harness.Eventually(t, func() error { return unless(created.Load() >= 3, "the topic does not come and go") })
+	testutil.Eventually(t, func() error { return unless(created.Load() >= 3, "the topic does not come and go") })
 	return stop
 }
 
@@ -56,12 +57,12 @@ func (r *run) killUnderTopicChanges() string {
 // Fencing a node with many partitions is a large decision, which must not lose to the small ones for ever.
 func TestAWideNodeIsFencedUnderTopicChanges(t *testing.T) {
 	binary, err := broker.BuildPartita(t.Context(), t.TempDir())
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	cluster := startCluster(t, binary, broker.ClusterOptions{Nodes: 3})
 	_, err = harness.Admin(t, cluster.Nodes[0].Addr).CreateTopic(t.Context(), 20_000, 3, nil, "wide")
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	controller, err := cluster.Controller(t.Context())
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	others := slices.DeleteFunc(slices.Clone(cluster.Nodes), func(b *broker.Broker) bool { return b == controller })
 	through, killed := others[0], others[1]
 

@@ -12,8 +12,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
-	"github.com/partita-log/partita/test/internal/harness"
 )
 
 const answerTimeout = time.Second
@@ -23,22 +23,22 @@ var panicked = regexp.MustCompile(`(?im)^.*(panic|fatal error|data race).*$`)
 // startCluster runs Partita until the test ends. If that fails, the logs and data are kept.
 func startCluster(t *testing.T, binary string, opts broker.ClusterOptions) *broker.Cluster {
 	dir, err := os.MkdirTemp("", "partita-faults-")
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Logf("the nodes' logs and data are in %s", dir)
 		} else {
-			harness.Must(t, os.RemoveAll(dir))
+			testutil.Must(t, os.RemoveAll(dir))
 		}
 	})
 	opts.Dir, opts.Flags = dir, []string{"--log-level", "debug"}
 	cluster, err := broker.StartPartitaCluster(t.Context(), binary, opts)
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	t.Cleanup(func() {
 		cluster.Close()
 		for _, node := range cluster.Nodes {
 			log, err := os.ReadFile(node.LogFile)
-			harness.Must(t, err)
+			testutil.Must(t, err)
 			if line := panicked.Find(log); line != nil {
 				t.Errorf("node %d logged: %s", node.ID, line)
 			}

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
 	"github.com/partita-log/partita/test/internal/harness"
 )
@@ -22,10 +23,10 @@ import (
 func (r *run) unmount(node *broker.Broker) (mount func()) {
 	r.crash(node)
 	volume := node.DataDir + ".volume"
-	harness.Must(r.t, os.Rename(node.DataDir, volume))
+	testutil.Must(r.t, os.Rename(node.DataDir, volume))
 	return func() {
-		harness.Must(r.t, node.Wipe())
-		harness.Must(r.t, os.Rename(volume, node.DataDir))
+		testutil.Must(r.t, node.Wipe())
+		testutil.Must(r.t, os.Rename(volume, node.DataDir))
 	}
 }
 
@@ -37,7 +38,7 @@ func (r *run) emptyDirectory() string {
 	if r.fault.lasting {
 		r.awaitWhole()
 	}
-	harness.Must(r.t, node.Crashed())
+	testutil.Must(r.t, node.Crashed())
 	mount()
 	r.restart()
 	return name
@@ -56,7 +57,7 @@ func (r *run) emptyDirectoryOfOnlyCopy() string {
 
 	mount := r.unmount(node)
 	refusal := fmt.Sprint(node.Start(r.ctx))
-	harness.Must(r.t, unless(strings.Contains(refusal, "accept-loss"), "a start on an empty directory gave: "+refusal))
+	testutil.Must(r.t, unless(strings.Contains(refusal, "accept-loss"), "a start on an empty directory gave: "+refusal))
 	r.outlive(node)
 	r.awaitAll(r.others(node)[0], "the partition is offline", func(p partition, at placement) bool {
 		return p != only || at.Leader < 0
@@ -84,8 +85,8 @@ func (r *run) createOn(topic string, node *broker.Broker) {
 		ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: []int32{node.ID}}},
 	}}
 	reply, err := request.RequestWith(r.ctx, node)
-	harness.Must(r.t, err)
-	harness.Must(r.t, kerr.ErrorForCode(reply.Topics[0].ErrorCode))
+	testutil.Must(r.t, err)
+	testutil.Must(r.t, kerr.ErrorForCode(reply.Topics[0].ErrorCode))
 }
 
 func (r *run) deleteTopic(topic string) {

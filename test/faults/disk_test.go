@@ -17,7 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/partita-log/partita/test/internal/harness"
+	"github.com/partita-log/partita/internal/base/testutil"
 )
 
 // wrapperArg makes the test binary a wrapper: BINARY wrapperArg SOCKET COMMAND...
@@ -43,15 +43,15 @@ type disk struct {
 
 func newDisk(t *testing.T) *disk {
 	self, err := os.Executable()
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	dir, err := os.MkdirTemp("", "disk") // t.TempDir may be too long for a socket's name
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	socket, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Name: filepath.Join(dir, "socket")})
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	d := &disk{wrapper: []string{self, wrapperArg, socket.LocalAddr().String()}}
 	t.Cleanup(func() {
 		d.syncs.open()
-		harness.Must(t, errors.Join(socket.Close(), os.RemoveAll(dir)))
+		testutil.Must(t, errors.Join(socket.Close(), os.RemoveAll(dir)))
 	})
 	go func() {
 		for filter, err := receiveDescriptor(socket); err == nil; filter, err = receiveDescriptor(socket) {

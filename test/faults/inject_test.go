@@ -14,8 +14,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
-	"github.com/partita-log/partita/test/internal/harness"
 )
 
 // longestLinger is the most by which a fault outlasts the first sign of it.
@@ -71,12 +71,12 @@ func (r *run) restart() {
 	r.t.Helper()
 	ctx, cancel := context.WithTimeout(r.ctx, recoveryLimit)
 	defer cancel()
-	harness.Must(r.t, r.cluster.Start(ctx))
+	testutil.Must(r.t, r.cluster.Start(ctx))
 }
 
 // crash is kill -9. A node that had already exited must not pass for killed.
 func (r *run) crash(node *broker.Broker) {
-	harness.Must(r.t, node.Crashed())
+	testutil.Must(r.t, node.Crashed())
 	node.Kill()
 }
 
@@ -110,7 +110,7 @@ func (r *run) killAll() string {
 
 func (r *run) terminate() string {
 	node, name := r.victim()
-	harness.Must(r.t, node.Stop())
+	testutil.Must(r.t, node.Stop())
 	r.outlive(node)
 	r.restart()
 	return name
@@ -118,9 +118,9 @@ func (r *run) terminate() string {
 
 func (r *run) pause() string {
 	node, name := r.victim()
-	harness.Must(r.t, node.Pause())
+	testutil.Must(r.t, node.Pause())
 	r.outlive(node)
-	harness.Must(r.t, node.Resume())
+	testutil.Must(r.t, node.Resume())
 	return name
 }
 
@@ -210,17 +210,17 @@ func (r *run) wipeDisk() string {
 	node, name := r.victim()
 	identity := func() []byte {
 		content, err := os.ReadFile(filepath.Join(node.DataDir, "partita.id"))
-		harness.Must(r.t, err)
+		testutil.Must(r.t, err)
 		return content
 	}
 	old := identity()
 	r.crash(node)
-	harness.Must(r.t, node.Wipe())
+	testutil.Must(r.t, node.Wipe())
 	if r.fault.lasting {
 		r.outlive(node)
 	}
 	r.restart()
-	harness.Must(r.t, unless(!bytes.Equal(identity(), old), "the wiped node has its old identity"))
+	testutil.Must(r.t, unless(!bytes.Equal(identity(), old), "the wiped node has its old identity"))
 	return name
 }
 
@@ -231,13 +231,13 @@ func (r *run) flipBit() string {
 	node := pick(r, at.Replicas)
 	dir := r.replicaDir(p, node)
 	batches, err := readReplica(dir, 1+r.load.promised()[p]/2)
-	harness.Must(r.t, err)
+	testutil.Must(r.t, err)
 	batch := pick(r, batches)
 	bit := r.fault.random.IntN(8 * len(batch.raw))
 	file, err := os.OpenFile(batch.file, os.O_WRONLY, 0)
-	harness.Must(r.t, err)
+	testutil.Must(r.t, err)
 	_, err = file.WriteAt([]byte{batch.raw[bit/8] ^ 1<<(bit%8)}, int64(batch.position+bit/8))
-	harness.Must(r.t, errors.Join(err, file.Close()))
+	testutil.Must(r.t, errors.Join(err, file.Close()))
 
 	detail := fmt.Sprintf("bit %d of the batch at offset %d of %v on node %d, under leader %d", bit, batch.FirstOffset, p, node, at.Leader)
 	r.await("the node copies the replica afresh", func() error {

@@ -15,7 +15,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/partita-log/partita/test/internal/harness"
+	"github.com/partita-log/partita/internal/base/testutil"
 )
 
 const (
@@ -112,7 +112,7 @@ func (l *load) produce(ctx context.Context, producer int) {
 			})
 		}
 	}
-	flushing, cancel := context.WithTimeout(l.t.Context(), harness.Patience)
+	flushing, cancel := context.WithTimeout(l.t.Context(), testutil.Patience)
 	defer cancel()
 	l.fail(client.Flush(flushing))
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
 	"github.com/partita-log/partita/test/internal/harness"
 )
@@ -22,14 +23,14 @@ const metaRootAt, metaTxAt = 32, 64
 func flipMetaBit(t *testing.T, node *broker.Broker, table string, newer bool, at int) {
 	path := filepath.Join(node.DataDir, table)
 	data, err := os.ReadFile(path)
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	page := os.Getpagesize()
 	secondIsNewer := binary.NativeEndian.Uint64(data[page+metaTxAt:]) > binary.NativeEndian.Uint64(data[metaTxAt:])
 	if secondIsNewer == newer {
 		at += page
 	}
 	data[at] ^= 2
-	harness.Must(t, os.WriteFile(path, data, 0o600))
+	testutil.Must(t, os.WriteFile(path, data, 0o600))
 }
 
 // onceFlags gives a node's next start the flags that are in a file.
@@ -42,8 +43,8 @@ func (f onceFlags) wrapper() []string {
 }
 
 func (f onceFlags) start(t *testing.T, node *broker.Broker, flags string) {
-	harness.Must(t, os.WriteFile(string(f), []byte(flags), 0o600))
-	harness.Must(t, node.Start(t.Context()))
+	testutil.Must(t, os.WriteFile(string(f), []byte(flags), 0o600))
+	testutil.Must(t, node.Start(t.Context()))
 }
 
 func wantRefusal(t *testing.T, node *broker.Broker, parts ...string) {
@@ -65,7 +66,7 @@ func wantRefusal(t *testing.T, node *broker.Broker, parts ...string) {
 func wantRecords(t *testing.T, node *broker.Broker, topic string, partitions int) {
 	t.Helper()
 	admin := harness.Admin(t, node.Addr)
-	harness.Eventually(t, func() error {
+	testutil.Eventually(t, func() error {
 		ends, err := admin.ListEndOffsets(t.Context(), topic)
 		if err := errors.Join(err, ends.Error()); err != nil {
 			return err
@@ -82,11 +83,11 @@ func wantRecords(t *testing.T, node *broker.Broker, topic string, partitions int
 func testLoneRollback(t *testing.T, binary string) {
 	flags := newOnceFlags(t)
 	node, err := broker.StartPartita(t.Context(), binary, broker.Options{Dir: t.TempDir(), Wrapper: flags.wrapper()})
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	t.Cleanup(node.Close)
 	client := manualClient(t, node.Addr)
 	harness.CreateTopic(t, node.Addr, steadyTopic, 1, nil)
-	harness.Must(t, send(t, client, 0, []byte("acknowledged")))
+	testutil.Must(t, send(t, client, 0, []byte("acknowledged")))
 
 	for _, table := range []string{"metadata.db", "catalogue.db"} {
 		for _, firstRelease := range []bool{false, true} {
@@ -96,21 +97,21 @@ func testLoneRollback(t *testing.T, binary string) {
 			if table == "metadata.db" {
 				node.Kill()
 			} else {
-				harness.Must(t, node.Stop())
+				testutil.Must(t, node.Stop())
 			}
 			if firstRelease { // which kept no receipts
-				harness.Must(t, os.Remove(filepath.Join(node.DataDir, table+".last")))
+				testutil.Must(t, os.Remove(filepath.Join(node.DataDir, table+".last")))
 			}
 			flipMetaBit(t, node, table, true, metaTxAt)
 			wantRefusal(t, node, table+" would forget what it has confirmed", "--mend-tables")
 			flags.start(t, node, "--mend-tables")
 			topics, err := harness.Admin(t, node.Addr).ListTopics(t.Context())
-			harness.Must(t, errors.Join(err, unless(topics.Has(topic), "the last topic is gone")))
+			testutil.Must(t, errors.Join(err, unless(topics.Has(topic), "the last topic is gone")))
 			wantRecords(t, node, steadyTopic, 1)
 		}
 		node.Kill()
 		flipMetaBit(t, node, table, false, metaRootAt)
-		harness.Must(t, node.Start(t.Context()))
+		testutil.Must(t, node.Start(t.Context()))
 		wantRecords(t, node, steadyTopic, 1)
 	}
 }
@@ -124,19 +125,19 @@ func testMemberRollback(t *testing.T, binary string) {
 	}})
 	node := cluster.Node(3)
 	harness.CreateTopic(t, node.Addr, steadyTopic, 1, nil)
-	harness.Must(t, send(t, manualClient(t, cluster.Addrs()...), 0, []byte("acknowledged")))
+	testutil.Must(t, send(t, manualClient(t, cluster.Addrs()...), 0, []byte("acknowledged")))
 	for _, remedy := range []func(){
 		func() { flags.start(t, node, "--mend-tables") },
 		func() {
-			harness.Must(t, os.Rename(node.DataDir, node.DataDir+".aside"))
-			harness.Must(t, node.Start(t.Context()))
+			testutil.Must(t, os.Rename(node.DataDir, node.DataDir+".aside"))
+			testutil.Must(t, node.Start(t.Context()))
 		},
 	} {
-		harness.Must(t, node.Stop())
+		testutil.Must(t, node.Stop())
 		flipMetaBit(t, node, "metadata.db", true, metaRootAt)
 		wantRefusal(t, node, "metadata.db would forget", "--mend-tables", "start with an empty one")
 		remedy()
-		harness.Eventually(t, func() error {
+		testutil.Eventually(t, func() error {
 			_, err := whole(t.Context(), cluster)
 			return err
 		})

@@ -14,6 +14,7 @@ import (
 	"github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
 	"github.com/partita-log/partita/test/internal/harness"
 )
@@ -33,11 +34,11 @@ type sender func(key []byte) error
 // Brokers have their default settings, and clients their default retries.
 func TestRollingRestartFailsNoSend(t *testing.T) {
 	binary, err := broker.BuildPartita(t.Context(), t.TempDir())
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	cluster := startCluster(t, binary, broker.ClusterOptions{Nodes: 3})
 	addrs := cluster.Addrs()
 	_, err = harness.Admin(t, addrs[0]).CreateTopic(t.Context(), rollingPartitions, 3, nil, rollingTopic)
-	harness.Must(t, err)
+	testutil.Must(t, err)
 
 	var counts []*atomic.Int64
 	var tasks []func(context.Context)
@@ -58,28 +59,28 @@ func TestRollingRestartFailsNoSend(t *testing.T) {
 	awaitSends := func() {
 		for _, count := range counts {
 			goal := count.Load() + sendsPerStep
-			harness.Eventually(t, func() error { return unless(count.Load() >= goal, "a client has stopped sending") })
+			testutil.Eventually(t, func() error { return unless(count.Load() >= goal, "a client has stopped sending") })
 		}
 	}
 
 	awaitSends()
 	for _, node := range cluster.Nodes {
-		harness.Must(t, node.Stop())
+		testutil.Must(t, node.Stop())
 		awaitSends()
-		harness.Must(t, node.Start(t.Context()))
-		harness.Eventually(t, func() error {
+		testutil.Must(t, node.Start(t.Context()))
+		testutil.Eventually(t, func() error {
 			_, err := whole(t.Context(), cluster)
 			return err
 		})
 	}
 	// The return of the leaderships is part of a restart.
-	harness.Eventually(t, func() error {
+	testutil.Eventually(t, func() error {
 		v, err := whole(t.Context(), cluster)
 		return errors.Join(err, v.all(ledByFirst))
 	})
 	awaitSends()
 	stop()
-	harness.Must(t, cluster.Stop())
+	testutil.Must(t, cluster.Stop())
 }
 
 func franzSender(t *testing.T, addrs []string) sender {
@@ -96,7 +97,7 @@ func kafkaGoSender(t *testing.T, addrs []string) sender {
 	// By default this writer asks for no acknowledgement, and waits a second for a batch to fill.
 	writer := &kafka.Writer{Addr: kafka.TCP(addrs...), Topic: rollingTopic, RequiredAcks: kafka.RequireAll, BatchSize: 1, Transport: transport}
 	t.Cleanup(func() {
-		harness.Must(t, writer.Close())
+		testutil.Must(t, writer.Close())
 		transport.CloseIdleConnections()
 	})
 	return func(key []byte) error { return writer.WriteMessages(t.Context(), kafka.Message{Key: key}) }
@@ -107,8 +108,8 @@ func saramaSender(t *testing.T, addrs []string) sender {
 	config.Producer.Return.Successes = true // the synchronous producer demands it
 	config.Producer.RequiredAcks = sarama.WaitForAll
 	producer, err := sarama.NewSyncProducer(addrs, config)
-	harness.Must(t, err)
-	t.Cleanup(func() { harness.Must(t, producer.Close()) })
+	testutil.Must(t, err)
+	t.Cleanup(func() { testutil.Must(t, producer.Close()) })
 	return func(key []byte) error {
 		_, _, err := producer.SendMessage(&sarama.ProducerMessage{Topic: rollingTopic, Key: sarama.ByteEncoder(key)})
 		return err

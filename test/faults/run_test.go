@@ -14,6 +14,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
 	"github.com/partita-log/partita/test/internal/harness"
 )
@@ -75,9 +76,9 @@ func TestFaults(t *testing.T) {
 	}
 	t.Logf("-seed %d", seed)
 	faults, err := schedule(seed, *faultsFlag, *kindsFlag)
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	binary, err := broker.BuildPartita(t.Context(), t.TempDir())
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	for i := range *clustersFlag {
 		t.Run(fmt.Sprint("cluster-", i+1), func(t *testing.T) {
 			t.Parallel()
@@ -117,7 +118,7 @@ func startRun(t *testing.T, binary string) *run {
 	r.admin = kadm.NewClient(harness.Client(t, r.cluster.Nodes[0].Addr, impatient(r.cluster.Addrs())...))
 	// Even with two replicas, no record may depend on the one disk that is wiped next.
 	_, err := r.admin.CreateTopics(r.ctx, topicPartitions, 3, map[string]*string{"min.insync.replicas": new("2")}, steadyTopic, movingTopic, steadyLedger, movingLedger)
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	r.load = startLoad(t, r.cluster.Addrs(), append(partitionsOf(steadyTopic), partitionsOf(movingTopic)...))
 	r.ledger = startLedger(r.load)
 	r.recover()
@@ -182,7 +183,7 @@ func (r *run) compare(p partition, end int64) []storedBatch {
 
 func (r *run) replicaDir(p partition, node int32) string {
 	dir, err := replicaDir(r.cluster.Node(node).DataDir, r.before.partitions[p].topicID, p.number)
-	harness.Must(r.t, err)
+	testutil.Must(r.t, err)
 	return dir
 }
 
@@ -199,7 +200,7 @@ func (r *run) awaitBy(deadline time.Time, what string, check func() error) {
 		for _, node := range r.cluster.Nodes {
 			trouble = errors.Join(trouble, node.Crashed())
 		}
-		harness.Must(r.t, trouble)
+		testutil.Must(r.t, trouble)
 		err := check()
 		if err == nil {
 			return
@@ -225,7 +226,7 @@ func (r *run) finish() {
 		return errors.Join(err, ends.Error())
 	})
 	r.awaitWhole()
-	harness.Must(r.t, r.cluster.Stop())
+	testutil.Must(r.t, r.cluster.Stop())
 
 	h := &r.load.history
 	h.logs = map[partition][]recordID{}
@@ -234,9 +235,9 @@ func (r *run) finish() {
 		if batches := r.compare(p, end.Offset); p.topic == steadyTopic || p.topic == movingTopic {
 			var err error
 			h.logs[p], err = recordsOf(batches)
-			harness.Must(r.t, err)
+			testutil.Must(r.t, err)
 		}
 	})
-	harness.Must(r.t, h.check())
+	testutil.Must(r.t, h.check())
 	r.t.Logf("checked %d acknowledged records, %d deliveries and %d commits", len(h.acked), len(h.delivered), len(r.load.markers))
 }

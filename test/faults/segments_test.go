@@ -18,7 +18,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/partita-log/partita/test/internal/harness"
+	"github.com/partita-log/partita/internal/base/testutil"
 )
 
 // Places in a record batch.
@@ -172,7 +172,7 @@ func TestComparisonFindsEachDifference(t *testing.T) {
 	replica := func(segments ...[]byte) string {
 		dir := t.TempDir()
 		for i, segment := range segments {
-			harness.Must(t, os.WriteFile(filepath.Join(dir, fmt.Sprintf("%020d.log", i)), segment, 0o644))
+			testutil.Must(t, os.WriteFile(filepath.Join(dir, fmt.Sprintf("%020d.log", i)), segment, 0o644))
 		}
 		return dir
 	}
@@ -180,7 +180,7 @@ func TestComparisonFindsEachDifference(t *testing.T) {
 	flipped := slices.Clone(second)
 	flipped[len(flipped)-1] ^= 1
 	cut := replica(first, batch(1, 0, "dropped"))
-	harness.Must(t, os.WriteFile(filepath.Join(cut, "00000000000000000001.g1.log"), second, 0o644))
+	testutil.Must(t, os.WriteFile(filepath.Join(cut, "00000000000000000001.g1.log"), second, 0o644))
 	for name, c := range map[string]struct{ dir, want string }{
 		"with a dropped file":    {cut, ""},
 		"split into other files": {replica(first, second), ""},

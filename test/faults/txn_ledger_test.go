@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/partita-log/partita/test/internal/harness"
+	"github.com/partita-log/partita/internal/base/testutil"
 )
 
 const (
@@ -159,7 +159,7 @@ func (r *run) finishLedger() {
 	})
 	stopFinal()
 	g.stopReader()
-	harness.Must(r.t, h.check())
+	testutil.Must(r.t, h.check())
 	for _, t := range h.transactions {
 		g.tally[string(t.outcome)]++
 	}

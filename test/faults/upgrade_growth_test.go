@@ -19,7 +19,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/partita-log/partita/test/internal/harness"
+	"github.com/partita-log/partita/internal/base/testutil"
 )
 
 const (
@@ -61,7 +61,7 @@ func startGrowth(r *run, command string) *growth {
 	}}
 	settings := map[string]*string{"growth.quiet.ms": new("500"), "growth.hold.max.ms": new("3600000")}
 	_, err := r.admin.CreateTopic(r.ctx, parents, 3, settings, growingTopic)
-	harness.Must(r.t, err)
+	testutil.Must(r.t, err)
 
 	var tasks []func(context.Context)
 	for _, reader := range g.readers {
@@ -75,7 +75,7 @@ func startGrowth(r *run, command string) *growth {
 	g.await("every key has a record", func() error { return unless(g.acked.Load() > growingKeys, "too few are written") })
 
 	grown, err := r.admin.UpdatePartitions(r.ctx, 2*parents, growingTopic)
-	harness.Must(r.t, cmp.Or(err, grown.Error()))
+	testutil.Must(r.t, cmp.Or(err, grown.Error()))
 	g.awaitProgress()
 	return g
 }
@@ -163,7 +163,7 @@ func (g *growth) partita(args ...string) ([]byte, error) {
 func (g *growth) releaseIdleGroups() {
 	for _, group := range idleGroups {
 		_, err := g.partita("group", "release", group)
-		harness.Must(g.t, err)
+		testutil.Must(g.t, err)
 	}
 	g.released = true
 }

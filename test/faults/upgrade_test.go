@@ -13,8 +13,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
-	"github.com/partita-log/partita/test/internal/harness"
 )
 
 // upgrade is a run whose nodes start from a link, which is pointed at one build or another.
@@ -28,12 +28,12 @@ type upgrade struct {
 func TestUpgradeFromTheFirstRelease(t *testing.T) {
 	t.Parallel()
 	released, err := broker.BuildRelease(t.Context(), broker.FirstRelease)
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	current, err := broker.BuildPartita(t.Context(), t.TempDir())
-	harness.Must(t, err)
+	testutil.Must(t, err)
 
 	u := &upgrade{link: filepath.Join(t.TempDir(), "partita")}
-	harness.Must(t, os.Symlink(released, u.link))
+	testutil.Must(t, os.Symlink(released, u.link))
 	u.run = startRun(t, u.link)
 	u.growth = startGrowth(u.run, current)
 
@@ -54,10 +54,10 @@ func (u *upgrade) restart(id int32, binary string) {
 	u.t.Logf("%s node %d restarts as %s", time.Now().Format("15:04:05.000"), id, binary)
 	node := u.cluster.Node(id)
 	u.load.stirGroup()
-	harness.Must(u.t, node.Stop())
-	harness.Must(u.t, os.Remove(u.link))
-	harness.Must(u.t, os.Symlink(binary, u.link))
-	harness.Must(u.t, node.Start(u.ctx))
+	testutil.Must(u.t, node.Stop())
+	testutil.Must(u.t, os.Remove(u.link))
+	testutil.Must(u.t, os.Symlink(binary, u.link))
+	testutil.Must(u.t, node.Start(u.ctx))
 
 	u.await("the leaderships have returned", func() error {
 		v, err := whole(u.ctx, u.cluster)

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
 	"github.com/partita-log/partita/test/internal/harness"
 )
@@ -72,7 +73,7 @@ func parse(t *testing.T, events *bytes.Buffer) (outcomes, output map[string][]st
 	outcomes, output = map[string][]string{}, map[string][]string{}
 	for decoder := json.NewDecoder(events); decoder.More(); {
 		var event struct{ Action, Test, Output string }
-		harness.Must(t, decoder.Decode(&event))
+		testutil.Must(t, decoder.Decode(&event))
 		if event.Output != "" {
 			output[event.Test] = append(output[event.Test], event.Output)
 		} else {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
 	"github.com/partita-log/partita/test/internal/harness"
 )
@@ -105,10 +106,10 @@ func TestMatrix(t *testing.T) {
 func startKafka(t *testing.T) []string {
 	options := broker.Options{Dir: t.TempDir(), Heap: "512m", Settings: harness.Settings{"offsets.topic.num.partitions": "1"}}
 	b, err := broker.StartKafka(t.Context(), harness.Jars(t), options)
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	t.Cleanup(b.Close)
 	admin := harness.Admin(t, b.Addr)
-	harness.Eventually(t, func() error { // some clients give up before a first coordinator has loaded
+	testutil.Eventually(t, func() error { // some clients give up before a first coordinator has loaded
 		_, err := admin.FetchOffsets(t.Context(), "any")
 		if errors.Is(err, kerr.GroupIDNotFound) {
 			return nil

@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
 	"github.com/partita-log/partita/test/internal/driver"
 	"github.com/partita-log/partita/test/internal/harness"
@@ -19,18 +20,18 @@ import (
 var victims = map[string]func(*trial, *broker.Cluster) int32{
 	"a parent's leader": func(tr *trial, _ *broker.Cluster) int32 {
 		topics, err := tr.admin.ListTopics(tr.t.Context(), tr.topic)
-		harness.Must(tr.t, cmp.Or(err, topics.Error()))
+		testutil.Must(tr.t, cmp.Or(err, topics.Error()))
 		return topics[tr.topic].Partitions[0].Leader
 	},
 	"the coordinator": func(tr *trial, _ *broker.Cluster) int32 {
 		name := tr.groups[0].Group
 		found := tr.admin.FindGroupCoordinators(tr.t.Context(), name)[name]
-		harness.Must(tr.t, found.Err)
+		testutil.Must(tr.t, found.Err)
 		return found.NodeID
 	},
 	"the controller": func(tr *trial, cluster *broker.Cluster) int32 {
 		node, err := cluster.Controller(tr.t.Context())
-		harness.Must(tr.t, err)
+		testutil.Must(tr.t, err)
 		return node.ID
 	},
 }
@@ -116,7 +117,7 @@ func testGrowingTwice(t *testing.T, addrs []string) {
 }
 
 func newTransactional(t *testing.T, addrs []string) *franzFleet {
-	return newProducer(t, addrs, kgo.TransactionalID(t.Name()), kgo.TransactionTimeout(5*harness.Patience))
+	return newProducer(t, addrs, kgo.TransactionalID(t.Name()), kgo.TransactionTimeout(5*testutil.Patience))
 }
 
 // doomed returns a copy of records that fails the test if a group is handed it.
@@ -140,18 +141,18 @@ func testTransactions(t *testing.T, addrs []string) {
 	tr.warmUp()
 
 	client, err := producer.producer(tr.topic)
-	harness.Must(t, err)
-	harness.Must(t, client.BeginTransaction())
+	testutil.Must(t, err)
+	testutil.Must(t, client.BeginTransaction())
 	tr.write = producer.Send
 	tr.pace(crawl)
 	tr.send(backlog)
-	harness.Must(t, client.Flush(t.Context()))
+	testutil.Must(t, client.Flush(t.Context()))
 	tr.grow(2 * parents)
 	tr.wantHeld(2) // though the groups have read all that they can
 	tr.awaitReport("a fence that waits for the transaction", func(r report) bool { return r.Growths[0].Fences[0].WaitsFor == "transactions" })
 	tr.send(keys)
-	harness.Must(t, client.Flush(t.Context()))
-	harness.Must(t, client.EndTransaction(t.Context(), kgo.TryCommit))
+	testutil.Must(t, client.Flush(t.Context()))
+	testutil.Must(t, client.EndTransaction(t.Context(), kgo.TryCommit))
 
 	tr.write = retried
 	tr.trickle()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/internal/driver"
 	"github.com/partita-log/partita/test/internal/harness"
 )
@@ -53,10 +54,10 @@ func testUncommittableTail(t *testing.T, addrs []string, aborted bool) {
 func (tr *trial) wantCommitsShortOfTheEnd() {
 	tr.t.Helper()
 	ends, err := tr.admin.ListEndOffsets(tr.t.Context(), tr.topic)
-	harness.Must(tr.t, cmp.Or(err, ends.Error()))
+	testutil.Must(tr.t, cmp.Or(err, ends.Error()))
 	for _, g := range tr.groups {
 		commits, err := tr.admin.FetchOffsets(tr.t.Context(), g.Group)
-		harness.Must(tr.t, cmp.Or(err, commits.Error()))
+		testutil.Must(tr.t, cmp.Or(err, commits.Error()))
 		if commit, end := commits[tr.topic][0].At, ends[tr.topic][0].Offset; commit >= end {
 			tr.t.Errorf("group %s has committed %d of %d offsets, so it proves nothing", g.Group, commit, end)
 		}
@@ -92,8 +93,8 @@ func testIdleParents(t *testing.T, addrs []string) {
 	tr := newTrial(t, addrs, parents, longGrace, sendOnly(func(p int) bool { return p != empty }))
 	tr.send(keys)
 	client, err := producer.producer(tr.topic)
-	harness.Must(t, err)
-	harness.Must(t, client.Flush(t.Context()))
+	testutil.Must(t, err)
+	testutil.Must(t, client.Flush(t.Context()))
 	tr.addFranzGroups(addrs)
 	tr.addSaramaGroup(addrs)
 	tr.awaitAssigned(2, parents)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/partita-log/partita/test/internal/harness"
+	"github.com/partita-log/partita/internal/base/testutil"
 )
 
 // partita is the path of the command, while TestScenarios runs.
@@ -89,6 +89,6 @@ func (tr *trial) awaitReleased() {
 func (tr *trial) configure(name, value string) {
 	tr.t.Helper()
 	replies, err := tr.admin.AlterTopicConfigs(tr.t.Context(), []kadm.AlterConfig{{Name: name, Value: &value}}, tr.topic)
-	harness.Must(tr.t, err)
-	harness.Must(tr.t, replies[0].Err)
+	testutil.Must(tr.t, err)
+	testutil.Must(tr.t, replies[0].Err)
 }

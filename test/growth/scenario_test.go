@@ -8,6 +8,7 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
 	"github.com/partita-log/partita/test/internal/harness"
 )
@@ -28,7 +29,7 @@ func TestScenarios(t *testing.T) {
 		t.Fatal("Kafka has no ordered growth; TestMatrix -full runs it as a control")
 	}
 	binary, err := broker.BuildPartita(t.Context(), t.TempDir())
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	partita = binary
 	shared := startBrisk(t, binary).Addrs()
 	scenarios := map[string]func(*testing.T, []string){
@@ -63,7 +64,7 @@ func startBrisk(t *testing.T, binary string) *broker.Cluster {
 		"log.sync": "false", // a kill spares the page cache
 	}
 	cluster, err := broker.StartPartitaCluster(t.Context(), binary, broker.ClusterOptions{Options: broker.Options{Dir: t.TempDir(), Settings: settings}, Nodes: 3})
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	t.Cleanup(func() {
 		defer cluster.Close()
 		for _, node := range cluster.Nodes {

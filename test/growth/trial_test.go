@@ -14,6 +14,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/internal/driver"
 	"github.com/partita-log/partita/test/internal/harness"
 )
@@ -116,19 +117,17 @@ func (tr *trial) pace(each time.Duration) {
 // await polls until check returns nil. It ends the test if that takes too long, or if the test has failed.
 func (tr *trial) await(check func() error) {
 	tr.t.Helper()
-	patience := harness.Patience
+	patience := testutil.Patience
 	if *full {
 		patience += 6 * time.Minute // some producers keep their metadata for five
 	}
-	for deadline := time.Now().Add(patience); ; time.Sleep(poll) {
+	testutil.Must(tr.t, testutil.Poll(patience, func() error {
 		err := check()
-		if err == nil {
-			return
-		}
-		if tr.t.Failed() || time.Now().After(deadline) {
+		if err != nil && tr.t.Failed() {
 			tr.t.Fatalf("gave up waiting: %v", err)
 		}
-	}
+		return err
+	}))
 }
 
 func (tr *trial) awaitEach(check func(*group) error) {
@@ -236,7 +235,7 @@ func (tr *trial) fallBehind(pace time.Duration) {
 func (tr *trial) grow(to int32) {
 	tr.t.Helper()
 	replies, err := tr.admin.UpdatePartitions(tr.t.Context(), int(to), tr.topic)
-	harness.Must(tr.t, cmp.Or(err, replies.Error()))
+	testutil.Must(tr.t, cmp.Or(err, replies.Error()))
 	tr.partitions = to
 }
 

@@ -20,7 +20,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/partita-log/partita/test/internal/harness"
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/internal/raw"
 )
 
@@ -171,7 +171,7 @@ func wideProduce() kmsg.Request {
 func bombs(t *testing.T, zeros []byte) (uses []func(net.Conn, int) bool) {
 	for _, codec := range []kgo.CompressionCodec{kgo.GzipCompression(), kgo.SnappyCompression(), kgo.Lz4Compression(), kgo.ZstdCompression()} {
 		compressor, err := kgo.DefaultCompressor(codec)
-		harness.Must(t, err)
+		testutil.Must(t, err)
 		records, kind := compressor.Compress(new(bytes.Buffer), zeros)
 		if kind == kgo.CodecSnappy { // which cannot pack that much into one batch, but says its size first
 			records = records[:1<<10]

@@ -15,6 +15,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
 	"github.com/partita-log/partita/test/internal/harness"
 )
@@ -34,12 +35,12 @@ const (
 
 func TestAClientIsServedThroughAnOverload(t *testing.T) {
 	binary, err := broker.BuildPartita(t.Context(), t.TempDir())
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	b, err := broker.StartPartita(t.Context(), binary, broker.Options{
 		Dir: t.TempDir(), FileLimit: descriptors, Wrapper: []string{"env", fmt.Sprint("GOMEMLIMIT=", runtimeLimit)},
 		Settings: harness.Settings{"group.initial.rebalance.delay.ms": "0"},
 	})
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	defer b.Close()
 	defer func() {
 		if t.Failed() {
@@ -65,7 +66,7 @@ func TestAClientIsServedThroughAnOverload(t *testing.T) {
 		return err
 	}
 	flood := all[len(all)-1]
-	harness.Eventually(t, func() error { return errors.Join(acted(0), flood.check(1)) })
+	testutil.Eventually(t, func() error { return errors.Join(acted(0), flood.check(1)) })
 
 	// The client connects only now, when every connection is taken.
 	client := harness.Client(t, b.Addr, kgo.DefaultProduceTopic(orders), kgo.ProducerBatchCompression(kgo.Lz4Compression()),
@@ -73,8 +74,8 @@ func TestAClientIsServedThroughAnOverload(t *testing.T) {
 	var slowest time.Duration
 	round := 0
 	for begun := time.Now(); round < rounds || time.Since(begun) < *overloadFor || acted(1) != nil; round++ {
-		if time.Since(begun) > *overloadFor+harness.Patience {
-			harness.Must(t, acted(1))
+		if time.Since(begun) > *overloadFor+testutil.Patience {
+			testutil.Must(t, acted(1))
 		}
 		before := time.Now()
 		if err := roundTrip(ctx, client, round); err != nil {
@@ -94,7 +95,7 @@ func TestAClientIsServedThroughAnOverload(t *testing.T) {
 	}
 	stop()
 	running.Wait()
-	harness.Must(t, b.Stop())
+	testutil.Must(t, b.Stop())
 }
 
 // roundTrip produces a record that needs a share of the node's memory, reads it in a group, and commits it.
@@ -124,15 +125,15 @@ func fill(t *testing.T, addr string) {
 	for partition := range int32(200) { // each too small for sendfile
 		records = append(records, &kgo.Record{Partition: partition, Value: noise(20 << 10)})
 	}
-	harness.Must(t, producer.ProduceSync(t.Context(), records...).FirstErr())
+	testutil.Must(t, producer.ProduceSync(t.Context(), records...).FirstErr())
 }
 
 func peakResidentBytes(t *testing.T, pid int) int {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	_, rest, _ := strings.Cut(string(status), "VmHWM:")
 	number, _, _ := strings.Cut(rest, "kB")
 	kib, err := strconv.Atoi(strings.TrimSpace(number))
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	return kib << 10
 }

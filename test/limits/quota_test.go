@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/internal/harness"
 )
 
@@ -41,7 +42,7 @@ func (d *delays) OnBrokerThrottle(_ kgo.BrokerMetadata, delay time.Duration, _ b
 func TestClientsAreHeldToTheirQuotas(t *testing.T) {
 	cluster := harness.StartSubjectCluster(t, 3, harness.Settings{"quota.window.num": "2"})
 	addr := cluster.Nodes[0].Addr
-	ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testutil.Patience)
 	defer cancel()
 	for _, topic := range []string{"ready", "franz-go", "kafka-go"} {
 		harness.CreateTopic(t, addr, topic, 1, nil)
@@ -54,7 +55,7 @@ func TestClientsAreHeldToTheirQuotas(t *testing.T) {
 	produce := func(t *testing.T, id, topic string, told *delays) {
 		client := harness.Client(t, addr, kgo.ClientID(id), kgo.DefaultProduceTopic(topic), kgo.WithHooks(told))
 		for range records {
-			harness.Must(t, client.ProduceSync(ctx, &kgo.Record{Value: noise(recordBytes)}).FirstErr())
+			testutil.Must(t, client.ProduceSync(ctx, &kgo.Record{Value: noise(recordBytes)}).FirstErr())
 		}
 	}
 	var told delays
@@ -70,14 +71,14 @@ func TestClientsAreHeldToTheirQuotas(t *testing.T) {
 			writer := kafka.Writer{Addr: kafka.TCP(addr), Topic: "kafka-go", BatchSize: 1, RequiredAcks: kafka.RequireAll, Transport: &kafka.Transport{ClientID: "deaf"}}
 			defer writer.Close()
 			for range records {
-				harness.Must(t, writer.WriteMessages(ctx, kafka.Message{Value: noise(recordBytes)}))
+				testutil.Must(t, writer.WriteMessages(ctx, kafka.Message{Value: noise(recordBytes)}))
 			}
 		},
 		"a consumer": func(t *testing.T, told *delays) {
 			client := harness.Client(t, addr, kgo.ClientID("reader"), kgo.ConsumeTopics("ready"), kgo.FetchMaxPartitionBytes(4*recordBytes), kgo.WithHooks(told))
 			for got := 0; got < records; {
 				fetches := client.PollFetches(ctx)
-				harness.Must(t, fetches.Err())
+				testutil.Must(t, fetches.Err())
 				got += fetches.NumRecords()
 			}
 		},
@@ -101,6 +102,6 @@ func setQuota(t *testing.T, addr string, client *string, rates map[string]float6
 		entry.Ops = append(entry.Ops, kadm.AlterClientQuotaOp{Key: key, Value: value})
 	}
 	results, err := harness.Admin(t, addr).AlterClientQuotas(t.Context(), []kadm.AlterClientQuotaEntry{entry})
-	harness.Must(t, err)
-	harness.Must(t, results[0].Err)
+	testutil.Must(t, err)
+	testutil.Must(t, results[0].Err)
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/internal/driver"
 	"github.com/partita-log/partita/test/internal/harness"
 	"github.com/partita-log/partita/test/internal/raw"
@@ -71,7 +72,7 @@ func TestClients(t *testing.T) {
 				want = append(want, driver.Record{Offset: int64(offset), Key: "by", Value: mechanism})
 				client.With(login).Produce(t, addr, topic, raw.None, want[offset:])
 			}
-			harness.Eventually(t, func() error {
+			testutil.Eventually(t, func() error {
 				if got := member.Records(); !slices.Equal(got, want) {
 					return fmt.Errorf("read %v, want %v", got, want)
 				}

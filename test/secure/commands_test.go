@@ -12,6 +12,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
 	"github.com/partita-log/partita/test/internal/harness"
 )
@@ -40,7 +41,7 @@ func TestCommands(t *testing.T) {
 // runScripts gives scripts each listener's address under its protocol's name, $SILENT for one that never answers, and the certificates in $C.
 func runScripts(t *testing.T, b *broker.Broker, files certificates, dirs ...string) {
 	silent, err := net.Listen("tcp", "127.0.0.1:0")
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	t.Cleanup(func() { silent.Close() })
 	variables := []string{"PATH=" + pathWithPartita(t), "C=" + string(files), "PARTITA_BROKERS=" + b.Addr, "PLAINTEXT=" + b.Addr, "SILENT=" + silent.Addr().String()}
 	for protocol, addr := range b.Secure {
@@ -49,7 +50,7 @@ func runScripts(t *testing.T, b *broker.Broker, files certificates, dirs ...stri
 	var scripts []string
 	for _, dir := range dirs {
 		found, err := filepath.Glob(filepath.Join("testdata", dir, "*.txtar"))
-		harness.Must(t, err)
+		testutil.Must(t, err)
 		scripts = append(scripts, found...)
 	}
 	testscript.Run(t, testscript.Params{

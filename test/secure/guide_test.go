@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
 	"github.com/partita-log/partita/test/internal/harness"
 )
@@ -51,19 +52,19 @@ grep 'was denied' audit.json || { grep -q '"topic_count":[1-9].*"group_count":1'
 func TestGuide(t *testing.T) {
 	t.Parallel()
 	page, err := os.ReadFile(filepath.Join(broker.Repository(), "docs", "security.md"))
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	var script strings.Builder
 	for _, block := range shellBlock.FindAllSubmatch(page, -1) {
 		script.Write(block[1])
 	}
 	move := portMover(t)
-	ctx, cancel := context.WithTimeout(t.Context(), 2*harness.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*testutil.Patience)
 	defer cancel()
 	var output bytes.Buffer
 	cmd := exec.CommandContext(ctx, "bash", "-euc", address.ReplaceAllStringFunc(prologue+script.String()+epilogue, move))
 	cmd.Dir, cmd.Stdout, cmd.Stderr = t.TempDir(), &output, &output
 	cmd.Env = []string{"PATH=" + pathWithPartita(t), "CLASSPATH=" + harness.Jars(t).Classpath(), "PARTITA_BROKERS=" + move("unused")}
-	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, harness.Patience
+	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, testutil.Patience
 	if err := broker.Run(cmd); err != nil {
 		t.Fatalf("%v\n%s", err, &output)
 	}
@@ -85,7 +86,7 @@ func portMover(t *testing.T) func(string) string {
 	return func(from string) string {
 		if moved[from] == "" {
 			to, release, err := broker.ReserveAddr()
-			harness.Must(t, err)
+			testutil.Must(t, err)
 			t.Cleanup(release)
 			moved[from] = to
 		}

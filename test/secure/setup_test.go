@@ -9,6 +9,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
 	"github.com/partita-log/partita/test/internal/harness"
 )
@@ -25,7 +26,7 @@ func (c certificates) path(name string) string { return filepath.Join(string(c),
 
 func makeCertificates(t *testing.T, kinds ...string) certificates {
 	script, err := filepath.Abs("testdata/certificates.sh")
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	cmd := exec.CommandContext(t.Context(), "bash", append([]string{script}, kinds...)...)
 	cmd.Dir = t.TempDir()
 	if output, err := cmd.CombinedOutput(); err != nil {
@@ -57,7 +58,7 @@ func start(t *testing.T, partita bool, files certificates, settings harness.Sett
 	} else {
 		b, err = broker.StartKafka(t.Context(), harness.Jars(t), options)
 	}
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	t.Cleanup(func() {
 		defer b.Close()
 		if err := b.Crashed(); err != nil {
@@ -82,7 +83,7 @@ var built = sync.OnceValues(func() (string, error) { return broker.BuildPartita(
 
 func buildPartita(t *testing.T) string {
 	binary, err := built()
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	return binary
 }
 

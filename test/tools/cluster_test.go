@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
 	"github.com/partita-log/partita/test/internal/harness"
 )
@@ -87,7 +88,7 @@ func testClusterTool(sh shell, cluster *broker.Cluster) {
 
 func testMetadataQuorum(sh shell, cluster *broker.Cluster) {
 	controller, err := cluster.Controller(sh.t.Context())
-	harness.Must(sh.t, err)
+	testutil.Must(sh.t, err)
 	status, replication := sh.run(broker.MetadataQuorum, "describe --status"), sh.run(broker.MetadataQuorum, "describe --replication")
 	sh.expect(status, `^ClusterId: `+sh.clusterID()+`$`, fmt.Sprintf(`^LeaderId: %d$`, controller.ID),
 		`^LeaderEpoch: [1-9]`, `^HighWatermark: [1-9]`, `^MaxFollowerLag: \d+$`, `^CurrentObservers: \[\]$`)
@@ -105,11 +106,11 @@ func testMetadataQuorum(sh shell, cluster *broker.Cluster) {
 func testUncleanElection(sh shell, cluster *broker.Cluster) {
 	sh.createOn("risked", 2, 3)
 	sh.produce("risked", 0, "on both")
-	harness.Must(sh.t, cluster.Node(3).Stop())
+	testutil.Must(sh.t, cluster.Node(3).Stop())
 	sh.awaitPartition("risked", "one replica in sync", func(p partition) bool { return len(p.ISR) == 1 })
 	sh.produce("risked", 0, "only on node 2")
 	cluster.Node(2).Kill()
-	harness.Must(sh.t, cluster.Node(3).Start(sh.t.Context()))
+	testutil.Must(sh.t, cluster.Node(3).Start(sh.t.Context()))
 	sh.awaitPartition("risked", "no leader", func(p partition) bool { return p.Leader == -1 })
 
 	sh.expect(sh.run(broker.Topics, "--describe --unavailable-partitions"), `^Topic: risked Partition: 0 Leader: none Replicas: 2,3 `)
@@ -127,10 +128,10 @@ func testUnregister(sh shell) {
 	}
 	admin := harness.Admin(sh.t, sh.addr)
 	topics, err := admin.ListTopics(sh.t.Context())
-	harness.Must(sh.t, err)
+	testutil.Must(sh.t, err)
 	deleted, err := admin.DeleteTopics(sh.t.Context(), topics.Names()...)
-	harness.Must(sh.t, err)
-	harness.Must(sh.t, deleted.Error())
+	testutil.Must(sh.t, err)
+	testutil.Must(sh.t, deleted.Error())
 
 	sh.expect(sh.run(broker.ClusterTool, "unregister --id 2"), `^Broker 2 is no longer registered\.$`)
 	out := sh.run(broker.ClusterTool, list)

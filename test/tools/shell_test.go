@@ -12,6 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
 	"github.com/partita-log/partita/test/internal/harness"
 )
@@ -26,7 +27,7 @@ var blanks = regexp.MustCompile(`[ \t]+`)
 
 // try returns a tool's output with the padding of its tables reduced to single spaces.
 func (sh shell) try(tool broker.Tool, stdin string, args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(sh.t.Context(), harness.Patience)
+	ctx, cancel := context.WithTimeout(sh.t.Context(), testutil.Patience)
 	defer cancel()
 	out, err := harness.Jars(sh.t).RunTool(ctx, tool, stdin, args...)
 	var tidy strings.Builder
@@ -48,14 +49,14 @@ func (sh shell) commandLine(tool broker.Tool, args string, paths ...string) []st
 // file returns the path of a new file with that content.
 func (sh shell) file(content string) string {
 	path := filepath.Join(sh.t.TempDir(), "input.json")
-	harness.Must(sh.t, os.WriteFile(path, []byte(content), 0o644))
+	testutil.Must(sh.t, os.WriteFile(path, []byte(content), 0o644))
 	return path
 }
 
 func (sh shell) run(tool broker.Tool, args string, paths ...string) string {
 	sh.t.Helper()
 	out, err := sh.try(tool, "", sh.commandLine(tool, args, paths...)...)
-	harness.Must(sh.t, err)
+	testutil.Must(sh.t, err)
 	return out
 }
 
@@ -92,5 +93,5 @@ func (sh shell) produce(topic string, partition int32, values ...string) {
 		records = append(records, &kgo.Record{Topic: topic, Partition: partition, Value: []byte(value)})
 	}
 	producer := harness.Client(sh.t, sh.addr, kgo.RecordPartitioner(kgo.ManualPartitioner()))
-	harness.Must(sh.t, producer.ProduceSync(sh.t.Context(), records...).FirstErr())
+	testutil.Must(sh.t, producer.ProduceSync(sh.t.Context(), records...).FirstErr())
 }

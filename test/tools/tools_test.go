@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
 	"github.com/partita-log/partita/test/internal/harness"
 )
@@ -38,7 +39,7 @@ func TestKafkaTools(t *testing.T) {
 // testGroupFormatter reads the records that the other tests have left in the offsets topic.
 func testGroupFormatter(sh shell) {
 	ends, err := harness.Admin(sh.t, sh.addr).ListEndOffsets(sh.t.Context(), "__consumer_offsets")
-	harness.Must(sh.t, cmp.Or(err, ends.Error()))
+	testutil.Must(sh.t, cmp.Or(err, ends.Error()))
 	var records int64
 	ends.Each(func(end kadm.ListedOffset) { records += end.Offset })
 	out := sh.run(broker.ConsoleConsumer, fmt.Sprint("--topic __consumer_offsets --from-beginning --max-messages ",
@@ -60,7 +61,7 @@ func testDumpLog(sh shell, dataDir string) {
 		sh.t.Fatalf("found segments %q (error: %v), want one", segments, err)
 	}
 	out, err := sh.try(broker.DumpLog, "", "--print-data-log", "--files", segments[0])
-	harness.Must(sh.t, err)
+	testutil.Must(sh.t, err)
 	sh.expect(out, `^Log starting offset: 0$`, `^baseOffset: 2 lastOffset: 2 count: 1 .* isvalid: true$`,
 		`^\| offset: 0 .* payload: one$`, `^\| offset: 1 .* payload: two$`, `^\| offset: 2 .* payload: three$`)
 	sh.reject(out, `isvalid: false|invalid bytes`)
@@ -96,7 +97,7 @@ func testConsoleAndGroups(sh shell) {
 	harness.CreateTopic(sh.t, sh.addr, "console", 1, nil)
 	_, err := sh.try(broker.ConsoleProducer, "a:1\nb:2\na:3\n", "--bootstrap-server", sh.addr, "--topic", "console",
 		"--reader-property", "parse.key=true", "--reader-property", "key.separator=:")
-	harness.Must(sh.t, err)
+	testutil.Must(sh.t, err)
 	const consume = "--topic console --group readers --from-beginning --formatter-property print.key=true --max-messages "
 	sh.expect(sh.run(broker.ConsoleConsumer, consume+"2"), `^a 1\nb 2\n\z`)
 
@@ -108,7 +109,7 @@ func testConsoleAndGroups(sh shell) {
 	sh.expect(sh.run(broker.ConsumerGroups, "--delete --group readers"), `'readers'.* was successful`)
 
 	member := harness.Client(sh.t, sh.addr, kgo.ConsumerGroup("live"), kgo.ConsumeTopics("console"), kgo.ClientID("watcher"))
-	harness.Must(sh.t, member.PollFetches(sh.t.Context()).Err())
+	testutil.Must(sh.t, member.PollFetches(sh.t.Context()).Err())
 	sh.expect(sh.run(broker.ConsumerGroups, "--describe --group live --members --verbose"), `^live watcher-\S+ /127\.0\.0\.1 watcher 1 .*console:0`)
 	out := sh.run(broker.ConsumerGroups, "--list")
 	sh.expect(out, `^live$`)
@@ -131,6 +132,6 @@ func testPerfTests(sh shell) {
 	harness.CreateTopic(sh.t, sh.addr, "perf", 6, nil)
 	sh.expect(sh.run(broker.ProducerPerfTest, fmt.Sprint("--topic perf --record-size 200 --throughput -1 --num-records ", records)),
 		fmt.Sprintf(`^%d records sent, .* 99\.9th\.$`, records))
-	sh.expect(sh.run(broker.ConsumerPerfTest, fmt.Sprint("--topic perf --timeout ", harness.Patience.Milliseconds(), " --num-records ", records)),
+	sh.expect(sh.run(broker.ConsumerPerfTest, fmt.Sprint("--topic perf --timeout ", testutil.Patience.Milliseconds(), " --num-records ", records)),
 		fmt.Sprintf(`^[^,]+, [^,]+, 9\.5367, [^,]+, %d, `, records))
 }

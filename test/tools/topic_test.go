@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
 	"github.com/partita-log/partita/test/internal/harness"
 )
@@ -27,8 +28,8 @@ func (sh shell) createOn(topic string, nodes ...int32) {
 		ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: nodes}},
 	}}
 	resp, err := req.RequestWith(sh.t.Context(), harness.Client(sh.t, sh.addr))
-	harness.Must(sh.t, err)
-	harness.Must(sh.t, kerr.ErrorForCode(resp.Topics[0].ErrorCode))
+	testutil.Must(sh.t, err)
+	testutil.Must(sh.t, kerr.ErrorForCode(resp.Topics[0].ErrorCode))
 	sh.awaitReplicas(topic, nodes...)
 }
 
@@ -36,7 +37,7 @@ func (sh shell) createOn(topic string, nodes ...int32) {
 func (sh shell) awaitPartition(topic, wanted string, is func(partition) bool) {
 	sh.t.Helper()
 	node := harness.Client(sh.t, sh.addr).SeedBrokers()[0]
-	harness.Eventually(sh.t, func() error {
+	testutil.Eventually(sh.t, func() error {
 		resp, err := (&kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: &topic}}}).RequestWith(sh.t.Context(), node)
 		if err == nil && !slices.ContainsFunc(resp.Topics[0].Partitions, is) {
 			return fmt.Errorf("%s has %+v, want %s", topic, resp.Topics[0].Partitions, wanted)
@@ -69,7 +70,7 @@ func (sh shell) expectValues(topic string, want ...string) {
 	sh.t.Helper()
 	consumer := harness.Client(sh.t, sh.addr, kgo.ConsumeTopics(topic))
 	var got []string
-	harness.Eventually(sh.t, func() error {
+	testutil.Eventually(sh.t, func() error {
 		for record := range consumer.PollFetches(nil).RecordsAll() { //nolint:staticcheck // a nil context asks not to wait
 			got = append(got, string(record.Value))
 		}
@@ -92,7 +93,7 @@ func (sh shell) replicaSizes(topic string) map[int32]int64 {
 			LogDirs []struct{ Partitions []struct{ Size int64 } }
 		}
 	}
-	harness.Must(sh.t, json.Unmarshal([]byte(out[max(0, strings.Index(out, "{")):]), &report))
+	testutil.Must(sh.t, json.Unmarshal([]byte(out[max(0, strings.Index(out, "{")):]), &report))
 	sizes := map[int32]int64{}
 	for _, node := range report.Brokers {
 		for _, p := range node.LogDirs[0].Partitions {
@@ -104,6 +105,6 @@ func (sh shell) replicaSizes(topic string) map[int32]int64 {
 
 func (sh shell) clusterID() string {
 	metadata, err := harness.Admin(sh.t, sh.addr).BrokerMetadata(sh.t.Context())
-	harness.Must(sh.t, err)
+	testutil.Must(sh.t, err)
 	return regexp.QuoteMeta(metadata.Cluster)
 }

@@ -5,20 +5,21 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
 	"github.com/partita-log/partita/test/internal/harness"
 )
 
 func testTransactions(sh shell) {
 	harness.CreateTopic(sh.t, sh.addr, "ledger", 2, nil)
-	producer := harness.Client(sh.t, sh.addr, kgo.TransactionalID("teller"), kgo.TransactionTimeout(5*harness.Patience), kgo.RecordPartitioner(kgo.ManualPartitioner()))
-	harness.Must(sh.t, producer.BeginTransaction())
-	harness.Must(sh.t, producer.ProduceSync(sh.t.Context(), &kgo.Record{Topic: "ledger"}, &kgo.Record{Topic: "ledger", Partition: 1}).FirstErr())
+	producer := harness.Client(sh.t, sh.addr, kgo.TransactionalID("teller"), kgo.TransactionTimeout(5*testutil.Patience), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	testutil.Must(sh.t, producer.BeginTransaction())
+	testutil.Must(sh.t, producer.ProduceSync(sh.t.Context(), &kgo.Record{Topic: "ledger"}, &kgo.Record{Topic: "ledger", Partition: 1}).FirstErr())
 	id, _, err := producer.ProducerID(sh.t.Context())
-	harness.Must(sh.t, err)
+	testutil.Must(sh.t, err)
 	admin := harness.Admin(sh.t, sh.addr)
 	awaitStable := func(want [2]int64) {
-		harness.Eventually(sh.t, func() error {
+		testutil.Eventually(sh.t, func() error {
 			ends, err := admin.ListCommittedOffsets(sh.t.Context(), "ledger")
 			if got := [2]int64{ends["ledger"][0].Offset, ends["ledger"][1].Offset}; err == nil && got != want {
 				return fmt.Errorf("the last stable offsets are %v, want %v", got, want)

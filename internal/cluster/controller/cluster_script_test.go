@@ -6,6 +6,7 @@ import (
 
 	"github.com/cockroachdb/datadriven"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/kafka"
 )
@@ -36,7 +37,7 @@ func (s *script) clusterCommand(d *decision, command *datadriven.TestData, lines
 		s.register(d, command)
 	case "nodes":
 		for _, id := range ids {
-			must(s.t, d.registerNode(metadata.Node{ID: id, Level: metadata.CurrentLevel}, false))
+			testutil.Must(s.t, d.registerNode(metadata.Node{ID: id, Level: metadata.CurrentLevel}, false))
 		}
 	case "fence", "unfence", "impair":
 		s.judge(d, command, ids)

@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/cluster/peer"
 	"github.com/partita-log/partita/internal/cluster/peer/peertest"
@@ -46,7 +47,7 @@ func withCluster(t *testing.T, test func(*testing.T, *cluster)) {
 		c := &cluster{t: t, network: peertest.New(), members: map[kafka.NodeID]*member{}}
 		for _, id := range everyNode {
 			c.members[id] = &member{fs: disktest.New()}
-			must(t, quorum.Found(c.members[id].fs, uint64(id)))
+			testutil.Must(t, quorum.Found(c.members[id].fs, uint64(id)))
 		}
 		defer func() {
 			for _, m := range c.members {
@@ -55,7 +56,7 @@ func withCluster(t *testing.T, test func(*testing.T, *cluster)) {
 		}()
 		c.start(false, everyNode...)
 		_, err := c.members[1].CreateTopics(t.Context(), []NewTopic{{Name: "t", Partitions: 3, ReplicationFactor: 3}}, false)
-		must(t, err)
+		testutil.Must(t, err)
 		time.Sleep(5 * time.Second)
 		test(t, c)
 	})
@@ -120,7 +121,7 @@ func (m *member) start(c *cluster, id kafka.NodeID, lostData bool) error {
 		peers.Close()
 		cancel()
 		running.Wait()
-		must(c.t, q.Close())
+		testutil.Must(c.t, q.Close())
 	})
 	return err
 }
@@ -184,5 +185,5 @@ func (c *cluster) catchUp(on kafka.NodeID) {
 		}
 		changes = append(changes, change)
 	}
-	must(c.t, c.members[on].AlterISR(c.t.Context(), changes))
+	testutil.Must(c.t, c.members[on].AlterISR(c.t.Context(), changes))
 }

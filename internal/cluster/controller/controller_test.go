@@ -13,6 +13,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/cluster/quorum"
 	"github.com/partita-log/partita/internal/config"
@@ -20,17 +21,10 @@ import (
 	"github.com/partita-log/partita/internal/storage/disk/disktest"
 )
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func founded(t *testing.T) *disktest.FS {
 	t.Helper()
 	fs := disktest.New()
-	must(t, quorum.Found(fs, 1))
+	testutil.Must(t, quorum.Found(fs, 1))
 	return fs
 }
 
@@ -40,10 +34,10 @@ func start(t *testing.T, fs *disktest.FS) (*Controller, *quorum.Quorum) {
 	q, err := quorum.Open(quorum.Options{
 		FS: fs, RaftID: 1, Logger: logger, OnDelta: func(metadata.Delta) {}, OnFull: func() {}, OnFault: func(err error) { t.Error(err) },
 	})
-	must(t, err)
-	t.Cleanup(func() { must(t, q.Close()) })
+	testutil.Must(t, err)
+	t.Cleanup(func() { testutil.Must(t, q.Close()) })
 	c := New(Options{Quorum: q, Settings: func() *config.Broker { return settings }, Logger: logger})
-	must(t, c.RegisterNode(t.Context(), metadata.Node{ID: 1}))
+	testutil.Must(t, c.RegisterNode(t.Context(), metadata.Node{ID: 1}))
 	return c, q
 }
 
@@ -61,8 +55,8 @@ func TestValidateOnlyCommitsNothing(t *testing.T) {
 		settings["retention.ms"] = "1"
 		return settings, nil
 	})
-	must(t, errors.Join(createErr, growErr, alterErr))
-	must(t, errors.Join(creations[0].Err, growths[0].Err))
+	testutil.Must(t, errors.Join(createErr, growErr, alterErr))
+	testutil.Must(t, errors.Join(creations[0].Err, growths[0].Err))
 	if q.Image() != before || len(before.Topic("a").Settings) > 0 {
 		t.Error("the image changed")
 	}
@@ -157,7 +151,7 @@ func TestTopicIDsAndEpochsAcrossRestarts(t *testing.T) {
 	c.AutoCreateTopics(t.Context(), []string{"kept", "again"})
 	before := q.Image()
 	_, err := c.DeleteTopics(t.Context(), []TopicRef{{Name: "again", Named: true}})
-	must(t, err)
+	testutil.Must(t, err)
 	c, q = start(t, fs.Crash(nil))
 	c.AutoCreateTopics(t.Context(), []string{"kept", "again"})
 	var got []string

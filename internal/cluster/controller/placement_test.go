@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/config"
 	"github.com/partita-log/partita/internal/kafka"
@@ -25,7 +26,7 @@ func clusterOf(t testing.TB, racks string, partitions, factor int) *metadata.Ima
 	settings := brokerSettings(t)
 	image := decided(t, metadata.Empty(), settings, func(d *decision) {
 		for id, rack := range racks {
-			must(t, d.registerNode(metadata.Node{ID: kafka.NodeID(id), Rack: string(rack)}, false))
+			testutil.Must(t, d.registerNode(metadata.Node{ID: kafka.NodeID(id), Rack: string(rack)}, false))
 		}
 	})
 	return decided(t, image, settings, func(d *decision) {

@@ -7,6 +7,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/config"
 	"github.com/partita-log/partita/internal/kafka"
@@ -68,7 +69,7 @@ func (m *model) restart(t *rapid.T) {
 	if lost {
 		m.complete = without(m.complete, node.ID)
 	}
-	m.decide(func(d *decision) { must(m.t, d.registerNode(metadata.Node{ID: node.ID}, lost)) })
+	m.decide(func(d *decision) { testutil.Must(m.t, d.registerNode(metadata.Node{ID: node.ID}, lost)) })
 }
 
 func (m *model) judge(t *rapid.T) {
@@ -100,7 +101,7 @@ func (m *model) setMinimum(t *rapid.T) {
 		settings["min.insync.replicas"] = strconv.Itoa(minimum)
 	}
 	m.decide(func(d *decision) {
-		must(m.t, d.alterSettings(TopicTarget("t"), func(map[string]string) (map[string]string, error) { return settings, nil }))
+		testutil.Must(m.t, d.alterSettings(TopicTarget("t"), func(map[string]string) (map[string]string, error) { return settings, nil }))
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/config"
 	"github.com/partita-log/partita/internal/kafka"
@@ -72,7 +73,7 @@ func TestNewRunIsNotJudgedByTheLast(t *testing.T) {
 	w := newWatch(t)
 	earlier := *w.image.Node(0)
 	w.pass(sessionTimeout)
-	w.image = decided(t, w.image, w.settings, func(d *decision) { must(t, d.registerNode(earlier, false)) })
+	w.image = decided(t, w.image, w.settings, func(d *decision) { testutil.Must(t, d.registerNode(earlier, false)) })
 	w.want("")
 	w.sessions.refused(w.now, earlier)
 	w.want("")

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/kafka"
 )
 
@@ -52,7 +53,7 @@ func TestSlowDecisionWinsAgainstQuickOnes(t *testing.T) {
 						defer c.churn(id, 2)()
 					}
 					start := time.Now()
-					must(t, c.members[decider].AlterSettings(t.Context(), ClusterTarget(), false, slowEdit(slow)))
+					testutil.Must(t, c.members[decider].AlterSettings(t.Context(), ClusterTarget(), false, slowEdit(slow)))
 					wantBetween(t, "the decision", time.Since(start), slow, 6*slow)
 				})
 			})
@@ -78,7 +79,7 @@ func (c *cluster) stall(id, rival kafka.NodeID) (resume func()) {
 		_ = c.members[id].AlterSettings(c.t.Context(), ClusterTarget(), false, func(settings map[string]string) (map[string]string, error) {
 			attempts++
 			if attempts == 1 {
-				must(c.t, c.members[rival].AlterSettings(c.t.Context(), ClusterTarget(), false, slowEdit(0)))
+				testutil.Must(c.t, c.members[rival].AlterSettings(c.t.Context(), ClusterTarget(), false, slowEdit(0)))
 			} else {
 				<-resumed
 			}
@@ -97,7 +98,7 @@ func TestANodeThatSitsOnItsTurnHoldsUpOthersOnlyBriefly(t *testing.T) {
 		_, second, third := c.roles()
 		defer c.stall(second, third)()
 		start := time.Now()
-		must(t, c.members[third].AlterSettings(t.Context(), ClusterTarget(), false, slowEdit(0)))
+		testutil.Must(t, c.members[third].AlterSettings(t.Context(), ClusterTarget(), false, slowEdit(0)))
 		wantBetween(t, "the other node's decision", time.Since(start), electionTimeout/2, 2*electionTimeout)
 	})
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/kafka"
 )
@@ -82,7 +83,7 @@ func TestSilentNodeIsFencedLosesItsLeaseAndReturns(t *testing.T) {
 		wantBetween(t, "losing the lease", time.Since(start), leaseSpan-leaseSpan/renewalsPerLease, leaseSpan)
 		c.network.Heal()
 		c.await(active, "the node is unfenced", func(image *metadata.Image) bool { return image.Node(silent).Active() })
-		must(t, c.members[silent].ReadIndex(t.Context()))
+		testutil.Must(t, c.members[silent].ReadIndex(t.Context()))
 	})
 }
 
@@ -140,7 +141,7 @@ func TestOperatorOverridesAMissingReplica(t *testing.T) {
 		c.start(true, 1, 2)
 		c.awaitFenced(1, 3, 0, sessionTimeout)
 		outcomes, err := c.members[1].ElectUnclean(t.Context(), []kafka.TopicPartition{{Topic: "t"}})
-		must(t, errors.Join(append(outcomes, err)...))
+		testutil.Must(t, errors.Join(append(outcomes, err)...))
 		if leader := c.image(1).Topic("t").Partitions[0].Leader; leader != 2 {
 			t.Errorf("node %d leads, and node 2 has the longest log", leader)
 		}
@@ -191,7 +192,7 @@ func TestShutdownOfAnIsolatedNodeIsBounded(t *testing.T) {
 
 func TestNodeStopsWhenAnotherTakesItsID(t *testing.T) {
 	withCluster(t, func(t *testing.T, c *cluster) {
-		must(t, c.members[2].RegisterNode(t.Context(), metadata.Node{ID: 1, Directory: kafka.NewUUID()}))
+		testutil.Must(t, c.members[2].RegisterNode(t.Context(), metadata.Node{ID: 1, Directory: kafka.NewUUID()}))
 		if err := <-c.members[1].ended; !errors.Is(err, ErrDisplaced) {
 			t.Errorf("got %v, want ErrDisplaced", err)
 		}
@@ -212,7 +213,7 @@ func TestUnregister(t *testing.T) {
 					t.Fatalf("a node with replicas: got %v", err)
 				}
 				_, err := asked.DeleteTopics(t.Context(), []TopicRef{{Name: "t", Named: true}})
-				must(t, errors.Join(err, asked.UnregisterNode(t.Context(), gone)))
+				testutil.Must(t, errors.Join(err, asked.UnregisterNode(t.Context(), gone)))
 				witness := without(everyNode, gone)[0]
 				cluster.await(witness, "the node is gone", func(image *metadata.Image) bool { return image.Node(gone) == nil })
 				if err := cluster.members[witness].UnregisterNode(t.Context(), gone); !errors.Is(err, kerr.BrokerIDNotRegistered) {
@@ -238,7 +239,7 @@ func TestRivalDecisionsAreMadeAgain(t *testing.T) {
 			})
 		}
 		editing.Wait()
-		must(t, c.members[1].ReadIndex(t.Context()))
+		testutil.Must(t, c.members[1].ReadIndex(t.Context()))
 		if got := len(c.image(1).ClusterSettings()["tally"]); got != each*len(everyNode) {
 			t.Errorf("%d edits took effect", got)
 		}

@@ -20,18 +20,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/partita-log/partita/internal/base/envelope"
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/cluster/peer/peertest"
 	"github.com/partita-log/partita/internal/kafka"
 )
 
 var ours = Membership{Cluster: kafka.UUID{1}, Generation: 5, Addresses: map[kafka.NodeID]string{0: "n0:1", 1: "n1:1", 2: "n1:1"}}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func start(t *testing.T, options Options) *Transport {
 	options.RaftID, options.Level, options.Logger = uint64(100+options.Node), oldestLevel, cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
@@ -50,7 +44,7 @@ func start(t *testing.T, options Options) *Transport {
 
 func startAt(t *testing.T, network *peertest.Network, node kafka.NodeID, host string) *Transport {
 	listener, err := network.Listen(host + ":1")
-	must(t, err)
+	testutil.Must(t, err)
 	return start(t, Options{Node: node, Listener: listener, Dial: network.Dialer(host)})
 }
 
@@ -69,7 +63,7 @@ func call(t *testing.T, from *Transport, to kafka.NodeID) error {
 func TestCallsOverTCP(t *testing.T) {
 	listen := func() net.Listener {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		must(t, err)
+		testutil.Must(t, err)
 		return listener
 	}
 	b := start(t, Options{Node: 7, Listener: listen()})
@@ -87,9 +81,9 @@ func TestCallsOverTCP(t *testing.T) {
 
 func TestOnlyADeadProcessCountsAsRefused(t *testing.T) {
 	withPair(t, func(t *testing.T, network *peertest.Network, a, b *Transport) {
-		must(t, call(t, a, 1))
+		testutil.Must(t, call(t, a, 1))
 		network.Reset("n0", "n1")
-		must(t, call(t, a, 1))
+		testutil.Must(t, call(t, a, 1))
 		for _, cut := range [][2]string{{"n0", "n1"}, {"n1", "n0"}} {
 			network.Cut(cut[0], cut[1])
 			if err := call(t, a, 1); !errors.Is(err, context.DeadlineExceeded) || IsRefused(err) {
@@ -97,7 +91,7 @@ func TestOnlyADeadProcessCountsAsRefused(t *testing.T) {
 			}
 			network.Heal()
 		}
-		must(t, call(t, a, 1))
+		testutil.Must(t, call(t, a, 1))
 		b.Close()
 		if err := call(t, a, 1); !IsRefused(err) {
 			t.Errorf("after a crash: %v", err)
@@ -108,8 +102,8 @@ func TestOnlyADeadProcessCountsAsRefused(t *testing.T) {
 func TestMovedNodeIsFoundWhereItAnnounced(t *testing.T) {
 	withPair(t, func(t *testing.T, network *peertest.Network, a, b *Transport) {
 		b.Close()
-		must(t, call(t, startAt(t, network, 1, "elsewhere"), 0))
-		must(t, call(t, a, 1))
+		testutil.Must(t, call(t, startAt(t, network, 1, "elsewhere"), 0))
+		testutil.Must(t, call(t, a, 1))
 	})
 }
 
@@ -159,7 +153,7 @@ func TestLaterGenerationExpelsWhomItDials(t *testing.T) {
 func TestRemovalEndsConnections(t *testing.T) {
 	withPair(t, func(t *testing.T, _ *peertest.Network, a, b *Transport) {
 		conn, err := a.Dial(t.Context(), 1, LogEnds)
-		must(t, err)
+		testutil.Must(t, err)
 		b.SetMembership(Membership{Cluster: ours.Cluster, Former: map[uint64]Reason{100: Removed}})
 		if _, err := conn.ReceiveWithin(time.Second); !errors.Is(err, io.EOF) {
 			t.Errorf("got %v, want a hang-up", err)
@@ -181,9 +175,9 @@ func TestLaterReleases(t *testing.T) {
 			}
 			_, _, body, _ := envelope.Open(h.encode())
 			socket, err := network.Dialer("n0")(t.Context(), "n1:1")
-			must(t, err)
+			testutil.Must(t, err)
 			reply, err := a.newConn(socket, func() {}).Exchange(t.Context(), envelope.Seal(kindHello, helloVersion, append(body, "a new field"...)))
-			must(t, err)
+			testutil.Must(t, err)
 			if answer, err := decodeHello(reply); err != nil || answer.verdict != want {
 				t.Errorf("got %+v, %v, want the verdict %d", answer, err, want)
 			}
@@ -196,14 +190,14 @@ func TestStrangersAreHungUpOn(t *testing.T) {
 		greeting := framed(hello{service: LogEnds, to: 1, from: a.Self()}.encode())
 		for _, sent := range [][]byte{nil, []byte("GET / HTTP/1.1\r\n\r\n"), framed([]byte("hello")), greeting[:20], append(greeting, 0xff, 0, 0, 0)} {
 			socket, err := network.Dialer("n0")(t.Context(), "n1:1")
-			must(t, err)
+			testutil.Must(t, err)
 			_, err = socket.Write(sent)
-			must(t, errors.Join(err, socket.SetDeadline(time.Now().Add(2*handshakeTimeout))))
+			testutil.Must(t, errors.Join(err, socket.SetDeadline(time.Now().Add(2*handshakeTimeout))))
 			if _, err := io.ReadAll(socket); err != nil {
 				t.Errorf("after %q: %v", sent, err)
 			}
 		}
-		must(t, call(t, a, 1))
+		testutil.Must(t, call(t, a, 1))
 	})
 }
 
@@ -211,7 +205,7 @@ func TestSendIsBounded(t *testing.T) {
 	withPair(t, func(t *testing.T, _ *peertest.Network, a, b *Transport) {
 		b.Handle(Heartbeat, func(ctx context.Context, _ *Conn) { <-ctx.Done() })
 		conn, err := a.Dial(t.Context(), 1, Heartbeat)
-		must(t, err)
+		testutil.Must(t, err)
 		if err := conn.Send(make([]byte, Heartbeat.maxMessageBytes()), []byte{0}); !errors.Is(err, errTooLarge) {
 			t.Errorf("got %v for a message above the limit", err)
 		}
@@ -230,7 +224,7 @@ func TestConnectionsAreBounded(t *testing.T) {
 		for range MaxConnections {
 			var err error
 			last, err = a.Dial(t.Context(), 1, LogEnds)
-			must(t, err)
+			testutil.Must(t, err)
 		}
 		if err := call(t, a, 1); !strings.Contains(fmt.Sprint(err), "already has 1024 connections") {
 			t.Errorf("the dialer got %v", err)
@@ -238,9 +232,9 @@ func TestConnectionsAreBounded(t *testing.T) {
 		if err := call(t, startAt(t, network, 3, "n3"), 1); !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("another dialer got %v", err)
 		}
-		must(t, last.Close())
+		testutil.Must(t, last.Close())
 		synctest.Wait()
-		must(t, call(t, a, 1))
+		testutil.Must(t, call(t, a, 1))
 	})
 }
 
@@ -250,7 +244,7 @@ var sampleHello = hello{Raft, 2, Removed, Identity{kafka.UUID{0xaa}, 3, 4, 5, 6,
 func TestGoldenHello(t *testing.T) {
 	body, err := hex.DecodeString("0207" + "00000002" + "aa000000000000000000000000000000" + "0000000000000003" + "00000004" +
 		"0000000000000005" + "0000000000000006" + "0007" + "0001" + "04613a31")
-	must(t, err)
+	testutil.Must(t, err)
 	if got, want := sampleHello.encode(), envelope.Seal('P', 0, append(body, sampleHello.from.Directory[:]...)); !bytes.Equal(got, want) {
 		t.Errorf("got %x, want %x", got, want)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/cluster/peer/peertest"
 )
 
@@ -54,14 +55,14 @@ func TestAPipelinedRequestNeverFollowsALaterOne(t *testing.T) {
 		caller, admitted := sleeper(t, a, nil), make(chan string, 3)
 		sleeper(t, b, admitted)
 		_, err := caller.Call(t.Context(), 1, []byte("1ms"))
-		must(t, err)
+		testutil.Must(t, err)
 		network.Delay("n0", "n1", time.Minute)
 		if _, err := caller.Call(t.Context(), 1, []byte("2ms")); !errors.Is(err, errNoReply) {
 			t.Fatalf("a call on a slow network ended with %v", err)
 		}
 		network.Delay("n0", "n1", 0)
 		_, err = caller.Call(t.Context(), 1, []byte("3ms"))
-		must(t, err)
+		testutil.Must(t, err)
 		time.Sleep(2 * time.Minute)
 		var got []string
 		for len(admitted) > 0 {

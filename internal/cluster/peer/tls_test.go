@@ -17,6 +17,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/cluster/peer/peertest"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/server/auth/certs"
@@ -43,7 +44,7 @@ func (w warnings) Write(line []byte) (int, error) {
 func overTCP(t *testing.T, dialing, accepting *TLS) (a, b *Transport, logged warnings) {
 	listen := func() net.Listener {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		must(t, err)
+		testutil.Must(t, err)
 		return listener
 	}
 	logged = make(warnings, 16)
@@ -100,7 +101,7 @@ func TestOnlyNodesAreAdmitted(t *testing.T) {
 
 func TestOwnCertificateIsChecked(t *testing.T) {
 	ca := certtest.NewAuthority(t)
-	must(t, tlsOf(t, ca, ca, nodeName).CheckOwn())
+	testutil.Must(t, tlsOf(t, ca, ca, nodeName).CheckOwn())
 	if tlsOf(t, ca, ca).CheckOwn() == nil || tlsOf(t, ca, certtest.NewAuthority(t), nodeName).CheckOwn() == nil {
 		t.Error("a certificate that other nodes refuse was accepted")
 	}
@@ -112,7 +113,7 @@ func secured(t *testing.T, dialing, accepting *TLS) (network *peertest.Network, 
 	for id, settings := range []*TLS{accepting, dialing} {
 		host := fmt.Sprint("n", 1-id)
 		listener, err := network.Listen(host + ":1")
-		must(t, err)
+		testutil.Must(t, err)
 		dialer = start(t, Options{Node: kafka.NodeID(1 - id), Listener: listener, Dial: network.Dialer(host), TLS: settings})
 	}
 	return network, dialer
@@ -129,7 +130,7 @@ func TestEachHandshakeUsesCurrentCertificates(t *testing.T) {
 			sides[i].Material = current[i].Load
 		}
 		_, a := secured(t, sides[0], sides[1])
-		must(t, call(t, a, 1))
+		testutil.Must(t, call(t, a, 1))
 		dial := func() error {
 			_, err := a.Dial(t.Context(), 1, LogEnds)
 			return err
@@ -138,9 +139,9 @@ func TestEachHandshakeUsesCurrentCertificates(t *testing.T) {
 		if dial() == nil {
 			t.Error("the nodes trust different authorities, yet connected")
 		}
-		must(t, call(t, a, 1)) // on the connection from before
+		testutil.Must(t, call(t, a, 1)) // on the connection from before
 		current[0].Store(tlsOf(t, renewed, renewed, nodeName).Material())
-		must(t, dial())
+		testutil.Must(t, dial())
 		time.Sleep(8 * 24 * time.Hour)
 		if err := dial(); !strings.Contains(fmt.Sprint(err), "is valid only from") {
 			t.Errorf("got %v once the certificates had expired", err)
@@ -164,9 +165,9 @@ func TestTLSHandshakeIsBounded(t *testing.T) {
 			},
 		} {
 			socket, err := network.Dialer("n0")(t.Context(), "n1:1")
-			must(t, err)
+			testutil.Must(t, err)
 			began := time.Now()
-			must(t, errors.Join(begin(socket), socket.SetDeadline(began.Add(2*handshakeTimeout))))
+			testutil.Must(t, errors.Join(begin(socket), socket.SetDeadline(began.Add(2*handshakeTimeout))))
 			if _, err := io.ReadAll(socket); err != nil || time.Since(began) != handshakeTimeout {
 				t.Errorf("%s ended after %v: %v", name, time.Since(began), err)
 			}
@@ -184,7 +185,7 @@ func TestHangUpDuringTLSCountsAsRefused(t *testing.T) {
 		ca := certtest.NewAuthority(t)
 		network, a := secured(t, tlsOf(t, ca, ca, nodeName), nil)
 		listener, err := network.Listen("proxy:1")
-		must(t, err)
+		testutil.Must(t, err)
 		defer listener.Close()
 		go func() {
 			if socket, err := listener.Accept(); err == nil {

@@ -9,11 +9,13 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/partita-log/partita/internal/base/testutil"
 )
 
 // The client goes on sending, and reads late. A plain close would answer that with a reset.
 func TestHangUpAnswersAllThatWasServed(t *testing.T) {
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	listener := testutil.Get(net.Listen("tcp", "127.0.0.1:0"))
 	f, hungUp := newFixture(t, listener), make(chan struct{})
 	first := f.hold(1)
 	f.on(2, func(ctx context.Context, _ *Frame) (Reply, error) {
@@ -21,13 +23,13 @@ func TestHangUpAnswersAllThatWasServed(t *testing.T) {
 		close(hungUp)
 		return numbered(2), ctx.Err()
 	})
-	client := must(net.Dial("tcp", listener.Addr().String()))
+	client := testutil.Get(net.Dial("tcp", listener.Addr().String()))
 	defer client.Close()
-	must(client.Write(slices.Concat(bulk(1), bulk(2), bulk(3))))
+	testutil.Get(client.Write(slices.Concat(bulk(1), bulk(2), bulk(3))))
 	<-hungUp
 	close(first.gate)
 	for range 8 { // more than the sockets' buffers take, so the server has to drain it
-		must(client.Write(sized(bulkKey, 4, testMaxBytes)))
+		testutil.Get(client.Write(sized(bulkKey, 4, testMaxBytes)))
 	}
 	replies, err := io.ReadAll(client)
 	if want := binary.BigEndian.AppendUint64(nil, 1<<32|2); err != nil || !slices.Equal(replies, want) {
@@ -49,7 +51,7 @@ func TestHangUpLetsAParkedRequestFinish(t *testing.T) {
 			return numbered(1), ctx.Err()
 		})
 		c := f.dial()
-		must(c.Write(plain(1)))
+		testutil.Get(c.Write(plain(1)))
 		<-c.gone
 		synctest.Wait()
 		if len(c.replies) != 1 {

@@ -9,16 +9,10 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/storage/disk"
 	"github.com/partita-log/partita/internal/storage/disk/disktest"
 )
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 // fileBytes is many times what the sockets hold, so that a sender has to wait.
 const fileBytes = 2 << 20
@@ -27,7 +21,7 @@ const fileBytes = 2 << 20
 func storedFile(t *testing.T, fsys disk.FS) (*disk.Cache, []byte) {
 	data, cache := make([]byte, fileBytes), disk.NewCache(fsys, 1)
 	t.Cleanup(cache.Close)
-	must(rand.NewChaCha8([32]byte{}).Read(data))
+	testutil.Get(rand.NewChaCha8([32]byte{}).Read(data))
 	if err := cache.WriteAt("a", data, 0); err != nil {
 		t.Fatal(err)
 	}
@@ -35,23 +29,23 @@ func storedFile(t *testing.T, fsys disk.FS) (*disk.Cache, []byte) {
 }
 
 func realDisk(t *testing.T) disk.FS {
-	dir := must(disk.OpenOS(t.TempDir()))
+	dir := testutil.Get(disk.OpenOS(t.TempDir()))
 	t.Cleanup(func() { _ = dir.Close() })
 	return dir
 }
 
 // overLoopback runs write against a real socket. It returns the other end, and then write's error.
 func overLoopback(t *testing.T, write func(*Writer) error) (net.Conn, <-chan error) {
-	listener, outcome := must(net.Listen("tcp", "127.0.0.1:0")), make(chan error, 1)
+	listener, outcome := testutil.Get(net.Listen("tcp", "127.0.0.1:0")), make(chan error, 1)
 	newFixture(t, listener).answer(1, &testReply{write: func(w *Writer) error {
 		err := errors.Join(w.socket.(*net.TCPConn).SetWriteBuffer(128<<10), write(w))
 		outcome <- err
 		return err
 	}}, nil)
-	client := must(net.Dial("tcp", listener.Addr().String())).(*net.TCPConn)
+	client := testutil.Get(net.Dial("tcp", listener.Addr().String())).(*net.TCPConn)
 	t.Cleanup(func() { _ = client.Close() })
-	must(client.Write(plain(1)))
-	must(0, errors.Join(client.SetReadBuffer(128<<10), client.CloseWrite()))
+	testutil.Get(client.Write(plain(1)))
+	testutil.Get(0, errors.Join(client.SetReadBuffer(128<<10), client.CloseWrite()))
 	return client, outcome
 }
 
@@ -67,7 +61,7 @@ func TestBytesAndExtentsArriveInOrder(t *testing.T) {
 				}
 				return err
 			})
-			got := must(io.ReadAll(client))
+			got := testutil.Get(io.ReadAll(client))
 			if err := <-outcome; err != nil || !bytes.Equal(got, want) {
 				t.Fatalf("got %d bytes that differ from the %d sent, or an error: %v", len(got), len(want), err)
 			}
@@ -83,7 +77,7 @@ func TestLargeExtentIsNotCopied(t *testing.T) {
 		}
 		return errors.New("the extent went through the buffer")
 	})
-	got := must(io.ReadAll(client))
+	got := testutil.Get(io.ReadAll(client))
 	if err := <-outcome; err != nil || !bytes.Equal(got, data) {
 		t.Fatalf("got %d of %d bytes: %v", len(got), len(data), err)
 	}
@@ -92,9 +86,9 @@ func TestLargeExtentIsNotCopied(t *testing.T) {
 func TestSlowReaderPinsNoFile(t *testing.T) {
 	cache, data := storedFile(t, realDisk(t))
 	client, _ := overLoopback(t, func(w *Writer) error { return w.Extent(disk.Extent{Cache: cache, Name: "a", Length: fileBytes}) })
-	must(client.Read(make([]byte, 1)))
-	must(0, cache.WriteAt("b", []byte("takes the only slot"), 0))
-	if got := must(io.ReadAll(client)); !bytes.Equal(got, data[1:]) {
+	testutil.Get(client.Read(make([]byte, 1)))
+	testutil.Get(0, cache.WriteAt("b", []byte("takes the only slot"), 0))
+	if got := testutil.Get(io.ReadAll(client)); !bytes.Equal(got, data[1:]) {
 		t.Fatalf("got %d bytes that differ from the file", len(got))
 	}
 }
@@ -110,14 +104,14 @@ func TestFileIsBlamedOnlyForItsOwnFaults(t *testing.T) {
 			_ = w.Extent(e)
 			return w.Bytes([]byte("after the hole"))
 		})
-		got := must(io.ReadAll(client))
+		got := testutil.Get(io.ReadAll(client))
 		if err := <-outcome; !errors.Is(err, ErrExtent) || !bytes.HasPrefix(data[e.Position:], got) {
 			t.Errorf("%s at %d: got %q and %v, want only the file's bytes and ErrExtent", e.Name, e.Position, got, err)
 		}
 	}
 
 	client, outcome := overLoopback(t, func(w *Writer) error { return w.Extent(disk.Extent{Cache: cache, Name: "a", Length: fileBytes}) })
-	must(client.Read(make([]byte, 1)))
+	testutil.Get(client.Read(make([]byte, 1)))
 	_ = client.Close()
 	if err := <-outcome; err == nil || errors.Is(err, ErrExtent) {
 		t.Errorf("a client that left gave %v, want the socket's error", err)

@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/partita-log/partita/internal/base/envelope"
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/cluster/quorum"
 	"github.com/partita-log/partita/internal/kafka"
@@ -21,26 +22,19 @@ import (
 	"github.com/partita-log/partita/internal/storage/disk/disktest"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // start opens and closes a directory as node 1.
 func start(t *testing.T, path string) Identity {
 	t.Helper()
 	dir, err := Open(path, 1, quorum.Found)
-	must(t, err)
-	must(t, dir.Close())
+	testutil.Must(t, err)
+	testutil.Must(t, dir.Close())
 	return dir.Identity
 }
 
 func contents(t *testing.T, root string) map[string]string {
 	t.Helper()
 	all := map[string]string{}
-	must(t, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+	testutil.Must(t, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		var data []byte
 		if err == nil && !entry.IsDir() {
 			data, err = os.ReadFile(path)
@@ -62,7 +56,7 @@ func TestIdentityIsGivenOnce(t *testing.T) {
 	}
 
 	volume := t.TempDir()
-	must(t, os.Mkdir(filepath.Join(volume, "lost+found"), 0o700))
+	testutil.Must(t, os.Mkdir(filepath.Join(volume, "lost+found"), 0o700))
 	if other := start(t, volume); other.DirectoryID == first.DirectoryID || other.RaftID == first.RaftID {
 		t.Errorf("two directories share part of an identity: %+v and %+v", first, other)
 	}
@@ -71,12 +65,12 @@ func TestIdentityIsGivenOnce(t *testing.T) {
 func TestRenewalOutlivesACrash(t *testing.T) {
 	files := disktest.New()
 	dir, err := OpenFS(files, 1, quorum.Found)
-	must(t, err)
+	testutil.Must(t, err)
 	before := dir.Identity
 	raftID, err := dir.RenewRaftID()
-	must(t, err)
+	testutil.Must(t, err)
 	after, err := OpenFS(files.Crash(nil), 1, quorum.Found)
-	must(t, err)
+	testutil.Must(t, err)
 	if after.Identity != dir.Identity || after.RaftID != raftID || raftID == before.RaftID || after.DirectoryID != before.DirectoryID {
 		t.Errorf("%+v was renewed as %+v, and came back as %+v", before, dir.Identity, after.Identity)
 	}
@@ -85,14 +79,14 @@ func TestRenewalOutlivesACrash(t *testing.T) {
 func TestRefusalsChangeNothing(t *testing.T) {
 	holding := func(name string) func(*testing.T, string) {
 		return func(t *testing.T, path string) {
-			must(t, os.Mkdir(path, 0o700))
-			must(t, os.WriteFile(filepath.Join(path, name), []byte("theirs"), 0o600))
+			testutil.Must(t, os.Mkdir(path, 0o700))
+			testutil.Must(t, os.WriteFile(filepath.Join(path, name), []byte("theirs"), 0o600))
 		}
 	}
 	withIdentity := func(sealed []byte) func(*testing.T, string) {
 		return func(t *testing.T, path string) {
 			start(t, path)
-			must(t, os.WriteFile(filepath.Join(path, identityName), sealed, 0o600))
+			testutil.Must(t, os.WriteFile(filepath.Join(path, identityName), sealed, 0o600))
 		}
 	}
 	for name, c := range map[string]struct {
@@ -101,18 +95,18 @@ func TestRefusalsChangeNothing(t *testing.T) {
 	}{
 		"Kafka's":      {holding("meta.properties"), "belongs to Apache Kafka"},
 		"other files":  {holding("notes\n.txt"), `other files, such as "notes\n.txt"`},
-		"a file":       {func(t *testing.T, path string) { must(t, os.WriteFile(path, nil, 0o600)) }, "a file stands where a folder is needed"},
+		"a file":       {func(t *testing.T, path string) { testutil.Must(t, os.WriteFile(path, nil, 0o600)) }, "a file stands where a folder is needed"},
 		"another node": {withIdentity(Identity{NodeID: 0}.encode()), "belongs to node 0, not node 1; set node.id to 0,"},
 		"newer format": {withIdentity(envelope.Seal(kindIdentity, 9, nil)), "format version 9, and so was written by a newer release"},
 		"damaged":      {withIdentity(Identity{NodeID: 1}.encode()[1:]), "partita.id is damaged"},
 		"no identity": {func(t *testing.T, path string) {
 			start(t, path)
-			must(t, os.Remove(filepath.Join(path, identityName)))
+			testutil.Must(t, os.Remove(filepath.Join(path, identityName)))
 		}, `such as "metadata.db", and no partita.id`},
 		"locked": {func(t *testing.T, path string) {
 			dir, err := Open(path, 1, quorum.Found)
-			must(t, err)
-			t.Cleanup(func() { must(t, dir.Close()) })
+			testutil.Must(t, err)
+			t.Cleanup(func() { testutil.Must(t, dir.Close()) })
 		}, "locked by another running Partita"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -175,15 +169,15 @@ func wantUsable(t *testing.T, files disk.FS, want Identity) {
 		t.Fatalf("the identity %+v came back as %+v, %v", want, got, err)
 	}
 	q, err := quorum.Open(quorum.Options{FS: files, RaftID: want.RaftID, Logger: slog.New(slog.DiscardHandler), OnDelta: func(metadata.Delta) {}})
-	must(t, err)
-	must(t, q.Close())
+	testutil.Must(t, err)
+	testutil.Must(t, q.Close())
 }
 
 // Data directories depend on these bytes.
 func TestGoldenIdentity(t *testing.T) {
 	id := Identity{DirectoryID: kafka.UUID{0xbb}, NodeID: 2, RaftID: 3}
 	body, err := hex.DecodeString("bb000000000000000000000000000000" + "00000002" + "0000000000000003")
-	must(t, err)
+	testutil.Must(t, err)
 	if got, want := id.encode(), envelope.Seal(1, 0, body); !bytes.Equal(got, want) {
 		t.Errorf("got %x, want %x", got, want)
 	}

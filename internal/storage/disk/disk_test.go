@@ -13,22 +13,16 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/storage/disk"
 	"github.com/partita-log/partita/internal/storage/disk/disktest"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func openOS(t *testing.T) *disk.OS {
 	t.Helper()
 	fsys, err := disk.OpenOS(t.TempDir())
-	must(t, err)
-	t.Cleanup(func() { must(t, fsys.Close()) })
+	testutil.Must(t, err)
+	t.Cleanup(func() { testutil.Must(t, fsys.Close()) })
 	return fsys
 }
 
@@ -45,10 +39,10 @@ func TestFiles(t *testing.T) {
 		if err := c.WriteAt("a/b/f", []byte("x"), 1); !errors.Is(err, fs.ErrNotExist) {
 			t.Errorf("a write into a missing file gave %v", err)
 		}
-		must(t, c.WriteAt("a/b/f", []byte("hello"), 0))
-		must(t, c.Truncate("a/b/f", 4))
-		must(t, c.Use("a/b/f", func(f disk.File) error { return errors.Join(f.Allocate(6), f.Sync()) }))
-		must(t, fsys.Rename("a/b/f", "a/b/g"))
+		testutil.Must(t, c.WriteAt("a/b/f", []byte("hello"), 0))
+		testutil.Must(t, c.Truncate("a/b/f", 4))
+		testutil.Must(t, c.Use("a/b/f", func(f disk.File) error { return errors.Join(f.Allocate(6), f.Sync()) }))
+		testutil.Must(t, fsys.Rename("a/b/f", "a/b/g"))
 		if data, err := (disk.Extent{Cache: c, Name: "a/b/g", Position: 1, Length: 5}).Bytes(); err != nil || string(data) != "ell\x00\x00" {
 			t.Errorf("read %q and error %v", data, err)
 		}
@@ -56,13 +50,13 @@ func TestFiles(t *testing.T) {
 			t.Errorf("a read past the end gave %v", err)
 		}
 		for _, repeats := range []int{0, 1, 100} { // the last syncs the whole volume
-			must(t, fsys.Sync(slices.Repeat([]string{"a/b/g", "a", "missing"}, repeats)...))
+			testutil.Must(t, fsys.Sync(slices.Repeat([]string{"a/b/g", "a", "missing"}, repeats)...))
 		}
 		if total, free, err := fsys.Space(); err != nil || free <= 0 || free > total {
 			t.Errorf("%d of %d bytes are free; error %v", free, total, err)
 		}
 
-		must(t, c.Remove("a/b", "missing"))
+		testutil.Must(t, c.Remove("a/b", "missing"))
 		if _, err := c.Size("a/b/g"); !errors.Is(err, fs.ErrNotExist) {
 			t.Errorf("a file of a removed folder gave %v", err)
 		}
@@ -75,8 +69,8 @@ func TestFiles(t *testing.T) {
 func TestTables(t *testing.T) {
 	onBoth(t, func(t *testing.T, fsys disk.FS) {
 		table, err := fsys.OpenTable("t.db")
-		must(t, err)
-		must(t, table.Update(func(w disk.Writer) (err error) {
+		testutil.Must(t, err)
+		testutil.Must(t, table.Update(func(w disk.Writer) (err error) {
 			for _, key := range []string{"b2", "a", "b1", "b3", "c1", "c2"} {
 				err = errors.Join(err, w.Put([]byte(key), []byte(strings.ToUpper(key))))
 			}
@@ -86,12 +80,12 @@ func TestTables(t *testing.T) {
 		if err := table.Update(func(w disk.Writer) error { return errors.Join(w.DeletePrefix(nil), refused) }); !errors.Is(err, refused) {
 			t.Errorf("a failed update gave %v", err)
 		}
-		must(t, table.Close())
+		testutil.Must(t, table.Close())
 
 		table, err = fsys.OpenTable("t.db")
-		must(t, err)
+		testutil.Must(t, err)
 		defer table.Close()
-		must(t, table.View(func(r disk.Reader) error {
+		testutil.Must(t, table.View(func(r disk.Reader) error {
 			got := fmt.Sprintf("%s %t", r.Get([]byte("a")), r.Get([]byte("c1")) == nil)
 			err := r.Scan([]byte("b"), func(key, value []byte) error {
 				got += fmt.Sprintf(" %s=%s", key, value)
@@ -108,16 +102,16 @@ func TestTables(t *testing.T) {
 func TestADamagedTableGivesAnError(t *testing.T) {
 	fsys := openOS(t)
 	table, err := fsys.OpenTable("t.db")
-	must(t, err)
+	testutil.Must(t, err)
 	defer table.Close()
-	must(t, table.Update(func(w disk.Writer) error { return w.Put([]byte("key"), bytes.Repeat([]byte("v"), 2000)) }))
+	testutil.Must(t, table.Update(func(w disk.Writer) error { return w.Put([]byte("key"), bytes.Repeat([]byte("v"), 2000)) }))
 	data, err := os.ReadFile(fsys.Path("t.db"))
-	must(t, err)
+	testutil.Must(t, err)
 	f, err := fsys.Open("t.db")
-	must(t, err)
+	testutil.Must(t, err)
 	page := bytes.Index(data, []byte("keyvvv")) &^ (os.Getpagesize() - 1)
 	_, err = f.WriteAt(bytes.Repeat([]byte{0xff}, 16), int64(page))
-	must(t, errors.Join(err, f.Close()))
+	testutil.Must(t, errors.Join(err, f.Close()))
 
 	for _, err := range []error{
 		table.View(func(r disk.Reader) error { r.Get([]byte("key")); return nil }),
@@ -135,7 +129,7 @@ func TestTheCacheWaitsForAFreeDescriptor(t *testing.T) {
 		fsys := disktest.New()
 		c := disk.NewCache(fsys, capacity)
 		for i := range users {
-			must(t, c.WriteAt(fmt.Sprint(i), []byte{1}, 0))
+			testutil.Must(t, c.WriteAt(fmt.Sprint(i), []byte{1}, 0))
 		}
 		finish := make(chan struct{})
 		var running sync.WaitGroup
@@ -170,15 +164,15 @@ func TestAShortcutNeverReachesAClosedOrRemovedFile(t *testing.T) {
 			t.Fatalf("got %q and %v, want %q", got, err, text)
 		}
 	}
-	must(t, c.WriteWith(to, "a", []byte("1"), 0))
-	must(t, c.WriteWith(to, "a", []byte("2"), 1))
-	must(t, c.WriteAt("evicts a", []byte("x"), 0))
-	must(t, c.WriteWith(to, "a", []byte("3"), 2))
+	testutil.Must(t, c.WriteWith(to, "a", []byte("1"), 0))
+	testutil.Must(t, c.WriteWith(to, "a", []byte("2"), 1))
+	testutil.Must(t, c.WriteAt("evicts a", []byte("x"), 0))
+	testutil.Must(t, c.WriteWith(to, "a", []byte("3"), 2))
 	want("123")
-	must(t, c.Remove("a"))
+	testutil.Must(t, c.Remove("a"))
 	if err := c.WriteWith(to, "a", []byte("4"), 3); !errors.Is(err, fs.ErrNotExist) {
 		t.Fatalf("a write to a removed file gave %v", err)
 	}
-	must(t, c.WriteWith(to, "a", []byte("5"), 0))
+	testutil.Must(t, c.WriteWith(to, "a", []byte("5"), 0))
 	want("5")
 }

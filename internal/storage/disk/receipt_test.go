@@ -10,6 +10,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/storage/disk"
 )
 
@@ -31,12 +32,12 @@ type history struct {
 func newHistory(t *testing.T, updates int) *history {
 	h := &history{t: t, fsys: openOS(t)}
 	table, err := h.fsys.OpenTable(tableFile)
-	must(t, err)
+	testutil.Must(t, err)
 	for n := range updates {
-		must(t, table.Update(func(w disk.Writer) error { return w.Put([]byte("n"), fmt.Append(nil, n)) }))
+		testutil.Must(t, table.Update(func(w disk.Writer) error { return w.Put([]byte("n"), fmt.Append(nil, n)) }))
 		h.tables, h.receipts = append(h.tables, h.read(tableFile)), append(h.receipts, h.read(receiptFile))
 	}
-	must(t, table.Close())
+	testutil.Must(t, table.Close())
 	return h
 }
 
@@ -44,7 +45,7 @@ func newHistory(t *testing.T, updates int) *history {
 func (h *history) read(name string) []byte {
 	data, err := os.ReadFile(h.fsys.Path(name))
 	if !errors.Is(err, fs.ErrNotExist) {
-		must(h.t, err)
+		testutil.Must(h.t, err)
 	}
 	return data
 }
@@ -66,22 +67,22 @@ func (h *history) changed(n, position int, data ...byte) []byte {
 
 // outcome opens the given files, and mends them if it is told to. A nil receipt is none, as the first release left it.
 func (h *history) outcome(table, receipt []byte) string {
-	must(h.t, errors.Join(h.fsys.Remove(tableFile), h.fsys.Remove(receiptFile)))
-	must(h.t, os.WriteFile(h.fsys.Path(tableFile), table, 0o600))
+	testutil.Must(h.t, errors.Join(h.fsys.Remove(tableFile), h.fsys.Remove(receiptFile)))
+	testutil.Must(h.t, os.WriteFile(h.fsys.Path(tableFile), table, 0o600))
 	if receipt != nil {
-		must(h.t, os.WriteFile(h.fsys.Path(receiptFile), receipt, 0o600))
+		testutil.Must(h.t, os.WriteFile(h.fsys.Path(receiptFile), receipt, 0o600))
 	}
 	stored, err := h.open()
 	refusal, refused := errors.AsType[*disk.RollbackError](err)
 	if !refused {
-		must(h.t, err)
+		testutil.Must(h.t, err)
 		return "opens with " + stored
 	}
 	if !bytes.Equal(h.read(tableFile), table) || !bytes.Equal(h.read(receiptFile), receipt) {
 		h.t.Fatalf("the refusal %q changed the files", err)
 	}
 	_, err = h.fsys.MendTables()
-	must(h.t, err)
+	testutil.Must(h.t, err)
 	stored, err = h.open()
 	if refusal.Mendable != (err == nil) {
 		h.t.Fatalf("%+v was followed by %v", *refusal, err)
@@ -191,7 +192,7 @@ func TestAReceiptThatLags(t *testing.T) {
 
 func TestANewTableIsNotHeldToAnOldReceipt(t *testing.T) {
 	h := newHistory(t, 5)
-	must(t, h.fsys.Remove(tableFile))
+	testutil.Must(t, h.fsys.Remove(tableFile))
 	if stored, err := h.open(); stored != "" || err != nil {
 		t.Fatalf("got %q and %v", stored, err)
 	}

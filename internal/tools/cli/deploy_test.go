@@ -23,6 +23,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/config"
 	"github.com/partita-log/partita/internal/node"
 	"github.com/partita-log/partita/internal/server/auth/certs/certtest"
@@ -41,14 +42,7 @@ type container struct {
 	probes []string // as PORT/PATH
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func readDeployed(name string) []byte { return must(os.ReadFile("../../../" + name)) }
+func readDeployed(name string) []byte { return testutil.Get(os.ReadFile("../../../" + name)) }
 
 func dockerfile(instruction string) string {
 	lines := regexp.MustCompile(`(?m)^`+instruction+` (.*)$`).FindAllSubmatch(readDeployed("Dockerfile"), -1)
@@ -125,7 +119,7 @@ func TestStatefulSet(t *testing.T) {
 	if err := yaml.Unmarshal(documents[len(documents)-1], &tree); err != nil {
 		t.Fatal(err)
 	}
-	if err := json.Unmarshal(must(json.Marshal(tree)), &set); err != nil { // which matches names in any case
+	if err := json.Unmarshal(testutil.Get(json.Marshal(tree)), &set); err != nil { // which matches names in any case
 		t.Fatal(err)
 	}
 	spec := set.Spec.Template.Spec.Containers[0]
@@ -171,7 +165,7 @@ func (n *network) machine(c container) node.Machine {
 			if !everywhere {
 				return nil, fmt.Errorf("%s cannot be reached from outside the container", address)
 			}
-			listener := must(net.Listen("tcp", "127.0.0.1:0"))
+			listener := testutil.Get(net.Listen("tcp", "127.0.0.1:0"))
 			for _, name := range c.names {
 				n.addresses.Store(name+address, listener.Addr().String())
 			}
@@ -206,7 +200,7 @@ func (c container) settings(t *testing.T, tls string) *config.Static {
 		if err := command.ParseFlags(append(args, extra...)); err != nil {
 			t.Fatal(err)
 		}
-		return must(loadSettings(command, "", must(command.Flags().GetStringArray("set"))))
+		return testutil.Get(loadSettings(command, "", testutil.Get(command.Flags().GetStringArray("set"))))
 	}
 	if data := load().Resolve(nil, nil).DataDir; path.IsAbs(data) || !slices.Contains(c.mounts, dockerfile("WORKDIR")) {
 		t.Errorf("the data in %s is not on one of the volumes %v", data, c.mounts)
@@ -258,9 +252,9 @@ func runContainers(t *testing.T, containers []container, seeds ...string) {
 	}
 	for i, seed := range seeds {
 		topic := fmt.Sprint("topic-", i)
-		client := must(kgo.NewClient(kgo.SeedBrokers(seed), kgo.Dialer(network.dial), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MetadataMinAge(10*time.Millisecond)))
+		client := testutil.Get(kgo.NewClient(kgo.SeedBrokers(seed), kgo.Dialer(network.dial), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MetadataMinAge(10*time.Millisecond)))
 		defer client.Close()
-		must(kadm.NewClient(client).CreateTopic(ctx, int32(len(containers)), int16(len(containers)), nil, topic))
+		testutil.Get(kadm.NewClient(client).CreateTopic(ctx, int32(len(containers)), int16(len(containers)), nil, topic))
 		for partition := range int32(len(containers)) {
 			if err := client.ProduceSync(ctx, &kgo.Record{Topic: topic, Partition: partition}).FirstErr(); err != nil {
 				t.Errorf("by way of %s: %v", seed, err)

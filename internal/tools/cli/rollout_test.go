@@ -13,6 +13,8 @@ import (
 	"testing"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/partita-log/partita/internal/base/testutil"
 )
 
 // manifest has the fields of the three kinds of object that decide when pods come and go.
@@ -149,8 +151,8 @@ func TestRollout(t *testing.T) {
 			if (err != nil) != (c.failure != "") || !strings.Contains(string(output), c.failure) {
 				t.Errorf("it ended with %v:\n%s", err, output)
 			}
-			evicted := must(os.ReadFile(filepath.Join(dir, "evicted")))
-			looks := must(os.ReadFile(filepath.Join(dir, "at")))
+			evicted := testutil.Get(os.ReadFile(filepath.Join(dir, "evicted")))
+			looks := testutil.Get(os.ReadFile(filepath.Join(dir, "at")))
 			if string(evicted) != c.evicted || string(looks) != fmt.Sprintln(len(c.looks)) {
 				t.Errorf("it evicted %q in %s looks, want %q in %d:\n%s",
 					evicted, looks, c.evicted, len(c.looks), output)

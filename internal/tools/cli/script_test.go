@@ -22,6 +22,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sys/unix"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/tools/cli"
 	"github.com/partita-log/partita/partitatest"
 )
@@ -149,16 +150,16 @@ const patience = 2 * time.Minute
 
 func poll(ts *testscript.TestScript, pattern string, read func() string) []string {
 	expression := regexp.MustCompile("(?m)" + pattern)
-	for deadline, pause := time.Now().Add(patience), 5*time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
+	var match []string
+	ts.Check(testutil.Poll(patience, func() error {
 		text := read()
-		if match := expression.FindStringSubmatch(text); match != nil {
-			return match
+		match = expression.FindStringSubmatch(text)
+		if match == nil {
+			return fmt.Errorf("no match for %s in:\n%s", pattern, text)
 		}
-		if time.Now().After(deadline) {
-			ts.Fatalf("no match for %s in:\n%s", pattern, text)
-		}
-		time.Sleep(pause)
-	}
+		return nil
+	}))
+	return match
 }
 
 // eventually PATTERN ARGS repeats partita until its output matches.

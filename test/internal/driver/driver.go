@@ -37,8 +37,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
-	"github.com/partita-log/partita/test/internal/harness"
 	"github.com/partita-log/partita/test/internal/raw"
 )
 
@@ -73,7 +73,7 @@ func (c Client) Produce(t testing.TB, addr, topic string, codec raw.Codec, recor
 	for _, r := range records {
 		fmt.Fprintf(&input, "%s\t%s\n", r.Key, r.Value)
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testutil.Patience)
 	defer cancel()
 	cmd := c.command(ctx, "produce", addr, topic, string(codec))
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = &input, &output, &output
@@ -99,7 +99,7 @@ func (c Client) Consume(t testing.TB, addr, topic, group string, settings ...str
 	cmd.Stdout, cmd.Stderr = &m.stdout, &m.stderr
 	var err error
 	m.process, err = broker.Spawn(cmd)
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	t.Cleanup(func() {
 		m.Kill()
 		if t.Failed() {
@@ -156,12 +156,12 @@ func parseRecord(line string) (Record, bool) {
 // Stop has the member close its consumer, and waits for it.
 func (m *Member) Stop() {
 	m.t.Helper()
-	harness.Must(m.t, m.process.Signal(syscall.SIGTERM))
+	testutil.Must(m.t, m.process.Signal(syscall.SIGTERM))
 	select {
 	case <-m.process.Done():
-		harness.Must(m.t, m.process.Wait())
-	case <-time.After(harness.Patience):
-		m.t.Fatalf("%s still runs %v after SIGTERM", m.name, harness.Patience)
+		testutil.Must(m.t, m.process.Wait())
+	case <-time.After(testutil.Patience):
+		m.t.Fatalf("%s still runs %v after SIGTERM", m.name, testutil.Patience)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
 	"github.com/partita-log/partita/test/internal/harness"
 )
@@ -44,14 +45,14 @@ func StartFleet(t testing.TB, name string, addrs []string, metadataAge time.Dura
 	t.Helper()
 	cmd := fleetCommand(t, name)(context.WithoutCancel(t.Context()), strings.Join(addrs, ","), fmt.Sprint(metadataAge.Milliseconds()))
 	input, err := cmd.StdinPipe()
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	lines, stdout, err := os.Pipe()
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	defer stdout.Close()
 	var stderr output
 	cmd.Stdout, cmd.Stderr = stdout, &stderr
 	process, err := broker.Spawn(cmd)
-	harness.Must(t, err)
+	testutil.Must(t, err)
 
 	f := &Fleet{t: t, name: name, input: input}
 	var reading sync.WaitGroup

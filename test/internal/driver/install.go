@@ -9,6 +9,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
 	"github.com/partita-log/partita/test/internal/harness"
 	"github.com/partita-log/partita/test/internal/raw"
@@ -18,7 +19,7 @@ import (
 func Install(t testing.TB) []Client {
 	t.Helper()
 	goDriver := filepath.Join(t.TempDir(), "godriver")
-	harness.Must(t, run(t, "go", "build", "-C", source("godriver"), "-o", goDriver))
+	testutil.Must(t, run(t, "go", "build", "-C", source("godriver"), "-o", goDriver))
 	return []Client{
 		java(t),
 		{Name: "librdkafka", Codecs: raw.Codecs, Tunable: true, terse: true, command: program(nil, "sh", source("kcat.sh"))},
@@ -34,7 +35,7 @@ func Install(t testing.TB) []Client {
 
 func java(t testing.TB) Client {
 	jars, classes := harness.Jars(t), t.TempDir()
-	harness.Must(t, run(t, "javac", "--release", "17", "-proc:none", "-cp", jars.Classpath(), "-d", classes, source("java/Driver.java"), source("java/Login.java"), source("java/Ownership.java"), source("java/Transactor.java")))
+	testutil.Must(t, run(t, "javac", "--release", "17", "-proc:none", "-cp", jars.Classpath(), "-d", classes, source("java/Driver.java"), source("java/Login.java"), source("java/Ownership.java"), source("java/Transactor.java")))
 	return Client{Name: "java", Codecs: raw.Codecs, Tunable: true, ConsumerProtocol: true, Transactional: true, command: func(ctx context.Context, args ...string) *exec.Cmd {
 		return jars.Java(ctx, []string{classes}, "Driver", args...)
 	}}
@@ -42,14 +43,14 @@ func java(t testing.TB) Client {
 
 func kafkajs(t testing.TB) Client {
 	manifest, err := os.ReadFile(source("node/package.json"))
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	dir, err := broker.Cached("kafkajs", manifest, func(dir string) error {
 		if err := os.WriteFile(filepath.Join(dir, "package.json"), manifest, 0o644); err != nil {
 			return err
 		}
 		return run(t, "npm", "install", "--prefix", dir, "--ignore-scripts", "--no-audit", "--no-fund")
 	})
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	env := []string{"NODE_PATH=" + filepath.Join(dir, "node_modules")}
 	return Client{Name: "kafkajs", Codecs: []raw.Codec{raw.None, raw.Gzip}, Transactional: true, command: program(env, "node", source("node/driver.js"))}
 }
@@ -71,16 +72,16 @@ func pipInstall(t testing.TB, name string, files ...string) []string {
 	var args []string
 	// Some of it is compiled for one version of Python.
 	recipe, err := exec.CommandContext(t.Context(), "python3", "--version").Output()
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	for _, file := range files {
 		requirements, err := os.ReadFile(file)
-		harness.Must(t, err)
+		testutil.Must(t, err)
 		recipe, args = append(recipe, requirements...), append(args, "-r", file)
 	}
 	dir, err := broker.Cached(name, recipe, func(dir string) error {
 		return run(t, "python3", append([]string{"-m", "pip", "install", "--quiet", "--target", dir}, args...)...)
 	})
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	return []string{"PYTHONPATH=" + dir, "PYTHONDONTWRITEBYTECODE=1"} // pip has compiled the libraries
 }
 

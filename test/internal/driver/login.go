@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
-	"github.com/partita-log/partita/test/internal/harness"
 	"github.com/partita-log/partita/test/internal/raw"
 )
 
@@ -39,9 +39,9 @@ func (c Client) FailToProduce(t testing.TB, addr, topic, message string) {
 	cmd := c.command(t.Context(), "produce", addr, topic, string(raw.None))
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader("key\tvalue\n"), &said, &said
 	process, err := broker.Spawn(cmd)
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	defer process.Kill()
-	for ended, deadline := false, time.After(harness.Patience); !strings.Contains(said.String(), message); {
+	for ended, deadline := false, time.After(testutil.Patience); !strings.Contains(said.String(), message); {
 		if ended {
 			t.Fatalf("%s did not say %q:\n%s", c.Name, message, &said)
 		}

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
-	"github.com/partita-log/partita/test/internal/harness"
 	"github.com/partita-log/partita/test/internal/raw"
 )
 
@@ -36,9 +36,9 @@ func (c Client) Stream(t testing.TB, addrs, topic string) *Stream {
 	cmd.Stdout, cmd.Stderr = &s.stdout, &s.stderr
 	var err error
 	s.input, err = cmd.StdinPipe()
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	s.process, err = broker.Spawn(cmd)
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	t.Cleanup(func() {
 		s.process.Kill()
 		if t.Failed() {
@@ -59,12 +59,12 @@ func (s *Stream) Send(r Record) error {
 // acknowledged, and what the library said of each of the others.
 func (s *Stream) Finish() (acknowledged []string, failed map[string]string) {
 	s.t.Helper()
-	harness.Must(s.t, s.input.Close())
+	testutil.Must(s.t, s.input.Close())
 	select {
 	case <-s.process.Done():
-		harness.Must(s.t, s.process.Wait())
-	case <-time.After(harness.Patience):
-		s.t.Fatalf("%s has not reported on every record after %v", s.client.Name, harness.Patience)
+		testutil.Must(s.t, s.process.Wait())
+	case <-time.After(testutil.Patience):
+		s.t.Fatalf("%s has not reported on every record after %v", s.client.Name, testutil.Patience)
 	}
 	if s.client.terse {
 		return s.sent, nil

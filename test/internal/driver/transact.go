@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
-	"github.com/partita-log/partita/test/internal/harness"
 )
 
 // Transactor is a running transactional producer:
@@ -30,18 +30,18 @@ type Transactor struct {
 // Transact starts a producer of a Transactional client. It is killed when the test ends.
 func (c Client) Transact(t testing.TB, addr, topic, id string) *Transactor {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), 2*harness.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*testutil.Patience)
 	t.Cleanup(cancel)
 	var stderr output
 	cmd := c.command(ctx, "transact", addr, topic, id)
 	commands, err := cmd.StdinPipe()
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	answers, stdout, err := os.Pipe()
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	defer stdout.Close()
 	cmd.Stdout, cmd.Stderr = stdout, &stderr
 	process, err := broker.Spawn(cmd)
-	harness.Must(t, err)
+	testutil.Must(t, err)
 	t.Cleanup(func() {
 		process.Kill()
 		answers.Close()
@@ -56,7 +56,7 @@ func (c Client) Transact(t testing.TB, addr, topic, id string) *Transactor {
 func (p *Transactor) Try(command string) string {
 	p.t.Helper()
 	_, err := fmt.Fprintln(p.commands, command)
-	harness.Must(p.t, err)
+	testutil.Must(p.t, err)
 	answer, err := p.answers.ReadString('\n')
 	if err != nil {
 		p.t.Fatalf("%s did not answer %q: %v", p.name, command, err)

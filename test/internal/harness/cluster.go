@@ -3,6 +3,7 @@ package harness
 import (
 	"testing"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
 )
 
@@ -22,14 +23,14 @@ func StartSubjectCluster(t testing.TB, nodes int, settings Settings) *broker.Clu
 	opts := broker.ClusterOptions{Options: broker.Options{Dir: t.TempDir(), Settings: settings}, Nodes: nodes}
 	if !SubjectIsPartita() {
 		cluster, err := broker.StartKafkaCluster(t.Context(), Jars(t), opts)
-		Must(t, err)
+		testutil.Must(t, err)
 		t.Cleanup(cluster.Close)
 		return cluster
 	}
 	binary, err := broker.BuildPartita(t.Context(), t.TempDir())
-	Must(t, err)
+	testutil.Must(t, err)
 	cluster, err := broker.StartPartitaCluster(t.Context(), binary, opts)
-	Must(t, err)
+	testutil.Must(t, err)
 	t.Cleanup(func() {
 		defer cluster.Close()
 		if t.Failed() {
@@ -41,7 +42,7 @@ func StartSubjectCluster(t testing.TB, nodes int, settings Settings) *broker.Clu
 				running.Nodes = append(running.Nodes, node)
 			}
 		}
-		Must(t, running.Stop())
+		testutil.Must(t, running.Stop())
 	})
 	return cluster
 }

@@ -15,26 +15,15 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/test/broker"
 )
-
-// Patience bounds every wait for something that must happen. It is far above
-// what a loaded machine needs, so only a failing test waits this long.
-const Patience = 2 * time.Minute
 
 // Settings are broker or topic settings, by Kafka's names.
 type Settings = map[string]string
 
 // SubjectIsPartita is false when Kafka stands in for Partita.
 func SubjectIsPartita() bool { return os.Getenv("PARTITA_TEST_SUBJECT") != "kafka" }
-
-// Must ends the test on an error.
-func Must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // StartSubject runs a fresh broker under test.
 func StartSubject(t testing.TB, settings Settings) *broker.Broker {
@@ -60,9 +49,9 @@ func StartPartita(t testing.TB, settings Settings) *broker.Broker {
 func startPartita(t testing.TB, settings Settings, security broker.Security) *broker.Broker {
 	t.Helper()
 	binary, err := broker.BuildPartita(t.Context(), t.TempDir())
-	Must(t, err)
+	testutil.Must(t, err)
 	b, err := broker.StartPartita(t.Context(), binary, broker.Options{Dir: t.TempDir(), Settings: settings, Security: security})
-	Must(t, err)
+	testutil.Must(t, err)
 	t.Cleanup(func() {
 		defer b.Close()
 		if err := b.Stop(); err != nil {
@@ -84,7 +73,7 @@ func StartKafka(t testing.TB, settings Settings) *broker.Broker {
 func StartSecureKafka(t testing.TB, settings Settings, security broker.Security) *broker.Broker {
 	t.Helper()
 	b, err := broker.StartKafka(t.Context(), Jars(t), broker.Options{Dir: t.TempDir(), Settings: settings, Security: security})
-	Must(t, err)
+	testutil.Must(t, err)
 	t.Cleanup(b.Close)
 	return b
 }
@@ -95,7 +84,7 @@ var fetchJars = sync.OnceValues(func() (broker.Jars, error) { return broker.Fetc
 func Jars(t testing.TB) broker.Jars {
 	t.Helper()
 	jars, err := fetchJars()
-	Must(t, err)
+	testutil.Must(t, err)
 	return jars
 }
 
@@ -103,7 +92,7 @@ func Jars(t testing.TB) broker.Jars {
 func Client(t testing.TB, addr string, opts ...kgo.Opt) *kgo.Client {
 	t.Helper()
 	client, err := kgo.NewClient(append([]kgo.Opt{kgo.SeedBrokers(addr)}, opts...)...)
-	Must(t, err)
+	testutil.Must(t, err)
 	t.Cleanup(client.Close)
 	return client
 }
@@ -123,32 +112,16 @@ func CreateTopic(t testing.TB, addr, topic string, partitions int32, settings Se
 	}
 	admin := Admin(t, addr)
 	nodes, err := admin.ListBrokers(t.Context())
-	Must(t, err)
+	testutil.Must(t, err)
 	_, err = admin.CreateTopic(t.Context(), partitions, int16(len(nodes)), configs, topic)
-	Must(t, err)
-	Eventually(t, func() error {
+	testutil.Must(t, err)
+	testutil.Eventually(t, func() error {
 		ends, err := admin.ListEndOffsets(t.Context(), topic)
 		if err != nil {
 			return err
 		}
 		return ends.Error()
 	})
-}
-
-// Eventually polls until check returns nil. After Patience it ends the test with the last error.
-func Eventually(t testing.TB, check func() error) {
-	t.Helper()
-	deadline := time.Now().Add(Patience)
-	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
-		err := check()
-		if err == nil {
-			return
-		}
-		if time.Now().After(deadline) {
-			t.Fatalf("still after %v: %v", Patience, err)
-		}
-		time.Sleep(pause)
-	}
 }
 
 // Pool runs subtests side by side. Unlike t.Parallel it is not limited to the

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/tools/console/access"
 )
 
@@ -22,12 +23,12 @@ var elsewhere = &net.TCPAddr{IP: net.IPv4(192, 0, 2, 7), Port: 50000}
 
 func (s *site) setAlicesPassword(password string) {
 	upsert := kadm.UpsertSCRAM{User: "alice", Mechanism: kadm.ScramSha256, Iterations: 4096, Password: password}
-	must(0, must(s.admin.AlterUserSCRAMs(s.Context(), nil, []kadm.UpsertSCRAM{upsert})).Error())
+	testutil.Get(0, testutil.Get(s.admin.AlterUserSCRAMs(s.Context(), nil, []kadm.UpsertSCRAM{upsert})).Error())
 }
 
 func (s *site) grant(acls *kadm.ACLBuilder) {
-	for _, result := range must(s.admin.CreateACLs(s.Context(), acls.ResourcePatternType(kadm.ACLPatternLiteral))) {
-		must(0, result.Err)
+	for _, result := range testutil.Get(s.admin.CreateACLs(s.Context(), acls.ResourcePatternType(kadm.ACLPatternLiteral))) {
+		testutil.Get(0, result.Err)
 	}
 }
 
@@ -101,7 +102,7 @@ func TestSessionEndsWithThePassword(t *testing.T) {
 	s.setAlicesPassword("second")
 	b.get("/").want(http.StatusUnauthorized)
 	b.logIn("alice", "second", "/").want(http.StatusOK)
-	must(s.admin.AlterUserSCRAMs(t.Context(), []kadm.DeleteSCRAM{{User: "alice", Mechanism: kadm.ScramSha256}}, nil))
+	testutil.Get(s.admin.AlterUserSCRAMs(t.Context(), []kadm.DeleteSCRAM{{User: "alice", Mechanism: kadm.ScramSha256}}, nil))
 	b.get("/").want(http.StatusUnauthorized)
 }
 
@@ -123,7 +124,7 @@ func TestACLs(t *testing.T) {
 		s.commit("shop", topic, 0)
 		s.commit("auditors", topic, 0)
 	}
-	must(s.admin.CreatePartitions(t.Context(), 2, "orders"))
+	testutil.Get(s.admin.CreatePartitions(t.Context(), 2, "orders"))
 	s.setAlicesPassword("secret")
 	s.grant(kadm.NewACLs().Allow("User:alice").AllowHosts("*").Topics("listed").Groups("shop").Operations(kadm.OpDescribe))
 	s.grant(kadm.NewACLs().Allow("User:alice").AllowHosts("*").Topics("orders").Operations(kadm.OpRead))

@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/partita-log/partita/internal/base/testutil"
 )
 
 func TestLookingChangesNothing(t *testing.T) {
@@ -30,7 +32,7 @@ func TestLookingChangesNothing(t *testing.T) {
 	b.get("/groups").want(http.StatusOK, "No groups yet")
 	b.get("/topics/no%20name").want(http.StatusNotFound, "No such topic")
 	b.get("/assets/any/..%2ftemplates%2flogin.html").want(http.StatusBadRequest)
-	if topics := must(s.admin.ListTopicsWithInternal(t.Context())); len(topics) > 0 {
+	if topics := testutil.Get(s.admin.ListTopicsWithInternal(t.Context())); len(topics) > 0 {
 		t.Errorf("the console has created %v", topics.Names())
 	}
 }
@@ -86,9 +88,9 @@ func TestRecordPages(t *testing.T) {
 
 	transactional := s.connect(kgo.TransactionalID("t"))
 	for _, end := range []kgo.TransactionEndTry{kgo.TryAbort, kgo.TryCommit} {
-		must(0, transactional.BeginTransaction())
-		must(transactional.ProduceSync(t.Context(), &kgo.Record{Topic: "orders", Partition: 1, Value: fmt.Append(nil, "committed=", end)}).First())
-		must(0, transactional.EndTransaction(t.Context(), end))
+		testutil.Get(0, transactional.BeginTransaction())
+		testutil.Get(transactional.ProduceSync(t.Context(), &kgo.Record{Topic: "orders", Partition: 1, Value: fmt.Append(nil, "committed=", end)}).First())
+		testutil.Get(0, transactional.EndTransaction(t.Context(), end))
 	}
 	r := b.await(path+"?partition=1", func(r reply) bool { return r.has("committed=true") }).wantOffsets(2, 0, 2)
 	if newer, older, _ := strings.Cut(r.raw, "committed=true"); strings.Contains(newer, "Aborted") || !strings.Contains(older, "Aborted") {
@@ -102,7 +104,7 @@ func TestRecordPagesAreBounded(t *testing.T) {
 	huge := s.connect(kgo.ProducerBatchMaxBytes(16<<20), kgo.ProducerBatchCompression(kgo.ZstdCompression()))
 	for range 5 {
 		record := &kgo.Record{Topic: "orders", Value: bytes.Repeat([]byte("x"), 12<<20), Headers: make([]kgo.RecordHeader, 1000)}
-		must(huge.ProduceSync(t.Context(), record).First())
+		testutil.Get(huge.ProduceSync(t.Context(), record).First())
 	}
 	r := s.browser().get("/topics/orders/records").wantOffsets(2, 0, 3).want(http.StatusOK, `offset=3">Newer`, "and 984 more")
 	if len(r.raw) > 32<<10 {
@@ -116,7 +118,7 @@ func TestListsArePaged(t *testing.T) {
 	for i := range 60 {
 		names = append(names, fmt.Sprintf("t%02d", i))
 	}
-	must(s.admin.CreateTopics(t.Context(), 60, 1, nil, names...))
+	testutil.Get(s.admin.CreateTopics(t.Context(), 60, 1, nil, names...))
 	for _, name := range names {
 		s.commit("g"+name, "t00", 0)
 	}

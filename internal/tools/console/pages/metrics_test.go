@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/tools/console/access"
 )
 
@@ -97,7 +98,7 @@ func TestAScrapeWhoseLoginCannotBeCheckedGetsTheOpenSeries(t *testing.T) {
 	b := start(t, 3, withLogins...).browser()
 	b.await("/metrics", func(r reply) bool { return r.has("partita_cluster_voters 3") })
 	for _, n := range b.nodes[1:] {
-		must(0, n.Kill())
+		testutil.Get(0, n.Kill())
 	}
 	b.scrape("admin", "unchecked").want(http.StatusOK, "partita_quorum_has_lease")
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/config"
 	"github.com/partita-log/partita/internal/node"
 	"github.com/partita-log/partita/internal/node/metrics"
@@ -41,13 +42,6 @@ const adminPassword = "admin-secret"
 
 var withLogins = []string{"listeners=SASL_PLAINTEXT://127.0.0.1:0", "acl.enable=true", "sasl.bootstrap.user=admin", "sasl.bootstrap.password=" + adminPassword}
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func start(t *testing.T, nodes int, settings ...string) *site {
 	t.Parallel()
 	s := &site{T: t}
@@ -60,7 +54,7 @@ func start(t *testing.T, nodes int, settings ...string) *site {
 		if id > 1 {
 			own = append(own, "cluster.listener=127.0.0.1:0", "cluster.join="+s.clusterAddr)
 		} else if nodes > 1 { // a cluster begins as a single node
-			must(0, s.startNode(id, slices.Concat(own, settings)).Stop())
+			testutil.Get(0, s.startNode(id, slices.Concat(own, settings)).Stop())
 			own = append(own, "cluster.listener=127.0.0.1:0")
 		}
 		n := s.startNode(id, slices.Concat(own, settings))
@@ -82,14 +76,14 @@ func (s *site) startNode(id int, settings []string) *node.Node {
 		name, value, _ := strings.Cut(setting, "=")
 		assignments = append(assignments, config.Assignment{Name: name, Value: value})
 	}
-	return must(node.Start(s.Context(), node.Options{
-		Settings: must(config.Load(config.Sources{Flags: assignments})), Logger: slog.New(slog.DiscardHandler), Machine: node.Machine{Listen: s.listen},
+	return testutil.Get(node.Start(s.Context(), node.Options{
+		Settings: testutil.Get(config.Load(config.Sources{Flags: assignments})), Logger: slog.New(slog.DiscardHandler), Machine: node.Machine{Listen: s.listen},
 		Instruments: node.Instruments{Metrics: metrics.Handler},
 	}))
 }
 
 func (s *site) connect(options ...kgo.Opt) *kgo.Client {
-	client := must(kgo.NewClient(append(options, kgo.SeedBrokers("node.invalid:1"), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0),
+	client := testutil.Get(kgo.NewClient(append(options, kgo.SeedBrokers("node.invalid:1"), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0),
 		kgo.MetadataMinAge(10*time.Millisecond), kgo.RetryBackoffFn(func(int) time.Duration { return 10 * time.Millisecond }),
 		kgo.Dialer(func(ctx context.Context, network, address string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, network, s.nodes[address[len(address)-1]-'1'].Addr())
@@ -131,17 +125,17 @@ func (s *site) listen(address string) (net.Listener, error) {
 }
 
 func (s *site) create(topic string, partitions int32) {
-	must(s.admin.CreateTopic(s.Context(), partitions, -1, nil, topic))
+	testutil.Get(s.admin.CreateTopic(s.Context(), partitions, -1, nil, topic))
 }
 
 func (s *site) produce(records ...*kgo.Record) {
-	must(s.client.ProduceSync(s.Context(), records...).First())
+	testutil.Get(s.client.ProduceSync(s.Context(), records...).First())
 }
 
 func (s *site) commit(group, topic string, offset int64) {
 	var offsets kadm.Offsets
 	offsets.AddOffset(topic, 0, offset, -1)
-	must(0, s.admin.CommitAllOffsets(s.Context(), group, offsets))
+	testutil.Get(0, s.admin.CommitAllOffsets(s.Context(), group, offsets))
 }
 
 // browser keeps cookies, and visits node 1.
@@ -150,7 +144,9 @@ type browser struct {
 	http *http.Client
 }
 
-func (s *site) browser() browser { return browser{s, &http.Client{Jar: must(cookiejar.New(nil))}} }
+func (s *site) browser() browser {
+	return browser{s, &http.Client{Jar: testutil.Get(cookiejar.New(nil))}}
+}
 
 type reply struct {
 	*testing.T
@@ -161,7 +157,7 @@ type reply struct {
 }
 
 func (b browser) request(method, path string, form url.Values) *http.Request {
-	request := must(http.NewRequestWithContext(b.Context(), method, "http://"+b.nodes[0].HTTPAddr()+path, strings.NewReader(form.Encode())))
+	request := testutil.Get(http.NewRequestWithContext(b.Context(), method, "http://"+b.nodes[0].HTTPAddr()+path, strings.NewReader(form.Encode())))
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	return request
 }
@@ -172,7 +168,7 @@ func (b browser) do(request *http.Request) reply {
 		panic(err)
 	}
 	defer response.Body.Close()
-	return reply{b.T, response.StatusCode, response.Request.URL, response.Header, string(must(io.ReadAll(response.Body)))}
+	return reply{b.T, response.StatusCode, response.Request.URL, response.Header, string(testutil.Get(io.ReadAll(response.Body)))}
 }
 
 func (b browser) get(path string) reply { return b.do(b.request(http.MethodGet, path, nil)) }

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/tools/doctor"
 	"github.com/partita-log/partita/internal/tools/doctor/collect"
@@ -26,16 +27,9 @@ const (
 	stallTimeout = 8 * time.Second
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func connect(t *testing.T, cluster *partitatest.Cluster, options ...kgo.Opt) *kgo.Client {
 	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(cluster.Addrs()...))...)
-	must(t, err)
+	testutil.Must(t, err)
 	t.Cleanup(client.Close)
 	return client
 }
@@ -47,7 +41,7 @@ func (p *proxy) options() collect.Options {
 func snapshot(t *testing.T, options collect.Options) *doctor.Snapshot {
 	t.Helper()
 	s, err := collect.Snapshot(t.Context(), options)
-	must(t, err)
+	testutil.Must(t, err)
 	return s
 }
 
@@ -58,19 +52,19 @@ func busyCluster(t *testing.T) *partitatest.Cluster {
 	for i := range 200 {
 		producer.Produce(t.Context(), &kgo.Record{Topic: "orders", Key: fmt.Append(nil, "user-", i), Value: []byte("secret")}, nil)
 	}
-	must(t, producer.Flush(t.Context()))
+	testutil.Must(t, producer.Flush(t.Context()))
 	writer := connect(t, cluster, kgo.TransactionalID("books"), kgo.TransactionTimeout(10*time.Minute))
-	must(t, writer.BeginTransaction())
-	must(t, writer.ProduceSync(t.Context(), &kgo.Record{Topic: "ledger", Timestamp: time.Now().Add(-time.Hour)}).FirstErr())
+	testutil.Must(t, writer.BeginTransaction())
+	testutil.Must(t, writer.ProduceSync(t.Context(), &kgo.Record{Topic: "ledger", Timestamp: time.Now().Add(-time.Hour)}).FirstErr())
 
 	for name, protocol := range map[string][]kgo.Opt{"classic": nil, "modern": {kgo.ServerSideBalancer()}} {
 		member := connect(t, cluster, append(protocol, kgo.ConsumerGroup(name), kgo.ConsumeTopics("orders"), kgo.DisableAutoCommit())...)
 		for read := 0; read < 200; {
 			fetches := member.PollFetches(t.Context())
-			must(t, fetches.Err())
+			testutil.Must(t, fetches.Err())
 			read += fetches.NumRecords()
 		}
-		must(t, member.CommitUncommittedOffsets(t.Context()))
+		testutil.Must(t, member.CommitUncommittedOffsets(t.Context()))
 	}
 	return cluster
 }
@@ -130,7 +124,7 @@ var needs = map[kmsg.Key][]int{
 
 func testMissingAPIs(t *testing.T, cluster *partitatest.Cluster) {
 	earlier, err := collect.Look(t.Context(), (&proxy{addrs: cluster.Addrs()}).options())
-	must(t, err)
+	testutil.Must(t, err)
 	audit := func(api kmsg.Key, words string, alter func(kmsg.Response) bool, timeout time.Duration) {
 		t.Run(api.Name()+" "+words, func(t *testing.T) {
 			options := (&proxy{addrs: cluster.Addrs(), alter: alter}).options()
@@ -173,7 +167,7 @@ func TestFreshClusterStaysEmpty(t *testing.T) {
 	options.Topics, options.Planned = []string{"absent"}, []string{"absent"}
 	snapshot(t, options)
 	topics, err := kadm.NewClient(connect(t, cluster)).ListTopicsWithInternal(t.Context())
-	if must(t, err); len(topics) > 0 {
+	if testutil.Must(t, err); len(topics) > 0 {
 		t.Errorf("the audit created %v", topics.Names())
 	}
 }
@@ -211,7 +205,7 @@ func TestHistoryAndSamples(t *testing.T) {
 		}
 		producer.Produce(t.Context(), record, nil)
 	}
-	must(t, producer.Flush(t.Context()))
+	testutil.Must(t, producer.Flush(t.Context()))
 
 	options := (&proxy{addrs: cluster.Addrs()}).options()
 	options.Planned, options.ExcludedTopics = []string{"hourly"}, []string{"skip*"}
