@@ -3,8 +3,6 @@ package partita_test
 import (
 	"go/parser"
 	"go/token"
-	"io/fs"
-	"os"
 	"path"
 	"slices"
 	"strconv"
@@ -41,7 +39,10 @@ var layers = [][]string{
 	// These are below the broker's parts, so that they serve any Kafka cluster.
 	{"internal/tools/doctor/..."},
 	{"internal/tools/plan/...", "internal/tools/balance"},
-	{"internal/config/...", "internal/storage/disk/...", "internal/kafka/batch", "internal/kafka/partitioner", "internal/kafka/ext"},
+	{
+		"internal/config/...", "internal/storage/disk/...", "internal/kafka/batch", "internal/kafka/partitioner",
+		"internal/kafka/ext",
+	},
 	{"internal/kafka"},
 	{"internal/base/..."},
 }
@@ -61,27 +62,12 @@ func place(dir string) (entry string, line int) {
 }
 
 func TestImportsPointDown(t *testing.T) {
-	root, files := os.DirFS("."), 0
-	err := fs.WalkDir(root, ".", func(name string, entry fs.DirEntry, err error) error {
-		switch {
-		case err != nil:
-			return err
-		case entry.IsDir() && name != "." && isOutsideModule(root, name):
-			return fs.SkipDir
-		case strings.HasSuffix(name, ".go") && !strings.HasSuffix(name, "_test.go"):
-			files++
-			checkImports(t, name)
+	for _, file := range sourceFiles(t) {
+		inOtherModule := strings.HasPrefix(file, "test/") || strings.HasPrefix(file, "bench/")
+		if !inOtherModule && !strings.HasSuffix(file, "_test.go") {
+			checkImports(t, file)
 		}
-		return nil
-	})
-	if err != nil || files == 0 {
-		t.Fatalf("checked %d files: %v", files, err)
 	}
-}
-
-func isOutsideModule(root fs.FS, dir string) bool {
-	_, err := fs.Stat(root, dir+"/go.mod")
-	return err == nil || path.Base(dir) == "testdata" || strings.ContainsAny(path.Base(dir)[:1], "._")
 }
 
 func checkImports(t *testing.T, file string) {
@@ -98,7 +84,8 @@ func checkImports(t *testing.T, file string) {
 		imported, _ := strconv.Unquote(spec.Path.Value) // it has been parsed
 		if dir, ours := strings.CutPrefix(imported+"/", module+"/"); ours {
 			if to, toLine := place(path.Clean(dir)); to != from && toLine <= fromLine {
-				t.Errorf("%s imports %s, which is not below it; declare an interface in the lower package and wire it in node", file, imported)
+				t.Errorf("%s imports %s, which is not below it; declare an interface in the lower package and "+
+					"wire it in node", file, imported)
 			}
 		}
 	}

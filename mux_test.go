@@ -6,7 +6,8 @@ import (
 	"testing"
 )
 
-// Importing net/http/pprof or expvar, even through another library, would publish these in every program that embeds a broker.
+// Importing net/http/pprof or expvar, even through another library, would publish these in every
+// program that embeds a broker.
 func TestDefaultMuxIsLeftAlone(t *testing.T) {
 	for _, path := range []string{"/debug/pprof/", "/debug/vars"} {
 		if _, pattern := http.DefaultServeMux.Handler(httptest.NewRequest(http.MethodGet, path, nil)); pattern != "" {

@@ -53,10 +53,14 @@ func Start(ctx context.Context, c Config) (*Broker, error) {
 func (c Config) assignments() []config.Assignment {
 	assignments := []config.Assignment{{Name: "http.listener", Value: "off"}}
 	for _, name := range slices.Sorted(maps.Keys(c.Settings)) {
-		assignments = append(assignments, config.Assignment{Name: name, Value: c.Settings[name], Origin: "Config.Settings"})
+		assignments = append(assignments, config.Assignment{
+			Name: name, Value: c.Settings[name], Origin: "Config.Settings",
+		})
 	}
 	if c.DataDir != "" {
-		assignments = append(assignments, config.Assignment{Name: "log.dirs", Value: c.DataDir, Origin: "Config.DataDir"})
+		assignments = append(assignments, config.Assignment{
+			Name: "log.dirs", Value: c.DataDir, Origin: "Config.DataDir",
+		})
 	}
 	if c.Listen != "" {
 		assignments = append(assignments, config.ListenerShorthand("listeners", c.Listen, "Config.Listen"))

@@ -34,7 +34,8 @@ func TestDataOutlivesTheBrokerAndTheBrokerItsContext(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if record, err := client.ProduceSync(t.Context(), &kgo.Record{Topic: "t"}).First(); err != nil || record.Offset != want {
+		if record, err := client.ProduceSync(t.Context(), &kgo.Record{Topic: "t"}).First(); err != nil ||
+			record.Offset != want {
 			t.Errorf("got offset %d and error %v, want offset %d", record.Offset, err, want)
 		}
 		client.Close()
@@ -51,7 +52,9 @@ func TestDataOutlivesTheBrokerAndTheBrokerItsContext(t *testing.T) {
 
 func TestMistakesNameTheirField(t *testing.T) {
 	for want, spoil := range map[string]func(*partita.Config){
-		`Config.Settings: "num.partition" is not a broker setting`: func(c *partita.Config) { c.Settings["num.partition"] = "3" },
+		`Config.Settings: "num.partition" is not a broker setting`: func(c *partita.Config) {
+			c.Settings["num.partition"] = "3"
+		},
 		"Config.Listen: ": func(c *partita.Config) { c.Listen = "9092" },
 	} {
 		config := smallConfig(t)

@@ -46,7 +46,8 @@ func (c *Cluster) createTopics(topics []topic) error {
 				name, value := split(setting)
 				settings[name] = &value
 			}
-			if reply, err := admin.CreateTopic(ctx, t.partitions, -1, settings, t.name); reply.ErrMessage != "" && err != nil {
+			if reply, err := admin.CreateTopic(ctx, t.partitions, -1, settings, t.name); reply.ErrMessage != "" &&
+				err != nil {
 				return fmt.Errorf("topic %q: %s", t.name, reply.ErrMessage)
 			} else if err != nil {
 				return fmt.Errorf("topic %q: %w", t.name, err)
@@ -88,9 +89,13 @@ func checkSync(ctx context.Context, client *kgo.Client, running []int32) error {
 	}
 	for _, t := range reply.Topics {
 		for _, p := range t.Partitions {
-			live := slices.DeleteFunc(slices.Sorted(slices.Values(p.Replicas)), func(id int32) bool { return !slices.Contains(running, id) })
-			if len(live) > 0 && (!slices.Contains(live, p.Leader) || !slices.Equal(live, slices.Sorted(slices.Values(p.ISR)))) {
-				return fmt.Errorf("partition %d of topic %q has leader %d and in-sync replicas %v, of the running %v", p.Partition, *t.Topic, p.Leader, p.ISR, live)
+			live := slices.DeleteFunc(slices.Sorted(slices.Values(p.Replicas)), func(id int32) bool {
+				return !slices.Contains(running, id)
+			})
+			if len(live) > 0 &&
+				(!slices.Contains(live, p.Leader) || !slices.Equal(live, slices.Sorted(slices.Values(p.ISR)))) {
+				return fmt.Errorf("partition %d of topic %q has leader %d and in-sync replicas %v, of the running %v",
+					p.Partition, *t.Topic, p.Leader, p.ISR, live)
 			}
 		}
 	}

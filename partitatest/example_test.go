@@ -20,12 +20,14 @@ func TestExamples(running *testing.T) {
 func ExampleStart() {
 	cluster := partitatest.Start(t, partitatest.Topic("orders", 3, "retention.ms=60000"))
 
-	client, err := kgo.NewClient(kgo.SeedBrokers(cluster.Addrs()...), kgo.ConsumerGroup("billing"), kgo.ConsumeTopics("orders"))
+	client, err := kgo.NewClient(kgo.SeedBrokers(cluster.Addrs()...), kgo.ConsumerGroup("billing"),
+		kgo.ConsumeTopics("orders"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer client.Close()
-	if err := client.ProduceSync(t.Context(), &kgo.Record{Topic: "orders", Value: []byte("tea")}).FirstErr(); err != nil {
+	if err := client.ProduceSync(t.Context(), &kgo.Record{Topic: "orders", Value: []byte("tea")}).FirstErr(); err !=
+		nil {
 		t.Fatal(err)
 	}
 	if got := client.PollFetches(t.Context()).Records(); len(got) != 1 || string(got[0].Value) != "tea" {

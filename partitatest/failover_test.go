@@ -16,7 +16,9 @@ import (
 
 func TestRecordsSurviveTheLossOfEachNode(t *testing.T) {
 	t.Parallel()
-	for name, end := range map[string]func(*partitatest.Cluster, ...int32){"stop": (*partitatest.Cluster).Stop, "kill": (*partitatest.Cluster).Kill} {
+	for name, end := range map[string]func(*partitatest.Cluster, ...int32){
+		"stop": (*partitatest.Cluster).Stop, "kill": (*partitatest.Cluster).Kill,
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			cluster := partitatest.Start(t, partitatest.Nodes(3), partitatest.Topic("t", 6))
@@ -121,9 +123,11 @@ func TestTooFewInSyncReplicasRefuseWrites(t *testing.T) {
 	u.readAll()
 }
 
-// strand leaves a partition with one running replica, which has five of its ten records. It returns that node and the other.
+// strand leaves a partition with one running replica, which has five of its ten records.
+// It returns that node and the other.
 func strand(t *testing.T) (u *user, stale, complete int32) {
-	cluster := partitatest.Start(t, partitatest.Nodes(3), partitatest.Settings("default.replication.factor=2"), partitatest.Topic("t", 1, "min.insync.replicas=1"))
+	cluster := partitatest.Start(t, partitatest.Nodes(3), partitatest.Settings("default.replication.factor=2"),
+		partitatest.Topic("t", 1, "min.insync.replicas=1"))
 	u = newUser(t, cluster, 1)
 	u.must(u.send(5, 10))
 	cluster.AwaitSync()
@@ -186,7 +190,8 @@ func TestThrottledReassignment(t *testing.T) {
 			}
 			listed, err := u.admin.ListPartitionReassignments(u.ctx, kadm.TopicsSet{"t": {0: {}}})
 			move := listed["t"][0]
-			u.must(err, equal("adding, then removing", slices.Concat(move.AddingReplicas, move.RemovingReplicas), []int32{to, from}))
+			u.must(err, equal("adding, then removing", slices.Concat(move.AddingReplicas, move.RemovingReplicas),
+				[]int32{to, from}))
 			u.must(u.assign())
 			u.awaitReplicas(from)
 			u.must(equal("second cancellation", []error{u.assign()}, []error{kerr.NoReassignmentInProgress}))

@@ -17,7 +17,8 @@ import (
 func TestAProducerSwitchesToAGrownTopicWithoutALostOrRepeatedRecord(t *testing.T) {
 	t.Parallel()
 	u := newUser(t, partitatest.Start(t, partitatest.Nodes(3), partitatest.Topic("t", 4)), 0)
-	producer := u.connect(kgo.DefaultProduceTopic("t"), kgo.MetadataMaxAge(time.Hour), kgo.DisableIdempotentWrite(), kgo.ProducerLinger(0))
+	producer := u.connect(kgo.DefaultProduceTopic("t"), kgo.MetadataMaxAge(time.Hour), kgo.DisableIdempotentWrite(),
+		kgo.ProducerLinger(0))
 	var sent int64
 	send := func() (highest int32) {
 		var records []*kgo.Record
@@ -34,7 +35,9 @@ func TestAProducerSwitchesToAGrownTopicWithoutALostOrRepeatedRecord(t *testing.T
 	send()
 	replies, err := u.admin.UpdatePartitions(u.ctx, 8, "t")
 	u.must(cmp.Or(err, replies.Error()))
-	testutil.Eventually(u.t, func() error { return equal("the highest partition written", []int32{send()}, []int32{7}) })
+	testutil.Eventually(u.t, func() error {
+		return equal("the highest partition written", []int32{send()}, []int32{7})
+	})
 
 	testutil.Eventually(u.t, func() error {
 		ends, err := u.admin.ListEndOffsets(u.ctx, "t")

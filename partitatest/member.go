@@ -36,7 +36,10 @@ func newMember(id int32, parent string, logger *slog.Logger) (*member, error) {
 		return nil, errors.Join(err, kafkaPort.release())
 	}
 	name := fmt.Sprint("node-", id)
-	return &member{id: id, dir: filepath.Join(parent, name), logger: logger.With("from", name), kafkaPort: kafkaPort, clusterPort: clusterPort}, nil
+	return &member{
+		id: id, dir: filepath.Join(parent, name), logger: logger.With("from", name), kafkaPort: kafkaPort,
+		clusterPort: clusterPort,
+	}, nil
 }
 
 // ownListener is for this package's own client, where the test's listener would ask it for a login or an ACL.
@@ -48,13 +51,17 @@ func (m *member) start(ctx context.Context, protocol string, settings []string) 
 	if err != nil {
 		return err
 	}
-	if b := static.Resolve(nil, nil); b.Listeners[0].TLS != nil || b.Listeners[0].SASL != nil || b.Security.ACL.Enforced() {
-		static, err = m.load(settings, listeners+","+ownListener+"://127.0.0.1:0", "listener.security.protocol.map="+ownListener+":PLAINTEXT")
+	if b := static.Resolve(nil, nil); b.Listeners[0].TLS != nil || b.Listeners[0].SASL != nil ||
+		b.Security.ACL.Enforced() {
+		static, err = m.load(settings, listeners+","+ownListener+"://127.0.0.1:0",
+			"listener.security.protocol.map="+ownListener+":PLAINTEXT")
 		if err != nil {
 			return err
 		}
 	}
-	m.running, err = node.Start(ctx, node.Options{Settings: static, Logger: m.logger, OwnListener: ownListener, Machine: node.Machine{Listen: listen}})
+	m.running, err = node.Start(ctx, node.Options{
+		Settings: static, Logger: m.logger, OwnListener: ownListener, Machine: node.Machine{Listen: listen},
+	})
 	return err
 }
 

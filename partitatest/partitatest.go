@@ -49,7 +49,10 @@ func Start(t testing.TB, options ...Option) *Cluster {
 		option.apply(&wanted)
 	}
 	log := &testLog{to: t.Output()}
-	c := &Cluster{t: t, dir: t.TempDir(), logger: slog.New(slog.NewTextHandler(log, nil)), protocol: wanted.protocol, settings: wanted.settings}
+	c := &Cluster{
+		t: t, dir: t.TempDir(), logger: slog.New(slog.NewTextHandler(log, nil)), protocol: wanted.protocol,
+		settings: wanted.settings,
+	}
 	t.Cleanup(func() {
 		defer log.close()
 		if err := each(c.members, (*member).close); err != nil {
@@ -150,13 +153,16 @@ func (c *Cluster) pick(ids []int32) []*member {
 			c.check(fmt.Errorf("there is no node %d; the ids are 1 to %d", id, len(c.members)))
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(c.members), func(m *member) bool { return len(ids) > 0 && !slices.Contains(ids, m.id) })
+	return slices.DeleteFunc(slices.Clone(c.members), func(m *member) bool {
+		return len(ids) > 0 && !slices.Contains(ids, m.id)
+	})
 }
 
 func (c *Cluster) start(members []*member) {
 	c.t.Helper()
 	limited, cancel := context.WithTimeoutCause(context.Background(), patience,
-		fmt.Errorf("no quorum formed within %v; a majority of the voters must run, so restart them in one call", patience))
+		fmt.Errorf("no quorum formed within %v; a majority of the voters must run, so restart them in one call",
+			patience))
 	defer cancel()
 	// The others would wait in vain for a node that failed.
 	ctx, abandon := context.WithCancelCause(limited)

@@ -18,14 +18,17 @@ import (
 
 func TestTopicsAndSettings(t *testing.T) {
 	t.Parallel()
-	u := newUser(t, partitatest.Start(t, partitatest.Topic("t", 2, "cleanup.policy=compact,delete"), partitatest.Settings("log.retention.ms=1234567")), 2)
+	u := newUser(t, partitatest.Start(t, partitatest.Topic("t", 2, "cleanup.policy=compact,delete"),
+		partitatest.Settings("log.retention.ms=1234567")), 2)
 	described, err := u.admin.DescribeTopicConfigs(u.ctx, "t")
 	u.must(err)
 	got := map[string]string{}
 	for _, setting := range described[0].Configs {
 		got[setting.Key] = setting.MaybeValue()
 	}
-	u.must(equal("settings", []string{got["cleanup.policy"], got["retention.ms"]}, []string{"compact,delete", "1234567"}), u.send(1, 0))
+	u.must(equal("settings", []string{got["cleanup.policy"], got["retention.ms"]}, []string{
+		"compact,delete", "1234567",
+	}), u.send(1, 0))
 }
 
 func TestOneNodeKeepsItsPortAndData(t *testing.T) {
@@ -78,7 +81,9 @@ func TestMistakesFailTheTest(t *testing.T) {
 	for want, mistake := range map[string]func(testing.TB){
 		"1 to 100 nodes, not 0": func(t testing.TB) { partitatest.Start(t, partitatest.Nodes(0)) },
 		"written NAME=VALUE":    func(t testing.TB) { partitatest.Start(t, partitatest.Topic("t", 1, "compact")) },
-		"listeners is chosen":   func(t testing.TB) { partitatest.Start(t, partitatest.Settings("listeners=PLAINTEXT://127.0.0.1:0")) },
+		"listeners is chosen": func(t testing.TB) {
+			partitatest.Start(t, partitatest.Settings("listeners=PLAINTEXT://127.0.0.1:0"))
+		},
 		"mean num.partitions?": func(t testing.TB) {
 			partitatest.Start(t, partitatest.Nodes(3), partitatest.Settings("num.partition=1"))
 		},
@@ -90,7 +95,8 @@ func TestMistakesFailTheTest(t *testing.T) {
 			defer close(ended)
 			mistake(test)
 		}()
-		if <-ended; !strings.Contains(test.reason, want) {
+		<-ended
+		if !strings.Contains(test.reason, want) {
 			t.Errorf("the test failed with %q, want %q", test.reason, want)
 		}
 	}
@@ -102,7 +108,8 @@ func BenchmarkFirstRecord(b *testing.B) {
 		b.Run(fmt.Sprint("nodes=", nodes), func(b *testing.B) {
 			for b.Loop() {
 				cluster := partitatest.Start(quiet{b}, partitatest.Nodes(nodes), partitatest.Topic("t", 3))
-				client, err := kgo.NewClient(kgo.SeedBrokers(cluster.Addrs()...), kgo.ConsumerGroup("g"), kgo.ConsumeTopics("t"))
+				client, err := kgo.NewClient(kgo.SeedBrokers(cluster.Addrs()...), kgo.ConsumerGroup("g"),
+					kgo.ConsumeTopics("t"))
 				if err != nil {
 					b.Fatal(err)
 				}

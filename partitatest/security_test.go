@@ -16,11 +16,15 @@ import (
 
 func TestSecuredCluster(t *testing.T) {
 	authority := certtest.NewAuthority(t)
-	cluster := partitatest.Start(t, partitatest.Nodes(3), partitatest.Topic("orders", 3), partitatest.SecurityProtocol("SASL_SSL"), partitatest.Settings(
-		"ssl.keystore.location="+authority.Issue(t, pkix.Name{CommonName: "node"}).StoreFile, "sasl.bootstrap.user=app", "sasl.bootstrap.password=right"))
+	cluster := partitatest.Start(t, partitatest.Nodes(3), partitatest.Topic("orders", 3),
+		partitatest.SecurityProtocol("SASL_SSL"), partitatest.Settings(
+			"ssl.keystore.location="+authority.Issue(t, pkix.Name{CommonName: "node"}).StoreFile,
+			"sasl.bootstrap.user=app", "sasl.bootstrap.password=right"))
 	connect := func(password string) *kgo.Client {
-		client, err := kgo.NewClient(kgo.SeedBrokers(cluster.Addrs()...), kgo.DialTLSConfig(&tls.Config{RootCAs: authority.Pool()}),
-			kgo.SASL(scram.Auth{User: "app", Pass: password}.AsSha512Mechanism()), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+		client, err := kgo.NewClient(kgo.SeedBrokers(cluster.Addrs()...),
+			kgo.DialTLSConfig(&tls.Config{RootCAs: authority.Pool()}),
+			kgo.SASL(scram.Auth{User: "app", Pass: password}.AsSha512Mechanism()),
+			kgo.RecordPartitioner(kgo.ManualPartitioner()))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -30,7 +34,8 @@ func TestSecuredCluster(t *testing.T) {
 	cluster.AwaitSync()
 	client := connect("right")
 	for partition := range int32(3) {
-		if err := client.ProduceSync(t.Context(), &kgo.Record{Topic: "orders", Partition: partition}).FirstErr(); err != nil {
+		if err := client.ProduceSync(t.Context(), &kgo.Record{Topic: "orders", Partition: partition}).FirstErr(); err !=
+			nil {
 			t.Fatal(err)
 		}
 	}
@@ -47,7 +52,8 @@ func TestClusterWithACLs(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer client.Close()
-	if err := client.ProduceSync(t.Context(), &kgo.Record{Topic: "orders"}).FirstErr(); !errors.Is(err, kerr.TopicAuthorizationFailed) {
+	if err := client.ProduceSync(t.Context(), &kgo.Record{Topic: "orders"}).FirstErr(); !errors.Is(err,
+		kerr.TopicAuthorizationFailed) {
 		t.Fatalf("the test's own client got %v", err)
 	}
 }

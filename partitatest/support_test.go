@@ -32,16 +32,20 @@ func newUser(t *testing.T, cluster *partitatest.Cluster, partitions int) *user {
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
 	t.Cleanup(cancel)
 	u := &user{t: t, ctx: ctx, cluster: cluster, sent: make([]int, partitions)}
-	u.client = u.connect(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.ProducerLinger(0))
+	u.client = u.connect(kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.ProducerLinger(0))
 	u.admin = kadm.NewClient(u.client)
 	return u
 }
 
-// connect shortens the back-off, to save time. The retries then need a higher count to last as long as the default ones do.
+// connect shortens the back-off, to save time.
+// The retries then need a higher count to last as long as the default ones do.
 func (u *user) connect(options ...kgo.Opt) *kgo.Client {
 	u.t.Helper()
-	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(u.cluster.Addrs()...), kgo.MetadataMinAge(10*time.Millisecond),
-		kgo.RetryBackoffFn(func(int) time.Duration { return 20 * time.Millisecond }), kgo.RequestRetries(1000), kgo.FetchMaxWait(100*time.Millisecond))...)
+	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(u.cluster.Addrs()...),
+		kgo.MetadataMinAge(10*time.Millisecond),
+		kgo.RetryBackoffFn(func(int) time.Duration { return 20 * time.Millisecond }), kgo.RequestRetries(1000),
+		kgo.FetchMaxWait(100*time.Millisecond))...)
 	u.must(err)
 	u.t.Cleanup(client.Close)
 	return client
@@ -59,7 +63,10 @@ func (u *user) send(count, size int) error {
 	var records []*kgo.Record
 	for partition := range u.sent {
 		for range count {
-			records = append(records, &kgo.Record{Topic: "t", Partition: int32(partition), Key: []byte(strconv.Itoa(u.sent[partition])), Value: make([]byte, size)})
+			records = append(records, &kgo.Record{
+				Topic: "t", Partition: int32(partition), Key: []byte(strconv.Itoa(u.sent[partition])),
+				Value: make([]byte, size),
+			})
 			u.sent[partition]++
 		}
 	}
@@ -76,7 +83,8 @@ func (u *user) read(consumer *kgo.Client, next []int) {
 		}
 		for _, r := range fetches.Records() {
 			if want := next[r.Partition]; r.Offset != int64(want) || string(r.Key) != strconv.Itoa(want) {
-				u.t.Fatalf("partition %d has record %s at offset %d, where %d is next", r.Partition, r.Key, r.Offset, want)
+				u.t.Fatalf("partition %d has record %s at offset %d, where %d is next",
+					r.Partition, r.Key, r.Offset, want)
 			}
 			next[r.Partition]++
 		}
@@ -118,7 +126,8 @@ func (u *user) awaitReplicas(replicas ...int32) {
 	u.t.Helper()
 	testutil.Eventually(u.t, func() error {
 		p := u.state()
-		return cmp.Or(equal("replicas", p.Replicas, replicas), equal("in sync", slices.Sorted(slices.Values(p.ISR)), slices.Sorted(slices.Values(replicas))))
+		return cmp.Or(equal("replicas", p.Replicas, replicas),
+			equal("in sync", slices.Sorted(slices.Values(p.ISR)), slices.Sorted(slices.Values(replicas))))
 	})
 }
 

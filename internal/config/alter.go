@@ -48,7 +48,8 @@ func (b *Broker) AlterTopic(current Overrides, changes []Change) (Overrides, err
 func (b *Broker) AlterNode(current Overrides, changes []Change) (Overrides, error) {
 	if slices.ContainsFunc(changes, func(c Change) bool { return c.Name == minInsyncName }) {
 		// A partition's guarantee would change whenever its leader did.
-		return nil, kafka.Errorf(kerr.InvalidConfig, "%s cannot differ by node; set it for a topic or for the cluster", minInsyncName)
+		return nil, kafka.Errorf(kerr.InvalidConfig, "%s cannot differ by node; set it for a topic or for the cluster",
+			minInsyncName)
 	}
 	below := layers{cluster: b.layers.cluster, static: b.layers.static}
 	next, err := apply(current, changes, brokerSetting, below)
@@ -94,7 +95,8 @@ func apply(current Overrides, changes []Change, find finder, below layers) (Over
 			}
 			next[change.Name] = edited
 		default:
-			return nil, kafka.Errorf(kerr.InvalidRequest, "operation %d on %s is none of set, delete, append and subtract", change.Op, quote(change.Name))
+			return nil, kafka.Errorf(kerr.InvalidRequest,
+				"operation %d on %s is none of set, delete, append and subtract", change.Op, quote(change.Name))
 		}
 		if row, _ := find(change.Name); row.isHollowAs(next[change.Name]) && row.ofTopics {
 			delete(next, change.Name)

@@ -23,7 +23,9 @@ const (
 func TestDynamicLayers(t *testing.T) {
 	static := mustLoad(t, Sources{Flags: flags("log.retention.minutes=1", "max.connections=5")})
 	b := static.Resolve(
-		Overrides{"log.retention.ms": "2", "max.connections": "6", "producer.id.expiration.ms": "7", "log.sync": "false"},
+		Overrides{
+			"log.retention.ms": "2", "max.connections": "6", "producer.id.expiration.ms": "7", "log.sync": "false",
+		},
 		Overrides{"max.connections": "8", "log.retention.ms": "no longer valid"},
 	)
 	testutil.DeepEqual(t, b.MaxConnections, 8)
@@ -35,11 +37,14 @@ func TestDynamicLayers(t *testing.T) {
 
 func TestEveryTopicSettingReachesItsField(t *testing.T) {
 	got := brokerWith(t).Topic(Overrides{
-		"cleanup.policy": "compact", "retention.ms": "1", "retention.bytes": "2", "segment.bytes": "3000000", "segment.ms": "4",
+		"cleanup.policy": "compact", "retention.ms": "1", "retention.bytes": "2", "segment.bytes": "3000000",
+		"segment.ms":           "4",
 		"index.interval.bytes": "5", "max.message.bytes": "6", "message.timestamp.type": "LogAppendTime",
 		"message.timestamp.before.max.ms": "7", "message.timestamp.after.max.ms": "8", "delete.retention.ms": "9",
-		"min.compaction.lag.ms": "10", "max.compaction.lag.ms": "11", "min.cleanable.dirty.ratio": "0.25", "min.insync.replicas": "12",
-		"growth.order": "off", "growth.nudge": "off", "growth.quiet.ms": "13", "growth.hold.max.ms": "14", "growth.hold.grace.ms": "15", "growth.hold.new.groups": "true",
+		"min.compaction.lag.ms": "10", "max.compaction.lag.ms": "11", "min.cleanable.dirty.ratio": "0.25",
+		"min.insync.replicas": "12",
+		"growth.order":        "off", "growth.nudge": "off", "growth.quiet.ms": "13", "growth.hold.max.ms": "14",
+		"growth.hold.grace.ms": "15", "growth.hold.new.groups": "true",
 	})
 	testutil.DeepEqual(t, got, Topic{
 		Compact: true, RetentionMs: 1, RetentionBytes: 2, SegmentBytes: 3_000_000, SegmentMs: 4, IndexIntervalBytes: 5,
@@ -74,7 +79,9 @@ func TestAlterTopic(t *testing.T) {
 
 // Starting from Kafka's default instead would switch deletion on for a topic that never had it.
 func TestAppendStartsFromTheInheritedList(t *testing.T) {
-	next, err := brokerWith(t, "log.cleanup.policy=compact").AlterTopic(nil, []Change{{"cleanup.policy", opAppend, "compact"}})
+	next, err := brokerWith(t, "log.cleanup.policy=compact").AlterTopic(nil, []Change{
+		{"cleanup.policy", opAppend, "compact"},
+	})
 	testutil.DeepEqual(t, err, nil)
 	testutil.DeepEqual(t, next, Overrides{"cleanup.policy": "compact"})
 }
@@ -106,7 +113,9 @@ func TestAlterBroker(t *testing.T) {
 	b := brokerWith(t, "log.cleaner.min.compaction.lag.ms=10")
 	for _, alter := range []func(Overrides, []Change) (Overrides, error){b.AlterNode, b.AlterCluster} {
 		current := Overrides{"num.io.threads": "9"}
-		next, err := alter(current, []Change{{"log.cleanup.policy", opAppend, "compact"}, {"num.io.threads", opDelete, ""}})
+		next, err := alter(current, []Change{
+			{"log.cleanup.policy", opAppend, "compact"}, {"num.io.threads", opDelete, ""},
+		})
 		testutil.DeepEqual(t, err, nil)
 		testutil.DeepEqual(t, next, Overrides{"log.cleanup.policy": "delete,compact"})
 		testutil.DeepEqual(t, current, Overrides{"num.io.threads": "9"})
@@ -140,7 +149,8 @@ func TestAcceptedTopicSettingsSurviveARoundTrip(t *testing.T) {
 	b := brokerWith(t)
 	rapid.Check(t, func(t *rapid.T) {
 		row := rapid.SampledFrom(topicTable.sorted).Draw(t, "row")
-		raw := rapid.OneOf(rapid.String(), rapid.StringMatching(` ?([-+]?\d{1,20}|0?\.\d{1,9}|TRUE|(compact ?,)?delete) ?`)).Draw(t, "raw")
+		raw := rapid.OneOf(rapid.String(),
+			rapid.StringMatching(` ?([-+]?\d{1,20}|0?\.\d{1,9}|TRUE|(compact ?,)?delete) ?`)).Draw(t, "raw")
 		own := Overrides{row.name: raw}
 		if b.CheckTopic(own) != nil {
 			return
@@ -151,7 +161,8 @@ func TestAcceptedTopicSettingsSurviveARoundTrip(t *testing.T) {
 				again[entry.Name] = *entry.Value
 			}
 		}
-		if err := b.CheckTopic(again); err != nil || (len(again) == 0) != WithoutEffect(row.name, raw) || b.Topic(again) != b.Topic(own) {
+		if err := b.CheckTopic(again); err != nil || (len(again) == 0) != WithoutEffect(row.name, raw) ||
+			b.Topic(again) != b.Topic(own) {
 			t.Fatalf("%v is described as %v: %v", own, again, err)
 		}
 	})

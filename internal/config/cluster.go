@@ -26,7 +26,9 @@ func nodeIDIn(a Assignment) (string, error) {
 		if parts := numberedName.FindStringSubmatch(name); parts != nil {
 			return parts[1], nil
 		}
-		return "", fmt.Errorf("%s cannot be %s: it must be a number, a name that ends in one such as partita-0, or the word hostname", a.Name, quote(name))
+		return "", fmt.Errorf(
+			"%s cannot be %s: it must be a number, a name that ends in one such as partita-0, or the word hostname",
+			a.Name, quote(name))
 	}
 	host, err := os.Hostname()
 	if err != nil {
@@ -35,7 +37,9 @@ func nodeIDIn(a Assignment) (string, error) {
 	if parts := numberedName.FindStringSubmatch(host); parts != nil {
 		return parts[1], nil
 	}
-	return "", fmt.Errorf("%s is hostname, but this machine's name %s does not end in a number as partita-0 does; give a number", a.Name, quote(host))
+	return "", fmt.Errorf(
+		"%s is hostname, but this machine's name %s does not end in a number as partita-0 does; give a number",
+		a.Name, quote(host))
 }
 
 // settleCluster finds the other nodes, and this node's addresses among them.
@@ -43,20 +47,24 @@ func (s *Static) settleCluster(r *reading) (err error) {
 	set := r.set
 	m := membership{set.get(peersName), set.get(joinName), set.get(clusterListenerName)}
 	if len(words(m.peers.Value+","+m.join.Value)) == 0 {
-		if m, err = r.fromKafkaQuorum(s.Resolve(nil, nil).NodeID, m); err != nil {
+		m, err = r.fromKafkaQuorum(s.Resolve(nil, nil).NodeID, m)
+		if err != nil {
 			return err
 		}
 		s.fromVoters = m.peers.Name == votersName || m.join.Name == votersName
 	}
 	peers, join := m.peers, m.join
-	if s.peers, err = parsePeers(peers); err != nil {
+	s.peers, err = parsePeers(peers)
+	if err != nil {
 		return err
 	}
-	if s.join, err = parseJoin(join); err != nil {
+	s.join, err = parseJoin(join)
+	if err != nil {
 		return err
 	}
 	if len(s.peers) > 0 && len(s.join) > 0 {
-		return join.errorf("%s and %s are both set; keep the peers on a node that founds the cluster, and join on one that is added later", peersName, joinName)
+		return join.errorf("%s and %s are both set; keep the peers on a node that founds the cluster, "+
+			"and join on one that is added later", peersName, joinName)
 	}
 	own, err := s.ownPeerAddress(peers)
 	if err != nil {
@@ -64,14 +72,16 @@ func (s *Static) settleCluster(r *reading) (err error) {
 	}
 	s.clusterListen = cmp.Or(m.listener.Value, own)
 	advertised := set.get(clusterAdvertisedName)
-	const needsPort = "%s needs a cluster port on this node; add --cluster-listen HOST:PORT, or set " + clusterListenerName
+	const needsPort = "%s needs a cluster port on this node; add --cluster-listen HOST:PORT, or set " +
+		clusterListenerName
 	switch {
 	case s.clusterListen == "" && len(s.join) > 0:
 		return join.errorf(needsPort, joinName)
 	case s.clusterListen == "" && advertised.Value != "":
 		return advertised.errorf(needsPort, clusterAdvertisedName)
 	case advertised.Value != "":
-		if s.clusterAdvertise, err = parseRemote(advertised.Value); err != nil {
+		s.clusterAdvertise, err = parseRemote(advertised.Value)
+		if err != nil {
 			return advertised.errorf("%s cannot be %s: %w", advertised.Name, quote(advertised.Value), err)
 		}
 	case own != "":
@@ -90,7 +100,8 @@ func (s *Static) ownPeerAddress(a Assignment) (string, error) {
 	id := s.Resolve(nil, nil).NodeID
 	i := slices.IndexFunc(s.peers, func(p Peer) bool { return p.ID == id })
 	if i < 0 {
-		return "", a.errorf("%s does not list this node, whose id is %d; give its id with --node-id, or use --join to add it to a running cluster", a.Name, id)
+		return "", a.errorf("%s does not list this node, whose id is %d; give its id with --node-id, "+
+			"or use --join to add it to a running cluster", a.Name, id)
 	}
 	return s.peers[i].Address, nil
 }
@@ -102,7 +113,8 @@ func withoutWildcard(a Assignment) (string, error) {
 		addr.host, err = os.Hostname()
 	}
 	if err != nil {
-		return "", a.errorf("%s gives no address for other nodes to use (%w); set %s", a.Name, err, clusterAdvertisedName)
+		return "", a.errorf("%s gives no address for other nodes to use (%w); set %s",
+			a.Name, err, clusterAdvertisedName)
 	}
 	return addr.String(), nil
 }
@@ -116,10 +128,12 @@ func parsePeers(a Assignment) ([]Peer, error) {
 		}
 		for _, earlier := range peers {
 			if earlier.ID == peer.ID {
-				return nil, a.errorf("%s lists node %d twice; give each node one entry and an id of its own", a.Name, peer.ID)
+				return nil, a.errorf("%s lists node %d twice; give each node one entry and an id of its own",
+					a.Name, peer.ID)
 			}
 			if strings.EqualFold(earlier.Address, peer.Address) {
-				return nil, a.errorf("%s has %s for both node %d and node %d; give each node an address of its own", a.Name, peer.Address, earlier.ID, peer.ID)
+				return nil, a.errorf("%s has %s for both node %d and node %d; give each node an address of its own",
+					a.Name, peer.Address, earlier.ID, peer.ID)
 			}
 		}
 		peers = append(peers, peer)
@@ -182,7 +196,8 @@ func (s *Static) checkTimeouts(set assigned) error {
 	for _, name := range []string{sessionName, leaseName} {
 		if timeout := set.get(name).Value; number(timeout) < 2*number(heartbeat) {
 			a, _ := set.first(name, heartbeatName)
-			return a.errorf("%s (%s) must be at least twice %s (%s), or healthy nodes would count as lost", name, timeout, heartbeatName, heartbeat)
+			return a.errorf("%s (%s) must be at least twice %s (%s), or healthy nodes would count as lost",
+				name, timeout, heartbeatName, heartbeat)
 		}
 	}
 	return nil

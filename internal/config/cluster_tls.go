@@ -25,7 +25,8 @@ func clusterTLSRows() []*setting {
 	return []*setting{
 		{
 			name: clusterChainName, kind: text,
-			doc:       "The PEM file with the certificate that this node shows to other nodes, and its key unless that has a file of its own.",
+			doc: "The PEM file with the certificate that this node shows to other nodes, " +
+				"and its key unless that has a file of its own.",
 			setBroker: func(b *Broker, v value) { b.ClusterTLS.ChainFile = v.text },
 		},
 		{
@@ -53,13 +54,20 @@ func clusterTLSRows() []*setting {
 
 // checkClusterTLS refuses half of the settings, and an open port that nobody asked for.
 func (s *Static) checkClusterTLS(set assigned, m membership) error {
-	chain, key, trusted, names := set.get(clusterChainName), set.get(clusterKeyName), set.get(clusterTrustedName), set.get(clusterNamesName)
-	const needsChain = "%s is set, but this node has no certificate for the cluster port; name its PEM file in " + clusterChainName
+	chain := set.get(clusterChainName)
+	key := set.get(clusterKeyName)
+	trusted := set.get(clusterTrustedName)
+	names := set.get(clusterNamesName)
+	const needsChain = "%s is set, but this node has no certificate for the cluster port; name its PEM file in " +
+		clusterChainName
 	switch {
 	case chain.Value != "" && trusted.Value == "":
-		return chain.errorf("%s is set, but no authority vouches for other nodes; name its PEM file in %s", chain.Name, clusterTrustedName)
+		return chain.errorf("%s is set, but no authority vouches for other nodes; name its PEM file in %s",
+			chain.Name, clusterTrustedName)
 	case chain.Value != "" && len(words(names.Value)) == 0:
-		return names.errorf("%s is empty, so no certificate would be a node's; name what the nodes' certificates carry, or remove it", names.Name)
+		return names.errorf(
+			"%s is empty, so no certificate would be a node's; name what the nodes' certificates carry, or remove it",
+			names.Name)
 	case chain.Value != "":
 		return nil
 	case key.Value != "":

@@ -12,11 +12,13 @@ const withClusterTLS = "cluster.ssl.keystore.location=node.pem cluster.ssl.trust
 func TestClusterPortNeedsTLSOffLoopback(t *testing.T) {
 	for _, exposed := range []string{
 		"cluster.listener=:1", "cluster.listener=0.0.0.0:1", "cluster.listener=[::]:1", "cluster.listener=192.0.2.1:1",
-		"cluster.listener=localhost.example.com:1", "cluster.peers=1@a:1", "cluster.peers=1@127.0.0.1:1 cluster.listener=:1",
+		"cluster.listener=localhost.example.com:1", "cluster.peers=1@a:1",
+		"cluster.peers=1@127.0.0.1:1 cluster.listener=:1",
 	} {
 		_, err := Load(Sources{Flags: flags(strings.Fields(exposed)...)})
 		wantError(t, err, "--set: ", "has no TLS", "cluster.allow.plaintext=true")
-		testutil.DeepEqual(t, brokerWith(t, strings.Fields(exposed+" cluster.allow.plaintext=TRUE")...).ClusterTLS.ChainFile, "")
+		testutil.DeepEqual(t,
+			brokerWith(t, strings.Fields(exposed+" cluster.allow.plaintext=TRUE")...).ClusterTLS.ChainFile, "")
 		testutil.DeepEqual(t, brokerWith(t, strings.Fields(exposed+" "+withClusterTLS)...).ClusterTLS,
 			ClusterTLS{ChainFile: "node.pem", TrustedFile: "ca.pem", NodeNames: []string{"partita-node"}})
 	}

@@ -69,7 +69,9 @@ func (b *Broker) DescribeCluster() []Entry {
 	entries := describeBroker(slices.Sorted(maps.Keys(b.layers.cluster)), layers{cluster: b.layers.cluster})
 	entries = slices.DeleteFunc(entries, func(e Entry) bool { return e.Source == kmsg.ConfigSourceDefaultConfig })
 	for i := range entries {
-		entries[i].Synonyms = slices.DeleteFunc(entries[i].Synonyms, func(s Synonym) bool { return s.Source == kmsg.ConfigSourceDefaultConfig })
+		entries[i].Synonyms = slices.DeleteFunc(entries[i].Synonyms, func(s Synonym) bool {
+			return s.Source == kmsg.ConfigSourceDefaultConfig
+		})
 	}
 	return entries
 }

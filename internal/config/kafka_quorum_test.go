@@ -10,7 +10,9 @@ import (
 
 // combined is the file of node 1, which is a broker and a controller, with further lines.
 func combined(t *testing.T, lines string) string {
-	return fileWith(t, "process.roles=broker,controller\nnode.id=1\ncontroller.listener.names=C\n"+strings.Join(strings.Fields(lines), "\n"))
+	return fileWith(t,
+		"process.roles=broker,controller\nnode.id=1\ncontroller.listener.names=C\n"+
+			strings.Join(strings.Fields(lines), "\n"))
 }
 
 const (
@@ -34,25 +36,34 @@ func TestKafkaQuorumPlacesTheNode(t *testing.T) {
 		localVoters + "listener.security.protocol.map=C:SSL" + clusterTLS: local,
 		remoteVoters + openPort:                                           remote,
 		remoteVoters + clusterTLS:                                         remote,
-		remoteVoters + "cluster.listener=localhost:5":                     "localhost:5 as a:1, peers [{1 a:1} {2 b:1}], join []",
+		remoteVoters + "cluster.listener=localhost:5": "localhost:5 as a:1, peers [{1 a:1} " +
+			"{2 b:1}], join []",
 
-		remoteVoters + brokerOnly + "cluster.listener=localhost:5": "localhost:5 as localhost:5, peers [], join [a:1 b:1]",
+		remoteVoters + brokerOnly + "cluster.listener=localhost:5": "localhost:5 as localhost:5, " +
+			"peers [], join [a:1 b:1]",
 
 		// Partita's own settings win.
-		remoteVoters + "cluster.peers=1@localhost:5,3@localhost:6":     "localhost:5 as localhost:5, peers [{1 localhost:5} {3 localhost:6}], join []",
-		remoteVoters + "cluster.join=c:1 cluster.listener=localhost:5": "localhost:5 as localhost:5, peers [], join [c:1]",
+		remoteVoters + "cluster.peers=1@localhost:5,3@localhost:6": "localhost:5 as localhost:5, " +
+			"peers [{1 localhost:5} {3 localhost:6}], join []",
+		remoteVoters + "cluster.join=c:1 cluster.listener=localhost:5": "localhost:5 as localhost:5, " +
+			"peers [], join [c:1]",
 
-		"process.roles= zookeeper.connect=z:1 cluster.peers=1@localhost:5,3@localhost:6": "localhost:5 as localhost:5, peers [{1 localhost:5} {3 localhost:6}], join []",
+		"process.roles= zookeeper.connect=z:1 cluster.peers=1@localhost:5,3@localhost:6": "localhost:5 as " +
+			"localhost:5, peers [{1 localhost:5} {3 localhost:6}], join []",
 
 		// A quorum of one opens no port, so it needs no TLS.
 		remoteVoters + "controller.quorum.voters=1@kafka:1":                                      alone,
 		remoteVoters + "controller.quorum.voters=1@0.0.0.0:1,":                                   alone,
 		remoteVoters + "controller.quorum.voters=1@kafka:1 listener.security.protocol.map=C:SSL": alone,
 
-		"listeners=PLAINTEXT://:9,C://:1 controller.quorum.bootstrap.servers=localhost:1":                                      alone,
-		"listeners=PLAINTEXT://:9,C://127.0.0.1:1 controller.quorum.bootstrap.servers=localhost:1":                             alone,
-		"listeners=PLAINTEXT://:9,C://:1 controller.quorum.bootstrap.servers=kafka:1 advertised.listeners=PLAINTEXT://kafka:9": alone,
-		"listeners=PLAINTEXT://:9,C://:1 controller.quorum.bootstrap.servers=kafka:2 advertised.listeners=C://kafka:2":         alone,
+		"listeners=PLAINTEXT://:9,C://:1 " +
+			"controller.quorum.bootstrap.servers=localhost:1": alone,
+		"listeners=PLAINTEXT://:9,C://127.0.0.1:1 " +
+			"controller.quorum.bootstrap.servers=localhost:1": alone,
+		"listeners=PLAINTEXT://:9,C://:1 controller.quorum.bootstrap.servers=kafka:1 " +
+			"advertised.listeners=PLAINTEXT://kafka:9": alone,
+		"listeners=PLAINTEXT://:9,C://:1 controller.quorum.bootstrap.servers=kafka:2 " +
+			"advertised.listeners=C://kafka:2": alone,
 	} {
 		static, err := Load(Sources{File: combined(t, lines)})
 		if err != nil {
@@ -72,7 +83,9 @@ func TestListenFlagLeavesTheControllerListener(t *testing.T) {
 }
 
 func TestVotersThatYieldAreReported(t *testing.T) {
-	static := mustLoad(t, Sources{File: combined(t, remoteVoters), Flags: flags("cluster.peers=1@localhost:5,3@localhost:6")})
+	static := mustLoad(t, Sources{
+		File: combined(t, remoteVoters), Flags: flags("cluster.peers=1@localhost:5,3@localhost:6"),
+	})
 	testutil.DeepEqual(t, static.Ignored(), []string{votersName, rolesName})
 	testutil.DeepEqual(t, static.Resolve(nil, nil).FromVoters, false)
 }
@@ -96,10 +109,16 @@ func TestKafkaClustersThatCannotBeFounded(t *testing.T) {
 		"controller.quorum.voters=1@a:1,b:1":                    {`controller.quorum.voters cannot have "b:1"`},
 		remoteVoters:                                            {`the cluster port ":1" has no TLS`, openPort},
 
-		localVoters + "listener.security.protocol.map=C:SSL":            {"asks for SSL between nodes", clusterChainName},
-		localVoters + "listener.security.protocol.map=C:SASL_PLAINTEXT": {"asks for SASL_PLAINTEXT between nodes", openPort},
-		localVoters + "security.inter.broker.protocol=SASL_SSL":         {"security.inter.broker.protocol asks for SASL_SSL"},
-		localVoters + "inter.broker.listener.name=ssl":                  {"inter.broker.listener.name asks for SSL"},
+		localVoters + "listener.security.protocol.map=C:SSL": {
+			"asks for SSL between nodes", clusterChainName,
+		},
+		localVoters + "listener.security.protocol.map=C:SASL_PLAINTEXT": {
+			"asks for SASL_PLAINTEXT between nodes", openPort,
+		},
+		localVoters + "security.inter.broker.protocol=SASL_SSL": {
+			"security.inter.broker.protocol asks for SASL_SSL",
+		},
+		localVoters + "inter.broker.listener.name=ssl": {"inter.broker.listener.name asks for SSL"},
 	} {
 		_, err := Load(Sources{File: combined(t, lines)})
 		wantError(t, err, append(want, `server.properties": `)...)

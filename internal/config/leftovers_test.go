@@ -10,10 +10,13 @@ import (
 )
 
 func TestLeftoversAreLoggedAndPassedOver(t *testing.T) {
-	names := strings.Fields(`controller.message.queue.size replica.lag.max.messages kafka.timeline.metrics.port kafka.ganglia.metrics.host
+	names := strings.Fields(
+		`controller.message.queue.size replica.lag.max.messages kafka.timeline.metrics.port kafka.ganglia.metrics.host
 		external.kafka.metrics.exclude.prefix producer.metrics.enable fetch.message.max.bytes max.request.size consumer.timeout.ms
 		metadata.broker.list broker.list bootstrap.servers cluster.id group.id principal.to.local.class num.io.thread segment.index.bytes wibble`)
-	static := mustLoad(t, Sources{File: fileWith(t, "num.partitions=3\n"+strings.Join(names, "=1\n")+"=1\nhunter2\nMIIhunter2xQ==\n")})
+	static := mustLoad(t, Sources{
+		File: fileWith(t, "num.partitions=3\n"+strings.Join(names, "=1\n")+"=1\nhunter2\nMIIhunter2xQ==\n"),
+	})
 	testutil.DeepEqual(t, static.values, Overrides{"num.partitions": "3"})
 	wantReport(t, static, names...)
 }
@@ -54,11 +57,17 @@ func TestOnlyAFileMayHaveLeftovers(t *testing.T) {
 
 func TestAllFaultsAreReportedAtOnce(t *testing.T) {
 	_, err := Load(Sources{
-		File:    fileWith(t, "num.partition=3\nlog.sync=yes\nnode.id=one\nlog.dirs=/a,/b\nlisteners=:9092\ncreate.topic.policy.class.name=P\ncluster.peers=2@a:1\n"),
+		File: fileWith(t,
+			"num.partition=3\nlog.sync=yes\nnode.id=one\nlog.dirs=/a,/b\nlisteners=:9092\n"+
+				"create.topic.policy.class.name=P\ncluster.peers=2@a:1\n"),
 		Environ: []string{"PARTITA_ACL_ENABLED=true"},
 	})
-	faults := []string{`"num.partition"`, "log.sync", "node.id", "names 2 directories", "NAME://HOST:PORT", "no policy", "PARTITA_ACL_ENABLED"}
-	if wantError(t, err, faults...); err != nil {
+	faults := []string{
+		`"num.partition"`, "log.sync", "node.id", "names 2 directories", "NAME://HOST:PORT", "no policy",
+		"PARTITA_ACL_ENABLED",
+	}
+	wantError(t, err, faults...)
+	if err != nil {
 		testutil.DeepEqual(t, strings.Count(err.Error(), "\n")+1, len(faults))
 	}
 }
@@ -66,12 +75,15 @@ func TestAllFaultsAreReportedAtOnce(t *testing.T) {
 // Load goes on after a fault, so every later step must stand whatever the earlier ones left.
 func TestAnyMixOfSettingsLoadsOrIsRefused(t *testing.T) {
 	names := []string{
-		listenersName, advertisedName, protocolMapName, controllerNamesName, rolesName, votersName, controllersName, zooKeeperName, nodeIDName,
-		brokerIDName, dataDirsName, peersName, joinName, clusterListenerName, mechanismsName, "listener.name.c." + plainUsersName,
+		listenersName, advertisedName, protocolMapName, controllerNamesName, rolesName, votersName, controllersName,
+		zooKeeperName, nodeIDName,
+		brokerIDName, dataDirsName, peersName, joinName, clusterListenerName, mechanismsName,
+		"listener.name.c." + plainUsersName,
 		"listener.name.C.LISTENERS", "listener.name.c.PLAIN.x", "listener.name..", "inter.broker.listener.name",
 	}
 	values := []string{
-		"", ",", "1", "C", "x y", "broker", "broker,controller", "C:SASL_SSL", "C:SASL_PLAINTEXT", "C://:1", "C://:1,PLAINTEXT://:2", "PLAIN",
+		"", ",", "1", "C", "x y", "broker", "broker,controller", "C:SASL_SSL", "C:SASL_PLAINTEXT", "C://:1",
+		"C://:1,PLAINTEXT://:2", "PLAIN",
 		"1@localhost:1", "1@localhost:1,2@a:2", "1@,2@", "01@a:1,2@b:1", "localhost:1", plainModule + "user_a=b;",
 	}
 	rapid.Check(t, func(t *rapid.T) {

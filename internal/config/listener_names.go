@@ -62,7 +62,10 @@ func listenerSetting(name string) (*setting, error) {
 			return nil, fmt.Errorf("%s is not a broker setting; did you mean it to end in %s?", name, meant)
 		}
 	}
-	row.name, row.def, row.unlisted, row.synonyms = strings.ToLower(name), nil, true, []*setting{row}
+	row.name = strings.ToLower(name)
+	row.def = nil
+	row.unlisted = true
+	row.synonyms = []*setting{row}
 	return row, nil
 }
 

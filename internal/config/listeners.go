@@ -96,7 +96,8 @@ func (s *Static) settleListeners(set assigned) error {
 		return err
 	}
 	if len(own) == 0 {
-		return listeners.errorf("%s has no listener for clients; add one, such as PLAINTEXT://localhost:9092", listenersName)
+		return listeners.errorf("%s has no listener for clients; add one, such as PLAINTEXT://localhost:9092",
+			listenersName)
 	}
 	for _, l := range own {
 		settled, err := listenerView{set, l.name}.secure(protocols[l.name])
@@ -118,17 +119,23 @@ func (s *Static) settleAdvertised(set assigned, protocols map[string]string) err
 	for _, public := range all {
 		i := s.findListener(public.name)
 		// With one of each there is no doubt, unless the advertised name promises other security.
-		if len(all) == 1 && len(s.listeners) == 1 && (strings.HasPrefix(a.Value, unnamed) || protocols[public.name] == protocols[s.listeners[0].Name]) {
+		if len(all) == 1 && len(s.listeners) == 1 &&
+			(strings.HasPrefix(a.Value, unnamed) || protocols[public.name] == protocols[s.listeners[0].Name]) {
 			i = 0
 		}
 		switch {
 		case i < 0:
-			return a.errorf("%s has the listener %s, which %s lacks; write NAME://HOST:PORT with one of its names", advertisedName, public.name, listenersName)
+			return a.errorf("%s has the listener %s, which %s lacks; write NAME://HOST:PORT with one of its names",
+				advertisedName, public.name, listenersName)
 		case public.isWildcard() || public.port == 0:
-			return a.errorf("%s has %s, which no client can connect to; give the host and port at which clients reach this node", advertisedName, public)
+			return a.errorf(
+				"%s has %s, which no client can connect to; give the host and port at which clients reach this node",
+				advertisedName, public)
 		case public.host == "":
-			if public.host, err = os.Hostname(); err != nil {
-				return a.errorf("%s has no host, and this machine's name is unknown (%w); give one", advertisedName, err)
+			public.host, err = os.Hostname()
+			if err != nil {
+				return a.errorf("%s has no host, and this machine's name is unknown (%w); give one",
+					advertisedName, err)
 			}
 		}
 		s.listeners[i].Advertise = public.String()
@@ -149,10 +156,12 @@ func (set assigned) clientListeners(a Assignment, protocols map[string]string) (
 			return nil, a.errorf("%s cannot have %s: %w", a.Name, quote(strings.TrimPrefix(item, unnamed)), err)
 		case set.isControllerListener(l.name):
 		case protocols[l.name] == "":
-			return nil, a.errorf("%[1]s has the listener %[2]s, whose protocol is unknown; add %[2]s:PLAINTEXT to %[3]s (or SSL, SASL_PLAINTEXT or SASL_SSL), or name it in %[4]s if it is a controller's",
+			return nil, a.errorf("%[1]s has the listener %[2]s, whose protocol is unknown; add %[2]s:PLAINTEXT to "+
+				"%[3]s (or SSL, SASL_PLAINTEXT or SASL_SSL), or name it in %[4]s if it is a controller's",
 				a.Name, l.name, protocolMapName, controllerNamesName)
 		case slices.ContainsFunc(found, func(earlier listener) bool { return earlier.name == l.name }):
-			return nil, a.errorf("%s has two listeners named %s; give each a name of its own in %s", a.Name, l.name, protocolMapName)
+			return nil, a.errorf("%s has two listeners named %s; give each a name of its own in %s",
+				a.Name, l.name, protocolMapName)
 		case len(found) == maxListeners:
 			return nil, a.errorf("%s has more than %d listeners for clients; remove some", a.Name, maxListeners)
 		default:
@@ -176,7 +185,8 @@ func (set assigned) checkShorthand(all []Assignment) error {
 		displaced, _ := set.clientListeners(a, protocols) // one that is malformed secures nothing
 		for _, l := range displaced {
 			if protocols[l.name] != plaintext {
-				return winner.errorf("an address alone would replace the %s listener of %s with one that is open to all; put %s:// before it, or PLAINTEXT:// if you mean that",
+				return winner.errorf("an address alone would replace the %s listener of %s with one that is open to "+
+					"all; put %s:// before it, or PLAINTEXT:// if you mean that",
 					protocols[l.name], a.Origin, l.name)
 			}
 		}
@@ -203,8 +213,10 @@ func (set assigned) protocols() (map[string]string, error) {
 	a := set[protocolMapName]
 	for _, item := range filledItems(a.Value) {
 		name, protocol, _ := strings.Cut(strings.ToUpper(item), ":")
-		if protocol = strings.TrimSpace(protocol); !slices.Contains(securityProtocols, protocol) {
-			return nil, a.errorf("%s cannot have %s: it must be NAME:PROTOCOL, with one of %s", a.Name, quote(item), strings.Join(securityProtocols, ", "))
+		protocol = strings.TrimSpace(protocol)
+		if !slices.Contains(securityProtocols, protocol) {
+			return nil, a.errorf("%s cannot have %s: it must be NAME:PROTOCOL, with one of %s",
+				a.Name, quote(item), strings.Join(securityProtocols, ", "))
 		}
 		protocols[strings.TrimSpace(name)] = protocol
 	}

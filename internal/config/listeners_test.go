@@ -21,9 +21,15 @@ func TestListeners(t *testing.T) {
 		"advertised.listeners=PLAINTEXT://a:1":  {"127.0.0.1:9092", "a:1"},
 		"advertised.listeners=PLAINTEXT://:900": {"127.0.0.1:9092", net.JoinHostPort(hostname, "900")},
 
-		"listeners=IN://a:1 listener.security.protocol.map=in:PLAINTEXT":                                    {"a:1", ""},
-		"listeners=C://:2,PLAINTEXT://a:1 controller.listener.names=c listener.security.protocol.map=C:SSL": {"a:1", ""},
-		"listeners=C://:2,PLAINTEXT://a:1 control.plane.listener.name=C advertised.listeners=C://b:2":       {"a:1", ""},
+		"listeners=IN://a:1 listener.security.protocol.map=in:PLAINTEXT": {
+			"a:1", "",
+		},
+		"listeners=C://:2,PLAINTEXT://a:1 controller.listener.names=c listener.security.protocol.map=C:SSL": {
+			"a:1", "",
+		},
+		"listeners=C://:2,PLAINTEXT://a:1 control.plane.listener.name=C advertised.listeners=C://b:2": {
+			"a:1", "",
+		},
 	} {
 		b := brokerWith(t, strings.Fields(settings)...)
 		testutil.DeepEqual(t, [2]string{b.Listeners[0].Listen, b.Listeners[0].Advertise}, want)
@@ -32,11 +38,14 @@ func TestListeners(t *testing.T) {
 
 func TestListenFlagBesideAFile(t *testing.T) {
 	b := mustLoad(t, Sources{
-		File: fileWith(t, "listeners=IN://:1,CONTROLLER://:2\nadvertised.listeners=IN://public:1,CONTROLLER://public:2\n"+
-			"controller.listener.names=CONTROLLER\nlistener.security.protocol.map=IN:PLAINTEXT,CONTROLLER:PLAINTEXT\n"),
+		File: fileWith(t,
+			"listeners=IN://:1,CONTROLLER://:2\nadvertised.listeners=IN://public:1,CONTROLLER://public:2\n"+
+				"controller.listener.names=CONTROLLER\nlistener.security.protocol.map=IN:PLAINTEXT,CONTROLLER:PLAINTEXT\n"),
 		Flags: []Assignment{{"listeners", "PLAINTEXT://localhost:3", "--listen"}},
 	}).Resolve(nil, nil)
-	testutil.DeepEqual(t, [2]string{b.Listeners[0].Listen, b.Listeners[0].Advertise}, [2]string{"localhost:3", "public:1"})
+	testutil.DeepEqual(t, [2]string{b.Listeners[0].Listen, b.Listeners[0].Advertise}, [2]string{
+		"localhost:3", "public:1",
+	})
 }
 
 func TestRefusedListeners(t *testing.T) {

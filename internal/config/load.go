@@ -39,7 +39,9 @@ func Load(sources Sources) (*Static, error) {
 	if len(r.faults) > 0 {
 		return nil, errors.Join(r.faults...)
 	}
-	s.ignored, s.leftovers, s.variables = s.findIgnored(r.set), r.leftovers, r.variableUses()
+	s.ignored = s.findIgnored(r.set)
+	s.leftovers = r.leftovers
+	s.variables = r.variableUses()
 	if strings.HasPrefix(r.set.dataDir().Origin, variableOrigin+kafkaPrefix) {
 		s.displacedDataDir = strings.Trim(dataDirOfFile.Value, ",")
 	}
@@ -193,7 +195,8 @@ func (set assigned) checkHonoured(a Assignment) error {
 	case !row.hasEffect():
 		return nil
 	case strings.Contains(a.Value, "${") && set["config.providers"].Value != "":
-		return a.errorf("%s refers to a config provider, which Partita does not run; give the value itself, or set %s", a.Name, variableFor(a.Name))
+		return a.errorf("%s refers to a config provider, which Partita does not run; give the value itself, or set %s",
+			a.Name, variableFor(a.Name))
 	case strings.HasPrefix(a.Value, `"`) && strings.HasSuffix(a.Value, `"`):
 		return a.errorf("%s is in quotes, which would become part of its value; remove them", a.Name)
 	case strings.ContainsRune(a.Value, utf8.RuneError) && row.kind == password:
@@ -212,7 +215,8 @@ func (s *Static) settleNodeID(set assigned) error {
 		return nil
 	}
 	if older, ok := set[brokerIDName]; ok && older.Value != id.Value {
-		return id.errorf("%s is %s but its older name %s is %s; remove one of them", nodeIDName, id.Value, brokerIDName, older.Value)
+		return id.errorf("%s is %s but its older name %s is %s; remove one of them",
+			nodeIDName, id.Value, brokerIDName, older.Value)
 	}
 	s.values[nodeIDName], s.values[brokerIDName] = id.Value, id.Value
 	return nil
@@ -226,7 +230,8 @@ func (s *Static) settleDataDir(set assigned) error {
 	}
 	dirs := filledItems(a.Value)
 	if len(dirs) != 1 {
-		return a.errorf("%s names %d directories (commas separate them), but a node keeps its data in exactly one", a.Name, len(dirs))
+		return a.errorf("%s names %d directories (commas separate them), but a node keeps its data in exactly one",
+			a.Name, len(dirs))
 	}
 	s.values[dataDirsName], s.values[dataDirName] = dirs[0], dirs[0]
 	return nil

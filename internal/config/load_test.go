@@ -62,25 +62,34 @@ func TestDefaults(t *testing.T) {
 	testutil.DeepEqual(t, got, Broker{
 		ClusterTLS: ClusterTLS{NodeNames: []string{"partita-node"}}, Console: Console{Enabled: true},
 
-		NodeID: 1, DataDir: "./partita-data", Listeners: []Listener{{Name: "PLAINTEXT", Listen: "127.0.0.1:9092"}}, HTTPListen: "127.0.0.1:9080", MetricsMaxGroupSeries: 1000,
-		SessionTimeout: 2 * time.Second, HeartbeatInterval: 250 * time.Millisecond, ElectionTimeout: time.Second, Lease: 10 * time.Second,
-		DiskStallLimit: 10 * time.Second, ReplicaLagMax: 30 * time.Second, AutoLeaderRebalance: true, LeaderCheckInterval: 10 * time.Second,
-		ControlledShutdown: true, ScrubInterval: 24 * time.Hour, ScrubBytesPerSecond: 8 << 20,
-		MaxConnections: math.MaxInt32, ConnectionMaxIdle: 10 * time.Minute, RequestMaxBytes: 100 << 20, SendBufferBytes: 102400,
+		NodeID: 1, DataDir: "./partita-data", Listeners: []Listener{{Name: "PLAINTEXT", Listen: "127.0.0.1:9092"}},
+		HTTPListen: "127.0.0.1:9080", MetricsMaxGroupSeries: 1000,
+		SessionTimeout: 2 * time.Second, HeartbeatInterval: 250 * time.Millisecond, ElectionTimeout: time.Second,
+		Lease:          10 * time.Second,
+		DiskStallLimit: 10 * time.Second, ReplicaLagMax: 30 * time.Second, AutoLeaderRebalance: true,
+		LeaderCheckInterval: 10 * time.Second,
+		ControlledShutdown:  true, ScrubInterval: 24 * time.Hour, ScrubBytesPerSecond: 8 << 20,
+		MaxConnections: math.MaxInt32, ConnectionMaxIdle: 10 * time.Minute, RequestMaxBytes: 100 << 20,
+		SendBufferBytes:    102400,
 		RequestMemoryBytes: 128 << 20, FetchMaxBytes: 55 << 20, FetchSessionSlots: 1000,
 		MaxConnectionsPerAddress: math.MaxInt32, QuotaWindows: 11, QuotaWindow: time.Second,
-		AutoCreateTopics: true, DeleteTopics: true, NumPartitions: 1, MaxPartitions: 500_000, DescribePartitionsLimit: 2000,
-		Sync: true, JournalBytes: 128 << 20, ReserveBytes: 64 << 20, CheckpointInterval: time.Minute,
+		AutoCreateTopics: true, DeleteTopics: true, NumPartitions: 1, MaxPartitions: 500_000,
+		DescribePartitionsLimit: 2000,
+		Sync:                    true, JournalBytes: 128 << 20, ReserveBytes: 64 << 20, CheckpointInterval: time.Minute,
 		RetentionCheckInterval: 5 * time.Minute, CleanerEnable: true, CleanerBackoff: 15 * time.Second,
 		CleanerBufferBytes: 128 << 20, ProducerExpiry: 24 * time.Hour,
 		Transactions: Transactions{
-			MaxTimeout: 15 * time.Minute, IDExpiry: 7 * 24 * time.Hour, MaxIDs: 100_000, Verify: true, TopicPartitions: 50, TopicReplicas: 3, TopicSegmentBytes: 100 << 20,
+			MaxTimeout: 15 * time.Minute, IDExpiry: 7 * 24 * time.Hour, MaxIDs: 100_000, Verify: true,
+			TopicPartitions: 50, TopicReplicas: 3, TopicSegmentBytes: 100 << 20,
 		},
 		Security: Security{LoginTimeout: 30 * time.Second, FailedLoginDelay: 100 * time.Millisecond},
 		Group: Group{
-			InitialRebalanceDelay: 3 * time.Second, MinSessionTimeout: 6 * time.Second, MaxSessionTimeout: 30 * time.Minute,
-			MaxSize: math.MaxInt32, MaxGroups: 100_000, OffsetMetadataBytes: 4096, OffsetRetention: 7 * 24 * time.Hour,
-			OffsetCheckInterval: 10 * time.Minute, CommitTimeout: 5 * time.Second, TopicPartitions: 50, TopicReplicas: 3, TopicSegmentBytes: 100 << 20,
+			InitialRebalanceDelay: 3 * time.Second, MinSessionTimeout: 6 * time.Second,
+			MaxSessionTimeout: 30 * time.Minute,
+			MaxSize:           math.MaxInt32, MaxGroups: 100_000, OffsetMetadataBytes: 4096,
+			OffsetRetention:     7 * 24 * time.Hour,
+			OffsetCheckInterval: 10 * time.Minute, CommitTimeout: 5 * time.Second, TopicPartitions: 50,
+			TopicReplicas: 3, TopicSegmentBytes: 100 << 20,
 			Consumer: ConsumerGroup{
 				SessionTimeout: 45 * time.Second, HeartbeatInterval: 5 * time.Second, AssignmentInterval: time.Second,
 				MaxSize: 2147483647, Assignors: []string{"uniform", "range"},
@@ -88,9 +97,13 @@ func TestDefaults(t *testing.T) {
 		},
 		topicDefaults: Topic{
 			Delete: true, RetentionMs: 604_800_000, RetentionBytes: -1, SegmentBytes: 1 << 30, SegmentMs: 604_800_000,
-			IndexIntervalBytes: 4096, MaxMessageBytes: 1_048_588, TimestampBeforeMaxMs: math.MaxInt64, TimestampAfterMaxMs: 3_600_000,
-			DeleteRetentionMs: 86_400_000, MaxCompactionLagMs: math.MaxInt64, MinCleanableRatio: 0.5,
-			Growth: Growth{Order: true, Nudge: true, Quiet: 10 * time.Second, HoldMax: 15 * time.Minute, HoldGrace: 10 * time.Second},
+			IndexIntervalBytes: 4096, MaxMessageBytes: 1_048_588, TimestampBeforeMaxMs: math.MaxInt64,
+			TimestampAfterMaxMs: 3_600_000,
+			DeleteRetentionMs:   86_400_000, MaxCompactionLagMs: math.MaxInt64, MinCleanableRatio: 0.5,
+			Growth: Growth{
+				Order: true, Nudge: true, Quiet: 10 * time.Second, HoldMax: 15 * time.Minute,
+				HoldGrace: 10 * time.Second,
+			},
 		},
 	})
 }
@@ -101,18 +114,22 @@ func TestValuesWithASpecialMeaning(t *testing.T) {
 	testutil.DeepEqual(t, brokerWith(t, "socket.request.max.bytes=209715200").RequestMemoryBytes, 200<<20)
 	testutil.DeepEqual(t, brokerWith(t, "connections.max.idle.ms=-1").ConnectionMaxIdle, forever)
 	testutil.DeepEqual(t, brokerWith(t, "connections.max.idle.ms=-9223372036854775808").ConnectionMaxIdle, forever)
-	testutil.DeepEqual(t, brokerWith(t, "log.retention.check.interval.ms=9223372036854775807").RetentionCheckInterval, forever)
+	testutil.DeepEqual(t, brokerWith(t, "log.retention.check.interval.ms=9223372036854775807").RetentionCheckInterval,
+		forever)
 	testutil.DeepEqual(t, brokerWith(t, "log.cleaner.backoff.ms=0").CleanerBackoff, time.Millisecond)
 	testutil.DeepEqual(t, brokerWith(t, "default.replication.factor=1").DefaultReplicationFactor, 1)
 	testutil.DeepEqual(t, brokerWith(t, "min.insync.replicas=1").Topic(nil).MinInsyncReplicas, 1)
 	testutil.DeepEqual(t, brokerWith(t, "broker.id=-1").NodeID, 1)
 	testutil.DeepEqual(t, brokerWith(t, "log.retention.hours=-1").Topic(nil).RetentionMs, -1)
-	testutil.DeepEqual(t, brokerWith(t, "log.retention.hours=2147483647").Topic(nil).RetentionMs, math.MaxInt32*3_600_000)
+	testutil.DeepEqual(t, brokerWith(t, "log.retention.hours=2147483647").Topic(nil).RetentionMs,
+		math.MaxInt32*3_600_000)
 }
 
 func TestKafkaFilesLoad(t *testing.T) {
 	kraft := mustLoad(t, Sources{File: "testdata/kraft.properties"}).Resolve(nil, nil)
-	testutil.DeepEqual(t, []string{kraft.Listeners[0].Listen, kraft.Listeners[0].Advertise, kraft.DataDir}, []string{":9092", "localhost:9092", "/tmp/kraft-combined-logs"})
+	testutil.DeepEqual(t, []string{kraft.Listeners[0].Listen, kraft.Listeners[0].Advertise, kraft.DataDir}, []string{
+		":9092", "localhost:9092", "/tmp/kraft-combined-logs",
+	})
 
 	_, err := Load(Sources{File: "testdata/zookeeper.properties"})
 	wantError(t, err, "--peers", "--set zookeeper.connect=")
@@ -151,9 +168,13 @@ func TestFileSpellings(t *testing.T) {
 
 func TestPrecedence(t *testing.T) {
 	b := mustLoad(t, Sources{
-		File:    fileWith(t, "num.partitions=2\nbroker.rack=file\nmax.groups=2\nlog.dirs=/a,/b\nlog.retention.ms=5\nnode.id=4\nlog.roll.ms=7\nlog.roll.hours=1\n"),
-		Environ: []string{"PARTITA_BROKER_RACK=variable", "PARTITA_MAX_GROUPS=3", "PARTITA_BROKER_ID=0", "PARTITA_NUM_PARTITIONS="},
-		Flags:   flags("max.groups=9", "max.groups=4", "log.dir=/c", "log.retention.hours=1"),
+		File: fileWith(t,
+			"num.partitions=2\nbroker.rack=file\nmax.groups=2\nlog.dirs=/a,/b\nlog.retention.ms=5\nnode.id=4\n"+
+				"log.roll.ms=7\nlog.roll.hours=1\n"),
+		Environ: []string{
+			"PARTITA_BROKER_RACK=variable", "PARTITA_MAX_GROUPS=3", "PARTITA_BROKER_ID=0", "PARTITA_NUM_PARTITIONS=",
+		},
+		Flags: flags("max.groups=9", "max.groups=4", "log.dir=/c", "log.retention.hours=1"),
 	}).Resolve(nil, nil)
 	testutil.DeepEqual(t, b.NumPartitions, 2)
 	testutil.DeepEqual(t, b.Rack, "variable")
@@ -166,7 +187,11 @@ func TestPrecedence(t *testing.T) {
 }
 
 func TestVariablesOfKubernetesAreNotSettings(t *testing.T) {
-	static := mustLoad(t, Sources{Environ: []string{"PARTITA_PORT=tcp://10.0.0.1:9092", "PARTITA_SERVICE_HOST=10.0.0.1", "PARTITA_VERSION=2", "junk"}})
+	static := mustLoad(t, Sources{
+		Environ: []string{
+			"PARTITA_PORT=tcp://10.0.0.1:9092", "PARTITA_SERVICE_HOST=10.0.0.1", "PARTITA_VERSION=2", "junk",
+		},
+	})
 	testutil.DeepEqual(t, len(static.values), 0)
 }
 

@@ -13,7 +13,8 @@ var update = flag.Bool("update", false, "rewrite docs/settings.md from the table
 
 func TestManual(t *testing.T) {
 	const path = "../../docs/settings.md"
-	page, err := template.New("settings.md.tmpl").Funcs(template.FuncMap{"code": code}).ParseFiles("testdata/settings.md.tmpl")
+	page, err := template.New("settings.md.tmpl").Funcs(template.FuncMap{"code": code}).ParseFiles(
+		"testdata/settings.md.tmpl")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -51,7 +52,10 @@ type manualRow struct {
 }
 
 func newManual() manual {
-	m := manual{InertBroker: map[string][]string{}, OpenPrefixes: openPrefixes, MaxStoredBytes: maxStoredBytes, MaxValueBytes: maxValueBytes}
+	m := manual{
+		InertBroker: map[string][]string{}, OpenPrefixes: openPrefixes, MaxStoredBytes: maxStoredBytes,
+		MaxValueBytes: maxValueBytes,
+	}
 	m.Safeguards = map[string]string{}
 	for name, rule := range safeguards {
 		m.Safeguards[name] = rule.text
@@ -81,7 +85,9 @@ func newManual() manual {
 }
 
 func newManualRow(row *setting) manualRow {
-	shown := manualRow{Name: row.name, Default: "none", Values: strings.ToLower(row.kind.String()), Doc: row.doc, Live: row.dynamic}
+	shown := manualRow{
+		Name: row.name, Default: "none", Values: strings.ToLower(row.kind.String()), Doc: row.doc, Live: row.dynamic,
+	}
 	if row.def != nil && *row.def != "" {
 		shown.Default = code([]string{*row.def})
 	}

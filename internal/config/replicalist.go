@@ -26,6 +26,8 @@ func (l ReplicaList) Has(partition, node int32) bool {
 		return l == "*"
 	}
 	all, item := string(l), fmt.Sprintf(",%d:%d,", partition, node)
-	first, last, only := item[1:], item[:len(item)-1], item[1:len(item)-1]
+	first := item[1:]
+	last := item[:len(item)-1]
+	only := item[1 : len(item)-1]
 	return all == only || strings.HasPrefix(all, first) || strings.HasSuffix(all, last) || strings.Contains(all, item)
 }

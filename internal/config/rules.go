@@ -18,7 +18,9 @@ func atLeast(low int64) rule {
 }
 
 func between(low, high int64) rule {
-	return rule{fmt.Sprintf("from %d to %d", low, high), func(v string) bool { return number(v) >= low && number(v) <= high }}
+	return rule{
+		fmt.Sprintf("from %d to %d", low, high), func(v string) bool { return number(v) >= low && number(v) <= high },
+	}
 }
 
 func oneOf(choices ...string) rule {
@@ -39,7 +41,9 @@ var (
 
 	gzipLevel = rule{"from 1 to 9, or -1", func(v string) bool { return v == "-1" || number(v) >= 1 && number(v) <= 9 }}
 
-	replicaList = rule{"* or items of the form PARTITION:NODE", regexp.MustCompile(`^(\*|(\d+:\d+)?(,(\d+:\d+)?)*)$`).MatchString}
+	replicaList = rule{
+		"* or items of the form PARTITION:NODE", regexp.MustCompile(`^(\*|(\d+:\d+)?(,(\d+:\d+)?)*)$`).MatchString,
+	}
 
 	noTieredStorage = rule{"false, as Partita has no tiered storage", func(v string) bool { return v == "false" }}
 

@@ -39,7 +39,8 @@ func TestProtectionsThatAreNotGivenAreRefused(t *testing.T) {
 		"listener.name.sasl_ssl.plain.sasl.jaas.config=" + plainModule + `user_a="hunter2 user_b=x;`: "is not closed",
 	} {
 		_, err := Load(Sources{File: fileWith(t, secured+line)})
-		if wantError(t, err, want); err != nil && strings.Contains(err.Error(), "hunter2") {
+		wantError(t, err, want)
+		if err != nil && strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%v shows a secret", err)
 		}
 	}
@@ -54,7 +55,9 @@ func TestSafeguardsTakeWhatAsksForNothing(t *testing.T) {
 			brokerWith(t, name+"="+*row.def)
 		}
 	}
-	mustLoad(t, Sources{File: fileWith(t, "create.topic.policy.class.name=P"), Flags: flags("create.topic.policy.class.name=")})
+	mustLoad(t, Sources{
+		File: fileWith(t, "create.topic.policy.class.name=P"), Flags: flags("create.topic.policy.class.name="),
+	})
 }
 
 func TestSafeguardsCannotBeStored(t *testing.T) {
@@ -73,14 +76,17 @@ func TestSafeguardsCannotBeStored(t *testing.T) {
 
 func TestTopicSettingWithoutEffectIsNeverConfirmed(t *testing.T) {
 	b := brokerWith(t, "compression.type=lz4", "log.index.size.max.bytes=100", "log.roll.jitter.hours=1")
-	stored := Overrides{"compression.type": "zstd", "segment.index.bytes": "52428800", "preallocate": "false", "retention.ms": "5"}
+	stored := Overrides{
+		"compression.type": "zstd", "segment.index.bytes": "52428800", "preallocate": "false", "retention.ms": "5",
+	}
 	for _, entry := range b.DescribeTopic(stored) {
 		isInForce := entry.Name == "preallocate" || entry.Name == "retention.ms"
 		if isSet := entry.Source != kmsg.ConfigSourceDefaultConfig; isSet != isInForce {
 			t.Errorf("%s is described as %s from %v", entry.Name, *entry.Value, entry.Source)
 		}
 	}
-	testutil.DeepEqual(t, show(b.DescribeTopic(stored), "compression.type"), "producer DEFAULT [compression.type=producer DEFAULT]")
+	testutil.DeepEqual(t, show(b.DescribeTopic(stored), "compression.type"),
+		"producer DEFAULT [compression.type=producer DEFAULT]")
 
 	before := maps.Clone(stored)
 	next, err := b.AlterTopic(stored, []Change{{"segment.ms", opSet, "7"}, {"preallocate", opSet, "true"}})
@@ -94,9 +100,13 @@ func TestTopicSettingWithoutEffectIsNeverConfirmed(t *testing.T) {
 
 func TestFlushSettingsAndTheirBrokerTwins(t *testing.T) {
 	flushes := func(topic Topic) bool { return topic.FlushByCount || topic.FlushByTime }
-	for _, twin := range []string{"log.flush.interval.messages", "log.flush.interval.ms", "log.flush.scheduler.interval.ms"} {
+	for _, twin := range []string{
+		"log.flush.interval.messages", "log.flush.interval.ms", "log.flush.scheduler.interval.ms",
+	} {
 		b := brokerWith(t, twin+"=1000")
 		testutil.DeepEqual(t, flushes(b.Topic(nil)), true)
-		testutil.DeepEqual(t, flushes(b.Topic(Overrides{"flush.messages": "9223372036854775807", "flush.ms": "9223372036854775807"})), false)
+		testutil.DeepEqual(t,
+			flushes(b.Topic(Overrides{"flush.messages": "9223372036854775807", "flush.ms": "9223372036854775807"})),
+			false)
 	}
 }

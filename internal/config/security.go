@@ -58,7 +58,8 @@ func (v listenerView) own(name string) Assignment {
 	return v.get(name)
 }
 
-// pem returns an input that may be given as a file or as text. Either form with the listener's prefix beats both without.
+// pem returns an input that may be given as a file or as text.
+// Either form with the listener's prefix beats both without.
 func (v listenerView) pem(fileName, textName string) (PEM, error) {
 	for _, prefix := range []string{v.prefix(), ""} {
 		switch file, text := v.assigned[prefix+fileName], v.assigned[prefix+textName]; {
@@ -104,19 +105,23 @@ func (v listenerView) tls(withLogin bool) (*TLS, error) {
 		t.ClientAuth, t.ClientAuthPassedOver = tls.NoClientCert, t.ClientAuth != tls.NoClientCert
 	}
 	if t.ClientAuth != tls.NoClientCert && t.Trusted == (PEM{}) {
-		return nil, clientAuth.errorf("%s is %s, but no authority vouches for clients; name its PEM file in %s", clientAuth.Name, clientAuth.Value, trustStoreName)
+		return nil, clientAuth.errorf("%s is %s, but no authority vouches for clients; name its PEM file in %s",
+			clientAuth.Name, clientAuth.Value, trustStoreName)
 	}
 	return t, t.restrict(v.own(tlsVersionsName), v.own(cipherSuitesName))
 }
 
 func (v listenerView) files(t *TLS) (err error) {
-	if t.Chain, err = v.pem(keyStoreName, chainTextName); err != nil {
+	t.Chain, err = v.pem(keyStoreName, chainTextName)
+	if err != nil {
 		return err
 	}
 	if t.Chain == (PEM{}) {
-		return v.get(listenersName).errorf("the listener %s uses TLS, but has no certificate; name its PEM file in %s", v.name, keyStoreName)
+		return v.get(listenersName).errorf("the listener %s uses TLS, but has no certificate; name its PEM file in %s",
+			v.name, keyStoreName)
 	}
-	if t.Key, err = v.pem(keyFileName, keyTextName); err != nil {
+	t.Key, err = v.pem(keyFileName, keyTextName)
+	if err != nil {
 		return err
 	}
 	if strings.HasPrefix(t.Chain.Setting, listenerPrefix) && !strings.HasPrefix(t.Key.Setting, listenerPrefix) {
@@ -133,11 +138,13 @@ var clientAuths = map[string]tls.ClientAuthType{
 // restrict keeps the versions and suites that are both named and served. Lists from Java may name more.
 func (t *TLS) restrict(versions, suites Assignment) error {
 	named := filledItems(strings.ToUpper(versions.Value))
-	older, newer := slices.Contains(named, "TLSV1.2") || len(named) == 0, slices.Contains(named, "TLSV1.3") || len(named) == 0
+	older := slices.Contains(named, "TLSV1.2") || len(named) == 0
+	newer := slices.Contains(named, "TLSV1.3") || len(named) == 0
 	if !older && !newer {
 		return versions.errorf("%s cannot be %s: it must have TLSv1.2 or TLSv1.3", versions.Name, quote(versions.Value))
 	}
-	if named = filledItems(strings.ToUpper(suites.Value)); len(named) > 0 {
+	named = filledItems(strings.ToUpper(suites.Value))
+	if len(named) > 0 {
 		namesNewer := false
 		for _, suite := range tls.CipherSuites() {
 			switch {
@@ -148,8 +155,11 @@ func (t *TLS) restrict(versions, suites Assignment) error {
 				t.CipherSuites = append(t.CipherSuites, suite.ID)
 			}
 		}
-		if older, newer = older && len(t.CipherSuites) > 0, newer && namesNewer; !older && !newer {
-			return suites.errorf("%s has no suite that is served with %s; remove the setting, or add one such as TLS_AES_256_GCM_SHA384", suites.Name, versions.Value)
+		older, newer = older && len(t.CipherSuites) > 0, newer && namesNewer
+		if !older && !newer {
+			return suites.errorf(
+				"%s has no suite that is served with %s; remove the setting, or add one such as TLS_AES_256_GCM_SHA384",
+				suites.Name, versions.Value)
 		}
 	}
 	t.MinVersion, t.MaxVersion = tls.VersionTLS13, tls.VersionTLS12
@@ -179,11 +189,13 @@ func (v listenerView) sasl() (*SASL, error) {
 	a := v.own(mechanismsName)
 	s := &SASL{Mechanisms: filledItems(strings.ToUpper(a.Value)), Lifetimes: map[string]time.Duration{}}
 	if len(s.Mechanisms) == 0 {
-		return nil, a.errorf("%s is empty, so nobody could log in; name any of %s", a.Name, strings.Join(servedMechanisms, ", "))
+		return nil, a.errorf("%s is empty, so nobody could log in; name any of %s",
+			a.Name, strings.Join(servedMechanisms, ", "))
 	}
 	for _, mechanism := range s.Mechanisms {
 		if !slices.Contains(servedMechanisms, mechanism) {
-			return nil, a.errorf("%s has %s, which Partita does not serve; use any of %s", a.Name, DescribeMechanism(mechanism), strings.Join(servedMechanisms, ", "))
+			return nil, a.errorf("%s has %s, which Partita does not serve; use any of %s",
+				a.Name, DescribeMechanism(mechanism), strings.Join(servedMechanisms, ", "))
 		}
 		lifetime, ok := v.assigned[v.prefix()+strings.ToLower(mechanism)+"."+reauthName]
 		if !ok {
@@ -234,7 +246,8 @@ func (v listenerView) checkPlugins() error {
 	for _, name := range names {
 		a, _ := v.first(v.prefix()+name, name)
 		if isPlugin(a.Value) {
-			return a.errorf("%s names a plug-in, which Partita does not run; remove it, and see docs/security.md for how clients are identified", a.Name)
+			return a.errorf("%s names a plug-in, which Partita does not run; "+
+				"remove it, and see docs/security.md for how clients are identified", a.Name)
 		}
 	}
 	return nil
@@ -245,7 +258,8 @@ func checkBootstrap(set assigned) error {
 	text, file := set[bootstrapPasswordName], set[bootstrapFileName]
 	switch given, _ := set.first(bootstrapPasswordName, bootstrapFileName); {
 	case text.Origin == "--set":
-		return text.errorf("%s would show in the list of processes; use %s or the variable %s", text.Name, bootstrapFileName, variableFor(text.Name))
+		return text.errorf("%s would show in the list of processes; use %s or the variable %s",
+			text.Name, bootstrapFileName, variableFor(text.Name))
 	case text.Value != "" && file.Value != "":
 		return file.errorf("%s and %s are both set; keep one of them", file.Name, text.Name)
 	case given.Value != "" && set[bootstrapUserName].Value == "":

@@ -34,14 +34,19 @@ connections.max.reauth.ms=2000
 		{Name: "IN", Listen: ":1"},
 		{
 			Name: "OUT_2", Listen: ":2", Advertise: "public:443",
-			SASL: &SASL{Mechanisms: []string{"PLAIN", "SCRAM-SHA-512"}, Lifetimes: map[string]time.Duration{"PLAIN": time.Second, "SCRAM-SHA-512": 2 * time.Second}},
+			SASL: &SASL{
+				Mechanisms: []string{"PLAIN", "SCRAM-SHA-512"},
+				Lifetimes:  map[string]time.Duration{"PLAIN": time.Second, "SCRAM-SHA-512": 2 * time.Second},
+			},
 			TLS: &TLS{
 				Chain: PEM{Setting: "listener.name.out_2.ssl.keystore.location", Path: "public.pem"}, Trusted: trusted,
-				ClientAuthPassedOver: true, MinVersion: tls.VersionTLS12, MaxVersion: tls.VersionTLS13, SubjectRules: rules,
+				ClientAuthPassedOver: true, MinVersion: tls.VersionTLS12, MaxVersion: tls.VersionTLS13,
+				SubjectRules: rules,
 			},
 		},
 		{Name: "SSL", Listen: ":3", TLS: &TLS{
-			Chain: PEM{Setting: keyStoreName, Path: "node.crt"}, Key: PEM{Setting: keyFileName, Path: "node.key"}, Trusted: trusted,
+			Chain: PEM{Setting: keyStoreName, Path: "node.crt"}, Key: PEM{Setting: keyFileName, Path: "node.key"},
+			Trusted:    trusted,
 			ClientAuth: tls.RequireAndVerifyClientCert, MinVersion: tls.VersionTLS12, MaxVersion: tls.VersionTLS12,
 			CipherSuites: []uint16{tls.TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256}, SubjectRules: rules,
 		}},
@@ -50,16 +55,21 @@ connections.max.reauth.ms=2000
 
 func TestBareAddressKeepsAListenerSecure(t *testing.T) {
 	file := fileWith(t, "listeners=SASL_PLAINTEXT://:1\n")
-	b := mustLoad(t, Sources{File: file, Flags: []Assignment{ListenerShorthand(advertisedName, "public:2", "--advertise")}}).Resolve(nil, nil)
+	b := mustLoad(t, Sources{
+		File: file, Flags: []Assignment{ListenerShorthand(advertisedName, "public:2", "--advertise")},
+	}).Resolve(nil, nil)
 	testutil.DeepEqual(t, []any{b.Listeners[0].Advertise, b.Listeners[0].SASL != nil}, []any{"public:2", true})
 	_, err := Load(Sources{File: file, Flags: []Assignment{ListenerShorthand(listenersName, ":2", "--listen")}})
 	wantError(t, err, "--listen: ", "put SASL_PLAINTEXT:// before it")
-	mustLoad(t, Sources{File: file, Flags: []Assignment{ListenerShorthand(listenersName, "PLAINTEXT://:2", "--listen")}})
+	mustLoad(t, Sources{
+		File: file, Flags: []Assignment{ListenerShorthand(listenersName, "PLAINTEXT://:2", "--listen")},
+	})
 }
 
 func TestRefusedSecurity(t *testing.T) {
 	for settings, want := range map[string]string{
-		"sasl.enabled.mechanisms=PLAIN,GSSAPI":                              "GSSAPI (Kerberos), which Partita does not serve",
+		"sasl.enabled.mechanisms=PLAIN,GSSAPI": "GSSAPI (Kerberos), " +
+			"which Partita does not serve",
 		"listener.name.sasl_ssl.sasl.enabled.mechanisms=OAUTHBEARER":        "OAUTHBEARER (OAuth)",
 		"sasl.enabled.mechanisms=AWS_MSK_IAM":                               "(AWS IAM)",
 		"sasl.enabled.mechanisms=":                                          "nobody could log in",
@@ -75,8 +85,11 @@ func TestRefusedSecurity(t *testing.T) {
 		"sasl.bootstrap.user=a sasl.bootstrap.password=hunter2":             "would show in the list of processes",
 		"sasl.bootstrap.password.file=f":                                    "set sasl.bootstrap.user",
 	} {
-		_, err := Load(Sources{Flags: flags(strings.Fields("listeners=SASL_SSL://:1 ssl.keystore.location=f " + settings)...)})
-		if wantError(t, err, "--set: ", want); err != nil && strings.Contains(err.Error(), "hunter2") {
+		_, err := Load(Sources{
+			Flags: flags(strings.Fields("listeners=SASL_SSL://:1 ssl.keystore.location=f " + settings)...),
+		})
+		wantError(t, err, "--set: ", want)
+		if err != nil && strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%v shows a secret", err)
 		}
 	}

@@ -153,7 +153,8 @@ func items(raw string) []string {
 	var unique []string
 	seen := make(map[string]bool)
 	for item := range strings.SplitSeq(raw, ",") {
-		if item = strings.TrimSpace(item); !seen[item] {
+		item = strings.TrimSpace(item)
+		if !seen[item] {
 			seen[item] = true
 			unique = append(unique, item)
 		}

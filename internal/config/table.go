@@ -37,7 +37,9 @@ func buildTables() (topics, brokers table) {
 // brokerDefaultsOf completes and returns the broker settings that a topic setting inherits from.
 func brokerDefaultsOf(topic *setting) []*setting {
 	if topic.twin != "" {
-		topic.synonyms = []*setting{{name: topic.twin, kind: topic.kind, def: topic.def, rule: topic.rule, dynamic: true}}
+		topic.synonyms = []*setting{
+			{name: topic.twin, kind: topic.kind, def: topic.def, rule: topic.rule, dynamic: true},
+		}
 	}
 	topic.ofTopics = true
 	for i, synonym := range topic.synonyms {
@@ -62,7 +64,10 @@ func newTable(rows []*setting) table {
 		}
 		byName[row.name] = row
 	}
-	return table{byName, slices.SortedFunc(maps.Values(byName), func(a, b *setting) int { return strings.Compare(a.name, b.name) })}
+	return table{
+		byName,
+		slices.SortedFunc(maps.Values(byName), func(a, b *setting) int { return strings.Compare(a.name, b.name) }),
+	}
 }
 
 //go:embed inert.txt
@@ -124,7 +129,8 @@ func brokerSetting(name string) (*setting, error) {
 		return row, nil
 	}
 	if row := topicTable.byName[name]; row != nil && len(row.synonyms) > 0 {
-		return nil, fmt.Errorf("%s is a topic setting; the broker's default for it is named %s", name, row.synonyms[0].name)
+		return nil, fmt.Errorf("%s is a topic setting; the broker's default for it is named %s",
+			name, row.synonyms[0].name)
 	}
 	advice := brokerTable.suggest(name)
 	if meant := resembled(name); meant != "" {

@@ -34,12 +34,14 @@ var kafkaAuthorizers = []string{
 	"kafka.security.auth.SimpleAclAuthorizer",
 }
 
-// runOn finds a second principal after a comma or a space, which would otherwise pass for a part of the first one's name.
+// runOn finds a second principal after a comma or a space, which would otherwise pass for a part of
+// the first one's name.
 var runOn = regexp.MustCompile(`(?i)[,\s]user:`)
 
 func principals(list string) (found []string) {
 	for item := range strings.SplitSeq(list, ";") {
-		if item = strings.TrimSpace(item); item != "" {
+		item = strings.TrimSpace(item)
+		if item != "" {
 			found = append(found, item)
 		}
 	}
@@ -50,7 +52,8 @@ func aclRows() []*setting {
 	return []*setting{
 		{
 			name: aclEnableName, kind: boolean, def: new("false"),
-			doc: "Whether a client may do only what ACLs allow it. In a cluster that has ACLs, a node starts without them only if this is set to false.",
+			doc: "Whether a client may do only what ACLs allow it. In a cluster that has ACLs, " +
+				"a node starts without them only if this is set to false.",
 			setBroker: func(b *Broker, v value) {
 				b.Security.ACL.enabled = v.bool()
 				b.Security.ACL.chosen = v.source != kmsg.ConfigSourceDefaultConfig
@@ -58,9 +61,12 @@ func aclRows() []*setting {
 		},
 		{
 			name: authorizerName, kind: text, def: new(""),
-			rule: rule{"one of Kafka's own, such as " + kafkaAuthorizers[0] + ", as Partita runs no plug-ins", func(v string) bool {
-				return v == "" || slices.Contains(kafkaAuthorizers, v)
-			}},
+			rule: rule{
+				"one of Kafka's own, such as " + kafkaAuthorizers[0] + ", as Partita runs no plug-ins",
+				func(v string) bool {
+					return v == "" || slices.Contains(kafkaAuthorizers, v)
+				},
+			},
 			doc:       "Kafka's way to say " + aclEnableName + "=true.",
 			setBroker: func(b *Broker, v value) { b.Security.ACL.named = v.text != "" },
 		},
@@ -72,7 +78,8 @@ func aclRows() []*setting {
 					return !ok || name == "" || name[0] == ' ' || runOn.MatchString(name)
 				})
 			}},
-			doc:       "Who may do everything, whatever the ACLs say. The user that " + bootstrapUserName + " names may too.",
+			doc: "Who may do everything, whatever the ACLs say. The user that " + bootstrapUserName +
+				" names may too.",
 			setBroker: func(b *Broker, v value) { b.Security.ACL.SuperUsers = principals(v.text) },
 		},
 		{

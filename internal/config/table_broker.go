@@ -43,7 +43,8 @@ func nodeRows() []*setting {
 	return []*setting{
 		{
 			name: nodeIDName, kind: integer, def: whole(1), rule: atLeast(0),
-			doc:       "This node's id. A name such as partita-0 stands for the number at its end, and the word hostname for this machine's name.",
+			doc: "This node's id. A name such as partita-0 stands for the number at its end, " +
+				"and the word hostname for this machine's name.",
 			setBroker: func(b *Broker, v value) { b.NodeID = int32(v.int()) },
 			synonyms: []*setting{{
 				name: brokerIDName, kind: integer, def: whole(1), rule: atLeast(-1),
@@ -75,14 +76,17 @@ func networkRows() []*setting {
 	return []*setting{
 		{
 			name: listenersName, kind: list, def: new("PLAINTEXT://127.0.0.1:9092"),
-			doc: "Where clients connect, as a list of NAME://HOST:PORT. An empty host is every interface, and port 0 is any free port.",
+			doc: "Where clients connect, as a list of NAME://HOST:PORT. " +
+				"An empty host is every interface, and port 0 is any free port.",
 		},
 		{
 			name: advertisedName, kind: list,
-			doc: "The addresses that clients are told to use, as a list of NAME://HOST:PORT, where they are not the listeners' own.",
+			doc: "The addresses that clients are told to use, as a list of NAME://HOST:PORT, " +
+				"where they are not the listeners' own.",
 		},
 		{
-			name: protocolMapName, kind: text, def: new("SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT"),
+			name: protocolMapName, kind: text,
+			def: new("SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT"),
 			doc: "The protocol of each listener name, as a list of NAME:PROTOCOL.",
 		},
 		{
@@ -106,7 +110,8 @@ func networkRows() []*setting {
 		},
 		{
 			name: "max.connections", kind: integer, def: whole(math.MaxInt32), rule: atLeast(1), dynamic: true,
-			doc:       "The most client connections open at once. The limits on file descriptors and on memory also cap them.",
+			doc: "The most client connections open at once. The limits on file descriptors and on " +
+				"memory also cap them.",
 			setBroker: func(b *Broker, v value) { b.MaxConnections = int(v.int()) },
 		},
 		{
@@ -133,7 +138,8 @@ func networkRows() []*setting {
 			name: "connections.max.idle.ms", kind: long, def: whole(600_000),
 			doc: "How long a silent connection stays open; 0 or less is no limit.",
 			setBroker: func(b *Broker, v value) {
-				if b.ConnectionMaxIdle = v.duration(time.Millisecond); b.ConnectionMaxIdle <= 0 {
+				b.ConnectionMaxIdle = v.duration(time.Millisecond)
+				if b.ConnectionMaxIdle <= 0 {
 					b.ConnectionMaxIdle = forever
 				}
 			},
@@ -145,14 +151,18 @@ func networkRows() []*setting {
 		},
 		{
 			name: "socket.send.buffer.bytes", kind: integer, def: whole(102400), rule: atLeast(-1),
-			doc:       "The send buffer of a client's connection; -1 or 0 lets the system size it. A small one is fastest nearby. Raise it for distant consumers, who get about one buffer for each round trip.",
+			doc: "The send buffer of a client's connection; -1 or 0 lets the system size it. A small one is " +
+				"fastest nearby. Raise it for distant consumers, who get about one buffer for each round trip.",
 			setBroker: func(b *Broker, v value) { b.SendBufferBytes = int(v.int()) },
 		},
 		{
 			name: "queued.max.request.bytes", kind: long, def: whole(defaultRequestMemory),
-			doc: "Memory for Produce requests that are being read, raised to fit one of socket.request.max.bytes; 0 or less is the default. Decoded requests and replies get half as much again. It is cut to an eighth of a memory limit.",
+			doc: "Memory for Produce requests that are being read, raised to fit one of socket.request.max.bytes; 0 " +
+				"or less is the default. Decoded requests and replies get half as much again. " +
+				"It is cut to an eighth of a memory limit.",
 			setBroker: func(b *Broker, v value) {
-				if b.RequestMemoryBytes = v.int(); b.RequestMemoryBytes <= 0 {
+				b.RequestMemoryBytes = v.int()
+				if b.RequestMemoryBytes <= 0 {
 					b.RequestMemoryBytes = defaultRequestMemory
 				}
 			},
@@ -189,7 +199,8 @@ func adminRows() []*setting {
 		},
 		{
 			name: "default.replication.factor", kind: integer, def: whole(1), rule: between(1, math.MaxInt16),
-			doc:       "The replica count of a topic that is created without one. If not set, it is the node count, up to three.",
+			doc: "The replica count of a topic that is created without one. " +
+				"If not set, it is the node count, up to three.",
 			setBroker: func(b *Broker, v value) { b.DefaultReplicationFactor = int16(v.intIfSet()) },
 		},
 		{
@@ -209,7 +220,8 @@ func storageRows() []*setting {
 	return []*setting{
 		{
 			name: "log.sync", kind: boolean, def: new("true"),
-			doc:       "Whether a record is on disk before it is acknowledged to acks=all or shown to consumers. With false, as in Kafka, a power cut can lose acknowledged records.",
+			doc: "Whether a record is on disk before it is acknowledged to acks=all or shown to consumers. " +
+				"With false, as in Kafka, a power cut can lose acknowledged records.",
 			setBroker: func(b *Broker, v value) { b.Sync = v.bool() },
 		},
 		{
@@ -239,13 +251,16 @@ func storageRows() []*setting {
 		},
 		{
 			name: "log.cleaner.enable", kind: boolean, def: new("true"),
-			doc:       "Whether compaction runs. Without it compacted topics, committed offsets included, grow without end.",
+			doc: "Whether compaction runs. Without it compacted topics, committed offsets included, " +
+				"grow without end.",
 			setBroker: func(b *Broker, v value) { b.CleanerEnable = v.bool() },
 		},
 		{
 			name: "log.cleaner.backoff.ms", kind: long, def: whole(15_000), rule: atLeast(0), dynamic: true,
-			doc:       "How long compaction rests when no partition needs it.",
-			setBroker: func(b *Broker, v value) { b.CleanerBackoff = max(v.duration(time.Millisecond), time.Millisecond) },
+			doc: "How long compaction rests when no partition needs it.",
+			setBroker: func(b *Broker, v value) {
+				b.CleanerBackoff = max(v.duration(time.Millisecond), time.Millisecond)
+			},
 		},
 		{
 			name: "log.cleaner.dedupe.buffer.size", kind: long, def: whole(128 * mebibyte), rule: atLeast(1024),
@@ -314,7 +329,8 @@ func groupRows() []*setting {
 		},
 		{
 			name: "offsets.topic.replication.factor", kind: short, def: whole(3), rule: atLeast(1),
-			doc:       "The replica count of the offsets topic. With fewer nodes it has one on each, and gains more as nodes join.",
+			doc: "The replica count of the offsets topic. With fewer nodes it has one on each, " +
+				"and gains more as nodes join.",
 			setBroker: func(b *Broker, v value) { b.Group.TopicReplicas = int16(v.int()) },
 		},
 		{

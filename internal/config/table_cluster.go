@@ -53,7 +53,8 @@ func failoverRows() []*setting {
 		},
 		{
 			name: leaseName, kind: integer, def: whole(10_000), rule: atLeast(1),
-			doc:       "How long a node that is cut off from the quorum serves its clients before it sends them elsewhere.",
+			doc: "How long a node that is cut off from the quorum serves its clients before it sends " +
+				"them elsewhere.",
 			setBroker: func(b *Broker, v value) { b.Lease = v.duration(time.Millisecond) },
 		},
 		{
@@ -88,12 +89,14 @@ func replicationRows() []*setting {
 		},
 		{
 			name: "leader.replication.throttled.rate", kind: long, rule: atLeast(0), dynamic: true, unlisted: true,
-			doc:       "The bytes a second that a node's throttled replicas send to followers that are out of sync; 0 is no limit.",
+			doc: "The bytes a second that a node's throttled replicas send to followers that are out of " +
+				"sync; 0 is no limit.",
 			setBroker: func(b *Broker, v value) { b.LeaderThrottleRate = v.int() },
 		},
 		{
 			name: "follower.replication.throttled.rate", kind: long, rule: atLeast(0), dynamic: true, unlisted: true,
-			doc:       "The bytes a second that a node's throttled replicas copy while they are out of sync; 0 is no limit.",
+			doc: "The bytes a second that a node's throttled replicas copy while they are out of " +
+				"sync; 0 is no limit.",
 			setBroker: func(b *Broker, v value) { b.FollowerThrottleRate = v.int() },
 		},
 		{

@@ -23,15 +23,21 @@ func consoleRows() []*setting {
 		},
 		{
 			name: "console.allow.unencrypted", kind: boolean, def: new("false"),
-			doc:       "Whether the console of a node with TLS or logins serves other machines, to which its passwords and records travel in the clear unless a proxy encrypts them.",
+			doc: "Whether the console of a node with TLS or logins serves other machines, " +
+				"to which its passwords and records travel in the clear unless a proxy encrypts them.",
 			setBroker: func(b *Broker, v value) { b.Console.AllowUnencrypted = v.bool() },
 		},
 		{
 			name: "http.allowed.hosts", kind: list, def: new(""),
-			rule: rule{"host names without a scheme, port or wildcard, such as console.example.com", func(v string) bool {
-				return !slices.ContainsFunc(filledItems(v), func(name string) bool { return !hostName.MatchString(name) })
-			}},
-			doc:       "Names by which a browser may reach the HTTP port, besides IP addresses, localhost, the machine's name and the node's advertised hosts.",
+			rule: rule{
+				"host names without a scheme, port or wildcard, such as console.example.com", func(v string) bool {
+					return !slices.ContainsFunc(filledItems(v), func(name string) bool {
+						return !hostName.MatchString(name)
+					})
+				},
+			},
+			doc: "Names by which a browser may reach the HTTP port, besides IP addresses, localhost, " +
+				"the machine's name and the node's advertised hosts.",
 			setBroker: func(b *Broker, v value) { b.Console.Hosts = filledItems(v.text) },
 		},
 	}

@@ -33,7 +33,8 @@ func consumerGroupRows() []*setting {
 			setBroker: func(b *Broker, v value) { b.Group.Consumer.HeartbeatInterval = v.duration(time.Millisecond) },
 		},
 		{
-			name: "group.consumer.assignment.interval.ms", kind: integer, def: whole(1000), rule: atLeast(0), dynamic: true,
+			name: "group.consumer.assignment.interval.ms", kind: integer, def: whole(1000), rule: atLeast(0),
+			dynamic:   true,
 			doc:       "The least time between two assignments that such members cause by joining or leaving.",
 			setBroker: func(b *Broker, v value) { b.Group.Consumer.AssignmentInterval = v.duration(time.Millisecond) },
 		},
@@ -57,7 +58,8 @@ func (c ConsumerGroup) check(set assigned) error {
 	if c.HeartbeatInterval >= c.SessionTimeout {
 		a, _ := set.first(consumerHeartbeatName, consumerSessionName)
 		return a.errorf("%s (%d) must be below %s (%d)",
-			consumerHeartbeatName, c.HeartbeatInterval.Milliseconds(), consumerSessionName, c.SessionTimeout.Milliseconds())
+			consumerHeartbeatName, c.HeartbeatInterval.Milliseconds(), consumerSessionName,
+			c.SessionTimeout.Milliseconds())
 	}
 	return nil
 }

@@ -18,32 +18,38 @@ func growthRows() []*setting {
 	rows := []*setting{
 		{
 			name: "growth.order", kind: text, def: new("on"), rule: oneOf("on", "off"),
-			doc:      "Whether growth to a multiple of the partition count keeps each key in order. It is read when the topic grows.",
+			doc: "Whether growth to a multiple of the partition count keeps each key in order. " +
+				"It is read when the topic grows.",
 			setTopic: func(t *Topic, v value) { t.Growth.Order = v.text == "on" },
 		},
 		{
 			name: "growth.nudge", kind: text, def: new("known-clients"), rule: oneOf("known-clients", "off"),
-			doc:      "Whether a growth closes the connections of Java, librdkafka, franz-go and sarama producers, so that they see the new count at once. One with retries=0 may see a few sends fail.",
+			doc: "Whether a growth closes the connections of Java, librdkafka, franz-go and sarama producers, " +
+				"so that they see the new count at once. One with retries=0 may see a few sends fail.",
 			setTopic: func(t *Topic, v value) { t.Growth.Nudge = v.text == "known-clients" },
 		},
 		{
 			name: "growth.quiet.ms", kind: long, def: whole(10_000), rule: between(1, 600_000),
-			doc:      "How long after a growth an old partition must get no record for a moved key before its fence is sealed.",
+			doc: "How long after a growth an old partition must get no record for a moved key before its " +
+				"fence is sealed.",
 			setTopic: func(t *Topic, v value) { t.Growth.Quiet = v.duration(time.Millisecond) },
 		},
 		{
 			name: "growth.hold.max.ms", kind: long, def: whole(900_000), rule: atLeast(1),
-			doc:      "How long new partitions are withheld from a group that makes no progress towards their fences. Releasing them then counts as a breach.",
+			doc: "How long new partitions are withheld from a group that makes no progress towards their " +
+				"fences. Releasing them then counts as a breach.",
 			setTopic: func(t *Topic, v value) { t.Growth.HoldMax = v.duration(time.Millisecond) },
 		},
 		{
 			name: "growth.hold.grace.ms", kind: long, def: whole(10_000), rule: atLeast(0),
-			doc:      "How long new partitions are withheld from a group that has no commit on the old partition that their keys come from.",
+			doc: "How long new partitions are withheld from a group that has no commit on the old partition " +
+				"that their keys come from.",
 			setTopic: func(t *Topic, v value) { t.Growth.HoldGrace = v.duration(time.Millisecond) },
 		},
 		{
 			name: "growth.hold.new.groups", kind: boolean, def: new("false"),
-			doc:      "Whether a group that begins after a growth is held too. It then reads the new partitions from their start, whatever its reset policy.",
+			doc: "Whether a group that begins after a growth is held too. " +
+				"It then reads the new partitions from their start, whatever its reset policy.",
 			setTopic: func(t *Topic, v value) { t.Growth.HoldNewGroups = v.bool() },
 		},
 	}

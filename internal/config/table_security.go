@@ -35,22 +35,56 @@ var wholePEM = rule{"PEM text, with a backslash after each line but the last in 
 // listenerRows returns the settings that a listener may have a value of its own for, as listener.name.NAME.SETTING.
 func listenerRows() []*setting {
 	return []*setting{
-		{name: keyStoreName, kind: text, doc: "The PEM file with the node's certificate, then its issuers', and its key unless that has a file of its own."},
+		{
+			name: keyStoreName, kind: text,
+			doc: "The PEM file with the node's certificate, then its issuers', " +
+				"and its key unless that has a file of its own.",
+		},
 		{name: keyFileName, kind: text, doc: "The PEM file with the node's private key, unencrypted."},
-		{name: trustStoreName, kind: text, doc: "The PEM file with the authorities that vouch for clients' certificates."},
-		{name: chainTextName, kind: password, rule: wholePEM, doc: "The certificates themselves, in place of " + keyStoreName + "."},
+		{
+			name: trustStoreName, kind: text,
+			doc: "The PEM file with the authorities that vouch for clients' certificates.",
+		},
+		{
+			name: chainTextName, kind: password, rule: wholePEM,
+			doc: "The certificates themselves, in place of " + keyStoreName + ".",
+		},
 		{name: keyTextName, kind: password, rule: wholePEM, doc: "The key itself, in place of " + keyFileName + "."},
-		{name: trustTextName, kind: password, rule: wholePEM, doc: "The authorities themselves, in place of " + trustStoreName + "."},
+		{
+			name: trustTextName, kind: password, rule: wholePEM,
+			doc: "The authorities themselves, in place of " + trustStoreName + ".",
+		},
 		{
 			name: clientAuthName, kind: text, def: new("none"),
-			rule: rule{"one of none, requested, required", func(v string) bool { _, ok := clientAuths[strings.ToLower(v)]; return ok }},
-			doc:  "Whether clients show a certificate. For a SASL_SSL listener it counts only with that listener's prefix.",
+			rule: rule{
+				"one of none, requested, required",
+				func(v string) bool { _, ok := clientAuths[strings.ToLower(v)]; return ok },
+			},
+			doc: "Whether clients show a certificate. For a SASL_SSL listener it counts only with that " +
+				"listener's prefix.",
 		},
-		{name: subjectRulesName, kind: text, def: new("DEFAULT"), doc: "How a certificate's subject becomes a user's name, as a list of RULE:PATTERN/REPLACEMENT/ and DEFAULT."},
-		{name: tlsVersionsName, kind: list, def: new("TLSv1.2,TLSv1.3"), doc: "The versions of TLS. Older ones than these are never served."},
-		{name: cipherSuitesName, kind: list, def: new(""), doc: "The cipher suites, by their IANA names; empty is Go's choice. Naming one of TLS 1.3 allows all three."},
-		{name: mechanismsName, kind: list, def: new(strings.Join(servedMechanisms, ",")), doc: "The ways to log in on a SASL listener."},
-		{name: reauthName, kind: long, def: whole(0), doc: "How long a login lasts before the client must repeat it; 0 is as long as the connection."},
+		{
+			name: subjectRulesName, kind: text, def: new("DEFAULT"),
+			doc: "How a certificate's subject becomes a user's name, " +
+				"as a list of RULE:PATTERN/REPLACEMENT/ and DEFAULT.",
+		},
+		{
+			name: tlsVersionsName, kind: list, def: new("TLSv1.2,TLSv1.3"),
+			doc: "The versions of TLS. Older ones than these are never served.",
+		},
+		{
+			name: cipherSuitesName, kind: list, def: new(""),
+			doc: "The cipher suites, by their IANA names; empty is Go's choice. " +
+				"Naming one of TLS 1.3 allows all three.",
+		},
+		{
+			name: mechanismsName, kind: list, def: new(strings.Join(servedMechanisms, ",")),
+			doc: "The ways to log in on a SASL listener.",
+		},
+		{
+			name: reauthName, kind: long, def: whole(0),
+			doc: "How long a login lasts before the client must repeat it; 0 is as long as the connection.",
+		},
 	}
 }
 

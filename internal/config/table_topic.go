@@ -23,7 +23,8 @@ func topicRows() []*setting {
 func logRows() []*setting {
 	return []*setting{
 		{
-			name: "segment.bytes", twin: "log.segment.bytes", kind: integer, def: whole(1 << 30), rule: atLeast(mebibyte),
+			name: "segment.bytes", twin: "log.segment.bytes", kind: integer, def: whole(1 << 30),
+			rule:     atLeast(mebibyte),
 			doc:      "The size at which a new segment starts. Retention deletes whole segments.",
 			setTopic: func(t *Topic, v value) { t.SegmentBytes = v.int() },
 		},
@@ -37,12 +38,14 @@ func logRows() []*setting {
 			},
 		},
 		{
-			name: "index.interval.bytes", twin: "log.index.interval.bytes", kind: integer, def: whole(4096), rule: atLeast(0),
+			name: "index.interval.bytes", twin: "log.index.interval.bytes", kind: integer, def: whole(4096),
+			rule:     atLeast(0),
 			doc:      "The record bytes between two entries of a segment's index.",
 			setTopic: func(t *Topic, v value) { t.IndexIntervalBytes = v.int() },
 		},
 		{
-			name: "max.message.bytes", twin: "message.max.bytes", kind: integer, def: whole(1_048_588), rule: atLeast(0),
+			name: "max.message.bytes", twin: "message.max.bytes", kind: integer, def: whole(1_048_588),
+			rule:     atLeast(0),
 			doc:      "The largest record batch, as compressed by the producer.",
 			setTopic: func(t *Topic, v value) { t.MaxMessageBytes = int(v.int()) },
 		},
@@ -53,17 +56,20 @@ func logRows() []*setting {
 			setTopic: func(t *Topic, v value) { t.MaxDecompressedBytes = int(v.intIfSet()) },
 		},
 		{
-			name: "message.timestamp.type", twin: "log.message.timestamp.type", kind: text, def: new("CreateTime"), rule: oneOf("CreateTime", "LogAppendTime"),
+			name: "message.timestamp.type", twin: "log.message.timestamp.type", kind: text, def: new("CreateTime"),
+			rule:     oneOf("CreateTime", "LogAppendTime"),
 			doc:      "Whether a record keeps the producer's time or gets the broker's.",
 			setTopic: func(t *Topic, v value) { t.LogAppendTime = v.text == "LogAppendTime" },
 		},
 		{
-			name: "message.timestamp.before.max.ms", twin: "log.message.timestamp.before.max.ms", kind: long, def: whole(math.MaxInt64), rule: atLeast(0),
+			name: "message.timestamp.before.max.ms", twin: "log.message.timestamp.before.max.ms", kind: long,
+			def: whole(math.MaxInt64), rule: atLeast(0),
 			doc:      "How far a producer's timestamp may be behind the broker's clock.",
 			setTopic: func(t *Topic, v value) { t.TimestampBeforeMaxMs = v.int() },
 		},
 		{
-			name: "message.timestamp.after.max.ms", twin: "log.message.timestamp.after.max.ms", kind: long, def: whole(3_600_000), rule: atLeast(0),
+			name: "message.timestamp.after.max.ms", twin: "log.message.timestamp.after.max.ms", kind: long,
+			def: whole(3_600_000), rule: atLeast(0),
 			doc:      "How far a producer's timestamp may be ahead of the broker's clock.",
 			setTopic: func(t *Topic, v value) { t.TimestampAfterMaxMs = v.int() },
 		},
@@ -86,7 +92,10 @@ func flushRows() []*setting {
 			setTopic: func(t *Topic, v value) { t.FlushByTime = v.int() < math.MaxInt64 },
 			synonyms: []*setting{
 				{name: "log.flush.interval.ms", kind: long, unit: time.Millisecond, dynamic: true},
-				{name: "log.flush.scheduler.interval.ms", kind: long, def: whole(math.MaxInt64), unit: time.Millisecond},
+				{
+					name: "log.flush.scheduler.interval.ms", kind: long, def: whole(math.MaxInt64),
+					unit: time.Millisecond,
+				},
 			},
 		},
 	}
@@ -96,12 +105,15 @@ func replicaRows() []*setting {
 	return []*setting{
 		{
 			name: minInsyncName, twin: minInsyncName, kind: integer, def: whole(1), rule: atLeast(1),
-			doc:      "The fewest in-sync replicas with which acks=all is accepted. If not set, it is a majority of the replicas. It cannot be stored for one node.",
+			doc: "The fewest in-sync replicas with which acks=all is accepted. " +
+				"If not set, it is a majority of the replicas. It cannot be stored for one node.",
 			setTopic: func(t *Topic, v value) { t.MinInsyncReplicas = int(v.intIfSet()) },
 		},
 		{
-			name: "unclean.leader.election.enable", twin: "unclean.leader.election.enable", kind: boolean, def: new("false"),
-			doc:      "Whether a replica that is out of sync may lead when no other can. The records that it lacks are lost.",
+			name: "unclean.leader.election.enable", twin: "unclean.leader.election.enable", kind: boolean,
+			def: new("false"),
+			doc: "Whether a replica that is out of sync may lead when no other can. " +
+				"The records that it lacks are lost.",
 			setTopic: func(t *Topic, v value) { t.UncleanElection = v.bool() },
 		},
 		{
@@ -120,8 +132,10 @@ func replicaRows() []*setting {
 func cleanupRows() []*setting {
 	return []*setting{
 		{
-			name: "cleanup.policy", twin: "log.cleanup.policy", kind: list, def: new("delete"), rule: anyOf("compact", "delete"),
-			doc: "With delete, old segments go by age and size. With compact, the last record of each key stays. An empty list keeps everything.",
+			name: "cleanup.policy", twin: "log.cleanup.policy", kind: list, def: new("delete"),
+			rule: anyOf("compact", "delete"),
+			doc: "With delete, old segments go by age and size. With compact, the last record of each key stays. " +
+				"An empty list keeps everything.",
 			setTopic: func(t *Topic, v value) {
 				policies := items(v.text)
 				t.Delete, t.Compact = slices.Contains(policies, "delete"), slices.Contains(policies, "compact")
@@ -132,9 +146,15 @@ func cleanupRows() []*setting {
 			doc:      "How old a segment's newest record must be for the segment to be deleted; -1 is no limit.",
 			setTopic: func(t *Topic, v value) { t.RetentionMs = v.int() },
 			synonyms: []*setting{
-				{name: "log.retention.ms", kind: long, rule: positiveOrUnlimited, unit: time.Millisecond, dynamic: true},
+				{
+					name: "log.retention.ms", kind: long, rule: positiveOrUnlimited, unit: time.Millisecond,
+					dynamic: true,
+				},
 				{name: "log.retention.minutes", kind: integer, rule: positiveOrUnlimited, unit: time.Minute},
-				{name: "log.retention.hours", kind: integer, def: whole(168), rule: positiveOrUnlimited, unit: time.Hour},
+				{
+					name: "log.retention.hours", kind: integer, def: whole(168), rule: positiveOrUnlimited,
+					unit: time.Hour,
+				},
 			},
 		},
 		{
@@ -143,22 +163,26 @@ func cleanupRows() []*setting {
 			setTopic: func(t *Topic, v value) { t.RetentionBytes = v.int() },
 		},
 		{
-			name: "delete.retention.ms", twin: "log.cleaner.delete.retention.ms", kind: long, def: whole(dayMs), rule: atLeast(0),
+			name: "delete.retention.ms", twin: "log.cleaner.delete.retention.ms", kind: long, def: whole(dayMs),
+			rule:     atLeast(0),
 			doc:      "How long compaction keeps a tombstone, so that slow consumers see it.",
 			setTopic: func(t *Topic, v value) { t.DeleteRetentionMs = v.int() },
 		},
 		{
-			name: "min.compaction.lag.ms", twin: "log.cleaner.min.compaction.lag.ms", kind: long, def: whole(0), rule: atLeast(0),
+			name: "min.compaction.lag.ms", twin: "log.cleaner.min.compaction.lag.ms", kind: long, def: whole(0),
+			rule:     atLeast(0),
 			doc:      "How long a record is safe from compaction.",
 			setTopic: func(t *Topic, v value) { t.MinCompactionLagMs = v.int() },
 		},
 		{
-			name: "max.compaction.lag.ms", twin: "log.cleaner.max.compaction.lag.ms", kind: long, def: whole(math.MaxInt64), rule: atLeast(1),
+			name: "max.compaction.lag.ms", twin: "log.cleaner.max.compaction.lag.ms", kind: long,
+			def: whole(math.MaxInt64), rule: atLeast(1),
 			doc:      "The age at which a record makes its partition due for compaction, whatever the ratio.",
 			setTopic: func(t *Topic, v value) { t.MaxCompactionLagMs = v.int() },
 		},
 		{
-			name: "min.cleanable.dirty.ratio", twin: "log.cleaner.min.cleanable.ratio", kind: double, def: new("0.5"), rule: ratio,
+			name: "min.cleanable.dirty.ratio", twin: "log.cleaner.min.cleanable.ratio", kind: double, def: new("0.5"),
+			rule:     ratio,
 			doc:      "The share of a partition's bytes that must be new before it is compacted again.",
 			setTopic: func(t *Topic, v value) { t.MinCleanableRatio = fraction(v.text) },
 		},
@@ -169,25 +193,52 @@ func cleanupRows() []*setting {
 // copy topics work unchanged, and nobody is told that one is in force. See isHollow.
 func inertTopicRows() []*setting {
 	return []*setting{
-		{name: "compression.type", twin: "compression.type", kind: text, def: new("producer"), defaultHolds: true, rule: oneOf("uncompressed", "zstd", "lz4", "snappy", "gzip", "producer")},
-		{name: "compression.gzip.level", twin: "compression.gzip.level", kind: integer, def: whole(-1), rule: gzipLevel},
-		{name: "compression.lz4.level", twin: "compression.lz4.level", kind: integer, def: whole(9), rule: between(1, 17)},
-		{name: "compression.zstd.level", twin: "compression.zstd.level", kind: integer, def: whole(3), rule: between(-131_072, 22)},
+		{
+			name: "compression.type", twin: "compression.type", kind: text, def: new("producer"), defaultHolds: true,
+			rule: oneOf("uncompressed", "zstd", "lz4", "snappy", "gzip", "producer"),
+		},
+		{
+			name: "compression.gzip.level", twin: "compression.gzip.level", kind: integer, def: whole(-1),
+			rule: gzipLevel,
+		},
+		{
+			name: "compression.lz4.level", twin: "compression.lz4.level", kind: integer, def: whole(9),
+			rule: between(1, 17),
+		},
+		{
+			name: "compression.zstd.level", twin: "compression.zstd.level", kind: integer, def: whole(3),
+			rule: between(-131_072, 22),
+		},
 		{name: "errors.deadletterqueue.group.enable", kind: boolean, def: new("false")},
-		{name: "file.delete.delay.ms", twin: "log.segment.delete.delay.ms", kind: long, def: whole(60_000), rule: atLeast(0)},
+		{
+			name: "file.delete.delay.ms", twin: "log.segment.delete.delay.ms", kind: long, def: whole(60_000),
+			rule: atLeast(0),
+		},
 		{name: "internal.segment.bytes", kind: integer, unlisted: true},
-		{name: "local.retention.bytes", twin: "log.local.retention.bytes", kind: long, def: whole(-2), rule: atLeast(-2)},
+		{
+			name: "local.retention.bytes", twin: "log.local.retention.bytes", kind: long, def: whole(-2),
+			rule: atLeast(-2),
+		},
 		{name: "local.retention.ms", twin: "log.local.retention.ms", kind: long, def: whole(-2), rule: atLeast(-2)},
 		{name: "preallocate", twin: "log.preallocate", kind: boolean, def: new("false"), defaultHolds: true},
-		{name: "remote.copy.lag.bytes", twin: "log.remote.copy.lag.bytes", kind: long, def: whole(-1), rule: atLeast(-1)},
+		{
+			name: "remote.copy.lag.bytes", twin: "log.remote.copy.lag.bytes", kind: long, def: whole(-1),
+			rule: atLeast(-1),
+		},
 		{name: "remote.copy.lag.ms", twin: "log.remote.copy.lag.ms", kind: long, def: whole(0), rule: atLeast(-1)},
 		{name: "remote.log.copy.disable", kind: boolean, def: new("false")},
 		{name: "remote.log.delete.on.disable", kind: boolean, def: new("false")},
 		{name: "remote.storage.enable", kind: boolean, def: new("false"), defaultHolds: true, rule: noTieredStorage},
-		{name: "segment.index.bytes", twin: "log.index.size.max.bytes", kind: integer, def: whole(10 * mebibyte), rule: atLeast(4)},
-		{name: "segment.jitter.ms", kind: long, def: whole(0), defaultHolds: true, rule: atLeast(0), synonyms: []*setting{
-			{name: "log.roll.jitter.ms", kind: long, rule: atLeast(0), unit: time.Millisecond, dynamic: true},
-			{name: "log.roll.jitter.hours", kind: integer, def: whole(0), rule: atLeast(0), unit: time.Hour},
-		}},
+		{
+			name: "segment.index.bytes", twin: "log.index.size.max.bytes", kind: integer, def: whole(10 * mebibyte),
+			rule: atLeast(4),
+		},
+		{
+			name: "segment.jitter.ms", kind: long, def: whole(0), defaultHolds: true, rule: atLeast(0),
+			synonyms: []*setting{
+				{name: "log.roll.jitter.ms", kind: long, rule: atLeast(0), unit: time.Millisecond, dynamic: true},
+				{name: "log.roll.jitter.hours", kind: integer, def: whole(0), rule: atLeast(0), unit: time.Hour},
+			},
+		},
 	}
 }

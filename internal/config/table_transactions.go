@@ -33,17 +33,21 @@ func transactionRows() []*setting {
 		},
 		{
 			name: "transaction.partition.verification.enable", kind: boolean, def: new("true"), dynamic: true,
-			doc:       "Whether a partition asks the coordinator before a producer of the first protocol generation begins a transaction in it. Without that, a delayed write can stall read_committed consumers or join the wrong transaction.",
+			doc: "Whether a partition asks the coordinator before a producer of the first protocol generation " +
+				"begins a transaction in it. Without that, a delayed write can stall read_committed consumers or " +
+				"join the wrong transaction.",
 			setBroker: func(b *Broker, v value) { b.Transactions.Verify = v.bool() },
 		},
 		{
 			name: "transaction.state.log.num.partitions", kind: integer, def: whole(50), rule: atLeast(1),
-			doc:       "The partition count of the transactions topic, fixed when the first transactional producer creates it.",
+			doc: "The partition count of the transactions topic, " +
+				"fixed when the first transactional producer creates it.",
 			setBroker: func(b *Broker, v value) { b.Transactions.TopicPartitions = int32(v.int()) },
 		},
 		{
 			name: "transaction.state.log.replication.factor", kind: short, def: whole(3), rule: atLeast(1),
-			doc:       "The replica count of the transactions topic. With fewer nodes it has one on each, and gains more as nodes join.",
+			doc: "The replica count of the transactions topic. With fewer nodes it has one on each, " +
+				"and gains more as nodes join.",
 			setBroker: func(b *Broker, v value) { b.Transactions.TopicReplicas = int16(v.int()) },
 		},
 		{
@@ -53,7 +57,8 @@ func transactionRows() []*setting {
 			setBroker: func(b *Broker, v value) { b.Transactions.TopicMinISR = int(v.intIfSet()) },
 		},
 		{
-			name: "transaction.state.log.segment.bytes", kind: integer, def: whole(100 * mebibyte), rule: atLeast(mebibyte),
+			name: "transaction.state.log.segment.bytes", kind: integer, def: whole(100 * mebibyte),
+			rule:      atLeast(mebibyte),
 			doc:       "The segment.bytes that the transactions topic is created with.",
 			setBroker: func(b *Broker, v value) { b.Transactions.TopicSegmentBytes = v.int() },
 		},

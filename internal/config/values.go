@@ -17,8 +17,10 @@ type Broker struct {
 
 	MetricsMaxGroupSeries int // metrics.max.group.series
 
-	ClusterListen    string   // cluster.listener, or else this node's entry in Peers; empty is no cluster port
-	ClusterAdvertise string   // cluster.advertised.listener, or else that entry, or else the listener; never a wildcard, and port 0 stands for the bound one
+	ClusterListen string // cluster.listener, or else this node's entry in Peers; empty is no cluster port
+	// cluster.advertised.listener, or else that entry, or else the listener; never a wildcard, and port 0
+	// stands for the bound one.
+	ClusterAdvertise string
 	Peers            []Peer   // cluster.peers, by id; if there are any, this node is among them
 	Join             []string // cluster.join, as host:port; empty if there are Peers
 	FromVoters       bool     // Peers or Join is controller.quorum.voters

@@ -39,7 +39,8 @@ func (s *Shard) load(driver Driver, turns chan struct{}) {
 		case awaitsCluster(err):
 			pause = firstLoadRetry
 		default:
-			s.Logger.Error("cannot load a coordinator's partition; it is unavailable until this succeeds", "topic", s.options.Topic, "error", err, "retry", pause)
+			s.Logger.Error("cannot load a coordinator's partition; it is unavailable until this succeeds",
+				"topic", s.options.Topic, "error", err, "retry", pause)
 		}
 		if !clock.Sleep(s.Tenure, pause) {
 			return
@@ -49,7 +50,8 @@ func (s *Shard) load(driver Driver, turns chan struct{}) {
 
 // awaitsCluster tells the errors that pass as soon as other nodes are back, and cost nothing to meet again.
 func awaitsCluster(err error) bool {
-	return errors.Is(err, kerr.NotLeaderForPartition) || errors.Is(err, kerr.NotEnoughReplicas) || errors.Is(err, kerr.NotEnoughReplicasAfterAppend)
+	return errors.Is(err, kerr.NotLeaderForPartition) || errors.Is(err, kerr.NotEnoughReplicas) ||
+		errors.Is(err, kerr.NotEnoughReplicasAfterAppend)
 }
 
 // AwaitLoad returns once the driver has loaded, or that has taken too long.

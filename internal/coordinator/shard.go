@@ -18,7 +18,8 @@ const warningInterval = 10 * time.Second
 
 // Awaiter is the partitions of a coordinator's topic.
 type Awaiter interface {
-	// Await returns once the records below end are durable. In another leader epoch it fails with kerr.NotLeaderForPartition.
+	// Await returns once the records below end are durable.
+	// In another leader epoch it fails with kerr.NotLeaderForPartition.
 	Await(ctx context.Context, p kafka.Partition, epoch kafka.Epoch, end kafka.Offset) error
 }
 

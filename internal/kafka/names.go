@@ -16,9 +16,11 @@ func CheckTopicName(name string) error {
 	case name == "." || name == "..":
 		return Errorf(kerr.InvalidTopicException, "a topic cannot be named %q", name)
 	case len(name) > maxTopicNameBytes:
-		return Errorf(kerr.InvalidTopicException, "a topic name can have at most %d characters, and this one has %d", maxTopicNameBytes, len(name))
+		return Errorf(kerr.InvalidTopicException, "a topic name can have at most %d characters, and this one has %d",
+			maxTopicNameBytes, len(name))
 	case strings.ContainsFunc(name, isIllegal):
-		return Errorf(kerr.InvalidTopicException, "%q is not a valid topic name: use only ASCII letters, digits, '.', '_' and '-'", name)
+		return Errorf(kerr.InvalidTopicException,
+			"%q is not a valid topic name: use only ASCII letters, digits, '.', '_' and '-'", name)
 	}
 	return nil
 }

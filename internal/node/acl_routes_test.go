@@ -56,11 +56,14 @@ func probe(key kmsg.Key, version int16, t topic, on kmsg.ACLResourceType) kmsg.R
 	fill(reflect.ValueOf(req).Elem(), t)
 	req.SetVersion(version)
 	configured := map[kmsg.ACLResourceType]kmsg.ConfigResourceType{
-		kmsg.ACLResourceTypeTopic: kmsg.ConfigResourceTypeTopic, kmsg.ACLResourceTypeGroup: kmsg.ConfigResourceTypeGroupConfig, kmsg.ACLResourceTypeCluster: kmsg.ConfigResourceTypeBroker,
+		kmsg.ACLResourceTypeTopic:   kmsg.ConfigResourceTypeTopic,
+		kmsg.ACLResourceTypeGroup:   kmsg.ConfigResourceTypeGroupConfig,
+		kmsg.ACLResourceTypeCluster: kmsg.ConfigResourceTypeBroker,
 	}[on]
 	switch req := req.(type) {
 	case *kmsg.ProduceRequest:
-		req.Acks, req.Topics[0].Partitions[0].Records = -1, build(batch.NewBuilder(batch.None).From(1, 0, 0).InTransaction(), "v")
+		req.Acks = -1
+		req.Topics[0].Partitions[0].Records = build(batch.NewBuilder(batch.None).From(1, 0, 0).InTransaction(), "v")
 	case *kmsg.MetadataRequest:
 		req.Topics[0].TopicID = [16]byte{}
 	case *kmsg.DeleteTopicsRequest:
@@ -106,14 +109,17 @@ func (s *simulated) stage(key kmsg.Key, t topic) {
 	case kmsg.ListGroups, kmsg.OffsetDelete, kmsg.ConsumerGroupDescribe:
 		req = joinRequest(t.name, t.name)
 	case kmsg.ListTransactions:
-		req = &kmsg.InitProducerIDRequest{Version: 4, TransactionalID: &t.name, TransactionTimeoutMillis: 60_000, ProducerID: -1, ProducerEpoch: -1}
+		req = &kmsg.InitProducerIDRequest{
+			Version: 4, TransactionalID: &t.name, TransactionTimeoutMillis: 60_000, ProducerID: -1, ProducerEpoch: -1,
+		}
 	default:
 		return
 	}
 	testutil.Equal(s.t, outcome(s.ask(req), ""), "")
 }
 
-// TestEveryRouteEnforcesItsNeeds walks the routing table. test/differential holds the same needs, and the whole refusals, against Kafka.
+// TestEveryRouteEnforcesItsNeeds walks the routing table.
+// test/differential holds the same needs, and the whole refusals, against Kafka.
 func TestEveryRouteEnforcesItsNeeds(t *testing.T) {
 	withACLs(t, func(t *testing.T, s *simulated, app *conn) {
 		served, needs := s.served(), api.Needs()
@@ -129,8 +135,10 @@ func TestEveryRouteEnforcesItsNeeds(t *testing.T) {
 				for version := served[key].MinVersion; version <= served[key].MaxVersion; version++ {
 					// Some first versions have no field for an error.
 					silent := key == kmsg.DescribeLogDirs && version < 3
-					if got := outcome(app.ask(probe(key, version, target, need.On)), target.name); got != want && !silent {
-						t.Errorf("%s v%d without %v on the %v: got %q, want %q", apiName(key), version, need.Operation, need.On, got, want)
+					if got := outcome(app.ask(probe(key, version, target, need.On)), target.name); got != want &&
+						!silent {
+						t.Errorf("%s v%d without %v on the %v: got %q, want %q",
+							apiName(key), version, need.Operation, need.On, got, want)
 					}
 				}
 				testutil.Equal(t, s.Parts().Quorum.Image().Index(), before)
@@ -157,7 +165,8 @@ func resourceOf(on kmsg.ACLResourceType, name string) acl.Resource {
 // allBut allows everything except one need, and the ACLs on the cluster that can stand in for it.
 func allBut(need api.Need, name string) []acl.ACL {
 	return []acl.ACL{
-		allow(acl.All, acl.Topic("*")), allow(acl.All, acl.Group("*")), allow(acl.All, acl.TransactionalID("*")), allow(acl.All, resourceOf(need.On, name)),
+		allow(acl.All, acl.Topic("*")), allow(acl.All, acl.Group("*")), allow(acl.All, acl.TransactionalID("*")),
+		allow(acl.All, resourceOf(need.On, name)),
 		deny(need.Operation, resourceOf(need.On, name)), deny(acl.ClusterAction, acl.Cluster),
 	}
 }
@@ -167,8 +176,10 @@ func refusalOf(key kmsg.Key, need api.Need) string {
 		return "listed: false"
 	}
 	return map[kmsg.ACLResourceType]*kerr.Error{
-		kmsg.ACLResourceTypeTopic: kerr.TopicAuthorizationFailed, kmsg.ACLResourceTypeGroup: kerr.GroupAuthorizationFailed,
-		kmsg.ACLResourceTypeCluster: kerr.ClusterAuthorizationFailed, kmsg.ACLResourceTypeTransactionalId: kerr.TransactionalIDAuthorizationFailed,
+		kmsg.ACLResourceTypeTopic:           kerr.TopicAuthorizationFailed,
+		kmsg.ACLResourceTypeGroup:           kerr.GroupAuthorizationFailed,
+		kmsg.ACLResourceTypeCluster:         kerr.ClusterAuthorizationFailed,
+		kmsg.ACLResourceTypeTransactionalId: kerr.TransactionalIDAuthorizationFailed,
 	}[need.On].Message
 }
 
@@ -188,7 +199,9 @@ func TestPageListsEveryRoutesNeeds(t *testing.T) {
 	for key, needs := range api.Needs() {
 		var parts []string
 		for _, need := range needs {
-			parts = append(parts, strings.ReplaceAll(need.Operation.String(), "_", "")+" on the "+strings.ReplaceAll(need.On.String(), "_", " "))
+			parts = append(parts,
+				strings.ReplaceAll(need.Operation.String(), "_", "")+" on the "+
+					strings.ReplaceAll(need.On.String(), "_", " "))
 		}
 		if len(parts) == 0 {
 			parts = []string{"nothing"}

@@ -16,7 +16,10 @@ import (
 )
 
 // aclSettings let the open listener's user do everything.
-var aclSettings = []string{"acl.enable=true", "super.users=User:ANONYMOUS", "transaction.state.log.num.partitions=1", "group.consumer.assignment.interval.ms=0"}
+var aclSettings = []string{
+	"acl.enable=true", "super.users=User:ANONYMOUS", "transaction.state.log.num.partitions=1",
+	"group.consumer.assignment.interval.ms=0",
+}
 
 // withACLs gives a test a node with both coordinators, and a connection of the user app.
 func withACLs(t *testing.T, test func(t *testing.T, s *simulated, app *conn)) {
@@ -39,7 +42,8 @@ func (s *simulated) dialAs(user string) *conn {
 
 func allow(op acl.Operation, r acl.Resource) acl.ACL {
 	return acl.ACL{
-		Pattern: acl.Pattern{Resource: r, Kind: kmsg.ACLResourcePatternTypeLiteral}, Principal: "User:app", Host: "*", Operation: op, Permission: kmsg.ACLPermissionTypeAllow,
+		Pattern: acl.Pattern{Resource: r, Kind: kmsg.ACLResourcePatternTypeLiteral}, Principal: "User:app", Host: "*",
+		Operation: op, Permission: kmsg.ACLPermissionTypeAllow,
 	}
 }
 
@@ -62,7 +66,8 @@ func (c *conn) addACLs(acls ...acl.ACL) string {
 
 func (c *conn) removeACLs() string {
 	return outcome(c.ask(&kmsg.DeleteACLsRequest{Version: 3, Filters: []kmsg.DeleteACLsRequestFilter{{
-		ResourceType: acl.Any.Type, ResourcePatternType: acl.Any.Kind, Operation: acl.Any.Operation, PermissionType: acl.Any.Permission,
+		ResourceType: acl.Any.Type, ResourcePatternType: acl.Any.Kind, Operation: acl.Any.Operation,
+		PermissionType: acl.Any.Permission,
 	}}}), "")
 }
 
@@ -74,7 +79,8 @@ func (c *conn) setACLs(acls ...acl.ACL) {
 
 func joinRequest(group string, topics ...string) *kmsg.ConsumerGroupHeartbeatRequest {
 	return &kmsg.ConsumerGroupHeartbeatRequest{
-		Version: 1, Group: group, MemberID: "member", RebalanceTimeoutMillis: 60_000, SubscribedTopicNames: topics, Topics: []kmsg.ConsumerGroupHeartbeatRequestTopic{},
+		Version: 1, Group: group, MemberID: "member", RebalanceTimeoutMillis: 60_000, SubscribedTopicNames: topics,
+		Topics: []kmsg.ConsumerGroupHeartbeatRequestTopic{},
 	}
 }
 
@@ -114,9 +120,13 @@ func TestRegexSubscriptionFollowsItsACLs(t *testing.T) {
 			for range 2 { // one to give up partitions, and one to get others
 				resp := app.ask(beat).(*kmsg.ConsumerGroupHeartbeatResponse)
 				testutil.Equal(t, verdict(resp.ErrorCode), "ok")
-				beat.MemberEpoch, beat.Topics, assigned = resp.MemberEpoch, beat.Topics[:0], ""
+				beat.MemberEpoch = resp.MemberEpoch
+				beat.Topics = beat.Topics[:0]
+				assigned = ""
 				for _, got := range resp.Assignment.Topics {
-					beat.Topics = append(beat.Topics, kmsg.ConsumerGroupHeartbeatRequestTopic{TopicID: got.TopicID, Partitions: got.Partitions})
+					beat.Topics = append(beat.Topics, kmsg.ConsumerGroupHeartbeatRequestTopic{
+						TopicID: got.TopicID, Partitions: got.Partitions,
+					})
 					assigned += names[got.TopicID]
 				}
 			}
@@ -153,12 +163,20 @@ func TestHoldsShowOnlyWhatMayBeDescribed(t *testing.T) {
 func TestVersionAloneTakesNoACL(t *testing.T) {
 	withACLs(t, func(t *testing.T, _ *simulated, app *conn) {
 		describe := func(names ...string) string {
-			asked := kmsg.DescribeConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeBroker, ResourceName: "1", ConfigNames: names}
-			got := app.ask(&kmsg.DescribeConfigsRequest{Version: 4, Resources: []kmsg.DescribeConfigsRequestResource{asked}}).(*kmsg.DescribeConfigsResponse).Resources[0]
+			asked := kmsg.DescribeConfigsRequestResource{
+				ResourceType: kmsg.ConfigResourceTypeBroker, ResourceName: "1", ConfigNames: names,
+			}
+			got := app.ask(&kmsg.DescribeConfigsRequest{
+				Version: 4, Resources: []kmsg.DescribeConfigsRequestResource{asked},
+			}).(*kmsg.DescribeConfigsResponse).Resources[0]
 			return fmt.Sprint(verdict(got.ErrorCode), " ", len(got.Configs))
 		}
 		const refused = "CLUSTER_AUTHORIZATION_FAILED 0"
-		wantList(t, []string{describe("partita.version"), describe("partita.version", "super.users"), describe("super.users"), describe()}, "ok 1", refused, refused, refused)
+		wantList(t,
+			[]string{
+				describe("partita.version"), describe("partita.version", "super.users"), describe("super.users"),
+				describe(),
+			}, "ok 1", refused, refused, refused)
 	})
 }
 
@@ -174,8 +192,10 @@ func TestLimitsOnACLs(t *testing.T) {
 		}
 		names := many(10_001, func(a *acl.ACL, i int) { a.Name = fmt.Sprint(i) })
 		testutil.Equal(t, s.addACLs(names...), "POLICY_VIOLATION")
-		testutil.Equal(t, s.addACLs(many(1001, func(a *acl.ACL, i int) { a.Host = fmt.Sprintf("::%x", i) })...), "POLICY_VIOLATION")
-		testutil.Equal(t, s.addACLs(allow(acl.Read, acl.Topic(strings.Repeat("t", acl.MaxTextBytes+1)))), "INVALID_REQUEST")
+		testutil.Equal(t, s.addACLs(many(1001, func(a *acl.ACL, i int) { a.Host = fmt.Sprintf("::%x", i) })...),
+			"POLICY_VIOLATION")
+		testutil.Equal(t, s.addACLs(allow(acl.Read, acl.Topic(strings.Repeat("t", acl.MaxTextBytes+1)))),
+			"INVALID_REQUEST")
 		testutil.Equal(t, s.addACLs(names[:9001]...), "")
 		testutil.Equal(t, s.removeACLs(), "INVALID_REQUEST")
 		testutil.Equal(t, s.Parts().Quorum.Image().ACLs().Len(), 10_001)
@@ -200,7 +220,8 @@ func TestACLsHoldOnEveryNodeAndOutliveIt(t *testing.T) {
 			t.Helper()
 			time.Sleep(time.Second)
 			for id, s := range nodes {
-				testutil.Equal(t, outcome(s.dialAs("app").ask(produceRequest(topics[id], 0, -1, batchOf("v"))), ""), want)
+				testutil.Equal(t, outcome(s.dialAs("app").ask(produceRequest(topics[id], 0, -1, batchOf("v"))), ""),
+					want)
 			}
 		}
 		wantWrites("TOPIC_AUTHORIZATION_FAILED")

@@ -14,7 +14,9 @@ func (n *Node) policy() *acl.Policy {
 	policy, acls := policyOf(n.settings.Load().Security), n.quorum.Image().ACLs()
 	switch {
 	case policy == nil && acls.Len() > 0:
-		n.logger.Warn("the cluster has ACLs, but this node lets every client do everything, because acl.enable is false", "acls", acls.Len())
+		n.logger.Warn(
+			"the cluster has ACLs, but this node lets every client do everything, because acl.enable is false",
+			"acls", acls.Len())
 	case policy != nil && !policy.HasAdministrator(acls):
 		n.logger.Warn("nobody may change ACLs; name an administrator in super.users, such as User:admin, and restart")
 	}

@@ -105,7 +105,8 @@ func TestAFaultThatEveryNodeHasStopsNoneAndMovesNoOffice(t *testing.T) {
 					})
 				}
 				for range 10 {
-					testutil.Equal(t, nodes[s.partition(orders).Leader].write(orders, "refused"), "KAFKA_STORAGE_ERROR -1")
+					testutil.Equal(t, nodes[s.partition(orders).Leader].write(orders, "refused"),
+						"KAFKA_STORAGE_ERROR -1")
 					time.Sleep(3 * time.Second)
 				}
 				_, term, _ := s.Parts().Quorum.Leader()

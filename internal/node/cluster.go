@@ -52,7 +52,9 @@ func (n *Node) form(ctx context.Context) error {
 	if n.peers == nil && !n.options.RecoverQuorum {
 		return nil
 	}
-	return quorum.Form(ctx, n.quorumOptions(), quorum.Repair{Recover: n.options.RecoverQuorum, Rejoin: n.options.Rejoin})
+	return quorum.Form(ctx, n.quorumOptions(), quorum.Repair{
+		Recover: n.options.RecoverQuorum, Rejoin: n.options.Rejoin,
+	})
 }
 
 // renewRaftID comes before the data directory joins anew, with --rejoin or without. It may be an old copy of the
@@ -65,7 +67,8 @@ func (n *Node) renewRaftID() (uint64, error) {
 }
 
 func (n *Node) openMetadata() (err error) {
-	if n.quorum, err = quorum.Open(n.quorumOptions()); err != nil {
+	n.quorum, err = quorum.Open(n.quorumOptions())
+	if err != nil {
 		return err
 	}
 	n.closers = append(n.closers, n.quorum.Close)

@@ -37,7 +37,10 @@ type simulated struct {
 
 func simulate(t *testing.T, network *peertest.Network, id int, settings ...string) *simulated {
 	s := &simulated{conn: &conn{t: t}, host: fmt.Sprint("n", id), network: network, files: disktest.New()}
-	own := []string{fmt.Sprint("node.id=", id), "listeners=PLAINTEXT://" + s.host + ":9092", "http.listener=" + s.host + ":9080", "cluster.allow.plaintext=true"}
+	own := []string{
+		fmt.Sprint("node.id=", id), "listeners=PLAINTEXT://" + s.host + ":9092", "http.listener=" + s.host + ":9080",
+		"cluster.allow.plaintext=true",
+	}
 	s.options = (&broker{dir: "unused", settings: append(own, settings...)}).options()
 	s.options.Logger = slog.New(slog.NewTextHandler(t.Output(), nil)).With("host", s.host)
 	t.Cleanup(s.kill)
@@ -83,7 +86,10 @@ func (s *simulated) kill() {
 func withThreeNodes(t *testing.T, test func(t *testing.T, nodes []*simulated)) {
 	synctest.Test(t, func(t *testing.T) {
 		network := peertest.New()
-		test(t, []*simulated{simulate(t, network, 0, threePeers), simulate(t, network, 1, threePeers), simulate(t, network, 2, threePeers)})
+		test(t, []*simulated{
+			simulate(t, network, 0, threePeers), simulate(t, network, 1, threePeers),
+			simulate(t, network, 2, threePeers),
+		})
 	})
 }
 
@@ -91,9 +97,12 @@ func withThreeNodes(t *testing.T, test func(t *testing.T, nodes []*simulated)) {
 func (s *simulated) createOn(name string, replicas ...int32) topic {
 	s.t.Helper()
 	wanted := kmsg.CreateTopicsRequestTopic{
-		Topic: name, NumPartitions: -1, ReplicationFactor: -1, ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: replicas}},
+		Topic: name, NumPartitions: -1, ReplicationFactor: -1,
+		ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: replicas}},
 	}
-	created := s.ask(&kmsg.CreateTopicsRequest{Version: 7, TimeoutMillis: 30_000, Topics: []kmsg.CreateTopicsRequestTopic{wanted}}).(*kmsg.CreateTopicsResponse).Topics[0]
+	created := s.ask(&kmsg.CreateTopicsRequest{
+		Version: 7, TimeoutMillis: 30_000, Topics: []kmsg.CreateTopicsRequestTopic{wanted},
+	}).(*kmsg.CreateTopicsResponse).Topics[0]
 	testutil.Equal(s.t, verdict(created.ErrorCode), "ok")
 	synctest.Wait()
 	return topic{name, created.TopicID}
@@ -111,7 +120,12 @@ func (s *simulated) write(t topic, record string) string {
 }
 
 func quorumRequest(version int16, name string) *kmsg.DescribeQuorumRequest {
-	return &kmsg.DescribeQuorumRequest{Version: version, Topics: []kmsg.DescribeQuorumRequestTopic{{Topic: name, Partitions: []kmsg.DescribeQuorumRequestTopicPartition{{}}}}}
+	return &kmsg.DescribeQuorumRequest{
+		Version: version,
+		Topics: []kmsg.DescribeQuorumRequestTopic{
+			{Topic: name, Partitions: []kmsg.DescribeQuorumRequestTopicPartition{{}}},
+		},
+	}
 }
 
 func TestNodeWaitsForItsCluster(t *testing.T) {
@@ -138,14 +152,16 @@ func TestDescribeQuorum(t *testing.T) {
 		for version := range int16(3) {
 			resp := learner.ask(quorumRequest(version, "__cluster_metadata")).(*kmsg.DescribeQuorumResponse)
 			p := resp.Topics[0].Partitions[0]
-			testutil.Equal(t, fmt.Sprint(verdict(p.ErrorCode), len(p.CurrentVoters), len(p.Observers), p.LeaderID < 3), "ok3 1 true")
+			testutil.Equal(t, fmt.Sprint(verdict(p.ErrorCode), len(p.CurrentVoters), len(p.Observers), p.LeaderID < 3),
+				"ok3 1 true")
 			for i, replica := range append(p.CurrentVoters, p.Observers...) {
 				testutil.Equal(t, fmt.Sprint(replica.ReplicaID, replica.LogEndOffset), fmt.Sprint(i, p.HighWatermark))
 				testutil.Equal(t, replica.LastCaughtUpTimestamp > 0, version >= 1)
 				testutil.Equal(t, kafka.UUID(replica.ReplicaDirectoryID).IsZero(), version < 2)
 			}
 			if version == 2 {
-				testutil.Equal(t, fmt.Sprint(resp.Nodes[1].Listeners[0].Host, resp.Nodes[1].Listeners[0].Port), "n19093")
+				testutil.Equal(t, fmt.Sprint(resp.Nodes[1].Listeners[0].Host, resp.Nodes[1].Listeners[0].Port),
+					"n19093")
 			}
 			other := learner.ask(quorumRequest(version, "orders")).(*kmsg.DescribeQuorumResponse)
 			testutil.Equal(t, verdict(other.Topics[0].Partitions[0].ErrorCode), "UNKNOWN_TOPIC_OR_PARTITION")
@@ -190,7 +206,8 @@ func TestRecoveryFromAStaleSurvivor(t *testing.T) {
 		testutil.Equal(t, fmt.Sprint(p.Leader, p.LeaderEpoch > lostEpoch), "2 true")
 
 		nodes[0].launch(t.Context())
-		testutil.Equal(t, strings.HasPrefix(fmt.Sprint(<-nodes[0].started), "the cluster was recovered without this node"), true)
+		testutil.Equal(t,
+			strings.HasPrefix(fmt.Sprint(<-nodes[0].started), "the cluster was recovered without this node"), true)
 		nodes[0].options.Rejoin, nodes[1].options.Rejoin = true, true
 		startAll(t, nodes[:2]...)
 		testutil.Equal(t, survivor.write(shared, "after"), "ok 1")

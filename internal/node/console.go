@@ -19,7 +19,9 @@ func (n *Node) serveConsole(server *network.Server) {
 	for i, l := range settings.Listeners {
 		if l.Name != n.options.OwnListener {
 			bound, _ := n.clients.listeners[i].Addr().(*net.TCPAddr) // any other kind is open to no other machine
-			r.Listeners = append(r.Listeners, access.Listener{Listener: l, Bound: bound.AddrPort().Addr().Unmap().WithZone("")})
+			r.Listeners = append(r.Listeners, access.Listener{
+				Listener: l, Bound: bound.AddrPort().Addr().Unmap().WithZone(""),
+			})
 		}
 	}
 	if n.peers != nil {

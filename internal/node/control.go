@@ -23,7 +23,9 @@ func (n *Node) register(ctx context.Context) error {
 		MayHaveLostData: n.mayHaveLostData(), LogEnd: n.logEnd, Health: n.health,
 	})
 	n.controlling.Store(true)
-	self := metadata.Node{ID: n.id, Directory: n.dir.DirectoryID, Endpoints: n.clients.endpoints, Rack: settings.Rack, Level: n.level}
+	self := metadata.Node{
+		ID: n.id, Directory: n.dir.DirectoryID, Endpoints: n.clients.endpoints, Rack: settings.Rack, Level: n.level,
+	}
 	self.Unguarded = settings.Security.ACL.OffByDefault()
 	if err := n.controller.RegisterNode(ctx, self); err != nil {
 		return err

@@ -12,12 +12,14 @@ import (
 )
 
 const (
-	// fixedDescriptors covers the journal, the tables, the listeners, folder listings, a checkpoint's and a commit's syncs, and the HTTP port.
+	// fixedDescriptors covers the journal, the tables, the listeners, folder listings, a checkpoint's and a commit's
+	// syncs, and the HTTP port.
 	fixedDescriptors = 32 + 3*disk.SyncDescriptors + httpport.MaxConnections
 	// maxDefaultFiles bounds the kernel's memory where the limit is in the millions.
 	maxDefaultFiles = 1 << 16
 	minConnections  = 8
-	// peerShare is the part of the limit that is set aside for connections to other nodes, of which each takes about ten.
+	// peerShare is the part of the limit that is set aside for connections to other nodes, of which
+	// each takes about ten.
 	peerShare = 8
 )
 
@@ -43,7 +45,8 @@ func planDescriptors(limit, files int) (descriptorPlan, error) {
 	}
 	plan := descriptorPlan{files: files, connections: limit - files - fixedDescriptors}
 	if plan.connections < minConnections {
-		return plan, fmt.Errorf("a limit of %d open files leaves no room for clients beside %d segment files; raise it with ulimit -n, or lower log.max.open.files", limit, files)
+		return plan, fmt.Errorf("a limit of %d open files leaves no room for clients beside %d segment files; "+
+			"raise it with ulimit -n, or lower log.max.open.files", limit, files)
 	}
 	return plan, nil
 }

@@ -60,7 +60,8 @@ func TestAnEmptyDirectoryDoesNotEvictTheOnlyCopy(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		s.wantFetch(fetchRequest(only, at(0, 0)), "p0 0:sole")
 		testutil.Equal(t, s.write(only, "next"), "ok 1")
-		s.wantMetrics(`cluster_data_loss_events_total{cause="lost_directory"} 0`, `cluster_data_loss_events_total{cause="lossy_restart"} 0`)
+		s.wantMetrics(`cluster_data_loss_events_total{cause="lost_directory"} 0`,
+			`cluster_data_loss_events_total{cause="lossy_restart"} 0`)
 	})
 }
 
@@ -91,7 +92,8 @@ func TestAnAcceptedLossLetsAnEmptyDirectoryInAndIsCounted(t *testing.T) {
 		startAll(t, nodes...)
 		witness.wantMetrics(
 			`cluster_data_loss_events_total{cause="lost_directory"} 1`,
-			fmt.Sprintf(`cluster_last_data_loss_timestamp_seconds{cause="lost_directory"} %g`, float64(accepted.Unix())),
+			fmt.Sprintf(`cluster_last_data_loss_timestamp_seconds{cause="lost_directory"} %g`,
+				float64(accepted.Unix())),
 			`cluster_last_data_loss_timestamp_seconds{cause="unclean_election"} 0`,
 		)
 	})
@@ -145,7 +147,10 @@ func TestTwoReplicasMustBothHaveARecord(t *testing.T) {
 func TestALateFounderStillGetsItsReplicas(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		network := peertest.New()
-		nodes := []*simulated{simulate(t, network, 0, threePeers), simulate(t, network, 1, threePeers), simulate(t, network, 2, threePeers)}
+		nodes := []*simulated{
+			simulate(t, network, 0, threePeers), simulate(t, network, 1, threePeers),
+			simulate(t, network, 2, threePeers),
+		}
 		// The first founder sees the last, which itself gets through to nobody.
 		late := nodes[2]
 		late.options.Machine = node.Machine{
@@ -161,7 +166,9 @@ func TestALateFounderStillGetsItsReplicas(t *testing.T) {
 		startAll(t, nodes[:2]...)
 
 		wanted := kmsg.CreateTopicsRequestTopic{Topic: "early", NumPartitions: -1, ReplicationFactor: -1}
-		request := &kmsg.CreateTopicsRequest{Version: 7, TimeoutMillis: 30_000, Topics: []kmsg.CreateTopicsRequestTopic{wanted}}
+		request := &kmsg.CreateTopicsRequest{
+			Version: 7, TimeoutMillis: 30_000, Topics: []kmsg.CreateTopicsRequestTopic{wanted},
+		}
 		created := nodes[0].ask(request).(*kmsg.CreateTopicsResponse).Topics[0]
 		testutil.Equal(t, fmt.Sprint(verdict(created.ErrorCode), created.ReplicationFactor), "ok3")
 

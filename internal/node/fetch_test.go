@@ -59,7 +59,8 @@ func TestLongPoll(t *testing.T) {
 
 	req, begun := fetchRequest(events, at(0, 0)), time.Now()
 	req.MinBytes, req.MaxWaitMillis = 1000, 30
-	if consumer.wantFetch(req, "p0 0:b"); time.Since(begun) < 30*time.Millisecond {
+	consumer.wantFetch(req, "p0 0:b")
+	if time.Since(begun) < 30*time.Millisecond {
 		t.Errorf("too few bytes were returned after only %v", time.Since(begun))
 	}
 
@@ -138,7 +139,9 @@ func TestBusyPartitionStarvesNoOther(t *testing.T) {
 
 func TestClientWithoutASlotIsServedInFull(t *testing.T) {
 	b := start(t, "max.incremental.fetch.session.cache.slots=1")
-	events, first, second := b.create("events", 1), &session{conn: b.conn}, &session{conn: b.conn}
+	events := b.create("events", 1)
+	first := &session{conn: b.conn}
+	second := &session{conn: b.conn}
 	first.want(fetchRequest(events, at(0, 0)), "p0")
 	second.want(fetchRequest(events, at(0, 0)), "p0")
 	testutil.Equal(t, second.id, 0)
@@ -150,7 +153,9 @@ func TestClientWithoutASlotIsServedInFull(t *testing.T) {
 
 func TestSessionAcrossARecreatedTopic(t *testing.T) {
 	b := start(t)
-	old, byID, byName := b.create("events", 1), &session{conn: b.dial()}, &session{conn: b.dial()}
+	old := b.create("events", 1)
+	byID := &session{conn: b.dial()}
+	byName := &session{conn: b.dial()}
 	named := func(positions ...kmsg.FetchRequestTopicPartition) *kmsg.FetchRequest {
 		req := fetchRequest(old, positions...)
 		req.Version = 12

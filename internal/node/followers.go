@@ -37,16 +37,21 @@ func (n *Node) follow() (err error) {
 	n.deltas.Lock()
 	defer n.deltas.Unlock()
 	n.growth = barrier.New(barrier.Options{
-		NodeID: n.id, Settings: n.settings.Load, Logger: n.logger, Controller: n.controller, Peers: n.peers, DiskFull: n.store.Full,
+		NodeID: n.id, Settings: n.settings.Load, Logger: n.logger, Controller: n.controller, Peers: n.peers,
+		DiskFull: n.store.Full,
 	}, n.latest)
 	n.replicas, err = replica.Start(replica.Options{
-		NodeID: n.id, Store: n.store, Settings: n.settings.Load, Logger: n.logger, Controller: n.controller, Growth: n.growth, Dial: n.dialLeader,
+		NodeID: n.id, Store: n.store, Settings: n.settings.Load, Logger: n.logger, Controller: n.controller,
+		Growth: n.growth, Dial: n.dialLeader,
 	}, n.latest)
 	if err != nil {
 		n.growth.Close()
 		return err
 	}
-	n.groups = group.New(group.Options{NodeID: n.id, Log: offsetsLog{stateLog{n.replicas, kafka.OffsetsTopic}}, Settings: n.settings.Load, Logger: n.logger, Leased: n.controller.Leased})
+	n.groups = group.New(group.Options{
+		NodeID: n.id, Log: offsetsLog{stateLog{n.replicas, kafka.OffsetsTopic}}, Settings: n.settings.Load,
+		Logger: n.logger, Leased: n.controller.Leased,
+	})
 	n.groups.Apply(metadata.Diff(metadata.Empty(), n.latest))
 	n.growth.Start(n.replicas, n.groups)
 	n.transactions = n.newTransactions()
@@ -54,7 +59,9 @@ func (n *Node) follow() (err error) {
 	n.started.Store(true)
 	n.closers = append(n.closers, always(n.stopFollowers))
 	if n.peers != nil {
-		n.peers.Handle(peer.Replication, func(ctx context.Context, conn *peer.Conn) { n.replicas.Serve(ctx, conn.Remote(), conn) })
+		n.peers.Handle(peer.Replication, func(ctx context.Context, conn *peer.Conn) {
+			n.replicas.Serve(ctx, conn.Remote(), conn)
+		})
 	}
 	return nil
 }
@@ -72,7 +79,8 @@ func (n *Node) stopFollowers() {
 func (n *Node) applyToFollowers(delta metadata.Delta) {
 	n.deltas.Lock()
 	defer n.deltas.Unlock()
-	if n.latest = delta.After; !n.started.Load() || n.stopped {
+	n.latest = delta.After
+	if !n.started.Load() || n.stopped {
 		return
 	}
 	n.growth.Apply(delta)

@@ -27,7 +27,8 @@ func TestGrowthBarrierMovesWithStaleRecords(t *testing.T) {
 		g.send(0, placed(0, 4, 4, 8))
 		g.send(1, placed(1, 4, 1, 8)) // these keys stay where they were
 		client := g.status().Clients
-		testutil.Equal(t, fmt.Sprint(len(client), client[0].Host, client[0].Candidates.Has(partitioner.Murmur2), client[0].Promised), "1clienttrue true")
+		testutil.Equal(t, fmt.Sprint(len(client), client[0].Host, client[0].Candidates.Has(partitioner.Murmur2),
+			client[0].Promised), "1clienttrue true")
 		time.Sleep(quiet / 2)
 		g.wantBarriers("quiet 8 0 0")
 		time.Sleep(quiet/2 + time.Second)
@@ -83,7 +84,8 @@ func TestGrowthOutlivesANode(t *testing.T) {
 				victim := pick(g)
 				led := victim == g.leaderOf(0)
 				victim.kill()
-				if time.Sleep(quiet - time.Second); led {
+				time.Sleep(quiet - time.Second)
+				if led {
 					g.wantBarriers("quiet") // the next leader cannot know when the last stale record came
 				}
 				time.Sleep(quiet / 2)
@@ -123,7 +125,8 @@ func TestGrowthOnALeaderThatHearsLate(t *testing.T) {
 		behind := g.leaderOf(parent)
 		behind.network.Delay(controller.host, behind.host, 400*time.Millisecond)
 		controller.grow(g.topic, 6)
-		testutil.Equal(t, verdict(produced(behind.ask(g.request(parent, 1, placed(parent, 3, parent+3, 6)))).ErrorCode), "ok")
+		testutil.Equal(t, verdict(produced(behind.ask(g.request(parent, 1, placed(parent, 3, parent+3, 6)))).ErrorCode),
+			"ok")
 		testutil.Equal(t, len(behind.Parts().Quorum.Image().TopicByID(g.id).Partitions), 3)
 		time.Sleep(quiet + 3*time.Second)
 		testutil.Equal(t, fmt.Sprint(g.meta().Growths[0].Barriers[parent]), "{true 8}")
@@ -152,14 +155,16 @@ func TestGrowthIsNotHeldOpenByACustomPartitioner(t *testing.T) {
 		sendFor := func(span time.Duration) {
 			for end := time.Now().Add(span); time.Now().Before(end); time.Sleep(200 * time.Millisecond) {
 				n++
-				testutil.Equal(t, producer.ProduceSync(t.Context(), &kgo.Record{Key: fmt.Append(nil, n)}).FirstErr(), nil)
+				testutil.Equal(t, producer.ProduceSync(t.Context(), &kgo.Record{Key: fmt.Append(nil, n)}).FirstErr(),
+					nil)
 			}
 		}
 		sendFor(time.Second)
 		g.grow(8)
 		sendFor(quiet + 2*time.Second)
 		status := g.status()
-		testutil.Equal(t, fmt.Sprint(status.Growths[0].Sealed(), status.Clients[0].Promised, status.Clients[0].Candidates), "true false none")
+		testutil.Equal(t, fmt.Sprint(status.Growths[0].Sealed(), status.Clients[0].Promised,
+			status.Clients[0].Candidates), "true false none")
 		sendFor(quiet)
 		testutil.Equal(t, g.status().Growths[0].Reopens, 0)
 	})
@@ -170,7 +175,8 @@ func TestGrowthWaitsForTransactionsAndPassesWhatNobodyCommits(t *testing.T) {
 		begin := func(id string, partition int32) (end func(kgo.TransactionEndTry)) {
 			producer := g.client("app", kgo.TransactionalID(id), kgo.RecordPartitioner(kgo.ManualPartitioner()))
 			testutil.Equal(t, producer.BeginTransaction(), nil)
-			testutil.Equal(t, producer.ProduceSync(t.Context(), &kgo.Record{Partition: partition, Key: []byte("k")}).FirstErr(), nil)
+			testutil.Equal(t,
+				producer.ProduceSync(t.Context(), &kgo.Record{Partition: partition, Key: []byte("k")}).FirstErr(), nil)
 			return func(how kgo.TransactionEndTry) {
 				testutil.Equal(t, producer.EndTransaction(t.Context(), how), nil)
 				time.Sleep(time.Second)
@@ -197,13 +203,15 @@ func TestGrowthBarrierFallsWithTheLogStart(t *testing.T) {
 		deleteBefore := func(offset int64) {
 			req := deleteRecordsRequest(g.topic, offset)
 			req.TimeoutMillis = 30_000
-			testutil.Equal(t, verdict(g.leaderOf(0).ask(req).(*kmsg.DeleteRecordsResponse).Topics[0].Partitions[0].ErrorCode), "ok")
+			testutil.Equal(t,
+				verdict(g.leaderOf(0).ask(req).(*kmsg.DeleteRecordsResponse).Topics[0].Partitions[0].ErrorCode), "ok")
 			time.Sleep(time.Second)
 		}
 		deleteBefore(7)
 		g.wantBarriers("8 8")
 		for _, s := range g.nodes {
-			testutil.Equal(t, g.logStarts(s, 0, 3, 4), "[7 0 -1] [<nil> <nil> UNKNOWN_TOPIC_OR_PARTITION: This server does not host this topic-partition.]")
+			testutil.Equal(t, g.logStarts(s, 0, 3, 4),
+				"[7 0 -1] [<nil> <nil> UNKNOWN_TOPIC_OR_PARTITION: This server does not host this topic-partition.]")
 		}
 		deleteBefore(8)
 		g.wantBarriers("0 8")

@@ -35,7 +35,9 @@ func withGrower(t *testing.T, nodes int, partitions int32, settings []string, te
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		g, network := &grower{t: t}, peertest.New()
-		own := []string{"log.retention.check.interval.ms=1000", "auto.leader.rebalance.enable=false", "growth.hold.max.ms=3600000"}
+		own := []string{
+			"log.retention.check.interval.ms=1000", "auto.leader.rebalance.enable=false", "growth.hold.max.ms=3600000",
+		}
 		if nodes > 1 {
 			own = append(own, threePeers)
 		}
@@ -43,8 +45,12 @@ func withGrower(t *testing.T, nodes int, partitions int32, settings []string, te
 			g.nodes = append(g.nodes, simulate(t, network, id, slices.Concat(own, settings)...))
 		}
 		startAll(t, g.nodes...)
-		wanted := kmsg.CreateTopicsRequestTopic{Topic: "orders", NumPartitions: partitions, ReplicationFactor: int16(nodes)}
-		created := g.live().ask(&kmsg.CreateTopicsRequest{Version: 7, TimeoutMillis: 30_000, Topics: []kmsg.CreateTopicsRequestTopic{wanted}})
+		wanted := kmsg.CreateTopicsRequestTopic{
+			Topic: "orders", NumPartitions: partitions, ReplicationFactor: int16(nodes),
+		}
+		created := g.live().ask(&kmsg.CreateTopicsRequest{
+			Version: 7, TimeoutMillis: 30_000, Topics: []kmsg.CreateTopicsRequestTopic{wanted},
+		})
 		g.topic = topic{"orders", created.(*kmsg.CreateTopicsResponse).Topics[0].TopicID}
 		synctest.Wait()
 		test(t, g)
@@ -68,7 +74,9 @@ func (g *grower) controller() *simulated {
 
 func (c *conn) grow(t topic, to int32) {
 	c.t.Helper()
-	req := &kmsg.CreatePartitionsRequest{Version: 3, TimeoutMillis: 30_000, Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: t.name, Count: to}}}
+	req := &kmsg.CreatePartitionsRequest{
+		Version: 3, TimeoutMillis: 30_000, Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: t.name, Count: to}},
+	}
 	testutil.Equal(c.t, verdict(c.ask(req).(*kmsg.CreatePartitionsResponse).Topics[0].ErrorCode), "ok")
 }
 
@@ -81,7 +89,8 @@ func (g *grower) grow(to int32) {
 // placed returns records whose keys Java sends to a partition of from, and to another, or the same, of to.
 func placed(before, from, after, to int32) (records []string) {
 	for n := 0; len(records) < 8; n++ {
-		if key := fmt.Append(nil, "key-", n); partitioner.Murmur2.Partition(key, from) == before && partitioner.Murmur2.Partition(key, to) == after {
+		if key := fmt.Append(nil, "key-", n); partitioner.Murmur2.Partition(key, from) == before &&
+			partitioner.Murmur2.Partition(key, to) == after {
 			records = append(records, string(key)+"=v")
 		}
 	}

@@ -16,11 +16,15 @@ func TestGrowthNudgesKnownClientsOnly(t *testing.T) {
 	withGrower(t, 1, 2, nil, func(_ *testing.T, g *grower) {
 		stale, current := placed(0, 2, 2, 4), placed(0, 2, 0, 4)
 		conns := map[string]*conn{}
-		for _, software := range []string{"apache-kafka-java", "librdkafka", "confluent-kafka-python", "kgo", "sarama", "homemade"} {
+		for _, software := range []string{
+			"apache-kafka-java", "librdkafka", "confluent-kafka-python", "kgo", "sarama", "homemade",
+		} {
 			conns[software] = g.connect(software)
 			g.sendOn(conns[software], 0, current)
 		}
-		unanswered, elsewhere, other := g.connect("librdkafka"), g.connect("librdkafka"), g.live().create("other", 1)
+		unanswered := g.connect("librdkafka")
+		elsewhere := g.connect("librdkafka")
+		other := g.live().create("other", 1)
 		unanswered.send(g.request(0, 0, current))
 		g.sendOn(unanswered, 0, current)
 		elsewhere.put(other, 0, "k=v")
@@ -99,7 +103,8 @@ func TestGrowthCapHidesChildrenUntilItIsLifted(t *testing.T) {
 		g.send(1, moved)
 		child := g.live().fetchOne(g.topic, at(1, 0))
 		testutil.Equal(t, fmt.Sprint(len(child.RecordBatches), child.HighWatermark, g.read(0)), "0 8 16")
-		testutil.Equal(t, fetched(g.live().ask(waiting(fetchRequest(g.topic, at(1, 7)))))[0], "p1 0:v 1:v 2:v 3:v 4:v 5:v 6:v 7:v")
+		testutil.Equal(t, fetched(g.live().ask(waiting(fetchRequest(g.topic, at(1, 7)))))[0],
+			"p1 0:v 1:v 2:v 3:v 4:v 5:v 6:v 7:v")
 		g.wantCap(false, 0)
 	})
 }
@@ -113,7 +118,8 @@ func TestGrowthCapEndsAsABreachIfAGroupKeepsItsChild(t *testing.T) {
 		moved := placed(0, 1, 1, 2)
 		g.send(1, moved)
 		// It is in the middle of a poll for good, and so cannot rebalance.
-		stuck := g.client("stuck", kgo.ConsumerGroup("g"), kgo.ConsumeTopics(g.name), kgo.BlockRebalanceOnPoll(), kgo.RebalanceTimeout(5*time.Minute))
+		stuck := g.client("stuck", kgo.ConsumerGroup("g"), kgo.ConsumeTopics(g.name), kgo.BlockRebalanceOnPoll(),
+			kgo.RebalanceTimeout(5*time.Minute))
 		defer stuck.AllowRebalance()
 		for read := 0; read < 24; {
 			stuck.AllowRebalance()
@@ -133,19 +139,22 @@ func TestGrowthCapEndsAsABreachIfAGroupKeepsItsChild(t *testing.T) {
 
 // A group's members go on reading while it has no coordinator to speak for it.
 func TestGrowthCapWaitsForAMissingCoordinator(t *testing.T) {
-	withGrower(t, 3, 1, []string{"offsets.topic.replication.factor=1", "offsets.topic.num.partitions=3"}, func(t *testing.T, g *grower) {
-		g.live().ask(&kmsg.FindCoordinatorRequest{Version: 3, CoordinatorKey: "g"})
-		moved := g.sealed()
-		coordinator := g.nodes[slices.IndexFunc(g.nodes, func(s *simulated) bool { return s != g.leaderOf(0) && s != g.controller() })]
-		coordinator.kill()
-		time.Sleep(quiet)
-		g.send(0, moved)
-		time.Sleep(5 * time.Second)
-		g.wantCap(true, 0)
-		startAll(t, coordinator)
-		time.Sleep(5 * time.Second)
-		g.wantCap(false, 0)
-	})
+	withGrower(t, 3, 1, []string{"offsets.topic.replication.factor=1", "offsets.topic.num.partitions=3"},
+		func(t *testing.T, g *grower) {
+			g.live().ask(&kmsg.FindCoordinatorRequest{Version: 3, CoordinatorKey: "g"})
+			moved := g.sealed()
+			coordinator := g.nodes[slices.IndexFunc(g.nodes, func(s *simulated) bool {
+				return s != g.leaderOf(0) && s != g.controller()
+			})]
+			coordinator.kill()
+			time.Sleep(quiet)
+			g.send(0, moved)
+			time.Sleep(5 * time.Second)
+			g.wantCap(true, 0)
+			startAll(t, coordinator)
+			time.Sleep(5 * time.Second)
+			g.wantCap(false, 0)
+		})
 }
 
 func TestGrowthAcknowledgesALateWriteWithoutAQuorum(t *testing.T) {

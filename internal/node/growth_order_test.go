@@ -29,7 +29,8 @@ type traffic struct {
 
 func (g *grower) startTraffic() *traffic {
 	f := &traffic{grower: g, producer: g.client("producer"), latest: map[string]int{}, seen: map[string]bool{}}
-	consumer := g.client("consumer", kgo.ConsumerGroup("g"), kgo.ConsumeTopics(g.name), kgo.MetadataMaxAge(5*time.Second), kgo.FetchMaxPartitionBytes(1))
+	consumer := g.client("consumer", kgo.ConsumerGroup("g"), kgo.ConsumeTopics(g.name),
+		kgo.MetadataMaxAge(5*time.Second), kgo.FetchMaxPartitionBytes(1))
 	ctx, stop := context.WithCancel(context.Background())
 	var reading sync.WaitGroup
 	reading.Go(func() {
@@ -51,7 +52,8 @@ func (f *traffic) note(r *kgo.Record) {
 	key, number := string(r.Key), testutil.Get(strconv.Atoi(string(r.Value)))
 	if id := fmt.Sprint(key, "/", number); !f.seen[id] { // a rebalance may repeat records
 		f.seen[id] = true
-		if f.received++; number < f.latest[key] {
+		f.received++
+		if number < f.latest[key] {
 			f.passed++
 		}
 		f.latest[key] = max(f.latest[key], number)

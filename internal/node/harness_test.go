@@ -60,13 +60,17 @@ func start(t testing.TB, settings ...string) *broker {
 func (b *broker) options() node.Options {
 	var sources config.Sources
 	for _, setting := range slices.Concat([]string{
-		"log.dirs=" + b.dir, "listeners=PLAINTEXT://127.0.0.1:0", "http.listener=off", "log.journal.bytes=1048576", "log.reserve.bytes=0",
+		"log.dirs=" + b.dir, "listeners=PLAINTEXT://127.0.0.1:0", "http.listener=off", "log.journal.bytes=1048576",
+		"log.reserve.bytes=0",
 		"offsets.topic.num.partitions=1", "group.initial.rebalance.delay.ms=0",
 	}, b.settings) {
 		name, value, _ := strings.Cut(setting, "=")
 		sources.Flags = append(sources.Flags, config.Assignment{Name: name, Value: value})
 	}
-	return node.Options{Settings: testutil.Get(config.Load(sources)), Logger: slog.New(slog.DiscardHandler), Instruments: node.Instruments{Metrics: metrics.Handler}}
+	return node.Options{
+		Settings: testutil.Get(config.Load(sources)), Logger: slog.New(slog.DiscardHandler),
+		Instruments: node.Instruments{Metrics: metrics.Handler},
+	}
 }
 
 func (b *broker) start() {
@@ -168,7 +172,9 @@ func (c *conn) create(name string, partitions int32, settings ...string) topic {
 		name, value, _ := strings.Cut(setting, "=")
 		wanted.Configs = append(wanted.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: name, Value: &value})
 	}
-	req := &kmsg.CreateTopicsRequest{Version: 7, TimeoutMillis: int32(patience.Milliseconds()), Topics: []kmsg.CreateTopicsRequestTopic{wanted}}
+	req := &kmsg.CreateTopicsRequest{
+		Version: 7, TimeoutMillis: int32(patience.Milliseconds()), Topics: []kmsg.CreateTopicsRequestTopic{wanted},
+	}
 	created := c.ask(req).(*kmsg.CreateTopicsResponse).Topics[0]
 	testutil.Equal(c.t, verdict(created.ErrorCode), "ok")
 	return topic{name, created.TopicID}
@@ -176,7 +182,9 @@ func (c *conn) create(name string, partitions int32, settings ...string) topic {
 
 func (c *conn) delete(t topic) {
 	c.t.Helper()
-	req := &kmsg.DeleteTopicsRequest{Version: 5, TimeoutMillis: int32(patience.Milliseconds()), TopicNames: []string{t.name}}
+	req := &kmsg.DeleteTopicsRequest{
+		Version: 5, TimeoutMillis: int32(patience.Milliseconds()), TopicNames: []string{t.name},
+	}
 	testutil.Equal(c.t, verdict(c.ask(req).(*kmsg.DeleteTopicsResponse).Topics[0].ErrorCode), "ok")
 }
 

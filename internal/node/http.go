@@ -35,7 +35,8 @@ func (n *Node) listenForHTTP() (err error) {
 	if settings.HTTPListen == "" {
 		return nil
 	}
-	if n.http, err = n.bind(settings.HTTPListen, "HTTP", "--http"); err != nil {
+	n.http, err = n.bind(settings.HTTPListen, "HTTP", "--http")
+	if err != nil {
 		return err
 	}
 	options := httpport.Options{Logger: n.logger, Health: n.shownFault, Readiness: n.readiness}

@@ -40,7 +40,8 @@ func startTransactor(t *testing.T, settings ...string) *transactor {
 }
 
 func (p *transactor) request(version int16, t topic, partition int32, sequence kafka.Sequence) *kmsg.ProduceRequest {
-	req := produceRequest(t, partition, -1, build(batch.NewBuilder(batch.None).From(p.id, p.epoch, sequence).InTransaction(), "txn"))
+	req := produceRequest(t, partition, -1,
+		build(batch.NewBuilder(batch.None).From(p.id, p.epoch, sequence).InTransaction(), "txn"))
 	req.Version, req.TransactionID = version, new(transactorID)
 	return req
 }
@@ -48,7 +49,10 @@ func (p *transactor) request(version int16, t topic, partition int32, sequence k
 // end ends a transaction of the second generation.
 func (p *transactor) end(commit bool) {
 	testutil.Until(p.t, "the end of the transaction", func() bool {
-		req := &kmsg.EndTxnRequest{Version: 5, TransactionalID: transactorID, ProducerID: int64(p.id), ProducerEpoch: int16(p.epoch), Commit: commit}
+		req := &kmsg.EndTxnRequest{
+			Version: 5, TransactionalID: transactorID, ProducerID: int64(p.id), ProducerEpoch: int16(p.epoch),
+			Commit: commit,
+		}
 		return p.ask(req).(*kmsg.EndTxnResponse).ErrorCode == 0
 	})
 	p.epoch++
@@ -94,7 +98,9 @@ func TestSessionHearsOfAMarker(t *testing.T) {
 	req.IsolationLevel, req.SessionEpoch = 1, 0
 	resp := p.ask(req).(*kmsg.FetchResponse)
 	wantList(t, fetched(resp), "p0", "p1")
-	req.Topics, req.SessionID, req.SessionEpoch = nil, resp.SessionID, 1
+	req.Topics = nil
+	req.SessionID = resp.SessionID
+	req.SessionEpoch = 1
 	p.wantFetch(req)
 
 	p.end(false)
@@ -111,17 +117,24 @@ func TestOffsetsOfTransactionsSurviveRestarts(t *testing.T) {
 	commit := func(offset int64) {
 		testutil.Until(t, "a commit", func() bool {
 			return p.ask(&kmsg.TxnOffsetCommitRequest{
-				Version: 6, TransactionalID: transactorID, ProducerID: int64(p.id), ProducerEpoch: int16(p.epoch), Group: "g", Generation: -1,
-				Topics: []kmsg.TxnOffsetCommitRequestTopic{{TopicID: events.id, Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{{Offset: offset}}}},
+				Version: 6, TransactionalID: transactorID, ProducerID: int64(p.id), ProducerEpoch: int16(p.epoch),
+				Group: "g", Generation: -1,
+				Topics: []kmsg.TxnOffsetCommitRequestTopic{
+					{TopicID: events.id, Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{{Offset: offset}}},
+				},
 			}).(*kmsg.TxnOffsetCommitResponse).Topics[0].Partitions[0].ErrorCode == 0
 		})
 	}
 	await := func(want string) {
 		t.Helper()
 		testutil.Until(t, want, func() bool {
-			req := &kmsg.OffsetFetchRequest{Version: 7, Group: "g", RequireStable: true, Topics: []kmsg.OffsetFetchRequestTopic{{Topic: events.name, Partitions: []int32{0}}}}
+			req := &kmsg.OffsetFetchRequest{
+				Version: 7, Group: "g", RequireStable: true,
+				Topics: []kmsg.OffsetFetchRequestTopic{{Topic: events.name, Partitions: []int32{0}}},
+			}
 			topics := p.ask(req).(*kmsg.OffsetFetchResponse).Topics
-			return len(topics) > 0 && fmt.Sprint(verdict(topics[0].Partitions[0].ErrorCode), " ", topics[0].Partitions[0].Offset) == want
+			return len(topics) > 0 &&
+				fmt.Sprint(verdict(topics[0].Partitions[0].ErrorCode), " ", topics[0].Partitions[0].Offset) == want
 		})
 	}
 	commit(1)

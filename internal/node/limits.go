@@ -27,15 +27,18 @@ func (n *Node) wireOptions() network.Options {
 	affordable := n.descriptors.connections - waiting
 	connections := min(affordable, int(min(max(limit/connectionShare/connectionBytes, minConnections), math.MaxInt32)))
 	if connections < affordable || frames < settings.RequestMemoryBytes {
-		n.logger.Info("the memory limit bounds clients", "memory", limit, "connections", connections, "queued.max.request.bytes", frames)
+		n.logger.Info("the memory limit bounds clients",
+			"memory", limit, "connections", connections, "queued.max.request.bytes", frames)
 	}
 	return network.Options{
-		Handler: n.api, Logger: n.logger, Traffic: n.traffic, BulkMemoryBytes: frames, WorkMemoryBytes: frames / 2, SendBufferBytes: settings.SendBufferBytes,
-		MaxWaiting: waiting,
+		Handler: n.api, Logger: n.logger, Traffic: n.traffic, BulkMemoryBytes: frames, WorkMemoryBytes: frames / 2,
+		SendBufferBytes: settings.SendBufferBytes,
+		MaxWaiting:      waiting,
 		Limits: func() network.Limits {
 			settings := n.settings.Load()
 			return network.Limits{
-				MaxConnections: min(settings.MaxConnections, connections), MaxPerAddress: settings.MaxConnectionsPerAddress, MaxByAddress: settings.MaxConnectionsByAddress,
+				MaxConnections: min(settings.MaxConnections, connections),
+				MaxPerAddress:  settings.MaxConnectionsPerAddress, MaxByAddress: settings.MaxConnectionsByAddress,
 				MaxIdle: settings.ConnectionMaxIdle, MaxLogin: settings.Security.LoginTimeout,
 			}
 		},

@@ -14,7 +14,9 @@ import (
 
 func TestEachAPIHasItsLargestFrame(t *testing.T) {
 	b := start(t, "socket.request.max.bytes=9437184")
-	for key, limit := range map[kmsg.Key]int{kmsg.Produce: 9 << 20, kmsg.Metadata: 8 << 20, kmsg.AlterClientQuotas: 512 << 10, kmsg.ApiVersions: 64 << 10} {
+	for key, limit := range map[kmsg.Key]int{
+		kmsg.Produce: 9 << 20, kmsg.Metadata: 8 << 20, kmsg.AlterClientQuotas: 512 << 10, kmsg.ApiVersions: 64 << 10,
+	} {
 		req := key.Request()
 		req.SetVersion(1)
 		if produce, ok := req.(*kmsg.ProduceRequest); ok {
@@ -40,7 +42,8 @@ func TestWaitingMembersLeaveTheMemoryToThoseStillToJoin(t *testing.T) {
 		time.Sleep(time.Second)
 		req := &kmsg.JoinGroupRequest{
 			Version: 3, Group: "g", SessionTimeoutMillis: 60_000, RebalanceTimeoutMillis: 60_000,
-			ProtocolType: "other", Protocols: []kmsg.JoinGroupRequestProtocol{{Name: "any", Metadata: make([]byte, 200<<10)}},
+			ProtocolType: "other",
+			Protocols:    []kmsg.JoinGroupRequestProtocol{{Name: "any", Metadata: make([]byte, 200<<10)}},
 		}
 		members := map[*conn]int32{}
 		for range 4 {

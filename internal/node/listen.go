@@ -11,11 +11,13 @@ import (
 
 func (n *Node) listen() (err error) {
 	settings := n.settings.Load()
-	if err = n.listenForClients(); err != nil {
+	err = n.listenForClients()
+	if err != nil {
 		return err
 	}
 	if settings.ClusterListen != "" {
-		if n.cluster, err = n.bind(settings.ClusterListen, "other nodes", "--cluster-listen"); err != nil {
+		n.cluster, err = n.bind(settings.ClusterListen, "other nodes", "--cluster-listen")
+		if err != nil {
 			return err
 		}
 	}
@@ -40,10 +42,13 @@ func (n *Node) openPort(address, purpose, flag string) (net.Listener, error) {
 	}
 	listener, err := listen(address)
 	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("cannot listen for %s on %s: the port is already in use; stop what is using it, or choose another with %s", purpose, address, flag)
+		return nil, fmt.Errorf(
+			"cannot listen for %s on %s: the port is already in use; stop what is using it, or choose another with %s",
+			purpose, address, flag)
 	}
 	if failed, ok := errors.AsType[*net.OpError](err); ok {
-		return nil, fmt.Errorf("cannot listen for %s on %s: %w; choose another address with %s", purpose, address, failed.Err, flag)
+		return nil, fmt.Errorf("cannot listen for %s on %s: %w; choose another address with %s",
+			purpose, address, failed.Err, flag)
 	}
 	return listener, err
 }
@@ -67,7 +72,8 @@ func advertised(configured, listen string, bound net.Addr) (string, uint16, erro
 		port = uint64(bound.(*net.TCPAddr).Port)
 	}
 	if host == "" || net.ParseIP(host).IsUnspecified() {
-		if host, err = os.Hostname(); err != nil {
+		host, err = os.Hostname()
+		if err != nil {
 			return "", 0, fmt.Errorf("cannot tell which name to give clients: %w; set it with --advertise", err)
 		}
 	}

@@ -82,7 +82,9 @@ func (s *simulated) dialGuarded() *conn {
 
 func mechanisms(user, password string) []sasl.Mechanism {
 	salted := scram.Auth{User: user, Pass: password}
-	return []sasl.Mechanism{plain.Auth{User: user, Pass: password}.AsMechanism(), salted.AsSha256Mechanism(), salted.AsSha512Mechanism()}
+	return []sasl.Mechanism{
+		plain.Auth{User: user, Pass: password}.AsMechanism(), salted.AsSha256Mechanism(), salted.AsSha512Mechanism(),
+	}
 }
 
 func (c *conn) handshake(version int16, mechanism string) string {
@@ -104,7 +106,8 @@ func (c *conn) logIn(mechanism sasl.Mechanism) string {
 			return fmt.Sprint(verdict(resp.ErrorCode), " in round ", round, ": ", *resp.ErrorMessage)
 		}
 		done, next, err := client.Challenge(resp.SASLAuthBytes)
-		if message = testutil.Get(next, err); done {
+		message = testutil.Get(next, err)
+		if done {
 			return fmt.Sprint("ok ", resp.SessionLifetimeMillis)
 		}
 	}
@@ -121,7 +124,8 @@ func (c *conn) logInBare(mechanism sasl.Mechanism) bool {
 			return false
 		}
 		done, next, err := client.Challenge(answer)
-		if message = testutil.Get(next, err); done {
+		message = testutil.Get(next, err)
+		if done {
 			return true
 		}
 	}
@@ -138,15 +142,20 @@ func (c *conn) brokers() (addresses []string) {
 // setPassword leaves the user with a SCRAM-SHA-256 credential alone, or with none for an empty password.
 func (c *conn) setPassword(user, password string) {
 	req := &kmsg.AlterUserSCRAMCredentialsRequest{}
-	described := c.ask(&kmsg.DescribeUserSCRAMCredentialsRequest{Users: []kmsg.DescribeUserSCRAMCredentialsRequestUser{{Name: user}}})
+	described := c.ask(&kmsg.DescribeUserSCRAMCredentialsRequest{
+		Users: []kmsg.DescribeUserSCRAMCredentialsRequestUser{{Name: user}},
+	})
 	for _, held := range described.(*kmsg.DescribeUserSCRAMCredentialsResponse).Results[0].CredentialInfos {
 		if held.Mechanism != 1 || password == "" {
-			req.Deletions = append(req.Deletions, kmsg.AlterUserSCRAMCredentialsRequestDeletion{Name: user, Mechanism: held.Mechanism})
+			req.Deletions = append(req.Deletions, kmsg.AlterUserSCRAMCredentialsRequestDeletion{
+				Name: user, Mechanism: held.Mechanism,
+			})
 		}
 	}
 	if salt := []byte("salt"); password != "" {
 		req.Upsertions = []kmsg.AlterUserSCRAMCredentialsRequestUpsertion{{
-			Name: user, Mechanism: 1, Iterations: 4096, Salt: salt, SaltedPassword: testutil.Get(pbkdf2.Key(sha256.New, password, salt, 4096, sha256.Size)),
+			Name: user, Mechanism: 1, Iterations: 4096, Salt: salt,
+			SaltedPassword: testutil.Get(pbkdf2.Key(sha256.New, password, salt, 4096, sha256.Size)),
 		}}
 	}
 	testutil.Equal(c.t, verdict(c.ask(req).(*kmsg.AlterUserSCRAMCredentialsResponse).Results[0].ErrorCode), "ok")
@@ -185,7 +194,8 @@ func TestUnknownUserFailsLikeAWrongPassword(t *testing.T) {
 		}
 		confused := s.dialGuarded()
 		confused.handshake(1, "SCRAM-SHA-256")
-		testutil.Equal(t, verdict(confused.authenticate([]byte("\x00admin\x00a-secret,with,some,commas")).ErrorCode), "SASL_AUTHENTICATION_FAILED")
+		testutil.Equal(t, verdict(confused.authenticate([]byte("\x00admin\x00a-secret,with,some,commas")).ErrorCode),
+			"SASL_AUTHENTICATION_FAILED")
 		synctest.Wait()
 		testutil.Equal(t, log.has(`the password for \"admin\" is wrong`) && log.has("no user has that name"), true)
 		testutil.Equal(t, log.has("secret") || log.has("horse"), false)
@@ -194,7 +204,9 @@ func TestUnknownUserFailsLikeAWrongPassword(t *testing.T) {
 
 func TestMechanismsThatAreNotServedAreRefusedByName(t *testing.T) {
 	withGuardedNode(t, func(t *testing.T, s *simulated, log *journal) {
-		for mechanism, name := range map[string]string{"GSSAPI": "Kerberos", "OAUTHBEARER": "(OAuth)", "AWS_MSK_IAM": "AWS IAM", "PLAIN": `\"PLAIN\"`} {
+		for mechanism, name := range map[string]string{
+			"GSSAPI": "Kerberos", "OAUTHBEARER": "(OAuth)", "AWS_MSK_IAM": "AWS IAM", "PLAIN": `\"PLAIN\"`,
+		} {
 			c := s.dialGuarded()
 			testutil.Equal(t, c.handshake(1, mechanism), "UNSUPPORTED_SASL_MECHANISM [SCRAM-SHA-512]")
 			c.wantClosed()
@@ -229,7 +241,8 @@ func TestFramesAndTimeAreShortBeforeLogin(t *testing.T) {
 		bare.handshake(0, "PLAIN")
 		began := time.Now()
 		for _, c := range []*conn{large, bare} {
-			testutil.Get(c.socket.Write(append(binary.BigEndian.AppendUint32(nil, 16<<10+1), 0, byte(kmsg.ApiVersions))))
+			testutil.Get(c.socket.Write(append(binary.BigEndian.AppendUint32(nil, 16<<10+1), 0,
+				byte(kmsg.ApiVersions))))
 			c.wantClosed()
 		}
 		testutil.Equal(t, time.Since(began) < time.Second, true)
@@ -250,9 +263,13 @@ func TestFramesAndTimeAreShortBeforeLogin(t *testing.T) {
 func TestLoggingInAgain(t *testing.T) {
 	withGuardedNode(t, func(t *testing.T, s *simulated, _ *journal) {
 		s.setPassword("app", "one")
-		renewing, lapsing, switching, removed := s.dialGuarded(), s.dialGuarded(), s.dialGuarded(), s.dialGuarded()
+		renewing := s.dialGuarded()
+		lapsing := s.dialGuarded()
+		switching := s.dialGuarded()
+		removed := s.dialGuarded()
 		admin, app := mechanisms("admin", adminPassword)[1], mechanisms("app", "one")[1]
-		wantList(t, []string{renewing.logIn(admin), lapsing.logIn(admin), switching.logIn(admin), removed.logIn(app)}, "ok 60000", "ok 60000", "ok 60000", "ok 60000")
+		wantList(t, []string{renewing.logIn(admin), lapsing.logIn(admin), switching.logIn(admin), removed.logIn(app)},
+			"ok 60000", "ok 60000", "ok 60000", "ok 60000")
 		time.Sleep(50 * time.Second)
 		testutil.Equal(t, renewing.logIn(admin), "ok 60000")
 		testutil.Equal(t, strings.HasPrefix(switching.logIn(app), "SASL_AUTHENTICATION_FAILED"), true)
@@ -276,7 +293,9 @@ func TestLoggingInAgain(t *testing.T) {
 func TestFirstUserOfACluster(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		network := peertest.New()
-		nodes := []*simulated{guarded(t, network, 0, threePeers), guarded(t, network, 1, threePeers), guarded(t, network, 2, threePeers)}
+		nodes := []*simulated{
+			guarded(t, network, 0, threePeers), guarded(t, network, 1, threePeers), guarded(t, network, 2, threePeers),
+		}
 		wantAdmitted := func(user, password string, want bool) {
 			t.Helper()
 			for _, s := range nodes {
@@ -320,7 +339,10 @@ func TestFirstUserOfACluster(t *testing.T) {
 
 func TestPasswordIsNeitherStoredNorDescribed(t *testing.T) {
 	b := start(t, "sasl.bootstrap.user=admin", "sasl.bootstrap.password="+adminPassword)
-	described := b.ask(&kmsg.DescribeConfigsRequest{Version: 4, IncludeSynonyms: true, Resources: []kmsg.DescribeConfigsRequestResource{{ResourceType: 4, ResourceName: "1"}}})
+	described := b.ask(&kmsg.DescribeConfigsRequest{
+		Version: 4, IncludeSynonyms: true,
+		Resources: []kmsg.DescribeConfigsRequestResource{{ResourceType: 4, ResourceName: "1"}},
+	})
 	stored := described.AppendTo(nil)
 	testutil.Equal(t, bytes.Contains(stored, []byte("sasl.bootstrap.password")), true)
 	b.stop()
@@ -334,10 +356,14 @@ func TestPasswordIsNeitherStoredNorDescribed(t *testing.T) {
 
 func TestBadPasswordFileStopsStartUp(t *testing.T) {
 	for path, want := range map[string]string{
-		fileWith(t, "\n"): "it has no password", fileWith(t, "admin\nhunter2\n"): "must be one line", filepath.Join(t.TempDir(), "absent"): "no such file",
+		fileWith(t, "\n"): "it has no password", fileWith(t, "admin\nhunter2\n"): "must be one line",
+		filepath.Join(t.TempDir(), "absent"): "no such file",
 	} {
-		b := broker{dir: t.TempDir(), settings: []string{"sasl.bootstrap.user=admin", "sasl.bootstrap.password.file=" + path}}
-		if _, err := node.Start(t.Context(), b.options()); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+		b := broker{
+			dir: t.TempDir(), settings: []string{"sasl.bootstrap.user=admin", "sasl.bootstrap.password.file=" + path},
+		}
+		if _, err := node.Start(t.Context(), b.options()); err == nil || !strings.Contains(err.Error(), want) ||
+			strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

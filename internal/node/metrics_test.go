@@ -24,7 +24,9 @@ func wantSamples(t testing.TB, page string, samples ...string) {
 	for _, sample := range samples {
 		if !slices.Contains(strings.Split(page, "\n"), "partita_"+sample) {
 			name := sample[:strings.IndexAny(sample, " {")]
-			t.Fatalf("want %s, got %q", sample, slices.DeleteFunc(strings.Split(page, "\n"), func(line string) bool { return !strings.HasPrefix(line, "partita_"+name) }))
+			t.Fatalf("want %s, got %q", sample, slices.DeleteFunc(strings.Split(page, "\n"), func(line string) bool {
+				return !strings.HasPrefix(line, "partita_"+name)
+			}))
 		}
 	}
 }
@@ -44,12 +46,18 @@ func (b *broker) metrics() string {
 // commit stores offsets for partitions 0, 1 and so on, if this node is the coordinator.
 func (c *conn) commit(group string, t topic, offsets ...int64) {
 	c.t.Helper()
-	req := &kmsg.OffsetCommitRequest{Version: 8, Group: group, Generation: -1, Topics: []kmsg.OffsetCommitRequestTopic{{Topic: t.name}}}
+	req := &kmsg.OffsetCommitRequest{
+		Version: 8, Group: group, Generation: -1, Topics: []kmsg.OffsetCommitRequestTopic{{Topic: t.name}},
+	}
 	for i, offset := range offsets {
-		req.Topics[0].Partitions = append(req.Topics[0].Partitions, kmsg.OffsetCommitRequestTopicPartition{Partition: int32(i), Offset: offset})
+		req.Topics[0].Partitions = append(req.Topics[0].Partitions, kmsg.OffsetCommitRequestTopicPartition{
+			Partition: int32(i), Offset: offset,
+		})
 	}
 	c.ask(&kmsg.FindCoordinatorRequest{CoordinatorKey: "any"})
-	testutil.Until(c.t, "the commit is taken", func() bool { return c.ask(req).(*kmsg.OffsetCommitResponse).Topics[0].Partitions[0].ErrorCode == 0 })
+	testutil.Until(c.t, "the commit is taken", func() bool {
+		return c.ask(req).(*kmsg.OffsetCommitResponse).Topics[0].Partitions[0].ErrorCode == 0
+	})
 }
 
 func (g *grower) coordinator() *simulated {
@@ -90,7 +98,8 @@ func TestMetricsCountTraffic(t *testing.T) {
 	})
 	wantSamples(t, b.metrics(), fmt.Sprint("received_bytes_total ", socket.written),
 		`request_duration_seconds_count{api="Produce"} 3`, `request_duration_seconds_count{api="CreateTopics"} 1`,
-		`refused_produces_total{error="UNKNOWN_TOPIC_OR_PARTITION"} 1`, "connections 1", "connections_limit 1", "refused_connections_total 1")
+		`refused_produces_total{error="UNKNOWN_TOPIC_OR_PARTITION"} 1`, "connections 1", "connections_limit 1",
+		"refused_connections_total 1")
 }
 
 func TestMetricsTimeAProduceUntilItsFollowersHaveIt(t *testing.T) {
@@ -100,14 +109,16 @@ func TestMetricsTimeAProduceUntilItsFollowersHaveIt(t *testing.T) {
 			leader.network.Delay(leader.host, s.host, 30*time.Millisecond)
 		}
 		g.send(0, []string{"a"})
-		leader.wantMetrics(`request_duration_seconds_bucket{api="Produce",le="0.025"} 0`, `request_duration_seconds_bucket{api="Produce",le="0.1"} 1`,
+		leader.wantMetrics(`request_duration_seconds_bucket{api="Produce",le="0.025"} 0`,
+			`request_duration_seconds_bucket{api="Produce",le="0.1"} 1`,
 			"sync_duration_seconds_count 1", "led_partitions 1", "under_replicated_partitions 0", "cluster_voters 3")
 		g.controller().wantMetrics("controller_active 1", "quorum_has_leader 1", "quorum_has_lease 1")
 
 		leader.configure(g.topic, "min.insync.replicas", "3")
 		g.nodes[(g.meta().Partitions[0].Leader+1)%3].kill()
 		time.Sleep(5 * time.Second)
-		leader.wantMetrics("under_replicated_partitions 1", "under_min_isr_partitions 1", "cluster_nodes 3", "cluster_nodes_down 1")
+		leader.wantMetrics("under_replicated_partitions 1",
+			"under_min_isr_partitions 1", "cluster_nodes 3", "cluster_nodes_down 1")
 	})
 }
 
@@ -122,7 +133,8 @@ func TestLagCoversEveryLeader(t *testing.T) {
 		s.commit(`odd "name"`, g.topic, 5, -1)
 		s.commit("not \xff text", g.topic, 0, 0, 0)
 		s.commit(strings.Repeat("long", 64), g.topic, 0)
-		s.wantMetrics(`group_lag_records{group="behind",topic="orders"} 64`, `group_lag_records{group="odd \"name\"",topic="orders"} 5`,
+		s.wantMetrics(`group_lag_records{group="behind",topic="orders"} 64`,
+			`group_lag_records{group="odd \"name\"",topic="orders"} 5`,
 			"group_lag_max_records 70", "group_series_omitted 3", "group_lag_complete 1", "groups 5")
 
 		far := slices.IndexFunc(g.nodes, func(other *simulated) bool { return other != s && other != g.controller() })
@@ -176,8 +188,10 @@ func TestMetricsFollowAGrowth(t *testing.T) {
 		s := g.holdGroup()
 		s.wantMetrics("cluster_unsealed_fences 1")
 		time.Sleep(2 * quiet)
-		s.wantMetrics("cluster_unsealed_fences 0", `group_held_partitions{group="g",topic="orders"} 1`, "growth_held_partitions 1", "growth_hold_breaches_total 0")
+		s.wantMetrics("cluster_unsealed_fences 0", `group_held_partitions{group="g",topic="orders"} 1`,
+			"growth_held_partitions 1", "growth_hold_breaches_total 0")
 		time.Sleep(2 * time.Minute)
-		s.wantMetrics("growth_held_partitions 0", "growth_hold_breaches_total 1", `group_lag_records{group="g",topic="orders"} 5`)
+		s.wantMetrics("growth_held_partitions 0",
+			"growth_hold_breaches_total 1", `group_lag_records{group="g",topic="orders"} 5`)
 	})
 }

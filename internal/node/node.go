@@ -87,7 +87,10 @@ type Node struct {
 // Start returns once the node serves clients. In a cluster that takes a majority
 // of the voters, for which it waits until ctx ends. After an error nothing is left running.
 func Start(ctx context.Context, options Options) (*Node, error) {
-	n := &Node{options: options, level: cmp.Or(options.Level, metadata.CurrentLevel), static: options.Settings, logger: options.Logger}
+	n := &Node{
+		options: options, level: cmp.Or(options.Level, metadata.CurrentLevel), static: options.Settings,
+		logger: options.Logger,
+	}
 	n.settings.Store(n.static.Resolve(nil, nil))
 	n.id = kafka.NodeID(n.settings.Load().NodeID)
 	n.running, n.fail = context.WithCancelCause(context.Background())
@@ -148,7 +151,8 @@ func (n *Node) openData() (err error) {
 	}
 	n.reserve = store.NewReserve(n.dir.FS, settings.ReserveBytes)
 	n.store, err = store.Open(store.Options{
-		FS: n.dir.FS, Reserve: n.reserve, Settings: n.settings.Load, OpenFiles: n.descriptors.files, Logger: n.logger, OnFatal: n.fail,
+		FS: n.dir.FS, Reserve: n.reserve, Settings: n.settings.Load, OpenFiles: n.descriptors.files, Logger: n.logger,
+		OnFatal: n.fail,
 	})
 	if err != nil {
 		return err
@@ -167,8 +171,10 @@ func (n *Node) apply(delta metadata.Delta) {
 
 func (n *Node) serve() error {
 	n.api = api.NewServer(api.Options{
-		NodeID: n.id, ClusterID: n.quorum.ClusterID(), Logger: n.logger, Settings: n.settings.Load, Image: n.quorum.Image,
-		Controller: n.controller, QuorumStatus: n.quorum.Status, Groups: n.groups, Transactions: n.transactions, Replicas: n.replicas, Listeners: n.clients.logins, Growth: n.growth,
+		NodeID: n.id, ClusterID: n.quorum.ClusterID(), Logger: n.logger, Settings: n.settings.Load,
+		Image:      n.quorum.Image,
+		Controller: n.controller, QuorumStatus: n.quorum.Status, Groups: n.groups, Transactions: n.transactions,
+		Replicas: n.replicas, Listeners: n.clients.logins, Growth: n.growth,
 		Policy: n.policy(), Traffic: n.traffic,
 	})
 	server := network.Serve(n.clients.listeners, n.wireOptions())

@@ -32,7 +32,9 @@ func TestClientThatIsTooNewLearnsTheVersions(t *testing.T) {
 	testutil.Equal(t, verdict(tooNew.ErrorCode), "UNSUPPORTED_VERSION")
 	testutil.Equal(t, len(tooNew.ApiKeys), 1)
 	greeting := kmsg.NewPtrApiVersionsRequest()
-	greeting.Version, greeting.ClientSoftwareName, greeting.ClientSoftwareVersion = tooNew.ApiKeys[0].MaxVersion, "test", "1.0"
+	greeting.Version = tooNew.ApiKeys[0].MaxVersion
+	greeting.ClientSoftwareName = "test"
+	greeting.ClientSoftwareVersion = "1.0"
 	produce := b.ask(greeting).(*kmsg.ApiVersionsResponse).ApiKeys[0]
 	testutil.Equal(t, [2]int16{produce.ApiKey, produce.MinVersion}, [2]int16{0, 0})
 
@@ -40,7 +42,8 @@ func TestClientThatIsTooNewLearnsTheVersions(t *testing.T) {
 	b.wantClosed()
 }
 
-// descriptors counts those of this process. The caller turns garbage collection off, which would close the ones that leaked.
+// descriptors counts those of this process.
+// The caller turns garbage collection off, which would close the ones that leaked.
 func descriptors() int { return len(testutil.Get(os.ReadDir("/dev/fd"))) }
 
 func nodeGoroutines() (stacks []string) {
@@ -68,7 +71,9 @@ func TestStopLeavesNothingBehind(t *testing.T) {
 	halfSent, web := b.dial(), testutil.Get(net.Dial("tcp", b.HTTPAddr()))
 	testutil.Get(halfSent.socket.Write([]byte{0, 1, 0, 0, 0, 0}))
 
-	for setting, cause := range map[string]string{"node.id=1": "locked by another", "listeners=PLAINTEXT://" + b.Addr(): "the port is already in use"} {
+	for setting, cause := range map[string]string{
+		"node.id=1": "locked by another", "listeners=PLAINTEXT://" + b.Addr(): "the port is already in use",
+	} {
 		rival := broker{dir: b.dir, settings: []string{setting}}
 		if _, err := node.Start(t.Context(), rival.options()); err == nil || !strings.Contains(err.Error(), cause) {
 			t.Fatalf("a second node with %s gave %v", setting, err)

@@ -18,13 +18,17 @@ func TestLookups(t *testing.T) {
 		t.Helper()
 		for lookup, want := range wants {
 			found := b.lookUp(events, lookup)
-			testutil.Equal(t, fmt.Sprint(lookup, ": ", found.Offset, "@", found.Timestamp), fmt.Sprint(lookup, ": ", want))
+			testutil.Equal(t, fmt.Sprint(lookup, ": ", found.Offset, "@", found.Timestamp),
+				fmt.Sprint(lookup, ": ", want))
 		}
 	}
 	want(map[kafka.Timestamp]string{earliest: "0@-1", latest: "0@-1", newest: "-1@-1", 0: "-1@-1"})
 
-	testutil.Equal(t, b.produce(events, 0, testutil.Get(batch.NewBuilder(batch.None).Add(100, nil, nil).Add(300, nil, nil).Bytes())), "ok 0")
-	testutil.Equal(t, b.produce(events, 0, testutil.Get(batch.NewBuilder(batch.Zstd).Add(200, nil, nil).Add(500, nil, nil).Add(400, nil, nil).Bytes())), "ok 2")
+	testutil.Equal(t, b.produce(events, 0,
+		testutil.Get(batch.NewBuilder(batch.None).Add(100, nil, nil).Add(300, nil, nil).Bytes())), "ok 0")
+	testutil.Equal(t, b.produce(events, 0,
+		testutil.Get(batch.NewBuilder(batch.Zstd).Add(200, nil, nil).Add(500, nil, nil).Add(400, nil, nil).Bytes())),
+		"ok 2")
 	for range 2 {
 		want(map[kafka.Timestamp]string{
 			earliest: "0@-1", latest: "5@-1", newest: "3@500", -4: "0@-1", -5: "-1@-1",
@@ -56,19 +60,29 @@ func TestEpochsRiseAcrossRestarts(t *testing.T) {
 	if first >= silent || silent >= last {
 		t.Fatalf("the epochs were %d, %d and %d", first, silent, last)
 	}
-	testutil.Equal(t, b.ask(&kmsg.MetadataRequest{Version: 12}).(*kmsg.MetadataResponse).Topics[0].Partitions[0].LeaderEpoch, last)
+	testutil.Equal(t,
+		b.ask(&kmsg.MetadataRequest{Version: 12}).(*kmsg.MetadataResponse).Topics[0].Partitions[0].LeaderEpoch, last)
 	var stamped []int32
-	eachBatch(b.fetchOne(events, at(0, 0)).RecordBatches, func(h *batch.Header, _ []byte) { stamped = append(stamped, int32(h.Epoch)) })
+	eachBatch(b.fetchOne(events, at(0, 0)).RecordBatches, func(h *batch.Header, _ []byte) {
+		stamped = append(stamped, int32(h.Epoch))
+	})
 	testutil.Equal(t, fmt.Sprint(stamped), fmt.Sprint([]int32{first, first, last}))
 
-	for asked, want := range map[int32]string{first: fmt.Sprint(first, 2), silent: fmt.Sprint(first, 2), last: fmt.Sprint(last, 3), last + 1: "-1 -1"} {
+	for asked, want := range map[int32]string{
+		first: fmt.Sprint(first, 2), silent: fmt.Sprint(first, 2), last: fmt.Sprint(last, 3), last + 1: "-1 -1",
+	} {
 		end := b.ask(&kmsg.OffsetForLeaderEpochRequest{Version: 4, Topics: []kmsg.OffsetForLeaderEpochRequestTopic{{
-			Topic: events.name, Partitions: []kmsg.OffsetForLeaderEpochRequestTopicPartition{{CurrentLeaderEpoch: last, LeaderEpoch: asked}},
+			Topic: events.name,
+			Partitions: []kmsg.OffsetForLeaderEpochRequestTopicPartition{
+				{CurrentLeaderEpoch: last, LeaderEpoch: asked},
+			},
 		}}}).(*kmsg.OffsetForLeaderEpochResponse).Topics[0].Partitions[0]
 		testutil.Equal(t, fmt.Sprint(end.LeaderEpoch, end.EndOffset), want)
 	}
 
-	for current, want := range map[int32]string{-2: "p0 2:c", last: "p0 2:c", silent: "p0 FENCED_LEADER_EPOCH", last + 1: "p0 UNKNOWN_LEADER_EPOCH"} {
+	for current, want := range map[int32]string{
+		-2: "p0 2:c", last: "p0 2:c", silent: "p0 FENCED_LEADER_EPOCH", last + 1: "p0 UNKNOWN_LEADER_EPOCH",
+	} {
 		position := at(0, 2)
 		position.CurrentLeaderEpoch = current
 		b.wantFetch(fetchRequest(events, position), want)
@@ -79,7 +93,10 @@ func TestEpochsRiseAcrossRestarts(t *testing.T) {
 		offset      int64
 		want        string
 		end         int64
-	}{{first, 2, "p0 2:c", -1}, {first, 3, "p0", 2}, {first, 9, "p0", 2}, {silent, 1, "p0", 2}, {last + 1, 2, "p0 OFFSET_OUT_OF_RANGE", -1}} {
+	}{
+		{first, 2, "p0 2:c", -1}, {first, 3, "p0", 2}, {first, 9, "p0", 2}, {silent, 1, "p0", 2},
+		{last + 1, 2, "p0 OFFSET_OUT_OF_RANGE", -1},
+	} {
 		position := at(0, c.offset)
 		position.LastFetchedEpoch = c.lastFetched
 		b.wantFetch(waiting(fetchRequest(events, position)), c.want)

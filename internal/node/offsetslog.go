@@ -12,7 +12,9 @@ import (
 // offsetsLog implements group.Log.
 type offsetsLog struct{ stateLog }
 
-func (o offsetsLog) Load(ctx context.Context, p kafka.Partition, epoch kafka.Epoch, visit func(group.Record) error) error {
+func (o offsetsLog) Load(
+	ctx context.Context, p kafka.Partition, epoch kafka.Epoch, visit func(group.Record) error,
+) error {
 	return o.load(ctx, p, epoch, func(r *batch.Record) error {
 		record, err := offsetsRecord(r)
 		if err != nil {

@@ -78,7 +78,8 @@ func TestStockClientInEachCodec(t *testing.T) {
 		batch.LZ4: kgo.Lz4Compression(), batch.Zstd: kgo.ZstdCompression(),
 	} {
 		name := b.create(fmt.Sprint("codec-", int(codec)), 3).name
-		client := testutil.Get(kgo.NewClient(kgo.SeedBrokers(b.Addr()), kgo.DefaultProduceTopic(name), kgo.ProducerBatchCompression(option),
+		client := testutil.Get(kgo.NewClient(kgo.SeedBrokers(b.Addr()), kgo.DefaultProduceTopic(name),
+			kgo.ProducerBatchCompression(option),
 			kgo.ConsumeTopics(name), kgo.ConsumerGroup(name)))
 		t.Cleanup(client.Close)
 		const count, keys = 200, 10
@@ -139,14 +140,17 @@ func TestTopicDecidesTheTimestampType(t *testing.T) {
 	}
 
 	before := now()
-	stamp := kafka.Timestamp(produced(b.ask(produceRequest(appended, 0, 1, testutil.Get(batch.NewBuilder(batch.Gzip).Add(1000, nil, []byte("a")).Bytes())))).LogAppendTime)
-	if h := stored(appended); stamp < before || stamp > now() || h.MaxTimestamp != stamp || !h.Attributes.Has(batch.LogAppendTime) {
+	stamp := kafka.Timestamp(produced(b.ask(produceRequest(appended, 0, 1,
+		testutil.Get(batch.NewBuilder(batch.Gzip).Add(1000, nil, []byte("a")).Bytes())))).LogAppendTime)
+	if h := stored(appended); stamp < before || stamp > now() || h.MaxTimestamp != stamp ||
+		!h.Attributes.Has(batch.LogAppendTime) {
 		t.Errorf("a produce at %d was stamped %d and stored as %+v", before, stamp, h)
 	}
 	testutil.Equal(t, b.lookUp(appended, 2000).Timestamp, int64(stamp))
 
 	// A mirror sends batches on as it has fetched them.
-	testutil.Equal(t, produced(b.ask(produceRequest(created, 0, 1, b.fetchOne(appended, at(0, 0)).RecordBatches))).LogAppendTime, -1)
+	testutil.Equal(t,
+		produced(b.ask(produceRequest(created, 0, 1, b.fetchOne(appended, at(0, 0)).RecordBatches))).LogAppendTime, -1)
 	b.wantFetch(fetchRequest(created, at(0, 0)), "p0 0:a")
 	if h := stored(created); h.MaxTimestamp != 1000 || h.Attributes.Has(batch.LogAppendTime) {
 		t.Errorf("stored as %+v, want the record's own time", h)

@@ -18,9 +18,13 @@ import (
 )
 
 func get(dial func(ctx context.Context, address string) (net.Conn, error), url string) string {
-	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
-		return dial(ctx, address)
-	}}}
+	client := http.Client{
+		Transport: &http.Transport{
+			DisableKeepAlives: true, DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
+				return dial(ctx, address)
+			},
+		},
+	}
 	resp, err := client.Get(url)
 	if err != nil {
 		return err.Error()
@@ -53,7 +57,9 @@ func throttle(nodes []*simulated, t topic) {
 	for i, s := range nodes {
 		resp := s.ask(&kmsg.IncrementalAlterConfigsRequest{Resources: []kmsg.IncrementalAlterConfigsRequestResource{{
 			ResourceType: kmsg.ConfigResourceTypeBroker, ResourceName: fmt.Sprint(i),
-			Configs: []kmsg.IncrementalAlterConfigsRequestResourceConfig{{Name: "leader.replication.throttled.rate", Value: new("100000")}},
+			Configs: []kmsg.IncrementalAlterConfigsRequestResourceConfig{
+				{Name: "leader.replication.throttled.rate", Value: new("100000")},
+			},
 		}}})
 		testutil.Equal(s.t, verdict(resp.(*kmsg.IncrementalAlterConfigsResponse).Resources[0].ErrorCode), "ok")
 	}
@@ -61,7 +67,8 @@ func throttle(nodes []*simulated, t topic) {
 
 var largeRecord = strings.Repeat(".", 100_000)
 
-// Each node returns with seconds of catching up to do. Stopping the next any earlier would leave too few replicas for a write.
+// Each node returns with seconds of catching up to do.
+// Stopping the next any earlier would leave too few replicas for a write.
 func TestRolloutGatedOnReadinessKeepsWritesGoing(t *testing.T) {
 	withGrower(t, 3, 1, nil, func(t *testing.T, g *grower) {
 		throttle(g.nodes, g.topic)
@@ -98,7 +105,9 @@ func TestReadinessNeedsTheQuorumAndHealthDoesNot(t *testing.T) {
 
 		stopped := make(chan error)
 		go func() { stopped <- s.Stop() }()
-		testutil.Until(t, "the node says that it stops", func() bool { return s.get("/readyz") == "503 this node is stopping" })
+		testutil.Until(t, "the node says that it stops", func() bool {
+			return s.get("/readyz") == "503 this node is stopping"
+		})
 		testutil.Equal(t, <-stopped, nil)
 	})
 }
@@ -112,9 +121,12 @@ func TestReadinessIgnoresWhatTheNodeCannotHelp(t *testing.T) {
 		for range 10 {
 			nodes[1].write(moving, largeRecord)
 		}
-		s.ask(&kmsg.AlterPartitionAssignmentsRequest{TimeoutMillis: 30_000, Topics: []kmsg.AlterPartitionAssignmentsRequestTopic{{
-			Topic: moving.name, Partitions: []kmsg.AlterPartitionAssignmentsRequestTopicPartition{{Replicas: []int32{1, 0}}},
-		}}})
+		s.ask(&kmsg.AlterPartitionAssignmentsRequest{
+			TimeoutMillis: 30_000, Topics: []kmsg.AlterPartitionAssignmentsRequestTopic{{
+				Topic:      moving.name,
+				Partitions: []kmsg.AlterPartitionAssignmentsRequestTopicPartition{{Replicas: []int32{1, 0}}},
+			}},
+		})
 		testutil.Equal(t, s.get("/readyz"), "200 ok")
 		p := s.partition(moving)
 		testutil.Equal(t, fmt.Sprint(p.Replicas, p.ISR), "[1 0] [1]")

@@ -40,7 +40,8 @@ func eachBatch(data []byte, visit func(*batch.Header, []byte)) {
 
 func produceRequest(t topic, partition int32, acks int16, records []byte) *kmsg.ProduceRequest {
 	return &kmsg.ProduceRequest{Version: 13, Acks: acks, Topics: []kmsg.ProduceRequestTopic{{
-		Topic: t.name, TopicID: t.id, Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: partition, Records: records}},
+		Topic: t.name, TopicID: t.id,
+		Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: partition, Records: records}},
 	}}}
 }
 
@@ -70,14 +71,18 @@ func (c *conn) put(t topic, partition int32, records ...string) {
 
 func at(partition int32, offset int64) kmsg.FetchRequestTopicPartition {
 	p := kmsg.NewFetchRequestTopicPartition()
-	p.Partition, p.FetchOffset, p.PartitionMaxBytes = partition, offset, 8<<20
+	p.Partition = partition
+	p.FetchOffset = offset
+	p.PartitionMaxBytes = 8 << 20
 	return p
 }
 
 // fetchRequest has no session, and does not wait.
 func fetchRequest(t topic, positions ...kmsg.FetchRequestTopicPartition) *kmsg.FetchRequest {
 	req := kmsg.NewPtrFetchRequest()
-	req.Version, req.MinBytes, req.Topics = 18, 1, []kmsg.FetchRequestTopic{{Topic: t.name, TopicID: t.id, Partitions: positions}}
+	req.Version = 18
+	req.MinBytes = 1
+	req.Topics = []kmsg.FetchRequestTopic{{Topic: t.name, TopicID: t.id, Partitions: positions}}
 	return req
 }
 
@@ -130,7 +135,9 @@ const (
 func offsetsRequest(t topic, lookups ...kafka.Timestamp) *kmsg.ListOffsetsRequest {
 	req := &kmsg.ListOffsetsRequest{Version: 11, ReplicaID: -1, Topics: []kmsg.ListOffsetsRequestTopic{{Topic: t.name}}}
 	for _, lookup := range lookups {
-		req.Topics[0].Partitions = append(req.Topics[0].Partitions, kmsg.ListOffsetsRequestTopicPartition{CurrentLeaderEpoch: -1, Timestamp: int64(lookup)})
+		req.Topics[0].Partitions = append(req.Topics[0].Partitions, kmsg.ListOffsetsRequestTopicPartition{
+			CurrentLeaderEpoch: -1, Timestamp: int64(lookup),
+		})
 	}
 	return req
 }
@@ -144,7 +151,11 @@ func (c *conn) lookUp(t topic, lookup kafka.Timestamp) *kmsg.ListOffsetsResponse
 }
 
 func deleteRecordsRequest(t topic, before int64) *kmsg.DeleteRecordsRequest {
-	return &kmsg.DeleteRecordsRequest{Topics: []kmsg.DeleteRecordsRequestTopic{{Topic: t.name, Partitions: []kmsg.DeleteRecordsRequestTopicPartition{{Offset: before}}}}}
+	return &kmsg.DeleteRecordsRequest{
+		Topics: []kmsg.DeleteRecordsRequestTopic{
+			{Topic: t.name, Partitions: []kmsg.DeleteRecordsRequestTopicPartition{{Offset: before}}},
+		},
+	}
 }
 
 // deleteBefore returns the verdict and the start of partition 0.

@@ -40,7 +40,8 @@ func (n *Node) listenForClients() error {
 		if l.Name == n.options.OwnListener {
 			logins.Principal = owner
 		}
-		if listener.Listener, err = n.bind(l.Listen, clientsPurpose, clientsFlag); err != nil {
+		listener.Listener, err = n.bind(l.Listen, clientsPurpose, clientsFlag)
+		if err != nil {
 			return err
 		}
 		host, port, err := advertised(l.Advertise, l.Listen, listener.Addr())
@@ -48,7 +49,8 @@ func (n *Node) listenForClients() error {
 			return err
 		}
 		if risk := exposure(l, listener.Addr()); risk != "" {
-			n.logger.Warn(risk+"; docs/security.md tells how to secure it", "listener", l.Name, "address", listener.Addr().String())
+			n.logger.Warn(risk+"; docs/security.md tells how to secure it", "listener", l.Name,
+				"address", listener.Addr().String())
 		}
 		if settings.ClusterListen != "" { // a lone node waits for nobody, and its clients have nowhere else to go
 			listener.Listener = n.gated(listener.Listener, l.Listen)
@@ -76,12 +78,15 @@ func exposure(l config.Listener, bound net.Addr) string {
 
 // secure loads what a listener needs to encrypt, and to tell who its clients are.
 func (n *Node) secure(l config.Listener) (network.Listener, api.Listener, error) {
-	listener, logins, t := network.Listener{Name: l.Name}, api.Listener{SASL: l.SASL}, l.TLS
+	listener := network.Listener{Name: l.Name}
+	logins := api.Listener{SASL: l.SASL}
+	t := l.TLS
 	if t == nil {
 		return listener, logins, nil
 	}
 	if t.ClientAuthPassedOver {
-		n.logger.Warn("ssl.client.auth does not apply to a SASL_SSL listener; to ask its clients for certificates, set listener.name." + strings.ToLower(l.Name) + ".ssl.client.auth")
+		n.logger.Warn("ssl.client.auth does not apply to a SASL_SSL listener; " +
+			"to ask its clients for certificates, set listener.name." + strings.ToLower(l.Name) + ".ssl.client.auth")
 	}
 	source := certs.Source{Chain: certs.PEM(t.Chain), Key: certs.PEM(t.Key)}
 	if t.ClientAuth != tls.NoClientCert {
@@ -91,13 +96,15 @@ func (n *Node) secure(l config.Listener) (network.Listener, api.Listener, error)
 	if err != nil {
 		return listener, logins, err
 	}
-	if logins.Subjects, err = auth.ParseSubjectRules(t.SubjectRules.Value); err != nil {
+	logins.Subjects, err = auth.ParseSubjectRules(t.SubjectRules.Value)
+	if err != nil {
 		return listener, logins, fmt.Errorf("%s: %w", t.SubjectRules.Name, err)
 	}
 	listener.TLS = &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
 		material := store.Current()
 		return &tls.Config{
-			Certificates: []tls.Certificate{material.Certificate}, ClientCAs: material.Trusted, ClientAuth: t.ClientAuth,
+			Certificates: []tls.Certificate{material.Certificate}, ClientCAs: material.Trusted,
+			ClientAuth: t.ClientAuth,
 			MinVersion: t.MinVersion, MaxVersion: t.MaxVersion, CipherSuites: t.CipherSuites,
 			SessionTicketsDisabled: true, // so every connection is checked against the files as they are now
 		}, nil
@@ -122,7 +129,8 @@ func (n *Node) bootstrapUser(ctx context.Context) error {
 	}
 	for _, l := range settings.Listeners {
 		if l.SASL != nil && len(l.SASL.PlainUsers) == 0 && n.quorum.Image().Users().Len() == 0 {
-			n.logger.Warn("nobody can log in, because there are no users; set sasl.bootstrap.user and sasl.bootstrap.password.file", "listener", l.Name)
+			n.logger.Warn("nobody can log in, because there are no users; "+
+				"set sasl.bootstrap.user and sasl.bootstrap.password.file", "listener", l.Name)
 		}
 	}
 	return nil
@@ -144,11 +152,13 @@ func bootstrapPassword(settings config.Security) (string, error) {
 		}
 		password = string(content)
 	}
-	switch password = strings.Trim(password, "\r\n"); {
+	password = strings.Trim(password, "\r\n")
+	switch {
 	case password == "":
 		return "", errors.New("it has no password; put one in the file that sasl.bootstrap.password.file names")
 	case len(password) > maxPasswordBytes || strings.ContainsAny(password, "\r\n\x00"):
-		return "", fmt.Errorf("its password must be one line of at most %d bytes, with nothing else in the file", maxPasswordBytes)
+		return "", fmt.Errorf("its password must be one line of at most %d bytes, with nothing else in the file",
+			maxPasswordBytes)
 	default:
 		return password, nil
 	}

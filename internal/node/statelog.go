@@ -48,7 +48,9 @@ func headersOf(r *batch.Record) (headers []kmsg.Header) {
 	return headers
 }
 
-func (s stateLog) load(ctx context.Context, p kafka.Partition, epoch kafka.Epoch, visit func(*batch.Record) error) error {
+func (s stateLog) load(
+	ctx context.Context, p kafka.Partition, epoch kafka.Epoch, visit func(*batch.Record) error,
+) error {
 	return s.use(p, func(partition *replica.Partition) error {
 		end, err := partition.End(epoch)
 		if err == nil {
@@ -66,7 +68,9 @@ func (s stateLog) load(ctx context.Context, p kafka.Partition, epoch kafka.Epoch
 	})
 }
 
-func (s stateLog) append(p kafka.Partition, epoch kafka.Epoch, builder *batch.Builder, guard kafka.VerificationGuard) (kafka.Offset, error) {
+func (s stateLog) append(
+	p kafka.Partition, epoch kafka.Epoch, builder *batch.Builder, guard kafka.VerificationGuard,
+) (kafka.Offset, error) {
 	data, err := builder.Bytes()
 	if err != nil {
 		return 0, err
@@ -77,7 +81,9 @@ func (s stateLog) append(p kafka.Partition, epoch kafka.Epoch, builder *batch.Bu
 	}
 	var receipt replica.Receipt
 	err = s.use(p, func(partition *replica.Partition) (err error) {
-		receipt, err = partition.Append(epoch, &replica.Write{Header: h, Data: data, Stage: replica.Replicated, Guard: guard})
+		receipt, err = partition.Append(epoch, &replica.Write{
+			Header: h, Data: data, Stage: replica.Replicated, Guard: guard,
+		})
 		return err
 	})
 	return receipt.End, err
@@ -105,7 +111,8 @@ func (s stateLog) use(p kafka.Partition, do func(*replica.Partition) error) erro
 	switch {
 	case errors.Is(err, kerr.RecordListTooLarge):
 		return kerr.MessageTooLarge
-	case errors.Is(err, kerr.UnknownTopicOrPartition), errors.Is(err, kerr.FencedLeaderEpoch), errors.Is(err, kerr.UnknownLeaderEpoch):
+	case errors.Is(err, kerr.UnknownTopicOrPartition), errors.Is(err, kerr.FencedLeaderEpoch),
+		errors.Is(err, kerr.UnknownLeaderEpoch):
 		return kerr.NotLeaderForPartition
 	}
 	return err

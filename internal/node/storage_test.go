@@ -13,7 +13,9 @@ import (
 	"github.com/partita-log/partita/internal/base/testutil"
 )
 
-var eagerChores = []string{"log.retention.check.interval.ms=5", "log.cleaner.backoff.ms=5", "log.flush.offset.checkpoint.interval.ms=20"}
+var eagerChores = []string{
+	"log.retention.check.interval.ms=5", "log.cleaner.backoff.ms=5", "log.flush.offset.checkpoint.interval.ms=20",
+}
 
 func (b *broker) folders(t topic) []string {
 	return testutil.Get(filepath.Glob(filepath.Join(b.dir, "logs", t.id.String()+"-*")))

@@ -35,14 +35,16 @@ func (n *Node) mark(ctx context.Context, marker kafka.Marker, targets []txn.Targ
 			errs[i] = err
 		case target.Topic == kafka.OffsetsTopic:
 			groups.Go(func() error {
-				if _, errs[i] = partition.End(target.LeaderEpoch); errs[i] == nil { // this checks the epoch
+				_, errs[i] = partition.End(target.LeaderEpoch)
+				if errs[i] == nil { // this checks the epoch
 					errs[i] = n.groups.CompleteTransaction(ctx, target.Partition, marker)
 				}
 				return nil
 			})
 		default:
 			var receipt replica.Receipt
-			if receipt, errs[i] = partition.AppendMarker(target.LeaderEpoch, marker); errs[i] == nil {
+			receipt, errs[i] = partition.AppendMarker(target.LeaderEpoch, marker)
+			if errs[i] == nil {
 				marks[i] = receipt.Mark
 				wait.Add(receipt.Mark)
 			}

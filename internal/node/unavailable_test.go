@@ -55,7 +55,9 @@ func TestNodeWithoutAQuorumNeverLooksLikeASecurityMistake(t *testing.T) {
 	authority := certtest.NewAuthority(t)
 	own := authority.Issue(t, named("node"))
 	secure := &tls.Config{RootCAs: authority.Pool(), ServerName: "127.0.0.1"}
-	plain, encrypted, clusterPort := freeAddress(), freeAddress(), freeAddress()
+	plain := freeAddress()
+	encrypted := freeAddress()
+	clusterPort := freeAddress()
 	peers := fmt.Sprintf("cluster.peers=0@%s,1@%s,2@%s", clusterPort, freeAddress(), freeAddress())
 
 	var nodes [3]*node.Node
@@ -194,7 +196,9 @@ func TestNodeThatStaysCutOffRefusesConnectionsUntilItIsBack(t *testing.T) {
 func TestLoginWithoutAQuorumIsProvisional(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		network := peertest.New()
-		nodes := []*simulated{guarded(t, network, 0, threePeers), guarded(t, network, 1, threePeers), guarded(t, network, 2, threePeers)}
+		nodes := []*simulated{
+			guarded(t, network, 0, threePeers), guarded(t, network, 1, threePeers), guarded(t, network, 2, threePeers),
+		}
 		startAll(t, nodes...)
 		nodes[1].setPassword("alice", "old")
 		s := nodes[0]
@@ -208,7 +212,9 @@ func TestLoginWithoutAQuorumIsProvisional(t *testing.T) {
 			testutil.Equal(t, c.logIn(mechanisms(user, password)[1]), "ok 0")
 			return c
 		}
-		early, unchanged, revoked := logIn("admin", adminPassword), logIn("admin", adminPassword), logIn("alice", "old")
+		early := logIn("admin", adminPassword)
+		unchanged := logIn("admin", adminPassword)
+		revoked := logIn("alice", "old")
 		early.send(&kmsg.ListGroupsRequest{}) // which needs no quorum itself
 		early.wantClosed()
 		renewed := s.dialGuarded()

@@ -35,7 +35,9 @@ func (p *Partition) Append(epoch kafka.Epoch, w *Write) (Receipt, error) {
 		return Receipt{}, err
 	}
 	if int64(w.Size) > settings.SegmentBytes {
-		return Receipt{}, kafka.Errorf(kerr.RecordListTooLarge, "the batch has %d bytes and a segment holds %d; send smaller batches or raise segment.bytes", w.Size, settings.SegmentBytes)
+		return Receipt{}, kafka.Errorf(kerr.RecordListTooLarge,
+			"the batch has %d bytes and a segment holds %d; send smaller batches or raise segment.bytes",
+			w.Size, settings.SegmentBytes)
 	}
 	l, err := p.lead(epoch)
 	if err != nil {
@@ -48,11 +50,13 @@ func (p *Partition) Append(epoch kafka.Epoch, w *Write) (Receipt, error) {
 		}
 	}
 	//rule:kip890-epoch-voids-guard
-	if w.Guard.Verification != kafka.Unverified && w.Guard.Epoch != p.state.LeaderEpoch { // the log may have been cut since
+	// The log may have been cut since.
+	if w.Guard.Verification != kafka.Unverified && w.Guard.Epoch != p.state.LeaderEpoch {
 		return Receipt{}, kerr.NotLeaderForPartition
 	}
 	if w.MustFollow && !l.Records().Knows(w.Producer) {
-		return Receipt{}, kafka.Errorf(kerr.OutOfOrderSequenceNumber, "producer %d sent sequence %d ahead of a batch that it has yet to retry", w.Producer, w.BaseSequence)
+		return Receipt{}, kafka.Errorf(kerr.OutOfOrderSequenceNumber,
+			"producer %d sent sequence %d ahead of a batch that it has yet to retry", w.Producer, w.BaseSequence)
 	}
 	appended, err := l.AppendGuarded(&accepted, w.Guard, p.state.LeaderEpoch, &settings.Config, at)
 	if err != nil {
@@ -67,7 +71,9 @@ func (p *Partition) Append(epoch kafka.Epoch, w *Write) (Receipt, error) {
 
 func (p *Partition) checkInSync() error {
 	if inSync, needed := len(p.state.ISR), p.state.MinISR; inSync < needed {
-		return kafka.Errorf(kerr.NotEnoughReplicas, "%d replicas are in sync and the topic needs %d; bring a broker back, or lower min.insync.replicas", inSync, needed)
+		return kafka.Errorf(kerr.NotEnoughReplicas,
+			"%d replicas are in sync and the topic needs %d; bring a broker back, or lower min.insync.replicas",
+			inSync, needed)
 	}
 	return nil
 }
@@ -83,7 +89,10 @@ func (p *Partition) appended(l *store.Log, appended *log.Appended, stage Stage) 
 		p.feedFollowers(true)
 		p.needsTending()
 	}
-	return Receipt{Mark: Mark{p, p.state.LeaderEpoch, appended.End, stage}, Base: appended.Base, LogStart: appended.LogStart, AppendTime: kafka.NoTimestamp}
+	return Receipt{
+		Mark: Mark{p, p.state.LeaderEpoch, appended.End, stage}, Base: appended.Base, LogStart: appended.LogStart,
+		AppendTime: kafka.NoTimestamp,
+	}
 }
 
 // DeleteBefore deletes the records below an offset, which is the watermark if it
@@ -99,7 +108,8 @@ func (p *Partition) DeleteBefore(offset kafka.Offset) (Mark, error) {
 	case err != nil:
 		return Mark{}, p.refusal(err)
 	case settings.Compact && !settings.Delete:
-		return Mark{}, kafka.Errorf(kerr.PolicyViolation, "records cannot be deleted from a topic whose cleanup.policy is compact alone")
+		return Mark{}, kafka.Errorf(kerr.PolicyViolation,
+			"records cannot be deleted from a topic whose cleanup.policy is compact alone")
 	case offset == kafka.NoOffset:
 		offset = bounds.Watermark
 	case offset < 0:

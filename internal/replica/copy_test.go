@@ -46,7 +46,8 @@ func TestIdlePartitionsCostNothing(t *testing.T) {
 		c.pass(time.Hour)
 		c.wantProposal()
 		for _, n := range c.nodes {
-			if folders, err := n.fs.List("logs"); err != nil || len(folders) > 0 || len(n.tender.take(&n.tender.listed)) > 0 {
+			if folders, err := n.fs.List("logs"); err != nil || len(folders) > 0 ||
+				len(n.tender.take(&n.tender.listed)) > 0 {
 				c.t.Errorf("node %d has %d folders (%v), or tends a partition", n.id, len(folders), err)
 			}
 		}
@@ -108,17 +109,21 @@ func TestFullFollowerCatchesUpWhenSpaceReturns(t *testing.T) {
 }
 
 func TestThrottle(t *testing.T) {
-	for node, rate := range map[kafka.NodeID]string{0: "leader.replication.throttled.rate", 2: "follower.replication.throttled.rate"} {
+	for node, rate := range map[kafka.NodeID]string{
+		0: "leader.replication.throttled.rate", 2: "follower.replication.throttled.rate",
+	} {
 		t.Run(rate, func(t *testing.T) {
 			run(t, 1, func(c *cluster) {
 				c.isolate(2)
 				c.commit(
 					metadata.SetNodeSettings{Node: node, Settings: map[string]string{rate: "100000"}},
 					metadata.SetTopicSettings{Topic: testTopicID, Settings: map[string]string{
-						"leader.replication.throttled.replicas": "0:0,0:1", "follower.replication.throttled.replicas": "0:2",
+						"leader.replication.throttled.replicas":   "0:0,0:1",
+						"follower.replication.throttled.replicas": "0:2",
 					}})
 				c.setISR(0, 1)
-				c.must(c.nodes[0].write(slices.Repeat([]string{strings.Repeat("v", 10_000)}, 300)...).Outcome()) // an in-sync replica is not held back
+				// An in-sync replica is not held back.
+				c.must(c.nodes[0].write(slices.Repeat([]string{strings.Repeat("v", 10_000)}, 300)...).Outcome())
 				c.isolate()
 				c.pass(10 * time.Second)
 				if end := c.nodes[2].bounds().End; end < 90 || end > 160 {
@@ -235,7 +240,8 @@ func TestFollowerThatKeepsPaceIsWaitedFor(t *testing.T) {
 
 func encodeMessages(messages ...message) (frame []byte) {
 	for _, m := range messages {
-		if frame = m.appendTo(frame); m.Kind == kindBatches {
+		frame = m.appendTo(frame)
+		if m.Kind == kindBatches {
 			frame = kbin.AppendBytes(frame, m.Data)
 		}
 	}
@@ -245,10 +251,15 @@ func encodeMessages(messages ...message) (frame []byte) {
 func FuzzMessages(f *testing.F) {
 	f.Add(encodeMessages(
 		message{Kind: kindHello, NodeEpoch: 7},
-		message{Kind: kindSubscribe, Handle: 1, Replica: store.ReplicaID{Topic: testTopicID, Partition: 2, AssignedAt: 3}, Epoch: 4, LastEpoch: -1, Start: 5, End: 7, Synced: 6},
-		message{Kind: kindProgress, Handle: 1, Start: 5, Synced: 7}, message{Kind: kindUnsubscribe, Handle: 1, End: -1}, message{Kind: kindCredit},
+		message{
+			Kind: kindSubscribe, Handle: 1, Replica: store.ReplicaID{Topic: testTopicID, Partition: 2, AssignedAt: 3},
+			Epoch: 4, LastEpoch: -1, Start: 5, End: 7, Synced: 6,
+		},
+		message{Kind: kindProgress, Handle: 1, Start: 5, Synced: 7}, message{Kind: kindUnsubscribe, Handle: 1, End: -1},
+		message{Kind: kindCredit},
 		message{Kind: kindBatches, Handle: 1, Start: 1, Watermark: 2, Keyed: true, Data: []byte("data")},
-		message{Kind: kindDiverged, Handle: 1, LastEpoch: 3, End: 9}, message{Kind: kindRestart, Handle: 1, Start: 9}, message{Kind: kindPing},
+		message{Kind: kindDiverged, Handle: 1, LastEpoch: 3, End: 9}, message{Kind: kindRestart, Handle: 1, Start: 9},
+		message{Kind: kindPing},
 	))
 	f.Add([]byte{byte(kindPing), 1, 0})
 	decode := func(frame []byte) (messages []message, err error) {

@@ -20,9 +20,11 @@ const (
 	laneInSync lane = iota
 	laneCatchUp
 	laneThrottled
-	// laneWatermark is for news without batches. It waits for watermarkDelay, in which batches will most often carry it.
+	// laneWatermark is for news without batches.
+	// It waits for watermarkDelay, in which batches will most often carry it.
 	laneWatermark
-	// laneParked is for subscriptions that this node cannot serve as it knows the metadata. It waits for that to change.
+	// laneParked is for subscriptions that this node cannot serve as it knows the metadata.
+	// It waits for that to change.
 	laneParked
 	lanes
 
@@ -50,7 +52,10 @@ type feed struct {
 
 // Serve feeds the follower at the other end of a stream until the stream fails, ctx ends or the manager closes.
 func (m *Manager) Serve(ctx context.Context, follower kafka.NodeID, stream Stream) {
-	f := &feed{manager: m, stream: stream, follower: follower, subscriptions: map[handle]*subscription{}, wake: make(chan struct{}, 1)}
+	f := &feed{
+		manager: m, stream: stream, follower: follower, subscriptions: map[handle]*subscription{},
+		wake: make(chan struct{}, 1),
+	}
 	defer stream.Close()
 	if !m.addFeed(f) {
 		return
@@ -64,7 +69,9 @@ func (m *Manager) Serve(ctx context.Context, follower kafka.NodeID, stream Strea
 }
 
 // duplex runs both directions of a stream, and returns the first failure once both have stopped.
-func duplex(ctx, running context.Context, stream Stream, send func(context.Context) error, received func(frame []byte) error) error {
+func duplex(
+	ctx, running context.Context, stream Stream, send func(context.Context) error, received func(frame []byte) error,
+) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer context.AfterFunc(running, func() { stop(running.Err()) })()
 	defer context.AfterFunc(ctx, func() { _ = stream.Close() })()

@@ -54,7 +54,10 @@ type following struct {
 }
 
 func newFetcher(m *Manager, leader kafka.NodeID) *fetcher {
-	return &fetcher{manager: m, leader: leader, followings: map[*following]struct{}{}, live: map[handle]*following{}, wake: make(chan struct{}, 1)}
+	return &fetcher{
+		manager: m, leader: leader, followings: map[*following]struct{}{}, live: map[handle]*following{},
+		wake: make(chan struct{}, 1),
+	}
 }
 
 func (f *fetcher) follow(p *Partition, epoch kafka.Epoch) *following {
@@ -137,9 +140,13 @@ func (f *fetcher) reset() bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	clear(f.live)
-	f.queue, f.resting, f.owesCredit = nil, nil, false
+	f.queue = nil
+	f.resting = nil
+	f.owesCredit = false
 	for w := range f.followings {
-		w.handle, w.queued, w.paused = 0, false, false
+		w.handle = 0
+		w.queued = false
+		w.paused = false
 		f.enqueue(w)
 	}
 	return len(f.followings) > 0
@@ -192,7 +199,8 @@ func (f *fetcher) next() *following {
 		return nil
 	}
 	w := f.queue[0]
-	if f.queue[0], f.queue, w.queued = nil, f.queue[1:], false; len(f.queue) > 0 {
+	f.queue[0], f.queue, w.queued = nil, f.queue[1:], false
+	if len(f.queue) > 0 {
 		raise(f.wake)
 	}
 	return w

@@ -27,7 +27,9 @@ func (w *following) tell(frame []byte) []byte {
 	m := message{Kind: kindUnsubscribe, Handle: w.handle, End: w.damagedAt}
 	subscribed, wanted := f.live[w.handle] == w, !w.ended && !w.paused
 	if !subscribed && w.handle != 0 {
-		frame, w.handle, w.damagedAt = m.appendTo(frame), 0, kafka.NoOffset
+		frame = m.appendTo(frame)
+		w.handle = 0
+		w.damagedAt = kafka.NoOffset
 	}
 	f.mu.Unlock()
 	if !wanted {
@@ -49,10 +51,17 @@ func (w *following) tell(frame []byte) []byte {
 		w.failed(err)
 		return frame
 	}
-	m.Kind, m.Start, m.Synced = kindProgress, tail.Start, l.SyncedEnd()
+	m.Kind = kindProgress
+	m.Start = tail.Start
+	m.Synced = l.SyncedEnd()
 	if !subscribed {
-		m.Kind, m.Handle, m.InTransaction = kindSubscribe, w.subscribe(), l.Records().HasOpenTransaction()
-		m.Replica, m.Epoch, m.LastEpoch, m.End = w.partition.id, w.epoch, tail.Epoch, tail.End
+		m.Kind = kindSubscribe
+		m.Handle = w.subscribe()
+		m.InTransaction = l.Records().HasOpenTransaction()
+		m.Replica = w.partition.id
+		m.Epoch = w.epoch
+		m.LastEpoch = tail.Epoch
+		m.End = tail.End
 	}
 	return m.appendTo(frame)
 }
@@ -121,9 +130,11 @@ func (w *following) refused(l *store.Log, err error) {
 	bounds, _ := l.Records().Bounds()
 	switch {
 	case errors.As(err, new(*log.BadCopy)):
-		p.topic.manager.Logger.Error("the leader sent damaged records", "topic", p.topic.Name, "partition", p.id.Partition, "leader", w.fetcher.leader, "error", err)
+		p.topic.manager.Logger.Error("the leader sent damaged records",
+			"topic", p.topic.Name, "partition", p.id.Partition, "leader", w.fetcher.leader, "error", err)
 		w.rest(bounds.End)
-	case errors.Is(err, log.ErrOverlap) && bounds.Start == bounds.End: // it is empty, and starts within one of the leader's batches
+		// It is empty, and starts within one of the leader's batches.
+	case errors.Is(err, log.ErrOverlap) && bounds.Start == bounds.End:
 		w.failed(l.Restart(0, now()))
 	default:
 		w.failed(err)
@@ -183,7 +194,8 @@ func (w *following) truncate(l *store.Log, epoch kafka.Epoch, leaderEnd kafka.Of
 	}
 	if end < bounds.Watermark {
 		p.topic.manager.Logger.Warn("dropping records that were acknowledged but that the leader lacks",
-			"topic", p.topic.Name, "partition", p.id.Partition, "from", end, "to", bounds.Watermark-1, "leader", w.fetcher.leader)
+			"topic", p.topic.Name, "partition", p.id.Partition, "from", end, "to", bounds.Watermark-1,
+			"leader", w.fetcher.leader)
 	}
 	if end >= bounds.End { // the epoch that it ends in has no records left, as after retention
 		return l.Restart(0, now())

@@ -50,7 +50,9 @@ func (p *Partition) Survey(epoch kafka.Epoch, barrier kafka.Offset) (resize.Pare
 	defer p.done()
 	records := l.Records()
 	bounds, err := records.Bounds()
-	survey := resize.ParentLog{Start: bounds.Start, Watermark: bounds.Watermark, End: bounds.End, Keyed: records.Keyed(), Barrier: barrier}
+	survey := resize.ParentLog{
+		Start: bounds.Start, Watermark: bounds.Watermark, End: bounds.End, Keyed: records.Keyed(), Barrier: barrier,
+	}
 	if err == nil {
 		survey.Committed, survey.Settled, err = records.CommittedEnd(barrier)
 	}

@@ -69,7 +69,11 @@ func run(t *testing.T, partitions int, test func(c *cluster), settings ...string
 		c.must(err)
 		state := metadata.NewPartition(0, 1, 2)
 		state.MinISR = 2
-		c.commit(metadata.CreateTopic{Topic: metadata.Topic{ID: testTopicID, Name: testTopic, Partitions: slices.Repeat([]metadata.Partition{state}, partitions)}})
+		c.commit(metadata.CreateTopic{
+			Topic: metadata.Topic{
+				ID: testTopicID, Name: testTopic, Partitions: slices.Repeat([]metadata.Partition{state}, partitions),
+			},
+		})
 		for i := range c.nodes {
 			c.nodes[i] = &testNode{cluster: c, id: kafka.NodeID(i), fs: disktest.New()}
 			c.nodes[i].start()
@@ -196,10 +200,13 @@ func (n *testNode) start() {
 	logger := slog.New(slog.DiscardHandler)
 	var err error
 	n.store, err = store.Open(store.Options{
-		FS: n.fs, Reserve: store.NewReserve(n.fs, 0), Settings: n.settings.Load, OpenFiles: 16, Logger: logger, OnFatal: func(error) {},
+		FS: n.fs, Reserve: store.NewReserve(n.fs, 0), Settings: n.settings.Load, OpenFiles: 16, Logger: logger,
+		OnFatal: func(error) {},
 	})
 	c.must(err)
-	m, err := Start(Options{NodeID: n.id, Store: n.store, Settings: n.settings.Load, Logger: logger, Controller: n, Dial: n.dial}, c.image)
+	m, err := Start(Options{
+		NodeID: n.id, Store: n.store, Settings: n.settings.Load, Logger: logger, Controller: n, Dial: n.dial,
+	}, c.image)
 	c.must(err)
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -65,7 +65,9 @@ func (l *leadership) update(state *metadata.Partition) {
 			known.awaited = false
 			followers = append(followers, *known)
 		default:
-			followers = append(followers, follower{node: node, assignedAt: assignedAt, synced: kafka.NoOffset, start: kafka.NoOffset, target: l.epochStart})
+			followers = append(followers, follower{
+				node: node, assignedAt: assignedAt, synced: kafka.NoOffset, start: kafka.NoOffset, target: l.epochStart,
+			})
 		}
 	}
 	l.state, l.followers = state, followers
@@ -131,7 +133,8 @@ func (l *leadership) lowestStart(own kafka.Offset) kafka.Offset {
 	return own
 }
 
-// mayJoin holds for a follower that has all that is visible, and all that an earlier leader may have made visible (KIP-207).
+// mayJoin holds for a follower that has all that is visible, and all that an earlier leader may
+// have made visible (KIP-207).
 func (l *leadership) mayJoin(f *follower, watermark kafka.Offset, eligible eligibility) bool {
 	//rule:kip207-joiners-reach-epoch
 	reachedEpoch := f.synced >= l.epochStart

@@ -76,7 +76,8 @@ func Start(options Options, image *metadata.Image) (*Manager, error) {
 	var stale []store.ReplicaID
 	for _, id := range m.Store.Replicas() {
 		// An image from before the assignment knows nothing of the replica, which is no reason to delete it.
-		if current, ok := m.replicaID(image.TopicByID(id.Topic), id.Partition); (!ok || current != id) && image.Index() >= id.AssignedAt {
+		if current, ok := m.replicaID(image.TopicByID(id.Topic), id.Partition); (!ok || current != id) &&
+			image.Index() >= id.AssignedAt {
 			stale = append(stale, id)
 		}
 	}

@@ -5,7 +5,8 @@ import (
 	"time"
 )
 
-// pacer holds work to a rate that may change at any time. Work runs up a debt, and the next waits until that has been paid off.
+// pacer holds work to a rate that may change at any time.
+// Work runs up a debt, and the next waits until that has been paid off.
 type pacer struct {
 	mu     sync.Mutex
 	debt   float64 // in bytes

@@ -56,7 +56,8 @@ func (p *Partition) become(state *metadata.Partition) {
 	if state != nil {
 		state = new(*state) // so as not to keep an old image's partitions alive
 	}
-	if p.state = state; before == nil || state == nil || state.LeaderEpoch != before.LeaderEpoch || state.Leader != before.Leader {
+	p.state = state
+	if before == nil || state == nil || state.LeaderEpoch != before.LeaderEpoch || state.Leader != before.Leader {
 		p.resign()
 		if state != nil && state.Leader != m.NodeID && state.Leader != kafka.NoNode {
 			p.following = m.fetcher(state.Leader).follow(p, state.LeaderEpoch)
@@ -110,7 +111,8 @@ func (p *Partition) lead(epoch kafka.Epoch) (*store.Log, error) {
 
 // use follows a check that was made under the shared lock. If that failed, or the log does not open, it lets go.
 func (p *Partition) use(refusal error) (l *store.Log, err error) {
-	if l, err = p.log.Load(), refusal; err == nil && l == nil {
+	l, err = p.log.Load(), refusal
+	if err == nil && l == nil {
 		l, err = p.open()
 	}
 	if err != nil {
@@ -176,7 +178,8 @@ func (p *Partition) Synced() {
 	p.advance()
 }
 
-// advance moves a leader's watermark as far as its followers allow, and wakes those who wait for that. The caller holds p.mu.
+// advance moves a leader's watermark as far as its followers allow, and wakes those who wait for that.
+// The caller holds p.mu.
 func (p *Partition) advance() {
 	if p.leading == nil {
 		return
@@ -227,6 +230,7 @@ func (p *Partition) noteFailure(err error) {
 		p.wake(everyone)
 	}
 	if !p.warned.Swap(true) || fresh {
-		p.topic.manager.Logger.Error("a replica cannot use its log", "topic", p.topic.Name, "partition", p.id.Partition, "error", err)
+		p.topic.manager.Logger.Error("a replica cannot use its log",
+			"topic", p.topic.Name, "partition", p.id.Partition, "error", err)
 	}
 }

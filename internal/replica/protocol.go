@@ -36,11 +36,13 @@ const (
 // on that stream. So what was under way for an earlier role is simply ignored.
 const (
 	// From the follower.
-	kindHello       envelope.Kind = 1 + iota // it runs under NodeEpoch
-	kindSubscribe                            // to Replica in leader Epoch; its log has Start and End, is synced to Synced, ends in LastEpoch, and may be InTransaction
-	kindProgress                             // its log now has Start, and is synced to Synced
-	kindUnsubscribe                          // End is NoOffset, or where it got damaged batches
-	kindCredit                               // it is ready for more throttled batches
+	kindHello envelope.Kind = 1 + iota // it runs under NodeEpoch
+	// To Replica in leader Epoch; its log has Start and End, is synced to Synced, ends in LastEpoch,
+	// and may be InTransaction.
+	kindSubscribe
+	kindProgress    // its log now has Start, and is synced to Synced
+	kindUnsubscribe // End is NoOffset, or where it got damaged batches
+	kindCredit      // it is ready for more throttled batches
 
 	// From the leader. After the last two the subscription is over.
 	kindBatches  // Data follows what was sent before; the leader's log has Start, and Watermark
@@ -82,8 +84,10 @@ func (m *message) appendTo(dst []byte) []byte {
 	case kindHello:
 		dst = appendNumbers(dst, m.NodeEpoch)
 	case kindSubscribe:
-		dst = appendNumbers(appendNumbers(append(dst, m.Replica.Topic[:]...), m.Replica.Partition), m.Replica.AssignedAt)
-		dst = kbin.AppendBool(appendNumbers(appendNumbers(dst, m.Epoch, m.LastEpoch), m.Start, m.End, m.Synced), m.InTransaction)
+		dst = appendNumbers(appendNumbers(append(dst, m.Replica.Topic[:]...), m.Replica.Partition),
+			m.Replica.AssignedAt)
+		dst = kbin.AppendBool(appendNumbers(appendNumbers(dst, m.Epoch, m.LastEpoch), m.Start, m.End, m.Synced),
+			m.InTransaction)
 	case kindProgress:
 		dst = appendNumbers(dst, m.Start, m.Synced)
 	case kindUnsubscribe:
@@ -116,14 +120,25 @@ func eachMessage(frame []byte, visit func(*message) error) error {
 		case kindHello:
 			m.NodeEpoch = metadata.Index(in.Varlong())
 		case kindSubscribe:
-			m.Replica = store.ReplicaID{Topic: in.Uuid(), Partition: kafka.Partition(in.Varlong()), AssignedAt: metadata.Index(in.Varlong())}
-			m.Epoch, m.LastEpoch, m.Start, m.End, m.Synced, m.InTransaction = epoch(), epoch(), offset(), offset(), offset(), in.Bool()
+			m.Replica = store.ReplicaID{
+				Topic: in.Uuid(), Partition: kafka.Partition(in.Varlong()), AssignedAt: metadata.Index(in.Varlong()),
+			}
+			m.Epoch = epoch()
+			m.LastEpoch = epoch()
+			m.Start = offset()
+			m.End = offset()
+			m.Synced = offset()
+			m.InTransaction = in.Bool()
 		case kindProgress:
 			m.Start, m.Synced = offset(), offset()
 		case kindUnsubscribe:
 			m.End = offset()
 		case kindBatches:
-			m.Start, m.Watermark, m.Keyed, m.Throttled, m.Data = offset(), offset(), in.Bool(), in.Bool(), in.Bytes()
+			m.Start = offset()
+			m.Watermark = offset()
+			m.Keyed = in.Bool()
+			m.Throttled = in.Bool()
+			m.Data = in.Bytes()
 		case kindDiverged:
 			m.LastEpoch, m.End = epoch(), offset()
 		case kindRestart:

@@ -63,7 +63,9 @@ func TestFollowerStepsBackThroughEpochs(t *testing.T) {
 func TestReadsCheckTheLeaderEpoch(t *testing.T) {
 	run(t, 1, func(c *cluster) {
 		c.elect(0, 1, 2)
-		for epoch, want := range map[kafka.Epoch]error{0: kerr.FencedLeaderEpoch, 1: nil, 2: kerr.UnknownLeaderEpoch, kafka.NoEpoch: nil} {
+		for epoch, want := range map[kafka.Epoch]error{
+			0: kerr.FencedLeaderEpoch, 1: nil, 2: kerr.UnknownLeaderEpoch, kafka.NoEpoch: nil,
+		} {
 			_, err := c.nodes[0].partition().Read(epoch, log.Query{MaxBytes: 1})
 			c.wantErr(err, want)
 		}
@@ -127,7 +129,8 @@ func TestJoinerMustReachTheEpochsStart(t *testing.T) {
 	if l.propose(5, time.Second, anyone) {
 		t.Fatal("a follower that lacks part of the last epoch was proposed")
 	}
-	if f.synced = 10; l.propose(11, time.Second, anyone) {
+	f.synced = 10
+	if l.propose(11, time.Second, anyone) {
 		t.Fatal("a follower below the watermark was proposed")
 	}
 	if !l.propose(5, time.Second, anyone) {
@@ -163,14 +166,18 @@ func TestWatermarkWaitsForBothSetsOfAPendingChange(t *testing.T) {
 func TestOnlyTheActiveRunOfANodeIsProposed(t *testing.T) {
 	run(t, 1, func(c *cluster) {
 		node := *c.image.Node(2)
-		for _, other := range []metadata.Node{{ID: 2, Epoch: node.Epoch, Fenced: true}, {ID: 2, Epoch: node.Epoch, Stopping: true}, {ID: 2, Epoch: node.Epoch, Impaired: true}, {ID: 2}} {
+		for _, other := range []metadata.Node{
+			{ID: 2, Epoch: node.Epoch, Fenced: true}, {ID: 2, Epoch: node.Epoch, Stopping: true},
+			{ID: 2, Epoch: node.Epoch, Impaired: true}, {ID: 2},
+		} {
 			c.commit(metadata.RegisterNode{Node: other})
 			c.setISR(0, 1)
 			c.wantProposal()
 		}
 		c.commit(metadata.RegisterNode{Node: node})
 		c.publish()
-		if joining := c.proposed().Joining; len(joining) != 1 || joining[0].Node != 2 || joining[0].Epoch != node.Epoch {
+		if joining := c.proposed().Joining; len(joining) != 1 || joining[0].Node != 2 ||
+			joining[0].Epoch != node.Epoch {
 			c.t.Fatalf("proposed %v, want node 2 in epoch %d", joining, node.Epoch)
 		}
 	})

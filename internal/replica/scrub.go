@@ -22,12 +22,14 @@ func (m *Manager) scrub(ctx context.Context) {
 	var rate pacer
 	unpaced := 0
 	pace := func(bytes int) bool {
-		if unpaced += bytes; unpaced >= scrubStepBytes {
+		unpaced += bytes
+		if unpaced >= scrubStepBytes {
 			rate.delay(m.Settings().ScrubBytesPerSecond, time.Now()) // time that has passed earns nothing
 			rate.spend(unpaced)
 			unpaced = 0
 			for {
-				if delay := rate.delay(m.Settings().ScrubBytesPerSecond, time.Now()); delay <= 0 || !clock.Sleep(ctx, delay) {
+				if delay := rate.delay(m.Settings().ScrubBytesPerSecond, time.Now()); delay <= 0 ||
+					!clock.Sleep(ctx, delay) {
 					break
 				}
 			}

@@ -36,7 +36,10 @@ type subscription struct {
 }
 
 func newSubscription(f *feed, m *message) *subscription {
-	return &subscription{feed: f, request: *m, copier: log.Copier{Next: m.End}, told: log.Bounds{Start: kafka.NoOffset}, start: m.Start, synced: m.Synced}
+	return &subscription{
+		feed: f, request: *m, copier: log.Copier{Next: m.End}, told: log.Bounds{Start: kafka.NoOffset}, start: m.Start,
+		synced: m.Synced,
+	}
 }
 
 // serve adds to the frame what the follower should hear next, if anything.
@@ -54,7 +57,8 @@ func (s *subscription) serve(frame []byte, from lane, maxBytes int) []byte {
 		if !attached {
 			return s.attach(frame, p, l)
 		}
-		if frame, err = s.copy(frame, p, l, from, maxBytes); err != nil && !errors.Is(err, errNotSubscribed) {
+		frame, err = s.copy(frame, p, l, from, maxBytes)
+		if err != nil && !errors.Is(err, errNotSubscribed) {
 			_ = p.refusal(err) // notes damage
 		}
 	}
@@ -147,14 +151,18 @@ func (s *subscription) copy(frame []byte, p *Partition, l *store.Log, from lane,
 	if err == nil && extent.Length == 0 && copier.Next < tail.End {
 		s.bridgeGap(copier.Next, tail.End)
 	}
-	if err != nil || extent.Length == 0 && tail.Watermark == s.told.Watermark && tail.Start == s.told.Start && !s.needsReminder(tail.Start) {
+	if err != nil || extent.Length == 0 && tail.Watermark == s.told.Watermark && tail.Start == s.told.Start &&
+		!s.needsReminder(tail.Start) {
 		return frame, err
 	}
 	if copier.Next > tail.End { // batches have come since, and one of them may be the first with a key
 		tail, _ = l.Records().Tail()
 	}
 
-	m := message{Kind: kindBatches, Handle: s.request.Handle, Start: tail.Start, Watermark: tail.Watermark, Keyed: tail.Keyed, Throttled: from == laneThrottled}
+	m := message{
+		Kind: kindBatches, Handle: s.request.Handle, Start: tail.Start, Watermark: tail.Watermark, Keyed: tail.Keyed,
+		Throttled: from == laneThrottled,
+	}
 	grown := kbin.AppendInt32(m.appendTo(frame), int32(extent.Length))
 	if at := len(grown); extent.Length > 0 {
 		grown = slices.Grow(grown, extent.Length)[:at+extent.Length]
@@ -166,7 +174,8 @@ func (s *subscription) copy(frame []byte, p *Partition, l *store.Log, from lane,
 		}
 	}
 	s.hold.Move(copier.Next)
-	if s.copier, s.told = copier, tail.Bounds; m.Throttled {
+	s.copier, s.told = copier, tail.Bounds
+	if m.Throttled {
 		s.feed.owesCredit.Store(true)
 	}
 	if due, current := p.laneFor(s); current && extent.Length > 0 && copier.Next < tail.End {
@@ -213,7 +222,8 @@ func (s *subscription) end() *Partition {
 	defer s.mu.Unlock()
 	s.hold.Release()
 	p := s.partition
-	if s.partition, s.over = nil, true; p != nil {
+	s.partition, s.over = nil, true
+	if p != nil {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		if f := p.followerOf(s); f != nil {
@@ -238,7 +248,8 @@ func (p *Partition) followerOf(s *subscription) *follower {
 func (p *Partition) heard(f *follower) {
 	s := f.feed
 	startMoved := f.start != s.start
-	if f.start, f.synced = s.start, s.synced; f.synced >= s.gapFrom {
+	f.start, f.synced = s.start, s.synced
+	if f.synced >= s.gapFrom {
 		f.synced = max(f.synced, s.gapTo)
 	}
 	p.advance()
@@ -271,7 +282,8 @@ func (p *Partition) laneOf(f *follower) lane {
 	if current := p.topic.settings.Load(); s.settings != current {
 		partition := int32(p.id.Partition)
 		s.settings = current
-		s.listed = current.LeaderThrottled.Has(partition, int32(p.leading.self)) || current.FollowerThrottled.Has(partition, int32(f.node))
+		s.listed = current.LeaderThrottled.Has(partition, int32(p.leading.self)) ||
+			current.FollowerThrottled.Has(partition, int32(f.node))
 	}
 	if s.listed {
 		return laneThrottled

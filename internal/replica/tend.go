@@ -141,8 +141,11 @@ func (p *Partition) tend(r *requests) bool {
 	switch {
 	case p.state == nil:
 	case p.damage.Load() != nil:
-		if p.tended = len(p.state.Replicas) > 1; p.tended {
-			r.damaged = append(r.damaged, controller.Replica{Topic: p.id.Topic, Partition: p.id.Partition, AssignedAt: p.id.AssignedAt})
+		p.tended = len(p.state.Replicas) > 1
+		if p.tended {
+			r.damaged = append(r.damaged, controller.Replica{
+				Topic: p.id.Topic, Partition: p.id.Partition, AssignedAt: p.id.AssignedAt,
+			})
 		}
 	case p.leading != nil:
 		bounds, _ := p.log.Load().Records().Bounds()
@@ -157,8 +160,9 @@ func (p *Partition) tend(r *requests) bool {
 func (p *Partition) addProposal(r *requests) {
 	if l := p.leading; l != nil && l.proposal != nil {
 		r.changes = append(r.changes, controller.ISRChange{
-			Topic: p.id.Topic, Partition: p.id.Partition, LeaderEpoch: l.state.LeaderEpoch, PartitionEpoch: l.state.PartitionEpoch,
-			ISR: l.proposal.isr, Joining: l.proposal.joining,
+			Topic: p.id.Topic, Partition: p.id.Partition, LeaderEpoch: l.state.LeaderEpoch,
+			PartitionEpoch: l.state.PartitionEpoch,
+			ISR:            l.proposal.isr, Joining: l.proposal.joining,
 		})
 	}
 }

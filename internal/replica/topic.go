@@ -85,14 +85,16 @@ func (t *Topic) update(meta *metadata.Topic) (removed []store.ReplicaID) {
 		was, held := t.manager.replicaID(t.meta, kafka.Partition(i))
 		switch is, holds := t.manager.replicaID(meta, kafka.Partition(i)); {
 		case held && (!holds || is != was):
-			if removed, t.partitions[i] = append(removed, was), nil; p != nil {
+			removed, t.partitions[i] = append(removed, was), nil
+			if p != nil {
 				p.become(nil)
 			}
 		case p != nil:
 			p.become(&meta.Partitions[i])
 		}
 	}
-	if t.meta = meta; meta == nil {
+	t.meta = meta
+	if meta == nil {
 		t.partitions = nil
 		return removed
 	}
@@ -112,7 +114,10 @@ func (t *Topic) configure(meta *metadata.Topic) {
 	broker := t.manager.Settings()
 	topic := broker.Topic(meta.Settings)
 	fresh := &settings{
-		Config: log.Config{Topic: topic, ProducerExpiryMs: broker.ProducerExpiry.Milliseconds(), Essential: kafka.IsInternalTopic(t.Name)},
+		Config: log.Config{
+			Topic: topic, ProducerExpiryMs: broker.ProducerExpiry.Milliseconds(),
+			Essential: kafka.IsInternalTopic(t.Name),
+		},
 		rules: batch.Rules{
 			MaxBytes: topic.MaxMessageBytes, MaxRecordBytes: topic.MaxDecompressedBytes,
 			RequireKeys: topic.Compact, LogAppendTime: topic.LogAppendTime,

@@ -10,7 +10,9 @@ import (
 
 // VerificationGuard comes before a transactional append. Unless the producer's transaction
 // is open here, the caller must then ask the coordinator, and set the guard's proof.
-func (p *Partition) VerificationGuard(id kafka.ProducerID, epoch kafka.ProducerEpoch) (guard kafka.VerificationGuard, open bool, err error) {
+func (p *Partition) VerificationGuard(
+	id kafka.ProducerID, epoch kafka.ProducerEpoch,
+) (guard kafka.VerificationGuard, open bool, err error) {
 	l, err := p.lead(kafka.NoEpoch)
 	if err != nil {
 		return guard, false, err
@@ -25,7 +27,8 @@ func (p *Partition) VerificationGuard(id kafka.ProducerID, epoch kafka.ProducerE
 // It refuses a marker that a later producer epoch or coordinator epoch has overtaken.
 func (p *Partition) AppendMarker(epoch kafka.Epoch, m kafka.Marker) (Receipt, error) {
 	if m.Producer < 0 || m.ProducerEpoch < 0 {
-		return Receipt{}, kafka.Errorf(kerr.InvalidProducerEpoch, "a marker needs a producer id and an epoch, not %d and %d", m.Producer, m.ProducerEpoch)
+		return Receipt{}, kafka.Errorf(kerr.InvalidProducerEpoch,
+			"a marker needs a producer id and an epoch, not %d and %d", m.Producer, m.ProducerEpoch)
 	}
 	policy, at := p.topic.settings.Load().Config, now()
 	policy.Essential = true // read_committed consumers cannot go on without it

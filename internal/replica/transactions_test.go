@@ -25,7 +25,8 @@ func (n *testNode) verified() kafka.VerificationGuard {
 }
 
 func (n *testNode) transact(guard kafka.VerificationGuard, sequence kafka.Sequence, key string) error {
-	data, err := batch.NewBuilder(batch.None).From(testProducer, 0, sequence).InTransaction().Add(now(), []byte(key), []byte("v")).Bytes()
+	data, err := batch.NewBuilder(batch.None).From(testProducer, 0, sequence).InTransaction().Add(now(), []byte(key),
+		[]byte("v")).Bytes()
 	n.cluster.must(err)
 	h, err := batch.Frame(data)
 	n.cluster.must(err)
@@ -118,7 +119,9 @@ func TestAFollowerThatLagsMissesNoMarker(t *testing.T) {
 		leader, follower := c.nodes[0], c.nodes[2]
 		c.commit(
 			metadata.SetNodeSettings{Node: 2, Settings: map[string]string{"follower.replication.throttled.rate": "1"}},
-			metadata.SetTopicSettings{Topic: testTopicID, Settings: map[string]string{"follower.replication.throttled.replicas": "0:2"}})
+			metadata.SetTopicSettings{
+				Topic: testTopicID, Settings: map[string]string{"follower.replication.throttled.replicas": "0:2"},
+			})
 		c.isolate(2)
 		c.setISR(0, 1)
 		for sequence := range kafka.Sequence(2) { // a frame each, and the throttle lets two through
@@ -137,7 +140,8 @@ func TestAFollowerThatLagsMissesNoMarker(t *testing.T) {
 		c.publish()
 		slice, err := follower.records().Read(log.Query{MaxBytes: 1 << 20, Committed: true})
 		if err != nil || slice.Stable != 5 || len(slice.Aborted) != 1 {
-			c.t.Fatalf("the follower is stable to %d and lists the aborts %v, want 5 and one; error %v", slice.Stable, slice.Aborted, err)
+			c.t.Fatalf("the follower is stable to %d and lists the aborts %v, want 5 and one; error %v",
+				slice.Stable, slice.Aborted, err)
 		}
 	}, "log.cleanup.policy=compact", "log.roll.ms=60000", "log.cleaner.delete.retention.ms=1000")
 }

@@ -54,7 +54,11 @@ func NewBarrier(epoch kafka.Epoch, reopened metadata.Index, now time.Time) *Barr
 // Follow starts the quiet period again if the growth has been reopened.
 func (f *Barrier) Follow(reopened metadata.Index, now time.Time) {
 	if reopened != f.reopened {
-		f.reopened, f.quietSince, f.proposed, f.checked, f.Wait = reopened, now, false, false, ForQuiet
+		f.reopened = reopened
+		f.quietSince = now
+		f.proposed = false
+		f.checked = false
+		f.Wait = ForQuiet
 	}
 }
 
@@ -67,7 +71,9 @@ func (f *Barrier) Stale(published metadata.Barrier, epoch kafka.Epoch, end kafka
 	if epoch == f.Epoch { // otherwise the survey finds it, if it was not cut
 		f.Offset = max(f.Offset, end)
 	}
-	f.quietSince, f.keyless, f.Wait = now, false, ForQuiet
+	f.quietSince = now
+	f.keyless = false
+	f.Wait = ForQuiet
 	return published.Sealed || f.proposed
 }
 
@@ -84,7 +90,9 @@ func (f *Barrier) Due(published metadata.Barrier, quiet time.Duration, now time.
 }
 
 // Step returns the offset to publish, if there is one.
-func (f *Barrier) Step(published metadata.Barrier, log ParentLog, quiet time.Duration, now time.Time) (pass kafka.Offset, publish bool) {
+func (f *Barrier) Step(
+	published metadata.Barrier, log ParentLog, quiet time.Duration, now time.Time,
+) (pass kafka.Offset, publish bool) {
 	if published.Sealed {
 		// An election that lost records may have left the log shorter than the barrier.
 		pass = log.readable(min(published.Pass, log.End))
@@ -95,7 +103,8 @@ func (f *Barrier) Step(published metadata.Barrier, log ParentLog, quiet time.Dur
 	if !f.surveyed {
 		f.Offset, f.surveyed = max(f.Offset, log.End), true
 	}
-	switch f.keyless = !log.Keyed && !overtaken; {
+	f.keyless = !log.Keyed && !overtaken
+	switch {
 	case f.keyless:
 	case now.Sub(f.quietSince) < quiet || f.Offset != log.Barrier:
 		f.Wait = ForQuiet

@@ -57,7 +57,8 @@ func TestABatchIsLateOnceASealHasBeenProposed(t *testing.T) {
 	testutil.Equal(t, f.Stale(unsealed, 1, 6, t0.Add(quiet)), true)
 	f.Follow(9, t0.Add(2*quiet))
 	testutil.Equal(t, step(f, settled(f, 50), 2*quiet), "quiet")
-	testutil.Equal(t, f.Stale(unsealed, 0, 99, t0.Add(2*quiet)), false) // an earlier leadership's offsets may have been cut
+	// An earlier leadership's offsets may have been cut.
+	testutil.Equal(t, f.Stale(unsealed, 0, 99, t0.Add(2*quiet)), false)
 	testutil.Equal(t, step(f, settled(f, 50), 3*quiet), "6")
 }
 
@@ -78,23 +79,30 @@ func TestASealedBarrierNeedsWorkOnlyWhenItsLogChanges(t *testing.T) {
 func TestChangesThatWereOvertakenAreIgnored(t *testing.T) {
 	topic := grown(3, 6)
 	g := &topic.Growths[0]
-	g.Reopened, g.CapUntil, g.Barriers[1], g.Barriers[2] = 7, t0, metadata.Barrier{Sealed: true, Pass: 4}, metadata.Barrier{Sealed: true}
+	g.Reopened, g.CapUntil, g.Barriers[1], g.Barriers[2] = 7, t0, metadata.Barrier{Sealed: true, Pass: 4},
+		metadata.Barrier{Sealed: true}
 	topic.Partitions[2].Leader, g.Lapsed[0] = kafka.NoNode, true
 	for name, c := range map[string]struct {
 		Change
 		want string // barriers, lapses, reopens, capped, breaches
 	}{
-		"seal":                        {Change{Reopened: 7, Seals: []Seal{{0, 0, 9}, {1, 0, 4}}}, "[{0 {true 9}}] [] false true 0"},
-		"seal by a deposed leader":    {Change{Reopened: 7, Seals: []Seal{{0, -1, 9}}}, ""},
-		"seal before a reopening":     {Change{Seals: []Seal{{0, 0, 9}}}, ""},
-		"reopen":                      {Change{Reopened: 7, Reopen: &Reopen{Parent: 0}}, "[{1 {false 4}}] [] true true 0"},
-		"reopen after another's":      {Change{Reopen: &Reopen{Parent: 0}}, ""},
-		"reopen what that one spared": {Change{Reopen: &Reopen{Parent: 2}}, "[{1 {false 4}} {2 {false 0}}] [] true true 0"},
-		"lift":                        {Change{Reopened: 7, Lift: true}, "[] [] false false 0"},
-		"timeout":                     {Change{Reopened: 7, Lift: true, Breach: true}, "[] [] false false 1"},
-		"timeout of an earlier cap":   {Change{Lift: true, Breach: true}, ""},
-		"breach":                      {Change{Breach: true}, "[] [] false true 1"},
-		"lapse":                       {Change{Lapsed: []kafka.Partition{3, 4}}, "[] [4] false true 0"},
+		"seal": {
+			Change{Reopened: 7, Seals: []Seal{{0, 0, 9}, {1, 0, 4}}}, "[{0 {true 9}}] [] false true 0",
+		},
+		"seal by a deposed leader": {Change{Reopened: 7, Seals: []Seal{{0, -1, 9}}}, ""},
+		"seal before a reopening":  {Change{Seals: []Seal{{0, 0, 9}}}, ""},
+		"reopen": {
+			Change{Reopened: 7, Reopen: &Reopen{Parent: 0}}, "[{1 {false 4}}] [] true true 0",
+		},
+		"reopen after another's": {Change{Reopen: &Reopen{Parent: 0}}, ""},
+		"reopen what that one spared": {
+			Change{Reopen: &Reopen{Parent: 2}}, "[{1 {false 4}} {2 {false 0}}] [] true true 0",
+		},
+		"lift":                      {Change{Reopened: 7, Lift: true}, "[] [] false false 0"},
+		"timeout":                   {Change{Reopened: 7, Lift: true, Breach: true}, "[] [] false false 1"},
+		"timeout of an earlier cap": {Change{Lift: true, Breach: true}, ""},
+		"breach":                    {Change{Breach: true}, "[] [] false true 1"},
+		"lapse":                     {Change{Lapsed: []kafka.Partition{3, 4}}, "[] [4] false true 0"},
 	} {
 		c.Growth = g.Index
 		got := ""
@@ -113,7 +121,8 @@ func TestALongHistoryKeepsItsBarriersAndCoversEveryChild(t *testing.T) {
 		counts = append(counts, count)
 	}
 	growths := grown(counts...).Growths
-	testutil.Equal(t, fmt.Sprint(len(growths), growths[0].Ordered, growths[1].Ordered), fmt.Sprint(maxGrowths, true, true))
+	testutil.Equal(t, fmt.Sprint(len(growths), growths[0].Ordered, growths[1].Ordered),
+		fmt.Sprint(maxGrowths, true, true))
 	for i, g := range growths[1:] {
 		testutil.Equal(t, fmt.Sprint(g.From, g.Index), fmt.Sprint(growths[i].To, g.To))
 	}

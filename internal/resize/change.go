@@ -83,8 +83,11 @@ func (c Change) reopen(topic *metadata.Topic, g *metadata.Growth, update *metada
 	update.Reopens, update.State.CapUntil = true, now.Add(c.Reopen.Cap)
 	update.State.Reopens++
 	for i, barrier := range g.Barriers {
-		if parent := kafka.Partition(i); barrier.Sealed && (parent == c.Reopen.Parent || topic.Partitions[i].Leader != kafka.NoNode) {
-			update.Barriers = append(update.Barriers, metadata.BarrierChange{Parent: parent, Barrier: metadata.Barrier{Pass: barrier.Pass}})
+		if parent := kafka.Partition(i); barrier.Sealed &&
+			(parent == c.Reopen.Parent || topic.Partitions[i].Leader != kafka.NoNode) {
+			update.Barriers = append(update.Barriers, metadata.BarrierChange{
+				Parent: parent, Barrier: metadata.Barrier{Pass: barrier.Pass},
+			})
 		}
 	}
 }

@@ -56,7 +56,9 @@ func (c *Client) Promised() bool { return c.Candidates != 0 && !c.Stuck }
 
 // Judge learns from the keys of a batch on a partition, and returns the growths for
 // which the batch is stale. Those given are a topic's latest, as Watched returns them.
-func (c *Client) Judge(growths []metadata.Growth, on kafka.Partition, keys iter.Seq[[]byte], nudged bool, now time.Time) (stale []metadata.Index) {
+func (c *Client) Judge(
+	growths []metadata.Growth, on kafka.Partition, keys iter.Seq[[]byte], nudged bool, now time.Time,
+) (stale []metadata.Index) {
 	if count := growths[len(growths)-1].To; count != c.count {
 		*c = Client{Candidates: c.Candidates, usual: c.usual, count: count, nudged: c.nudged}
 	}
@@ -87,13 +89,16 @@ func (c *Client) Judge(growths []metadata.Growth, on kafka.Partition, keys iter.
 
 // learn returns the candidates that place a key here by the current count. For each
 // growth, it adds to the accusers those that did so before that growth and not after.
-func (c *Client) learn(growths []metadata.Growth, on uint32, key []byte, accusers []partitioner.Set) (current partitioner.Set) {
+func (c *Client) learn(
+	growths []metadata.Growth, on uint32, key []byte, accusers []partitioner.Set,
+) (current partitioner.Set) {
 	var surviving partitioner.Set
 	for h := range c.Candidates.Hashes() {
 		sum, bit := h.Sum(key), partitioner.SetOf(h)
 		for i := range growths {
 			if g := &growths[i]; sum%uint32(g.From) == on {
-				if surviving |= bit; g.Ordered && sum%uint32(g.To) != on {
+				surviving |= bit
+				if g.Ordered && sum%uint32(g.To) != on {
 					accusers[i] |= bit
 				}
 			}
@@ -102,7 +107,8 @@ func (c *Client) learn(growths []metadata.Growth, on uint32, key []byte, accuser
 			current |= bit
 		}
 	}
-	if c.Candidates = surviving | current; c.Candidates.Len() > 1 {
+	c.Candidates = surviving | current
+	if c.Candidates.Len() > 1 {
 		// A client that has not switched passes for one that has with one key in factor.
 		factor := uint(c.count / growths[len(growths)-1].From)
 		if proof := bits.Len(factor) - 1; proof > 0 && c.run.extend(current, key)*proof >= proofBits {
@@ -114,7 +120,8 @@ func (c *Client) learn(growths []metadata.Growth, on uint32, key []byte, accuser
 
 // extend adds a record that the given hashes place by the current count, and returns the run's length.
 func (r *run) extend(current partitioner.Set, key []byte) int {
-	if r.hashes &= current; r.hashes == 0 {
+	r.hashes &= current
+	if r.hashes == 0 {
 		r.hashes, r.keys = current, r.keys[:0]
 	}
 	if sum := partitioner.CRC32.Sum(key); current != 0 && len(r.keys) < proofBits && !slices.Contains(r.keys, sum) {

@@ -27,7 +27,9 @@ func grown(counts ...int) *metadata.Topic {
 
 func key(n int) []byte { return fmt.Append(nil, "key-", n) }
 
-func judge(c *Client, topic *metadata.Topic, on int32, nudged bool, after time.Duration, keys ...[]byte) []metadata.Index {
+func judge(
+	c *Client, topic *metadata.Topic, on int32, nudged bool, after time.Duration, keys ...[]byte,
+) []metadata.Index {
 	return c.Judge(topic.Growths, kafka.Partition(on), slices.Values(keys), nudged, t0.Add(after))
 }
 
@@ -35,16 +37,22 @@ func judge(c *Client, topic *metadata.Topic, on int32, nudged bool, after time.D
 func TestNoStaleRecordIsMissedAndCurrentOnesAreSoonBelieved(t *testing.T) {
 	for h := range partitioner.All.Hashes() {
 		for _, counts := range [][]int{{1, 2}, {1, 12}, {4, 8}, {12, 36}} {
-			topic, c, from, to := grown(counts...), NewClient(""), int32(counts[0]), int32(counts[1])
+			topic := grown(counts...)
+			c := NewClient("")
+			from := int32(counts[0])
+			to := int32(counts[1])
 			for n := range 5000 {
-				if h.Partition(key(n), from) == 0 && judge(&c, topic, 0, false, 0, key(n)) == nil && h.Partition(key(n), to) != 0 {
+				if h.Partition(key(n), from) == 0 && judge(&c, topic, 0, false, 0, key(n)) == nil &&
+					h.Partition(key(n), to) != 0 {
 					t.Fatalf("%v, %v: %s is stale, and passed", h, counts, key(n))
 				}
 			}
 			for n, sent := 0, 0; sent < 100; n++ {
 				if h.Partition(key(n), to) == 0 {
-					if sent++; judge(&c, topic, 0, false, 0, key(n)) != nil && sent > proofBits {
-						t.Fatalf("%v, %v: record %d by the new count is taken for stale; the candidates are %v", h, counts, sent, c.Candidates)
+					sent++
+					if judge(&c, topic, 0, false, 0, key(n)) != nil && sent > proofBits {
+						t.Fatalf("%v, %v: record %d by the new count is taken for stale; the candidates are %v",
+							h, counts, sent, c.Candidates)
 					}
 				}
 			}
@@ -101,7 +109,8 @@ func TestOneKeyCannotHoldABarrierOpenForGood(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			client, topic := Client{Candidates: c.candidates}, grown(4, 8)
 			for after, stale := range []int{1, 1, 0} {
-				testutil.Equal(t, len(judge(&client, topic, 0, c.nudged, time.Duration(after)*c.limit, disputed())), stale)
+				testutil.Equal(t, len(judge(&client, topic, 0, c.nudged, time.Duration(after)*c.limit, disputed())),
+					stale)
 			}
 			testutil.Equal(t, client.Promised(), c.promised)
 			judge(&client, grown(4, 8, 16), 0, c.nudged, time.Hour)

@@ -40,7 +40,8 @@ func traits(software string) (Nudge, partitioner.Set) {
 	case software == "sarama":
 		return AfterStale, partitioner.SetOf(partitioner.FNV1a)
 	}
-	return Never, partitioner.SetOf(partitioner.Murmur2, partitioner.KafkaJSLegacy, partitioner.FNV1a) // kafkajs and kafka-go give no name
+	// Kafkajs and kafka-go give no name.
+	return Never, partitioner.SetOf(partitioner.Murmur2, partitioner.KafkaJSLegacy, partitioner.FNV1a)
 }
 
 // MayNudge reports whether to close a connection that has carried a stale batch. Several

@@ -58,7 +58,9 @@ func Summarize(topic *metadata.Topic, reports []Report) Status {
 	for _, g := range topic.Growths {
 		entry := GrowthStatus{Growth: g}
 		for parent, barrier := range g.Barriers {
-			known := BarrierStatus{Growth: g.Index, Parent: kafka.Partition(parent), Offset: barrier.Pass, Sealed: barrier.Sealed}
+			known := BarrierStatus{
+				Growth: g.Index, Parent: kafka.Partition(parent), Offset: barrier.Pass, Sealed: barrier.Sealed,
+			}
 			if !barrier.Sealed {
 				known.Wait = ForLeader
 			}
@@ -80,14 +82,16 @@ func Summarize(topic *metadata.Topic, reports []Report) Status {
 		}
 	}
 	slices.SortFunc(status.Clients, func(a, b ClientStatus) int {
-		return cmp.Or(b.LastStale.Compare(a.LastStale), cmp.Compare(a.Host, b.Host), cmp.Compare(a.ClientID, b.ClientID))
+		return cmp.Or(b.LastStale.Compare(a.LastStale), cmp.Compare(a.Host, b.Host),
+			cmp.Compare(a.ClientID, b.ClientID))
 	})
 	return status
 }
 
 func (s *Status) addBarrier(barrier BarrierStatus) {
 	for _, g := range s.Growths {
-		if g.Index == barrier.Growth && barrier.Parent >= 0 && int(barrier.Parent) < len(g.Parents) && !g.Parents[barrier.Parent].Sealed {
+		if g.Index == barrier.Growth && barrier.Parent >= 0 && int(barrier.Parent) < len(g.Parents) &&
+			!g.Parents[barrier.Parent].Sealed {
 			g.Parents[barrier.Parent] = barrier
 		}
 	}

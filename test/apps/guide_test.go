@@ -51,7 +51,9 @@ func (g guide) run(t *testing.T, script string) []byte {
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, "bash", "-euc", g.function+script)
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH")} // and so no proxy
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, time.Second
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
+	cmd.WaitDelay = time.Second
 	if err := broker.Run(cmd); err != nil {
 		t.Fatalf("%s\n%v\n%s%s", script, err, &stdout, &stderr)
 	}

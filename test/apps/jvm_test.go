@@ -40,7 +40,8 @@ func startJVM(t *testing.T, name string, jars broker.Jars, classes []string, cla
 	defer log.Close()
 	cmd := jars.Java(t.Context(), classes, class, args...)
 	// A JVM that is killed leaves behind the native libraries that it has unpacked.
-	cmd.Args = slices.Insert(cmd.Args, slices.Index(cmd.Args, class), "-Xmx256m", "-Djava.io.tmpdir="+t.TempDir(), "-Dorg.apache.logging.log4j.level=WARN")
+	cmd.Args = slices.Insert(cmd.Args, slices.Index(cmd.Args, class), "-Xmx256m", "-Djava.io.tmpdir="+t.TempDir(),
+		"-Dorg.apache.logging.log4j.level=WARN")
 	cmd.Stdout, cmd.Stderr = log, log
 	j := &jvm{name: name, log: log.Name()}
 	j.stdin, err = cmd.StdinPipe()

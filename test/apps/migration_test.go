@@ -29,7 +29,9 @@ func TestMigration(t *testing.T) {
 	rest, release, err := broker.ReserveAddr()
 	testutil.Must(t, err)
 	t.Cleanup(release)
-	page := readGuide(t, map[string]string{"kafka.example:9092": kafka.Addr, "partita.example:9092": strings.Join(addrs, ","), "127.0.0.1:8083": rest})
+	page := readGuide(t, map[string]string{
+		"kafka.example:9092": kafka.Addr, "partita.example:9092": strings.Join(addrs, ","), "127.0.0.1:8083": rest,
+	})
 	properties := filepath.Join(t.TempDir(), "worker.properties")
 	testutil.Must(t, os.WriteFile(properties, []byte(page.worker), 0o644))
 	startWorker := func(name string) *jvm {
@@ -52,7 +54,8 @@ func TestMigration(t *testing.T) {
 	commit(t, source, "billing", recent)
 	worker = startWorker("restarted")
 	await(t, func() error { return copied(t, page, recent) }, worker)
-	if before, after := decodeAll(t, configured), decodeAll(t, page.run(t, describe)); !slices.EqualFunc(before, after, maps.Equal) {
+	if before, after := decodeAll(t, configured), decodeAll(t, page.run(t, describe)); !slices.EqualFunc(before, after,
+		maps.Equal) {
 		t.Errorf("the connectors' settings were %v, and after the restart are %v", before, after)
 	}
 
@@ -69,7 +72,8 @@ func TestMigration(t *testing.T) {
 
 	fresh := write(t, producer(t, addrs), "fresh")
 	resume := func(group string) [partitions][]string {
-		return contents(read(t, addrs, mirrored, kgo.ConsumerGroup(group), kgo.ConsumeResetOffset(kgo.NewOffset().AtCommitted())).toEnd(t))
+		return contents(read(t, addrs, mirrored, kgo.ConsumerGroup(group),
+			kgo.ConsumeResetOffset(kgo.NewOffset().AtCommitted())).toEnd(t))
 	}
 	billing, audit := resume("billing"), resume("audit")
 	for p, unread := range contents(slices.Concat(recent, fresh)) {
@@ -83,7 +87,10 @@ func TestMigration(t *testing.T) {
 	if harness.SubjectIsPartita() { // a setting without effect neither stops the copy nor shows as set
 		checkTopic(t, target, mirrored, "compression.type", "producer")
 	}
-	for _, topic := range []string{"migration-configs", "migration-offsets", "migration-status", "mm2-offset-syncs.kafka.internal", "kafka.checkpoints.internal"} {
+	for _, topic := range []string{
+		"migration-configs", "migration-offsets", "migration-status", "mm2-offset-syncs.kafka.internal",
+		"kafka.checkpoints.internal",
+	} {
 		checkTopic(t, target, topic, "cleanup.policy", "compact")
 	}
 	topics, err := source.ListTopics(t.Context())
@@ -106,7 +113,10 @@ func reached(t *testing.T, admin *kadm.Client, group string, records []*kgo.Reco
 	if err := errors.Join(err, offsets.Error()); err != nil {
 		return err
 	}
-	if len(offsets[mirrored]) != partitions || slices.ContainsFunc(records, func(r *kgo.Record) bool { return offsets[mirrored][r.Partition].At <= r.Offset }) {
+	if len(offsets[mirrored]) != partitions ||
+		slices.ContainsFunc(records, func(r *kgo.Record) bool {
+			return offsets[mirrored][r.Partition].At <= r.Offset
+		}) {
 		return fmt.Errorf("%s has the offsets %v", group, offsets[mirrored])
 	}
 	return nil
@@ -154,7 +164,9 @@ func checkTopic(t *testing.T, admin *kadm.Client, topic, setting, want string) {
 	}
 	configs, err := admin.DescribeTopicConfigs(t.Context(), topic)
 	testutil.Must(t, err)
-	if !slices.ContainsFunc(configs[0].Configs, func(c kadm.Config) bool { return c.Key == setting && c.MaybeValue() == want }) {
+	if !slices.ContainsFunc(configs[0].Configs, func(c kadm.Config) bool {
+		return c.Key == setting && c.MaybeValue() == want
+	}) {
 		t.Errorf("%s lacks %s=%s", topic, setting, want)
 	}
 }

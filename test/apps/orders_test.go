@@ -26,7 +26,8 @@ func startKafka(t *testing.T) *broker.Broker {
 		Dir: t.TempDir(), Heap: "256m",
 		Wrapper: []string{"env", "_JAVA_OPTIONS=-XX:-UseG1GC -XX:+UseSerialGC -XX:TieredStopAtLevel=1"},
 		Settings: harness.Settings{
-			"offsets.topic.num.partitions": "1", "transaction.state.log.num.partitions": "1", "log.cleaner.dedupe.buffer.size": "2097152",
+			"offsets.topic.num.partitions": "1", "transaction.state.log.num.partitions": "1",
+			"log.cleaner.dedupe.buffer.size": "2097152",
 		},
 	})
 	testutil.Must(t, err)
@@ -59,8 +60,10 @@ func fillKafka(t *testing.T, kafka *broker.Broker) []*kgo.Record {
 	harness.CreateTopic(t, kafka.Addr, mirrored, partitions, harness.Settings{
 		"retention.ms": retention, "compression.type": "zstd", "segment.index.bytes": "52428800",
 	})
-	client, aborter := producer(t, []string{kafka.Addr}), producer(t, []string{kafka.Addr}, kgo.TransactionalID("aborter"))
-	deleted, err := kadm.NewClient(client).DeleteRecords(t.Context(), kadm.OffsetsFromRecords(values(write(t, client, "deleted"))...))
+	client := producer(t, []string{kafka.Addr})
+	aborter := producer(t, []string{kafka.Addr}, kgo.TransactionalID("aborter"))
+	deleted, err := kadm.NewClient(client).DeleteRecords(t.Context(),
+		kadm.OffsetsFromRecords(values(write(t, client, "deleted"))...))
 	testutil.Must(t, err)
 	testutil.Must(t, deleted.Error())
 	early := write(t, client, "early")
@@ -81,7 +84,8 @@ func values(records []*kgo.Record) []kgo.Record {
 // contents spells out each partition's records, but for their offsets.
 func contents(records []*kgo.Record) (lines [partitions][]string) {
 	for _, r := range records {
-		lines[r.Partition] = append(lines[r.Partition], fmt.Sprintf("%s %#v %q at %d", r.Key, r.Value, r.Headers, r.Timestamp.UnixMilli()))
+		lines[r.Partition] = append(lines[r.Partition],
+			fmt.Sprintf("%s %#v %q at %d", r.Key, r.Value, r.Headers, r.Timestamp.UnixMilli()))
 	}
 	return lines
 }
@@ -95,5 +99,6 @@ func checkSame(t *testing.T, what string, got, want []string) {
 	for i < min(len(got), len(want)) && got[i] == want[i] {
 		i++
 	}
-	t.Errorf("%s: got %d records, want %d; record %d is %q, want %q", what, len(got), len(want), i, got[i:min(i+1, len(got))], want[i:min(i+1, len(want))])
+	t.Errorf("%s: got %d records, want %d; record %d is %q, want %q",
+		what, len(got), len(want), i, got[i:min(i+1, len(got))], want[i:min(i+1, len(want))])
 }

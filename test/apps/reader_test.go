@@ -19,7 +19,8 @@ var readCommitted = kgo.FetchIsolationLevel(kgo.ReadCommitted())
 
 // connectTo returns a client that knows every node, and looks for a new leader without delay.
 func connectTo(t *testing.T, addrs []string, opts ...kgo.Opt) *kgo.Client {
-	return harness.Client(t, addrs[0], append(opts, kgo.SeedBrokers(addrs...), kgo.MetadataMinAge(100*time.Millisecond))...)
+	return harness.Client(t, addrs[0],
+		append(opts, kgo.SeedBrokers(addrs...), kgo.MetadataMinAge(100*time.Millisecond))...)
 }
 
 // reader collects the records of a topic until the test ends.
@@ -34,7 +35,8 @@ type reader struct {
 }
 
 func read(t *testing.T, addrs []string, topic string, opts ...kgo.Opt) *reader {
-	client := connectTo(t, addrs, append(opts, kgo.ConsumeTopics(topic), kgo.KeepControlRecords(), kgo.FetchMaxWait(500*time.Millisecond))...)
+	client := connectTo(t, addrs,
+		append(opts, kgo.ConsumeTopics(topic), kgo.KeepControlRecords(), kgo.FetchMaxWait(500*time.Millisecond))...)
 	r := &reader{topic: topic, admin: kadm.NewClient(client), next: map[int32]int64{}}
 	var polling sync.WaitGroup
 	polling.Go(func() {
@@ -79,7 +81,8 @@ func (r *reader) toEnd(t *testing.T) []*kgo.Record {
 		defer r.mu.Unlock()
 		for p, end := range ends[r.topic] {
 			if r.next[p] != end.Offset {
-				return errors.Join(fmt.Errorf("%s-%d is read up to %d and ends at %d", r.topic, p, r.next[p], end.Offset), r.err)
+				return errors.Join(fmt.Errorf("%s-%d is read up to %d and ends at %d",
+					r.topic, p, r.next[p], end.Offset), r.err)
 			}
 		}
 		return nil

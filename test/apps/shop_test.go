@@ -37,12 +37,13 @@ func openShop(t *testing.T, addrs []string, totals *reader) *shop {
 	s := &shop{close: sync.OnceFunc(func() { close(closing); working.Wait() })}
 	send := func(topic string, order int, value string) {
 		working.Add(1)
-		client.Produce(t.Context(), &kgo.Record{Topic: topic, Key: []byte(strconv.Itoa(order)), Value: []byte(value)}, func(_ *kgo.Record, err error) {
-			defer working.Done()
-			if err != nil && t.Context().Err() == nil {
-				t.Errorf("write order %d to %s: %v", order, topic, err)
-			}
-		})
+		client.Produce(t.Context(), &kgo.Record{Topic: topic, Key: []byte(strconv.Itoa(order)), Value: []byte(value)},
+			func(_ *kgo.Record, err error) {
+				defer working.Done()
+				if err != nil && t.Context().Err() == nil {
+					t.Errorf("write order %d to %s: %v", order, topic, err)
+				}
+			})
 	}
 	payUpTo := func(end int) {
 		for order := int(s.paid.Load()); order < end; order = int(s.paid.Add(1)) {
@@ -68,15 +69,18 @@ func openShop(t *testing.T, addrs []string, totals *reader) *shop {
 	return s
 }
 
-// checkTotals requires one total for each of the orders, which adds exactly that order to its customer's previous total.
+// checkTotals requires one total for each of the orders, which adds exactly that order to its
+// customer's previous total.
 func checkTotals(t *testing.T, totals []*kgo.Record, orders int) {
 	t.Helper()
 	counted := make([]bool, orders)
 	counts, sums := map[string]int{}, map[string]int{}
 	for _, total := range totals {
 		var order, count, cents int
-		where := fmt.Sprintf("total %q of %s at offset %d of partition %d", total.Value, total.Key, total.Offset, total.Partition)
-		if _, err := fmt.Sscan(string(total.Value), &order, &count, &cents); err != nil || order < 0 || order >= orders || customerOf(order) != string(total.Key) {
+		where := fmt.Sprintf("total %q of %s at offset %d of partition %d",
+			total.Value, total.Key, total.Offset, total.Partition)
+		if _, err := fmt.Sscan(string(total.Value), &order, &count, &cents); err != nil || order < 0 ||
+			order >= orders || customerOf(order) != string(total.Key) {
 			t.Fatalf("%s belongs to no order of that customer", where)
 		}
 		if counted[order] {

@@ -105,7 +105,9 @@ func TestStreams(t *testing.T) {
 
 	totals := committed.toEnd(t)
 	checkTotals(t, totals, int(orders))
-	if slices.ContainsFunc(totals, func(r *kgo.Record) bool { return r.Partition == doomed.Partition && r.Offset == doomed.Offset }) {
+	if slices.ContainsFunc(totals, func(r *kgo.Record) bool {
+		return r.Partition == doomed.Partition && r.Offset == doomed.Offset
+	}) {
 		t.Errorf("the killed instance's last total, %q at offset %d, was committed", doomed.Value, doomed.Offset)
 	}
 	t.Logf("%d orders counted once each; %d totals were aborted", orders, len(written.toEnd(t))-len(totals))
@@ -131,7 +133,8 @@ func stall(t *testing.T, instance *jvm, written *reader) (doomed *kgo.Record) {
 			testutil.Must(t, err)
 			stalls, asked = stalls+1, time.Now()
 		}
-		stalled := regexp.MustCompile(fmt.Sprintf(`(?m)^stalled %d (.+)\n`, stalls)).FindStringSubmatch(instance.output(t))
+		stalled := regexp.MustCompile(fmt.Sprintf(`(?m)^stalled %d (.+)\n`, stalls)).FindStringSubmatch(instance.output(
+			t))
 		if stalled == nil {
 			return fmt.Errorf("%s has not stalled", instance.name)
 		}

@@ -85,12 +85,15 @@ func TestDoctor(t *testing.T) {
 func start(t *testing.T, binary string, software string, nodes int) site {
 	settings := harness.Settings{"group.initial.rebalance.delay.ms": "0", "transaction.state.log.num.partitions": "3"}
 	maps.Copy(settings, harness.BriskConsumerGroups)
-	options := broker.ClusterOptions{Options: broker.Options{Dir: t.TempDir(), Settings: settings, Heap: "256m"}, Nodes: nodes}
+	options := broker.ClusterOptions{
+		Options: broker.Options{Dir: t.TempDir(), Settings: settings, Heap: "256m"}, Nodes: nodes,
+	}
 	s := site{T: t, binary: binary, software: software}
 	var err error
 	switch {
 	case software == "kafka":
-		settings["log.cleaner.dedupe.buffer.size"], settings["offsets.topic.num.partitions"] = "4194304", "6" // for a quicker start
+		// For a quicker start.
+		settings["log.cleaner.dedupe.buffer.size"], settings["offsets.topic.num.partitions"] = "4194304", "6"
 		s.cluster, err = broker.StartKafkaCluster(t.Context(), harness.Jars(t), options)
 	case nodes > 1:
 		s.cluster, err = broker.StartPartitaCluster(t.Context(), binary, options)
@@ -115,7 +118,8 @@ func (s site) run(name string, test func(site)) {
 func (s site) doctor(args ...string) *result {
 	s.Helper()
 	var stdout, stderr bytes.Buffer
-	cmd := exec.CommandContext(s.Context(), s.binary, append([]string{"doctor", "-b", s.addr, "--json", "--fail-on=never", "--ignore=disk-usage"}, args...)...)
+	cmd := exec.CommandContext(s.Context(), s.binary,
+		append([]string{"doctor", "-b", s.addr, "--json", "--fail-on=never", "--ignore=disk-usage"}, args...)...)
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	if err := broker.Run(cmd); err != nil {
 		s.Fatalf("%v: %s", err, &stderr)

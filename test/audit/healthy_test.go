@@ -19,7 +19,8 @@ func (s site) testFresh() {
 		s.Errorf("got %+v with %+v", c, report.Findings)
 	}
 	topics, err := harness.Admin(s, s.addr).ListTopicsWithInternal(s.Context())
-	if testutil.Must(s, err); len(topics) > 0 {
+	testutil.Must(s, err)
+	if len(topics) > 0 {
 		s.Errorf("the audit created %v", topics.Names())
 	}
 }
@@ -37,7 +38,8 @@ func (s site) background(step func(context.Context)) {
 
 // join starts members of a group, and returns once they are a stable group.
 func (s site) join(group string, members int, topic string, options ...kgo.Opt) (clients []*kgo.Client) {
-	options = append(options, kgo.ConsumerGroup(group), kgo.ConsumeTopics(topic), kgo.HeartbeatInterval(200*time.Millisecond), kgo.FetchMaxWait(200*time.Millisecond))
+	options = append(options, kgo.ConsumerGroup(group), kgo.ConsumeTopics(topic),
+		kgo.HeartbeatInterval(200*time.Millisecond), kgo.FetchMaxWait(200*time.Millisecond))
 	for range members {
 		clients = append(clients, harness.Client(s, s.addr, options...))
 	}
@@ -45,7 +47,8 @@ func (s site) join(group string, members int, topic string, options ...kgo.Opt) 
 	testutil.Eventually(s, func() error {
 		classic, _ := admin.DescribeGroups(s.Context(), group) // one of the two fails
 		modern, _ := admin.DescribeConsumerGroups(s.Context(), group)
-		if c, m := classic[group], modern[group]; c.State == "Stable" && len(c.Members) == members || m.State == "Stable" && len(m.Members) == members {
+		if c, m := classic[group], modern[group]; c.State == "Stable" && len(c.Members) == members ||
+			m.State == "Stable" && len(m.Members) == members {
 			return nil
 		}
 		return fmt.Errorf("the group is %+v or %+v", classic, modern)
@@ -67,7 +70,8 @@ func (s site) testHealthy() {
 	}
 	send(s.Context())
 	commits := kgo.AutoCommitInterval(100 * time.Millisecond)
-	for _, member := range slices.Concat(s.join("classic", 4, "orders", commits), s.join("modern", 4, "orders", commits, kgo.ServerSideBalancer())) {
+	for _, member := range slices.Concat(s.join("classic", 4, "orders", commits),
+		s.join("modern", 4, "orders", commits, kgo.ServerSideBalancer())) {
 		s.background(func(ctx context.Context) { member.PollFetches(ctx) })
 	}
 	s.background(func(ctx context.Context) {
@@ -81,7 +85,8 @@ func (s site) testHealthy() {
 			s.Errorf("%s was skipped: %s", c.Rule, c.Reason)
 		}
 	}
-	if report.Cluster.Groups != 2 || len(report.Keys) != 1 || report.Keys[0].Verdict != "one hash" || report.Keys[0].Hashes[0].Hash != "murmur2" {
+	if report.Cluster.Groups != 2 || len(report.Keys) != 1 || report.Keys[0].Verdict != "one hash" ||
+		report.Keys[0].Hashes[0].Hash != "murmur2" {
 		s.Errorf("got %+v with keys %+v", report.Cluster, report.Keys)
 	}
 }

@@ -26,10 +26,12 @@ func (s site) testMixedClients(clients []driver.Client) {
 		records = append(records, driver.Record{Key: fmt.Sprint("user-", i), Value: "profile"})
 	}
 	produce := func(name string) {
-		clients[slices.IndexFunc(clients, func(c driver.Client) bool { return c.Name == name })].Produce(s, s.addr, "users", raw.Zstd, records)
+		clients[slices.IndexFunc(clients, func(c driver.Client) bool { return c.Name == name })].Produce(s, s.addr,
+			"users", raw.Zstd, records)
 	}
 	produce("librdkafka")
-	if keys := s.expect("--sample --topic users").Keys[0]; keys.Verdict != "one hash" || !strings.Contains(keys.Hashes[0].Clients, "kcat") {
+	if keys := s.expect("--sample --topic users").Keys[0]; keys.Verdict != "one hash" ||
+		!strings.Contains(keys.Hashes[0].Clients, "kcat") {
 		s.Errorf("kcat's keys are %+v", keys)
 	}
 	produce("java")
@@ -62,7 +64,8 @@ func (s site) testSickConsumers() {
 	s.join("slow", 3, "clicks", kgo.ServerSideBalancer(), kgo.DisableAutoCommit())
 
 	report := s.expect("--show-keys --topic clicks,ledger",
-		"warning idle-members: slow clicks", "warning hanging-transaction: ledger", "warning hot-partition+skew-cause: clicks")
+		"warning idle-members: slow clicks",
+		"warning hanging-transaction: ledger", "warning hot-partition+skew-cause: clicks")
 	if cause := report.Findings[2].Related[0].Summary; !strings.Contains(cause, `One key, "crawler"`) {
 		s.Errorf("the cause of the skew is: %s", cause)
 	}
@@ -87,13 +90,19 @@ func (s site) paste(command string) {
 }
 
 func (s site) testFixes() {
-	harness.CreateTopic(s, s.addr, "risky", 3, harness.Settings{"min.insync.replicas": "3", "unclean.leader.election.enable": "true", "segment.ms": "1000"})
+	harness.CreateTopic(s, s.addr, "risky", 3, harness.Settings{
+		"min.insync.replicas": "3", "unclean.leader.election.enable": "true", "segment.ms": "1000",
+	})
 	_, err := harness.Admin(s, s.addr).CreateTopic(s.Context(), 3, 1, nil, "risky-lone")
 	testutil.Must(s, err)
 	const topics = "--topic risky*"
-	want := []string{"warning few-replicas: risky-lone", "warning min-isr: risky", "warning unclean-election: risky", "warning segment-count: risky"}
+	want := []string{
+		"warning few-replicas: risky-lone", "warning min-isr: risky", "warning unclean-election: risky",
+		"warning segment-count: risky",
+	}
 	s.await(topics, want...)
-	for _, f := range s.expect(topics+" --save-fixes "+filepath.Join(s.TempDir(), "fixes"), want...).Findings[:len(want)] {
+	for _, f := range s.expect(topics+" --save-fixes "+filepath.Join(s.TempDir(), "fixes"), want...).Findings[:len(
+		want)] {
 		s.paste(f.Fix.Commands[0])
 	}
 	if s.software == "kafka" { // its tool leaves the throttle until --verify is run

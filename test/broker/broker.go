@@ -127,7 +127,8 @@ func (b *Broker) Start(ctx context.Context) error {
 	defer log.Close()
 	cmd := exec.Command(b.argv[0], b.argv[1:]...)
 	cmd.Stdout, cmd.Stderr = log, log
-	if b.process, err = Spawn(cmd); err != nil {
+	b.process, err = Spawn(cmd)
+	if err != nil {
 		return err
 	}
 	if err := b.awaitReady(ctx); err != nil {
@@ -252,7 +253,8 @@ func (b *Broker) Crashed() error {
 	}
 	select {
 	case <-b.process.Done():
-		return fmt.Errorf("the broker at %s exited by itself with status %d\n%s", b.Addr, b.process.ExitCode(), b.LogTail())
+		return fmt.Errorf("the broker at %s exited by itself with status %d\n%s",
+			b.Addr, b.process.ExitCode(), b.LogTail())
 	default:
 		return nil
 	}

@@ -70,7 +70,8 @@ func (c *Cluster) prepare(opts ClusterOptions, configure configurer) error {
 		c.Nodes = append(c.Nodes, b)
 		addr := b.ClusterAddr
 		if opts.Route != nil {
-			if addr, err = opts.Route(b); err != nil {
+			addr, err = opts.Route(b)
+			if err != nil {
 				return err
 			}
 		}
@@ -144,7 +145,8 @@ func (c *Cluster) Controller(ctx context.Context) (*Broker, error) {
 	var failures []error
 	for _, b := range c.Nodes {
 		quorum, err := b.Quorum(ctx)
-		if i := slices.IndexFunc(c.Nodes, func(b *Broker) bool { return b.ID == quorum.LeaderID }); err == nil && i >= 0 {
+		if i := slices.IndexFunc(c.Nodes, func(b *Broker) bool { return b.ID == quorum.LeaderID }); err == nil &&
+			i >= 0 {
 			return c.Nodes[i], nil
 		}
 		failures = append(failures, fmt.Errorf("node %d names no controller", b.ID), err)
@@ -157,7 +159,9 @@ func (b *Broker) Quorum(ctx context.Context) (quorum kmsg.DescribeQuorumResponse
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	req := kmsg.NewPtrDescribeQuorumRequest()
-	req.Topics = []kmsg.DescribeQuorumRequestTopic{{Topic: "__cluster_metadata", Partitions: []kmsg.DescribeQuorumRequestTopicPartition{{}}}}
+	req.Topics = []kmsg.DescribeQuorumRequestTopic{
+		{Topic: "__cluster_metadata", Partitions: []kmsg.DescribeQuorumRequestTopicPartition{{}}},
+	}
 	resp, err := req.RequestWith(ctx, b)
 	if err != nil {
 		return quorum, err

@@ -31,7 +31,8 @@ func FetchPom(ctx context.Context, name string, pom []byte) (Jars, error) {
 		if err := os.WriteFile(file, pom, 0o644); err != nil {
 			return err
 		}
-		mvn := exec.CommandContext(ctx, "mvn", "-q", "-B", "-f", file, "dependency:copy-dependencies", "-DoutputDirectory="+dir)
+		mvn := exec.CommandContext(ctx, "mvn", "-q", "-B", "-f", file, "dependency:copy-dependencies",
+			"-DoutputDirectory="+dir)
 		if out, err := mvn.CombinedOutput(); err != nil {
 			return fmt.Errorf("get %s with Maven: %w\n%s", name, err, out)
 		}
@@ -117,7 +118,9 @@ func (j Jars) RunTool(ctx context.Context, tool Tool, stdin string, args ...stri
 func (j Jars) run(ctx context.Context, stdin, class string, args ...string) (string, error) {
 	var stdout, stderr bytes.Buffer
 	cmd := j.Java(ctx, nil, class, args...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &stdout, &stderr
+	cmd.Stdin = strings.NewReader(stdin)
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
 	if err := Run(cmd); err != nil {
 		return stdout.String(), fmt.Errorf("%s %q: %w\n%s%s", class, args, err, &stdout, &stderr)
 	}

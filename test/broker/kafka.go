@@ -23,7 +23,8 @@ func StartKafka(ctx context.Context, jars Jars, opts Options) (*Broker, error) {
 		return nil, err
 	}
 	quorum := kafkaQuorum{clusterID: newClusterID(), voters: fmt.Sprintf("%d@%s", b.ID, b.ClusterAddr), nodes: 1}
-	if err = b.asKafka(jars, opts, quorum); err == nil {
+	err = b.asKafka(jars, opts, quorum)
+	if err == nil {
 		err = b.Start(ctx)
 	}
 	if err == nil {
@@ -60,9 +61,11 @@ func (b *Broker) asKafka(jars Jars, opts Options, quorum kafkaQuorum) error {
 	// The JVM is tuned as Kafka's own start script tunes it.
 	b.argv = append(b.argv, java(), "-Xms"+heap, "-Xmx"+heap, "-server", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20",
 		"-XX:InitiatingHeapOccupancyPercent=35", "-XX:+ExplicitGCInvokesConcurrent", "-XX:MaxInlineLevel=15",
-		"-Djava.awt.headless=true", "-Dorg.apache.logging.log4j.level=INFO", "-cp", jars.Classpath(), "kafka.Kafka", properties)
+		"-Djava.awt.headless=true", "-Dorg.apache.logging.log4j.level=INFO", "-cp", jars.Classpath(), "kafka.Kafka",
+		properties)
 	b.format = func(ctx context.Context) error {
-		_, err := jars.run(ctx, "", "kafka.tools.StorageTool", "format", "--cluster-id", quorum.clusterID, "--config", properties)
+		_, err := jars.run(ctx, "", "kafka.tools.StorageTool",
+			"format", "--cluster-id", quorum.clusterID, "--config", properties)
 		return err
 	}
 	return os.WriteFile(properties, []byte(b.kafkaProperties(quorum, opts.kafkaSettings())), 0o644)

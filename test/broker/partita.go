@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"testing"
 )
 
 // Repository is the root of the source tree that this package was built from.
@@ -17,12 +18,17 @@ func Repository() string {
 }
 
 // BuildPartita compiles the repository's partita command into dir and returns its path.
+// Built by a test, it checks its invariants. Built by a benchmark, it is as released.
 func BuildPartita(ctx context.Context, dir string) (string, error) {
 	binary, err := filepath.Abs(filepath.Join(dir, "partita"))
 	if err != nil {
 		return "", err
 	}
-	cmd := exec.CommandContext(ctx, "go", "build", "-ldflags=-w", "-o", binary, "./cmd/partita") // a debugger's tables are most of the linker's work
+	ldflags := "-w" // a debugger's tables are most of the linker's work
+	if testing.Testing() {
+		ldflags += " -X github.com/partita-log/partita/internal/base/invariant.forced=on"
+	}
+	cmd := exec.CommandContext(ctx, "go", "build", "-ldflags="+ldflags, "-o", binary, "./cmd/partita")
 	cmd.Dir = Repository()
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build partita: %w\n%s", err, out)
@@ -37,7 +43,8 @@ func StartPartita(ctx context.Context, binary string, opts Options) (*Broker, er
 		return nil, err
 	}
 	b.asPartita(binary, opts)
-	if err = b.Start(ctx); err == nil {
+	err = b.Start(ctx)
+	if err == nil {
 		err = b.addUsers(ctx)
 	}
 	if err != nil {

@@ -25,7 +25,8 @@ func reservePort() (port, error) {
 	var err error
 	for range portAttempts {
 		var p port
-		if p, err = claimPort(firstPort + rand.IntN(lastPort-firstPort+1)); err == nil {
+		p, err = claimPort(firstPort + rand.IntN(lastPort-firstPort+1))
+		if err == nil {
 			return p, nil
 		}
 	}

@@ -40,7 +40,8 @@ func extract(ctx context.Context, commit, dir string) error {
 	git.Dir = Repository()
 	if out, err := git.CombinedOutput(); err != nil {
 		return fmt.Errorf("get commit %s from git's history: %w\n%s"+
-			"this test needs a clone with its whole history; in a shallow one, run git fetch --unshallow", commit, err, out)
+			"this test needs a clone with its whole history; in a shallow one, run git fetch --unshallow",
+			commit, err, out)
 	}
 	archive, err := zip.OpenReader(file)
 	if err != nil {

@@ -47,7 +47,9 @@ func (b *Broker) listeners() string {
 // settings returns the caller's, over those that its Security calls for.
 func (o Options) settings() map[string]string {
 	settings := map[string]string{}
-	for store, path := range map[string]string{"ssl.keystore": o.Security.KeyStore, "ssl.truststore": o.Security.TrustStore} {
+	for store, path := range map[string]string{
+		"ssl.keystore": o.Security.KeyStore, "ssl.truststore": o.Security.TrustStore,
+	} {
 		if path != "" {
 			settings[store+".type"], settings[store+".location"] = "PEM", path
 		}
@@ -67,7 +69,9 @@ func (o Options) kafkaSettings() map[string]string {
 	for _, protocol := range o.Security.Protocols {
 		settings["listener.security.protocol.map"] = "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL"
 		settings["sasl.enabled.mechanisms"] = "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512"
-		for mechanism, module := range map[string]string{"plain": strings.Join(plain, " "), "scram-sha-256": scram, "scram-sha-512": scram} {
+		for mechanism, module := range map[string]string{
+			"plain": strings.Join(plain, " "), "scram-sha-256": scram, "scram-sha-512": scram,
+		} {
 			settings["listener.name."+strings.ToLower(protocol)+"."+mechanism+".sasl.jaas.config"] = module + ";"
 		}
 	}
@@ -89,7 +93,9 @@ func (b *Broker) addUsers(ctx context.Context) error {
 	for _, mechanism := range []kadm.ScramMechanism{kadm.ScramSha256, kadm.ScramSha512} { // Kafka takes one at a time
 		var upserts []kadm.UpsertSCRAM
 		for name, password := range b.users {
-			upserts = append(upserts, kadm.UpsertSCRAM{User: name, Mechanism: mechanism, Iterations: 4096, Password: password})
+			upserts = append(upserts, kadm.UpsertSCRAM{
+				User: name, Mechanism: mechanism, Iterations: 4096, Password: password,
+			})
 		}
 		altered, err := admin.AlterUserSCRAMs(ctx, nil, upserts)
 		if err == nil {
@@ -101,7 +107,9 @@ func (b *Broker) addUsers(ctx context.Context) error {
 	}
 	for ; ; time.Sleep(pollInterval) {
 		described, err := admin.DescribeUserSCRAMs(ctx, slices.Collect(maps.Keys(b.users))...)
-		if err != nil || !slices.ContainsFunc(described.Sorted(), func(u kadm.DescribedUserSCRAM) bool { return len(u.CredInfos) < 2 }) {
+		if err != nil || !slices.ContainsFunc(described.Sorted(), func(u kadm.DescribedUserSCRAM) bool {
+			return len(u.CredInfos) < 2
+		}) {
 			return err
 		}
 	}

@@ -20,7 +20,9 @@ type compactedTopic struct {
 }
 
 func newCompactedTopic(t *testing.T, addr string) compactedTopic {
-	topic := newTopicWith(t, addr, 1, harness.Settings{"cleanup.policy": "compact", "segment.ms": "50", "min.cleanable.dirty.ratio": "0"})
+	topic := newTopicWith(t, addr, 1, harness.Settings{
+		"cleanup.policy": "compact", "segment.ms": "50", "min.cleanable.dirty.ratio": "0",
+	})
 	c := compactedTopic{addr: addr, name: topic.name, latest: map[string]string{}}
 	write := func(producer *kgo.Client, value string, keys ...string) {
 		var records []*kgo.Record

@@ -25,7 +25,10 @@ func testConsumerProtocol(t *testing.T, clients []driver.Client) {
 	clients = slices.DeleteFunc(slices.Clone(clients), func(c driver.Client) bool { return !c.ConsumerProtocol })
 	cluster := harness.StartSubjectCluster(t, 3, harness.BriskConsumerGroups)
 	topic := newTopic(t, cluster.Nodes[0].Addr, 12)
-	g := &mixedGroup{group: topic.newGroup(clients[0]), cluster: cluster, journal: filepath.Join(t.TempDir(), "ownership"), live: map[string]*driver.Member{}}
+	g := &mixedGroup{
+		group: topic.newGroup(clients[0]), cluster: cluster, journal: filepath.Join(t.TempDir(), "ownership"),
+		live: map[string]*driver.Member{},
+	}
 
 	for _, client := range clients {
 		g.join(client)
@@ -34,7 +37,8 @@ func testConsumerProtocol(t *testing.T, clients []driver.Client) {
 	before, moves := g.flow(), g.readJournal()
 	g.failOver(func() {})
 	if after := g.flow(); after.Epoch != before.Epoch || g.readJournal() != moves {
-		t.Errorf("a failover took the epoch from %d to %d, and these moves followed:\n%s", before.Epoch, after.Epoch, g.readJournal()[len(moves):])
+		t.Errorf("a failover took the epoch from %d to %d, and these moves followed:\n%s",
+			before.Epoch, after.Epoch, g.readJournal()[len(moves):])
 	}
 
 	g.failOver(func() {
@@ -45,7 +49,8 @@ func testConsumerProtocol(t *testing.T, clients []driver.Client) {
 	g.flow()
 	for _, name := range slices.Sorted(maps.Keys(g.live)) {
 		g.live[name].Stop()
-		if delete(g.live, name); len(g.live) > 0 {
+		delete(g.live, name)
+		if len(g.live) > 0 {
 			g.flow()
 		}
 	}
@@ -54,7 +59,8 @@ func testConsumerProtocol(t *testing.T, clients []driver.Client) {
 	}
 }
 
-// mixedGroup is a group of the consumer protocol, whose members note in one journal which partitions they take and let go.
+// mixedGroup is a group of the consumer protocol, whose members note in one journal which
+// partitions they take and let go.
 type mixedGroup struct {
 	*group
 	cluster *broker.Cluster
@@ -69,7 +75,8 @@ func (g *mixedGroup) join(client driver.Client) {
 	g.members = append(g.members, g.live[name])
 }
 
-// failOver kills the coordinator once meanwhile has set the group moving, and starts it again when another node has taken over.
+// failOver kills the coordinator once meanwhile has set the group moving, and starts it again when
+// another node has taken over.
 func (g *mixedGroup) failOver(meanwhile func()) {
 	before := g.await()
 	meanwhile()
@@ -116,7 +123,8 @@ func (g *mixedGroup) await() (described kadm.DescribedConsumerGroup) {
 	testutil.Eventually(g.t, func() (err error) {
 		g.records() // fails at once if a member has
 		owners := g.owners()
-		if described, err = g.describe(); err != nil {
+		described, err = g.describe()
+		if err != nil {
 			return err
 		}
 		assigned := map[int32]string{}
@@ -129,8 +137,10 @@ func (g *mixedGroup) await() (described kadm.DescribedConsumerGroup) {
 				assigned[partition] = member.ClientID
 			}
 		}
-		if len(described.Members) != len(g.live) || len(g.live) > 0 && described.State != "Stable" || !maps.Equal(owners, assigned) {
-			return fmt.Errorf("the group is %s and has assigned %v, and its %d members own %v", described.State, assigned, len(g.live), owners)
+		if len(described.Members) != len(g.live) || len(g.live) > 0 && described.State != "Stable" ||
+			!maps.Equal(owners, assigned) {
+			return fmt.Errorf("the group is %s and has assigned %v, and its %d members own %v",
+				described.State, assigned, len(g.live), owners)
 		}
 		return nil
 	})

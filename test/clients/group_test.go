@@ -28,7 +28,10 @@ type group struct {
 }
 
 func (tp *topic) newGroup(client driver.Client, settings ...string) *group {
-	return &group{t: tp.t, name: tp.name + "-" + client.Name, topic: tp, client: client, settings: settings, admin: harness.Admin(tp.t, tp.addr)}
+	return &group{
+		t: tp.t, name: tp.name + "-" + client.Name, topic: tp, client: client, settings: settings,
+		admin: harness.Admin(tp.t, tp.addr),
+	}
 }
 
 func (g *group) start(settings ...string) *driver.Member {
@@ -43,7 +46,8 @@ func (g *group) await(check func(kadm.DescribedGroup) error) (described kadm.Des
 	testutil.Eventually(g.t, func() error {
 		g.records() // fails at once if a member has
 		groups, err := g.admin.DescribeGroups(g.t.Context(), g.name)
-		if described = groups[g.name]; err != nil || described.Err != nil {
+		described = groups[g.name]
+		if err != nil || described.Err != nil {
 			return errors.Join(err, described.Err)
 		}
 		return check(described)
@@ -56,7 +60,8 @@ func (g *group) awaitStable(members int) kadm.DescribedGroup {
 	g.t.Helper()
 	return g.await(func(described kadm.DescribedGroup) error {
 		if described.State != "Stable" || len(described.Members) != members {
-			return fmt.Errorf("%s is %s with %d members, want Stable with %d", g.name, described.State, len(described.Members), members)
+			return fmt.Errorf("%s is %s with %d members, want Stable with %d",
+				g.name, described.State, len(described.Members), members)
 		}
 		var owned []int32
 		var shares []int
@@ -70,7 +75,8 @@ func (g *group) awaitStable(members int) kadm.DescribedGroup {
 			shares = append(shares, len(owned)-before)
 		}
 		slices.Sort(owned)
-		if len(owned) != int(g.topic.partitions) || len(slices.Compact(slices.Clone(owned))) != len(owned) || slices.Max(shares) > slices.Min(shares)+1 {
+		if len(owned) != int(g.topic.partitions) || len(slices.Compact(slices.Clone(owned))) != len(owned) ||
+			slices.Max(shares) > slices.Min(shares)+1 {
 			return fmt.Errorf("the members of %s own partitions %v in shares of %v", g.name, owned, shares)
 		}
 		return nil
@@ -100,7 +106,8 @@ func (g *group) awaitEverything() {
 	g.t.Helper()
 	var records []driver.Record
 	testutil.Eventually(g.t, func() error {
-		if records = g.records(); len(records) < g.topic.count() {
+		records = g.records()
+		if len(records) < g.topic.count() {
 			return fmt.Errorf("%s has read %d of %d records", g.name, len(records), g.topic.count())
 		}
 		return nil
@@ -109,7 +116,8 @@ func (g *group) awaitEverything() {
 		next := map[int32]int64{}
 		for _, r := range member.Records() {
 			if r.Offset < next[r.Partition] {
-				g.t.Fatalf("a member of %s read offset %d of partition %d after %d", g.name, r.Offset, r.Partition, next[r.Partition]-1)
+				g.t.Fatalf("a member of %s read offset %d of partition %d after %d",
+					g.name, r.Offset, r.Partition, next[r.Partition]-1)
 			}
 			next[r.Partition] = r.Offset + 1
 		}
@@ -162,7 +170,9 @@ func (g *group) generation() int32 {
 	}).Members[0]
 	client := harness.Client(g.t, g.topic.addr) // it finds the coordinator
 	for generation := range int32(mostGenerations) {
-		resp, err := client.Request(g.t.Context(), &kmsg.HeartbeatRequest{Group: g.name, MemberID: member.MemberID, Generation: generation})
+		resp, err := client.Request(g.t.Context(), &kmsg.HeartbeatRequest{
+			Group: g.name, MemberID: member.MemberID, Generation: generation,
+		})
 		testutil.Must(g.t, err)
 		if code := resp.(*kmsg.HeartbeatResponse).ErrorCode; code != kerr.IllegalGeneration.Code {
 			testutil.Must(g.t, kerr.ErrorForCode(code))

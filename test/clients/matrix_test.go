@@ -36,7 +36,9 @@ func testMatrix(t *testing.T, nodes int, clients []driver.Client) {
 		if client.Tunable {
 			pool.Run(client.Name+"/retention", func(t *testing.T) { testRetention(t, addr, client) })
 			pool.Run(client.Name+"/eager rebalances", func(t *testing.T) { testRebalances(t, addr, client, "range") })
-			pool.Run(client.Name+"/cooperative rebalances", func(t *testing.T) { testRebalances(t, addr, client, "cooperative-sticky") })
+			pool.Run(client.Name+"/cooperative rebalances", func(t *testing.T) {
+				testRebalances(t, addr, client, "cooperative-sticky")
+			})
 			pool.Run(client.Name+"/static members", func(t *testing.T) { testStaticMembers(t, addr, client) })
 		}
 	}
@@ -58,7 +60,8 @@ func testCodecs(t *testing.T, addr string, client driver.Client) {
 		for partition, batches := range topic.storedBatches() {
 			for _, batch := range batches[len(before[partition]):] {
 				if stored := raw.Codecs[batch.Attributes&raw.CodecMask]; stored != codec {
-					t.Errorf("asked for %s, but partition %d has %s at offset %d", codec, partition, stored, batch.FirstOffset)
+					t.Errorf("asked for %s, but partition %d has %s at offset %d",
+						codec, partition, stored, batch.FirstOffset)
 				}
 			}
 		}
@@ -66,7 +69,8 @@ func testCodecs(t *testing.T, addr string, client driver.Client) {
 
 	group.awaitEverything()
 	first, second := partitionsRead(members[0]), partitionsRead(members[1])
-	if len(first) != 2 || len(second) != 2 || slices.ContainsFunc(first, func(p int32) bool { return slices.Contains(second, p) }) {
+	if len(first) != 2 || len(second) != 2 ||
+		slices.ContainsFunc(first, func(p int32) bool { return slices.Contains(second, p) }) {
 		t.Errorf("the members read partitions %v and %v, want two each and none shared", first, second)
 	}
 	group.awaitCommits()

@@ -218,7 +218,8 @@ func (o outage) judge(t *testing.T, u *user) {
 	acknowledged, failed := u.producer.Finish()
 	reported := u.member.Errors()
 	t.Logf("%s: %d records acknowledged, %d failed %q; %d consumer errors %q",
-		u.name, len(acknowledged), len(failed), distinct(slices.Collect(maps.Values(failed))), len(reported), distinct(reported))
+		u.name, len(acknowledged), len(failed), distinct(slices.Collect(maps.Values(failed))), len(reported),
+		distinct(reported))
 
 	if known := len(acknowledged) + len(failed); int64(known) != u.sent.Load() {
 		t.Errorf("%s reported on %d of %d records", u.name, known, u.sent.Load())

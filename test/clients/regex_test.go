@@ -20,7 +20,8 @@ func TestRegexSubscription(t *testing.T) {
 		testutil.Must(t, producer.ProduceSync(t.Context(), &kgo.Record{Topic: topic}).FirstErr())
 	}
 	create("sales-1") // franz-go joins only once it has seen a match itself
-	member := harness.Client(t, addr, kgo.ServerSideBalancer(), kgo.ConsumerGroup("by-regex"), kgo.ConsumeRegex(), kgo.ConsumeTopics(`^sales-\d$`),
+	member := harness.Client(t, addr, kgo.ServerSideBalancer(), kgo.ConsumerGroup("by-regex"), kgo.ConsumeRegex(),
+		kgo.ConsumeTopics(`^sales-\d$`),
 		kgo.MetadataMinAge(100*time.Millisecond), kgo.FetchMaxWait(100*time.Millisecond))
 	ctx, cancel := context.WithTimeout(t.Context(), testutil.Patience)
 	defer cancel()

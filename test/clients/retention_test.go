@@ -19,11 +19,13 @@ func testRetention(t *testing.T, addr string, client driver.Client) {
 	group.produceAndCatchUp()
 	member.Stop()
 
-	producer := harness.Client(t, addr, kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.DefaultProduceTopic(topic.name))
+	producer := harness.Client(t, addr, kgo.ProducerBatchCompression(kgo.NoCompression()),
+		kgo.DefaultProduceTopic(topic.name))
 	// No two of these fit in a segment, and the last two are what the limit keeps.
 	const large = 5
 	for range large {
-		testutil.Must(t, producer.ProduceSync(t.Context(), kgo.KeySliceRecord([]byte("large"), make([]byte, 600<<10))).FirstErr())
+		testutil.Must(t,
+			producer.ProduceSync(t.Context(), kgo.KeySliceRecord([]byte("large"), make([]byte, 600<<10))).FirstErr())
 	}
 	start := int64(topic.count()) + large - 2
 	testutil.Eventually(t, func() error {

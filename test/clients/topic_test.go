@@ -38,7 +38,10 @@ func newTopic(t *testing.T, addr string, partitions int32) *topic {
 func newTopicWith(t *testing.T, addr string, partitions int32, settings harness.Settings) *topic {
 	name := fmt.Sprint("topic-", topicCount.Add(1))
 	harness.CreateTopic(t, addr, name, partitions, settings)
-	return &topic{t: t, addr: addr, name: name, admin: harness.Admin(t, addr), partitions: partitions, written: map[string][]string{}}
+	return &topic{
+		t: t, addr: addr, name: name, admin: harness.Admin(t, addr), partitions: partitions,
+		written: map[string][]string{},
+	}
 }
 
 // nextRecords makes a few more records for each key. There are enough keys to reach every partition.
@@ -48,7 +51,8 @@ func (tp *topic) nextRecords() []driver.Record {
 	for i := range keys * rounds {
 		key := fmt.Sprint("key-", i%keys)
 		value := fmt.Sprint(len(tp.written[key]), padding)
-		records, tp.written[key] = append(records, driver.Record{Key: key, Value: value}), append(tp.written[key], value)
+		records = append(records, driver.Record{Key: key, Value: value})
+		tp.written[key] = append(tp.written[key], value)
 	}
 	return records
 }
@@ -122,7 +126,9 @@ func (tp *topic) fetchAll(leader string, partition int32) (stored []kmsg.RecordB
 func (tp *topic) fetch(conn *raw.Conn, partition int32, offset int64) []kmsg.RecordBatch {
 	const lastVersionWithNames = 12
 	position := kmsg.NewFetchRequestTopicPartition()
-	position.Partition, position.FetchOffset, position.PartitionMaxBytes = partition, offset, 1<<20
+	position.Partition = partition
+	position.FetchOffset = offset
+	position.PartitionMaxBytes = 1 << 20
 	req := kmsg.NewPtrFetchRequest()
 	req.Version, req.ReplicaID = lastVersionWithNames, -1
 	req.Topics = []kmsg.FetchRequestTopic{{Topic: tp.name, Partitions: []kmsg.FetchRequestTopicPartition{position}}}

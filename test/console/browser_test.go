@@ -31,9 +31,12 @@ type browser struct {
 }
 
 func launch(t *testing.T) *browser {
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath("chromium"), chromedp.DisableGPU, chromedp.StartTimeout(testutil.Patience),
-		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("hide-scrollbars", true),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath("chromium"), chromedp.DisableGPU,
+		chromedp.StartTimeout(testutil.Patience),
+		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("hide-scrollbars", true),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+		chromedp.Flag("no-sandbox", os.Geteuid() == 0))
 	ctx, end := chromedp.NewExecAllocator(context.Background(), options...)
 	t.Cleanup(end)
 	ctx, end = chromedp.NewContext(ctx)
@@ -82,7 +85,8 @@ func (b *browser) run(t *testing.T, name, address string, test func(tab)) {
 			t.Errorf("after %d requests the browser has logged %q", len(b.requests), b.problems)
 		}
 		for _, url := range b.requests {
-			if !strings.HasPrefix(url, tab.origin+"/") && !strings.HasPrefix(url, "data:") { // those are of Chromium's own controls
+			// Those are of Chromium's own controls.
+			if !strings.HasPrefix(url, tab.origin+"/") && !strings.HasPrefix(url, "data:") {
 				t.Errorf("a page asked for %s", url)
 			}
 		}
@@ -105,7 +109,8 @@ func (t tab) do(steps ...chromedp.Action[chromedp.Void]) {
 func (t tab) follow(status int, steps ...chromedp.Action[chromedp.Void]) {
 	t.Helper()
 	response, err := chromedp.RunResponse(t.patient(), steps...)
-	if testutil.Must(t, err); int(response.Status) != status {
+	testutil.Must(t, err)
+	if int(response.Status) != status {
 		t.Fatalf("%s has status %d, want %d: %s", response.URL, response.Status, status, t.text("body"))
 	}
 }
@@ -117,7 +122,9 @@ func (t tab) open(path string) {
 
 func (t tab) show(theme string, width int64) {
 	t.Helper()
-	_, err := chromedp.Call(t.patient(), emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: theme}}})
+	_, err := chromedp.Call(t.patient(), emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
+		Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: theme}},
+	})
 	testutil.Must(t, err)
 	scale := 1.0
 	if *screenshots != "" {

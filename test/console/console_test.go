@@ -32,7 +32,8 @@ func TestConsole(t *testing.T) {
 	b.run(t, "failures", address, s.testFailures)
 
 	secure, err := broker.StartPartita(t.Context(), binary, broker.Options{
-		Dir: t.TempDir(), Security: broker.Security{Protocols: []string{"SASL_PLAINTEXT"}, Users: map[string]string{"alice": "secret"}},
+		Dir:      t.TempDir(),
+		Security: broker.Security{Protocols: []string{"SASL_PLAINTEXT"}, Users: map[string]string{"alice": "secret"}},
 	})
 	testutil.Must(t, err)
 	t.Cleanup(secure.Close)
@@ -65,17 +66,33 @@ func testPages(t tab) {
 	}{
 		{"cluster", "/", []string{"Healthy", "3 of 3", "controller", "orders", "/s"}},
 		{"topics", "/topics", []string{"5 topics", "shipments 12", "/s"}},
-		{"topic", "/topics/orders", []string{"Partition " + hotPartition + " has", "of the traffic", "Broker 3", "analytics"}},
-		{"records", "/topics/orders/records?partition=" + hotPartition, []string{hotKey, `"currency":"EUR"`, "source: web", "50 records"}},
-		{"key", "/topics/orders/key?key=" + hotKey, []string{"murmur2 " + hotPartition, "librdkafka", "differs from Java"}},
+		{
+			"topic", "/topics/orders",
+			[]string{"Partition " + hotPartition + " has", "of the traffic", "Broker 3", "analytics"},
+		},
+		{
+			"records", "/topics/orders/records?partition=" + hotPartition,
+			[]string{hotKey, `"currency":"EUR"`, "source: web", "50 records"},
+		},
+		{
+			"key", "/topics/orders/key?key=" + hotKey,
+			[]string{"murmur2 " + hotPartition, "librdkafka", "differs from Java"},
+		},
 		{"ungrown", "/topics/orders/growth", []string{"has not grown", "--to 96"}},
 		{"groups", "/groups", []string{"analytics Empty", "billing Stable 3 1 idle", "fulfilment Stable 3"}},
-		{"plan", "/plan", []string{"Partitions 18 Consumers 9", "Infeasible", "Load of the busiest consumer", "partita topic create orders"}},
+		{
+			"plan", "/plan",
+			[]string{
+				"Partitions 18 Consumers 9", "Infeasible", "Load of the busiest consumer",
+				"partita topic create orders",
+			},
+		},
 		{"doctor", "/doctor", []string{"topic payments hot-partition", "records in the last 5 minutes", "Fix:"}},
 	} {
 		t.open(page.path)
 		t.await("main", page.texts...)
-		if t.review(page.name); page.name == "topic" {
+		t.review(page.name)
+		if page.name == "topic" {
 			t.photograph("console", false)
 		}
 	}
@@ -84,7 +101,8 @@ func testPages(t tab) {
 	t.review("unknown")
 
 	t.open("/plan")
-	t.follow(200, chromedp.SetValue(css("[name=throughput]"), "500MB/s"), chromedp.SendKeys(css("[name=throughput]"), kb.Enter))
+	t.follow(200, chromedp.SetValue(css("[name=throughput]"), "500MB/s"),
+		chromedp.SendKeys(css("[name=throughput]"), kb.Enter))
 	t.await("#result", "Producers 63")
 }
 
@@ -114,9 +132,12 @@ func testKeyboard(t tab) {
 	t.await("#heat-name", "Partition 13")
 	t.await("#heat-spoken", "Partition 13.", "Leader broker")
 	records := t.text(".stats > :nth-child(3)")
-	t.await(".stats > :nth-child(3)", "!"+records) // the page has been refreshed, and must have kept the focus and the choices
+	// The page has been refreshed, and must have kept the focus and the choices.
+	t.await(".stats > :nth-child(3)", "!"+records)
 	t.await("#heat-verdict", "of the lag")
-	if outline := evaluate[string](t, `document.activeElement.id + " " + getComputedStyle(document.activeElement).outlineStyle`); outline != "heat-map solid" {
+	if outline := evaluate[string](t,
+		`document.activeElement.id + " " + getComputedStyle(document.activeElement).outlineStyle`); outline !=
+		"heat-map solid" {
 		t.Errorf("the focus is %q", outline)
 	}
 	t.follow(200, chromedp.KeyEvent(kb.End+kb.Enter))
@@ -152,12 +173,17 @@ func (s *shop) testGrowth(t tab) {
 func (s *shop) testHostileText(t tab) {
 	const markup = `"'><img src=x onerror=alert(1)></bdi><script>alert(2)</script>`
 	harness.CreateTopic(t, s.addr, "hostile", 1, nil)
-	record := &kgo.Record{Topic: "hostile", Key: []byte(markup), Value: []byte(markup + "\u202e"), Headers: []kgo.RecordHeader{{Key: markup, Value: []byte{0xff, 0}}}}
+	record := &kgo.Record{
+		Topic: "hostile", Key: []byte(markup), Value: []byte(markup + "\u202e"),
+		Headers: []kgo.RecordHeader{{Key: markup, Value: []byte{0xff, 0}}},
+	}
 	testutil.Must(t, s.client.ProduceSync(t.Context(), record).FirstErr())
 	consumer := harness.Client(t, s.addr, kgo.ClientID(markup), kgo.ConsumerGroup(markup), kgo.ConsumeTopics("hostile"))
 	testutil.Must(t, consumer.CommitRecords(t.Context(), consumer.PollFetches(t.Context()).Records()...))
 	query := url.QueryEscape(markup)
-	for _, path := range []string{"/topics/hostile/records", "/topics/hostile?group=" + query, "/groups", "/group?id=" + query} {
+	for _, path := range []string{
+		"/topics/hostile/records", "/topics/hostile?group=" + query, "/groups", "/group?id=" + query,
+	} {
 		t.open(path)
 		t.await("main", markup, "!\u202e")
 		if made := evaluate[int](t, `document.querySelectorAll("main :is(img, script)").length`); made > 0 {
@@ -221,7 +247,8 @@ func (s *shop) testFailures(t tab) {
 
 func testLogin(t tab) {
 	t.follow(401, chromedp.Navigate(t.origin+"/topics"))
-	t.follow(401, chromedp.SendKeys(css("[name=user]"), "alice"), chromedp.SendKeys(css("[name=password]"), "wrong"+kb.Enter))
+	t.follow(401, chromedp.SendKeys(css("[name=user]"), "alice"),
+		chromedp.SendKeys(css("[name=password]"), "wrong"+kb.Enter))
 	t.await("main", "is wrong")
 	t.review("login")
 	t.follow(200, chromedp.SendKeys(css("[name=password]"), "secret"+kb.Enter))

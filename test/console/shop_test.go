@@ -21,7 +21,8 @@ const (
 	hotPartition = "18" // of orders, by murmur2
 )
 
-// shop is a cluster with a skewed topic under traffic, a group that keeps up with it, one that lags, and one with a member to spare.
+// shop is a cluster with a skewed topic under traffic, a group that keeps up with it, one that lags, and
+// one with a member to spare.
 type shop struct {
 	*broker.Cluster
 	addr   string
@@ -31,13 +32,20 @@ type shop struct {
 }
 
 func openShop(t *testing.T, binary string) *shop {
-	cluster, err := broker.StartPartitaCluster(t.Context(), binary, broker.ClusterOptions{Nodes: 3, Options: broker.Options{Dir: t.TempDir(), Settings: harness.Settings{
-		"log.sync": "false", "group.initial.rebalance.delay.ms": "0", "offsets.topic.num.partitions": "6", "growth.quiet.ms": "100", "broker.session.timeout.ms": "9000",
-	}}})
+	cluster, err := broker.StartPartitaCluster(t.Context(), binary, broker.ClusterOptions{
+		Nodes: 3, Options: broker.Options{Dir: t.TempDir(), Settings: harness.Settings{
+			"log.sync": "false", "group.initial.rebalance.delay.ms": "0", "offsets.topic.num.partitions": "6",
+			"growth.quiet.ms": "100", "broker.session.timeout.ms": "9000",
+		}},
+	})
 	testutil.Must(t, err)
 	t.Cleanup(cluster.Close)
 	addr := cluster.Nodes[0].Addr
-	s := &shop{Cluster: cluster, addr: addr, client: harness.Client(t, addr, kgo.RecordPartitioner(kgo.StickyKeyPartitioner(nil))), admin: harness.Admin(t, addr)}
+	s := &shop{
+		Cluster: cluster, addr: addr,
+		client: harness.Client(t, addr, kgo.RecordPartitioner(kgo.StickyKeyPartitioner(nil))),
+		admin:  harness.Admin(t, addr),
+	}
 	for topic, partitions := range map[string]int32{"orders": 48, "payments": 2, "accounts": 4, "shipments": 12} {
 		harness.CreateTopic(t, addr, topic, partitions, nil)
 	}
@@ -45,16 +53,21 @@ func openShop(t *testing.T, binary string) *shop {
 	customers := rand.NewZipf(random, 1.1, 1.2, 5000)
 	order := func() *kgo.Record {
 		return &kgo.Record{
-			Topic: "orders", Key: fmt.Append(nil, "customer-", 5+customers.Uint64()), Headers: []kgo.RecordHeader{{Key: "source", Value: []byte("web")}},
-			Value: fmt.Appendf(nil, `{"order":%d,"items":%d,"total":%.2f,"currency":"EUR"}`, 100000+random.IntN(900000), 1+random.IntN(5), 200*random.Float64()),
+			Topic: "orders", Key: fmt.Append(nil, "customer-", 5+customers.Uint64()),
+			Headers: []kgo.RecordHeader{{Key: "source", Value: []byte("web")}},
+			Value: fmt.Appendf(nil, `{"order":%d,"items":%d,"total":%.2f,"currency":"EUR"}`,
+				100000+random.IntN(900000), 1+random.IntN(5), 200*random.Float64()),
 		}
 	}
 	var records []*kgo.Record
 	for i := range 20_000 {
-		records = append(records, order(), &kgo.Record{Topic: "payments", Key: []byte("marketplace")}) // enough on one key for the doctor to report
+		// Enough on one key for the doctor to report.
+		records = append(records, order(), &kgo.Record{Topic: "payments", Key: []byte("marketplace")})
 		if i%10 == 0 {
 			for _, topic := range []string{"payments", "accounts", "shipments"} {
-				records = append(records, &kgo.Record{Topic: topic, Key: fmt.Append(nil, i), Value: fmt.Append(nil, random.Uint64())})
+				records = append(records, &kgo.Record{
+					Topic: topic, Key: fmt.Append(nil, i), Value: fmt.Append(nil, random.Uint64()),
+				})
 			}
 		}
 	}
@@ -74,8 +87,10 @@ func openShop(t *testing.T, binary string) *shop {
 	})
 	for i := range 3 {
 		for group, topic := range map[string]string{"fulfilment": "shipments", "billing": "payments"} {
-			consumer := harness.Client(t, addr, kgo.ClientID(fmt.Sprint(group, "-", i+1)), kgo.ConsumerGroup(group), kgo.ConsumeTopics(topic),
-				kgo.Balancers(kgo.RangeBalancer()), kgo.HeartbeatInterval(500*time.Millisecond), kgo.AutoCommitInterval(500*time.Millisecond))
+			consumer := harness.Client(t, addr, kgo.ClientID(fmt.Sprint(group, "-", i+1)), kgo.ConsumerGroup(group),
+				kgo.ConsumeTopics(topic),
+				kgo.Balancers(kgo.RangeBalancer()), kgo.HeartbeatInterval(500*time.Millisecond),
+				kgo.AutoCommitInterval(500*time.Millisecond))
 			running.Go(func() {
 				defer consumer.Close()
 				for ctx.Err() == nil {

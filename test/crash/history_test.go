@@ -33,7 +33,8 @@ type history struct {
 func (h history) check() error {
 	var violations []error
 	report := func(what string, s sighting) {
-		violations = append(violations, fmt.Errorf("%s: record %d of producer %d at offset %d of partition %d", what, s.id.sequence, s.id.producer, s.offset, s.partition))
+		violations = append(violations, fmt.Errorf("%s: record %d of producer %d at offset %d of partition %d",
+			what, s.id.sequence, s.id.producer, s.offset, s.partition))
 	}
 	stored := map[recordID]bool{}
 	for partition, ids := range h.log {
@@ -64,7 +65,11 @@ func (h history) check() error {
 }
 
 func TestCheckerFindsEachViolation(t *testing.T) {
-	a0, a1, a2, a3, b0 := recordID{0, 0}, recordID{0, 1}, recordID{0, 2}, recordID{0, 3}, recordID{1, 0}
+	a0 := recordID{0, 0}
+	a1 := recordID{0, 1}
+	a2 := recordID{0, 2}
+	a3 := recordID{0, 3}
+	b0 := recordID{1, 0}
 	for name, c := range map[string]struct {
 		first, second []recordID
 		want          string

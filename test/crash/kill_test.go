@@ -103,6 +103,7 @@ func (c *committer) verify() {
 		return errors.Join(err, offsets.Error())
 	})
 	if got, _ := offsets.Lookup(topic, 0); got.At < c.acked.Load() || got.At > c.sent.Load() {
-		c.t.Fatalf("%s is at offset %d; %d was acknowledged and %d sent", c.group, got.At, c.acked.Load(), c.sent.Load())
+		c.t.Fatalf("%s is at offset %d; %d was acknowledged and %d sent",
+			c.group, got.At, c.acked.Load(), c.sent.Load())
 	}
 }

@@ -125,8 +125,10 @@ func (id recordID) value() []byte {
 }
 
 func identify(r *kgo.Record) (id recordID, err error) {
-	if _, err := fmt.Sscanf(string(r.Key), "%d/%d;", &id.producer, &id.sequence); err != nil || !bytes.Equal(r.Value, id.value()) {
-		return id, fmt.Errorf("offset %d of partition %d holds key %.40q and value %.40q", r.Offset, r.Partition, r.Key, r.Value)
+	if _, err := fmt.Sscanf(string(r.Key), "%d/%d;", &id.producer, &id.sequence); err != nil ||
+		!bytes.Equal(r.Value, id.value()) {
+		return id, fmt.Errorf("offset %d of partition %d holds key %.40q and value %.40q",
+			r.Offset, r.Partition, r.Key, r.Value)
 	}
 	return id, nil
 }

@@ -38,7 +38,8 @@ func TestWhatOutlivesARestart(t *testing.T) {
 		if got := p.endOfEpoch(epoch, epoch); got.ErrorCode != kerr.FencedLeaderEpoch.Code {
 			t.Errorf("round %d: a caller in the old epoch got %+v", round, got)
 		}
-		if got := p.endOfEpoch(p.epoch(), epoch); got.ErrorCode != 0 || got.LeaderEpoch != epoch || got.EndOffset != offset+1 {
+		if got := p.endOfEpoch(p.epoch(), epoch); got.ErrorCode != 0 || got.LeaderEpoch != epoch ||
+			got.EndOffset != offset+1 {
 			t.Errorf("round %d: the end of epoch %d is %+v, want offset %d", round, epoch, got, offset+1)
 		}
 		id := p.newProducerID()
@@ -78,9 +79,14 @@ func (p partition) epoch() (epoch int32) {
 }
 
 func (p partition) endOfEpoch(current, epoch int32) kmsg.OffsetForLeaderEpochResponseTopicPartition {
-	return p.do(&kmsg.OffsetForLeaderEpochRequest{Version: 4, ReplicaID: -1, Topics: []kmsg.OffsetForLeaderEpochRequestTopic{{
-		Topic: topic, Partitions: []kmsg.OffsetForLeaderEpochRequestTopicPartition{{CurrentLeaderEpoch: current, LeaderEpoch: epoch}},
-	}}}).(*kmsg.OffsetForLeaderEpochResponse).Topics[0].Partitions[0]
+	return p.do(&kmsg.OffsetForLeaderEpochRequest{
+		Version: 4, ReplicaID: -1, Topics: []kmsg.OffsetForLeaderEpochRequestTopic{{
+			Topic: topic,
+			Partitions: []kmsg.OffsetForLeaderEpochRequestTopicPartition{
+				{CurrentLeaderEpoch: current, LeaderEpoch: epoch},
+			},
+		}},
+	}).(*kmsg.OffsetForLeaderEpochResponse).Topics[0].Partitions[0]
 }
 
 // produce sends one record, always as the same idempotent producer.
@@ -90,9 +96,12 @@ func (p partition) produce(sequence int32) kmsg.ProduceResponseTopicPartition {
 		Magic: 2, ProducerID: 7, FirstSequence: sequence, FirstTimestamp: now, MaxTimestamp: now,
 		NumRecords: 1, Records: raw.AppendRecord(nil, kmsg.Record{Value: []byte("value")}),
 	})
-	return p.do(&kmsg.ProduceRequest{Version: 9, Acks: -1, TimeoutMillis: int32(testutil.Patience.Milliseconds()), Topics: []kmsg.ProduceRequestTopic{{
-		Topic: topic, Partitions: []kmsg.ProduceRequestTopicPartition{{Records: batch}},
-	}}}).(*kmsg.ProduceResponse).Topics[0].Partitions[0]
+	return p.do(&kmsg.ProduceRequest{
+		Version: 9, Acks: -1, TimeoutMillis: int32(testutil.Patience.Milliseconds()),
+		Topics: []kmsg.ProduceRequestTopic{{
+			Topic: topic, Partitions: []kmsg.ProduceRequestTopicPartition{{Records: batch}},
+		}},
+	}).(*kmsg.ProduceResponse).Topics[0].Partitions[0]
 }
 
 func (p partition) newProducerID() (id int64) {

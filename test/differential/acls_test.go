@@ -67,7 +67,9 @@ func (s *session) user(suffix string, bindings ...binding) *conn {
 	name, salt := s.name(suffix), []byte("salt")
 	salted, err := pbkdf2.Key(sha256.New, "secret", salt, 4096, sha256.Size)
 	testutil.Must(s.t, err)
-	s.quietly(&kmsg.AlterUserSCRAMCredentialsRequest{Upsertions: []upsertion{{Name: name, Mechanism: 1, Iterations: 4096, Salt: salt, SaltedPassword: salted}}})
+	s.quietly(&kmsg.AlterUserSCRAMCredentialsRequest{
+		Upsertions: []upsertion{{Name: name, Mechanism: 1, Iterations: 4096, Salt: salt, SaltedPassword: salted}},
+	})
 	s.quietly(grantedTo(name, bindings...))
 	s.settle()
 	c := s.dialSASL()
@@ -112,9 +114,11 @@ func managingACLs(s *session) {
 	read, write := allow(kmsg.ACLOperationRead, onTopic, t), prefixed(deny(kmsg.ACLOperationWrite, onTopic, s.name("")))
 	do("nothing", createACLs())
 	do("several, and one twice", grantedTo(user, read, read, write, allow(kmsg.ACLOperationDescribe, onTopic, "*"),
-		fromHost("10.0.0.0/8", allow(kmsg.ACLOperationAll, onGroup, t)), allow(kmsg.ACLOperationAlter, onCluster, clusterName)))
+		fromHost("10.0.0.0/8", allow(kmsg.ACLOperationAll, onGroup, t)),
+		allow(kmsg.ACLOperationAlter, onCluster, clusterName)))
 	do("one that exists", grantedTo(user, read))
-	do("bad ones", grantedTo(user, allow(kmsg.ACLOperationRead, onTopic, ""), allow(kmsg.ACLOperationAlter, onCluster, "other"), fromHost("10.0.0.0/99", read)))
+	do("bad ones", grantedTo(user, allow(kmsg.ACLOperationRead, onTopic, ""),
+		allow(kmsg.ACLOperationAlter, onCluster, "other"), fromHost("10.0.0.0/99", read)))
 	untyped := read
 	untyped.Principal = strings.ToLower(user)
 	do("a principal without a type", createACLs(untyped))
@@ -125,7 +129,9 @@ func managingACLs(s *session) {
 		return f
 	}
 	matching := narrowed(func(f *aclFilter) {
-		f.ResourceType, f.ResourceName, f.ResourcePatternType = onTopic, &t, kmsg.ACLResourcePatternTypeMatch
+		f.ResourceType = onTopic
+		f.ResourceName = &t
+		f.ResourcePatternType = kmsg.ACLResourcePatternTypeMatch
 	})
 	named := narrowed(func(f *aclFilter) { f.ResourceName = &t })
 	denials := narrowed(func(f *aclFilter) { f.PermissionType = kmsg.ACLPermissionTypeDeny })

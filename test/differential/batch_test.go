@@ -59,7 +59,9 @@ func (b *batch) compressed(codec raw.Codec) *batch {
 }
 
 func (b *batch) by(producer int64, epoch int16, sequence int32) *batch {
-	b.ProducerID, b.ProducerEpoch, b.FirstSequence = producer, epoch, sequence
+	b.ProducerID = producer
+	b.ProducerEpoch = epoch
+	b.FirstSequence = sequence
 	return b
 }
 
@@ -94,7 +96,8 @@ func (b *batch) compress(payload []byte) []byte {
 		return xerial.Encode(nil, payload)
 	}
 	compressor, err := kgo.DefaultCompressor(map[raw.Codec]kgo.CompressionCodec{
-		raw.Gzip: kgo.GzipCompression(), raw.Snappy: kgo.SnappyCompression(), raw.LZ4: kgo.Lz4Compression(), raw.Zstd: kgo.ZstdCompression(),
+		raw.Gzip: kgo.GzipCompression(), raw.Snappy: kgo.SnappyCompression(), raw.LZ4: kgo.Lz4Compression(),
+		raw.Zstd: kgo.ZstdCompression(),
 	}[b.codec])
 	if err != nil {
 		panic(err)

@@ -13,7 +13,9 @@ import (
 func testCommandLine(t *testing.T, kafkaAddr string) {
 	var output bytes.Buffer
 	cmd := exec.CommandContext(t.Context(), "go", "test", "-count=1", "-run=^TestClientScripts$", "./internal/cli")
-	cmd.Dir, cmd.Stdout, cmd.Stderr = broker.Repository(), &output, &output
+	cmd.Dir = broker.Repository()
+	cmd.Stdout = &output
+	cmd.Stderr = &output
 	cmd.Env = append(os.Environ(), "PARTITA_TEST_BROKERS="+kafkaAddr)
 	if err := broker.Run(cmd); err != nil {
 		t.Fatalf("%v\n%s", err, &output)

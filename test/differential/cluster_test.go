@@ -50,7 +50,8 @@ func metadataScenario(s *session) {
 		}
 		s.do("by id", byID(kmsg.MetadataRequestTopic{TopicID: a.id}))
 		s.do("by unknown id", byID(kmsg.MetadataRequestTopic{TopicID: s.missing().id}))
-		s.do("by id and by name", byID(kmsg.MetadataRequestTopic{TopicID: a.id}, kmsg.MetadataRequestTopic{Topic: &b.name}))
+		s.do("by id and by name",
+			byID(kmsg.MetadataRequestTopic{TopicID: a.id}, kmsg.MetadataRequestTopic{Topic: &b.name}))
 		s.do("by id with an empty name", byID(kmsg.MetadataRequestTopic{TopicID: a.id, Topic: new("")}))
 	}
 }
@@ -71,7 +72,9 @@ func autoCreation(s *session) {
 func describeCluster(s *session) {
 	const brokers, controllers = 1, 2
 	s.do("plain", &kmsg.DescribeClusterRequest{EndpointType: brokers})
-	s.do("everything", &kmsg.DescribeClusterRequest{EndpointType: brokers, IncludeClusterAuthorizedOperations: true, IncludeFencedBrokers: true})
+	s.do("everything", &kmsg.DescribeClusterRequest{
+		EndpointType: brokers, IncludeClusterAuthorizedOperations: true, IncludeFencedBrokers: true,
+	})
 	s.do("controllers", &kmsg.DescribeClusterRequest{EndpointType: controllers})
 	s.do("unknown endpoint type", &kmsg.DescribeClusterRequest{EndpointType: 9})
 	s.do("same cluster id", metadata())
@@ -79,7 +82,9 @@ func describeCluster(s *session) {
 
 func describeTopicPartitions(s *session) {
 	type cursor = kmsg.DescribeTopicPartitionsRequestCursor
-	a, b, c := s.topic("a", 3), s.topic("b", 2), s.topic("c", 1)
+	a := s.topic("a", 3)
+	b := s.topic("b", 2)
+	c := s.topic("c", 1)
 	describe := func(label string, limit int32, at *cursor, names ...string) {
 		req := &kmsg.DescribeTopicPartitionsRequest{ResponsePartitionLimit: limit, Cursor: at}
 		for _, name := range names {

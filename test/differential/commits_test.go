@@ -18,9 +18,11 @@ var commitScenarios = []scenario{
 func (m *member) commitRequest(t topic, partition int32, offset int64) *kmsg.OffsetCommitRequest {
 	return &kmsg.OffsetCommitRequest{
 		Group: m.group, Generation: m.generation, MemberID: m.id, InstanceID: m.instance, RetentionTimeMillis: -1,
-		Topics: []kmsg.OffsetCommitRequestTopic{{Topic: t.name, TopicID: t.id, Partitions: []kmsg.OffsetCommitRequestTopicPartition{
-			{Partition: partition, Offset: offset, LeaderEpoch: -1},
-		}}},
+		Topics: []kmsg.OffsetCommitRequestTopic{
+			{Topic: t.name, TopicID: t.id, Partitions: []kmsg.OffsetCommitRequestTopicPartition{
+				{Partition: partition, Offset: offset, LeaderEpoch: -1},
+			}},
+		},
 	}
 }
 
@@ -30,7 +32,9 @@ func partitionsOf(t topic, partitions ...int32) kmsg.OffsetFetchRequestGroupTopi
 
 // fetchOffsets asks for the given topics, or for all with none given.
 func fetchOffsets(group string, topics ...kmsg.OffsetFetchRequestGroupTopic) *kmsg.OffsetFetchRequest {
-	req := &kmsg.OffsetFetchRequest{Group: group, Groups: []kmsg.OffsetFetchRequestGroup{{Group: group, MemberEpoch: -1, Topics: topics}}}
+	req := &kmsg.OffsetFetchRequest{
+		Group: group, Groups: []kmsg.OffsetFetchRequestGroup{{Group: group, MemberEpoch: -1, Topics: topics}},
+	}
 	for _, t := range topics {
 		req.Topics = append(req.Topics, kmsg.OffsetFetchRequestTopic{Topic: t.Topic, Partitions: t.Partitions})
 	}
@@ -38,7 +42,9 @@ func fetchOffsets(group string, topics ...kmsg.OffsetFetchRequestGroupTopic) *km
 }
 
 func commitsWithoutMembers(s *session) {
-	t, doomed, group := s.topic("t", 5), s.topic("doomed", 1), s.name("g")
+	t := s.topic("t", 5)
+	doomed := s.topic("doomed", 1)
+	group := s.name("g")
 	m := s.member(group, "none")
 	commit := func(label string, partition int32, offset int64, epoch int32, metadata *string) {
 		req := m.commitRequest(t, partition, offset)
@@ -47,7 +53,8 @@ func commitsWithoutMembers(s *session) {
 	}
 	s.do("unknown group", fetchOffsets(group, partitionsOf(t, 0)))
 	s.do("all of an unknown group", fetchOffsets(group))
-	s.do("a generation in an unknown group", m.but(func(m *member) { m.id, m.generation = "stranger", 1 }).commitRequest(t, 0, 1))
+	s.do("a generation in an unknown group",
+		m.but(func(m *member) { m.id, m.generation = "stranger", 1 }).commitRequest(t, 0, 1))
 
 	commit("null metadata", 0, 10, -1, nil)
 	commit("backwards", 0, 5, -1, nil)
@@ -67,7 +74,8 @@ func commitsWithoutMembers(s *session) {
 	none.Topics = []kmsg.OffsetFetchRequestTopic{}
 	s.do("none", none)
 	several := fetchOffsets(group, partitionsOf(t, 0))
-	several.Groups, several.RequireStable = append(several.Groups, fetchOffsets(s.name("unknown"), partitionsOf(t, 0)).Groups...), true
+	several.Groups = append(several.Groups, fetchOffsets(s.name("unknown"), partitionsOf(t, 0)).Groups...)
+	several.RequireStable = true
 	s.do("several groups", several)
 
 	s.do("delete a topic", deleteTopics(doomed.name))
@@ -90,7 +98,9 @@ func commitsByMembers(s *session) {
 		s.do(label, m.commitRequest(t, 0, offset))
 		s.do("after "+label, fetchOffsets(group, partitionsOf(t, 0)))
 	}
-	a, b, outsider := s.member(group, "a"), s.member(group, "b"), s.member(group, "outsider")
+	a := s.member(group, "a")
+	b := s.member(group, "b")
+	outsider := s.member(group, "outsider")
 	a.join("a joins")
 	commit("awaiting the assignment", a)
 	a.sync("a assigns", a)
@@ -112,7 +122,9 @@ func commitsByMembers(s *session) {
 }
 
 func deleteOffsets(s *session) {
-	read, unread, group := s.topic("read", 2), s.topic("unread", 1), s.name("g")
+	read := s.topic("read", 2)
+	unread := s.topic("unread", 1)
+	group := s.name("g")
 	remove := func(label, group string, t topic, partitions ...int32) {
 		asked := kmsg.OffsetDeleteRequestTopic{Topic: t.name}
 		for _, partition := range partitions {
@@ -125,7 +137,8 @@ func deleteOffsets(s *session) {
 	remove("empty group id", "", read, 0)
 
 	consumer := s.member(group, "consumer")
-	consumer.protocolType, consumer.metadata = "consumer", (&kmsg.ConsumerMemberMetadata{Topics: []string{read.name}}).AppendTo(nil)
+	consumer.protocolType = "consumer"
+	consumer.metadata = (&kmsg.ConsumerMemberMetadata{Topics: []string{read.name}}).AppendTo(nil)
 	consumer.found()
 	s.quietly(consumer.commitRequest(read, 0, 1))
 	s.quietly(consumer.commitRequest(unread, 0, 2))

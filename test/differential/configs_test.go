@@ -10,7 +10,10 @@ var configScenarios = []scenario{
 	{name: "describe configs", apis: about(kmsg.DescribeConfigs), run: describeConfigsScenario},
 	{name: "alter configs", apis: about(kmsg.AlterConfigs), run: alterConfigsScenario},
 	{name: "alter configs incrementally", apis: about(kmsg.IncrementalAlterConfigs), run: alterIncrementallyScenario},
-	{name: "broker configs", apis: about(kmsg.IncrementalAlterConfigs, kmsg.AlterConfigs), run: brokerConfigs, alone: true},
+	{
+		name: "broker configs", apis: about(kmsg.IncrementalAlterConfigs, kmsg.AlterConfigs), run: brokerConfigs,
+		alone: true,
+	},
 	{name: "list config resources", apis: about(kmsg.ListConfigResources), run: listConfigResources},
 }
 
@@ -30,7 +33,11 @@ var (
 )
 
 func describeConfigs(r resource, names ...string) *kmsg.DescribeConfigsRequest {
-	return &kmsg.DescribeConfigsRequest{Resources: []kmsg.DescribeConfigsRequestResource{{ResourceType: r.kind, ResourceName: r.name, ConfigNames: names}}}
+	return &kmsg.DescribeConfigsRequest{
+		Resources: []kmsg.DescribeConfigsRequestResource{
+			{ResourceType: r.kind, ResourceName: r.name, ConfigNames: names},
+		},
+	}
 }
 
 func withSynonyms(req *kmsg.DescribeConfigsRequest) *kmsg.DescribeConfigsRequest {
@@ -42,7 +49,9 @@ func withSynonyms(req *kmsg.DescribeConfigsRequest) *kmsg.DescribeConfigsRequest
 func alterConfigs(r resource, settings ...string) *kmsg.AlterConfigsRequest {
 	altered := kmsg.AlterConfigsRequestResource{ResourceType: r.kind, ResourceName: r.name}
 	for pair := range slices.Chunk(settings, 2) {
-		altered.Configs = append(altered.Configs, kmsg.AlterConfigsRequestResourceConfig{Name: pair[0], Value: &pair[1]})
+		altered.Configs = append(altered.Configs, kmsg.AlterConfigsRequestResourceConfig{
+			Name: pair[0], Value: &pair[1],
+		})
 	}
 	return &kmsg.AlterConfigsRequest{Resources: []kmsg.AlterConfigsRequestResource{altered}}
 }
@@ -64,7 +73,11 @@ func subtract(name, value string) edit {
 }
 
 func alterIncrementally(r resource, edits ...edit) *kmsg.IncrementalAlterConfigsRequest {
-	return &kmsg.IncrementalAlterConfigsRequest{Resources: []kmsg.IncrementalAlterConfigsRequestResource{{ResourceType: r.kind, ResourceName: r.name, Configs: edits}}}
+	return &kmsg.IncrementalAlterConfigsRequest{
+		Resources: []kmsg.IncrementalAlterConfigsRequestResource{
+			{ResourceType: r.kind, ResourceName: r.name, Configs: edits},
+		},
+	}
 }
 
 func describeConfigsScenario(s *session) {
@@ -72,14 +85,16 @@ func describeConfigsScenario(s *session) {
 	s.do("whole topic", withSynonyms(describeConfigs(t)))
 	s.do("chosen names", describeConfigs(t, "retention.ms", "segment.bytes", "no.such.setting"))
 	s.do("empty list of names", describeConfigs(t, []string{}...))
-	s.do("internal topic", describeConfigs(topicResource(offsetsTopic), "cleanup.policy", "segment.bytes", "compression.type"))
+	s.do("internal topic",
+		describeConfigs(topicResource(offsetsTopic), "cleanup.policy", "segment.bytes", "compression.type"))
 
 	documented := describeConfigs(t, "retention.ms")
 	documented.IncludeDocumentation = true
 	s.do("documentation", documented)
 
 	s.do("broker", withSynonyms(describeConfigs(thisBroker, "num.partitions", "message.max.bytes", "log.retention.ms",
-		"log.retention.hours", "log.cleanup.policy", "log.segment.bytes", "auto.create.topics.enable", "delete.topic.enable",
+		"log.retention.hours", "log.cleanup.policy", "log.segment.bytes", "auto.create.topics.enable",
+		"delete.topic.enable",
 		"group.min.session.timeout.ms", "offsets.retention.minutes", "compression.type", "ssl.key.password")))
 	s.do("cluster defaults", describeConfigs(allBrokers, "message.max.bytes"))
 	s.do("unknown topic", describeConfigs(topicResource(s.missing().name)))
@@ -118,10 +133,12 @@ func alterIncrementallyScenario(s *session) {
 	t := topicResource(topic.name)
 	step := func(label string, req *kmsg.IncrementalAlterConfigsRequest) {
 		s.do(label, req)
-		s.do("after "+label, describeConfigs(t, "retention.ms", "cleanup.policy", "min.cleanable.dirty.ratio", "preallocate"))
+		s.do("after "+label,
+			describeConfigs(t, "retention.ms", "cleanup.policy", "min.cleanable.dirty.ratio", "preallocate"))
 	}
 	step("set", alterIncrementally(t, set("retention.ms", "86400000"), set("min.cleanable.dirty.ratio", "0.25")))
-	step("loose spelling", alterIncrementally(t, set("retention.ms", " 172800000 "), set("preallocate", "FALSE"), set("min.cleanable.dirty.ratio", "1")))
+	step("loose spelling", alterIncrementally(t, set("retention.ms", " 172800000 "), set("preallocate", "FALSE"),
+		set("min.cleanable.dirty.ratio", "1")))
 	step("append to a default", alterIncrementally(t, appendTo("cleanup.policy", "compact")))
 	step("append what is there", alterIncrementally(t, appendTo("cleanup.policy", "compact")))
 	step("subtract", alterIncrementally(t, subtract("cleanup.policy", "delete")))
@@ -179,6 +196,7 @@ func listConfigResources(s *session) {
 	list("every kind")
 	list("topics", int8(kmsg.ConfigResourceTypeTopic))
 	list("brokers", int8(kmsg.ConfigResourceTypeBroker))
-	list("groups and client metrics", int8(kmsg.ConfigResourceTypeGroupConfig), int8(kmsg.ConfigResourceTypeClientMetrics))
+	list("groups and client metrics",
+		int8(kmsg.ConfigResourceTypeGroupConfig), int8(kmsg.ConfigResourceTypeClientMetrics))
 	list("unknown kind", 99)
 }

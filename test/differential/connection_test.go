@@ -150,7 +150,8 @@ func pipelining(s *session) {
 	requests := []kmsg.Request{
 		produce(t, 0, records(1).bytes()), produce(t, 0, records(2).bytes()), listOffsets(t, latest, 0),
 		parked, produce(t, 1, records(3).bytes()), // the fetch must time out before this is appended
-		unanswered, leaderOnly, produce(t, 0, []byte("not a batch")), produce(t, 0, records(6).bytes()), fetch(from(t, 0, 0)),
+		unanswered, leaderOnly, produce(t, 0, []byte("not a batch")), produce(t, 0, records(6).bytes()),
+		fetch(from(t, 0, 0)),
 	}
 	var frames []byte
 	var receive []func()

@@ -22,7 +22,9 @@ type consumer struct {
 }
 
 func (s *session) consumer(group, id string, topics ...topic) *consumer {
-	c := &consumer{s: s, group: group, id: id, topics: []string{}, assigned: []kmsg.ConsumerGroupHeartbeatRequestTopic{}}
+	c := &consumer{
+		s: s, group: group, id: id, topics: []string{}, assigned: []kmsg.ConsumerGroupHeartbeatRequestTopic{},
+	}
 	for _, t := range topics {
 		c.topics = append(c.topics, t.name)
 	}
@@ -32,7 +34,9 @@ func (s *session) consumer(group, id string, topics ...topic) *consumer {
 
 // request is a heartbeat that says nothing new, and then whatever the changes make of it.
 func (c *consumer) request(changes ...func(*beatRequest)) *beatRequest {
-	req := &beatRequest{Group: c.group, MemberID: c.id, InstanceID: c.instance, MemberEpoch: c.epoch, RebalanceTimeoutMillis: -1}
+	req := &beatRequest{
+		Group: c.group, MemberID: c.id, InstanceID: c.instance, MemberEpoch: c.epoch, RebalanceTimeoutMillis: -1,
+	}
 	for _, change := range changes {
 		change(req)
 	}
@@ -57,10 +61,12 @@ func (c *consumer) hear(reply kmsg.Response) {
 	}
 }
 
-// awaitTopics heartbeats until c has partitions of so many topics. Kafka resolves regular expressions in the background.
+// awaitTopics heartbeats until c has partitions of so many topics.
+// Kafka resolves regular expressions in the background.
 func (c *consumer) awaitTopics(count int) {
 	testutil.Eventually(c.s.t, func() error {
-		if c.hear(c.s.quietly(c.request(c.owning))); len(c.assigned) != count {
+		c.hear(c.s.quietly(c.request(c.owning)))
+		if len(c.assigned) != count {
 			return fmt.Errorf("%s has %v from %s, want %d topics", c.id, c.assigned, c.s.side.addr, count)
 		}
 		return nil
@@ -70,7 +76,9 @@ func (c *consumer) awaitTopics(count int) {
 func (c *consumer) owning(req *beatRequest) { req.Topics = c.assigned }
 
 func (c *consumer) inFull(req *beatRequest) {
-	req.RebalanceTimeoutMillis, req.SubscribedTopicNames, req.Topics = longTimeoutMillis, c.topics, c.assigned
+	req.RebalanceTimeoutMillis = longTimeoutMillis
+	req.SubscribedTopicNames = c.topics
+	req.Topics = c.assigned
 }
 
 func (c *consumer) joining(req *beatRequest) {
@@ -101,7 +109,8 @@ func describeConsumers(groups ...string) *kmsg.ConsumerGroupDescribeRequest {
 
 func (s *session) awaitConsumers(group string, members int) {
 	testutil.Eventually(s.t, func() error {
-		if got := s.quietly(describeConsumers(group)).(*kmsg.ConsumerGroupDescribeResponse).Groups[0]; len(got.Members) != members {
+		if got := s.quietly(describeConsumers(group)).(*kmsg.ConsumerGroupDescribeResponse).Groups[0]; len(
+			got.Members) != members {
 			return fmt.Errorf("group %s at %s has %d members, want %d", group, s.side.addr, len(got.Members), members)
 		}
 		return nil

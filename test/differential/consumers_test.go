@@ -18,7 +18,9 @@ var consumerScenarios = []scenario{
 }
 
 func consumersHandOver(s *session) {
-	t, u, group := s.topic("t", 3), s.topic("u", 2), s.name("g")
+	t := s.topic("t", 3)
+	u := s.topic("u", 2)
+	group := s.name("g")
 	a, b := s.consumer(group, "a", t), s.consumer(group, "b", t)
 	a.beat("a joins", a.joining, func(req *beatRequest) { req.RackID = new("rack") })
 	a.beat("a acknowledges", a.owning)
@@ -61,7 +63,9 @@ func staticConsumers(s *session) {
 		c.instance = &instance
 		return c
 	}
-	a, b, successor := static("a", "first"), static("b", "second"), static("c", "first")
+	a := static("a", "first")
+	b := static("b", "second")
+	successor := static("c", "first")
 	a.beat("a joins", a.joining, withAssignor("range"))
 	b.beat("b joins", b.joining, withAssignor("range"))
 	a.beat("a must give up its last partitions")
@@ -80,9 +84,12 @@ func staticConsumers(s *session) {
 	b.beat("b notices nothing")
 	s.do("replaced", describeConsumers(group))
 
-	s.do("an operator removes an instance", &kmsg.LeaveGroupRequest{Group: group, Members: []kmsg.LeaveGroupRequestMember{
-		{InstanceID: new("second")}, {InstanceID: new("third")}, {InstanceID: new("first"), MemberID: "a"}, {MemberID: "stranger"},
-	}})
+	s.do("an operator removes an instance", &kmsg.LeaveGroupRequest{
+		Group: group, Members: []kmsg.LeaveGroupRequestMember{
+			{InstanceID: new("second")}, {InstanceID: new("third")}, {InstanceID: new("first"), MemberID: "a"},
+			{MemberID: "stranger"},
+		},
+	})
 	b.beat("b is gone")
 	successor.beat("the successor gets everything")
 	successor.beat("the successor leaves for good", withEpoch(-1))
@@ -135,7 +142,9 @@ func badHeartbeats(s *session) {
 	nameless.beat("a join without a member id", nameless.joining)
 
 	// A member that holds on to partitions is removed after its rebalance timeout.
-	a.beat("a drops its topic", func(req *beatRequest) { req.SubscribedTopicNames, req.RebalanceTimeoutMillis = []string{}, 50 })
+	a.beat("a drops its topic", func(req *beatRequest) {
+		req.SubscribedTopicNames, req.RebalanceTimeoutMillis = []string{}, 50
+	})
 	s.awaitConsumers(group, 0)
 	a.beat("a is too late", a.owning)
 }
@@ -147,9 +156,13 @@ func consumersFollowTopics(s *session) {
 	t := s.topic("t", 2)
 	a.beat("created")
 	// To a multiple, Partita would withhold the new partitions until their fences are sealed, a moment later.
-	s.do("grow", &kmsg.CreatePartitionsRequest{TimeoutMillis: longTimeoutMillis, Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: t.name, Count: 3}}})
+	s.do("grow", &kmsg.CreatePartitionsRequest{
+		TimeoutMillis: longTimeoutMillis, Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: t.name, Count: 3}},
+	})
 	a.beat("grown", a.owning)
-	s.do("delete", &kmsg.DeleteTopicsRequest{TimeoutMillis: longTimeoutMillis, Topics: []kmsg.DeleteTopicsRequestTopic{{Topic: &t.name}}})
+	s.do("delete", &kmsg.DeleteTopicsRequest{
+		TimeoutMillis: longTimeoutMillis, Topics: []kmsg.DeleteTopicsRequestTopic{{Topic: &t.name}},
+	})
 	a.beat("deleted", a.owning)
 	s.do("revoking a deleted topic", describeConsumers(group))
 	a.beat("a lets go", a.owning)
@@ -172,7 +185,9 @@ func consumersByRegex(s *session) {
 }
 
 func commitsByConsumers(s *session) {
-	t, u, group := s.topic("t", 1), s.topic("u", 1), s.name("g")
+	t := s.topic("t", 1)
+	u := s.topic("u", 1)
+	group := s.name("g")
 	a := s.consumer(group, "a", t)
 	a.beat("a joins", a.joining)
 	first := a.classic()

@@ -38,8 +38,10 @@ func (sc scenario) title(versions map[kmsg.Key]int16) string {
 
 func about(apis ...kmsg.Key) []kmsg.Key { return apis }
 
-var scenarios = slices.Concat(connectionScenarios, loginScenarios, aclsOffScenarios, clusterScenarios, replicaScenarios, topicScenarios, configScenarios,
-	produceScenarios, fetchScenarios, offsetScenarios, randomScenarios(), membershipScenarios, commitScenarios, consumerScenarios, isolationScenarios,
+var scenarios = slices.Concat(connectionScenarios, loginScenarios, aclsOffScenarios, clusterScenarios, replicaScenarios,
+	topicScenarios, configScenarios,
+	produceScenarios, fetchScenarios, offsetScenarios, randomScenarios(), membershipScenarios, commitScenarios,
+	consumerScenarios, isolationScenarios,
 	quotaScenarios, transactionScenarios, codecScenarios, storedScenarios)
 
 // sharedSettings shorten the waits that scenarios must sit through.
@@ -160,7 +162,8 @@ func (c *comparison) checkKnownOccur(t *testing.T) {
 	for _, k := range known {
 		for _, pattern := range k.patterns {
 			if !c.seen[pattern] {
-				t.Errorf("%q no longer shows as %s: remove that from the list, and update docs/compatibility.md", k.name, pattern)
+				t.Errorf("%q no longer shows as %s: remove that from the list, and update docs/compatibility.md",
+					k.name, pattern)
 			}
 		}
 	}

@@ -27,7 +27,9 @@ type position struct {
 
 func from(t topic, partition int32, offset int64) position {
 	p := position{t, kmsg.NewFetchRequestTopicPartition()}
-	p.Partition, p.FetchOffset, p.PartitionMaxBytes = partition, offset, 1<<20
+	p.Partition = partition
+	p.FetchOffset = offset
+	p.PartitionMaxBytes = 1 << 20
 	return p
 }
 
@@ -114,7 +116,8 @@ func fetchLimits(s *session) {
 	s.fill(u, 0, 1)
 	s.do("partition limit of two batches", fetch(from(t, 1, 0).upTo(2*size)))
 	s.do("partition limit inside a batch", fetch(from(t, 1, 0).upTo(2*size-1)))
-	s.do("first batch past the partition limit", fetch(from(t, 0, 0).upTo(1), from(t, 1, 0).upTo(1), from(t, 2, 0).upTo(1)))
+	s.do("first batch past the partition limit",
+		fetch(from(t, 0, 0).upTo(1), from(t, 1, 0).upTo(1), from(t, 2, 0).upTo(1)))
 	s.do("partition limit of zero", fetch(from(t, 1, 0).upTo(0), from(t, 2, 0).upTo(0)))
 	s.do("first batch past the request limit", atMost(1, fetch(from(t, 0, 0), from(t, 1, 0), from(t, 2, 0))))
 	s.do("request limit of zero", atMost(0, fetch(from(t, 1, 0), from(t, 2, 0))))

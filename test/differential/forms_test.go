@@ -228,7 +228,9 @@ func lz4Forms(payload []byte) []form {
 			return w
 		})
 	}
-	good, usual, linked := frame(payload), lz4Header(lz4Usual, lz4Blocks64K), lz4Header(lz4Version1, lz4Blocks64K)
+	good := frame(payload)
+	usual := lz4Header(lz4Usual, lz4Blocks64K)
+	linked := lz4Header(lz4Version1, lz4Blocks64K)
 	blocks := good[len(usual):]
 	sized := func(size int) []byte {
 		return lz4Header(le.AppendUint64([]byte{lz4Usual | lz4Sized, lz4Blocks64K}, uint64(size))...)

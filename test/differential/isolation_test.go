@@ -9,13 +9,16 @@ import (
 var isolationScenarios = []scenario{
 	{name: "transactional writes", apis: about(kmsg.Produce, kmsg.DescribeProducers), run: transactionalWrites},
 	{name: "read committed", apis: about(kmsg.Fetch, kmsg.ListOffsets), run: readCommitted},
-	// Beside requests of later versions, Kafka sometimes gives an early version their code for a partition that was not added.
+	// Beside requests of later versions, Kafka sometimes gives an early version their code for a
+	// partition that was not added.
 	{name: "transactional offsets", apis: about(kmsg.TxnOffsetCommit), run: transactionalOffsets, alone: true},
 	{name: "transactional offsets of members", apis: about(kmsg.TxnOffsetCommit), run: transactionalOffsetsOfMembers},
 }
 
 func describeProducers(name string, partitions ...int32) *kmsg.DescribeProducersRequest {
-	return &kmsg.DescribeProducersRequest{Topics: []kmsg.DescribeProducersRequestTopic{{Topic: name, Partitions: partitions}}}
+	return &kmsg.DescribeProducersRequest{
+		Topics: []kmsg.DescribeProducersRequestTopic{{Topic: name, Partitions: partitions}},
+	}
 }
 
 func transactionalWrites(s *session) {
@@ -102,9 +105,11 @@ func (w *writer) commitRequest(m *member, t topic, partition int32, offset int64
 	return &kmsg.TxnOffsetCommitRequest{
 		TransactionalID: w.id, ProducerID: w.producer, ProducerEpoch: w.epoch,
 		Group: m.group, Generation: m.generation, MemberID: m.id, InstanceID: m.instance,
-		Topics: []kmsg.TxnOffsetCommitRequestTopic{{Topic: t.name, TopicID: t.id, Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{
-			{Partition: partition, Offset: offset, LeaderEpoch: 3, Metadata: new("note")},
-		}}},
+		Topics: []kmsg.TxnOffsetCommitRequestTopic{
+			{Topic: t.name, TopicID: t.id, Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{
+				{Partition: partition, Offset: offset, LeaderEpoch: 3, Metadata: new("note")},
+			}},
+		},
 	}
 }
 
@@ -113,7 +118,9 @@ func transactionalOffsets(s *session) {
 	w, m := s.writer("txn", s.since(kmsg.TxnOffsetCommit, 5)), s.member(group, "none")
 	look := func(label string) {
 		s.do(label, fetchOffsets(group, partitionsOf(t, 0, 1, 2)))
-		for _, stable := range []*kmsg.OffsetFetchRequest{fetchOffsets(group, partitionsOf(t, 0, 1, 2)), fetchOffsets(group)} {
+		for _, stable := range []*kmsg.OffsetFetchRequest{
+			fetchOffsets(group, partitionsOf(t, 0, 1, 2)), fetchOffsets(group),
+		} {
 			stable.RequireStable = true
 			s.do(label+", stable", stable)
 		}
@@ -172,7 +179,8 @@ func transactionalOffsetsOfMembers(s *session) {
 		s.do(kind+", stale", w.commitRequest(m.but(stale), t, 0, 3))
 		s.do(kind+", ahead", w.commitRequest(m.but(func(m *member) { m.generation++ }), t, 0, 4))
 		s.do(kind+", without a generation", w.commitRequest(m.but(func(m *member) { m.generation = -1 }), t, 0, 5))
-		s.do(kind+", anonymous", w.commitRequest(m.but(func(m *member) { m.id, m.generation, m.instance = "", -1, nil }), t, 0, 6))
+		s.do(kind+", anonymous",
+			w.commitRequest(m.but(func(m *member) { m.id, m.generation, m.instance = "", -1, nil }), t, 0, 6))
 	}
 	try("no such group", s.member(s.name("unknown"), "a").but(func(m *member) { m.id, m.generation = "a", 2 }))
 	static := s.member(s.name("static"), "a")

@@ -13,7 +13,8 @@ var known = []knownDifference{
 		`ApiVersions "…" .ApiKeys[…]: Kafka {…}, Partita absent`,
 		`ApiVersions "…" .…Features[eligible.leader.replicas.version]: Kafka {…}, Partita absent`,
 		`ApiVersions "…" .SupportedFeatures[group.version].MinVersion: Kafka 0, Partita 1`,
-		`ApiVersions "…" .SupportedFeatures[group.version]: Kafka absent, Partita {…}`, // version 3 cannot show a minimum of 0
+		// Version 3 cannot show a minimum of 0.
+		`ApiVersions "…" .SupportedFeatures[group.version]: Kafka absent, Partita {…}`,
 		`ApiVersions "…" .…Features[kraft.version]: Kafka {…}, Partita absent`,
 		`ApiVersions "…" .…Features[share.version]: Kafka {…}, Partita absent`,
 		`ApiVersions "…" .…Features[streams.version]: Kafka {…}, Partita absent`,
@@ -23,7 +24,8 @@ var known = []knownDifference{
 		`ApiVersions "…" .SupportedFeatures[metadata.version].MinVersion: Kafka 7, Partita 33`,
 	}},
 	{"One protocol at a time", []string{
-		`JoinGroup "a classic consumer beside one of the consumer protocol" .ErrorCode: Kafka MEMBER_ID_REQUIRED, Partita INCONSISTENT_GROUP_PROTOCOL`,
+		`JoinGroup "a classic consumer beside one of the consumer protocol" .ErrorCode: ` +
+			`Kafka MEMBER_ID_REQUIRED, Partita INCONSISTENT_GROUP_PROTOCOL`,
 		`JoinGroup "a classic consumer beside one of the consumer protocol" .MemberID: Kafka member-2, Partita ""`,
 	}},
 	{"Waiting for markers", []string{
@@ -79,7 +81,8 @@ var known = []knownDifference{
 	}},
 	{"Source of min.insync.replicas", []string{
 		`CreateTopics "…" .….Configs[min.insync.replicas].Source: Kafka 3, Partita 5`,
-		`DescribeConfigs "…" .….Configs[min.insync.replicas].…Source: Kafka DYNAMIC_DEFAULT_BROKER_CONFIG, Partita DEFAULT_CONFIG`,
+		`DescribeConfigs "…" .….Configs[min.insync.replicas].…Source: ` +
+			`Kafka DYNAMIC_DEFAULT_BROKER_CONFIG, Partita DEFAULT_CONFIG`,
 		`DescribeConfigs "…" .….Configs[min.insync.replicas].ConfigSynonyms…#2…, Partita absent`,
 	}},
 	{"Broker settings without effect are read-only", []string{
@@ -87,7 +90,8 @@ var known = []knownDifference{
 	}},
 	{"Voters", []string{
 		`DescribeQuorum "the metadata log" .Nodes[0].Listeners: Kafka {…}, Partita null`,
-		`DescribeQuorum "the metadata log" .….CurrentVoters[0].ReplicaDirectoryID: Kafka [0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0], Partita […]`,
+		`DescribeQuorum "the metadata log" .….CurrentVoters[0].ReplicaDirectoryID: ` +
+			`Kafka [0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0], Partita […]`,
 	}},
 	{"Logging in again", []string{
 		`SASLHandshake "again as …: handshake" .ErrorCode: Kafka ILLEGAL_SASL_STATE, Partita NONE`,
@@ -99,7 +103,8 @@ var known = []knownDifference{
 		`Metadata "a request in place of the login" : Kafka {…ILLEGAL_SASL_STATE…}, Partita connection closed`,
 	}},
 	{"Both credentials at once", []string{
-		`AlterUserSCRAMCredentials "both mechanisms at once" .Results[c].ErrorCode: Kafka DUPLICATE_RESOURCE, Partita NONE`,
+		`AlterUserSCRAMCredentials "both mechanisms at once" .Results[c].ErrorCode: ` +
+			`Kafka DUPLICATE_RESOURCE, Partita NONE`,
 	}},
 	{"Only byte rates are quotas", []string{
 		`AlterClientQuotas "other kinds" .….ErrorCode: Kafka NONE, Partita INVALID_REQUEST`,
@@ -121,7 +126,8 @@ var known = []knownDifference{
 		`Fetch "stored …" ConsumerGroupPartitionMetadata{…}: Kafka {… value=tombstone}, Partita absent`,
 		`Fetch "stored an empty group" ConsumerGroupMetadata{…}.value.MetadataHash: Kafka absent, Partita set`,
 		`Fetch "stored an open transaction" ….value.ClientTransactionVersion: Kafka 2, Partita absent`,
-		`Fetch "stored a producer that asked for a new epoch" ….value.ClientTransactionVersion: Kafka 2, Partita absent`,
+		`Fetch "stored a producer that asked for a new epoch" ….value.ClientTransactionVersion: ` +
+			`Kafka 2, Partita absent`,
 		`Fetch "stored a successor" ….value.ClientTransactionVersion: Kafka 2, Partita absent`,
 	}},
 	{"No broker loggers", []string{

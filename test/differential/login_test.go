@@ -15,7 +15,9 @@ import (
 
 const saslListener = "SASL_PLAINTEXT"
 
-var sharedSecurity = broker.Security{Protocols: []string{saslListener}, Users: map[string]string{"alice": "alice-secret", "bob": "bob-secret"}}
+var sharedSecurity = broker.Security{
+	Protocols: []string{saslListener}, Users: map[string]string{"alice": "alice-secret", "bob": "bob-secret"},
+}
 
 var loginScenarios = []scenario{
 	{name: "handshakes", apis: about(kmsg.SASLHandshake), run: handshakes},
@@ -30,7 +32,9 @@ func handshake(mechanism string) *kmsg.SASLHandshakeRequest {
 
 func mechanisms(user, password string) []sasl.Mechanism {
 	salted := scram.Auth{User: user, Pass: password}
-	return []sasl.Mechanism{plain.Auth{User: user, Pass: password}.AsMechanism(), salted.AsSha256Mechanism(), salted.AsSha512Mechanism()}
+	return []sasl.Mechanism{
+		plain.Auth{User: user, Pass: password}.AsMechanism(), salted.AsSha256Mechanism(), salted.AsSha512Mechanism(),
+	}
 }
 
 // logIn adds the handshake and the last reply to the transcript. How soon an unknown user is refused is not compared.
@@ -44,7 +48,8 @@ func (c *conn) logIn(label string, mechanism sasl.Mechanism) {
 			c.s.transcript[len(c.s.transcript)-1].reply.add(".text", leaf(*resp.ErrorMessage)) // clients show it
 			return
 		}
-		if done, message, err = client.Challenge(resp.SASLAuthBytes); !done {
+		done, message, err = client.Challenge(resp.SASLAuthBytes)
+		if !done {
 			c.s.transcript = c.s.transcript[:len(c.s.transcript)-1]
 		}
 		testutil.Must(c.s.t, err)
@@ -86,7 +91,10 @@ func logins(s *session) {
 		c.logIn("refused by "+mechanism.Name(), mechanism)
 		c.do("after a refusal", metadata("not/a/topic"))
 	}
-	for _, message := range []string{"", "alice", "\x00alice\x00", "bob\x00alice\x00alice-secret", "alice\x00alice\x00alice-secret", "n,,n=alice", "n,a=bob,n=alice,r=nonce"} {
+	for _, message := range []string{
+		"", "alice", "\x00alice\x00", "bob\x00alice\x00alice-secret", "alice\x00alice\x00alice-secret", "n,,n=alice",
+		"n,a=bob,n=alice,r=nonce",
+	} {
 		for _, name := range []string{"PLAIN", "SCRAM-SHA-256"} {
 			c := s.dialSASL()
 			c.quietly(handshake(name))
@@ -112,7 +120,10 @@ type (
 
 func users(s *session) {
 	upsert := func(name string, mechanism int8, iterations int32) upsertion {
-		return upsertion{Name: name, Mechanism: mechanism, Iterations: iterations, Salt: []byte("salt"), SaltedPassword: bytes.Repeat([]byte{1}, 32*max(int(mechanism), 1))}
+		return upsertion{
+			Name: name, Mechanism: mechanism, Iterations: iterations, Salt: []byte("salt"),
+			SaltedPassword: bytes.Repeat([]byte{1}, 32*max(int(mechanism), 1)),
+		}
 	}
 	alter := func(label string, deletions []deletion, upsertions ...upsertion) {
 		s.do(label, &kmsg.AlterUserSCRAMCredentialsRequest{Deletions: deletions, Upsertions: upsertions})
@@ -125,7 +136,9 @@ func users(s *session) {
 		}
 		s.do(label, req)
 	}
-	a, b, c := s.name("a"), s.name("b"), s.name("c")
+	a := s.name("a")
+	b := s.name("b")
+	c := s.name("c")
 	alter("nothing", nil)
 	alter("good and bad", nil, upsert(a, 1, 4096), upsert(b, 2, 16384), upsert(c, 3, 4096),
 		upsert(s.name("few"), 1, 4095), upsert(s.name("many"), 1, 16385), upsert(s.name("none"), 0, 4096))

@@ -89,13 +89,17 @@ func (m *member) syncRequest(assigned ...*member) *kmsg.SyncGroupRequest {
 func (m *member) sync(label string, assigned ...*member) { m.do(label, m.syncRequest(assigned...)) }
 
 func (m *member) heartbeat(label string) {
-	m.do(label, &kmsg.HeartbeatRequest{Group: m.group, Generation: m.generation, MemberID: m.id, InstanceID: m.instance})
+	m.do(label, &kmsg.HeartbeatRequest{
+		Group: m.group, Generation: m.generation, MemberID: m.id, InstanceID: m.instance,
+	})
 }
 
 func (m *member) leave(label string, others ...*member) {
 	req := &kmsg.LeaveGroupRequest{Group: m.group, MemberID: m.id}
 	for _, leaver := range append([]*member{m}, others...) {
-		req.Members = append(req.Members, kmsg.LeaveGroupRequestMember{MemberID: leaver.id, InstanceID: leaver.instance})
+		req.Members = append(req.Members, kmsg.LeaveGroupRequestMember{
+			MemberID: leaver.id, InstanceID: leaver.instance,
+		})
 	}
 	m.do(label, req)
 }

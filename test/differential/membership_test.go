@@ -221,7 +221,9 @@ func groupTimeouts(s *session) {
 }
 
 func groupAdmin(s *session) {
-	group, simple, t := s.name("g"), s.name("simple"), s.topic("t", 1)
+	group := s.name("g")
+	simple := s.name("simple")
+	t := s.topic("t", 1)
 	look := func(label string) {
 		s.do(label, describeGroups(group))
 		s.do(label, &kmsg.ListGroupsRequest{})
@@ -237,7 +239,9 @@ func groupAdmin(s *session) {
 	look("awaiting the assignment")
 	a.sync("a assigns", a)
 	look("stable")
-	s.do("authorised operations", &kmsg.DescribeGroupsRequest{Groups: []string{group, s.name("unknown")}, IncludeAuthorizedOperations: true})
+	s.do("authorised operations", &kmsg.DescribeGroupsRequest{
+		Groups: []string{group, s.name("unknown")}, IncludeAuthorizedOperations: true,
+	})
 	remove("in use", group)
 
 	s.do("commit without a group", s.member(simple, "none").commitRequest(t, 0, 1))

@@ -48,20 +48,27 @@ func aclScenarios(t *testing.T, served versionRanges) []scenario {
 	needs := documentedNeeds(t)
 	for _, key := range slices.Sorted(maps.Keys(served)) {
 		if own := needs[strings.ToLower(key.Name())]; len(own) > 0 {
-			all = append(all, scenario{name: "needs of " + key.Name(), run: func(s *session) { checkNeeds(s, key, served, own) }})
+			all = append(all, scenario{
+				name: "needs of " + key.Name(), run: func(s *session) { checkNeeds(s, key, served, own) },
+			})
 		}
 	}
 	return all
 }
 
-// checkNeeds compares the refusals, at every version, of a user who may do everything but one needed thing. Then it tries just the needs.
+// checkNeeds compares the refusals, at every version, of a user who may do everything but one needed thing.
+// Then it tries just the needs.
 func checkNeeds(s *session, key kmsg.Key, served versionRanges, needs []need) {
 	p := newProbe(s, key)
-	names := map[kmsg.ACLResourceType]string{onTopic: p.topic.name, onGroup: p.topic.name, onTransaction: p.topic.name, onCluster: clusterName}
+	names := map[kmsg.ACLResourceType]string{
+		onTopic: p.topic.name, onGroup: p.topic.name, onTransaction: p.topic.name, onCluster: clusterName,
+	}
 	var exact []binding
 	for _, n := range needs {
 		exact = append(exact, allow(n.op, n.on, names[n.on]))
-		bindings := []binding{deny(n.op, n.on, names[n.on]), deny(kmsg.ACLOperationClusterAction, onCluster, clusterName)}
+		bindings := []binding{
+			deny(n.op, n.on, names[n.on]), deny(kmsg.ACLOperationClusterAction, onCluster, clusterName),
+		}
 		for on, name := range names {
 			if on != onCluster || n.on == onCluster { // an ACL on the cluster can stand in for some others
 				bindings = append(bindings, allow(kmsg.ACLOperationAll, on, name))
@@ -82,7 +89,8 @@ func checkNeeds(s *session, key kmsg.Key, served versionRanges, needs []need) {
 	}
 	c := s.user("exact", exact...)
 	for _, n := range needs {
-		if got := s.normaliser.reply(c.quietly(p.request(key, n.on))).String(); denial.MatchString(got) || refuses(key, n, got) {
+		if got := s.normaliser.reply(c.quietly(p.request(key, n.on))).String(); denial.MatchString(got) ||
+			refuses(key, n, got) {
 			s.t.Errorf("with every need allowed, %s answers %s", s.side.addr, got)
 		}
 	}
@@ -105,7 +113,10 @@ type probe struct {
 
 func newProbe(s *session, key kmsg.Key) probe {
 	t := s.topic("t", 1)
-	p := probe{t, &member{conn: s.conn, group: t.name, generation: -1}, &writer{s: s, id: t.name, sequences: map[int32]int32{}}}
+	p := probe{
+		t, &member{conn: s.conn, group: t.name, generation: -1},
+		&writer{s: s, id: t.name, sequences: map[int32]int32{}},
+	}
 	switch key {
 	case kmsg.ListGroups, kmsg.OffsetDelete:
 		s.quietly(p.member.commitRequest(t, 0, 1))
@@ -122,42 +133,84 @@ func newProbe(s *session, key kmsg.Key) probe {
 
 // request names, where it has to choose, a resource of that type.
 func (p probe) request(key kmsg.Key, on kmsg.ACLResourceType) kmsg.Request {
-	t, name, first := p.topic, p.topic.name, []int32{0}
+	t := p.topic
+	name := p.topic.name
+	first := []int32{0}
 	configured := map[kmsg.ACLResourceType]resource{
-		onTopic: topicResource(name), onGroup: {kmsg.ConfigResourceTypeGroupConfig, name}, onCluster: {kmsg.ConfigResourceTypeBroker, "1"},
+		onTopic: topicResource(name), onGroup: {kmsg.ConfigResourceTypeGroupConfig, name},
+		onCluster: {kmsg.ConfigResourceTypeBroker, "1"},
 	}[on]
 	keyType := map[kmsg.ACLResourceType]int8{onGroup: groupKey, onTransaction: transactionKey}[on]
 	joiner := p.member.s.consumer(name, "member", t)
 	for _, req := range []kmsg.Request{
 		produce(t, 0, records(1).by(1, 0, 0).with(func(b *batch) { b.Attributes |= raw.Transactional }).bytes()),
-		fetch(from(t, 0, 0)), listOffsets(t, -1, 0), metadata(name), findCoordinator(keyType, name), describeProducers(name, 0),
-		p.member.commitRequest(t, 0, 1), fetchOffsets(name, partitionsOf(t, 0)), describeGroups(name), describeConsumers(name),
-		joiner.request(joiner.joining), p.writer.initRequest(60_000), p.writer.addRequest(t, 0), p.writer.endRequest(true),
+		fetch(from(t, 0, 0)), listOffsets(t, -1, 0), metadata(name), findCoordinator(keyType, name),
+		describeProducers(name, 0),
+		p.member.commitRequest(t, 0, 1), fetchOffsets(name, partitionsOf(t, 0)), describeGroups(name),
+		describeConsumers(name),
+		joiner.request(joiner.joining), p.writer.initRequest(60_000), p.writer.addRequest(t, 0),
+		p.writer.endRequest(true),
 		p.writer.commitRequest(p.member, t, 0, 1), describeTransactions(name),
-		createTopics(newTopic(name, 1)), deleteTopics(name), deleteRecords(t, 0, 0), reassign(name, move{Replicas: []int32{1}}),
+		createTopics(newTopic(name, 1)), deleteTopics(name), deleteRecords(t, 0, 0),
+		reassign(name, move{Replicas: []int32{1}}),
 		describeConfigs(configured), alterConfigs(configured), alterIncrementally(configured, unset("retention.ms")),
-		grantedTo(name, allow(kmsg.ACLOperationRead, onTopic, name)), describeACLs(aclsOf(name)), deleteACLs(aclsOf(name)),
+		grantedTo(name, allow(kmsg.ACLOperationRead, onTopic, name)), describeACLs(aclsOf(name)),
+		deleteACLs(aclsOf(name)),
 		&kmsg.JoinGroupRequest{Group: name, MemberID: "member"},
 		&kmsg.SyncGroupRequest{Group: name, ProtocolType: new("consumer"), Protocol: new("range")},
 		&kmsg.HeartbeatRequest{Group: name},
 		&kmsg.LeaveGroupRequest{Group: name, Members: []kmsg.LeaveGroupRequestMember{{MemberID: "member"}}},
 		&kmsg.ListGroupsRequest{},
 		&kmsg.DeleteGroupsRequest{Groups: []string{name}},
-		&kmsg.OffsetDeleteRequest{Group: name, Topics: []kmsg.OffsetDeleteRequestTopic{{Topic: name, Partitions: make([]kmsg.OffsetDeleteRequestTopicPartition, 1)}}},
-		&kmsg.OffsetForLeaderEpochRequest{ReplicaID: -1, Topics: []kmsg.OffsetForLeaderEpochRequestTopic{{Topic: name, Partitions: make([]kmsg.OffsetForLeaderEpochRequestTopicPartition, 1)}}},
+		&kmsg.OffsetDeleteRequest{
+			Group: name,
+			Topics: []kmsg.OffsetDeleteRequestTopic{
+				{Topic: name, Partitions: make([]kmsg.OffsetDeleteRequestTopicPartition, 1)},
+			},
+		},
+		&kmsg.OffsetForLeaderEpochRequest{
+			ReplicaID: -1,
+			Topics: []kmsg.OffsetForLeaderEpochRequestTopic{
+				{Topic: name, Partitions: make([]kmsg.OffsetForLeaderEpochRequestTopicPartition, 1)},
+			},
+		},
 		&kmsg.AddOffsetsToTxnRequest{TransactionalID: name, Group: name},
-		&kmsg.WriteTxnMarkersRequest{Markers: []kmsg.WriteTxnMarkersRequestMarker{{ProducerID: 7, Topics: []kmsg.WriteTxnMarkersRequestMarkerTopic{{Topic: name, Partitions: first}}}}},
+		&kmsg.WriteTxnMarkersRequest{
+			Markers: []kmsg.WriteTxnMarkersRequestMarker{
+				{ProducerID: 7, Topics: []kmsg.WriteTxnMarkersRequestMarkerTopic{{Topic: name, Partitions: first}}},
+			},
+		},
 		kmsg.NewPtrListTransactionsRequest(),
-		&kmsg.CreatePartitionsRequest{TimeoutMillis: longTimeoutMillis, Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: name, Count: 2}}},
-		&kmsg.DescribeTopicPartitionsRequest{ResponsePartitionLimit: 10, Topics: []kmsg.DescribeTopicPartitionsRequestTopic{{Topic: name}}},
+		&kmsg.CreatePartitionsRequest{
+			TimeoutMillis: longTimeoutMillis, Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: name, Count: 2}},
+		},
+		&kmsg.DescribeTopicPartitionsRequest{
+			ResponsePartitionLimit: 10, Topics: []kmsg.DescribeTopicPartitionsRequestTopic{{Topic: name}},
+		},
 		&kmsg.ListConfigResourcesRequest{},
 		&kmsg.DescribeLogDirsRequest{},
-		&kmsg.DescribeQuorumRequest{Topics: []kmsg.DescribeQuorumRequestTopic{{Topic: "__cluster_metadata", Partitions: make([]kmsg.DescribeQuorumRequestTopicPartition, 1)}}},
-		&kmsg.ElectLeadersRequest{TimeoutMillis: longTimeoutMillis, Topics: []kmsg.ElectLeadersRequestTopic{{Topic: name, Partitions: first}}},
-		&kmsg.ListPartitionReassignmentsRequest{TimeoutMillis: longTimeoutMillis, Topics: []kmsg.ListPartitionReassignmentsRequestTopic{{Topic: name, Partitions: first}}},
-		&kmsg.AlterReplicaLogDirsRequest{Dirs: []kmsg.AlterReplicaLogDirsRequestDir{{Dir: "/none", Topics: []kmsg.AlterReplicaLogDirsRequestDirTopic{{Topic: name, Partitions: first}}}}},
+		&kmsg.DescribeQuorumRequest{
+			Topics: []kmsg.DescribeQuorumRequestTopic{
+				{Topic: "__cluster_metadata", Partitions: make([]kmsg.DescribeQuorumRequestTopicPartition, 1)},
+			},
+		},
+		&kmsg.ElectLeadersRequest{
+			TimeoutMillis: longTimeoutMillis, Topics: []kmsg.ElectLeadersRequestTopic{{Topic: name, Partitions: first}},
+		},
+		&kmsg.ListPartitionReassignmentsRequest{
+			TimeoutMillis: longTimeoutMillis,
+			Topics:        []kmsg.ListPartitionReassignmentsRequestTopic{{Topic: name, Partitions: first}},
+		},
+		&kmsg.AlterReplicaLogDirsRequest{
+			Dirs: []kmsg.AlterReplicaLogDirsRequestDir{
+				{Dir: "/none", Topics: []kmsg.AlterReplicaLogDirsRequestDirTopic{{Topic: name, Partitions: first}}},
+			},
+		},
 		&kmsg.DescribeClientQuotasRequest{},
-		&kmsg.AlterClientQuotasRequest{ValidateOnly: true, Entries: []quotaEntry{limit("producer_byte_rate", 1, quotaPart{Type: "user", Name: &name})}},
+		&kmsg.AlterClientQuotasRequest{
+			ValidateOnly: true,
+			Entries:      []quotaEntry{limit("producer_byte_rate", 1, quotaPart{Type: "user", Name: &name})},
+		},
 		&kmsg.UnregisterBrokerRequest{BrokerID: 99},
 		&kmsg.DescribeUserSCRAMCredentialsRequest{Users: []kmsg.DescribeUserSCRAMCredentialsRequestUser{{Name: name}}},
 		&kmsg.AlterUserSCRAMCredentialsRequest{Deletions: []deletion{{Name: name, Mechanism: 1}}},

@@ -102,7 +102,8 @@ func (n *normaliser) peculiar(parent reflect.Value, field string, v reflect.Valu
 	switch field {
 	case "Partitions":
 		// The size of the offsets topic depends on what other runs have done so far.
-		if topic, ok := reflect.TypeAssert[kmsg.DescribeLogDirsResponseDirTopic](parent); ok && topic.Topic == offsetsTopic {
+		if topic, ok := reflect.TypeAssert[kmsg.DescribeLogDirsResponseDirTopic](parent); ok &&
+			topic.Topic == offsetsTopic {
 			return leaf(fmt.Sprint(len(topic.Partitions)))
 		}
 	case "ErrorCode":
@@ -179,7 +180,8 @@ func (n *normaliser) batches(data []byte) *node {
 		}
 		list.add(fmt.Sprintf("[%d]", i), leaf(fmt.Sprintf(
 			"offsets %d+%d count %d epoch %d attributes %#x times %s..%s producer %s/%d/%d records %.4x",
-			b.FirstOffset, b.LastOffsetDelta, b.NumRecords, b.PartitionLeaderEpoch, b.Attributes, timestamp(b.FirstTimestamp),
+			b.FirstOffset, b.LastOffsetDelta, b.NumRecords, b.PartitionLeaderEpoch, b.Attributes,
+			timestamp(b.FirstTimestamp),
 			timestamp(b.MaxTimestamp), producer, b.ProducerEpoch, b.FirstSequence, sha256.Sum256(b.Records))))
 	}
 	if len(batches) == 0 && len(data) > 0 {
@@ -189,7 +191,10 @@ func (n *normaliser) batches(data []byte) *node {
 }
 
 // identityFields name an element of a list, in order of preference.
-var identityFields = []string{"Topic", "ResourceName", "Name", "Group", "User", "Mechanism", "Key", "TransactionalID", "MemberID", "Partition", "ApiKey", "TopicID"}
+var identityFields = []string{
+	"Topic", "ResourceName", "Name", "Group", "User", "Mechanism", "Key", "TransactionalID", "MemberID", "Partition",
+	"ApiKey", "TopicID",
+}
 
 // orderedLists are those whose order means something. Kafka fills most others from hash tables.
 var orderedLists = []reflect.Type{
@@ -232,9 +237,12 @@ func identity(element *node, index int) string {
 	if kind := element.children[".Type"]; kind != nil { // resources of two types may share a name
 		return strings.TrimSuffix(element.children[".Name"].text, `"`) + " of type " + kind.text
 	}
-	if element.children[".ResourcePatternType"] != nil || element.children[".PermissionType"] != nil { // an ACL, or the resource of some
+	// An ACL, or the resource of some.
+	if element.children[".ResourcePatternType"] != nil || element.children[".PermissionType"] != nil {
 		var parts []string
-		for _, field := range []string{".ResourceType", ".ResourcePatternType", ".ResourceName", ".Host", ".Operation", ".PermissionType"} {
+		for _, field := range []string{
+			".ResourceType", ".ResourcePatternType", ".ResourceName", ".Host", ".Operation", ".PermissionType",
+		} {
 			parts = append(parts, element.children[field].String())
 		}
 		return strings.Join(parts, " ")
@@ -252,7 +260,9 @@ func TestNormalisingHidesOnlyWhatMustDiffer(t *testing.T) {
 	build := func(port int32, id byte, change func(*reply)) *node {
 		resp := &reply{
 			Brokers: []kmsg.MetadataResponseBroker{{NodeID: 1, Port: port}},
-			Topics:  []kmsg.MetadataResponseTopic{{Topic: new("s1-a"), TopicID: [16]byte{id}}, {Topic: new("s1-b"), TopicID: [16]byte{id, 1}}},
+			Topics: []kmsg.MetadataResponseTopic{
+				{Topic: new("s1-a"), TopicID: [16]byte{id}}, {Topic: new("s1-b"), TopicID: [16]byte{id, 1}},
+			},
 		}
 		change(resp)
 		return newNormaliser(fmt.Sprintf("127.0.0.1:%d", port), "s1").reply(resp)
@@ -261,15 +271,17 @@ func TestNormalisingHidesOnlyWhatMustDiffer(t *testing.T) {
 		change func(*reply)
 		want   int
 	}{
-		"own ids and port":    {func(*reply) {}, 0},
-		"another run's topic": {func(r *reply) { r.Topics = append(r.Topics, kmsg.MetadataResponseTopic{Topic: new("s2-a")}) }, 0},
-		"wrong port":          {func(r *reply) { r.Brokers[0].Port++ }, 1},
-		"repeated id":         {func(r *reply) { r.Topics[1].TopicID = r.Topics[0].TopicID }, 1},
-		"zero id":             {func(r *reply) { r.Topics[1].TopicID = [16]byte{} }, 1},
-		"error code":          {func(r *reply) { r.Topics[0].ErrorCode = 3 }, 1},
-		"missing element":     {func(r *reply) { r.Topics = r.Topics[:1] }, 1},
-		"repeated element":    {func(r *reply) { r.Topics = append(r.Topics, r.Topics[0]) }, 1},
-		"empty for null":      {func(r *reply) { r.Brokers[0].Rack = new("") }, 1},
+		"own ids and port": {func(*reply) {}, 0},
+		"another run's topic": {
+			func(r *reply) { r.Topics = append(r.Topics, kmsg.MetadataResponseTopic{Topic: new("s2-a")}) }, 0,
+		},
+		"wrong port":       {func(r *reply) { r.Brokers[0].Port++ }, 1},
+		"repeated id":      {func(r *reply) { r.Topics[1].TopicID = r.Topics[0].TopicID }, 1},
+		"zero id":          {func(r *reply) { r.Topics[1].TopicID = [16]byte{} }, 1},
+		"error code":       {func(r *reply) { r.Topics[0].ErrorCode = 3 }, 1},
+		"missing element":  {func(r *reply) { r.Topics = r.Topics[:1] }, 1},
+		"repeated element": {func(r *reply) { r.Topics = append(r.Topics, r.Topics[0]) }, 1},
+		"empty for null":   {func(r *reply) { r.Brokers[0].Rack = new("") }, 1},
 	} {
 		got := slices.Collect(differences("", build(1000, 1, func(*reply) {}), build(2000, 2, c.change)))
 		if len(got) != c.want {

@@ -25,9 +25,13 @@ const (
 func listOffsets(t topic, time int64, partitions ...int32) *kmsg.ListOffsetsRequest {
 	asked := kmsg.ListOffsetsRequestTopic{Topic: t.name}
 	for _, partition := range partitions {
-		asked.Partitions = append(asked.Partitions, kmsg.ListOffsetsRequestTopicPartition{Partition: partition, CurrentLeaderEpoch: -1, Timestamp: time})
+		asked.Partitions = append(asked.Partitions, kmsg.ListOffsetsRequestTopicPartition{
+			Partition: partition, CurrentLeaderEpoch: -1, Timestamp: time,
+		})
 	}
-	return &kmsg.ListOffsetsRequest{ReplicaID: -1, TimeoutMillis: adminTimeoutMillis, Topics: []kmsg.ListOffsetsRequestTopic{asked}}
+	return &kmsg.ListOffsetsRequest{
+		ReplicaID: -1, TimeoutMillis: adminTimeoutMillis, Topics: []kmsg.ListOffsetsRequestTopic{asked},
+	}
 }
 
 func listOffsetsScenario(s *session) {
@@ -65,9 +69,13 @@ func offsetForLeaderEpoch(s *session) {
 	ask := func(label string, t topic, current, epoch int32, partitions ...int32) {
 		asked := kmsg.OffsetForLeaderEpochRequestTopic{Topic: t.name}
 		for _, partition := range partitions {
-			asked.Partitions = append(asked.Partitions, kmsg.OffsetForLeaderEpochRequestTopicPartition{Partition: partition, CurrentLeaderEpoch: current, LeaderEpoch: epoch})
+			asked.Partitions = append(asked.Partitions, kmsg.OffsetForLeaderEpochRequestTopicPartition{
+				Partition: partition, CurrentLeaderEpoch: current, LeaderEpoch: epoch,
+			})
 		}
-		s.do(label, &kmsg.OffsetForLeaderEpochRequest{ReplicaID: -1, Topics: []kmsg.OffsetForLeaderEpochRequestTopic{asked}})
+		s.do(label, &kmsg.OffsetForLeaderEpochRequest{
+			ReplicaID: -1, Topics: []kmsg.OffsetForLeaderEpochRequestTopic{asked},
+		})
 	}
 	ask("this epoch", t, 0, 0, 0, 1)
 	ask("unchecked", t, -1, 0, 0, 1)

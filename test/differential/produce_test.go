@@ -24,7 +24,8 @@ var produceScenarios = []scenario{
 
 func produce(t topic, partition int32, batch []byte) *kmsg.ProduceRequest {
 	return &kmsg.ProduceRequest{Acks: -1, TimeoutMillis: adminTimeoutMillis, Topics: []kmsg.ProduceRequestTopic{{
-		Topic: t.name, TopicID: t.id, Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: partition, Records: batch}},
+		Topic: t.name, TopicID: t.id,
+		Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: partition, Records: batch}},
 	}}}
 }
 
@@ -33,15 +34,19 @@ func produceScenario(s *session) {
 	for _, codec := range raw.Codecs {
 		s.do(string(codec), produce(t, 0, records(3).compressed(codec).bytes()))
 	}
-	s.do("snappy in blocks", produce(t, 0, records(3).compressed(raw.Snappy).with(func(b *batch) { b.xerial = true }).bytes()))
+	s.do("snappy in blocks",
+		produce(t, 0, records(3).compressed(raw.Snappy).with(func(b *batch) { b.xerial = true }).bytes()))
 	s.do("nulls and headers", produce(t, 0, records(3).with(func(b *batch) {
 		b.records[0].Key, b.records[1].Value, b.records[2].Value = nil, nil, []byte{}
 		b.records[2].Headers = []kmsg.Header{{Key: "h", Value: []byte("v")}, {Key: "h"}, {Key: ""}}
 	}).bytes()))
-	s.do("a leader epoch of its own", produce(t, 0, records(1).with(func(b *batch) { b.PartitionLeaderEpoch = 7 }).bytes()))
+	s.do("a leader epoch of its own",
+		produce(t, 0, records(1).with(func(b *batch) { b.PartitionLeaderEpoch = 7 }).bytes()))
 	s.do("no largest time", produce(t, 0, recordsAt(5, 9, 7).with(func(b *batch) { b.MaxTimestamp = -1 }).bytes()))
-	s.do("wrong largest time", produce(t, 0, recordsAt(5, 9, 7).compressed(raw.Gzip).with(func(b *batch) { b.MaxTimestamp = baseTime + 7 }).bytes()))
-	s.do("no times", produce(t, 0, records(1).with(func(b *batch) { b.FirstTimestamp, b.MaxTimestamp = -1, -1 }).bytes()))
+	s.do("wrong largest time", produce(t, 0,
+		recordsAt(5, 9, 7).compressed(raw.Gzip).with(func(b *batch) { b.MaxTimestamp = baseTime + 7 }).bytes()))
+	s.do("no times",
+		produce(t, 0, records(1).with(func(b *batch) { b.FirstTimestamp, b.MaxTimestamp = -1, -1 }).bytes()))
 
 	for _, acks := range []int16{1, 2, -2} {
 		req := produce(t, 0, records(1).bytes())
@@ -54,7 +59,8 @@ func produceScenario(s *session) {
 		kmsg.ProduceRequestTopicPartition{Partition: 0, Records: records(1).bytes()},
 		kmsg.ProduceRequestTopicPartition{Partition: 2, Records: records(1).bytes()},
 		kmsg.ProduceRequestTopicPartition{Partition: -1, Records: records(1).bytes()})
-	mixed.Topics = slices.Concat(mixed.Topics, produce(s.missing(), 0, records(1).bytes()).Topics, produce(other, 0, records(1).bytes()).Topics)
+	mixed.Topics = slices.Concat(mixed.Topics, produce(s.missing(), 0, records(1).bytes()).Topics,
+		produce(other, 0, records(1).bytes()).Topics)
 	s.do("known and unknown partitions", mixed)
 	s.do("no topics", &kmsg.ProduceRequest{Acks: -1, TimeoutMillis: adminTimeoutMillis})
 
@@ -131,7 +137,10 @@ func badBatchContents(s *session) {
 		{"unknown codec", field(func(b *batch) { b.Attributes |= raw.CodecMask })},
 		{"not in its codec", field(func(b *batch) { b.Attributes, b.codec = 1, raw.None })},
 		{"negative sequence", field(func(b *batch) { b.by(1, 0, -1) })},
-		{"far in the future", field(func(b *batch) { b.records[1].TimestampDelta64 = (24 * time.Hour).Milliseconds() })},
+		{
+			"far in the future",
+			field(func(b *batch) { b.records[1].TimestampDelta64 = (24 * time.Hour).Milliseconds() }),
+		},
 		{"last record cut", func(b *batch) []byte { return b.holding(b.payload()[:len(b.payload())-2]) }},
 		{"bytes after the records", func(b *batch) []byte { return b.holding(append(b.payload(), 0)) }},
 		{"negative record length", func(b *batch) []byte { return b.holding(append([]byte{1}, b.payload()[1:]...)) }},
@@ -150,13 +159,15 @@ func topicRules(s *session) {
 	size := len(records(5).bytes())
 	small := s.topic("small", 1, "max.message.bytes", fmt.Sprint(size))
 	s.do("at the size limit", produce(small, 0, records(5).bytes()))
-	s.do("a byte over", produce(small, 0, records(5).with(func(b *batch) { b.records[0].Value = append(b.records[0].Value, 0) }).bytes()))
+	s.do("a byte over", produce(small, 0,
+		records(5).with(func(b *batch) { b.records[0].Value = append(b.records[0].Value, 0) }).bytes()))
 
 	compacted := s.topic("compacted", 1, "cleanup.policy", "compact")
 	keyless := func(b *batch) { b.records[1].Key, b.records[3].Key = nil, nil }
 	s.do("no key", produce(compacted, 0, records(4).with(keyless).bytes()))
 	s.do("no key, compressed", produce(compacted, 0, records(4).compressed(raw.LZ4).with(keyless).bytes()))
-	s.do("empty key and tombstone", produce(compacted, 0, records(1).with(func(b *batch) { b.records[0].Key, b.records[0].Value = []byte{}, nil }).bytes()))
+	s.do("empty key and tombstone", produce(compacted, 0,
+		records(1).with(func(b *batch) { b.records[0].Key, b.records[0].Value = []byte{}, nil }).bytes()))
 
 	recent := s.topic("recent", 1, "message.timestamp.before.max.ms", "1000")
 	s.do("too old", produce(recent, 0, records(2).bytes()))
@@ -218,8 +229,12 @@ func sequences(s *session) {
 func initProducerID(s *session) {
 	first := s.do("first", kmsg.NewPtrInitProducerIDRequest()).(*kmsg.InitProducerIDResponse)
 	s.do("second", kmsg.NewPtrInitProducerIDRequest())
-	s.do("empty transactional id", &kmsg.InitProducerIDRequest{TransactionalID: new(""), TransactionTimeoutMillis: 1000, ProducerID: -1, ProducerEpoch: -1})
-	s.do("with the old id", &kmsg.InitProducerIDRequest{ProducerID: first.ProducerID, ProducerEpoch: first.ProducerEpoch})
+	s.do("empty transactional id", &kmsg.InitProducerIDRequest{
+		TransactionalID: new(""), TransactionTimeoutMillis: 1000, ProducerID: -1, ProducerEpoch: -1,
+	})
+	s.do("with the old id", &kmsg.InitProducerIDRequest{
+		ProducerID: first.ProducerID, ProducerEpoch: first.ProducerEpoch,
+	})
 	s.do("id without epoch", &kmsg.InitProducerIDRequest{ProducerID: first.ProducerID, ProducerEpoch: -1})
 	s.do("epoch without id", &kmsg.InitProducerIDRequest{ProducerID: -1})
 }

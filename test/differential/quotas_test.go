@@ -55,25 +55,31 @@ func quotas(s *session) {
 	const ample = 1 << 40
 	carol, app := called(eachUser, "CN=carol, <default> %2F"), called(eachClient, "app")
 	var entries []quotaEntry
-	for i, entity := range [][]quotaPart{{carol, app}, {eachClient, carol}, {carol}, {eachUser, app}, {eachUser, eachClient}, {eachUser}, {app}, {eachClient}} {
+	for i, entity := range [][]quotaPart{
+		{carol, app}, {eachClient, carol}, {carol}, {eachUser, app}, {eachUser, eachClient}, {eachUser}, {app},
+		{eachClient},
+	} {
 		entries = append(entries, limit(producerRate, ample+float64(i), entity...))
 	}
 	s.do("a trial", &kmsg.AlterClientQuotasRequest{Entries: entries, ValidateOnly: true})
 	s.alterQuotas("nothing")
 	s.describeQuotas("none", false)
 	s.alterQuotas("every kind of entity", entries...)
-	s.alterQuotas("a second rate, and a replacement", limit(consumerRate, math.MaxInt64, carol), limit(producerRate, 1, app))
+	s.alterQuotas("a second rate, and a replacement",
+		limit(consumerRate, math.MaxInt64, carol), limit(producerRate, 1, app))
 
 	choices := func(part quotaPart) [][]quotaFilter {
 		return [][]quotaFilter{
 			nil, {{EntityType: part.Type, Match: part.Name}}, {{EntityType: part.Type, Match: new("other")}},
-			{{EntityType: part.Type, MatchType: kmsg.QuotasMatchTypeDefault}}, {{EntityType: part.Type, MatchType: kmsg.QuotasMatchTypeAny}},
+			{{EntityType: part.Type, MatchType: kmsg.QuotasMatchTypeDefault}},
+			{{EntityType: part.Type, MatchType: kmsg.QuotasMatchTypeAny}},
 		}
 	}
 	for u, user := range choices(carol) {
 		for c, client := range choices(app) {
 			for _, strict := range []bool{false, true} {
-				s.describeQuotas(fmt.Sprintf("user %d, client %d, strict %t", u, c, strict), strict, append(user, client...)...)
+				s.describeQuotas(fmt.Sprintf("user %d, client %d, strict %t", u, c, strict), strict,
+					append(user, client...)...)
 			}
 		}
 	}
@@ -88,8 +94,10 @@ func badQuotas(s *session) {
 	user := func(name string) quotaPart { return called(eachUser, name) }
 	good := limit(producerRate, 5, user("good"))
 	s.alterQuotas("good and bad", good,
-		limit(producerRate, 0, user("zero")), limit(producerRate, -1, user("negative")), limit(consumerRate, 1.5, user("fraction")),
-		limit(producerRate, 1e30, user("vast")), limit("speed", 1, user("key")), limit(producerRate, 1, user("")), limit(producerRate, 1),
+		limit(producerRate, 0, user("zero")), limit(producerRate, -1, user("negative")),
+		limit(consumerRate, 1.5, user("fraction")),
+		limit(producerRate, 1e30, user("vast")), limit("speed", 1, user("key")), limit(producerRate, 1, user("")),
+		limit(producerRate, 1),
 		limit(producerRate, 1, quotaPart{Type: "group"}), limit(producerRate, 1, quotaPart{Type: "ip"}),
 		quotaEntry{Entity: []quotaPart{user("twice")}, Ops: []quotaOp{{Key: producerRate, Value: 1}, noRates[0]}},
 		quotaEntry{Entity: []quotaPart{user("unset")}, Ops: []quotaOp{{Key: "speed", Remove: true}, noRates[0]}})
@@ -97,23 +105,32 @@ func badQuotas(s *session) {
 	s.alterQuotas("an entity twice", good, good)
 	s.removeQuotas(good)
 	s.do("other kinds", &kmsg.AlterClientQuotasRequest{ValidateOnly: true, Entries: []quotaEntry{
-		limit("request_percentage", 50, user("a")), limit("controller_mutation_rate", 5, user("b")), limit("connection_creation_rate", 5, quotaPart{Type: "ip"}),
+		limit("request_percentage", 50, user("a")), limit("controller_mutation_rate", 5, user("b")),
+		limit("connection_creation_rate", 5, quotaPart{Type: "ip"}),
 	}})
 
 	anyUser := quotaFilter{EntityType: "user", MatchType: kmsg.QuotasMatchTypeAny}
 	s.describeQuotas("no type", false, quotaFilter{MatchType: kmsg.QuotasMatchTypeAny})
 	s.describeQuotas("an unknown type", false, quotaFilter{EntityType: "group", MatchType: kmsg.QuotasMatchTypeAny})
 	s.describeQuotas("a type twice", false, anyUser, anyUser)
-	s.describeQuotas("an address and a user", false, anyUser, quotaFilter{EntityType: "ip", MatchType: kmsg.QuotasMatchTypeAny})
+	s.describeQuotas("an address and a user", false, anyUser, quotaFilter{
+		EntityType: "ip", MatchType: kmsg.QuotasMatchTypeAny,
+	})
 	s.describeQuotas("an exact match without a name", false, quotaFilter{EntityType: "user"})
-	s.describeQuotas("a default with a name", false, quotaFilter{EntityType: "user", MatchType: kmsg.QuotasMatchTypeDefault, Match: new("a")})
+	s.describeQuotas("a default with a name", false, quotaFilter{
+		EntityType: "user", MatchType: kmsg.QuotasMatchTypeDefault, Match: new("a"),
+	})
 	s.describeQuotas("an unknown match type", false, quotaFilter{EntityType: "user", MatchType: 3})
 }
 
-// throttling has a burst of 100,000 bytes, and a new connection for each request, since one that is told to wait is not read.
+// throttling has a burst of 100,000 bytes, and a new connection for each request, since one that is
+// told to wait is not read.
 func throttling(s *session) {
 	t, client := s.topic("t", 1), called(eachClient, s.name("client"))
-	entry := quotaEntry{Entity: []quotaPart{client}, Ops: []quotaOp{{Key: producerRate, Value: 10_000}, {Key: consumerRate, Value: 10_000}}}
+	entry := quotaEntry{
+		Entity: []quotaPart{client},
+		Ops:    []quotaOp{{Key: producerRate, Value: 10_000}, {Key: consumerRate, Value: 10_000}},
+	}
 	s.alterQuotas("the quota", entry)
 	defer s.removeQuotas(entry)
 	limited := func() *conn {
@@ -122,7 +139,8 @@ func throttling(s *session) {
 		return c
 	}
 	sized := func(size int) *kmsg.ProduceRequest {
-		return produce(t, 0, records(1).with(func(b *batch) { b.records[0].Value = bytes.Repeat([]byte{1}, size) }).bytes())
+		return produce(t, 0,
+			records(1).with(func(b *batch) { b.records[0].Value = bytes.Repeat([]byte{1}, size) }).bytes())
 	}
 	limited().do("within the burst", sized(95_000))
 	limited().do("beyond it", sized(900_000))

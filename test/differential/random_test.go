@@ -13,8 +13,14 @@ func randomScenarios() []scenario {
 	var walks []scenario
 	for seed := range uint64(4) {
 		walks = append(walks,
-			scenario{name: fmt.Sprint("random log ", seed), run: func(s *session) { randomLog(s, rand.New(rand.NewPCG(seed, 0))) }},
-			scenario{name: fmt.Sprint("random segments ", seed), run: func(s *session) { randomSegments(s, rand.New(rand.NewPCG(seed, 0))) }})
+			scenario{
+				name: fmt.Sprint("random log ", seed),
+				run:  func(s *session) { randomLog(s, rand.New(rand.NewPCG(seed, 0))) },
+			},
+			scenario{
+				name: fmt.Sprint("random segments ", seed),
+				run:  func(s *session) { randomSegments(s, rand.New(rand.NewPCG(seed, 0))) },
+			})
 	}
 	return walks
 }
@@ -57,7 +63,8 @@ func randomLog(s *session, random *rand.Rand) {
 			s.do(label, produce(t, partition, b.bytes()))
 		case 4:
 			if earlier := sent[partition][producer]; len(earlier) > 0 {
-				s.do("duplicate at "+label, produce(t, partition, earlier[max(0, len(earlier)-1-random.IntN(7))].bytes()))
+				s.do("duplicate at "+label,
+					produce(t, partition, earlier[max(0, len(earlier)-1-random.IntN(7))].bytes()))
 			}
 		case 5, 6:
 			s.do(label, fetch(somewhere(partition), somewhere((partition+1)%partitions)))

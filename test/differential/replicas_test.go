@@ -9,7 +9,10 @@ import (
 // One node shows the refusals and the shape of each reply. Package tools moves replicas and leaders among three.
 var replicaScenarios = []scenario{
 	{name: "elect leaders", apis: about(kmsg.ElectLeaders), run: electLeaders},
-	{name: "reassign", apis: about(kmsg.AlterPartitionAssignments, kmsg.ListPartitionReassignments), run: reassignScenario},
+	{
+		name: "reassign", apis: about(kmsg.AlterPartitionAssignments, kmsg.ListPartitionReassignments),
+		run: reassignScenario,
+	},
 	{name: "alter log dirs", apis: about(kmsg.AlterReplicaLogDirs), run: alterLogDirs},
 	{name: "describe quorum", apis: about(kmsg.DescribeQuorum), run: describeQuorum},
 	{name: "unregister", apis: about(kmsg.UnregisterBroker), run: unregister},
@@ -64,7 +67,9 @@ func reassignScenario(s *session) {
 	s.do("unknown topic", reassign(s.missing().name, to(0, broker.NodeID), move{Partition: 1}))
 	s.do("partition named twice", reassign(t.name, to(0, broker.NodeID), to(0, broker.NodeID)))
 	s.do("no partitions", reassign(t.name))
-	s.do("no topics", &kmsg.AlterPartitionAssignmentsRequest{TimeoutMillis: adminTimeoutMillis, AllowReplicationFactorChange: true})
+	s.do("no topics", &kmsg.AlterPartitionAssignmentsRequest{
+		TimeoutMillis: adminTimeoutMillis, AllowReplicationFactorChange: true,
+	})
 	if s.since(kmsg.AlterPartitionAssignments, 1) {
 		req := reassign(t.name, to(0, broker.NodeID), to(1, broker.NodeID, absentNode))
 		req.AllowReplicationFactorChange = false
@@ -77,7 +82,9 @@ func reassignScenario(s *session) {
 	list := func(label string, topics []asked) {
 		s.do(label, &kmsg.ListPartitionReassignmentsRequest{TimeoutMillis: adminTimeoutMillis, Topics: topics})
 	}
-	list("known and unknown", []asked{{Topic: t.name, Partitions: []int32{-1, 0, 2}}, {Topic: s.missing().name, Partitions: []int32{0}}})
+	list("known and unknown", []asked{
+		{Topic: t.name, Partitions: []int32{-1, 0, 2}}, {Topic: s.missing().name, Partitions: []int32{0}},
+	})
 	list("empty list", []asked{})
 	list("null list", nil)
 }
@@ -87,14 +94,18 @@ func alterLogDirs(s *session) {
 	t := s.topic("t", 2)
 	own := s.quietly(&kmsg.DescribeLogDirsRequest{}).(*kmsg.DescribeLogDirsResponse).Dirs[0].Dir
 	alter := func(label, dir string, topics ...asked) {
-		s.do(label, &kmsg.AlterReplicaLogDirsRequest{Dirs: []kmsg.AlterReplicaLogDirsRequestDir{{Dir: dir, Topics: topics}}})
+		s.do(label, &kmsg.AlterReplicaLogDirsRequest{
+			Dirs: []kmsg.AlterReplicaLogDirsRequestDir{{Dir: dir, Topics: topics}},
+		})
 	}
 	alter("to where it is", own, asked{Topic: t.name, Partitions: []int32{0, 1}})
 	alter("to an unknown directory", own+"-other", asked{Topic: t.name, Partitions: []int32{0}})
 	alter("unknown partition", own, asked{Topic: t.name, Partitions: []int32{2}})
 	alter("unknown topic", own, asked{Topic: s.missing().name, Partitions: []int32{0}})
 	alter("partition named twice", own, asked{Topic: t.name, Partitions: []int32{0, 0}})
-	alter("topic named twice", own, asked{Topic: t.name, Partitions: []int32{0}}, asked{Topic: t.name, Partitions: []int32{1}})
+	alter("topic named twice", own, asked{Topic: t.name, Partitions: []int32{0}}, asked{
+		Topic: t.name, Partitions: []int32{1},
+	})
 	alter("no partitions", own, asked{Topic: t.name})
 	s.do("no directories", &kmsg.AlterReplicaLogDirsRequest{})
 }

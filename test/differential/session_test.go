@@ -49,7 +49,9 @@ type session struct {
 }
 
 func newSession(t *testing.T, side side, prefix string, versions map[kmsg.Key]int16) *session {
-	s := &session{t: t, side: side, prefix: prefix, versions: maps.Clone(versions), normaliser: newNormaliser(side.addr, prefix)}
+	s := &session{
+		t: t, side: side, prefix: prefix, versions: maps.Clone(versions), normaliser: newNormaliser(side.addr, prefix),
+	}
 	s.conn, s.observer = s.dial(), s.dial()
 	return s
 }
@@ -137,7 +139,8 @@ func (c *conn) quietly(req kmsg.Request) kmsg.Response {
 	return call.Response
 }
 
-var metadataChanges = about(kmsg.CreateTopics, kmsg.DeleteTopics, kmsg.CreatePartitions, kmsg.AlterConfigs, kmsg.IncrementalAlterConfigs)
+var metadataChanges = about(kmsg.CreateTopics, kmsg.DeleteTopics, kmsg.CreatePartitions, kmsg.AlterConfigs,
+	kmsg.IncrementalAlterConfigs)
 
 // settle waits until a lagging broker has applied every change that it has
 // acknowledged. Kafka applies updates one at a time, and shows each in its
@@ -165,7 +168,8 @@ func (s *session) settle() {
 	}
 }
 
-// awaitCoordinators has the offsets topic created and loaded, and producer ids allocated, which Kafka does on first use.
+// awaitCoordinators has the offsets topic created and loaded, and producer ids allocated, which
+// Kafka does on first use.
 func (s *session) awaitCoordinators() {
 	testutil.Eventually(s.t, func() error {
 		resp := s.quietly(findCoordinator(groupKey, "any")).(*kmsg.FindCoordinatorResponse)

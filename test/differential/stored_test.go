@@ -155,7 +155,9 @@ func storedConsumerGroups(s *session) {
 
 	b.beat("b pauses", withEpoch(-2))
 	stored.compare("a paused member")
-	s.do("b", &kmsg.LeaveGroupRequest{Group: b.group, Members: []kmsg.LeaveGroupRequestMember{{InstanceID: b.instance}}})
+	s.do("b", &kmsg.LeaveGroupRequest{
+		Group: b.group, Members: []kmsg.LeaveGroupRequestMember{{InstanceID: b.instance}},
+	})
 	a.beat("a leaves", withEpoch(-1))
 	stored.compare("an empty group")
 	s.do("the group", &kmsg.DeleteGroupsRequest{Groups: []string{a.group}})

@@ -36,7 +36,9 @@ func on(partition int32, nodes ...int32) placement {
 }
 
 func placed(name string, placements ...placement) kmsg.CreateTopicsRequestTopic {
-	return kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: -1, ReplicationFactor: -1, ReplicaAssignment: placements}
+	return kmsg.CreateTopicsRequestTopic{
+		Topic: name, NumPartitions: -1, ReplicationFactor: -1, ReplicaAssignment: placements,
+	}
 }
 
 func createTopics(topics ...kmsg.CreateTopicsRequestTopic) *kmsg.CreateTopicsRequest {
@@ -47,7 +49,8 @@ func createTopicsScenario(s *session) {
 	longest := s.name(strings.Repeat("x", 249))[:249]
 	s.do("plain", createTopics(newTopic(s.name("plain"), 3)))
 	s.do("again", createTopics(newTopic(s.name("plain"), 3)))
-	s.do("with settings", createTopics(newTopic(s.name("set"), 1, "cleanup.policy", "compact,delete", "retention.ms", "-1")))
+	s.do("with settings",
+		createTopics(newTopic(s.name("set"), 1, "cleanup.policy", "compact,delete", "retention.ms", "-1")))
 	s.do("defaults", createTopics(placed(s.name("defaults"))))
 	s.do("placed", createTopics(placed(s.name("placed"), on(1, 1), on(0, 1))))
 	s.do("longest name", createTopics(newTopic(longest, 1)))
@@ -66,15 +69,18 @@ func createBadTopics(s *session) {
 	s.do("names", createTopics(newTopic("", 1), newTopic(".", 1), newTopic("..", 1), newTopic("../up", 1),
 		newTopic("a\x00b", 1), newTopic("é", 1), newTopic(strings.Repeat("x", 250), 1)))
 	s.do("internal names", createTopics(newTopic(offsetsTopic, 1), newTopic("__cluster_metadata", 1)))
-	s.do("named twice", createTopics(newTopic(s.name("twice"), 1), newTopic(s.name("once"), 1), newTopic(s.name("twice"), 2)))
+	s.do("named twice",
+		createTopics(newTopic(s.name("twice"), 1), newTopic(s.name("once"), 1), newTopic(s.name("twice"), 2)))
 	s.do("counts", createTopics(newTopic(s.name("zero"), 0), newTopic(s.name("negative"), -2),
-		withReplicas(s.name("no-replicas"), 0), withReplicas(s.name("negative-replicas"), -2), withReplicas(s.name("two-replicas"), 2)))
+		withReplicas(s.name("no-replicas"), 0), withReplicas(s.name("negative-replicas"), -2),
+		withReplicas(s.name("two-replicas"), 2)))
 	s.do("largest count", createTopics(newTopic(s.name("huge"), 1<<31-1)))
 
 	counted, factored := placed(s.name("counted"), on(0, 1)), placed(s.name("factored"), on(0, 1))
 	counted.NumPartitions, factored.ReplicationFactor = 1, 1
 	s.do("placements", createTopics(counted, factored,
-		placed(s.name("unknown-node"), on(0, 7)), placed(s.name("node-twice"), on(0, 1, 1)), placed(s.name("no-node"), on(0)),
+		placed(s.name("unknown-node"), on(0, 7)), placed(s.name("node-twice"), on(0, 1, 1)),
+		placed(s.name("no-node"), on(0)),
 		placed(s.name("gap"), on(0, 1), on(2, 1)), placed(s.name("partition-twice"), on(0, 1), on(0, 1))))
 
 	null := newTopic(s.name("null"), 1)
@@ -95,7 +101,9 @@ func deleteTopics(names ...string) *kmsg.DeleteTopicsRequest {
 }
 
 func deleteTopicsScenario(s *session) {
-	a, b, c := s.topic("a", 2), s.topic("b", 1), s.topic("c", 1)
+	a := s.topic("a", 2)
+	b := s.topic("b", 1)
+	c := s.topic("c", 1)
 	s.quietly(produce(a, 0, records(3).bytes()))
 	s.do("known and unknown", deleteTopics(a.name, s.missing().name, "in valid"))
 	s.do("again", deleteTopics(a.name))
@@ -133,7 +141,9 @@ func createPartitionsScenario(s *session) {
 		return topic
 	}
 	grow := func(label string, validateOnly bool, topics ...kmsg.CreatePartitionsRequestTopic) {
-		s.do(label, &kmsg.CreatePartitionsRequest{Topics: topics, ValidateOnly: validateOnly, TimeoutMillis: adminTimeoutMillis})
+		s.do(label, &kmsg.CreatePartitionsRequest{
+			Topics: topics, ValidateOnly: validateOnly, TimeoutMillis: adminTimeoutMillis,
+		})
 	}
 	grow("more", false, growth(t.name, 4))
 	grow("the same", false, growth(t.name, 4))

@@ -40,7 +40,9 @@ func (w *writer) eachImpostor(label string, request func(*writer) kmsg.Request) 
 }
 
 func (w *writer) initRequest(timeoutMillis int32) *kmsg.InitProducerIDRequest {
-	return &kmsg.InitProducerIDRequest{TransactionalID: &w.id, TransactionTimeoutMillis: timeoutMillis, ProducerID: w.producer, ProducerEpoch: w.epoch}
+	return &kmsg.InitProducerIDRequest{
+		TransactionalID: &w.id, TransactionTimeoutMillis: timeoutMillis, ProducerID: w.producer, ProducerEpoch: w.epoch,
+	}
 }
 
 func (w *writer) addRequest(t topic, partitions ...int32) *kmsg.AddPartitionsToTxnRequest {
@@ -103,7 +105,9 @@ func addToTransactions(s *session) {
 	w := s.writer("w", false)
 	s.versions[kmsg.AddPartitionsToTxn] = version
 	addOffsets := func(w *writer) kmsg.Request {
-		return &kmsg.AddOffsetsToTxnRequest{TransactionalID: w.id, ProducerID: w.producer, ProducerEpoch: w.epoch, Group: s.name("g")}
+		return &kmsg.AddOffsetsToTxnRequest{
+			TransactionalID: w.id, ProducerID: w.producer, ProducerEpoch: w.epoch, Group: s.name("g"),
+		}
 	}
 	w.eachImpostor("add a partition", func(w *writer) kmsg.Request { return w.addRequest(t, 0) })
 	w.eachImpostor("add offsets", addOffsets)
@@ -154,7 +158,8 @@ func endTransactions(s *session) {
 	w.start()
 	s.do("commit when fenced", fenced.endRequest(committing))
 	s.do("abort when fenced", fenced.endRequest(aborting))
-	if end("abort nothing", aborting); s.since(kmsg.EndTxn, 5) {
+	end("abort nothing", aborting)
+	if s.since(kmsg.EndTxn, 5) {
 		w.awaitState("aborted nothing", "CompleteAbort")
 	}
 	s.do("the markers", listOffsets(t, -1, 0))
@@ -172,7 +177,9 @@ func transactionsTimeOut(s *session) {
 }
 
 func listTransactions(s *session) {
-	t, idle, busy := s.topic("t", 1), s.writer("idle", false), s.writer("busy", false)
+	t := s.topic("t", 1)
+	idle := s.writer("idle", false)
+	busy := s.writer("busy", false)
 	busy.add(t, 0)
 	list := func(label string, change func(*kmsg.ListTransactionsRequest)) {
 		req := kmsg.NewPtrListTransactionsRequest()
@@ -201,7 +208,8 @@ func abortByHand(s *session) {
 	stable := func(label string) {
 		req := listOffsets(t, -1, 0)
 		req.IsolationLevel = 1
-		testutil.Must(s.t, kerr.ErrorForCode(s.do(label, req).(*kmsg.ListOffsetsResponse).Topics[0].Partitions[0].ErrorCode))
+		testutil.Must(s.t,
+			kerr.ErrorForCode(s.do(label, req).(*kmsg.ListOffsetsResponse).Topics[0].Partitions[0].ErrorCode))
 	}
 	w.add(t, 0, 1)
 	w.write("write", t, 0, 1)

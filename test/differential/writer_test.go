@@ -39,9 +39,13 @@ func (w *writer) until(attempt func() (code int16)) {
 // start fences every copy of w.
 func (w *writer) start() {
 	w.until(func() int16 {
-		req := &kmsg.InitProducerIDRequest{TransactionalID: &w.id, TransactionTimeoutMillis: 600_000, ProducerID: -1, ProducerEpoch: -1}
+		req := &kmsg.InitProducerIDRequest{
+			TransactionalID: &w.id, TransactionTimeoutMillis: 600_000, ProducerID: -1, ProducerEpoch: -1,
+		}
 		resp := w.s.quietly(req).(*kmsg.InitProducerIDResponse)
-		w.producer, w.epoch, w.sequences = resp.ProducerID, resp.ProducerEpoch, map[int32]int32{}
+		w.producer = resp.ProducerID
+		w.epoch = resp.ProducerEpoch
+		w.sequences = map[int32]int32{}
 		return resp.ErrorCode
 	})
 }
@@ -61,7 +65,9 @@ func (w *writer) addOffsets(group string) {
 	if w.enrols {
 		return
 	}
-	req := &kmsg.AddOffsetsToTxnRequest{TransactionalID: w.id, ProducerID: w.producer, ProducerEpoch: w.epoch, Group: group}
+	req := &kmsg.AddOffsetsToTxnRequest{
+		TransactionalID: w.id, ProducerID: w.producer, ProducerEpoch: w.epoch, Group: group,
+	}
 	w.until(func() int16 { return w.s.quietly(req).(*kmsg.AddOffsetsToTxnResponse).ErrorCode })
 }
 
@@ -72,7 +78,9 @@ func (w *writer) request(t topic, partitions ...int32) *kmsg.ProduceRequest {
 	for _, p := range partitions {
 		b := records(2).by(w.producer, w.epoch, w.sequences[p])
 		b.Attributes |= raw.Transactional
-		req.Topics[0].Partitions = append(req.Topics[0].Partitions, kmsg.ProduceRequestTopicPartition{Partition: p, Records: b.bytes()})
+		req.Topics[0].Partitions = append(req.Topics[0].Partitions, kmsg.ProduceRequestTopicPartition{
+			Partition: p, Records: b.bytes(),
+		})
 	}
 	return req
 }
@@ -90,10 +98,13 @@ const aborting, committing = false, true
 // end returns once every marker has been written.
 func (w *writer) end(commit bool) {
 	s := w.s
-	if s.versions[kmsg.EndTxn] = 4; w.enrols {
+	s.versions[kmsg.EndTxn] = 4
+	if w.enrols {
 		s.versions[kmsg.EndTxn] = 5
 	}
-	resp := s.quietly(&kmsg.EndTxnRequest{TransactionalID: w.id, ProducerID: w.producer, ProducerEpoch: w.epoch, Commit: commit}).(*kmsg.EndTxnResponse)
+	resp := s.quietly(&kmsg.EndTxnRequest{
+		TransactionalID: w.id, ProducerID: w.producer, ProducerEpoch: w.epoch, Commit: commit,
+	}).(*kmsg.EndTxnResponse)
 	testutil.Must(s.t, kerr.ErrorForCode(resp.ErrorCode))
 	if w.enrols {
 		w.epoch, w.sequences = resp.ProducerEpoch, map[int32]int32{}

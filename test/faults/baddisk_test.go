@@ -100,7 +100,9 @@ func testReadOnlyLeader(t *testing.T, binary string) {
 
 // A checkpoint opens the files that it syncs, and a failed sync would stop the node.
 func testNoDescriptors(t *testing.T, binary string) {
-	opts := broker.Options{Dir: t.TempDir(), Settings: harness.Settings{"log.flush.offset.checkpoint.interval.ms": "50"}}
+	opts := broker.Options{
+		Dir: t.TempDir(), Settings: harness.Settings{"log.flush.offset.checkpoint.interval.ms": "50"},
+	}
 	node, err := broker.StartPartita(t.Context(), binary, opts)
 	testutil.Must(t, err)
 	t.Cleanup(node.Close)

@@ -71,7 +71,8 @@ func TestAWideNodeIsFencedUnderTopicChanges(t *testing.T) {
 	began := time.Now()
 	for {
 		v, err := look(t.Context(), controller)
-		err = errors.Join(err, v.all(func(_ partition, at placement) bool { return !slices.Contains(at.ISR, killed.ID) }))
+		err = errors.Join(err,
+			v.all(func(_ partition, at placement) bool { return !slices.Contains(at.ISR, killed.ID) }))
 		if err == nil {
 			break
 		}

@@ -79,7 +79,8 @@ func look(ctx context.Context, node *broker.Broker) (view, error) {
 func (v view) all(wanted func(partition, placement) bool) error {
 	for p, at := range v.partitions {
 		if !wanted(p, at) {
-			return fmt.Errorf("%v has leader %d in epoch %d, replicas %v and in-sync set %v", p, at.Leader, at.LeaderEpoch, at.Replicas, at.ISR)
+			return fmt.Errorf("%v has leader %d in epoch %d, replicas %v and in-sync set %v",
+				p, at.Leader, at.LeaderEpoch, at.Replicas, at.ISR)
 		}
 	}
 	return nil
@@ -89,10 +90,12 @@ func inSync(_ partition, at placement) bool { return at.Leader >= 0 && len(at.IS
 
 func ledByFirst(_ partition, at placement) bool { return at.Leader == at.Replicas[0] }
 
-// whole returns a view once the cluster could lose any node: every replica is in sync, and the quorum has all its voters.
+// whole returns a view once the cluster could lose any node: every replica is in sync, and the
+// quorum has all its voters.
 func whole(ctx context.Context, cluster *broker.Cluster) (v view, err error) {
 	for _, node := range cluster.Nodes {
-		if v, err = look(ctx, node); err != nil {
+		v, err = look(ctx, node)
+		if err != nil {
 			return v, err
 		}
 		if v.nodes != len(cluster.Nodes) {

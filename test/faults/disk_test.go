@@ -142,7 +142,8 @@ func wrap(socket string, command []string) error {
 	if err != nil {
 		return err
 	}
-	if err := unix.Sendmsg(sender, []byte{0}, unix.UnixRights(filter), &unix.SockaddrUnix{Name: socket}, 0); err != nil {
+	if err := unix.Sendmsg(sender, []byte{0}, unix.UnixRights(filter), &unix.SockaddrUnix{Name: socket}, 0); err !=
+		nil {
 		return err
 	}
 	return unix.Exec(command[0], command, os.Environ())

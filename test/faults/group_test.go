@@ -48,7 +48,8 @@ func (l *load) comeAndGo(ctx context.Context) {
 // consume is one member of the group. It commits only what it has put in the history.
 func (l *load) consume(ctx context.Context) {
 	tenures := map[partition]int{} // guarded by l.mu
-	client := l.connect(kgo.ConsumerGroup("readers"), kgo.ConsumeTopics(steadyTopic, movingTopic), kgo.FetchMaxWait(250*time.Millisecond),
+	client := l.connect(kgo.ConsumerGroup("readers"), kgo.ConsumeTopics(steadyTopic, movingTopic),
+		kgo.FetchMaxWait(250*time.Millisecond),
 		kgo.SessionTimeout(groupSession), kgo.RebalanceTimeout(groupSession), kgo.HeartbeatInterval(groupHeartbeat),
 		kgo.AutoCommitInterval(250*time.Millisecond), kgo.BlockRebalanceOnPoll(),
 		kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, assigned map[string][]int32) {
@@ -121,7 +122,8 @@ func (l *load) checkMarkers(ctx context.Context, admin *kadm.Client) error {
 		for _, marker := range markers {
 			group := fetched[markerGroup(marker)]
 			if stored, _ := group.Fetched.Lookup(steadyTopic, 0); group.Err != nil || stored.At != marker {
-				return errors.Join(fmt.Errorf("the acknowledged commit of group %s reads as offset %d", markerGroup(marker), stored.At), group.Err)
+				return errors.Join(fmt.Errorf("the acknowledged commit of group %s reads as offset %d",
+					markerGroup(marker), stored.At), group.Err)
 			}
 		}
 	}

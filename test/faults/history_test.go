@@ -47,7 +47,8 @@ type history struct {
 type violations []error
 
 func (v *violations) add(what string, s sighting) {
-	*v = append(*v, fmt.Errorf("%s: record %d of producer %d at offset %d of %v", what, s.id.sequence, s.id.producer, s.offset, s.partition))
+	*v = append(*v, fmt.Errorf("%s: record %d of producer %d at offset %d of %v",
+		what, s.id.sequence, s.id.producer, s.offset, s.partition))
 }
 
 // check reports the ways in which the history breaks a promise.
@@ -118,7 +119,11 @@ func (h *history) checkGroup(found *violations) {
 
 func TestCheckerFindsEachViolation(t *testing.T) {
 	p, q := partition{"t", 0}, partition{"t", 1}
-	a0, a1, a2, a3, b0 := recordID{0, 0}, recordID{0, 1}, recordID{0, 2}, recordID{0, 3}, recordID{1, 0}
+	a0 := recordID{0, 0}
+	a1 := recordID{0, 1}
+	a2 := recordID{0, 2}
+	a3 := recordID{0, 3}
+	b0 := recordID{1, 0}
 	log := func(ids ...recordID) func(*history) { return func(h *history) { h.logs[p] = ids } }
 	// Each argument is the offsets that one tenure got.
 	group := func(tenures ...[]int64) func(*history) {

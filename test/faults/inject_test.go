@@ -41,7 +41,9 @@ func (r *run) victim() (*broker.Broker, string) {
 }
 
 func (r *run) others(nodes ...*broker.Broker) []*broker.Broker {
-	return slices.DeleteFunc(slices.Clone(r.cluster.Nodes), func(b *broker.Broker) bool { return slices.Contains(nodes, b) })
+	return slices.DeleteFunc(slices.Clone(r.cluster.Nodes), func(b *broker.Broker) bool {
+		return slices.Contains(nodes, b)
+	})
 }
 
 // awaitAll returns once a witness shows every partition as wanted.
@@ -56,9 +58,10 @@ func (r *run) awaitAll(witness *broker.Broker, what string, wanted func(partitio
 // outlive returns once the cluster has dropped a node, and the fault has gone on a little longer.
 func (r *run) outlive(node *broker.Broker) {
 	r.t.Helper()
-	r.awaitAll(r.others(node)[0], fmt.Sprintf("node %d is out of the in-sync sets", node.ID), func(p partition, at placement) bool {
-		return p.topic != steadyTopic || !slices.Contains(at.ISR, node.ID)
-	})
+	r.awaitAll(r.others(node)[0], fmt.Sprintf("node %d is out of the in-sync sets", node.ID),
+		func(p partition, at placement) bool {
+			return p.topic != steadyTopic || !slices.Contains(at.ISR, node.ID)
+		})
 	if r.fault.lasting {
 		r.await(fmt.Sprintf("writes go on without node %d", node.ID), r.load.takesWrites(partitionsOf(steadyTopic)))
 	}
@@ -147,7 +150,9 @@ func (r *run) cut(node *broker.Broker, w way, from ...*broker.Broker) {
 	for _, l := range links {
 		l.shut()
 	}
-	r.await("the cut holds up traffic", func() error { return unless(slices.ContainsFunc(links, (*link).bit), "it has seen none") })
+	r.await("the cut holds up traffic", func() error {
+		return unless(slices.ContainsFunc(links, (*link).bit), "it has seen none")
+	})
 }
 
 func unless(ok bool, complaint string) error {
@@ -170,7 +175,8 @@ func (r *run) cutPair(w way) string {
 	p := pick(r, partitionsOf(steadyTopic))
 	at := r.before.partitions[p]
 	leader := r.cluster.Node(at.Leader)
-	follower := r.cluster.Node(pick(r, slices.DeleteFunc(slices.Clone(at.Replicas), func(id int32) bool { return id == leader.ID })))
+	follower := r.cluster.Node(pick(r,
+		slices.DeleteFunc(slices.Clone(at.Replicas), func(id int32) bool { return id == leader.ID })))
 	controller := r.controller()
 	r.cut(leader, w, follower)
 	r.awaitAll(r.others(leader, follower)[0], "the partition feels the cut", func(q partition, now placement) bool {
@@ -239,7 +245,8 @@ func (r *run) flipBit() string {
 	_, err = file.WriteAt([]byte{batch.raw[bit/8] ^ 1<<(bit%8)}, int64(batch.position+bit/8))
 	testutil.Must(r.t, errors.Join(err, file.Close()))
 
-	detail := fmt.Sprintf("bit %d of the batch at offset %d of %v on node %d, under leader %d", bit, batch.FirstOffset, p, node, at.Leader)
+	detail := fmt.Sprintf("bit %d of the batch at offset %d of %v on node %d, under leader %d",
+		bit, batch.FirstOffset, p, node, at.Leader)
 	r.await("the node copies the replica afresh", func() error {
 		now := r.replicaDir(p, node)
 		return unless(now != dir && now != "", "it has not replaced "+detail)
@@ -260,12 +267,16 @@ func (r *run) reassign(meanwhile func() string) string {
 		}
 	}
 	r.await("the reassignment is accepted", func() error {
-		results, err := r.admin.AlterPartitionAssignments(r.ctx, kadm.AlterPartitionAssignmentsReq{movingTopic: targets, movingLedger: targets})
+		results, err := r.admin.AlterPartitionAssignments(r.ctx, kadm.AlterPartitionAssignmentsReq{
+			movingTopic: targets, movingLedger: targets,
+		})
 		return errors.Join(err, results.Error())
 	})
 	also := meanwhile()
-	r.awaitAll(r.anyNode(), fmt.Sprint("the replicas are ", targets, " and the first of each leads"), func(p partition, at placement) bool {
-		return p.topic != movingTopic && p.topic != movingLedger || slices.Equal(at.Replicas, targets[p.number]) && ledByFirst(p, at)
-	})
+	r.awaitAll(r.anyNode(), fmt.Sprint("the replicas are ", targets, " and the first of each leads"),
+		func(p partition, at placement) bool {
+			return p.topic != movingTopic && p.topic != movingLedger ||
+				slices.Equal(at.Replicas, targets[p.number]) && ledByFirst(p, at)
+		})
 	return fmt.Sprint("to ", targets, also)
 }

@@ -86,7 +86,8 @@ func sleep(ctx context.Context, pause time.Duration) bool {
 func impatient(addrs []string, opts ...kgo.Opt) []kgo.Opt {
 	return append([]kgo.Opt{
 		kgo.SeedBrokers(addrs...), kgo.RequestTimeoutOverhead(time.Second), kgo.DisableClientMetrics(),
-		kgo.MetadataMinAge(100 * time.Millisecond), kgo.RetryBackoffFn(func(int) time.Duration { return 50 * time.Millisecond }),
+		kgo.MetadataMinAge(100 * time.Millisecond),
+		kgo.RetryBackoffFn(func(int) time.Duration { return 50 * time.Millisecond }),
 	}, opts...)
 }
 
@@ -100,16 +101,18 @@ func (l *load) connect(opts ...kgo.Opt) *kgo.Client {
 
 // produce retries for ever, so every send must succeed.
 func (l *load) produce(ctx context.Context, producer int) {
-	client := l.connect(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0), kgo.ProduceRequestTimeout(time.Second),
+	client := l.connect(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0),
+		kgo.ProduceRequestTimeout(time.Second),
 		kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.StopProducerOnDataLossDetected())
 	defer client.Close()
 	for turn := 0; sleep(ctx, sendInterval); turn++ {
 		p := l.partitions[turn%len(l.partitions)]
 		for range 1 + rand.IntN(2) {
 			id := l.nextID(producer)
-			client.Produce(l.t.Context(), &kgo.Record{Topic: p.topic, Partition: p.number, Value: id.value()}, func(r *kgo.Record, err error) {
-				l.acknowledged(sighting{id, p, r.Offset}, err)
-			})
+			client.Produce(l.t.Context(), &kgo.Record{Topic: p.topic, Partition: p.number, Value: id.value()},
+				func(r *kgo.Record, err error) {
+					l.acknowledged(sighting{id, p, r.Offset}, err)
+				})
 		}
 	}
 	flushing, cancel := context.WithTimeout(l.t.Context(), testutil.Patience)
@@ -119,11 +122,13 @@ func (l *load) produce(ctx context.Context, producer int) {
 
 // value varies in length, so that records which replace each other do not line up.
 func (id recordID) value() []byte {
-	return append(fmt.Appendf(nil, "%d %d ", id.producer, id.sequence), bytes.Repeat([]byte{'a' + byte(id.sequence%26)}, id.sequence%61)...)
+	return append(fmt.Appendf(nil, "%d %d ", id.producer, id.sequence),
+		bytes.Repeat([]byte{'a' + byte(id.sequence%26)}, id.sequence%61)...)
 }
 
 func identify(value []byte) (id recordID, err error) {
-	if _, err := fmt.Sscan(string(value), &id.producer, &id.sequence); err != nil || id.sequence < 0 || !bytes.Equal(value, id.value()) {
+	if _, err := fmt.Sscan(string(value), &id.producer, &id.sequence); err != nil || id.sequence < 0 ||
+		!bytes.Equal(value, id.value()) {
 		return id, fmt.Errorf("no producer has sent the record %q", value)
 	}
 	return id, nil
@@ -162,7 +167,8 @@ func (l *load) failed() error {
 	return l.failure
 }
 
-// takesWrites returns a check that passes once each of the partitions has acknowledged, to every producer, a record sent from now on.
+// takesWrites returns a check that passes once each of the partitions has acknowledged, to every producer, a
+// record sent from now on.
 func (l *load) takesWrites(partitions []partition) func() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -193,7 +199,8 @@ func (l *load) catchesUp() func() error {
 		var behind []error
 		for p, end := range ends {
 			if l.reached[p] < end {
-				behind = append(behind, fmt.Errorf("the group is at offset %d of %v, short of %d", l.reached[p], p, end))
+				behind = append(behind,
+					fmt.Errorf("the group is at offset %d of %v, short of %d", l.reached[p], p, end))
 			}
 		}
 		return errors.Join(behind...)

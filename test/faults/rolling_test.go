@@ -42,7 +42,9 @@ func TestRollingRestartFailsNoSend(t *testing.T) {
 
 	var counts []*atomic.Int64
 	var tasks []func(context.Context)
-	for name, send := range map[string]sender{"franz-go": franzSender(t, addrs), "kafka-go": kafkaGoSender(t, addrs), "sarama": saramaSender(t, addrs)} {
+	for name, send := range map[string]sender{
+		"franz-go": franzSender(t, addrs), "kafka-go": kafkaGoSender(t, addrs), "sarama": saramaSender(t, addrs),
+	} {
 		count := new(atomic.Int64)
 		counts = append(counts, count)
 		for range sendersPerClient {
@@ -95,7 +97,10 @@ func kafkaGoSender(t *testing.T, addrs []string) sender {
 	// stopped. Two turns must fit in the 7.4 s of its retries, which at the default of 6 s they may not.
 	transport := &kafka.Transport{MetadataTTL: 2 * time.Second}
 	// By default this writer asks for no acknowledgement, and waits a second for a batch to fill.
-	writer := &kafka.Writer{Addr: kafka.TCP(addrs...), Topic: rollingTopic, RequiredAcks: kafka.RequireAll, BatchSize: 1, Transport: transport}
+	writer := &kafka.Writer{
+		Addr: kafka.TCP(addrs...), Topic: rollingTopic, RequiredAcks: kafka.RequireAll, BatchSize: 1,
+		Transport: transport,
+	}
 	t.Cleanup(func() {
 		testutil.Must(t, writer.Close())
 		transport.CloseIdleConnections()

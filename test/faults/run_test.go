@@ -55,7 +55,8 @@ var hasty = harness.Settings{
 	"log.roll.ms":                             "15000",
 	"log.journal.bytes":                       "4194304",
 	"log.reserve.bytes":                       "1048576",
-	"log.cleaner.enable":                      "false", // replicas are compared byte for byte, and each compacts in its own time
+	// Replicas are compared byte for byte, and each compacts in its own time.
+	"log.cleaner.enable": "false",
 }
 
 func TestMain(m *testing.M) {
@@ -117,7 +118,8 @@ func startRun(t *testing.T, binary string) *run {
 	})
 	r.admin = kadm.NewClient(harness.Client(t, r.cluster.Nodes[0].Addr, impatient(r.cluster.Addrs())...))
 	// Even with two replicas, no record may depend on the one disk that is wiped next.
-	_, err := r.admin.CreateTopics(r.ctx, topicPartitions, 3, map[string]*string{"min.insync.replicas": new("2")}, steadyTopic, movingTopic, steadyLedger, movingLedger)
+	_, err := r.admin.CreateTopics(r.ctx, topicPartitions, 3, map[string]*string{"min.insync.replicas": new("2")},
+		steadyTopic, movingTopic, steadyLedger, movingLedger)
 	testutil.Must(t, err)
 	r.load = startLoad(t, r.cluster.Addrs(), append(partitionsOf(steadyTopic), partitionsOf(movingTopic)...))
 	r.ledger = startLedger(r.load)
@@ -222,7 +224,8 @@ func (r *run) finish() {
 	r.finishLedger()
 	var ends kadm.ListedOffsets
 	r.await("every partition tells its end", func() (err error) {
-		ends, err = r.admin.ListEndOffsets(r.ctx, steadyTopic, movingTopic, steadyLedger, movingLedger, "__consumer_offsets", "__transaction_state")
+		ends, err = r.admin.ListEndOffsets(r.ctx, steadyTopic, movingTopic, steadyLedger, movingLedger,
+			"__consumer_offsets", "__transaction_state")
 		return errors.Join(err, ends.Error())
 	})
 	r.awaitWhole()
@@ -239,5 +242,6 @@ func (r *run) finish() {
 		}
 	})
 	testutil.Must(r.t, h.check())
-	r.t.Logf("checked %d acknowledged records, %d deliveries and %d commits", len(h.acked), len(h.delivered), len(r.load.markers))
+	r.t.Logf("checked %d acknowledged records, %d deliveries and %d commits",
+		len(h.acked), len(h.delivered), len(r.load.markers))
 }

@@ -38,7 +38,10 @@ var kinds = []kind{
 	{"empty-directory-of-only-copy", (*run).emptyDirectoryOfOnlyCopy},
 	{"flip-bit", (*run).flipBit},
 	{"reassign", func(r *run) string { return r.reassign(func() string { return "" }) }},
-	{"reassign-and-kill", func(r *run) string { return r.reassign(func() string { return ", killing " + r.kill(r.anyNode()) }) }},
+	{
+		"reassign-and-kill",
+		func(r *run) string { return r.reassign(func() string { return ", killing " + r.kill(r.anyNode()) }) },
+	},
 }
 
 // fault is one step of a schedule.
@@ -66,7 +69,9 @@ func schedule(seed uint64, count int, pattern string) ([]fault, error) {
 		if i%len(round) == 0 {
 			random.Shuffle(len(round), func(a, b int) { round[a], round[b] = round[b], round[a] })
 		}
-		faults[i] = fault{round[i%len(round)], i + 1, rand.New(rand.NewPCG(seed, uint64(i+1))), i < len(round) || random.IntN(3) == 0}
+		faults[i] = fault{
+			round[i%len(round)], i + 1, rand.New(rand.NewPCG(seed, uint64(i+1))), i < len(round) || random.IntN(3) == 0,
+		}
 	}
 	return faults, nil
 }

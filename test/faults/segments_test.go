@@ -64,7 +64,9 @@ func liveSegments(dir string) ([]string, error) {
 	}
 	var files []string
 	for _, s := range segments {
-		if !slices.ContainsFunc(segments, func(later segment) bool { return later.generation > s.generation && later.base <= s.base }) {
+		if !slices.ContainsFunc(segments, func(later segment) bool {
+			return later.generation > s.generation && later.base <= s.base
+		}) {
 			files = append(files, s.file)
 		}
 	}
@@ -100,7 +102,9 @@ func readReplica(dir string, end int64) ([]storedBatch, error) {
 			if err := b.parse(data[position:], next); err != nil {
 				return nil, fmt.Errorf("byte %d of %s: %w", position, file, err)
 			}
-			batches, position, next = append(batches, b), position+len(b.raw), next+int64(b.LastOffsetDelta)+1
+			batches = append(batches, b)
+			position = position + len(b.raw)
+			next = next + int64(b.LastOffsetDelta) + 1
 		}
 	}
 	if next < end {
@@ -123,7 +127,8 @@ func (b *storedBatch) parse(data []byte, offset int64) error {
 	return nil
 }
 
-// readIdentical returns the batches below an offset if all replicas hold the same bytes, however those are split into files.
+// readIdentical returns the batches below an offset if all replicas hold the same bytes, however
+// those are split into files.
 func readIdentical(dirs []string, end int64) (agreed []storedBatch, err error) {
 	for i, dir := range dirs {
 		batches, err := readReplica(dir, end)
@@ -135,7 +140,8 @@ func readIdentical(dirs []string, end int64) (agreed []storedBatch, err error) {
 		}
 		for j, b := range batches {
 			if other := agreed[j]; !bytes.Equal(b.raw, other.raw) {
-				return nil, fmt.Errorf("replicas differ at offset %d: byte %d of %s, and byte %d of %s", b.FirstOffset, b.position, b.file, other.position, other.file)
+				return nil, fmt.Errorf("replicas differ at offset %d: byte %d of %s, and byte %d of %s",
+					b.FirstOffset, b.position, b.file, other.position, other.file)
 			}
 		}
 	}

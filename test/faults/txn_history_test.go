@@ -19,7 +19,8 @@ const (
 	committed outcome = "committed"
 )
 
-// transaction turns one input into an entry in each of several partitions, and commits the input's end for its producer's group.
+// transaction turns one input into an entry in each of several partitions, and commits the input's end
+// for its producer's group.
 type transaction struct {
 	producer   int
 	input      int64 // the group's stable offset when it began
@@ -58,7 +59,8 @@ func (h *txnHistory) check() error {
 	shown := h.checkReading(h.final, report)
 	for p := range h.ends {
 		if !slices.Equal(h.live.entries[p], h.final.entries[p]) {
-			found = append(found, fmt.Errorf("the readers disagree on %v: %d entries live and %d at the end", p, len(h.live.entries[p]), len(h.final.entries[p])))
+			found = append(found, fmt.Errorf("the readers disagree on %v: %d entries live and %d at the end",
+				p, len(h.live.entries[p]), len(h.final.entries[p])))
 		}
 	}
 	done := map[int]int64{}
@@ -72,7 +74,9 @@ func (h *txnHistory) check() error {
 	}
 	for producer, offset := range h.offsets {
 		if offset != done[producer] {
-			found = append(found, fmt.Errorf("the last offset disagrees with the output: producer %d has %d, after %d inputs", producer, offset, done[producer]))
+			found = append(found, fmt.Errorf(
+				"the last offset disagrees with the output: producer %d has %d, after %d inputs",
+				producer, offset, done[producer]))
 		}
 	}
 	return errors.Join(h.checkStable(), errors.Join(found[:min(len(found), mostViolations)]...))
@@ -92,7 +96,9 @@ func (h *txnHistory) checkReading(r reading, report func(what string, index int)
 			case follows && e.transaction < previous:
 				report(fmt.Sprintf("a reordered entry at offset %d of %v", e.offset, p), e.transaction)
 			}
-			shown[e.transaction], places[e.transaction], last[t.producer] = true, append(places[e.transaction], p), e.transaction
+			shown[e.transaction] = true
+			places[e.transaction] = append(places[e.transaction], p)
+			last[t.producer] = e.transaction
 		}
 	}
 	for index, t := range h.transactions {
@@ -113,7 +119,8 @@ func (h *txnHistory) checkStable() error {
 	var stuck []error
 	for p, end := range h.ends {
 		if h.stable[p] != end {
-			stuck = append(stuck, fmt.Errorf("the last stable offset of %v is stuck at %d, short of %d", p, h.stable[p], end))
+			stuck = append(stuck,
+				fmt.Errorf("the last stable offset of %v is stuck at %d, short of %d", p, h.stable[p], end))
 		}
 	}
 	return errors.Join(stuck...)
@@ -140,27 +147,34 @@ func TestTransactionCheckerFindsEachViolation(t *testing.T) {
 		spoil func(*txnHistory)
 		want  string
 	}{
-		"unknown and absent":           {func(*txnHistory) {}, ""},
-		"unknown and whole":            {shows(all, all, 3), ""},
-		"unknown and in part":          {shows(all, sound, 3), "a torn transaction"},
-		"committed in part":            {shows(sound, []int{0}, 2), "a torn transaction"},
-		"committed and absent":         {shows([]int{0}, []int{0}, 1), "a lost commit"},
-		"aborted and shown":            {shows([]int{0, 1, 2}, sound, 2), "an aborted read"},
-		"aborted and shown for a time": {func(h *txnHistory) { h.live = read([]int{0, 1, 2}, sound) }, "the live reader saw an aborted read"},
+		"unknown and absent":   {func(*txnHistory) {}, ""},
+		"unknown and whole":    {shows(all, all, 3), ""},
+		"unknown and in part":  {shows(all, sound, 3), "a torn transaction"},
+		"committed in part":    {shows(sound, []int{0}, 2), "a torn transaction"},
+		"committed and absent": {shows([]int{0}, []int{0}, 1), "a lost commit"},
+		"aborted and shown":    {shows([]int{0, 1, 2}, sound, 2), "an aborted read"},
+		"aborted and shown for a time": {
+			func(h *txnHistory) { h.live = read([]int{0, 1, 2}, sound) }, "the live reader saw an aborted read",
+		},
 		"unknown and shown for a time": {func(h *txnHistory) { h.live = read(all, all) }, "the readers disagree"},
-		"live reader skips":            {func(h *txnHistory) { h.live = read([]int{2}, []int{2}) }, "the live reader saw a lost commit"},
-		"repeated write":               {shows([]int{0, 2, 2}, sound, 2), "an extra entry"},
-		"late write":                   {shows([]int{2, 0}, sound, 2), "a reordered entry"},
-		"output without its offset":    {shows(all, all, 2), "the last offset disagrees"},
-		"offset without its output":    {shows(sound, sound, 3), "the last offset disagrees"},
-		"input taken twice":            {func(h *txnHistory) { h.transactions[1].input = 0 }, "the offset disagrees"},
-		"aborted offset counts":        {func(h *txnHistory) { h.transactions[2].input = 2 }, "the offset disagrees"},
-		"transaction hangs":            {func(h *txnHistory) { h.stable[q] = 6 }, "is stuck"},
+		"live reader skips": {
+			func(h *txnHistory) { h.live = read([]int{2}, []int{2}) }, "the live reader saw a lost commit",
+		},
+		"repeated write":            {shows([]int{0, 2, 2}, sound, 2), "an extra entry"},
+		"late write":                {shows([]int{2, 0}, sound, 2), "a reordered entry"},
+		"output without its offset": {shows(all, all, 2), "the last offset disagrees"},
+		"offset without its output": {shows(sound, sound, 3), "the last offset disagrees"},
+		"input taken twice":         {func(h *txnHistory) { h.transactions[1].input = 0 }, "the offset disagrees"},
+		"aborted offset counts":     {func(h *txnHistory) { h.transactions[2].input = 2 }, "the offset disagrees"},
+		"transaction hangs":         {func(h *txnHistory) { h.stable[q] = 6 }, "is stuck"},
 	} {
 		ends := map[partition]int64{p: 8, q: 8}
 		h := &txnHistory{
-			transactions: []transaction{{0, 0, both, committed}, {0, 1, both, aborted}, {0, 1, both, committed}, {0, 2, both, unknown}},
-			live:         read(sound, sound), final: read(sound, sound), offsets: map[int]int64{0: 2}, stable: maps.Clone(ends), ends: ends,
+			transactions: []transaction{
+				{0, 0, both, committed}, {0, 1, both, aborted}, {0, 1, both, committed}, {0, 2, both, unknown},
+			},
+			live: read(sound, sound), final: read(sound, sound), offsets: map[int]int64{0: 2},
+			stable: maps.Clone(ends), ends: ends,
 		}
 		c.spoil(h)
 		expectViolation(t, name, h.check(), c.want)

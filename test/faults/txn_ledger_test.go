@@ -37,16 +37,24 @@ type ledger struct {
 }
 
 func startLedger(l *load) *ledger {
-	g := &ledger{load: l, history: txnHistory{live: newReading(), final: newReading()}, trouble: map[int]error{}, tally: map[string]int{}}
+	g := &ledger{
+		load: l, history: txnHistory{live: newReading(), final: newReading()}, trouble: map[int]error{},
+		tally: map[string]int{},
+	}
 	var writers []func(context.Context)
 	for number := range transactors {
-		w := &transactor{ledger: g, number: number, bumping: number%2 == 0, partitions: partitionsOf(steadyLedger), proxy: meddler{passed: map[kmsg.Key]int{}}}
+		w := &transactor{
+			ledger: g, number: number, bumping: number%2 == 0, partitions: partitionsOf(steadyLedger),
+			proxy: meddler{passed: map[kmsg.Key]int{}},
+		}
 		if number >= transactors/2 { // the others go on while a partition with two replicas lacks one
 			w.partitions = append(w.partitions, partitionsOf(movingLedger)...)
 		}
 		writers = append(writers, w.run)
 	}
-	g.stopWriters, g.stopReader = background(l.t, writers...), background(l.t, func(ctx context.Context) { g.read(ctx, g.history.live) })
+	g.stopWriters, g.stopReader = background(l.t, writers...), background(l.t, func(ctx context.Context) {
+		g.read(ctx, g.history.live)
+	})
 	return g
 }
 
@@ -76,9 +84,11 @@ func (g *ledger) noteTrouble(producer int, err error) {
 	g.trouble[producer] = err
 }
 
-// read is a read_committed reader from the start. It is given the markers, or it could not tell that it has reached an end.
+// read is a read_committed reader from the start.
+// It is given the markers, or it could not tell that it has reached an end.
 func (g *ledger) read(ctx context.Context, into reading) {
-	client := g.load.connect(kgo.ConsumeTopics(steadyLedger, movingLedger), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxWait(250*time.Millisecond), kgo.KeepControlRecords())
+	client := g.load.connect(kgo.ConsumeTopics(steadyLedger, movingLedger),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxWait(250*time.Millisecond), kgo.KeepControlRecords())
 	defer client.Close()
 	for ctx.Err() == nil {
 		fetches := client.PollFetches(ctx)
@@ -91,7 +101,8 @@ func (g *ledger) enter(r *kgo.Record, into reading) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	p := partition{r.Topic, r.Partition}
-	if into.reached[p] = r.Offset + 1; r.Attrs.IsControl() {
+	into.reached[p] = r.Offset + 1
+	if r.Attrs.IsControl() {
 		return nil
 	}
 	index, err := strconv.Atoi(string(r.Value))
@@ -102,7 +113,8 @@ func (g *ledger) enter(r *kgo.Record, into reading) error {
 	return nil
 }
 
-// commitsAgain returns a check that passes once the live reader has all of a transaction that each producer begins from now on.
+// commitsAgain returns a check that passes once the live reader has all of a transaction that each
+// producer begins from now on.
 func (g *ledger) commitsAgain() func() error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -113,18 +125,22 @@ func (g *ledger) commitsAgain() func() error {
 		var shown [transactors]bool
 		for i, t := range g.history.transactions[first:] {
 			shown[t.producer] = shown[t.producer] || !slices.ContainsFunc(t.partitions, func(p partition) bool {
-				return !slices.ContainsFunc(g.history.live.entries[p], func(e entry) bool { return e.transaction == first+i })
+				return !slices.ContainsFunc(g.history.live.entries[p], func(e entry) bool {
+					return e.transaction == first+i
+				})
 			})
 		}
 		var stuck []error
 		for producer, ok := range shown {
-			stuck = append(stuck, unless(ok, fmt.Sprintf("no new transaction of producer %d shows; it last stopped because: %v", producer, g.trouble[producer])))
+			stuck = append(stuck, unless(ok, fmt.Sprintf(
+				"no new transaction of producer %d shows; it last stopped because: %v", producer, g.trouble[producer])))
 		}
 		return errors.Join(stuck...)
 	}
 }
 
-// finishLedger waits for the transactions that the stopped producers have left open to time out, and checks the history.
+// finishLedger waits for the transactions that the stopped producers have left open to time out,
+// and checks the history.
 func (r *run) finishLedger() {
 	g, h := r.ledger, &r.ledger.history
 	client := g.load.connect()

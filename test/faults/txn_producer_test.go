@@ -44,8 +44,10 @@ func (w *transactor) run(ctx context.Context) {
 		versions.SetMaxKeyVersion(kmsg.TxnOffsetCommit.Int16(), 5) // the last that names topics
 	}
 	for ctx.Err() == nil {
-		w.client = w.ledger.load.connect(kgo.TransactionalID(transactorName(w.number)), kgo.TransactionTimeout(txnTimeout), kgo.MaxVersions(versions),
-			kgo.Dialer(w.proxy.dial), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0), kgo.ProduceRequestTimeout(time.Second))
+		w.client = w.ledger.load.connect(kgo.TransactionalID(transactorName(w.number)),
+			kgo.TransactionTimeout(txnTimeout), kgo.MaxVersions(versions),
+			kgo.Dialer(w.proxy.dial), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0),
+			kgo.ProduceRequestTimeout(time.Second))
 		closeEarly := context.AfterFunc(ctx, w.client.Close) // nothing else ends the wait for a write that is under way
 		_, _, err := w.client.ProducerID(ctx)
 		for err == nil && sleep(ctx, txnInterval) {
@@ -74,7 +76,9 @@ func (w *transactor) transact(ctx context.Context) error {
 	index := w.ledger.begin(t)
 	var records []*kgo.Record
 	for _, p := range t.partitions {
-		records = append(records, &kgo.Record{Topic: p.topic, Partition: p.number, Value: strconv.AppendInt(nil, int64(index), 10)})
+		records = append(records, &kgo.Record{
+			Topic: p.topic, Partition: p.number, Value: strconv.AppendInt(nil, int64(index), 10),
+		})
 	}
 	fate := rand.IntN(20)
 	if fate == 0 {
@@ -86,7 +90,8 @@ func (w *transactor) transact(ctx context.Context) error {
 	if err := w.commitOffset(ctx, input+1); err != nil {
 		return err
 	}
-	w.deliver(w.proxy.take(func(lateRequest) bool { return rand.IntN(2) == 0 })) // of this transaction or of earlier ones
+	// Of this transaction or of earlier ones.
+	w.deliver(w.proxy.take(func(lateRequest) bool { return rand.IntN(2) == 0 }))
 	if fate == 1 {
 		return errStartOver
 	}
@@ -141,7 +146,8 @@ func (w *transactor) overtake(ctx context.Context, records []*kgo.Record) error 
 	case write := <-trap:
 		abort := kmsg.EndTxnRequest{TransactionalID: transactorName(w.number), ProducerID: id, ProducerEpoch: epoch}
 		resp, err := abort.RequestWith(ctx, w.client)
-		if err == nil && resp.ErrorCode == 0 && sleep(ctx, rand.N(txnInterval)) && write.deliver() { // before or after the marker
+		// Before or after the marker.
+		if err == nil && resp.ErrorCode == 0 && sleep(ctx, rand.N(txnInterval)) && write.deliver() {
 			w.ledger.count("overtaken Produce")
 		}
 	case <-time.After(answerTimeout):
@@ -157,7 +163,9 @@ func (w *transactor) commitOffset(ctx context.Context, offset int64) error {
 		return err
 	}
 	if !w.bumping {
-		added, err := (&kmsg.AddOffsetsToTxnRequest{TransactionalID: name, ProducerID: id, ProducerEpoch: epoch, Group: name}).RequestWith(ctx, w.client)
+		added, err := (&kmsg.AddOffsetsToTxnRequest{
+			TransactionalID: name, ProducerID: id, ProducerEpoch: epoch, Group: name,
+		}).RequestWith(ctx, w.client)
 		if err != nil {
 			return err
 		}
@@ -166,8 +174,16 @@ func (w *transactor) commitOffset(ctx context.Context, offset int64) error {
 		}
 	}
 	req := kmsg.NewPtrTxnOffsetCommitRequest()
-	req.TransactionalID, req.ProducerID, req.ProducerEpoch, req.Group = name, id, epoch, name
-	req.Topics = []kmsg.TxnOffsetCommitRequestTopic{{Topic: steadyTopic, Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{{Offset: offset, LeaderEpoch: -1}}}}
+	req.TransactionalID = name
+	req.ProducerID = id
+	req.ProducerEpoch = epoch
+	req.Group = name
+	req.Topics = []kmsg.TxnOffsetCommitRequestTopic{
+		{
+			Topic:      steadyTopic,
+			Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{{Offset: offset, LeaderEpoch: -1}},
+		},
+	}
 	resp, err := req.RequestWith(ctx, w.client)
 	if err != nil {
 		return err
@@ -180,7 +196,10 @@ func stableOffset(ctx context.Context, client *kgo.Client, producer int) (int64,
 	ctx, cancel := context.WithTimeout(ctx, txnTimeout)
 	defer cancel()
 	for {
-		req := kmsg.OffsetFetchRequest{Group: transactorName(producer), RequireStable: true, Topics: []kmsg.OffsetFetchRequestTopic{{Topic: steadyTopic, Partitions: []int32{0}}}}
+		req := kmsg.OffsetFetchRequest{
+			Group: transactorName(producer), RequireStable: true,
+			Topics: []kmsg.OffsetFetchRequestTopic{{Topic: steadyTopic, Partitions: []int32{0}}},
+		}
 		resp, err := req.RequestWith(ctx, client)
 		if err == nil {
 			err = kerr.ErrorForCode(resp.ErrorCode)
@@ -189,7 +208,8 @@ func stableOffset(ctx context.Context, client *kgo.Client, producer int) (int64,
 			return 0, err
 		}
 		fetched := resp.Topics[0].Partitions[0]
-		if err := kerr.ErrorForCode(fetched.ErrorCode); !errors.Is(err, kerr.UnstableOffsetCommit) || !sleep(ctx, sendInterval) {
+		if err := kerr.ErrorForCode(fetched.ErrorCode); !errors.Is(err, kerr.UnstableOffsetCommit) ||
+			!sleep(ctx, sendInterval) {
 			return max(fetched.Offset, 0), err
 		}
 	}

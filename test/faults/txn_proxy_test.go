@@ -23,7 +23,8 @@ const (
 )
 
 // meddler is a proxy on a producer's side of its connections. It keeps copies of some Produce and
-// EndTxn requests, to deliver late. Either the original goes through as well, or the connection breaks and the client sends it again.
+// EndTxn requests, to deliver late.
+// Either the original goes through as well, or the connection breaks and the client sends it again.
 type meddler struct {
 	mu         sync.Mutex
 	kept       []lateRequest
@@ -53,7 +54,9 @@ func (m *meddler) dial(ctx context.Context, network, addr string) (net.Conn, err
 }
 
 func (c meddledConn) Write(frame []byte) (int, error) {
-	if c.meddler.admits(lateRequest{kmsg.Key(binary.BigEndian.Uint16(frame[keyAt:])), c.RemoteAddr().String(), slices.Clone(frame)}) {
+	if c.meddler.admits(lateRequest{
+		kmsg.Key(binary.BigEndian.Uint16(frame[keyAt:])), c.RemoteAddr().String(), slices.Clone(frame),
+	}) {
 		return c.Conn.Write(frame)
 	}
 	return len(frame), c.Conn.(*net.TCPConn).CloseWrite() // the node then hangs up
@@ -73,7 +76,8 @@ func (m *meddler) admits(r lateRequest) bool {
 		}
 		return false
 	case (r.key == kmsg.Produce || r.key == kmsg.EndTxn) && luck < 2:
-		if m.kept = append(m.kept, r); luck == 0 {
+		m.kept = append(m.kept, r)
+		if luck == 0 {
 			return false
 		}
 	}
@@ -102,7 +106,8 @@ func (m *meddler) take(due func(lateRequest) bool) (taken []lateRequest) {
 	return taken
 }
 
-// retried reports whether, since its last call, more than one request to end a transaction or to commit its offsets has gone out.
+// retried reports whether, since its last call, more than one request to end a transaction or to commit
+// its offsets has gone out.
 func (m *meddler) retried() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -124,7 +129,8 @@ func (r lateRequest) deliver() bool {
 		return false
 	}
 	defer conn.Close()
-	if err = conn.SetDeadline(time.Now().Add(answerTimeout)); err == nil {
+	err = conn.SetDeadline(time.Now().Add(answerTimeout))
+	if err == nil {
 		_, err = conn.Write(r.frame)
 	}
 	if err == nil {

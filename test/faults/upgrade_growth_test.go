@@ -72,7 +72,9 @@ func startGrowth(r *run, command string) *growth {
 		g.commitStart(group)
 	}
 	g.stopWriter, g.stopReaders = background(r.t, g.write), background(r.t, tasks...)
-	g.await("every key has a record", func() error { return unless(g.acked.Load() > growingKeys, "too few are written") })
+	g.await("every key has a record", func() error {
+		return unless(g.acked.Load() > growingKeys, "too few are written")
+	})
 
 	grown, err := r.admin.UpdatePartitions(r.ctx, 2*parents, growingTopic)
 	testutil.Must(r.t, cmp.Or(err, grown.Error()))
@@ -114,7 +116,8 @@ func (g *growth) read(ctx context.Context, reader *keyReader) {
 	}
 	// A group that had lost its commits or its seeds would start at the end, and so skip records.
 	client := g.load.connect(append([]kgo.Opt{
-		kgo.ConsumerGroup(reader.group), kgo.ConsumeTopics(growingTopic), kgo.ConsumeResetOffset(kgo.NewOffset().AtEnd()),
+		kgo.ConsumerGroup(reader.group), kgo.ConsumeTopics(growingTopic),
+		kgo.ConsumeResetOffset(kgo.NewOffset().AtEnd()),
 		kgo.OnPartitionsAssigned(assigned), kgo.HeartbeatInterval(groupHeartbeat),
 		kgo.AutoCommitInterval(markerInterval), kgo.GreedyAutoCommit(), kgo.FetchMaxWait(groupHeartbeat),
 	}, reader.options...)...)

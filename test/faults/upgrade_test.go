@@ -84,6 +84,7 @@ func (u *upgrade) awaitKafkasGroupRecords() {
 				rewritten++
 			}
 		}
-		return unless(rewritten > 0 && len(outdated) == 0, fmt.Sprintf("%d have, and %d have not", rewritten, len(outdated)))
+		return unless(rewritten > 0 && len(outdated) == 0,
+			fmt.Sprintf("%d have, and %d have not", rewritten, len(outdated)))
 	})
 }

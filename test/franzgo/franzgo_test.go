@@ -18,7 +18,8 @@ import (
 // leftOut matches the tests that are not run.
 var leftOut = "^Test(" + strings.Join([]string{
 	// These are unit tests that never reach the broker. They aim a client at port 1, which is not ours to dial.
-	"AuditFailedRecordSentinels", "AuditFlush.*", "AuditFullPromiseRing.*", "AuditPurgeVsProduce.*", "AuditTxnRecheck.*",
+	"AuditFailedRecordSentinels", "AuditFlush.*", "AuditFullPromiseRing.*", "AuditPurgeVsProduce.*",
+	"AuditTxnRecheck.*",
 	"CanceledProduceRequestNotFailing", "CreateReqSkipsPendingSeqResetWithInflight", "Merge.*", "OptValues.*",
 	"ProduceRequestCount", "RackAwarePartitioning", "ReadersWaitForFirstPartitions", "Renumber", "UndoStagedBatches.*",
 }, "|") + ")$"
@@ -30,7 +31,8 @@ const leftOutOfClusters = "^Test848RegexBrokerResolves$"
 // skipThemselves lists the tests that find a feature missing, by that feature. No other test may skip.
 var skipThemselves = map[string][]string{
 	"share groups": {
-		"TestConsumeRegexShareSkipsInternal", "TestShareGroup", "TestShareGroupAckOnClose", "TestShareGroupETL", "TestShareGroupOffsetsAdmin",
+		"TestConsumeRegexShareSkipsInternal", "TestShareGroup", "TestShareGroupAckOnClose", "TestShareGroupETL",
+		"TestShareGroupOffsetsAdmin",
 	},
 	"a SASL listener": {"TestOAuthAuth", "TestSCRAMAuth", "TestSCRAMAuthBadCredentials"},
 	// It skips with Kafka too, which also advertises Produce from version 0.
@@ -47,8 +49,10 @@ func testSuite(t *testing.T, nodes int) {
 	}
 	var stdout, stderr bytes.Buffer
 	// Most of these tests wait rather than compute.
-	cmd := exec.CommandContext(t.Context(), "go", "test", "-json", "-count=1", "-vet=off", "-parallel=16", "-skip", skip, "github.com/twmb/franz-go/pkg/kgo")
-	cmd.Env = append(os.Environ(), "KGO_SEEDS="+seeds, "KGO_TEST_RF="+strconv.Itoa(nodes), "KGO_TEST_RECORDS=20000", "KGO_LOG_LEVEL=none")
+	cmd := exec.CommandContext(t.Context(), "go", "test", "-json", "-count=1", "-vet=off", "-parallel=16", "-skip",
+		skip, "github.com/twmb/franz-go/pkg/kgo")
+	cmd.Env = append(os.Environ(), "KGO_SEEDS="+seeds, "KGO_TEST_RF="+strconv.Itoa(nodes),
+		"KGO_TEST_RECORDS=20000", "KGO_LOG_LEVEL=none")
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	runErr := broker.Run(cmd)
 

@@ -39,7 +39,9 @@ func (f *franzFleet) Join(seat driver.Seat, deliver func(driver.Record)) {
 }
 
 func (f *franzFleet) joinUntil(ctx context.Context, seat driver.Seat, deliver func(driver.Record)) {
-	options := []kgo.Opt{kgo.ConsumeTopics(seat.Topic), kgo.ConsumerGroup(seat.Group), kgo.Balancers(franzBalancers[seat.Assignor]())}
+	options := []kgo.Opt{
+		kgo.ConsumeTopics(seat.Topic), kgo.ConsumerGroup(seat.Group), kgo.Balancers(franzBalancers[seat.Assignor]()),
+	}
 	if seat.Protocol == "consumer" {
 		options = append(options, kgo.ServerSideBalancer())
 	}
@@ -54,7 +56,9 @@ func (f *franzFleet) joinUntil(ctx context.Context, seat driver.Seat, deliver fu
 		defer client.Close()
 		for ctx.Err() == nil { // the client recovers from what a poll reports
 			client.PollRecords(ctx, 1).EachRecord(func(r *kgo.Record) {
-				deliver(driver.Record{Partition: r.Partition, Offset: r.Offset, Key: string(r.Key), Value: string(r.Value)})
+				deliver(driver.Record{
+					Partition: r.Partition, Offset: r.Offset, Key: string(r.Key), Value: string(r.Value),
+				})
 				f.work(ctx)
 			})
 		}
@@ -78,7 +82,9 @@ func (f *franzFleet) Send(topic string, records []driver.Record) {
 	}
 	failed := make(chan error, len(records))
 	for _, r := range records {
-		client.Produce(f.t.Context(), kgo.KeyStringRecord(r.Key, r.Value), func(_ *kgo.Record, err error) { failed <- err })
+		client.Produce(f.t.Context(), kgo.KeyStringRecord(r.Key, r.Value), func(_ *kgo.Record, err error) {
+			failed <- err
+		})
 	}
 	f.running.Go(func() {
 		for range records {

@@ -30,7 +30,10 @@ type delivery struct {
 }
 
 func newGroup(t *testing.T, f fleet, seat driver.Seat) *group {
-	return &group{Seat: seat, t: t, fleet: f, readers: map[int]bool{}, overtaken: map[int]string{}, newest: map[string]delivery{}, reached: map[int32]int{}}
+	return &group{
+		Seat: seat, t: t, fleet: f, readers: map[int]bool{}, overtaken: map[int]string{}, newest: map[string]delivery{},
+		reached: map[int32]int{},
+	}
 }
 
 // newMember returns what a new member must call with each record.
@@ -55,13 +58,15 @@ func (g *group) note(member int, r driver.Record) {
 		return
 	}
 	if newest := g.newest[r.Key]; newest.number > number {
-		g.overtaken[number] = fmt.Sprintf("record %d of partition %d came after record %d of partition %d", number, r.Partition, newest.number, newest.partition)
+		g.overtaken[number] = fmt.Sprintf("record %d of partition %d came after record %d of partition %d",
+			number, r.Partition, newest.number, newest.partition)
 		return
 	}
 	g.overtaken[number], g.newest[r.Key] = "", delivery{number, r.Partition}
 }
 
-// passed returns an error until every partition has delivered a record numbered above last. No earlier one can then follow.
+// passed returns an error until every partition has delivered a record numbered above last.
+// No earlier one can then follow.
 func (g *group) passed(last int, partitions int32) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -80,11 +85,14 @@ type tally struct {
 }
 
 func (s *tally) add(other tally) {
-	s.records, s.violations, s.skipped = s.records+other.records, s.violations+other.violations, s.skipped+other.skipped
+	s.records = s.records + other.records
+	s.violations = s.violations + other.violations
+	s.skipped = s.skipped + other.skipped
 }
 
 func (s tally) String() string {
-	return fmt.Sprintf("%d order violations and %d skipped of %d records; %s", s.violations, s.skipped, s.records, s.example)
+	return fmt.Sprintf("%d order violations and %d skipped of %d records; %s",
+		s.violations, s.skipped, s.records, s.example)
 }
 
 // judge counts the records numbered above first, up to and including last.

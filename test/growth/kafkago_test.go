@@ -7,7 +7,8 @@ import (
 )
 
 var kafkaGoBalancers = map[string]kafka.GroupBalancer{
-	"range": kafka.RangeGroupBalancer{}, "roundrobin": kafka.RoundRobinGroupBalancer{}, "rack-affinity": kafka.RackAffinityGroupBalancer{},
+	"range": kafka.RangeGroupBalancer{}, "roundrobin": kafka.RoundRobinGroupBalancer{},
+	"rack-affinity": kafka.RackAffinityGroupBalancer{},
 }
 
 type kafkaGoFleet struct {
@@ -17,7 +18,8 @@ type kafkaGoFleet struct {
 
 func (f *kafkaGoFleet) Join(seat driver.Seat, deliver func(driver.Record)) {
 	config := kafka.ReaderConfig{
-		Brokers: f.addrs, Topic: seat.Topic, GroupID: seat.Group, GroupBalancers: []kafka.GroupBalancer{kafkaGoBalancers[seat.Assignor]},
+		Brokers: f.addrs, Topic: seat.Topic, GroupID: seat.Group,
+		GroupBalancers:        []kafka.GroupBalancer{kafkaGoBalancers[seat.Assignor]},
 		WatchPartitionChanges: f.metadataAge > 0, PartitionWatchInterval: f.metadataAge,
 	}
 	if seat.Reset == "latest" {
@@ -34,7 +36,9 @@ func (f *kafkaGoFleet) Join(seat driver.Seat, deliver func(driver.Record)) {
 			if err != nil { // the reader recovers by itself
 				continue
 			}
-			deliver(driver.Record{Partition: int32(m.Partition), Offset: m.Offset, Key: string(m.Key), Value: string(m.Value)})
+			deliver(driver.Record{
+				Partition: int32(m.Partition), Offset: m.Offset, Key: string(m.Key), Value: string(m.Value),
+			})
 			f.work(ctx)
 			_ = reader.CommitMessages(ctx, m) // a rebalance may refuse it, and the record then comes again
 		}
@@ -46,7 +50,8 @@ func (f *kafkaGoFleet) Send(topic string, records []driver.Record) {
 		// By default this writer ignores keys and asks for no acknowledgement.
 		writer := &kafka.Writer{
 			Addr: kafka.TCP(f.addrs...), Topic: topic, Balancer: &kafka.Hash{}, RequiredAcks: kafka.RequireAll,
-			Transport: &kafka.Transport{MetadataTTL: f.metadataAge}, Async: true, Completion: func(_ []kafka.Message, err error) { f.ok(err) },
+			Transport: &kafka.Transport{MetadataTTL: f.metadataAge}, Async: true,
+			Completion: func(_ []kafka.Message, err error) { f.ok(err) },
 		}
 		f.closeAtEnd(func() { writer.Close() })
 		return writer, nil

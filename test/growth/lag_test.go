@@ -20,17 +20,20 @@ func (tr *trial) awaitSwitch(parents int32, sentAtGrowth int) (before int) {
 	return before
 }
 
-// wantLagging requires every group to have older records ahead of it still. One that had none could not show a violation.
+// wantLagging requires every group to have older records ahead of it still.
+// One that had none could not show a violation.
 func (tr *trial) wantLagging(last int) {
 	tr.t.Helper()
 	for _, g := range tr.groups {
 		if g.judge(tr.first, last).skipped == 0 {
-			tr.t.Errorf("group %s has already read all that came before the producer's switch, so it proves nothing", g.Group)
+			tr.t.Errorf("group %s has already read all that came before the producer's switch, so it proves nothing",
+				g.Group)
 		}
 	}
 }
 
-// earlyChildren lists those that a group has been given while it is short of their parents' backlog, which ends at record last.
+// earlyChildren lists those that a group has been given while it is short of their parents' backlog,
+// which ends at record last.
 // Deliveries alone may not show that: a member that has both may finish what it has fetched of the parent first.
 func (tr *trial) earlyChildren(parents int32, last int) (early []string) {
 	tr.t.Helper()

@@ -17,7 +17,8 @@ import (
 	"github.com/partita-log/partita/test/internal/harness"
 )
 
-var full = flag.Bool("full", false, "run every client, assignor, reset policy and size, with controls, and print the table of docs/growth.md")
+var full = flag.Bool("full", false,
+	"run every client, assignor, reset policy and size, with controls, and print the table of docs/growth.md")
 
 var (
 	byRange     = style{"classic", "range"}
@@ -69,7 +70,8 @@ func TestMatrix(t *testing.T) {
 	cluster := harness.StartSubjectCluster(t, 3, nil)
 	ordered := column{
 		name: "default timers", addrs: func(*testing.T) []string { return cluster.Addrs() },
-		clients: everyClient, atOnce: 5, sizes: []size{{4, 8}, {12, 36}}, resets: []string{"earliest", "latest"}, lag: 25 * time.Second,
+		clients: everyClient, atOnce: 5, sizes: []size{{4, 8}, {12, 36}}, resets: []string{"earliest", "latest"},
+		lag: 25 * time.Second,
 	}
 	if !*full {
 		ordered.clients = []client{
@@ -81,12 +83,18 @@ func TestMatrix(t *testing.T) {
 	}
 	// Left to themselves, most groups would notice new partitions only after minutes, and some never.
 	short := ordered
-	short.name, short.metadataAge, short.atOnce = "short timers", 3*time.Second, 3
+	short.name = "short timers"
+	short.metadataAge = 3 * time.Second
+	short.atOnce = 3
 	off := short
-	off.name, off.settings, off.control = "order off", harness.Settings{"growth.order": "off"}, true
+	off.name = "order off"
+	off.settings = harness.Settings{"growth.order": "off"}
+	off.control = true
 	off.lag = 8 * time.Second
 	kafka := off
-	kafka.name, kafka.addrs, kafka.settings = "Kafka", startKafka, nil
+	kafka.name = "Kafka"
+	kafka.addrs = startKafka
+	kafka.settings = nil
 	columns, atOnce := []column{ordered, short, off, kafka}, 1
 	if !*full {
 		off.clients = []client{{"franz-go", []style{byRange}}}
@@ -98,13 +106,16 @@ func TestMatrix(t *testing.T) {
 	for _, c := range columns {
 		pool.Run(c.name, func(t *testing.T) { c.run(t, results) })
 	}
-	if pool.Wait(); *full {
+	pool.Wait()
+	if *full {
 		fmt.Print(results.markdown(columns))
 	}
 }
 
 func startKafka(t *testing.T) []string {
-	options := broker.Options{Dir: t.TempDir(), Heap: "512m", Settings: harness.Settings{"offsets.topic.num.partitions": "1"}}
+	options := broker.Options{
+		Dir: t.TempDir(), Heap: "512m", Settings: harness.Settings{"offsets.topic.num.partitions": "1"},
+	}
 	b, err := broker.StartKafka(t.Context(), harness.Jars(t), options)
 	testutil.Must(t, err)
 	t.Cleanup(b.Close)

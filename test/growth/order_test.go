@@ -129,7 +129,8 @@ func doomed(records []driver.Record) []driver.Record {
 	return records
 }
 
-// testTransactions aborts each batch once before it commits it. One transaction is open from before the growth until after the quiet period.
+// testTransactions aborts each batch once before it commits it.
+// One transaction is open from before the growth until after the quiet period.
 func testTransactions(t *testing.T, addrs []string) {
 	producer := newTransactional(t, addrs)
 	retried := func(topic string, records []driver.Record) {
@@ -149,7 +150,9 @@ func testTransactions(t *testing.T, addrs []string) {
 	testutil.Must(t, client.Flush(t.Context()))
 	tr.grow(2 * parents)
 	tr.wantHeld(2) // though the groups have read all that they can
-	tr.awaitReport("a fence that waits for the transaction", func(r report) bool { return r.Growths[0].Fences[0].WaitsFor == "transactions" })
+	tr.awaitReport("a fence that waits for the transaction", func(r report) bool {
+		return r.Growths[0].Fences[0].WaitsFor == "transactions"
+	})
 	tr.send(keys)
 	testutil.Must(t, client.Flush(t.Context()))
 	testutil.Must(t, client.EndTransaction(t.Context(), kgo.TryCommit))

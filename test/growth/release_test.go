@@ -21,7 +21,8 @@ const grace = "growth.hold.grace.ms"
 // longGrace keeps a group without commits held until the test has seen that.
 var longGrace = harness.Settings{grace: strconv.FormatInt(time.Hour.Milliseconds(), 10)}
 
-// testUncommittableTail ends each parent with what some clients never commit past, and writes no more until the release.
+// testUncommittableTail ends each parent with what some clients never commit past, and writes no
+// more until the release.
 func testUncommittableTail(t *testing.T, addrs []string, aborted bool) {
 	producer := newTransactional(t, addrs)
 	var latest []driver.Record
@@ -111,7 +112,8 @@ func testIdleParents(t *testing.T, addrs []string) {
 
 func testNoCommits(t *testing.T, addrs []string) {
 	tr := newTrial(t, addrs, parents, longGrace, newProducer(t, addrs).Send)
-	members := newFranz(t, addrs, time.Second, kgo.HeartbeatInterval(beat), kgo.FetchMaxWait(2*beat), kgo.DisableAutoCommit())
+	members := newFranz(t, addrs, time.Second, kgo.HeartbeatInterval(beat), kgo.FetchMaxWait(2*beat),
+		kgo.DisableAutoCommit())
 	for _, s := range []style{byRange, cooperative, uniform} {
 		tr.addGroup(members, s, "earliest")
 	}
@@ -125,13 +127,15 @@ func testNoCommits(t *testing.T, addrs []string) {
 	tr.wantNoneSkipped()
 	for _, g := range tr.groups {
 		commits, err := tr.admin.FetchOffsets(t.Context(), g.Group)
-		if err = cmp.Or(err, commits.Error()); err != nil || len(commits) > 0 {
+		err = cmp.Or(err, commits.Error())
+		if err != nil || len(commits) > 0 {
 			t.Errorf("group %s has the commits %v (%v)", g.Group, commits, err)
 		}
 	}
 }
 
-// testCustomPartitioner has a producer that keeps to the parents, so that many of its records look stale under any known hash.
+// testCustomPartitioner has a producer that keeps to the parents, so that many of its records look
+// stale under any known hash.
 func testCustomPartitioner(t *testing.T, addrs []string) {
 	var spread atomic.Bool
 	custom := kgo.StickyKeyPartitioner(func(key []byte, partitions int) int {
@@ -147,7 +151,9 @@ func testCustomPartitioner(t *testing.T, addrs []string) {
 	tr.keepSending(keys/8, quiet/10)
 	tr.grow(2 * parents)
 	tr.awaitReleased()
-	tr.awaitReport("a producer whose order is not promised", func(r report) bool { return len(r.Producers) == 1 && !r.Producers[0].Promised })
+	tr.awaitReport("a producer whose order is not promised", func(r report) bool {
+		return len(r.Producers) == 1 && !r.Producers[0].Promised
+	})
 	spread.Store(true)
 	tr.wantNoneSkipped()
 }

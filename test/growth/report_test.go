@@ -16,7 +16,8 @@ import (
 // partita is the path of the command, while TestScenarios runs.
 var partita string
 
-// report is what `partita topic describe` says of a topic's growths. It shows which rule holds a group, and which let it go.
+// report is what `partita topic describe` says of a topic's growths.
+// It shows which rule holds a group, and which let it go.
 type report struct {
 	Growths []struct {
 		Fences []struct {
@@ -42,9 +43,11 @@ type report struct {
 func (tr *trial) awaitReport(want string, check func(report) bool) {
 	tr.t.Helper()
 	tr.await(func() error {
-		out, err := exec.CommandContext(tr.t.Context(), partita, "topic", "describe", tr.topic, "--json", "--brokers", strings.Join(tr.addrs, ",")).Output()
+		out, err := exec.CommandContext(tr.t.Context(), partita, "topic", "describe", tr.topic, "--json", "--brokers",
+			strings.Join(tr.addrs, ",")).Output()
 		var described struct{ Growth report }
-		if err = cmp.Or(err, json.Unmarshal(out, &described)); err != nil {
+		err = cmp.Or(err, json.Unmarshal(out, &described))
+		if err != nil {
 			return err
 		}
 		if r := described.Growth; len(r.Growths) == 0 || len(r.Holdings) != len(tr.groups) || !check(r) {
@@ -61,11 +64,13 @@ func (tr *trial) awaitHolds(reason string, want ...int32) {
 		for _, holding := range r.Holdings {
 			var got []int32
 			for _, hold := range holding.Holds {
-				if got = append(got, hold.Parent); hold.Reason != reason {
+				got = append(got, hold.Parent)
+				if hold.Reason != reason {
 					return false
 				}
 			}
-			if slices.Sort(got); !slices.Equal(got, want) {
+			slices.Sort(got)
+			if !slices.Equal(got, want) {
 				return false
 			}
 		}
@@ -88,7 +93,8 @@ func (tr *trial) awaitReleased() {
 
 func (tr *trial) configure(name, value string) {
 	tr.t.Helper()
-	replies, err := tr.admin.AlterTopicConfigs(tr.t.Context(), []kadm.AlterConfig{{Name: name, Value: &value}}, tr.topic)
+	replies, err := tr.admin.AlterTopicConfigs(tr.t.Context(), []kadm.AlterConfig{{Name: name, Value: &value}},
+		tr.topic)
 	testutil.Must(tr.t, err)
 	testutil.Must(tr.t, replies[0].Err)
 }

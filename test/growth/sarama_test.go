@@ -93,7 +93,9 @@ func (f *saramaFleet) Send(topic string, records []driver.Record) {
 		return
 	}
 	for _, r := range records {
-		producer.Input() <- &sarama.ProducerMessage{Topic: topic, Key: sarama.StringEncoder(r.Key), Value: sarama.StringEncoder(r.Value)}
+		producer.Input() <- &sarama.ProducerMessage{
+			Topic: topic, Key: sarama.StringEncoder(r.Key), Value: sarama.StringEncoder(r.Value),
+		}
 	}
 }
 

@@ -19,7 +19,8 @@ const (
 	// linger is time enough for a seal, the delay before a release, and a rebalance.
 	linger = quiet + 3*time.Second
 	beat   = 500 * time.Millisecond
-	// franz-go queues its commits, and rebalances only after them all. So even on a busy machine, one must take less than this.
+	// franz-go queues its commits, and rebalances only after them all.
+	// So even on a busy machine, one must take less than this.
 	commitInterval = time.Second
 )
 
@@ -59,11 +60,15 @@ func TestScenarios(t *testing.T) {
 func startBrisk(t *testing.T, binary string) *broker.Cluster {
 	settings := harness.Settings{
 		"growth.hold.max.ms": fmt.Sprint(time.Hour.Milliseconds()), "growth.quiet.ms": fmt.Sprint(quiet.Milliseconds()),
-		"group.initial.rebalance.delay.ms": "0", "offsets.topic.num.partitions": "1", "log.retention.check.interval.ms": "1000",
-		"group.consumer.heartbeat.interval.ms": fmt.Sprint(beat.Milliseconds()), "group.consumer.assignment.interval.ms": "0",
-		"log.sync": "false", // a kill spares the page cache
+		"group.initial.rebalance.delay.ms": "0", "offsets.topic.num.partitions": "1",
+		"log.retention.check.interval.ms":       "1000",
+		"group.consumer.heartbeat.interval.ms":  fmt.Sprint(beat.Milliseconds()),
+		"group.consumer.assignment.interval.ms": "0",
+		"log.sync":                              "false", // a kill spares the page cache
 	}
-	cluster, err := broker.StartPartitaCluster(t.Context(), binary, broker.ClusterOptions{Options: broker.Options{Dir: t.TempDir(), Settings: settings}, Nodes: 3})
+	cluster, err := broker.StartPartitaCluster(t.Context(), binary, broker.ClusterOptions{
+		Options: broker.Options{Dir: t.TempDir(), Settings: settings}, Nodes: 3,
+	})
 	testutil.Must(t, err)
 	t.Cleanup(func() {
 		defer cluster.Close()
@@ -81,7 +86,10 @@ func startBrisk(t *testing.T, binary string) *broker.Cluster {
 
 // addFranzGroups starts an eager, a cooperative and a KIP-848 group, whose members see a growth at once.
 func (tr *trial) addFranzGroups(addrs []string, options ...kgo.Opt) *franzFleet {
-	brisk := []kgo.Opt{kgo.HeartbeatInterval(beat), kgo.AutoCommitInterval(commitInterval), kgo.FetchMaxWait(2 * beat), kgo.FetchIsolationLevel(kgo.ReadCommitted())}
+	brisk := []kgo.Opt{
+		kgo.HeartbeatInterval(beat), kgo.AutoCommitInterval(commitInterval), kgo.FetchMaxWait(2 * beat),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+	}
 	f := newFranz(tr.t, addrs, 2*time.Second, append(brisk, options...)...)
 	for _, s := range []style{byRange, cooperative, uniform} {
 		tr.addGroup(f, s, "latest")

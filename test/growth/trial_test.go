@@ -51,7 +51,9 @@ type trial struct {
 
 var topics atomic.Int32
 
-func newTrial(t *testing.T, addrs []string, partitions int32, settings harness.Settings, write func(string, []driver.Record)) *trial {
+func newTrial(
+	t *testing.T, addrs []string, partitions int32, settings harness.Settings, write func(string, []driver.Record),
+) *trial {
 	tr := &trial{t: t, addrs: addrs, topic: fmt.Sprint("t", topics.Add(1)), partitions: partitions, write: write}
 	tr.admin = harness.Admin(t, addrs[0])
 	harness.CreateTopic(t, addrs[0], tr.topic, partitions, settings)
@@ -61,7 +63,9 @@ func newTrial(t *testing.T, addrs []string, partitions int32, settings harness.S
 // addGroup starts a group of two.
 func (tr *trial) addGroup(f fleet, s style, reset string) {
 	name := fmt.Sprintf("%s.%d.%s.%s.%s", tr.topic, len(tr.groups), s.protocol, s.assignor, reset)
-	g := newGroup(tr.t, f, driver.Seat{Topic: tr.topic, Group: name, Protocol: s.protocol, Assignor: s.assignor, Reset: reset})
+	g := newGroup(tr.t, f, driver.Seat{
+		Topic: tr.topic, Group: name, Protocol: s.protocol, Assignor: s.assignor, Reset: reset,
+	})
 	f.Join(g.Seat, g.newMember())
 	f.Join(g.Seat, g.newMember())
 	tr.groups = append(tr.groups, g)
@@ -142,7 +146,8 @@ func (tr *trial) assignments(g *group) (members [][]int32, err error) {
 	var state string
 	if g.Protocol == "consumer" {
 		described, err := tr.admin.DescribeConsumerGroups(tr.t.Context(), g.Group)
-		if err = cmp.Or(err, described.Error()); err != nil {
+		err = cmp.Or(err, described.Error())
+		if err != nil {
 			return nil, err
 		}
 		state = described[g.Group].State
@@ -153,7 +158,8 @@ func (tr *trial) assignments(g *group) (members [][]int32, err error) {
 		}
 	} else {
 		described, err := tr.admin.DescribeGroups(tr.t.Context(), g.Group)
-		if err = cmp.Or(err, described.Error()); err != nil {
+		err = cmp.Or(err, described.Error())
+		if err != nil {
 			return nil, err
 		}
 		state = described[g.Group].State
@@ -184,7 +190,8 @@ func (tr *trial) awaitAssigned(members int, partitions int32) {
 	})
 }
 
-// warmUp returns once each group has a commit on every partition. From then on it must miss nothing, whatever its reset policy.
+// warmUp returns once each group has a commit on every partition.
+// From then on it must miss nothing, whatever its reset policy.
 func (tr *trial) warmUp() {
 	tr.t.Helper()
 	tr.awaitAssigned(2, tr.partitions)

@@ -92,18 +92,25 @@ func abuses(t *testing.T) []*abuse {
 	zeros := make([]byte, 128<<20)
 	// announce starts a frame, sends so much of it, and waits to be hung up on.
 	announce := func(key kmsg.Key, size uint32, sent int) func(net.Conn, int) bool {
-		return unanswered(binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint32(nil, size), uint16(key)), zeros[:sent])
+		return unanswered(binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint32(nil, size), uint16(key)),
+			zeros[:sent])
 	}
 	return []*abuse{
 		{name: "oversized frames", connections: 12, use: oneOf(
-			announce(kmsg.Produce, 100<<20, 99<<20), announce(kmsg.Metadata, 9<<20, 8<<20), announce(kmsg.Fetch, math.MaxInt32, 1<<20), announce(kmsg.Fetch, math.MaxUint32, 1<<20))},
+			announce(kmsg.Produce, 100<<20, 99<<20), announce(kmsg.Metadata, 9<<20, 8<<20),
+			announce(kmsg.Fetch, math.MaxInt32, 1<<20), announce(kmsg.Fetch, math.MaxUint32, 1<<20))},
 		{name: "forged counts", connections: 12, use: oneOf(
 			unanswered(counted(&kmsg.MetadataRequest{Version: 1}, math.MaxInt32, nil)),
-			unanswered(counted(&kmsg.MetadataRequest{Version: 1}, 3<<20, zeros[:6<<20])), // all there, and 30 times that once decoded
+			// All there, and 30 times that once decoded.
+			unanswered(counted(&kmsg.MetadataRequest{Version: 1}, 3<<20, zeros[:6<<20])),
 			unanswered(counted(&kmsg.FetchRequest{Version: 4}, 7<<20, zeros[:7<<20])),
 			unanswered(counted(&kmsg.ProduceRequest{Version: 3, Acks: 1}, 7<<20, zeros[:7<<20])))},
 		{name: "compression bombs", connections: 16, use: oneOf(bombs(t, zeros)...)},
-		{name: "half-sent requests", connections: 200, use: oneOf(announce(kmsg.Produce, 1<<20, 900<<10), announce(kmsg.Produce, 4<<20, 100), announce(kmsg.JoinGroup, 8<<20, 1<<20))},
+		{
+			name: "half-sent requests", connections: 200,
+			use: oneOf(announce(kmsg.Produce, 1<<20, 900<<10), announce(kmsg.Produce, 4<<20, 100),
+				announce(kmsg.JoinGroup, 8<<20, 1<<20)),
+		},
 		{name: "half-sent requests of the largest size", connections: 6, use: announce(kmsg.Produce, 50<<20, 49<<20)},
 		{name: "unread replies", connections: 400, use: oneOf(unread(wideFetch(widePartitions)), unread(wideProduce()),
 			unread(&kmsg.MetadataRequest{Version: 12}), unread(&kmsg.DescribeLogDirsRequest{Version: 4}))},
@@ -164,12 +171,17 @@ func wideFetch(partitions int32) kmsg.Request {
 
 // wideProduce has a reply that is far larger than itself.
 func wideProduce() kmsg.Request {
-	return &kmsg.ProduceRequest{Version: 9, Acks: 1, Topics: []kmsg.ProduceRequestTopic{{Topic: wide, Partitions: make([]kmsg.ProduceRequestTopicPartition, 2000)}}}
+	return &kmsg.ProduceRequest{
+		Version: 9, Acks: 1,
+		Topics: []kmsg.ProduceRequestTopic{{Topic: wide, Partitions: make([]kmsg.ProduceRequestTopicPartition, 2000)}},
+	}
 }
 
 // bombs go to the very partition that the well-behaved client uses.
 func bombs(t *testing.T, zeros []byte) (uses []func(net.Conn, int) bool) {
-	for _, codec := range []kgo.CompressionCodec{kgo.GzipCompression(), kgo.SnappyCompression(), kgo.Lz4Compression(), kgo.ZstdCompression()} {
+	for _, codec := range []kgo.CompressionCodec{
+		kgo.GzipCompression(), kgo.SnappyCompression(), kgo.Lz4Compression(), kgo.ZstdCompression(),
+	} {
 		compressor, err := kgo.DefaultCompressor(codec)
 		testutil.Must(t, err)
 		records, kind := compressor.Compress(new(bytes.Buffer), zeros)

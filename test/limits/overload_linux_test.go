@@ -69,8 +69,10 @@ func TestAClientIsServedThroughAnOverload(t *testing.T) {
 	testutil.Eventually(t, func() error { return errors.Join(acted(0), flood.check(1)) })
 
 	// The client connects only now, when every connection is taken.
-	client := harness.Client(t, b.Addr, kgo.DefaultProduceTopic(orders), kgo.ProducerBatchCompression(kgo.Lz4Compression()),
-		kgo.ConsumerGroup("readers"), kgo.ConsumeTopics(orders), kgo.DisableAutoCommit(), kgo.MetadataMinAge(100*time.Millisecond))
+	client := harness.Client(t, b.Addr, kgo.DefaultProduceTopic(orders),
+		kgo.ProducerBatchCompression(kgo.Lz4Compression()),
+		kgo.ConsumerGroup("readers"), kgo.ConsumeTopics(orders), kgo.DisableAutoCommit(),
+		kgo.MetadataMinAge(100*time.Millisecond))
 	var slowest time.Duration
 	round := 0
 	for begun := time.Now(); round < rounds || time.Since(begun) < *overloadFor || acted(1) != nil; round++ {
@@ -112,7 +114,8 @@ func roundTrip(ctx context.Context, client *kgo.Client, round int) error {
 	if err := <-produced; err != nil {
 		return fmt.Errorf("produce: %w", err)
 	}
-	if got := fetches.Records(); len(got) != 1 || got[0].Offset != int64(round) || !bytes.Equal(got[0].Value, sent.Value) {
+	if got := fetches.Records(); len(got) != 1 || got[0].Offset != int64(round) ||
+		!bytes.Equal(got[0].Value, sent.Value) {
 		return fmt.Errorf("got %d records in place of the one that was sent", len(got))
 	}
 	return client.CommitUncommittedOffsets(ctx)

@@ -59,7 +59,8 @@ func TestClientsAreHeldToTheirQuotas(t *testing.T) {
 		}
 	}
 	var told delays
-	if produce(t, "loader", "ready", &told); told.total.Load() > 0 {
+	produce(t, "loader", "ready", &told)
+	if told.total.Load() > 0 {
 		t.Errorf("a client within its own quota was told to wait %v", time.Duration(told.total.Load()))
 	}
 
@@ -68,14 +69,18 @@ func TestClientsAreHeldToTheirQuotas(t *testing.T) {
 	for name, move := range map[string]func(*testing.T, *delays){
 		"a producer": func(t *testing.T, told *delays) { produce(t, "writer", "franz-go", told) },
 		"a producer that does not listen": func(t *testing.T, _ *delays) {
-			writer := kafka.Writer{Addr: kafka.TCP(addr), Topic: "kafka-go", BatchSize: 1, RequiredAcks: kafka.RequireAll, Transport: &kafka.Transport{ClientID: "deaf"}}
+			writer := kafka.Writer{
+				Addr: kafka.TCP(addr), Topic: "kafka-go", BatchSize: 1, RequiredAcks: kafka.RequireAll,
+				Transport: &kafka.Transport{ClientID: "deaf"},
+			}
 			defer writer.Close()
 			for range records {
 				testutil.Must(t, writer.WriteMessages(ctx, kafka.Message{Value: noise(recordBytes)}))
 			}
 		},
 		"a consumer": func(t *testing.T, told *delays) {
-			client := harness.Client(t, addr, kgo.ClientID("reader"), kgo.ConsumeTopics("ready"), kgo.FetchMaxPartitionBytes(4*recordBytes), kgo.WithHooks(told))
+			client := harness.Client(t, addr, kgo.ClientID("reader"), kgo.ConsumeTopics("ready"),
+				kgo.FetchMaxPartitionBytes(4*recordBytes), kgo.WithHooks(told))
 			for got := 0; got < records; {
 				fetches := client.PollFetches(ctx)
 				testutil.Must(t, fetches.Err())
@@ -88,7 +93,8 @@ func TestClientsAreHeldToTheirQuotas(t *testing.T) {
 			begun := time.Now()
 			move(t, &told)
 			took, delay := time.Since(begun), time.Duration(told.total.Load())
-			if t.Logf("it took %v, and was told to wait %v", took, delay); took < leastTime || delay > mostDelay {
+			t.Logf("it took %v, and was told to wait %v", took, delay)
+			if took < leastTime || delay > mostDelay {
 				t.Errorf("want at least %v, and at most %v of waiting", leastTime, mostDelay)
 			}
 		})

@@ -79,11 +79,13 @@ func TestPackages(t *testing.T) {
 		"usr/bin/partita consume t --until-end | grep -x packaged")
 }
 
-// serve starts a broker with its data and ports moved, runs a client's shell command, and stops the broker as systemd does.
+// serve starts a broker with its data and ports moved, runs a client's shell command, and stops the
+// broker as systemd does.
 func serve(t *testing.T, root string, start []string, client string) {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	defer cancel()
-	broker := exec.CommandContext(ctx, start[0], append(start[1:], "--data", "data", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0")...)
+	broker := exec.CommandContext(ctx, start[0],
+		append(start[1:], "--data", "data", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0")...)
 	broker.Dir = root
 	log, err := broker.StderrPipe()
 	if err == nil {

@@ -19,18 +19,29 @@ type habits struct {
 	unusable                        []string // mechanisms with which it cannot log in to Kafka either
 }
 
-const goUntrusted, librdkafkaRefused = "x509: certificate signed by unknown authority", "SASL authentication error: Authentication failed"
+const goUntrusted, librdkafkaRefused = "x509: certificate signed by unknown authority", "SASL authentication error: " +
+	"Authentication failed"
 
 var clientHabits = map[string]habits{
-	"java":            {wrongPassword: "SaslAuthenticationException: Authentication failed", wrongCertificate: "PKIX path building failed"},
-	"librdkafka":      {wrongPassword: librdkafkaRefused, wrongCertificate: "certificate verify failed", unusable: mechanisms[1:]},
+	"java": {
+		wrongPassword:    "SaslAuthenticationException: Authentication failed",
+		wrongCertificate: "PKIX path building failed",
+	},
+	"librdkafka": {
+		wrongPassword: librdkafkaRefused, wrongCertificate: "certificate verify failed", unusable: mechanisms[1:],
+	},
 	"confluent-kafka": {wrongPassword: librdkafkaRefused, wrongCertificate: "certificate verify failed"},
 	"franz-go":        {wrongPassword: "SASL_AUTHENTICATION_FAILED", wrongCertificate: goUntrusted},
 	"sarama":          {wrongPassword: "SASL Authentication failed", wrongCertificate: goUntrusted},
 	"kafka-go":        {wrongPassword: "SASL Authentication Failed", wrongCertificate: goUntrusted},
-	"kafkajs":         {wrongPassword: "authentication failed: Authentication failed", wrongCertificate: "unable to verify the first certificate"},
-	"kafka-python-3":  {wrongPassword: "SaslAuthenticationFailed", wrongCertificate: "CERTIFICATE_VERIFY_FAILED"},
-	"kafka-python-2":  {wrongPassword: "Error receiving reply from server", wrongCertificate: "CERTIFICATE_VERIFY_FAILED"},
+	"kafkajs": {
+		wrongPassword:    "authentication failed: Authentication failed",
+		wrongCertificate: "unable to verify the first certificate",
+	},
+	"kafka-python-3": {wrongPassword: "SaslAuthenticationFailed", wrongCertificate: "CERTIFICATE_VERIFY_FAILED"},
+	"kafka-python-2": {
+		wrongPassword: "Error receiving reply from server", wrongCertificate: "CERTIFICATE_VERIFY_FAILED",
+	},
 }
 
 func TestClients(t *testing.T) {
@@ -49,8 +60,11 @@ func TestClients(t *testing.T) {
 		pool.Run(client.Name, func(t *testing.T) {
 			topic, login := client.Name, right
 			harness.CreateTopic(t, b.Addr, topic, 1, nil)
-			usable := slices.DeleteFunc(slices.Clone(mechanisms), func(m string) bool { return slices.Contains(habit.unusable, m) })
-			login.Mechanism = usable[i%len(usable)] // each process is costly, so the clients share the mechanisms out for all but producing
+			usable := slices.DeleteFunc(slices.Clone(mechanisms), func(m string) bool {
+				return slices.Contains(habit.unusable, m)
+			})
+			// Each process is costly, so the clients share the mechanisms out for all but producing.
+			login.Mechanism = usable[i%len(usable)]
 
 			wrong := login
 			wrong.Password = "wrong"

@@ -38,14 +38,19 @@ func TestCommands(t *testing.T) {
 	})
 }
 
-// runScripts gives scripts each listener's address under its protocol's name, $SILENT for one that never answers, and the certificates in $C.
+// runScripts gives scripts each listener's address under its protocol's name, $SILENT for one that never answers,
+// and the certificates in $C.
 func runScripts(t *testing.T, b *broker.Broker, files certificates, dirs ...string) {
 	silent, err := net.Listen("tcp", "127.0.0.1:0")
 	testutil.Must(t, err)
 	t.Cleanup(func() { silent.Close() })
-	variables := []string{"PATH=" + pathWithPartita(t), "C=" + string(files), "PARTITA_BROKERS=" + b.Addr, "PLAINTEXT=" + b.Addr, "SILENT=" + silent.Addr().String()}
+	variables := []string{
+		"PATH=" + pathWithPartita(t), "C=" + string(files), "PARTITA_BROKERS=" + b.Addr, "PLAINTEXT=" + b.Addr,
+		"SILENT=" + silent.Addr().String(),
+	}
 	for protocol, addr := range b.Secure {
-		variables = append(variables, protocol+"="+addr, protocol+"_BY_NAME="+strings.Replace(addr, "127.0.0.1", "localhost", 1))
+		variables = append(variables, protocol+"="+addr,
+			protocol+"_BY_NAME="+strings.Replace(addr, "127.0.0.1", "localhost", 1))
 	}
 	var scripts []string
 	for _, dir := range dirs {
@@ -74,17 +79,20 @@ func statusCommand(ts *testscript.TestScript, _ bool, args []string) {
 	if strconv.Itoa(status) != args[0] {
 		ts.Fatalf("exit status %d, want %s", status, args[0])
 	}
-	if shown := ts.ReadFile("stdout") + ts.ReadFile("stderr"); strings.Contains(shown, secretMark) || strings.Contains(shown, "PRIVATE KEY") {
+	if shown := ts.ReadFile("stdout") + ts.ReadFile("stderr"); strings.Contains(shown, secretMark) ||
+		strings.Contains(shown, "PRIVATE KEY") {
 		ts.Fatalf("a secret shows")
 	}
 }
 
-// expand FILE... replaces the variables in files. ${<NAME} stands for a file in $C, with its lines continued as in a properties file.
+// expand FILE... replaces the variables in files.
+// ${<NAME} stands for a file in $C, with its lines continued as in a properties file.
 func expandCommand(ts *testscript.TestScript, _ bool, args []string) {
 	for _, file := range args {
 		text := os.Expand(ts.ReadFile(file), func(name string) string {
 			if included, ok := strings.CutPrefix(name, "<"); ok {
-				return strings.ReplaceAll(strings.TrimSpace(ts.ReadFile(filepath.Join(ts.Getenv("C"), included))), "\n", " \\\n  ")
+				return strings.ReplaceAll(strings.TrimSpace(ts.ReadFile(filepath.Join(ts.Getenv("C"), included))), "\n",
+					" \\\n  ")
 			}
 			return ts.Getenv(name)
 		})

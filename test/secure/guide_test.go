@@ -28,7 +28,8 @@ tool() { java -XX:TieredStopAtLevel=1 -Dorg.apache.logging.log4j.level=ERROR "or
 kafka-topics.sh() { tool TopicCommand "$@"; }
 kafka-acls.sh() { tool AclCommand "$@"; }
 `
-	// This checks what the guide says of renewal, on both ports of a node, and of Kafka's ACL tool and an auditor's ACLs.
+	// This checks what the guide says of renewal, on both ports of a node, and of Kafka's ACL tool
+	// and an auditor's ACLs.
 	epilogue = `for port in 127.0.0.1:9092 127.0.0.1:9192; do
   until openssl s_client -connect $port < /dev/null 2> /dev/null | openssl x509 | cmp -s - node-1.pem; do sleep 0.2; done
 done
@@ -61,17 +62,25 @@ func TestGuide(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*testutil.Patience)
 	defer cancel()
 	var output bytes.Buffer
-	cmd := exec.CommandContext(ctx, "bash", "-euc", address.ReplaceAllStringFunc(prologue+script.String()+epilogue, move))
-	cmd.Dir, cmd.Stdout, cmd.Stderr = t.TempDir(), &output, &output
-	cmd.Env = []string{"PATH=" + pathWithPartita(t), "CLASSPATH=" + harness.Jars(t).Classpath(), "PARTITA_BROKERS=" + move("unused")}
+	cmd := exec.CommandContext(ctx, "bash", "-euc",
+		address.ReplaceAllStringFunc(prologue+script.String()+epilogue, move))
+	cmd.Dir = t.TempDir()
+	cmd.Stdout = &output
+	cmd.Stderr = &output
+	cmd.Env = []string{
+		"PATH=" + pathWithPartita(t), "CLASSPATH=" + harness.Jars(t).Classpath(), "PARTITA_BROKERS=" + move("unused"),
+	}
 	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, testutil.Patience
 	if err := broker.Run(cmd); err != nil {
 		t.Fatalf("%v\n%s", err, &output)
 	}
 	for _, want := range []string{
-		`^shop +SCRAM-SHA-256,SCRAM-SHA-512$`, `^User:shop +allow +read +group +prefixed +shop +\*$`, `^first order$`, `^Topic: orders\b.*ReplicationFactor: 3`,
-		`denied a request.* principal=User:shop .*operation=CREATE resource=TOPIC name=invoices`, `^kcat read: first order$`, `^renewed$`,
-		`\(principal=User:shop, host=\*, operation=WRITE, permissionType=ALLOW\)`, `^User:\* +deny +delete +topic +literal +orders +\*$`, `^removed$`, `^audited$`,
+		`^shop +SCRAM-SHA-256,SCRAM-SHA-512$`, `^User:shop +allow +read +group +prefixed +shop +\*$`, `^first order$`,
+		`^Topic: orders\b.*ReplicationFactor: 3`,
+		`denied a request.* principal=User:shop .*operation=CREATE resource=TOPIC name=invoices`,
+		`^kcat read: first order$`, `^renewed$`,
+		`\(principal=User:shop, host=\*, operation=WRITE, permissionType=ALLOW\)`,
+		`^User:\* +deny +delete +topic +literal +orders +\*$`, `^removed$`, `^audited$`,
 	} {
 		if !regexp.MustCompile("(?m)" + want).Match(output.Bytes()) {
 			t.Errorf("no match for %s in:\n%s", want, &output)
@@ -96,7 +105,8 @@ func portMover(t *testing.T) func(string) string {
 
 // checkNoPasswordShows searches the commands' output, and the nodes' logs and metadata.
 func checkNoPasswordShows(t *testing.T, dir string, output []byte) {
-	cmd := exec.CommandContext(t.Context(), "grep", "-rlF", "-f", "admin.password", "-f", "shop.password", "-", "node-1.log", "node-2.log", "node-3.log", "data-1")
+	cmd := exec.CommandContext(t.Context(), "grep", "-rlF", "-f", "admin.password", "-f", "shop.password", "-",
+		"node-1.log", "node-2.log", "node-3.log", "data-1")
 	cmd.Dir, cmd.Stdin = dir, bytes.NewReader(output)
 	if found, _ := cmd.CombinedOutput(); cmd.ProcessState.ExitCode() != 1 {
 		t.Errorf("a password shows in: %s", found)

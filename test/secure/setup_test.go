@@ -72,7 +72,8 @@ var binaryDir string
 
 func TestMain(m *testing.M) {
 	var err error
-	if binaryDir, err = os.MkdirTemp("", "partita-secure"); err != nil {
+	binaryDir, err = os.MkdirTemp("", "partita-secure")
+	if err != nil {
 		panic(err)
 	}
 	defer os.RemoveAll(binaryDir)

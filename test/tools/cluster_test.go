@@ -31,7 +31,8 @@ func testReassignment(sh shell) {
 	sh.createOn("moved", 1, 2)
 	// A throttle may let the first megabyte pass. The rest would take an hour.
 	values := sh.fill("moved", 8<<20)
-	out := sh.run(broker.ReassignPartitions, "--generate --broker-list 2,3 --topics-to-move-json-file", sh.file(`{"version":1,"topics":[{"topic":"moved"}]}`))
+	out := sh.run(broker.ReassignPartitions, "--generate --broker-list 2,3 --topics-to-move-json-file",
+		sh.file(`{"version":1,"topics":[{"topic":"moved"}]}`))
 	sh.expect(out, `^Current partition replica assignment\n.*"topic":"moved","partition":0,"replicas":\[1,2\]`,
 		`^Proposed partition reassignment configuration\n.*"topic":"moved","partition":0,"replicas":\[(2,3|3,2)\]`)
 	_, proposal, _ := strings.Cut(out, "Proposed partition reassignment configuration\n")
@@ -42,13 +43,16 @@ func testReassignment(sh shell) {
 
 	const started = `^Successfully started partition reassignment for moved-0$`
 	sh.expect(reassign("--execute --throttle 1000"), `^The inter-broker throttle limit was set to 1000 B/s$`, started)
-	sh.expect(sh.run(broker.ReassignPartitions, "--list"), `^moved-0: replicas: (2,3|3,2),1\. adding: 3\. removing: 1\.$`)
+	sh.expect(sh.run(broker.ReassignPartitions, "--list"),
+		`^moved-0: replicas: (2,3|3,2),1\. adding: 3\. removing: 1\.$`)
 	sh.expect(reassign("--verify"), `^Reassignment of partition moved-0 is still in progress\.$`)
-	sh.expect(reassign("--cancel"), `^Successfully cancelled partition reassignment for: moved-0$`, `^Clearing topic-level throttles on topic moved$`)
+	sh.expect(reassign("--cancel"), `^Successfully cancelled partition reassignment for: moved-0$`,
+		`^Clearing topic-level throttles on topic moved$`)
 	sh.awaitReplicas("moved", 1, 2)
 
 	sh.expect(reassign("--execute --throttle 1000"), started)
-	sh.expect(reassign("--execute --additional --throttle 1000000000"), `^The inter-broker throttle limit was set to 1000000000 B/s$`)
+	sh.expect(reassign("--execute --additional --throttle 1000000000"),
+		`^The inter-broker throttle limit was set to 1000000000 B/s$`)
 	sh.awaitReplicas("moved", 2, 3)
 	sh.expect(reassign("--verify"), `^Reassignment of partition moved-0 is completed\.$`,
 		`^Clearing broker-level throttles on brokers 1,2,3$`, `^Clearing topic-level throttles on topic moved$`)
@@ -67,10 +71,12 @@ func testPreferredElection(sh shell) {
 	// Reordering the replicas changes the preferred leader, and not the leader.
 	sh.run(broker.ReassignPartitions, "--execute --reassignment-json-file",
 		sh.file(`{"version":1,"partitions":[{"topic":"elected","partition":0,"replicas":[3,2,1]}]}`))
-	sh.expect(sh.run(broker.Topics, "--describe --topic elected"), `^Topic: elected Partition: 0 Leader: 1 Replicas: 3,2,1 Isr: \d,\d,\d\b`)
+	sh.expect(sh.run(broker.Topics, "--describe --topic elected"),
+		`^Topic: elected Partition: 0 Leader: 1 Replicas: 3,2,1 Isr: \d,\d,\d\b`)
 
 	const elect = "--election-type preferred --topic elected --partition "
-	sh.expect(sh.run(broker.LeaderElection, elect+"0"), `^Successfully completed leader election \(PREFERRED\) for partitions elected-0$`)
+	sh.expect(sh.run(broker.LeaderElection, elect+"0"),
+		`^Successfully completed leader election \(PREFERRED\) for partitions elected-0$`)
 	sh.awaitPartition("elected", "leader 3", func(p partition) bool { return p.Leader == 3 })
 	sh.expect(sh.run(broker.LeaderElection, elect+"0"), `^Valid replica already elected for partitions elected-0$`)
 	sh.fails(broker.LeaderElection, elect+"1", `UnknownTopicOrPartition`)
@@ -82,14 +88,16 @@ func testClusterTool(sh shell, cluster *broker.Cluster) {
 	sh.expect(sh.run(broker.ClusterTool, "cluster-id"), `^Cluster ID: `+sh.clusterID()+`$`)
 	out := sh.run(broker.ClusterTool, "list-endpoints")
 	for _, node := range cluster.Nodes {
-		sh.expect(out, fmt.Sprintf(`^%d %s null unfenced broker$`, node.ID, regexp.QuoteMeta(strings.Replace(node.Addr, ":", " ", 1))))
+		sh.expect(out, fmt.Sprintf(`^%d %s null unfenced broker$`,
+			node.ID, regexp.QuoteMeta(strings.Replace(node.Addr, ":", " ", 1))))
 	}
 }
 
 func testMetadataQuorum(sh shell, cluster *broker.Cluster) {
 	controller, err := cluster.Controller(sh.t.Context())
 	testutil.Must(sh.t, err)
-	status, replication := sh.run(broker.MetadataQuorum, "describe --status"), sh.run(broker.MetadataQuorum, "describe --replication")
+	status := sh.run(broker.MetadataQuorum, "describe --status")
+	replication := sh.run(broker.MetadataQuorum, "describe --replication")
 	sh.expect(status, `^ClusterId: `+sh.clusterID()+`$`, fmt.Sprintf(`^LeaderId: %d$`, controller.ID),
 		`^LeaderEpoch: [1-9]`, `^HighWatermark: [1-9]`, `^MaxFollowerLag: \d+$`, `^CurrentObservers: \[\]$`)
 	for _, node := range cluster.Nodes {
@@ -97,7 +105,8 @@ func testMetadataQuorum(sh shell, cluster *broker.Cluster) {
 		if node == controller {
 			role = "Leader"
 		}
-		sh.expect(status, fmt.Sprintf(`^CurrentVoters: .*\{"id": %d, [^}]*"endpoints": \["\w+://%s"\]\}`, node.ID, regexp.QuoteMeta(node.ClusterAddr)))
+		sh.expect(status, fmt.Sprintf(`^CurrentVoters: .*\{"id": %d, [^}]*"endpoints": \["\w+://%s"\]\}`,
+			node.ID, regexp.QuoteMeta(node.ClusterAddr)))
 		sh.expect(replication, fmt.Sprintf(`^%d \S{22} [1-9]\d* \d+ \d{13} \d{13} %s$`, node.ID, role))
 	}
 }
@@ -113,7 +122,8 @@ func testUncleanElection(sh shell, cluster *broker.Cluster) {
 	testutil.Must(sh.t, cluster.Node(3).Start(sh.t.Context()))
 	sh.awaitPartition("risked", "no leader", func(p partition) bool { return p.Leader == -1 })
 
-	sh.expect(sh.run(broker.Topics, "--describe --unavailable-partitions"), `^Topic: risked Partition: 0 Leader: none Replicas: 2,3 `)
+	sh.expect(sh.run(broker.Topics, "--describe --unavailable-partitions"),
+		`^Topic: risked Partition: 0 Leader: none Replicas: 2,3 `)
 	sh.expect(sh.run(broker.LeaderElection, "--election-type unclean --topic risked --partition 0"),
 		`^Successfully completed leader election \(UNCLEAN\) for partitions risked-0$`)
 	sh.produce("risked", 0, "afterwards")

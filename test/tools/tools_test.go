@@ -44,7 +44,8 @@ func testGroupFormatter(sh shell) {
 	ends.Each(func(end kadm.ListedOffset) { records += end.Offset })
 	out := sh.run(broker.ConsoleConsumer, fmt.Sprint("--topic __consumer_offsets --from-beginning --max-messages ",
 		records, " --formatter org.apache.kafka.tools.consumer.GroupMetadataMessageFormatter"))
-	sh.expect(out, `"group":"live"\}\},"value":\{"version":3,"data":\{"protocolType":"consumer",[^}]*"clientId":"watcher"`)
+	sh.expect(out,
+		`"group":"live"\}\},"value":\{"version":3,"data":\{"protocolType":"consumer",[^}]*"clientId":"watcher"`)
 	sh.reject(out, `"version":4|partita`)
 }
 
@@ -68,7 +69,8 @@ func testDumpLog(sh shell, dataDir string) {
 }
 
 func testTopics(sh shell) {
-	sh.expect(sh.run(broker.Topics, "--create --topic orders --partitions 3 --config retention.ms=86400000"), `^Created topic orders\.$`)
+	sh.expect(sh.run(broker.Topics, "--create --topic orders --partitions 3 --config retention.ms=86400000"),
+		`^Created topic orders\.$`)
 	sh.fails(broker.Topics, "--create --topic orders", `already exists`)
 	sh.run(broker.Topics, "--alter --topic orders --partitions 4")
 	sh.expect(sh.run(broker.Topics, "--describe --topic orders"),
@@ -81,10 +83,13 @@ func testTopics(sh shell) {
 
 func testConfigs(sh shell) {
 	harness.CreateTopic(sh.t, sh.addr, "tuned", 1, harness.Settings{"segment.ms": "60000"})
-	sh.expect(sh.run(broker.Configs, "--alter --topic tuned --add-config retention.ms=86400000,cleanup.policy=[compact,delete] --delete-config segment.ms"),
+	sh.expect(sh.run(broker.Configs,
+		"--alter --topic tuned --add-config retention.ms=86400000,cleanup.policy=[compact,delete] "+
+			"--delete-config segment.ms"),
 		`^Completed updating config for topic tuned\.$`)
 	out := sh.run(broker.Configs, "--describe --topic tuned")
-	sh.expect(out, `^retention\.ms=86400000 sensitive=false synonyms=\{DYNAMIC_TOPIC_CONFIG:retention\.ms=86400000`, `^cleanup\.policy=compact,delete `)
+	sh.expect(out, `^retention\.ms=86400000 sensitive=false synonyms=\{DYNAMIC_TOPIC_CONFIG:retention\.ms=86400000`,
+		`^cleanup\.policy=compact,delete `)
 	sh.reject(out, `segment\.ms`)
 	sh.fails(broker.Configs, "--alter --topic tuned --add-config retention.ms=soon", `retention\.ms`)
 
@@ -98,19 +103,24 @@ func testConsoleAndGroups(sh shell) {
 	_, err := sh.try(broker.ConsoleProducer, "a:1\nb:2\na:3\n", "--bootstrap-server", sh.addr, "--topic", "console",
 		"--reader-property", "parse.key=true", "--reader-property", "key.separator=:")
 	testutil.Must(sh.t, err)
-	const consume = "--topic console --group readers --from-beginning --formatter-property print.key=true --max-messages "
+	const consume = "--topic console --group readers --from-beginning --formatter-property print.key=true " +
+		"--max-messages "
 	sh.expect(sh.run(broker.ConsoleConsumer, consume+"2"), `^a 1\nb 2\n\z`)
 
 	sh.expect(sh.run(broker.ConsumerGroups, "--list --state"), `^readers Empty$`)
 	sh.expect(sh.run(broker.ConsumerGroups, "--describe --group readers"), `^readers console 0 2 3 1 - - -$`)
-	sh.expect(sh.run(broker.ConsumerGroups, "--reset-offsets --group readers --topic console --shift-by -1 --execute"), `^readers console 0 1$`)
+	sh.expect(sh.run(broker.ConsumerGroups, "--reset-offsets --group readers --topic console --shift-by -1 --execute"),
+		`^readers console 0 1$`)
 	sh.expect(sh.run(broker.ConsoleConsumer, consume+"2"), `^b 2\na 3\n\z`)
-	sh.expect(sh.run(broker.ConsumerGroups, "--delete-offsets --group readers --topic console"), `^console 0 Successful$`)
+	sh.expect(sh.run(broker.ConsumerGroups, "--delete-offsets --group readers --topic console"),
+		`^console 0 Successful$`)
 	sh.expect(sh.run(broker.ConsumerGroups, "--delete --group readers"), `'readers'.* was successful`)
 
-	member := harness.Client(sh.t, sh.addr, kgo.ConsumerGroup("live"), kgo.ConsumeTopics("console"), kgo.ClientID("watcher"))
+	member := harness.Client(sh.t, sh.addr, kgo.ConsumerGroup("live"), kgo.ConsumeTopics("console"),
+		kgo.ClientID("watcher"))
 	testutil.Must(sh.t, member.PollFetches(sh.t.Context()).Err())
-	sh.expect(sh.run(broker.ConsumerGroups, "--describe --group live --members --verbose"), `^live watcher-\S+ /127\.0\.0\.1 watcher 1 .*console:0`)
+	sh.expect(sh.run(broker.ConsumerGroups, "--describe --group live --members --verbose"),
+		`^live watcher-\S+ /127\.0\.0\.1 watcher 1 .*console:0`)
 	out := sh.run(broker.ConsumerGroups, "--list")
 	sh.expect(out, `^live$`)
 	sh.reject(out, `^readers$`)
@@ -120,7 +130,8 @@ func testOffsetsAndSizes(sh shell) {
 	harness.CreateTopic(sh.t, sh.addr, "trimmed", 2, nil)
 	sh.produce("trimmed", 1, "one", "two", "three")
 	sh.expect(sh.run(broker.GetOffsets, "--topic trimmed"), `^trimmed:0:0\ntrimmed:1:3$`)
-	sh.expect(sh.run(broker.LogDirs, "--describe --topic-list trimmed"), `"broker":1`, `"partition":"trimmed-1","size":[1-9]`)
+	sh.expect(sh.run(broker.LogDirs, "--describe --topic-list trimmed"), `"broker":1`,
+		`"partition":"trimmed-1","size":[1-9]`)
 
 	plan := sh.file(`{"version":1,"partitions":[{"topic":"trimmed","partition":1,"offset":2}]}`)
 	sh.expect(sh.run(broker.DeleteRecords, "--offset-json-file", plan), `^partition: trimmed-1 low_watermark: 2$`)
@@ -130,8 +141,10 @@ func testOffsetsAndSizes(sh shell) {
 func testPerfTests(sh shell) {
 	const records = 50_000
 	harness.CreateTopic(sh.t, sh.addr, "perf", 6, nil)
-	sh.expect(sh.run(broker.ProducerPerfTest, fmt.Sprint("--topic perf --record-size 200 --throughput -1 --num-records ", records)),
+	sh.expect(sh.run(broker.ProducerPerfTest,
+		fmt.Sprint("--topic perf --record-size 200 --throughput -1 --num-records ", records)),
 		fmt.Sprintf(`^%d records sent, .* 99\.9th\.$`, records))
-	sh.expect(sh.run(broker.ConsumerPerfTest, fmt.Sprint("--topic perf --timeout ", testutil.Patience.Milliseconds(), " --num-records ", records)),
+	sh.expect(sh.run(broker.ConsumerPerfTest,
+		fmt.Sprint("--topic perf --timeout ", testutil.Patience.Milliseconds(), " --num-records ", records)),
 		fmt.Sprintf(`^[^,]+, [^,]+, 9\.5367, [^,]+, %d, `, records))
 }

@@ -38,7 +38,8 @@ func (sh shell) awaitPartition(topic, wanted string, is func(partition) bool) {
 	sh.t.Helper()
 	node := harness.Client(sh.t, sh.addr).SeedBrokers()[0]
 	testutil.Eventually(sh.t, func() error {
-		resp, err := (&kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: &topic}}}).RequestWith(sh.t.Context(), node)
+		resp, err := (&kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: &topic}}}).RequestWith(
+			sh.t.Context(), node)
 		if err == nil && !slices.ContainsFunc(resp.Topics[0].Partitions, is) {
 			return fmt.Errorf("%s has %+v, want %s", topic, resp.Topics[0].Partitions, wanted)
 		}
@@ -71,7 +72,8 @@ func (sh shell) expectValues(topic string, want ...string) {
 	consumer := harness.Client(sh.t, sh.addr, kgo.ConsumeTopics(topic))
 	var got []string
 	testutil.Eventually(sh.t, func() error {
-		for record := range consumer.PollFetches(nil).RecordsAll() { //nolint:staticcheck // a nil context asks not to wait
+		//nolint:staticcheck // a nil context asks not to wait
+		for record := range consumer.PollFetches(nil).RecordsAll() {
 			got = append(got, string(record.Value))
 		}
 		if len(got) < len(want) {

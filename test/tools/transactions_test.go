@@ -12,9 +12,12 @@ import (
 
 func testTransactions(sh shell) {
 	harness.CreateTopic(sh.t, sh.addr, "ledger", 2, nil)
-	producer := harness.Client(sh.t, sh.addr, kgo.TransactionalID("teller"), kgo.TransactionTimeout(5*testutil.Patience), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	producer := harness.Client(sh.t, sh.addr, kgo.TransactionalID("teller"),
+		kgo.TransactionTimeout(5*testutil.Patience), kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	testutil.Must(sh.t, producer.BeginTransaction())
-	testutil.Must(sh.t, producer.ProduceSync(sh.t.Context(), &kgo.Record{Topic: "ledger"}, &kgo.Record{Topic: "ledger", Partition: 1}).FirstErr())
+	testutil.Must(sh.t,
+		producer.ProduceSync(sh.t.Context(), &kgo.Record{Topic: "ledger"}, &kgo.Record{Topic: "ledger", Partition: 1}).
+			FirstErr())
 	id, _, err := producer.ProducerID(sh.t.Context())
 	testutil.Must(sh.t, err)
 	admin := harness.Admin(sh.t, sh.addr)
@@ -29,10 +32,13 @@ func testTransactions(sh shell) {
 	}
 
 	sh.expect(sh.run(broker.Transactions, "list"), fmt.Sprintf(`^teller 1 %d Ongoing$`, id))
-	sh.expect(sh.run(broker.Transactions, "describe --transactional-id teller"), fmt.Sprintf(`^1 teller %d 0 Ongoing .* ledger-[01],ledger-[01]$`, id))
-	sh.expect(sh.run(broker.Transactions, "describe-producers --topic ledger --partition 0"), fmt.Sprintf(`^%d 0 -1 0 \d+ 0$`, id))
+	sh.expect(sh.run(broker.Transactions, "describe --transactional-id teller"),
+		fmt.Sprintf(`^1 teller %d 0 Ongoing .* ledger-[01],ledger-[01]$`, id))
+	sh.expect(sh.run(broker.Transactions, "describe-producers --topic ledger --partition 0"),
+		fmt.Sprintf(`^%d 0 -1 0 \d+ 0$`, id))
 	// With no time allowed, the tool asks the coordinator, which knows the transaction: it is open, and does not hang.
-	sh.expect(sh.run(broker.Transactions, "find-hanging --topic ledger --max-transaction-timeout 0"), `\ATopic Partition ProducerId .*\n\z`)
+	sh.expect(sh.run(broker.Transactions, "find-hanging --topic ledger --max-transaction-timeout 0"),
+		`\ATopic Partition ProducerId .*\n\z`)
 
 	sh.run(broker.Transactions, "abort --topic ledger --partition 0 --start-offset 0")
 	awaitStable([2]int64{2, 0})

@@ -1,4 +1,5 @@
-// Package failover times how soon three nodes take writes after losing one, and checks that load alone causes no failover.
+// Package failover times how soon three nodes take writes after losing one, and checks that load
+// alone causes no failover.
 package failover
 
 import (
@@ -83,7 +84,8 @@ func parseFailover(flags *rig.Flags, args []string) (*failover, error) {
 		return nil, errors.New("--rounds and --kafka-rounds must be at least 1")
 	}
 	var rowsErr, brokersErr error
-	if f.rowsNamed = *rows != ""; f.rowsNamed {
+	f.rowsNamed = *rows != ""
+	if f.rowsNamed {
 		f.faults, rowsErr = rig.Pick("--rows", *rows, faults)
 	}
 	f.contenders, brokersErr = rig.Pick("--brokers", *brokers, contenders)
@@ -92,7 +94,9 @@ func parseFailover(flags *rig.Flags, args []string) (*failover, error) {
 
 // schedule lists the faults that one cluster suffers, in order.
 func (f *failover) schedule(c contender) []fault {
-	round := slices.DeleteFunc(slices.Clone(f.faults), func(row fault) bool { return c.killOnly && !f.rowsNamed && row.name != killRow })
+	round := slices.DeleteFunc(slices.Clone(f.faults), func(row fault) bool {
+		return c.killOnly && !f.rowsNamed && row.name != killRow
+	})
 	if c.kafka {
 		return slices.Repeat(round, f.kafkaRounds)
 	}
@@ -128,7 +132,8 @@ func (f *failover) injectAll(ctx context.Context, c contender, nodes rig.Cluster
 		if err != nil {
 			return fmt.Errorf("%s: %w", row, err)
 		}
-		fmt.Fprintf(os.Stderr, "  %-14s %-16s %6.2f s, after %.0f s to settle\n", c, row, outage.Seconds(), settling.Seconds())
+		fmt.Fprintf(os.Stderr, "  %-14s %-16s %6.2f s, after %.0f s to settle\n",
+			c, row, outage.Seconds(), settling.Seconds())
 		f.report.Add(report.Case{Row: row.name, Broker: c.name}, report.Time, outage.Seconds())
 	}
 	return nil

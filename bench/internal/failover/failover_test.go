@@ -22,7 +22,9 @@ func TestFailoverSchedule(t *testing.T) {
 			t.Errorf("%s: got %s, want %s", args, got, want)
 		}
 	}
-	for args, want := range map[string]string{"--rows crash": "choose from freeze,", "--brokers x": "choose from partita,", "--rounds 0": "at least 1"} {
+	for args, want := range map[string]string{
+		"--rows crash": "choose from freeze,", "--brokers x": "choose from partita,", "--rounds 0": "at least 1",
+	} {
 		_, err := parseFailover(rig.NewFlags("test", ""), strings.Fields(args))
 		expect.Error(t, err, want)
 	}

@@ -66,7 +66,8 @@ func (c contender) String() string { return c.name }
 func goals() []report.Goal {
 	var all []report.Goal
 	for _, f := range faults {
-		all = append(all, report.Against(f.name, "partita", "kafka", f.target), report.Against(f.name, "partita", "kafka-2s", 1))
+		all = append(all, report.Against(f.name, "partita", "kafka", f.target),
+			report.Against(f.name, "partita", "kafka-2s", 1))
 	}
 	return append(all, report.Against(killRow, "partita-10000", "kafka", 5))
 }

@@ -22,9 +22,11 @@ func readQuorum(ctx context.Context, node *broker.Broker) (quorumState, error) {
 func (q quorumState) checkSame(before quorumState) error {
 	switch {
 	case q.leader != before.leader || q.term != before.term:
-		return fmt.Errorf("the quorum went from leader %d in term %d to leader %d in term %d", before.leader, before.term, q.leader, q.term)
+		return fmt.Errorf("the quorum went from leader %d in term %d to leader %d in term %d",
+			before.leader, before.term, q.leader, q.term)
 	case q.committed != before.committed:
-		return fmt.Errorf("the metadata log went from entry %d to %d, so the controller changed something", before.committed, q.committed)
+		return fmt.Errorf("the metadata log went from entry %d to %d, so the controller changed something",
+			before.committed, q.committed)
 	}
 	return nil
 }

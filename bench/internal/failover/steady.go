@@ -37,8 +37,15 @@ type stream struct {
 }
 
 var streams = []stream{
-	{"large", load.Shape{Partitions: 4, PerRequest: 4, PerBatch: 64, RecordBytes: 1024, Connections: 1, InFlight: 5}, 16 << 20},
-	{"small", load.Shape{Partitions: 330, PerRequest: 330, PerBatch: 1, RecordBytes: 1024, Connections: 1, InFlight: 5}, 1 << 20},
+	{
+		"large", load.Shape{Partitions: 4, PerRequest: 4, PerBatch: 64, RecordBytes: 1024, Connections: 1, InFlight: 5},
+		16 << 20,
+	},
+	{
+		"small",
+		load.Shape{Partitions: 330, PerRequest: 330, PerBatch: 1, RecordBytes: 1024, Connections: 1, InFlight: 5},
+		1 << 20,
+	},
 }
 
 // steadyReport is the outcome of a `bench/run steady` that passed.
@@ -69,7 +76,9 @@ func RunSteady(ctx context.Context, args []string) error {
 		return fmt.Errorf("--seconds must be from 1 to %d", rig.MaxSeconds)
 	}
 	return flags.Run(ctx, func(s *rig.Session) (report.Document, error) {
-		nodes, err := s.StartCluster(ctx, false, broker.Options{Settings: map[string]string{"log.retention.check.interval.ms": "1000"}})
+		nodes, err := s.StartCluster(ctx, false, broker.Options{
+			Settings: map[string]string{"log.retention.check.interval.ms": "1000"},
+		})
 		if err != nil {
 			return nil, err
 		}
@@ -120,7 +129,9 @@ func (r *steadyReport) measure(ctx context.Context, c rig.Cluster, duration time
 func (s stream) connect(ctx context.Context, c rig.Cluster, leader *broker.Broker) (*load.Producer, error) {
 	spec := rig.PlacedTopic(fmt.Sprintf("%s-%d", s.name, leader.ID), s.Partitions, func(int) int32 { return leader.ID })
 	keep := fmt.Sprint(s.keepBytes)
-	spec.Configs = []kmsg.CreateTopicsRequestTopicConfig{{Name: "segment.bytes", Value: &keep}, {Name: "retention.bytes", Value: &keep}}
+	spec.Configs = []kmsg.CreateTopicsRequestTopicConfig{
+		{Name: "segment.bytes", Value: &keep}, {Name: "retention.bytes", Value: &keep},
+	}
 	topic, err := c.CreateTopic(ctx, spec)
 	if err != nil {
 		return nil, err
@@ -142,7 +153,8 @@ func takeBaseline(ctx context.Context, c rig.Cluster, partitions int) (b baselin
 	if err := c.Settle(ctx, partitions); err != nil {
 		return b, err
 	}
-	if b.controller, err = c.Controller(ctx); err != nil {
+	b.controller, err = c.Controller(ctx)
+	if err != nil {
 		return b, err
 	}
 	var quorumErr error
@@ -178,13 +190,16 @@ func (b baseline) checkSize(ctx context.Context) error {
 	if size > maxNodeBytes {
 		return fmt.Errorf("node %d holds %.1f GB, so retention is not keeping up", b.controller.ID, size/1e9)
 	}
-	fmt.Fprintf(os.Stderr, "  steady for %.0f s, with %.1f GB on node %d\n", time.Since(b.taken).Seconds(), size/1e9, b.controller.ID)
+	fmt.Fprintf(os.Stderr, "  steady for %.0f s, with %.1f GB on node %d\n",
+		time.Since(b.taken).Seconds(), size/1e9, b.controller.ID)
 	return nil
 }
 
 // watch ends a run early at the first change.
 func (b baseline) watch(ctx context.Context, duration time.Duration) error {
-	looks, progress, end := time.Tick(time.Second), time.Tick(progressInterval), time.After(duration)
+	looks := time.Tick(time.Second)
+	progress := time.Tick(progressInterval)
+	end := time.After(duration)
 	for {
 		select {
 		case <-ctx.Done():

@@ -62,14 +62,18 @@ type line struct {
 
 // Run measures the pauses, and fails above their bound.
 func Run(ctx context.Context, args []string) error {
-	flags, rounds, quiet := rig.NewFlags("growth", about), 5, 10*time.Second
+	flags := rig.NewFlags("growth", about)
+	rounds := 5
+	quiet := 10 * time.Second
 	flags.Rounds(&rounds)
 	flags.Seconds(&quiet, "quiet", 0.1, "the quiet period in `seconds`, as growth.quiet.ms")
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
 	return flags.Run(ctx, func(s *rig.Session) (report.Document, error) {
-		nodes, err := s.StartCluster(ctx, false, broker.Options{Settings: map[string]string{"growth.quiet.ms": fmt.Sprint(quiet.Milliseconds())}})
+		nodes, err := s.StartCluster(ctx, false, broker.Options{
+			Settings: map[string]string{"growth.quiet.ms": fmt.Sprint(quiet.Milliseconds())},
+		})
 		if err != nil {
 			return nil, err
 		}
@@ -89,7 +93,9 @@ func Run(ctx context.Context, args []string) error {
 func newOutcome(quiet time.Duration) *outcome {
 	r := &outcome{QuietSeconds: quiet.Seconds()}
 	for _, kind := range groupKinds {
-		r.Rows = append(r.Rows, line{Group: kind.name, BoundSeconds: (quiet + commitInterval + kind.heartbeat).Seconds()})
+		r.Rows = append(r.Rows, line{
+			Group: kind.name, BoundSeconds: (quiet + commitInterval + kind.heartbeat).Seconds(),
+		})
 	}
 	return r
 }
@@ -108,7 +114,8 @@ func (r *outcome) measure(ctx context.Context, addrs []string, round int, delay 
 				return fmt.Errorf("%s: %w", kind.name, err)
 			}
 			fmt.Fprintf(os.Stderr, "  %-20s %6.2f s\n", kind.name, longest.ofMoved.Seconds())
-			row.MovedSeconds, row.OtherSeconds = append(row.MovedSeconds, longest.ofMoved.Seconds()), append(row.OtherSeconds, longest.ofOthers.Seconds())
+			row.MovedSeconds, row.OtherSeconds = append(row.MovedSeconds, longest.ofMoved.Seconds()), append(
+				row.OtherSeconds, longest.ofOthers.Seconds())
 			return nil
 		})
 	}
@@ -118,7 +125,8 @@ func (r *outcome) measure(ctx context.Context, addrs []string, round int, delay 
 func (r *outcome) check() (err error) {
 	for _, row := range r.Rows {
 		if longest := slices.Max(row.MovedSeconds); longest > row.BoundSeconds {
-			err = errors.Join(err, fmt.Errorf("%s: a moved key paused for %.2f s, over the bound of %g s", row.Group, longest, row.BoundSeconds))
+			err = errors.Join(err, fmt.Errorf("%s: a moved key paused for %.2f s, over the bound of %g s",
+				row.Group, longest, row.BoundSeconds))
 		}
 	}
 	return err
@@ -132,7 +140,8 @@ func (r *outcome) Tables() []report.Table {
 	}
 	for _, row := range r.Rows {
 		table.Rows = append(table.Rows, []string{
-			row.Group, report.Summarise(row.MovedSeconds).In("s"), fmt.Sprint(row.BoundSeconds, " s"), report.Summarise(row.OtherSeconds).In("s"),
+			row.Group, report.Summarise(row.MovedSeconds).In("s"), fmt.Sprint(row.BoundSeconds, " s"),
+			report.Summarise(row.OtherSeconds).In("s"),
 		})
 	}
 	return []report.Table{table}

@@ -33,7 +33,9 @@ func (k *keys) receive(id, number int, onNewPartition bool, now time.Time) {
 		if k.timing {
 			key.longest = max(key.longest, now.Sub(key.seen))
 		}
-		key.next, key.seen, key.moved = number+1, now, key.moved || onNewPartition
+		key.next = number + 1
+		key.seen = now
+		key.moved = key.moved || onNewPartition
 	case number > key.next && k.err == nil:
 		k.err = fmt.Errorf("key %d: record %d came before record %d", id, number, key.next)
 	}
@@ -58,7 +60,8 @@ func (k *keys) state() (state, error) {
 	defer k.mu.Unlock()
 	s := state{received: k.each[0].next}
 	for _, key := range k.each {
-		if s.received = min(s.received, key.next); key.moved {
+		s.received = min(s.received, key.next)
+		if key.moved {
 			s.moved, s.ofMoved = s.moved+1, max(s.ofMoved, key.longest)
 		} else {
 			s.ofOthers = max(s.ofOthers, key.longest)

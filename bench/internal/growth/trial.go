@@ -57,7 +57,9 @@ func (t *trial) run(ctx context.Context) (pauses, error) {
 	for range members {
 		t.start(ctx, t.consume, append([]kgo.Opt{kgo.ConsumerGroup(t.name), kgo.ConsumeTopics(t.name)}, t.group...)...)
 	}
-	if err := t.await(ctx, "the group to share the partitions and commit", func(state) bool { return t.settled(ctx, admin) }); err != nil {
+	if err := t.await(ctx, "the group to share the partitions and commit", func(state) bool {
+		return t.settled(ctx, admin)
+	}); err != nil {
 		return pauses{}, err
 	}
 	if err := t.readOn(ctx, t.delay+interval); err != nil {
@@ -133,7 +135,8 @@ func (t *trial) consume(ctx context.Context, client *kgo.Client) error {
 	return fetches.Err()
 }
 
-// settled reports whether the group, of either type, is stable with all its members, and has a commit on each partition.
+// settled reports whether the group, of either type, is stable with all its members, and has a
+// commit on each partition.
 func (t *trial) settled(ctx context.Context, admin *kadm.Client) bool {
 	described, _ := admin.DescribeGroups(ctx, t.name)
 	if g := described[t.name]; g.State != "Stable" || len(g.Members) != members {

@@ -39,7 +39,8 @@ func (l Limit) Measure(dir string, duration time.Duration) (float64, error) {
 	start := time.Now()
 	for _, step := range steps {
 		workers.Go(func() error {
-			for data := make([]byte, l.Bytes); time.Since(start) < duration && (l.Loopback || moved.Load() < limitVolume); moved.Add(int64(l.Bytes)) {
+			for data := make([]byte, l.Bytes); time.Since(start) < duration &&
+				(l.Loopback || moved.Load() < limitVolume); moved.Add(int64(l.Bytes)) {
 				if err := step(data); err != nil {
 					return err
 				}
@@ -85,7 +86,8 @@ func (l Limit) connect() (step func([]byte) error, end func(), err error) {
 		defer far.Close()
 		var err error
 		for data := make([]byte, l.Bytes); err == nil; {
-			if _, err = io.ReadFull(far, data); err == nil && l.Wait {
+			_, err = io.ReadFull(far, data)
+			if err == nil && l.Wait {
 				_, err = far.Write(data[:1])
 			}
 		}

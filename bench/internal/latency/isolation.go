@@ -28,8 +28,10 @@ Fails if a neighbour adds more than 50 ms to p99.`
 )
 
 var (
-	backlogShape = load.Shape{Partitions: 12, PerRequest: 6, PerBatch: 64, RecordBytes: 1024, Connections: 2, InFlight: 5}
-	fromDisk     = report.Metric{Name: "Read from disk", Unit: "MB/s", HigherIsBetter: true}
+	backlogShape = load.Shape{
+		Partitions: 12, PerRequest: 6, PerBatch: 64, RecordBytes: 1024, Connections: 2, InFlight: 5,
+	}
+	fromDisk = report.Metric{Name: "Read from disk", Unit: "MB/s", HigherIsBetter: true}
 )
 
 // neighbour works beside the probe until its context ends.
@@ -53,7 +55,10 @@ type isolation struct {
 
 // RunIsolation checks that no consumer stalls the others.
 func RunIsolation(ctx context.Context, args []string) error {
-	flags, rounds, duration, mebibytes := rig.NewFlags("isolation", aboutIsolation), 3, 3*time.Second, 1024
+	flags := rig.NewFlags("isolation", aboutIsolation)
+	rounds := 3
+	duration := 3 * time.Second
+	mebibytes := 1024
 	rate := rateFlag(flags)
 	flags.Rounds(&rounds)
 	flags.Seconds(&duration, "seconds", 0.1, "for how many `seconds` a row is measured in each round")
@@ -149,10 +154,12 @@ type backlog struct {
 }
 
 func (b *backlog) fill(ctx context.Context, volume int64) (err error) {
-	if b.topic, err = b.CreateTopic(ctx, backlogShape); err != nil {
+	b.topic, err = b.CreateTopic(ctx, backlogShape)
+	if err != nil {
 		return err
 	}
-	if b.source, err = load.NewProducer(ctx, b.Endpoint(), b.topic.Topic, backlogShape); err != nil {
+	b.source, err = load.NewProducer(ctx, b.Endpoint(), b.topic.Topic, backlogShape)
+	if err != nil {
 		return err
 	}
 	defer b.source.Close()
@@ -170,7 +177,8 @@ func (b *backlog) catchUp(ctx context.Context) error {
 	}
 	defer consumer.Close()
 	for err == nil && ctx.Err() == nil {
-		if err = host.Evict(b.Node().DataDir); err == nil {
+		err = host.Evict(b.Node().DataDir)
+		if err == nil {
 			err = consumer.Verify(reading)
 		}
 	}

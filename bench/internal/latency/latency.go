@@ -29,14 +29,19 @@ func rateFlag(flags *rig.Flags) *int {
 // Run compares the brokers' latencies.
 func Run(ctx context.Context, args []string) error {
 	flags := rig.NewFlags("latency", aboutLatency)
-	plan := flags.Plan([]rig.Mode{rig.PartitaNoSync, rig.Kafka, rig.Partita, rig.KafkaFlush, rig.PartitaTLS, rig.KafkaTLS}, 3*time.Second, 30*time.Second)
+	plan := flags.Plan([]rig.Mode{
+		rig.PartitaNoSync, rig.Kafka, rig.Partita, rig.KafkaFlush, rig.PartitaTLS, rig.KafkaTLS,
+	}, 3*time.Second, 30*time.Second)
 	rate := rateFlag(flags)
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
 	return flags.Compare(ctx, plan, func(targets []*rig.Target, r *report.Report) error {
 		r.Rows = []report.Row{{Name: row, Label: "p50 at " + report.Number(float64(*rate)) + " records a second"}}
-		for _, pair := range [][2]rig.Mode{{rig.PartitaNoSync, rig.Kafka}, {rig.Partita, rig.KafkaFlush}, {rig.Partita, rig.Kafka}, {rig.PartitaTLS, rig.KafkaTLS}} {
+		for _, pair := range [][2]rig.Mode{
+			{rig.PartitaNoSync, rig.Kafka}, {rig.Partita, rig.KafkaFlush}, {rig.Partita, rig.Kafka},
+			{rig.PartitaTLS, rig.KafkaTLS},
+		} {
 			r.Goals = append(r.Goals, report.Against(row, pair[0].Name, pair[1].Name, 0))
 		}
 		for _, t := range targets {

@@ -62,7 +62,8 @@ func (s *schedule) arrive(value []byte, now time.Time) error {
 	return nil
 }
 
-// probe writes to a new topic at a fixed rate while a consumer reads it, and returns each record's time from one to the other.
+// probe writes to a new topic at a fixed rate while a consumer reads it, and returns each record's
+// time from one to the other.
 func probe(ctx context.Context, t *rig.Target, rate int, duration time.Duration) (_ []time.Duration, err error) {
 	topic, err := t.CreateTopic(ctx, load.Shape{Partitions: partitions})
 	if err != nil {
@@ -71,8 +72,10 @@ func probe(ctx context.Context, t *rig.Target, rate int, duration time.Duration)
 	defer func() { err = errors.Join(err, topic.Remove(ctx)) }()
 	// One client has separate connections for producing and fetching.
 	at := t.Endpoint()
-	client, err := kgo.NewClient(kgo.SeedBrokers(at.Addrs...), kgo.DialTLSConfig(at.TLS), kgo.ConsumeTopics(topic.Name), kgo.DefaultProduceTopic(topic.Name),
-		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0), kgo.ProducerBatchCompression(kgo.NoCompression()),
+	client, err := kgo.NewClient(kgo.SeedBrokers(at.Addrs...), kgo.DialTLSConfig(at.TLS), kgo.ConsumeTopics(topic.Name),
+		kgo.DefaultProduceTopic(topic.Name),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0),
+		kgo.ProducerBatchCompression(kgo.NoCompression()),
 		kgo.MetadataMinAge(rig.PollInterval))
 	if err != nil {
 		return nil, err

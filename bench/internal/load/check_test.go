@@ -91,10 +91,16 @@ func TestCheckerRejectsBadData(t *testing.T) {
 		"lost tail":   {func(log, _ []batch) []batch { return log[:9] }, "read 18 records of 20"},
 		"gap":         {func(log, _ []batch) []batch { return slices.Delete(log, 3, 4) }, "offset 8, not 6"},
 		"hidden loss": {func(log, _ []batch) []batch { return renumber(slices.Delete(log, 3, 4)) }, "out of order"},
-		"repeat":      {func(log, _ []batch) []batch { log[4] = slices.Clone(log[3]); return renumber(log) }, "repeated"},
-		"swap":        {func(log, _ []batch) []batch { log[1], log[5] = log[5], log[1]; return renumber(log) }, "out of order"},
-		"misplaced":   {func(log, other []batch) []batch { log[2] = other[2]; return log }, "never written here"},
-		"surplus":     {func(log, _ []batch) []batch { return renumber(append(log, slices.Clone(log[3]))) }, "repeated"},
+		"repeat": {
+			func(log, _ []batch) []batch { log[4] = slices.Clone(log[3]); return renumber(log) }, "repeated",
+		},
+		"swap": {
+			func(log, _ []batch) []batch { log[1], log[5] = log[5], log[1]; return renumber(log) }, "out of order",
+		},
+		"misplaced": {func(log, other []batch) []batch { log[2] = other[2]; return log }, "never written here"},
+		"surplus": {
+			func(log, _ []batch) []batch { return renumber(append(log, slices.Clone(log[3]))) }, "repeated",
+		},
 		"flipped bit": {func(log, _ []batch) []batch { log[2][headerBytes+9] ^= 1; return log }, "CRC"},
 		"rewritten with a good CRC": {func(log, _ []batch) []batch {
 			log[2][headerBytes+9] ^= 1
@@ -124,15 +130,20 @@ func TestSessionAsksOnlyForWhatMoved(t *testing.T) {
 		t.Fatalf("the first request is not a full one: %+v", req)
 	}
 	cutShort := slices.Concat(logs[1][0], logs[1][1][:30])
-	if err := s.advance(fetched(kmsg.FetchResponseTopicPartition{Partition: 5, HighWatermark: 4, RecordBatches: cutShort}), acceptAll); err != nil {
+	if err := s.advance(fetched(kmsg.FetchResponseTopicPartition{
+		Partition: 5, HighWatermark: 4, RecordBatches: cutShort,
+	}), acceptAll); err != nil {
 		t.Fatal(err)
 	}
 	req := s.request()
 	asked := req.Topics[0].Partitions
-	if s.done() || req.SessionID != 7 || req.SessionEpoch != 1 || len(asked) != 1 || asked[0].Partition != 5 || asked[0].FetchOffset != 2 {
+	if s.done() || req.SessionID != 7 || req.SessionEpoch != 1 || len(asked) != 1 || asked[0].Partition != 5 ||
+		asked[0].FetchOffset != 2 {
 		t.Fatalf("want session 7, epoch 1 and partition 5 from offset 2; got %+v", req)
 	}
-	err := s.advance(fetched(kmsg.FetchResponseTopicPartition{Partition: 5, HighWatermark: 4, RecordBatches: logs[1][1]}), acceptAll)
+	err := s.advance(fetched(kmsg.FetchResponseTopicPartition{
+		Partition: 5, HighWatermark: 4, RecordBatches: logs[1][1],
+	}), acceptAll)
 	if err != nil || !s.done() {
 		t.Fatalf("after the last batch: done %v, error %v", s.done(), err)
 	}
@@ -156,9 +167,11 @@ func TestSessionRejectsBadReplies(t *testing.T) {
 }
 
 func TestProduceReplyMustAcceptEveryBatch(t *testing.T) {
-	reply := &kmsg.ProduceResponse{Topics: []kmsg.ProduceResponseTopic{{Partitions: []kmsg.ProduceResponseTopicPartition{
-		{Partition: 0}, {Partition: 1, ErrorCode: kerr.KafkaStorageError.Code},
-	}}}}
+	reply := &kmsg.ProduceResponse{
+		Topics: []kmsg.ProduceResponseTopic{{Partitions: []kmsg.ProduceResponseTopicPartition{
+			{Partition: 0}, {Partition: 1, ErrorCode: kerr.KafkaStorageError.Code},
+		}}},
+	}
 	expect.Error(t, allAccepted(reply, 2), "partition 1: KAFKA_STORAGE_ERROR")
 	expect.Error(t, allAccepted(reply, 3), "exactly the 3 batches")
 }

@@ -44,7 +44,8 @@ func (c *Consumer) Close() {
 	}
 }
 
-// Verify reads the topic and fails unless it holds every acknowledged batch once, intact and in order, and nothing else.
+// Verify reads the topic and fails unless it holds every acknowledged batch once, intact and in
+// order, and nothing else.
 func (c *Consumer) Verify(ctx context.Context) error {
 	check := newChecker(c.source.shape, c.source.scripts)
 	if err := c.readAll(ctx, check.batch); err != nil {

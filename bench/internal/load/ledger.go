@@ -28,7 +28,9 @@ func newLedger(partitions int) ledger {
 func (l *ledger) learn(partitions []kmsg.MetadataResponseTopicPartition) {
 	for _, p := range partitions {
 		if s := &l.partitions[p.Partition]; p.Leader >= 0 && p.LeaderEpoch > s.epoch {
-			s.leader, s.epoch, s.inFlight = p.Leader, p.LeaderEpoch, false
+			s.leader = p.Leader
+			s.epoch = p.LeaderEpoch
+			s.inFlight = false
 		}
 	}
 }

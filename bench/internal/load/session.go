@@ -48,13 +48,19 @@ func (s *session) done() bool {
 
 func (s *session) request() *kmsg.FetchRequest {
 	req := kmsg.NewPtrFetchRequest()
-	req.Version, req.SessionID, req.SessionEpoch = fetchVersion, s.id, s.epoch
-	req.MinBytes, req.MaxBytes, req.MaxWaitMillis = 1, fetchMaxBytes, fetchWaitMillis
+	req.Version = fetchVersion
+	req.SessionID = s.id
+	req.SessionEpoch = s.epoch
+	req.MinBytes = 1
+	req.MaxBytes = fetchMaxBytes
+	req.MaxWaitMillis = fetchWaitMillis
 	partitions := make([]kmsg.FetchRequestTopicPartition, len(s.moved))
 	for i, partition := range s.moved {
 		p := &partitions[i]
 		p.Default()
-		p.Partition, p.FetchOffset, p.PartitionMaxBytes = partition, s.positions[partition-s.first], partitionMaxBytes
+		p.Partition = partition
+		p.FetchOffset = s.positions[partition-s.first]
+		p.PartitionMaxBytes = partitionMaxBytes
 	}
 	req.Topics = []kmsg.FetchRequestTopic{{TopicID: s.topic.ID, Partitions: partitions}}
 	return req
@@ -69,7 +75,9 @@ func (s *session) advance(reply *kmsg.FetchResponse, visit visitor) error {
 	if reply.SessionID == 0 {
 		return errors.New("the broker gave no fetch session; restart it if its session cache is full")
 	}
-	s.id, s.epoch, s.moved = reply.SessionID, s.epoch+1, s.moved[:0]
+	s.id = reply.SessionID
+	s.epoch = s.epoch + 1
+	s.moved = s.moved[:0]
 	for _, topic := range reply.Topics {
 		for i := range topic.Partitions {
 			if err := s.advancePartition(&topic.Partitions[i], visit); err != nil {

@@ -32,7 +32,8 @@ func (s Shape) requestBytes() int64 {
 	return int64(s.PerRequest) * int64(s.PerBatch) * int64(s.RecordBytes)
 }
 
-// Writer returns a connection that writes to a partition. It is the only one if the connections divide the groups evenly.
+// Writer returns a connection that writes to a partition.
+// It is the only one if the connections divide the groups evenly.
 func (s Shape) Writer(partition int) int { return partition / s.PerRequest % s.Connections }
 
 // route lists the groups that a connection writes to, in order, up to where they repeat.

@@ -83,7 +83,8 @@ func (s *Sweep) Run(ctx context.Context) (time.Time, error) {
 	for s.ledger.missing > 0 {
 		select {
 		case <-ctx.Done():
-			return time.Time{}, fmt.Errorf("%d partitions have taken no write: %w; %w", s.ledger.missing, ctx.Err(), lastFailure)
+			return time.Time{}, fmt.Errorf("%d partitions have taken no write: %w; %w",
+				s.ledger.missing, ctx.Err(), lastFailure)
 		case e := <-events:
 			if e.err != nil {
 				lastFailure = e.err
@@ -112,7 +113,9 @@ func (s *Sweep) refresh(ctx context.Context, addr string, tell func(event)) {
 
 func (s *Sweep) leaders(ctx context.Context, addr string) ([]kmsg.MetadataResponseTopicPartition, error) {
 	reply := &kmsg.MetadataResponse{Version: metadataVersion}
-	err := call(ctx, addr, &kmsg.MetadataRequest{Version: metadataVersion, Topics: []kmsg.MetadataRequestTopic{{TopicID: s.topic.ID}}}, reply)
+	err := call(ctx, addr,
+		&kmsg.MetadataRequest{Version: metadataVersion, Topics: []kmsg.MetadataRequestTopic{{TopicID: s.topic.ID}}},
+		reply)
 	if err != nil {
 		return nil, fmt.Errorf("ask %s for metadata: %w", addr, err)
 	}
@@ -125,11 +128,17 @@ func (s *Sweep) leaders(ctx context.Context, addr string) ([]kmsg.MetadataRespon
 func (s *Sweep) write(ctx context.Context, addr string, attempts []attempt) event {
 	topic := kmsg.ProduceRequestTopic{TopicID: s.topic.ID}
 	for _, a := range attempts {
-		topic.Partitions = append(topic.Partitions, kmsg.ProduceRequestTopicPartition{Partition: a.partition, Records: s.record})
+		topic.Partitions = append(topic.Partitions, kmsg.ProduceRequestTopicPartition{
+			Partition: a.partition, Records: s.record,
+		})
 	}
-	req := &kmsg.ProduceRequest{Version: produceVersion, Acks: -1, TimeoutMillis: int32(ioTimeout.Milliseconds()), Topics: []kmsg.ProduceRequestTopic{topic}}
+	req := &kmsg.ProduceRequest{
+		Version: produceVersion, Acks: -1, TimeoutMillis: int32(ioTimeout.Milliseconds()),
+		Topics: []kmsg.ProduceRequestTopic{topic},
+	}
 	reply, outcome := &kmsg.ProduceResponse{Version: produceVersion}, event{sent: attempts}
-	if outcome.err = call(ctx, addr, req, reply); outcome.err != nil {
+	outcome.err = call(ctx, addr, req, reply)
+	if outcome.err != nil {
 		return outcome
 	}
 	for _, topic := range reply.Topics {

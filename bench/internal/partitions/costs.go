@@ -63,7 +63,9 @@ type costTrial struct {
 // RunCosts compares the price of many partitions.
 func RunCosts(ctx context.Context, args []string) error {
 	flags := rig.NewFlags("costs", aboutCosts)
-	modes, rounds, trial := []rig.Mode{rig.Partita, rig.Kafka}, 1, costTrial{partitions: 10_000, rest: 15 * time.Second}
+	modes := []rig.Mode{rig.Partita, rig.Kafka}
+	rounds := 1
+	trial := costTrial{partitions: 10_000, rest: 15 * time.Second}
 	flags.Brokers(&modes)
 	flags.Rounds(&rounds)
 	flags.Count(&trial.partitions, "count", 10_000, "how many `partitions`")
@@ -74,7 +76,8 @@ func RunCosts(ctx context.Context, args []string) error {
 	return flags.Run(ctx, func(s *rig.Session) (report.Document, error) {
 		r := &report.Report{Machine: fmt.Sprintf("%s; %d partitions", s.Machine, trial.partitions)}
 		for _, c := range costs {
-			r.Rows, r.Goals = append(r.Rows, c.Row), append(r.Goals, report.Against(c.Name, rig.Partita.Name, rig.Kafka.Name, c.target))
+			r.Rows, r.Goals = append(r.Rows, c.Row), append(r.Goals,
+				report.Against(c.Name, rig.Partita.Name, rig.Kafka.Name, c.target))
 		}
 		for m := range rig.Alternate(rounds, modes) {
 			if err := new(trial).run(ctx, s, m, r); err != nil {
@@ -87,7 +90,8 @@ func RunCosts(ctx context.Context, args []string) error {
 
 func (t *costTrial) run(ctx context.Context, s *rig.Session, m rig.Mode, r *report.Report) (err error) {
 	defer s.Clear()
-	if t.node, err = s.Start(ctx, m.Kafka, broker.Options{}); err != nil {
+	t.node, err = s.Start(ctx, m.Kafka, broker.Options{})
+	if err != nil {
 		return err
 	}
 	for _, c := range costs {
@@ -104,7 +108,8 @@ func (t *costTrial) create(ctx context.Context) (float64, error) {
 	return t.untilWritten(ctx, func(ctx context.Context) error {
 		return rig.WithAdmin(t.node.Addr, func(admin *kadm.Client) error {
 			created, err := admin.CreateTopic(ctx, int32(min(t.partitions, rig.PartitionsAtOnce)), 1, nil, costsTopic)
-			if t.topic.ID = created.ID; err != nil {
+			t.topic.ID = created.ID
+			if err != nil {
 				return err
 			}
 			return rig.AddTheRest(ctx, admin, costsTopic, t.partitions)
@@ -168,7 +173,8 @@ func (t *costTrial) checkEnds(ctx context.Context) error {
 		}
 		for partition := range int32(t.partitions) {
 			if end, _ := ends.Lookup(costsTopic, partition); end.Offset < t.writes {
-				return fmt.Errorf("partition %d holds %d records, and %d were acknowledged", partition, end.Offset, t.writes)
+				return fmt.Errorf("partition %d holds %d records, and %d were acknowledged",
+					partition, end.Offset, t.writes)
 			}
 		}
 		return nil

@@ -83,7 +83,9 @@ func (r *partitionsReport) measure(ctx context.Context, session *rig.Session) er
 		return err
 	}
 	defer topics.Close()
-	write, read, start := step{"write to each", topics.Write}, step{"read all back", topics.Read}, step{"start", process.Start}
+	write := step{"write to each", topics.Write}
+	read := step{"read all back", topics.Read}
+	start := step{"start", process.Start}
 	stop := step{"stop on SIGTERM", func(context.Context) error { return process.Stop() }}
 	kill := step{"kill -9", func(context.Context) error { process.Kill(); return nil }}
 	for _, s := range []step{
@@ -95,7 +97,8 @@ func (r *partitionsReport) measure(ctx context.Context, session *rig.Session) er
 		if err != nil {
 			return fmt.Errorf("%s: %w\n%s", s.name, err, process.LogTail())
 		}
-		fmt.Fprintf(os.Stderr, "  %-16s %6.2f s %5.0f MiB\n", s.name, result.Seconds, host.MiB(result.PeakResidentBytes))
+		fmt.Fprintf(os.Stderr, "  %-16s %6.2f s %5.0f MiB\n",
+			s.name, result.Seconds, host.MiB(result.PeakResidentBytes))
 		r.Steps = append(r.Steps, result)
 	}
 	return nil
@@ -125,7 +128,8 @@ func (r partitionsReport) peak() host.Peak {
 
 func (r partitionsReport) verdict() error {
 	if peak := r.peak().ResidentBytes; peak > memoryLimit {
-		return fmt.Errorf("resident memory reached %.1f MiB, over the limit of %.0f MiB", host.MiB(peak), host.MiB(memoryLimit))
+		return fmt.Errorf("resident memory reached %.1f MiB, over the limit of %.0f MiB",
+			host.MiB(peak), host.MiB(memoryLimit))
 	}
 	return nil
 }
@@ -139,7 +143,10 @@ func (r partitionsReport) Tables() []report.Table {
 		Header: []string{"Step", "Seconds", "Peak MiB", "Peak descriptors"},
 	}
 	for _, s := range r.Steps {
-		t.Rows = append(t.Rows, []string{s.Name, report.Number(s.Seconds), report.Number(host.MiB(s.PeakResidentBytes)), fmt.Sprint(s.PeakDescriptors)})
+		t.Rows = append(t.Rows, []string{
+			s.Name, report.Number(s.Seconds), report.Number(host.MiB(s.PeakResidentBytes)),
+			fmt.Sprint(s.PeakDescriptors),
+		})
 	}
 	return []report.Table{t}
 }

@@ -60,7 +60,8 @@ func (t tool) parse(output string, records int) (figures, error) {
 	var numbers [2]float64
 	for i, text := range found[2:] {
 		var err error
-		if numbers[i], err = strconv.ParseFloat(text, 64); err != nil {
+		numbers[i], err = strconv.ParseFloat(text, 64)
+		if err != nil {
 			return figures{}, err
 		}
 	}
@@ -85,7 +86,8 @@ func Run(ctx context.Context, args []string) error {
 		for _, t := range tools {
 			r.Rows = append(r.Rows, t.Row)
 			r.Goals = append(r.Goals, report.Against(t.Name, rig.PartitaNoSync.Name, rig.Kafka.Name, 0),
-				report.Against(t.Name, rig.Partita.Name, rig.KafkaFlush.Name, 0), report.Against(t.Name, rig.Partita.Name, rig.Kafka.Name, 0))
+				report.Against(t.Name, rig.Partita.Name, rig.KafkaFlush.Name, 0),
+				report.Against(t.Name, rig.Partita.Name, rig.Kafka.Name, 0))
 		}
 		fmt.Fprintln(os.Stderr, "warming up")
 		for _, t := range targets {
@@ -113,7 +115,8 @@ func round(ctx context.Context, jars broker.Jars, target *rig.Target, records in
 		syscall.Sync() // what came before must not be written back on this time
 		var output string
 		cpuSeconds, err := target.CPUSeconds(func() (err error) {
-			args := append(strings.Fields(t.args), "--bootstrap-server", target.Addr(), "--topic", topic.Name, "--num-records", strconv.Itoa(records))
+			args := append(strings.Fields(t.args), "--bootstrap-server", target.Addr(), "--topic", topic.Name,
+				"--num-records", strconv.Itoa(records))
 			output, err = jars.RunTool(ctx, t.class, "", args...)
 			return err
 		})

@@ -72,14 +72,18 @@ func (r *Report) draw(pair contest) string {
 	ratioAt := barsAt + barsWidth + valueWidth
 	width, height := ratioAt+ratioWidth, chartTop+len(pair.lines)*lineHeight+margin/2
 	var c canvas
-	fmt.Fprintf(&c, `<svg xmlns="http://www.w3.org/2000/svg" width="%[1]d" height="%[2]d" viewBox="0 0 %[1]d %[2]d" role="img">`+"\n", width, height)
-	fmt.Fprintf(&c, "<title>%s</title>\n%s"+`<rect width="%d" height="%d" rx="6" class="page"/>`+"\n", html.EscapeString(pair.title()), chartStyle, width, height)
+	fmt.Fprintf(&c,
+		`<svg xmlns="http://www.w3.org/2000/svg" width="%[1]d" height="%[2]d" viewBox="0 0 %[1]d %[2]d" role="img">`+
+			"\n", width, height)
+	fmt.Fprintf(&c, "<title>%s</title>\n%s"+`<rect width="%d" height="%d" rx="6" class="page"/>`+"\n",
+		html.EscapeString(pair.title()), chartStyle, width, height)
 	secondAt := 4*margin + textWidth(pair.broker)
 	c.box(margin, margin, barHeight, "ours")
 	c.text(margin+20, margin+12, "strong", pair.broker)
 	c.box(secondAt, margin, barHeight, "theirs")
 	c.text(secondAt+20, margin+12, "strong", pair.baseline)
-	c.text(margin, margin+34, "note", "Bars are medians, and lines the range of the rounds. Each row has its own scale.")
+	c.text(margin, margin+34, "note",
+		"Bars are medians, and lines the range of the rounds. Each row has its own scale.")
 	c.text(ratioAt, margin+34, "note", "Times better")
 	for i, line := range pair.lines {
 		main, y := line[0], chartTop+i*lineHeight

@@ -94,7 +94,9 @@ func (r *Report) Summary(c Case, metric Metric) Summary {
 }
 
 func (r *Report) find(c Case, metric Metric) *Result {
-	if i := slices.IndexFunc(r.Results, func(result Result) bool { return result.Case == c && result.Metric == metric }); i >= 0 {
+	if i := slices.IndexFunc(r.Results, func(result Result) bool {
+		return result.Case == c && result.Metric == metric
+	}); i >= 0 {
 		return &r.Results[i]
 	}
 	return nil
@@ -178,7 +180,9 @@ func (r *Report) contests() []contest {
 		if line == nil {
 			continue
 		}
-		i := slices.IndexFunc(all, func(c contest) bool { return c.broker == goal.Broker && c.baseline == goal.Baseline.Broker })
+		i := slices.IndexFunc(all, func(c contest) bool {
+			return c.broker == goal.Broker && c.baseline == goal.Baseline.Broker
+		})
 		if i < 0 {
 			i, all = len(all), append(all, contest{broker: goal.Broker, baseline: goal.Baseline.Broker})
 		}

@@ -35,7 +35,10 @@ func TestPercentile(t *testing.T) {
 }
 
 func TestNumber(t *testing.T) {
-	for value, want := range map[float64]string{0: "0", 0.04567: "0.0457", 1.5: "1.50", 964.4: "964", 999.9: "1,000", 1234567: "1,234,567", -123: "-123", -1234: "-1,234"} {
+	for value, want := range map[float64]string{
+		0: "0", 0.04567: "0.0457", 1.5: "1.50", 964.4: "964", 999.9: "1,000", 1234567: "1,234,567", -123: "-123",
+		-1234: "-1,234",
+	} {
 		if got := Number(value); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
@@ -44,7 +47,8 @@ func TestNumber(t *testing.T) {
 
 func example() *Report {
 	r := &Report{Rows: []Row{{"write", "Write <1>"}}, Goals: []Goal{
-		Against("write", "ours", "theirs", 2.5), Against("stop", "ours", "theirs", 3), Against("write", "ours", "absent", 1),
+		Against("write", "ours", "theirs", 2.5), Against("stop", "ours", "theirs", 3),
+		Against("write", "ours", "absent", 1),
 		{Case: Case{"write", "ours"}, Baseline: Case{"disk", "machine"}},
 	}}
 	add := func(row, broker string, metric Metric, rounds ...float64) {
@@ -114,7 +118,8 @@ func TestSavedReportsRedrawAndMerge(t *testing.T) {
 	later.Goals = loaded.Goals
 	later.Add(Case{"stop", "ours"}, Time, 2)
 	loaded.Merge(&later)
-	if got := markdown(&loaded); strings.Count(got, "| 2.00 s | 10.0 s (8.00–12.0) | 5.00× | 3×, met |") != 1 || !strings.Contains(got, "2.5×, met") {
+	if got := markdown(&loaded); strings.Count(got, "| 2.00 s | 10.0 s (8.00–12.0) | 5.00× | 3×, met |") != 1 ||
+		!strings.Contains(got, "2.5×, met") {
 		t.Errorf("after merging, got\n%s", got)
 	}
 }

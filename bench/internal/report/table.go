@@ -36,7 +36,8 @@ func (t Table) Text() string {
 // Markdown is ready for the docs.
 func (t Table) Markdown() string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "%s:\n\n| %s |\n|%s\n", t.Title, strings.Join(t.Header, " | "), strings.Repeat("---|", len(t.Header)))
+	fmt.Fprintf(&text, "%s:\n\n| %s |\n|%s\n", t.Title, strings.Join(t.Header, " | "),
+		strings.Repeat("---|", len(t.Header)))
 	for _, row := range t.Rows {
 		fmt.Fprintf(&text, "| %s |\n", strings.Join(row, " | "))
 	}
@@ -95,7 +96,10 @@ func (r *Report) contestTable(c contest) Table {
 	}
 	for _, line := range c.lines {
 		main, row := line[0], make([]string, len(t.Header))
-		copy(row, []string{r.goalLabel(main.Goal), main.ours.In(main.Metric.Unit), main.theirs.In(main.Metric.Unit), Number(main.Better) + "×"})
+		copy(row, []string{
+			r.goalLabel(main.Goal), main.ours.In(main.Metric.Unit), main.theirs.In(main.Metric.Unit),
+			Number(main.Better) + "×",
+		})
 		if main.WithinSpread {
 			row[3] += ", within the spread"
 		}
@@ -103,7 +107,8 @@ func (r *Report) contestTable(c contest) Table {
 			row[4] = fmt.Sprintf("%g×, %s", main.Target, main.Verdict)
 		}
 		for _, other := range line[1:] {
-			cell := fmt.Sprintf("%s / %s %s, %s", Number(other.ours.Median), Number(other.theirs.Median), other.Metric.Unit, other.Verdict)
+			cell := fmt.Sprintf("%s / %s %s, %s", Number(other.ours.Median), Number(other.theirs.Median),
+				other.Metric.Unit, other.Verdict)
 			row[slices.Index(t.Header, other.Metric.Name)] = strings.TrimSuffix(cell, ", ")
 		}
 		t.Rows = append(t.Rows, row)
@@ -121,7 +126,8 @@ func (r *Report) plainTable(results []Result) Table {
 		t.Rows = append(t.Rows, append([]string{r.label(c.Row), c.Broker}, make([]string, len(t.Header)-2)...))
 	}
 	for _, result := range results {
-		t.Rows[slices.Index(cases, result.Case)][slices.Index(t.Header, result.Metric.Name)] = result.In(result.Metric.Unit)
+		t.Rows[slices.Index(cases, result.Case)][slices.Index(t.Header, result.Metric.Name)] = result.In(
+			result.Metric.Unit)
 	}
 	return t
 }

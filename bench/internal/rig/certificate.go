@@ -37,7 +37,8 @@ func selfSigned(dir string) (broker.Security, *tls.Config, error) {
 	if err := errors.Join(signErr, keyErr); err != nil {
 		return security, nil, err
 	}
-	store := append(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})...)
+	store := append(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}),
+		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})...)
 	trust := &tls.Config{RootCAs: x509.NewCertPool(), ServerName: tlsName}
 	trust.RootCAs.AppendCertsFromPEM(store)
 	return security, trust, os.WriteFile(security.KeyStore, store, 0o600)

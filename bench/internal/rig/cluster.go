@@ -74,7 +74,8 @@ func (c Cluster) Settle(ctx context.Context, partitions int) error {
 		if err != nil {
 			return err
 		}
-		if err = l.checkSettled(partitions); errors.Is(err, errOtherLeader) {
+		err = l.checkSettled(partitions)
+		if errors.Is(err, errOtherLeader) {
 			_, electErr := node.Request(ctx, kmsg.NewPtrElectLeadersRequest())
 			return errors.Join(err, electErr)
 		}
@@ -88,7 +89,10 @@ func (c Cluster) catchUp(ctx context.Context) error {
 	const setting = "retention.ms"
 	marker := fmt.Sprint(time.Now().UnixMilli())
 	altered, err := c.Nodes[0].Request(ctx, &kmsg.AlterConfigsRequest{Resources: []kmsg.AlterConfigsRequestResource{
-		{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: markerTopic, Configs: []kmsg.AlterConfigsRequestResourceConfig{{Name: setting, Value: &marker}}},
+		{
+			ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: markerTopic,
+			Configs: []kmsg.AlterConfigsRequestResourceConfig{{Name: setting, Value: &marker}},
+		},
 	}})
 	if err == nil {
 		err = kerr.ErrorForCode(altered.(*kmsg.AlterConfigsResponse).Resources[0].ErrorCode)
@@ -103,7 +107,8 @@ func (c Cluster) catchUp(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if shown := resp.(*kmsg.DescribeConfigsResponse).Resources[0].Configs; len(shown) == 0 || *shown[0].Value != marker {
+		if shown := resp.(*kmsg.DescribeConfigsResponse).Resources[0].Configs; len(shown) == 0 ||
+			*shown[0].Value != marker {
 			return errors.New("its metadata is behind")
 		}
 		return nil

@@ -87,7 +87,8 @@ func (f *Flags) Seconds(into *time.Duration, name string, least float64, usage s
 // Count defines a flag for a positive number, with the present value as its default.
 func (f *Flags) Count(into *int, name string, most int, usage string) {
 	f.Func(name, fmt.Sprintf("%s (default %d)", usage, *into), func(text string) (err error) {
-		if *into, err = strconv.Atoi(text); err != nil || *into < 1 || *into > most {
+		*into, err = strconv.Atoi(text)
+		if err != nil || *into < 1 || *into > most {
 			return fmt.Errorf("give a whole number from 1 to %d", most)
 		}
 		return nil
@@ -121,11 +122,14 @@ func (f *Flags) Plan(modes []Mode, duration, warmup time.Duration) *Plan {
 	f.Brokers(&p.Modes)
 	f.Rounds(&p.Rounds)
 	f.Seconds(&p.Duration, "seconds", 0.1, "for how many `seconds` a row is measured in each round")
-	f.Seconds(&p.Warmup, "warmup", 0, "the most `seconds` of unmeasured load for each node of Kafka, which ends when its compilers fall quiet; Partita gets 1")
+	f.Seconds(&p.Warmup, "warmup", 0,
+		"the most `seconds` of unmeasured load for each node of Kafka, "+
+			"which ends when its compilers fall quiet; Partita gets 1")
 	return p
 }
 
-// Alternate yields every item in each round, backwards in every second one, so that a drift in the machine's speed favours nobody.
+// Alternate yields every item in each round, backwards in every second one, so that a drift in the
+// machine's speed favours nobody.
 func Alternate[T any](rounds int, items []T) iter.Seq[T] {
 	return func(yield func(T) bool) {
 		order := slices.Clone(items)
@@ -157,5 +161,6 @@ func Pick[T fmt.Stringer](flag, list string, items []T) ([]T, error) {
 			return nil, fmt.Errorf("%s names %q; choose from %s", flag, name, strings.Join(known, ", "))
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !slices.Contains(wanted, item.String()) }), nil
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !slices.Contains(wanted, item.String()) }),
+		nil
 }

@@ -63,7 +63,8 @@ func (f *Fleet) Write(ctx context.Context) error {
 	for _, topic := range f.topics {
 		for partition := range int32(f.perTopic) {
 			value := valueAt(place{topic, partition}, f.written)
-			f.producer.Produce(ctx, &kgo.Record{Topic: topic, Partition: partition, Value: []byte(value)}, outcome.Promise())
+			f.producer.Produce(ctx, &kgo.Record{Topic: topic, Partition: partition, Value: []byte(value)},
+				outcome.Promise())
 		}
 	}
 	if err := f.producer.Flush(ctx); err != nil {

@@ -40,7 +40,8 @@ func TestTallyTakesEachRecordOnceInOrder(t *testing.T) {
 func TestTallyChecksEnds(t *testing.T) {
 	count := newTally([]string{"t"}, 2, 3)
 	expect.Error(t, count.checkEnds(kadm.ListedOffsets{"t": {0: {Offset: 3}}}), "t/1 is gone")
-	expect.Error(t, count.checkEnds(kadm.ListedOffsets{"t": {0: {Offset: 3}, 1: {Offset: 2}}}), "t/1 holds 2 records, and 3")
+	expect.Error(t, count.checkEnds(kadm.ListedOffsets{"t": {0: {Offset: 3}, 1: {Offset: 2}}}),
+		"t/1 holds 2 records, and 3")
 	if err := count.checkEnds(kadm.ListedOffsets{"t": {0: {Offset: 3}, 1: {Offset: 3}}}); err != nil {
 		t.Error(err)
 	}
@@ -49,8 +50,12 @@ func TestTallyChecksEnds(t *testing.T) {
 func TestLayoutSettlesAndStays(t *testing.T) {
 	first, second := place{"t", 0}, place{"t", 1}
 	good := leadership{leader: 1, preferred: 1, epoch: 4, inSync: 3}
-	moved, shrunk, reelected := good, good, good
-	moved.leader, shrunk.inSync, reelected.epoch = 2, 2, 6
+	moved := good
+	shrunk := good
+	reelected := good
+	moved.leader = 2
+	shrunk.inSync = 2
+	reelected.epoch = 6
 
 	before := Layout{first: good, second: good}
 	if err := errors.Join(before.checkSettled(2), before.CheckSame(before)); err != nil {
@@ -67,13 +72,16 @@ func TestLayoutSettlesAndStays(t *testing.T) {
 }
 
 func TestAlternateTurnsAround(t *testing.T) {
-	if got, want := slices.Collect(Alternate(3, []int{1, 2, 3})), []int{1, 2, 3, 3, 2, 1, 1, 2, 3}; !slices.Equal(got, want) {
+	if got, want := slices.Collect(Alternate(3, []int{1, 2, 3})), []int{1, 2, 3, 3, 2, 1, 1, 2, 3}; !slices.Equal(got,
+		want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
 
 func TestWarmupEndsWithTheCompilersOrAtItsLimit(t *testing.T) {
-	for limit, want := range map[time.Duration]time.Duration{0: 0, 4 * time.Second: 4 * time.Second, time.Minute: 3 * warmupStep} {
+	for limit, want := range map[time.Duration]time.Duration{
+		0: 0, 4 * time.Second: 4 * time.Second, time.Minute: 3 * warmupStep,
+	} {
 		compiled := []float64{3, 1, 0.2, 3}
 		spent, _, err := untilQuiet(limit, func(time.Duration) (seconds float64, _ error) {
 			seconds, compiled = compiled[0], compiled[1:]

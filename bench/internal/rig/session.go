@@ -31,12 +31,14 @@ func (f *Flags) Run(ctx context.Context, measure func(*Session) (report.Document
 		return err
 	}
 	s := &Session{binary: f.binary, settings: f.settings}
-	if s.Dir, err = os.MkdirTemp(parent, "partita-bench-"); err != nil {
+	s.Dir, err = os.MkdirTemp(parent, "partita-bench-")
+	if err != nil {
 		return fmt.Errorf("%w; give --dir a directory that you can write to", err)
 	}
 	defer os.RemoveAll(s.Dir)
 	defer s.closeAll()
-	if s.Machine, err = host.Describe(s.Dir); err != nil {
+	s.Machine, err = host.Describe(s.Dir)
+	if err != nil {
 		return err
 	}
 	if len(s.settings) > 0 {

@@ -56,23 +56,31 @@ func (s *Session) Deploy(ctx context.Context, modes []Mode, cluster bool) (targe
 	var security broker.Security
 	var trust *tls.Config
 	if slices.ContainsFunc(modes, func(m Mode) bool { return m.TLS }) {
-		if security, trust, err = selfSigned(s.Dir); err != nil {
+		security, trust, err = selfSigned(s.Dir)
+		if err != nil {
 			return nil, err
 		}
 	}
 	for _, m := range modes {
 		t := &Target{Mode: m, trust: trust}
-		if i := slices.IndexFunc(targets, func(t *Target) bool { return t.Kafka == m.Kafka && maps.Equal(t.Settings, m.Settings) }); i >= 0 {
+		if i := slices.IndexFunc(targets, func(t *Target) bool {
+			return t.Kafka == m.Kafka && maps.Equal(t.Settings, m.Settings)
+		}); i >= 0 {
 			t.nodes = targets[i].nodes
-		} else if t.nodes, err = s.startNodes(ctx, m, security, cluster); err != nil {
-			return nil, fmt.Errorf("start %s: %w", m, err)
+		} else {
+			t.nodes, err = s.startNodes(ctx, m, security, cluster)
+			if err != nil {
+				return nil, fmt.Errorf("start %s: %w", m, err)
+			}
 		}
 		targets = append(targets, t)
 	}
 	return targets, nil
 }
 
-func (s *Session) startNodes(ctx context.Context, m Mode, security broker.Security, cluster bool) ([]*broker.Broker, error) {
+func (s *Session) startNodes(
+	ctx context.Context, m Mode, security broker.Security, cluster bool,
+) ([]*broker.Broker, error) {
 	fmt.Fprintln(os.Stderr, "starting", m)
 	opts := broker.Options{Settings: m.Settings, Security: security}
 	if m.Kafka {

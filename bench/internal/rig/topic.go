@@ -37,7 +37,9 @@ type Topic struct {
 }
 
 func createTopic(ctx context.Context, to kmsg.Requestor, topic kmsg.CreateTopicsRequestTopic) (load.Topic, error) {
-	req := kmsg.CreateTopicsRequest{TimeoutMillis: int32(AdminTimeout.Milliseconds()), Topics: []kmsg.CreateTopicsRequestTopic{topic}}
+	req := kmsg.CreateTopicsRequest{
+		TimeoutMillis: int32(AdminTimeout.Milliseconds()), Topics: []kmsg.CreateTopicsRequestTopic{topic},
+	}
 	resp, err := req.RequestWith(ctx, to)
 	if err == nil {
 		err = kerr.ErrorForCode(resp.Topics[0].ErrorCode)
@@ -52,15 +54,20 @@ func createTopic(ctx context.Context, to kmsg.Requestor, topic kmsg.CreateTopics
 // the node that the shape's writer of the partition connects to, and all replicas are in sync.
 func (t *Target) CreateTopic(ctx context.Context, shape load.Shape) (topic *Topic, err error) {
 	topic = &Topic{Name: "bench-" + rand.Text(), target: t}
-	spec := kmsg.CreateTopicsRequestTopic{Topic: topic.Name, NumPartitions: int32(min(shape.Partitions, PartitionsAtOnce)), ReplicationFactor: 1}
+	spec := kmsg.CreateTopicsRequestTopic{
+		Topic: topic.Name, NumPartitions: int32(min(shape.Partitions, PartitionsAtOnce)), ReplicationFactor: 1,
+	}
 	if len(t.nodes) > 1 {
-		spec = PlacedTopic(topic.Name, shape.Partitions, func(partition int) int32 { return t.nodes[shape.Writer(partition)%len(t.nodes)].ID })
+		spec = PlacedTopic(topic.Name, shape.Partitions, func(partition int) int32 {
+			return t.nodes[shape.Writer(partition)%len(t.nodes)].ID
+		})
 	}
 	for name, value := range t.TopicSettings {
 		spec.Configs = append(spec.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: name, Value: &value})
 	}
 	err = withClient(t.Addr(), func(client *kgo.Client) (err error) {
-		if topic.Topic, err = createTopic(ctx, client, spec); err != nil {
+		topic.Topic, err = createTopic(ctx, client, spec)
+		if err != nil {
 			return err
 		}
 		if len(t.nodes) == 1 {

@@ -33,13 +33,17 @@ func (p *Plan) WarmUp(t *Target, work func(time.Duration) error) error {
 		return after - before, errors.Join(err, beforeErr, afterErr)
 	})
 	if err == nil && spent > 0 {
-		fmt.Fprintf(os.Stderr, "  warmed up %s for %.0f s; at the end it compiled for %.2f s in each second of load\n", t.Name, spent.Seconds(), compiling)
+		fmt.Fprintf(os.Stderr, "  warmed up %s for %.0f s; at the end it compiled for %.2f s in each second of load\n",
+			t.Name, spent.Seconds(), compiling)
 	}
 	return err
 }
 
-// untilQuiet repeats work, which returns the compilers' CPU seconds, at least once. It returns their last figure for each second of load.
-func untilQuiet(limit time.Duration, work func(time.Duration) (float64, error)) (spent time.Duration, compiling float64, err error) {
+// untilQuiet repeats work, which returns the compilers' CPU seconds, at least once.
+// It returns their last figure for each second of load.
+func untilQuiet(
+	limit time.Duration, work func(time.Duration) (float64, error),
+) (spent time.Duration, compiling float64, err error) {
 	for {
 		step := min(warmupStep, limit-spent)
 		seconds, err := work(step)

@@ -56,12 +56,16 @@ func (t *trial) partitions(ctx context.Context, size int) error {
 }
 
 func (t *trial) connections(ctx context.Context, size int) error {
-	shape := load.Shape{Partitions: 50, PerRequest: 1, PerBatch: 1, RecordBytes: recordBytes, Connections: size, InFlight: 1}
+	shape := load.Shape{
+		Partitions: 50, PerRequest: 1, PerBatch: 1, RecordBytes: recordBytes, Connections: size, InFlight: 1,
+	}
 	return t.writeAndRead(ctx, shape, int64(size)*recordsPerConnection*recordBytes, func() error { return nil })
 }
 
 func (t *trial) log(ctx context.Context, mebibytes int) error {
-	shape := load.Shape{Partitions: 12, PerRequest: 6, PerBatch: 64, RecordBytes: recordBytes, Connections: 2, InFlight: 5}
+	shape := load.Shape{
+		Partitions: 12, PerRequest: 6, PerBatch: 64, RecordBytes: recordBytes, Connections: 2, InFlight: 5,
+	}
 	return t.writeAndRead(ctx, shape, int64(mebibytes)<<20, func() error {
 		return errors.Join(t.account(), t.Node().Restart(ctx))
 	})
@@ -128,20 +132,29 @@ type member struct {
 
 func (m *member) join(ctx context.Context, topic string) error {
 	req := kmsg.JoinGroupRequest{
-		Group: m.group, MemberID: m.id, ProtocolType: "consumer", SessionTimeoutMillis: int32(session.Milliseconds()), RebalanceTimeoutMillis: 60_000,
-		Protocols: []kmsg.JoinGroupRequestProtocol{{Name: "range", Metadata: (&kmsg.ConsumerMemberMetadata{Topics: []string{topic}}).AppendTo(nil)}},
+		Group: m.group, MemberID: m.id, ProtocolType: "consumer", SessionTimeoutMillis: int32(session.Milliseconds()),
+		RebalanceTimeoutMillis: 60_000,
+		Protocols: []kmsg.JoinGroupRequestProtocol{
+			{Name: "range", Metadata: (&kmsg.ConsumerMemberMetadata{Topics: []string{topic}}).AppendTo(nil)},
+		},
 	}
 	joined, err := req.RequestWith(ctx, m.client)
 	if err != nil {
 		return err
 	}
-	if m.id, m.generation = joined.MemberID, joined.Generation; joined.ErrorCode == kerr.MemberIDRequired.Code && req.MemberID == "" {
+	m.id, m.generation = joined.MemberID, joined.Generation
+	if joined.ErrorCode == kerr.MemberIDRequired.Code && req.MemberID == "" {
 		return m.join(ctx, topic)
 	}
-	assignment := kmsg.ConsumerMemberAssignment{Topics: []kmsg.ConsumerMemberAssignmentTopic{{Topic: topic, Partitions: []int32{0}}}}
+	assignment := kmsg.ConsumerMemberAssignment{
+		Topics: []kmsg.ConsumerMemberAssignmentTopic{{Topic: topic, Partitions: []int32{0}}},
+	}
 	synced, err := (&kmsg.SyncGroupRequest{
-		Group: m.group, MemberID: m.id, Generation: m.generation, ProtocolType: joined.ProtocolType, Protocol: joined.Protocol,
-		GroupAssignment: []kmsg.SyncGroupRequestGroupAssignment{{MemberID: m.id, MemberAssignment: assignment.AppendTo(nil)}},
+		Group: m.group, MemberID: m.id, Generation: m.generation, ProtocolType: joined.ProtocolType,
+		Protocol: joined.Protocol,
+		GroupAssignment: []kmsg.SyncGroupRequestGroupAssignment{
+			{MemberID: m.id, MemberAssignment: assignment.AppendTo(nil)},
+		},
 	}).RequestWith(ctx, m.client)
 	if err != nil {
 		return err
@@ -152,7 +165,12 @@ func (m *member) join(ctx context.Context, topic string) error {
 func (m *member) commit(ctx context.Context, topic *rig.Topic, offset int64) error {
 	_, err := (&kmsg.OffsetCommitRequest{
 		Group: m.group, MemberID: m.id, Generation: m.generation,
-		Topics: []kmsg.OffsetCommitRequestTopic{{Topic: topic.Name, TopicID: topic.ID, Partitions: []kmsg.OffsetCommitRequestTopicPartition{{Offset: offset, LeaderEpoch: -1}}}},
+		Topics: []kmsg.OffsetCommitRequestTopic{
+			{
+				Topic: topic.Name, TopicID: topic.ID,
+				Partitions: []kmsg.OffsetCommitRequestTopicPartition{{Offset: offset, LeaderEpoch: -1}},
+			},
+		},
 	}).RequestWith(ctx, m.client)
 	if err != nil {
 		return err

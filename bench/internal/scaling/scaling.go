@@ -57,7 +57,9 @@ type growth struct {
 }
 
 func newGrowth(a axis, c cost, small, large []float64) growth {
-	g := growth{Axis: a.label, Size: a.size, Metric: c.Metric, Small: report.Summarise(small), Large: report.Summarise(large)}
+	g := growth{
+		Axis: a.label, Size: a.size, Metric: c.Metric, Small: report.Summarise(small), Large: report.Summarise(large),
+	}
 	g.Times = g.Large.Median / max(g.Small.Median, c.floor)
 	return g
 }
@@ -76,11 +78,15 @@ type outcome struct {
 
 // Tables has a line for each growth.
 func (o outcome) Tables() []report.Table {
-	t := report.Table{Title: "Ten times the work", Header: []string{"", "", "Small", "Large", "Growth", fmt.Sprintf("At most %d×", allowed)}}
+	t := report.Table{
+		Title:  "Ten times the work",
+		Header: []string{"", "", "Small", "Large", "Growth", fmt.Sprintf("At most %d×", allowed)},
+	}
 	for _, g := range o.Growths {
 		t.Rows = append(t.Rows, []string{
 			fmt.Sprintf("%d to %d %s", g.Size, g.Size*factor, g.Axis), g.Metric.Name,
-			g.Small.In(g.Metric.Unit), g.Large.In(g.Metric.Unit), report.Number(g.Times) + "×", report.Verdict(g.check() == nil),
+			g.Small.In(g.Metric.Unit), g.Large.In(g.Metric.Unit), report.Number(g.Times) + "×",
+			report.Verdict(g.check() == nil),
 		})
 	}
 	return []report.Table{t}
@@ -88,7 +94,9 @@ func (o outcome) Tables() []report.Table {
 
 // Run measures each axis at two sizes.
 func Run(ctx context.Context, args []string) error {
-	flags, rounds, percent := rig.NewFlags("scaling", about), 3, 100
+	flags := rig.NewFlags("scaling", about)
+	rounds := 3
+	percent := 100
 	list := flags.String("rows", strings.Join(rig.Names(axes), ","), "a `list` of what to scale")
 	flags.Rounds(&rounds)
 	flags.Count(&percent, "percent", 1000, "the sizes, as a `percentage` of those above")
@@ -123,7 +131,8 @@ func (a axis) compare(ctx context.Context, s *rig.Session, rounds int) ([]growth
 		if err != nil {
 			return nil, fmt.Errorf("%d %s: %w", size, a.label, err)
 		}
-		fmt.Fprintf(os.Stderr, "  %6d %-12s %6.2f s, %6.2f s of CPU, %4.0f MiB\n", size, a.label, measured[0], measured[1], measured[2])
+		fmt.Fprintf(os.Stderr, "  %6d %-12s %6.2f s, %6.2f s of CPU, %4.0f MiB\n",
+			size, a.label, measured[0], measured[1], measured[2])
 		for i, value := range measured {
 			figures[i][size] = append(figures[i][size], value)
 		}

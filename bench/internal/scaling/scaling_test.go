@@ -17,6 +17,7 @@ func TestGrowthIsJudgedOnMediansAboveTheNoise(t *testing.T) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
-	expect.Error(t, newGrowth(axes[0], memory, []float64{10}, []float64{160}).check(), "partitions: Peak memory added grew 16.0 times")
+	expect.Error(t, newGrowth(axes[0], memory, []float64{10}, []float64{160}).check(),
+		"partitions: Peak memory added grew 16.0 times")
 	expect.Error(t, newGrowth(axes[0], memory, []float64{0}, []float64{80}).check(), "grew 20.0 times")
 }

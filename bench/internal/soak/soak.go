@@ -31,12 +31,15 @@ The logs reach their full size after about 50,000 records, which must fall in th
 
 // settings make the background work come often enough to be seen many times.
 var settings = map[string]string{
-	"log.retention.check.interval.ms": "5000", "log.cleaner.backoff.ms": "5000", "offsets.topic.segment.bytes": segmentBytes,
+	"log.retention.check.interval.ms": "5000", "log.cleaner.backoff.ms": "5000",
+	"offsets.topic.segment.bytes": segmentBytes,
 }
 
 // Run prints the samples so far even if the run fails.
 func Run(ctx context.Context, args []string) error {
-	flags, duration, rate := rig.NewFlags("soak", about), time.Hour, 400
+	flags := rig.NewFlags("soak", about)
+	duration := time.Hour
+	rate := 400
 	flags.Seconds(&duration, "seconds", 10, "how many `seconds` the run lasts")
 	flags.Count(&rate, "rate", 100_000, "`records` a second")
 	if err := flags.Parse(args); err != nil {
@@ -80,7 +83,9 @@ func (o *outcome) measure(ctx context.Context, node *broker.Broker, duration tim
 		return rig.Eventually(whileReading, rig.PollInterval, func(context.Context) error { return t.allRead() })
 	})
 	err = reading.Wait()
-	o.Records, o.Visits, o.Guests = t.sent, t.visits, t.guests
+	o.Records = t.sent
+	o.Visits = t.visits
+	o.Guests = t.guests
 	return err
 }
 
@@ -110,9 +115,13 @@ func (o *outcome) sampler(node *broker.Broker) func(context.Context) error {
 		if err := errors.Join(usageErr, diskErr, cpuErr); err != nil {
 			return err
 		}
-		s := sample{time.Since(start).Seconds(), cpu, host.MiB(usage.NowResidentBytes), float64(usage.Descriptors), host.MiB(disk)}
+		s := sample{
+			time.Since(start).Seconds(), cpu, host.MiB(usage.NowResidentBytes), float64(usage.Descriptors),
+			host.MiB(disk),
+		}
 		if len(o.Samples)%samplesPerLine == 0 {
-			fmt.Fprintf(os.Stderr, "  %5.0f s: %.1f MiB resident, %.0f descriptors, %.0f MiB on disk\n", s.Seconds, s.ResidentMiB, s.Descriptors, s.DiskMiB)
+			fmt.Fprintf(os.Stderr, "  %5.0f s: %.1f MiB resident, %.0f descriptors, %.0f MiB on disk\n",
+				s.Seconds, s.ResidentMiB, s.Descriptors, s.DiskMiB)
 		}
 		o.Samples = append(o.Samples, s)
 		return nil

@@ -62,7 +62,10 @@ func (t *traffic) close() { t.producer.Close() }
 
 func nthRecord(n int) *kgo.Record {
 	slot, offset := n%len(progress{}), n/len(progress{})
-	r := &kgo.Record{Topic: trimmed, Partition: int32(slot % partitions), Key: fmt.Append(nil, offset%keys), Value: make([]byte, recordBytes)}
+	r := &kgo.Record{
+		Topic: trimmed, Partition: int32(slot % partitions), Key: fmt.Append(nil, offset%keys),
+		Value: make([]byte, recordBytes),
+	}
 	if slot >= partitions {
 		r.Topic = compacted
 	}
@@ -88,7 +91,8 @@ func (p *progress) add(r *kgo.Record) error {
 	if r.Topic == compacted {
 		next = &p[partitions+r.Partition]
 	} else if r.Offset > *next {
-		return fmt.Errorf("%s/%d skips from offset %d to %d; if retention overtook the group, lower --rate", r.Topic, r.Partition, *next, r.Offset)
+		return fmt.Errorf("%s/%d skips from offset %d to %d; if retention overtook the group, lower --rate",
+			r.Topic, r.Partition, *next, r.Offset)
 	}
 	if len(r.Value) != recordBytes || int64(binary.BigEndian.Uint64(r.Value)) != r.Offset {
 		return fmt.Errorf("%s/%d has the wrong record at offset %d", r.Topic, r.Partition, r.Offset)
@@ -112,7 +116,8 @@ func (t *traffic) allRead() error {
 
 // member reads as one of the group until ctx ends.
 func (t *traffic) member(ctx context.Context) error {
-	client, err := kgo.NewClient(kgo.SeedBrokers(t.addr), kgo.ConsumerGroup("soak"), kgo.ConsumeTopics(trimmed, compacted),
+	client, err := kgo.NewClient(kgo.SeedBrokers(t.addr), kgo.ConsumerGroup("soak"),
+		kgo.ConsumeTopics(trimmed, compacted),
 		kgo.AutoCommitInterval(time.Second), kgo.HeartbeatInterval(time.Second))
 	if err != nil {
 		return err

@@ -49,10 +49,12 @@ func (l *lane) open(ctx context.Context) (err error) {
 	if l.topic != nil {
 		return nil
 	}
-	if l.topic, err = l.CreateTopic(ctx, l.workload.Shape); err != nil {
+	l.topic, err = l.CreateTopic(ctx, l.workload.Shape)
+	if err != nil {
 		return err
 	}
-	if l.producer, err = load.NewProducer(ctx, l.Endpoint(), l.topic.Topic, l.workload.Shape); err != nil {
+	l.producer, err = load.NewProducer(ctx, l.Endpoint(), l.topic.Topic, l.workload.Shape)
+	if err != nil {
 		return err
 	}
 	return l.producer.Touch(ctx)
@@ -62,7 +64,9 @@ func (l *lane) verify(ctx context.Context) (err error) {
 	if l.consumer != nil {
 		return nil
 	}
-	if l.consumer, err = load.NewConsumer(ctx, l.Endpoint(), l.topic.Topic, l.producer, min(l.workload.Connections, maxReaders)); err != nil {
+	l.consumer, err = load.NewConsumer(ctx, l.Endpoint(), l.topic.Topic, l.producer,
+		min(l.workload.Connections, maxReaders))
+	if err != nil {
 		return err
 	}
 	return l.consumer.Verify(ctx)
@@ -109,7 +113,9 @@ func (l *lane) pass(ctx context.Context, done *work, limit time.Duration) error 
 	if err := l.open(ctx); err != nil {
 		return err
 	}
-	err := l.timed(done, func() (int64, error) { return l.producer.Fill(ctx, l.producer.Written()+l.workload.volume(), limit) })
+	err := l.timed(done, func() (int64, error) {
+		return l.producer.Fill(ctx, l.producer.Written()+l.workload.volume(), limit)
+	})
 	done.latencies = append(done.latencies, l.producer.Latencies()...)
 	if err != nil || l.workload.keepsTopic() {
 		return err

@@ -28,7 +28,8 @@ func startProfile(path string, pids []int) (stop func() error, err error) {
 		list = append(list, strconv.Itoa(pid))
 	}
 	// perf starts cat once it is attached, and records until cat's input is closed.
-	perf := exec.Command("perf", "record", "-g", "-F", "999", "-o", path+".data", "-p", strings.Join(list, ","), "--", "cat")
+	perf := exec.Command("perf", "record", "-g", "-F", "999", "-o", path+".data", "-p", strings.Join(list, ","), "--",
+		"cat")
 	var complaints bytes.Buffer
 	perf.Stderr = &complaints
 	input, inputErr := perf.StdinPipe()
@@ -47,7 +48,8 @@ func startProfile(path string, pids []int) (stop func() error, err error) {
 		return nil
 	}
 	_, inputErr = io.WriteString(input, "\n")
-	if _, echoErr = echo.Read(make([]byte, 1)); inputErr != nil || echoErr != nil {
+	_, echoErr = echo.Read(make([]byte, 1))
+	if inputErr != nil || echoErr != nil {
 		return nil, errors.Join(finish(), inputErr, echoErr)
 	}
 	return func() error {
@@ -68,8 +70,11 @@ func prepareProfiles(dir string) error {
 
 func summariseProfile(path string) error {
 	var text bytes.Buffer
-	for _, view := range []struct{ title, flag string }{{"Own time", "--no-children"}, {"With callees, and own time", "--children"}} {
-		out, err := exec.Command("perf", "report", "-i", path+".data", "--stdio", "-q", "-g", "none", "--sort", "symbol", "--percent-limit", "0.5", view.flag).Output()
+	for _, view := range []struct{ title, flag string }{
+		{"Own time", "--no-children"}, {"With callees, and own time", "--children"},
+	} {
+		out, err := exec.Command("perf", "report", "-i", path+".data", "--stdio", "-q", "-g", "none", "--sort",
+			"symbol", "--percent-limit", "0.5", view.flag).Output()
 		if err != nil {
 			return fmt.Errorf("perf report: %w", err)
 		}

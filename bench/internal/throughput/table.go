@@ -30,16 +30,23 @@ var (
 )
 
 func small(zstd bool) load.Shape {
-	return load.Shape{Partitions: 12, PerRequest: 6, PerBatch: 150, RecordBytes: 100, Connections: 2, InFlight: 5, Zstd: zstd}
+	return load.Shape{
+		Partitions: 12, PerRequest: 6, PerBatch: 150, RecordBytes: 100, Connections: 2, InFlight: 5, Zstd: zstd,
+	}
 }
 
 func wide(partitions int) load.Shape {
-	return load.Shape{Partitions: partitions, PerRequest: 500, PerBatch: 1, RecordBytes: 1024, Connections: 2, InFlight: 5}
+	return load.Shape{
+		Partitions: partitions, PerRequest: 500, PerBatch: 1, RecordBytes: 1024, Connections: 2, InFlight: 5,
+	}
 }
 
 // The widest comes last on its brokers, so that they need not delete it.
 var workloads = []workload{
-	{name: "12", label: "12 partitions, 64 KiB batches", Shape: bulk, tls: true, target: 1.4, syncedTarget: 2.5, consumeTarget: 1},
+	{
+		name: "12", label: "12 partitions, 64 KiB batches", Shape: bulk, tls: true, target: 1.4, syncedTarget: 2.5,
+		consumeTarget: 1,
+	},
 	{name: "small", label: "150 records of 100 B a batch", Shape: small(false), target: 1.7},
 	{name: "zstd", label: "the same with zstd", Shape: small(true), target: 1.3},
 	{name: "connections", label: "64 connections", Shape: crowd, target: 1.4, syncedTarget: 5},
@@ -79,10 +86,18 @@ func newLimit(name, label, row string, m rig.Mode, l host.Limit) limit {
 
 var limits = []limit{
 	newLimit("cache", "page-cache writes", "produce-12", rig.PartitaNoSync, host.Limit{Workers: 2, Bytes: 64 << 10}),
-	newLimit("round-trip", "loopback round trips", "produce-single", rig.PartitaNoSync, host.Limit{Workers: 1, Bytes: 1024, Loopback: true, Wait: true}),
-	newLimit("loopback", "loopback streams", "consume-12", rig.PartitaNoSync, host.Limit{Workers: 2, Bytes: 1 << 20, Loopback: true}),
-	newLimit("sync-bulk", "synced 2 MiB appends", "produce-12", rig.Partita, host.Limit{Workers: 2, Bytes: 2 << 20, Wait: true}),
-	newLimit("sync-single", "synced 1 KiB appends", "produce-single", rig.Partita, host.Limit{Workers: 1, Bytes: 1024, Wait: true}),
+	newLimit("round-trip", "loopback round trips", "produce-single", rig.PartitaNoSync, host.Limit{
+		Workers: 1, Bytes: 1024, Loopback: true, Wait: true,
+	}),
+	newLimit("loopback", "loopback streams", "consume-12", rig.PartitaNoSync, host.Limit{
+		Workers: 2, Bytes: 1 << 20, Loopback: true,
+	}),
+	newLimit("sync-bulk", "synced 2 MiB appends", "produce-12", rig.Partita, host.Limit{
+		Workers: 2, Bytes: 2 << 20, Wait: true,
+	}),
+	newLimit("sync-single", "synced 1 KiB appends", "produce-single", rig.Partita, host.Limit{
+		Workers: 1, Bytes: 1024, Wait: true,
+	}),
 }
 
 func (w workload) goals(row string, target float64) []report.Goal {
@@ -97,7 +112,8 @@ func (w workload) goals(row string, target float64) []report.Goal {
 		goals = append(goals, against(rig.Partita, rig.Kafka, 0))
 	}
 	if w.tls {
-		goals = append(goals, against(rig.PartitaTLS, rig.PartitaNoSync, 0), against(rig.KafkaTLS, rig.Kafka, 0), against(rig.PartitaTLS, rig.KafkaTLS, 0))
+		goals = append(goals, against(rig.PartitaTLS, rig.PartitaNoSync, 0), against(rig.KafkaTLS, rig.Kafka, 0),
+			against(rig.PartitaTLS, rig.KafkaTLS, 0))
 	}
 	return goals
 }

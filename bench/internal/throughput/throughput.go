@@ -57,7 +57,8 @@ func parse(flags *rig.Flags, args []string) (b *benchmark, err error) {
 	if err := flags.Parse(args); err != nil {
 		return nil, err
 	}
-	if b.rows, err = regexp.Compile(*rows); err != nil {
+	b.rows, err = regexp.Compile(*rows)
+	if err != nil {
 		return nil, fmt.Errorf("--rows: %w", err)
 	}
 	if !slices.ContainsFunc(names, b.rows.MatchString) {
@@ -77,7 +78,8 @@ func (b *benchmark) takesPart(w workload, m rig.Mode) bool {
 // cast returns what there is to do on single nodes, or on clusters.
 func (b *benchmark) cast(replicated bool) ([]workload, []rig.Mode) {
 	chosen := slices.DeleteFunc(slices.Clone(workloads), func(w workload) bool {
-		return w.replicated != replicated || !slices.ContainsFunc(b.Modes, func(m rig.Mode) bool { return b.takesPart(w, m) })
+		return w.replicated != replicated ||
+			!slices.ContainsFunc(b.Modes, func(m rig.Mode) bool { return b.takesPart(w, m) })
 	})
 	return chosen, slices.DeleteFunc(slices.Clone(b.Modes), func(m rig.Mode) bool {
 		return !slices.ContainsFunc(chosen, func(w workload) bool { return b.takesPart(w, m) })
@@ -95,14 +97,17 @@ func (b *benchmark) stage(ctx context.Context, s *rig.Session, replicated bool) 
 		}
 		var err error
 		if targets == nil {
-			if targets, err = s.Deploy(ctx, modes, replicated); err != nil {
+			targets, err = s.Deploy(ctx, modes, replicated)
+			if err != nil {
 				return errors.Join(failures, err)
 			}
 		}
 		start := time.Now()
 		if err := b.compare(ctx, w, targets, i == len(chosen)-1); err != nil {
 			// What was not read back does not count.
-			b.report.Results = slices.DeleteFunc(b.report.Results, func(r report.Result) bool { return r.Row == w.produceRow() || r.Row == w.consumeRow() })
+			b.report.Results = slices.DeleteFunc(b.report.Results, func(r report.Result) bool {
+				return r.Row == w.produceRow() || r.Row == w.consumeRow()
+			})
 			failures, targets = errors.Join(failures, fmt.Errorf("workload %s on %w", w.name, err)), nil
 			fmt.Fprintln(os.Stderr, "workload", w.name, "failed, and is left out")
 			s.Clear()
@@ -149,7 +154,13 @@ func (b *benchmark) compare(ctx context.Context, w workload, targets []*rig.Targ
 }
 
 // measure warms up every lane, and then has them take turns.
-func (b *benchmark) measure(ctx context.Context, row string, lanes []*lane, duration time.Duration, run func(*lane, context.Context, time.Duration) (work, error)) error {
+func (b *benchmark) measure(
+	ctx context.Context,
+	row string,
+	lanes []*lane,
+	duration time.Duration,
+	run func(*lane, context.Context, time.Duration) (work, error),
+) error {
 	for _, l := range lanes {
 		err := b.WarmUp(l.Target, func(step time.Duration) error {
 			_, err := run(l, ctx, step)
@@ -165,7 +176,8 @@ func (b *benchmark) measure(ctx context.Context, row string, lanes []*lane, dura
 			l.profile = profilePath(b.profiles, c)
 		}
 		done, err := run(l, ctx, duration)
-		if l.profile = ""; err != nil {
+		l.profile = ""
+		if err != nil {
 			return l.Blame(fmt.Errorf("%s: %w", row, err))
 		}
 		done.record(b.report, c, l.workload.RecordBytes)

@@ -67,7 +67,10 @@ func TestTablesAreConsistent(t *testing.T) {
 
 func TestWorkGivesFigures(t *testing.T) {
 	var r report.Report
-	work{bytes: 4e6, elapsed: 2 * time.Second, cpuSeconds: 1, latencies: []time.Duration{3 * time.Millisecond, time.Millisecond}}.record(&r, report.Case{}, 100)
+	work{
+		bytes: 4e6, elapsed: 2 * time.Second, cpuSeconds: 1,
+		latencies: []time.Duration{3 * time.Millisecond, time.Millisecond},
+	}.record(&r, report.Case{}, 100)
 	for metric, want := range map[report.Metric]float64{report.Throughput: 2, report.P99: 3, report.CPUPerRecord: 25} {
 		if got := r.Summary(report.Case{}, metric).Median; got != want {
 			t.Errorf("%s is %g, want %g", metric.Name, got, want)

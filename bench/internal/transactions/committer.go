@@ -35,9 +35,11 @@ func commitRate(ctx context.Context, t *rig.Target, producers int, duration time
 	defer func() { err = errors.Join(err, topic.Remove(ctx)) }()
 	committers := make([]committer, producers)
 	for i := range committers {
-		committers[i].client, err = kgo.NewClient(kgo.SeedBrokers(addr), kgo.TransactionalID(fmt.Sprint(topic.Name, "-", i)),
+		committers[i].client, err = kgo.NewClient(kgo.SeedBrokers(addr),
+			kgo.TransactionalID(fmt.Sprint(topic.Name, "-", i)),
 			kgo.DefaultProduceTopic(topic.Name), kgo.RecordPartitioner(kgo.ManualPartitioner()),
-			kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.ManualFlushing(), kgo.MetadataMinAge(rig.PollInterval))
+			kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.ManualFlushing(),
+			kgo.MetadataMinAge(rig.PollInterval))
 		if err != nil {
 			return 0, err
 		}
@@ -96,7 +98,8 @@ func (c *committer) commit(ctx context.Context) error {
 
 // readCommitted fails unless a read_committed consumer gets that many records.
 func readCommitted(ctx context.Context, addr, topic string, want int) error {
-	consumer, err := kgo.NewClient(kgo.SeedBrokers(addr), kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+	consumer, err := kgo.NewClient(kgo.SeedBrokers(addr), kgo.ConsumeTopics(topic),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()))
 	if err != nil {
 		return err
 	}

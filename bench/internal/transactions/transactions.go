@@ -12,7 +12,8 @@ import (
 	"github.com/partita-log/partita/test/broker"
 )
 
-const aboutTransactions = `Starts Partita and Apache Kafka ` + broker.KafkaVersion + `, and drives them in turn. Each franz-go producer
+const aboutTransactions = `Starts Partita and Apache Kafka ` + broker.KafkaVersion +
+	`, and drives them in turn. Each franz-go producer
 commits one transaction after another, of a 1 KiB record in each of four partitions.
 All is read back with read_committed. The brokers are:
 
@@ -25,7 +26,9 @@ All is read back with read_committed. The brokers are:
 var (
 	commitProducers = []int{1, 16}
 	commits         = report.Metric{Name: "Commits", Unit: "commits/s", HigherIsBetter: true}
-	eager           = rig.Mode{Name: "kafka-eager", Kafka: true, Settings: map[string]string{"add.partitions.to.txn.retry.backoff.ms": "1"}}
+	eager           = rig.Mode{
+		Name: "kafka-eager", Kafka: true, Settings: map[string]string{"add.partitions.to.txn.retry.backoff.ms": "1"},
+	}
 )
 
 // Run compares the brokers with one producer and with many.
@@ -48,7 +51,8 @@ func Run(ctx context.Context, args []string) error {
 		for _, producers := range commitProducers {
 			row := fmt.Sprint("producers-", producers)
 			r.Goals = append(r.Goals, report.Against(row, rig.PartitaNoSync.Name, rig.Kafka.Name, 0),
-				report.Against(row, rig.PartitaNoSync.Name, eager.Name, 0), report.Against(row, rig.Partita.Name, rig.Kafka.Name, 0))
+				report.Against(row, rig.PartitaNoSync.Name, eager.Name, 0),
+				report.Against(row, rig.Partita.Name, rig.Kafka.Name, 0))
 			for t := range rig.Alternate(plan.Rounds, targets) {
 				rate, err := commitRate(ctx, t, producers, plan.Duration)
 				if err != nil {

@@ -36,7 +36,8 @@ func containerLimit(root fs.FS) int64 {
 			_, group, found = strings.Cut(strings.TrimSpace(line), ":memory:")
 		}
 		for group = path.Join("/", group); found; group, found = path.Dir(group), group != "/" {
-			text, _ := fs.ReadFile(root, path.Join(mount, group, file)) // a container may see only its own group, as the root
+			// A container may see only its own group, as the root.
+			text, _ := fs.ReadFile(root, path.Join(mount, group, file))
 			if limit, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64); err == nil && limit > 0 {
 				lowest = min(lowest, limit)
 			}

@@ -8,7 +8,9 @@ import (
 
 func TestHistogram(t *testing.T) {
 	var h Histogram
-	for _, span := range []time.Duration{0, 100 * time.Microsecond, 101 * time.Microsecond, 10 * time.Second, time.Hour} {
+	for _, span := range []time.Duration{
+		0, 100 * time.Microsecond, 101 * time.Microsecond, 10 * time.Second, time.Hour,
+	} {
 		h.Observe(span)
 	}
 	want := Spans{Within: [...]uint64{2, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 4}, Count: 5, Seconds: 3610.000201}

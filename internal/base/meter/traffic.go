@@ -23,7 +23,8 @@ func (t *Traffic) Arriving(key int16, bytes int) *Histogram {
 	if t == nil {
 		return nil
 	}
-	if t.ReceivedBytes.Add(uint64(bytes)); key < 0 || key >= apiKeys {
+	t.ReceivedBytes.Add(uint64(bytes))
+	if key < 0 || key >= apiKeys {
 		return nil
 	}
 	return &t.Requests[key]

@@ -9,7 +9,8 @@ import (
 )
 
 const (
-	// Patience is how long a test waits for what should happen at once. It is long, so that a busy machine fails no test.
+	// Patience is how long a test waits for what should happen at once.
+	// It is long, so that a busy machine fails no test.
 	Patience = 2 * time.Minute
 
 	longestPause = 100 * time.Millisecond

@@ -25,7 +25,8 @@ const (
 // CreateACLs adds those that are valid, and returns the outcome of each. To add one that exists is no error.
 func (c *Controller) CreateACLs(ctx context.Context, acls []acl.ACL) ([]error, error) {
 	if len(acls) > maxChangedACLs {
-		return nil, kafka.Errorf(kerr.PolicyViolation, "a request can add at most %d ACLs, and this one has %d; split it", maxChangedACLs, len(acls))
+		return nil, kafka.Errorf(kerr.PolicyViolation,
+			"a request can add at most %d ACLs, and this one has %d; split it", maxChangedACLs, len(acls))
 	}
 	var outcomes []error
 	err := c.commit(ctx, false, func(d *decision) error {
@@ -49,7 +50,8 @@ func (d *decision) checkAllGuarded() error {
 	for _, node := range d.image.Nodes() {
 		if node.Unguarded && !node.Fenced {
 			return kafka.Errorf(kerr.SecurityDisabled,
-				"node %d lets every client do everything, so ACLs would not hold; restart it with acl.enable=true", node.ID)
+				"node %d lets every client do everything, so ACLs would not hold; restart it with acl.enable=true",
+				node.ID)
 		}
 	}
 	return nil
@@ -64,9 +66,12 @@ func (d *decision) createACLs(acls []acl.ACL) []error {
 			outcomes[i] = kafka.Errorf(kerr.InvalidRequest, "%v", err)
 		case found:
 		case held.Len() >= maxACLs:
-			outcomes[i] = kafka.Errorf(kerr.PolicyViolation, "a cluster has at most %d ACLs; remove some, or cover many names with one prefix", maxACLs)
+			outcomes[i] = kafka.Errorf(kerr.PolicyViolation,
+				"a cluster has at most %d ACLs; remove some, or cover many names with one prefix", maxACLs)
 		case alike >= maxAlikeACLs:
-			outcomes[i] = kafka.Errorf(kerr.PolicyViolation, "a principal has at most %d ACLs on one name; cover many hosts with a range such as 10.0.0.0/8", maxAlikeACLs)
+			outcomes[i] = kafka.Errorf(kerr.PolicyViolation,
+				"a principal has at most %d ACLs on one name; cover many hosts with a range such as 10.0.0.0/8",
+				maxAlikeACLs)
 		default:
 			held = held.With(a)
 			d.write(metadata.AddACL{ACL: a})
@@ -85,7 +90,8 @@ type ACLRemoval struct {
 // DeleteACLs removes what the filters select. Each takes effect whole or not at all.
 func (c *Controller) DeleteACLs(ctx context.Context, filters []acl.Filter) ([]ACLRemoval, error) {
 	if len(filters) > maxACLFilters {
-		return nil, kafka.Errorf(kerr.PolicyViolation, "a request can have at most %d filters, and this one has %d; split it", maxACLFilters, len(filters))
+		return nil, kafka.Errorf(kerr.PolicyViolation,
+			"a request can have at most %d filters, and this one has %d; split it", maxACLFilters, len(filters))
 	}
 	var removals []ACLRemoval
 	err := c.commit(ctx, false, func(d *decision) error {
@@ -95,10 +101,13 @@ func (c *Controller) DeleteACLs(ctx context.Context, filters []acl.Filter) ([]AC
 	return removals, err
 }
 
-var errTooManyRemovals = kafka.Errorf(kerr.InvalidRequest, "a request can remove at most %d ACLs; narrow the filter, for example to one principal", maxChangedACLs)
+var errTooManyRemovals = kafka.Errorf(kerr.InvalidRequest,
+	"a request can remove at most %d ACLs; narrow the filter, for example to one principal", maxChangedACLs)
 
 func (d *decision) deleteACLs(filters []acl.Filter) []ACLRemoval {
-	removals, gone, room := make([]ACLRemoval, len(filters)), map[acl.ACL]bool{}, maxChangedACLs
+	removals := make([]ACLRemoval, len(filters))
+	gone := map[acl.ACL]bool{}
+	room := maxChangedACLs
 	for i, f := range filters {
 		removals[i] = selectACLs(d.image.ACLs(), f, room)
 		room -= len(removals[i].Removed)

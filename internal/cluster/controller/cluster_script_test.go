@@ -87,7 +87,9 @@ func (s *script) register(d *decision, command *datadriven.TestData) {
 	command.MaybeScanArgs(s.t, "rack", &rack)
 	level := int(metadata.CurrentLevel)
 	command.MaybeScanArgs(s.t, "level", &level)
-	node := metadata.Node{ID: kafka.NodeID(id), Rack: rack, Directory: kafka.UUID{byte(disk)}, Level: metadata.Level(level)}
+	node := metadata.Node{
+		ID: kafka.NodeID(id), Rack: rack, Directory: kafka.UUID{byte(disk)}, Level: metadata.Level(level),
+	}
 	if err := d.registerNode(node, command.HasArg("lost")); err != nil {
 		fmt.Fprintf(&s.out, "refused: %v\n", err)
 	}
@@ -98,7 +100,9 @@ func (s *script) judge(d *decision, command *datadriven.TestData, ids []kafka.No
 	for _, id := range ids {
 		epoch := uint64(d.node(id).Epoch)
 		command.MaybeScanArgs(s.t, "epoch", &epoch)
-		verdicts = append(verdicts, verdict{node: id, epoch: metadata.Index(epoch), fenced: command.Cmd == "fence", impaired: command.Cmd == "impair"})
+		verdicts = append(verdicts, verdict{
+			node: id, epoch: metadata.Index(epoch), fenced: command.Cmd == "fence", impaired: command.Cmd == "impair",
+		})
 	}
 	d.judgeNodes(verdicts)
 }
@@ -122,7 +126,9 @@ func (s *script) pair(text string) (first, second int32) {
 func (s *script) isrChange(line string) ISRChange {
 	words := strings.Fields(line)
 	key, p := s.lookUp(line)
-	change := ISRChange{Topic: key.topic, Partition: key.number, LeaderEpoch: p.LeaderEpoch, PartitionEpoch: p.PartitionEpoch}
+	change := ISRChange{
+		Topic: key.topic, Partition: key.number, LeaderEpoch: p.LeaderEpoch, PartitionEpoch: p.PartitionEpoch,
+	}
 	if len(words) > 2 {
 		leader, partition := s.pair(words[2])
 		change.LeaderEpoch, change.PartitionEpoch = kafka.Epoch(leader), metadata.PartitionEpoch(partition)
@@ -130,7 +136,8 @@ func (s *script) isrChange(line string) ISRChange {
 	for member := range strings.SplitSeq(words[1], ",") {
 		id, epoch, given := strings.Cut(member, "@")
 		joiner := Joiner{Node: kafka.NodeID(s.number(id))}
-		if joiner.Epoch = s.image.Node(joiner.Node).Epoch; given {
+		joiner.Epoch = s.image.Node(joiner.Node).Epoch
+		if given {
 			joiner.Epoch = metadata.Index(s.number(epoch))
 		}
 		change.ISR, change.Joining = append(change.ISR, joiner.Node), append(change.Joining, joiner)
@@ -187,7 +194,8 @@ func (s *script) showChanges(before *metadata.Image, notes []note) {
 	for topic := range s.image.Topics() {
 		earlier := before.TopicByID(topic.ID)
 		for number, p := range topic.Partitions {
-			if hasPartition(earlier, kafka.Partition(number)) && earlier.Partitions[number].PartitionEpoch != p.PartitionEpoch {
+			if hasPartition(earlier, kafka.Partition(number)) &&
+				earlier.Partitions[number].PartitionEpoch != p.PartitionEpoch {
 				fmt.Fprintf(&s.out, "%s-%d: %s\n", topic.Name, number, describe(p, s.image.Index()))
 			}
 		}
@@ -207,8 +215,10 @@ func (s *script) showChanges(before *metadata.Image, notes []note) {
 // describe calls fresh the replicas that the entry at index assigned.
 func describe(p metadata.Partition, index metadata.Index) string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "leader=%d epochs=%d/%d min=%d replicas=%v isr=%v", p.Leader, p.LeaderEpoch, p.PartitionEpoch, p.MinISR, p.Replicas, p.ISR)
-	flux, fresh := p.ReplicaSets(), filter(p.Replicas, func(id kafka.NodeID) bool { at, _ := p.AssignedAt(id); return at == index })
+	fmt.Fprintf(&text, "leader=%d epochs=%d/%d min=%d replicas=%v isr=%v",
+		p.Leader, p.LeaderEpoch, p.PartitionEpoch, p.MinISR, p.Replicas, p.ISR)
+	flux := p.ReplicaSets()
+	fresh := filter(p.Replicas, func(id kafka.NodeID) bool { at, _ := p.AssignedAt(id); return at == index })
 	for i, nodes := range [][]kafka.NodeID{flux.ELR, flux.LastKnownELR, flux.Adding, flux.Removing, fresh} {
 		if len(nodes) > 0 {
 			fmt.Fprintf(&text, " %s=%v", []string{"eligible", "awaited", "adding", "removing", "fresh"}[i], nodes)

@@ -55,7 +55,8 @@ func withCluster(t *testing.T, test func(*testing.T, *cluster)) {
 			}
 		}()
 		c.start(false, everyNode...)
-		_, err := c.members[1].CreateTopics(t.Context(), []NewTopic{{Name: "t", Partitions: 3, ReplicationFactor: 3}}, false)
+		_, err := c.members[1].CreateTopics(t.Context(), []NewTopic{{Name: "t", Partitions: 3, ReplicationFactor: 3}},
+			false)
 		testutil.Must(t, err)
 		time.Sleep(5 * time.Second)
 		test(t, c)
@@ -83,14 +84,16 @@ func (m *member) start(c *cluster, id kafka.NodeID, lostData bool) error {
 	if err != nil {
 		return err
 	}
-	logger, settings := slog.New(slog.NewTextHandler(c.t.Output(), nil)).With("on", id), brokerSettings(c.t, fmt.Sprint("node.id=", id))
+	logger := slog.New(slog.NewTextHandler(c.t.Output(), nil)).With("on", id)
+	settings := brokerSettings(c.t, fmt.Sprint("node.id=", id))
 	peers := peer.New(peer.Options{
 		Node: id, RaftID: uint64(id), Level: metadata.CurrentLevel, Address: founders[id], Peers: founders,
 		Listener: listener, Dial: c.network.Dialer(host(id)), Logger: logger,
 	})
 	var listening atomic.Pointer[Controller]
 	options := quorum.Options{
-		FS: m.fs, NodeID: id, RaftID: uint64(id), Logger: logger, Transport: peers, Peers: founders, OnFull: func() {}, OnFault: func(error) {},
+		FS: m.fs, NodeID: id, RaftID: uint64(id), Logger: logger, Transport: peers, Peers: founders, OnFull: func() {},
+		OnFault: func(error) {},
 		OnDelta: func(delta metadata.Delta) {
 			if controller := listening.Load(); controller != nil {
 				controller.Apply(delta)
@@ -105,8 +108,9 @@ func (m *member) start(c *cluster, id kafka.NodeID, lostData bool) error {
 		return err
 	}
 	m.Controller = New(Options{
-		Quorum: q, Peers: peers, Settings: func() *config.Broker { return settings }, Logger: logger, MayHaveLostData: lostData,
-		Health: func() (bool, time.Duration) { return m.full.Load(), time.Duration(m.stalled.Load()) },
+		Quorum: q, Peers: peers, Settings: func() *config.Broker { return settings }, Logger: logger,
+		MayHaveLostData: lostData,
+		Health:          func() (bool, time.Duration) { return m.full.Load(), time.Duration(m.stalled.Load()) },
 		LogEnd: func(_ kafka.TopicID, p kafka.Partition) (kafka.Epoch, kafka.Offset, error) {
 			return 0, kafka.Offset((int(id) + int(p)) % 3), nil
 		},
@@ -179,7 +183,9 @@ func (c *cluster) catchUp(on kafka.NodeID) {
 	image := c.image(on)
 	var changes []ISRChange
 	for number, p := range image.Topic("t").Partitions {
-		change := ISRChange{image.Topic("t").ID, kafka.Partition(number), p.LeaderEpoch, p.PartitionEpoch, p.Replicas, nil}
+		change := ISRChange{
+			image.Topic("t").ID, kafka.Partition(number), p.LeaderEpoch, p.PartitionEpoch, p.Replicas, nil,
+		}
 		for _, node := range image.Nodes() {
 			change.Joining = append(change.Joining, Joiner{node.ID, node.Epoch})
 		}

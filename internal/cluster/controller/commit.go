@@ -74,7 +74,8 @@ func (c *Controller) enact(ctx context.Context, d *decision) error {
 		return nil
 	}
 	if needed, level := entry.Level(), d.level(); needed > level {
-		return kafka.Errorf(kerr.UnsupportedVersion, "this change needs level %d, and a node knows only level %d; upgrade every node first", needed, level)
+		return kafka.Errorf(kerr.UnsupportedVersion,
+			"this change needs level %d, and a node knows only level %d; upgrade every node first", needed, level)
 	}
 	err := c.options.Quorum.Commit(ctx, entry)
 	if err == nil {

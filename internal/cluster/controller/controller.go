@@ -41,7 +41,8 @@ type Options struct {
 	Peers *peer.Transport // nil without a cluster port
 	// LogEnd returns the epoch of the last batch in one of this node's replicas, and the end of its log.
 	LogEnd func(kafka.TopicID, kafka.Partition) (kafka.Epoch, kafka.Offset, error)
-	// Health returns whether the disk is full, and the age of its oldest unfinished write. It must not wait for the disk.
+	// Health returns whether the disk is full, and the age of its oldest unfinished write.
+	// It must not wait for the disk.
 	Health func() (full bool, stalled time.Duration)
 }
 
@@ -113,7 +114,9 @@ type decision struct {
 }
 
 func (c *Controller) newDecision(image *metadata.Image) *decision {
-	return &decision{image: image, settings: c.options.Settings(), newID: kafka.NewUUID, now: time.UnixMilli(time.Now().UnixMilli())}
+	return &decision{
+		image: image, settings: c.options.Settings(), newID: kafka.NewUUID, now: time.UnixMilli(time.Now().UnixMilli()),
+	}
 }
 
 func (d *decision) write(record metadata.Record) { d.records = append(d.records, record) }

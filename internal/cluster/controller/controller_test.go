@@ -32,7 +32,8 @@ func start(t *testing.T, fs *disktest.FS) (*Controller, *quorum.Quorum) {
 	t.Helper()
 	logger, settings := slog.New(slog.DiscardHandler), brokerSettings(t)
 	q, err := quorum.Open(quorum.Options{
-		FS: fs, RaftID: 1, Logger: logger, OnDelta: func(metadata.Delta) {}, OnFull: func() {}, OnFault: func(err error) { t.Error(err) },
+		FS: fs, RaftID: 1, Logger: logger, OnDelta: func(metadata.Delta) {}, OnFull: func() {},
+		OnFault: func(err error) { t.Error(err) },
 	})
 	testutil.Must(t, err)
 	t.Cleanup(func() { testutil.Must(t, q.Close()) })
@@ -51,10 +52,11 @@ func TestValidateOnlyCommitsNothing(t *testing.T) {
 	before := q.Image()
 	creations, createErr := c.CreateTopics(t.Context(), oneTopic("b"), true)
 	growths, growErr := c.CreatePartitions(t.Context(), []NewPartitions{{Topic: "a", Total: 2}}, true)
-	alterErr := c.AlterSettings(t.Context(), TopicTarget("a"), true, func(settings map[string]string) (map[string]string, error) {
-		settings["retention.ms"] = "1"
-		return settings, nil
-	})
+	alterErr := c.AlterSettings(t.Context(), TopicTarget("a"), true,
+		func(settings map[string]string) (map[string]string, error) {
+			settings["retention.ms"] = "1"
+			return settings, nil
+		})
 	testutil.Must(t, errors.Join(createErr, growErr, alterErr))
 	testutil.Must(t, errors.Join(creations[0].Err, growths[0].Err))
 	if q.Image() != before || len(before.Topic("a").Settings) > 0 {
@@ -64,14 +66,16 @@ func TestValidateOnlyCommitsNothing(t *testing.T) {
 
 func TestTooManyTopicsInOneRequest(t *testing.T) {
 	c, q := start(t, founded(t))
-	if _, err := c.CreateTopics(t.Context(), make([]NewTopic, maxNewTopics+1), false); !errors.Is(err, kerr.PolicyViolation) {
+	if _, err := c.CreateTopics(t.Context(), make([]NewTopic, maxNewTopics+1), false); !errors.Is(err,
+		kerr.PolicyViolation) {
 		t.Errorf("got %v, want POLICY_VIOLATION", err)
 	}
 	names := make([]string, maxNewTopics+1)
 	for i := range names {
 		names[i] = strconv.Itoa(i)
 	}
-	if c.AutoCreateTopics(t.Context(), names); q.Image().PartitionCount() != maxNewTopics {
+	c.AutoCreateTopics(t.Context(), names)
+	if q.Image().PartitionCount() != maxNewTopics {
 		t.Errorf("%d topics were auto-created, want %d", q.Image().PartitionCount(), maxNewTopics)
 	}
 }
@@ -98,13 +102,15 @@ func TestConcurrentDecisionsTakeTurns(t *testing.T) {
 	var group sync.WaitGroup
 	for range callers {
 		group.Go(func() {
-			if topic, err := c.EnsureInternalTopic(t.Context(), kafka.OffsetsTopic); err != nil || topic != q.Image().Topic(kafka.OffsetsTopic) {
+			if topic, err := c.EnsureInternalTopic(t.Context(), kafka.OffsetsTopic); err != nil ||
+				topic != q.Image().Topic(kafka.OffsetsTopic) {
 				t.Errorf("got %v, %v; want the one offsets topic", topic, err)
 			}
-			err := c.AlterSettings(t.Context(), ClusterTarget(), false, func(settings map[string]string) (map[string]string, error) {
-				settings["tally"] += "x"
-				return settings, nil
-			})
+			err := c.AlterSettings(t.Context(), ClusterTarget(), false,
+				func(settings map[string]string) (map[string]string, error) {
+					settings["tally"] += "x"
+					return settings, nil
+				})
 			if err != nil {
 				t.Error(err)
 			}
@@ -156,7 +162,8 @@ func TestTopicIDsAndEpochsAcrossRestarts(t *testing.T) {
 	c.AutoCreateTopics(t.Context(), []string{"kept", "again"})
 	var got []string
 	for topic := range q.Image().Topics() {
-		got = append(got, fmt.Sprintf("%s same=%v epoch=%d", topic.Name, topic.ID == before.Topic(topic.Name).ID, topic.Partitions[0].LeaderEpoch))
+		got = append(got, fmt.Sprintf("%s same=%v epoch=%d", topic.Name, topic.ID == before.Topic(topic.Name).ID,
+			topic.Partitions[0].LeaderEpoch))
 	}
 	if got, want := strings.Join(got, ", "), "again same=false epoch=0, kept same=true epoch=1"; got != want {
 		t.Errorf("got %s, want %s", got, want)

@@ -49,7 +49,8 @@ type Creation struct {
 // name. An error is for the request as a whole.
 func (c *Controller) CreateTopics(ctx context.Context, topics []NewTopic, validateOnly bool) ([]Creation, error) {
 	if len(topics) > maxNewTopics {
-		return nil, kafka.Errorf(kerr.PolicyViolation, "a request can create at most %d topics, and this one has %d; split it", maxNewTopics, len(topics))
+		return nil, kafka.Errorf(kerr.PolicyViolation,
+			"a request can create at most %d topics, and this one has %d; split it", maxNewTopics, len(topics))
 	}
 	var creations []Creation
 	err := c.commit(ctx, validateOnly, func(d *decision) error {
@@ -68,7 +69,8 @@ func (c *Controller) CreateTopics(ctx context.Context, topics []NewTopic, valida
 }
 
 func (c *Controller) logCreated(topic *metadata.Topic) {
-	c.options.Logger.Info("created topic", "topic", topic.Name, "id", topic.ID.String(), "partitions", len(topic.Partitions))
+	c.options.Logger.Info("created topic", "topic", topic.Name, "id", topic.ID.String(),
+		"partitions", len(topic.Partitions))
 }
 
 func (d *decision) createTopics(topics []NewTopic) []Creation {
@@ -77,7 +79,8 @@ func (d *decision) createTopics(topics []NewTopic) []Creation {
 	created := map[string]string{} // by metric name
 	for _, request := range single {
 		creation, metricName := Creation{Name: request.Name}, metadata.MetricName(request.Name)
-		if creation.Err = d.checkNewName(request.Name, created[metricName]); creation.Err == nil {
+		creation.Err = d.checkNewName(request.Name, created[metricName])
+		if creation.Err == nil {
 			creation.Topic, creation.Err = d.createTopic(request)
 		}
 		if creation.Err == nil {
@@ -106,7 +109,9 @@ func (d *decision) checkNewName(name, rival string) error {
 	case rival == name:
 		return kafka.Errorf(kerr.TopicAlreadyExists, "topic %q already exists", name)
 	case rival != "":
-		return kafka.Errorf(kerr.InvalidTopicException, "topic %q would collide with %q, because metric names do not tell '.' from '_'; choose another name", name, rival)
+		return kafka.Errorf(kerr.InvalidTopicException,
+			"topic %q would collide with %q, because metric names do not tell '.' from '_'; choose another name",
+			name, rival)
 	case name == kafkaMetadataTopic:
 		return kafka.Errorf(kerr.InvalidRequest, "the name %q is reserved for the broker; choose another", name)
 	}
@@ -139,7 +144,8 @@ func (d *decision) newSettings(given map[string]*string) (map[string]string, err
 	settings := make(map[string]string, len(given))
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		if given[name] == nil {
-			return nil, kafka.Errorf(kerr.InvalidConfig, "the setting %q has no value; give it one, or leave it out", name)
+			return nil, kafka.Errorf(kerr.InvalidConfig, "the setting %q has no value; give it one, or leave it out",
+				name)
 		}
 		settings[name] = *given[name]
 	}
@@ -151,12 +157,14 @@ func (d *decision) dealtPartitions(request NewTopic, policy policy) ([]metadata.
 	if replicationFactor == useDefault {
 		replicationFactor = cmp.Or(int(d.settings.DefaultReplicationFactor), d.usualReplicationFactor())
 	} else if replicationFactor < 1 {
-		return nil, kafka.Errorf(kerr.InvalidReplicationFactor, "the replication factor must be at least 1, or -1 for the default, not %d", replicationFactor)
+		return nil, kafka.Errorf(kerr.InvalidReplicationFactor,
+			"the replication factor must be at least 1, or -1 for the default, not %d", replicationFactor)
 	}
 	if count == useDefault {
 		count = int(d.settings.NumPartitions)
 	} else if count < 1 {
-		return nil, kafka.Errorf(kerr.InvalidPartitions, "the partition count must be at least 1, or -1 for the default, not %d", count)
+		return nil, kafka.Errorf(kerr.InvalidPartitions,
+			"the partition count must be at least 1, or -1 for the default, not %d", count)
 	}
 	if !d.isStandardInternalTopic(request) {
 		if err := d.checkRoom(count); err != nil {
@@ -168,7 +176,8 @@ func (d *decision) dealtPartitions(request NewTopic, policy policy) ([]metadata.
 
 func (d *decision) assignedPartitions(request NewTopic, policy policy) ([]metadata.Partition, error) {
 	if request.Partitions != useDefault || request.ReplicationFactor != useDefault {
-		return nil, kafka.Errorf(kerr.InvalidRequest, "an assignment sets the partition count and the replication factor, so both must be given as -1")
+		return nil, kafka.Errorf(kerr.InvalidRequest,
+			"an assignment sets the partition count and the replication factor, so both must be given as -1")
 	}
 	if err := d.checkRoom(len(request.Assignment)); err != nil {
 		return nil, err
@@ -177,10 +186,13 @@ func (d *decision) assignedPartitions(request NewTopic, policy policy) ([]metada
 	for _, assigned := range request.Assignment {
 		number := int(assigned.Partition)
 		if number < 0 || number >= len(partitions) || partitions[number].Replicas != nil {
-			return nil, kafka.Errorf(kerr.InvalidReplicaAssignment, "the assignment must name each partition from 0 to %d once, so partition %d is out of place", len(partitions)-1, number)
+			return nil, kafka.Errorf(kerr.InvalidReplicaAssignment,
+				"the assignment must name each partition from 0 to %d once, so partition %d is out of place",
+				len(partitions)-1, number)
 		}
 		var err error
-		if partitions[number], err = d.placeOn(assigned.Replicas, len(request.Assignment[0].Replicas), policy); err != nil {
+		partitions[number], err = d.placeOn(assigned.Replicas, len(request.Assignment[0].Replicas), policy)
+		if err != nil {
 			return nil, err
 		}
 	}

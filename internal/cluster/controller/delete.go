@@ -46,7 +46,8 @@ func (c *Controller) DeleteTopics(ctx context.Context, refs []TopicRef) ([]Delet
 
 func (d *decision) deleteTopics(refs []TopicRef) ([]Deletion, error) {
 	if !d.settings.DeleteTopics {
-		return nil, kafka.Errorf(kerr.TopicDeletionDisabled, "this cluster does not delete topics; set delete.topic.enable to true to allow it")
+		return nil, kafka.Errorf(kerr.TopicDeletionDisabled,
+			"this cluster does not delete topics; set delete.topic.enable to true to allow it")
 	}
 	var deletions []Deletion
 	single, repeated := distinct(refs, func(ref TopicRef) TopicRef { return ref })
@@ -82,7 +83,11 @@ func (d *decision) deleteTopic(ref TopicRef, twice map[kafka.TopicID]bool) Delet
 	case twice[topic.ID]:
 		return Deletion{ref, errRepeatedTopic}
 	case kafka.IsInternalTopic(topic.Name):
-		return Deletion{ref, kafka.Errorf(kerr.InvalidRequest, "topic %q holds the broker's own state and cannot be deleted", topic.Name)}
+		return Deletion{
+			ref,
+			kafka.Errorf(kerr.InvalidRequest, "topic %q holds the broker's own state and cannot be deleted",
+				topic.Name),
+		}
 	}
 	d.write(metadata.DeleteTopic{Topic: topic.ID})
 	return Deletion{TopicRef: ref}

@@ -48,7 +48,9 @@ func (d *decision) putNode(node metadata.Node) {
 
 // allNodes returns the nodes as the decision so far leaves them, by id.
 func (d *decision) allNodes() []metadata.Node {
-	nodes := slices.DeleteFunc(slices.Clone(d.image.Nodes()), func(n metadata.Node) bool { return d.nodes[n.ID] != nil })
+	nodes := slices.DeleteFunc(slices.Clone(d.image.Nodes()), func(n metadata.Node) bool {
+		return d.nodes[n.ID] != nil
+	})
 	for _, node := range d.nodes {
 		nodes = append(nodes, *node)
 	}
@@ -121,7 +123,9 @@ func (d *decision) entry() metadata.Entry {
 		t := d.topics[name]
 		var changes []metadata.PartitionChange
 		for _, number := range slices.Sorted(maps.Keys(t.changed)) {
-			changes = append(changes, metadata.PartitionChange{Number: number, State: t.changed[number].successor(t.Partitions[number])})
+			changes = append(changes, metadata.PartitionChange{
+				Number: number, State: t.changed[number].successor(t.Partitions[number]),
+			})
 		}
 		if len(changes) > 0 {
 			records = append(records, metadata.SetPartitions{Topic: t.ID, Changes: changes})

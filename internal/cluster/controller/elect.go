@@ -13,7 +13,9 @@ import (
 
 // ElectPreferred gives each partition to its first replica, if that one is in sync.
 // It answers for each in turn; the last error is for the request as a whole.
-func (c *Controller) ElectPreferred(ctx context.Context, partitions []kafka.TopicPartition) (outcomes []error, err error) {
+func (c *Controller) ElectPreferred(
+	ctx context.Context, partitions []kafka.TopicPartition,
+) (outcomes []error, err error) {
 	err = c.commit(ctx, false, func(d *decision) error {
 		outcomes = d.editEach(partitions, func(_ int, p *draft) error { return d.electPreferred(p) })
 		return nil
@@ -23,7 +25,9 @@ func (c *Controller) ElectPreferred(ctx context.Context, partitions []kafka.Topi
 
 // ElectUnclean is ElectPreferred for partitions without a leader. It elects the
 // longest log among the replicas that are up, whatever a missing one may hold.
-func (c *Controller) ElectUnclean(ctx context.Context, partitions []kafka.TopicPartition) (outcomes []error, err error) {
+func (c *Controller) ElectUnclean(
+	ctx context.Context, partitions []kafka.TopicPartition,
+) (outcomes []error, err error) {
 	if err := c.options.Quorum.ReadIndex(ctx); err != nil {
 		return nil, err
 	}
@@ -44,7 +48,8 @@ func (d *decision) editEach(partitions []kafka.TopicPartition, change func(int, 
 		case topic == nil:
 			outcomes[i] = unknownTopic(name.Topic)
 		case !hasPartition(topic, name.Partition):
-			outcomes[i] = kafka.Errorf(kerr.UnknownTopicOrPartition, "topic %q has no partition %d", name.Topic, name.Partition)
+			outcomes[i] = kafka.Errorf(kerr.UnknownTopicOrPartition, "topic %q has no partition %d",
+				name.Topic, name.Partition)
 		default:
 			d.edit(topic, name.Partition, func(p *draft) { outcomes[i] = change(i, p) })
 		}
@@ -54,8 +59,9 @@ func (d *decision) editEach(partitions []kafka.TopicPartition, change func(int, 
 
 var (
 	errNotNeeded   = kafka.Errorf(kerr.ElectionNotNeeded, "the partition needs no such election")
-	errNoPreferred = kafka.Errorf(kerr.PreferredLeaderNotAvailable, "the partition's first replica is down, out of sync or unable to write; try again once it has caught up")
-	errNoReplica   = kafka.Errorf(kerr.EligibleLeadersNotAvailable, "none of the partition's replicas is up; start one")
+	errNoPreferred = kafka.Errorf(kerr.PreferredLeaderNotAvailable,
+		"the partition's first replica is down, out of sync or unable to write; try again once it has caught up")
+	errNoReplica = kafka.Errorf(kerr.EligibleLeadersNotAvailable, "none of the partition's replicas is up; start one")
 )
 
 func (d *decision) electPreferred(p *draft) error {
@@ -91,11 +97,15 @@ func (d *decision) electUnclean(partitions []kafka.TopicPartition, logs survey) 
 // electDespiteLoss makes one replica's log the truth. The others may now hold
 // records that it lacks, so none of them is eligible or awaited any longer.
 func (d *decision) electDespiteLoss(p *draft, leader kafka.NodeID, reason string) {
-	p.Leader, p.ISR, p.intact, p.LastKnownELR = leader, []kafka.NodeID{leader}, nil, nil
+	p.Leader = leader
+	p.ISR = []kafka.NodeID{leader}
+	p.intact = nil
+	p.LastKnownELR = nil
 	d.countLoss(metadata.UncleanElection)
 	//rule:kip966-log-possible-loss
 	d.note(slog.LevelWarn, "elected a leader that may lack acknowledged records",
-		slog.String("topic", p.topic.Name), slog.Int("partition", int(p.number)), slog.Int("leader", int(leader)), slog.String("reason", reason))
+		slog.String("topic", p.topic.Name), slog.Int("partition", int(p.number)), slog.Int("leader", int(leader)),
+		slog.String("reason", reason))
 }
 
 // review is the periodic decision. It returns partitions to their preferred
@@ -114,7 +124,8 @@ func (d *decision) review() {
 
 func leaderless(image *metadata.Image, partitions []kafka.TopicPartition) (keys []partitionKey) {
 	for _, name := range partitions {
-		if topic := image.Topic(name.Topic); hasPartition(topic, name.Partition) && topic.Partitions[name.Partition].Leader == kafka.NoNode {
+		if topic := image.Topic(name.Topic); hasPartition(topic, name.Partition) &&
+			topic.Partitions[name.Partition].Leader == kafka.NoNode {
 			keys = append(keys, partitionKey{topic.ID, name.Partition})
 		}
 	}

@@ -24,7 +24,9 @@ type Growth struct {
 
 // CreatePartitions grows those topics that it can, and answers once for each
 // name. An error is for the request as a whole.
-func (c *Controller) CreatePartitions(ctx context.Context, requests []NewPartitions, validateOnly bool) ([]Growth, error) {
+func (c *Controller) CreatePartitions(
+	ctx context.Context, requests []NewPartitions, validateOnly bool,
+) ([]Growth, error) {
 	var growths []Growth
 	err := c.commit(ctx, validateOnly, func(d *decision) error {
 		growths = d.growTopics(requests)
@@ -59,10 +61,12 @@ func (d *decision) growTopic(request NewPartitions) error {
 	case topic == nil:
 		return unknownTopic(request.Topic)
 	case int(request.Total) <= len(topic.Partitions):
-		return kafka.Errorf(kerr.InvalidPartitions, "topic %q already has a partition count of %d, which can only grow; ask for a higher total than that",
+		return kafka.Errorf(kerr.InvalidPartitions,
+			"topic %q already has a partition count of %d, which can only grow; ask for a higher total than that",
 			topic.Name, len(topic.Partitions))
 	case kafka.IsInternalTopic(topic.Name):
-		return kafka.Errorf(kerr.InvalidRequest, "topic %q cannot grow, because the broker finds its own state there by the partition count", topic.Name)
+		return kafka.Errorf(kerr.InvalidRequest,
+			"topic %q cannot grow, because the broker finds its own state there by the partition count", topic.Name)
 	}
 	added, err := d.morePartitions(topic, request)
 	if err != nil {
@@ -82,7 +86,9 @@ func (d *decision) morePartitions(topic *metadata.Topic, request NewPartitions) 
 	first, policy := newDraft(topic, 0), d.policyOf(topic.Settings)
 	count, replicationFactor := int(request.Total)-len(topic.Partitions), len(first.target())
 	if request.Assignment != nil && len(request.Assignment) != count {
-		return nil, kafka.Errorf(kerr.InvalidReplicaAssignment, "the assignment must cover just the added partitions, which number %d, and it covers %d", count, len(request.Assignment))
+		return nil, kafka.Errorf(kerr.InvalidReplicaAssignment,
+			"the assignment must cover just the added partitions, which number %d, and it covers %d",
+			count, len(request.Assignment))
 	}
 	if err := d.checkRoom(count); err != nil {
 		return nil, err
@@ -93,7 +99,8 @@ func (d *decision) morePartitions(topic *metadata.Topic, request NewPartitions) 
 	added := make([]metadata.Partition, count)
 	for i, replicas := range request.Assignment {
 		var err error
-		if added[i], err = d.placeOn(replicas, replicationFactor, policy); err != nil {
+		added[i], err = d.placeOn(replicas, replicationFactor, policy)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -8,12 +8,14 @@ import (
 	"github.com/partita-log/partita/internal/resize"
 )
 
-// recordGrowth follows the record that adds a topic's partitions. In one entry, no node shows them without their barriers.
+// recordGrowth follows the record that adds a topic's partitions.
+// In one entry, no node shows them without their barriers.
 func (d *decision) recordGrowth(topic *metadata.Topic, to int) {
 	settings := d.settings.Topic(topic.Settings)
 	obstacle := resize.Obstacle(len(topic.Partitions), to, &settings)
 	if obstacle != "" {
-		d.note(slog.LevelWarn, "a topic grows without a promise of key order", slog.String("topic", topic.Name), slog.String("because", obstacle))
+		d.note(slog.LevelWarn, "a topic grows without a promise of key order",
+			slog.String("topic", topic.Name), slog.String("because", obstacle))
 	}
 	d.write(resize.Record(topic, to, obstacle == "", d.now))
 }

@@ -36,7 +36,8 @@ func (c *Controller) EnsureInternalTopic(ctx context.Context, name string) (*met
 	if topic := c.options.Quorum.Image().Topic(name); topic != nil {
 		return topic, nil
 	}
-	creations, err := c.CreateTopics(ctx, []NewTopic{{Name: name, Partitions: useDefault, ReplicationFactor: useDefault}}, false)
+	creations, err := c.CreateTopics(ctx,
+		[]NewTopic{{Name: name, Partitions: useDefault, ReplicationFactor: useDefault}}, false)
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +58,8 @@ func (d *decision) withInternalDefaults(request NewTopic) NewTopic {
 		"max.message.bytes": new(strconv.FormatInt(min(maxInternalBatchBytes, shape.segmentBytes), 10)),
 		"segment.bytes":     new(strconv.FormatInt(shape.segmentBytes, 10)),
 	}
-	if request.Name == kafka.TransactionsTopic { // a forgotten decision could commit one part of a transaction and abort the rest
+	// A forgotten decision could commit one part of a transaction and abort the rest.
+	if request.Name == kafka.TransactionsTopic {
 		settings["unclean.leader.election.enable"] = new("false")
 		if minISR := d.settings.Transactions.TopicMinISR; minISR > 0 {
 			settings[minInsyncName] = new(strconv.Itoa(minISR))
@@ -113,7 +115,8 @@ func (d *decision) giveTransactionsMinISR() {
 	})
 }
 
-// raise also prefers each new replica for its share of the partitions, or the first node would coordinate everything for ever.
+// raise also prefers each new replica for its share of the partitions, or the first node would
+// coordinate everything for ever.
 func (d *decision) raise(topic *metadata.Topic, replicas int) {
 	ring := newRing(d.allNodes())
 	d.editTopic(topic, func(p *draft) {
@@ -125,7 +128,8 @@ func (d *decision) raise(topic *metadata.Topic, replicas int) {
 			if !d.active(id) {
 				break
 			}
-			if target = with(target, id); (int(p.number)+1)%len(target) == 0 {
+			target = with(target, id)
+			if (int(p.number)+1)%len(target) == 0 {
 				target = with([]kafka.NodeID{id}, target...)
 			}
 		}

@@ -70,7 +70,8 @@ func (t tally) add(followers []kafka.NodeID, partition kafka.TopicPartition) {
 
 func (t tally) note(d *decision, level slog.Level, message string) {
 	for _, id := range slices.Sorted(maps.Keys(t)) {
-		d.note(level, message, slog.Int("node", int(id)), slog.Int("partitions", len(t[id])), slog.String("first", t[id][0].String()))
+		d.note(level, message, slog.Int("node", int(id)), slog.Int("partitions", len(t[id])),
+			slog.String("first", t[id][0].String()))
 	}
 }
 
@@ -118,7 +119,9 @@ func (d *decision) replaceDamaged(node kafka.NodeID, replicas []Replica) {
 			if !held || at != replica.AssignedAt || len(without(p.complete(), node)) == 0 {
 				return
 			}
-			d.note(slog.LevelWarn, "a damaged replica is deleted and copied afresh", slog.String("topic", d.image.TopicByID(replica.Topic).Name), slog.Int("partition", int(replica.Partition)))
+			d.note(slog.LevelWarn, "a damaged replica is deleted and copied afresh",
+				slog.String("topic", d.image.TopicByID(replica.Topic).Name),
+				slog.Int("partition", int(replica.Partition)))
 			p.disqualify(node)
 			p.LastKnownELR = without(p.LastKnownELR, node)
 			p.Partition, p.touched = p.WithFreshReplica(node), true

@@ -16,7 +16,8 @@ import (
 // renewalsPerLease lets a node ride out the loss of the quorum for nearly a whole lease.
 const renewalsPerLease = 10
 
-// triesBeforeLoss is 2 because a pause of this process spoils the try that it interrupts, whatever became of the quorum.
+// triesBeforeLoss is 2 because a pause of this process spoils the try that it interrupts, whatever
+// became of the quorum.
 const triesBeforeLoss = 2
 
 const forever time.Duration = math.MaxInt64
@@ -177,7 +178,8 @@ func (c *Controller) logLease(held bool) {
 	if held {
 		c.options.Logger.Info("in touch with the quorum again")
 	} else {
-		c.options.Logger.Warn("lost touch with the quorum; this node turns clients away until it reaches a majority of the voters")
+		c.options.Logger.Warn(
+			"lost touch with the quorum; this node turns clients away until it reaches a majority of the voters")
 	}
 }
 

@@ -99,9 +99,11 @@ var ErrDisplaced = errors.New("this node is no longer part of the cluster")
 
 func displaced(id kafka.NodeID, successor *metadata.Node) error {
 	if successor == nil {
-		return fmt.Errorf("%w: node %d was unregistered; to bring it back, join with an empty data directory", ErrDisplaced, id)
+		return fmt.Errorf("%w: node %d was unregistered; to bring it back, join with an empty data directory",
+			ErrDisplaced, id)
 	}
-	return fmt.Errorf("%w: another process, at %q, has registered as node %d; give every node an id of its own", ErrDisplaced, successor.Endpoints, id)
+	return fmt.Errorf("%w: another process, at %q, has registered as node %d; give every node an id of its own",
+		ErrDisplaced, successor.Endpoints, id)
 }
 
 // ShutDown hands the Raft leadership and every partition to other nodes, as far

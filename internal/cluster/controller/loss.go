@@ -52,7 +52,8 @@ func (d *decision) acceptLoss(id kafka.NodeID) ([]LostPartition, error) {
 	})
 	if len(lost) > 0 {
 		d.countLoss(metadata.LostDirectory)
-		d.note(slog.LevelWarn, "an operator accepted the loss of a data directory, and of the records that only it held",
+		d.note(slog.LevelWarn,
+			"an operator accepted the loss of a data directory, and of the records that only it held",
 			slog.Int("node", int(id)), slog.Int("partitions", len(lost)), slog.String("first", lost[0].String()))
 	}
 	return lost, nil

@@ -45,7 +45,9 @@ func (d *decision) registerNode(node metadata.Node, mayHaveLostData bool) error 
 		doubted++
 	})
 	if doubted > 0 && earlier.Level > 0 { // a founder's first start has nothing to lose
-		d.note(slog.LevelWarn, "this node may have lost records; its replicas catch up before they lead, but a partition's only replica leads with what it kept", slog.Int("replicas", doubted))
+		d.note(slog.LevelWarn,
+			"this node may have lost records; its replicas catch up before they lead, "+
+				"but a partition's only replica leads with what it kept", slog.Int("replicas", doubted))
 	}
 	d.raiseInternalTopics()
 	return nil
@@ -77,7 +79,8 @@ func (d *decision) judgeNodes(verdicts []verdict) {
 			continue
 		}
 		node := *before
-		if node.Fenced, node.Impaired = v.fenced, v.impaired; node.Fenced == before.Fenced && node.Impaired == before.Impaired {
+		node.Fenced, node.Impaired = v.fenced, v.impaired
+		if node.Fenced == before.Fenced && node.Impaired == before.Impaired {
 			continue
 		}
 		if node.Impaired && !before.Impaired {
@@ -97,7 +100,9 @@ func (d *decision) fenceAllBut(survivor kafka.NodeID) {
 	var verdicts []verdict
 	for _, node := range d.image.Nodes() {
 		if node.ID != survivor {
-			verdicts = append(verdicts, verdict{node: node.ID, epoch: node.Epoch, fenced: true, reason: "it is no longer a member of the quorum"})
+			verdicts = append(verdicts, verdict{
+				node: node.ID, epoch: node.Epoch, fenced: true, reason: "it is no longer a member of the quorum",
+			})
 		}
 	}
 	d.judgeNodes(verdicts)
@@ -139,7 +144,8 @@ func (d *decision) beginStopping(id kafka.NodeID, epoch metadata.Index) {
 	}
 }
 
-// awaitsSuccessor reports whether a node leads a partition that an active replica could take over once it has caught up.
+// awaitsSuccessor reports whether a node leads a partition that an active replica could take over
+// once it has caught up.
 func awaitsSuccessor(image *metadata.Image, id kafka.NodeID) bool {
 	active := func(replica kafka.NodeID) bool { return image.Node(replica).Active() }
 	for topic := range image.Topics() {
@@ -182,7 +188,9 @@ func checkRemovable(image *metadata.Image, id kafka.NodeID) error {
 		return kafka.Errorf(kerr.InvalidRequest, "node %d is the only node of the cluster", id)
 	}
 	if count, first := replicasOn(image, id); count > 0 {
-		return kafka.Errorf(kerr.InvalidRequest, "node %d still holds replicas (%d, the first being %s); move them with `partita cluster decommission` or a reassignment", id, count, first)
+		return kafka.Errorf(kerr.InvalidRequest,
+			"node %d still holds replicas (%d, the first being %s); "+
+				"move them with `partita cluster decommission` or a reassignment", id, count, first)
 	}
 	return nil
 }
@@ -201,7 +209,8 @@ func replicasOn(image *metadata.Image, id kafka.NodeID) (count int, first kafka.
 			if !slices.Contains(p.Replicas, id) {
 				continue
 			}
-			if count++; count == 1 {
+			count++
+			if count == 1 {
 				first = kafka.TopicPartition{Topic: topic.Name, Partition: kafka.Partition(number)}
 			}
 		}

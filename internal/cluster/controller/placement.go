@@ -19,7 +19,9 @@ func (d *decision) partitionCount() int { return d.image.PartitionCount() + d.ad
 // checkRoom must precede whatever allocates by a count that a client chose.
 func (d *decision) checkRoom(added int) error {
 	if limit := d.settings.MaxPartitions; added > limit-d.partitionCount() {
-		return kafka.Errorf(kerr.PolicyViolation, "the cluster has %d partitions, and %d more would pass its limit of %d; ask for fewer, or raise max.partitions",
+		return kafka.Errorf(kerr.PolicyViolation,
+			"the cluster has %d partitions, and %d more would pass its limit of %d; "+
+				"ask for fewer, or raise max.partitions",
 			d.partitionCount(), added, limit)
 	}
 	return nil
@@ -31,11 +33,13 @@ func (d *decision) checkRoom(added int) error {
 func (d *decision) place(count, replicationFactor int, policy policy) ([]metadata.Partition, error) {
 	nodes := d.image.Nodes()
 	if replicationFactor < 1 || replicationFactor > len(nodes) {
-		return nil, kafka.Errorf(kerr.InvalidReplicationFactor, "a replication factor of %d needs that many nodes, and the cluster has %d", replicationFactor, len(nodes))
+		return nil, kafka.Errorf(kerr.InvalidReplicationFactor,
+			"a replication factor of %d needs that many nodes, and the cluster has %d", replicationFactor, len(nodes))
 	}
 	switch active := activeAmong(nodes); {
 	case len(active) == 0:
-		return nil, kafka.Errorf(kerr.InvalidReplicationFactor, "every node is down or stopping; try again once one is up")
+		return nil, kafka.Errorf(kerr.InvalidReplicationFactor,
+			"every node is down or stopping; try again once one is up")
 	case len(active) >= replicationFactor:
 		nodes = active
 	}
@@ -65,10 +69,13 @@ func (d *decision) placeOn(replicas []kafka.NodeID, replicationFactor int, polic
 		return metadata.Partition{}, err
 	}
 	if len(replicas) != replicationFactor {
-		return metadata.Partition{}, kafka.Errorf(kerr.InvalidReplicaAssignment, "every partition of the topic needs a replica count of %d, and the assignment has one with %d", replicationFactor, len(replicas))
+		return metadata.Partition{}, kafka.Errorf(kerr.InvalidReplicaAssignment,
+			"every partition of the topic needs a replica count of %d, and the assignment has one with %d",
+			replicationFactor, len(replicas))
 	}
 	if !slices.ContainsFunc(replicas, d.active) {
-		return metadata.Partition{}, kafka.Errorf(kerr.InvalidReplicaAssignment, "the assignment puts a partition only on nodes that are down or stopping: %v", replicas)
+		return metadata.Partition{}, kafka.Errorf(kerr.InvalidReplicaAssignment,
+			"the assignment puts a partition only on nodes that are down or stopping: %v", replicas)
 	}
 	return d.newPartition(replicas, policy), nil
 }
@@ -79,10 +86,12 @@ func (d *decision) checkReplicas(replicas []kafka.NodeID) error {
 	}
 	for i, node := range replicas {
 		if d.node(node) == nil {
-			return kafka.Errorf(kerr.InvalidReplicaAssignment, "the assignment names node %d, which is not in the cluster", node)
+			return kafka.Errorf(kerr.InvalidReplicaAssignment,
+				"the assignment names node %d, which is not in the cluster", node)
 		}
 		if slices.Contains(replicas[:i], node) {
-			return kafka.Errorf(kerr.InvalidReplicaAssignment, "the assignment puts two replicas of a partition on node %d", node)
+			return kafka.Errorf(kerr.InvalidReplicaAssignment,
+				"the assignment puts two replicas of a partition on node %d", node)
 		}
 	}
 	return nil

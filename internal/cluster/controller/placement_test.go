@@ -30,7 +30,9 @@ func clusterOf(t testing.TB, racks string, partitions, factor int) *metadata.Ima
 		}
 	})
 	return decided(t, image, settings, func(d *decision) {
-		if err := d.createTopics([]NewTopic{{Name: "t", Partitions: int32(partitions), ReplicationFactor: int16(factor)}})[0].Err; err != nil {
+		if err := d.createTopics([]NewTopic{
+			{Name: "t", Partitions: int32(partitions), ReplicationFactor: int16(factor)},
+		})[0].Err; err != nil {
 			t.Fatal(err)
 		}
 	})
@@ -59,10 +61,15 @@ func TestPlacementIsEvenAndRackAware(t *testing.T) {
 	} {
 		t.Run(fmt.Sprint(c.racks, c.factor), func(t *testing.T) {
 			before := clusterOf(t, c.racks, 100*len(c.racks), c.factor)
-			after := decided(t, before, brokerSettings(t), func(d *decision) { d.judgeNodes([]verdict{{node: 0, epoch: 1, fenced: true}}) })
-			leaders, replicas, heirs := map[kafka.NodeID]int{}, map[kafka.NodeID]int{}, map[kafka.NodeID]int{}
+			after := decided(t, before, brokerSettings(t), func(d *decision) {
+				d.judgeNodes([]verdict{{node: 0, epoch: 1, fenced: true}})
+			})
+			leaders := map[kafka.NodeID]int{}
+			replicas := map[kafka.NodeID]int{}
+			heirs := map[kafka.NodeID]int{}
 			for number, p := range before.Topic("t").Partitions {
-				if leaders[p.Leader]++; p.Leader == 0 {
+				leaders[p.Leader]++
+				if p.Leader == 0 {
 					heirs[after.Topic("t").Partitions[number].Leader]++
 				}
 				racks := map[byte]bool{}
@@ -70,7 +77,8 @@ func TestPlacementIsEvenAndRackAware(t *testing.T) {
 					replicas[id]++
 					racks[c.racks[id]] = true
 				}
-				if len(racks) != c.distinctRacks || len(slices.Compact(slices.Sorted(slices.Values(p.Replicas)))) != c.factor {
+				if len(racks) != c.distinctRacks ||
+					len(slices.Compact(slices.Sorted(slices.Values(p.Replicas)))) != c.factor {
 					t.Fatalf("partition %d is on %v", number, p.Replicas)
 				}
 			}

@@ -74,13 +74,17 @@ func (m *model) restart(t *rapid.T) {
 
 func (m *model) judge(t *rapid.T) {
 	node := m.drawNode(t)
-	v := verdict{node: node.ID, epoch: node.Epoch, fenced: rapid.Bool().Draw(t, "fenced"), impaired: rapid.Bool().Draw(t, "impaired")}
+	v := verdict{
+		node: node.ID, epoch: node.Epoch, fenced: rapid.Bool().Draw(t, "fenced"),
+		impaired: rapid.Bool().Draw(t, "impaired"),
+	}
 	m.decide(func(d *decision) { d.judgeNodes([]verdict{v}) })
 }
 
 func (m *model) stop(t *rapid.T) {
 	node, led := m.drawNode(t), m.partition().Leader != kafka.NoNode
-	if m.decide(func(d *decision) { d.beginStopping(node.ID, node.Epoch) }); led && m.partition().Leader == kafka.NoNode {
+	m.decide(func(d *decision) { d.beginStopping(node.ID, node.Epoch) })
+	if led && m.partition().Leader == kafka.NoNode {
 		t.Fatal("a controlled shutdown left the partition without a leader")
 	}
 }
@@ -90,7 +94,8 @@ func (m *model) reassign(t *rapid.T) {
 	if rapid.Bool().Draw(t, "start") {
 		request.Replicas = drawNodes(t, 1)
 	}
-	if m.decide(func(d *decision) { d.reassign([]Reassignment{request}, true) }); led && m.partition().Leader == kafka.NoNode {
+	m.decide(func(d *decision) { d.reassign([]Reassignment{request}, true) })
+	if led && m.partition().Leader == kafka.NoNode {
 		t.Fatal("a reassignment left the partition without a leader")
 	}
 }
@@ -101,7 +106,9 @@ func (m *model) setMinimum(t *rapid.T) {
 		settings["min.insync.replicas"] = strconv.Itoa(minimum)
 	}
 	m.decide(func(d *decision) {
-		testutil.Must(m.t, d.alterSettings(TopicTarget("t"), func(map[string]string) (map[string]string, error) { return settings, nil }))
+		testutil.Must(m.t, d.alterSettings(TopicTarget("t"), func(map[string]string) (map[string]string, error) {
+			return settings, nil
+		}))
 	})
 }
 
@@ -134,7 +141,8 @@ func TestInSyncAndEligibleReplicasHoldEveryCommittedRecord(t *testing.T) {
 	rapid.Check(t, func(r *rapid.T) {
 		m := &model{t: t, image: image, settings: settings, complete: image.Topic("t").Partitions[0].ISR}
 		r.Repeat(map[string]func(*rapid.T){
-			"": m.check, "commit": m.commitRecord, "isr": m.alterISR, "restart": m.restart, "judge": m.judge, "stop": m.stop,
+			"": m.check, "commit": m.commitRecord, "isr": m.alterISR, "restart": m.restart, "judge": m.judge,
+			"stop":     m.stop,
 			"reassign": m.reassign, "minimum": m.setMinimum, "damage": m.damage,
 			"review": func(*rapid.T) { m.decide((*decision).review) },
 		})

@@ -32,7 +32,9 @@ func (h heartbeat) encode() []byte {
 func decodeHeartbeat(message []byte) (heartbeat, error) {
 	body, err := envelope.OpenAs(kindHeartbeat, firstVersion, message)
 	r := kbin.Reader{Src: body}
-	h := heartbeat{epoch: metadata.Index(r.Int64()), applied: metadata.Index(r.Int64()), leased: r.Bool(), full: r.Bool()}
+	h := heartbeat{
+		epoch: metadata.Index(r.Int64()), applied: metadata.Index(r.Int64()), leased: r.Bool(), full: r.Bool(),
+	}
 	h.stalled = time.Duration(min(max(r.Int64(), 0), math.MaxInt64/int64(time.Millisecond))) * time.Millisecond
 	return h, cmp.Or(err, r.Complete())
 }

@@ -44,12 +44,14 @@ func (d *decision) alterQuotas(changes []QuotaChange, limit int) []error {
 		switch {
 		case after == before:
 		case before == quota.Rates{} && table.Len() >= limit:
-			outcomes[i] = kafka.Errorf(kerr.PolicyViolation, "a cluster has quotas for at most %d entities; delete some, or use a default", limit)
+			outcomes[i] = kafka.Errorf(kerr.PolicyViolation,
+				"a cluster has quotas for at most %d entities; delete some, or use a default", limit)
 		default:
 			table = table.With(change.Entity, after)
 			d.write(metadata.SetQuota{Entity: change.Entity, Rates: after})
 			d.note(slog.LevelInfo, "changed a quota", slog.String("entity", change.Entity.String()),
-				slog.Int64(quota.Keys[quota.Produce], after[quota.Produce]), slog.Int64(quota.Keys[quota.Fetch], after[quota.Fetch]))
+				slog.Int64(quota.Keys[quota.Produce], after[quota.Produce]),
+				slog.Int64(quota.Keys[quota.Fetch], after[quota.Fetch]))
 		}
 	}
 	return outcomes

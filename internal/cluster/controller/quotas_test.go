@@ -13,17 +13,24 @@ import (
 
 func TestEntitiesWithQuotasAreBounded(t *testing.T) {
 	change := func(user string, direction quota.Direction, rate int64) QuotaChange {
-		return QuotaChange{quota.Entity{User: quota.Part{Scope: quota.Named, Name: user}}, map[quota.Direction]int64{direction: rate}}
+		return QuotaChange{
+			quota.Entity{User: quota.Part{Scope: quota.Named, Name: user}}, map[quota.Direction]int64{direction: rate},
+		}
 	}
 	d := &decision{image: metadata.Empty()}
-	outcomes := d.alterQuotas([]QuotaChange{change("a", quota.Produce, 1), change("b", quota.Produce, 1), change("a", quota.Fetch, 2), change("c", quota.Fetch, 0)}, 1)
+	outcomes := d.alterQuotas([]QuotaChange{
+		change("a", quota.Produce, 1), change("b", quota.Produce, 1), change("a", quota.Fetch, 2),
+		change("c", quota.Fetch, 0),
+	}, 1)
 	for i, want := range []error{nil, kerr.PolicyViolation, nil, nil} {
 		if !errors.Is(outcomes[i], want) {
 			t.Errorf("change %d gave %v, want %v", i, outcomes[i], want)
 		}
 	}
 	a := change("a", 0, 0).Entity
-	if want := []metadata.Record{metadata.SetQuota{Entity: a, Rates: quota.Rates{1, 0}}, metadata.SetQuota{Entity: a, Rates: quota.Rates{1, 2}}}; !reflect.DeepEqual(d.records, want) {
+	if want := []metadata.Record{
+		metadata.SetQuota{Entity: a, Rates: quota.Rates{1, 0}}, metadata.SetQuota{Entity: a, Rates: quota.Rates{1, 2}},
+	}; !reflect.DeepEqual(d.records, want) {
 		t.Errorf("it wrote %v", d.records)
 	}
 }

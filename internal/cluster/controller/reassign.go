@@ -18,7 +18,9 @@ type Reassignment struct {
 
 // Reassign starts, replaces or cancels reassignments. It answers for each in
 // turn; the last error is for the request as a whole.
-func (c *Controller) Reassign(ctx context.Context, requests []Reassignment, allowFactorChange bool) (outcomes []error, err error) {
+func (c *Controller) Reassign(
+	ctx context.Context, requests []Reassignment, allowFactorChange bool,
+) (outcomes []error, err error) {
 	err = c.commit(ctx, false, func(d *decision) error {
 		outcomes = d.reassign(requests, allowFactorChange)
 		return nil
@@ -35,8 +37,11 @@ func (d *decision) reassign(requests []Reassignment, allowFactorChange bool) []e
 	outcomes := d.editEach(names, func(i int, p *draft) (err error) {
 		if requests[i].Replicas == nil {
 			err = d.cancelReassignment(p)
-		} else if err = d.checkTarget(p, requests[i].Replicas, allowFactorChange); err == nil {
-			p.retarget(requests[i].Replicas)
+		} else {
+			err = d.checkTarget(p, requests[i].Replicas, allowFactorChange)
+			if err == nil {
+				p.retarget(requests[i].Replicas)
+			}
 		}
 		if err == nil {
 			accepted++
@@ -52,7 +57,9 @@ func (d *decision) checkTarget(p *draft, target []kafka.NodeID, allowFactorChang
 		return err
 	}
 	if factor := len(p.target()); !allowFactorChange && len(target) != factor {
-		return kafka.Errorf(kerr.InvalidReplicationFactor, "the replication factor would change from %d to %d, and the request does not allow that", factor, len(target))
+		return kafka.Errorf(kerr.InvalidReplicationFactor,
+			"the replication factor would change from %d to %d, and the request does not allow that",
+			factor, len(target))
 	}
 	return nil
 }
@@ -81,12 +88,17 @@ func (d *decision) cancelReassignment(p *draft) error {
 		return kafka.Errorf(kerr.NoReassignmentInProgress, "the partition is not being reassigned")
 	}
 	own := without(p.Replicas, p.Adding...)
-	if holders := among(own, p.complete()); len(holders) == 0 || slices.Contains(p.Adding, p.Leader) && d.best(holders) == kafka.NoNode {
-		return kafka.Errorf(kerr.InvalidReplicaAssignment, "no earlier replica of the partition is in sync, so cancelling could lose records; let one catch up, or assign other replicas")
+	if holders := among(own, p.complete()); len(holders) == 0 ||
+		slices.Contains(p.Adding, p.Leader) && d.best(holders) == kafka.NoNode {
+		return kafka.Errorf(kerr.InvalidReplicaAssignment,
+			"no earlier replica of the partition is in sync, so cancelling could lose records; "+
+				"let one catch up, or assign other replicas")
 	}
 	for _, id := range p.Adding {
 		p.leave(id)
 	}
-	p.Replicas, p.Adding, p.Removing = own, nil, nil
+	p.Replicas = own
+	p.Adding = nil
+	p.Removing = nil
 	return nil
 }

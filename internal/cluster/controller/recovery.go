@@ -67,7 +67,8 @@ func (d *decision) stranded() (keys []partitionKey) {
 				continue
 			}
 			flux := p.ReplicaSets()
-			if d.draftOf(topic).policy.unclean || len(flux.ELR) == 0 && len(filter(flux.LastKnownELR, d.active)) == len(flux.LastKnownELR) {
+			if d.draftOf(topic).policy.unclean ||
+				len(flux.ELR) == 0 && len(filter(flux.LastKnownELR, d.active)) == len(flux.LastKnownELR) {
 				keys = append(keys, partitionKey{topic.ID, kafka.Partition(number)})
 			}
 		}
@@ -88,7 +89,8 @@ func (d *decision) recoverStranded(logs survey) {
 			switch leader := d.longest(p, logs); {
 			case leader == kafka.NoNode, slices.ContainsFunc(p.Replicas, unheard):
 			case len(p.ELR) == 0 && !slices.ContainsFunc(p.LastKnownELR, unreported):
-				d.electDespiteLoss(p, leader, "every replica that was in sync may have lost data, and this one has the longest log")
+				d.electDespiteLoss(p, leader,
+					"every replica that was in sync may have lost data, and this one has the longest log")
 			case d.draftOf(topic).policy.unclean:
 				d.electDespiteLoss(p, leader, "unclean.leader.election.enable is set, and no complete replica is up")
 			}

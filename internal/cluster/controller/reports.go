@@ -19,7 +19,10 @@ const surveyLimit = 10 * time.Second
 // heartbeat takes no lock, and so cannot wait for the disk.
 func (c *Controller) heartbeat() heartbeat {
 	full, stalled := c.options.Health()
-	return heartbeat{epoch: c.NodeEpoch(), applied: c.options.Quorum.Image().Index(), leased: c.Leased(), full: full, stalled: stalled}
+	return heartbeat{
+		epoch: c.NodeEpoch(), applied: c.options.Quorum.Image().Index(), leased: c.Leased(), full: full,
+		stalled: stalled,
+	}
 }
 
 // sendHeartbeats serves whichever node has dialled as the active controller.
@@ -29,7 +32,8 @@ func (c *Controller) sendHeartbeats(ctx context.Context, conn *peer.Conn) {
 	}
 }
 
-// survey asks the active replicas of leaderless partitions how far their logs go. A node that fails to answer is left out.
+// survey asks the active replicas of leaderless partitions how far their logs go.
+// A node that fails to answer is left out.
 func (c *Controller) survey(ctx context.Context, image *metadata.Image, partitions []partitionKey) survey {
 	ctx, cancel := context.WithTimeout(ctx, surveyLimit)
 	defer cancel()

@@ -58,7 +58,10 @@ func brokerSettings(t testing.TB, assignments ...string) *config.Broker {
 
 func (s *script) run(t *testing.T, command *datadriven.TestData) string {
 	s.out.Reset()
-	d := &decision{image: s.image, settings: s.settings, newID: func() kafka.TopicID { s.topics++; return kafka.TopicID{s.topics} }}
+	d := &decision{
+		image: s.image, settings: s.settings,
+		newID: func() kafka.TopicID { s.topics++; return kafka.TopicID{s.topics} },
+	}
 	lines := strings.FieldsFunc(command.Input, func(c rune) bool { return c == '\n' })
 	switch command.Cmd {
 	case "broker":
@@ -127,7 +130,9 @@ func (s *script) number(text string) int32 {
 }
 
 func (s *script) nodes(list string) []kafka.NodeID {
-	return parseAll(strings.Fields(strings.ReplaceAll(list, ",", " ")), func(id string) kafka.NodeID { return kafka.NodeID(s.number(id)) })
+	return parseAll(strings.Fields(strings.ReplaceAll(list, ",", " ")), func(id string) kafka.NodeID {
+		return kafka.NodeID(s.number(id))
+	})
 }
 
 func (s *script) newTopic(line string) NewTopic {
@@ -137,7 +142,9 @@ func (s *script) newTopic(line string) NewTopic {
 		name, value, hasValue := strings.Cut(word, "=")
 		switch partition, replicas, assigns := strings.Cut(word, ":"); {
 		case assigns:
-			topic.Assignment = append(topic.Assignment, Assignment{kafka.Partition(s.number(partition)), s.nodes(replicas)})
+			topic.Assignment = append(topic.Assignment, Assignment{
+				kafka.Partition(s.number(partition)), s.nodes(replicas),
+			})
 		case name == "partitions":
 			topic.Partitions = s.number(value)
 		case name == "replicas":
@@ -153,7 +160,10 @@ func (s *script) newTopic(line string) NewTopic {
 
 func (s *script) newPartitions(line string) NewPartitions {
 	words := strings.Fields(line)
-	return NewPartitions{Topic: words[0], Total: s.number(words[1]), Assignment: parseAll(words[2:], func(word string) []kafka.NodeID { return s.nodes(word[1:]) })}
+	return NewPartitions{
+		Topic: words[0], Total: s.number(words[1]),
+		Assignment: parseAll(words[2:], func(word string) []kafka.NodeID { return s.nodes(word[1:]) }),
+	}
 }
 
 func (s *script) delete(d *decision, lines []string) {
@@ -170,7 +180,9 @@ func (s *script) delete(d *decision, lines []string) {
 }
 
 func (s *script) alter(d *decision, command *datadriven.TestData, lines []string) {
-	target, topic, node := ClusterTarget(), "", 0
+	target := ClusterTarget()
+	topic := ""
+	node := 0
 	if command.MaybeScanArgs(s.t, "topic", &topic) {
 		target = TopicTarget(topic)
 	} else if command.MaybeScanArgs(s.t, "node", &node) {
@@ -201,7 +213,8 @@ func (s *script) show() {
 		fmt.Fprintf(&s.out, "%s#%d %v\n", topic.Name, topic.ID[0], topic.Settings)
 		for number, p := range topic.Partitions {
 			at, _ := p.AssignedAt(p.Leader)
-			fmt.Fprintf(&s.out, "  %d: leader=%d epochs=%d/%d replicas=%v isr=%v assigned=%d\n", number, p.Leader, p.LeaderEpoch, p.PartitionEpoch, p.Replicas, p.ISR, at)
+			fmt.Fprintf(&s.out, "  %d: leader=%d epochs=%d/%d replicas=%v isr=%v assigned=%d\n",
+				number, p.Leader, p.LeaderEpoch, p.PartitionEpoch, p.Replicas, p.ISR, at)
 		}
 	}
 }

@@ -49,7 +49,9 @@ func (s *sessions) of(now time.Time, node metadata.Node) *session {
 // heard renews a session. A node that has lost its lease turns its clients away, so it is as good as silent.
 func (s *sessions) heard(now time.Time, node metadata.Node, beat heartbeat) {
 	if session := s.of(now, node); beat.epoch == session.epoch && beat.leased {
-		session.renewed, session.last, session.refused = now, &beat, false
+		session.renewed = now
+		session.last = &beat
+		session.refused = false
 	}
 }
 
@@ -81,7 +83,8 @@ func (s *sessions) verdicts(now time.Time, image *metadata.Image, settings *conf
 		} else if session.fencedAt == 0 {
 			session.fencedAt = image.Index()
 		}
-		if v := session.judge(now, node, settings); session.epoch == node.Epoch && (v.fenced != node.Fenced || v.impaired != node.Impaired) {
+		if v := session.judge(now, node, settings); session.epoch == node.Epoch &&
+			(v.fenced != node.Fenced || v.impaired != node.Impaired) {
 			verdicts = append(verdicts, v)
 		}
 	}
@@ -97,9 +100,13 @@ func (s *session) judge(now time.Time, node metadata.Node, settings *config.Brok
 		v.fenced, v.reason = true, fmt.Sprintf("no heartbeat for %s", silence.Round(time.Millisecond))
 	case s.last == nil, s.last.applied < s.fencedAt:
 	case s.last.full:
-		v.fenced, v.impaired, v.reason = false, true, "its disk is full or fails writes"
+		v.fenced = false
+		v.impaired = true
+		v.reason = "its disk is full or fails writes"
 	case s.last.stalled > settings.DiskStallLimit:
-		v.fenced, v.impaired, v.reason = false, true, fmt.Sprintf("a write to its disk has taken %s", s.last.stalled.Round(time.Millisecond))
+		v.fenced = false
+		v.impaired = true
+		v.reason = fmt.Sprintf("a write to its disk has taken %s", s.last.stalled.Round(time.Millisecond))
 	default:
 		v.fenced, v.impaired = false, false
 	}

@@ -47,14 +47,16 @@ func (d *decision) chooseLeader(p *draft) {
 }
 
 func (d *decision) fillVacancy(p *draft) {
-	if p.Leader = d.best(among(p.Replicas, p.ISR)); p.Leader != kafka.NoNode {
+	p.Leader = d.best(among(p.Replicas, p.ISR))
+	if p.Leader != kafka.NoNode {
 		return
 	}
 	candidates := p.complete()
 	if len(p.Replicas) == 1 {
 		candidates = p.Replicas // whatever it has lost, nobody has more
 	}
-	if p.Leader = d.best(candidates); p.Leader != kafka.NoNode {
+	p.Leader = d.best(candidates)
+	if p.Leader != kafka.NoNode {
 		p.ISR = []kafka.NodeID{p.Leader}
 	}
 }
@@ -90,7 +92,11 @@ func (d *decision) completeReassignment(p *draft, policy policy) {
 	}
 	needed := max(policy.minimum(p.MinISR, len(target), len(isr)), min(p.MinISR, len(target)))
 	if leader != kafka.NoNode && len(isr) >= needed && len(without(among(target, p.Adding), isr...)) == 0 {
-		p.Leader, p.Replicas, p.ISR, p.Adding, p.Removing = leader, target, isr, nil, nil
+		p.Leader = leader
+		p.Replicas = target
+		p.ISR = isr
+		p.Adding = nil
+		p.Removing = nil
 	}
 }
 

@@ -53,7 +53,8 @@ func TestSlowDecisionWinsAgainstQuickOnes(t *testing.T) {
 						defer c.churn(id, 2)()
 					}
 					start := time.Now()
-					testutil.Must(t, c.members[decider].AlterSettings(t.Context(), ClusterTarget(), false, slowEdit(slow)))
+					testutil.Must(t,
+						c.members[decider].AlterSettings(t.Context(), ClusterTarget(), false, slowEdit(slow)))
 					wantBetween(t, "the decision", time.Since(start), slow, 6*slow)
 				})
 			})
@@ -76,15 +77,17 @@ func (c *cluster) stall(id, rival kafka.NodeID) (resume func()) {
 	resumed, attempts := make(chan struct{}), 0
 	var deciding sync.WaitGroup
 	deciding.Go(func() {
-		_ = c.members[id].AlterSettings(c.t.Context(), ClusterTarget(), false, func(settings map[string]string) (map[string]string, error) {
-			attempts++
-			if attempts == 1 {
-				testutil.Must(c.t, c.members[rival].AlterSettings(c.t.Context(), ClusterTarget(), false, slowEdit(0)))
-			} else {
-				<-resumed
-			}
-			return slowEdit(0)(settings)
-		})
+		_ = c.members[id].AlterSettings(c.t.Context(), ClusterTarget(), false,
+			func(settings map[string]string) (map[string]string, error) {
+				attempts++
+				if attempts == 1 {
+					testutil.Must(c.t,
+						c.members[rival].AlterSettings(c.t.Context(), ClusterTarget(), false, slowEdit(0)))
+				} else {
+					<-resumed
+				}
+				return slowEdit(0)(settings)
+			})
 	})
 	time.Sleep(quickDecision)
 	return func() {

@@ -132,7 +132,8 @@ func (t *term) judgeNodes(ctx context.Context) {
 	}
 }
 
-// watchNodes is the sessions' clock. It waits for nothing but time, so that a gap in it means that the process stood still.
+// watchNodes is the sessions' clock.
+// It waits for nothing but time, so that a gap in it means that the process stood still.
 func (t *term) watchNodes(ctx context.Context) {
 	monitors := map[kafka.NodeID]chan struct{}{} // each is closed when its monitor has ended
 	needed := func(image *metadata.Image) bool {

@@ -39,7 +39,9 @@ func TestCrashedNodeIsFencedAtOnceAndLeadsAgainLater(t *testing.T) {
 		c.awaitFenced(active, crashed, 0, 10*firstRedial)
 		c.start(false, crashed)
 		c.catchUp(crashed)
-		c.await(active, "the preferred leader is back", func(image *metadata.Image) bool { return leads(image, crashed) })
+		c.await(active, "the preferred leader is back", func(image *metadata.Image) bool {
+			return leads(image, crashed)
+		})
 	})
 }
 
@@ -107,11 +109,15 @@ func TestLeadershipsLeaveAnImpairedDisk(t *testing.T) {
 		active, second, _ := c.roles()
 		c.members[active].full.Store(true)
 		c.members[second].stalled.Store(int64(11 * time.Second))
-		took := c.await(active, "the leaders have moved", func(image *metadata.Image) bool { return !leads(image, active) && !leads(image, second) })
+		took := c.await(active, "the leaders have moved", func(image *metadata.Image) bool {
+			return !leads(image, active) && !leads(image, second)
+		})
 		wantBetween(t, "the move", took, 0, 2*heartbeatInterval)
 		c.members[active].full.Store(false)
 		c.catchUp(active)
-		c.await(active, "the preferred leader is back", func(image *metadata.Image) bool { return leads(image, active) })
+		c.await(active, "the preferred leader is back", func(image *metadata.Image) bool {
+			return leads(image, active)
+		})
 	})
 }
 
@@ -203,20 +209,27 @@ func TestUnregister(t *testing.T) {
 	for _, c := range []struct {
 		name        string
 		asked, gone int // the active controller is 0
-	}{{"another node", 1, 2}, {"the active controller", 1, 0}, {"itself", 1, 1}, {"itself, the active controller", 0, 0}} {
+	}{
+		{"another node", 1, 2}, {"the active controller", 1, 0}, {"itself", 1, 1},
+		{"itself, the active controller", 0, 0},
+	} {
 		t.Run(c.name, func(t *testing.T) {
 			withCluster(t, func(t *testing.T, cluster *cluster) {
 				active, second, third := cluster.roles()
 				ids := []kafka.NodeID{active, second, third}
 				asked, gone := cluster.members[ids[c.asked]], ids[c.gone]
-				if err := asked.UnregisterNode(t.Context(), gone); !errors.Is(err, kerr.InvalidRequest) || !asked.isMember(gone) {
+				if err := asked.UnregisterNode(t.Context(), gone); !errors.Is(err, kerr.InvalidRequest) ||
+					!asked.isMember(gone) {
 					t.Fatalf("a node with replicas: got %v", err)
 				}
 				_, err := asked.DeleteTopics(t.Context(), []TopicRef{{Name: "t", Named: true}})
 				testutil.Must(t, errors.Join(err, asked.UnregisterNode(t.Context(), gone)))
 				witness := without(everyNode, gone)[0]
-				cluster.await(witness, "the node is gone", func(image *metadata.Image) bool { return image.Node(gone) == nil })
-				if err := cluster.members[witness].UnregisterNode(t.Context(), gone); !errors.Is(err, kerr.BrokerIDNotRegistered) {
+				cluster.await(witness, "the node is gone", func(image *metadata.Image) bool {
+					return image.Node(gone) == nil
+				})
+				if err := cluster.members[witness].UnregisterNode(t.Context(), gone); !errors.Is(err,
+					kerr.BrokerIDNotRegistered) {
 					t.Errorf("a second time: got %v", err)
 				}
 			})
@@ -230,10 +243,11 @@ func TestRivalDecisionsAreMadeAgain(t *testing.T) {
 		var editing sync.WaitGroup
 		for i := range each * len(everyNode) {
 			editing.Go(func() {
-				if err := c.members[everyNode[i/each]].AlterSettings(t.Context(), ClusterTarget(), false, func(settings map[string]string) (map[string]string, error) {
-					settings["tally"] += "x"
-					return settings, nil
-				}); err != nil {
+				if err := c.members[everyNode[i/each]].AlterSettings(t.Context(), ClusterTarget(), false,
+					func(settings map[string]string) (map[string]string, error) {
+						settings["tally"] += "x"
+						return settings, nil
+					}); err != nil {
 					t.Error(err)
 				}
 			})

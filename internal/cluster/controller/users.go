@@ -60,10 +60,12 @@ func (d *decision) alterUsers(changes []UserChange, decoyKey string) []error {
 		if err == nil && len(before) == 0 && count >= maxUsers {
 			err = kafka.Errorf(kerr.PolicyViolation, "a cluster has at most %d users; delete some first", maxUsers)
 		}
-		if outcomes[i] = err; err == nil {
+		outcomes[i] = err
+		if err == nil {
 			count += min(len(after), 1) - min(len(before), 1)
 			d.write(metadata.SetUser{Name: change.Name, Credentials: after})
-			d.note(slog.LevelInfo, "changed a user's credentials", slog.String("user", change.Name), slog.Int("mechanisms", len(after)))
+			d.note(slog.LevelInfo, "changed a user's credentials",
+				slog.String("user", change.Name), slog.Int("mechanisms", len(after)))
 		}
 	}
 	if count > 0 && users.DecoyKey() == "" {
@@ -84,14 +86,18 @@ func (change UserChange) applyTo(before []auth.Credential) ([]auth.Credential, e
 		held := slices.ContainsFunc(before, func(c auth.Credential) bool { return c.Mechanism == mechanism })
 		switch {
 		case !mechanism.Known():
-			return nil, kafka.Errorf(kerr.UnsupportedSaslMechanism, "there is no SCRAM mechanism %d; use SCRAM-SHA-256 or SCRAM-SHA-512", mechanism)
+			return nil, kafka.Errorf(kerr.UnsupportedSaslMechanism,
+				"there is no SCRAM mechanism %d; use SCRAM-SHA-256 or SCRAM-SHA-512", mechanism)
 		case slices.Contains(named[:i], mechanism):
-			return nil, kafka.Errorf(kerr.DuplicateResource, "the request changes the user's %s credential twice; name it once", mechanism)
+			return nil, kafka.Errorf(kerr.DuplicateResource,
+				"the request changes the user's %s credential twice; name it once", mechanism)
 		case i < len(change.Remove) && !held:
 			return nil, kafka.Errorf(kerr.ResourceNotFound, "the user has no %s credential to delete", mechanism)
 		}
 	}
-	after := slices.DeleteFunc(slices.Clone(before), func(c auth.Credential) bool { return slices.Contains(named, c.Mechanism) })
+	after := slices.DeleteFunc(slices.Clone(before), func(c auth.Credential) bool {
+		return slices.Contains(named, c.Mechanism)
+	})
 	for _, p := range change.Set {
 		if err := p.check(); err != nil {
 			return nil, err
@@ -105,19 +111,23 @@ func (change UserChange) applyTo(before []auth.Credential) ([]auth.Credential, e
 func (p SaltedPassword) check() error {
 	switch size := p.Mechanism.NewHash().Size(); {
 	case p.Iterations < auth.MinIterations || p.Iterations > auth.MaxIterations:
-		return kafka.Errorf(kerr.UnacceptableCredential, "a credential has %d to %d iterations, not %d", auth.MinIterations, auth.MaxIterations, p.Iterations)
+		return kafka.Errorf(kerr.UnacceptableCredential, "a credential has %d to %d iterations, not %d",
+			auth.MinIterations, auth.MaxIterations, p.Iterations)
 	case len(p.Salt) == 0 || len(p.Salt) > maxSaltBytes:
 		return kafka.Errorf(kerr.UnacceptableCredential, "a salt has 1 to %d bytes, not %d", maxSaltBytes, len(p.Salt))
 	case len(p.Salted) != size:
-		return kafka.Errorf(kerr.UnacceptableCredential, "a salted password for %s has %d bytes, not %d", p.Mechanism, size, len(p.Salted))
+		return kafka.Errorf(kerr.UnacceptableCredential, "a salted password for %s has %d bytes, not %d",
+			p.Mechanism, size, len(p.Salted))
 	default:
 		return nil
 	}
 }
 
 func checkUserName(name string) error {
-	if name == "" || len(name) > maxUserNameBytes || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
-		return kafka.Errorf(kerr.UnacceptableCredential, "a user's name is 1 to %d bytes of UTF-8, without control characters", maxUserNameBytes)
+	if name == "" || len(name) > maxUserNameBytes || !utf8.ValidString(name) ||
+		strings.ContainsFunc(name, unicode.IsControl) {
+		return kafka.Errorf(kerr.UnacceptableCredential,
+			"a user's name is 1 to %d bytes of UTF-8, without control characters", maxUserNameBytes)
 	}
 	return nil
 }
@@ -125,14 +135,17 @@ func checkUserName(name string) error {
 // BootstrapUser creates a user, once in the cluster's life: a restart neither
 // resets a password that was changed nor brings back a user who was deleted.
 // It asks for the credentials only if it needs them, and waits for a quorum until ctx ends.
-func (c *Controller) BootstrapUser(ctx context.Context, name string, credentials func() ([]auth.Credential, error)) error {
+func (c *Controller) BootstrapUser(
+	ctx context.Context, name string, credentials func() ([]auth.Credential, error),
+) error {
 	for !slices.Contains(c.options.Quorum.Image().Users().Bootstrapped(), name) {
 		var refusal error
 		err := c.commit(ctx, false, func(d *decision) error {
 			refusal = d.bootstrapUser(name, credentials, rand.Text())
 			return refusal
 		})
-		if err == nil || refusal != nil || c.options.Peers == nil || !clock.Sleep(ctx, c.options.Settings().HeartbeatInterval) {
+		if err == nil || refusal != nil || c.options.Peers == nil ||
+			!clock.Sleep(ctx, c.options.Settings().HeartbeatInterval) {
 			return err
 		}
 	}
@@ -152,6 +165,8 @@ func (d *decision) bootstrapUser(name string, credentials func() ([]auth.Credent
 		d.write(metadata.SetUser{Name: name, Credentials: made})
 		d.note(slog.LevelInfo, "created the user that sasl.bootstrap.user names", slog.String("user", name))
 	}
-	d.write(metadata.SetLoginState{DecoyKey: cmp.Or(users.DecoyKey(), decoyKey), Bootstrapped: slices.Concat(users.Bootstrapped(), []string{name})})
+	d.write(metadata.SetLoginState{
+		DecoyKey: cmp.Or(users.DecoyKey(), decoyKey), Bootstrapped: slices.Concat(users.Bootstrapped(), []string{name}),
+	})
 	return nil
 }

@@ -46,7 +46,9 @@ func appendACL(dst []byte, a acl.ACL) []byte {
 }
 
 func (d *decoder) acl() (a acl.ACL) {
-	a.Type, a.Name, a.Kind = kmsg.ACLResourceType(d.Int8()), d.CompactString(), kmsg.ACLResourcePatternType(d.Int8())
+	a.Type = kmsg.ACLResourceType(d.Int8())
+	a.Name = d.CompactString()
+	a.Kind = kmsg.ACLResourcePatternType(d.Int8())
 	a.Principal, a.Host = auth.Principal(d.CompactString()), d.CompactString()
 	a.Operation, a.Permission = acl.Operation(d.Int8()), kmsg.ACLPermissionType(d.Int8())
 	return a

@@ -22,7 +22,8 @@ func TestACLsSurviveASnapshot(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got := slices.Collect(decoded.ACLs().All()); !slices.Equal(got, []acl.ACL{goldenACL}) || before.ACLs().Len() != 2 {
+	if got := slices.Collect(decoded.ACLs().All()); !slices.Equal(got, []acl.ACL{goldenACL}) ||
+		before.ACLs().Len() != 2 {
 		t.Errorf("got %v, and %d before", got, before.ACLs().Len())
 	}
 }

@@ -78,14 +78,18 @@ func (b *builder) place(p Partition) Partition {
 	b.key = appendPlacement(b.key[:0], p)
 	alike, ok := b.placements[string(b.key)]
 	if !ok {
-		alike = Partition{Replicas: slices.Clip(p.Replicas), ISR: slices.Clip(p.ISR), shared: &shared{sets: p.ReplicaSets()}}
+		alike = Partition{
+			Replicas: slices.Clip(p.Replicas), ISR: slices.Clip(p.ISR), shared: &shared{sets: p.ReplicaSets()},
+		}
 		for _, node := range p.Replicas {
 			at, _ := p.AssignedAt(node)
 			alike.shared.assignments = append(alike.shared.assignments, assignment{node, cmp.Or(at, b.index)})
 		}
 		b.placements[string(b.key)] = alike
 	}
-	p.Replicas, p.ISR, p.shared = alike.Replicas, alike.ISR, alike.shared
+	p.Replicas = alike.Replicas
+	p.ISR = alike.ISR
+	p.shared = alike.shared
 	return p
 }
 
@@ -158,7 +162,8 @@ func (r SetPartitions) applyTo(b *builder) error {
 		case number >= 0 && number < len(topic.Partitions):
 			topic.Partitions[number] = b.place(change.State)
 		default:
-			return fmt.Errorf("topic %q has %d partitions, so none can be numbered %d", topic.Name, len(topic.Partitions), number)
+			return fmt.Errorf("topic %q has %d partitions, so none can be numbered %d",
+				topic.Name, len(topic.Partitions), number)
 		}
 	}
 	b.put(topic)

@@ -19,7 +19,9 @@ func (m *Image) OnlyCopiesOn(node kafka.NodeID) (partitions []kafka.TopicPartiti
 	for topic := range m.Topics() {
 		for number, p := range topic.Partitions {
 			if p.OnlyCopyOn(node) {
-				partitions = append(partitions, kafka.TopicPartition{Topic: topic.Name, Partition: kafka.Partition(number)})
+				partitions = append(partitions, kafka.TopicPartition{
+					Topic: topic.Name, Partition: kafka.Partition(number),
+				})
 			}
 		}
 	}

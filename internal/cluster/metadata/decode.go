@@ -75,7 +75,9 @@ func (d *decoder) record() (Record, error) {
 		case kindUnregisterNode:
 			return UnregisterNode{d.nodeID()}, nil
 		case kindCreateTopic:
-			return CreateTopic{Topic{ID: d.Uuid(), Name: d.CompactString(), Settings: d.settings(), Partitions: list(d, d.partition)}}, nil
+			return CreateTopic{
+				Topic{ID: d.Uuid(), Name: d.CompactString(), Settings: d.settings(), Partitions: list(d, d.partition)},
+			}, nil
 		case kindDeleteTopic:
 			return DeleteTopic{d.Uuid()}, nil
 		case kindSetPartitions:
@@ -133,7 +135,9 @@ func (d *decoder) node() Node {
 		Epoch:     d.index(),
 	}
 	state := d.Int8()
-	node.Fenced, node.Stopping, node.Impaired = state&stateFenced != 0, state&stateStopping != 0, state&stateImpaired != 0
+	node.Fenced = state&stateFenced != 0
+	node.Stopping = state&stateStopping != 0
+	node.Impaired = state&stateImpaired != 0
 	node.Unguarded = state&stateUnguarded != 0
 	return node
 }
@@ -156,7 +160,10 @@ func (d *decoder) change() PartitionChange {
 }
 
 func (d *decoder) partition() Partition {
-	p := Partition{Leader: d.nodeID(), LeaderEpoch: kafka.Epoch(d.Varint()), PartitionEpoch: PartitionEpoch(d.Varint()), MinISR: int(d.Varint())}
+	p := Partition{
+		Leader: d.nodeID(), LeaderEpoch: kafka.Epoch(d.Varint()), PartitionEpoch: PartitionEpoch(d.Varint()),
+		MinISR: int(d.Varint()),
+	}
 	var rest shared
 	p.Replicas = list(d, func() kafka.NodeID {
 		node, at := d.nodeID(), d.index()
@@ -166,7 +173,9 @@ func (d *decoder) partition() Partition {
 		return node
 	})
 	p.ISR = list(d, d.nodeID)
-	rest.sets = ReplicaSets{ELR: list(d, d.nodeID), LastKnownELR: list(d, d.nodeID), Adding: list(d, d.nodeID), Removing: list(d, d.nodeID)}
+	rest.sets = ReplicaSets{
+		ELR: list(d, d.nodeID), LastKnownELR: list(d, d.nodeID), Adding: list(d, d.nodeID), Removing: list(d, d.nodeID),
+	}
 	if len(rest.assignments)+len(rest.sets.ELR)+len(rest.sets.LastKnownELR) > 0 || rest.sets.Reassigning() {
 		p.shared = new(rest)
 	}

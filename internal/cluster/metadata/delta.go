@@ -36,7 +36,8 @@ func Diff(before, after *Image) Delta {
 		if grown {
 			delta.Growths = append(delta.Growths, topic.ID)
 		}
-		if !grown || was == nil || !shares(was.Partitions, topic.Partitions) || !maps.Equal(was.Settings, topic.Settings) {
+		if !grown || was == nil || !shares(was.Partitions, topic.Partitions) ||
+			!maps.Equal(was.Settings, topic.Settings) {
 			delta.Topics = append(delta.Topics, topic.ID)
 		}
 	}

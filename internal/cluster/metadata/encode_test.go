@@ -24,19 +24,32 @@ var golden = []struct {
 	hex    string
 }{
 	{
-		RegisterNode{Node{ID: 1, Directory: kafka.UUID{0xaa}, Endpoints: Endpoints{{"L", "h", 9092}}, Rack: "r", Level: 1, Epoch: 3, Fenced: true, Impaired: true}},
+		RegisterNode{
+			Node{
+				ID: 1, Directory: kafka.UUID{0xaa}, Endpoints: Endpoints{{"L", "h", 9092}}, Rack: "r", Level: 1,
+				Epoch: 3, Fenced: true, Impaired: true,
+			},
+		},
 		"1000 02" + goldenID + "02 024c 0268 2384 0272 0001 06 05",
 	},
 	{
-		CreateTopic{Topic{ID: kafka.TopicID{0xaa}, Name: "t", Settings: map[string]string{"b": "2", "a": "1"}, Partitions: []Partition{
-			{Leader: 1, MinISR: 1, Replicas: []kafka.NodeID{1, 0}, ISR: []kafka.NodeID{1, 0}},
-		}}},
+		CreateTopic{
+			Topic{
+				ID: kafka.TopicID{0xaa}, Name: "t", Settings: map[string]string{"b": "2", "a": "1"},
+				Partitions: []Partition{
+					{Leader: 1, MinISR: 1, Replicas: []kafka.NodeID{1, 0}, ISR: []kafka.NodeID{1, 0}},
+				},
+			},
+		},
 		"1100" + goldenID + "0274 03 02610231 02620232 02 02000002 03 0200 0000 03 0200 01010101",
 	},
 	{
 		SetPartitions{kafka.TopicID{0xaa}, []PartitionChange{{1, Partition{
 			Leader: kafka.NoNode, LeaderEpoch: 2, PartitionEpoch: 3, MinISR: 2, Replicas: []kafka.NodeID{1},
-			shared: &shared{[]assignment{{1, 4}}, ReplicaSets{[]kafka.NodeID{1}, []kafka.NodeID{2}, []kafka.NodeID{3}, []kafka.NodeID{4}}},
+			shared: &shared{
+				[]assignment{{1, 4}},
+				ReplicaSets{[]kafka.NodeID{1}, []kafka.NodeID{2}, []kafka.NodeID{3}, []kafka.NodeID{4}},
+			},
 		}}}},
 		"1300" + goldenID + "02 02 01040604 02 0208 01 0202 0204 0206 0208",
 	},
@@ -45,11 +58,19 @@ var golden = []struct {
 	{ReserveProducerIDs{1000}, "1600 d00f"},
 	{DeleteTopic{kafka.TopicID{0xaa}}, "1200" + goldenID},
 	{UnregisterNode{1}, "1700 02"},
-	{SetUser{"u", []auth.Credential{{Mechanism: 2, Iterations: 4096, Salt: "a", StoredKey: "b", ServerKey: "c"}}}, "1c00 0275 02 02 8040 0261 0262 0263"},
+	{
+		SetUser{"u", []auth.Credential{{Mechanism: 2, Iterations: 4096, Salt: "a", StoredKey: "b", ServerKey: "c"}}},
+		"1c00 0275 02 02 8040 0261 0262 0263",
+	},
 	{SetLoginState{"k", []string{"u"}}, "1d00 026b 02 0275"},
 	{AddACL{goldenACL}, "1e00 02 0274 04 04553a75 022a 05 03"},
 	{RemoveACL{goldenACL}, "1f00 02 0274 04 04553a75 022a 05 03"},
-	{SetQuota{quota.Entity{User: quota.Part{Scope: quota.Named, Name: "u"}, Client: quota.Part{Scope: quota.Default}}, quota.Rates{1, 1000}}, "2000 02 0275 01 01 02 d00f"},
+	{
+		SetQuota{
+			quota.Entity{User: quota.Part{Scope: quota.Named, Name: "u"}, Client: quota.Part{Scope: quota.Default}},
+			quota.Rates{1, 1000},
+		}, "2000 02 0275 01 01 02 d00f",
+	},
 	{RegisterNode{Node{Directory: kafka.UUID{0xaa}, Unguarded: true}}, "1000 00" + goldenID + "01 01 0000 00 08"},
 	{SetLoss{LostDirectory, Loss{Events: 1, Last: time.UnixMilli(1000)}}, "2100 02 02 d00f"},
 }
@@ -102,7 +123,8 @@ func TestLossesSurviveASnapshot(t *testing.T) {
 
 func TestTextLongerThanAProtocolString(t *testing.T) {
 	long := strings.Repeat("x", 40_000)
-	if got := step(t, Empty(), SetNodeSettings{1, map[string]string{"k": long}}).After.NodeSettings(1)["k"]; got != long {
+	if got := step(t, Empty(), SetNodeSettings{1, map[string]string{"k": long}}).After.NodeSettings(1)["k"]; got !=
+		long {
 		t.Errorf("%d bytes came back as %d", len(long), len(got))
 	}
 }
@@ -175,7 +197,8 @@ func FuzzDecodeSnapshot(f *testing.F) {
 func wantStableSnapshot(t *testing.T, image *Image) {
 	t.Helper()
 	again, err := DecodeSnapshot(image.Snapshot())
-	if err != nil || !bytes.Equal(again.Snapshot(), image.Snapshot()) || again.PartitionCount() != image.PartitionCount() {
+	if err != nil || !bytes.Equal(again.Snapshot(), image.Snapshot()) ||
+		again.PartitionCount() != image.PartitionCount() {
 		t.Fatalf("the snapshot %x does not survive decoding: %v", image.Snapshot(), err)
 	}
 }

@@ -87,7 +87,8 @@ func (t *Topic) Ancestors(child kafka.Partition) iter.Seq2[*Growth, kafka.Partit
 	return func(yield func(*Growth, kafka.Partition) bool) {
 		at := child
 		for g := t.GrowthOf(at); g != nil && g.Ordered; g = t.GrowthOf(at) {
-			if at %= kafka.Partition(g.From); !yield(g, at) {
+			at %= kafka.Partition(g.From)
+			if !yield(g, at) {
 				return
 			}
 		}
@@ -129,7 +130,8 @@ func (r SetGrowths) applyTo(b *builder) error {
 			g.Index = b.index
 		}
 		if !g.fits(len(topic.Partitions)) {
-			return fmt.Errorf("topic %q has %d partitions, and no place for a growth from %d to %d with %d fences", topic.Name, len(topic.Partitions), g.From, g.To, len(g.Barriers))
+			return fmt.Errorf("topic %q has %d partitions, and no place for a growth from %d to %d with %d fences",
+				topic.Name, len(topic.Partitions), g.From, g.To, len(g.Barriers))
 		}
 	}
 	b.putGrown(topic)
@@ -156,19 +158,22 @@ func (r UpdateGrowth) applyTo(b *builder) error {
 	if g == nil || !g.Ordered {
 		return fmt.Errorf("topic %q has no ordered growth at index %d", topic.Name, r.Growth)
 	}
-	if g.GrowthState = r.State; r.Reopens {
+	g.GrowthState = r.State
+	if r.Reopens {
 		g.Reopened = b.index
 	}
 	g.Barriers, g.Lapsed = slices.Clone(g.Barriers), slices.Clone(g.Lapsed)
 	for _, change := range r.Barriers {
 		if change.Parent < 0 || int(change.Parent) >= g.From {
-			return fmt.Errorf("partition %d of topic %q is no parent in its growth from %d", change.Parent, topic.Name, g.From)
+			return fmt.Errorf("partition %d of topic %q is no parent in its growth from %d",
+				change.Parent, topic.Name, g.From)
 		}
 		g.Barriers[change.Parent] = change.Barrier
 	}
 	for _, child := range r.Lapsed {
 		if int(child) < g.From || int(child) >= g.To {
-			return fmt.Errorf("partition %d of topic %q is no child in its growth from %d to %d", child, topic.Name, g.From, g.To)
+			return fmt.Errorf("partition %d of topic %q is no child in its growth from %d to %d",
+				child, topic.Name, g.From, g.To)
 		}
 		g.Lapsed[int(child)-g.From] = true
 	}

@@ -27,14 +27,19 @@ func (r SetGrowths) appendBody(dst []byte) []byte {
 
 func (d *decoder) setGrowths() SetGrowths {
 	return SetGrowths{d.Uuid(), list(d, func() Growth {
-		return Growth{d.index(), d.instant(), int(d.Varint()), int(d.Varint()), d.Bool(), list(d, d.barrier), list(d, d.Bool), d.growthState()}
+		return Growth{
+			d.index(), d.instant(), int(d.Varint()), int(d.Varint()), d.Bool(), list(d, d.barrier), list(d, d.Bool),
+			d.growthState(),
+		}
 	})}
 }
 
 func (r UpdateGrowth) appendBody(dst []byte) []byte {
 	dst = appendIndex(kbin.AppendUuid(dst, r.Topic), r.Growth)
 	dst = kbin.AppendBool(appendGrowthState(dst, r.State), r.Reopens)
-	dst = appendEach(dst, r.Barriers, func(dst []byte, c BarrierChange) []byte { return appendBarrier(appendNumber(dst, c.Parent), c.Barrier) })
+	dst = appendEach(dst, r.Barriers, func(dst []byte, c BarrierChange) []byte {
+		return appendBarrier(appendNumber(dst, c.Parent), c.Barrier)
+	})
 	return appendEach(dst, r.Lapsed, appendNumber)
 }
 

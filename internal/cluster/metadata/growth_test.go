@@ -16,7 +16,10 @@ import (
 var grownID = kafka.TopicID{0xaa}
 
 func ordered(index Index, from, to int) Growth {
-	return Growth{Index: index, At: time.UnixMilli(1), From: from, To: to, Ordered: true, Barriers: make([]Barrier, from), Lapsed: make([]bool, to-from)}
+	return Growth{
+		Index: index, At: time.UnixMilli(1), From: from, To: to, Ordered: true, Barriers: make([]Barrier, from),
+		Lapsed: make([]bool, to-from),
+	}
 }
 
 // grownImage has a topic that went from 1 partition to 2, 3 without order, 6 and 12.
@@ -31,7 +34,9 @@ func TestGoldenGrowthRecords(t *testing.T) {
 	growth := Growth{6, time.UnixMilli(1), 1, 2, true, []Barrier{{true, 7}}, []bool{true}, state}
 	for hex, record := range map[string]Record{
 		"1800" + goldenID + "02 0c 02 02 04 01 02010e 0201 040600080a": SetGrowths{grownID, []Growth{growth}},
-		"1900" + goldenID + "0c 040600080a 01 02 00010e 0202":          UpdateGrowth{grownID, 6, state, true, []BarrierChange{{0, Barrier{true, 7}}}, []kafka.Partition{1}},
+		"1900" + goldenID + "0c 040600080a 01 02 00010e 0202": UpdateGrowth{
+			grownID, 6, state, true, []BarrierChange{{0, Barrier{true, 7}}}, []kafka.Partition{1},
+		},
 	} {
 		entry, want := Entry{Basis: 7, Records: []Record{record}}, envelope.Seal(1, 0, unhex(t, "0e"+hex))
 		if got := entry.Encode(); !bytes.Equal(got, want) {
@@ -45,7 +50,9 @@ func TestGoldenGrowthRecords(t *testing.T) {
 
 func TestAncestors(t *testing.T) {
 	topic := grownImage(t).TopicByID(grownID)
-	for child, want := range map[kafka.Partition]string{0: "", 2: "", 6: "0 of 6;", 10: "4 of 6;1 of 3;0 of 1;", 11: "5 of 6;2 of 3;", 12: ""} {
+	for child, want := range map[kafka.Partition]string{
+		0: "", 2: "", 6: "0 of 6;", 10: "4 of 6;1 of 3;0 of 1;", 11: "5 of 6;2 of 3;", 12: "",
+	} {
 		var got strings.Builder
 		for g, parent := range topic.Ancestors(child) {
 			fmt.Fprintf(&got, "%d of %d;", parent, g.From)
@@ -58,13 +65,18 @@ func TestAncestors(t *testing.T) {
 
 func TestABarrierChangesNothingButGrowths(t *testing.T) {
 	before := grownImage(t)
-	delta := step(t, before, UpdateGrowth{Topic: grownID, Growth: before.Index(), Reopens: true, Barriers: []BarrierChange{{5, Barrier{true, 9}}}, Lapsed: []kafka.Partition{7}})
+	delta := step(t, before, UpdateGrowth{
+		Topic: grownID, Growth: before.Index(), Reopens: true, Barriers: []BarrierChange{{5, Barrier{true, 9}}},
+		Lapsed: []kafka.Partition{7},
+	})
 	for _, d := range []Delta{delta, Diff(before, delta.After)} {
 		if len(d.Topics) > 0 || !slices.Equal(d.Growths, []kafka.TopicID{grownID}) {
 			t.Errorf("the delta has topics %v and growths %v", d.Topics, d.Growths)
 		}
 	}
-	for image, want := range map[*Image]string{before: "{false 0} false 0", delta.After: fmt.Sprint("{true 9} true ", delta.After.Index())} {
+	for image, want := range map[*Image]string{
+		before: "{false 0} false 0", delta.After: fmt.Sprint("{true 9} true ", delta.After.Index()),
+	} {
 		g := image.TopicByID(grownID).GrowthOf(7)
 		if got := fmt.Sprint(g.Barriers[5], g.HasLapsed(7), g.Reopened); got != want {
 			t.Errorf("got %s, want %s", got, want)

@@ -43,7 +43,8 @@ func names(image *Image, first string) string {
 }
 
 func TestApplyLeavesTheEarlierImageAlone(t *testing.T) {
-	before := step(t, Empty(), RegisterNode{Node{ID: 1}}, SetNodeSettings{1, map[string]string{"a": "1"}}, newTopic(1, "a.b", 2), newTopic(2, "c", 1)).After
+	before := step(t, Empty(), RegisterNode{Node{ID: 1}}, SetNodeSettings{1, map[string]string{"a": "1"}},
+		newTopic(1, "a.b", 2), newTopic(2, "c", 1)).After
 	want := before.Snapshot()
 	after := step(t, before,
 		RegisterNode{Node{ID: 1, Rack: "moved"}},
@@ -57,8 +58,10 @@ func TestApplyLeavesTheEarlierImageAlone(t *testing.T) {
 	if !bytes.Equal(before.Snapshot(), want) {
 		t.Error("the earlier image changed")
 	}
-	got := fmt.Sprintln(after.Index(), names(after, ""), after.PartitionCount(), after.Topic("a.b").Settings, after.NodeSettings(1), after.NextProducerID(),
-		after.Nodes()[0].ID, after.Node(1).Rack, after.Node(1).Epoch, after.Node(2) == nil, after.TopicByID(kafka.TopicID{2}) == nil)
+	got := fmt.Sprintln(after.Index(), names(after, ""), after.PartitionCount(), after.Topic("a.b").Settings,
+		after.NodeSettings(1), after.NextProducerID(),
+		after.Nodes()[0].ID, after.Node(1).Rack, after.Node(1).Epoch, after.Node(2) == nil,
+		after.TopicByID(kafka.TopicID{2}) == nil)
 	if want := "2 a.b 3 map[k:v] map[] 1000 0 moved 2 true true\n"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
@@ -67,7 +70,8 @@ func TestApplyLeavesTheEarlierImageAlone(t *testing.T) {
 func TestDeltaNamesWhatChanged(t *testing.T) {
 	before := step(t, Empty(), newTopic(1, "kept", 1), newTopic(2, "changed", 1), newTopic(3, "again", 1)).After
 	changed := kafka.TopicID{2}
-	delta := step(t, before, DeleteTopic{kafka.TopicID{3}}, newTopic(4, "again", 1), SetTopicSettings{changed, nil}, SetTopicSettings{changed, nil})
+	delta := step(t, before, DeleteTopic{kafka.TopicID{3}}, newTopic(4, "again", 1), SetTopicSettings{changed, nil},
+		SetTopicSettings{changed, nil})
 	for _, d := range []Delta{delta, Diff(before, delta.After)} {
 		if want := []kafka.TopicID{{3}, {4}, {2}}; !slices.Equal(d.Topics, want) || d.Settings || d.Before != before {
 			t.Errorf("got topics %v and settings %v, want %v and false", d.Topics, d.Settings, want)
@@ -95,11 +99,14 @@ func TestReplicaKeepsTheIndexThatAssignedIt(t *testing.T) {
 		p := image.Topic("t").Partitions[0]
 		p.Replicas = move.replicas
 		var err error
-		if image, err = DecodeSnapshot(step(t, image, SetPartitions{kafka.TopicID{1}, []PartitionChange{{0, p}}}).After.Snapshot()); err != nil {
+		image, err = DecodeSnapshot(
+			step(t, image, SetPartitions{kafka.TopicID{1}, []PartitionChange{{0, p}}}).After.Snapshot())
+		if err != nil {
 			t.Fatal(err)
 		}
 		for i, want := range move.want {
-			if got, ok := image.Topic("t").Partitions[0].AssignedAt(kafka.NodeID(i + 1)); got != want || ok != (want != 0) {
+			if got, ok := image.Topic("t").Partitions[0].AssignedAt(kafka.NodeID(i + 1)); got != want ||
+				ok != (want != 0) {
 				t.Errorf("replicas %v: node %d was assigned at %d, %v; want %d", move.replicas, i+1, got, ok, want)
 			}
 		}
@@ -109,7 +116,8 @@ func TestReplicaKeepsTheIndexThatAssignedIt(t *testing.T) {
 func TestEntryFromAnotherImageIsStale(t *testing.T) {
 	image := step(t, Empty(), newTopic(1, "a", 1)).After
 	for _, basis := range []Index{0, 2} {
-		if _, err := image.Apply(3, Entry{Basis: basis, Records: []Record{newTopic(2, "b", 1)}}); !errors.Is(err, ErrStale) {
+		if _, err := image.Apply(3, Entry{Basis: basis, Records: []Record{newTopic(2, "b", 1)}}); !errors.Is(err,
+			ErrStale) {
 			t.Errorf("basis %d: got %v, want ErrStale", basis, err)
 		}
 	}
@@ -129,7 +137,8 @@ func TestContradictionIsAnError(t *testing.T) {
 		ReserveProducerIDs{9},
 		UnregisterNode{1},
 	} {
-		if _, err := image.Apply(2, Entry{Basis: 1, Records: []Record{record}}); err == nil || errors.Is(err, ErrStale) {
+		if _, err := image.Apply(2, Entry{Basis: 1, Records: []Record{record}}); err == nil ||
+			errors.Is(err, ErrStale) {
 			t.Errorf("%+v: got %v, want a contradiction", record, err)
 		}
 	}
@@ -175,8 +184,10 @@ func TestLargeImagesAreCheap(t *testing.T) {
 		}
 		runtime.GC()
 		runtime.ReadMemStats(&after)
-		if held := (int64(after.HeapAlloc) - int64(before.HeapAlloc)) / partitions; held > 200 || image.PartitionCount() != partitions {
-			t.Errorf("%d topics: %d partitions hold %d bytes each, want at most 200", topics, image.PartitionCount(), held)
+		if held := (int64(after.HeapAlloc) - int64(before.HeapAlloc)) / partitions; held > 200 ||
+			image.PartitionCount() != partitions {
+			t.Errorf("%d topics: %d partitions hold %d bytes each, want at most 200",
+				topics, image.PartitionCount(), held)
 		}
 		// Copying a pointer to every topic would take 80 KB an entry on average, or 16 KB a partition.
 		if spent := (after.TotalAlloc - before.TotalAlloc) / partitions; spent > 4000 {
@@ -188,7 +199,8 @@ func TestLargeImagesAreCheap(t *testing.T) {
 func TestLevels(t *testing.T) {
 	image := step(t, Empty(), RegisterNode{Node{ID: 1, Level: 3}}, RegisterNode{Node{ID: 2, Level: 2}}).After
 	delta := step(t, image, UnregisterNode{2})
-	if got := fmt.Sprint(Empty().Level(), image.Level(), delta.After.Level(), delta.Nodes, Diff(image, delta.After).Nodes); got != "1 2 3 true true" {
+	if got := fmt.Sprint(Empty().Level(), image.Level(), delta.After.Level(), delta.Nodes,
+		Diff(image, delta.After).Nodes); got != "1 2 3 true true" {
 		t.Errorf("got %s", got)
 	}
 	laterKinds[kindUnregisterNode] = 2

@@ -40,7 +40,10 @@ func (m *Image) appendQuotas(dst []byte) []byte {
 }
 
 func (d *decoder) setQuota() SetQuota {
-	return SetQuota{quota.Entity{User: d.quotaPart(), Client: d.quotaPart()}, quota.Rates{quota.Produce: d.Varlong(), quota.Fetch: d.Varlong()}}
+	return SetQuota{
+		quota.Entity{User: d.quotaPart(), Client: d.quotaPart()},
+		quota.Rates{quota.Produce: d.Varlong(), quota.Fetch: d.Varlong()},
+	}
 }
 
 func (d *decoder) quotaPart() quota.Part {

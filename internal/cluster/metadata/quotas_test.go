@@ -15,7 +15,8 @@ func TestQuotasSurviveASnapshot(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got := maps.Collect(decoded.Quotas().All()); before.Quotas().Len() != 2 || !maps.Equal(got, map[quota.Entity]quota.Rates{kept: {1, 1 << 60}}) {
+	if got := maps.Collect(decoded.Quotas().All()); before.Quotas().Len() != 2 ||
+		!maps.Equal(got, map[quota.Entity]quota.Rates{kept: {1, 1 << 60}}) {
 		t.Errorf("%d entities became %v", before.Quotas().Len(), got)
 	}
 }

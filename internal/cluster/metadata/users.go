@@ -15,7 +15,8 @@ const (
 	kindSetLoginState recordKind = 29
 )
 
-// SetUser replaces all of a user's credentials, which are in the order of their mechanisms. With none it removes the user.
+// SetUser replaces all of a user's credentials, which are in the order of their mechanisms.
+// With none it removes the user.
 type SetUser struct {
 	Name        string
 	Credentials []auth.Credential
@@ -29,7 +30,8 @@ type SetLoginState struct {
 
 // Users is who can log in. The zero value has nobody.
 type Users struct {
-	// byDigest is ordered by the hash of the name, which spreads users evenly for SampleCredentials. It is nil if empty.
+	// byDigest is ordered by the hash of the name, which spreads users evenly for SampleCredentials.
+	// It is nil if empty.
 	byDigest *immutable.SortedMap[string, SetUser]
 	state    SetLoginState
 }
@@ -102,8 +104,11 @@ func (r SetUser) applyTo(b *builder) error {
 	}
 	if len(r.Credentials) > 0 {
 		users = users.Set(digest(r.Name), r)
-	} else if users = users.Delete(digest(r.Name)); users.Len() == 0 {
-		users = nil
+	} else {
+		users = users.Delete(digest(r.Name))
+		if users.Len() == 0 {
+			users = nil
+		}
 	}
 	b.users.byDigest = users
 	return nil

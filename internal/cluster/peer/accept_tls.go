@@ -53,6 +53,7 @@ func (t *Transport) complain(conn *Conn, cause error) {
 	}
 	t.mu.Unlock()
 	if due {
-		t.options.Logger.Warn("a handshake on the cluster port failed", "from", conn.socket.RemoteAddr().String(), "error", cause)
+		t.options.Logger.Warn("a handshake on the cluster port failed",
+			"from", conn.socket.RemoteAddr().String(), "error", cause)
 	}
 }

@@ -30,7 +30,8 @@ type route struct {
 // Exchange sends a request and receives its reply. A failure, or the end of ctx, closes the connection.
 func (c *Conn) Exchange(ctx context.Context, request []byte) (reply []byte, err error) {
 	stop := context.AfterFunc(ctx, c.cancel)
-	if err = c.Send(request); err == nil {
+	err = c.Send(request)
+	if err == nil {
 		reply, err = c.Receive()
 	}
 	if !stop() || err != nil {
@@ -52,7 +53,8 @@ func (t *Transport) Call(ctx context.Context, node kafka.NodeID, service Service
 		kept := conn != nil
 		if !kept {
 			var err error
-			if conn, err = t.Dial(ctx, node, service); err != nil {
+			conn, err = t.Dial(ctx, node, service)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -67,8 +69,11 @@ func (t *Transport) Call(ctx context.Context, node kafka.NodeID, service Service
 	}
 }
 
-// HandleCalls serves Call. The request is valid until answer returns. An error reaches the caller as its Kafka code and text.
-func (t *Transport) HandleCalls(service Service, answer func(ctx context.Context, from kafka.NodeID, request []byte) ([]byte, error)) {
+// HandleCalls serves Call. The request is valid until answer returns.
+// An error reaches the caller as its Kafka code and text.
+func (t *Transport) HandleCalls(
+	service Service, answer func(ctx context.Context, from kafka.NodeID, request []byte) ([]byte, error),
+) {
 	t.Handle(service, func(ctx context.Context, conn *Conn) {
 		for {
 			request, err := conn.ReceiveWithin(callIdleTimeout)

@@ -42,7 +42,10 @@ type Conn struct {
 
 // newConn starts with the limits of a handshake, and calls release once the connection is closed.
 func (t *Transport) newConn(socket net.Conn, release func()) *Conn {
-	c := &Conn{socket: socket, maxBytes: maxHelloBytes, sending: make(chan struct{}, 1), reader: bufio.NewReaderSize(socket, 16<<10)}
+	c := &Conn{
+		socket: socket, maxBytes: maxHelloBytes, sending: make(chan struct{}, 1),
+		reader: bufio.NewReaderSize(socket, 16<<10),
+	}
 	c.ctx, c.cancel = context.WithCancel(t.ctx)
 	context.AfterFunc(c.ctx, func() {
 		_ = socket.Close() // nothing is buffered on this side, and sizes show a cut message without a TLS farewell
@@ -130,7 +133,8 @@ func (c *Conn) readMessage() error {
 	if limit := cmp.Or(c.limit, c.maxBytes); size < 0 || size > limit {
 		return fmt.Errorf("%w: %d bytes, of at most %d", errTooLarge, size, limit)
 	}
-	if c.buffer = c.buffer[:0]; cap(c.buffer) > max(keptBufferBytes, 2*size) {
+	c.buffer = c.buffer[:0]
+	if cap(c.buffer) > max(keptBufferBytes, 2*size) {
 		c.buffer = nil
 	}
 	for have := 0; have < size; have = len(c.buffer) {

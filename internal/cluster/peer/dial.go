@@ -66,7 +66,8 @@ func (t *Transport) dial(ctx context.Context, address string, node kafka.NodeID,
 
 // isGone allows for a dying process, or a proxy in front of a dead one, which accepts and then hangs up without a word.
 func isGone(err error) bool {
-	return errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) || errors.Is(err, io.EOF)
+	return errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ECONNRESET) ||
+		errors.Is(err, syscall.EPIPE) || errors.Is(err, io.EOF)
 }
 
 func (t *Transport) connect(ctx context.Context, address string) (*Conn, error) {

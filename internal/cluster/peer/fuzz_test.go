@@ -54,7 +54,10 @@ func facing(t *testing.T, socket net.Conn, security *TLS) *Transport {
 func FuzzHandshake(f *testing.F) {
 	ca := certtest.NewAuthority(f)
 	node := tlsOf(f, ca, ca, nodeName)
-	from := Identity{Cluster: ours.Cluster, Generation: ours.Generation, Level: oldestLevel, oldestLevel: oldestLevel, Address: "n0:1"}
+	from := Identity{
+		Cluster: ours.Cluster, Generation: ours.Generation, Level: oldestLevel, oldestLevel: oldestLevel,
+		Address: "n0:1",
+	}
 	_, _, body, _ := envelope.Open(hello{service: LogEnds, to: 1, from: from}.encode())
 	opening := &recording{sent: bytes.NewReader(nil)}
 	_ = tls.Client(opening, node.config(x509.ExtKeyUsageServerAuth)).Handshake() // nobody answers
@@ -78,7 +81,8 @@ func FuzzHandshake(f *testing.F) {
 			transport.serve(transport.newConn(incoming, func() {}))
 			_, err := transport.Call(t.Context(), 0, LogEnds, nil)
 			if security != nil && (served || err == nil || len(transport.Expelled()) > 0) {
-				t.Errorf("without a node's key, the bytes were served (%t), taken for an answer (%v) or believed", served, err)
+				t.Errorf("without a node's key, the bytes were served (%t), taken for an answer (%v) or believed",
+					served, err)
 			}
 		}
 	})

@@ -18,7 +18,8 @@ const (
 	oldestLevel   metadata.Level   = 1 // that this release can share a cluster with
 )
 
-var errNotAPeer = errors.New("the other side does not speak Partita's cluster protocol; check that the address is a cluster port, not a Kafka or HTTP one")
+var errNotAPeer = errors.New("the other side does not speak Partita's cluster protocol; " +
+	"check that the address is a cluster port, not a Kafka or HTTP one")
 
 // Identity is what a node says about itself in a handshake.
 type Identity struct {
@@ -60,7 +61,8 @@ func decodeHello(sealed []byte) (hello, error) {
 	r := kbin.Reader{Src: body}
 	h := hello{service: Service(r.Int8()), verdict: Reason(r.Int8()), to: kafka.NodeID(r.Int32())}
 	h.from = Identity{
-		Cluster: r.Uuid(), Generation: uint64(r.Int64()), Node: kafka.NodeID(r.Int32()), RaftID: uint64(r.Int64()), Run: uint64(r.Int64()),
+		Cluster: r.Uuid(), Generation: uint64(r.Int64()), Node: kafka.NodeID(r.Int32()), RaftID: uint64(r.Int64()),
+		Run:   uint64(r.Int64()),
 		Level: metadata.Level(r.Uint16()), oldestLevel: metadata.Level(r.Uint16()), Address: r.CompactString(),
 	}
 	if len(r.Src) >= len(h.from.Directory) {
@@ -110,9 +112,11 @@ func (r *Refusal) Error() string {
 	case UnknownService:
 		return by + " runs an older release, which lacks this service"
 	case LevelsApart:
-		return fmt.Sprintf("%s is at level %d and this node at level %d, too far apart to share a cluster; upgrade one release at a time", by, r.By.Level, r.Of.Level)
+		return fmt.Sprintf("%s is at level %d and this node at level %d, too far apart to share a cluster; "+
+			"upgrade one release at a time", by, r.By.Level, r.Of.Level)
 	case OtherCluster:
-		return fmt.Sprintf("%s belongs to cluster %s, but this node's data directory to cluster %s", by, r.By.Cluster, r.Of.Cluster)
+		return fmt.Sprintf("%s belongs to cluster %s, but this node's data directory to cluster %s",
+			by, r.By.Cluster, r.Of.Cluster)
 	case Superseded:
 		return "the cluster was recovered without this node, says " + by
 	case Removed:
@@ -120,6 +124,7 @@ func (r *Refusal) Error() string {
 	case Replaced:
 		return fmt.Sprintf("another data directory has taken over node id %d, says %s", r.Of.Node, by)
 	default:
-		return fmt.Sprintf("%s refused the connection for a reason (%d) that only its release knows; see its log", by, r.Reason)
+		return fmt.Sprintf("%s refused the connection for a reason (%d) that only its release knows; see its log",
+			by, r.Reason)
 	}
 }

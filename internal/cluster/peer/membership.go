@@ -23,7 +23,9 @@ func (t *Transport) SetMembership(m Membership) {
 			delete(t.working, node)
 		}
 	}
-	t.membership, t.self.Cluster, t.self.Generation = m, m.Cluster, m.Generation
+	t.membership = m
+	t.self.Cluster = m.Cluster
+	t.self.Generation = m.Generation
 	for conn := range t.conns {
 		if _, former := m.Former[conn.remote.RaftID]; former {
 			conn.cancel()
@@ -35,7 +37,10 @@ func (t *Transport) SetMembership(m Membership) {
 func (t *Transport) Renew(raftID uint64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.membership, t.self.Cluster, t.self.Generation, t.self.RaftID = Membership{}, kafka.UUID{}, 0, raftID
+	t.membership = Membership{}
+	t.self.Cluster = kafka.UUID{}
+	t.self.Generation = 0
+	t.self.RaftID = raftID
 	t.expelled = make(chan *Refusal, 1)
 }
 

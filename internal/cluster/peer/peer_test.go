@@ -25,10 +25,13 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 )
 
-var ours = Membership{Cluster: kafka.UUID{1}, Generation: 5, Addresses: map[kafka.NodeID]string{0: "n0:1", 1: "n1:1", 2: "n1:1"}}
+var ours = Membership{
+	Cluster: kafka.UUID{1}, Generation: 5, Addresses: map[kafka.NodeID]string{0: "n0:1", 1: "n1:1", 2: "n1:1"},
+}
 
 func start(t *testing.T, options Options) *Transport {
-	options.RaftID, options.Level, options.Logger = uint64(100+options.Node), oldestLevel, cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	options.RaftID, options.Level, options.Logger = uint64(100+options.Node), oldestLevel, cmp.Or(options.Logger,
+		slog.New(slog.DiscardHandler))
 	options.Address = options.Listener.Addr().String()
 	transport := New(options)
 	t.Cleanup(transport.Close)
@@ -74,7 +77,8 @@ func TestCallsOverTCP(t *testing.T) {
 			t.Errorf("%d bytes came back as %d: %v", size, len(reply), err)
 		}
 	}
-	if _, err := a.Call(t.Context(), 7, LogEnds, nil); !errors.Is(err, kerr.InvalidRequest) || err.Error() != "node 0 said nothing" {
+	if _, err := a.Call(t.Context(), 7, LogEnds, nil); !errors.Is(err, kerr.InvalidRequest) ||
+		err.Error() != "node 0 said nothing" {
 		t.Errorf("the handler's error came back as %v", err)
 	}
 }
@@ -119,11 +123,17 @@ func TestRefusals(t *testing.T) {
 		service Service
 		expels  bool
 	}{
-		"belongs to cluster Ag":     {changed(func(m *Membership) { m.Cluster = kafka.UUID{2} }), 1, LogEnds, false},
-		"recovered without":         {changed(func(m *Membership) { m.Generation++ }), 1, LogEnds, true},
-		"was removed":               {changed(func(m *Membership) { m.Former = map[uint64]Reason{100: Removed} }), 1, LogEnds, true},
-		"has taken over node id 0":  {changed(func(m *Membership) { m.Former = map[uint64]Reason{100: Replaced} }), 1, LogEnds, true},
-		"only its release knows":    {changed(func(m *Membership) { m.Former = map[uint64]Reason{100: 99} }), 1, LogEnds, false},
+		"belongs to cluster Ag": {changed(func(m *Membership) { m.Cluster = kafka.UUID{2} }), 1, LogEnds, false},
+		"recovered without":     {changed(func(m *Membership) { m.Generation++ }), 1, LogEnds, true},
+		"was removed": {
+			changed(func(m *Membership) { m.Former = map[uint64]Reason{100: Removed} }), 1, LogEnds, true,
+		},
+		"has taken over node id 0": {
+			changed(func(m *Membership) { m.Former = map[uint64]Reason{100: Replaced} }), 1, LogEnds, true,
+		},
+		"only its release knows": {
+			changed(func(m *Membership) { m.Former = map[uint64]Reason{100: 99} }), 1, LogEnds, false,
+		},
 		"answered in place":         {ours, 2, LogEnds, false},
 		"lacks this service":        {ours, 1, 99, false},
 		"is not ready":              {ours, 1, Replication, false},
@@ -132,7 +142,8 @@ func TestRefusals(t *testing.T) {
 		withPair(t, func(t *testing.T, _ *peertest.Network, a, b *Transport) {
 			b.SetMembership(c.theirs)
 			_, err := a.Dial(t.Context(), c.to, c.service)
-			if err == nil || !strings.Contains(err.Error(), want) || IsRefused(err) || (len(a.Expelled()) > 0) != c.expels || len(b.Expelled()) > 0 {
+			if err == nil || !strings.Contains(err.Error(), want) || IsRefused(err) ||
+				(len(a.Expelled()) > 0) != c.expels || len(b.Expelled()) > 0 {
 				t.Errorf("got %v and %d expulsions, want %q", err, len(a.Expelled()), want)
 			}
 		})
@@ -176,7 +187,8 @@ func TestLaterReleases(t *testing.T) {
 			_, _, body, _ := envelope.Open(h.encode())
 			socket, err := network.Dialer("n0")(t.Context(), "n1:1")
 			testutil.Must(t, err)
-			reply, err := a.newConn(socket, func() {}).Exchange(t.Context(), envelope.Seal(kindHello, helloVersion, append(body, "a new field"...)))
+			reply, err := a.newConn(socket, func() {}).Exchange(t.Context(),
+				envelope.Seal(kindHello, helloVersion, append(body, "a new field"...)))
 			testutil.Must(t, err)
 			if answer, err := decodeHello(reply); err != nil || answer.verdict != want {
 				t.Errorf("got %+v, %v, want the verdict %d", answer, err, want)
@@ -188,7 +200,10 @@ func TestLaterReleases(t *testing.T) {
 func TestStrangersAreHungUpOn(t *testing.T) {
 	withPair(t, func(t *testing.T, network *peertest.Network, a, _ *Transport) {
 		greeting := framed(hello{service: LogEnds, to: 1, from: a.Self()}.encode())
-		for _, sent := range [][]byte{nil, []byte("GET / HTTP/1.1\r\n\r\n"), framed([]byte("hello")), greeting[:20], append(greeting, 0xff, 0, 0, 0)} {
+		for _, sent := range [][]byte{
+			nil, []byte("GET / HTTP/1.1\r\n\r\n"), framed([]byte("hello")), greeting[:20],
+			append(greeting, 0xff, 0, 0, 0),
+		} {
 			socket, err := network.Dialer("n0")(t.Context(), "n1:1")
 			testutil.Must(t, err)
 			_, err = socket.Write(sent)
@@ -242,7 +257,8 @@ var sampleHello = hello{Raft, 2, Removed, Identity{kafka.UUID{0xaa}, 3, 4, 5, 6,
 
 // Every later release depends on these bytes.
 func TestGoldenHello(t *testing.T) {
-	body, err := hex.DecodeString("0207" + "00000002" + "aa000000000000000000000000000000" + "0000000000000003" + "00000004" +
+	body, err := hex.DecodeString("0207" + "00000002" + "aa000000000000000000000000000000" + "0000000000000003" +
+		"00000004" +
 		"0000000000000005" + "0000000000000006" + "0007" + "0001" + "04613a31")
 	testutil.Must(t, err)
 	if got, want := sampleHello.encode(), envelope.Seal('P', 0, append(body, sampleHello.from.Directory[:]...)); !bytes.Equal(got, want) {

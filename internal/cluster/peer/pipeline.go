@@ -133,7 +133,8 @@ func (p *Pipeline) take(ticket uint64) chan []byte {
 }
 
 func (p *Pipeline) receiveReplies(node kafka.NodeID, l *line) (err error) {
-	if l.conn, err = p.t.Dial(l.ctx, node, p.service); err != nil {
+	l.conn, err = p.t.Dial(l.ctx, node, p.service)
+	if err != nil {
 		return err
 	}
 	context.AfterFunc(l.ctx, l.conn.cancel)
@@ -178,7 +179,8 @@ func (p *Pipeline) serve(ctx context.Context, conn *Conn) {
 			request []byte
 		)
 		room <- struct{}{}
-		if ticket, request, err = receiveTicketed(conn); err == nil {
+		ticket, request, err = receiveTicketed(conn)
+		if err == nil {
 			err = p.start(ctx, conn, ticket, request, room)
 		}
 	}

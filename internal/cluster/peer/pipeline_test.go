@@ -38,7 +38,8 @@ func TestPipelinedCallsOverlap(t *testing.T) {
 		var calls sync.WaitGroup
 		for _, span := range []time.Duration{3 * time.Second, time.Second, 2 * time.Second} {
 			calls.Go(func() {
-				if reply, err := caller.Call(t.Context(), 1, []byte(span.String())); string(reply) != span.String() || time.Since(start) != span {
+				if reply, err := caller.Call(t.Context(), 1, []byte(span.String())); string(reply) != span.String() ||
+					time.Since(start) != span {
 					t.Errorf("the call for %v got %q after %v (error: %v)", span, reply, time.Since(start), err)
 				}
 			})

@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	// protocolName is agreed in the TLS handshake, so that a listener for clients with the same certificate is never taken for a node.
+	// protocolName is agreed in the TLS handshake, so that a listener for clients with the same certificate
+	// is never taken for a node.
 	protocolName = "partita-cluster"
 	// tlsHandshakeByte opens a TLS connection. A plain one opens with a zero, from the size of a hello.
 	tlsHandshakeByte = 0x16
@@ -58,7 +59,9 @@ func (s *TLS) CheckOwn() error {
 
 func (s *TLS) verify(material *certs.Material, chain []*x509.Certificate, usage x509.ExtKeyUsage) error {
 	leaf := chain[0]
-	options := x509.VerifyOptions{Roots: material.Trusted, Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{usage}}
+	options := x509.VerifyOptions{
+		Roots: material.Trusted, Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{usage},
+	}
 	for _, link := range chain[1:] {
 		options.Intermediates.AddCert(link)
 	}
@@ -67,16 +70,20 @@ func (s *TLS) verify(material *certs.Material, chain []*x509.Certificate, usage 
 	_, isUnknown := errors.AsType[x509.UnknownAuthorityError](err)
 	switch {
 	case isUnknown:
-		return fmt.Errorf("the certificate of %q is signed by %q, which is not in cluster.ssl.truststore.location", leaf.Subject, leaf.Issuer)
+		return fmt.Errorf("the certificate of %q is signed by %q, which is not in cluster.ssl.truststore.location",
+			leaf.Subject, leaf.Issuer)
 	case isInvalid && invalid.Reason == x509.IncompatibleUsage:
-		return fmt.Errorf("the certificate of %q is not for both servers and clients; issue it with extendedKeyUsage=serverAuth,clientAuth", leaf.Subject)
+		return fmt.Errorf("the certificate of %q is not for both servers and clients; "+
+			"issue it with extendedKeyUsage=serverAuth,clientAuth", leaf.Subject)
 	case isInvalid && invalid.Reason == x509.Expired:
 		// Not the library's text, which has the current time and so would be logged anew at every try.
-		return fmt.Errorf("the certificate of %q is valid only from %s to %s; renew it, or set the clock", invalid.Cert.Subject, invalid.Cert.NotBefore, invalid.Cert.NotAfter)
+		return fmt.Errorf("the certificate of %q is valid only from %s to %s; renew it, or set the clock",
+			invalid.Cert.Subject, invalid.Cert.NotBefore, invalid.Cert.NotAfter)
 	case err != nil:
 		return fmt.Errorf("the certificate of %q is not valid: %w", leaf.Subject, err)
 	case !slices.ContainsFunc(leaf.DNSNames, s.namesNode):
-		return fmt.Errorf("the certificate of %q is not a node's: it has no subject alternative name DNS:%s, as cluster.ssl.node.names requires",
+		return fmt.Errorf("the certificate of %q is not a node's: it has no subject alternative name DNS:%s, "+
+			"as cluster.ssl.node.names requires",
 			leaf.Subject, strings.Join(s.Names, " or DNS:"))
 	default:
 		return nil
@@ -92,9 +99,11 @@ func (s *TLS) namesNode(name string) bool {
 func (s *TLS) config(usage x509.ExtKeyUsage) *tls.Config {
 	material := s.Material()
 	return &tls.Config{
-		MinVersion: tls.VersionTLS13, NextProtos: []string{protocolName}, Certificates: []tls.Certificate{material.Certificate},
+		MinVersion: tls.VersionTLS13, NextProtos: []string{protocolName},
+		Certificates:           []tls.Certificate{material.Certificate},
 		SessionTicketsDisabled: true, DynamicRecordSizingDisabled: true,
-		ClientAuth: tls.RequireAnyClientCert, InsecureSkipVerify: true, //nolint:gosec // VerifyConnection checks the chain
+		//nolint:gosec // VerifyConnection checks the chain
+		ClientAuth: tls.RequireAnyClientCert, InsecureSkipVerify: true,
 		VerifyConnection: func(state tls.ConnectionState) error {
 			if state.NegotiatedProtocol != protocolName {
 				return errNotAPeer

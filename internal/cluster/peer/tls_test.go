@@ -28,7 +28,9 @@ const nodeName = "partita-node"
 
 // tlsOf trusts one authority, and shows a certificate with the names from another or the same.
 func tlsOf(t testing.TB, trusted, issuer *certtest.Identity, names ...string) *TLS {
-	material := &certs.Material{Certificate: issuer.Issue(t, pkix.Name{CommonName: nodeName}, names...).Certificate, Trusted: trusted.Pool()}
+	material := &certs.Material{
+		Certificate: issuer.Issue(t, pkix.Name{CommonName: nodeName}, names...).Certificate, Trusted: trusted.Pool(),
+	}
 	return &TLS{Material: func() *certs.Material { return material }, Names: []string{nodeName, "node.example.com"}}
 }
 
@@ -40,7 +42,8 @@ func (w warnings) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-// overTCP starts a dialer and the node 1 that it knows. Only real sockets show whether a refusal survives the hang-up after it.
+// overTCP starts a dialer and the node 1 that it knows.
+// Only real sockets show whether a refusal survives the hang-up after it.
 func overTCP(t *testing.T, dialing, accepting *TLS) (a, b *Transport, logged warnings) {
 	listen := func() net.Listener {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -48,8 +51,12 @@ func overTCP(t *testing.T, dialing, accepting *TLS) (a, b *Transport, logged war
 		return listener
 	}
 	logged = make(warnings, 16)
-	b = start(t, Options{Node: 1, Listener: listen(), TLS: accepting, Logger: slog.New(slog.NewTextHandler(logged, nil))})
-	a = start(t, Options{Node: 0, Listener: listen(), TLS: dialing, Peers: map[kafka.NodeID]string{1: b.Self().Address}})
+	b = start(t, Options{
+		Node: 1, Listener: listen(), TLS: accepting, Logger: slog.New(slog.NewTextHandler(logged, nil)),
+	})
+	a = start(t, Options{
+		Node: 0, Listener: listen(), TLS: dialing, Peers: map[kafka.NodeID]string{1: b.Self().Address},
+	})
 	a.SetMembership(Membership{Cluster: ours.Cluster, Generation: ours.Generation})
 	return a, b, logged
 }
@@ -114,7 +121,9 @@ func secured(t *testing.T, dialing, accepting *TLS) (network *peertest.Network, 
 		host := fmt.Sprint("n", 1-id)
 		listener, err := network.Listen(host + ":1")
 		testutil.Must(t, err)
-		dialer = start(t, Options{Node: kafka.NodeID(1 - id), Listener: listener, Dial: network.Dialer(host), TLS: settings})
+		dialer = start(t, Options{
+			Node: kafka.NodeID(1 - id), Listener: listener, Dial: network.Dialer(host), TLS: settings,
+		})
 	}
 	return network, dialer
 }

@@ -100,7 +100,8 @@ func New(options Options) *Transport {
 	t := &Transport{
 		options: options,
 		self: Identity{
-			Node: options.Node, RaftID: options.RaftID, Run: rand.Uint64(), Level: options.Level, oldestLevel: oldestLevel, Address: options.Address,
+			Node: options.Node, RaftID: options.RaftID, Run: rand.Uint64(), Level: options.Level,
+			oldestLevel: oldestLevel, Address: options.Address,
 			Directory: options.Directory,
 		},
 		dialled:  make(chan struct{}, MaxConnections),

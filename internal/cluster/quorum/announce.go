@@ -30,7 +30,9 @@ type announcement struct {
 }
 
 func newAnnouncer(onDelta func(metadata.Delta)) *announcer {
-	return &announcer{onDelta: onDelta, announced: newWatched(announcement{image: metadata.Empty()}), wake: make(chan struct{}, 1)}
+	return &announcer{
+		onDelta: onDelta, announced: newWatched(announcement{image: metadata.Empty()}), wake: make(chan struct{}, 1),
+	}
 }
 
 // begin announces where the log stands, in place of the steps that led there.
@@ -60,7 +62,9 @@ func (a *announcer) take() (next announcement, ok bool) {
 		a.pending, a.since = nil, time.Time{}
 		return next, false
 	}
-	next, a.pending, a.since = a.pending[0], a.pending[1:], time.Now()
+	next = a.pending[0]
+	a.pending = a.pending[1:]
+	a.since = time.Now()
 	return next, true
 }
 

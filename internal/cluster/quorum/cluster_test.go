@@ -74,7 +74,9 @@ func (c *cluster) must(err error) {
 }
 
 func (c *cluster) machine(node kafka.NodeID) *machine {
-	m := &machine{c: c, node: node, host: fmt.Sprintf("%c%d", 'a'+len(c.machines)%26, node), level: metadata.CurrentLevel}
+	m := &machine{
+		c: c, node: node, host: fmt.Sprintf("%c%d", 'a'+len(c.machines)%26, node), level: metadata.CurrentLevel,
+	}
 	m.wipe()
 	c.machines = append(c.machines, m)
 	return m
@@ -131,7 +133,8 @@ func (c *cluster) start(machines ...*machine) {
 			listener, err := c.net.Listen(m.address())
 			c.must(err)
 			p.transport = peer.New(peer.Options{
-				Node: m.node, RaftID: m.raftID, Level: m.level, Address: m.address(), Peers: m.peers, Listener: listener, Dial: c.net.Dialer(m.host), Logger: options.Logger,
+				Node: m.node, RaftID: m.raftID, Level: m.level, Address: m.address(), Peers: m.peers,
+				Listener: listener, Dial: c.net.Dialer(m.host), Logger: options.Logger,
 			})
 			options.Transport = p.transport
 		}
@@ -166,7 +169,8 @@ func (m *machine) run(ctx context.Context, p *process, options Options, repair R
 	options.RaftID, options.OnFault = m.raftID, fail
 	options.OnDelta = func(d metadata.Delta) {
 		if last != nil && (d.Before != last || d.After.Index() < last.Index()) {
-			m.c.Errorf("%s: a delta from %d to %d follows the image %d", m.host, d.Before.Index(), d.After.Index(), last.Index())
+			m.c.Errorf("%s: a delta from %d to %d follows the image %d",
+				m.host, d.Before.Index(), d.After.Index(), last.Index())
 		}
 		if last != nil && len(d.Topics) > 1 {
 			p.diffs.Add(1)
@@ -246,7 +250,8 @@ func (c *cluster) describe() string {
 	for _, m := range c.machines {
 		if q := m.q(); q != nil {
 			v, _ := q.view.get()
-			lines = append(lines, fmt.Sprintf("%s: leader %d, term %d, image %d, %+v", m.host, v.leader, v.term, q.Image().Index(), v.roster.members))
+			lines = append(lines, fmt.Sprintf("%s: leader %d, term %d, image %d, %+v",
+				m.host, v.leader, v.term, q.Image().Index(), v.roster.members))
 		} else if m.process != nil && m.exited() {
 			lines = append(lines, fmt.Sprintf("%s: exited with %v", m.host, m.process.err))
 		}
@@ -263,7 +268,8 @@ func agreed(machines []*machine) *machine {
 	var leader *machine
 	for _, m := range machines {
 		v, _ := m.q().view.get()
-		if v.leader != first.leader || v.term != first.term || !slices.Equal(v.roster.members, first.roster.members) || m.q().Image().Index() != machines[0].q().Image().Index() {
+		if v.leader != first.leader || v.term != first.term || !slices.Equal(v.roster.members, first.roster.members) ||
+			m.q().Image().Index() != machines[0].q().Image().Index() {
 			return nil
 		}
 		if m.node == v.leader {
@@ -277,15 +283,18 @@ func agreed(machines []*machine) *machine {
 func (c *cluster) settle(machines ...*machine) (leader *machine) {
 	c.Helper()
 	c.eventually("the members agree", func() bool {
-		if leader = agreed(machines); leader == nil {
+		leader = agreed(machines)
+		if leader == nil {
 			return false
 		}
 		members, voters := leader.q().Roster()
 		return len(voters) == WantedVoters(len(members))
 	})
 	for _, m := range machines {
-		if m.q().ClusterID() != leader.q().ClusterID() || !bytes.Equal(m.q().Image().Snapshot(), leader.q().Image().Snapshot()) {
-			c.Fatalf("%s has the topics %q, and %s has %q", m.host, topicNames(m.q().Image()), leader.host, topicNames(leader.q().Image()))
+		if m.q().ClusterID() != leader.q().ClusterID() ||
+			!bytes.Equal(m.q().Image().Snapshot(), leader.q().Image().Snapshot()) {
+			c.Fatalf("%s has the topics %q, and %s has %q",
+				m.host, topicNames(m.q().Image()), leader.host, topicNames(leader.q().Image()))
 		}
 	}
 	return leader

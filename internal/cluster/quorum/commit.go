@@ -19,9 +19,12 @@ const (
 )
 
 var (
-	errFull     = kafka.Errorf(kerr.KafkaStorageError, "the broker's disk is full, so the change was not made; free some space there and try again")
-	errDoubtful = kafka.Errorf(kerr.RequestTimedOut, "the change was not confirmed in time and may still take effect; check before repeating it")
-	errBusy     = kafka.Errorf(kerr.ThrottlingQuotaExceeded, "too many changes are waiting, so this one was not made; try again")
+	errFull = kafka.Errorf(kerr.KafkaStorageError,
+		"the broker's disk is full, so the change was not made; free some space there and try again")
+	errDoubtful = kafka.Errorf(kerr.RequestTimedOut,
+		"the change was not confirmed in time and may still take effect; check before repeating it")
+	errBusy = kafka.Errorf(kerr.ThrottlingQuotaExceeded,
+		"too many changes are waiting, so this one was not made; try again")
 	errTooLarge = kafka.Errorf(kerr.PolicyViolation, "the change is too large to be made at once; make it in parts")
 )
 
@@ -59,7 +62,8 @@ func (a *attempt) renew(to reign, interval time.Duration) bool {
 // entry may yet take effect. After any other, metadata.ErrStale included, it never will.
 func (q *Quorum) Commit(ctx context.Context, entry metadata.Entry) error {
 	p := &proposal{id: proposalID(rand.Uint64()), basis: entry.Basis, settled: make(chan struct{})}
-	if p.data = encodeProposal(p.id, entry); len(p.data) > maxEntryBytes {
+	p.data = encodeProposal(p.id, entry)
+	if len(p.data) > maxEntryBytes {
 		return errTooLarge
 	}
 	// Rehearse: a committed entry that cannot be applied would stop every node, at this and every later start.

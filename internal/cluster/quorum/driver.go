@@ -52,7 +52,9 @@ func (s storage) InitialState() (*raftpb.HardState, *raftpb.ConfState, error) {
 func (s storage) Snapshot() (*raftpb.Snapshot, error) { return s.driver.state.snapshot(), nil }
 
 func startDriver(q *Quorum, log *raftLog) (d *driver, err error) {
-	d = &driver{Quorum: q, log: log, events: make(chan func(*driver)), contacts: map[uint64]*contact{}, proposals: proposals{}}
+	d = &driver{
+		Quorum: q, log: log, events: make(chan func(*driver)), contacts: map[uint64]*contact{}, proposals: proposals{},
+	}
 	q.driver = d
 	if err := log.checkStanding(q.options.RaftID); err != nil {
 		return nil, err
@@ -62,11 +64,13 @@ func startDriver(q *Quorum, log *raftLog) (d *driver, err error) {
 			return nil, err
 		}
 	}
-	if d.state, err = log.replay(log.hardState.GetCommit()); err != nil {
+	d.state, err = log.replay(log.hardState.GetCommit())
+	if err != nil {
 		return nil, err
 	}
 	log.loaded = state{}
-	if d.raft, err = raft.NewRawNode(d.raftConfig()); err != nil {
+	d.raft, err = raft.NewRawNode(d.raftConfig())
+	if err != nil {
 		return nil, err
 	}
 	if err := d.followRoster(); err != nil {
@@ -226,7 +230,8 @@ func (d *driver) advanceTo(next state, e effect) error {
 	if next.roster == before {
 		return nil
 	}
-	d.options.Logger.Info("the cluster's members changed", "voters", nodesOf(next.roster.voters()), "all", nodesOf(next.roster.members))
+	d.options.Logger.Info("the cluster's members changed",
+		"voters", nodesOf(next.roster.voters()), "all", nodesOf(next.roster.members))
 	return d.followRoster()
 }
 
@@ -237,7 +242,8 @@ func (d *driver) followRoster() error {
 		return errRemoved
 	}
 	if transport == nil && len(members) > 1 {
-		return fmt.Errorf("this node is a member of a cluster of %d nodes, but has no cluster port; start it with --peers or --cluster-listen, as before", len(members))
+		return fmt.Errorf("this node is a member of a cluster of %d nodes, but has no cluster port; "+
+			"start it with --peers or --cluster-listen, as before", len(members))
 	}
 	if len(members) == 1 {
 		d.ticker = nil

@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	// hurriedTimeouts is for how many election timeouts a voter that knows the leader to be gone asks for votes, once a tick.
+	// hurriedTimeouts is for how many election timeouts a voter that knows the leader to be gone
+	// asks for votes, once a tick.
 	hurriedTimeouts = 2
 	// ballotTicks is how long it leaves the first election that begins to finish. Each later one gets twice as long.
 	ballotTicks = 3
@@ -110,7 +111,8 @@ func (d *driver) reportLeaderless() {
 		*since = time.Now()
 	case time.Since(*since) >= leaderlessTimeouts*d.options.timeout():
 		*since = time.Now()
-		d.options.Logger.Warn("the metadata quorum has no leader; start a majority of its voters, or if they are lost for good, use --recover-quorum on the survivor with the highest last_entry",
+		d.options.Logger.Warn("the metadata quorum has no leader; start a majority of its voters, or if they are "+
+			"lost for good, use --recover-quorum on the survivor with the highest last_entry",
 			"voters", nodesOf(d.state.roster.voters()), "last_entry", d.log.lastIndex())
 	}
 }
@@ -134,16 +136,20 @@ func (d *driver) hurry(gone uint64) {
 		tick := d.options.timeout() / electionTicks
 		// Even the first waits a moment, for the others to notice too.
 		d.election = election{
-			gone: gone, term: d.reign().term, ballot: ballotTicks * tick, until: time.Now().Add(hurriedTimeouts * d.options.timeout()),
-			due: time.After(tick/20 + tick*time.Duration(rank)/time.Duration(len(voters))),
+			gone: gone, term: d.reign().term, ballot: ballotTicks * tick,
+			until: time.Now().Add(hurriedTimeouts * d.options.timeout()),
+			due:   time.After(tick/20 + tick*time.Duration(rank)/time.Duration(len(voters))),
 		}
 	}
 }
 
 func (d *driver) campaign() {
-	e, now, tick := &d.election, d.reign(), d.options.timeout()/electionTicks
+	e := &d.election
+	now := d.reign()
+	tick := d.options.timeout() / electionTicks
 	switch {
-	case time.Now().After(e.until), now.leader != raft.None && (now.leader != e.gone || now.term != e.term), d.stalled():
+	case time.Now().After(e.until), now.leader != raft.None && (now.leader != e.gone || now.term != e.term),
+		d.stalled():
 		e.due = nil
 	case d.writer.done != nil:
 		e.ballot = max(e.ballot, 3*time.Since(d.writer.since)) // the others' disks may be as slow

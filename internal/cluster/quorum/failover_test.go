@@ -193,7 +193,8 @@ func TestLeaderWithABadDiskHandsOver(t *testing.T) {
 				rest := except(all, old)
 				setBad(old, 1)
 				c.create(rest[0], 0, "a")
-				if took := c.eventually("another leads", func() bool { return agreed(rest) != nil }); took > 3*time.Second {
+				if took := c.eventually("another leads", func() bool { return agreed(rest) != nil }); took > 3*
+					time.Second {
 					c.Errorf("that took %v", took)
 				}
 				time.Sleep(15 * time.Second)
@@ -252,7 +253,8 @@ func TestStatusComesFromTheLeader(t *testing.T) {
 			c.Fatalf("got %+v", status)
 		}
 		for i, p := range status.Members {
-			if up := all[i] != down; p.Address != all[i].address() || p.Voter != (i < 3) || (p.Stored == status.Committed) != up || (p.Heard > stopped) != up || p.CaughtUp != p.Heard {
+			if up := all[i] != down; p.Address != all[i].address() || p.Voter != (i < 3) ||
+				(p.Stored == status.Committed) != up || (p.Heard > stopped) != up || p.CaughtUp != p.Heard {
 				c.Errorf("got %+v", p)
 			}
 		}
@@ -293,12 +295,15 @@ func TestForwardedEntryThatCannotApplyIsDropped(t *testing.T) {
 		conn, err := except(all, leader)[0].process.transport.Dial(c.Context(), leader.node, peer.Raft)
 		c.must(err)
 		defer conn.Close()
-		for _, proposal := range [][]byte{nil, []byte("not an entry at all"), encodeProposal(1, creation(leader.q(), "a", 0))} {
+		for _, proposal := range [][]byte{
+			nil, []byte("not an entry at all"), encodeProposal(1, creation(leader.q(), "a", 0)),
+		} {
 			c.must(conn.Send(message{kind: kindProposal, proposal: proposal}.encode()))
 		}
 		_, err = conn.Exchange(c.Context(), message{kind: kindPing}.encode())
 		c.must(err)
-		if _, err := conn.Exchange(c.Context(), message{kind: kindRaft, raft: &raftpb.Message{Type: raftpb.MsgProp.Enum()}}.encode()); err == nil {
+		if _, err := conn.Exchange(c.Context(),
+			message{kind: kindRaft, raft: &raftpb.Message{Type: raftpb.MsgProp.Enum()}}.encode()); err == nil {
 			c.Error("a malformed message was answered")
 		}
 		c.create(leader, 0, "b")

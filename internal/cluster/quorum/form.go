@@ -32,7 +32,8 @@ func Form(ctx context.Context, options Options, repair Repair) (err error) {
 	f := &formation{Options: options, log: log}
 	switch fresh := log.standing.cluster.IsZero(); {
 	case fresh && repair.Recover:
-		return errors.New("--recover-quorum needs the data directory of a surviving member, and this one has never been in a cluster; correct --data")
+		return errors.New("--recover-quorum needs the data directory of a surviving member, " +
+			"and this one has never been in a cluster; correct --data")
 	case repair.Recover:
 		return f.recover(ctx)
 	case options.Transport == nil:
@@ -62,7 +63,8 @@ func (f *formation) resume(ctx context.Context, repair Repair) error {
 		return dismissf(foundedAlone, f.log.standing.cluster)
 	}
 	f.learn(s.roster)
-	if err = f.log.checkStanding(f.RaftID); err == nil {
+	err = f.log.checkStanding(f.RaftID)
+	if err == nil {
 		_, err = f.lookAround(ctx, s.roster)
 	}
 	switch {
@@ -79,10 +81,12 @@ func (f *formation) resume(ctx context.Context, repair Repair) error {
 
 // foundedAlone is for a directory whose fellow voters may each have a cluster of their own too.
 // Only an operator can say which of those is to go on, and what must be saved from the rest.
-const foundedAlone = "this data directory holds the one-node cluster %s, but controller.quorum.voters names other nodes, " +
+const foundedAlone = "this data directory holds the one-node cluster %s, " +
+	"but controller.quorum.voters names other nodes, " +
 	"which may each hold one with other records; clusters cannot be merged, so keep every directory; " +
 	"to read this one, add --set controller.quorum.voters= --set process.roles=; " +
-	"to grow the cluster from it, start it once with --peers, and the others with empty directories (see docs/cluster.md)"
+	"to grow the cluster from it, start it once with --peers, " +
+	"and the others with empty directories (see docs/cluster.md)"
 
 // hasAlwaysBeenAlone is false of a node that is alone because the others were removed or lost.
 func (f *formation) hasAlwaysBeenAlone(r *roster) bool {
@@ -97,13 +101,15 @@ func (f *formation) takeBack(ctx context.Context) error {
 	if !refused {
 		return err
 	}
-	cause := fmt.Sprintf("another data directory has taken over node id %d, and this one cannot take it back (%v)", f.NodeID, refusal)
+	cause := fmt.Sprintf("another data directory has taken over node id %d, and this one cannot take it back (%v)",
+		f.NodeID, refusal)
 	return f.log.remember(expulsion(cause, 0))
 }
 
 // joinAnew takes a new Raft id, because the old one may have voted for what the cluster has since forgotten.
 func (f *formation) joinAnew(ctx context.Context) (err error) {
-	f.Logger.Warn("joining the cluster anew; replicas that it no longer assigns to this node will be deleted", "cause", f.log.standing.dismissal)
+	f.Logger.Warn("joining the cluster anew; replicas that it no longer assigns to this node will be deleted",
+		"cause", f.log.standing.dismissal)
 	f.RaftID, err = f.RenewRaftID()
 	if err != nil {
 		return err
@@ -138,7 +144,9 @@ func (f *formation) enter(ctx context.Context) error {
 		return err
 	}
 	if len(f.Join) == 0 && len(f.Peers) < 2 {
-		return dismissf("an empty data directory with a cluster port needs other nodes, or a wiped member would found a second cluster; add --join with a member's address, or --peers with every founder, or start once without the cluster port to begin as a single node")
+		return dismissf("an empty data directory with a cluster port needs other nodes, or a wiped member would " +
+			"found a second cluster; add --join with a member's address, or --peers with every founder, " +
+			"or start once without the cluster port to begin as a single node")
 	}
 	founders := []byte(peerList(f.Peers))
 	f.Transport.Handle(peer.Join, answering(func(_ context.Context, _ peer.Identity, kind requestKind, _ []byte) reply {
@@ -162,7 +170,9 @@ func (o Options) foundingRoster(sightings []sighting) (r *roster, obstacle strin
 		case s.err != nil:
 			obstacle = s.err.Error()
 		case s.peers != "" && s.peers != peerList(o.Peers):
-			return nil, "", dismissf("node %d at %q was given the peers %q, but this node %q; give every founder the same --peers", s.who.Node, s.address, s.peers, peerList(o.Peers))
+			return nil, "", dismissf(
+				"node %d at %q was given the peers %q, but this node %q; give every founder the same --peers",
+				s.who.Node, s.address, s.peers, peerList(o.Peers))
 		case s.who.Node != node:
 			obstacle = (&peer.Refusal{Reason: peer.WrongNode, By: s.who}).Error()
 		case s.peers == "" || !validRaftID(s.who.RaftID):

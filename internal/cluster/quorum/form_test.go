@@ -54,7 +54,9 @@ func TestFoundersMustHaveOneList(t *testing.T) {
 		c.start(all[1:]...)
 		time.Sleep(time.Second)
 		c.start(all[0])
-		c.wantExit(all[0], `node 1 at "b1:9093" was given the peers "0@a0:9093,1@b1:9093,2@c2:9093", but this node "0@a0:9093,1@b1:9093"`)
+		c.wantExit(all[0],
+			`node 1 at "b1:9093" was given the peers "0@a0:9093,1@b1:9093,2@c2:9093", `+
+				`but this node "0@a0:9093,1@b1:9093"`)
 	})
 }
 
@@ -145,7 +147,9 @@ func TestAddressesChange(t *testing.T) {
 		wantRecorded := func() {
 			c.eventually("the addresses are recorded", func() bool {
 				v, _ := c.settle(all...).q().view.get()
-				return slices.EqualFunc(v.roster.members, all, func(member Member, m *machine) bool { return member.Address == m.address() })
+				return slices.EqualFunc(v.roster.members, all, func(member Member, m *machine) bool {
+					return member.Address == m.address()
+				})
 			})
 		}
 		// One moves, and its old address goes dark. The others' --peers still name that one.
@@ -202,7 +206,8 @@ func TestDuplicateNodeIDExits(t *testing.T) {
 	inBubble(t, func(c *cluster) {
 		all := c.found(3)
 		for i, holder := range all {
-			c.wantExit(c.joiner(holder.node, all[(i+1)%3]), fmt.Sprintf("node id %d is in use by the running node at %q", holder.node, holder.address()))
+			c.wantExit(c.joiner(holder.node, all[(i+1)%3]),
+				fmt.Sprintf("node id %d is in use by the running node at %q", holder.node, holder.address()))
 		}
 		twin := c.machine(1)
 		twin.raftID = all[1].raftID
@@ -218,7 +223,8 @@ func TestOneOfTwoJoinersWithOneIDStays(t *testing.T) {
 		all := c.found(3)
 		time.Sleep(15 * time.Second)
 		a, b := c.joiner(5, all[0]), c.joiner(5, all[1])
-		if c.eventually("one exits", func() bool { return a.exited() || b.exited() }); b.exited() {
+		c.eventually("one exits", func() bool { return a.exited() || b.exited() })
+		if b.exited() {
 			a, b = b, a
 		}
 		c.wantExit(a, "node id 5 is in use")

@@ -18,7 +18,10 @@ import (
 )
 
 func sampleRoster() *roster {
-	return &roster{[]Member{{Node: 0, Address: "a:1", Voter: true, raftID: 7}, {Node: 2, raftID: 9, leaving: true}}, []formerMember{{8, peer.Replaced}}}
+	return &roster{
+		[]Member{{Node: 0, Address: "a:1", Voter: true, raftID: 7}, {Node: 2, raftID: 9, leaving: true}},
+		[]formerMember{{8, peer.Replaced}},
+	}
 }
 
 func FuzzDecodeRoster(f *testing.F) {
@@ -31,7 +34,8 @@ func FuzzDecodeRoster(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if again, err := decodeRoster(r.encode()); err != nil || !slices.Equal(again.members, r.members) || !slices.Equal(again.former, r.former) {
+		if again, err := decodeRoster(r.encode()); err != nil || !slices.Equal(again.members, r.members) ||
+			!slices.Equal(again.former, r.former) {
 			t.Errorf("%+v came back as %+v, %v", r, again, err)
 		}
 	})
@@ -57,7 +61,8 @@ func FuzzDecodeMessage(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if again, err := decodeMessage(m.encode()); err != nil || again.kind != m.kind || again.raft.GetType() != m.raft.GetType() {
+		if again, err := decodeMessage(m.encode()); err != nil || again.kind != m.kind ||
+			again.raft.GetType() != m.raft.GetType() {
 			t.Errorf("%+v came back as %+v, %v", m, again, err)
 		}
 	})
@@ -71,20 +76,31 @@ func FuzzStoredState(f *testing.F) {
 		body, _ := proto.Marshal(m) // Raft's messages have no field that can fail
 		return body
 	}
-	member := kbin.AppendCompactString(kbin.AppendInt64(kbin.AppendUuid(kbin.AppendInt64(nil, 7), kafka.UUID{1}), 0), "")
+	member := kbin.AppendCompactString(kbin.AppendInt64(kbin.AppendUuid(kbin.AppendInt64(nil, 7), kafka.UUID{1}), 0),
+		"")
 	for _, entry := range []*raftpb.Entry{
-		{Index: &two, Term: &one, Data: encodeProposal(1, metadata.Entry{Records: []metadata.Record{metadata.ReserveProducerIDs{}}})},
-		{Index: &two, Term: &one, Type: raftpb.EntryConfChange.Enum(), Data: marshal(&raftpb.ConfChange{Context: sampleRoster().encode()})},
+		{
+			Index: &two, Term: &one,
+			Data: encodeProposal(1, metadata.Entry{Records: []metadata.Record{metadata.ReserveProducerIDs{}}}),
+		},
+		{
+			Index: &two, Term: &one, Type: raftpb.EntryConfChange.Enum(),
+			Data: marshal(&raftpb.ConfChange{Context: sampleRoster().encode()}),
+		},
 	} {
-		f.Add(member, marshal(&raftpb.HardState{Term: &one, Commit: &two}), marshal(firstState(sampleRoster()).snapshot()), marshal(entry))
+		f.Add(member, marshal(&raftpb.HardState{Term: &one, Commit: &two}),
+			marshal(firstState(sampleRoster()).snapshot()), marshal(entry))
 	}
 	f.Fuzz(func(t *testing.T, member, hardState, snapshot, entry []byte) {
 		fs := founded(t)
 		table, err := fs.OpenTable(tableName)
 		if err == nil {
 			err = table.Update(func(w disk.Writer) error {
-				put := func(s slot, body []byte) error { return w.Put(s.key, envelope.Seal(s.kind, recordVersion, body)) }
-				return errors.Join(put(slot{key: standingKey, kind: kindStanding}, member), put(hardStateSlot, hardState), put(snapshotSlot, snapshot), put(entrySlot(2), entry))
+				put := func(s slot, body []byte) error {
+					return w.Put(s.key, envelope.Seal(s.kind, recordVersion, body))
+				}
+				return errors.Join(put(slot{key: standingKey, kind: kindStanding}, member),
+					put(hardStateSlot, hardState), put(snapshotSlot, snapshot), put(entrySlot(2), entry))
 			})
 		}
 		if err != nil {
@@ -98,7 +114,8 @@ func FuzzStoredState(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if again, err := decodeSnapshot(s.snapshot()); err != nil || again.index != l.hardState.GetCommit() || !bytes.Equal(again.snapshot().GetData(), s.snapshot().GetData()) {
+		if again, err := decodeSnapshot(s.snapshot()); err != nil || again.index != l.hardState.GetCommit() ||
+			!bytes.Equal(again.snapshot().GetData(), s.snapshot().GetData()) {
 			t.Errorf("%+v came back as %+v, %v", s, again, err)
 		}
 	})

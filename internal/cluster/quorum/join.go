@@ -47,7 +47,8 @@ func (f *formation) tryToJoin(ctx context.Context, began time.Time) (obstacle st
 		return "", dismissal
 	}
 	for _, member := range members {
-		if obstacle, err = f.askToJoin(ctx, member.address, began); obstacle == "" {
+		obstacle, err = f.askToJoin(ctx, member.address, began)
+		if obstacle == "" {
 			break
 		}
 	}
@@ -78,11 +79,15 @@ func (f *formation) membersAmong(sightings []sighting) (members []sighting, _ *D
 		case s.refusal != nil && s.refusal.Expels():
 			return nil, dismissf("%v; start it with an empty data directory", s.refusal)
 		case s.who.Node == self.Node && (s.who.Cluster.IsZero() || s.refusal == nil):
-			return nil, dismissf("node id %d is in use by the running node at %q; give this node another with --node-id", self.Node, s.address)
+			return nil, dismissf(
+				"node id %d is in use by the running node at %q; give this node another with --node-id",
+				self.Node, s.address)
 		case s.who.Cluster.IsZero():
 		case !former.cluster.IsZero() && (s.who.Cluster != former.cluster || s.who.Generation < former.generation):
 		case len(members) > 0 && s.who.Cluster != members[0].who.Cluster:
-			return nil, dismissf("the nodes at %q and %q belong to two clusters, %s and %s; name the nodes of one in --peers or --join", members[0].address, s.address, members[0].who.Cluster, s.who.Cluster)
+			return nil, dismissf(
+				"the nodes at %q and %q belong to two clusters, %s and %s; name the nodes of one in --peers or --join",
+				members[0].address, s.address, members[0].who.Cluster, s.who.Cluster)
 		case len(members) > 0 && s.who.Generation > members[0].who.Generation:
 			members = []sighting{s}
 		case len(members) == 0 || s.who.Generation == members[0].who.Generation:
@@ -147,7 +152,8 @@ func (f *formation) adopt(from peer.Identity, encoded []byte) error {
 	if _, listed := first.roster.byRaftID(f.RaftID); !listed || from.Cluster.IsZero() {
 		return fmt.Errorf("the metadata from node %d: %w", from.Node, errBadRoster)
 	}
-	if err := f.log.begin(standing{raftID: f.RaftID, cluster: from.Cluster, generation: from.Generation}, first); err != nil {
+	if err := f.log.begin(standing{raftID: f.RaftID, cluster: from.Cluster, generation: from.Generation}, first); err !=
+		nil {
 		return err
 	}
 	f.Logger.Info("joined the cluster", "cluster", from.Cluster, "members", nodesOf(first.roster.members))

@@ -98,7 +98,8 @@ func (q *Quorum) sendSnapshot(node kafka.NodeID, m *raftpb.Message) {
 		cancel()
 		_ = conn.Close()
 	}
-	_ = q.post(q.running, func(d *driver) { d.raft.ReportSnapshot(m.GetTo(), status) }) // a stopped driver need not know
+	// A stopped driver need not know.
+	_ = q.post(q.running, func(d *driver) { d.raft.ReportSnapshot(m.GetTo(), status) })
 }
 
 // link carries messages one way, to one member.
@@ -110,13 +111,16 @@ type link struct {
 }
 
 func (l link) run(ctx context.Context) {
-	retry, wasUp, lastError := l.options.newBackoff(), false, ""
+	retry := l.options.newBackoff()
+	wasUp := false
+	lastError := ""
 	for ctx.Err() == nil {
 		conn, err := l.options.Transport.Dial(ctx, l.node, peer.Raft)
 		if err == nil {
 			began := time.Now()
 			l.carry(ctx, conn)
-			if wasUp, lastError = true, ""; time.Since(began) > l.options.timeout() {
+			wasUp, lastError = true, ""
+			if time.Since(began) > l.options.timeout() {
 				retry = l.options.newBackoff()
 			}
 			if retry.first() {

@@ -48,7 +48,8 @@ func Found(fs disk.FS, raftID uint64) error {
 func openLog(options Options) (*raftLog, error) {
 	l := &raftLog{path: options.FS.Path(tableName), onFull: options.OnFull}
 	var err error
-	if l.table, err = options.FS.OpenTable(tableName); err != nil {
+	l.table, err = options.FS.OpenTable(tableName)
+	if err != nil {
 		return nil, fmt.Errorf("open the cluster's metadata: %w", err)
 	}
 	if err := l.table.View(l.load); err != nil {
@@ -59,15 +60,19 @@ func openLog(options Options) (*raftLog, error) {
 
 // load fills the cache. It checks whatever Raft would panic over.
 func (l *raftLog) load(r disk.Reader) (err error) {
-	if l.standing, err = getStanding(r); err != nil || l.standing.cluster.IsZero() {
+	l.standing, err = getStanding(r)
+	if err != nil || l.standing.cluster.IsZero() {
 		return err
 	}
 	snapshot := &raftpb.Snapshot{}
-	l.cache, l.hardState, l.entryBytes = raft.NewMemoryStorage(), &raftpb.HardState{}, 0
+	l.cache = raft.NewMemoryStorage()
+	l.hardState = &raftpb.HardState{}
+	l.entryBytes = 0
 	if err := errors.Join(snapshotSlot.get(r, snapshot), hardStateSlot.get(r, l.hardState)); err != nil {
 		return err
 	}
-	if l.loaded, err = decodeSnapshot(snapshot); err != nil {
+	l.loaded, err = decodeSnapshot(snapshot)
+	if err != nil {
 		return err
 	}
 	if err := l.cacheSnapshot(snapshot); err != nil {
@@ -84,7 +89,8 @@ func (l *raftLog) load(r disk.Reader) (err error) {
 		return l.cacheEntries(entry)
 	})
 	if commit := l.hardState.GetCommit(); err == nil && (commit < l.snapshotIndex || commit > l.lastIndex()) {
-		return fmt.Errorf("entry %d was committed, but the log runs from %d to %d", commit, l.snapshotIndex, l.lastIndex())
+		return fmt.Errorf("entry %d was committed, but the log runs from %d to %d",
+			commit, l.snapshotIndex, l.lastIndex())
 	}
 	return err
 }
@@ -130,7 +136,9 @@ func (l *raftLog) unreadable(err error) error {
 	if errors.Is(err, envelope.ErrUnknown) {
 		return fmt.Errorf("%s: %w", l.path, err)
 	}
-	return fmt.Errorf("%s is damaged (%w); restore the data directory from a backup, or empty it if other nodes hold its data", l.path, err)
+	return fmt.Errorf(
+		"%s is damaged (%w); restore the data directory from a backup, or empty it if other nodes hold its data",
+		l.path, err)
 }
 
 func (l *raftLog) tooFullToStart() error {
@@ -151,7 +159,9 @@ func (l *raftLog) cacheEntries(entries ...*raftpb.Entry) error {
 
 // cacheSnapshot leaves out the data: a follower that needs one is sent the latest state.
 func (l *raftLog) cacheSnapshot(snapshot *raftpb.Snapshot) error {
-	l.snapshotIndex, l.snapshotBytes, l.entryBytes = snapshot.GetMetadata().GetIndex(), len(snapshot.GetData()), 0
+	l.snapshotIndex = snapshot.GetMetadata().GetIndex()
+	l.snapshotBytes = len(snapshot.GetData())
+	l.entryBytes = 0
 	return l.cache.ApplySnapshot(&raftpb.Snapshot{Metadata: snapshot.GetMetadata()})
 }
 

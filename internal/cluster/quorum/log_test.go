@@ -51,7 +51,8 @@ func wantSurvivors(t *testing.T, got, known *metadata.Image, doubtful string) {
 	t.Helper()
 	if got.Topic(doubtful) == nil {
 		if !bytes.Equal(got.Snapshot(), known.Snapshot()) {
-			t.Fatalf("recovered %q at %d, want %q at %d", topicNames(got), got.Index(), topicNames(known), known.Index())
+			t.Fatalf("recovered %q at %d, want %q at %d",
+				topicNames(got), got.Index(), topicNames(known), known.Index())
 		}
 		return
 	}
@@ -145,7 +146,9 @@ func TestGoldenTable(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	members := &roster{[]Member{{Node: 1, Address: "a:1", Voter: true, raftID: testRaftID}}, []formerMember{{8, peer.Replaced}}}
+	members := &roster{
+		[]Member{{Node: 1, Address: "a:1", Voter: true, raftID: testRaftID}}, []formerMember{{8, peer.Replaced}},
+	}
 	if err := log.begin(standing{raftID: testRaftID, cluster: kafka.UUID{0xaa}, generation: 3}, firstState(members)); err != nil {
 		t.Fatal(err)
 	}
@@ -158,11 +161,14 @@ func TestGoldenTable(t *testing.T) {
 			return err
 		})
 	})
-	roster, _ := hex.DecodeString("00000001" + "00000001" + "0000000000000007" + "0100" + "04613a31" + "00000001" + "000000000000000808")
+	roster, _ := hex.DecodeString(
+		"00000001" + "00000001" + "0000000000000007" + "0100" + "04613a31" + "00000001" + "000000000000000808")
 	want := "650000000000000002: 3 0 10021802\n" + // term 2, index 2
 		"68: 1 0 080210071801\n" + // term 2, vote 7, commit 1
-		"6d: 4 0 0000000000000007aa000000000000000000000000000000000000000000000301\n" + // Raft id, cluster, generation, no dismissal
-		"73: 2 0 0a37" + "00000029" + hex.EncodeToString(envelope.Seal(5, 0, roster)) + hex.EncodeToString(metadata.Empty().Snapshot()) +
+		// Raft id, cluster, generation, no dismissal.
+		"6d: 4 0 0000000000000007aa000000000000000000000000000000000000000000000301\n" +
+		"73: 2 0 0a37" + "00000029" + hex.EncodeToString(envelope.Seal(5, 0, roster)) +
+		hex.EncodeToString(metadata.Empty().Snapshot()) +
 		"12080a02080710011801" // voter 7, index 1, term 1
 	if got := strings.Join(got, "\n"); got != want {
 		t.Errorf("the table holds\n%s\nwant\n%s", got, want)
@@ -173,26 +179,43 @@ func TestUnusableLogIsRefused(t *testing.T) {
 	const damaged = "restore the data directory from a backup"
 	entry := func(kind raftpb.EntryType, data []byte) func(disk.Writer) error {
 		return func(w disk.Writer) error {
-			return entrySlot(4).put(w, &raftpb.Entry{Term: new(uint64(2)), Index: new(uint64(4)), Type: &kind, Data: data})
+			return entrySlot(4).put(w, &raftpb.Entry{
+				Term: new(uint64(2)), Index: new(uint64(4)), Type: &kind, Data: data,
+			})
 		}
 	}
 	for name, c := range map[string]struct {
 		harm func(disk.Writer) error
 		want string
 	}{
-		"emptied":      {func(w disk.Writer) error { return w.DeletePrefix(nil) }, "the record of membership is missing); " + damaged},
-		"no snapshot":  {func(w disk.Writer) error { return w.Delete(snapshotSlot.key) }, "the snapshot is missing); " + damaged},
-		"no vote":      {func(w disk.Writer) error { return w.Delete(hardStateSlot.key) }, "the election state is missing"},
-		"gap":          {func(w disk.Writer) error { return w.Delete(entrySlot(3).key) }, "entry 3 is missing"},
-		"lost entries": {func(w disk.Writer) error { return w.DeletePrefix([]byte(entryPrefix)) }, "entry 3 was committed"},
+		"emptied": {
+			func(w disk.Writer) error { return w.DeletePrefix(nil) },
+			"the record of membership is missing); " + damaged,
+		},
+		"no snapshot": {
+			func(w disk.Writer) error { return w.Delete(snapshotSlot.key) }, "the snapshot is missing); " + damaged,
+		},
+		"no vote": {
+			func(w disk.Writer) error { return w.Delete(hardStateSlot.key) }, "the election state is missing",
+		},
+		"gap": {func(w disk.Writer) error { return w.Delete(entrySlot(3).key) }, "entry 3 is missing"},
+		"lost entries": {
+			func(w disk.Writer) error { return w.DeletePrefix([]byte(entryPrefix)) }, "entry 3 was committed",
+		},
 		"flipped bit": {func(w disk.Writer) error {
 			value := bytes.Clone(w.Get(entrySlot(4).key))
 			value[len(value)/2] ^= 1
 			return w.Put(entrySlot(4).key, value)
 		}, "entry 4: checksum mismatch); " + damaged},
-		"newer snapshot": {func(w disk.Writer) error { return w.Put(snapshotSlot.key, envelope.Seal(snapshotSlot.kind, 1, nil)) }, "newer release"},
-		"newer entry":    {entry(raftpb.EntryNormal, append(make([]byte, proposalIDBytes), envelope.Seal(1, 1, nil)...)), "newer release"},
-		"new member":     {entry(raftpb.EntryConfChangeV2, nil), "newer release"},
+		"newer snapshot": {
+			func(w disk.Writer) error { return w.Put(snapshotSlot.key, envelope.Seal(snapshotSlot.kind, 1, nil)) },
+			"newer release",
+		},
+		"newer entry": {
+			entry(raftpb.EntryNormal, append(make([]byte, proposalIDBytes), envelope.Seal(1, 1, nil)...)),
+			"newer release",
+		},
+		"new member": {entry(raftpb.EntryConfChangeV2, nil), "newer release"},
 	} {
 		fs := founded(t)
 		create(t, open(t, testOptions(fs)), "a", "b")
@@ -213,7 +236,8 @@ func TestUnusableLogIsRefused(t *testing.T) {
 func wantRefusal(t *testing.T, name string, options Options, want string) {
 	t.Helper()
 	options.OnDelta = func(metadata.Delta) { t.Errorf("%s: an image was announced", name) }
-	if _, err := Open(options); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), tableName) {
+	if _, err := Open(options); err == nil || !strings.Contains(err.Error(), want) ||
+		!strings.Contains(err.Error(), tableName) {
 		t.Errorf("%s: got %v, want the file's name and %q", name, err, want)
 	}
 }

@@ -119,13 +119,15 @@ func (d *driver) admit(joiner peer.Identity, waited time.Duration) reply {
 		return refusef("this data directory is a copy of another member's; start with an empty one")
 	}
 	if !taken && len(r.members) == MaxMembers {
-		return refusef("the cluster has %d nodes, which is the most that it can have; decommission one first", MaxMembers)
+		return refusef("the cluster has %d nodes, which is the most that it can have; decommission one first",
+			MaxMembers)
 	}
 	if taken {
 		silence, watched := d.silence(holder)
 		// A predecessor fell silent before its successor began to ask.
 		if silence < min(watched, waited-d.options.timeout()) {
-			return refusef("node id %d is in use by the running node at %q; give this node another with --node-id", holder.Node, holder.Address)
+			return refusef("node id %d is in use by the running node at %q; give this node another with --node-id",
+				holder.Node, holder.Address)
 		}
 		if min(silence, watched) < replaceTimeouts*d.options.timeout() {
 			return later("")

@@ -69,7 +69,9 @@ func (d *driver) mayChangeRoster() bool {
 }
 
 func (d *driver) changeRoster(next *roster) {
-	if d.raft.ProposeConfChange(&raftpb.ConfChange{Type: raftpb.ConfChangeUpdateNode.Enum(), Context: next.encode()}) == nil {
+	if d.raft.ProposeConfChange(&raftpb.ConfChange{
+		Type: raftpb.ConfChangeUpdateNode.Enum(), Context: next.encode(),
+	}) == nil {
 		d.office.changing = d.state.roster
 	}
 }
@@ -101,7 +103,10 @@ func (r *round) keepsUp(now time.Time, match, last uint64, limit time.Duration) 
 // outlook also notes when each member was last caught up.
 func (d *driver) outlook() outlook {
 	self := d.options.self()
-	o := outlook{self.raftID, map[uint64]bool{self.raftID: true}, map[uint64]bool{}, map[uint64]string{self.raftID: self.Address}}
+	o := outlook{
+		self.raftID, map[uint64]bool{self.raftID: true}, map[uint64]bool{},
+		map[uint64]string{self.raftID: self.Address},
+	}
 	for id, match := range d.matched() {
 		o.caughtUp[id] = match >= d.state.index
 		if c := d.contacts[id]; c != nil && !c.gone && time.Since(c.heard) < d.options.timeout() {
@@ -119,7 +124,8 @@ func (d *driver) outlook() outlook {
 
 // handOver asks a voter that is up to date to take over, and reports whether there is one that may yet.
 func (d *driver) handOver() bool {
-	return d.handOverTo(func(node *metadata.Node) bool { return node == nil || !node.Stopping }) // else it is about to go too
+	// Else it is about to go too.
+	return d.handOverTo(func(node *metadata.Node) bool { return node == nil || !node.Stopping })
 }
 
 // handOverTo is handOver among the voters whose node is fit. That is nil for one that has not registered.
@@ -130,11 +136,16 @@ func (d *driver) handOverTo(fit func(*metadata.Node) bool) bool {
 	if d.options.Transport == nil {
 		return false
 	}
-	o, commit, matched := d.outlook(), d.raft.BasicStatus().GetCommit(), d.matched()
-	others := d.state.roster.filter(func(m Member) bool { return m.Voter && !m.leaving && m.raftID != o.self && o.live[m.raftID] })
+	o := d.outlook()
+	commit := d.raft.BasicStatus().GetCommit()
+	matched := d.matched()
+	others := d.state.roster.filter(func(m Member) bool {
+		return m.Voter && !m.leaving && m.raftID != o.self && o.live[m.raftID]
+	})
 	others = slices.DeleteFunc(others, func(m Member) bool { return !fit(d.state.image.Node(m.Node)) })
 	for _, m := range others {
-		if matched[m.raftID] >= commit && (d.office.successor == raft.None || d.office.successor == d.office.lastTried) {
+		if matched[m.raftID] >= commit &&
+			(d.office.successor == raft.None || d.office.successor == d.office.lastTried) {
 			d.office.successor = m.raftID
 		}
 	}

@@ -80,9 +80,13 @@ func Open(options Options) (*Quorum, error) {
 	if err != nil {
 		return nil, err
 	}
-	q := &Quorum{options: options, announcer: newAnnouncer(options.OnDelta), view: newWatched(view{leader: kafka.NoNode}), tasks: &sync.WaitGroup{}}
+	q := &Quorum{
+		options: options, announcer: newAnnouncer(options.OnDelta), view: newWatched(view{leader: kafka.NoNode}),
+		tasks: &sync.WaitGroup{},
+	}
 	q.running, q.stop = context.WithCancelCause(context.Background())
-	if q.driver, err = startDriver(q, log); err != nil {
+	q.driver, err = startDriver(q, log)
+	if err != nil {
 		q.stop(nil)
 		q.tasks.Wait()
 		return nil, errors.Join(err, log.table.Close())

@@ -31,7 +31,10 @@ func founded(t *testing.T) *disktest.FS {
 }
 
 func testOptions(fs disk.FS) Options {
-	return Options{FS: fs, RaftID: testRaftID, Logger: slog.New(slog.DiscardHandler), OnDelta: func(metadata.Delta) {}, OnFull: func() {}, OnFault: func(error) {}}
+	return Options{
+		FS: fs, RaftID: testRaftID, Logger: slog.New(slog.DiscardHandler), OnDelta: func(metadata.Delta) {},
+		OnFull: func() {}, OnFault: func(error) {},
+	}
 }
 
 func open(t *testing.T, options Options) *Quorum {
@@ -52,7 +55,11 @@ func open(t *testing.T, options Options) *Quorum {
 func creation(q *Quorum, name string, paddingBytes int) metadata.Entry {
 	return metadata.Entry{Basis: q.Image().Index(), Records: []metadata.Record{
 		metadata.SetNodeSettings{Node: 1, Settings: map[string]string{"padding": strings.Repeat("x", paddingBytes)}},
-		metadata.CreateTopic{Topic: metadata.Topic{ID: kafka.NewUUID(), Name: name, Partitions: []metadata.Partition{metadata.NewPartition(1)}}},
+		metadata.CreateTopic{
+			Topic: metadata.Topic{
+				ID: kafka.NewUUID(), Name: name, Partitions: []metadata.Partition{metadata.NewPartition(1)},
+			},
+		},
 	}}
 }
 
@@ -101,7 +108,8 @@ func TestImagesAreAnnouncedInOrderWithoutWaiting(t *testing.T) {
 			create(t, open(t, options), names...)
 			fs = fs.Crash(nil)
 		}
-		if got, want := strings.Join(steps, " "), "[]>[]:0 []>[a]:1 [a]>[a b]:1 []>[a b]:2 [a b]>[a b c]:1"; got != want {
+		if got, want := strings.Join(steps, " "), "[]>[]:0 []>[a]:1 [a]>[a b]:1 []>[a b]:2 [a b]>[a b c]:1"; got !=
+			want {
 			t.Errorf("announced %s, want %s", got, want)
 		}
 		if waited := time.Since(start); waited != 0 {

@@ -36,7 +36,8 @@ func (m message) encode() []byte {
 	if m.kind == kindClaim {
 		return binary.BigEndian.AppendUint32([]byte{byte(m.kind)}, uint32(m.waited.Milliseconds()))
 	}
-	encoded, _ := proto.MarshalOptions{}.MarshalAppend([]byte{byte(m.kind)}, m.raft) // Raft's messages have no field that can fail
+	// Raft's messages have no field that can fail.
+	encoded, _ := proto.MarshalOptions{}.MarshalAppend([]byte{byte(m.kind)}, m.raft)
 	return append(encoded, m.proposal...)
 }
 
@@ -50,7 +51,8 @@ func decodeMessage(encoded []byte) (message, error) {
 	m := message{kind: messageKind(encoded[0])}
 	switch m.kind {
 	case kindRaft:
-		if m.raft = (&raftpb.Message{}); proto.Unmarshal(encoded[1:], m.raft) != nil || !wellFormed(m.raft) {
+		m.raft = (&raftpb.Message{})
+		if proto.Unmarshal(encoded[1:], m.raft) != nil || !wellFormed(m.raft) {
 			return message{}, errMalformed
 		}
 	case kindProposal:
@@ -83,10 +85,12 @@ func wellFormed(m *raftpb.Message) bool {
 		return true
 	case raftpb.MsgSnap:
 		s, err := decodeRoster(rosterOf(m.GetSnapshot()))
-		return err == nil && s.confState().Equivalent(raftpb.EnsureConfState(m.GetSnapshot().GetMetadata().GetConfState())) == nil
+		return err == nil &&
+			s.confState().Equivalent(raftpb.EnsureConfState(m.GetSnapshot().GetMetadata().GetConfState())) == nil
 	case raftpb.MsgHeartbeat, raftpb.MsgHeartbeatResp:
 		return len(m.GetContext()) == 0 || len(m.GetContext()) == 8
-	case raftpb.MsgAppResp, raftpb.MsgVote, raftpb.MsgVoteResp, raftpb.MsgPreVote, raftpb.MsgPreVoteResp, raftpb.MsgTimeoutNow, raftpb.MsgReadIndexResp:
+	case raftpb.MsgAppResp, raftpb.MsgVote, raftpb.MsgVoteResp, raftpb.MsgPreVote, raftpb.MsgPreVoteResp,
+		raftpb.MsgTimeoutNow, raftpb.MsgReadIndexResp:
 		return true
 	default:
 		return false
@@ -109,7 +113,8 @@ func (q *Quorum) receive(ctx context.Context, conn *peer.Conn) {
 		if q.post(ctx, func(d *driver) { d.deliver(from, m) }) != nil {
 			return
 		}
-		if (m.kind == kindPing || m.raft.GetType() == raftpb.MsgSnap) && conn.Send(message{kind: kindPing}.encode()) != nil {
+		if (m.kind == kindPing || m.raft.GetType() == raftpb.MsgSnap) &&
+			conn.Send(message{kind: kindPing}.encode()) != nil {
 			return
 		}
 	}
@@ -120,7 +125,9 @@ func (d *driver) deliver(from peer.Identity, m message) {
 	if c == nil {
 		return
 	}
-	c.address, c.heard, c.gone = from.Address, time.Now(), false
+	c.address = from.Address
+	c.heard = time.Now()
+	c.gone = false
 	switch {
 	case m.kind == kindProposal:
 		d.takeForwarded(from.RaftID, m.proposal)
@@ -141,7 +148,8 @@ func (d *driver) usable(from peer.Identity, m *raftpb.Message) bool {
 	case raftpb.MsgHeartbeat:
 		// The leader names no entry here that this node has not reported as stored.
 		if last := d.log.lastIndex(); m.GetCommit() > last && m.GetTerm() >= d.reign().term {
-			d.fault = expulsion(fmt.Sprintf("this node's data directory has lost metadata that it once confirmed (it ends at entry %d, not %d), as an old copy would have", last, m.GetCommit()), 0)
+			d.fault = expulsion(fmt.Sprintf("this node's data directory has lost metadata that it once confirmed (it "+
+				"ends at entry %d, not %d), as an old copy would have", last, m.GetCommit()), 0)
 		}
 		return d.fault == nil
 	case raftpb.MsgApp, raftpb.MsgSnap, raftpb.MsgVote, raftpb.MsgPreVote, raftpb.MsgTimeoutNow:

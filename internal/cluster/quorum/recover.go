@@ -15,7 +15,8 @@ import (
 const (
 	// skippedIndexes keeps replica ids, node epochs and the groups' marks unique.
 	skippedIndexes = 1 << 32
-	// skippedEpochs keeps one leader epoch from naming two histories, and clients from taking the new leaders for stale ones.
+	// skippedEpochs keeps one leader epoch from naming two histories, and clients from taking the
+	// new leaders for stale ones.
 	skippedEpochs = 1 << 20
 	// skippedProducerIDs keeps a new producer's batches from passing for an old one's duplicates.
 	skippedProducerIDs = 1 << 40
@@ -43,7 +44,8 @@ func (f *formation) recover(ctx context.Context) error {
 	if err := f.log.begin(standing{raftID: f.RaftID, cluster: f.log.standing.cluster, generation: generation}, next); err != nil {
 		return err
 	}
-	f.Logger.Warn("recovered the quorum with this node as its only member; changes to the metadata after last_entry, and records that only other nodes held, may be lost; start the other nodes with --rejoin",
+	f.Logger.Warn("recovered the quorum with this node as its only member; changes to the metadata after last_entry, "+
+		"and records that only other nodes held, may be lost; start the other nodes with --rejoin",
 		"last_entry", last.index, "former_members", nodesOf(last.roster.members))
 	return nil
 }
@@ -60,7 +62,9 @@ func (f *formation) checkMajorityLost(ctx context.Context, r *roster) (needed bo
 	if err != nil {
 		return false, err
 	}
-	running := r.filter(func(m Member) bool { return m.Voter && (m.raftID == f.RaftID || slices.Contains(fellows, m.raftID)) })
+	running := r.filter(func(m Member) bool {
+		return m.Voter && (m.raftID == f.RaftID || slices.Contains(fellows, m.raftID))
+	})
 	switch {
 	case dismissed && len(fellows) > 0:
 		return false, f.log.checkStanding(f.RaftID)
@@ -70,7 +74,9 @@ func (f *formation) checkMajorityLost(ctx context.Context, r *roster) (needed bo
 		f.Logger.Warn("--recover-quorum has no effect on the cluster's only voter; remove it")
 		return false, nil
 	case 2*len(running) > len(r.voters()):
-		return false, fmt.Errorf("the quorum is not lost: of its voters %v, %v are running; start this node without --recover-quorum", nodesOf(r.voters()), nodesOf(running))
+		return false, fmt.Errorf(
+			"the quorum is not lost: of its voters %v, %v are running; start this node without --recover-quorum",
+			nodesOf(r.voters()), nodesOf(running))
 	default:
 		return true, nil
 	}
@@ -93,7 +99,10 @@ func (f *formation) runningFellows(ctx context.Context, r *roster) (raftIDs []ui
 }
 
 func skipAhead(image *metadata.Image, now time.Time) metadata.Entry {
-	entry := metadata.Entry{Basis: image.Index(), Records: []metadata.Record{metadata.ReserveProducerIDs{End: image.NextProducerID() + skippedProducerIDs}}}
+	entry := metadata.Entry{
+		Basis:   image.Index(),
+		Records: []metadata.Record{metadata.ReserveProducerIDs{End: image.NextProducerID() + skippedProducerIDs}},
+	}
 	if image.Level() >= metadata.SecondLevel {
 		entry.Records = append(entry.Records, image.CountLoss(metadata.QuorumRecovery, now))
 	}

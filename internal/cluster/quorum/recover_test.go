@@ -33,8 +33,10 @@ func TestRecoverySkipsWhatTheLostEntriesMayHaveUsed(t *testing.T) {
 		kept, added := image.Topic("kept").Partitions[0], image.Topic("new").Partitions[0]
 		keptAt, _ := kept.AssignedAt(1)
 		addedAt, _ := added.AssignedAt(1)
-		if keptAt >= skippedIndexes || addedAt < skippedIndexes || kept.LeaderEpoch != skippedEpochs || image.NextProducerID() != skippedProducerIDs {
-			c.Errorf("replicas at %d and %d, leader epoch %d, next producer id %d", keptAt, addedAt, kept.LeaderEpoch, image.NextProducerID())
+		if keptAt >= skippedIndexes || addedAt < skippedIndexes || kept.LeaderEpoch != skippedEpochs ||
+			image.NextProducerID() != skippedProducerIDs {
+			c.Errorf("replicas at %d and %d, leader epoch %d, next producer id %d",
+				keptAt, addedAt, kept.LeaderEpoch, image.NextProducerID())
 		}
 
 		survivor.recover = true // left in place
@@ -70,7 +72,8 @@ func TestOldMembersReturnOnlyByRejoining(t *testing.T) {
 
 		raftID := lost[0].raftID
 		c.restart(all...)
-		if c.settle(all...); lost[0].raftID != raftID {
+		c.settle(all...)
+		if lost[0].raftID != raftID {
 			c.Error("--rejoin acted on a member in good standing")
 		}
 	})
@@ -98,7 +101,8 @@ func TestFormerSoleVoterNeverLeadsAfterARecovery(t *testing.T) {
 		c.recover(all[1])
 		c.start(all[0])
 		process := all[0].process
-		if c.wantExit(all[0], "recovered without this node"); process.quorum.Load() != nil {
+		c.wantExit(all[0], "recovered without this node")
+		if process.quorum.Load() != nil {
 			c.Error("it opened its quorum first")
 		}
 	})

@@ -43,7 +43,9 @@ func refusef(format string, args ...any) reply {
 }
 
 // answering makes a handler for the Join service.
-func answering(answer func(ctx context.Context, from peer.Identity, kind requestKind, body []byte) reply) func(context.Context, *peer.Conn) {
+func answering(
+	answer func(ctx context.Context, from peer.Identity, kind requestKind, body []byte) reply,
+) func(context.Context, *peer.Conn) {
 	return func(ctx context.Context, conn *peer.Conn) {
 		conn.Limit(maxRequestBytes)
 		request, err := conn.ReceiveWithin(MaxWait)

@@ -77,7 +77,9 @@ func (r *roster) with(member Member) *roster {
 
 func (r *roster) without(member Member, reason peer.Reason) *roster {
 	former := append(slices.Clone(r.former), formerMember{member.raftID, reason})
-	return &roster{r.filter(func(m Member) bool { return m.raftID != member.raftID }), former[max(0, len(former)-maxFormer):]}
+	return &roster{
+		r.filter(func(m Member) bool { return m.raftID != member.raftID }), former[max(0, len(former)-maxFormer):],
+	}
 }
 
 func (r *roster) confState() *raftpb.ConfState {
@@ -112,7 +114,10 @@ func (r *roster) changesTo(next *roster) (changes []*raftpb.ConfChange) {
 }
 
 func (r *roster) membership(s standing) peer.Membership {
-	m := peer.Membership{Cluster: s.cluster, Generation: s.generation, Addresses: map[kafka.NodeID]string{}, Former: map[uint64]peer.Reason{}}
+	m := peer.Membership{
+		Cluster: s.cluster, Generation: s.generation, Addresses: map[kafka.NodeID]string{},
+		Former: map[uint64]peer.Reason{},
+	}
 	for _, member := range r.members {
 		m.Addresses[member.Node] = member.Address
 	}
@@ -146,8 +151,12 @@ func decodeRoster(sealed []byte) (*roster, error) {
 	}
 	in, r := kbin.Reader{Src: body}, &roster{}
 	for range min(in.ArrayLen(), MaxMembers) {
-		m := Member{Node: kafka.NodeID(in.Int32()), raftID: uint64(in.Int64()), Voter: in.Bool(), leaving: in.Bool(), Address: in.CompactString()}
-		if _, twice := r.find(func(o Member) bool { return o.Node >= m.Node || o.raftID == m.raftID }); twice || !validRaftID(m.raftID) {
+		m := Member{
+			Node: kafka.NodeID(in.Int32()), raftID: uint64(in.Int64()), Voter: in.Bool(), leaving: in.Bool(),
+			Address: in.CompactString(),
+		}
+		if _, twice := r.find(func(o Member) bool { return o.Node >= m.Node || o.raftID == m.raftID }); twice ||
+			!validRaftID(m.raftID) {
 			return nil, errBadRoster
 		}
 		r.members = append(r.members, m)

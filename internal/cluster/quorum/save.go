@@ -105,7 +105,8 @@ func (l *raftLog) compact(s state) error {
 	l.entryBytes = 0
 	snapshot, previous := s.snapshot(), l.snapshotIndex
 	err := l.table.Update(func(w disk.Writer) error {
-		return errors.Join(deleteEntries(w, previous+1, s.index), snapshotSlot.put(w, snapshot), hardStateSlot.put(w, l.hardState))
+		return errors.Join(deleteEntries(w, previous+1, s.index), snapshotSlot.put(w, snapshot),
+			hardStateSlot.put(w, l.hardState))
 	})
 	if disk.IsFull(err) {
 		return nil

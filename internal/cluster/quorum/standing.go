@@ -20,7 +20,8 @@ type standing struct {
 	cluster    kafka.UUID // zero until the directory has founded or joined one; then the table has a log
 	generation uint64     // the latest that the directory has heard of
 	dismissal  string     // why it is no longer a member, if it has been told
-	mayReturn  bool       // it was dismissed only because another directory took its place, and has not asked for that back
+	// It was dismissed only because another directory took its place, and has not asked for that back.
+	mayReturn bool
 }
 
 // Dismissal is the error of a node that has no place in the cluster. Its disk is not at fault.
@@ -39,7 +40,9 @@ func dismissf(format string, args ...any) *Dismissal {
 
 // expulsion is the Dismissal of a directory whose Raft id must never vote again.
 func expulsion(cause string, generation uint64) *Dismissal {
-	return &Dismissal{text: cause + "; to make it a member again, start it with --rejoin", lasting: true, generation: generation}
+	return &Dismissal{
+		text: cause + "; to make it a member again, start it with --rejoin", lasting: true, generation: generation,
+	}
 }
 
 func expelledBy(refusal *peer.Refusal) *Dismissal {
@@ -64,7 +67,9 @@ func getStanding(r disk.Reader) (standing, error) {
 	}
 	body, err := envelope.OpenAs(kindStanding, recordVersion, sealed)
 	in := kbin.Reader{Src: body}
-	s := standing{raftID: uint64(in.Int64()), cluster: in.Uuid(), generation: uint64(in.Int64()), dismissal: in.CompactString()}
+	s := standing{
+		raftID: uint64(in.Int64()), cluster: in.Uuid(), generation: uint64(in.Int64()), dismissal: in.CompactString(),
+	}
 	s.mayReturn = len(in.Src) > 0 && in.Bool()
 	if err == nil {
 		err = in.Complete()

@@ -49,13 +49,15 @@ func (s state) apply(entry *raftpb.Entry) (_ state, e effect, err error) {
 	switch {
 	case entry.GetType() == raftpb.EntryConfChange:
 		change := &raftpb.ConfChange{}
-		if err = proto.Unmarshal(entry.GetData(), change); err == nil {
+		err = proto.Unmarshal(entry.GetData(), change)
+		if err == nil {
 			s.roster, err = decodeRoster(change.GetContext())
 		}
 	case entry.GetType() != raftpb.EntryNormal:
 		err = fmt.Errorf("a change of members was %w", envelope.ErrUnknown)
 	case len(entry.GetData()) > 0: // each new leader commits an empty entry
-		if e, err = step(s.image, metadata.Index(s.index), entry.GetData()); err == nil {
+		e, err = step(s.image, metadata.Index(s.index), entry.GetData())
+		if err == nil {
 			s.image = e.delta.After
 		}
 	}
@@ -87,7 +89,8 @@ func (s state) snapshot() *raftpb.Snapshot {
 func decodeSnapshot(snapshot *raftpb.Snapshot) (s state, err error) {
 	s.index, s.term = snapshot.GetMetadata().GetIndex(), snapshot.GetMetadata().GetTerm()
 	in := kbin.Reader{Src: snapshot.GetData()}
-	if s.roster, err = decodeRoster(in.Bytes()); err == nil {
+	s.roster, err = decodeRoster(in.Bytes())
+	if err == nil {
 		s.image, err = metadata.DecodeSnapshot(in.Src)
 	}
 	if err != nil {

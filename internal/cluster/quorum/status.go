@@ -70,7 +70,9 @@ func decodeStatus(encoded []byte) (Status, error) {
 		return Status{}, err
 	}
 	for _, m := range r.members {
-		s.Members = append(s.Members, ReplicaState{m, metadata.Index(in.Int64()), kafka.Timestamp(in.Int64()), kafka.Timestamp(in.Int64())})
+		s.Members = append(s.Members, ReplicaState{
+			m, metadata.Index(in.Int64()), kafka.Timestamp(in.Int64()), kafka.Timestamp(in.Int64()),
+		})
 	}
 	return s, in.Complete()
 }

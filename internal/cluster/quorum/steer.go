@@ -56,7 +56,8 @@ func steps(r *roster, o outlook) (options []*roster) {
 		slices.Reverse(voters)
 		for _, live := range []bool{false, true} {
 			for _, m := range voters {
-				if m.Voter = false; o.live[m.raftID] == live && m.raftID != o.self {
+				m.Voter = false
+				if o.live[m.raftID] == live && m.raftID != o.self {
 					options = append(options, r.with(m))
 				}
 			}

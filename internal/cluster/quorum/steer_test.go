@@ -17,7 +17,8 @@ func TestSteeringIsSafeAndEnds(t *testing.T) {
 			leader := id == 0
 			r = r.with(Member{
 				Node: kafka.NodeID(id), raftID: id + 1,
-				Voter: leader || id < maxVoters && rapid.Bool().Draw(t, "voter"), leaving: !leader && rapid.Bool().Draw(t, "leaving"),
+				Voter:   leader || id < maxVoters && rapid.Bool().Draw(t, "voter"),
+				leaving: !leader && rapid.Bool().Draw(t, "leaving"),
 			})
 			o.live[id+1] = leader || healthy || rapid.Bool().Draw(t, "live")
 			o.caughtUp[id+1] = healthy || rapid.Bool().Draw(t, "caught up")
@@ -31,7 +32,8 @@ func TestSteeringIsSafeAndEnds(t *testing.T) {
 			}
 			r = next
 		}
-		if _, left := r.find(func(m Member) bool { return m.leaving }); healthy && (left || len(r.voters()) != WantedVoters(len(r.members))) {
+		if _, left := r.find(func(m Member) bool { return m.leaving }); healthy &&
+			(left || len(r.voters()) != WantedVoters(len(r.members))) {
 			t.Fatalf("it ended at %+v", r.members)
 		}
 	})

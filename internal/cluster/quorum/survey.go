@@ -25,7 +25,9 @@ func (o Options) seeds() []string { return append(slices.Sorted(maps.Values(o.Pe
 
 // survey looks at all addresses at once.
 func survey(ctx context.Context, transport *peer.Transport, addresses []string) []sighting {
-	addresses = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(addresses))), func(a string) bool { return a == "" })
+	addresses = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(addresses))), func(a string) bool {
+		return a == ""
+	})
 	sightings := make([]sighting, len(addresses))
 	var looking sync.WaitGroup
 	for i, address := range addresses {
@@ -55,7 +57,9 @@ func look(ctx context.Context, transport *peer.Transport, address string) sighti
 
 // others returns the sightings of nodes other than this very process.
 func others(sightings []sighting, self peer.Identity) []sighting {
-	return slices.DeleteFunc(slices.Clone(sightings), func(s sighting) bool { return s.err != nil || s.who.Run == self.Run })
+	return slices.DeleteFunc(slices.Clone(sightings), func(s sighting) bool {
+		return s.err != nil || s.who.Run == self.Run
+	})
 }
 
 // checkPlace decides from a survey whether a member is where it belongs. It is
@@ -68,7 +72,8 @@ func (o Options) checkPlace(sightings []sighting, startsAlone bool) (confirmed b
 	for _, s := range others(sightings, self) {
 		switch {
 		case s.who.RaftID == self.RaftID:
-			return false, dismissf("node id %d is in use by the running node at %q, whose data directory is a copy of this one; give a new node an empty directory and an id of its own", self.Node, s.address)
+			return false, dismissf("node id %d is in use by the running node at %q, whose data directory is a copy "+
+				"of this one; give a new node an empty directory and an id of its own", self.Node, s.address)
 		case s.refusal != nil && s.refusal.Expels():
 			return false, expelledBy(s.refusal)
 		case !slices.Contains(o.seeds(), s.address):
@@ -80,7 +85,8 @@ func (o Options) checkPlace(sightings []sighting, startsAlone bool) (confirmed b
 	}
 	for cluster, seen := range foreign {
 		if !confirmed && (len(o.Join) > 0 || 2*len(seen) > len(o.Peers) || startsAlone) {
-			return false, dismissf("this node's data directory belongs to cluster %s, but node %d at %q to cluster %s; correct --data, --peers or --join, or start with an empty directory to join that cluster",
+			return false, dismissf("this node's data directory belongs to cluster %s, but node %d at %q to cluster "+
+				"%s; correct --data, --peers or --join, or start with an empty directory to join that cluster",
 				self.Cluster, seen[0].who.Node, seen[0].address, cluster)
 		}
 	}

@@ -31,10 +31,13 @@ func (d *driver) enqueue(ready raft.Ready) (err error) {
 		w.hardState = ready.HardState
 	}
 	if !raft.IsEmptySnap(ready.Snapshot) {
-		if w.restored, err = decodeSnapshot(ready.Snapshot); err != nil {
+		w.restored, err = decodeSnapshot(ready.Snapshot)
+		if err != nil {
 			return d.log.unreadable(err)
 		}
-		w.snapshot, w.mustSync, d.writer.restored = ready.Snapshot, true, w.restored.index
+		w.snapshot = ready.Snapshot
+		w.mustSync = true
+		d.writer.restored = w.restored.index
 	}
 	for _, m := range ready.Messages {
 		switch m.GetType() {
@@ -42,7 +45,9 @@ func (d *driver) enqueue(ready raft.Ready) (err error) {
 			w.then = append(w.then, m.GetResponses()...)
 		case raftpb.MsgStorageApply:
 			// Once a member is gone, nobody may be left to tell this node again that its removal was committed.
-			w.mustSync = w.mustSync || slices.ContainsFunc(m.GetEntries(), func(e *raftpb.Entry) bool { return e.GetType() != raftpb.EntryNormal })
+			w.mustSync = w.mustSync || slices.ContainsFunc(m.GetEntries(), func(e *raftpb.Entry) bool {
+				return e.GetType() != raftpb.EntryNormal
+			})
 			w.then = append(w.then, m)
 		case raftpb.MsgVote:
 			// Else others could elect this node for a term that it forgets in a crash, and then stands for again.
@@ -86,9 +91,12 @@ func (d *driver) inBackground(work func() error) {
 func (d *driver) finishWrite(err error) error {
 	w := &d.writer
 	wasFull := w.full
-	if w.done, w.full = nil, disk.IsFull(err); w.full {
+	w.done, w.full = nil, disk.IsFull(err)
+	if w.full {
 		if !wasFull {
-			d.options.Logger.Error("the disk is full; this node cannot follow changes to topics and settings until some space is freed", "file", d.log.path)
+			d.options.Logger.Error(
+				"the disk is full; this node cannot follow changes to topics and settings until some space is freed",
+				"file", d.log.path)
 		}
 		w.retry = time.After(fullRetryInterval)
 		return nil

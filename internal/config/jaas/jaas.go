@@ -18,7 +18,8 @@ type Entry struct {
 	Options map[string]string
 }
 
-const form = `write it like org.apache.kafka.common.security.scram.ScramLoginModule required username="NAME" password="SECRET";`
+const form = `write it like org.apache.kafka.common.security.scram.ScramLoginModule required username="NAME" ` +
+	`password="SECRET";`
 
 var controlFlags = []string{"required", "requisite", "sufficient", "optional"}
 
@@ -77,7 +78,8 @@ func (s *scanner) entry() (Entry, error) {
 	case entry.Module == "":
 		return entry, s.expected("the login module's name")
 	case s.peek() == '{':
-		return entry, errors.New("it is a section of a JAAS file, of which only the part inside the braces belongs here")
+		return entry, errors.New(
+			"it is a section of a JAAS file, of which only the part inside the braces belongs here")
 	case !slices.Contains(controlFlags, strings.ToLower(s.word())):
 		return entry, errors.New("the word `required` is missing after the login module's name")
 	}
@@ -148,7 +150,8 @@ func (s *scanner) take(r rune) bool { return s.peek() == r && s.skip(string(r)) 
 func (s *scanner) word() string {
 	s.peek()
 	start := s.at
-	for s.at < len(s.text) && (unicode.IsLetter(s.text[s.at]) || unicode.IsDigit(s.text[s.at]) || strings.ContainsRune("._-$", s.text[s.at])) {
+	for s.at < len(s.text) && (unicode.IsLetter(s.text[s.at]) || unicode.IsDigit(s.text[s.at]) ||
+		strings.ContainsRune("._-$", s.text[s.at])) {
 		s.at++
 	}
 	return string(s.text[start:s.at])

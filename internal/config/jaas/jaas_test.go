@@ -21,7 +21,8 @@ var written = map[string]string{
 func TestAsPeopleWriteIt(t *testing.T) {
 	for text, password := range written {
 		entry, err := Parse(text)
-		if err != nil || entry.Module != "a.Module" || entry.Options["username"] != "u" || entry.Options["password"] != password {
+		if err != nil || entry.Module != "a.Module" || entry.Options["username"] != "u" ||
+			entry.Options["password"] != password {
 			t.Errorf("%s: got %+v, %v", text, entry, err)
 		}
 	}

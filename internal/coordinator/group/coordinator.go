@@ -55,7 +55,8 @@ type view struct {
 func New(options Options) *Coordinator {
 	c := &Coordinator{options: options}
 	c.drivers = coordinator.NewSet(coordinator.Options{
-		NodeID: options.NodeID, Topic: kafka.OffsetsTopic, Log: options.Log, Logger: options.Logger, Leased: options.Leased,
+		NodeID: options.NodeID, Topic: kafka.OffsetsTopic, Log: options.Log, Logger: options.Logger,
+		Leased: options.Leased,
 	}, c.newDriver)
 	c.growth = func(topic *metadata.Topic) config.Growth { return options.Settings().Topic(topic.Settings).Growth }
 	c.view.Store(&view{image: metadata.Empty(), layout: extra.InTags})

@@ -42,7 +42,8 @@ func TestCommitsShareOneSync(t *testing.T) {
 			wantWaiting(t, commits[i])
 		}
 		if got := n.log.Len(); got != 2*len(commits) {
-			t.Fatalf("%d records were appended before the first sync, want a group's and a commit's for each of %d", got, len(commits))
+			t.Fatalf("%d records were appended before the first sync, want a group's and a commit's for each of %d",
+				got, len(commits))
 		}
 		n.log.Set(grouptest.Faults{})
 		for _, commit := range commits {
@@ -64,7 +65,10 @@ func TestNoReplyShowsWhatIsNotDurable(t *testing.T) {
 			begin(func() error { _, err := n.Describe(ctx, "g"); return err }),
 			begin(func() error { _, err := n.List(ctx); return err }),
 			begin(func() error { _, err := n.Leave(ctx, "g", []machine.Identity{member.Identity}); return err }),
-			begin(func() error { _, err := n.DeleteOffsets(ctx, "g", []kafka.TopicPartition{{Topic: "t"}}); return err }),
+			begin(func() error {
+				_, err := n.DeleteOffsets(ctx, "g", []kafka.TopicPartition{{Topic: "t"}})
+				return err
+			}),
 			begin(func() error { return n.Delete(ctx, []string{"g"})[0] }),
 		}
 		refusal := begin(func() error { return n.Heartbeat(ctx, member) })
@@ -140,7 +144,9 @@ func TestGroupSurvivesACrashWithoutRebalance(t *testing.T) {
 }
 
 func TestNothingIsServedUntilTheWholeLogIsLoaded(t *testing.T) {
-	for name, faults := range map[string]grouptest.Faults{"slow": {HoldLoads: true}, "failing": {Load: errors.New("bad sector")}} {
+	for name, faults := range map[string]grouptest.Faults{
+		"slow": {HoldLoads: true}, "failing": {Load: errors.New("bad sector")},
+	} {
 		t.Run(name, func(t *testing.T) {
 			withNode(t, func(t *testing.T, n *node) {
 				wantErr(t, n.commit(outsider("g"), 5), nil)

@@ -45,7 +45,9 @@ type outcome struct {
 }
 
 func (c *Coordinator) newDriver(partition *coordinator.Shard) *driver {
-	return &driver{Shard: partition, c: c, joins: make(parked[machine.JoinResult]), syncs: make(parked[machine.SyncResult])}
+	return &driver{
+		Shard: partition, c: c, joins: make(parked[machine.JoinResult]), syncs: make(parked[machine.SyncResult]),
+	}
 }
 
 // Load implements shard.Driver.
@@ -140,7 +142,8 @@ func (s *driver) append(records []Record) error {
 	case blamesProducer(err):
 		return err
 	case errors.Is(err, kerr.MessageTooLarge):
-		s.Warn("a group's records are too large; raise max.message.bytes on the topic "+kafka.OffsetsTopic, slog.Any("error", err))
+		s.Warn("a group's records are too large; raise max.message.bytes on the topic "+kafka.OffsetsTopic,
+			slog.Any("error", err))
 		return errTooLarge
 	default:
 		return s.Refusal(err)

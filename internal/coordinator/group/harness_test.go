@@ -78,7 +78,9 @@ func (n *node) crash(faults grouptest.Faults) {
 
 func (n *node) change(record metadata.Record) {
 	n.t.Helper()
-	delta, err := n.image.Apply(n.image.Index()+1, metadata.Entry{Basis: n.image.Index(), Records: []metadata.Record{record}})
+	delta, err := n.image.Apply(n.image.Index()+1, metadata.Entry{
+		Basis: n.image.Index(), Records: []metadata.Record{record},
+	})
 	if err != nil {
 		n.t.Fatal(err)
 	}
@@ -97,7 +99,9 @@ func (n *node) elect(groupID string, leader kafka.NodeID) {
 	number := group.PartitionFor(groupID, len(topic.Partitions))
 	state := topic.Partitions[number]
 	state.Leader, state.LeaderEpoch = leader, state.LeaderEpoch+1
-	n.change(metadata.SetPartitions{Topic: topic.ID, Changes: []metadata.PartitionChange{{Number: number, State: state}}})
+	n.change(metadata.SetPartitions{
+		Topic: topic.ID, Changes: []metadata.PartitionChange{{Number: number, State: state}},
+	})
 }
 
 func outsider(groupID string) machine.Claim {
@@ -139,11 +143,15 @@ func (n *node) join(groupID string) machine.Claim {
 	n.t.Helper()
 	joined := n.Join(n.t.Context(), joinRequest(groupID))
 	wantErr(n.t, joined.Err, nil)
-	return machine.Claim{Group: groupID, Generation: joined.Generation, Identity: machine.Identity{MemberID: joined.MemberID}}
+	return machine.Claim{
+		Group: groupID, Generation: joined.Generation, Identity: machine.Identity{MemberID: joined.MemberID},
+	}
 }
 
 func (n *node) sync(claim machine.Claim) machine.SyncResult {
-	return n.Sync(n.t.Context(), machine.SyncRequest{Claim: claim, Assignments: map[string][]byte{claim.MemberID: []byte("all")}})
+	return n.Sync(n.t.Context(), machine.SyncRequest{
+		Claim: claim, Assignments: map[string][]byte{claim.MemberID: []byte("all")},
+	})
 }
 
 // begin starts a call and returns once it has finished or is waiting.

@@ -29,13 +29,17 @@ func (c *Coordinator) HoldsOf(ctx context.Context, groupID string) ([]machine.Ho
 
 // HoldsOn returns the holds of each of this node's groups that uses a grown topic, by id.
 func (c *Coordinator) HoldsOn(ctx context.Context, topic kafka.TopicID) ([]machine.Holding, error) {
-	all, err := gather(ctx, c, func(m *machine.Machine, env machine.Env) []machine.Holding { return m.HoldsOn(env, topic) })
+	all, err := gather(ctx, c, func(m *machine.Machine, env machine.Env) []machine.Holding {
+		return m.HoldsOn(env, topic)
+	})
 	slices.SortFunc(all, func(a, b machine.Holding) int { return strings.Compare(a.Group, b.Group) })
 	return all, err
 }
 
 // Release lifts a group's holds on the topics that are chosen. It returns those that it lifted.
-func (c *Coordinator) Release(ctx context.Context, groupID string, chosen func(topic string) bool) ([]machine.Holding, error) {
+func (c *Coordinator) Release(
+	ctx context.Context, groupID string, chosen func(topic string) bool,
+) ([]machine.Holding, error) {
 	return ask(ctx, c, groupID, func(m *machine.Machine, env machine.Env) ([]machine.Holding, machine.Effects, error) {
 		return m.Release(env, groupID, chosen)
 	})
@@ -47,6 +51,8 @@ func (c *Coordinator) GaveUp(ctx context.Context, topic kafka.TopicID, since met
 	if c.drivers.Image().Index() < since {
 		return false
 	}
-	answers, err := gather(ctx, c, func(m *machine.Machine, env machine.Env) []bool { return []bool{m.GaveUp(env, topic)} })
+	answers, err := gather(ctx, c, func(m *machine.Machine, env machine.Env) []bool {
+		return []bool{m.GaveUp(env, topic)}
+	})
 	return err == nil && !slices.Contains(answers, false)
 }

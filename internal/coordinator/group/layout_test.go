@@ -42,7 +42,8 @@ func TestKafkasLayoutWaitsForTheLastNode(t *testing.T) {
 		}
 		before, version, headers := n.lastGroupRecord("g")
 		if version != 4 || headers || len(before.Membership.FirstUse) != 1 {
-			t.Fatalf("beside an old node, stored %+v in version %d, with headers: %t", before.Membership, version, headers)
+			t.Fatalf("beside an old node, stored %+v in version %d, with headers: %t",
+				before.Membership, version, headers)
 		}
 
 		register(otherNode, metadata.SecondLevel)
@@ -53,7 +54,8 @@ func TestKafkasLayoutWaitsForTheLastNode(t *testing.T) {
 		records := n.log.Len()
 		n.crash(grouptest.Faults{})
 		n.wantOffset("g", 5)
-		if synctest.Wait(); n.log.Len() != records {
+		synctest.Wait()
+		if n.log.Len() != records {
 			t.Errorf("the next coordinator added %d records", n.log.Len()-records)
 		}
 	})

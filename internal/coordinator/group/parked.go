@@ -34,7 +34,9 @@ func WhenParked(ctx context.Context, call func()) context.Context {
 }
 
 // ask makes a request under a new ticket, and waits for its reply to come and to be durable.
-func (p parked[Result]) ask(ctx context.Context, s *driver, request func(*machine.Machine, machine.Env, machine.Ticket) machine.Effects) (Result, error) {
+func (p parked[Result]) ask(
+	ctx context.Context, s *driver, request func(*machine.Machine, machine.Env, machine.Ticket) machine.Effects,
+) (Result, error) {
 	var none Result
 	answered := make(chan answer[Result], 1)
 	_, err := s.run(func(m *machine.Machine, env machine.Env) machine.Effects {

@@ -26,7 +26,12 @@ func (c *Coordinator) do(ctx context.Context, groupID string, ev event) error {
 }
 
 // ask is do for an event that returns a value or a refusal.
-func ask[Value any](ctx context.Context, c *Coordinator, groupID string, decide func(*machine.Machine, machine.Env) (Value, machine.Effects, error)) (Value, error) {
+func ask[Value any](
+	ctx context.Context,
+	c *Coordinator,
+	groupID string,
+	decide func(*machine.Machine, machine.Env) (Value, machine.Effects, error),
+) (Value, error) {
 	var (
 		value, none Value
 		refusal     error
@@ -48,9 +53,10 @@ func (c *Coordinator) Join(ctx context.Context, req machine.JoinRequest) machine
 		return machine.RefuseJoin(req.MemberID, err)
 	}
 	req.Nonce = kafka.NewUUID()
-	result, err := s.joins.ask(ctx, s, func(m *machine.Machine, env machine.Env, ticket machine.Ticket) machine.Effects {
-		return m.Join(env, ticket, req)
-	})
+	result, err := s.joins.ask(ctx, s,
+		func(m *machine.Machine, env machine.Env, ticket machine.Ticket) machine.Effects {
+			return m.Join(env, ticket, req)
+		})
 	if err != nil {
 		return machine.RefuseJoin(req.MemberID, err)
 	}
@@ -66,9 +72,10 @@ func (c *Coordinator) Sync(ctx context.Context, req machine.SyncRequest) machine
 	if err != nil {
 		return machine.SyncResult{Err: err}
 	}
-	result, err := s.syncs.ask(ctx, s, func(m *machine.Machine, env machine.Env, ticket machine.Ticket) machine.Effects {
-		return m.Sync(env, ticket, req)
-	})
+	result, err := s.syncs.ask(ctx, s,
+		func(m *machine.Machine, env machine.Env, ticket machine.Ticket) machine.Effects {
+			return m.Sync(env, ticket, req)
+		})
 	if err != nil {
 		return machine.SyncResult{Err: err}
 	}
@@ -99,9 +106,10 @@ func (c *Coordinator) Leave(ctx context.Context, groupID string, leavers []machi
 
 // Commit stores offsets, and returns an outcome for each or an error for all.
 func (c *Coordinator) Commit(ctx context.Context, req machine.CommitRequest) ([]error, error) {
-	outcomes, err := ask(ctx, c, req.Group, func(m *machine.Machine, env machine.Env) ([]error, machine.Effects, error) {
-		return m.Commit(env, req)
-	})
+	outcomes, err := ask(ctx, c, req.Group,
+		func(m *machine.Machine, env machine.Env) ([]error, machine.Effects, error) {
+			return m.Commit(env, req)
+		})
 	if errors.Is(err, errTooLarge) {
 		return nil, kerr.InvalidCommitOffsetSize
 	}
@@ -109,21 +117,27 @@ func (c *Coordinator) Commit(ctx context.Context, req machine.CommitRequest) ([]
 }
 
 // Fetch returns a group's position in each partition. Where it has none, the offset is NoOffset.
-func (c *Coordinator) Fetch(ctx context.Context, groupID string, partitions []kafka.TopicPartition) ([]machine.Committed, error) {
-	return ask(ctx, c, groupID, func(m *machine.Machine, env machine.Env) ([]machine.Committed, machine.Effects, error) {
-		return m.Fetch(env, groupID, partitions), machine.Effects{}, nil
-	})
+func (c *Coordinator) Fetch(
+	ctx context.Context, groupID string, partitions []kafka.TopicPartition,
+) ([]machine.Committed, error) {
+	return ask(ctx, c, groupID,
+		func(m *machine.Machine, env machine.Env) ([]machine.Committed, machine.Effects, error) {
+			return m.Fetch(env, groupID, partitions), machine.Effects{}, nil
+		})
 }
 
 // FetchAll returns every position of a group, by topic and partition.
 func (c *Coordinator) FetchAll(ctx context.Context, groupID string) ([]machine.Committed, error) {
-	return ask(ctx, c, groupID, func(m *machine.Machine, env machine.Env) ([]machine.Committed, machine.Effects, error) {
-		return m.FetchAll(env, groupID), machine.Effects{}, nil
-	})
+	return ask(ctx, c, groupID,
+		func(m *machine.Machine, env machine.Env) ([]machine.Committed, machine.Effects, error) {
+			return m.FetchAll(env, groupID), machine.Effects{}, nil
+		})
 }
 
 // DeleteOffsets removes positions in topics that no member reads, and returns an outcome for each or an error for all.
-func (c *Coordinator) DeleteOffsets(ctx context.Context, groupID string, partitions []kafka.TopicPartition) ([]error, error) {
+func (c *Coordinator) DeleteOffsets(
+	ctx context.Context, groupID string, partitions []kafka.TopicPartition,
+) ([]error, error) {
 	return ask(ctx, c, groupID, func(m *machine.Machine, env machine.Env) ([]error, machine.Effects, error) {
 		return m.DeleteOffsets(env, groupID, partitions)
 	})
@@ -175,7 +189,9 @@ func (c *Coordinator) List(ctx context.Context) ([]machine.Summary, error) {
 }
 
 // gather reads from every shard. It fails rather than leave out one that is loading.
-func gather[Item any](ctx context.Context, c *Coordinator, read func(*machine.Machine, machine.Env) []Item) ([]Item, error) {
+func gather[Item any](
+	ctx context.Context, c *Coordinator, read func(*machine.Machine, machine.Env) []Item,
+) ([]Item, error) {
 	var all []Item
 	for s := range c.drivers.All() {
 		err := s.read(ctx, func(m *machine.Machine, env machine.Env) machine.Effects {

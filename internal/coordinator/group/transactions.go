@@ -18,15 +18,21 @@ func (c *Coordinator) CompleteTransaction(ctx context.Context, p kafka.Partition
 	if err != nil {
 		return err
 	}
-	result, err := s.run(func(m *machine.Machine, env machine.Env) machine.Effects { return m.EndTransaction(env, marker) })
+	result, err := s.run(func(m *machine.Machine, env machine.Env) machine.Effects {
+		return m.EndTransaction(env, marker)
+	})
 	if err != nil {
 		return err
 	}
 	return s.settle(ctx, result)
 }
 
-// blamesProducer tells the log's refusals that are about a transaction, and that its producer or coordinator must hear as they are.
+// blamesProducer tells the log's refusals that are about a transaction, and that its producer or
+// coordinator must hear as they are.
 func blamesProducer(err error) bool {
-	codes := []error{kerr.InvalidProducerEpoch, kerr.InvalidTxnState, kerr.TransactionCoordinatorFenced, kerr.InvalidRecord, kerr.PolicyViolation}
+	codes := []error{
+		kerr.InvalidProducerEpoch, kerr.InvalidTxnState, kerr.TransactionCoordinatorFenced, kerr.InvalidRecord,
+		kerr.PolicyViolation,
+	}
 	return slices.ContainsFunc(codes, func(code error) bool { return errors.Is(err, code) })
 }

@@ -75,7 +75,8 @@ type Coordinator struct {
 func New(options Options) *Coordinator {
 	c := &Coordinator{options: options}
 	c.drivers = coordinator.NewSet(coordinator.Options{
-		NodeID: options.NodeID, Topic: kafka.TransactionsTopic, Log: options.Log, Logger: options.Logger, Leased: options.Cluster.Leased,
+		NodeID: options.NodeID, Topic: kafka.TransactionsTopic, Log: options.Log, Logger: options.Logger,
+		Leased: options.Cluster.Leased,
 	}, c.newDriver)
 	if options.Peers != nil {
 		c.peers = options.Peers.NewPipeline(peer.Transactions, c.admit)
@@ -83,7 +84,8 @@ func New(options Options) *Coordinator {
 	return c
 }
 
-// Apply takes up and resigns partitions. It never waits for I/O or for a request. The Log must have seen the image first.
+// Apply takes up and resigns partitions. It never waits for I/O or for a request.
+// The Log must have seen the image first.
 func (c *Coordinator) Apply(image *metadata.Image) { c.drivers.Apply(image, nil) }
 
 // Close resigns every partition. Waiting requests are told to find another

@@ -146,7 +146,8 @@ func TestADeposedCoordinatorAnswersNoLeader(t *testing.T) {
 			producer := c.begin()
 			c.set(faults{readDelay: time.Second})
 			time.AfterFunc(time.Second/2, c.failOver) // the news is on its way
-			errs := c.nodes[1].Enrol(c.t.Context(), id, producer.ID, kafka.ProducerEpoch(epoch), []kafka.TopicPartition{far}, verifyOnly)
+			errs := c.nodes[1].Enrol(c.t.Context(), id, producer.ID, kafka.ProducerEpoch(epoch),
+				[]kafka.TopicPartition{far}, verifyOnly)
 			time.Sleep(time.Second)
 			c.want(errs[0], kerr.CoordinatorNotAvailable)
 		})

@@ -142,7 +142,8 @@ func (d *driver) tick() {
 			break
 		}
 		if t.Prepared() {
-			d.Logger.Info("a transaction has timed out, and is aborted", slog.String("transactional_id", t.ID), slog.Duration("timeout", t.Timeout))
+			d.Logger.Info("a transaction has timed out, and is aborted",
+				slog.String("transactional_id", t.ID), slog.Duration("timeout", t.Timeout))
 		}
 	}
 	d.wakeBy(next)

@@ -28,8 +28,16 @@ type enrolment struct {
 
 // Enrol adds partitions to a producer's open transaction, or with verifyOnly checks that
 // they are in it, on whichever node coordinates the id. It returns an error or nil for each
-// partition: kerr.TransactionAbortable for one that is not in it, and kerr.CoordinatorNotAvailable for any passing trouble.
-func (c *Coordinator) Enrol(ctx context.Context, id string, producer kafka.ProducerID, epoch kafka.ProducerEpoch, partitions []kafka.TopicPartition, verifyOnly bool) []error {
+// partition: kerr.TransactionAbortable for one that is not in it, and kerr.CoordinatorNotAvailable
+// for any passing trouble.
+func (c *Coordinator) Enrol(
+	ctx context.Context,
+	id string,
+	producer kafka.ProducerID,
+	epoch kafka.ProducerEpoch,
+	partitions []kafka.TopicPartition,
+	verifyOnly bool,
+) []error {
 	ctx, cancel := context.WithTimeout(ctx, workTimeout)
 	defer cancel()
 	image := c.options.Image()
@@ -61,8 +69,11 @@ func (c *Coordinator) enrol(ctx context.Context, e enrolment) []error {
 	var err error
 	if e.verifyOnly {
 		enrolled, err = c.Enrolled(ctx, e.id, e.client)
-	} else if err = c.Add(ctx, e.id, e.client, e.partitions); err == nil {
-		return e.all(nil) // if this node has been deposed, the producer's epoch still guards the write
+	} else {
+		err = c.Add(ctx, e.id, e.client, e.partitions)
+		if err == nil {
+			return e.all(nil) // if this node has been deposed, the producer's epoch still guards the write
+		}
 	}
 	if !c.stillCoordinates(ctx, e.id, before) {
 		return e.all(kerr.CoordinatorNotAvailable)
@@ -95,7 +106,8 @@ func home(image *metadata.Image, id string) *metadata.Partition {
 	return &topic.Partitions[coordinator.PartitionFor(id, len(topic.Partitions))]
 }
 
-// all gives every partition one result. The client is not talking to the coordinator, so it must not go looking for another.
+// all gives every partition one result.
+// The client is not talking to the coordinator, so it must not go looking for another.
 func (e *enrolment) all(err error) []error {
 	if errors.Is(err, kerr.NotCoordinator) || errors.Is(err, kerr.CoordinatorLoadInProgress) {
 		err = kerr.CoordinatorNotAvailable

@@ -59,8 +59,18 @@ func withCluster(t *testing.T, test func(*cluster)) {
 		for node := range kafka.NodeID(2) {
 			c.nodes[node] = c.start(node)
 		}
-		c.change(metadata.CreateTopic{Topic: metadata.Topic{ID: kafka.NewUUID(), Name: kafka.TransactionsTopic, Partitions: []metadata.Partition{metadata.NewPartition(0, 1)}}})
-		c.change(metadata.CreateTopic{Topic: metadata.Topic{ID: kafka.NewUUID(), Name: "t", Partitions: []metadata.Partition{metadata.NewPartition(0, 1), metadata.NewPartition(1, 0)}}})
+		c.change(metadata.CreateTopic{
+			Topic: metadata.Topic{
+				ID: kafka.NewUUID(), Name: kafka.TransactionsTopic,
+				Partitions: []metadata.Partition{metadata.NewPartition(0, 1)},
+			},
+		})
+		c.change(metadata.CreateTopic{
+			Topic: metadata.Topic{
+				ID: kafka.NewUUID(), Name: "t",
+				Partitions: []metadata.Partition{metadata.NewPartition(0, 1), metadata.NewPartition(1, 0)},
+			},
+		})
 		test(c)
 	})
 }
@@ -70,13 +80,17 @@ func (c *cluster) start(node kafka.NodeID) *txn.Coordinator {
 	listener, err := c.network.Listen(host + ":1")
 	c.want(err, nil)
 	peers := peer.New(peer.Options{
-		Node: node, RaftID: uint64(node) + 1, Level: metadata.CurrentLevel, Address: host + ":1", Listener: listener, Dial: c.network.Dialer(host), Logger: logger,
+		Node: node, RaftID: uint64(node) + 1, Level: metadata.CurrentLevel, Address: host + ":1", Listener: listener,
+		Dial: c.network.Dialer(host), Logger: logger,
 	})
 	c.t.Cleanup(peers.Close)
-	peers.SetMembership(peer.Membership{Cluster: kafka.UUID{1}, Addresses: map[kafka.NodeID]string{0: "n0:1", 1: "n1:1"}})
+	peers.SetMembership(peer.Membership{
+		Cluster: kafka.UUID{1}, Addresses: map[kafka.NodeID]string{0: "n0:1", 1: "n1:1"},
+	})
 	settings := &config.Broker{Transactions: config.Transactions{MaxTimeout: time.Hour, IDExpiry: time.Hour, MaxIDs: 1}}
 	coordinator := txn.New(txn.Options{
-		NodeID: node, Log: c, Cluster: c, Image: c.currentImage, Settings: func() *config.Broker { return settings }, Logger: logger, Peers: peers,
+		NodeID: node, Log: c, Cluster: c, Image: c.currentImage, Settings: func() *config.Broker { return settings },
+		Logger: logger, Peers: peers,
 		Mark: func(_ context.Context, marker kafka.Marker, targets []txn.Target) []error {
 			return c.mark(node, marker, targets)
 		},
@@ -100,14 +114,17 @@ func (c *cluster) currentFaults() faults { return locked(c, func() faults { retu
 func (c *cluster) set(f faults) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.faults = f; !f.holdSyncs {
+	c.faults = f
+	if !f.holdSyncs {
 		c.durable = len(c.records)
 	}
 }
 
 func (c *cluster) change(change metadata.Record) {
 	before := c.currentImage()
-	delta, err := before.Apply(before.Index()+1, metadata.Entry{Basis: before.Index(), Records: []metadata.Record{change}})
+	delta, err := before.Apply(before.Index()+1, metadata.Entry{
+		Basis: before.Index(), Records: []metadata.Record{change},
+	})
 	c.want(err, nil)
 	c.mu.Lock()
 	c.image = delta.After
@@ -122,7 +139,9 @@ func (c *cluster) elect(p kafka.TopicPartition, leader kafka.NodeID) {
 	topic := c.currentImage().Topic(p.Topic)
 	state := topic.Partitions[p.Partition]
 	state.Leader, state.LeaderEpoch = leader, state.LeaderEpoch+1
-	c.change(metadata.SetPartitions{Topic: topic.ID, Changes: []metadata.PartitionChange{{Number: p.Partition, State: state}}})
+	c.change(metadata.SetPartitions{
+		Topic: topic.ID, Changes: []metadata.PartitionChange{{Number: p.Partition, State: state}},
+	})
 }
 
 // failOver has node 1 coordinate, with only the records that were durable.
@@ -142,11 +161,13 @@ func (c *cluster) mark(node kafka.NodeID, marker kafka.Marker, targets []txn.Tar
 	defer c.mu.Unlock()
 	errs := make([]error, len(targets))
 	for i, target := range targets {
-		if state := c.image.Topic(target.Topic).Partitions[target.Partition]; state.Leader != node || state.LeaderEpoch != target.LeaderEpoch {
+		if state := c.image.Topic(target.Topic).Partitions[target.Partition]; state.Leader != node ||
+			state.LeaderEpoch != target.LeaderEpoch {
 			errs[i] = kerr.NotLeaderForPartition
 			continue
 		}
-		c.markers = append(c.markers, fmt.Sprintf("%v commit=%t epoch=%d coordinator=%d", target.TopicPartition, marker.Commit, marker.ProducerEpoch, marker.CoordinatorEpoch))
+		c.markers = append(c.markers, fmt.Sprintf("%v commit=%t epoch=%d coordinator=%d",
+			target.TopicPartition, marker.Commit, marker.ProducerEpoch, marker.CoordinatorEpoch))
 	}
 	return errs
 }
@@ -175,7 +196,8 @@ func (c *cluster) Append(_ kafka.Partition, _ kafka.Epoch, r txn.Record) (kafka.
 	if c.faults.append != nil {
 		return 0, c.faults.append
 	}
-	if c.records = append(c.records, r); !c.faults.holdSyncs {
+	c.records = append(c.records, r)
+	if !c.faults.holdSyncs {
 		c.durable = len(c.records)
 	}
 	return kafka.Offset(len(c.records)), nil
@@ -222,7 +244,8 @@ func (c *cluster) wantMarkers(want ...string) {
 	time.Sleep(time.Second)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if slices.Sort(c.markers); !slices.Equal(c.markers, want) {
+	slices.Sort(c.markers)
+	if !slices.Equal(c.markers, want) {
 		c.t.Fatalf("got the markers %q, want %q", c.markers, want)
 	}
 	c.markers = nil

@@ -38,7 +38,10 @@ func (c *Coordinator) Mark(ctx context.Context, marker kafka.Marker, targets []T
 
 // complete carries out a decision once the log is durable to its end. It gives up only with the tenure.
 func (d *driver) complete(t *record.Transaction, end kafka.Offset) {
-	marker := kafka.Marker{Producer: t.Producer.ID, ProducerEpoch: t.Producer.Epoch, CoordinatorEpoch: d.Epoch, Commit: t.Committed(), Bumped: t.Bumped}
+	marker := kafka.Marker{
+		Producer: t.Producer.ID, ProducerEpoch: t.Producer.Epoch, CoordinatorEpoch: d.Epoch, Commit: t.Committed(),
+		Bumped: t.Bumped,
+	}
 	unmarked, began := t.Partitions, time.Now()
 	for pause := firstRetry; ; pause = min(2*pause, lastRetry) {
 		err := d.Settle(d.Tenure, end, durableWait)
@@ -52,13 +55,15 @@ func (d *driver) complete(t *record.Transaction, end kafka.Offset) {
 			return
 		}
 		if time.Since(began) > stuckAfter {
-			d.Warn("a transaction is decided but cannot be completed, which holds up its producer and read_committed consumers; bring its partitions back online",
+			d.Warn("a transaction is decided but cannot be completed, which holds up its producer and read_committed "+
+				"consumers; bring its partitions back online",
 				slog.String("transactional_id", t.ID), slog.Int("partitions", len(unmarked)), slog.Any("error", err))
 		}
 	}
 }
 
-// finish records that a transaction is complete. Nobody waits for that record alone: if it is lost, the markers are written again.
+// finish records that a transaction is complete.
+// Nobody waits for that record alone: if it is lost, the markers are written again.
 func (d *driver) finish(id string) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -79,8 +84,11 @@ type delivery struct {
 	errs    []error
 }
 
-// markAll makes one attempt on every leader at once. It returns the partitions that still need the marker, and the reason for one of them.
-func (d *driver) markAll(marker kafka.Marker, partitions []kafka.TopicPartition) (unmarked []kafka.TopicPartition, reason error) {
+// markAll makes one attempt on every leader at once.
+// It returns the partitions that still need the marker, and the reason for one of them.
+func (d *driver) markAll(
+	marker kafka.Marker, partitions []kafka.TopicPartition,
+) (unmarked []kafka.TopicPartition, reason error) {
 	deliveries := d.c.byLeader(partitions)
 	var sending sync.WaitGroup
 	for leader, each := range deliveries {

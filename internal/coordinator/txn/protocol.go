@@ -35,7 +35,9 @@ func (e *enrolment) encode() []byte {
 func decodeEnrolment(body []byte) (enrolment, error) {
 	r := kbin.Reader{Src: body}
 	e := enrolment{index: metadata.Index(r.Int64()), id: r.String()}
-	e.client.ID, e.client.Epoch, e.verifyOnly = kafka.ProducerID(r.Int64()), kafka.ProducerEpoch(r.Int16()), r.Bool()
+	e.client.ID = kafka.ProducerID(r.Int64())
+	e.client.Epoch = kafka.ProducerEpoch(r.Int16())
+	e.verifyOnly = r.Bool()
 	for count := r.ArrayLen(); count > 0 && r.Ok(); count-- {
 		e.partitions = append(e.partitions, readPartition(&r))
 	}
@@ -50,7 +52,8 @@ type marking struct {
 
 func (m marking) encode() []byte {
 	body := kbin.AppendInt16(kbin.AppendInt64(nil, int64(m.marker.Producer)), int16(m.marker.ProducerEpoch))
-	body = kbin.AppendBool(kbin.AppendBool(kbin.AppendInt32(body, int32(m.marker.CoordinatorEpoch)), m.marker.Commit), m.marker.Bumped)
+	body = kbin.AppendBool(kbin.AppendBool(kbin.AppendInt32(body, int32(m.marker.CoordinatorEpoch)), m.marker.Commit),
+		m.marker.Bumped)
 	body = kbin.AppendArrayLen(body, len(m.targets))
 	for _, target := range m.targets {
 		body = kbin.AppendInt32(appendPartition(body, target.TopicPartition), int32(target.LeaderEpoch))

@@ -16,8 +16,13 @@ import (
 func FuzzMessages(f *testing.F) {
 	partition := kafka.TopicPartition{Topic: "orders", Partition: 3}
 	for _, message := range [][]byte{
-		(&enrolment{index: 1, id: "id", client: record.Producer{ID: 2, Epoch: 3}, partitions: []kafka.TopicPartition{partition}, verifyOnly: true}).encode(),
-		marking{kafka.Marker{Producer: 1, ProducerEpoch: 2, CoordinatorEpoch: 3, Commit: true}, []Target{{partition, 4}}}.encode(),
+		(&enrolment{
+			index: 1, id: "id", client: record.Producer{ID: 2, Epoch: 3}, partitions: []kafka.TopicPartition{partition},
+			verifyOnly: true,
+		}).encode(),
+		marking{
+			kafka.Marker{Producer: 1, ProducerEpoch: 2, CoordinatorEpoch: 3, Commit: true}, []Target{{partition, 4}},
+		}.encode(),
 		encodeResults([]error{nil, kerr.ProducerFenced}),
 	} {
 		_, _, body, _ := envelope.Open(message)

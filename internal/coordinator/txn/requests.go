@@ -27,18 +27,28 @@ var errNoID = kafka.Errorf(kerr.InvalidRequest, "the transactional id is empty; 
 
 // Init starts a producer, and fences every earlier one of the id. An open transaction is aborted first.
 // A client that wants only a new epoch says who it was; any other gives record.Nobody.
-func (c *Coordinator) Init(ctx context.Context, id string, timeout time.Duration, was record.Producer) (record.Producer, error) {
-	return c.ask(ctx, id, func(m *machine.Machine, env machine.Env) machine.Decision { return m.Init(env, id, timeout, was) })
+func (c *Coordinator) Init(
+	ctx context.Context, id string, timeout time.Duration, was record.Producer,
+) (record.Producer, error) {
+	return c.ask(ctx, id, func(m *machine.Machine, env machine.Env) machine.Decision {
+		return m.Init(env, id, timeout, was)
+	})
 }
 
 // Add puts partitions into the producer's transaction, all or none.
-func (c *Coordinator) Add(ctx context.Context, id string, client record.Producer, partitions []kafka.TopicPartition) error {
-	_, err := c.ask(ctx, id, func(m *machine.Machine, env machine.Env) machine.Decision { return m.Add(env, id, client, partitions) })
+func (c *Coordinator) Add(
+	ctx context.Context, id string, client record.Producer, partitions []kafka.TopicPartition,
+) error {
+	_, err := c.ask(ctx, id, func(m *machine.Machine, env machine.Env) machine.Decision {
+		return m.Add(env, id, client, partitions)
+	})
 	return err
 }
 
 // Enrolled returns the partitions that the producer may write to now.
-func (c *Coordinator) Enrolled(ctx context.Context, id string, client record.Producer) (enrolled record.Partitions, err error) {
+func (c *Coordinator) Enrolled(
+	ctx context.Context, id string, client record.Producer,
+) (enrolled record.Partitions, err error) {
 	_, err = c.ask(ctx, id, func(m *machine.Machine, _ machine.Env) (d machine.Decision) {
 		enrolled, d.Err = m.Enrolled(id, client)
 		return d
@@ -48,7 +58,9 @@ func (c *Coordinator) Enrolled(ctx context.Context, id string, client record.Pro
 
 // End commits or aborts, and returns what the client goes on as: with bump, a new epoch.
 // The outcome is final when it returns, and the markers follow.
-func (c *Coordinator) End(ctx context.Context, id string, client record.Producer, commit, bump bool) (record.Producer, error) {
+func (c *Coordinator) End(
+	ctx context.Context, id string, client record.Producer, commit, bump bool,
+) (record.Producer, error) {
 	return c.ask(ctx, id, func(m *machine.Machine, env machine.Env) machine.Decision {
 		return m.End(env, id, client, commit, bump)
 	})
@@ -57,7 +69,8 @@ func (c *Coordinator) End(ctx context.Context, id string, client record.Producer
 // Describe returns the state of an id.
 func (c *Coordinator) Describe(ctx context.Context, id string) (t *record.Transaction, err error) {
 	_, err = c.ask(ctx, id, func(m *machine.Machine, _ machine.Env) (d machine.Decision) {
-		if t = m.Find(id); t == nil {
+		t = m.Find(id)
+		if t == nil {
 			d.Err = kerr.TransactionalIDNotFound
 		}
 		return d
@@ -72,7 +85,8 @@ func (c *Coordinator) List(ctx context.Context) (all []*record.Transaction, err 
 	}
 	for d := range c.drivers.All() {
 		var mine []*record.Transaction
-		if err = d.AwaitLoad(ctx); err == nil {
+		err = d.AwaitLoad(ctx)
+		if err == nil {
 			_, err = d.ask(ctx, "", func(m *machine.Machine, _ machine.Env) machine.Decision {
 				mine = slices.Collect(m.All())
 				return machine.Decision{}
@@ -108,7 +122,8 @@ func (d *driver) ask(ctx context.Context, id string, r request) (record.Producer
 		case err != nil:
 			return record.Nobody, err
 		case errors.Is(result.Err, machine.ErrNeedsProducerID):
-			if fresh, err = d.c.options.Cluster.NextProducerID(ctx); err != nil {
+			fresh, err = d.c.options.Cluster.NextProducerID(ctx)
+			if err != nil {
 				return record.Nobody, kerr.CoordinatorLoadInProgress
 			}
 			continue

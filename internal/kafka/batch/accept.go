@@ -62,13 +62,16 @@ func Frame(data []byte) (Header, error) {
 	case len(data) > atMagic && data[atMagic] > magic:
 		return Header{}, kafka.Errorf(kerr.CorruptMessage, "there is no record format %d", data[atMagic])
 	case declaredSize(data) > len(data):
-		return Header{}, kafka.Errorf(kerr.InvalidRecord, "the batch is cut off: it has %d of its %d bytes", len(data), declaredSize(data))
+		return Header{}, kafka.Errorf(kerr.InvalidRecord, "the batch is cut off: it has %d of its %d bytes",
+			len(data), declaredSize(data))
 	case data[atMagic] != magic:
-		return Header{}, kafka.Errorf(kerr.InvalidRecord, "record format %d is no longer accepted; use a client for Kafka 0.11 or later", data[atMagic])
+		return Header{}, kafka.Errorf(kerr.InvalidRecord,
+			"record format %d is no longer accepted; use a client for Kafka 0.11 or later", data[atMagic])
 	case declaredSize(data) < HeaderBytes:
 		return Header{}, kafka.Errorf(kerr.CorruptMessage, "a batch cannot be %d bytes long", declaredSize(data))
 	case declaredSize(data) < len(data):
-		return Header{}, kafka.Errorf(kerr.InvalidRecord, "bytes follow the first batch; send one batch for each partition")
+		return Header{}, kafka.Errorf(kerr.InvalidRecord,
+			"bytes follow the first batch; send one batch for each partition")
 	}
 	return decodeHeader(data), nil
 }
@@ -110,13 +113,17 @@ func checkHeader(h *Header, data []byte, rules *Rules) error {
 	case h.Base != 0:
 		return kafka.Errorf(kerr.InvalidRecord, "a produced batch must have base offset 0, not %d", h.Base)
 	case h.Size > rules.MaxBytes:
-		return kafka.Errorf(kerr.MessageTooLarge, "the batch has %d bytes and the topic allows %d; send smaller batches or raise max.message.bytes", h.Size, rules.MaxBytes)
+		return kafka.Errorf(kerr.MessageTooLarge,
+			"the batch has %d bytes and the topic allows %d; send smaller batches or raise max.message.bytes",
+			h.Size, rules.MaxBytes)
 	case Verify(data) != nil:
 		return kafka.Errorf(kerr.CorruptMessage, "%v; send it again", ErrChecksum)
 	case h.Count <= 0 || h.Count-1 != h.LastDelta:
-		return kafka.Errorf(kerr.InvalidRecord, "the batch claims %d records and a last offset delta of %d", h.Count, h.LastDelta)
+		return kafka.Errorf(kerr.InvalidRecord, "the batch claims %d records and a last offset delta of %d",
+			h.Count, h.LastDelta)
 	case h.Idempotent() && (h.BaseSequence < 0 || h.ProducerEpoch < 0):
-		return kafka.Errorf(kerr.InvalidRecord, "a batch with a producer id needs an epoch and a sequence, not %d and %d", h.ProducerEpoch, h.BaseSequence)
+		return kafka.Errorf(kerr.InvalidRecord,
+			"a batch with a producer id needs an epoch and a sequence, not %d and %d", h.ProducerEpoch, h.BaseSequence)
 	case h.Attributes.Has(Transactional) && !h.Idempotent():
 		return kafka.Errorf(kerr.InvalidRecord, "a transactional batch needs a producer id")
 	case h.Attributes.Has(Control | DeleteHorizon):
@@ -137,7 +144,8 @@ type recordScan struct {
 
 // all is walk without a call for each record, which would put the record on the heap.
 func (s *recordScan) all(h *Header, records []byte) error {
-	if h.Attributes.Codec() != None && len(records)+maxRecordGrowth*min(int(h.Count), len(records)) > MaxDecompressedBytes {
+	if h.Attributes.Codec() != None &&
+		len(records)+maxRecordGrowth*min(int(h.Count), len(records)) > MaxDecompressedBytes {
 		return errExpands
 	}
 	var record Record
@@ -151,7 +159,8 @@ func (s *recordScan) all(h *Header, records []byte) error {
 			}
 		}
 		var ok bool
-		if records, ok = record.parse(h, records); !ok || record.Offset != kafka.Offset(i) {
+		records, ok = record.parse(h, records)
+		if !ok || record.Offset != kafka.Offset(i) {
 			return fmt.Errorf("record %d of %d is malformed, missing or out of order", i, h.Count)
 		}
 		s.keyed = s.keyed || record.Key != nil
@@ -160,8 +169,9 @@ func (s *recordScan) all(h *Header, records []byte) error {
 		case record.Key == nil && s.rules.RequireKeys:
 			s.refuse(i, kerr.InvalidRecord, "a compacted topic needs a key on every record")
 		case !s.timely(record.Timestamp):
-			s.refuse(i, kerr.InvalidTimestamp, "its timestamp is too far from the broker's clock; check the producer's clock, "+
-				"or raise the topic's message.timestamp.before.max.ms or message.timestamp.after.max.ms")
+			s.refuse(i, kerr.InvalidTimestamp,
+				"its timestamp is too far from the broker's clock; check the producer's clock, "+
+					"or raise the topic's message.timestamp.before.max.ms or message.timestamp.after.max.ms")
 		}
 	}
 	if len(records) > 0 {

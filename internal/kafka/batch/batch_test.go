@@ -65,7 +65,9 @@ func withBody(t testing.TB, codec Codec, body []byte) []byte {
 func recordsOf(t testing.TB, h Header, data []byte) (records []Record) {
 	t.Helper()
 	err := Each(&h, data, func(r *Record) bool {
-		records = append(records, Record{r.Offset, r.Timestamp, bytes.Clone(r.Key), bytes.Clone(r.Value), nil, bytes.Clone(r.payload)})
+		records = append(records, Record{
+			r.Offset, r.Timestamp, bytes.Clone(r.Key), bytes.Clone(r.Value), nil, bytes.Clone(r.payload),
+		})
 		return true
 	})
 	if err := errors.Join(err, Verify(data)); err != nil {
@@ -98,20 +100,22 @@ func TestRefusals(t *testing.T) {
 		"a bad checksum":         {patched(len(good)-1, 1), kerr.CorruptMessage},
 		"no records":             {build(t, NewBuilder(None)), kerr.InvalidRecord},
 		"a wrong last delta":     {edited(t, func(h *Header) { h.LastDelta++ }), kerr.InvalidRecord},
-		"too few records":        {edited(t, func(h *Header) { h.Count, h.LastDelta = math.MaxInt32, math.MaxInt32-1 }), kerr.InvalidRecord},
-		"too many records":       {edited(t, func(h *Header) { h.Count, h.LastDelta = 2, 1 }), kerr.InvalidRecord},
-		"a record out of order":  {withBody(t, None, patched(HeaderBytes+3, 2)[HeaderBytes:]), kerr.InvalidRecord},
-		"a key past its record":  {withBody(t, None, patched(HeaderBytes+4, 20)[HeaderBytes:]), kerr.InvalidRecord},
-		"no sequence":            {build(t, sample(None).From(1, 0, -1)), kerr.InvalidRecord},
-		"no producer epoch":      {build(t, sample(None).From(1, -1, 0)), kerr.InvalidRecord},
-		"a control batch":        {flagged(Control), kerr.InvalidRecord},
-		"a delete horizon":       {flagged(DeleteHorizon), kerr.InvalidRecord},
-		"an unknown codec":       {flagged(5), kerr.InvalidRecord},
-		"not gzip":               {withBody(t, Gzip, records), kerr.InvalidRecord},
-		"not snappy":             {withBody(t, Snappy, records), kerr.InvalidRecord},
-		"a short snappy frame":   {withBody(t, Snappy, xerial.Encode(nil, records)[:22]), kerr.InvalidRecord},
-		"not lz4":                {withBody(t, LZ4, records), kerr.InvalidRecord},
-		"not zstd":               {withBody(t, Zstd, records), kerr.InvalidRecord},
+		"too few records": {
+			edited(t, func(h *Header) { h.Count, h.LastDelta = math.MaxInt32, math.MaxInt32-1 }), kerr.InvalidRecord,
+		},
+		"too many records":      {edited(t, func(h *Header) { h.Count, h.LastDelta = 2, 1 }), kerr.InvalidRecord},
+		"a record out of order": {withBody(t, None, patched(HeaderBytes+3, 2)[HeaderBytes:]), kerr.InvalidRecord},
+		"a key past its record": {withBody(t, None, patched(HeaderBytes+4, 20)[HeaderBytes:]), kerr.InvalidRecord},
+		"no sequence":           {build(t, sample(None).From(1, 0, -1)), kerr.InvalidRecord},
+		"no producer epoch":     {build(t, sample(None).From(1, -1, 0)), kerr.InvalidRecord},
+		"a control batch":       {flagged(Control), kerr.InvalidRecord},
+		"a delete horizon":      {flagged(DeleteHorizon), kerr.InvalidRecord},
+		"an unknown codec":      {flagged(5), kerr.InvalidRecord},
+		"not gzip":              {withBody(t, Gzip, records), kerr.InvalidRecord},
+		"not snappy":            {withBody(t, Snappy, records), kerr.InvalidRecord},
+		"a short snappy frame":  {withBody(t, Snappy, xerial.Encode(nil, records)[:22]), kerr.InvalidRecord},
+		"not lz4":               {withBody(t, LZ4, records), kerr.InvalidRecord},
+		"not zstd":              {withBody(t, Zstd, records), kerr.InvalidRecord},
 	} {
 		if _, err := receive(c.data, &lenient); kafka.Code(err) != c.want.Code {
 			t.Errorf("%s gave code %d (%v), want %s", name, kafka.Code(err), err, c.want.Message)
@@ -126,11 +130,16 @@ func TestATopicsRules(t *testing.T) {
 		want    error
 		records []int32
 	}{
-		"just within all":  {rules: Rules{MaxBytes: size, BeforeMaxMs: 5, AfterMaxMs: 5}},
-		"too large":        {Rules{MaxBytes: size - 1}, kerr.MessageTooLarge, nil},
-		"no key":           {Rules{MaxBytes: size, BeforeMaxMs: 5, AfterMaxMs: 5, RequireKeys: true}, kerr.InvalidRecord, []int32{1}},
-		"too new":          {Rules{MaxBytes: size, BeforeMaxMs: 5, AfterMaxMs: 4}, kerr.InvalidTimestamp, []int32{1}},
-		"no key, then old": {Rules{MaxBytes: size, BeforeMaxMs: 4, AfterMaxMs: 5, RequireKeys: true}, kerr.InvalidTimestamp, []int32{1, 2}},
+		"just within all": {rules: Rules{MaxBytes: size, BeforeMaxMs: 5, AfterMaxMs: 5}},
+		"too large":       {Rules{MaxBytes: size - 1}, kerr.MessageTooLarge, nil},
+		"no key": {
+			Rules{MaxBytes: size, BeforeMaxMs: 5, AfterMaxMs: 5, RequireKeys: true}, kerr.InvalidRecord, []int32{1},
+		},
+		"too new": {Rules{MaxBytes: size, BeforeMaxMs: 5, AfterMaxMs: 4}, kerr.InvalidTimestamp, []int32{1}},
+		"no key, then old": {
+			Rules{MaxBytes: size, BeforeMaxMs: 4, AfterMaxMs: 5, RequireKeys: true}, kerr.InvalidTimestamp,
+			[]int32{1, 2},
+		},
 	} {
 		_, err := receive(build(t, sample(None)), &c.rules)
 		var blamed []int32
@@ -149,8 +158,13 @@ func TestTimestampsAreCorrected(t *testing.T) {
 	for _, c := range []struct {
 		rules Rules
 		want  []kafka.Timestamp
-	}{{lenient, []kafka.Timestamp{now, now + 5, now - 5}}, {Rules{MaxBytes: 1000, LogAppendTime: true}, []kafka.Timestamp{now, now, now}}} {
-		accepted, err := receive(edited(t, func(h *Header) { h.Attributes, h.MaxTimestamp = LogAppendTime, kafka.NoTimestamp }), &c.rules)
+	}{
+		{lenient, []kafka.Timestamp{now, now + 5, now - 5}},
+		{Rules{MaxBytes: 1000, LogAppendTime: true}, []kafka.Timestamp{now, now, now}},
+	} {
+		accepted, err := receive(edited(t, func(h *Header) {
+			h.Attributes, h.MaxTimestamp = LogAppendTime, kafka.NoTimestamp
+		}), &c.rules)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -175,7 +189,8 @@ func TestEveryCodecAndFraming(t *testing.T) {
 	}
 	for i, data := range batches {
 		accepted, err := receive(bytes.Clone(data), &lenient)
-		if err != nil || !accepted.Keyed || !bytes.Equal(accepted.Data, data) || !reflect.DeepEqual(recordsOf(t, accepted.Header, data), want) {
+		if err != nil || !accepted.Keyed || !bytes.Equal(accepted.Data, data) ||
+			!reflect.DeepEqual(recordsOf(t, accepted.Header, data), want) {
 			t.Errorf("batch %d gave %+v and error %v", i, accepted, err)
 		}
 	}
@@ -246,8 +261,9 @@ func TestABatchMustLeaveRoomForCompaction(t *testing.T) {
 
 func encodeWithKmsg(records ...kmsg.Record) []byte {
 	b := kmsg.RecordBatch{
-		PartitionLeaderEpoch: -1, Magic: 2, LastOffsetDelta: int32(len(records) - 1), FirstTimestamp: int64(now), MaxTimestamp: int64(now + 5),
-		ProducerID: 7, ProducerEpoch: 8, FirstSequence: 9, NumRecords: int32(len(records)),
+		PartitionLeaderEpoch: -1, Magic: 2, LastOffsetDelta: int32(len(records) - 1), FirstTimestamp: int64(now),
+		MaxTimestamp: int64(now + 5),
+		ProducerID:   7, ProducerEpoch: 8, FirstSequence: 9, NumRecords: int32(len(records)),
 	}
 	for i, r := range records {
 		r.OffsetDelta = int32(i)
@@ -259,7 +275,10 @@ func encodeWithKmsg(records ...kmsg.Record) []byte {
 }
 
 func TestAgreementWithKmsg(t *testing.T) {
-	records := []kmsg.Record{{Key: []byte("a"), Value: []byte("1")}, {TimestampDelta64: 5, Value: []byte{}}, {TimestampDelta64: -5, Key: []byte("c")}}
+	records := []kmsg.Record{
+		{Key: []byte("a"), Value: []byte("1")}, {TimestampDelta64: 5, Value: []byte{}},
+		{TimestampDelta64: -5, Key: []byte("c")},
+	}
 	if got, want := build(t, sample(None).From(7, 8, 9)), encodeWithKmsg(records...); !bytes.Equal(got, want) {
 		t.Errorf("built\n%x, want\n%x", got, want)
 	}
@@ -269,13 +288,16 @@ func TestAgreementWithKmsg(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	_, data, filterErr := new(Filter).Apply(accepted.Header, accepted.Data, kafka.NoTimestamp, func(r *Record) bool { return r.Offset == 1 })
+	_, data, filterErr := new(Filter).Apply(accepted.Header, accepted.Data, kafka.NoTimestamp, func(r *Record) bool {
+		return r.Offset == 1
+	})
 	var b kmsg.RecordBatch
 	var r kmsg.Record
 	if err := errors.Join(filterErr, b.ReadFrom(data), r.ReadFrom(b.Records)); err != nil {
 		t.Fatal(err)
 	}
-	if b.NumRecords != 1 || b.LastOffsetDelta != 2 || r.OffsetDelta != 1 || b.FirstTimestamp+r.TimestampDelta64 != int64(now+5) || !reflect.DeepEqual(r.Headers, records[1].Headers) {
+	if b.NumRecords != 1 || b.LastOffsetDelta != 2 || r.OffsetDelta != 1 ||
+		b.FirstTimestamp+r.TimestampDelta64 != int64(now+5) || !reflect.DeepEqual(r.Headers, records[1].Headers) {
 		t.Errorf("filtering left %+v with %+v", b, r)
 	}
 }
@@ -298,7 +320,8 @@ func TestAcceptAllocatesNothingForARecord(t *testing.T) {
 	}
 }
 
-// FuzzAccept mends the length and the checksum, to get past them. Compaction must be able to rewrite whatever is accepted.
+// FuzzAccept mends the length and the checksum, to get past them.
+// Compaction must be able to rewrite whatever is accepted.
 func FuzzAccept(f *testing.F) {
 	for codec := range Zstd + 1 {
 		f.Add(build(f, sample(codec)))
@@ -323,7 +346,8 @@ func FuzzAccept(f *testing.F) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if stored, err := ParseHeader(data); err != nil || stored != h || !reflect.DeepEqual(recordsOf(t, h, data), want) {
+		if stored, err := ParseHeader(data); err != nil || stored != h ||
+			!reflect.DeepEqual(recordsOf(t, h, data), want) {
 			t.Fatalf("filtering gave %+v and error %v", h, err)
 		}
 	})

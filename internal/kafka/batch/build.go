@@ -26,7 +26,9 @@ func NewBuilder(codec Codec) *Builder {
 
 // From makes the batch an idempotent producer's.
 func (b *Builder) From(id kafka.ProducerID, epoch kafka.ProducerEpoch, first kafka.Sequence) *Builder {
-	b.header.Producer, b.header.ProducerEpoch, b.header.BaseSequence = id, epoch, first
+	b.header.Producer = id
+	b.header.ProducerEpoch = epoch
+	b.header.BaseSequence = first
 	return b
 }
 

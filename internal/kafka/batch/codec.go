@@ -72,7 +72,8 @@ var (
 	largeInflater weak.Pointer[inflater]
 )
 
-// FitInto keeps batches of the usual size to a sixteenth of a memory limit, however many CPUs there are. Call it before any is read.
+// FitInto keeps batches of the usual size to a sixteenth of a memory limit, however many CPUs there are.
+// Call it before any is read.
 func FitInto(memoryBytes int64) {
 	inflating = make(chan struct{}, min(int64(cap(inflating)), max(memoryBytes/16/usualBytes, 2)))
 }
@@ -96,12 +97,14 @@ func withRecordsFrom(from origin, h *Header, data []byte, use func(records []byt
 	in := inflaters.Get().(*inflater)
 	fits, err := in.lend(from, codec, data[HeaderBytes:], use)
 	inflaters.Put(in)
-	if <-inflating; fits {
+	<-inflating
+	if fits {
 		return err
 	}
 	largeTurn.Lock()
 	defer largeTurn.Unlock()
-	if in = largeInflater.Value(); in == nil {
+	in = largeInflater.Value()
+	if in == nil {
 		in = newInflater(MaxDecompressedBytes)
 		largeInflater = weak.Make(in)
 	}
@@ -110,7 +113,9 @@ func withRecordsFrom(from origin, h *Header, data []byte, use func(records []byt
 }
 
 // lend calls use with the records, if they can be decompressed. It also reports whether they are within the limit.
-func (in *inflater) lend(from origin, codec Codec, compressed []byte, use func(records []byte) error) (fits bool, err error) {
+func (in *inflater) lend(
+	from origin, codec Codec, compressed []byte, use func(records []byte) error,
+) (fits bool, err error) {
 	defer func() {
 		in.source.Reset(nil)
 		in.records = nil
@@ -150,7 +155,8 @@ func (in *inflater) inflate(codec Codec, compressed []byte) error {
 func (in *inflater) readAll(r io.Reader) error {
 	buffer := bytes.NewBuffer(in.records)
 	_, err := buffer.ReadFrom(io.LimitReader(r, int64(in.limit-len(in.records))+1))
-	if in.records = buffer.Bytes(); len(in.records) > in.limit {
+	in.records = buffer.Bytes()
+	if len(in.records) > in.limit {
 		return errExpands
 	}
 	return err

@@ -14,14 +14,17 @@ type Filter struct {
 // If tombstones remain and the batch has no delete horizon yet, it gets this
 // one, unless that is NoTimestamp. Without tombstones it has none. A marker
 // counts as a tombstone if there is a horizon to give it.
-func (f *Filter) Apply(h Header, data []byte, horizon kafka.Timestamp, keep func(*Record) bool) (Header, []byte, error) {
+func (f *Filter) Apply(
+	h Header, data []byte, horizon kafka.Timestamp, keep func(*Record) bool,
+) (Header, []byte, error) {
 	out := h
 	err := withRecords(&h, data, func(records []byte) error {
 		var kept int32
 		var tombstones bool
 		err := walk(&h, records, func(r *Record) bool {
 			if keep(r) {
-				if kept++; kept == 1 {
+				kept++
+				if kept == 1 {
 					out.BaseTimestamp = r.Timestamp
 				}
 				tombstones = tombstones || r.IsTombstone() || h.Attributes.Has(Control) && horizon != kafka.NoTimestamp
@@ -49,7 +52,9 @@ func (f *Filter) Apply(h Header, data []byte, horizon kafka.Timestamp, keep func
 }
 
 func (f *Filter) rebuild(in, out *Header, records []byte, keep func(*Record) bool) ([]byte, error) {
-	out.Count, out.MaxTimestamp, f.records = 0, kafka.NoTimestamp, f.records[:0]
+	out.Count = 0
+	out.MaxTimestamp = kafka.NoTimestamp
+	f.records = f.records[:0]
 	err := walk(in, records, func(r *Record) bool {
 		if keep(r) {
 			f.records = appendRecord(f.records, out, r)

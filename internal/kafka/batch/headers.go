@@ -14,7 +14,8 @@ func (r *Record) Headers() iter.Seq2[[]byte, []byte] {
 		for range count {
 			var name, value []byte
 			name, at = field(r.payload, at)
-			if value, at = field(r.payload, at); !yield(name, value) {
+			value, at = field(r.payload, at)
+			if !yield(name, value) {
 				return
 			}
 		}

@@ -31,7 +31,8 @@ func walk(h *Header, records []byte, visit func(*Record) bool) error {
 	record := Record{Batch: h}
 	for i := range h.Count {
 		var ok bool
-		if records, ok = record.parse(h, records); !ok {
+		records, ok = record.parse(h, records)
+		if !ok {
 			return fmt.Errorf("record %d of %d is malformed or missing", i, h.Count)
 		}
 		if !visit(&record) {
@@ -63,14 +64,16 @@ func (r *Record) parse(h *Header, data []byte) (rest []byte, ok bool) {
 	headers, at := varint(body, at, binary.MaxVarintLen32)
 	for ; headers > 0 && at >= 0; headers-- {
 		var name []byte
-		if name, at = field(body, at); name == nil {
+		name, at = field(body, at)
+		if name == nil {
 			return nil, false
 		}
 		_, at = field(body, at)
 	}
 
 	r.Offset = h.Base + kafka.Offset(offsetDelta)
-	if r.Timestamp = h.BaseTimestamp + kafka.Timestamp(timestampDelta); h.Attributes.Has(LogAppendTime) {
+	r.Timestamp = h.BaseTimestamp + kafka.Timestamp(timestampDelta)
+	if h.Attributes.Has(LogAppendTime) {
 		r.Timestamp = h.MaxTimestamp
 	}
 	return rest, at == len(body) && headers == 0

@@ -56,11 +56,15 @@ func TestAnyKeyGoesWhereFranzGoSendsIt(t *testing.T) {
 		sum.Write(key)
 		return sum.Sum32()
 	}
-	hashers := map[Hash]kgo.PartitionerHasher{Murmur2: nil, FNV1a: kgo.SaramaCompatHasher(fnv32a), FNV1aMasked: kgo.KafkaHasher(fnv32a)}
+	hashers := map[Hash]kgo.PartitionerHasher{
+		Murmur2: nil, FNV1a: kgo.SaramaCompatHasher(fnv32a), FNV1aMasked: kgo.KafkaHasher(fnv32a),
+	}
 	rapid.Check(t, func(t *rapid.T) {
-		key, partitions := rapid.SliceOfN(rapid.Byte(), 1, 40).Draw(t, "key"), rapid.Int32Range(1, 100_000).Draw(t, "partitions")
+		key := rapid.SliceOfN(rapid.Byte(), 1, 40).Draw(t, "key")
+		partitions := rapid.Int32Range(1, 100_000).Draw(t, "partitions")
 		for h, hasher := range hashers {
-			want := int32(kgo.StickyKeyPartitioner(hasher).ForTopic("t").Partition(&kgo.Record{Key: key}, int(partitions)))
+			want := int32(kgo.StickyKeyPartitioner(hasher).ForTopic("t").Partition(&kgo.Record{Key: key},
+				int(partitions)))
 			if got := h.Partition(key, partitions); got != want || !All.Placing(key, want, partitions).Has(h) {
 				t.Fatalf("%s chose %d, want %d", h, got, want)
 			}
@@ -73,10 +77,12 @@ func TestCandidatesAreEliminated(t *testing.T) {
 	if want := SetOf(FNV1a, KafkaJSLegacy, FNV1aMasked); set&^SetOf(Murmur2Unmasked) != want {
 		t.Fatalf("after one key: %s, want %s", set, want)
 	}
-	if set = set.Placing([]byte("abcd"), 3, 12); set.String() != "fnv1a" || set.Len() != 1 {
+	set = set.Placing([]byte("abcd"), 3, 12)
+	if set.String() != "fnv1a" || set.Len() != 1 {
 		t.Fatalf("after two keys: %s, want fnv1a", set)
 	}
-	if set = set.Placing([]byte("a"), 4, 12); set.String() != "none" {
+	set = set.Placing([]byte("a"), 4, 12)
+	if set.String() != "none" {
 		t.Fatalf("after a key of another client: %s, want none", set)
 	}
 }

@@ -46,12 +46,15 @@ func (m *Monitor) survey() *Survey {
 }
 
 func (s *Survey) add(p machine.Progress, limit int) {
-	s.MaxLag, s.Held, s.Complete = max(s.MaxLag, p.Lag), s.Held+p.Held, s.Complete && p.Unknown == 0
+	s.MaxLag = max(s.MaxLag, p.Lag)
+	s.Held = s.Held + p.Held
+	s.Complete = s.Complete && p.Unknown == 0
 	if len(p.Group) > maxGroupBytes || !utf8.ValidString(p.Group) {
 		s.Omitted++
 		return
 	}
-	if s.Progress = append(s.Progress, p); len(s.Progress) > 2*limit {
+	s.Progress = append(s.Progress, p)
+	if len(s.Progress) > 2*limit {
 		s.trim(limit)
 	}
 }
@@ -62,7 +65,8 @@ func (s *Survey) trim(limit int) {
 		return
 	}
 	slices.SortFunc(s.Progress, func(a, b machine.Progress) int {
-		return cmp.Or(cmp.Compare(b.Held, a.Held), cmp.Compare(b.Lag, a.Lag), strings.Compare(a.Group, b.Group), strings.Compare(a.Topic, b.Topic))
+		return cmp.Or(cmp.Compare(b.Held, a.Held), cmp.Compare(b.Lag, a.Lag), strings.Compare(a.Group, b.Group),
+			strings.Compare(a.Topic, b.Topic))
 	})
 	s.Omitted += len(s.Progress) - limit
 	s.Progress = s.Progress[:limit]

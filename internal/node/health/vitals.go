@@ -79,7 +79,10 @@ func (m *Monitor) Read() *Reading {
 	r.Connections, r.ConnectionLimit = m.Connections()
 	leader, term, known := m.Quorum.Leader()
 	_, voters := m.Quorum.Roster()
-	r.IsController, r.HasController, r.Term, r.Voters = known && leader == m.NodeID, known, term, len(voters)
+	r.IsController = known && leader == m.NodeID
+	r.HasController = known
+	r.Term = term
+	r.Voters = len(voters)
 	if _, total, free, err := m.Store.Volume(); err == nil {
 		r.DiskBytes, r.DiskFreeBytes = total, free
 	}

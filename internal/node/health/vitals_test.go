@@ -36,11 +36,13 @@ func TestSurveyKeepsWhatNeedsAttention(t *testing.T) {
 	for limit, want := range map[int][]machine.Progress{0: {}, 2: {{Group: "0", Held: 1}, {Group: "99", Lag: 99}}} {
 		var s Survey
 		for i := range 100 {
-			if s.add(machine.Progress{Group: fmt.Sprint(i), Lag: int64(i), Held: max(1-i, 0)}, limit); len(s.Progress) > 2*limit {
+			s.add(machine.Progress{Group: fmt.Sprint(i), Lag: int64(i), Held: max(1-i, 0)}, limit)
+			if len(s.Progress) > 2*limit {
 				t.Fatalf("it holds %d pairs under a limit of %d", len(s.Progress), limit)
 			}
 		}
-		if s.trim(limit); !slices.Equal(s.Progress, want) || s.Omitted != 100-limit || s.MaxLag != 99 || s.Held != 1 {
+		s.trim(limit)
+		if !slices.Equal(s.Progress, want) || s.Omitted != 100-limit || s.MaxLag != 99 || s.Held != 1 {
 			t.Errorf("with a limit of %d: %+v", limit, s)
 		}
 	}
@@ -58,7 +60,8 @@ func TestMergeTakesWhatItCanRead(t *testing.T) {
 		if size == first+3 {
 			want[0] = 7
 		}
-		if w.merge(envelope.Seal(kindAnswer, 0, body[:size])); !slices.Equal(w[known], want) || len(w) != 1 {
+		w.merge(envelope.Seal(kindAnswer, 0, body[:size]))
+		if !slices.Equal(w[known], want) || len(w) != 1 {
 			t.Errorf("after %d bytes: got %v, want %v", size, w, want)
 		}
 	}
@@ -69,14 +72,17 @@ func FuzzMerge(f *testing.F) {
 	f.Add(kbin.AppendVarlong(kbin.AppendArrayLen(kbin.AppendUuid(nil, known), 1), 9))
 	f.Fuzz(func(t *testing.T, body []byte) {
 		w := watermarks{known: {kafka.NoOffset, 5}}
-		if w.merge(envelope.Seal(kindAnswer, 0, body)); len(w) != 1 || len(w[known]) != 2 || w[known][0] < kafka.NoOffset || w[known][1] < 5 {
+		w.merge(envelope.Seal(kindAnswer, 0, body))
+		if len(w) != 1 || len(w[known]) != 2 || w[known][0] < kafka.NoOffset || w[known][1] < 5 {
 			t.Errorf("an answer added a partition or lowered a watermark: %v", w)
 		}
 	})
 }
 
 func imageOf(t *testing.T, node metadata.Node) *metadata.Image {
-	delta, err := metadata.Empty().Apply(1, metadata.Entry{Records: []metadata.Record{metadata.RegisterNode{Node: node}}})
+	delta, err := metadata.Empty().Apply(1, metadata.Entry{
+		Records: []metadata.Record{metadata.RegisterNode{Node: node}},
+	})
 	if err != nil {
 		t.Fatal(err)
 	}

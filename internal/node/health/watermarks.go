@@ -29,7 +29,9 @@ type watermarks map[kafka.TopicID][]kafka.Offset
 
 // watermarks asks the leaders of some topics side by side. What a node does not answer stays unknown.
 func (m *Monitor) watermarks(topics map[kafka.TopicID]bool) watermarks {
-	image, all, questions := m.Quorum.Image(), watermarks{}, map[kafka.NodeID][]byte{}
+	image := m.Quorum.Image()
+	all := watermarks{}
+	questions := map[kafka.NodeID][]byte{}
 	for id := range topics {
 		topic := image.TopicByID(id)
 		if topic == nil {
@@ -51,7 +53,8 @@ func (m *Monitor) watermarks(topics map[kafka.TopicID]bool) watermarks {
 	)
 	for node, question := range questions {
 		asking.Go(func() {
-			if answer, err := m.Peers.Call(ctx, node, peer.Watermarks, envelope.Seal(kindQuestion, 0, question)); err == nil {
+			if answer, err := m.Peers.Call(ctx, node, peer.Watermarks, envelope.Seal(kindQuestion, 0, question)); err ==
+				nil {
 				merging.Lock()
 				defer merging.Unlock()
 				all.merge(answer)

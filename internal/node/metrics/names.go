@@ -20,29 +20,36 @@ func (s sink) node(r *health.Reading) {
 	}
 	s.traffic(r.Traffic)
 	s.gauge("connections", r.Connections, "Clients' connections that are open.")
-	s.gauge("connections_limit", r.ConnectionLimit, "How many connections may be open, as settings, descriptors and memory allow.")
+	s.gauge("connections_limit", r.ConnectionLimit,
+		"How many connections may be open, as settings, descriptors and memory allow.")
 	s.cluster(r)
 	s.partitions(&r.Census)
 	s.losses(r.Losses)
 	s.disk(r)
 	s.gauge("groups", r.Groups, "Groups that this node coordinates.")
-	s.flag("group_lag_complete", r.Survey != nil && r.Complete, "0 if lag is missing or too low, because a leader or the disk did not answer, or groups are loading.")
+	s.flag("group_lag_complete", r.Survey != nil && r.Complete,
+		"0 if lag is missing or too low, because a leader or the disk did not answer, or groups are loading.")
 	if r.Survey != nil {
 		s.survey(r.Survey)
 	}
-	s.counter("growth_hold_breaches_total", r.HoldBreaches, "Times that this node released partitions to a group that had not passed their fences.")
-	s.gauge("cluster_cap_breaches", r.CapBreaches, "Times that a late write to a grown topic may have been read out of order. It falls when such a topic is deleted.")
+	s.counter("growth_hold_breaches_total",
+		r.HoldBreaches, "Times that this node released partitions to a group that had not passed their fences.")
+	s.gauge("cluster_cap_breaches", r.CapBreaches,
+		"Times that a late write to a grown topic may have been read out of order. "+
+			"It falls when such a topic is deleted.")
 	s.gauge("cluster_unsealed_fences", r.UnsealedBarriers, "Fences of growing topics that are not sealed yet.")
 }
 
 func (s sink) traffic(t *meter.Traffic) {
-	requests := s.family("request_duration_seconds", "From reading a request until its reply is written. Fetch, JoinGroup and SyncGroup wait by design.", "api")
+	requests := s.family("request_duration_seconds",
+		"From reading a request until its reply is written. Fetch, JoinGroup and SyncGroup wait by design.", "api")
 	for key := range t.Requests {
 		if spans := t.Requests[key].Read(); spans.Count > 0 {
 			requests.histogram(spans, kmsg.NameForKey(int16(key)))
 		}
 	}
-	refusals := s.family("refused_produces_total", "Produce requests of which a batch was refused, by the first error.", "error")
+	refusals := s.family("refused_produces_total", "Produce requests of which a batch was refused, by the first error.",
+		"error")
 	for i := range t.RefusedProduces {
 		if count := t.RefusedProduces[i].Load(); count > 0 {
 			refusals.counter(count, kerr.TypedErrorForCode(int16(i-1)).Message)
@@ -50,7 +57,8 @@ func (s sink) traffic(t *meter.Traffic) {
 	}
 	s.counter("received_bytes_total", t.ReceivedBytes.Load(), "Bytes of clients' requests. Replication does not count.")
 	s.counter("sent_bytes_total", t.SentBytes.Load(), "Bytes of replies to clients.")
-	s.counter("refused_connections_total", t.RefusedClients.Load(), "Connections that were closed because of a limit on their number.")
+	s.counter("refused_connections_total",
+		t.RefusedClients.Load(), "Connections that were closed because of a limit on their number.")
 }
 
 func (s sink) cluster(r *health.Reading) {
@@ -69,14 +77,17 @@ func (s sink) partitions(c *health.Census) {
 	s.gauge("cluster_offline_partitions", c.Offline, "Partitions without a leader.")
 	s.gauge("cluster_reassigning_partitions", c.Reassigning, "Partitions whose replicas are being moved.")
 	s.gauge("led_partitions", c.Leading, "Partitions that this node leads.")
-	s.gauge("under_replicated_partitions", c.UnderReplicated, "Partitions that this node leads with a replica out of sync, other than one that is being added.")
-	s.gauge("under_min_isr_partitions", c.BelowMinimumISR, "Partitions that this node leads with too few replicas in sync for acks=all.")
+	s.gauge("under_replicated_partitions", c.UnderReplicated,
+		"Partitions that this node leads with a replica out of sync, other than one that is being added.")
+	s.gauge("under_min_isr_partitions",
+		c.BelowMinimumISR, "Partitions that this node leads with too few replicas in sync for acks=all.")
 	s.gauge("replicas", c.Replicas, "Replicas on this node.")
 	s.gauge("out_of_sync_replicas", c.Behind, "Replicas that keep this node from being ready.")
 }
 
 func (s sink) losses(losses []metadata.Loss) {
-	events := s.family("cluster_data_loss_events_total", "Events in the cluster's life that may have lost acknowledged records.", "cause")
+	events := s.family("cluster_data_loss_events_total",
+		"Events in the cluster's life that may have lost acknowledged records.", "cause")
 	last := s.family("cluster_last_data_loss_timestamp_seconds", "When the last of them was, or 0.", "cause")
 	for cause, loss := range losses {
 		label := metadata.LossCause(cause).String()
@@ -89,8 +100,10 @@ func (s sink) disk(r *health.Reading) {
 	s.family("sync_duration_seconds", "How long each group commit took to make its writes durable.").histogram(r.Syncs)
 	s.flag("disk_full", r.DiskFull, "1 while writes are refused for lack of space.")
 	s.flag("disk_failing", r.DiskFailing, "1 for 30 s after a write has failed for another reason than lack of space.")
-	s.counter("disk_write_errors_total", r.FailedWrites, "Writes that have failed for another reason than lack of space.")
-	s.family("disk_stall_seconds", "How long the oldest unfinished write has at least been running.").gauge(r.Stalled.Seconds())
+	s.counter("disk_write_errors_total",
+		r.FailedWrites, "Writes that have failed for another reason than lack of space.")
+	s.family("disk_stall_seconds", "How long the oldest unfinished write has at least been running.").gauge(
+		r.Stalled.Seconds())
 	if r.DiskBytes > 0 {
 		s.family("disk_size_bytes", "The size of the data directory's volume.").gauge(float64(r.DiskBytes))
 		s.family("disk_free_bytes", "Free space on the data directory's volume.").gauge(float64(r.DiskFreeBytes))
@@ -99,14 +112,19 @@ func (s sink) disk(r *health.Reading) {
 
 func (s sink) survey(survey *health.Survey) {
 	s.gauge("damaged_replicas", survey.Damaged, "Replicas on this node that are offline because their files are bad.")
-	lag := s.family("group_lag_records", "Records between a group's commits and the high watermarks, summed over a topic.", "group", "topic")
-	held := s.family("group_held_partitions", "New partitions that are withheld from a group, while there are any.", "group", "topic")
+	lag := s.family("group_lag_records",
+		"Records between a group's commits and the high watermarks, summed over a topic.", "group", "topic")
+	held := s.family("group_held_partitions", "New partitions that are withheld from a group, while there are any.",
+		"group", "topic")
 	for _, p := range survey.Progress {
-		if lag.gauge(float64(p.Lag), p.Group, p.Topic); p.Held > 0 {
+		lag.gauge(float64(p.Lag), p.Group, p.Topic)
+		if p.Held > 0 {
 			held.gauge(float64(p.Held), p.Group, p.Topic)
 		}
 	}
-	s.family("group_lag_max_records", "The highest lag of any of this node's groups in any topic, shown or not.").gauge(float64(survey.MaxLag))
+	s.family("group_lag_max_records", "The highest lag of any of this node's groups in any topic, shown or not.").gauge(
+		float64(survey.MaxLag))
 	s.gauge("group_series_omitted", survey.Omitted, "Pairs of a group and a topic that are not shown.")
-	s.gauge("growth_held_partitions", survey.Held, "Partitions that are withheld from this node's groups, shown or not.")
+	s.gauge("growth_held_partitions", survey.Held,
+		"Partitions that are withheld from this node's groups, shown or not.")
 }

@@ -56,10 +56,11 @@ func (w *world) changeMinimum(rng *rand.Rand) {
 	topic, minimum := oneOf(rng, w.partitions...).Topic, max(oneOf(rng, 1, 2, 2, 3), w.fewestCopies())
 	w.trace.add("MINIMUM of %s to %d", topic, minimum)
 	w.request(rng, func(ctx context.Context, c *controller.Controller) error {
-		return c.AlterSettings(ctx, controller.TopicTarget(topic), false, func(settings map[string]string) (map[string]string, error) {
-			settings["min.insync.replicas"] = strconv.Itoa(minimum)
-			return settings, nil
-		})
+		return c.AlterSettings(ctx, controller.TopicTarget(topic), false,
+			func(settings map[string]string) (map[string]string, error) {
+				settings["min.insync.replicas"] = strconv.Itoa(minimum)
+				return settings, nil
+			})
 	})
 }
 

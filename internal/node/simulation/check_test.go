@@ -33,8 +33,10 @@ type place struct {
 
 func newPartition(topic *metadata.Topic, number kafka.Partition) *partition {
 	return &partition{
-		TopicPartition: kafka.TopicPartition{Topic: topic.Name, Partition: number}, topicID: topic.ID, producers: [2]producer{{id: 0}, {id: 1}},
-		leaders: map[kafka.Epoch]kafka.NodeID{}, written: map[place]record{}, committed: map[kafka.Offset]record{}, offsets: map[record]kafka.Offset{},
+		TopicPartition: kafka.TopicPartition{Topic: topic.Name, Partition: number}, topicID: topic.ID,
+		producers: [2]producer{{id: 0}, {id: 1}},
+		leaders:   map[kafka.Epoch]kafka.NodeID{}, written: map[place]record{}, committed: map[kafka.Offset]record{},
+		offsets: map[record]kafka.Offset{},
 	}
 }
 
@@ -98,14 +100,16 @@ func (w *world) checkReplica(h *host, p *partition, id store.ReplicaID) {
 	for ; v.placed < len(v.entries); v.placed++ {
 		e := v.entries[v.placed]
 		if other, known := p.written[place{e.epoch, e.offset}]; known && other != e.record {
-			w.failf("epoch %d wrote offset %d of %s twice: %v, and %v on n%d", e.epoch, e.offset, p, other, e.record, h.id)
+			w.failf("epoch %d wrote offset %d of %s twice: %v, and %v on n%d",
+				e.epoch, e.offset, p, other, e.record, h.id)
 		}
 		p.written[place{e.epoch, e.offset}] = e.record
 	}
 	for ; v.agreed < len(v.entries) && v.entries[v.agreed].offset < v.Watermark; v.agreed++ {
 		w.commit(p, v.entries[v.agreed].offset, v.entries[v.agreed].record, hostName(h.id))
 	}
-	if current, _ := p.replicaOn(h.id, w.image); current == id && w.budget != anyLoss && slices.Contains(complete(p.in(w.image)), h.id) {
+	if current, _ := p.replicaOn(h.id, w.image); current == id && w.budget != anyLoss &&
+		slices.Contains(complete(p.in(w.image)), h.id) {
 		w.checkComplete(h, p, v)
 	}
 }
@@ -129,14 +133,16 @@ func (w *world) commit(p *partition, offset kafka.Offset, r record, witness stri
 // checkComplete holds the leader, and every replica that could be elected in its place, to all committed records.
 func (w *world) checkComplete(h *host, p *partition, v *view) {
 	if v.End < p.committedEnd || v.Start > p.deletedBefore {
-		w.failf("%s is committed from %d to %d, but n%d, which is electable, has %+v", p, p.deletedBefore, p.committedEnd, h.id, v.Bounds)
+		w.failf("%s is committed from %d to %d, but n%d, which is electable, has %+v",
+			p, p.deletedBefore, p.committedEnd, h.id, v.Bounds)
 	}
 	for v.covered = max(v.covered, v.Start); v.covered < p.committedEnd; v.covered++ {
 		want, known := p.committed[v.covered]
 		got, held := v.at(v.covered)
 		compactedAway := !held && p.Topic == compactedTopic && v.newest[want.key] > v.covered
 		if known && got.record != want && !compactedAway {
-			w.failf("offset %d of %s was committed as %v, but n%d, which is electable, has %v", v.covered, p, want, h.id, got.record)
+			w.failf("offset %d of %s was committed as %v, but n%d, which is electable, has %v",
+				v.covered, p, want, h.id, got.record)
 		}
 	}
 }
@@ -148,8 +154,10 @@ func (w *world) quorumWhole() error {
 			return fmt.Errorf("n%d is not in service", h.id)
 		}
 		members, voters := h.run.parts.Quorum.Roster()
-		if index := h.run.parts.Quorum.Image().Index(); len(members) != w.nodes || len(voters) != (w.nodes-1)|1 || index != w.image.Index() {
-			return fmt.Errorf("n%d has the members %v and the voters %v, at index %d of %d", h.id, members, voters, index, w.image.Index())
+		if index := h.run.parts.Quorum.Image().Index(); len(members) != w.nodes || len(voters) != (w.nodes-1)|1 ||
+			index != w.image.Index() {
+			return fmt.Errorf("n%d has the members %v and the voters %v, at index %d of %d",
+				h.id, members, voters, index, w.image.Index())
 		}
 	}
 	return nil
@@ -157,7 +165,8 @@ func (w *world) quorumWhole() error {
 
 func (w *world) whole() error {
 	for _, p := range w.partitions {
-		if state := p.in(w.image); state.Leader == kafka.NoNode || len(state.ISR) < len(state.Replicas) || state.ReplicaSets().Reassigning() {
+		if state := p.in(w.image); state.Leader == kafka.NoNode || len(state.ISR) < len(state.Replicas) ||
+			state.ReplicaSets().Reassigning() {
 			return fmt.Errorf("%s has %s", p, describe(state))
 		}
 	}
@@ -205,8 +214,10 @@ func (w *world) compareReplicas(p *partition) error {
 	leader, compacted := views[state.Leader], p.Topic == compactedTopic
 	for node, v := range views {
 		start := max(v.Start, leader.Start)
-		if v.Watermark != leader.End || v.End != leader.End || v.Start < leader.Start || !slices.Equal(v.from(start, compacted), leader.from(start, compacted)) {
-			return fmt.Errorf("%s on n%d, with %+v, differs from its leader n%d, with %+v", p, node, v.Bounds, state.Leader, leader.Bounds)
+		if v.Watermark != leader.End || v.End != leader.End || v.Start < leader.Start ||
+			!slices.Equal(v.from(start, compacted), leader.from(start, compacted)) {
+			return fmt.Errorf("%s on n%d, with %+v, differs from its leader n%d, with %+v",
+				p, node, v.Bounds, state.Leader, leader.Bounds)
 		}
 	}
 	return nil

@@ -75,7 +75,9 @@ func (w *world) newRecords() (records []record) {
 	return records
 }
 
-func (w *world) produce(p *partition, b *batch.Builder, records []record, stage replica.Stage) (replica.Receipt, error) {
+func (w *world) produce(
+	p *partition, b *batch.Builder, records []record, stage replica.Stage,
+) (replica.Receipt, error) {
 	leader := w.someLeader(p, w.traffic)
 	if leader == nil {
 		return replica.Receipt{}, kerr.LeaderNotAvailable
@@ -91,7 +93,8 @@ func (w *world) produce(p *partition, b *batch.Builder, records []record, stage 
 }
 
 func (w *world) send(p *partition, pr *producer) {
-	receipt, err := w.produce(p, batch.NewBuilder(batch.None).From(pr.id, 0, pr.sequence), pr.records, replica.Replicated)
+	receipt, err := w.produce(p, batch.NewBuilder(batch.None).From(pr.id, 0, pr.sequence), pr.records,
+		replica.Replicated)
 	switch {
 	case err == nil:
 		pr.receipt, pr.sent = &receipt, time.Now()

@@ -99,7 +99,9 @@ func (w *world) cutLink(rng *rand.Rand) {
 }
 
 func (w *world) isolate(rng *rand.Rand) {
-	h, span, ways := w.victim(rng), upTo(rng, longestFault), rng.IntN(4)
+	h := w.victim(rng)
+	span := upTo(rng, longestFault)
+	ways := rng.IntN(4)
 	deaf, mute := ways != 0, ways != 1
 	w.trace.add("ISOLATE n%d for %.2f, deaf %t, mute %t", h.id, span.Seconds(), deaf, mute)
 	w.after(span, w.cutOff(h.id, deaf, mute))
@@ -116,15 +118,20 @@ func (w *world) crashAll(rng *rand.Rand) {
 // crashHost stops a host now or at one of its next writes, which may be in its next start-up.
 func (w *world) crashHost(h *host, rng *rand.Rand) {
 	d, name := &doom{downtime: upTo(rng, longestFault/2), after: (*disktest.FS).Kill}, "KILL"
-	power, silent, writes := rng.IntN(4) > 0, rng.IntN(2) == 0, rng.IntN(40)>>rng.IntN(4)
+	power := rng.IntN(4) > 0
+	silent := rng.IntN(2) == 0
+	writes := rng.IntN(40) >> rng.IntN(4)
 	if h.doom != nil {
 		return
 	}
 	if power && (w.sync || w.afford(h, nil)) {
-		d.after, d.silent, name = powerLoss(rng), silent, "POWER LOSS"
+		d.after = powerLoss(rng)
+		d.silent = silent
+		name = "POWER LOSS"
 	}
 	w.trace.add("%s n%d at write %d, for %.2f", name, h.id, writes, d.downtime.Seconds())
-	if h.doom = d; writes == 0 {
+	h.doom = d
+	if writes == 0 {
 		w.strike(h, d)
 	} else {
 		h.disk.StopAfter(writes)
@@ -154,7 +161,8 @@ func (w *world) wipe(rng *rand.Rand) {
 	w.resetAll(h) // late words of the old node would make the new one look like a second with its id
 }
 
-// flipBit needs log.sync: without it any crash casts doubt on a replica, and the damaged one may be the last that is trusted.
+// flipBit needs log.sync: without it any crash casts doubt on a replica, and the damaged one may be
+// the last that is trusted.
 func (w *world) flipBit(rng *rand.Rand) {
 	synctest.Wait() // so that no file goes away meanwhile
 	h, p := w.victim(rng), oneOf(rng, w.partitions...)
@@ -172,8 +180,11 @@ func (w *world) flipBit(rng *rand.Rand) {
 	file, err := h.disk.Open(dir + "/" + name)
 	w.must(err)
 	size, err := file.Size()
-	if w.must(err); size > 0 {
-		position, bit, content := rng.Int64N(size), rng.IntN(8), []byte{0}
+	w.must(err)
+	if size > 0 {
+		position := rng.Int64N(size)
+		bit := rng.IntN(8)
+		content := []byte{0}
 		if rng.IntN(2) == 0 {
 			position %= uncheckedBytes
 		}
@@ -207,10 +218,13 @@ func (w *world) afford(h *host, replica *store.ReplicaID) bool {
 
 // repaired holds once the cluster knows of the loss, and has two complete copies of everything again.
 func (w *world) repaired(l *loss) bool {
-	noticed := l.host.doom == nil && l.host.serving() && w.image.Node(l.host.id).Epoch > l.epoch && w.quorumWhole() == nil
+	noticed := l.host.doom == nil && l.host.serving() && w.image.Node(l.host.id).Epoch > l.epoch &&
+		w.quorumWhole() == nil
 	if l.replica != nil {
 		at, held := w.image.TopicByID(l.replica.Topic).Partitions[l.replica.Partition].AssignedAt(l.host.id)
 		noticed = !held || at != l.replica.AssignedAt
 	}
-	return noticed && !slices.ContainsFunc(w.partitions, func(p *partition) bool { return len(complete(p.in(w.image))) < w.fewestCopies() })
+	return noticed && !slices.ContainsFunc(w.partitions, func(p *partition) bool {
+		return len(complete(p.in(w.image))) < w.fewestCopies()
+	})
 }

@@ -68,7 +68,8 @@ func (w *world) boot(h *host) {
 		defer close(r.ended)
 		defer kill()
 		n, err := node.Start(wanted, options)
-		if r.err = err; err != nil {
+		r.err = err
+		if err != nil {
 			return
 		}
 		r.started.Store(n)
@@ -121,7 +122,9 @@ func (w *world) tend(h *host) {
 
 // strike ends whatever runs on a host, at once.
 func (w *world) strike(h *host, d *doom) {
-	h.disk, h.doom, h.downUntil = d.after(h.disk), nil, time.Now().Add(d.downtime)
+	h.disk = d.after(h.disk)
+	h.doom = nil
+	h.downUntil = time.Now().Add(d.downtime)
 	if d.silent {
 		mend := w.cutOff(h.id, true, true)
 		w.after(d.downtime, func() {

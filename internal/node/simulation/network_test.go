@@ -103,7 +103,8 @@ func (w *world) cut(from, to kafka.NodeID) (mend func()) {
 	w.cuts[direction]++
 	w.network.Cut(hostName(from), hostName(to))
 	return sync.OnceFunc(func() {
-		if w.cuts[direction]--; w.cuts[direction] == 0 {
+		w.cuts[direction]--
+		if w.cuts[direction] == 0 {
 			w.network.Mend(hostName(from), hostName(to))
 		}
 	})

@@ -15,7 +15,8 @@ import (
 	"testing"
 )
 
-var rulesMode = flag.String("rules", "", `take each rule out, and require a failure of its own test ("directed") or of the simulation ("simulated")`)
+var rulesMode = flag.String("rules", "",
+	`take each rule out, and require a failure of its own test ("directed") or of the simulation ("simulated")`)
 
 // seedsPerRule is how long the simulation gets to miss a rule.
 const seedsPerRule = "600"
@@ -89,7 +90,10 @@ var finding = regexp.MustCompile(`seed \d+, at .*`)
 
 // wantFailure accepts only a verdict of the test itself: not a broken build, a panic or a timeout.
 func wantFailure(t *testing.T, overlay, dir, test string, flags ...string) {
-	args := []string{"test", "-overlay", overlay, "-vet=off", "-count=1", "-failfast", "-timeout=20m", "-run", "^" + strings.ReplaceAll(test, "/", "$/^") + "$", dir}
+	args := []string{
+		"test", "-overlay", overlay, "-vet=off", "-count=1", "-failfast", "-timeout=20m", "-run",
+		"^" + strings.ReplaceAll(test, "/", "$/^") + "$", dir,
+	}
 	output, err := exec.CommandContext(t.Context(), "go", append(args, flags...)...).CombinedOutput()
 	switch text := string(output); {
 	case err == nil:

@@ -17,8 +17,9 @@ const (
 // rules are those that Kafka learned by losing data, by the number of their KIP.
 var rules = []rule{
 	{
-		name: "kip101-keep-above-watermark", becomes: "bounds, _ := l.Records().Bounds(); _ = l.Truncate(bounds.Watermark, now()); %s",
-		test: "TestFollowerKeepsRecordsAboveItsWatermark",
+		name:    "kip101-keep-above-watermark",
+		becomes: "bounds, _ := l.Records().Bounds(); _ = l.Truncate(bounds.Watermark, now()); %s",
+		test:    "TestFollowerKeepsRecordsAboveItsWatermark",
 	},
 	{
 		name: "kip101-truncate-at-epoch-end", becomes: alwaysTrue,

@@ -51,7 +51,8 @@ func newScenario(seed uint64) scenario {
 }
 
 func (s scenario) summary() string {
-	return fmt.Sprintf("%d nodes, %s, log.sync %t, unclean elections %t, links up to %v, a fault every %v, lag limit %v, a checkpoint every %v",
+	return fmt.Sprintf("%d nodes, %s, log.sync %t, unclean elections %t, links up to %v, a fault every %v, "+
+		"lag limit %v, a checkpoint every %v",
 		s.nodes, s.budget, s.sync, s.unclean, s.latency, s.meanGap, s.lagLimit, s.checkpointTime)
 }
 
@@ -79,10 +80,13 @@ func (s scenario) settings(id kafka.NodeID) (*config.Static, error) {
 	}
 	var flags []config.Assignment
 	for name, value := range map[string]string{
-		"node.id": fmt.Sprint(id), "listeners": "PLAINTEXT://" + hostName(id) + ":9092", "http.listener": "off", "cluster.peers": strings.Join(peers, ","),
+		"node.id": fmt.Sprint(id), "listeners": "PLAINTEXT://" + hostName(id) + ":9092", "http.listener": "off",
+		"cluster.peers":           strings.Join(peers, ","),
 		"cluster.allow.plaintext": "true",
-		"log.sync":                strconv.FormatBool(s.sync), "log.journal.bytes": "1048576", "log.reserve.bytes": "65536", "log.max.open.files": "8",
-		"log.cleaner.backoff.ms": "1000", "log.scrub.interval.ms": fmt.Sprint(scrubTime.Milliseconds()), "log.index.interval.bytes": "512",
+		"log.sync":                strconv.FormatBool(s.sync), "log.journal.bytes": "1048576",
+		"log.reserve.bytes": "65536", "log.max.open.files": "8",
+		"log.cleaner.backoff.ms": "1000", "log.scrub.interval.ms": fmt.Sprint(scrubTime.Milliseconds()),
+		"log.index.interval.bytes":                "512",
 		"log.flush.offset.checkpoint.interval.ms": fmt.Sprint(s.checkpointTime.Milliseconds()),
 		"replica.lag.time.max.ms":                 fmt.Sprint(s.lagLimit.Milliseconds()),
 	} {
@@ -98,10 +102,12 @@ const (
 
 func (s scenario) topics() []controller.NewTopic {
 	topic := func(name string, partitions int32, cleanup string) controller.NewTopic {
-		return controller.NewTopic{Name: name, Partitions: partitions, ReplicationFactor: 3, Settings: map[string]*string{
-			"cleanup.policy": &cleanup, "segment.ms": new("1500"), "min.cleanable.dirty.ratio": new("0.1"),
-			"min.insync.replicas": new("2"), "unclean.leader.election.enable": new(strconv.FormatBool(s.unclean)),
-		}}
+		return controller.NewTopic{
+			Name: name, Partitions: partitions, ReplicationFactor: 3, Settings: map[string]*string{
+				"cleanup.policy": &cleanup, "segment.ms": new("1500"), "min.cleanable.dirty.ratio": new("0.1"),
+				"min.insync.replicas": new("2"), "unclean.leader.election.enable": new(strconv.FormatBool(s.unclean)),
+			},
+		}
 	}
 	if s.budget == anyLoss { // a record that is lost may already have displaced others on some replicas
 		return []controller.NewTopic{topic(plainTopic, 3, "delete")}

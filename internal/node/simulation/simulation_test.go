@@ -213,7 +213,8 @@ func (w *world) shutDown() {
 
 func (w *world) failf(format string, args ...any) {
 	w.t.Helper()
-	w.t.Fatalf("seed %d, at %.2f s: %s\nto try it again: go test ./internal/node/simulation -seed %[1]d -cpu 1 -count 20 -failfast",
+	w.t.Fatalf("seed %d, at %.2f s: %s\nto try it again: go test ./internal/node/simulation -seed %[1]d -cpu 1 "+
+		"-count 20 -failfast",
 		w.seed, time.Since(w.trace.began).Seconds(), fmt.Sprintf(format, args...))
 }
 

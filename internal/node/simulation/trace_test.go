@@ -41,7 +41,9 @@ func (t *trace) logger(id kafka.NodeID) *slog.Logger {
 		}
 		return a
 	}
-	return slog.New(slog.NewTextHandler(nodeLog{t, id}, &slog.HandlerOptions{Level: slog.LevelWarn, ReplaceAttr: brief}))
+	return slog.New(slog.NewTextHandler(nodeLog{t, id}, &slog.HandlerOptions{
+		Level: slog.LevelWarn, ReplaceAttr: brief,
+	}))
 }
 
 type nodeLog struct {
@@ -55,7 +57,10 @@ func (l nodeLog) Write(line []byte) (int, error) {
 }
 
 func describe(state metadata.Partition) string {
-	parts := []string{fmt.Sprintf("leader %d epoch %d replicas %v isr %v min %d", state.Leader, state.LeaderEpoch, state.Replicas, state.ISR, state.MinISR)}
+	parts := []string{
+		fmt.Sprintf("leader %d epoch %d replicas %v isr %v min %d",
+			state.Leader, state.LeaderEpoch, state.Replicas, state.ISR, state.MinISR),
+	}
 	flux := state.ReplicaSets()
 	for i, nodes := range [][]kafka.NodeID{flux.ELR, flux.LastKnownELR, flux.Adding, flux.Removing} {
 		if len(nodes) > 0 {

@@ -55,7 +55,8 @@ func (r *run) look(id store.ReplicaID) (*view, error) {
 		v = &view{generation: records.Generation(), began: time.Now()}
 		r.views[id] = v
 	}
-	if v.Bounds, err = records.Bounds(); err != nil {
+	v.Bounds, err = records.Bounds()
+	if err != nil {
 		return nil, err
 	}
 	for v.copier.Next < v.End {
@@ -82,7 +83,9 @@ func (v *view) add(data []byte) error {
 		}
 		if err == nil {
 			err = batch.Each(&h, data[:h.Size], func(r *batch.Record) bool {
-				v.entries = append(v.entries, entry{record{r.Key[0], binary.BigEndian.Uint64(r.Value)}, r.Offset, h.Epoch})
+				v.entries = append(v.entries, entry{
+					record{r.Key[0], binary.BigEndian.Uint64(r.Value)}, r.Offset, h.Epoch,
+				})
 				v.newest[r.Key[0]] = r.Offset
 				return true
 			})
@@ -96,7 +99,9 @@ func (v *view) add(data []byte) error {
 }
 
 func (v *view) at(offset kafka.Offset) (entry, bool) {
-	i, found := slices.BinarySearchFunc(v.entries, offset, func(e entry, offset kafka.Offset) int { return int(e.offset - offset) })
+	i, found := slices.BinarySearchFunc(v.entries, offset, func(e entry, offset kafka.Offset) int {
+		return int(e.offset - offset)
+	})
 	if !found {
 		return entry{}, false
 	}
@@ -105,5 +110,7 @@ func (v *view) at(offset kafka.Offset) (entry, bool) {
 
 // from returns the entries from an offset on. If compacted, it leaves out those that compaction may drop.
 func (v *view) from(start kafka.Offset, compacted bool) []entry {
-	return slices.DeleteFunc(slices.Clone(v.entries), func(e entry) bool { return e.offset < start || compacted && v.newest[e.key] > e.offset })
+	return slices.DeleteFunc(slices.Clone(v.entries), func(e entry) bool {
+		return e.offset < start || compacted && v.newest[e.key] > e.offset
+	})
 }

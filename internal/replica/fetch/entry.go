@@ -48,11 +48,13 @@ func (e *entry) hasNews(r *Result) bool {
 
 func (e *entry) read(q log.Query) Result {
 	r := Result{Key: e.Key}
-	if r.Err = e.attach(); r.Err != nil {
+	r.Err = e.attach()
+	if r.Err != nil {
 		return r
 	}
 	r.Source = e.partition
-	if r.Divergence, r.Err = e.divergence(); r.Divergence != nil {
+	r.Divergence, r.Err = e.divergence()
+	if r.Divergence != nil {
 		q = log.Query{Offset: min(e.Offset, r.Divergence.End)} // for the bounds alone
 	}
 	if r.Err == nil {

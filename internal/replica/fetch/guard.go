@@ -39,7 +39,8 @@ func (s *session) review() {
 func (e *entry) topic() (topic *replica.Topic, err error) {
 	s, name := e.session, e.Topic
 	if s.byID {
-		if topic, err = s.replicas.TopicByID(e.TopicID); err != nil {
+		topic, err = s.replicas.TopicByID(e.TopicID)
+		if err != nil {
 			return nil, err
 		}
 		name = topic.Name

@@ -39,7 +39,10 @@ type session struct {
 }
 
 func newSession(replicas *replica.Manager, req *Request) *session {
-	return &session{replicas: replicas, byID: req.ByID, client: req.Client, entries: make(map[Key]*entry, len(req.Positions)), wake: make(chan struct{}, 1)}
+	return &session{
+		replicas: replicas, byID: req.ByID, client: req.Client, entries: make(map[Key]*entry, len(req.Positions)),
+		wake: make(chan struct{}, 1),
+	}
 }
 
 func (s *session) update(req *Request) {
@@ -139,19 +142,25 @@ func (s *session) gather(req *Request) (results []Result, ready bool) {
 	s.takeChanged()
 	results = make([]Result, 0, len(s.looking))
 	kept := s.looking[:0]
-	room, bytes, misfits := req.MaxBytes, 0, 0
+	room := req.MaxBytes
+	bytes := 0
+	misfits := 0
 	for _, e := range s.looking {
 		if e.forgotten {
 			continue
 		}
-		r := e.read(log.Query{Offset: e.Offset, MaxBytes: min(int(e.MaxBytes), room), AtLeastOne: bytes == 0, Committed: req.Committed})
+		r := e.read(log.Query{
+			Offset: e.Offset, MaxBytes: min(int(e.MaxBytes), room), AtLeastOne: bytes == 0, Committed: req.Committed,
+		})
 		more := !r.isUrgent() && r.Next < r.Ceiling(req.Committed)
-		if e.looking = more || e.hasNews(&r); !e.looking {
+		e.looking = more || e.hasNews(&r)
+		if !e.looking {
 			continue
 		}
 		room, bytes = room-r.Length, bytes+r.Length
 		if more && r.Length == 0 && room < int(e.MaxBytes) {
-			if misfits++; misfits == maxMisfits {
+			misfits++
+			if misfits == maxMisfits {
 				room = 0
 			}
 		}
@@ -187,7 +196,8 @@ func (s *session) conclude(results []Result, full bool) []Result {
 			e.turn = s.turns
 		}
 		if full || e.hasNews(r) {
-			if e.told = r.offsets(); r.Err != nil {
+			e.told = r.offsets()
+			if r.Err != nil {
 				e.told = untold
 			}
 			news = append(news, *r)

@@ -82,7 +82,8 @@ func (c *Sessions) acquire(req *Request) (*session, error) {
 		if s != nil {
 			c.drop(s)
 		}
-		if s = newSession(c.replicas, req); req.SessionEpoch == NewSession {
+		s = newSession(c.replicas, req)
+		if req.SessionEpoch == NewSession {
 			c.keep(s, len(req.Positions))
 		}
 	case s == nil:
@@ -103,7 +104,9 @@ func (c *Sessions) keep(s *session, partitions int) {
 	for s.id == 0 || c.kept[s.id] != nil {
 		s.id = SessionID(rand.Int32())
 	}
-	c.kept[s.id], s.size, s.watching = s, partitions, true
+	c.kept[s.id] = s
+	s.size = partitions
+	s.watching = true
 	c.partitions += partitions
 }
 
@@ -129,7 +132,8 @@ func (c *Sessions) release(s *session) SessionID {
 func (c *Sessions) drop(s *session) {
 	delete(c.kept, s.id)
 	c.partitions -= s.size
-	if s.id, s.size = 0, 0; !s.busy {
+	s.id, s.size = 0, 0
+	if !s.busy {
 		s.close()
 	}
 }

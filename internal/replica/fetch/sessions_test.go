@@ -20,7 +20,9 @@ func newSessions(slots int) *Sessions { return NewSessions(&replica.Manager{}, s
 func request(id SessionID, epoch SessionEpoch, topics ...string) *Request {
 	req := &Request{Session: id, SessionEpoch: epoch}
 	for _, topic := range topics {
-		req.Positions = append(req.Positions, Position{Key: Key{Topic: topic}, Epoch: kafka.NoEpoch, LastEpoch: kafka.NoEpoch})
+		req.Positions = append(req.Positions, Position{
+			Key: Key{Topic: topic}, Epoch: kafka.NoEpoch, LastEpoch: kafka.NoEpoch,
+		})
 	}
 	return req
 }
@@ -44,7 +46,8 @@ func want(t *testing.T, c *Sessions, req *Request, id SessionID, err error) {
 func wantKept(t *testing.T, c *Sessions, sessions, partitions int) {
 	t.Helper()
 	if len(c.kept) != sessions || c.partitions != partitions {
-		t.Fatalf("%d sessions with %d partitions are kept, want %d with %d", len(c.kept), c.partitions, sessions, partitions)
+		t.Fatalf("%d sessions with %d partitions are kept, want %d with %d",
+			len(c.kept), c.partitions, sessions, partitions)
 	}
 }
 
@@ -72,7 +75,10 @@ func TestSessionIsChargedForItsPartitions(t *testing.T) {
 	wantKept(t, c, 1, 2)
 	want(t, c, request(id, 1, "b", "c"), id, nil)
 	wantKept(t, c, 1, 3)
-	want(t, c, &Request{Session: id, SessionEpoch: 2, Forgotten: []Key{{Topic: "a"}, {Topic: "b"}, {Topic: "c"}, {Topic: "d"}}}, 0, nil)
+	want(t, c,
+		&Request{
+			Session: id, SessionEpoch: 2, Forgotten: []Key{{Topic: "a"}, {Topic: "b"}, {Topic: "c"}, {Topic: "d"}},
+		}, 0, nil)
 	wantKept(t, c, 0, 0)
 
 	others := c.room - 1

@@ -15,7 +15,9 @@ import (
 const cooperativeAssignor = "cooperative-sticky"
 
 // stockAssignors are those of Java, librdkafka, franz-go, sarama, kafka-python, kafka-go and kafkajs.
-var stockAssignors = []string{"range", "roundrobin", "sticky", cooperativeAssignor, "rack-affinity", "RoundRobinAssigner"}
+var stockAssignors = []string{
+	"range", "roundrobin", "sticky", cooperativeAssignor, "rack-affinity", "RoundRobinAssigner",
+}
 
 // Knows reports whether an assignor's results can be amended. Another's user
 // data may repeat the assignment, as that of Kafka Streams does.
@@ -60,7 +62,8 @@ func Assignments(assignor string, members []Member, topic func(name string) Topi
 	}
 	amended := make([][]byte, len(members))
 	for i, m := range g.members {
-		if amended[i] = members[i].Assignment; m.changed {
+		amended[i] = members[i].Assignment
+		if m.changed {
 			amended[i] = m.encode()
 		}
 	}
@@ -125,10 +128,12 @@ func readGroup(members []Member, cooperative bool, describe func(string) Topic) 
 	for _, raw := range members {
 		m := &member{}
 		var err error
-		if m.subscription, err = readSubscription(raw.Subscription, cooperative); err != nil {
+		m.subscription, err = readSubscription(raw.Subscription, cooperative)
+		if err != nil {
 			return nil, fmt.Errorf("a member's subscription is malformed: %w", err)
 		}
-		if m.assignment, err = readAssignment(raw.Assignment); err != nil {
+		m.assignment, err = readAssignment(raw.Assignment)
+		if err != nil {
 			return nil, fmt.Errorf("a member's assignment is malformed: %w", err)
 		}
 		for _, name := range slices.Compact(slices.Sorted(slices.Values(m.topics))) {

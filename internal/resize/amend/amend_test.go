@@ -20,17 +20,23 @@ const cooperative = "cooperative-sticky"
 type share struct{ a, b []int32 }
 
 func member(owned, assigned share) amend.Member {
-	subscription := kmsg.ConsumerMemberMetadata{Version: 3, Topics: []string{"a", "b"}, OwnedPartitions: []kmsg.ConsumerMemberMetadataOwnedPartition{
-		{Topic: "a", Partitions: owned.a}, {Topic: "b", Partitions: owned.b},
-	}}
-	assignment := kmsg.ConsumerMemberAssignment{Version: 3, UserData: []byte("user data"), Topics: []kmsg.ConsumerMemberAssignmentTopic{
-		{Topic: "a", Partitions: assigned.a}, {Topic: "b", Partitions: assigned.b},
-	}}
+	subscription := kmsg.ConsumerMemberMetadata{
+		Version: 3, Topics: []string{"a", "b"}, OwnedPartitions: []kmsg.ConsumerMemberMetadataOwnedPartition{
+			{Topic: "a", Partitions: owned.a}, {Topic: "b", Partitions: owned.b},
+		},
+	}
+	assignment := kmsg.ConsumerMemberAssignment{
+		Version: 3, UserData: []byte("user data"), Topics: []kmsg.ConsumerMemberAssignmentTopic{
+			{Topic: "a", Partitions: assigned.a}, {Topic: "b", Partitions: assigned.b},
+		},
+	}
 	return amend.Member{Subscription: subscription.AppendTo(nil), Assignment: assignment.AppendTo(nil)}
 }
 
 func grown(from, to kafka.Partition, withheld ...kafka.Partition) amend.Topic {
-	topic := amend.Topic{Partitions: int(to), Added: []amend.Span{{From: from, To: to}}, Withheld: map[kafka.Partition]bool{}}
+	topic := amend.Topic{
+		Partitions: int(to), Added: []amend.Span{{From: from, To: to}}, Withheld: map[kafka.Partition]bool{},
+	}
 	for _, p := range withheld {
 		topic.Withheld[p] = true
 	}
@@ -42,7 +48,9 @@ type failer interface {
 }
 
 func run(t failer, assignor string, a, b amend.Topic, members ...amend.Member) []share {
-	amended, err := amend.Assignments(assignor, members, func(name string) amend.Topic { return map[string]amend.Topic{"a": a, "b": b}[name] })
+	amended, err := amend.Assignments(assignor, members, func(name string) amend.Topic {
+		return map[string]amend.Topic{"a": a, "b": b}[name]
+	})
 	if err != nil {
 		t.Fatalf("%v", err)
 	}
@@ -84,7 +92,9 @@ func TestAmend(t *testing.T) {
 		},
 		{
 			"a joined topic stays aligned, whatever its own holds", "range", grown(2, 4, 3), amend.Topic{Partitions: 4},
-			[]amend.Member{member(nothing, share{list(0, 1), list(0, 1)}), member(nothing, share{list(2, 3), list(2, 3)})},
+			[]amend.Member{
+				member(nothing, share{list(0, 1), list(0, 1)}), member(nothing, share{list(2, 3), list(2, 3)}),
+			},
 			"{[0 2] [0 2]} {[1] [1 3]}",
 		},
 		{
@@ -94,7 +104,10 @@ func TestAmend(t *testing.T) {
 		},
 		{
 			"dealing begins where the leader did", "roundrobin", grown(1, 2, 1), grown(1, 2, 1),
-			[]amend.Member{member(nothing, share{list(0), list(1)}), member(nothing, share{a: list(1)}), member(nothing, share{b: list(0)})},
+			[]amend.Member{
+				member(nothing, share{list(0), list(1)}), member(nothing, share{a: list(1)}),
+				member(nothing, share{b: list(0)}),
+			},
 			"{[0] []} {[] []} {[] [0]}",
 		},
 		{
@@ -114,7 +127,9 @@ func TestAmend(t *testing.T) {
 		},
 		{
 			"overlooked children stay with their readers", cooperative, grown(2, 4), amend.Topic{},
-			[]amend.Member{member(share{a: list(0, 3)}, share{a: list(0)}), member(share{a: list(1)}, share{a: list(1)})},
+			[]amend.Member{
+				member(share{a: list(0, 3)}, share{a: list(0)}), member(share{a: list(1)}, share{a: list(1)}),
+			},
 			"{[0 3] []} {[1 2] []}",
 		},
 		{
@@ -139,7 +154,8 @@ func TestAmend(t *testing.T) {
 func TestRightAssignmentKeepsItsBytes(t *testing.T) {
 	members := []amend.Member{member(share{}, share{a: list(3, 0)}), member(share{}, share{a: list(2, 1)})}
 	amended, err := amend.Assignments("sticky", members, func(string) amend.Topic { return grown(2, 4) })
-	if err != nil || !bytes.Equal(amended[0], members[0].Assignment) || !bytes.Equal(amended[1], members[1].Assignment) {
+	if err != nil || !bytes.Equal(amended[0], members[0].Assignment) ||
+		!bytes.Equal(amended[1], members[1].Assignment) {
 		t.Errorf("got %x, %v", amended, err)
 	}
 }
@@ -165,7 +181,9 @@ func TestRebalancesConverge(t *testing.T) {
 			if round > 4 {
 				t.Fatalf("members still give up partitions after %d rebalances", round)
 			}
-			owned, assigned, members := make([]share, size), make([]share, size), make([]amend.Member, size)
+			owned := make([]share, size)
+			assigned := make([]share, size)
+			members := make([]amend.Member, size)
 			for p := range to {
 				m, has := owner[p]
 				if has {
@@ -206,7 +224,10 @@ func FuzzAssignments(f *testing.F) {
 	f.Add(seed.Subscription[:9], seed.Assignment[:15], false)
 	f.Fuzz(func(t *testing.T, subscription, assignment []byte, isCooperative bool) {
 		assignor := map[bool]string{false: "range", true: cooperative}[isCooperative]
-		amended, err := amend.Assignments(assignor, []amend.Member{{Subscription: subscription, Assignment: assignment}, seed}, func(string) amend.Topic { return grown(2, 4, 2) })
+		amended, err := amend.Assignments(assignor,
+			[]amend.Member{{Subscription: subscription, Assignment: assignment}, seed}, func(string) amend.Topic {
+				return grown(2, 4, 2)
+			})
 		if err != nil {
 			return
 		}

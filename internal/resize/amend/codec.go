@@ -43,7 +43,9 @@ func readAssignment(data []byte) (assignment, error) {
 }
 
 func (a assignment) encode() []byte {
-	topics := slices.DeleteFunc(slices.Sorted(maps.Keys(a.partitions)), func(topic string) bool { return len(a.partitions[topic]) == 0 })
+	topics := slices.DeleteFunc(slices.Sorted(maps.Keys(a.partitions)), func(topic string) bool {
+		return len(a.partitions[topic]) == 0
+	})
 	data := kbin.AppendArrayLen(kbin.AppendInt16(nil, a.version), len(topics))
 	for _, topic := range topics {
 		data = kbin.AppendArrayLen(kbin.AppendString(data, topic), len(a.partitions[topic]))

@@ -47,7 +47,8 @@ func (t *sharedTopic) needsDealing() bool {
 
 // alignedWith reports whether dealing gives each partition number of both topics to one member.
 func (t *sharedTopic) alignedWith(other *sharedTopic) bool {
-	return t.Partitions == other.Partitions && t.owners[0] == other.owners[0] && slices.Equal(t.subscribers, other.subscribers)
+	return t.Partitions == other.Partitions && t.owners[0] == other.owners[0] &&
+		slices.Equal(t.subscribers, other.subscribers)
 }
 
 // deal goes round the subscribers, beginning where the leader did. A withheld

@@ -12,11 +12,14 @@ import (
 	"github.com/partita-log/partita/internal/resize"
 )
 
-// FuzzMessages reads any body as each kind. A question must survive being sent again, and no report may change a sealed barrier.
+// FuzzMessages reads any body as each kind.
+// A question must survive being sent again, and no report may change a sealed barrier.
 func FuzzMessages(f *testing.F) {
 	report := resize.Report{
 		Barriers: []resize.BarrierStatus{{Growth: 1, Parent: 1, Offset: 5}},
-		Clients:  []resize.ClientStatus{{Identity: resize.Identity{ClientID: "c"}, Candidates: partitioner.All, LastStale: time.UnixMilli(1).UTC()}},
+		Clients: []resize.ClientStatus{
+			{Identity: resize.Identity{ClientID: "c"}, Candidates: partitioner.All, LastStale: time.UnixMilli(1).UTC()},
+		},
 	}
 	for _, message := range [][]byte{
 		encode(kindQuestion, question{Index: 1, Topic: kafka.TopicID{2}, Report: true, Starts: []kafka.Partition{3}}),
@@ -25,11 +28,16 @@ func FuzzMessages(f *testing.F) {
 		_, _, body, _ := envelope.Open(message)
 		f.Add(body)
 	}
-	topic := &metadata.Topic{Growths: []metadata.Growth{{Index: 1, From: 2, To: 4, Ordered: true, Barriers: []metadata.Barrier{{Sealed: true, Pass: 7}, {}}}}}
+	topic := &metadata.Topic{
+		Growths: []metadata.Growth{
+			{Index: 1, From: 2, To: 4, Ordered: true, Barriers: []metadata.Barrier{{Sealed: true, Pass: 7}, {}}},
+		},
+	}
 	f.Fuzz(func(t *testing.T, body []byte) {
 		if q, err := decode[question](kindQuestion, envelope.Seal(kindQuestion, firstVersion, body)); err == nil {
 			sent := encode(kindQuestion, q)
-			if again, err := decode[question](kindQuestion, sent); err != nil || !bytes.Equal(encode(kindQuestion, again), sent) {
+			if again, err := decode[question](kindQuestion, sent); err != nil ||
+				!bytes.Equal(encode(kindQuestion, again), sent) {
 				t.Errorf("%+v came back as %+v, %v", q, again, err)
 			}
 		}

@@ -14,7 +14,8 @@ import (
 func TestTopicsThatAreNotGrowingPayNothing(t *testing.T) {
 	grown := func(sealed bool, at time.Time) []metadata.Growth {
 		return []metadata.Growth{{
-			From: 1, To: 2, Ordered: true, Barriers: []metadata.Barrier{{Sealed: sealed}}, Lapsed: []bool{false}, GrowthState: metadata.GrowthState{SealedAt: at},
+			From: 1, To: 2, Ordered: true, Barriers: []metadata.Barrier{{Sealed: sealed}}, Lapsed: []bool{false},
+			GrowthState: metadata.GrowthState{SealedAt: at},
 		}}
 	}
 	topics := []struct {
@@ -30,8 +31,13 @@ func TestTopicsThatAreNotGrowingPayNothing(t *testing.T) {
 	}
 	var entry metadata.Entry
 	for i, c := range topics {
-		topic := metadata.Topic{ID: kafka.TopicID{byte(i + 1)}, Name: c.name, Partitions: []metadata.Partition{metadata.NewPartition(1), metadata.NewPartition(1)}}
-		entry.Records = append(entry.Records, metadata.CreateTopic{Topic: topic}, metadata.SetGrowths{Topic: topic.ID, Growths: c.growths})
+		topic := metadata.Topic{
+			ID: kafka.TopicID{byte(i + 1)}, Name: c.name,
+			Partitions: []metadata.Partition{metadata.NewPartition(1), metadata.NewPartition(1)},
+		}
+		entry.Records = append(entry.Records, metadata.CreateTopic{Topic: topic}, metadata.SetGrowths{
+			Topic: topic.ID, Growths: c.growths,
+		})
 	}
 	delta, err := metadata.Empty().Apply(1, entry)
 	if err != nil {
@@ -55,7 +61,8 @@ func TestTopicsThatAreNotGrowingPayNothing(t *testing.T) {
 			})
 			k.mu.Unlock()
 			if inspected != c.inspected || capped || allocations != 0 {
-				t.Errorf("%s from %s: inspected %t, capped %t, with %v allocations", c.name, software, inspected, capped, allocations)
+				t.Errorf("%s from %s: inspected %t, capped %t, with %v allocations",
+					c.name, software, inspected, capped, allocations)
 			}
 		}
 	}

@@ -191,7 +191,8 @@ func (s *topicSet) set(t *topic, member bool) {
 	if members := s.members.Load(); members != nil {
 		maps.Copy(next, *members)
 	}
-	if next[t.id] = t; !member {
+	next[t.id] = t
+	if !member {
 		delete(next, t.id)
 	}
 	if len(next) == 0 {

@@ -99,7 +99,8 @@ type Batch struct {
 }
 
 func (b *Batch) keys(yield func([]byte) bool) {
-	_ = batch.Each(b.Header, b.Data, func(r *batch.Record) bool { return yield(r.Key) }) // it was checked before its append
+	// It was checked before its append.
+	_ = batch.Each(b.Header, b.Data, func(r *batch.Record) bool { return yield(r.Key) })
 }
 
 // client has a lock of its own, so that the producers of a topic hash their keys side by side.
@@ -139,13 +140,16 @@ func (p *Producer) Inspect(b *Batch) []<-chan struct{} {
 
 // client returns nil if the topic is no longer watched.
 func (t *topic) client(id resize.Identity, now time.Time) (c *client, growths []metadata.Growth, nudges bool) {
-	id = resize.Identity{Principal: clip(id.Principal), Host: id.Host, ClientID: clip(id.ClientID), Software: clip(id.Software)}
+	id = resize.Identity{
+		Principal: clip(id.Principal), Host: id.Host, ClientID: clip(id.ClientID), Software: clip(id.Software),
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.watched == nil {
 		return nil, nil, false
 	}
-	if c = t.clients[id]; c == nil {
+	c = t.clients[id]
+	if c == nil {
 		if len(t.clients) == maxClients {
 			t.forgetOneClient(now)
 		}
@@ -177,7 +181,8 @@ func (t *topic) forgetOneClient(now time.Time) {
 
 func (t *topic) warnOf(id resize.Identity) {
 	if meta := t.keeper.image.Load().TopicByID(t.id); meta != nil {
-		t.keeper.Logger.Warn("order is not promised for a producer's keys, because it does not place them by a known hash of the key and the partition count",
+		t.keeper.Logger.Warn("order is not promised for a producer's keys, because it does not place them by a known "+
+			"hash of the key and the partition count",
 			"topic", meta.Name, "client.id", clip(id.ClientID), "host", id.Host, "principal", id.Principal)
 	}
 }

@@ -19,7 +19,9 @@ type logStart struct {
 
 // LogStarts asks their leaders where some partitions of a topic start. It has an offset
 // and an error for each. Any error but an unknown topic or partition is a passing one.
-func (k *Manager) LogStarts(ctx context.Context, id kafka.TopicID, partitions []kafka.Partition) ([]kafka.Offset, []error) {
+func (k *Manager) LogStarts(
+	ctx context.Context, id kafka.TopicID, partitions []kafka.Partition,
+) ([]kafka.Offset, []error) {
 	image := k.image.Load()
 	meta, led := image.TopicByID(id), map[kafka.NodeID][]int{}
 	starts, errs := slices.Repeat([]kafka.Offset{kafka.NoOffset}, len(partitions)), make([]error, len(partitions))
@@ -46,7 +48,8 @@ func (k *Manager) LogStarts(ctx context.Context, id kafka.TopicID, partitions []
 			if n < len(reply.Starts) {
 				starts[i], errs[i] = reply.Starts[n].Offset, kerr.ErrorForCode(reply.Starts[n].Code)
 			} else {
-				errs[i] = kafka.Errorf(kerr.LeaderNotAvailable, "node %d did not say where partition %d starts: %v", reply.node, partitions[i], reply.err)
+				errs[i] = kafka.Errorf(kerr.LeaderNotAvailable, "node %d did not say where partition %d starts: %v",
+					reply.node, partitions[i], reply.err)
 			}
 		}
 	}
@@ -72,7 +75,8 @@ func (k *Manager) Status(ctx context.Context, id kafka.TopicID) (resize.Status, 
 	var silent []kafka.NodeID
 	if hasBarriers(image.TopicByID(id)) {
 		for _, reply := range k.askAll(ctx, question{Index: image.Index(), Topic: id, Report: true}) {
-			if reports = append(reports, reply.Report); reply.err != nil {
+			reports = append(reports, reply.Report)
+			if reply.err != nil {
 				silent = append(silent, reply.node)
 			}
 		}
@@ -89,14 +93,18 @@ func (k *Manager) Status(ctx context.Context, id kafka.TopicID) (resize.Status, 
 func (t *topic) report() (report resize.Report) {
 	t.mu.Lock()
 	for at, f := range t.barriers {
-		report.Barriers = append(report.Barriers, resize.BarrierStatus{Growth: at.growth, Parent: at.parent, Offset: f.Offset, Wait: f.Wait})
+		report.Barriers = append(report.Barriers, resize.BarrierStatus{
+			Growth: at.growth, Parent: at.parent, Offset: f.Offset, Wait: f.Wait,
+		})
 	}
 	clients := maps.Clone(t.clients)
 	t.mu.Unlock()
 	for id, c := range clients {
 		c.mu.Lock()
 		if !c.Promised() || !c.LastStale.IsZero() {
-			report.Clients = append(report.Clients, resize.ClientStatus{Identity: id, Candidates: c.Candidates, LastStale: c.LastStale, Promised: c.Promised()})
+			report.Clients = append(report.Clients, resize.ClientStatus{
+				Identity: id, Candidates: c.Candidates, LastStale: c.LastStale, Promised: c.Promised(),
+			})
 		}
 		c.mu.Unlock()
 	}

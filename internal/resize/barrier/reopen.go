@@ -47,14 +47,18 @@ func (t *topic) reopen(g *metadata.Growth, parent kafka.Partition, late bool) <-
 	k.spawn(func(running context.Context) {
 		defer cancel()
 		if late {
-			k.Logger.Info("a producer wrote by the old partition count after the seal, so the fences reopen", "topic", name, "partition", parent)
+			k.Logger.Info("a producer wrote by the old partition count after the seal, so the fences reopen",
+				"topic", name, "partition", parent)
 			proposal := change
 			proposal.Reopen = reopen
 			k.insist(running, proposal)
 		}
 		err := k.awaitCaps(ctx, change.Topic, change.Growth)
-		if release(); err != nil && late && running.Err() == nil {
-			k.Logger.Warn("a late write was acknowledged before every node knew of it, so groups may read its keys out of order", "topic", name, "error", err)
+		release()
+		if err != nil && late && running.Err() == nil {
+			k.Logger.Warn(
+				"a late write was acknowledged before every node knew of it, so groups may read its keys out of order",
+				"topic", name, "error", err)
 			change.Breach = true
 			k.insist(running, change)
 		}
@@ -141,7 +145,9 @@ func (t *topic) tendCap(ctx, running context.Context, c *fetchCap, lift resize.C
 	t.mu.Unlock()
 	k.replicas.Wake(t.id)
 	if timedOut {
-		k.Logger.Warn("a group did not give up new partitions in time after a late write, so it may read their keys out of order", "topic", name)
+		k.Logger.Warn(
+			"a group did not give up new partitions in time after a late write, so it may read their keys out of order",
+			"topic", name)
 		lift.Breach = true
 		k.insist(running, lift)
 	}

@@ -43,7 +43,8 @@ func (k *Manager) seal(ctx context.Context) {
 		var changes []resize.Change
 		for t := range due {
 			found, pending := t.round()
-			if changes = append(changes, found...); pending {
+			changes = append(changes, found...)
+			if pending {
 				k.schedule(t)
 			}
 		}
@@ -73,7 +74,8 @@ func (t *topic) round() (changes []resize.Change, pending bool) {
 	for i := range errands {
 		e := &errands[i]
 		var p *replica.Partition
-		if p, e.err = t.keeper.replica(t.id, e.parent); e.err == nil {
+		p, e.err = t.keeper.replica(t.id, e.parent)
+		if e.err == nil {
 			e.survey, e.err = p.Survey(e.epoch, e.offset)
 		}
 	}
@@ -86,7 +88,9 @@ func (t *topic) round() (changes []resize.Change, pending bool) {
 	found := map[metadata.Index]resize.Change{}
 	changeOf := func(g *metadata.Growth) resize.Change {
 		change := found[g.Index]
-		change.Topic, change.Growth, change.Reopened = t.id, g.Index, g.Reopened
+		change.Topic = t.id
+		change.Growth = g.Index
+		change.Reopened = g.Reopened
 		return change
 	}
 	for _, e := range errands {
@@ -118,7 +122,8 @@ func (t *topic) errands(now time.Time) (errands []errand, pending bool) {
 			f.Trimmed()
 		}
 		due, more := f.Due(t.meta.GrowthAt(at.growth).Barriers[at.parent], t.settings.Quiet, now)
-		if pending = pending || more; due {
+		pending = pending || more
+		if due {
 			errands = append(errands, errand{place: at, barrier: f, epoch: f.Epoch, offset: f.Offset})
 		}
 	}

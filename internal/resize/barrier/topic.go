@@ -39,7 +39,8 @@ type place struct {
 func newTopic(k *Manager, id kafka.TopicID) *topic {
 	return &topic{
 		keeper: k, id: id, barriers: map[place]*resize.Barrier{}, reopenings: map[metadata.Index]*reopening{},
-		caps: map[metadata.Index]*fetchCap{}, graces: map[kafka.Partition]time.Time{}, trimmed: map[kafka.Partition]bool{},
+		caps: map[metadata.Index]*fetchCap{}, graces: map[kafka.Partition]time.Time{},
+		trimmed: map[kafka.Partition]bool{},
 	}
 }
 
@@ -84,7 +85,8 @@ func (t *topic) watch(now time.Time) {
 		t.watchEnd.Stop()
 	}
 	var until time.Time
-	if t.watched = nil; t.meta != nil {
+	t.watched = nil
+	if t.meta != nil {
 		t.watched, until = resize.Watched(t.meta, now)
 	}
 	if !until.IsZero() {

@@ -38,11 +38,14 @@ type awaited struct {
 // Step takes a fresh look. It returns the ledger that ought to be stored; if that
 // differs, step again once it is. Otherwise left is the reading time after which
 // it will, or zero if nothing is held.
-func (c *Clock) Step(now time.Time, s Standing, v Verdict, reading bool, limits Limits) (ledger Exceptions, left time.Duration) {
+func (c *Clock) Step(
+	now time.Time, s Standing, v Verdict, reading bool, limits Limits,
+) (ledger Exceptions, left time.Duration) {
 	if !c.running.IsZero() {
 		c.waited += now.Sub(c.running)
 	}
-	if c.running = (time.Time{}); reading {
+	c.running = (time.Time{})
+	if reading {
 		c.running = now
 	}
 	c.observe(v.blocks)
@@ -72,14 +75,17 @@ func (c *Clock) observe(blocks []Block) {
 	var next awaited
 	var backlog kafka.Offset
 	if len(blocks) > 0 {
-		next = awaited{slices.MinFunc(blocks, func(a, b Block) int { return cmp.Compare(a.Growth, b.Growth) }).Growth, Graced}
+		next = awaited{
+			slices.MinFunc(blocks, func(a, b Block) int { return cmp.Compare(a.Growth, b.Growth) }).Growth, Graced,
+		}
 	}
 	count := 0
 	for _, b := range blocks {
 		if b.Growth != next.growth {
 			continue
 		}
-		if count++; b.Reason != Uncommitted {
+		count++
+		if b.Reason != Uncommitted {
 			next.kind = Forced
 		}
 		if b.Reason == Behind {
@@ -89,5 +95,7 @@ func (c *Clock) observe(blocks []Block) {
 	if next != c.awaited || count < c.blocks || backlog < c.backlog {
 		c.waited = 0
 	}
-	c.awaited, c.blocks, c.backlog = next, count, backlog
+	c.awaited = next
+	c.blocks = count
+	c.backlog = backlog
 }

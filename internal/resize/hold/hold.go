@@ -101,7 +101,8 @@ func (s Standing) Judge() Verdict {
 				if !blocked || v.waive(s.Ledger, b, born.HasLapsed(child)) {
 					continue
 				}
-				if hold.Block = b; !seen[b] {
+				hold.Block = b
+				if !seen[b] {
 					v.blocks, seen[b] = append(v.blocks, b), true
 				}
 			}

@@ -58,13 +58,17 @@ func (h *harness) do(verb string, a, b, c int) bool {
 	case "first-use": // INDEX
 		s.FirstUse = metadata.Index(a)
 	case "grow", "grow-unordered": // FROM TO
-		g := metadata.Growth{Index: metadata.Index(10 + 10*len(s.Topic.Growths)), From: a, To: b, Ordered: verb == "grow"}
+		g := metadata.Growth{
+			Index: metadata.Index(10 + 10*len(s.Topic.Growths)), From: a, To: b, Ordered: verb == "grow",
+		}
 		if g.Ordered {
 			g.Barriers, g.Lapsed = make([]metadata.Barrier, a), make([]bool, b-a)
 		}
 		s.Topic.Growths = append(s.Topic.Growths, g)
 	case "seal", "reopen": // GROWTH PARENT PASS
-		s.Topic.GrowthAt(metadata.Index(a)).Barriers[b] = metadata.Barrier{Sealed: verb == "seal", Pass: kafka.Offset(c)}
+		s.Topic.GrowthAt(metadata.Index(a)).Barriers[b] = metadata.Barrier{
+			Sealed: verb == "seal", Pass: kafka.Offset(c),
+		}
 	case "lapse": // CHILD
 		g := s.Topic.GrowthOf(kafka.Partition(a))
 		g.Lapsed[a-g.From] = true
@@ -88,16 +92,21 @@ func (h *harness) do(verb string, a, b, c int) bool {
 
 func (h *harness) step() string {
 	verdict := h.standing.Judge()
-	ledger, left := h.clock.Step(h.now, h.standing, verdict, h.reading, hold.Limits{Grace: 10 * time.Second, Max: 900 * time.Second})
+	ledger, left := h.clock.Step(h.now, h.standing, verdict, h.reading, hold.Limits{
+		Grace: 10 * time.Second, Max: 900 * time.Second,
+	})
 	if !ledger.Equal(h.standing.Ledger) {
 		h.standing.Ledger = ledger
 		return h.step()
 	}
 	var out strings.Builder
 	for _, held := range verdict.Holds {
-		reason := map[hold.Reason]string{hold.Unsealed: "unsealed", hold.Behind: "behind", hold.Uncommitted: "uncommitted"}[held.Reason]
+		reason := map[hold.Reason]string{
+			hold.Unsealed: "unsealed", hold.Behind: "behind", hold.Uncommitted: "uncommitted",
+		}[held.Reason]
 		fmt.Fprintf(&out, "%d waits for %d in growth %d: %s\n", held.Child, held.Parent, held.Growth, reason)
 	}
-	fmt.Fprintf(&out, "held=%d left=%s waivers=%d breaches=%d", len(verdict.Holds), left, len(ledger.Waivers), ledger.Breaches)
+	fmt.Fprintf(&out, "held=%d left=%s waivers=%d breaches=%d",
+		len(verdict.Holds), left, len(ledger.Waivers), ledger.Breaches)
 	return out.String()
 }

@@ -44,7 +44,8 @@ func (l Exceptions) with(w Waiver) Exceptions {
 	if l.has(w) {
 		return l
 	}
-	if l.Waivers = append(slices.Clip(l.Waivers), w); w.Kind != Graced {
+	l.Waivers = append(slices.Clip(l.Waivers), w)
+	if w.Kind != Graced {
 		l.Breaches++
 	}
 	return l

@@ -43,7 +43,9 @@ func (s *Server) describeACLs(_ context.Context, c *caller, req *kmsg.DescribeAC
 		at, seen := places[a.Pattern]
 		if !seen {
 			at, places[a.Pattern] = len(places), len(places)
-			resp.Resources = append(resp.Resources, kmsg.DescribeACLsResponseResource{ResourceType: a.Type, ResourceName: a.Name, ResourcePatternType: a.Kind})
+			resp.Resources = append(resp.Resources, kmsg.DescribeACLsResponseResource{
+				ResourceType: a.Type, ResourceName: a.Name, ResourcePatternType: a.Kind,
+			})
 		}
 		resp.Resources[at].ACLs = append(resp.Resources[at].ACLs, kmsg.DescribeACLsResponseResourceACL{
 			Principal: string(a.Principal), Host: a.Host, Operation: a.Operation, PermissionType: a.Permission,
@@ -55,7 +57,10 @@ func (s *Server) describeACLs(_ context.Context, c *caller, req *kmsg.DescribeAC
 func (s *Server) createACLs(ctx context.Context, c *caller, req *kmsg.CreateACLsRequest) *kmsg.CreateACLsResponse {
 	acls := make([]acl.ACL, len(req.Creations))
 	for i, asked := range req.Creations {
-		acls[i] = acl.ACL{Principal: auth.Principal(asked.Principal), Host: asked.Host, Operation: asked.Operation, Permission: asked.PermissionType}
+		acls[i] = acl.ACL{
+			Principal: auth.Principal(asked.Principal), Host: asked.Host, Operation: asked.Operation,
+			Permission: asked.PermissionType,
+		}
 		acls[i].Type, acls[i].Name, acls[i].Kind = asked.ResourceType, asked.ResourceName, asked.ResourcePatternType
 	}
 	outcomes, err := []error(nil), s.admitToACLs(c, acl.Alter)
@@ -68,7 +73,9 @@ func (s *Server) createACLs(ctx context.Context, c *caller, req *kmsg.CreateACLs
 		if err == nil {
 			outcome = outcomes[i]
 		}
-		resp.Results = append(resp.Results, kmsg.CreateACLsResponseResult{ErrorCode: kafka.Code(outcome), ErrorMessage: kafka.Message(outcome)})
+		resp.Results = append(resp.Results, kmsg.CreateACLsResponseResult{
+			ErrorCode: kafka.Code(outcome), ErrorMessage: kafka.Message(outcome),
+		})
 	}
 	return resp
 }
@@ -91,7 +98,9 @@ func (s *Server) deleteACLs(ctx context.Context, c *caller, req *kmsg.DeleteACLs
 		if err == nil {
 			removal = removals[i]
 		}
-		result := kmsg.DeleteACLsResponseResult{ErrorCode: kafka.Code(removal.Err), ErrorMessage: kafka.Message(removal.Err)}
+		result := kmsg.DeleteACLsResponseResult{
+			ErrorCode: kafka.Code(removal.Err), ErrorMessage: kafka.Message(removal.Err),
+		}
 		for _, a := range removal.Removed {
 			result.MatchingACLs = append(result.MatchingACLs, kmsg.DeleteACLsResponseResultMatchingACL{
 				ResourceType: a.Type, ResourceName: a.Name, ResourcePatternType: a.Kind,

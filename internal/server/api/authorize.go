@@ -67,7 +67,11 @@ var (
 
 func denialsOn(resource string, code *kerr.Error) (errs [acl.LastOperation + 1]error) {
 	for op := range acl.LastOperation + 1 {
-		errs[op] = &kafka.Error{Code: code, Message: fmt.Sprintf("this client is not allowed %s on the %s; an administrator can add an ACL", op, resource)}
+		errs[op] = &kafka.Error{
+			Code: code,
+			Message: fmt.Sprintf("this client is not allowed %s on the %s; an administrator can add an ACL",
+				op, resource),
+		}
 	}
 	return errs
 }
@@ -76,7 +80,8 @@ func denialsOn(resource string, code *kerr.Error) (errs [acl.LastOperation + 1]e
 const (
 	topicOperations acl.Operations = 1<<acl.Read | 1<<acl.Write | 1<<acl.Create | 1<<acl.Delete | 1<<acl.Alter |
 		1<<acl.Describe | 1<<acl.DescribeConfigs | 1<<acl.AlterConfigs
-	groupOperations   acl.Operations = 1<<acl.Read | 1<<acl.Delete | 1<<acl.Describe | 1<<acl.DescribeConfigs | 1<<acl.AlterConfigs
+	groupOperations acl.Operations = 1<<acl.Read | 1<<acl.Delete | 1<<acl.Describe | 1<<acl.DescribeConfigs |
+		1<<acl.AlterConfigs
 	clusterOperations acl.Operations = 1<<acl.Create | 1<<acl.Alter | 1<<acl.Describe | 1<<acl.ClusterAction |
 		1<<acl.DescribeConfigs | 1<<acl.AlterConfigs | 1<<acl.IdempotentWrite
 )

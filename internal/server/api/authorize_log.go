@@ -36,7 +36,8 @@ type denialLog struct {
 
 func (l *denialLog) log(logger *slog.Logger, d denial) {
 	if unlogged, due := l.admit(d, time.Now()); due {
-		logger.Info("denied a request", "principal", string(d.principal), "host", d.host, "operation", d.operation.String(),
+		logger.Info("denied a request", "principal", string(d.principal), "host", d.host,
+			"operation", d.operation.String(),
 			"resource", d.resource.Type.String(), "name", fmt.Sprintf("%.255s", d.resource.Name), "unlogged", unlogged)
 	}
 }

@@ -17,7 +17,9 @@ const (
 	controllerEndpoints = 2
 )
 
-func (s *Server) describeCluster(_ context.Context, c *caller, req *kmsg.DescribeClusterRequest) *kmsg.DescribeClusterResponse {
+func (s *Server) describeCluster(
+	_ context.Context, c *caller, req *kmsg.DescribeClusterRequest,
+) *kmsg.DescribeClusterResponse {
 	resp := kmsg.NewPtrDescribeClusterResponse()
 	if err := checkEndpointType(req.EndpointType); err != nil {
 		resp.ErrorCode, resp.ErrorMessage = kafka.Code(err), kafka.Message(err)
@@ -25,7 +27,8 @@ func (s *Server) describeCluster(_ context.Context, c *caller, req *kmsg.Describ
 	}
 	image := s.Image()
 	resp.ClusterID, resp.ControllerID = s.ClusterID.String(), int32(s.adminNode(image, c.Listener))
-	resp.ClusterAuthorizedOperations = s.operationsIf(req.IncludeClusterAuthorizedOperations, c, acl.Cluster, clusterOperations)
+	resp.ClusterAuthorizedOperations = s.operationsIf(req.IncludeClusterAuthorizedOperations, c, acl.Cluster,
+		clusterOperations)
 	for _, node := range image.Nodes() {
 		at, ok := node.Endpoints.On(c.Listener)
 		if !ok || node.Fenced && !req.IncludeFencedBrokers {
@@ -33,7 +36,10 @@ func (s *Server) describeCluster(_ context.Context, c *caller, req *kmsg.Describ
 		}
 		broker := kmsg.NewDescribeClusterResponseBroker()
 		broker.IsFenced = node.Fenced
-		broker.NodeID, broker.Host, broker.Port, broker.Rack = int32(node.ID), at.Host, int32(at.Port), rackOf(node)
+		broker.NodeID = int32(node.ID)
+		broker.Host = at.Host
+		broker.Port = int32(at.Port)
+		broker.Rack = rackOf(node)
 		resp.Brokers = append(resp.Brokers, broker)
 	}
 	return resp
@@ -52,7 +58,9 @@ func (s *Server) adminNode(image *metadata.Image, listener string) kafka.NodeID 
 	return s.NodeID
 }
 
-func (s *Server) unregisterBroker(ctx context.Context, c *caller, req *kmsg.UnregisterBrokerRequest) *kmsg.UnregisterBrokerResponse {
+func (s *Server) unregisterBroker(
+	ctx context.Context, c *caller, req *kmsg.UnregisterBrokerRequest,
+) *kmsg.UnregisterBrokerResponse {
 	err := s.authorize(c, acl.Alter, acl.Cluster)
 	if err == nil {
 		err = s.Controller.UnregisterNode(ctx, kafka.NodeID(req.BrokerID))
@@ -67,9 +75,11 @@ func checkEndpointType(endpointType int8) error {
 	case brokerEndpoints:
 		return nil
 	case controllerEndpoints:
-		return kafka.Errorf(kerr.MismatchedEndpointType, "Partita has no controller listener; connect to it as a broker, with --bootstrap-server")
+		return kafka.Errorf(kerr.MismatchedEndpointType,
+			"Partita has no controller listener; connect to it as a broker, with --bootstrap-server")
 	default:
-		return kafka.Errorf(kerr.UnsupportedEndpointType, "there is no endpoint type %d; brokers are type %d", endpointType, brokerEndpoints)
+		return kafka.Errorf(kerr.UnsupportedEndpointType, "there is no endpoint type %d; brokers are type %d",
+			endpointType, brokerEndpoints)
 	}
 }
 

@@ -59,7 +59,8 @@ func (s *Server) checkResource(r configResource) error {
 		if err == nil && kafka.NodeID(id) == s.NodeID || r == (configResource{kind: kmsg.ConfigResourceTypeBroker}) {
 			return nil
 		}
-		return kafka.Errorf(kerr.InvalidRequest, "this is node %d, and %.40q is not its id; send the request to the node that it is about", s.NodeID, r.name)
+		return kafka.Errorf(kerr.InvalidRequest,
+			"this is node %d, and %.40q is not its id; send the request to the node that it is about", s.NodeID, r.name)
 	case kmsg.ConfigResourceTypeClientMetrics, kmsg.ConfigResourceTypeGroupConfig:
 		if r.name == "" {
 			return kafka.Errorf(kerr.InvalidRequest, "the resource needs a name")
@@ -75,9 +76,12 @@ func (s *Server) checkResource(r configResource) error {
 const maxDescribedSettings = 500_000
 
 var errTooManySettings = kafka.Errorf(kerr.InvalidRequest,
-	"one reply holds about %d settings at most; ask for fewer resources at a time, or name the settings", maxDescribedSettings)
+	"one reply holds about %d settings at most; ask for fewer resources at a time, or name the settings",
+	maxDescribedSettings)
 
-func (s *Server) describeConfigs(_ context.Context, c *caller, req *kmsg.DescribeConfigsRequest) *kmsg.DescribeConfigsResponse {
+func (s *Server) describeConfigs(
+	_ context.Context, c *caller, req *kmsg.DescribeConfigsRequest,
+) *kmsg.DescribeConfigsResponse {
 	resp := kmsg.NewPtrDescribeConfigsResponse()
 	room := maxDescribedSettings
 	for _, asked := range req.Resources {
@@ -133,7 +137,9 @@ func describeTopic(settings *config.Broker, topic *metadata.Topic) []config.Entr
 	entries := settings.DescribeTopic(topic.Settings)
 	at := slices.IndexFunc(entries, func(e config.Entry) bool { return e.Name == "min.insync.replicas" })
 	if entry := &entries[at]; entry.Source == kmsg.ConfigSourceDefaultConfig {
-		lowest := slices.MinFunc(topic.Partitions, func(a, b metadata.Partition) int { return cmp.Compare(a.MinISR, b.MinISR) })
+		lowest := slices.MinFunc(topic.Partitions, func(a, b metadata.Partition) int {
+			return cmp.Compare(a.MinISR, b.MinISR)
+		})
 		entry.Value = new(strconv.Itoa(lowest.MinISR))
 		for i := range entry.Synonyms {
 			entry.Synonyms[i].Value = entry.Value
@@ -144,7 +150,10 @@ func describeTopic(settings *config.Broker, topic *metadata.Topic) []config.Entr
 
 func describedSetting(entry config.Entry, req *kmsg.DescribeConfigsRequest) kmsg.DescribeConfigsResponseResourceConfig {
 	described := kmsg.NewDescribeConfigsResponseResourceConfig()
-	described.Name, described.Value, described.Source, described.ConfigType = entry.Name, entry.Value, entry.Source, entry.Type
+	described.Name = entry.Name
+	described.Value = entry.Value
+	described.Source = entry.Source
+	described.ConfigType = entry.Type
 	described.ReadOnly, described.IsSensitive = entry.ReadOnly, entry.Sensitive
 	if req.IncludeDocumentation {
 		described.Documentation = new(entry.Doc)
@@ -152,13 +161,17 @@ func describedSetting(entry config.Entry, req *kmsg.DescribeConfigsRequest) kmsg
 	if req.IncludeSynonyms {
 		for _, synonym := range entry.Synonyms {
 			described.ConfigSynonyms = append(described.ConfigSynonyms,
-				kmsg.DescribeConfigsResponseResourceConfigConfigSynonym{Name: synonym.Name, Value: synonym.Value, Source: synonym.Source})
+				kmsg.DescribeConfigsResponseResourceConfigConfigSynonym{
+					Name: synonym.Name, Value: synonym.Value, Source: synonym.Source,
+				})
 		}
 	}
 	return described
 }
 
-func (s *Server) listConfigResources(_ context.Context, c *caller, req *kmsg.ListConfigResourcesRequest) *kmsg.ListConfigResourcesResponse {
+func (s *Server) listConfigResources(
+	_ context.Context, c *caller, req *kmsg.ListConfigResourcesRequest,
+) *kmsg.ListConfigResourcesResponse {
 	resp := kmsg.NewPtrListConfigResourcesResponse()
 	if err := s.authorize(c, acl.DescribeConfigs, acl.Cluster); err != nil {
 		resp.ErrorCode = kafka.Code(err)
@@ -169,7 +182,8 @@ func (s *Server) listConfigResources(_ context.Context, c *caller, req *kmsg.Lis
 	}
 	for _, asked := range req.ResourceTypes {
 		kind := kmsg.ConfigResourceType(asked)
-		if kind != kmsg.ConfigResourceTypeTopic && kind != kmsg.ConfigResourceTypeBroker && emptyResourceKinds[kind] == "" {
+		if kind != kmsg.ConfigResourceTypeTopic && kind != kmsg.ConfigResourceTypeBroker &&
+			emptyResourceKinds[kind] == "" {
 			resp.ErrorCode = kerr.UnsupportedVersion.Code
 			return resp
 		}
@@ -178,7 +192,9 @@ func (s *Server) listConfigResources(_ context.Context, c *caller, req *kmsg.Lis
 		return len(req.ResourceTypes) == 0 || slices.Contains(req.ResourceTypes, int8(kind))
 	}
 	add := func(kind kmsg.ConfigResourceType, name string) {
-		resp.ConfigResources = append(resp.ConfigResources, kmsg.ListConfigResourcesResponseConfigResource{Name: name, Type: int8(kind)})
+		resp.ConfigResources = append(resp.ConfigResources, kmsg.ListConfigResourcesResponseConfigResource{
+			Name: name, Type: int8(kind),
+		})
 	}
 	image := s.Image()
 	if wanted(kmsg.ConfigResourceTypeBroker) {

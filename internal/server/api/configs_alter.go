@@ -44,10 +44,14 @@ func (a *alteration) check() error {
 	return a.err
 }
 
-func (s *Server) alterConfigs(ctx context.Context, c *caller, req *kmsg.AlterConfigsRequest) *kmsg.AlterConfigsResponse {
+func (s *Server) alterConfigs(
+	ctx context.Context, c *caller, req *kmsg.AlterConfigsRequest,
+) *kmsg.AlterConfigsResponse {
 	alterations := make([]alteration, len(req.Resources))
 	for i, asked := range req.Resources {
-		alterations[i] = alteration{configResource: configResource{asked.ResourceType, asked.ResourceName}, replace: true}
+		alterations[i] = alteration{
+			configResource: configResource{asked.ResourceType, asked.ResourceName}, replace: true,
+		}
 		for _, setting := range asked.Configs {
 			alterations[i].add(setting.Name, kmsg.IncrementalAlterConfigOpSet, setting.Value)
 		}
@@ -62,7 +66,9 @@ func (s *Server) alterConfigs(ctx context.Context, c *caller, req *kmsg.AlterCon
 	return resp
 }
 
-func (s *Server) incrementalAlterConfigs(ctx context.Context, c *caller, req *kmsg.IncrementalAlterConfigsRequest) *kmsg.IncrementalAlterConfigsResponse {
+func (s *Server) incrementalAlterConfigs(
+	ctx context.Context, c *caller, req *kmsg.IncrementalAlterConfigsRequest,
+) *kmsg.IncrementalAlterConfigsResponse {
 	alterations := make([]alteration, len(req.Resources))
 	for i, asked := range req.Resources {
 		alterations[i].configResource = configResource{asked.ResourceType, asked.ResourceName}
@@ -156,7 +162,8 @@ func (s *Server) alterTarget(r configResource) (controller.Target, settingsRules
 // in Kafka any node takes changes for any other, so they reach one that is down too.
 func (s *Server) nodeOf(r configResource) (kafka.NodeID, bool) {
 	id, err := strconv.ParseInt(r.name, 10, 32)
-	return kafka.NodeID(id), err == nil && r.kind == kmsg.ConfigResourceTypeBroker && s.Image().Node(kafka.NodeID(id)) != nil
+	return kafka.NodeID(id), err == nil && r.kind == kmsg.ConfigResourceTypeBroker &&
+		s.Image().Node(kafka.NodeID(id)) != nil
 }
 
 // alterEmptyResource accepts the changes that leave a resource without settings.
@@ -164,7 +171,9 @@ func alterEmptyResource(a alteration) error {
 	if a.replace && a.kind == kmsg.ConfigResourceTypeBrokerLogger {
 		return kafka.Errorf(kerr.InvalidRequest, "AlterConfigs does not apply to broker loggers")
 	}
-	if slices.ContainsFunc(a.changes, func(c config.Change) bool { return c.Op != kmsg.IncrementalAlterConfigOpDelete }) {
+	if slices.ContainsFunc(a.changes, func(c config.Change) bool {
+		return c.Op != kmsg.IncrementalAlterConfigOpDelete
+	}) {
 		return kafka.Errorf(kerr.InvalidConfig, "Partita has no settings for %s", emptyResourceKinds[a.kind])
 	}
 	return nil

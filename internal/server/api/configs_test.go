@@ -42,7 +42,8 @@ func newConfigFixture(t *testing.T) configFixture {
 	fs, logger := disktest.New(), slog.New(slog.DiscardHandler)
 	must(quorum.Found(fs, 1))
 	q, err := quorum.Open(quorum.Options{
-		FS: fs, RaftID: 1, Logger: logger, OnDelta: func(metadata.Delta) {}, OnFull: func() {}, OnFault: func(err error) { t.Error(err) },
+		FS: fs, RaftID: 1, Logger: logger, OnDelta: func(metadata.Delta) {}, OnFull: func() {},
+		OnFault: func(err error) { t.Error(err) },
 	})
 	must(err)
 	t.Cleanup(func() { must(q.Close()) })
@@ -50,12 +51,16 @@ func newConfigFixture(t *testing.T) configFixture {
 	c := controller.New(controller.Options{Quorum: q, Settings: settings, Logger: logger})
 	must(c.RegisterNode(t.Context(), metadata.Node{ID: 1}))
 	c.AutoCreateTopics(t.Context(), []string{ordersResource.name})
-	return configFixture{t, &Server{Options: Options{NodeID: 1, Logger: logger, Settings: settings, Image: q.Image, Controller: c}}}
+	return configFixture{
+		t, &Server{Options: Options{NodeID: 1, Logger: logger, Settings: settings, Image: q.Image, Controller: c}},
+	}
 }
 
 func (f configFixture) describe(r configResource, names ...string) kmsg.DescribeConfigsResponseResource {
 	return f.describeConfigs(f.t.Context(), nil, &kmsg.DescribeConfigsRequest{
-		Resources: []kmsg.DescribeConfigsRequestResource{{ResourceType: r.kind, ResourceName: r.name, ConfigNames: names}},
+		Resources: []kmsg.DescribeConfigsRequestResource{
+			{ResourceType: r.kind, ResourceName: r.name, ConfigNames: names},
+		},
 	}).Resources[0]
 }
 
@@ -80,7 +85,8 @@ func (r configResource) edits(changes ...string) kmsg.IncrementalAlterConfigsReq
 		op, assignment, _ := strings.Cut(change, " ")
 		name, value, hasValue := strings.Cut(assignment, "=")
 		c := kmsg.IncrementalAlterConfigsRequestResourceConfig{
-			Name: name, Op: kmsg.IncrementalAlterConfigOp(slices.Index([]string{"set", "delete", "append", "subtract"}, op)),
+			Name: name,
+			Op:   kmsg.IncrementalAlterConfigOp(slices.Index([]string{"set", "delete", "append", "subtract"}, op)),
 		}
 		if hasValue {
 			c.Value = &value
@@ -91,7 +97,9 @@ func (r configResource) edits(changes ...string) kmsg.IncrementalAlterConfigsReq
 }
 
 // wantAltered sends one request, and checks the error of each resource in it.
-func (f configFixture) wantAltered(want []error, validateOnly bool, resources ...kmsg.IncrementalAlterConfigsRequestResource) {
+func (f configFixture) wantAltered(
+	want []error, validateOnly bool, resources ...kmsg.IncrementalAlterConfigsRequestResource,
+) {
 	f.t.Helper()
 	req := &kmsg.IncrementalAlterConfigsRequest{Resources: resources, ValidateOnly: validateOnly}
 	var got []error
@@ -122,7 +130,10 @@ func TestAlterConfigsReplacesEverySetting(t *testing.T) {
 	f := newConfigFixture(t)
 	f.wantAltered([]error{nil}, false, ordersResource.edits("set segment.ms=5"))
 	resp := f.alterConfigs(t.Context(), nil, &kmsg.AlterConfigsRequest{Resources: []kmsg.AlterConfigsRequestResource{
-		{ResourceType: ordersResource.kind, ResourceName: "orders", Configs: []kmsg.AlterConfigsRequestResourceConfig{{Name: "retention.ms", Value: new("6")}}},
+		{
+			ResourceType: ordersResource.kind, ResourceName: "orders",
+			Configs: []kmsg.AlterConfigsRequestResourceConfig{{Name: "retention.ms", Value: new("6")}},
+		},
 		{ResourceType: kmsg.ConfigResourceTypeBrokerLogger, ResourceName: "1"},
 	}})
 	if resp.Resources[0].ErrorCode != 0 || resp.Resources[1].ErrorCode != kerr.InvalidRequest.Code {
@@ -134,7 +145,8 @@ func TestAlterConfigsReplacesEverySetting(t *testing.T) {
 func TestRefusedAlterationsChangeNothing(t *testing.T) {
 	f := newConfigFixture(t)
 	before := f.Image()
-	missing, group := configResource{kmsg.ConfigResourceTypeTopic, "missing"}, configResource{kmsg.ConfigResourceTypeGroupConfig, "g"}
+	missing := configResource{kmsg.ConfigResourceTypeTopic, "missing"}
+	group := configResource{kmsg.ConfigResourceTypeGroupConfig, "g"}
 	for _, c := range []struct {
 		want     error
 		resource kmsg.IncrementalAlterConfigsRequestResource
@@ -182,14 +194,18 @@ func TestDescribeConfigsOfOddResources(t *testing.T) {
 func TestDescribeConfigsSendsOnlyWhatIsAsked(t *testing.T) {
 	f := newConfigFixture(t)
 	got := f.describe(nodeResource, "ssl.key.password", "wibble").Configs
-	if len(got) != 1 || !got[0].IsSensitive || !got[0].ReadOnly || got[0].Value != nil || got[0].ConfigSynonyms != nil || got[0].Documentation != nil {
+	if len(got) != 1 || !got[0].IsSensitive || !got[0].ReadOnly || got[0].Value != nil ||
+		got[0].ConfigSynonyms != nil || got[0].Documentation != nil {
 		t.Errorf("got %+v, want one password without value, synonyms or documentation", got)
 	}
 	got = f.describeConfigs(t.Context(), nil, &kmsg.DescribeConfigsRequest{
 		IncludeSynonyms: true, IncludeDocumentation: true,
-		Resources: []kmsg.DescribeConfigsRequestResource{{ResourceType: ordersResource.kind, ResourceName: "orders", ConfigNames: []string{"segment.bytes"}}},
+		Resources: []kmsg.DescribeConfigsRequestResource{
+			{ResourceType: ordersResource.kind, ResourceName: "orders", ConfigNames: []string{"segment.bytes"}},
+		},
 	}).Resources[0].Configs
-	if got[0].ConfigType != kmsg.ConfigTypeInt || got[0].ConfigSynonyms[0].Name != "log.segment.bytes" || *got[0].Documentation == "" {
+	if got[0].ConfigType != kmsg.ConfigTypeInt || got[0].ConfigSynonyms[0].Name != "log.segment.bytes" ||
+		*got[0].Documentation == "" {
 		t.Errorf("got %+v, want an int with its synonym and documentation", got)
 	}
 }
@@ -200,8 +216,11 @@ func TestDescribeConfigsBoundsItsReply(t *testing.T) {
 	f.Settings = func() *config.Broker { return settings }
 	perTopic := len(f.describe(ordersResource).Configs)
 	asked := []kmsg.DescribeConfigsRequestResource{{ResourceType: ordersResource.kind, ResourceName: "orders"}}
-	replies := f.describeConfigs(t.Context(), nil, &kmsg.DescribeConfigsRequest{Resources: slices.Repeat(asked, maxDescribedSettings/perTopic+2)}).Resources
-	if fits, over := replies[len(replies)-2], replies[len(replies)-1]; len(fits.Configs) != perTopic || over.ErrorCode != kerr.InvalidRequest.Code {
+	replies := f.describeConfigs(t.Context(), nil, &kmsg.DescribeConfigsRequest{
+		Resources: slices.Repeat(asked, maxDescribedSettings/perTopic+2),
+	}).Resources
+	if fits, over := replies[len(replies)-2], replies[len(replies)-1]; len(fits.Configs) != perTopic ||
+		over.ErrorCode != kerr.InvalidRequest.Code {
 		t.Errorf("the last two replies have %d settings and the code %d", len(fits.Configs), over.ErrorCode)
 	}
 }
@@ -219,7 +238,9 @@ func TestListConfigResources(t *testing.T) {
 		{1, []int8{8, 16, 32}, "0"},
 		{1, []int8{2, 3}, "35"},
 	} {
-		resp := f.listConfigResources(t.Context(), nil, &kmsg.ListConfigResourcesRequest{Version: c.version, ResourceTypes: c.kinds})
+		resp := f.listConfigResources(t.Context(), nil, &kmsg.ListConfigResourcesRequest{
+			Version: c.version, ResourceTypes: c.kinds,
+		})
 		got := []string{fmt.Sprint(resp.ErrorCode)}
 		for _, r := range resp.ConfigResources {
 			got = append(got, fmt.Sprintf("%d:%s", r.Type, r.Name))

@@ -43,7 +43,8 @@ func shapesOf(key kmsg.Key, newest int16) (shapes []func() *shape.Shape) {
 	return shapes
 }
 
-// reserve waits for the memory that a request will take. It refuses one that would take too much, or that has forged counts.
+// reserve waits for the memory that a request will take.
+// It refuses one that would take too much, or that has forged counts.
 func (s *Server) reserve(ctx context.Context, to *route, r *request) error {
 	if to.unlisted { // JSON, in which an empty name takes three bytes
 		return r.frame.Reserve(ctx, descriptionCost+len(r.in.Src)/3*numberCost)
@@ -65,7 +66,8 @@ func (r *request) measure(to *route, maxCost int) (size shape.Size, cost int, er
 		cost += 2*len(r.in.Src) + size.Tags*tagCost + size.TagBytes*tagByteCost
 	}
 	if cost > maxCost {
-		return size, 0, fmt.Errorf("a %s request with %d entries and %d tagged fields would take more than %d MiB of memory; send less at a time",
+		return size, 0, fmt.Errorf("a %s request with %d entries and %d tagged fields would take more than %d MiB of "+
+			"memory; send less at a time",
 			r.key.Name(), size.Entries+size.Numbers, size.Tags, maxCost>>20)
 	}
 	return size, cost, nil
@@ -100,7 +102,8 @@ func (s *Server) replyCost(r *request, size shape.Size) int {
 // listedPartitions is at least the number in the reply to a Metadata request. It looks only into one that is small.
 func (s *Server) listedPartitions(r *request) (count int) {
 	image, req := s.Image(), kmsg.MetadataRequest{Version: r.version}
-	if len(r.in.Src) > network.FreeBytes/16 || req.ReadFrom(r.in.Src) != nil || req.Topics == nil || r.version == 0 && len(req.Topics) == 0 {
+	if len(r.in.Src) > network.FreeBytes/16 || req.ReadFrom(r.in.Src) != nil || req.Topics == nil ||
+		r.version == 0 && len(req.Topics) == 0 {
 		return image.PartitionCount()
 	}
 	for _, asked := range req.Topics {
@@ -115,7 +118,8 @@ func (s *Server) listedPartitions(r *request) (count int) {
 	return min(count, image.PartitionCount())
 }
 
-// parking has a request give back its memory once it waits for other members of its group, who may need that to send theirs.
+// parking has a request give back its memory once it waits for other members of its group, who may
+// need that to send theirs.
 func (r *request) parking(ctx context.Context) context.Context {
 	if r.key != kmsg.JoinGroup && r.key != kmsg.SyncGroup {
 		return ctx

@@ -51,7 +51,8 @@ func populatedRequests() (requests []kmsg.Request) {
 var routesByKey = NewServer(Options{Settings: func() *config.Broker { return &config.Broker{} }}).routes
 
 func costOf(key kmsg.Key, version int16, body []byte) (int, error) {
-	_, cost, err := (&request{header: header{key: key, version: version}, in: kbin.Reader{Src: body}}).measure(routesByKey[key], maxRequestCost)
+	_, cost, err := (&request{header: header{key: key, version: version}, in: kbin.Reader{Src: body}}).measure(
+		routesByKey[key], maxRequestCost)
 	return cost, err
 }
 
@@ -84,7 +85,8 @@ func TestCostlyRequestsAreRefused(t *testing.T) {
 	if _, err := costOf(kmsg.Fetch, 18, (&kmsg.FetchRequest{Version: 18, Topics: fetched}).AppendTo(nil)); err != nil {
 		t.Error(err)
 	}
-	if _, err := costOf(kmsg.Metadata, 12, (&kmsg.MetadataRequest{Version: 12, Topics: tagged}).AppendTo(nil)); err == nil || !strings.Contains(err.Error(), "send less") {
+	if _, err := costOf(kmsg.Metadata, 12, (&kmsg.MetadataRequest{Version: 12, Topics: tagged}).AppendTo(nil)); err ==
+		nil || !strings.Contains(err.Error(), "send less") {
 		t.Errorf("a request with many tags gave %v", err)
 	}
 }

@@ -17,7 +17,9 @@ const (
 	uncleanElection
 )
 
-func (s *Server) electLeaders(ctx context.Context, c *caller, req *kmsg.ElectLeadersRequest) *kmsg.ElectLeadersResponse {
+func (s *Server) electLeaders(
+	ctx context.Context, c *caller, req *kmsg.ElectLeadersRequest,
+) *kmsg.ElectLeadersResponse {
 	ctx, cancel := withAdminTimeout(ctx, req.TimeoutMillis)
 	defer cancel()
 	asked, err := req.Topics, s.authorize(c, acl.Alter, acl.Cluster)
@@ -35,7 +37,8 @@ func (s *Server) electLeaders(ctx context.Context, c *caller, req *kmsg.ElectLea
 		outcomes, err = s.elect(ctx, req.ElectionType, partitions)
 	}
 	resp := kmsg.NewPtrElectLeadersResponse()
-	if resp.ErrorCode = kafka.Code(err); err != nil && req.Topics == nil && req.Version > 0 {
+	resp.ErrorCode = kafka.Code(err)
+	if err != nil && req.Topics == nil && req.Version > 0 {
 		return resp
 	}
 	for _, topic := range asked {
@@ -47,7 +50,9 @@ func (s *Server) electLeaders(ctx context.Context, c *caller, req *kmsg.ElectLea
 			}
 			if req.Topics != nil || !errors.Is(outcome, kerr.ElectionNotNeeded) {
 				reply.Partitions = append(reply.Partitions,
-					kmsg.ElectLeadersResponseTopicPartition{Partition: p, ErrorCode: kafka.Code(outcome), ErrorMessage: kafka.Message(outcome)})
+					kmsg.ElectLeadersResponseTopicPartition{
+						Partition: p, ErrorCode: kafka.Code(outcome), ErrorMessage: kafka.Message(outcome),
+					})
 			}
 		}
 		resp.Topics = append(resp.Topics, reply)
@@ -76,7 +81,8 @@ func (s *Server) elect(ctx context.Context, kind int8, partitions []kafka.TopicP
 	case uncleanElection:
 		return s.Controller.ElectUnclean(ctx, partitions)
 	default:
-		return nil, kafka.Errorf(kerr.InvalidRequest, "%d is not a type of election; 0 is preferred and 1 unclean", kind)
+		return nil, kafka.Errorf(kerr.InvalidRequest, "%d is not a type of election; 0 is preferred and 1 unclean",
+			kind)
 	}
 }
 
@@ -86,7 +92,8 @@ const spareNamedPartitions = 10_000
 // checkPartitionCount keeps one request from holding up the controller with millions of partitions that do not exist.
 func (s *Server) checkPartitionCount(named int) error {
 	if existing := s.Image().PartitionCount(); named > existing+spareNamedPartitions {
-		return kafka.Errorf(kerr.InvalidRequest, "the request names %d partitions, and the cluster has %d", named, existing)
+		return kafka.Errorf(kerr.InvalidRequest, "the request names %d partitions, and the cluster has %d",
+			named, existing)
 	}
 	return nil
 }

@@ -21,7 +21,9 @@ type transactor struct {
 
 // prove asks the coordinator, once, whether a producer may begin its transaction
 // in some partitions (KIP-890). It returns the proof for their guards, and a refusal or nil for each.
-func (s *Server) prove(ctx context.Context, t transactor, partitions []kafka.TopicPartition) (kafka.Verification, []error) {
+func (s *Server) prove(
+	ctx context.Context, t transactor, partitions []kafka.TopicPartition,
+) (kafka.Verification, []error) {
 	proof := kafka.Verified
 	switch {
 	case t.implicit:
@@ -33,7 +35,9 @@ func (s *Server) prove(ctx context.Context, t transactor, partitions []kafka.Top
 	for i, err := range refusals {
 		switch {
 		case errors.Is(err, kerr.ProducerFenced):
-			refusals[i] = kafka.Errorf(kerr.InvalidProducerEpoch, "epoch %d of producer %d is over: its transaction timed out, or another producer has its transactional id", t.epoch, t.producer)
+			refusals[i] = kafka.Errorf(kerr.InvalidProducerEpoch,
+				"epoch %d of producer %d is over: its transaction timed out, "+
+					"or another producer has its transactional id", t.epoch, t.producer)
 		case errors.Is(err, kerr.TransactionAbortable) && !t.knowsAbortable:
 			refusals[i] = kafka.Errorf(kerr.InvalidTxnState, "the partition was not added to the transaction")
 		case errors.Is(err, kerr.ConcurrentTransactions) && !t.implicit: // only the second generation retries on that

@@ -37,7 +37,8 @@ func (s *Server) fetch(ctx context.Context, c *caller, r *request) (network.Repl
 func (s *Server) fetchRequest(c *caller, req *kmsg.FetchRequest) *fetch.Request {
 	settings := s.Settings()
 	out := &fetch.Request{
-		Session: fetch.SessionID(req.SessionID), SessionEpoch: fetch.SessionEpoch(req.SessionEpoch), ByID: req.Version >= firstFetchByID,
+		Session: fetch.SessionID(req.SessionID), SessionEpoch: fetch.SessionEpoch(req.SessionEpoch),
+		ByID:      req.Version >= firstFetchByID,
 		Committed: req.IsolationLevel == readCommitted,
 		Unleased:  !s.Controller.Leased(),
 		MinBytes:  min(int(req.MinBytes), settings.FetchMaxBytes),
@@ -57,13 +58,16 @@ func (s *Server) fetchRequest(c *caller, req *kmsg.FetchRequest) *fetch.Request 
 				Key:    fetch.Key{Topic: topic.Topic, TopicID: topic.TopicID, Partition: kafka.Partition(p.Partition)},
 				Offset: kafka.Offset(p.FetchOffset), MaxBytes: p.PartitionMaxBytes,
 				// In a Fetch alone, every negative epoch is none.
-				Epoch: max(kafka.Epoch(p.CurrentLeaderEpoch), kafka.NoEpoch), LastEpoch: max(kafka.Epoch(p.LastFetchedEpoch), kafka.NoEpoch),
+				Epoch:     max(kafka.Epoch(p.CurrentLeaderEpoch), kafka.NoEpoch),
+				LastEpoch: max(kafka.Epoch(p.LastFetchedEpoch), kafka.NoEpoch),
 			})
 		}
 	}
 	for _, topic := range req.ForgottenTopics {
 		for _, p := range topic.Partitions {
-			out.Forgotten = append(out.Forgotten, fetch.Key{Topic: topic.Topic, TopicID: topic.TopicID, Partition: kafka.Partition(p)})
+			out.Forgotten = append(out.Forgotten, fetch.Key{
+				Topic: topic.Topic, TopicID: topic.TopicID, Partition: kafka.Partition(p),
+			})
 		}
 	}
 	return out

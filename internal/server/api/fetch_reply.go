@@ -22,7 +22,8 @@ const (
 	tagLeaderNodes   = 0 // of the reply
 )
 
-// fetchReply is encoded by hand, so that records go from their files to the socket. kmsg would copy them into one slice.
+// fetchReply is encoded by hand, so that records go from their files to the socket.
+// kmsg would copy them into one slice.
 type fetchReply struct {
 	immediate
 	header
@@ -38,7 +39,9 @@ func (f *fetchReply) Size() int { return cap(f.Results) * resultCost }
 
 func (f *fetchReply) Write(w *network.Writer) error {
 	return withBuffer(func(buffer []byte) ([]byte, error) {
-		e := fetchEncoder{fetchReply: f, out: buffer, gaps: make([]int, 0, len(f.Results)), hints: leaderHints{listener: f.listener}}
+		e := fetchEncoder{
+			fetchReply: f, out: buffer, gaps: make([]int, 0, len(f.Results)), hints: leaderHints{listener: f.listener},
+		}
 		e.encode()
 		sent := 0
 		for i, gap := range e.gaps {
@@ -124,12 +127,20 @@ func (e *fetchEncoder) topic(run []fetch.Result) {
 }
 
 func (e *fetchEncoder) partition(r *fetch.Result) {
-	watermark, stable, start, aborted := r.Watermark, r.Stable, r.Start, -1
+	watermark := r.Watermark
+	stable := r.Stable
+	start := r.Start
+	aborted := -1
 	switch {
 	case r.Source == nil || errors.Is(r.Err, kerr.UnknownTopicOrPartition):
-		watermark, stable, start, aborted = kafka.NoOffset, kafka.NoOffset, kafka.NoOffset, 0
+		watermark = kafka.NoOffset
+		stable = kafka.NoOffset
+		start = kafka.NoOffset
+		aborted = 0
 	case r.Err != nil:
-		watermark, stable, start = kafka.NoOffset, kafka.NoOffset, kafka.NoOffset
+		watermark = kafka.NoOffset
+		stable = kafka.NoOffset
+		start = kafka.NoOffset
 	case e.committed && r.Divergence == nil:
 		aborted = len(r.Aborted)
 	}
@@ -164,7 +175,8 @@ func (e *fetchEncoder) code(err error) int16 {
 }
 
 func (e *fetchEncoder) leaderHint(r *fetch.Result) []byte {
-	if e.version < firstFetchWithLeaderHint || !errors.Is(r.Err, kerr.FencedLeaderEpoch) && !errors.Is(r.Err, kerr.NotLeaderForPartition) {
+	if e.version < firstFetchWithLeaderHint ||
+		!errors.Is(r.Err, kerr.FencedLeaderEpoch) && !errors.Is(r.Err, kerr.NotLeaderForPartition) {
 		return nil
 	}
 	p := e.hints.find(e.image, e.image.TopicByID(r.TopicID), r.Partition)
@@ -180,7 +192,8 @@ func (e *fetchEncoder) leaderNodes() {
 		value = kbin.AppendCompactArrayLen(nil, len(e.hints.nodes))
 	}
 	for _, node := range e.hints.nodes {
-		value = kbin.AppendInt32(kbin.AppendCompactString(kbin.AppendInt32(value, int32(node.ID)), node.Host), int32(node.Port))
+		value = kbin.AppendInt32(kbin.AppendCompactString(kbin.AppendInt32(value, int32(node.ID)), node.Host),
+			int32(node.Port))
 		value = append(kbin.AppendCompactNullableString(value, rackOf(*node.Node)), 0)
 	}
 	e.tags(tagLeaderNodes, value)

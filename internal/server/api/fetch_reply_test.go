@@ -26,26 +26,39 @@ func fetchedRecords(n int) []byte { return bytes.Repeat([]byte("r"), n) }
 func fetchCases(version int16, committed bool, leaderEpoch kafka.Epoch) []fetchCase {
 	none := []kmsg.FetchResponseTopicPartitionAbortedTransaction{}
 	served := func(length int) (c fetchCase) {
-		c.result.Source, c.result.Start, c.result.Watermark, c.result.Length = &replica.Partition{}, 2, 9, length
+		c.result.Source = &replica.Partition{}
+		c.result.Start = 2
+		c.result.Watermark = 9
+		c.result.Length = length
 		c.result.Stable = 8
 		c.want.Default()
-		c.want.LogStartOffset, c.want.HighWatermark, c.want.LastStableOffset, c.want.RecordBatches = 2, 9, 8, fetchedRecords(length)
+		c.want.LogStartOffset = 2
+		c.want.HighWatermark = 9
+		c.want.LastStableOffset = 8
+		c.want.RecordBatches = fetchedRecords(length)
 		if committed {
 			c.want.AbortedTransactions = none
 		}
 		if committed && length > 1 {
 			c.result.Aborted = []log.Abort{{Producer: 70, First: 3}, {Producer: 60, First: 4}}
-			c.want.AbortedTransactions = []kmsg.FetchResponseTopicPartitionAbortedTransaction{{ProducerID: 70, FirstOffset: 3}, {ProducerID: 60, FirstOffset: 4}}
+			c.want.AbortedTransactions = []kmsg.FetchResponseTopicPartitionAbortedTransaction{
+				{ProducerID: 70, FirstOffset: 3}, {ProducerID: 60, FirstOffset: 4},
+			}
 		}
 		return c
 	}
 	refused := func(err *kerr.Error) fetchCase {
 		c := served(0)
 		c.result.Err, c.want.ErrorCode = err, err.Code
-		c.want.LogStartOffset, c.want.HighWatermark, c.want.LastStableOffset, c.want.AbortedTransactions = -1, -1, -1, nil
+		c.want.LogStartOffset = -1
+		c.want.HighWatermark = -1
+		c.want.LastStableOffset = -1
+		c.want.AbortedTransactions = nil
 		return c
 	}
-	fenced, moved, damaged := refused(kerr.FencedLeaderEpoch), refused(kerr.NotLeaderForPartition), refused(kerr.KafkaStorageError)
+	fenced := refused(kerr.FencedLeaderEpoch)
+	moved := refused(kerr.NotLeaderForPartition)
+	damaged := refused(kerr.KafkaStorageError)
 	if version >= 16 {
 		fenced.want.CurrentLeader.LeaderID, fenced.want.CurrentLeader.LeaderEpoch = 1, int32(leaderEpoch)
 		moved.want.CurrentLeader = fenced.want.CurrentLeader
@@ -53,8 +66,12 @@ func fetchCases(version int16, committed bool, leaderEpoch kafka.Epoch) []fetchC
 	if version <= 5 {
 		damaged.want.ErrorCode = kerr.NotLeaderForPartition.Code
 	}
-	unknown, deleted, diverged := refused(kerr.UnknownTopicID), refused(kerr.UnknownTopicOrPartition), served(0)
-	unknown.result.Source, unknown.want.AbortedTransactions, deleted.want.AbortedTransactions = nil, none, none
+	unknown := refused(kerr.UnknownTopicID)
+	deleted := refused(kerr.UnknownTopicOrPartition)
+	diverged := served(0)
+	unknown.result.Source = nil
+	unknown.want.AbortedTransactions = none
+	deleted.want.AbortedTransactions = none
 	diverged.result.Divergence, diverged.want.AbortedTransactions = &fetch.Divergence{Epoch: 3, End: 5}, nil
 	diverged.want.DivergingEpoch.Epoch, diverged.want.DivergingEpoch.EndOffset = 3, 5
 	return []fetchCase{served(300), fenced, served(0), moved, damaged, served(1), unknown, deleted, diverged}
@@ -74,7 +91,8 @@ func wantFetchBytes(t *testing.T, reply *fetchReply, want *kmsg.FetchResponse) {
 		frame = append(frame, 0)
 	}
 	frame = want.AppendTo(frame)
-	if binary.BigEndian.PutUint32(frame, uint32(len(frame)-4)); !bytes.Equal(got, frame) {
+	binary.BigEndian.PutUint32(frame, uint32(len(frame)-4))
+	if !bytes.Equal(got, frame) {
 		t.Errorf("v%d:\n got %x\nwant %x", want.Version, got, frame)
 	}
 }
@@ -90,7 +108,9 @@ func TestFetchIsEncodedAsKmsgWould(t *testing.T) {
 			for _, key := range []fetch.Key{a, b, a} {
 				topic := kmsg.FetchResponseTopic{Topic: key.Topic, TopicID: key.TopicID}
 				for i, c := range fetchCases(version, committed, epoch) {
-					c.result.Key, c.result.Partition, c.want.Partition = key, kafka.Partition(i), int32(i)
+					c.result.Key = key
+					c.result.Partition = kafka.Partition(i)
+					c.want.Partition = int32(i)
 					reply.Results, topic.Partitions = append(reply.Results, c.result), append(topic.Partitions, c.want)
 				}
 				want.Topics = append(want.Topics, topic)
@@ -100,6 +120,8 @@ func TestFetchIsEncodedAsKmsgWould(t *testing.T) {
 			}
 			wantFetchBytes(t, reply, want)
 		}
-		wantFetchBytes(t, &fetchReply{Reply: fetch.Reply{Err: kerr.FetchSessionIDNotFound}}, &kmsg.FetchResponse{Version: version, ErrorCode: kerr.FetchSessionIDNotFound.Code})
+		wantFetchBytes(t, &fetchReply{Reply: fetch.Reply{Err: kerr.FetchSessionIDNotFound}}, &kmsg.FetchResponse{
+			Version: version, ErrorCode: kerr.FetchSessionIDNotFound.Code,
+		})
 	}
 }

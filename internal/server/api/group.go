@@ -21,10 +21,14 @@ const (
 	shareCoordinator
 )
 
-func (s *Server) findCoordinator(ctx context.Context, c *caller, req *kmsg.FindCoordinatorRequest) *kmsg.FindCoordinatorResponse {
+func (s *Server) findCoordinator(
+	ctx context.Context, c *caller, req *kmsg.FindCoordinatorRequest,
+) *kmsg.FindCoordinatorResponse {
 	resp := kmsg.NewPtrFindCoordinatorResponse()
 	// A client that is refused must not cause the topic to be created.
-	findTopic := sync.OnceValues(func() (*metadata.Topic, error) { return s.coordinatorTopic(ctx, req.CoordinatorType) })
+	findTopic := sync.OnceValues(func() (*metadata.Topic, error) {
+		return s.coordinatorTopic(ctx, req.CoordinatorType)
+	})
 	locate := func(key string) kmsg.FindCoordinatorResponseCoordinator {
 		if err := s.authorizeKey(c, req.CoordinatorType, key); err != nil {
 			return s.locateCoordinator(c, nil, key, err)
@@ -40,7 +44,9 @@ func (s *Server) findCoordinator(ctx context.Context, c *caller, req *kmsg.FindC
 	}
 	found := locate(req.CoordinatorKey)
 	resp.ErrorCode, resp.ErrorMessage = found.ErrorCode, found.ErrorMessage
-	resp.NodeID, resp.Host, resp.Port = found.NodeID, found.Host, found.Port
+	resp.NodeID = found.NodeID
+	resp.Host = found.Host
+	resp.Port = found.Port
 	return resp
 }
 
@@ -90,7 +96,9 @@ func (s *Server) internalTopic(ctx context.Context, name string) (*metadata.Topi
 }
 
 // locateCoordinator answers for one key, given the result of coordinatorTopic.
-func (s *Server) locateCoordinator(c *caller, topic *metadata.Topic, key string, err error) kmsg.FindCoordinatorResponseCoordinator {
+func (s *Server) locateCoordinator(
+	c *caller, topic *metadata.Topic, key string, err error,
+) kmsg.FindCoordinatorResponseCoordinator {
 	if err == nil {
 		partition := group.PartitionFor(key, len(topic.Partitions))
 		if node := s.Image().Node(topic.Partitions[partition].Leader); node != nil {
@@ -100,7 +108,8 @@ func (s *Server) locateCoordinator(c *caller, topic *metadata.Topic, key string,
 				}
 			}
 		}
-		err = fmt.Errorf("partition %d of %s has no leader with the listener %s: %w", partition, topic.Name, c.Listener, kerr.CoordinatorNotAvailable)
+		err = fmt.Errorf("partition %d of %s has no leader with the listener %s: %w",
+			partition, topic.Name, c.Listener, kerr.CoordinatorNotAvailable)
 	}
 	return kmsg.FindCoordinatorResponseCoordinator{
 		Key: key, NodeID: int32(kafka.NoNode), Port: -1, ErrorCode: kafka.Code(err), ErrorMessage: kafka.Message(err),
@@ -131,7 +140,8 @@ var errGroupReplyTooLarge = kafka.Errorf(kerr.InvalidRequest,
 
 // spend fails from the moment that the budget is overdrawn.
 func (b *groupReplyBudget) spend(bytes int) error {
-	if *b -= groupReplyBudget(bytes); *b < 0 {
+	*b -= groupReplyBudget(bytes)
+	if *b < 0 {
 		return errGroupReplyTooLarge
 	}
 	return nil

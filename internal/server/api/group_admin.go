@@ -13,7 +13,9 @@ import (
 	"github.com/partita-log/partita/internal/server/auth/acl"
 )
 
-func (s *Server) describeGroups(ctx context.Context, c *caller, req *kmsg.DescribeGroupsRequest) *kmsg.DescribeGroupsResponse {
+func (s *Server) describeGroups(
+	ctx context.Context, c *caller, req *kmsg.DescribeGroupsRequest,
+) *kmsg.DescribeGroupsResponse {
 	ctx, cancel := s.groupDeadline(ctx)
 	defer cancel()
 	resp, budget := kmsg.NewPtrDescribeGroupsResponse(), maxGroupReplyBytes
@@ -23,14 +25,19 @@ func (s *Server) describeGroups(ctx context.Context, c *caller, req *kmsg.Descri
 			err = kafka.Errorf(kerr.GroupIDNotFound, "there is no group %q that uses the classic protocol", id)
 		}
 		described := encodeGroupDescription(description)
-		described.Group, described.ErrorCode, described.ErrorMessage = id, kafka.Code(err), kafka.Message(err)
-		described.AuthorizedOperations = s.operationsIf(err == nil && req.IncludeAuthorizedOperations, c, acl.Group(id), groupOperations)
+		described.Group = id
+		described.ErrorCode = kafka.Code(err)
+		described.ErrorMessage = kafka.Message(err)
+		described.AuthorizedOperations = s.operationsIf(err == nil && req.IncludeAuthorizedOperations, c, acl.Group(id),
+			groupOperations)
 		resp.Groups = append(resp.Groups, described)
 	}
 	return resp
 }
 
-func (s *Server) describeGroup(ctx context.Context, c *caller, id string, budget *groupReplyBudget) (machine.Description, error) {
+func (s *Server) describeGroup(
+	ctx context.Context, c *caller, id string, budget *groupReplyBudget,
+) (machine.Description, error) {
 	if err := cmp.Or(s.authorize(c, acl.Describe, acl.Group(id)), budget.spend(0)); err != nil {
 		return machine.Description{}, err
 	}
@@ -43,7 +50,9 @@ func (s *Server) describeGroup(ctx context.Context, c *caller, id string, budget
 
 func encodeGroupDescription(description machine.Description) kmsg.DescribeGroupsResponseGroup {
 	described := kmsg.NewDescribeGroupsResponseGroup()
-	described.State, described.ProtocolType, described.Protocol = string(description.State), description.ProtocolType, description.Protocol
+	described.State = string(description.State)
+	described.ProtocolType = description.ProtocolType
+	described.Protocol = description.Protocol
 	for _, member := range description.Members {
 		described.Members = append(described.Members, kmsg.DescribeGroupsResponseGroupMember{
 			MemberID:         member.ID,
@@ -66,9 +75,11 @@ func (s *Server) listGroups(ctx context.Context, c *caller, req *kmsg.ListGroups
 	resp.ErrorCode = kafka.Code(err)
 	seesAll := s.may(c, acl.Describe, acl.Cluster)
 	for _, summary := range summaries {
-		if wantsType(string(summary.Type)) && wantsState(string(summary.State)) && (seesAll || s.may(c, acl.Describe, acl.Group(summary.ID))) {
+		if wantsType(string(summary.Type)) && wantsState(string(summary.State)) &&
+			(seesAll || s.may(c, acl.Describe, acl.Group(summary.ID))) {
 			resp.Groups = append(resp.Groups, kmsg.ListGroupsResponseGroup{
-				Group: summary.ID, ProtocolType: summary.ProtocolType, GroupState: string(summary.State), GroupType: string(summary.Type),
+				Group: summary.ID, ProtocolType: summary.ProtocolType, GroupState: string(summary.State),
+				GroupType: string(summary.Type),
 			})
 		}
 	}
@@ -84,7 +95,9 @@ func nameFilter(names []string) func(string) bool {
 	return func(name string) bool { return len(wanted) == 0 || wanted[strings.ToLower(name)] }
 }
 
-func (s *Server) deleteGroups(ctx context.Context, c *caller, req *kmsg.DeleteGroupsRequest) *kmsg.DeleteGroupsResponse {
+func (s *Server) deleteGroups(
+	ctx context.Context, c *caller, req *kmsg.DeleteGroupsRequest,
+) *kmsg.DeleteGroupsResponse {
 	// A group named twice is answered once, or its second answer would be that it does not exist.
 	var ids []string
 	resp, seen := kmsg.NewPtrDeleteGroupsResponse(), make(map[string]bool)

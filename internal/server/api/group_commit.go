@@ -37,7 +37,8 @@ func (scope offsetScope) find(t offsetTopic, byID bool, partition int32) (*metad
 	}
 	topic := scope.image.Topic(t.name)
 	if byID {
-		if topic = scope.image.TopicByID(t.id); topic == nil {
+		topic = scope.image.TopicByID(t.id)
+		if topic == nil {
 			return nil, kerr.UnknownTopicID
 		}
 		t.name = topic.Name
@@ -73,7 +74,9 @@ func verdictsByTopic(verdicts []offsetVerdict) [][]offsetVerdict {
 	return topics
 }
 
-func (s *Server) offsetCommit(ctx context.Context, c *caller, req *kmsg.OffsetCommitRequest) *kmsg.OffsetCommitResponse {
+func (s *Server) offsetCommit(
+	ctx context.Context, c *caller, req *kmsg.OffsetCommitRequest,
+) *kmsg.OffsetCommitResponse {
 	offsets, known, refused := decodeCommit(s.offsetScope(c, s.authorize(c, acl.Read, acl.Group(req.Group))), req)
 	if len(offsets) > 0 {
 		outcomes, err := s.Groups.Commit(ctx, machine.CommitRequest{
@@ -83,7 +86,8 @@ func (s *Server) offsetCommit(ctx context.Context, c *caller, req *kmsg.OffsetCo
 			Offsets:      offsets,
 		})
 		for i := range known {
-			if known[i].err = err; err == nil {
+			known[i].err = err
+			if err == nil {
 				known[i].err = outcomes[i]
 			}
 		}
@@ -92,7 +96,9 @@ func (s *Server) offsetCommit(ctx context.Context, c *caller, req *kmsg.OffsetCo
 	for _, verdicts := range verdictsByTopic(slices.Concat(refused, known)) {
 		topic := kmsg.OffsetCommitResponseTopic{Topic: verdicts[0].topic.name, TopicID: verdicts[0].topic.id}
 		for _, v := range verdicts {
-			topic.Partitions = append(topic.Partitions, kmsg.OffsetCommitResponseTopicPartition{Partition: v.partition, ErrorCode: kafka.Code(v.err)})
+			topic.Partitions = append(topic.Partitions, kmsg.OffsetCommitResponseTopicPartition{
+				Partition: v.partition, ErrorCode: kafka.Code(v.err),
+			})
 		}
 		resp.Topics = append(resp.Topics, topic)
 	}
@@ -101,7 +107,9 @@ func (s *Server) offsetCommit(ctx context.Context, c *caller, req *kmsg.OffsetCo
 
 // decodeCommit returns the offsets of the partitions in scope with a verdict
 // to fill in for each, and the verdicts on the others.
-func decodeCommit(scope offsetScope, req *kmsg.OffsetCommitRequest) (offsets []machine.Offset, known, refused []offsetVerdict) {
+func decodeCommit(
+	scope offsetScope, req *kmsg.OffsetCommitRequest,
+) (offsets []machine.Offset, known, refused []offsetVerdict) {
 	for _, t := range req.Topics {
 		named := offsetTopic{t.Topic, t.TopicID}
 		for _, p := range t.Partitions {
@@ -125,7 +133,9 @@ func decodeCommit(scope offsetScope, req *kmsg.OffsetCommitRequest) (offsets []m
 	return offsets, known, refused
 }
 
-func (s *Server) offsetDelete(ctx context.Context, c *caller, req *kmsg.OffsetDeleteRequest) *kmsg.OffsetDeleteResponse {
+func (s *Server) offsetDelete(
+	ctx context.Context, c *caller, req *kmsg.OffsetDeleteRequest,
+) *kmsg.OffsetDeleteResponse {
 	resp := kmsg.NewPtrOffsetDeleteResponse()
 	if err := s.admitToGroup(c, acl.Delete, req.Group); err != nil {
 		resp.ErrorCode = kafka.Code(err)
@@ -143,14 +153,18 @@ func (s *Server) offsetDelete(ctx context.Context, c *caller, req *kmsg.OffsetDe
 	for _, verdicts := range verdictsByTopic(verdicts) {
 		topic := kmsg.OffsetDeleteResponseTopic{Topic: verdicts[0].topic.name}
 		for _, v := range verdicts {
-			topic.Partitions = append(topic.Partitions, kmsg.OffsetDeleteResponseTopicPartition{Partition: v.partition, ErrorCode: kafka.Code(v.err)})
+			topic.Partitions = append(topic.Partitions, kmsg.OffsetDeleteResponseTopicPartition{
+				Partition: v.partition, ErrorCode: kafka.Code(v.err),
+			})
 		}
 		resp.Topics = append(resp.Topics, topic)
 	}
 	return resp
 }
 
-func decodeOffsetDelete(scope offsetScope, req *kmsg.OffsetDeleteRequest) (known []kafka.TopicPartition, refused []offsetVerdict) {
+func decodeOffsetDelete(
+	scope offsetScope, req *kmsg.OffsetDeleteRequest,
+) (known []kafka.TopicPartition, refused []offsetVerdict) {
 	for _, t := range req.Topics {
 		named := offsetTopic{name: t.Topic}
 		for _, p := range t.Partitions {

@@ -19,7 +19,9 @@ import (
 // consumerMemberType marks a described member as one that uses the consumer protocol.
 const consumerMemberType = 1
 
-func (s *Server) consumerGroupHeartbeat(ctx context.Context, c *caller, req *kmsg.ConsumerGroupHeartbeatRequest) *kmsg.ConsumerGroupHeartbeatResponse {
+func (s *Server) consumerGroupHeartbeat(
+	ctx context.Context, c *caller, req *kmsg.ConsumerGroupHeartbeatRequest,
+) *kmsg.ConsumerGroupHeartbeatResponse {
 	beat := decodeConsumerHeartbeat(c, req)
 	if s.Policy != nil {
 		beat.MayRead = func(topic string) bool { return !s.hides(c, topic) }
@@ -36,7 +38,9 @@ func (s *Server) consumerGroupHeartbeat(ctx context.Context, c *caller, req *kms
 		resp.ErrorCode, resp.ErrorMessage = kafka.Code(result.Err), kafka.Message(result.Err)
 		return resp
 	}
-	resp.MemberID, resp.MemberEpoch, resp.HeartbeatIntervalMillis = &beat.MemberID, int32(result.Epoch), int32(result.Interval.Milliseconds())
+	resp.MemberID = &beat.MemberID
+	resp.MemberEpoch = int32(result.Epoch)
+	resp.HeartbeatIntervalMillis = int32(result.Interval.Milliseconds())
 	if result.Assignment != nil {
 		resp.Assignment = &kmsg.ConsumerGroupHeartbeatResponseAssignment{}
 	}
@@ -58,7 +62,8 @@ func decodeConsumerHeartbeat(c *caller, req *kmsg.ConsumerGroupHeartbeatRequest)
 		Regex:      req.SubscribedTopicRegex,
 		Assignor:   req.ServerAssignor,
 	}
-	if req.Version == 0 && req.MemberID == "" && beat.Generation == machine.JoinEpoch { // later clients choose their own
+	// Later clients choose their own.
+	if req.Version == 0 && req.MemberID == "" && beat.Generation == machine.JoinEpoch {
 		beat.MemberID = kafka.NewUUID().String()
 	}
 	if req.RebalanceTimeoutMillis != -1 {
@@ -78,20 +83,27 @@ func decodeConsumerHeartbeat(c *caller, req *kmsg.ConsumerGroupHeartbeatRequest)
 	return beat
 }
 
-func (s *Server) consumerGroupDescribe(ctx context.Context, c *caller, req *kmsg.ConsumerGroupDescribeRequest) *kmsg.ConsumerGroupDescribeResponse {
+func (s *Server) consumerGroupDescribe(
+	ctx context.Context, c *caller, req *kmsg.ConsumerGroupDescribeRequest,
+) *kmsg.ConsumerGroupDescribeResponse {
 	ctx, cancel := s.groupDeadline(ctx)
 	defer cancel()
 	resp, budget := kmsg.NewPtrConsumerGroupDescribeResponse(), maxGroupReplyBytes
 	for _, id := range req.Groups {
 		described, err := s.describeConsumers(ctx, c, id, &budget)
-		described.Group, described.ErrorCode, described.ErrorMessage = id, kafka.Code(err), kafka.Message(err)
-		described.AuthorizedOperations = s.operationsIf(err == nil && req.IncludeAuthorizedOperations, c, acl.Group(id), groupOperations)
+		described.Group = id
+		described.ErrorCode = kafka.Code(err)
+		described.ErrorMessage = kafka.Message(err)
+		described.AuthorizedOperations = s.operationsIf(err == nil && req.IncludeAuthorizedOperations, c, acl.Group(id),
+			groupOperations)
 		resp.Groups = append(resp.Groups, described)
 	}
 	return resp
 }
 
-func (s *Server) describeConsumers(ctx context.Context, c *caller, id string, budget *groupReplyBudget) (kmsg.ConsumerGroupDescribeResponseGroup, error) {
+func (s *Server) describeConsumers(
+	ctx context.Context, c *caller, id string, budget *groupReplyBudget,
+) (kmsg.ConsumerGroupDescribeResponseGroup, error) {
 	none := kmsg.NewConsumerGroupDescribeResponseGroup()
 	if err := s.admitToGroup(c, acl.Describe, id); err != nil {
 		return none, err
@@ -103,7 +115,9 @@ func (s *Server) describeConsumers(ctx context.Context, c *caller, id string, bu
 	if err != nil {
 		return none, err
 	}
-	described, image, size := none, s.Image(), description.Size()
+	described := none
+	image := s.Image()
+	size := description.Size()
 	described.State, described.AssignorName = string(description.State), description.Assignor
 	described.Epoch, described.AssignmentEpoch = int32(description.Epoch), int32(description.TargetEpoch)
 	for _, member := range description.Members {
@@ -122,7 +136,9 @@ func (s *Server) describeConsumers(ctx context.Context, c *caller, id string, bu
 	return described, nil
 }
 
-func encodeConsumer(image *metadata.Image, member machine.ConsumerMember) kmsg.ConsumerGroupDescribeResponseGroupMember {
+func encodeConsumer(
+	image *metadata.Image, member machine.ConsumerMember,
+) kmsg.ConsumerGroupDescribeResponseGroupMember {
 	ifSet := func(text string) *string {
 		if text == "" {
 			return nil

@@ -39,14 +39,19 @@ func (s *Server) offsetFetch(ctx context.Context, c *caller, req *kmsg.OffsetFet
 	defer cancel()
 	// A node that had not heard of a topic's deletion would give its offsets to the next topic of that name.
 	err := s.catchUpForGroups(ctx)
-	reader := offsetReader{server: s, caller: c, image: s.Image(), byID: req.Version >= 10, stable: req.RequireStable, budget: maxGroupReplyBytes, err: err}
+	reader := offsetReader{
+		server: s, caller: c, image: s.Image(), byID: req.Version >= 10, stable: req.RequireStable,
+		budget: maxGroupReplyBytes, err: err,
+	}
 	if req.Version < 8 {
 		return reader.single(ctx, req)
 	}
 	resp := kmsg.NewPtrOffsetFetchResponse()
 	for _, asked := range req.Groups {
 		topics, err := reader.read(ctx, asked)
-		resp.Groups = append(resp.Groups, kmsg.OffsetFetchResponseGroup{Group: asked.Group, Topics: topics, ErrorCode: kafka.Code(err)})
+		resp.Groups = append(resp.Groups, kmsg.OffsetFetchResponseGroup{
+			Group: asked.Group, Topics: topics, ErrorCode: kafka.Code(err),
+		})
 	}
 	return resp
 }
@@ -80,7 +85,9 @@ func (r *offsetReader) single(ctx context.Context, req *kmsg.OffsetFetchRequest)
 }
 
 // read answers for one group. Null topics stand for all that it has offsets in.
-func (r *offsetReader) read(ctx context.Context, asked kmsg.OffsetFetchRequestGroup) (topics []committedTopic, err error) {
+func (r *offsetReader) read(
+	ctx context.Context, asked kmsg.OffsetFetchRequestGroup,
+) (topics []committedTopic, err error) {
 	if r.err != nil {
 		return nil, r.err
 	}
@@ -88,7 +95,8 @@ func (r *offsetReader) read(ctx context.Context, asked kmsg.OffsetFetchRequestGr
 		return nil, err
 	}
 	if asked.MemberID != nil || asked.MemberEpoch >= 0 {
-		if err := r.server.Groups.CheckReader(ctx, asked.Group, *cmp.Or(asked.MemberID, new("")), record.Generation(asked.MemberEpoch)); err != nil {
+		if err := r.server.Groups.CheckReader(ctx, asked.Group, *cmp.Or(asked.MemberID, new("")),
+			record.Generation(asked.MemberEpoch)); err != nil {
 			return nil, err
 		}
 	}
@@ -104,7 +112,8 @@ func (r *offsetReader) read(ctx context.Context, asked kmsg.OffsetFetchRequestGr
 			size += committedPartitionBytes + len(*p.Metadata)
 		}
 	}
-	if r.err = r.budget.spend(size); r.err != nil {
+	r.err = r.budget.spend(size)
+	if r.err != nil {
 		return nil, r.err
 	}
 	return topics, err
@@ -112,7 +121,9 @@ func (r *offsetReader) read(ctx context.Context, asked kmsg.OffsetFetchRequestGr
 
 func (r *offsetReader) all(ctx context.Context, groupID string) ([]committedTopic, error) {
 	found, err := r.server.Groups.FetchAll(ctx, groupID)
-	found = slices.DeleteFunc(found, func(committed machine.Committed) bool { return r.server.hides(r.caller, committed.Partition.Topic) })
+	found = slices.DeleteFunc(found, func(committed machine.Committed) bool {
+		return r.server.hides(r.caller, committed.Partition.Topic)
+	})
 	var topics []committedTopic
 	for i, committed := range found {
 		if i == 0 || committed.TopicID != found[i-1].TopicID {
@@ -184,5 +195,8 @@ func refuseCommitted(asked kmsg.OffsetFetchRequestGroupTopic, err error) committ
 }
 
 func refusePartition(p int32, err error) committedPartition {
-	return committedPartition{Partition: p, Offset: int64(kafka.NoOffset), LeaderEpoch: int32(kafka.NoEpoch), Metadata: new(""), ErrorCode: kafka.Code(err)}
+	return committedPartition{
+		Partition: p, Offset: int64(kafka.NoOffset), LeaderEpoch: int32(kafka.NoEpoch), Metadata: new(""),
+		ErrorCode: kafka.Code(err),
+	}
 }

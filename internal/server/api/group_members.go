@@ -21,7 +21,9 @@ func (s *Server) joinGroup(ctx context.Context, c *caller, req *kmsg.JoinGroupRe
 		result = s.Groups.Join(ctx, decodeJoin(c, req))
 	}
 	resp := kmsg.NewPtrJoinGroupResponse()
-	resp.ErrorCode, resp.MemberID, resp.Generation = kafka.Code(result.Err), result.MemberID, int32(result.Generation)
+	resp.ErrorCode = kafka.Code(result.Err)
+	resp.MemberID = result.MemberID
+	resp.Generation = int32(result.Generation)
 	resp.LeaderID, resp.SkipAssignment = result.Leader, result.SkipAssignment
 	if result.Err == nil {
 		resp.ProtocolType, resp.Protocol = &result.ProtocolType, &result.Protocol
@@ -106,7 +108,8 @@ func (s *Server) heartbeat(ctx context.Context, c *caller, req *kmsg.HeartbeatRe
 		resp.ErrorCode = kafka.Code(err)
 		return resp
 	}
-	resp.ErrorCode = kafka.Code(s.Groups.Heartbeat(ctx, groupClaim(req.Group, req.Generation, req.MemberID, req.InstanceID)))
+	resp.ErrorCode = kafka.Code(s.Groups.Heartbeat(ctx,
+		groupClaim(req.Group, req.Generation, req.MemberID, req.InstanceID)))
 	return resp
 }
 

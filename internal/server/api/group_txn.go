@@ -21,13 +21,16 @@ const (
 	firstTxnCommitByID          = 6 // which also brought GROUP_ID_NOT_FOUND and STALE_MEMBER_EPOCH
 )
 
-func (s *Server) txnOffsetCommit(ctx context.Context, c *caller, req *kmsg.TxnOffsetCommitRequest) *kmsg.TxnOffsetCommitResponse {
+func (s *Server) txnOffsetCommit(
+	ctx context.Context, c *caller, req *kmsg.TxnOffsetCommitRequest,
+) *kmsg.TxnOffsetCommitResponse {
 	refusal := s.authorizeTxnOffsets(c, req.TransactionalID, req.Group)
 	offsets, known, refused := decodeCommit(s.offsetScope(c, refusal), asPlainCommit(req))
 	if len(offsets) > 0 {
 		outcomes, err := s.commitInTransaction(ctx, req, offsets)
 		for i := range known {
-			if known[i].err = err; err == nil {
+			known[i].err = err
+			if err == nil {
 				known[i].err = outcomes[i]
 			}
 		}
@@ -36,7 +39,9 @@ func (s *Server) txnOffsetCommit(ctx context.Context, c *caller, req *kmsg.TxnOf
 	for _, verdicts := range verdictsByTopic(slices.Concat(refused, known)) {
 		topic := kmsg.TxnOffsetCommitResponseTopic{Topic: verdicts[0].topic.name, TopicID: verdicts[0].topic.id}
 		for _, v := range verdicts {
-			topic.Partitions = append(topic.Partitions, kmsg.TxnOffsetCommitResponseTopicPartition{Partition: v.partition, ErrorCode: kafka.Code(v.err)})
+			topic.Partitions = append(topic.Partitions, kmsg.TxnOffsetCommitResponseTopicPartition{
+				Partition: v.partition, ErrorCode: kafka.Code(v.err),
+			})
 		}
 		resp.Topics = append(resp.Topics, topic)
 	}
@@ -59,19 +64,24 @@ func asPlainCommit(req *kmsg.TxnOffsetCommitRequest) *kmsg.OffsetCommitRequest {
 	for _, t := range req.Topics {
 		topic := kmsg.OffsetCommitRequestTopic{Topic: t.Topic, TopicID: t.TopicID}
 		for _, p := range t.Partitions {
-			topic.Partitions = append(topic.Partitions, kmsg.OffsetCommitRequestTopicPartition{Partition: p.Partition, Offset: p.Offset, LeaderEpoch: p.LeaderEpoch, Metadata: p.Metadata})
+			topic.Partitions = append(topic.Partitions, kmsg.OffsetCommitRequestTopicPartition{
+				Partition: p.Partition, Offset: p.Offset, LeaderEpoch: p.LeaderEpoch, Metadata: p.Metadata,
+			})
 		}
 		plain.Topics = append(plain.Topics, topic)
 	}
 	return plain
 }
 
-func (s *Server) commitInTransaction(ctx context.Context, req *kmsg.TxnOffsetCommitRequest, offsets []machine.Offset) ([]error, error) {
+func (s *Server) commitInTransaction(
+	ctx context.Context, req *kmsg.TxnOffsetCommitRequest, offsets []machine.Offset,
+) ([]error, error) {
 	if req.Group == "" {
 		return nil, kerr.InvalidGroupID
 	}
 	who := transactor{
-		id: req.TransactionalID, producer: kafka.ProducerID(req.ProducerID), epoch: kafka.ProducerEpoch(req.ProducerEpoch),
+		id: req.TransactionalID, producer: kafka.ProducerID(req.ProducerID),
+		epoch:    kafka.ProducerEpoch(req.ProducerEpoch),
 		implicit: req.Version >= firstTxnCommitThatEnrols, knowsAbortable: req.Version >= firstTxnCommitWithAbortable,
 	}
 	guard, err := s.guardOffsets(ctx, who, req.Group)

@@ -19,7 +19,8 @@ const maxWithheld = 1 << 20
 // distinctTopics returns the topics that a query names, each once, by name.
 func distinctTopics(names []string) ([]string, error) {
 	if len(names) > ext.MaxTopics {
-		return nil, kafka.Errorf(kerr.InvalidRequest, "%d topics are named; name at most %d at a time", len(names), ext.MaxTopics)
+		return nil, kafka.Errorf(kerr.InvalidRequest, "%d topics are named; name at most %d at a time",
+			len(names), ext.MaxTopics)
 	}
 	return slices.Compact(slices.Sorted(slices.Values(names))), nil
 }
@@ -31,7 +32,8 @@ func (s *Server) describeGrowth(ctx context.Context, c *caller, query ext.Growth
 	if err == nil {
 		err = s.Controller.ReadIndex(ctx)
 	}
-	if reply.Outcome = ext.OutcomeOf(err); err != nil {
+	reply.Outcome = ext.OutcomeOf(err)
+	if err != nil {
 		return reply
 	}
 	for _, name := range names {
@@ -51,7 +53,9 @@ func (s *Server) growthOf(ctx context.Context, c *caller, name string) (ext.Topi
 		return ext.Topic{}, kerr.UnknownTopicOrPartition
 	}
 	settings := s.Settings().Topic(topic.Settings)
-	described := ext.Topic{OrderOff: !settings.Growth.Order, Compacted: settings.Compact, QuietMs: settings.Growth.Quiet.Milliseconds()}
+	described := ext.Topic{
+		OrderOff: !settings.Growth.Order, Compacted: settings.Compact, QuietMs: settings.Growth.Quiet.Milliseconds(),
+	}
 	if len(topic.Growths) == 0 {
 		return described, nil
 	}
@@ -104,12 +108,16 @@ func (s *Server) findHolds(ctx context.Context, c *caller, query ext.HoldsQuery)
 		if err != nil {
 			return nil, err
 		}
-		holdings = slices.DeleteFunc(holdings, func(h machine.Holding) bool { return !s.may(c, acl.Describe, acl.Group(h.Group)) })
+		holdings = slices.DeleteFunc(holdings, func(h machine.Holding) bool {
+			return !s.may(c, acl.Describe, acl.Group(h.Group))
+		})
 		for _, h := range holdings {
 			withheld += 1 + len(h.Holds)
 		}
-		if all = append(all, holdings...); withheld > maxWithheld {
-			return nil, kafka.Errorf(kerr.PolicyViolation, "more than %d partitions are withheld from this node's groups; ask about one group", maxWithheld)
+		all = append(all, holdings...)
+		if withheld > maxWithheld {
+			return nil, kafka.Errorf(kerr.PolicyViolation,
+				"more than %d partitions are withheld from this node's groups; ask about one group", maxWithheld)
 		}
 	}
 	return all, nil

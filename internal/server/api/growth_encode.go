@@ -35,7 +35,8 @@ func encodeHistory(status resize.Status) ext.History {
 
 func encodeGrowth(g resize.GrowthStatus) ext.Growth {
 	encoded := ext.Growth{
-		At: g.At.UTC(), From: g.From, To: g.To, Ordered: g.Ordered, Barriers: []ext.Barrier{}, Lapsed: []kafka.Partition{},
+		At: g.At.UTC(), From: g.From, To: g.To, Ordered: g.Ordered, Barriers: []ext.Barrier{},
+		Lapsed:      []kafka.Partition{},
 		CappedUntil: utcOrNull(g.CapUntil), Reopens: g.Reopens, Breaches: g.Breaches,
 	}
 	for _, f := range g.Parents {
@@ -60,7 +61,9 @@ func utcOrNull(t time.Time) *time.Time {
 	return new(t.UTC())
 }
 
-var holdReasons = map[hold.Reason]ext.Reason{hold.Unsealed: ext.Unsealed, hold.Behind: ext.Behind, hold.Uncommitted: ext.Uncommitted}
+var holdReasons = map[hold.Reason]ext.Reason{
+	hold.Unsealed: ext.Unsealed, hold.Behind: ext.Behind, hold.Uncommitted: ext.Uncommitted,
+}
 
 func encodeHoldings(holdings []machine.Holding, err error) ext.HoldsReply {
 	reply := ext.HoldsReply{Outcome: ext.OutcomeOf(err)}
@@ -68,7 +71,10 @@ func encodeHoldings(holdings []machine.Holding, err error) ext.HoldsReply {
 		return reply
 	}
 	for _, h := range holdings {
-		encoded := ext.Holding{Group: h.Group, Topic: h.Topic, Active: h.Active, Holds: encodeHolds(h.Holds), LeftMs: h.Left.Milliseconds(), Breaches: h.Breaches}
+		encoded := ext.Holding{
+			Group: h.Group, Topic: h.Topic, Active: h.Active, Holds: encodeHolds(h.Holds),
+			LeftMs: h.Left.Milliseconds(), Breaches: h.Breaches,
+		}
 		if h.Exempt != "" {
 			encoded.Exempt = &h.Exempt
 		}

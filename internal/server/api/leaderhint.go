@@ -38,7 +38,8 @@ func (h *leaderHints) find(image *metadata.Image, topic *metadata.Topic, index k
 	return p
 }
 
-// nodesWithout returns the nodes that the clients of a listener cannot be sent to, as while a listener is added node by node.
+// nodesWithout returns the nodes that the clients of a listener cannot be sent to, as while a
+// listener is added node by node.
 func nodesWithout(image *metadata.Image, listener string) (ids []kafka.NodeID) {
 	for _, node := range image.Nodes() {
 		if _, ok := node.Endpoints.On(listener); !ok {

@@ -25,7 +25,8 @@ func (l *lastUse) touch() {
 	}
 }
 
-// Linger is for a node that has handed its partitions over. It returns once producers have moved on, or have had time to.
+// Linger is for a node that has handed its partitions over.
+// It returns once producers have moved on, or have had time to.
 func (s *Server) Linger(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, maxLinger)
 	defer cancel()

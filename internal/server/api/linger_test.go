@@ -7,7 +7,9 @@ import (
 )
 
 func TestLingerLastsWhileProducersCome(t *testing.T) {
-	for produces, want := range map[int]time.Duration{0: 0, 1: producerSilence, 4: 3*time.Second + producerSilence, 20: maxLinger} {
+	for produces, want := range map[int]time.Duration{
+		0: 0, 1: producerSilence, 4: 3*time.Second + producerSilence, 20: maxLinger,
+	} {
 		synctest.Test(t, func(t *testing.T) {
 			var s Server
 			done := make(chan struct{})
@@ -20,8 +22,10 @@ func TestLingerLastsWhileProducersCome(t *testing.T) {
 			}()
 			synctest.Wait()
 			began := time.Now()
-			if s.Linger(t.Context()); time.Since(began) != want {
-				t.Errorf("with %d produces a second apart it lingered for %v, want %v", produces, time.Since(began), want)
+			s.Linger(t.Context())
+			if time.Since(began) != want {
+				t.Errorf("with %d produces a second apart it lingered for %v, want %v",
+					produces, time.Since(began), want)
 			}
 			<-done
 		})

@@ -10,7 +10,9 @@ import (
 	"github.com/partita-log/partita/internal/server/auth/acl"
 )
 
-func (s *Server) describeLogDirs(_ context.Context, c *caller, req *kmsg.DescribeLogDirsRequest) *kmsg.DescribeLogDirsResponse {
+func (s *Server) describeLogDirs(
+	_ context.Context, c *caller, req *kmsg.DescribeLogDirsRequest,
+) *kmsg.DescribeLogDirsResponse {
 	resp := kmsg.NewPtrDescribeLogDirsResponse()
 	if err := s.authorize(c, acl.Describe, acl.Cluster); err != nil {
 		resp.ErrorCode = kafka.Code(err)
@@ -18,8 +20,11 @@ func (s *Server) describeLogDirs(_ context.Context, c *caller, req *kmsg.Describ
 	}
 	dir := kmsg.NewDescribeLogDirsResponseDir()
 	var err error
-	if dir.Dir, dir.TotalBytes, dir.UsableBytes, err = s.Replicas.Store.Volume(); err != nil {
-		dir.ErrorCode, dir.TotalBytes, dir.UsableBytes = kerr.KafkaStorageError.Code, -1, -1
+	dir.Dir, dir.TotalBytes, dir.UsableBytes, err = s.Replicas.Store.Volume()
+	if err != nil {
+		dir.ErrorCode = kerr.KafkaStorageError.Code
+		dir.TotalBytes = -1
+		dir.UsableBytes = -1
 	}
 	asked := map[kafka.TopicPartition]bool{}
 	for _, topic := range req.Topics {
@@ -34,7 +39,9 @@ func (s *Server) describeLogDirs(_ context.Context, c *caller, req *kmsg.Describ
 				continue
 			}
 			if size, held := s.Replicas.Size(topic, index); held {
-				out.Partitions = append(out.Partitions, kmsg.DescribeLogDirsResponseDirTopicPartition{Partition: int32(index), Size: size})
+				out.Partitions = append(out.Partitions, kmsg.DescribeLogDirsResponseDirTopicPartition{
+					Partition: int32(index), Size: size,
+				})
 			}
 		}
 		if len(out.Partitions) > 0 {

@@ -20,7 +20,8 @@ import (
 	"github.com/partita-log/partita/internal/server/network"
 )
 
-// maxLoginBytes bounds every frame before a login. Those so small take nothing from the memory that other clients share.
+// maxLoginBytes bounds every frame before a login.
+// Those so small take nothing from the memory that other clients share.
 const maxLoginBytes = config.MaxLoginBytes
 
 // login is where a connection stands with SASL.
@@ -28,7 +29,8 @@ type login struct {
 	settings *config.SASL // nil if the listener asks for no login
 	done     bool         // it has succeeded at least once
 	expires  time.Time    // zero is never
-	// provisional is the first image that a login was checked against without the quorum's word. Unless it is nil, nothing may be served.
+	// provisional is the first image that a login was checked against without the quorum's word.
+	// Unless it is nil, nothing may be served.
 	provisional *metadata.Image
 
 	// These describe a login that is under way.
@@ -43,7 +45,8 @@ func (l *login) pending() bool { return l.settings != nil && !l.done }
 func (l *login) check(key kmsg.Key) error {
 	switch {
 	case l.pending():
-		return fmt.Errorf("a %s request came before a login; set the client's security.protocol and sasl.mechanism to match this listener", key.Name())
+		return fmt.Errorf("a %s request came before a login; set the client's security.protocol and sasl.mechanism "+
+			"to match this listener", key.Name())
 	case !l.expires.IsZero() && time.Now().After(l.expires):
 		return errors.New("its login has expired, and the client has not renewed it; see connections.max.reauth.ms")
 	default:
@@ -75,9 +78,12 @@ func (s *Server) saslHandshake(ctx context.Context, c *caller, r *request) (netw
 	if !slices.Contains(l.settings.Mechanisms, req.Mechanism) {
 		resp.ErrorCode = kerr.UnsupportedSaslMechanism.Code
 		s.delayRefusal(ctx, time.Now())
-		return reply, fmt.Errorf("the client asks for %s, but this listener offers only %v; change its sasl.mechanism", config.DescribeMechanism(req.Mechanism), l.settings.Mechanisms)
+		return reply, fmt.Errorf("the client asks for %s, but this listener offers only %v; change its sasl.mechanism",
+			config.DescribeMechanism(req.Mechanism), l.settings.Mechanisms)
 	}
-	l.exchange, l.mechanism, l.bare = s.logins.Begin(req.Mechanism, l.settings.PlainUsers), req.Mechanism, req.Version == 0
+	l.exchange = s.logins.Begin(req.Mechanism, l.settings.PlainUsers)
+	l.mechanism = req.Mechanism
+	l.bare = req.Version == 0
 	return reply, nil
 }
 
@@ -91,7 +97,8 @@ func (s *Server) saslAuthenticate(ctx context.Context, c *caller, r *request) (n
 		if err := l.check(r.key); err != nil {
 			return nil, err
 		}
-		resp.ErrorCode, resp.ErrorMessage = kerr.IllegalSaslState.Code, new("no login is under way; begin one with SaslHandshake, on a listener that uses SASL")
+		resp.ErrorCode = kerr.IllegalSaslState.Code
+		resp.ErrorMessage = new("no login is under way; begin one with SaslHandshake, on a listener that uses SASL")
 		return reply, nil
 	}
 	answer, err := s.stepLogin(ctx, c, req.SASLAuthBytes)
@@ -123,14 +130,19 @@ func (s *Server) stepLogin(ctx context.Context, c *caller, token []byte) ([]byte
 	l, began := &c.login, time.Now()
 	answer, user, err := l.exchange.Step(ctx, image.Users(), token)
 	if user != "" && l.done && auth.User(user) != c.Principal {
-		err = fmt.Errorf("%w: the connection belongs to %q, and cannot pass to %q", sasl.ErrRefused, c.Principal.Name(), user)
+		err = fmt.Errorf("%w: the connection belongs to %q, and cannot pass to %q",
+			sasl.ErrRefused, c.Principal.Name(), user)
 	}
 	if err != nil {
 		s.delayRefusal(ctx, began)
 		return nil, cmp.Or(s.confirmRefusal(ctx, c), err)
 	}
 	if user != "" {
-		c.Principal, l.done, l.expires, l.exchange, l.bare = auth.User(user), true, time.Time{}, nil, false
+		c.Principal = auth.User(user)
+		l.done = true
+		l.expires = time.Time{}
+		l.exchange = nil
+		l.bare = false
 		if lifetime := l.settings.Lifetimes[l.mechanism]; lifetime > 0 {
 			l.expires = time.Now().Add(lifetime)
 		}
@@ -152,7 +164,8 @@ func (s *Server) imageForLogin(ctx context.Context, c *caller) *metadata.Image {
 	return image
 }
 
-var errStaleLogin = fmt.Errorf("%w: its login was checked against metadata that was out of date", network.ErrUnavailable)
+var errStaleLogin = fmt.Errorf("%w: its login was checked against metadata that was out of date",
+	network.ErrUnavailable)
 
 // confirmLogin makes a provisional login final, if the user's credentials are still those that it was checked against.
 func (s *Server) confirmLogin(ctx context.Context, c *caller, patience time.Duration) error {

@@ -48,7 +48,9 @@ func (s *Server) metadata(ctx context.Context, c *caller, req *kmsg.MetadataRequ
 
 // askedTopics returns each name and id once, so that repeating one cannot multiply the reply.
 func askedTopics(req *kmsg.MetadataRequest) (names []string, ids []kafka.TopicID, refusal *kerr.Error) {
-	seenNames, seenIDs, nameless := map[string]bool{}, map[kafka.TopicID]bool{}, false
+	seenNames := map[string]bool{}
+	seenIDs := map[kafka.TopicID]bool{}
+	nameless := false
 	for _, asked := range req.Topics {
 		switch id := kafka.TopicID(asked.TopicID); {
 		case req.Version < 12 && (asked.Topic == nil || !id.IsZero()): // the fields came two versions before their use
@@ -74,7 +76,9 @@ func refuseMetadata(req *kmsg.MetadataRequest, refusal *kerr.Error) *kmsg.Metada
 	resp.ErrorCode = refusal.Code
 	for _, asked := range req.Topics {
 		topic := kmsg.NewMetadataResponseTopic()
-		topic.ErrorCode, topic.Topic, topic.TopicID = refusal.Code, asked.Topic, asked.TopicID
+		topic.ErrorCode = refusal.Code
+		topic.Topic = asked.Topic
+		topic.TopicID = asked.TopicID
 		if topic.Topic == nil {
 			topic.Topic = new("")
 		}
@@ -98,17 +102,24 @@ func (s *Server) newMetadataReply(image *metadata.Image, c *caller, req *kmsg.Me
 	resp, listener := kmsg.NewPtrMetadataResponse(), c.Listener
 	resp.ClusterID = new(s.ClusterID.String())
 	resp.ControllerID = int32(s.adminNode(image, listener))
-	resp.AuthorizedOperations = s.operationsIf(req.IncludeClusterAuthorizedOperations, c, acl.Cluster, clusterOperations)
+	resp.AuthorizedOperations = s.operationsIf(req.IncludeClusterAuthorizedOperations, c, acl.Cluster,
+		clusterOperations)
 	for _, node := range image.Nodes() {
 		at, ok := node.Endpoints.On(listener)
 		if !ok || node.Fenced {
 			continue
 		}
 		broker := kmsg.NewMetadataResponseBroker()
-		broker.NodeID, broker.Host, broker.Port, broker.Rack = int32(node.ID), at.Host, int32(at.Port), rackOf(node)
+		broker.NodeID = int32(node.ID)
+		broker.Host = at.Host
+		broker.Port = int32(at.Port)
+		broker.Rack = rackOf(node)
 		resp.Brokers = append(resp.Brokers, broker)
 	}
-	reply := &metadataReply{MetadataResponse: resp, image: image, server: s, caller: c, withOperations: req.IncludeTopicAuthorizedOperations}
+	reply := &metadataReply{
+		MetadataResponse: resp, image: image, server: s, caller: c,
+		withOperations: req.IncludeTopicAuthorizedOperations,
+	}
 	reply.unreachable, reply.unreachableCode = nodesWithout(image, listener), kerr.ListenerNotFound.Code
 	if req.Version < firstMetadataWithListenerError {
 		reply.unreachableCode = kerr.LeaderNotAvailable.Code
@@ -123,7 +134,9 @@ func (r *metadataReply) addTopic(topic *metadata.Topic) {
 	for number, p := range topic.Partitions {
 		partition := &described.Partitions[number]
 		partition.Default()
-		partition.Partition, partition.Leader, partition.LeaderEpoch = int32(number), int32(p.Leader), int32(p.LeaderEpoch)
+		partition.Partition = int32(number)
+		partition.Leader = int32(p.Leader)
+		partition.LeaderEpoch = int32(p.LeaderEpoch)
 		partition.Replicas, partition.ISR = r.nodeLists.add(p.Replicas), r.nodeLists.add(p.ISR)
 		partition.OfflineReplicas = r.nodeLists.addOffline(r.image, p)
 		if p.Leader == kafka.NoNode {
@@ -164,7 +177,9 @@ func (r *metadataReply) addByID(ids []kafka.TopicID) {
 // refusedTopic says nothing of a topic but how it was asked for.
 func refusedTopic(name *string, id kafka.TopicID, err error) kmsg.MetadataResponseTopic {
 	topic := kmsg.NewMetadataResponseTopic()
-	topic.Topic, topic.TopicID, topic.ErrorCode = name, id, kafka.Code(err)
+	topic.Topic = name
+	topic.TopicID = id
+	topic.ErrorCode = kafka.Code(err)
 	return topic
 }
 
@@ -185,7 +200,8 @@ func (r *metadataReply) addByName(names []string, creates bool) (missing []strin
 			continue
 		}
 		absent := r.namedTopic(name)
-		if absent.ErrorCode = absenceCode(name); absent.ErrorCode == kerr.UnknownTopicOrPartition.Code {
+		absent.ErrorCode = absenceCode(name)
+		if absent.ErrorCode == kerr.UnknownTopicOrPartition.Code {
 			missing = append(missing, name)
 		}
 		failed = append(failed, absent)

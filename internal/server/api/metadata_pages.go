@@ -14,7 +14,9 @@ import (
 )
 
 // describeTopicPartitions answers with one page of partitions, in the order of topic name and number.
-func (s *Server) describeTopicPartitions(_ context.Context, c *caller, req *kmsg.DescribeTopicPartitionsRequest) *kmsg.DescribeTopicPartitionsResponse {
+func (s *Server) describeTopicPartitions(
+	_ context.Context, c *caller, req *kmsg.DescribeTopicPartitionsRequest,
+) *kmsg.DescribeTopicPartitionsResponse {
 	var cursor kmsg.DescribeTopicPartitionsRequestCursor
 	if req.Cursor != nil {
 		cursor = *req.Cursor
@@ -29,7 +31,8 @@ func (s *Server) describeTopicPartitions(_ context.Context, c *caller, req *kmsg
 		image:                           image,
 		unreachable:                     nodesWithout(image, c.Listener),
 		nodeLists:                       nodeLists{}, // so that a list without nodes is empty and not null, as in Kafka
-		room:                            max(1, min(int(req.ResponsePartitionLimit), s.Settings().DescribePartitionsLimit)),
+		room: max(1,
+			min(int(req.ResponsePartitionLimit), s.Settings().DescribePartitionsLimit)),
 	}
 	for name := range pagedNames(image, req, cursor.Topic) {
 		if s.hides(c, name) {
@@ -39,7 +42,8 @@ func (s *Server) describeTopicPartitions(_ context.Context, c *caller, req *kmsg
 		if name == cursor.Topic {
 			first = int(cursor.Partition)
 		}
-		if page.add(name, image.Topic(name), first); page.NextCursor != nil {
+		page.add(name, image.Topic(name), first)
+		if page.NextCursor != nil {
 			break
 		}
 	}
@@ -100,7 +104,8 @@ type partitionPage struct {
 	nodeLists   nodeLists
 }
 
-// add describes as much of a topic as fits, and sets the cursor if that is not all. The topic is nil if it does not exist.
+// add describes as much of a topic as fits, and sets the cursor if that is not all.
+// The topic is nil if it does not exist.
 func (p *partitionPage) add(name string, topic *metadata.Topic, first int) {
 	if p.room == 0 {
 		p.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name}
@@ -125,15 +130,20 @@ func (p *partitionPage) add(name string, topic *metadata.Topic, first int) {
 	p.Topics = append(p.Topics, described)
 }
 
-func (p *partitionPage) describe(number int, state metadata.Partition) kmsg.DescribeTopicPartitionsResponseTopicPartition {
+func (p *partitionPage) describe(
+	number int, state metadata.Partition,
+) kmsg.DescribeTopicPartitionsResponseTopicPartition {
 	partition := kmsg.NewDescribeTopicPartitionsResponseTopicPartition()
-	partition.Partition, partition.LeaderID, partition.LeaderEpoch = int32(number), int32(state.Leader), int32(state.LeaderEpoch)
+	partition.Partition = int32(number)
+	partition.LeaderID = int32(state.Leader)
+	partition.LeaderEpoch = int32(state.LeaderEpoch)
 	partition.Replicas, partition.ISR = p.nodeLists.add(state.Replicas), p.nodeLists.add(state.ISR)
 	partition.OfflineReplicas = p.nodeLists.addOffline(p.image, state)
 	if slices.Contains(p.unreachable, state.Leader) {
 		partition.LeaderID = int32(kafka.NoNode)
 	}
 	flux := state.ReplicaSets()
-	partition.EligibleLeaderReplicas, partition.LastKnownELR = p.nodeLists.add(flux.ELR), p.nodeLists.add(flux.LastKnownELR)
+	partition.EligibleLeaderReplicas = p.nodeLists.add(flux.ELR)
+	partition.LastKnownELR = p.nodeLists.add(flux.LastKnownELR)
 	return partition
 }

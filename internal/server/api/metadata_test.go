@@ -34,8 +34,10 @@ func TestMetadataSelectsTopics(t *testing.T) {
 	f.want(f.listed(1, false), "a ok 2", "b ok 1")
 	f.want(f.listed(1, false, empty...))
 	f.want(f.listed(0, false, empty...), "a ok 2", "b ok 1")
-	f.want(f.listed(13, false, topicNamed("c"), topicNamed("a/b"), topicNamed("b")), "b ok 1", "c UNKNOWN_TOPIC_OR_PARTITION 0", "a/b INVALID_TOPIC_EXCEPTION 0")
-	f.want(f.listed(12, false, byID, topicNamed("b"), kmsg.MetadataRequestTopic{TopicID: kafka.TopicID{1}}), "(null) UNKNOWN_TOPIC_ID 0", "a ok 2")
+	f.want(f.listed(13, false, topicNamed("c"), topicNamed("a/b"), topicNamed("b")), "b ok 1",
+		"c UNKNOWN_TOPIC_OR_PARTITION 0", "a/b INVALID_TOPIC_EXCEPTION 0")
+	f.want(f.listed(12, false, byID, topicNamed("b"), kmsg.MetadataRequestTopic{TopicID: kafka.TopicID{1}}),
+		"(null) UNKNOWN_TOPIC_ID 0", "a ok 2")
 	f.want(f.listed(11, false, byID, topicNamed("b")), " INVALID_REQUEST 0", "b INVALID_REQUEST 0")
 	f.want(f.listed(12, false, kmsg.MetadataRequestTopic{}), " UNKNOWN_SERVER_ERROR 0")
 	for _, asked := range []kmsg.MetadataRequestTopic{byID, topicNamed("a")} {
@@ -47,8 +49,10 @@ func TestMetadataCreatesTopics(t *testing.T) {
 	f := newTopicFixture(t, config.Assignment{Name: "num.partitions", Value: "3"})
 	f.want(f.listed(4, false, topicNamed("forbidden")), "forbidden UNKNOWN_TOPIC_OR_PARTITION 0")
 	f.want(f.listed(3, false, topicNamed("implied")), "implied UNKNOWN_TOPIC_OR_PARTITION 0")
-	f.want(f.listed(4, true, topicNamed("allowed"), topicNamed(".."), topicNamed(kafka.OffsetsTopic), topicNamed("allowed")),
-		"allowed UNKNOWN_TOPIC_OR_PARTITION 0", ".. INVALID_TOPIC_EXCEPTION 0", "__consumer_offsets UNKNOWN_TOPIC_OR_PARTITION 0")
+	f.want(f.listed(4, true, topicNamed("allowed"), topicNamed(".."), topicNamed(kafka.OffsetsTopic),
+		topicNamed("allowed")),
+		"allowed UNKNOWN_TOPIC_OR_PARTITION 0",
+		".. INVALID_TOPIC_EXCEPTION 0", "__consumer_offsets UNKNOWN_TOPIC_OR_PARTITION 0")
 	f.want(f.listed(4, false), "__consumer_offsets ok 50", "allowed ok 3", "implied ok 3")
 
 	f = newTopicFixture(t, config.Assignment{Name: "auto.create.topics.enable", Value: "false"})
@@ -58,27 +62,37 @@ func TestMetadataCreatesTopics(t *testing.T) {
 
 func TestClusterIsDescribedAlikeByBothAPIs(t *testing.T) {
 	f := newTopicFixture(t)
-	if err := f.Controller.RegisterNode(t.Context(), metadata.Node{ID: 0, Endpoints: metadata.Endpoints{{Host: "zero.example", Port: 65535}}, Rack: "r"}); err != nil {
+	if err := f.Controller.RegisterNode(t.Context(), metadata.Node{
+		ID: 0, Endpoints: metadata.Endpoints{{Host: "zero.example", Port: 65535}}, Rack: "r",
+	}); err != nil {
 		t.Fatal(err)
 	}
-	want := []string{fmt.Sprint(f.ClusterID, 1, 8096), "0 zero.example:65535 rack=true", "1 one.example:9092 rack=false"}
+	want := []string{
+		fmt.Sprint(f.ClusterID, 1, 8096), "0 zero.example:65535 rack=true", "1 one.example:9092 rack=false",
+	}
 	const broker = "%d %s:%d rack=%v"
 
-	listing := f.metadata(t.Context(), &caller{}, &kmsg.MetadataRequest{Version: 10, IncludeClusterAuthorizedOperations: true})
+	listing := f.metadata(t.Context(), &caller{}, &kmsg.MetadataRequest{
+		Version: 10, IncludeClusterAuthorizedOperations: true,
+	})
 	got := []string{fmt.Sprint(*listing.ClusterID, " ", listing.ControllerID, listing.AuthorizedOperations)}
 	for _, b := range listing.Brokers {
 		got = append(got, fmt.Sprintf(broker, b.NodeID, b.Host, b.Port, b.Rack != nil))
 	}
 	f.want(got, want...)
 
-	cluster := f.describeCluster(t.Context(), &caller{}, &kmsg.DescribeClusterRequest{EndpointType: 1, IncludeClusterAuthorizedOperations: true})
+	cluster := f.describeCluster(t.Context(), &caller{}, &kmsg.DescribeClusterRequest{
+		EndpointType: 1, IncludeClusterAuthorizedOperations: true,
+	})
 	got = []string{fmt.Sprint(cluster.ClusterID, " ", cluster.ControllerID, cluster.ClusterAuthorizedOperations)}
 	for _, b := range cluster.Brokers {
 		got = append(got, fmt.Sprintf(broker, b.NodeID, b.Host, b.Port, b.Rack != nil))
 	}
 	f.want(got, want...)
 
-	for endpointType, want := range map[int8]*kerr.Error{0: kerr.UnsupportedEndpointType, 2: kerr.MismatchedEndpointType} {
+	for endpointType, want := range map[int8]*kerr.Error{
+		0: kerr.UnsupportedEndpointType, 2: kerr.MismatchedEndpointType,
+	} {
 		if resp := f.describeCluster(t.Context(), &caller{}, &kmsg.DescribeClusterRequest{EndpointType: endpointType}); resp.ErrorCode != want.Code || len(resp.Brokers) > 0 {
 			t.Errorf("endpoint type %d: got %+v, want %s", endpointType, resp, want.Message)
 		}
@@ -87,20 +101,26 @@ func TestClusterIsDescribedAlikeByBothAPIs(t *testing.T) {
 
 func TestMetadataDescribesPartitions(t *testing.T) {
 	f := newTopicFixture(t)
-	if err := f.Controller.RegisterNode(t.Context(), metadata.Node{ID: 2, Endpoints: metadata.Endpoints{{}}}); err != nil {
+	if err := f.Controller.RegisterNode(t.Context(), metadata.Node{ID: 2, Endpoints: metadata.Endpoints{{}}}); err !=
+		nil {
 		t.Fatal(err)
 	}
 	id := f.add(kafka.OffsetsTopic, 2)
-	if err := f.Controller.RegisterNode(t.Context(), metadata.Node{ID: 2, Endpoints: metadata.Endpoints{{}}}); err != nil {
+	if err := f.Controller.RegisterNode(t.Context(), metadata.Node{ID: 2, Endpoints: metadata.Endpoints{{}}}); err !=
+		nil {
 		t.Fatal(err)
 	}
 	for asked, operations := range map[bool]int32{true: 3576, false: math.MinInt32} {
-		topic := f.metadata(t.Context(), &caller{}, &kmsg.MetadataRequest{Version: 13, IncludeTopicAuthorizedOperations: asked}).Topics[0]
+		topic := f.metadata(t.Context(), &caller{}, &kmsg.MetadataRequest{
+			Version: 13, IncludeTopicAuthorizedOperations: asked,
+		}).Topics[0]
 		got := []string{fmt.Sprint(topic.TopicID == id, topic.IsInternal, topic.AuthorizedOperations)}
 		for _, p := range topic.Partitions {
-			got = append(got, fmt.Sprintf("%d leader=%d epoch=%d %v %v", p.Partition, p.Leader, p.LeaderEpoch, p.Replicas, p.ISR))
+			got = append(got,
+				fmt.Sprintf("%d leader=%d epoch=%d %v %v", p.Partition, p.Leader, p.LeaderEpoch, p.Replicas, p.ISR))
 		}
-		f.want(got, fmt.Sprint(true, true, operations), "0 leader=1 epoch=0 [1 2] [1 2]", "1 leader=2 epoch=1 [2 1] [2 1]")
+		f.want(got, fmt.Sprint(true, true, operations), "0 leader=1 epoch=0 [1 2] [1 2]",
+			"1 leader=2 epoch=1 [2 1] [2 1]")
 	}
 }
 

@@ -26,7 +26,8 @@ const firstWithOffsetNotAvailable = 5
 
 // lookupSince gives the version of ListOffsets that introduced each lookup that is not a time.
 var lookupSince = map[replica.Lookup]int16{
-	replica.Latest: 0, replica.Earliest: 0, replica.Newest: 7, earliestLocal: 8, latestTiered: 9, earliestPendingUpload: 11,
+	replica.Latest: 0, replica.Earliest: 0, replica.Newest: 7, earliestLocal: 8, latestTiered: 9,
+	earliestPendingUpload: 11,
 }
 
 func (s *Server) listOffsets(_ context.Context, c *caller, req *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsResponse {
@@ -62,7 +63,9 @@ func (s *Server) listOffsets(_ context.Context, c *caller, req *kmsg.ListOffsets
 	return resp
 }
 
-func (s *Server) lookUp(tp kafka.TopicPartition, epoch kafka.Epoch, lookup replica.Lookup, req *kmsg.ListOffsetsRequest) (log.Found, error) {
+func (s *Server) lookUp(
+	tp kafka.TopicPartition, epoch kafka.Epoch, lookup replica.Lookup, req *kmsg.ListOffsetsRequest,
+) (log.Found, error) {
 	if since, known := lookupSince[lookup]; lookup < 0 && (!known || req.Version < since) {
 		return log.NotFound, kerr.UnsupportedVersion
 	}
@@ -84,7 +87,9 @@ func (s *Server) lookUp(tp kafka.TopicPartition, epoch kafka.Epoch, lookup repli
 	return found, err
 }
 
-func (s *Server) offsetForLeaderEpoch(_ context.Context, c *caller, req *kmsg.OffsetForLeaderEpochRequest) *kmsg.OffsetForLeaderEpochResponse {
+func (s *Server) offsetForLeaderEpoch(
+	_ context.Context, c *caller, req *kmsg.OffsetForLeaderEpochRequest,
+) *kmsg.OffsetForLeaderEpochResponse {
 	resp := kmsg.NewPtrOffsetForLeaderEpochResponse()
 	for _, topic := range req.Topics {
 		out := kmsg.OffsetForLeaderEpochResponseTopic{Topic: topic.Topic}
@@ -92,7 +97,8 @@ func (s *Server) offsetForLeaderEpoch(_ context.Context, c *caller, req *kmsg.Of
 		for _, p := range topic.Partitions {
 			epoch, end := kafka.NoEpoch, kafka.NoOffset
 			partition, err := s.Replicas.Partition(topic.Topic, kafka.Partition(p.Partition))
-			if err = cmp.Or(refusal, err); err == nil {
+			err = cmp.Or(refusal, err)
+			if err == nil {
 				epoch, end, err = partition.EpochEnd(kafka.Epoch(p.CurrentLeaderEpoch), kafka.Epoch(p.LeaderEpoch))
 			}
 			out.Partitions = append(out.Partitions, kmsg.OffsetForLeaderEpochResponseTopicPartition{

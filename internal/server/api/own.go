@@ -16,7 +16,8 @@ func serveOwn[Q ext.Query[R], R any](handler func(*Server, context.Context, *cal
 	r.serve = func(s *Server, ctx context.Context, c *caller, r *request) (network.Reply, error) {
 		var query Q
 		err := json.Unmarshal(r.in.Src, &query)
-		if r.frame.Decoded(); err != nil {
+		r.frame.Decoded()
+		if err != nil {
 			return nil, fmt.Errorf("a request with API key %d is malformed: %w", r.key, err)
 		}
 		return &message{header: r.header, body: ext.Reply(query, handler(s, ctx, c, query))}, nil

@@ -26,7 +26,8 @@ const (
 	minLocalWait   = 30 * time.Second
 	maxReplicaWait = 5 * time.Minute
 
-	// maxErrorRecords bounds the records that one reply blames. Each takes far more room there than in a compressed batch.
+	// maxErrorRecords bounds the records that one reply blames.
+	// Each takes far more room there than in a compressed batch.
 	maxErrorRecords = 1000
 	// entryBytes is about what a reply holds for a topic, a partition or a blamed record, apart from text.
 	entryBytes = 128
@@ -75,7 +76,8 @@ func (s *Server) produce(ctx context.Context, c *caller, r *request) (network.Re
 	}
 	switch {
 	case req.Acks == 0 && reply.refusal != nil:
-		return nil, fmt.Errorf("a produce with acks=0 was refused, which only hanging up can tell its client: %w", reply.refusal)
+		return nil, fmt.Errorf("a produce with acks=0 was refused, which only hanging up can tell its client: %w",
+			reply.refusal)
 	case req.Acks == 0:
 		return nil, nil
 	case len(reply.awaited) > 0:
@@ -93,7 +95,14 @@ func waitDeadline(wait *replica.Wait, timeoutMillis int32) time.Time {
 }
 
 // produceToTopic takes the refusal of the whole request, if there is one.
-func (s *Server) produceToTopic(c *caller, req *kmsg.ProduceRequest, refusal error, in *kmsg.ProduceRequestTopic, reply *produceReply, out *kmsg.ProduceResponseTopic) {
+func (s *Server) produceToTopic(
+	c *caller,
+	req *kmsg.ProduceRequest,
+	refusal error,
+	in *kmsg.ProduceRequestTopic,
+	reply *produceReply,
+	out *kmsg.ProduceResponseTopic,
+) {
 	var topic *replica.Topic
 	var topicErr error
 	if req.Version >= firstProduceByID {
@@ -107,7 +116,9 @@ func (s *Server) produceToTopic(c *caller, req *kmsg.ProduceRequest, refusal err
 	if refusal != nil {
 		topicErr = refusal
 	}
-	out.Topic, out.TopicID, out.Partitions = in.Topic, in.TopicID, make([]kmsg.ProduceResponseTopicPartition, len(in.Partitions))
+	out.Topic = in.Topic
+	out.TopicID = in.TopicID
+	out.Partitions = make([]kmsg.ProduceResponseTopicPartition, len(in.Partitions))
 	reply.size += len(in.Topic) + (1+len(in.Partitions))*entryBytes
 	for i := range in.Partitions {
 		result := &out.Partitions[i]
@@ -178,7 +189,8 @@ func appendBatch(req *kmsg.ProduceRequest, topic *replica.Topic, b *produced) (r
 	case h.Attributes.Has(batch.Transactional) && req.TransactionID == nil:
 		err = kafka.Errorf(kerr.TransactionalIDAuthorizationFailed, "a transactional batch needs a transactional id")
 	case h.Attributes.Codec() == batch.Zstd && req.Version < firstZstdProduce:
-		err = kafka.Errorf(kerr.UnsupportedCompressionType, "zstd needs version %d of Produce; upgrade the client or choose another codec", firstZstdProduce)
+		err = kafka.Errorf(kerr.UnsupportedCompressionType,
+			"zstd needs version %d of Produce; upgrade the client or choose another codec", firstZstdProduce)
 	case req.Acks < -1 || req.Acks > 1:
 		err = kafka.Errorf(kerr.InvalidRequiredAcks, "acks must be 0, 1 or all (-1), not %d", req.Acks)
 	case kafka.IsInternalTopic(topic.Name):
@@ -193,7 +205,9 @@ func appendBatch(req *kmsg.ProduceRequest, topic *replica.Topic, b *produced) (r
 }
 
 func (b *produced) append(req *kmsg.ProduceRequest) (replica.Receipt, error) {
-	write := replica.Write{Header: b.header, Data: b.data, Stage: replica.Synced, MustFollow: b.overtakes, Guard: b.proof}
+	write := replica.Write{
+		Header: b.header, Data: b.data, Stage: replica.Synced, MustFollow: b.overtakes, Guard: b.proof,
+	}
 	if req.Acks == -1 {
 		write.Stage = replica.Replicated
 	}
@@ -204,10 +218,12 @@ func (b *produced) append(req *kmsg.ProduceRequest) (replica.Receipt, error) {
 	return receipt, err
 }
 
-// startAfterRefusal returns the log's start where Kafka does. From it a producer can tell whether retention took its earlier batches.
+// startAfterRefusal returns the log's start where Kafka does.
+// From it a producer can tell whether retention took its earlier batches.
 func startAfterRefusal(partition *replica.Partition, refusal error) kafka.Offset {
 	switch kafka.Code(refusal) {
-	case kerr.InvalidRecord.Code, kerr.InvalidTimestamp.Code, kerr.OutOfOrderSequenceNumber.Code, kerr.InvalidProducerEpoch.Code, kerr.InvalidTxnState.Code:
+	case kerr.InvalidRecord.Code, kerr.InvalidTimestamp.Code, kerr.OutOfOrderSequenceNumber.Code,
+		kerr.InvalidProducerEpoch.Code, kerr.InvalidTxnState.Code:
 		if found, err := partition.Find(kafka.NoEpoch, replica.Earliest); err == nil {
 			return found.Offset
 		}
@@ -228,7 +244,9 @@ func (p *produceReply) refuse(result *kmsg.ProduceResponseTopicPartition, err er
 	if records, ok := errors.AsType[*batch.RecordErrors](err); ok {
 		for _, r := range records.Records[:min(len(records.Records), maxErrorRecords-p.blamed)] {
 			p.blamed, p.size = p.blamed+1, p.size+entryBytes
-			result.ErrorRecords = append(result.ErrorRecords, kmsg.ProduceResponseTopicPartitionErrorRecord{RelativeOffset: r.Index, ErrorMessage: &r.Message})
+			result.ErrorRecords = append(result.ErrorRecords, kmsg.ProduceResponseTopicPartitionErrorRecord{
+				RelativeOffset: r.Index, ErrorMessage: &r.Message,
+			})
 		}
 	}
 }
@@ -266,11 +284,14 @@ func (p *produceReply) hintLeaders() {
 				continue
 			}
 			if state := hints.find(image, topic, kafka.Partition(result.Partition)); state != nil {
-				result.CurrentLeader.LeaderID, result.CurrentLeader.LeaderEpoch = int32(state.Leader), int32(state.LeaderEpoch)
+				result.CurrentLeader.LeaderID = int32(state.Leader)
+				result.CurrentLeader.LeaderEpoch = int32(state.LeaderEpoch)
 			}
 		}
 	}
 	for _, node := range hints.nodes {
-		p.body.Brokers = append(p.body.Brokers, kmsg.ProduceResponseBroker{NodeID: int32(node.ID), Host: node.Host, Port: int32(node.Port), Rack: rackOf(*node.Node)})
+		p.body.Brokers = append(p.body.Brokers, kmsg.ProduceResponseBroker{
+			NodeID: int32(node.ID), Host: node.Host, Port: int32(node.Port), Rack: rackOf(*node.Node),
+		})
 	}
 }

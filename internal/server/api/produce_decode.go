@@ -26,7 +26,8 @@ func (r *request) decodeProduce(req *kmsg.ProduceRequest) error {
 	entries := 0
 	count := func() int {
 		n := max(r.arrayLength(), 0)
-		if entries += n; entries > maxProduceEntries {
+		entries += n
+		if entries > maxProduceEntries {
 			return 0
 		}
 		return n

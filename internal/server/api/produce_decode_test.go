@@ -36,25 +36,35 @@ func stretched(req kmsg.Request, length int) []byte {
 }
 
 func sampleProduce(version int16) *kmsg.ProduceRequest {
-	return &kmsg.ProduceRequest{Version: version, TransactionID: new("txn"), Acks: -1, TimeoutMillis: 1234, Topics: []kmsg.ProduceRequestTopic{
-		{Topic: "a", TopicID: [16]byte{1}, Partitions: []kmsg.ProduceRequestTopicPartition{
-			{Partition: 3, Records: bytes.Repeat([]byte("r"), 200)}, {Partition: -1}, {Records: []byte{}},
-		}},
-		{},
-		{Topic: "b", TopicID: [16]byte{2}, Partitions: []kmsg.ProduceRequestTopicPartition{{Records: []byte("last")}}},
-	}}
+	return &kmsg.ProduceRequest{
+		Version: version, TransactionID: new("txn"), Acks: -1, TimeoutMillis: 1234, Topics: []kmsg.ProduceRequestTopic{
+			{Topic: "a", TopicID: [16]byte{1}, Partitions: []kmsg.ProduceRequestTopicPartition{
+				{Partition: 3, Records: bytes.Repeat([]byte("r"), 200)}, {Partition: -1}, {Records: []byte{}},
+			}},
+			{},
+			{
+				Topic: "b", TopicID: [16]byte{2},
+				Partitions: []kmsg.ProduceRequestTopicPartition{{Records: []byte("last")}},
+			},
+		},
+	}
 }
 
 func TestProduceIsDecodedAsKmsgWould(t *testing.T) {
 	for version := int16(3); version <= 13; version++ {
 		tagged := sampleProduce(version)
-		for _, tags := range []*kmsg.Tags{&tagged.UnknownTags, &tagged.Topics[0].UnknownTags, &tagged.Topics[0].Partitions[0].UnknownTags} {
+		for _, tags := range []*kmsg.Tags{
+			&tagged.UnknownTags, &tagged.Topics[0].UnknownTags, &tagged.Topics[0].Partitions[0].UnknownTags,
+		} {
 			tags.Set(90, []byte("unknown"))
 		}
-		for sent, want := range map[*kmsg.ProduceRequest]*kmsg.ProduceRequest{tagged: sampleProduce(version), {Version: version}: {Version: version}} {
+		for sent, want := range map[*kmsg.ProduceRequest]*kmsg.ProduceRequest{
+			tagged: sampleProduce(version), {Version: version}: {Version: version},
+		} {
 			var got kmsg.ProduceRequest
 			frame := frameOf(sent)
-			if err := framed(t, sent, frame).decodeProduce(&got); err != nil || !bytes.Equal(got.AppendTo(nil), want.AppendTo(nil)) {
+			if err := framed(t, sent, frame).decodeProduce(&got); err != nil ||
+				!bytes.Equal(got.AppendTo(nil), want.AppendTo(nil)) {
 				t.Errorf("v%d: got %+v and %v, want %+v", version, got, err, want)
 			}
 			for cut := len(frame) - len(sent.AppendTo(nil)); cut < len(frame); cut++ {
@@ -87,7 +97,9 @@ func TestProduceHasLimits(t *testing.T) {
 
 func TestStringThatFitsNoOlderReplyIsRefused(t *testing.T) {
 	for length, fits := range map[int]bool{math.MaxInt16: true, math.MaxInt16 + 1: false} {
-		sent := &kmsg.JoinGroupRequest{Version: 9, Protocols: []kmsg.JoinGroupRequestProtocol{{Metadata: make([]byte, 1<<16)}, {Name: "@"}}}
+		sent := &kmsg.JoinGroupRequest{
+			Version: 9, Protocols: []kmsg.JoinGroupRequestProtocol{{Metadata: make([]byte, 1<<16)}, {Name: "@"}},
+		}
 		if err := framed(t, sent, stretched(sent, length)).decode(&kmsg.JoinGroupRequest{}); (err == nil) != fits {
 			t.Errorf("a string of %d bytes gave %v", length, err)
 		}

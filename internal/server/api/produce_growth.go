@@ -23,7 +23,9 @@ func (s *Server) noteProducer(ctx context.Context, c *caller, acks int16) {
 func (p *produceReply) inspect(c *caller, b *produced, mark replica.Mark) {
 	header := b.header // a copy, so that other topics' batches stay on the stack
 	p.reopenings = append(p.reopenings, c.producer.Inspect(&barrier.Batch{
-		From:  resize.Identity{Principal: string(c.Principal), Host: c.Host, ClientID: c.ClientID, Software: c.software},
+		From: resize.Identity{
+			Principal: string(c.Principal), Host: c.Host, ClientID: c.ClientID, Software: c.software,
+		},
 		Topic: b.partition.TopicID(), Partition: b.index, Header: &header, Data: b.data, Mark: mark,
 	})...)
 }

@@ -21,7 +21,8 @@ var errUnproven = errors.New("the coordinator has not been asked")
 // guard readies a transactional batch.
 func (b *produced) guard() (err error) {
 	var open bool
-	if b.proof, open, err = b.partition.VerificationGuard(b.header.Producer, b.header.ProducerEpoch); err == nil && !open {
+	b.proof, open, err = b.partition.VerificationGuard(b.header.Producer, b.header.ProducerEpoch)
+	if err == nil && !open {
 		return errUnproven
 	}
 	return err
@@ -45,7 +46,8 @@ func (s *Server) beginTransactions(ctx context.Context, c *caller, req *kmsg.Pro
 	}
 	if mixed {
 		for i := range batches {
-			reply.conclude(c, req, &batches[i], noReceipt, kafka.Errorf(kerr.InvalidProducerIDMapping, "the transactional batches of one request must have one producer id and epoch"))
+			reply.conclude(c, req, &batches[i], noReceipt, kafka.Errorf(kerr.InvalidProducerIDMapping,
+				"the transactional batches of one request must have one producer id and epoch"))
 		}
 		return
 	}
@@ -58,7 +60,8 @@ func (s *Server) beginTransactions(ctx context.Context, c *caller, req *kmsg.Pro
 			b.proof.Verification = proof
 			receipt, err = b.append(req)
 		case errors.Is(err, kerr.CoordinatorNotAvailable): // a code that every producer retries on
-			err = kafka.Errorf(kerr.NotEnoughReplicas, "the transaction's coordinator cannot confirm the write just now")
+			err = kafka.Errorf(kerr.NotEnoughReplicas,
+				"the transaction's coordinator cannot confirm the write just now")
 		}
 		reply.conclude(c, req, b, receipt, err)
 	}

@@ -11,15 +11,21 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 )
 
-func (s *Server) initProducerID(ctx context.Context, c *caller, req *kmsg.InitProducerIDRequest) *kmsg.InitProducerIDResponse {
+func (s *Server) initProducerID(
+	ctx context.Context, c *caller, req *kmsg.InitProducerIDRequest,
+) *kmsg.InitProducerIDResponse {
 	producer, err := s.startProducer(ctx, c, req)
 	resp := kmsg.NewPtrInitProducerIDResponse()
-	resp.ProducerID, resp.ProducerEpoch, resp.ErrorCode = int64(producer.ID), int16(producer.Epoch), fencingCode(err, req.Version >= 4)
+	resp.ProducerID = int64(producer.ID)
+	resp.ProducerEpoch = int16(producer.Epoch)
+	resp.ErrorCode = fencingCode(err, req.Version >= 4)
 	return resp
 }
 
 // startProducer gives an idempotent producer a fresh id, also when it only asks to have its epoch bumped.
-func (s *Server) startProducer(ctx context.Context, c *caller, req *kmsg.InitProducerIDRequest) (record.Producer, error) {
+func (s *Server) startProducer(
+	ctx context.Context, c *caller, req *kmsg.InitProducerIDRequest,
+) (record.Producer, error) {
 	if err := s.authorizeProducer(c, req.TransactionalID); err != nil {
 		return record.Nobody, err
 	}
@@ -28,7 +34,8 @@ func (s *Server) startProducer(ctx context.Context, c *caller, req *kmsg.InitPro
 		return record.Nobody, kerr.InvalidRequest
 	}
 	if req.TransactionalID != nil {
-		return s.Transactions.Init(ctx, *req.TransactionalID, time.Duration(req.TransactionTimeoutMillis)*time.Millisecond, was)
+		return s.Transactions.Init(ctx, *req.TransactionalID,
+			time.Duration(req.TransactionTimeoutMillis)*time.Millisecond, was)
 	}
 	id, err := s.Controller.NextProducerID(ctx)
 	if err != nil { // as in Kafka, a code on which every client tries again

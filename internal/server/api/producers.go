@@ -15,14 +15,17 @@ const maxDescribedProducers = 1 << 20
 
 type activeProducer = kmsg.DescribeProducersResponseTopicPartitionActiveProducer
 
-func (s *Server) describeProducers(_ context.Context, c *caller, req *kmsg.DescribeProducersRequest) *kmsg.DescribeProducersResponse {
+func (s *Server) describeProducers(
+	_ context.Context, c *caller, req *kmsg.DescribeProducersRequest,
+) *kmsg.DescribeProducersResponse {
 	resp, room := kmsg.NewPtrDescribeProducersResponse(), maxDescribedProducers
 	for _, topic := range req.Topics {
 		out := kmsg.DescribeProducersResponseTopic{Topic: topic.Topic}
 		for _, index := range topic.Partitions {
 			result := kmsg.DescribeProducersResponseTopicPartition{Partition: index}
 			var err error
-			if result.ActiveProducers, err = s.activeProducers(c, topic.Topic, kafka.Partition(index), room); err != nil {
+			result.ActiveProducers, err = s.activeProducers(c, topic.Topic, kafka.Partition(index), room)
+			if err != nil {
 				result.ErrorCode, result.ErrorMessage = kafka.Code(err), kafka.Message(err)
 			}
 			out.Partitions, room = append(out.Partitions, result), room-len(result.ActiveProducers)
@@ -40,7 +43,8 @@ func (s *Server) activeProducers(c *caller, topic string, index kafka.Partition,
 		return nil, err
 	}
 	if room <= 0 {
-		return nil, kafka.Errorf(kerr.PolicyViolation, "the reply already describes %d producers; ask about fewer partitions at once", maxDescribedProducers)
+		return nil, kafka.Errorf(kerr.PolicyViolation,
+			"the reply already describes %d producers; ask about fewer partitions at once", maxDescribedProducers)
 	}
 	partition, err := s.Replicas.Partition(topic, index)
 	if err != nil {
@@ -53,7 +57,8 @@ func (s *Server) activeProducers(c *caller, topic string, index kafka.Partition,
 	active := make([]activeProducer, len(producers))
 	for i, p := range producers {
 		active[i] = activeProducer{
-			ProducerID: int64(p.ID), ProducerEpoch: int32(p.Epoch), LastSequence: int32(p.LastSequence), LastTimestamp: int64(p.LastTimestamp),
+			ProducerID: int64(p.ID), ProducerEpoch: int32(p.Epoch), LastSequence: int32(p.LastSequence),
+			LastTimestamp:    int64(p.LastTimestamp),
 			CoordinatorEpoch: int32(p.CoordinatorEpoch), CurrentTxnStartOffset: int64(p.Transaction),
 		}
 	}

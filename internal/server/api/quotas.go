@@ -28,10 +28,13 @@ func invalidQuota(format string, args ...any) error {
 	return kafka.Errorf(kerr.InvalidRequest, format, args...)
 }
 
-func (s *Server) describeQuotas(_ context.Context, c *caller, req *kmsg.DescribeClientQuotasRequest) *kmsg.DescribeClientQuotasResponse {
+func (s *Server) describeQuotas(
+	_ context.Context, c *caller, req *kmsg.DescribeClientQuotasRequest,
+) *kmsg.DescribeClientQuotasResponse {
 	resp := kmsg.NewPtrDescribeClientQuotasResponse()
 	filter, err := newQuotaFilter(req)
-	if err = cmp.Or(s.authorize(c, acl.DescribeConfigs, acl.Cluster), err); err != nil {
+	err = cmp.Or(s.authorize(c, acl.DescribeConfigs, acl.Cluster), err)
+	if err != nil {
 		resp.ErrorCode, resp.ErrorMessage = kafka.Code(err), kafka.Message(err)
 		return resp
 	}
@@ -48,7 +51,9 @@ func describeQuota(entity quota.Entity, rates quota.Rates) (entry kmsg.DescribeC
 	for _, kind := range quota.Types {
 		switch part := entity.Part(kind); part.Scope {
 		case quota.Named:
-			entry.Entity = append(entry.Entity, kmsg.DescribeClientQuotasResponseEntryEntity{Type: kind, Name: &part.Name})
+			entry.Entity = append(entry.Entity, kmsg.DescribeClientQuotasResponseEntryEntity{
+				Type: kind, Name: &part.Name,
+			})
 		case quota.Default:
 			entry.Entity = append(entry.Entity, kmsg.DescribeClientQuotasResponseEntryEntity{Type: kind})
 		case quota.Absent:
@@ -56,7 +61,9 @@ func describeQuota(entity quota.Entity, rates quota.Rates) (entry kmsg.DescribeC
 	}
 	for direction, rate := range rates {
 		if rate > 0 {
-			entry.Values = append(entry.Values, kmsg.DescribeClientQuotasResponseEntryValue{Key: quota.Keys[direction], Value: float64(rate)})
+			entry.Values = append(entry.Values, kmsg.DescribeClientQuotasResponseEntryValue{
+				Key: quota.Keys[direction], Value: float64(rate),
+			})
 		}
 	}
 	return entry
@@ -75,7 +82,8 @@ func newQuotaFilter(req *kmsg.DescribeClientQuotasRequest) (quotaFilter, error) 
 		case c.EntityType == "" || twice:
 			return f, invalidQuota("each component of a filter needs an entity type of its own")
 		case c.EntityType != ipType && !slices.Contains(quota.Types[:], c.EntityType):
-			return f, kafka.Errorf(kerr.UnsupportedVersion, "there is no entity type %.100q; use user or client-id", c.EntityType)
+			return f, kafka.Errorf(kerr.UnsupportedVersion, "there is no entity type %.100q; use user or client-id",
+				c.EntityType)
 		case c.MatchType < kmsg.QuotasMatchTypeExact || c.MatchType > kmsg.QuotasMatchTypeAny:
 			return f, invalidQuota("there is no match type %d", c.MatchType)
 		case (c.MatchType == kmsg.QuotasMatchTypeExact) != (c.Match != nil):
@@ -111,12 +119,16 @@ func partNamed(name *string) quota.Part {
 }
 
 // alterQuotas answers once for each entity, as Kafka does. One that is named twice is not changed.
-func (s *Server) alterQuotas(ctx context.Context, c *caller, req *kmsg.AlterClientQuotasRequest) *kmsg.AlterClientQuotasResponse {
+func (s *Server) alterQuotas(
+	ctx context.Context, c *caller, req *kmsg.AlterClientQuotasRequest,
+) *kmsg.AlterClientQuotasResponse {
 	resp := kmsg.NewPtrAlterClientQuotasResponse()
 	answer := func(asked []kmsg.AlterClientQuotasRequestEntryEntity, err error) {
 		entry := kmsg.AlterClientQuotasResponseEntry{ErrorCode: kafka.Code(err), ErrorMessage: kafka.Message(err)}
 		for _, part := range asked {
-			entry.Entity = append(entry.Entity, kmsg.AlterClientQuotasResponseEntryEntity{Type: part.Type, Name: part.Name})
+			entry.Entity = append(entry.Entity, kmsg.AlterClientQuotasResponseEntryEntity{
+				Type: part.Type, Name: part.Name,
+			})
 		}
 		resp.Entries = append(resp.Entries, entry)
 	}
@@ -148,7 +160,8 @@ func (s *Server) alterQuotas(ctx context.Context, c *caller, req *kmsg.AlterClie
 		case err != nil:
 			answer(entry.Entity, err)
 		default:
-			changes, changed = append(changes, controller.QuotaChange{Entity: entity, Rates: rates}), append(changed, entry.Entity)
+			changes = append(changes, controller.QuotaChange{Entity: entity, Rates: rates})
+			changed = append(changed, entry.Entity)
 		}
 	}
 	for i, err := range s.Controller.AlterQuotas(ctx, changes, req.ValidateOnly) {
@@ -186,7 +199,8 @@ func quotaRates(ops []kmsg.AlterClientQuotasRequestEntryOp) (map[quota.Direction
 			return nil, invalidQuota("the request changes %.100q twice; name it once", op.Key)
 		case direction < 0 && op.Remove: // as in Kafka, what is not set can be removed
 		case direction < 0:
-			return nil, invalidQuota("Partita has no quota %.100q; it has producer_byte_rate and consumer_byte_rate", op.Key)
+			return nil, invalidQuota("Partita has no quota %.100q; it has producer_byte_rate and consumer_byte_rate",
+				op.Key)
 		case op.Remove:
 			rates[quota.Direction(direction)] = 0
 		case op.Value < 1 || op.Value > math.MaxInt64 || op.Value != math.Trunc(op.Value):

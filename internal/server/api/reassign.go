@@ -13,7 +13,9 @@ import (
 	"github.com/partita-log/partita/internal/server/auth/acl"
 )
 
-func (s *Server) alterPartitionReassignments(ctx context.Context, c *caller, req *kmsg.AlterPartitionAssignmentsRequest) *kmsg.AlterPartitionAssignmentsResponse {
+func (s *Server) alterPartitionReassignments(
+	ctx context.Context, c *caller, req *kmsg.AlterPartitionAssignmentsRequest,
+) *kmsg.AlterPartitionAssignmentsResponse {
 	ctx, cancel := withAdminTimeout(ctx, req.TimeoutMillis)
 	defer cancel()
 	resp := kmsg.NewPtrAlterPartitionAssignmentsResponse()
@@ -23,17 +25,24 @@ func (s *Server) alterPartitionReassignments(ctx context.Context, c *caller, req
 	err := s.authorize(c, acl.Alter, acl.Cluster)
 	if err != nil { // as in Kafka, for each partition too
 		outcomes = slices.Repeat([]error{kerr.ClusterAuthorizationFailed}, len(requests))
-	} else if err = s.checkPartitionCount(len(requests)); err == nil {
-		outcomes, err = s.Controller.Reassign(ctx, requests, resp.AllowReplicationFactorChange)
+	} else {
+		err = s.checkPartitionCount(len(requests))
+		if err == nil {
+			outcomes, err = s.Controller.Reassign(ctx, requests, resp.AllowReplicationFactorChange)
+		}
 	}
-	if resp.ErrorCode, resp.ErrorMessage = kafka.Code(err), kafka.Message(err); err != nil && len(outcomes) == 0 {
+	resp.ErrorCode, resp.ErrorMessage = kafka.Code(err), kafka.Message(err)
+	if err != nil && len(outcomes) == 0 {
 		return resp
 	}
 	for _, topic := range req.Topics {
 		reply := kmsg.AlterPartitionAssignmentsResponseTopic{Topic: topic.Topic}
 		for i, p := range topic.Partitions {
 			reply.Partitions = append(reply.Partitions,
-				kmsg.AlterPartitionAssignmentsResponseTopicPartition{Partition: p.Partition, ErrorCode: kafka.Code(outcomes[i]), ErrorMessage: kafka.Message(outcomes[i])})
+				kmsg.AlterPartitionAssignmentsResponseTopicPartition{
+					Partition: p.Partition, ErrorCode: kafka.Code(outcomes[i]),
+					ErrorMessage: kafka.Message(outcomes[i]),
+				})
 		}
 		resp.Topics, outcomes = append(resp.Topics, reply), outcomes[len(topic.Partitions):]
 	}
@@ -43,7 +52,9 @@ func (s *Server) alterPartitionReassignments(ctx context.Context, c *caller, req
 func reassignmentsOf(req *kmsg.AlterPartitionAssignmentsRequest) (requests []controller.Reassignment) {
 	for _, topic := range req.Topics {
 		for _, p := range topic.Partitions {
-			request := controller.Reassignment{TopicPartition: kafka.TopicPartition{Topic: topic.Topic, Partition: kafka.Partition(p.Partition)}}
+			request := controller.Reassignment{
+				TopicPartition: kafka.TopicPartition{Topic: topic.Topic, Partition: kafka.Partition(p.Partition)},
+			}
 			if p.Replicas != nil { // an empty list is a wrong one, not a cancellation
 				request.Replicas = nodeIDsOf(p.Replicas)
 			}
@@ -53,14 +64,18 @@ func reassignmentsOf(req *kmsg.AlterPartitionAssignmentsRequest) (requests []con
 	return requests
 }
 
-func (s *Server) listPartitionReassignments(_ context.Context, c *caller, req *kmsg.ListPartitionReassignmentsRequest) *kmsg.ListPartitionReassignmentsResponse {
+func (s *Server) listPartitionReassignments(
+	_ context.Context, c *caller, req *kmsg.ListPartitionReassignmentsRequest,
+) *kmsg.ListPartitionReassignmentsResponse {
 	resp, lists := kmsg.NewPtrListPartitionReassignmentsResponse(), nodeLists{}
 	if err := s.authorize(c, acl.Describe, acl.Cluster); err != nil {
 		resp.ErrorCode, resp.ErrorMessage = kafka.Code(err), kafka.Message(err)
 		for _, topic := range req.Topics { // as in Kafka, the request comes back
 			reply := kmsg.ListPartitionReassignmentsResponseTopic{Topic: topic.Topic}
 			for _, p := range topic.Partitions {
-				reply.Partitions = append(reply.Partitions, kmsg.ListPartitionReassignmentsResponseTopicPartition{Partition: p})
+				reply.Partitions = append(reply.Partitions, kmsg.ListPartitionReassignmentsResponseTopicPartition{
+					Partition: p,
+				})
 			}
 			resp.Topics = append(resp.Topics, reply)
 		}
@@ -77,7 +92,8 @@ func (s *Server) listPartitionReassignments(_ context.Context, c *caller, req *k
 			_, named := slices.BinarySearch(numbers, int32(number))
 			if flux := p.ReplicaSets(); flux.Reassigning() && (named || req.Topics == nil) {
 				reply.Partitions = append(reply.Partitions, kmsg.ListPartitionReassignmentsResponseTopicPartition{
-					Partition: int32(number), Replicas: lists.add(p.Replicas), AddingReplicas: lists.add(flux.Adding), RemovingReplicas: lists.add(flux.Removing),
+					Partition: int32(number), Replicas: lists.add(p.Replicas), AddingReplicas: lists.add(flux.Adding),
+					RemovingReplicas: lists.add(flux.Removing),
 				})
 			}
 		}
@@ -90,7 +106,9 @@ func (s *Server) listPartitionReassignments(_ context.Context, c *caller, req *k
 
 // alterReplicaLogDirs moves nothing, since a node has one directory. Kafka's
 // reassignment tool sends it when a plan names that directory.
-func (s *Server) alterReplicaLogDirs(_ context.Context, c *caller, req *kmsg.AlterReplicaLogDirsRequest) *kmsg.AlterReplicaLogDirsResponse {
+func (s *Server) alterReplicaLogDirs(
+	_ context.Context, c *caller, req *kmsg.AlterReplicaLogDirsRequest,
+) *kmsg.AlterReplicaLogDirsResponse {
 	own, _, _, _ := s.Replicas.Store.Volume() // the path comes even without the sizes
 	// As in Kafka, a partition named twice is answered once, for its last directory.
 	toOwn := map[string]map[int32]bool{}
@@ -104,7 +122,9 @@ func (s *Server) alterReplicaLogDirs(_ context.Context, c *caller, req *kmsg.Alt
 			}
 		}
 	}
-	resp, image, refusal := kmsg.NewPtrAlterReplicaLogDirsResponse(), s.Image(), s.authorize(c, acl.Alter, acl.Cluster)
+	resp := kmsg.NewPtrAlterReplicaLogDirsResponse()
+	image := s.Image()
+	refusal := s.authorize(c, acl.Alter, acl.Cluster)
 	for _, name := range slices.Sorted(maps.Keys(toOwn)) {
 		reply, topic := kmsg.AlterReplicaLogDirsResponseTopic{Topic: name}, image.Topic(name)
 		for _, p := range slices.Sorted(maps.Keys(toOwn[name])) {

@@ -23,7 +23,9 @@ type deletion struct {
 }
 
 // deleteRecords answers once the records are gone from every in-sync replica.
-func (s *Server) deleteRecords(ctx context.Context, c *caller, req *kmsg.DeleteRecordsRequest) *kmsg.DeleteRecordsResponse {
+func (s *Server) deleteRecords(
+	ctx context.Context, c *caller, req *kmsg.DeleteRecordsRequest,
+) *kmsg.DeleteRecordsResponse {
 	resp := kmsg.NewPtrDeleteRecordsResponse()
 	var deletions []*deletion
 	var running errgroup.Group
@@ -59,7 +61,8 @@ func (s *Server) deleteRecords(ctx context.Context, c *caller, req *kmsg.DeleteR
 		if d.err == nil {
 			d.err = d.mark.Outcome()
 		}
-		if d.result.LowWatermark, d.result.ErrorCode = int64(d.mark.End), kafka.Code(d.err); d.err != nil {
+		d.result.LowWatermark, d.result.ErrorCode = int64(d.mark.End), kafka.Code(d.err)
+		if d.err != nil {
 			d.result.LowWatermark = int64(kafka.NoOffset)
 		}
 	}

@@ -134,7 +134,8 @@ func withBuffer(encode func(buffer []byte) ([]byte, error)) error {
 func (h *header) send(w *network.Writer, body kmsg.Response) error {
 	return withBuffer(func(frame []byte) ([]byte, error) {
 		body.SetVersion(h.version)
-		if frame = body.AppendTo(h.appendTo(frame)); frame == nil {
+		frame = body.AppendTo(h.appendTo(frame))
+		if frame == nil {
 			return nil, fmt.Errorf("the reply to a %s request does not fit version %d", h.key.Name(), h.version)
 		}
 		setFrameSize(frame, 0)

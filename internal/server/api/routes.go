@@ -19,7 +19,8 @@ func routingTable() []route {
 		serveFrame(kmsg.SASLAuthenticate, 0, 2, (*Server).saslAuthenticate, noACL).upTo(maxLoginBytes).beforeLogin(),
 		serve(0, 13, (*Server).metadata, onTopic(acl.Describe)).afterReadIndex(),
 
-		serveFrame(kmsg.Produce, 3, 13, (*Server).produce, onTransaction(acl.Write)).and(onTopic(acl.Write)).upTo(math.MaxInt32),
+		serveFrame(kmsg.Produce, 3, 13, (*Server).produce, onTransaction(acl.Write)).and(onTopic(acl.Write)).upTo(
+			math.MaxInt32),
 		serve(0, 5, (*Server).initProducerID, onTransaction(acl.Write)),
 		serveFrame(kmsg.Fetch, 4, 18, (*Server).fetch, onTopic(acl.Read)),
 		serve(1, 11, (*Server).listOffsets, onTopic(acl.Describe)),
@@ -53,9 +54,12 @@ func routingTable() []route {
 		serve(0, 3, (*Server).createPartitions, onTopic(acl.Alter)),
 		serve(0, 0, (*Server).describeTopicPartitions, onTopic(acl.Describe)).afterReadIndex(),
 		serve(0, 2, (*Server).deleteRecords, onTopic(acl.Delete)),
-		serve(1, 4, (*Server).describeConfigs, onTopic(acl.DescribeConfigs)).and(onGroup(acl.DescribeConfigs), onCluster(acl.DescribeConfigs)).afterReadIndex(),
-		serve(0, 2, (*Server).alterConfigs, onTopic(acl.AlterConfigs)).and(onGroup(acl.AlterConfigs), onCluster(acl.AlterConfigs)),
-		serve(0, 1, (*Server).incrementalAlterConfigs, onTopic(acl.AlterConfigs)).and(onGroup(acl.AlterConfigs), onCluster(acl.AlterConfigs)),
+		serve(1, 4, (*Server).describeConfigs, onTopic(acl.DescribeConfigs)).and(onGroup(acl.DescribeConfigs),
+			onCluster(acl.DescribeConfigs)).afterReadIndex(),
+		serve(0, 2, (*Server).alterConfigs, onTopic(acl.AlterConfigs)).and(onGroup(acl.AlterConfigs),
+			onCluster(acl.AlterConfigs)),
+		serve(0, 1, (*Server).incrementalAlterConfigs, onTopic(acl.AlterConfigs)).and(onGroup(acl.AlterConfigs),
+			onCluster(acl.AlterConfigs)),
 		serve(0, 1, (*Server).listConfigResources, onCluster(acl.DescribeConfigs)).afterReadIndex(),
 		serve(0, 2, (*Server).describeCluster, noACL).afterReadIndex(),
 		serve(1, 5, (*Server).describeLogDirs, onCluster(acl.Describe)),
@@ -73,7 +77,8 @@ func routingTable() []route {
 		serve(1, 3, (*Server).createACLs, onCluster(acl.Alter)).upTo(maxACLsRequestBytes),
 		serve(1, 3, (*Server).deleteACLs, onCluster(acl.Alter)).upTo(maxACLsRequestBytes),
 
-		serve(0, 1, (*Server).describeQuotas, onCluster(acl.DescribeConfigs)).upTo(maxQuotasRequestBytes).afterReadIndex(),
+		serve(0, 1, (*Server).describeQuotas, onCluster(acl.DescribeConfigs)).upTo(maxQuotasRequestBytes).
+			afterReadIndex(),
 		serve(0, 1, (*Server).alterQuotas, onCluster(acl.AlterConfigs)).upTo(maxQuotasRequestBytes),
 
 		serveOwn((*Server).describeGrowth, onTopic(acl.Describe)),
@@ -104,9 +109,13 @@ type frameHandler func(*Server, context.Context, *caller, *request) (network.Rep
 
 // serveFrame is for an API that reads or writes its own bytes.
 func serveFrame(key kmsg.Key, oldest, newest int16, handler frameHandler, needs Need) route {
-	r := route{key: key, min: oldest, max: newest, maxBytes: defaultMaxBytes, needs: []Need{needs}, serve: handler, shapes: shapesOf(key, newest)}
+	r := route{
+		key: key, min: oldest, max: newest, maxBytes: defaultMaxBytes, needs: []Need{needs}, serve: handler,
+		shapes: shapesOf(key, newest),
+	}
 	for probe := key.Request(); r.firstFlexible <= newest; r.firstFlexible++ {
-		if probe.SetVersion(r.firstFlexible); probe.IsFlexible() {
+		probe.SetVersion(r.firstFlexible)
+		if probe.IsFlexible() {
 			break
 		}
 	}
@@ -114,15 +123,18 @@ func serveFrame(key kmsg.Key, oldest, newest int16, handler frameHandler, needs 
 }
 
 // serve is for an API whose handler takes a decoded request and returns its reply.
-func serve[Req kmsg.Request, Resp kmsg.Response](oldest, newest int16, handler func(*Server, context.Context, *caller, Req) Resp, needs Need) route {
+func serve[Req kmsg.Request, Resp kmsg.Response](
+	oldest, newest int16, handler func(*Server, context.Context, *caller, Req) Resp, needs Need,
+) route {
 	var none Req
-	return serveFrame(kmsg.Key(none.Key()), oldest, newest, func(s *Server, ctx context.Context, c *caller, r *request) (network.Reply, error) {
-		req := r.key.Request().(Req)
-		if err := r.decode(req); err != nil {
-			return nil, err
-		}
-		return &message{header: r.header, body: handler(s, r.parking(ctx), c, req)}, nil
-	}, needs)
+	return serveFrame(kmsg.Key(none.Key()), oldest, newest,
+		func(s *Server, ctx context.Context, c *caller, r *request) (network.Reply, error) {
+			req := r.key.Request().(Req)
+			if err := r.decode(req); err != nil {
+				return nil, err
+			}
+			return &message{header: r.header, body: handler(s, r.parking(ctx), c, req)}, nil
+		}, needs)
 }
 
 func (r route) upTo(maxBytes int) route {

@@ -31,14 +31,20 @@ type session struct {
 // Connect implements wire.Handler.
 func (s *Server) Connect(peer network.Peer) (_ network.Session, err error) {
 	listener := s.Listeners[peer.Listener]
-	c := caller{Principal: cmp.Or(listener.Principal, auth.Anonymous), Listener: peer.Listener, login: login{settings: listener.SASL}}
+	c := caller{
+		Principal: cmp.Or(listener.Principal, auth.Anonymous), Listener: peer.Listener,
+		login: login{settings: listener.SASL},
+	}
 	c.Host, _, _ = net.SplitHostPort(peer.Addr.String()) // an address without a port has no host to show
 	c.addr, _ = netip.ParseAddr(c.Host)                  // and only ACLs for every host apply to it
 	if peer.Vouched != "" {
-		c.Principal, c.login, c.vouched = auth.Principal(peer.Vouched), login{}, true
+		c.Principal = auth.Principal(peer.Vouched)
+		c.login = login{}
+		c.vouched = true
 	}
 	if peer.Certificate != nil && listener.SASL == nil {
-		if c.Principal, err = listener.Subjects.Principal(peer.Certificate); err != nil {
+		c.Principal, err = listener.Subjects.Principal(peer.Certificate)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -57,12 +63,15 @@ func (s *session) BareBytes() int {
 func (s *session) Admit(key int16) (network.Admission, error) {
 	r := s.server.routes[kmsg.Key(key)]
 	if r == nil {
-		return network.Admission{}, fmt.Errorf("API key %d (%s) is not served; docs/compatibility.md lists those that are", key, kmsg.NameForKey(key))
+		return network.Admission{}, fmt.Errorf(
+			"API key %d (%s) is not served; docs/compatibility.md lists those that are", key, kmsg.NameForKey(key))
 	}
 	if err := s.caller.checkVouched(r.key); err != nil {
 		return network.Admission{}, err
 	}
-	admission := network.Admission{MaxBytes: min(r.maxBytes, s.server.Settings().RequestMaxBytes), Bulk: r.key == kmsg.Produce}
+	admission := network.Admission{
+		MaxBytes: min(r.maxBytes, s.server.Settings().RequestMaxBytes), Bulk: r.key == kmsg.Produce,
+	}
 	if !r.open {
 		return admission, s.caller.login.check(r.key)
 	}

@@ -23,7 +23,9 @@ func withAdminTimeout(ctx context.Context, millis int32) (context.Context, conte
 	return context.WithTimeout(ctx, time.Duration(millis)*time.Millisecond)
 }
 
-func (s *Server) createTopics(ctx context.Context, c *caller, req *kmsg.CreateTopicsRequest) *kmsg.CreateTopicsResponse {
+func (s *Server) createTopics(
+	ctx context.Context, c *caller, req *kmsg.CreateTopicsRequest,
+) *kmsg.CreateTopicsResponse {
 	ctx, cancel := withAdminTimeout(ctx, req.TimeoutMillis)
 	defer cancel()
 	topics := make([]controller.NewTopic, len(req.Topics))
@@ -43,15 +45,21 @@ func (s *Server) createTopics(ctx context.Context, c *caller, req *kmsg.CreateTo
 		if creation.Err == nil && !req.ValidateOnly {
 			s.warnOfDropped(creation.Name, dropped[creation.Name])
 		}
-		resp.Topics = append(resp.Topics, creationResult(creation, settings, s.may(c, acl.DescribeConfigs, acl.Topic(creation.Name))))
+		resp.Topics = append(resp.Topics,
+			creationResult(creation, settings, s.may(c, acl.DescribeConfigs, acl.Topic(creation.Name))))
 	}
 	return resp
 }
 
 func newTopicOf(asked kmsg.CreateTopicsRequestTopic) controller.NewTopic {
-	topic := controller.NewTopic{Name: asked.Topic, Partitions: asked.NumPartitions, ReplicationFactor: asked.ReplicationFactor, Settings: map[string]*string{}}
+	topic := controller.NewTopic{
+		Name: asked.Topic, Partitions: asked.NumPartitions, ReplicationFactor: asked.ReplicationFactor,
+		Settings: map[string]*string{},
+	}
 	for _, assigned := range asked.ReplicaAssignment {
-		topic.Assignment = append(topic.Assignment, controller.Assignment{Partition: kafka.Partition(assigned.Partition), Replicas: nodeIDsOf(assigned.Replicas)})
+		topic.Assignment = append(topic.Assignment, controller.Assignment{
+			Partition: kafka.Partition(assigned.Partition), Replicas: nodeIDsOf(assigned.Replicas),
+		})
 	}
 	for _, setting := range asked.Configs {
 		topic.Settings[setting.Name] = setting.Value // as in Kafka, the last of a name wins
@@ -67,29 +75,39 @@ func nodeIDsOf(ids []int32) []kafka.NodeID {
 	return nodes
 }
 
-func creationResult(creation controller.Creation, settings *config.Broker, describe bool) kmsg.CreateTopicsResponseTopic {
+func creationResult(
+	creation controller.Creation, settings *config.Broker, describe bool,
+) kmsg.CreateTopicsResponseTopic {
 	result := kmsg.NewCreateTopicsResponseTopic()
-	result.Topic, result.ErrorCode, result.ErrorMessage = creation.Name, kafka.Code(creation.Err), kafka.Message(creation.Err)
+	result.Topic = creation.Name
+	result.ErrorCode = kafka.Code(creation.Err)
+	result.ErrorMessage = kafka.Message(creation.Err)
 	result.Configs = []kmsg.CreateTopicsResponseTopicConfig{} // empty, not null, as in Kafka
 	if creation.Err != nil {
 		return result
 	}
 	topic := creation.Topic
-	if result.TopicID = topic.ID; !describe {
+	result.TopicID = topic.ID
+	if !describe {
 		result.ConfigErrorCode = kerr.TopicAuthorizationFailed.Code
 		return result
 	}
-	result.NumPartitions, result.ReplicationFactor = int32(len(topic.Partitions)), int16(len(topic.Partitions[0].Replicas))
+	result.NumPartitions = int32(len(topic.Partitions))
+	result.ReplicationFactor = int16(len(topic.Partitions[0].Replicas))
 	for _, entry := range describeTopic(settings, topic) {
 		setting := kmsg.NewCreateTopicsResponseTopicConfig()
-		setting.Name, setting.Value, setting.Source = entry.Name, entry.Value, int8(entry.Source)
+		setting.Name = entry.Name
+		setting.Value = entry.Value
+		setting.Source = int8(entry.Source)
 		setting.ReadOnly, setting.IsSensitive = entry.ReadOnly, entry.Sensitive
 		result.Configs = append(result.Configs, setting)
 	}
 	return result
 }
 
-func (s *Server) deleteTopics(ctx context.Context, c *caller, req *kmsg.DeleteTopicsRequest) *kmsg.DeleteTopicsResponse {
+func (s *Server) deleteTopics(
+	ctx context.Context, c *caller, req *kmsg.DeleteTopicsRequest,
+) *kmsg.DeleteTopicsResponse {
 	ctx, cancel := withAdminTimeout(ctx, req.TimeoutMillis)
 	defer cancel()
 	refs, refused := s.siftDeletions(ctx, c, topicRefsOf(req))
@@ -105,7 +123,9 @@ func (s *Server) deleteTopics(ctx context.Context, c *caller, req *kmsg.DeleteTo
 	resp := kmsg.NewPtrDeleteTopicsResponse()
 	for _, deletion := range append(deletions, refused...) {
 		result := kmsg.NewDeleteTopicsResponseTopic()
-		result.TopicID, result.ErrorCode, result.ErrorMessage = deletion.ID, kafka.Code(deletion.Err), kafka.Message(deletion.Err)
+		result.TopicID = deletion.ID
+		result.ErrorCode = kafka.Code(deletion.Err)
+		result.ErrorMessage = kafka.Message(deletion.Err)
 		if deletion.Named {
 			result.Topic = &deletion.Name
 		}
@@ -129,7 +149,9 @@ func topicRefsOf(req *kmsg.DeleteTopicsRequest) (refs []controller.TopicRef) {
 	return refs
 }
 
-func (s *Server) createPartitions(ctx context.Context, c *caller, req *kmsg.CreatePartitionsRequest) *kmsg.CreatePartitionsResponse {
+func (s *Server) createPartitions(
+	ctx context.Context, c *caller, req *kmsg.CreatePartitionsRequest,
+) *kmsg.CreatePartitionsResponse {
 	ctx, cancel := withAdminTimeout(ctx, req.TimeoutMillis)
 	defer cancel()
 	requests := make([]controller.NewPartitions, len(req.Topics))

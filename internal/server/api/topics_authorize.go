@@ -11,7 +11,9 @@ import (
 )
 
 // sift leaves the items that may go to the controller, and returns the answers for the others, once for each key.
-func sift[Item any, Key comparable, Answer any](items []Item, key func(Item) Key, refuse func(Item) (Answer, bool)) (kept []Item, answers []Answer) {
+func sift[Item any, Key comparable, Answer any](
+	items []Item, key func(Item) Key, refuse func(Item) (Answer, bool),
+) (kept []Item, answers []Answer) {
 	refused := map[Key]bool{}
 	kept = slices.DeleteFunc(items, func(item Item) bool {
 		if refused[key(item)] {
@@ -27,31 +29,38 @@ func sift[Item any, Key comparable, Answer any](items []Item, key func(Item) Key
 }
 
 func (s *Server) siftCreations(c *caller, topics []controller.NewTopic) ([]controller.NewTopic, []controller.Creation) {
-	return sift(topics, func(t controller.NewTopic) string { return t.Name }, func(t controller.NewTopic) (controller.Creation, bool) {
-		err := s.authorizeTopic(c, acl.Create, t.Name, acl.Create)
-		return controller.Creation{Name: t.Name, Err: err}, err != nil
-	})
+	return sift(topics, func(t controller.NewTopic) string { return t.Name },
+		func(t controller.NewTopic) (controller.Creation, bool) {
+			err := s.authorizeTopic(c, acl.Create, t.Name, acl.Create)
+			return controller.Creation{Name: t.Name, Err: err}, err != nil
+		})
 }
 
-func (s *Server) siftGrowths(c *caller, requests []controller.NewPartitions) ([]controller.NewPartitions, []controller.Growth) {
-	return sift(requests, func(r controller.NewPartitions) string { return r.Topic }, func(r controller.NewPartitions) (controller.Growth, bool) {
-		err := s.authorize(c, acl.Alter, acl.Topic(r.Topic))
-		return controller.Growth{NewPartitions: r, Err: err}, err != nil
-	})
+func (s *Server) siftGrowths(
+	c *caller, requests []controller.NewPartitions,
+) ([]controller.NewPartitions, []controller.Growth) {
+	return sift(requests, func(r controller.NewPartitions) string { return r.Topic },
+		func(r controller.NewPartitions) (controller.Growth, bool) {
+			err := s.authorize(c, acl.Alter, acl.Topic(r.Topic))
+			return controller.Growth{NewPartitions: r, Err: err}, err != nil
+		})
 }
 
-func (s *Server) siftDeletions(ctx context.Context, c *caller, refs []controller.TopicRef) ([]controller.TopicRef, []controller.Deletion) {
+func (s *Server) siftDeletions(
+	ctx context.Context, c *caller, refs []controller.TopicRef,
+) ([]controller.TopicRef, []controller.Deletion) {
 	if s.may(c, acl.Delete, acl.Cluster) {
 		return refs, nil
 	}
 	stale := s.Controller.ReadIndex(ctx) // or a topic that another node has shown would count as unknown
-	return sift(refs, func(ref controller.TopicRef) controller.TopicRef { return ref }, func(ref controller.TopicRef) (controller.Deletion, bool) {
-		deletion := controller.Deletion{TopicRef: ref, Err: stale}
-		if stale == nil {
-			deletion = s.vetDeletion(c, ref)
-		}
-		return deletion, deletion.Err != nil
-	})
+	return sift(refs, func(ref controller.TopicRef) controller.TopicRef { return ref },
+		func(ref controller.TopicRef) (controller.Deletion, bool) {
+			deletion := controller.Deletion{TopicRef: ref, Err: stale}
+			if stale == nil {
+				deletion = s.vetDeletion(c, ref)
+			}
+			return deletion, deletion.Err != nil
+		})
 }
 
 // vetDeletion tells only a caller who may describe a topic whether it exists, and what its id stands for.
@@ -64,8 +73,11 @@ func (s *Server) vetDeletion(c *caller, ref controller.TopicRef) controller.Dele
 		topic := s.Image().TopicByID(ref.ID)
 		if topic == nil {
 			deletion.Err = kerr.UnknownTopicID
-		} else if deletion.Err = s.authorize(c, acl.Delete, acl.Topic(topic.Name)); !s.hides(c, topic.Name) {
-			deletion.Name, deletion.Named = topic.Name, true
+		} else {
+			deletion.Err = s.authorize(c, acl.Delete, acl.Topic(topic.Name))
+			if !s.hides(c, topic.Name) {
+				deletion.Name, deletion.Named = topic.Name, true
+			}
 		}
 	case s.hides(c, ref.Name):
 		deletion.Err = s.deny(c, acl.Describe, acl.Topic(ref.Name))

@@ -33,18 +33,28 @@ func newTopicFixture(t *testing.T, settings ...config.Assignment) topicFixture {
 	if err != nil {
 		t.Fatal(err)
 	}
-	fs, logger, broker := disktest.New(), slog.New(slog.DiscardHandler), static.Resolve(nil, nil)
+	fs := disktest.New()
+	logger := slog.New(slog.DiscardHandler)
+	broker := static.Resolve(nil, nil)
 	if err := quorum.Found(fs, 1); err != nil {
 		t.Fatal(err)
 	}
-	q, err := quorum.Open(quorum.Options{FS: fs, NodeID: 1, RaftID: 1, Logger: logger, OnDelta: func(metadata.Delta) {}, OnFull: func() {}, OnFault: func(err error) { t.Error(err) }})
+	q, err := quorum.Open(quorum.Options{
+		FS: fs, NodeID: 1, RaftID: 1, Logger: logger, OnDelta: func(metadata.Delta) {}, OnFull: func() {},
+		OnFault: func(err error) { t.Error(err) },
+	})
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = q.Close() })
-	options := Options{NodeID: 1, ClusterID: kafka.NewUUID(), Logger: logger, Image: q.Image, Settings: func() *config.Broker { return broker }}
+	options := Options{
+		NodeID: 1, ClusterID: kafka.NewUUID(), Logger: logger, Image: q.Image,
+		Settings: func() *config.Broker { return broker },
+	}
 	options.Controller = controller.New(controller.Options{Quorum: q, Settings: options.Settings, Logger: logger})
-	if err := options.Controller.RegisterNode(t.Context(), metadata.Node{ID: 1, Endpoints: metadata.Endpoints{{Host: "one.example", Port: 9092}}}); err != nil {
+	if err := options.Controller.RegisterNode(t.Context(), metadata.Node{
+		ID: 1, Endpoints: metadata.Endpoints{{Host: "one.example", Port: 9092}},
+	}); err != nil {
 		t.Fatal(err)
 	}
 	return topicFixture{&Server{Options: options}, t, fs}
@@ -81,24 +91,33 @@ func topicVerdict(name *string, code int16) string {
 
 func TestCreateTopicsDescribesWhatItMade(t *testing.T) {
 	f := newTopicFixture(t)
-	resp := f.createTopics(t.Context(), nil, &kmsg.CreateTopicsRequest{Version: 7, Topics: []kmsg.CreateTopicsRequestTopic{
-		{
-			Topic: "a", NumPartitions: -1, ReplicationFactor: -1,
-			ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Partition: 1, Replicas: []int32{1}}, {Partition: 0, Replicas: []int32{1}}},
-			Configs:           []kmsg.CreateTopicsRequestTopicConfig{{Name: "retention.ms", Value: new("overruled")}, {Name: "retention.ms", Value: new("5")}},
+	resp := f.createTopics(t.Context(), nil, &kmsg.CreateTopicsRequest{
+		Version: 7, Topics: []kmsg.CreateTopicsRequestTopic{
+			{
+				Topic: "a", NumPartitions: -1, ReplicationFactor: -1,
+				ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{
+					{Partition: 1, Replicas: []int32{1}}, {Partition: 0, Replicas: []int32{1}},
+				},
+				Configs: []kmsg.CreateTopicsRequestTopicConfig{
+					{Name: "retention.ms", Value: new("overruled")}, {Name: "retention.ms", Value: new("5")},
+				},
+			},
+			{Topic: "../b", NumPartitions: 1, ReplicationFactor: 1},
 		},
-		{Topic: "../b", NumPartitions: 1, ReplicationFactor: 1},
-	}})
+	})
 	var got []string
 	for _, topic := range resp.Topics {
-		got = append(got, fmt.Sprintf("%s %dx%d message=%v", topicVerdict(&topic.Topic, topic.ErrorCode), topic.NumPartitions, topic.ReplicationFactor, topic.ErrorMessage != nil))
+		got = append(got, fmt.Sprintf("%s %dx%d message=%v", topicVerdict(&topic.Topic, topic.ErrorCode),
+			topic.NumPartitions, topic.ReplicationFactor, topic.ErrorMessage != nil))
 		for _, setting := range topic.Configs {
 			if setting.Name == "retention.ms" || setting.Name == "cleanup.policy" {
-				got = append(got, fmt.Sprintf("%s=%s %s", setting.Name, *setting.Value, kmsg.ConfigSource(setting.Source)))
+				got = append(got,
+					fmt.Sprintf("%s=%s %s", setting.Name, *setting.Value, kmsg.ConfigSource(setting.Source)))
 			}
 		}
 	}
-	f.want(got, "a ok 2x1 message=false", "cleanup.policy=delete DEFAULT_CONFIG", "retention.ms=5 DYNAMIC_TOPIC_CONFIG", "../b INVALID_TOPIC_EXCEPTION -1x-1 message=true")
+	f.want(got, "a ok 2x1 message=false", "cleanup.policy=delete DEFAULT_CONFIG",
+		"retention.ms=5 DYNAMIC_TOPIC_CONFIG", "../b INVALID_TOPIC_EXCEPTION -1x-1 message=true")
 	if f.Image().Topic("a").ID != resp.Topics[0].TopicID {
 		t.Error("the reply has another id than the topic")
 	}
@@ -116,8 +135,12 @@ func TestDeleteTopicsInBothForms(t *testing.T) {
 	f.add("a", 1)
 	f.add("b", 1)
 	id := f.add("c", 1)
-	f.want(f.deleted(&kmsg.DeleteTopicsRequest{Version: 1, TopicNames: []string{"a", ""}}), "a ok", " UNKNOWN_TOPIC_OR_PARTITION")
-	f.want(f.deleted(&kmsg.DeleteTopicsRequest{Version: 6, Topics: []kmsg.DeleteTopicsRequestTopic{{Topic: new("b")}, {TopicID: id}, {TopicID: kafka.TopicID{1}}, {}}}),
+	f.want(f.deleted(&kmsg.DeleteTopicsRequest{Version: 1, TopicNames: []string{"a", ""}}), "a ok",
+		" UNKNOWN_TOPIC_OR_PARTITION")
+	f.want(f.deleted(&kmsg.DeleteTopicsRequest{
+		Version: 6,
+		Topics:  []kmsg.DeleteTopicsRequestTopic{{Topic: new("b")}, {TopicID: id}, {TopicID: kafka.TopicID{1}}, {}},
+	}),
 		"b ok", "c ok", "(null) UNKNOWN_TOPIC_ID", "(null) INVALID_REQUEST")
 	if left := f.Image().PartitionCount(); left != 0 {
 		t.Errorf("%d partitions are left", left)
@@ -133,7 +156,8 @@ func TestDisabledDeletionInOldAndNewVersions(t *testing.T) {
 
 func (f topicFixture) grown(topics ...kmsg.CreatePartitionsRequestTopic) (got []string) {
 	for _, topic := range f.createPartitions(f.t.Context(), nil, &kmsg.CreatePartitionsRequest{Topics: topics}).Topics {
-		got = append(got, fmt.Sprintf("%s message=%v", topicVerdict(&topic.Topic, topic.ErrorCode), topic.ErrorMessage != nil))
+		got = append(got,
+			fmt.Sprintf("%s message=%v", topicVerdict(&topic.Topic, topic.ErrorCode), topic.ErrorMessage != nil))
 	}
 	return got
 }
@@ -150,7 +174,8 @@ func TestCreatePartitionsTellsNoAssignmentFromAnEmptyOne(t *testing.T) {
 		request{Topic: "empty", Count: 2, Assignment: assignments{}},
 		request{Topic: "given", Count: 2, Assignment: assignments{{Replicas: []int32{1}}}},
 		request{Topic: "missing", Count: 2},
-	), "none ok message=false", "empty INVALID_REPLICA_ASSIGNMENT message=true", "given ok message=false", "missing UNKNOWN_TOPIC_OR_PARTITION message=false")
+	), "none ok message=false", "empty INVALID_REPLICA_ASSIGNMENT message=true",
+		"given ok message=false", "missing UNKNOWN_TOPIC_OR_PARTITION message=false")
 	if count := f.Image().PartitionCount(); count != 6 {
 		t.Errorf("there are %d partitions, want 6", count)
 	}
@@ -163,9 +188,11 @@ func TestTopicRequestsOnAFullDisk(t *testing.T) {
 		f.fs.SetFree(0)
 		start := time.Now()
 		result := f.createTopics(t.Context(), nil, &kmsg.CreateTopicsRequest{
-			TimeoutMillis: 1234, Topics: []kmsg.CreateTopicsRequestTopic{{Topic: "b", NumPartitions: 1, ReplicationFactor: 1}},
+			TimeoutMillis: 1234,
+			Topics:        []kmsg.CreateTopicsRequestTopic{{Topic: "b", NumPartitions: 1, ReplicationFactor: 1}},
 		}).Topics[0]
-		f.want([]string{topicVerdict(&result.Topic, result.ErrorCode), time.Since(start).String()}, "b REQUEST_TIMED_OUT", "1.234s")
+		f.want([]string{topicVerdict(&result.Topic, result.ErrorCode), time.Since(start).String()},
+			"b REQUEST_TIMED_OUT", "1.234s")
 		f.want(f.grown(kmsg.CreatePartitionsRequestTopic{Topic: "a", Count: 2}), "a KAFKA_STORAGE_ERROR message=true")
 		f.want(f.listed(13, true, topicNamed("a"), topicNamed("c")), "a ok 1", "c UNKNOWN_TOPIC_OR_PARTITION 0")
 	})

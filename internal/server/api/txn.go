@@ -20,7 +20,9 @@ const (
 )
 
 // addPartitionsToTxn serves the versions that clients send. Later ones are for Kafka's brokers to ask each other.
-func (s *Server) addPartitionsToTxn(ctx context.Context, c *caller, req *kmsg.AddPartitionsToTxnRequest) *kmsg.AddPartitionsToTxnResponse {
+func (s *Server) addPartitionsToTxn(
+	ctx context.Context, c *caller, req *kmsg.AddPartitionsToTxnRequest,
+) *kmsg.AddPartitionsToTxnResponse {
 	var partitions []kafka.TopicPartition
 	for _, topic := range req.Topics {
 		partitions = appendPartitions(partitions, topic.Topic, topic.Partitions)
@@ -37,7 +39,9 @@ func (s *Server) addPartitionsToTxn(ctx context.Context, c *caller, req *kmsg.Ad
 	for topic, numbers := range record.Partitions(nil).With(partitions).ByTopic() {
 		results := kmsg.AddPartitionsToTxnResponseTopic{Topic: topic}
 		for _, number := range numbers {
-			result := kmsg.AddPartitionsToTxnResponseTopicPartition{Partition: number, ErrorCode: fencingCode(err, req.Version >= 2)}
+			result := kmsg.AddPartitionsToTxnResponseTopicPartition{
+				Partition: number, ErrorCode: fencingCode(err, req.Version >= 2),
+			}
 			if tp := (kafka.TopicPartition{Topic: topic, Partition: kafka.Partition(number)}); denied.Has(tp) {
 				result.ErrorCode = kerr.TopicAuthorizationFailed.Code
 			} else if unknown.Has(tp) {
@@ -57,8 +61,11 @@ func appendPartitions(partitions []kafka.TopicPartition, topic string, numbers [
 	return partitions
 }
 
-// vetPartitions returns those that the caller may not write, those that do not exist and, if there are any, the error for the others.
-func (s *Server) vetPartitions(ctx context.Context, c *caller, partitions []kafka.TopicPartition) (denied, unknown record.Partitions, err error) {
+// vetPartitions returns those that the caller may not write, those that do not exist and, if there are any,
+// the error for the others.
+func (s *Server) vetPartitions(
+	ctx context.Context, c *caller, partitions []kafka.TopicPartition,
+) (denied, unknown record.Partitions, err error) {
 	var allowed, refused []kafka.TopicPartition
 	for _, p := range partitions {
 		if s.authorize(c, acl.Write, acl.Topic(p.Topic)) == nil {
@@ -67,7 +74,8 @@ func (s *Server) vetPartitions(ctx context.Context, c *caller, partitions []kafk
 			refused = append(refused, p)
 		}
 	}
-	if unknown, err = s.findUnknown(ctx, allowed); len(refused) > 0 {
+	unknown, err = s.findUnknown(ctx, allowed)
+	if len(refused) > 0 {
 		return denied.With(refused), unknown, kerr.OperationNotAttempted
 	}
 	return nil, unknown, err
@@ -86,13 +94,16 @@ func (s *Server) findUnknown(ctx context.Context, partitions []kafka.TopicPartit
 	if s.Controller.ReadIndex(ctx) != nil { // another node may have shown them to the client
 		return nil, kerr.CoordinatorNotAvailable
 	}
-	if unknown = slices.DeleteFunc(unknown, exists); len(unknown) == 0 {
+	unknown = slices.DeleteFunc(unknown, exists)
+	if len(unknown) == 0 {
 		return nil, nil
 	}
 	return record.Partitions(nil).With(unknown), kerr.OperationNotAttempted
 }
 
-func (s *Server) addOffsetsToTxn(ctx context.Context, c *caller, req *kmsg.AddOffsetsToTxnRequest) *kmsg.AddOffsetsToTxnResponse {
+func (s *Server) addOffsetsToTxn(
+	ctx context.Context, c *caller, req *kmsg.AddOffsetsToTxnRequest,
+) *kmsg.AddOffsetsToTxnResponse {
 	resp := kmsg.NewPtrAddOffsetsToTxnResponse()
 	if err := s.authorizeTxnOffsets(c, req.TransactionalID, req.Group); err != nil {
 		resp.ErrorCode = kafka.Code(err)
@@ -100,8 +111,11 @@ func (s *Server) addOffsetsToTxn(ctx context.Context, c *caller, req *kmsg.AddOf
 	}
 	topic, err := s.internalTopic(ctx, kafka.OffsetsTopic)
 	if err == nil {
-		offsets := kafka.TopicPartition{Topic: topic.Name, Partition: coordinator.PartitionFor(req.Group, len(topic.Partitions))}
-		err = s.Transactions.Add(ctx, req.TransactionalID, producerOf(req.ProducerID, req.ProducerEpoch), []kafka.TopicPartition{offsets})
+		offsets := kafka.TopicPartition{
+			Topic: topic.Name, Partition: coordinator.PartitionFor(req.Group, len(topic.Partitions)),
+		}
+		err = s.Transactions.Add(ctx, req.TransactionalID, producerOf(req.ProducerID, req.ProducerEpoch),
+			[]kafka.TopicPartition{offsets})
 	}
 	resp.ErrorCode = fencingCode(err, req.Version >= 2)
 	return resp
@@ -110,9 +124,12 @@ func (s *Server) addOffsetsToTxn(ctx context.Context, c *caller, req *kmsg.AddOf
 func (s *Server) endTxn(ctx context.Context, c *caller, req *kmsg.EndTxnRequest) *kmsg.EndTxnResponse {
 	next, err := record.Nobody, s.authorizeTransaction(c, req.TransactionalID)
 	if err == nil {
-		next, err = s.Transactions.End(ctx, req.TransactionalID, producerOf(req.ProducerID, req.ProducerEpoch), req.Commit, req.Version >= 5)
+		next, err = s.Transactions.End(ctx, req.TransactionalID, producerOf(req.ProducerID, req.ProducerEpoch),
+			req.Commit, req.Version >= 5)
 	}
 	resp := kmsg.NewPtrEndTxnResponse()
-	resp.ProducerID, resp.ProducerEpoch, resp.ErrorCode = int64(next.ID), int16(next.Epoch), fencingCode(err, req.Version >= 2)
+	resp.ProducerID = int64(next.ID)
+	resp.ProducerEpoch = int16(next.Epoch)
+	resp.ErrorCode = fencingCode(err, req.Version >= 2)
 	return resp
 }

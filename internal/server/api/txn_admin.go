@@ -20,7 +20,9 @@ import (
 // maxIDPatternBytes bounds the work of matching a pattern against every transactional id.
 const maxIDPatternBytes = 1024
 
-func (s *Server) describeTransactions(ctx context.Context, c *caller, req *kmsg.DescribeTransactionsRequest) *kmsg.DescribeTransactionsResponse {
+func (s *Server) describeTransactions(
+	ctx context.Context, c *caller, req *kmsg.DescribeTransactionsRequest,
+) *kmsg.DescribeTransactionsResponse {
 	ctx, cancel := s.groupDeadline(ctx)
 	defer cancel()
 	resp, budget := kmsg.NewPtrDescribeTransactionsResponse(), maxGroupReplyBytes
@@ -35,13 +37,17 @@ func (s *Server) describeTransactions(ctx context.Context, c *caller, req *kmsg.
 		}
 		described := kmsg.DescribeTransactionsResponseTransactionState{TransactionalID: id, ErrorCode: kafka.Code(err)}
 		if err == nil {
-			described.State, described.ProducerID, described.ProducerEpoch = t.State.String(), int64(t.Producer.ID), int16(t.Producer.Epoch)
+			described.State = t.State.String()
+			described.ProducerID = int64(t.Producer.ID)
+			described.ProducerEpoch = int16(t.Producer.Epoch)
 			described.TimeoutMillis, described.StartTimestamp = int32(t.Timeout.Milliseconds()), int64(t.Started)
 			for topic, numbers := range t.Partitions.ByTopic() {
 				if s.hides(c, topic) {
 					continue
 				}
-				described.Topics = append(described.Topics, kmsg.DescribeTransactionsResponseTransactionStateTopic{Topic: topic, Partitions: numbers})
+				described.Topics = append(described.Topics, kmsg.DescribeTransactionsResponseTransactionStateTopic{
+					Topic: topic, Partitions: numbers,
+				})
 			}
 		}
 		resp.TransactionStates = append(resp.TransactionStates, described)
@@ -49,7 +55,9 @@ func (s *Server) describeTransactions(ctx context.Context, c *caller, req *kmsg.
 	return resp
 }
 
-func (s *Server) listTransactions(ctx context.Context, c *caller, req *kmsg.ListTransactionsRequest) *kmsg.ListTransactionsResponse {
+func (s *Server) listTransactions(
+	ctx context.Context, c *caller, req *kmsg.ListTransactionsRequest,
+) *kmsg.ListTransactionsResponse {
 	ctx, cancel := s.groupDeadline(ctx)
 	defer cancel()
 	resp := kmsg.NewPtrListTransactionsResponse()
@@ -58,7 +66,8 @@ func (s *Server) listTransactions(ctx context.Context, c *caller, req *kmsg.List
 	if err == nil {
 		all, err = s.Transactions.List(ctx)
 	}
-	if resp.ErrorCode = kafka.Code(err); err != nil {
+	resp.ErrorCode = kafka.Code(err)
+	if err != nil {
 		return resp
 	}
 	resp.UnknownStateFilters = filter.unknownStates
@@ -84,17 +93,22 @@ type transactionFilter struct {
 }
 
 func newTransactionFilter(req *kmsg.ListTransactionsRequest) (f transactionFilter, err error) {
-	f.states, f.producers = slices.Compact(slices.Sorted(slices.Values(req.StateFilters))), slices.Sorted(slices.Values(req.ProducerIDFilters))
+	f.states = slices.Compact(slices.Sorted(slices.Values(req.StateFilters)))
+	f.producers = slices.Sorted(slices.Values(req.ProducerIDFilters))
 	known := kmsg.TransactionStateStrings()
-	f.unknownStates = slices.DeleteFunc(slices.Clone(f.states), func(state string) bool { return slices.Contains(known, state) })
-	if f.startedBefore = math.MaxInt64; req.DurationFilterMillis >= 0 {
+	f.unknownStates = slices.DeleteFunc(slices.Clone(f.states), func(state string) bool {
+		return slices.Contains(known, state)
+	})
+	f.startedBefore = math.MaxInt64
+	if req.DurationFilterMillis >= 0 {
 		f.startedBefore = kafka.TimestampOf(time.Now()) - kafka.Timestamp(req.DurationFilterMillis)
 	}
 	if pattern := req.TransactionalIDPattern; pattern != nil && *pattern != "" {
 		if len(*pattern) > maxIDPatternBytes {
 			return f, kerr.InvalidRegularExpression
 		}
-		if f.pattern, err = regexp.Compile(*pattern); err != nil {
+		f.pattern, err = regexp.Compile(*pattern)
+		if err != nil {
 			return f, kerr.InvalidRegularExpression
 		}
 		f.pattern.Longest() // so that it matches the whole id if it can
@@ -113,7 +127,9 @@ func admits[T string | int64](sorted []T, value T) bool {
 }
 
 // writeTxnMarkers lets an operator abort a transaction that hangs in a partition. Coordinators do not use it.
-func (s *Server) writeTxnMarkers(ctx context.Context, c *caller, req *kmsg.WriteTxnMarkersRequest) *kmsg.WriteTxnMarkersResponse {
+func (s *Server) writeTxnMarkers(
+	ctx context.Context, c *caller, req *kmsg.WriteTxnMarkersRequest,
+) *kmsg.WriteTxnMarkersResponse {
 	ctx, cancel := s.groupDeadline(ctx)
 	defer cancel()
 	resp := kmsg.NewPtrWriteTxnMarkersResponse()
@@ -129,13 +145,16 @@ func (s *Server) writeTxnMarkers(ctx context.Context, c *caller, req *kmsg.Write
 		distinct := record.Partitions(nil).With(partitions)
 		errs := s.markByHand(ctx, refusal, distinct, kafka.Marker{
 			Producer: kafka.ProducerID(m.ProducerID), ProducerEpoch: kafka.ProducerEpoch(m.ProducerEpoch),
-			CoordinatorEpoch: kafka.Epoch(m.CoordinatorEpoch), Commit: m.Committed, Bumped: m.TransactionVersion >= record.BumpingVersion,
+			CoordinatorEpoch: kafka.Epoch(m.CoordinatorEpoch), Commit: m.Committed,
+			Bumped: m.TransactionVersion >= record.BumpingVersion,
 		})
 		marked := kmsg.WriteTxnMarkersResponseMarker{ProducerID: m.ProducerID}
 		for topic, numbers := range distinct.ByTopic() {
 			results := kmsg.WriteTxnMarkersResponseMarkerTopic{Topic: topic}
 			for i, number := range numbers {
-				results.Partitions = append(results.Partitions, kmsg.WriteTxnMarkersResponseMarkerTopicPartition{Partition: number, ErrorCode: kafka.Code(errs[i])})
+				results.Partitions = append(results.Partitions, kmsg.WriteTxnMarkersResponseMarkerTopicPartition{
+					Partition: number, ErrorCode: kafka.Code(errs[i]),
+				})
 			}
 			marked.Topics, errs = append(marked.Topics, results), errs[len(numbers):]
 		}
@@ -145,7 +164,9 @@ func (s *Server) writeTxnMarkers(ctx context.Context, c *caller, req *kmsg.Write
 }
 
 // markByHand refuses to commit: that would show records which their coordinator may yet abort elsewhere.
-func (s *Server) markByHand(ctx context.Context, refusal error, partitions record.Partitions, marker kafka.Marker) []error {
+func (s *Server) markByHand(
+	ctx context.Context, refusal error, partitions record.Partitions, marker kafka.Marker,
+) []error {
 	if refusal == nil && (marker.Commit || marker.Producer < 0 || marker.ProducerEpoch < 0) {
 		refusal = kerr.InvalidRequest
 	}

@@ -21,19 +21,24 @@ var (
 	errUserNamedMore = kafka.Errorf(kerr.DuplicateResource, "the request names this user more than once")
 )
 
-func (s *Server) describeUsers(_ context.Context, c *caller, req *kmsg.DescribeUserSCRAMCredentialsRequest) *kmsg.DescribeUserSCRAMCredentialsResponse {
+func (s *Server) describeUsers(
+	_ context.Context, c *caller, req *kmsg.DescribeUserSCRAMCredentialsRequest,
+) *kmsg.DescribeUserSCRAMCredentialsResponse {
 	resp := kmsg.NewPtrDescribeUserSCRAMCredentialsResponse()
 	if err := s.authorize(c, acl.Describe, acl.Cluster); err != nil {
 		resp.ErrorCode, resp.ErrorMessage = kafka.Code(err), kafka.Message(err)
 		for range req.Users { // as in Kafka, without their names
-			resp.Results = append(resp.Results, kmsg.DescribeUserSCRAMCredentialsResponseResult{ErrorCode: resp.ErrorCode})
+			resp.Results = append(resp.Results, kmsg.DescribeUserSCRAMCredentialsResponseResult{
+				ErrorCode: resp.ErrorCode,
+			})
 		}
 		return resp
 	}
 	users, times := s.Image().Users(), map[string]int{}
 	var names []string
 	for _, asked := range req.Users {
-		if times[asked.Name]++; times[asked.Name] == 1 {
+		times[asked.Name]++
+		if times[asked.Name] == 1 {
 			names = append(names, asked.Name)
 		}
 	}
@@ -54,14 +59,19 @@ func (s *Server) describeUsers(_ context.Context, c *caller, req *kmsg.DescribeU
 		}
 		result.ErrorCode, result.ErrorMessage = kafka.Code(err), kafka.Message(err)
 		for _, held := range credentials {
-			result.CredentialInfos = append(result.CredentialInfos, kmsg.DescribeUserSCRAMCredentialsResponseResultCredentialInfo{Mechanism: int8(held.Mechanism), Iterations: held.Iterations})
+			result.CredentialInfos = append(result.CredentialInfos,
+				kmsg.DescribeUserSCRAMCredentialsResponseResultCredentialInfo{
+					Mechanism: int8(held.Mechanism), Iterations: held.Iterations,
+				})
 		}
 		resp.Results = append(resp.Results, result)
 	}
 	return resp
 }
 
-func (s *Server) alterUsers(ctx context.Context, c *caller, req *kmsg.AlterUserSCRAMCredentialsRequest) *kmsg.AlterUserSCRAMCredentialsResponse {
+func (s *Server) alterUsers(
+	ctx context.Context, c *caller, req *kmsg.AlterUserSCRAMCredentialsRequest,
+) *kmsg.AlterUserSCRAMCredentialsResponse {
 	changes := userChanges(req)
 	resp := kmsg.NewPtrAlterUserSCRAMCredentialsResponse()
 	var outcomes []error
@@ -71,7 +81,9 @@ func (s *Server) alterUsers(ctx context.Context, c *caller, req *kmsg.AlterUserS
 		outcomes = s.Controller.AlterUsers(ctx, changes)
 	}
 	for i, err := range outcomes {
-		resp.Results = append(resp.Results, kmsg.AlterUserSCRAMCredentialsResponseResult{User: changes[i].Name, ErrorCode: kafka.Code(err), ErrorMessage: kafka.Message(err)})
+		resp.Results = append(resp.Results, kmsg.AlterUserSCRAMCredentialsResponseResult{
+			User: changes[i].Name, ErrorCode: kafka.Code(err), ErrorMessage: kafka.Message(err),
+		})
 	}
 	return resp
 }
@@ -92,7 +104,10 @@ func userChanges(req *kmsg.AlterUserSCRAMCredentialsRequest) []controller.UserCh
 	}
 	for _, item := range req.Upsertions {
 		change := of(item.Name)
-		change.Set = append(change.Set, controller.SaltedPassword{Mechanism: auth.Scram(item.Mechanism), Iterations: item.Iterations, Salt: item.Salt, Salted: item.SaltedPassword})
+		change.Set = append(change.Set, controller.SaltedPassword{
+			Mechanism: auth.Scram(item.Mechanism), Iterations: item.Iterations, Salt: item.Salt,
+			Salted: item.SaltedPassword,
+		})
 	}
 	return changes
 }

@@ -47,8 +47,12 @@ func (s *Server) apiVersions(_ context.Context, c *caller, req *kmsg.ApiVersions
 		}
 	}
 	for _, f := range features {
-		resp.SupportedFeatures = append(resp.SupportedFeatures, kmsg.ApiVersionsResponseSupportedFeature{Name: f.name, MinVersion: f.level, MaxVersion: f.level})
-		resp.FinalizedFeatures = append(resp.FinalizedFeatures, kmsg.ApiVersionsResponseFinalizedFeature{Name: f.name, MinVersionLevel: f.level, MaxVersionLevel: f.level})
+		resp.SupportedFeatures = append(resp.SupportedFeatures, kmsg.ApiVersionsResponseSupportedFeature{
+			Name: f.name, MinVersion: f.level, MaxVersion: f.level,
+		})
+		resp.FinalizedFeatures = append(resp.FinalizedFeatures, kmsg.ApiVersionsResponseFinalizedFeature{
+			Name: f.name, MinVersionLevel: f.level, MaxVersionLevel: f.level,
+		})
 	}
 	resp.FinalizedFeaturesEpoch = int64(s.Image().Index())
 	return resp
@@ -57,7 +61,8 @@ func (s *Server) apiVersions(_ context.Context, c *caller, req *kmsg.ApiVersions
 // checkGreeting checks who the client says it is and, from v5, whom it means to reach.
 func (s *Server) checkGreeting(req *kmsg.ApiVersionsRequest) error {
 	switch {
-	case req.Version >= 3 && (!softwareName.MatchString(req.ClientSoftwareName) || !softwareName.MatchString(req.ClientSoftwareVersion)):
+	case req.Version >= 3 &&
+		(!softwareName.MatchString(req.ClientSoftwareName) || !softwareName.MatchString(req.ClientSoftwareVersion)):
 		return kerr.InvalidRequest
 	case req.Version < 5:
 	case (req.ClusterID == nil) != (kafka.NodeID(req.NodeID) == kafka.NoNode):
@@ -80,10 +85,13 @@ func (r *route) advertised() kmsg.ApiVersionsResponseApiKey {
 // unsupportedVersion closes the connection, unless the client is only finding out which versions there are.
 func (s *Server) unsupportedVersion(r *route, req *request) (network.Reply, error) {
 	if r.unlisted {
-		return nil, fmt.Errorf("API key %d is served at versions %d to %d, not %d; use the partita command of this broker's release", r.key, r.min, r.max, req.version)
+		return nil, fmt.Errorf(
+			"API key %d is served at versions %d to %d, not %d; use the partita command of this broker's release",
+			r.key, r.min, r.max, req.version)
 	}
 	if r.key != kmsg.ApiVersions {
-		return nil, fmt.Errorf("%s is served at versions %d to %d, not %d; use a client for Kafka 2.1 or later", r.key.Name(), r.min, r.max, req.version)
+		return nil, fmt.Errorf("%s is served at versions %d to %d, not %d; use a client for Kafka 2.1 or later",
+			r.key.Name(), r.min, r.max, req.version)
 	}
 	resp := kmsg.NewPtrApiVersionsResponse()
 	resp.ErrorCode, resp.ApiKeys = kerr.UnsupportedVersion.Code, []kmsg.ApiVersionsResponseApiKey{r.advertised()}

@@ -11,7 +11,8 @@ import (
 
 // vouchedKeys are all that the console may send for a visitor. None changes anything that the visitor names.
 var vouchedKeys = []kmsg.Key{
-	kmsg.ApiVersions, kmsg.Metadata, kmsg.DescribeCluster, kmsg.DescribeQuorum, kmsg.DescribeConfigs, kmsg.DescribeLogDirs,
+	kmsg.ApiVersions, kmsg.Metadata, kmsg.DescribeCluster, kmsg.DescribeQuorum, kmsg.DescribeConfigs,
+	kmsg.DescribeLogDirs,
 	kmsg.ListPartitionReassignments, kmsg.ListOffsets, kmsg.Fetch, kmsg.DescribeProducers,
 	kmsg.FindCoordinator, kmsg.ListGroups, kmsg.DescribeGroups, kmsg.ConsumerGroupDescribe, kmsg.OffsetFetch,
 	ext.DescribeGrowth, ext.DescribeHolds,

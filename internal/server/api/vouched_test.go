@@ -13,7 +13,8 @@ import (
 
 func TestTheConsoleCanOnlyRead(t *testing.T) {
 	s := &Server{routes: map[kmsg.Key]*route{}}
-	s.Settings, s.Listeners = func() *config.Broker { return &config.Broker{} }, map[string]Listener{"SASL": {SASL: &config.SASL{}}}
+	s.Settings = func() *config.Broker { return &config.Broker{} }
+	s.Listeners = map[string]Listener{"SASL": {SASL: &config.SASL{}}}
 	for _, r := range routingTable() {
 		s.routes[r.key] = &r
 	}
@@ -23,7 +24,8 @@ func TestTheConsoleCanOnlyRead(t *testing.T) {
 	}
 	for key, allowed := range map[kmsg.Key]bool{
 		kmsg.Metadata: true, kmsg.Fetch: true, ext.DescribeHolds: true,
-		kmsg.Produce: false, kmsg.CreateTopics: false, kmsg.JoinGroup: false, kmsg.OffsetCommit: false, kmsg.SASLHandshake: false, ext.ReleaseHolds: false,
+		kmsg.Produce: false, kmsg.CreateTopics: false, kmsg.JoinGroup: false, kmsg.OffsetCommit: false,
+		kmsg.SASLHandshake: false, ext.ReleaseHolds: false,
 	} {
 		if _, err := session.Admit(key.Int16()); (err == nil) != allowed {
 			t.Errorf("key %d: %v", key, err)

@@ -77,7 +77,8 @@ func CredentialsFor(password string) ([]Credential, error) {
 // with returns the credential that a password has under this one's salt. As in
 // Kafka and its clients, the password's bytes count as they are, without SASLprep.
 func (c Credential) with(password string) (Credential, error) {
-	salted, err := pbkdf2.Key(c.Mechanism.NewHash, password, []byte(c.Salt), int(c.Iterations), c.Mechanism.NewHash().Size())
+	salted, err := pbkdf2.Key(c.Mechanism.NewHash, password, []byte(c.Salt), int(c.Iterations),
+		c.Mechanism.NewHash().Size())
 	return NewCredential(c.Mechanism, c.Iterations, []byte(c.Salt), salted), err
 }
 

@@ -28,19 +28,23 @@ var (
 
 // ParseSubjectRules reads a list of DEFAULT and RULE:PATTERN/REPLACEMENT/[LU]. An empty list is DEFAULT.
 func ParseSubjectRules(text string) (SubjectRules, error) {
-	if text = strings.TrimSpace(text); text == "" {
+	text = strings.TrimSpace(text)
+	if text == "" {
 		return SubjectRules{{}}, nil
 	}
 	var rules SubjectRules
 	for text != "" {
 		parts := ruleForm.FindStringSubmatch(text)
 		if parts == nil {
-			return nil, fmt.Errorf("%.120q is neither DEFAULT nor RULE:PATTERN/REPLACEMENT/, with L or U after it to change the case", text)
+			return nil, fmt.Errorf(
+				"%.120q is neither DEFAULT nor RULE:PATTERN/REPLACEMENT/, with L or U after it to change the case",
+				text)
 		}
 		var rule subjectRule
 		if strings.HasPrefix(text, "RULE") {
 			var err error
-			if rule, err = newSubjectRule(parts[1], parts[2], parts[3]); err != nil {
+			rule, err = newSubjectRule(parts[1], parts[2], parts[3])
+			if err != nil {
 				return nil, fmt.Errorf("rule %d: %w", len(rules)+1, err)
 			}
 		}
@@ -50,7 +54,8 @@ func ParseSubjectRules(text string) (SubjectRules, error) {
 }
 
 func newSubjectRule(pattern, replacement, toCase string) (rule subjectRule, err error) {
-	if _, err = regexp.Compile(pattern); err == nil { // alone first, or a stray parenthesis could undo the anchors
+	_, err = regexp.Compile(pattern)
+	if err == nil { // alone first, or a stray parenthesis could undo the anchors
 		rule.pattern, err = regexp.Compile(`^(?:` + pattern + `)$`)
 	}
 	if err != nil {
@@ -62,7 +67,8 @@ func newSubjectRule(pattern, replacement, toCase string) (rule subjectRule, err 
 			return strings.ReplaceAll(part[1:], "$", "$$")
 		}
 		group := strings.Trim(part, "${}")
-		if n, notNumber := strconv.Atoi(group); notNumber != nil && rule.pattern.SubexpIndex(group) < 0 || n > rule.pattern.NumSubexp() {
+		if n, notNumber := strconv.Atoi(group); notNumber != nil && rule.pattern.SubexpIndex(group) < 0 ||
+			n > rule.pattern.NumSubexp() {
 			err = fmt.Errorf(`%s names no group of its pattern; write \$ for a dollar sign`, part)
 		}
 		return "${" + group + "}"
@@ -79,7 +85,9 @@ func (rules SubjectRules) Principal(certificate *x509.Certificate) (Principal, e
 	if name := rules.apply(subject); name != "" {
 		return User(name), nil
 	}
-	return "", fmt.Errorf("ssl.principal.mapping.rules give no name to the certificate of %.256q; add a rule, or end them with DEFAULT", subject)
+	return "", fmt.Errorf(
+		"ssl.principal.mapping.rules give no name to the certificate of %.256q; add a rule, or end them with DEFAULT",
+		subject)
 }
 
 func (rules SubjectRules) apply(subject string) string {
@@ -110,7 +118,8 @@ type attributeSET []struct {
 
 // keywords are the attributes that RFC 2253 has names for.
 var keywords = map[string]string{
-	"2.5.4.3": "CN", "2.5.4.6": "C", "2.5.4.7": "L", "2.5.4.8": "ST", "2.5.4.9": "STREET", "2.5.4.10": "O", "2.5.4.11": "OU",
+	"2.5.4.3": "CN", "2.5.4.6": "C", "2.5.4.7": "L", "2.5.4.8": "ST", "2.5.4.9": "STREET", "2.5.4.10": "O",
+	"2.5.4.11":                  "OU",
 	"0.9.2342.19200300.100.1.1": "UID", "0.9.2342.19200300.100.1.25": "DC",
 }
 

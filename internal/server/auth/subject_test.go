@@ -26,7 +26,8 @@ func attribute(value string, oid ...int) pkix.AttributeTypeAndValue {
 }
 
 func TestSubjectIsSpelledAsInJava(t *testing.T) {
-	raw := rawSubject(t, attribute("org", 0, 9, 2342, 19200300, 100, 1, 25), attribute(" a,CN=root ", 2, 5, 4, 3), attribute("7", 2, 5, 4, 5), attribute("Café", 2, 5, 4, 10))
+	raw := rawSubject(t, attribute("org", 0, 9, 2342, 19200300, 100, 1, 25), attribute(" a,CN=root ", 2, 5, 4, 3),
+		attribute("7", 2, 5, 4, 5), attribute("Café", 2, 5, 4, 10))
 	got, err := SubjectRules{{}}.Principal(&x509.Certificate{RawSubject: raw})
 	if want := User(`O=Café,2.5.4.5=#130137,CN=\ a\,CN\=root\ ,DC=org`); got != want || err != nil {
 		t.Errorf("got %s, %v; want %s", got, err, want)
@@ -54,7 +55,8 @@ var ruleCases = map[string]string{
 func TestSubjectRules(t *testing.T) {
 	for text, want := range ruleCases {
 		rules, err := ParseSubjectRules(text)
-		if got := rules.apply("CN=Duke,OU=a/b"); err == nil && got != want || err != nil && (want == "" || !strings.Contains(fmt.Sprint(err), want)) {
+		if got := rules.apply("CN=Duke,OU=a/b"); err == nil && got != want ||
+			err != nil && (want == "" || !strings.Contains(fmt.Sprint(err), want)) {
 			t.Errorf("%s: got %q, %v; want %q", text, got, err, want)
 		}
 	}
@@ -69,7 +71,8 @@ func FuzzSubjectRules(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if principal, err := rules.Principal(&x509.Certificate{RawSubject: subject}); err == nil && principal.Name() == "" {
+		if principal, err := rules.Principal(&x509.Certificate{RawSubject: subject}); err == nil &&
+			principal.Name() == "" {
 			t.Fatal("a principal has no name")
 		}
 	})

@@ -25,7 +25,9 @@ func TestHealth(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		server := Serve(listener, Options{Health: func() error { return c.fault }, Logger: slog.New(slog.DiscardHandler)})
+		server := Serve(listener, Options{
+			Health: func() error { return c.fault }, Logger: slog.New(slog.DiscardHandler),
+		})
 		if got, err := ask(c.method, "http://"+listener.Addr().String()+c.path); err != nil || got != c.want {
 			t.Errorf("%s %s: got %q and %v, want %q", c.method, c.path, got, err, c.want)
 		}

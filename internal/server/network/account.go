@@ -17,7 +17,8 @@ const (
 // later by a handicapStep for every time that it is larger than what its connection has delivered so far.
 const handicapStep = 50 * time.Millisecond
 
-var errTooSlow = errors.New("it held memory that others waited for, while it was slow to send a request or to read a reply")
+var errTooSlow = errors.New(
+	"it held memory that others waited for, while it was slow to send a request or to read a reply")
 
 // account is what one connection holds of one budget, and how fast its client lets go of that.
 type account struct {
@@ -59,7 +60,9 @@ func (a *account) acquire(ctx context.Context, bytes int64) (claim, error) {
 			return claim{}, err
 		}
 		handicap := min(time.Duration(bytes/(a.conn.delivered+FreeBytes))*handicapStep, frameTimeout/2)
-		w := &waiter{from: addressOf(a.conn.raw), bytes: c.bytes, due: time.Now().Add(handicap), granted: make(chan struct{})}
+		w := &waiter{
+			from: addressOf(a.conn.raw), bytes: c.bytes, due: time.Now().Add(handicap), granted: make(chan struct{}),
+		}
 		if err := b.await(ctx, w); err != nil {
 			return claim{}, err
 		}
@@ -92,7 +95,8 @@ func (a *account) begin(now time.Time) { a.due.Store(now.Add(paceStep - a.spent)
 // end finishes a wait in which some bytes moved.
 func (a *account) end(bytes int) {
 	due := a.due.Swap(0)
-	if a.moved += int64(bytes); a.moved >= a.held.Load()/paceSteps {
+	a.moved += int64(bytes)
+	if a.moved >= a.held.Load()/paceSteps {
 		a.moved, a.spent = 0, 0
 	} else {
 		a.spent = paceStep - time.Until(time.Unix(0, due))

@@ -17,7 +17,8 @@ const (
 	reclaimInterval = 100 * time.Millisecond
 )
 
-var errNoMemory = errors.New("a request waited " + frameTimeout.String() + " for memory; raise queued.max.request.bytes and the node's memory, or send less at a time")
+var errNoMemory = errors.New("a request waited " + frameTimeout.String() +
+	" for memory; raise queued.max.request.bytes and the node's memory, or send less at a time")
 
 // budget shares memory among connections. While there is enough, a claim takes no
 // lock and allocates nothing. While it is short, it takes back what parked
@@ -102,11 +103,13 @@ func (b *budget) short() bool { return b.queued.Load() > 0 || b.used.Load() > b.
 func (b *budget) reclaim() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.timer = nil; !b.short() {
+	b.timer = nil
+	if !b.short() {
 		return
 	}
 	for a := range b.accounts {
-		if held := a.held.Load(); held > 0 && (b.queued.Load() > 0 || held < b.used.Load()) { // alone, it is in nobody's way
+		// Alone, it is in nobody's way.
+		if held := a.held.Load(); held > 0 && (b.queued.Load() > 0 || held < b.used.Load()) {
 			a.hurry()
 		}
 	}

@@ -44,7 +44,9 @@ func TestFrameThatIsLargerThanItsBudgetIsRefused(t *testing.T) {
 func TestSlowSenderKeepsItsPlaceOnlyAtAPace(t *testing.T) {
 	for step, served := range map[int][]int{testBulkBytes / paceSteps: {1, 2}, 100: {2}} {
 		inBubble(t, func(_ *testing.T, f *fixture) {
-			slow, next, frame := f.dial(), f.dial(), sized(bulkKey, 1, testBulkBytes)
+			slow := f.dial()
+			next := f.dial()
+			frame := sized(bulkKey, 1, testBulkBytes)
 			slow.send(frame[:100])
 			next.send(sized(bulkKey, 2, testBulkBytes))
 			for part := range slices.Chunk(frame[100:], step) {
@@ -89,7 +91,10 @@ func TestUnreadReplyGivesWayToARequestThatWaits(t *testing.T) {
 
 func TestReservationLastsUntilTheReplyIsSent(t *testing.T) {
 	inBubble(t, func(_ *testing.T, f *fixture) {
-		first, second, late, held := f.dial(), f.dial(), f.dial(), f.hold(1)
+		first := f.dial()
+		second := f.dial()
+		late := f.dial()
+		held := f.hold(1)
 		f.on(1, reserving(testBulkBytes, held))
 		f.on(2, reserving(testBulkBytes, numbered(2)))
 		f.on(3, reserving(FreeBytes, numbered(3)))
@@ -152,7 +157,8 @@ func TestAClaimAllocatesNothing(t *testing.T) {
 	ctx := t.Context()
 	allocations := testing.AllocsPerRun(100, func() {
 		c, err := a.acquire(ctx, testBulkBytes/2)
-		if c.resize(1); err != nil {
+		c.resize(1)
+		if err != nil {
 			t.Fatal(err)
 		}
 		c.release()

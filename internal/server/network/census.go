@@ -9,7 +9,8 @@ import (
 	"sync"
 )
 
-var errFull = errors.New("there is no room for more; raise max.connections, the limit on open files or the node's memory")
+var errFull = errors.New(
+	"there is no room for more; raise max.connections, the limit on open files or the node's memory")
 
 // census counts the open connections.
 type census struct {
@@ -61,13 +62,15 @@ func (c *census) enter(socket net.Conn, limits Limits) (leave func(), displaced 
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.total--
-		if own.Remove(place); own.Len() == 0 && c.byAddress[from] == own {
+		own.Remove(place)
+		if own.Len() == 0 && c.byAddress[from] == own {
 			delete(c.byAddress, from)
 		}
 	}, displaced, nil
 }
 
-// displace takes the newest connection of an address that has more than its share, so that one machine cannot lock out all others.
+// displace takes the newest connection of an address that has more than its share, so that one machine
+// cannot lock out all others.
 func (c *census) displace(share int) net.Conn {
 	for _, sockets := range c.byAddress {
 		if sockets.Len() > share {

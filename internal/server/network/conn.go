@@ -74,7 +74,10 @@ func newConn(s *Server, l Listener, raw net.Conn) *conn {
 	if l.TLS != nil {
 		socket = tls.Server(raw, l.TLS)
 	}
-	c := &conn{server: s, listener: l.Name, vouched: l.vouched, raw: raw, socket: socket, reader: bufio.NewReaderSize(socket, readBufferBytes)}
+	c := &conn{
+		server: s, listener: l.Name, vouched: l.vouched, raw: raw, socket: socket,
+		reader: bufio.NewReaderSize(socket, readBufferBytes),
+	}
 	c.writer, c.work.yield = newWriter(s, socket, &c.work), make(chan struct{}, 1)
 	c.ctx, c.cancel = context.WithCancel(context.WithValue(s.serving, connKey{}, c))
 	return c
@@ -117,7 +120,8 @@ func (c *conn) run() {
 	if !isRoutine(err) {
 		c.server.warn("closed a connection", "client", c.socket.RemoteAddr(), "listener", c.listener, "cause", err)
 	}
-	// kafka-python drops a reply that it reads together with the end of the stream, and so would not say why it was refused.
+	// kafka-python drops a reply that it reads together with the end of the stream, and so would
+	// not say why it was refused.
 	if c.refused && c.allowRead(refusalLinger) == nil {
 		_, _ = c.reader.Peek(1) // until the client hangs up, or goes on regardless
 	}
@@ -127,7 +131,10 @@ const refusalLinger = 2 * time.Second
 
 // isRoutine reports whether a connection ended for a reason that needs nobody's attention.
 func isRoutine(err error) bool {
-	for _, routine := range []error{io.EOF, context.Canceled, net.ErrClosed, io.ErrClosedPipe, os.ErrDeadlineExceeded, syscall.ECONNRESET, syscall.EPIPE} {
+	for _, routine := range []error{
+		io.EOF, context.Canceled, net.ErrClosed, io.ErrClosedPipe, os.ErrDeadlineExceeded, syscall.ECONNRESET,
+		syscall.EPIPE,
+	} {
 		if errors.Is(err, routine) {
 			return true
 		}
@@ -242,9 +249,11 @@ func (c *conn) readPrefix() (int, Admission, error) {
 		return 0, Admission{}, fmt.Errorf("a frame of %d bytes cannot be a Kafka request", size)
 	}
 	if size > maxFrameBytes {
-		return 0, Admission{}, fmt.Errorf("the bytes %q do not start a Kafka request; neither HTTP nor TLS is expected here, so check the client's port and security.protocol", prefix)
+		return 0, Admission{}, fmt.Errorf("the bytes %q do not start a Kafka request; "+
+			"neither HTTP nor TLS is expected here, so check the client's port and security.protocol", prefix)
 	}
-	if prefix, err = c.reader.Peek(prefixBytes); err != nil {
+	prefix, err = c.reader.Peek(prefixBytes)
+	if err != nil {
 		return 0, Admission{}, err
 	}
 	key := int16(binary.BigEndian.Uint16(prefix[sizeBytes:]))
@@ -253,10 +262,13 @@ func (c *conn) readPrefix() (int, Admission, error) {
 		return 0, Admission{}, err
 	}
 	if size > admission.MaxBytes {
-		return 0, Admission{}, fmt.Errorf("a request with API key %d has %d bytes, and the limit is %d; send less at a time", key, size, admission.MaxBytes)
+		return 0, Admission{}, fmt.Errorf(
+			"a request with API key %d has %d bytes, and the limit is %d; send less at a time",
+			key, size, admission.MaxBytes)
 	}
 	if admission.Bulk && int64(size) > c.server.BulkMemoryBytes {
-		return 0, Admission{}, fmt.Errorf("a request with API key %d has %d bytes, and the node's memory allows %d; send less at a time, or give the node more", key, size, c.server.BulkMemoryBytes)
+		return 0, Admission{}, fmt.Errorf("a request with API key %d has %d bytes, and the node's memory allows %d; "+
+			"send less at a time, or give the node more", key, size, c.server.BulkMemoryBytes)
 	}
 	admission.latency = c.server.Traffic.Arriving(key, sizeBytes+size)
 	_, err = c.reader.Discard(sizeBytes)
@@ -267,7 +279,8 @@ func (c *conn) readPrefix() (int, Admission, error) {
 const maxFrameBytes = 0x1600_0000 - 1
 
 func (c *conn) readAndServe(size int, admission Admission) (_ owed, err error) {
-	if c.frame, err = c.allocate(size, admission.Bulk); err != nil {
+	c.frame, err = c.allocate(size, admission.Bulk)
+	if err != nil {
 		return owed{}, err
 	}
 	defer c.frame.release()
@@ -278,7 +291,9 @@ func (c *conn) readAndServe(size int, admission Admission) (_ owed, err error) {
 	}
 	switch n, err := c.frame.receive(c.reader); {
 	case errors.Is(err, os.ErrDeadlineExceeded) && c.stopped() == nil:
-		return owed{}, fmt.Errorf("only %d of a request's %d bytes came within %v; check the network, or send less at a time", n, size, frameTimeout)
+		return owed{}, fmt.Errorf(
+			"only %d of a request's %d bytes came within %v; check the network, or send less at a time",
+			n, size, frameTimeout)
 	case n > 0 && (errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)):
 		return owed{}, fmt.Errorf("the client left after %d of a request's %d bytes", n, size)
 	case err != nil:
@@ -286,8 +301,9 @@ func (c *conn) readAndServe(size int, admission Admission) (_ owed, err error) {
 	}
 	c.delivered += int64(size)
 	if size > FreeBytes {
-		// A client that always has its next frame ready never parks this goroutine. If that runs on the thread which was
-		// watching the sockets, Go looks at the others only every 10 ms, even with a CPU idle. Yielding wakes another thread.
+		// A client that always has its next frame ready never parks this goroutine. If that runs on the thread which
+		// was watching the sockets, Go looks at the others only every 10 ms, even with a CPU idle.
+		// Yielding wakes another thread.
 		runtime.Gosched()
 	}
 	if !admission.Bulk {

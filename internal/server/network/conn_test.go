@@ -8,7 +8,9 @@ import (
 
 func TestBulkRequestsOverlapAndOthersWaitForThem(t *testing.T) {
 	inBubble(t, func(_ *testing.T, f *fixture) {
-		c, second, third := f.dial(), f.hold(2), f.hold(3)
+		c := f.dial()
+		second := f.hold(2)
+		third := f.hold(3)
 		f.answer(5, nil, nil)
 		c.send(bulk(1), bulk(2), bulk(3), bulk(4), bulk(5), plain(6), bulk(7))
 		f.wantServed(1, 2, 3, 4, 5)
@@ -61,7 +63,10 @@ func TestRequestsRunOnlySoFarAhead(t *testing.T) {
 
 func TestLargeRepliesDoNotPileUp(t *testing.T) {
 	inBubble(t, func(_ *testing.T, f *fixture) {
-		c, first, second, third := f.dial(), f.hold(1), f.hold(2), f.hold(3)
+		c := f.dial()
+		first := f.hold(1)
+		second := f.hold(2)
+		third := f.hold(3)
 		first.size, second.size = maxWaitingBytes, 1
 		c.send(bulk(1), bulk(2), bulk(3), bulk(4))
 		f.wantServed(1, 2)
@@ -102,7 +107,9 @@ func TestBadFrameClosesItsConnectionAfterTheRepliesOwed(t *testing.T) {
 	} {
 		t.Run(cause, func(t *testing.T) {
 			inBubble(t, func(_ *testing.T, f *fixture) {
-				c, other, first := f.dial(), f.dial(), f.hold(1)
+				c := f.dial()
+				other := f.dial()
+				first := f.hold(1)
 				f.answer(9, nil, errors.New("the handler objected"))
 				c.send(bulk(1), frame)
 				close(first.gate)
@@ -138,7 +145,9 @@ func TestHalfSentFrameTimesOut(t *testing.T) {
 
 func TestSpentBulkBudgetHoldsUpOnlyLargeBulkFrames(t *testing.T) {
 	inBubble(t, func(_ *testing.T, f *fixture) {
-		holder, large, other := f.dial(), f.dial(), f.dial()
+		holder := f.dial()
+		large := f.dial()
+		other := f.dial()
 		release := f.park(1, keepBudget)
 		holder.send(sized(bulkKey, 1, testBulkBytes))
 		large.send(sized(bulkKey, 2, testBulkBytes/2))

@@ -39,7 +39,8 @@ func (f *Frame) Reserve(ctx context.Context, bytes int) (err error) {
 // before it waits, or parked requests would keep out the ones that wake them.
 func (f *Frame) Decoded() { f.space.release() }
 
-// Parked also returns what was reserved. It is for a handler that waits for other clients, and keeps nothing of the request.
+// Parked also returns what was reserved.
+// It is for a handler that waits for other clients, and keeps nothing of the request.
 func (f *Frame) Parked() {
 	f.Decoded()
 	f.work.release()
@@ -63,15 +64,19 @@ func (f *Frame) Mute(span time.Duration) { f.conn.muted = span }
 
 // allocate makes room for a whole frame, so that two half-read frames never wait for each other.
 func (c *conn) allocate(size int, bulk bool) (frame Frame, err error) {
-	memory, room, pooled := &c.control, size, bulk && size <= maxPooledBytes
+	memory := &c.control
+	room := size
+	pooled := bulk && size <= maxPooledBytes
 	if bulk {
 		memory = &c.bulk
 	}
 	if pooled {
 		room = 1 << sizeClass(size)
 	}
-	if frame.conn = c; size > FreeBytes {
-		if frame.space, err = memory.acquire(c.ctx, int64(room)); err != nil {
+	frame.conn = c
+	if size > FreeBytes {
+		frame.space, err = memory.acquire(c.ctx, int64(room))
+		if err != nil {
 			return Frame{}, err
 		}
 	}
@@ -79,7 +84,8 @@ func (c *conn) allocate(size int, bulk bool) (frame Frame, err error) {
 		frame.Bytes = make([]byte, size)
 		return frame, nil
 	}
-	if frame.pooled, _ = framePools[sizeClass(size)].Get().(*[]byte); frame.pooled == nil {
+	frame.pooled, _ = framePools[sizeClass(size)].Get().(*[]byte)
+	if frame.pooled == nil {
 		frame.pooled = new(make([]byte, room))
 	}
 	frame.Bytes = (*frame.pooled)[:size]

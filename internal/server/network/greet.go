@@ -36,7 +36,8 @@ const (
 
 var errLoginTimeout = errors.New("its TLS handshake and login were not done within connections.max.login.ms")
 
-// greet completes the TLS handshake, if there is one, and opens the session. It starts the time that a client has to log in.
+// greet completes the TLS handshake, if there is one, and opens the session.
+// It starts the time that a client has to log in.
 func (c *conn) greet() (err error) {
 	c.loginTimer = time.AfterFunc(c.server.Limits().MaxLogin, func() {
 		c.cancel()
@@ -51,7 +52,8 @@ func (c *conn) greet() (err error) {
 			peer.Certificate = chains[0][0]
 		}
 	}
-	if c.session, err = c.server.Handler.Connect(peer); err == nil {
+	c.session, err = c.server.Handler.Connect(peer)
+	if err == nil {
 		c.noteLogin()
 	}
 	return err
@@ -66,9 +68,11 @@ func (c *conn) noteLogin() {
 
 func (c *conn) failHandshake(err error) error {
 	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok {
-		return errors.New("this listener speaks TLS, and the client does not; set its security.protocol to SSL or SASL_SSL")
+		return errors.New(
+			"this listener speaks TLS, and the client does not; set its security.protocol to SSL or SASL_SSL")
 	}
-	// A TLS 1.3 client is already sending. Closing on unread bytes would reset the connection, and hide the alert that tells it why.
+	// A TLS 1.3 client is already sending.
+	// Closing on unread bytes would reset the connection, and hide the alert that tells it why.
 	if tcp, ok := c.raw.(*net.TCPConn); ok && tcp.CloseWrite() == nil && c.allowRead(alertLinger) == nil {
 		_, _ = io.CopyN(io.Discard, tcp, alertLingerBytes)
 	}

@@ -64,10 +64,13 @@ type fixture struct {
 func newFixture(t *testing.T, listener net.Listener) *fixture {
 	f := &fixture{t: t, rules: map[int]serveFunc{}}
 	f.server = Serve([]Listener{{Listener: listener}}, Options{
-		Handler: f, BulkMemoryBytes: testBulkBytes, WorkMemoryBytes: testBulkBytes, Logger: slog.New(slog.NewTextHandler(f, nil)),
+		Handler: f, BulkMemoryBytes: testBulkBytes, WorkMemoryBytes: testBulkBytes,
+		Logger:     slog.New(slog.NewTextHandler(f, nil)),
 		MaxWaiting: testWaiting,
 		Limits: func() Limits {
-			return Limits{MaxConnections: testConns, MaxPerAddress: 2 * testConns, MaxIdle: testIdle, MaxLogin: time.Minute}
+			return Limits{
+				MaxConnections: testConns, MaxPerAddress: 2 * testConns, MaxIdle: testIdle, MaxLogin: time.Minute,
+			}
 		},
 	})
 	t.Cleanup(f.server.Close)
@@ -261,7 +264,8 @@ func (c *client) want(want ...int) {
 func (c *client) wantClosedAfter(want time.Duration) {
 	c.t.Helper()
 	start := time.Now()
-	if <-c.gone; time.Since(start) != want {
+	<-c.gone
+	if time.Since(start) != want {
 		c.t.Fatalf("the connection closed after %v, want %v", time.Since(start), want)
 	}
 }

@@ -64,7 +64,8 @@ func (l *line) serve(w *waiter) {
 func (l *line) leave(w *waiter) {
 	own := l.lanes[w.from]
 	at := slices.Index(own.waiters, w)
-	if own.waiters = slices.Delete(own.waiters, at, at+1); len(own.waiters) == 0 {
+	own.waiters = slices.Delete(own.waiters, at, at+1)
+	if len(own.waiters) == 0 {
 		delete(l.lanes, w.from)
 	}
 }

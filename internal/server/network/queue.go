@@ -15,7 +15,8 @@ func (c *conn) owe(reply Reply, timing meter.Stopwatch) owed {
 		return owed{timing: timing}
 	}
 	o, size := owed{reply, c.frame.work, timing}, int64(reply.Size())
-	switch c.frame.work = (claim{}); {
+	c.frame.work = (claim{})
+	switch {
 	case size > 0 && o.memory.bytes > 0:
 		o.memory.resize(c.server.work.clamp(size))
 	case size > FreeBytes:
@@ -39,7 +40,8 @@ func (c *conn) writeQueue() {
 	for reply := range c.queue {
 		size := reply.Size()
 		if c.writeErr == nil {
-			if c.writeErr = c.writeQueued(reply.Reply); c.writeErr != nil {
+			c.writeErr = c.writeQueued(reply.Reply)
+			if c.writeErr != nil {
 				c.cancel()
 			}
 		}

@@ -57,7 +57,8 @@ type Reply interface {
 	Ready() bool
 	// Wait returns when the reply can be written. It must be bounded.
 	Wait(ctx context.Context)
-	// Size estimates the memory that the reply holds until it is sent, or is 0 if it cannot tell. It may change only in Write.
+	// Size estimates the memory that the reply holds until it is sent, or is 0 if it cannot tell.
+	// It may change only in Write.
 	Size() int
 	// Write sends the whole frame, size included.
 	Write(w *Writer) error
@@ -176,7 +177,8 @@ func (s *Server) admit(l Listener, socket net.Conn) error {
 	s.running.Go(func() {
 		defer leave()
 		if displaced != nil {
-			s.warn("closed a connection", "client", displaced.RemoteAddr(), "cause", "its address had most of the connections, and another needed one")
+			s.warn("closed a connection", "client", displaced.RemoteAddr(), "cause",
+				"its address had most of the connections, and another needed one")
 			_ = displaced.Close()
 		}
 		newConn(s, l, socket).run()

@@ -48,7 +48,8 @@ type remote struct {
 
 func (r *remote) RemoteAddr() net.Addr { return net.TCPAddrFromAddrPort(netip.AddrPortFrom(r.from, 1)) }
 
-var usual, favoured, banned = netip.MustParseAddr("192.0.2.1"), netip.MustParseAddr("192.0.2.2"), netip.MustParseAddr("2001:db8::1")
+var usual, favoured, banned = netip.MustParseAddr("192.0.2.1"), netip.MustParseAddr("192.0.2.2"), netip.MustParseAddr(
+	"2001:db8::1")
 
 // flood connects until it is refused. A connection that it displaces leaves at once.
 func flood(c *census, from netip.Addr, limits Limits, open map[net.Conn]func()) (admitted int) {
@@ -58,7 +59,8 @@ func flood(c *census, from netip.Addr, limits Limits, open map[net.Conn]func()) 
 		if err != nil {
 			return admitted
 		}
-		if open[socket] = leave; displaced != nil {
+		open[socket] = leave
+		if displaced != nil {
 			open[displaced]()
 			delete(open, displaced)
 		}
@@ -92,7 +94,10 @@ func TestOneAddressCannotKeepOthersOut(t *testing.T) {
 
 func TestCloseSendsWhatIsOwedAndStartsNothing(t *testing.T) {
 	inBubble(t, func(t *testing.T, f *fixture) {
-		idle, parked, waiting, halfSent := f.dial(), f.dial(), f.dial(), f.dial()
+		idle := f.dial()
+		parked := f.dial()
+		waiting := f.dial()
+		halfSent := f.dial()
 		f.park(1, keepBudget)
 		held := f.hold(3)
 		parked.send(plain(1), plain(2))
@@ -101,7 +106,8 @@ func TestCloseSendsWhatIsOwedAndStartsNothing(t *testing.T) {
 		time.AfterFunc(time.Second, func() { close(held.gate) })
 
 		start := time.Now()
-		if f.server.Close(); time.Since(start) != time.Second {
+		f.server.Close()
+		if time.Since(start) != time.Second {
 			t.Errorf("Close took %v, want the second that a reply needed", time.Since(start))
 		}
 		parked.want(1)
@@ -120,7 +126,8 @@ func TestCloseAbandonsRepliesInTheEnd(t *testing.T) {
 		f.dial().send(bulk(1))
 		f.dialDeaf().send(plain(2))
 		start := time.Now()
-		if f.server.Close(); time.Since(start) != drainTimeout {
+		f.server.Close()
+		if time.Since(start) != drainTimeout {
 			t.Errorf("Close took %v, want %v", time.Since(start), drainTimeout)
 		}
 		f.wantConnections(0)

@@ -55,9 +55,12 @@ func TestBytesAndExtentsArriveInOrder(t *testing.T) {
 			cache, data := storedFile(t, fsys)
 			var want []byte
 			client, outcome := overLoopback(t, func(w *Writer) (err error) {
-				for i, n := range []int{0, 1, sendfileBytes - 1, sendfileBytes, writeBufferBytes, writeBufferBytes + 1, 3, fileBytes - 7} {
+				for i, n := range []int{
+					0, 1, sendfileBytes - 1, sendfileBytes, writeBufferBytes, writeBufferBytes + 1, 3, fileBytes - 7,
+				} {
 					want = slices.Concat(want, data[:n], data[i:i+n])
-					err = errors.Join(err, w.Bytes(data[:n]), w.Extent(disk.Extent{Cache: cache, Name: "a", Position: int64(i), Length: n}))
+					err = errors.Join(err, w.Bytes(data[:n]),
+						w.Extent(disk.Extent{Cache: cache, Name: "a", Position: int64(i), Length: n}))
 				}
 				return err
 			})
@@ -85,7 +88,9 @@ func TestLargeExtentIsNotCopied(t *testing.T) {
 
 func TestSlowReaderPinsNoFile(t *testing.T) {
 	cache, data := storedFile(t, realDisk(t))
-	client, _ := overLoopback(t, func(w *Writer) error { return w.Extent(disk.Extent{Cache: cache, Name: "a", Length: fileBytes}) })
+	client, _ := overLoopback(t, func(w *Writer) error {
+		return w.Extent(disk.Extent{Cache: cache, Name: "a", Length: fileBytes})
+	})
 	testutil.Get(client.Read(make([]byte, 1)))
 	testutil.Get(0, cache.WriteAt("b", []byte("takes the only slot"), 0))
 	if got := testutil.Get(io.ReadAll(client)); !bytes.Equal(got, data[1:]) {
@@ -110,7 +115,9 @@ func TestFileIsBlamedOnlyForItsOwnFaults(t *testing.T) {
 		}
 	}
 
-	client, outcome := overLoopback(t, func(w *Writer) error { return w.Extent(disk.Extent{Cache: cache, Name: "a", Length: fileBytes}) })
+	client, outcome := overLoopback(t, func(w *Writer) error {
+		return w.Extent(disk.Extent{Cache: cache, Name: "a", Length: fileBytes})
+	})
 	testutil.Get(client.Read(make([]byte, 1)))
 	_ = client.Close()
 	if err := <-outcome; err == nil || errors.Is(err, ErrExtent) {

@@ -37,7 +37,9 @@ func (a account) left(now time.Time) float64 {
 
 // NewLedger lets a client that has been quiet use all but one of some windows' worth at once.
 func NewLedger(windows int, window time.Duration) *Manager {
-	return &Manager{burst: float64(max(windows-1, 1)) * window.Seconds(), seed: maphash.MakeSeed(), accounts: map[uint64]account{}}
+	return &Manager{
+		burst: float64(max(windows-1, 1)) * window.Seconds(), seed: maphash.MakeSeed(), accounts: map[uint64]account{},
+	}
 }
 
 // Burst returns the bytes that a quota allows at once.

@@ -12,7 +12,10 @@ var (
 )
 
 func TestPrecedenceIsKafkas(t *testing.T) {
-	order := []Entity{{alice, app}, {alice, others}, {User: alice}, {others, app}, {others, others}, {User: others}, {Client: app}, {Client: others}}
+	order := []Entity{
+		{alice, app}, {alice, others}, {User: alice}, {others, app}, {others, others}, {User: others}, {Client: app},
+		{Client: others},
+	}
 	var table Table
 	for i, e := range order {
 		table = table.With(e, Rates{Produce: int64(i + 1)})
@@ -55,8 +58,10 @@ func TestDelayPaysForWhatExceedsTheBurst(t *testing.T) {
 		bytes int
 		want  time.Duration
 	}{
-		{0, 100, 1000, 0}, {0, 100, 250, 2500 * time.Millisecond}, {2500 * time.Millisecond, 100, 0, 0}, {2500 * time.Millisecond, 100, 100, time.Second},
-		{2500 * time.Millisecond, 1000, 100, 0}, {time.Hour, 100, 1100, time.Second}, {time.Hour, 1, 1 << 40, maxDelayMillis * time.Millisecond},
+		{0, 100, 1000, 0}, {0, 100, 250, 2500 * time.Millisecond}, {2500 * time.Millisecond, 100, 0, 0},
+		{2500 * time.Millisecond, 100, 100, time.Second},
+		{2500 * time.Millisecond, 1000, 100, 0}, {time.Hour, 100, 1100, time.Second},
+		{time.Hour, 1, 1 << 40, maxDelayMillis * time.Millisecond},
 	} {
 		if got := ledger.Charge(Quota{Rate: step.rate}, step.bytes, start.Add(step.at)); got != step.want {
 			t.Errorf("%+v gave %v", step, got)
@@ -72,10 +77,12 @@ func TestARequestIsGrantedAfterTheDelayThatItWasTold(t *testing.T) {
 		delay   time.Duration
 		granted bool
 	}{
-		{0, 900, 0, true}, {0, 300, 2 * time.Second, false}, {time.Second, 300, time.Second, false}, {2 * time.Second, 300, 0, true},
+		{0, 900, 0, true}, {0, 300, 2 * time.Second, false}, {time.Second, 300, time.Second, false},
+		{2 * time.Second, 300, 0, true},
 		{2 * time.Second, 5000, 10 * time.Second, false}, {12 * time.Second, 5000, 40 * time.Second, true},
 	} {
-		if delay, granted := ledger.Request(Quota{Rate: 100}, step.bytes, start.Add(step.at)); delay != step.delay || granted != step.granted {
+		if delay, granted := ledger.Request(Quota{Rate: 100}, step.bytes, start.Add(step.at)); delay != step.delay ||
+			granted != step.granted {
 			t.Errorf("%+v gave %v and %v", step, delay, granted)
 		}
 	}
@@ -91,7 +98,8 @@ func TestNewClientIDsNeitherGrowTheLedgerNorEscapeIt(t *testing.T) {
 	if len(ledger.accounts) != maxAccounts+1 || delay != 10*time.Second {
 		t.Errorf("there are %d accounts, and the last client waits %v", len(ledger.accounts), delay)
 	}
-	if ledger.Charge(Quota{Rate: 1}, 1, start.Add(time.Minute)); len(ledger.accounts) != 1 {
+	ledger.Charge(Quota{Rate: 1}, 1, start.Add(time.Minute))
+	if len(ledger.accounts) != 1 {
 		t.Errorf("%d accounts outlive their use", len(ledger.accounts))
 	}
 }

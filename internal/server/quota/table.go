@@ -1,4 +1,5 @@
-// Package quota limits the rate at which clients produce and fetch, as Kafka does: on each node apart, by user and client id.
+// Package quota limits the rate at which clients produce and fetch, as Kafka does: on each node
+// apart, by user and client id.
 package quota
 
 import (
@@ -102,7 +103,8 @@ func (t Table) With(e Entity, rates Rates) Table {
 	if rates != (Rates{}) {
 		return Table{t.rates.Set(e, rates)}
 	}
-	if t.rates = t.rates.Delete(e); t.rates.Len() == 0 {
+	t.rates = t.rates.Delete(e)
+	if t.rates.Len() == 0 {
 		return Table{}
 	}
 	return t

@@ -74,7 +74,8 @@ func open(path string, node kafka.NodeID, found Founder) (_ *Dir, err error) {
 		return nil, err
 	}
 	dir.held = append(dir.held, locked)
-	if dir.Identity, err = identify(files, node, found); err != nil {
+	dir.Identity, err = identify(files, node, found)
+	if err != nil {
 		return nil, err
 	}
 	return dir, nil
@@ -142,7 +143,8 @@ func lock(path string) (*os.File, error) {
 	}
 	_ = file.Close() // never written
 	if errors.Is(err, syscall.EWOULDBLOCK) {
-		return nil, errors.New("it is locked by another running Partita; stop that one, or choose another directory with --data")
+		return nil, errors.New(
+			"it is locked by another running Partita; stop that one, or choose another directory with --data")
 	}
 	return nil, fmt.Errorf("lock %s: %w", lockName, err)
 }

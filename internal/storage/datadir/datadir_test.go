@@ -71,7 +71,8 @@ func TestRenewalOutlivesACrash(t *testing.T) {
 	testutil.Must(t, err)
 	after, err := OpenFS(files.Crash(nil), 1, quorum.Found)
 	testutil.Must(t, err)
-	if after.Identity != dir.Identity || after.RaftID != raftID || raftID == before.RaftID || after.DirectoryID != before.DirectoryID {
+	if after.Identity != dir.Identity || after.RaftID != raftID || raftID == before.RaftID ||
+		after.DirectoryID != before.DirectoryID {
 		t.Errorf("%+v was renewed as %+v, and came back as %+v", before, dir.Identity, after.Identity)
 	}
 }
@@ -93,12 +94,20 @@ func TestRefusalsChangeNothing(t *testing.T) {
 		prepare func(t *testing.T, path string)
 		want    string
 	}{
-		"Kafka's":      {holding("meta.properties"), "belongs to Apache Kafka"},
-		"other files":  {holding("notes\n.txt"), `other files, such as "notes\n.txt"`},
-		"a file":       {func(t *testing.T, path string) { testutil.Must(t, os.WriteFile(path, nil, 0o600)) }, "a file stands where a folder is needed"},
-		"another node": {withIdentity(Identity{NodeID: 0}.encode()), "belongs to node 0, not node 1; set node.id to 0,"},
-		"newer format": {withIdentity(envelope.Seal(kindIdentity, 9, nil)), "format version 9, and so was written by a newer release"},
-		"damaged":      {withIdentity(Identity{NodeID: 1}.encode()[1:]), "partita.id is damaged"},
+		"Kafka's":     {holding("meta.properties"), "belongs to Apache Kafka"},
+		"other files": {holding("notes\n.txt"), `other files, such as "notes\n.txt"`},
+		"a file": {
+			func(t *testing.T, path string) { testutil.Must(t, os.WriteFile(path, nil, 0o600)) },
+			"a file stands where a folder is needed",
+		},
+		"another node": {
+			withIdentity(Identity{NodeID: 0}.encode()), "belongs to node 0, not node 1; set node.id to 0,",
+		},
+		"newer format": {
+			withIdentity(envelope.Seal(kindIdentity, 9, nil)),
+			"format version 9, and so was written by a newer release",
+		},
+		"damaged": {withIdentity(Identity{NodeID: 1}.encode()[1:]), "partita.id is damaged"},
 		"no identity": {func(t *testing.T, path string) {
 			start(t, path)
 			testutil.Must(t, os.Remove(filepath.Join(path, identityName)))
@@ -115,7 +124,8 @@ func TestRefusalsChangeNothing(t *testing.T) {
 			c.prepare(t, path)
 			before := contents(t, root)
 			_, err := Open(path, 1, quorum.Found)
-			if err == nil || !strings.Contains(err.Error(), c.want) || !strings.Contains(err.Error(), path) || strings.Contains(err.Error(), "\n") {
+			if err == nil || !strings.Contains(err.Error(), c.want) || !strings.Contains(err.Error(), path) ||
+				strings.Contains(err.Error(), "\n") {
 				t.Errorf("got %v, want one line with the path and %q", err, c.want)
 			}
 			if !maps.Equal(contents(t, root), before) {
@@ -168,7 +178,9 @@ func wantUsable(t *testing.T, files disk.FS, want Identity) {
 	if got, err := readIdentity(files); err != nil || got != want {
 		t.Fatalf("the identity %+v came back as %+v, %v", want, got, err)
 	}
-	q, err := quorum.Open(quorum.Options{FS: files, RaftID: want.RaftID, Logger: slog.New(slog.DiscardHandler), OnDelta: func(metadata.Delta) {}})
+	q, err := quorum.Open(quorum.Options{
+		FS: files, RaftID: want.RaftID, Logger: slog.New(slog.DiscardHandler), OnDelta: func(metadata.Delta) {},
+	})
 	testutil.Must(t, err)
 	testutil.Must(t, q.Close())
 }

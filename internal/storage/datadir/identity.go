@@ -50,9 +50,11 @@ func inspect(files disk.FS) (identified bool, err error) {
 	case len(names) == 0, slices.Contains(names, markerName):
 		return false, nil
 	case slices.Contains(names, "meta.properties"):
-		return false, errors.New("it belongs to Apache Kafka, whose layout Partita does not read; choose an empty or new one with --data")
+		return false, errors.New(
+			"it belongs to Apache Kafka, whose layout Partita does not read; choose an empty or new one with --data")
 	default:
-		return false, fmt.Errorf("it holds other files, such as %q, and no %s; choose an empty or new one with --data", slices.Min(names), identityName)
+		return false, fmt.Errorf("it holds other files, such as %q, and no %s; choose an empty or new one with --data",
+			slices.Min(names), identityName)
 	}
 }
 
@@ -72,7 +74,8 @@ func identify(files disk.FS, node kafka.NodeID, found Founder) (Identity, error)
 		return Identity{}, err
 	}
 	if id.NodeID != node {
-		return Identity{}, fmt.Errorf("it belongs to node %d, not node %d; set node.id to %[1]d, or choose another with --data", id.NodeID, node)
+		return Identity{}, fmt.Errorf(
+			"it belongs to node %d, not node %d; set node.id to %[1]d, or choose another with --data", id.NodeID, node)
 	}
 	return id, finish(files)
 }

@@ -86,14 +86,17 @@ func (c *Cache) WriteAt(name string, p []byte, position int64) error {
 	return c.WriteWith(new(Shortcut), name, p, position)
 }
 
-// Shortcut remembers where a cache has one file. With thousands of files, a lookup by name misses the CPU's caches three times.
+// Shortcut remembers where a cache has one file.
+// With thousands of files, a lookup by name misses the CPU's caches three times.
 // It pins nothing, and the zero value is ready.
 type Shortcut struct{ file *cachedFile }
 
-// WriteWith is WriteAt for a file that is written again and again, always with the same shortcut and one call at a time.
+// WriteWith is WriteAt for a file that is written again and again, always with the same shortcut
+// and one call at a time.
 func (c *Cache) WriteWith(to *Shortcut, name string, p []byte, position int64) error {
 	f, err := c.pin(to.file, name, position == 0)
-	if to.file = f; err != nil {
+	to.file = f
+	if err != nil {
 		return c.noted(err)
 	}
 	defer c.unpin(f)
@@ -149,7 +152,8 @@ func (c *Cache) forget(matches func(name string) bool) {
 	for name, f := range c.files {
 		if matches(name) {
 			delete(c.files, name)
-			if f.listed = false; f.pins == 0 {
+			f.listed = false
+			if f.pins == 0 {
 				idle = append(idle, f)
 			}
 		}

@@ -43,7 +43,8 @@ func TestFiles(t *testing.T) {
 		testutil.Must(t, c.Truncate("a/b/f", 4))
 		testutil.Must(t, c.Use("a/b/f", func(f disk.File) error { return errors.Join(f.Allocate(6), f.Sync()) }))
 		testutil.Must(t, fsys.Rename("a/b/f", "a/b/g"))
-		if data, err := (disk.Extent{Cache: c, Name: "a/b/g", Position: 1, Length: 5}).Bytes(); err != nil || string(data) != "ell\x00\x00" {
+		if data, err := (disk.Extent{Cache: c, Name: "a/b/g", Position: 1, Length: 5}).Bytes(); err != nil ||
+			string(data) != "ell\x00\x00" {
 			t.Errorf("read %q and error %v", data, err)
 		}
 		if err := c.ReadAt("a/b/g", make([]byte, 7), 0); !errors.Is(err, io.ErrUnexpectedEOF) {
@@ -104,7 +105,8 @@ func TestADamagedTableGivesAnError(t *testing.T) {
 	table, err := fsys.OpenTable("t.db")
 	testutil.Must(t, err)
 	defer table.Close()
-	testutil.Must(t, table.Update(func(w disk.Writer) error { return w.Put([]byte("key"), bytes.Repeat([]byte("v"), 2000)) }))
+	testutil.Must(t,
+		table.Update(func(w disk.Writer) error { return w.Put([]byte("key"), bytes.Repeat([]byte("v"), 2000)) }))
 	data, err := os.ReadFile(fsys.Path("t.db"))
 	testutil.Must(t, err)
 	f, err := fsys.Open("t.db")
@@ -141,7 +143,8 @@ func TestTheCacheWaitsForAFreeDescriptor(t *testing.T) {
 			})
 		}
 		for i := range users {
-			if synctest.Wait(); fsys.OpenFiles() > capacity {
+			synctest.Wait()
+			if fsys.OpenFiles() > capacity {
 				t.Errorf("%d files are open", fsys.OpenFiles())
 			}
 			if i == users/2 {
@@ -150,7 +153,8 @@ func TestTheCacheWaitsForAFreeDescriptor(t *testing.T) {
 			finish <- struct{}{}
 		}
 		running.Wait()
-		if c.Close(); fsys.OpenFiles() != 0 {
+		c.Close()
+		if fsys.OpenFiles() != 0 {
 			t.Errorf("%d files stay open", fsys.OpenFiles())
 		}
 	})
@@ -160,7 +164,8 @@ func TestAShortcutNeverReachesAClosedOrRemovedFile(t *testing.T) {
 	c, to := disk.NewCache(disktest.New(), 1), new(disk.Shortcut)
 	want := func(text string) {
 		t.Helper()
-		if got, err := (disk.Extent{Cache: c, Name: "a", Length: len(text)}).Bytes(); string(got) != text || err != nil {
+		if got, err := (disk.Extent{Cache: c, Name: "a", Length: len(text)}).Bytes(); string(got) != text ||
+			err != nil {
 			t.Fatalf("got %q and %v, want %q", got, err, text)
 		}
 	}

@@ -86,7 +86,9 @@ func (s tableState) judge() verdict {
 		if s.receipt.tx() == next && !s.other.valid() {
 			return verdict{refusal: damaged, lost: &s.receipt}
 		}
-		return verdict{refusal: "it is older than its last change, as after a lost write or a restore of this file alone"}
+		return verdict{
+			refusal: "it is older than its last change, as after a lost write or a restore of this file alone",
+		}
 	}
 	if s.other.valid() {
 		return verdict{}

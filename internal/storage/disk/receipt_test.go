@@ -161,7 +161,9 @@ func TestATornMetaPageNeedsNoOperator(t *testing.T) {
 func TestWorseDamageToMetaPages(t *testing.T) {
 	t.Parallel()
 	h := newHistory(t, 5)
-	newer, older, receipt := h.pageOf(4), h.pageOf(3), h.receipts[4]
+	newer := h.pageOf(4)
+	older := h.pageOf(3)
+	receipt := h.receipts[4]
 	noise := make([]byte, pageBytes)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
 	for _, damage := range [][]byte{noise, make([]byte, 512)} {

@@ -43,7 +43,9 @@ type aborts struct {
 
 // firstFrom returns the index of the first recent abort whose marker is at or above an offset.
 func (a *aborts) firstFrom(offset kafka.Offset) int {
-	i, _ := slices.BinarySearchFunc(a.recent, offset, func(a Abort, offset kafka.Offset) int { return cmp.Compare(a.Marker, offset) })
+	i, _ := slices.BinarySearchFunc(a.recent, offset, func(a Abort, offset kafka.Offset) int {
+		return cmp.Compare(a.Marker, offset)
+	})
 	return i
 }
 
@@ -69,7 +71,10 @@ func (l *Log) snapshotAborts(s *Snapshot) {
 	if l.abortedTo == 0 {
 		return
 	}
-	a, floor, generation, watermark := &l.aborts, l.abortFloor(), l.generation, l.Watermark
+	a := &l.aborts
+	floor := l.abortFloor()
+	generation := l.generation
+	watermark := l.Watermark
 	s.Aborts = &AbortUpdate{Floor: floor, From: a.from, Added: a.recent[a.firstFrom(floor):]}
 	s.archived = func() {
 		l.mu.Lock()
@@ -95,7 +100,8 @@ func (l *Log) abortView() abortView {
 // overlapping returns the aborts that may have records from one offset up to
 // another, by their first offsets. It fails with errMoved if the archive has lost some since the view.
 func (l *Log) overlapping(v *abortView, from, to kafka.Offset) (found []Abort, err error) {
-	if from = max(from, v.floor); from >= v.end {
+	from = max(from, v.floor)
+	if from >= v.end {
 		return nil, nil
 	}
 	more := true

@@ -21,9 +21,10 @@ type compaction struct {
 	now    kafka.Timestamp
 
 	inputs   []view
-	from     kafka.Offset              // keys are mapped from here
-	mappedTo kafka.Offset              // up to here
-	pinned   map[kafka.Offset]bool     // the ends of the batches that must stay, if only as a header; a marker stays whole
+	from     kafka.Offset // keys are mapped from here
+	mappedTo kafka.Offset // up to here
+	// The ends of the batches that must stay, if only as a header; a marker stays whole.
+	pinned   map[kafka.Offset]bool
 	unended  map[kafka.ProducerID]bool // the producers of the records that were kept since their last marker
 	unmarked kafka.Offset              // the end of the last marker that was dropped
 	heldFrom kafka.Offset              // no marker at or above it is dropped
@@ -39,7 +40,8 @@ func (l *Log) Compact(ctx context.Context, policy *Config, mapBytes int64, now k
 	if c == nil {
 		return err
 	}
-	if err = c.mapKeys(ctx, mapBytes); err == nil {
+	err = c.mapKeys(ctx, mapBytes)
+	if err == nil {
 		err = c.rewriteAll(ctx, replaced)
 	}
 	if errors.Is(err, errMoved) { // by retention, a cut or a new Hold; the next pass starts from what is there then
@@ -60,7 +62,10 @@ func (l *Log) planCompaction(policy *Config, now kafka.Timestamp) (*compaction, 
 	if l.summary().passDue(policy) > now {
 		return nil, nil
 	}
-	c := &compaction{log: l, policy: policy, now: now, from: l.cleanedTo, mappedTo: l.cleanedTo, unended: map[kafka.ProducerID]bool{}}
+	c := &compaction{
+		log: l, policy: policy, now: now, from: l.cleanedTo, mappedTo: l.cleanedTo,
+		unended: map[kafka.ProducerID]bool{},
+	}
 	c.aborted, c.heldFrom = abortFilter{log: l, view: l.abortView()}, l.heldFrom()
 	for _, seg := range l.segments {
 		if seg == l.active || seg.End > l.stable() || seg.End > l.cleanedTo && policy.cleanableAt(seg.age()) > now {
@@ -68,11 +73,13 @@ func (l *Log) planCompaction(policy *Config, now kafka.Timestamp) (*compaction, 
 		}
 		c.inputs = append(c.inputs, l.view(seg, seg.Size))
 	}
-	// The log's last batch carries consumers to its end, and a producer's last batch and marker tell a new replica its sequence and epochs.
+	// The log's last batch carries consumers to its end, and a producer's last batch and marker tell a new replica
+	// its sequence and epochs.
 	c.pinned = map[kafka.Offset]bool{l.Watermark: true, l.stable(): true}
 	for i := range l.producers {
 		p := &l.producers[i]
-		if c.pinned[p.markerEnd] = true; p.count > 0 {
+		c.pinned[p.markerEnd] = true
+		if p.count > 0 {
 			c.pinned[p.batches[0].end()] = true
 		}
 	}
@@ -94,12 +101,13 @@ func (c *compaction) mapKeys(ctx context.Context, mapBytes int64) error {
 			continue
 		}
 		err := v.walkFrom(c.from, func(b *cursor) bool {
-			read := b.Attributes.Has(batch.Control) || aborted.isAborted(&b.Header) || b.records(func(r *batch.Record) bool {
-				if r.Offset >= c.from && r.Key != nil && !c.keys.put(r.Key, r.Offset) {
-					full, c.mappedTo = true, r.Offset
-				}
-				return !full
-			})
+			read := b.Attributes.Has(batch.Control) || aborted.isAborted(&b.Header) ||
+				b.records(func(r *batch.Record) bool {
+					if r.Offset >= c.from && r.Key != nil && !c.keys.put(r.Key, r.Offset) {
+						full, c.mappedTo = true, r.Offset
+					}
+					return !full
+				})
 			if read && !full {
 				c.mappedTo = b.End()
 			}
@@ -134,12 +142,16 @@ func (c *compaction) rewriteAll(ctx context.Context, replaced func()) error {
 func (c *compaction) rewrite(ctx context.Context, run []view) error {
 	id := run[0].ID
 	id.Pass++
-	out := segmentWriter{segment: c.log.newSegment(id, run[0].Created), log: c.log, interval: c.policy.IndexIntervalBytes}
+	out := segmentWriter{
+		segment: c.log.newSegment(id, run[0].Created), log: c.log, interval: c.policy.IndexIntervalBytes,
+	}
 	out.Modified = run[len(run)-1].Modified
 
 	var err error
 	for i := 0; i < len(run) && err == nil; i++ {
-		err = run[i].walk(0, func(b *cursor) bool { return c.copyBatch(b, &out) && ctx.Err() == nil && c.aborted.err == nil })
+		err = run[i].walk(0, func(b *cursor) bool {
+			return c.copyBatch(b, &out) && ctx.Err() == nil && c.aborted.err == nil
+		})
 		err = errors.Join(c.log.conclude(&run[i], err), out.flush(), ctx.Err(), c.aborted.err)
 	}
 	if err == nil {
@@ -176,7 +188,8 @@ func (c *compaction) copyBatch(b *cursor, out *segmentWriter) bool {
 		return !aborted && r.Key != nil && !c.keys.supersedes(r.Key, r.Offset) && (!expired || !r.IsTombstone())
 	})
 	if marker {
-		if delete(c.unended, b.Producer); expired {
+		delete(c.unended, b.Producer)
+		if expired {
 			c.unmarked = b.End()
 		}
 	} else if h.Count > 0 && h.Attributes.Has(batch.Transactional) {
@@ -204,7 +217,8 @@ func (l *Log) replace(run []view, with *segment, cleanedTo, unmarkedTo kafka.Off
 	case with.Size > 0:
 		l.dropped = append(l.dropped, with.ID)
 	}
-	// A later pass maps the keys of the runs that follow again, so it is enough that all before them have been rewritten.
+	// A later pass maps the keys of the runs that follow again, so it is enough that all before
+	// them have been rewritten.
 	l.cleanedTo, l.unmarkedTo = max(l.cleanedTo, cleanedTo), max(l.unmarkedTo, unmarkedTo)
 	return nil
 }

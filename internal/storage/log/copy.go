@@ -57,7 +57,8 @@ func (l *Log) Copy(c *Copier, maxBytes int) (disk.Extent, error) {
 		if errors.Is(err, ErrOutOfRange) {
 			return extent, err
 		}
-		if err = l.conclude(&v, err); !errors.Is(err, errMoved) || restarts == maxRestarts {
+		err = l.conclude(&v, err)
+		if !errors.Is(err, errMoved) || restarts == maxRestarts {
 			return extent, err
 		}
 	}
@@ -147,7 +148,9 @@ func checkCopy(headers []placed, data []byte) ([]placed, error) {
 		if err != nil {
 			return nil, &BadCopy{err}
 		}
-		headers, data, floor = append(headers, b), data[h.Size:], h.End()
+		headers = append(headers, b)
+		data = data[h.Size:]
+		floor = h.End()
 	}
 	return headers, nil
 }

@@ -57,7 +57,8 @@ func (l *Log) lastEnd(below kafka.Offset, committed bool) (kafka.Offset, error) 
 	}
 }
 
-// lastRecord moves end past the batch's last record between two offsets, if it has one. It reports whether that could be read.
+// lastRecord moves end past the batch's last record between two offsets, if it has one.
+// It reports whether that could be read.
 func (c *cursor) lastRecord(from, below kafka.Offset, end *kafka.Offset) bool {
 	if last := min(c.End(), below); c.Count > c.LastDelta { // compaction has taken none
 		if last > from {

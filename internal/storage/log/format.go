@@ -57,8 +57,10 @@ const trustedCount = 1024
 
 func codeList[S ~[]E, E epochStart | producer | Truncation](c *coder, list *S, element func(*E)) {
 	n := len(*list)
-	if code(c, &n); c.in != nil {
-		if c.bad = c.bad || n < 0 || n > len(c.in.Src); c.bad {
+	code(c, &n)
+	if c.in != nil {
+		c.bad = c.bad || n < 0 || n > len(c.in.Src)
+		if c.bad {
 			return
 		}
 		*list = make(S, 0, min(n, trustedCount))
@@ -83,7 +85,8 @@ func decode(kind envelope.Kind, record []byte, fields func(*coder)) error {
 		return err
 	}
 	c := coder{in: &kbin.Reader{Src: body}}
-	if fields(&c); c.bad || !c.in.Ok() {
+	fields(&c)
+	if c.bad || !c.in.Ok() {
 		return errMalformed
 	}
 	return nil
@@ -108,14 +111,17 @@ func (p *producer) fields(c *coder) {
 	code(c, &p.id)
 	code(c, &p.epoch)
 	code(c, &p.lastWrite)
-	if code(c, &p.markerEnd); p.markerEnd > 0 {
+	code(c, &p.markerEnd)
+	if p.markerEnd > 0 {
 		code(c, &p.coordinator)
 	}
-	if codeFlag(c, &p.open); p.open {
+	codeFlag(c, &p.open)
+	if p.open {
 		code(c, &p.first)
 	}
 	code(c, &p.count)
-	if c.bad = c.bad || p.count > rememberedBatches; c.bad {
+	c.bad = c.bad || p.count > rememberedBatches
+	if c.bad {
 		return
 	}
 	for i := range p.count {

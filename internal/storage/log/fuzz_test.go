@@ -35,7 +35,9 @@ func FuzzIndex(f *testing.F) {
 		seed.put("a=" + strings.Repeat("v", 40))
 		seed.now++
 	}
-	stored, segment, index := seed.store(), seed.readFile(firstFile), seed.readFile(firstIndex)
+	stored := seed.store()
+	segment := seed.readFile(firstFile)
+	index := seed.readFile(firstIndex)
 	f.Add(index, true, uint8(20))
 	f.Add(index[:100], false, uint8(20))
 	f.Add(bytes.Repeat([]byte{0xff}, len(index)), true, uint8(1))
@@ -55,7 +57,8 @@ func FuzzIndex(f *testing.F) {
 			if h := r.fetch(offset); h.Base != offset {
 				t.Errorf("a read at %d gave %+v", offset, h)
 			}
-		} else if slice, err := r.Read(Query{Offset: offset, MaxBytes: 300}); err == nil && slice.Position+int64(slice.Length) > int64(len(segment)) {
+		} else if slice, err := r.Read(Query{Offset: offset, MaxBytes: 300}); err == nil &&
+			slice.Position+int64(slice.Length) > int64(len(segment)) {
 			t.Errorf("a read at %d gave %d bytes at %d, of %d", offset, slice.Length, slice.Position, len(segment))
 		}
 	})

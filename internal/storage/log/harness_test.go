@@ -95,7 +95,8 @@ func (r *rig) tryGuarded(b *batch.Builder, guard kafka.VerificationGuard) (Appen
 	r.must(err)
 	h, err := batch.Frame(data)
 	r.must(err)
-	accepted, err := batch.Accept(h, data, &batch.Rules{MaxBytes: math.MaxInt32, BeforeMaxMs: math.MaxInt64, AfterMaxMs: math.MaxInt64}, r.now)
+	accepted, err := batch.Accept(h, data,
+		&batch.Rules{MaxBytes: math.MaxInt32, BeforeMaxMs: math.MaxInt64, AfterMaxMs: math.MaxInt64}, r.now)
 	r.must(err)
 	return r.AppendGuarded(&accepted, guard, 0, &r.policy, r.now)
 }
@@ -133,7 +134,9 @@ func (r *rig) store() Stored {
 		r.storedSegments[record.ID.Base] = record
 	}
 	if u := s.Aborts; u != nil {
-		r.storedAborts = append(slices.DeleteFunc(r.storedAborts, func(a Abort) bool { return a.Marker < u.Floor || a.Marker >= u.From }), u.Added...)
+		r.storedAborts = append(slices.DeleteFunc(r.storedAborts, func(a Abort) bool {
+			return a.Marker < u.Floor || a.Marker >= u.From
+		}), u.Added...)
 	}
 	s.Stored()
 	r.must(r.files.Remove(s.Garbage...))

@@ -15,7 +15,8 @@ type MarkerPin struct {
 	from atomic.Int64
 }
 
-// Hold makes h hold the markers from an offset on, in place of what it held. MayLackMarker tells of those that are gone already.
+// Hold makes h hold the markers from an offset on, in place of what it held.
+// MayLackMarker tells of those that are gone already.
 func (l *Log) Hold(h *MarkerPin, from kafka.Offset) {
 	h.Release()
 	h.Move(from)

@@ -37,12 +37,15 @@ var be = binary.BigEndian
 
 func (e indexEntry) appendTo(dst []byte) []byte {
 	from := len(dst)
-	dst = be.AppendUint64(be.AppendUint32(be.AppendUint64(dst, uint64(e.Offset)), uint32(e.Position)), uint64(e.MaxBefore))
+	dst = be.AppendUint64(be.AppendUint32(be.AppendUint64(dst, uint64(e.Offset)), uint32(e.Position)),
+		uint64(e.MaxBefore))
 	return be.AppendUint32(dst, envelope.Checksum(dst[from:]))
 }
 
 func parseIndexEntry(data []byte) (indexEntry, bool) {
-	entry := indexEntry{kafka.Offset(be.Uint64(data)), int64(be.Uint32(data[8:])), kafka.Timestamp(be.Uint64(data[12:]))}
+	entry := indexEntry{
+		kafka.Offset(be.Uint64(data)), int64(be.Uint32(data[8:])), kafka.Timestamp(be.Uint64(data[12:])),
+	}
 	return entry, envelope.Checksum(data[:20]) == be.Uint32(data[20:])
 }
 
@@ -57,7 +60,8 @@ func (s *segment) index(files *disk.Cache, entry indexEntry, interval int64) {
 	if entry.Position-last <= interval {
 		return
 	}
-	if s.recent = append(s.recent, entry); len(s.recent) == recentEntries {
+	s.recent = append(s.recent, entry)
+	if len(s.recent) == recentEntries {
 		s.writeIndex(files)
 	}
 }
@@ -128,7 +132,10 @@ func (v *view) lookup(before func(indexEntry) bool) indexEntry {
 // reindex writes a segment's index anew from its batches.
 func (l *Log) reindex(seg *segment) error {
 	v := l.view(seg, seg.Size)
-	seg.IndexEntries, seg.IndexedTo, seg.recent, seg.changed = 0, 0, nil, true
+	seg.IndexEntries = 0
+	seg.IndexedTo = 0
+	seg.recent = nil
+	seg.changed = true
 	maxBefore := kafka.NoTimestamp
 	err := v.walk(0, func(c *cursor) bool {
 		seg.index(l.files, indexEntry{c.Base, c.position, maxBefore}, rebuildInterval)

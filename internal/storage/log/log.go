@@ -101,7 +101,9 @@ func (l *Log) Append(b *batch.Accepted, epoch kafka.Epoch, policy *Config, now k
 }
 
 // AppendGuarded is Append for a batch that may begin a transaction.
-func (l *Log) AppendGuarded(b *batch.Accepted, guard kafka.VerificationGuard, epoch kafka.Epoch, policy *Config, now kafka.Timestamp) (Appended, error) {
+func (l *Log) AppendGuarded(
+	b *batch.Accepted, guard kafka.VerificationGuard, epoch kafka.Epoch, policy *Config, now kafka.Timestamp,
+) (Appended, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.failure != nil {
@@ -110,7 +112,8 @@ func (l *Log) AppendGuarded(b *batch.Accepted, guard kafka.VerificationGuard, ep
 	if b.Idempotent() {
 		known, expiredBefore := l.latest(b.Producer), policy.expiredBefore(now)
 		original, err := known.check(&b.Header, guard, expiredBefore)
-		if !original.Duplicate && !errors.Is(err, kerr.InvalidProducerEpoch) { // as in Kafka, the sequence is the last thing to be wrong
+		// As in Kafka, the sequence is the last thing to be wrong.
+		if !original.Duplicate && !errors.Is(err, kerr.InvalidProducerEpoch) {
 			err = cmp.Or(l.checkTransaction(known, &b.Header, guard), err)
 		}
 		if err != nil || original.Duplicate {
@@ -124,7 +127,9 @@ func (l *Log) AppendGuarded(b *batch.Accepted, guard kafka.VerificationGuard, ep
 	return l.append(b, verdict{}, epoch, policy, now)
 }
 
-func (l *Log) append(b *batch.Accepted, v verdict, epoch kafka.Epoch, policy *Config, now kafka.Timestamp) (Appended, error) {
+func (l *Log) append(
+	b *batch.Accepted, v verdict, epoch kafka.Epoch, policy *Config, now kafka.Timestamp,
+) (Appended, error) {
 	b.Place(b.Data, l.End, epoch)
 	seg, err := l.write(b.Data, policy, now)
 	if err != nil {
@@ -134,7 +139,9 @@ func (l *Log) append(b *batch.Accepted, v verdict, epoch kafka.Epoch, policy *Co
 	l.keyed = l.keyed || b.Keyed
 	l.extend(seg, &b.Header, policy.IndexIntervalBytes, now)
 	l.track(placed{b.Header, v, seg, position}, now)
-	return Appended{Base: b.Base, End: l.End, LogStart: l.Start, Timestamp: b.MaxTimestamp, Segment: seg.ID, Position: position}, nil
+	return Appended{
+		Base: b.Base, End: l.End, LogStart: l.Start, Timestamp: b.MaxTimestamp, Segment: seg.ID, Position: position,
+	}, nil
 }
 
 // write puts batches behind the last ones, in a new segment if that is due. The caller must then account for each.
@@ -219,5 +226,6 @@ type Damage struct {
 
 func (d *Damage) Unwrap() error { return d.Cause }
 func (d *Damage) Error() string {
-	return fmt.Sprintf("%s is damaged at byte %d: %v; restore the file from a backup and restart, or delete the topic", d.File, d.Position, d.Cause)
+	return fmt.Sprintf("%s is damaged at byte %d: %v; restore the file from a backup and restart, or delete the topic",
+		d.File, d.Position, d.Cause)
 }

@@ -36,7 +36,9 @@ func New(files *disk.Cache, dir string, archive Archive) *Log {
 // than had been durable it returns a *Damage, and changes no file.
 //
 // It also returns the offset from which the log may be readable without being durable.
-func Open(files *disk.Cache, dir string, archive Archive, stored Stored, now kafka.Timestamp) (*Log, kafka.Offset, error) {
+func Open(
+	files *disk.Cache, dir string, archive Archive, stored Stored, now kafka.Timestamp,
+) (*Log, kafka.Offset, error) {
 	r := recovery{Log: New(files, dir, archive), replay: &stored.Replay, now: now, found: map[string]SegmentID{}}
 	if err := r.load(stored); err != nil {
 		return nil, 0, fmt.Errorf("the catalogue's entry for %s: %w", files.FS().Path(dir), err)
@@ -64,7 +66,8 @@ type recovery struct {
 func (r *recovery) load(stored Stored) (err error) {
 	var summary Summary
 	if stored.Head != nil {
-		if r.head, summary, err = decodeHead(stored.Head); err != nil {
+		r.head, summary, err = decodeHead(stored.Head)
+		if err != nil {
 			return err
 		}
 	}
@@ -80,7 +83,9 @@ func (r *recovery) load(stored Stored) (err error) {
 	}
 	// Keys have no checksum. The file of a segment whose record is lost must not be deleted as a stray.
 	if size != summary.Size {
-		return fmt.Errorf("its segments have %d bytes where its head counts %d; restore the data directory from a backup", size, summary.Size)
+		return fmt.Errorf(
+			"its segments have %d bytes where its head counts %d; restore the data directory from a backup",
+			size, summary.Size)
 	}
 	if n := len(r.segments); n > 0 {
 		if last := r.segments[n-1]; last.ID.Pass == 0 && last.ID.Generation == r.generation && last.End == r.End {
@@ -123,7 +128,9 @@ func (r *recovery) cutStored() error {
 
 // readOn follows the chain of segments from the stored end: each begins at the offset where the one before it stops.
 func (r *recovery) readOn() error {
-	r.stop = Damage{File: r.files.FS().Path(SegmentID{Base: r.End, Generation: r.generation}.File(r.dir)), Cause: fs.ErrNotExist}
+	r.stop = Damage{
+		File: r.files.FS().Path(SegmentID{Base: r.End, Generation: r.generation}.File(r.dir)), Cause: fs.ErrNotExist,
+	}
 	if r.active != nil {
 		if err := r.readTail(r.active); err != nil {
 			return err
@@ -153,7 +160,10 @@ func (r *recovery) readOn() error {
 // skipTo forgets all that precedes a break, the producers too: their later batches may have been in it.
 func (r *recovery) skipTo(offset kafka.Offset) {
 	r.drop(0, len(r.segments))
-	r.End, r.Watermark, r.producers, r.open = offset, offset, nil, nil
+	r.End = offset
+	r.Watermark = offset
+	r.producers = nil
+	r.open = nil
 }
 
 // nextBase returns where the chain may go on. The start itself can lie within a segment that begins sooner.
@@ -211,7 +221,8 @@ func (r *recovery) readTail(seg *segment) error {
 		r.stop.Cause = failed.cause
 	} else if seg.Size == size && size > 0 {
 		next := SegmentID{Base: r.End, Generation: seg.ID.Generation}
-		r.stop.Cause = fmt.Errorf("either the file is too short or %s%s is missing: %w", next.stem(), logSuffix, r.stop.Cause)
+		r.stop.Cause = fmt.Errorf("either the file is too short or %s%s is missing: %w",
+			next.stem(), logSuffix, r.stop.Cause)
 	}
 	if seg.Size > 0 && seg.Size < size {
 		r.overlong = append(r.overlong, seg)

@@ -57,14 +57,17 @@ func (s sentBatch) end() kafka.Offset { return s.base + kafka.Offset(s.lastDelta
 
 // check returns the original if h repeats a recent batch, and an error if it is out of turn.
 // A producer that is unknown (nil) or expired may start anywhere, as in Kafka.
-func (p *producer) check(h *batch.Header, guard kafka.VerificationGuard, expiredBefore kafka.Timestamp) (Appended, error) {
+func (p *producer) check(
+	h *batch.Header, guard kafka.VerificationGuard, expiredBefore kafka.Timestamp,
+) (Appended, error) {
 	if p == nil {
 		return Appended{}, nil
 	}
 	var expected kafka.Sequence
 	switch expired := p.isExpired(expiredBefore); {
 	case h.ProducerEpoch < p.epoch && (!expired || h.Attributes.Has(batch.Transactional)):
-		return Appended{}, kafka.Errorf(kerr.InvalidProducerEpoch, "producer %d wrote with epoch %d after epoch %d", p.id, h.ProducerEpoch, p.epoch)
+		return Appended{}, kafka.Errorf(kerr.InvalidProducerEpoch, "producer %d wrote with epoch %d after epoch %d",
+			p.id, h.ProducerEpoch, p.epoch)
 	case expired || guard.Unsequenced:
 		return Appended{}, nil
 	case h.ProducerEpoch == p.epoch:
@@ -76,7 +79,8 @@ func (p *producer) check(h *batch.Header, guard kafka.VerificationGuard, expired
 		expected = p.nextSequence()
 	}
 	if h.BaseSequence != expected {
-		return Appended{}, kafka.Errorf(kerr.OutOfOrderSequenceNumber, "producer %d sent sequence %d where %d was due", p.id, h.BaseSequence, expected)
+		return Appended{}, kafka.Errorf(kerr.OutOfOrderSequenceNumber, "producer %d sent sequence %d where %d was due",
+			p.id, h.BaseSequence, expected)
 	}
 	return Appended{}, nil
 }
@@ -95,7 +99,11 @@ func (p *producer) record(b *placed, now kafka.Timestamp) {
 		if h.ProducerEpoch != p.epoch {
 			p.epoch, p.count = h.ProducerEpoch, 0
 		}
-		p.open, p.first, p.markerEnd, p.coordinator, p.lastWrite = false, 0, h.End(), b.coordinator, now
+		p.open = false
+		p.first = 0
+		p.markerEnd = h.End()
+		p.coordinator = b.coordinator
+		p.lastWrite = now
 		return
 	}
 	// A batch that compaction has emptied may outlast its marker.
@@ -133,7 +141,8 @@ func (ps producers) find(id kafka.ProducerID) *producer {
 	return nil
 }
 
-// entry returns a producer's entry in one of the log's lists. One that is new there continues from its state as of the watermark.
+// entry returns a producer's entry in one of the log's lists.
+// One that is new there continues from its state as of the watermark.
 func (l *Log) entry(ps *producers, id kafka.ProducerID) *producer {
 	i, found := ps.search(id)
 	if !found {

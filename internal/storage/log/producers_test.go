@@ -20,7 +20,8 @@ func (r *rig) send(epoch kafka.ProducerEpoch, first kafka.Sequence) (Appended, e
 func (r *rig) wantSent(first kafka.Sequence, base kafka.Offset, duplicate bool) {
 	r.t.Helper()
 	if at, err := r.send(1, first); err != nil || at.Base != base || at.Duplicate != duplicate {
-		r.t.Fatalf("sequence %d gave %+v and error %v, want offset %d and duplicate %t", first, at, err, base, duplicate)
+		r.t.Fatalf("sequence %d gave %+v and error %v, want offset %d and duplicate %t",
+			first, at, err, base, duplicate)
 	}
 }
 
@@ -38,7 +39,10 @@ func TestTheLastFiveBatchesAreKnownAfterARestart(t *testing.T) {
 		epoch kafka.ProducerEpoch
 		first kafka.Sequence
 		want  error
-	}{{1, 0, kerr.OutOfOrderSequenceNumber}, {1, 13, kerr.OutOfOrderSequenceNumber}, {0, 12, kerr.InvalidProducerEpoch}, {2, 12, kerr.OutOfOrderSequenceNumber}, {2, 0, nil}} {
+	}{
+		{1, 0, kerr.OutOfOrderSequenceNumber}, {1, 13, kerr.OutOfOrderSequenceNumber},
+		{0, 12, kerr.InvalidProducerEpoch}, {2, 12, kerr.OutOfOrderSequenceNumber}, {2, 0, nil},
+	} {
 		if _, err := r.send(c.epoch, c.first); !errors.Is(err, c.want) {
 			t.Errorf("epoch %d and sequence %d gave %v, want %v", c.epoch, c.first, err, c.want)
 		}
@@ -86,7 +90,8 @@ func TestTheWatermarkMayLagFarBehind(t *testing.T) {
 		r.publish(to)
 		slice, err := r.Read(Query{Offset: to - 1, MaxBytes: 1 << 20})
 		if err != nil || slice.Next != to || len(r.pending.batches) > maxPendingBatches {
-			t.Fatalf("a read below %d gave %+v and error %v, with %d headers in memory", to, slice, err, len(r.pending.batches))
+			t.Fatalf("a read below %d gave %+v and error %v, with %d headers in memory",
+				to, slice, err, len(r.pending.batches))
 		}
 	}
 

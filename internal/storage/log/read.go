@@ -71,7 +71,8 @@ func (l *Log) Read(q Query) (Slice, error) {
 		if err == nil {
 			from, to, next, err = v.span(q, plan.position, ceiling)
 		}
-		if err = l.conclude(v, err); err == nil && q.Committed && to > from {
+		err = l.conclude(v, err)
+		if err == nil && q.Committed && to > from {
 			slice.Aborted, err = l.overlapping(&plan.aborts, q.Offset, next)
 		}
 		switch {
@@ -84,7 +85,8 @@ func (l *Log) Read(q Query) (Slice, error) {
 		case to == from:
 			return slice, nil
 		default:
-			slice.Extent, slice.Next = disk.Extent{Cache: l.files, Name: v.name, Position: from, Length: int(to - from)}, next
+			slice.Extent = disk.Extent{Cache: l.files, Name: v.name, Position: from, Length: int(to - from)}
+			slice.Next = next
 			l.mu.Lock()
 			l.resume = resumePoint{next, v.origin, to}
 			l.mu.Unlock()
@@ -142,7 +144,8 @@ func (l *Log) readable(offset kafka.Offset) (view, bool) {
 
 // span returns the positions between which the answer to q lies, and the offset that follows it.
 func (v *view) span(q Query, known int64, watermark kafka.Offset) (from, to int64, next kafka.Offset, err error) {
-	if from = known; from < 0 {
+	from = known
+	if from < 0 {
 		from = v.limit
 		err = v.walkFrom(q.Offset, func(c *cursor) bool {
 			if c.Count > 0 || !v.HasEmpty || c.End() >= watermark {
@@ -205,7 +208,8 @@ func (l *Log) eachReadable(visit func(v *view, from kafka.Offset) (done bool, er
 			return err
 		}
 		done, err := visit(&v, from)
-		switch err = l.conclude(&v, err); {
+		err = l.conclude(&v, err)
+		switch {
 		case errors.Is(err, errMoved) && restarts < maxRestarts:
 			restarts++
 		case err != nil || done:
@@ -216,7 +220,8 @@ func (l *Log) eachReadable(visit func(v *view, from kafka.Offset) (done bool, er
 	}
 }
 
-// Scan visits every record below the watermark, markers and aborted ones too, in order and once, until visit returns false.
+// Scan visits every record below the watermark, markers and aborted ones too, in order and once,
+// until visit returns false.
 func (l *Log) Scan(visit func(*batch.Record) bool) error {
 	var next kafka.Offset
 	more := true

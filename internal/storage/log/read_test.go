@@ -48,7 +48,8 @@ func TestABadIndexIsRebuilt(t *testing.T) {
 			if h := r.fetch(200); h.Base != 200 {
 				t.Errorf("a read at 200 gave %+v", h)
 			}
-			if got := r.readFile(firstIndex); !bytes.HasPrefix(want, got) || len(got) < len(want)-recentEntries*indexEntryBytes {
+			if got := r.readFile(firstIndex); !bytes.HasPrefix(want, got) ||
+				len(got) < len(want)-recentEntries*indexEntryBytes {
 				t.Errorf("the index has %d bytes, which are not the start of the %d that it had", len(got), len(want))
 			}
 		})

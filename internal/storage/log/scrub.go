@@ -29,7 +29,8 @@ func (l *Log) Scrub(from kafka.Offset, pace func(bytes int) bool) error {
 			more = c.check(l.checkEpoch(&c.Header)) && c.data() != nil && pace(c.Size)
 			return more
 		})
-		switch err = l.conclude(&v, err); {
+		err = l.conclude(&v, err)
+		switch {
 		case errors.Is(err, errMoved) && restarts < maxRestarts:
 			restarts, more = restarts+1, true
 		case errors.Is(err, errMoved): // its replacement has just been read by compaction
@@ -43,7 +44,8 @@ func (l *Log) Scrub(from kafka.Offset, pace func(bytes int) bool) error {
 	return nil
 }
 
-// checkEpoch covers for the checksum, which leaves out the epoch. It leaves out the offset too, but a walk sees one that is out of order.
+// checkEpoch covers for the checksum, which leaves out the epoch.
+// It leaves out the offset too, but a walk sees one that is out of order.
 func (l *Log) checkEpoch(h *batch.Header) error {
 	if epoch := l.EpochAt(h.End() - 1); epoch != kafka.NoEpoch && epoch != h.Epoch {
 		return fmt.Errorf("the batch at offset %d has epoch %d, not %d", h.Base, h.Epoch, epoch)

@@ -82,7 +82,9 @@ type segment struct {
 }
 
 func (l *Log) newSegment(id SegmentID, now kafka.Timestamp) *segment {
-	info := segmentInfo{ID: id, End: id.Base, MaxTimestamp: kafka.NoTimestamp, Created: now, Modified: now, Horizon: Never}
+	info := segmentInfo{
+		ID: id, End: id.Base, MaxTimestamp: kafka.NoTimestamp, Created: now, Modified: now, Horizon: Never,
+	}
 	return &segment{segmentInfo: info, name: id.File(l.dir)}
 }
 

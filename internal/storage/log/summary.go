@@ -32,7 +32,8 @@ func (l *Log) Summary() Summary {
 func (l *Log) summary() Summary {
 	s := Summary{Watermark: l.Watermark, ActiveSince: Never, Horizon: Never}
 	for i, seg := range l.segments {
-		if s.Size += seg.Size; i == 0 {
+		s.Size += seg.Size
+		if i == 0 {
 			s.OldestSize, s.Oldest = seg.Size, seg.age()
 		}
 		switch {

@@ -31,23 +31,32 @@ func (p *producer) endedSince(guard kafka.VerificationGuard) bool {
 func (l *Log) checkTransaction(p *producer, h *batch.Header, guard kafka.VerificationGuard) error {
 	switch transactional := h.Attributes.Has(batch.Transactional); {
 	case !transactional && p != nil && p.open:
-		return kafka.Errorf(kerr.InvalidTxnState, "producer %d has a transaction open, and the batch is not part of it", h.Producer)
+		return kafka.Errorf(kerr.InvalidTxnState, "producer %d has a transaction open, and the batch is not part of it",
+			h.Producer)
 	case !transactional || p.isOpenIn(h.ProducerEpoch):
 		return nil
 	case guard.Verification == kafka.Unverified || p.endedSince(guard):
-		return kafka.Errorf(kerr.InvalidTxnState, "the transaction of producer %d ended before the batch reached the log", h.Producer)
+		return kafka.Errorf(kerr.InvalidTxnState,
+			"the transaction of producer %d ended before the batch reached the log", h.Producer)
 	case guard.Verification != kafka.Waived && p == nil && l.forgottenTo > guard.Since:
-		return kafka.Errorf(kerr.NotEnoughReplicas, "the partition cannot tell whether the transaction of producer %d has just ended; send the batch again", h.Producer)
+		return kafka.Errorf(kerr.NotEnoughReplicas,
+			"the partition cannot tell whether the transaction of producer %d has just ended; send the batch again",
+			h.Producer)
 	case guard.Verification == kafka.Enrolled && p == nil && h.BaseSequence != 0:
-		return kafka.Errorf(kerr.OutOfOrderSequenceNumber, "producer %d began a transaction with sequence %d where 0 was due", h.Producer, h.BaseSequence)
+		return kafka.Errorf(kerr.OutOfOrderSequenceNumber,
+			"producer %d began a transaction with sequence %d where 0 was due", h.Producer, h.BaseSequence)
 	case len(l.open) >= maxProducers:
-		return kafka.Errorf(kerr.PolicyViolation, "the partition has %d transactions open, which is the limit; use fewer transactional producers", len(l.open))
+		return kafka.Errorf(kerr.PolicyViolation,
+			"the partition has %d transactions open, which is the limit; use fewer transactional producers",
+			len(l.open))
 	}
 	return nil
 }
 
 // AppendMarker is Append for the batch that batch.NewMarker made of m.
-func (l *Log) AppendMarker(b *batch.Accepted, m kafka.Marker, epoch kafka.Epoch, policy *Config, now kafka.Timestamp) (Appended, error) {
+func (l *Log) AppendMarker(
+	b *batch.Accepted, m kafka.Marker, epoch kafka.Epoch, policy *Config, now kafka.Timestamp,
+) (Appended, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.failure != nil {
@@ -66,9 +75,12 @@ func (p *producer) checkMarker(m kafka.Marker) error {
 	switch {
 	case p == nil:
 	case m.ProducerEpoch < p.epoch || overtaken:
-		return kafka.Errorf(kerr.InvalidProducerEpoch, "producer %d has written with epoch %d, so a marker with epoch %d is late", p.id, p.epoch, m.ProducerEpoch)
+		return kafka.Errorf(kerr.InvalidProducerEpoch,
+			"producer %d has written with epoch %d, so a marker with epoch %d is late", p.id, p.epoch, m.ProducerEpoch)
 	case p.markerEnd > 0 && m.CoordinatorEpoch < p.coordinator:
-		return kafka.Errorf(kerr.TransactionCoordinatorFenced, "producer %d has a marker from coordinator epoch %d, so one from epoch %d is late", p.id, p.coordinator, m.CoordinatorEpoch)
+		return kafka.Errorf(kerr.TransactionCoordinatorFenced,
+			"producer %d has a marker from coordinator epoch %d, so one from epoch %d is late",
+			p.id, p.coordinator, m.CoordinatorEpoch)
 	}
 	return nil
 }
@@ -111,7 +123,8 @@ func (l *Log) settle(b *placed, now kafka.Timestamp) (first kafka.Offset, ended 
 	}
 	p := l.entry(&l.producers, b.Producer)
 	wasOpen, first := p.open, p.first
-	switch p.record(b, now); {
+	p.record(b, now)
+	switch {
 	case p.open && !wasOpen:
 		l.open = append(l.open, p.first)
 	case wasOpen && !p.open:
@@ -195,7 +208,10 @@ func (l *Log) Producers(policy *Config, now kafka.Timestamp) ([]Producer, error)
 }
 
 func (p *producer) describe() Producer {
-	d := Producer{ID: p.id, Epoch: p.epoch, LastSequence: -1, LastTimestamp: p.lastWrite, CoordinatorEpoch: kafka.NoEpoch, Transaction: kafka.NoOffset}
+	d := Producer{
+		ID: p.id, Epoch: p.epoch, LastSequence: -1, LastTimestamp: p.lastWrite, CoordinatorEpoch: kafka.NoEpoch,
+		Transaction: kafka.NoOffset,
+	}
 	if p.count > 0 {
 		d.LastSequence = (p.nextSequence() - 1) & math.MaxInt32
 	}

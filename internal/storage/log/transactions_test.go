@@ -114,8 +114,10 @@ func TestReadCommittedStopsAtTheFirstOpenTransaction(t *testing.T) {
 		r.reopen()
 	}
 	r.AdvanceStart(4)
-	if r.store(); len(r.storedAborts) != 1 || len(r.aborts.recent) != 0 {
-		t.Errorf("the archive has %v and memory %v, want only the archive to have the last abort", r.storedAborts, r.aborts.recent)
+	r.store()
+	if len(r.storedAborts) != 1 || len(r.aborts.recent) != 0 {
+		t.Errorf("the archive has %v and memory %v, want only the archive to have the last abort",
+			r.storedAborts, r.aborts.recent)
 	}
 }
 
@@ -162,8 +164,10 @@ func TestLateMarkersAreFenced(t *testing.T) {
 	r := newRig(t)
 	r.must(r.tryMarker(kafka.Marker{Producer: 1, ProducerEpoch: 3, CoordinatorEpoch: 5}))
 	for range 2 {
-		r.wantErr(r.tryMarker(kafka.Marker{Producer: 1, ProducerEpoch: 2, CoordinatorEpoch: 5}), kerr.InvalidProducerEpoch)
-		r.wantErr(r.tryMarker(kafka.Marker{Producer: 1, ProducerEpoch: 3, CoordinatorEpoch: 4}), kerr.TransactionCoordinatorFenced)
+		r.wantErr(r.tryMarker(kafka.Marker{Producer: 1, ProducerEpoch: 2, CoordinatorEpoch: 5}),
+			kerr.InvalidProducerEpoch)
+		r.wantErr(r.tryMarker(kafka.Marker{Producer: 1, ProducerEpoch: 3, CoordinatorEpoch: 4}),
+			kerr.TransactionCoordinatorFenced)
 		r.publish(1)
 		r.reopen()
 	}
@@ -184,7 +188,8 @@ func TestAnOpenTransactionIsNeverForgotten(t *testing.T) {
 	if err != nil || len(described) != 1 || described[0].Transaction != 0 || r.Stable() != 5 {
 		t.Fatalf("the last stable offset is %d, and the producers are %+v; error %v", r.Stable(), described, err)
 	}
-	if p.end(aborting); r.Stable() != r.End {
+	p.end(aborting)
+	if r.Stable() != r.End {
 		t.Errorf("the last stable offset stays at %d", r.Stable())
 	}
 }
@@ -211,7 +216,8 @@ func TestCompactionOfTransactions(t *testing.T) {
 	r.reopen()
 	r.clean(roomyMap)
 	r.wantBatchesAt(0, 1, 6, 7, 8, 9)
-	if r.store(); len(r.storedAborts) > 0 {
+	r.store()
+	if len(r.storedAborts) > 0 {
 		t.Errorf("the archive still has %v", r.storedAborts)
 	}
 

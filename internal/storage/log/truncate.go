@@ -66,7 +66,9 @@ func (l *Log) cutAt(end kafka.Offset, now kafka.Timestamp) (shortened *segment, 
 			return nil, err
 		}
 		if kept.Size > 0 {
-			seg.segmentInfo, seg.recent, seg.changed = kept, nil, true
+			seg.segmentInfo = kept
+			seg.recent = nil
+			seg.changed = true
 			shortened = seg
 			keep++
 		}
@@ -82,7 +84,9 @@ func (l *Log) cutAt(end kafka.Offset, now kafka.Timestamp) (shortened *segment, 
 	}
 
 	// The stored producer state includes batches that are gone.
-	l.Watermark, l.producers, l.open = end, nil, nil
+	l.Watermark = end
+	l.producers = nil
+	l.open = nil
 	l.aborts.cut(end)
 	return shortened, l.eachHeader(0, func(b placed) bool {
 		l.settle(&b, now)
@@ -98,7 +102,9 @@ func (l *Log) prefix(seg *segment, end kafka.Offset) (segmentInfo, error) {
 	// An entry names a batch that may itself be cut. Then the one before it is needed, for its end.
 	for bound := end; kept.Size == 0; {
 		entry := v.lookup(func(e indexEntry) bool { return e.Offset < bound })
-		kept.End, kept.MaxTimestamp, bound = seg.ID.Base, entry.MaxBefore, entry.Offset
+		kept.End = seg.ID.Base
+		kept.MaxTimestamp = entry.MaxBefore
+		bound = entry.Offset
 		if end <= seg.ID.Base {
 			break
 		}

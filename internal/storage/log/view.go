@@ -67,7 +67,8 @@ func (m malformed) Unwrap() error { return m.error }
 
 // isDamage tells bad or missing bytes from passing trouble, such as a lack of descriptors.
 func isDamage(err error) bool {
-	return errors.As(err, new(malformed)) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.EIO)
+	return errors.As(err, new(malformed)) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, fs.ErrNotExist) ||
+		errors.Is(err, syscall.EIO)
 }
 
 // walk visits the batches from a position to the limit, until visit returns false.
@@ -94,7 +95,8 @@ func (c *cursor) readHeader(floor kafka.Offset) bool {
 		return false
 	}
 	var err error
-	switch c.Header, err = batch.ParseHeader(data); {
+	c.Header, err = batch.ParseHeader(data)
+	switch {
 	case err != nil:
 		c.err = malformed{err}
 	case c.position+int64(c.Size) > c.view.limit:

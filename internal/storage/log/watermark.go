@@ -7,7 +7,8 @@ import (
 	"github.com/partita-log/partita/internal/kafka/batch"
 )
 
-// maxPendingBatches bounds the headers kept in memory while the watermark lags. The rest are read again when it arrives.
+// maxPendingBatches bounds the headers kept in memory while the watermark lags.
+// The rest are read again when it arrives.
 const maxPendingBatches = 1024
 
 // pending is the part of a log above its watermark, which a cut may yet take away.
@@ -44,7 +45,8 @@ func (l *Log) track(b placed, now kafka.Timestamp) {
 }
 
 func (p *pending) push(b placed) {
-	if p.truncated = p.truncated || len(p.batches) == maxPendingBatches; !p.truncated {
+	p.truncated = p.truncated || len(p.batches) == maxPendingBatches
+	if !p.truncated {
 		p.batches = append(p.batches, b)
 	}
 }
@@ -80,7 +82,8 @@ func (l *Log) advanceWatermark(to kafka.Offset, now kafka.Timestamp) error {
 		for ; passed < len(p.batches) && p.batches[passed].End() <= to; passed++ {
 			l.pass(&p.batches[passed], now)
 		}
-		if p.batches = slices.Delete(p.batches, 0, passed); len(p.batches) == 0 && p.truncated {
+		p.batches = slices.Delete(p.batches, 0, passed)
+		if len(p.batches) == 0 && p.truncated {
 			p.batches, p.truncated = following.batches, following.truncated
 		}
 	}

@@ -49,7 +49,8 @@ func logKey(id ReplicaID, tag ...byte) []byte {
 // splitKey takes a log's key apart.
 func splitKey(key []byte) (id ReplicaID, tag byte, rest []byte, err error) {
 	key = key[len(logPrefix):]
-	if len(key) <= replicaIDBytes || key[replicaIDBytes] == tagSegment && len(key) != replicaIDBytes+1+log.SegmentIDBytes {
+	if len(key) <= replicaIDBytes ||
+		key[replicaIDBytes] == tagSegment && len(key) != replicaIDBytes+1+log.SegmentIDBytes {
 		return id, 0, nil, fmt.Errorf("the key %x is malformed", key)
 	}
 	return parseReplicaID([replicaIDBytes]byte(key)), key[replicaIDBytes], key[replicaIDBytes+1:], nil
@@ -59,7 +60,8 @@ func splitKey(key []byte) (id ReplicaID, tag byte, rest []byte, err error) {
 func (c catalogue) journalState() (state journalState, found bool, err error) {
 	err = c.View(func(r disk.Reader) error {
 		value := r.Get(journalKey)
-		if found = value != nil; !found {
+		found = value != nil
+		if !found {
 			return nil
 		}
 		body, err := envelope.OpenAs(kindJournalState, 0, value)
@@ -73,7 +75,8 @@ func (c catalogue) journalState() (state journalState, found bool, err error) {
 }
 
 func (c catalogue) setJournalState(state journalState) error {
-	body := append(be.AppendUint64(be.AppendUint64(be.AppendUint64(nil, state.Salt), state.Generation), state.Sequence), 0)
+	body := append(be.AppendUint64(be.AppendUint64(be.AppendUint64(nil, state.Salt), state.Generation), state.Sequence),
+		0)
 	if state.Settled {
 		body[len(body)-1] = 1
 	}
@@ -90,8 +93,10 @@ func (c catalogue) eachLog(visit func(ReplicaID, log.Summary)) error {
 				return err
 			}
 			var summary log.Summary
-			if last = id; tag == tagHead {
-				if _, summary, err = log.Peek(value); errors.Is(err, envelope.ErrUnknown) {
+			last = id
+			if tag == tagHead {
+				_, summary, err = log.Peek(value)
+				if errors.Is(err, envelope.ErrUnknown) {
 					return err
 				}
 			}

@@ -25,7 +25,8 @@ func FuzzCatalogue(f *testing.F) {
 		table, err := disktest.New().OpenTable(catalogueFile)
 		if err == nil {
 			err = table.Update(func(w disk.Writer) error {
-				return errors.Join(w.Put(key, envelope.Seal(envelope.Kind(kind), 0, body)), logUpdate{id: known, replay: replay}.write(w))
+				return errors.Join(w.Put(key, envelope.Seal(envelope.Kind(kind), 0, body)),
+					logUpdate{id: known, replay: replay}.write(w))
 			})
 		}
 		if err != nil {
@@ -39,7 +40,8 @@ func FuzzCatalogue(f *testing.F) {
 		err = c.eachLog(func(id ReplicaID, _ log.Summary) {
 			listed = listed || id == known
 			stored, replayed, err := c.load(id)
-			if id == known && !bytes.HasPrefix(key, logKey(known)) && (err != nil || !replayed || stored.Replay.Durable != replay.Durable) {
+			if id == known && !bytes.HasPrefix(key, logKey(known)) &&
+				(err != nil || !replayed || stored.Replay.Durable != replay.Durable) {
 				t.Errorf("the log became %+v, %v", stored, err)
 			}
 		})

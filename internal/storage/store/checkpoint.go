@@ -11,14 +11,16 @@ import (
 	"github.com/partita-log/partita/internal/storage/log"
 )
 
-// garbageDelay is how soon a checkpoint follows something that frees space. It lets one checkpoint serve a burst of them.
+// garbageDelay is how soon a checkpoint follows something that frees space.
+// It lets one checkpoint serve a burst of them.
 const garbageDelay = time.Second
 
 // checkpointer moves what the journal protects into segments and the catalogue, so that the journal can be reused.
 type checkpointer struct {
 	mu     sync.Mutex
 	stored journalState // as the catalogue has it
-	// What a full disk kept an earlier attempt from finishing. A log's snapshots build on each other, so none may be dropped.
+	// What a full disk kept an earlier attempt from finishing.
+	// A log's snapshots build on each other, so none may be dropped.
 	updates []logUpdate
 	garbage []string
 	// leftFiles means that some garbage could not be deleted.
@@ -67,13 +69,15 @@ func (s *Store) checkpoint(settled bool) error {
 		return s.fail(err)
 	}
 	err = s.withReserve(func() (err error) {
-		if c.updates, err = s.catalogue.store(c.updates); err != nil || state == c.stored {
+		c.updates, err = s.catalogue.store(c.updates)
+		if err != nil || state == c.stored {
 			return err
 		}
 		return s.catalogue.setJournalState(state)
 	})
 	if err != nil {
-		if err = fmt.Errorf("update %s: %w", s.fs.Path(catalogueFile), err); disk.IsFull(err) {
+		err = fmt.Errorf("update %s: %w", s.fs.Path(catalogueFile), err)
+		if disk.IsFull(err) {
 			return err
 		}
 		return s.fail(err)

@@ -32,13 +32,17 @@ type chore struct {
 }
 
 func (s *Store) newChores(policies Policies, attend func(ReplicaID)) (retention, cleaning *chore) {
-	retention = &chore{schedule{chore: forRetention}, s, policies, attend, "retention", expiriesAtOnce, log.Summary.RetentionDue, (*Log).expire}
+	retention = &chore{
+		schedule{chore: forRetention}, s, policies, attend, "retention", expiriesAtOnce, log.Summary.RetentionDue,
+		(*Log).expire,
+	}
 	cleaning = &chore{schedule{chore: forCleaning}, s, policies, attend, "compaction", 1, s.cleaningDue, (*Log).compact}
 	return retention, cleaning
 }
 
 // Maintain starts retention, compaction, the probes of the disk and what is left of recovery. It is called once.
-// They call attend for each log that they find damaged. Recovery also calls it for one with records above the watermark, which neither chore touches.
+// They call attend for each log that they find damaged.
+// Recovery also calls it for one with records above the watermark, which neither chore touches.
 func (s *Store) Maintain(policies Policies, attend func(ReplicaID)) {
 	now := func() kafka.Timestamp { return kafka.TimestampOf(time.Now()) }
 	repeat := func(c *chore, interval func() time.Duration) {

@@ -93,7 +93,9 @@ func TestRetentionStopsAtTheWatermark(t *testing.T) {
 
 func TestTheCleanerCompactsALogThatNobodyOpens(t *testing.T) {
 	scenario(t, func(r *rig) {
-		r.policy.Delete, r.policy.Compact, r.policy.SegmentMs = false, true, time.Hour.Milliseconds()
+		r.policy.Delete = false
+		r.policy.Compact = true
+		r.policy.SegmentMs = time.Hour.Milliseconds()
 		for range 5 {
 			r.commit(r.log(1), journaled)
 		}

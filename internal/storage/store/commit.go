@@ -66,7 +66,9 @@ type committer struct {
 
 func newCommitter(s *Store, j *journal) *committer {
 	c := &committer{store: s, journal: j, roundBytes: int(min(maxRoundBytes, j.capacity/4))}
-	c.work.L, c.room.L, c.released.L = &c.mu, &c.mu, &c.journalMu
+	c.work.L = &c.mu
+	c.room.L = &c.mu
+	c.released.L = &c.journalMu
 	c.open = &round{number: 1, buffer: make([]byte, commitHeaderBytes, blockBytes)}
 	c.spare = &round{buffer: make([]byte, commitHeaderBytes, blockBytes)}
 	return c
@@ -89,13 +91,19 @@ func (c *committer) addAppend(l *Log, at *log.Appended, data []byte) {
 	r := c.open
 	if l.round != r.number {
 		l.round, l.slot = r.number, len(r.appends)
-		r.appends = append(r.appends, roundAppend{log: l, listener: l.listener, generation: at.Segment.Generation, from: at.Base})
+		r.appends = append(r.appends, roundAppend{
+			log: l, listener: l.listener, generation: at.Segment.Generation, from: at.Base,
+		})
 	}
 	a := &r.appends[l.slot]
 	a.end, a.bytes = at.End, a.bytes+len(data)
 	// Many appends can find room at the same moment. Those that would overfill the round bypass it.
-	if a.inPlace = a.inPlace || a.bytes >= inPlaceBytes || len(r.buffer)+len(data) > 2*c.roundBytes; !a.inPlace {
-		entry := record{Kind: kindAppend, Replica: l.id, Generation: a.generation, Offset: at.End, Base: at.Segment.Base, Position: at.Position, Data: data}
+	a.inPlace = a.inPlace || a.bytes >= inPlaceBytes || len(r.buffer)+len(data) > 2*c.roundBytes
+	if !a.inPlace {
+		entry := record{
+			Kind: kindAppend, Replica: l.id, Generation: a.generation, Offset: at.End, Base: at.Segment.Base,
+			Position: at.Position, Data: data,
+		}
 		r.buffer = entry.appendTo(r.buffer)
 	}
 	c.work.Signal()
@@ -136,7 +144,9 @@ func (c *committer) run() {
 		}
 		clear(r.appends)
 		clear(r.changes)
-		r.buffer, r.appends, r.changes = r.buffer[:commitHeaderBytes], r.appends[:0], r.changes[:0]
+		r.buffer = r.buffer[:commitHeaderBytes]
+		r.appends = r.appends[:0]
+		r.changes = r.changes[:0]
 	}
 }
 
@@ -181,7 +191,8 @@ func (c *committer) commit(r *round) error {
 	return nil
 }
 
-// failOn stops the store without waiting for the rest of the round, so that no checkpoint vouches for what a failed sync lost.
+// failOn stops the store without waiting for the rest of the round, so that no checkpoint vouches for
+// what a failed sync lost.
 func (c *committer) failOn(err error) error {
 	if err == nil {
 		return nil

@@ -7,7 +7,9 @@ import (
 
 // AppendCopy is Append for batches from the leader's log.
 func (l *Log) AppendCopy(data []byte, keyed bool, policy *log.Config, now kafka.Timestamp) error {
-	_, err := l.write(data, policy, func(records *log.Log) (log.Appended, error) { return records.AppendCopy(data, keyed, policy, now) })
+	_, err := l.write(data, policy, func(records *log.Log) (log.Appended, error) {
+		return records.AppendCopy(data, keyed, policy, now)
+	})
 	return err
 }
 

@@ -61,7 +61,10 @@ func (c *crashRun) next() int {
 
 func (c *crashRun) newModel() *model {
 	n := c.next()
-	return &model{number: n, compacted: n%2 == 0, transactional: c.rng.IntN(3) > 0, producer: kafka.ProducerID(n), maybeCut: kafka.NoOffset, maybeStart: kafka.NoOffset}
+	return &model{
+		number: n, compacted: n%2 == 0, transactional: c.rng.IntN(3) > 0, producer: kafka.ProducerID(n),
+		maybeCut: kafka.NoOffset, maybeStart: kafka.NoOffset,
+	}
 }
 
 func (c *crashRun) run() {
@@ -116,7 +119,8 @@ func (c *crashRun) endLife() {
 		case m.log != nil && c.settings.Sync:
 			m.acked = max(m.acked, min(m.log.SyncedEnd(), m.end))
 		}
-		if m.log = nil; !c.settings.Sync {
+		m.log = nil
+		if !c.settings.Sync {
 			m.producer = kafka.ProducerID(c.next())
 		}
 	}
@@ -221,7 +225,8 @@ func (c *crashRun) append(m *model) bool {
 		r := modelRecord{key: fmt.Append(nil, c.rng.IntN(30)), timestamp: c.now + kafka.Timestamp(c.rng.IntN(200))}
 		if c.rng.IntN(6) > 0 {
 			// The largest overfills a round, and so is synced in place.
-			r.value = fmt.Append(nil, c.next(), strings.Repeat("v", c.rng.IntN(pick(c.rng, 20, 20, 20, 700, 700, 40_000))))
+			r.value = fmt.Append(nil, c.next(),
+				strings.Repeat("v", c.rng.IntN(pick(c.rng, 20, 20, 20, 700, 700, 40_000))))
 		}
 		b.records = append(b.records, r)
 		b.builder.Add(r.timestamp, r.key, r.value)
@@ -316,7 +321,9 @@ func (c *crashRun) compact(m *model) bool {
 		return true
 	}
 	policy := c.policy
-	policy.Compact, policy.SegmentMs, policy.SegmentBytes = true, pick(c.rng, int64(1), 1e9), 2*policy.SegmentBytes
+	policy.Compact = true
+	policy.SegmentMs = pick(c.rng, int64(1), 1e9)
+	policy.SegmentBytes = 2 * policy.SegmentBytes
 	bounds, _ := m.log.Records().Bounds()
 	m.allowCompaction(bounds.Watermark, m.log.Records().Stable())
 	err := m.log.compact(&policy, c.now)
@@ -356,7 +363,9 @@ func (c *crashRun) verify(m *model) bool {
 		c.t.Fatalf("log %d %+v: %v", m.number, bounds, err)
 	}
 
-	t, wantAt, wantNewest := c.now+200-kafka.Timestamp(c.rng.IntN(2000)), log.NotFound, log.NotFound
+	t := c.now + 200 - kafka.Timestamp(c.rng.IntN(2000))
+	wantAt := log.NotFound
+	wantNewest := log.NotFound
 	for _, f := range slices.Backward(found) {
 		if f.Timestamp >= t {
 			wantAt = f
@@ -371,11 +380,14 @@ func (c *crashRun) verify(m *model) bool {
 		return false
 	}
 	if gotAt != wantAt || gotNewest != wantNewest {
-		c.t.Fatalf("log %d: at %d is %+v, want %+v; the newest is %+v, want %+v", m.number, t, gotAt, wantAt, gotNewest, wantNewest)
+		c.t.Fatalf("log %d: at %d is %+v, want %+v; the newest is %+v, want %+v",
+			m.number, t, gotAt, wantAt, gotNewest, wantNewest)
 	}
 	for _, f := range found {
-		if epoch, end := records.EpochEnd(f.Epoch); records.EpochAt(f.Offset) != f.Epoch || epoch != f.Epoch || end <= f.Offset {
-			c.t.Fatalf("log %d: offset %d is of epoch %d, but epoch %d ends at %d", m.number, f.Offset, f.Epoch, epoch, end)
+		if epoch, end := records.EpochEnd(f.Epoch); records.EpochAt(f.Offset) != f.Epoch || epoch != f.Epoch ||
+			end <= f.Offset {
+			c.t.Fatalf("log %d: offset %d is of epoch %d, but epoch %d ends at %d",
+				m.number, f.Offset, f.Epoch, epoch, end)
 		}
 	}
 	return c.verifyCommitted(m, found, bounds.Watermark)

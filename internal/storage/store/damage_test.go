@@ -24,11 +24,17 @@ func (r *rig) wantDamage(file string, position int64, messageParts ...string) {
 func TestDamageToWhatWasSyncedInPlace(t *testing.T) {
 	// Each harms the second of three batches, and returns the position to be named.
 	harms := map[string]func(r *rig, file string, at int64) int64{
-		"a value":        func(r *rig, file string, at int64) int64 { r.flip(file, at+500); return at },
-		"a length":       func(r *rig, file string, at int64) int64 { r.flip(file, at+9); return at },
-		"a base offset":  func(r *rig, file string, at int64) int64 { r.flip(file, at+6); return at },
-		"half a batch":   func(r *rig, file string, at int64) int64 { r.writeFile(file, r.readFile(file)[:at+500]); return at },
-		"whole batches":  func(r *rig, file string, at int64) int64 { r.writeFile(file, r.readFile(file)[:at]); return at },
+		"a value":       func(r *rig, file string, at int64) int64 { r.flip(file, at+500); return at },
+		"a length":      func(r *rig, file string, at int64) int64 { r.flip(file, at+9); return at },
+		"a base offset": func(r *rig, file string, at int64) int64 { r.flip(file, at+6); return at },
+		"half a batch": func(r *rig, file string, at int64) int64 {
+			r.writeFile(file, r.readFile(file)[:at+500])
+			return at
+		},
+		"whole batches": func(r *rig, file string, at int64) int64 {
+			r.writeFile(file, r.readFile(file)[:at])
+			return at
+		},
 		"the whole file": func(r *rig, file string, _ int64) int64 { r.must(r.fs.Remove(file)); return 0 },
 	}
 	for name, harm := range harms {
@@ -111,7 +117,9 @@ func TestAMissingSegmentIsNamed(t *testing.T) {
 }
 
 func TestALostCatalogueKeyDeletesNoFile(t *testing.T) {
-	for _, key := range [][]byte{logKey(replicaID(1), tagHead), log.SegmentID{}.AppendTo(logKey(replicaID(1), tagSegment))} {
+	for _, key := range [][]byte{
+		logKey(replicaID(1), tagHead), log.SegmentID{}.AppendTo(logKey(replicaID(1), tagSegment)),
+	} {
 		scenario(t, func(r *rig) {
 			r.policy.SegmentBytes = 1
 			r.commit(r.log(1), journaled)

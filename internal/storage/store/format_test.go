@@ -14,7 +14,10 @@ import (
 var (
 	sampleMark    = journalMark{Salt: 0x0102030405060708, Generation: 4, Sequence: 9}
 	sampleRecords = []record{
-		{Kind: kindAppend, Replica: replicaID(3), Generation: 2, Offset: 17, Base: 16, Position: 5, Data: []byte("batch")},
+		{
+			Kind: kindAppend, Replica: replicaID(3), Generation: 2, Offset: 17, Base: 16, Position: 5,
+			Data: []byte("batch"),
+		},
 		{Kind: kindDurable, Replica: replicaID(3), Generation: 2, Offset: 18},
 		{Kind: kindCut, Replica: replicaID(3), Generation: 3, Offset: 17},
 		{Kind: kindStart, Replica: replicaID(3), Generation: 3, Offset: 16},
@@ -47,7 +50,8 @@ func TestStoredFormats(t *testing.T) {
 			t.Errorf("%s is\n%x, want\n%s", name, got, want)
 		}
 	}
-	const payload = "0100" + replica + "00000002" + "0000000000000011" + "0000000000000010" + "00000005" + "00000005" + "6261746368" +
+	const payload = "0100" + replica + "00000002" + "0000000000000011" + "0000000000000010" + "00000005" + "00000005" +
+		"6261746368" +
 		"0200" + replica + "00000002" + "0000000000000012" +
 		"0300" + replica + "00000003" + "0000000000000011" +
 		"0400" + replica + "00000003" + "0000000000000010" +
@@ -63,7 +67,12 @@ func TestStoredFormats(t *testing.T) {
 	r.must(err)
 	r.must(catalogue{table}.setJournalState(journalState{sampleMark, true}))
 	_, err = catalogue{table}.store([]logUpdate{
-		{id: replicaID(3), snapshot: &log.Snapshot{Segments: []log.SegmentRecord{{ID: log.SegmentID{Base: 16, Generation: 2, Pass: 1}}}}},
+		{
+			id: replicaID(3),
+			snapshot: &log.Snapshot{
+				Segments: []log.SegmentRecord{{ID: log.SegmentID{Base: 16, Generation: 2, Pass: 1}}},
+			},
+		},
 		{id: replicaID(3), replay: &log.Replay{}},
 	})
 	r.must(err)
@@ -74,10 +83,12 @@ func TestStoredFormats(t *testing.T) {
 			keys = append(keys, key...)
 			return nil
 		})
-		want("a log's keys", keys, "6c"+replica+"68"+"6c"+replica+"72"+"6c"+replica+"73"+"0000000000000010"+"00000002"+"00000001")
+		want("a log's keys", keys,
+			"6c"+replica+"68"+"6c"+replica+"72"+"6c"+replica+"73"+"0000000000000010"+"00000002"+"00000001")
 		return err
 	}))
-	if dir, file := replicaID(3).dir(), sampleMark.file(); dir != "logs/AQAAAAAAAAAAAAAAAAAAAA-3-7" || file != "journal.0" {
+	if dir, file := replicaID(3).dir(), sampleMark.file(); dir != "logs/AQAAAAAAAAAAAAAAAAAAAA-3-7" ||
+		file != "journal.0" {
 		t.Errorf("got the names %s and %s", dir, file)
 	}
 }
@@ -86,13 +97,15 @@ func TestANewerJournalRecordIsRefused(t *testing.T) {
 	for _, start := range [][]byte{{6, 0}, {1, 1}} {
 		r := newRig(t)
 		r.writeJournal(append(start, samplePayload()[2:]...))
-		if err := readJournal(r.fs, sampleMark, func(*record) error { return nil }); !errors.Is(err, envelope.ErrUnknown) {
+		if err := readJournal(r.fs, sampleMark, func(*record) error { return nil }); !errors.Is(err,
+			envelope.ErrUnknown) {
 			t.Errorf("a record that starts with %v gave %v", start, err)
 		}
 	}
 }
 
-// FuzzJournal commits any payload, and overwrites any part of the file. What is then read must be a prefix of what was written.
+// FuzzJournal commits any payload, and overwrites any part of the file.
+// What is then read must be a prefix of what was written.
 func FuzzJournal(f *testing.F) {
 	f.Add(samplePayload(), uint16(0), []byte{})
 	f.Add(samplePayload(), uint16(35), []byte{0xff})

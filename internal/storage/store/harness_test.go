@@ -149,7 +149,8 @@ func (r *rig) accept(b *batch.Builder) *batch.Accepted {
 	r.must(err)
 	h, err := batch.Frame(data)
 	r.must(err)
-	accepted, err := batch.Accept(h, data, &batch.Rules{MaxBytes: math.MaxInt32, BeforeMaxMs: math.MaxInt64, AfterMaxMs: math.MaxInt64}, r.now)
+	accepted, err := batch.Accept(h, data,
+		&batch.Rules{MaxBytes: math.MaxInt32, BeforeMaxMs: math.MaxInt64, AfterMaxMs: math.MaxInt64}, r.now)
 	r.must(err)
 	return &accepted
 }
@@ -187,9 +188,12 @@ func (r *rig) readAll(l *Log, maxBytes int) (batches [][]byte, err error) {
 		for count := 0; len(data) > 0; count++ {
 			h, err := batch.ParseHeader(data)
 			if err != nil || h.End() <= offset || count > 0 && slice.Length > maxBytes {
-				return nil, fmt.Errorf("a read of %d bytes at %d gave %d bytes with the batch %+v: %w", maxBytes, offset, slice.Length, h, err)
+				return nil, fmt.Errorf("a read of %d bytes at %d gave %d bytes with the batch %+v: %w",
+					maxBytes, offset, slice.Length, h, err)
 			}
-			batches, data, offset = append(batches, data[:h.Size]), data[h.Size:], h.End()
+			batches = append(batches, data[:h.Size])
+			data = data[h.Size:]
+			offset = h.End()
 		}
 	}
 	return batches, err

@@ -12,7 +12,8 @@ import (
 // Full reports whether appends are refused for lack of space.
 func (s *Store) Full() bool { return s.reserve.full.Load() }
 
-// Admits reports whether there is room for an append. On a full disk, essential logs may use half of the released reserve.
+// Admits reports whether there is room for an append.
+// On a full disk, essential logs may use half of the released reserve.
 func (s *Store) Admits(policy *log.Config) bool {
 	if !s.Full() || !policy.Essential {
 		return !s.Full()

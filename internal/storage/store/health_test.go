@@ -43,7 +43,8 @@ func TestStallMeterAgesOnlyAWriteThatStays(t *testing.T) {
 		running.Add(-1)
 		running = next
 	}
-	if at(5); at(15) != 10*time.Second {
+	at(5)
+	if at(15) != 10*time.Second {
 		t.Fatalf("a stuck write has the age %v, want 10s", at(15))
 	}
 }

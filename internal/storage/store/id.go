@@ -48,10 +48,13 @@ func (id ReplicaID) appendTo(dst []byte) []byte {
 }
 
 func parseReplicaID(data [replicaIDBytes]byte) ReplicaID {
-	return ReplicaID{kafka.TopicID(data[:]), kafka.Partition(be.Uint32(data[16:])), metadata.Index(be.Uint64(data[20:]))}
+	return ReplicaID{
+		kafka.TopicID(data[:]), kafka.Partition(be.Uint32(data[16:])), metadata.Index(be.Uint64(data[20:])),
+	}
 }
 
 // compare orders ids as their bytes sort.
 func (id ReplicaID) compare(other ReplicaID) int {
-	return cmp.Or(bytes.Compare(id.Topic[:], other.Topic[:]), cmp.Compare(id.Partition, other.Partition), cmp.Compare(id.AssignedAt, other.AssignedAt))
+	return cmp.Or(bytes.Compare(id.Topic[:], other.Topic[:]), cmp.Compare(id.Partition, other.Partition),
+		cmp.Compare(id.AssignedAt, other.AssignedAt))
 }

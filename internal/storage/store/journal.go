@@ -81,7 +81,8 @@ func openJournal(fsys disk.FS, mark journalMark, capacity int64) (*journal, erro
 		}
 		if err != nil {
 			j.close()
-			return nil, fmt.Errorf("cannot set aside %d bytes for %s: %w; free some space or lower log.journal.bytes", j.capacity, fsys.Path(name), err)
+			return nil, fmt.Errorf("cannot set aside %d bytes for %s: %w; free some space or lower log.journal.bytes",
+				j.capacity, fsys.Path(name), err)
 		}
 	}
 	return j, nil
@@ -122,13 +123,18 @@ func (j *journal) fits(size int) bool { return j.position == 0 || j.position+int
 // rotate starts the next generation. The other file must be free.
 func (j *journal) rotate() {
 	j.current.Generation++
-	j.current.Sequence, j.position, j.olderNeeded = j.sequence, 0, true
+	j.current.Sequence = j.sequence
+	j.position = 0
+	j.olderNeeded = true
 }
 
 // commit writes and syncs the records that follow the first commitHeaderBytes of buffer.
 func (j *journal) commit(buffer []byte) error {
 	records := buffer[commitHeaderBytes:]
-	h := commitHeader{journalMark: j.current, Synced: j.sequence - 1, Length: uint32(len(records)), Checksum: envelope.Checksum(records)}
+	h := commitHeader{
+		journalMark: j.current, Synced: j.sequence - 1, Length: uint32(len(records)),
+		Checksum: envelope.Checksum(records),
+	}
 	h.Sequence = j.sequence
 	copy(buffer, h.encode())
 

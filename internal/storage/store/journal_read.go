@@ -58,7 +58,8 @@ func (r *journalReader) readFile(f disk.File, path string) error {
 		h, err := parseCommitHeader(block)
 		ours := err == nil && h.Salt == r.next.Salt && h.Generation == r.next.Generation
 		if ours && h.Synced >= r.next.Sequence {
-			return fmt.Errorf("%s is damaged at byte %d: commit %d had been synced and cannot be read; restore the data directory from a backup",
+			return fmt.Errorf("%s is damaged at byte %d: commit %d had been synced and cannot be read; "+
+				"restore the data directory from a backup",
 				r.endPath, r.endPosition, r.next.Sequence)
 		}
 		if ours && h.Sequence == r.next.Sequence && position+commitHeaderBytes+int64(h.Length) <= size {

@@ -119,20 +119,28 @@ func (l *Log) currentSummary() log.Summary {
 func (l *Log) SyncedEnd() kafka.Offset { return kafka.Offset(l.synced.Load()) }
 
 // Append writes a batch and schedules its sync, without waiting for that. The caller may then reuse the batch's bytes.
-func (l *Log) Append(b *batch.Accepted, epoch kafka.Epoch, policy *log.Config, now kafka.Timestamp) (log.Appended, error) {
+func (l *Log) Append(
+	b *batch.Accepted, epoch kafka.Epoch, policy *log.Config, now kafka.Timestamp,
+) (log.Appended, error) {
 	return l.AppendGuarded(b, kafka.VerificationGuard{}, epoch, policy, now)
 }
 
 // AppendGuarded is Append for a batch that may begin a transaction.
-func (l *Log) AppendGuarded(b *batch.Accepted, guard kafka.VerificationGuard, epoch kafka.Epoch, policy *log.Config, now kafka.Timestamp) (log.Appended, error) {
+func (l *Log) AppendGuarded(
+	b *batch.Accepted, guard kafka.VerificationGuard, epoch kafka.Epoch, policy *log.Config, now kafka.Timestamp,
+) (log.Appended, error) {
 	return l.write(b.Data, policy, func(records *log.Log) (log.Appended, error) {
 		return records.AppendGuarded(b, guard, epoch, policy, now)
 	})
 }
 
 // AppendMarker is Append for the batch that batch.NewMarker made of m.
-func (l *Log) AppendMarker(b *batch.Accepted, m kafka.Marker, epoch kafka.Epoch, policy *log.Config, now kafka.Timestamp) (log.Appended, error) {
-	return l.write(b.Data, policy, func(records *log.Log) (log.Appended, error) { return records.AppendMarker(b, m, epoch, policy, now) })
+func (l *Log) AppendMarker(
+	b *batch.Accepted, m kafka.Marker, epoch kafka.Epoch, policy *log.Config, now kafka.Timestamp,
+) (log.Appended, error) {
+	return l.write(b.Data, policy, func(records *log.Log) (log.Appended, error) {
+		return records.AppendMarker(b, m, epoch, policy, now)
+	})
 }
 
 // write has put add data to the log, and schedules the sync.
@@ -181,7 +189,8 @@ func (l *Log) write(data []byte, policy *log.Config, put func(*log.Log) (log.App
 func (l *Log) AdvanceWatermark(to kafka.Offset, now kafka.Timestamp) (kafka.Offset, bool, error) {
 	watermark, moved, err := l.Records().AdvanceWatermark(min(to, l.SyncedEnd()), now)
 	if moved {
-		if l.mark(forAll); l.Records().Crowded() {
+		l.mark(forAll)
+		if l.Records().Crowded() {
 			l.store.checkpointSoon.raise()
 		}
 	}
@@ -220,7 +229,8 @@ func (l *Log) deleteBefore(offset kafka.Offset) (kafka.Offset, error) {
 	case err != nil || offset <= bounds.Start:
 		return bounds.Start, err
 	case offset > bounds.Watermark:
-		return bounds.Start, kafka.Errorf(kerr.OffsetOutOfRange, "offset %d is past the high watermark, %d", offset, bounds.Watermark)
+		return bounds.Start, kafka.Errorf(kerr.OffsetOutOfRange, "offset %d is past the high watermark, %d",
+			offset, bounds.Watermark)
 	}
 	return offset, l.change(record{Kind: kindStart, Generation: records.Generation(), Offset: offset}, func() error {
 		records.AdvanceStart(offset)

@@ -86,11 +86,14 @@ func (m *model) adopt(got log.Bounds, cutHappened bool) error {
 	if got.Start == m.maybeStart {
 		m.start = m.maybeStart
 	}
-	if got.Start != m.start || got.End < m.acked || got.End > m.end || got.Watermark > got.End || got.Watermark < got.Start {
+	if got.Start != m.start || got.End < m.acked || got.End > m.end || got.Watermark > got.End ||
+		got.Watermark < got.Start {
 		return fmt.Errorf("recovered %+v; want start %d and an end from %d to %d", got, m.start, m.acked, m.end)
 	}
 	m.cut(got.End)
-	m.maybeCut, m.maybeStart, m.maybeRemoved = kafka.NoOffset, kafka.NoOffset, false
+	m.maybeCut = kafka.NoOffset
+	m.maybeStart = kafka.NoOffset
+	m.maybeRemoved = false
 	return nil
 }
 
@@ -108,7 +111,9 @@ func (m *model) compare(batches [][]byte, watermark kafka.Offset) ([]log.Found, 
 		}
 		err := batch.Each(&h, data, func(r *batch.Record) bool {
 			if r.Offset >= m.start {
-				got[r.Offset] = modelRecord{key: bytes.Clone(r.Key), value: bytes.Clone(r.Value), timestamp: r.Timestamp}
+				got[r.Offset] = modelRecord{
+					key: bytes.Clone(r.Key), value: bytes.Clone(r.Value), timestamp: r.Timestamp,
+				}
 				found = append(found, log.Found{Offset: r.Offset, Timestamp: r.Timestamp, Epoch: h.Epoch})
 			}
 			return true
@@ -127,7 +132,8 @@ func (m *model) compare(batches [][]byte, watermark kafka.Offset) ([]log.Found, 
 			earlier, keyPresent := present[string(want.key)]
 			switch {
 			case offset < m.start || offset >= watermark:
-			case ok && (!bytes.Equal(have.key, want.key) || !bytes.Equal(have.value, want.value) || have.timestamp != want.timestamp):
+			case ok && (!bytes.Equal(have.key, want.key) || !bytes.Equal(have.value, want.value) ||
+				have.timestamp != want.timestamp):
 				return nil, fmt.Errorf("offset %d holds %.40q, want %.40q", offset, have.value, want.value)
 			case ok:
 				present[string(want.key)] = offset
@@ -135,7 +141,8 @@ func (m *model) compare(batches [][]byte, watermark kafka.Offset) ([]log.Found, 
 			case !want.expendable:
 				return nil, fmt.Errorf("offset %d is lost", offset)
 			case want.value == nil && keyPresent && !want.void:
-				return nil, fmt.Errorf("the tombstone at %d is gone, but not the record at %d that it deletes", offset, earlier)
+				return nil, fmt.Errorf("the tombstone at %d is gone, but not the record at %d that it deletes",
+					offset, earlier)
 			}
 		}
 	}

@@ -53,7 +53,9 @@ func eachRecord(payload []byte, visit func(*record) error) error {
 		id := in.Span(replicaIDBytes)
 		r.Generation, r.Offset = log.TruncationEpoch(in.Uint32()), kafka.Offset(in.Int64())
 		if r.Kind == kindAppend {
-			r.Base, r.Position, r.Data = kafka.Offset(in.Int64()), int64(in.Uint32()), in.Bytes()
+			r.Base = kafka.Offset(in.Int64())
+			r.Position = int64(in.Uint32())
+			r.Data = in.Bytes()
 		}
 		if !in.Ok() {
 			return errBadRecord

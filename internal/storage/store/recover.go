@@ -26,15 +26,19 @@ func (s *Store) recover() (*journal, error) {
 	if folders, err := s.fs.List(logsDir); err != nil {
 		return nil, err
 	} else if !found && len(folders) > 0 {
-		return nil, fmt.Errorf("%s is missing or empty although partitions exist; restore the data directory from a backup", s.fs.Path(catalogueFile))
+		return nil, fmt.Errorf(
+			"%s is missing or empty although partitions exist; restore the data directory from a backup",
+			s.fs.Path(catalogueFile))
 	}
-	if s.unsettled.Store(found && !state.Settled); s.unsettled.Load() {
+	s.unsettled.Store(found && !state.Settled)
+	if s.unsettled.Load() {
 		s.logger.Info("the last run did not stop cleanly; replaying the journal")
 		if err := s.withReserve(func() error { return s.replay(state.journalMark) }); err != nil {
 			return nil, err
 		}
 		// From here on the old journal may be cut short, if its files are resized.
-		if err := s.withReserve(func() error { return s.catalogue.setJournalState(newJournalState(state)) }); err != nil {
+		if err := s.withReserve(func() error { return s.catalogue.setJournalState(newJournalState(state)) }); err !=
+			nil {
 			return nil, err
 		}
 	}
@@ -44,7 +48,8 @@ func (s *Store) recover() (*journal, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = syncAll(s.fs, []string{"."}); err == nil {
+	err = syncAll(s.fs, []string{"."})
+	if err == nil {
 		err = s.withReserve(func() error { return s.catalogue.setJournalState(state) })
 	}
 	if err != nil {
@@ -78,7 +83,8 @@ type replayedLog struct {
 }
 
 func (s *Store) replay(from journalMark) error {
-	// A commit that a killed process wrote but never synced can be read now, and must still be there if this replay has to be repeated.
+	// A commit that a killed process wrote but never synced can be read now, and must still be there if this
+	// replay has to be repeated.
 	if err := syncAll(s.fs, []string{journalMark{}.file(), journalMark{Generation: 1}.file()}); err != nil {
 		return err
 	}
@@ -110,7 +116,8 @@ func (r *replayer) apply(rec *record) error {
 	if err != nil {
 		return err
 	}
-	if l.removed = l.removed || rec.Kind == kindRemove; l.removed || rec.Generation < l.generation {
+	l.removed = l.removed || rec.Kind == kindRemove
+	if l.removed || rec.Generation < l.generation {
 		return nil
 	}
 	switch rec.Kind {
@@ -126,14 +133,17 @@ func (r *replayer) apply(rec *record) error {
 	if rec.Kind != kindAppend {
 		return nil
 	}
-	if segment := (log.SegmentID{Base: rec.Base, Generation: rec.Generation}); segment != l.segment || l.segmentFile == "" {
+	if segment := (log.SegmentID{Base: rec.Base, Generation: rec.Generation}); segment != l.segment ||
+		l.segmentFile == "" {
 		l.segment, l.segmentFile = segment, segment.File(l.dir)
 		r.written[l.segmentFile], r.written[l.dir] = true, true
-		if l.segmentSize, err = r.files.Size(l.segmentFile); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		l.segmentSize, err = r.files.Size(l.segmentFile)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
-	// What should precede the record has been cut or deleted since, or else the log will miss it. A hole would hide that.
+	// What should precede the record has been cut or deleted since, or else the log will miss it.
+	// A hole would hide that.
 	if rec.Position > l.segmentSize {
 		return nil
 	}
@@ -152,7 +162,8 @@ func (r *replayer) log(id ReplicaID) (*replayedLog, error) {
 		l.generation, _, err = log.Peek(stored.Head)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the entry of %s in %s: %w; restore the data directory from a backup", id, r.fs.Path(catalogueFile), err)
+		return nil, fmt.Errorf("the entry of %s in %s: %w; restore the data directory from a backup",
+			id, r.fs.Path(catalogueFile), err)
 	}
 	r.logs[id] = l
 	return l, nil

@@ -22,7 +22,8 @@ func (r *rig) interrupt(n int, work func() error, end func(*disktest.FS) *diskte
 	r.t.Helper()
 	r.fs.StopAfter(n)
 	err := work()
-	if stopped = r.fs.Stopped(); !stopped {
+	stopped = r.fs.Stopped()
+	if !stopped {
 		r.must(err)
 	}
 	r.abandon(end(r.fs))
@@ -31,7 +32,8 @@ func (r *rig) interrupt(n int, work func() error, end func(*disktest.FS) *diskte
 
 func powerLoss(fs *disktest.FS) *disktest.FS { return fs.Crash(nil) }
 
-// wantNoResurrection recovers log 1 to its first batch, is killed at the nth step of that, adds a batch and loses power.
+// wantNoResurrection recovers log 1 to its first batch, is killed at the nth step of that, adds a
+// batch and loses power.
 func (r *rig) wantNoResurrection(n int) (stopped bool) {
 	r.t.Helper()
 	r.settings.Sync, r.policy.SegmentBytes = true, 1<<20

@@ -90,7 +90,8 @@ func Open(options Options) (*Store, error) {
 	s.files.OnWriteError(s.noteFailedWrite)
 	j, err := s.recover()
 	if err == nil {
-		if err = errors.Join(s.listLogs(), s.findUnsynced()); err != nil {
+		err = errors.Join(s.listLogs(), s.findUnsynced())
+		if err != nil {
 			j.close()
 		}
 	}

@@ -42,7 +42,8 @@ func TestOnTheRealFileSystem(t *testing.T) {
 	defer files.Close()
 	for life := range 3 {
 		r.Store, err = Open(Options{
-			FS: files, Reserve: NewReserve(files, testReserveBytes), Settings: func() *config.Broker { return &r.settings },
+			FS: files, Reserve: NewReserve(files, testReserveBytes),
+			Settings:  func() *config.Broker { return &r.settings },
 			OpenFiles: 4, Logger: slog.New(slog.DiscardHandler), OnFatal: func(err error) { t.Error(err) },
 		})
 		r.must(err)

@@ -43,12 +43,14 @@ func (m *model) decide(watermark kafka.Offset) (stable kafka.Offset) {
 	stable = watermark
 	next := map[kafka.ProducerID]*modelBatch{}
 	for _, b := range slices.Backward(m.batches) {
-		switch b.endedBy = nil; {
+		b.endedBy = nil
+		switch {
 		case b.end > watermark || b.producer < firstTransactor:
 		case b.marker != nil:
 			next[b.producer] = b
 		default:
-			if b.endedBy = next[b.producer]; b.endedBy == nil {
+			b.endedBy = next[b.producer]
+			if b.endedBy == nil {
 				stable = b.base
 			}
 		}
@@ -80,11 +82,13 @@ func (c *crashRun) verifyCommitted(m *model, held []log.Found, watermark kafka.O
 			switch {
 			case !holds[offset] || b.marker != nil:
 			case b.isOpen() && offset < stable:
-				c.t.Fatalf("log %d: offset %d is below the last stable offset, %d, and its transaction is open", m.number, offset, stable)
+				c.t.Fatalf("log %d: offset %d is below the last stable offset, %d, and its transaction is open",
+					m.number, offset, stable)
 			case b.endedBy != nil && !holds[b.endedBy.base]:
 				c.t.Fatalf("log %d: offset %d has outlasted its marker at %d", m.number, offset, b.endedBy.base)
 			case offset < stable && !b.isAborted():
-				if wantEnd = offset + 1; offset >= from {
+				wantEnd = offset + 1
+				if offset >= from {
 					want = append(want, offset)
 				}
 			}
@@ -96,12 +100,14 @@ func (c *crashRun) verifyCommitted(m *model, held []log.Found, watermark kafka.O
 		return false
 	}
 	if !slices.Equal(got, want) || gotEnd != wantEnd || !settled {
-		c.t.Fatalf("log %d: from %d a consumer got %v, want %v; the committed records end at %d, want %d", m.number, from, got, want, gotEnd, wantEnd)
+		c.t.Fatalf("log %d: from %d a consumer got %v, want %v; the committed records end at %d, want %d",
+			m.number, from, got, want, gotEnd, wantEnd)
 	}
 	return true
 }
 
-// consumeCommitted filters as clients do: in each reply, a producer is aborted from a listed offset until its next abort marker.
+// consumeCommitted filters as clients do: in each reply, a producer is aborted from a listed offset
+// until its next abort marker.
 func consumeCommitted(records *log.Log, offset kafka.Offset, maxBytes int) (got []kafka.Offset, _ error) {
 	for {
 		slice, err := records.Read(log.Query{Offset: offset, MaxBytes: maxBytes, AtLeastOne: true, Committed: true})

@@ -21,7 +21,8 @@ func (s *Store) Doubt() error {
 
 func (s *Store) findUnsynced() error {
 	f, err := s.fs.Open(unsyncedFile)
-	if s.mayHaveLost = err == nil; s.mayHaveLost {
+	s.mayHaveLost = err == nil
+	if s.mayHaveLost {
 		return f.Close()
 	}
 	if errors.Is(err, fs.ErrNotExist) {

@@ -82,7 +82,9 @@ type cluster struct {
 }
 
 func newCluster(nodes []Node, partitions []Partition) *cluster {
-	c := &cluster{nodes: nodes, index: map[int32]int{}, racks: newRacks(nodes), partitions: partitions, topics: map[string]int{}}
+	c := &cluster{
+		nodes: nodes, index: map[int32]int{}, racks: newRacks(nodes), partitions: partitions, topics: map[string]int{},
+	}
 	for i, node := range nodes {
 		c.index[node.ID] = i
 	}
@@ -122,7 +124,9 @@ func (c *cluster) plan(minReplicas int, pinned bool) ([]Move, error) {
 
 func (c *cluster) placeReplicas(minReplicas int, pinned bool) ([]item, error) {
 	items := make([]item, len(c.partitions))
-	s := newSpread(items, len(c.nodes), len(c.topics), pinned, func(i, from, to int) bool { return c.racks.allowSwap(items[i].on, from, to) })
+	s := newSpread(items, len(c.nodes), len(c.topics), pinned, func(i, from, to int) bool {
+		return c.racks.allowSwap(items[i].on, from, to)
+	})
 	factor := func(p Partition) int { return max(len(p.Replicas), minReplicas, 1) }
 	for i, p := range c.partitions {
 		items[i] = item{topic: c.topics[p.Topic], was: c.indexes(p.Replicas), on: make([]int, 0, factor(p))}

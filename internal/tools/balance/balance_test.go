@@ -97,7 +97,9 @@ func bestScore(before [][]int32, choices [][][]int32, chosen [][]int32) (best []
 
 func wantOptimal(t *rapid.T, what string, before, after [][]int32, choices [][][]int32) {
 	for i, set := range after {
-		if !slices.ContainsFunc(choices[i], func(choice []int32) bool { return slices.Equal(choice, slices.Sorted(slices.Values(set))) }) {
+		if !slices.ContainsFunc(choices[i], func(choice []int32) bool {
+			return slices.Equal(choice, slices.Sorted(slices.Values(set)))
+		}) {
 			t.Fatalf("%s of partition %d are %v, not one of %v", what, i, set, choices[i])
 		}
 	}
@@ -224,10 +226,12 @@ func TestGrowingClusters(t *testing.T) {
 			moves, err := Even(nodes, before, c.raise)
 			after, copies := applied(before, moves)
 			if err != nil || copies != c.copies || gap(nodes, c.nodes, after) > 1 || gap(nodes, 1, after) > 1 {
-				t.Fatalf("%d copies, replicas %d apart, leaders %d apart, error %v", copies, gap(nodes, c.nodes, after), gap(nodes, 1, after), err)
+				t.Fatalf("%d copies, replicas %d apart, leaders %d apart, error %v",
+					copies, gap(nodes, c.nodes, after), gap(nodes, 1, after), err)
 			}
 			for topic := range slices.Chunk(after, c.size) {
-				if replicas, leaders := gap(nodes, c.nodes, topic), gap(nodes, 1, topic); replicas > c.topicGap || leaders > 2 {
+				if replicas, leaders := gap(nodes, c.nodes, topic), gap(nodes, 1, topic); replicas > c.topicGap ||
+					leaders > 2 {
 					t.Fatalf("topic %s has replicas %d apart and leaders %d apart", topic[0].Topic, replicas, leaders)
 				}
 			}

@@ -28,7 +28,9 @@ func (s *spread) evenNodes() {
 // relieve shifts load from a node to the lightest one that it can reach, and reports whether any shift helped.
 func (s *spread) relieve(source int) bool {
 	routes := s.routesFrom(source)
-	sink, total, lighter := source, 0, 0
+	sink := source
+	total := 0
+	lighter := 0
 	for node, r := range routes {
 		if !r.reached || s.load[node] > s.load[source] {
 			continue

@@ -24,7 +24,8 @@ func newRacks(nodes []Node) racks {
 		if node.Down {
 			continue
 		}
-		if r.up[rack]++; r.up[rack] == 1 {
+		r.up[rack]++
+		if r.up[rack] == 1 {
 			r.working++
 		}
 	}

@@ -40,7 +40,10 @@ type spread struct {
 }
 
 func newSpread(items []item, nodes, topics int, pinned bool, may func(item, from, to int) bool) *spread {
-	s := &spread{items: items, pinned: pinned, may: may, load: make([]int, nodes), held: make([][]int, nodes), listed: make([]int, len(items))}
+	s := &spread{
+		items: items, pinned: pinned, may: may, load: make([]int, nodes), held: make([][]int, nodes),
+		listed: make([]int, len(items)),
+	}
 	for range nodes {
 		s.byTopic = append(s.byTopic, make([]int32, topics))
 		s.edges = append(s.edges, make([][3]int, nodes))

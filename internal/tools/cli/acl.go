@@ -27,17 +27,21 @@ func addScopeFlags(flags *pflag.FlagSet, s *aclspec.Scope) {
 	flags.SortFlags = false
 	flags.StringArrayVar(&s.Topics, "topic", nil, "a topic's `NAME`, or '*' for all; repeatable")
 	flags.StringArrayVar(&s.Groups, "group", nil, "a group's `NAME`, or '*' for all; repeatable")
-	flags.StringArrayVar(&s.TransactionalIDs, "transactional-id", nil, "a transactional `ID`, or '*' for all; repeatable")
+	flags.StringArrayVar(&s.TransactionalIDs, "transactional-id", nil,
+		"a transactional `ID`, or '*' for all; repeatable")
 	flags.BoolVar(&s.Cluster, "cluster", false, "the cluster itself")
 	flags.BoolVar(&s.Prefixed, "prefixed", false, "each name stands for all that start with it")
 }
 
 func addRequestFlags(flags *pflag.FlagSet, r *aclspec.Request) {
-	flags.StringArrayVar(&r.Allow, "allow", nil, "allow the `PRINCIPAL`: a user's name, User:NAME, or '*' for everyone; repeatable")
+	flags.StringArrayVar(&r.Allow, "allow", nil,
+		"allow the `PRINCIPAL`: a user's name, User:NAME, or '*' for everyone; repeatable")
 	flags.StringArrayVar(&r.Deny, "deny", nil, "deny the `PRINCIPAL`, whatever else allows; repeatable")
 	addScopeFlags(flags, &r.Scope)
-	flags.StringSliceVar(&r.Operations, "operation", nil, "an `OPERATION` such as read, write, describe or all; repeatable")
-	flags.BoolVar(&r.Producer, "producer", false, "what a producer needs: write, describe and create on topics, write and describe on transactional ids")
+	flags.StringSliceVar(&r.Operations, "operation", nil,
+		"an `OPERATION` such as read, write, describe or all; repeatable")
+	flags.BoolVar(&r.Producer, "producer", false,
+		"what a producer needs: write, describe and create on topics, write and describe on transactional ids")
 	flags.BoolVar(&r.Consumer, "consumer", false, "what a consumer needs: read and describe on topics, read on groups")
 	flags.StringArrayVar(&r.Hosts, "host", nil, "only from this IP `ADDRESS`; repeatable")
 }
@@ -95,7 +99,8 @@ func aclListCommand(c *cluster) *cobra.Command {
 		},
 	}
 	addScopeFlags(command.Flags(), &scope)
-	command.Flags().StringArrayVar(&principals, "principal", nil, "only the ACLs that name this `PRINCIPAL`; repeatable")
+	command.Flags().StringArrayVar(&principals, "principal", nil,
+		"only the ACLs that name this `PRINCIPAL`; repeatable")
 	return command
 }
 
@@ -107,7 +112,8 @@ func aclRemoveCommand(c *cluster) *cobra.Command {
 		Use:     "remove",
 		Aliases: []string{"delete"},
 		Short:   "Remove ACLs",
-		Long:    "Remove the ACLs that `acl add` adds with the same flags, or with --all every ACL of a principal or on a name.",
+		Long: "Remove the ACLs that `acl add` adds with the same flags, " +
+			"or with --all every ACL of a principal or on a name.",
 		Example: `  partita acl remove --allow shop --producer --topic orders
   partita acl remove --all --principal billing`,
 		Args: noArgs,
@@ -128,13 +134,16 @@ func aclRemoveCommand(c *cluster) *cobra.Command {
 	}
 	flags := command.Flags()
 	addRequestFlags(flags, &request)
-	flags.BoolVar(&everything, "all", false, "remove every ACL, allowing or denying, that has the --principal and the names given")
+	flags.BoolVar(&everything, "all", false,
+		"remove every ACL, allowing or denying, that has the --principal and the names given")
 	flags.StringArrayVar(&principals, "principal", nil, "with --all, the `PRINCIPAL` whose ACLs go; repeatable")
 	flags.BoolVar(&ifExists, "if-exists", false, "succeed even if there is nothing to remove")
 	return command
 }
 
-func removalFilters(command *cobra.Command, request aclspec.Request, principals []string, everything bool) ([]aclspec.ACL, error) {
+func removalFilters(
+	command *cobra.Command, request aclspec.Request, principals []string, everything bool,
+) ([]aclspec.ACL, error) {
 	if !everything {
 		if len(principals) > 0 {
 			return nil, fail.Input("--principal needs --all; to remove single ACLs, use --allow or --deny")
@@ -181,8 +190,12 @@ type aclRow struct {
 func reportACLs(out *render.Output, heading string, acls []aclspec.ACL) error {
 	rows, cells := make([]aclRow, len(acls)), make([][]string, len(acls))
 	for i, a := range acls {
-		r := aclRow{a.Principal, aclspec.Word(a.Permission), aclspec.Word(a.Operation), aclspec.Word(a.Type), aclspec.Word(a.Pattern), a.Name, a.Host}
-		rows[i], cells[i] = r, []string{r.Principal, r.Permission, r.Operation, r.ResourceType, r.Pattern, r.Name, r.Host}
+		r := aclRow{
+			a.Principal, aclspec.Word(a.Permission), aclspec.Word(a.Operation), aclspec.Word(a.Type),
+			aclspec.Word(a.Pattern), a.Name, a.Host,
+		}
+		rows[i] = r
+		cells[i] = []string{r.Principal, r.Permission, r.Operation, r.ResourceType, r.Pattern, r.Name, r.Host}
 	}
 	return render.Report(out, map[string][]aclRow{"acls": rows}, func(page *render.Page) {
 		if heading != "" {

@@ -61,7 +61,8 @@ func atMostOne(command *cobra.Command, flags ...string) error {
 func choose[T any](flag, value string, choices map[string]T) (T, error) {
 	chosen, ok := choices[strings.ToLower(value)]
 	if !ok {
-		return chosen, fail.Input("--%s does not take %q; choose from %s", flag, value, strings.Join(slices.Sorted(maps.Keys(choices)), ", "))
+		return chosen, fail.Input("--%s does not take %q; choose from %s",
+			flag, value, strings.Join(slices.Sorted(maps.Keys(choices)), ", "))
 	}
 	return chosen, nil
 }
@@ -73,7 +74,8 @@ func parsePairs(flag string, texts []string) ([]pair, error) {
 	pairs := make([]pair, len(texts))
 	for i, text := range texts {
 		key, value, ok := strings.Cut(text, "=")
-		if key = strings.TrimSpace(key); !ok || key == "" {
+		key = strings.TrimSpace(key)
+		if !ok || key == "" {
 			return nil, fail.Input("--%s takes KEY=VALUE, not %q", flag, text)
 		}
 		pairs[i] = pair{key, value}

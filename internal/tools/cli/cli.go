@@ -59,8 +59,10 @@ func onStart(command *cobra.Command, started func()) {
 func rootCommand(out *render.Output) *cobra.Command {
 	cobra.EnableCommandSorting = false
 	root := parentCommand("partita", "A Kafka-compatible broker, and a client for it and for Apache Kafka",
-		demoCommand(out), serveCommand(out), topicCommand(out), produceCommand(out), consumeCommand(out), groupCommand(out), clusterCommand(out),
-		userCommand(out), aclCommand(out), planCommand(out), measureCommand(out), doctorCommand(out), versionCommand(out))
+		demoCommand(out), serveCommand(out), topicCommand(out), produceCommand(out), consumeCommand(out),
+		groupCommand(out), clusterCommand(out),
+		userCommand(out), aclCommand(out), planCommand(out), measureCommand(out), doctorCommand(out),
+		versionCommand(out))
 	root.Example = `  partita demo
   partita serve
   partita topic create orders
@@ -73,12 +75,15 @@ func rootCommand(out *render.Output) *cobra.Command {
 	return root
 }
 
-// addCompletion adds cobra's completion command, and has it refuse an unknown shell: its help must not be saved as a script.
+// addCompletion adds cobra's completion command, and has it refuse an unknown shell: its help must
+// not be saved as a script.
 func addCompletion(root *cobra.Command) {
 	root.InitDefaultCompletionCmd()
 	completion, _, _ := root.Find([]string{"completion"}) // it has just been added
 	completion.Short = "Print a script that completes commands and flags in your shell"
-	completion.Args, completion.RunE, completion.SuggestionsMinimumDistance = root.Args, root.RunE, root.SuggestionsMinimumDistance
+	completion.Args = root.Args
+	completion.RunE = root.RunE
+	completion.SuggestionsMinimumDistance = root.SuggestionsMinimumDistance
 }
 
 // parentCommand groups subcommands. Left to itself, cobra answers a mistyped one with help and success.
@@ -109,12 +114,14 @@ func flagError(err error) error {
 	}
 	wanted := map[string]string{
 		"bool": "true or false", "duration": "a duration such as 10s",
-		"int16": "a whole number", "int32": "a whole number", "int64": "a whole number", "stringSlice": "a list with commas",
+		"int16": "a whole number", "int32": "a whole number", "int64": "a whole number",
+		"stringSlice": "a list with commas",
 	}[invalid.GetFlag().Value.Type()]
 	if errors.Is(err, strconv.ErrRange) {
 		wanted = "a smaller number"
 	}
-	return fmt.Errorf("--%s takes %s, not %q", invalid.GetFlag().Name, cmp.Or(wanted, "another value"), invalid.GetValue())
+	return fmt.Errorf("--%s takes %s, not %q", invalid.GetFlag().Name, cmp.Or(wanted, "another value"),
+		invalid.GetValue())
 }
 
 func unknownCommand(parent *cobra.Command, args []string) error {

@@ -36,7 +36,9 @@ It is safe to interrupt this and to run it again.`,
 		if err != nil {
 			return err
 		}
-		return flags.run(command, c, func(ctx context.Context, job reassign.Job) error { return decommission(ctx, job, id, flags.dryRun) })
+		return flags.run(command, c, func(ctx context.Context, job reassign.Job) error {
+			return decommission(ctx, job, id, flags.dryRun)
+		})
 	}
 	return command
 }
@@ -57,7 +59,8 @@ func parseNode(text string) (int32, error) {
 }
 
 func decommission(ctx context.Context, job reassign.Job, node int32, dryRun bool) (err error) {
-	if job.Moves, err = planDrain(job.Survey, node); err != nil {
+	job.Moves, err = planDrain(job.Survey, node)
+	if err != nil {
 		return err
 	}
 	report := decommissionReport{newMoveReport(job, dryRun), node}
@@ -78,11 +81,13 @@ func planDrain(survey *reassign.Survey, node int32) ([]balance.Move, error) {
 		return nil, fmt.Errorf("the cluster has no node %d; `partita cluster status` lists those that it has", node)
 	}
 	if len(nodes) == 1 {
-		return nil, fmt.Errorf("node %d is the cluster's only node; add another with `partita serve --join` first", node)
+		return nil, fmt.Errorf("node %d is the cluster's only node; add another with `partita serve --join` first",
+			node)
 	}
 	moves, err := balance.Drain(nodes, partitions, node)
 	if err != nil {
-		return nil, fmt.Errorf("cannot decommission node %d: %w; add a node first, or start one that is down", node, err)
+		return nil, fmt.Errorf("cannot decommission node %d: %w; add a node first, or start one that is down",
+			node, err)
 	}
 	return moves, nil
 }
@@ -94,10 +99,12 @@ func drain(ctx context.Context, job reassign.Job, node int32) (err error) {
 		if err := job.Run(ctx); err != nil {
 			return err
 		}
-		if job.Survey, err = reassign.Look(ctx, job.Conn); err != nil || !job.Survey.Holds(node) {
+		job.Survey, err = reassign.Look(ctx, job.Conn)
+		if err != nil || !job.Survey.Holds(node) {
 			return err
 		}
-		if job.Moves, err = planDrain(job.Survey, node); err != nil {
+		job.Moves, err = planDrain(job.Survey, node)
+		if err != nil {
 			return err
 		}
 	}
@@ -112,7 +119,8 @@ func unregister(ctx context.Context, conn *client.Conn, node int32) error {
 	reply, err := request.RequestWith(ctx, conn)
 	// The node is unknown if a first try succeeded and its reply was lost.
 	if err == nil && reply.ErrorCode != kerr.BrokerIDNotRegistered.Code {
-		if err = kerr.ErrorForCode(reply.ErrorCode); reply.ErrorMessage != nil {
+		err = kerr.ErrorForCode(reply.ErrorCode)
+		if reply.ErrorMessage != nil {
 			err = client.Refusal(err, *reply.ErrorMessage)
 		}
 	}

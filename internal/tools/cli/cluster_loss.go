@@ -138,7 +138,9 @@ func outOfService(err error) bool {
 	return err != nil && (kerr.IsRetriable(err) || client.IsOutage(err))
 }
 
-func (l *acceptedLoss) rewind(ctx context.Context, conn *client.Conn, group string, commits kadm.OffsetResponses) error {
+func (l *acceptedLoss) rewind(
+	ctx context.Context, conn *client.Conn, group string, commits kadm.OffsetResponses,
+) error {
 	var starts kadm.Offsets
 	readsTruncated := false
 	for _, topic := range l.Topics {
@@ -185,7 +187,8 @@ func (l acceptedLoss) text(page *render.Page) {
 		return []string{topic.Name, ranges(topic.Emptied), ranges(topic.Truncated)}
 	})
 	if l.GroupsMissing {
-		page.Line("Some groups could not be read. Once the node runs, check those of these topics with `partita group describe`.")
+		page.Line("Some groups could not be read. Once the node runs, " +
+			"check those of these topics with `partita group describe`.")
 	}
 	if len(l.Groups) == 0 {
 		return

@@ -21,23 +21,28 @@ type moveFlags struct {
 
 func addMoveFlags(command *cobra.Command) *moveFlags {
 	f := &moveFlags{}
-	command.Flags().StringVar(&f.throttle, "throttle", "", "copy at most `RATE` a second to and from each node, such as 50MB")
+	command.Flags().StringVar(&f.throttle, "throttle", "",
+		"copy at most `RATE` a second to and from each node, such as 50MB")
 	command.Flags().BoolVar(&f.dryRun, "dry-run", false, "show the plan, and change nothing")
 	return f
 }
 
 // run surveys the cluster and calls body with a job that lacks only its moves.
 // The timeout applies to each step, since copying takes as long as it takes.
-func (f *moveFlags) run(command *cobra.Command, c *cluster, body func(context.Context, reassign.Job) error) (err error) {
+func (f *moveFlags) run(
+	command *cobra.Command, c *cluster, body func(context.Context, reassign.Job) error,
+) (err error) {
 	job := reassign.Job{Out: c.out}
 	if command.Flags().Changed("throttle") {
-		if job.Throttle, err = parseRate(f.throttle); err != nil {
+		job.Throttle, err = parseRate(f.throttle)
+		if err != nil {
 			return err
 		}
 	}
 	return c.do(command.Context(), func(_ context.Context, conn *client.Conn) error {
 		job.Conn = conn
-		if job.Survey, err = reassign.Look(command.Context(), conn); err != nil {
+		job.Survey, err = reassign.Look(command.Context(), conn)
+		if err != nil {
 			return err
 		}
 		ctx, stop := untilSignal(command.Context())
@@ -53,7 +58,8 @@ var (
 
 // parseRate reads bytes a second. A small b is refused, because it may mean bits.
 func parseRate(text string) (int64, error) {
-	parts := rateForm.FindStringSubmatch(strings.NewReplacer("K", "k", "M", "m", "G", "g").Replace(strings.TrimSpace(text)))
+	parts := rateForm.FindStringSubmatch(strings.NewReplacer("K", "k", "M", "m", "G", "g").Replace(strings.TrimSpace(
+		text)))
 	if parts != nil {
 		number, err := strconv.ParseFloat(parts[1], 64)
 		if rate := number * rateUnits[parts[2]]; err == nil && rate >= 1 && rate < 1<<62 {

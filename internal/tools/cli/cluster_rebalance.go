@@ -31,10 +31,12 @@ It is safe to interrupt this and to run it again.`,
 			return fail.Input("--replicas must be at least 1")
 		}
 		return flags.run(command, c, func(ctx context.Context, job reassign.Job) (err error) {
-			if job.Moves, err = planRebalance(job.Survey, int(*replicas)); err != nil {
+			job.Moves, err = planRebalance(job.Survey, int(*replicas))
+			if err != nil {
 				return err
 			}
-			if job.ElectAll = true; !flags.dryRun {
+			job.ElectAll = true
+			if !flags.dryRun {
 				if err := job.Run(ctx); err != nil {
 					return err
 				}
@@ -52,11 +54,14 @@ func planRebalance(survey *reassign.Survey, replicas int) ([]balance.Move, error
 		if !node.Down {
 			up++
 		} else if survey.Holds(node.ID) {
-			return nil, fmt.Errorf("node %[1]d is down; start it first, or remove it with `partita cluster decommission %[1]d`", node.ID)
+			return nil, fmt.Errorf(
+				"node %[1]d is down; start it first, or remove it with `partita cluster decommission %[1]d`", node.ID)
 		}
 	}
 	if replicas > up {
-		return nil, fail.Input("--replicas %d needs as many nodes, and the cluster has %d up; add nodes with `partita serve --join`", replicas, up)
+		return nil, fail.Input(
+			"--replicas %d needs as many nodes, and the cluster has %d up; add nodes with `partita serve --join`",
+			replicas, up)
 	}
 	nodes, partitions := survey.Layout()
 	return balance.Even(nodes, partitions, replicas)

@@ -36,7 +36,10 @@ func newMoveReport(job reassign.Job, dryRun bool) moveReport {
 		r.Moves[i] = plannedMove{m.Topic, m.Number, m.Replicas, m.Target}
 		r.Copies += m.Copies()
 	}
-	oldReplicas, newReplicas, oldLeaders, newLeaders := map[int32]int{}, map[int32]int{}, map[int32]int{}, map[int32]int{}
+	oldReplicas := map[int32]int{}
+	newReplicas := map[int32]int{}
+	oldLeaders := map[int32]int{}
+	newLeaders := map[int32]int{}
 	for i, after := range job.After() {
 		before := job.Survey.Partitions[i]
 		for _, node := range before.Settled() {
@@ -55,7 +58,9 @@ func newMoveReport(job reassign.Job, dryRun bool) moveReport {
 		}
 	}
 	for _, n := range job.Survey.Nodes {
-		r.Nodes = append(r.Nodes, nodeChange{n.ID, oldReplicas[n.ID], newReplicas[n.ID], oldLeaders[n.ID], newLeaders[n.ID]})
+		r.Nodes = append(r.Nodes, nodeChange{
+			n.ID, oldReplicas[n.ID], newReplicas[n.ID], oldLeaders[n.ID], newLeaders[n.ID],
+		})
 	}
 	return r
 }
@@ -69,6 +74,7 @@ func (r decommissionReport) text(page *render.Page) {
 	r.moveReport.text(page)
 	if !r.DryRun {
 		page.Line("")
-		page.Line("Node %d is no longer in the cluster. Stop it if it still runs; its data directory can be deleted.", r.Node)
+		page.Line("Node %d is no longer in the cluster. Stop it if it still runs; its data directory can be deleted.",
+			r.Node)
 	}
 }

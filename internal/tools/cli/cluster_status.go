@@ -19,7 +19,8 @@ import (
 func clusterCommand(out *render.Output) *cobra.Command {
 	command := parentCommand("cluster", "Inspect a cluster, even out its load and remove nodes")
 	c := addClusterFlags(command, out)
-	command.AddCommand(clusterStatusCommand(c), clusterRebalanceCommand(c), clusterDecommissionCommand(c), clusterAcceptLossCommand(c))
+	command.AddCommand(clusterStatusCommand(c), clusterRebalanceCommand(c), clusterDecommissionCommand(c),
+		clusterAcceptLossCommand(c))
 	return command
 }
 
@@ -39,7 +40,8 @@ func clusterStatusCommand(c *cluster) *cobra.Command {
 				// The rest of the picture is worth having without either of these.
 				quorum, quorumErr := describeQuorum(ctx, conn)
 				factor, factorErr := defaultFactor(ctx, conn, survey)
-				if err := cmp.Or(conn.Explain("describe the quorum", quorumErr), conn.Explain("read default.replication.factor", factorErr)); err != nil {
+				if err := cmp.Or(conn.Explain("describe the quorum", quorumErr),
+					conn.Explain("read default.replication.factor", factorErr)); err != nil {
 					c.out.Note("%v", err)
 				}
 				status := newClusterStatus(survey, quorum, factor)
@@ -56,7 +58,9 @@ type quorumView struct {
 
 func describeQuorum(ctx context.Context, conn *client.Conn) (quorumView, error) {
 	request := kmsg.NewPtrDescribeQuorumRequest()
-	request.Topics = []kmsg.DescribeQuorumRequestTopic{{Topic: "__cluster_metadata", Partitions: []kmsg.DescribeQuorumRequestTopicPartition{{}}}}
+	request.Topics = []kmsg.DescribeQuorumRequestTopic{
+		{Topic: "__cluster_metadata", Partitions: []kmsg.DescribeQuorumRequestTopicPartition{{}}},
+	}
 	view := quorumView{roles: map[int32]*string{}}
 	reply, err := request.RequestWith(ctx, conn)
 	if err != nil {
@@ -162,21 +166,28 @@ func newClusterStatus(survey *reassign.Survey, quorum quorumView, factor *int) c
 		s.classify(p)
 	}
 	s.TopicCount = len(topics)
-	s.BelowDefault = append([]topicFactor{}, slices.DeleteFunc(topics, func(t topicFactor) bool { return factor == nil || t.ReplicationFactor >= *factor })...)
+	s.BelowDefault = append([]topicFactor{}, slices.DeleteFunc(topics, func(t topicFactor) bool {
+		return factor == nil || t.ReplicationFactor >= *factor
+	})...)
 	s.Healthy = len(s.Offline)+len(s.UnderReplicated) == 0
 	for _, node := range survey.Nodes {
 		state := "up"
 		if node.Down {
 			state, s.Healthy = "fenced", false
 		}
-		s.Nodes = append(s.Nodes, nodeStatus{node.ID, ifFilled(node.Address), ifFilled(node.Rack), state, quorum.roles[node.ID], replicas[node.ID], leaders[node.ID]})
+		s.Nodes = append(s.Nodes, nodeStatus{
+			node.ID, ifFilled(node.Address), ifFilled(node.Rack), state, quorum.roles[node.ID], replicas[node.ID],
+			leaders[node.ID],
+		})
 	}
 	return s
 }
 
 func (s *clusterStatus) classify(p reassign.Partition) {
 	list := func(nodes []int32) []int32 { return append([]int32{}, nodes...) }
-	state := partitionState{p.Topic, p.Number, ifKnown(p.Leader), list(p.Holders()), list(p.ISR), list(p.Adding), list(p.Removing)}
+	state := partitionState{
+		p.Topic, p.Number, ifKnown(p.Leader), list(p.Holders()), list(p.ISR), list(p.Adding), list(p.Removing),
+	}
 	if p.Leader < 0 {
 		s.Offline = append(s.Offline, state)
 	} else if len(p.ISR) < len(p.Settled()) {

@@ -30,13 +30,17 @@ func orNone(optional *string) string {
 }
 
 func (s clusterStatus) text(page *render.Page) {
-	page.Line("Cluster %s has %s, %s and %s.", s.ID, words.Count(len(s.Nodes), "node"), words.Count(s.TopicCount, "topic"), words.Count(s.PartitionCount, "partition"))
+	page.Line("Cluster %s has %s, %s and %s.", s.ID, words.Count(len(s.Nodes), "node"),
+		words.Count(s.TopicCount, "topic"), words.Count(s.PartitionCount, "partition"))
 	if s.Controller != nil {
 		page.Line("Node %d is the controller.", *s.Controller)
 	}
 	rows := make([][]string, len(s.Nodes))
 	for i, n := range s.Nodes {
-		rows[i] = []string{fmt.Sprint(n.ID), orNone(n.Address), orNone(n.Rack), n.State, orNone(n.Role), fmt.Sprint(n.Replicas), fmt.Sprint(n.Leaders)}
+		rows[i] = []string{
+			fmt.Sprint(n.ID), orNone(n.Address), orNone(n.Rack), n.State, orNone(n.Role), fmt.Sprint(n.Replicas),
+			fmt.Sprint(n.Leaders),
+		}
 	}
 	page.Table([]string{"NODE", "ADDRESS", "RACK", "STATE", "ROLE", "REPLICAS", "LEADERS"}, rows)
 
@@ -49,8 +53,12 @@ func (s clusterStatus) text(page *render.Page) {
 	partitionSection(page, "Being reassigned", s.Reassigning)
 	if len(s.BelowDefault) > 0 {
 		page.Line("")
-		page.Line("Below the default of %[1]d replicas: %[2]s. `partita cluster rebalance --replicas %[1]d` adds the rest.", *s.DefaultFactor, words.Count(len(s.BelowDefault), "topic"))
-		briefTable(page, []string{"TOPIC", "REPLICAS"}, s.BelowDefault, func(t topicFactor) []string { return []string{t.Name, fmt.Sprint(t.ReplicationFactor)} })
+		page.Line(
+			"Below the default of %[1]d replicas: %[2]s. `partita cluster rebalance --replicas %[1]d` adds the rest.",
+			*s.DefaultFactor, words.Count(len(s.BelowDefault), "topic"))
+		briefTable(page, []string{"TOPIC", "REPLICAS"}, s.BelowDefault, func(t topicFactor) []string {
+			return []string{t.Name, fmt.Sprint(t.ReplicationFactor)}
+		})
 	}
 }
 
@@ -60,9 +68,13 @@ func partitionSection(page *render.Page, title string, partitions []partitionSta
 	}
 	page.Line("")
 	page.Line("%s: %s.", title, words.Count(len(partitions), "partition"))
-	briefTable(page, []string{"TOPIC", "PARTITION", "LEADER", "REPLICAS", "ISR", "ADDING", "REMOVING"}, partitions, func(p partitionState) []string {
-		return []string{p.Topic, fmt.Sprint(p.Partition), render.Number(p.Leader), render.List(p.Replicas), render.List(p.ISR), render.List(p.Adding), render.List(p.Removing)}
-	})
+	briefTable(page, []string{"TOPIC", "PARTITION", "LEADER", "REPLICAS", "ISR", "ADDING", "REMOVING"}, partitions,
+		func(p partitionState) []string {
+			return []string{
+				p.Topic, fmt.Sprint(p.Partition), render.Number(p.Leader), render.List(p.Replicas), render.List(p.ISR),
+				render.List(p.Adding), render.List(p.Removing),
+			}
+		})
 }
 
 func (r moveReport) text(page *render.Page) {
@@ -70,7 +82,8 @@ func (r moveReport) text(page *render.Page) {
 	case r.Copies+r.LeaderChanges+r.UnderWay+len(r.Moves) == 0:
 		page.Line("Nothing needs to move.")
 	case r.DryRun:
-		page.Line("Would copy %s and change %s.", words.Count(r.Copies, "replica"), words.Count(r.LeaderChanges, "leader"))
+		page.Line("Would copy %s and change %s.",
+			words.Count(r.Copies, "replica"), words.Count(r.LeaderChanges, "leader"))
 	default:
 		page.Line("Copied %s and changed %s.", words.Count(r.Copies, "replica"), words.Count(r.LeaderChanges, "leader"))
 	}
@@ -79,7 +92,10 @@ func (r moveReport) text(page *render.Page) {
 	}
 	rows := make([][]string, len(r.Nodes))
 	for i, n := range r.Nodes {
-		rows[i] = []string{fmt.Sprint(n.ID), fmt.Sprint(n.OldReplicas), fmt.Sprint(n.NewReplicas), fmt.Sprint(n.OldLeaders), fmt.Sprint(n.NewLeaders)}
+		rows[i] = []string{
+			fmt.Sprint(n.ID), fmt.Sprint(n.OldReplicas), fmt.Sprint(n.NewReplicas), fmt.Sprint(n.OldLeaders),
+			fmt.Sprint(n.NewLeaders),
+		}
 	}
 	page.Table([]string{"NODE", "OLD-REPLICAS", "NEW-REPLICAS", "OLD-LEADERS", "NEW-LEADERS"}, rows)
 	if r.DryRun {

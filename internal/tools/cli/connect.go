@@ -33,7 +33,8 @@ type cluster struct {
 func addClusterFlags(command *cobra.Command, out *render.Output) *cluster {
 	c := &cluster{command: command, out: out}
 	flags := command.PersistentFlags()
-	flags.StringVarP(&c.brokers, "brokers", "b", defaultBrokers, "`HOST:PORT` of a broker, or several with commas; also $"+brokersVariable)
+	flags.StringVarP(&c.brokers, "brokers", "b", defaultBrokers,
+		"`HOST:PORT` of a broker, or several with commas; also $"+brokersVariable)
 	flags.String("command-config", "", "a Java client's properties `FILE`; also $PARTITA_COMMAND_CONFIG")
 	flags.DurationVar(&c.timeout, "timeout", defaultTimeout, "how long to wait for the cluster to answer")
 	flags.BoolVar(&out.JSON, "json", false, "print JSON")
@@ -45,7 +46,8 @@ func addClusterFlags(command *cobra.Command, out *render.Output) *cluster {
 func (c *cluster) settings() (settings client.Settings, err error) {
 	given := c.command.PersistentFlags().Changed
 	if file, _ := c.option("command-config"); file != "" || given("command-config") {
-		if settings, err = client.LoadFile(file); err != nil {
+		settings, err = client.LoadFile(file)
+		if err != nil {
 			return settings, err
 		}
 		if len(settings.Ignored) > 0 {
@@ -70,7 +72,8 @@ func (c *cluster) settings() (settings client.Settings, err error) {
 		}
 		list, origin = cmp.Or(variable, defaultBrokers), brokersVariable
 	}
-	if settings.Brokers, err = client.ParseBrokers(list); err != nil {
+	settings.Brokers, err = client.ParseBrokers(list)
+	if err != nil {
 		return settings, fail.Input("%s: %w", origin, err)
 	}
 	return settings, nil

@@ -25,7 +25,8 @@ func addSecurityFlags(flags *pflag.FlagSet) {
 	flags.String("tls-cert", "", "show the client certificate in `FILE` (PEM, PKCS#12 or JKS)")
 	flags.String("tls-key", "", "the PEM `FILE` with that certificate's private key, if it is apart")
 	flags.String("sasl-user", "", "log in as `NAME`")
-	flags.String("sasl-password-file", "", "the `FILE` with that user's password; or set $"+passwordVariable+", or type it when asked")
+	flags.String("sasl-password-file", "",
+		"the `FILE` with that user's password; or set $"+passwordVariable+", or type it when asked")
 	flags.String("sasl-mechanism", "", "log in with `NAME`: SCRAM-SHA-512 (the default), SCRAM-SHA-256 or PLAIN")
 }
 
@@ -40,7 +41,9 @@ func (c *cluster) option(name string) (value, origin string) {
 
 // secure lays flags and variables over what the properties file said.
 func (c *cluster) secure(s *client.Security) error {
-	for _, name := range []string{"tls-ca", "tls-cert", "tls-key", "sasl-user", "sasl-password-file", "sasl-mechanism"} {
+	for _, name := range []string{
+		"tls-ca", "tls-cert", "tls-key", "sasl-user", "sasl-password-file", "sasl-mechanism",
+	} {
 		// An unset shell variable must not quietly turn security off.
 		if value, origin := c.option(name); value == "" && origin == "--"+name {
 			return fail.Input("--%s cannot be empty; give a value, or leave it out", name)
@@ -64,7 +67,9 @@ func (c *cluster) encrypt(s *client.Security) error {
 		s.TrustPassword = ""
 	}
 	if override(&s.Certificate, "tls-cert") {
-		s.Key, s.StorePassword, s.KeyPassword = client.Store{}, "", ""
+		s.Key = client.Store{}
+		s.StorePassword = ""
+		s.KeyPassword = ""
 	}
 	override(&s.Key, "tls-key")
 	s.TrustPassword = cmp.Or(client.Secret(os.Getenv(caPasswordVariable)), s.TrustPassword)
@@ -87,7 +92,8 @@ func (c *cluster) encrypt(s *client.Security) error {
 
 func (c *cluster) logIn(s *client.Security) (err error) {
 	if name, origin := c.option("sasl-mechanism"); name != "" {
-		if s.Mechanism, err = client.ParseMechanism(name); err != nil {
+		s.Mechanism, err = client.ParseMechanism(name)
+		if err != nil {
 			return fail.Input("%s: %w", origin, err)
 		}
 		s.SASL = true

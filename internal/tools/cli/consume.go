@@ -51,14 +51,18 @@ each commits what it has printed, and --from applies only where the group has no
 	var f consumeFlags
 	flags := command.Flags()
 	flags.StringVarP(&f.group, "group", "g", "", "consume as a member of `GROUP`")
-	flags.StringArrayVarP(&f.partitions, "partition", "p", nil, "read only this `LIST` of partitions, such as 0 or 0,3-5")
+	flags.StringArrayVarP(&f.partitions, "partition", "p", nil,
+		"read only this `LIST` of partitions, such as 0 or 0,3-5")
 	flags.StringVar(&f.from, "from", "beginning", "the `POSITION` to start at")
 	flags.BoolVar(&f.fromBeginning, "from-beginning", false, "the same as --from beginning")
 	flags.Int64VarP(&f.max, "max", "n", 0, "stop after `N` records")
 	flags.BoolVarP(&f.untilEnd, "until-end", "e", false, "stop at the end that the topic has now")
-	flags.StringVar(&f.isolation, "isolation-level", "read_uncommitted", "`LEVEL` read_committed leaves out aborted transactions and waits for open ones")
-	flags.StringSliceVar(&f.show, "show", nil, "also print these `FIELDS`: partition, offset, timestamp, headers, key, assignments, or all")
-	flags.StringVar(&f.keySeparator, "key-separator", "", "print the key, then `TEXT`, then the value (default: a tab, with --show key)")
+	flags.StringVar(&f.isolation, "isolation-level", "read_uncommitted",
+		"`LEVEL` read_committed leaves out aborted transactions and waits for open ones")
+	flags.StringSliceVar(&f.show, "show", nil,
+		"also print these `FIELDS`: partition, offset, timestamp, headers, key, assignments, or all")
+	flags.StringVar(&f.keySeparator, "key-separator", "",
+		"print the key, then `TEXT`, then the value (default: a tab, with --show key)")
 	flags.StringVar(&f.nullMarker, "null-marker", "null", "print `TEXT` for a null key or value")
 	c := addClusterFlags(command, out)
 
@@ -69,7 +73,8 @@ each commits what it has printed, and --from applies only where the group has no
 		}
 		if command.Flags().Changed("isolation-level") {
 			levels := map[string]bool{"read_uncommitted": false, "read_committed": true}
-			if settings.Consumer.ReadCommitted, err = choose("isolation-level", f.isolation, levels); err != nil {
+			settings.Consumer.ReadCommitted, err = choose("isolation-level", f.isolation, levels)
+			if err != nil {
 				return err
 			}
 		}
@@ -101,7 +106,9 @@ func (f consumeFlags) check(command *cobra.Command) error {
 	return cmp.Or(atMostOne(command, "group", "partition"), atMostOne(command, "from", "from-beginning"))
 }
 
-func (f consumeFlags) options(command *cobra.Command, topic string, file client.ConsumerSettings, out *render.Output) (consumer.Options, error) {
+func (f consumeFlags) options(
+	command *cobra.Command, topic string, file client.ConsumerSettings, out *render.Output,
+) (consumer.Options, error) {
 	options := consumer.Options{
 		Topic: topic, Max: f.max, UntilEnd: f.untilEnd,
 		FromGiven: f.fromBeginning || command.Flags().Changed("from"),
@@ -112,11 +119,15 @@ func (f consumeFlags) options(command *cobra.Command, topic string, file client.
 	}
 	if len(f.partitions) == 0 {
 		options.Group = cmp.Or(f.group, file.Group)
-	} else if options.Partitions, err = parsePartitions(strings.Join(f.partitions, ",")); err != nil {
-		return options, err
+	} else {
+		options.Partitions, err = parsePartitions(strings.Join(f.partitions, ","))
+		if err != nil {
+			return options, err
+		}
 	}
 	if !f.fromBeginning {
-		if options.From, err = position.Parse(flagOrFile(command, "from", file.From), time.Now()); err != nil {
+		options.From, err = position.Parse(flagOrFile(command, "from", file.From), time.Now())
+		if err != nil {
 			return options, fail.Input("--from: %w", err)
 		}
 	}

@@ -41,7 +41,10 @@ func startDemo(t *testing.T, open func() (ours, theirs *os.File, err error)) *de
 	}
 	defer theirs.Close()
 	ctx, cancel := context.WithTimeout(context.Background(), 2*patience)
-	d := &demoRun{t: t, command: exec.CommandContext(ctx, "partita", "demo"), tmp: filepath.Join(t.TempDir(), "a, b"), output: ours, lines: bufio.NewScanner(ours)}
+	d := &demoRun{
+		t: t, command: exec.CommandContext(ctx, "partita", "demo"), tmp: filepath.Join(t.TempDir(), "a, b"),
+		output: ours, lines: bufio.NewScanner(ours),
+	}
 	// Settings that are meant for serve must not reach the demo's nodes.
 	d.command.Env = append(os.Environ(), "TMPDIR="+d.tmp, "NO_COLOR=1", "TERM=dumb", "PARTITA_NUM_PARTITIONS=bad")
 	d.command.Stdout, d.command.Stderr = theirs, &d.errors
@@ -92,7 +95,8 @@ func (d *demoRun) partita(args ...string) string {
 func (d *demoRun) ends(status int, complaint string) {
 	d.t.Helper()
 	_ = d.command.Wait() // the status is checked
-	if got := d.command.ProcessState.ExitCode(); got != status || !regexp.MustCompile(complaint).MatchString(d.errors.String()) {
+	if got := d.command.ProcessState.ExitCode(); got != status ||
+		!regexp.MustCompile(complaint).MatchString(d.errors.String()) {
 		d.t.Errorf("ended with status %d and %q, want %d and %s", got, d.errors.String(), status, complaint)
 	}
 	if left, err := os.ReadDir(d.tmp); err != nil || len(left) > 0 {
@@ -144,7 +148,8 @@ var demoCases = map[string]func(*testing.T){
 		d.expect(`until Ctrl-C`)
 		d.partita(strings.Fields(d.expect(`Read +partita (.*) -b`))...)
 		d.partita(strings.Fields(d.expect(`Inspect +partita (.*) -b`))...)
-		if fresh := d.partita("consume", "orders", "--from", "end", "--max", "1"); !strings.Contains(fresh, `"customer"`) {
+		if fresh := d.partita("consume", "orders", "--from", "end", "--max", "1"); !strings.Contains(fresh,
+			`"customer"`) {
 			t.Errorf("the traffic after the story is %q", fresh)
 		}
 		reply, err := http.Get(console + "/healthz")
@@ -168,7 +173,9 @@ var demoCases = map[string]func(*testing.T){
 		d.ends(1, `^partita: the check failed: .* 0 were lost and [1-9][\d,]* reordered\n$`)
 	},
 	"signals": func(t *testing.T) {
-		for signal, moment := range map[syscall.Signal]string{syscall.SIGINT: `Starting`, syscall.SIGHUP: `Console`, syscall.SIGTERM: `kill -9`} {
+		for signal, moment := range map[syscall.Signal]string{
+			syscall.SIGINT: `Starting`, syscall.SIGHUP: `Console`, syscall.SIGTERM: `kill -9`,
+		} {
 			d := startDemo(t, os.Pipe)
 			d.expect(moment)
 			d.signal(signal)

@@ -50,7 +50,10 @@ func dockerfile(instruction string) string {
 }
 
 func TestDockerfile(t *testing.T) {
-	c := container{names: []string{"partita"}, ports: map[string]string{"127.0.0.1:9092": "9092"}, mounts: []string{dockerfile("VOLUME")}, probes: []string{"9080/readyz"}}
+	c := container{
+		names: []string{"partita"}, ports: map[string]string{"127.0.0.1:9092": "9092"},
+		mounts: []string{dockerfile("VOLUME")}, probes: []string{"9080/readyz"},
+	}
 	if err := json.Unmarshal([]byte(dockerfile("CMD")), &c.args); err != nil {
 		t.Fatal(err)
 	}
@@ -70,7 +73,10 @@ func TestComposeFile(t *testing.T) {
 	}
 	var containers []container
 	for name, service := range file.Services {
-		c := container{names: []string{name}, ports: map[string]string{}, args: service.Command, env: service.Environment, probes: []string{"9080/readyz"}}
+		c := container{
+			names: []string{name}, ports: map[string]string{}, args: service.Command, env: service.Environment,
+			probes: []string{"9080/readyz"},
+		}
 		for _, port := range service.Ports {
 			cut := strings.LastIndex(port, ":")
 			c.ports[port[:cut]] = port[cut+1:]
@@ -131,7 +137,8 @@ func TestStatefulSet(t *testing.T) {
 		fields := map[string]string{"metadata.name": pod, "metadata.namespace": "shop"}
 		for _, variable := range spec.Env {
 			for i, arg := range c.args {
-				c.args[i] = strings.ReplaceAll(arg, "$("+variable.Name+")", fields[variable.ValueFrom.FieldRef.FieldPath])
+				c.args[i] = strings.ReplaceAll(arg, "$("+variable.Name+")",
+					fields[variable.ValueFrom.FieldRef.FieldPath])
 			}
 		}
 		for _, mount := range spec.VolumeMounts {
@@ -213,7 +220,9 @@ func runContainers(t *testing.T, containers []container, seeds ...string) {
 	tls := t.TempDir()
 	authority := certtest.NewAuthority(t)
 	shared := authority.Issue(t, pkix.Name{CommonName: "node"}, "partita-node")
-	for name, pem := range map[string]string{"ca.crt": authority.CertPEM, "tls.crt": shared.CertPEM, "tls.key": shared.KeyPEM} {
+	for name, pem := range map[string]string{
+		"ca.crt": authority.CertPEM, "tls.crt": shared.CertPEM, "tls.key": shared.KeyPEM,
+	} {
 		if err := os.WriteFile(path.Join(tls, name), []byte(pem), 0o600); err != nil {
 			t.Fatal(err)
 		}
@@ -223,7 +232,10 @@ func runContainers(t *testing.T, containers []container, seeds ...string) {
 	var network network
 	starts, starting := errgroup.WithContext(ctx)
 	for _, c := range containers {
-		options := node.Options{Settings: c.settings(t, tls), Machine: network.machine(c), Logger: slog.New(slog.NewTextHandler(t.Output(), nil))}
+		options := node.Options{
+			Settings: c.settings(t, tls), Machine: network.machine(c),
+			Logger: slog.New(slog.NewTextHandler(t.Output(), nil)),
+		}
 		starts.Go(func() error {
 			started, err := node.Start(starting, options)
 			if err == nil {
@@ -244,7 +256,8 @@ func runContainers(t *testing.T, containers []container, seeds ...string) {
 					t.Fatal(err)
 				}
 				reply.Body.Close()
-				if status = reply.StatusCode; status == http.StatusNotFound || ctx.Err() != nil {
+				status = reply.StatusCode
+				if status == http.StatusNotFound || ctx.Err() != nil {
 					t.Fatalf("%s answers %d", probe, status)
 				}
 			}
@@ -252,9 +265,11 @@ func runContainers(t *testing.T, containers []container, seeds ...string) {
 	}
 	for i, seed := range seeds {
 		topic := fmt.Sprint("topic-", i)
-		client := testutil.Get(kgo.NewClient(kgo.SeedBrokers(seed), kgo.Dialer(network.dial), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MetadataMinAge(10*time.Millisecond)))
+		client := testutil.Get(kgo.NewClient(kgo.SeedBrokers(seed), kgo.Dialer(network.dial),
+			kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MetadataMinAge(10*time.Millisecond)))
 		defer client.Close()
-		testutil.Get(kadm.NewClient(client).CreateTopic(ctx, int32(len(containers)), int16(len(containers)), nil, topic))
+		testutil.Get(kadm.NewClient(client).CreateTopic(ctx, int32(len(containers)), int16(len(containers)), nil,
+			topic))
 		for partition := range int32(len(containers)) {
 			if err := client.ProduceSync(ctx, &kgo.Record{Topic: topic, Partition: partition}).FirstErr(); err != nil {
 				t.Errorf("by way of %s: %v", seed, err)

@@ -78,7 +78,9 @@ type doctorJob struct {
 }
 
 func (j *doctorJob) run(ctx context.Context, c *cluster, conn *client.Conn) error {
-	j.options.NewClient, j.options.Timeout, j.options.Recheck = conn.NewClient, conn.Settings.Timeout, doctorRecheck
+	j.options.NewClient = conn.NewClient
+	j.options.Timeout = conn.Settings.Timeout
+	j.options.Recheck = doctorRecheck
 	j.options.Holds = func(ctx context.Context) ([]ext.Holding, error) {
 		if partita, _ := conn.IsPartita(ctx); !partita { // if nobody will say, the broker settings show as a gap
 			return nil, nil
@@ -106,7 +108,9 @@ func (j *doctorJob) run(ctx context.Context, c *cluster, conn *client.Conn) erro
 
 // securityArguments repeats the flags with which this command was told to authenticate.
 func securityArguments(command *cobra.Command) (args []string) {
-	for _, name := range []string{"tls", "tls-ca", "tls-cert", "tls-key", "sasl-user", "sasl-password-file", "sasl-mechanism"} {
+	for _, name := range []string{
+		"tls", "tls-ca", "tls-cert", "tls-key", "sasl-user", "sasl-password-file", "sasl-mechanism",
+	} {
 		if flag := command.Flag(name); flag.Changed {
 			args = append(args, "--"+name+"="+flag.Value.String())
 		}
@@ -122,7 +126,8 @@ func (j *doctorJob) collect(ctx context.Context, out *render.Output, conn *clien
 		if err != nil {
 			return nil, conn.Explain(action, err)
 		}
-		if earlier = append(earlier, look); len(earlier) == 1 {
+		earlier = append(earlier, look)
+		if len(earlier) == 1 {
 			if err := j.checkNames(look); err != nil {
 				return nil, err
 			}
@@ -163,7 +168,8 @@ func (j *doctorJob) saveFixes(report *doctor.Report) error {
 	for _, finding := range report.Findings {
 		for _, file := range finding.Fix.Files {
 			if err := createFile(filepath.Join(j.policy.FixDir, file.Name), file.Content+"\n"); err != nil {
-				return fmt.Errorf("cannot save %s in %q: %w; give --save-fixes a new folder", file.Name, j.policy.FixDir, fail.Cause(err))
+				return fmt.Errorf("cannot save %s in %q: %w; give --save-fixes a new folder",
+					file.Name, j.policy.FixDir, fail.Cause(err))
 			}
 		}
 	}
@@ -203,7 +209,8 @@ func (j *doctorJob) verdict(report *doctor.Report) error {
 	}
 	for _, rule := range report.Coverage {
 		if slices.Contains(j.required, rule.Rule) && !rule.Complete {
-			errs = append(errs, fail.Errorf(status, "the required rule %s could not run in full: %s", rule.Rule, orNone(rule.Reason)))
+			errs = append(errs,
+				fail.Errorf(status, "the required rule %s could not run in full: %s", rule.Rule, orNone(rule.Reason)))
 		}
 	}
 	return errs.orNil()

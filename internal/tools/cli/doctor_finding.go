@@ -21,11 +21,14 @@ const (
 )
 
 var severityLabels = map[doctor.Severity]render.Span{
-	doctor.Error: render.Red.Of("ERROR    "), doctor.Warning: render.Yellow.Of("WARNING  "), doctor.Info: render.Cyan.Of("NOTE     "),
+	doctor.Error: render.Red.Of("ERROR    "), doctor.Warning: render.Yellow.Of("WARNING  "),
+	doctor.Info: render.Cyan.Of("NOTE     "),
 }
 
 func findingTitle(f doctor.Finding) []render.Span {
-	return []render.Span{severityLabels[f.Severity], render.Bold.Of(f.Subject.String()), render.Faint.Of("  [" + string(f.Rule) + "]")}
+	return []render.Span{
+		severityLabels[f.Severity], render.Bold.Of(f.Subject.String()), render.Faint.Of("  [" + string(f.Rule) + "]"),
+	}
 }
 
 func (t doctorText) finding(page *render.Page, f doctor.Finding) {
@@ -39,7 +42,8 @@ func (t doctorText) finding(page *render.Page, f doctor.Finding) {
 		if related.Subject.String() != f.Subject.String() {
 			subject = related.Subject.String() + ": "
 		}
-		prose(render.Faint.Of("Also: "), render.Plain.Of(subject+related.Summary), render.Faint.Of(" ["+string(related.Rule)+"]"))
+		prose(render.Faint.Of("Also: "), render.Plain.Of(subject+related.Summary),
+			render.Faint.Of(" ["+string(related.Rule)+"]"))
 	}
 	if !t.job.all && len(f.Related) > maxRelated {
 		prose(render.Faint.Of("Also: " + words.Number(len(f.Related)-maxRelated) + " more with the same cause."))
@@ -49,7 +53,8 @@ func (t doctorText) finding(page *render.Page, f doctor.Finding) {
 	}
 	if t.job.all {
 		number := func(x float64) string { return strconv.FormatFloat(x, 'f', -1, 64) }
-		prose(render.Faint.Of(fmt.Sprintf("Measured (%s): %s. Threshold: %s. Confidence: %s.", f.Measure.Unit, number(f.Measure.Value), number(f.Measure.Threshold), f.Confidence)))
+		prose(render.Faint.Of(fmt.Sprintf("Measured (%s): %s. Threshold: %s. Confidence: %s.",
+			f.Measure.Unit, number(f.Measure.Value), number(f.Measure.Threshold), f.Confidence)))
 	}
 	t.fix(page, f.Fix)
 }
@@ -68,7 +73,8 @@ func (t doctorText) fix(page *render.Page, fix doctor.Fix) {
 			page.Styled(findingIndent+2, 0, render.Cyan.Of(command))
 		}
 		if !t.job.all && len(all) > maxCommands {
-			page.Styled(findingIndent+2, 0, render.Faint.Of("# and "+words.Number(len(all)-maxCommands)+" more, which --all lists"))
+			page.Styled(findingIndent+2, 0,
+				render.Faint.Of("# and "+words.Number(len(all)-maxCommands)+" more, which --all lists"))
 		}
 	}
 	page.Styled(findingIndent, t.width, render.Bold.Of("Fix ("+string(fix.Risk)+"): "), render.Plain.Of(fix.Advice))
@@ -77,7 +83,8 @@ func (t doctorText) fix(page *render.Page, fix doctor.Fix) {
 		return
 	}
 	if t.job.policy.FixDir == "" {
-		page.Styled(findingIndent, t.width, render.Faint.Of("--save-fixes DIR writes "+fix.Files[0].Name+" and its rollback."))
+		page.Styled(findingIndent, t.width,
+			render.Faint.Of("--save-fixes DIR writes "+fix.Files[0].Name+" and its rollback."))
 	} else {
 		page.Styled(findingIndent, t.width, render.Bold.Of("To undo it:"))
 		commands(fix.Rollback)
@@ -86,11 +93,15 @@ func (t doctorText) fix(page *render.Page, fix doctor.Fix) {
 
 // chart draws a bar for each value, or for the highest where there are too many.
 func (t doctorText) chart(page *render.Page, chart *doctor.Chart, marked render.Style) {
-	bars, title, most := chart.Bars, chart.Title, maxBars
+	bars := chart.Bars
+	title := chart.Title
+	most := maxBars
 	if t.job.all {
 		most = maxAllBars
 	}
-	highestFirst := slices.SortedStableFunc(slices.Values(bars), func(x, y doctor.Bar) int { return cmp.Compare(y.Value, x.Value) })
+	highestFirst := slices.SortedStableFunc(slices.Values(bars), func(x, y doctor.Bar) int {
+		return cmp.Compare(y.Value, x.Value)
+	})
 	if len(bars) > most {
 		bars = slices.Concat(highestFirst[:most-2], []doctor.Bar{highestFirst[len(bars)/2], highestFirst[len(bars)-1]})
 		title += fmt.Sprintf(": the highest %d of %s, the median and the lowest", most-2, words.Number(len(chart.Bars)))
@@ -107,6 +118,7 @@ func (t doctorText) chart(page *render.Page, chart *doctor.Chart, marked render.
 			eighths = max(eighths, 1)
 		}
 		drawn := strings.Repeat("█", eighths/8) + []string{"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"}[eighths%8]
-		page.Styled(findingIndent+2, 0, render.Faint.Of(fmt.Sprintf("%*d  ", len(chart.Label), bar.ID)), style.Of(drawn), render.Plain.Of(" "+words.Number(bar.Value)))
+		page.Styled(findingIndent+2, 0, render.Faint.Of(fmt.Sprintf("%*d  ", len(chart.Label), bar.ID)),
+			style.Of(drawn), render.Plain.Of(" "+words.Number(bar.Value)))
 	}
 }

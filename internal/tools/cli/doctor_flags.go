@@ -28,19 +28,23 @@ func addDoctorFlags(command *cobra.Command) *doctorFlags {
 	f, flags := &doctorFlags{}, command.Flags()
 	flags.SortFlags = false
 	flags.BoolVarP(&f.all, "all", "a", false, "show every finding in full, notes too, and what became of each rule")
-	flags.StringSliceVarP(&f.topics, "topic", "t", nil, "look only at topics that match `PATTERN`, such as 'orders*'; repeatable")
+	flags.StringSliceVarP(&f.topics, "topic", "t", nil,
+		"look only at topics that match `PATTERN`, such as 'orders*'; repeatable")
 	flags.StringSliceVar(&f.excluded, "exclude-topic", nil, "leave out topics that match `PATTERN`; repeatable")
 	flags.BoolVar(&f.sample, "sample", false, "read some records, to check their keys")
 	flags.StringVar(&f.sampleBytes, "sample-bytes", "64MB", "fetch about `SIZE` at most; implies --sample")
 	flags.BoolVar(&f.showKeys, "show-keys", false, "print a key itself, and not its digest; implies --sample")
-	flags.DurationVar(&f.watch, "watch", 0, "look three times over this long, to see groups stall; 5m is enough for every rule")
+	flags.DurationVar(&f.watch, "watch", 0,
+		"look three times over this long, to see groups stall; 5m is enough for every rule")
 	flags.StringVar(&f.plan, "plan", "", "compare the cluster with a `FILE` for partita plan")
 	flags.StringArrayVar(&f.joins, "join", nil, "declare `TOPIC,TOPIC` as joined by key; repeatable")
 	flags.StringVar(&f.profile, "profile", "production", "the `KIND` of cluster: production, dev or managed")
 	flags.Int32Var(&f.maxReplicas, "max-replicas", 0, "your provider's limit of `N` replicas on a broker")
 	flags.Int32Var(&f.maxSegments, "max-segments", 0, "the `N` segments that a broker's file and map limits allow")
-	flags.StringVar(&f.gate, "fail-on", "error", "exit with 1 for a finding of this `SEVERITY` or worse: error, warning, info or never")
-	flags.StringSliceVar(&f.ignore, "ignore", nil, "turn off a `RULE`, or with RULE:PATTERN only for such topics and groups; repeatable")
+	flags.StringVar(&f.gate, "fail-on", "error",
+		"exit with 1 for a finding of this `SEVERITY` or worse: error, warning, info or never")
+	flags.StringSliceVar(&f.ignore, "ignore", nil,
+		"turn off a `RULE`, or with RULE:PATTERN only for such topics and groups; repeatable")
 	flags.StringSliceVar(&f.require, "require", nil, "exit with 4 unless this `RULE` could run in full; repeatable")
 	flags.StringVar(&f.fixDir, "save-fixes", "", "write the fixes' reassignment and rollback files into `DIR`")
 	flags.BoolVar(&f.rules, "rules", false, "list the rules, and exit")
@@ -51,8 +55,12 @@ func addDoctorFlags(command *cobra.Command) *doctorFlags {
 // job checks the flags.
 func (f *doctorFlags) job(command *cobra.Command) (*doctorJob, error) {
 	j := &doctorJob{watch: f.watch, all: f.all}
-	j.options.Topics, j.options.ExcludedTopics, j.options.KeepKeys = trimmed(f.topics), trimmed(f.excluded), f.showKeys
-	j.policy.MaxReplicas, j.policy.MaxSegments, j.policy.FixDir = int(f.maxReplicas), int(f.maxSegments), f.fixDir
+	j.options.Topics = trimmed(f.topics)
+	j.options.ExcludedTopics = trimmed(f.excluded)
+	j.options.KeepKeys = f.showKeys
+	j.policy.MaxReplicas = int(f.maxReplicas)
+	j.policy.MaxSegments = int(f.maxSegments)
+	j.policy.FixDir = f.fixDir
 	given := command.Flags().Changed
 	for _, limit := range []struct {
 		flag  string
@@ -83,10 +91,16 @@ func (f *doctorFlags) job(command *cobra.Command) (*doctorJob, error) {
 		j.options.SampleBytes = int64(budget)
 	}
 	var err error
-	if j.gate, err = choose("fail-on", f.gate, map[string]doctor.Severity{"error": doctor.Error, "warning": doctor.Warning, "info": doctor.Info, "never": ""}); err != nil {
+	j.gate, err = choose("fail-on", f.gate, map[string]doctor.Severity{
+		"error": doctor.Error, "warning": doctor.Warning, "info": doctor.Info, "never": "",
+	})
+	if err != nil {
 		return nil, err
 	}
-	if j.policy.Profile, err = choose("profile", f.profile, map[string]doctor.Profile{"production": doctor.Production, "dev": doctor.Dev, "managed": doctor.Managed}); err != nil {
+	j.policy.Profile, err = choose("profile", f.profile, map[string]doctor.Profile{
+		"production": doctor.Production, "dev": doctor.Dev, "managed": doctor.Managed,
+	})
+	if err != nil {
 		return nil, err
 	}
 	if err := f.readRules(j); err != nil {
@@ -117,7 +131,8 @@ func (f *doctorFlags) readRules(j *doctorJob) error {
 		if err != nil {
 			return fail.Input("--ignore: %w; %s", err, remedy)
 		}
-		if pattern = strings.TrimSpace(pattern); narrowed {
+		pattern = strings.TrimSpace(pattern)
+		if narrowed {
 			if err := checkPattern(pattern); err != nil {
 				return err
 			}

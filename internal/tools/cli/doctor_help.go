@@ -12,7 +12,9 @@ func reportRules(out *render.Output) error {
 	list := struct {
 		Rules []doctor.Rule `json:"rules"`
 	}{doctor.Rules()}
-	flags := map[doctor.Source]string{doctor.Samples: "--sample", doctor.EarlierLooks: "--watch", doctor.PlanFile: "--plan"}
+	flags := map[doctor.Source]string{
+		doctor.Samples: "--sample", doctor.EarlierLooks: "--watch", doctor.PlanFile: "--plan",
+	}
 	return render.Report(out, list, func(page *render.Page) {
 		var rows [][]string
 		for _, rule := range list.Rules {
@@ -22,7 +24,9 @@ func reportRules(out *render.Output) error {
 					needs = append(needs, flag)
 				}
 			}
-			rows = append(rows, []string{fmt.Sprint(rule.Number), string(rule.ID), strings.Join(needs, " "), rule.Title})
+			rows = append(rows, []string{
+				fmt.Sprint(rule.Number), string(rule.ID), strings.Join(needs, " "), rule.Title,
+			})
 		}
 		page.Table([]string{"#", "RULE", "NEEDS", "FINDS"}, rows)
 	})

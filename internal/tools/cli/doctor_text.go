@@ -49,16 +49,21 @@ func (t doctorText) write(page *render.Page) {
 
 func (t doctorText) heading(page *render.Page) {
 	c := t.Cluster
-	software := map[doctor.Software]string{doctor.Partita: "Partita", doctor.Kafka: "Kafka", doctor.KafkaZooKeeper: "Kafka with ZooKeeper"}[c.Software]
+	software := map[doctor.Software]string{
+		doctor.Partita: "Partita", doctor.Kafka: "Kafka", doctor.KafkaZooKeeper: "Kafka with ZooKeeper",
+	}[c.Software]
 	topics := words.Count(c.Topics, "topic")
 	if c.ExcludedTopics > 0 {
 		topics = words.Number(c.Topics) + " of " + words.Count(c.Topics+c.ExcludedTopics, "topic")
 	}
 	address, _, _ := strings.Cut(t.job.policy.Address, ",")
-	page.Styled(0, t.width, render.Bold.Of(software+" at "+address), render.Plain.Of(fmt.Sprintf(": %s, %s, %s and %s seen.",
-		words.Count(c.Brokers, "broker"), topics, words.Count(c.Partitions, "partition"), words.Count(c.Groups, "group"))))
+	page.Styled(0, t.width, render.Bold.Of(software+" at "+address),
+		render.Plain.Of(fmt.Sprintf(": %s, %s, %s and %s seen.",
+			words.Count(c.Brokers, "broker"), topics, words.Count(c.Partitions, "partition"),
+			words.Count(c.Groups, "group"))))
 	if c.Topics+c.ExcludedTopics == 0 {
-		page.Styled(0, t.width, render.Faint.Of("Topics that this user may not describe are invisible; --acls shows what an audit needs."))
+		page.Styled(0, t.width,
+			render.Faint.Of("Topics that this user may not describe are invisible; --acls shows what an audit needs."))
 	}
 }
 
@@ -77,7 +82,9 @@ func (t doctorText) briefs(page *render.Page, findings []doctor.Finding) {
 
 // keys says which client wrote each sampled topic.
 func (t doctorText) keys(page *render.Page) {
-	keyed := slices.DeleteFunc(slices.Clone(t.Keys), func(k doctor.TopicKeys) bool { return k.Verdict == doctor.NoKeys && !t.job.all })
+	keyed := slices.DeleteFunc(slices.Clone(t.Keys), func(k doctor.TopicKeys) bool {
+		return k.Verdict == doctor.NoKeys && !t.job.all
+	})
 	var rows [][]string
 	for _, k := range keyed {
 		var hashes []string
@@ -136,7 +143,9 @@ func (t doctorText) tally(page *render.Page, more bool) {
 		counts[c.Status]++
 	}
 	var parts []string
-	for _, status := range []doctor.Status{doctor.Passed, doctor.Failed, doctor.NotApplicable, doctor.Ignored, doctor.Skipped} {
+	for _, status := range []doctor.Status{
+		doctor.Passed, doctor.Failed, doctor.NotApplicable, doctor.Ignored, doctor.Skipped,
+	} {
 		if n := counts[status]; n > 0 && status == doctor.Failed {
 			parts = append(parts, fmt.Sprint(n, " found something"))
 		} else if n > 0 {

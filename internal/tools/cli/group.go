@@ -17,7 +17,8 @@ func groupCommand(out *render.Output) *cobra.Command {
 	group := parentCommand("group", "Inspect, rewind, release and delete consumer groups")
 	group.Aliases = []string{"groups"}
 	c := addClusterFlags(group, out)
-	group.AddCommand(groupListCommand(c), groupDescribeCommand(c), groupResetCommand(c), groupReleaseCommand(c), groupDeleteCommand(c))
+	group.AddCommand(groupListCommand(c), groupDescribeCommand(c), groupResetCommand(c), groupReleaseCommand(c),
+		groupDeleteCommand(c))
 	return group
 }
 
@@ -96,7 +97,10 @@ func reportGroups(out *render.Output, groups []groupSummary) error {
 		}
 		rows := make([][]string, len(groups))
 		for i, group := range groups {
-			rows[i] = []string{group.Name, group.Type, group.State, render.Number(group.MemberCount), render.Number(group.Lag), strings.Join(group.Topics, ",")}
+			rows[i] = []string{
+				group.Name, group.Type, group.State, render.Number(group.MemberCount), render.Number(group.Lag),
+				strings.Join(group.Topics, ","),
+			}
 		}
 		page.Table([]string{"GROUP", "TYPE", "STATE", "MEMBERS", "LAG", "TOPICS"}, rows)
 	})

@@ -98,7 +98,8 @@ func describeGroup(group foundGroup) groupDescription {
 	for _, lag := range group.Lag.Sorted() {
 		partition := groupPartition{
 			Topic: lag.Topic, Partition: lag.Partition,
-			CommittedOffset: ifKnown(kafka.Offset(lag.Commit.At)), EndOffset: listedOffset(lag.End), Lag: ifKnown(lag.Lag),
+			CommittedOffset: ifKnown(kafka.Offset(lag.Commit.At)), EndOffset: listedOffset(lag.End),
+			Lag: ifKnown(lag.Lag),
 		}
 		if lag.Member != nil {
 			partition.Member = &lag.Member.MemberID
@@ -132,7 +133,9 @@ func (d groupDescription) text(page *render.Page) {
 	var members, partitions [][]string
 	idle := 0
 	for _, m := range d.Members {
-		members = append(members, []string{m.ID, *cmp.Or(m.InstanceID, new("")), m.ClientID, m.Host, m.assignmentText()})
+		members = append(members, []string{
+			m.ID, *cmp.Or(m.InstanceID, new("")), m.ClientID, m.Host, m.assignmentText(),
+		})
 		if m.Idle {
 			idle++
 		}
@@ -149,7 +152,8 @@ func (d groupDescription) text(page *render.Page) {
 	}
 	page.Line("Group %s is %s, with %s and %s.", d.Name, d.State, words.Count(len(d.Members), "member"), lag)
 	if d.Type == "consumer" {
-		page.Line("It uses group.protocol=consumer, so the broker assigns its partitions, with the %s assignor.", d.Assignor)
+		page.Line("It uses group.protocol=consumer, so the broker assigns its partitions, with the %s assignor.",
+			d.Assignor)
 	}
 	switch held := slices.ContainsFunc(d.Holdings, func(h ext.Holding) bool { return h.Active && len(h.Holds) > 0 }); {
 	case idle > 0 && held:

@@ -25,7 +25,8 @@ It skips nothing. This is counted as a breach.`,
   partita group release billing --topic orders`,
 		Args: oneName("group"),
 	}
-	topics := command.Flags().StringArrayP("topic", "t", nil, "lift only the hold on `TOPIC`; repeatable (default: every topic)")
+	topics := command.Flags().StringArrayP("topic", "t", nil,
+		"lift only the hold on `TOPIC`; repeatable (default: every topic)")
 	dryRun := command.Flags().Bool("dry-run", false, "show what would be lifted, and change nothing")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		return c.do(command.Context(), func(ctx context.Context, conn *client.Conn) error {

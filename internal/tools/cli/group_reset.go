@@ -46,16 +46,20 @@ An offset outside a partition becomes its nearest end. With --topic the group ne
 				return err
 			}
 			r := groupReset{Group: args[0], DryRun: f.dryRun, target: target, scope: scope}
-			return c.do(command.Context(), func(ctx context.Context, conn *client.Conn) error { return r.run(ctx, conn, c.out) })
+			return c.do(command.Context(), func(ctx context.Context, conn *client.Conn) error {
+				return r.run(ctx, conn, c.out)
+			})
 		},
 	}
 	flags := command.Flags()
 	flags.BoolVar(&f.earliest, "to-earliest", false, "move to the oldest record")
 	flags.BoolVar(&f.latest, "to-latest", false, "move to the end, skipping all records")
 	flags.Int64Var(&f.offset, "to-offset", 0, "move to `OFFSET`")
-	flags.StringVar(&f.time, "to-time", "", "move to the first record at or after `TIME`, such as 2026-01-31T09:30:00Z, or 2h for two hours ago")
+	flags.StringVar(&f.time, "to-time", "",
+		"move to the first record at or after `TIME`, such as 2026-01-31T09:30:00Z, or 2h for two hours ago")
 	flags.Int64Var(&f.shift, "shift-by", 0, "move each commit forward by `N`, or back if N is negative")
-	flags.StringArrayVarP(&f.topics, "topic", "t", nil, "move only `TOPIC`, or TOPIC:0,3-5; repeatable (default: every topic with a commit)")
+	flags.StringArrayVarP(&f.topics, "topic", "t", nil,
+		"move only `TOPIC`, or TOPIC:0,3-5; repeatable (default: every topic with a commit)")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "show the change without making it")
 	return command
 }
@@ -70,7 +74,8 @@ func (f resetFlags) target(command *cobra.Command) (position.Position, error) {
 	case f.latest:
 		return position.Position{Kind: position.BeforeEnd}, nil
 	case f.offset < 0:
-		return position.Position{}, fail.Input("--to-offset cannot be negative; use --to-earliest, --to-latest or --shift-by")
+		return position.Position{}, fail.Input(
+			"--to-offset cannot be negative; use --to-earliest, --to-latest or --shift-by")
 	case given("to-offset"):
 		return position.Position{Kind: position.Exact, N: f.offset}, nil
 	case given("shift-by"):
@@ -82,7 +87,8 @@ func (f resetFlags) target(command *cobra.Command) (position.Position, error) {
 		}
 		return position.Position{Kind: position.AtTime, Time: at}, nil
 	}
-	return position.Position{}, fail.Input("say where to move the group, with --to-earliest, --to-latest, --to-offset, --to-time or --shift-by")
+	return position.Position{}, fail.Input(
+		"say where to move the group, with --to-earliest, --to-latest, --to-offset, --to-time or --shift-by")
 }
 
 // parseScope reads TOPIC or TOPIC:PARTITIONS. A topic without a list stands for all its partitions.
@@ -96,7 +102,8 @@ func parseScope(texts []string) (map[string][]int32, error) {
 		scope[topic] = nil
 		if hasList {
 			var err error
-			if scope[topic], err = parsePartitions(list); err != nil {
+			scope[topic], err = parsePartitions(list)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -133,7 +140,8 @@ func (r *groupReset) run(ctx context.Context, conn *client.Conn, out *render.Out
 	active := len(group.Members) > 0
 	switch {
 	case isNew && len(r.scope) == 0:
-		return fmt.Errorf("group %q does not exist; see `partita group list`, or name a --topic to start it on", r.Group)
+		return fmt.Errorf("group %q does not exist; see `partita group list`, or name a --topic to start it on",
+			r.Group)
 	case active && !r.DryRun:
 		return r.activeError()
 	}
@@ -154,7 +162,8 @@ func (r *groupReset) run(ctx context.Context, conn *client.Conn, out *render.Out
 }
 
 func (r *groupReset) activeError() error {
-	return fmt.Errorf("group %q is active, and its members would overwrite a reset; stop the consumers that %s shows, then try again",
+	return fmt.Errorf(
+		"group %q is active, and its members would overwrite a reset; stop the consumers that %s shows, then try again",
 		r.Group, render.Command("group describe", r.Group))
 }
 
@@ -188,7 +197,9 @@ func (r *groupReset) plan(ctx context.Context, conn *client.Conn, lags kadm.Grou
 }
 
 // planMoves leaves a partition without a commit alone when the target is a shift.
-func planMoves(topic string, target position.Position, landmarks map[int32]position.Landmarks, lags map[int32]kadm.GroupMemberLag) []commitMove {
+func planMoves(
+	topic string, target position.Position, landmarks map[int32]position.Landmarks, lags map[int32]kadm.GroupMemberLag,
+) []commitMove {
 	var moves []commitMove
 	for _, partition := range slices.Sorted(maps.Keys(landmarks)) {
 		marks := landmarks[partition]
@@ -200,7 +211,10 @@ func planMoves(topic string, target position.Position, landmarks map[int32]posit
 			continue
 		}
 		offset := target.Resolve(marks)
-		moves = append(moves, commitMove{Topic: topic, Partition: partition, Old: ifKnown(marks.Committed), New: offset, Lag: int64(marks.End - offset)})
+		moves = append(moves, commitMove{
+			Topic: topic, Partition: partition, Old: ifKnown(marks.Committed), New: offset,
+			Lag: int64(marks.End - offset),
+		})
 	}
 	return moves
 }
@@ -208,7 +222,9 @@ func planMoves(topic string, target position.Position, landmarks map[int32]posit
 func (r *groupReset) commit(ctx context.Context, conn *client.Conn) error {
 	var offsets kadm.Offsets
 	for _, move := range r.Moves {
-		offsets.Add(kadm.Offset{Topic: move.Topic, Partition: move.Partition, At: int64(move.New), LeaderEpoch: int32(kafka.NoEpoch)})
+		offsets.Add(kadm.Offset{
+			Topic: move.Topic, Partition: move.Partition, At: int64(move.New), LeaderEpoch: int32(kafka.NoEpoch),
+		})
 	}
 	replies, err := conn.Admin.CommitOffsets(ctx, r.Group, offsets)
 	err = cmp.Or(err, replies.Error())
@@ -231,7 +247,9 @@ func (r *groupReset) text(page *render.Page) {
 	}
 	rows := make([][]string, len(r.Moves))
 	for i, move := range r.Moves {
-		rows[i] = []string{move.Topic, fmt.Sprint(move.Partition), render.Number(move.Old), fmt.Sprint(move.New), fmt.Sprint(move.Lag)}
+		rows[i] = []string{
+			move.Topic, fmt.Sprint(move.Partition), render.Number(move.Old), fmt.Sprint(move.New), fmt.Sprint(move.Lag),
+		}
 	}
 	page.Table([]string{"TOPIC", "PARTITION", "OLD", "NEW", "LAG"}, rows)
 }

@@ -9,7 +9,8 @@ import (
 // TestGrowthScripts has three nodes, so that a group's coordinator is seldom the node that a command asks first.
 func TestGrowthScripts(t *testing.T) {
 	t.Parallel()
-	cluster := partitatest.Start(t, partitatest.Nodes(3), partitatest.Settings("growth.quiet.ms=200", "max.partitions=1000"))
+	cluster := partitatest.Start(t, partitatest.Nodes(3),
+		partitatest.Settings("growth.quiet.ms=200", "max.partitions=1000"))
 	runScripts(t, "testdata/growth", "PARTITA_BROKERS="+cluster.Addr())
 }
 

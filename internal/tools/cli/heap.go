@@ -23,6 +23,7 @@ func steerHeap() {
 	}
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
-	debug.SetGCPercent(max(minHeapGrowthPercent, int(100*minHeapHeadroomBytes/max(live[0].Value.Uint64(), smallestHeapBytes))))
+	debug.SetGCPercent(max(minHeapGrowthPercent,
+		int(100*minHeapHeadroomBytes/max(live[0].Value.Uint64(), smallestHeapBytes))))
 	runtime.AddCleanup(new(*byte), func(struct{}) { steerHeap() }, struct{}{})
 }

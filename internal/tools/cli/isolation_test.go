@@ -13,13 +13,15 @@ import (
 func TestIsolationScripts(t *testing.T) {
 	t.Parallel()
 	brokers := partitatest.Start(t, partitatest.Topic("ledger", 1)).Addr()
-	producer, err := kgo.NewClient(kgo.SeedBrokers(brokers), kgo.TransactionalID("teller"), kgo.DefaultProduceTopic("ledger"))
+	producer, err := kgo.NewClient(kgo.SeedBrokers(brokers), kgo.TransactionalID("teller"),
+		kgo.DefaultProduceTopic("ledger"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(producer.Close)
 	for _, fate := range []string{"committed", "aborted", "open"} {
-		err = errors.Join(err, producer.BeginTransaction(), producer.ProduceSync(t.Context(), kgo.StringRecord(fate)).FirstErr())
+		err = errors.Join(err, producer.BeginTransaction(),
+			producer.ProduceSync(t.Context(), kgo.StringRecord(fate)).FirstErr())
 		if fate != "open" {
 			err = errors.Join(err, producer.EndTransaction(t.Context(), fate == "committed"))
 		}

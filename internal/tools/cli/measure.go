@@ -49,7 +49,8 @@ seconds. Run it where your clients will run, because the network counts.`,
 	flags.StringVar(&f.recordSize, "record-size", "1KB", "`SIZE` of a record")
 	flags.StringVar(&f.batchSize, "batch-size", "1MB", "largest `SIZE` of a batch; Java's default is 16KiB")
 	flags.StringVar(&f.acks, "acks", "all", "wait for this many `REPLICAS`: all, 1 or 0")
-	flags.StringVarP(&f.compression, "compression", "z", "none", "compress with `CODEC`: none, gzip, snappy, lz4 or zstd")
+	flags.StringVarP(&f.compression, "compression", "z", "none",
+		"compress with `CODEC`: none, gzip, snappy, lz4 or zstd")
 	flags.Int16VarP(&f.replicas, "replicas", "r", 0, "`N` copies of the partition (default: the cluster's)")
 	flags.DurationVar(&f.duration, "duration", 10*time.Second, "how long to write at most, and then to read")
 	flags.StringVar(&f.maxData, "max-data", "1GB", "`SIZE` of the records to write at most")
@@ -100,7 +101,9 @@ func (f measureFlags) options(command *cobra.Command) (perf.Options, error) {
 	record, recordErr := measuredSize("record-size", f.recordSize, maxMeasuredRecord)
 	batch, batchErr := measuredSize("batch-size", f.batchSize, maxMeasuredRecord)
 	data, dataErr := measuredSize("max-data", f.maxData, 1<<40)
-	options.RecordBytes, options.BatchBytes, options.MaxBytes = int(record), int(batch), data
+	options.RecordBytes = int(record)
+	options.BatchBytes = int(batch)
+	options.MaxBytes = data
 	var acksErr, codecErr error
 	options.Acks, acksErr = choose("acks", f.acks, ackLevels)
 	options.Compression, codecErr = choose("compression", f.compression, codecs)
@@ -149,10 +152,13 @@ func (f measureFlags) measurement(options perf.Options, result perf.Result) meas
 		return measuredPass{rate * float64(options.RecordBytes), rate, p.Records, p.Elapsed.Seconds()}
 	}
 	m := measurement{
-		RecordBytes: options.RecordBytes, Acks: strings.Replace(f.acks, "-1", "all", 1), Compression: f.compression, CompressionRatio: result.Ratio,
-		Replicas: result.Replicas, Producer: pass(result.Produce), Consumer: pass(result.Consume),
+		RecordBytes: options.RecordBytes, Acks: strings.Replace(f.acks, "-1", "all", 1), Compression: f.compression,
+		CompressionRatio: result.Ratio,
+		Replicas:         result.Replicas, Producer: pass(result.Produce), Consumer: pass(result.Consume),
 	}
-	m.Plan = measuredFields{fmt.Sprintf("%dB", options.RecordBytes), units.Word(m.Producer.rate()), units.Word(m.Consumer.rate())}
+	m.Plan = measuredFields{
+		fmt.Sprintf("%dB", options.RecordBytes), units.Word(m.Producer.rate()), units.Word(m.Consumer.rate()),
+	}
 	return m
 }
 
@@ -163,11 +169,17 @@ func (m measurement) write(page *render.Page) {
 	if m.Compression != "none" {
 		codec = fmt.Sprintf("%s (%s to 1 on this data)", m.Compression, units.Number(m.CompressionRatio))
 	}
-	page.Line("One partition with %s, records of %v, acks=%s and %s", words.Count(m.Replicas, "replica"), units.Bytes(m.RecordBytes), m.Acks, codec)
+	page.Line("One partition with %s, records of %v, acks=%s and %s",
+		words.Count(m.Replicas, "replica"), units.Bytes(m.RecordBytes), m.Acks, codec)
 	row := func(side string, p measuredPass) []string {
-		return []string{side, p.rate(), units.Number(p.RecordsPerSecond), units.Bytes(p.Records * int64(m.RecordBytes)).String(), units.Seconds(p.Seconds).String()}
+		return []string{
+			side, p.rate(), units.Number(p.RecordsPerSecond), units.Bytes(p.Records * int64(m.RecordBytes)).String(),
+			units.Seconds(p.Seconds).String(),
+		}
 	}
-	page.Table([]string{"CLIENT", "RATE", "RECORDS/S", "DATA", "TIME"}, [][]string{row("producer", m.Producer), row("consumer", m.Consumer)})
+	page.Table([]string{"CLIENT", "RATE", "RECORDS/S", "DATA", "TIME"}, [][]string{
+		row("producer", m.Producer), row("consumer", m.Consumer),
+	})
 	page.Line("")
 	page.Line("This consumer did no work. Yours will be slower: give plan its --handler-time instead if you can.")
 	if m.Producer.Seconds < 2 {
@@ -175,5 +187,6 @@ func (m measurement) write(page *render.Page) {
 	}
 	page.Line("")
 	page.Line("Next, add your peak as --throughput to")
-	page.Line("  partita plan --record-size %s --producer-rate %s --consumer-rate %s", m.Plan.RecordSize, m.Plan.ProducerRate, m.Plan.ConsumerRate)
+	page.Line("  partita plan --record-size %s --producer-rate %s --consumer-rate %s",
+		m.Plan.RecordSize, m.Plan.ProducerRate, m.Plan.ConsumerRate)
 }

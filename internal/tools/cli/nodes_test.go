@@ -34,7 +34,8 @@ func nodesCommand(ts *testscript.TestScript, _ bool, args []string) {
 	switch args[0] {
 	case "start":
 		// Only the commands may move leaders.
-		n.cluster = partitatest.Start(n.t, partitatest.Nodes(int(numbers[0])), partitatest.Settings("auto.leader.rebalance.enable=false"))
+		n.cluster = partitatest.Start(n.t, partitatest.Nodes(int(numbers[0])),
+			partitatest.Settings("auto.leader.rebalance.enable=false"))
 	case "add":
 		n.cluster.AddNode()
 	case "sync":

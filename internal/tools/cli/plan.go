@@ -62,9 +62,11 @@ The exit status is 1 if the plan is infeasible, and 2 for bad input.`,
 			return f.draft(c, args)
 		}
 		if command.Flags().Changed("brokers") {
-			return fail.Input("--brokers names a cluster for --from-cluster; for the number of brokers use --broker-count")
+			return fail.Input(
+				"--brokers names a cluster for --from-cluster; for the number of brokers use --broker-count")
 		}
-		if err := cmp.Or(atMostOne(command, "commands", "json"), atMostOne(command, "commands", "explain")); err != nil {
+		if err := cmp.Or(atMostOne(command, "commands", "json"), atMostOne(command, "commands", "explain")); err !=
+			nil {
 			return err
 		}
 		sheet, err := f.sheet(args)
@@ -116,10 +118,13 @@ func (f *planFlags) sheet(args []string) (sheet plan.Sheet, err error) {
 	}
 	if len(args) == 0 {
 		if len(topic) == 0 {
-			return sheet, errors.New("there is nothing to plan; name a file, or start with --throughput, such as `partita plan --throughput 100MB/s --consumer-rate 20MB/s`")
+			return sheet, errors.New("there is nothing to plan; name a file, or start with --throughput, " +
+				"such as `partita plan --throughput 100MB/s --consumer-rate 20MB/s`")
 		}
 		topic = topic.Over(plan.Section{"topic": {Text: "my-topic"}})
-		return plan.Sheet{Cluster: cluster, Defaults: measured, Topics: []plan.TopicSection{{Section: topic}}, Flags: true}, nil
+		return plan.Sheet{
+			Cluster: cluster, Defaults: measured, Topics: []plan.TopicSection{{Section: topic}}, Flags: true,
+		}, nil
 	}
 	if args[0] == "-" {
 		sheet, err = planfile.Read("stdin", os.Stdin)
@@ -143,7 +148,8 @@ func (f *planFlags) measurement() (plan.Section, error) {
 	defer file.Close()
 	var m measurement
 	if err := json.NewDecoder(io.LimitReader(file, 1<<20)).Decode(&m); err != nil || m.Plan == (measuredFields{}) {
-		return nil, fmt.Errorf("--measured %q is not a measurement; write one with `partita measure --json`", f.measured)
+		return nil, fmt.Errorf("--measured %q is not a measurement; write one with `partita measure --json`",
+			f.measured)
 	}
 	return plan.Section{
 		"record_size":   {Text: m.Plan.RecordSize, Where: f.measured},

@@ -44,7 +44,8 @@ func TestDocsShowRealPlans(t *testing.T) {
 				output = planRest.ReplaceAllString(output, "...\n")
 			}
 			if output != parts[2] && !*updatePlans {
-				t.Errorf("%s is out of date; run this test with -update-plans. partita %s prints:\n%s", page, parts[1], output)
+				t.Errorf("%s is out of date; run this test with -update-plans. partita %s prints:\n%s",
+					page, parts[1], output)
 			}
 			return "```console\n$ partita " + parts[1] + "\n" + output + "```"
 		})

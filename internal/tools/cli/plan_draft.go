@@ -27,7 +27,8 @@ func (f *planFlags) draft(c *cluster, args []string) error {
 		others = append(others, plan.Field{Name: name}.Flag())
 	}
 	if i := slices.IndexFunc(others, f.command.Flags().Changed); i >= 0 {
-		return fail.Input("--from-cluster only prints a plan file; save that, and give --%s when you plan it", others[i])
+		return fail.Input("--from-cluster only prints a plan file; save that, and give --%s when you plan it",
+			others[i])
 	}
 	if _, err := path.Match(pattern, ""); err != nil {
 		return fail.Input("--topic %q is not a pattern; write it like 'orders*'", pattern)

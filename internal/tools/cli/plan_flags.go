@@ -12,7 +12,10 @@ import (
 
 // declare makes a flag of each field. There are so many that the help lists them by subject.
 func (f *planFlags) declare() {
-	titles := []string{plan.OfTopic: "Topic", plan.OfGroup: "Consumers", plan.OfCluster: "Brokers", plan.OfCluster + 1: "Input and output"}
+	titles := []string{
+		plan.OfTopic: "Topic", plan.OfGroup: "Consumers", plan.OfCluster: "Brokers",
+		plan.OfCluster + 1: "Input and output",
+	}
 	sets := make([]*pflag.FlagSet, len(titles))
 	for i, title := range titles {
 		sets[i] = pflag.NewFlagSet(title, pflag.ContinueOnError)
@@ -26,10 +29,12 @@ func (f *planFlags) declare() {
 		}
 	}
 	own := sets[len(sets)-1]
-	own.StringVar(&f.measured, "measured", "", "take the record size and rates from a `FILE` that partita measure --json wrote")
+	own.StringVar(&f.measured, "measured", "",
+		"take the record size and rates from a `FILE` that partita measure --json wrote")
 	own.BoolVar(&f.explain, "explain", false, "show the arithmetic")
 	own.BoolVar(&f.commands, "commands", false, "print only the commands that create and grow the topics")
-	own.BoolVar(&f.fromCluster, "from-cluster", false, "print a first plan file for a running cluster; --topic takes a pattern such as 'orders*'")
+	own.BoolVar(&f.fromCluster, "from-cluster", false,
+		"print a first plan file for a running cluster; --topic takes a pattern such as 'orders*'")
 	for _, set := range sets {
 		f.command.Flags().AddFlagSet(set)
 	}
@@ -47,7 +52,8 @@ func (f *planFlags) declare() {
 		for i, set := range sets {
 			fmt.Fprintf(&usage, "\n%s:\n%s", titles[i], set.FlagUsages())
 		}
-		_, err := fmt.Fprintf(command.OutOrStderr(), "%s\nConnecting, for --from-cluster:\n%s", usage.String(), connecting.FlagUsages())
+		_, err := fmt.Fprintf(command.OutOrStderr(), "%s\nConnecting, for --from-cluster:\n%s",
+			usage.String(), connecting.FlagUsages())
 		return err
 	})
 }

@@ -35,7 +35,8 @@ func running(ts *testscript.TestScript, name string) *process {
 	return ts.Value(processesKey{}).(*processes).byName[name]
 }
 
-// start NAME ARGS runs partita in the background. Its output goes through a pipe to NAME.out, and its errors to NAME.err.
+// start NAME ARGS runs partita in the background.
+// Its output goes through a pipe to NAME.out, and its errors to NAME.err.
 // Of the variables that the script has set it gets PARTITA_BROKERS, and any given as VARIABLE=VALUE before NAME.
 func startCommand(ts *testscript.TestScript, _ bool, args []string) {
 	name := slices.IndexFunc(args, func(arg string) bool { return !strings.Contains(arg, "=") })

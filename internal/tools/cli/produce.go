@@ -40,13 +40,17 @@ has acknowledged every line.`,
 	}
 	var f produceFlags
 	flags := command.Flags()
-	flags.StringVar(&f.keySeparator, "key-separator", "", "split each line into key and value at the first `TEXT`; \\t is a tab")
+	flags.StringVar(&f.keySeparator, "key-separator", "",
+		"split each line into key and value at the first `TEXT`; \\t is a tab")
 	flags.StringVarP(&f.key, "key", "k", "", "give every record this `KEY`")
-	flags.StringVar(&f.nullMarker, "null-marker", "", "send a key or value equal to `TEXT` as null; a null value is a tombstone")
+	flags.StringVar(&f.nullMarker, "null-marker", "",
+		"send a key or value equal to `TEXT` as null; a null value is a tombstone")
 	flags.StringArrayVarP(&f.headers, "header", "H", nil, "add the header `KEY=VALUE` to every record; repeatable")
 	flags.Int32VarP(&f.partition, "partition", "p", 0, "send every record to partition `N`")
-	flags.StringVar(&f.partitioner, "partitioner", "hash", "place records by this `RULE`: hash, or round-robin, which ignores keys")
-	flags.StringVarP(&f.compression, "compression", "z", "none", "compress with `CODEC`: none, gzip, snappy, lz4 or zstd")
+	flags.StringVar(&f.partitioner, "partitioner", "hash",
+		"place records by this `RULE`: hash, or round-robin, which ignores keys")
+	flags.StringVarP(&f.compression, "compression", "z", "none",
+		"compress with `CODEC`: none, gzip, snappy, lz4 or zstd")
 	flags.StringVar(&f.acks, "acks", "all", "wait for this many `REPLICAS`: all, 1 or 0")
 	c := addClusterFlags(command, out)
 
@@ -98,14 +102,18 @@ func produce(command *cobra.Command, conn *client.Conn, options producer.Options
 
 var (
 	partitioners = map[string]kgo.Partitioner{"hash": producer.Spread(true), "round-robin": producer.Spread(false)}
-	ackLevels    = map[string]kgo.Acks{"all": kgo.AllISRAcks(), "-1": kgo.AllISRAcks(), "1": kgo.LeaderAck(), "0": kgo.NoAck()}
-	codecs       = map[string]kgo.CompressionCodec{
+	ackLevels    = map[string]kgo.Acks{
+		"all": kgo.AllISRAcks(), "-1": kgo.AllISRAcks(), "1": kgo.LeaderAck(), "0": kgo.NoAck(),
+	}
+	codecs = map[string]kgo.CompressionCodec{
 		"none": kgo.NoCompression(), "gzip": kgo.GzipCompression(), "snappy": kgo.SnappyCompression(),
 		"lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
 	}
 )
 
-func (f produceFlags) options(command *cobra.Command, topic string, file client.ProducerSettings) (producer.Options, error) {
+func (f produceFlags) options(
+	command *cobra.Command, topic string, file client.ProducerSettings,
+) (producer.Options, error) {
 	options := producer.Options{Topic: topic}
 	if command.Flags().Changed("partition") {
 		options.Partition = &f.partition

@@ -47,7 +47,8 @@ func TestServeScripts(t *testing.T) {
 	t.Parallel()
 	runScripts(t, "testdata/serve",
 		"PARTITA_LISTENERS=PLAINTEXT://127.0.0.1:0", "PARTITA_HTTP_LISTENER=off",
-		"PARTITA_LOG_JOURNAL_BYTES=1048576", "PARTITA_LOG_RESERVE_BYTES=0", "PARTITA_GROUP_INITIAL_REBALANCE_DELAY_MS=0")
+		"PARTITA_LOG_JOURNAL_BYTES=1048576", "PARTITA_LOG_RESERVE_BYTES=0",
+		"PARTITA_GROUP_INITIAL_REBALANCE_DELAY_MS=0")
 }
 
 // TestScriptsWithoutBroker covers what goes wrong before a broker answers.
@@ -61,7 +62,8 @@ func TestScriptsWithoutBroker(t *testing.T) {
 func runScripts(t *testing.T, dir string, environment ...string) {
 	refused := refusingAddress(t)
 	environment = append([]string{
-		"REFUSED=" + refused, "SILENT=" + greetingAddress(t, ""), "WEB=" + greetingAddress(t, "HTTP/1.1 400 Bad Request\r\n\r\n"),
+		"REFUSED=" + refused, "SILENT=" + greetingAddress(t, ""),
+		"WEB=" + greetingAddress(t, "HTTP/1.1 400 Bad Request\r\n\r\n"),
 		"PARTITA_BROKERS=" + refused, // never the default, where a developer's own broker may be
 		"GORACE=atexit_sleep_ms=0",
 	}, environment...)
@@ -212,6 +214,8 @@ func growCommand(ts *testscript.TestScript, _ bool, args []string) {
 func trimCommand(ts *testscript.TestScript, _ bool, args []string) {
 	offset, err := strconv.ParseInt(args[1], 10, 64)
 	ts.Check(err)
-	replies, err := admin(ts).DeleteRecords(context.Background(), kadm.Offsets{args[0]: {0: {Topic: args[0], At: offset}}})
+	replies, err := admin(ts).DeleteRecords(context.Background(), kadm.Offsets{
+		args[0]: {0: {Topic: args[0], At: offset}},
+	})
 	ts.Check(cmp.Or(err, replies.Error()))
 }

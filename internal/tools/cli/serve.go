@@ -25,15 +25,37 @@ var settingFlags = []struct {
 	listener             bool
 }{
 	{flag: "data", setting: "log.dirs", usage: "keep the data in `DIR` (default ./partita-data)"},
-	{flag: "listen", setting: "listeners", listener: true, usage: "serve Kafka clients on `HOST:PORT`, or on listeners such as SASL_SSL://HOST:PORT (default " + defaultBrokers + ")"},
-	{flag: "advertise", setting: "advertised.listeners", listener: true, usage: "tell clients to connect to `HOST:PORT` (default: the listening address)"},
+	{
+		flag: "listen", setting: "listeners", listener: true,
+		usage: "serve Kafka clients on `HOST:PORT`, or on listeners such as SASL_SSL://HOST:PORT (default " +
+			defaultBrokers + ")",
+	},
+	{
+		flag: "advertise", setting: "advertised.listeners", listener: true,
+		usage: "tell clients to connect to `HOST:PORT` (default: the listening address)",
+	},
 	{flag: "http", setting: "http.listener", usage: "serve HTTP on `HOST:PORT`, or off (default 127.0.0.1:9080)"},
-	{flag: "node-id", setting: "node.id", usage: "this node's `ID`: a number, a name that ends in one, or the word hostname (default 1)"},
+	{
+		flag: "node-id", setting: "node.id",
+		usage: "this node's `ID`: a number, a name that ends in one, or the word hostname (default 1)",
+	},
 	{flag: "rack", setting: "broker.rack", usage: "the `NAME` of this node's rack or zone"},
-	{flag: "peers", setting: "cluster.peers", usage: "found a cluster of the nodes `ID@HOST:PORT,...`; give each the same list"},
-	{flag: "join", setting: "cluster.join", usage: "join the cluster that has nodes at the cluster ports `HOST:PORT,...`"},
-	{flag: "cluster-listen", setting: "cluster.listener", usage: "serve other nodes on `HOST:PORT` (default: this node's entry in --peers)"},
-	{flag: "cluster-advertise", setting: "cluster.advertised.listener", usage: "tell other nodes to connect to `HOST:PORT` (default: that entry, or the listening address)"},
+	{
+		flag: "peers", setting: "cluster.peers",
+		usage: "found a cluster of the nodes `ID@HOST:PORT,...`; give each the same list",
+	},
+	{
+		flag: "join", setting: "cluster.join",
+		usage: "join the cluster that has nodes at the cluster ports `HOST:PORT,...`",
+	},
+	{
+		flag: "cluster-listen", setting: "cluster.listener",
+		usage: "serve other nodes on `HOST:PORT` (default: this node's entry in --peers)",
+	},
+	{
+		flag: "cluster-advertise", setting: "cluster.advertised.listener",
+		usage: "tell other nodes to connect to `HOST:PORT` (default: that entry, or the listening address)",
+	},
 }
 
 func serveCommand(out *render.Output) *cobra.Command {
@@ -57,9 +79,12 @@ Kafka's images, and last the --config file.`,
 	}
 	file := flags.String("config", "", "read settings from `FILE`, such as Kafka's server.properties")
 	set := flags.StringArray("set", nil, "give a setting as `KEY=VALUE`; repeatable")
-	recoverQuorum := flags.Bool("recover-quorum", false, "go on as the only member of a cluster whose majority is lost for good; this may lose data")
-	rejoin := flags.Bool("rejoin", false, "join anew, keeping the partitions' data, if the cluster was recovered without this node")
-	mendTables := flags.Bool("mend-tables", false, "put back a damaged page of metadata.db or catalogue.db, if a start has asked for that")
+	recoverQuorum := flags.Bool("recover-quorum", false,
+		"go on as the only member of a cluster whose majority is lost for good; this may lose data")
+	rejoin := flags.Bool("rejoin", false,
+		"join anew, keeping the partitions' data, if the cluster was recovered without this node")
+	mendTables := flags.Bool("mend-tables", false,
+		"put back a damaged page of metadata.db or catalogue.db, if a start has asked for that")
 	levelName := flags.String("log-level", "info", "log at this `LEVEL` and above: debug, info, warn or error")
 	format := flags.String("log-format", "text", "write the log in this `FORMAT`: text or json")
 	profiles := flags.Bool("pprof", false, "serve Go's profiles at /debug/pprof/ on the HTTP port, without a login")

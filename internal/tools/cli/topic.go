@@ -21,7 +21,8 @@ func topicCommand(out *render.Output) *cobra.Command {
 	topic := parentCommand("topic", "Create, inspect, configure, grow and delete topics")
 	topic.Aliases = []string{"topics"}
 	c := addClusterFlags(topic, out)
-	topic.AddCommand(topicCreateCommand(c), topicListCommand(c), topicDescribeCommand(c), topicConfigCommand(c), topicGrowCommand(c), topicDeleteCommand(c))
+	topic.AddCommand(topicCreateCommand(c), topicListCommand(c), topicDescribeCommand(c), topicConfigCommand(c),
+		topicGrowCommand(c), topicDeleteCommand(c))
 	return topic
 }
 
@@ -84,14 +85,17 @@ func topicCreateCommand(c *cluster) *cobra.Command {
 		},
 	}
 	flags := command.Flags()
-	flags.Int32VarP(&t.partitions, "partitions", "p", defaultPartitions, "`N` partitions, the most consumers of a group that can share the topic")
+	flags.Int32VarP(&t.partitions, "partitions", "p", defaultPartitions,
+		"`N` partitions, the most consumers of a group that can share the topic")
 	flags.Int16VarP(&t.replicas, "replicas", "r", 0, "`N` copies of each partition (default: the cluster's)")
 	flags.StringArrayVarP(&t.settings, "config", "c", nil, "a topic setting as `KEY=VALUE`; repeatable")
 	flags.BoolVar(&t.ifNotExists, "if-not-exists", false, "succeed, changing nothing, if the topic exists")
 	return command
 }
 
-func (t topicCreation) create(ctx context.Context, conn *client.Conn, out *render.Output, name string, settings []pair) error {
+func (t topicCreation) create(
+	ctx context.Context, conn *client.Conn, out *render.Output, name string, settings []pair,
+) error {
 	values := map[string]*string{}
 	for _, setting := range settings {
 		values[setting.key] = &setting.value
@@ -186,7 +190,8 @@ func topicDeleteCommand(c *cluster) *cobra.Command {
 						}
 						reply.ErrMessage = ""
 					}
-					return err == nil, conn.Explain(fmt.Sprintf("delete topic %q", name), client.Refusal(err, reply.ErrMessage))
+					return err == nil, conn.Explain(fmt.Sprintf("delete topic %q", name),
+						client.Refusal(err, reply.ErrMessage))
 				})
 			})
 		},
@@ -196,7 +201,9 @@ func topicDeleteCommand(c *cluster) *cobra.Command {
 }
 
 // deleteEach goes on after a refusal, and reports what was deleted as well as what was not.
-func deleteEach(out *render.Output, noun string, names []string, remove func(name string) (deleted bool, err error)) error {
+func deleteEach(
+	out *render.Output, noun string, names []string, remove func(name string) (deleted bool, err error),
+) error {
 	var errs errorList
 	deleted := []string{}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {

@@ -23,7 +23,8 @@ func topicConfigCommand(c *cluster) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "config TOPIC",
 		Short: "Show or change a topic's settings",
-		Long:  "Show all of a topic's settings, or change some. The changes of one command apply together or not at all.",
+		Long: "Show all of a topic's settings, or change some. " +
+			"The changes of one command apply together or not at all.",
 		Example: `  partita topic config orders
   partita topic config orders --set retention.ms=3600000 --set cleanup.policy=compact,delete
   partita topic config orders --delete retention.ms`,
@@ -72,7 +73,9 @@ func topicSettings(ctx context.Context, conn *client.Conn, topic string) ([]topi
 	described, err := conn.TopicSettings(ctx, topic)
 	settings := make([]topicSetting, len(described))
 	for i, setting := range described {
-		settings[i] = topicSetting{Name: setting.Key, Value: setting.Value, Source: cmp.Or(sourceNames[setting.Source], sourceDefault)}
+		settings[i] = topicSetting{
+			Name: setting.Key, Value: setting.Value, Source: cmp.Or(sourceNames[setting.Source], sourceDefault),
+		}
 	}
 	slices.SortFunc(settings, func(a, b topicSetting) int { return cmp.Compare(a.Name, b.Name) })
 	return settings, err
@@ -132,7 +135,9 @@ func (c settingsChange) apply(ctx context.Context, conn *client.Conn, current []
 	}
 	replies, err := conn.Admin.AlterTopicConfigs(ctx, edits, c.Topic)
 	if err == nil {
-		_, err = replies.On(c.Topic, func(reply *kadm.AlterConfigsResponse) error { return client.Refusal(reply.Err, reply.ErrMessage) })
+		_, err = replies.On(c.Topic, func(reply *kadm.AlterConfigsResponse) error {
+			return client.Refusal(reply.Err, reply.ErrMessage)
+		})
 	}
 	return conn.Explain(fmt.Sprintf("change the settings of topic %q", c.Topic), err)
 }

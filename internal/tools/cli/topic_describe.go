@@ -105,7 +105,8 @@ func (d topicDescription) text(page *render.Page) {
 	rows := make([][]string, len(d.Partitions))
 	for i, p := range d.Partitions {
 		rows[i] = []string{
-			fmt.Sprint(p.Partition), render.Number(p.Leader), fmt.Sprint(p.LeaderEpoch), render.List(p.Replicas), render.List(p.ISR),
+			fmt.Sprint(p.Partition), render.Number(p.Leader), fmt.Sprint(p.LeaderEpoch), render.List(p.Replicas),
+			render.List(p.ISR),
 			render.Number(p.StartOffset), render.Number(p.EndOffset),
 		}
 	}

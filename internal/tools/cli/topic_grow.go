@@ -36,11 +36,13 @@ Any other growth is refused without --unordered. Topics that are joined should g
 	}
 	job, flags := grow.Job{Out: c.out}, command.Flags()
 	to := flags.Int32("to", 0, "`N` partitions in all")
-	auto := flags.Bool("auto", false, "the next safe count: twice the present one, or the least multiple that the topics share")
+	auto := flags.Bool("auto", false,
+		"the next safe count: twice the present one, or the least multiple that the topics share")
 	flags.BoolVar(&job.DryRun, "dry-run", false, "show what would happen, and change nothing")
 	flags.BoolVar(&job.Unordered, "unordered", false, "grow even if key order cannot be kept")
 	flags.BoolVar(&job.NoWait, "no-wait", false, "do not wait for the groups to be released")
-	flags.DurationVar(&job.Measure, "measure", defaultMeasure, "how long at most to measure lagging groups for the estimate; 0 skips that")
+	flags.DurationVar(&job.Measure, "measure", defaultMeasure,
+		"how long at most to measure lagging groups for the estimate; 0 skips that")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		job.Topics, job.To = slices.Compact(slices.Sorted(slices.Values(args))), int(*to)
 		switch i := slices.IndexFunc(args, kafka.IsInternalTopic); {
@@ -67,7 +69,8 @@ Any other growth is refused without --unordered. Topics that are joined should g
 	return command
 }
 
-// growthOf is nil unless the topic has grown on Partita. What it cannot read gets a remark, and the rest is still described.
+// growthOf is nil unless the topic has grown on Partita.
+// What it cannot read gets a remark, and the rest is still described.
 func growthOf(ctx context.Context, conn *client.Conn, out *render.Output, name string) *grow.Status {
 	if partita, _ := conn.IsPartita(ctx); !partita {
 		return nil
@@ -80,7 +83,8 @@ func growthOf(ctx context.Context, conn *client.Conn, out *render.Output, name s
 		return nil
 	}
 	status := &grow.Status{History: topics[0].History}
-	if status.Holdings, err = conn.HoldsOn(ctx, name); err != nil {
+	status.Holdings, err = conn.HoldsOn(ctx, name)
+	if err != nil {
 		out.Note("%v", conn.Explain("read the groups' holds", err))
 	}
 	return status

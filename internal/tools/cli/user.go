@@ -161,7 +161,8 @@ func userListCommand(c *cluster) *cobra.Command {
 					summaries, rows = append(summaries, user), append(rows, []string{name, user.mechanisms(",")})
 				}
 				return render.Report(c.out, map[string][]userSummary{"users": summaries}, func(page *render.Page) {
-					if page.Table([]string{"USER", "MECHANISMS"}, rows); len(rows) == 0 {
+					page.Table([]string{"USER", "MECHANISMS"}, rows)
+					if len(rows) == 0 {
 						page.Line("No users. Create one with `partita user create`.")
 					}
 				})

@@ -14,7 +14,9 @@ import (
 // The iteration counts that Kafka accepts.
 const minIterations, maxIterations = 4096, 16384
 
-var scramMechanisms = map[string]kadm.ScramMechanism{"scram-sha-256": kadm.ScramSha256, "scram-sha-512": kadm.ScramSha512}
+var scramMechanisms = map[string]kadm.ScramMechanism{
+	"scram-sha-256": kadm.ScramSha256, "scram-sha-512": kadm.ScramSha512,
+}
 
 // newPassword holds the flags of the commands that give a user a password.
 type newPassword struct {
@@ -26,18 +28,22 @@ type newPassword struct {
 func (p *newPassword) declare(command *cobra.Command, defaultMechanisms string) {
 	flags := command.Flags()
 	flags.StringVar(&p.file, "password-file", "", "read the new password from `FILE`, and not from standard input")
-	flags.StringVar(&p.mechanism, "mechanism", "", "keep a credential for this `NAME` only: SCRAM-SHA-256 or SCRAM-SHA-512 (default "+defaultMechanisms+")")
+	flags.StringVar(&p.mechanism, "mechanism", "",
+		"keep a credential for this `NAME` only: SCRAM-SHA-256 or SCRAM-SHA-512 (default "+defaultMechanisms+")")
 	flags.Int32Var(&p.iterations, "iterations", minIterations, "hash the password `N` times")
 	command.Args = func(command *cobra.Command, args []string) error {
 		if len(args) > 1 { // not to be quoted
-			return errors.New("give one user's name, and the password on standard input or with --password-file, where other users of the machine cannot see it")
+			return errors.New("give one user's name, and the password on standard input or with --password-file, " +
+				"where other users of the machine cannot see it")
 		}
 		return oneName("user")(command, args)
 	}
 }
 
 // read checks the flags, and returns the password and the credentials to keep of it.
-func (p *newPassword) read(command *cobra.Command, out *render.Output, user string) (client.Secret, client.Credentials, error) {
+func (p *newPassword) read(
+	command *cobra.Command, out *render.Output, user string,
+) (client.Secret, client.Credentials, error) {
 	if p.iterations < minIterations || p.iterations > maxIterations {
 		return "", nil, fail.Input("--iterations must be from %d to %d", minIterations, maxIterations)
 	}

@@ -48,13 +48,18 @@ func checkIdleMembers(a *audit) {
 		}
 		f := Finding{
 			Severity: Info, Subject: g.subject(topics...),
-			Summary:     fmt.Sprintf("%s of its %s %s no partition", words.Number(idle), words.Count(len(g.Members), "member"), agree(idle, "has", "have")),
+			Summary: fmt.Sprintf("%s of its %s %s no partition",
+				words.Number(idle), words.Count(len(g.Members), "member"), agree(idle, "has", "have")),
 			Measure:     measure(idle, 1, "idle members"),
 			Consequence: "A partition has one reader in a group, so the rest only stand by.",
 			Fix:         Fix{Advice: "Run fewer members, unless they are meant as standbys."},
-			causes:      []cause{{UnownedPartitions, g.subject()}, {RangeAssignor, g.subject()}, {TooFewPartitions, g.subject()}},
+			causes: []cause{
+				{UnownedPartitions, g.subject()}, {RangeAssignor, g.subject()}, {TooFewPartitions, g.subject()},
+			},
 		}
-		late := slices.IndexFunc(readings, func(r *reading) bool { return slices.ContainsFunc(r.topic.Partitions, r.late) })
+		late := slices.IndexFunc(readings, func(r *reading) bool {
+			return slices.ContainsFunc(r.topic.Partitions, r.late)
+		})
 		if late >= 0 {
 			t := readings[late].topic
 			f.Severity, f.Measure.Threshold = Warning, 0
@@ -84,7 +89,9 @@ func checkRangeAssignor(a *audit) {
 	for g, readings := range a.groups() {
 		topics := subscribed(readings)
 		joined := slices.ContainsFunc(topics, func(t *Topic) bool {
-			return slices.ContainsFunc(a.policy.partners(t.Name), func(name string) bool { return slices.Contains(names(topics), name) })
+			return slices.ContainsFunc(a.policy.partners(t.Name), func(name string) bool {
+				return slices.Contains(names(topics), name)
+			})
 		})
 		if !g.stable() || g.Streams || g.Assignor != "range" || g.idle() == 0 || joined {
 			continue
@@ -100,11 +107,15 @@ func checkRangeAssignor(a *audit) {
 		}
 		a.report(Finding{
 			Severity: Warning, Subject: g.subject(topics...),
-			Summary:     fmt.Sprintf("The range assignor leaves %s idle, while one with %s is over 5 minutes behind.", words.Count(g.idle(), "member"), words.Count(most, "partition")),
+			Summary: fmt.Sprintf("The range assignor leaves %s idle, while one with %s is over 5 minutes behind.",
+				words.Count(g.idle(), "member"), words.Count(most, "partition")),
 			Measure:     measure(most, 2, "partitions of a lagging member"),
 			Consequence: "It deals out each topic from the first member on, so the last members never get work.",
-			Fix: Fix{Advice: "Set partition.assignment.strategy to the cooperative sticky assignor, or group.remote.assignor to uniform. " +
-				"If the group joins these topics it needs range: declare that with --join."},
+			Fix: Fix{
+				Advice: "Set partition.assignment.strategy to the cooperative sticky assignor, " +
+					"or group.remote.assignor to uniform. " +
+					"If the group joins these topics it needs range: declare that with --join.",
+			},
 		})
 	}
 }
@@ -122,22 +133,27 @@ func checkUnowned(a *audit) {
 			}
 			f := Finding{
 				Severity: Warning, Subject: r.subject(), Confidence: Likely,
-				Summary:     fmt.Sprintf("No member reads %s.", numbered(unowned)),
-				Measure:     measure(len(unowned), 0, "partitions without a reader"),
-				Consequence: "Records there wait. After partitions are added this can last 5 minutes, and then auto.offset.reset=latest skips them.",
+				Summary: fmt.Sprintf("No member reads %s.", numbered(unowned)),
+				Measure: measure(len(unowned), 0, "partitions without a reader"),
+				Consequence: "Records there wait. After partitions are added this can last 5 minutes, " +
+					"and then auto.offset.reset=latest skips them.",
 				Fix: Fix{
-					Advice:   "Restart one member to force a rebalance. If that does not help, check the group's assignor.",
+					Advice: "Restart one member to force a rebalance. " +
+						"If that does not help, check the group's assignor.",
 					Commands: []string{a.partita("group describe", g.Name)},
 				},
 			}
 			if slices.Contains(g.Grown, r.topic.Name) {
-				f.Consequence = "Records there wait. The topic has grown, and for some seconds after a release from a hold this is normal."
+				f.Consequence = "Records there wait. The topic has grown, and for some seconds after a release from " +
+					"a hold this is normal."
 				f.Fix.Advice = "Look again in half a minute. If it lasts, restart one member to force a rebalance."
 			}
 			if a.outlasts(metadataRefresh, func(look *Snapshot) bool {
 				return len(without(unowned, look.unowned(g.Name, r.topic.Name))) < len(unowned)
 			}) {
-				f.Severity, f.Confidence, f.Consequence = Error, Certain, "Records there have waited for over 5 minutes, and will until they expire."
+				f.Severity = Error
+				f.Confidence = Certain
+				f.Consequence = "Records there have waited for over 5 minutes, and will until they expire."
 			}
 			a.report(f)
 		}
@@ -149,11 +165,15 @@ func (a *audit) reportWithheld(r *reading) {
 	if withheld := r.group.Withheld[r.topic.Name]; len(withheld) > 0 {
 		a.report(Finding{
 			Severity: Info, Subject: r.subject(),
-			Summary:         fmt.Sprintf("A growth withholds %s until the group has read the older records of their keys.", numbered(withheld)),
+			Summary: fmt.Sprintf(
+				"A growth withholds %s until the group has read the older records of their keys.", numbered(withheld)),
 			Measure:         measure(len(withheld), 0, "withheld partitions"),
 			explainsNothing: true,
 			Consequence:     "That keeps each key in order. Meanwhile members may idle, and records there wait.",
-			Fix:             Fix{Advice: "None is needed: the hold ends by itself.", Commands: []string{a.partita("group describe", r.group.Name)}},
+			Fix: Fix{
+				Advice:   "None is needed: the hold ends by itself.",
+				Commands: []string{a.partita("group describe", r.group.Name)},
+			},
 		})
 	}
 }

@@ -36,7 +36,8 @@ func (d *damage) add(t *Topic, grave bool) {
 	if len(d.topics) == 0 || d.topics[len(d.topics)-1] != t.Name {
 		d.topics = append(d.topics, t.Name)
 	}
-	if d.partitions++; grave {
+	d.partitions++
+	if grave {
 		d.grave++
 	}
 }
@@ -98,14 +99,16 @@ func (a *audit) reportLeaderless(d *damage, absent []int32) {
 		Measure:     measure(d.partitions, 0, "partitions without a leader"),
 		Consequence: "They can be neither written nor read.",
 		Fix: Fix{
-			Advice:   "Their brokers are up, so look in the controller's log for why it elects none. An unclean election would lose records.",
+			Advice: "Their brokers are up, so look in the controller's log for why it elects none. " +
+				"An unclean election would lose records.",
 			Commands: []string{a.partita("cluster status", "")},
 		},
 	}
 	if len(absent) > 0 {
 		f.Subject.Brokers = a.down
 		f.Summary = are(a.down, "down") + ", so " + f.Summary
-		f.Fix.Advice = "Start " + Subject{Brokers: absent}.String() + " again. Leaders return by themselves; an unclean election would lose records."
+		f.Fix.Advice = "Start " + Subject{Brokers: absent}.String() +
+			" again. Leaders return by themselves; an unclean election would lose records."
 	}
 	a.report(f)
 }
@@ -128,7 +131,9 @@ func (a *audit) reportFailedStorage(b *Broker, d *damage) {
 		Severity: Error, Subject: Subject{Brokers: []int32{b.ID}, Topics: d.topics}, Summary: summary + ".",
 		Measure:     measure(max(len(paths), 1), 0, "failed log directories"),
 		Consequence: "The replicas there serve nothing and copy nothing.",
-		Fix:         Fix{Advice: "The broker's log names the fault. Repair or replace the disk, and restart the broker."},
+		Fix: Fix{
+			Advice: "The broker's log names the fault. Repair or replace the disk, and restart the broker.",
+		},
 	})
 }
 
@@ -155,17 +160,21 @@ func checkUnderReplicated(a *audit) {
 		}
 	}
 	if byDown.partitions > 0 {
-		a.reportShort(&byDown, distinct(absent), "down", "Start what is down. If a broker is gone for good, `partita cluster decommission` moves its replicas to others.")
+		a.reportShort(&byDown, distinct(absent), "down",
+			"Start what is down. If a broker is gone for good, "+
+				"`partita cluster decommission` moves its replicas to others.")
 	}
 	for _, id := range slices.Sorted(maps.Keys(byLagging)) {
-		a.reportShort(byLagging[id], []int32{id}, "out of sync", "Check its disk, its network and any replication throttle. After a restart it only needs time.")
+		a.reportShort(byLagging[id], []int32{id}, "out of sync",
+			"Check its disk, its network and any replication throttle. After a restart it only needs time.")
 	}
 }
 
 func (a *audit) reportShort(d *damage, brokers []int32, state, advice string) {
 	f := Finding{
 		Severity: Warning, Subject: Subject{Brokers: brokers, Topics: d.topics},
-		Summary:     fmt.Sprintf("%s, so %s %s a replica", are(brokers, state), d, agree(d.partitions, "lacks", "lack")),
+		Summary: fmt.Sprintf("%s, so %s %s a replica", are(brokers, state), d,
+			agree(d.partitions, "lacks", "lack")),
 		Measure:     measure(d.partitions, 0, "under-replicated partitions"),
 		Consequence: "One more failure may stop writes or take them offline.",
 		Fix:         Fix{Advice: advice, Commands: []string{a.partita("cluster status", "")}},
@@ -173,7 +182,8 @@ func (a *audit) reportShort(d *damage, brokers []int32, state, advice string) {
 	}
 	if d.grave > 0 {
 		f.Severity, f.Consequence = Error, "Below min.insync.replicas, writes with acks=all are refused."
-		f.Summary += fmt.Sprintf(", and %s %s below min.insync.replicas", words.Number(d.grave), agree(d.grave, "is", "are"))
+		f.Summary += fmt.Sprintf(", and %s %s below min.insync.replicas",
+			words.Number(d.grave), agree(d.grave, "is", "are"))
 	}
 	if _, unknown := a.gap(Reassignments); unknown && a.isUp(brokers[0]) {
 		f.Confidence = Likely

@@ -21,7 +21,9 @@ const (
 
 // limits returns the most replicas for a broker and partitions for the cluster, and how bad it is to pass them.
 func (a *audit) limits() (broker, cluster int, severity Severity) {
-	broker, cluster, severity = kafkaBrokerReplicas, kafkaClusterPartitions, Warning
+	broker = kafkaBrokerReplicas
+	cluster = kafkaClusterPartitions
+	severity = Warning
 	switch a.Software {
 	case Partita:
 		broker, cluster = partitaBrokerReplicas, 0
@@ -46,18 +48,24 @@ func checkReplicaLimit(a *audit) {
 	f := Finding{
 		Severity:    severity,
 		Consequence: "Each replica costs files and memory, and lengthens a restart and the outage after a crash.",
-		Fix:         Fix{Risk: MovesData, Advice: "Add brokers and rebalance, or retire topics that the rule unused-partitions names. --max-replicas sets another limit."},
+		Fix: Fix{
+			Risk: MovesData,
+			Advice: "Add brokers and rebalance, or retire topics that the rule unused-partitions names. " +
+				"--max-replicas sets another limit.",
+		},
 	}
 	if a.Software == Partita {
 		f.Consequence = "Each replica with data costs memory, and no topic can be created beyond max.partitions."
 	}
 	if heavy, highest := a.over(a.load(holders), func(n int) bool { return n > brokerLimit }); len(heavy) > 0 {
 		f.Subject, f.Measure = Subject{Brokers: heavy}, measure(highest, brokerLimit, "replicas on a broker")
-		f.Summary = fmt.Sprintf("%s%s replicas, where %s is the advised most.", agree(len(heavy), "Has ", "Up to "), words.Number(highest), words.Number(brokerLimit))
+		f.Summary = fmt.Sprintf("%s%s replicas, where %s is the advised most.",
+			agree(len(heavy), "Has ", "Up to "), words.Number(highest), words.Number(brokerLimit))
 		a.report(f)
 	} else if total := a.partitionCount(); clusterLimit > 0 && total > clusterLimit {
 		f.Measure = measure(total, clusterLimit, "partitions in the cluster")
-		f.Summary = fmt.Sprintf("Has %s partitions, where %s is the advised most.", words.Number(total), words.Number(clusterLimit))
+		f.Summary = fmt.Sprintf("Has %s partitions, where %s is the advised most.",
+			words.Number(total), words.Number(clusterLimit))
 		f.Fix = Fix{Advice: "Retire topics that the rule unused-partitions names, or put new ones on another cluster."}
 		a.report(f)
 	}
@@ -73,7 +81,8 @@ func checkDisks(a *audit) {
 			if dir.Offline || dir.TotalBytes <= 0 || dir.UsableBytes < 0 {
 				continue
 			}
-			if known = true; used(dir) >= diskWarning {
+			known = true
+			if used(dir) >= diskWarning {
 				full = append(full, b.ID)
 			}
 			if used(dir) > used(worst) {
@@ -86,10 +95,14 @@ func checkDisks(a *audit) {
 	}
 	f := Finding{
 		Severity: Warning, Subject: Subject{Brokers: distinct(full)},
-		Summary:     fmt.Sprintf("The %s under %s is %s full, with %s left.", agree(len(full), "disk", "fullest disk,"), worst.Path+agree(len(full), "", ","), percent(used(worst)), size(float64(worst.UsableBytes))),
+		Summary: fmt.Sprintf("The %s under %s is %s full, with %s left.", agree(len(full), "disk", "fullest disk,"),
+			worst.Path+agree(len(full), "", ","), percent(used(worst)), size(float64(worst.UsableBytes))),
 		Measure:     measure(100*used(worst), 100*diskWarning, "percent full"),
 		Consequence: "A full disk takes the broker's replicas offline.",
-		Fix:         Fix{Advice: "Enlarge the disk, or add brokers and rebalance. Shorter retention frees space too, by deleting records."},
+		Fix: Fix{
+			Advice: "Enlarge the disk, or add brokers and rebalance. " +
+				"Shorter retention frees space too, by deleting records.",
+		},
 	}
 	if a.Software == Partita {
 		f.Consequence = "A node with a full disk refuses writes."
@@ -162,10 +175,14 @@ func checkSegments(a *audit) {
 	if heavy, highest := a.over(counts, func(n int) bool { return n > limit }); len(heavy) > 0 {
 		a.report(Finding{
 			Severity: Warning, Subject: Subject{Brokers: heavy}, Confidence: Likely,
-			Summary:     fmt.Sprintf("About %s segments on one broker.", words.Number(highest)),
-			Measure:     measure(highest, limit, "estimated segments"),
-			Consequence: "Kafka holds a descriptor and two memory maps for each, and Linux's default limits stop it near 32,000.",
-			Fix:         Fix{Advice: "Raise vm.max_map_count and the open-file limit and say so with --max-segments, or use larger segments."},
+			Summary: fmt.Sprintf("About %s segments on one broker.", words.Number(highest)),
+			Measure: measure(highest, limit, "estimated segments"),
+			Consequence: "Kafka holds a descriptor and two memory maps for each, " +
+				"and Linux's default limits stop it near 32,000.",
+			Fix: Fix{
+				Advice: "Raise vm.max_map_count and the open-file limit and say so with --max-segments, " +
+					"or use larger segments.",
+			},
 		})
 	}
 }

@@ -35,7 +35,8 @@ func checkUnused(a *audit) {
 	}
 	limit, _, _ := a.limits()
 	severity := Info
-	if crowded, _ := a.over(a.load(holders), func(n int) bool { return float64(n) >= nearLimit*float64(limit) }); len(crowded) > 0 {
+	if crowded, _ := a.over(a.load(holders), func(n int) bool { return float64(n) >= nearLimit*float64(limit) }); len(
+		crowded) > 0 {
 		severity = Warning
 	}
 	report := func(topics []*Topic, summary, advice string) {
@@ -46,14 +47,20 @@ func checkUnused(a *audit) {
 		if partitions > 0 {
 			a.report(Finding{
 				Severity: severity, Subject: about(topics...), Confidence: Likely,
-				Summary:     fmt.Sprintf(summary, words.Count(partitions, "partition")),
-				Measure:     measure(partitions, 0, "partitions in such topics"),
-				Consequence: fmt.Sprintf("They count towards the %s replicas that a broker should hold, and clients buffer for each.", words.Number(limit)),
-				Fix:         Fix{Risk: Irreversible, Advice: advice + " Readers that use assign() do not show here, so ask the owners."},
+				Summary: fmt.Sprintf(summary, words.Count(partitions, "partition")),
+				Measure: measure(partitions, 0, "partitions in such topics"),
+				Consequence: fmt.Sprintf(
+					"They count towards the %s replicas that a broker should hold, and clients buffer for each.",
+					words.Number(limit)),
+				Fix: Fix{
+					Risk:   Irreversible,
+					Advice: advice + " Readers that use assign() do not show here, so ask the owners.",
+				},
 			})
 		}
 	}
-	report(wide, "%s, for under 100,000 records a day and few consumers in each topic.", "A count cannot be lowered: move to a narrower topic when the occasion comes.")
+	report(wide, "%s, for under 100,000 records a day and few consumers in each topic.",
+		"A count cannot be lowered: move to a narrower topic when the occasion comes.")
 	report(idle, "%s, with no write for 7 days and no group.", "Retire what nobody needs.")
 }
 
@@ -94,27 +101,36 @@ func checkCounts(a *audit) {
 	note := func(subject Subject, summary, consequence string, m Measure) {
 		a.report(Finding{
 			Severity: Info, Subject: subject, Summary: summary, Measure: m, Consequence: consequence,
-			Fix: Fix{Advice: "Give new topics a count with many divisors, such as 12, 24 or 60. It is seldom worth changing an existing one."},
+			Fix: Fix{
+				Advice: "Give new topics a count with many divisors, such as 12, 24 or 60. " +
+					"It is seldom worth changing an existing one.",
+			},
 		})
 	}
 	if _, described := countsOf(primes); len(primes) > 0 {
 		note(about(primes...), "The partition count is prime: "+described+".",
-			"No group shares it evenly, except with one member or one for each partition.", measure(len(primes), 0, "topics"))
+			"No group shares it evenly, except with one member or one for each partition.",
+			measure(len(primes), 0, "topics"))
 	}
 	if _, described := countsOf(lopsided); len(lopsided) > 0 {
 		note(about(lopsided...), "The partition count is no multiple of the brokers: "+described+".",
-			"Some brokers lead more of it than others, which matters only for a heavy topic.", measure(len(lopsided), 0, "topics"))
+			"Some brokers lead more of it than others, which matters only for a heavy topic.",
+			measure(len(lopsided), 0, "topics"))
 	}
-	if counts = distinct(counts); len(counts) > maxDistinctCounts {
-		note(Subject{}, fmt.Sprintf("Its topics have %d different partition counts: %s.", len(counts), words.Some(texts(counts), 12)),
-			"Two topics can be joined without repartitioning only if their counts are equal.", measure(len(counts), maxDistinctCounts, "distinct counts"))
+	counts = distinct(counts)
+	if len(counts) > maxDistinctCounts {
+		note(Subject{}, fmt.Sprintf("Its topics have %d different partition counts: %s.",
+			len(counts), words.Some(texts(counts), 12)),
+			"Two topics can be joined without repartitioning only if their counts are equal.",
+			measure(len(counts), maxDistinctCounts, "distinct counts"))
 	}
 }
 
 // checkShares looks at how a topic's partitions divide among a group's members.
 func (a *audit) checkShares(r *reading, all []*reading) {
 	count, members := len(r.topic.Partitions), len(r.members)
-	if !r.group.stable() || r.group.Streams || members == 0 || members > count || count%members == 0 || len(r.group.Withheld) > 0 {
+	if !r.group.stable() || r.group.Streams || members == 0 || members > count || count%members == 0 ||
+		len(r.group.Withheld) > 0 {
 		return
 	}
 	total, most := 0, 0
@@ -131,13 +147,15 @@ func (a *audit) checkShares(r *reading, all []*reading) {
 	}
 	f := Finding{
 		Severity: Info, Subject: r.subject(),
-		Summary:     fmt.Sprintf("%s do not divide among %s: the busiest has %d, %.1f times the mean.", words.Count(count, "partition"), words.Count(members, "member"), most, times),
+		Summary: fmt.Sprintf("%s do not divide among %s: the busiest has %d, %.1f times the mean.",
+			words.Count(count, "partition"), words.Count(members, "member"), most, times),
 		Measure:     measure(times, unevenRatio, "times the mean"),
 		Consequence: "The busiest member sets the pace of the group.",
 		Fix:         Fix{Advice: fmt.Sprintf("Run %s, which divides it evenly.", words.Count(even, "member"))},
 		causes:      []cause{{RangeAssignor, r.subject()}, {UnownedPartitions, r.subject()}},
 	}
-	if times >= unevenRatio && slices.ContainsFunc(r.members, func(m Member) bool { return m.load() == most && lateMember(m, all...) }) {
+	if times >= unevenRatio &&
+		slices.ContainsFunc(r.members, func(m Member) bool { return m.load() == most && lateMember(m, all...) }) {
 		f.Severity, f.Consequence = Warning, "The busiest member is over 5 minutes behind."
 	}
 	a.report(f)

@@ -44,7 +44,10 @@ type audit struct {
 }
 
 func (a *audit) cluster() Cluster {
-	c := Cluster{ID: a.ClusterID, Software: a.Software, Version: optional(a.Version), Brokers: len(a.Brokers), Groups: len(a.Groups)}
+	c := Cluster{
+		ID: a.ClusterID, Software: a.Software, Version: optional(a.Version), Brokers: len(a.Brokers),
+		Groups: len(a.Groups),
+	}
 	for _, t := range a.Topics {
 		if t.Excluded {
 			c.ExcludedTopics++
@@ -127,7 +130,9 @@ func (a *audit) report(f Finding) {
 
 // ignores reports whether the running rule is turned off for a topic or group.
 func (a *audit) ignores(name string) bool {
-	return slices.ContainsFunc(a.policy.Ignore, func(i Ignore) bool { return i.Rule == a.rule && Matches(name, i.Pattern) })
+	return slices.ContainsFunc(a.policy.Ignore, func(i Ignore) bool {
+		return i.Rule == a.rule && Matches(name, i.Pattern)
+	})
 }
 
 // topics yields those that the running rule should look at.

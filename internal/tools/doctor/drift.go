@@ -21,7 +21,8 @@ func checkPlan(a *audit) {
 			if planned.Replicas > 0 {
 				flags = append(flags, "--replicas", strconv.Itoa(planned.Replicas))
 			}
-			missing, commands = append(missing, planned.Name), append(commands, a.partita("topic create", planned.Name, flags...))
+			missing = append(missing, planned.Name)
+			commands = append(commands, a.partita("topic create", planned.Name, flags...))
 		default:
 			a.checkPlannedShape(t, planned)
 			a.checkPlannedPeak(t, planned)
@@ -29,10 +30,14 @@ func checkPlan(a *audit) {
 	}
 	if len(missing) > 0 {
 		a.report(Finding{
-			Severity: Error, Subject: Subject{Topics: missing}, Summary: "In the plan, but not in the cluster, or hidden from this user.",
+			Severity: Error, Subject: Subject{Topics: missing},
+			Summary:     "In the plan, but not in the cluster, or hidden from this user.",
 			Measure:     measure(len(missing), 0, "missing topics"),
 			Consequence: "The first producer fails, or creates it with the brokers' default count.",
-			Fix:         Fix{Advice: "Create what is missing; `partita plan` prints these commands with the settings.", Commands: commands},
+			Fix: Fix{
+				Advice:   "Create what is missing; `partita plan` prints these commands with the settings.",
+				Commands: commands,
+			},
 		})
 	}
 }
@@ -45,7 +50,8 @@ func (a *audit) checkPlannedShape(t *Topic, planned PlannedTopic) {
 		}
 		a.report(Finding{
 			Severity: Error, Subject: about(t),
-			Summary:     fmt.Sprintf("Has %s, and the plan asks for %s.", words.Count(count, "partition"), words.Number(planned.Partitions)),
+			Summary: fmt.Sprintf("Has %s, and the plan asks for %s.",
+				words.Count(count, "partition"), words.Number(planned.Partitions)),
 			Measure:     measure(count, planned.Partitions, "partitions"),
 			Consequence: "At the planned peak its producers or consumers cannot keep up.",
 			Fix:         a.grow(to, t),
@@ -58,7 +64,8 @@ func (a *audit) checkPlannedShape(t *Topic, planned PlannedTopic) {
 			Summary:     fmt.Sprintf("Has %s, and the plan asks for %s.", words.Count(t.replicas(), "replica"), want),
 			Measure:     measure(t.replicas(), planned.Replicas, "replicas"),
 			Consequence: "It does not survive the failures that the plan allows for.",
-			Fix:         a.reassign("Raise the replica count to "+want+".", a.even([]*Topic{t}, planned.Replicas), "--replicas", want),
+			Fix: a.reassign("Raise the replica count to "+want+".",
+				a.even([]*Topic{t}, planned.Replicas), "--replicas", want),
 		})
 	}
 }
@@ -97,10 +104,12 @@ func (a *audit) checkPlannedPeak(t *Topic, planned PlannedTopic) {
 	}
 	switch records, bytes := t.peak(); {
 	case planned.PeakRecords > 0 && records > planned.PeakRecords:
-		f.Summary = fmt.Sprintf("Took %.1f records a second within the last day, and the plan's peak is %.1f.", records, planned.PeakRecords)
+		f.Summary = fmt.Sprintf("Took %.1f records a second within the last day, and the plan's peak is %.1f.",
+			records, planned.PeakRecords)
 		f.Measure = measure(records, planned.PeakRecords, "records a second")
 	case planned.PeakRecords == 0 && planned.PeakBytes > 0 && bytes > planned.PeakBytes:
-		f.Summary = fmt.Sprintf("Took %s/s within the last day, and the plan's peak is %s/s.", size(bytes), size(planned.PeakBytes))
+		f.Summary = fmt.Sprintf("Took %s/s within the last day, and the plan's peak is %s/s.",
+			size(bytes), size(planned.PeakBytes))
 		f.Measure = measure(bytes, planned.PeakBytes, "bytes a second")
 	default:
 		return

@@ -13,7 +13,8 @@ import (
 const safeReplicas = 3
 
 func checkFewReplicas(a *audit) {
-	if !a.applies(a.policy.Profile != Dev, "the profile is dev") || !a.applies(len(a.Brokers)+len(a.down) >= safeReplicas, "there are fewer than 3 brokers") {
+	if !a.applies(a.policy.Profile != Dev, "the profile is dev") ||
+		!a.applies(len(a.Brokers)+len(a.down) >= safeReplicas, "there are fewer than 3 brokers") {
 		return
 	}
 	report := func(severity Severity, replicas int, consequence string, test func(*Topic) bool) {
@@ -23,17 +24,21 @@ func checkFewReplicas(a *audit) {
 		}
 		a.report(Finding{
 			Severity: severity, Subject: about(topics...),
-			Summary:     fmt.Sprintf("Only %s, in a cluster that has room for %d.", words.Count(replicas, "replica"), safeReplicas),
+			Summary: fmt.Sprintf("Only %s, in a cluster that has room for %d.",
+				words.Count(replicas, "replica"), safeReplicas),
 			Measure:     measure(replicas, safeReplicas, "replicas"),
 			Consequence: consequence,
 			Fix:         a.reassign("Raise the replica count to 3.", a.even(topics, safeReplicas), "--replicas", "3"),
 		})
 	}
-	report(Error, 1, "A broker's restart stops the groups and transactions that it coordinates, and a lost disk loses their state.",
+	report(Error, 1,
+		"A broker's restart stops the groups and transactions that it coordinates, and a lost disk loses their state.",
 		func(t *Topic) bool { return kafka.IsInternalTopic(t.Name) })
 	report(Warning, 1, "A broker's restart takes its partitions offline, and a lost disk loses their records.",
 		func(t *Topic) bool { return !kafka.IsInternalTopic(t.Name) })
-	report(Info, 2, "While one broker is down, writes either stop or have a single copy.", func(*Topic) bool { return true })
+	report(Info, 2, "While one broker is down, writes either stop or have a single copy.", func(*Topic) bool {
+		return true
+	})
 }
 
 func checkMinISR(a *audit) {
@@ -55,16 +60,22 @@ func checkMinISR(a *audit) {
 		better := max(s.replicas-1, 1)
 		switch {
 		case s.minISR > s.replicas && !a.CapsMinISR:
-			f.Severity, f.Consequence = Error, "Before Kafka 3.7, which these brokers seem to be, every write with acks=all is refused."
+			f.Severity = Error
+			f.Consequence = "Before Kafka 3.7, which these brokers seem to be, every write with acks=all is refused."
 		case s.minISR >= s.replicas && s.replicas > 1:
 			f.Severity, f.Consequence = Warning, "Restarting any one of their brokers stops writes with acks=all."
 		case s.minISR == 1 && s.replicas >= safeReplicas:
-			f.Severity, f.Consequence, better = Info, "A write with acks=all can be acknowledged with a single copy.", 2
+			f.Severity = Info
+			f.Consequence = "A write with acks=all can be acknowledged with a single copy."
+			better = 2
 		default:
 			continue
 		}
 		f.Measure = measure(s.minISR, better, "in-sync replicas required")
-		f.Fix = Fix{Advice: fmt.Sprintf("Set it to %d.", better), Commands: a.configure(alike[s], "--set", "min.insync.replicas="+strconv.Itoa(better))}
+		f.Fix = Fix{
+			Advice:   fmt.Sprintf("Set it to %d.", better),
+			Commands: a.configure(alike[s], "--set", "min.insync.replicas="+strconv.Itoa(better)),
+		}
 		if better == 1 {
 			f.Fix.Advice = "Raise the replica count to 3, or accept single copies and set it to 1."
 		}
@@ -74,20 +85,25 @@ func checkMinISR(a *audit) {
 
 func checkUnclean(a *audit) {
 	topics := a.topicsWhere(func(t *Topic) bool {
-		return t.Settings != nil && t.Settings.Unclean && t.replicas() > 1 && (t.Settings.UncleanOnTopic || a.policy.Profile != Managed)
+		return t.Settings != nil && t.Settings.Unclean && t.replicas() > 1 &&
+			(t.Settings.UncleanOnTopic || a.policy.Profile != Managed)
 	})
 	if len(topics) == 0 {
 		return
 	}
-	fix := Fix{Advice: "Turn it off, unless being available matters more than the records.", Commands: a.configure(topics, "--set", "unclean.leader.election.enable=false")}
+	fix := Fix{
+		Advice:   "Turn it off, unless being available matters more than the records.",
+		Commands: a.configure(topics, "--set", "unclean.leader.election.enable=false"),
+	}
 	if slices.ContainsFunc(topics, func(t *Topic) bool { return !t.Settings.UncleanOnTopic }) {
 		fix.Advice += " It is also the brokers' default, which new topics inherit."
 	}
 	a.report(Finding{
 		Severity: Warning, Subject: about(topics...), Summary: "unclean.leader.election.enable is on.",
-		Measure:     measure(len(topics), 0, "topics"),
-		Consequence: "A replica that is out of sync may become leader, and the acknowledged records that it lacks are lost.",
-		Fix:         fix,
+		Measure: measure(len(topics), 0, "topics"),
+		Consequence: "A replica that is out of sync may become leader, " +
+			"and the acknowledged records that it lacks are lost.",
+		Fix: fix,
 	})
 }
 
@@ -119,7 +135,8 @@ func checkRacks(a *audit) {
 	if count > 0 {
 		a.report(Finding{
 			Severity: Warning, Subject: about(misplaced...),
-			Summary:     fmt.Sprintf("%s %s several replicas in one rack and none in another of the %d.", words.Count(count, "partition"), agree(count, "has", "have"), racks),
+			Summary: fmt.Sprintf("%s %s several replicas in one rack and none in another of the %d.",
+				words.Count(count, "partition"), agree(count, "has", "have"), racks),
 			Measure:     measure(count, 0, "partitions"),
 			Consequence: "Losing that rack stops their writes, or takes them offline.",
 			Fix:         a.reassign("Spread them over the racks.", a.even(misplaced, 0)),
@@ -133,7 +150,8 @@ func checkThrottles(a *audit) {
 	}
 	topics := a.topicsWhere(func(t *Topic) bool { return t.Settings != nil && t.Settings.Throttled })
 	subject := about(topics...)
-	commands := a.configure(topics, "--delete", "leader.replication.throttled.replicas", "--delete", "follower.replication.throttled.replicas")
+	commands := a.configure(topics, "--delete", "leader.replication.throttled.replicas",
+		"--delete", "follower.replication.throttled.replicas")
 	for _, b := range a.Brokers {
 		if b.Throttled {
 			subject.Brokers = append(subject.Brokers, b.ID)
@@ -143,7 +161,8 @@ func checkThrottles(a *audit) {
 	}
 	if len(commands) > 0 {
 		a.report(Finding{
-			Severity: Warning, Subject: subject, Summary: "Replication is throttled, but no partition is being reassigned.",
+			Severity: Warning, Subject: subject,
+			Summary:     "Replication is throttled, but no partition is being reassigned.",
 			Measure:     measure(len(commands), 0, "throttled topics and brokers"),
 			Consequence: "A replica that falls out of sync catches up slowly, or never.",
 			Fix:         Fix{Advice: "Remove the throttle.", Commands: commands},

@@ -61,7 +61,8 @@ func (a *audit) grow(to int, topics ...*Topic) Fix {
 	fix := Fix{Risk: Irreversible}
 	for _, t := range topics {
 		if t.managed() {
-			fix.Advice = "The count of " + t.Name + " belongs to the broker or framework that made it; do not change it by hand."
+			fix.Advice = "The count of " + t.Name +
+				" belongs to the broker or framework that made it; do not change it by hand."
 			return fix
 		}
 	}
@@ -72,9 +73,11 @@ func (a *audit) grow(to int, topics ...*Topic) Fix {
 		case a.growsInOrder(t, to):
 			ordered = append(ordered, t.Name)
 		case a.Software == Partita:
-			fix.Commands = append(fix.Commands, a.partita("topic grow", t.Name, "--to", strconv.Itoa(to), "--unordered"))
+			fix.Commands = append(fix.Commands,
+				a.partita("topic grow", t.Name, "--to", strconv.Itoa(to), "--unordered"))
 		default:
-			fix.Commands = append(fix.Commands, a.kafkaTool("kafka-topics", "--alter", "--topic="+t.Name, "--partitions", strconv.Itoa(to)))
+			fix.Commands = append(fix.Commands,
+				a.kafkaTool("kafka-topics", "--alter", "--topic="+t.Name, "--partitions", strconv.Itoa(to)))
 		}
 	}
 	if len(ordered) > 0 { // last and together, because the command waits for the groups
@@ -122,7 +125,9 @@ func (a *audit) even(topics []*Topic, minReplicas int) []balance.Move {
 	for _, t := range topics {
 		for _, p := range t.Partitions {
 			if !p.moving() && p.Leader >= 0 {
-				partitions = append(partitions, balance.Partition{Topic: t.Name, Number: p.Number, Replicas: distinctInOrder(p.Replicas)})
+				partitions = append(partitions, balance.Partition{
+					Topic: t.Name, Number: p.Number, Replicas: distinctInOrder(p.Replicas),
+				})
 			}
 		}
 	}
@@ -150,7 +155,8 @@ func (a *audit) reassign(advice string, moves []balance.Move, rebalanceFlags ...
 		bytes += int64(m.Copies()) * a.Partition(m.Topic, m.Number).Bytes
 	}
 	stem := string(a.rule)
-	if a.fileNames[a.rule]++; a.fileNames[a.rule] > 1 {
+	a.fileNames[a.rule]++
+	if a.fileNames[a.rule] > 1 {
 		stem += "-" + strconv.Itoa(a.fileNames[a.rule])
 	}
 	fix := Fix{Risk: MovesData, Files: []File{
@@ -160,7 +166,8 @@ func (a *audit) reassign(advice string, moves []balance.Move, rebalanceFlags ...
 	apply := func(file File) []string {
 		path := filepath.Join(cmp.Or(a.policy.FixDir, "."), file.Name)
 		return []string{
-			a.kafkaTool("kafka-reassign-partitions", "--reassignment-json-file", path, "--execute", "--throttle", strconv.Itoa(throttleBytes)),
+			a.kafkaTool("kafka-reassign-partitions",
+				"--reassignment-json-file", path, "--execute", "--throttle", strconv.Itoa(throttleBytes)),
 			a.kafkaTool("kafka-reassign-partitions", "--reassignment-json-file", path, "--verify"),
 		}
 	}

@@ -24,9 +24,14 @@ type fixture struct {
 }
 
 func newFixture() *fixture {
-	f := &fixture{Snapshot: &Snapshot{Taken: now, Software: Kafka, CapsMinISR: true}, Policy: Policy{Address: "kafka:9092", Plan: []PlannedTopic{}}}
+	f := &fixture{
+		Snapshot: &Snapshot{Taken: now, Software: Kafka, CapsMinISR: true},
+		Policy:   Policy{Address: "kafka:9092", Plan: []PlannedTopic{}},
+	}
 	for id := range int32(3) {
-		f.Brokers = append(f.Brokers, &Broker{ID: id + 1, Dirs: []LogDir{{Path: "/data", TotalBytes: 1e12, UsableBytes: 5e11}}})
+		f.Brokers = append(f.Brokers, &Broker{
+			ID: id + 1, Dirs: []LogDir{{Path: "/data", TotalBytes: 1e12, UsableBytes: 5e11}},
+		})
 	}
 	f.orders = f.topic("orders", 12, 3)
 	f.billing = &Group{Name: "billing", State: "Stable", Consumer: true, Assignor: "range"}
@@ -37,7 +42,10 @@ func newFixture() *fixture {
 
 // topic adds or replaces one that has had steady traffic for two days.
 func (f *fixture) topic(name string, partitions, replicas int) *Topic {
-	t := &Topic{Name: name, Settings: &Settings{MinISR: (replicas + 1) / 2, Retention: Week, SegmentBytes: 1 << 30, SegmentAge: Week}}
+	t := &Topic{
+		Name:     name,
+		Settings: &Settings{MinISR: (replicas + 1) / 2, Retention: Week, SegmentBytes: 1 << 30, SegmentAge: Week},
+	}
 	for number := range int32(partitions) {
 		p := &Partition{Number: number, Leader: number%3 + 1}
 		for i := range int32(replicas) {
@@ -58,7 +66,8 @@ func write(p *Partition, aDay int, from, until time.Duration) {
 		return kafka.Offset(float64(aDay) * (from - min(max(age, until), from)).Seconds() / Day.Seconds())
 	}
 	p.Log = &Log{Stable: at(0), End: at(0), At: map[time.Duration]kafka.Offset{}}
-	if p.Bytes = 100 * int64(at(0)); aDay > 0 {
+	p.Bytes = 100 * int64(at(0))
+	if aDay > 0 {
 		p.Log.First = now.Add(-from)
 	}
 	for _, age := range []time.Duration{Behind, Week / 5 * 4, Week} {
@@ -74,12 +83,15 @@ func (f *fixture) consume(members int, topics ...*Topic) {
 	g := f.billing
 	g.Members, g.Commits = nil, map[string]map[int32]kafka.Offset{}
 	for i := range members {
-		g.Members = append(g.Members, Member{ID: fmt.Sprint(i), Subscribed: names(topics), Assigned: map[string][]int32{}})
+		g.Members = append(g.Members, Member{
+			ID: fmt.Sprint(i), Subscribed: names(topics), Assigned: map[string][]int32{},
+		})
 	}
 	for _, t := range topics {
 		g.Commits[t.Name] = map[int32]kafka.Offset{}
 		for i, p := range t.Partitions {
-			if g.Commits[t.Name][p.Number] = p.Log.End; members > 0 {
+			g.Commits[t.Name][p.Number] = p.Log.End
+			if members > 0 {
 				assigned := g.Members[i%members].Assigned
 				assigned[t.Name] = append(assigned[t.Name], p.Number)
 			}
@@ -100,14 +112,19 @@ func (f *fixture) lag(records kafka.Offset, partitions ...int32) {
 func (f *fixture) watch(over time.Duration, written, read kafka.Offset) {
 	for _, steps := range []kafka.Offset{2, 1} {
 		look, group := *f.Snapshot, *f.billing
-		look.Taken, look.Earlier, look.Topics, look.Groups = now.Add(-over/2*time.Duration(steps)), nil, nil, []*Group{&group}
+		look.Taken = now.Add(-over / 2 * time.Duration(steps))
+		look.Earlier = nil
+		look.Topics = nil
+		look.Groups = []*Group{&group}
 		group.Commits = map[string]map[int32]kafka.Offset{}
 		for _, t := range f.Topics {
 			then, commits := &Topic{Name: t.Name}, maps.Clone(f.billing.Commits[t.Name])
 			for _, p := range t.Partitions {
 				partition, log := *p, *p.Log
 				if commit, ok := commits[p.Number]; ok && commit < log.End {
-					log.End, log.Stable, commits[p.Number] = log.End-steps*written, log.Stable-steps*written, commit-steps*read
+					log.End = log.End - steps*written
+					log.Stable = log.Stable - steps*written
+					commits[p.Number] = commit - steps*read
 				}
 				partition.Log = &log
 				then.Partitions = append(then.Partitions, &partition)
@@ -122,7 +139,8 @@ func (f *fixture) watch(over time.Duration, written, read kafka.Offset) {
 func (f *fixture) kill(id int32) {
 	f.Brokers = slices.DeleteFunc(f.Brokers, func(b *Broker) bool { return b.ID == id })
 	f.each(func(p *Partition) {
-		if p.ISR = without(p.ISR, []int32{id}); len(p.ISR) == 0 {
+		p.ISR = without(p.ISR, []int32{id})
+		if len(p.ISR) == 0 {
 			p.Leader = -1
 		} else {
 			p.Leader = p.ISR[0]
@@ -140,7 +158,9 @@ func (f *fixture) each(change func(*Partition)) {
 
 // place puts a partition on those brokers, all in sync.
 func place(p *Partition, replicas ...int32) {
-	p.Replicas, p.ISR, p.Leader = replicas, slices.Clone(replicas), replicas[0]
+	p.Replicas = replicas
+	p.ISR = slices.Clone(replicas)
+	p.Leader = replicas[0]
 }
 
 func sampleOf(p *Partition) *Sample {
@@ -198,7 +218,8 @@ func outline(r *Report, rule RuleID) string {
 func prose(r *Report) string {
 	var all []string
 	for _, f := range r.Findings {
-		all = append(append(all, f.Subject.String(), f.Summary, f.Consequence, string(f.Fix.Risk), f.Fix.Advice), f.Fix.Commands...)
+		all = append(append(all, f.Subject.String(), f.Summary, f.Consequence, string(f.Fix.Risk), f.Fix.Advice),
+			f.Fix.Commands...)
 		for _, related := range f.Related {
 			all = append(all, related.Summary)
 		}

@@ -68,7 +68,8 @@ func identify(keys []placement, count int) (layers []layer, unexplained int) {
 		layers = append(layers, found)
 	}
 	// At a count of one every hash agrees, so only what is left over can show it.
-	if first, _ := score(keys, partitioner.Murmur2, 1); len(layers) > 0 && len(keys) > 0 && ratio(first, len(keys)) >= enough {
+	if first, _ := score(keys, partitioner.Murmur2, 1); len(layers) > 0 && len(keys) > 0 &&
+		ratio(first, len(keys)) >= enough {
 		return append(layers, layer{hashes: partitioner.All, count: 1, keys: first}), len(keys) - first
 	}
 	return layers, len(keys)
@@ -96,7 +97,8 @@ func significant(fitting, keys int, chance float64, count int) bool {
 	return fitting >= minStrayKeys && float64(fitting) >= chance+6*math.Sqrt(chance)
 }
 
-// bestFit returns the hash and count that beat chance by most. Keys are in the order of their digests, so the first are a fair sample.
+// bestFit returns the hash and count that beat chance by most.
+// Keys are in the order of their digests, so the first are a fair sample.
 func bestFit(keys []placement, count int) (best partitioner.Hash, bestCount int) {
 	keys = keys[:min(len(keys), max(maxTrials/count, 100))]
 	most := math.Inf(-1)
@@ -107,7 +109,9 @@ func bestFit(keys []placement, count int) (best partitioner.Hash, bestCount int)
 				return h, n
 			}
 			if excess := float64(fitting) - chance; excess > most {
-				best, bestCount, most = h, n, excess
+				best = h
+				bestCount = n
+				most = excess
 			}
 		}
 	}
@@ -137,7 +141,8 @@ func (a *audit) indexKeys() {
 func analyse(t *Topic) *topicKeys {
 	k := &topicKeys{whole: true}
 	for _, p := range t.Partitions {
-		if k.whole = k.whole && p.Sample != nil && p.Sample.Whole; p.Sample == nil {
+		k.whole = k.whole && p.Sample != nil && p.Sample.Whole
+		if p.Sample == nil {
 			continue
 		}
 		k.records, k.keyless = k.records+p.Sample.records, k.keyless+p.Sample.keyless

@@ -24,7 +24,9 @@ func checkJoins(a *audit) {
 		}
 	}
 	for g, readings := range a.groups() {
-		sources := slices.DeleteFunc(subscribed(readings), func(t *Topic) bool { return t.managed() || len(a.policy.partners(t.Name)) > 0 })
+		sources := slices.DeleteFunc(subscribed(readings), func(t *Topic) bool {
+			return t.managed() || len(a.policy.partners(t.Name)) > 0
+		})
 		if !g.Streams || len(sources) < 2 {
 			continue
 		}
@@ -32,10 +34,11 @@ func checkJoins(a *audit) {
 		if counts, described := countsOf(sources); len(counts) > 1 {
 			a.report(Finding{
 				Severity: Info, Subject: g.subject(sources...), Confidence: Likely,
-				Summary:     "This Streams application reads topics whose partition counts differ: " + described + ".",
-				Measure:     measure(len(counts), 1, "distinct counts"),
-				Consequence: "It cannot join them without repartitioning one. The protocol does not tell whether it joins them.",
-				Fix:         Fix{Advice: "If it does, declare the join with --join or in the plan."},
+				Summary: "This Streams application reads topics whose partition counts differ: " + described + ".",
+				Measure: measure(len(counts), 1, "distinct counts"),
+				Consequence: "It cannot join them without repartitioning one. " +
+					"The protocol does not tell whether it joins them.",
+				Fix: Fix{Advice: "If it does, declare the join with --join or in the plan."},
 			})
 		}
 	}
@@ -60,14 +63,16 @@ func (a *audit) checkJoinCounts(topics []*Topic) {
 	if common := commonMultiple(counts, 4*to); common > 0 && a.Software == Partita {
 		to = common // it keeps order only in a growth to a multiple
 	}
-	fix := a.grow(to, slices.DeleteFunc(slices.Clone(topics), func(t *Topic) bool { return len(t.Partitions) == to })...)
+	fix := a.grow(to,
+		slices.DeleteFunc(slices.Clone(topics), func(t *Topic) bool { return len(t.Partitions) == to })...)
 	fix.Advice += " Records already written stay where they are."
 	a.report(Finding{
 		Severity: Error, Subject: about(topics...),
-		Summary:     "They are joined, but their partition counts differ: " + described + ".",
-		Measure:     measure(len(counts), 1, "distinct counts"),
-		Consequence: "One key has a different partition number in each, so the join misses records, or Streams refuses to start.",
-		Fix:         fix,
+		Summary: "They are joined, but their partition counts differ: " + described + ".",
+		Measure: measure(len(counts), 1, "distinct counts"),
+		Consequence: "One key has a different partition number in each, so the join misses records, " +
+			"or Streams refuses to start.",
+		Fix: fix,
 	})
 }
 
@@ -89,7 +94,9 @@ func (a *audit) checkJoinHashes(topics []*Topic) {
 	for _, t := range topics {
 		if k := a.keys[t]; k.hashes() != 0 {
 			h := k.writers[0].hash()
-			common, hashes, parts = common&k.hashes(), append(hashes, h), append(parts, fmt.Sprintf("%s by %s (%s)", t.Name, h, h.Clients()))
+			common = common & k.hashes()
+			hashes = append(hashes, h)
+			parts = append(parts, fmt.Sprintf("%s by %s (%s)", t.Name, h, h.Clients()))
 		}
 	}
 	if common != 0 {
@@ -100,6 +107,10 @@ func (a *audit) checkJoinHashes(topics []*Topic) {
 		Summary:     "They are joined, but written with different hashes: " + words.Some(parts, 2*maxNames) + ".",
 		Measure:     measure(len(distinct(hashes)), 1, "distinct hashes"),
 		Consequence: "One key has a different partition number in each, so the join silently misses most records.",
-		Fix:         Fix{Risk: Irreversible, Advice: "Give the producers of all these topics the same hash, which moves the keys of those that change. Or repartition one side before the join."},
+		Fix: Fix{
+			Risk: Irreversible,
+			Advice: "Give the producers of all these topics the same hash, " +
+				"which moves the keys of those that change. Or repartition one side before the join.",
+		},
 	})
 }

@@ -93,30 +93,43 @@ func checkMixedHashes(a *audit) {
 		var shares []string
 		advice := []string{"Give every producer the same hash; murmur2 is the usual choice"}
 		for _, w := range k.writers {
-			shares = append(shares, fmt.Sprintf("%s by %s (%s)", percent(ratio(w.keys, len(k.placements))), w.hash(), w.hash().Clients()))
+			shares = append(shares,
+				fmt.Sprintf("%s by %s (%s)", percent(ratio(w.keys, len(k.placements))), w.hash(), w.hash().Clients()))
 			if how := adopt[w.hash()]; how != "" && !slices.Contains(advice, how) {
 				advice = append(advice, how)
 			}
 		}
 		f := Finding{
 			Severity: Warning, Subject: about(t), Confidence: Likely,
-			Summary:     fmt.Sprintf("Its producers disagree on where a key goes. Of %s sampled, %s.", words.Count(k.distinct, "key"), strings.Replace(words.Some(shares, maxLayers), " by ", " were placed by ", 1)),
+			Summary: fmt.Sprintf("Its producers disagree on where a key goes. Of %s sampled, %s.",
+				words.Count(k.distinct, "key"),
+				strings.Replace(words.Some(shares, maxLayers), " by ", " were placed by ", 1)),
 			Measure:     measure(k.strays(), minStrayKeys, "keys that miss the main hash"),
 			Consequence: "A key that both write lands in two partitions, so its records are read out of order.",
-			Fix:         Fix{Risk: Irreversible, Advice: strings.Join(advice, ". ") + ". The keys of the producers that change move once, and records already written stay."},
+			Fix: Fix{
+				Risk: Irreversible,
+				Advice: strings.Join(advice, ". ") +
+					". The keys of the producers that change move once, and records already written stay.",
+			},
 		}
 		switch partners := a.policy.partners(t.Name); {
 		case t.compacted():
-			f.Severity, f.Consequence = Error, "A key that both write has a value in two partitions, and compaction and tombstones reach only one."
+			f.Severity = Error
+			f.Consequence = "A key that both write has a value in two partitions, " +
+				"and compaction and tombstones reach only one."
 		case len(partners) > 0:
-			f.Severity, f.Consequence = Error, "The join with "+words.Some(partners, maxNames)+" silently misses the keys that one of them wrote."
+			f.Severity = Error
+			f.Consequence = "The join with " + words.Some(partners, maxNames) +
+				" silently misses the keys that one of them wrote."
 		}
 		a.report(f)
 	}
 }
 
 func checkSplitKeys(a *audit) {
-	topics := slices.DeleteFunc(a.sampledTopics(), func(t *Topic) bool { return !t.compacted() || a.policy.planned(t.Name).CustomPartitioner })
+	topics := slices.DeleteFunc(a.sampledTopics(), func(t *Topic) bool {
+		return !t.compacted() || a.policy.planned(t.Name).CustomPartitioner
+	})
 	a.applies(len(topics) > 0, "no compacted topic with hashed keys was sampled")
 	for _, t := range topics {
 		k := a.keys[t]
@@ -124,7 +137,8 @@ func checkSplitKeys(a *audit) {
 		split, example := 0, ""
 		for i := 1; i < len(live); i++ {
 			if live[i].digest == live[i-1].digest && (i < 2 || live[i].digest != live[i-2].digest) {
-				if split++; split == 1 {
+				split++
+				if split == 1 {
 					example = fmt.Sprintf("%s in %d and %d", live[i].sampledKey, live[i-1].partition, live[i].partition)
 				}
 			}
@@ -134,11 +148,16 @@ func checkSplitKeys(a *audit) {
 		}
 		f := Finding{
 			Severity: Warning, Subject: about(t), Confidence: Likely,
-			Summary:     fmt.Sprintf("%s %s a value in more than one partition, such as %s.", words.Count(split, "sampled key"), agree(split, "has", "have"), example),
-			Measure:     measure(split, 0, "split keys"),
-			Consequence: "Compaction works within a partition, so the stale value stays, and a reader may end up with either.",
-			Fix:         Fix{Risk: Irreversible, Advice: "Write a tombstone for each such key to the partition that it no longer belongs in."},
-			causes:      []cause{{MixedHashes, about(t)}},
+			Summary: fmt.Sprintf("%s %s a value in more than one partition, such as %s.",
+				words.Count(split, "sampled key"), agree(split, "has", "have"), example),
+			Measure: measure(split, 0, "split keys"),
+			Consequence: "Compaction works within a partition, so the stale value stays, " +
+				"and a reader may end up with either.",
+			Fix: Fix{
+				Risk:   Irreversible,
+				Advice: "Write a tombstone for each such key to the partition that it no longer belongs in.",
+			},
+			causes: []cause{{MixedHashes, about(t)}},
 		}
 		if len(k.earlierCounts) > 0 {
 			f.Summary += fmt.Sprintf(" The topic once had %s.", words.Count(k.earlierCounts[0], "partition"))

@@ -73,15 +73,21 @@ func checkLag(a *audit) {
 			}
 			f := Finding{
 				Severity: Warning, Subject: r.subject(), Confidence: Likely,
-				Summary:     fmt.Sprintf("Over 5 minutes behind on %s and losing ground, with %s waiting.", numbered(stalled), words.Count(s.lag, "record")),
+				Summary: fmt.Sprintf("Over 5 minutes behind on %s and losing ground, with %s waiting.",
+					numbered(stalled), words.Count(s.lag, "record")),
 				Measure:     measure(s.lag, 0, "records waiting"),
 				Consequence: "The delay grows until retention deletes records that were never read.",
-				Fix:         Fix{Advice: "Add members, up to one for each partition, or make the handler faster.", Commands: []string{a.partita("group describe", g.Name)}},
-				causes:      a.lagCauses(r, stalled),
+				Fix: Fix{
+					Advice:   "Add members, up to one for each partition, or make the handler faster.",
+					Commands: []string{a.partita("group describe", g.Name)},
+				},
+				causes: a.lagCauses(r, stalled),
 			}
 			if len(s.losing) == 0 {
-				f.Summary = fmt.Sprintf("The commit does not move on %s, with %s waiting.", numbered(stalled), words.Count(s.lag, "record"))
-				f.Fix.Advice = "Look in the members' logs for a record that they keep retrying, or a handler that hangs."
+				f.Summary = fmt.Sprintf("The commit does not move on %s, with %s waiting.",
+					numbered(stalled), words.Count(s.lag, "record"))
+				f.Fix.Advice = "Look in the members' logs for a record that they keep retrying, " +
+					"or a handler that hangs."
 			}
 			a.report(f)
 		}
@@ -114,7 +120,9 @@ func checkTooFew(a *audit) {
 			fix.Advice += " Then add members. A faster handler would help without that, and also with the backlog."
 			a.report(Finding{
 				Severity: Warning, Subject: r.subject(), Confidence: Likely,
-				Summary:     fmt.Sprintf("Every partition has a member to itself, and still %s of the %s %s further behind.", words.Number(losing), words.Number(count), agree(losing, "falls", "fall")),
+				Summary: fmt.Sprintf(
+					"Every partition has a member to itself, and still %s of the %s %s further behind.",
+					words.Number(losing), words.Number(count), agree(losing, "falls", "fall")),
 				Measure:     measure(100*ratio(losing, count), 50, "percent of partitions losing ground"),
 				Consequence: "The group cannot scale out: more members would idle.",
 				Fix:         fix,
@@ -156,22 +164,28 @@ func (a *audit) reportRetention(r *reading) {
 	switch {
 	case len(lost) > 0:
 		f.Severity, f.Measure = Error, measure(lostRecords, 0, "records deleted unread")
-		f.Summary = fmt.Sprintf("%s of %s %s deleted before the group read them.", words.Count(lostRecords, "record"), numbered(lost), agree(lostRecords, "was", "were"))
+		f.Summary = fmt.Sprintf("%s of %s %s deleted before the group read them.",
+			words.Count(lostRecords, "record"), numbered(lost), agree(lostRecords, "was", "were"))
 		f.Consequence = "The group will never see them, and with auto.offset.reset=latest it skips the rest too."
-		f.Fix.Advice = "Find out why it does not commit. Replay the records from their source, and keep records for longer."
+		f.Fix.Advice = "Find out why it does not commit. Replay the records from their source, " +
+			"and keep records for longer."
 		f.Fix.Commands = []string{a.partita("group describe", group)}
 	case len(expiring) > 0:
 		f.Severity, f.Measure = Warning, measure(len(expiring), 0, "partitions past 80 percent of retention")
-		f.Summary = fmt.Sprintf("Unread records in %s are over %s old, and retention is %s.", numbered(expiring), span(settings.Expiring()), span(settings.Retention))
+		f.Summary = fmt.Sprintf("Unread records in %s are over %s old, and retention is %s.",
+			numbered(expiring), span(settings.Expiring()), span(settings.Retention))
 		f.Consequence = "They will be deleted unread unless the group gets to them first."
 		f.Fix.Advice = "Double the retention while the group catches up, if the disks have room."
-		f.Fix.Commands = a.configure([]*Topic{r.topic}, "--set", fmt.Sprint("retention.ms=", 2*settings.Retention.Milliseconds()))
+		f.Fix.Commands = a.configure([]*Topic{r.topic}, "--set",
+			fmt.Sprint("retention.ms=", 2*settings.Retention.Milliseconds()))
 	default:
 		return
 	}
 	if !r.active() {
 		f.Severity = Info
-		f.Fix = Fix{Advice: "No member reads this topic. Start one, or let the commits expire if the group is abandoned."}
+		f.Fix = Fix{
+			Advice: "No member reads this topic. Start one, or let the commits expire if the group is abandoned.",
+		}
 	}
 	a.report(f)
 }
@@ -195,7 +209,9 @@ func checkTransactions(a *audit) {
 				if p.Log == nil || producer.OpenSince != p.Log.Stable || age <= timeout+transactionGrace {
 					continue
 				}
-				blocked, oldest, hidden = append(blocked, p.Number), max(oldest, age), hidden+p.Log.End-p.Log.Stable
+				blocked = append(blocked, p.Number)
+				oldest = max(oldest, age)
+				hidden = hidden + p.Log.End - p.Log.Stable
 				commands = append(commands, a.kafkaTool("kafka-transactions", "abort", "--topic="+t.Name,
 					"--partition", fmt.Sprint(p.Number), "--start-offset", fmt.Sprint(producer.OpenSince)))
 			}
@@ -205,12 +221,16 @@ func checkTransactions(a *audit) {
 		}
 		a.report(Finding{
 			Severity: Warning, Subject: about(t), Confidence: Likely,
-			Summary:     fmt.Sprintf("A transaction on %s is still open, and its last record is %s old.", numbered(blocked), span(oldest)),
-			Measure:     measure(oldest.Minutes(), (timeout + transactionGrace).Minutes(), "minutes open"),
-			Consequence: fmt.Sprintf("read_committed consumers cannot pass it, which hides %s, and compaction stops there.", words.Count(hidden, "record")),
+			Summary: fmt.Sprintf("A transaction on %s is still open, and its last record is %s old.",
+				numbered(blocked), span(oldest)),
+			Measure: measure(oldest.Minutes(), (timeout + transactionGrace).Minutes(), "minutes open"),
+			Consequence: fmt.Sprintf(
+				"read_committed consumers cannot pass it, which hides %s, and compaction stops there.",
+				words.Count(hidden, "record")),
 			Fix: Fix{
 				Risk: Irreversible, Commands: commands,
-				Advice: "Confirm it with kafka-transactions.sh find-hanging, since a producer may stamp records with old times. Aborting discards its records.",
+				Advice: "Confirm it with kafka-transactions.sh find-hanging, " +
+					"since a producer may stamp records with old times. Aborting discards its records.",
 			},
 		})
 	}

@@ -34,7 +34,8 @@ func preferred(p *Partition) []int32 { return p.Replicas[:min(1, len(p.Replicas)
 
 // displaced names the preferred leader if it could lead and does not.
 func displaced(p *Partition) []int32 {
-	if first := preferred(p); len(first) == 1 && p.Leader != first[0] && !p.moving() && slices.Contains(p.ISR, first[0]) {
+	if first := preferred(p); len(first) == 1 && p.Leader != first[0] && !p.moving() &&
+		slices.Contains(p.ISR, first[0]) {
 		return first
 	}
 	return nil
@@ -75,7 +76,9 @@ func (a *audit) reportImbalance(counts map[int32]int, unit string) bool {
 		total += n
 	}
 	mean := ratio(total, len(a.Brokers))
-	heavy, highest := a.over(counts, func(n int) bool { return float64(n) > maxLoadRatio*mean && float64(n) >= mean+minExcess })
+	heavy, highest := a.over(counts, func(n int) bool {
+		return float64(n) > maxLoadRatio*mean && float64(n) >= mean+minExcess
+	})
 	if len(heavy) == 0 {
 		return false
 	}
@@ -89,7 +92,8 @@ func (a *audit) reportImbalance(counts map[int32]int, unit string) bool {
 	}
 	a.report(Finding{
 		Severity: Warning, Subject: Subject{Brokers: heavy},
-		Summary:     fmt.Sprintf("%s%s %s, where the mean is %s.", agree(len(heavy), "Has ", "Up to "), words.Number(highest), unit, words.Number(int(mean+0.5))),
+		Summary: fmt.Sprintf("%s%s %s, where the mean is %s.",
+			agree(len(heavy), "Has ", "Up to "), words.Number(highest), unit, words.Number(int(mean+0.5))),
 		Measure:     measure(float64(highest)/mean, maxLoadRatio, "times the mean"),
 		Consequence: "The busiest broker runs out of disk, network and CPU while others have room.",
 		Chart:       chart,
@@ -98,12 +102,15 @@ func (a *audit) reportImbalance(counts map[int32]int, unit string) bool {
 	return true
 }
 
-// ledElsewhere returns the brokers that lead too few of their preferred partitions, how many those are, and the worst share.
+// ledElsewhere returns the brokers that lead too few of their preferred partitions, how many those
+// are, and the worst share.
 func (s *Snapshot) ledElsewhere() (brokers []int32, partitions int, worst float64) {
 	own, away := s.load(preferred), s.load(displaced)
 	for _, b := range s.Brokers {
 		if share := ratio(away[b.ID], own[b.ID]); away[b.ID] >= minExcess && share > maxDisplacedShare {
-			brokers, partitions, worst = append(brokers, b.ID), partitions+away[b.ID], max(worst, share)
+			brokers = append(brokers, b.ID)
+			partitions = partitions + away[b.ID]
+			worst = max(worst, share)
 		}
 	}
 	return brokers, partitions, worst
@@ -123,8 +130,11 @@ func (a *audit) outlasts(d time.Duration, test func(*Snapshot) bool) bool {
 }
 
 func checkPreferredLeaders(a *audit) {
-	ailing := slices.ContainsFunc(a.Topics, func(t *Topic) bool { return slices.ContainsFunc(t.Partitions, (*Partition).Ailing) })
-	if !a.applies(len(a.Brokers) > 1, "there is one broker") || !a.applies(!ailing, "replicas are offline or out of sync") {
+	ailing := slices.ContainsFunc(a.Topics, func(t *Topic) bool {
+		return slices.ContainsFunc(t.Partitions, (*Partition).Ailing)
+	})
+	if !a.applies(len(a.Brokers) > 1, "there is one broker") ||
+		!a.applies(!ailing, "replicas are offline or out of sync") {
 		return
 	}
 	brokers, partitions, worst := a.ledElsewhere()
@@ -133,12 +143,15 @@ func checkPreferredLeaders(a *audit) {
 	}
 	f := Finding{
 		Severity: Info, Subject: Subject{Brokers: brokers},
-		Summary:     fmt.Sprintf("Other brokers lead %s that should be led here.", words.Count(partitions, "partition")),
+		Summary: fmt.Sprintf("Other brokers lead %s that should be led here.",
+			words.Count(partitions, "partition")),
 		Measure:     measure(100*worst, 100*maxDisplacedShare, "percent of its preferred partitions"),
 		Consequence: "The others carry that traffic. This is normal for five minutes after a restart.",
 		Fix: Fix{
-			Advice:   "Elect the preferred leaders, and check that auto.leader.rebalance.enable is on.",
-			Commands: []string{a.kafkaTool("kafka-leader-election", "--election-type", "preferred", "--all-topic-partitions")},
+			Advice: "Elect the preferred leaders, and check that auto.leader.rebalance.enable is on.",
+			Commands: []string{
+				a.kafkaTool("kafka-leader-election", "--election-type", "preferred", "--all-topic-partitions"),
+			},
 		},
 	}
 	if a.outlasts(rebalanceInterval, func(look *Snapshot) bool {

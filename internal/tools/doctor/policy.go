@@ -52,8 +52,9 @@ func (p *Policy) Expect(planned plan.Plan) {
 	joins := map[string][]string{}
 	for _, t := range planned.Topics {
 		p.Plan = append(p.Plan, PlannedTopic{
-			Name: t.Name, Partitions: t.Partitions, Replicas: t.Replicas, PeakRecords: orZero(t.PeakRecordsPerSecond), PeakBytes: orZero(t.PeakBytesPerSecond),
-			Ordered: t.OrderRequired, CustomPartitioner: orZero(t.Partitioner) == "custom",
+			Name: t.Name, Partitions: t.Partitions, Replicas: t.Replicas, PeakRecords: orZero(t.PeakRecordsPerSecond),
+			PeakBytes: orZero(t.PeakBytesPerSecond),
+			Ordered:   t.OrderRequired, CustomPartitioner: orZero(t.Partitioner) == "custom",
 		})
 		if t.Join != nil {
 			joins[*t.Join] = append(joins[*t.Join], t.Name)

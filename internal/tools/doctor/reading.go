@@ -44,7 +44,9 @@ func (a *audit) indexReadings() {
 func (a *audit) groups() iter.Seq2[*Group, []*reading] {
 	return func(yield func(*Group, []*reading) bool) {
 		for _, g := range a.Groups {
-			readings := slices.DeleteFunc(slices.Clone(a.readings[g]), func(r *reading) bool { return a.ignores(r.topic.Name) })
+			readings := slices.DeleteFunc(slices.Clone(a.readings[g]), func(r *reading) bool {
+				return a.ignores(r.topic.Name)
+			})
 			if len(readings) > 0 && !a.ignores(g.Name) && !yield(g, readings) {
 				return
 			}

@@ -52,7 +52,9 @@ func TestAnyClusterGetsOneReport(t *testing.T) {
 			case 1:
 				p.Log.At = nil
 			case 2:
-				p.Replicas, p.ISR, p.Leader = nil, nil, -1
+				p.Replicas = nil
+				p.ISR = nil
+				p.Leader = -1
 			}
 		}
 		if rapid.Bool().Draw(t, "kill") {
@@ -72,7 +74,8 @@ func TestIgnoring(t *testing.T) {
 	f.kill(3)
 	f.Ignore = []Ignore{{Rule: Offline}, {FewReplicas, "tmp-*"}}
 	report := f.diagnose()
-	if got, want := outline(report, ""), "warning under-replicated, warning few-replicas"; got != want || report.Coverage[0].Status != Ignored {
+	if got, want := outline(report, ""), "warning under-replicated, warning few-replicas"; got != want ||
+		report.Coverage[0].Status != Ignored {
 		t.Fatalf("got %s, want the symptom to stand alone: %s", got, want)
 	}
 	if got := report.Findings[1].Subject.String(); got != "topic keep" {
@@ -85,7 +88,8 @@ func TestPartialGapIsNotAPass(t *testing.T) {
 	f.Gaps = map[Source]Gap{TopicSettings: {Reason: "denied for one topic", Partial: true}}
 	f.orders.Settings.Unclean = true
 	coverage := f.diagnose().Coverage
-	if minISR, unclean := coverage[3], coverage[4]; minISR.Status != Skipped || unclean.Status != Failed || unclean.Complete || *unclean.Reason != "denied for one topic" {
+	if minISR, unclean := coverage[3], coverage[4]; minISR.Status != Skipped || unclean.Status != Failed ||
+		unclean.Complete || *unclean.Reason != "denied for one topic" {
 		t.Errorf("got %+v and %+v", minISR, unclean)
 	}
 }
@@ -110,7 +114,8 @@ func TestCommandsAreSafeToPaste(t *testing.T) {
 	f := newFixture()
 	f.billing.Name = "-x'; rm $HOME"
 	unassign(f, 9, 10, 11)
-	if got, want := f.diagnose().Findings[0].Fix.Commands[0], `partita group describe -b kafka:9092 -- '-x'\''; rm $HOME'`; got != want {
+	if got, want := f.diagnose().Findings[0].Fix.Commands[0], `partita group describe -b kafka:9092 -- `+
+		`'-x'\''; rm $HOME'`; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 
@@ -125,7 +130,8 @@ func TestCommandsAreSafeToPaste(t *testing.T) {
 func TestOneClientIsNeverMixed(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		f := newFixture()
-		h, count := rapid.SampledFrom(slices.Collect(partitioner.All.Hashes())).Draw(t, "hash"), rapid.Int32Range(2, 64).Draw(t, "count")
+		h := rapid.SampledFrom(slices.Collect(partitioner.All.Hashes())).Draw(t, "hash")
+		count := rapid.Int32Range(2, 64).Draw(t, "count")
 		topic := f.topic("keyed", int(count), 3)
 		produce(topic, h, count, rapid.StringN(1, 8, 20).Draw(t, "prefix"), rapid.IntRange(100, 600).Draw(t, "keys"))
 		for i, earlier := range rapid.SliceOfN(rapid.Int32Range(1, count), 0, 2).Draw(t, "earlier counts") {
@@ -158,8 +164,10 @@ func TestVerdicts(t *testing.T) {
 		got = append(got, string(line))
 	}
 	want := []string{
-		"crc32: one hash crc32 []", "fnv1a: one hash fnv1a []", "fnv1a-masked: one hash fnv1a-masked []", "grown: one hash crc32 [12]",
-		"kafkajs-legacy: one hash kafkajs-legacy []", "logs: no keys", "murmur2: one hash murmur2 []", "murmur2-unmasked: one hash murmur2-unmasked []",
+		"crc32: one hash crc32 []", "fnv1a: one hash fnv1a []", "fnv1a-masked: one hash fnv1a-masked []",
+		"grown: one hash crc32 [12]",
+		"kafkajs-legacy: one hash kafkajs-legacy []", "logs: no keys", "murmur2: one hash murmur2 []",
+		"murmur2-unmasked: one hash murmur2-unmasked []",
 		"orders: custom or unknown", "single: one partition", "tiny: too few keys",
 	}
 	if !slices.Equal(got, want) {

@@ -57,34 +57,103 @@ type Rule struct {
 func Rules() []Rule {
 	type from = []Source
 	rules := []Rule{
-		{ID: Offline, Title: "A partition has no leader, or a log directory has failed", Uses: from{LogDirs}, check: checkOffline},
-		{ID: UnderReplicated, Title: "Replicas are out of sync", Uses: from{TopicSettings, Reassignments}, check: checkUnderReplicated},
+		{
+			ID: Offline, Title: "A partition has no leader, or a log directory has failed", Uses: from{LogDirs},
+			check: checkOffline,
+		},
+		{
+			ID: UnderReplicated, Title: "Replicas are out of sync", Uses: from{TopicSettings, Reassignments},
+			check: checkUnderReplicated,
+		},
 		{ID: FewReplicas, Title: "A topic has fewer than three replicas", check: checkFewReplicas},
-		{ID: MinISR, Title: "min.insync.replicas does not fit the replica count", Needs: from{TopicSettings}, check: checkMinISR},
-		{ID: UncleanElection, Title: "A replica that is out of sync may lead", Needs: from{TopicSettings}, check: checkUnclean},
+		{
+			ID: MinISR, Title: "min.insync.replicas does not fit the replica count", Needs: from{TopicSettings},
+			check: checkMinISR,
+		},
+		{
+			ID: UncleanElection, Title: "A replica that is out of sync may lead", Needs: from{TopicSettings},
+			check: checkUnclean,
+		},
 		{ID: RackSpread, Title: "A partition's replicas share a rack", Uses: from{Reassignments}, check: checkRacks},
-		{ID: BrokerImbalance, Title: "A broker has more than its share of replicas or leaders", Uses: from{Reassignments}, check: checkBalance},
+		{
+			ID: BrokerImbalance, Title: "A broker has more than its share of replicas or leaders",
+			Uses: from{Reassignments}, check: checkBalance,
+		},
 		{ID: PreferredLeaders, Title: "Partitions are not led by their preferred broker", check: checkPreferredLeaders},
-		{ID: ReplicaLimit, Title: "A broker or the cluster has too many partitions", Uses: from{BrokerSettings}, check: checkReplicaLimit},
+		{
+			ID: ReplicaLimit, Title: "A broker or the cluster has too many partitions", Uses: from{BrokerSettings},
+			check: checkReplicaLimit,
+		},
 		{ID: DiskUsage, Title: "A disk is nearly full", Needs: from{LogDirs}, check: checkDisks},
-		{ID: LeftoverThrottle, Title: "A throttle outlasted its reassignment", Needs: from{TopicSettings, BrokerSettings, Reassignments}, check: checkThrottles},
-		{ID: SegmentCount, Title: "There are too many segments, or they roll too fast", Needs: from{TopicSettings, LogDirs}, Uses: from{Offsets}, check: checkSegments},
-		{ID: IdleMembers, Title: "Members of a group have no partition", Needs: from{Members}, Uses: from{Offsets, Commits}, check: checkIdleMembers},
-		{ID: RangeAssignor, Title: "The range assignor leaves members idle while others lag", Needs: from{Members, Offsets, Commits}, check: checkRangeAssignor},
-		{ID: UnownedPartitions, Title: "A subscribed partition has no reader", Needs: from{Members}, check: checkUnowned},
-		{ID: GroupLag, Title: "A group is stuck or falling behind", Needs: from{EarlierLooks, Members, Offsets, Commits}, check: checkLag},
-		{ID: RetentionLoss, Title: "Unread records are about to expire, or have", Needs: from{Offsets, Commits, TopicSettings}, Uses: from{Members}, check: checkRetention},
-		{ID: TooFewPartitions, Title: "A group falls behind with one partition for each member", Needs: from{EarlierLooks, Members, Offsets, Commits}, check: checkTooFew},
-		{ID: HangingTransaction, Title: "A transaction is open past every timeout", Needs: from{Offsets, Producers}, Uses: from{BrokerSettings}, check: checkTransactions},
-		{ID: HotPartition, Title: "One partition takes much of a topic's traffic", Needs: from{Offsets}, Uses: from{LogDirs, Commits}, check: checkHotPartitions},
-		{ID: SkewCause, Title: "A hot key, too few keys or the partitioner causes skew", Needs: from{Offsets, Samples}, check: checkSkewCause},
-		{ID: MixedHashes, Title: "Producers of one topic hash keys differently", Needs: from{Offsets, Samples}, Uses: from{TopicSettings}, check: checkMixedHashes},
-		{ID: SplitKeys, Title: "A key is live in two partitions of a compacted topic", Needs: from{Offsets, Samples, TopicSettings}, check: checkSplitKeys},
-		{ID: JoinMismatch, Title: "Joined topics differ in count or hash", Uses: from{Samples, Members}, check: checkJoins},
+		{
+			ID: LeftoverThrottle, Title: "A throttle outlasted its reassignment",
+			Needs: from{TopicSettings, BrokerSettings, Reassignments}, check: checkThrottles,
+		},
+		{
+			ID: SegmentCount, Title: "There are too many segments, or they roll too fast",
+			Needs: from{TopicSettings, LogDirs}, Uses: from{Offsets}, check: checkSegments,
+		},
+		{
+			ID: IdleMembers, Title: "Members of a group have no partition", Needs: from{Members},
+			Uses: from{Offsets, Commits}, check: checkIdleMembers,
+		},
+		{
+			ID: RangeAssignor, Title: "The range assignor leaves members idle while others lag",
+			Needs: from{Members, Offsets, Commits}, check: checkRangeAssignor,
+		},
+		{
+			ID: UnownedPartitions, Title: "A subscribed partition has no reader", Needs: from{Members},
+			check: checkUnowned,
+		},
+		{
+			ID: GroupLag, Title: "A group is stuck or falling behind",
+			Needs: from{EarlierLooks, Members, Offsets, Commits}, check: checkLag,
+		},
+		{
+			ID: RetentionLoss, Title: "Unread records are about to expire, or have",
+			Needs: from{Offsets, Commits, TopicSettings}, Uses: from{Members}, check: checkRetention,
+		},
+		{
+			ID: TooFewPartitions, Title: "A group falls behind with one partition for each member",
+			Needs: from{EarlierLooks, Members, Offsets, Commits}, check: checkTooFew,
+		},
+		{
+			ID: HangingTransaction, Title: "A transaction is open past every timeout", Needs: from{Offsets, Producers},
+			Uses: from{BrokerSettings}, check: checkTransactions,
+		},
+		{
+			ID: HotPartition, Title: "One partition takes much of a topic's traffic", Needs: from{Offsets},
+			Uses: from{LogDirs, Commits}, check: checkHotPartitions,
+		},
+		{
+			ID: SkewCause, Title: "A hot key, too few keys or the partitioner causes skew",
+			Needs: from{Offsets, Samples}, check: checkSkewCause,
+		},
+		{
+			ID: MixedHashes, Title: "Producers of one topic hash keys differently", Needs: from{Offsets, Samples},
+			Uses: from{TopicSettings}, check: checkMixedHashes,
+		},
+		{
+			ID: SplitKeys, Title: "A key is live in two partitions of a compacted topic",
+			Needs: from{Offsets, Samples, TopicSettings}, check: checkSplitKeys,
+		},
+		{
+			ID: JoinMismatch, Title: "Joined topics differ in count or hash", Uses: from{Samples, Members},
+			check: checkJoins,
+		},
 		{ID: KeylessRecords, Title: "Records have no key", Needs: from{Offsets, Samples}, check: checkKeyless},
-		{ID: UnusedPartitions, Title: "A topic is far too wide, or unused", Needs: from{Offsets, Members, Commits, TopicSettings}, check: checkUnused},
-		{ID: PlanDrift, Title: "A topic has drifted from the plan", Needs: from{PlanFile}, Uses: from{Offsets, LogDirs}, check: checkPlan},
-		{ID: AwkwardCount, Title: "A partition count divides badly", Uses: from{Members, Offsets, Commits}, check: checkCounts},
+		{
+			ID: UnusedPartitions, Title: "A topic is far too wide, or unused",
+			Needs: from{Offsets, Members, Commits, TopicSettings}, check: checkUnused,
+		},
+		{
+			ID: PlanDrift, Title: "A topic has drifted from the plan", Needs: from{PlanFile},
+			Uses: from{Offsets, LogDirs}, check: checkPlan,
+		},
+		{
+			ID: AwkwardCount, Title: "A partition count divides badly", Uses: from{Members, Offsets, Commits},
+			check: checkCounts,
+		},
 	}
 	for i := range rules {
 		r := &rules[i]

@@ -51,30 +51,64 @@ func openFor(f *fixture, age time.Duration) {
 
 var groupCases = map[RuleID][]ruleCase{
 	IdleMembers: {
-		{"two idle", func(f *fixture) { f.consume(14, f.orders) }, "info idle-members", "2 of its 14 members have no partition"},
-		{"while the rest lag", func(f *fixture) { f.consume(13, f.orders); f.lag(1000) }, "warning idle-members", "irreversible\nGrowing orders from 12 to 24 partitions moves 50% of its keys, and their order is lost"},
-		{"the same on Partita", func(f *fixture) { f.Software = Partita; f.consume(13, f.orders); f.lag(1000) }, "warning idle-members", "partita topic grow orders --to 24 -b kafka:9092"},
+		{
+			"two idle", func(f *fixture) { f.consume(14, f.orders) }, "info idle-members",
+			"2 of its 14 members have no partition",
+		},
+		{
+			"while the rest lag", func(f *fixture) { f.consume(13, f.orders); f.lag(1000) }, "warning idle-members",
+			"irreversible\nGrowing orders from 12 to 24 partitions moves 50% of its keys, and their order is lost",
+		},
+		{
+			"the same on Partita", func(f *fixture) { f.Software = Partita; f.consume(13, f.orders); f.lag(1000) },
+			"warning idle-members", "partita topic grow orders --to 24 -b kafka:9092",
+		},
 		{"a standby", func(f *fixture) { f.consume(13, f.orders); f.lag(100) }, "", ""},
 		{"rebalancing", func(f *fixture) { f.consume(14, f.orders); f.billing.State = "PreparingRebalance" }, "", ""},
 		{"Streams", func(f *fixture) { f.consume(14, f.orders); f.billing.Streams = true }, "", ""},
 		{"withheld by a growth", func(f *fixture) { withheld(f); f.lag(1000, 0) }, "", ""},
 	},
 	RangeAssignor: {
-		{"idle beside a lagging member", func(f *fixture) { twoTopics(f); f.lag(1000) }, "warning range-assignor+idle-members", "leaves 2 members idle"},
+		{
+			"idle beside a lagging member", func(f *fixture) { twoTopics(f); f.lag(1000) },
+			"warning range-assignor+idle-members", "leaves 2 members idle",
+		},
 		{"nobody lags", twoTopics, "", ""},
-		{"a declared join", func(f *fixture) { twoTopics(f); f.lag(1000); f.Joins = [][]string{{"orders", "payments"}} }, "warning idle-members", "joined topic payments must grow with it"},
+		{
+			"a declared join",
+			func(f *fixture) { twoTopics(f); f.lag(1000); f.Joins = [][]string{{"orders", "payments"}} },
+			"warning idle-members", "joined topic payments must grow with it",
+		},
 	},
 	UnownedPartitions: {
-		{"just released", func(f *fixture) { grown(f); f.billing.Grown = []string{"orders"} }, "warning unowned-partitions+idle-members", "Look again in half a minute"},
-		{"at one look", func(f *fixture) { unassign(f, 9, 10, 11) }, "warning unowned-partitions", "No member reads partitions 9-11"},
-		{"within the refresh", func(f *fixture) { unassign(f, 9, 10, 11); f.watch(4*time.Minute, 0, 0) }, "warning unowned-partitions", ""},
-		{"past the refresh", func(f *fixture) { grown(f); f.watch(Behind, 50, 0) }, "error unowned-partitions+idle-members+group-lag", ""},
+		{
+			"just released", func(f *fixture) { grown(f); f.billing.Grown = []string{"orders"} },
+			"warning unowned-partitions+idle-members", "Look again in half a minute",
+		},
+		{
+			"at one look", func(f *fixture) { unassign(f, 9, 10, 11) }, "warning unowned-partitions",
+			"No member reads partitions 9-11",
+		},
+		{
+			"within the refresh", func(f *fixture) { unassign(f, 9, 10, 11); f.watch(4*time.Minute, 0, 0) },
+			"warning unowned-partitions", "",
+		},
+		{
+			"past the refresh", func(f *fixture) { grown(f); f.watch(Behind, 50, 0) },
+			"error unowned-partitions+idle-members+group-lag", "",
+		},
 		{"withheld by a growth", withheld, "info unowned-partitions", "A growth withholds partitions 6-11"},
 		{"rebalancing", func(f *fixture) { unassign(f, 11); f.billing.State = "Reconciling" }, "", ""},
 	},
 	GroupLag: {
-		{"frozen for five minutes", func(f *fixture) { f.lag(5, 2); f.watch(Behind, 0, 0) }, "warning group-lag", "does not move on partition 2, with 5 records"},
-		{"losing ground", func(f *fixture) { f.lag(1000); f.watch(time.Minute, 10, 9) }, "warning group-lag", "losing ground, with 12,000 records"},
+		{
+			"frozen for five minutes", func(f *fixture) { f.lag(5, 2); f.watch(Behind, 0, 0) }, "warning group-lag",
+			"does not move on partition 2, with 5 records",
+		},
+		{
+			"losing ground", func(f *fixture) { f.lag(1000); f.watch(time.Minute, 10, 9) }, "warning group-lag",
+			"losing ground, with 12,000 records",
+		},
 		{"frozen for four", func(f *fixture) { f.lag(5, 2); f.watch(4*time.Minute, 0, 0) }, "", ""},
 		{"catching up", func(f *fixture) { f.lag(1000); f.watch(Behind, 50, 51) }, "", ""},
 		{"rising, but close behind", func(f *fixture) { f.lag(90); f.watch(time.Minute, 10, 9) }, "", ""},
@@ -87,8 +121,14 @@ var groupCases = map[RuleID][]ruleCase{
 		{"withheld by a growth", withheld, "", ""},
 	},
 	RetentionLoss: {
-		{"past 80 percent", func(f *fixture) { aged(f, 135*time.Hour) }, "warning retention-loss", "--set retention.ms=1209600000"},
-		{"deleted unread", func(f *fixture) { trimmed(f, 500) }, "error retention-loss", "500 records of partition 0 were deleted"},
+		{
+			"past 80 percent", func(f *fixture) { aged(f, 135*time.Hour) }, "warning retention-loss",
+			"--set retention.ms=1209600000",
+		},
+		{
+			"deleted unread", func(f *fixture) { trimmed(f, 500) }, "error retention-loss",
+			"500 records of partition 0 were deleted",
+		},
 		{"abandoned", func(f *fixture) { f.consume(0, f.orders); trimmed(f, 500) }, "info retention-loss", ""},
 		{"just short of 80 percent", func(f *fixture) { aged(f, 134*time.Hour) }, "", ""},
 		{"deleted, but moving", func(f *fixture) { trimmed(f, 500); f.watch(time.Minute, 0, 100) }, "", ""},
@@ -96,15 +136,35 @@ var groupCases = map[RuleID][]ruleCase{
 		{"compacted", func(f *fixture) { aged(f, 135*time.Hour); f.orders.Settings.Compacted = true }, "", ""},
 	},
 	TooFewPartitions: {
-		{"most lose ground", func(f *fixture) { f.consume(13, f.orders); f.lag(1000, 0, 1, 2, 3, 4, 5, 6); f.watch(Behind, 50, 40) },
-			"warning too-few-partitions+idle-members+group-lag", "--alter --topic=orders --partitions 24"},
-		{"half do", func(f *fixture) { f.consume(12, f.orders); f.lag(1000, 0, 1, 2, 3, 4, 5); f.watch(Behind, 50, 40) }, "warning group-lag", ""},
-		{"there is room for members", func(f *fixture) { f.consume(6, f.orders); f.lag(1000); f.watch(Behind, 50, 40) }, "warning group-lag", "Add members"},
-		{"the members hang", func(f *fixture) { f.consume(12, f.orders); f.lag(1000); f.watch(Behind, 50, 0) }, "warning group-lag", "handler that hangs"},
+		{
+			"most lose ground",
+			func(f *fixture) { f.consume(13, f.orders); f.lag(1000, 0, 1, 2, 3, 4, 5, 6); f.watch(Behind, 50, 40) },
+			"warning too-few-partitions+idle-members+group-lag", "--alter --topic=orders --partitions 24",
+		},
+		{
+			"half do",
+			func(f *fixture) { f.consume(12, f.orders); f.lag(1000, 0, 1, 2, 3, 4, 5); f.watch(Behind, 50, 40) },
+			"warning group-lag", "",
+		},
+		{
+			"there is room for members",
+			func(f *fixture) { f.consume(6, f.orders); f.lag(1000); f.watch(Behind, 50, 40) }, "warning group-lag",
+			"Add members",
+		},
+		{
+			"the members hang", func(f *fixture) { f.consume(12, f.orders); f.lag(1000); f.watch(Behind, 50, 0) },
+			"warning group-lag", "handler that hangs",
+		},
 	},
 	HangingTransaction: {
-		{"past the timeout", func(f *fixture) { openFor(f, 21*time.Minute) }, "warning hanging-transaction", "abort --topic=orders --partition 3 --start-offset 52600"},
+		{
+			"past the timeout", func(f *fixture) { openFor(f, 21*time.Minute) }, "warning hanging-transaction",
+			"abort --topic=orders --partition 3 --start-offset 52600",
+		},
 		{"within it", func(f *fixture) { openFor(f, 20*time.Minute) }, "", ""},
-		{"within a longer one", func(f *fixture) { openFor(f, 21*time.Minute); f.Brokers[0].MaxTransactionTimeout = time.Hour }, "", ""},
+		{
+			"within a longer one",
+			func(f *fixture) { openFor(f, 21*time.Minute); f.Brokers[0].MaxTransactionTimeout = time.Hour }, "", "",
+		},
 	},
 }

@@ -22,7 +22,8 @@ func TestRules(t *testing.T) {
 	for _, rule := range Rules() {
 		t.Run(string(rule.ID), func(t *testing.T) {
 			fires := func(c ruleCase) bool { return strings.Contains(c.want, string(rule.ID)) }
-			if !slices.ContainsFunc(cases[rule.ID], fires) || !slices.ContainsFunc(cases[rule.ID], func(c ruleCase) bool { return !fires(c) }) {
+			if !slices.ContainsFunc(cases[rule.ID], fires) ||
+				!slices.ContainsFunc(cases[rule.ID], func(c ruleCase) bool { return !fires(c) }) {
 				t.Error("the rule needs a case that fires and a near miss")
 			}
 			for _, c := range cases[rule.ID] {
@@ -36,7 +37,8 @@ func TestRules(t *testing.T) {
 					t.Errorf("%s: the rule's status is %q", c.name, status)
 				}
 				for _, finding := range report.Findings {
-					if finding.Summary == "" || finding.Consequence == "" || finding.Fix.Advice == "" || finding.Measure.Unit == "" {
+					if finding.Summary == "" || finding.Consequence == "" || finding.Fix.Advice == "" ||
+						finding.Measure.Unit == "" {
 						t.Errorf("%s: a part is missing from %+v", c.name, finding)
 					}
 				}

@@ -34,7 +34,8 @@ type sampledKey struct {
 
 // Add counts a record. Records come in the order of their offsets.
 func (s *Sample) Add(key []byte, tombstone bool) {
-	if s.records++; len(key) == 0 {
+	s.records++
+	if len(key) == 0 {
 		s.keyless++
 		return
 	}

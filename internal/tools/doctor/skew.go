@@ -65,7 +65,8 @@ func checkHotPartitions(a *audit) {
 		records := s.records[s.hottest.Number]
 		f := Finding{
 			Severity: Info, Subject: about(t), Confidence: Likely, Chart: s.chart(),
-			Summary:     fmt.Sprintf("Partition %d takes %s of the traffic, %.1f times the mean.", s.hottest.Number, percent(records/s.total), records/s.mean()),
+			Summary: fmt.Sprintf("Partition %d takes %s of the traffic, %.1f times the mean.",
+				s.hottest.Number, percent(records/s.total), records/s.mean()),
 			Measure:     measure(records/s.mean(), hotRatio, "times the mean"),
 			Consequence: "That does no harm yet, but one consumer has to keep up with it alone.",
 			Fix:         Fix{Advice: a.skewCause(t, s).advice},
@@ -81,9 +82,11 @@ func checkHotPartitions(a *audit) {
 		}
 		if rate := records * s.hottest.recordBytes() / s.window.Seconds(); len(late) > 0 {
 			f.Severity = Warning
-			f.Consequence = fmt.Sprintf("One consumer has to read it alone, and %s %s over 5 minutes behind there.", listed("group", late), agree(len(late), "is", "are"))
+			f.Consequence = fmt.Sprintf("One consumer has to read it alone, and %s %s over 5 minutes behind there.",
+				listed("group", late), agree(len(late), "is", "are"))
 		} else if rate >= harmfulRate {
-			f.Severity, f.Consequence = Warning, fmt.Sprintf("One broker and one consumer have to take its %s/s alone.", size(rate))
+			f.Severity = Warning
+			f.Consequence = fmt.Sprintf("One broker and one consumer have to take its %s/s alone.", size(rate))
 		}
 		a.report(f)
 	}
@@ -106,14 +109,17 @@ func (a *audit) skewCause(t *Topic, s skew) explanation {
 		if share := ratio(top.records, sample.records) * s.records[s.hottest.Number] / s.total; share >= limit {
 			return explanation{
 				fmt.Sprintf("One key, %s, has %s of the topic's records.", top, percent(share)),
-				"More partitions cannot help, since a key stays in one. Use a finer key, add a suffix to this one if its order does not matter, or give it a topic of its own.",
+				"More partitions cannot help, since a key stays in one. Use a finer key, " +
+					"add a suffix to this one if its order does not matter, or give it a topic of its own.",
 				measure(100*share, 100*limit, "percent of records with one key"),
 			}
 		}
 		// The keys must repeat, or the sample is only too small to show more of them.
-		if keyed := keys.records - keys.keyless; keys.distinct < minKeysForEach*count && keyed >= 5*keys.distinct && keyed > keys.keyless {
+		if keyed := keys.records - keys.keyless; keys.distinct < minKeysForEach*count && keyed >= 5*keys.distinct &&
+			keyed > keys.keyless {
 			return explanation{
-				fmt.Sprintf("There are only %s for %s, too few to hash evenly.", words.Count(keys.distinct, "key"), words.Count(count, "partition")),
+				fmt.Sprintf("There are only %s for %s, too few to hash evenly.",
+					words.Count(keys.distinct, "key"), words.Count(count, "partition")),
 				"More partitions cannot help. Use a key with more values, 20 or more for each partition.",
 				measure(ratio(keys.distinct, count), minKeysForEach, "keys for each partition"),
 			}
@@ -122,14 +128,21 @@ func (a *audit) skewCause(t *Topic, s skew) explanation {
 	if times, side := s.parity(); side != "" {
 		return explanation{
 			fmt.Sprintf("The %s partitions take %s of the traffic.", side, percent(times/(1+times))),
-			"Look for a producer with RoundRobinPartitioner, which skips every other partition, or one that takes a number modulo the count. Use the default partitioner.",
+			"Look for a producer with RoundRobinPartitioner, which skips every other partition, " +
+				"or one that takes a number modulo the count. Use the default partitioner.",
 			measure(times, hotRatio, "times the other partitions"),
 		}
 	}
 	if keys == nil {
-		return explanation{advice: "Run again with --sample to learn whether a hot key or too few keys is the cause. More partitions help with neither."}
+		return explanation{
+			advice: "Run again with --sample to learn whether a hot key or too few keys is the cause. " +
+				"More partitions help with neither.",
+		}
 	}
-	return explanation{advice: "No single key explains it. Look for a producer that chooses partitions itself, or for several large keys that share this one."}
+	return explanation{
+		advice: "No single key explains it. Look for a producer that chooses partitions itself, " +
+			"or for several large keys that share this one.",
+	}
 }
 
 // parity reports whether the odd or the even partitions take at least twice as much as the others, all of them alike.
@@ -155,7 +168,8 @@ func checkSkewCause(a *audit) {
 		s := a.skew(t)
 		if why := a.skewCause(t, s); why.summary != "" {
 			a.report(Finding{
-				Severity: Info, Subject: about(t), Confidence: Likely, Summary: why.summary, Measure: why.measure, Chart: s.chart(),
+				Severity: Info, Subject: about(t), Confidence: Likely, Summary: why.summary, Measure: why.measure,
+				Chart:       s.chart(),
 				Consequence: "Some consumers and brokers do much more work than others.",
 				Fix:         Fix{Advice: why.advice},
 				causes:      []cause{{HotPartition, about(t)}},

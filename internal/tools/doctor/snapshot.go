@@ -143,7 +143,8 @@ type Log struct {
 	// First is the timestamp of the oldest record, and zero if there is none.
 	First time.Time
 	// At holds, by age, the first offset whose record is younger than that, or else End.
-	// It has Behind, an hour, Day, Week and the topic's Expiring, and for a topic in the plan each hour of the last day.
+	// It has Behind, an hour, Day, Week and the topic's Expiring, and for a topic in the plan each
+	// hour of the last day.
 	At map[time.Duration]kafka.Offset
 }
 
@@ -164,7 +165,8 @@ type Group struct {
 	Assignor string
 	Members  []Member
 	Commits  map[string]map[int32]kafka.Offset // by topic and partition
-	// Withheld lists, by topic, the partitions that a growth keeps from this group until it has read their keys' older records.
+	// Withheld lists, by topic, the partitions that a growth keeps from this group until it has read
+	// their keys' older records.
 	Withheld map[string][]int32
 	// Grown lists the topics whose new partitions Partita hands to this group by itself.
 	Grown []string
@@ -196,7 +198,9 @@ func (s *Snapshot) Partition(topic string, number int32) *Partition {
 }
 
 func named[T any](sorted []*T, name string, nameOf func(*T) string) *T {
-	if i, ok := slices.BinarySearchFunc(sorted, name, func(item *T, name string) int { return strings.Compare(nameOf(item), name) }); ok {
+	if i, ok := slices.BinarySearchFunc(sorted, name, func(item *T, name string) int {
+		return strings.Compare(nameOf(item), name)
+	}); ok {
 		return sorted[i]
 	}
 	return nil
@@ -236,6 +240,10 @@ func (t *Topic) compacted() bool { return t.Settings != nil && t.Settings.Compac
 func (t *Topic) managed() bool {
 	endsWith := func(suffix string) bool { return strings.HasSuffix(t.Name, suffix) }
 	return strings.HasPrefix(t.Name, "_") ||
-		slices.ContainsFunc([]string{"-changelog", "-repartition", "-subscription-registration-topic", "-subscription-response-topic", ".internal"}, endsWith) ||
-		strings.Contains(t.Name, "connect") && slices.ContainsFunc([]string{"configs", "config", "offsets", "status"}, endsWith)
+		slices.ContainsFunc([]string{
+			"-changelog", "-repartition", "-subscription-registration-topic", "-subscription-response-topic",
+			".internal",
+		}, endsWith) ||
+		strings.Contains(t.Name, "connect") &&
+			slices.ContainsFunc([]string{"configs", "config", "offsets", "status"}, endsWith)
 }

@@ -33,7 +33,8 @@ type traffic struct {
 // traffic is false if the offsets of a partition are unknown.
 func (a *audit) traffic(t *Topic) (traffic, bool) {
 	tr := traffic{window: Behind}
-	if len(t.Partitions) == 0 || slices.ContainsFunc(t.Partitions, func(p *Partition) bool { return p.Log == nil || p.Log.At == nil }) {
+	if len(t.Partitions) == 0 ||
+		slices.ContainsFunc(t.Partitions, func(p *Partition) bool { return p.Log == nil || p.Log.At == nil }) {
 		return tr, false
 	}
 	for _, p := range t.Partitions {

@@ -22,7 +22,9 @@ type demand struct {
 func (p *planner) demandOf(topics []*sizing) demand {
 	var d demand
 	for _, t := range topics {
-		written, copies, readers := t.stored(t.peak), units.Bytes(t.replicas), max(1, len(t.groups))
+		written := t.stored(t.peak)
+		copies := units.Bytes(t.replicas)
+		readers := max(1, len(t.groups))
 		if len(t.groups) == 0 && written > 0 {
 			p.assume(t.name, "group", "one reader")
 		}
@@ -39,7 +41,9 @@ func (p *planner) demandOf(topics []*sizing) demand {
 		d.widest = max(d.widest, t.replicas)
 	}
 	internal := internalPartitions * min(3, d.widest)
-	d.partitions, d.replicas, d.segments = d.partitions+internalPartitions, d.replicas+internal, d.segments+internal
+	d.partitions = d.partitions + internalPartitions
+	d.replicas = d.replicas + internal
+	d.segments = d.segments + internal
 	return d
 }
 
@@ -58,16 +62,20 @@ func (name ResourceName) Spell(amount float64) string {
 // Title names the resource in a sentence.
 func (name ResourceName) Title() string {
 	return map[ResourceName]string{
-		NetworkIn: "inbound network", NetworkOut: "outbound network", DiskBandwidth: "disk bandwidth", Storage: "storage",
+		NetworkIn: "inbound network", NetworkOut: "outbound network", DiskBandwidth: "disk bandwidth",
+		Storage:      "storage",
 		ReplicaCount: "replicas", Replication: "the replication factor", Failure: "the failure to survive",
 	}[name]
 }
 
 func (p *planner) sizeCluster(topics []*sizing) Cluster {
 	in, d := p.cluster, p.demandOf(topics)
-	c := Cluster{Target: in.target, Binding: Failure, Partitions: d.partitions, Replicas: d.replicas, Remarks: newRemarks()}
+	c := Cluster{
+		Target: in.target, Binding: Failure, Partitions: d.partitions, Replicas: d.replicas, Remarks: newRemarks(),
+	}
 	if d.in > 0 {
-		c.explain("Inbound: writes of %s as stored, each × its replicas = %s", NetworkIn.Spell(float64(d.written)), NetworkIn.Spell(float64(d.in)))
+		c.explain("Inbound: writes of %s as stored, each × its replicas = %s",
+			NetworkIn.Spell(float64(d.written)), NetworkIn.Spell(float64(d.in)))
 		c.explain("Outbound: those writes, each × (replicas − 1 + groups) = %s", NetworkOut.Spell(float64(d.out)))
 		c.explain("Disk: those writes, each × (replicas + lagging readers) = %s", DiskBandwidth.Spell(float64(d.disk)))
 	}
@@ -82,26 +90,33 @@ func (p *planner) sizeCluster(topics []*sizing) Cluster {
 		{Storage, float64(d.storage), float64(in.diskSize), in.diskUtilization},
 		{ReplicaCount, float64(d.replicas), float64(in.replicaLimit), 1},
 	} {
-		c.Resources = append(c.Resources, Resource{Name: r.name, Demand: math.Round(r.demand), PerBroker: known(r.capacity)})
+		c.Resources = append(c.Resources, Resource{
+			Name: r.name, Demand: math.Round(r.demand), PerBroker: known(r.capacity),
+		})
 		if r.capacity > 0 && r.demand > 0 {
 			brokers := r.demand / (r.capacity * r.target)
-			c.explain("Brokers for %s: %s ÷ (%s × %s) = %s", r.name.Title(), r.name.Spell(r.demand), r.name.Spell(r.capacity), units.Percent(r.target), roundedUp(brokers))
+			c.explain("Brokers for %s: %s ÷ (%s × %s) = %s", r.name.Title(), r.name.Spell(r.demand),
+				r.name.Spell(r.capacity), units.Percent(r.target), roundedUp(brokers))
 			if brokers > need*(1+1e-9) {
 				need, c.Binding = brokers, r.name
 			}
 		}
 	}
 	if need > 100*maxBrokers {
-		p.faults.Add("", "the plan would need more than %s brokers for %s, which is absurd; check the units of the brokers' figures", words.Number(100*maxBrokers), c.Binding.Title())
+		p.faults.Add("",
+			"the plan would need more than %s brokers for %s, which is absurd; check the units of the brokers' figures",
+			words.Number(100*maxBrokers), c.Binding.Title())
 		return c
 	}
 	c.MinBrokers = in.fewestBrokers(ceil(need), 1)
-	if withCopies := in.fewestBrokers(ceil(need), d.widest); withCopies > c.MinBrokers || c.Binding == Failure && c.MinBrokers == d.widest {
+	if withCopies := in.fewestBrokers(ceil(need), d.widest); withCopies > c.MinBrokers ||
+		c.Binding == Failure && c.MinBrokers == d.widest {
 		c.MinBrokers, c.Binding = withCopies, Replication
 	}
 	c.Brokers = cmp.Or(in.brokers, c.MinBrokers)
 	c.Survivors = in.survivors(c.Brokers)
-	c.explain("Brokers: %s must survive the loss of %s, and a partition has up to %s, so %s", words.Number(ceil(need)), in.failure(), words.Count(d.widest, "replica"), words.Number(c.MinBrokers))
+	c.explain("Brokers: %s must survive the loss of %s, and a partition has up to %s, so %s",
+		words.Number(ceil(need)), in.failure(), words.Count(d.widest, "replica"), words.Number(c.MinBrokers))
 	for i, r := range c.Resources {
 		if r.PerBroker != nil && c.Survivors > 0 {
 			c.Resources[i].Utilization = new(neat(r.Demand / (*r.PerBroker * float64(c.Survivors))))
@@ -109,14 +124,16 @@ func (p *planner) sizeCluster(topics []*sizing) Cluster {
 	}
 	c.Costs = targets[in.target].costs(&c, d.segments, d.widest > 1)
 	if c.Brokers < d.widest || c.Survivors < ceil(need) {
-		c.problem("too-few-brokers", "It takes %s, because of %s, and there are %s. Add brokers, or change what they must carry.",
+		c.problem("too-few-brokers",
+			"It takes %s, because of %s, and there are %s. Add brokers, or change what they must carry.",
 			words.Count(c.MinBrokers, "broker"), c.Binding.Title(), words.Number(c.Brokers))
 	}
 	p.warnOfCluster(&c, topics)
 	return c
 }
 
-// fewestBrokers is the smallest count, of at least copies and even over the racks, that leaves enough after the failure.
+// fewestBrokers is the smallest count, of at least copies and even over the racks, that leaves
+// enough after the failure.
 func (in clusterInput) fewestBrokers(survivors, copies int) int {
 	racks := max(1, in.racks)
 	return racks * max(ceilDiv(survivors+in.failedBrokers, racks-in.failedRacks), ceilDiv(copies, racks))
@@ -159,13 +176,17 @@ func (p *planner) warnOfCluster(c *Cluster, topics []*sizing) {
 		}
 	}
 	if len(exposed) > 0 {
-		c.warn("too-few-replicas", "The loss of %s can take every replica of a partition of %s. Raise %s.", in.failure(), listed(exposed), p.spell("replicas"))
+		c.warn("too-few-replicas", "The loss of %s can take every replica of a partition of %s. Raise %s.",
+			in.failure(), listed(exposed), p.spell("replicas"))
 	}
 	if limits.partitionsPerCluster > 0 && c.Partitions > limits.partitionsPerCluster {
-		c.warn("cluster-partitions", "%s are more than the %s that a %s cluster is meant to hold.", words.Count(c.Partitions, "partition"), words.Number(limits.partitionsPerCluster), in.target)
+		c.warn("cluster-partitions", "%s are more than the %s that a %s cluster is meant to hold.",
+			words.Count(c.Partitions, "partition"), words.Number(limits.partitionsPerCluster), in.target)
 	}
 	if limits.segmentsPerBroker > 0 && c.Costs.Segments > limits.segmentsPerBroker {
-		c.warn("segments", "Each broker holds %s, and Linux's default limits stop one near %s. Raise vm.max_map_count, or add brokers.",
+		c.warn("segments",
+			"Each broker holds %s, and Linux's default limits stop one near %s. "+
+				"Raise vm.max_map_count, or add brokers.",
 			words.Count(c.Costs.Segments, "segment"), words.Number(limits.segmentsPerBroker))
 	}
 }

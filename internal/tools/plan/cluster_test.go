@@ -23,13 +23,15 @@ func TestSpreadsheetMistakes(t *testing.T) {
 		{"no headroom", "broker_utilization=100%", 17},
 		{"no failed broker", "failed_brokers=0", 20},
 	} {
-		if got := mustPlan(t, load+c.input+" | group=a | group=b").Cluster; got.Brokers != c.brokers || got.Binding != plan.NetworkOut {
+		if got := mustPlan(t, load+c.input+" | group=a | group=b").Cluster; got.Brokers != c.brokers ||
+			got.Binding != plan.NetworkOut {
 			t.Errorf("%s: got %d brokers, for %s; want %d", c.mistake, got.Brokers, got.Binding, c.brokers)
 		}
 	}
 	for input, want := range map[string]string{
-		"network=2Gb/s":         `network "2Gb/s" is ambiguous; write 2GB/s for bytes or 2Gbit/s for bits`,
-		"mean_throughput=2GB/s": `throughput "1GB/s" is the peak, and cannot be below the mean of 2 GB/s; correct it or mean_throughput`,
+		"network=2Gb/s": `network "2Gb/s" is ambiguous; write 2GB/s for bytes or 2Gbit/s for bits`,
+		"mean_throughput=2GB/s": `throughput "1GB/s" is the peak, and cannot be below the mean of 2 GB/s; ` +
+			`correct it or mean_throughput`,
 	} {
 		if _, err := plan.Make(sheetOf(load + input)); err == nil || err.Error() != want {
 			t.Errorf("%s: got %v, want %s", input, err, want)
@@ -86,7 +88,8 @@ func TestCostsOfEachTarget(t *testing.T) {
 		"partita":         "537 files, 0 maps, 2.22 s, -",
 	} {
 		c := mustPlan(t, "pinned_partitions=2900 broker_count=3 target="+target).Cluster.Costs
-		if got := fmt.Sprintf("%d files, %d maps, %s, %s", c.OpenFiles, c.MemoryMaps, shown(c.Outage), shown(c.ControllerOutage)); got != want {
+		if got := fmt.Sprintf("%d files, %d maps, %s, %s",
+			c.OpenFiles, c.MemoryMaps, shown(c.Outage), shown(c.ControllerOutage)); got != want {
 			t.Errorf("%s: got %s, want %s", target, got, want)
 		}
 	}

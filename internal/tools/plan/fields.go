@@ -33,11 +33,20 @@ func (f Field) Flag() string { return strings.ReplaceAll(f.Name, "_", "-") }
 // Fields lists every input.
 var Fields = []Field{
 	{"topic", OfTopic, "the topic's `NAME`", "name topic_name"},
-	{"throughput", OfTopic, "peak `RATE` before compression, such as 100MB/s, 5000records/s or 2Mrecords/day", "peak peak_rate peak_throughput"},
-	{"mean_throughput", OfTopic, "mean `RATE`, which sizes storage (default: the peak)", "mean mean_rate average average_rate average_throughput"},
+	{
+		"throughput", OfTopic, "peak `RATE` before compression, such as 100MB/s, 5000records/s or 2Mrecords/day",
+		"peak peak_rate peak_throughput",
+	},
+	{
+		"mean_throughput", OfTopic, "mean `RATE`, which sizes storage (default: the peak)",
+		"mean mean_rate average average_rate average_throughput",
+	},
 	{"record_size", OfTopic, "mean `SIZE` of a record, such as 1KB", "message_size"},
 	{"producer_rate", OfTopic, "`RATE` that one partition takes; partita measure finds it (default 10MB/s)", ""},
-	{"utilization", OfTopic, "`SHARE` of a partition's or consumer's rate to use at the peak (default 80%)", "utilisation"},
+	{
+		"utilization", OfTopic, "`SHARE` of a partition's or consumer's rate to use at the peak (default 80%)",
+		"utilisation",
+	},
 	{"growth", OfTopic, "`GROWTH` of the traffic, such as 30%/year", ""},
 	{"horizon", OfTopic, "`TIME` to plan ahead for (default 1y)", ""},
 	{"compression_ratio", OfTopic, "`RATIO` by which the data shrinks, such as 4 (default 1)", ""},
@@ -76,8 +85,14 @@ var Fields = []Field{
 	{"racks", OfCluster, "`N` racks or zones", "zones"},
 	{"failed_brokers", OfCluster, "`N` brokers that may be down (default 1)", ""},
 	{"failed_racks", OfCluster, "`N` racks that may be down", "failed_zones"},
-	{"broker_utilization", OfCluster, "`SHARE` of network and disk bandwidth to use after that failure (default 80%)", "broker_utilisation"},
-	{"disk_utilization", OfCluster, "`SHARE` of the disks to fill after that failure (default 80%)", "disk_utilisation"},
+	{
+		"broker_utilization", OfCluster,
+		"`SHARE` of network and disk bandwidth to use after that failure (default 80%)", "broker_utilisation",
+	},
+	{
+		"disk_utilization", OfCluster, "`SHARE` of the disks to fill after that failure (default 80%)",
+		"disk_utilisation",
+	},
 	{"lagging_readers", OfCluster, "`N` groups of each topic that read from disk and not from cache (default 1)", ""},
 }
 
@@ -114,7 +129,8 @@ func Lookup(name string) (Field, error) {
 		if len(folded) > 2*len(own) {
 			continue
 		}
-		if len(folded) > 3 && (strings.HasPrefix(own, folded) || strings.HasSuffix(own, folded)) || strings.HasPrefix(folded, own) {
+		if len(folded) > 3 && (strings.HasPrefix(own, folded) || strings.HasSuffix(own, folded)) ||
+			strings.HasPrefix(folded, own) {
 			related = append(related, field.Name)
 		}
 		switch distance := levenshtein.ComputeDistance(folded, own); {

@@ -15,7 +15,8 @@ type sizing struct {
 
 	// need is the largest floor before it is rounded up to a whole number.
 	need float64
-	// groupNeeds has, for each group, the members that it takes if they could share the load perfectly. Zero is not sized.
+	// groupNeeds has, for each group, the members that it takes if they could share the load perfectly.
+	// Zero is not sized.
 	groupNeeds []float64
 	retained   units.Bytes
 	// ideal is the count that a new topic would get.
@@ -24,9 +25,13 @@ type sizing struct {
 
 func (p *planner) findFloors(input *topicInput) *sizing {
 	t := &sizing{topicInput: input, groupNeeds: make([]float64, len(input.groups))}
-	t.out = Topic{Name: t.name, MinPartitions: 1, Binding: Unconstrained, Floors: []Floor{}, Groups: []Group{}, Remarks: newRemarks()}
+	t.out = Topic{
+		Name: t.name, MinPartitions: 1, Binding: Unconstrained, Floors: []Floor{}, Groups: []Group{},
+		Remarks: newRemarks(),
+	}
 	if t.peak.PerSecond == 0 {
-		t.out.warn("not-sized", "No traffic is known, so the count was not checked against any. Give %s.", p.spell("throughput"))
+		t.out.warn("not-sized", "No traffic is known, so the count was not checked against any. Give %s.",
+			p.spell("throughput"))
 		return t
 	}
 	if t.growth > 1 {
@@ -43,11 +48,14 @@ func (p *planner) findFloors(input *topicInput) *sizing {
 	t.retained = p.retainedBytes(t)
 	largest := cmp.Or(t.maxPartitionSize, p.cluster.diskSize*units.Bytes(p.cluster.diskUtilization))
 	if largest > 0 && t.retained > 0 {
-		t.addFloor(ByPartitionSize, "", float64(t.retained/largest), fmt.Sprintf("Size floor: %v ÷ %v in a partition", t.retained, largest))
+		t.addFloor(ByPartitionSize, "", float64(t.retained/largest),
+			fmt.Sprintf("Size floor: %v ÷ %v in a partition", t.retained, largest))
 	}
 	for _, need := range append([]float64{t.need}, t.groupNeeds...) {
 		if need > MaxPartitions {
-			p.faults.Add(t.where, "topic %s would need more than %s partitions or consumers, which is absurd; check the units of its rates and sizes",
+			p.faults.Add(t.where,
+				"topic %s would need more than %s partitions or consumers, which is absurd; "+
+					"check the units of its rates and sizes",
 				t.name, words.Number(MaxPartitions))
 		}
 	}
@@ -60,7 +68,10 @@ func (t *sizing) addFloor(constraint Constraint, group string, need float64, ari
 	t.out.Floors = append(t.out.Floors, floor)
 	t.out.explain("%s = %s", arithmetic, roundedUp(need))
 	if need > t.need {
-		t.need, t.out.MinPartitions, t.out.Binding, t.out.BindingGroup = need, floor.Partitions, constraint, floor.Group
+		t.need = need
+		t.out.MinPartitions = floor.Partitions
+		t.out.Binding = constraint
+		t.out.BindingGroup = floor.Group
 	}
 }
 
@@ -93,9 +104,11 @@ func (t *sizing) groupFloors(g groupInput) float64 {
 		t.out.explain("Share group%s: sets no floor; its consumers number %s", of, roundedUp(max(steady, catchUp)))
 		return max(steady, catchUp)
 	}
-	t.addFloor(ByConsumer, g.name, steady, fmt.Sprintf("Consumer floor%s: %v ÷ (%v × %s)", of, t.peak, rate, units.Percent(t.utilization)))
+	t.addFloor(ByConsumer, g.name, steady,
+		fmt.Sprintf("Consumer floor%s: %v ÷ (%v × %s)", of, t.peak, rate, units.Percent(t.utilization)))
 	if catchUp > 0 {
-		t.addFloor(ByCatchUp, g.name, catchUp, fmt.Sprintf("Catch-up floor%s: %v × (1 + %v ÷ %v) ÷ %v", of, t.peak, g.outage, g.drain, rate))
+		t.addFloor(ByCatchUp, g.name, catchUp,
+			fmt.Sprintf("Catch-up floor%s: %v × (1 + %v ÷ %v) ÷ %v", of, t.peak, g.outage, g.drain, rate))
 	}
 	return max(steady, catchUp)
 }
@@ -124,13 +137,16 @@ func (p *planner) retainedBytes(t *sizing) units.Bytes {
 		// By default the cleaner waits until half of a log is uncleaned.
 		compacted := 2 * units.Bytes(t.distinctKeys) * each
 		limit(compacted)
-		t.out.explain("Data: %s × %v as stored, and as much again uncleaned = %v", words.Count(t.distinctKeys, "key"), each, compacted)
+		t.out.explain("Data: %s × %v as stored, and as much again uncleaned = %v",
+			words.Count(t.distinctKeys, "key"), each, compacted)
 	}
 	switch {
 	case t.stored(t.peak) == 0:
-		t.out.warn("bytes-not-sized", "Producers, traffic and storage were not sized in bytes. Give %s.", p.spell("record_size"))
+		t.out.warn("bytes-not-sized", "Producers, traffic and storage were not sized in bytes. Give %s.",
+			p.spell("record_size"))
 	case retained == 0:
-		t.out.warn("storage-not-sized", "Storage was not sized. For a compacted topic give %s and %s.", p.spell("distinct_keys"), p.spell("record_size"))
+		t.out.warn("storage-not-sized", "Storage was not sized. For a compacted topic give %s and %s.",
+			p.spell("distinct_keys"), p.spell("record_size"))
 	}
 	return retained
 }

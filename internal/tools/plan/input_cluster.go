@@ -26,7 +26,8 @@ type clusterInput struct {
 func (p *planner) readCluster(section Section) clusterInput {
 	r := reader{planner: p, Section: section}
 	c := clusterInput{
-		target:        getOr(r, "target", oneOf(map[string]Target{"kraft": Kafka, "zookeeper": KafkaZooKeeper}, Partita, Kafka, KafkaZooKeeper), string(Partita), true),
+		target: getOr(r, "target", oneOf(map[string]Target{"kraft": Kafka, "zookeeper": KafkaZooKeeper}, Partita,
+			Kafka, KafkaZooKeeper), string(Partita), true),
 		brokers:       get(r, "broker_count", count(1, maxBrokers)),
 		priced:        get(r, "priced", yesOrNo),
 		network:       get(r, "network", bandwidth),
@@ -40,7 +41,8 @@ func (p *planner) readCluster(section Section) clusterInput {
 		failed = "0"
 	}
 	c.failedBrokers = getOr(r, "failed_brokers", count(0, maxBrokers), failed, true)
-	c.replicaLimit = getOr(r, "replica_limit", count(1, 1e7), strconv.Itoa(max(1, targets[c.target].replicasPerBroker)), true)
+	c.replicaLimit = getOr(r, "replica_limit", count(1, 1e7), strconv.Itoa(max(1, targets[c.target].replicasPerBroker)),
+		true)
 	c.utilization = getOr(r, "broker_utilization", units.Notation.Share, "80%", c.network > 0 || c.diskBandwidth > 0)
 	c.diskUtilization = getOr(r, "disk_utilization", units.Notation.Share, "80%", c.diskSize > 0)
 	c.laggingReaders = getOr(r, "lagging_readers", count(0, maxGroups), "1", c.diskBandwidth > 0)

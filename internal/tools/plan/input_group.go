@@ -28,11 +28,13 @@ func (g groupInput) title() string {
 }
 
 func (t *topicInput) readGroups(r reader, sections []Section) {
-	if len(sections) == 0 && slices.ContainsFunc(Fields, func(f Field) bool { return f.Scope == OfGroup && r.has(f.Name) }) {
+	if len(sections) == 0 &&
+		slices.ContainsFunc(Fields, func(f Field) bool { return f.Scope == OfGroup && r.has(f.Name) }) {
 		sections = []Section{{}}
 	}
 	if len(sections) > maxGroups {
-		r.faults.Add(t.where, "topic %s has %d groups, and a plan takes %d; leave out the fastest", t.name, len(sections), maxGroups)
+		r.faults.Add(t.where, "topic %s has %d groups, and a plan takes %d; leave out the fastest",
+			t.name, len(sections), maxGroups)
 		return
 	}
 	for _, section := range sections {
@@ -41,7 +43,8 @@ func (t *topicInput) readGroups(r reader, sections []Section) {
 		g := t.readGroup(own)
 		if g.name == "" && len(sections) > 1 && !own.has("group") {
 			own.refuse("group", "is missing; topic %s has several groups, so give each a name", t.name)
-		} else if g.name != "" && slices.ContainsFunc(t.groups, func(other groupInput) bool { return other.name == g.name }) {
+		} else if g.name != "" &&
+			slices.ContainsFunc(t.groups, func(other groupInput) bool { return other.name == g.name }) {
 			own.refuse("group", "appears twice for topic %s; describe each group once", t.name)
 		}
 		t.groups = append(t.groups, g)
@@ -51,8 +54,9 @@ func (t *topicInput) readGroups(r reader, sections []Section) {
 func (t *topicInput) readGroup(r reader) groupInput {
 	before := r.refusals
 	g := groupInput{
-		name:          get(r, "group", label),
-		kind:          getOr(r, "group_type", oneOf(map[string]GroupType{"classic": ConsumerGroup}, ConsumerGroup, StreamsGroup, ShareGroup), "consumer", false),
+		name: get(r, "group", label),
+		kind: getOr(r, "group_type", oneOf(map[string]GroupType{"classic": ConsumerGroup}, ConsumerGroup,
+			StreamsGroup, ShareGroup), "consumer", false),
 		rate:          get(r, "consumer_rate", units.Notation.Rate),
 		handlerTime:   get(r, "handler_time", units.Notation.Duration),
 		concurrency:   getOr(r, "concurrency", count(1, 1e6), "1", r.has("handler_time")),
@@ -70,7 +74,8 @@ func (t *topicInput) readGroup(r reader) groupInput {
 	case g.handlerTime > 0 && r.has("consumer_rate"):
 		r.refuse("handler_time", "and %s both say how fast a consumer is; keep one", r.spell("consumer_rate"))
 	case g.handlerTime > 0:
-		speed, g.rate = "handler_time", units.Rate{PerSecond: float64(g.concurrency) / float64(g.handlerTime), Records: true}
+		speed = "handler_time"
+		g.rate = units.Rate{PerSecond: float64(g.concurrency) / float64(g.handlerTime), Records: true}
 	case r.has("concurrency"):
 		r.refuse("concurrency", "counts only with %s; add that, or remove this", r.spell("handler_time"))
 	}

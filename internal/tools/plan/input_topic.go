@@ -64,7 +64,8 @@ func (t *topicInput) stored(rate units.Rate) units.Bytes {
 
 func (p *planner) readTopics(sheet Sheet) []*topicInput {
 	if len(sheet.Topics) == 0 || len(sheet.Topics) > MaxTopics {
-		p.faults.Add("", "a plan needs from 1 to %s topics, and this has %d", words.Number(MaxTopics), len(sheet.Topics))
+		p.faults.Add("", "a plan needs from 1 to %s topics, and this has %d",
+			words.Number(MaxTopics), len(sheet.Topics))
 		return nil
 	}
 	var topics []*topicInput
@@ -103,7 +104,8 @@ func (t *topicInput) readTraffic(r reader) {
 	t.recordSize = get(r, "record_size", units.Notation.Size)
 	switch peak, mean := r.has("throughput"), r.has("mean_throughput"); {
 	case peak && !mean:
-		if t.mean = t.today; !t.today.Records || t.recordSize > 0 {
+		t.mean = t.today
+		if !t.today.Records || t.recordSize > 0 {
 			r.assume(t.name, "mean_throughput", "the peak")
 		}
 	case mean && !peak:
@@ -126,7 +128,8 @@ func (t *topicInput) readTraffic(r reader) {
 
 func (t *topicInput) readStorage(r reader) {
 	hasBytes := t.today.As(false, t.recordSize).PerSecond > 0
-	t.cleanup = getOr(r, "cleanup", oneOf(map[string]string{"deletecompact": "compact,delete"}, "delete", "compact", "compact,delete"), "delete", hasBytes)
+	t.cleanup = getOr(r, "cleanup", oneOf(map[string]string{"deletecompact": "compact,delete"}, "delete", "compact",
+		"compact,delete"), "delete", hasBytes)
 	t.retention = getOr(r, "retention", retention, "7d", hasBytes && t.deletes())
 	t.retentionSize = get(r, "retention_size", units.Notation.Size)
 	if t.retention == forever && t.retentionSize == 0 && !t.compacts() && hasBytes && !r.has("horizon") {
@@ -146,7 +149,9 @@ func (t *topicInput) readKeys(r reader) {
 	t.partitioner = get(r, "partitioner", parsePartitioner)
 	// A topic that exists may have keys, and a multiple of its count does no harm if it has none.
 	likely := NoKeys
-	if t.compacts() || slices.ContainsFunc([]string{"distinct_keys", "hottest_key", "join", "partitioner", "current_partitions"}, r.has) {
+	if t.compacts() || slices.ContainsFunc([]string{
+		"distinct_keys", "hottest_key", "join", "partitioner", "current_partitions",
+	}, r.has) {
 		likely = Ordered
 	}
 	t.keys = getOr(r, "keys", oneOf(map[string]Keys{"no": NoKeys}, NoKeys, Unordered, Ordered), string(likely), true)
@@ -160,10 +165,12 @@ func (t *topicInput) check(r reader) {
 	t.checkConverts(r, "mean_throughput", t.mean)
 	t.checkConverts(r, "producer_rate", t.producerRate)
 	if mean := t.like(t.mean); mean.PerSecond > t.peak.PerSecond*(1+1e-9) {
-		r.refuse("throughput", "is the peak, and cannot be below the mean of %v; correct it or %s", mean.Times(1/t.growth), r.spell("mean_throughput"))
+		r.refuse("throughput", "is the peak, and cannot be below the mean of %v; correct it or %s",
+			mean.Times(1/t.growth), r.spell("mean_throughput"))
 	}
 	if t.growth > 1e6 {
-		r.refuse("growth", "is absurd over %v: more than a million times today's traffic; lower it or %s", t.horizon, r.spell("horizon"))
+		r.refuse("growth", "is absurd over %v: more than a million times today's traffic; lower it or %s",
+			t.horizon, r.spell("horizon"))
 	}
 	if t.recordSize > units.GB {
 		r.refuse("record_size", "is absurdly large: the most is 1 GB; check its unit")
@@ -175,7 +182,8 @@ func (t *topicInput) check(r reader) {
 		r.refuse("utilization", "is absurdly small; write it like 80%% or 0.8")
 	}
 	if t.pinned > 0 && t.pinned < t.current {
-		r.refuse("pinned_partitions", "is below the %d that topic %s has, and a topic cannot shrink; plan a new topic instead", t.current, t.name)
+		r.refuse("pinned_partitions",
+			"is below the %d that topic %s has, and a topic cannot shrink; plan a new topic instead", t.current, t.name)
 	}
 	if t.keys == NoKeys && t.compacts() {
 		r.refuse("keys", "cannot be: topic %s is compacted, which needs keys; write ordered", t.name)
@@ -190,7 +198,9 @@ func (t *topicInput) check(r reader) {
 // checkConverts refuses a rate that cannot be compared with the throughput.
 func (t *topicInput) checkConverts(r reader, field string, rate units.Rate) {
 	if t.today.PerSecond > 0 && rate.PerSecond > 0 && t.like(rate).PerSecond == 0 {
-		r.refuse(field, "and the throughput of %v cannot be compared, as one counts records and one bytes; add %s, such as 1KB", t.today, r.spell("record_size"))
+		r.refuse(field,
+			"and the throughput of %v cannot be compared, as one counts records and one bytes; add %s, such as 1KB",
+			t.today, r.spell("record_size"))
 	}
 }
 
@@ -211,7 +221,10 @@ func parsePartitioner(n units.Notation, text string) (string, error) {
 		ids = append(ids, hash.String())
 	}
 	murmur2 := partitioner.Murmur2.String()
-	clients := map[string]string{"java": murmur2, "franzgo": murmur2, "librdkafka": partitioner.CRC32.String(), "sarama": partitioner.FNV1a.String()}
+	clients := map[string]string{
+		"java": murmur2, "franzgo": murmur2, "librdkafka": partitioner.CRC32.String(),
+		"sarama": partitioner.FNV1a.String(),
+	}
 	return oneOf(clients, append(ids, "custom")...)(n, text)
 }
 

@@ -16,7 +16,9 @@ func (p *planner) checkKeys(t *sizing) {
 	if t.distinctKeys > 0 {
 		share = max(share, 1/float64(t.distinctKeys))
 		if t.distinctKeys < keysPerPartition*count && count > 1 {
-			t.out.warn("few-keys", "It has %s for %s. Below %d a partition, even a fair hash loads them unevenly; choose a finer key if you can.",
+			t.out.warn("few-keys",
+				"It has %s for %s. Below %d a partition, even a fair hash loads them unevenly; "+
+					"choose a finer key if you can.",
 				words.Count(t.distinctKeys, "key"), words.Count(count, "partition"), keysPerPartition)
 		}
 	}
@@ -30,9 +32,14 @@ func (p *planner) checkKeys(t *sizing) {
 	check := func(who string, keyLimit, partitionLimit units.Rate, remedy string) {
 		switch {
 		case hot.PerSecond > keyLimit.PerSecond*(1+1e-9):
-			t.out.problem("hot-key", "The hottest key brings %v, and %s %v. A key stays on one partition, so more partitions cannot help: split the key%s.", hot, who, keyLimit, remedy)
-		case t.hottestKey > 0 && count >= t.out.MinPartitions && partition.PerSecond > partitionLimit.PerSecond*(1+1e-9):
-			t.out.warn("hot-partition", "With its share of the other keys, the hottest key's partition gets %v, and %s %v. It will fall behind at the peak.", partition, who, partitionLimit)
+			t.out.problem("hot-key",
+				"The hottest key brings %v, and %s %v. A key stays on one partition, so more partitions cannot help: "+
+					"split the key%s.", hot, who, keyLimit, remedy)
+		case t.hottestKey > 0 && count >= t.out.MinPartitions &&
+			partition.PerSecond > partitionLimit.PerSecond*(1+1e-9):
+			t.out.warn("hot-partition",
+				"With its share of the other keys, the hottest key's partition gets %v, and %s %v. "+
+					"It will fall behind at the peak.", partition, who, partitionLimit)
 		}
 	}
 	if rate := t.like(t.producerRate); rate.PerSecond > 0 {
@@ -56,8 +63,12 @@ func (p *planner) checkJoin(t *sizing, set []*sizing) {
 	if t.partitioner == "" {
 		return
 	}
-	if i := slices.IndexFunc(set, func(other *sizing) bool { return other.partitioner != "" && other.partitioner != t.partitioner }); i >= 0 {
-		t.out.problem("join-hash", "It is hashed with %s and its join partner %s with %s, so equal keys miss each other at any count. Give their producers one partitioner.",
+	if i := slices.IndexFunc(set, func(other *sizing) bool {
+		return other.partitioner != "" && other.partitioner != t.partitioner
+	}); i >= 0 {
+		t.out.problem("join-hash",
+			"It is hashed with %s and its join partner %s with %s, so equal keys miss each other at any count. "+
+				"Give their producers one partitioner.",
 			t.partitioner, set[i].name, set[i].partitioner)
 	}
 }

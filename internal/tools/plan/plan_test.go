@@ -62,7 +62,10 @@ func TestCounts(t *testing.T) {
 	for _, c := range [][2]string{
 		{worked, "10 producer create 12 5 6"},
 		{worked + "utilization=0.8", "13 producer create 18 7 9"},
-		{"throughput=1,000MB/s producer_rate=100MB/s consumer_rate=50MB/s utilization=1", "20 consumer create 24 20 24"},
+		{
+			"throughput=1,000MB/s producer_rate=100MB/s consumer_rate=50MB/s utilization=1",
+			"20 consumer create 24 20 24",
+		},
 		{"throughput=5,000records/s handler_time=100ms utilization=1", "500 consumer create 540 500 540"},
 
 		{"throughput=5000/s handler_time=100ms concurrency=50 utilization=1", "10 consumer create 12 10 12"},
@@ -95,7 +98,8 @@ func TestCounts(t *testing.T) {
 	} {
 		result := mustPlan(t, c[0])
 		topic := result.Topics[0]
-		got := fmt.Sprintln(topic.MinPartitions, topic.Binding, topic.Action, topic.Partitions, shown(topic.MinConsumers), shown(topic.Consumers))
+		got := fmt.Sprintln(topic.MinPartitions, topic.Binding, topic.Action, topic.Partitions,
+			shown(topic.MinConsumers), shown(topic.Consumers))
 		if got != c[1]+"\n" || !result.Feasible {
 			t.Errorf("%s\ngot  %swant %s; problems: %v", c[0], got, c[1], topic.Problems)
 		}
@@ -111,7 +115,8 @@ func TestJoinedTopicsShareOneCount(t *testing.T) {
 		7:  {"throughput=1MB/s join=a pinned_partitions=7", "throughput=1MB/s join=a"},
 	} {
 		result := mustPlan(t, append(topics, "throughput=1MB/s")...)
-		if a, b, other := result.Topics[0].Partitions, result.Topics[1].Partitions, result.Topics[2].Partitions; a != want || b != want || other != 12 {
+		if a, b, other := result.Topics[0].Partitions, result.Topics[1].Partitions, result.Topics[2].Partitions; a !=
+			want || b != want || other != 12 {
 			t.Errorf("%q: got %d, %d and %d; want %d, %[5]d and 12", topics, a, b, other, want)
 		}
 	}
@@ -160,7 +165,8 @@ func TestRemarks(t *testing.T) {
 			if c.problem {
 				remarks = slices.Concat(result.Topics[0].Problems, result.Cluster.Problems)
 			}
-			if got := slices.ContainsFunc(remarks, func(r plan.Remark) bool { return r.ID == c.id }); got != want || result.Feasible == (want && c.problem) {
+			if got := slices.ContainsFunc(remarks, func(r plan.Remark) bool { return r.ID == c.id }); got != want ||
+				result.Feasible == (want && c.problem) {
 				t.Errorf("%s: want %s to be %v; feasible is %v, with %v", input, c.id, want, result.Feasible, remarks)
 			}
 		}
@@ -171,26 +177,39 @@ func TestContradictionsAreRefused(t *testing.T) {
 	for want, topics := range map[string][]string{
 		`throughput is missing for topic t0`:                                  {"consumer_rate=1MB/s"},
 		`cannot be compared, as one counts records and one bytes; add record`: {"throughput=1MB/s handler_time=1ms"},
-		`both say how fast a consumer is`:                                     {worked + "handler_time=1ms record_size=1KB"},
-		`concurrency "4" counts only with handler_time`:                       {worked + "concurrency=4"},
-		`outage "1h" needs drain`:                                             {worked + "outage=1h"},
-		`a topic cannot shrink`:                                               {"current_partitions=12 pinned_partitions=6"},
-		`joined topics need one count`:                                        {"pinned_partitions=6 join=a", "pinned_partitions=8 join=a"},
-		`is below the 12 that another topic in join set a has`:                {"pinned_partitions=6 join=a", "current_partitions=12 join=a"},
-		`is compacted, which needs keys`:                                      {worked + "cleanup=compact keys=none"},
-		`is not served by Partita`:                                            {worked + "group_type=share"},
-		`leaves no rack running; set racks to 2`:                              {worked + "failed_racks=1"},
-		`more than 1,000,000 partitions`:                                      {"throughput=100GB/s consumer_rate=20KB/s"},
-		`more than 1,000,000 brokers`:                                         {worked + "network=1KB/h"},
-		`no count up to 1,000,000 suits`:                                      {worked + "current_partitions=9973 consumers=9974"},
-		`is not a valid name`:                                                 {worked + "topic=a;b"},
-		`describe each topic once`:                                            {worked + "topic=a", worked + "topic=a"},
-		`describe each group once`:                                            {worked + "| group=a | group=a"},
-		`retention "1TB" is a size`:                                           {worked + "retention=1TB"},
-		`network "5/s" counts records`:                                        {worked + "network=5/s"},
-		`is not one of partita; kafka; kafka-zookeeper`:                       {worked + "target=pulsar"},
+		`both say how fast a consumer is`: {
+			worked + "handler_time=1ms record_size=1KB",
+		},
+		`concurrency "4" counts only with handler_time`: {worked + "concurrency=4"},
+		`outage "1h" needs drain`:                       {worked + "outage=1h"},
+		`a topic cannot shrink`: {
+			"current_partitions=12 pinned_partitions=6",
+		},
+		`joined topics need one count`: {
+			"pinned_partitions=6 join=a", "pinned_partitions=8 join=a",
+		},
+		`is below the 12 that another topic in join set a has`: {
+			"pinned_partitions=6 join=a", "current_partitions=12 join=a",
+		},
+		`is compacted, which needs keys`:         {worked + "cleanup=compact keys=none"},
+		`is not served by Partita`:               {worked + "group_type=share"},
+		`leaves no rack running; set racks to 2`: {worked + "failed_racks=1"},
+		`more than 1,000,000 partitions`: {
+			"throughput=100GB/s consumer_rate=20KB/s",
+		},
+		`more than 1,000,000 brokers`: {worked + "network=1KB/h"},
+		`no count up to 1,000,000 suits`: {
+			worked + "current_partitions=9973 consumers=9974",
+		},
+		`is not a valid name`:                           {worked + "topic=a;b"},
+		`describe each topic once`:                      {worked + "topic=a", worked + "topic=a"},
+		`describe each group once`:                      {worked + "| group=a | group=a"},
+		`retention "1TB" is a size`:                     {worked + "retention=1TB"},
+		`network "5/s" counts records`:                  {worked + "network=5/s"},
+		`is not one of partita; kafka; kafka-zookeeper`: {worked + "target=pulsar"},
 	} {
-		if _, err := plan.Make(sheetOf(topics...)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
+		if _, err := plan.Make(sheetOf(topics...)); err == nil || !strings.Contains(err.Error(), want) ||
+			strings.Contains(err.Error(), "\n") {
 			t.Errorf("%q: got %v; want one error with %q", topics, err, want)
 		}
 	}
@@ -198,14 +217,18 @@ func TestContradictionsAreRefused(t *testing.T) {
 
 func TestResizePreviewMatchesHashedKeys(t *testing.T) {
 	const keys = 30_000
-	for to, want := range map[int]string{13: "92 [24]", 16: "75 [24]", 18: "67 [24]", 24: "50 [24]", 36: "67 [36]", 30: "80 [24 36]"} {
+	for to, want := range map[int]string{
+		13: "92 [24]", 16: "75 [24]", 18: "67 [24]", 24: "50 [24]", 36: "67 [36]", 30: "80 [24 36]",
+	} {
 		resize, moved := plan.PreviewResize(12, to), 0.0
 		for i := range keys {
-			if key := fmt.Append(nil, "key-", i); partitioner.Murmur2.Partition(key, 12) != partitioner.Murmur2.Partition(key, int32(to)) {
+			if key := fmt.Append(nil, "key-", i); partitioner.Murmur2.Partition(key, 12) !=
+				partitioner.Murmur2.Partition(key, int32(to)) {
 				moved += 1.0 / keys
 			}
 		}
-		if got := fmt.Sprintf("%.0f %v", 100*resize.KeysMoved, resize.NearestMultiples); got != want || max(moved-resize.KeysMoved, resize.KeysMoved-moved) > 0.01 {
+		if got := fmt.Sprintf("%.0f %v", 100*resize.KeysMoved, resize.NearestMultiples); got != want ||
+			max(moved-resize.KeysMoved, resize.KeysMoved-moved) > 0.01 {
 			t.Errorf("12 to %d: got %s, want %s; %.3f of the keys really moved", to, got, want, moved)
 		}
 	}
@@ -213,10 +236,14 @@ func TestResizePreviewMatchesHashedKeys(t *testing.T) {
 
 func TestCommands(t *testing.T) {
 	for input, want := range map[string]string{
-		worked + "retention=1h retention_size=12GB":            "partita topic create t0 --partitions 12 --replicas 3 --config retention.ms=3600000 --config retention.bytes=1000000000",
-		worked + "topic=-x retention=forever":                  "partita topic create --partitions 12 --replicas 3 --config retention.ms=-1 -- -x",
-		worked + "target=kafka cleanup=compact retention=1h":   `kafka-topics.sh --bootstrap-server "$BROKERS" --create --topic=t0 --partitions 12 --replication-factor 3 --config cleanup.policy=compact`,
-		worked + "target=kafka current_partitions=6":           `kafka-topics.sh --bootstrap-server "$BROKERS" --alter --topic=t0 --partitions 12`,
+		worked + "retention=1h retention_size=12GB": "partita topic create t0 --partitions 12 --replicas " +
+			"3 --config retention.ms=3600000 --config retention.bytes=1000000000",
+		worked + "topic=-x retention=forever": "partita topic create --partitions 12 --replicas 3 " +
+			"--config retention.ms=-1 -- -x",
+		worked + "target=kafka cleanup=compact retention=1h": `kafka-topics.sh --bootstrap-server "$BROKERS" ` +
+			`--create --topic=t0 --partitions 12 --replication-factor 3 --config cleanup.policy=compact`,
+		worked + "target=kafka current_partitions=6": `kafka-topics.sh --bootstrap-server "$BROKERS" ` +
+			`--alter --topic=t0 --partitions 12`,
 		worked + "current_partitions=6":                        "partita topic grow t0 --to 12",
 		worked + "current_partitions=8 keys=none":              "partita topic grow t0 --to 12 --unordered",
 		worked + "current_partitions=6 cleanup=compact,delete": "partita topic grow t0 --to 12 --unordered",
@@ -231,10 +258,12 @@ func TestCommands(t *testing.T) {
 
 func TestOnlyDefaultsThatWereUsedAreEchoed(t *testing.T) {
 	var got []string
-	for _, a := range mustPlan(t, "throughput=10/s handler_time=1ms replicas=2 target=kafka", "throughput=10/s replicas=2 keys=none utilization=1").Assumptions {
+	for _, a := range mustPlan(t, "throughput=10/s handler_time=1ms replicas=2 target=kafka",
+		"throughput=10/s replicas=2 keys=none utilization=1").Assumptions {
 		got = append(got, fmt.Sprint(a.Field, "=", a.Value, a.Topics))
 	}
-	want := "failed_brokers=1[] replica_limit=4000[] growth=0%/year[t0 t1] utilization=80%[t0] keys=none[t0] concurrency=1[t0]"
+	want := "failed_brokers=1[] replica_limit=4000[] growth=0%/year[t0 t1] utilization=80%[t0] keys=none[t0] " +
+		"concurrency=1[t0]"
 	if strings.Join(got, " ") != want {
 		t.Errorf("got  %s\nwant %s", strings.Join(got, " "), want)
 	}

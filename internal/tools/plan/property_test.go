@@ -41,8 +41,12 @@ var topics = rapid.Custom(func(t *rapid.T) drawnTopic {
 	}
 	d.keyed = d.join > 0 || rapid.Bool().Draw(t, "keyed")
 	for range rapid.IntRange(0, 2).Draw(t, "groups") {
-		g := drawnGroup{rate: rapid.IntRange(2000, 100_000).Draw(t, "rate"), consumers: sometimes(t, "consumers", 1, 8), most: sometimes(t, "most", 8, 16)}
-		if g.outage = sometimes(t, "outage", 1, 120); g.outage > 0 {
+		g := drawnGroup{
+			rate: rapid.IntRange(2000, 100_000).Draw(t, "rate"), consumers: sometimes(t, "consumers", 1, 8),
+			most: sometimes(t, "most", 8, 16),
+		}
+		g.outage = sometimes(t, "outage", 1, 120)
+		if g.outage > 0 {
 			g.drain = rapid.IntRange(30, 240).Draw(t, "drain")
 		}
 		d.groups = append(d.groups, g)
@@ -51,11 +55,17 @@ var topics = rapid.Custom(func(t *rapid.T) drawnTopic {
 })
 
 func (d drawnTopic) String() string {
-	parts := []string{fmt.Sprintf("throughput=%dKB/s producer_rate=%dKB/s utilization=%d%% replicas=%d retention=1d keys=%s", d.peak, d.producer, d.use, d.replicas,
-		map[bool]string{true: "ordered", false: "none"}[d.keyed]) + optional("current_partitions=%d", d.current) + optional("join=set%d", d.join)}
+	parts := []string{
+		fmt.Sprintf("throughput=%dKB/s producer_rate=%dKB/s utilization=%d%% replicas=%d retention=1d keys=%s",
+			d.peak, d.producer, d.use, d.replicas,
+			map[bool]string{true: "ordered", false: "none"}[d.keyed]) + optional("current_partitions=%d", d.current) +
+			optional("join=set%d", d.join),
+	}
 	for i, g := range d.groups {
-		parts = append(parts, fmt.Sprintf("group=g%d consumer_rate=%dKB/s", i, g.rate)+optional("consumers=%d", g.consumers)+
-			optional("max_consumers=%d", g.most)+optional("outage=%dmin", g.outage)+optional("drain=%dmin", g.drain))
+		parts = append(parts,
+			fmt.Sprintf("group=g%d consumer_rate=%dKB/s", i, g.rate)+optional("consumers=%d", g.consumers)+
+				optional("max_consumers=%d", g.most)+optional("outage=%dmin", g.outage)+
+				optional("drain=%dmin", g.drain))
 	}
 	return strings.Join(parts, " | ")
 }
@@ -67,7 +77,8 @@ func (d drawnTopic) keepsUp(g drawnGroup, partitions, members int) bool {
 }
 
 func (d drawnTopic) fits(partitions int) bool {
-	return d.peak*100 <= partitions*d.producer*d.use && !slices.ContainsFunc(d.groups, func(g drawnGroup) bool { return !d.keepsUp(g, partitions, partitions) })
+	return d.peak*100 <= partitions*d.producer*d.use &&
+		!slices.ContainsFunc(d.groups, func(g drawnGroup) bool { return !d.keepsUp(g, partitions, partitions) })
 }
 
 func require(t *rapid.T, holds bool, format string, args ...any) {
@@ -90,7 +101,9 @@ func drawPlan(t *rapid.T, cluster string) ([]drawnTopic, plan.Plan) {
 
 func TestAPlanMeetsItsTopicsConstraints(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		drawn, result := drawPlan(t, "priced="+fmt.Sprint(rapid.Bool().Draw(t, "priced"))+optional("broker_count=%d", sometimes(t, "brokers", 4, 9)))
+		drawn, result := drawPlan(t,
+			"priced="+fmt.Sprint(rapid.Bool().Draw(t, "priced"))+
+				optional("broker_count=%d", sometimes(t, "brokers", 4, 9)))
 		joined := map[int]int{}
 		for i, d := range drawn {
 			topic := result.Topics[i]
@@ -98,7 +111,8 @@ func TestAPlanMeetsItsTopicsConstraints(t *testing.T) {
 			require(t, d.fits(floor) && (floor == 1 || !d.fits(floor-1)), "%d is not the floor", floor)
 			require(t, d.fits(count) && count >= d.current, "%d partitions are too few", count)
 			require(t, !d.keyed || d.current == 0 || count%d.current == 0, "%d is no multiple of %d", count, d.current)
-			require(t, d.join == 0 || joined[d.join] == 0 || joined[d.join] == count, "a join has %d and %d", joined[d.join], count)
+			require(t, d.join == 0 || joined[d.join] == 0 || joined[d.join] == count, "a join has %d and %d",
+				joined[d.join], count)
 			joined[d.join] = count
 			kept := slices.ContainsFunc(drawn, func(other drawnTopic) bool { return other.current == count })
 			require(t, kept || count != 1 && count != 3, "%d was not pinned", count)
@@ -106,11 +120,15 @@ func TestAPlanMeetsItsTopicsConstraints(t *testing.T) {
 			feasible := true
 			for j, g := range d.groups {
 				members := *topic.Groups[j].Consumers
-				require(t, members <= count && d.keepsUp(g, count, members), "%d members cannot share %d partitions", members, count)
-				require(t, members == max(1, g.consumers) || !d.keepsUp(g, count, members-1), "%d members are too many", members)
-				require(t, kept || g.consumers == 0 || count%g.consumers == 0, "%d is no multiple of %d consumers", count, g.consumers)
+				require(t, members <= count && d.keepsUp(g, count, members), "%d members cannot share %d partitions",
+					members, count)
+				require(t, members == max(1, g.consumers) || !d.keepsUp(g, count, members-1), "%d members are too many",
+					members)
+				require(t, kept || g.consumers == 0 || count%g.consumers == 0, "%d is no multiple of %d consumers",
+					count, g.consumers)
 				possible := g.most == 0 || d.keepsUp(g, g.most, g.most)
-				require(t, !possible || g.most == 0 || members <= g.most, "%d members, where %d could do", members, g.most)
+				require(t, !possible || g.most == 0 || members <= g.most, "%d members, where %d could do",
+					members, g.most)
 				feasible = feasible && possible
 			}
 			require(t, feasible == (len(topic.Problems) == 0), "problems: %v", topic.Problems)
@@ -120,19 +138,25 @@ func TestAPlanMeetsItsTopicsConstraints(t *testing.T) {
 
 func TestAPlanHasTheFewestBrokersThatSurvive(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		network, disk := rapid.IntRange(50_000, 2_000_000).Draw(t, "network"), rapid.IntRange(50_000, 2_000_000).Draw(t, "disk")
+		network := rapid.IntRange(50_000, 2_000_000).Draw(t, "network")
+		disk := rapid.IntRange(50_000, 2_000_000).Draw(t, "disk")
 		size, limit := rapid.IntRange(1, 20).Draw(t, "size"), rapid.IntRange(100, 4000).Draw(t, "limit")
 		racks, failed := rapid.IntRange(1, 4).Draw(t, "racks"), rapid.IntRange(0, 2).Draw(t, "failed")
 		failedRacks := rapid.IntRange(0, racks-1).Draw(t, "failedRacks")
-		drawn, result := drawPlan(t, fmt.Sprintf("network=%dKB/s disk_bandwidth=%dKB/s disk_size=%dTB replica_limit=%d racks=%d failed_brokers=%d failed_racks=%d",
+		drawn, result := drawPlan(t, fmt.Sprintf("network=%dKB/s disk_bandwidth=%dKB/s disk_size=%dTB "+
+			"replica_limit=%d racks=%d failed_brokers=%d failed_racks=%d",
 			network, disk, size, limit, racks, failed, failedRacks))
 
 		var in, out, io, stored, replicas, widest int
 		for i, d := range drawn {
-			in, out, io = in+d.peak*d.replicas, out+d.peak*(d.replicas-1+max(1, len(d.groups))), io+d.peak*(d.replicas+1)
+			in = in + d.peak*d.replicas
+			out = out + d.peak*(d.replicas-1+max(1, len(d.groups)))
+			io = io + d.peak*(d.replicas+1)
 			storage := int(*result.Topics[i].StorageBytes)
 			require(t, storage > d.peak*1000*86400*d.replicas, "%d bytes do not hold a day", storage)
-			stored, replicas, widest = stored+storage, replicas+result.Topics[i].Partitions*d.replicas, max(widest, d.replicas)
+			stored = stored + storage
+			replicas = replicas + result.Topics[i].Partitions*d.replicas
+			widest = max(widest, d.replicas)
 		}
 		fits := func(brokers int) bool {
 			left := brokers - brokers/racks*failedRacks - failed
@@ -140,6 +164,7 @@ func TestAPlanHasTheFewestBrokersThatSurvive(t *testing.T) {
 				stored <= left*size*8e11 && replicas+100*min(3, widest) <= left*limit
 		}
 		brokers := result.Cluster.Brokers
-		require(t, brokers%racks == 0 && fits(brokers) && !fits(brokers-racks), "%d brokers are not the fewest: %q", brokers, result.Cluster.Explanation)
+		require(t, brokers%racks == 0 && fits(brokers) && !fits(brokers-racks), "%d brokers are not the fewest: %q",
+			brokers, result.Cluster.Explanation)
 	})
 }

@@ -14,7 +14,8 @@ type Resize struct {
 	To   int `json:"to"`
 	// KeysMoved is the share of keys that hash to another partition afterwards.
 	KeysMoved float64 `json:"keys_moved"`
-	// Multiple is true if each new partition takes keys from one old partition alone. Only such a growth can keep order.
+	// Multiple is true if each new partition takes keys from one old partition alone.
+	// Only such a growth can keep order.
 	Multiple bool `json:"multiple"`
 	// OrderKept is true if the plan's target keeps each key's order through this growth.
 	OrderKept bool `json:"order_kept"`
@@ -26,7 +27,8 @@ type Resize struct {
 	StreamsGroups []string `json:"streams_groups"`
 }
 
-// PreviewResize returns what growing from one count to a larger one does to keys that are placed by hash modulo the count.
+// PreviewResize returns what growing from one count to a larger one does to keys that are placed by
+// hash modulo the count.
 func PreviewResize(from, to int) Resize {
 	r := Resize{
 		From: from, To: to, KeysMoved: 1 - float64(gcd(from, to))/float64(to), Multiple: to%from == 0,
@@ -63,7 +65,8 @@ func (p *planner) previewResize(t *sizing, set []*sizing) {
 		}
 	}
 	resize.OrderKept = p.cluster.target == Partita && resize.Multiple && !t.compacts() && len(resize.StreamsGroups) == 0
-	if resize.KeysMoved = neat(resize.KeysMoved); t.keys == NoKeys {
+	resize.KeysMoved = neat(resize.KeysMoved)
+	if t.keys == NoKeys {
 		resize.KeysMoved = 0
 	} else {
 		p.warnOfResize(t, resize)
@@ -78,20 +81,28 @@ func (p *planner) warnOfResize(t *sizing, resize Resize) {
 		for _, count := range resize.NearestMultiples {
 			counts = append(counts, words.Number(count))
 		}
-		consequence = "That is not a multiple, so their order cannot be kept. Prefer " + strings.Join(counts, " or ") + "."
+		consequence = "That is not a multiple, so their order cannot be kept. Prefer " + strings.Join(counts, " or ") +
+			"."
 	case t.keys == Ordered && resize.OrderKept:
 		consequence = "`partita topic grow` keeps their order for consumer groups."
 	case t.keys == Ordered:
 		consequence = "Their order is not kept: stop the producers and let every group catch up first."
 	}
-	t.out.warn("keys-move", "Growing from %s to %s partitions moves %s of the keys. %s", words.Number(resize.From), words.Number(resize.To), units.Percent(resize.KeysMoved), consequence)
+	t.out.warn("keys-move", "Growing from %s to %s partitions moves %s of the keys. %s",
+		words.Number(resize.From), words.Number(resize.To), units.Percent(resize.KeysMoved), consequence)
 	if t.compacts() {
-		t.out.warn("compacted-grows", "It is compacted, so the old value of a moved key stays in its old partition, where no later record replaces it.")
+		t.out.warn("compacted-grows",
+			"It is compacted, so the old value of a moved key stays in its old partition, "+
+				"where no later record replaces it.")
 	}
 	if len(resize.JoinPartners) > 0 {
-		t.out.warn("join-breaks", "Its join with %s is broken until all have %s, and for keys whose older records have stayed behind.", listed(resize.JoinPartners), words.Count(resize.To, "partition"))
+		t.out.warn("join-breaks",
+			"Its join with %s is broken until all have %s, and for keys whose older records have stayed behind.",
+			listed(resize.JoinPartners), words.Count(resize.To, "partition"))
 	}
 	if len(resize.StreamsGroups) > 0 {
-		t.out.warn("streams-reset", "The changelog and repartition topics of Streams application %s keep the old count, so it must be reset.", listed(resize.StreamsGroups))
+		t.out.warn("streams-reset",
+			"The changelog and repartition topics of Streams application %s keep the old count, so it must be reset.",
+			listed(resize.StreamsGroups))
 	}
 }

@@ -189,7 +189,8 @@ type Costs struct {
 	OpenFiles  int          `json:"open_files_per_broker"`
 	MemoryMaps int          `json:"memory_maps_per_broker"`
 	Memory     *units.Bytes `json:"memory_bytes_per_broker"`
-	// Outage is how long the partitions that a broker led take no writes after its machine fails. It is nil if no other can take over.
+	// Outage is how long the partitions that a broker led take no writes after its machine fails.
+	// It is nil if no other can take over.
 	Outage           *units.Seconds `json:"outage_seconds"`
 	ControllerOutage *units.Seconds `json:"controller_outage_seconds"`
 }

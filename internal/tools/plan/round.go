@@ -90,7 +90,8 @@ func (w wants) limits(partitions int) (broken []int) {
 	for _, t := range w.set {
 		for i, g := range t.groups {
 			need := t.groupNeeds[i]
-			if g.kind != ShareGroup && need > 0 && ceil(need) <= g.maxConsumers && members(partitions, need) > g.maxConsumers {
+			if g.kind != ShareGroup && need > 0 && ceil(need) <= g.maxConsumers &&
+				members(partitions, need) > g.maxConsumers {
 				broken = append(broken, g.maxConsumers)
 			}
 		}
@@ -118,7 +119,9 @@ func (w wants) choose(n, step int) int {
 // round gives a set of joined topics its count.
 func (p *planner) round(set []*sizing) {
 	if len(set) > maxJoined {
-		p.faults.Add(set[maxJoined].where, "join set %s has more than %d topics; name only those that one application joins", quoted(set[0].join), maxJoined)
+		p.faults.Add(set[maxJoined].where,
+			"join set %s has more than %d topics; name only those that one application joins",
+			quoted(set[0].join), maxJoined)
 		return
 	}
 	w := p.wantsOf(set)
@@ -132,13 +135,18 @@ func (p *planner) round(set []*sizing) {
 		count, why = p.newCount(w)
 	}
 	if count > MaxPartitions {
-		p.faults.Add(set[0].where, "no count up to %s suits topic %s, as it must be a multiple of each consumer count and present count; change those, or set %s",
+		p.faults.Add(set[0].where,
+			"no count up to %s suits topic %s, as it must be a multiple of each consumer count and present count; "+
+				"change those, or set %s",
 			words.Number(MaxPartitions), set[0].name, p.spell("pinned_partitions"))
 	}
 	for _, t := range set {
-		t.out.Partitions, t.out.Rounding, t.ideal = count, why, ideal
+		t.out.Partitions = count
+		t.out.Rounding = why
+		t.ideal = ideal
 		if len(set) > 1 {
-			t.out.Rounding = fmt.Sprintf("one count for join set %s, whose floor is %s: %s", t.join, words.Number(w.floor), why)
+			t.out.Rounding = fmt.Sprintf("one count for join set %s, whose floor is %s: %s",
+				t.join, words.Number(w.floor), why)
 		}
 	}
 }
@@ -149,9 +157,12 @@ func (p *planner) pinnedCount(w wants) (count int) {
 		switch {
 		case t.pinned == 0:
 		case count > 0 && t.pinned != count:
-			r.refuse("pinned_partitions", "differs from the %d of another topic in join set %s; joined topics need one count", count, t.join)
+			r.refuse("pinned_partitions",
+				"differs from the %d of another topic in join set %s; joined topics need one count", count, t.join)
 		case t.pinned < w.current:
-			r.refuse("pinned_partitions", "is below the %d that another topic in join set %s has, and a topic cannot shrink; raise it", w.current, t.join)
+			r.refuse("pinned_partitions",
+				"is below the %d that another topic in join set %s has, and a topic cannot shrink; raise it",
+				w.current, t.join)
 		default:
 			count = t.pinned
 		}
@@ -171,7 +182,9 @@ func (p *planner) newCount(w wants) (count int, why string) {
 	}
 	if brokers := p.cluster.brokers; brokers > 1 && w.heavy {
 		if even := w.choose(from, lcm(step, brokers)); even <= min(2*count, MaxPartitions) {
-			count, step, multiples = even, lcm(step, brokers), append(multiples, words.Count(brokers, "broker"))
+			count = even
+			step = lcm(step, brokers)
+			multiples = append(multiples, words.Count(brokers, "broker"))
 		}
 	}
 	switch {

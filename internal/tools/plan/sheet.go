@@ -117,7 +117,8 @@ func (p *planner) spell(field string) string {
 func (p *planner) assume(topic, field, value string) {
 	i := slices.IndexFunc(p.assumptions, func(a Assumption) bool { return a.Field == field && a.Value == value })
 	if i < 0 {
-		i, p.assumptions = len(p.assumptions), append(p.assumptions, Assumption{Field: field, Value: value, Topics: []string{}})
+		i = len(p.assumptions)
+		p.assumptions = append(p.assumptions, Assumption{Field: field, Value: value, Topics: []string{}})
 	}
 	if topics := &p.assumptions[i].Topics; topic != "" && (len(*topics) == 0 || (*topics)[len(*topics)-1] != topic) {
 		*topics = append(*topics, topic)
@@ -186,7 +187,8 @@ func oneOf[T ~string](others map[string]T, choices ...T) parser[T] {
 	return func(_ units.Notation, text string) (T, error) {
 		names := make([]string, len(choices))
 		for i, choice := range choices {
-			if names[i] = string(choice); Fold(names[i]) == Fold(text) {
+			names[i] = string(choice)
+			if Fold(names[i]) == Fold(text) {
 				return choice, nil
 			}
 		}
@@ -198,12 +200,14 @@ func oneOf[T ~string](others map[string]T, choices ...T) parser[T] {
 }
 
 func yesOrNo(n units.Notation, text string) (bool, error) {
-	answer, err := oneOf(map[string]string{"true": "yes", "y": "yes", "1": "yes", "false": "no", "n": "no", "0": "no"}, "yes", "no")(n, text)
+	answer, err := oneOf(map[string]string{"true": "yes", "y": "yes", "1": "yes", "false": "no", "n": "no", "0": "no"},
+		"yes", "no")(n, text)
 	return answer == "yes", err
 }
 
 func label(_ units.Notation, text string) (string, error) {
-	if text = strings.TrimSpace(text); text == "" || len(text) > math.MaxInt16 {
+	text = strings.TrimSpace(text)
+	if text == "" || len(text) > math.MaxInt16 {
 		return "", errors.New("must have from 1 to 32,767 characters")
 	}
 	return text, nil

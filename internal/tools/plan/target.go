@@ -26,7 +26,8 @@ type figures struct {
 	filesPerSegment, mapsPerSegment, mostOpenFiles int
 	memoryPerReplica                               units.Bytes
 
-	// An outage is the detection, then a time for each leader to move, and if the controller died a time for each partition.
+	// An outage is the detection, then a time for each leader to move, and if the controller died a
+	// time for each partition.
 	detection, perLeader, perPartition units.Seconds
 }
 
@@ -42,8 +43,9 @@ var targets = map[Target]figures{
 	Kafka: {replicasPerBroker: 4000, segmentsPerBroker: 32_000, filesPerSegment: 1, mapsPerSegment: 2, detection: 9},
 	// The old rules of thumb, which are pessimistic, and zookeeper.session.timeout.ms.
 	KafkaZooKeeper: {
-		replicasPerBroker: 4000, partitionsPerCluster: 200_000, segmentsPerBroker: 32_000, filesPerSegment: 2, mapsPerSegment: 2,
-		detection: 18, perLeader: 0.010, perPartition: 0.002,
+		replicasPerBroker: 4000, partitionsPerCluster: 200_000, segmentsPerBroker: 32_000, filesPerSegment: 2,
+		mapsPerSegment: 2,
+		detection:      18, perLeader: 0.010, perPartition: 0.002,
 	},
 }
 
@@ -67,7 +69,8 @@ func (f figures) costs(c *Cluster, segments int, replicated bool) Costs {
 		outage := f.detection + f.perLeader*units.Seconds(ceilDiv(c.Partitions, c.Brokers))
 		costs.Outage = new(units.Seconds(neat(float64(outage))))
 		if f.perPartition > 0 {
-			costs.ControllerOutage = new(units.Seconds(neat(float64(outage + f.perPartition*units.Seconds(c.Partitions)))))
+			costs.ControllerOutage = new(units.Seconds(neat(float64(outage +
+				f.perPartition*units.Seconds(c.Partitions)))))
 		}
 	}
 	return costs
@@ -80,9 +83,11 @@ func (target Target) command(t *sizing) string {
 	var command, options string
 	switch {
 	case t.out.Action == Create && target == Partita:
-		command, options = "partita topic create", fmt.Sprintf("--partitions %d --replicas %d%s", count, t.replicas, t.settings())
+		command = "partita topic create"
+		options = fmt.Sprintf("--partitions %d --replicas %d%s", count, t.replicas, t.settings())
 	case t.out.Action == Create:
-		return fmt.Sprintf("%s --create --topic=%s --partitions %d --replication-factor %d%s", kafkaTopics, t.name, count, t.replicas, t.settings())
+		return fmt.Sprintf("%s --create --topic=%s --partitions %d --replication-factor %d%s",
+			kafkaTopics, t.name, count, t.replicas, t.settings())
 	case t.out.Action != Grow:
 		return ""
 	case target != Partita:
@@ -107,12 +112,15 @@ func spellCommand(command, options string, names ...string) string {
 // after the other, their counts would differ for as long as the first is held.
 func growTogether(set []*sizing) {
 	names := make(map[int][]string) // by count, which differs where it is pinned
-	ordered := slices.DeleteFunc(slices.Clone(set), func(t *sizing) bool { return t.out.Command == nil || t.out.Action != Grow || !t.out.Resize.OrderKept })
+	ordered := slices.DeleteFunc(slices.Clone(set), func(t *sizing) bool {
+		return t.out.Command == nil || t.out.Action != Grow || !t.out.Resize.OrderKept
+	})
 	for _, t := range ordered {
 		names[t.out.Partitions] = append(names[t.out.Partitions], t.name)
 	}
 	for _, t := range ordered {
-		t.out.Command = new(spellCommand("partita topic grow", fmt.Sprint("--to ", t.out.Partitions), names[t.out.Partitions]...))
+		t.out.Command = new(spellCommand("partita topic grow", fmt.Sprint("--to ", t.out.Partitions),
+			names[t.out.Partitions]...))
 	}
 }
 

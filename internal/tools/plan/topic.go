@@ -22,16 +22,20 @@ const (
 // finish works out all that follows from a topic's count.
 func (p *planner) finish(t *sizing, set []*sizing) {
 	out, count := &t.out, t.out.Partitions
-	out.Replicas, out.CurrentPartitions, out.EvenConsumers = t.replicas, known(t.current), divisors(count)
+	out.Replicas = t.replicas
+	out.CurrentPartitions = known(t.current)
+	out.EvenConsumers = divisors(count)
 	out.PeakBytesPerSecond = known(t.peak.As(false, t.recordSize).PerSecond)
 	out.PeakRecordsPerSecond = known(t.peak.As(true, t.recordSize).PerSecond)
 	out.Keys, out.OrderRequired = t.keys, t.keys == Ordered && t.given.has("keys")
 	out.Partitioner, out.Join = known(t.partitioner), known(t.join)
-	out.ProducerBufferBytes, out.ConsumerBufferBytes = units.Bytes(count)*producerBatch, units.Bytes(count)*partitionFetch
+	out.ProducerBufferBytes = units.Bytes(count) * producerBatch
+	out.ConsumerBufferBytes = units.Bytes(count) * partitionFetch
 	if t.need > 0 {
 		out.Headroom = new(neat(float64(count)/t.need*(1+1e-9) - 1))
 	}
-	out.explain("Partitions: from a floor of %s to %s (%s)", words.Number(out.MinPartitions), words.Number(count), out.Rounding)
+	out.explain("Partitions: from a floor of %s to %s (%s)",
+		words.Number(out.MinPartitions), words.Number(count), out.Rounding)
 	if count < out.MinPartitions {
 		out.problem("too-few-partitions", "It is pinned to %s, and needs %s. Raise %s, or remove it.",
 			words.Count(count, "partition"), words.Number(out.MinPartitions), p.spell("pinned_partitions"))
@@ -61,16 +65,20 @@ func (p *planner) planGroups(t *sizing) {
 		case g.kind == ShareGroup:
 			least, unrounded = max(least, *group.MinConsumers), max(unrounded, *group.MinConsumers)
 		default:
-			least, unrounded = max(least, *group.MinConsumers), max(unrounded, members(t.out.MinPartitions, t.groupNeeds[i]))
+			least = max(least, *group.MinConsumers)
+			unrounded = max(unrounded, members(t.out.MinPartitions, t.groupNeeds[i]))
 		}
 	}
-	t.out.MinConsumers, t.out.Consumers, t.out.UnroundedConsumers = known(least), known(most), known(unrounded)
+	t.out.MinConsumers = known(least)
+	t.out.Consumers = known(most)
+	t.out.UnroundedConsumers = known(unrounded)
 	if t.peak.PerSecond > 0 && (least == 0 || len(unsized) > 0) {
 		which := "The consumer side"
 		if least > 0 {
 			which = "Group " + listed(unsized)
 		}
-		t.out.warn("consumers-not-sized", "%s was not sized, and it usually decides the count. Give %s or %s.", which, p.spell("consumer_rate"), p.spell("handler_time"))
+		t.out.warn("consumers-not-sized", "%s was not sized, and it usually decides the count. Give %s or %s.",
+			which, p.spell("consumer_rate"), p.spell("handler_time"))
 	}
 }
 
@@ -81,15 +89,18 @@ func (p *planner) planGroup(t *sizing, g groupInput, need float64) Group {
 	if need > 0 && g.kind != ShareGroup {
 		needed = members(count, need)
 		if held := capacity(count, need); held > 0 {
-			t.out.explain("Members for %s: one can hold %s of %s partitions, so %s", g.title(), words.Number(held), words.Number(count), words.Number(needed))
+			t.out.explain("Members for %s: one can hold %s of %s partitions, so %s",
+				g.title(), words.Number(held), words.Number(count), words.Number(needed))
 		}
 	}
 	switch {
 	case g.maxConsumers > 0 && needed > g.maxConsumers:
-		t.out.problem("too-few-consumers", "It takes %s for %s to keep up, and at most %s can run. Make each faster, or raise %s.",
+		t.out.problem("too-few-consumers",
+			"It takes %s for %s to keep up, and at most %s can run. Make each faster, or raise %s.",
 			words.Count(needed, "member"), g.title(), words.Number(g.maxConsumers), p.spell("max_consumers"))
 	case g.consumers > 0 && needed > g.consumers:
-		t.out.warn("more-consumers", "It takes %s for %s to keep up, not the %s planned.", words.Count(needed, "member"), g.title(), words.Number(g.consumers))
+		t.out.warn("more-consumers", "It takes %s for %s to keep up, not the %s planned.",
+			words.Count(needed, "member"), g.title(), words.Number(g.consumers))
 	case g.consumers > count && g.kind != ShareGroup:
 		t.out.warn("idle-consumers", "With %s, %s of the %s members planned for %s would idle.",
 			words.Count(count, "partition"), words.Number(g.consumers-count), words.Number(g.consumers), g.title())
@@ -111,14 +122,17 @@ func (p *planner) planGroup(t *sizing, g groupInput, need float64) Group {
 		group.Pods = new(ceilDiv(running, g.threadsPerPod))
 	}
 	if g.outage > 0 && t.deletes() && g.outage >= t.retention {
-		t.out.problem("outage-outlasts-retention", "Records are kept for %v, so %s would lose some in an outage of %v. Raise %s.", t.retention, g.title(), g.outage, p.spell("retention"))
+		t.out.problem("outage-outlasts-retention",
+			"Records are kept for %v, so %s would lose some in an outage of %v. Raise %s.",
+			t.retention, g.title(), g.outage, p.spell("retention"))
 	}
 	return group
 }
 
 // segment is the size that a segment of the topic reaches, or its limit if the traffic is not known.
 func (t *sizing) segment() units.Bytes {
-	return min(t.segmentSize, cmp.Or(t.stored(t.mean)*units.Bytes(rollTime)/units.Bytes(t.out.Partitions), t.segmentSize))
+	return min(t.segmentSize,
+		cmp.Or(t.stored(t.mean)*units.Bytes(rollTime)/units.Bytes(t.out.Partitions), t.segmentSize))
 }
 
 // segments counts those of one replica.
@@ -132,8 +146,10 @@ func (t *sizing) planStorage() {
 	}
 	replicas := t.out.Partitions * t.replicas
 	storage := t.retained*units.Bytes(t.replicas) + units.Bytes(replicas)*t.segment()
-	t.out.RetainedBytes, t.out.StorageBytes = new(units.Bytes(math.Round(float64(t.retained)))), new(units.Bytes(math.Round(float64(storage))))
-	t.out.explain("Storage: %v × %d copies + %s × a segment of %v = %v", t.retained, t.replicas, words.Count(replicas, "replica"), t.segment(), storage)
+	t.out.RetainedBytes = new(units.Bytes(math.Round(float64(t.retained))))
+	t.out.StorageBytes = new(units.Bytes(math.Round(float64(storage))))
+	t.out.explain("Storage: %v × %d copies + %s × a segment of %v = %v",
+		t.retained, t.replicas, words.Count(replicas, "replica"), t.segment(), storage)
 }
 
 func (p *planner) chooseAction(t *sizing, set []*sizing) {
@@ -147,7 +163,9 @@ func (p *planner) chooseAction(t *sizing, set []*sizing) {
 	case t.pinned == 0 && out.MinConsumers != nil && t.current >= max(oversizedCount, oversizedFactor*t.ideal):
 		out.Action = Oversized
 		excess := t.current - t.ideal
-		out.warn("oversized", "It has %s where %s would do. The excess costs %s, %s and %s of buffers in each producer. A topic cannot shrink, so keep it or move to a new one.",
+		out.warn("oversized",
+			"It has %s where %s would do. The excess costs %s, %s and %s of buffers in each producer. "+
+				"A topic cannot shrink, so keep it or move to a new one.",
 			words.Count(t.current, "partition"), words.Number(t.ideal), words.Count(excess*t.replicas, "replica"),
 			targets[p.cluster.target].filesOf(excess*t.replicas), (units.Bytes(excess) * producerBatch).Binary())
 	default:

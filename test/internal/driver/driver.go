@@ -76,7 +76,9 @@ func (c Client) Produce(t testing.TB, addr, topic string, codec raw.Codec, recor
 	ctx, cancel := context.WithTimeout(t.Context(), testutil.Patience)
 	defer cancel()
 	cmd := c.command(ctx, "produce", addr, topic, string(codec))
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = &input, &output, &output
+	cmd.Stdin = &input
+	cmd.Stdout = &output
+	cmd.Stderr = &output
 	if err := broker.Run(cmd); err != nil {
 		t.Fatalf("%s could not produce with %s: %v\n%s", c.Name, codec, err, &output)
 	}

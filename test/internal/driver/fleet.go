@@ -43,7 +43,8 @@ type Seat struct{ Topic, Group, Protocol, Assignor, Reset string }
 // StartFleet runs a client that is not written in Go until the test ends, by its name in Install.
 func StartFleet(t testing.TB, name string, addrs []string, metadataAge time.Duration) *Fleet {
 	t.Helper()
-	cmd := fleetCommand(t, name)(context.WithoutCancel(t.Context()), strings.Join(addrs, ","), fmt.Sprint(metadataAge.Milliseconds()))
+	cmd := fleetCommand(t, name)(context.WithoutCancel(t.Context()), strings.Join(addrs, ","),
+		fmt.Sprint(metadataAge.Milliseconds()))
 	input, err := cmd.StdinPipe()
 	testutil.Must(t, err)
 	lines, stdout, err := os.Pipe()
@@ -58,13 +59,15 @@ func StartFleet(t testing.TB, name string, addrs []string, metadataAge time.Dura
 	var reading sync.WaitGroup
 	reading.Go(func() {
 		defer lines.Close()
-		if f.collect(lines); t.Context().Err() == nil {
+		f.collect(lines)
+		if t.Context().Err() == nil {
 			t.Errorf("%s ended by itself: %v", name, process.Wait())
 		}
 	})
 	t.Cleanup(func() {
 		process.Kill()
-		if reading.Wait(); t.Failed() {
+		reading.Wait()
+		if t.Failed() {
 			t.Logf("standard error of %s:\n%s", name, &stderr)
 		}
 	})
@@ -85,9 +88,11 @@ func fleetCommand(t testing.TB, name string) func(context.Context, ...string) *e
 			return cmd
 		}
 	case "librdkafka", "confluent-kafka":
-		return program(pipInstall(t, name, source("python/"+name+".txt")), "python3", source("python/fleet_confluent.py"))
+		return program(pipInstall(t, name, source("python/"+name+".txt")), "python3",
+			source("python/fleet_confluent.py"))
 	default:
-		return program(pipInstall(t, name, source("python/"+name+".txt"), source("python/common.txt")), "python3", source("python/fleet_kafka.py"))
+		return program(pipInstall(t, name, source("python/"+name+".txt"), source("python/common.txt")), "python3",
+			source("python/fleet_kafka.py"))
 	}
 }
 

@@ -22,9 +22,15 @@ func Install(t testing.TB) []Client {
 	testutil.Must(t, run(t, "go", "build", "-C", source("godriver"), "-o", goDriver))
 	return []Client{
 		java(t),
-		{Name: "librdkafka", Codecs: raw.Codecs, Tunable: true, terse: true, command: program(nil, "sh", source("kcat.sh"))},
+		{
+			Name: "librdkafka", Codecs: raw.Codecs, Tunable: true, terse: true,
+			command: program(nil, "sh", source("kcat.sh")),
+		},
 		confluentKafka(t),
-		{Name: "franz-go", Codecs: raw.Codecs, Transactional: true, Tunable: true, command: program(nil, goDriver, "franz-go")},
+		{
+			Name: "franz-go", Codecs: raw.Codecs, Transactional: true, Tunable: true,
+			command: program(nil, goDriver, "franz-go"),
+		},
 		{Name: "sarama", Codecs: raw.Codecs, Transactional: true, command: program(nil, goDriver, "sarama")},
 		{Name: "kafka-go", Codecs: raw.Codecs, command: program(nil, goDriver, "kafka-go")},
 		kafkajs(t),
@@ -35,10 +41,15 @@ func Install(t testing.TB) []Client {
 
 func java(t testing.TB) Client {
 	jars, classes := harness.Jars(t), t.TempDir()
-	testutil.Must(t, run(t, "javac", "--release", "17", "-proc:none", "-cp", jars.Classpath(), "-d", classes, source("java/Driver.java"), source("java/Login.java"), source("java/Ownership.java"), source("java/Transactor.java")))
-	return Client{Name: "java", Codecs: raw.Codecs, Tunable: true, ConsumerProtocol: true, Transactional: true, command: func(ctx context.Context, args ...string) *exec.Cmd {
-		return jars.Java(ctx, []string{classes}, "Driver", args...)
-	}}
+	testutil.Must(t, run(t, "javac", "--release", "17", "-proc:none", "-cp", jars.Classpath(), "-d", classes,
+		source("java/Driver.java"), source("java/Login.java"), source("java/Ownership.java"),
+		source("java/Transactor.java")))
+	return Client{
+		Name: "java", Codecs: raw.Codecs, Tunable: true, ConsumerProtocol: true, Transactional: true,
+		command: func(ctx context.Context, args ...string) *exec.Cmd {
+			return jars.Java(ctx, []string{classes}, "Driver", args...)
+		},
+	}
 }
 
 func kafkajs(t testing.TB) Client {
@@ -52,19 +63,28 @@ func kafkajs(t testing.TB) Client {
 	})
 	testutil.Must(t, err)
 	env := []string{"NODE_PATH=" + filepath.Join(dir, "node_modules")}
-	return Client{Name: "kafkajs", Codecs: []raw.Codec{raw.None, raw.Gzip}, Transactional: true, command: program(env, "node", source("node/driver.js"))}
+	return Client{
+		Name: "kafkajs", Codecs: []raw.Codec{raw.None, raw.Gzip}, Transactional: true,
+		command: program(env, "node", source("node/driver.js")),
+	}
 }
 
 func kafkaPython(t testing.TB, major string) Client {
 	name := "kafka-python-" + major
 	env := pipInstall(t, name, source("python/"+name+".txt"), source("python/common.txt"))
-	return Client{Name: name, Codecs: raw.Codecs, Transactional: major != "2", command: program(env, "python3", source("python/driver.py"))}
+	return Client{
+		Name: name, Codecs: raw.Codecs, Transactional: major != "2",
+		command: program(env, "python3", source("python/driver.py")),
+	}
 }
 
 func confluentKafka(t testing.TB) Client {
 	const name = "confluent-kafka"
 	env := pipInstall(t, name, source("python/"+name+".txt"))
-	return Client{Name: name, Codecs: raw.Codecs, ConsumerProtocol: true, Transactional: true, command: program(env, "python3", source("python/confluent.py"))}
+	return Client{
+		Name: name, Codecs: raw.Codecs, ConsumerProtocol: true, Transactional: true,
+		command: program(env, "python3", source("python/confluent.py")),
+	}
 }
 
 // pipInstall installs what the files require, and returns the environment in which Python finds it.

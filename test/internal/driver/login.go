@@ -25,7 +25,8 @@ func (c Client) With(login Login) Client {
 	c.command = func(ctx context.Context, args ...string) *exec.Cmd {
 		cmd := command(ctx, args...)
 		cmd.Env = append(cmd.Environ(),
-			"DRIVER_MECHANISM="+login.Mechanism, "DRIVER_USER="+login.User, "DRIVER_PASSWORD="+login.Password, "DRIVER_CA_FILE="+login.CAFile)
+			"DRIVER_MECHANISM="+login.Mechanism,
+			"DRIVER_USER="+login.User, "DRIVER_PASSWORD="+login.Password, "DRIVER_CA_FILE="+login.CAFile)
 		return cmd
 	}
 	return c
@@ -37,7 +38,9 @@ func (c Client) FailToProduce(t testing.TB, addr, topic, message string) {
 	t.Helper()
 	var said output
 	cmd := c.command(t.Context(), "produce", addr, topic, string(raw.None))
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader("key\tvalue\n"), &said, &said
+	cmd.Stdin = strings.NewReader("key\tvalue\n")
+	cmd.Stdout = &said
+	cmd.Stderr = &said
 	process, err := broker.Spawn(cmd)
 	testutil.Must(t, err)
 	defer process.Kill()

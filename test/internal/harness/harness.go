@@ -50,7 +50,9 @@ func startPartita(t testing.TB, settings Settings, security broker.Security) *br
 	t.Helper()
 	binary, err := broker.BuildPartita(t.Context(), t.TempDir())
 	testutil.Must(t, err)
-	b, err := broker.StartPartita(t.Context(), binary, broker.Options{Dir: t.TempDir(), Settings: settings, Security: security})
+	b, err := broker.StartPartita(t.Context(), binary, broker.Options{
+		Dir: t.TempDir(), Settings: settings, Security: security,
+	})
 	testutil.Must(t, err)
 	t.Cleanup(func() {
 		defer b.Close()
@@ -72,7 +74,9 @@ func StartKafka(t testing.TB, settings Settings) *broker.Broker {
 // StartSecureKafka is StartKafka with secure listeners beside the open one.
 func StartSecureKafka(t testing.TB, settings Settings, security broker.Security) *broker.Broker {
 	t.Helper()
-	b, err := broker.StartKafka(t.Context(), Jars(t), broker.Options{Dir: t.TempDir(), Settings: settings, Security: security})
+	b, err := broker.StartKafka(t.Context(), Jars(t), broker.Options{
+		Dir: t.TempDir(), Settings: settings, Security: security,
+	})
 	testutil.Must(t, err)
 	t.Cleanup(b.Close)
 	return b

@@ -41,7 +41,8 @@ func (s *stream) pop(into []byte) (int, error) {
 		return 0, io.EOF
 	}
 	n := copy(into, head.data)
-	if head.data = head.data[n:]; len(head.data) == 0 {
+	head.data = head.data[n:]
+	if len(head.data) == 0 {
 		s.packets = s.packets[1:]
 	}
 	s.unread -= n

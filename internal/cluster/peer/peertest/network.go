@@ -80,7 +80,8 @@ func (n *Network) Reset(a, b string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for c := range n.conns {
-		if ends := (direction{c.local.host(), c.remote.host()}); ends == (direction{a, b}) || ends == (direction{b, a}) {
+		if ends := (direction{c.local.host(), c.remote.host()}); ends == (direction{a, b}) ||
+			ends == (direction{b, a}) {
 			c.reset()
 		}
 	}

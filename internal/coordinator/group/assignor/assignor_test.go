@@ -38,13 +38,15 @@ func size(a Assignment) (n int) {
 	return n
 }
 
-// drawGroup makes topics with gaps, and members whose previous partitions overlap, are gone, or are no longer theirs to have.
+// drawGroup makes topics with gaps, and members whose previous partitions overlap, are gone, or are
+// no longer theirs to have.
 func drawGroup(t *rapid.T, alike bool) (topics []Topic, members []Member) {
 	somePartitions := rapid.SliceOfDistinct(rapid.Custom(func(t *rapid.T) kafka.Partition {
 		return kafka.Partition(rapid.IntRange(0, 13).Draw(t, "partition"))
 	}), rapid.ID)
 	for i := range rapid.IntRange(0, 5).Draw(t, "topics") {
-		topics = append(topics, newTopic(i, rapid.SampledFrom([]int{1, 5, 12, 12}).Draw(t, "count"), somePartitions.Draw(t, "withheld")...))
+		topics = append(topics,
+			newTopic(i, rapid.SampledFrom([]int{1, 5, 12, 12}).Draw(t, "count"), somePartitions.Draw(t, "withheld")...))
 	}
 	for range rapid.IntRange(1, 7).Draw(t, "members") {
 		member := Member{Previous: Assignment{}}
@@ -65,7 +67,8 @@ type failer interface {
 	Fatalf(format string, args ...any)
 }
 
-// checkComplete fails unless each assignable partition that has a subscriber is with exactly one, and nothing else is assigned.
+// checkComplete fails unless each assignable partition that has a subscriber is with exactly one, and
+// nothing else is assigned.
 func checkComplete(t failer, topics []Topic, members []Member, result []Assignment) {
 	given := 0
 	for i, topic := range topics {
@@ -79,7 +82,8 @@ func checkComplete(t failer, topics []Topic, members []Member, result []Assignme
 			}
 			all, wanted = append(all, partitions...), wanted || subscribes
 		}
-		if slices.Sort(all); wanted && !slices.Equal(all, topic.Assignable) {
+		slices.Sort(all)
+		if wanted && !slices.Equal(all, topic.Assignable) {
 			t.Fatalf("of topic %d, %v are assigned, want %v", i, all, topic.Assignable)
 		}
 		given += len(all)
@@ -123,7 +127,8 @@ func TestUniformIsBalancedAndSettles(t *testing.T) {
 			for _, i := range member.Topics {
 				for other, theirs := range result {
 					if len(theirs[topics[i].ID]) > 0 && size(theirs) > size(result[m])+1 {
-						t.Fatalf("member %d has %d partitions, and could give one to member %d, which has %d", other, size(theirs), m, size(result[m]))
+						t.Fatalf("member %d has %d partitions, and could give one to member %d, which has %d",
+							other, size(theirs), m, size(result[m]))
 					}
 				}
 			}

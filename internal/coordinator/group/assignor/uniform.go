@@ -165,7 +165,8 @@ func (s *share) release(topics []Topic, owners [][]int) {
 				continue
 			}
 			i := s.place(owners[t][p])
-			if credit[i] += s.quota[i]; credit[i] >= s.had[i] {
+			credit[i] += s.quota[i]
+			if credit[i] >= s.had[i] {
 				credit[i] -= s.had[i]
 			} else {
 				owners[t][p] = vacant
@@ -189,7 +190,8 @@ func (s *share) fill(topics []Topic, owners [][]int) {
 			}
 			i := queue[0]
 			owners[t][p], queue = s.members[i], queue[1:]
-			if s.had[i]++; s.had[i] < s.quota[i] {
+			s.had[i]++
+			if s.had[i] < s.quota[i] {
 				queue = append(queue, i)
 			}
 		}

@@ -94,7 +94,9 @@ func (l *Log) Load(ctx context.Context, p kafka.Partition, epoch kafka.Epoch, vi
 		return err
 	}
 	for _, record := range records {
-		lent := group.Record{Key: bytes.Clone(record.Key), Value: bytes.Clone(record.Value), Txn: record.Txn, Marker: record.Marker}
+		lent := group.Record{
+			Key: bytes.Clone(record.Key), Value: bytes.Clone(record.Value), Txn: record.Txn, Marker: record.Marker,
+		}
 		for _, header := range record.Headers {
 			lent.Headers = append(lent.Headers, kmsg.Header{Key: header.Key, Value: bytes.Clone(header.Value)})
 		}

@@ -27,7 +27,8 @@ type Description struct {
 func (d Description) Size() int {
 	size := len(d.ProtocolType) + len(d.Protocol)
 	for _, member := range d.Members {
-		size += len(member.ID) + len(member.ClientID) + len(member.ClientHost) + len(member.Subscription) + len(member.Assignment)
+		size += len(member.ID) + len(member.ClientID) + len(member.ClientHost) + len(member.Subscription) +
+			len(member.Assignment)
 		if member.InstanceID != nil {
 			size += len(*member.InstanceID)
 		}

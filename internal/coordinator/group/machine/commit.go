@@ -49,7 +49,8 @@ func (m *Machine) commit(req CommitRequest) ([]error, error) {
 	size := 0
 	for i, offset := range req.Offsets {
 		var commit record.Commit
-		if commit, outcomes[i] = m.commitRecord(req, offset); outcomes[i] == nil {
+		commit, outcomes[i] = m.commitRecord(req, offset)
+		if outcomes[i] == nil {
 			commits = append(commits, commit)
 			size += commit.Size()
 		}

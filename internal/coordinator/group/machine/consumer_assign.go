@@ -69,7 +69,9 @@ func (c *consumerGroup) offer() ([]assignor.Topic, map[string]int) {
 	for _, name := range slices.Sorted(maps.Keys(c.subscribed)) {
 		if topic := c.m.env.Topics.Topic(name); topic != nil {
 			places[name] = len(topics)
-			topics = append(topics, assignor.Topic{ID: topic.ID, Count: len(topic.Partitions), Assignable: c.assignable(topic)})
+			topics = append(topics, assignor.Topic{
+				ID: topic.ID, Count: len(topic.Partitions), Assignable: c.assignable(topic),
+			})
 		}
 	}
 	return topics, places
@@ -102,7 +104,8 @@ func (b *consumerHeartbeat) survey() {
 	}
 	topics, _ := c.offer()
 	// An epoch that has no targets yet can stand for this change too.
-	if next := (record.Epoch{Number: max(c.epoch.Number, *c.targetEpoch+1), Digest: digest(topics)}); next.Digest != c.epoch.Digest {
+	if next := (record.Epoch{Number: max(c.epoch.Number, *c.targetEpoch+1), Digest: digest(topics)}); next.Digest !=
+		c.epoch.Digest {
 		entries = append(entries, record.GroupEpoch{Group: c.id, Value: &next})
 		c.assignAt = time.Time{}
 	}
@@ -175,7 +178,8 @@ func (c *consumerGroup) assignorName() string {
 func (b *consumerHeartbeat) storeTargets(targets []record.MemberTarget, closing []record.Entry, next func()) {
 	var batch []record.Entry
 	for size := 0; len(targets) > 0; targets = targets[1:] {
-		if size += targets[0].Size(); size > targetBatchBytes && len(batch) > 0 {
+		size += targets[0].Size()
+		if size > targetBatchBytes && len(batch) > 0 {
 			b.write(batch, func() { b.storeTargets(targets, closing, next) })
 			return
 		}

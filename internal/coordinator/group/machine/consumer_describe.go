@@ -47,22 +47,27 @@ type ConsumerMember struct {
 func (d ConsumerDescription) Size() int {
 	size := 0
 	for _, mb := range d.Members {
-		size += consumerCost(mb.ID, &mb.MemberMetadata) + record.MemberTarget{Value: &mb.Assigned}.Size() + record.MemberTarget{Value: &mb.Target}.Size()
+		size += consumerCost(mb.ID, &mb.MemberMetadata) + record.MemberTarget{Value: &mb.Assigned}.Size() +
+			record.MemberTarget{Value: &mb.Target}.Size()
 	}
 	return size
 }
 
-// DescribeConsumers returns a group of the consumer protocol. A classic one is not found, which sends clients on to DescribeGroups.
+// DescribeConsumers returns a group of the consumer protocol.
+// A classic one is not found, which sends clients on to DescribeGroups.
 func (m *Machine) DescribeConsumers(groupID string) (ConsumerDescription, error) {
 	g := m.groups[groupID]
 	switch {
 	case g == nil:
 		return ConsumerDescription{}, kafka.Errorf(kerr.GroupIDNotFound, "there is no group %q", groupID)
 	case g.consumer == nil:
-		return ConsumerDescription{}, kafka.Errorf(kerr.GroupIDNotFound, "group %q uses the classic protocol; ask with DescribeGroups", groupID)
+		return ConsumerDescription{}, kafka.Errorf(kerr.GroupIDNotFound,
+			"group %q uses the classic protocol; ask with DescribeGroups", groupID)
 	}
 	c := g.consumer
-	description := ConsumerDescription{State: c.shownState(), Epoch: c.epoch.Number, TargetEpoch: *c.targetEpoch, Assignor: c.assignorName()}
+	description := ConsumerDescription{
+		State: c.shownState(), Epoch: c.epoch.Number, TargetEpoch: *c.targetEpoch, Assignor: c.assignorName(),
+	}
 	for _, mb := range c.lineup() {
 		assigned := mb.progress.Assigned.Partitions()
 		for topic, revoked := range mb.progress.Revoked.Partitions() {

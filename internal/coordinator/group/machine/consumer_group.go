@@ -95,7 +95,9 @@ func (c *consumerGroup) change(id string, apply func(*consumer)) {
 	if mb == nil {
 		mb = &consumer{id: id}
 		mb.session.fire = func() { c.timeOut(mb, &mb.session, "its session timed out") }
-		mb.revocation.fire = func() { c.timeOut(mb, &mb.revocation, "it did not give up partitions within its rebalance timeout") }
+		mb.revocation.fire = func() {
+			c.timeOut(mb, &mb.revocation, "it did not give up partitions within its rebalance timeout")
+		}
 		c.consumers[id] = mb
 	}
 	before := mb.assignedCost()
@@ -124,7 +126,8 @@ func consumerCost(id string, p *record.MemberMetadata) int {
 	if p == nil {
 		return 0
 	}
-	bytes := memberOverheadBytes + len(id) + len(p.InstanceID) + len(p.Rack) + len(p.ClientID) + len(p.ClientHost) + len(p.Regex)
+	bytes := memberOverheadBytes + len(id) + len(p.InstanceID) + len(p.Rack) + len(p.ClientID) + len(p.ClientHost) +
+		len(p.Regex)
 	for _, name := range slices.Concat(p.Topics, p.Denied) {
 		bytes += nameOverheadBytes + len(name)
 	}
@@ -171,7 +174,9 @@ func (c *consumerGroup) lineup() []*consumer {
 		}
 		return "m" + mb.id
 	}
-	return slices.SortedFunc(maps.Values(c.consumers), func(a, b *consumer) int { return strings.Compare(name(a), name(b)) })
+	return slices.SortedFunc(maps.Values(c.consumers), func(a, b *consumer) int {
+		return strings.Compare(name(a), name(b))
+	})
 }
 
 func (c *consumerGroup) key(memberID string) record.MemberKey {

@@ -71,7 +71,8 @@ func (b *consumerHeartbeat) write(entries []record.Entry, next func()) {
 		return
 	}
 	b.m.propose(entries, func(err error) {
-		if b.result.Err = err; err == nil {
+		b.result.Err = err
+		if err == nil {
 			next()
 		}
 	})
@@ -119,7 +120,8 @@ func (req ConsumerHeartbeatRequest) Check(assignors []string) error {
 	case joins && req.Topics == nil && req.Regex == nil:
 		return invalid("a member must join with a list of topics or a regular expression")
 	case req.Assignor != nil && !slices.Contains(assignors, *req.Assignor):
-		return kafka.Errorf(kerr.UnsupportedAssignor, "there is no assignor %.100q; set group.remote.assignor to one of: %s",
+		return kafka.Errorf(kerr.UnsupportedAssignor,
+			"there is no assignor %.100q; set group.remote.assignor to one of: %s",
 			*req.Assignor, strings.Join(assignors, ", "))
 	}
 	return nil
@@ -135,12 +137,16 @@ func (b *consumerHeartbeat) identify() (*consumer, error) {
 		case b.Generation != JoinEpoch && holder == nil:
 			mb = nil
 		case b.Generation != JoinEpoch:
-			return nil, kafka.Errorf(kerr.FencedInstanceID, "another member has taken over the instance id %q; give each consumer its own group.instance.id", *b.InstanceID)
+			return nil, kafka.Errorf(kerr.FencedInstanceID,
+				"another member has taken over the instance id %q; give each consumer its own group.instance.id",
+				*b.InstanceID)
 		case holder != nil && holder.progress.Epoch != PauseEpoch:
 			return nil, kafka.Errorf(kerr.UnreleasedInstanceID,
-				"member %q still has the instance id %q; stop it or wait for its session to end, and give each consumer its own group.instance.id", holder.id, *b.InstanceID)
+				"member %q still has the instance id %q; stop it or wait for its session to end, "+
+					"and give each consumer its own group.instance.id", holder.id, *b.InstanceID)
 		case mb != nil:
-			return nil, kafka.Errorf(kerr.InvalidRequest, "member %q cannot change its instance id; join with a new member id", mb.id)
+			return nil, kafka.Errorf(kerr.InvalidRequest,
+				"member %q cannot change its instance id; join with a new member id", mb.id)
 		default:
 			mb = holder
 		}
@@ -148,9 +154,11 @@ func (b *consumerHeartbeat) identify() (*consumer, error) {
 	switch {
 	case b.Generation == JoinEpoch:
 	case mb == nil:
-		return nil, kafka.Errorf(kerr.UnknownMemberID, "group %q has no member %q; give up all partitions and join again", b.Group, b.MemberID)
+		return nil, kafka.Errorf(kerr.UnknownMemberID,
+			"group %q has no member %q; give up all partitions and join again", b.Group, b.MemberID)
 	case b.Generation > JoinEpoch && b.Generation != mb.progress.Epoch && !b.missedReply(mb.progress):
-		return nil, kafka.Errorf(kerr.FencedMemberEpoch, "the member's epoch is %d, not %d; give up all partitions and join again", mb.progress.Epoch, b.Generation)
+		return nil, kafka.Errorf(kerr.FencedMemberEpoch,
+			"the member's epoch is %d, not %d; give up all partitions and join again", mb.progress.Epoch, b.Generation)
 	}
 	return mb, nil
 }
@@ -170,15 +178,20 @@ func (b *consumerHeartbeat) missedReply(progress *record.CurrentAssignment) bool
 	return true
 }
 
-func findGrant(grants record.AssignedPartitions, topic kafka.TopicID, p kafka.Partition) (record.AssignedPartition, bool) {
-	i, found := slices.BinarySearchFunc(grants[topic], p, func(g record.AssignedPartition, p kafka.Partition) int { return cmp.Compare(g.Partition, p) })
+func findGrant(
+	grants record.AssignedPartitions, topic kafka.TopicID, p kafka.Partition,
+) (record.AssignedPartition, bool) {
+	i, found := slices.BinarySearchFunc(grants[topic], p, func(g record.AssignedPartition, p kafka.Partition) int {
+		return cmp.Compare(g.Partition, p)
+	})
 	if !found {
 		return record.AssignedPartition{}, false
 	}
 	return grants[topic][i], true
 }
 
-// answer ends a heartbeat. A client that has lost track, as after an error, sends every field, and is sent its assignment.
+// answer ends a heartbeat. A client that has lost track, as after an error, sends every field, and
+// is sent its assignment.
 func (b *consumerHeartbeat) answer(before, after *record.CurrentAssignment) {
 	b.result = ConsumerHeartbeatResult{Epoch: after.Epoch, Interval: b.m.env.Config.Consumer.HeartbeatInterval}
 	full := b.RebalanceTimeout != nil && (b.Topics != nil || b.Regex != nil) && b.Owned != nil

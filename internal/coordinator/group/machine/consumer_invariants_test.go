@@ -25,14 +25,17 @@ func (c *consumerGroup) timers() (all []*timer) {
 
 func (c *consumerGroup) consumerProblem(replayed *consumerGroup) string {
 	switch {
-	case replayed == nil || *c.epoch != *replayed.epoch || *c.targetEpoch != *replayed.targetEpoch || len(c.consumers) != len(replayed.consumers):
+	case replayed == nil || *c.epoch != *replayed.epoch || *c.targetEpoch != *replayed.targetEpoch ||
+		len(c.consumers) != len(replayed.consumers):
 		return "memory and log differ"
 	case len(c.members)+len(c.pending) > 0:
 		return "it has members of both protocols"
 	case (c.state == Empty) != (len(c.consumers) == 0):
 		return "the state does not fit the members"
 	}
-	holders, static, bytes := make(map[slot]string), 0, 0
+	holders := make(map[slot]string)
+	static := 0
+	bytes := 0
 	for id, mb := range c.consumers {
 		if problem := c.problemOf(mb, replayed.consumers[id]); problem != "" {
 			return fmt.Sprintf("member %s: %s", id, problem)
@@ -41,7 +44,8 @@ func (c *consumerGroup) consumerProblem(replayed *consumerGroup) string {
 			for topic, partitions := range grants.Partitions() {
 				for _, p := range partitions {
 					if other := holders[slot{topic, p}]; other != "" || !c.held.has(topic, p) {
-						return fmt.Sprintf("partition %d is held by %q and %q, or missing from the ledger", p, id, other)
+						return fmt.Sprintf("partition %d is held by %q and %q, or missing from the ledger",
+							p, id, other)
 					}
 					holders[slot{topic, p}] = id
 				}

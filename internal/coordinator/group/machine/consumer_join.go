@@ -21,9 +21,11 @@ func (b *consumerHeartbeat) found(g *group) error {
 	switch {
 	case g != nil && g.state != Empty:
 		return kafka.Errorf(kerr.GroupIDNotFound,
-			"group %q has members that use the classic protocol; stop them all before starting any with group.protocol=consumer", b.Group)
+			"group %q has members that use the classic protocol; "+
+				"stop them all before starting any with group.protocol=consumer", b.Group)
 	case b.Generation != JoinEpoch:
-		return kafka.Errorf(kerr.GroupIDNotFound, "there is no group %q that uses the consumer protocol; join it with epoch 0", b.Group)
+		return kafka.Errorf(kerr.GroupIDNotFound,
+			"there is no group %q that uses the consumer protocol; join it with epoch 0", b.Group)
 	}
 	own := &record.Membership{}
 	if g != nil {
@@ -31,7 +33,9 @@ func (b *consumerHeartbeat) found(g *group) error {
 	} else if err := b.m.checkNewGroup(b.Group); err != nil {
 		return err
 	}
-	own.ProtocolType, own.Generation, own.Since = consumerProtocolType, 0, b.m.now()
+	own.ProtocolType = consumerProtocolType
+	own.Generation = 0
+	own.Since = b.m.now()
 
 	// A member that would be refused must leave no trace, so it is tried on a group that is not kept.
 	b.c = &consumerGroup{group: newGroup(b.m, b.Group)}
@@ -48,7 +52,9 @@ func (b *consumerHeartbeat) found(g *group) error {
 		for _, id := range slices.Sorted(maps.Keys(b.c.pending)) { // classic members that were about to join
 			b.c.removePending(id)
 		}
-		b.c.protocolType, b.c.generation, b.c.regexes = own.ProtocolType, own.Generation, regexes
+		b.c.protocolType = own.ProtocolType
+		b.c.generation = own.Generation
+		b.c.regexes = regexes
 		b.c.enter(Empty)
 		if err := b.enrol(nil); err != nil {
 			b.result.Err = err
@@ -62,7 +68,8 @@ func (c *consumerGroup) revert(ticket Ticket, req JoinRequest) error {
 	switch {
 	case len(c.consumers) > 0:
 		return c.m.refuse(c.id, kerr.InconsistentGroupProtocol,
-			"the group has members that use the consumer protocol; stop them all before starting any with group.protocol=classic")
+			"the group has members that use the consumer protocol; "+
+				"stop them all before starting any with group.protocol=classic")
 	case !c.accepts(req.ProtocolType, req.Protocols):
 		return kerr.InconsistentGroupProtocol
 	case req.MemberID != "":
@@ -87,7 +94,8 @@ func (g *group) consumerTombstones() []record.Entry {
 	return []record.Entry{record.TargetEpoch{Group: g.id}, record.GroupEpoch{Group: g.id}}
 }
 
-// enrol stores what is new about the member. was is nil for a newcomer, and has another id for a static member's successor.
+// enrol stores what is new about the member.
+// was is nil for a newcomer, and has another id for a static member's successor.
 func (b *consumerHeartbeat) enrol(was *consumer) error {
 	c := b.c
 	profile, err := b.nextProfile(was)
@@ -126,7 +134,9 @@ func (b *consumerHeartbeat) memberRecords(was *consumer, profile *record.MemberM
 	switch {
 	case was == nil:
 	case was.id != b.MemberID:
-		entries, target, progress.Assigned = b.c.tombstones(was), was.target, was.progress.Assigned
+		entries = b.c.tombstones(was)
+		target = was.target
+		progress.Assigned = was.progress.Assigned
 	case reflect.DeepEqual(was.profile, profile):
 		return nil
 	default:
@@ -145,7 +155,8 @@ func (b *consumerHeartbeat) nextProfile(was *consumer) (*record.MemberMetadata, 
 	if was != nil {
 		next, cost = *was.profile, consumerCost(was.id, was.profile)
 	} else if limit := b.m.env.Config.Consumer.MaxSize; len(b.c.consumers) >= limit {
-		return nil, kafka.Errorf(kerr.GroupMaxSizeReached, "the group is at its limit, group.consumer.max.size=%d; stop a member or raise that", limit)
+		return nil, kafka.Errorf(kerr.GroupMaxSizeReached,
+			"the group is at its limit, group.consumer.max.size=%d; stop a member or raise that", limit)
 	}
 	if b.Generation == JoinEpoch { // a join says everything
 		next = record.MemberMetadata{InstanceID: next.InstanceID}
@@ -160,14 +171,16 @@ func (b *consumerHeartbeat) nextProfile(was *consumer) (*record.MemberMetadata, 
 		next.Topics = slices.Compact(slices.Sorted(slices.Values(b.Topics)))
 	}
 	var err error
-	if next.Denied, err = b.c.denied(next.Regex, b.MayRead); err != nil {
+	next.Denied, err = b.c.denied(next.Regex, b.MayRead)
+	if err != nil {
 		return nil, err
 	}
 	if problem := b.c.lackOfRoom(consumerCost(b.MemberID, &next) - cost); problem != "" {
 		return nil, kafka.Errorf(kerr.GroupMaxSizeReached, "%s", problem)
 	}
 	if b.m.assignedBytes > maxMachineAssignedBytes && b.c.takesUpTopics(was, &next) {
-		return nil, kafka.Errorf(kerr.GroupMaxSizeReached, "the assignments of all groups on this partition of %s take more than %d MiB; stop unused consumers",
+		return nil, kafka.Errorf(kerr.GroupMaxSizeReached,
+			"the assignments of all groups on this partition of %s take more than %d MiB; stop unused consumers",
 			kafka.OffsetsTopic, maxMachineAssignedBytes>>20)
 	}
 	return &next, nil
@@ -178,7 +191,10 @@ func (c *consumerGroup) takesUpTopics(was *consumer, next *record.MemberMetadata
 	if was != nil && slices.Equal(was.profile.Topics, next.Topics) && was.profile.Regex == next.Regex {
 		return false
 	}
-	return slices.ContainsFunc(c.subscription(next), func(name string) bool { _, read := c.subscribed[name]; return !read })
+	return slices.ContainsFunc(c.subscription(next), func(name string) bool {
+		_, read := c.subscribed[name]
+		return !read
+	})
 }
 
 func override[Value any](field, update *Value) {
@@ -188,9 +204,12 @@ func override[Value any](field, update *Value) {
 }
 
 func sameSubscription(a, b *record.MemberMetadata) bool {
-	return slices.Equal(a.Topics, b.Topics) && a.Regex == b.Regex && slices.Equal(a.Denied, b.Denied) && a.Assignor == b.Assignor
+	return slices.Equal(a.Topics, b.Topics) && a.Regex == b.Regex && slices.Equal(a.Denied, b.Denied) &&
+		a.Assignor == b.Assignor
 }
 
 func (c *consumerGroup) notifyConsumers(event, detail string) {
-	c.m.effects.Notices = append(c.m.effects.Notices, Notice{Group: c.id, Generation: c.epoch.Number, Event: event, Detail: detail})
+	c.m.effects.Notices = append(c.m.effects.Notices, Notice{
+		Group: c.id, Generation: c.epoch.Number, Event: event, Detail: detail,
+	})
 }

@@ -17,10 +17,14 @@ func (b *consumerHeartbeat) leave(mb *consumer) {
 		return
 	}
 	// It has stopped reading, so it owes nothing. Its session runs on.
-	paused := &record.CurrentAssignment{Epoch: PauseEpoch, Previous: mb.progress.Previous, Assigned: make(record.AssignedPartitions)}
+	paused := &record.CurrentAssignment{
+		Epoch: PauseEpoch, Previous: mb.progress.Previous, Assigned: make(record.AssignedPartitions),
+	}
 	for topic, grants := range mb.progress.Assigned {
 		for _, grant := range grants { // the successor's epochs start again at zero
-			paused.Assigned[topic] = append(paused.Assigned[topic], record.AssignedPartition{Partition: grant.Partition})
+			paused.Assigned[topic] = append(paused.Assigned[topic], record.AssignedPartition{
+				Partition: grant.Partition,
+			})
 		}
 	}
 	b.write([]record.Entry{record.MemberProgress{MemberKey: b.c.key(mb.id), Value: paused}}, func() {
@@ -72,7 +76,9 @@ func (c *consumerGroup) dismiss(gone []*consumer, reason string, then func(err e
 	if empties { // offsets expire counting from now
 		own := c.snapshot(nil)
 		own.Since = c.m.now()
-		entries = append(entries, record.Group{ID: c.id, Membership: own}, record.TargetEpoch{Group: c.id, Value: new(c.epoch.Number + 1)})
+		entries = append(entries, record.Group{ID: c.id, Membership: own}, record.TargetEpoch{
+			Group: c.id, Value: new(c.epoch.Number + 1),
+		})
 	}
 	c.m.propose(entries, func(err error) {
 		if err == nil {
@@ -92,5 +98,8 @@ func (c *consumerGroup) dismiss(gone []*consumer, reason string, then func(err e
 
 func (c *consumerGroup) tombstones(mb *consumer) []record.Entry {
 	key := c.key(mb.id)
-	return []record.Entry{record.MemberProgress{MemberKey: key}, record.MemberTarget{MemberKey: key}, record.MemberProfile{MemberKey: key}}
+	return []record.Entry{
+		record.MemberProgress{MemberKey: key}, record.MemberTarget{MemberKey: key},
+		record.MemberProfile{MemberKey: key},
+	}
 }

@@ -26,23 +26,34 @@ func TestOversizedJoinLeavesNoTrace(t *testing.T) {
 		change func(*ConsumerHeartbeatRequest)
 		want   error
 	}{
-		"group id":         {func(r *ConsumerHeartbeatRequest) { r.Group = long }, kerr.InvalidRequest},
-		"member id":        {func(r *ConsumerHeartbeatRequest) { r.MemberID = long }, kerr.InvalidRequest},
-		"instance id":      {func(r *ConsumerHeartbeatRequest) { r.InstanceID = &long }, kerr.InvalidRequest},
-		"subscription":     {func(r *ConsumerHeartbeatRequest) { r.Topics = []string{strings.Repeat("x", maxGroupMemberBytes)} }, kerr.GroupMaxSizeReached},
-		"long regex":       {func(r *ConsumerHeartbeatRequest) { r.Regex = new(long[:maxRegexBytes+1]) }, kerr.InvalidRegularExpression},
-		"repetitive regex": {func(r *ConsumerHeartbeatRequest) { r.Regex = new(strings.Repeat("(a|bc){1000}", 3)) }, kerr.InvalidRegularExpression},
+		"group id":    {func(r *ConsumerHeartbeatRequest) { r.Group = long }, kerr.InvalidRequest},
+		"member id":   {func(r *ConsumerHeartbeatRequest) { r.MemberID = long }, kerr.InvalidRequest},
+		"instance id": {func(r *ConsumerHeartbeatRequest) { r.InstanceID = &long }, kerr.InvalidRequest},
+		"subscription": {
+			func(r *ConsumerHeartbeatRequest) { r.Topics = []string{strings.Repeat("x", maxGroupMemberBytes)} },
+			kerr.GroupMaxSizeReached,
+		},
+		"long regex": {
+			func(r *ConsumerHeartbeatRequest) { r.Regex = new(long[:maxRegexBytes+1]) }, kerr.InvalidRegularExpression,
+		},
+		"repetitive regex": {
+			func(r *ConsumerHeartbeatRequest) { r.Regex = new(strings.Repeat("(a|bc){1000}", 3)) },
+			kerr.InvalidRegularExpression,
+		},
 	} {
 		w, req := newWorld(t), firstBeat("a")
 		c.change(&req)
 		if got := w.sendBeat(req).Err; !errors.Is(got, c.want) || len(w.log) > 0 || w.machine.memberBytes > 0 {
-			t.Errorf("%s: got %.200v, %d records and %d bytes charged, want %v and none", name, got, len(w.log), w.machine.memberBytes, c.want)
+			t.Errorf("%s: got %.200v, %d records and %d bytes charged, want %v and none",
+				name, got, len(w.log), w.machine.memberBytes, c.want)
 		}
 	}
 }
 
 func TestRegexMatchesWholeNames(t *testing.T) {
-	for text, want := range map[string]bool{`a|a.b`: true, `a.*?`: true, `(?i)A\.B`: true, `\Qa.b`: true, `^a.b$`: true, `a|b`: false, `\Qa.`: false} {
+	for text, want := range map[string]bool{
+		`a|a.b`: true, `a.*?`: true, `(?i)A\.B`: true, `\Qa.b`: true, `^a.b$`: true, `a|b`: false, `\Qa.`: false,
+	} {
 		if compiled, err := compileRegex(text); err != nil || compiled.MatchString("a.b") != want {
 			t.Errorf("%s: got %v, %v, want one whose match of a.b is %v", text, compiled, err, want)
 		}
@@ -122,7 +133,8 @@ func TestManyPartitionsFitTheLog(t *testing.T) {
 	want := func(req ConsumerHeartbeatRequest, count int) {
 		t.Helper()
 		if result := w.sendBeat(req); result.Err != nil || len(result.Assignment[w.image.Topic("t").ID]) != count {
-			t.Fatalf("%s has %d partitions (%v), want %d", req.MemberID, len(result.Assignment[w.image.Topic("t").ID]), result.Err, count)
+			t.Fatalf("%s has %d partitions (%v), want %d",
+				req.MemberID, len(result.Assignment[w.image.Topic("t").ID]), result.Err, count)
 		}
 	}
 	want(static("a"), partitions)

@@ -73,7 +73,10 @@ func newFleet(t *rapid.T) *fleet {
 	f.createWideTopic("t", 5)
 	f.createWideTopic("u", 3)
 	for _, instance := range []*string{nil, nil, nil, new("x"), new("y")} {
-		r := &reader{Claim: Claim{Group: "g", Identity: Identity{InstanceID: instance}}, topics: []string{"t"}, assignor: "uniform"}
+		r := &reader{
+			Claim: Claim{Group: "g", Identity: Identity{InstanceID: instance}}, topics: []string{"t"},
+			assignor: "uniform",
+		}
 		f.relaunch(r)
 		f.readers = append(f.readers, r)
 	}
@@ -86,7 +89,10 @@ func (f *fleet) relaunch(r *reader) {
 }
 
 func (r *reader) giveUp() {
-	r.Generation, r.told, r.reading, r.lostTrack = JoinEpoch, assignor.Assignment{}, assignor.Assignment{}, true
+	r.Generation = JoinEpoch
+	r.told = assignor.Assignment{}
+	r.reading = assignor.Assignment{}
+	r.lostTrack = true
 }
 
 func (r *reader) revoke() { r.reading = r.told }
@@ -97,7 +103,10 @@ func (f *fleet) revokeSome() { draw(f.t, f.readers...).revoke() }
 func (f *fleet) beat(r *reader, loseReply bool) {
 	req := ConsumerHeartbeatRequest{Claim: r.Claim}
 	if r.lostTrack {
-		req.RebalanceTimeout, req.Topics, req.Regex, req.Assignor = new(fleetRebalanceTimeout), r.topics, &r.regex, &r.assignor
+		req.RebalanceTimeout = new(fleetRebalanceTimeout)
+		req.Topics = r.topics
+		req.Regex = &r.regex
+		req.Assignor = &r.assignor
 	}
 	if r.lostTrack || !r.reading.Equal(r.reported) {
 		req.Owned, r.reported = r.reading, r.reading
@@ -107,9 +116,11 @@ func (f *fleet) beat(r *reader, loseReply bool) {
 	}
 	result := f.sendBeat(req)
 	switch {
-	case loseReply, errors.Is(result.Err, kerr.CoordinatorNotAvailable), errors.Is(result.Err, kerr.UnreleasedInstanceID):
+	case loseReply, errors.Is(result.Err, kerr.CoordinatorNotAvailable),
+		errors.Is(result.Err, kerr.UnreleasedInstanceID):
 		r.lostTrack = true
-	case errors.Is(result.Err, kerr.FencedMemberEpoch), errors.Is(result.Err, kerr.UnknownMemberID), errors.Is(result.Err, kerr.GroupIDNotFound):
+	case errors.Is(result.Err, kerr.FencedMemberEpoch), errors.Is(result.Err, kerr.UnknownMemberID),
+		errors.Is(result.Err, kerr.GroupIDNotFound):
 		r.giveUp()
 	case result.Err != nil:
 		f.t.Fatalf("%s: %v", r.MemberID, result.Err)
@@ -119,7 +130,9 @@ func (f *fleet) beat(r *reader, loseReply bool) {
 }
 
 func (f *fleet) hear(r *reader, result ConsumerHeartbeatResult) {
-	r.Generation, r.heardAt, r.lostTrack = result.Epoch, f.now, false
+	r.Generation = result.Epoch
+	r.heardAt = f.now
+	r.lostTrack = false
 	if result.Assignment != nil {
 		r.told = result.Assignment
 	}
@@ -133,14 +146,17 @@ func (f *fleet) hear(r *reader, result ConsumerHeartbeatResult) {
 func (f *fleet) resubscribe() {
 	r := draw(f.t, f.readers...)
 	r.topics = draw(f.t, []string{}, []string{"t"}, []string{"u"}, []string{"t", "u"})
-	r.regex, r.assignor, r.lostTrack = draw(f.t, "", "", "t+"), draw(f.t, "uniform", "range"), true
+	r.regex = draw(f.t, "", "", "t+")
+	r.assignor = draw(f.t, "uniform", "range")
+	r.lostTrack = true
 }
 
 // stop ends a client with a leave, a pause or a crash, and starts another in its place.
 func (f *fleet) stop() {
 	r := draw(f.t, f.readers...)
 	claim := r.Claim
-	if claim.Generation = draw(f.t, LeaveEpoch, PauseEpoch, JoinEpoch); claim.Generation != JoinEpoch {
+	claim.Generation = draw(f.t, LeaveEpoch, PauseEpoch, JoinEpoch)
+	if claim.Generation != JoinEpoch {
 		f.sendBeat(ConsumerHeartbeatRequest{Claim: claim})
 	}
 	f.relaunch(r)
@@ -192,7 +208,8 @@ func (f *fleet) commitSome() {
 	}
 	slices.SortFunc(req.Offsets, func(a, b Offset) int { return slices.Compare(a.TopicID[:], b.TopicID[:]) })
 	_, effects, err := f.machine.Commit(f.env(), req)
-	if _ = f.carryOut(effects); err != nil {
+	_ = f.carryOut(effects)
+	if err != nil {
 		f.t.Fatalf("%s cannot commit what it reads: %v", r.MemberID, err)
 	}
 }
@@ -214,7 +231,8 @@ func (f *fleet) check() map[slot]*reader {
 	return owners
 }
 
-// converge ends the faults, outlasts the sessions of crashed clients, and expects each wanted partition with a client that wants it.
+// converge ends the faults, outlasts the sessions of crashed clients, and expects each wanted partition
+// with a client that wants it.
 func (f *fleet) converge() {
 	f.refusals = nil
 	for range 14 {
@@ -231,7 +249,8 @@ func (f *fleet) converge() {
 	owners := f.check()
 	for topic := range f.image.Topics() {
 		wants := func(r *reader) bool {
-			return r != nil && (slices.Contains(r.topics, topic.Name) || regexp.MustCompile("^"+r.regex+"$").MatchString(topic.Name))
+			return r != nil &&
+				(slices.Contains(r.topics, topic.Name) || regexp.MustCompile("^"+r.regex+"$").MatchString(topic.Name))
 		}
 		for p := range kafka.Partition(len(topic.Partitions)) {
 			if slices.ContainsFunc(f.readers, wants) && wants(owners[slot{topic.ID, p}]) {

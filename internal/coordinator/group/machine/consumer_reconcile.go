@@ -79,7 +79,9 @@ func divide(grants record.AssignedPartitions, target assignor.Assignment) (kept,
 // mayUse reports whether a member may still be reading any of grants. If it did not say what it owns, it may.
 func mayUse(owned assignor.Assignment, grants record.AssignedPartitions) bool {
 	for topic, ofTopic := range grants {
-		if owned == nil || slices.ContainsFunc(ofTopic, func(g record.AssignedPartition) bool { return owned.Has(topic, g.Partition) }) {
+		if owned == nil || slices.ContainsFunc(ofTopic, func(g record.AssignedPartition) bool {
+			return owned.Has(topic, g.Partition)
+		}) {
 			return true
 		}
 	}

@@ -17,7 +17,8 @@ const (
 	maxGroupRegexes = 100
 )
 
-// regex is what an expression matched. Its compiled form is not kept: that can take far more memory than a member is charged.
+// regex is what an expression matched.
+// Its compiled form is not kept: that can take far more memory than a member is charged.
 type regex struct {
 	matches   []string // sorted
 	matchedAt metadata.Index
@@ -26,14 +27,17 @@ type regex struct {
 // compileRegex returns an expression that matches whole names only.
 func compileRegex(text string) (*regexp.Regexp, error) {
 	if len(text) > maxRegexBytes {
-		return nil, kafka.Errorf(kerr.InvalidRegularExpression, "the regular expression is longer than %d bytes; subscribe to the topics by name", maxRegexBytes)
+		return nil, kafka.Errorf(kerr.InvalidRegularExpression,
+			"the regular expression is longer than %d bytes; subscribe to the topics by name", maxRegexBytes)
 	}
 	parsed, err := syntax.Parse(text, syntax.Perl)
 	if err != nil {
-		return nil, kafka.Errorf(kerr.InvalidRegularExpression, "%q is not a regular expression in RE2 syntax: %v", text, err)
+		return nil, kafka.Errorf(kerr.InvalidRegularExpression, "%q is not a regular expression in RE2 syntax: %v",
+			text, err)
 	}
 	if program, err := syntax.Compile(parsed.Simplify()); err != nil || len(program.Inst) > maxRegexSteps {
-		return nil, kafka.Errorf(kerr.InvalidRegularExpression, "the regular expression %q is too complex; use smaller repeat counts", text)
+		return nil, kafka.Errorf(kerr.InvalidRegularExpression,
+			"the regular expression %q is too complex; use smaller repeat counts", text)
 	}
 	// A search that may start anywhere takes a hundred times longer on a long list of alternatives.
 	for _, end := range []string{`)$`, `\E)$`} { // the text may end inside \Q
@@ -41,7 +45,8 @@ func compileRegex(text string) (*regexp.Regexp, error) {
 			return compiled, nil
 		}
 	}
-	return nil, kafka.Errorf(kerr.InvalidRegularExpression, "the regular expression %q is too complex; use fewer nested groups", text)
+	return nil, kafka.Errorf(kerr.InvalidRegularExpression,
+		"the regular expression %q is too complex; use fewer nested groups", text)
 }
 
 // matches returns the topics whose whole name an expression matches. The empty one matches none.
@@ -72,9 +77,11 @@ func (c *consumerGroup) matches(text string) ([]string, error) {
 // denied checks a member's expression, and returns the topics that it matches and mayRead does not allow.
 func (c *consumerGroup) denied(text string, mayRead func(topic string) bool) ([]string, error) {
 	if text != "" && c.regexes[text] == nil {
-		if c.forgetUnusedRegexes(); len(c.regexes) >= maxGroupRegexes {
+		c.forgetUnusedRegexes()
+		if len(c.regexes) >= maxGroupRegexes {
 			return nil, kafka.Errorf(kerr.GroupMaxSizeReached,
-				"the group's members already use %d different regular expressions; use one of those, or another group", maxGroupRegexes)
+				"the group's members already use %d different regular expressions; use one of those, or another group",
+				maxGroupRegexes)
 		}
 	}
 	matches, err := c.matches(text)

@@ -41,7 +41,9 @@ func (w *world) sendBeat(req ConsumerHeartbeatRequest) ConsumerHeartbeatResult {
 func (s *script) enrol(a args) {
 	c := s.client(a.first(), a)
 	c.MemberID = c.name
-	req := ConsumerHeartbeatRequest{Claim: c.Claim, RebalanceTimeout: new(time.Minute), Topics: []string{}, Owned: assignor.Assignment{}}
+	req := ConsumerHeartbeatRequest{
+		Claim: c.Claim, RebalanceTimeout: new(time.Minute), Topics: []string{}, Owned: assignor.Assignment{},
+	}
 	req.Generation = JoinEpoch
 	s.finishBeat(c, req, a)
 }
@@ -52,7 +54,9 @@ func (s *script) beat(a args) {
 }
 
 func (s *script) finishBeat(c *client, req ConsumerHeartbeatRequest, a args) {
-	req.Topics, req.Regex, req.Assignor = a.list("topics", req.Topics...), a.optional("regex"), a.optional("assignor")
+	req.Topics = a.list("topics", req.Topics...)
+	req.Regex = a.optional("regex")
+	req.Assignor = a.optional("assignor")
 	if a.HasArg("rebalance") {
 		req.RebalanceTimeout = new(a.duration("rebalance", 0))
 	}
@@ -110,7 +114,8 @@ func (s *script) describeConsumers(a args) {
 
 func (s *script) configureConsumers(a args) {
 	c := &s.config.Consumer
-	c.MaxSize, c.AssignmentInterval = a.number("max-size", c.MaxSize), a.duration("assignment-interval", c.AssignmentInterval)
+	c.MaxSize, c.AssignmentInterval = a.number("max-size", c.MaxSize), a.duration("assignment-interval",
+		c.AssignmentInterval)
 	if a.HasArg("quiet") {
 		s.onAppend = func([]record.Raw, error) {}
 	}
@@ -132,7 +137,9 @@ func (s *script) describeConsumerEntry(entry record.Entry) string {
 	case record.TargetEpoch:
 		return orRemoved("target-epoch", e.Value, func(v record.Generation) string { return fmt.Sprint(v) })
 	case record.MemberProfile:
-		return orRemoved(e.Member+" reads", e.Value, func(v record.MemberMetadata) string { return fmt.Sprint(v.Topics) + v.Regex })
+		return orRemoved(e.Member+" reads", e.Value, func(v record.MemberMetadata) string {
+			return fmt.Sprint(v.Topics) + v.Regex
+		})
 	case record.MemberTarget:
 		return orRemoved(e.Member+" target", e.Value, s.show)
 	case record.MemberProgress:

@@ -106,7 +106,8 @@ func (g *group) tidy() {
 			next = g.snapshot(nil)
 		}
 		g.store(next, func(err error) {
-			if g.retryUpkeep(err); err == nil {
+			g.retryUpkeep(err)
+			if err == nil {
 				g.tidy()
 			}
 		})

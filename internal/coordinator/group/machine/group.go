@@ -72,7 +72,9 @@ func newGroup(m *Machine, id string) *group {
 		pending:   make(map[string]*timer),
 		support:   make(map[string]int),
 	}
-	g.phase.fire, g.expiry.fire, g.upkeep.fire = g.phaseTimedOut, g.expire, g.tidy
+	g.phase.fire = g.phaseTimedOut
+	g.expiry.fire = g.expire
+	g.upkeep.fire = g.tidy
 	g.holds.review.fire = g.reviewHolds
 	return g
 }
@@ -95,7 +97,9 @@ func (g *group) enter(state State) {
 }
 
 func (g *group) notify(event, detail string) {
-	g.m.effects.Notices = append(g.m.effects.Notices, Notice{Group: g.id, Generation: g.generation, Event: event, Detail: detail})
+	g.m.effects.Notices = append(g.m.effects.Notices, Notice{
+		Group: g.id, Generation: g.generation, Event: event, Detail: detail,
+	})
 }
 
 // roster returns the members in id order.

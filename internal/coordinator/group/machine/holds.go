@@ -75,7 +75,8 @@ func (g *group) grownTopics() []*metadata.Topic {
 func (g *group) standing(topic *metadata.Topic) hold.Standing {
 	s := hold.Standing{Topic: topic, FirstUse: g.m.env.Topics.Index(), Commits: g.m.committers[topic.ID][g] > 0}
 	s.Commit = func(p kafka.Partition) kafka.Offset {
-		if position, ok := g.positions[kafka.TopicPartition{Topic: topic.Name, Partition: p}]; ok && position.TopicID == topic.ID {
+		if position, ok := g.positions[kafka.TopicPartition{Topic: topic.Name, Partition: p}]; ok &&
+			position.TopicID == topic.ID {
 			return position.Offset
 		}
 		return kafka.NoOffset
@@ -105,7 +106,8 @@ func (g *group) withheld(topic *metadata.Topic) map[kafka.Partition]bool {
 
 // holdable reports whether partitions can be withheld from the members, if it has any.
 func (g *group) holdable() bool {
-	return g.consumer != nil || g.state == Empty || g.protocolType == consumerProtocolType && (g.protocol == "" || amend.Knows(g.protocol))
+	return g.consumer != nil || g.state == Empty ||
+		g.protocolType == consumerProtocolType && (g.protocol == "" || amend.Knows(g.protocol))
 }
 
 func (g *group) reads(topic *metadata.Topic) bool {
@@ -221,7 +223,8 @@ func (g *group) storeLedgers(ledgers map[*metadata.Topic]hold.Exceptions, then f
 	next.FirstUse, next.Holds = maps.Clone(before.FirstUse), make(map[kafka.TopicID]hold.Exceptions)
 	maps.Copy(next.Holds, before.Holds)
 	for topic, ledger := range ledgers {
-		if next.Holds[topic.ID] = ledger; ledger.Equal(hold.Exceptions{}) {
+		next.Holds[topic.ID] = ledger
+		if ledger.Equal(hold.Exceptions{}) {
 			delete(next.Holds, topic.ID)
 		}
 		if !g.uses(topic) {
@@ -252,7 +255,8 @@ func (g *group) reportBreaches(before *record.Membership) {
 		if count := g.stored.Holds[topic.ID].Breaches; count > before.Holds[topic.ID].Breaches {
 			g.m.effects.Notices = append(g.m.effects.Notices, Notice{
 				Group: g.id, Generation: g.generation, Warning: true, Breached: topic.Name,
-				Event:  "new partitions were released before the group had passed their fences, so it may see keys out of order",
+				Event: "new partitions were released before the group had passed their fences, " +
+					"so it may see keys out of order",
 				Detail: fmt.Sprintf("topic=%s breaches=%d", topic.Name, count),
 			})
 		}

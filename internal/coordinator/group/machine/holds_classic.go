@@ -47,7 +47,9 @@ func (g *group) amendAssignments(assignments map[string][]byte) map[string][]byt
 		members[i] = amend.Member{Subscription: mb.metadata(g.protocol), Assignment: assignments[mb.id]}
 	}
 	amended, err := amend.Assignments(g.protocol, members, g.describeForAmending)
-	g.holds.generation, g.holds.assigned, g.holds.passedOver = g.generation, nil, make(partitionSet)
+	g.holds.generation = g.generation
+	g.holds.assigned = nil
+	g.holds.passedOver = make(partitionSet)
 	if err != nil {
 		g.notify("new partitions cannot be withheld", err.Error())
 		return assignments
@@ -74,7 +76,9 @@ func (g *group) describeForAmending(name string) amend.Topic {
 	described := amend.Topic{Partitions: len(topic.Partitions), Withheld: g.withheld(topic)}
 	for _, growth := range topic.Growths {
 		if growth.Ordered {
-			described.Added = append(described.Added, amend.Span{From: kafka.Partition(growth.From), To: kafka.Partition(growth.To)})
+			described.Added = append(described.Added, amend.Span{
+				From: kafka.Partition(growth.From), To: kafka.Partition(growth.To),
+			})
 		}
 	}
 	return described
@@ -97,7 +101,9 @@ func (g *group) readAssigned(assignment func(*member) []byte) partitionSet {
 }
 
 // compare reports whether a withheld child is assigned, and lists the open ones that are not.
-func (g *group) compare(topic *metadata.Topic, withheld map[kafka.Partition]bool) (trespass bool, missing []kafka.Partition) {
+func (g *group) compare(
+	topic *metadata.Topic, withheld map[kafka.Partition]bool,
+) (trespass bool, missing []kafka.Partition) {
 	for _, growth := range topic.Growths {
 		for p := kafka.Partition(growth.From); growth.Ordered && int(p) < growth.To; p++ {
 			switch tp := (kafka.TopicPartition{Topic: topic.Name, Partition: p}); {
@@ -115,11 +121,14 @@ func (g *group) compare(topic *metadata.Topic, withheld map[kafka.Partition]bool
 func (g *group) followHolds() {
 	d, now := &g.holds.dealt, g.m.env.Now
 	waiting := d.releasable
-	if d.releasable = (time.Time{}); g.state != Stable || !g.amendable() {
+	d.releasable = (time.Time{})
+	if g.state != Stable || !g.amendable() {
 		return
 	}
 	if d.generation != g.generation { // it was assigned before the growth, or by another coordinator
-		d.generation, d.assigned, d.passedOver = g.generation, g.readAssigned(func(mb *member) []byte { return mb.assignment }), nil
+		d.generation = g.generation
+		d.assigned = g.readAssigned(func(mb *member) []byte { return mb.assignment })
+		d.passedOver = nil
 	}
 	for _, topic := range g.grownTopics() {
 		if d.assigned == nil || !g.subscribes(topic) {
@@ -134,10 +143,12 @@ func (g *group) followHolds() {
 		if len(missing) == 0 {
 			continue
 		}
-		if d.releasable = waiting; waiting.IsZero() {
+		d.releasable = waiting
+		if waiting.IsZero() {
 			d.releasable = now
 		}
-		if wait := max(d.releasable.Add(releaseDelay).Sub(now), d.lastRelease.Add(releaseSpacing).Sub(now)); wait > 0 && len(withheld) > 0 {
+		if wait := max(d.releasable.Add(releaseDelay).Sub(now), d.lastRelease.Add(releaseSpacing).Sub(now)); wait > 0 &&
+			len(withheld) > 0 {
 			g.m.armBy(&g.holds.review, wait)
 			continue
 		}
@@ -154,7 +165,9 @@ func (g *group) classicReads(topic string, partitions map[kafka.Partition]bool) 
 		raw := amend.Member{Subscription: mb.metadata(g.protocol), Assignment: mb.assignment}
 		assigned, _ := raw.Assigned() // what cannot be read cannot be withheld either
 		kept, _ := raw.Kept(g.protocol)
-		if slices.ContainsFunc(slices.Concat(assigned[topic], kept[topic]), func(p kafka.Partition) bool { return partitions[p] }) {
+		if slices.ContainsFunc(slices.Concat(assigned[topic], kept[topic]), func(p kafka.Partition) bool {
+			return partitions[p]
+		}) {
 			return true
 		}
 	}

@@ -18,14 +18,16 @@ func TestRewindIsStoredOnceAfterARefusal(t *testing.T) {
 
 		appends := 0
 		o.onAppend = func([]record.Raw, error) {
-			if appends++; appends > 100 {
+			appends++
+			if appends > 100 {
 				t.Fatal("the group appends without end")
 			}
 		}
 		o.refusals = []bool{false, true} // the commit, and then the end of the waiver
 		o.commit(o.readers[0].Claim, map[int32]kafka.Offset{0: 0})
 		o.rest(10, false)
-		if o.wantRead(0, 1, 2, 3); o.holding().Breaches != 2 {
+		o.wantRead(0, 1, 2, 3)
+		if o.holding().Breaches != 2 {
 			t.Errorf("got %+v, want two breaches", o.holding())
 		}
 	})
@@ -52,7 +54,9 @@ func TestChildIsAssignedAfterAReopeningBetweenTwoAppends(t *testing.T) {
 	o.commit(o.readers[0].Claim, map[int32]kafka.Offset{0: 2, 1: 2})
 	growth := o.image.Topic("t").Growths[0]
 	o.onAppend = func([]record.Raw, error) {
-		o.change(metadata.UpdateGrowth{Topic: o.id, Growth: growth.Index, Barriers: []metadata.BarrierChange{{Parent: 1}}})
+		o.change(metadata.UpdateGrowth{
+			Topic: o.id, Growth: growth.Index, Barriers: []metadata.BarrierChange{{Parent: 1}},
+		})
 		o.onAppend = func([]record.Raw, error) {}
 	}
 	o.poll(o.readers[0])

@@ -74,7 +74,9 @@ func newOrchard(t failer, protocol string, partitions int) *orchard {
 func (o *orchard) addPartitions(count int) {
 	added := metadata.SetPartitions{Topic: o.id}
 	for len(o.partitions) < count {
-		added.Changes = append(added.Changes, metadata.PartitionChange{Number: kafka.Partition(len(o.partitions)), State: metadata.NewPartition(1)})
+		added.Changes = append(added.Changes, metadata.PartitionChange{
+			Number: kafka.Partition(len(o.partitions)), State: metadata.NewPartition(1),
+		})
 		o.partitions = append(o.partitions, nil)
 	}
 	o.change(added)
@@ -83,9 +85,12 @@ func (o *orchard) addPartitions(count int) {
 func (o *orchard) grow(factor int) {
 	from := len(o.partitions)
 	o.addPartitions(from * factor)
-	o.announce(metadata.SetGrowths{Topic: o.id, Growths: append(slices.Clone(o.image.Topic("t").Growths), metadata.Growth{
-		From: from, To: from * factor, Ordered: true, Barriers: make([]metadata.Barrier, from), Lapsed: make([]bool, from*factor-from),
-	})})
+	o.announce(metadata.SetGrowths{
+		Topic: o.id, Growths: append(slices.Clone(o.image.Topic("t").Growths), metadata.Growth{
+			From: from, To: from * factor, Ordered: true, Barriers: make([]metadata.Barrier, from),
+			Lapsed: make([]bool, from*factor-from),
+		}),
+	})
 }
 
 // seal seals the first barrier that is open, and reports whether there was one.
@@ -106,7 +111,10 @@ func (o *orchard) sealAll() {
 }
 
 func (o *orchard) setBarrier(growth metadata.Index, parent int, barrier metadata.Barrier) {
-	o.announce(metadata.UpdateGrowth{Topic: o.id, Growth: growth, Barriers: []metadata.BarrierChange{{Parent: kafka.Partition(parent), Barrier: barrier}}})
+	o.announce(metadata.UpdateGrowth{
+		Topic: o.id, Growth: growth,
+		Barriers: []metadata.BarrierChange{{Parent: kafka.Partition(parent), Barrier: barrier}},
+	})
 }
 
 func (o *orchard) announce(change metadata.Record) {
@@ -134,7 +142,8 @@ func (o *orchard) consume(r *groupReader, p int32) {
 	if at := r.positions[p]; int(at) < len(o.partitions[p]) {
 		rec := o.partitions[p][at]
 		if rec.sequence > o.delivered[rec.key] {
-			o.t.Fatalf("record %d of key %d came from partition %d before record %d", rec.sequence, rec.key, p, o.delivered[rec.key])
+			o.t.Fatalf("record %d of key %d came from partition %d before record %d",
+				rec.sequence, rec.key, p, o.delivered[rec.key])
 		}
 		o.delivered[rec.key] = max(o.delivered[rec.key], rec.sequence+1)
 		r.positions[p]++
@@ -214,23 +223,30 @@ func (o *orchard) poll(r *groupReader) {
 	if errors.Is(err, kerr.UnknownMemberID) {
 		r.MemberID = ""
 	}
-	subscribed := kmsg.ConsumerMemberMetadata{Version: 1, Topics: []string{"t"}, OwnedPartitions: []kmsg.ConsumerMemberMetadataOwnedPartition{{Topic: "t", Partitions: r.owned()}}}
+	subscribed := kmsg.ConsumerMemberMetadata{
+		Version: 1, Topics: []string{"t"},
+		OwnedPartitions: []kmsg.ConsumerMemberMetadataOwnedPartition{{Topic: "t", Partitions: r.owned()}},
+	}
 	ticket := o.park(r)
 	o.settle(o.machine.Join(o.env(), ticket, JoinRequest{
-		Group: "g", Identity: r.Identity, SessionTimeout: 100 * time.Hour, RebalanceTimeout: 100 * time.Hour, Nonce: serialID(uint64(ticket)),
+		Group: "g", Identity: r.Identity, SessionTimeout: 100 * time.Hour, RebalanceTimeout: 100 * time.Hour,
+		Nonce:        serialID(uint64(ticket)),
 		ProtocolType: consumerProtocolType, Protocols: []Protocol{{o.protocol, subscribed.AppendTo(nil)}},
 	}))
 }
 
 func (o *orchard) park(r *groupReader) Ticket {
 	ticket := o.ticket()
-	o.waiting[ticket], r.parked, r.rejoin = r, true, true
+	o.waiting[ticket] = r
+	r.parked = true
+	r.rejoin = true
 	return ticket
 }
 
 // joined has the leader assign ranges. A cooperative one leaves out what has yet to be given up.
 func (o *orchard) joined(r *groupReader, result JoinResult) {
-	if r.parked = false; result.Err != nil {
+	r.parked = false
+	if result.Err != nil {
 		return
 	}
 	r.MemberID, r.Generation = result.MemberID, result.Generation
@@ -252,13 +268,16 @@ func (o *orchard) joined(r *groupReader, result JoinResult) {
 				topic.Partitions = append(topic.Partitions, p)
 			}
 		}
-		assignments[member.MemberID] = (&kmsg.ConsumerMemberAssignment{Topics: []kmsg.ConsumerMemberAssignmentTopic{topic}}).AppendTo(nil)
+		assignments[member.MemberID] = (&kmsg.ConsumerMemberAssignment{
+			Topics: []kmsg.ConsumerMemberAssignmentTopic{topic},
+		}).AppendTo(nil)
 	}
 	_ = o.carryOut(o.machine.Sync(o.env(), o.park(r), SyncRequest{Claim: r.Claim, Assignments: assignments}))
 }
 
 func (o *orchard) synced(r *groupReader, result SyncResult) {
-	if r.parked = false; result.Err != nil {
+	r.parked = false
+	if result.Err != nil {
 		return
 	}
 	var assignment kmsg.ConsumerMemberAssignment
@@ -277,8 +296,11 @@ func (o *orchard) beat(r *groupReader) {
 	for _, p := range r.owned() {
 		owned[o.id] = append(owned[o.id], kafka.Partition(p))
 	}
-	result, effects := o.machine.ConsumerHeartbeat(o.env(), ConsumerHeartbeatRequest{Claim: r.Claim, RebalanceTimeout: new(100 * time.Hour), Topics: []string{"t"}, Owned: owned})
-	if o.settle(effects); result.Err != nil {
+	result, effects := o.machine.ConsumerHeartbeat(o.env(), ConsumerHeartbeatRequest{
+		Claim: r.Claim, RebalanceTimeout: new(100 * time.Hour), Topics: []string{"t"}, Owned: owned,
+	})
+	o.settle(effects)
+	if result.Err != nil {
 		o.t.Fatalf("heartbeat: %v", result.Err)
 	}
 	var partitions []int32
@@ -309,7 +331,8 @@ func (o *orchard) rest(seconds int, work bool) {
 		o.advance(time.Second)
 		o.settle(Effects{})
 		for _, r := range o.readers {
-			if o.poll(r); !work {
+			o.poll(r)
+			if !work {
 				continue
 			}
 			for _, p := range r.owned() {
@@ -347,7 +370,8 @@ func (o *orchard) generation() record.Generation {
 
 func (o *orchard) wantRead(partitions ...int32) {
 	o.t.Helper()
-	if checkInvariants(o.world); !slices.Equal(o.read(), partitions) {
+	checkInvariants(o.world)
+	if !slices.Equal(o.read(), partitions) {
 		o.t.Fatalf("the group reads %v, want %v", o.read(), partitions)
 	}
 }
@@ -356,7 +380,8 @@ var growthProtocols = []string{"range", cooperative, serverSide}
 
 func TestGrowthKeepsOrder(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		o := newOrchard(t, rapid.SampledFrom(growthProtocols).Draw(t, "protocol"), rapid.IntRange(1, 3).Draw(t, "partitions"))
+		o := newOrchard(t, rapid.SampledFrom(growthProtocols).Draw(t, "protocol"),
+			rapid.IntRange(1, 3).Draw(t, "partitions"))
 		withReader := func(act func(*groupReader)) func(*rapid.T) {
 			return func(t *rapid.T) {
 				if len(o.readers) > 0 {
@@ -401,7 +426,8 @@ func TestGrowthKeepsOrder(t *testing.T) {
 		settled := o.generation()
 		o.rest(20, true)
 		if !maps.Equal(o.delivered, o.written) || len(o.read()) != len(o.partitions) || o.generation() != settled {
-			t.Fatalf("delivered %v of %v from partitions %v, and went from generation %d to %d", o.delivered, o.written, o.read(), settled, o.generation())
+			t.Fatalf("delivered %v of %v from partitions %v, and went from generation %d to %d",
+				o.delivered, o.written, o.read(), settled, o.generation())
 		}
 	})
 }
@@ -437,7 +463,8 @@ func TestHoldEndsWithoutProgress(t *testing.T) {
 		o.failOver()
 		o.arrive()
 		o.rest(5, false)
-		if o.wantRead(0, 1, 2, 3); o.holding().Breaches != 1 {
+		o.wantRead(0, 1, 2, 3)
+		if o.holding().Breaches != 1 {
 			t.Errorf("got %+v, want one breach", o.holding())
 		}
 	})
@@ -450,7 +477,8 @@ func TestReleaseStandsUntilARewind(t *testing.T) {
 		o.refusals = []bool{true}
 		for _, want := range [][]int32{{0, 1}, {0, 1, 2, 3}} {
 			lifted, effects, err := o.machine.Release(o.env(), "g", func(string) bool { return true })
-			if o.settle(effects); err != nil || len(lifted) != 1 {
+			o.settle(effects)
+			if err != nil || len(lifted) != 1 {
 				t.Fatalf("released %v, %v", lifted, err)
 			}
 			o.rest(5, false)
@@ -495,7 +523,8 @@ func TestReleasesAreBatched(t *testing.T) {
 		o.rest(1, false)
 	}
 	if got := o.generation() - before; got != 2 || len(o.read()) != 16 {
-		t.Errorf("%d rebalances released %d partitions, want an early one and a last one for all 8", got, len(o.read())-8)
+		t.Errorf("%d rebalances released %d partitions, want an early one and a last one for all 8",
+			got, len(o.read())-8)
 	}
 }
 
@@ -507,7 +536,8 @@ func TestUnknownAssignorIsSeededButNotHeld(t *testing.T) {
 	o.leaderSees = 2
 	r := o.arrive()
 	o.rest(5, false)
-	if o.wantRead(0, 1); r.positions[1] != 0 || o.holding().Exempt != "stream" || !o.machine.GaveUp(o.env(), o.id) {
+	o.wantRead(0, 1)
+	if r.positions[1] != 0 || o.holding().Exempt != "stream" || !o.machine.GaveUp(o.env(), o.id) {
 		t.Errorf("it starts at %v, with %+v", r.positions, o.holding())
 	}
 }
@@ -519,7 +549,8 @@ func TestSeeds(t *testing.T) {
 	parent, child := kafka.TopicPartition{Topic: "t"}, kafka.TopicPartition{Topic: "t", Partition: 1}
 	want := func(group string, seeded bool) {
 		t.Helper()
-		if found := o.machine.Fetch(o.env(), group, []kafka.TopicPartition{parent, child}); found[0].Seeded || found[1].Seeded != seeded {
+		if found := o.machine.Fetch(o.env(), group, []kafka.TopicPartition{parent, child}); found[0].Seeded ||
+			found[1].Seeded != seeded {
 			t.Errorf("group %s has %+v", group, found)
 		}
 	}

@@ -61,7 +61,8 @@ func (g *group) armedTimers() int {
 func (g *group) problem(replayed *group) string {
 	encode := func(m *record.Membership) record.Raw { return record.Group{Membership: m}.Encode(extra.InHeaders) }
 	switch {
-	case replayed == nil || !maps.Equal(g.positions, replayed.positions) || !reflect.DeepEqual(encode(g.stored), encode(replayed.stored)):
+	case replayed == nil || !maps.Equal(g.positions, replayed.positions) ||
+		!reflect.DeepEqual(encode(g.stored), encode(replayed.stored)):
 		return "memory and log differ"
 	case g.state == Empty && len(g.members) > 0:
 		return "the state does not fit the members"
@@ -78,7 +79,8 @@ func (g *group) problem(replayed *group) string {
 	}
 	if g.state == Stable {
 		live := g.snapshot(func(mb *member) []byte { return mb.assignment })
-		if live.Generation != g.stored.Generation || live.Leader != g.stored.Leader || !maps.Equal(holdings(live), holdings(g.stored)) {
+		if live.Generation != g.stored.Generation || live.Leader != g.stored.Leader ||
+			!maps.Equal(holdings(live), holdings(g.stored)) {
 			return "its assignment is not the stored one"
 		}
 	}
@@ -99,7 +101,9 @@ func holdings(m *record.Membership) map[string][2]string {
 }
 
 func (g *group) memberProblem() string {
-	joining, static, bytes := 0, 0, 0
+	joining := 0
+	static := 0
+	bytes := 0
 	support := make(map[string]int)
 	for id, mb := range g.members {
 		switch {

@@ -86,16 +86,17 @@ func (m *Machine) join(ticket Ticket, req JoinRequest) error {
 	if err := m.checkNewGroup(req.Group); err != nil {
 		return err
 	}
-	m.propose([]record.Entry{record.Group{ID: req.Group, Membership: &record.Membership{Since: m.now()}}}, func(err error) {
-		if err == nil {
-			g := m.groups[req.Group]
-			g.checkExpirySoon()
-			err = g.join(ticket, req)
-		}
-		if err != nil {
-			m.replyJoin(ticket, RefuseJoin("", err))
-		}
-	})
+	m.propose([]record.Entry{record.Group{ID: req.Group, Membership: &record.Membership{Since: m.now()}}},
+		func(err error) {
+			if err == nil {
+				g := m.groups[req.Group]
+				g.checkExpirySoon()
+				err = g.join(ticket, req)
+			}
+			if err != nil {
+				m.replyJoin(ticket, RefuseJoin("", err))
+			}
+		})
 	return nil
 }
 
@@ -246,7 +247,9 @@ func (g *group) welcome(mb *member) JoinResult {
 	}
 	if mb == g.leader {
 		for _, each := range g.roster() {
-			result.Members = append(result.Members, Subscriber{Identity{each.id, each.instanceID}, each.metadata(g.protocol)})
+			result.Members = append(result.Members, Subscriber{
+				Identity{each.id, each.instanceID}, each.metadata(g.protocol),
+			})
 		}
 	}
 	return result

@@ -39,7 +39,9 @@ const (
 
 // refuse returns the code for a request that hit a limit, and leaves the reason for operators.
 func (m *Machine) refuse(groupID string, code *kerr.Error, reason string) error {
-	m.effects.Notices = append(m.effects.Notices, Notice{Group: groupID, Event: "request refused", Detail: reason, Warning: true})
+	m.effects.Notices = append(m.effects.Notices, Notice{
+		Group: groupID, Event: "request refused", Detail: reason, Warning: true,
+	})
 	return code
 }
 
@@ -49,7 +51,8 @@ func (m *Machine) checkNewGroup(id string) error {
 		return kerr.InvalidGroupID
 	}
 	if limit := m.env.Config.MaxGroups; m.env.NodeGroups >= limit {
-		return m.refuse(id, kerr.PolicyViolation, fmt.Sprintf("this node already coordinates %d groups; delete unused ones or raise max.groups", limit))
+		return m.refuse(id, kerr.PolicyViolation,
+			fmt.Sprintf("this node already coordinates %d groups; delete unused ones or raise max.groups", limit))
 	}
 	return nil
 }
@@ -68,9 +71,12 @@ func (g *group) lackOfRoom(bytes int) string {
 	case bytes <= 0:
 		return ""
 	case g.memberBytes+bytes > maxGroupMemberBytes:
-		return fmt.Sprintf("the group's members would take more than %d MiB; use fewer members or smaller subscriptions", maxGroupMemberBytes>>20)
+		return fmt.Sprintf(
+			"the group's members would take more than %d MiB; use fewer members or smaller subscriptions",
+			maxGroupMemberBytes>>20)
 	case g.m.memberBytes+bytes > maxMachineMemberBytes:
-		return fmt.Sprintf("the members of all groups on this partition of %s would take more than %d MiB; stop unused consumers",
+		return fmt.Sprintf(
+			"the members of all groups on this partition of %s would take more than %d MiB; stop unused consumers",
 			kafka.OffsetsTopic, maxMachineMemberBytes>>20)
 	}
 	return ""
@@ -83,5 +89,6 @@ func (g *group) charge(bytes int) {
 
 func (g *group) refuseAsFull() error {
 	return g.m.refuse(g.id, kerr.GroupMaxSizeReached,
-		fmt.Sprintf("the group is at its limit, group.max.size=%d; stop a member or raise that", g.m.env.Config.MaxSize))
+		fmt.Sprintf("the group is at its limit, group.max.size=%d; stop a member or raise that",
+			g.m.env.Config.MaxSize))
 }

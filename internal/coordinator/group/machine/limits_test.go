@@ -37,7 +37,8 @@ func TestPendingMembersAreBounded(t *testing.T) {
 	w := newWorld(t)
 	issued := 0
 	for errors.Is(firstStep(w, func(*JoinRequest) {}).Err, kerr.MemberIDRequired) {
-		if issued++; issued > maxGroupMemberBytes/memberOverheadBytes {
+		issued++
+		if issued > maxGroupMemberBytes/memberOverheadBytes {
 			t.Fatalf("%d ids were handed out without a refusal", issued)
 		}
 	}
@@ -52,7 +53,11 @@ func TestGroupsShareAMemoryLimit(t *testing.T) {
 	const each = maxGroupMemberBytes - 1<<10
 	large := []Protocol{{Name: "range", Metadata: make([]byte, each)}}
 	for i := range maxMachineMemberBytes/each + 1 {
-		err := firstStep(w, func(req *JoinRequest) { req.Group, req.Protocols, req.TwoStep = fmt.Sprint(i), large, false }).Err
+		err := firstStep(w, func(req *JoinRequest) {
+			req.Group = fmt.Sprint(i)
+			req.Protocols = large
+			req.TwoStep = false
+		}).Err
 		if refused := errors.Is(err, kerr.GroupMaxSizeReached); refused != (i == maxMachineMemberBytes/each) {
 			t.Fatalf("group %d: %v", i, err)
 		}
@@ -74,7 +79,8 @@ func TestTextThatOldClientsCannotReadIsRefused(t *testing.T) {
 			t.Errorf("long %s: got %v, want %v", name, err, test.want)
 		}
 	}
-	id := firstStep(newWorld(t), func(req *JoinRequest) { req.ClientID = strings.Repeat("é", maxStringBytes/2) }).MemberID
+	id := firstStep(newWorld(t), func(req *JoinRequest) { req.ClientID = strings.Repeat("é", maxStringBytes/2) }).
+		MemberID
 	if len(id) > maxStringBytes || !utf8.ValidString(id) || !strings.HasPrefix(id, "é") {
 		t.Errorf("a long client id gave the member id %q", id)
 	}

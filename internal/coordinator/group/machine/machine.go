@@ -102,7 +102,10 @@ type proposal struct {
 
 // New returns a machine without groups.
 func New() *Machine {
-	return &Machine{groups: make(map[string]*group), committers: make(map[kafka.TopicID]map[*group]int), stakes: make(map[kafka.ProducerID][]stake)}
+	return &Machine{
+		groups: make(map[string]*group), committers: make(map[kafka.TopicID]map[*group]int),
+		stakes: make(map[kafka.ProducerID][]stake),
+	}
 }
 
 // Len returns the number of groups.
@@ -183,7 +186,8 @@ func (m *Machine) propose(entries []record.Entry, then func(err error)) {
 
 func (m *Machine) requireNoProposal() {
 	if m.proposal != nil {
-		panic(fmt.Sprintf("group machine: the outcome of %d proposed records was never reported", len(m.proposal.entries)))
+		panic(fmt.Sprintf("group machine: the outcome of %d proposed records was never reported",
+			len(m.proposal.entries)))
 	}
 }
 

@@ -90,7 +90,8 @@ func (g *group) unindex(mb *member) {
 		delete(g.instances, *mb.instanceID)
 	}
 	for _, protocol := range mb.protocols {
-		if g.support[protocol.Name]--; g.support[protocol.Name] == 0 {
+		g.support[protocol.Name]--
+		if g.support[protocol.Name] == 0 {
 			delete(g.support, protocol.Name)
 		}
 	}

@@ -31,7 +31,8 @@ func (m *Machine) Fetch(env Env, groupID string, partitions []kafka.TopicPartiti
 		if !ok || !m.current(position) {
 			position = record.OffsetAndMetadata{Offset: kafka.NoOffset, LeaderEpoch: kafka.NoEpoch}
 		}
-		if found[i] = (Committed{Partition: tp, OffsetAndMetadata: position, Unstable: g.isUnsettled(tp)}); position.Offset < 0 {
+		found[i] = (Committed{Partition: tp, OffsetAndMetadata: position, Unstable: g.isUnsettled(tp)})
+		if position.Offset < 0 {
 			found[i].Seeded = seed(tp)
 		}
 	}
@@ -45,7 +46,8 @@ func (m *Machine) FetchAll(env Env, groupID string) []Committed {
 	if g == nil {
 		return nil
 	}
-	return m.Fetch(env, groupID, g.partitionsWhere(func(_ string, position record.OffsetAndMetadata) bool { return m.current(position) }))
+	return m.Fetch(env, groupID,
+		g.partitionsWhere(func(_ string, position record.OffsetAndMetadata) bool { return m.current(position) }))
 }
 
 // current reports whether the position's topic still exists. Reads check this
@@ -55,7 +57,9 @@ func (m *Machine) current(position record.OffsetAndMetadata) bool {
 }
 
 // partitionsWhere lists, in order, the partitions whose position matches.
-func (g *group) partitionsWhere(match func(topic string, position record.OffsetAndMetadata) bool) []kafka.TopicPartition {
+func (g *group) partitionsWhere(
+	match func(topic string, position record.OffsetAndMetadata) bool,
+) []kafka.TopicPartition {
 	var partitions []kafka.TopicPartition
 	for tp, position := range g.positions {
 		if match(tp.Topic, position) {
@@ -89,7 +93,8 @@ func (g *group) countPositions(topic kafka.TopicID, change int) {
 		counts = make(map[*group]int)
 		g.m.committers[topic] = counts
 	}
-	if counts[g] += change; counts[g] == 0 {
+	counts[g] += change
+	if counts[g] == 0 {
 		delete(counts, g)
 	}
 	if len(counts) == 0 {

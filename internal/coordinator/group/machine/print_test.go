@@ -54,7 +54,10 @@ func (s *script) printJoin(c *client, result JoinResult) {
 		s.printf("%s join: %s", c.name, outcome(result.Err))
 	default:
 		c.MemberID, c.Generation = result.MemberID, result.Generation
-		words := []string{fmt.Sprintf("id=%s generation=%d protocol=%s leader=%s", result.MemberID, result.Generation, result.Protocol, result.Leader)}
+		words := []string{
+			fmt.Sprintf("id=%s generation=%d protocol=%s leader=%s",
+				result.MemberID, result.Generation, result.Protocol, result.Leader),
+		}
 		for _, member := range result.Members {
 			words = append(words, fmt.Sprintf("%s%v", member.MemberID, topicsOf(member.Metadata)))
 		}

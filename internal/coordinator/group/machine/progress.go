@@ -55,7 +55,8 @@ func (g *group) tally(watermarks map[kafka.TopicID][]kafka.Offset) map[kafka.Top
 		if position.Offset < 0 || tp.Partition < 0 {
 			continue
 		}
-		if t := of(position.TopicID); int(tp.Partition) < len(t.watermarks) && t.watermarks[tp.Partition] != kafka.NoOffset {
+		if t := of(position.TopicID); int(tp.Partition) < len(t.watermarks) &&
+			t.watermarks[tp.Partition] != kafka.NoOffset {
 			t.Lag += int64(max(t.watermarks[tp.Partition]-position.Offset, 0))
 		} else {
 			t.Unknown++

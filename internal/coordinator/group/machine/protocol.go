@@ -31,7 +31,9 @@ func cloneProtocols(offered []Protocol) []Protocol {
 }
 
 func sameProtocols(a, b []Protocol) bool {
-	return slices.EqualFunc(a, b, func(a, b Protocol) bool { return a.Name == b.Name && bytes.Equal(a.Metadata, b.Metadata) })
+	return slices.EqualFunc(a, b, func(a, b Protocol) bool {
+		return a.Name == b.Name && bytes.Equal(a.Metadata, b.Metadata)
+	})
 }
 
 // accepts reports whether all members would still share a protocol after this join.

@@ -64,7 +64,8 @@ type seat struct {
 func newHistory(t *rapid.T) *history {
 	h := &history{
 		world: newWorld(t), t: t,
-		waiting: make(map[Ticket]*client), offsets: make(map[groupPartition]kafka.Offset), assigned: make(map[seat]string),
+		waiting: make(map[Ticket]*client), offsets: make(map[groupPartition]kafka.Offset),
+		assigned: make(map[seat]string),
 	}
 	h.onOutput = h.deliver
 	h.config.OffsetRetention = 7 * 24 * time.Hour
@@ -75,7 +76,9 @@ func newHistory(t *rapid.T) *history {
 	}
 	instance := new("shared")
 	for i, instance := range []*string{nil, nil, nil, instance, instance, new("own")} {
-		h.clients = append(h.clients, &client{fmt.Sprint("c", i), Claim{"g", NoGeneration, Identity{InstanceID: instance}}})
+		h.clients = append(h.clients, &client{
+			fmt.Sprint("c", i), Claim{"g", NoGeneration, Identity{InstanceID: instance}},
+		})
 	}
 	h.clients = append(h.clients, &client{"other", Claim{Group: "h", Generation: NoGeneration}})
 	return h
@@ -125,10 +128,13 @@ func (h *history) deliver(effects Effects) {
 func (h *history) join() {
 	c := pick(h, h.clients...)
 	if pick(h, false, false, false, true) { // the process was restarted
-		h.clients[slices.Index(h.clients, c)] = &client{c.name, Claim{c.Group, NoGeneration, Identity{InstanceID: c.InstanceID}}}
+		h.clients[slices.Index(h.clients, c)] = &client{
+			c.name, Claim{c.Group, NoGeneration, Identity{InstanceID: c.InstanceID}},
+		}
 		return
 	}
-	h.joinWith(c, pick(h, []string{"range"}, []string{"range", "sticky"}, []string{"sticky", "range", "range"}, []string{"sticky"}))
+	h.joinWith(c, pick(h, []string{"range"}, []string{"range", "sticky"}, []string{"sticky", "range", "range"},
+		[]string{"sticky"}))
 }
 
 func (h *history) joinWith(c *client, protocols []string) {

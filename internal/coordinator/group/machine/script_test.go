@@ -116,7 +116,9 @@ func (a args) partitions(key string) []kafka.TopicPartition {
 
 func (s *script) client(name string, a args) *client {
 	if s.clients[name] == nil || a.HasArg("anew") {
-		s.clients[name] = &client{name, Claim{a.text("group", "g"), NoGeneration, Identity{InstanceID: a.optional("instance")}}}
+		s.clients[name] = &client{
+			name, Claim{a.text("group", "g"), NoGeneration, Identity{InstanceID: a.optional("instance")}},
+		}
 	}
 	return s.clients[name]
 }
@@ -214,9 +216,15 @@ func (s *script) leave(a args) {
 }
 
 func (s *script) commit(a args) {
-	req := CommitRequest{Claim: s.claim(a), RetentionMs: int64(a.number("retention-ms", DefaultRetention)), KnowsMissing: a.HasArg("knows-missing")}
+	req := CommitRequest{
+		Claim: s.claim(a), RetentionMs: int64(a.number("retention-ms", DefaultRetention)),
+		KnowsMissing: a.HasArg("knows-missing"),
+	}
 	for _, tp := range a.partitions("on") {
-		offset := Offset{Partition: tp.Partition, Offset: kafka.Offset(a.number("offset", 0)), LeaderEpoch: 7, Metadata: a.text("metadata", "")}
+		offset := Offset{
+			Partition: tp.Partition, Offset: kafka.Offset(a.number("offset", 0)), LeaderEpoch: 7,
+			Metadata: a.text("metadata", ""),
+		}
 		if topic := s.image.Topic(tp.Topic); topic != nil {
 			offset.TopicID = topic.ID
 		}
@@ -235,7 +243,8 @@ func (s *script) delete(a args) {
 }
 
 func (s *script) finish(outcomes []error, effects Effects, err error) {
-	if err = cmp.Or(s.carryOut(effects), err); err != nil {
+	err = cmp.Or(s.carryOut(effects), err)
+	if err != nil {
 		outcomes = []error{err}
 	}
 	var texts []string

@@ -84,7 +84,10 @@ func (g *group) resume() {
 	if stored == nil {
 		return
 	}
-	g.generation, g.protocolType, g.protocol, g.since = stored.Generation, stored.ProtocolType, stored.Protocol, stored.Since
+	g.generation = stored.Generation
+	g.protocolType = stored.ProtocolType
+	g.protocol = stored.Protocol
+	g.since = stored.Since
 	if g.consumer != nil {
 		g.consumer.resumeConsumers()
 		return

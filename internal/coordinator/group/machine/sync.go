@@ -42,7 +42,8 @@ func (m *Machine) replySync(ticket Ticket, result SyncResult) {
 }
 
 func (g *group) sync(mb *member, ticket Ticket, req SyncRequest) error {
-	if req.ProtocolType != nil && *req.ProtocolType != g.protocolType || req.Protocol != nil && *req.Protocol != g.protocol {
+	if req.ProtocolType != nil && *req.ProtocolType != g.protocolType ||
+		req.Protocol != nil && *req.Protocol != g.protocol {
 		return kerr.InconsistentGroupProtocol
 	}
 	if g.state == Preparing {

@@ -99,7 +99,9 @@ func (m *Machine) applyPending(entry record.Pending) *group {
 	if g.unsettled == nil {
 		g.unsettled = make(map[kafka.TopicPartition][]unsettled)
 	}
-	g.unsettled[entry.Partition] = append(g.unsettled[entry.Partition], unsettled{producer: producer, position: *entry.Position})
+	g.unsettled[entry.Partition] = append(g.unsettled[entry.Partition], unsettled{
+		producer: producer, position: *entry.Position,
+	})
 	return g
 }
 
@@ -119,7 +121,9 @@ func (m *Machine) applyEnd(end record.End) {
 }
 
 // takeUnsettled removes a producer's offset for a partition, and also returns those that precede it in the log.
-func (g *group) takeUnsettled(tp kafka.TopicPartition, producer kafka.ProducerID) (own unsettled, earlier []unsettled, had bool) {
+func (g *group) takeUnsettled(
+	tp kafka.TopicPartition, producer kafka.ProducerID,
+) (own unsettled, earlier []unsettled, had bool) {
 	all := g.unsettled[tp]
 	i := slices.IndexFunc(all, func(u unsettled) bool { return u.producer == producer })
 	if i < 0 {
@@ -127,7 +131,8 @@ func (g *group) takeUnsettled(tp kafka.TopicPartition, producer kafka.ProducerID
 	}
 	own = all[i]
 	g.countPositions(own.position.TopicID, -1)
-	if g.unsettled[tp] = slices.Delete(all, i, i+1); len(all) == 1 {
+	g.unsettled[tp] = slices.Delete(all, i, i+1)
+	if len(all) == 1 {
 		delete(g.unsettled, tp)
 	}
 	return own, all[:i], true

@@ -67,7 +67,8 @@ func (w *txnWorld) must(err error) {
 func (w *txnWorld) want(offset kafka.Offset, unstable bool) {
 	w.t.Helper()
 	if got := w.machine.Fetch(w.env(), "g", txnPartition)[0]; got.Offset != offset || got.Unstable != unstable {
-		w.t.Fatalf("the group has offset %d and unstable %t, want %d and %t", got.Offset, got.Unstable, offset, unstable)
+		w.t.Fatalf("the group has offset %d and unstable %t, want %d and %t",
+			got.Offset, got.Unstable, offset, unstable)
 	}
 }
 
@@ -87,7 +88,8 @@ func TestOffsetsCountInTheOrderOfTheLog(t *testing.T) {
 				}
 			},
 			"end": func(t *rapid.T) {
-				producer, commit := kafka.ProducerID(rapid.IntRange(0, 2).Draw(t, "producer")), rapid.Bool().Draw(t, "commit")
+				producer := kafka.ProducerID(rapid.IntRange(0, 2).Draw(t, "producer"))
+				commit := rapid.Bool().Draw(t, "commit")
 				if w.end(producer, commit) != nil {
 					return
 				}
@@ -101,12 +103,15 @@ func TestOffsetsCountInTheOrderOfTheLog(t *testing.T) {
 			"delete": func(t *rapid.T) {
 				w.refusals = nil
 				effects, err := w.machine.Delete(w.env(), "g")
-				if w.must(w.carryOut(effects)); w.machine.Len() > 0 || len(w.machine.committers) > 0 {
+				w.must(w.carryOut(effects))
+				if w.machine.Len() > 0 || len(w.machine.committers) > 0 {
 					t.Fatalf("something is left of the group; error %v", err)
 				}
 				writes = []write{{kafka.NoOffset, plain}}
 			},
-			"refuse": func(t *rapid.T) { w.refusals = append(make([]bool, rapid.IntRange(0, 1).Draw(t, "after")), true) },
+			"refuse": func(t *rapid.T) {
+				w.refusals = append(make([]bool, rapid.IntRange(0, 1).Draw(t, "after")), true)
+			},
 			"reload": func(*rapid.T) { w.reload() },
 			"": func(*rapid.T) {
 				ended := slices.DeleteFunc(slices.Clone(writes), func(each write) bool { return each.open != plain })
@@ -128,7 +133,8 @@ func TestAnOpenTransactionHoldsOffExpiry(t *testing.T) {
 			w.want(earlier, true)
 			w.must(w.end(7, true))
 			w.want(2, false)
-			if w.advance(2 * w.config.OffsetCheckInterval); w.machine.Len() > 0 {
+			w.advance(2 * w.config.OffsetCheckInterval)
+			if w.machine.Len() > 0 {
 				t.Error("the group did not expire once its transaction had ended")
 			}
 		})
@@ -154,7 +160,8 @@ func TestUnsettledOffsetsOfDeletedTopics(t *testing.T) {
 	w.advance(0)
 	w.must(w.end(7, true))
 	w.want(kafka.NoOffset, false)
-	if w.advance(0); len(w.machine.committers) > 0 {
+	w.advance(0)
+	if len(w.machine.committers) > 0 {
 		t.Errorf("offsets are left in the topics %v", w.machine.committers)
 	}
 }

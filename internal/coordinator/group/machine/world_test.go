@@ -57,7 +57,8 @@ func newWorld(t failer) *world {
 			OffsetRetention:       24 * time.Hour,
 			OffsetCheckInterval:   10 * time.Minute,
 			Consumer: config.ConsumerGroup{
-				SessionTimeout: 45 * time.Second, HeartbeatInterval: 5 * time.Second, MaxSize: math.MaxInt32, Assignors: []string{"uniform", "range"},
+				SessionTimeout: 45 * time.Second, HeartbeatInterval: 5 * time.Second, MaxSize: math.MaxInt32,
+				Assignors: []string{"uniform", "range"},
 			},
 		},
 		onAppend: func([]record.Raw, error) {},
@@ -101,12 +102,14 @@ func (w *world) carryOut(effects Effects) (refusal error) {
 func (w *world) append(records []record.Raw) error {
 	if len(w.refusals) > 0 {
 		refuse := w.refusals[0]
-		if w.refusals = w.refusals[1:]; refuse {
+		w.refusals = w.refusals[1:]
+		if refuse {
 			return kerr.CoordinatorNotAvailable
 		}
 	}
 	for _, raw := range records {
-		if w.log[string(raw.Key)] = raw; raw.Value == nil {
+		w.log[string(raw.Key)] = raw
+		if raw.Value == nil {
 			delete(w.log, string(raw.Key))
 		}
 	}
@@ -146,7 +149,9 @@ func (w *world) restart() {
 
 func (w *world) change(change metadata.Record) {
 	w.t.Helper()
-	delta, err := w.image.Apply(w.image.Index()+1, metadata.Entry{Basis: w.image.Index(), Records: []metadata.Record{change}})
+	delta, err := w.image.Apply(w.image.Index()+1, metadata.Entry{
+		Basis: w.image.Index(), Records: []metadata.Record{change},
+	})
 	if err != nil {
 		w.t.Fatalf("change the metadata: %v", err)
 	}

@@ -82,12 +82,15 @@ func decodeCommit(raw Raw) (Entry, error) {
 	if err := key.ReadFrom(raw.Key); err != nil {
 		return nil, fmt.Errorf("read a commit's key: %w", err)
 	}
-	commit := Commit{Group: key.Group, Partition: kafka.TopicPartition{Topic: key.Topic, Partition: kafka.Partition(key.Partition)}}
+	commit := Commit{
+		Group: key.Group, Partition: kafka.TopicPartition{Topic: key.Topic, Partition: kafka.Partition(key.Partition)},
+	}
 	if raw.Value == nil {
 		return commit, nil
 	}
 	var err error
-	if commit.Position, err = decodePosition(raw); err != nil {
+	commit.Position, err = decodePosition(raw)
+	if err != nil {
 		return nil, fmt.Errorf("read the commit of group %q on %q: %w", key.Group, commit.Partition, err)
 	}
 	return commit, nil

@@ -102,13 +102,16 @@ func (p *CurrentAssignment) appendGrants(b []byte, grants []AssignedPartition) [
 	if p.Epoch == 0 && !slices.ContainsFunc(grants, func(g AssignedPartition) bool { return g.Epoch != 0 }) {
 		return appendNoTags(b)
 	}
-	return appendTag(b, tagGrantEpochs, appendNumbers(nil, grants, func(g AssignedPartition) int32 { return int32(g.Epoch) }))
+	return appendTag(b, tagGrantEpochs,
+		appendNumbers(nil, grants, func(g AssignedPartition) int32 { return int32(g.Epoch) }))
 }
 
 // appendTopics writes an element for each topic, in id order.
 func appendTopics[Item any](b []byte, topics map[kafka.TopicID][]Item, appendRest func([]byte, []Item) []byte) []byte {
 	b = kbin.AppendCompactArrayLen(b, len(topics))
-	for _, id := range slices.SortedFunc(maps.Keys(topics), func(a, b kafka.TopicID) int { return bytes.Compare(a[:], b[:]) }) {
+	for _, id := range slices.SortedFunc(maps.Keys(topics), func(a, b kafka.TopicID) int {
+		return bytes.Compare(a[:], b[:])
+	}) {
 		b = appendRest(kbin.AppendUuid(b, id), topics[id])
 	}
 	return b

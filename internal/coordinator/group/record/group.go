@@ -138,12 +138,14 @@ func decodeMembership(raw Raw) (*Membership, error) {
 			Assignment:       bytes.Clone(member.Assignment),
 		})
 	}
-	if len(m.Members) > 0 && !slices.ContainsFunc(m.Members, func(member Member) bool { return member.ID == m.Leader }) {
+	if len(m.Members) > 0 &&
+		!slices.ContainsFunc(m.Members, func(member Member) bool { return member.ID == m.Leader }) {
 		return nil, fmt.Errorf("its leader %q is not a member", m.Leader)
 	}
 	field, _ := firstUseField.Find(&value.UnknownTags, raw.Headers)
 	var err error
-	if m.FirstUse, err = decodeFirstUse(field); err != nil {
+	m.FirstUse, err = decodeFirstUse(field)
+	if err != nil {
 		return nil, err
 	}
 	if field, found := holdsField.Find(&value.UnknownTags, raw.Headers); found {

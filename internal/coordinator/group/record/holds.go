@@ -22,7 +22,8 @@ func sortedIDs[Value any](byTopic map[kafka.TopicID]Value) []kafka.TopicID {
 func encodeHolds(ledgers map[kafka.TopicID]hold.Exceptions) []byte {
 	var field []byte
 	for _, id := range sortedIDs(ledgers) {
-		field = kbin.AppendArrayLen(kbin.AppendInt32(kbin.AppendUuid(field, id), ledgers[id].Breaches), len(ledgers[id].Waivers))
+		field = kbin.AppendArrayLen(kbin.AppendInt32(kbin.AppendUuid(field, id), ledgers[id].Breaches),
+			len(ledgers[id].Waivers))
 		for _, w := range ledgers[id].Waivers {
 			field = append(kbin.AppendInt64(field, int64(w.Growth)), byte(w.Kind))
 		}
@@ -36,7 +37,9 @@ func decodeHolds(field []byte) (map[kafka.TopicID]hold.Exceptions, error) {
 	for len(reader.Src) > 0 && reader.Ok() {
 		id, ledger := reader.Uuid(), hold.Exceptions{Breaches: reader.Int32()}
 		for n := reader.ArrayLen(); n > 0 && reader.Ok(); n-- {
-			ledger.Waivers = append(ledger.Waivers, hold.Waiver{Growth: metadata.Index(reader.Int64()), Kind: hold.Kind(reader.Int8())})
+			ledger.Waivers = append(ledger.Waivers, hold.Waiver{
+				Growth: metadata.Index(reader.Int64()), Kind: hold.Kind(reader.Int8()),
+			})
 		}
 		ledgers[id] = ledger
 	}

@@ -63,7 +63,8 @@ var layouts = map[string]struct {
 			ProtocolType: "c", Generation: 4, Protocol: "r", Leader: "a", Since: 7,
 			Members: []Member{{
 				ID: "a", InstanceID: new("i"), ClientID: "k", ClientHost: "h",
-				RebalanceTimeout: 2 * time.Millisecond, SessionTimeout: time.Millisecond, Subscription: []byte{0xaa}, Assignment: []byte{0xbb},
+				RebalanceTimeout: 2 * time.Millisecond, SessionTimeout: time.Millisecond, Subscription: []byte{0xaa},
+				Assignment: []byte{0xbb},
 			}},
 			FirstUse: map[kafka.TopicID]metadata.Index{{15: 2}: 6, {15: 1}: 5},
 		}},
@@ -85,7 +86,9 @@ var layouts = map[string]struct {
 	"group with a ledger": {
 		entry: Group{"g", &Membership{
 			Since: 7, FirstUse: map[kafka.TopicID]metadata.Index{},
-			Holds: map[kafka.TopicID]hold.Exceptions{{15: 1}: {Breaches: 1, Waivers: []hold.Waiver{{Growth: 5, Kind: 2}}}},
+			Holds: map[kafka.TopicID]hold.Exceptions{
+				{15: 1}: {Breaches: 1, Waivers: []hold.Waiver{{Growth: 5, Kind: 2}}},
+			},
 		}},
 		key:    "0002 000167",
 		stored: stored{"0003 0000 00000000 ffff ffff 0000000000000007 00000000", []string{"partita.holds", ledger}},
@@ -113,17 +116,22 @@ var layouts = map[string]struct {
 		stored: stored{value: "0000 00000004 00"},
 	},
 	"plain profile": {
-		entry:  MemberProfile{MemberKey{"g", "a"}, &MemberMetadata{Topics: []string{"t"}, RebalanceTimeout: 2 * time.Millisecond}},
+		entry: MemberProfile{
+			MemberKey{"g", "a"}, &MemberMetadata{Topics: []string{"t"}, RebalanceTimeout: 2 * time.Millisecond},
+		},
 		key:    "0005 000167 000161",
 		stored: stored{value: "0000 00 00 01 01 02 0274 01 00000002 00 01 00 01 00"},
 		first:  "0000 00 00 01 01 02 0274 00 00000002 00 00",
 	},
 	"full profile": {
 		entry: MemberProfile{MemberKey{"g", "a"}, &MemberMetadata{
-			InstanceID: "i", Rack: "r", ClientID: "k", ClientHost: "h", Regex: ".", Denied: []string{"u"}, Assignor: "s",
+			InstanceID: "i", Rack: "r", ClientID: "k", ClientHost: "h", Regex: ".", Denied: []string{"u"},
+			Assignor: "s",
 		}},
-		key:    "0005 000167 000161",
-		stored: stored{"0000 0269 0272 026b 0268 01 022e 00000000 0273 01 00 01 00", []string{"partita.denied", "02 0275"}},
+		key: "0005 000167 000161",
+		stored: stored{
+			"0000 0269 0272 026b 0268 01 022e 00000000 0273 01 00 01 00", []string{"partita.denied", "02 0275"},
+		},
 		inTags: "0000 0269 0272 026b 0268 01 022e 00000000 0273 02 00 01 00 a29c01 03 02 0275",
 		first:  "0000 0269 0272 026b 0268 01 022e 00000000 0273 01 a29c01 03 02 0275",
 	},
@@ -134,7 +142,8 @@ var layouts = map[string]struct {
 	},
 	"progress": {
 		entry: MemberProgress{MemberKey{"g", "a"}, &CurrentAssignment{
-			Epoch: 4, Previous: 3, Stage: Revoking, Assigned: AssignedPartitions{}, Revoked: AssignedPartitions{{15: 9}: {{1, 2}}},
+			Epoch: 4, Previous: 3, Stage: Revoking, Assigned: AssignedPartitions{},
+			Revoked: AssignedPartitions{{15: 9}: {{1, 2}}},
 		}},
 		key: "0008 000167 000161",
 		stored: stored{value: "0000 00000004 00000003 01 01" +

@@ -20,7 +20,8 @@ func (m *Machine) End(env Env, id string, client record.Producer, commit, bump b
 		return refuse(err)
 	}
 	switch {
-	case t.State == record.Ongoing, bump && !commit && !t.Prepared(): // a client may abort without knowing whether any write got through
+	// A client may abort without knowing whether any write got through.
+	case t.State == record.Ongoing, bump && !commit && !t.Prepared():
 		ended := prepare(env, t, commit, bump)
 		if ended.Producer.Spent() { // the repeated request finds it a new id
 			ended.Producer, ended.Err = record.Nobody, kerr.ConcurrentTransactions
@@ -60,7 +61,8 @@ func prepare(env Env, t *record.Transaction, commit, bump bool) Decision {
 	default:
 		next.State = record.PrepareAbort
 	}
-	if next.Bumped = bump; bump {
+	next.Bumped = bump
+	if bump {
 		next.Previous = t.Producer
 		next.Producer.Epoch++
 	}
@@ -74,7 +76,8 @@ func (m *Machine) Complete(env Env, id string) *record.Transaction {
 		panic(fmt.Sprintf("transaction machine: %q is completed, but its state is %+v", id, t))
 	}
 	next := *t
-	if next.State, next.Partitions = record.CompleteAbort, nil; t.Committed() {
+	next.State, next.Partitions = record.CompleteAbort, nil
+	if t.Committed() {
 		next.State = record.CompleteCommit
 	}
 	return store(next, env.Now).Store

@@ -20,19 +20,24 @@ func (m *Machine) Add(env Env, id string, client record.Producer, partitions []k
 		return refuse(err)
 	}
 	next := *t
-	if next.Partitions = t.Partitions.With(partitions); len(next.Partitions) == len(t.Partitions) {
+	next.Partitions = t.Partitions.With(partitions)
+	if len(next.Partitions) == len(t.Partitions) {
 		return Decision{Producer: client}
 	}
 	if next.Size() > maxTransactionBytes {
 		return refuse(kafka.Errorf(kerr.PolicyViolation,
-			"a transaction's list of %d partitions would exceed %d KiB; write to fewer in one transaction", len(next.Partitions), maxTransactionBytes>>10))
+			"a transaction's list of %d partitions would exceed %d KiB; write to fewer in one transaction",
+			len(next.Partitions), maxTransactionBytes>>10))
 	}
 	if err := checkRoom(env, Usage{0, next.Size() - t.Size()}); err != nil {
 		return refuse(err)
 	}
 	if t.State != record.Ongoing {
 		// The client has shown that it knows its epoch, so whatever still comes with the one before is a stray.
-		next.State, next.Started, next.Previous, next.Bumped = record.Ongoing, env.Now, record.Nobody, false
+		next.State = record.Ongoing
+		next.Started = env.Now
+		next.Previous = record.Nobody
+		next.Bumped = false
 	}
 	return store(next, env.Now)
 }
@@ -72,10 +77,12 @@ func checkRoom(env Env, more Usage) error {
 	switch bytes := env.Node.Bytes + more.Bytes; {
 	case more.IDs > 0 && env.Node.IDs >= env.Config.MaxIDs:
 		return kafka.Errorf(kerr.PolicyViolation,
-			"this node coordinates %d transactional ids already; reuse ids, lower transactional.id.expiration.ms or raise max.transactional.ids", env.Node.IDs)
+			"this node coordinates %d transactional ids already; reuse ids, "+
+				"lower transactional.id.expiration.ms or raise max.transactional.ids", env.Node.IDs)
 	case more.IDs > 0 && bytes > maxNodeBytes/2:
 		return kafka.Errorf(kerr.PolicyViolation,
-			"this node's transactional ids take %d MiB already; use fewer or shorter ones, or lower transactional.id.expiration.ms", maxNodeBytes/2>>20)
+			"this node's transactional ids take %d MiB already; use fewer or shorter ones, "+
+				"or lower transactional.id.expiration.ms", maxNodeBytes/2>>20)
 	case bytes > maxNodeBytes:
 		return kafka.Errorf(kerr.PolicyViolation,
 			"this node's open transactions take %d MiB already; write to fewer partitions in each", maxNodeBytes>>20)

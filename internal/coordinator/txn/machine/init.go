@@ -33,7 +33,8 @@ func (m *Machine) Init(env Env, id string, timeout time.Duration, was record.Pro
 		return Decision{Store: aborted.Store, Producer: record.Nobody, Err: kerr.ConcurrentTransactions}
 	}
 	// A client that repeats its request, or missed a bump, is given the epoch that is already its own.
-	if next.Producer = t.Producer; !t.Producer.Spent() && (was == record.Nobody || was == t.Producer) {
+	next.Producer = t.Producer
+	if !t.Producer.Spent() && (was == record.Nobody || was == t.Producer) {
 		next.Producer.Epoch++
 	}
 	if next.Producer.Spent() {

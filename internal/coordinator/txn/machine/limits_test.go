@@ -14,7 +14,9 @@ import (
 func TestNewIDsLeaveHalfOfANodesBytesToTransactions(t *testing.T) {
 	w := newWorld()
 	producer := w.init("a", time.Minute, record.Nobody).Producer
-	for used, want := range map[int][2]error{31 << 20: {}, 32 << 20: {kerr.PolicyViolation, nil}, 64 << 20: {kerr.PolicyViolation, kerr.PolicyViolation}} {
+	for used, want := range map[int][2]error{
+		31 << 20: {}, 32 << 20: {kerr.PolicyViolation, nil}, 64 << 20: {kerr.PolicyViolation, kerr.PolicyViolation},
+	} {
 		env := w.env()
 		env.Node.Bytes, env.FreshID = used, 9
 		newID := w.machine.Init(env, "b", time.Minute, record.Nobody).Err

@@ -51,7 +51,8 @@ func store(t record.Transaction, now kafka.Timestamp) Decision {
 	return Decision{Store: &t, Producer: t.Producer}
 }
 
-// Machine holds the ids of one partition. It is not safe for concurrent use, but the transactions that it returns are immutable.
+// Machine holds the ids of one partition.
+// It is not safe for concurrent use, but the transactions that it returns are immutable.
 type Machine struct {
 	ids   map[string]*record.Transaction
 	bytes int

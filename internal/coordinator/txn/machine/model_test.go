@@ -47,7 +47,8 @@ type model struct {
 }
 
 // TestPromises checks, whatever the order of requests, timeouts and failovers, that a transaction is all
-// or nothing, ends as its client was told, and leaves no write without a marker, and that no two clients share an epoch.
+// or nothing, ends as its client was told, and leaves no write without a marker, and that no two
+// clients share an epoch.
 func TestPromises(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		m := &model{world: newWorld(), owners: map[record.Producer]*client{}}
@@ -57,9 +58,11 @@ func TestPromises(t *testing.T) {
 			m.clients[0].as.Epoch = math.MaxInt16 - 3
 		}
 		t.Repeat(map[string]func(*rapid.T){
-			"start": m.start, "act": m.act, "act more": m.act, "act yet more": m.act, "act on": m.act, "mark": m.mark, "mark sooner": m.mark, "stray": m.stray,
+			"start": m.start, "act": m.act, "act more": m.act, "act yet more": m.act, "act on": m.act, "mark": m.mark,
+			"mark sooner": m.mark, "stray": m.stray,
 			"wait": func(t *rapid.T) {
-				m.advance(rapid.SampledFrom([]time.Duration{time.Second, time.Second, time.Minute, time.Hour}).Draw(t, "span"))
+				m.advance(rapid.SampledFrom([]time.Duration{time.Second, time.Second, time.Minute, time.Hour}).Draw(t,
+					"span"))
 			},
 			"failover": func(t *rapid.T) { m.failover(t) },
 		})
@@ -83,7 +86,9 @@ func (m *model) grant(t *rapid.T, c *client, p record.Producer) {
 		t.Fatalf("%v is given to a second client, or is spent", p)
 	}
 	m.owners[p], c.as = c, p
-	c.writes, c.ending, c.broken = nil, nil, false
+	c.writes = nil
+	c.ending = nil
+	c.broken = false
 }
 
 func (m *model) act(t *rapid.T) {
@@ -96,7 +101,8 @@ func (m *model) act(t *rapid.T) {
 	case c.ending != nil:
 		m.finish(t, c)
 	case len(c.writes) > 0 && rapid.Bool().Draw(t, "end"):
-		if c.ending = new(rapid.Bool().Draw(t, "commit")); *c.ending {
+		c.ending = new(rapid.Bool().Draw(t, "commit"))
+		if *c.ending {
 			m.transactions = append(m.transactions, c.writes)
 		}
 		m.finish(t, c)
@@ -108,7 +114,12 @@ func (m *model) act(t *rapid.T) {
 func heard(t *rapid.T) bool { return rapid.IntRange(0, 2).Draw(t, "loss") < 2 }
 
 func (m *model) write(t *rapid.T, c *client) {
-	w := &write{by: c.as, partition: kafka.TopicPartition{Topic: "t", Partition: kafka.Partition(rapid.IntRange(0, 2).Draw(t, "partition"))}}
+	w := &write{
+		by: c.as,
+		partition: kafka.TopicPartition{
+			Topic: "t", Partition: kafka.Partition(rapid.IntRange(0, 2).Draw(t, "partition")),
+		},
+	}
 	err := m.add(modelID, c.as, []kafka.TopicPartition{w.partition}).Err
 	if err != nil {
 		c.broken = !errors.Is(err, kerr.ConcurrentTransactions)
@@ -121,7 +132,9 @@ func (m *model) write(t *rapid.T, c *client) {
 }
 
 func (m *model) finish(t *rapid.T, c *client) {
-	as, commit, partitions := c.as, *c.ending, []kafka.TopicPartition{c.writes[0].partition}
+	as := c.as
+	commit := *c.ending
+	partitions := []kafka.TopicPartition{c.writes[0].partition}
 	d := m.end(modelID, as, commit, c.bump)
 	switch {
 	case errors.Is(d.Err, kerr.ConcurrentTransactions) || !heard(t):

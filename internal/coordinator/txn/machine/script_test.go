@@ -16,7 +16,8 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 )
 
-// TestScripts runs the files in testdata. A producer is written ID:EPOCH, and the transactional id is "a" unless id= says otherwise.
+// TestScripts runs the files in testdata.
+// A producer is written ID:EPOCH, and the transactional id is "a" unless id= says otherwise.
 //
 //	init [was=PRODUCER] [timeout=1m]
 //	add by=PRODUCER to=(TOPIC-N,...) | many=N

@@ -22,7 +22,10 @@ type world struct {
 }
 
 func newWorld() *world {
-	return &world{machine: machine.New(), now: 1_000_000, config: config.Transactions{MaxTimeout: 15 * time.Minute, IDExpiry: time.Hour, MaxIDs: 100}}
+	return &world{
+		machine: machine.New(), now: 1_000_000,
+		config: config.Transactions{MaxTimeout: 15 * time.Minute, IDExpiry: time.Hour, MaxIDs: 100},
+	}
 }
 
 func (w *world) env() machine.Env {

@@ -14,7 +14,8 @@ func FuzzDecode(f *testing.F) {
 		{ID: "new", State: Empty, Previous: Nobody},
 		{ID: "gone", State: Dead},
 		{
-			ID: "busy", State: PrepareCommit, Producer: Producer{1, 3}, Previous: Producer{1, 2}, Bumped: true, Timeout: time.Minute,
+			ID: "busy", State: PrepareCommit, Producer: Producer{1, 3}, Previous: Producer{1, 2}, Bumped: true,
+			Timeout:    time.Minute,
 			Partitions: Partitions{{Topic: "a"}, {Topic: "a", Partition: 1}, {Topic: "b"}}, Started: 4, Updated: 5,
 		},
 	} {

@@ -37,7 +37,8 @@ func (s Partitions) ByTopic() iter.Seq2[string, []int32] {
 	return func(yield func(string, []int32) bool) {
 		var numbers []int32
 		for i, p := range s {
-			if numbers = append(numbers, int32(p.Partition)); i+1 < len(s) && s[i+1].Topic == p.Topic {
+			numbers = append(numbers, int32(p.Partition))
+			if i+1 < len(s) && s[i+1].Topic == p.Topic {
 				continue
 			}
 			if !yield(p.Topic, numbers) {

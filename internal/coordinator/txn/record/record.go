@@ -97,8 +97,13 @@ func (t *Transaction) Encode(layout extra.Layout) (raw Raw) {
 		return raw
 	}
 	v := kmsg.NewTxnMetadataValue()
-	v.Version, v.State, v.ProducerID, v.ProducerEpoch = valueVersion, t.State, int64(t.Producer.ID), int16(t.Producer.Epoch)
-	v.TimeoutMillis, v.StartTimestamp, v.LastUpdateTimestamp = int32(t.Timeout.Milliseconds()), int64(t.Started), int64(t.Updated)
+	v.Version = valueVersion
+	v.State = t.State
+	v.ProducerID = int64(t.Producer.ID)
+	v.ProducerEpoch = int16(t.Producer.Epoch)
+	v.TimeoutMillis = int32(t.Timeout.Milliseconds())
+	v.StartTimestamp = int64(t.Started)
+	v.LastUpdateTimestamp = int64(t.Updated)
 	if t.State != Empty { // only there does Kafka write null for no partitions
 		v.Topics = []kmsg.TxnMetadataValueTopic{}
 	}
@@ -126,8 +131,10 @@ func Decode(raw Raw) (*Transaction, error) {
 		err = cmp.Or(err, v.ReadFrom(value))
 	}
 	switch {
-	case k.Version != keyVersion, value != nil && (v.Version != valueVersion || v.State < Empty || v.State > CompleteAbort):
-		return nil, fmt.Errorf("key version %d, value version %d, state %d: %w", k.Version, v.Version, v.State, ErrUnknownFormat)
+	case k.Version != keyVersion,
+		value != nil && (v.Version != valueVersion || v.State < Empty || v.State > CompleteAbort):
+		return nil, fmt.Errorf("key version %d, value version %d, state %d: %w",
+			k.Version, v.Version, v.State, ErrUnknownFormat)
 	case err != nil:
 		return nil, fmt.Errorf("read a transaction's record: %w", err)
 	case value == nil:
@@ -142,7 +149,9 @@ func Decode(raw Raw) (*Transaction, error) {
 	var partitions []kafka.TopicPartition
 	for _, topic := range v.Topics {
 		for _, number := range topic.Partitions {
-			partitions = append(partitions, kafka.TopicPartition{Topic: topic.Topic, Partition: kafka.Partition(number)})
+			partitions = append(partitions, kafka.TopicPartition{
+				Topic: topic.Topic, Partition: kafka.Partition(number),
+			})
 		}
 	}
 	t.Partitions = t.Partitions.With(partitions)

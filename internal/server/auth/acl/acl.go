@@ -103,7 +103,9 @@ func (a ACL) Check() error {
 	case a.Permission != kmsg.ACLPermissionTypeAllow && a.Permission != kmsg.ACLPermissionTypeDeny:
 		return fmt.Errorf("an ACL cannot have the permission type %d; use allow or deny", a.Permission)
 	case max(len(a.Name), len(a.Principal), len(a.Host)) > MaxTextBytes:
-		return fmt.Errorf("an ACL's name, principal and host have at most %d bytes each; cover a longer name with a prefix", MaxTextBytes)
+		return fmt.Errorf(
+			"an ACL's name, principal and host have at most %d bytes each; cover a longer name with a prefix",
+			MaxTextBytes)
 	case a.Name == "":
 		return errors.New("an ACL needs the name of a resource, or * for all")
 	case a.Type == Cluster.Type && a.Name != Cluster.Name:

@@ -55,7 +55,8 @@ func TestHosts(t *testing.T) {
 	} {
 		a := onTopic(allow, Read, "a")
 		a.Host = c.host
-		if got := new(Policy).Allowed(setOf(a), Client{alice.Principal, netip.MustParseAddr(c.client)}, Topic("a")).Has(Read); got != c.want {
+		if got := new(Policy).Allowed(setOf(a), Client{alice.Principal, netip.MustParseAddr(c.client)}, Topic("a")).Has(
+			Read); got != c.want {
 			t.Errorf("the host %s admits %s: got %v", c.host, c.client, got)
 		}
 	}
@@ -67,7 +68,8 @@ func TestAllowsSome(t *testing.T) {
 		want            bool
 	}{
 		{"a", "b", true}, {"a", "a", false}, {"ab", "a+", false}, {"a+", "a", true}, {"a+", "a+", false},
-		{"ab+", "a+", false}, {"a+", "ab+", true}, {"*", "a+", true}, {"*", "*+", true}, {"*", "*", false}, {"a+", "*", false},
+		{"ab+", "a+", false}, {"a+", "ab+", true}, {"*", "a+", true}, {"*", "*+", true}, {"*", "*", false},
+		{"a+", "*", false},
 	} {
 		s := setOf(onTopic(allow, Write, c.allowed), onTopic(deny, All, c.denied), onTopic(allow, Read, "z"))
 		if got := new(Policy).AllowsSome(s, alice, Write, kmsg.ACLResourceTypeTopic); got != c.want {
@@ -86,11 +88,13 @@ func byTheBook(p Policy, acls []ACL, r Resource, op Operation) bool {
 	implying := map[Operation][]Operation{Describe: {Read, Write, Delete, Alter}, DescribeConfigs: {AlterConfigs}}[op]
 	var covered, allowed, denied bool
 	for _, a := range acls {
-		named := a.Kind == literal && (a.Name == r.Name || a.Name == "*") || a.Kind == prefixed && strings.HasPrefix(r.Name, a.Name)
+		named := a.Kind == literal && (a.Name == r.Name || a.Name == "*") ||
+			a.Kind == prefixed && strings.HasPrefix(r.Name, a.Name)
 		if a.Type != r.Type || !named {
 			continue
 		}
-		if covered = true; a.Principal != "User:bob" && a.Host != "10.9.9.9" {
+		covered = true
+		if a.Principal != "User:bob" && a.Host != "10.9.9.9" {
 			named := a.Operation == op || a.Operation == All
 			allowed = allowed || a.Permission == allow && (named || slices.Contains(implying, a.Operation))
 			denied = denied || a.Permission == deny && named
@@ -101,11 +105,15 @@ func byTheBook(p Policy, acls []ACL, r Resource, op Operation) bool {
 
 func TestSetAgreesWithAList(t *testing.T) {
 	resources := rapid.Custom(func(t *rapid.T) Resource {
-		return rapid.SampledFrom([]func(string) Resource{Topic, Topic, Group}).Draw(t, "type")(rapid.StringMatching(`[ab]{1,4}|\*a?`).Draw(t, "name"))
+		return rapid.SampledFrom([]func(string) Resource{Topic, Topic, Group}).Draw(t, "type")(rapid.StringMatching(
+			`[ab]{1,4}|\*a?`).Draw(t, "name"))
 	})
 	acls := rapid.Custom(func(t *rapid.T) ACL {
 		return ACL{
-			Pattern{resources.Draw(t, "resource"), rapid.SampledFrom([]kmsg.ACLResourcePatternType{literal, prefixed}).Draw(t, "kind")},
+			Pattern{
+				resources.Draw(t, "resource"),
+				rapid.SampledFrom([]kmsg.ACLResourcePatternType{literal, prefixed}).Draw(t, "kind"),
+			},
 			rapid.SampledFrom([]auth.Principal{alice.Principal, "User:bob", Everyone}).Draw(t, "principal"),
 			rapid.SampledFrom([]string{"*", "10.1.2.3", "10.0.0.0/8", "10.9.9.9"}).Draw(t, "host"),
 			Operation(rapid.IntRange(int(All), int(LastOperation)).Draw(t, "operation")),
@@ -125,14 +133,17 @@ func TestSetAgreesWithAList(t *testing.T) {
 			delete(held, a)
 		}
 		list := slices.Collect(maps.Keys(held))
-		if !reflect.DeepEqual(s, setOf(list...)) || !reflect.DeepEqual(s, setOf(slices.Collect(s.All())...)) || s.Len() != len(list) {
+		if !reflect.DeepEqual(s, setOf(list...)) || !reflect.DeepEqual(s, setOf(slices.Collect(s.All())...)) ||
+			s.Len() != len(list) {
 			t.Fatalf("the set has %v, want %v", slices.Collect(s.All()), list)
 		}
 		if !reflect.DeepEqual(before, setOf(added...)) {
 			t.Fatal("a removal changed the earlier set")
 		}
 		for _, r := range rapid.SliceOfN(resources, 8, 8).Draw(t, "asked") {
-			for _, p := range []Policy{{}, {AllowUncovered: true}, {SuperUsers: map[auth.Principal]bool{alice.Principal: true}}} {
+			for _, p := range []Policy{
+				{}, {AllowUncovered: true}, {SuperUsers: map[auth.Principal]bool{alice.Principal: true}},
+			} {
 				for op := Read; op <= LastOperation; op++ {
 					if got := p.Allowed(s, alice, r).Has(op); got != byTheBook(p, list, r, op) {
 						t.Fatalf("%v on %v with %+v: got %v", op, r, p, got)

@@ -19,13 +19,18 @@ type Filter struct {
 }
 
 // Any selects every ACL.
-var Any = Filter{Type: kmsg.ACLResourceTypeAny, Kind: kmsg.ACLResourcePatternTypeAny, Operation: kmsg.ACLOperationAny, Permission: kmsg.ACLPermissionTypeAny}
+var Any = Filter{
+	Type: kmsg.ACLResourceTypeAny, Kind: kmsg.ACLResourcePatternTypeAny, Operation: kmsg.ACLOperationAny,
+	Permission: kmsg.ACLPermissionTypeAny,
+}
 
 // Check refuses a filter that has a value without a meaning.
 func (f Filter) Check() error {
 	if f.Type < Any.Type || f.Type > lastType || f.Kind < Any.Kind || f.Kind > kmsg.ACLResourcePatternTypePrefixed ||
-		f.Operation < Any.Operation || f.Operation > LastOperation || f.Permission < Any.Permission || f.Permission > kmsg.ACLPermissionTypeAllow {
-		return errors.New("the filter has an unknown resource type, pattern type, operation or permission type; use any for those that do not matter")
+		f.Operation < Any.Operation || f.Operation > LastOperation || f.Permission < Any.Permission ||
+		f.Permission > kmsg.ACLPermissionTypeAllow {
+		return errors.New("the filter has an unknown resource type, pattern type, operation or permission type; " +
+			"use any for those that do not matter")
 	}
 	return nil
 }
@@ -34,7 +39,8 @@ func (f Filter) Check() error {
 func (f Filter) Matches(a ACL) bool {
 	return (f.Type == Any.Type || f.Type == a.Type) && f.matchesPattern(a.Pattern) &&
 		(f.Principal == nil || *f.Principal == string(a.Principal)) && (f.Host == nil || *f.Host == a.Host) &&
-		(f.Operation == Any.Operation || f.Operation == a.Operation) && (f.Permission == Any.Permission || f.Permission == a.Permission)
+		(f.Operation == Any.Operation || f.Operation == a.Operation) &&
+		(f.Permission == Any.Permission || f.Permission == a.Permission)
 }
 
 func (f Filter) matchesPattern(p Pattern) bool {

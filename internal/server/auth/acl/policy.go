@@ -45,7 +45,8 @@ func (p *Policy) AllowsSome(s *Set, c Client, op Operation, t kmsg.ACLResourceTy
 	v := x.viewOf(c)
 	futile := func(rules *[]rule) bool {
 		for i := range *rules {
-			if r := &(*rules)[i]; r.Permission == kmsg.ACLPermissionTypeAllow && r.decides.Has(op) && r.admits(v.addr) && !v.overrules(r, op) {
+			if r := &(*rules)[i]; r.Permission == kmsg.ACLPermissionTypeAllow && r.decides.Has(op) &&
+				r.admits(v.addr) && !v.overrules(r, op) {
 				return false
 			}
 		}

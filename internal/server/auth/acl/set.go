@@ -52,7 +52,8 @@ func (s *Set) peers(a ACL) (rules []rule, at int, found bool) {
 		rules = *held
 	}
 	at, found = slices.BinarySearchFunc(rules, a, func(r rule, a ACL) int {
-		return cmp.Or(cmp.Compare(r.Kind, a.Kind), cmp.Compare(r.Host, a.Host), cmp.Compare(r.Operation, a.Operation), cmp.Compare(r.Permission, a.Permission))
+		return cmp.Or(cmp.Compare(r.Kind, a.Kind), cmp.Compare(r.Host, a.Host), cmp.Compare(r.Operation, a.Operation),
+			cmp.Compare(r.Permission, a.Permission))
 	})
 	return rules, at, found
 }
@@ -84,7 +85,8 @@ func (s *Set) Without(a ACL) *Set {
 // changed returns the set in which an ACL has come or gone, which left those rules as its peers.
 func (s *Set) changed(a ACL, by int, rules []rule) *Set {
 	next := *cmp.Or(s, &Set{})
-	if next.size += by; next.size == 0 {
+	next.size += by
+	if next.size == 0 {
 		return nil
 	}
 	x := &next.byType[a.Type]

@@ -15,13 +15,16 @@ type trie[V any] struct {
 }
 
 func (t *trie[V]) search(first byte) (int, bool) {
-	return slices.BinarySearchFunc(t.children, first, func(child *trie[V], first byte) int { return cmp.Compare(child.label[0], first) })
+	return slices.BinarySearchFunc(t.children, first, func(child *trie[V], first byte) int {
+		return cmp.Compare(child.label[0], first)
+	})
 }
 
 // along visits the value of each key that name starts with, and says whether that key is all of name.
 func (t *trie[V]) along(name string, visit func(value *V, whole bool)) {
 	for t != nil && strings.HasPrefix(name, t.label) {
-		if name = name[len(t.label):]; t.value != nil {
+		name = name[len(t.label):]
+		if t.value != nil {
 			visit(t.value, name == "")
 		}
 		if name == "" {
@@ -77,7 +80,8 @@ func (t *trie[V]) with(key string, value *V) *trie[V] {
 	if found {
 		child, after = after[0], after[1:]
 	}
-	if child = child.with(rest, value); child == nil {
+	child = child.with(rest, value)
+	if child == nil {
 		next.children = slices.Concat(next.children[:at], after)
 	} else {
 		next.children = slices.Concat(next.children[:at], []*trie[V]{child}, after)

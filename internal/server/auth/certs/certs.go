@@ -66,10 +66,12 @@ type Source struct {
 type texts struct{ chain, key, trusted string }
 
 func (s Source) read() (t texts, err error) {
-	if t.chain, err = s.Chain.read(); err != nil {
+	t.chain, err = s.Chain.read()
+	if err != nil {
 		return t, err
 	}
-	if t.key, err = s.Key.read(); err != nil {
+	t.key, err = s.Key.read()
+	if err != nil {
 		return t, err
 	}
 	t.trusted, err = s.Trusted.read()
@@ -142,7 +144,8 @@ func (s *Store) load() error {
 		s.logger.Info("reloaded TLS files", "from", s.source.Chain.String(), "expires", leaf.NotAfter)
 	}
 	if time.Now().After(leaf.NotAfter) {
-		s.logger.Warn("a certificate has expired, so handshakes will fail; renew it", "from", s.source.Chain.String(), "expired", leaf.NotAfter)
+		s.logger.Warn("a certificate has expired, so handshakes will fail; renew it",
+			"from", s.source.Chain.String(), "expired", leaf.NotAfter)
 	}
 	s.loaded = now
 	s.current.Store(material)

@@ -24,12 +24,13 @@ func TestStoresAsPeopleSaveThem(t *testing.T) {
 	own := authority.Issue(t, pkix.Name{CommonName: "node"})
 	whole := own.KeyPEM + own.CertPEM + authority.CertPEM
 	for name, content := range map[string]string{
-		"key last":         own.CertPEM + authority.CertPEM + own.KeyPEM,
-		"from Windows":     "\ufeff" + strings.ReplaceAll(whole, "\n", "\r\n"),
-		"indented":         strings.ReplaceAll(whole, "\n", "\n    "),
-		"lines joined":     strings.ReplaceAll(whole, "\n", " "),
-		"lines run on":     strings.ReplaceAll(whole, "\n", ""),
-		"with annotations": strings.ReplaceAll(whole, "-----BEGIN", "Bag Attributes\n    friendlyName: node\n-----BEGIN"),
+		"key last":     own.CertPEM + authority.CertPEM + own.KeyPEM,
+		"from Windows": "\ufeff" + strings.ReplaceAll(whole, "\n", "\r\n"),
+		"indented":     strings.ReplaceAll(whole, "\n", "\n    "),
+		"lines joined": strings.ReplaceAll(whole, "\n", " "),
+		"lines run on": strings.ReplaceAll(whole, "\n", ""),
+		"with annotations": strings.ReplaceAll(whole, "-----BEGIN",
+			"Bag Attributes\n    friendlyName: node\n-----BEGIN"),
 	} {
 		if store, err := open(t, content); err != nil || len(store.Current().Certificate.Certificate) != 2 {
 			t.Errorf("%s: %v", name, err)
@@ -51,7 +52,8 @@ func TestRefusedStores(t *testing.T) {
 		own.CertPEM + strings.ReplaceAll(own.KeyPEM, "PRIVATE", "ENCRYPTED PRIVATE"): "openssl pkey -in",
 	} {
 		_, err := open(t, content)
-		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "the.setting") || strings.Contains(err.Error(), own.KeyPEM[70:90]) {
+		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "the.setting") ||
+			strings.Contains(err.Error(), own.KeyPEM[70:90]) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

@@ -30,8 +30,10 @@ func (s Source) parse(t texts) (*Material, error) {
 		chainPEM = append(chainPEM, pem.EncodeToMemory(&pem.Block{Type: certificateType, Bytes: certificate.Raw})...)
 	}
 	m := &Material{}
-	if m.Certificate, err = tls.X509KeyPair(chainPEM, pem.EncodeToMemory(key)); err != nil {
-		return nil, fmt.Errorf("the key in %s does not serve the first certificate in %s (%w); give that certificate's key, and put its issuers after it", s.Key, s.Chain, err)
+	m.Certificate, err = tls.X509KeyPair(chainPEM, pem.EncodeToMemory(key))
+	if err != nil {
+		return nil, fmt.Errorf("the key in %s does not serve the first certificate in %s (%w); "+
+			"give that certificate's key, and put its issuers after it", s.Key, s.Chain, err)
 	}
 	if s.Trusted.absent() {
 		return m, nil
@@ -79,9 +81,11 @@ func (p PEM) privateKey(text string) (*pem.Block, error) {
 	i := slices.IndexFunc(blocks, func(b *pem.Block) bool { return strings.HasSuffix(b.Type, "PRIVATE KEY") })
 	switch {
 	case i < 0:
-		return nil, fmt.Errorf("%s has no private key; add the key to it, or name the key's own file in ssl.key.location", p)
+		return nil, fmt.Errorf(
+			"%s has no private key; add the key to it, or name the key's own file in ssl.key.location", p)
 	case strings.HasPrefix(blocks[i].Type, "ENCRYPTED") || blocks[i].Headers["DEK-Info"] != "":
-		return nil, fmt.Errorf("the key in %s is encrypted; decrypt it with: openssl pkey -in %s -out key.pem, and name key.pem in ssl.key.location", p, p.shellPath())
+		return nil, fmt.Errorf("the key in %s is encrypted; decrypt it with: "+
+			"openssl pkey -in %s -out key.pem, and name key.pem in ssl.key.location", p, p.shellPath())
 	default:
 		return blocks[i], nil
 	}
@@ -101,7 +105,8 @@ func (p PEM) blocks(text string) ([]*pem.Block, error) {
 	switch {
 	case strings.TrimSpace(text) == "":
 		return nil, fmt.Errorf("%s is empty", p)
-	case strings.Count(text, begin) != len(blocks) || lastLine != "" && lastLine == begin[:min(len(lastLine), len(begin))]:
+	case strings.Count(text, begin) != len(blocks) ||
+		lastLine != "" && lastLine == begin[:min(len(lastLine), len(begin))]:
 		return nil, fmt.Errorf("%s has a PEM block that is cut short or damaged; write it again", p)
 	case len(blocks) == 0:
 		return nil, fmt.Errorf("%s is not PEM; %s", p, p.conversion(text))

@@ -46,7 +46,9 @@ func models(users Directory, name string) []auth.Credential {
 	if sample := users.SampleCredentials(derive(users, "model", name, pointBytes)); len(sample) > 0 {
 		return sample
 	}
-	return []auth.Credential{{Mechanism: auth.ScramSHA256, Iterations: auth.MinIterations, Salt: string(make([]byte, saltBytes))}}
+	return []auth.Credential{
+		{Mechanism: auth.ScramSHA256, Iterations: auth.MinIterations, Salt: string(make([]byte, saltBytes))},
+	}
 }
 
 // saltAlphabets are those of Java's admin client and of auth.CredentialsFor. Other clients use any bytes.
@@ -63,7 +65,10 @@ func imitate(users Directory, name string, model auth.Credential) auth.Credentia
 		}
 	}
 	noKey := string(make([]byte, model.Mechanism.NewHash().Size())) // nothing hashes to zeros
-	return auth.Credential{Mechanism: model.Mechanism, Iterations: model.Iterations, Salt: string(salt), StoredKey: noKey, ServerKey: noKey}
+	return auth.Credential{
+		Mechanism: model.Mechanism, Iterations: model.Iterations, Salt: string(salt), StoredKey: noKey,
+		ServerKey: noKey,
+	}
 }
 
 func derive(users Directory, purpose, name string, size int) []byte {

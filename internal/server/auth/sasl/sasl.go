@@ -26,8 +26,9 @@ const Plain = "PLAIN"
 var ErrRefused = errors.New("a login was refused")
 
 var (
-	errMalformed = fmt.Errorf("%w: its message is malformed; check the client's sasl.mechanism, user name and password", ErrRefused)
-	errProxy     = fmt.Errorf("%w: it asks to act as another user; leave its authorization id empty", ErrRefused)
+	errMalformed = fmt.Errorf("%w: its message is malformed; check the client's sasl.mechanism, user name and password",
+		ErrRefused)
+	errProxy = fmt.Errorf("%w: it asks to act as another user; leave its authorization id empty", ErrRefused)
 )
 
 // Server begins logins. It is safe for concurrent use.
@@ -73,7 +74,9 @@ func (e plainExchange) Step(ctx context.Context, users Directory, message []byte
 	if len(parts) != 3 || parts[1] == "" || parts[2] == "" {
 		return nil, "", errMalformed
 	}
-	actAs, user, password := parts[0], parts[1], parts[2]
+	actAs := parts[0]
+	user := parts[1]
+	password := parts[2]
 	if actAs != "" && actAs != user {
 		return nil, "", errProxy
 	}
@@ -131,16 +134,20 @@ func (e *scramExchange) Step(_ context.Context, users Directory, message []byte)
 	case e.conversation.Valid() && slices.Contains(own, e.offered): // it may have been replaced since the first message
 		return []byte(answer), user, nil
 	case len(own) > 0 && !hasMechanism:
-		return nil, "", fmt.Errorf("%w: %q has no %s credential; add one, or use the other SCRAM mechanism", ErrRefused, user, e.mechanism)
+		return nil, "", fmt.Errorf("%w: %q has no %s credential; add one, or use the other SCRAM mechanism",
+			ErrRefused, user, e.mechanism)
 	case answer == scram.ErrOtherError:
-		return nil, "", fmt.Errorf("%w: its proof is for another nonce, as that of librdkafka before 2.6.1 is; upgrade the client, or use PLAIN over TLS", ErrRefused)
+		return nil, "", fmt.Errorf("%w: its proof is for another nonce, as that of librdkafka before 2.6.1 is; "+
+			"upgrade the client, or use PLAIN over TLS", ErrRefused)
 	default:
 		return nil, "", refusal(user, len(own) > 0)
 	}
 }
 
 func (e *scramExchange) first(users Directory, message string) (string, error) {
-	server, err := scram.HashGeneratorFcn(e.mechanism.NewHash).NewServer(func(user string) (scram.StoredCredentials, error) {
+	server, err := scram.HashGeneratorFcn(e.mechanism.NewHash).NewServer(func(
+		user string,
+	) (scram.StoredCredentials, error) {
 		e.offered = decoy(users, user, e.mechanism)
 		if own, ok := find(users.Credentials(user), e.mechanism); ok {
 			e.offered = own

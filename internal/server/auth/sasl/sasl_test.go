@@ -34,7 +34,9 @@ func alice(t testing.TB, password string) oneUser {
 }
 
 func TestDecoysLookLikeRealCredentials(t *testing.T) {
-	for salt, form := range map[string]string{"1x9k0qzv4m": `^[0-9a-z]{10}$`, "QZ7ABC": `^[A-Z2-7]{6}$`, strings.Repeat("\xff", 64): `[^0-9A-Za-z]`} {
+	for salt, form := range map[string]string{
+		"1x9k0qzv4m": `^[0-9a-z]{10}$`, "QZ7ABC": `^[A-Z2-7]{6}$`, strings.Repeat("\xff", 64): `[^0-9A-Za-z]`,
+	} {
 		users := oneUser{{Mechanism: auth.ScramSHA512, Iterations: 8192, Salt: salt}}
 		for _, mechanism := range []auth.Scram{auth.ScramSHA256, auth.ScramSHA512} {
 			got := decoy(users, "bob", mechanism)
@@ -69,7 +71,8 @@ func TestPlainWaitsForItsTurnToHash(t *testing.T) {
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
 	defer cancel()
-	if _, user, err := server.Begin(Plain, nil).Step(ctx, alice(t, "p"), []byte("\x00alice\x00p")); !errors.Is(err, context.DeadlineExceeded) {
+	if _, user, err := server.Begin(Plain, nil).Step(ctx, alice(t, "p"), []byte("\x00alice\x00p")); !errors.Is(err,
+		context.DeadlineExceeded) {
 		t.Errorf("got %q and %v, want it to wait", user, err)
 	}
 }

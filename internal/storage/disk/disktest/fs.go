@@ -39,7 +39,8 @@ type node struct {
 	data       []byte // a file's
 	syncedSize int64
 	undo       map[int64][]byte // the synced content of each sector that has changed since
-	dropped    map[int64][]byte // likewise for those that a failed sync gave up on; no sync writes them until they change again
+	// Likewise for those that a failed sync gave up on; no sync writes them until they change again.
+	dropped map[int64][]byte
 
 	rows map[string][]byte // a table's; replaced, never changed
 }
@@ -83,7 +84,8 @@ func (m *FS) Intercept(before func(op, name string) error) {
 func (m *FS) SetFree(bytes int64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.capacity = m.root.usedBytes() + bytes; bytes < 0 {
+	m.capacity = m.root.usedBytes() + bytes
+	if bytes < 0 {
 		m.capacity = math.MaxInt64
 	}
 }
@@ -135,7 +137,8 @@ func (m *FS) change(op, name string, do func() error) error {
 		}
 	}
 	return m.read(op, name, func() error {
-		if m.countdown--; m.countdown == 0 {
+		m.countdown--
+		if m.countdown == 0 {
 			m.stopped = true
 			return ErrStopped
 		}

@@ -24,7 +24,8 @@ type table struct {
 func (m *FS) OpenTable(name string) (disk.Table, error) {
 	t := &table{fs: m, name: name}
 	err := m.change("open", name, func() (err error) {
-		if t.node, err = m.findOrAdd(name, &node{rows: rows{}}); err == nil {
+		t.node, err = m.findOrAdd(name, &node{rows: rows{}})
+		if err == nil {
 			m.find(path.Dir(name)).syncedEntries[path.Base(name)] = t.node
 		}
 		return err

@@ -36,7 +36,10 @@ func List(ctx context.Context, cluster kmsg.Requestor, filters []ACL) ([]ACL, er
 		}
 		for _, on := range reply.Resources {
 			for _, a := range on.ACLs {
-				found = append(found, ACL{Resource{on.ResourceType, on.ResourceName, on.ResourcePatternType}, a.Principal, a.Host, a.Operation, a.PermissionType})
+				found = append(found, ACL{
+					Resource{on.ResourceType, on.ResourceName, on.ResourcePatternType}, a.Principal, a.Host,
+					a.Operation, a.PermissionType,
+				})
 			}
 		}
 	}
@@ -93,7 +96,10 @@ func Remove(ctx context.Context, cluster kmsg.Requestor, filters []ACL) (removed
 		succeeded(result.ErrorCode, result.ErrorMessage)
 		for _, a := range result.MatchingACLs {
 			if succeeded(a.ErrorCode, a.ErrorMessage) {
-				removed = append(removed, ACL{Resource{a.ResourceType, a.ResourceName, a.ResourcePatternType}, a.Principal, a.Host, a.Operation, a.PermissionType})
+				removed = append(removed, ACL{
+					Resource{a.ResourceType, a.ResourceName, a.ResourcePatternType}, a.Principal, a.Host, a.Operation,
+					a.PermissionType,
+				})
 			}
 		}
 	}

@@ -36,7 +36,8 @@ type ACL struct {
 // sorted orders ACLs by principal and then by resource, and drops repeats.
 func sorted(acls []ACL) []ACL {
 	slices.SortFunc(acls, func(a, b ACL) int {
-		return cmp.Or(cmp.Compare(a.Principal, b.Principal), cmp.Compare(a.Type, b.Type), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Pattern, b.Pattern),
+		return cmp.Or(cmp.Compare(a.Principal, b.Principal), cmp.Compare(a.Type, b.Type), cmp.Compare(a.Name, b.Name),
+			cmp.Compare(a.Pattern, b.Pattern),
 			cmp.Compare(a.Permission, b.Permission), cmp.Compare(a.Operation, b.Operation), cmp.Compare(a.Host, b.Host))
 	})
 	return slices.Compact(acls)
@@ -62,7 +63,10 @@ func (s Scope) resources() ([]Resource, error) {
 	for _, named := range []struct {
 		kind  kmsg.ACLResourceType
 		names []string
-	}{{kmsg.ACLResourceTypeTopic, s.Topics}, {kmsg.ACLResourceTypeGroup, s.Groups}, {kmsg.ACLResourceTypeTransactionalId, s.TransactionalIDs}} {
+	}{
+		{kmsg.ACLResourceTypeTopic, s.Topics}, {kmsg.ACLResourceTypeGroup, s.Groups},
+		{kmsg.ACLResourceTypeTransactionalId, s.TransactionalIDs},
+	} {
 		for _, name := range named.names {
 			if name == "" {
 				return nil, fail.Input("--%s cannot be empty; give a name, or '*' for all", Word(named.kind))
@@ -74,7 +78,9 @@ func (s Scope) resources() ([]Resource, error) {
 		return nil, fail.Input("--prefixed needs --topic, --group or --transactional-id")
 	}
 	if s.Cluster {
-		resources = append(resources, Resource{kmsg.ACLResourceTypeCluster, clusterName, kmsg.ACLResourcePatternTypeLiteral})
+		resources = append(resources, Resource{
+			kmsg.ACLResourceTypeCluster, clusterName, kmsg.ACLResourcePatternTypeLiteral,
+		})
 	}
 	return resources, nil
 }
@@ -89,7 +95,8 @@ func (s Scope) Filters(principals []string, applying bool) ([]ACL, error) {
 	if len(resources) == 0 {
 		resources = []Resource{{Type: kmsg.ACLResourceTypeAny, Pattern: kmsg.ACLResourcePatternTypeAny}}
 	}
-	if principals, err = each(principals, principal); err != nil {
+	principals, err = each(principals, principal)
+	if err != nil {
 		return nil, err
 	} else if len(principals) == 0 {
 		principals = []string{""}
@@ -100,7 +107,10 @@ func (s Scope) Filters(principals []string, applying bool) ([]ACL, error) {
 			resource.Pattern = kmsg.ACLResourcePatternTypeMatch
 		}
 		for _, who := range principals {
-			filters = append(filters, ACL{Resource: resource, Principal: who, Operation: kmsg.ACLOperationAny, Permission: kmsg.ACLPermissionTypeAny})
+			filters = append(filters, ACL{
+				Resource: resource, Principal: who, Operation: kmsg.ACLOperationAny,
+				Permission: kmsg.ACLPermissionTypeAny,
+			})
 		}
 	}
 	return filters, nil
@@ -110,7 +120,8 @@ func each[T any](texts []string, parse func(string) (T, error)) ([]T, error) {
 	parsed := make([]T, len(texts))
 	for i, text := range texts {
 		var err error
-		if parsed[i], err = parse(text); err != nil {
+		parsed[i], err = parse(text)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -134,11 +145,13 @@ func principal(text string) (string, error) {
 // host spells an address as Java does, because Apache Kafka compares the text.
 func host(text string) (string, error) {
 	address, err := netip.ParseAddr(text)
-	switch address = address.Unmap(); {
+	address = address.Unmap()
+	switch {
 	case text == wildcard:
 		return text, nil
 	case err != nil:
-		return "", fail.Input("--host takes an IP address or '*', not %q; a broker does not look up its clients' names", text)
+		return "", fail.Input("--host takes an IP address or '*', not %q; a broker does not look up its clients' names",
+			text)
 	case address.Is4():
 		return address.String(), nil
 	}

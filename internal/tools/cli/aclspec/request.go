@@ -24,18 +24,26 @@ const (
 var (
 	// possible holds the operations that a broker ever checks on each type of resource.
 	possible = map[kmsg.ACLResourceType]operations{
-		kmsg.ACLResourceTypeTopic:           {read, write, create, kmsg.ACLOperationDelete, kmsg.ACLOperationAlter, describe, describeConfigs, alterConfigs, all},
-		kmsg.ACLResourceTypeGroup:           {read, kmsg.ACLOperationDelete, describe, describeConfigs, alterConfigs, all},
+		kmsg.ACLResourceTypeTopic: {
+			read, write, create, kmsg.ACLOperationDelete, kmsg.ACLOperationAlter, describe, describeConfigs,
+			alterConfigs, all,
+		},
+		kmsg.ACLResourceTypeGroup: {
+			read, kmsg.ACLOperationDelete, describe, describeConfigs, alterConfigs, all,
+		},
 		kmsg.ACLResourceTypeTransactionalId: {write, describe, all},
 		kmsg.ACLResourceTypeCluster: {
-			create, kmsg.ACLOperationAlter, describe, kmsg.ACLOperationClusterAction, describeConfigs, alterConfigs, kmsg.ACLOperationIdempotentWrite, all,
+			create, kmsg.ACLOperationAlter, describe, kmsg.ACLOperationClusterAction, describeConfigs, alterConfigs,
+			kmsg.ACLOperationIdempotentWrite, all,
 		},
 	}
 	// The shortcuts of Kafka's own tool.
 	producing = map[kmsg.ACLResourceType]operations{
 		kmsg.ACLResourceTypeTopic: {write, describe, create}, kmsg.ACLResourceTypeTransactionalId: {write, describe},
 	}
-	consuming = map[kmsg.ACLResourceType]operations{kmsg.ACLResourceTypeTopic: {read, describe}, kmsg.ACLResourceTypeGroup: {read}}
+	consuming = map[kmsg.ACLResourceType]operations{
+		kmsg.ACLResourceTypeTopic: {read, describe}, kmsg.ACLResourceTypeGroup: {read},
+	}
 )
 
 // Request describes ACLs as the flags of `acl add` do.
@@ -86,7 +94,8 @@ func (r Request) check(resources []Resource) error {
 	case shortcut && len(r.Operations) > 0:
 		return fail.Input("--operation cannot be combined with --producer or --consumer; run the command once for each")
 	case shortcut && len(r.Deny) > 0:
-		return fail.Input("--deny with --producer or --consumer would deny describe too, which both need; deny --operation write or read")
+		return fail.Input("--deny with --producer or --consumer would deny describe too, which both need; " +
+			"deny --operation write or read")
 	case shortcut && len(r.Topics) == 0:
 		return fail.Input("--producer and --consumer need --topic")
 	case r.Consumer && len(r.Groups) == 0:
@@ -100,7 +109,8 @@ func (r Request) check(resources []Resource) error {
 func (s Scope) CheckNames() error {
 	for _, name := range slices.Concat(s.Topics, s.Groups, s.TransactionalIDs) {
 		if strings.HasSuffix(name, wildcard) && (name != wildcard || s.Prefixed) {
-			return fail.Input("the star in %q would match only a star; give the start of the names with --prefixed, or '*' alone without it", name)
+			return fail.Input("the star in %q would match only a star; give the start of the names with --prefixed, "+
+				"or '*' alone without it", name)
 		}
 	}
 	return nil
@@ -115,7 +125,9 @@ func (r Request) subjects() ([]ACL, error) {
 		hosts = []string{wildcard}
 	}
 	var subjects []ACL
-	for permission, names := range map[kmsg.ACLPermissionType][]string{kmsg.ACLPermissionTypeAllow: r.Allow, kmsg.ACLPermissionTypeDeny: r.Deny} {
+	for permission, names := range map[kmsg.ACLPermissionType][]string{
+		kmsg.ACLPermissionTypeAllow: r.Allow, kmsg.ACLPermissionTypeDeny: r.Deny,
+	} {
 		principals, err := each(names, principal)
 		if err != nil {
 			return nil, err
@@ -139,7 +151,8 @@ func (r Request) operationsOn(kind kmsg.ACLResourceType) (operations, error) {
 		for _, operation := range possible[kind] {
 			words = append(words, Word(operation))
 		}
-		return 0, fail.Input("%q is not an operation on a %s; choose from %s", text, Word(kind), strings.Join(words, ", "))
+		return 0, fail.Input("%q is not an operation on a %s; choose from %s",
+			text, Word(kind), strings.Join(words, ", "))
 	})
 	if r.Producer {
 		wanted = append(wanted, producing[kind]...)
@@ -148,7 +161,9 @@ func (r Request) operationsOn(kind kmsg.ACLResourceType) (operations, error) {
 		wanted = append(wanted, consuming[kind]...)
 	}
 	if err == nil && len(wanted) == 0 {
-		err = fail.Input("that shortcut gives nothing on a %s; leave out --%[1]s, or run the command again for it with --operation", Word(kind))
+		err = fail.Input(
+			"that shortcut gives nothing on a %s; leave out --%[1]s, or run the command again for it with --operation",
+			Word(kind))
 	}
 	return wanted, err
 }

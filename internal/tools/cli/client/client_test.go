@@ -22,7 +22,9 @@ func TestParseBrokers(t *testing.T) {
 	if want := []string{"a:1", "b:2", "c:9092", "[::1]:9092", "[::1]:3"}; err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %q, %v; want %q", got, err, want)
 	}
-	for _, list := range []string{"", ",", ":9092", "9092", "a:0", "a:65536", "a:1;b:2", `"a:1"`, "a:1 # local", "u:p@a:1", "::1"} {
+	for _, list := range []string{
+		"", ",", ":9092", "9092", "a:0", "a:65536", "a:1;b:2", `"a:1"`, "a:1 # local", "u:p@a:1", "::1",
+	} {
 		if got, err := ParseBrokers(list); err == nil {
 			t.Errorf("%q was read as %q", list, got)
 		}
@@ -39,7 +41,8 @@ func TestPropertiesReachTheClient(t *testing.T) {
 		t.Fatal(err)
 	}
 	if settings.Timeout != 7*time.Second || settings.Producer.Acks != "1" || settings.Producer.Compression != "lz4" ||
-		settings.Consumer.Group != "" || !settings.Consumer.ReadCommitted || !slices.Equal(settings.Ignored, []string{"batch.size"}) {
+		settings.Consumer.Group != "" || !settings.Consumer.ReadCommitted ||
+		!slices.Equal(settings.Ignored, []string{"batch.size"}) {
 		t.Errorf("got %+v", settings)
 	}
 	client, err := (&Conn{Settings: settings}).NewClient() // connects only when used
@@ -47,7 +50,8 @@ func TestPropertiesReachTheClient(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer client.Close()
-	got := fmt.Sprintln(client.OptValue(kgo.ClientID), client.OptValue(kgo.RequestTimeoutOverhead), client.OptValue(kgo.MetadataMaxAge))
+	got := fmt.Sprintln(client.OptValue(kgo.ClientID), client.OptValue(kgo.RequestTimeoutOverhead),
+		client.OptValue(kgo.MetadataMaxAge))
 	if want := "mine 2.5s 1h0m0s\n"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
@@ -74,15 +78,23 @@ func TestExplain(t *testing.T) {
 		want       string
 	}{
 		{err: Refusal(kerr.InvalidConfig, "No such setting."), status: fail.BadInput, want: "No such setting"},
-		{err: fmt.Errorf("wrapped: %w", kerr.NonEmptyGroup), status: fail.Failed, want: "it has active members; stop its consumers first"},
-		{err: context.DeadlineExceeded, status: fail.Unreachable, want: "the cluster at seed:1 did not answer in time; check its brokers, or raise --timeout"},
+		{
+			err: fmt.Errorf("wrapped: %w", kerr.NonEmptyGroup), status: fail.Failed,
+			want: "it has active members; stop its consumers first",
+		},
+		{
+			err: context.DeadlineExceeded, status: fail.Unreachable,
+			want: "the cluster at seed:1 did not answer in time; check its brokers, or raise --timeout",
+		},
 		{
 			err: kgo.ErrRecordTimeout, failedHost: "seed", status: fail.Unreachable,
 			want: "no connection to seed:1 (connection refused); check that the broker is running",
 		},
 		{
-			err: &kadm.ShardErrors{Errs: []kadm.ShardError{{Err: refused}}}, failedHost: "inner", status: fail.Unreachable,
-			want: "no connection to inner:1 (connection refused), which the cluster advertises; check that broker and its advertised.listeners",
+			err: &kadm.ShardErrors{Errs: []kadm.ShardError{{Err: refused}}}, failedHost: "inner",
+			status: fail.Unreachable,
+			want: "no connection to inner:1 (connection refused), which the cluster advertises; " +
+				"check that broker and its advertised.listeners",
 		},
 	} {
 		conn := &Conn{Settings: Settings{Brokers: []string{"seed:1"}}}

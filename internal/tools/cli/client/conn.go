@@ -53,7 +53,8 @@ func Connect(ctx context.Context, settings Settings) (*Conn, error) {
 	}
 	c.faults.clear()
 	c.Settings.Brokers = slices.Concat(settings.Brokers[live:], settings.Brokers[:live])
-	if c.client, err = c.NewClient(); err != nil {
+	c.client, err = c.NewClient()
+	if err != nil {
 		return nil, err
 	}
 	c.Admin = kadm.NewClient(c.client)
@@ -93,7 +94,8 @@ func (c *Conn) firstToAnswer(ctx context.Context) (int, error) {
 		if c.faults.anyMute(c.Settings.Brokers) {
 			remedy = "check --brokers, and the broker's log: a node serves nobody while most of its cluster is down"
 		}
-		return 0, fail.Errorf(fail.Unreachable, "cannot connect to %s; %s", c.faults.describe(c.Settings.Brokers), remedy)
+		return 0, fail.Errorf(fail.Unreachable, "cannot connect to %s; %s",
+			c.faults.describe(c.Settings.Brokers), remedy)
 	}
 	return <-answered, nil
 }

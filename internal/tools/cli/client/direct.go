@@ -69,14 +69,20 @@ func (c credentials) logIn(ctx context.Context, d *direct, address string) error
 	session, message, err := c.mechanism.Authenticate(ctx, address)
 	for done := false; err == nil && !done; {
 		var reply *kmsg.SASLAuthenticateResponse
-		if reply, err = (&kmsg.SASLAuthenticateRequest{SASLAuthBytes: message}).RequestWith(ctx, d); err != nil {
+		reply, err = (&kmsg.SASLAuthenticateRequest{SASLAuthBytes: message}).RequestWith(ctx, d)
+		if err != nil {
 			return err
 		}
-		if err = kerr.ErrorForCode(reply.ErrorCode); err != nil {
+		err = kerr.ErrorForCode(reply.ErrorCode)
+		if err != nil {
 			return err
 		}
-		if done, message, err = session.Challenge(reply.SASLAuthBytes); err != nil {
-			return &mismatch{cause: "it failed its part of the login: " + err.Error(), remedy: "check that this is the broker you mean"}
+		done, message, err = session.Challenge(reply.SASLAuthBytes)
+		if err != nil {
+			return &mismatch{
+				cause:  "it failed its part of the login: " + err.Error(),
+				remedy: "check that this is the broker you mean",
+			}
 		}
 	}
 	return err
@@ -108,7 +114,8 @@ func (d *direct) Request(ctx context.Context, request kmsg.Request) (kmsg.Respon
 		request.SetVersion(min(newest, request.MaxVersion()))
 	}
 	d.correlation++
-	body, err := d.exchange(kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID)).AppendRequest(nil, request, d.correlation))
+	body, err := d.exchange(kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID)).AppendRequest(nil, request,
+		d.correlation))
 	if err != nil && ctx.Err() != nil {
 		return nil, ctx.Err()
 	} else if err != nil {

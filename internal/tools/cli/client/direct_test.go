@@ -23,8 +23,10 @@ func TestOwnRequestsUseTheSameLogin(t *testing.T) {
 	broker, err := partita.Start(t.Context(), partita.Config{
 		DataDir: t.TempDir(), Listen: "SASL_SSL://127.0.0.1:0", Logger: slog.New(slog.NewTextHandler(t.Output(), nil)),
 		Settings: map[string]string{
-			"ssl.keystore.location": ca.Issue(t, pkix.Name{CommonName: "broker"}).StoreFile, "sasl.bootstrap.user": "u", "sasl.bootstrap.password": "p",
-			"node.id": "7", "http.listener": "off", "log.journal.bytes": "1048576", "log.reserve.bytes": "0",
+			"ssl.keystore.location": ca.Issue(t, pkix.Name{CommonName: "broker"}).StoreFile, "sasl.bootstrap.user": "u",
+			"sasl.bootstrap.password": "p",
+			"node.id":                 "7", "http.listener": "off", "log.journal.bytes": "1048576",
+			"log.reserve.bytes": "0",
 		},
 	})
 	if err != nil {
@@ -32,7 +34,9 @@ func TestOwnRequestsUseTheSameLogin(t *testing.T) {
 	}
 	t.Cleanup(func() { _ = broker.Stop() }) // stopping is tested elsewhere
 	security := Security{TLS: true, Authorities: Store{Value: Secret(ca.CertPEM)}, SASL: true, User: "u", Password: "p"}
-	conn, err := Connect(t.Context(), Settings{Brokers: []string{broker.Addr()}, Timeout: time.Minute, Security: security})
+	conn, err := Connect(t.Context(), Settings{
+		Brokers: []string{broker.Addr()}, Timeout: time.Minute, Security: security,
+	})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -44,13 +48,15 @@ func TestOwnRequestsUseTheSameLogin(t *testing.T) {
 	if has, err := conn.hasSetting(t.Context(), 7, "other.version"); has || err != nil {
 		t.Errorf("a setting that does not exist gave %t, %v", has, err)
 	}
-	if reply, err := conn.RequestOwn(t.Context(), 7, kmsg.NewPtrMetadataRequest()); err != nil || reply.(*kmsg.MetadataResponse).ControllerID != 7 {
+	if reply, err := conn.RequestOwn(t.Context(), 7, kmsg.NewPtrMetadataRequest()); err != nil ||
+		reply.(*kmsg.MetadataResponse).ControllerID != 7 {
 		t.Errorf("got %+v, %v", reply, err)
 	}
 	if _, err := conn.RequestOwn(t.Context(), 7, &unlisted{}); !isHangUp(err) {
 		t.Errorf("an unlisted key gave %v, but only the broker may refuse it", err)
 	}
-	if _, err := conn.RequestOwn(t.Context(), 8, &unlisted{}); err == nil || !strings.Contains(err.Error(), "node 8 is not running") {
+	if _, err := conn.RequestOwn(t.Context(), 8, &unlisted{}); err == nil ||
+		!strings.Contains(err.Error(), "node 8 is not running") {
 		t.Errorf("an unknown node gave %v", err)
 	}
 }

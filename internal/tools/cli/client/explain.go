@@ -28,23 +28,29 @@ const grant = "; log in as another user, or have an administrator run `partita a
 
 // remedies replace the general description of a code when the broker sent no message.
 var remedies = map[*kerr.Error]string{
-	kerr.InvalidTopicException:     "the name is reserved or invalid; a topic's name is 1 to 249 letters, digits, dots, dashes and underscores",
-	kerr.TopicDeletionDisabled:     "the cluster forbids it; set delete.topic.enable=true on the brokers",
-	kerr.MessageTooLarge:           "it is larger than the topic accepts; raise max.message.bytes with `partita topic config`",
-	kerr.InvalidRecord:             "the broker refused the record; a compacted topic needs keys, from --key or --key-separator",
-	kerr.NotEnoughReplicas:         "fewer replicas are in sync than min.insync.replicas; see `partita topic describe`",
-	kerr.NonEmptyGroup:             "it has active members; stop its consumers first",
-	kerr.GroupIDNotFound:           "it does not exist; `partita group list` shows those that do",
-	kerr.UnknownTopicOrPartition:   "the topic does not exist; `partita topic list` shows those that do",
-	kerr.InconsistentGroupProtocol: "its members use another protocol or assignor; match their group.protocol in a --command-config file, or choose another group",
-	kerr.InvalidSessionTimeout:     "session.timeout.ms is outside the range that the broker allows; change it in the properties file",
-	kerr.FencedInstanceID:          "another consumer took over its group.instance.id; give each consumer its own",
+	kerr.InvalidTopicException: "the name is reserved or invalid; a topic's name is 1 to 249 letters, digits, " +
+		"dots, dashes and underscores",
+	kerr.TopicDeletionDisabled: "the cluster forbids it; set delete.topic.enable=true on the brokers",
+	kerr.MessageTooLarge: "it is larger than the topic accepts; raise max.message.bytes with " +
+		"`partita topic config`",
+	kerr.InvalidRecord: "the broker refused the record; a compacted topic needs keys, " +
+		"from --key or --key-separator",
+	kerr.NotEnoughReplicas:       "fewer replicas are in sync than min.insync.replicas; see `partita topic describe`",
+	kerr.NonEmptyGroup:           "it has active members; stop its consumers first",
+	kerr.GroupIDNotFound:         "it does not exist; `partita group list` shows those that do",
+	kerr.UnknownTopicOrPartition: "the topic does not exist; `partita topic list` shows those that do",
+	kerr.InconsistentGroupProtocol: "its members use another protocol or assignor; " +
+		"match their group.protocol in a --command-config file, or choose another group",
+	kerr.InvalidSessionTimeout: "session.timeout.ms is outside the range that the broker allows; " +
+		"change it in the properties file",
+	kerr.FencedInstanceID: "another consumer took over its group.instance.id; give each consumer its own",
 
 	kerr.TopicAuthorizationFailed:           "no ACL allows that on the topic" + grant,
 	kerr.GroupAuthorizationFailed:           "no ACL allows that on the group" + grant,
 	kerr.ClusterAuthorizationFailed:         "no ACL allows that on the cluster" + grant,
 	kerr.TransactionalIDAuthorizationFailed: "no ACL allows that on the transactional id" + grant,
-	kerr.SecurityDisabled:                   "the cluster has ACLs switched off; start the brokers with acl.enable=true, or on Apache Kafka with authorizer.class.name",
+	kerr.SecurityDisabled: "the cluster has ACLs switched off; start the brokers with " +
+		"acl.enable=true, or on Apache Kafka with authorizer.class.name",
 }
 
 // Refusal joins a reply's error code and its optional message. It is nil for nil.
@@ -118,7 +124,8 @@ func (c *Conn) firstMismatch(addresses []string) (string, *mismatch) {
 func (c *Conn) outageText() string {
 	failed := c.faults.addresses()
 	if len(failed) == 0 {
-		return "the cluster at " + strings.Join(c.Settings.Brokers, ",") + " did not answer in time; check its brokers, or raise --timeout"
+		return "the cluster at " + strings.Join(c.Settings.Brokers, ",") +
+			" did not answer in time; check its brokers, or raise --timeout"
 	}
 	text := "no connection to " + c.faults.describe(failed)
 	if slices.ContainsFunc(failed, func(address string) bool { return slices.Contains(c.Settings.Brokers, address) }) {

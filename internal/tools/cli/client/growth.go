@@ -49,7 +49,8 @@ func errorIn(outcome ext.Outcome) error {
 func persist[R any](ctx context.Context, try func() (R, error)) (R, error) {
 	for {
 		result, err := try()
-		if !errors.Is(err, kerr.NotCoordinator) && !errors.Is(err, kerr.CoordinatorLoadInProgress) && !errors.Is(err, kerr.CoordinatorNotAvailable) {
+		if !errors.Is(err, kerr.NotCoordinator) && !errors.Is(err, kerr.CoordinatorLoadInProgress) &&
+			!errors.Is(err, kerr.CoordinatorNotAvailable) {
 			return result, err
 		}
 		if !clock.Sleep(ctx, metadataMinAge) {
@@ -76,7 +77,9 @@ func (c *Conn) HoldsOn(ctx context.Context, topics ...string) ([]ext.Holding, er
 	}
 	all := []ext.Holding{}
 	for _, broker := range brokers.NodeIDs() {
-		holdings, err := persist(ctx, func() ([]ext.Holding, error) { return c.askHolds(ctx, broker, ext.HoldsQuery{Topics: topics}) })
+		holdings, err := persist(ctx, func() ([]ext.Holding, error) {
+			return c.askHolds(ctx, broker, ext.HoldsQuery{Topics: topics})
+		})
 		if err != nil {
 			return nil, err
 		}
@@ -100,7 +103,9 @@ func (c *Conn) Release(ctx context.Context, group string, topics ...string) ([]e
 	return c.askCoordinator(ctx, group, ext.ReleaseQuery{Group: group, Topics: topics})
 }
 
-func (c *Conn) askCoordinator(ctx context.Context, group string, query ext.Query[ext.HoldsReply]) ([]ext.Holding, error) {
+func (c *Conn) askCoordinator(
+	ctx context.Context, group string, query ext.Query[ext.HoldsReply],
+) ([]ext.Holding, error) {
 	return persist(ctx, func() ([]ext.Holding, error) {
 		found, err := (&kmsg.FindCoordinatorRequest{CoordinatorKeys: []string{group}}).RequestWith(ctx, c.client)
 		if err != nil {
@@ -121,7 +126,8 @@ func (c *Conn) askHolds(ctx context.Context, broker int32, query ext.Query[ext.H
 	return reply.Holdings, cmp.Or(err, errorIn(reply.Outcome))
 }
 
-// SeesAllGroups reports whether a list of the groups is whole. Without Describe on the cluster, ACLs silently shorten it.
+// SeesAllGroups reports whether a list of the groups is whole.
+// Without Describe on the cluster, ACLs silently shorten it.
 func (c *Conn) SeesAllGroups(ctx context.Context) (bool, error) {
 	request := kmsg.NewPtrDescribeClusterRequest()
 	request.IncludeClusterAuthorizedOperations = true

@@ -24,14 +24,18 @@ func (r rawBody) AppendTo(dst []byte) []byte { return append(dst, r.body...) }
 
 func TestOwnRequestsAreUnlistedBoundedAndExtensible(t *testing.T) {
 	ctx := t.Context()
-	conn, err := Connect(ctx, Settings{Brokers: partitatest.Start(t, partitatest.Topic("orders", 1)).Addrs(), Timeout: time.Minute})
+	conn, err := Connect(ctx, Settings{
+		Brokers: partitatest.Start(t, partitatest.Topic("orders", 1)).Addrs(), Timeout: time.Minute,
+	})
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer conn.Close()
 
 	versions, err := kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, conn.client)
-	if err != nil || slices.ContainsFunc(versions.ApiKeys, func(api kmsg.ApiVersionsResponseApiKey) bool { return api.ApiKey >= ext.DescribeGrowth.Int16() }) {
+	if err != nil || slices.ContainsFunc(versions.ApiKeys, func(api kmsg.ApiVersionsResponseApiKey) bool {
+		return api.ApiKey >= ext.DescribeGrowth.Int16()
+	}) {
 		t.Errorf("ApiVersions gave %+v, %v", versions, err)
 	}
 	if _, err := conn.Growths(ctx, make([]string, ext.MaxTopics+1)...); !errors.Is(err, kerr.InvalidRequest) {

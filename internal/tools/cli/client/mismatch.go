@@ -59,13 +59,19 @@ func (c credentials) diagnose(ctx context.Context, address string) *mismatch {
 	if c.tls != nil {
 		if d, err := (credentials{}).reach(ctx, address); err == nil {
 			d.close()
-			return &mismatch{"it does not use TLS", "name its TLS port, or leave out the --tls flags and SSL in security.protocol"}
+			return &mismatch{
+				"it does not use TLS", "name its TLS port, or leave out the --tls flags and SSL in security.protocol",
+			}
 		}
 		return nil
 	}
-	_, err := credentials{tls: &tls.Config{RootCAs: x509.NewCertPool()}}.dial(ctx, address) // trusts nobody, so it always fails
+	// Trusts nobody, so it always fails.
+	_, err := credentials{tls: &tls.Config{RootCAs: x509.NewCertPool()}}.dial(ctx, address)
 	if _, shownCertificate := errors.AsType[*tls.CertificateVerificationError](err); shownCertificate {
-		return &mismatch{"it expects TLS", "give --tls or --tls-ca, or set security.protocol to SSL or SASL_SSL in a properties file"}
+		return &mismatch{
+			"it expects TLS",
+			"give --tls or --tls-ca, or set security.protocol to SSL or SASL_SSL in a properties file",
+		}
 	}
 	return nil
 }
@@ -75,8 +81,9 @@ func loginMissing(offered []string) *mismatch {
 		return found
 	}
 	return &mismatch{
-		cause:  "it expects a SASL login with " + strings.Join(offered, " or "),
-		remedy: "give --sasl-user, or sasl.jaas.config and a security.protocol that starts with SASL in a properties file",
+		cause: "it expects a SASL login with " + strings.Join(offered, " or "),
+		remedy: "give --sasl-user, or sasl.jaas.config and a security.protocol that starts with SASL in a " +
+			"properties file",
 	}
 }
 
@@ -84,7 +91,10 @@ func mechanismMismatch(tried string, offered []string) *mismatch {
 	if found := noneUsable(offered); found != nil {
 		return found
 	}
-	return &mismatch{"it offers " + strings.Join(offered, " and ") + ", but not " + tried, "choose with --sasl-mechanism or sasl.mechanism"}
+	return &mismatch{
+		"it offers " + strings.Join(offered, " and ") + ", but not " + tried,
+		"choose with --sasl-mechanism or sasl.mechanism",
+	}
 }
 
 // noneUsable is nil if a listener offers a mechanism that commands have.
@@ -98,7 +108,10 @@ func noneUsable(offered []string) *mismatch {
 			names[i] = kind + " (" + name + ")"
 		}
 	}
-	return &mismatch{"it offers only SASL mechanisms that are not supported: " + strings.Join(names, ", "), "name a listener that offers SCRAM or PLAIN"}
+	return &mismatch{
+		"it offers only SASL mechanisms that are not supported: " + strings.Join(names, ", "),
+		"name a listener that offers SCRAM or PLAIN",
+	}
 }
 
 // mismatchIn words an error that came from TLS or SASL. It is nil for any other.
@@ -121,9 +134,13 @@ func (c credentials) mismatchIn(err error) *mismatch {
 			remedy: "check the name and the password, and that the user has one for this mechanism",
 		}
 	case errors.Is(err, kerr.IllegalSaslState):
-		return &mismatch{"it takes no SASL login", "name its SASL port, or leave out the --sasl flags and SASL in security.protocol"}
+		return &mismatch{
+			"it takes no SASL login", "name its SASL port, or leave out the --sasl flags and SASL in security.protocol",
+		}
 	case errors.Is(err, kerr.UnsupportedSaslMechanism):
-		return &mismatch{"it does not offer " + c.mechanism.Name(), "choose another with --sasl-mechanism or sasl.mechanism"}
+		return &mismatch{
+			"it does not offer " + c.mechanism.Name(), "choose another with --sasl-mechanism or sasl.mechanism",
+		}
 	default:
 		return nil
 	}
@@ -136,7 +153,10 @@ func untrustedBroker(leaf *x509.Certificate, err error) *mismatch {
 			names = append(names, ip.String())
 		}
 		if len(names) == 0 {
-			return &mismatch{"its certificate names no host", "give the broker one with a subject alternative name for " + wrong.Host}
+			return &mismatch{
+				"its certificate names no host",
+				"give the broker one with a subject alternative name for " + wrong.Host,
+			}
 		}
 		return &mismatch{
 			cause:  "its certificate is for " + strings.Join(names, ", ") + ", not for " + wrong.Host,
@@ -144,14 +164,23 @@ func untrustedBroker(leaf *x509.Certificate, err error) *mismatch {
 		}
 	}
 	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
-		from, until := invalid.Cert.NotBefore.UTC().Format(time.RFC3339), invalid.Cert.NotAfter.UTC().Format(time.RFC3339)
-		return &mismatch{fmt.Sprintf("the certificate of %q is valid only from %s to %s", invalid.Cert.Subject, from, until), "renew it, or set this machine's clock"}
+		from := invalid.Cert.NotBefore.UTC().Format(time.RFC3339)
+		until := invalid.Cert.NotAfter.UTC().Format(time.RFC3339)
+		return &mismatch{
+			fmt.Sprintf("the certificate of %q is valid only from %s to %s", invalid.Cert.Subject, from, until),
+			"renew it, or set this machine's clock",
+		}
 	}
 	_, noRoots := errors.AsType[x509.SystemRootsError](err)
 	if _, unknown := errors.AsType[x509.UnknownAuthorityError](err); unknown || noRoots {
-		return &mismatch{fmt.Sprintf("its certificate is signed by %q, which is not trusted", leaf.Issuer), "give that authority's certificate with " + authoritySources}
+		return &mismatch{
+			fmt.Sprintf("its certificate is signed by %q, which is not trusted", leaf.Issuer),
+			"give that authority's certificate with " + authoritySources,
+		}
 	}
-	return &mismatch{"its certificate is not valid: " + strings.TrimPrefix(err.Error(), "x509: "), "give the broker another"}
+	return &mismatch{
+		"its certificate is not valid: " + strings.TrimPrefix(err.Error(), "x509: "), "give the broker another",
+	}
 }
 
 // alerted words a TLS alert. A broker that misses a certificate may send "handshake failure" for it.
@@ -166,7 +195,8 @@ func (c credentials) alerted(alert string) *mismatch {
 	default:
 		leaf := c.tls.Certificates[0].Leaf
 		return &mismatch{
-			cause:  fmt.Sprintf("it did not accept the client certificate of %q, signed by %q: %s", leaf.Subject, leaf.Issuer, alert),
+			cause: fmt.Sprintf("it did not accept the client certificate of %q, signed by %q: %s",
+				leaf.Subject, leaf.Issuer, alert),
 			remedy: "use one that is valid now, from an authority that the broker trusts",
 		}
 	}

@@ -19,7 +19,9 @@ import (
 // Landmarks looks up, for each of the partitions, the offsets that at is
 // measured from, apart from a group's commit. The end is where a consumer with
 // these settings would stop.
-func (c *Conn) Landmarks(ctx context.Context, topic string, partitions []int32, at position.Position) (map[int32]position.Landmarks, error) {
+func (c *Conn) Landmarks(
+	ctx context.Context, topic string, partitions []int32, at position.Position,
+) (map[int32]position.Landmarks, error) {
 	listEnds := c.Admin.ListEndOffsets
 	if c.Settings.Consumer.ReadCommitted {
 		listEnds = c.Admin.ListCommittedOffsets
@@ -64,7 +66,9 @@ func (s ConsumerSettings) Isolation() kgo.IsolationLevel {
 // SkipGap returns the offset that a consumer at from reaches without being
 // given a record, looking one batch ahead: from itself if a record is next, and
 // end if nothing is. Compaction and aborted transactions leave such gaps.
-func (c *Conn) SkipGap(ctx context.Context, topic kadm.TopicDetail, partition int32, from, end kafka.Offset) (kafka.Offset, error) {
+func (c *Conn) SkipGap(
+	ctx context.Context, topic kadm.TopicDetail, partition int32, from, end kafka.Offset,
+) (kafka.Offset, error) {
 	// While a growth caps a partition, it answers like one with nothing left.
 	leader := topic.Partitions[partition].Leader
 	before, err := c.capsOn(ctx, leader, topic.Topic)
@@ -113,7 +117,9 @@ func (c *Conn) fetchPastGap(
 	wanted.Partition, wanted.FetchOffset = partition, int64(from)
 	wanted.PartitionMaxBytes = 1 // the first batch comes whole, whatever the limit
 	request := kmsg.NewPtrFetchRequest()
-	request.Topics = []kmsg.FetchRequestTopic{{Topic: topic.Topic, TopicID: topic.ID, Partitions: []kmsg.FetchRequestTopicPartition{wanted}}}
+	request.Topics = []kmsg.FetchRequestTopic{
+		{Topic: topic.Topic, TopicID: topic.ID, Partitions: []kmsg.FetchRequestTopicPartition{wanted}},
+	}
 	if c.Settings.Consumer.ReadCommitted {
 		request.IsolationLevel = 1
 	}
@@ -124,7 +130,9 @@ func (c *Conn) fetchPastGap(
 	return pastGap(&reply.Topics[0].Partitions[0], c.Settings.Consumer.Isolation(), from, end)
 }
 
-func pastGap(answer *kmsg.FetchResponseTopicPartition, isolation kgo.IsolationLevel, from, end kafka.Offset) (kafka.Offset, error) {
+func pastGap(
+	answer *kmsg.FetchResponseTopicPartition, isolation kgo.IsolationLevel, from, end kafka.Offset,
+) (kafka.Offset, error) {
 	options := kgo.ProcessFetchPartitionOpts{Offset: int64(from), IsolationLevel: isolation}
 	fetched, next := kgo.ProcessFetchPartition(options, answer, kgo.DefaultDecompressor(), nil)
 	switch {

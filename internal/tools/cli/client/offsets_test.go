@@ -13,7 +13,9 @@ import (
 
 // compactedBatch spans offsets 10 to 14, and still holds the records at the given distances from 10.
 func compactedBatch(deltas ...int32) []byte {
-	batch := kmsg.RecordBatch{FirstOffset: 10, Magic: 2, LastOffsetDelta: 4, ProducerID: -1, NumRecords: int32(len(deltas))}
+	batch := kmsg.RecordBatch{
+		FirstOffset: 10, Magic: 2, LastOffsetDelta: 4, ProducerID: -1, NumRecords: int32(len(deltas)),
+	}
 	for _, delta := range deltas {
 		record := kmsg.Record{OffsetDelta: delta}
 		record.Length = int32(len(record.AppendTo(nil)) - 1)

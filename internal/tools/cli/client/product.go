@@ -20,7 +20,8 @@ func (c *Conn) IsPartita(ctx context.Context) (bool, error) {
 	err = kerr.BrokerNotAvailable
 	for _, broker := range brokers.NodeIDs() {
 		var found bool
-		if found, err = c.hasSetting(ctx, broker, config.VersionName); !IsOutage(err) {
+		found, err = c.hasSetting(ctx, broker, config.VersionName)
+		if !IsOutage(err) {
 			return found, err
 		}
 	}
@@ -30,7 +31,8 @@ func (c *Conn) IsPartita(ctx context.Context) (bool, error) {
 // hasSetting asks for one setting alone. Partita shows its version to anyone, so a refusal comes from another broker.
 func (c *Conn) hasSetting(ctx context.Context, broker int32, name string) (bool, error) {
 	request := &kmsg.DescribeConfigsRequest{Resources: []kmsg.DescribeConfigsRequestResource{{
-		ResourceType: kmsg.ConfigResourceTypeBroker, ResourceName: strconv.Itoa(int(broker)), ConfigNames: []string{name},
+		ResourceType: kmsg.ConfigResourceTypeBroker, ResourceName: strconv.Itoa(int(broker)),
+		ConfigNames: []string{name},
 	}}}
 	reply, err := request.RequestWith(ctx, c.client)
 	if err != nil {
@@ -40,7 +42,9 @@ func (c *Conn) hasSetting(ctx context.Context, broker int32, name string) (bool,
 		if resource.ErrorCode != 0 && resource.ErrorCode != kerr.ClusterAuthorizationFailed.Code {
 			return false, kerr.ErrorForCode(resource.ErrorCode)
 		}
-		if slices.ContainsFunc(resource.Configs, func(setting kmsg.DescribeConfigsResponseResourceConfig) bool { return setting.Name == name }) {
+		if slices.ContainsFunc(resource.Configs, func(setting kmsg.DescribeConfigsResponseResourceConfig) bool {
+			return setting.Name == name
+		}) {
 			return true, nil
 		}
 	}

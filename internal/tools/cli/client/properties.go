@@ -61,7 +61,9 @@ func (s *Settings) commonSetters() map[string]setter {
 			add(kgo.RequestTimeoutOverhead(d), kgo.ProduceRequestTimeout(d))
 		}),
 		"socket.connection.setup.timeout.ms": millis(shortest, longest, func(d time.Duration) { s.dialTimeout = d }),
-		"metadata.max.age.ms":                millis(metadataMinAge, time.Hour, func(d time.Duration) { add(kgo.MetadataMaxAge(d)) }),
+		"metadata.max.age.ms": millis(metadataMinAge, time.Hour, func(d time.Duration) {
+			add(kgo.MetadataMaxAge(d))
+		}),
 		"retry.backoff.ms": millis(time.Millisecond, longest, func(d time.Duration) {
 			add(kgo.RetryBackoffFn(func(int) time.Duration { return d }))
 		}),
@@ -75,7 +77,9 @@ func (p *ProducerSettings) setters() map[string]setter {
 		"enable.idempotence":  boolean(func(on bool) { p.NotIdempotent = !on }),
 		"max.request.size":    size(func(n int32) { p.MaxRequestBytes = n }),
 		"delivery.timeout.ms": millis(time.Second, longest, func(d time.Duration) { p.DeliveryTimeout = d }),
-		"linger.ms":           millis(0, time.Minute, func(d time.Duration) { p.Options = append(p.Options, kgo.ProducerLinger(d)) }),
+		"linger.ms": millis(0, time.Minute, func(d time.Duration) {
+			p.Options = append(p.Options, kgo.ProducerLinger(d))
+		}),
 	}
 }
 
@@ -83,25 +87,35 @@ func (c *ConsumerSettings) setters() map[string]setter {
 	add := func(option kgo.Opt) { c.Options = append(c.Options, option) }
 	addGroup := func(option kgo.Opt) { c.GroupOptions = append(c.GroupOptions, option) }
 	return map[string]setter{
-		"group.id":                  text(func(id string) { c.Group = id }),
-		"auto.offset.reset":         choice(func(v string) { c.From = v }, "earliest", "latest"),
-		"enable.auto.commit":        boolean(func(on bool) { c.NoCommits = !on }),
-		"isolation.level":           choice(func(v string) { c.ReadCommitted = v == "read_committed" }, "read_uncommitted", "read_committed"),
+		"group.id":           text(func(id string) { c.Group = id }),
+		"auto.offset.reset":  choice(func(v string) { c.From = v }, "earliest", "latest"),
+		"enable.auto.commit": boolean(func(on bool) { c.NoCommits = !on }),
+		"isolation.level": choice(func(v string) { c.ReadCommitted = v == "read_committed" },
+			"read_uncommitted", "read_committed"),
 		"client.rack":               text(func(rack string) { add(kgo.Rack(rack)) }),
 		"fetch.min.bytes":           size(func(n int32) { add(kgo.FetchMinBytes(n)) }),
 		"fetch.max.bytes":           size(func(n int32) { add(kgo.FetchMaxBytes(n)) }),
 		"max.partition.fetch.bytes": size(func(n int32) { add(kgo.FetchMaxPartitionBytes(n)) }),
-		"fetch.max.wait.ms":         millis(10*time.Millisecond, longest, func(d time.Duration) { add(kgo.FetchMaxWait(d)) }),
+		"fetch.max.wait.ms": millis(10*time.Millisecond, longest, func(d time.Duration) {
+			add(kgo.FetchMaxWait(d))
+		}),
 		"group.protocol": choice(func(v string) {
 			if v == "consumer" { // a sticky balancer stands for the broker's uniform assignor
-				c.GroupOptions = append(c.GroupOptions, kgo.ServerSideBalancer(), kgo.Balancers(kgo.CooperativeStickyBalancer()))
+				c.GroupOptions = append(c.GroupOptions, kgo.ServerSideBalancer(),
+					kgo.Balancers(kgo.CooperativeStickyBalancer()))
 			}
 		}, "classic", "consumer"),
-		"group.instance.id":       text(func(id string) { addGroup(kgo.InstanceID(id)) }),
-		"session.timeout.ms":      millis(shortest, longest, func(d time.Duration) { addGroup(kgo.SessionTimeout(d)) }),
-		"heartbeat.interval.ms":   millis(time.Millisecond, longest, func(d time.Duration) { addGroup(kgo.HeartbeatInterval(d)) }),
-		"max.poll.interval.ms":    millis(shortest, longest, func(d time.Duration) { addGroup(kgo.RebalanceTimeout(d)) }),
-		"auto.commit.interval.ms": millis(shortest, longest, func(d time.Duration) { addGroup(kgo.AutoCommitInterval(d)) }),
+		"group.instance.id":  text(func(id string) { addGroup(kgo.InstanceID(id)) }),
+		"session.timeout.ms": millis(shortest, longest, func(d time.Duration) { addGroup(kgo.SessionTimeout(d)) }),
+		"heartbeat.interval.ms": millis(time.Millisecond, longest, func(d time.Duration) {
+			addGroup(kgo.HeartbeatInterval(d))
+		}),
+		"max.poll.interval.ms": millis(shortest, longest, func(d time.Duration) {
+			addGroup(kgo.RebalanceTimeout(d))
+		}),
+		"auto.commit.interval.ms": millis(shortest, longest, func(d time.Duration) {
+			addGroup(kgo.AutoCommitInterval(d))
+		}),
 	}
 }
 

@@ -44,10 +44,12 @@ func (s *Security) setters() map[string]setter {
 		"ssl.keystore.password":   secret(&s.StorePassword),
 		"ssl.key.password":        secret(&s.KeyPassword),
 		"ssl.endpoint.identification.algorithm": func(algorithm string) error {
-			if s.AnyHost = algorithm == "" || strings.EqualFold(algorithm, "none"); s.AnyHost || strings.EqualFold(algorithm, "https") {
+			s.AnyHost = algorithm == "" || strings.EqualFold(algorithm, "none")
+			if s.AnyHost || strings.EqualFold(algorithm, "https") {
 				return nil
 			}
-			return fmt.Errorf("%q is not https; to accept any host name, leave nothing after the equals sign", algorithm)
+			return fmt.Errorf("%q is not https; to accept any host name, leave nothing after the equals sign",
+				algorithm)
 		},
 	}
 	for store, names := range map[*Store][]string{
@@ -92,9 +94,13 @@ func (s *Security) setLogin(config string) error {
 		return err
 	}
 	if !known {
-		return errors.New("its login module is not supported; use org.apache.kafka.common.security.scram.ScramLoginModule or org.apache.kafka.common.security.plain.PlainLoginModule")
+		return errors.New("its login module is not supported; use " +
+			"org.apache.kafka.common.security.scram.ScramLoginModule or " +
+			"org.apache.kafka.common.security.plain.PlainLoginModule")
 	}
-	s.Mechanism, s.User, s.Password = implied, entry.Options["username"], Secret(entry.Options["password"])
+	s.Mechanism = implied
+	s.User = entry.Options["username"]
+	s.Password = Secret(entry.Options["password"])
 	s.token = strings.EqualFold(entry.Options["tokenauth"], "true")
 	return nil
 }
@@ -106,17 +112,21 @@ var (
 	placeholder  = regexp.MustCompile(`\$\{\w+:[^}]*\}`)
 )
 
-// checkLines finds lines that were joined or split by mistake. Either can move a secret to where an error would quote it.
+// checkLines finds lines that were joined or split by mistake.
+// Either can move a secret to where an error would quote it.
 func checkLines(values map[string]string, known map[string]setter) error {
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		switch {
 		case values["sasl.jaas.config"] != "" && (name == "username" || name == "password" || name == "required"):
-			return errors.New("sasl.jaas.config breaks off at a line's end; end each of its lines but the last with a backslash, with no space after that")
+			return errors.New("sasl.jaas.config breaks off at a line's end; " +
+				"end each of its lines but the last with a backslash, with no space after that")
 		case known[name] == nil:
 		case secretInside.MatchString(values[name]) && !holdsSecret.MatchString(name):
-			return fmt.Errorf("%s runs on into another property; put each on a line of its own, with no backslash at its end", name)
+			return fmt.Errorf(
+				"%s runs on into another property; put each on a line of its own, with no backslash at its end", name)
 		case values["config.providers"] != "" && placeholder.MatchString(values[name]):
-			return fmt.Errorf("%s refers to a config provider, which is not supported; write the value itself, or give a password in PARTITA_SASL_PASSWORD", name)
+			return fmt.Errorf("%s refers to a config provider, which is not supported; "+
+				"write the value itself, or give a password in PARTITA_SASL_PASSWORD", name)
 		}
 	}
 	return nil
@@ -139,5 +149,6 @@ func showable(names []string, values map[string]string) []string {
 
 var tlsScheme = regexp.MustCompile(`(?i)(^|[\s,_])SSL://`)
 
-// NamesTLS reports whether a list of brokers has an entry such as SASL_SSL://host:port, which must never be contacted in the clear.
+// NamesTLS reports whether a list of brokers has an entry such as SASL_SSL://host:port, which must
+// never be contacted in the clear.
 func NamesTLS(list string) bool { return tlsScheme.MatchString(list) }

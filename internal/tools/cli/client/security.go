@@ -54,12 +54,14 @@ type credentials struct {
 func (s Security) load() (c credentials, err error) {
 	c.anyHost, c.user = s.AnyHost, s.User
 	if s.SASL {
-		if c.mechanism, err = s.mechanism(); err != nil {
+		c.mechanism, err = s.mechanism()
+		if err != nil {
 			return c, fail.Input("%w", err)
 		}
 	}
 	if s.TLS {
-		if c.tls, err = s.tlsConfig(); err != nil {
+		c.tls, err = s.tlsConfig()
+		if err != nil {
 			return c, fail.Input("%w", err)
 		}
 	}

@@ -45,7 +45,8 @@ func TestLoginsAsPeopleWriteThem(t *testing.T) {
 		"bootstrap.servers=SASL_SSL://a:1\nsecurity.protocol=SASL_PLAINTEXT\n" + plainModule + login:               Plain,
 	} {
 		settings, err := loadText(t, text)
-		if want := (Security{TLS: true, SASL: true, Mechanism: mechanism, User: "u", Password: "hunter2"}); err != nil || settings.Security != want || len(settings.Ignored) > 0 {
+		if want := (Security{TLS: true, SASL: true, Mechanism: mechanism, User: "u", Password: "hunter2"}); err !=
+			nil || settings.Security != want || len(settings.Ignored) > 0 {
 			t.Errorf("%s: got %+v, %v", text, settings, err)
 		}
 	}
@@ -65,14 +66,17 @@ func TestSecurityMistakesInAFile(t *testing.T) {
 		scramModule + `username="u";`: `the password of user "u" is missing`,
 		scramModule + "\n" + login:    "end each of its lines but the last with a backslash",
 		scramModule + "\\ \n" + login: "with no space after that",
-		"sasl.mechanism=PLAIN \\\n" + plainModule + login:                               "sasl.mechanism runs on into another property",
+		"sasl.mechanism=PLAIN \\\n" + plainModule + login: "sasl.mechanism runs on " +
+			"into another property",
 		"ssl.keystore.location=a.p12 ssl.keystore.password=hunter2":                     "ssl.keystore.location runs on",
 		"ssl.keystore.key=-----BEGIN PRIVATE KEY-----\nhunter2\n" + plainModule + login: "needs its certificate",
 		"config.providers=file\n" + plainModule + `password="${file:/a:b}";`:            "config provider",
 		"ssl.truststore.location=a\nssl.truststore.certificates=b":                      "is set too",
-		"ssl.truststore.location=absent.jks\n" + plainModule + login:                    `ssl.truststore.location "absent.jks": no such file`,
-		"ssl.keystore.type=PKCS11":                                                      "convert the store",
-		`ssl.endpoint.identification.algorithm=""`:                                      "leave nothing after the equals sign",
+		"ssl.truststore.location=absent.jks\n" + plainModule + login: `ssl.truststore.location ` +
+			`"absent.jks": no such file`,
+		"ssl.keystore.type=PKCS11": "convert the store",
+		`ssl.endpoint.identification.algorithm=""`: "leave nothing after " +
+			"the equals sign",
 	} {
 		_, err := loadText(t, "security.protocol=SASL_SSL\n"+text)
 		if fail.StatusOf(err) != fail.BadInput || !strings.Contains(err.Error(), want) {
@@ -83,7 +87,8 @@ func TestSecurityMistakesInAFile(t *testing.T) {
 
 func TestStrayLinesAreCountedAndNotShown(t *testing.T) {
 	settings, err := loadText(t, "hunter2\nmy.hunter2\nAbhunter2==\nretries=1\nbasic.auth.user.info=u:hunter2\n")
-	if got, want := strings.Join(settings.Ignored, ", "), "basic.auth.user.info, retries, 3 lines that are empty or no properties"; err != nil || got != want {
+	if got, want := strings.Join(settings.Ignored, ", "), "basic.auth.user.info, retries, "+
+		"3 lines that are empty or no properties"; err != nil || got != want {
 		t.Errorf("got %q, %v; want %q", got, err, want)
 	}
 }
@@ -121,7 +126,8 @@ func TestLaterMismatchExplainsATimeout(t *testing.T) {
 	conn := &Conn{Settings: Settings{Brokers: []string{"seed:1"}}}
 	conn.faults.set("inner:1", fmt.Errorf("unable to dial: %w", &mismatch{"cause", "remedy"}))
 	err := conn.Explain("act", os.ErrDeadlineExceeded)
-	if _, ok := errors.AsType[*mismatch](err); !ok || fail.StatusOf(err) != fail.BadInput || err.Error() != "cannot act: no connection to inner:1: cause; remedy" {
+	if _, ok := errors.AsType[*mismatch](err); !ok || fail.StatusOf(err) != fail.BadInput ||
+		err.Error() != "cannot act: no connection to inner:1: cause; remedy" {
 		t.Errorf("got %v", err)
 	}
 }

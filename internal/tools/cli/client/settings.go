@@ -77,7 +77,8 @@ func parseBroker(entry string) (string, error) {
 	// A host of digits alone is a port given by itself.
 	host, port, splitErr := net.SplitHostPort(address)
 	number, portErr := strconv.ParseUint(port, 10, 16)
-	if splitErr != nil || portErr != nil || number == 0 || strings.Trim(host, "0123456789") == "" || strings.ContainsAny(host, `"'/;#$`) {
+	if splitErr != nil || portErr != nil || number == 0 || strings.Trim(host, "0123456789") == "" ||
+		strings.ContainsAny(host, `"'/;#$`) {
 		return "", fmt.Errorf("%q is not a broker's address; give HOST:PORT, with commas between several", entry)
 	}
 	return net.JoinHostPort(host, port), nil

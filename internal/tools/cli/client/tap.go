@@ -49,7 +49,9 @@ func (t *tap) Read(data []byte) (int, error) {
 
 func (t *tap) noteRequest(head []byte) (whole bool) {
 	r := kbin.Reader{Src: head}
-	key, version, correlation := r.Int16(), r.Int16(), r.Int32()
+	key := r.Int16()
+	version := r.Int16()
+	correlation := r.Int32()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	delete(t.awaited, correlation-maxAwaited) // the ids count up by one

@@ -100,8 +100,10 @@ func (s Security) identity() (identity tls.Certificate, err error) {
 		if err != nil {
 			return identity, err
 		}
-		if holder = s.Key; !keys.IsPEM(string(data)) || !keys.IsPEM(string(key)) {
-			return identity, holder.blame(errors.New("a separate key must be PEM, and needs its certificate as PEM in --tls-cert or ssl.keystore.certificate.chain"))
+		holder = s.Key
+		if !keys.IsPEM(string(data)) || !keys.IsPEM(string(key)) {
+			return identity, holder.blame(errors.New("a separate key must be PEM, and needs its certificate as PEM " +
+				"in --tls-cert or ssl.keystore.certificate.chain"))
 		}
 		data = slices.Concat(data, key)
 	}

@@ -20,7 +20,8 @@ var ErrNoTopic = errors.New("does not exist")
 
 // NoTopic returns the error for a topic that does not exist.
 func NoTopic(name string) error {
-	return fmt.Errorf("topic %q %w; see `partita topic list`, or create it with %s", name, ErrNoTopic, render.Command("topic create", name))
+	return fmt.Errorf("topic %q %w; see `partita topic list`, or create it with %s",
+		name, ErrNoTopic, render.Command("topic create", name))
 }
 
 // Topic looks a topic up, and never creates it.
@@ -104,7 +105,8 @@ func SelectPartitions(topic kadm.TopicDetail, chosen []int32) ([]int32, error) {
 	}
 	for _, partition := range chosen {
 		if _, ok := topic.Partitions[partition]; !ok {
-			return nil, fail.Input("topic %q has no partition %d; choose from %s", topic.Topic, partition, words.Ranges(all))
+			return nil, fail.Input("topic %q has no partition %d; choose from %s",
+				topic.Topic, partition, words.Ranges(all))
 		}
 	}
 	return chosen, nil

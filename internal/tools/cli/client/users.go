@@ -36,7 +36,9 @@ func (c *Conn) Users(ctx context.Context, names ...string) (map[string]Credentia
 func (c *Conn) SetUser(ctx context.Context, name string, has, wanted Credentials, password Secret) error {
 	// Apache Kafka takes one change for a user in each request.
 	for _, mechanism := range slices.Sorted(maps.Keys(wanted)) {
-		upsert := kadm.UpsertSCRAM{User: name, Mechanism: mechanism, Iterations: wanted[mechanism], Password: string(password)}
+		upsert := kadm.UpsertSCRAM{
+			User: name, Mechanism: mechanism, Iterations: wanted[mechanism], Password: string(password),
+		}
 		if err := c.alterUser(ctx, nil, []kadm.UpsertSCRAM{upsert}); err != nil {
 			return err
 		}
@@ -45,7 +47,8 @@ func (c *Conn) SetUser(ctx context.Context, name string, has, wanted Credentials
 		if _, stays := wanted[mechanism]; stays {
 			continue
 		}
-		if err := c.alterUser(ctx, []kadm.DeleteSCRAM{{User: name, Mechanism: mechanism}}, nil); err != nil && !errors.Is(err, kerr.ResourceNotFound) {
+		if err := c.alterUser(ctx, []kadm.DeleteSCRAM{{User: name, Mechanism: mechanism}}, nil); err != nil &&
+			!errors.Is(err, kerr.ResourceNotFound) {
 			return err
 		}
 	}

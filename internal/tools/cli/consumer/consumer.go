@@ -147,7 +147,8 @@ func (r *run) start(ctx context.Context) error {
 
 func (r *run) survey(ctx context.Context) (map[int32]position.Landmarks, error) {
 	var err error
-	if r.topic, err = r.conn.Topic(ctx, r.Topic); err != nil {
+	r.topic, err = r.conn.Topic(ctx, r.Topic)
+	if err != nil {
 		return nil, err
 	}
 	partitions, err := client.SelectPartitions(r.topic, r.Partitions)
@@ -172,10 +173,13 @@ func (r *run) checkOffset(landmarks map[int32]position.Landmarks) error {
 		}
 	}
 	if offset > highest {
-		return fail.Input("offset %d is past the end, which is %d; give a lower one, or put @ before a time in milliseconds", offset, highest)
+		return fail.Input(
+			"offset %d is past the end, which is %d; give a lower one, or put @ before a time in milliseconds",
+			offset, highest)
 	}
 	if len(deleted) > 0 {
-		r.out.Note("offset %d has been deleted from partition %s; reading from the oldest record there", offset, words.Ranges(deleted))
+		r.out.Note("offset %d has been deleted from partition %s; reading from the oldest record there",
+			offset, words.Ranges(deleted))
 	}
 	return nil
 }
@@ -204,7 +208,8 @@ func (r *run) announce(event string, partitions []int32) {
 	case !r.ShowAssignments:
 	case r.out.JSON:
 		sorted := append([]int32{}, slices.Sorted(slices.Values(partitions))...)
-		fmt.Fprintf(r.out.Stderr, "%s", render.AppendJSON(nil, assignmentJSON{Event: event, Topic: r.Topic, Partitions: sorted}))
+		fmt.Fprintf(r.out.Stderr, "%s",
+			render.AppendJSON(nil, assignmentJSON{Event: event, Topic: r.Topic, Partitions: sorted}))
 	case len(partitions) == 0:
 		r.out.Note("%s no partitions of %s", event, r.Topic)
 	default:

@@ -13,13 +13,15 @@ import (
 func TestFormat(t *testing.T) {
 	record := &kgo.Record{
 		Topic: "t", Partition: 2, Offset: 7, Timestamp: time.UnixMilli(1769851800250),
-		Key: []byte("k\n"), Value: []byte("\x1b\xff"), Headers: []kgo.RecordHeader{{Key: "a", Value: []byte("1")}, {Key: "b"}},
+		Key: []byte("k\n"), Value: []byte("\x1b\xff"),
+		Headers: []kgo.RecordHeader{{Key: "a", Value: []byte("1")}, {Key: "b"}},
 	}
 	for format, want := range map[Format]string{
 		{}: "\x1b\xff\n",
 		{Escape: true, Key: true, KeySeparator: "\t"}:                                    "k\\n\t\\x1b\\xff\n",
 		{Partition: true, Offset: true, Timestamp: true, Headers: true, NullMarker: "?"}: "2\t7\t2026-01-31T09:30:00.250Z\ta=1,b=?\t\x1b\xff\n",
-		{JSON: true}: `{"topic":"t","partition":2,"offset":7,"timestamp":1769851800250,"key":"k\n","value":"G/8=","value_encoding":"base64",` +
+		{JSON: true}: `{"topic":"t","partition":2,"offset":7,"timestamp":1769851800250,"key":"k\n` +
+			`","value":"G/8=","value_encoding":"base64",` +
 			`"headers":[{"key":"a","value":"1"},{"key":"b","value":null}]}` + "\n",
 	} {
 		if got := string(format.appendRecord(nil, record)); got != want {

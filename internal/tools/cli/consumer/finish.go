@@ -42,7 +42,9 @@ func (r *run) awaitEnd(ctx context.Context) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	unread, lastProgress, noted := int64(0), time.Now(), false
+	unread := int64(0)
+	lastProgress := time.Now()
+	noted := false
 	for pause := time.Duration(0); clock.Sleep(ctx, pause); pause = finishInterval {
 		if !r.progress.idle() {
 			lastProgress = time.Now()

@@ -92,8 +92,9 @@ func recordAsJSON(record *kgo.Record) recordJSON {
 		headers[i] = pairAsJSON([]byte(header.Key), header.Value)
 	}
 	return recordJSON{
-		Topic: record.Topic, Partition: record.Partition, Offset: record.Offset, Timestamp: record.Timestamp.UnixMilli(),
-		pairJSON: pairAsJSON(record.Key, record.Value), Headers: headers,
+		Topic: record.Topic, Partition: record.Partition, Offset: record.Offset,
+		Timestamp: record.Timestamp.UnixMilli(),
+		pairJSON:  pairAsJSON(record.Key, record.Value), Headers: headers,
 	}
 }
 

@@ -140,7 +140,8 @@ func (r *run) release(event string, partitions []int32) {
 func (r *run) commit(ctx context.Context, reader *kgo.Client) error {
 	ctx, cancel := r.conn.Bound(ctx)
 	defer cancel()
-	return r.conn.Explain(fmt.Sprintf("commit for group %q, so it will get the last records again", r.Group), reader.CommitMarkedOffsets(ctx))
+	return r.conn.Explain(fmt.Sprintf("commit for group %q, so it will get the last records again", r.Group),
+		reader.CommitMarkedOffsets(ctx))
 }
 
 // leave commits what was printed and hands the partitions back, unless the run

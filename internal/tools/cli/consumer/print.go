@@ -91,7 +91,8 @@ var rejoinable = []*kerr.Error{kerr.UnknownMemberID, kerr.IllegalGeneration, ker
 // past the problem by itself. How long an outage may last is for watchCluster to say.
 func (r *run) judge(problem kgo.FetchError) error {
 	if loss, ok := errors.AsType[*kgo.ErrDataLoss](problem.Err); ok {
-		r.out.Note("the broker has lost records of partition %d; going on from offset %d instead of %d", loss.Partition, loss.ResetTo, loss.ConsumedTo)
+		r.out.Note("the broker has lost records of partition %d; going on from offset %d instead of %d",
+			loss.Partition, loss.ResetTo, loss.ConsumedTo)
 		return nil
 	}
 	code, refused := errors.AsType[*kerr.Error](problem.Err)

@@ -113,7 +113,9 @@ func (w *watcher) followGrowth(partitions int) {
 
 // skipGaps finishes partitions whose remaining offsets hold nothing to print.
 // It stops at the first that has a record, since then the run is slow, not stuck.
-func (w *watcher) skipGaps(ctx context.Context, topic kadm.TopicDetail, pending map[int32]kafka.Offset, landmarks map[int32]position.Landmarks) error {
+func (w *watcher) skipGaps(
+	ctx context.Context, topic kadm.TopicDetail, pending map[int32]kafka.Offset, landmarks map[int32]position.Landmarks,
+) error {
 	for partition, next := range pending {
 		if next == kafka.NoOffset {
 			continue

@@ -47,5 +47,6 @@ func (v verdict) err() error {
 	if v.lost == 0 && v.reordered == 0 {
 		return nil
 	}
-	return fmt.Errorf("the check failed: of %s, %s were lost and %s reordered", words.Count(v.acknowledged, "record"), words.Number(v.lost), words.Number(v.reordered))
+	return fmt.Errorf("the check failed: of %s, %s were lost and %s reordered",
+		words.Count(v.acknowledged, "record"), words.Number(v.lost), words.Number(v.reordered))
 }

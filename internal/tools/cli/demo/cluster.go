@@ -133,9 +133,12 @@ func (c *cluster) launch(p *process) error {
 	command := exec.Command(program, slices.Concat([]string{"demo", NodeCommand}, c.settings(p))...)
 	var complaint firstBytes
 	command.Args[0] = filepath.Base(os.Args[0])
-	command.Dir, command.ExtraFiles, command.Stderr = c.dir, p.sockets, &complaint
+	command.Dir = c.dir
+	command.ExtraFiles = p.sockets
+	command.Stderr = &complaint
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // out of reach of the terminal's signals
-	if _, err = command.StdinPipe(); err == nil {
+	_, err = command.StdinPipe()
+	if err == nil {
 		err = command.Start()
 	}
 	if err != nil {
@@ -146,7 +149,8 @@ func (c *cluster) launch(p *process) error {
 		defer close(p.ended)
 		_ = command.Wait() // the state says how it ended
 		if !p.killed.Load() {
-			c.fail(fmt.Errorf("node %d stopped unexpectedly (%s)", p.id, strings.TrimSuffix(fmt.Sprint(command.ProcessState, "; ", strings.TrimSpace(string(complaint))), "; ")))
+			c.fail(fmt.Errorf("node %d stopped unexpectedly (%s)", p.id,
+				strings.TrimSuffix(fmt.Sprint(command.ProcessState, "; ", strings.TrimSpace(string(complaint))), "; ")))
 		}
 	}()
 	return nil
@@ -177,7 +181,8 @@ func (f *firstBytes) Write(text []byte) (int, error) {
 	return len(text), nil
 }
 
-// Inherit gives a node's process the settings and ports that the demo started it with. PARTITA_* variables are not read.
+// Inherit gives a node's process the settings and ports that the demo started it with.
+// PARTITA_* variables are not read.
 func Inherit(args []string) (*config.Static, node.Machine, error) {
 	const firstExtraFile = 3
 	listeners := map[string]net.Listener{}

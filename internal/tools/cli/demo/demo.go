@@ -31,11 +31,13 @@ type demo struct {
 	fail context.CancelCauseFunc
 }
 
-// Run tells the story, and in a terminal keeps the cluster going until ctx ends. It leaves no process and no file behind.
+// Run tells the story, and in a terminal keeps the cluster going until ctx ends.
+// It leaves no process and no file behind.
 func Run(ctx context.Context, out *render.Output) (err error) {
 	dir, err := os.MkdirTemp("", "partita-demo-")
 	if err != nil {
-		return fmt.Errorf("cannot make a folder in %s: %w; set TMPDIR to one that you can write to", os.TempDir(), fail.Cause(err))
+		return fmt.Errorf("cannot make a folder in %s: %w; set TMPDIR to one that you can write to",
+			os.TempDir(), fail.Cause(err))
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	running, cancel := context.WithCancelCause(ctx)
@@ -98,7 +100,9 @@ func await(ctx context.Context, what string, done func(context.Context) (bool, e
 			if err != nil {
 				return fmt.Errorf("gave up waiting for %s: %w", what, err)
 			}
-			return fmt.Errorf("gave up waiting for %s after %v; check that the machine is not overloaded and its disk not full", what, patience)
+			return fmt.Errorf(
+				"gave up waiting for %s after %v; check that the machine is not overloaded and its disk not full",
+				what, patience)
 		}
 	}
 }

@@ -24,8 +24,10 @@ const (
 	tick          = 50 * time.Millisecond
 )
 
-// customers are the keys, and every partition has some. The earlier ones order more, which skews the partitions as real keys do.
-var customers = strings.Fields("alice bob carol dave erin frank otto leo ivan judy kim heidi mia nina omar pia quinn rosa sam tara uma vera wes zoe")
+// customers are the keys, and every partition has some.
+// The earlier ones order more, which skews the partitions as real keys do.
+var customers = strings.Fields("alice bob carol dave erin frank otto leo ivan judy kim heidi mia nina omar pia quinn " +
+	"rosa sam tara uma vera wes zoe")
 
 // shop is the application: one producer and a consumer group, all stock clients.
 type shop struct {
@@ -51,7 +53,8 @@ type consumer struct {
 // newClient returns a client that ends with ctx, and so waits for no broker when it is closed. It looks
 // for new partitions often, so that the story would go on, and its check fail, if growth did nothing for order.
 func (s *shop) newClient(ctx context.Context, id string, options ...kgo.Opt) (*kgo.Client, error) {
-	return s.conn.NewClient(append(options, kgo.WithContext(ctx), kgo.ClientID(id), kgo.MetadataMaxAge(2*time.Second))...)
+	return s.conn.NewClient(append(options, kgo.WithContext(ctx), kgo.ClientID(id),
+		kgo.MetadataMaxAge(2*time.Second))...)
 }
 
 func (s *shop) startProducer(ctx context.Context) (err error) {

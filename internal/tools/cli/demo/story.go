@@ -45,7 +45,8 @@ func (d *demo) open(ctx context.Context) error {
 	}
 	if err := await(ctx, "the nodes to start", func(ctx context.Context) (_ bool, err error) {
 		if d.conn == nil {
-			if d.conn, err = client.Connect(ctx, client.Settings{Brokers: []string{d.brokers()}, Timeout: patience}); err != nil {
+			d.conn, err = client.Connect(ctx, client.Settings{Brokers: []string{d.brokers()}, Timeout: patience})
+			if err != nil {
 				return false, err
 			}
 		}
@@ -60,7 +61,8 @@ func (d *demo) open(ctx context.Context) error {
 	d.row("Console", d.console())
 	d.row("Kafka", render.Plain.Of(d.brokers()))
 	d.row("Data", render.Plain.Of(d.cluster.dir))
-	d.say("That took %s. A shop now sends orders to the topic %q, which has %d partitions with a copy on each node. The group %q reads them.",
+	d.say("That took %s. A shop now sends orders to the topic %q, which has %d partitions with a copy on each node. "+
+		"The group %q reads them.",
 		since(start), topic, len(oldPartitions), group)
 
 	d.shop = &shop{conn: d.conn, fail: d.fail, ledger: newLedger()}
@@ -77,7 +79,8 @@ func (d *demo) open(ctx context.Context) error {
 
 func (d *demo) keys(ctx context.Context) error {
 	d.heading("1. A key stays on its partition")
-	d.say("Each order's key is its customer. The key's hash picks the partition, and a partition keeps its records in order.")
+	d.say("Each order's key is its customer. The key's hash picks the partition, " +
+		"and a partition keeps its records in order.")
 	if err := await(ctx, "the first orders", func(context.Context) (bool, error) {
 		read, _ := d.shop.ledger.readsOn(oldPartitions...)
 		unread := func(partition int32) bool {
@@ -91,7 +94,8 @@ func (d *demo) keys(ctx context.Context) error {
 	homes, strays := map[string]bool{}, map[string]bool{}
 	for _, partition := range oldPartitions {
 		read, customers := d.shop.ledger.readsOn(partition)
-		d.row(fmt.Sprint("partition ", partition), render.Plain.Of(fmt.Sprintf("%11s  %s", words.Count(read, "order"), strings.Join(customers, " "))))
+		d.row(fmt.Sprint("partition ", partition),
+			render.Plain.Of(fmt.Sprintf("%11s  %s", words.Count(read, "order"), strings.Join(customers, " "))))
 		for _, customer := range customers {
 			if homes[customer] {
 				strays[customer] = true
@@ -105,7 +109,8 @@ func (d *demo) keys(ctx context.Context) error {
 
 func (d *demo) spare(ctx context.Context) error {
 	d.heading("2. A spare consumer idles")
-	d.say("A fifth consumer joins the group. But a partition has one reader in a group, and there are only %d.", len(oldPartitions))
+	d.say("A fifth consumer joins the group. But a partition has one reader in a group, and there are only %d.",
+		len(oldPartitions))
 	if err := d.shop.addConsumer(ctx); err != nil {
 		return err
 	}
@@ -131,7 +136,8 @@ func (d *demo) death(ctx context.Context) error {
 		return err
 	}
 	process := d.cluster.node(victim)
-	d.show(render.Plain.Of(fmt.Sprintf("Node %d leads %s. It gets no warning: ", victim, partitionList(led))), render.Red.Of(fmt.Sprint("kill -9 ", process.command.Process.Pid)))
+	d.show(render.Plain.Of(fmt.Sprintf("Node %d leads %s. It gets no warning: ", victim, partitionList(led))),
+		render.Red.Of(fmt.Sprint("kill -9 ", process.command.Process.Pid)))
 	d.shop.ledger.takeSlowest()
 	process.kill()
 
@@ -143,14 +149,16 @@ func (d *demo) death(ctx context.Context) error {
 		return err
 	}
 	for id := frontNode; id <= nodeCount; id++ {
-		if taken := slices.DeleteFunc(leaders[id], func(p int32) bool { return !slices.Contains(led, p) }); len(taken) > 0 {
+		if taken := slices.DeleteFunc(leaders[id], func(p int32) bool { return !slices.Contains(led, p) }); len(
+			taken) > 0 {
 			d.say("Node %d took over %s.", id, partitionList(taken))
 		}
 	}
 	if err := d.awaitAcks(ctx, sample, oldPartitions); err != nil {
 		return err
 	}
-	d.say("The shop saw no error, and its slowest order was acknowledged after %s.", seconds(d.shop.ledger.takeSlowest()))
+	d.say("The shop saw no error, and its slowest order was acknowledged after %s.",
+		seconds(d.shop.ledger.takeSlowest()))
 
 	start := time.Now()
 	if err := d.cluster.restart(victim); err != nil {
@@ -185,11 +193,13 @@ func (d *demo) growth(ctx context.Context) error {
 	}); err != nil {
 		return err
 	}
-	d.say("Some customers' new orders now go to new partitions, while their older ones are still unread. Apache Kafka would let the group read the new ones first.")
+	d.say("Some customers' new orders now go to new partitions, while their older ones are still unread. " +
+		"Apache Kafka would let the group read the new ones first.")
 	if early, _ := ledger.readsOn(newPartitions...); early > 0 {
 		d.show(render.Red.Of(fmt.Sprintf("So did this cluster: %s came early.", words.Count(early, "order"))))
 	} else {
-		d.say("Partita holds the group back from %s, where %s wait.", partitionList(held), words.Count(ledger.acksOn(held...), "order"))
+		d.say("Partita holds the group back from %s, where %s wait.",
+			partitionList(held), words.Count(ledger.acksOn(held...), "order"))
 	}
 
 	d.letRead(ctx)
@@ -199,7 +209,8 @@ func (d *demo) growth(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	d.say("The group resumes and reads the older orders. After %s it has all %d partitions, and work for every consumer:", since(start), len(allPartitions))
+	d.say("The group resumes and reads the older orders. After %s it has all %d partitions, "+
+		"and work for every consumer:", since(start), len(allPartitions))
 	d.listConsumers(assignments)
 	return d.awaitAcks(ctx, sample, allPartitions)
 }

@@ -26,7 +26,8 @@ func (l *lines) add(field, value, remark string) {
 
 func (f facts) draft(now time.Time) planfile.Draft {
 	drafted := planfile.Draft{Cluster: f.clusterLines(), Remarks: []string{
-		"Drafted from a running cluster on " + now.UTC().Format("2006-01-02 at 15:04 UTC") + ". Fill in the blanks, then: partita plan FILE",
+		"Drafted from a running cluster on " + now.UTC().Format("2006-01-02 at 15:04 UTC") +
+			". Fill in the blanks, then: partita plan FILE",
 		"Rates come from the timestamps of the last 24 hours, and a short or seasonal peak is higher.",
 		"Record sizes are as stored, after compression. No cluster can tell how fast a consumer could be.",
 	}}
@@ -83,7 +84,8 @@ func (f facts) addTraffic(l *lines, topic kadm.TopicDetail, compacted bool) {
 	reached := make([]int64, len(f.history))
 	for i, offsets := range f.history {
 		var known bool
-		if reached[i], known = total(offsets, topic); !known {
+		reached[i], known = total(offsets, topic)
+		if !known {
 			reached = nil
 			break
 		}
@@ -176,7 +178,8 @@ func (f facts) groupLines() map[string][][]planfile.Line {
 	byTopic := map[string][][]planfile.Line{}
 	for _, group := range f.groups.Sorted() {
 		var l lines
-		l.add("name", cmp.Or(strings.TrimSpace(group.Group), "(unnamed)"), words.Count(len(group.Members), "member")+" now")
+		l.add("name", cmp.Or(strings.TrimSpace(group.Group), "(unnamed)"),
+			words.Count(len(group.Members), "member")+" now")
 		if group.Protocol == "stream" {
 			l.add("group_type", "streams", "")
 		}

@@ -46,7 +46,8 @@ func TestADraftFromMetadataAlonePlans(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if topic := result.Topics[0]; !result.Feasible || topic.Action != plan.Keep || topic.Replicas != 2 || sheet.Cluster["racks"].Text != "2" || !strings.Contains(text, "# not known") {
+	if topic := result.Topics[0]; !result.Feasible || topic.Action != plan.Keep || topic.Replicas != 2 ||
+		sheet.Cluster["racks"].Text != "2" || !strings.Contains(text, "# not known") {
 		t.Errorf("got %+v from\n%s", topic, text)
 	}
 }

@@ -39,7 +39,9 @@ var ages = func() []time.Duration {
 }()
 
 // Survey drafts a plan for the topics that match a pattern. What it cannot learn it leaves out, and says so.
-func Survey(ctx context.Context, conn *client.Conn, out *render.Output, pattern string, now time.Time) (planfile.Draft, error) {
+func Survey(
+	ctx context.Context, conn *client.Conn, out *render.Output, pattern string, now time.Time,
+) (planfile.Draft, error) {
 	f, names, err := listTopics(ctx, conn, pattern)
 	if err != nil {
 		return planfile.Draft{}, err
@@ -93,7 +95,8 @@ func listTopics(ctx context.Context, conn *client.Conn, pattern string) (f facts
 		}
 	}
 	if len(names) == 0 {
-		return f, nil, fmt.Errorf("no topic that you may see matches %q; `partita topic list` shows them, and `partita plan --help` how to plan a new one", pattern)
+		return f, nil, fmt.Errorf("no topic that you may see matches %q; `partita topic list` shows them, "+
+			"and `partita plan --help` how to plan a new one", pattern)
 	}
 	return f, names, nil
 }
@@ -115,15 +118,18 @@ func targetOf(ctx context.Context, conn *client.Conn, brokers kadm.BrokerDetails
 
 // readHistory takes a request for each age, because a partition may appear in one only once.
 func (f *facts) readHistory(ctx context.Context, conn *client.Conn, names []string, now time.Time) (err error) {
-	if f.starts, err = conn.Admin.ListStartOffsets(ctx, names...); err != nil {
+	f.starts, err = conn.Admin.ListStartOffsets(ctx, names...)
+	if err != nil {
 		return err
 	}
 	history := make([]kadm.ListedOffsets, len(ages))
-	if history[0], err = conn.Admin.ListEndOffsets(ctx, names...); err != nil {
+	history[0], err = conn.Admin.ListEndOffsets(ctx, names...)
+	if err != nil {
 		return err
 	}
 	for i := 1; i < len(ages); i++ {
-		if history[i], err = conn.Admin.ListOffsetsAfterMilli(ctx, now.Add(-ages[i]).UnixMilli(), names...); err != nil {
+		history[i], err = conn.Admin.ListOffsetsAfterMilli(ctx, now.Add(-ages[i]).UnixMilli(), names...)
+		if err != nil {
 			return err
 		}
 	}

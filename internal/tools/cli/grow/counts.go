@@ -20,7 +20,8 @@ func safeStep(counts []int) int {
 		for b != 0 {
 			a, b = b, a%b
 		}
-		if step = step / a * count; step > maxCount {
+		step = step / a * count
+		if step > maxCount {
 			break
 		}
 	}

@@ -26,7 +26,8 @@ func (s *Status) Text(page *render.Page) {
 		page.Line("")
 		growthText(page, g)
 		awaits := func(h ext.Holding) bool { return len(h.Holds) > 0 }
-		if slices.ContainsFunc(g.Barriers, unsealed) || i == len(s.Growths)-1 && slices.ContainsFunc(s.Holdings, awaits) {
+		if slices.ContainsFunc(g.Barriers, unsealed) ||
+			i == len(s.Growths)-1 && slices.ContainsFunc(s.Holdings, awaits) {
 			barrierTable(page, g.Barriers)
 		}
 	}
@@ -39,7 +40,9 @@ func (s *Status) Text(page *render.Page) {
 		if p.LastStale != nil {
 			stale = timeText(*p.LastStale)
 		}
-		rows = append(rows, []string{p.ClientID, p.Host, p.Principal, p.Software, cmp.Or(strings.Join(p.Hashes, ","), "unknown"), stale, order})
+		rows = append(rows, []string{
+			p.ClientID, p.Host, p.Principal, p.Software, cmp.Or(strings.Join(p.Hashes, ","), "unknown"), stale, order,
+		})
 	}
 	if len(rows) > 0 {
 		page.Line("")
@@ -63,7 +66,8 @@ func growthText(page *render.Page, g ext.Growth) {
 	case !g.Ordered:
 		page.Line("%s, without a promise of key order.", grew)
 	case open > 0:
-		page.Line("%s, in key order. The broker has yet to seal %d of its %s.", grew, open, words.Count(len(g.Barriers), "fence"))
+		page.Line("%s, in key order. The broker has yet to seal %d of its %s.",
+			grew, open, words.Count(len(g.Barriers), "fence"))
 	default:
 		page.Line("%s, in key order. Every fence is sealed.", grew)
 	}
@@ -71,10 +75,13 @@ func growthText(page *render.Page, g ext.Growth) {
 		page.Line("Late writes have reopened the fences %s.", words.Count(g.Reopens, "time"))
 	}
 	if g.CappedUntil != nil {
-		page.Line("The new partitions are capped: they return no records until every group has given them up, or until %s.", timeText(*g.CappedUntil))
+		page.Line(
+			"The new partitions are capped: they return no records until every group has given them up, or until %s.",
+			timeText(*g.CappedUntil))
 	}
 	if g.Breaches > 0 {
-		page.Line("Breaches: %d. A cap ran out or came too late, so groups may have read some keys out of order.", g.Breaches)
+		page.Line("Breaches: %d. A cap ran out or came too late, so groups may have read some keys out of order.",
+			g.Breaches)
 	}
 	if len(g.Lapsed) > 0 {
 		page.Line("Retention has reached new partitions, so these are withheld from no group: %s.", ranges(g.Lapsed))
@@ -101,7 +108,8 @@ func holdingLines(page *render.Page, holdings []ext.Holding) {
 			lines = append(lines, fmt.Sprintf("Group %s %s.", h.Group, standing(h)))
 		}
 		if h.Breaches > 0 {
-			lines = append(lines, fmt.Sprintf("Breaches: %d. Group %s was released from %s before it had passed the fences, so it may have read some keys out of order.", h.Breaches, h.Group, h.Topic))
+			lines = append(lines, fmt.Sprintf("Breaches: %d. Group %s was released from %s before it had passed the "+
+				"fences, so it may have read some keys out of order.", h.Breaches, h.Group, h.Topic))
 		}
 	}
 	if len(lines) > 0 {
@@ -120,7 +128,8 @@ func HoldsText(page *render.Page, holdings []ext.Holding) {
 		return
 	}
 	soonest := slices.MinFunc(held, func(a, b ext.Holding) int { return cmp.Compare(a.LeftMs, b.LeftMs) })
-	page.Line("That keeps each key in order. A hold also ends if the group reads for %s more without progress, or with %s.",
+	page.Line(
+		"That keeps each key in order. A hold also ends if the group reads for %s more without progress, or with %s.",
 		units.Seconds((soonest.LeftMs+999)/1000), render.Command("group release", soonest.Group))
 	HoldTable(page, held)
 }

@@ -45,8 +45,10 @@ func (d *drain) observe(after time.Duration, commit func(partition int32) kafka.
 	for partition, start := range d.start {
 		now.moved += max(commit(partition)-start, 0)
 	}
-	if d.watched = after; now.moved > d.last.moved {
-		if d.last = now; d.first.moved == 0 {
+	d.watched = after
+	if now.moved > d.last.moved {
+		d.last = now
+		if d.first.moved == 0 {
 			d.first = now
 		}
 	}
@@ -111,7 +113,9 @@ func measure(ctx context.Context, conn *client.Conn, topics []*Topic, start time
 				commits, asked := fetched[g.Name]
 				for _, d := range g.drains {
 					if asked && commits.Err == nil && !d.measured() {
-						d.observe(after, func(p int32) kafka.Offset { return kafka.Offset(commits.Fetched[t.Name][p].At) })
+						d.observe(after, func(p int32) kafka.Offset {
+							return kafka.Offset(commits.Fetched[t.Name][p].At)
+						})
 					}
 				}
 			}

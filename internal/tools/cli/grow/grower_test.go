@@ -24,8 +24,10 @@ func TestSafeCounts(t *testing.T) {
 		{[]int{4, 6}, 13, 12, []int{12, 24}},
 		{[]int{12, 24}, 30, 48, []int{24, 48}},
 	} {
-		if next, nearest := nextSafe(c.counts), nearestSafe(c.counts, c.to); next != c.next || !slices.Equal(nearest, c.nearest) {
-			t.Errorf("%v to %d: next %d and nearest %v, want %d and %v", c.counts, c.to, next, nearest, c.next, c.nearest)
+		if next, nearest := nextSafe(c.counts), nearestSafe(c.counts, c.to); next != c.next ||
+			!slices.Equal(nearest, c.nearest) {
+			t.Errorf("%v to %d: next %d and nearest %v, want %d and %v",
+				c.counts, c.to, next, nearest, c.next, c.nearest)
 		}
 	}
 	if next := nextSafe([]int{499_979, 499_973, 499_969, 499_957, 499_943}); next <= maxCount {
@@ -39,14 +41,21 @@ func lookAt(g *doctor.Group) *doctor.Snapshot {
 	for p := range int32(2) {
 		orders.Partitions = append(orders.Partitions, &doctor.Partition{Number: p, Log: &doctor.Log{End: 10_000}})
 	}
-	return &doctor.Snapshot{Topics: []*doctor.Topic{orders}, Groups: []*doctor.Group{g}, Gaps: map[doctor.Source]doctor.Gap{}}
+	return &doctor.Snapshot{
+		Topics: []*doctor.Topic{orders}, Groups: []*doctor.Group{g}, Gaps: map[doctor.Source]doctor.Gap{},
+	}
 }
 
 func billing(assignor string, commits ...kafka.Offset) *doctor.Group {
-	g := &doctor.Group{Name: "billing", Assignor: assignor, Streams: assignor == "stream", Commits: map[string]map[int32]kafka.Offset{"orders": {}}}
+	g := &doctor.Group{
+		Name: "billing", Assignor: assignor, Streams: assignor == "stream",
+		Commits: map[string]map[int32]kafka.Offset{"orders": {}},
+	}
 	for p, commit := range commits {
 		g.Commits["orders"][int32(p)] = commit
-		g.Members = append(g.Members, doctor.Member{Subscribed: []string{"orders"}, Assigned: map[string][]int32{"orders": {int32(p)}}})
+		g.Members = append(g.Members, doctor.Member{
+			Subscribed: []string{"orders"}, Assigned: map[string][]int32{"orders": {int32(p)}},
+		})
 	}
 	return g
 }
@@ -72,7 +81,8 @@ func TestObstacles(t *testing.T) {
 		for _, o := range topic.Obstacles {
 			kinds = append(kinds, o.Kind)
 		}
-		if held := topic.fenced && topic.Groups[0].held(); !slices.Equal(kinds, c.kinds) || topic.OrderKept != (kinds == nil) || held != c.held {
+		if held := topic.fenced && topic.Groups[0].held(); !slices.Equal(kinds, c.kinds) ||
+			topic.OrderKept != (kinds == nil) || held != c.held {
 			t.Errorf("%s: obstacles %v, order kept %t, held %t", name, kinds, topic.OrderKept, held)
 		}
 	}
@@ -98,7 +108,8 @@ func TestEstimate(t *testing.T) {
 					d.observe(after, func(p int32) kafka.Offset { return c.commits[p] + taken*c.steps[p] })
 				}
 			}
-			if g.estimate(topic.quiet); !reflect.DeepEqual(g.HoldSeconds, c.want) {
+			g.estimate(topic.quiet)
+			if !reflect.DeepEqual(g.HoldSeconds, c.want) {
 				t.Errorf("%s, first commit after %s: the hold is %s", name, phase, holdText(topic, g))
 			}
 		}
@@ -107,7 +118,10 @@ func TestEstimate(t *testing.T) {
 
 func TestAParentsRecordsCountOnceAfterTwoGrowths(t *testing.T) {
 	behind := func(child, parent kafka.Partition, barrier kafka.Offset) ext.Hold {
-		return ext.Hold{Partitions: []kafka.Partition{child}, Parent: parent, Reason: ext.Behind, Committed: new(kafka.Offset(10)), Barrier: &barrier}
+		return ext.Hold{
+			Partitions: []kafka.Partition{child}, Parent: parent, Reason: ext.Behind, Committed: new(kafka.Offset(10)),
+			Barrier: &barrier,
+		}
 	}
 	got := condition(ext.Holding{Holds: []ext.Hold{behind(2, 0, 50), behind(3, 1, 15), behind(4, 0, 70)}})
 	if want := "it commits 65 more records"; got != want {

@@ -65,7 +65,8 @@ func (j *Job) Run(ctx context.Context) (errs []error) {
 			return errs
 		}
 		var err error
-		if result.Holdings, err = j.follow(ctx, topics); err != nil {
+		result.Holdings, err = j.follow(ctx, topics)
+		if err != nil {
 			return []error{err}
 		}
 	}
@@ -89,12 +90,14 @@ func (j *Job) prepare(ctx context.Context) (topics []*Topic, errs []error) {
 		return nil, []error{err}
 	}
 	seen := time.Now()
-	if j.To = cmp.Or(j.To, nextSafe(j.counts)); j.To > maxCount {
+	j.To = cmp.Or(j.To, nextSafe(j.counts))
+	if j.To > maxCount {
 		return nil, []error{fail.Input("no count is a multiple of all these topics' counts; grow them one at a time")}
 	}
 	for i, name := range j.Topics {
 		if from := j.counts[i]; from > j.To {
-			errs = append(errs, fail.Input("topic %q has %d partitions, and cannot shrink to %d; the next safe count is %d. For fewer, create another topic and move to that",
+			errs = append(errs, fail.Input("topic %q has %d partitions, and cannot shrink to %d; "+
+				"the next safe count is %d. For fewer, create another topic and move to that",
 				name, from, j.To, nextSafe(j.counts)))
 		}
 		topics = append(topics, preview(j.look, name, j.To, settings[name], j.Topics))
@@ -124,7 +127,10 @@ func (j *Job) prepare(ctx context.Context) (topics []*Topic, errs []error) {
 
 // survey looks at the cluster. If that is Partita, it returns the topics' settings.
 func (j *Job) survey(ctx context.Context) (settings map[string]*ext.Topic, err error) {
-	if j.look, err = collect.Look(ctx, collect.Options{NewClient: j.Conn.NewClient, Timeout: j.Conn.Settings.Timeout, Topics: j.Topics}); err != nil {
+	j.look, err = collect.Look(ctx, collect.Options{
+		NewClient: j.Conn.NewClient, Timeout: j.Conn.Settings.Timeout, Topics: j.Topics,
+	})
+	if err != nil {
 		return nil, j.Conn.Explain("read the cluster's metadata", err)
 	}
 	ctx, cancel := j.Conn.Bound(ctx)
@@ -137,13 +143,15 @@ func (j *Job) survey(ctx context.Context) (settings map[string]*ext.Topic, err e
 		}
 		j.counts = append(j.counts, len(topic.Partitions))
 	}
-	if j.partita, err = j.Conn.IsPartita(ctx); err != nil && !j.Unordered {
+	j.partita, err = j.Conn.IsPartita(ctx)
+	if err != nil && !j.Unordered {
 		return nil, j.Conn.Explain("tell whether the cluster is Partita", err)
 	} else if !j.partita {
 		return nil, nil
 	}
 	seesAll, err := j.Conn.SeesAllGroups(ctx)
-	if j.hidden = !seesAll; err != nil {
+	j.hidden = !seesAll
+	if err != nil {
 		return nil, j.Conn.Explain("read this user's permissions", err)
 	}
 	described, err := j.Conn.Growths(ctx, j.Topics...)
@@ -157,8 +165,9 @@ func (j *Job) survey(ctx context.Context) (settings map[string]*ext.Topic, err e
 func (j *Job) refusals(topics []*Topic) (errs []error) {
 	for _, t := range topics {
 		if !t.OrderKept {
-			errs = append(errs, fail.Input("topic %q cannot grow from %d to %d partitions with its keys in order: %s. %s",
-				t.Name, t.From, t.To, t.reasons(), j.remedy(t)))
+			errs = append(errs,
+				fail.Input("topic %q cannot grow from %d to %d partitions with its keys in order: %s. %s",
+					t.Name, t.From, t.To, t.reasons(), j.remedy(t)))
 		}
 	}
 	return errs
@@ -204,7 +213,11 @@ func growing(topics []*Topic) (names []string) {
 }
 
 // request sends one CreatePartitions for all the topics that grow, and words each refusal.
-func (j *Job) request(ctx context.Context, topics []*Topic, send func(context.Context, int, ...string) (kadm.CreatePartitionsResponses, error)) (errs []error) {
+func (j *Job) request(
+	ctx context.Context,
+	topics []*Topic,
+	send func(context.Context, int, ...string) (kadm.CreatePartitionsResponses, error),
+) (errs []error) {
 	names := growing(topics)
 	if len(names) == 0 {
 		return nil
@@ -216,7 +229,8 @@ func (j *Job) request(ctx context.Context, topics []*Topic, send func(context.Co
 		return []error{j.Conn.Explain("grow "+words.Some(names, mostNames), err)}
 	}
 	for _, reply := range replies.Sorted() {
-		err := j.Conn.Explain(fmt.Sprintf("grow topic %q to %d partitions", reply.Topic, j.To), client.Refusal(reply.Err, reply.ErrMessage))
+		err := j.Conn.Explain(fmt.Sprintf("grow topic %q to %d partitions", reply.Topic, j.To),
+			client.Refusal(reply.Err, reply.ErrMessage))
 		if errors.Is(reply.Err, kerr.PolicyViolation) {
 			err = fail.Input("%w", err)
 		}
@@ -235,7 +249,8 @@ func (j *Job) grow(ctx context.Context, topics []*Topic) []error {
 	}
 	if errs := j.request(ctx, topics, j.Conn.Admin.UpdatePartitions); len(errs) > 0 {
 		if len(names) > 1 {
-			errs = append(errs, fmt.Errorf("other topics may have grown; run the command again with --to %d for the rest", j.To))
+			errs = append(errs,
+				fmt.Errorf("other topics may have grown; run the command again with --to %d for the rest", j.To))
 		}
 		return errs
 	}

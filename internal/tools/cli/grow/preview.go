@@ -74,7 +74,10 @@ type Group struct {
 // preview judges a topic's growth from a look at the cluster. Settings is nil unless that is Partita.
 func preview(look *doctor.Snapshot, name string, to int, settings *ext.Topic, growing []string) *Topic {
 	topic := look.Topic(name)
-	t := &Topic{Name: name, From: len(topic.Partitions), To: to, OrderKept: true, Obstacles: []Obstacle{}, Joined: []Partner{}, Groups: []*Group{}}
+	t := &Topic{
+		Name: name, From: len(topic.Partitions), To: to, OrderKept: true, Obstacles: []Obstacle{}, Joined: []Partner{},
+		Groups: []*Group{},
+	}
 	if !t.grows() {
 		return t
 	}
@@ -98,11 +101,13 @@ func preview(look *doctor.Snapshot, name string, to int, settings *ext.Topic, gr
 		}
 	}
 	if len(applications) > 0 {
-		t.obstruct(streams, "Kafka Streams reads it (%s), and must be reset after a growth", words.Some(applications, mostNames))
+		t.obstruct(streams, "Kafka Streams reads it (%s), and must be reset after a growth",
+			words.Some(applications, mostNames))
 	}
 	for _, source := range []doctor.Source{doctor.Members, doctor.Commits} {
 		if gap, missing := look.Gaps[source]; missing {
-			t.obstruct(unchecked, "nobody can tell whether Kafka Streams reads it, since %s", strings.TrimSuffix(gap.Reason, " (see --acls)"))
+			t.obstruct(unchecked, "nobody can tell whether Kafka Streams reads it, since %s",
+				strings.TrimSuffix(gap.Reason, " (see --acls)"))
 			break
 		}
 	}
@@ -111,14 +116,16 @@ func preview(look *doctor.Snapshot, name string, to int, settings *ext.Topic, gr
 
 func (t *Topic) checkBroker(settings *ext.Topic) {
 	if settings == nil {
-		t.obstruct(notPartita, "the cluster is not Partita, so a group may read the new partitions before the older records of their keys")
+		t.obstruct(notPartita,
+			"the cluster is not Partita, so a group may read the new partitions before the older records of their keys")
 		return
 	}
 	if settings.OrderOff {
 		t.obstruct(orderOff, "it has growth.order=off")
 	}
 	if settings.Compacted {
-		t.obstruct(compacted, "it is compacted, so the old value of a moved key would stay in its old partition for ever")
+		t.obstruct(compacted,
+			"it is compacted, so the old value of a moved key would stay in its old partition for ever")
 	}
 	if t.To%t.From != 0 {
 		t.obstruct(notMultiple, "%d is not a multiple of %d", t.To, t.From)
@@ -139,7 +146,9 @@ func (t *Topic) reasons() string {
 }
 
 func (t *Topic) join(topic, group string, grows bool) {
-	at, found := slices.BinarySearchFunc(t.Joined, topic, func(p Partner, name string) int { return strings.Compare(p.Topic, name) })
+	at, found := slices.BinarySearchFunc(t.Joined, topic, func(p Partner, name string) int {
+		return strings.Compare(p.Topic, name)
+	})
 	if !found {
 		t.Joined = slices.Insert(t.Joined, at, Partner{Topic: topic, Grows: grows})
 	}

@@ -30,11 +30,15 @@ func (j *Job) previewText(page *render.Page, topics []*Topic) {
 			if g.DrainRate != nil {
 				rate = units.Number(*g.DrainRate) + "/s"
 			}
-			groups = append(groups, []string{g.Name, t.Name, fmt.Sprint(g.Members), fmt.Sprint(g.Lag), rate, holdText(t, g)})
+			groups = append(groups, []string{
+				g.Name, t.Name, fmt.Sprint(g.Members), fmt.Sprint(g.Lag), rate, holdText(t, g),
+			})
 		}
 	}
 	if j.hidden {
-		j.warn(page, "without Describe on the cluster you see only the groups that you may describe. The others are held too, but not shown, awaited or checked for Kafka Streams.")
+		j.warn(page,
+			"without Describe on the cluster you see only the groups that you may describe. "+
+				"The others are held too, but not shown, awaited or checked for Kafka Streams.")
 	}
 	page.Table([]string{"GROUP", "TOPIC", "MEMBERS", "LAG", "DRAINS", "HOLD"}, groups)
 	if j.DryRun {
@@ -44,12 +48,15 @@ func (j *Job) previewText(page *render.Page, topics []*Topic) {
 }
 
 func (j *Job) topicText(page *render.Page, t *Topic) {
-	moves := fmt.Sprintf("Growing %s from %s to %s moves %s of its keys.", t.Name, words.Number(t.From), words.Count(t.To, "partition"), units.Percent(t.KeysMoved))
+	moves := fmt.Sprintf("Growing %s from %s to %s moves %s of its keys.",
+		t.Name, words.Number(t.From), words.Count(t.To, "partition"), units.Percent(t.KeysMoved))
 	switch {
 	case t.OrderKept && len(t.Groups) == 0 && !j.hidden:
 		j.prose(page, "%s No group reads it, so none is held.", moves)
 	case t.OrderKept:
-		j.prose(page, "%s They stay in order: each group is held from the new partitions until it has read the older records.", moves)
+		j.prose(page,
+			"%s They stay in order: each group is held from the new partitions until it has read the older records.",
+			moves)
 	case t.fenced:
 		j.prose(page, "%s", moves)
 		j.warn(page, "their order is kept only for the groups that are held: %s.", t.reasons())
@@ -59,7 +66,8 @@ func (j *Job) topicText(page *render.Page, t *Topic) {
 	}
 	for _, g := range t.Groups {
 		if t.OrderKept && g.Exempt != nil {
-			j.warn(page, "order is not kept for group %s, since nothing can be withheld from its assignor, %q.", g.Name, *g.Exempt)
+			j.warn(page, "order is not kept for group %s, since nothing can be withheld from its assignor, %q.",
+				g.Name, *g.Exempt)
 		}
 	}
 	var behind, readers []string
@@ -68,8 +76,11 @@ func (j *Job) topicText(page *render.Page, t *Topic) {
 			behind, readers = append(behind, partner.Topic), append(readers, partner.Groups...)
 		}
 	}
-	if slices.Sort(readers); len(behind) > 0 {
-		j.warn(page, "%s is read together with %s at the same count, by %s. A join of them misses records unless all have the same count: grow them in one command.",
+	slices.Sort(readers)
+	if len(behind) > 0 {
+		j.warn(page,
+			"%s is read together with %s at the same count, by %s. "+
+				"A join of them misses records unless all have the same count: grow them in one command.",
 			t.Name, words.Some(behind, mostNames), words.Some(slices.Compact(readers), mostNames))
 	}
 }

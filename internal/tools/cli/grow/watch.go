@@ -62,12 +62,14 @@ func (j *Job) follow(ctx context.Context, topics []*Topic) ([]ext.Holding, error
 			answered = time.Now()
 		} else if ctx.Err() == nil && (j.NoWait || time.Since(answered) >= j.Conn.Settings.Timeout) {
 			err = j.Conn.Explain("watch the groups", err)
-			return nil, fail.Errorf(fail.StatusOf(err), "the growth is made and goes on by itself, but this command %w", err)
+			return nil, fail.Errorf(fail.StatusOf(err), "the growth is made and goes on by itself, but this command %w",
+				err)
 		}
 		if err == nil && (j.NoWait || !slices.ContainsFunc(w.latest, awaited)) {
 			break
 		}
-		if w.remark(); !clock.Sleep(ctx, pollInterval) {
+		w.remark()
+		if !clock.Sleep(ctx, pollInterval) {
 			break
 		}
 	}
@@ -107,7 +109,8 @@ func (w *watcher) poll(ctx context.Context) error {
 func (w *watcher) remark() {
 	for _, h := range w.latest {
 		t := w.told[groupOnTopic{h.Group, h.Topic}]
-		if t.wasHeld = t.wasHeld || awaited(h); !t.wasHeld {
+		t.wasHeld = t.wasHeld || awaited(h)
+		if !t.wasHeld {
 			continue
 		}
 		line, withheld := w.state(h), len(h.Withheld())
@@ -117,7 +120,9 @@ func (w *watcher) remark() {
 		if t.line == "" && !w.hasRemarked() {
 			w.Out.Note("watching the groups; Ctrl-C stops only that")
 		}
-		t.line, t.withheld, t.at = line, withheld, time.Now()
+		t.line = line
+		t.withheld = withheld
+		t.at = time.Now()
 		w.Out.Note("after %s, group %s %s", time.Since(w.began).Round(time.Second), h.Group, line)
 	}
 }
@@ -141,7 +146,8 @@ func (w *watcher) state(h ext.Holding) string {
 	case h.Exempt != nil || len(h.Holds) > 0:
 		return standing(h)
 	case h.Breaches > t.breaches:
-		return "was released from " + h.Topic + " before it had passed the fences, so it may read some keys out of order"
+		return "was released from " + h.Topic +
+			" before it had passed the fences, so it may read some keys out of order"
 	case t.wasHeld:
 		return "is released from its hold on " + h.Topic
 	}
@@ -162,7 +168,8 @@ func (w *watcher) summary(page *render.Page) {
 // standing completes a sentence about a group that is held or exempt.
 func standing(h ext.Holding) string {
 	if h.Exempt != nil {
-		return fmt.Sprintf("uses %q, from which nothing can be withheld, so it may read keys of %s out of order", *h.Exempt, h.Topic)
+		return fmt.Sprintf("uses %q, from which nothing can be withheld, so it may read keys of %s out of order",
+			*h.Exempt, h.Topic)
 	}
 	withheld := words.Count(len(h.Withheld()), "partition") + " of " + h.Topic
 	if !h.Active {

@@ -62,7 +62,8 @@ func Run(ctx context.Context, conn *client.Conn, out *render.Output, options Opt
 	// An interruption must not cut off the creation: the topic could then appear after its deletion.
 	patient := context.WithoutCancel(ctx)
 	created := r.create(patient)
-	switch err = conn.Explain("create a scratch topic", created); {
+	err = conn.Explain("create a scratch topic", created)
+	switch {
 	case created == nil:
 		result, err = r.measure(ctx)
 	case !client.IsOutage(created): // refused, so there is nothing to delete
@@ -72,7 +73,8 @@ func Run(ctx context.Context, conn *client.Conn, out *render.Output, options Opt
 		if err != nil && ctx.Err() == nil {
 			out.Note("%v", err)
 		}
-		return result, fmt.Errorf("%w; then remove the scratch topic with %s", removeErr, render.Command("topic delete --if-exists", r.topic))
+		return result, fmt.Errorf("%w; then remove the scratch topic with %s",
+			removeErr, render.Command("topic delete --if-exists", r.topic))
 	}
 	if ctx.Err() != nil {
 		return result, fmt.Errorf("%w; the scratch topic is deleted", ErrInterrupted)
@@ -91,7 +93,8 @@ func (r run) create(ctx context.Context) error {
 	ctx, cancel := r.conn.Bound(ctx)
 	defer cancel()
 	settings := map[string]*string{
-		"cleanup.policy": new("delete"), "retention.ms": new(strconv.FormatInt(leftoverRetention.Milliseconds(), 10)), "retention.bytes": new("-1"),
+		"cleanup.policy": new("delete"), "retention.ms": new(strconv.FormatInt(leftoverRetention.Milliseconds(), 10)),
+		"retention.bytes": new("-1"),
 	}
 	if r.BatchBytes > defaultMessageBytes {
 		settings["max.message.bytes"] = new(strconv.Itoa(r.BatchBytes + recordOverhead))
@@ -119,7 +122,8 @@ func (r run) measure(ctx context.Context) (result Result, err error) {
 	}
 	result.Replicas = len(topic.Partitions[0].Replicas)
 	r.out.Note("measuring on topic %s, which is deleted afterwards", r.topic)
-	if result.Produce, result.Ratio, err = r.produce(ctx); err != nil {
+	result.Produce, result.Ratio, err = r.produce(ctx)
+	if err != nil {
 		return result, r.conn.Explain("write to the scratch topic", err)
 	}
 	result.Consume, err = r.consume(ctx, result.Produce.Records)

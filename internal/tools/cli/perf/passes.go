@@ -34,7 +34,8 @@ func sample(size int) []byte {
 	text := make([]byte, 0, size+256)
 	for len(text) < size {
 		text = fmt.Appendf(text, `{"id":"%016x","customer":%d,"state":"%s","amount":%d,"currency":"EUR","time":%d}`,
-			random.Uint64(), random.IntN(1e6), states[random.IntN(len(states))], random.IntN(1e5), 1_700_000_000_000+random.Int64N(1e8))
+			random.Uint64(), random.IntN(1e6), states[random.IntN(len(states))], random.IntN(1e5),
+			1_700_000_000_000+random.Int64N(1e8))
 	}
 	return text
 }
@@ -71,9 +72,12 @@ func (r run) newProducer(sizes *compression) (*kgo.Client, error) {
 		idempotence = kgo.DisableIdempotentWrite()
 	}
 	return r.conn.NewClient(slices.Concat([]kgo.Opt{
-		kgo.DefaultProduceTopic(r.topic), kgo.RequiredAcks(r.Acks), idempotence, kgo.ProducerBatchCompression(r.Compression),
-		kgo.ProducerBatchMaxBytes(int32(r.BatchBytes)), kgo.MaxBufferedBytes(max(bufferBytes, 2*r.BatchBytes)), kgo.MaxBufferedRecords(bufferRecords),
-		kgo.RecordDeliveryTimeout(max(cmp.Or(settings.DeliveryTimeout, r.conn.Settings.Timeout), time.Second)), kgo.WithHooks(sizes),
+		kgo.DefaultProduceTopic(r.topic), kgo.RequiredAcks(r.Acks), idempotence,
+		kgo.ProducerBatchCompression(r.Compression),
+		kgo.ProducerBatchMaxBytes(int32(r.BatchBytes)), kgo.MaxBufferedBytes(max(bufferBytes, 2*r.BatchBytes)),
+		kgo.MaxBufferedRecords(bufferRecords),
+		kgo.RecordDeliveryTimeout(max(cmp.Or(settings.DeliveryTimeout, r.conn.Settings.Timeout), time.Second)),
+		kgo.WithHooks(sizes),
 	}, settings.Options)...)
 }
 
@@ -109,11 +113,13 @@ func (r run) produce(ctx context.Context) (pass Pass, ratio float64, err error) 
 		}
 		share = max(float64(time.Since(start))/float64(r.Duration), float64(pass.Records)/float64(most))
 	}
-	if _ = producer.Flush(ctx); ctx.Err() == nil && r.Acks == kgo.NoAck() {
+	_ = producer.Flush(ctx)
+	if ctx.Err() == nil && r.Acks == kgo.NoAck() {
 		err = r.awaitEnd(ctx, warmUp+pass.Records)
 	}
 	pass.Elapsed = time.Since(start)
-	return pass, max(1, float64(sizes.before.Load())/float64(max(1, sizes.after.Load()))), cmp.Or(context.Cause(ctx), err)
+	return pass, max(1, float64(sizes.before.Load())/float64(max(1, sizes.after.Load()))),
+		cmp.Or(context.Cause(ctx), err)
 }
 
 // awaitEnd stands in for acknowledgements.
@@ -150,7 +156,8 @@ func (r run) consume(ctx context.Context, records int64) (pass Pass, err error) 
 			return pass, err
 		}
 		for record := range fetches.RecordsAll() {
-			if pass.Records++; len(record.Value) != r.RecordBytes {
+			pass.Records++
+			if len(record.Value) != r.RecordBytes {
 				return pass, errors.New("it holds a record that was not written here; find what else writes to it")
 			}
 		}

@@ -22,7 +22,8 @@ func (v View) Cluster() {
 		for _, g := range t.Groups {
 			if g.Consumers != nil {
 				groupRows = append(groupRows, []string{
-					t.Name, optional(g.Name, strings.Clone), render.Number(g.Consumers), render.Number(g.PartitionsEach),
+					t.Name, optional(g.Name, strings.Clone), render.Number(g.Consumers),
+					render.Number(g.PartitionsEach),
 					optional(g.Utilization, units.Percent), render.Number(g.Pods),
 				})
 			}
@@ -32,15 +33,20 @@ func (v View) Cluster() {
 	if !v.Plan.Feasible {
 		verdict = "Infeasible: "
 	}
-	v.Page.Line("%s%s with %s on %s", verdict, words.Count(len(topics), "topic"), words.Count(partitions, "partition"), words.Count(c.Brokers, "broker"))
+	v.Page.Line("%s%s with %s on %s", verdict, words.Count(len(topics), "topic"), words.Count(partitions, "partition"),
+		words.Count(c.Brokers, "broker"))
 	v.Page.Table([]string{"TOPIC", "ACTION", "FLOOR", "SET-BY", "PARTITIONS", "HEADROOM", "STORAGE", "JOIN"}, topicRows)
 	v.Page.Table([]string{"TOPIC", "GROUP", "CONSUMERS", "PARTITIONS-EACH", "BUSY", "PODS"}, groupRows)
 	for _, r := range c.Resources {
 		if r.Demand > 0 {
-			resourceRows = append(resourceRows, []string{r.Name.Title(), r.Name.Spell(r.Demand), optional(r.PerBroker, r.Name.Spell), optional(r.Utilization, units.Percent)})
+			resourceRows = append(resourceRows, []string{
+				r.Name.Title(), r.Name.Spell(r.Demand), optional(r.PerBroker, r.Name.Spell),
+				optional(r.Utilization, units.Percent),
+			})
 		}
 	}
-	v.Page.Table([]string{"RESOURCE", "TOTAL", "A-BROKER-HAS", fmt.Sprintf("USE-WITH-%d-DOWN", c.Brokers-c.Survivors)}, resourceRows)
+	v.Page.Table([]string{"RESOURCE", "TOTAL", "A-BROKER-HAS", fmt.Sprintf("USE-WITH-%d-DOWN", c.Brokers-c.Survivors)},
+		resourceRows)
 	v.Page.Line("")
 	v.fact("Brokers", "%s", v.brokers())
 	v.costs()
@@ -51,7 +57,9 @@ func (v View) Cluster() {
 }
 
 func topicRow(t plan.Topic) []string {
-	action, partitions, setBy := string(t.Action), fmt.Sprint(t.Partitions), string(t.Binding)
+	action := string(t.Action)
+	partitions := fmt.Sprint(t.Partitions)
+	setBy := string(t.Binding)
 	if len(t.Problems) > 0 {
 		action = "infeasible"
 	}
@@ -72,7 +80,10 @@ func topicRow(t plan.Topic) []string {
 		}
 		return units.Percent(share)
 	})
-	return []string{t.Name, action, fmt.Sprint(t.MinPartitions), setBy, partitions, room, optional(t.StorageBytes, units.Bytes.String), optional(t.Join, strings.Clone)}
+	return []string{
+		t.Name, action, fmt.Sprint(t.MinPartitions), setBy, partitions, room,
+		optional(t.StorageBytes, units.Bytes.String), optional(t.Join, strings.Clone),
+	}
 }
 
 func (v View) brokers() string {
@@ -86,7 +97,8 @@ func (v View) brokers() string {
 	}
 	for _, r := range c.Resources {
 		if r.Name == c.Binding && r.Utilization != nil {
-			text += fmt.Sprintf(", of which %s is used with %d down", units.Percent(*r.Utilization), c.Brokers-c.Survivors)
+			text += fmt.Sprintf(", of which %s is used with %d down",
+				units.Percent(*r.Utilization), c.Brokers-c.Survivors)
 		}
 	}
 	return text + ". CPU is not modelled"
@@ -96,15 +108,18 @@ func (v View) costs() {
 	c := v.Plan.Cluster
 	if c.Costs.Memory != nil {
 		v.fact("Each broker", "%s, about %s of memory, and up to %s (ulimit -n 1024)",
-			words.Count((c.Replicas+c.Brokers-1)/c.Brokers, "replica"), c.Costs.Memory.Binary(), words.Count(c.Costs.OpenFiles, "open file"))
+			words.Count((c.Replicas+c.Brokers-1)/c.Brokers, "replica"), c.Costs.Memory.Binary(),
+			words.Count(c.Costs.OpenFiles, "open file"))
 	} else {
-		v.fact("Each broker", "%s and %s, for %s", words.Count(c.Costs.OpenFiles, "open file"), words.Count(c.Costs.MemoryMaps, "memory map"), words.Count(c.Costs.Segments, "segment"))
+		v.fact("Each broker", "%s and %s, for %s", words.Count(c.Costs.OpenFiles, "open file"),
+			words.Count(c.Costs.MemoryMaps, "memory map"), words.Count(c.Costs.Segments, "segment"))
 	}
 	switch {
 	case c.Costs.Outage == nil:
 		v.fact("Outage", "until a failed broker is back, as no other has its data")
 	case c.Costs.ControllerOutage != nil:
-		v.fact("Outage", "about %v for the partitions that a failed broker led, or %v if it was the controller", *c.Costs.Outage, *c.Costs.ControllerOutage)
+		v.fact("Outage", "about %v for the partitions that a failed broker led, or %v if it was the controller",
+			*c.Costs.Outage, *c.Costs.ControllerOutage)
 	case c.Target == plan.Kafka:
 		v.fact("Outage", "%v and then the elections, for the partitions that a failed broker led", *c.Costs.Outage)
 	default:

@@ -37,9 +37,11 @@ func (v View) shape(t plan.Topic) {
 	}
 	v.consumers(t)
 	if t.StorageBytes != nil {
-		v.fact("Storage", "%v in all, for %v of data and a replication factor of %d", *t.StorageBytes, *t.RetainedBytes, t.Replicas)
+		v.fact("Storage", "%v in all, for %v of data and a replication factor of %d",
+			*t.StorageBytes, *t.RetainedBytes, t.Replicas)
 	}
-	v.fact("Buffers", "%s in each producer, and up to %s over a group's consumers", t.ProducerBufferBytes.Binary(), t.ConsumerBufferBytes.Binary())
+	v.fact("Buffers", "%s in each producer, and up to %s over a group's consumers",
+		t.ProducerBufferBytes.Binary(), t.ConsumerBufferBytes.Binary())
 	v.fact("Brokers", "%s", v.brokers())
 	v.costs()
 }
@@ -142,7 +144,8 @@ func (v View) consumers(t plan.Topic) {
 		label = ""
 	}
 	if t.UnroundedConsumers != nil && t.MinPartitions < t.Partitions {
-		v.fact("Unrounded", "%s and %s would do", words.Count(t.MinPartitions, "partition"), words.Count(*t.UnroundedConsumers, "consumer"))
+		v.fact("Unrounded", "%s and %s would do", words.Count(t.MinPartitions, "partition"),
+			words.Count(*t.UnroundedConsumers, "consumer"))
 	}
 	even := make([]string, len(t.EvenConsumers))
 	for i, n := range t.EvenConsumers {

@@ -81,7 +81,8 @@ func Parse(text string, now time.Time) (Position, error) {
 	}
 	at, err := ParseTime(text, now)
 	if errors.Is(err, errNotATime) {
-		return Position{}, fmt.Errorf("%q is not a position; give beginning, end, an offset, -N for the last N, %s", text, timeForms)
+		return Position{}, fmt.Errorf("%q is not a position; give beginning, end, an offset, -N for the last N, %s",
+			text, timeForms)
 	}
 	return Position{Kind: AtTime, Time: at}, err
 }

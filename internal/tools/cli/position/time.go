@@ -35,12 +35,14 @@ const smallestMillis = 100_000_000_000
 func ParseTime(text string, now time.Time) (time.Time, error) {
 	text = strings.TrimSpace(text)
 	if dayOrMonthFirst.MatchString(text) {
-		return time.Time{}, fmt.Errorf("the date %q does not say which number is the month; write it as YYYY-MM-DD", text)
+		return time.Time{}, fmt.Errorf("the date %q does not say which number is the month; write it as YYYY-MM-DD",
+			text)
 	}
 	if digits, ok := strings.CutPrefix(text, "@"); ok {
 		millis, err := strconv.ParseInt(digits, 10, 64)
 		if err != nil || millis < smallestMillis {
-			return time.Time{}, fmt.Errorf("%q is not @ and milliseconds since 1970; if it is in seconds, add 000", text)
+			return time.Time{}, fmt.Errorf("%q is not @ and milliseconds since 1970; if it is in seconds, add 000",
+				text)
 		}
 		return time.UnixMilli(millis), nil
 	}

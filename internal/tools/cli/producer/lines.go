@@ -68,7 +68,8 @@ func (r *lineReader) next() (*kgo.Record, error) {
 		}
 		key, value, found := bytes.Cut(line, []byte(r.format.KeySeparator))
 		if !found {
-			return nil, fail.Input("line %d has no key separator %q; add one, or change --key-separator", r.number, r.format.KeySeparator)
+			return nil, fail.Input("line %d has no key separator %q; add one, or change --key-separator",
+				r.number, r.format.KeySeparator)
 		}
 		return &kgo.Record{Key: r.format.nullable(key), Value: r.format.nullable(value), Headers: r.format.Headers}, nil
 	}

@@ -145,7 +145,8 @@ func prepareTopic(ctx context.Context, conn *client.Conn, options Options, out *
 	topic, err := conn.Topic(ctx, options.Topic)
 	// A topic made for a later partition would most likely lack it.
 	if errors.Is(err, client.ErrNoTopic) && (options.Partition == nil || *options.Partition == 0) {
-		if topic, err = conn.AutoCreate(ctx, options.Topic); err == nil {
+		topic, err = conn.AutoCreate(ctx, options.Topic)
+		if err == nil {
 			noteCreated(out, options.Topic, len(topic.Partitions))
 		}
 	}
@@ -155,19 +156,22 @@ func prepareTopic(ctx context.Context, conn *client.Conn, options Options, out *
 	if err != nil {
 		return 0, err
 	}
-	limit := min(topicBatchBytes(ctx, conn, options.Topic), int(cmp.Or(conn.Settings.Producer.MaxRequestBytes, maxBatchBytes)))
+	limit := min(topicBatchBytes(ctx, conn, options.Topic),
+		int(cmp.Or(conn.Settings.Producer.MaxRequestBytes, maxBatchBytes)))
 	return max(minBatchBytes, min(limit, maxBatchBytes)), nil
 }
 
 func noteCreated(out *render.Output, topic string, partitions int) {
 	advice := ""
 	if partitions == 1 {
-		advice = ", so only one consumer of a group can read it; for more, make topics with `partita topic create` first"
+		advice = ", so only one consumer of a group can read it; " +
+			"for more, make topics with `partita topic create` first"
 	}
 	out.Note("topic %q was auto-created with %s%s", topic, words.Count(partitions, "partition"), advice)
 }
 
-// topicBatchBytes assumes Kafka's default when it cannot ask: a user who may write need not be allowed to read settings.
+// topicBatchBytes assumes Kafka's default when it cannot ask: a user who may write need not be
+// allowed to read settings.
 func topicBatchBytes(ctx context.Context, conn *client.Conn, topic string) int {
 	settings, _ := conn.TopicSettings(ctx, topic)
 	for _, setting := range settings {

@@ -46,13 +46,23 @@ func TestLines(t *testing.T) {
 		want  []string
 		err   string
 	}{
-		"empty":            {input: strings.NewReader("")},
-		"only a mark":      {input: strings.NewReader("\ufeff")},
-		"endings":          {input: strings.NewReader("\ufeffa\r\n\n b\rc \nlast"), want: []string{"a", "", " b\rc ", "last"}},
-		"at the limit":     {input: strings.NewReader("\ufeff" + longest + "\r\n" + longest), want: []string{longest, longest}},
-		"over the limit":   {input: strings.NewReader("a\n" + longest + "x\nb\n"), want: []string{"a"}, err: "line 2 is longer than the 40 bytes"},
-		"never ends":       {input: endless{}, err: "line 1 is longer"},
-		"cut off by error": {input: io.MultiReader(strings.NewReader("a\nhal"), iotest.ErrReader(ErrInterrupted)), want: []string{"a"}, err: "at line 2: interrupted"},
+		"empty":       {input: strings.NewReader("")},
+		"only a mark": {input: strings.NewReader("\ufeff")},
+		"endings": {
+			input: strings.NewReader("\ufeffa\r\n\n b\rc \nlast"), want: []string{"a", "", " b\rc ", "last"},
+		},
+		"at the limit": {
+			input: strings.NewReader("\ufeff" + longest + "\r\n" + longest), want: []string{longest, longest},
+		},
+		"over the limit": {
+			input: strings.NewReader("a\n" + longest + "x\nb\n"), want: []string{"a"},
+			err: "line 2 is longer than the 40 bytes",
+		},
+		"never ends": {input: endless{}, err: "line 1 is longer"},
+		"cut off by error": {
+			input: io.MultiReader(strings.NewReader("a\nhal"), iotest.ErrReader(ErrInterrupted)), want: []string{"a"},
+			err: "at line 2: interrupted",
+		},
 	} {
 		lines := lineReader{input: bufio.NewReaderSize(c.input, 16), maxBytes: len(longest)}
 		var got []string
@@ -63,7 +73,8 @@ func TestLines(t *testing.T) {
 			}
 			got = append(got, string(record.Value))
 		}
-		if !slices.Equal(got, c.want) || errors.Is(err, io.EOF) != (c.err == "") || !strings.Contains(err.Error(), c.err) {
+		if !slices.Equal(got, c.want) || errors.Is(err, io.EOF) != (c.err == "") ||
+			!strings.Contains(err.Error(), c.err) {
 			t.Errorf("%s: got %q, %v; want %q, %q", name, got, err, c.want, c.err)
 		}
 	}
@@ -78,7 +89,10 @@ func (endless) Read(p []byte) (int, error) {
 
 func TestEmptyAndNullAreDistinct(t *testing.T) {
 	for marker, wantNull := range map[string]bool{"NULL": false, "": true} {
-		lines := lineReader{input: bufio.NewReader(strings.NewReader("::")), maxBytes: 10, format: Format{KeySeparator: "::", NullMarker: &marker}}
+		lines := lineReader{
+			input: bufio.NewReader(strings.NewReader("::")), maxBytes: 10,
+			format: Format{KeySeparator: "::", NullMarker: &marker},
+		}
 		record, err := lines.next()
 		if err != nil || (record.Key == nil) != wantNull || (record.Value == nil) != wantNull {
 			t.Errorf("with marker %q: got %#v, %v", marker, record, err)

@@ -39,10 +39,13 @@ func (r *run) elect(ctx context.Context) error {
 		}
 	}
 	if left := len(astray) - len(elected); left > 0 {
-		r.Out.Note("the preferred leader of %s is not in sync, so another replica leads for now", words.Count(left, "partition"))
+		r.Out.Note("the preferred leader of %s is not in sync, so another replica leads for now",
+			words.Count(left, "partition"))
 	}
 	if len(elected) > 0 {
-		_, err = r.await(ctx, "the new leaders", func(p Partition) bool { return !elected[keyOf(p.Partition)] || !p.astray() })
+		_, err = r.await(ctx, "the new leaders", func(p Partition) bool {
+			return !elected[keyOf(p.Partition)] || !p.astray()
+		})
 	}
 	return err
 }
@@ -61,7 +64,8 @@ func (r *run) electBatch(ctx context.Context, batch []Partition, elected map[key
 	for _, p := range batch {
 		switch reply := replies[p.Topic][p.Number]; {
 		case errors.Is(reply.Err, kerr.PreferredLeaderNotAvailable):
-		case reply.Err == nil, errors.Is(reply.Err, kerr.ElectionNotNeeded), errors.Is(reply.Err, kerr.UnknownTopicOrPartition):
+		case reply.Err == nil, errors.Is(reply.Err, kerr.ElectionNotNeeded),
+			errors.Is(reply.Err, kerr.UnknownTopicOrPartition):
 			elected[keyOf(p.Partition)] = true
 		default:
 			err = client.Refusal(reply.Err, reply.ErrMessage)
@@ -83,7 +87,9 @@ func (r *run) await(ctx context.Context, what string, ready func(Partition) bool
 			return now, nil
 		}
 		if p := now.Partitions[late]; time.Now().After(deadline) {
-			return nil, fmt.Errorf("partition %d of topic %q does not show %s; something else has changed it, so run the command again", p.Number, p.Topic, what)
+			return nil, fmt.Errorf(
+				"partition %d of topic %q does not show %s; something else has changed it, so run the command again",
+				p.Number, p.Topic, what)
 		}
 		if !clock.Sleep(ctx, pause) {
 			return nil, ctx.Err()

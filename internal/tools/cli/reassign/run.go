@@ -106,7 +106,8 @@ func (r *run) adopt() error {
 	for _, p := range r.Survey.Partitions {
 		target, isPlanned := targets[keyOf(p.Partition)]
 		if p.Leader < 0 && len(without(target, p.Replicas)) > 0 {
-			return fmt.Errorf("partition %d of topic %q has no leader to copy it from, so nothing was moved; start one of its nodes (%s), or delete the topic",
+			return fmt.Errorf("partition %d of topic %q has no leader to copy it from, so nothing was moved; "+
+				"start one of its nodes (%s), or delete the topic",
 				p.Number, p.Topic, render.List(p.Settled()))
 		}
 		if p.Moving() && !isPlanned {
@@ -121,7 +122,8 @@ func (r *run) done() int { return r.total - len(r.queue) - len(r.awaited) }
 
 func (r *run) unlessInterrupted(ctx context.Context, err error) error {
 	if err != nil && ctx.Err() != nil {
-		return fmt.Errorf("interrupted after %d of %s; run the command again to finish", r.done(), words.Count(r.total, "move"))
+		return fmt.Errorf("interrupted after %d of %s; run the command again to finish",
+			r.done(), words.Count(r.total, "move"))
 	}
 	return err
 }
@@ -174,7 +176,8 @@ func (r *run) start(ctx context.Context) error {
 	for _, reply := range replies.Sorted() {
 		// A topic that was deleted meanwhile needs no move.
 		if reply.Err != nil && !errors.Is(reply.Err, kerr.UnknownTopicOrPartition) {
-			return r.Conn.Explain(fmt.Sprintf("move partition %d of topic %q", reply.Partition, reply.Topic), client.Refusal(reply.Err, reply.ErrMessage))
+			return r.Conn.Explain(fmt.Sprintf("move partition %d of topic %q", reply.Partition, reply.Topic),
+				client.Refusal(reply.Err, reply.ErrMessage))
 		}
 	}
 	return nil
@@ -202,7 +205,9 @@ func (r *run) checkNodes(ctx context.Context, moving map[key]Partition) error {
 			if since, known := r.downSince[id]; !known {
 				r.downSince[id] = time.Now()
 			} else if time.Since(since) > r.Conn.Settings.Timeout {
-				return fail.Errorf(fail.Unreachable, "node %d is down, and partition %d of topic %q cannot move without it; start the node, then run the command again", id, k.number, k.topic)
+				return fail.Errorf(fail.Unreachable,
+					"node %d is down, and partition %d of topic %q cannot move without it; "+
+						"start the node, then run the command again", id, k.number, k.topic)
 			}
 		}
 	}
@@ -220,7 +225,8 @@ func (r *run) cancel(ctx context.Context) {
 	}
 	replies, err := r.Conn.Admin.AlterPartitionAssignments(ctx, request)
 	replies.Each(func(reply kadm.AlterPartitionAssignmentsResponse) {
-		if reply.Err != nil && !errors.Is(reply.Err, kerr.NoReassignmentInProgress) && !errors.Is(reply.Err, kerr.UnknownTopicOrPartition) {
+		if reply.Err != nil && !errors.Is(reply.Err, kerr.NoReassignmentInProgress) &&
+			!errors.Is(reply.Err, kerr.UnknownTopicOrPartition) {
 			err = client.Refusal(reply.Err, reply.ErrMessage)
 		}
 	})

@@ -79,7 +79,8 @@ func Look(ctx context.Context, conn *client.Conn) (*Survey, error) {
 	}
 	maps.Copy(moving, later)
 	survey := &Survey{Partitions: partitionsIn(metadata, moving)}
-	if survey.ClusterID, survey.Nodes, err = describeNodes(ctx, conn); err != nil {
+	survey.ClusterID, survey.Nodes, err = describeNodes(ctx, conn)
+	if err != nil {
 		return nil, err
 	}
 	survey.addUnlistedNodes()
@@ -90,7 +91,11 @@ func partitionsIn(metadata *kmsg.MetadataResponse, moving map[key]Partition) []P
 	var partitions []Partition
 	for _, topic := range metadata.Topics {
 		for _, listed := range topic.Partitions {
-			p := Partition{Partition: balance.Partition{Topic: text(topic.Topic), Number: listed.Partition, Replicas: listed.Replicas}}
+			p := Partition{
+				Partition: balance.Partition{
+					Topic: text(topic.Topic), Number: listed.Partition, Replicas: listed.Replicas,
+				},
+			}
 			if reassigned, ok := moving[keyOf(p.Partition)]; ok {
 				p = reassigned
 			}
@@ -116,7 +121,9 @@ func reassignments(ctx context.Context, conn *client.Conn) (map[key]Partition, e
 	moving := map[key]Partition{}
 	for _, topic := range reply.Topics {
 		for _, p := range topic.Partitions {
-			target := balance.Partition{Topic: topic.Topic, Number: p.Partition, Replicas: without(p.Replicas, p.RemovingReplicas)}
+			target := balance.Partition{
+				Topic: topic.Topic, Number: p.Partition, Replicas: without(p.Replicas, p.RemovingReplicas),
+			}
 			moving[keyOf(target)] = Partition{Partition: target, Adding: p.AddingReplicas, Removing: p.RemovingReplicas}
 		}
 	}
@@ -134,7 +141,10 @@ func describeNodes(ctx context.Context, conn *client.Conn) (clusterID string, no
 		return "", nil, conn.Explain("list the nodes", err)
 	}
 	for _, b := range reply.Brokers {
-		nodes = append(nodes, Node{balance.Node{ID: b.NodeID, Rack: text(b.Rack), Down: b.IsFenced}, net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port)))})
+		nodes = append(nodes, Node{
+			balance.Node{ID: b.NodeID, Rack: text(b.Rack), Down: b.IsFenced},
+			net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port))),
+		})
 	}
 	return reply.ClusterID, nodes, nil
 }

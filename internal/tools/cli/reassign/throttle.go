@@ -77,7 +77,8 @@ func (t throttle) leftovers(ctx context.Context) (topics []string, err error) {
 		request := kmsg.NewPtrDescribeConfigsRequest()
 		for _, topic := range batch {
 			request.Resources = append(request.Resources, kmsg.DescribeConfigsRequestResource{
-				ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic, ConfigNames: []string{leaderPrefix + "replicas"},
+				ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic,
+				ConfigNames: []string{leaderPrefix + "replicas"},
 			})
 		}
 		reply, err := request.RequestWith(ctx, t.conn)
@@ -93,9 +94,16 @@ func (t throttle) leftovers(ctx context.Context) (topics []string, err error) {
 	return topics, nil
 }
 
-// alter goes on after a failure, and returns the first. Only a node itself takes its settings, so one that is down must not hold up the rest.
-func (t throttle) alter(ctx context.Context, action string, op kadm.IncrementalOp, rate, replicas *string) (first error) {
-	send := func(where, setting string, value *string, request func(context.Context, []kadm.AlterConfig) (kadm.AlterConfigsResponses, error)) {
+// alter goes on after a failure, and returns the first.
+// Only a node itself takes its settings, so one that is down must not hold up the rest.
+func (t throttle) alter(
+	ctx context.Context, action string, op kadm.IncrementalOp, rate, replicas *string,
+) (first error) {
+	send := func(
+		where, setting string,
+		value *string,
+		request func(context.Context, []kadm.AlterConfig) (kadm.AlterConfigsResponses, error),
+	) {
 		ctx, cancel := t.conn.Bound(ctx)
 		defer cancel()
 		replies, err := request(ctx, []kadm.AlterConfig{
@@ -110,14 +118,16 @@ func (t throttle) alter(ctx context.Context, action string, op kadm.IncrementalO
 		first = cmp.Or(first, t.conn.Explain(action+" on "+where, err))
 	}
 	for _, node := range t.nodes {
-		send(fmt.Sprint("node ", node), "rate", rate, func(ctx context.Context, changes []kadm.AlterConfig) (kadm.AlterConfigsResponses, error) {
-			return t.conn.Admin.AlterBrokerConfigs(ctx, changes, node)
-		})
+		send(fmt.Sprint("node ", node), "rate", rate,
+			func(ctx context.Context, changes []kadm.AlterConfig) (kadm.AlterConfigsResponses, error) {
+				return t.conn.Admin.AlterBrokerConfigs(ctx, changes, node)
+			})
 	}
 	for topics := range slices.Chunk(t.topics, window) {
-		send("the topics", "replicas", replicas, func(ctx context.Context, changes []kadm.AlterConfig) (kadm.AlterConfigsResponses, error) {
-			return t.conn.Admin.AlterTopicConfigs(ctx, changes, topics...)
-		})
+		send("the topics", "replicas", replicas,
+			func(ctx context.Context, changes []kadm.AlterConfig) (kadm.AlterConfigsResponses, error) {
+				return t.conn.Admin.AlterTopicConfigs(ctx, changes, topics...)
+			})
 	}
 	return first
 }

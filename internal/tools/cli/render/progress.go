@@ -13,7 +13,8 @@ const (
 	remarkInterval = 10 * time.Second
 )
 
-// ProgressBar shows on standard error how far a long job is: as a bar on a terminal, and otherwise as a remark now and then.
+// ProgressBar shows on standard error how far a long job is: as a bar on a terminal, and otherwise
+// as a remark now and then.
 type ProgressBar struct {
 	out      *Output
 	what     string
@@ -32,7 +33,8 @@ func (o *Output) NewProgressBar(what string, total int) *ProgressBar {
 func (p *ProgressBar) Set(done int) {
 	if p.terminal {
 		full := barWidth * done / p.total
-		fmt.Fprintf(p.out.Stderr, "\r%s%s %d/%d %s", strings.Repeat("█", full), strings.Repeat("░", barWidth-full), done, p.total, p.what)
+		fmt.Fprintf(p.out.Stderr, "\r%s%s %d/%d %s", strings.Repeat("█", full), strings.Repeat("░", barWidth-full),
+			done, p.total, p.what)
 	} else if time.Since(p.shown) >= remarkInterval {
 		p.shown = time.Now()
 		p.out.Note("%d/%d %s", done, p.total, p.what)

@@ -27,7 +27,8 @@ func TestJSONIsOneSafeLineThatDecodesUnchanged(t *testing.T) {
 		text := rapid.String().Draw(t, "text") + "\u009b\U000e0001"
 		line, ended := strings.CutSuffix(string(AppendJSON(nil, text)), "\n")
 		var decoded string
-		if err := json.Unmarshal([]byte(line), &decoded); err != nil || decoded != text || !ended || Safe(line) != line {
+		if err := json.Unmarshal([]byte(line), &decoded); err != nil || decoded != text || !ended ||
+			Safe(line) != line {
 			t.Fatalf("%q became %q, which decodes to %q, %v", text, line, decoded, err)
 		}
 	})

@@ -15,22 +15,30 @@ import (
 )
 
 func TestCheckHost(t *testing.T) {
-	handler := CheckHost([]string{"", "console.example.com"}, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	handler := CheckHost([]string{"", "console.example.com"},
+		http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	for host, served := range map[string]bool{
-		"127.0.0.1:9080": true, "[::1]:9080": true, "192.0.2.1": true, "localhost:1": true, "Console.Example.COM.:443": true,
-		"": false, ".": false, "evil.example": false, "localhost.evil.example": false, "127.0.0.1.evil.example:9080": false, "x.console.example.com": false,
+		"127.0.0.1:9080": true, "[::1]:9080": true, "192.0.2.1": true, "localhost:1": true,
+		"Console.Example.COM.:443": true,
+		"":                         false, ".": false, "evil.example": false, "localhost.evil.example": false,
+		"127.0.0.1.evil.example:9080": false, "x.console.example.com": false,
 	} {
 		request, reply := httptest.NewRequest(http.MethodGet, "/", nil), httptest.NewRecorder()
 		request.Host = host
-		if handler.ServeHTTP(reply, request); (reply.Code == http.StatusOK) != served {
+		handler.ServeHTTP(reply, request)
+		if (reply.Code == http.StatusOK) != served {
 			t.Errorf("host %q got %d", host, reply.Code)
 		}
 	}
 }
 
 func TestChoose(t *testing.T) {
-	loopback, own, other := netip.MustParseAddr("127.0.0.1"), netip.MustParseAddr("192.0.2.1"), netip.MustParseAddr("192.0.2.99")
-	everywhere, login, mutual := netip.IPv6Unspecified(), &config.SASL{}, &config.TLS{ClientAuth: tls.RequireAndVerifyClientCert}
+	loopback := netip.MustParseAddr("127.0.0.1")
+	own := netip.MustParseAddr("192.0.2.1")
+	other := netip.MustParseAddr("192.0.2.99")
+	everywhere := netip.IPv6Unspecified()
+	login := &config.SASL{}
+	mutual := &config.TLS{ClientAuth: tls.RequireAndVerifyClientCert}
 	known := map[rune]Listener{
 		'o': {config.Listener{Name: "open"}, everywhere},
 		'l': {config.Listener{Name: "loopback"}, loopback},
@@ -68,7 +76,8 @@ func TestChoose(t *testing.T) {
 			listeners = append(listeners, known[letter])
 		}
 		if got, err := Choose(listeners, c.from, own, c.unencrypted); got.Name != c.want || !errors.Is(err, c.refusal) {
-			t.Errorf("%s from %v: got %q and %v, want %q", c.listeners, c.from, got.Name, err, cmp.Or(c.want, fmt.Sprint(c.refusal)))
+			t.Errorf("%s from %v: got %q and %v, want %q",
+				c.listeners, c.from, got.Name, err, cmp.Or(c.want, fmt.Sprint(c.refusal)))
 		}
 	}
 }
@@ -99,7 +108,8 @@ func TestSessionsEnd(t *testing.T) {
 	for i := range maxSessions {
 		s.Open(Session{User: fmt.Sprint(i)}, now)
 	}
-	if want(bob, now, false); len(s.all) != maxSessions {
+	want(bob, now, false)
+	if len(s.all) != maxSessions {
 		t.Errorf("%d sessions are kept", len(s.all))
 	}
 }
@@ -118,7 +128,8 @@ func TestAttempts(t *testing.T) {
 	if n := allowed(20, from, now); n != MaxAttempts {
 		t.Errorf("%d attempts were allowed", n)
 	}
-	if a.Forgive(from); allowed(2, from, now) != 1 {
+	a.Forgive(from)
+	if allowed(2, from, now) != 1 {
 		t.Error("a right password did not give its attempt back")
 	}
 	others := 0

@@ -24,6 +24,7 @@ func CheckHost(names []string, next http.Handler) http.Handler {
 			return
 		}
 		w.Header().Set("Connection", "close")
-		http.Error(w, fmt.Sprintf("This node does not answer to the name %.253q. If that name is yours, add it to the setting http.allowed.hosts.", host), http.StatusForbidden)
+		http.Error(w, fmt.Sprintf("This node does not answer to the name %.253q. "+
+			"If that name is yours, add it to the setting http.allowed.hosts.", host), http.StatusForbidden)
 	})
 }

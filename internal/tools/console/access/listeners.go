@@ -28,12 +28,16 @@ func (r Refusal) Error() string { return string(r) }
 
 // The refusals.
 const (
-	ErrCertificates Refusal = "This node knows its clients by their certificates, and the console cannot ask a browser for one. " +
+	ErrCertificates Refusal = "This node knows its clients by their certificates, " +
+		"and the console cannot ask a browser for one. " +
 		"Give the node a SASL listener that needs no certificate, if only on loopback, and log in with a password."
-	ErrUnreachable Refusal = "No Kafka listener that the console can use is open at the address by which you came, so the console is not either. " +
+	ErrUnreachable Refusal = "No Kafka listener that the console can use is open at the address by which you came, " +
+		"so the console is not either. " +
 		"Open it on the node's own machine, or through a tunnel to it."
-	ErrUnencrypted Refusal = "This node protects its clients with TLS or a login, and this page would cross the network unencrypted. " +
-		"Open it through a tunnel, such as ssh -L or kubectl port-forward, or put a proxy with TLS in front of it and set console.allow.unencrypted=true."
+	ErrUnencrypted Refusal = "This node protects its clients with TLS or a login, " +
+		"and this page would cross the network unencrypted. " +
+		"Open it through a tunnel, such as ssh -L or kubectl port-forward, " +
+		"or put a proxy with TLS in front of it and set console.allow.unencrypted=true."
 )
 
 // Choose returns the listener for a visitor who has come from one address to another. If any listener

@@ -16,7 +16,8 @@ import (
 )
 
 var everyPage = []string{
-	"/", "/topics", "/topics/orders", "/topics/orders/records", "/topics/orders/key?key=a", "/topics/orders/growth", "/groups", "/group?id=shop", "/plan", "/doctor",
+	"/", "/topics", "/topics/orders", "/topics/orders/records", "/topics/orders/key?key=a", "/topics/orders/growth",
+	"/groups", "/group?id=shop", "/plan", "/doctor",
 }
 
 var elsewhere = &net.TCPAddr{IP: net.IPv4(192, 0, 2, 7), Port: 50000}
@@ -27,7 +28,8 @@ func (s *site) setAlicesPassword(password string) {
 }
 
 func (s *site) grant(acls *kadm.ACLBuilder) {
-	for _, result := range testutil.Get(s.admin.CreateACLs(s.Context(), acls.ResourcePatternType(kadm.ACLPatternLiteral))) {
+	for _, result := range testutil.Get(s.admin.CreateACLs(s.Context(),
+		acls.ResourcePatternType(kadm.ACLPatternLiteral))) {
 		testutil.Get(0, result.Err)
 	}
 }
@@ -73,7 +75,9 @@ func TestLogin(t *testing.T) {
 	b.do(forged).want(http.StatusForbidden)
 
 	b.logIn("admin", adminPassword, "/topics?search=ord").want(http.StatusOK, "orders", `value="ord"`, "Log out")
-	for _, next := range []string{"//127.0.0.1:1/x", `/\127.0.0.1:1`, "http://127.0.0.1:1/", "/\t/127.0.0.1:1", "/a/..//127.0.0.1:1"} {
+	for _, next := range []string{
+		"//127.0.0.1:1/x", `/\127.0.0.1:1`, "http://127.0.0.1:1/", "/\t/127.0.0.1:1", "/a/..//127.0.0.1:1",
+	} {
 		if r := b.logIn("admin", adminPassword, next); r.url.Host != s.nodes[0].HTTPAddr() || r.url.Path != "/" {
 			t.Errorf("%q led to %s", next, r.url)
 		}
@@ -102,12 +106,14 @@ func TestSessionEndsWithThePassword(t *testing.T) {
 	s.setAlicesPassword("second")
 	b.get("/").want(http.StatusUnauthorized)
 	b.logIn("alice", "second", "/").want(http.StatusOK)
-	testutil.Get(s.admin.AlterUserSCRAMs(t.Context(), []kadm.DeleteSCRAM{{User: "alice", Mechanism: kadm.ScramSha256}}, nil))
+	testutil.Get(s.admin.AlterUserSCRAMs(t.Context(), []kadm.DeleteSCRAM{{User: "alice", Mechanism: kadm.ScramSha256}},
+		nil))
 	b.get("/").want(http.StatusUnauthorized)
 }
 
 func TestLoginUsesTheListenersMechanisms(t *testing.T) {
-	s := start(t, 1, "listeners=PLAINTEXT://127.0.0.1:0,SASL_PLAINTEXT://127.0.0.1:0", "advertised.listeners=PLAINTEXT://node.invalid:1",
+	s := start(t, 1, "listeners=PLAINTEXT://127.0.0.1:0,SASL_PLAINTEXT://127.0.0.1:0",
+		"advertised.listeners=PLAINTEXT://node.invalid:1",
 		"sasl.enabled.mechanisms=SCRAM-SHA-512,SCRAM-SHA-256")
 	s.setAlicesPassword("secret")
 	b := s.browser()
@@ -120,21 +126,26 @@ func TestACLs(t *testing.T) {
 	s := start(t, 2, withLogins...)
 	for _, topic := range []string{"orders", "listed", "payroll"} {
 		s.create(topic, 2)
-		s.produce(&kgo.Record{Topic: topic, Value: []byte("inside " + topic)}, &kgo.Record{Topic: topic, Partition: 1, Value: []byte("inside " + topic)})
+		s.produce(&kgo.Record{Topic: topic, Value: []byte("inside " + topic)}, &kgo.Record{
+			Topic: topic, Partition: 1, Value: []byte("inside " + topic),
+		})
 		s.commit("shop", topic, 0)
 		s.commit("auditors", topic, 0)
 	}
 	testutil.Get(s.admin.CreatePartitions(t.Context(), 2, "orders"))
 	s.setAlicesPassword("secret")
-	s.grant(kadm.NewACLs().Allow("User:alice").AllowHosts("*").Topics("listed").Groups("shop").Operations(kadm.OpDescribe))
+	s.grant(kadm.NewACLs().Allow("User:alice").AllowHosts("*").Topics("listed").Groups("shop").Operations(
+		kadm.OpDescribe))
 	s.grant(kadm.NewACLs().Allow("User:alice").AllowHosts("*").Topics("orders").Operations(kadm.OpRead))
 
 	admin, alice := s.browser(), s.browser()
 	admin.logIn("admin", adminPassword, "/topics").want(http.StatusOK, "payroll", "!denied")
 	admin.get("/topics/orders/growth").want(http.StatusOK, "auditors")
-	alice.logIn("alice", "secret", "/topics").want(http.StatusOK, "orders", "listed", "Missing sizes: DescribeLogDirs was denied")
+	alice.logIn("alice", "secret", "/topics").want(http.StatusOK, "orders", "listed",
+		"Missing sizes: DescribeLogDirs was denied")
 	for _, path := range everyPage {
-		alice.await(path, func(r reply) bool { return r.status == http.StatusOK }).want(http.StatusOK, "!payroll", "!auditors")
+		alice.await(path, func(r reply) bool { return r.status == http.StatusOK }).want(http.StatusOK, "!payroll",
+			"!auditors")
 	}
 	for _, partition := range []string{"0", "1"} { // one on each node
 		alice.await("/topics/orders/records?partition="+partition, func(r reply) bool { return r.has("inside orders") })
@@ -150,14 +161,17 @@ func TestACLs(t *testing.T) {
 func TestACLsSeeTheVisitorsAddressOnEveryNode(t *testing.T) {
 	s := start(t, 2, "acl.enable=true", "allow.everyone.if.no.acl.found=true")
 	s.create("orders", 2)
-	s.produce(&kgo.Record{Topic: "orders", Value: []byte("inside")}, &kgo.Record{Topic: "orders", Partition: 1, Value: []byte("inside")})
+	s.produce(&kgo.Record{Topic: "orders", Value: []byte("inside")}, &kgo.Record{
+		Topic: "orders", Partition: 1, Value: []byte("inside"),
+	})
 	s.grant(kadm.NewACLs().Allow("User:*").AllowHosts("127.0.0.1").Topics("orders").Operations(kadm.OpRead))
 	s.grant(kadm.NewACLs().Allow("User:*").AllowHosts("*").Topics("orders").Operations(kadm.OpDescribe))
 	b := s.browser()
 	for _, partition := range []string{"0", "1"} {
 		path := "/topics/orders/records?partition=" + partition
 		s.from.Store(elsewhere)
-		b.await(path, func(r reply) bool { return r.status == http.StatusForbidden }).want(http.StatusForbidden, "Not authorised")
+		b.await(path, func(r reply) bool { return r.status == http.StatusForbidden }).want(http.StatusForbidden,
+			"Not authorised")
 		s.from.Store(nil)
 		b.await(path, func(r reply) bool { return r.has("inside") })
 	}

@@ -57,7 +57,9 @@ func clusterPage(v *visit) (any, error) {
 	r.ReadOffsets(ctx, affordable(largest)...)
 	v.noteGaps(r.Snapshot)
 
-	view := clusterView{ID: r.ClusterID, Up: len(r.Brokers), Down: max(len(nodes)-len(r.Brokers), 0), Topics: len(r.Topics)}
+	view := clusterView{
+		ID: r.ClusterID, Up: len(r.Brokers), Down: max(len(nodes)-len(r.Brokers), 0), Topics: len(r.Topics),
+	}
 	var ailing []ailingRow
 	for _, t := range r.Topics {
 		view.Partitions += len(t.Partitions)
@@ -68,7 +70,8 @@ func clusterPage(v *visit) (any, error) {
 			}
 		}
 	}
-	slices.SortStableFunc(ailing, func(a, b ailingRow) int { return cmp.Compare(min(a.Leader, 0), min(b.Leader, 0)) }) // the offline first
+	// The offline first.
+	slices.SortStableFunc(ailing, func(a, b ailingRow) int { return cmp.Compare(min(a.Leader, 0), min(b.Leader, 0)) })
 	view.Ailing, view.AilingPager = paginate(v, "ailing", ailing)
 	view.Brokers, view.BrokerPager = paginate(v, "brokers", brokerRows(r.Snapshot, nodes, roles))
 	for _, t := range largest {
@@ -79,7 +82,9 @@ func clusterPage(v *visit) (any, error) {
 
 func largestOf(topics []*doctor.Topic) []*doctor.Topic {
 	sizes := map[*doctor.Topic]int64{}
-	topics = slices.DeleteFunc(slices.Clone(topics), func(t *doctor.Topic) bool { return kafka.IsInternalTopic(t.Name) })
+	topics = slices.DeleteFunc(slices.Clone(topics), func(t *doctor.Topic) bool {
+		return kafka.IsInternalTopic(t.Name)
+	})
 	for _, t := range topics {
 		for _, p := range t.Partitions {
 			sizes[t] += p.Bytes
@@ -90,7 +95,9 @@ func largestOf(topics []*doctor.Topic) []*doctor.Topic {
 }
 
 func brokerRows(s *doctor.Snapshot, nodes []source.Node, roles map[int32]string) []brokerRow {
-	leaders, replicas, disks := map[int32]int{}, map[int32]int{}, map[int32]doctor.LogDir{}
+	leaders := map[int32]int{}
+	replicas := map[int32]int{}
+	disks := map[int32]doctor.LogDir{}
 	for _, t := range s.Topics {
 		for _, p := range t.Partitions {
 			leaders[p.Leader]++
@@ -125,7 +132,8 @@ func diskBar(dir doctor.LogDir) bar {
 		return bar{Text: none}
 	}
 	b := newBar(units.Bytes(dir.UsableBytes).String()+" free", dir.TotalBytes-dir.UsableBytes, dir.TotalBytes)
-	if b.Tone = faint; b.Percent >= nearlyFull {
+	b.Tone = faint
+	if b.Percent >= nearlyFull {
 		b.Tone = warn
 	}
 	return b

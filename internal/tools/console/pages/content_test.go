@@ -23,7 +23,8 @@ func TestLookingChangesNothing(t *testing.T) {
 			status = http.StatusNotFound
 		}
 		r := b.get(path).want(status)
-		if policy := r.header.Get("Content-Security-Policy"); !strings.HasPrefix(policy, "default-src 'none'") || r.header.Get("Cache-Control") != "no-store" {
+		if policy := r.header.Get("Content-Security-Policy"); !strings.HasPrefix(policy, "default-src 'none'") ||
+			r.header.Get("Cache-Control") != "no-store" {
 			t.Errorf("%s has the headers %v", path, r.header)
 		}
 		b.do(b.request(http.MethodPost, path, nil)).want(http.StatusMethodNotAllowed)
@@ -42,21 +43,26 @@ func TestTextStaysText(t *testing.T) {
 	s := start(t, 1)
 	s.create("orders", 1)
 	s.produce(
-		&kgo.Record{Topic: "orders", Key: []byte(markup), Value: []byte(markup), Headers: []kgo.RecordHeader{{Key: markup, Value: []byte("a\u202eb")}, {Key: "nothing"}}},
+		&kgo.Record{
+			Topic: "orders", Key: []byte(markup), Value: []byte(markup),
+			Headers: []kgo.RecordHeader{{Key: markup, Value: []byte("a\u202eb")}, {Key: "nothing"}},
+		},
 		&kgo.Record{Topic: "orders", Key: []byte{0xff, 0, 0x1b}, Value: []byte{}},
 		&kgo.Record{Topic: "orders", Value: []byte("a" + strings.Repeat("é", 5000))},
 	)
 	s.commit(markup, "orders", 1)
 	b, query := s.browser(), url.QueryEscape(markup)
 	for _, path := range []string{
-		"/topics/orders/records", "/topics/orders", "/groups", "/group?id=" + query, "/topics?search=" + query, "/topics/orders/key?key=" + query,
+		"/topics/orders/records", "/topics/orders", "/groups", "/group?id=" + query, "/topics?search=" + query,
+		"/topics/orders/key?key=" + query,
 		"/topics/orders/records?offset=" + query, "/plan?throughput=" + query, "/topics/orders?group=" + query,
 	} {
 		if r := b.get(path).want(http.StatusOK, markup); strings.Contains(r.raw, "<script>") {
 			t.Errorf("%s has the markup itself", path)
 		}
 	}
-	b.get("/topics/orders/records").want(http.StatusOK, `a\u202eb`, "!\u202e", "ff001b", ">hex<", ">null<", ">empty<", ">start of 10,001 bytes<", "aéé", "!\ufffd")
+	b.get("/topics/orders/records").want(http.StatusOK, `a\u202eb`, "!\u202e", "ff001b", ">hex<", ">null<", ">empty<",
+		">start of 10,001 bytes<", "aéé", "!\ufffd")
 }
 
 var listedOffset = regexp.MustCompile(`<th scope="row" class="num">(\d+)`)
@@ -89,11 +95,14 @@ func TestRecordPages(t *testing.T) {
 	transactional := s.connect(kgo.TransactionalID("t"))
 	for _, end := range []kgo.TransactionEndTry{kgo.TryAbort, kgo.TryCommit} {
 		testutil.Get(0, transactional.BeginTransaction())
-		testutil.Get(transactional.ProduceSync(t.Context(), &kgo.Record{Topic: "orders", Partition: 1, Value: fmt.Append(nil, "committed=", end)}).First())
+		testutil.Get(transactional.ProduceSync(t.Context(), &kgo.Record{
+			Topic: "orders", Partition: 1, Value: fmt.Append(nil, "committed=", end),
+		}).First())
 		testutil.Get(0, transactional.EndTransaction(t.Context(), end))
 	}
 	r := b.await(path+"?partition=1", func(r reply) bool { return r.has("committed=true") }).wantOffsets(2, 0, 2)
-	if newer, older, _ := strings.Cut(r.raw, "committed=true"); strings.Contains(newer, "Aborted") || !strings.Contains(older, "Aborted") {
+	if newer, older, _ := strings.Cut(r.raw, "committed=true"); strings.Contains(newer, "Aborted") ||
+		!strings.Contains(older, "Aborted") {
 		t.Errorf("the wrong records are marked:\n%s", r.raw)
 	}
 }
@@ -103,10 +112,13 @@ func TestRecordPagesAreBounded(t *testing.T) {
 	s.create("orders", 1)
 	huge := s.connect(kgo.ProducerBatchMaxBytes(16<<20), kgo.ProducerBatchCompression(kgo.ZstdCompression()))
 	for range 5 {
-		record := &kgo.Record{Topic: "orders", Value: bytes.Repeat([]byte("x"), 12<<20), Headers: make([]kgo.RecordHeader, 1000)}
+		record := &kgo.Record{
+			Topic: "orders", Value: bytes.Repeat([]byte("x"), 12<<20), Headers: make([]kgo.RecordHeader, 1000),
+		}
 		testutil.Get(huge.ProduceSync(t.Context(), record).First())
 	}
-	r := s.browser().get("/topics/orders/records").wantOffsets(2, 0, 3).want(http.StatusOK, `offset=3">Newer`, "and 984 more")
+	r := s.browser().get("/topics/orders/records").wantOffsets(2, 0, 3).want(http.StatusOK, `offset=3">Newer`,
+		"and 984 more")
 	if len(r.raw) > 32<<10 {
 		t.Errorf("the page has %d bytes", len(r.raw))
 	}
@@ -137,8 +149,10 @@ func TestPlanner(t *testing.T) {
 	b.get("/plan?throughput=fast").want(http.StatusOK, `"fast"`, "!Fewer or more")
 	b.get("/plan?throughput=100MB/s&consumer_rate=20MB/s&pinned_partitions=2").want(http.StatusOK, "(infeasible)")
 	for _, query := range []string{
-		"throughput=5records/s", "throughput=900GB/s&handler_time=1ms&record_size=1MB", "throughput=1MB/s&consumers=5&priced=true",
-		"throughput=1MB/s&consumer_rate=1KB/s&group_type=share&target=kafka", "current_partitions=12&pinned_partitions=18", "throughput=1GB/s&network=1Gbit/s&broker_count=2&target=kafka",
+		"throughput=5records/s", "throughput=900GB/s&handler_time=1ms&record_size=1MB",
+		"throughput=1MB/s&consumers=5&priced=true",
+		"throughput=1MB/s&consumer_rate=1KB/s&group_type=share&target=kafka",
+		"current_partitions=12&pinned_partitions=18", "throughput=1GB/s&network=1Gbit/s&broker_count=2&target=kafka",
 	} {
 		b.get("/plan?"+query).want(http.StatusOK, "Arithmetic and assumptions", "!NaN")
 	}

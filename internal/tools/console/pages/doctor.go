@@ -43,15 +43,18 @@ func doctorPage(v *visit) (any, error) {
 	for _, f := range findings {
 		row := findingRow{Tone: map[doctor.Severity]tone{doctor.Error: bad, doctor.Warning: warn}[f.Severity]}
 		row.MoreCommands, row.MoreRelated = max(len(f.Fix.Commands)-maxCommands, 0), max(len(f.Related)-maxRelated, 0)
-		f.Fix.Commands, f.Related = f.Fix.Commands[:len(f.Fix.Commands)-row.MoreCommands], f.Related[:len(f.Related)-row.MoreRelated]
-		if row.Finding = f; f.Chart != nil && len(f.Chart.Bars) > 0 {
+		f.Fix.Commands, f.Related = f.Fix.Commands[:len(f.Fix.Commands)-row.MoreCommands], f.Related[:len(f.Related)-
+			row.MoreRelated]
+		row.Finding = f
+		if f.Chart != nil && len(f.Chart.Bars) > 0 {
 			row.Bars = findingChart(f.Chart, row.Tone)
 		}
 		view.Rows = append(view.Rows, row)
 	}
 	for i, rule := range doctor.Rules() {
 		coverage := report.Coverage[i]
-		if view.Rules = append(view.Rules, ruleRow{coverage, rule.Title}); coverage.Status == doctor.Passed {
+		view.Rules = append(view.Rules, ruleRow{coverage, rule.Title})
+		if coverage.Status == doctor.Passed {
 			view.Passed++
 		}
 		if coverage.Status == doctor.Passed || coverage.Status == doctor.Failed {
@@ -63,13 +66,17 @@ func doctorPage(v *visit) (any, error) {
 
 func findingChart(c *doctor.Chart, marked tone) *chart {
 	out, bars := &chart{Title: c.Title, Axis: c.Label}, c.Bars
-	highest := slices.SortedStableFunc(slices.Values(bars), func(a, b doctor.Bar) int { return cmp.Compare(b.Value, a.Value) })
+	highest := slices.SortedStableFunc(slices.Values(bars), func(a, b doctor.Bar) int {
+		return cmp.Compare(b.Value, a.Value)
+	})
 	if len(bars) > maxBars {
-		out.Title, bars = fmt.Sprintf("%s: the highest %d of %s", c.Title, maxBars, words.Number(len(bars))), highest[:maxBars]
+		out.Title = fmt.Sprintf("%s: the highest %d of %s", c.Title, maxBars, words.Number(len(bars)))
+		bars = highest[:maxBars]
 	}
 	for _, b := range bars {
 		drawn := newBar(words.Number(b.Value), b.Value, highest[0].Value)
-		if drawn.Label, drawn.Tone = fmt.Sprint(b.ID), faint; b.Marked {
+		drawn.Label, drawn.Tone = fmt.Sprint(b.ID), faint
+		if b.Marked {
 			drawn.Tone = marked
 		}
 		out.Bars = append(out.Bars, drawn)

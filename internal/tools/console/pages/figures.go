@@ -90,7 +90,9 @@ func (h *health) count(partitions []*doctor.Partition) {
 
 // readMoves tells a replica that is being added from one that has fallen behind. It asks only where that matters.
 func readMoves(ctx context.Context, r *collect.Reader) {
-	if slices.ContainsFunc(r.Topics, func(t *doctor.Topic) bool { return slices.ContainsFunc(t.Partitions, (*doctor.Partition).Ailing) }) {
+	if slices.ContainsFunc(r.Topics, func(t *doctor.Topic) bool {
+		return slices.ContainsFunc(t.Partitions, (*doctor.Partition).Ailing)
+	}) {
 		r.ReadReassignments(ctx)
 	}
 }
@@ -101,17 +103,22 @@ type topicRow struct {
 	Internal             bool
 	Partitions, Replicas int
 	Records, Bytes       int64
-	Written              int64 // ever, from which the browser works out the traffic; unknown unless every partition has answered
-	Spread               []int // of its records over its partitions, as shades
+	// Ever, from which the browser works out the traffic; unknown unless every partition has answered.
+	Written int64
+	Spread  []int // of its records over its partitions, as shades
 	health
 }
 
 func newTopicRow(s *doctor.Snapshot, t *doctor.Topic) topicRow {
-	row := topicRow{Name: t.Name, Internal: kafka.IsInternalTopic(t.Name), Partitions: len(t.Partitions), Replicas: math.MaxInt, Records: unknown, Bytes: unknown}
+	row := topicRow{
+		Name: t.Name, Internal: kafka.IsInternalTopic(t.Name), Partitions: len(t.Partitions), Replicas: math.MaxInt,
+		Records: unknown, Bytes: unknown,
+	}
 	row.count(t.Partitions)
 	for _, p := range t.Partitions {
 		row.Replicas = min(row.Replicas, len(p.Replicas)-len(p.Removing))
-		row.Records, row.Bytes, row.Written = add(row.Records, recordsOf(p)), add(row.Bytes, bytesOf(s, p)), row.Written+endOf(p)
+		row.Records, row.Bytes, row.Written = add(row.Records, recordsOf(p)), add(row.Bytes, bytesOf(s, p)),
+			row.Written+endOf(p)
 	}
 	if lacksOffsets(t) {
 		row.Written = unknown
@@ -122,7 +129,8 @@ func newTopicRow(s *doctor.Snapshot, t *doctor.Topic) topicRow {
 	return row
 }
 
-// spread is a heat map of one line, on the scale of heatmap.js. A cell that stands for several partitions shows the fullest.
+// spread is a heat map of one line, on the scale of heatmap.js.
+// A cell that stands for several partitions shows the fullest.
 func spread(partitions []*doctor.Partition, total int64) []int {
 	const maxCells, shades, evenFactor = 48, 6, 4
 	fullest := make([]int64, min(len(partitions), maxCells))

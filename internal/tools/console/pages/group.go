@@ -57,7 +57,10 @@ func groupPage(v *visit) (any, error) {
 	if gap, unsure := r.Gaps[doctor.Members]; len(r.Groups) == 0 && unsure {
 		return nil, &problem{http.StatusServiceUnavailable, "The group's coordinator did not answer", gap.Reason + "."}
 	} else if len(r.Groups) == 0 {
-		return nil, &problem{http.StatusNotFound, "No such group", fmt.Sprintf("There is no group %.200q, or no ACL lets you describe it.", id)}
+		return nil, &problem{
+			http.StatusNotFound, "No such group",
+			fmt.Sprintf("There is no group %.200q, or no ACL lets you describe it.", id),
+		}
 	}
 	g := r.Groups[0]
 	slices.SortFunc(g.Members, func(a, b doctor.Member) int {
@@ -98,7 +101,10 @@ func memberRows(s *doctor.Snapshot, g *doctor.Group, members []doctor.Member, to
 				shares = append(shares, share{Topic: t.Name, Cells: numbers})
 			}
 		}
-		rows[i] = memberRow{Member: m, Idle: isIdle(g, m), Shares: shares[:min(len(shares), maxTopicLinks)], MoreShares: max(len(shares)-maxTopicLinks, 0)}
+		rows[i] = memberRow{
+			Member: m, Idle: isIdle(g, m), Shares: shares[:min(len(shares), maxTopicLinks)],
+			MoreShares: max(len(shares)-maxTopicLinks, 0),
+		}
 	}
 	for i, b := range lagBars(lags) {
 		rows[i].Lag = b
@@ -106,7 +112,9 @@ func memberRows(s *doctor.Snapshot, g *doctor.Group, members []doctor.Member, to
 	return rows
 }
 
-func commitRows(s *doctor.Snapshot, g *doctor.Group, topics []*doctor.Topic, withheld map[*doctor.Partition]bool) (rows []commitRow) {
+func commitRows(
+	s *doctor.Snapshot, g *doctor.Group, topics []*doctor.Topic, withheld map[*doctor.Partition]bool,
+) (rows []commitRow) {
 	readers := map[*doctor.Partition]*doctor.Member{}
 	for i, m := range g.Members {
 		for topic, numbers := range m.Assigned {
@@ -119,7 +127,10 @@ func commitRows(s *doctor.Snapshot, g *doctor.Group, topics []*doctor.Topic, wit
 	for _, t := range topics {
 		commits := g.Commits[t.Name]
 		for _, p := range t.Partitions {
-			row := commitRow{Topic: t.Name, Partition: p, Reader: readers[p], Withheld: withheld[p], Committed: unknown, Written: endOf(p)}
+			row := commitRow{
+				Topic: t.Name, Partition: p, Reader: readers[p], Withheld: withheld[p], Committed: unknown,
+				Written: endOf(p),
+			}
 			if commit, ok := commits[p.Number]; ok {
 				row.Committed = int64(commit)
 			}

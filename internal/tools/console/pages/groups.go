@@ -70,7 +70,10 @@ func isIdle(g *doctor.Group, m doctor.Member) bool { return g.State == "Stable" 
 
 func newGroupRow(s *doctor.Snapshot, g *doctor.Group) groupRow {
 	topics := topicsOf(s, g)
-	row := groupRow{Group: g, Topics: topics[:min(len(topics), maxTopicLinks)], MoreTopics: max(len(topics)-maxTopicLinks, 0), Lag: unknown}
+	row := groupRow{
+		Group: g, Topics: topics[:min(len(topics), maxTopicLinks)], MoreTopics: max(len(topics)-maxTopicLinks, 0),
+		Lag: unknown,
+	}
 	for _, t := range topics {
 		row.Lag = add(row.Lag, totalLag(g, t))
 	}
@@ -92,7 +95,8 @@ func groupsPage(v *visit) (any, error) {
 		return nil, err
 	}
 	r.ReadGroups(ctx, func(groups []*doctor.Group) []*doctor.Group {
-		groups, view.Pager = paginate(v, "groups", slices.DeleteFunc(groups, func(g *doctor.Group) bool { return !matches(g.Name, view.Search) }))
+		groups, view.Pager = paginate(v, "groups",
+			slices.DeleteFunc(groups, func(g *doctor.Group) bool { return !matches(g.Name, view.Search) }))
 		return groups
 	})
 	r.ReadOffsets(ctx, affordable(topicsOf(r.Snapshot, r.Groups...))...)

@@ -47,8 +47,13 @@ func growthPage(v *visit) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	view := growthView{Head: head, Command: words.Shell("partita", "topic", "grow", "--to", strconv.Itoa(2*head.Partitions), "--dry-run", "--", t.Name)}
-	if view.Topic, err = v.source.Growth(v.Context(), t.Name); err != nil || len(view.Growths) == 0 {
+	view := growthView{
+		Head: head,
+		Command: words.Shell("partita", "topic", "grow", "--to", strconv.Itoa(2*head.Partitions), "--dry-run", "--",
+			t.Name),
+	}
+	view.Topic, err = v.source.Growth(v.Context(), t.Name)
+	if err != nil || len(view.Growths) == 0 {
 		return view, err
 	}
 	holdings, err := v.source.Holds(v.Context(), ext.HoldsQuery{Topics: []string{t.Name}})
@@ -65,7 +70,8 @@ func growthPage(v *visit) (any, error) {
 	view.Growth = &view.Growths[chosen]
 	view.Breaches = view.Growth.Breaches
 	for _, h := range holdings {
-		if view.Breaches += int(h.Breaches); len(h.Holds) > 0 {
+		view.Breaches += int(h.Breaches)
+		if len(h.Holds) > 0 {
 			view.HeldGroups++
 		}
 	}
@@ -95,7 +101,10 @@ func families(g ext.Growth, barriers []ext.Barrier, holdings []ext.Holding) []fa
 	all := make([]family, len(barriers))
 	for i, barrier := range barriers {
 		groups := held[barrier.Partition]
-		f := family{Barrier: barrier, Held: groups[:min(len(groups), maxHeldGroups)], MoreHeld: max(len(groups)-maxHeldGroups, 0)}
+		f := family{
+			Barrier: barrier, Held: groups[:min(len(groups), maxHeldGroups)],
+			MoreHeld: max(len(groups)-maxHeldGroups, 0),
+		}
 		for child := int(barrier.Partition) + g.From; child < g.To && len(f.Children) < maxChildren; child += g.From {
 			f.Children = append(f.Children, child)
 		}

@@ -19,7 +19,8 @@ func TestGrowthInTrouble(t *testing.T) {
 	holdings := []ext.Holding{
 		{Group: "streams", Exempt: new("stream")},
 		{Group: "shop", Active: true, LeftMs: 9001, Holds: []ext.Hold{
-			{Parent: 0, Partitions: []kafka.Partition{4}, Reason: ext.Unsealed}, {Parent: 1, Partitions: []kafka.Partition{5}, Reason: ext.Uncommitted},
+			{Parent: 0, Partitions: []kafka.Partition{4}, Reason: ext.Unsealed},
+			{Parent: 1, Partitions: []kafka.Partition{5}, Reason: ext.Uncommitted},
 		}},
 	}
 	view := growthView{
@@ -32,8 +33,10 @@ func TestGrowthInTrouble(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, want := range []string{
-		"or until 2030-01-02 03:04:05 UTC", "fences 2 times", "no group: 2–3", "out of order", `href="?to=2"`, ">16</span>", "and 3 more",
-		"Waits for transactions", "awaits the seal", "has no commit", "Cannot be held", "10 s", "&lt;old&gt;", "Not promised",
+		"or until 2030-01-02 03:04:05 UTC", "fences 2 times", "no group: 2–3", "out of order", `href="?to=2"`,
+		">16</span>", "and 3 more",
+		"Waits for transactions", "awaits the seal", "has no commit", "Cannot be held", "10 s", "&lt;old&gt;",
+		"Not promised",
 	} {
 		if !strings.Contains(page.String(), want) {
 			t.Errorf("the page lacks %q", want)

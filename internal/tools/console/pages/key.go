@@ -36,7 +36,9 @@ func keyPage(v *visit) (any, error) {
 	} else if len(key) > 0 {
 		for hash := range partitioner.All.Hashes() {
 			partition := hash.Partition(key, int32(head.Partitions))
-			view.Rows = append(view.Rows, hashRow{hash, partition, len(view.Rows) > 0 && partition != view.Rows[0].Partition})
+			view.Rows = append(view.Rows, hashRow{
+				hash, partition, len(view.Rows) > 0 && partition != view.Rows[0].Partition,
+			})
 		}
 	}
 	return view, nil

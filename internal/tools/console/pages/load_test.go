@@ -27,7 +27,8 @@ func TestRequestsAreBounded(t *testing.T) {
 			request, reply := httptest.NewRequest(http.MethodGet, "http://localhost/", nil), httptest.NewRecorder()
 			request.RemoteAddr = "127.0.0.1:1"
 			handler.ServeHTTP(reply, request)
-			if reply.Code != http.StatusServiceUnavailable || !strings.Contains(reply.Body.String(), text) || reply.Header().Get("Connection") != "close" {
+			if reply.Code != http.StatusServiceUnavailable || !strings.Contains(reply.Body.String(), text) ||
+				reply.Header().Get("Connection") != "close" {
 				t.Errorf("got %d with %v, want %q:\n%s", reply.Code, reply.Header(), text, reply.Body)
 			}
 		}

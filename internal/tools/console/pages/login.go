@@ -56,8 +56,9 @@ func (c *console) token(v *visit) string {
 
 func (c *console) setToken(v *visit, token string, life time.Duration) {
 	http.SetCookie(v.w, &http.Cookie{
-		Name: c.cookieName(), Value: token, Path: "/", MaxAge: int(life.Seconds()), HttpOnly: true, SameSite: http.SameSiteLaxMode,
-		Secure: strings.HasPrefix(v.Header.Get("Origin"), "https:"), // as it is behind a proxy with TLS
+		Name: c.cookieName(), Value: token, Path: "/", MaxAge: int(life.Seconds()), HttpOnly: true,
+		SameSite: http.SameSiteLaxMode,
+		Secure:   strings.HasPrefix(v.Header.Get("Origin"), "https:"), // as it is behind a proxy with TLS
 	})
 }
 
@@ -71,7 +72,8 @@ func (c *console) logIn(v *visit) error {
 		return errNoPage
 	}
 	v.Body = http.MaxBytesReader(v.w, v.Body, login.MaxLoginBytes)
-	view, password := loginView{Next: v.PostFormValue("next"), User: v.PostFormValue("user")}, v.PostFormValue("password")
+	view := loginView{Next: v.PostFormValue("next"), User: v.PostFormValue("user")}
+	password := v.PostFormValue("password")
 	if !ownPath.MatchString(view.Next) {
 		view.Next = "/"
 	}

@@ -17,7 +17,8 @@ import (
 )
 
 const (
-	// maxRequests is well below the port's own limit, which scrapes need too. Of those, maxWorking read the cluster at once.
+	// maxRequests is well below the port's own limit, which scrapes need too.
+	// Of those, maxWorking read the cluster at once.
 	maxRequests, maxWorking = 12, 3
 
 	pageTimeout  = 15 * time.Second
@@ -44,7 +45,10 @@ type console struct {
 
 // New returns the console. It owns no goroutine or connection between requests, and prepares nothing before the first.
 func New(options Options) http.Handler {
-	c := &console{Options: options, requests: make(chan struct{}, maxRequests), working: make(chan struct{}, maxWorking), auditing: make(chan struct{}, 1)}
+	c := &console{
+		Options: options, requests: make(chan struct{}, maxRequests), working: make(chan struct{}, maxWorking),
+		auditing: make(chan struct{}, 1),
+	}
 	routes := sync.OnceValue(c.routes)
 	return access.CheckHost(c.Hosts, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		header := w.Header()
@@ -68,10 +72,11 @@ func (c *console) routes() http.Handler {
 		"/topics/{topic}/key":     {name: "key", section: "Topics", load: keyPage},
 		"/topics/{topic}/growth":  {name: "growth", section: "Topics", live: true, load: growthPage},
 		"/groups":                 {name: "groups", section: "Groups", live: true, load: groupsPage},
-		"/group":                  {name: "group", section: "Groups", live: true, load: groupPage}, // a group's id may be any text, such as ".."
-		"/plan":                   {name: "plan", section: "Plan", load: planPage},
-		"/doctor":                 {name: "doctor", section: "Doctor", audits: true, load: doctorPage},
-		"/":                       {load: func(*visit) (any, error) { return nil, errNoPage }},
+		// A group's id may be any text, such as "..".
+		"/group":  {name: "group", section: "Groups", live: true, load: groupPage},
+		"/plan":   {name: "plan", section: "Plan", load: planPage},
+		"/doctor": {name: "doctor", section: "Doctor", audits: true, load: doctorPage},
+		"/":       {load: func(*visit) (any, error) { return nil, errNoPage }},
 	} {
 		mux.Handle("GET "+pattern, c.admit(p, c.show))
 	}
@@ -111,7 +116,8 @@ func (c *console) admit(p page, serve func(*visit) error) http.HandlerFunc {
 		}
 		ctx, cancel := context.WithTimeout(r.Context(), timeout)
 		defer cancel()
-		// The port's own deadlines are shorter, and that for reading would end the request too. A writer without any needs no change.
+		// The port's own deadlines are shorter, and that for reading would end the request too.
+		// A writer without any needs no change.
 		deadlines, until := http.NewResponseController(w), time.Now().Add(timeout+sendTimeout)
 		_, _ = deadlines.SetReadDeadline(until), deadlines.SetWriteDeadline(until)
 
@@ -156,7 +162,8 @@ func (c *console) load(v *visit) (view any, err error) {
 	case <-v.Context().Done():
 		return nil, errBusy
 	}
-	if v.source, err = source.Open(c.Relay, v.visitor); err != nil {
+	v.source, err = source.Open(c.Relay, v.visitor)
+	if err != nil {
 		return nil, err
 	}
 	defer v.source.Close()

@@ -14,7 +14,9 @@ import (
 const example = "topic=orders&throughput=100MB/s&record_size=1KB&consumer_rate=20MB/s&retention=3d&network=10Gbit/s&disk_size=24TB&disk_bandwidth=500MB/s"
 
 // essentials are the fields that the form shows without being asked.
-var essentials = []string{"topic", "throughput", "record_size", "consumer_rate", "handler_time", "retention", "current_partitions"}
+var essentials = []string{
+	"topic", "throughput", "record_size", "consumer_rate", "handler_time", "retention", "current_partitions",
+}
 
 type planView struct {
 	Essentials []input
@@ -45,7 +47,12 @@ func planPage(v *visit) (any, error) {
 	if len(given) == 0 {
 		given, _ = url.ParseQuery(example) // it is valid
 	}
-	view := planView{Fieldsets: []fieldset{plan.OfTopic: {Title: "More about the topic"}, plan.OfGroup: {Title: "More about its consumers"}, plan.OfCluster: {Title: "The brokers"}}}
+	view := planView{
+		Fieldsets: []fieldset{
+			plan.OfTopic: {Title: "More about the topic"}, plan.OfGroup: {Title: "More about its consumers"},
+			plan.OfCluster: {Title: "The brokers"},
+		},
+	}
 	topic, cluster := plan.Section{"topic": {Text: "my-topic"}}, plan.Section{}
 	for _, field := range plan.Fields {
 		in := newInput(field, strings.TrimSpace(given.Get(field.Name)))
@@ -81,8 +88,13 @@ var valueKind = regexp.MustCompile("`[A-Z]+`")
 
 func newInput(field plan.Field, value string) input {
 	help := strings.NewReplacer("check `N`", "check this many", "`N`", "number of").Replace(field.Help)
-	help = valueKind.ReplaceAllStringFunc(help, func(kind string) string { return strings.ToLower(strings.Trim(kind, "`")) })
-	return input{field.Name, capital(strings.ReplaceAll(field.Name, "_", " ")), capital(help), value, !valueKind.MatchString(field.Help)}
+	help = valueKind.ReplaceAllStringFunc(help, func(kind string) string {
+		return strings.ToLower(strings.Trim(kind, "`"))
+	})
+	return input{
+		field.Name, capital(strings.ReplaceAll(field.Name, "_", " ")), capital(help), value,
+		!valueKind.MatchString(field.Help),
+	}
 }
 
 func capital(ascii string) string { return strings.ToUpper(ascii[:1]) + ascii[1:] }

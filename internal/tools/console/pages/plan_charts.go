@@ -10,7 +10,8 @@ import (
 )
 
 var floorLabels = map[plan.Constraint]string{
-	plan.ByProducer: "Producers", plan.ByConsumer: "Consumers", plan.ByCatchUp: "Catching up", plan.ByPartitionSize: "Partition size",
+	plan.ByProducer: "Producers", plan.ByConsumer: "Consumers", plan.ByCatchUp: "Catching up",
+	plan.ByPartitionSize: "Partition size",
 }
 
 // floorBars sets the count beside the fewest that each constraint allows.
@@ -21,7 +22,8 @@ func floorBars(t plan.Topic) (bars []bar) {
 	most := max(t.Partitions, t.MinPartitions)
 	for _, floor := range t.Floors {
 		b := newBar(words.Number(floor.Partitions), floor.Partitions, most)
-		if b.Label, b.Tone = floorLabels[floor.Constraint], faint; floor.Constraint == t.Binding {
+		b.Label, b.Tone = floorLabels[floor.Constraint], faint
+		if floor.Constraint == t.Binding {
 			b.Tone = warn
 		}
 		bars = append(bars, b)
@@ -42,9 +44,12 @@ type countRow struct {
 func countRows(planned plan.Topic, planWith func(plan.Section) (plan.Plan, error)) (rows []countRow) {
 	n := planned.Partitions
 	var others []plan.Topic
-	for _, count := range slices.Compact(slices.Sorted(slices.Values([]int{planned.MinPartitions / 2, planned.MinPartitions, n, 2 * n, 4 * n, 8 * n}))) {
+	for _, count := range slices.Compact(slices.Sorted(slices.Values([]int{
+		planned.MinPartitions / 2, planned.MinPartitions, n, 2 * n, 4 * n, 8 * n,
+	}))) {
 		// The planner refuses a count that is absurd, or below the topic's present one.
-		if p, err := planWith(plan.Section{"pinned_partitions": {Text: strconv.Itoa(count)}}); err == nil && p.Topics[0].Headroom != nil {
+		if p, err := planWith(plan.Section{"pinned_partitions": {Text: strconv.Itoa(count)}}); err == nil &&
+			p.Topics[0].Headroom != nil {
 			others = append(others, p.Topics[0])
 		}
 	}
@@ -55,7 +60,8 @@ func countRows(planned plan.Topic, planWith func(plan.Section) (plan.Plan, error
 			Producing: newBar(t.ProducerBufferBytes.Binary(), t.ProducerBufferBytes, largest.ProducerBufferBytes),
 			Consuming: newBar(t.ConsumerBufferBytes.Binary(), t.ConsumerBufferBytes, largest.ConsumerBufferBytes),
 		}
-		if row.Producing.Tone, row.Consuming.Tone = faint, faint; peak < 1 {
+		row.Producing.Tone, row.Consuming.Tone = faint, faint
+		if peak < 1 {
 			row.Peak.Tone = bad
 		}
 		rows = append(rows, row)
@@ -77,7 +83,8 @@ func groupSizes(t plan.Topic) *chart {
 	first := max(min(*g.Consumers, t.Partitions)-columns/3, 1)
 	for size := first; size < first+columns && size <= t.Partitions+2; size++ {
 		b := newBar(units.Percent(load(size)), load(size), load(first))
-		switch b.Label = words.Number(size); {
+		b.Label = words.Number(size)
+		switch {
 		case load(size) > 1:
 			b.Tone = bad
 		case size != *g.Consumers:

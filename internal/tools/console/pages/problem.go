@@ -24,11 +24,15 @@ type problem struct {
 func (p *problem) Error() string { return p.Title }
 
 var (
-	errNoPage   = &problem{http.StatusNotFound, "No such page", "The console has nothing at this address."}
-	errBusy     = &problem{http.StatusServiceUnavailable, "The console is busy", "It serves only a few pages at once, to leave the node to its clients. Try again in a moment."}
+	errNoPage = &problem{http.StatusNotFound, "No such page", "The console has nothing at this address."}
+	errBusy   = &problem{
+		http.StatusServiceUnavailable, "The console is busy",
+		"It serves only a few pages at once, to leave the node to its clients. Try again in a moment.",
+	}
 	errNoQuorum = &problem{
 		http.StatusServiceUnavailable, "No quorum",
-		"This node cannot reach a majority of the cluster's voters, so what it knows may be out of date. Start the nodes that are down, or open the console of another.",
+		"This node cannot reach a majority of the cluster's voters, so what it knows may be out of date. " +
+			"Start the nodes that are down, or open the console of another.",
 	}
 )
 
@@ -46,16 +50,26 @@ func (v *visit) explain(err error) *problem {
 	}
 	switch topic := v.PathValue("topic"); {
 	case errors.Is(err, kerr.TopicAuthorizationFailed):
-		return &problem{http.StatusForbidden, "Not authorised", fmt.Sprintf("No ACL lets you see this of topic %.249q.", topic) + deniedRemedy}
-	case errors.Is(err, kerr.UnknownTopicOrPartition), errors.Is(err, kerr.InvalidTopicException), errors.Is(err, kerr.UnknownTopicID):
+		return &problem{
+			http.StatusForbidden, "Not authorised",
+			fmt.Sprintf("No ACL lets you see this of topic %.249q.", topic) + deniedRemedy,
+		}
+	case errors.Is(err, kerr.UnknownTopicOrPartition), errors.Is(err, kerr.InvalidTopicException),
+		errors.Is(err, kerr.UnknownTopicID):
 		return &problem{http.StatusNotFound, "No such topic", fmt.Sprintf("There is no topic %.249q.", topic)}
 	}
-	return &problem{http.StatusServiceUnavailable, "The cluster did not answer", fmt.Sprintf("A node may be down or busy. The cause was: %v", err)}
+	return &problem{
+		http.StatusServiceUnavailable, "The cluster did not answer",
+		fmt.Sprintf("A node may be down or busy. The cause was: %v", err),
+	}
 }
 
 func (c *console) fail(v *visit, err error) {
 	p := v.explain(err)
-	v.name, v.title, v.notices, v.live = "problem", p.Title, nil, v.live && p.Status == http.StatusServiceUnavailable
+	v.name = "problem"
+	v.title = p.Title
+	v.notices = nil
+	v.live = v.live && p.Status == http.StatusServiceUnavailable
 	if err := c.render(v, p.Status, p); err != nil {
 		http.Error(v.w, p.Text, p.Status)
 	}

@@ -29,18 +29,24 @@ func recordsPage(v *visit) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	view := recordsView{Head: head, AskedPartition: cmp.Or(strings.TrimSpace(v.FormValue("partition")), "0"), AskedAt: strings.TrimSpace(v.FormValue("offset"))}
+	view := recordsView{
+		Head: head, AskedPartition: cmp.Or(strings.TrimSpace(v.FormValue("partition")), "0"),
+		AskedAt: strings.TrimSpace(v.FormValue("offset")),
+	}
 	number, err := strconv.ParseUint(view.AskedPartition, 10, 31)
 	offset, offsetErr := strconv.ParseUint(cmp.Or(view.AskedAt, "0"), 10, 63)
 	p := r.Partition(t.Name, int32(number))
 	switch {
 	case err != nil || p == nil:
-		view.Problem = fmt.Sprintf("There is no partition %.20q. Give a number from 0 to %d.", view.AskedPartition, view.LastPartition())
+		view.Problem = fmt.Sprintf("There is no partition %.20q. Give a number from 0 to %d.",
+			view.AskedPartition, view.LastPartition())
 	case offsetErr != nil:
-		view.Problem = fmt.Sprintf("%.30q is not an offset. Give a whole number, or nothing for the newest records.", view.AskedAt)
+		view.Problem = fmt.Sprintf("%.30q is not an offset. Give a whole number, or nothing for the newest records.",
+			view.AskedAt)
 	default:
 		r.ReadOffsets(v.Context(), &doctor.Topic{Name: t.Name, Partitions: []*doctor.Partition{p}})
-		if v.noteGaps(r.Snapshot); p.Log == nil {
+		v.noteGaps(r.Snapshot)
+		if p.Log == nil {
 			view.Problem = fmt.Sprintf("No leader answers for partition %d, so it cannot be read.", p.Number)
 			break
 		}

@@ -26,7 +26,8 @@ var templates = sync.OnceValue(func() map[string]*template.Template {
 	names, _ := fs.Glob(files, "templates/*.html") // the pattern is valid
 	pages := map[string]*template.Template{}
 	for _, name := range names {
-		pages[strings.TrimSuffix(path.Base(name), ".html")] = template.Must(template.Must(shared.Clone()).ParseFS(files, name))
+		pages[strings.TrimSuffix(path.Base(name), ".html")] = template.Must(template.Must(shared.Clone()).ParseFS(files,
+			name))
 	}
 	return pages
 })
@@ -65,11 +66,15 @@ type frame struct {
 func (c *console) render(v *visit, status int, view any) error {
 	var html bytes.Buffer
 	err := templates()[v.name].Execute(&html, frame{
-		Page: v.name, Section: v.section, Title: v.title, Assets: assetFolder(), Version: config.Version, Node: c.Relay.Node,
+		Page: v.name, Section: v.section, Title: v.title, Assets: assetFolder(), Version: config.Version,
+		Node: c.Relay.Node,
 		User: v.visitor.User, Live: v.live, AtMillis: time.Now().UnixMilli(), Notices: v.notices, View: view,
 	})
 	if err != nil {
-		return &problem{http.StatusInternalServerError, "The page could not be made", fmt.Sprintf("This is a fault in Partita. Please report it: %v", err)}
+		return &problem{
+			http.StatusInternalServerError, "The page could not be made",
+			fmt.Sprintf("This is a fault in Partita. Please report it: %v", err),
+		}
 	}
 	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	v.w.WriteHeader(status)

@@ -40,16 +40,22 @@ type site struct {
 
 const adminPassword = "admin-secret"
 
-var withLogins = []string{"listeners=SASL_PLAINTEXT://127.0.0.1:0", "acl.enable=true", "sasl.bootstrap.user=admin", "sasl.bootstrap.password=" + adminPassword}
+var withLogins = []string{
+	"listeners=SASL_PLAINTEXT://127.0.0.1:0", "acl.enable=true", "sasl.bootstrap.user=admin",
+	"sasl.bootstrap.password=" + adminPassword,
+}
 
 func start(t *testing.T, nodes int, settings ...string) *site {
 	t.Parallel()
 	s := &site{T: t}
 	for id := 1; id <= nodes; id++ {
 		own := []string{
-			fmt.Sprint("node.id=", id), "log.dirs=" + t.TempDir(), "listeners=PLAINTEXT://127.0.0.1:0", "http.listener=localhost:0",
-			"log.sync=false", "log.journal.bytes=1048576", "log.reserve.bytes=0", "log.max.open.files=32", "broker.session.timeout.ms=60000", "controlled.shutdown.enable=false",
-			"offsets.topic.num.partitions=2", "transaction.state.log.num.partitions=1", "default.replication.factor=1", "connection.failed.authentication.delay.ms=0",
+			fmt.Sprint("node.id=", id), "log.dirs=" + t.TempDir(), "listeners=PLAINTEXT://127.0.0.1:0",
+			"http.listener=localhost:0",
+			"log.sync=false", "log.journal.bytes=1048576", "log.reserve.bytes=0", "log.max.open.files=32",
+			"broker.session.timeout.ms=60000", "controlled.shutdown.enable=false",
+			"offsets.topic.num.partitions=2", "transaction.state.log.num.partitions=1", "default.replication.factor=1",
+			"connection.failed.authentication.delay.ms=0",
 		}
 		if id > 1 {
 			own = append(own, "cluster.listener=127.0.0.1:0", "cluster.join="+s.clusterAddr)
@@ -71,20 +77,25 @@ func start(t *testing.T, nodes int, settings ...string) *site {
 }
 
 func (s *site) startNode(id int, settings []string) *node.Node {
-	assignments := []config.Assignment{config.ListenerShorthand("advertised.listeners", fmt.Sprintf("node.invalid:%d", id), "")}
+	assignments := []config.Assignment{
+		config.ListenerShorthand("advertised.listeners", fmt.Sprintf("node.invalid:%d", id), ""),
+	}
 	for _, setting := range settings {
 		name, value, _ := strings.Cut(setting, "=")
 		assignments = append(assignments, config.Assignment{Name: name, Value: value})
 	}
 	return testutil.Get(node.Start(s.Context(), node.Options{
-		Settings: testutil.Get(config.Load(config.Sources{Flags: assignments})), Logger: slog.New(slog.DiscardHandler), Machine: node.Machine{Listen: s.listen},
+		Settings: testutil.Get(config.Load(config.Sources{Flags: assignments})), Logger: slog.New(slog.DiscardHandler),
+		Machine:     node.Machine{Listen: s.listen},
 		Instruments: node.Instruments{Metrics: metrics.Handler},
 	}))
 }
 
 func (s *site) connect(options ...kgo.Opt) *kgo.Client {
-	client := testutil.Get(kgo.NewClient(append(options, kgo.SeedBrokers("node.invalid:1"), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0),
-		kgo.MetadataMinAge(10*time.Millisecond), kgo.RetryBackoffFn(func(int) time.Duration { return 10 * time.Millisecond }),
+	client := testutil.Get(kgo.NewClient(append(options, kgo.SeedBrokers("node.invalid:1"),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0),
+		kgo.MetadataMinAge(10*time.Millisecond),
+		kgo.RetryBackoffFn(func(int) time.Duration { return 10 * time.Millisecond }),
 		kgo.Dialer(func(ctx context.Context, network, address string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, network, s.nodes[address[len(address)-1]-'1'].Addr())
 		}))...))
@@ -157,7 +168,8 @@ type reply struct {
 }
 
 func (b browser) request(method, path string, form url.Values) *http.Request {
-	request := testutil.Get(http.NewRequestWithContext(b.Context(), method, "http://"+b.nodes[0].HTTPAddr()+path, strings.NewReader(form.Encode())))
+	request := testutil.Get(http.NewRequestWithContext(b.Context(), method, "http://"+b.nodes[0].HTTPAddr()+path,
+		strings.NewReader(form.Encode())))
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	return request
 }
@@ -168,13 +180,18 @@ func (b browser) do(request *http.Request) reply {
 		panic(err)
 	}
 	defer response.Body.Close()
-	return reply{b.T, response.StatusCode, response.Request.URL, response.Header, string(testutil.Get(io.ReadAll(response.Body)))}
+	return reply{
+		b.T, response.StatusCode, response.Request.URL, response.Header,
+		string(testutil.Get(io.ReadAll(response.Body))),
+	}
 }
 
 func (b browser) get(path string) reply { return b.do(b.request(http.MethodGet, path, nil)) }
 
 func (b browser) logIn(user, password, next string) reply {
-	return b.do(b.request(http.MethodPost, "/login", url.Values{"user": {user}, "password": {password}, "next": {next}}))
+	return b.do(b.request(http.MethodPost, "/login", url.Values{
+		"user": {user}, "password": {password}, "next": {next},
+	}))
 }
 
 // await is for what another node hears of a moment later.

@@ -27,7 +27,8 @@ const (
 func functions() template.FuncMap {
 	whole := func(spell func(int64) string) func(reflect.Value) string {
 		return func(n reflect.Value) string {
-			if n = reflect.Indirect(n); !n.IsValid() || n.Int() < 0 {
+			n = reflect.Indirect(n)
+			if !n.IsValid() || n.Int() < 0 {
 				return none
 			}
 			return spell(n.Int())

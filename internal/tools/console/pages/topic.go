@@ -82,7 +82,9 @@ func topicPage(v *visit) (any, error) {
 	r.ReadOffsets(v.Context(), t)
 	v.noteGaps(r.Snapshot)
 
-	view := topicView{Head: head, Sum: newTopicRow(r.Snapshot, t), Group: v.FormValue("group"), Lag: unknown, Leaders: leaderBars(t)}
+	view := topicView{
+		Head: head, Sum: newTopicRow(r.Snapshot, t), Group: v.FormValue("group"), Lag: unknown, Leaders: leaderBars(t),
+	}
 	readers := slices.DeleteFunc(r.Groups, func(g *doctor.Group) bool { return len(g.Commits[t.Name]) == 0 })
 	view.Groups, view.GroupPager = paginate(v, "groups", readerRows(readers, t))
 	readers = slices.DeleteFunc(readers, func(g *doctor.Group) bool { return view.Group != "" && g.Name != view.Group })
@@ -95,7 +97,9 @@ func topicPage(v *visit) (any, error) {
 	var listed []*doctor.Partition
 	listed, view.Pager = paginate(v, "partitions", t.Partitions)
 	for _, p := range listed {
-		view.Rows = append(view.Rows, partitionRow{p, replicasOf(p), h.Written[p.Number], h.Bytes[p.Number], h.Lag[p.Number]})
+		view.Rows = append(view.Rows, partitionRow{
+			p, replicasOf(p), h.Written[p.Number], h.Bytes[p.Number], h.Lag[p.Number],
+		})
 	}
 	return view, err
 }
@@ -105,10 +109,14 @@ func newHeat(s *doctor.Snapshot, t *doctor.Topic, groups []*doctor.Group) heat {
 	for _, p := range t.Partitions {
 		key := fmt.Sprint(p.Leader, p.Replicas, p.ISR)
 		if _, known := seen[key]; !known {
-			seen[key], h.Placements = len(h.Placements), append(h.Placements, placement{p.Leader, p.Replicas, append([]int32{}, p.ISR...), p.Ailing()})
+			seen[key] = len(h.Placements)
+			h.Placements = append(h.Placements, placement{
+				p.Leader, p.Replicas, append([]int32{}, p.ISR...), p.Ailing(),
+			})
 		}
 		h.Placement = append(h.Placement, seen[key])
-		h.Written, h.Records, h.Bytes = append(h.Written, endOf(p)), append(h.Records, recordsOf(p)), append(h.Bytes, bytesOf(s, p))
+		h.Written, h.Records, h.Bytes = append(h.Written, endOf(p)), append(h.Records, recordsOf(p)), append(h.Bytes,
+			bytesOf(s, p))
 	}
 	for _, g := range groups {
 		commits := g.Commits[t.Name]
@@ -130,7 +138,8 @@ func leaderBars(t *doctor.Topic) (bars []bar) {
 	}
 	for _, id := range slices.Sorted(maps.Keys(led)) {
 		b := newBar(words.Number(led[id]), led[id], most)
-		if b.Label = fmt.Sprint("Broker ", id); id < 0 {
+		b.Label = fmt.Sprint("Broker ", id)
+		if id < 0 {
 			b.Label, b.Tone = "No leader", bad
 		}
 		bars = append(bars, b)
@@ -155,7 +164,8 @@ func lagBars(lags []int64) []bar {
 	const leastScale = 100
 	most, bars := slices.Max(append([]int64{leastScale}, lags...)), make([]bar, len(lags))
 	for i, lag := range lags {
-		if bars[i] = newBar(words.Number(lag), lag, most); lag == unknown {
+		bars[i] = newBar(words.Number(lag), lag, most)
+		if lag == unknown {
 			bars[i].Text = none
 		}
 	}

@@ -25,7 +25,9 @@ func topicsPage(v *visit) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	topics := slices.DeleteFunc(slices.Clone(r.Topics), func(t *doctor.Topic) bool { return !matches(t.Name, view.Search) })
+	topics := slices.DeleteFunc(slices.Clone(r.Topics), func(t *doctor.Topic) bool {
+		return !matches(t.Name, view.Search)
+	})
 	rank := func(t *doctor.Topic) int {
 		if kafka.IsInternalTopic(t.Name) {
 			return 1

@@ -26,7 +26,8 @@ import (
 	"github.com/partita-log/partita/internal/tools/console/access"
 )
 
-// A connection between nodes opens with a sealed Visitor. Each later message is a piece of the Kafka connection's bytes.
+// A connection between nodes opens with a sealed Visitor.
+// Each later message is a piece of the Kafka connection's bytes.
 const (
 	kindVisitor    envelope.Kind    = 'V'
 	visitorVersion envelope.Version = 0
@@ -62,7 +63,8 @@ func (r *Relay) Address(listener string) string {
 // DialAddress connects to the node that advertises an address on the visitor's listener.
 func (r *Relay) DialAddress(ctx context.Context, v Visitor, address string) (net.Conn, error) {
 	for _, node := range r.Image().Nodes() {
-		if at, ok := node.Endpoints.On(v.Listener); ok && at.Address() == address && (!node.Fenced || node.ID == r.Node) {
+		if at, ok := node.Endpoints.On(v.Listener); ok && at.Address() == address &&
+			(!node.Fenced || node.ID == r.Node) {
 			return r.Dial(ctx, v, node.ID)
 		}
 	}

@@ -26,7 +26,8 @@ func askOwn[R any](ctx context.Context, s *Source, node kafka.NodeID, query ext.
 		return reply, err
 	}
 	context.AfterFunc(ctx, func() { _ = socket.Close() }) // a pipe's never fails
-	if _, err := socket.Write(kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID)).AppendRequest(nil, ext.Request(query), 0)); err != nil {
+	if _, err := socket.Write(kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID)).AppendRequest(nil,
+		ext.Request(query), 0)); err != nil {
 		return reply, err
 	}
 	var size uint32
@@ -51,7 +52,8 @@ func (s *Source) Growth(ctx context.Context, topic string) (ext.Topic, error) {
 	return reply.Topics[0], kerr.ErrorForCode(reply.Topics[0].ErrorCode)
 }
 
-// Holds asks every running node, and returns the answers by topic and group. With an error, they are those of the other nodes.
+// Holds asks every running node, and returns the answers by topic and group.
+// With an error, they are those of the other nodes.
 func (s *Source) Holds(ctx context.Context, query ext.HoldsQuery) (all []ext.Holding, err error) {
 	nodes, err := s.Nodes(ctx)
 	for _, node := range slices.DeleteFunc(nodes, func(n Node) bool { return n.Down }) {

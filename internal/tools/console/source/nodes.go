@@ -28,7 +28,9 @@ func (s *Source) Nodes(ctx context.Context) ([]Node, error) {
 	}
 	var nodes []Node
 	for _, b := range reply.Brokers {
-		nodes = append(nodes, Node{b.NodeID, net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port))), *cmp.Or(b.Rack, new("")), b.IsFenced})
+		nodes = append(nodes, Node{
+			b.NodeID, net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port))), *cmp.Or(b.Rack, new("")), b.IsFenced,
+		})
 	}
 	slices.SortFunc(nodes, func(a, b Node) int { return cmp.Compare(a.ID, b.ID) })
 	return nodes, kerr.ErrorForCode(reply.ErrorCode)
@@ -37,7 +39,9 @@ func (s *Source) Nodes(ctx context.Context) ([]Node, error) {
 // Roles calls each member of the quorum controller, voter or learner.
 func (s *Source) Roles(ctx context.Context) (map[int32]string, error) {
 	request := kmsg.NewPtrDescribeQuorumRequest()
-	request.Topics = []kmsg.DescribeQuorumRequestTopic{{Topic: "__cluster_metadata", Partitions: []kmsg.DescribeQuorumRequestTopicPartition{{}}}}
+	request.Topics = []kmsg.DescribeQuorumRequestTopic{
+		{Topic: "__cluster_metadata", Partitions: []kmsg.DescribeQuorumRequestTopicPartition{{}}},
+	}
 	reply, err := request.RequestWith(ctx, s.client.SeedBrokers()[0])
 	if err != nil {
 		return nil, err

@@ -68,10 +68,14 @@ func (s *Source) Records(ctx context.Context, t *doctor.Topic, p *doctor.Partiti
 	page := &Page{Next: from, end: p.Log.Stable}
 	for fetched := 0; ; {
 		wanted := kmsg.NewFetchRequestTopicPartition()
-		wanted.Partition, wanted.FetchOffset, wanted.PartitionMaxBytes = p.Number, int64(page.Next), fetchBytes
+		wanted.Partition = p.Number
+		wanted.FetchOffset = int64(page.Next)
+		wanted.PartitionMaxBytes = fetchBytes
 		request := kmsg.NewPtrFetchRequest()
 		request.IsolationLevel, request.MaxBytes = readCommitted, fetchBytes
-		request.Topics = []kmsg.FetchRequestTopic{{Topic: t.Name, TopicID: t.ID, Partitions: []kmsg.FetchRequestTopicPartition{wanted}}}
+		request.Topics = []kmsg.FetchRequestTopic{
+			{Topic: t.Name, TopicID: t.ID, Partitions: []kmsg.FetchRequestTopicPartition{wanted}},
+		}
 		reply, err := request.RequestWith(ctx, s.client.Broker(int(p.Leader)))
 		if err != nil {
 			return nil, err
@@ -83,7 +87,8 @@ func (s *Source) Records(ctx context.Context, t *doctor.Topic, p *doctor.Partiti
 		if err := cmp.Or(kerr.ErrorForCode(answer.ErrorCode), page.add(answer)); err != nil {
 			return nil, err
 		}
-		if fetched += len(answer.RecordBatches); page.done() || page.Next == before || fetched >= fetchedBudget {
+		fetched += len(answer.RecordBatches)
+		if page.done() || page.Next == before || fetched >= fetchedBudget {
 			return page, nil
 		}
 	}
@@ -114,7 +119,8 @@ func (p *Page) add(answer *kmsg.FetchResponseTopicPartition) error {
 				next = r.Offset
 				return false
 			}
-			if p.inflated += len(r.Key) + len(r.Value); r.Offset >= p.Next {
+			p.inflated += len(r.Key) + len(r.Value)
+			if r.Offset >= p.Next {
 				p.take(r, abort >= 0 && h.Attributes.Has(batch.Transactional))
 			}
 			return true
@@ -128,9 +134,13 @@ func (p *Page) add(answer *kmsg.FetchResponseTopicPartition) error {
 }
 
 func (p *Page) take(r *batch.Record, aborted bool) {
-	record := Record{Offset: r.Offset, Timestamp: r.Timestamp, Key: excerpt(r.Key, maxKeyBytes), Value: excerpt(r.Value, maxValueBytes), Aborted: aborted}
+	record := Record{
+		Offset: r.Offset, Timestamp: r.Timestamp, Key: excerpt(r.Key, maxKeyBytes),
+		Value: excerpt(r.Value, maxValueBytes), Aborted: aborted,
+	}
 	for name, value := range r.Headers() {
-		if p.inflated += 2 + len(name) + len(value); len(record.Headers) == maxHeaders {
+		p.inflated += 2 + len(name) + len(value)
+		if len(record.Headers) == maxHeaders {
 			record.MoreHeaders++
 		} else {
 			record.Headers = append(record.Headers, Header{excerpt(name, maxKeyBytes), excerpt(value, maxKeyBytes)})

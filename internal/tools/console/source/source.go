@@ -49,7 +49,8 @@ func (s *Source) Close() { s.client.Close() }
 func (s *Source) newClient(options ...kgo.Opt) (*kgo.Client, error) {
 	return kgo.NewClient(slices.Concat([]kgo.Opt{
 		kgo.SeedBrokers(s.relay.Address(s.visitor.Listener)), kgo.ClientID(clientID), kgo.DisableClientMetrics(),
-		kgo.BrokerMaxReadBytes(maxReplyBytes), kgo.RetryBackoffFn(func(int) time.Duration { return 50 * time.Millisecond }),
+		kgo.BrokerMaxReadBytes(maxReplyBytes),
+		kgo.RetryBackoffFn(func(int) time.Duration { return 50 * time.Millisecond }),
 		kgo.Dialer(func(ctx context.Context, _, address string) (net.Conn, error) {
 			return s.relay.DialAddress(ctx, s.visitor, address)
 		}),
@@ -73,11 +74,14 @@ func (s *Source) Audit(ctx context.Context) (*doctor.Report, error) {
 	return doctor.Diagnose(snapshot, doctor.Policy{Address: s.relay.Address(s.visitor.Listener)}), nil
 }
 
-// LogIn tries a visitor's password with each of the listener's mechanisms, since a user may have a credential for only one.
+// LogIn tries a visitor's password with each of the listener's mechanisms, since a user may have a
+// credential for only one.
 // A wrong one is kerr.SaslAuthenticationFailed. The password does not leave the process.
 func LogIn(ctx context.Context, r *relay.Relay, v relay.Visitor, mechanisms []string, password string) error {
 	login := scram.Auth{User: v.User, Pass: password}
-	known := []sasl.Mechanism{plain.Auth{User: v.User, Pass: password}.AsMechanism(), login.AsSha512Mechanism(), login.AsSha256Mechanism()}
+	known := []sasl.Mechanism{
+		plain.Auth{User: v.User, Pass: password}.AsMechanism(), login.AsSha512Mechanism(), login.AsSha256Mechanism(),
+	}
 	for i, mechanism := range known {
 		if !slices.Contains(mechanisms, mechanism.Name()) {
 			continue

@@ -35,12 +35,20 @@ func (s settings) duration(name string) time.Duration {
 	return time.Duration(min(s.number(name), math.MaxInt64/int64(time.Millisecond))) * time.Millisecond
 }
 
-func (c *collector) describe(ctx context.Context, source doctor.Source, kind kmsg.ConfigResourceType, resources, wanted []string, read func(name string, s settings)) {
+func (c *collector) describe(
+	ctx context.Context,
+	source doctor.Source,
+	kind kmsg.ConfigResourceType,
+	resources, wanted []string,
+	read func(name string, s settings),
+) {
 	c.inquire(kmsg.DescribeConfigs, func(q *inquiry) {
 		for names := range slices.Chunk(resources, perRequest) {
 			request := kmsg.NewPtrDescribeConfigsRequest()
 			for _, name := range names {
-				request.Resources = append(request.Resources, kmsg.DescribeConfigsRequestResource{ResourceType: kind, ResourceName: name, ConfigNames: wanted})
+				request.Resources = append(request.Resources, kmsg.DescribeConfigsRequestResource{
+					ResourceType: kind, ResourceName: name, ConfigNames: wanted,
+				})
 			}
 			ask(ctx, q, request, func(_ int32, reply *kmsg.DescribeConfigsResponse) {
 				for _, resource := range reply.Resources {
@@ -68,16 +76,21 @@ func (c *collector) topicSettings(ctx context.Context) {
 	for _, t := range c.topics {
 		names = append(names, t.Name)
 	}
-	wanted := []string{minISR, unclean, policy, retention, segmentBytes, segmentAge, tiered, leaders, followers, growthOrder}
+	wanted := []string{
+		minISR, unclean, policy, retention, segmentBytes, segmentAge, tiered, leaders, followers, growthOrder,
+	}
 	c.describe(ctx, doctor.TopicSettings, kmsg.ConfigResourceTypeTopic, names, wanted, func(name string, s settings) {
 		t := c.snapshot.Topic(name)
 		if t == nil {
 			return
 		}
 		t.Settings = &doctor.Settings{
-			MinISR: int(s.number(minISR)), Unclean: s.flag(unclean), UncleanOnTopic: s[unclean].Source == kmsg.ConfigSourceDynamicTopicConfig,
-			Compacted: strings.Contains(s.text(policy), "compact"), SegmentBytes: s.number(segmentBytes), SegmentAge: s.duration(segmentAge),
-			Tiered: s.flag(tiered), Throttled: s.text(leaders)+s.text(followers) != "", OrderOff: s.text(growthOrder) == "off",
+			MinISR: int(s.number(minISR)), Unclean: s.flag(unclean),
+			UncleanOnTopic: s[unclean].Source == kmsg.ConfigSourceDynamicTopicConfig,
+			Compacted:      strings.Contains(s.text(policy), "compact"), SegmentBytes: s.number(segmentBytes),
+			SegmentAge: s.duration(segmentAge),
+			Tiered:     s.flag(tiered), Throttled: s.text(leaders)+s.text(followers) != "",
+			OrderOff: s.text(growthOrder) == "off",
 		}
 		if strings.Contains(s.text(policy), "delete") {
 			t.Settings.Retention = s.duration(retention)
@@ -102,7 +115,8 @@ func (c *collector) brokerSettings(ctx context.Context) {
 		}
 		throttles := func(name string) bool {
 			// Older brokers hide the rate itself.
-			return s[name].Source == kmsg.ConfigSourceDynamicBrokerConfig && (s[name].Value == nil || s.number(name) < math.MaxInt64)
+			return s[name].Source == kmsg.ConfigSourceDynamicBrokerConfig &&
+				(s[name].Value == nil || s.number(name) < math.MaxInt64)
 		}
 		b := c.snapshot.Brokers[i]
 		b.Throttled, b.MaxTransactionTimeout = throttles(leaderRate) || throttles(followerRate), s.duration(maxTimeout)
@@ -126,7 +140,10 @@ func (c *collector) logDirs(ctx context.Context) {
 			}
 			b := c.snapshot.Brokers[i]
 			for _, dir := range reply.Dirs {
-				b.Dirs = append(b.Dirs, doctor.LogDir{Path: dir.Dir, Offline: dir.ErrorCode == kerr.KafkaStorageError.Code, TotalBytes: dir.TotalBytes, UsableBytes: dir.UsableBytes})
+				b.Dirs = append(b.Dirs, doctor.LogDir{
+					Path: dir.Dir, Offline: dir.ErrorCode == kerr.KafkaStorageError.Code, TotalBytes: dir.TotalBytes,
+					UsableBytes: dir.UsableBytes,
+				})
 				for _, t := range dir.Topics {
 					for _, replica := range t.Partitions {
 						if p := c.snapshot.Partition(t.Topic, replica.Partition); p != nil {
@@ -142,18 +159,19 @@ func (c *collector) logDirs(ctx context.Context) {
 
 func (c *collector) reassignments(ctx context.Context) {
 	c.inquire(kmsg.ListPartitionReassignments, func(q *inquiry) {
-		ask(ctx, q, kmsg.NewPtrListPartitionReassignmentsRequest(), func(_ int32, reply *kmsg.ListPartitionReassignmentsResponse) {
-			if !q.ok(reply.ErrorCode, "") {
-				return
-			}
-			for _, t := range reply.Topics {
-				for _, move := range t.Partitions {
-					c.snapshot.Reassigning = true
-					if p := c.snapshot.Partition(t.Topic, move.Partition); p != nil {
-						p.Adding, p.Removing = move.AddingReplicas, move.RemovingReplicas
+		ask(ctx, q, kmsg.NewPtrListPartitionReassignmentsRequest(),
+			func(_ int32, reply *kmsg.ListPartitionReassignmentsResponse) {
+				if !q.ok(reply.ErrorCode, "") {
+					return
+				}
+				for _, t := range reply.Topics {
+					for _, move := range t.Partitions {
+						c.snapshot.Reassigning = true
+						if p := c.snapshot.Partition(t.Topic, move.Partition); p != nil {
+							p.Adding, p.Removing = move.AddingReplicas, move.RemovingReplicas
+						}
 					}
 				}
-			}
-		})
+			})
 	}, doctor.Reassignments)
 }

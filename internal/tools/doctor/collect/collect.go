@@ -64,10 +64,11 @@ func Snapshot(ctx context.Context, options Options) (*doctor.Snapshot, error) {
 		return nil, err
 	}
 	topicSettings := sync.OnceFunc(func() { c.topicSettings(ctx) })
-	together(topicSettings, func() { c.brokerSettings(ctx) }, func() { c.logDirs(ctx) }, func() { c.reassignments(ctx) }, func() {
-		c.offsetsAndGroups(ctx, func() { c.samples(ctx) }, func() { topicSettings(); c.history(ctx) })
-		c.producers(ctx)
-	})
+	together(topicSettings, func() { c.brokerSettings(ctx) }, func() { c.logDirs(ctx) },
+		func() { c.reassignments(ctx) }, func() {
+			c.offsetsAndGroups(ctx, func() { c.samples(ctx) }, func() { topicSettings(); c.history(ctx) })
+			c.producers(ctx)
+		})
 	return c.snapshot, ctx.Err()
 }
 
@@ -135,13 +136,17 @@ func (c *collector) metadata(ctx context.Context, client *kgo.Client) error {
 	if err != nil {
 		return err
 	}
-	s := &doctor.Snapshot{Taken: time.Now().Truncate(time.Millisecond), ClusterID: text(reply.ClusterID), Software: doctor.Kafka, Gaps: map[doctor.Source]doctor.Gap{}}
+	s := &doctor.Snapshot{
+		Taken: time.Now().Truncate(time.Millisecond), ClusterID: text(reply.ClusterID), Software: doctor.Kafka,
+		Gaps: map[doctor.Source]doctor.Gap{},
+	}
 	for _, b := range reply.Brokers {
 		s.Brokers = append(s.Brokers, &doctor.Broker{ID: b.NodeID, Rack: text(b.Rack)})
 	}
 	for _, listed := range reply.Topics {
 		if t := newTopic(listed); t != nil {
-			t.Excluded = len(c.Topics) > 0 && !doctor.Matches(t.Name, c.Topics...) || doctor.Matches(t.Name, c.ExcludedTopics...)
+			t.Excluded = len(c.Topics) > 0 && !doctor.Matches(t.Name, c.Topics...) ||
+				doctor.Matches(t.Name, c.ExcludedTopics...)
 			s.Topics = append(s.Topics, t)
 		} else if len(c.named) > 0 {
 			return cmp.Or(kerr.ErrorForCode(listed.ErrorCode), error(kerr.UnknownTopicOrPartition))
@@ -149,16 +154,23 @@ func (c *collector) metadata(ctx context.Context, client *kgo.Client) error {
 	}
 	slices.SortFunc(s.Brokers, func(x, y *doctor.Broker) int { return cmp.Compare(x.ID, y.ID) })
 	slices.SortFunc(s.Topics, func(x, y *doctor.Topic) int { return strings.Compare(x.Name, y.Name) })
-	c.snapshot, c.topics = s, slices.DeleteFunc(slices.Clone(s.Topics), func(t *doctor.Topic) bool { return t.Excluded })
+	c.snapshot = s
+	c.topics = slices.DeleteFunc(slices.Clone(s.Topics), func(t *doctor.Topic) bool { return t.Excluded })
 	return kerr.ErrorForCode(reply.ErrorCode)
 }
 
-// newTopic returns nil for a topic that is listed without all its partitions, as one that is being created or deleted may be.
+// newTopic returns nil for a topic that is listed without all its partitions, as one that is being
+// created or deleted may be.
 func newTopic(listed kmsg.MetadataResponseTopic) *doctor.Topic {
-	t := &doctor.Topic{Name: text(listed.Topic), ID: listed.TopicID, Partitions: make([]*doctor.Partition, len(listed.Partitions))}
+	t := &doctor.Topic{
+		Name: text(listed.Topic), ID: listed.TopicID, Partitions: make([]*doctor.Partition, len(listed.Partitions)),
+	}
 	for _, p := range listed.Partitions {
 		if p.Partition >= 0 && int(p.Partition) < len(t.Partitions) {
-			t.Partitions[p.Partition] = &doctor.Partition{Number: p.Partition, Leader: p.Leader, Replicas: p.Replicas, ISR: p.ISR, OfflineReplicas: p.OfflineReplicas}
+			t.Partitions[p.Partition] = &doctor.Partition{
+				Number: p.Partition, Leader: p.Leader, Replicas: p.Replicas, ISR: p.ISR,
+				OfflineReplicas: p.OfflineReplicas,
+			}
 		}
 	}
 	if len(t.Partitions) == 0 || slices.Contains(t.Partitions, nil) {

@@ -47,18 +47,22 @@ func snapshot(t *testing.T, options collect.Options) *doctor.Snapshot {
 
 // busyCluster needs every API to be audited: it has a group of each protocol, and a transaction that seems to hang.
 func busyCluster(t *testing.T) *partitatest.Cluster {
-	cluster := partitatest.Start(t, partitatest.Topic("orders", 4), partitatest.Topic("ledger", 1), partitatest.Settings("group.initial.rebalance.delay.ms=0"))
+	cluster := partitatest.Start(t, partitatest.Topic("orders", 4), partitatest.Topic("ledger", 1),
+		partitatest.Settings("group.initial.rebalance.delay.ms=0"))
 	producer := connect(t, cluster)
 	for i := range 200 {
-		producer.Produce(t.Context(), &kgo.Record{Topic: "orders", Key: fmt.Append(nil, "user-", i), Value: []byte("secret")}, nil)
+		producer.Produce(t.Context(),
+			&kgo.Record{Topic: "orders", Key: fmt.Append(nil, "user-", i), Value: []byte("secret")}, nil)
 	}
 	testutil.Must(t, producer.Flush(t.Context()))
 	writer := connect(t, cluster, kgo.TransactionalID("books"), kgo.TransactionTimeout(10*time.Minute))
 	testutil.Must(t, writer.BeginTransaction())
-	testutil.Must(t, writer.ProduceSync(t.Context(), &kgo.Record{Topic: "ledger", Timestamp: time.Now().Add(-time.Hour)}).FirstErr())
+	testutil.Must(t,
+		writer.ProduceSync(t.Context(), &kgo.Record{Topic: "ledger", Timestamp: time.Now().Add(-time.Hour)}).FirstErr())
 
 	for name, protocol := range map[string][]kgo.Opt{"classic": nil, "modern": {kgo.ServerSideBalancer()}} {
-		member := connect(t, cluster, append(protocol, kgo.ConsumerGroup(name), kgo.ConsumeTopics("orders"), kgo.DisableAutoCommit())...)
+		member := connect(t, cluster,
+			append(protocol, kgo.ConsumerGroup(name), kgo.ConsumeTopics("orders"), kgo.DisableAutoCommit())...)
 		for read := 0; read < 200; {
 			fetches := member.PollFetches(t.Context())
 			testutil.Must(t, fetches.Err())
@@ -83,7 +87,8 @@ func testReadOnly(t *testing.T, cluster *partitatest.Cluster) {
 		t.Fatalf("got %+v", after)
 	}
 	for _, g := range after.Groups {
-		if len(g.Members) != 1 || len(g.Members[0].Assigned["orders"]) != 4 || g.Commits["orders"][3] != after.Partition("orders", 3).Log.End {
+		if len(g.Members) != 1 || len(g.Members[0].Assigned["orders"]) != 4 ||
+			g.Commits["orders"][3] != after.Partition("orders", 3).Log.End {
 			t.Errorf("got group %+v", g)
 		}
 	}
@@ -102,7 +107,8 @@ func testReadOnly(t *testing.T, cluster *partitatest.Cluster) {
 	for _, request := range p.requests {
 		_, optional := needs[kmsg.Key(request.Key())]
 		metadata, _ := request.(*kmsg.MetadataRequest)
-		if !optional && !slices.Contains(reads, kmsg.Key(request.Key())) || metadata != nil && metadata.AllowAutoTopicCreation {
+		if !optional && !slices.Contains(reads, kmsg.Key(request.Key())) ||
+			metadata != nil && metadata.AllowAutoTopicCreation {
 			t.Errorf("the audit sent %#v", request)
 		}
 	}
@@ -137,7 +143,8 @@ func testMissingAPIs(t *testing.T, cluster *partitatest.Cluster) {
 				if c.Status != doctor.Skipped {
 					continue
 				}
-				if skipped = append(skipped, c.Number); !strings.Contains(*c.Reason, api.Name()) || !strings.Contains(*c.Reason, words) {
+				skipped = append(skipped, c.Number)
+				if !strings.Contains(*c.Reason, api.Name()) || !strings.Contains(*c.Reason, words) {
 					t.Errorf("%s was skipped because: %s", c.Rule, *c.Reason)
 				}
 			}
@@ -167,7 +174,8 @@ func TestFreshClusterStaysEmpty(t *testing.T) {
 	options.Topics, options.Planned = []string{"absent"}, []string{"absent"}
 	snapshot(t, options)
 	topics, err := kadm.NewClient(connect(t, cluster)).ListTopicsWithInternal(t.Context())
-	if testutil.Must(t, err); len(topics) > 0 {
+	testutil.Must(t, err)
+	if len(topics) > 0 {
 		t.Errorf("the audit created %v", topics.Names())
 	}
 }
@@ -178,13 +186,15 @@ func TestPassingFaultIsGoneOnTheRecheck(t *testing.T) {
 	for replies, want := range map[int32]bool{1: false, 2: true} {
 		var seen atomic.Int32
 		options := (&proxy{addrs: cluster.Addrs(), alter: func(reply kmsg.Response) bool {
-			if metadata, ok := reply.(*kmsg.MetadataResponse); ok && len(metadata.Topics) > 0 && seen.Add(1) <= replies {
+			if metadata, ok := reply.(*kmsg.MetadataResponse); ok && len(metadata.Topics) > 0 &&
+				seen.Add(1) <= replies {
 				metadata.Topics[0].Partitions[0].Leader = -1
 			}
 			return true
 		}}).options()
 		options.Recheck = time.Millisecond
-		if got := doctor.Diagnose(snapshot(t, options), doctor.Policy{}).Coverage[0].Status == doctor.Failed; got != want {
+		if got := doctor.Diagnose(snapshot(t, options), doctor.Policy{}).Coverage[0].Status == doctor.Failed; got !=
+			want {
 			t.Errorf("without a leader in %d replies, offline is %t", replies, got)
 		}
 	}
@@ -192,10 +202,13 @@ func TestPassingFaultIsGoneOnTheRecheck(t *testing.T) {
 
 func TestHistoryAndSamples(t *testing.T) {
 	t.Parallel()
-	cluster := partitatest.Start(t, partitatest.Topic("hourly", 1, "retention.ms=360000000"), partitatest.Topic("large", 3), partitatest.Topic("skipped", 1))
+	cluster := partitatest.Start(t, partitatest.Topic("hourly", 1, "retention.ms=360000000"),
+		partitatest.Topic("large", 3), partitatest.Topic("skipped", 1))
 	producer := connect(t, cluster, kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.ProducerBatchMaxBytes(8<<10))
 	for hours := range 90 {
-		producer.Produce(t.Context(), &kgo.Record{Topic: "hourly", Timestamp: time.Now().Add(time.Duration(hours-90)*time.Hour + 30*time.Minute)}, nil)
+		producer.Produce(t.Context(),
+			&kgo.Record{Topic: "hourly", Timestamp: time.Now().Add(time.Duration(hours-90)*time.Hour + 30*time.Minute)},
+			nil)
 	}
 	// Only the middle of this topic lacks keys.
 	for i := range 30_000 {
@@ -211,12 +224,15 @@ func TestHistoryAndSamples(t *testing.T) {
 	options.Planned, options.ExcludedTopics = []string{"hourly"}, []string{"skip*"}
 	s := snapshot(t, options)
 	log := s.Partition("hourly", 0).Log
-	for age, want := range map[time.Duration]kafka.Offset{doctor.Behind: 90, time.Hour: 89, 7 * time.Hour: 83, doctor.Day: 66, 80 * time.Hour: 10, doctor.Week: 0} {
+	for age, want := range map[time.Duration]kafka.Offset{
+		doctor.Behind: 90, time.Hour: 89, 7 * time.Hour: 83, doctor.Day: 66, 80 * time.Hour: 10, doctor.Week: 0,
+	} {
 		if got, ok := log.At[age]; !ok || got != want {
 			t.Errorf("the offset %v ago is %d, want %d", age, got, want)
 		}
 	}
-	if s.Partition("skipped", 0).Log != nil || !s.Partition("hourly", 0).Sample.Whole || s.Partition("large", 0).Sample.Whole {
+	if s.Partition("skipped", 0).Log != nil || !s.Partition("hourly", 0).Sample.Whole ||
+		s.Partition("large", 0).Sample.Whole {
 		t.Error("want all of the small topic read, some of the large one, and nothing of the excluded one")
 	}
 	if keys := doctor.Diagnose(s, doctor.Policy{}).Keys[1]; keys.Records != 6000 || keys.Keyless == 0 {
@@ -231,12 +247,14 @@ func TestHistoryAndSamples(t *testing.T) {
 		return true
 	}}).options()
 	options.SampleBytes = 10_000
-	if snapshot(t, options); fetched.Load() == 0 || fetched.Load() > options.SampleBytes+4*8<<10 {
+	snapshot(t, options)
+	if fetched.Load() == 0 || fetched.Load() > options.SampleBytes+4*8<<10 {
 		t.Errorf("fetched %d bytes, want at most a batch of each partition over the budget", fetched.Load())
 	}
 	fetched.Store(0)
 	options.SampleBytes = 0
-	if snapshot(t, options); fetched.Load() != 0 {
+	snapshot(t, options)
+	if fetched.Load() != 0 {
 		t.Error("records were read without a budget")
 	}
 }

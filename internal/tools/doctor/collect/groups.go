@@ -31,7 +31,9 @@ func (c *collector) groups(ctx context.Context) {
 				case kind == "classic" || kind == "":
 					classic = append(classic, listed.Group)
 				}
-				s.Groups = append(s.Groups, &doctor.Group{Name: listed.Group, State: listed.GroupState, Streams: kind == "streams"})
+				s.Groups = append(s.Groups, &doctor.Group{
+					Name: listed.Group, State: listed.GroupState, Streams: kind == "streams",
+				})
 			}
 		})
 	}, doctor.Members, doctor.Commits)
@@ -46,7 +48,10 @@ func (c *collector) groups(ctx context.Context) {
 	slices.Sort(classic)
 	slices.Sort(modern)
 	classic = slices.Compact(classic)
-	modern = slices.DeleteFunc(slices.Compact(modern), func(name string) bool { _, twice := slices.BinarySearch(classic, name); return twice })
+	modern = slices.DeleteFunc(slices.Compact(modern), func(name string) bool {
+		_, twice := slices.BinarySearch(classic, name)
+		return twice
+	})
 
 	// Each API covers only its own groups, so the loss of one leaves the others to be checked.
 	describe := func(api kmsg.Key, names, others []string, job func(context.Context, *inquiry, []string)) func() {
@@ -59,7 +64,8 @@ func (c *collector) groups(ctx context.Context) {
 			}, doctor.Members)
 		}
 	}
-	together(describe(kmsg.DescribeGroups, classic, modern, describeClassic), describe(kmsg.ConsumerGroupDescribe, modern, classic, describeModern),
+	together(describe(kmsg.DescribeGroups, classic, modern, describeClassic),
+		describe(kmsg.ConsumerGroupDescribe, modern, classic, describeModern),
 		func() { c.holds(ctx) })
 }
 
@@ -72,7 +78,9 @@ func describeClassic(ctx context.Context, q *inquiry, names []string) {
 			if g == nil || !q.ok(described.ErrorCode, "group "+g.Name) {
 				continue
 			}
-			g.State, g.Assignor, g.Streams = described.State, described.Protocol, described.Protocol == "stream"
+			g.State = described.State
+			g.Assignor = described.Protocol
+			g.Streams = described.Protocol == "stream"
 			if described.ProtocolType == "consumer" {
 				g.Members, g.Consumer = classicMembers(described.Members)
 			}
@@ -89,7 +97,9 @@ func classicMembers(described []kmsg.DescribeGroupsResponseGroupMember) (members
 			len(m.MemberAssignment) > 0 && assignment.ReadFrom(m.MemberAssignment) != nil {
 			return nil, false
 		}
-		member := doctor.Member{ID: m.MemberID, ClientID: m.ClientID, Subscribed: subscription.Topics, Assigned: map[string][]int32{}}
+		member := doctor.Member{
+			ID: m.MemberID, ClientID: m.ClientID, Subscribed: subscription.Topics, Assigned: map[string][]int32{},
+		}
 		for _, t := range assignment.Topics {
 			member.Assigned[t.Topic] = append(member.Assigned[t.Topic], t.Partitions...)
 		}
@@ -107,9 +117,14 @@ func describeModern(ctx context.Context, q *inquiry, names []string) {
 			if g == nil || !q.ok(described.ErrorCode, "group "+g.Name) {
 				continue
 			}
-			g.State, g.Assignor, g.Consumer = described.State, described.AssignorName, true
+			g.State = described.State
+			g.Assignor = described.AssignorName
+			g.Consumer = true
 			for _, m := range described.Members {
-				member := doctor.Member{ID: m.MemberID, ClientID: m.ClientID, Subscribed: m.SubscribedTopics, Assigned: map[string][]int32{}}
+				member := doctor.Member{
+					ID: m.MemberID, ClientID: m.ClientID, Subscribed: m.SubscribedTopics,
+					Assigned: map[string][]int32{},
+				}
 				for _, t := range m.Assignment.TopicPartitions {
 					member.Assigned[t.Topic] = append(member.Assigned[t.Topic], t.Partitions...)
 				}
@@ -143,7 +158,9 @@ func (c *collector) commits(ctx context.Context) {
 	}, doctor.Commits)
 }
 
-func commitsOf(topics []kmsg.OffsetFetchResponseGroupTopic, names map[kafka.TopicID]string) map[string]map[int32]kafka.Offset {
+func commitsOf(
+	topics []kmsg.OffsetFetchResponseGroupTopic, names map[kafka.TopicID]string,
+) map[string]map[int32]kafka.Offset {
 	all := map[string]map[int32]kafka.Offset{}
 	for _, t := range topics {
 		commits := map[int32]kafka.Offset{}

@@ -23,7 +23,8 @@ func (c *collector) holds(ctx context.Context) {
 		if g == nil || !h.Active || h.Exempt != nil {
 			continue
 		}
-		if g.Grown = append(g.Grown, h.Topic); len(h.Holds) == 0 {
+		g.Grown = append(g.Grown, h.Topic)
+		if len(h.Holds) == 0 {
 			continue
 		}
 		if g.Withheld == nil {

@@ -74,7 +74,9 @@ func (c *collector) addGap(source doctor.Source, gap doctor.Gap) {
 
 // ask sends a request to the brokers that it concerns, and passes on each reply.
 // Once a request has gone unanswered, no further one is sent.
-func ask[Reply kmsg.Response](ctx context.Context, q *inquiry, request kmsg.Request, read func(broker int32, reply Reply)) {
+func ask[Reply kmsg.Response](
+	ctx context.Context, q *inquiry, request kmsg.Request, read func(broker int32, reply Reply),
+) {
 	if !q.ready() {
 		return
 	}
@@ -101,14 +103,16 @@ func (q *inquiry) ready() bool {
 	return !q.stalled
 }
 
-// ok notes the error code for one topic, group or broker, which what names, and reports whether there is an answer to use.
+// ok notes the error code for one topic, group or broker, which what names, and reports whether
+// there is an answer to use.
 func (q *inquiry) ok(code int16, what string) bool {
 	err := kerr.ErrorForCode(code)
 	if err == nil {
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		q.answered = true
-	} else if !errors.Is(err, kerr.UnknownTopicOrPartition) && !errors.Is(err, kerr.UnknownTopicID) && !errors.Is(err, kerr.GroupIDNotFound) {
+	} else if !errors.Is(err, kerr.UnknownTopicOrPartition) && !errors.Is(err, kerr.UnknownTopicID) &&
+		!errors.Is(err, kerr.GroupIDNotFound) {
 		q.fail(err, what) // those others mean that it has been deleted meanwhile
 	}
 	return err == nil

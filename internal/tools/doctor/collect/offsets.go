@@ -22,7 +22,9 @@ const (
 type listed = kmsg.ListOffsetsResponseTopicPartition
 
 // list asks each partition for the timestamp that pick returns, if any.
-func (q *inquiry) list(ctx context.Context, isolation int8, pick func(*doctor.Partition) (int64, bool)) map[*doctor.Partition]listed {
+func (q *inquiry) list(
+	ctx context.Context, isolation int8, pick func(*doctor.Partition) (int64, bool),
+) map[*doctor.Partition]listed {
 	request := kmsg.NewPtrListOffsetsRequest()
 	request.IsolationLevel = isolation
 	for _, t := range q.topics {
@@ -70,12 +72,17 @@ func (c *collector) offsets(ctx context.Context) {
 		stables := q.list(ctx, readCommitted, answering)
 		for p, end := range q.list(ctx, readUncommitted, answering) {
 			if stable, ok := stables[p]; ok {
-				p.Log = &doctor.Log{Start: kafka.Offset(starts[p].Offset), Stable: kafka.Offset(stable.Offset), End: kafka.Offset(end.Offset)}
+				p.Log = &doctor.Log{
+					Start: kafka.Offset(starts[p].Offset), Stable: kafka.Offset(stable.Offset),
+					End: kafka.Offset(end.Offset),
+				}
 			}
 		}
 	}, doctor.Offsets)
 	if leaderless > 0 {
-		c.addGap(doctor.Offsets, doctor.Gap{Reason: "there is no leader to ask about " + words.Count(leaderless, "partition"), Partial: true})
+		c.addGap(doctor.Offsets, doctor.Gap{
+			Reason: "there is no leader to ask about " + words.Count(leaderless, "partition"), Partial: true,
+		})
 	}
 }
 
@@ -108,7 +115,8 @@ func (c *collector) history(ctx context.Context) {
 		for ; len(ages) > 0 && (offset == p.Log.End || cutoff(ages[0]) <= timestamp); ages = ages[1:] {
 			p.Log.At[ages[0]] = offset
 		}
-		if open[p] = ages; len(ages) == 0 {
+		open[p] = ages
+		if len(ages) == 0 {
 			delete(open, p)
 		}
 	}
@@ -118,7 +126,8 @@ func (c *collector) history(ctx context.Context) {
 			if p.Log == nil {
 				continue
 			}
-			if p.Log.At, open[p] = map[time.Duration]kafka.Offset{}, ages; p.Log.Start >= p.Log.End {
+			p.Log.At, open[p] = map[time.Duration]kafka.Offset{}, ages
+			if p.Log.Start >= p.Log.End {
 				settle(p, p.Log.End, 0)
 			}
 		}
@@ -127,11 +136,15 @@ func (c *collector) history(ctx context.Context) {
 		for first := true; len(open) > 0; first = false {
 			asked := map[*doctor.Partition]int64{}
 			for p, ages := range open {
-				if asked[p] = cutoff(ages[0]); first {
+				asked[p] = cutoff(ages[0])
+				if first {
 					asked[p] = 0
 				}
 			}
-			answers := q.list(ctx, readUncommitted, func(p *doctor.Partition) (int64, bool) { timestamp, ok := asked[p]; return timestamp, ok })
+			answers := q.list(ctx, readUncommitted, func(p *doctor.Partition) (int64, bool) {
+				timestamp, ok := asked[p]
+				return timestamp, ok
+			})
 			q.resume()
 			for p := range asked {
 				answer, ok := answers[p]
@@ -158,7 +171,8 @@ func (c *collector) producers(ctx context.Context) {
 	for _, g := range c.snapshot.Groups {
 		for topic, commits := range g.Commits {
 			for number, commit := range commits {
-				if p := c.snapshot.Partition(topic, number); p != nil && p.Log != nil && p.Log.End-commit > 1 && p.Log.End-commit <= markerLag {
+				if p := c.snapshot.Partition(topic, number); p != nil && p.Log != nil && p.Log.End-commit > 1 &&
+					p.Log.End-commit <= markerLag {
 					trailed[p] = true
 				}
 			}
@@ -187,7 +201,8 @@ func (c *collector) producers(ctx context.Context) {
 		ask(ctx, q, request, func(_ int32, reply *kmsg.DescribeProducersResponse) {
 			for _, t := range reply.Topics {
 				for _, answer := range t.Partitions {
-					if p := c.snapshot.Partition(t.Topic, answer.Partition); p != nil && q.ok(answer.ErrorCode, "topic "+t.Topic) {
+					if p := c.snapshot.Partition(t.Topic, answer.Partition); p != nil &&
+						q.ok(answer.ErrorCode, "topic "+t.Topic) {
 						p.Producers = transactional(answer.ActiveProducers)
 					}
 				}
@@ -200,7 +215,8 @@ func transactional(active []kmsg.DescribeProducersResponseTopicPartitionActivePr
 	for _, p := range active {
 		if p.CoordinatorEpoch >= 0 || p.CurrentTxnStartOffset >= 0 {
 			producers = append(producers, doctor.Producer{
-				ID: kafka.ProducerID(p.ProducerID), LastWrite: time.UnixMilli(p.LastTimestamp), OpenSince: kafka.Offset(p.CurrentTxnStartOffset),
+				ID: kafka.ProducerID(p.ProducerID), LastWrite: time.UnixMilli(p.LastTimestamp),
+				OpenSince: kafka.Offset(p.CurrentTxnStartOffset),
 			})
 		}
 	}

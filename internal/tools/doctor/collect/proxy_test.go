@@ -18,7 +18,8 @@ import (
 // proxy stands between a client and the test's brokers, and sees every request.
 type proxy struct {
 	addrs []string
-	// alter may change a reply. If it returns false, the connection falls silent, as a broker's does behind a request that hangs.
+	// alter may change a reply. If it returns false, the connection falls silent, as a broker's does
+	// behind a request that hangs.
 	alter func(kmsg.Response) bool
 
 	mu       sync.Mutex
@@ -28,7 +29,9 @@ type proxy struct {
 func hide(api kmsg.Key) func(kmsg.Response) bool {
 	return func(reply kmsg.Response) bool {
 		if versions, ok := reply.(*kmsg.ApiVersionsResponse); ok {
-			versions.ApiKeys = slices.DeleteFunc(versions.ApiKeys, func(k kmsg.ApiVersionsResponseApiKey) bool { return k.ApiKey == int16(api) })
+			versions.ApiKeys = slices.DeleteFunc(versions.ApiKeys, func(k kmsg.ApiVersionsResponseApiKey) bool {
+				return k.ApiKey == int16(api)
+			})
 		}
 		return true
 	}
@@ -60,7 +63,8 @@ func deny(api kmsg.Key) func(kmsg.Response) bool {
 }
 
 func (p *proxy) newClient(options ...kgo.Opt) (*kgo.Client, error) {
-	return kgo.NewClient(append(options, kgo.SeedBrokers(p.addrs...), kgo.DisableClientMetrics(), kgo.Dialer(p.dial))...)
+	return kgo.NewClient(append(options, kgo.SeedBrokers(p.addrs...), kgo.DisableClientMetrics(),
+		kgo.Dialer(p.dial))...)
 }
 
 func (p *proxy) dial(ctx context.Context, network, addr string) (net.Conn, error) {
@@ -88,10 +92,12 @@ func (p *proxy) relay(client, broker net.Conn) bool {
 	request := kmsg.RequestForKey(header.Int16())
 	request.SetVersion(header.Int16())
 	header.Int32()
-	if header.NullableString(); request.IsFlexible() {
+	header.NullableString()
+	if request.IsFlexible() {
 		kmsg.SkipTags(&header)
 	}
-	if frame, ok = readFrame(broker); !ok || request.ReadFrom(header.Src) != nil {
+	frame, ok = readFrame(broker)
+	if !ok || request.ReadFrom(header.Src) != nil {
 		return false
 	}
 	p.mu.Lock()

@@ -60,8 +60,9 @@ func (c *collector) samples(ctx context.Context) {
 	c.inquire(kmsg.Fetch, func(q *inquiry) {
 		s := &sampler{
 			inquiry: q,
-			records: kafka.Offset(min(max(maxSampleRecords/partitions, minPartitionRecords), maxPartitionRecords) / windows),
-			bytes:   int32(min(max(c.SampleBytes/int64(partitions*windows), minFetchBytes), maxFetchBytes)),
+			records: kafka.Offset(min(max(maxSampleRecords/partitions, minPartitionRecords), maxPartitionRecords) /
+				windows),
+			bytes: int32(min(max(c.SampleBytes/int64(partitions*windows), minFetchBytes), maxFetchBytes)),
 		}
 		s.left.Store(c.SampleBytes)
 		var readers errgroup.Group
@@ -84,7 +85,9 @@ func (c *collector) samples(ctx context.Context) {
 		_ = readers.Wait() // failures go to the inquiry
 	}, doctor.Samples)
 	if n := unread.Load(); n > 0 {
-		reason := fmt.Sprintf("the sample's budget ran out before %d of %d partitions (raise --sample-bytes, or narrow --topic)", n, partitions)
+		reason := fmt.Sprintf(
+			"the sample's budget ran out before %d of %d partitions (raise --sample-bytes, or narrow --topic)",
+			n, partitions)
 		c.addGap(doctor.Samples, doctor.Gap{Reason: reason, Partial: true})
 	}
 }
@@ -103,7 +106,8 @@ func (s *sampler) read(ctx context.Context, t *doctor.Topic, p *doctor.Partition
 			next, sample.Whole = from, false
 		}
 		// Compaction leaves gaps, so a window is a number of records and not of offsets.
-		for wanted, allowance := int(s.records), s.bytes; wanted > 0 && allowance > 0 && next < end && s.left.Load() > 0; {
+		for wanted, allowance := int(s.records), s.bytes; wanted > 0 && allowance > 0 && next < end &&
+			s.left.Load() > 0; {
 			records, after, size := s.fetch(ctx, t, p, next, allowance)
 			if after <= next {
 				sample.Whole = false
@@ -115,7 +119,9 @@ func (s *sampler) read(ctx context.Context, t *doctor.Topic, p *doctor.Partition
 			for _, record := range records {
 				sample.Add(record.Key, record.Value == nil)
 			}
-			next, wanted, allowance = after, wanted-len(records), allowance-size
+			next = after
+			wanted = wanted - len(records)
+			allowance = allowance - size
 		}
 	}
 	sample.Whole = sample.Whole && next >= end
@@ -123,17 +129,23 @@ func (s *sampler) read(ctx context.Context, t *doctor.Topic, p *doctor.Partition
 }
 
 // fetch returns committed records from an offset on, the offset after them, and the bytes that came.
-func (s *sampler) fetch(ctx context.Context, t *doctor.Topic, p *doctor.Partition, from kafka.Offset, limit int32) ([]*kgo.Record, kafka.Offset, int32) {
+func (s *sampler) fetch(
+	ctx context.Context, t *doctor.Topic, p *doctor.Partition, from kafka.Offset, limit int32,
+) ([]*kgo.Record, kafka.Offset, int32) {
 	if !s.ready() {
 		return nil, from, 0
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
 	defer cancel()
 	wanted := kmsg.NewFetchRequestTopicPartition()
-	wanted.Partition, wanted.FetchOffset, wanted.PartitionMaxBytes = p.Number, int64(from), limit
+	wanted.Partition = p.Number
+	wanted.FetchOffset = int64(from)
+	wanted.PartitionMaxBytes = limit
 	request := kmsg.NewPtrFetchRequest()
 	request.IsolationLevel, request.MaxBytes = readCommitted, limit
-	request.Topics = []kmsg.FetchRequestTopic{{Topic: t.Name, TopicID: t.ID, Partitions: []kmsg.FetchRequestTopicPartition{wanted}}}
+	request.Topics = []kmsg.FetchRequestTopic{
+		{Topic: t.Name, TopicID: t.ID, Partitions: []kmsg.FetchRequestTopicPartition{wanted}},
+	}
 	reply, err := request.RequestWith(ctx, s.client.Broker(int(p.Leader)))
 	what := "topic " + t.Name
 	switch {

@@ -45,7 +45,8 @@ func readCSV(name, text string) (plan.Sheet, error) {
 		return plan.Sheet{}, r.faults
 	}
 	header := rows[0]
-	if r.readHeader(header); len(r.faults) > 0 {
+	r.readHeader(header)
+	if len(r.faults) > 0 {
 		return plan.Sheet{}, r.faults
 	}
 	rows = slices.DeleteFunc(rows[1:], func(row row) bool { return slices.Equal(row.cells, header.cells) })
@@ -59,7 +60,8 @@ func readCSV(name, text string) (plan.Sheet, error) {
 	return r.sheet, r.faults.Err()
 }
 
-// findTable returns the rows from the header on. The header is the row, under any separator, that names the most fields.
+// findTable returns the rows from the header on.
+// The header is the row, under any separator, that names the most fields.
 func findTable(text string) (table []row, separator rune) {
 	most := 0
 	for _, candidate := range ",;\t|" {
@@ -72,7 +74,9 @@ func findTable(text string) (table []row, separator rune) {
 				}
 			}
 			if known > most {
-				table, separator, most = rows[i:], candidate, known
+				table = rows[i:]
+				separator = candidate
+				most = known
 			}
 		}
 	}
@@ -84,7 +88,9 @@ var spaceAtQuote = regexp.MustCompile(`(?m)" +([,;\t|]|$)`)
 
 func splitRows(text string, separator rune) (rows []row) {
 	reader := csv.NewReader(strings.NewReader(spaceAtQuote.ReplaceAllString(text, `"$1`)))
-	reader.Comma, reader.FieldsPerRecord, reader.TrimLeadingSpace = separator, -1, separator != '\t'
+	reader.Comma = separator
+	reader.FieldsPerRecord = -1
+	reader.TrimLeadingSpace = separator != '\t'
 	for {
 		cells, err := reader.Read()
 		if errors.Is(err, io.EOF) {
@@ -96,7 +102,8 @@ func splitRows(text string, separator rune) (rows []row) {
 		for i := range cells {
 			cells[i] = strings.TrimSpace(cells[i])
 		}
-		if slices.ContainsFunc(cells, func(cell string) bool { return cell != "" }) && !strings.HasPrefix(cells[0], "# ") {
+		if slices.ContainsFunc(cells, func(cell string) bool { return cell != "" }) &&
+			!strings.HasPrefix(cells[0], "# ") {
 			line, _ := reader.FieldPos(0)
 			rows = append(rows, row{line: line, cells: cells})
 		}
@@ -110,7 +117,8 @@ func readColumn(header string) (c column, err error) {
 	if parts := unitInHeader.FindStringSubmatch(header); parts != nil {
 		header, c.unit = strings.TrimSpace(parts[1]), parts[2]
 	}
-	if c.note = isNote(header) || header == "#"; !c.note && header != "" {
+	c.note = isNote(header) || header == "#"
+	if !c.note && header != "" {
 		c.field, err = plan.Lookup(header)
 	}
 	return c, err
@@ -125,7 +133,8 @@ func (r *csvReader) readHeader(header row) {
 		case err != nil:
 			r.faults.Add(where, "column %w", err)
 		case c.field.Scope == plan.OfCluster:
-			r.faults.Add(where, "column %s describes the cluster and not a topic; remove it, and give --%s", c.field.Name, c.field.Flag())
+			r.faults.Add(where, "column %s describes the cluster and not a topic; remove it, and give --%s",
+				c.field.Name, c.field.Flag())
 		case c.field.Name != "" && seen[c.field.Name]:
 			r.faults.Add(where, "two columns give %s; keep one", c.field.Name)
 		}
@@ -137,7 +146,8 @@ func (r *csvReader) readHeader(header row) {
 	}
 }
 
-// notationOf decides what 1,500 means from the file's other numbers. Without any, only a file with commas between its cells tells.
+// notationOf decides what 1,500 means from the file's other numbers.
+// Without any, only a file with commas between its cells tells.
 func (r *csvReader) notationOf(rows []row, separator rune) units.Notation {
 	seen := map[units.Notation]bool{}
 	for _, row := range rows {
@@ -167,7 +177,9 @@ func (r *csvReader) readRow(row row, width int) {
 		switch {
 		case cell == "" || cell == "-" || strings.EqualFold(cell, "n/a") || i < width && r.columns[i].note:
 		case i >= width || r.columns[i].field.Name == "":
-			r.faults.Add(where, "%.60q is in a column without a name; name the column, or if a comma split a value, put quotes around it", cell)
+			r.faults.Add(where,
+				"%.60q is in a column without a name; name the column, or if a comma split a value, "+
+					"put quotes around it", cell)
 			return
 		default:
 			c, section := r.columns[i], topic
@@ -197,10 +209,13 @@ func (r *csvReader) add(topic, group plan.Section, where string) {
 	case name == "" && hasGroup && len(topic) == 0 && len(r.sheet.Topics) > 0: // as merged cells are saved
 		i = len(r.sheet.Topics) - 1
 	case slices.Contains([]string{"total", "totals", "sum", "subtotal", "grandtotal"}, plan.Fold(name)):
-		r.faults.Add(where, "the row %.60q looks like a sum and not a topic; remove it, or describe a topic of that name in YAML", name)
+		r.faults.Add(where,
+			"the row %.60q looks like a sum and not a topic; remove it, or describe a topic of that name in YAML", name)
 		return
 	case !seen && similar != "" && (len(topic) == 1 || strings.EqualFold(name, similar)):
-		r.faults.Add(where, "topic %.60q is nearly the %.60q above, but Kafka takes them for two; spell them alike, or describe both in YAML", name, similar)
+		r.faults.Add(where,
+			"topic %.60q is nearly the %.60q above, but Kafka takes them for two; "+
+				"spell them alike, or describe both in YAML", name, similar)
 		return
 	case name == "" || !seen || !hasGroup:
 		r.spellings[plan.Fold(name)] = name
@@ -214,7 +229,9 @@ func (r *csvReader) add(topic, group plan.Section, where string) {
 		case given && !repeated:
 			into.Section[field.Name] = value
 		case given && !strings.EqualFold(earlier.Text, value.Text):
-			r.faults.Add(where, "%s %.60q differs from the %.60q at %s; the rows of one topic must agree, or leave it blank", field.Name, value.Text, earlier.Text, earlier.Where)
+			r.faults.Add(where,
+				"%s %.60q differs from the %.60q at %s; the rows of one topic must agree, or leave it blank",
+				field.Name, value.Text, earlier.Text, earlier.Where)
 		}
 	}
 	if len(group) > 0 {

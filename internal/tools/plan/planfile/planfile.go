@@ -48,18 +48,22 @@ func cannotRead(name string, err error) error {
 
 var yamlSection = regexp.MustCompile(`(?im)^\{?\s*"?(topics|defaults|cluster)"?\s*:`)
 
-// Read reads a file, which messages call name. The name's extension gives the format; without a known one, the content does.
+// Read reads a file, which messages call name.
+// The name's extension gives the format; without a known one, the content does.
 func Read(name string, file io.Reader) (plan.Sheet, error) {
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxFileBytes+1))
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)),
+		maxFileBytes+1))
 	switch {
 	case err != nil:
 		return plan.Sheet{}, cannotRead(name, err)
 	case len(text) > maxFileBytes:
-		return plan.Sheet{}, fmt.Errorf("%s is larger than the %d MiB that a plan file may be; split it", name, maxFileBytes>>20)
+		return plan.Sheet{}, fmt.Errorf("%s is larger than the %d MiB that a plan file may be; split it",
+			name, maxFileBytes>>20)
 	case len(bytes.TrimSpace(text)) == 0:
 		return plan.Sheet{}, fmt.Errorf("%s is empty; `partita plan --help` shows what a plan file holds", name)
 	case bytes.ContainsRune(text, 0):
-		return plan.Sheet{}, fmt.Errorf("%s has zero bytes, so it is not UTF-8 text; save it as YAML, or from a spreadsheet as \"CSV UTF-8\"", name)
+		return plan.Sheet{}, fmt.Errorf(
+			"%s has zero bytes, so it is not UTF-8 text; save it as YAML, or from a spreadsheet as \"CSV UTF-8\"", name)
 	}
 	switch extension := strings.ToLower(filepath.Ext(name)); {
 	case extension == ".csv" || extension == ".tsv":

@@ -62,7 +62,8 @@ func readYAML(name string, text []byte) (plan.Sheet, error) {
 // likelyCause looks for what an editor does not show, or what came along in a paste.
 func likelyCause(text []byte) string {
 	for _, suspect := range [][2]string{
-		{"\u00a0", "has a no-break space; type a plain one"}, {"\n\t", "is indented with a tab; use spaces"}, {"```", "is a Markdown fence; remove it"},
+		{"\u00a0", "has a no-break space; type a plain one"}, {"\n\t", "is indented with a tab; use spaces"},
+		{"```", "is a Markdown fence; remove it"},
 	} {
 		if i := bytes.Index(text, []byte(suspect[0])); i >= 0 {
 			return fmt.Sprintf("line %d %s", 1+bytes.Count(text[:i+1], []byte("\n")), suspect[1])
@@ -88,7 +89,9 @@ func (r *yamlReader) sheet(root *yaml.Node) (sheet plan.Sheet) {
 			})
 		default:
 			if !isNote(key.Value) {
-				r.refuse(key, "%.60q is not a section; a plan file has cluster, defaults and topics, with the fields indented below them", key.Value)
+				r.refuse(key,
+					"%.60q is not a section; a plan file has cluster, defaults and topics, "+
+						"with the fields indented below them", key.Value)
 			}
 		}
 	}
@@ -134,7 +137,9 @@ func (r *yamlReader) each(node *yaml.Node, field string, visit func(section *yam
 }
 
 // section reads the fields of the cluster, the defaults, a topic or a group. For a topic it also finds the groups.
-func (r *yamlReader) section(node *yaml.Node, kind string, scopes ...plan.Scope) (section plan.Section, groups *yaml.Node) {
+func (r *yamlReader) section(
+	node *yaml.Node, kind string, scopes ...plan.Scope,
+) (section plan.Section, groups *yaml.Node) {
 	section = plan.Section{}
 	for key, value := range r.pairs(node, "the "+kind) {
 		name := key.Value
@@ -157,7 +162,9 @@ func (r *yamlReader) section(node *yaml.Node, kind string, scopes ...plan.Scope)
 			r.refuse(key, "%w", err)
 		case !slices.Contains(scopes, field.Scope) || field.Name == "topic" && kind != "topic":
 			r.refuse(key, "%s does not describe the %s; move it below %s", name, kind,
-				map[plan.Scope]string{plan.OfCluster: "`cluster:`", plan.OfTopic: "a topic", plan.OfGroup: "a topic or a group"}[field.Scope])
+				map[plan.Scope]string{
+					plan.OfCluster: "`cluster:`", plan.OfTopic: "a topic", plan.OfGroup: "a topic or a group",
+				}[field.Scope])
 		case repeated:
 			r.refuse(key, "%s is given twice; keep one", field.Name)
 		case value.Kind != yaml.ScalarNode:
@@ -194,7 +201,8 @@ func (r *yamlReader) pairs(node *yaml.Node, what string) iter.Seq2[*yaml.Node, *
 				case seen[key.Value] == mapping && mapping == node:
 					r.refuse(key, "%.60q is given twice; keep one", key.Value)
 				case seen[key.Value] == nil:
-					if seen[key.Value] = mapping; !yield(key, value) {
+					seen[key.Value] = mapping
+					if !yield(key, value) {
 						return
 					}
 				}
@@ -204,7 +212,8 @@ func (r *yamlReader) pairs(node *yaml.Node, what string) iter.Seq2[*yaml.Node, *
 }
 
 func (r *yamlReader) step(node *yaml.Node) bool {
-	if r.steps++; r.steps > maxSteps && len(r.faults) == 0 {
+	r.steps++
+	if r.steps > maxSteps && len(r.faults) == 0 {
 		r.refuse(node, "the file expands to too many fields; check for an alias that includes itself")
 	}
 	return r.steps <= maxSteps

@@ -58,7 +58,9 @@ func bytesIn(q quantity, per string) (float64, error) {
 	if parts == nil {
 		return 0, nil
 	}
-	prefix, base, name := strings.ToUpper(parts[1]+parts[3]), 1000.0, parts[4]
+	prefix := strings.ToUpper(parts[1] + parts[3])
+	base := 1000.0
+	name := parts[4]
 	if prefix != "" {
 		prefix = prefix[:1]
 	}
@@ -68,7 +70,8 @@ func bytesIn(q quantity, per string) (float64, error) {
 	}
 	size = math.Pow(base, size)
 	if lower := q.unit == strings.ToLower(q.unit); name == "b" && (!lower || per != "" && parts[2] == "") {
-		return 0, fmt.Errorf("is ambiguous; write %[1]s%[2]sB%[3]s for bytes or %[1]s%[2]sbit%[3]s for bits", q.digits(), prefix, per)
+		return 0, fmt.Errorf("is ambiguous; write %[1]s%[2]sB%[3]s for bytes or %[1]s%[2]sbit%[3]s for bits",
+			q.digits(), prefix, per)
 	}
 	if strings.HasPrefix(strings.ToLower(name), "bit") {
 		size /= 8
@@ -106,7 +109,8 @@ func (n Notation) Rate(text string) (Rate, error) {
 	parts := perForm.FindStringSubmatch(q.unit)
 	switch {
 	case q.unit == "":
-		return Rate{}, fmt.Errorf("has no unit; write %[1]sMB/s, %[1]s records/s, %[1]s records/day or the like", q.digits())
+		return Rate{}, fmt.Errorf("has no unit; write %[1]sMB/s, %[1]s records/s, %[1]s records/day or the like",
+			q.digits())
 	case parts == nil && (byteForm.MatchString(q.unit) || recordForm.MatchString(strings.ToLower(q.unit))):
 		if _, err := amountOf(q, "/s"); err != nil {
 			return Rate{}, err
@@ -128,7 +132,9 @@ func (n Notation) Rate(text string) (Rate, error) {
 	if rate.Records {
 		most = 1e10
 	}
-	rate.PerSecond, err = within(rate.PerSecond/float64(period), 1/float64(Year), most, func(v float64) string { return Rate{v, rate.Records}.String() })
+	rate.PerSecond, err = within(rate.PerSecond/float64(period), 1/float64(Year), most, func(v float64) string {
+		return Rate{v, rate.Records}.String()
+	})
 	return rate, err
 }
 
@@ -144,7 +150,8 @@ func amountOf(q quantity, per string) (Rate, error) {
 	case parts == nil:
 		return Rate{}, errNoRate
 	case len(parts[1]) == 1 && parts[2] == "":
-		return Rate{}, fmt.Errorf("is ambiguous; write %[1]s%[2]sB%[3]s for bytes or %[1]s%[2]s records%[3]s", q.digits(), strings.ToUpper(q.unit), per)
+		return Rate{}, fmt.Errorf("is ambiguous; write %[1]s%[2]sB%[3]s for bytes or %[1]s%[2]s records%[3]s",
+			q.digits(), strings.ToUpper(q.unit), per)
 	}
 	return Rate{q.number * multipliers[parts[1]], true}, nil
 }

@@ -75,7 +75,10 @@ func (s Seconds) String() string {
 	for _, unit := range []struct {
 		from, length Seconds
 		name         string
-	}{{2 * Year, Year, "years"}, {2 * Day, Day, "days"}, {2 * Hour, Hour, "h"}, {2 * Minute, Minute, "min"}, {1, 1, "s"}} {
+	}{
+		{2 * Year, Year, "years"}, {2 * Day, Day, "days"}, {2 * Hour, Hour, "h"}, {2 * Minute, Minute, "min"},
+		{1, 1, "s"},
+	} {
 		if s >= unit.from {
 			return Number(float64(s/unit.length)) + " " + unit.name
 		}

@@ -83,7 +83,8 @@ func (n Notation) split(text, example string) (quantity, error) {
 	digits, either := parts[1], eitherForm.MatchString(parts[1])
 	switch {
 	case either && n == Unknown:
-		return quantity{}, fmt.Errorf("is ambiguous, because its mark may separate thousands or decimals; write %s or %s0",
+		return quantity{}, fmt.Errorf(
+			"is ambiguous, because its mark may separate thousands or decimals; write %s or %s0",
 			strings.NewReplacer(".", "", ",", "").Replace(digits), digits)
 	case commaForm.MatchString(digits) && (n == DecimalComma || !pointForm.MatchString(digits)):
 		digits = fromComma.Replace(digits)
@@ -112,7 +113,9 @@ func within[T ~float64](value, least, most T, spell func(T) string) (T, error) {
 	return value, nil
 }
 
-var multipliers = map[string]float64{"": 1, "k": 1e3, "thousand": 1e3, "m": 1e6, "million": 1e6, "bn": 1e9, "billion": 1e9}
+var multipliers = map[string]float64{
+	"": 1, "k": 1e3, "thousand": 1e3, "m": 1e6, "million": 1e6, "bn": 1e9, "billion": 1e9,
+}
 
 // Count reads a whole number from least to most, such as 12, 50k or 2 million.
 func (n Notation) Count(text string, least, most int64) (int64, error) {
@@ -153,7 +156,8 @@ func (n Notation) Ratio(text string) (float64, error) {
 	if err != nil {
 		return 0, err
 	}
-	if unit := strings.ToLower(strings.ReplaceAll(q.unit, " ", "")); unit != "" && unit != "x" && unit != "×" && unit != ":1" {
+	if unit := strings.ToLower(strings.ReplaceAll(q.unit, " ", "")); unit != "" && unit != "x" && unit != "×" &&
+		unit != ":1" {
 		return 0, errors.New("is not a ratio; write 4 for data that shrinks to a quarter")
 	}
 	if q.number > 0.001 && q.number < 1 {

@@ -23,8 +23,9 @@ const (
 var periods = func() map[string]Seconds {
 	byName := map[string]Seconds{}
 	for names, length := range map[string]Seconds{
-		"us µs μs microsecond microseconds": 1e-6, "ms msec millisecond milliseconds": 1e-3, "s sec secs second seconds": 1,
-		"min mins minute minutes": Minute, "h hr hrs hour hours": Hour, "d day days": Day, "w wk week weeks": 7 * Day,
+		"us µs μs microsecond microseconds": 1e-6, "ms msec millisecond milliseconds": 1e-3,
+		"s sec secs second seconds": 1,
+		"min mins minute minutes":   Minute, "h hr hrs hour hours": Hour, "d day days": Day, "w wk week weeks": 7 * Day,
 		"mo month months": Month, "y yr yrs year years": Year,
 	} {
 		for name := range strings.FieldsSeq(names) {
@@ -90,5 +91,7 @@ func (n Notation) Growth(text string) (float64, error) {
 	if err != nil {
 		return 0, err
 	}
-	return within(math.Pow(1+q.number/100, float64(Year/period)), 1, 10000, func(v float64) string { return Number(v) + " times a year" })
+	return within(math.Pow(1+q.number/100, float64(Year/period)), 1, 10000, func(v float64) string {
+		return Number(v) + " times a year"
+	})
 }

@@ -17,7 +17,9 @@ var (
 		"none": kgo.NoCompression(), "gzip": kgo.GzipCompression(), "snappy": kgo.SnappyCompression(),
 		"lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
 	}
-	franzBalancers = map[string]kgo.GroupBalancer{"range": kgo.RangeBalancer(), "cooperative-sticky": kgo.CooperativeStickyBalancer()}
+	franzBalancers = map[string]kgo.GroupBalancer{
+		"range": kgo.RangeBalancer(), "cooperative-sticky": kgo.CooperativeStickyBalancer(),
+	}
 )
 
 func (franzGo) produce(ctx context.Context, brokers []string, topic, codec string, records []record) error {
@@ -36,7 +38,9 @@ func (franzGo) produce(ctx context.Context, brokers []string, topic, codec strin
 func (franzGo) stream(ctx context.Context, brokers []string, topic string) (func(record, func(error)), error) {
 	client, err := newFranzClient(kgo.SeedBrokers(brokers...))
 	return func(r record, done func(error)) {
-		client.Produce(ctx, &kgo.Record{Topic: topic, Key: r.key, Value: r.value}, func(_ *kgo.Record, err error) { done(err) })
+		client.Produce(ctx, &kgo.Record{Topic: topic, Key: r.key, Value: r.value}, func(_ *kgo.Record, err error) {
+			done(err)
+		})
 	}, err
 }
 

@@ -12,7 +12,9 @@ type kafkaGo struct{}
 
 func newKafkaGoWriter(brokers []string, topic string) *kafka.Writer {
 	// By default this writer ignores keys and asks for no acknowledgement.
-	writer := &kafka.Writer{Addr: kafka.TCP(brokers...), Topic: topic, Balancer: &kafka.Hash{}, RequiredAcks: kafka.RequireAll}
+	writer := &kafka.Writer{
+		Addr: kafka.TCP(brokers...), Topic: topic, Balancer: &kafka.Hash{}, RequiredAcks: kafka.RequireAll,
+	}
 	if mechanism != "" {
 		writer.Transport = &kafka.Transport{TLS: tlsConfig(), SASL: kafkaGoMechanism()}
 	}

@@ -33,9 +33,12 @@ func tlsConfig() *tls.Config {
 func newFranzClient(opts ...kgo.Opt) (*kgo.Client, error) {
 	if mechanism != "" {
 		salted := franzscram.Auth{User: user, Pass: password}
-		opts = append(opts, kgo.DialTLSConfig(tlsConfig()), kgo.WithLogger(kgo.BasicLogger(os.Stderr, kgo.LogLevelInfo, nil)), kgo.SASL(map[string]sasl.Mechanism{
-			"PLAIN": plain.Auth{User: user, Pass: password}.AsMechanism(), "SCRAM-SHA-256": salted.AsSha256Mechanism(), "SCRAM-SHA-512": salted.AsSha512Mechanism(),
-		}[mechanism]))
+		opts = append(opts, kgo.DialTLSConfig(tlsConfig()),
+			kgo.WithLogger(kgo.BasicLogger(os.Stderr, kgo.LogLevelInfo, nil)), kgo.SASL(map[string]sasl.Mechanism{
+				"PLAIN":         plain.Auth{User: user, Pass: password}.AsMechanism(),
+				"SCRAM-SHA-256": salted.AsSha256Mechanism(),
+				"SCRAM-SHA-512": salted.AsSha512Mechanism(),
+			}[mechanism]))
 	}
 	return kgo.NewClient(opts...)
 }
@@ -44,7 +47,9 @@ func kafkaGoMechanism() kafkasasl.Mechanism {
 	if mechanism == "PLAIN" {
 		return kafkaplain.Mechanism{Username: user, Password: password}
 	}
-	salted, err := kafkascram.Mechanism(map[string]kafkascram.Algorithm{"SCRAM-SHA-256": kafkascram.SHA256, "SCRAM-SHA-512": kafkascram.SHA512}[mechanism], user, password)
+	salted, err := kafkascram.Mechanism(map[string]kafkascram.Algorithm{
+		"SCRAM-SHA-256": kafkascram.SHA256, "SCRAM-SHA-512": kafkascram.SHA512,
+	}[mechanism], user, password)
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -56,7 +61,10 @@ func newSaramaConfig() *sarama.Config {
 	if mechanism != "" {
 		config.Net.TLS.Enable, config.Net.TLS.Config = true, tlsConfig()
 		login := &config.Net.SASL
-		login.Enable, login.Mechanism, login.User, login.Password = true, sarama.SASLMechanism(mechanism), user, password
+		login.Enable = true
+		login.Mechanism = sarama.SASLMechanism(mechanism)
+		login.User = user
+		login.Password = password
 		login.SCRAMClientGeneratorFunc = func() sarama.SCRAMClient { return &saramaSCRAM{} }
 	}
 	return config

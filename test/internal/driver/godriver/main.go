@@ -30,7 +30,8 @@ var libraries = map[string]library{"franz-go": franzGo{}, "sarama": saramaLibrar
 
 func main() {
 	if len(os.Args) < 6 || libraries[os.Args[1]] == nil {
-		log.Fatal("usage: godriver franz-go|sarama|kafka-go produce|stream|consume|transact BROKERS TOPIC CODEC|GROUP|ID [SETTING=VALUE]...")
+		log.Fatal("usage: godriver franz-go|sarama|kafka-go produce|stream|consume|transact BROKERS TOPIC " +
+			"CODEC|GROUP|ID [SETTING=VALUE]...")
 	}
 	if err := run(libraries[os.Args[1]], os.Args[2], os.Args[3], os.Args[4], os.Args[5], os.Args[6:]); err != nil {
 		log.Fatal(err)

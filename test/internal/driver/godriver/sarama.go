@@ -22,7 +22,9 @@ func (saramaLibrary) produce(_ context.Context, brokers []string, topic, codec s
 	defer producer.Close()
 	var messages []*sarama.ProducerMessage
 	for _, r := range records {
-		messages = append(messages, &sarama.ProducerMessage{Topic: topic, Key: sarama.ByteEncoder(r.key), Value: sarama.ByteEncoder(r.value)})
+		messages = append(messages, &sarama.ProducerMessage{
+			Topic: topic, Key: sarama.ByteEncoder(r.key), Value: sarama.ByteEncoder(r.value),
+		})
 	}
 	return producer.SendMessages(messages)
 }
@@ -34,7 +36,9 @@ func (saramaLibrary) stream(_ context.Context, brokers []string, topic string) (
 	producer, err := sarama.NewSyncProducer(brokers, config)
 	return func(r record, done func(error)) {
 		go func() {
-			message := &sarama.ProducerMessage{Topic: topic, Key: sarama.ByteEncoder(r.key), Value: sarama.ByteEncoder(r.value)}
+			message := &sarama.ProducerMessage{
+				Topic: topic, Key: sarama.ByteEncoder(r.key), Value: sarama.ByteEncoder(r.value),
+			}
 			_, _, err := producer.SendMessage(message)
 			done(err)
 		}()

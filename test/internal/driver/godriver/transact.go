@@ -43,14 +43,17 @@ func transact(ctx context.Context, lib library, broker, topic, id string) error 
 
 // franz-go lacks the command offset: it commits only as a member of a group, which its own suite tests.
 func (franzGo) transactor(ctx context.Context, broker, topic, id string) (commands, error) {
-	client, err := kgo.NewClient(kgo.SeedBrokers(broker), kgo.TransactionalID(id), kgo.DefaultProduceTopic(topic), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	client, err := kgo.NewClient(kgo.SeedBrokers(broker), kgo.TransactionalID(id), kgo.DefaultProduceTopic(topic),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	return commands{
 		"begin":  func(string) error { return client.BeginTransaction() },
 		"commit": func(string) error { return client.EndTransaction(ctx, kgo.TryCommit) },
 		"abort":  func(string) error { return client.EndTransaction(ctx, kgo.TryAbort) },
 		"send": func(value string) error {
 			data := []byte(value)
-			return client.ProduceSync(ctx, &kgo.Record{Key: data, Value: data}, &kgo.Record{Key: data, Value: data, Partition: 1}).FirstErr()
+			return client.ProduceSync(ctx, &kgo.Record{Key: data, Value: data}, &kgo.Record{
+				Key: data, Value: data, Partition: 1,
+			}).FirstErr()
 		},
 	}, err
 }
@@ -59,7 +62,9 @@ func (saramaLibrary) transactor(_ context.Context, broker, topic, id string) (co
 	config := sarama.NewConfig()
 	config.Producer.Transaction.ID, config.Producer.Partitioner = id, sarama.NewManualPartitioner
 	// Sarama demands the rest of a synchronous, transactional producer.
-	config.Producer.Idempotent, config.Producer.Return.Successes, config.Producer.RequiredAcks = true, true, sarama.WaitForAll
+	config.Producer.Idempotent = true
+	config.Producer.Return.Successes = true
+	config.Producer.RequiredAcks = sarama.WaitForAll
 	config.Net.MaxOpenRequests = 1
 	producer, err := sarama.NewSyncProducer([]string{broker}, config)
 	return commands{
@@ -68,14 +73,18 @@ func (saramaLibrary) transactor(_ context.Context, broker, topic, id string) (co
 		"abort":  func(string) error { return producer.AbortTxn() },
 		"send": func(value string) error {
 			data := sarama.StringEncoder(value)
-			return producer.SendMessages([]*sarama.ProducerMessage{{Topic: topic, Key: data, Value: data}, {Topic: topic, Key: data, Value: data, Partition: 1}})
+			return producer.SendMessages([]*sarama.ProducerMessage{
+				{Topic: topic, Key: data, Value: data}, {Topic: topic, Key: data, Value: data, Partition: 1},
+			})
 		},
 		"offset": func(digits string) error {
 			offset, err := strconv.ParseInt(digits, 10, 64)
 			if err != nil {
 				return err
 			}
-			return producer.AddOffsetsToTxn(map[string][]*sarama.PartitionOffsetMetadata{topic: {{Offset: offset, LeaderEpoch: -1}}}, id)
+			return producer.AddOffsetsToTxn(map[string][]*sarama.PartitionOffsetMetadata{
+				topic: {{Offset: offset, LeaderEpoch: -1}},
+			}, id)
 		},
 	}, err
 }

@@ -28,7 +28,8 @@ type Identity struct {
 func NewAuthority(t testing.TB) *Identity {
 	t.Helper()
 	return create(t, nil, &x509.Certificate{
-		Subject: pkix.Name{CommonName: "test authority " + rand.Text()}, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
+		Subject: pkix.Name{CommonName: "test authority " + rand.Text()}, IsCA: true, BasicConstraintsValid: true,
+		KeyUsage: x509.KeyUsageCertSign,
 	})
 }
 
@@ -36,8 +37,10 @@ func NewAuthority(t testing.TB) *Identity {
 func (authority *Identity) Issue(t testing.TB, subject pkix.Name, hosts ...string) *Identity {
 	t.Helper()
 	return create(t, authority, &x509.Certificate{
-		Subject: subject, DNSNames: append([]string{"localhost"}, hosts...), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback},
-		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
+		Subject: subject, DNSNames: append([]string{"localhost"}, hosts...),
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback},
+		KeyUsage:    x509.KeyUsageDigitalSignature,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 	})
 }
 
@@ -71,11 +74,14 @@ func create(t testing.TB, issuer *Identity, template *x509.Certificate) *Identit
 	id := &Identity{
 		CertPEM:  string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER})),
 		KeyPEM:   string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})),
-		CertFile: filepath.Join(dir, "cert.pem"), KeyFile: filepath.Join(dir, "key.pem"), StoreFile: filepath.Join(dir, "store.pem"),
+		CertFile: filepath.Join(dir, "cert.pem"), KeyFile: filepath.Join(dir, "key.pem"),
+		StoreFile: filepath.Join(dir, "store.pem"),
 	}
 	id.Certificate, err = tls.X509KeyPair([]byte(id.CertPEM), []byte(id.KeyPEM))
 	check(err)
-	for path, text := range map[string]string{id.CertFile: id.CertPEM, id.KeyFile: id.KeyPEM, id.StoreFile: id.KeyPEM + id.CertPEM} {
+	for path, text := range map[string]string{
+		id.CertFile: id.CertPEM, id.KeyFile: id.KeyPEM, id.StoreFile: id.KeyPEM + id.CertPEM,
+	} {
 		check(os.WriteFile(path, []byte(text), 0o600))
 	}
 	return id

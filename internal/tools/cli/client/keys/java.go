@@ -31,7 +31,8 @@ func openDER(data []byte, password string) (contents, error) {
 	} else if err != nil {
 		return contents{}, fmt.Errorf("it cannot be read as PKCS#12 (%w); convert it to PEM with `openssl pkcs12`", err)
 	}
-	return contents{certificates: append(others, first), key: func() (crypto.PrivateKey, error) { return key, nil }}, nil
+	return contents{certificates: append(others, first), key: func() (crypto.PrivateKey, error) { return key, nil }},
+		nil
 }
 
 func openJKS(data []byte, passwords Passwords) (contents, error) {

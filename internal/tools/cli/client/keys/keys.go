@@ -85,7 +85,9 @@ func Identity(data []byte, passwords Passwords) (tls.Certificate, error) {
 	for link := leaf; link != nil; {
 		identity.Certificate = append(identity.Certificate, link.Raw)
 		store.certificates = slices.DeleteFunc(store.certificates, link.Equal)
-		link = find(store.certificates, func(c *x509.Certificate) bool { return bytes.Equal(c.RawSubject, link.RawIssuer) })
+		link = find(store.certificates, func(c *x509.Certificate) bool {
+			return bytes.Equal(c.RawSubject, link.RawIssuer)
+		})
 	}
 	return identity, nil
 }

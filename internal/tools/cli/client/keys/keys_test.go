@@ -30,18 +30,25 @@ func stores(t testing.TB) (byFormat map[string][]byte, client, ca *certtest.Iden
 	link := func(of *certtest.Identity) keystore.Certificate {
 		return keystore.Certificate{Type: "X.509", Content: of.Certificate.Leaf.Raw}
 	}
-	entry := keystore.PrivateKeyEntry{PrivateKey: testutil.Get(x509.MarshalPKCS8PrivateKey(key)), CertificateChain: []keystore.Certificate{link(client), link(ca)}}
-	testutil.Get(0, errors.Join(jks.SetTrustedCertificateEntry("a", keystore.TrustedCertificateEntry{Certificate: link(stranger)}),
-		jks.SetPrivateKeyEntry("b", entry, []byte(right.Key)), jks.Store(saved, []byte(right.Store))))
+	entry := keystore.PrivateKeyEntry{
+		PrivateKey:       testutil.Get(x509.MarshalPKCS8PrivateKey(key)),
+		CertificateChain: []keystore.Certificate{link(client), link(ca)},
+	}
+	testutil.Get(0,
+		errors.Join(jks.SetTrustedCertificateEntry("a", keystore.TrustedCertificateEntry{Certificate: link(stranger)}),
+			jks.SetPrivateKeyEntry("b", entry, []byte(right.Key)), jks.Store(saved, []byte(right.Store))))
 
-	encrypted := pem.EncodeToMemory(&pem.Block{Type: "ENCRYPTED PRIVATE KEY", Bytes: testutil.Get(pkcs8.MarshalPrivateKey(key, []byte(right.Key), nil))})
+	encrypted := pem.EncodeToMemory(&pem.Block{
+		Type: "ENCRYPTED PRIVATE KEY", Bytes: testutil.Get(pkcs8.MarshalPrivateKey(key, []byte(right.Key), nil)),
+	})
 	chain := stranger.CertPEM + ca.CertPEM + client.CertPEM
 	return map[string][]byte{
 		"PEM":           []byte("Bag Attributes\r\n" + strings.ReplaceAll(chain+client.KeyPEM, "\n", "\r\n")),
 		"joined PEM":    []byte(strings.ReplaceAll(client.KeyPEM+chain, "\n", "")),
 		"encrypted PEM": append(encrypted, chain...),
 		"JKS":           saved.Bytes(),
-		"PKCS#12":       testutil.Get(pkcs12.Modern.Encode(key, leaf, []*x509.Certificate{stranger.Certificate.Leaf, ca.Certificate.Leaf}, right.Store)),
+		"PKCS#12": testutil.Get(pkcs12.Modern.Encode(key, leaf,
+			[]*x509.Certificate{stranger.Certificate.Leaf, ca.Certificate.Leaf}, right.Store)),
 	}, client, ca
 }
 
@@ -49,11 +56,15 @@ func TestEveryFormat(t *testing.T) {
 	byFormat, client, ca := stores(t)
 	for format, data := range byFormat {
 		identity, err := Identity(data, right)
-		if err != nil || len(identity.Certificate) != 2 || !identity.Leaf.Equal(client.Certificate.Leaf) || !bytes.Equal(identity.Certificate[1], ca.Certificate.Leaf.Raw) {
-			t.Errorf("%s: got a chain of %d, %v; want the client and its authority", format, len(identity.Certificate), err)
+		if err != nil || len(identity.Certificate) != 2 || !identity.Leaf.Equal(client.Certificate.Leaf) ||
+			!bytes.Equal(identity.Certificate[1], ca.Certificate.Leaf.Raw) {
+			t.Errorf("%s: got a chain of %d, %v; want the client and its authority",
+				format, len(identity.Certificate), err)
 		}
 		pool := testutil.Get(Authorities(data, right.Store))
-		if _, err := ca.Issue(t, pkix.Name{CommonName: "broker"}).Certificate.Leaf.Verify(x509.VerifyOptions{Roots: pool}); err != nil {
+		if _, err := ca.Issue(t, pkix.Name{CommonName: "broker"}).Certificate.Leaf.Verify(x509.VerifyOptions{
+			Roots: pool,
+		}); err != nil {
 			t.Errorf("%s as a trust store: %v", format, err)
 		}
 	}

@@ -24,7 +24,8 @@ const convertKey = "convert it with `openssl pkcs8 -topk8 -v2 aes256`"
 func openPEM(data []byte, passwords Passwords) (contents, error) {
 	blocks := pemBlock.FindAllStringSubmatch(string(data), -1)
 	if len(blocks) < strings.Count(string(data), "-----BEGIN") {
-		return contents{}, errors.New("a PEM block has no END line; in a properties file, end each of its lines but the last with a backslash")
+		return contents{}, errors.New(
+			"a PEM block has no END line; in a properties file, end each of its lines but the last with a backslash")
 	}
 	var found contents
 	for _, block := range blocks {
@@ -43,7 +44,9 @@ func openPEM(data []byte, passwords Passwords) (contents, error) {
 			}
 			found.certificates = append(found.certificates, certificate)
 		case strings.HasSuffix(kind, "PRIVATE KEY"):
-			found.key = func() (crypto.PrivateKey, error) { return parseKey(kind, der, cmp.Or(passwords.Key, passwords.Store)) }
+			found.key = func() (crypto.PrivateKey, error) {
+				return parseKey(kind, der, cmp.Or(passwords.Key, passwords.Store))
+			}
 		}
 	}
 	return found, nil
@@ -60,7 +63,8 @@ func parseKey(kind string, der []byte, password string) (crypto.PrivateKey, erro
 			return nil, ErrKeyPassword
 		}
 		key, err := pkcs8.ParsePKCS8PrivateKey(der, []byte(password))
-		if err != nil && strings.Contains(err.Error(), "incorrect password") { // the library has no value to compare with
+		// The library has no value to compare with.
+		if err != nil && strings.Contains(err.Error(), "incorrect password") {
 			return nil, ErrKeyPassword
 		} else if err != nil {
 			return nil, fmt.Errorf("the private key cannot be decrypted (%w); %s", err, convertKey)
