@@ -1,4 +1,4 @@
-# Untested with a container engine; docs/install.md says what is checked instead.
+# Untested with a container engine; docs/guide/install.md says what is checked instead.
 FROM --platform=$BUILDPLATFORM golang:1.26-bookworm AS build
 WORKDIR /src
 COPY go.mod go.sum ./

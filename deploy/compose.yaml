@@ -1,4 +1,4 @@
-# Three nodes for development, without logins. Untested with a container engine; see docs/install.md.
+# Three nodes for development, without logins. Untested with a container engine; see docs/guide/install.md.
 # Clients on this machine connect to 127.0.0.1:9092, and those in containers of this project to partita-1:9092.
 name: partita
 

@@ -1,4 +1,4 @@
-# Three nodes, without logins for clients. Untested with a kubelet; docs/install.md has the steps and the secret that this needs.
+# Three nodes, without logins for clients. Untested with a kubelet; docs/guide/install.md has the steps and the secret that this needs.
 apiVersion: v1
 kind: Service
 metadata:

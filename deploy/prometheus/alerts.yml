@@ -1,5 +1,6 @@
 # Example alerts for Partita. Scrape every node under the job "partita", and name this file in rule_files.
-# The thresholds for lag, latency and space are starting points. docs/operations.md has the metrics and the remedies.
+# The thresholds for lag, latency and space are starting points. docs/reference/metrics.md has the metrics,
+# and docs/guide/operations.md the remedies.
 groups:
   - name: partita
     rules:

@@ -77,7 +77,7 @@ func (s *Static) checkClusterTLS(set assigned, m membership) error {
 	case s.clusterListen == "" || set.get(clusterPlaintextName).Value == "true":
 		return nil
 	}
-	const remedy = "set " + clusterChainName + " and " + clusterTrustedName + " (see docs/security.md), or " +
+	const remedy = "set " + clusterChainName + " and " + clusterTrustedName + " (see docs/guide/security.md), or " +
 		clusterPlaintextName + "=true on a network that you trust"
 	if a, protocol := set.securedBetweenNodes(); protocol != "" {
 		return a.errorf("%s asks for %s between nodes, but they talk on the cluster port, which has no TLS; %s",

@@ -1,5 +1,5 @@
 // Package config holds every setting in one typed table, which feeds loading,
-// validation, DescribeConfigs and docs/settings.md.
+// validation, DescribeConfigs and docs/reference/settings.md.
 //
 // The table has Kafka's names. Those with an effect are rows in table_broker.go
 // and table_topic.go, each with the field that it fills; the long list of broker

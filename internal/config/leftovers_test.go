@@ -52,7 +52,7 @@ func TestNearMissesStopStartUp(t *testing.T) {
 
 func TestOnlyAFileMayHaveLeftovers(t *testing.T) {
 	_, err := Load(Sources{Flags: flags("wibble=3")})
-	wantError(t, err, "docs/settings.md lists them all")
+	wantError(t, err, "docs/reference/settings.md lists them all")
 }
 
 func TestAllFaultsAreReportedAtOnce(t *testing.T) {

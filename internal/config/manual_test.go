@@ -9,10 +9,10 @@ import (
 	"text/template"
 )
 
-var update = flag.Bool("update", false, "rewrite docs/settings.md from the table")
+var update = flag.Bool("update", false, "rewrite docs/reference/settings.md from the table")
 
 func TestManual(t *testing.T) {
-	const path = "../../docs/settings.md"
+	const path = "../../docs/reference/settings.md"
 	page, err := template.New("settings.md.tmpl").Funcs(template.FuncMap{"code": code}).ParseFiles(
 		"testdata/settings.md.tmpl")
 	if err != nil {
@@ -32,7 +32,7 @@ func TestManual(t *testing.T) {
 		t.Fatal(err)
 	}
 	if !bytes.Equal(got, want.Bytes()) {
-		t.Error("docs/settings.md is stale; run: go test ./internal/config -run TestManual -update")
+		t.Error("docs/reference/settings.md is stale; run: go test ./internal/config -run TestManual -update")
 	}
 }
 

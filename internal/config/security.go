@@ -247,7 +247,7 @@ func (v listenerView) checkPlugins() error {
 		a, _ := v.first(v.prefix()+name, name)
 		if isPlugin(a.Value) {
 			return a.errorf("%s names a plug-in, which Partita does not run; "+
-				"remove it, and see docs/security.md for how clients are identified", a.Name)
+				"remove it, and see docs/guide/security.md for how clients are identified", a.Name)
 		}
 	}
 	return nil

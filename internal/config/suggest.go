@@ -18,7 +18,7 @@ func (t table) suggest(name string) string {
 	return seeTheManual
 }
 
-const seeTheManual = "docs/settings.md lists them all"
+const seeTheManual = "docs/reference/settings.md lists them all"
 
 func didYouMean(name string) string { return "did you mean " + name + "?" }
 

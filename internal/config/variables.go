@@ -93,7 +93,7 @@ func unknownVariable(a Assignment, prefix string, cause error) error {
 	if cause != nil && strings.HasPrefix(a.Name, listenerPrefix) {
 		return a.errorf("%w", cause)
 	}
-	advice := "remove it, or see docs/settings.md for the names"
+	advice := "remove it, or see docs/reference/settings.md for the names"
 	if meant := resembled(a.Name); meant != "" {
 		advice = didYouMean(prefix + inCapitals(meant))
 	} else if row := brokerTable.nearest(a.Name, len(a.Name)/3); row != nil {

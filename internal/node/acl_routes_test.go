@@ -195,7 +195,8 @@ func apiName(key kmsg.Key) string {
 }
 
 func TestPageListsEveryRoutesNeeds(t *testing.T) {
-	_, table, _ := strings.Cut(string(testutil.Get(os.ReadFile("../../docs/security.md"))), "### What each API needs")
+	_, table, _ := strings.Cut(string(testutil.Get(os.ReadFile("../../docs/guide/security.md"))),
+		"### What each API needs")
 	for key, needs := range api.Needs() {
 		var parts []string
 		for _, need := range needs {
@@ -207,7 +208,7 @@ func TestPageListsEveryRoutesNeeds(t *testing.T) {
 			parts = []string{"nothing"}
 		}
 		if row := `(?im)^\|[^|]*\b` + apiName(key) + `\b[^|]*\| ` + strings.Join(parts, ", ") + ` \|`; !regexp.MustCompile(row).MatchString(table) {
-			t.Errorf("docs/security.md has no row in which %s needs %s", apiName(key), strings.Join(parts, ", "))
+			t.Errorf("docs/guide/security.md has no row in which %s needs %s", apiName(key), strings.Join(parts, ", "))
 		}
 	}
 }

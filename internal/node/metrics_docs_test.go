@@ -15,9 +15,12 @@ import (
 	"github.com/partita-log/partita/internal/base/testutil"
 )
 
-var update = flag.Bool("update", false, "rewrite the table of metrics in docs/operations.md")
+var update = flag.Bool("update", false, "rewrite the table of metrics in docs/reference/metrics.md")
 
-const operationsManual = "../../docs/operations.md"
+const (
+	metricsManual    = "../../docs/reference/metrics.md"
+	operationsManual = "../../docs/guide/operations.md"
+)
 
 var (
 	metricFamily = regexp.MustCompile(`(?m)^# HELP (partita_\w+) (.*)\n# TYPE \w+ (\w+)\n\w+(.*)`)
@@ -34,14 +37,15 @@ func TestDocsAndAlertsNameRealMetrics(t *testing.T) {
 		time.Sleep(quiet)
 		page := s.get("/metrics")
 
-		manual := string(testutil.Get(os.ReadFile(operationsManual)))
+		manual := string(testutil.Get(os.ReadFile(metricsManual)))
 		want := metricsTable.ReplaceAllLiteralString(manual, tabulate(page))
 		if *update {
-			testutil.Get(0, os.WriteFile(operationsManual, []byte(want), 0o600))
+			testutil.Get(0, os.WriteFile(metricsManual, []byte(want), 0o600))
 		} else if manual != want || !metricsTable.MatchString(manual) {
 			t.Error("the table of metrics is out of date; run: go test ./internal/node -run RealMetrics -update")
 		}
-		for _, name := range metricName.FindAllString(want, -1) {
+		operations := string(testutil.Get(os.ReadFile(operationsManual)))
+		for _, name := range metricName.FindAllString(want+operations, -1) {
 			if !strings.Contains(page, "# TYPE "+name+" ") {
 				t.Errorf("the manual names %s, which the node does not have", name)
 			}

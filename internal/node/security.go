@@ -49,7 +49,7 @@ func (n *Node) listenForClients() error {
 			return err
 		}
 		if risk := exposure(l, listener.Addr()); risk != "" {
-			n.logger.Warn(risk+"; docs/security.md tells how to secure it", "listener", l.Name,
+			n.logger.Warn(risk+"; docs/guide/security.md tells how to secure it", "listener", l.Name,
 				"address", listener.Addr().String())
 		}
 		if settings.ClusterListen != "" { // a lone node waits for nobody, and its clients have nowhere else to go

@@ -19,14 +19,14 @@ var (
 	address   = regexp.MustCompile(`[\w.]+:\d+`)
 )
 
-// guide is the code blocks of docs/migrating.md, in the page's order.
+// guide is the code blocks of docs/guide/migrating.md, in the page's order.
 type guide struct {
 	worker, function, mirror, progress, stop string
 }
 
 // readGuide puts the test's own addresses in place of the page's.
 func readGuide(t *testing.T, addresses map[string]string) guide {
-	page, err := os.ReadFile(filepath.Join(broker.Repository(), "docs", "migrating.md"))
+	page, err := os.ReadFile(filepath.Join(broker.Repository(), "docs/guide/migrating.md"))
 	testutil.Must(t, err)
 	var blocks []string
 	for _, block := range codeBlock.FindAllStringSubmatch(string(page), -1) {

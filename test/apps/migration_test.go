@@ -20,7 +20,7 @@ import (
 	"github.com/partita-log/partita/test/internal/harness"
 )
 
-// TestMigration follows docs/migrating.md, and restarts the Connect worker on the way.
+// TestMigration follows docs/guide/migrating.md, and restarts the Connect worker on the way.
 // The group billing has read everything at the cut-over, and audit is behind.
 func TestMigration(t *testing.T) {
 	t.Parallel()

@@ -14,7 +14,7 @@ import (
 	"github.com/partita-log/partita/test/internal/harness"
 )
 
-// The topic that docs/migrating.md copies.
+// The topic that docs/guide/migrating.md copies.
 const (
 	mirrored  = "orders"
 	retention = "123456789"

@@ -162,7 +162,8 @@ func (c *comparison) checkKnownOccur(t *testing.T) {
 	for _, k := range known {
 		for _, pattern := range k.patterns {
 			if !c.seen[pattern] {
-				t.Errorf("%q no longer shows as %s: remove that from the list, and update docs/compatibility.md",
+				t.Errorf("%q no longer shows as %s: remove that from the list, "+
+					"and update docs/reference/compatibility.md",
 					k.name, pattern)
 			}
 		}

@@ -5,5 +5,5 @@
 // keeps a transcript. Each scenario runs against both brokers at every version
 // of the APIs that it is about, and the transcripts must match. What cannot
 // match, such as ids and addresses, is normalised in normalise_test.go. Every
-// other difference must be in known_test.go and in docs/compatibility.md.
+// other difference must be in known_test.go and in docs/reference/compatibility.md.
 package differential

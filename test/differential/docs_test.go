@@ -35,8 +35,8 @@ func TestPageListsWhatIsServed(t *testing.T) {
 		want = append(want, fmt.Sprintf("| %d | %s | %s |", key, key.Name(), served[key]))
 	}
 	// Kafka and kmsg capitalise "Id" differently.
-	if got := section(t, "compatibility.md", "APIs", `^(\| \d+ \|[^|]+\|[^|]+\|)`); !slices.EqualFunc(got, want,
-		strings.EqualFold) {
+	got := section(t, "reference/compatibility.md", "APIs", `^(\| \d+ \|[^|]+\|[^|]+\|)`)
+	if !slices.EqualFunc(got, want, strings.EqualFold) {
 		t.Errorf("the page has:\n%s\nApiVersions says:\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
 	}
 }
@@ -46,8 +46,8 @@ func TestPageListsKnownDifferences(t *testing.T) {
 	for _, k := range known {
 		want = append(want, k.name)
 	}
-	if got := section(t, "compatibility.md", "Differences in replies", `^\| \*\*(.+?)\*\* \|`); !slices.Equal(got,
-		want) {
+	got := section(t, "reference/compatibility.md", "Differences in replies", `^\| \*\*(.+?)\*\* \|`)
+	if !slices.Equal(got, want) {
 		t.Errorf("the page has:\n%s\nknown_test.go has:\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
 	}
 }

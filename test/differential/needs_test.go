@@ -14,7 +14,7 @@ import (
 	"github.com/partita-log/partita/test/internal/raw"
 )
 
-// need is an ACL that docs/security.md says an API takes. Another test holds that page to the routing table.
+// need is an ACL that docs/guide/security.md says an API takes. Another test holds that page to the routing table.
 type need struct {
 	op kmsg.ACLOperation
 	on kmsg.ACLResourceType
@@ -27,7 +27,7 @@ var (
 
 func documentedNeeds(t *testing.T) map[string][]need {
 	needs := map[string][]need{}
-	for _, row := range section(t, "security.md", "ACLs", `^\| ([^|]+\|[^|]+)\|`) {
+	for _, row := range section(t, "guide/security.md", "ACLs", `^\| ([^|]+\|[^|]+)\|`) {
 		apis, text, _ := strings.Cut(row, " | ")
 		for _, match := range needText.FindAllStringSubmatch(text, -1) {
 			op, err := kmsg.ParseACLOperation(match[1])

@@ -18,7 +18,7 @@ import (
 )
 
 var full = flag.Bool("full", false,
-	"run every client, assignor, reset policy and size, with controls, and print the table of docs/growth.md")
+	"run every client, assignor, reset policy and size, with controls, and print a table of the results")
 
 var (
 	byRange     = style{"classic", "range"}

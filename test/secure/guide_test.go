@@ -49,10 +49,10 @@ grep 'was denied' audit.json || { grep -q '"topic_count":[1-9].*"group_count":1'
 `
 )
 
-// TestGuide runs every shell block of docs/security.md, with free ports in place of the page's.
+// TestGuide runs every shell block of docs/guide/security.md, with free ports in place of the page's.
 func TestGuide(t *testing.T) {
 	t.Parallel()
-	page, err := os.ReadFile(filepath.Join(broker.Repository(), "docs", "security.md"))
+	page, err := os.ReadFile(filepath.Join(broker.Repository(), "docs/guide/security.md"))
 	testutil.Must(t, err)
 	var script strings.Builder
 	for _, block := range shellBlock.FindAllSubmatch(page, -1) {

@@ -86,7 +86,7 @@ const foundedAlone = "this data directory holds the one-node cluster %s, " +
 	"which may each hold one with other records; clusters cannot be merged, so keep every directory; " +
 	"to read this one, add --set controller.quorum.voters= --set process.roles=; " +
 	"to grow the cluster from it, start it once with --peers, " +
-	"and the others with empty directories (see docs/cluster.md)"
+	"and the others with empty directories (see docs/guide/cluster.md)"
 
 // hasAlwaysBeenAlone is false of a node that is alone because the others were removed or lost.
 func (f *formation) hasAlwaysBeenAlone(r *roster) bool {

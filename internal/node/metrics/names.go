@@ -10,7 +10,8 @@ import (
 	"github.com/partita-log/partita/internal/node/health"
 )
 
-// Dashboards and alerts depend on these names and labels. docs/operations.md has a table of them, which a test writes.
+// Dashboards and alerts depend on these names and labels.
+// docs/reference/metrics.md has a table of them, which a test writes.
 
 func (s sink) node(r *health.Reading) {
 	s.family("build_info", "1, with the release as a label.", "version").gauge(1, config.Version)

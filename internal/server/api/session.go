@@ -64,7 +64,8 @@ func (s *session) Admit(key int16) (network.Admission, error) {
 	r := s.server.routes[kmsg.Key(key)]
 	if r == nil {
 		return network.Admission{}, fmt.Errorf(
-			"API key %d (%s) is not served; docs/compatibility.md lists those that are", key, kmsg.NameForKey(key))
+			"API key %d (%s) is not served; docs/reference/compatibility.md lists those that are",
+			key, kmsg.NameForKey(key))
 	}
 	if err := s.caller.checkVouched(r.key); err != nil {
 		return network.Admission{}, err

@@ -11,7 +11,7 @@ import (
 )
 
 // The kinds of record that a log keeps in the catalogue. All are at version 0,
-// and are lists of zigzag varints; docs/disk-format.md names the fields.
+// and are lists of zigzag varints; docs/internals/disk-format.md names the fields.
 const (
 	kindHead envelope.Kind = 1 + iota
 	kindSegment

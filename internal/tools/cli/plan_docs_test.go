@@ -24,7 +24,7 @@ var (
 
 func TestDocsShowRealPlans(t *testing.T) {
 	t.Parallel()
-	for _, page := range []string{"../../../docs/plan.md", "../../../docs/partitions.md"} {
+	for _, page := range []string{"../../../docs/reference/plan.md", "../../../docs/guide/partitions.md"} {
 		text, dir := readPage(t, page), t.TempDir()
 		for _, file := range shownFile.FindAllStringSubmatch(text, -1) {
 			if err := os.WriteFile(filepath.Join(dir, file[2]), []byte(file[1]), 0o600); err != nil {
@@ -58,10 +58,10 @@ func TestDocsShowRealPlans(t *testing.T) {
 }
 
 func TestDocsListEveryPlanField(t *testing.T) {
-	text := readPage(t, "../../../docs/plan.md")
+	text := readPage(t, "../../../docs/reference/plan.md")
 	for _, field := range plan.Fields {
 		if !regexp.MustCompile("(?m)^\\| [^|]*`" + field.Name + "`").MatchString(text) {
-			t.Errorf("docs/plan.md has no row for %s", field.Name)
+			t.Errorf("docs/reference/plan.md has no row for %s", field.Name)
 		}
 	}
 }

@@ -10,7 +10,7 @@ import (
 
 // A broker refuses variables that it does not know, and may share its environment with the client commands.
 func TestBrokerStartsBesideTheCommandsVariables(t *testing.T) {
-	manual, err := os.ReadFile("../../../docs/cli.md")
+	manual, err := os.ReadFile("../../../docs/reference/cli.md")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -176,13 +176,13 @@ func TestVerdicts(t *testing.T) {
 }
 
 func TestManualListsEveryRule(t *testing.T) {
-	manual, err := os.ReadFile("../../../docs/doctor.md")
+	manual, err := os.ReadFile("../../../docs/reference/doctor.md")
 	if err != nil {
 		t.Fatal(err)
 	}
 	for _, rule := range Rules() {
 		if row := fmt.Sprintf("\n| %d | `%s` |", rule.Number, rule.ID); !strings.Contains(string(manual), row) {
-			t.Errorf("docs/doctor.md lacks the row%s", row)
+			t.Errorf("docs/reference/doctor.md lacks the row%s", row)
 		}
 	}
 }

@@ -32,7 +32,7 @@ type figures struct {
 }
 
 var targets = map[Target]figures{
-	// From docs/performance.md: the run with 100,000 partitions on a node under ulimit -n 1024,
+	// From docs/reference/performance.md: the run with 100,000 partitions on a node under ulimit -n 1024,
 	// SIGSTOP of a broker, and kill -9 of one of three brokers with 10,000 partitions.
 	Partita: {
 		replicasPerBroker: 100_000, partitionsPerCluster: 500_000,
