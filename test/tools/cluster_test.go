@@ -114,6 +114,7 @@ func testMetadataQuorum(sh shell, cluster *broker.Cluster) {
 // testUncleanElection loses the only replica with the last record, and has the operator give that record up.
 func testUncleanElection(sh shell, cluster *broker.Cluster) {
 	sh.createOn("risked", 2, 3)
+	sh.run(broker.Configs, "--alter --topic risked --add-config min.insync.replicas=1")
 	sh.produce("risked", 0, "on both")
 	testutil.Must(sh.t, cluster.Node(3).Stop())
 	sh.awaitPartition("risked", "one replica in sync", func(p partition) bool { return len(p.ISR) == 1 })

@@ -74,3 +74,13 @@ func (w *world) deleteRecords(rng *rand.Rand) {
 		p.deletedBefore = max(p.deletedBefore, before) // even after an error it may take effect
 	}
 }
+
+// acceptLoss is the operator's answer to a node that refuses its wiped disk. If it fails, the node refuses again.
+func (w *world) acceptLoss(h *host) {
+	w.trace.add("ACCEPT the loss of n%d", h.id)
+	h.downUntil = time.Now().Add(time.Second)
+	w.request(w.traffic, func(ctx context.Context, c *controller.Controller) error {
+		_, err := c.AcceptLoss(ctx, h.id, false)
+		return err
+	})
+}

@@ -2,7 +2,9 @@ package simulation
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -100,7 +102,13 @@ func (w *world) observe(h *host) {
 	}
 	select {
 	case <-r.ended:
-		if !r.disk.Stopped() && (!r.stopping || r.err != nil) {
+		switch {
+		case r.disk.Stopped(), r.stopping && r.err == nil:
+		case (w.budget == anyLoss || !w.sync) && strings.Contains(fmt.Sprint(r.err), "accept-loss"):
+			// Otherwise no wiped disk has an only copy. Without log.sync it may seem to, since any crash casts doubt on
+			// the other replicas. They must then turn out to have every record.
+			w.acceptLoss(h)
+		default:
 			w.failf("n%d has stopped: %v", h.id, r.err)
 		}
 		h.run = nil
