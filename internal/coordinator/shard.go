@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"golang.org/x/time/rate"
 
 	"github.com/partita-log/partita/internal/kafka"
 )
@@ -35,13 +36,14 @@ type Shard struct {
 	endTenure context.CancelFunc
 	loaded    chan struct{}
 	durable   atomic.Int64 // an end that the log is known to have made durable
-	warnedAt  atomic.Pointer[time.Time]
+	warnings  rate.Sometimes
 }
 
 func newShard(options *Options, tasks *sync.WaitGroup, partition kafka.Partition, epoch kafka.Epoch) *Shard {
 	s := &Shard{
 		Partition: partition, Epoch: epoch, Logger: options.Logger.With("coordinator", partition),
 		options: options, tasks: tasks, loaded: make(chan struct{}),
+		warnings: rate.Sometimes{Interval: warningInterval},
 	}
 	s.Tenure, s.endTenure = context.WithCancel(context.Background())
 	return s
@@ -52,10 +54,7 @@ func (s *Shard) Go(task func()) { s.tasks.Go(task) }
 
 // Warn logs, unless it did so a moment ago.
 func (s *Shard) Warn(message string, attributes ...slog.Attr) {
-	now, last := time.Now(), s.warnedAt.Load()
-	if (last == nil || now.Sub(*last) >= warningInterval) && s.warnedAt.CompareAndSwap(last, &now) {
-		s.Logger.LogAttrs(s.Tenure, slog.LevelWarn, message, attributes...)
-	}
+	s.warnings.Do(func() { s.Logger.LogAttrs(s.Tenure, slog.LevelWarn, message, attributes...) })
 }
 
 // Refusal turns the failure of an append into what a client should hear.

@@ -2,15 +2,11 @@ package controller
 
 import (
 	"context"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/partita-log/partita/internal/kafka"
 )
-
-// warningInterval spaces out warnings: a client asks for a missing topic many times a second.
-const warningInterval = 10 * time.Second
 
 // AutoCreateTopics creates, with the broker's defaults, topics that a client
 // asked about. The protocol has no way to tell the client why one was not
@@ -26,12 +22,7 @@ func (c *Controller) AutoCreateTopics(ctx context.Context, names []string) {
 			err = creation.Err
 		}
 	}
-	if err != nil && c.warningDue() {
-		c.options.Logger.Warn("could not create a topic that a client asked for", "error", err)
+	if err != nil {
+		c.warn("could not create a topic that a client asked for", err)
 	}
-}
-
-func (c *Controller) warningDue() bool {
-	last := c.lastWarning.Load()
-	return (last == nil || time.Since(*last) >= warningInterval) && c.lastWarning.CompareAndSwap(last, new(time.Now()))
 }

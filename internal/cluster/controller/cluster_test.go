@@ -165,7 +165,7 @@ func (c *cluster) awaitFenced(on, id kafka.NodeID, least, most time.Duration) {
 	}
 }
 
-func (c *cluster) image(on kafka.NodeID) *metadata.Image { return c.members[on].latest.Load().image }
+func (c *cluster) image(on kafka.NodeID) *metadata.Image { return c.members[on].images.Get() }
 
 func leads(image *metadata.Image, id kafka.NodeID) bool {
 	return slices.ContainsFunc(image.Topic("t").Partitions, func(p metadata.Partition) bool { return p.Leader == id })

@@ -21,7 +21,9 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
 
+	"github.com/partita-log/partita/internal/base/latest"
 	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/cluster/peer"
 	"github.com/partita-log/partita/internal/cluster/quorum"
@@ -53,17 +55,15 @@ type Controller struct {
 	requests    *semaphore.Weighted // held by the one client's request that may wait for deciding; taken first
 	deciding    *semaphore.Weighted // held from reading an image until its entry is applied
 	producerIDs producerIDs
-	lastWarning atomic.Pointer[time.Time]
+	warnings    rate.Sometimes
 	nodeEpoch   atomic.Uint64
 	lease       lease
-	latest      atomic.Pointer[announcement]
+	images      *latest.Value[*metadata.Image] // as given to Apply
+	logEnds     *peer.Endpoint[question, answer]
 }
 
-// announcement is an image, and a channel that is closed when there is a later one.
-type announcement struct {
-	image      *metadata.Image
-	superseded chan struct{}
-}
+// warningInterval spaces out the warnings about failures that repeat many times a second.
+const warningInterval = 10 * time.Second
 
 // New returns a controller that commits through the given quorum.
 func New(options Options) *Controller {
@@ -71,30 +71,26 @@ func New(options Options) *Controller {
 		options: options, self: kafka.NodeID(options.Settings().NodeID),
 		requests: semaphore.NewWeighted(1), deciding: semaphore.NewWeighted(1),
 		producerIDs: producerIDs{turn: semaphore.NewWeighted(1)},
+		warnings:    rate.Sometimes{Interval: warningInterval},
+		images:      latest.New(options.Quorum.Image()),
 	}
 	c.lease.start()
-	c.latest.Store(&announcement{options.Quorum.Image(), make(chan struct{})})
+	c.logEnds = logEndsCall.Bind(c.self, options.Peers, c.reportLogEnds)
 	return c
 }
 
 // Apply tells the controller of each new image, from before the node registers. It never waits.
-func (c *Controller) Apply(delta metadata.Delta) {
-	close(c.latest.Swap(&announcement{delta.After, make(chan struct{})}).superseded)
+func (c *Controller) Apply(delta metadata.Delta) { c.images.Set(delta.After) }
+
+// awaitImage returns the latest image once it satisfies a condition. Once ctx has ended it returns nil, whatever the
+// image, which is what ends the loops that call it.
+func (c *Controller) awaitImage(ctx context.Context, satisfies func(*metadata.Image) bool) *metadata.Image {
+	image, _ := c.images.Await(ctx, func(image *metadata.Image) bool { return ctx.Err() == nil && satisfies(image) })
+	return image
 }
 
-// awaitImage returns the latest image once it satisfies a condition, or nil if ctx ends first.
-func (c *Controller) awaitImage(ctx context.Context, satisfies func(*metadata.Image) bool) *metadata.Image {
-	for ctx.Err() == nil {
-		latest := c.latest.Load()
-		if satisfies(latest.image) {
-			return latest.image
-		}
-		select {
-		case <-latest.superseded:
-		case <-ctx.Done():
-		}
-	}
-	return nil
+func (c *Controller) warn(message string, err error) {
+	c.warnings.Do(func() { c.options.Logger.Warn(message, "error", err) })
 }
 
 // decision gathers the records of one entry.

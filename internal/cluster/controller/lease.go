@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/partita-log/partita/internal/base/clock"
+	"github.com/partita-log/partita/internal/base/latest"
 	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/kafka"
 )
@@ -26,35 +27,33 @@ var errNoLease = errors.New("this node has lost touch with the cluster's quorum,
 
 // lease is a deadline rather than a flag, so that it has already lapsed when a paused process resumes.
 type lease struct {
-	origin time.Time
-	end    atomic.Int64 // as a span from origin
-	latest atomic.Pointer[renewal]
+	origin   time.Time
+	end      atomic.Int64 // as a span from origin
+	renewals *latest.Value[renewal]
 }
 
 // renewal is how the last try to renew the lease came out.
 type renewal struct {
-	failures   int           // in a row
-	lostAt     time.Time     // when the node concluded that it has lost the quorum; zero unless it has
-	superseded chan struct{} // closed when the next try is over
+	failures int       // in a row
+	lostAt   time.Time // when the node concluded that it has lost the quorum; zero unless it has
 }
 
 // noteTry is called by one goroutine.
 func (l *lease) noteTry(err error) {
-	last, next := l.latest.Load(), &renewal{superseded: make(chan struct{})}
+	last, next := l.renewals.Get(), renewal{}
 	if err != nil {
 		next.failures, next.lostAt = last.failures+1, last.lostAt
 	}
 	if next.lostAt.IsZero() && next.failures >= triesBeforeLoss && l.left() <= 0 {
 		next.lostAt = time.Now()
 	}
-	l.latest.Store(next)
-	close(last.superseded)
+	l.renewals.Set(next)
 }
 
 func (l *lease) start() {
 	l.origin = time.Now()
 	l.set(forever)
-	l.latest.Store(&renewal{superseded: make(chan struct{})})
+	l.renewals = latest.New(renewal{})
 }
 
 func (l *lease) now() time.Duration    { return time.Since(l.origin) }
@@ -79,7 +78,7 @@ func (c *Controller) Leased() bool { return c.lease.left() > 0 }
 func (c *Controller) AwaitLease(ctx context.Context, patience time.Duration) bool {
 	for {
 		// In this order, so that a renewal between the two is not missed.
-		last := c.lease.latest.Load()
+		last, triedAgain := c.lease.renewals.Watch()
 		if c.Leased() {
 			return true
 		}
@@ -91,7 +90,7 @@ func (c *Controller) AwaitLease(ctx context.Context, patience time.Duration) boo
 			return false
 		}
 		select {
-		case <-last.superseded:
+		case <-triedAgain:
 		case <-time.After(limit):
 			return false
 		case <-ctx.Done():
@@ -103,23 +102,16 @@ func (c *Controller) AwaitLease(ctx context.Context, patience time.Duration) boo
 // AwaitLoss returns true after the first try to renew the lease that fails a span or more after
 // the node concluded that it has lost the quorum. It returns false when ctx ends.
 func (c *Controller) AwaitLoss(ctx context.Context, span time.Duration) bool {
-	return c.lease.await(ctx, func(r *renewal) bool { return !r.lostAt.IsZero() && time.Since(r.lostAt) >= span })
+	_, lost := c.lease.renewals.Await(ctx, func(r renewal) bool {
+		return !r.lostAt.IsZero() && time.Since(r.lostAt) >= span
+	})
+	return lost
 }
 
 // AwaitReturn returns true once the quorum answers the node again, and false when ctx ends.
 func (c *Controller) AwaitReturn(ctx context.Context) bool {
-	return c.lease.await(ctx, func(r *renewal) bool { return r.failures == 0 })
-}
-
-func (l *lease) await(ctx context.Context, done func(*renewal) bool) bool {
-	for last := l.latest.Load(); !done(last); last = l.latest.Load() {
-		select {
-		case <-last.superseded:
-		case <-ctx.Done():
-			return false
-		}
-	}
-	return true
+	_, returned := c.lease.renewals.Await(ctx, func(r renewal) bool { return r.failures == 0 })
+	return returned
 }
 
 // ReadIndex returns once the node's image holds every change that was committed

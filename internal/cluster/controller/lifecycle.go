@@ -44,9 +44,7 @@ func (c *Controller) RegisterNode(ctx context.Context, node metadata.Node) error
 		if c.options.Peers == nil || !clock.Sleep(ctx, c.options.Settings().HeartbeatInterval) {
 			return fmt.Errorf("register with the cluster: %w", err)
 		}
-		if c.warningDue() {
-			c.options.Logger.Warn("cannot register yet; a majority of the voters must be up", "error", err)
-		}
+		c.warn("cannot register yet; a majority of the voters must be up", err)
 	}
 	registered := c.options.Quorum.Image().Node(node.ID)
 	if registered == nil || registered.Directory != node.Directory {
@@ -66,8 +64,8 @@ func (c *Controller) NodeEpoch() metadata.Index { return metadata.Index(c.nodeEp
 func (c *Controller) Run(ctx context.Context) error {
 	if peers := c.options.Peers; peers != nil {
 		peers.Handle(peer.Heartbeat, c.sendHeartbeats)
-		peers.HandleCalls(peer.LogEnds, c.answerSurvey)
 	}
+	c.logEnds.Handle()
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
 	ctx, cancel := context.WithCancel(ctx)
@@ -111,7 +109,7 @@ func displaced(id kafka.NodeID, successor *metadata.Node) error {
 // whether there are other nodes for its clients to move to.
 func (c *Controller) ShutDown(ctx context.Context) bool {
 	settings := c.options.Settings()
-	if !settings.ControlledShutdown || len(c.latest.Load().image.Nodes()) == 1 || !c.Leased() {
+	if !settings.ControlledShutdown || len(c.images.Get().Nodes()) == 1 || !c.Leased() {
 		return false
 	}
 	var watch sync.WaitGroup
@@ -139,12 +137,12 @@ func (c *Controller) ShutDown(ctx context.Context) bool {
 	// Clients hear of the new leaders from this node, which is quicker than finding it gone.
 	clock.Sleep(ctx, settings.HeartbeatInterval)
 	c.handOver(ctx) // it may have won an election meanwhile
-	return slices.ContainsFunc(c.latest.Load().image.Nodes(), func(node metadata.Node) bool { return node.Active() })
+	return slices.ContainsFunc(c.images.Get().Nodes(), func(node metadata.Node) bool { return node.Active() })
 }
 
 // handOver is worth one election timeout: after that an election is no slower.
 func (c *Controller) handOver(ctx context.Context) {
-	image := c.latest.Load().image
+	image := c.images.Get()
 	_, voters := c.options.Quorum.Roster()
 	heirs := filter(without(voters, c.self), func(id kafka.NodeID) bool { return image.Node(id).Active() })
 	if leader, _, ok := c.options.Quorum.Leader(); !ok || leader != c.self || len(heirs) == 0 {

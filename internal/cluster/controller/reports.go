@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/partita-log/partita/internal/base/clock"
@@ -13,8 +12,13 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 )
 
-// surveyLimit gives a node time to open thousands of logs.
-const surveyLimit = 10 * time.Second
+// logEndsCall is KIP-966's GetReplicaLogInfo. Its timeout gives a node time to open thousands of logs.
+var logEndsCall = peer.Call[question, answer]{
+	Service:  peer.LogEnds,
+	Request:  peer.Codec[question]{Encode: question.encode, Decode: decodeQuestion},
+	Response: peer.Codec[answer]{Encode: answer.encode, Decode: decodeAnswer},
+	Timeout:  10 * time.Second,
+}
 
 // heartbeat takes no lock, and so cannot wait for the disk.
 func (c *Controller) heartbeat() heartbeat {
@@ -35,57 +39,27 @@ func (c *Controller) sendHeartbeats(ctx context.Context, conn *peer.Conn) {
 // survey asks the active replicas of leaderless partitions how far their logs go.
 // A node that fails to answer is left out.
 func (c *Controller) survey(ctx context.Context, image *metadata.Image, partitions []partitionKey) survey {
-	ctx, cancel := context.WithTimeout(ctx, surveyLimit)
-	defer cancel()
-	var (
-		logs   = survey{image: image, answers: map[kafka.NodeID]answer{}}
-		mu     sync.Mutex
-		asking sync.WaitGroup
-	)
+	requests := map[kafka.NodeID]question{}
 	for _, node := range activeAmong(image.Nodes()) {
 		held := slices.DeleteFunc(slices.Clone(partitions), func(key partitionKey) bool {
 			return !slices.Contains(image.TopicByID(key.topic).Partitions[key.number].Replicas, node.ID)
 		})
-		if len(held) == 0 {
-			continue
+		if len(held) > 0 {
+			requests[node.ID] = question{node.Epoch, image.Index(), held}
 		}
-		asking.Go(func() {
-			if ends, err := c.ask(ctx, node.ID, question{node.Epoch, image.Index(), held}); err == nil {
-				mu.Lock()
-				defer mu.Unlock()
-				logs.answers[node.ID] = ends
-			}
-		})
 	}
-	asking.Wait()
+	logs := survey{image: image, answers: map[kafka.NodeID]answer{}}
+	for _, result := range c.logEnds.AskAll(ctx, requests) {
+		if result.Err == nil {
+			logs.answers[result.Node] = result.Response
+		}
+	}
 	return logs
 }
 
-func (c *Controller) ask(ctx context.Context, id kafka.NodeID, q question) (answer, error) {
-	if id == c.self {
-		return c.logEnds(ctx, q)
-	}
-	if c.options.Peers == nil {
-		return nil, fmt.Errorf("node %d is out of reach without a cluster port", id)
-	}
-	reply, err := c.options.Peers.Call(ctx, id, peer.LogEnds, q.encode())
-	if err != nil {
-		return nil, err
-	}
-	return decodeAnswer(reply)
-}
-
-func (c *Controller) answerSurvey(ctx context.Context, _ kafka.NodeID, request []byte) ([]byte, error) {
-	q, err := decodeQuestion(request)
-	if err != nil {
-		return nil, err
-	}
-	ends, err := c.logEnds(ctx, q)
-	return ends.encode(), err
-}
-
-// logEnds first catches up with the metadata: a log stands still only once its node knows that it has no leader.
-func (c *Controller) logEnds(ctx context.Context, q question) (answer, error) {
+// reportLogEnds first catches up with the metadata:
+// a log stands still only once its node knows that it has no leader.
+func (c *Controller) reportLogEnds(ctx context.Context, q question) (answer, error) {
 	if err := c.ReadIndex(ctx); err != nil {
 		return nil, err
 	}

@@ -77,8 +77,8 @@ func (t *term) decide(ctx context.Context, decide func(*decision)) bool {
 		}
 		return nil
 	})
-	if err != nil && ctx.Err() == nil && t.warningDue() {
-		t.options.Logger.Warn("the controller cannot commit, and will try again", "error", err)
+	if err != nil && ctx.Err() == nil {
+		t.warn("the controller cannot commit, and will try again", err)
 	}
 	return err == nil
 }
@@ -95,7 +95,7 @@ func (t *term) observe(image *metadata.Image, event func(*sessions, time.Time)) 
 }
 
 func (t *term) notice(event func(*sessions, time.Time)) {
-	image := t.latest.Load().image
+	image := t.images.Get()
 	if len(t.observe(image, event)) > 0 || len(t.departed(image)) > 0 {
 		select {
 		case t.due <- struct{}{}:
@@ -170,7 +170,7 @@ func running(ended chan struct{}) bool {
 // controller is the one to dial, so that it learns at once of a refusal.
 func (t *term) monitor(ctx context.Context, id kafka.NodeID) {
 	for pause := firstRedial; ; pause = min(2*pause, t.options.Settings().HeartbeatInterval) {
-		node := t.latest.Load().image.Node(id)
+		node := t.images.Get().Node(id)
 		if node == nil {
 			return
 		}
@@ -199,7 +199,7 @@ func (t *term) listen(ctx context.Context, conn *peer.Conn) (heard bool) {
 			return heard
 		}
 		beat, err := decodeHeartbeat(message)
-		node := t.latest.Load().image.Node(conn.Remote())
+		node := t.images.Get().Node(conn.Remote())
 		if err != nil || node == nil {
 			return heard
 		}
@@ -226,7 +226,7 @@ func (t *term) recoverPartitions(ctx context.Context) {
 func (t *term) reviewPartitions(ctx context.Context) {
 	var reviewed metadata.Index
 	for t.awaitChange(ctx, reviewed) != nil && clock.Sleep(ctx, t.options.Settings().LeaderCheckInterval) {
-		index := t.latest.Load().image.Index()
+		index := t.images.Get().Index()
 		if t.decide(ctx, (*decision).review) {
 			reviewed = index
 		}

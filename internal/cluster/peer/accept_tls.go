@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	// complaintInterval spaces the warnings about refused handshakes, which anyone can cause.
-	complaintInterval = 10 * time.Second
-	maxLingerBytes    = 64 << 10
+	// warningInterval spaces the warnings about refused handshakes, which anyone can cause.
+	warningInterval = 10 * time.Second
+	maxLingerBytes  = 64 << 10
 )
 
 // secure takes an accepted connection as far as its hello. The caller has set a deadline.
@@ -38,22 +38,12 @@ func (t *Transport) secure(conn *Conn) error {
 		return nil
 	}
 	if !isGone(err) && !errors.Is(err, os.ErrDeadlineExceeded) && conn.ctx.Err() == nil {
-		t.complain(conn, explainAlert(err))
+		t.warnings.Do(func() {
+			t.options.Logger.Warn("a handshake on the cluster port failed",
+				"from", conn.socket.RemoteAddr().String(), "error", explainAlert(err))
+		})
 	}
 	// Hanging up on unread bytes resets the connection, and the dialer would take this node for dead.
 	_, _ = io.CopyN(io.Discard, conn.socket, maxLingerBytes)
 	return err
-}
-
-func (t *Transport) complain(conn *Conn, cause error) {
-	t.mu.Lock()
-	due := time.Since(t.complained) >= complaintInterval
-	if due {
-		t.complained = time.Now()
-	}
-	t.mu.Unlock()
-	if due {
-		t.options.Logger.Warn("a handshake on the cluster port failed",
-			"from", conn.socket.RemoteAddr().String(), "error", cause)
-	}
 }

@@ -1,123 +1,161 @@
 package peer
 
 import (
-	"bytes"
-	"cmp"
 	"context"
-	"encoding/binary"
-	"fmt"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/partita-log/partita/internal/kafka"
 )
 
-const (
-	// callTimeout bounds a call, whatever its context allows.
-	callTimeout = 30 * time.Second
-	// callIdleTimeout is how long the serving side keeps a connection that carries no calls.
-	callIdleTimeout = 5 * time.Minute
-	maxIdlePerRoute = 2
-	codeBytes       = 2
-)
+// ErrNoClusterPort is the result of asking another node from one that has no Transport.
+var ErrNoClusterPort = errors.New("this node has no cluster port")
 
-type route struct {
-	node    kafka.NodeID
-	service Service
+// Codec turns a message into bytes and back. What Decode returns must not point into the bytes.
+type Codec[T any] struct {
+	Encode func(T) []byte
+	Decode func([]byte) (T, error)
 }
 
-// Exchange sends a request and receives its reply. A failure, or the end of ctx, closes the connection.
-func (c *Conn) Exchange(ctx context.Context, request []byte) (reply []byte, err error) {
-	stop := context.AfterFunc(ctx, c.cancel)
-	err = c.Send(request)
-	if err == nil {
-		reply, err = c.Receive()
-	}
-	if !stop() || err != nil {
-		c.cancel()
-		return nil, cmp.Or(ctx.Err(), err)
-	}
-	return reply, nil
+// Call declares a service that answers requests of type Q with responses of type A. Each service declares one.
+type Call[Q, A any] struct {
+	Service  Service
+	Request  Codec[Q]
+	Response Codec[A]
+	// Timeout bounds an Ask, and the handler's work on another node's request.
+	// Zero leaves only the limit of the connection: maxCallTime, or PipelineTimeout.
+	Timeout time.Duration
 }
 
-// Call sends a request to a service that HandleCalls serves, and returns the
-// reply or the handler's error. Each call in flight has a connection to itself.
-// If one that was kept from an earlier call turns out dead, the request is sent
-// again on a new one: so it may arrive twice, and IsRefused sees a crash at once.
-func (t *Transport) Call(ctx context.Context, node kafka.NodeID, service Service, request []byte) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	for to := (route{node, service}); ; {
-		conn := t.takeIdle(to)
-		kept := conn != nil
-		if !kept {
-			var err error
-			conn, err = t.Dial(ctx, node, service)
-			if err != nil {
-				return nil, err
-			}
-		}
-		reply, err := conn.Exchange(ctx, request)
-		if err == nil {
-			defer t.keepIdle(to, conn)
-			return decodeReply(node, reply)
-		}
-		if !kept || ctx.Err() != nil {
-			return nil, fmt.Errorf("call node %d: %w", node, err)
-		}
-	}
+// Handler answers a request. On another node its error arrives as a kafka.Error, with the same code and text.
+type Handler[Q, A any] func(context.Context, Q) (A, error)
+
+// Endpoint is one node's end of a Call. It is safe for concurrent use.
+type Endpoint[Q, A any] struct {
+	call      Call[Q, A]
+	self      kafka.NodeID
+	transport *Transport // nil without a cluster port
+	pipeline  *pipeline  // nil unless HandleInOrder has been called
+	handler   Handler[Q, A]
 }
 
-// HandleCalls serves Call. The request is valid until answer returns.
-// An error reaches the caller as its Kafka code and text.
-func (t *Transport) HandleCalls(
-	service Service, answer func(ctx context.Context, from kafka.NodeID, request []byte) ([]byte, error),
-) {
-	t.Handle(service, func(ctx context.Context, conn *Conn) {
-		for {
-			request, err := conn.ReceiveWithin(callIdleTimeout)
-			if err != nil {
-				return
-			}
-			reply, err := answer(ctx, conn.Remote(), request)
-			if err != nil {
-				reply = []byte(*kafka.Message(err))
-			}
-			if conn.Send(binary.BigEndian.AppendUint16(nil, uint16(kafka.Code(err))), reply) != nil {
-				return
-			}
+// Result is what one node made of a request. Response is the zero value if there is an error.
+type Result[A any] struct {
+	Node     kafka.NodeID
+	Response A
+	Err      error
+}
+
+// Bind returns the endpoint of the node self, whose transport may be nil.
+// The handler answers that node's own requests at once, and those of others after Handle.
+func (c Call[Q, A]) Bind(self kafka.NodeID, transport *Transport, handler Handler[Q, A]) *Endpoint[Q, A] {
+	return &Endpoint[Q, A]{call: c, self: self, transport: transport, handler: handler}
+}
+
+// Handle starts to answer other nodes. A request may arrive twice, so answering must be idempotent.
+func (e *Endpoint[Q, A]) Handle() {
+	if e.transport == nil {
+		return
+	}
+	e.transport.handleCalls(e.call.Service, func(ctx context.Context, _ kafka.NodeID, message []byte) ([]byte, error) {
+		request, err := e.call.Request.Decode(message)
+		if err != nil {
+			return nil, err
 		}
+		ctx, cancel := e.limit(ctx)
+		defer cancel()
+		response, err := e.handler(ctx, request)
+		if err != nil {
+			return nil, err
+		}
+		return e.call.Response.Encode(response), nil
 	})
 }
 
-func decodeReply(from kafka.NodeID, reply []byte) ([]byte, error) {
-	if len(reply) < codeBytes {
-		return nil, fmt.Errorf("node %d sent a reply without an error code", from)
-	}
-	if code := int16(binary.BigEndian.Uint16(reply)); code != 0 {
-		return nil, &kafka.Error{Code: kerr.TypedErrorForCode(code), Message: string(reply[codeBytes:])}
-	}
-	return bytes.Clone(reply[codeBytes:]), nil
-}
-
-func (t *Transport) takeIdle(to route) *Conn {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	idle := t.idle[to]
-	if len(idle) == 0 {
-		return nil
-	}
-	t.idle[to] = idle[:len(idle)-1]
-	return idle[len(idle)-1]
-}
-
-func (t *Transport) keepIdle(to route, conn *Conn) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if len(t.idle[to]) == maxIdlePerRoute {
-		conn.cancel()
+// HandleInOrder is Handle for requests that are not idempotent. Each arrives at most once, and never after one that
+// its node sent later. The framing differs, so every node must make the same choice, before its first Ask.
+//
+// Other nodes' requests go to admit in place of the handler, one at a time. It must not block. It refuses a
+// request, or returns the work, which runs beside that of others and must end within PipelineTimeout.
+func (e *Endpoint[Q, A]) HandleInOrder(admit func(Q) (func(context.Context) A, error)) {
+	if e.transport == nil {
 		return
 	}
-	t.idle[to] = append(t.idle[to], conn)
+	e.pipeline = e.transport.newPipeline(e.call.Service, func(message []byte) (work, error) {
+		request, err := e.call.Request.Decode(message)
+		if err != nil {
+			return nil, err
+		}
+		answer, err := admit(request)
+		if err != nil {
+			return nil, err
+		}
+		return func(ctx context.Context) []byte {
+			ctx, cancel := e.limit(ctx)
+			defer cancel()
+			return e.call.Response.Encode(answer(ctx))
+		}, nil
+	})
+}
+
+// Close undoes HandleInOrder: it fails the calls in flight, and waits for the work in progress.
+// What Handle started ends with the Transport.
+func (e *Endpoint[Q, A]) Close() {
+	if e.pipeline != nil {
+		e.pipeline.close()
+	}
+}
+
+// Ask returns one node's response. This node's own is made in process, and is not encoded.
+// After an error the request may or may not have taken effect.
+func (e *Endpoint[Q, A]) Ask(ctx context.Context, node kafka.NodeID, request Q) (A, error) {
+	ctx, cancel := e.limit(ctx)
+	defer cancel()
+	if node == e.self {
+		return e.handler(ctx, request)
+	}
+	message, err := e.send(ctx, node, e.call.Request.Encode(request))
+	if err != nil {
+		var none A
+		return none, err
+	}
+	return e.call.Response.Decode(message)
+}
+
+// AskAll puts to each node its request, side by side. It returns a result for every one of them, by node id.
+func (e *Endpoint[Q, A]) AskAll(ctx context.Context, requests map[kafka.NodeID]Q) []Result[A] {
+	results := make([]Result[A], len(requests))
+	var asking sync.WaitGroup
+	for i, node := range slices.Sorted(maps.Keys(requests)) {
+		asking.Go(func() {
+			if response, err := e.Ask(ctx, node, requests[node]); err != nil {
+				results[i] = Result[A]{Node: node, Err: err}
+			} else {
+				results[i] = Result[A]{Node: node, Response: response}
+			}
+		})
+	}
+	asking.Wait()
+	return results
+}
+
+func (e *Endpoint[Q, A]) send(ctx context.Context, node kafka.NodeID, message []byte) ([]byte, error) {
+	switch {
+	case e.transport == nil:
+		return nil, ErrNoClusterPort
+	case e.pipeline != nil:
+		return e.pipeline.call(ctx, node, message)
+	default:
+		return e.transport.call(ctx, node, e.call.Service, message)
+	}
+}
+
+func (e *Endpoint[Q, A]) limit(ctx context.Context) (context.Context, context.CancelFunc) {
+	if e.call.Timeout == 0 {
+		return ctx, func() {}
+	}
+	return context.WithTimeout(ctx, e.call.Timeout)
 }

@@ -74,12 +74,12 @@ func FuzzHandshake(f *testing.F) {
 			incoming := &recording{sent: bytes.NewReader(slices.Concat(first, rest))}
 			transport := facing(t, &recording{sent: bytes.NewReader(slices.Concat(first, rest))}, security)
 			served := false
-			transport.HandleCalls(LogEnds, func(_ context.Context, _ kafka.NodeID, request []byte) ([]byte, error) {
+			transport.handleCalls(LogEnds, func(_ context.Context, _ kafka.NodeID, request []byte) ([]byte, error) {
 				served = true
 				return request, nil
 			})
 			transport.serve(transport.newConn(incoming, func() {}))
-			_, err := transport.Call(t.Context(), 0, LogEnds, nil)
+			_, err := transport.call(t.Context(), 0, LogEnds, nil)
 			if security != nil && (served || err == nil || len(transport.Expelled()) > 0) {
 				t.Errorf("without a node's key, the bytes were served (%t), taken for an answer (%v) or believed",
 					served, err)

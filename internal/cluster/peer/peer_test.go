@@ -36,7 +36,7 @@ func start(t *testing.T, options Options) *Transport {
 	transport := New(options)
 	t.Cleanup(transport.Close)
 	transport.SetMembership(ours)
-	transport.HandleCalls(LogEnds, func(_ context.Context, from kafka.NodeID, request []byte) ([]byte, error) {
+	transport.handleCalls(LogEnds, func(_ context.Context, from kafka.NodeID, request []byte) ([]byte, error) {
 		if len(request) == 0 {
 			return nil, kafka.Errorf(kerr.InvalidRequest, "node %d said nothing", from)
 		}
@@ -59,7 +59,7 @@ func withPair(t *testing.T, test func(t *testing.T, network *peertest.Network, a
 }
 
 func call(t *testing.T, from *Transport, to kafka.NodeID) error {
-	_, err := from.Call(t.Context(), to, LogEnds, []byte("x"))
+	_, err := from.call(t.Context(), to, LogEnds, []byte("x"))
 	return err
 }
 
@@ -73,11 +73,11 @@ func TestCallsOverTCP(t *testing.T) {
 	a := start(t, Options{Node: 0, Listener: listen(), Peers: map[kafka.NodeID]string{7: b.Self().Address}})
 	for _, size := range []int{1, growthBytes + 1, 3 * keptBufferBytes, 5} {
 		request := bytes.Repeat([]byte("abc"), size)[:size]
-		if reply, err := a.Call(t.Context(), 7, LogEnds, request); err != nil || !bytes.Equal(reply, request) {
+		if reply, err := a.call(t.Context(), 7, LogEnds, request); err != nil || !bytes.Equal(reply, request) {
 			t.Errorf("%d bytes came back as %d: %v", size, len(reply), err)
 		}
 	}
-	if _, err := a.Call(t.Context(), 7, LogEnds, nil); !errors.Is(err, kerr.InvalidRequest) ||
+	if _, err := a.call(t.Context(), 7, LogEnds, nil); !errors.Is(err, kerr.InvalidRequest) ||
 		err.Error() != "node 0 said nothing" {
 		t.Errorf("the handler's error came back as %v", err)
 	}

@@ -26,16 +26,16 @@ var (
 	errReplaced       = errors.New("a newer connection has replaced this one")
 )
 
-// Work produces the reply to a request.
-type Work func(ctx context.Context) []byte
+// work produces the reply to a request.
+type work func(ctx context.Context) []byte
 
-// A Pipeline makes and serves calls of which many may be in flight, on one
-// connection to each node. Unlike with Call, a request arrives at most once, and never
-// after one that its node sent later, even on a later connection. It is safe for concurrent use.
-type Pipeline struct {
+// A pipeline makes and serves calls of which many may be in flight, on one
+// connection to each node. Unlike with Transport.call, a request arrives at most once,
+// and never after one that its node sent later, even on a later connection. It is safe for concurrent use.
+type pipeline struct {
 	t       *Transport
 	service Service
-	admit   func(request []byte) (Work, error)
+	admit   func(request []byte) (work, error)
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
 	tasks   sync.WaitGroup
@@ -55,10 +55,10 @@ type line struct {
 	conn *Conn
 }
 
-// NewPipeline serves a service. It calls admit for one request at a time, which must neither block
+// newPipeline serves a service. It calls admit for one request at a time, which must neither block
 // nor keep the bytes, and runs the work that it returns. An error reaches the caller as its Kafka code and text.
-func (t *Transport) NewPipeline(service Service, admit func(request []byte) (Work, error)) *Pipeline {
-	p := &Pipeline{
+func (t *Transport) newPipeline(service Service, admit func(request []byte) (work, error)) *pipeline {
+	p := &pipeline{
 		t: t, service: service, admit: admit,
 		lines: map[kafka.NodeID]*line{}, callers: map[kafka.NodeID]*Conn{}, waiting: map[uint64]chan []byte{},
 	}
@@ -67,16 +67,16 @@ func (t *Transport) NewPipeline(service Service, admit func(request []byte) (Wor
 	return p
 }
 
-// Close fails the calls in flight, and waits for the work in progress.
-func (p *Pipeline) Close() {
+// close fails the calls in flight, and waits for the work in progress.
+func (p *pipeline) close() {
 	p.mu.Lock()
 	p.cancel(errPipelineClosed)
 	p.mu.Unlock()
 	p.tasks.Wait()
 }
 
-// Call sends a request and returns its reply. After an error the request may or may not take effect.
-func (p *Pipeline) Call(ctx context.Context, node kafka.NodeID, request []byte) ([]byte, error) {
+// call sends a request and returns its reply. After an error the request may or may not take effect.
+func (p *pipeline) call(ctx context.Context, node kafka.NodeID, request []byte) ([]byte, error) {
 	l, ticket, replied, err := p.begin(node)
 	if err != nil {
 		return nil, err
@@ -106,7 +106,7 @@ func (p *Pipeline) Call(ctx context.Context, node kafka.NodeID, request []byte) 
 	}
 }
 
-func (p *Pipeline) begin(node kafka.NodeID) (*line, uint64, chan []byte, error) {
+func (p *pipeline) begin(node kafka.NodeID) (*line, uint64, chan []byte, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.ctx.Err() != nil {
@@ -125,14 +125,14 @@ func (p *Pipeline) begin(node kafka.NodeID) (*line, uint64, chan []byte, error) 
 }
 
 // take ends the wait for a reply. It returns nil if that has ended already.
-func (p *Pipeline) take(ticket uint64) chan []byte {
+func (p *pipeline) take(ticket uint64) chan []byte {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	defer delete(p.waiting, ticket)
 	return p.waiting[ticket]
 }
 
-func (p *Pipeline) receiveReplies(node kafka.NodeID, l *line) (err error) {
+func (p *pipeline) receiveReplies(node kafka.NodeID, l *line) (err error) {
 	l.conn, err = p.t.Dial(l.ctx, node, p.service)
 	if err != nil {
 		return err
@@ -165,7 +165,7 @@ func receiveTicketed(conn *Conn) (uint64, []byte, error) {
 	return binary.BigEndian.Uint64(message), message[ticketBytes:], nil
 }
 
-func (p *Pipeline) serve(ctx context.Context, conn *Conn) {
+func (p *pipeline) serve(ctx context.Context, conn *Conn) {
 	defer context.AfterFunc(p.ctx, conn.cancel)()
 	p.mu.Lock()
 	if earlier := p.callers[conn.Remote()]; earlier != nil {
@@ -187,18 +187,18 @@ func (p *Pipeline) serve(ctx context.Context, conn *Conn) {
 }
 
 // start admits a request. Once it is answered, its token is taken from room.
-func (p *Pipeline) start(ctx context.Context, conn *Conn, ticket uint64, request []byte, room chan struct{}) error {
+func (p *pipeline) start(ctx context.Context, conn *Conn, ticket uint64, request []byte, room chan struct{}) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.ctx.Err() != nil || p.callers[conn.Remote()] != conn {
 		return errReplaced
 	}
-	work, refusal := p.admit(request)
+	answer, refusal := p.admit(request)
 	p.tasks.Go(func() {
 		defer func() { <-room }()
 		var reply []byte
 		if refusal == nil {
-			reply = work(ctx)
+			reply = answer(ctx)
 		} else {
 			reply = []byte(*kafka.Message(refusal))
 		}

@@ -15,8 +15,8 @@ import (
 )
 
 // sleeper answers a request, which is a span of time, after that span. It notes what it admits.
-func sleeper(t *testing.T, on *Transport, admitted chan<- string) *Pipeline {
-	p := on.NewPipeline(Transactions, func(request []byte) (Work, error) {
+func sleeper(t *testing.T, on *Transport, admitted chan<- string) *pipeline {
+	p := on.newPipeline(Transactions, func(request []byte) (work, error) {
 		span, err := time.ParseDuration(string(request))
 		if err != nil {
 			return nil, kerr.InvalidRequest
@@ -27,7 +27,7 @@ func sleeper(t *testing.T, on *Transport, admitted chan<- string) *Pipeline {
 			return []byte(span.String())
 		}, nil
 	})
-	t.Cleanup(p.Close)
+	t.Cleanup(p.close)
 	return p
 }
 
@@ -38,14 +38,14 @@ func TestPipelinedCallsOverlap(t *testing.T) {
 		var calls sync.WaitGroup
 		for _, span := range []time.Duration{3 * time.Second, time.Second, 2 * time.Second} {
 			calls.Go(func() {
-				if reply, err := caller.Call(t.Context(), 1, []byte(span.String())); string(reply) != span.String() ||
+				if reply, err := caller.call(t.Context(), 1, []byte(span.String())); string(reply) != span.String() ||
 					time.Since(start) != span {
 					t.Errorf("the call for %v got %q after %v (error: %v)", span, reply, time.Since(start), err)
 				}
 			})
 		}
 		calls.Wait()
-		if _, err := caller.Call(t.Context(), 1, nil); !errors.Is(err, kerr.InvalidRequest) {
+		if _, err := caller.call(t.Context(), 1, nil); !errors.Is(err, kerr.InvalidRequest) {
 			t.Errorf("the refusal came back as %v", err)
 		}
 	})
@@ -55,14 +55,14 @@ func TestAPipelinedRequestNeverFollowsALaterOne(t *testing.T) {
 	withPair(t, func(t *testing.T, network *peertest.Network, a, b *Transport) {
 		caller, admitted := sleeper(t, a, nil), make(chan string, 3)
 		sleeper(t, b, admitted)
-		_, err := caller.Call(t.Context(), 1, []byte("1ms"))
+		_, err := caller.call(t.Context(), 1, []byte("1ms"))
 		testutil.Must(t, err)
 		network.Delay("n0", "n1", time.Minute)
-		if _, err := caller.Call(t.Context(), 1, []byte("2ms")); !errors.Is(err, errNoReply) {
+		if _, err := caller.call(t.Context(), 1, []byte("2ms")); !errors.Is(err, errNoReply) {
 			t.Fatalf("a call on a slow network ended with %v", err)
 		}
 		network.Delay("n0", "n1", 0)
-		_, err = caller.Call(t.Context(), 1, []byte("3ms"))
+		_, err = caller.call(t.Context(), 1, []byte("3ms"))
 		testutil.Must(t, err)
 		time.Sleep(2 * time.Minute)
 		var got []string

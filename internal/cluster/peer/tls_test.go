@@ -66,7 +66,7 @@ func TestCallsOverTLS(t *testing.T) {
 	a, b, _ := overTCP(t, tlsOf(t, ca, ca, nodeName), tlsOf(t, ca, ca, "other", "NODE.example.com"))
 	for _, size := range []int{1, tlsRecordBytes - 4, tlsRecordBytes + 1, keptBufferBytes} {
 		request := bytes.Repeat([]byte("abc"), size)[:size]
-		if reply, err := a.Call(t.Context(), 1, LogEnds, request); err != nil || !bytes.Equal(reply, request) {
+		if reply, err := a.call(t.Context(), 1, LogEnds, request); err != nil || !bytes.Equal(reply, request) {
 			t.Errorf("%d bytes came back as %d: %v", size, len(reply), err)
 		}
 	}

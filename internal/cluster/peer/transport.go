@@ -15,7 +15,8 @@ import (
 	"math/rand/v2"
 	"net"
 	"sync"
-	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/kafka"
@@ -77,17 +78,17 @@ type Transport struct {
 	ctx      context.Context
 	cancel   context.CancelFunc
 	tasks    sync.WaitGroup
-	dialled  chan struct{} // a token for each connection that this node opened
-	expelled chan *Refusal
+	dialled  chan struct{}  // a token for each connection that this node opened
+	warnings rate.Sometimes // of failed handshakes
 
-	mu         sync.Mutex
+	mu         sync.Mutex // guards the rest; never held across I/O
+	expelled   chan *Refusal
 	self       Identity
 	membership Membership
 	working    map[kafka.NodeID]string // the address that each node last announced or answered at
 	handlers   map[Service]func(context.Context, *Conn)
 	conns      map[*Conn]struct{}
 	idle       map[route][]*Conn
-	complained time.Time // when a failed handshake was last logged
 }
 
 // New starts to accept connections. Until SetMembership it admits them only to the Join service.
@@ -106,6 +107,7 @@ func New(options Options) *Transport {
 		},
 		dialled:  make(chan struct{}, MaxConnections),
 		expelled: make(chan *Refusal, 1),
+		warnings: rate.Sometimes{Interval: warningInterval},
 		working:  map[kafka.NodeID]string{},
 		handlers: map[Service]func(context.Context, *Conn){},
 		conns:    map[*Conn]struct{}{},

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/partita-log/partita/internal/base/latest"
 	"github.com/partita-log/partita/internal/cluster/metadata"
 )
 
@@ -14,7 +15,7 @@ const maxPendingDeltas = 64
 // announcer tells the node of each new image, at the node's own pace.
 type announcer struct {
 	onDelta   func(metadata.Delta)
-	announced *watched[announcement]
+	announced *latest.Value[announcement]
 	wake      chan struct{}
 
 	mu      sync.Mutex
@@ -31,7 +32,7 @@ type announcement struct {
 
 func newAnnouncer(onDelta func(metadata.Delta)) *announcer {
 	return &announcer{
-		onDelta: onDelta, announced: newWatched(announcement{image: metadata.Empty()}), wake: make(chan struct{}, 1),
+		onDelta: onDelta, announced: latest.New(announcement{image: metadata.Empty()}), wake: make(chan struct{}, 1),
 	}
 }
 
@@ -39,7 +40,7 @@ func newAnnouncer(onDelta func(metadata.Delta)) *announcer {
 func (a *announcer) begin(s state) {
 	a.pending = nil
 	a.onDelta(metadata.Diff(metadata.Empty(), s.image))
-	a.announced.set(announcement{index: s.index, image: s.image})
+	a.announced.Set(announcement{index: s.index, image: s.image})
 }
 
 func (a *announcer) add(next announcement) {
@@ -88,20 +89,20 @@ func (a *announcer) run(ctx context.Context) {
 }
 
 func (a *announcer) announce(next announcement) {
-	switch last, _ := a.announced.get(); last.image {
+	switch last := a.announced.Get(); last.image {
 	case next.image:
 	case next.delta.Before:
 		a.onDelta(next.delta)
 	default:
 		a.onDelta(metadata.Diff(last.image, next.image))
 	}
-	a.announced.set(announcement{index: next.index, image: next.image})
+	a.announced.Set(announcement{index: next.index, image: next.image})
 }
 
 // awaitAnnounced returns once the entry at index has been announced.
 func (q *Quorum) awaitAnnounced(ctx context.Context, index uint64) error {
 	for {
-		announced, changed := q.announcer.announced.get()
+		announced, changed := q.announcer.announced.Watch()
 		if announced.index >= index {
 			return nil
 		}

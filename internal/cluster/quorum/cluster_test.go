@@ -249,7 +249,7 @@ func (c *cluster) describe() string {
 	var lines []string
 	for _, m := range c.machines {
 		if q := m.q(); q != nil {
-			v, _ := q.view.get()
+			v := q.view.Get()
 			lines = append(lines, fmt.Sprintf("%s: leader %d, term %d, image %d, %+v",
 				m.host, v.leader, v.term, q.Image().Index(), v.roster.members))
 		} else if m.process != nil && m.exited() {
@@ -264,10 +264,10 @@ func agreed(machines []*machine) *machine {
 	if slices.ContainsFunc(machines, func(m *machine) bool { return m.q() == nil }) {
 		return nil
 	}
-	first, _ := machines[0].q().view.get()
+	first := machines[0].q().view.Get()
 	var leader *machine
 	for _, m := range machines {
-		v, _ := m.q().view.get()
+		v := m.q().view.Get()
 		if v.leader != first.leader || v.term != first.term || !slices.Equal(v.roster.members, first.roster.members) ||
 			m.q().Image().Index() != machines[0].q().Image().Index() {
 			return nil

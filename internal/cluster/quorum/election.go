@@ -45,13 +45,13 @@ type election struct {
 
 // Leader returns the node that leads the group as far as this one knows, and its term.
 func (q *Quorum) Leader() (node kafka.NodeID, term uint64, ok bool) {
-	v, _ := q.view.get()
+	v := q.view.Get()
 	return v.leader, v.term, v.leader != kafka.NoNode
 }
 
 // LeaderChanged returns a channel that is closed when Leader or Roster next changes. Take it before reading them.
 func (q *Quorum) LeaderChanged() <-chan struct{} {
-	_, changed := q.view.get()
+	_, changed := q.view.Watch()
 	return changed
 }
 
@@ -95,11 +95,11 @@ func (d *driver) noteLeader() {
 		d.office = d.options.newOffice(now.term)
 	}
 	d.office.successor = status.LeadTransferee
-	before, _ := d.view.get()
+	before := d.view.Get()
 	if now == before {
 		return
 	}
-	d.view.set(now)
+	d.view.Set(now)
 	if now.leader != kafka.NoNode && now.leader != before.leader && len(now.roster.members) > 1 {
 		d.options.Logger.Info("the metadata quorum has a new leader", "leader", now.leader, "term", now.term)
 	}

@@ -146,7 +146,7 @@ func TestAddressesChange(t *testing.T) {
 		all := c.found(3)
 		wantRecorded := func() {
 			c.eventually("the addresses are recorded", func() bool {
-				v, _ := c.settle(all...).q().view.get()
+				v := c.settle(all...).q().view.Get()
 				return slices.EqualFunc(v.roster.members, all, func(member Member, m *machine) bool {
 					return member.Address == m.address()
 				})

@@ -18,7 +18,7 @@ const replaceTimeouts = 2
 
 // Roster returns the cluster's members, and those of them who vote, in the order of their ids.
 func (q *Quorum) Roster() (members, voters []kafka.NodeID) {
-	v, _ := q.view.get()
+	v := q.view.Get()
 	return nodesOf(v.roster.members), nodesOf(v.roster.voters())
 }
 

@@ -22,6 +22,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/partita-log/partita/internal/base/latest"
 	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/cluster/peer"
 	"github.com/partita-log/partita/internal/kafka"
@@ -65,7 +66,7 @@ type Quorum struct {
 	cluster   kafka.UUID
 	driver    *driver // other goroutines reach it through do
 	announcer *announcer
-	view      *watched[view]
+	view      *latest.Value[view]
 	running   context.Context
 	stop      context.CancelCauseFunc
 	tasks     *sync.WaitGroup
@@ -81,7 +82,7 @@ func Open(options Options) (*Quorum, error) {
 		return nil, err
 	}
 	q := &Quorum{
-		options: options, announcer: newAnnouncer(options.OnDelta), view: newWatched(view{leader: kafka.NoNode}),
+		options: options, announcer: newAnnouncer(options.OnDelta), view: latest.New(view{leader: kafka.NoNode}),
 		tasks: &sync.WaitGroup{},
 	}
 	q.running, q.stop = context.WithCancelCause(context.Background())
@@ -120,7 +121,7 @@ func (q *Quorum) ClusterID() kafka.UUID { return q.cluster }
 
 // Image returns the last image that was announced.
 func (q *Quorum) Image() *metadata.Image {
-	announced, _ := q.announcer.announced.get()
+	announced := q.announcer.announced.Get()
 	return announced.image
 }
 

@@ -97,7 +97,7 @@ func (o Options) checkPlace(sightings []sighting, startsAlone bool) (confirmed b
 func (q *Quorum) watchSeeds() {
 	seeds := q.options.seeds()
 	for len(seeds) > 0 && q.pause(q.running, nil, q.options.timeout()) == nil {
-		if v, _ := q.view.get(); v.leader != kafka.NoNode && len(v.roster.members) > 1 {
+		if v := q.view.Get(); v.leader != kafka.NoNode && len(v.roster.members) > 1 {
 			return
 		}
 		confirmed, dismissal := q.options.checkPlace(survey(q.running, q.options.Transport, seeds), false)

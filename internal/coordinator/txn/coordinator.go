@@ -66,9 +66,9 @@ type Options struct {
 type Coordinator struct {
 	options    Options
 	drivers    *coordinator.Set[*driver]
-	peers      *peer.Pipeline // nil without a cluster port
-	marking    sync.Map       // has the id of each producer whose marker from another node is being written
-	ids, bytes atomic.Int64   // in all drivers
+	calls      *peer.Endpoint[peerRequest, []error]
+	marking    sync.Map     // has the id of each producer whose marker from another node is being written
+	ids, bytes atomic.Int64 // in all drivers
 }
 
 // New returns a coordinator that leads nothing until Apply says so.
@@ -78,9 +78,8 @@ func New(options Options) *Coordinator {
 		NodeID: options.NodeID, Topic: kafka.TransactionsTopic, Log: options.Log, Logger: options.Logger,
 		Leased: options.Cluster.Leased,
 	}, c.newDriver)
-	if options.Peers != nil {
-		c.peers = options.Peers.NewPipeline(peer.Transactions, c.admit)
-	}
+	c.calls = transactionsCall.Bind(options.NodeID, options.Peers, c.answer)
+	c.calls.HandleInOrder(c.admit)
 	return c
 }
 
@@ -91,8 +90,6 @@ func (c *Coordinator) Apply(image *metadata.Image) { c.drivers.Apply(image, nil)
 // Close resigns every partition. Waiting requests are told to find another
 // coordinator, and nothing is appended after it returns.
 func (c *Coordinator) Close() {
-	if c.peers != nil {
-		c.peers.Close()
-	}
+	c.calls.Close()
 	c.drivers.Close()
 }

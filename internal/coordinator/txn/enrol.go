@@ -47,10 +47,8 @@ func (c *Coordinator) Enrol(
 		return e.all(errNoID)
 	case at == nil:
 		return e.all(kerr.CoordinatorNotAvailable)
-	case at.Leader == c.options.NodeID:
-		return c.enrol(ctx, e)
 	default:
-		errs, err := c.call(ctx, at.Leader, e.encode(), len(partitions))
+		errs, err := c.call(ctx, at.Leader, peerRequest{kind: kindEnrolment, enrolment: e}, len(partitions))
 		if err != nil {
 			return e.all(kerr.CoordinatorNotAvailable)
 		}

@@ -132,10 +132,7 @@ func (c *Coordinator) byLeader(partitions []kafka.TopicPartition) map[kafka.Node
 }
 
 func (c *Coordinator) deliver(ctx context.Context, leader kafka.NodeID, marker kafka.Marker, targets []Target) []error {
-	if leader == c.options.NodeID {
-		return c.Mark(ctx, marker, targets)
-	}
-	errs, err := c.call(ctx, leader, marking{marker, targets}.encode(), len(targets))
+	errs, err := c.call(ctx, leader, peerRequest{kind: kindMarking, marking: marking{marker, targets}}, len(targets))
 	if err != nil {
 		return slices.Repeat([]error{err}, len(targets))
 	}

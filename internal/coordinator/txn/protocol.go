@@ -2,7 +2,6 @@ package txn
 
 import (
 	"cmp"
-	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -21,6 +20,35 @@ const (
 
 	firstVersion envelope.Version = 0
 )
+
+// peerRequest is either of the two messages that one node sends another.
+type peerRequest struct {
+	kind      envelope.Kind // says which of the others is set
+	enrolment enrolment
+	marking   marking
+}
+
+func (r peerRequest) encode() []byte {
+	if r.kind == kindMarking {
+		return r.marking.encode()
+	}
+	return r.enrolment.encode()
+}
+
+func decodePeerRequest(message []byte) (peerRequest, error) {
+	kind, version, body, err := envelope.Open(message)
+	r := peerRequest{kind: kind}
+	switch {
+	case err != nil:
+	case kind == kindEnrolment && version == firstVersion:
+		r.enrolment, err = decodeEnrolment(body)
+	case kind == kindMarking && version == firstVersion:
+		r.marking, err = decodeMarking(body)
+	default:
+		err = envelope.Unknown(kind, version)
+	}
+	return r, err
+}
 
 func (e *enrolment) encode() []byte {
 	body := kbin.AppendString(kbin.AppendInt64(nil, int64(e.index)), e.id)
@@ -82,12 +110,10 @@ func encodeResults(errs []error) []byte {
 	return envelope.Seal(kindResults, firstVersion, body)
 }
 
-func decodeResults(message []byte, want int) ([]error, error) {
+func decodeResults(message []byte) ([]error, error) {
 	body, err := envelope.OpenAs(kindResults, firstVersion, message)
-	r, errs := kbin.Reader{Src: body}, make([]error, want)
-	if count := r.ArrayLen(); err == nil && int(count) != want {
-		err = fmt.Errorf("the reply is about %d partitions, not %d", count, want)
-	}
+	r := kbin.Reader{Src: body}
+	errs := make([]error, max(r.ArrayLen(), 0)) // no more than there are bytes left
 	for i := range errs {
 		errs[i] = kerr.ErrorForCode(r.Int16())
 	}

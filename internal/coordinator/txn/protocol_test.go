@@ -41,8 +41,8 @@ func FuzzMessages(f *testing.F) {
 				t.Errorf("%+v came back as %+v, %v", m, again, err)
 			}
 		}
-		if results, err := decodeResults(envelope.Seal(kindResults, firstVersion, body), 2); err == nil {
-			if again, err := decodeResults(encodeResults(results), 2); err != nil || !slices.Equal(again, results) {
+		if results, err := decodeResults(envelope.Seal(kindResults, firstVersion, body)); err == nil {
+			if again, err := decodeResults(encodeResults(results)); err != nil || !slices.Equal(again, results) {
 				t.Errorf("%v came back as %v, %v", results, again, err)
 			}
 		}

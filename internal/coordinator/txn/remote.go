@@ -2,58 +2,67 @@ package txn
 
 import (
 	"context"
+	"errors"
+	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/partita-log/partita/internal/base/envelope"
 	"github.com/partita-log/partita/internal/cluster/peer"
 	"github.com/partita-log/partita/internal/kafka"
 )
 
-// call sends a request about count partitions to another node, and returns its result for each.
-func (c *Coordinator) call(ctx context.Context, node kafka.NodeID, request []byte, count int) ([]error, error) {
-	if node == kafka.NoNode || c.peers == nil {
+// transactionsCall has a result for each partition of a request.
+var transactionsCall = peer.Call[peerRequest, []error]{
+	Service:  peer.Transactions,
+	Request:  peer.Codec[peerRequest]{Encode: peerRequest.encode, Decode: decodePeerRequest},
+	Response: peer.Codec[[]error]{Encode: encodeResults, Decode: decodeResults},
+}
+
+// call puts a request about count partitions to a node, which may be this one, and returns its result for each.
+func (c *Coordinator) call(ctx context.Context, node kafka.NodeID, r peerRequest, count int) ([]error, error) {
+	if node == kafka.NoNode {
 		return nil, kerr.LeaderNotAvailable
 	}
-	reply, err := c.peers.Call(ctx, node, request)
-	if err != nil {
+	switch results, err := c.calls.Ask(ctx, node, r); {
+	case errors.Is(err, peer.ErrNoClusterPort):
+		return nil, kerr.LeaderNotAvailable
+	case err != nil:
 		return nil, err
+	case len(results) != count:
+		return nil, fmt.Errorf("the reply is about %d partitions, not %d", len(results), count)
+	default:
+		return results, nil
 	}
-	return decodeResults(reply, count)
+}
+
+// answer takes this node's own requests.
+func (c *Coordinator) answer(ctx context.Context, r peerRequest) ([]error, error) {
+	if r.kind == kindMarking {
+		return c.Mark(ctx, r.marking.marker, r.marking.targets), nil
+	}
+	return c.enrol(ctx, r.enrolment), nil
 }
 
 // admit takes another node's requests, in the order in which it sent them.
-func (c *Coordinator) admit(request []byte) (peer.Work, error) {
-	kind, version, body, err := envelope.Open(request)
-	switch {
-	case err != nil:
-		return nil, err
-	case kind == kindEnrolment && version == firstVersion:
-		e, err := decodeEnrolment(body)
-		return func(ctx context.Context) []byte {
-			ctx, cancel := context.WithTimeout(ctx, workTimeout)
-			defer cancel()
-			return encodeResults(c.enrol(ctx, e))
-		}, err
-	case kind == kindMarking && version == firstVersion:
-		return c.admitMarking(body)
-	default:
-		return nil, envelope.Unknown(kind, version)
+func (c *Coordinator) admit(r peerRequest) (func(context.Context) []error, error) {
+	if r.kind == kindMarking {
+		return c.admitMarking(r.marking)
 	}
+	return func(ctx context.Context) []error {
+		ctx, cancel := context.WithTimeout(ctx, workTimeout)
+		defer cancel()
+		return c.enrol(ctx, r.enrolment)
+	}, nil
 }
 
 // admitMarking refuses a retry while the attempt before it is still at work. Otherwise the retry
 // could complete the transaction, and the first attempt end the next one, which may have the same epoch.
-func (c *Coordinator) admitMarking(body []byte) (peer.Work, error) {
-	m, err := decodeMarking(body)
-	if err != nil {
-		return nil, err
-	}
+func (c *Coordinator) admitMarking(m marking) (func(context.Context) []error, error) {
 	if _, busy := c.marking.LoadOrStore(m.marker.Producer, nil); busy {
 		return nil, kerr.ConcurrentTransactions
 	}
-	return func(ctx context.Context) []byte {
+	return func(ctx context.Context) []error {
 		defer c.marking.Delete(m.marker.Producer)
-		return encodeResults(c.Mark(ctx, m.marker, m.targets))
+		return c.Mark(ctx, m.marker, m.targets)
 	}, nil
 }

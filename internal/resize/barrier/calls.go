@@ -3,8 +3,6 @@ package barrier
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"sync"
 	"time"
 
 	"github.com/partita-log/partita/internal/base/envelope"
@@ -38,10 +36,11 @@ type answer struct {
 	Starts []logStart
 }
 
-type reply struct {
-	answer
-	node kafka.NodeID
-	err  error
+var growthCall = peer.Call[question, answer]{
+	Service:  peer.Growth,
+	Request:  jsonCodec[question](kindQuestion),
+	Response: jsonCodec[answer](kindAnswer),
+	Timeout:  callTimeout,
 }
 
 func (k *Manager) answer(ctx context.Context, q question) (a answer, err error) {
@@ -58,49 +57,13 @@ func (k *Manager) answer(ctx context.Context, q question) (a answer, err error) 
 	return a, nil
 }
 
-func (k *Manager) serve(ctx context.Context, _ kafka.NodeID, request []byte) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	q, err := decode[question](kindQuestion, request)
-	if err != nil {
-		return nil, err
+// askAll puts one question to every live node.
+func (k *Manager) askAll(ctx context.Context, q question) []peer.Result[answer] {
+	questions := map[kafka.NodeID]question{}
+	for _, node := range k.liveNodes() {
+		questions[node] = q
 	}
-	a, err := k.answer(ctx, q)
-	return encode(kindAnswer, a), err
-}
-
-func (k *Manager) ask(ctx context.Context, node kafka.NodeID, q question) (answer, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	if node == k.NodeID {
-		return k.answer(ctx, q)
-	}
-	if k.Peers == nil {
-		return answer{}, errors.New("this node has no cluster port")
-	}
-	sealed, err := k.Peers.Call(ctx, node, peer.Growth, encode(kindQuestion, q))
-	if err != nil {
-		return answer{}, err
-	}
-	return decode[answer](kindAnswer, sealed)
-}
-
-// askEach puts a question to some nodes side by side, and returns their replies in the same order.
-func (k *Manager) askEach(ctx context.Context, nodes []kafka.NodeID, questionFor func(kafka.NodeID) question) []reply {
-	replies := make([]reply, len(nodes))
-	var asking sync.WaitGroup
-	for i, node := range nodes {
-		asking.Go(func() {
-			a, err := k.ask(ctx, node, questionFor(node))
-			replies[i] = reply{a, node, err}
-		})
-	}
-	asking.Wait()
-	return replies
-}
-
-func (k *Manager) askAll(ctx context.Context, q question) []reply {
-	return k.askEach(ctx, k.liveNodes(), func(kafka.NodeID) question { return q })
+	return k.calls.AskAll(ctx, questions)
 }
 
 // liveNodes returns those that may lead a partition or coordinate a group, by id.
@@ -113,15 +76,18 @@ func (k *Manager) liveNodes() (nodes []kafka.NodeID) {
 	return nodes
 }
 
-func encode[T question | answer](kind envelope.Kind, message T) []byte {
-	body, _ := json.Marshal(message) // every field has an encoding
-	return envelope.Seal(kind, firstVersion, body)
-}
-
-func decode[T question | answer](kind envelope.Kind, sealed []byte) (message T, err error) {
-	body, err := envelope.OpenAs(kind, firstVersion, sealed)
-	if err == nil {
-		err = json.Unmarshal(body, &message)
+func jsonCodec[T question | answer](kind envelope.Kind) peer.Codec[T] {
+	return peer.Codec[T]{
+		Encode: func(message T) []byte {
+			body, _ := json.Marshal(message) // every field has an encoding
+			return envelope.Seal(kind, firstVersion, body)
+		},
+		Decode: func(sealed []byte) (message T, err error) {
+			body, err := envelope.OpenAs(kind, firstVersion, sealed)
+			if err == nil {
+				err = json.Unmarshal(body, &message)
+			}
+			return message, err
+		},
 	}
-	return message, err
 }

@@ -22,8 +22,10 @@ func FuzzMessages(f *testing.F) {
 		},
 	}
 	for _, message := range [][]byte{
-		encode(kindQuestion, question{Index: 1, Topic: kafka.TopicID{2}, Report: true, Starts: []kafka.Partition{3}}),
-		encode(kindAnswer, answer{GaveUp: true, Report: report, Starts: []logStart{{Offset: 4}}}),
+		growthCall.Request.Encode(question{
+			Index: 1, Topic: kafka.TopicID{2}, Report: true, Starts: []kafka.Partition{3},
+		}),
+		growthCall.Response.Encode(answer{GaveUp: true, Report: report, Starts: []logStart{{Offset: 4}}}),
 	} {
 		_, _, body, _ := envelope.Open(message)
 		f.Add(body)
@@ -34,14 +36,14 @@ func FuzzMessages(f *testing.F) {
 		},
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
-		if q, err := decode[question](kindQuestion, envelope.Seal(kindQuestion, firstVersion, body)); err == nil {
-			sent := encode(kindQuestion, q)
-			if again, err := decode[question](kindQuestion, sent); err != nil ||
-				!bytes.Equal(encode(kindQuestion, again), sent) {
+		if q, err := growthCall.Request.Decode(envelope.Seal(kindQuestion, firstVersion, body)); err == nil {
+			sent := growthCall.Request.Encode(q)
+			if again, err := growthCall.Request.Decode(sent); err != nil ||
+				!bytes.Equal(growthCall.Request.Encode(again), sent) {
 				t.Errorf("%+v came back as %+v, %v", q, again, err)
 			}
 		}
-		if a, err := decode[answer](kindAnswer, envelope.Seal(kindAnswer, firstVersion, body)); err == nil {
+		if a, err := growthCall.Response.Decode(envelope.Seal(kindAnswer, firstVersion, body)); err == nil {
 			if barrier := resize.Summarize(topic, []resize.Report{a.Report, report}).Growths[0].Parents[0]; !barrier.Sealed || barrier.Offset != 7 {
 				t.Errorf("%+v made the sealed fence %+v", a.Report, barrier)
 			}

@@ -51,6 +51,7 @@ type Manager struct {
 	Options
 	replicas *replica.Manager
 	groups   Groups
+	calls    *peer.Endpoint[question, answer]
 
 	image atomic.Pointer[metadata.Image]
 	// Produces and fetches look at these, which are nil unless some topic is in that state.
@@ -74,6 +75,7 @@ func New(options Options, image *metadata.Image) *Manager {
 		Options: options, started: make(chan struct{}), wake: make(chan struct{}, 1),
 		topics: map[kafka.TopicID]*topic{}, due: map[*topic]struct{}{}, producers: map[*Producer]struct{}{},
 	}
+	k.calls = growthCall.Bind(k.NodeID, k.Peers, k.answer)
 	k.running, k.stop = context.WithCancel(context.Background())
 	k.Apply(metadata.Diff(metadata.Empty(), image))
 	return k
@@ -84,9 +86,7 @@ func (k *Manager) Start(replicas *replica.Manager, groups Groups) {
 	k.replicas, k.groups = replicas, groups
 	close(k.started)
 	k.spawn(k.seal)
-	if k.Peers != nil {
-		k.Peers.HandleCalls(peer.Growth, k.serve)
-	}
+	k.calls.Handle()
 }
 
 // Close ends the keeper's work. No Apply may overlap or follow it.

@@ -36,20 +36,22 @@ func (k *Manager) LogStarts(
 			led[leader] = append(led[leader], i)
 		}
 	}
-	replies := k.askEach(ctx, slices.Collect(maps.Keys(led)), func(node kafka.NodeID) question {
+	questions := map[kafka.NodeID]question{}
+	for node, places := range led {
 		q := question{Index: image.Index(), Topic: id}
-		for _, i := range led[node] {
+		for _, i := range places {
 			q.Starts = append(q.Starts, partitions[i])
 		}
-		return q
-	})
-	for _, reply := range replies {
-		for n, i := range led[reply.node] {
-			if n < len(reply.Starts) {
-				starts[i], errs[i] = reply.Starts[n].Offset, kerr.ErrorForCode(reply.Starts[n].Code)
+		questions[node] = q
+	}
+	for _, reply := range k.calls.AskAll(ctx, questions) {
+		told := reply.Response.Starts
+		for n, i := range led[reply.Node] {
+			if n < len(told) {
+				starts[i], errs[i] = told[n].Offset, kerr.ErrorForCode(told[n].Code)
 			} else {
 				errs[i] = kafka.Errorf(kerr.LeaderNotAvailable, "node %d did not say where partition %d starts: %v",
-					reply.node, partitions[i], reply.err)
+					reply.Node, partitions[i], reply.Err)
 			}
 		}
 	}
@@ -75,9 +77,9 @@ func (k *Manager) Status(ctx context.Context, id kafka.TopicID) (resize.Status, 
 	var silent []kafka.NodeID
 	if hasBarriers(image.TopicByID(id)) {
 		for _, reply := range k.askAll(ctx, question{Index: image.Index(), Topic: id, Report: true}) {
-			reports = append(reports, reply.Report)
-			if reply.err != nil {
-				silent = append(silent, reply.node)
+			reports = append(reports, reply.Response.Report)
+			if reply.Err != nil {
+				silent = append(silent, reply.Node)
 			}
 		}
 	}

@@ -87,7 +87,7 @@ func (k *Manager) awaitCaps(ctx context.Context, topic kafka.TopicID, index meta
 		}
 		var err error
 		for _, reply := range k.askAll(ctx, question{Index: g.Reopened}) {
-			err = errors.Join(err, reply.err)
+			err = errors.Join(err, reply.Err)
 		}
 		if err == nil || !clock.Sleep(ctx, askInterval) {
 			return err
@@ -163,7 +163,7 @@ func (k *Manager) allGaveUp(ctx context.Context, topic kafka.TopicID) bool {
 		return false
 	}
 	for _, reply := range k.askAll(ctx, question{Index: image.Index(), Topic: topic, GaveUp: true}) {
-		if reply.err != nil || !reply.GaveUp {
+		if reply.Err != nil || !reply.Response.GaveUp {
 			return false
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
 
 	"github.com/partita-log/partita/internal/base/meter"
 )
@@ -114,7 +115,7 @@ type Server struct {
 	running     sync.WaitGroup
 	connections census
 	lobby       *semaphore.Weighted // the places of those that wait for room
-	lastWarning atomic.Int64
+	warnings    rate.Sometimes
 }
 
 // Serve starts to accept connections, and owns the listeners from then on.
@@ -127,6 +128,7 @@ func Serve(listeners []Listener, options Options) *Server {
 		work:        newBudget(options.WorkMemoryBytes),
 		connections: census{byAddress: map[netip.Addr]*list.List{}},
 		lobby:       semaphore.NewWeighted(int64(options.MaxWaiting)),
+		warnings:    rate.Sometimes{Interval: warningInterval},
 	}
 	s.draining, s.abandon = context.WithCancel(context.Background())
 	s.serving, s.stopServing = context.WithCancel(s.draining)
@@ -186,11 +188,9 @@ func (s *Server) admit(l Listener, socket net.Conn) error {
 	return nil
 }
 
+// warn logs one event in each warningInterval as a warning, and the others for debugging.
 func (s *Server) warn(message string, attributes ...any) {
 	level := slog.LevelDebug
-	now, last := time.Now().UnixNano(), s.lastWarning.Load()
-	if now-last >= int64(warningInterval) && s.lastWarning.CompareAndSwap(last, now) {
-		level = slog.LevelWarn
-	}
+	s.warnings.Do(func() { level = slog.LevelWarn })
 	s.Logger.Log(s.draining, level, message, attributes...)
 }
