@@ -28,7 +28,8 @@ func placeOf(b *Broker) string {
 }
 
 func TestKafkaQuorumPlacesTheNode(t *testing.T) {
-	const local, remote = "localhost:1 as localhost:1, peers [{1 localhost:1} {2 localhost:2}], join []", ":1 as a:1, peers [{1 a:1} {2 b:1}], join []"
+	const local = "localhost:1 as localhost:1, peers [{1 localhost:1} {2 localhost:2}], join []"
+	const remote = ":1 as a:1, peers [{1 a:1} {2 b:1}], join []"
 	for lines, want := range map[string]string{
 		localVoters:                    local,
 		localVoters + "process.roles=": local,

@@ -40,7 +40,8 @@ func TestListenFlagBesideAFile(t *testing.T) {
 	b := mustLoad(t, Sources{
 		File: fileWith(t,
 			"listeners=IN://:1,CONTROLLER://:2\nadvertised.listeners=IN://public:1,CONTROLLER://public:2\n"+
-				"controller.listener.names=CONTROLLER\nlistener.security.protocol.map=IN:PLAINTEXT,CONTROLLER:PLAINTEXT\n"),
+				"controller.listener.names=CONTROLLER\n"+
+				"listener.security.protocol.map=IN:PLAINTEXT,CONTROLLER:PLAINTEXT\n"),
 		Flags: []Assignment{{"listeners", "PLAINTEXT://localhost:3", "--listen"}},
 	}).Resolve(nil, nil)
 	testutil.DeepEqual(t, [2]string{b.Listeners[0].Listen, b.Listeners[0].Advertise}, [2]string{

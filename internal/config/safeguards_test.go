@@ -33,9 +33,12 @@ func TestProtectionsThatAreNotGivenAreRefused(t *testing.T) {
 		"listener.name.SASL_SSL.ssl.provider=BCJSSE":            "names a plug-in",
 		"ssl.trustmanager.algorithm=Spiffe":                     "names a plug-in",
 
-		"listener.name.SASL_SSL.plain.sasl.server.callback.handler.class=H":                          "names a plug-in",
-		`listener.name.sasl_ssl.plain.sasl.jaas.config=com.example.Ldap required a="hunter2";`:       "is a plug-in",
-		"listener.name.sasl_ssl.plain.sasl.jaas.config=" + plainModule + "\n user_a=\"hunter2\";":    "does not end in a semicolon",
+		"listener.name.SASL_SSL.plain.sasl.server.callback.handler.class=H":                    "names a plug-in",
+		`listener.name.sasl_ssl.plain.sasl.jaas.config=com.example.Ldap required a="hunter2";`: "is a plug-in",
+
+		"listener.name.sasl_ssl.plain.sasl.jaas.config=" + plainModule + "\n user_a=\"hunter2\";": "" +
+			"does not end in a semicolon",
+
 		"listener.name.sasl_ssl.plain.sasl.jaas.config=" + plainModule + `user_a="hunter2 user_b=x;`: "is not closed",
 	} {
 		_, err := Load(Sources{File: fileWith(t, secured+line)})

@@ -207,7 +207,8 @@ func TestPageListsEveryRoutesNeeds(t *testing.T) {
 		if len(parts) == 0 {
 			parts = []string{"nothing"}
 		}
-		if row := `(?im)^\|[^|]*\b` + apiName(key) + `\b[^|]*\| ` + strings.Join(parts, ", ") + ` \|`; !regexp.MustCompile(row).MatchString(table) {
+		row := `(?im)^\|[^|]*\b` + apiName(key) + `\b[^|]*\| ` + strings.Join(parts, ", ") + ` \|`
+		if !regexp.MustCompile(row).MatchString(table) {
 			t.Errorf("docs/guide/security.md has no row in which %s needs %s", apiName(key), strings.Join(parts, ", "))
 		}
 	}

@@ -109,7 +109,8 @@ func (s *simulated) createOn(name string, replicas ...int32) topic {
 }
 
 func (s *simulated) partition(t topic) kmsg.MetadataResponseTopicPartition {
-	return s.ask(&kmsg.MetadataRequest{Version: 12, Topics: []kmsg.MetadataRequestTopic{{Topic: &t.name}}}).(*kmsg.MetadataResponse).Topics[0].Partitions[0]
+	request := &kmsg.MetadataRequest{Version: 12, Topics: []kmsg.MetadataRequestTopic{{Topic: &t.name}}}
+	return s.ask(request).(*kmsg.MetadataResponse).Topics[0].Partitions[0]
 }
 
 // write waits for the followers, and returns the verdict and the offset.

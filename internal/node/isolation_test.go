@@ -27,7 +27,8 @@ func startTransactor(t *testing.T, settings ...string) *transactor {
 	p := &transactor{broker: start(t, append(settings, "transaction.state.log.num.partitions=1")...)}
 	for kind, key := range []string{"g", transactorID} {
 		testutil.Until(t, "a coordinator", func() bool {
-			return p.ask(&kmsg.FindCoordinatorRequest{Version: 3, CoordinatorType: int8(kind), CoordinatorKey: key}).(*kmsg.FindCoordinatorResponse).ErrorCode == 0
+			request := &kmsg.FindCoordinatorRequest{Version: 3, CoordinatorType: int8(kind), CoordinatorKey: key}
+			return p.ask(request).(*kmsg.FindCoordinatorResponse).ErrorCode == 0
 		})
 	}
 	testutil.Until(t, "a producer id", func() bool {

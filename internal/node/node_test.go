@@ -28,7 +28,8 @@ func TestHealthz(t *testing.T) {
 
 func TestClientThatIsTooNewLearnsTheVersions(t *testing.T) {
 	b := start(t)
-	tooNew := b.receive(&kmsg.ApiVersionsRequest{}, b.send(&kmsg.ApiVersionsRequest{Version: 99})).(*kmsg.ApiVersionsResponse)
+	sent := b.send(&kmsg.ApiVersionsRequest{Version: 99})
+	tooNew := b.receive(&kmsg.ApiVersionsRequest{}, sent).(*kmsg.ApiVersionsResponse)
 	testutil.Equal(t, verdict(tooNew.ErrorCode), "UNSUPPORTED_VERSION")
 	testutil.Equal(t, len(tooNew.ApiKeys), 1)
 	greeting := kmsg.NewPtrApiVersionsRequest()

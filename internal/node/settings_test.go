@@ -90,7 +90,8 @@ func TestTransactionsTopicHasItsMinimum(t *testing.T) {
 }
 
 func TestUsersOfAJAASLineLogIn(t *testing.T) {
-	const line = "listener.name.sasl_plaintext.plain.sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required " +
+	const line = "listener.name.sasl_plaintext.plain.sasl.jaas.config=" +
+		"org.apache.kafka.common.security.plain.PlainLoginModule required " +
 		`username="peer" password="of-peer" user_billing="of-billing" "user_ann@example.com"='a;b' user_nobody=""`
 	logsIn := func(s *simulated, user, password string) (ways []string) {
 		for _, mechanism := range mechanisms(user, password) {

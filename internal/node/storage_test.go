@@ -85,7 +85,8 @@ func TestFoldersComeWithAWriteAndGoWithTheTopic(t *testing.T) {
 	b.wantFetch(fetchRequest(kept, at(0, 0)), "p0 0:c")
 
 	var sizes []string
-	for _, topic := range b.ask(&kmsg.DescribeLogDirsRequest{Version: 5}).(*kmsg.DescribeLogDirsResponse).Dirs[0].Topics {
+	described := b.ask(&kmsg.DescribeLogDirsRequest{Version: 5}).(*kmsg.DescribeLogDirsResponse)
+	for _, topic := range described.Dirs[0].Topics {
 		sizes = append(sizes, fmt.Sprint(topic.Topic, " ", topic.Partitions[0].Size))
 	}
 	wantList(t, slices.Sorted(slices.Values(sizes)), "doomed 0", fmt.Sprint("kept ", len(batchOf("c"))))

@@ -35,7 +35,8 @@ func (s site) testMixedClients(clients []driver.Client) {
 		s.Errorf("kcat's keys are %+v", keys)
 	}
 	produce("java")
-	if summary := s.expect("--sample --topic users", "warning mixed-hashes: users").Findings[0].Summary; !strings.Contains(summary, "Java") || !strings.Contains(summary, "kcat") {
+	summary := s.expect("--sample --topic users", "warning mixed-hashes: users").Findings[0].Summary
+	if !strings.Contains(summary, "Java") || !strings.Contains(summary, "kcat") {
 		s.Errorf("the finding names the wrong clients: %s", summary)
 	}
 }

@@ -67,7 +67,8 @@ func (o Options) kafkaSettings() map[string]string {
 	const scram = "org.apache.kafka.common.security.scram.ScramLoginModule required"
 	settings := map[string]string{}
 	for _, protocol := range o.Security.Protocols {
-		settings["listener.security.protocol.map"] = "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL"
+		settings["listener.security.protocol.map"] = "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL," +
+			"SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL"
 		settings["sasl.enabled.mechanisms"] = "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512"
 		for mechanism, module := range map[string]string{
 			"plain": strings.Join(plain, " "), "scram-sha-256": scram, "scram-sha-512": scram,

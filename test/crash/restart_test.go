@@ -68,7 +68,8 @@ func (p partition) do(req kmsg.Request) kmsg.Response {
 // epoch waits until the partition is served, and returns its leader epoch.
 func (p partition) epoch() (epoch int32) {
 	testutil.Eventually(p.t, func() error {
-		resp := p.do(&kmsg.MetadataRequest{Version: 7, Topics: []kmsg.MetadataRequestTopic{{Topic: new(topic)}}}).(*kmsg.MetadataResponse)
+		request := &kmsg.MetadataRequest{Version: 7, Topics: []kmsg.MetadataRequestTopic{{Topic: new(topic)}}}
+		resp := p.do(request).(*kmsg.MetadataResponse)
 		if err := kerr.ErrorForCode(resp.Topics[0].ErrorCode); err != nil {
 			return err
 		}

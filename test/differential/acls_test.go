@@ -18,7 +18,12 @@ var withACLs = harness.Settings{
 	"super.users":           "User:ANONYMOUS",
 }
 
-const onTopic, onGroup, onCluster, onTransaction = kmsg.ACLResourceTypeTopic, kmsg.ACLResourceTypeGroup, kmsg.ACLResourceTypeCluster, kmsg.ACLResourceTypeTransactionalId
+const (
+	onTopic       = kmsg.ACLResourceTypeTopic
+	onGroup       = kmsg.ACLResourceTypeGroup
+	onCluster     = kmsg.ACLResourceTypeCluster
+	onTransaction = kmsg.ACLResourceTypeTransactionalId
+)
 
 const clusterName = "kafka-cluster"
 

@@ -159,7 +159,8 @@ func (s *session) settle() {
 		want := strconv.Itoa(s.barriers)
 		s.observer.quietly(alterIncrementally(marker, set("retention.bytes", want)))
 		testutil.Eventually(s.t, func() error {
-			got := s.observer.quietly(describeConfigs(marker, "retention.bytes")).(*kmsg.DescribeConfigsResponse).Resources[0]
+			reply := s.observer.quietly(describeConfigs(marker, "retention.bytes")).(*kmsg.DescribeConfigsResponse)
+			got := reply.Resources[0]
 			if len(got.Configs) == 0 || *got.Configs[0].Value != want {
 				return fmt.Errorf("marker %s is not visible", want)
 			}

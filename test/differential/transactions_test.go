@@ -62,7 +62,8 @@ func describeTransactions(ids ...string) *kmsg.DescribeTransactionsRequest {
 
 func (w *writer) awaitState(label, want string) {
 	testutil.Eventually(w.s.t, func() error {
-		if got := w.s.quietly(describeTransactions(w.id)).(*kmsg.DescribeTransactionsResponse).TransactionStates[0].State; got != want {
+		described := w.s.quietly(describeTransactions(w.id)).(*kmsg.DescribeTransactionsResponse)
+		if got := described.TransactionStates[0].State; got != want {
 			return fmt.Errorf("the transaction is in the state %q, want %s", got, want)
 		}
 		return nil

@@ -25,7 +25,8 @@ func (s *session) writer(name string, enrols bool) *writer {
 	s.versions[kmsg.AddPartitionsToTxn] = 3 // later ones are for brokers
 	w := &writer{s: s, id: s.name(name), enrols: enrols}
 	w.until(func() int16 {
-		return s.quietly(findCoordinator(transactionKey, w.id)).(*kmsg.FindCoordinatorResponse).Coordinators[0].ErrorCode
+		found := s.quietly(findCoordinator(transactionKey, w.id)).(*kmsg.FindCoordinatorResponse)
+		return found.Coordinators[0].ErrorCode
 	})
 	w.start()
 	s.normaliser.alias(producerIDs, fmt.Sprint(w.producer))
@@ -110,7 +111,8 @@ func (w *writer) end(commit bool) {
 		w.epoch, w.sequences = resp.ProducerEpoch, map[int32]int32{}
 	}
 	testutil.Eventually(s.t, func() error {
-		state := s.quietly(&kmsg.DescribeTransactionsRequest{TransactionalIDs: []string{w.id}}).(*kmsg.DescribeTransactionsResponse).TransactionStates[0].State
+		described := s.quietly(&kmsg.DescribeTransactionsRequest{TransactionalIDs: []string{w.id}})
+		state := described.(*kmsg.DescribeTransactionsResponse).TransactionStates[0].State
 		if state != "CompleteCommit" && state != "CompleteAbort" {
 			return fmt.Errorf("the transaction is in the state %q", state)
 		}

@@ -31,17 +31,22 @@ kafka-acls.sh() { tool AclCommand "$@"; }
 	// This checks what the guide says of renewal, on both ports of a node, and of Kafka's ACL tool
 	// and an auditor's ACLs.
 	epilogue = `for port in 127.0.0.1:9092 127.0.0.1:9192; do
-  until openssl s_client -connect $port < /dev/null 2> /dev/null | openssl x509 | cmp -s - node-1.pem; do sleep 0.2; done
+  until openssl s_client -connect $port < /dev/null 2> /dev/null | openssl x509 | cmp -s - node-1.pem; do
+    sleep 0.2
+  done
 done
 echo renewed
 
 export PARTITA_TLS_CA=ca.pem PARTITA_SASL_USER=admin PARTITA_SASL_PASSWORD_FILE=admin.password
 partita acl list --topic orders
-kafka-acls.sh --bootstrap-server 127.0.0.1:9092 --command-config admin.properties --remove --force --deny-principal 'User:*' --operation Delete --topic orders
+kafka-acls.sh --bootstrap-server 127.0.0.1:9092 --command-config admin.properties \
+  --remove --force --deny-principal 'User:*' --operation Delete --topic orders
 partita acl list --topic orders | grep deny || echo removed
 
 partita user create doctor --password-file shop.password
-audit() { PARTITA_SASL_USER=doctor PARTITA_SASL_PASSWORD_FILE=shop.password partita doctor --sample --fail-on never --json; }
+audit() {
+  PARTITA_SASL_USER=doctor PARTITA_SASL_PASSWORD_FILE=shop.password partita doctor --sample --fail-on never --json
+}
 audit | grep -c 'was denied'
 partita doctor --acls | grep '^  partita acl' | sh -e
 audit > audit.json

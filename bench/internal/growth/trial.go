@@ -72,7 +72,8 @@ func (t *trial) run(ctx context.Context) (pauses, error) {
 		return pauses{}, fmt.Errorf("grow the topic: %w", err)
 	}
 	moving := movingKeys()
-	if err := t.await(ctx, "every moved key on its new partition", func(s state) bool { return s.moved == moving }); err != nil {
+	allMoved := func(s state) bool { return s.moved == moving }
+	if err := t.await(ctx, "every moved key on its new partition", allMoved); err != nil {
 		return pauses{}, err
 	}
 	if err := t.readOn(ctx, afterglow); err != nil {

@@ -121,7 +121,8 @@ func (i *isolation) measure(ctx context.Context, b *backlog, n neighbour, rate i
 }
 
 func (i *isolation) check(n neighbour) error {
-	if added := i.Summary(i.caseOf(n), report.P99).Median - i.Summary(i.caseOf(neighbours[0]), report.P99).Median; added > stallMillis {
+	added := i.Summary(i.caseOf(n), report.P99).Median - i.Summary(i.caseOf(neighbours[0]), report.P99).Median
+	if added > stallMillis {
 		return fmt.Errorf("%s adds %.0f ms to p99, over the limit of %d ms", n.name, added, stallMillis)
 	}
 	return nil

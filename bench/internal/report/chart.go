@@ -24,7 +24,8 @@ const chartStyle = `<style>
 text{font:13px system-ui,sans-serif;fill:#1f2328}.strong{font-weight:600}.note{font-size:12px;fill:#59636e}
 .page{fill:#fff}.ours{fill:#0969da}.theirs{fill:#afb8c1}.range{stroke:#1f2328}.missed{fill:#cf222e}
 @media (prefers-color-scheme:dark){
-text{fill:#f0f6fc}.note{fill:#9198a1}.page{fill:#0d1117}.ours{fill:#4493f8}.theirs{fill:#59636e}.range{stroke:#f0f6fc}.missed{fill:#ff7b72}}
+text{fill:#f0f6fc}.note{fill:#9198a1}.page{fill:#0d1117}.ours{fill:#4493f8}
+.theirs{fill:#59636e}.range{stroke:#f0f6fc}.missed{fill:#ff7b72}}
 </style>
 `
 

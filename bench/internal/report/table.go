@@ -77,7 +77,8 @@ func (r *Report) Tables() []Table {
 			compared[line[0].Case], compared[line[0].Baseline] = true, true
 		}
 	}
-	if rest := slices.DeleteFunc(slices.Clone(r.Results), func(result Result) bool { return compared[result.Case] }); len(rest) > 0 {
+	rest := slices.DeleteFunc(slices.Clone(r.Results), func(result Result) bool { return compared[result.Case] })
+	if len(rest) > 0 {
 		tables = append(tables, r.plainTable(rest))
 	}
 	return tables

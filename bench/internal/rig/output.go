@@ -59,7 +59,8 @@ func (o *output) write(name, machine string, doc report.Document) error {
 	files := map[string]string{name + ".json": string(encoded), name + ".md": strings.Join(markdown, "\n")}
 	if r, compares := doc.(*report.Report); compares {
 		for _, chart := range r.Charts() {
-			files[fmt.Sprintf("%s-%s-vs-%s.svg", name, filepath.Base(chart.Broker), filepath.Base(chart.Baseline))] = chart.SVG
+			ours, theirs := filepath.Base(chart.Broker), filepath.Base(chart.Baseline)
+			files[fmt.Sprintf("%s-%s-vs-%s.svg", name, ours, theirs)] = chart.SVG
 		}
 	}
 	for file, content := range files {

@@ -74,7 +74,8 @@ func newSaramaConfig() *sarama.Config {
 type saramaSCRAM struct{ *scram.ClientConversation }
 
 func (s *saramaSCRAM) Begin(user, password, authorizationID string) error {
-	client, err := map[string]scram.HashGeneratorFcn{"SCRAM-SHA-256": scram.SHA256, "SCRAM-SHA-512": scram.SHA512}[mechanism].NewClient(user, password, authorizationID)
+	hashes := map[string]scram.HashGeneratorFcn{"SCRAM-SHA-256": scram.SHA256, "SCRAM-SHA-512": scram.SHA512}
+	client, err := hashes[mechanism].NewClient(user, password, authorizationID)
 	if err == nil {
 		s.ClientConversation = client.NewConversation()
 	}
