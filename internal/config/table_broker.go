@@ -111,7 +111,7 @@ func networkRows() []*setting {
 		{
 			name: "max.connections", kind: integer, def: whole(math.MaxInt32), rule: atLeast(1), dynamic: true,
 			doc: "The most client connections open at once. The limits on file descriptors and on " +
-				"memory also cap them.",
+				"memory also bound them.",
 			setBroker: func(b *Broker, v value) { b.MaxConnections = int(v.int()) },
 		},
 		{
@@ -159,7 +159,7 @@ func networkRows() []*setting {
 			name: "queued.max.request.bytes", kind: long, def: whole(defaultRequestMemory),
 			doc: "Memory for Produce requests that are being read, raised to fit one of socket.request.max.bytes; 0 " +
 				"or less is the default. Decoded requests and replies get half as much again. " +
-				"It is cut to an eighth of a memory limit.",
+				"It is at most an eighth of a memory limit.",
 			setBroker: func(b *Broker, v value) {
 				b.RequestMemoryBytes = v.int()
 				if b.RequestMemoryBytes <= 0 {
@@ -220,13 +220,13 @@ func storageRows() []*setting {
 	return []*setting{
 		{
 			name: "log.sync", kind: boolean, def: new("true"),
-			doc: "Whether a record is on disk before it is acknowledged to acks=all or shown to consumers. " +
+			doc: "Whether a record is fsynced before it is acknowledged to acks=all or shown to consumers. " +
 				"With false, as in Kafka, a power cut can lose acknowledged records.",
 			setBroker: func(b *Broker, v value) { b.Sync = v.bool() },
 		},
 		{
 			name: "log.journal.bytes", kind: long, def: whole(128 * mebibyte), rule: atLeast(mebibyte),
-			doc:       "The size of each of the two journal files, through which one sync covers many partitions.",
+			doc:       "The size of each of the two journal files, through which one fsync covers many partitions.",
 			setBroker: func(b *Broker, v value) { b.JournalBytes = v.int() },
 		},
 		{
@@ -236,7 +236,7 @@ func storageRows() []*setting {
 		},
 		{
 			name: "log.flush.offset.checkpoint.interval.ms", kind: integer, def: whole(60_000), rule: atLeast(1),
-			doc:       "The longest time between checkpoints, which sync changed segments and empty the journal.",
+			doc:       "The longest time between checkpoints, which fsync changed segments and empty the journal.",
 			setBroker: func(b *Broker, v value) { b.CheckpointInterval = v.duration(time.Millisecond) },
 		},
 		{

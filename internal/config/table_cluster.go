@@ -84,7 +84,7 @@ func replicationRows() []*setting {
 	return []*setting{
 		{
 			name: "replica.lag.time.max.ms", kind: long, def: whole(30_000), rule: atLeast(1),
-			doc:       "How long a follower may be behind its leader before it leaves the in-sync set.",
+			doc:       "How long a follower may be behind its leader before it leaves the ISR.",
 			setBroker: func(b *Broker, v value) { b.ReplicaLagMax = v.duration(time.Millisecond) },
 		},
 		{

@@ -23,8 +23,9 @@ func consoleRows() []*setting {
 		},
 		{
 			name: "console.allow.unencrypted", kind: boolean, def: new("false"),
-			doc: "Whether the console of a node with TLS or logins serves other machines, " +
-				"to which its passwords and records travel in the clear unless a proxy encrypts them.",
+			doc: "Whether the console of a node with TLS or logins serves other machines, and whether their " +
+				"scrapes of /metrics may log in. Passwords and records then travel in the clear " +
+				"unless a proxy encrypts them.",
 			setBroker: func(b *Broker, v value) { b.Console.AllowUnencrypted = v.bool() },
 		},
 		{

@@ -31,13 +31,13 @@ func growthRows() []*setting {
 		{
 			name: "growth.quiet.ms", kind: long, def: whole(10_000), rule: between(1, 600_000),
 			doc: "How long after a growth an old partition must get no record for a moved key before its " +
-				"fence is sealed.",
+				"growth fence is sealed.",
 			setTopic: func(t *Topic, v value) { t.Growth.Quiet = v.duration(time.Millisecond) },
 		},
 		{
 			name: "growth.hold.max.ms", kind: long, def: whole(900_000), rule: atLeast(1),
 			doc: "How long new partitions are withheld from a group that makes no progress towards their " +
-				"fences. Releasing them then counts as a breach.",
+				"growth fences. Releasing them then counts as a breach.",
 			setTopic: func(t *Topic, v value) { t.Growth.HoldMax = v.duration(time.Millisecond) },
 		},
 		{

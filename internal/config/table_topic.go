@@ -77,18 +77,18 @@ func logRows() []*setting {
 }
 
 func flushRows() []*setting {
-	const doc = "With log.sync=false, any value below the default has the topic synced as with log.sync=true, which " +
-		"meets every such limit."
+	const doc = "With log.sync=false, any value below the default has the topic fsynced as with log.sync=true, " +
+		"which meets every such limit."
 	return []*setting{
 		{
 			name: "flush.messages", twin: "log.flush.interval.messages",
 			kind: long, def: whole(math.MaxInt64), rule: atLeast(1),
-			doc:      "The most records that may await a sync. " + doc,
+			doc:      "The most records that may await an fsync. " + doc,
 			setTopic: func(t *Topic, v value) { t.FlushByCount = v.int() < math.MaxInt64 },
 		},
 		{
 			name: "flush.ms", kind: long, def: whole(math.MaxInt64), rule: atLeast(0),
-			doc:      "How long a record may await a sync. " + doc,
+			doc:      "How long a record may await an fsync. " + doc,
 			setTopic: func(t *Topic, v value) { t.FlushByTime = v.int() < math.MaxInt64 },
 			synonyms: []*setting{
 				{name: "log.flush.interval.ms", kind: long, unit: time.Millisecond, dynamic: true},
