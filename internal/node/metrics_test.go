@@ -134,12 +134,16 @@ func TestLagCoversEveryLeader(t *testing.T) {
 		s.commit("not \xff text", g.topic, 0, 0, 0)
 		s.commit(strings.Repeat("long", 64), g.topic, 0)
 		s.wantMetrics(`group_lag_records{group="behind",topic="orders"} 64`,
-			`group_lag_records{group="odd \"name\"",topic="orders"} 5`,
+			`group_lag_records{group="odd \"name\"",topic="orders"} 65`,
 			"group_lag_max_records 70", "group_series_omitted 3", "group_lag_complete 1", "groups 5")
 
 		far := slices.IndexFunc(g.nodes, func(other *simulated) bool { return other != s && other != g.controller() })
 		s.network.Cut(s.host, g.nodes[far].host)
-		wantSamples(t, s.get("/metrics"), "group_lag_complete 0")
+		page := s.get("/metrics")
+		wantSamples(t, page, "group_lag_complete 0", `group_lag_unknown_partitions{group="behind",topic="orders"} 1`)
+		if strings.Contains(page, "partita_group_lag_records{") {
+			t.Error("a part of a lag is shown as the whole")
+		}
 	})
 }
 

@@ -6,19 +6,20 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 )
 
-// Watermarks returns those of a topic's partitions, with kafka.NoOffset where this node does not lead. It opens no log.
-func (m *Manager) Watermarks(id kafka.TopicID) []kafka.Offset {
+// LogRanges returns those of a topic's partitions, unknown where this node does not lead. It opens no log.
+func (m *Manager) LogRanges(id kafka.TopicID) []kafka.LogRange {
 	topic := m.image.Load().TopicByID(id)
 	if topic == nil {
 		return nil
 	}
-	marks := slices.Repeat([]kafka.Offset{kafka.NoOffset}, len(topic.Partitions))
+	ranges := slices.Repeat([]kafka.LogRange{kafka.UnknownRange}, len(topic.Partitions))
 	for i := range topic.Partitions {
 		if replica, held := m.replicaID(topic, kafka.Partition(i)); held && topic.Partitions[i].Leader == m.NodeID {
-			marks[i] = m.Store.Summary(replica).Watermark
+			summary := m.Store.Summary(replica)
+			ranges[i] = kafka.LogRange{Start: summary.Start, HighWatermark: summary.Watermark}
 		}
 	}
-	return marks
+	return ranges
 }
 
 // Damaged counts this node's replicas that are offline because their files were found to be bad.

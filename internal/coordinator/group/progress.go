@@ -11,21 +11,17 @@ func (c *Coordinator) Count() int { return int(c.groups.Load()) }
 // Breaches counts the times that this node has released partitions to a group that had not passed their fences.
 func (c *Coordinator) Breaches() uint64 { return c.breaches.Load() }
 
-// CommittedTopics returns the topics in which this node's groups have positions.
-func (c *Coordinator) CommittedTopics() map[kafka.TopicID]bool {
+// ConsumedTopics returns the topics in which this node's groups may have a lag.
+func (c *Coordinator) ConsumedTopics() map[kafka.TopicID]bool {
 	topics := map[kafka.TopicID]bool{}
-	c.glance(func(m *machine.Machine) {
-		for _, id := range m.CommittedTopics() {
-			topics[id] = true
-		}
-	})
+	c.glance(func(m *machine.Machine) { m.ConsumedTopics(c.env(), topics) })
 	return topics
 }
 
-// Progress is machine.Machine.Progress for all this node's groups. Requests wait while visit runs.
+// Lags is machine.Machine.Lags for all this node's groups. Requests wait while visit runs.
 // It reports false if it left out some that are loading.
-func (c *Coordinator) Progress(watermarks map[kafka.TopicID][]kafka.Offset, visit func(machine.Progress)) bool {
-	return c.glance(func(m *machine.Machine) { m.Progress(c.env(), watermarks, visit) })
+func (c *Coordinator) Lags(logs map[kafka.TopicID][]kafka.LogRange, visit func(machine.TopicLag)) bool {
+	return c.glance(func(m *machine.Machine) { m.Lags(c.env(), logs, visit) })
 }
 
 // glance is for statistics: it waits neither for a shard to load nor for what it sees to be durable.

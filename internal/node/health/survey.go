@@ -19,12 +19,12 @@ const (
 // Survey is the part of a Reading that needs other nodes, or locks that a stalled disk can hold.
 type Survey struct {
 	Damaged int
-	// Progress has the pairs of a group and a topic that most need attention, as many as the settings allow.
-	Progress []machine.Progress
+	// Lags has the pairs of a group and a topic that most need attention, as many as the settings allow.
+	Lags     []machine.TopicLag
 	Omitted  int   // pairs
-	MaxLag   int64 // of all pairs
+	MaxLag   int64 // of all pairs; a lower bound unless Complete
 	Held     int   // partitions, in all pairs
-	Complete bool  // no group was loading, and no watermark was missing
+	Complete bool  // no group was loading, and no partition's lag is unknown
 }
 
 // awaitSurvey lets concurrent readers share one survey, so that no more than one can be stuck.
@@ -39,35 +39,36 @@ func (m *Monitor) awaitSurvey() *Survey {
 
 func (m *Monitor) survey() *Survey {
 	s, limit := &Survey{Damaged: m.Replicas.Damaged(), Complete: true}, m.Settings().MetricsMaxGroupSeries
-	loaded := m.Groups.Progress(m.watermarks(m.Groups.CommittedTopics()), func(p machine.Progress) { s.add(p, limit) })
+	logs := m.askLeaders(m.Groups.ConsumedTopics())
+	loaded := m.Groups.Lags(logs, func(p machine.TopicLag) { s.add(p, limit) })
 	s.Complete = s.Complete && loaded
 	s.trim(limit)
 	return s
 }
 
-func (s *Survey) add(p machine.Progress, limit int) {
-	s.MaxLag = max(s.MaxLag, p.Lag)
-	s.Held = s.Held + p.Held
+func (s *Survey) add(p machine.TopicLag, limit int) {
+	s.MaxLag = max(s.MaxLag, p.AtLeast)
+	s.Held += p.Held
 	s.Complete = s.Complete && p.Unknown == 0
 	if len(p.Group) > maxGroupBytes || !utf8.ValidString(p.Group) {
 		s.Omitted++
 		return
 	}
-	s.Progress = append(s.Progress, p)
-	if len(s.Progress) > 2*limit {
+	s.Lags = append(s.Lags, p)
+	if len(s.Lags) > 2*limit {
 		s.trim(limit)
 	}
 }
 
 // trim keeps those with holds, then those with most lag. Names break ties, so that the choice is steady.
 func (s *Survey) trim(limit int) {
-	if len(s.Progress) <= limit {
+	if len(s.Lags) <= limit {
 		return
 	}
-	slices.SortFunc(s.Progress, func(a, b machine.Progress) int {
-		return cmp.Or(cmp.Compare(b.Held, a.Held), cmp.Compare(b.Lag, a.Lag), strings.Compare(a.Group, b.Group),
+	slices.SortFunc(s.Lags, func(a, b machine.TopicLag) int {
+		return cmp.Or(cmp.Compare(b.Held, a.Held), cmp.Compare(b.AtLeast, a.AtLeast), strings.Compare(a.Group, b.Group),
 			strings.Compare(a.Topic, b.Topic))
 	})
-	s.Omitted += len(s.Progress) - limit
-	s.Progress = s.Progress[:limit]
+	s.Omitted += len(s.Lags) - limit
+	s.Lags = s.Lags[:limit]
 }

@@ -14,34 +14,42 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 )
 
-// A question is a run of topic ids. Its answer is a run of topics: an id, a count, and that many varints.
+// A question is a run of topic ids. Its answer has the question's version, and is a run of topics:
+// an id, a count of partitions, and varints for each.
 const (
 	kindQuestion envelope.Kind = 1
 	kindAnswer   envelope.Kind = 2
+
+	// withoutStarts has each partition's high watermark. It is only answered, for the nodes of the release before.
+	withoutStarts envelope.Version = 0
+	// withStarts has its log start offset and then its high watermark. A node of the release before refuses
+	// the question, so the lag in the partitions that it leads is unknown until it is upgraded.
+	withStarts envelope.Version = 1
 
 	callTimeout = time.Second
 )
 
 var errMalformed = errors.New("a message about watermarks is malformed")
 
-// watermarks are by topic and partition, with kafka.NoOffset where one is not known.
-type watermarks map[kafka.TopicID][]kafka.Offset
+// logRanges are by topic and partition.
+type logRanges map[kafka.TopicID][]kafka.LogRange
 
-// watermarks asks the leaders of some topics side by side. What a node does not answer stays unknown.
-func (m *Monitor) watermarks(topics map[kafka.TopicID]bool) watermarks {
+// askLeaders asks the leaders of some topics side by side. What a node does not answer stays unknown.
+func (m *Monitor) askLeaders(topics map[kafka.TopicID]bool) logRanges {
 	image := m.Quorum.Image()
-	all := watermarks{}
+	all := logRanges{}
 	questions := map[kafka.NodeID][]byte{}
 	for id := range topics {
 		topic := image.TopicByID(id)
 		if topic == nil {
 			continue
 		}
-		all[id] = m.Replicas.Watermarks(id)
+		all[id] = m.Replicas.LogRanges(id)
 		asked := []kafka.NodeID{m.NodeID, kafka.NoNode}
 		for i := range topic.Partitions {
 			if leader := topic.Partitions[i].Leader; !slices.Contains(asked, leader) && m.Peers != nil {
-				asked, questions[leader] = append(asked, leader), kbin.AppendUuid(questions[leader], id)
+				asked = append(asked, leader)
+				questions[leader] = kbin.AppendUuid(questions[leader], id)
 			}
 		}
 	}
@@ -53,8 +61,8 @@ func (m *Monitor) watermarks(topics map[kafka.TopicID]bool) watermarks {
 	)
 	for node, question := range questions {
 		asking.Go(func() {
-			if answer, err := m.Peers.Call(ctx, node, peer.Watermarks, envelope.Seal(kindQuestion, 0, question)); err ==
-				nil {
+			answer, err := m.Peers.Call(ctx, node, peer.Watermarks, envelope.Seal(kindQuestion, withStarts, question))
+			if err == nil {
 				merging.Lock()
 				defer merging.Unlock()
 				all.merge(answer)
@@ -65,23 +73,33 @@ func (m *Monitor) watermarks(topics map[kafka.TopicID]bool) watermarks {
 	return all
 }
 
-// merge takes what it can read of an answer.
-func (w watermarks) merge(answer []byte) {
-	body, _ := envelope.OpenAs(kindAnswer, 0, answer) // then there is nothing to read
+// merge takes what it can read of an answer. While a leadership moves two nodes may answer for one
+// partition. Both ends of a range only rise, so the higher are the newer.
+func (r logRanges) merge(answer []byte) {
+	body, _ := envelope.OpenAs(kindAnswer, withStarts, answer) // then there is nothing to read
 	for in := (kbin.Reader{Src: body}); len(in.Src) > 0; {
-		marks := w[in.Uuid()]
+		logs := r[in.Uuid()]
 		for i := range int(in.ArrayLen()) {
-			if mark := kafka.Offset(in.Varlong()); in.Ok() && i < len(marks) {
-				marks[i] = max(marks[i], mark)
+			told := kafka.LogRange{Start: kafka.Offset(in.Varlong()), HighWatermark: kafka.Offset(in.Varlong())}
+			if in.Ok() && told.Known() && i < len(logs) {
+				logs[i].Start = max(logs[i].Start, told.Start)
+				logs[i].HighWatermark = max(logs[i].HighWatermark, told.HighWatermark)
 			}
 		}
 	}
 }
 
 func (m *Monitor) serveWatermarks(_ context.Context, _ kafka.NodeID, question []byte) ([]byte, error) {
-	body, err := envelope.OpenAs(kindQuestion, 0, question)
+	return answerWatermarks(question, m.Replicas.LogRanges)
+}
+
+func answerWatermarks(question []byte, rangesOf func(kafka.TopicID) []kafka.LogRange) ([]byte, error) {
+	kind, version, body, err := envelope.Open(question)
 	if err != nil {
 		return nil, err
+	}
+	if kind != kindQuestion || version > withStarts {
+		return nil, envelope.Unknown(kind, version)
 	}
 	var answer []byte
 	answered := map[kafka.TopicID]bool{}
@@ -91,11 +109,14 @@ func (m *Monitor) serveWatermarks(_ context.Context, _ kafka.NodeID, question []
 			return nil, errMalformed
 		}
 		answered[id] = true
-		marks := m.Replicas.Watermarks(id)
-		answer = kbin.AppendArrayLen(kbin.AppendUuid(answer, id), len(marks))
-		for _, mark := range marks {
-			answer = kbin.AppendVarlong(answer, int64(mark))
+		logs := rangesOf(id)
+		answer = kbin.AppendArrayLen(kbin.AppendUuid(answer, id), len(logs))
+		for _, log := range logs {
+			if version != withoutStarts {
+				answer = kbin.AppendVarlong(answer, int64(log.Start))
+			}
+			answer = kbin.AppendVarlong(answer, int64(log.HighWatermark))
 		}
 	}
-	return envelope.Seal(kindAnswer, 0, answer), nil
+	return envelope.Seal(kindAnswer, version, answer), nil
 }

@@ -1,4 +1,4 @@
-// Package metrics shows a node's vitals to Prometheus.
+// Package metrics shows a node's health to Prometheus.
 //
 // Only the command imports it. Prometheus's client imports expvar, which would put
 // /debug/vars on the default mux of every program that embeds a broker.

@@ -114,17 +114,25 @@ func (s sink) disk(r *health.Reading) {
 func (s sink) survey(survey *health.Survey) {
 	s.gauge("damaged_replicas", survey.Damaged, "Replicas on this node that are offline because their files are bad.")
 	lag := s.family("group_lag_records",
-		"Records between a group's commits and the high watermarks, summed over a topic.", "group", "topic")
+		"Records of a topic that a group has yet to read and still can. It is absent while any part is unknown.",
+		"group", "topic")
+	unknown := s.family("group_lag_unknown_partitions",
+		"Partitions in which a group's lag is unknown, as no leader answered, while there are any.", "group", "topic")
 	held := s.family("group_held_partitions", "New partitions that are withheld from a group, while there are any.",
 		"group", "topic")
-	for _, p := range survey.Progress {
-		lag.gauge(float64(p.Lag), p.Group, p.Topic)
+	for _, p := range survey.Lags {
+		if records, known := p.Records(); known {
+			lag.gauge(float64(records), p.Group, p.Topic)
+		} else {
+			unknown.gauge(float64(p.Unknown), p.Group, p.Topic)
+		}
 		if p.Held > 0 {
 			held.gauge(float64(p.Held), p.Group, p.Topic)
 		}
 	}
-	s.family("group_lag_max_records", "The highest lag of any of this node's groups in any topic, shown or not.").gauge(
-		float64(survey.MaxLag))
+	highest := s.family("group_lag_max_records",
+		"The highest lag of any of this node's groups in any topic, shown or not. While incomplete, a lower bound.")
+	highest.gauge(float64(survey.MaxLag))
 	s.gauge("group_series_omitted", survey.Omitted, "Pairs of a group and a topic that are not shown.")
 	s.gauge("growth_held_partitions", survey.Held,
 		"Partitions that are withheld from this node's groups, shown or not.")

@@ -170,7 +170,7 @@ func Peek(head []byte) (generation TruncationEpoch, summary Summary, err error) 
 	err = decode(kindHead, head, func(c *coder) {
 		code(c, &generation)
 		summary.fields(c)
-		code(c, new(kafka.Offset), &summary.Watermark) // the log's start comes first
+		code(c, &summary.Start, &summary.Watermark) // the head begins with these
 	})
 	return generation, summary, err
 }

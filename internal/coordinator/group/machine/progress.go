@@ -1,74 +1,88 @@
 package machine
 
 import (
-	"maps"
-	"slices"
-
+	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/kafka"
 )
 
-// Progress is how far one group has come in one topic.
-type Progress struct {
+// TopicLag is how far one group is behind in one topic.
+type TopicLag struct {
 	Group, Topic string
-	// Lag is the records between its commits and the watermarks.
-	Lag int64
-	// Unknown counts the commits that Lag leaves out for lack of a watermark.
-	Unknown int
+	kafka.Lag
 	// Held counts the partitions that are withheld from its members.
 	Held int
 }
 
-// CommittedTopics lists the topics in which any group has a position.
-func (m *Machine) CommittedTopics() []kafka.TopicID { return slices.Collect(maps.Keys(m.committers)) }
+// ConsumedTopics adds to a set the topics in which any group may have a lag.
+func (m *Machine) ConsumedTopics(env Env, topics map[kafka.TopicID]bool) {
+	m.begin(env)
+	for id := range m.committers {
+		topics[id] = true
+	}
+	for _, g := range m.groups {
+		for _, topic := range g.topicsInUse() {
+			topics[topic.ID] = true
+		}
+	}
+}
 
-// Progress visits each group with each topic in which it has a commit or a hold, in no order.
-// Watermarks are by partition, and kafka.NoOffset where they are not known.
-func (m *Machine) Progress(env Env, watermarks map[kafka.TopicID][]kafka.Offset, visit func(Progress)) {
+// Lags visits each group with each topic on which it has a commit, a subscription or a hold, in no order.
+// The logs are by partition. One that is missing has an unknown lag.
+func (m *Machine) Lags(env Env, logs map[kafka.TopicID][]kafka.LogRange, visit func(TopicLag)) {
 	m.begin(env)
 	for _, g := range m.groups {
-		for id, t := range g.tally(watermarks) {
+		for id, held := range g.consumedTopics() {
 			if topic := env.Topics.TopicByID(id); topic != nil {
-				t.Group, t.Topic = g.id, topic.Name
-				visit(t.Progress)
+				visit(TopicLag{Group: g.id, Topic: topic.Name, Lag: g.lag(topic, logs[id]), Held: held})
 			}
 		}
 	}
 }
 
-// topicTally keeps a topic's watermarks at hand, so that a position costs one lookup.
-type topicTally struct {
-	Progress
-	watermarks []kafka.Offset
+// topicsInUse returns the topics that exist and that members subscribe to.
+func (g *group) topicsInUse() (topics []*metadata.Topic) {
+	for name := range g.subscribed {
+		if topic := g.m.env.Topics.Topic(name); topic != nil && g.mayRead(name) {
+			topics = append(topics, topic)
+		}
+	}
+	return topics
 }
 
-func (g *group) tally(watermarks map[kafka.TopicID][]kafka.Offset) map[kafka.TopicID]*topicTally {
-	all := map[kafka.TopicID]*topicTally{}
-	of := func(id kafka.TopicID) *topicTally {
-		t := all[id]
-		if t == nil {
-			t = &topicTally{watermarks: watermarks[id]}
-			all[id] = t
-		}
-		return t
-	}
+// consumedTopics returns the topics that the group's lag covers, each with how many partitions are withheld.
+func (g *group) consumedTopics() map[kafka.TopicID]int {
+	topics := map[kafka.TopicID]int{}
 	for tp, position := range g.positions {
-		if position.Offset < 0 || tp.Partition < 0 {
-			continue
+		if position.Offset >= 0 && tp.Partition >= 0 {
+			topics[position.TopicID] = 0
 		}
-		if t := of(position.TopicID); int(tp.Partition) < len(t.watermarks) &&
-			t.watermarks[tp.Partition] != kafka.NoOffset {
-			t.Lag += int64(max(t.watermarks[tp.Partition]-position.Offset, 0))
-		} else {
-			t.Unknown++
-		}
+	}
+	for _, topic := range g.topicsInUse() {
+		topics[topic.ID] = 0
 	}
 	for _, topic := range g.grownTopics() {
 		if !g.mayRead(topic.Name) || !g.holdable() {
 			continue
 		}
 		if held := len(g.withheld(topic)); held > 0 {
-			of(topic.ID).Held = held
+			topics[topic.ID] = held
 		}
 	}
-	return all
+	return topics
+}
+
+func (g *group) lag(topic *metadata.Topic, logs []kafka.LogRange) (sum kafka.Lag) {
+	for i := range topic.Partitions {
+		log := kafka.UnknownRange
+		if i < len(logs) { // the topic may have grown since its leaders were asked
+			log = logs[i]
+		}
+		commit := kafka.NoOffset
+		position, ok := g.positions[kafka.TopicPartition{Topic: topic.Name, Partition: kafka.Partition(i)}]
+		if ok && position.TopicID == topic.ID {
+			commit = position.Offset
+		}
+		sum = sum.Plus(kafka.LagOf(commit, log))
+	}
+	return sum
 }

@@ -42,10 +42,10 @@ func (g *Gate) Scrape(r *http.Request, read func() *health.Reading) (*health.Rea
 		return known && (g.Policy == nil || g.Policy.Allowed(acls, client, resource).Has(acl.Describe))
 	}
 	shown := *reading.Survey // scrapes share the original
-	shown.Progress = slices.DeleteFunc(slices.Clone(shown.Progress), func(p machine.Progress) bool {
+	shown.Lags = slices.DeleteFunc(slices.Clone(shown.Lags), func(p machine.TopicLag) bool {
 		return !describes(acl.Group(p.Group)) || !describes(acl.Topic(p.Topic))
 	})
-	shown.Omitted += len(reading.Progress) - len(shown.Progress)
+	shown.Omitted += len(reading.Lags) - len(shown.Lags)
 	reading.Survey = &shown
 	return reading, nil
 }
