@@ -37,16 +37,16 @@ func (s *script) clusterCommand(d *decision, command *datadriven.TestData, lines
 		s.register(d, command)
 	case "nodes":
 		for _, id := range ids {
-			testutil.Must(s.t, d.registerNode(metadata.Node{ID: id, Level: metadata.CurrentLevel}, false))
+			testutil.Must(s.t, d.registerBroker(metadata.Node{ID: id, Level: metadata.CurrentLevel}, false))
 		}
 	case "fence", "unfence", "impair":
 		s.judge(d, command, ids)
 	case "stop":
-		d.beginStopping(ids[0], d.node(ids[0]).Epoch)
+		d.beginControlledShutdown(ids[0], d.node(ids[0]).Epoch)
 	case "unregister":
 		err := d.retireNode(ids[0])
 		if err == nil {
-			err = d.unregisterNode(ids[0])
+			err = d.unregisterBroker(ids[0])
 		}
 		s.answer("unregister", err)
 	case "founders":
@@ -63,11 +63,11 @@ func (s *script) clusterCommand(d *decision, command *datadriven.TestData, lines
 		d.replaceDamaged(ids[0], parseAll(lines, func(line string) Replica { return s.replica(ids[0], line) }))
 	case "survey":
 		s.survey(lines)
-		fmt.Fprintf(&s.out, "%d stranded\n", len(d.stranded()))
+		fmt.Fprintf(&s.out, "%d stranded\n", len(d.awaitingUncleanRecovery()))
 	case "recover":
-		d.recoverStranded(s.logs)
+		d.recoverUnclean(s.logs)
 	case "review":
-		d.review()
+		d.rebalanceLeaders()
 	case "elect":
 		s.elect(d, command, lines)
 	case "reassign":
@@ -90,21 +90,21 @@ func (s *script) register(d *decision, command *datadriven.TestData) {
 	node := metadata.Node{
 		ID: kafka.NodeID(id), Rack: rack, Directory: kafka.UUID{byte(disk)}, Level: metadata.Level(level),
 	}
-	if err := d.registerNode(node, command.HasArg("lost")); err != nil {
+	if err := d.registerBroker(node, command.HasArg("lost")); err != nil {
 		fmt.Fprintf(&s.out, "refused: %v\n", err)
 	}
 }
 
 func (s *script) judge(d *decision, command *datadriven.TestData, ids []kafka.NodeID) {
-	var verdicts []verdict
+	var changes []fencingChange
 	for _, id := range ids {
 		epoch := uint64(d.node(id).Epoch)
 		command.MaybeScanArgs(s.t, "epoch", &epoch)
-		verdicts = append(verdicts, verdict{
+		changes = append(changes, fencingChange{
 			node: id, epoch: metadata.Index(epoch), fenced: command.Cmd == "fence", impaired: command.Cmd == "impair",
 		})
 	}
-	d.judgeNodes(verdicts)
+	d.updateFencing(changes)
 }
 
 func (s *script) partition(line string) kafka.TopicPartition {
@@ -155,9 +155,9 @@ func (s *script) replica(node kafka.NodeID, line string) Replica {
 }
 
 func (s *script) survey(lines []string) {
-	s.logs = survey{s.image, map[kafka.NodeID]answer{}}
+	s.logs = logEndReports{s.image, map[kafka.NodeID]logEndsResponse{}}
 	for _, line := range lines {
-		words, ends := strings.Fields(line), answer{}
+		words, ends := strings.Fields(line), logEndsResponse{}
 		for _, word := range words[1:] {
 			name, position, _ := strings.Cut(word, "=")
 			key, _ := s.lookUp(name)
@@ -172,7 +172,8 @@ func (s *script) elect(d *decision, command *datadriven.TestData, lines []string
 	if partitions := parseAll(lines, s.partition); command.HasArg("unclean") {
 		s.answerEach(lines, d.electUnclean(partitions, s.logs))
 	} else {
-		s.answerEach(lines, d.editEach(partitions, func(_ int, p *draft) error { return d.electPreferred(p) }))
+		s.answerEach(lines,
+			d.editEach(partitions, func(_ int, p *partitionBuilder) error { return d.electPreferred(p) }))
 	}
 }
 
@@ -217,9 +218,9 @@ func describe(p metadata.Partition, index metadata.Index) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "leader=%d epochs=%d/%d min=%d replicas=%v isr=%v",
 		p.Leader, p.LeaderEpoch, p.PartitionEpoch, p.MinISR, p.Replicas, p.ISR)
-	flux := p.ReplicaSets()
+	sets := p.ReplicaSets()
 	fresh := filter(p.Replicas, func(id kafka.NodeID) bool { at, _ := p.AssignedAt(id); return at == index })
-	for i, nodes := range [][]kafka.NodeID{flux.ELR, flux.LastKnownELR, flux.Adding, flux.Removing, fresh} {
+	for i, nodes := range [][]kafka.NodeID{sets.ELR, sets.LastKnownELR, sets.Adding, sets.Removing, fresh} {
 		if len(nodes) > 0 {
 			fmt.Fprintf(&text, " %s=%v", []string{"eligible", "awaited", "adding", "removing", "fresh"}[i], nodes)
 		}

@@ -1,4 +1,4 @@
-// Package controller decides every change to the cluster's metadata.
+// Package controller decides every change to the cluster's metadata, as KRaft's controller does.
 //
 // A decision is a pure function of an image, the broker's settings and a
 // request: it yields records and an answer, and changes nothing. Every node has
@@ -7,11 +7,29 @@
 // gets in first, it claims a turn and decides again (see commit). Refusals carry
 // Kafka's codes (see kafka.Error).
 //
-// The Controller of the Raft leader is the active one. It alone watches the
-// nodes' sessions, and makes the decisions that nobody asks for (see term).
+// So, unlike in Kafka, no request is forwarded to the active controller, which is that of the Raft leader. It alone
+// takes the brokers' heartbeats, and makes the decisions that nobody asks for (see activeController).
 //
-// Every decision keeps one promise: a replica that is in the ISR or eligible
-// holds every committed record. Only electDespiteLoss starts from anything less.
+// Every decision keeps one promise: a replica that is in the ISR or the ELR
+// holds every committed record. Only setUncleanLeader starts from anything less.
+//
+// # Where things are
+//
+//	broker registration, broker epoch     lifecycle.go, registration.go
+//	broker heartbeats and fencing         heartbeats.go, fencing.go, active.go
+//	controlled shutdown                   controlled_shutdown.go
+//	ISR changes (AlterPartition)          isr.go
+//	ELR and last known ELR                elr.go
+//	clean, preferred, unclean elections   leader_election.go
+//	unclean recovery                      unclean_recovery.go, log_ends.go
+//	reassignment                          reassignment.go
+//	what follows from any of those        partition_rules.go
+//
+// # Locks
+//
+// Three semaphores are held across a commit, and taken in this order: producerIDs.turn, Controller.requests,
+// Controller.deciding. A decision may then take activeController.mu, which is never held across I/O. Apply takes none
+// of them, since the holder of deciding waits for it.
 package controller
 
 import (
@@ -59,7 +77,7 @@ type Controller struct {
 	nodeEpoch   atomic.Uint64
 	lease       lease
 	images      *latest.Value[*metadata.Image] // as given to Apply
-	logEnds     *peer.Endpoint[question, answer]
+	logEnds     *peer.Endpoint[logEndsRequest, logEndsResponse]
 }
 
 // warningInterval spaces out the warnings about failures that repeat many times a second.
@@ -92,27 +110,3 @@ func (c *Controller) awaitImage(ctx context.Context, satisfies func(*metadata.Im
 func (c *Controller) warn(message string, err error) {
 	c.warnings.Do(func() { c.options.Logger.Warn(message, "error", err) })
 }
-
-// decision gathers the records of one entry.
-type decision struct {
-	image    *metadata.Image
-	settings *config.Broker
-	newID    func() kafka.TopicID
-	now      time.Time // to the millisecond, as it is stored
-
-	records         []metadata.Record
-	notes           []note
-	losses          [metadata.LossCauses]bool
-	addedPartitions int
-	nodes           map[kafka.NodeID]*metadata.Node // those that it has changed
-	topics          map[string]*topicDraft
-	scratch         draft
-}
-
-func (c *Controller) newDecision(image *metadata.Image) *decision {
-	return &decision{
-		image: image, settings: c.options.Settings(), newID: kafka.NewUUID, now: time.UnixMilli(time.Now().UnixMilli()),
-	}
-}
-
-func (d *decision) write(record metadata.Record) { d.records = append(d.records, record) }

@@ -5,15 +5,17 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/partita-log/partita/internal/base/invariant"
 	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/twmb/franz-go/pkg/kerr"
 )
 
-// topicDraft is a topic whose partitions a decision has looked at.
-type topicDraft struct {
+// topicBuilder is a topic whose partitions a decision has looked at.
+type topicBuilder struct {
 	*metadata.Topic
 	policy  policy
-	changed map[kafka.Partition]*draft
+	changed map[kafka.Partition]*partitionBuilder
 }
 
 // policy is what a topic's settings say about its partitions.
@@ -37,7 +39,7 @@ func (d *decision) node(id kafka.NodeID) *metadata.Node {
 
 func (d *decision) active(id kafka.NodeID) bool { return d.node(id).Active() }
 
-// putNode changes a node. Its partitions are the caller's to settle.
+// putNode changes a node. The caller must then edit its partitions.
 func (d *decision) putNode(node metadata.Node) {
 	if d.nodes == nil {
 		d.nodes = map[kafka.NodeID]*metadata.Node{}
@@ -61,22 +63,23 @@ func (d *decision) allNodes() []metadata.Node {
 // level returns the highest level that every node knows, as the decision so far leaves them.
 func (d *decision) level() metadata.Level { return metadata.LevelOf(d.allNodes()) }
 
-func (d *decision) draftOf(topic *metadata.Topic) *topicDraft {
+func (d *decision) builderOf(topic *metadata.Topic) *topicBuilder {
 	if d.topics == nil {
-		d.topics = map[string]*topicDraft{}
+		d.topics = map[string]*topicBuilder{}
 	}
 	t := d.topics[topic.Name]
 	if t == nil {
-		t = &topicDraft{Topic: topic, policy: d.policyOf(topic.Settings)}
+		t = &topicBuilder{Topic: topic, policy: d.policyOf(topic.Settings)}
 		d.topics[topic.Name] = t
 	}
 	return t
 }
 
-// edit changes a partition, and then settles it. It does nothing if there is no such topic or partition.
-func (d *decision) edit(topic *metadata.Topic, number kafka.Partition, change func(*draft)) {
+// edit changes a partition, and then enforces the rules on it.
+// It does nothing if there is no such topic or partition.
+func (d *decision) edit(topic *metadata.Topic, number kafka.Partition, change func(*partitionBuilder)) {
 	if hasPartition(topic, number) {
-		d.editIn(d.draftOf(topic), number, change)
+		d.editIn(d.builderOf(topic), number, change)
 	}
 }
 
@@ -84,37 +87,37 @@ func hasPartition(topic *metadata.Topic, number kafka.Partition) bool {
 	return topic != nil && number >= 0 && int(number) < len(topic.Partitions)
 }
 
-func (d *decision) editIn(t *topicDraft, number kafka.Partition, change func(*draft)) {
+func (d *decision) editIn(t *topicBuilder, number kafka.Partition, change func(*partitionBuilder)) {
 	p, known := t.changed[number]
 	if !known {
-		d.scratch = newDraft(t.Topic, number)
+		d.scratch = newPartitionBuilder(t.Topic, number)
 		p = &d.scratch // most partitions stay as they are, and then cost no allocation
 	}
 	change(p)
-	d.settle(p, t.policy)
+	d.enforceRules(p, t.policy)
 	if !known && p.differs(t.Partitions[number]) {
 		if t.changed == nil {
-			t.changed = map[kafka.Partition]*draft{}
+			t.changed = map[kafka.Partition]*partitionBuilder{}
 		}
 		t.changed[number] = new(*p)
 	}
 }
 
-func (d *decision) editTopic(topic *metadata.Topic, change func(*draft)) {
-	t := d.draftOf(topic)
+func (d *decision) editTopic(topic *metadata.Topic, change func(*partitionBuilder)) {
+	t := d.builderOf(topic)
 	for number := range topic.Partitions {
 		d.editIn(t, kafka.Partition(number), change)
 	}
 }
 
-func (d *decision) editAll(change func(*draft)) {
+func (d *decision) editAll(change func(*partitionBuilder)) {
 	for topic := range d.image.Topics() {
 		d.editTopic(topic, change)
 	}
 }
 
-// asIs is the edit that only settles.
-func asIs(*draft) {}
+// unchanged is the edit that only enforces the rules.
+func unchanged(*partitionBuilder) {}
 
 // entry ends the decision.
 func (d *decision) entry() metadata.Entry {
@@ -124,12 +127,32 @@ func (d *decision) entry() metadata.Entry {
 		var changes []metadata.PartitionChange
 		for _, number := range slices.Sorted(maps.Keys(t.changed)) {
 			changes = append(changes, metadata.PartitionChange{
-				Number: number, State: t.changed[number].successor(t.Partitions[number]),
+				Number: number, State: t.changed[number].build(t.Partitions[number]),
 			})
 		}
 		if len(changes) > 0 {
 			records = append(records, metadata.SetPartitions{Topic: t.ID, Changes: changes})
 		}
 	}
+	if invariant.Enabled {
+		checkPartitions(d.image, records)
+	}
 	return metadata.Entry{Basis: d.image.Index(), Records: records}
+}
+
+// editEach is edit for the partitions that a client named.
+func (d *decision) editEach(partitions []kafka.TopicPartition, change func(int, *partitionBuilder) error) []error {
+	outcomes := make([]error, len(partitions))
+	for i, name := range partitions {
+		switch topic := d.image.Topic(name.Topic); {
+		case topic == nil:
+			outcomes[i] = unknownTopic(name.Topic)
+		case !hasPartition(topic, name.Partition):
+			outcomes[i] = kafka.Errorf(kerr.UnknownTopicOrPartition, "topic %q has no partition %d",
+				name.Topic, name.Partition)
+		default:
+			d.edit(topic, name.Partition, func(p *partitionBuilder) { outcomes[i] = change(i, p) })
+		}
+	}
+	return outcomes
 }

@@ -20,14 +20,14 @@ type ISRChange struct {
 	Joining        []Joiner // one for each node that ISR adds
 }
 
-// Joiner is a follower, with the node epoch under which it caught up.
+// Joiner is a follower, with the broker epoch under which it caught up.
 type Joiner struct {
 	Node  kafka.NodeID
 	Epoch metadata.Index
 }
 
-// AlterISR decides on leaders' proposals. A leader learns the outcome from the
-// image alone: a change whose epochs match moves the partition epoch even if it
+// AlterISR is Kafka's AlterPartition (KIP-497): it decides on leaders' proposals to shrink or expand an ISR. A leader
+// learns the outcome from the image alone: a change whose epochs match moves the partition epoch even if it
 // is refused, which also voids any delayed copy of it. Other changes are ignored.
 func (c *Controller) AlterISR(ctx context.Context, changes []ISRChange) error {
 	return c.commitOwn(ctx, func(d *decision) error {
@@ -40,17 +40,16 @@ func (d *decision) alterISR(changes []ISRChange) {
 	left, joined := tally{}, tally{}
 	for _, change := range changes {
 		topic := d.image.TopicByID(change.Topic)
-		d.edit(topic, change.Partition, func(p *draft) {
+		d.edit(topic, change.Partition, func(p *partitionBuilder) {
 			//rule:kip497-check-partition-epoch
 			outdated := p.PartitionEpoch != change.PartitionEpoch
 			if outdated || p.touched || p.LeaderEpoch != change.LeaderEpoch {
 				return
 			}
 			p.touched = true
-			if d.admits(p, change) {
-				name := kafka.TopicPartition{Topic: topic.Name, Partition: change.Partition}
-				left.add(without(p.ISR, change.ISR...), name)
-				joined.add(without(change.ISR, p.ISR...), name)
+			if d.mayChangeISR(p, change) {
+				left.add(without(p.ISR, change.ISR...), p.name())
+				joined.add(without(change.ISR, p.ISR...), p.name())
 				p.ISR = among(p.Replicas, change.ISR)
 			}
 		})
@@ -75,9 +74,9 @@ func (t tally) note(d *decision, level slog.Level, message string) {
 	}
 }
 
-// admits lets in only active nodes (KIP-841), and only the run of a node that
-// did the catching up: the next one may have come back with less (KIP-903).
-func (d *decision) admits(p *draft, change ISRChange) bool {
+// mayChangeISR lets in only active brokers (KIP-841), and only under the broker epoch in which they caught up: after a
+// restart one may have less (KIP-903). The leader itself must stay.
+func (d *decision) mayChangeISR(p *partitionBuilder, change ISRChange) bool {
 	for _, id := range without(change.ISR, p.ISR...) {
 		node := d.node(id)
 		if node == nil || !slices.Contains(p.Replicas, id) {
@@ -95,36 +94,12 @@ func (d *decision) admits(p *draft, change ISRChange) bool {
 	return slices.Contains(change.ISR, p.Leader)
 }
 
-// Replica names one of this node's replicas.
-type Replica struct {
-	Topic      kafka.TopicID
-	Partition  kafka.Partition
-	AssignedAt metadata.Index
-}
-
-// ReportDamage has this node's damaged replicas assigned anew, which makes it
-// delete them and copy them afresh. A replica is left as it is unless another
-// one holds every committed record.
-func (c *Controller) ReportDamage(ctx context.Context, replicas []Replica) error {
-	return c.commitOwn(ctx, func(d *decision) error {
-		d.replaceDamaged(c.self, replicas)
-		return nil
-	})
-}
-
-func (d *decision) replaceDamaged(node kafka.NodeID, replicas []Replica) {
-	for _, replica := range replicas {
-		d.edit(d.image.TopicByID(replica.Topic), replica.Partition, func(p *draft) {
-			at, held := p.AssignedAt(node)
-			if !held || at != replica.AssignedAt || len(without(p.complete(), node)) == 0 {
-				return
-			}
-			d.note(slog.LevelWarn, "a damaged replica is deleted and copied afresh",
-				slog.String("topic", d.image.TopicByID(replica.Topic).Name),
-				slog.Int("partition", int(replica.Partition)))
-			p.disqualify(node)
-			p.LastKnownELR = without(p.LastKnownELR, node)
-			p.Partition, p.touched = p.WithFreshReplica(node), true
-		})
+// removeInactiveFromISR drops the brokers that are fenced or in controlled shutdown. It leaves in place a leader that
+// is shutting down, which goes on serving until another replica can take over.
+func (d *decision) removeInactiveFromISR(p *partitionBuilder) {
+	for _, id := range p.ISR {
+		if node := d.node(id); !node.Active() && (node == nil || node.Fenced || id != p.Leader) {
+			p.removeFromISR(id)
+		}
 	}
 }

@@ -42,7 +42,8 @@ type renewal struct {
 func (l *lease) noteTry(err error) {
 	last, next := l.renewals.Get(), renewal{}
 	if err != nil {
-		next.failures, next.lostAt = last.failures+1, last.lostAt
+		next.failures = last.failures + 1
+		next.lostAt = last.lostAt
 	}
 	if next.lostAt.IsZero() && next.failures >= triesBeforeLoss && l.left() <= 0 {
 		next.lostAt = time.Now()
@@ -181,7 +182,7 @@ func (c *Controller) soleVoter() bool {
 	return slices.Equal(voters, []kafka.NodeID{c.self})
 }
 
-// inCompany is false for a settled cluster of one, in which no timer runs.
+// inCompany is false for a lasting cluster of one, in which no timer runs.
 func (c *Controller) inCompany(image *metadata.Image) bool {
 	return len(image.Nodes()) > 1 || !c.soleVoter() || c.lease.left() != forever
 }

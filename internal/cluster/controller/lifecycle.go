@@ -6,16 +6,12 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/partita-log/partita/internal/base/clock"
 	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/cluster/peer"
 	"github.com/partita-log/partita/internal/kafka"
 )
-
-// shutdownLimit bounds a controlled shutdown. Whatever is left then fails over as after a crash.
-const shutdownLimit = 5 * time.Second
 
 // RegisterNode records that a node has started; the node must not serve before
 // it returns. The registration's Level is metadata.CurrentLevel as that node
@@ -32,7 +28,7 @@ func (c *Controller) RegisterNode(ctx context.Context, node metadata.Node) error
 			}
 			//rule:kip966-report-unclean-shutdown
 			mayHaveLostData := c.options.MayHaveLostData
-			refusal = d.registerNode(node, mayHaveLostData)
+			refusal = d.registerBroker(node, mayHaveLostData)
 			return refusal
 		})
 		if err == nil {
@@ -56,7 +52,7 @@ func (c *Controller) RegisterNode(ctx context.Context, node metadata.Node) error
 	return nil
 }
 
-// NodeEpoch returns the epoch of this run of the node, or 0 before it has registered.
+// NodeEpoch returns the broker epoch (KIP-380) of this run of the node, or 0 before it has registered.
 func (c *Controller) NodeEpoch() metadata.Index { return metadata.Index(c.nodeEpoch.Load()) }
 
 // Run keeps a registered node in its cluster until ctx ends. It returns an
@@ -71,17 +67,17 @@ func (c *Controller) Run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	tasks.Go(func() { c.keepLease(ctx) })
-	tasks.Go(func() { c.govern(ctx) })
+	tasks.Go(func() { c.activateWhileLeader(ctx) })
 
-	image := c.awaitImage(ctx, func(image *metadata.Image) bool { return c.checkRun(image) != nil })
+	image := c.awaitImage(ctx, func(image *metadata.Image) bool { return c.checkRegistration(image) != nil })
 	if image == nil {
 		return nil
 	}
-	return c.checkRun(image)
+	return c.checkRegistration(image)
 }
 
-// checkRun says why this run of the node must end, if it must.
-func (c *Controller) checkRun(image *metadata.Image) error {
+// checkRegistration says why this run of the node must end, if it must.
+func (c *Controller) checkRegistration(image *metadata.Image) error {
 	switch node := image.Node(c.self); {
 	case node == nil || node.Epoch > c.NodeEpoch():
 		return displaced(c.self, node)
@@ -104,82 +100,6 @@ func displaced(id kafka.NodeID, successor *metadata.Node) error {
 		ErrDisplaced, successor.Endpoints, id)
 }
 
-// ShutDown hands the Raft leadership and every partition to other nodes, as far
-// as that can be done soon. The node must go on serving until it returns. It reports
-// whether there are other nodes for its clients to move to.
-func (c *Controller) ShutDown(ctx context.Context) bool {
-	settings := c.options.Settings()
-	if !settings.ControlledShutdown || len(c.images.Get().Nodes()) == 1 || !c.Leased() {
-		return false
-	}
-	var watch sync.WaitGroup
-	defer watch.Wait()
-	ctx, cancel := context.WithTimeout(ctx, shutdownLimit)
-	defer cancel()
-	watch.Go(func() {
-		defer cancel()
-		for ctx.Err() == nil && !c.quorumGone(ctx) {
-			clock.Sleep(ctx, settings.HeartbeatInterval)
-		}
-	})
-
-	err := c.commitOwn(ctx, func(d *decision) error {
-		d.beginStopping(c.self, c.NodeEpoch())
-		return nil
-	})
-	if err != nil {
-		c.options.Logger.Warn("stopping without handing over partitions, because there is no quorum")
-		return false
-	}
-	// Only now that all know this node to be stopping, or two that stop together would pass the office back and forth.
-	c.handOver(ctx)
-	c.awaitImage(ctx, func(image *metadata.Image) bool { return !awaitsSuccessor(image, c.self) })
-	// Clients hear of the new leaders from this node, which is quicker than finding it gone.
-	clock.Sleep(ctx, settings.HeartbeatInterval)
-	c.handOver(ctx) // it may have won an election meanwhile
-	return slices.ContainsFunc(c.images.Get().Nodes(), func(node metadata.Node) bool { return node.Active() })
-}
-
-// handOver is worth one election timeout: after that an election is no slower.
-func (c *Controller) handOver(ctx context.Context) {
-	image := c.images.Get()
-	_, voters := c.options.Quorum.Roster()
-	heirs := filter(without(voters, c.self), func(id kafka.NodeID) bool { return image.Node(id).Active() })
-	if leader, _, ok := c.options.Quorum.Leader(); !ok || leader != c.self || len(heirs) == 0 {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, c.options.Settings().ElectionTimeout)
-	defer cancel()
-	if err := c.options.Quorum.HandOver(ctx); err != nil {
-		c.options.Logger.Info("could not hand over the quorum's leadership", "error", err)
-	}
-}
-
-// quorumGone reports whether so many voters refuse connections that the rest are no majority.
-func (c *Controller) quorumGone(ctx context.Context) bool {
-	if c.options.Peers == nil {
-		return false
-	}
-	_, voters := c.options.Quorum.Roster()
-	up := voters
-	for _, id := range without(voters, c.self) {
-		if c.refuses(ctx, id) {
-			up = without(up, id)
-		}
-	}
-	return 2*len(up) <= len(voters)
-}
-
-func (c *Controller) refuses(ctx context.Context, id kafka.NodeID) bool {
-	ctx, cancel := context.WithTimeout(ctx, c.options.Settings().HeartbeatInterval)
-	defer cancel()
-	conn, err := c.options.Peers.Dial(ctx, id, peer.Heartbeat)
-	if err == nil {
-		_ = conn.Close() // never fails
-	}
-	return peer.IsRefused(err)
-}
-
 // UnregisterNode removes a node that holds no replica from the quorum and the
 // cluster. If the node is up, it stops. The quorum comes first, since it may need
 // that node's vote; if the last step is then missed, the active controller takes it.
@@ -196,7 +116,7 @@ func (c *Controller) UnregisterNode(ctx context.Context, id kafka.NodeID) error 
 	if err != nil || id == c.self {
 		return err
 	}
-	return c.commit(ctx, false, func(d *decision) error { return d.unregisterNode(id) })
+	return c.commit(ctx, false, func(d *decision) error { return d.unregisterBroker(id) })
 }
 
 func (c *Controller) isMember(id kafka.NodeID) bool {

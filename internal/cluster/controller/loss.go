@@ -40,14 +40,14 @@ func (d *decision) acceptLoss(id kafka.NodeID) ([]LostPartition, error) {
 			"node %d is running, so its data directory is not lost; check the id with `partita cluster status`", id)
 	}
 	var lost []LostPartition
-	d.editAll(func(p *draft) {
+	d.editAll(func(p *partitionBuilder) {
 		if !slices.Contains(p.Replicas, id) {
 			return
 		}
 		if p.OnlyCopyOn(id) {
 			lost = append(lost, LostPartition{p.name(), len(p.Replicas) == 1})
 		}
-		p.disqualify(id)
+		p.removeFromISRAndELR(id)
 		p.LastKnownELR = without(p.LastKnownELR, id)
 	})
 	if len(lost) > 0 {

@@ -26,7 +26,7 @@ func clusterOf(t testing.TB, racks string, partitions, factor int) *metadata.Ima
 	settings := brokerSettings(t)
 	image := decided(t, metadata.Empty(), settings, func(d *decision) {
 		for id, rack := range racks {
-			testutil.Must(t, d.registerNode(metadata.Node{ID: kafka.NodeID(id), Rack: string(rack)}, false))
+			testutil.Must(t, d.registerBroker(metadata.Node{ID: kafka.NodeID(id), Rack: string(rack)}, false))
 		}
 	})
 	return decided(t, image, settings, func(d *decision) {
@@ -47,7 +47,7 @@ func TestPlacementIsEvenAndRackAware(t *testing.T) {
 	for _, c := range []struct {
 		racks                 string
 		factor, distinctRacks int
-		heirs                 int // of node 0's leaderships
+		candidates            int // of node 0's leaderships
 		evenReplicas          bool
 	}{
 		{"aaa", 3, 1, 2, true},
@@ -62,15 +62,15 @@ func TestPlacementIsEvenAndRackAware(t *testing.T) {
 		t.Run(fmt.Sprint(c.racks, c.factor), func(t *testing.T) {
 			before := clusterOf(t, c.racks, 100*len(c.racks), c.factor)
 			after := decided(t, before, brokerSettings(t), func(d *decision) {
-				d.judgeNodes([]verdict{{node: 0, epoch: 1, fenced: true}})
+				d.updateFencing([]fencingChange{{node: 0, epoch: 1, fenced: true}})
 			})
 			leaders := map[kafka.NodeID]int{}
 			replicas := map[kafka.NodeID]int{}
-			heirs := map[kafka.NodeID]int{}
+			candidates := map[kafka.NodeID]int{}
 			for number, p := range before.Topic("t").Partitions {
 				leaders[p.Leader]++
 				if p.Leader == 0 {
-					heirs[after.Topic("t").Partitions[number].Leader]++
+					candidates[after.Topic("t").Partitions[number].Leader]++
 				}
 				racks := map[byte]bool{}
 				for _, id := range p.Replicas {
@@ -85,8 +85,8 @@ func TestPlacementIsEvenAndRackAware(t *testing.T) {
 			if len(leaders) != len(c.racks) || spread(leaders) > 0 || c.evenReplicas && spread(replicas) > 0 {
 				t.Errorf("leaders %v, replicas %v", leaders, replicas)
 			}
-			if len(heirs) != c.heirs || spread(heirs) > 1 {
-				t.Errorf("node 0's partitions went to %v", heirs)
+			if len(candidates) != c.candidates || spread(candidates) > 1 {
+				t.Errorf("node 0's partitions went to %v", candidates)
 			}
 		})
 	}
@@ -95,6 +95,8 @@ func TestPlacementIsEvenAndRackAware(t *testing.T) {
 func BenchmarkFailover(b *testing.B) {
 	image, settings := clusterOf(b, "aaa", 10_000, 3), brokerSettings(b)
 	for b.Loop() {
-		decided(b, image, settings, func(d *decision) { d.judgeNodes([]verdict{{node: 0, epoch: 1, fenced: true}}) })
+		decided(b, image, settings, func(d *decision) {
+			d.updateFencing([]fencingChange{{node: 0, epoch: 1, fenced: true}})
+		})
 	}
 }

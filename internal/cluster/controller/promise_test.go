@@ -64,26 +64,26 @@ func (m *model) alterISR(t *rapid.T) {
 }
 
 func (m *model) restart(t *rapid.T) {
-	// A sole replica that loses data is the one loss that takes no survey.
+	// A sole replica that loses data is the one loss that takes no unclean recovery.
 	node, lost := m.drawNode(t), rapid.Bool().Draw(t, "lost") && len(m.partition().Replicas) > 1
 	if lost {
 		m.complete = without(m.complete, node.ID)
 	}
-	m.decide(func(d *decision) { testutil.Must(m.t, d.registerNode(metadata.Node{ID: node.ID}, lost)) })
+	m.decide(func(d *decision) { testutil.Must(m.t, d.registerBroker(metadata.Node{ID: node.ID}, lost)) })
 }
 
 func (m *model) judge(t *rapid.T) {
 	node := m.drawNode(t)
-	v := verdict{
+	v := fencingChange{
 		node: node.ID, epoch: node.Epoch, fenced: rapid.Bool().Draw(t, "fenced"),
 		impaired: rapid.Bool().Draw(t, "impaired"),
 	}
-	m.decide(func(d *decision) { d.judgeNodes([]verdict{v}) })
+	m.decide(func(d *decision) { d.updateFencing([]fencingChange{v}) })
 }
 
 func (m *model) stop(t *rapid.T) {
 	node, led := m.drawNode(t), m.partition().Leader != kafka.NoNode
-	m.decide(func(d *decision) { d.beginStopping(node.ID, node.Epoch) })
+	m.decide(func(d *decision) { d.beginControlledShutdown(node.ID, node.Epoch) })
 	if led && m.partition().Leader == kafka.NoNode {
 		t.Fatal("a controlled shutdown left the partition without a leader")
 	}
@@ -120,18 +120,18 @@ func (m *model) damage(t *rapid.T) {
 
 func (m *model) check(t *rapid.T) {
 	p := m.partition()
-	flux := p.ReplicaSets()
-	trusted := with(p.ISR, flux.ELR...)
+	sets := p.ReplicaSets()
+	trusted := with(p.ISR, sets.ELR...)
 	switch leader := m.image.Node(p.Leader); {
 	case len(without(trusted, m.complete...)) > 0:
 		t.Fatalf("only %v hold every committed record: %s", m.complete, describe(p, 0))
-	case len(trusted)+len(flux.LastKnownELR) == 0:
+	case len(trusted)+len(sets.LastKnownELR) == 0:
 		t.Fatalf("every good replica is forgotten: %s", describe(p, 0))
 	case leader != nil && (leader.Fenced || !slices.Contains(p.ISR, p.Leader)):
 		t.Fatalf("the leader is fenced or out of sync: %s", describe(p, 0))
 	case leader == nil && slices.ContainsFunc(trusted, func(id kafka.NodeID) bool { return m.image.Node(id).Active() }):
 		t.Fatalf("an electable replica is passed over: %s", describe(p, 0))
-	case p.MinISR < 1 || p.MinISR > len(p.Replicas)-len(flux.Adding):
+	case p.MinISR < 1 || p.MinISR > len(p.Replicas)-len(sets.Adding):
 		t.Fatalf("the minimum cannot be met: %s", describe(p, 0))
 	}
 }
@@ -144,7 +144,7 @@ func TestInSyncAndEligibleReplicasHoldEveryCommittedRecord(t *testing.T) {
 			"": m.check, "commit": m.commitRecord, "isr": m.alterISR, "restart": m.restart, "judge": m.judge,
 			"stop":     m.stop,
 			"reassign": m.reassign, "minimum": m.setMinimum, "damage": m.damage,
-			"review": func(*rapid.T) { m.decide((*decision).review) },
+			"review": func(*rapid.T) { m.decide((*decision).rebalanceLeaders) },
 		})
 	})
 }

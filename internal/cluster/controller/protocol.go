@@ -15,9 +15,9 @@ import (
 // The messages between controllers. Each is an envelope, and a reader ignores
 // what follows the fields that it knows, so a later release may add some.
 const (
-	kindHeartbeat envelope.Kind = 1
-	kindQuestion  envelope.Kind = 2
-	kindAnswer    envelope.Kind = 3
+	kindHeartbeat       envelope.Kind = 1
+	kindLogEndsRequest  envelope.Kind = 2
+	kindLogEndsResponse envelope.Kind = 3
 
 	firstVersion envelope.Version = 0
 )
@@ -39,45 +39,45 @@ func decodeHeartbeat(message []byte) (heartbeat, error) {
 	return h, cmp.Or(err, r.Complete())
 }
 
-// question asks one run of a node how far its replicas go, once it has applied an index.
-type question struct {
+// logEndsRequest asks a broker, in one broker epoch, how far its replicas go once it has applied an index.
+type logEndsRequest struct {
 	epoch, index metadata.Index
 	partitions   []partitionKey
 }
 
-func (q question) encode() []byte {
+func (q logEndsRequest) encode() []byte {
 	body := kbin.AppendInt64(kbin.AppendInt64(nil, int64(q.epoch)), int64(q.index))
 	body = kbin.AppendArrayLen(body, len(q.partitions))
 	for _, key := range q.partitions {
 		body = appendKey(body, key)
 	}
-	return envelope.Seal(kindQuestion, firstVersion, body)
+	return envelope.Seal(kindLogEndsRequest, firstVersion, body)
 }
 
-func decodeQuestion(message []byte) (question, error) {
-	body, err := envelope.OpenAs(kindQuestion, firstVersion, message)
+func decodeLogEndsRequest(message []byte) (logEndsRequest, error) {
+	body, err := envelope.OpenAs(kindLogEndsRequest, firstVersion, message)
 	r := kbin.Reader{Src: body}
-	q := question{epoch: metadata.Index(r.Int64()), index: metadata.Index(r.Int64())}
+	q := logEndsRequest{epoch: metadata.Index(r.Int64()), index: metadata.Index(r.Int64())}
 	for count := r.ArrayLen(); count > 0 && r.Ok(); count-- {
 		q.partitions = append(q.partitions, readKey(&r))
 	}
 	return q, cmp.Or(err, r.Complete())
 }
 
-// answer lacks the replicas that could not be read.
-type answer map[partitionKey]logEnd
+// logEndsResponse lacks the replicas that could not be read.
+type logEndsResponse map[partitionKey]logEnd
 
-func (a answer) encode() []byte {
+func (a logEndsResponse) encode() []byte {
 	body := kbin.AppendArrayLen(nil, len(a))
 	for key, log := range a {
 		body = kbin.AppendInt64(kbin.AppendInt32(appendKey(body, key), int32(log.epoch)), int64(log.end))
 	}
-	return envelope.Seal(kindAnswer, firstVersion, body)
+	return envelope.Seal(kindLogEndsResponse, firstVersion, body)
 }
 
-func decodeAnswer(message []byte) (answer, error) {
-	body, err := envelope.OpenAs(kindAnswer, firstVersion, message)
-	r, a := kbin.Reader{Src: body}, answer{}
+func decodeLogEndsResponse(message []byte) (logEndsResponse, error) {
+	body, err := envelope.OpenAs(kindLogEndsResponse, firstVersion, message)
+	r, a := kbin.Reader{Src: body}, logEndsResponse{}
 	for count := r.ArrayLen(); count > 0 && r.Ok(); count-- {
 		key := readKey(&r)
 		a[key] = logEnd{kafka.Epoch(r.Int32()), kafka.Offset(r.Int64())}

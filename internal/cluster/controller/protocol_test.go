@@ -15,8 +15,8 @@ func FuzzMessages(f *testing.F) {
 	key := partitionKey{kafka.TopicID{1}, 2}
 	for _, message := range [][]byte{
 		heartbeat{epoch: 1, applied: 2, leased: true, stalled: time.Second}.encode(),
-		question{epoch: 1, index: 2, partitions: []partitionKey{key, {}}}.encode(),
-		answer{key: {3, 4}}.encode(),
+		logEndsRequest{epoch: 1, index: 2, partitions: []partitionKey{key, {}}}.encode(),
+		logEndsResponse{key: {3, 4}}.encode(),
 	} {
 		_, _, body, _ := envelope.Open(message)
 		f.Add(body)
@@ -27,13 +27,13 @@ func FuzzMessages(f *testing.F) {
 				t.Errorf("%+v came back as %+v, %v", h, again, err)
 			}
 		}
-		if q, err := decodeQuestion(envelope.Seal(kindQuestion, firstVersion, body)); err == nil {
-			if again, err := decodeQuestion(q.encode()); err != nil || !reflect.DeepEqual(again, q) {
+		if q, err := decodeLogEndsRequest(envelope.Seal(kindLogEndsRequest, firstVersion, body)); err == nil {
+			if again, err := decodeLogEndsRequest(q.encode()); err != nil || !reflect.DeepEqual(again, q) {
 				t.Errorf("%+v came back as %+v, %v", q, again, err)
 			}
 		}
-		if a, err := decodeAnswer(envelope.Seal(kindAnswer, firstVersion, body)); err == nil {
-			if again, err := decodeAnswer(a.encode()); err != nil || !maps.Equal(again, a) {
+		if a, err := decodeLogEndsResponse(envelope.Seal(kindLogEndsResponse, firstVersion, body)); err == nil {
+			if again, err := decodeLogEndsResponse(a.encode()); err != nil || !maps.Equal(again, a) {
 				t.Errorf("%+v came back as %+v, %v", a, again, err)
 			}
 		}

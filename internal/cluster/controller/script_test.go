@@ -38,7 +38,7 @@ type script struct {
 	image    *metadata.Image
 	settings *config.Broker
 	topics   byte
-	logs     survey
+	logs     logEndReports
 	out      strings.Builder
 }
 

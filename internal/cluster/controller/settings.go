@@ -43,8 +43,8 @@ func (d *decision) alterSettings(target Target, edit Edit) error {
 		next, changed, err := edited(topic.Settings, edit)
 		if changed {
 			d.write(metadata.SetTopicSettings{Topic: topic.ID, Settings: next})
-			d.draftOf(topic).policy = d.policyOf(next)
-			d.editTopic(topic, asIs)
+			d.builderOf(topic).policy = d.policyOf(next)
+			d.editTopic(topic, unchanged)
 		}
 		return err
 	}
@@ -61,7 +61,7 @@ func (d *decision) alterSettings(target Target, edit Edit) error {
 	}
 	if changed && target == ClusterTarget() {
 		d.settings = d.settings.WithTopicDefaults(next)
-		d.editAll(asIs)
+		d.editAll(unchanged)
 	}
 	return err
 }

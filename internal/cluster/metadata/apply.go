@@ -114,7 +114,8 @@ func (r UnregisterNode) applyTo(b *builder) error {
 	if !found {
 		return fmt.Errorf("no node has the id %d", r.Node)
 	}
-	b.nodes, b.delta.Nodes = slices.Delete(slices.Clone(b.nodes), at, at+1), true
+	b.nodes = slices.Delete(slices.Clone(b.nodes), at, at+1)
+	b.delta.Nodes = true
 	return nil
 }
 
@@ -188,7 +189,8 @@ func (r SetNodeSettings) applyTo(b *builder) error {
 	} else {
 		settings[r.Node] = r.Settings
 	}
-	b.settings, b.delta.Settings = settings, true
+	b.settings = settings
+	b.delta.Settings = true
 	return nil
 }
 

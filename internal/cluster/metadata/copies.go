@@ -10,8 +10,8 @@ import (
 
 // OnlyCopyOn reports whether a node's replica is the only one known to hold every committed record.
 func (p Partition) OnlyCopyOn(node kafka.NodeID) bool {
-	eligible := p.ReplicaSets().ELR
-	return len(p.ISR)+len(eligible) == 1 && (slices.Contains(p.ISR, node) || slices.Contains(eligible, node))
+	elr := p.ReplicaSets().ELR
+	return len(p.ISR)+len(elr) == 1 && (slices.Contains(p.ISR, node) || slices.Contains(elr, node))
 }
 
 // OnlyCopiesOn lists the partitions whose committed records depend on one node's data directory.

@@ -183,8 +183,8 @@ func appendPlacement(dst []byte, p Partition) []byte {
 		at, _ := p.AssignedAt(node)
 		dst = appendIndex(appendNodeID(dst, node), at)
 	}
-	flux := p.ReplicaSets()
-	for _, nodes := range [...][]kafka.NodeID{p.ISR, flux.ELR, flux.LastKnownELR, flux.Adding, flux.Removing} {
+	sets := p.ReplicaSets()
+	for _, nodes := range [...][]kafka.NodeID{p.ISR, sets.ELR, sets.LastKnownELR, sets.Adding, sets.Removing} {
 		dst = kbin.AppendCompactArrayLen(dst, len(nodes))
 		for _, node := range nodes {
 			dst = appendNodeID(dst, node)

@@ -46,7 +46,7 @@ type Node struct {
 	Endpoints Endpoints
 	Rack      string // empty if it has none
 	Level     Level  // 0 for a founder that has yet to start
-	Epoch     Index  // of the entry that registered it, which tells one run of the node from the next
+	Epoch     Index  // the broker epoch: the index of the entry that registered this run of the node
 
 	Fenced   bool // its session has ended
 	Stopping bool // this run has begun a controlled shutdown

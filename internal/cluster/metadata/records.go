@@ -19,7 +19,7 @@ type Record interface {
 }
 
 // RegisterNode adds a node, or replaces what is known of it. A zero Epoch stands
-// for the index of the entry, and so begins a new run of the node.
+// for the index of the entry, and so begins a new broker epoch.
 type RegisterNode struct{ Node Node }
 
 // UnregisterNode removes a node.

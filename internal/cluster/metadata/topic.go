@@ -23,7 +23,7 @@ type Partition struct {
 	LeaderEpoch    kafka.Epoch
 	PartitionEpoch PartitionEpoch
 	// MinISR is the minimum in force. While the ISR is smaller, the leader must
-	// hold its watermark still: that is what keeps Flux.Eligible true. The
+	// hold its watermark still: that is what keeps the ELR true. The
 	// topic's setting is only what the controller derives it from.
 	MinISR   int
 	Replicas []kafka.NodeID // the preferred leader first
@@ -40,19 +40,20 @@ type shared struct {
 	sets        ReplicaSets
 }
 
-// ReplicaSets names the replicas of a partition that are between two states. It is empty in a settled cluster.
+// ReplicaSets names the replicas of a partition that are between two states. It is empty in a healthy cluster at rest.
 type ReplicaSets struct {
-	// ELR replicas are outside the ISR and yet hold every committed record, so they may be elected (KIP-966).
+	// ELR are the eligible leader replicas. They are outside the ISR and yet hold every committed record,
+	// so they may be elected (KIP-966).
 	ELR []kafka.NodeID
-	// LastKnownELR replicas would be in sync or eligible, but may have lost data. Once
-	// no other is left, an election waits to learn how much each of them kept.
+	// LastKnownELR replicas would be in the ISR or the ELR, but may have lost data. Once
+	// no other is left, unclean recovery waits to learn how much each of them kept.
 	LastKnownELR []kafka.NodeID
 	// Adding and Removing are the replicas that a reassignment in progress brings and takes away.
 	Adding, Removing []kafka.NodeID
 }
 
 // Reassigning reports whether a reassignment is in progress.
-func (f ReplicaSets) Reassigning() bool { return len(f.Adding)+len(f.Removing) > 0 }
+func (s ReplicaSets) Reassigning() bool { return len(s.Adding)+len(s.Removing) > 0 }
 
 // PartitionEpoch counts every change to a partition, of leader or not.
 type PartitionEpoch int32
@@ -81,9 +82,9 @@ func (p Partition) rest() shared {
 // ReplicaSets returns the replicas that are between two states.
 func (p Partition) ReplicaSets() ReplicaSets { return p.rest().sets }
 
-// WithReplicaSets returns the partition with another Flux.
-func (p Partition) WithReplicaSets(flux ReplicaSets) Partition {
-	p.shared = &shared{p.rest().assignments, flux}
+// WithReplicaSets returns the partition with other ReplicaSets.
+func (p Partition) WithReplicaSets(sets ReplicaSets) Partition {
+	p.shared = &shared{p.rest().assignments, sets}
 	return p
 }
 

@@ -54,7 +54,7 @@ func (t *Transport) serve(conn *Conn) {
 	if answer.from.Cluster == greeting.from.Cluster && answer.from.Generation < greeting.from.Generation {
 		t.noteRefusal(&Refusal{Reason: Superseded, By: greeting.from, Of: answer.from})
 	}
-	if conn.Send(answer.encode()) == nil && answer.verdict == accepted {
+	if conn.Send(answer.encode()) == nil && answer.reason == accepted {
 		handler(conn.ctx, conn)
 	}
 }
@@ -62,8 +62,8 @@ func (t *Transport) serve(conn *Conn) {
 func (t *Transport) admit(conn *Conn, greeting hello) (answer hello, handler func(context.Context, *Conn)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	answer = hello{service: greeting.service, to: greeting.from.Node, verdict: t.judge(greeting), from: t.self}
-	if answer.verdict == accepted {
+	answer = hello{service: greeting.service, to: greeting.from.Node, reason: t.checkHello(greeting), from: t.self}
+	if answer.reason == accepted {
 		t.establish(conn, greeting.service, greeting.from, greeting.from.Address)
 	}
 	return answer, t.handlers[greeting.service]

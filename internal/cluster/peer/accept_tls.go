@@ -29,10 +29,10 @@ func (t *Transport) secure(conn *Conn) error {
 			return err
 		}
 		err = errPlainPeer
-		_ = conn.Send(hello{verdict: tlsDiffers}.encode()) // it says nothing about this node, and is all that is said
+		_ = conn.Send(hello{reason: tlsDiffers}.encode()) // it says nothing about this node, and is all that is said
 	case first[0] == tlsHandshakeByte:
 		err = errTLSPeer
-		_ = conn.Send(hello{verdict: tlsDiffers}.encode()) // as above
+		_ = conn.Send(hello{reason: tlsDiffers}.encode()) // as above
 	}
 	if err == nil {
 		return nil

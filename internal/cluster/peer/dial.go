@@ -106,10 +106,10 @@ func (t *Transport) greet(ctx context.Context, conn *Conn, address string, greet
 		return err
 	}
 	answer, err := decodeHello(sealed)
-	if answer.verdict == tlsDiffers {
+	if answer.reason == tlsDiffers {
 		err = errTLSPeer
-	} else if err == nil && answer.verdict != accepted {
-		err = &Refusal{Reason: answer.verdict, By: answer.from, Of: greeting.from}
+	} else if err == nil && answer.reason != accepted {
+		err = &Refusal{Reason: answer.reason, By: answer.from, Of: greeting.from}
 	}
 	if err != nil {
 		conn.cancel()

@@ -63,7 +63,7 @@ func FuzzHandshake(f *testing.F) {
 	_ = tls.Client(opening, node.config(x509.ExtKeyUsageServerAuth)).Handshake() // nobody answers
 	f.Add(body, framed([]byte("x")), true)
 	f.Add(opening.heard.Bytes(), []byte{}, false)
-	f.Add(framed(hello{verdict: tlsDiffers}.encode()), []byte{}, false)
+	f.Add(framed(hello{reason: tlsDiffers}.encode()), []byte{}, false)
 	f.Add([]byte("GET / HTTP/1.1\r\n\r\n"), []byte{}, false)
 
 	f.Fuzz(func(t *testing.T, first, rest []byte, sealed bool) {

@@ -39,12 +39,12 @@ type Identity struct {
 type hello struct {
 	service Service
 	to      kafka.NodeID // kafka.NoNode for whoever answers
-	verdict Reason       // in the answer
+	reason  Reason       // in the answer
 	from    Identity
 }
 
 func (h hello) encode() []byte {
-	body := kbin.AppendInt32([]byte{byte(h.service), byte(h.verdict)}, int32(h.to))
+	body := kbin.AppendInt32([]byte{byte(h.service), byte(h.reason)}, int32(h.to))
 	body = kbin.AppendUuid(body, h.from.Cluster)
 	body = kbin.AppendInt64(body, int64(h.from.Generation))
 	body = kbin.AppendInt32(body, int32(h.from.Node))
@@ -59,7 +59,7 @@ func (h hello) encode() []byte {
 func decodeHello(sealed []byte) (hello, error) {
 	body, err := envelope.OpenAs(kindHello, helloVersion, sealed)
 	r := kbin.Reader{Src: body}
-	h := hello{service: Service(r.Int8()), verdict: Reason(r.Int8()), to: kafka.NodeID(r.Int32())}
+	h := hello{service: Service(r.Int8()), reason: Reason(r.Int8()), to: kafka.NodeID(r.Int32())}
 	h.from = Identity{
 		Cluster: r.Uuid(), Generation: uint64(r.Int64()), Node: kafka.NodeID(r.Int32()), RaftID: uint64(r.Int64()),
 		Run:   uint64(r.Int64()),

@@ -63,8 +63,8 @@ func (t *Transport) noteRefusal(r *Refusal) {
 	}
 }
 
-// judge decides whether to accept a connection. The caller holds t.mu.
-func (t *Transport) judge(h hello) Reason {
+// checkHello decides whether to accept a connection. The caller holds t.mu.
+func (t *Transport) checkHello(h hello) Reason {
 	self, remote := t.self, h.from
 	affiliated := !self.Cluster.IsZero() && !remote.Cluster.IsZero()
 	former, isFormer := t.membership.Former[remote.RaftID]

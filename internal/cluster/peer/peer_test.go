@@ -190,7 +190,7 @@ func TestLaterReleases(t *testing.T) {
 			reply, err := a.newConn(socket, func() {}).Exchange(t.Context(),
 				envelope.Seal(kindHello, helloVersion, append(body, "a new field"...)))
 			testutil.Must(t, err)
-			if answer, err := decodeHello(reply); err != nil || answer.verdict != want {
+			if answer, err := decodeHello(reply); err != nil || answer.reason != want {
 				t.Errorf("got %+v, %v, want the verdict %d", answer, err, want)
 			}
 		}
@@ -261,8 +261,9 @@ func TestGoldenHello(t *testing.T) {
 		"00000004" +
 		"0000000000000005" + "0000000000000006" + "0007" + "0001" + "04613a31")
 	testutil.Must(t, err)
-	if got, want := sampleHello.encode(), envelope.Seal('P', 0, append(body, sampleHello.from.Directory[:]...)); !bytes.Equal(got, want) {
-		t.Errorf("got %x, want %x", got, want)
+	wantBytes := envelope.Seal('P', 0, append(body, sampleHello.from.Directory[:]...))
+	if got := sampleHello.encode(); !bytes.Equal(got, wantBytes) {
+		t.Errorf("got %x, want %x", got, wantBytes)
 	}
 	want := sampleHello
 	want.from.Directory = kafka.UUID{}

@@ -16,8 +16,8 @@ const (
 	// PipelineTimeout is how long a reply may take before its connection counts as dead. Work must end sooner.
 	PipelineTimeout = 5 * time.Second
 	// maxPipelined bounds the work in progress for one connection. Further requests wait unread.
-	maxPipelined = 4096
-	ticketBytes  = 8
+	maxPipelined       = 4096
+	correlationIDBytes = 8
 )
 
 var (
@@ -40,11 +40,11 @@ type pipeline struct {
 	cancel  context.CancelCauseFunc
 	tasks   sync.WaitGroup
 
-	mu      sync.Mutex
+	mu      sync.Mutex // guards the rest, and is held during admit, which is what keeps requests in order
 	lines   map[kafka.NodeID]*line
 	callers map[kafka.NodeID]*Conn // the one connection of each node that is served
-	tickets uint64
-	waiting map[uint64]chan []byte
+	lastID  uint64
+	waiting map[uint64]chan []byte // by correlation id
 }
 
 // line is a connection to another node, from before it is open until it fails.
@@ -77,20 +77,20 @@ func (p *pipeline) close() {
 
 // call sends a request and returns its reply. After an error the request may or may not take effect.
 func (p *pipeline) call(ctx context.Context, node kafka.NodeID, request []byte) ([]byte, error) {
-	l, ticket, replied, err := p.begin(node)
+	l, correlationID, replied, err := p.begin(node)
 	if err != nil {
 		return nil, err
 	}
 	// The watchdog outlasts a caller that gives up, or a dead connection would be kept for ever.
 	watchdog := time.AfterFunc(PipelineTimeout, func() {
-		if p.take(ticket) != nil {
+		if p.take(correlationID) != nil {
 			l.fail(errNoReply)
 		}
 	})
 	for open := l.open; ; open = nil {
 		select {
 		case <-open:
-			if err := l.conn.Send(binary.BigEndian.AppendUint64(nil, ticket), request); err != nil {
+			if err := l.conn.Send(binary.BigEndian.AppendUint64(nil, correlationID), request); err != nil {
 				l.fail(err)
 			}
 		case reply := <-replied:
@@ -98,7 +98,7 @@ func (p *pipeline) call(ctx context.Context, node kafka.NodeID, request []byte) 
 			return decodeReply(node, reply)
 		case <-l.ctx.Done():
 			watchdog.Stop()
-			p.take(ticket)
+			p.take(correlationID)
 			return nil, fmt.Errorf("call node %d: %w", node, context.Cause(l.ctx))
 		case <-ctx.Done():
 			return nil, ctx.Err()
@@ -119,17 +119,17 @@ func (p *pipeline) begin(node kafka.NodeID) (*line, uint64, chan []byte, error) 
 		p.lines[node] = l
 		p.tasks.Go(func() { l.fail(p.receiveReplies(node, l)) })
 	}
-	p.tickets++
-	p.waiting[p.tickets] = make(chan []byte, 1)
-	return l, p.tickets, p.waiting[p.tickets], nil
+	p.lastID++
+	p.waiting[p.lastID] = make(chan []byte, 1)
+	return l, p.lastID, p.waiting[p.lastID], nil
 }
 
 // take ends the wait for a reply. It returns nil if that has ended already.
-func (p *pipeline) take(ticket uint64) chan []byte {
+func (p *pipeline) take(correlationID uint64) chan []byte {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	defer delete(p.waiting, ticket)
-	return p.waiting[ticket]
+	defer delete(p.waiting, correlationID)
+	return p.waiting[correlationID]
 }
 
 func (p *pipeline) receiveReplies(node kafka.NodeID, l *line) (err error) {
@@ -144,25 +144,25 @@ func (p *pipeline) receiveReplies(node kafka.NodeID, l *line) (err error) {
 	}
 	close(l.open)
 	for {
-		ticket, reply, err := receiveTicketed(l.conn)
+		correlationID, reply, err := receiveCorrelated(l.conn)
 		if err != nil {
 			return err
 		}
-		if replied := p.take(ticket); replied != nil {
+		if replied := p.take(correlationID); replied != nil {
 			replied <- bytes.Clone(reply)
 		}
 	}
 }
 
-func receiveTicketed(conn *Conn) (uint64, []byte, error) {
+func receiveCorrelated(conn *Conn) (uint64, []byte, error) {
 	message, err := conn.Receive()
 	if err != nil {
 		return 0, nil, err
 	}
-	if len(message) < ticketBytes {
+	if len(message) < correlationIDBytes {
 		return 0, nil, fmt.Errorf("node %d sent a message without a ticket", conn.Remote())
 	}
-	return binary.BigEndian.Uint64(message), message[ticketBytes:], nil
+	return binary.BigEndian.Uint64(message), message[correlationIDBytes:], nil
 }
 
 func (p *pipeline) serve(ctx context.Context, conn *Conn) {
@@ -173,21 +173,23 @@ func (p *pipeline) serve(ctx context.Context, conn *Conn) {
 	}
 	p.callers[conn.Remote()] = conn
 	p.mu.Unlock()
-	for room, err := make(chan struct{}, maxPipelined), conn.Send(); err == nil; {
-		var (
-			ticket  uint64
-			request []byte
-		)
+	if conn.Send() != nil { // see receiveReplies
+		return
+	}
+	room := make(chan struct{}, maxPipelined)
+	for {
 		room <- struct{}{}
-		ticket, request, err = receiveTicketed(conn)
-		if err == nil {
-			err = p.start(ctx, conn, ticket, request, room)
+		correlationID, request, err := receiveCorrelated(conn)
+		if err != nil || p.start(ctx, conn, correlationID, request, room) != nil {
+			return
 		}
 	}
 }
 
 // start admits a request. Once it is answered, its token is taken from room.
-func (p *pipeline) start(ctx context.Context, conn *Conn, ticket uint64, request []byte, room chan struct{}) error {
+func (p *pipeline) start(
+	ctx context.Context, conn *Conn, correlationID uint64, request []byte, room chan struct{},
+) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.ctx.Err() != nil || p.callers[conn.Remote()] != conn {
@@ -202,7 +204,8 @@ func (p *pipeline) start(ctx context.Context, conn *Conn, ticket uint64, request
 		} else {
 			reply = []byte(*kafka.Message(refusal))
 		}
-		head := binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint64(nil, ticket), uint16(kafka.Code(refusal)))
+		head := binary.BigEndian.AppendUint64(nil, correlationID)
+		head = binary.BigEndian.AppendUint16(head, uint16(kafka.Code(refusal)))
 		_ = conn.Send(head, reply) // a failure closes the connection, which the caller sees
 	})
 	return nil

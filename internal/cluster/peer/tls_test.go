@@ -79,7 +79,11 @@ func TestCallsOverTLS(t *testing.T) {
 func TestOnlyNodesAreAdmitted(t *testing.T) {
 	ca, other := certtest.NewAuthority(t), certtest.NewAuthority(t)
 	node := tlsOf(t, ca, ca, nodeName)
-	const refused, noNode, unsigned = "the other node refused the TLS handshake", "is not a node's", "which is not in cluster.ssl.truststore.location"
+	const (
+		refused  = "the other node refused the TLS handshake"
+		noNode   = "is not a node's"
+		unsigned = "which is not in cluster.ssl.truststore.location"
+	)
 	for name, c := range map[string]struct {
 		dialing, accepting *TLS
 		dialer, log        string

@@ -1,12 +1,17 @@
 // Package peer carries messages between the nodes of a cluster.
 //
 // A connection serves one Service and opens with a handshake, in which each
-// side says who it is and the accepting side gives its verdict. After that it
+// side says who it is and the accepting side accepts or refuses. After that it
 // carries length-prefixed messages both ways, whose meaning is the service's.
 // With TLS, each side first shows a certificate that marks it as a node.
 //
 // Nodes are dialled by id. An address is a name that is looked up at every
 // dial, and the handshake checks that the right node answered.
+//
+// A service of requests and responses declares a Call, and each node binds an Endpoint to it. A service that streams,
+// such as Raft or Replication, uses Dial and Handle.
+//
+// Transport.mu and pipeline.mu are never held together, nor across I/O.
 package peer
 
 import (

@@ -18,7 +18,7 @@ type announcer struct {
 	announced *latest.Value[announcement]
 	wake      chan struct{}
 
-	mu      sync.Mutex
+	mu      sync.Mutex // guards the rest
 	pending []announcement
 	since   time.Time // when the announcement in progress began; zero if there is none
 }

@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"go.etcd.io/raft/v3"
+
+	"github.com/partita-log/partita/internal/base/invariant"
 )
 
 // Urgency is how soon a claim is served.
@@ -37,7 +39,12 @@ func (q *Quorum) Claim(urgency Urgency) (release func()) {
 		d.claims.open[urgency]++
 	})
 	return func() {
-		_ = q.post(q.running, func(d *driver) { d.claims.open[urgency]-- })
+		_ = q.post(q.running, func(d *driver) {
+			if invariant.Enabled && d.claims.open[urgency] == 0 {
+				invariant.Violated("a claim of urgency %d is released twice", urgency)
+			}
+			d.claims.open[urgency]--
+		})
 	}
 }
 
@@ -45,17 +52,17 @@ func (q *Quorum) Claim(urgency Urgency) (release func()) {
 func (d *driver) sendClaim() {
 	c := &d.claims
 	// A node that cannot store or announce entries could not use its turn.
-	wanted := c.any() && !d.stalled() && !d.announcer.stuckFor(stuckTimeouts*d.options.timeout())
+	wanted := c.any() && !d.fallenBehind()
 	switch {
 	case d.leading() && wanted:
-		d.office.turns.claim(time.Now(), d.options.RaftID, time.Since(c.since))
+		d.leaderState.turns.claim(time.Now(), d.options.RaftID, time.Since(c.since))
 		if c.open[AtOnce] > 0 {
-			d.office.turns.promote(d.options.RaftID)
+			d.leaderState.turns.promote(d.options.RaftID)
 		}
 	case d.leading():
-		d.office.turns.release(d.options.RaftID)
+		d.leaderState.turns.release(d.options.RaftID)
 	case wanted:
-		if c.sent.renew(d.reign(), d.options.timeout()/electionTicks) {
+		if c.sent.renew(d.leaderAndTerm(), d.options.timeout()/electionTicks) {
 			d.tell(c.sent.to.leader, message{kind: kindClaim, waited: time.Since(c.since)})
 		}
 	case c.sent.to.leader != raft.None:

@@ -109,7 +109,7 @@ func (c *cluster) found(count int) []*machine {
 	c.Helper()
 	machines := c.founders(count)
 	c.start(machines...)
-	c.settle(machines...)
+	c.awaitLeader(machines...)
 	return machines
 }
 
@@ -251,7 +251,7 @@ func (c *cluster) describe() string {
 		if q := m.q(); q != nil {
 			v := q.view.Get()
 			lines = append(lines, fmt.Sprintf("%s: leader %d, term %d, image %d, %+v",
-				m.host, v.leader, v.term, q.Image().Index(), v.roster.members))
+				m.host, v.leader, v.term, q.Image().Index(), v.membership.members))
 		} else if m.process != nil && m.exited() {
 			lines = append(lines, fmt.Sprintf("%s: exited with %v", m.host, m.process.err))
 		}
@@ -259,7 +259,7 @@ func (c *cluster) describe() string {
 	return strings.Join(lines, "\n")
 }
 
-// agreed returns the leader if the machines all follow one of their number, and have one roster and image.
+// agreed returns the leader if the machines all follow one of their number, and have one membership and image.
 func agreed(machines []*machine) *machine {
 	if slices.ContainsFunc(machines, func(m *machine) bool { return m.q() == nil }) {
 		return nil
@@ -268,7 +268,8 @@ func agreed(machines []*machine) *machine {
 	var leader *machine
 	for _, m := range machines {
 		v := m.q().view.Get()
-		if v.leader != first.leader || v.term != first.term || !slices.Equal(v.roster.members, first.roster.members) ||
+		if v.leader != first.leader || v.term != first.term ||
+			!slices.Equal(v.membership.members, first.membership.members) ||
 			m.q().Image().Index() != machines[0].q().Image().Index() {
 			return nil
 		}
@@ -279,8 +280,8 @@ func agreed(machines []*machine) *machine {
 	return leader
 }
 
-// settle waits until the machines agree, with as many voters as the roster should have, and returns their leader.
-func (c *cluster) settle(machines ...*machine) (leader *machine) {
+// resolve waits until the machines agree, with as many voters as the membership should have, and returns their leader.
+func (c *cluster) awaitLeader(machines ...*machine) (leader *machine) {
 	c.Helper()
 	c.eventually("the members agree", func() bool {
 		leader = agreed(machines)
@@ -300,9 +301,9 @@ func (c *cluster) settle(machines ...*machine) (leader *machine) {
 	return leader
 }
 
-func (c *cluster) wantRoster(m *machine, want string) {
+func (c *cluster) wantMembership(m *machine, want string) {
 	c.Helper()
-	c.eventually("the roster is "+want, func() bool {
+	c.eventually("the membership is "+want, func() bool {
 		if m.q() == nil {
 			return false
 		}

@@ -37,19 +37,19 @@ type proposal struct {
 	data  []byte
 	sent  attempt
 
-	settled chan struct{} // closed once the next two are set
-	outcome error
-	index   uint64 // that must be announced before the caller hears the outcome
+	resolved chan struct{} // closed once the next two are set
+	outcome  error
+	index    uint64 // that must be announced before the caller hears the outcome
 }
 
 // attempt is when, and to which leader, a request last went.
 type attempt struct {
-	to reign
+	to leaderAndTerm
 	at time.Time
 }
 
 // renew reports whether it is time for another attempt, and if so notes it.
-func (a *attempt) renew(to reign, interval time.Duration) bool {
+func (a *attempt) renew(to leaderAndTerm, interval time.Duration) bool {
 	if to.leader == raft.None || a.to == to && time.Since(a.at) < interval {
 		return false
 	}
@@ -61,13 +61,13 @@ func (a *attempt) renew(to reign, interval time.Duration) bool {
 // image. It works on any node. After an error whose code is REQUEST_TIMED_OUT the
 // entry may yet take effect. After any other, metadata.ErrStale included, it never will.
 func (q *Quorum) Commit(ctx context.Context, entry metadata.Entry) error {
-	p := &proposal{id: proposalID(rand.Uint64()), basis: entry.Basis, settled: make(chan struct{})}
+	p := &proposal{id: proposalID(rand.Uint64()), basis: entry.Basis, resolved: make(chan struct{})}
 	p.data = encodeProposal(p.id, entry)
 	if len(p.data) > maxEntryBytes {
 		return errTooLarge
 	}
 	// Rehearse: a committed entry that cannot be applied would stop every node, at this and every later start.
-	if _, err := step(q.Image(), entry.Basis+1, p.data); err != nil {
+	if _, err := applyProposal(q.Image(), entry.Basis+1, p.data); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, MaxWait)
@@ -75,7 +75,7 @@ func (q *Quorum) Commit(ctx context.Context, entry metadata.Entry) error {
 	if err := q.post(ctx, func(d *driver) { d.accept(p) }); err != nil {
 		return err
 	}
-	if q.await(ctx, p.settled) != nil {
+	if q.await(ctx, p.resolved) != nil {
 		_ = q.post(q.running, func(d *driver) { delete(d.proposals, p.id) }) // a stopped driver sends nothing
 		return errDoubtful
 	}
@@ -88,34 +88,35 @@ func (q *Quorum) Commit(ctx context.Context, entry metadata.Entry) error {
 // proposals all have the driver's image as their basis.
 type proposals map[proposalID]*proposal
 
-func (p *proposal) settle(outcome error, index uint64) {
+func (p *proposal) resolve(outcome error, index uint64) {
 	p.outcome, p.index = outcome, index
-	close(p.settled)
+	close(p.resolved)
 }
 
+// accept keeps a proposal for sendProposals, or resolves it at once.
 func (d *driver) accept(p *proposal) {
 	switch {
 	case p.basis != d.state.image.Index():
-		p.settle(metadata.ErrStale, d.state.index)
+		p.resolve(metadata.ErrStale, d.state.index)
 	case d.writer.full:
-		p.settle(errFull, 0)
+		p.resolve(errFull, 0)
 	case len(d.proposals) == maxProposals:
-		p.settle(errBusy, 0)
+		p.resolve(errBusy, 0)
 	default:
 		d.proposals[p.id] = p
 	}
 }
 
-// settle answers every proposer once an entry has taken effect: its own, and those whom it beat.
-func (ps proposals) settle(s state, e effect) {
+// resolve answers every proposer once an entry has taken effect: its own, and those whom it beat.
+func (ps proposals) resolve(s state, e effect) {
 	if e.delta.After == nil {
 		return
 	}
 	for id, p := range ps {
 		if id == e.proposal {
-			p.settle(nil, s.index)
+			p.resolve(nil, s.index)
 		} else {
-			p.settle(metadata.ErrStale, s.index)
+			p.resolve(metadata.ErrStale, s.index)
 		}
 	}
 	clear(ps)
@@ -125,7 +126,7 @@ func (ps proposals) settle(s state, e effect) {
 func (ps proposals) overtaken(s state) {
 	for id, p := range ps {
 		if p.basis != s.image.Index() {
-			p.settle(errDoubtful, s.index)
+			p.resolve(errDoubtful, s.index)
 			delete(ps, id)
 		}
 	}
@@ -134,16 +135,16 @@ func (ps proposals) overtaken(s state) {
 func (d *driver) sendProposals() {
 	if !d.leading() {
 		for _, p := range d.proposals {
-			if p.sent.renew(d.reign(), d.options.timeout()/2) {
+			if p.sent.renew(d.leaderAndTerm(), d.options.timeout()/2) {
 				d.tell(p.sent.to.leader, message{kind: kindProposal, proposal: p.data})
 			}
 		}
 		return
 	}
-	d.office.turns.advance(time.Now())
-	for member, p := range d.office.forwarded {
+	d.leaderState.turns.advance(time.Now())
+	for member, p := range d.leaderState.forwarded {
 		if d.proposeForwarded(member, p) {
-			delete(d.office.forwarded, member)
+			delete(d.leaderState.forwarded, member)
 		}
 	}
 	for _, p := range d.proposals {
@@ -155,13 +156,14 @@ func (d *driver) sendProposals() {
 
 // mayPropose is false while it is another member's turn, and if the entry would lose to one that is in the log already.
 func (d *driver) mayPropose(member uint64, basis metadata.Index) bool {
-	return basis >= d.office.nextBasis && d.office.successor == raft.None && d.office.turns.allows(member)
+	return basis >= d.leaderState.nextBasis && d.leaderState.transferee == raft.None &&
+		d.leaderState.turns.allows(member)
 }
 
 // propose appends an entry to a leader's log.
 func (d *driver) propose(basis metadata.Index, data []byte) {
 	if d.raft.Propose(data) == nil {
-		d.office.nextBasis = basis + 1
+		d.leaderState.nextBasis = basis + 1
 	}
 }
 
@@ -174,7 +176,7 @@ type forwarded struct {
 // takeForwarded drops what it cannot use. The proposer tries again, or learns from its image that it lost.
 func (d *driver) takeForwarded(member uint64, data []byte) {
 	if _, entry, err := decodeProposal(data); err == nil && d.leading() {
-		d.office.forwarded[member] = forwarded{entry.Basis, data}
+		d.leaderState.forwarded[member] = forwarded{entry.Basis, data}
 	}
 }
 
@@ -182,14 +184,14 @@ func (d *driver) takeForwarded(member uint64, data []byte) {
 func (d *driver) proposeForwarded(member uint64, p forwarded) (done bool) {
 	basis := d.state.image.Index()
 	switch {
-	case p.basis < max(basis, d.office.nextBasis):
+	case p.basis < max(basis, d.leaderState.nextBasis):
 		return true
 	case p.basis > basis: // a leader applies only what it has stored, so a follower can be ahead of it
 		return false
 	case !d.mayPropose(member, basis):
 		return false
 	}
-	if _, err := step(d.state.image, basis+1, p.data); err == nil {
+	if _, err := applyProposal(d.state.image, basis+1, p.data); err == nil {
 		d.propose(basis, p.data)
 	}
 	return true

@@ -7,6 +7,7 @@ import (
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
 
+	"github.com/partita-log/partita/internal/base/invariant"
 	"github.com/partita-log/partita/internal/cluster/peer"
 	"github.com/partita-log/partita/internal/kafka"
 )
@@ -30,13 +31,13 @@ type driver struct {
 	ticker *time.Ticker // nil in a cluster of one
 	fault  error        // set by an event, to end the run
 
-	writer    writer
-	contacts  map[uint64]*contact // by Raft id
-	proposals proposals
-	claims    claims
-	reads     reads
-	election  election
-	office    office
+	writer      writer
+	contacts    map[uint64]*contact // by Raft id
+	proposals   proposals
+	claims      claims
+	reads       reads
+	election    election
+	leaderState leaderState
 }
 
 // storage shows Raft the log's entries, and the driver's state as its snapshot.
@@ -46,7 +47,7 @@ type storage struct {
 }
 
 func (s storage) InitialState() (*raftpb.HardState, *raftpb.ConfState, error) {
-	return s.driver.log.hardState, s.driver.state.roster.confState(), nil
+	return s.driver.log.hardState, s.driver.state.membership.confState(), nil
 }
 
 func (s storage) Snapshot() (*raftpb.Snapshot, error) { return s.driver.state.snapshot(), nil }
@@ -56,11 +57,11 @@ func startDriver(q *Quorum, log *raftLog) (d *driver, err error) {
 		Quorum: q, log: log, events: make(chan func(*driver)), contacts: map[uint64]*contact{}, proposals: proposals{},
 	}
 	q.driver = d
-	if err := log.checkStanding(q.options.RaftID); err != nil {
+	if err := log.checkMayTakePart(q.options.RaftID); err != nil {
 		return nil, err
 	}
-	if log.standing.cluster.IsZero() {
-		if err := log.found(&roster{members: []Member{q.options.self()}}); err != nil {
+	if log.directory.cluster.IsZero() {
+		if err := log.found(&membership{members: []Member{q.options.self()}}); err != nil {
 			return nil, err
 		}
 	}
@@ -73,14 +74,14 @@ func startDriver(q *Quorum, log *raftLog) (d *driver, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := d.followRoster(); err != nil {
+	if err := d.followMembership(); err != nil {
 		return nil, err
 	}
-	if d.state.roster.soleVoter(q.options.RaftID) {
+	if d.state.membership.soleVoter(q.options.RaftID) {
 		return d, d.leadAlone()
 	}
 	if log.hardState.GetTerm() == 1 {
-		d.hurry(raft.None) // a new cluster has no leader to wait for
+		d.campaignSoon(raft.None) // a new cluster has no leader to wait for
 	}
 	return d, d.flush()
 }
@@ -167,9 +168,10 @@ func (d *driver) run() error {
 }
 
 func (d *driver) tick() {
-	// A node that cannot write must not stand for election, since it could not use the office.
+	// A node that cannot write must not stand for election, since it could not lead.
 	// One that is still storing a vote must not count that time against the election.
-	if voting := d.reign().leader == raft.None && d.writer.done != nil; d.leading() || !d.stalled() && !voting {
+	voting := d.leaderAndTerm().leader == raft.None && d.writer.done != nil
+	if d.leading() || !d.stalled() && !voting {
 		d.raft.Tick()
 	}
 	d.reportLeaderless()
@@ -179,7 +181,7 @@ func (d *driver) tick() {
 func (d *driver) flush() error {
 	for {
 		d.noteLeader()
-		d.steer()
+		d.maintainQuorum()
 		d.sendClaim()
 		d.sendProposals()
 		d.sendRead()
@@ -205,17 +207,20 @@ func (d *driver) step(messages ...*raftpb.Message) {
 
 func (d *driver) applyAll(committed []*raftpb.Entry) error {
 	for _, entry := range committed {
+		if invariant.Enabled && entry.GetIndex() != d.state.index+1 {
+			invariant.Violated("entry %d is applied after entry %d", entry.GetIndex(), d.state.index)
+		}
 		next, effect, err := d.state.apply(entry)
 		if err != nil {
 			return d.log.unreadable(err)
 		}
 		// A later snapshot that Raft has taken in has given it the members already.
-		if next.roster != d.state.roster && next.index > d.writer.restored {
-			for _, change := range d.state.roster.changesTo(next.roster) {
+		if next.membership != d.state.membership && next.index > d.writer.restored {
+			for _, change := range d.state.membership.changesTo(next.membership) {
 				d.raft.ApplyConfChange(change)
 			}
 		}
-		d.proposals.settle(next, effect)
+		d.proposals.resolve(next, effect)
 		if err := d.advanceTo(next, effect); err != nil {
 			return err
 		}
@@ -223,22 +228,29 @@ func (d *driver) applyAll(committed []*raftpb.Entry) error {
 	return nil
 }
 
+// advanceTo moves on by one entry, or to a snapshot.
 func (d *driver) advanceTo(next state, e effect) error {
-	before := d.state.roster
+	if invariant.Enabled && next.index <= d.state.index {
+		invariant.Violated("the applied index goes from %d to %d", d.state.index, next.index)
+	}
+	if invariant.Enabled && next.index > d.log.lastIndex() {
+		invariant.Violated("entry %d is applied, but the stored log ends at %d", next.index, d.log.lastIndex())
+	}
+	before := d.state.membership
 	d.state = next
 	d.announcer.add(announcement{next.index, next.image, e.delta})
-	if next.roster == before {
+	if next.membership == before {
 		return nil
 	}
 	d.options.Logger.Info("the cluster's members changed",
-		"voters", nodesOf(next.roster.voters()), "all", nodesOf(next.roster.members))
-	return d.followRoster()
+		"voters", nodesOf(next.membership.voters()), "all", nodesOf(next.membership.members))
+	return d.followMembership()
 }
 
-// followRoster brings the clock and the connections in line with the roster.
-func (d *driver) followRoster() error {
-	members, transport := d.state.roster.members, d.options.Transport
-	if _, ok := d.state.roster.byRaftID(d.options.RaftID); !ok {
+// followMembership brings the clock and the connections in line with the membership.
+func (d *driver) followMembership() error {
+	members, transport := d.state.membership.members, d.options.Transport
+	if _, ok := d.state.membership.byRaftID(d.options.RaftID); !ok {
 		return errRemoved
 	}
 	if transport == nil && len(members) > 1 {
@@ -251,7 +263,7 @@ func (d *driver) followRoster() error {
 		d.ticker = time.NewTicker(d.options.timeout() / electionTicks)
 	}
 	if transport != nil {
-		transport.SetMembership(d.state.roster.membership(d.log.standing))
+		transport.SetMembership(d.state.membership.forTransport(d.log.directory))
 		d.connectMembers()
 	}
 	return nil

@@ -22,25 +22,25 @@ const (
 
 // view is what the driver shows to other goroutines.
 type view struct {
-	leader kafka.NodeID // kafka.NoNode if none is known
-	term   uint64
-	roster *roster
+	leader     kafka.NodeID // kafka.NoNode if none is known
+	term       uint64
+	membership *membership
 }
 
-// reign is the leadership that requests are sent to. They are sent again when any of it changes.
-type reign struct {
+// leaderAndTerm is the leadership that requests are sent to. They are sent again when any of it changes.
+type leaderAndTerm struct {
 	leader, term uint64
-	established  bool
+	established  bool // this node has applied an entry of the term
 }
 
 // election is a voter's attempt to get a leader sooner than Raft's timeout would.
 type election struct {
 	due        <-chan time.Time // nil unless an attempt is under way
 	gone       uint64           // the leader that it is to replace
-	term       uint64
-	ballot     time.Duration
-	until      time.Time
-	leaderless time.Time // since when no leader is known, or since that was last logged
+	term       uint64           // the latest that it has seen
+	ballot     time.Duration    // how long it leaves the next election to finish
+	until      time.Time        // when it leaves the matter to Raft
+	leaderless time.Time        // since when no leader is known, or since that was last logged
 }
 
 // Leader returns the node that leads the group as far as this one knows, and its term.
@@ -55,14 +55,17 @@ func (q *Quorum) LeaderChanged() <-chan struct{} {
 	return changed
 }
 
-// HandOver returns once another node leads the group, if this one did and there is another voter.
-func (q *Quorum) HandOver(ctx context.Context) error {
+// TransferLeadership returns once another node leads the group, if this one did and there is another voter.
+func (q *Quorum) TransferLeadership(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 3*q.options.timeout())
 	defer cancel()
 	for begun := false; ; begun = true {
 		changed := q.LeaderChanged()
 		waiting, err := ask(ctx, q, func(d *driver) bool {
-			return d.leading() && d.handOver() || begun && d.reign().leader == raft.None
+			if d.leading() && d.transferLeadership() {
+				return true
+			}
+			return begun && d.leaderAndTerm().leader == raft.None
 		})
 		if err != nil || !waiting {
 			return err
@@ -73,47 +76,47 @@ func (q *Quorum) HandOver(ctx context.Context) error {
 	}
 }
 
-func (d *driver) reign() reign {
+func (d *driver) leaderAndTerm() leaderAndTerm {
 	status := d.raft.BasicStatus()
-	return reign{status.Lead, status.GetTerm(), status.GetTerm() == d.state.term}
+	return leaderAndTerm{status.Lead, status.GetTerm(), status.GetTerm() == d.state.term}
 }
 
-func (d *driver) leading() bool { return d.reign().leader == d.options.RaftID }
+func (d *driver) leading() bool { return d.leaderAndTerm().leader == d.options.RaftID }
 
 // established reports whether this node leads and has applied all that earlier leaders committed.
-func (d *driver) established() bool { return d.leading() && d.reign().established }
+func (d *driver) established() bool { return d.leading() && d.leaderAndTerm().established }
 
 func (d *driver) noteLeader() {
 	status := d.raft.BasicStatus()
-	now := view{leader: kafka.NoNode, term: status.GetTerm(), roster: d.state.roster}
+	now := view{leader: kafka.NoNode, term: status.GetTerm(), membership: d.state.membership}
 	if status.Lead == d.options.RaftID {
 		now.leader = d.options.NodeID
 	} else if c := d.contacts[status.Lead]; c != nil {
 		now.leader = c.node
 	}
-	if d.office.term != now.term {
-		d.office = d.options.newOffice(now.term)
+	if d.leaderState.term != now.term {
+		d.leaderState = d.options.newLeaderState(now.term)
 	}
-	d.office.successor = status.LeadTransferee
+	d.leaderState.transferee = status.LeadTransferee
 	before := d.view.Get()
 	if now == before {
 		return
 	}
 	d.view.Set(now)
-	if now.leader != kafka.NoNode && now.leader != before.leader && len(now.roster.members) > 1 {
+	if now.leader != kafka.NoNode && now.leader != before.leader && len(now.membership.members) > 1 {
 		d.options.Logger.Info("the metadata quorum has a new leader", "leader", now.leader, "term", now.term)
 	}
 }
 
 func (d *driver) reportLeaderless() {
 	switch since := &d.election.leaderless; {
-	case d.reign().leader != raft.None || since.IsZero():
+	case d.leaderAndTerm().leader != raft.None || since.IsZero():
 		*since = time.Now()
 	case time.Since(*since) >= leaderlessTimeouts*d.options.timeout():
 		*since = time.Now()
 		d.options.Logger.Warn("the metadata quorum has no leader; start a majority of its voters, or if they are "+
 			"lost for good, use --recover-quorum on the survivor with the highest last_entry",
-			"voters", nodesOf(d.state.roster.voters()), "last_entry", d.log.lastIndex())
+			"voters", nodesOf(d.state.membership.voters()), "last_entry", d.log.lastIndex())
 	}
 }
 
@@ -123,20 +126,20 @@ func (d *driver) noteGone(raftID uint64) {
 	if c := d.contacts[raftID]; c != nil {
 		c.gone = true
 	}
-	if d.reign().leader == raftID {
+	if d.leaderAndTerm().leader == raftID {
 		_ = d.raft.ForgetLeader() // never fails; this node may now vote for another
-		d.hurry(raftID)
+		d.campaignSoon(raftID)
 	}
 }
 
-// hurry has the voters campaign one after the other, so that their votes do not split.
-func (d *driver) hurry(gone uint64) {
-	voters := d.state.roster.filter(func(m Member) bool { return m.Voter && m.raftID != gone })
+// campaignSoon has the voters campaign one after the other, so that their votes do not split.
+func (d *driver) campaignSoon(gone uint64) {
+	voters := d.state.membership.filter(func(m Member) bool { return m.Voter && m.raftID != gone })
 	if rank := slices.IndexFunc(voters, func(m Member) bool { return m.raftID == d.options.RaftID }); rank >= 0 {
 		tick := d.options.timeout() / electionTicks
 		// Even the first waits a moment, for the others to notice too.
 		d.election = election{
-			gone: gone, term: d.reign().term, ballot: ballotTicks * tick,
+			gone: gone, term: d.leaderAndTerm().term, ballot: ballotTicks * tick,
 			until: time.Now().Add(hurriedTimeouts * d.options.timeout()),
 			due:   time.After(tick/20 + tick*time.Duration(rank)/time.Duration(len(voters))),
 		}
@@ -145,7 +148,7 @@ func (d *driver) hurry(gone uint64) {
 
 func (d *driver) campaign() {
 	e := &d.election
-	now := d.reign()
+	now := d.leaderAndTerm()
 	tick := d.options.timeout() / electionTicks
 	switch {
 	case time.Now().After(e.until), now.leader != raft.None && (now.leader != e.gone || now.term != e.term),
@@ -155,7 +158,9 @@ func (d *driver) campaign() {
 		e.ballot = max(e.ballot, 3*time.Since(d.writer.since)) // the others' disks may be as slow
 		e.due = time.After(tick / 10)
 	case now.term != e.term:
-		e.term, e.due, e.ballot = now.term, time.After(e.ballot), 2*e.ballot
+		e.term = now.term
+		e.due = time.After(e.ballot)
+		e.ballot *= 2
 	default:
 		_ = d.raft.Campaign() // never fails
 		e.due = time.After(tick)

@@ -27,7 +27,7 @@ func TestCommitsAndReadsWaitForNoTimer(t *testing.T) {
 		began := time.Now()
 		for i, m := range all {
 			c.create(m, 0, fmt.Sprint(i))
-			c.settle(all...)
+			c.awaitLeader(all...)
 		}
 		if waited := time.Since(began); waited != 0 {
 			c.Errorf("waited %v", waited)
@@ -59,7 +59,7 @@ func TestReadsShareARoundTripAndSeeEveryCommit(t *testing.T) {
 	inBubble(t, func(c *cluster) {
 		const delay = 40 * time.Millisecond
 		all := c.found(3)
-		leader := c.settle(all...)
+		leader := c.awaitLeader(all...)
 		far := except(all, leader)[0]
 		c.net.Delay(leader.host, far.host, delay)
 		c.create(leader, 0, "a")
@@ -78,7 +78,7 @@ func TestReadsShareARoundTripAndSeeEveryCommit(t *testing.T) {
 func TestCutOffLeaderNeitherReadsNorCommits(t *testing.T) {
 	inBubble(t, func(c *cluster) {
 		all := c.found(3)
-		old := c.settle(all...)
+		old := c.awaitLeader(all...)
 		c.isolate(old)
 		concurrently(2, func(i int) {
 			if i == 0 {
@@ -87,11 +87,11 @@ func TestCutOffLeaderNeitherReadsNorCommits(t *testing.T) {
 				wantCode(c.T, old.q().Commit(c.briefly(), creation(old.q(), "lost", 0)), kerr.RequestTimedOut)
 			}
 		})
-		c.create(c.settle(except(all, old)...), 0, "a")
+		c.create(c.awaitLeader(except(all, old)...), 0, "a")
 		c.net.Heal()
-		c.settle(all...)
+		c.awaitLeader(all...)
 		c.restart(all...)
-		wantTopics(c.T, c.settle(all...).q(), "a")
+		wantTopics(c.T, c.awaitLeader(all...).q(), "a")
 	})
 }
 
@@ -101,7 +101,7 @@ func TestKilledLeaderIsReplacedAtOnce(t *testing.T) {
 			all := c.found(count)
 			for round := range 6 {
 				time.Sleep(2 * time.Second)
-				old := c.settle(all...)
+				old := c.awaitLeader(all...)
 				rest := except(all, old)
 				if round%2 == 1 { // the voter that campaigns first cannot win
 					c.net.Delay(old.host, rest[0].host, 10*time.Millisecond)
@@ -126,7 +126,7 @@ func TestSlowDisksStillElect(t *testing.T) {
 		inBubble(t, func(c *cluster) {
 			all := c.found(3)
 			time.Sleep(2 * time.Second)
-			old := c.settle(all...)
+			old := c.awaitLeader(all...)
 			rest := except(all, old)
 			for _, m := range rest {
 				m.writeTime.Store(int64(writeTime))
@@ -146,7 +146,7 @@ func TestSlowDisksStillElect(t *testing.T) {
 func TestBusyClusterKeepsItsLeader(t *testing.T) {
 	inBubble(t, func(c *cluster) {
 		all := c.found(3)
-		leader := c.settle(all...)
+		leader := c.awaitLeader(all...)
 		_, term, _ := leader.q().Leader()
 		for _, m := range all {
 			m.writeTime.Store(int64(1900 * time.Millisecond))
@@ -158,7 +158,7 @@ func TestBusyClusterKeepsItsLeader(t *testing.T) {
 		}
 		c.restart(except(all, leader)[0])
 		time.Sleep(10 * time.Second)
-		if _, now, _ := c.settle(all...).q().Leader(); now != term {
+		if _, now, _ := c.awaitLeader(all...).q().Leader(); now != term {
 			c.Errorf("the term went from %d to %d", term, now)
 		}
 	})
@@ -167,17 +167,17 @@ func TestBusyClusterKeepsItsLeader(t *testing.T) {
 func TestHandOver(t *testing.T) {
 	inBubble(t, func(c *cluster) {
 		all := c.found(3)
-		old := c.settle(all...)
+		old := c.awaitLeader(all...)
 		rest := except(all, old)
 		c.stop(rest[0])
 		began, changed := time.Now(), old.q().LeaderChanged()
-		c.must(rest[1].q().HandOver(c.Context())) // which has nothing to hand over
-		c.must(old.q().HandOver(c.Context()))
+		c.must(rest[1].q().TransferLeadership(c.Context())) // which has nothing to hand over
+		c.must(old.q().TransferLeadership(c.Context()))
 		<-changed
 		if leader, _, _ := old.q().Leader(); leader != rest[1].node || time.Since(began) > 100*time.Millisecond {
 			c.Errorf("node %d leads after %v", leader, time.Since(began))
 		}
-		c.must(c.found(2)[0].q().HandOver(c.Context())) // which has nobody to hand over to
+		c.must(c.found(2)[0].q().TransferLeadership(c.Context())) // which has nobody to hand over to
 	})
 }
 
@@ -189,7 +189,7 @@ func TestLeaderWithABadDiskHandsOver(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			inBubble(t, func(c *cluster) {
 				all := c.found(3)
-				old := c.settle(all...)
+				old := c.awaitLeader(all...)
 				rest := except(all, old)
 				setBad(old, 1)
 				c.create(rest[0], 0, "a")
@@ -198,9 +198,9 @@ func TestLeaderWithABadDiskHandsOver(t *testing.T) {
 					c.Errorf("that took %v", took)
 				}
 				time.Sleep(15 * time.Second)
-				c.create(c.settle(rest...), 0, "b")
+				c.create(c.awaitLeader(rest...), 0, "b")
 				setBad(old, 0)
-				wantTopics(c.T, c.settle(all...).q(), "a b")
+				wantTopics(c.T, c.awaitLeader(all...).q(), "a b")
 			})
 		})
 	}
@@ -209,7 +209,7 @@ func TestLeaderWithABadDiskHandsOver(t *testing.T) {
 func TestOnlyAFollowerFarBehindNeedsASnapshot(t *testing.T) {
 	inBubble(t, func(c *cluster) {
 		all := c.found(3)
-		leader := c.settle(all...)
+		leader := c.awaitLeader(all...)
 		slow, topics := except(all, leader)[0], 0
 		missWhileAway := func(entries int) (snapshots int32) {
 			c.stop(slow)
@@ -219,7 +219,7 @@ func TestOnlyAFollowerFarBehindNeedsASnapshot(t *testing.T) {
 			}
 			time.Sleep(time.Second) // until the leader has given up the messages that it queued
 			c.start(slow)
-			c.settle(all...)
+			c.awaitLeader(all...)
 			return slow.process.diffs.Load()
 		}
 		for range 4 { // across three compactions
@@ -232,21 +232,21 @@ func TestOnlyAFollowerFarBehindNeedsASnapshot(t *testing.T) {
 		}
 		c.stop(leader)
 		c.restart(slow)
-		c.create(c.settle(except(all, leader)...), 0, "last")
+		c.create(c.awaitLeader(except(all, leader)...), 0, "last")
 	})
 }
 
 func TestStatusComesFromTheLeader(t *testing.T) {
 	inBubble(t, func(c *cluster) {
 		all := c.found(4)
-		leader := c.settle(all...)
+		leader := c.awaitLeader(all...)
 		down := except(all, leader)[0]
 		time.Sleep(time.Second)
 		c.stop(down)
 		stopped := kafka.TimestampOf(time.Now())
 		time.Sleep(15 * time.Second)
 		c.create(leader, 0, "a")
-		c.settle(except(all, down)...)
+		c.awaitLeader(except(all, down)...)
 		status, err := all[3].q().Status(c.Context())
 		c.must(err)
 		if status.Leader != leader.node || status.Committed != leader.q().Image().Index() || len(status.Members) != 4 {
@@ -267,7 +267,7 @@ func TestNodeOfALaterReleaseTakesPart(t *testing.T) {
 		newer := all[0]
 		newer.level++
 		c.start(all...)
-		c.create(c.settle(all...), 0, "a")
+		c.create(c.awaitLeader(all...), 0, "a")
 
 		transport := newer.process.transport
 		conn, err := transport.Dial(c.Context(), 1, peer.Raft)
@@ -280,17 +280,17 @@ func TestNodeOfALaterReleaseTakesPart(t *testing.T) {
 			c.Errorf("an unknown request got %+v", r)
 		}
 		for range all {
-			c.must(c.settle(all...).q().HandOver(c.Context()))
+			c.must(c.awaitLeader(all...).q().TransferLeadership(c.Context()))
 		}
 		c.create(newer, 0, "b")
-		wantTopics(c.T, c.settle(all...).q(), "a b")
+		wantTopics(c.T, c.awaitLeader(all...).q(), "a b")
 	})
 }
 
 func TestForwardedEntryThatCannotApplyIsDropped(t *testing.T) {
 	inBubble(t, func(c *cluster) {
 		all := c.found(3)
-		leader := c.settle(all...)
+		leader := c.awaitLeader(all...)
 		c.create(leader, 0, "a")
 		conn, err := except(all, leader)[0].process.transport.Dial(c.Context(), leader.node, peer.Raft)
 		c.must(err)
@@ -307,6 +307,6 @@ func TestForwardedEntryThatCannotApplyIsDropped(t *testing.T) {
 			c.Error("a malformed message was answered")
 		}
 		c.create(leader, 0, "b")
-		wantTopics(c.T, c.settle(all...).q(), "a b")
+		wantTopics(c.T, c.awaitLeader(all...).q(), "a b")
 	})
 }

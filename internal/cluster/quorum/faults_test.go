@@ -18,8 +18,8 @@ import (
 
 var seeds = flag.Uint64("seeds", 4, "how many seeds TestRandomFaults tries")
 
-// ledger is what the callers of a cluster were told.
-type ledger struct {
+// history is what the callers of a cluster were told.
+type history struct {
 	mu      sync.Mutex
 	created []string
 	refused []string
@@ -32,7 +32,7 @@ func TestRandomFaults(t *testing.T) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			inBubble(t, func(c *cluster) {
 				rng, all := rand.New(rand.NewPCG(seed, 0)), c.found(3+int(seed%4))
-				l := &ledger{leaders: map[uint64]kafka.NodeID{}}
+				l := &history{leaders: map[uint64]kafka.NodeID{}}
 				var callers sync.WaitGroup
 				for step := range 120 {
 					if q := all[rng.IntN(len(all))].q(); q != nil {
@@ -44,8 +44,8 @@ func TestRandomFaults(t *testing.T) {
 				}
 				c.heal(all)
 				callers.Wait()
-				c.create(c.settle(all...), 0, "last")
-				l.check(c, c.settle(all...).q().Image())
+				c.create(c.awaitLeader(all...), 0, "last")
+				l.check(c, c.awaitLeader(all...).q().Image())
 			})
 		})
 	}
@@ -73,12 +73,12 @@ func (c *cluster) misbehave(rng *rand.Rand, all []*machine) {
 		a.fs.SetFree(0)
 	case 8:
 		if q := a.q(); q != nil {
-			_ = q.post(c.Context(), func(d *driver) { _ = d.leading() && d.handOver() })
+			_ = q.post(c.Context(), func(d *driver) { _ = d.leading() && d.transferLeadership() })
 		}
 	case 9:
 		if rng.IntN(3) == 0 { // one disk at a time is what a quorum can lose
 			c.heal(all)
-			c.settle(all...)
+			c.awaitLeader(all...)
 			c.stop(a)
 			a.wipe()
 			c.start(a)
@@ -100,7 +100,7 @@ func (c *cluster) heal(all []*machine) {
 	}
 }
 
-func (l *ledger) create(c *cluster, q *Quorum, name string, paddingBytes int) {
+func (l *history) create(c *cluster, q *Quorum, name string, paddingBytes int) {
 	ctx, cancel := context.WithTimeout(c.Context(), 3*time.Second)
 	defer cancel()
 	l.mu.Lock()
@@ -130,7 +130,7 @@ func (l *ledger) create(c *cluster, q *Quorum, name string, paddingBytes int) {
 	}
 }
 
-func (l *ledger) check(c *cluster, final *metadata.Image) {
+func (l *history) check(c *cluster, final *metadata.Image) {
 	if len(l.created) == 0 {
 		c.Error("nothing was committed between the faults")
 	}

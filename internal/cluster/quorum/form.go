@@ -30,7 +30,7 @@ func Form(ctx context.Context, options Options, repair Repair) (err error) {
 	}
 	defer func() { err = errors.Join(err, log.table.Close()) }()
 	f := &formation{Options: options, log: log}
-	switch fresh := log.standing.cluster.IsZero(); {
+	switch fresh := log.directory.cluster.IsZero(); {
 	case fresh && repair.Recover:
 		return errors.New("--recover-quorum needs the data directory of a surviving member, " +
 			"and this one has never been in a cluster; correct --data")
@@ -59,20 +59,20 @@ func (f *formation) resume(ctx context.Context, repair Repair) error {
 	if err != nil {
 		return err
 	}
-	if f.NeverAlone && f.hasAlwaysBeenAlone(s.roster) {
-		return dismissf(foundedAlone, f.log.standing.cluster)
+	if f.NeverAlone && f.hasAlwaysBeenAlone(s.membership) {
+		return dismissf(foundedAlone, f.log.directory.cluster)
 	}
-	f.learn(s.roster)
-	err = f.log.checkStanding(f.RaftID)
+	f.learn(s.membership)
+	err = f.log.checkMayTakePart(f.RaftID)
 	if err == nil {
-		_, err = f.lookAround(ctx, s.roster)
+		_, err = f.probeMembers(ctx, s.membership)
 	}
 	switch {
-	case f.log.standing.dismissal == "":
+	case f.log.directory.dismissal == "":
 		return err
 	case repair.Rejoin:
 		return f.joinAnew(ctx)
-	case f.log.standing.mayReturn:
+	case f.log.directory.mayReturn:
 		return f.takeBack(ctx)
 	default:
 		return err
@@ -89,8 +89,8 @@ const foundedAlone = "this data directory holds the one-node cluster %s, " +
 	"and the others with empty directories (see docs/guide/cluster.md)"
 
 // hasAlwaysBeenAlone is false of a node that is alone because the others were removed or lost.
-func (f *formation) hasAlwaysBeenAlone(r *roster) bool {
-	return len(r.members) == 1 && len(r.former) == 0 && f.log.standing.generation == 0
+func (f *formation) hasAlwaysBeenAlone(r *membership) bool {
+	return len(r.members) == 1 && len(r.former) == 0 && f.log.directory.generation == 0
 }
 
 // takeBack asks for the place that another data directory has taken, as the empty mount point of this one may have.
@@ -109,7 +109,7 @@ func (f *formation) takeBack(ctx context.Context) error {
 // joinAnew takes a new Raft id, because the old one may have voted for what the cluster has since forgotten.
 func (f *formation) joinAnew(ctx context.Context) (err error) {
 	f.Logger.Warn("joining the cluster anew; replicas that it no longer assigns to this node will be deleted",
-		"cause", f.log.standing.dismissal)
+		"cause", f.log.directory.dismissal)
 	f.RaftID, err = f.RenewRaftID()
 	if err != nil {
 		return err
@@ -118,29 +118,29 @@ func (f *formation) joinAnew(ctx context.Context) (err error) {
 	return f.join(ctx)
 }
 
-func (f *formation) learn(r *roster) {
+func (f *formation) learn(r *membership) {
 	for _, m := range r.members {
 		f.known = append(f.known, m.Address)
 	}
 }
 
-func (f *formation) lookAround(ctx context.Context, r *roster) ([]sighting, error) {
-	f.Transport.SetMembership(r.membership(f.log.standing))
+func (f *formation) probeMembers(ctx context.Context, r *membership) ([]probe, error) {
+	f.Transport.SetMembership(r.forTransport(f.log.directory))
 	ctx, cancel := context.WithTimeout(ctx, f.timeout())
 	defer cancel()
-	sightings := survey(ctx, f.Transport, append(f.seeds(), f.known...))
-	if _, dismissal := f.checkPlace(sightings, len(r.members) == 1); dismissal != nil {
+	probes := probeAll(ctx, f.Transport, append(f.bootstrapAddresses(), f.known...))
+	if _, dismissal := f.checkPlace(probes, len(r.members) == 1); dismissal != nil {
 		return nil, f.log.remember(dismissal)
 	}
 	if _, member := r.byRaftID(f.RaftID); !member {
 		return nil, f.log.remember(errRemoved)
 	}
-	return sightings, nil
+	return probes, nil
 }
 
 // enter is the first start of a directory with a cluster port.
 func (f *formation) enter(ctx context.Context) error {
-	if err := f.log.checkStanding(f.RaftID); err != nil {
+	if err := f.log.checkMayTakePart(f.RaftID); err != nil {
 		return err
 	}
 	if len(f.Join) == 0 && len(f.Peers) < 2 {
@@ -158,12 +158,12 @@ func (f *formation) enter(ctx context.Context) error {
 	return f.join(ctx)
 }
 
-// foundingRoster returns the members of a new cluster if every founder has been
+// foundingMembership returns the members of a new cluster if every founder has been
 // seen with an empty directory and the same list, or else what stands in the way.
-func (o Options) foundingRoster(sightings []sighting) (r *roster, obstacle string, _ *Dismissal) {
-	r = &roster{}
+func (o Options) foundingMembership(probes []probe) (r *membership, obstacle string, _ *Dismissal) {
+	r = &membership{}
 	for _, node := range founders(o.Peers) {
-		s := sightings[slices.IndexFunc(sightings, func(s sighting) bool { return s.address == o.Peers[node] })]
+		s := probes[slices.IndexFunc(probes, func(s probe) bool { return s.address == o.Peers[node] })]
 		switch {
 		case node == o.NodeID:
 			r = r.with(o.self())

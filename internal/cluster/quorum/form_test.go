@@ -28,7 +28,7 @@ func TestFoundingChoosesAnOddNumberOfVoters(t *testing.T) {
 				c.Errorf("founding %d nodes took %v", count, took)
 			}
 			c.create(all[count-1], 0, "a")
-			c.wantRoster(c.settle(all...), want)
+			c.wantMembership(c.awaitLeader(all...), want)
 		})
 	}
 }
@@ -42,7 +42,7 @@ func TestFoundingWaitsForEveryPeer(t *testing.T) {
 			c.Fatal("two of three founders made a cluster")
 		}
 		c.start(all[2])
-		c.settle(all...)
+		c.awaitLeader(all...)
 	})
 }
 
@@ -74,7 +74,7 @@ func TestFoundingSurvivesCrashes(t *testing.T) {
 					time.Sleep(time.Duration(rng.IntN(40)) * time.Millisecond)
 				}
 				c.restart(all...)
-				c.create(c.settle(all...), 0, "a")
+				c.create(c.awaitLeader(all...), 0, "a")
 			})
 		})
 	}
@@ -93,7 +93,7 @@ func TestEmptyDirectoryAloneIsRefused(t *testing.T) {
 func (c *cluster) alone(m *machine, topic string) *machine {
 	m.portless = true
 	c.start(m)
-	c.create(c.settle(m), 0, topic)
+	c.create(c.awaitLeader(m), 0, topic)
 	c.stop(m)
 	m.portless = false
 	return m
@@ -109,10 +109,10 @@ func TestSingleNodeGrowsByJoins(t *testing.T) {
 			"[1 2 3 4 5] of which [1 2 3 4 5] vote", "[1 2 3 4 5 6] of which [1 2 3 4 5] vote",
 		} {
 			all = append(all, c.joiner(kafka.NodeID(len(all)+1), all[len(all)-1]))
-			c.wantRoster(c.settle(all...), want)
+			c.wantMembership(c.awaitLeader(all...), want)
 		}
 		c.stop(first)
-		wantTopics(c.T, c.settle(all[1:]...).q(), "kept")
+		wantTopics(c.T, c.awaitLeader(all[1:]...).q(), "kept")
 
 		first.portless = true
 		c.start(first)
@@ -125,7 +125,7 @@ func TestPeersJoinTheOneThatHasData(t *testing.T) {
 		all := c.founders(3)
 		c.alone(all[1], "kept")
 		c.start(all...)
-		wantTopics(c.T, c.settle(all...).q(), "kept")
+		wantTopics(c.T, c.awaitLeader(all...).q(), "kept")
 	})
 }
 
@@ -135,9 +135,9 @@ func TestLearnerThatIsBehindIsNotPromoted(t *testing.T) {
 		all[1].writeTime.Store(int64(time.Hour))
 		all = append(all, c.joiner(2, all[0]))
 		time.Sleep(10 * time.Second)
-		c.wantRoster(all[0], "[0 1 2] of which [0] vote")
+		c.wantMembership(all[0], "[0 1 2] of which [0] vote")
 		all[1].writeTime.Store(0)
-		c.wantRoster(all[0], "[0 1 2] of which [0 1 2] vote")
+		c.wantMembership(all[0], "[0 1 2] of which [0 1 2] vote")
 	})
 }
 
@@ -146,8 +146,8 @@ func TestAddressesChange(t *testing.T) {
 		all := c.found(3)
 		wantRecorded := func() {
 			c.eventually("the addresses are recorded", func() bool {
-				v := c.settle(all...).q().view.Get()
-				return slices.EqualFunc(v.roster.members, all, func(member Member, m *machine) bool {
+				v := c.awaitLeader(all...).q().view.Get()
+				return slices.EqualFunc(v.membership.members, all, func(member Member, m *machine) bool {
 					return member.Address == m.address()
 				})
 			})
@@ -189,7 +189,7 @@ func TestNodeOfAnotherClusterExits(t *testing.T) {
 		c.start(all[:2]...)
 		c.wantExit(stray, want)
 		c.wantExit(all[2], want)
-		c.settle(all[:2]...)
+		c.awaitLeader(all[:2]...)
 	})
 }
 
@@ -214,7 +214,7 @@ func TestDuplicateNodeIDExits(t *testing.T) {
 		c.copyTable(all[1], twin)
 		c.start(twin)
 		c.wantExit(twin, "whose data directory is a copy of this one")
-		c.settle(all...)
+		c.awaitLeader(all...)
 	})
 }
 
@@ -228,7 +228,7 @@ func TestOneOfTwoJoinersWithOneIDStays(t *testing.T) {
 			a, b = b, a
 		}
 		c.wantExit(a, "node id 5 is in use")
-		c.settle(append(all, b)...)
+		c.awaitLeader(append(all, b)...)
 	})
 }
 
@@ -236,7 +236,7 @@ func TestMemberOutlivesTheAddressItJoinedThrough(t *testing.T) {
 	inBubble(t, func(c *cluster) {
 		all := c.found(3)
 		late := c.joiner(3, all[0])
-		c.settle(append(all, late)...)
+		c.awaitLeader(append(all, late)...)
 		c.stop(all[0])
 		c.restart(late)
 		stranger := c.alone(c.machine(9), "other")
@@ -244,7 +244,7 @@ func TestMemberOutlivesTheAddressItJoinedThrough(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		c.start(stranger)
 		time.Sleep(15 * time.Second)
-		c.settle(all[1], all[2], late)
+		c.awaitLeader(all[1], all[2], late)
 	})
 }
 
@@ -266,7 +266,7 @@ func TestWipedSuccessorReplacesItsPredecessor(t *testing.T) {
 			old.fs, old.raftID = m.fs, m.raftID
 			m.wipe()
 			c.start(m)
-			wantTopics(c.T, c.settle(all...).q(), "kept")
+			wantTopics(c.T, c.awaitLeader(all...).q(), "kept")
 			c.start(old)
 			c.wantExit(old, fmt.Sprint("another data directory has taken over node id ", m.node))
 		}
@@ -278,7 +278,7 @@ func TestWipedSuccessorDoesNotVote(t *testing.T) {
 	inBubble(t, func(c *cluster) {
 		all := c.found(3)
 		c.stop(all[2])
-		c.create(c.settle(all[:2]...), 0, "kept")
+		c.create(c.awaitLeader(all[:2]...), 0, "kept")
 		c.stop(all...)
 		all[1].wipe()
 		c.start(all[1:]...)
@@ -287,24 +287,24 @@ func TestWipedSuccessorDoesNotVote(t *testing.T) {
 			c.Fatalf("a minority went on:\n%s", c.describe())
 		}
 		c.start(all[0])
-		wantTopics(c.T, c.settle(all...).q(), "kept")
+		wantTopics(c.T, c.awaitLeader(all...).q(), "kept")
 	})
 }
 
 func TestOldCopyOfADirectoryIsTurnedAway(t *testing.T) {
 	inBubble(t, func(c *cluster) {
 		all := c.found(3)
-		m, backup := except(all, c.settle(all...))[0], c.machine(9)
+		m, backup := except(all, c.awaitLeader(all...))[0], c.machine(9)
 		c.copyTable(m, backup)
 		c.create(m, 0, "a", "b")
-		c.settle(all...)
+		c.awaitLeader(all...)
 		c.stop(m)
 		m.fs = backup.fs
 		c.start(m)
 		c.wantExit(m, "has lost metadata that it once confirmed")
 		m.rejoin = true
 		c.start(m)
-		wantTopics(c.T, c.settle(all...).q(), "a b")
+		wantTopics(c.T, c.awaitLeader(all...).q(), "a b")
 	})
 }
 
@@ -312,11 +312,11 @@ func TestMembersAreRemovedDownToTheLast(t *testing.T) {
 	inBubble(t, func(c *cluster) {
 		left := c.found(6)
 		for len(left) > 1 {
-			leader := c.settle(left...)
+			leader := c.awaitLeader(left...)
 			left = except(left, leader)
 			c.must(left[0].q().RemoveMember(c.Context(), leader.node))
 			c.wantExit(leader, "this node was removed from the cluster")
-			if members, _ := c.settle(left...).q().Roster(); len(members) != len(left) {
+			if members, _ := c.awaitLeader(left...).q().Roster(); len(members) != len(left) {
 				c.Fatalf("the members are %v after the removal of %d", members, leader.node)
 			}
 		}
@@ -324,7 +324,7 @@ func TestMembersAreRemovedDownToTheLast(t *testing.T) {
 		wantCode(c.T, left[0].q().RemoveMember(c.Context(), left[0].node), kerr.InvalidRequest)
 		left[0].portless = true
 		c.restart(left[0])
-		c.create(c.settle(left...), 0, "a")
+		c.create(c.awaitLeader(left...), 0, "a")
 	})
 }
 
@@ -334,7 +334,7 @@ func TestRemovalBesideADeadVoterKeepsAMajority(t *testing.T) {
 		c.stop(all[0])
 		c.must(all[1].q().RemoveMember(c.Context(), 1))
 		c.wantExit(all[1], "removed")
-		c.wantRoster(all[2], "[0 2] of which [2] vote")
+		c.wantMembership(all[2], "[0 2] of which [2] vote")
 		c.must(all[2].q().RemoveMember(c.Context(), 0))
 		c.start(all[0])
 		c.wantExit(all[0], "this node was removed from the cluster, says node 2")

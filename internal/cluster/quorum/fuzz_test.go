@@ -17,24 +17,24 @@ import (
 	"github.com/partita-log/partita/internal/storage/disk"
 )
 
-func sampleRoster() *roster {
-	return &roster{
+func sampleMembership() *membership {
+	return &membership{
 		[]Member{{Node: 0, Address: "a:1", Voter: true, raftID: 7}, {Node: 2, raftID: 9, leaving: true}},
 		[]formerMember{{8, peer.Replaced}},
 	}
 }
 
-func FuzzDecodeRoster(f *testing.F) {
-	_, _, body, _ := envelope.Open(sampleRoster().encode())
+func FuzzDecodeMembership(f *testing.F) {
+	_, _, body, _ := envelope.Open(sampleMembership().encode())
 	f.Add(body)
 	f.Add(body[:9])
 	f.Add([]byte{0x7f, 0xff, 0xff, 0xff})
 	f.Fuzz(func(t *testing.T, body []byte) {
-		r, err := decodeRoster(envelope.Seal(kindRoster, recordVersion, body))
+		r, err := decodeMembership(envelope.Seal(kindMembership, recordVersion, body))
 		if err != nil {
 			return
 		}
-		if again, err := decodeRoster(r.encode()); err != nil || !slices.Equal(again.members, r.members) ||
+		if again, err := decodeMembership(r.encode()); err != nil || !slices.Equal(again.members, r.members) ||
 			!slices.Equal(again.former, r.former) {
 			t.Errorf("%+v came back as %+v, %v", r, again, err)
 		}
@@ -45,7 +45,7 @@ func FuzzDecodeMessage(f *testing.F) {
 	one := uint64(1)
 	for _, m := range []*raftpb.Message{
 		{Type: raftpb.MsgApp.Enum(), Term: &one, Entries: []*raftpb.Entry{{Index: &one}}},
-		{Type: raftpb.MsgSnap.Enum(), Term: &one, Snapshot: firstState(sampleRoster()).snapshot()},
+		{Type: raftpb.MsgSnap.Enum(), Term: &one, Snapshot: firstState(sampleMembership()).snapshot()},
 		{Type: raftpb.MsgSnap.Enum(), Term: &one},
 		{Type: raftpb.MsgHeartbeatResp.Enum(), Term: &one, Context: []byte{1}},
 		{Type: raftpb.MsgReadIndex.Enum()},
@@ -53,7 +53,7 @@ func FuzzDecodeMessage(f *testing.F) {
 		f.Add(message{kind: kindRaft, raft: m}.encode())
 	}
 	f.Add([]byte{})
-	f.Add(append(kbin.AppendBytes(make([]byte, 20), sampleRoster().encode()), make([]byte, 48)...)) // a status
+	f.Add(append(kbin.AppendBytes(make([]byte, 20), sampleMembership().encode()), make([]byte, 48)...)) // a status
 	f.Add([]byte{byte(kindProposal), 1})
 	f.Fuzz(func(t *testing.T, encoded []byte) {
 		_, _ = decodeStatus(encoded) // must not panic either
@@ -85,11 +85,11 @@ func FuzzStoredState(f *testing.F) {
 		},
 		{
 			Index: &two, Term: &one, Type: raftpb.EntryConfChange.Enum(),
-			Data: marshal(&raftpb.ConfChange{Context: sampleRoster().encode()}),
+			Data: marshal(&raftpb.ConfChange{Context: sampleMembership().encode()}),
 		},
 	} {
 		f.Add(member, marshal(&raftpb.HardState{Term: &one, Commit: &two}),
-			marshal(firstState(sampleRoster()).snapshot()), marshal(entry))
+			marshal(firstState(sampleMembership()).snapshot()), marshal(entry))
 	}
 	f.Fuzz(func(t *testing.T, member, hardState, snapshot, entry []byte) {
 		fs := founded(t)
@@ -99,7 +99,7 @@ func FuzzStoredState(f *testing.F) {
 				put := func(s slot, body []byte) error {
 					return w.Put(s.key, envelope.Seal(s.kind, recordVersion, body))
 				}
-				return errors.Join(put(slot{key: standingKey, kind: kindStanding}, member),
+				return errors.Join(put(slot{key: directoryKey, kind: kindDirectory}, member),
 					put(hardStateSlot, hardState), put(snapshotSlot, snapshot), put(entrySlot(2), entry))
 			})
 		}
@@ -107,7 +107,7 @@ func FuzzStoredState(f *testing.F) {
 			t.Fatal(err)
 		}
 		l, err := openLog(testOptions(fs))
-		if err != nil || l.standing.cluster.IsZero() {
+		if err != nil || l.directory.cluster.IsZero() {
 			return
 		}
 		s, err := l.replay(l.hardState.GetCommit())

@@ -15,7 +15,7 @@ import (
 )
 
 // join goes round until the directory is a member. Only the founder with the
-// lowest id founds, by storing a first roster with the Raft ids of all the
+// lowest id founds, by storing a first membership with the Raft ids of all the
 // others. They then find a cluster that lists them, and join it like anyone
 // else. So founding is one write, and a crash anywhere leaves nothing half done.
 func (f *formation) join(ctx context.Context) error {
@@ -26,7 +26,7 @@ func (f *formation) join(ctx context.Context) error {
 			return err
 		}
 		if obstacle == "" {
-			f.Transport.SetMembership(f.log.loaded.roster.membership(f.log.standing))
+			f.Transport.SetMembership(f.log.loaded.membership.forTransport(f.log.directory))
 			return nil
 		}
 		if time.Since(reported) >= leaderlessTimeouts*f.timeout() {
@@ -41,8 +41,8 @@ func (f *formation) join(ctx context.Context) error {
 
 // tryToJoin returns what stands in the way for now, which is nothing once the directory is a member.
 func (f *formation) tryToJoin(ctx context.Context, began time.Time) (obstacle string, err error) {
-	sightings := survey(ctx, f.Transport, append(f.seeds(), f.known...))
-	members, dismissal := f.membersAmong(sightings)
+	probes := probeAll(ctx, f.Transport, append(f.bootstrapAddresses(), f.known...))
+	members, dismissal := f.membersAmong(probes)
 	if dismissal != nil {
 		return "", dismissal
 	}
@@ -55,24 +55,24 @@ func (f *formation) tryToJoin(ctx context.Context, began time.Time) (obstacle st
 	switch {
 	case len(members) > 0:
 		return obstacle, err
-	case len(f.Peers) > 0 && f.log.standing.cluster.IsZero():
-		return f.tryToFound(sightings)
+	case len(f.Peers) > 0 && f.log.directory.cluster.IsZero():
+		return f.tryToFound(probes)
 	default:
-		return whyNoMember(sightings), nil
+		return whyNoMember(probes), nil
 	}
 }
 
-func whyNoMember(sightings []sighting) string {
-	if at := slices.IndexFunc(sightings, func(s sighting) bool { return s.err != nil }); at >= 0 {
-		return sightings[at].err.Error()
+func whyNoMember(probes []probe) string {
+	if at := slices.IndexFunc(probes, func(s probe) bool { return s.err != nil }); at >= 0 {
+		return probes[at].err.Error()
 	}
 	return "no member of the cluster answers at the addresses given"
 }
 
-// membersAmong returns the sightings of the cluster that is to be joined.
-func (f *formation) membersAmong(sightings []sighting) (members []sighting, _ *Dismissal) {
-	self, former := f.Transport.Self(), f.log.standing
-	for _, s := range others(sightings, self) {
+// membersAmong returns the probes of the cluster that is to be joined.
+func (f *formation) membersAmong(probes []probe) (members []probe, _ *Dismissal) {
+	self, former := f.Transport.Self(), f.log.directory
+	for _, s := range others(probes, self) {
 		switch {
 		case s.refusal != nil && s.refusal.Reason == peer.LevelsApart:
 			return nil, dismissf("%v", s.refusal)
@@ -89,7 +89,7 @@ func (f *formation) membersAmong(sightings []sighting) (members []sighting, _ *D
 				"the nodes at %q and %q belong to two clusters, %s and %s; name the nodes of one in --peers or --join",
 				members[0].address, s.address, members[0].who.Cluster, s.who.Cluster)
 		case len(members) > 0 && s.who.Generation > members[0].who.Generation:
-			members = []sighting{s}
+			members = []probe{s}
 		case len(members) == 0 || s.who.Generation == members[0].who.Generation:
 			members = append(members, s)
 		}
@@ -97,8 +97,8 @@ func (f *formation) membersAmong(sightings []sighting) (members []sighting, _ *D
 	return members, nil
 }
 
-func (f *formation) tryToFound(sightings []sighting) (obstacle string, _ error) {
-	members, obstacle, dismissal := f.foundingRoster(sightings)
+func (f *formation) tryToFound(probes []probe) (obstacle string, _ error) {
+	members, obstacle, dismissal := f.foundingMembership(probes)
 	switch first := founders(f.Peers)[0]; {
 	case dismissal != nil:
 		return "", dismissal
@@ -110,7 +110,7 @@ func (f *formation) tryToFound(sightings []sighting) (obstacle string, _ error) 
 	if err := f.log.found(members); err != nil {
 		return "", err
 	}
-	f.Logger.Info("founded a cluster", "cluster", f.log.standing.cluster, "members", nodesOf(members.members))
+	f.Logger.Info("founded a cluster", "cluster", f.log.directory.cluster, "members", nodesOf(members.members))
 	return "", nil
 }
 
@@ -149,13 +149,13 @@ func (f *formation) adopt(from peer.Identity, encoded []byte) error {
 	if err != nil {
 		return fmt.Errorf("the metadata from node %d: %w", from.Node, err)
 	}
-	if _, listed := first.roster.byRaftID(f.RaftID); !listed || from.Cluster.IsZero() {
-		return fmt.Errorf("the metadata from node %d: %w", from.Node, errBadRoster)
+	if _, listed := first.membership.byRaftID(f.RaftID); !listed || from.Cluster.IsZero() {
+		return fmt.Errorf("the metadata from node %d: %w", from.Node, errBadMembership)
 	}
-	if err := f.log.begin(standing{raftID: f.RaftID, cluster: from.Cluster, generation: from.Generation}, first); err !=
-		nil {
+	directory := directoryState{raftID: f.RaftID, cluster: from.Cluster, generation: from.Generation}
+	if err := f.log.begin(directory, first); err != nil {
 		return err
 	}
-	f.Logger.Info("joined the cluster", "cluster", from.Cluster, "members", nodesOf(first.roster.members))
+	f.Logger.Info("joined the cluster", "cluster", from.Cluster, "members", nodesOf(first.membership.members))
 	return nil
 }

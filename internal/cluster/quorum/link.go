@@ -48,12 +48,12 @@ func (d *driver) contact(raftID uint64, node kafka.NodeID) *contact {
 // each other's new addresses, and how one that is no longer a member finds out.
 func (d *driver) connectMembers() {
 	for raftID, c := range d.contacts {
-		if _, ok := d.state.roster.byRaftID(raftID); !ok {
+		if _, ok := d.state.membership.byRaftID(raftID); !ok {
 			c.hangUp()
 			delete(d.contacts, raftID)
 		}
 	}
-	for _, m := range d.state.roster.members {
+	for _, m := range d.state.membership.members {
 		if m.raftID != d.options.RaftID {
 			d.contact(m.raftID, m.Node)
 		}

@@ -17,12 +17,12 @@ const tableName = "metadata.db"
 // raftLog is Raft's durable state, with a copy of the entries in memory for
 // Raft to read. One goroutine at a time may write, while the driver reads the copy.
 type raftLog struct {
-	table    disk.Table
-	path     string
-	onFull   func()
-	cache    *raft.MemoryStorage
-	standing standing
-	loaded   state // as of the snapshot that the log was opened or begun with
+	table     disk.Table
+	path      string
+	onFull    func()
+	cache     *raft.MemoryStorage
+	directory directoryState
+	loaded    state // as of the snapshot that the log was opened or begun with
 	// hardState may be ahead of the table in its commit index, which Raft can
 	// work out again. It goes out with the next write, saving each entry a sync.
 	hardState *raftpb.HardState
@@ -42,7 +42,7 @@ func Found(fs disk.FS, raftID uint64) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(table.Update(standing{raftID: raftID}.put), table.Close())
+	return errors.Join(table.Update(directoryState{raftID: raftID}.put), table.Close())
 }
 
 func openLog(options Options) (*raftLog, error) {
@@ -60,8 +60,8 @@ func openLog(options Options) (*raftLog, error) {
 
 // load fills the cache. It checks whatever Raft would panic over.
 func (l *raftLog) load(r disk.Reader) (err error) {
-	l.standing, err = getStanding(r)
-	if err != nil || l.standing.cluster.IsZero() {
+	l.directory, err = getDirectoryState(r)
+	if err != nil || l.directory.cluster.IsZero() {
 		return err
 	}
 	snapshot := &raftpb.Snapshot{}
@@ -97,7 +97,7 @@ func (l *raftLog) load(r disk.Reader) (err error) {
 
 // begin replaces the whole table with a log that starts at first. The members
 // start out in a snapshot, so no entry has to be applied before the first election.
-func (l *raftLog) begin(s standing, first state) error {
+func (l *raftLog) begin(s directoryState, first state) error {
 	err := l.update(func(w disk.Writer) error {
 		return errors.Join(w.DeletePrefix([]byte(entryPrefix)), s.put(w), snapshotSlot.put(w, first.snapshot()),
 			hardStateSlot.put(w, &raftpb.HardState{Term: &first.term, Commit: &first.index}))
@@ -112,8 +112,8 @@ func (l *raftLog) begin(s standing, first state) error {
 }
 
 // found begins the log of a new cluster.
-func (l *raftLog) found(members *roster) error {
-	return l.begin(standing{raftID: l.standing.raftID, cluster: kafka.NewUUID()}, firstState(members))
+func (l *raftLog) found(members *membership) error {
+	return l.begin(directoryState{raftID: l.directory.raftID, cluster: kafka.NewUUID()}, firstState(members))
 }
 
 // replay returns the state as of an entry. It is for a log that Raft is not using yet.

@@ -129,7 +129,7 @@ func TestNewLeadersEntriesReplaceTheWholeTail(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		err = log.found(&roster{members: []Member{options.self()}})
+		err = log.found(&membership{members: []Member{options.self()}})
 		for _, batch := range batches {
 			err = errors.Join(err, log.save(batch))
 		}
@@ -146,10 +146,11 @@ func TestGoldenTable(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	members := &roster{
+	members := &membership{
 		[]Member{{Node: 1, Address: "a:1", Voter: true, raftID: testRaftID}}, []formerMember{{8, peer.Replaced}},
 	}
-	if err := log.begin(standing{raftID: testRaftID, cluster: kafka.UUID{0xaa}, generation: 3}, firstState(members)); err != nil {
+	directory := directoryState{raftID: testRaftID, cluster: kafka.UUID{0xaa}, generation: 3}
+	if err := log.begin(directory, firstState(members)); err != nil {
 		t.Fatal(err)
 	}
 	open(t, testOptions(fs))
@@ -161,13 +162,13 @@ func TestGoldenTable(t *testing.T) {
 			return err
 		})
 	})
-	roster, _ := hex.DecodeString(
+	membership, _ := hex.DecodeString(
 		"00000001" + "00000001" + "0000000000000007" + "0100" + "04613a31" + "00000001" + "000000000000000808")
 	want := "650000000000000002: 3 0 10021802\n" + // term 2, index 2
 		"68: 1 0 080210071801\n" + // term 2, vote 7, commit 1
 		// Raft id, cluster, generation, no dismissal.
 		"6d: 4 0 0000000000000007aa000000000000000000000000000000000000000000000301\n" +
-		"73: 2 0 0a37" + "00000029" + hex.EncodeToString(envelope.Seal(5, 0, roster)) +
+		"73: 2 0 0a37" + "00000029" + hex.EncodeToString(envelope.Seal(5, 0, membership)) +
 		hex.EncodeToString(metadata.Empty().Snapshot()) +
 		"12080a02080710011801" // voter 7, index 1, term 1
 	if got := strings.Join(got, "\n"); got != want {

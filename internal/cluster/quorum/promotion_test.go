@@ -13,7 +13,7 @@ func TestLearnersArePromotedUnderConstantChanges(t *testing.T) {
 	inBubble(t, func(c *cluster) {
 		first := c.founders(2)
 		c.start(first...)
-		leader := c.settle(first...)
+		leader := c.awaitLeader(first...)
 		learner := except(first, leader)[0]
 		leader.writeTime.Store(int64(20 * time.Millisecond))
 		learner.writeTime.Store(int64(100 * time.Millisecond))
@@ -29,6 +29,6 @@ func TestLearnersArePromotedUnderConstantChanges(t *testing.T) {
 		})
 
 		c.joiner(2, leader).writeTime.Store(int64(100 * time.Millisecond))
-		c.wantRoster(leader, "[0 1 2] of which [0 1 2] vote")
+		c.wantMembership(leader, "[0 1 2] of which [0 1 2] vote")
 	})
 }

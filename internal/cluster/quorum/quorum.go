@@ -1,5 +1,11 @@
-// Package quorum commits metadata entries through Raft and applies them. It
-// also keeps the roster: which nodes are members, which of them vote, and where they are.
+// Package quorum commits metadata entries through Raft and applies them: it is KRaft's metadata quorum. It also keeps
+// the membership, which is Raft's configuration: which nodes are members, which of them vote, and where they are.
+// A member that does not vote is a learner to Raft, and an observer to Kafka.
+//
+// A node with a cluster port calls Form, which founds or joins a cluster if the
+// data directory has none yet, and then Open. One without calls only Open.
+//
+// # Goroutines and locks
 //
 // One goroutine, the driver, owns the Raft state machine, and waits for nothing
 // but its next event. Writes to the table, messages to other members and the
@@ -7,8 +13,13 @@
 // node never silences a leader. A cluster of one needs no clock, and does
 // nothing between proposals.
 //
-// A node with a cluster port calls Form, which founds or joins a cluster if the
-// data directory has none yet, and then Open. One without calls only Open.
+// Other goroutines reach the driver through post and ask, and read what it publishes in view. The only lock is
+// announcer.mu, which is never held across a call to anything else.
+//
+// # The order of an entry's life
+//
+// An entry is committed, stored here, applied (driver.state) and announced (Options.OnDelta, then Image).
+// The first two come in either order. A caller hears of its entry only after the last.
 package quorum
 
 import (
@@ -64,7 +75,7 @@ func (o Options) timeout() time.Duration { return cmp.Or(o.ElectionTimeout, time
 type Quorum struct {
 	options   Options
 	cluster   kafka.UUID
-	driver    *driver // other goroutines reach it through do
+	driver    *driver // other goroutines reach it through post and ask
 	announcer *announcer
 	view      *latest.Value[view]
 	running   context.Context
@@ -92,7 +103,7 @@ func Open(options Options) (*Quorum, error) {
 		q.tasks.Wait()
 		return nil, errors.Join(err, log.table.Close())
 	}
-	q.cluster = log.standing.cluster
+	q.cluster = log.directory.cluster
 	q.announcer.begin(q.driver.state)
 	q.tasks.Go(func() { q.announcer.run(q.running) })
 	q.tasks.Go(func() {
@@ -104,7 +115,7 @@ func Open(options Options) (*Quorum, error) {
 	if options.Transport != nil {
 		options.Transport.Handle(peer.Raft, q.receive)
 		options.Transport.Handle(peer.Join, answering(q.answer))
-		q.tasks.Go(q.watchSeeds)
+		q.tasks.Go(q.watchBootstrapAddresses)
 	}
 	return q, nil
 }

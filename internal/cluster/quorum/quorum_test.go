@@ -196,7 +196,7 @@ func TestEntryOvertakenByAnAbandonedOneIsIgnored(t *testing.T) {
 	inBubble(t, func(c *cluster) {
 		m := c.alone(c.machine(1), "0")
 		c.start(m)
-		q := c.settle(m).q()
+		q := c.awaitLeader(m).q()
 		m.writeTime.Store(int64(7 * time.Second))
 		wantCode(c.T, q.Commit(c.briefly(), creation(q, "first", 0)), kerr.RequestTimedOut)
 		if err := q.Commit(c.Context(), creation(q, "second", 0)); !errors.Is(err, metadata.ErrStale) {
@@ -204,7 +204,7 @@ func TestEntryOvertakenByAnAbandonedOneIsIgnored(t *testing.T) {
 		}
 		create(c.T, q, "third")
 		c.restart(m)
-		wantTopics(c.T, c.settle(m).q(), "0 first third")
+		wantTopics(c.T, c.awaitLeader(m).q(), "0 first third")
 	})
 }
 

@@ -51,7 +51,7 @@ func decodeMessage(encoded []byte) (message, error) {
 	m := message{kind: messageKind(encoded[0])}
 	switch m.kind {
 	case kindRaft:
-		m.raft = (&raftpb.Message{})
+		m.raft = &raftpb.Message{}
 		if proto.Unmarshal(encoded[1:], m.raft) != nil || !wellFormed(m.raft) {
 			return message{}, errMalformed
 		}
@@ -84,7 +84,7 @@ func wellFormed(m *raftpb.Message) bool {
 		}
 		return true
 	case raftpb.MsgSnap:
-		s, err := decodeRoster(rosterOf(m.GetSnapshot()))
+		s, err := decodeMembership(membershipOf(m.GetSnapshot()))
 		return err == nil &&
 			s.confState().Equivalent(raftpb.EnsureConfState(m.GetSnapshot().GetMetadata().GetConfState())) == nil
 	case raftpb.MsgHeartbeat, raftpb.MsgHeartbeatResp:
@@ -132,9 +132,9 @@ func (d *driver) deliver(from peer.Identity, m message) {
 	case m.kind == kindProposal:
 		d.takeForwarded(from.RaftID, m.proposal)
 	case m.kind == kindClaim && d.leading():
-		d.office.turns.claim(c.heard, from.RaftID, m.waited)
+		d.leaderState.turns.claim(c.heard, from.RaftID, m.waited)
 	case m.kind == kindRelease:
-		d.office.turns.release(from.RaftID)
+		d.leaderState.turns.release(from.RaftID)
 	case m.kind == kindRaft && m.raft.GetTo() == d.options.RaftID && d.usable(from, m.raft):
 		d.step(m.raft)
 	}
@@ -147,7 +147,7 @@ func (d *driver) usable(from peer.Identity, m *raftpb.Message) bool {
 	switch m.GetType() {
 	case raftpb.MsgHeartbeat:
 		// The leader names no entry here that this node has not reported as stored.
-		if last := d.log.lastIndex(); m.GetCommit() > last && m.GetTerm() >= d.reign().term {
+		if last := d.log.lastIndex(); m.GetCommit() > last && m.GetTerm() >= d.leaderAndTerm().term {
 			d.fault = expulsion(fmt.Sprintf("this node's data directory has lost metadata that it once confirmed (it "+
 				"ends at entry %d, not %d), as an old copy would have", last, m.GetCommit()), 0)
 		}

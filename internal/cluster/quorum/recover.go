@@ -13,7 +13,7 @@ import (
 // A survivor may lack entries that were committed. Whatever those gave out lives
 // on in clients and in the old members' logs, so recovery jumps past all of it.
 const (
-	// skippedIndexes keeps replica ids, node epochs and the groups' marks unique.
+	// skippedIndexes keeps replica ids, broker epochs and the groups' marks unique.
 	skippedIndexes = 1 << 32
 	// skippedEpochs keeps one leader epoch from naming two histories, and clients from taking the
 	// new leaders for stale ones.
@@ -29,32 +29,33 @@ func (f *formation) recover(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if needed, err := f.checkMajorityLost(ctx, last.roster); err != nil || !needed {
+	if needed, err := f.checkMajorityLost(ctx, last.membership); err != nil || !needed {
 		return err
 	}
 	next := state{index: last.index + skippedIndexes, term: f.log.hardState.GetTerm() + 1}
-	next.roster = &roster{members: []Member{f.self()}, former: last.roster.former}
+	next.membership = &membership{members: []Member{f.self()}, former: last.membership.former}
 	delta, err := last.image.Apply(metadata.Index(next.index), skipAhead(last.image, time.Now()))
 	if err != nil {
 		return err
 	}
 	next.image = delta.After
 	// By the clock, so that of two survivors who were both told to recover, the later prevails.
-	generation := max(f.log.standing.generation+1, uint64(max(0, time.Now().UnixNano())))
-	if err := f.log.begin(standing{raftID: f.RaftID, cluster: f.log.standing.cluster, generation: generation}, next); err != nil {
+	generation := max(f.log.directory.generation+1, uint64(max(0, time.Now().UnixNano())))
+	directory := directoryState{raftID: f.RaftID, cluster: f.log.directory.cluster, generation: generation}
+	if err := f.log.begin(directory, next); err != nil {
 		return err
 	}
 	f.Logger.Warn("recovered the quorum with this node as its only member; changes to the metadata after last_entry, "+
 		"and records that only other nodes held, may be lost; start the other nodes with --rejoin",
-		"last_entry", last.index, "former_members", nodesOf(last.roster.members))
+		"last_entry", last.index, "former_members", nodesOf(last.membership.members))
 	return nil
 }
 
 // checkMajorityLost guards against a --recover-quorum that was given in haste, or left in place.
-func (f *formation) checkMajorityLost(ctx context.Context, r *roster) (needed bool, err error) {
-	dismissed := f.log.standing.dismissal != ""
+func (f *formation) checkMajorityLost(ctx context.Context, r *membership) (needed bool, err error) {
+	dismissed := f.log.directory.dismissal != ""
 	if !dismissed {
-		if err := f.log.checkStanding(f.RaftID); err != nil {
+		if err := f.log.checkMayTakePart(f.RaftID); err != nil {
 			return false, err
 		}
 	}
@@ -67,7 +68,7 @@ func (f *formation) checkMajorityLost(ctx context.Context, r *roster) (needed bo
 	})
 	switch {
 	case dismissed && len(fellows) > 0:
-		return false, f.log.checkStanding(f.RaftID)
+		return false, f.log.checkMayTakePart(f.RaftID)
 	case dismissed:
 		return true, nil
 	case r.soleVoter(f.RaftID):
@@ -83,14 +84,14 @@ func (f *formation) checkMajorityLost(ctx context.Context, r *roster) (needed bo
 }
 
 // runningFellows returns the Raft ids of the other nodes that answer for this generation of the cluster.
-func (f *formation) runningFellows(ctx context.Context, r *roster) (raftIDs []uint64, _ error) {
+func (f *formation) runningFellows(ctx context.Context, r *membership) (raftIDs []uint64, _ error) {
 	if f.Transport == nil {
 		return nil, nil
 	}
 	f.learn(r)
-	sightings, err := f.lookAround(ctx, r.with(f.self()))
+	probes, err := f.probeMembers(ctx, r.with(f.self()))
 	self := f.Transport.Self()
-	for _, s := range others(sightings, self) {
+	for _, s := range others(probes, self) {
 		if s.who.Cluster == self.Cluster && s.who.Generation == self.Generation {
 			raftIDs = append(raftIDs, s.who.RaftID)
 		}

@@ -11,7 +11,7 @@ func (c *cluster) staleSurvivor() (survivor *machine, lost []*machine) {
 	c.create(all[0], 0, "kept")
 	c.create(all[2], 0, "last") // which it stores without yet storing that it is committed
 	c.stop(all[2])
-	c.create(c.settle(all[:2]...), 0, "lost")
+	c.create(c.awaitLeader(all[:2]...), 0, "lost")
 	c.stop(all...)
 	return all[2], all[:2]
 }
@@ -19,7 +19,7 @@ func (c *cluster) staleSurvivor() (survivor *machine, lost []*machine) {
 func (c *cluster) recover(m *machine) {
 	m.recover = true
 	c.start(m)
-	c.settle(m)
+	c.awaitLeader(m)
 	m.recover = false
 }
 
@@ -41,7 +41,7 @@ func TestRecoverySkipsWhatTheLostEntriesMayHaveUsed(t *testing.T) {
 
 		survivor.recover = true // left in place
 		c.restart(survivor)
-		if again := c.settle(survivor).q().Image(); again.Index() != image.Index() {
+		if again := c.awaitLeader(survivor).q().Image(); again.Index() != image.Index() {
 			c.Errorf("a second recovery moved the image from %d to %d", image.Index(), again.Index())
 		}
 	})
@@ -68,11 +68,11 @@ func TestOldMembersReturnOnlyByRejoining(t *testing.T) {
 		c.restart(lost[0]) // cut short halfway
 		c.start(survivor)
 		all := []*machine{lost[0], lost[1], survivor}
-		wantTopics(c.T, c.settle(all...).q(), "kept last")
+		wantTopics(c.T, c.awaitLeader(all...).q(), "kept last")
 
 		raftID := lost[0].raftID
 		c.restart(all...)
-		c.settle(all...)
+		c.awaitLeader(all...)
 		if lost[0].raftID != raftID {
 			c.Error("--rejoin acted on a member in good standing")
 		}
@@ -85,7 +85,7 @@ func TestRivalStopsWhenItMeetsTheRecoveredCluster(t *testing.T) {
 		c.isolate(survivor)
 		c.recover(survivor)
 		c.start(lost...)
-		c.create(c.settle(lost...), 0, "rival")
+		c.create(c.awaitLeader(lost...), 0, "rival")
 		c.net.Heal()
 		for _, m := range lost {
 			c.wantExit(m, "the cluster was recovered without this node")

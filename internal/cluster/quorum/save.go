@@ -21,8 +21,8 @@ const (
 	entryOverheadBytes = 200
 )
 
-func firstState(members *roster) state {
-	return state{index: 1, term: 1, image: metadata.Empty(), roster: members}
+func firstState(members *membership) state {
+	return state{index: 1, term: 1, image: metadata.Empty(), membership: members}
 }
 
 // write is one of Raft's steps: what it must store, and what must wait until that is durable.
@@ -66,7 +66,8 @@ func mustSync(batch []write) bool {
 }
 
 func (l *raftLog) put(table disk.Writer, batch []write) error {
-	err, last := hardStateSlot.put(table, l.hardState), l.lastIndex()
+	last := l.lastIndex()
+	err := hardStateSlot.put(table, l.hardState)
 	for _, w := range batch {
 		if w.snapshot != nil {
 			last = w.restored.index
@@ -80,7 +81,8 @@ func (l *raftLog) put(table disk.Writer, batch []write) error {
 		}
 		// A new leader's entries replace all that an old one left from there on.
 		end := w.entries[len(w.entries)-1].GetIndex()
-		err, last = errors.Join(err, deleteEntries(table, end+1, last)), end
+		err = errors.Join(err, deleteEntries(table, end+1, last))
+		last = end
 	}
 	return err
 }

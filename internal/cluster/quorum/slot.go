@@ -17,13 +17,13 @@ type slot struct {
 	name string
 }
 
-// The kinds of record in the table. A roster is part of an entry or of the snapshot.
+// The kinds of record in the table. A membership is part of an entry or of the snapshot.
 const (
 	kindHardState envelope.Kind = iota + 1
 	kindSnapshot
 	kindEntry
-	kindStanding
-	kindRoster
+	kindDirectory
+	kindMembership
 )
 
 const (

@@ -17,7 +17,7 @@ import (
 type state struct {
 	index, term uint64
 	image       *metadata.Image
-	roster      *roster
+	membership  *membership
 }
 
 // proposalID lets a proposer tell its entry from another node's with the same records.
@@ -51,12 +51,12 @@ func (s state) apply(entry *raftpb.Entry) (_ state, e effect, err error) {
 		change := &raftpb.ConfChange{}
 		err = proto.Unmarshal(entry.GetData(), change)
 		if err == nil {
-			s.roster, err = decodeRoster(change.GetContext())
+			s.membership, err = decodeMembership(change.GetContext())
 		}
 	case entry.GetType() != raftpb.EntryNormal:
 		err = fmt.Errorf("a change of members was %w", envelope.ErrUnknown)
 	case len(entry.GetData()) > 0: // each new leader commits an empty entry
-		e, err = step(s.image, metadata.Index(s.index), entry.GetData())
+		e, err = applyProposal(s.image, metadata.Index(s.index), entry.GetData())
 		if err == nil {
 			s.image = e.delta.After
 		}
@@ -67,7 +67,8 @@ func (s state) apply(entry *raftpb.Entry) (_ state, e effect, err error) {
 	return s, e, nil
 }
 
-func step(image *metadata.Image, index metadata.Index, proposal []byte) (effect, error) {
+// applyProposal changes nothing, so it also serves to rehearse an entry.
+func applyProposal(image *metadata.Image, index metadata.Index, proposal []byte) (effect, error) {
 	id, entry, err := decodeProposal(proposal)
 	if err != nil {
 		return effect{}, err
@@ -81,15 +82,15 @@ func step(image *metadata.Image, index metadata.Index, proposal []byte) (effect,
 
 func (s state) snapshot() *raftpb.Snapshot {
 	return &raftpb.Snapshot{
-		Data:     append(kbin.AppendBytes(nil, s.roster.encode()), s.image.Snapshot()...),
-		Metadata: &raftpb.SnapshotMetadata{Index: &s.index, Term: &s.term, ConfState: s.roster.confState()},
+		Data:     append(kbin.AppendBytes(nil, s.membership.encode()), s.image.Snapshot()...),
+		Metadata: &raftpb.SnapshotMetadata{Index: &s.index, Term: &s.term, ConfState: s.membership.confState()},
 	}
 }
 
 func decodeSnapshot(snapshot *raftpb.Snapshot) (s state, err error) {
 	s.index, s.term = snapshot.GetMetadata().GetIndex(), snapshot.GetMetadata().GetTerm()
 	in := kbin.Reader{Src: snapshot.GetData()}
-	s.roster, err = decodeRoster(in.Bytes())
+	s.membership, err = decodeMembership(in.Bytes())
 	if err == nil {
 		s.image, err = metadata.DecodeSnapshot(in.Src)
 	}
@@ -99,8 +100,8 @@ func decodeSnapshot(snapshot *raftpb.Snapshot) (s state, err error) {
 	return s, nil
 }
 
-// rosterOf returns the encoded roster that a snapshot starts with.
-func rosterOf(snapshot *raftpb.Snapshot) []byte {
+// membershipOf returns the encoded membership that a snapshot starts with.
+func membershipOf(snapshot *raftpb.Snapshot) []byte {
 	in := kbin.Reader{Src: snapshot.GetData()}
 	return in.Bytes()
 }

@@ -42,10 +42,10 @@ func (d *driver) status() reply {
 		return later("")
 	}
 	body := kbin.AppendInt32(nil, int32(d.options.NodeID))
-	body = kbin.AppendInt64(kbin.AppendInt64(body, int64(d.office.term)), int64(d.raft.BasicStatus().GetCommit()))
-	body = kbin.AppendBytes(body, d.state.roster.encode())
+	body = kbin.AppendInt64(kbin.AppendInt64(body, int64(d.leaderState.term)), int64(d.raft.BasicStatus().GetCommit()))
+	body = kbin.AppendBytes(body, d.state.membership.encode())
 	matched := d.matched()
-	for _, m := range d.state.roster.members {
+	for _, m := range d.state.membership.members {
 		heard, caughtUp := time.Now(), time.Now()
 		if c := d.contacts[m.raftID]; c != nil {
 			heard, caughtUp = c.heard, c.caughtUp
@@ -65,7 +65,7 @@ func appendTime(dst []byte, t time.Time) []byte {
 func decodeStatus(encoded []byte) (Status, error) {
 	in := kbin.Reader{Src: encoded}
 	s := Status{Leader: kafka.NodeID(in.Int32()), Term: uint64(in.Int64()), Committed: metadata.Index(in.Int64())}
-	r, err := decodeRoster(in.Bytes())
+	r, err := decodeMembership(in.Bytes())
 	if err != nil {
 		return Status{}, err
 	}

@@ -91,7 +91,8 @@ func (d *driver) inBackground(work func() error) {
 func (d *driver) finishWrite(err error) error {
 	w := &d.writer
 	wasFull := w.full
-	w.done, w.full = nil, disk.IsFull(err)
+	w.done = nil
+	w.full = disk.IsFull(err)
 	if w.full {
 		if !wasFull {
 			d.options.Logger.Error(
@@ -107,15 +108,15 @@ func (d *driver) finishWrite(err error) error {
 	batch := w.queue[:w.taken]
 	w.queue = slices.Clone(w.queue[w.taken:])
 	for _, written := range batch {
-		if err := d.release(written); err != nil {
+		if err := d.afterWrite(written); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// release does what waited for a write.
-func (d *driver) release(w write) error {
+// afterWrite does what waited for a write.
+func (d *driver) afterWrite(w write) error {
 	if w.snapshot != nil {
 		d.proposals.overtaken(w.restored)
 		if err := d.advanceTo(w.restored, effect{}); err != nil {
@@ -141,4 +142,9 @@ func (d *driver) release(w write) error {
 // stalled reports whether the disk is full, or has been at one write for so long that another node would do better.
 func (d *driver) stalled() bool {
 	return d.writer.full || d.writer.done != nil && time.Since(d.writer.since) > stallTimeouts*d.options.timeout()
+}
+
+// fallenBehind reports whether this node has long failed to store entries, or to announce them.
+func (d *driver) fallenBehind() bool {
+	return d.stalled() || d.announcer.stuckFor(stuckTimeouts*d.options.timeout())
 }

@@ -34,7 +34,7 @@ func (d *decision) reassign(requests []Reassignment, allowFactorChange bool) []e
 		names[i] = request.TopicPartition
 	}
 	accepted := 0
-	outcomes := d.editEach(names, func(i int, p *draft) (err error) {
+	outcomes := d.editEach(names, func(i int, p *partitionBuilder) (err error) {
 		if requests[i].Replicas == nil {
 			err = d.cancelReassignment(p)
 		} else {
@@ -52,7 +52,7 @@ func (d *decision) reassign(requests []Reassignment, allowFactorChange bool) []e
 	return outcomes
 }
 
-func (d *decision) checkTarget(p *draft, target []kafka.NodeID, allowFactorChange bool) error {
+func (d *decision) checkTarget(p *partitionBuilder, target []kafka.NodeID, allowFactorChange bool) error {
 	if err := d.checkReplicas(target); err != nil {
 		return err
 	}
@@ -65,16 +65,16 @@ func (d *decision) checkTarget(p *draft, target []kafka.NodeID, allowFactorChang
 }
 
 // target returns the replicas that the partition has once its reassignment, if any, is complete.
-func (p *draft) target() []kafka.NodeID { return without(p.Replicas, p.Removing...) }
+func (p *partitionBuilder) target() []kafka.NodeID { return without(p.Replicas, p.Removing...) }
 
 // retarget keeps the partition's own replicas until completeReassignment lets
 // them go. Of those that an earlier reassignment was adding and this one does
 // not want, it keeps the ones that have caught up: they may be the only
-// complete ones. Those are both added and removed, so a cancellation drops them too.
-func (p *draft) retarget(target []kafka.NodeID) {
+// completeReplicas ones. Those are both added and removed, so a cancellation drops them too.
+func (p *partitionBuilder) retarget(target []kafka.NodeID) {
 	own := without(p.Replicas, p.Adding...)
 	needed := p.Replicas // without a complete one, any may turn out to have the longest log
-	if complete := p.complete(); len(complete) > 0 {
+	if complete := p.completeReplicas(); len(complete) > 0 {
 		needed = among(p.Replicas, with(own, complete...))
 	}
 	p.Removing = without(needed, target...)
@@ -83,22 +83,44 @@ func (p *draft) retarget(target []kafka.NodeID) {
 }
 
 // cancelReassignment drops the added replicas, unless only they are sure to hold every committed record.
-func (d *decision) cancelReassignment(p *draft) error {
+func (d *decision) cancelReassignment(p *partitionBuilder) error {
 	if !p.Reassigning() {
 		return kafka.Errorf(kerr.NoReassignmentInProgress, "the partition is not being reassigned")
 	}
 	own := without(p.Replicas, p.Adding...)
-	if holders := among(own, p.complete()); len(holders) == 0 ||
-		slices.Contains(p.Adding, p.Leader) && d.best(holders) == kafka.NoNode {
+	if holders := among(own, p.completeReplicas()); len(holders) == 0 ||
+		slices.Contains(p.Adding, p.Leader) && d.bestCandidate(holders) == kafka.NoNode {
 		return kafka.Errorf(kerr.InvalidReplicaAssignment,
 			"no earlier replica of the partition is in sync, so cancelling could lose records; "+
 				"let one catch up, or assign other replicas")
 	}
 	for _, id := range p.Adding {
-		p.leave(id)
+		p.removeFromISR(id)
 	}
 	p.Replicas = own
 	p.Adding = nil
 	p.Removing = nil
 	return nil
+}
+
+// completeReassignment waits until the new replicas are in sync, and those that
+// stay meet both the coming minimum and, as far as they can, the present one.
+// Until then the old ones may be needed, and afterwards the ELR is empty.
+func (d *decision) completeReassignment(p *partitionBuilder, policy policy) {
+	if !p.Reassigning() {
+		return
+	}
+	target := p.target()
+	isr, leader := among(target, p.ISR), p.Leader
+	if !slices.Contains(isr, leader) {
+		leader = d.bestCandidate(isr)
+	}
+	needed := max(policy.nextMinISR(p.MinISR, len(target), len(isr)), min(p.MinISR, len(target)))
+	if leader != kafka.NoNode && len(isr) >= needed && len(without(among(target, p.Adding), isr...)) == 0 {
+		p.Leader = leader
+		p.Replicas = target
+		p.ISR = isr
+		p.Adding = nil
+		p.Removing = nil
+	}
 }

@@ -17,14 +17,14 @@ func (c *Controller) ElectPreferred(
 	ctx context.Context, partitions []kafka.TopicPartition,
 ) (outcomes []error, err error) {
 	err = c.commit(ctx, false, func(d *decision) error {
-		outcomes = d.editEach(partitions, func(_ int, p *draft) error { return d.electPreferred(p) })
+		outcomes = d.editEach(partitions, func(_ int, p *partitionBuilder) error { return d.electPreferred(p) })
 		return nil
 	})
 	return outcomes, err
 }
 
 // ElectUnclean is ElectPreferred for partitions without a leader. It elects the
-// longest log among the replicas that are up, whatever a missing one may hold.
+// longestLog log among the replicas that are up, whatever a missing one may hold.
 func (c *Controller) ElectUnclean(
 	ctx context.Context, partitions []kafka.TopicPartition,
 ) (outcomes []error, err error) {
@@ -32,29 +32,12 @@ func (c *Controller) ElectUnclean(
 		return nil, err
 	}
 	image := c.options.Quorum.Image()
-	logs := c.survey(ctx, image, leaderless(image, partitions))
+	logs := c.collectLogEnds(ctx, image, leaderless(image, partitions))
 	err = c.commit(ctx, false, func(d *decision) error {
 		outcomes = d.electUnclean(partitions, logs)
 		return nil
 	})
 	return outcomes, err
-}
-
-// editEach is edit for the partitions that a client named.
-func (d *decision) editEach(partitions []kafka.TopicPartition, change func(int, *draft) error) []error {
-	outcomes := make([]error, len(partitions))
-	for i, name := range partitions {
-		switch topic := d.image.Topic(name.Topic); {
-		case topic == nil:
-			outcomes[i] = unknownTopic(name.Topic)
-		case !hasPartition(topic, name.Partition):
-			outcomes[i] = kafka.Errorf(kerr.UnknownTopicOrPartition, "topic %q has no partition %d",
-				name.Topic, name.Partition)
-		default:
-			d.edit(topic, name.Partition, func(p *draft) { outcomes[i] = change(i, p) })
-		}
-	}
-	return outcomes
 }
 
 var (
@@ -64,7 +47,7 @@ var (
 	errNoReplica = kafka.Errorf(kerr.EligibleLeadersNotAvailable, "none of the partition's replicas is up; start one")
 )
 
-func (d *decision) electPreferred(p *draft) error {
+func (d *decision) electPreferred(p *partitionBuilder) error {
 	switch preferred := p.Replicas[0]; {
 	case p.Leader == preferred:
 		return errNotNeeded
@@ -76,27 +59,27 @@ func (d *decision) electPreferred(p *draft) error {
 	}
 }
 
-func (d *decision) electUnclean(partitions []kafka.TopicPartition, logs survey) []error {
-	return d.editEach(partitions, func(_ int, p *draft) error {
+func (d *decision) electUnclean(partitions []kafka.TopicPartition, logs logEndReports) []error {
+	return d.editEach(partitions, func(_ int, p *partitionBuilder) error {
 		if p.Leader != kafka.NoNode {
 			return errNotNeeded
 		}
-		leader := d.longest(p, logs)
+		leader := d.longestLog(p, logs)
 		if leader == kafka.NoNode {
-			leader = d.best(p.Replicas)
+			leader = d.bestCandidate(p.Replicas)
 		}
 		if leader == kafka.NoNode {
 			return errNoReplica
 		}
 		//rule:kip966-operator-overrides
-		d.electDespiteLoss(p, leader, "an operator asked for an unclean election")
+		d.setUncleanLeader(p, leader, "an operator asked for an unclean election")
 		return nil
 	})
 }
 
-// electDespiteLoss makes one replica's log the truth. The others may now hold
-// records that it lacks, so none of them is eligible or awaited any longer.
-func (d *decision) electDespiteLoss(p *draft, leader kafka.NodeID, reason string) {
+// setUncleanLeader makes one replica's log the truth. The others may now hold
+// records that it lacks, so the ELR and the last known ELR are emptied.
+func (d *decision) setUncleanLeader(p *partitionBuilder, leader kafka.NodeID, reason string) {
 	p.Leader = leader
 	p.ISR = []kafka.NodeID{leader}
 	p.intact = nil
@@ -108,11 +91,11 @@ func (d *decision) electDespiteLoss(p *draft, leader kafka.NodeID, reason string
 		slog.String("reason", reason))
 }
 
-// review is the periodic decision. It returns partitions to their preferred
-// leaders, and settles those that a node with other static settings left otherwise.
-func (d *decision) review() {
+// rebalanceLeaders is the periodic decision. It returns partitions to their preferred leaders, and enforces the rules
+// on those that a node with other static settings left otherwise.
+func (d *decision) rebalanceLeaders() {
 	moved := 0
-	d.editAll(func(p *draft) {
+	d.editAll(func(p *partitionBuilder) {
 		if d.settings.AutoLeaderRebalance && d.electPreferred(p) == nil {
 			moved++
 		}
@@ -130,4 +113,58 @@ func leaderless(image *metadata.Image, partitions []kafka.TopicPartition) (keys 
 		}
 	}
 	return keys
+}
+
+// electLeader is the clean election. It finds a leader for a partition that has none, and replaces one that is in
+// controlled shutdown or impaired. An impaired leader gives way only to a sound one.
+func (d *decision) electLeader(p *partitionBuilder) {
+	if p.Leader == kafka.NoNode {
+		d.electFromISROrELR(p)
+		return
+	}
+	leader := d.node(p.Leader)
+	if !leader.Stopping && !leader.Impaired {
+		return
+	}
+	switch next := d.bestCandidate(among(p.Replicas, p.ISR)); {
+	case next == kafka.NoNode:
+	case leader.Stopping:
+		p.removeFromISR(leader.ID)
+		p.Leader = next
+	case !d.node(next).Impaired:
+		p.Leader = next
+	}
+}
+
+// electFromISROrELR prefers the ISR. A leader from the ELR begins with an ISR of itself alone (KIP-966).
+func (d *decision) electFromISROrELR(p *partitionBuilder) {
+	p.Leader = d.bestCandidate(among(p.Replicas, p.ISR))
+	if p.Leader != kafka.NoNode {
+		return
+	}
+	candidates := p.completeReplicas()
+	if len(p.Replicas) == 1 {
+		candidates = p.Replicas // whatever it has lost, nobody has more
+	}
+	p.Leader = d.bestCandidate(candidates)
+	if p.Leader != kafka.NoNode {
+		p.ISR = []kafka.NodeID{p.Leader}
+	}
+}
+
+// bestCandidate returns the first active candidate, passing over impaired ones if it can, or kafka.NoNode.
+func (d *decision) bestCandidate(candidates []kafka.NodeID) kafka.NodeID {
+	best := kafka.NoNode
+	for _, id := range candidates {
+		switch node := d.node(id); {
+		case node == nil:
+		//rule:kip841-inactive-not-elected
+		case !node.Active():
+		case !node.Impaired:
+			return id
+		case best == kafka.NoNode:
+			best = id
+		}
+	}
+	return best
 }

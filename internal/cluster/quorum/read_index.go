@@ -47,7 +47,7 @@ func (d *driver) sendRead() {
 	if rs.asked == nil {
 		rs.asked, rs.next = rs.next, nil
 	}
-	if rs.asked != nil && rs.asked.sent.renew(d.reign(), d.options.timeout()/4) {
+	if rs.asked != nil && rs.asked.sent.renew(d.leaderAndTerm(), d.options.timeout()/4) {
 		d.raft.ReadIndex(rs.asked.token)
 	}
 }

@@ -192,7 +192,7 @@ func TestShutdownOfAnIsolatedNodeIsBounded(t *testing.T) {
 		c.isolate(1)
 		start := time.Now()
 		c.members[1].ShutDown(t.Context())
-		wantBetween(t, "the shutdown", time.Since(start), 0, shutdownLimit)
+		wantBetween(t, "the shutdown", time.Since(start), 0, controlledShutdownLimit)
 	})
 }
 

@@ -19,7 +19,7 @@ const replaceTimeouts = 2
 // Roster returns the cluster's members, and those of them who vote, in the order of their ids.
 func (q *Quorum) Roster() (members, voters []kafka.NodeID) {
 	v := q.view.Get()
-	return nodesOf(v.roster.members), nodesOf(v.roster.voters())
+	return nodesOf(v.membership.members), nodesOf(v.membership.voters())
 }
 
 // RemoveMember returns once a node is no longer a member, which may be so
@@ -84,10 +84,10 @@ func (q *Quorum) answer(ctx context.Context, from peer.Identity, kind requestKin
 	switch member := from.Cluster == q.cluster; {
 	case kind == askToJoin && len(body) == 8 && validRaftID(from.RaftID):
 		question = func(d *driver) reply {
-			return d.admit(from, time.Duration(binary.BigEndian.Uint64(body))*time.Millisecond)
+			return d.addMember(from, time.Duration(binary.BigEndian.Uint64(body))*time.Millisecond)
 		}
 	case kind == askToRemove && len(body) == 4 && member:
-		question = func(d *driver) reply { return d.dismiss(kafka.NodeID(binary.BigEndian.Uint32(body))) }
+		question = func(d *driver) reply { return d.removeMember(kafka.NodeID(binary.BigEndian.Uint32(body))) }
 	case kind == askStatus && member:
 		question = (*driver).status
 	default:
@@ -100,17 +100,17 @@ func (q *Quorum) answer(ctx context.Context, from peer.Identity, kind requestKin
 	return r
 }
 
-// admit answers a directory that has been asking to join for some time. Any
-// member can give it the state once it is on the roster, as a founder is from the start.
-func (d *driver) admit(joiner peer.Identity, waited time.Duration) reply {
-	r := d.state.roster
+// addMember answers a directory that has been asking to join for some time. Any
+// member can give it the state once it is on the membership, as a founder is from the start.
+func (d *driver) addMember(joiner peer.Identity, waited time.Duration) reply {
+	r := d.state.membership
 	holder, taken := r.byNode(joiner.Node)
 	if holder.raftID == joiner.RaftID {
 		snapshot, _ := proto.Marshal(d.state.snapshot()) // it has no field that can fail
 		return reply{replyDone, snapshot}
 	}
 	if !d.leading() {
-		if c := d.contacts[d.reign().leader]; c != nil {
+		if c := d.contacts[d.leaderAndTerm().leader]; c != nil {
 			return later(c.address)
 		}
 		return later("")
@@ -134,28 +134,28 @@ func (d *driver) admit(joiner peer.Identity, waited time.Duration) reply {
 		}
 		r = r.without(holder, peer.Replaced)
 	}
-	if !d.mayChangeRoster() {
+	if !d.mayChangeMembership() {
 		return later("")
 	}
 	// Registration checks this too. But by then the directory that matters would have lost its vote.
 	if err := d.state.image.CheckDirectory(joiner.Node, joiner.Directory); err != nil {
 		return refusef("%v", err)
 	}
-	d.changeRoster(r.with(Member{Node: joiner.Node, Address: joiner.Address, raftID: joiner.RaftID}))
+	d.changeMembership(r.with(Member{Node: joiner.Node, Address: joiner.Address, raftID: joiner.RaftID}))
 	return later("")
 }
 
 // silence returns how long a member has been silent, and for how long it has had this leader to answer.
 func (d *driver) silence(m Member) (silence, watched time.Duration) {
 	if c := d.contacts[m.raftID]; c != nil {
-		return time.Since(c.heard), min(time.Since(c.made), time.Since(d.office.since))
+		return time.Since(c.heard), min(time.Since(c.made), time.Since(d.leaderState.since))
 	}
-	return 0, time.Since(d.office.since) // it is this node
+	return 0, time.Since(d.leaderState.since) // it is this node
 }
 
-// dismiss marks a member as leaving. From there steer sees it out.
-func (d *driver) dismiss(node kafka.NodeID) reply {
-	r := d.state.roster
+// removeMember marks a member as leaving. From there maintainQuorum sees it out.
+func (d *driver) removeMember(node kafka.NodeID) reply {
+	r := d.state.membership
 	m, ok := r.byNode(node)
 	switch {
 	case !d.established():
@@ -164,9 +164,9 @@ func (d *driver) dismiss(node kafka.NodeID) reply {
 	case m.leaving:
 	case len(r.filter(func(m Member) bool { return !m.leaving })) == 1:
 		return refusef("node %d is the last of the cluster, so it cannot be removed", node)
-	case d.mayChangeRoster():
+	case d.mayChangeMembership():
 		m.leaving = true
-		d.changeRoster(r.with(m))
+		d.changeMembership(r.with(m))
 	}
 	return later("")
 }

@@ -8,10 +8,10 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 )
 
-func TestSteeringIsSafeAndEnds(t *testing.T) {
+func TestReconfigurationIsSafeAndEnds(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		r := &roster{}
-		o := outlook{self: 1, live: map[uint64]bool{}, caughtUp: map[uint64]bool{}}
+		r := &membership{}
+		o := memberHealth{self: 1, live: map[uint64]bool{}, caughtUp: map[uint64]bool{}}
 		healthy := rapid.Bool().Draw(t, "healthy")
 		for id := range rapid.Uint64Range(1, 8).Draw(t, "members") {
 			leader := id == 0
@@ -23,8 +23,8 @@ func TestSteeringIsSafeAndEnds(t *testing.T) {
 			o.live[id+1] = leader || healthy || rapid.Bool().Draw(t, "live")
 			o.caughtUp[id+1] = healthy || rapid.Bool().Draw(t, "caught up")
 		}
-		for taken := 0; nextRoster(r, o) != nil; taken++ {
-			next := nextRoster(r, o)
+		for taken := 0; nextMembership(r, o) != nil; taken++ {
+			next := nextMembership(r, o)
 			self, _ := next.byRaftID(o.self)
 			live := next.filter(func(m Member) bool { return m.Voter && o.live[m.raftID] })
 			if taken > 20 || len(r.changesTo(next)) != 1 || !self.Voter || 2*len(live) <= len(next.voters()) {

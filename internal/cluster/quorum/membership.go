@@ -36,53 +36,53 @@ type formerMember struct {
 	reason peer.Reason
 }
 
-// roster never changes. An entry that changes the members holds the whole next roster.
-type roster struct {
+// membership never changes. An entry that changes the members holds the whole next membership.
+type membership struct {
 	members []Member       // by node id
 	former  []formerMember // oldest first
 }
 
-func (r *roster) find(match func(Member) bool) (Member, bool) {
+func (r *membership) find(match func(Member) bool) (Member, bool) {
 	if at := slices.IndexFunc(r.members, match); at >= 0 {
 		return r.members[at], true
 	}
 	return Member{}, false
 }
 
-func (r *roster) byRaftID(id uint64) (Member, bool) {
+func (r *membership) byRaftID(id uint64) (Member, bool) {
 	return r.find(func(m Member) bool { return m.raftID == id })
 }
 
-func (r *roster) byNode(node kafka.NodeID) (Member, bool) {
+func (r *membership) byNode(node kafka.NodeID) (Member, bool) {
 	return r.find(func(m Member) bool { return m.Node == node })
 }
 
-func (r *roster) filter(keep func(Member) bool) []Member {
+func (r *membership) filter(keep func(Member) bool) []Member {
 	return slices.DeleteFunc(slices.Clone(r.members), func(m Member) bool { return !keep(m) })
 }
 
-func (r *roster) voters() []Member { return r.filter(func(m Member) bool { return m.Voter }) }
+func (r *membership) voters() []Member { return r.filter(func(m Member) bool { return m.Voter }) }
 
-func (r *roster) soleVoter(raftID uint64) bool {
+func (r *membership) soleVoter(raftID uint64) bool {
 	voters := r.voters()
 	return len(voters) == 1 && voters[0].raftID == raftID
 }
 
 // with adds a member, or changes the one with its node id.
-func (r *roster) with(member Member) *roster {
+func (r *membership) with(member Member) *membership {
 	members := append(r.filter(func(m Member) bool { return m.Node != member.Node }), member)
 	slices.SortFunc(members, func(a, b Member) int { return cmp.Compare(a.Node, b.Node) })
-	return &roster{members, r.former}
+	return &membership{members, r.former}
 }
 
-func (r *roster) without(member Member, reason peer.Reason) *roster {
+func (r *membership) without(member Member, reason peer.Reason) *membership {
 	former := append(slices.Clone(r.former), formerMember{member.raftID, reason})
-	return &roster{
+	return &membership{
 		r.filter(func(m Member) bool { return m.raftID != member.raftID }), former[max(0, len(former)-maxFormer):],
 	}
 }
 
-func (r *roster) confState() *raftpb.ConfState {
+func (r *membership) confState() *raftpb.ConfState {
 	conf := &raftpb.ConfState{}
 	for _, m := range r.members {
 		if m.Voter {
@@ -95,7 +95,7 @@ func (r *roster) confState() *raftpb.ConfState {
 }
 
 // changesTo returns what Raft must be told to follow the step to next, which adds or removes at most one voter.
-func (r *roster) changesTo(next *roster) (changes []*raftpb.ConfChange) {
+func (r *membership) changesTo(next *membership) (changes []*raftpb.ConfChange) {
 	for _, m := range next.members {
 		kind := raftpb.ConfChangeAddLearnerNode
 		if m.Voter {
@@ -113,7 +113,7 @@ func (r *roster) changesTo(next *roster) (changes []*raftpb.ConfChange) {
 	return changes
 }
 
-func (r *roster) membership(s standing) peer.Membership {
+func (r *membership) forTransport(s directoryState) peer.Membership {
 	m := peer.Membership{
 		Cluster: s.cluster, Generation: s.generation, Addresses: map[kafka.NodeID]string{},
 		Former: map[uint64]peer.Reason{},
@@ -127,7 +127,7 @@ func (r *roster) membership(s standing) peer.Membership {
 	return m
 }
 
-func (r *roster) encode() []byte {
+func (r *membership) encode() []byte {
 	body := kbin.AppendArrayLen(nil, len(r.members))
 	for _, m := range r.members {
 		body = kbin.AppendInt32(body, int32(m.Node))
@@ -139,17 +139,17 @@ func (r *roster) encode() []byte {
 	for _, former := range r.former {
 		body = append(kbin.AppendInt64(body, int64(former.raftID)), byte(former.reason))
 	}
-	return envelope.Seal(kindRoster, recordVersion, body)
+	return envelope.Seal(kindMembership, recordVersion, body)
 }
 
-var errBadRoster = errors.New("the list of members is malformed")
+var errBadMembership = errors.New("the list of members is malformed")
 
-func decodeRoster(sealed []byte) (*roster, error) {
-	body, err := envelope.OpenAs(kindRoster, recordVersion, sealed)
+func decodeMembership(sealed []byte) (*membership, error) {
+	body, err := envelope.OpenAs(kindMembership, recordVersion, sealed)
 	if err != nil {
 		return nil, err
 	}
-	in, r := kbin.Reader{Src: body}, &roster{}
+	in, r := kbin.Reader{Src: body}, &membership{}
 	for range min(in.ArrayLen(), MaxMembers) {
 		m := Member{
 			Node: kafka.NodeID(in.Int32()), raftID: uint64(in.Int64()), Voter: in.Bool(), leaving: in.Bool(),
@@ -157,7 +157,7 @@ func decodeRoster(sealed []byte) (*roster, error) {
 		}
 		if _, twice := r.find(func(o Member) bool { return o.Node >= m.Node || o.raftID == m.raftID }); twice ||
 			!validRaftID(m.raftID) {
-			return nil, errBadRoster
+			return nil, errBadMembership
 		}
 		r.members = append(r.members, m)
 	}
@@ -165,7 +165,7 @@ func decodeRoster(sealed []byte) (*roster, error) {
 		r.former = append(r.former, formerMember{uint64(in.Int64()), peer.Reason(in.Int8())})
 	}
 	if !in.Ok() || len(in.Src) > 0 || len(r.voters()) == 0 {
-		return nil, errBadRoster
+		return nil, errBadMembership
 	}
 	return r, nil
 }

@@ -27,13 +27,13 @@ func newWatch(t *testing.T) *watch {
 	return w
 }
 
-// want commits the verdict, if there is one.
+// want commits the fencingChange, if there is one.
 func (w *watch) want(want string) {
 	w.t.Helper()
-	got, verdicts := "", w.sessions.verdicts(w.now, w.image, w.settings)
-	for _, v := range verdicts {
+	got, changes := "", w.sessions.fencingChanges(w.now, w.image, w.settings)
+	for _, v := range changes {
 		got = fmt.Sprintf("fenced=%v %s", v.fenced, v.reason)
-		w.image = decided(w.t, w.image, w.settings, func(d *decision) { d.judgeNodes(verdicts) })
+		w.image = decided(w.t, w.image, w.settings, func(d *decision) { d.updateFencing(changes) })
 	}
 	if got != want {
 		w.t.Fatalf("got the verdict %q, want %q", got, want)
@@ -47,7 +47,7 @@ func (w *watch) pass(span time.Duration) {
 	}
 }
 
-func (w *watch) hear(beat heartbeat) { w.sessions.heard(w.now, *w.image.Node(0), beat) }
+func (w *watch) hear(received heartbeat) { w.sessions.heard(w.now, *w.image.Node(0), received) }
 
 func TestResumedControllerGrantsAFullSession(t *testing.T) {
 	w := newWatch(t)
@@ -73,7 +73,7 @@ func TestNewRunIsNotJudgedByTheLast(t *testing.T) {
 	w := newWatch(t)
 	earlier := *w.image.Node(0)
 	w.pass(sessionTimeout)
-	w.image = decided(t, w.image, w.settings, func(d *decision) { testutil.Must(t, d.registerNode(earlier, false)) })
+	w.image = decided(t, w.image, w.settings, func(d *decision) { testutil.Must(t, d.registerBroker(earlier, false)) })
 	w.want("")
 	w.sessions.refused(w.now, earlier)
 	w.want("")
@@ -97,8 +97,8 @@ func TestOnlyACurrentNodeIsUnfenced(t *testing.T) {
 func TestMessagesSurviveTheirEncoding(t *testing.T) {
 	key := partitionKey{kafka.NewUUID(), 7}
 	roundTrip(t, heartbeat{epoch: 1, applied: 2, leased: true, stalled: time.Second}, decodeHeartbeat)
-	roundTrip(t, question{epoch: 1, index: 2, partitions: []partitionKey{key}}, decodeQuestion)
-	roundTrip(t, answer{key: {kafka.NoEpoch, 3}}, decodeAnswer)
+	roundTrip(t, logEndsRequest{epoch: 1, index: 2, partitions: []partitionKey{key}}, decodeLogEndsRequest)
+	roundTrip(t, logEndsResponse{key: {kafka.NoEpoch, 3}}, decodeLogEndsResponse)
 }
 
 func roundTrip[M interface{ encode() []byte }](t *testing.T, want M, decode func([]byte) (M, error)) {

@@ -11,8 +11,8 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 )
 
-// sighting is what was found at one address.
-type sighting struct {
+// probe is what was found at one address.
+type probe struct {
 	address string
 	err     error         // why no node answered
 	who     peer.Identity // if one did
@@ -20,33 +20,35 @@ type sighting struct {
 	peers   string        // the founders that it was given, if it belongs to no cluster yet
 }
 
-// seeds returns the addresses that the operator gave.
-func (o Options) seeds() []string { return append(slices.Sorted(maps.Values(o.Peers)), o.Join...) }
+// bootstrapAddresses returns those that the operator gave.
+func (o Options) bootstrapAddresses() []string {
+	return append(slices.Sorted(maps.Values(o.Peers)), o.Join...)
+}
 
-// survey looks at all addresses at once.
-func survey(ctx context.Context, transport *peer.Transport, addresses []string) []sighting {
+// probeAll looks at all addresses at once.
+func probeAll(ctx context.Context, transport *peer.Transport, addresses []string) []probe {
 	addresses = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(addresses))), func(a string) bool {
 		return a == ""
 	})
-	sightings := make([]sighting, len(addresses))
+	probes := make([]probe, len(addresses))
 	var looking sync.WaitGroup
 	for i, address := range addresses {
-		looking.Go(func() { sightings[i] = look(ctx, transport, address) })
+		looking.Go(func() { probes[i] = probeOne(ctx, transport, address) })
 	}
 	looking.Wait()
-	return sightings
+	return probes
 }
 
-func look(ctx context.Context, transport *peer.Transport, address string) sighting {
+func probeOne(ctx context.Context, transport *peer.Transport, address string) probe {
 	conn, err := transport.DialAddress(ctx, address)
 	if refusal, ok := errors.AsType[*peer.Refusal](err); ok {
-		return sighting{address: address, who: refusal.By, refusal: refusal}
+		return probe{address: address, who: refusal.By, refusal: refusal}
 	}
 	if err != nil {
-		return sighting{address: address, err: err}
+		return probe{address: address, err: err}
 	}
 	defer conn.Close()
-	s := sighting{address: address, who: conn.Identity()}
+	s := probe{address: address, who: conn.Identity()}
 	if s.who.Cluster.IsZero() {
 		if r, err := request(ctx, conn, askPeers, nil); err == nil && r.kind == replyDone {
 			s.peers = string(r.body)
@@ -55,28 +57,26 @@ func look(ctx context.Context, transport *peer.Transport, address string) sighti
 	return s
 }
 
-// others returns the sightings of nodes other than this very process.
-func others(sightings []sighting, self peer.Identity) []sighting {
-	return slices.DeleteFunc(slices.Clone(sightings), func(s sighting) bool {
+// others returns the probes of nodes other than this very process.
+func others(probes []probe, self peer.Identity) []probe {
+	return slices.DeleteFunc(slices.Clone(probes), func(s probe) bool {
 		return s.err != nil || s.who.Run == self.Run
 	})
 }
 
-// checkPlace decides from a survey whether a member is where it belongs. It is
-// confirmed by a fellow member at one of the operator's addresses.
-// Where two clusters meet only one
-// side must give way, and never a cluster to a stray: so the stranger is the
-// node that asked to join, the one in the minority, or one that starts up alone.
-func (o Options) checkPlace(sightings []sighting, startsAlone bool) (confirmed bool, _ *Dismissal) {
-	self, foreign := o.Transport.Self(), map[kafka.UUID][]sighting{}
-	for _, s := range others(sightings, self) {
+// checkPlace decides from some probes whether a member is where it belongs. It is confirmed by a fellow member at one
+// of the operator's addresses. Where two clusters meet only one side must give way, and never a cluster to a stray:
+// so the stranger is the node that asked to join, the one in the minority, or one that starts up alone.
+func (o Options) checkPlace(probes []probe, startsAlone bool) (confirmed bool, _ *Dismissal) {
+	self, foreign := o.Transport.Self(), map[kafka.UUID][]probe{}
+	for _, s := range others(probes, self) {
 		switch {
 		case s.who.RaftID == self.RaftID:
 			return false, dismissf("node id %d is in use by the running node at %q, whose data directory is a copy "+
 				"of this one; give a new node an empty directory and an id of its own", self.Node, s.address)
 		case s.refusal != nil && s.refusal.Expels():
 			return false, expelledBy(s.refusal)
-		case !slices.Contains(o.seeds(), s.address):
+		case !slices.Contains(o.bootstrapAddresses(), s.address):
 		case s.who.Cluster == self.Cluster:
 			confirmed = true
 		case !s.who.Cluster.IsZero():
@@ -93,14 +93,14 @@ func (o Options) checkPlace(sightings []sighting, startsAlone bool) (confirmed b
 	return confirmed, nil
 }
 
-// watchSeeds goes on with Form's check until the node is in touch with fellow members.
-func (q *Quorum) watchSeeds() {
-	seeds := q.options.seeds()
-	for len(seeds) > 0 && q.pause(q.running, nil, q.options.timeout()) == nil {
-		if v := q.view.Get(); v.leader != kafka.NoNode && len(v.roster.members) > 1 {
+// watchBootstrapAddresses goes on with Form's check until the node is in touch with fellow members.
+func (q *Quorum) watchBootstrapAddresses() {
+	addresses := q.options.bootstrapAddresses()
+	for len(addresses) > 0 && q.pause(q.running, nil, q.options.timeout()) == nil {
+		if v := q.view.Get(); v.leader != kafka.NoNode && len(v.membership.members) > 1 {
 			return
 		}
-		confirmed, dismissal := q.options.checkPlace(survey(q.running, q.options.Transport, seeds), false)
+		confirmed, dismissal := q.options.checkPlace(probeAll(q.running, q.options.Transport, addresses), false)
 		if dismissal != nil {
 			_ = q.post(q.running, func(d *driver) { d.fault = dismissal }) // fails if it has stopped already
 		}

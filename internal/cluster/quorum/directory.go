@@ -12,10 +12,10 @@ import (
 	"github.com/partita-log/partita/internal/storage/disk"
 )
 
-var standingKey = []byte("m")
+var directoryKey = []byte("m")
 
-// standing is the data directory's place in a cluster. It is not replicated.
-type standing struct {
+// directoryState is the data directory's place in a cluster. It is stored beside the log, and is not replicated.
+type directoryState struct {
 	raftID     uint64
 	cluster    kafka.UUID // zero until the directory has founded or joined one; then the table has a log
 	generation uint64     // the latest that the directory has heard of
@@ -51,23 +51,23 @@ func expelledBy(refusal *peer.Refusal) *Dismissal {
 	return dismissal
 }
 
-func (s standing) put(w disk.Writer) error {
+func (s directoryState) put(w disk.Writer) error {
 	body := kbin.AppendUuid(kbin.AppendInt64(nil, int64(s.raftID)), s.cluster)
 	body = kbin.AppendCompactString(kbin.AppendInt64(body, int64(s.generation)), s.dismissal)
 	if s.mayReturn {
 		body = kbin.AppendBool(body, true)
 	}
-	return w.Put(standingKey, envelope.Seal(kindStanding, recordVersion, body))
+	return w.Put(directoryKey, envelope.Seal(kindDirectory, recordVersion, body))
 }
 
-func getStanding(r disk.Reader) (standing, error) {
-	sealed := r.Get(standingKey)
+func getDirectoryState(r disk.Reader) (directoryState, error) {
+	sealed := r.Get(directoryKey)
 	if sealed == nil {
-		return standing{}, errors.New("the record of membership is missing")
+		return directoryState{}, errors.New("the record of membership is missing")
 	}
-	body, err := envelope.OpenAs(kindStanding, recordVersion, sealed)
+	body, err := envelope.OpenAs(kindDirectory, recordVersion, sealed)
 	in := kbin.Reader{Src: body}
-	s := standing{
+	s := directoryState{
 		raftID: uint64(in.Int64()), cluster: in.Uuid(), generation: uint64(in.Int64()), dismissal: in.CompactString(),
 	}
 	s.mayReturn = len(in.Src) > 0 && in.Bool()
@@ -75,7 +75,7 @@ func getStanding(r disk.Reader) (standing, error) {
 		err = in.Complete()
 	}
 	if err != nil {
-		return standing{}, fmt.Errorf("the record of membership: %w", err)
+		return directoryState{}, fmt.Errorf("the record of membership: %w", err)
 	}
 	return s, nil
 }
@@ -88,17 +88,18 @@ func (l *raftLog) remember(err error) error {
 	if !ok || !dismissal.lasting {
 		return err
 	}
-	l.standing.dismissal, l.standing.generation = dismissal.text, max(l.standing.generation, dismissal.generation)
-	l.standing.mayReturn = dismissal.replaced
-	return errors.Join(err, l.update(l.standing.put))
+	l.directory.dismissal = dismissal.text
+	l.directory.generation = max(l.directory.generation, dismissal.generation)
+	l.directory.mayReturn = dismissal.replaced
+	return errors.Join(err, l.update(l.directory.put))
 }
 
-// checkStanding refuses a directory that must not take part.
-func (l *raftLog) checkStanding(raftID uint64) error {
-	if l.standing.dismissal != "" {
-		return &Dismissal{text: l.standing.dismissal}
+// checkMayTakePart refuses a directory that must not take part.
+func (l *raftLog) checkMayTakePart(raftID uint64) error {
+	if l.directory.dismissal != "" {
+		return &Dismissal{text: l.directory.dismissal}
 	}
-	if l.standing.raftID != raftID {
+	if l.directory.raftID != raftID {
 		return fmt.Errorf("%s belongs to another data directory; restore the file that was made in this one", l.path)
 	}
 	return nil

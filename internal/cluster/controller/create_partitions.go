@@ -83,7 +83,7 @@ func (d *decision) growTopic(request NewPartitions) error {
 }
 
 func (d *decision) morePartitions(topic *metadata.Topic, request NewPartitions) ([]metadata.Partition, error) {
-	first, policy := newDraft(topic, 0), d.policyOf(topic.Settings)
+	first, policy := newPartitionBuilder(topic, 0), d.policyOf(topic.Settings)
 	count, replicationFactor := int(request.Total)-len(topic.Partitions), len(first.target())
 	if request.Assignment != nil && len(request.Assignment) != count {
 		return nil, kafka.Errorf(kerr.InvalidReplicaAssignment,

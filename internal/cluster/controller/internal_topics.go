@@ -89,7 +89,7 @@ func (d *decision) isStandardInternalTopic(request NewTopic) bool {
 func (d *decision) raiseInternalTopics() {
 	for _, name := range []string{kafka.OffsetsTopic, kafka.TransactionsTopic} {
 		if topic := d.image.Topic(name); topic != nil {
-			d.raise(topic, int(d.internalShape(name).replicas))
+			d.addInternalReplicas(topic, int(d.internalShape(name).replicas))
 		}
 	}
 	d.giveTransactionsMinISR()
@@ -115,11 +115,11 @@ func (d *decision) giveTransactionsMinISR() {
 	})
 }
 
-// raise also prefers each new replica for its share of the partitions, or the first node would
+// addInternalReplicas also prefers each new replica for its share of the partitions, or the first node would
 // coordinate everything for ever.
-func (d *decision) raise(topic *metadata.Topic, replicas int) {
+func (d *decision) addInternalReplicas(topic *metadata.Topic, replicas int) {
 	ring := newRing(d.allNodes())
-	d.editTopic(topic, func(p *draft) {
+	d.editTopic(topic, func(p *partitionBuilder) {
 		if len(p.Removing) > 0 { // an operator is moving it
 			return
 		}
