@@ -224,11 +224,13 @@ func TestAcknowledgedRecordsSurviveAPowerLossEverywhere(t *testing.T) {
 		c.must(c.nodes[0].write("a").Outcome())
 		c.nodes[2].fs.StopAfter(2) // it writes the next batch, but cannot sync it
 		c.wantErr(c.nodes[0].write("b").Outcome(), kerr.RequestTimedOut)
+		c.isolate(2) // or the old leader may send that batch again before it hears of the election
 		for _, n := range c.nodes {
 			n.crash()
 			n.start()
 		}
 		c.elect(2, 0, 1)
+		c.isolate()
 		c.wantEverywhere("a")
 	})
 }
