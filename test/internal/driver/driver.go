@@ -90,6 +90,7 @@ type Member struct {
 	name           string
 	process        *broker.Process
 	killed         bool
+	stopped        bool
 	stdout, stderr output
 }
 
@@ -118,6 +119,9 @@ func (m *Member) Records() []Record {
 	case <-m.process.Done():
 		if err := m.process.Wait(); err != nil && !m.killed {
 			m.t.Fatalf("%s failed: %v", m.name, err)
+		}
+		if !m.killed && !m.stopped {
+			m.t.Fatalf("%s ended by itself", m.name)
 		}
 	default:
 	}
@@ -158,6 +162,7 @@ func parseRecord(line string) (Record, bool) {
 // Stop has the member close its consumer, and waits for it.
 func (m *Member) Stop() {
 	m.t.Helper()
+	m.stopped = true
 	testutil.Must(m.t, m.process.Signal(syscall.SIGTERM))
 	select {
 	case <-m.process.Done():

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"log"
 
 	"github.com/segmentio/kafka-go"
@@ -54,7 +53,7 @@ func (kafkaGo) consume(ctx context.Context, brokers []string, topic, group strin
 			printRecord(int32(m.Partition), m.Offset, m.Key, m.Value)
 			err = reader.CommitMessages(ctx, m)
 		}
-		if errors.Is(err, context.Canceled) {
+		if ctx.Err() != nil { // the error alone cannot tell: the end of a generation cancels dials too
 			return reader.Close()
 		}
 		if err := unlessReported(err, settings); err != nil {
