@@ -33,7 +33,7 @@ func joinTransaction(builder *batch.Builder, txn *record.Txn) kafka.Verification
 }
 
 func (o offsetsLog) appendMarker(p kafka.Partition, epoch kafka.Epoch, marker kafka.Marker) (kafka.Offset, error) {
-	var receipt replica.Receipt
+	var receipt replica.AppendInfo
 	err := o.use(p, func(partition *replica.Partition) (err error) {
 		receipt, err = partition.AppendMarker(epoch, marker)
 		return err

@@ -79,10 +79,10 @@ func (s stateLog) append(
 	if err != nil {
 		return 0, err
 	}
-	var receipt replica.Receipt
+	var receipt replica.AppendInfo
 	err = s.use(p, func(partition *replica.Partition) (err error) {
 		receipt, err = partition.Append(epoch, &replica.Write{
-			Header: h, Data: data, Stage: replica.Replicated, Guard: guard,
+			Header: h, Data: data, Acks: replica.Replicated, Guard: guard,
 		})
 		return err
 	})
@@ -91,14 +91,14 @@ func (s stateLog) append(
 
 func (s stateLog) Await(ctx context.Context, p kafka.Partition, epoch kafka.Epoch, end kafka.Offset) error {
 	return s.use(p, func(partition *replica.Partition) error {
-		return await(ctx, replica.Mark{Partition: partition, Epoch: epoch, End: end})
+		return await(ctx, replica.RequiredOffset{Partition: partition, Epoch: epoch, End: end})
 	})
 }
 
-func await(ctx context.Context, mark replica.Mark) error {
-	var wait replica.Wait
+func await(ctx context.Context, mark replica.RequiredOffset) error {
+	var wait replica.DelayedOperation
 	wait.Add(mark)
-	wait.Block(ctx)
+	wait.Await(ctx)
 	return mark.Outcome()
 }
 

@@ -23,11 +23,11 @@ func (n *Node) newTransactions() *txn.Coordinator {
 // mark appends to every target before it waits for any, so they share one sync.
 func (n *Node) mark(ctx context.Context, marker kafka.Marker, targets []txn.Target) []error {
 	var (
-		wait   replica.Wait
+		wait   replica.DelayedOperation
 		groups errgroup.Group
 	)
 	groups.SetLimit(concurrentGroupMarkers)
-	errs, marks := make([]error, len(targets)), make([]replica.Mark, len(targets))
+	errs, marks := make([]error, len(targets)), make([]replica.RequiredOffset, len(targets))
 	for i, target := range targets {
 		partition, err := n.replicas.Partition(target.Topic, target.Partition)
 		switch {
@@ -42,15 +42,15 @@ func (n *Node) mark(ctx context.Context, marker kafka.Marker, targets []txn.Targ
 				return nil
 			})
 		default:
-			var receipt replica.Receipt
+			var receipt replica.AppendInfo
 			receipt, errs[i] = partition.AppendMarker(target.LeaderEpoch, marker)
 			if errs[i] == nil {
-				marks[i] = receipt.Mark
-				wait.Add(receipt.Mark)
+				marks[i] = receipt.RequiredOffset
+				wait.Add(receipt.RequiredOffset)
 			}
 		}
 	}
-	wait.Block(ctx)
+	wait.Await(ctx)
 	_ = groups.Wait() // each has left its error in errs
 	for i, mark := range marks {
 		if mark.Partition != nil {

@@ -9,9 +9,10 @@ import (
 	"github.com/partita-log/partita/internal/storage/store"
 )
 
-// Receipt is for a batch that is in the leader's log. It is safe only once its Mark has been reached.
-type Receipt struct {
-	Mark
+// AppendInfo is for a batch that is in the leader's log. It may be acknowledged only once its
+// RequiredOffset has been reached.
+type AppendInfo struct {
+	RequiredOffset
 	Base, LogStart kafka.Offset
 	AppendTime     kafka.Timestamp // NoTimestamp unless the topic uses LogAppendTime
 }
@@ -19,8 +20,8 @@ type Receipt struct {
 // Write is a batch that batch.Frame has passed.
 type Write struct {
 	batch.Header
-	Data  []byte // patched in place
-	Stage Stage  // that the receipt is for
+	Data []byte    // patched in place
+	Acks Condition // Replicated for acks=all, and otherwise Synced
 	// MustFollow refuses the batch unless the log knows its producer, and so can tell whether it is next.
 	MustFollow bool
 	Guard      kafka.VerificationGuard // for a transactional batch
@@ -28,48 +29,49 @@ type Write struct {
 
 // Append checks a batch and writes it. The retry of a recent batch gets the
 // original's offsets, and waits like it. After an error nothing was written.
-func (p *Partition) Append(epoch kafka.Epoch, w *Write) (Receipt, error) {
+func (p *Partition) Append(epoch kafka.Epoch, w *Write) (AppendInfo, error) {
 	settings, at := p.topic.settings.Load(), now()
 	accepted, err := batch.Accept(w.Header, w.Data, &settings.rules, at)
 	if err != nil {
-		return Receipt{}, err
+		return AppendInfo{}, err
 	}
 	if int64(w.Size) > settings.SegmentBytes {
-		return Receipt{}, kafka.Errorf(kerr.RecordListTooLarge,
+		return AppendInfo{}, kafka.Errorf(kerr.RecordListTooLarge,
 			"the batch has %d bytes and a segment holds %d; send smaller batches or raise segment.bytes",
 			w.Size, settings.SegmentBytes)
 	}
-	l, err := p.lead(epoch)
+	l, err := p.acquireLeaderLog(epoch)
 	if err != nil {
-		return Receipt{}, err
+		return AppendInfo{}, err
 	}
-	defer p.done()
-	if w.Stage == Replicated {
-		if err := p.checkInSync(); err != nil {
-			return Receipt{}, err
+	defer p.releaseLog()
+	if w.Acks == Replicated {
+		if err := p.checkMinISR(); err != nil {
+			return AppendInfo{}, err
 		}
 	}
 	//rule:kip890-epoch-voids-guard
-	// The log may have been cut since.
+	// Under another leader the log may have been truncated, and with it the marker that would void the guard (KIP-890).
 	if w.Guard.Verification != kafka.Unverified && w.Guard.Epoch != p.state.LeaderEpoch {
-		return Receipt{}, kerr.NotLeaderForPartition
+		return AppendInfo{}, kerr.NotLeaderForPartition
 	}
 	if w.MustFollow && !l.Records().Knows(w.Producer) {
-		return Receipt{}, kafka.Errorf(kerr.OutOfOrderSequenceNumber,
+		return AppendInfo{}, kafka.Errorf(kerr.OutOfOrderSequenceNumber,
 			"producer %d sent sequence %d ahead of a batch that it has yet to retry", w.Producer, w.BaseSequence)
 	}
 	appended, err := l.AppendGuarded(&accepted, w.Guard, p.state.LeaderEpoch, &settings.Config, at)
 	if err != nil {
-		return Receipt{}, p.refusal(err)
+		return AppendInfo{}, p.kafkaError(err)
 	}
-	receipt := p.appended(l, &appended, w.Stage)
+	info := p.afterAppend(l, &appended, w.Acks)
 	if settings.LogAppendTime {
-		receipt.AppendTime = appended.Timestamp
+		info.AppendTime = appended.Timestamp
 	}
-	return receipt, nil
+	return info, nil
 }
 
-func (p *Partition) checkInSync() error {
+// checkMinISR refuses a write that could not be acknowledged, before it is in the log. The caller shares roleMu.
+func (p *Partition) checkMinISR() error {
 	if inSync, needed := len(p.state.ISR), p.state.MinISR; inSync < needed {
 		return kafka.Errorf(kerr.NotEnoughReplicas,
 			"%d replicas are in sync and the topic needs %d; bring a broker back, or lower min.insync.replicas",
@@ -78,59 +80,53 @@ func (p *Partition) checkInSync() error {
 	return nil
 }
 
-// appended sends a leader's new batch on its way to a stage.
-func (p *Partition) appended(l *store.Log, appended *log.Appended, stage Stage) Receipt {
+// afterAppend starts the replication of a leader's new batch. The caller has acquired the log as leader.
+func (p *Partition) afterAppend(l *store.Log, appended *log.Appended, acks Condition) AppendInfo {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if l.SyncedEnd() >= appended.End { // no group commit will follow
-		p.advance()
+		p.advanceHighWatermark()
 	}
-	if len(p.leading.followers) > 0 {
-		p.feedFollowers(true)
-		p.needsTending()
+	if len(p.asLeader.followers) > 0 {
+		p.notifyFollowers(true)
+		p.scheduleISRCheck()
 	}
-	return Receipt{
-		Mark: Mark{p, p.state.LeaderEpoch, appended.End, stage}, Base: appended.Base, LogStart: appended.LogStart,
+	return AppendInfo{
+		RequiredOffset: RequiredOffset{p, p.state.LeaderEpoch, appended.End, acks}, Base: appended.Base,
+		LogStart:   appended.LogStart,
 		AppendTime: kafka.NoTimestamp,
 	}
 }
 
-// DeleteBefore deletes the records below an offset, which is the watermark if it
-// is kafka.NoOffset. The mark is for the log's new start on every in-sync replica.
-func (p *Partition) DeleteBefore(offset kafka.Offset) (Mark, error) {
-	l, err := p.lead(kafka.NoEpoch)
+// DeleteBefore serves DeleteRecords. It deletes the records below an offset, which is the high watermark if it is
+// kafka.NoOffset. What it returns is reached when the low watermark is: all of the ISR has the new log start offset.
+func (p *Partition) DeleteBefore(offset kafka.Offset) (RequiredOffset, error) {
+	l, err := p.acquireLeaderLog(kafka.NoEpoch)
 	if err != nil {
-		return Mark{}, err
+		return RequiredOffset{}, err
 	}
-	defer p.done()
+	defer p.releaseLog()
 	bounds, err := l.Records().Bounds()
 	switch settings := p.topic.settings.Load(); {
 	case err != nil:
-		return Mark{}, p.refusal(err)
+		return RequiredOffset{}, p.kafkaError(err)
 	case settings.Compact && !settings.Delete:
-		return Mark{}, kafka.Errorf(kerr.PolicyViolation,
+		return RequiredOffset{}, kafka.Errorf(kerr.PolicyViolation,
 			"records cannot be deleted from a topic whose cleanup.policy is compact alone")
 	case offset == kafka.NoOffset:
-		offset = bounds.Watermark
+		offset = bounds.HighWatermark
 	case offset < 0:
-		return Mark{}, kerr.OffsetOutOfRange
+		return RequiredOffset{}, kerr.OffsetOutOfRange
 	}
 	start, err := l.DeleteBefore(offset)
 	if err != nil {
-		return Mark{}, p.refusal(err)
+		return RequiredOffset{}, p.kafkaError(err)
 	}
 	p.trimmed()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.advanceDeleted()
-	p.notify()
-	p.feedFollowers(true)
-	return Mark{p, p.state.LeaderEpoch, start, Deleted}, nil
-}
-
-// advanceDeleted wakes those who wait for a deletion. The caller holds p.mu.
-func (p *Partition) advanceDeleted() {
-	bounds, _ := p.log.Load().Records().Bounds()
-	p.progress.reached[Deleted] = max(p.leading.lowestStart(bounds.Start), 0)
-	p.release(p.progress.covers)
+	p.advanceLowWatermark()
+	p.notifyWatchers()
+	p.notifyFollowers(true)
+	return RequiredOffset{p, p.state.LeaderEpoch, start, Deleted}, nil
 }

@@ -22,14 +22,14 @@ func TestReplication(t *testing.T) {
 		t.Run(sync, func(t *testing.T) {
 			run(t, 1, func(c *cluster) {
 				values := []string{"a", strings.Repeat("b", 900_000), strings.Repeat("c", 900_000), "d"}
-				var wait Wait
+				var wait DelayedOperation
 				mark := c.nodes[0].write(values...)
 				wait.Add(mark)
-				wait.Block(context.Background())
+				wait.Await(context.Background())
 				c.must(mark.Outcome())
 				c.pass(time.Second)
 				c.wantEverywhere(values...)
-				c.nodes[2].wantWatermark(4)
+				c.nodes[2].wantHighWatermark(4)
 			}, sync)
 		})
 	}
@@ -47,7 +47,7 @@ func TestIdlePartitionsCostNothing(t *testing.T) {
 		c.wantProposal()
 		for _, n := range c.nodes {
 			if folders, err := n.fs.List("logs"); err != nil || len(folders) > 0 ||
-				len(n.tender.take(&n.tender.listed)) > 0 {
+				len(n.isr.take(&n.isr.scheduled)) > 0 {
 				c.t.Errorf("node %d has %d folders (%v), or tends a partition", n.id, len(folders), err)
 			}
 		}
@@ -221,9 +221,9 @@ func TestFollowerRefusesDamagedBatchesAndTheLeaderFindsThem(t *testing.T) {
 func TestFollowerThatKeepsPaceIsWaitedFor(t *testing.T) {
 	state := metadata.NewPartition(0, 1)
 	state.ISR, state.MinISR = []kafka.NodeID{0}, 1
-	l := newLeadership(0, &state, 0)
+	l := newLeaderState(0, &state, 0)
 	f, anyone := l.follower(1), func(kafka.NodeID, metadata.Index) bool { return true }
-	f.feed, f.target = &subscription{}, 100
+	f.subscription, f.catchUpTo = &subscription{}, 100
 	for _, step := range []struct{ synced, end, watermark kafka.Offset }{
 		{50, 200, 200},  // far behind
 		{150, 300, 300}, // it took two ticks
@@ -231,8 +231,8 @@ func TestFollowerThatKeepsPaceIsWaitedFor(t *testing.T) {
 		{390, 500, 500}, // it stopped
 	} {
 		f.synced = step.synced
-		l.tick(tendInterval, step.end, anyone)
-		if got := l.watermark(step.end); got != step.watermark {
+		l.tick(isrCheckInterval, step.end, anyone)
+		if got := l.highWatermark(step.end); got != step.watermark {
 			t.Fatalf("at %+v the watermark is %d", step, got)
 		}
 	}
@@ -257,8 +257,9 @@ func FuzzMessages(f *testing.F) {
 		},
 		message{Kind: kindProgress, Handle: 1, Start: 5, Synced: 7}, message{Kind: kindUnsubscribe, Handle: 1, End: -1},
 		message{Kind: kindCredit},
-		message{Kind: kindBatches, Handle: 1, Start: 1, Watermark: 2, Keyed: true, Data: []byte("data")},
-		message{Kind: kindDiverged, Handle: 1, LastEpoch: 3, End: 9}, message{Kind: kindRestart, Handle: 1, Start: 9},
+		message{Kind: kindBatches, Handle: 1, Start: 1, HighWatermark: 2, Keyed: true, Data: []byte("data")},
+		message{Kind: kindDiverged, Handle: 1, LastEpoch: 3, End: 9},
+		message{Kind: kindTruncateFully, Handle: 1, Start: 9},
 		message{Kind: kindPing},
 	))
 	f.Add([]byte{byte(kindPing), 1, 0})

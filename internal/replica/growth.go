@@ -35,28 +35,29 @@ func (m *Manager) Wake(id kafka.TopicID) {
 	for _, p := range t.partitions {
 		if p != nil {
 			p.mu.Lock()
-			p.notify()
+			p.notifyWatchers()
 			p.mu.Unlock()
 		}
 	}
 }
 
-// Survey describes a parent's log, for a barrier that stands at an offset.
-func (p *Partition) Survey(epoch kafka.Epoch, barrier kafka.Offset) (resize.ParentLog, error) {
-	l, err := p.lead(epoch)
+// ParentLog describes a parent's log, for a barrier that stands at an offset.
+func (p *Partition) ParentLog(epoch kafka.Epoch, barrier kafka.Offset) (resize.ParentLog, error) {
+	l, err := p.acquireLeaderLog(epoch)
 	if err != nil {
 		return resize.ParentLog{}, err
 	}
-	defer p.done()
+	defer p.releaseLog()
 	records := l.Records()
 	bounds, err := records.Bounds()
-	survey := resize.ParentLog{
-		Start: bounds.Start, Watermark: bounds.Watermark, End: bounds.End, Keyed: records.Keyed(), Barrier: barrier,
+	parent := resize.ParentLog{
+		Start: bounds.Start, HighWatermark: bounds.HighWatermark, End: bounds.End, Keyed: records.Keyed(),
+		Barrier: barrier,
 	}
 	if err == nil {
-		survey.Committed, survey.Settled, err = records.CommittedEnd(barrier)
+		parent.Committed, parent.Settled, err = records.CommittedEnd(barrier)
 	}
-	return survey, p.refusal(err)
+	return parent, p.kafkaError(err)
 }
 
 // TopicID returns the id of the partition's topic.

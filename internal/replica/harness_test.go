@@ -36,7 +36,7 @@ type cluster struct {
 	nodes  [3]*testNode
 
 	mu        sync.Mutex
-	cut       map[kafka.NodeID]bool
+	isolated  map[kafka.NodeID]bool
 	streams   []*pipeEnd
 	proposals []controller.ISRChange
 	damaged   []controller.Replica
@@ -65,7 +65,7 @@ func run(t *testing.T, partitions int, test func(c *cluster), settings ...string
 			flags = append(flags, config.Assignment{Name: name, Value: value, Origin: "the test"})
 		}
 		static, err := config.Load(config.Sources{Flags: flags})
-		c := &cluster{t: t, static: static, image: metadata.Empty(), cut: map[kafka.NodeID]bool{}}
+		c := &cluster{t: t, static: static, image: metadata.Empty(), isolated: map[kafka.NodeID]bool{}}
 		c.must(err)
 		state := metadata.NewPartition(0, 1, 2)
 		state.MinISR = 2
@@ -147,12 +147,12 @@ func (c *cluster) elect(isr ...kafka.NodeID) {
 // isolate cuts the given nodes off, and no others.
 func (c *cluster) isolate(nodes ...kafka.NodeID) {
 	c.mu.Lock()
-	clear(c.cut)
+	clear(c.isolated)
 	for _, id := range nodes {
-		c.cut[id] = true
+		c.isolated[id] = true
 	}
 	for _, s := range c.streams {
-		if c.cut[s.from] || c.cut[s.to] {
+		if c.isolated[s.from] || c.isolated[s.to] {
 			_ = s.Close()
 		}
 	}
@@ -250,31 +250,31 @@ func (n *testNode) partition() *Partition {
 	return p
 }
 
-func (n *testNode) tryWrite(value string, stage Stage) (Receipt, error) {
+func (n *testNode) tryWrite(value string, stage Condition) (AppendInfo, error) {
 	data, err := batch.NewBuilder(batch.None).Add(now(), []byte("k"), []byte(value)).Bytes()
 	n.cluster.must(err)
 	h, err := batch.Frame(data)
 	n.cluster.must(err)
-	return n.partition().Append(kafka.NoEpoch, &Write{Header: h, Data: data, Stage: stage})
+	return n.partition().Append(kafka.NoEpoch, &Write{Header: h, Data: data, Acks: stage})
 }
 
 // write appends one batch for each value, and returns the last one's mark for full replication.
-func (n *testNode) write(values ...string) (mark Mark) {
+func (n *testNode) write(values ...string) (mark RequiredOffset) {
 	n.cluster.t.Helper()
 	for _, value := range values {
 		receipt, err := n.tryWrite(value, Synced)
 		n.cluster.must(err)
-		mark = receipt.Mark
+		mark = receipt.RequiredOffset
 	}
-	mark.Stage = Replicated
+	mark.Condition = Replicated
 	synctest.Wait()
 	return mark
 }
 
 func (n *testNode) records() *log.Log {
-	l, err := n.partition().useAnyRole()
+	l, err := n.partition().acquireLog()
 	n.cluster.must(err)
-	n.partition().done()
+	n.partition().releaseLog()
 	return l.Records()
 }
 
@@ -306,9 +306,9 @@ func (n *testNode) wantLog(want ...string) {
 	}
 }
 
-func (n *testNode) wantWatermark(want kafka.Offset) {
+func (n *testNode) wantHighWatermark(want kafka.Offset) {
 	n.cluster.t.Helper()
-	if got := n.bounds().Watermark; got != want {
+	if got := n.bounds().HighWatermark; got != want {
 		n.cluster.t.Fatalf("the watermark of node %d is %d, want %d", n.id, got, want)
 	}
 }
@@ -317,7 +317,7 @@ func (n *testNode) dial(_ context.Context, leader kafka.NodeID) (Stream, error) 
 	c := n.cluster
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.nodes[leader] == nil || c.nodes[leader].Manager == nil || c.cut[leader] || c.cut[n.id] {
+	if c.nodes[leader] == nil || c.nodes[leader].Manager == nil || c.isolated[leader] || c.isolated[n.id] {
 		return nil, fmt.Errorf("node %d cannot be reached", leader)
 	}
 	ctx, cancel := context.WithCancel(context.Background())

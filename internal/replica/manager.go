@@ -1,10 +1,3 @@
-// Package replica gives a node's logs their roles. It follows the metadata to
-// know which partitions the node leads and follows, copies batches from leaders
-// to followers, moves the high watermarks, and wakes the requests that wait for those.
-//
-// Two nodes share one stream for each direction in which they replicate. On it
-// the follower subscribes to partitions, the leader pushes their batches as
-// they are appended, and the follower reports how far it has synced them.
 package replica
 
 import (
@@ -38,50 +31,53 @@ type Options struct {
 
 // Controller is what replicas need of the cluster's controller.
 type Controller interface {
+	// AlterISR is Kafka's AlterPartition. A change takes effect only when it comes back in the metadata.
 	AlterISR(context.Context, []controller.ISRChange) error
+	// ReportDamage names replicas whose files are bad.
 	ReportDamage(context.Context, []controller.Replica) error
+	// NodeEpoch is the broker epoch of this run of the node.
 	NodeEpoch() metadata.Index
+	// Leased reports whether the node has heard from the controller too recently to have been fenced.
 	Leased() bool
 }
 
-// Manager is safe for concurrent use. Its errors carry Kafka's codes.
+// Manager holds a node's replicas. It is safe for concurrent use, and its errors carry Kafka's codes.
 type Manager struct {
 	Options
 
+	// mu guards the two maps, which hold the same topics: every one in the image, with or without a replica here.
 	mu     sync.RWMutex
 	byName map[string]*Topic
 	byID   map[kafka.TopicID]*Topic
 
-	image                 atomic.Pointer[metadata.Image]
-	tender                tender
+	image                 atomic.Pointer[metadata.Image] // the latest; during Apply the partitions lag behind it
+	isr                   isrManager
 	sendPacer, fetchPacer pacer
 
 	running context.Context
 	stop    context.CancelFunc
 	workers sync.WaitGroup
 
-	streamsMu  sync.Mutex // taken after a partition's
-	fetchers   map[kafka.NodeID]*fetcher
-	feeds      map[*feed]struct{}
-	feedSerial uint64
+	// streamsMu guards the fields below. Close stops under it, so that no sender joins the workers once it waits.
+	streamsMu    sync.Mutex
+	fetchers     map[kafka.NodeID]*replicaFetcher // by leader; one stays once it is made, idle if need be
+	senders      map[*replicaSender]struct{}
+	senderSerial uint64 // of the latest sender
 }
 
 // Start takes up the replicas that an image assigns to the node, removes
 // those that it has taken away, and starts the store's maintenance.
 func Start(options Options, image *metadata.Image) (*Manager, error) {
-	m := &Manager{Options: options, byName: map[string]*Topic{}, byID: map[kafka.TopicID]*Topic{}}
-	m.fetchers, m.feeds = map[kafka.NodeID]*fetcher{}, map[*feed]struct{}{}
-	m.tender.manager, m.tender.wake = m, make(chan struct{}, 1)
-	m.image.Store(image)
-	var stale []store.ReplicaID
-	for _, id := range m.Store.Replicas() {
-		// An image from before the assignment knows nothing of the replica, which is no reason to delete it.
-		if current, ok := m.replicaID(image.TopicByID(id.Topic), id.Partition); (!ok || current != id) &&
-			image.Index() >= id.AssignedAt {
-			stale = append(stale, id)
-		}
+	m := &Manager{
+		Options:  options,
+		byName:   map[string]*Topic{},
+		byID:     map[kafka.TopicID]*Topic{},
+		fetchers: map[kafka.NodeID]*replicaFetcher{},
+		senders:  map[*replicaSender]struct{}{},
 	}
-	if err := m.Store.Remove(stale...); err != nil {
+	m.isr = isrManager{manager: m, wake: make(chan struct{}, 1)}
+	m.image.Store(image)
+	if err := m.Store.Remove(m.strayReplicas(image)...); err != nil {
 		return nil, err
 	}
 	m.running, m.stop = context.WithCancel(context.Background())
@@ -89,10 +85,24 @@ func Start(options Options, image *metadata.Image) (*Manager, error) {
 		m.add(topic)
 	}
 	m.Store.GuardRetention(m.Growth)
-	m.Store.Maintain(m.policy, m.attend)
-	m.workers.Go(func() { m.tender.run(m.running) })
+	m.Store.Maintain(m.logConfig, m.openAndCheck)
+	m.workers.Go(func() { m.isr.run(m.running) })
 	m.workers.Go(func() { m.scrub(m.running) })
 	return m, nil
+}
+
+// strayReplicas returns the logs on disk whose assignment ended while the node was down.
+func (m *Manager) strayReplicas(image *metadata.Image) (stray []store.ReplicaID) {
+	for _, id := range m.Store.Replicas() {
+		// An image from before the assignment knows nothing of the replica, which is no reason to delete it.
+		if image.Index() < id.AssignedAt {
+			continue
+		}
+		if current, held := m.replicaID(image.TopicByID(id.Topic), id.Partition); !held || current != id {
+			stray = append(stray, id)
+		}
+	}
+	return stray
 }
 
 // Close ends replication. No Apply may overlap or follow it.
@@ -103,49 +113,8 @@ func (m *Manager) Close() {
 	m.workers.Wait()
 }
 
-func (m *Manager) fetcher(leader kafka.NodeID) *fetcher {
-	m.streamsMu.Lock()
-	defer m.streamsMu.Unlock()
-	f := m.fetchers[leader]
-	if f == nil {
-		f = newFetcher(m, leader)
-		m.fetchers[leader] = f
-		m.workers.Go(func() { f.run(m.running) })
-	}
-	return f
-}
-
-// addFeed reports false if the manager is closing.
-func (m *Manager) addFeed(f *feed) bool {
-	m.streamsMu.Lock()
-	defer m.streamsMu.Unlock()
-	if m.running.Err() != nil {
-		return false
-	}
-	m.feedSerial++
-	f.serial, m.feeds[f] = m.feedSerial, struct{}{}
-	m.workers.Add(1)
-	return true
-}
-
-func (m *Manager) removeFeed(f *feed) {
-	m.streamsMu.Lock()
-	defer m.streamsMu.Unlock()
-	delete(m.feeds, f)
-	m.workers.Done()
-}
-
-// unpark has the feeds look again at the subscriptions that were ahead of this node's metadata.
-func (m *Manager) unpark() {
-	m.streamsMu.Lock()
-	defer m.streamsMu.Unlock()
-	for f := range m.feeds {
-		f.imageChanged.Store(true)
-		raise(f.wake)
-	}
-}
-
-// Apply follows a change of the metadata. Calls must not overlap.
+// Apply follows a change of the metadata: replicas become leaders and followers, and those that are no longer
+// assigned here are deleted. Calls must not overlap.
 func (m *Manager) Apply(delta metadata.Delta) error {
 	m.image.Store(delta.After)
 	var removed []store.ReplicaID
@@ -227,7 +196,8 @@ func (m *Manager) Size(topic *metadata.Topic, index kafka.Partition) (int64, boo
 	return m.Store.Size(id), true
 }
 
-// LogEnd returns the epoch of the last batch in this node's replica of a partition, and the log's end.
+// LogEnd returns the epoch of the last batch in this node's replica of a partition, and the log end offset.
+// The controller compares these to elect the longest log when no replica is known to be complete (KIP-966).
 func (m *Manager) LogEnd(id kafka.TopicID, index kafka.Partition) (kafka.Epoch, kafka.Offset, error) {
 	topic, err := m.TopicByID(id)
 	if err != nil {
@@ -237,13 +207,13 @@ func (m *Manager) LogEnd(id kafka.TopicID, index kafka.Partition) (kafka.Epoch, 
 	if err != nil {
 		return 0, 0, err
 	}
-	l, err := p.useAnyRole()
+	l, err := p.acquireLog()
 	if err != nil {
 		return 0, 0, err
 	}
-	defer p.done()
+	defer p.releaseLog()
 	tail, err := l.Records().Tail()
-	return tail.Epoch, tail.End, p.refusal(err)
+	return tail.Epoch, tail.End, p.kafkaError(err)
 }
 
 // replicaID returns false unless topic, which may be nil, assigns the partition to this node.
@@ -255,20 +225,35 @@ func (m *Manager) replicaID(topic *metadata.Topic, index kafka.Partition) (store
 	return store.ReplicaID{Topic: topic.ID, Partition: index, AssignedAt: at}, ok
 }
 
-func (m *Manager) policy(id store.ReplicaID) *log.Config {
+// logConfig implements store.Policies.
+func (m *Manager) logConfig(id store.ReplicaID) *log.Config {
 	if topic := m.find(id.Topic); topic != nil {
 		return &topic.settings.Load().Config
 	}
 	return nil
 }
 
-// attend opens a replica that nobody may ask for, so that its watermark moves or its damage is reported.
-func (m *Manager) attend(id store.ReplicaID) {
-	if p := m.holder(id); p != nil {
-		if l, err := p.useAnyRole(); err == nil {
-			defer p.done()
-			_, err = l.Records().Bounds()
-			_ = p.refusal(err) // notes damage
+// openAndCheck opens a replica that nobody may ask for, so that its high watermark moves or its damage is reported.
+func (m *Manager) openAndCheck(id store.ReplicaID) {
+	p := m.partitionOf(id)
+	if p == nil {
+		return
+	}
+	l, err := p.acquireLog()
+	if err != nil {
+		return
+	}
+	defer p.releaseLog()
+	_, err = l.Records().Bounds()
+	_ = p.kafkaError(err) // notes damage
+}
+
+// partitionOf returns the partition whose log that is, or nil.
+func (m *Manager) partitionOf(id store.ReplicaID) *Partition {
+	if topic := m.find(id.Topic); topic != nil {
+		if p, err := topic.Partition(id.Partition); err == nil && p.id == id {
+			return p
 		}
 	}
+	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 
@@ -14,26 +13,11 @@ import (
 	"github.com/partita-log/partita/internal/storage/store"
 )
 
-// Stream is an ordered, two-way connection from a follower to a leader. One
-// goroutine sends and one receives. Close ends the calls of both.
-type Stream interface {
-	Send(parts ...[]byte) error // as one frame
-	// Receive's frame lasts until its next call.
-	Receive() ([]byte, error)
-	Close() error
-}
-
-const (
-	// Each end sends something every pingInterval, and gives a stream up after silenceLimit without a frame.
-	pingInterval = time.Second
-	silenceLimit = 5 * time.Second
-	// frameBytes is the size at which a frame is sent without waiting for more.
-	frameBytes = 1 << 20
-)
-
 // A frame is a series of messages. All but hello and credit concern one
 // subscription, which the follower names with a handle that it never reuses
 // on that stream. So what was under way for an earlier role is simply ignored.
+//
+// Nodes of different releases share streams, so the numbers of the kinds and the order of their fields must stay.
 const (
 	// From the follower.
 	kindHello envelope.Kind = 1 + iota // it runs under NodeEpoch
@@ -45,13 +29,15 @@ const (
 	kindCredit      // it is ready for more throttled batches
 
 	// From the leader. After the last two the subscription is over.
-	kindBatches  // Data follows what was sent before; the leader's log has Start, and Watermark
+	kindBatches  // Data follows what was sent before; the leader's log has Start, and HighWatermark
 	kindDiverged // the follower's last epoch is not the leader's: LastEpoch ended at End
-	kindRestart  // the leader no longer has what the follower needs next, or what it has; it must begin again at Start
+	// The leader no longer has what the follower needs next, or what it has; it must begin again at Start.
+	kindTruncateFully
 
 	kindPing // from either
 )
 
+// handle names a subscription on one stream. Zero is none.
 type handle uint64
 
 // message has the fields of every kind. Each kind encodes only its own.
@@ -64,7 +50,7 @@ type message struct {
 	Epoch, LastEpoch kafka.Epoch
 	Start, End       kafka.Offset
 	Synced           kafka.Offset
-	Watermark        kafka.Offset
+	HighWatermark    kafka.Offset
 	Keyed, Throttled bool
 	InTransaction    bool
 	Data             []byte
@@ -84,19 +70,24 @@ func (m *message) appendTo(dst []byte) []byte {
 	case kindHello:
 		dst = appendNumbers(dst, m.NodeEpoch)
 	case kindSubscribe:
-		dst = appendNumbers(appendNumbers(append(dst, m.Replica.Topic[:]...), m.Replica.Partition),
-			m.Replica.AssignedAt)
-		dst = kbin.AppendBool(appendNumbers(appendNumbers(dst, m.Epoch, m.LastEpoch), m.Start, m.End, m.Synced),
-			m.InTransaction)
+		dst = append(dst, m.Replica.Topic[:]...)
+		dst = appendNumbers(dst, m.Replica.Partition)
+		dst = appendNumbers(dst, m.Replica.AssignedAt)
+		dst = appendNumbers(dst, m.Epoch, m.LastEpoch)
+		dst = appendNumbers(dst, m.Start, m.End, m.Synced)
+		dst = kbin.AppendBool(dst, m.InTransaction)
 	case kindProgress:
 		dst = appendNumbers(dst, m.Start, m.Synced)
 	case kindUnsubscribe:
 		dst = appendNumbers(dst, m.End)
 	case kindBatches:
-		dst = kbin.AppendBool(kbin.AppendBool(appendNumbers(dst, m.Start, m.Watermark), m.Keyed), m.Throttled)
+		dst = appendNumbers(dst, m.Start, m.HighWatermark)
+		dst = kbin.AppendBool(dst, m.Keyed)
+		dst = kbin.AppendBool(dst, m.Throttled)
 	case kindDiverged:
-		dst = appendNumbers(appendNumbers(dst, m.LastEpoch), m.End)
-	case kindRestart:
+		dst = appendNumbers(dst, m.LastEpoch)
+		dst = appendNumbers(dst, m.End)
+	case kindTruncateFully:
 		dst = appendNumbers(dst, m.Start)
 	}
 	return dst
@@ -130,18 +121,20 @@ func eachMessage(frame []byte, visit func(*message) error) error {
 			m.Synced = offset()
 			m.InTransaction = in.Bool()
 		case kindProgress:
-			m.Start, m.Synced = offset(), offset()
+			m.Start = offset()
+			m.Synced = offset()
 		case kindUnsubscribe:
 			m.End = offset()
 		case kindBatches:
 			m.Start = offset()
-			m.Watermark = offset()
+			m.HighWatermark = offset()
 			m.Keyed = in.Bool()
 			m.Throttled = in.Bool()
 			m.Data = in.Bytes()
 		case kindDiverged:
-			m.LastEpoch, m.End = epoch(), offset()
-		case kindRestart:
+			m.LastEpoch = epoch()
+			m.End = offset()
+		case kindTruncateFully:
 			m.Start = offset()
 		}
 		if !in.Ok() {
@@ -152,21 +145,4 @@ func eachMessage(frame []byte, visit func(*message) error) error {
 		}
 	}
 	return nil
-}
-
-// receive hands each frame of a stream to visit, until either fails or the other end falls silent.
-func receive(stream Stream, visit func(frame []byte) error) error {
-	for {
-		silence := time.AfterFunc(silenceLimit, func() { _ = stream.Close() })
-		frame, err := stream.Receive()
-		if !silence.Stop() {
-			return fmt.Errorf("nothing came for %v", silenceLimit)
-		}
-		if err == nil {
-			err = visit(frame)
-		}
-		if err != nil {
-			return err
-		}
-	}
 }

@@ -9,25 +9,25 @@ import (
 	"github.com/partita-log/partita/internal/storage/log"
 )
 
-// Read finds the batches that answer a consumer's query.
+// Read finds the batches that answer a consumer's query. All lie below the high watermark.
 func (p *Partition) Read(epoch kafka.Epoch, q log.Query) (log.Slice, error) {
-	l, err := p.lead(epoch)
+	l, err := p.acquireLeaderLog(epoch)
 	if err != nil {
 		return log.Slice{}, err
 	}
-	defer p.done()
+	defer p.releaseLog()
 	slice, err := l.Records().Read(q)
 	if slice.Length > 0 && p.capped() { // asked after the read, which may have seen what was written since a cap began
 		q.MaxBytes, q.AtLeastOne = 0, false
 		slice, err = l.Records().Read(q)
 	}
-	return slice, p.refusal(err)
+	return slice, p.kafkaError(err)
 }
 
 // ReadFailed follows a failure to send what Read had found. If that is damage,
 // later fetches get an error for this partition instead of a broken connection.
 func (p *Partition) ReadFailed(e disk.Extent) {
-	_ = p.refusal(p.log.Load().Records().Recheck(e)) // notes damage
+	_ = p.kafkaError(p.log.Load().Records().Recheck(e)) // notes damage
 }
 
 // Lookup is a question that ListOffsets asks: a time, or one of the values below.
@@ -40,13 +40,13 @@ const (
 	Newest   Lookup = -3 // the record with the largest time
 )
 
-// Find answers a lookup among the records that consumers may read.
+// Find answers a lookup of ListOffsets among the records that consumers may read.
 func (p *Partition) Find(epoch kafka.Epoch, lookup Lookup) (log.Found, error) {
-	l, err := p.lead(epoch)
+	l, err := p.acquireLeaderLog(epoch)
 	if err != nil {
 		return log.NotFound, err
 	}
-	defer p.done()
+	defer p.releaseLog()
 	records := l.Records()
 	found := log.Found{Timestamp: kafka.NoTimestamp, Epoch: p.state.LeaderEpoch}
 	bounds, err := records.Bounds()
@@ -58,11 +58,11 @@ func (p *Partition) Find(epoch kafka.Epoch, lookup Lookup) (log.Found, error) {
 			found.Epoch = wrote
 		}
 		//rule:kip207-no-lower-latest-offset
-	case bounds.Watermark < p.epochStart():
-		// An earlier leader may have shown a higher watermark, and offsets must not seem to go back (KIP-207).
+	case bounds.HighWatermark < p.epochStart():
+		// An earlier leader may have shown a higher high watermark, and offsets must not seem to go back (KIP-207).
 		err = kerr.OffsetNotAvailable
 	case lookup == Latest:
-		found.Offset = bounds.Watermark
+		found.Offset = bounds.HighWatermark
 	case lookup == Newest:
 		found, err = records.FindNewest()
 	case lookup >= 0:
@@ -71,7 +71,7 @@ func (p *Partition) Find(epoch kafka.Epoch, lookup Lookup) (log.Found, error) {
 		found = log.NotFound
 	}
 	if err != nil {
-		return log.NotFound, p.refusal(err)
+		return log.NotFound, p.kafkaError(err)
 	}
 	return found, nil
 }
@@ -79,18 +79,19 @@ func (p *Partition) Find(epoch kafka.Epoch, lookup Lookup) (log.Found, error) {
 func (p *Partition) epochStart() kafka.Offset {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.leading.epochStart
+	return p.asLeader.epochStart
 }
 
-// EpochEnd returns the latest epoch up to the one asked for, and where the epochs after that begin.
+// EpochEnd answers OffsetForLeaderEpoch, by which a consumer detects log truncation (KIP-320). It returns the latest
+// epoch up to the one asked for, and where the epochs after that begin.
 func (p *Partition) EpochEnd(epoch, asked kafka.Epoch) (kafka.Epoch, kafka.Offset, error) {
-	l, err := p.lead(epoch)
+	l, err := p.acquireLeaderLog(epoch)
 	if err != nil {
 		return kafka.NoEpoch, kafka.NoOffset, err
 	}
-	defer p.done()
+	defer p.releaseLog()
 	if _, err := l.Records().Bounds(); err != nil || asked == kafka.NoEpoch || asked > p.state.LeaderEpoch {
-		return kafka.NoEpoch, kafka.NoOffset, p.refusal(err)
+		return kafka.NoEpoch, kafka.NoOffset, p.kafkaError(err)
 	}
 	found, end := l.Records().EpochEnd(asked)
 	if asked == p.state.LeaderEpoch { // which the log knows only once it has written something
@@ -99,25 +100,25 @@ func (p *Partition) EpochEnd(epoch, asked kafka.Epoch) (kafka.Epoch, kafka.Offse
 	return found, end, nil
 }
 
-// End returns a mark for all that the log holds now.
-func (p *Partition) End(epoch kafka.Epoch) (Mark, error) {
-	l, err := p.lead(epoch)
+// End returns the required offset at which all that the log holds now is below the high watermark.
+func (p *Partition) End(epoch kafka.Epoch) (RequiredOffset, error) {
+	l, err := p.acquireLeaderLog(epoch)
 	if err != nil {
-		return Mark{}, err
+		return RequiredOffset{}, err
 	}
-	defer p.done()
+	defer p.releaseLog()
 	bounds, err := l.Records().Bounds()
-	return Mark{p, p.state.LeaderEpoch, bounds.End, Replicated}, p.refusal(err)
+	return RequiredOffset{p, p.state.LeaderEpoch, bounds.End, Replicated}, p.kafkaError(err)
 }
 
-// Scan visits every record below the watermark, until visit fails. It is long
+// Scan visits every record below the high watermark, until visit fails. It is long
 // work, so it does not hold up a change of role, but fails if there was one.
 func (p *Partition) Scan(epoch kafka.Epoch, visit func(*batch.Record) error) error {
-	l, err := p.lead(epoch)
+	l, err := p.acquireLeaderLog(epoch)
 	if err != nil {
 		return err
 	}
-	p.done()
+	p.releaseLog()
 	var stopped error
 	err = l.Records().Scan(func(r *batch.Record) bool {
 		stopped = visit(r)
@@ -125,7 +126,7 @@ func (p *Partition) Scan(epoch kafka.Epoch, visit func(*batch.Record) error) err
 	})
 	switch {
 	case err != nil:
-		return p.refusal(err)
+		return p.kafkaError(err)
 	case stopped != nil:
 		return stopped
 	}

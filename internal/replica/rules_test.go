@@ -16,7 +16,7 @@ import (
 func TestFollowerKeepsRecordsAboveItsWatermark(t *testing.T) {
 	run(t, 1, func(c *cluster) {
 		c.must(c.nodes[0].write("acknowledged").Outcome())
-		c.nodes[1].wantWatermark(0)
+		c.nodes[1].wantHighWatermark(0)
 		c.nodes[0].crash()
 		c.nodes[1].crash()
 		c.nodes[1].start()
@@ -29,7 +29,7 @@ func TestFollowerKeepsRecordsAboveItsWatermark(t *testing.T) {
 }
 
 // KIP-101: logs of one length need not agree.
-func TestDivergentTailIsCut(t *testing.T) {
+func TestDivergentTailIsTruncated(t *testing.T) {
 	run(t, 1, func(c *cluster) {
 		c.nodes[0].write("a")
 		c.isolate(0)
@@ -123,17 +123,17 @@ func TestNewLeaderShowsNoLowerLatestOffset(t *testing.T) {
 func TestJoinerMustReachTheEpochsStart(t *testing.T) {
 	state := metadata.NewPartition(0, 1, 2)
 	state.ISR = []kafka.NodeID{0, 1}
-	l := newLeadership(0, &state, 10)
+	l := newLeaderState(0, &state, 10)
 	f, anyone := l.follower(2), func(kafka.NodeID, metadata.Index) bool { return true }
-	f.feed, f.synced = &subscription{}, 9
-	if l.propose(5, time.Second, anyone) {
+	f.subscription, f.synced = &subscription{}, 9
+	if l.proposeISR(5, time.Second, anyone) {
 		t.Fatal("a follower that lacks part of the last epoch was proposed")
 	}
 	f.synced = 10
-	if l.propose(11, time.Second, anyone) {
+	if l.proposeISR(11, time.Second, anyone) {
 		t.Fatal("a follower below the watermark was proposed")
 	}
-	if !l.propose(5, time.Second, anyone) {
+	if !l.proposeISR(5, time.Second, anyone) {
 		t.Fatal("a follower that has everything was not proposed")
 	}
 }
@@ -188,10 +188,10 @@ func TestWatermarkStandsStillBelowTheMinimum(t *testing.T) {
 	run(t, 1, func(c *cluster) {
 		c.isolate(0)
 		mark := c.nodes[0].write("a")
-		var wait Wait
+		var wait DelayedOperation
 		wait.Add(mark)
 		c.setISR(0)
-		if !wait.Over() {
+		if !wait.Completed() {
 			c.t.Fatal("a produce still waits")
 		}
 		c.wantErr(mark.Outcome(), kerr.NotEnoughReplicasAfterAppend)
@@ -201,11 +201,11 @@ func TestWatermarkStandsStillBelowTheMinimum(t *testing.T) {
 		synctest.Wait()
 		c.must(err)
 		c.must(receipt.Outcome())
-		c.nodes[0].wantWatermark(0)
+		c.nodes[0].wantHighWatermark(0)
 
 		c.isolate()
 		c.setISR(0, 1)
-		c.nodes[0].wantWatermark(2)
+		c.nodes[0].wantHighWatermark(2)
 	})
 }
 

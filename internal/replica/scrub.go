@@ -7,7 +7,6 @@ import (
 
 	"github.com/partita-log/partita/internal/base/clock"
 	"github.com/partita-log/partita/internal/kafka"
-	"github.com/partita-log/partita/internal/storage/store"
 )
 
 const (
@@ -36,33 +35,24 @@ func (m *Manager) scrub(ctx context.Context) {
 		}
 		return ctx.Err() == nil
 	}
-	for wait := min(firstScrubDelay, m.Settings().ScrubInterval); clock.Sleep(ctx, max(wait, time.Millisecond)); wait = m.Settings().ScrubInterval {
+	wait := min(firstScrubDelay, m.Settings().ScrubInterval)
+	for ; clock.Sleep(ctx, max(wait, time.Millisecond)); wait = m.Settings().ScrubInterval {
 		ids := m.Store.Replicas()
 		// A pass that a restart cuts short must not always miss the same logs.
 		rand.Shuffle(len(ids), func(i, j int) { ids[i], ids[j] = ids[j], ids[i] })
 		for _, id := range ids {
-			if p := m.holder(id); p != nil && m.Settings().ScrubBytesPerSecond > 0 && ctx.Err() == nil {
+			if p := m.partitionOf(id); p != nil && m.Settings().ScrubBytesPerSecond > 0 && ctx.Err() == nil {
 				p.scrub(0, pace)
 			}
 		}
 	}
 }
 
-// holder returns the partition whose log that is, or nil.
-func (m *Manager) holder(id store.ReplicaID) *Partition {
-	if topic := m.find(id.Topic); topic != nil {
-		if p, err := topic.Partition(id.Partition); err == nil && p.id == id {
-			return p
-		}
-	}
-	return nil
-}
-
 // scrub is long work that changes nothing, so it does not hold up a change of role.
 func (p *Partition) scrub(from kafka.Offset, pace func(bytes int) bool) {
-	if l, err := p.useAnyRole(); err == nil {
-		p.done()
-		_ = p.refusal(l.Records().Scrub(from, pace)) // notes damage
+	if l, err := p.acquireLog(); err == nil {
+		p.releaseLog()
+		_ = p.kafkaError(l.Records().Scrub(from, pace)) // notes damage
 	}
 }
 

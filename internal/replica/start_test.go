@@ -10,7 +10,7 @@ import (
 	"github.com/partita-log/partita/internal/kafka/batch"
 )
 
-func (n *testNode) send(b *batch.Builder) Receipt {
+func (n *testNode) send(b *batch.Builder) AppendInfo {
 	data, err := b.Bytes()
 	n.cluster.must(err)
 	h, err := batch.Frame(data)
@@ -30,10 +30,10 @@ func TestFollowerThatBeganAgainSurvivesADeletionAndACrash(t *testing.T) {
 		_, err := c.nodes[0].partition().DeleteBefore(1)
 		c.must(err)
 		c.mu.Lock()
-		clear(c.cut)
+		clear(c.isolated)
 		c.mu.Unlock()
 		for c.nodes[2].bounds().End < 3 {
-			c.pass(watermarkDelay)
+			c.pass(highWatermarkDelay)
 		}
 		_, err = c.nodes[0].partition().DeleteBefore(2)
 		c.must(err)
@@ -88,7 +88,7 @@ func TestCompleteFollowerNeverBeginsAgain(t *testing.T) {
 		})
 		c.elect(0, 1)
 		for _, n := range c.nodes {
-			if cuts := n.records().Generation(); cuts != 0 {
+			if cuts := n.records().TruncationEpoch(); cuts != 0 {
 				c.t.Fatalf("the log of node %d was cut %d times", n.id, cuts)
 			}
 		}
@@ -99,7 +99,7 @@ func TestCompleteFollowerNeverBeginsAgain(t *testing.T) {
 func TestProducerGoesOnAfterDeletedRecordsWereLost(t *testing.T) {
 	run(t, 1, func(c *cluster) {
 		n := c.nodes[0]
-		send := func(sequence kafka.Sequence) Receipt {
+		send := func(sequence kafka.Sequence) AppendInfo {
 			return n.send(batch.NewBuilder(batch.None).From(7, 0, sequence).Add(now(), nil, []byte("a")))
 		}
 		send(0)

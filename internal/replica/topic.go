@@ -22,14 +22,15 @@ type Topic struct {
 
 	manager  *Manager
 	settings atomic.Pointer[settings]
-	deleted  atomic.Bool
+	deleted  atomic.Bool // meta == nil, for those who hold a partition's lock and so cannot take mu
 
-	mu         sync.RWMutex
-	meta       *metadata.Topic // nil once it is deleted
-	partitions []*Partition    // nil where nobody has asked for one
+	mu   sync.RWMutex
+	meta *metadata.Topic // nil once it is deleted
+	// As long as those of meta; nil without a replica here, or for a leader not yet asked for.
+	partitions []*Partition
 }
 
-// settings are a topic's, in the forms that the layers below want.
+// settings are a topic's, in the forms that the layers below want. They are replaced, never changed.
 type settings struct {
 	log.Config
 	rules batch.Rules
@@ -53,6 +54,7 @@ func (t *Topic) Partition(index kafka.Partition) (*Partition, error) {
 	return p, nil
 }
 
+// create is the slow path of Partition, for a leader that is asked for the first time.
 func (t *Topic) create(index kafka.Partition) (*Partition, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -60,7 +62,7 @@ func (t *Topic) create(index kafka.Partition) (*Partition, error) {
 		return nil, errUnknownPartition
 	}
 	if t.partitions[index] == nil {
-		t.takeUp(index)
+		t.createReplica(index)
 	}
 	if t.partitions[index] == nil {
 		return nil, kerr.NotLeaderForPartition
@@ -68,11 +70,11 @@ func (t *Topic) create(index kafka.Partition) (*Partition, error) {
 	return t.partitions[index], nil
 }
 
-// takeUp makes the node's replica of a partition, if it has one.
-func (t *Topic) takeUp(index kafka.Partition) {
+// createReplica makes the node's replica of a partition, if it has one. The caller holds t.mu.
+func (t *Topic) createReplica(index kafka.Partition) {
 	if id, held := t.manager.replicaID(t.meta, index); held {
-		t.partitions[index] = &Partition{topic: t, id: id, progress: progress{epoch: kafka.NoEpoch}}
-		t.partitions[index].become(&t.meta.Partitions[index])
+		t.partitions[index] = &Partition{topic: t, id: id, reached: reachedOffsets{epoch: kafka.NoEpoch}}
+		t.partitions[index].applyState(&t.meta.Partitions[index])
 	}
 }
 
@@ -85,12 +87,14 @@ func (t *Topic) update(meta *metadata.Topic) (removed []store.ReplicaID) {
 		was, held := t.manager.replicaID(t.meta, kafka.Partition(i))
 		switch is, holds := t.manager.replicaID(meta, kafka.Partition(i)); {
 		case held && (!holds || is != was):
-			removed, t.partitions[i] = append(removed, was), nil
+			// One that was taken away and assigned again is a new replica, with a new log.
+			removed = append(removed, was)
+			t.partitions[i] = nil
 			if p != nil {
-				p.become(nil)
+				p.applyState(nil)
 			}
 		case p != nil:
-			p.become(&meta.Partitions[i])
+			p.applyState(&meta.Partitions[i])
 		}
 	}
 	t.meta = meta
@@ -103,7 +107,7 @@ func (t *Topic) update(meta *metadata.Topic) (removed []store.ReplicaID) {
 	// A leader waits until somebody asks for it, but a follower must do the asking.
 	for i, p := range t.partitions {
 		if p == nil && meta.Partitions[i].Leader != t.manager.NodeID {
-			t.takeUp(kafka.Partition(i))
+			t.createReplica(kafka.Partition(i))
 		}
 	}
 	return removed

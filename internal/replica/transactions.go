@@ -9,46 +9,46 @@ import (
 )
 
 // VerificationGuard comes before a transactional append. Unless the producer's transaction
-// is open here, the caller must then ask the coordinator, and set the guard's proof.
+// is open here, the caller must then ask the coordinator, and set the guard's Verification (KIP-890).
 func (p *Partition) VerificationGuard(
 	id kafka.ProducerID, epoch kafka.ProducerEpoch,
 ) (guard kafka.VerificationGuard, open bool, err error) {
-	l, err := p.lead(kafka.NoEpoch)
+	l, err := p.acquireLeaderLog(kafka.NoEpoch)
 	if err != nil {
 		return guard, false, err
 	}
-	defer p.done()
+	defer p.releaseLog()
 	guard.Epoch = p.state.LeaderEpoch
 	open, guard.Since, err = l.Records().InTransaction(id, epoch)
-	return guard, open, p.refusal(err)
+	return guard, open, p.kafkaError(err)
 }
 
 // AppendMarker ends a producer's transaction, and does not wait for that to be replicated.
 // It refuses a marker that a later producer epoch or coordinator epoch has overtaken.
-func (p *Partition) AppendMarker(epoch kafka.Epoch, m kafka.Marker) (Receipt, error) {
+func (p *Partition) AppendMarker(epoch kafka.Epoch, m kafka.Marker) (AppendInfo, error) {
 	if m.Producer < 0 || m.ProducerEpoch < 0 {
-		return Receipt{}, kafka.Errorf(kerr.InvalidProducerEpoch,
+		return AppendInfo{}, kafka.Errorf(kerr.InvalidProducerEpoch,
 			"a marker needs a producer id and an epoch, not %d and %d", m.Producer, m.ProducerEpoch)
 	}
-	policy, at := p.topic.settings.Load().Config, now()
-	policy.Essential = true // read_committed consumers cannot go on without it
+	config, at := p.topic.settings.Load().Config, now()
+	config.Essential = true // read_committed consumers cannot go on without it
 	b, err := batch.NewMarker(m, at)
 	if err != nil {
-		return Receipt{}, err
+		return AppendInfo{}, err
 	}
-	l, err := p.lead(epoch)
+	l, err := p.acquireLeaderLog(epoch)
 	if err != nil {
-		return Receipt{}, err
+		return AppendInfo{}, err
 	}
-	defer p.done()
-	if err := p.checkInSync(); err != nil {
-		return Receipt{}, err
+	defer p.releaseLog()
+	if err := p.checkMinISR(); err != nil {
+		return AppendInfo{}, err
 	}
-	appended, err := l.AppendMarker(&b, m, p.state.LeaderEpoch, &policy, at)
+	appended, err := l.AppendMarker(&b, m, p.state.LeaderEpoch, &config, at)
 	if err != nil {
-		return Receipt{}, p.refusal(err)
+		return AppendInfo{}, p.kafkaError(err)
 	}
-	return p.appended(l, &appended, Replicated), nil
+	return p.afterAppend(l, &appended, Replicated), nil
 }
 
 // FindCommitted is Find among the records below the last stable offset.
@@ -57,11 +57,11 @@ func (p *Partition) FindCommitted(epoch kafka.Epoch, lookup Lookup) (log.Found, 
 	if err != nil || lookup == Earliest {
 		return found, err
 	}
-	l, err := p.lead(epoch)
+	l, err := p.acquireLeaderLog(epoch)
 	if err != nil {
 		return log.NotFound, err
 	}
-	defer p.done()
+	defer p.releaseLog()
 	switch stable := l.Records().Stable(); {
 	case lookup == Latest:
 		found.Offset = min(found.Offset, stable)
@@ -73,33 +73,11 @@ func (p *Partition) FindCommitted(epoch kafka.Epoch, lookup Lookup) (log.Found, 
 
 // Producers describes the producers that the partition remembers.
 func (p *Partition) Producers() ([]log.Producer, error) {
-	l, err := p.lead(kafka.NoEpoch)
+	l, err := p.acquireLeaderLog(kafka.NoEpoch)
 	if err != nil {
 		return nil, err
 	}
-	defer p.done()
+	defer p.releaseLog()
 	producers, err := l.Records().Producers(&p.topic.settings.Load().Config, now())
-	return producers, p.refusal(err)
-}
-
-// DataEnd is log.Log.DataEnd.
-func (p *Partition) DataEnd(epoch kafka.Epoch, below kafka.Offset) (kafka.Offset, error) {
-	l, err := p.lead(epoch)
-	if err != nil {
-		return 0, err
-	}
-	defer p.done()
-	end, err := l.Records().DataEnd(below)
-	return end, p.refusal(err)
-}
-
-// CommittedEnd is log.Log.CommittedEnd.
-func (p *Partition) CommittedEnd(epoch kafka.Epoch, below kafka.Offset) (end kafka.Offset, settled bool, err error) {
-	l, err := p.lead(epoch)
-	if err != nil {
-		return 0, false, err
-	}
-	defer p.done()
-	end, settled, err = l.Records().CommittedEnd(below)
-	return end, settled, p.refusal(err)
+	return producers, p.kafkaError(err)
 }

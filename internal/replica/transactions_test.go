@@ -35,11 +35,11 @@ func (n *testNode) transact(guard kafka.VerificationGuard, sequence kafka.Sequen
 	return err
 }
 
-func (n *testNode) mark(commit bool) Mark {
+func (n *testNode) mark(commit bool) RequiredOffset {
 	receipt, err := n.partition().AppendMarker(kafka.NoEpoch, kafka.Marker{Producer: testProducer, Commit: commit})
 	n.cluster.must(err)
 	synctest.Wait()
-	return receipt.Mark
+	return receipt.RequiredOffset
 }
 
 func (n *testNode) wantStable(want kafka.Offset) {

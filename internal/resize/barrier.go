@@ -3,16 +3,17 @@ package resize
 import (
 	"time"
 
+	"github.com/partita-log/partita/internal/base/invariant"
 	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/kafka"
 )
 
 // ParentLog is what a parent's log looks like to its leader.
 type ParentLog struct {
-	Start, Watermark, End kafka.Offset
-	Keyed                 bool // some record has had a key
+	Start, HighWatermark, End kafka.Offset
+	Keyed                     bool // some record has had a key
 
-	Barrier kafka.Offset // where the barrier stood when the survey began
+	Barrier kafka.Offset // where the barrier stood before the log was read
 	Settled bool         // every transaction below Barrier has ended
 	// Committed is then just after the last record below Barrier that is neither a marker nor aborted.
 	Committed kafka.Offset
@@ -34,13 +35,13 @@ const (
 // It never leaves the node: the next leader starts again from the end of its log.
 type Barrier struct {
 	Epoch  kafka.Epoch
-	Offset kafka.Offset // above every stale record, once the log has been surveyed
+	Offset kafka.Offset // above every stale record, once the log has been read
 	Wait   Wait
 
-	reopened   metadata.Index
-	quietSince time.Time
-	surveyed   bool
-	keyless    bool
+	reopened   metadata.Index // the growth's Reopened, as last seen
+	quietSince time.Time      // the latest of the epoch's start, a reopening and a stale batch
+	logRead    bool           // Offset covers what the log held before this leader inspected its batches
+	keyless    bool           // no record has a key, so there is no order to keep and no quiet period
 	// proposed means that a seal may take effect at any moment. Only a reopening ends that doubt.
 	proposed bool
 	checked  bool // the sealed barrier has been compared with the log as it is
@@ -52,80 +53,85 @@ func NewBarrier(epoch kafka.Epoch, reopened metadata.Index, now time.Time) *Barr
 }
 
 // Follow starts the quiet period again if the growth has been reopened.
-func (f *Barrier) Follow(reopened metadata.Index, now time.Time) {
-	if reopened != f.reopened {
-		f.reopened = reopened
-		f.quietSince = now
-		f.proposed = false
-		f.checked = false
-		f.Wait = ForQuiet
+func (b *Barrier) Follow(reopened metadata.Index, now time.Time) {
+	if reopened != b.reopened {
+		b.reopened = reopened
+		b.quietSince = now
+		b.proposed = false
+		b.checked = false
+		b.Wait = ForQuiet
 	}
 }
 
 // Stale moves the barrier past a batch that was appended in an epoch. It reports
 // whether the batch is late: groups may have been let past a barrier that is below it.
-func (f *Barrier) Stale(published metadata.Barrier, epoch kafka.Epoch, end kafka.Offset, now time.Time) (late bool) {
+func (b *Barrier) Stale(published metadata.Barrier, epoch kafka.Epoch, end kafka.Offset, now time.Time) (late bool) {
 	if published.Sealed && end <= published.Pass { // a retry
 		return false
 	}
-	if epoch == f.Epoch { // otherwise the survey finds it, if it was not cut
-		f.Offset = max(f.Offset, end)
+	if epoch == b.Epoch { // otherwise reading the log finds it, if it was not truncated
+		b.Offset = max(b.Offset, end)
 	}
-	f.quietSince = now
-	f.keyless = false
-	f.Wait = ForQuiet
-	return published.Sealed || f.proposed
+	b.quietSince = now
+	b.keyless = false
+	b.Wait = ForQuiet
+	return published.Sealed || b.proposed
 }
 
-// Trimmed notes that the log's start has moved. It must not come between a survey and its step.
-func (f *Barrier) Trimmed() { f.checked = false }
+// Trimmed notes that the log's start has moved. It must not come between reading the log and the Step for that.
+func (b *Barrier) Trimmed() { b.checked = false }
 
-// Due reports whether Step wants a survey now, and whether it will without further events.
-func (f *Barrier) Due(published metadata.Barrier, quiet time.Duration, now time.Time) (due, pending bool) {
+// Due reports whether Step wants the log read now, and whether it will without further events.
+func (b *Barrier) Due(published metadata.Barrier, quiet time.Duration, now time.Time) (due, pending bool) {
 	if published.Sealed {
-		due = published.Pass > 0 && !f.checked
+		due = published.Pass > 0 && !b.checked
 		return due, due
 	}
-	return !f.surveyed || f.keyless || now.Sub(f.quietSince) >= quiet, true
+	return !b.logRead || b.keyless || now.Sub(b.quietSince) >= quiet, true
 }
 
 // Step returns the offset to publish, if there is one.
-func (f *Barrier) Step(
+func (b *Barrier) Step(
 	published metadata.Barrier, log ParentLog, quiet time.Duration, now time.Time,
 ) (pass kafka.Offset, publish bool) {
 	if published.Sealed {
 		// An election that lost records may have left the log shorter than the barrier.
 		pass = log.readable(min(published.Pass, log.End))
-		f.checked = pass == published.Pass
-		return pass, !f.checked
+		b.checked = pass == published.Pass
+		return pass, !b.checked
 	}
-	overtaken := f.Offset != log.Barrier // by a stale batch
-	if !f.surveyed {
-		f.Offset, f.surveyed = max(f.Offset, log.End), true
+	overtaken := b.Offset != log.Barrier // by a stale batch
+	if !b.logRead {
+		b.Offset = max(b.Offset, log.End)
+		b.logRead = true
 	}
-	f.keyless = !log.Keyed && !overtaken
+	b.keyless = !log.Keyed && !overtaken
 	switch {
-	case f.keyless:
-	case now.Sub(f.quietSince) < quiet || f.Offset != log.Barrier:
-		f.Wait = ForQuiet
+	case b.keyless:
+	case now.Sub(b.quietSince) < quiet || b.Offset != log.Barrier:
+		b.Wait = ForQuiet
 		return 0, false
-	case log.Watermark < f.Offset:
-		f.Wait = ForReplicas
+	case log.HighWatermark < b.Offset:
+		b.Wait = ForReplicas
 		return 0, false
 	case !log.Settled:
-		f.Wait = ForTransactions
+		b.Wait = ForTransactions
 		return 0, false
 	default:
 		// Some clients commit neither past a transaction's marker nor past aborted records.
 		pass = log.readable(log.Committed)
 	}
-	f.Wait, f.proposed = ForController, true
+	if invariant.Enabled && pass > log.HighWatermark {
+		invariant.Violated("a barrier is to be sealed at %d, above the high watermark %d", pass, log.HighWatermark)
+	}
+	b.Wait = ForController
+	b.proposed = true
 	return pass, true
 }
 
 // readable returns an offset, or 0 if no record is left below it.
-func (s ParentLog) readable(offset kafka.Offset) kafka.Offset {
-	if offset <= s.Start {
+func (l ParentLog) readable(offset kafka.Offset) kafka.Offset {
+	if offset <= l.Start {
 		return 0
 	}
 	return offset

@@ -14,9 +14,9 @@ const quiet = 10 * time.Second
 
 var unsealed metadata.Barrier
 
-// settled is the survey of a keyed log that has nothing pending.
+// settled describes a keyed log that has nothing pending.
 func settled(f *Barrier, end kafka.Offset) ParentLog {
-	return ParentLog{Watermark: end, End: end, Keyed: true, Barrier: f.Offset, Settled: true, Committed: f.Offset}
+	return ParentLog{HighWatermark: end, End: end, Keyed: true, Barrier: f.Offset, Settled: true, Committed: f.Offset}
 }
 
 // step returns the offset that is published, or else what the barrier waits for.
@@ -29,12 +29,12 @@ func step(f *Barrier, log ParentLog, after time.Duration) string {
 
 func TestABarrierWaitsForEachThingInTurn(t *testing.T) {
 	f := NewBarrier(1, 0, t0)
-	testutil.Equal(t, step(f, settled(f, 5), time.Hour), "quiet") // this survey was for a barrier at 0
+	testutil.Equal(t, step(f, settled(f, 5), time.Hour), "quiet") // this log was read for a barrier at 0
 	testutil.Equal(t, f.Stale(unsealed, 1, 8, t0.Add(time.Second)), false)
 	testutil.Equal(t, step(f, settled(f, 20), quiet), "quiet")
-	log := ParentLog{Watermark: 7, End: 20, Keyed: true, Barrier: 8}
+	log := ParentLog{HighWatermark: 7, End: 20, Keyed: true, Barrier: 8}
 	testutil.Equal(t, step(f, log, 2*quiet), "replication")
-	log.Watermark = 8
+	log.HighWatermark = 8
 	testutil.Equal(t, step(f, log, 2*quiet), "transactions")
 	log.Settled, log.Committed = true, 6
 	testutil.Equal(t, step(f, log, 2*quiet), "6")
@@ -42,7 +42,7 @@ func TestABarrierWaitsForEachThingInTurn(t *testing.T) {
 	testutil.Equal(t, step(f, log, 2*quiet), "0")
 }
 
-func TestAStaleBatchVoidsTheSurveyThatItOvertook(t *testing.T) {
+func TestAStaleBatchVoidsTheReadThatItOvertook(t *testing.T) {
 	f := NewBarrier(1, 0, t0)
 	f.Stale(unsealed, 1, 1, t0)
 	testutil.Equal(t, step(f, ParentLog{}, 0), "quiet")

@@ -80,7 +80,8 @@ func (c Change) seal(topic *metadata.Topic, g *metadata.Growth, update *metadata
 // reopen unseals the other parents too, because the producer's batches for them
 // may be on their way. It spares those without a leader, which nobody could seal again.
 func (c Change) reopen(topic *metadata.Topic, g *metadata.Growth, update *metadata.UpdateGrowth, now time.Time) {
-	update.Reopens, update.State.CapUntil = true, now.Add(c.Reopen.Cap)
+	update.Reopens = true
+	update.State.CapUntil = now.Add(c.Reopen.Cap)
 	update.State.Reopens++
 	for i, barrier := range g.Barriers {
 		if parent := kafka.Partition(i); barrier.Sealed &&

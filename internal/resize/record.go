@@ -7,7 +7,7 @@
 // a child only when it has committed past the barriers of the child's ancestors.
 //
 // Nothing here does I/O or reads a clock. Package barrier drives the partitions'
-// side, and package group the groups'.
+// side, and the group coordinator the groups', by package hold.
 package resize
 
 import (
@@ -43,7 +43,9 @@ func Obstacle(from, to int, settings *config.Topic) string {
 func Record(topic *metadata.Topic, to int, ordered bool, now time.Time) metadata.SetGrowths {
 	g := metadata.Growth{At: now, From: len(topic.Partitions), To: to, Ordered: ordered}
 	if ordered {
-		g.Barriers, g.Lapsed, g.SealedAt = make([]metadata.Barrier, g.From), make([]bool, to-g.From), now
+		g.Barriers = make([]metadata.Barrier, g.From)
+		g.Lapsed = make([]bool, to-g.From)
+		g.SealedAt = now
 	}
 	history := append(slices.Clone(topic.Growths), g)
 	for i := 1; i < len(history) && len(history) > maxGrowths; i++ {

@@ -77,7 +77,8 @@ func Summarize(topic *metadata.Topic, reports []Report) Status {
 			if at, seen := places[client.Identity]; seen {
 				status.Clients[at].merge(client)
 			} else {
-				places[client.Identity], status.Clients = len(status.Clients), append(status.Clients, client)
+				places[client.Identity] = len(status.Clients)
+				status.Clients = append(status.Clients, client)
 			}
 		}
 	}

@@ -105,7 +105,7 @@ func (w *world) checkReplica(h *host, p *partition, id store.ReplicaID) {
 		}
 		p.written[place{e.epoch, e.offset}] = e.record
 	}
-	for ; v.agreed < len(v.entries) && v.entries[v.agreed].offset < v.Watermark; v.agreed++ {
+	for ; v.agreed < len(v.entries) && v.entries[v.agreed].offset < v.HighWatermark; v.agreed++ {
 		w.commit(p, v.entries[v.agreed].offset, v.entries[v.agreed].record, hostName(h.id))
 	}
 	if current, _ := p.replicaOn(h.id, w.image); current == id && w.budget != anyLoss &&
@@ -214,7 +214,7 @@ func (w *world) compareReplicas(p *partition) error {
 	leader, compacted := views[state.Leader], p.Topic == compactedTopic
 	for node, v := range views {
 		start := max(v.Start, leader.Start)
-		if v.Watermark != leader.End || v.End != leader.End || v.Start < leader.Start ||
+		if v.HighWatermark != leader.End || v.End != leader.End || v.Start < leader.Start ||
 			!slices.Equal(v.from(start, compacted), leader.from(start, compacted)) {
 			return fmt.Errorf("%s on n%d, with %+v, differs from its leader n%d, with %+v",
 				p, node, v.Bounds, state.Leader, leader.Bounds)

@@ -24,7 +24,7 @@ type producer struct {
 	id       kafka.ProducerID
 	sequence kafka.Sequence
 	records  []record // of the batch in flight
-	receipt  *replica.Receipt
+	receipt  *replica.AppendInfo
 	sent     time.Time
 }
 
@@ -76,11 +76,11 @@ func (w *world) newRecords() (records []record) {
 }
 
 func (w *world) produce(
-	p *partition, b *batch.Builder, records []record, stage replica.Stage,
-) (replica.Receipt, error) {
+	p *partition, b *batch.Builder, records []record, stage replica.Condition,
+) (replica.AppendInfo, error) {
 	leader := w.someLeader(p, w.traffic)
 	if leader == nil {
-		return replica.Receipt{}, kerr.LeaderNotAvailable
+		return replica.AppendInfo{}, kerr.LeaderNotAvailable
 	}
 	for _, r := range records {
 		b.Add(kafka.TimestampOf(time.Now()), []byte{r.key}, binary.BigEndian.AppendUint64(nil, r.value))
@@ -89,7 +89,7 @@ func (w *world) produce(
 	w.must(err)
 	header, err := batch.Frame(data)
 	w.must(err)
-	return leader.Append(kafka.NoEpoch, &replica.Write{Header: header, Data: data, Stage: stage})
+	return leader.Append(kafka.NoEpoch, &replica.Write{Header: header, Data: data, Acks: stage})
 }
 
 func (w *world) send(p *partition, pr *producer) {

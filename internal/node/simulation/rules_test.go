@@ -86,9 +86,13 @@ func (r rule) takeOut(t *testing.T, at marked) (overlay string) {
 	return overlay
 }
 
-var finding = regexp.MustCompile(`seed \d+, at .*`)
+var (
+	finding   = regexp.MustCompile(`seed \d+, at .*`)
+	violation = regexp.MustCompile(`(?m)^panic: invariant violated: .*`)
+)
 
-// wantFailure accepts only a verdict of the test itself: not a broken build, a panic or a timeout.
+// wantFailure accepts only a verdict, of the test itself or of an invariant check that fires before it can give one:
+// not a broken build, any other panic or a timeout.
 func wantFailure(t *testing.T, overlay, dir, test string, flags ...string) {
 	args := []string{
 		"test", "-overlay", overlay, "-vet=off", "-count=1", "-failfast", "-timeout=20m", "-run",
@@ -98,6 +102,8 @@ func wantFailure(t *testing.T, overlay, dir, test string, flags ...string) {
 	switch text := string(output); {
 	case err == nil:
 		t.Fatalf("%s passes without the rule:\n%s", test, text)
+	case violation.MatchString(text):
+		t.Logf("%s fails without the rule. %s", test, violation.FindString(text))
 	case !strings.Contains(text, "--- FAIL: "+test+" ") || strings.Contains(text, "\npanic: "):
 		t.Fatalf("%s came to no verdict without the rule: %v\n%s", test, err, text)
 	default:

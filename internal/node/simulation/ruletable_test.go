@@ -18,12 +18,12 @@ const (
 var rules = []rule{
 	{
 		name:    "kip101-keep-above-watermark",
-		becomes: "bounds, _ := l.Records().Bounds(); _ = l.Truncate(bounds.Watermark, now()); %s",
+		becomes: "bounds, _ := l.Records().Bounds(); _ = l.Truncate(bounds.HighWatermark, now()); %s",
 		test:    "TestFollowerKeepsRecordsAboveItsWatermark",
 	},
 	{
 		name: "kip101-truncate-at-epoch-end", becomes: alwaysTrue,
-		test: "TestDivergentTailIsCut",
+		test: "TestDivergentTailIsTruncated",
 	},
 	{
 		name: "kip101-restart-begins-epoch", becomes: alwaysFalse,

@@ -33,9 +33,9 @@ type view struct {
 	entries []entry
 	newest  [keys]kafka.Offset // of each key
 
-	generation log.TruncationEpoch
-	began      time.Time
-	copier     log.Copier
+	truncationEpoch log.TruncationEpoch
+	began           time.Time
+	copier          log.Copier
 
 	placed, agreed int          // the entries checked against other logs, and against the committed records
 	covered        kafka.Offset // it has been seen to hold the committed records below this
@@ -51,8 +51,8 @@ func (r *run) look(id store.ReplicaID) (*view, error) {
 		return nil, err
 	}
 	records, v := l.Records(), r.views[id]
-	if v == nil || v.generation != records.Generation() || time.Since(v.began) > rereadTime {
-		v = &view{generation: records.Generation(), began: time.Now()}
+	if v == nil || v.truncationEpoch != records.TruncationEpoch() || time.Since(v.began) > rereadTime {
+		v = &view{truncationEpoch: records.TruncationEpoch(), began: time.Now()}
 		r.views[id] = v
 	}
 	v.Bounds, err = records.Bounds()

@@ -8,25 +8,25 @@ import (
 	"github.com/partita-log/partita/internal/storage/log"
 )
 
-// entry is one partition of a session.
+// entry is one partition of a session: Kafka's CachedPartition.
 type entry struct {
 	Position
 	session   *session
 	partition *replica.Partition // nil until it is found, and after an error
 	turn      uint64             // the lowest is served first
 	told      offsets            // as the consumer last heard them
-	looking   bool
-	forgotten bool
-	changed   bool // guarded by the session's lock
+	looking   bool               // it is in the session's looking
+	forgotten bool               // it has left the session's entries, but may still be in its lists
+	changed   bool               // it is in the session's changed; guarded by the session's lock
 }
 
 // offsets are what every reply says of a partition.
-type offsets struct{ start, stable, watermark kafka.Offset }
+type offsets struct{ start, stable, highWatermark kafka.Offset }
 
 // untold differs from the offsets of any log.
 var untold = offsets{kafka.NoOffset, kafka.NoOffset, kafka.NoOffset}
 
-func (r *Result) offsets() offsets { return offsets{r.Start, r.Stable, r.Watermark} }
+func (r *Result) offsets() offsets { return offsets{r.Start, r.Stable, r.HighWatermark} }
 
 // Changed implements replica.Watcher.
 func (e *entry) Changed() {
@@ -34,7 +34,8 @@ func (e *entry) Changed() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !e.changed {
-		e.changed, s.changed = true, append(s.changed, e)
+		e.changed = true
+		s.changed = append(s.changed, e)
 		select {
 		case s.wake <- struct{}{}:
 		default:
@@ -67,7 +68,7 @@ func (e *entry) read(q log.Query) Result {
 	return r
 }
 
-// divergence returns nil if the log has all that the consumer has read.
+// divergence detects log truncation under a consumer. It returns nil if the log has all that the consumer has read.
 func (e *entry) divergence() (*Divergence, error) {
 	if e.LastEpoch == kafka.NoEpoch {
 		return nil, nil

@@ -4,6 +4,12 @@
 // position in each. One that the client keeps (KIP-227) watches its partitions
 // between requests, so a request costs what changed, not what is subscribed.
 // Any other lasts for one request.
+//
+// A fetch that finds too little becomes a delayed fetch. There is no purgatory:
+// the request's own goroutine waits, and the partitions wake it (replica.Watcher).
+//
+// The locks here are part of the order in package replica: Sessions.mu comes
+// before a partition's lock, and a session's after.
 package fetch
 
 import (
@@ -57,8 +63,8 @@ type Request struct {
 	Afford func(partitions, recordBytes int) bool
 
 	// These are zero where ACLs are off. A session is known only to the client that began it.
-	Client acl.Client
-	Guard  Authorizer
+	Client     acl.Client
+	Authorizer Authorizer
 }
 
 // Result is the answer for one partition.
@@ -84,9 +90,9 @@ func (c *Sessions) Fetch(ctx context.Context, req *Request) Reply {
 		return Reply{Err: err}
 	}
 	full := req.SessionEpoch.isFull()
-	s.guard = req.Guard
+	s.authorizer = req.Authorizer
 	s.update(req)
-	results := s.poll(ctx, req, full)
-	s.guard = nil // a kept session must not pin its last connection
+	results := s.delayedFetch(ctx, req, full)
+	s.authorizer = nil // a kept session must not pin its last connection
 	return Reply{Session: c.release(s), Results: results}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/partita-log/partita/internal/base/invariant"
 	"github.com/partita-log/partita/internal/base/memory"
 	"github.com/partita-log/partita/internal/replica"
 )
@@ -46,16 +47,17 @@ const (
 	sweepInterval  = 10 * time.Second
 )
 
-// Sessions serves fetches, and keeps a bounded number of sessions. A client
-// that finds no room is served without one. It is safe for concurrent use.
+// Sessions serves fetches, and is the fetch session cache. Unlike Kafka's it evicts no session that is in use: a
+// client that finds no room is served without one. It is safe for concurrent use.
 type Sessions struct {
 	replicas *replica.Manager
-	slots    int
+	slots    int // for sessions
 	room     int // for partitions
 
+	// mu guards the fields below, and the cached part of each session.
 	mu         sync.Mutex
 	kept       map[SessionID]*session
-	partitions int
+	partitions int // the sum of the sizes of those kept
 	lastSweep  time.Time
 }
 
@@ -93,10 +95,12 @@ func (c *Sessions) acquire(req *Request) (*session, error) {
 	case s.byID != req.ByID:
 		return nil, kerr.FetchSessionTopicIDError
 	}
-	s.epoch, s.busy = s.epoch.next(), true
+	s.epoch = s.epoch.next()
+	s.busy = true
 	return s, nil
 }
 
+// keep gives a session an id and a place in the cache, if there is room.
 func (c *Sessions) keep(s *session, partitions int) {
 	if len(c.kept) >= c.slots || c.partitions+partitions > c.room {
 		return
@@ -120,7 +124,8 @@ func (c *Sessions) release(s *session) SessionID {
 	defer c.mu.Unlock()
 	s.busy, s.lastUsed = false, time.Now()
 	if s.id != 0 {
-		c.partitions, s.size = c.partitions+len(s.entries)-s.size, len(s.entries)
+		c.partitions += len(s.entries) - s.size
+		s.size = len(s.entries)
 	}
 	if s.id == 0 || s.size == 0 || s.unfit || c.partitions > c.room {
 		c.drop(s)
@@ -132,12 +137,16 @@ func (c *Sessions) release(s *session) SessionID {
 func (c *Sessions) drop(s *session) {
 	delete(c.kept, s.id)
 	c.partitions -= s.size
+	if invariant.Enabled && c.partitions < 0 {
+		invariant.Violated("%d fetch sessions are charged for %d partitions", len(c.kept), c.partitions)
+	}
 	s.id, s.size = 0, 0
 	if !s.busy {
 		s.close()
 	}
 }
 
+// sweep drops the abandoned sessions. Requests call it, so the cache needs no timer.
 func (c *Sessions) sweep() {
 	if time.Since(c.lastSweep) < sweepInterval {
 		return

@@ -22,29 +22,29 @@ func (g *group) amendCooperative() {
 	}
 	orphans := g.orphans()
 	for _, o := range orphans {
-		if o.keeper != nil {
-			loads[o.keeper]++
+		if o.owner != nil {
+			loads[o.owner]++
 		}
 	}
 	lightest := func(t *sharedTopic) *member {
 		return slices.MinFunc(t.subscribers, func(a, b *member) int { return loads[a] - loads[b] })
 	}
 	for _, o := range orphans {
-		if o.keeper == nil {
+		if o.owner == nil {
 			m := lightest(o.topic)
 			m.give(o.topic.name, o.partition)
 			loads[m]++
 		}
 	}
 	for _, o := range orphans {
-		if o.keeper == nil {
+		if o.owner == nil {
 			continue
 		}
-		if m := lightest(o.topic); loads[o.keeper] > loads[m]+1 || !slices.Contains(o.topic.subscribers, o.keeper) {
-			loads[o.keeper]--
+		if m := lightest(o.topic); loads[o.owner] > loads[m]+1 || !slices.Contains(o.topic.subscribers, o.owner) {
+			loads[o.owner]--
 			loads[m]++
 		} else {
-			o.keeper.give(o.topic.name, o.partition)
+			o.owner.give(o.topic.name, o.partition)
 		}
 	}
 }
@@ -53,7 +53,7 @@ func (g *group) amendCooperative() {
 type orphan struct {
 	topic     *sharedTopic
 	partition kafka.Partition
-	keeper    *member // who reads it now, if anyone does
+	owner     *member // who reads it now, if anyone does
 }
 
 func (g *group) orphans() []orphan {
@@ -63,16 +63,16 @@ func (g *group) orphans() []orphan {
 		if len(spans) == 0 {
 			continue
 		}
-		keepers := make(map[kafka.Partition]*member)
+		owners := make(map[kafka.Partition]*member)
 		for _, m := range g.members {
 			for _, p := range m.owned[t.name] {
-				keepers[p] = m
+				owners[p] = m
 			}
 		}
 		for _, span := range spans {
 			for p := span.From; p < span.To; p++ {
 				if !t.Withheld[p] {
-					orphans = append(orphans, orphan{t, p, keepers[p]})
+					orphans = append(orphans, orphan{t, p, owners[p]})
 				}
 			}
 		}

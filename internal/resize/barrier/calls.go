@@ -12,7 +12,7 @@ import (
 	"github.com/partita-log/partita/internal/resize"
 )
 
-// The messages between keepers are JSON in an envelope. A reader ignores the fields that it does not know.
+// The messages between managers are JSON in an envelope. A reader ignores the fields that it does not know.
 const (
 	kindQuestion envelope.Kind    = 1
 	kindAnswer   envelope.Kind    = 2
@@ -43,32 +43,32 @@ var growthCall = peer.Call[question, answer]{
 	Timeout:  callTimeout,
 }
 
-func (k *Manager) answer(ctx context.Context, q question) (a answer, err error) {
-	if err := k.Controller.AwaitIndex(ctx, q.Index); err != nil {
+func (m *Manager) answer(ctx context.Context, q question) (a answer, err error) {
+	if err := m.Controller.AwaitIndex(ctx, q.Index); err != nil {
 		return a, err
 	}
-	a.GaveUp = q.GaveUp && k.groups.GaveUp(ctx, q.Topic, q.Index)
-	if t := k.find(q.Topic); q.Report && t != nil {
+	a.GaveUp = q.GaveUp && m.groups.GaveUp(ctx, q.Topic, q.Index)
+	if t := m.find(q.Topic); q.Report && t != nil {
 		a.Report = t.report()
 	}
 	for _, partition := range q.Starts {
-		a.Starts = append(a.Starts, k.logStart(q.Topic, partition))
+		a.Starts = append(a.Starts, m.logStart(q.Topic, partition))
 	}
 	return a, nil
 }
 
 // askAll puts one question to every live node.
-func (k *Manager) askAll(ctx context.Context, q question) []peer.Result[answer] {
+func (m *Manager) askAll(ctx context.Context, q question) []peer.Result[answer] {
 	questions := map[kafka.NodeID]question{}
-	for _, node := range k.liveNodes() {
+	for _, node := range m.liveNodes() {
 		questions[node] = q
 	}
-	return k.calls.AskAll(ctx, questions)
+	return m.calls.AskAll(ctx, questions)
 }
 
 // liveNodes returns those that may lead a partition or coordinate a group, by id.
-func (k *Manager) liveNodes() (nodes []kafka.NodeID) {
-	for _, node := range k.image.Load().Nodes() {
+func (m *Manager) liveNodes() (nodes []kafka.NodeID) {
+	for _, node := range m.image.Load().Nodes() {
 		if !node.Fenced {
 			nodes = append(nodes, node.ID)
 		}

@@ -45,7 +45,7 @@ func FuzzMessages(f *testing.F) {
 		}
 		if a, err := growthCall.Response.Decode(envelope.Seal(kindAnswer, firstVersion, body)); err == nil {
 			if barrier := resize.Summarize(topic, []resize.Report{a.Report, report}).Growths[0].Parents[0]; !barrier.Sealed || barrier.Offset != 7 {
-				t.Errorf("%+v made the sealed fence %+v", a.Report, barrier)
+				t.Errorf("%+v made the sealed barrier %+v", a.Report, barrier)
 			}
 		}
 	})

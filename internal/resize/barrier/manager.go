@@ -1,10 +1,14 @@
 // Package barrier drives the partitions' side of ordered growth on one node, whose
-// decisions are in package growth. It inspects what is produced to a growing
+// decisions are in package resize. It inspects what is produced to a growing
 // topic, nudges the producers, seals the barriers of the parents that the node
 // leads, and reopens them after a late write.
 //
 // A topic without an ordered growth has no state here. One whose growths have
 // settled has no timer, and its records are not looked at.
+//
+// Lock order: topic.mu, then Manager.mu or topicSet.mu, then Producer.mu. A client's
+// lock is held alone. Replicas call in here under their role lock, so nothing here
+// may call a replica while it holds a lock.
 package barrier
 
 import (
@@ -24,7 +28,7 @@ import (
 	"github.com/partita-log/partita/internal/resize"
 )
 
-// Options are what a Keeper needs from its node.
+// Options are what a Manager needs from its node.
 type Options struct {
 	NodeID     kafka.NodeID
 	Settings   func() *config.Broker // as of the delta being applied
@@ -34,14 +38,14 @@ type Options struct {
 	DiskFull   func() bool
 }
 
-// Controller is what a Keeper needs of the cluster's controller.
+// Controller is what a Manager needs of the cluster's controller.
 type Controller interface {
 	ChangeGrowths(context.Context, ...resize.Change) error
 	AwaitIndex(context.Context, metadata.Index) error
 	ReadIndex(context.Context) error
 }
 
-// Groups is what a Keeper needs of the node's group coordinator.
+// Groups is what a Manager needs of the node's group coordinator.
 type Groups interface {
 	GaveUp(ctx context.Context, topic kafka.TopicID, since metadata.Index) bool
 }
@@ -69,75 +73,75 @@ type Manager struct {
 	producers map[*Producer]struct{}
 }
 
-// New returns a keeper that follows the metadata from an image on. It acts only after Start.
+// New returns a manager that follows the metadata from an image on. It acts only after Start.
 func New(options Options, image *metadata.Image) *Manager {
-	k := &Manager{
+	m := &Manager{
 		Options: options, started: make(chan struct{}), wake: make(chan struct{}, 1),
 		topics: map[kafka.TopicID]*topic{}, due: map[*topic]struct{}{}, producers: map[*Producer]struct{}{},
 	}
-	k.calls = growthCall.Bind(k.NodeID, k.Peers, k.answer)
-	k.running, k.stop = context.WithCancel(context.Background())
-	k.Apply(metadata.Diff(metadata.Empty(), image))
-	return k
+	m.calls = growthCall.Bind(m.NodeID, m.Peers, m.answer)
+	m.running, m.stop = context.WithCancel(context.Background())
+	m.Apply(metadata.Diff(metadata.Empty(), image))
+	return m
 }
 
-// Start gives the keeper the parts that had to be built after it.
-func (k *Manager) Start(replicas *replica.Manager, groups Groups) {
-	k.replicas, k.groups = replicas, groups
-	close(k.started)
-	k.spawn(k.seal)
-	k.calls.Handle()
+// Start gives the manager the parts that had to be built after it.
+func (m *Manager) Start(replicas *replica.Manager, groups Groups) {
+	m.replicas, m.groups = replicas, groups
+	close(m.started)
+	m.spawn(m.seal)
+	m.calls.Handle()
 }
 
-// Close ends the keeper's work. No Apply may overlap or follow it.
-func (k *Manager) Close() {
-	k.mu.Lock()
-	k.stop()
-	topics := slices.Collect(maps.Values(k.topics))
-	k.mu.Unlock()
-	k.workers.Wait()
+// Close ends the manager's work. No Apply may overlap or follow it.
+func (m *Manager) Close() {
+	m.mu.Lock()
+	m.stop()
+	topics := slices.Collect(maps.Values(m.topics))
+	m.mu.Unlock()
+	m.workers.Wait()
 	for _, t := range topics {
 		t.forget()
 	}
 }
 
-// spawn runs a job once the keeper has started, unless it is closed first.
-func (k *Manager) spawn(job func(context.Context)) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.running.Err() != nil {
+// spawn runs a job once the manager has started, unless it is closed first.
+func (m *Manager) spawn(job func(context.Context)) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.running.Err() != nil {
 		return
 	}
-	k.workers.Go(func() {
+	m.workers.Go(func() {
 		select {
-		case <-k.started:
-			job(k.running)
-		case <-k.running.Done():
+		case <-m.started:
+			job(m.running)
+		case <-m.running.Done():
 		}
 	})
 }
 
 // Apply follows a change of the metadata. It must see a delta before the replicas
 // do, so that no batch is appended under a later image than it is judged by. Calls must not overlap.
-func (k *Manager) Apply(delta metadata.Delta) {
-	k.image.Store(delta.After)
+func (m *Manager) Apply(delta metadata.Delta) {
+	m.image.Store(delta.After)
 	changed := map[kafka.TopicID]bool{}
 	for _, ids := range [...][]kafka.TopicID{delta.Topics, delta.Growths} {
 		for _, id := range ids {
-			if meta := delta.After.TopicByID(id); k.find(id) != nil || hasBarriers(meta) {
+			if meta := delta.After.TopicByID(id); m.find(id) != nil || hasBarriers(meta) {
 				changed[id] = true
 			}
 		}
 	}
 	if delta.Settings {
-		k.mu.Lock()
-		for id := range k.topics {
+		m.mu.Lock()
+		for id := range m.topics {
 			changed[id] = true
 		}
-		k.mu.Unlock()
+		m.mu.Unlock()
 	}
 	for id := range changed {
-		k.follow(id, delta.After.TopicByID(id))
+		m.follow(id, delta.After.TopicByID(id))
 	}
 }
 
@@ -145,27 +149,27 @@ func hasBarriers(meta *metadata.Topic) bool {
 	return meta != nil && slices.ContainsFunc(meta.Growths, func(g metadata.Growth) bool { return g.Ordered })
 }
 
-func (k *Manager) follow(id kafka.TopicID, meta *metadata.Topic) {
-	k.mu.Lock()
-	t := k.topics[id]
+func (m *Manager) follow(id kafka.TopicID, meta *metadata.Topic) {
+	m.mu.Lock()
+	t := m.topics[id]
 	if meta == nil {
-		delete(k.topics, id)
+		delete(m.topics, id)
 	} else if t == nil {
-		t = newTopic(k, id)
-		k.topics[id] = t
+		t = newTopic(m, id)
+		m.topics[id] = t
 	}
-	k.mu.Unlock()
+	m.mu.Unlock()
 	if meta == nil {
 		t.forget()
 	} else if t.follow(meta, time.Now()) {
-		k.nudgeProducersOf(id)
+		m.nudgeProducersOf(id)
 	}
 }
 
-func (k *Manager) find(id kafka.TopicID) *topic {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return k.topics[id]
+func (m *Manager) find(id kafka.TopicID) *topic {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.topics[id]
 }
 
 // topicSet is read without a lock, and copied for each change.

@@ -26,7 +26,7 @@ const (
 
 // Producer is a connection that produces. Its methods are for the goroutine that serves it.
 type Producer struct {
-	keeper    *Manager
+	manager   *Manager
 	nudge     resize.Nudge
 	hangUp    func()
 	connected time.Time
@@ -39,17 +39,17 @@ type Producer struct {
 }
 
 // NewProducer is for a connection that lasts as long as ctx, from a client that gave that software name.
-func (k *Manager) NewProducer(ctx context.Context, software string, hangUp func()) *Producer {
-	p := &Producer{keeper: k, nudge: resize.NudgeFor(software), hangUp: hangUp, connected: time.Now()}
+func (m *Manager) NewProducer(ctx context.Context, software string, hangUp func()) *Producer {
+	p := &Producer{manager: m, nudge: resize.NudgeFor(software), hangUp: hangUp, connected: time.Now()}
 	if p.nudge == resize.AtGrowth {
 		p.written = map[kafka.TopicID]struct{}{}
-		k.mu.Lock()
-		defer k.mu.Unlock()
-		k.producers[p] = struct{}{}
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.producers[p] = struct{}{}
 		context.AfterFunc(ctx, func() {
-			k.mu.Lock()
-			defer k.mu.Unlock()
-			delete(k.producers, p)
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			delete(m.producers, p)
 		})
 	}
 	return p
@@ -63,7 +63,7 @@ func (p *Producer) Wrote(topic kafka.TopicID) bool {
 	if p.written != nil && topic != p.last {
 		p.remember(topic)
 	}
-	return p.keeper.watched.find(topic) != nil
+	return p.manager.watched.find(topic) != nil
 }
 
 func (p *Producer) remember(topic kafka.TopicID) {
@@ -75,10 +75,10 @@ func (p *Producer) remember(topic kafka.TopicID) {
 	}
 }
 
-func (k *Manager) nudgeProducersOf(topic kafka.TopicID) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	for p := range k.producers {
+func (m *Manager) nudgeProducersOf(topic kafka.TopicID) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for p := range m.producers {
 		p.mu.Lock()
 		_, wrote := p.written[topic]
 		p.mu.Unlock()
@@ -95,7 +95,7 @@ type Batch struct {
 	Partition kafka.Partition
 	Header    *batch.Header
 	Data      []byte
-	Mark      replica.Mark
+	Mark      replica.RequiredOffset
 }
 
 func (b *Batch) keys(yield func([]byte) bool) {
@@ -113,7 +113,7 @@ type client struct {
 // Inspect moves the barriers that a batch is stale for. The batch must not be
 // acknowledged before the channels that it returns are closed, which takes a bounded time.
 func (p *Producer) Inspect(b *Batch) []<-chan struct{} {
-	t, now := p.keeper.watched.find(b.Topic), time.Now()
+	t, now := p.manager.watched.find(b.Topic), time.Now()
 	if t == nil {
 		return nil
 	}
@@ -180,8 +180,8 @@ func (t *topic) forgetOneClient(now time.Time) {
 }
 
 func (t *topic) warnOf(id resize.Identity) {
-	if meta := t.keeper.image.Load().TopicByID(t.id); meta != nil {
-		t.keeper.Logger.Warn("order is not promised for a producer's keys, because it does not place them by a known "+
+	if meta := t.manager.image.Load().TopicByID(t.id); meta != nil {
+		t.manager.Logger.Warn("order is not promised for a producer's keys, because it does not place them by a known "+
 			"hash of the key and the partition count",
 			"topic", meta.Name, "client.id", clip(id.ClientID), "host", id.Host, "principal", id.Principal)
 	}
@@ -200,8 +200,8 @@ func (t *topic) noteStale(growths []metadata.Index, b *Batch, now time.Time) (wa
 		}
 		published := g.Barriers[b.Partition]
 		late := published.Sealed && b.Mark.End > published.Pass // if the lead has been lost meanwhile
-		if f := t.barriers[place{index, b.Partition}]; f != nil {
-			late = f.Stale(published, b.Mark.Epoch, b.Mark.End, now)
+		if barrier := t.barriers[place{index, b.Partition}]; barrier != nil {
+			late = barrier.Stale(published, b.Mark.Epoch, b.Mark.End, now)
 		}
 		if late || g.Capped() {
 			waits = append(waits, t.reopen(g, b.Partition, late))

@@ -19,10 +19,10 @@ type logStart struct {
 
 // LogStarts asks their leaders where some partitions of a topic start. It has an offset
 // and an error for each. Any error but an unknown topic or partition is a passing one.
-func (k *Manager) LogStarts(
+func (m *Manager) LogStarts(
 	ctx context.Context, id kafka.TopicID, partitions []kafka.Partition,
 ) ([]kafka.Offset, []error) {
-	image := k.image.Load()
+	image := m.image.Load()
 	meta, led := image.TopicByID(id), map[kafka.NodeID][]int{}
 	starts, errs := slices.Repeat([]kafka.Offset{kafka.NoOffset}, len(partitions)), make([]error, len(partitions))
 	for i, partition := range partitions {
@@ -44,7 +44,7 @@ func (k *Manager) LogStarts(
 		}
 		questions[node] = q
 	}
-	for _, reply := range k.calls.AskAll(ctx, questions) {
+	for _, reply := range m.calls.AskAll(ctx, questions) {
 		told := reply.Response.Starts
 		for n, i := range led[reply.Node] {
 			if n < len(told) {
@@ -58,8 +58,8 @@ func (k *Manager) LogStarts(
 	return starts, errs
 }
 
-func (k *Manager) logStart(id kafka.TopicID, index kafka.Partition) logStart {
-	p, err := k.replica(id, index)
+func (m *Manager) logStart(id kafka.TopicID, index kafka.Partition) logStart {
+	p, err := m.replica(id, index)
 	if err != nil {
 		return logStart{kafka.NoOffset, kafka.Code(err)}
 	}
@@ -68,15 +68,15 @@ func (k *Manager) logStart(id kafka.TopicID, index kafka.Partition) logStart {
 }
 
 // Status describes a topic's growths as the whole cluster knows them.
-func (k *Manager) Status(ctx context.Context, id kafka.TopicID) (resize.Status, error) {
-	if err := k.Controller.ReadIndex(ctx); err != nil {
+func (m *Manager) Status(ctx context.Context, id kafka.TopicID) (resize.Status, error) {
+	if err := m.Controller.ReadIndex(ctx); err != nil {
 		return resize.Status{}, err
 	}
-	image := k.image.Load()
+	image := m.image.Load()
 	var reports []resize.Report
 	var silent []kafka.NodeID
 	if hasBarriers(image.TopicByID(id)) {
-		for _, reply := range k.askAll(ctx, question{Index: image.Index(), Topic: id, Report: true}) {
+		for _, reply := range m.askAll(ctx, question{Index: image.Index(), Topic: id, Report: true}) {
 			reports = append(reports, reply.Response.Report)
 			if reply.Err != nil {
 				silent = append(silent, reply.Node)
@@ -94,9 +94,9 @@ func (k *Manager) Status(ctx context.Context, id kafka.TopicID) (resize.Status, 
 
 func (t *topic) report() (report resize.Report) {
 	t.mu.Lock()
-	for at, f := range t.barriers {
+	for at, barrier := range t.barriers {
 		report.Barriers = append(report.Barriers, resize.BarrierStatus{
-			Growth: at.growth, Parent: at.parent, Offset: f.Offset, Wait: f.Wait,
+			Growth: at.growth, Parent: at.parent, Offset: barrier.Offset, Wait: barrier.Wait,
 		})
 	}
 	clients := maps.Clone(t.clients)

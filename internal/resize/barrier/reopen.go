@@ -38,37 +38,37 @@ func (t *topic) reopen(g *metadata.Growth, parent kafka.Partition, late bool) <-
 	}
 	r := &reopening{seen: g.Reopened, proposes: late, done: make(chan struct{})}
 	t.reopenings[g.Index] = r
-	k, name := t.keeper, t.meta.Name
+	m, name := t.manager, t.meta.Name
 	change := resize.Change{Topic: t.id, Growth: g.Index, Reopened: g.Reopened}
 	reopen := &resize.Reopen{Parent: parent, Cap: t.capLimit()}
 	release := sync.OnceFunc(func() { close(r.done) })
-	ctx, cancel := context.WithTimeout(k.running, maxAckWait)
+	ctx, cancel := context.WithTimeout(m.running, maxAckWait)
 	context.AfterFunc(ctx, release)
-	k.spawn(func(running context.Context) {
+	m.spawn(func(running context.Context) {
 		defer cancel()
 		if late {
-			k.Logger.Info("a producer wrote by the old partition count after the seal, so the fences reopen",
+			m.Logger.Info("a producer wrote by the old partition count after the seal, so the fences reopen",
 				"topic", name, "partition", parent)
 			proposal := change
 			proposal.Reopen = reopen
-			k.insist(running, proposal)
+			m.insist(running, proposal)
 		}
-		err := k.awaitCaps(ctx, change.Topic, change.Growth)
+		err := m.awaitCaps(ctx, change.Topic, change.Growth)
 		release()
 		if err != nil && late && running.Err() == nil {
-			k.Logger.Warn(
+			m.Logger.Warn(
 				"a late write was acknowledged before every node knew of it, so groups may read its keys out of order",
 				"topic", name, "error", err)
 			change.Breach = true
-			k.insist(running, change)
+			m.insist(running, change)
 		}
 	})
 	return r.done
 }
 
 // insist proposes a change until it is committed, or ctx ends.
-func (k *Manager) insist(ctx context.Context, change resize.Change) {
-	for k.Controller.ChangeGrowths(ctx, change) != nil {
+func (m *Manager) insist(ctx context.Context, change resize.Change) {
+	for m.Controller.ChangeGrowths(ctx, change) != nil {
 		if !clock.Sleep(ctx, askInterval) {
 			return
 		}
@@ -76,9 +76,9 @@ func (k *Manager) insist(ctx context.Context, change resize.Change) {
 }
 
 // awaitCaps returns once every node that is not fenced has applied a growth's latest reopening.
-func (k *Manager) awaitCaps(ctx context.Context, topic kafka.TopicID, index metadata.Index) error {
+func (m *Manager) awaitCaps(ctx context.Context, topic kafka.TopicID, index metadata.Index) error {
 	for {
-		g := k.image.Load().TopicByID(topic).GrowthAt(index)
+		g := m.image.Load().TopicByID(topic).GrowthAt(index)
 		if g == nil {
 			return nil
 		}
@@ -86,7 +86,7 @@ func (k *Manager) awaitCaps(ctx context.Context, topic kafka.TopicID, index meta
 			return err
 		}
 		var err error
-		for _, reply := range k.askAll(ctx, question{Index: g.Reopened}) {
+		for _, reply := range m.askAll(ctx, question{Index: g.Reopened}) {
 			err = errors.Join(err, reply.Err)
 		}
 		if err == nil || !clock.Sleep(ctx, askInterval) {
@@ -108,13 +108,13 @@ func (t *topic) capLimit() time.Duration { return min(maxCap, t.settings.HoldMax
 func (t *topic) followCap(g *metadata.Growth, now time.Time) {
 	old := t.caps[g.Index]
 	if g.Capped() && (old == nil || old.since != g.Reopened) {
-		ctx, end := context.WithDeadline(t.keeper.running, now.Add(t.capLimit()))
+		ctx, end := context.WithDeadline(t.manager.running, now.Add(t.capLimit()))
 		c := &fetchCap{since: g.Reopened, end: end}
 		t.caps[g.Index] = c
-		t.keeper.capped.set(t, true)
+		t.manager.capped.set(t, true)
 		lift := resize.Change{Topic: t.id, Growth: g.Index, Reopened: g.Reopened, Lift: true}
 		name := t.meta.Name
-		t.keeper.spawn(func(running context.Context) { t.tendCap(ctx, running, c, lift, name) })
+		t.manager.spawn(func(running context.Context) { t.tendCap(ctx, running, c, lift, name) })
 	}
 	if old != nil && (!g.Capped() || old.since != g.Reopened) {
 		t.endCap(old)
@@ -128,49 +128,49 @@ func (t *topic) endCap(c *fetchCap) {
 	for _, other := range t.caps {
 		capped = capped || !other.ended
 	}
-	t.keeper.capped.set(t, capped)
+	t.manager.capped.set(t, capped)
 }
 
 // tendCap lasts as long as the cap, whose end is that of ctx. One node asks the coordinators whether it may be lifted.
 func (t *topic) tendCap(ctx, running context.Context, c *fetchCap, lift resize.Change, name string) {
-	k := t.keeper
+	m := t.manager
 	for clock.Sleep(ctx, askInterval) {
-		if nodes := k.liveNodes(); len(nodes) > 0 && nodes[0] == k.NodeID && k.allGaveUp(ctx, t.id) {
-			k.insist(ctx, lift)
+		if nodes := m.liveNodes(); len(nodes) > 0 && nodes[0] == m.NodeID && m.allGaveUp(ctx, t.id) {
+			m.insist(ctx, lift)
 		}
 	}
 	t.mu.Lock()
 	timedOut := !c.ended && running.Err() == nil
 	t.endCap(c)
 	t.mu.Unlock()
-	k.replicas.Wake(t.id)
+	m.replicas.Wake(t.id)
 	if timedOut {
-		k.Logger.Warn(
+		m.Logger.Warn(
 			"a group did not give up new partitions in time after a late write, so it may read their keys out of order",
 			"topic", name)
 		lift.Breach = true
-		k.insist(running, lift)
+		m.insist(running, lift)
 	}
 }
 
 // allGaveUp reports whether every group has given up the children that are withheld from it. A node
 // answers for those that it coordinates, and members go on reading without a coordinator. So each
 // group must have had one, and the same, from before the first answer until after the last.
-func (k *Manager) allGaveUp(ctx context.Context, topic kafka.TopicID) bool {
-	image := k.image.Load()
+func (m *Manager) allGaveUp(ctx context.Context, topic kafka.TopicID) bool {
+	image := m.image.Load()
 	before, complete := coordinators(image)
 	if !complete {
 		return false
 	}
-	for _, reply := range k.askAll(ctx, question{Index: image.Index(), Topic: topic, GaveUp: true}) {
+	for _, reply := range m.askAll(ctx, question{Index: image.Index(), Topic: topic, GaveUp: true}) {
 		if reply.Err != nil || !reply.Response.GaveUp {
 			return false
 		}
 	}
-	if k.Controller.ReadIndex(ctx) != nil {
+	if m.Controller.ReadIndex(ctx) != nil {
 		return false
 	}
-	after, _ := coordinators(k.image.Load())
+	after, _ := coordinators(m.image.Load())
 	return slices.Equal(before, after)
 }
 
@@ -188,8 +188,8 @@ func coordinators(image *metadata.Image) (epochs []kafka.Epoch, complete bool) {
 }
 
 // Caps implements replica.Growth.
-func (k *Manager) Caps(id store.ReplicaID) bool {
-	t := k.capped.find(id.Topic)
+func (m *Manager) Caps(id store.ReplicaID) bool {
+	t := m.capped.find(id.Topic)
 	if t == nil {
 		return false
 	}

@@ -13,8 +13,8 @@ const maxGrace = 5 * time.Minute
 
 // MayExpire implements replica.Growth. A child that some group may not have been
 // given lapses first, and keeps its records for a grace, unless the disk is full.
-func (k *Manager) MayExpire(id store.ReplicaID) bool {
-	t := k.find(id.Topic)
+func (m *Manager) MayExpire(id store.ReplicaID) bool {
+	t := m.find(id.Topic)
 	if t == nil {
 		return true
 	}
@@ -26,9 +26,9 @@ func (k *Manager) MayExpire(id store.ReplicaID) bool {
 	now := time.Now()
 	if t.mayBeHeld(id.Partition) {
 		t.startGrace(id.Partition, now)
-		k.schedule(t)
+		m.schedule(t)
 	}
-	return !now.Before(t.graces[id.Partition]) || k.DiskFull()
+	return !now.Before(t.graces[id.Partition]) || m.DiskFull()
 }
 
 func (t *topic) mayBeHeld(child kafka.Partition) bool {
@@ -56,11 +56,11 @@ func (t *topic) followLapses(was, g *metadata.Growth, now time.Time) {
 }
 
 // Trimmed implements replica.Growth. A barrier that the log's start has passed is published as 0.
-func (k *Manager) Trimmed(id store.ReplicaID) {
-	if t := k.find(id.Topic); t != nil {
+func (m *Manager) Trimmed(id store.ReplicaID) {
+	if t := m.find(id.Topic); t != nil {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		t.trimmed[id.Partition] = true
-		k.schedule(t)
+		m.schedule(t)
 	}
 }

@@ -17,66 +17,66 @@ import (
 const roundInterval = 100 * time.Millisecond
 
 // schedule has the next round look at a topic.
-func (k *Manager) schedule(t *topic) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.due[t] = struct{}{}
+func (m *Manager) schedule(t *topic) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.due[t] = struct{}{}
 	select {
-	case k.wake <- struct{}{}:
+	case m.wake <- struct{}{}:
 	default:
 	}
 }
 
 // seal runs rounds for as long as some barrier of this node is unsealed, or has news.
-func (k *Manager) seal(ctx context.Context) {
+func (m *Manager) seal(ctx context.Context) {
 	for {
 		select {
-		case <-k.wake:
+		case <-m.wake:
 		case <-ctx.Done():
 			return
 		}
-		k.mu.Lock()
-		due := k.due
-		k.due = map[*topic]struct{}{}
-		k.mu.Unlock()
+		m.mu.Lock()
+		due := m.due
+		m.due = map[*topic]struct{}{}
+		m.mu.Unlock()
 
 		var changes []resize.Change
 		for t := range due {
 			found, pending := t.round()
 			changes = append(changes, found...)
 			if pending {
-				k.schedule(t)
+				m.schedule(t)
 			}
 		}
 		if len(changes) > 0 {
 			// What has not reached the image by the next round is found again.
-			if err := k.Controller.ChangeGrowths(ctx, changes...); err != nil {
-				k.Logger.Debug("cannot publish fences yet", "error", err)
+			if err := m.Controller.ChangeGrowths(ctx, changes...); err != nil {
+				m.Logger.Debug("cannot publish fences yet", "error", err)
 			}
 		}
 		clock.Sleep(ctx, roundInterval)
 	}
 }
 
-// errand is a barrier whose parent is to be surveyed.
-type errand struct {
+// parentRead is a barrier whose parent's log is to be read, with the result.
+type parentRead struct {
 	place
 	barrier *resize.Barrier
 	epoch   kafka.Epoch
 	offset  kafka.Offset
-	survey  resize.ParentLog
+	log     resize.ParentLog
 	err     error
 }
 
 // round returns what the node has to publish for the topic, and whether it needs another round.
 func (t *topic) round() (changes []resize.Change, pending bool) {
-	errands, pending := t.errands(time.Now())
-	for i := range errands {
-		e := &errands[i]
+	reads, pending := t.dueReads(time.Now())
+	for i := range reads {
+		r := &reads[i]
 		var p *replica.Partition
-		p, e.err = t.keeper.replica(t.id, e.parent)
-		if e.err == nil {
-			e.survey, e.err = p.Survey(e.epoch, e.offset)
+		p, r.err = t.manager.replica(t.id, r.parent)
+		if r.err == nil {
+			r.log, r.err = p.ParentLog(r.epoch, r.offset)
 		}
 	}
 
@@ -93,14 +93,15 @@ func (t *topic) round() (changes []resize.Change, pending bool) {
 		change.Reopened = g.Reopened
 		return change
 	}
-	for _, e := range errands {
-		if e.err != nil || t.barriers[e.place] != e.barrier {
+	for _, r := range reads {
+		// The barrier is another if the leader epoch has changed while the lock was let go.
+		if r.err != nil || t.barriers[r.place] != r.barrier {
 			continue
 		}
-		g := t.meta.GrowthAt(e.growth)
-		if pass, publish := e.barrier.Step(g.Barriers[e.parent], e.survey, t.settings.Quiet, time.Now()); publish {
+		g := t.meta.GrowthAt(r.growth)
+		if pass, publish := r.barrier.Step(g.Barriers[r.parent], r.log, t.settings.Quiet, time.Now()); publish {
 			change := changeOf(g)
-			change.Seals = append(change.Seals, resize.Seal{Parent: e.parent, Epoch: e.epoch, Pass: pass})
+			change.Seals = append(change.Seals, resize.Seal{Parent: r.parent, Epoch: r.epoch, Pass: pass})
 			found[g.Index] = change
 		}
 	}
@@ -108,31 +109,34 @@ func (t *topic) round() (changes []resize.Change, pending bool) {
 		if g := t.meta.GrowthOf(child); !g.HasLapsed(child) {
 			change := changeOf(g)
 			change.Lapsed = append(change.Lapsed, child)
-			found[g.Index], pending = change, true
+			found[g.Index] = change
+			pending = true
 		}
 	}
 	return slices.Collect(maps.Values(found)), pending
 }
 
-func (t *topic) errands(now time.Time) (errands []errand, pending bool) {
+// dueReads lists the parents to read, which round does without the lock, and reports whether some barrier needs
+// another round.
+func (t *topic) dueReads(now time.Time) (reads []parentRead, pending bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for at, f := range t.barriers {
+	for at, barrier := range t.barriers {
 		if t.trimmed[at.parent] {
-			f.Trimmed()
+			barrier.Trimmed()
 		}
-		due, more := f.Due(t.meta.GrowthAt(at.growth).Barriers[at.parent], t.settings.Quiet, now)
+		due, more := barrier.Due(t.meta.GrowthAt(at.growth).Barriers[at.parent], t.settings.Quiet, now)
 		pending = pending || more
 		if due {
-			errands = append(errands, errand{place: at, barrier: f, epoch: f.Epoch, offset: f.Offset})
+			reads = append(reads, parentRead{place: at, barrier: barrier, epoch: barrier.Epoch, offset: barrier.Offset})
 		}
 	}
 	clear(t.trimmed)
-	return errands, pending
+	return reads, pending
 }
 
-func (k *Manager) replica(id kafka.TopicID, index kafka.Partition) (*replica.Partition, error) {
-	t, err := k.replicas.TopicByID(id)
+func (m *Manager) replica(id kafka.TopicID, index kafka.Partition) (*replica.Partition, error) {
+	t, err := m.replicas.TopicByID(id)
 	if err != nil {
 		return nil, err
 	}

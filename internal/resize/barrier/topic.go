@@ -12,15 +12,15 @@ import (
 
 // topic is one with an ordered growth.
 type topic struct {
-	keeper *Manager
-	id     kafka.TopicID
+	manager *Manager
+	id      kafka.TopicID
 
 	mu       sync.Mutex      // never held across a call to a replica
 	meta     *metadata.Topic // nil once it is deleted
 	settings config.Growth
 	barriers map[place]*resize.Barrier // of the parents that this node leads
 
-	watched  []metadata.Growth // see growth.Watched
+	watched  []metadata.Growth // see resize.Watched
 	watchEnd *time.Timer
 	clients  map[resize.Identity]*client // nil unless it is watched
 
@@ -36,9 +36,9 @@ type place struct {
 	parent kafka.Partition
 }
 
-func newTopic(k *Manager, id kafka.TopicID) *topic {
+func newTopic(m *Manager, id kafka.TopicID) *topic {
 	return &topic{
-		keeper: k, id: id, barriers: map[place]*resize.Barrier{}, reopenings: map[metadata.Index]*reopening{},
+		manager: m, id: id, barriers: map[place]*resize.Barrier{}, reopenings: map[metadata.Index]*reopening{},
 		caps: map[metadata.Index]*fetchCap{}, graces: map[kafka.Partition]time.Time{},
 		trimmed: map[kafka.Partition]bool{},
 	}
@@ -49,8 +49,8 @@ func (t *topic) follow(meta *metadata.Topic, now time.Time) (nudge bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	before := t.meta
-	t.meta, t.settings = meta, t.keeper.Settings().Topic(meta.Settings).Growth
-	// Batches are inspected after their append, and logs are surveyed after this. So one of the two sees each batch.
+	t.meta, t.settings = meta, t.manager.Settings().Topic(meta.Settings).Growth
+	// Batches are inspected after their append, and logs are read after this. So one of the two sees each batch.
 	t.watch(now)
 	for i := range meta.Growths {
 		if g := &meta.Growths[i]; g.Ordered {
@@ -61,20 +61,20 @@ func (t *topic) follow(meta *metadata.Topic, now time.Time) (nudge bool) {
 			t.followLapses(was, g, now)
 		}
 	}
-	t.keeper.schedule(t)
+	t.manager.schedule(t)
 	return nudge && t.settings.Nudge
 }
 
 func (t *topic) followBarriers(g *metadata.Growth, now time.Time) {
 	for parent := range kafka.Partition(g.From) {
 		at, state := place{g.Index, parent}, &t.meta.Partitions[parent]
-		switch f := t.barriers[at]; {
-		case state.Leader != t.keeper.NodeID:
+		switch barrier := t.barriers[at]; {
+		case state.Leader != t.manager.NodeID:
 			delete(t.barriers, at)
-		case f == nil || f.Epoch != state.LeaderEpoch:
+		case barrier == nil || barrier.Epoch != state.LeaderEpoch:
 			t.barriers[at] = resize.NewBarrier(state.LeaderEpoch, g.Reopened, now)
 		default:
-			f.Follow(g.Reopened, now)
+			barrier.Follow(g.Reopened, now)
 		}
 	}
 }
@@ -102,10 +102,10 @@ func (t *topic) watch(now time.Time) {
 	case t.clients == nil:
 		t.clients = map[resize.Identity]*client{}
 	}
-	t.keeper.watched.set(t, t.watched != nil)
+	t.manager.watched.set(t, t.watched != nil)
 }
 
-// forget follows the topic's deletion, or the keeper's end.
+// forget follows the topic's deletion, or the manager's end.
 func (t *topic) forget() {
 	t.mu.Lock()
 	defer t.mu.Unlock()

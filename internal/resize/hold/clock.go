@@ -23,11 +23,11 @@ type Limits struct {
 // parents of a later one may be among the partitions that it holds.
 type Clock struct {
 	awaited awaited
-	blocks  int
-	backlog kafka.Offset
+	blocks  int          // the awaited growth's barriers that were in the way at the last look
+	backlog kafka.Offset // the records that were left to commit below them
 
-	waited  time.Duration
-	running time.Time // since when, or zero
+	waited  time.Duration // reading time since either last fell
+	running time.Time     // since when, or zero
 }
 
 type awaited struct {
@@ -35,38 +35,38 @@ type awaited struct {
 	kind   Kind           // of the waiver that time would bring
 }
 
-// Step takes a fresh look. It returns the ledger that ought to be stored; if that
-// differs, step again once it is. Otherwise left is the reading time after which
-// it will, or zero if nothing is held.
+// Step takes a fresh look. It returns the exceptions that ought to be stored; if they
+// differ, step again once they are. Otherwise left is the reading time after which
+// they will, or zero if nothing is held.
 func (c *Clock) Step(
-	now time.Time, s Standing, v Verdict, reading bool, limits Limits,
-) (ledger Exceptions, left time.Duration) {
+	now time.Time, s GroupOffsets, v Verdict, reading bool, limits Limits,
+) (exceptions Exceptions, left time.Duration) {
 	if !c.running.IsZero() {
 		c.waited += now.Sub(c.running)
 	}
-	c.running = (time.Time{})
+	c.running = time.Time{}
 	if reading {
 		c.running = now
 	}
 	c.observe(v.blocks)
 
-	ledger = s.tidied(v)
+	exceptions = s.tidied(v)
 	for _, w := range v.needed {
 		if w.Kind == Lapsed && reading {
-			ledger = ledger.with(w)
+			exceptions = exceptions.with(w)
 		}
 	}
 	if len(v.blocks) == 0 {
-		return ledger, 0
+		return exceptions, 0
 	}
 	limit := limits.Max
 	if c.awaited.kind == Graced {
 		limit = min(limit, limits.Grace)
 	}
 	if c.waited >= limit {
-		return ledger.with(Waiver{c.awaited.growth, c.awaited.kind}), 0
+		return exceptions.with(Waiver{c.awaited.growth, c.awaited.kind}), 0
 	}
-	return ledger, limit - c.waited
+	return exceptions, limit - c.waited
 }
 
 // observe starts the wait anew if there has been progress. Commits chasing an

@@ -4,7 +4,7 @@
 //
 // Holds are derived from the barriers and the group's commits every time, so a
 // new coordinator finds the same ones, and a rewind holds again. All that is
-// stored is a [Ledger] of the exceptions.
+// stored is the [Exceptions].
 package hold
 
 import (
@@ -14,20 +14,20 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 )
 
-// Standing is where a group is in a topic.
-type Standing struct {
+// GroupOffsets is where a group is in a topic.
+type GroupOffsets struct {
 	Topic *metadata.Topic
 	// FirstUse is the metadata index from which the group has subscribed to the topic or had commits on it.
 	FirstUse metadata.Index
 	// Commit returns a negative offset where there is none. Commits says whether there is any.
-	Commit  func(kafka.Partition) kafka.Offset
-	Commits bool
-	Ledger  Exceptions
+	Commit     func(kafka.Partition) kafka.Offset
+	Commits    bool
+	Exceptions Exceptions
 }
 
 // Seeded reports whether a partition came into being while the group used the
 // topic. Without a commit there, the group begins at its start, whatever its reset policy.
-func (s Standing) Seeded(p kafka.Partition) bool {
+func (s GroupOffsets) Seeded(p kafka.Partition) bool {
 	g := s.Topic.GrowthOf(p)
 	return g != nil && s.FirstUse < g.Index
 }
@@ -61,7 +61,7 @@ type Hold struct {
 }
 
 // block says whether a barrier stands in the way, waivers aside.
-func (s Standing) block(g *metadata.Growth, parent kafka.Partition) (Block, bool) {
+func (s GroupOffsets) block(g *metadata.Growth, parent kafka.Partition) (Block, bool) {
 	barrier := g.Barriers[parent]
 	b := Block{Growth: g.Index, Parent: parent, Commit: s.Commit(parent), Pass: barrier.Pass}
 	switch {
@@ -76,7 +76,7 @@ func (s Standing) block(g *metadata.Growth, parent kafka.Partition) (Block, bool
 	return b, b.Reason != 0
 }
 
-// Verdict is what follows from a Standing.
+// Verdict is what follows from a group's offsets.
 type Verdict struct {
 	Holds []Hold // by child
 
@@ -85,7 +85,7 @@ type Verdict struct {
 }
 
 // Judge works out the holds.
-func (s Standing) Judge() Verdict {
+func (s GroupOffsets) Judge() Verdict {
 	var v Verdict
 	seen := make(map[Block]bool)
 	for i := range s.Topic.Growths {
@@ -98,12 +98,13 @@ func (s Standing) Judge() Verdict {
 			hold := Hold{Child: child}
 			for g, parent := range s.Topic.Ancestors(child) {
 				b, blocked := s.block(g, parent)
-				if !blocked || v.waive(s.Ledger, b, born.HasLapsed(child)) {
+				if !blocked || v.waive(s.Exceptions, b, born.HasLapsed(child)) {
 					continue
 				}
 				hold.Block = b
 				if !seen[b] {
-					v.blocks, seen[b] = append(v.blocks, b), true
+					seen[b] = true
+					v.blocks = append(v.blocks, b)
 				}
 			}
 			if hold.Reason != 0 {
@@ -115,12 +116,12 @@ func (s Standing) Judge() Verdict {
 }
 
 // waive reports whether an exception covers a block, and notes it if so.
-func (v *Verdict) waive(ledger Exceptions, b Block, lapsed bool) bool {
+func (v *Verdict) waive(exceptions Exceptions, b Block, lapsed bool) bool {
 	waiver := Waiver{Growth: b.Growth}
 	switch {
-	case ledger.has(Waiver{b.Growth, Forced}):
+	case exceptions.has(Waiver{b.Growth, Forced}):
 		waiver.Kind = Forced
-	case b.Reason == Uncommitted && (lapsed || ledger.has(Waiver{b.Growth, Graced})):
+	case b.Reason == Uncommitted && (lapsed || exceptions.has(Waiver{b.Growth, Graced})):
 		waiver.Kind = Graced
 	case lapsed:
 		waiver.Kind = Lapsed

@@ -15,11 +15,11 @@ import (
 
 // harness plays a coordinator with one group and one topic. Growths have the indexes 10, 20 and so on.
 type harness struct {
-	standing hold.Standing
-	commits  map[kafka.Partition]kafka.Offset
-	clock    hold.Clock
-	now      time.Time
-	reading  bool
+	offsets hold.GroupOffsets
+	commits map[kafka.Partition]kafka.Offset
+	clock   hold.Clock
+	now     time.Time
+	reading bool
 }
 
 func TestScripts(t *testing.T) {
@@ -33,7 +33,7 @@ func TestScripts(t *testing.T) {
 func (h *harness) run(t *testing.T, d *datadriven.TestData) string {
 	if d.Cmd == "start" {
 		*h = harness{commits: map[kafka.Partition]kafka.Offset{}, now: time.Unix(1, 0), reading: true}
-		h.standing = hold.Standing{Topic: &metadata.Topic{}, Commit: func(p kafka.Partition) kafka.Offset {
+		h.offsets = hold.GroupOffsets{Topic: &metadata.Topic{}, Commit: func(p kafka.Partition) kafka.Offset {
 			if offset, ok := h.commits[p]; ok {
 				return offset
 			}
@@ -53,7 +53,7 @@ func (h *harness) run(t *testing.T, d *datadriven.TestData) string {
 }
 
 func (h *harness) do(verb string, a, b, c int) bool {
-	s := &h.standing
+	s := &h.offsets
 	switch verb {
 	case "first-use": // INDEX
 		s.FirstUse = metadata.Index(a)
@@ -75,7 +75,7 @@ func (h *harness) do(verb string, a, b, c int) bool {
 	case "commit": // PARTITION OFFSET
 		p, offset := kafka.Partition(a), kafka.Offset(b)
 		if offset < h.commits[p] {
-			s.Ledger = s.Rewound(p, offset)
+			s.Exceptions = s.Rewound(p, offset)
 		}
 		h.commits[p], s.Commits = offset, true
 	case "wait": // SECONDS
@@ -83,7 +83,7 @@ func (h *harness) do(verb string, a, b, c int) bool {
 	case "stop", "resume":
 		h.reading = verb == "resume"
 	case "release":
-		s.Ledger = s.Release()
+		s.Exceptions = s.Release()
 	default:
 		return false
 	}
@@ -91,12 +91,12 @@ func (h *harness) do(verb string, a, b, c int) bool {
 }
 
 func (h *harness) step() string {
-	verdict := h.standing.Judge()
-	ledger, left := h.clock.Step(h.now, h.standing, verdict, h.reading, hold.Limits{
+	verdict := h.offsets.Judge()
+	exceptions, left := h.clock.Step(h.now, h.offsets, verdict, h.reading, hold.Limits{
 		Grace: 10 * time.Second, Max: 900 * time.Second,
 	})
-	if !ledger.Equal(h.standing.Ledger) {
-		h.standing.Ledger = ledger
+	if !exceptions.Equal(h.offsets.Exceptions) {
+		h.offsets.Exceptions = exceptions
 		return h.step()
 	}
 	var out strings.Builder
@@ -107,6 +107,6 @@ func (h *harness) step() string {
 		fmt.Fprintf(&out, "%d waits for %d in growth %d: %s\n", held.Child, held.Parent, held.Growth, reason)
 	}
 	fmt.Fprintf(&out, "held=%d left=%s waivers=%d breaches=%d",
-		len(verdict.Holds), left, len(ledger.Waivers), ledger.Breaches)
+		len(verdict.Holds), left, len(exceptions.Waivers), exceptions.Breaches)
 	return out.String()
 }

@@ -127,7 +127,7 @@ func (e *fetchEncoder) topic(run []fetch.Result) {
 }
 
 func (e *fetchEncoder) partition(r *fetch.Result) {
-	watermark := r.Watermark
+	watermark := r.HighWatermark
 	stable := r.Stable
 	start := r.Start
 	aborted := -1

@@ -28,7 +28,7 @@ func fetchCases(version int16, committed bool, leaderEpoch kafka.Epoch) []fetchC
 	served := func(length int) (c fetchCase) {
 		c.result.Source = &replica.Partition{}
 		c.result.Start = 2
-		c.result.Watermark = 9
+		c.result.HighWatermark = 9
 		c.result.Length = length
 		c.result.Stable = 8
 		c.want.Default()

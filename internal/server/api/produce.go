@@ -37,7 +37,7 @@ const (
 type produceReply struct {
 	header
 	body     kmsg.ProduceResponse
-	wait     replica.Wait
+	wait     replica.DelayedOperation
 	awaited  []awaitedBatch
 	unproven []produced // put aside while the request is served
 	// reopenings end when a growth's new partitions are capped, which a late write must wait for.
@@ -51,7 +51,7 @@ type produceReply struct {
 }
 
 type awaitedBatch struct {
-	replica.Mark
+	replica.RequiredOffset
 	result *kmsg.ProduceResponseTopicPartition
 }
 
@@ -86,7 +86,7 @@ func (s *Server) produce(ctx context.Context, c *caller, r *request) (network.Re
 	return reply, nil
 }
 
-func waitDeadline(wait *replica.Wait, timeoutMillis int32) time.Time {
+func waitDeadline(wait *replica.DelayedOperation, timeoutMillis int32) time.Time {
 	timeout := time.Duration(timeoutMillis) * time.Millisecond
 	if !wait.Followers {
 		timeout = max(timeout, minLocalWait)
@@ -137,16 +137,18 @@ func (s *Server) produceToTopic(
 }
 
 // conclude notes what became of a batch.
-func (p *produceReply) conclude(c *caller, req *kmsg.ProduceRequest, b *produced, receipt replica.Receipt, err error) {
+func (p *produceReply) conclude(
+	c *caller, req *kmsg.ProduceRequest, b *produced, receipt replica.AppendInfo, err error,
+) {
 	b.result.LogStartOffset = int64(receipt.LogStart)
 	switch {
 	case err == nil:
 		b.result.BaseOffset, b.result.LogAppendTime = int64(receipt.Base), int64(receipt.AppendTime)
-		if req.Acks != 0 && p.wait.Add(receipt.Mark) {
-			p.awaited = append(p.awaited, awaitedBatch{receipt.Mark, b.result})
+		if req.Acks != 0 && p.wait.Add(receipt.RequiredOffset) {
+			p.awaited = append(p.awaited, awaitedBatch{receipt.RequiredOffset, b.result})
 		}
 		if c.producer.Wrote(b.partition.TopicID()) {
-			p.inspect(c, b, receipt.Mark)
+			p.inspect(c, b, receipt.RequiredOffset)
 		}
 	case errors.Is(err, errUnproven):
 		p.unproven = append(p.unproven, *b)
@@ -158,7 +160,7 @@ func (p *produceReply) conclude(c *caller, req *kmsg.ProduceRequest, b *produced
 	}
 }
 
-var noReceipt = replica.Receipt{LogStart: kafka.NoOffset}
+var noReceipt = replica.AppendInfo{LogStart: kafka.NoOffset}
 
 // produced is one partition's part of a request.
 type produced struct {
@@ -177,7 +179,7 @@ type produced struct {
 }
 
 // appendBatch makes its checks in Kafka's order, so that a batch with two faults gets the same code.
-func appendBatch(req *kmsg.ProduceRequest, topic *replica.Topic, b *produced) (replica.Receipt, error) {
+func appendBatch(req *kmsg.ProduceRequest, topic *replica.Topic, b *produced) (replica.AppendInfo, error) {
 	partition, err := topic.Partition(b.index)
 	if err != nil {
 		return noReceipt, err
@@ -204,12 +206,12 @@ func appendBatch(req *kmsg.ProduceRequest, topic *replica.Topic, b *produced) (r
 	return b.append(req)
 }
 
-func (b *produced) append(req *kmsg.ProduceRequest) (replica.Receipt, error) {
+func (b *produced) append(req *kmsg.ProduceRequest) (replica.AppendInfo, error) {
 	write := replica.Write{
-		Header: b.header, Data: b.data, Stage: replica.Synced, MustFollow: b.overtakes, Guard: b.proof,
+		Header: b.header, Data: b.data, Acks: replica.Synced, MustFollow: b.overtakes, Guard: b.proof,
 	}
 	if req.Acks == -1 {
-		write.Stage = replica.Replicated
+		write.Acks = replica.Replicated
 	}
 	receipt, err := b.partition.Append(kafka.NoEpoch, &write)
 	if err != nil {
@@ -251,14 +253,14 @@ func (p *produceReply) refuse(result *kmsg.ProduceResponseTopicPartition, err er
 	}
 }
 
-func (p *produceReply) Ready() bool { return p.wait.Over() && len(p.reopenings) == 0 }
+func (p *produceReply) Ready() bool { return p.wait.Completed() && len(p.reopenings) == 0 }
 func (p *produceReply) Size() int   { return p.size }
 
 func (p *produceReply) Wait(ctx context.Context) {
 	p.awaitReopenings(ctx)
 	ctx, cancel := context.WithDeadline(ctx, p.deadline)
 	defer cancel()
-	p.wait.Block(ctx)
+	p.wait.Await(ctx)
 }
 
 func (p *produceReply) Write(w *network.Writer) error {

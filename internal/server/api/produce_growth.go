@@ -20,7 +20,7 @@ func (s *Server) noteProducer(ctx context.Context, c *caller, acks int16) {
 }
 
 // inspect follows the append of a batch to a growing topic.
-func (p *produceReply) inspect(c *caller, b *produced, mark replica.Mark) {
+func (p *produceReply) inspect(c *caller, b *produced, mark replica.RequiredOffset) {
 	header := b.header // a copy, so that other topics' batches stay on the stack
 	p.reopenings = append(p.reopenings, c.producer.Inspect(&barrier.Batch{
 		From: resize.Identity{

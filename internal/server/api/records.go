@@ -18,7 +18,7 @@ const deletionsAtOnce = 64
 // deletion is one partition of a DeleteRecords.
 type deletion struct {
 	result *kmsg.DeleteRecordsResponseTopicPartition
-	mark   replica.Mark
+	mark   replica.RequiredOffset
 	err    error
 }
 
@@ -48,7 +48,7 @@ func (s *Server) deleteRecords(
 	}
 	_ = running.Wait() // each deletion holds its own error
 
-	var wait replica.Wait
+	var wait replica.DelayedOperation
 	for _, d := range deletions {
 		if d.err == nil {
 			wait.Add(d.mark)
@@ -56,7 +56,7 @@ func (s *Server) deleteRecords(
 	}
 	ctx, cancel := context.WithDeadline(ctx, waitDeadline(&wait, req.TimeoutMillis))
 	defer cancel()
-	wait.Block(ctx)
+	wait.Await(ctx)
 	for _, d := range deletions {
 		if d.err == nil {
 			d.err = d.mark.Outcome()
@@ -69,13 +69,15 @@ func (s *Server) deleteRecords(
 	return resp
 }
 
-func (s *Server) deleteBefore(topic string, index kafka.Partition, offset kafka.Offset) (replica.Mark, error) {
+func (s *Server) deleteBefore(
+	topic string, index kafka.Partition, offset kafka.Offset,
+) (replica.RequiredOffset, error) {
 	partition, err := s.Replicas.Partition(topic, index)
 	switch {
 	case err != nil:
-		return replica.Mark{}, err
+		return replica.RequiredOffset{}, err
 	case kafka.IsInternalTopic(topic):
-		return replica.Mark{}, kerr.InvalidTopicException
+		return replica.RequiredOffset{}, kerr.InvalidTopicException
 	}
 	return partition.DeleteBefore(offset)
 }

@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"path"
 	"sync"
+
+	"github.com/partita-log/partita/internal/base/invariant"
 )
 
 // Cache keeps a bounded number of files open, and is how logs reach theirs.
@@ -19,17 +21,20 @@ type Cache struct {
 	capacity int
 	onError  func(error) // may be nil
 
+	// mu guards the fields below, and the pins and listed of each file. It is never held across a system call, and
+	// no other lock is taken under it.
 	mu       sync.Mutex
-	unpinned sync.Cond
+	unpinned sync.Cond // signalled when a slot may have come free
 	files    map[string]*cachedFile
 	open     int    // descriptors in use, counting those being opened and those no longer in files
 	removals uint64 // lets an open notice that it may have raced with a removal
 }
 
+// cachedFile is closed by whoever leaves it neither listed nor pinned.
 type cachedFile struct {
 	File
-	pins   int
-	listed bool
+	pins   int  // the calls that are using it
+	listed bool // it is in the cache's files; once it has left, it never returns
 }
 
 // close is for a file that is neither listed nor pinned. It leaves a Shortcut little to keep alive.
@@ -192,13 +197,16 @@ func (c *Cache) pin(known *cachedFile, name string, create bool) (*cachedFile, e
 		return nil, err
 	}
 	f := &cachedFile{File: file, pins: 1}
+	// A handle that lost a race with another open, or may be of a removed file, serves this call alone.
 	if c.files[name] == nil && c.removals == removals {
-		c.files[name], f.listed = f, true
+		c.files[name] = f
+		f.listed = true
 	}
 	return f, nil
 }
 
 // takeSlot claims a descriptor, and returns the file that must be closed to free it, if any.
+// The caller holds c.mu, which it gives up while every file is pinned.
 func (c *Cache) takeSlot() *cachedFile {
 	for c.open >= c.capacity {
 		for name, f := range c.files {
@@ -224,6 +232,9 @@ func (c *Cache) openFile(name string, create bool) (File, error) {
 func (c *Cache) unpin(f *cachedFile) {
 	c.mu.Lock()
 	f.pins--
+	if invariant.Enabled && f.pins < 0 {
+		invariant.Violated("a cached file has %d pins", f.pins)
+	}
 	idle, listed := f.pins == 0, f.listed
 	c.mu.Unlock()
 	switch {
@@ -238,6 +249,9 @@ func (c *Cache) discard(f *cachedFile) {
 	f.close()
 	c.mu.Lock()
 	c.open--
+	if invariant.Enabled && c.open < len(c.files) {
+		invariant.Violated("the cache lists %d files, but counts %d descriptors", len(c.files), c.open)
+	}
 	c.mu.Unlock()
 	c.unpinned.Signal()
 }
@@ -252,22 +266,4 @@ func CreateInFolder(fsys FS, name string) (File, error) {
 		return nil, err
 	}
 	return fsys.Create(name)
-}
-
-// Extent is a range of a file, not yet read. It pins nothing, so reading it
-// fails if the file has been removed in the meantime. The zero Extent is empty.
-type Extent struct {
-	Cache    *Cache
-	Name     string
-	Position int64
-	Length   int
-}
-
-// Bytes reads the whole extent.
-func (e Extent) Bytes() ([]byte, error) {
-	if e.Length == 0 {
-		return nil, nil
-	}
-	data := make([]byte, e.Length)
-	return data, e.Cache.ReadAt(e.Name, data, e.Position)
 }

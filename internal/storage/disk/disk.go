@@ -12,7 +12,7 @@ import (
 
 // FS is a data directory. Nothing written through it is durable until synced:
 // a file's bytes by File.Sync, and a creation, rename or removal by a sync of
-// the folder that holds the name.
+// the folder that holds the name. A sync is an fsync, or an fdatasync where that is enough.
 type FS interface {
 	// Open opens an existing file for reading and writing.
 	Open(name string) (File, error)

@@ -33,7 +33,7 @@ type AbortUpdate struct {
 	Added       []Abort
 }
 
-// aborts indexes the aborted transactions whose marker is below the watermark.
+// aborts indexes the aborted transactions whose marker is below the high watermark.
 // Memory holds only those that the archive may lack.
 type aborts struct {
 	archive Archive // right below from
@@ -49,7 +49,7 @@ func (a *aborts) firstFrom(offset kafka.Offset) int {
 	return i
 }
 
-func (a *aborts) cut(end kafka.Offset) {
+func (a *aborts) truncate(end kafka.Offset) {
 	a.from, a.recent = min(a.from, end), slices.Clone(a.recent[:a.firstFrom(end)])
 }
 
@@ -73,13 +73,13 @@ func (l *Log) snapshotAborts(s *Snapshot) {
 	}
 	a := &l.aborts
 	floor := l.abortFloor()
-	generation := l.generation
-	watermark := l.Watermark
+	truncationEpoch := l.truncationEpoch
+	watermark := l.HighWatermark
 	s.Aborts = &AbortUpdate{Floor: floor, From: a.from, Added: a.recent[a.firstFrom(floor):]}
 	s.archived = func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		if l.generation == generation {
+		if l.truncationEpoch == truncationEpoch {
 			a.from, a.recent = watermark, append([]Abort(nil), a.recent[a.firstFrom(watermark):]...)
 			l.crowded.Store(len(a.recent) >= crowdedAborts)
 		}
@@ -89,12 +89,12 @@ func (l *Log) snapshotAborts(s *Snapshot) {
 // abortView is the index as it was at one moment, and can be read without the log's lock.
 type abortView struct {
 	aborts
-	floor, end kafka.Offset // of the markers
-	generation TruncationEpoch
+	floor, end      kafka.Offset // of the markers
+	truncationEpoch TruncationEpoch
 }
 
 func (l *Log) abortView() abortView {
-	return abortView{l.aborts, l.abortFloor(), l.abortedTo, l.generation}
+	return abortView{l.aborts, l.abortFloor(), l.abortedTo, l.truncationEpoch}
 }
 
 // overlapping returns the aborts that may have records from one offset up to
@@ -115,7 +115,7 @@ func (l *Log) overlapping(v *abortView, from, to kafka.Offset) (found []Abort, e
 	if from < v.from {
 		err = v.archive(from, func(a Abort) bool { return a.Marker < v.from && visit(a) })
 		l.mu.Lock()
-		if l.generation != v.generation || l.abortFloor() > from {
+		if l.truncationEpoch != v.truncationEpoch || l.abortFloor() > from {
 			err = errMoved
 		}
 		err = cmp.Or(l.failure, err)

@@ -44,7 +44,8 @@ func (l *Log) Compact(ctx context.Context, policy *Config, mapBytes int64, now k
 	if err == nil {
 		err = c.rewriteAll(ctx, replaced)
 	}
-	if errors.Is(err, errMoved) { // by retention, a cut or a new Hold; the next pass starts from what is there then
+	// By retention, a truncation or a new MarkerPin; the next pass starts from what is there then.
+	if errors.Is(err, errMoved) {
 		return nil
 	}
 	return err
@@ -66,7 +67,7 @@ func (l *Log) planCompaction(policy *Config, now kafka.Timestamp) (*compaction, 
 		log: l, policy: policy, now: now, from: l.cleanedTo, mappedTo: l.cleanedTo,
 		unended: map[kafka.ProducerID]bool{},
 	}
-	c.aborted, c.heldFrom = abortFilter{log: l, view: l.abortView()}, l.heldFrom()
+	c.aborted, c.heldFrom = abortFilter{log: l, view: l.abortView()}, l.pinnedFrom()
 	for _, seg := range l.segments {
 		if seg == l.active || seg.End > l.stable() || seg.End > l.cleanedTo && policy.cleanableAt(seg.age()) > now {
 			break
@@ -75,7 +76,7 @@ func (l *Log) planCompaction(policy *Config, now kafka.Timestamp) (*compaction, 
 	}
 	// The log's last batch carries consumers to its end, and a producer's last batch and marker tell a new replica
 	// its sequence and epochs.
-	c.pinned = map[kafka.Offset]bool{l.Watermark: true, l.stable(): true}
+	c.pinned = map[kafka.Offset]bool{l.HighWatermark: true, l.stable(): true}
 	for i := range l.producers {
 		p := &l.producers[i]
 		c.pinned[p.markerEnd] = true
@@ -205,8 +206,8 @@ func (l *Log) replace(run []view, with *segment, cleanedTo, unmarkedTo kafka.Off
 	if l.failure != nil {
 		return l.failure
 	}
-	// Retention drops segments from the front, and a cut changes the generation, so the first stands for the run.
-	if !l.isCurrent(&run[0]) || unmarkedTo > l.heldFrom() {
+	// Retention drops segments from the front, and a truncation changes the epoch, so the first stands for the run.
+	if !l.isCurrent(&run[0]) || unmarkedTo > l.pinnedFrom() {
 		return errMoved
 	}
 	at := slices.Index(l.segments, run[0].origin)
@@ -214,6 +215,7 @@ func (l *Log) replace(run []view, with *segment, cleanedTo, unmarkedTo kafka.Off
 	switch {
 	case with.End > l.Start && with.Size > 0:
 		l.segments = slices.Insert(l.segments, at, with)
+		l.checkSegments()
 	case with.Size > 0:
 		l.dropped = append(l.dropped, with.ID)
 	}

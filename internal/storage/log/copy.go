@@ -30,7 +30,7 @@ func (l *Log) Tail() (Tail, error) {
 	return tail, l.failure
 }
 
-// Copier reads a log for a follower: every batch, also above the watermark.
+// Copier reads a log for a follower: every batch, also above the high watermark.
 // It remembers where it stopped, so following the log's end costs no lookup.
 type Copier struct {
 	Next   kafka.Offset // the follower has the batches below it

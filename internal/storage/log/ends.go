@@ -8,21 +8,18 @@ import (
 	"github.com/partita-log/partita/internal/kafka/batch"
 )
 
-// DataEnd returns the end of the last record below an offset that is no marker,
-// or 0 if there is none. Some consumers commit no further than that.
-func (l *Log) DataEnd(below kafka.Offset) (kafka.Offset, error) { return l.lastEnd(below, false) }
-
-// CommittedEnd is DataEnd without the aborted records. It is known only once the last stable offset has reached below.
+// CommittedEnd returns the end of the last record below an offset that is neither a marker nor aborted, or 0 if there
+// is none. Some consumers commit no further than that. It is known only once the last stable offset has reached below.
 func (l *Log) CommittedEnd(below kafka.Offset) (end kafka.Offset, settled bool, err error) {
 	if l.Stable() < below {
 		return 0, false, nil
 	}
-	end, err = l.lastEnd(below, true)
+	end, err = l.lastEnd(below)
 	return end, err == nil, err
 }
 
 // lastEnd looks back in spans that double, since the answer is most often in the last batch.
-func (l *Log) lastEnd(below kafka.Offset, committed bool) (kafka.Offset, error) {
+func (l *Log) lastEnd(below kafka.Offset) (kafka.Offset, error) {
 	for span, restarts := kafka.Offset(4), 0; ; {
 		l.mu.Lock()
 		below = min(below, l.End)
@@ -37,7 +34,7 @@ func (l *Log) lastEnd(below kafka.Offset, committed bool) (kafka.Offset, error) 
 		var end kafka.Offset
 		for i := 0; i < len(views) && err == nil; i++ {
 			err = views[i].walkFrom(from, func(c *cursor) bool {
-				if c.Base >= below || c.Attributes.Has(batch.Control) || committed && filter.isAborted(&c.Header) {
+				if c.Base >= below || c.Attributes.Has(batch.Control) || filter.isAborted(&c.Header) {
 					return c.Base < below
 				}
 				return c.lastRecord(start, below, &end)

@@ -98,7 +98,7 @@ func (s *Summary) fields(c *coder) {
 }
 
 func (h *head) fields(c *coder) {
-	code(c, &h.Start, &h.Watermark, &h.End, &h.cleanedTo, &h.abortedTo, &h.unmarkedTo)
+	code(c, &h.Start, &h.HighWatermark, &h.End, &h.cleanedTo, &h.abortedTo, &h.unmarkedTo)
 	codeFlag(c, &h.keyed)
 	codeList(c, &h.epochs, func(e *epochStart) {
 		code(c, &e.epoch)
@@ -142,15 +142,15 @@ func (s *segmentInfo) fields(c *coder) {
 
 func (r *Replay) fields(c *coder) {
 	code(c, &r.Start, &r.Durable)
-	codeList(c, &r.Cuts, func(cut *Truncation) {
-		code(c, &cut.Generation)
-		code(c, &cut.End)
+	codeList(c, &r.Truncations, func(truncation *Truncation) {
+		code(c, &truncation.Epoch)
+		code(c, &truncation.End)
 	})
 }
 
 func encodeHead(summary Summary, h *head) []byte {
 	return encode(kindHead, func(c *coder) {
-		code(c, &h.generation)
+		code(c, &h.truncationEpoch)
 		summary.fields(c)
 		h.fields(c)
 	})
@@ -158,7 +158,7 @@ func encodeHead(summary Summary, h *head) []byte {
 
 func decodeHead(record []byte) (h head, summary Summary, err error) {
 	err = decode(kindHead, record, func(c *coder) {
-		code(c, &h.generation)
+		code(c, &h.truncationEpoch)
 		summary.fields(c)
 		h.fields(c)
 	})
@@ -166,13 +166,13 @@ func decodeHead(record []byte) (h head, summary Summary, err error) {
 }
 
 // Peek reads the start of a stored head.
-func Peek(head []byte) (generation TruncationEpoch, summary Summary, err error) {
+func Peek(head []byte) (truncationEpoch TruncationEpoch, summary Summary, err error) {
 	err = decode(kindHead, head, func(c *coder) {
-		code(c, &generation)
+		code(c, &truncationEpoch)
 		summary.fields(c)
-		code(c, &summary.Start, &summary.Watermark) // the head begins with these
+		code(c, &summary.Start, &summary.HighWatermark) // the head begins with these
 	})
-	return generation, summary, err
+	return truncationEpoch, summary, err
 }
 
 func encodeSegment(info *segmentInfo) []byte { return encode(kindSegment, info.fields) }
@@ -211,7 +211,7 @@ const SegmentIDBytes = 16
 
 // AppendTo writes the id so that a log's segments sort by their base offset.
 func (id SegmentID) AppendTo(dst []byte) []byte {
-	return be.AppendUint32(be.AppendUint32(be.AppendUint64(dst, uint64(id.Base)), uint32(id.Generation)), id.Pass)
+	return be.AppendUint32(be.AppendUint32(be.AppendUint64(dst, uint64(id.Base)), uint32(id.TruncationEpoch)), id.Pass)
 }
 
 // ParseSegmentID reads what AppendTo wrote.

@@ -15,9 +15,10 @@ var (
 		Horizon: Never,
 	}
 	sampleHead = head{
-		generation: 9, Bounds: Bounds{Start: 10, Watermark: 11, End: 12}, cleanedTo: 13, abortedTo: 14, unmarkedTo: 26,
-		keyed:  true,
-		epochs: epochs{{epoch: 15, offset: 16}},
+		truncationEpoch: 9, Bounds: Bounds{Start: 10, HighWatermark: 11, End: 12}, cleanedTo: 13, abortedTo: 14,
+		unmarkedTo: 26,
+		keyed:      true,
+		epochs:     epochs{{epoch: 15, offset: 16}},
 		producers: producers{{
 			id: 17, epoch: 18, lastWrite: 19, markerEnd: 23, coordinator: 24, open: true, first: 25,
 			count: 1, batches: [rememberedBatches]sentBatch{{base: 20, timestamp: -1, first: 21, lastDelta: 22}},
@@ -27,7 +28,7 @@ var (
 		End: 1, Size: 2, IndexEntries: 3, IndexedTo: 4, MaxTimestamp: 5, Created: 6, Modified: 7, Horizon: 8,
 		HasEmpty: true,
 	}
-	sampleReplay = Replay{Start: 1, Durable: 2, Cuts: []Truncation{{Generation: 3, End: 300}}}
+	sampleReplay = Replay{Start: 1, Durable: 2, Truncations: []Truncation{{Epoch: 3, End: 300}}}
 )
 
 // Data directories hold these bytes. A new layout needs a new version, and these must stay readable.

@@ -103,7 +103,7 @@ func (r *rig) tryGuarded(b *batch.Builder, guard kafka.VerificationGuard) (Appen
 
 func (r *rig) publish(to kafka.Offset) {
 	r.t.Helper()
-	watermark, _, err := r.AdvanceWatermark(to, r.now)
+	watermark, _, err := r.AdvanceHighWatermark(to, r.now)
 	if err != nil || watermark != to {
 		r.t.Fatalf("the watermark is %d, want %d; error %v", watermark, to, err)
 	}

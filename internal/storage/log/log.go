@@ -5,9 +5,9 @@
 // what a log must remember between runs (see Snapshot and Open). Two rules make
 // that safe:
 //
-//   - A position in a segment file is written once. A cut starts a new
-//     generation of files, and compaction writes new ones. So replaying an old
-//     write cannot undo a later one, and a reader needs no lock.
+//   - A position in a segment file is written once. A truncation starts a new
+//     truncation epoch with files of its own, and compaction writes new ones. So
+//     replaying an old write cannot undo a later one, and a reader needs no lock.
 //   - A file that the log no longer needs is only listed as garbage. It is
 //     deleted after a snapshot that does not name it has been stored.
 package log
@@ -43,11 +43,11 @@ type Config struct {
 	Essential bool
 }
 
-// Bounds are a log's offsets: Start <= Watermark <= End.
+// Bounds are a log's offsets: Start <= HighWatermark <= End.
 type Bounds struct {
-	Start     kafka.Offset // the first that may be read
-	Watermark kafka.Offset // consumers see the records below it
-	End       kafka.Offset // the next to be written
+	Start         kafka.Offset // the first that may be read
+	HighWatermark kafka.Offset // consumers see the records below it
+	End           kafka.Offset // the next to be written
 }
 
 // Log is safe for concurrent use.
@@ -60,27 +60,27 @@ type Log struct {
 	head
 	segments []*segment // in offset order, none empty
 	active   *segment   // the last one, or nil if the next append starts a segment
-	pending  pending    // the batches above the watermark
+	pending  pending    // the batches above the high watermark
 	dropped  []SegmentID
 	resume   resumePoint
 	failure  error // every later call returns it
 
-	open        []kafka.Offset // where the transactions begin that are open as of the watermark, in order
+	open        []kafka.Offset // where the transactions begin that are open as of the high watermark, in order
 	aborts      aborts
-	holds       []*MarkerPin
+	markerPins  []*MarkerPin
 	forgottenTo kafka.Offset // no producer that was forgotten had a marker at or above it
 }
 
 // head is what a log stores besides its segments.
 type head struct {
 	Bounds
-	generation TruncationEpoch
-	cleanedTo  kafka.Offset // compaction has seen every key below it
-	abortedTo  kafka.Offset // no Abort has, or had, its marker at or above it
-	unmarkedTo kafka.Offset // compaction, here or on an earlier leader, has taken no marker at or above it
-	keyed      bool         // some record has had a key
-	epochs     epochs
-	producers  producers // as of the watermark
+	truncationEpoch TruncationEpoch
+	cleanedTo       kafka.Offset // compaction has seen every key below it
+	abortedTo       kafka.Offset // no Abort has, or had, its marker at or above it
+	unmarkedTo      kafka.Offset // compaction, here or on an earlier leader, has taken no marker at or above it
+	keyed           bool         // some record has had a key
+	epochs          epochs
+	producers       producers // as of the high watermark
 }
 
 // Appended says where a batch is.
@@ -120,7 +120,7 @@ func (l *Log) AppendGuarded(
 			original.LogStart = l.Start
 			return original, err
 		}
-		if known == nil { // the list is about to grow, and no chore may be due to prune it
+		if known == nil { // the list is about to grow, and neither retention nor the log cleaner may be due to prune it
 			l.expire(expiredBefore)
 		}
 	}
@@ -148,7 +148,7 @@ func (l *Log) append(
 func (l *Log) write(data []byte, policy *Config, now kafka.Timestamp) (*segment, error) {
 	seg := l.active
 	if seg == nil || seg.Size+int64(len(data)) > policy.SegmentBytes || int64(now-seg.Created) > policy.rollMs() {
-		seg = l.newSegment(SegmentID{Base: l.End, Generation: l.generation}, now)
+		seg = l.newSegment(SegmentID{Base: l.End, TruncationEpoch: l.truncationEpoch}, now)
 	}
 	if err := l.files.WriteWith(&seg.file, seg.name, data, seg.Size); err != nil {
 		return nil, l.undoWrite(seg, err)
@@ -156,6 +156,7 @@ func (l *Log) write(data []byte, policy *Config, now kafka.Timestamp) (*segment,
 	if seg != l.active {
 		l.seal()
 		l.segments, l.active = append(l.segments, seg), seg
+		l.checkSegments()
 	}
 	return seg, nil
 }
@@ -188,6 +189,7 @@ func (l *Log) extend(seg *segment, h *batch.Header, indexInterval int64, now kaf
 	}
 	// In a copy of a compacted log, the epoch may have begun anywhere in the gap before its first batch.
 	l.epochs, l.End = l.epochs.with(h.Epoch, l.End), h.End()
+	l.checkBounds()
 }
 
 // seal ends appends to the active segment.

@@ -43,8 +43,8 @@ func Open(
 	if err := r.load(stored); err != nil {
 		return nil, 0, fmt.Errorf("the catalogue's entry for %s: %w", files.FS().Path(dir), err)
 	}
-	synced := min(r.End, r.replay.limit(r.generation))
-	for _, step := range []func() error{r.list, r.cutStored, r.readOn, r.checkDurable, r.finish, r.trim} {
+	synced := min(r.End, r.replay.limit(r.truncationEpoch))
+	for _, step := range []func() error{r.list, r.truncateStored, r.readOn, r.checkDurable, r.finish, r.trim} {
 		if err := step(); err != nil {
 			return nil, 0, err
 		}
@@ -71,7 +71,7 @@ func (r *recovery) load(stored Stored) (err error) {
 			return err
 		}
 	}
-	r.open, r.aborts.from = r.producers.firstOffsets(), r.Watermark
+	r.open, r.aborts.from = r.producers.firstOffsets(), r.HighWatermark
 	var size int64
 	for _, record := range stored.Segments {
 		info, err := decodeSegment(record)
@@ -88,7 +88,8 @@ func (r *recovery) load(stored Stored) (err error) {
 			size, summary.Size)
 	}
 	if n := len(r.segments); n > 0 {
-		if last := r.segments[n-1]; last.ID.Pass == 0 && last.ID.Generation == r.generation && last.End == r.End {
+		if last := r.segments[n-1]; last.ID.Pass == 0 && last.ID.TruncationEpoch == r.truncationEpoch &&
+			last.End == r.End {
 			r.active = last
 		}
 	}
@@ -109,9 +110,9 @@ func (r *recovery) list() error {
 	return nil
 }
 
-// cutStored applies the cuts to the stored segments, and checks that the rest are there.
-func (r *recovery) cutStored() error {
-	shortened, err := r.cutAt(r.replay.limit(r.generation), r.now)
+// truncateStored applies the truncations to the stored segments, and checks that the rest are there.
+func (r *recovery) truncateStored() error {
+	shortened, err := r.truncateTo(r.replay.limit(r.truncationEpoch), r.now)
 	if err != nil {
 		return err
 	}
@@ -129,7 +130,8 @@ func (r *recovery) cutStored() error {
 // readOn follows the chain of segments from the stored end: each begins at the offset where the one before it stops.
 func (r *recovery) readOn() error {
 	r.stop = Damage{
-		File: r.files.FS().Path(SegmentID{Base: r.End, Generation: r.generation}.File(r.dir)), Cause: fs.ErrNotExist,
+		File:  r.files.FS().Path(SegmentID{Base: r.End, TruncationEpoch: r.truncationEpoch}.File(r.dir)),
+		Cause: fs.ErrNotExist,
 	}
 	if r.active != nil {
 		if err := r.readTail(r.active); err != nil {
@@ -161,7 +163,7 @@ func (r *recovery) readOn() error {
 func (r *recovery) skipTo(offset kafka.Offset) {
 	r.drop(0, len(r.segments))
 	r.End = offset
-	r.Watermark = offset
+	r.HighWatermark = offset
 	r.producers = nil
 	r.open = nil
 }
@@ -177,15 +179,15 @@ func (r *recovery) nextBase() kafka.Offset {
 	return next
 }
 
-// successor returns the segment that appends began at the log's end, unless a cut has voided it.
+// successor returns the segment that appends began at the log's end, unless a truncation has voided it.
 func (r *recovery) successor() (SegmentID, bool) {
-	generations := []TruncationEpoch{r.generation}
-	for _, cut := range r.replay.Cuts {
-		generations = append(generations, max(cut.Generation, r.generation))
+	truncationEpochs := []TruncationEpoch{r.truncationEpoch}
+	for _, truncation := range r.replay.Truncations {
+		truncationEpochs = append(truncationEpochs, max(truncation.Epoch, r.truncationEpoch))
 	}
-	for _, generation := range generations {
-		id := SegmentID{Base: r.End, Generation: generation}
-		if _, ok := r.found[id.File(r.dir)]; ok && r.End < r.replay.limit(generation) {
+	for _, truncationEpoch := range truncationEpochs {
+		id := SegmentID{Base: r.End, TruncationEpoch: truncationEpoch}
+		if _, ok := r.found[id.File(r.dir)]; ok && r.End < r.replay.limit(truncationEpoch) {
 			return id, true
 		}
 	}
@@ -201,7 +203,7 @@ func (r *recovery) readTail(seg *segment) error {
 	if size < seg.Size {
 		return r.blame(seg, size, fmt.Errorf("%d bytes had been synced: %w", seg.Size, io.ErrUnexpectedEOF))
 	}
-	limit := r.replay.limit(seg.ID.Generation)
+	limit := r.replay.limit(seg.ID.TruncationEpoch)
 	v := r.view(seg, size)
 	v.End = noLimit
 	err = v.walk(seg.Size, func(c *cursor) bool {
@@ -220,7 +222,7 @@ func (r *recovery) readTail(seg *segment) error {
 		}
 		r.stop.Cause = failed.cause
 	} else if seg.Size == size && size > 0 {
-		next := SegmentID{Base: r.End, Generation: seg.ID.Generation}
+		next := SegmentID{Base: r.End, TruncationEpoch: seg.ID.TruncationEpoch}
 		r.stop.Cause = fmt.Errorf("either the file is too short or %s%s is missing: %w",
 			next.stem(), logSuffix, r.stop.Cause)
 	}
@@ -257,21 +259,21 @@ func (r *recovery) checkDurable() error {
 }
 
 func (r *recovery) finish() error {
-	if n := len(r.replay.Cuts); n > 0 {
-		r.generation = max(r.generation, r.replay.Cuts[n-1].Generation)
+	if n := len(r.replay.Truncations); n > 0 {
+		r.truncationEpoch = max(r.truncationEpoch, r.replay.Truncations[n-1].Epoch)
 	}
-	if r.active != nil && r.active.ID.Generation != r.generation {
+	if r.active != nil && r.active.ID.TruncationEpoch != r.truncationEpoch {
 		r.seal()
 	}
 	if err := r.retrack(r.now); err != nil {
 		return err
 	}
-	// The start never passes the watermark, so the watermark had been there too.
-	if err := r.advanceWatermark(r.replay.Start, r.now); err != nil {
+	// The start never passes the high watermark, so the watermark had been there too.
+	if err := r.advanceHighWatermark(r.replay.Start, r.now); err != nil {
 		return err
 	}
-	if r.Watermark < r.replay.Start { // the start lies within a batch
-		if err := r.advanceWatermark(r.pending.batches[0].End(), r.now); err != nil {
+	if r.HighWatermark < r.replay.Start { // the start lies within a batch
+		if err := r.advanceHighWatermark(r.pending.batches[0].End(), r.now); err != nil {
 			return err
 		}
 	}

@@ -142,7 +142,7 @@ func (ps producers) find(id kafka.ProducerID) *producer {
 }
 
 // entry returns a producer's entry in one of the log's lists.
-// One that is new there continues from its state as of the watermark.
+// One that is new there continues from its state as of the high watermark.
 func (l *Log) entry(ps *producers, id kafka.ProducerID) *producer {
 	i, found := ps.search(id)
 	if !found {
@@ -159,11 +159,11 @@ func (l *Log) entry(ps *producers, id kafka.ProducerID) *producer {
 	return &(*ps)[i]
 }
 
-// evict forgets the longest silent of the producers whose transactions have ended below the watermark.
+// evict forgets the longest silent of the producers whose transactions have ended below the high watermark.
 func (l *Log) evict(ps *producers) {
 	var oldest *producer
 	for i := range *ps {
-		if p := &(*ps)[i]; !p.open && p.markerEnd <= l.Watermark && (oldest == nil || p.end() < oldest.end()) {
+		if p := &(*ps)[i]; !p.open && p.markerEnd <= l.HighWatermark && (oldest == nil || p.end() < oldest.end()) {
 			oldest = p
 		}
 	}

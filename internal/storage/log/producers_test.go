@@ -95,23 +95,23 @@ func TestTheWatermarkMayLagFarBehind(t *testing.T) {
 		}
 	}
 
-	cut, _, err := r.PlanTruncation(6001)
+	truncation, _, err := r.PlanTruncation(6001)
 	r.must(err)
-	r.must(r.Truncate(cut, r.now))
+	r.must(r.Truncate(truncation, r.now))
 	r.reopen()
 	r.wantSent(5998, 5998, true)
 	r.wantSent(6000, 6000, false)
 	r.publish(6002)
 }
 
-func TestACutBelowTheWatermarkForgetsItsBatches(t *testing.T) {
+func TestATruncationBelowTheHighWatermarkForgetsItsBatches(t *testing.T) {
 	r := newRig(t)
 	r.wantSent(0, 0, false)
 	r.wantSent(2, 2, false)
 	r.publish(4)
-	cut, _, err := r.PlanTruncation(2)
+	truncation, _, err := r.PlanTruncation(2)
 	r.must(err)
-	r.must(r.Truncate(cut, r.now))
+	r.must(r.Truncate(truncation, r.now))
 	r.wantSent(0, 0, true)
 	r.wantSent(2, 2, false)
 }

@@ -11,7 +11,7 @@ import (
 // maxRestarts bounds how often a read starts again because its segment was replaced under it.
 const maxRestarts = 8
 
-// Query asks for the batches from an offset up to the watermark.
+// Query asks for the batches from an offset up to the high watermark.
 type Query struct {
 	Offset   kafka.Offset
 	MaxBytes int
@@ -35,7 +35,7 @@ func (s *Slice) Ceiling(committed bool) kafka.Offset {
 	if committed {
 		return s.Stable
 	}
-	return s.Watermark
+	return s.HighWatermark
 }
 
 // readPlan is where a read starts, as of one moment.
@@ -54,7 +54,7 @@ type resumePoint struct {
 
 // Read finds the batches that answer a query. It passes over gaps, and over the
 // empty batches that compaction leaves, which some clients cannot parse. Only
-// the last batch below the watermark is returned even when empty: it carries a
+// the last batch below the high watermark is returned even when empty: it carries a
 // consumer to the end.
 func (l *Log) Read(q Query) (Slice, error) {
 	for restarts := 0; ; {
@@ -65,7 +65,7 @@ func (l *Log) Read(q Query) (Slice, error) {
 		}
 		var from, to int64
 		var next kafka.Offset
-		if ceiling < min(slice.Watermark, v.End) {
+		if ceiling < min(slice.HighWatermark, v.End) {
 			err = v.endAt(ceiling)
 		}
 		if err == nil {
@@ -126,14 +126,14 @@ func (v *view) endAt(offset kafka.Offset) error {
 	})
 }
 
-// readable returns the first segment with batches between offset and the watermark, limited to the watermark.
+// readable returns the first segment with batches between offset and the high watermark, limited to the watermark.
 func (l *Log) readable(offset kafka.Offset) (view, bool) {
 	i := l.firstAbove(offset)
-	if offset >= l.Watermark || i == len(l.segments) {
+	if offset >= l.HighWatermark || i == len(l.segments) {
 		return view{}, false
 	}
 	seg := l.segments[i]
-	if seg.End <= l.Watermark {
+	if seg.End <= l.HighWatermark {
 		return l.view(seg, seg.Size), true
 	}
 	if first := l.pending.batches[0]; first.segment == seg && first.position > 0 {
@@ -220,7 +220,7 @@ func (l *Log) eachReadable(visit func(v *view, from kafka.Offset) (done bool, er
 	}
 }
 
-// Scan visits every record below the watermark, markers and aborted ones too, in order and once,
+// Scan visits every record below the high watermark, markers and aborted ones too, in order and once,
 // until visit returns false.
 func (l *Log) Scan(visit func(*batch.Record) bool) error {
 	var next kafka.Offset

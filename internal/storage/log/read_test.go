@@ -137,7 +137,7 @@ func FuzzRecovery(f *testing.F) {
 			}
 			return
 		}
-		if l.Start != replay.Start || l.End < replay.Durable || l.Watermark < l.Start || l.Watermark > l.End {
+		if l.Start != replay.Start || l.End < replay.Durable || l.HighWatermark < l.Start || l.HighWatermark > l.End {
 			t.Fatalf("recovered %+v from %+v", l.head.Bounds, replay)
 		}
 		if len(l.segments) > 0 && !bytes.Equal(r.readFile(firstFile), data[:l.segments[0].Size]) {

@@ -6,11 +6,11 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 )
 
-// Generation returns how many cuts the log has had.
-func (l *Log) Generation() TruncationEpoch {
+// TruncationEpoch returns how many truncations the log has had.
+func (l *Log) TruncationEpoch() TruncationEpoch {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.generation
+	return l.truncationEpoch
 }
 
 // Expired returns the start that the log would have without the segments that the policy no longer keeps.
@@ -24,7 +24,7 @@ func (l *Log) Expired(policy *Config, now kafka.Timestamp) kafka.Offset {
 	start := l.Start
 	for _, seg := range l.segments {
 		oldest := Summary{Size: size, OldestSize: seg.Size, Oldest: seg.age()}
-		if seg.End > l.Watermark || oldest.RetentionDue(policy) > now {
+		if seg.End > l.HighWatermark || oldest.RetentionDue(policy) > now {
 			break
 		}
 		start, size = seg.End, size-seg.Size
@@ -33,11 +33,12 @@ func (l *Log) Expired(policy *Config, now kafka.Timestamp) kafka.Offset {
 }
 
 // AdvanceStart hides the records below an offset, and drops the segments that hold
-// no others. The new start must be durable first, and not above the watermark.
+// no others. The new start must be durable first, and not above the high watermark.
 func (l *Log) AdvanceStart(start kafka.Offset) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.advanceStart(start)
+	l.checkBounds()
 }
 
 func (l *Log) advanceStart(start kafka.Offset) {

@@ -54,7 +54,7 @@ func (l *Log) checkEpoch(h *batch.Header) error {
 }
 
 // CheckHeaders checks what a follower cannot in the bytes of an extent from Copy,
-// which end at or below next. It takes the log offline if they are damaged. No cut may come between the two.
+// which end at or below next. It takes the log offline if they are damaged. No truncation may come between the two.
 func (l *Log) CheckHeaders(e disk.Extent, data []byte, next kafka.Offset) error {
 	for at := 0; at < len(data); {
 		h, err := batch.ParseHeader(data[at:])

@@ -10,14 +10,14 @@ import (
 	"github.com/partita-log/partita/internal/storage/disk"
 )
 
-// TruncationEpoch counts the cuts that a log has had.
+// TruncationEpoch counts the truncations that a log has had.
 type TruncationEpoch uint32
 
 // SegmentID names a segment's files. A log never gives one id two contents.
 type SegmentID struct {
-	Base       kafka.Offset // the log's end when the segment began
-	Generation TruncationEpoch
-	Pass       uint32 // how often compaction has rewritten it
+	Base            kafka.Offset // the log's end when the segment began
+	TruncationEpoch TruncationEpoch
+	Pass            uint32 // how often compaction has rewritten it
 }
 
 const (
@@ -33,8 +33,8 @@ func (id SegmentID) indexFile(dir string) string { return dir + "/" + id.stem() 
 // stem starts with the offset and a dot, which is what Kafka's dump tool needs.
 func (id SegmentID) stem() string {
 	stem := fmt.Sprintf("%020d", id.Base)
-	if id.Generation > 0 {
-		stem += fmt.Sprintf(".g%d", id.Generation)
+	if id.TruncationEpoch > 0 {
+		stem += fmt.Sprintf(".g%d", id.TruncationEpoch)
 	}
 	if id.Pass > 0 {
 		stem += fmt.Sprintf(".c%d", id.Pass)

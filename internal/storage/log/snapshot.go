@@ -71,27 +71,27 @@ func (l *Log) Snapshot() (Snapshot, error) {
 
 // Replay is what happened to a log after its last snapshot, besides the bytes that are in its files.
 type Replay struct {
-	Cuts    []Truncation // in order
-	Start   kafka.Offset // the log starts here or later
-	Durable kafka.Offset // a log that does not reach it is damaged
+	Truncations []Truncation // in order
+	Start       kafka.Offset // the log starts here or later
+	Durable     kafka.Offset // a log that does not reach it is damaged
 }
 
-// limit returns the offset above which later cuts have voided what a generation wrote.
+// limit returns the offset above which later truncations have voided what an epoch wrote.
 func (r *Replay) limit(written TruncationEpoch) kafka.Offset {
 	limit := noLimit
-	for _, cut := range r.Cuts {
-		if cut.Generation > written {
-			limit = min(limit, cut.End)
+	for _, truncation := range r.Truncations {
+		if truncation.Epoch > written {
+			limit = min(limit, truncation.End)
 		}
 	}
 	return limit
 }
 
-// NoteCut adds a cut. Like the other notes, it may be repeated without effect.
-func (r *Replay) NoteCut(cut Truncation) {
-	if n := len(r.Cuts); n == 0 || r.Cuts[n-1].Generation < cut.Generation {
-		r.Cuts = append(r.Cuts, cut)
-		r.Start, r.Durable = min(r.Start, cut.End), min(r.Durable, cut.End)
+// NoteTruncation adds a truncation. Like the other notes, it may be repeated without effect.
+func (r *Replay) NoteTruncation(truncation Truncation) {
+	if n := len(r.Truncations); n == 0 || r.Truncations[n-1].Epoch < truncation.Epoch {
+		r.Truncations = append(r.Truncations, truncation)
+		r.Start, r.Durable = min(r.Start, truncation.End), min(r.Durable, truncation.End)
 	}
 }
 

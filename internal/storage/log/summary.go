@@ -11,11 +11,11 @@ const Never kafka.Timestamp = math.MaxInt64
 
 // Summary is enough to tell, under any policy, when a log next needs work, without opening it.
 type Summary struct {
-	Start      kafka.Offset
-	Watermark  kafka.Offset
-	Size       int64
-	OldestSize int64           // of the first segment
-	Oldest     kafka.Timestamp // the age of the first segment
+	Start         kafka.Offset
+	HighWatermark kafka.Offset
+	Size          int64
+	OldestSize    int64           // of the first segment
+	Oldest        kafka.Timestamp // the age of the first segment
 
 	ActiveSince            kafka.Timestamp // Never without an active segment
 	CleanBytes, DirtyBytes int64           // in sealed segments, that compaction has and has not seen
@@ -31,7 +31,7 @@ func (l *Log) Summary() Summary {
 }
 
 func (l *Log) summary() Summary {
-	s := Summary{Start: l.Start, Watermark: l.Watermark, ActiveSince: Never, Horizon: Never}
+	s := Summary{Start: l.Start, HighWatermark: l.HighWatermark, ActiveSince: Never, Horizon: Never}
 	for i, seg := range l.segments {
 		s.Size += seg.Size
 		if i == 0 {

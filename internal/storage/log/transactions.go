@@ -146,12 +146,13 @@ func (ps producers) firstOffsets() (open []kafka.Offset) {
 	return open
 }
 
-// stable returns the last stable offset: every transaction with a record below it has a marker below the watermark.
+// stable returns the last stable offset: every transaction with a record below it has a marker
+// below the high watermark.
 func (l *Log) stable() kafka.Offset { return max(l.Start, l.firstOpen()) }
 
 func (l *Log) firstOpen() kafka.Offset {
 	if len(l.open) == 0 {
-		return l.Watermark
+		return l.HighWatermark
 	}
 	return l.open[0]
 }
@@ -163,7 +164,7 @@ func (l *Log) Stable() kafka.Offset {
 	return l.stable()
 }
 
-// HasOpenTransaction reports whether a transaction is open at the log's end or at its watermark.
+// HasOpenTransaction reports whether a transaction is open at the log's end or at its high watermark.
 func (l *Log) HasOpenTransaction() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()

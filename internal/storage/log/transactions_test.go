@@ -104,7 +104,7 @@ func TestReadCommittedStopsAtTheFirstOpenTransaction(t *testing.T) {
 	r.wantCommitted(1, everything, "to 1")
 
 	r.must(r.tryMarker(kafka.Marker{Producer: 1}))
-	r.wantCommitted(0, everything, "to 1") // a cut could still take the marker
+	r.wantCommitted(0, everything, "to 1") // a truncation could still take the marker
 	r.publish(5)
 	for range 2 {
 		r.wantCommitted(0, everything, "to 5 1@1 2@2")
@@ -234,31 +234,30 @@ func TestTheEndsThatConsumersReach(t *testing.T) {
 	r := newRig(t)
 	want := func(below kafka.Offset, want string) {
 		t.Helper()
-		data, errData := r.DataEnd(below)
-		committed, settled, errCommitted := r.CommittedEnd(below)
-		r.must(errors.Join(errData, errCommitted))
-		if got := fmt.Sprint(data, committed, settled); got != want {
-			t.Errorf("below %d the ends are %s, want %s", below, got, want)
+		committed, settled, err := r.CommittedEnd(below)
+		r.must(err)
+		if got := fmt.Sprint(committed, settled); got != want {
+			t.Errorf("below %d the end is %s, want %s", below, got, want)
 		}
 	}
-	want(0, "0 0 true")
+	want(0, "0 true")
 	p := r.transactor(1)
 	p.write("a=1", "b=1")
-	want(2, "2 0 false")
+	want(2, "0 false")
 	p.end(committing)
 	for range 10 {
 		p.write("c=1")
 		p.end(aborting)
 	}
 	r.put("d=1")
-	want(1, "1 1 true")
-	want(23, "22 2 true")
-	want(24, "24 24 true")
+	want(1, "1 true")
+	want(23, "2 true")
+	want(24, "24 true")
 	r.AdvanceStart(2)
-	want(23, "22 0 true")
+	want(23, "0 true")
 }
 
-func TestAHoldKeepsMarkers(t *testing.T) {
+func TestAPinKeepsMarkers(t *testing.T) {
 	r := newRig(t)
 	p := r.transactor(1)
 	for range 4 {
@@ -269,16 +268,16 @@ func TestAHoldKeepsMarkers(t *testing.T) {
 	r.clean(roomyMap)
 	r.now += 100
 
-	var hold MarkerPin
+	var pin MarkerPin
 	pass, err := r.planCompaction(&r.policy, r.now)
 	r.wantErr(cmp.Or(err, pass.mapKeys(t.Context(), roomyMap)), nil)
-	r.Hold(&hold, 0)
+	r.PinMarkers(&pin, 0)
 	r.wantErr(pass.rewriteAll(t.Context(), func() {}), errMoved)
-	hold.Move(3)
+	pin.Move(3)
 	r.clean(roomyMap)
 	r.wantBatchesAt(3, 5, 7)
 
-	hold.Release()
+	pin.Release()
 	r.put("b=1")
 	r.seal()
 	for range 2 {

@@ -6,15 +6,15 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 )
 
-var errHalfCut = errors.New("a cut of the log failed halfway; restart the broker to finish it")
+var errHalfTruncated = errors.New("a cut of the log failed halfway; restart the broker to finish it")
 
 // Truncation drops the end of a log. It must be durable before the log applies it.
 type Truncation struct {
-	Generation TruncationEpoch // the one that it starts
-	End        kafka.Offset
+	Epoch TruncationEpoch // the one that it starts
+	End   kafka.Offset
 }
 
-// PlanTruncation returns the cut that drops the batch holding an offset and all later
+// PlanTruncation returns the truncation that drops the batch holding an offset and all later
 // ones, and false if there are none. The log must not grow until it is applied.
 func (l *Log) PlanTruncation(offset kafka.Offset) (Truncation, bool, error) {
 	l.mu.Lock()
@@ -22,39 +22,42 @@ func (l *Log) PlanTruncation(offset kafka.Offset) (Truncation, bool, error) {
 	if l.failure != nil || offset >= l.End {
 		return Truncation{}, false, l.failure
 	}
-	cut := Truncation{Generation: l.generation + 1, End: max(offset, 0)}
-	if i := l.firstAbove(cut.End); i < len(l.segments) {
-		// The new end is that of a kept batch, so that recovery can reach it without reading what was cut.
-		kept, err := l.prefix(l.segments[i], cut.End)
+	truncation := Truncation{Epoch: l.truncationEpoch + 1, End: max(offset, 0)}
+	if i := l.firstAbove(truncation.End); i < len(l.segments) {
+		// The new end is that of a kept batch, so that recovery can reach it without reading what was truncated.
+		kept, err := l.prefix(l.segments[i], truncation.End)
 		if err != nil {
 			return Truncation{}, false, err
 		}
-		cut.End = min(cut.End, kept.End)
+		truncation.End = min(truncation.End, kept.End)
 	}
-	return cut, true, nil
+	return truncation, true, nil
 }
 
-// Truncate applies a cut. After an error the log takes no more snapshots, and only Open can finish the cut.
-func (l *Log) Truncate(cut Truncation, now kafka.Timestamp) error {
+// Truncate applies a truncation. After an error the log takes no more snapshots, and only Open can
+// finish the truncation.
+func (l *Log) Truncate(truncation Truncation, now kafka.Timestamp) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	shortened, err := l.cutAt(cut.End, now)
+	shortened, err := l.truncateTo(truncation.End, now)
 	if err == nil {
 		l.seal()
-		l.generation = cut.Generation
+		l.truncationEpoch = truncation.Epoch
+		l.checkBounds()
+		l.checkSegments()
 		err = l.retrack(now)
 	}
 	if err == nil && shortened != nil {
 		err = l.files.Truncate(shortened.name, shortened.Size)
 	}
 	if err != nil {
-		l.failure = errHalfCut
+		l.failure = errHalfTruncated
 	}
 	return err
 }
 
-// cutAt forgets all that lies above end, and changes no file. It returns the segment that it shortened, if any.
-func (l *Log) cutAt(end kafka.Offset, now kafka.Timestamp) (shortened *segment, err error) {
+// truncateTo forgets all that lies above end, and changes no file. It returns the segment that it shortened, if any.
+func (l *Log) truncateTo(end kafka.Offset, now kafka.Timestamp) (shortened *segment, err error) {
 	if end >= l.End {
 		return nil, nil
 	}
@@ -79,15 +82,15 @@ func (l *Log) cutAt(end kafka.Offset, now kafka.Timestamp) (shortened *segment, 
 	l.drop(0, l.firstAbove(l.Start))
 	l.cleanedTo, l.unmarkedTo, l.forgottenTo = min(l.cleanedTo, end), min(l.unmarkedTo, end), min(l.forgottenTo, end)
 	l.epochs = l.epochs[:l.epochs.upTo(end-1)]
-	if end >= l.Watermark {
+	if end >= l.HighWatermark {
 		return shortened, nil
 	}
 
 	// The stored producer state includes batches that are gone.
-	l.Watermark = end
+	l.HighWatermark = end
 	l.producers = nil
 	l.open = nil
-	l.aborts.cut(end)
+	l.aborts.truncate(end)
 	return shortened, l.eachHeader(0, func(b placed) bool {
 		l.settle(&b, now)
 		return true
@@ -99,7 +102,7 @@ func (l *Log) prefix(seg *segment, end kafka.Offset) (segmentInfo, error) {
 	kept := seg.segmentInfo
 	kept.Size = 0
 	v := l.view(seg, seg.Size)
-	// An entry names a batch that may itself be cut. Then the one before it is needed, for its end.
+	// An entry names a batch that may itself be truncated. Then the one before it is needed, for its end.
 	for bound := end; kept.Size == 0; {
 		entry := v.lookup(func(e indexEntry) bool { return e.Offset < bound })
 		kept.End = seg.ID.Base

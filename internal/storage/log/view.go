@@ -23,21 +23,21 @@ const (
 
 var readBuffers = sync.Pool{New: func() any { return new([readAheadBytes]byte) }}
 
-// errMoved means that a segment was cut, compacted or dropped under a reader, who should start again.
+// errMoved means that a segment was truncated, compacted or dropped under a reader, who should start again.
 var errMoved = errors.New("the segment changed during the read")
 
 // view is a segment as it was at one moment, and can be read without the log's lock.
 type view struct {
 	segment
-	files      *disk.Cache
-	origin     *segment
-	generation TruncationEpoch // the log's
-	limit      int64           // reading stops at this position
-	badIndex   bool
+	files           *disk.Cache
+	origin          *segment
+	truncationEpoch TruncationEpoch // the log's
+	limit           int64           // reading stops at this position
+	badIndex        bool
 }
 
 func (l *Log) view(seg *segment, limit int64) view {
-	return view{segment: *seg, files: l.files, origin: seg, generation: l.generation, limit: limit}
+	return view{segment: *seg, files: l.files, origin: seg, truncationEpoch: l.truncationEpoch, limit: limit}
 }
 
 // cursor is a batch that a walk has reached.
@@ -165,9 +165,9 @@ func (v *view) walkFrom(offset kafka.Offset, visit func(*cursor) bool) error {
 	return v.walk(from, func(c *cursor) bool { return c.End() <= offset || visit(c) })
 }
 
-// isCurrent reports whether the view's segment is still in the log, uncut.
+// isCurrent reports whether the view's segment is still in the log, and not truncated.
 func (l *Log) isCurrent(v *view) bool {
-	return l.generation == v.generation && slices.Contains(l.segments, v.origin)
+	return l.truncationEpoch == v.truncationEpoch && slices.Contains(l.segments, v.origin)
 }
 
 // explain turns the error of a walk into errMoved, or into damage that takes the log offline.

@@ -30,12 +30,12 @@ type round struct {
 
 // roundAppend is all that a round holds of one log.
 type roundAppend struct {
-	log        *Log
-	listener   Listener
-	generation log.TruncationEpoch
-	from, end  kafka.Offset
-	bytes      int
-	inPlace    bool
+	log             *Log
+	listener        Listener
+	truncationEpoch log.TruncationEpoch
+	from, end       kafka.Offset
+	bytes           int
+	inPlace         bool
 }
 
 // change is applied once its record is durable, and before a checkpoint can pass that record.
@@ -92,7 +92,7 @@ func (c *committer) addAppend(l *Log, at *log.Appended, data []byte) {
 	if l.round != r.number {
 		l.round, l.slot = r.number, len(r.appends)
 		r.appends = append(r.appends, roundAppend{
-			log: l, listener: l.listener, generation: at.Segment.Generation, from: at.Base,
+			log: l, listener: l.listener, truncationEpoch: at.Segment.TruncationEpoch, from: at.Base,
 		})
 	}
 	a := &r.appends[l.slot]
@@ -101,7 +101,7 @@ func (c *committer) addAppend(l *Log, at *log.Appended, data []byte) {
 	a.inPlace = a.inPlace || a.bytes >= inPlaceBytes || len(r.buffer)+len(data) > 2*c.roundBytes
 	if !a.inPlace {
 		entry := record{
-			Kind: kindAppend, Replica: l.id, Generation: a.generation, Offset: at.End, Base: at.Segment.Base,
+			Kind: kindAppend, Replica: l.id, TruncationEpoch: a.truncationEpoch, Offset: at.End, Base: at.Segment.Base,
 			Position: at.Position, Data: data,
 		}
 		r.buffer = entry.appendTo(r.buffer)
@@ -225,7 +225,7 @@ func (c *committer) noteInPlace(r *round) {
 	defer c.mu.Unlock()
 	for _, a := range r.appends {
 		if a.inPlace && !a.log.removed.Load() {
-			note := record{Kind: kindDurable, Replica: a.log.id, Generation: a.generation, Offset: a.end}
+			note := record{Kind: kindDurable, Replica: a.log.id, TruncationEpoch: a.truncationEpoch, Offset: a.end}
 			c.open.buffer = note.appendTo(c.open.buffer)
 		}
 	}

@@ -13,16 +13,18 @@ func (l *Log) AppendCopy(data []byte, keyed bool, policy *log.Config, now kafka.
 	return err
 }
 
-// Restart durably empties the log, and makes it start at an offset. A crash may leave it empty at offset 0.
-func (l *Log) Restart(start kafka.Offset, now kafka.Timestamp) error {
+// TruncateFullyAndStartAt durably empties the log, and makes it start at an offset.
+// A crash may leave it empty at offset 0.
+func (l *Log) TruncateFullyAndStartAt(start kafka.Offset, now kafka.Timestamp) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if err := l.truncate(0, now); err != nil || start == 0 {
 		return err
 	}
-	return l.change(record{Kind: kindStart, Generation: l.Records().Generation(), Offset: start}, func() error {
-		l.Records().SkipTo(start)
-		l.synced.Store(int64(start))
-		return nil
-	})
+	return l.change(record{Kind: kindStart, TruncationEpoch: l.Records().TruncationEpoch(), Offset: start},
+		func() error {
+			l.Records().SkipTo(start)
+			l.synced.Store(int64(start))
+			return nil
+		})
 }

@@ -63,7 +63,7 @@ func (c *crashRun) newModel() *model {
 	n := c.next()
 	return &model{
 		number: n, compacted: n%2 == 0, transactional: c.rng.IntN(3) > 0, producer: kafka.ProducerID(n),
-		maybeCut: kafka.NoOffset, maybeStart: kafka.NoOffset,
+		maybeTruncated: kafka.NoOffset, maybeStart: kafka.NoOffset,
 	}
 }
 
@@ -154,7 +154,7 @@ func (c *crashRun) openModel(m *model) bool {
 	}
 	bounds, err := l.Records().Bounds()
 	c.must(err)
-	if err := m.adopt(bounds, m.maybeCut != kafka.NoOffset && l.Records().Generation() > m.generation); err != nil {
+	if err := m.adopt(bounds, m.maybeTruncated != kafka.NoOffset && l.Records().TruncationEpoch() > m.truncationEpoch); err != nil {
 		c.t.Fatalf("log %d: %v", m.number, err)
 	}
 	m.log = l
@@ -176,7 +176,7 @@ func (c *crashRun) step() bool {
 	case n < 62:
 		synctest.Wait()
 	case n < 72:
-		_, _, err := m.log.AdvanceWatermark(m.end-kafka.Offset(c.rng.IntN(8)), c.now)
+		_, _, err := m.log.AdvanceHighWatermark(m.end-kafka.Offset(c.rng.IntN(8)), c.now)
 		return c.ok(err)
 	case n < 77:
 		return c.truncate(m)
@@ -260,30 +260,31 @@ func (c *crashRun) retry(m *model) bool {
 
 func (c *crashRun) truncate(m *model) bool {
 	offset := m.end - kafka.Offset(c.rng.IntN(pick(c.rng, 4, 4, 60)))
-	cut, needed, err := m.log.Records().PlanTruncation(offset)
+	truncation, needed, err := m.log.Records().PlanTruncation(offset)
 	if !needed {
 		return c.ok(err)
 	}
 	for _, b := range m.batches {
-		if !m.compacted && b.end > cut.End && b.end <= offset && b.end > m.start || cut.End > max(offset, 0) {
-			c.t.Fatalf("log %d: a cut at %d ends at %d", m.number, offset, cut.End)
+		if !m.compacted && b.end > truncation.End && b.end <= offset && b.end > m.start ||
+			truncation.End > max(offset, 0) {
+			c.t.Fatalf("log %d: a truncation at %d ends at %d", m.number, offset, truncation.End)
 		}
 	}
-	if bounds, _ := m.log.Records().Bounds(); cut.End < bounds.Watermark {
+	if bounds, _ := m.log.Records().Bounds(); truncation.End < bounds.HighWatermark {
 		m.producer = kafka.ProducerID(c.next()) // its earlier batches may have been deleted
 	}
-	m.maybeCut, m.generation = cut.End, m.log.Records().Generation()
+	m.maybeTruncated, m.truncationEpoch = truncation.End, m.log.Records().TruncationEpoch()
 	if !c.ok(m.log.Truncate(offset, c.now)) {
 		return false
 	}
-	m.cut(cut.End)
-	m.maybeCut = kafka.NoOffset
+	m.truncate(truncation.End)
+	m.maybeTruncated = kafka.NoOffset
 	return true
 }
 
 func (c *crashRun) deleteBefore(m *model) bool {
 	bounds, _ := m.log.Records().Bounds()
-	start := bounds.Start + kafka.Offset(c.rng.Int64N(int64(bounds.Watermark-bounds.Start)+1))
+	start := bounds.Start + kafka.Offset(c.rng.Int64N(int64(bounds.HighWatermark-bounds.Start)+1))
 	m.maybeStart = start
 	if _, err := m.log.DeleteBefore(start); !c.ok(err) {
 		return false
@@ -292,11 +293,11 @@ func (c *crashRun) deleteBefore(m *model) bool {
 	return true
 }
 
-// retain runs the retention chore, under a policy that leaves the other logs alone.
+// retain runs retention, under a policy that leaves the other logs alone.
 func (c *crashRun) retain(m *model) bool {
 	policy := c.policy
 	policy.RetentionMs, policy.RetentionBytes = pick(c.rng, int64(-1), 300), pick(c.rng, int64(-1), 2000)
-	retention, _ := c.newChores(func(id ReplicaID) *log.Config {
+	retention, _ := c.newCleanupTasks(func(id ReplicaID) *log.Config {
 		if id != m.log.id {
 			return nil
 		}
@@ -325,7 +326,7 @@ func (c *crashRun) compact(m *model) bool {
 	policy.SegmentMs = pick(c.rng, int64(1), 1e9)
 	policy.SegmentBytes = 2 * policy.SegmentBytes
 	bounds, _ := m.log.Records().Bounds()
-	m.allowCompaction(bounds.Watermark, m.log.Records().Stable())
+	m.allowCompaction(bounds.HighWatermark, m.log.Records().Stable())
 	err := m.log.compact(&policy, c.now)
 	return disk.IsFull(err) || c.ok(err)
 }
@@ -358,7 +359,7 @@ func (c *crashRun) verify(m *model) bool {
 	}
 	records := m.log.Records()
 	bounds, _ := records.Bounds()
-	found, err := m.compare(batches, bounds.Watermark)
+	found, err := m.compare(batches, bounds.HighWatermark)
 	if err != nil {
 		c.t.Fatalf("log %d %+v: %v", m.number, bounds, err)
 	}
@@ -390,5 +391,5 @@ func (c *crashRun) verify(m *model) bool {
 				m.number, f.Offset, f.Epoch, epoch, end)
 		}
 	}
-	return c.verifyCommitted(m, found, bounds.Watermark)
+	return c.verifyCommitted(m, found, bounds.HighWatermark)
 }

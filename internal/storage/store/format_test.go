@@ -15,12 +15,12 @@ var (
 	sampleMark    = journalMark{Salt: 0x0102030405060708, Generation: 4, Sequence: 9}
 	sampleRecords = []record{
 		{
-			Kind: kindAppend, Replica: replicaID(3), Generation: 2, Offset: 17, Base: 16, Position: 5,
+			Kind: kindAppend, Replica: replicaID(3), TruncationEpoch: 2, Offset: 17, Base: 16, Position: 5,
 			Data: []byte("batch"),
 		},
-		{Kind: kindDurable, Replica: replicaID(3), Generation: 2, Offset: 18},
-		{Kind: kindCut, Replica: replicaID(3), Generation: 3, Offset: 17},
-		{Kind: kindStart, Replica: replicaID(3), Generation: 3, Offset: 16},
+		{Kind: kindDurable, Replica: replicaID(3), TruncationEpoch: 2, Offset: 18},
+		{Kind: kindTruncate, Replica: replicaID(3), TruncationEpoch: 3, Offset: 17},
+		{Kind: kindStart, Replica: replicaID(3), TruncationEpoch: 3, Offset: 16},
 		{Kind: kindRemove, Replica: replicaID(3)},
 	}
 )
@@ -70,7 +70,7 @@ func TestStoredFormats(t *testing.T) {
 		{
 			id: replicaID(3),
 			snapshot: &log.Snapshot{
-				Segments: []log.SegmentRecord{{ID: log.SegmentID{Base: 16, Generation: 2, Pass: 1}}},
+				Segments: []log.SegmentRecord{{ID: log.SegmentID{Base: 16, TruncationEpoch: 2, Pass: 1}}},
 			},
 		},
 		{id: replicaID(3), replay: &log.Replay{}},

@@ -172,11 +172,11 @@ func (r *rig) append(l *Log, size int) log.Appended {
 
 // readAll publishes a log and returns its batches, which it fetches maxBytes at a time.
 func (r *rig) readAll(l *Log, maxBytes int) (batches [][]byte, err error) {
-	if _, _, err := l.AdvanceWatermark(math.MaxInt64, r.now); err != nil {
+	if _, _, err := l.AdvanceHighWatermark(math.MaxInt64, r.now); err != nil {
 		return nil, err
 	}
 	bounds, err := l.Records().Bounds()
-	for offset := bounds.Start; err == nil && offset < bounds.Watermark; {
+	for offset := bounds.Start; err == nil && offset < bounds.HighWatermark; {
 		slice, err := l.Records().Read(log.Query{Offset: offset, MaxBytes: maxBytes, AtLeastOne: true})
 		if err != nil || slice.Length == 0 {
 			return batches, err
@@ -228,7 +228,7 @@ func (r *rig) commit(l *Log, size int) log.Appended {
 	r.t.Helper()
 	at := r.append(l, size)
 	synctest.Wait()
-	watermark, _, err := l.AdvanceWatermark(at.End, r.now)
+	watermark, _, err := l.AdvanceHighWatermark(at.End, r.now)
 	if err != nil || watermark != at.End {
 		r.t.Fatalf("the watermark is %d, want %d; error %v", watermark, at.End, err)
 	}

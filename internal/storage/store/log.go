@@ -31,7 +31,7 @@ type Log struct {
 	synced   atomic.Int64
 	removed  atomic.Bool
 	marks    atomic.Uint32
-	schedule [chores]scheduled // each belongs to the goroutine of its chore
+	schedule [cleanupTasks]scheduled // each belongs to the goroutine of its task
 
 	// mu makes the order of the log's changes that of their journal records.
 	mu       sync.Mutex
@@ -185,9 +185,9 @@ func (l *Log) write(data []byte, policy *log.Config, put func(*log.Log) (log.App
 	return at, nil
 }
 
-// AdvanceWatermark is log.Log.AdvanceWatermark, but never past the synced end.
-func (l *Log) AdvanceWatermark(to kafka.Offset, now kafka.Timestamp) (kafka.Offset, bool, error) {
-	watermark, moved, err := l.Records().AdvanceWatermark(min(to, l.SyncedEnd()), now)
+// AdvanceHighWatermark is log.Log.AdvanceWatermark, but never past the synced end.
+func (l *Log) AdvanceHighWatermark(to kafka.Offset, now kafka.Timestamp) (kafka.Offset, bool, error) {
+	watermark, moved, err := l.Records().AdvanceHighWatermark(min(to, l.SyncedEnd()), now)
 	if moved {
 		l.mark(forAll)
 		if l.Records().Crowded() {
@@ -205,14 +205,15 @@ func (l *Log) Truncate(offset kafka.Offset, now kafka.Timestamp) error {
 }
 
 func (l *Log) truncate(offset kafka.Offset, now kafka.Timestamp) error {
-	cut, needed, err := l.Records().PlanTruncation(offset)
+	truncation, needed, err := l.Records().PlanTruncation(offset)
 	if !needed {
 		return err
 	}
-	return l.change(record{Kind: kindCut, Generation: cut.Generation, Offset: cut.End}, func() error {
-		l.synced.Store(int64(cut.End))
-		return l.Records().Truncate(cut, now)
-	})
+	return l.change(record{Kind: kindTruncate, TruncationEpoch: truncation.Epoch, Offset: truncation.End},
+		func() error {
+			l.synced.Store(int64(truncation.End))
+			return l.Records().Truncate(truncation, now)
+		})
 }
 
 // DeleteBefore durably moves the log's start up to an offset, and returns the start.
@@ -228,14 +229,15 @@ func (l *Log) deleteBefore(offset kafka.Offset) (kafka.Offset, error) {
 	switch {
 	case err != nil || offset <= bounds.Start:
 		return bounds.Start, err
-	case offset > bounds.Watermark:
+	case offset > bounds.HighWatermark:
 		return bounds.Start, kafka.Errorf(kerr.OffsetOutOfRange, "offset %d is past the high watermark, %d",
-			offset, bounds.Watermark)
+			offset, bounds.HighWatermark)
 	}
-	return offset, l.change(record{Kind: kindStart, Generation: records.Generation(), Offset: offset}, func() error {
-		records.AdvanceStart(offset)
-		return nil
-	})
+	return offset, l.change(record{Kind: kindStart, TruncationEpoch: records.TruncationEpoch(), Offset: offset},
+		func() error {
+			records.AdvanceStart(offset)
+			return nil
+		})
 }
 
 // change journals something that leaves garbage, and then applies it.

@@ -5,20 +5,20 @@ type worker int
 
 const (
 	forRetention worker = iota
-	forCleaning
+	forLogCleaner
 	forCheckpoint
 	workers
 
-	// chores are the workers that also keep a schedule.
-	chores = forCheckpoint
+	// cleanupTasks are the workers that also keep a schedule.
+	cleanupTasks = forCheckpoint
 )
 
 // workerSet has a bit for each worker.
 type workerSet uint32
 
 const (
-	forAll    workerSet = 1<<workers - 1
-	forChores workerSet = 1<<chores - 1
+	forAll     workerSet = 1<<workers - 1
+	forCleanup workerSet = 1<<cleanupTasks - 1
 )
 
 // mark follows a change. For a busy log it is one atomic load.

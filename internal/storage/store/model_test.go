@@ -24,9 +24,9 @@ type model struct {
 	producer   kafka.ProducerID
 
 	// What a call that failed may or may not have done. NoOffset if there was none.
-	maybeCut, maybeStart kafka.Offset
-	maybeRemoved         bool
-	generation           log.TruncationEpoch // before that cut
+	maybeTruncated, maybeStart kafka.Offset
+	maybeRemoved               bool
+	truncationEpoch            log.TruncationEpoch // before that truncation
 }
 
 type modelBatch struct {
@@ -56,7 +56,7 @@ func (m *model) lastOfProducer() *modelBatch {
 	return nil
 }
 
-func (m *model) cut(end kafka.Offset) {
+func (m *model) truncate(end kafka.Offset) {
 	m.batches = slices.DeleteFunc(m.batches, func(b *modelBatch) bool { return b.end > end })
 	m.start, m.end, m.acked = min(m.start, end), end, min(m.acked, end)
 }
@@ -79,19 +79,19 @@ func (m *model) allowCompaction(watermark, stable kafka.Offset) {
 }
 
 // adopt checks the bounds that a log was recovered with, and makes them the model's.
-func (m *model) adopt(got log.Bounds, cutHappened bool) error {
-	if cutHappened {
-		m.cut(m.maybeCut)
+func (m *model) adopt(got log.Bounds, truncated bool) error {
+	if truncated {
+		m.truncate(m.maybeTruncated)
 	}
 	if got.Start == m.maybeStart {
 		m.start = m.maybeStart
 	}
-	if got.Start != m.start || got.End < m.acked || got.End > m.end || got.Watermark > got.End ||
-		got.Watermark < got.Start {
+	if got.Start != m.start || got.End < m.acked || got.End > m.end || got.HighWatermark > got.End ||
+		got.HighWatermark < got.Start {
 		return fmt.Errorf("recovered %+v; want start %d and an end from %d to %d", got, m.start, m.acked, m.end)
 	}
-	m.cut(got.End)
-	m.maybeCut = kafka.NoOffset
+	m.truncate(got.End)
+	m.maybeTruncated = kafka.NoOffset
 	m.maybeStart = kafka.NoOffset
 	m.maybeRemoved = false
 	return nil

@@ -12,21 +12,21 @@ import (
 
 // The kinds of journal record. All are at version 0.
 const (
-	kindAppend  envelope.Kind = 1 + iota // batches that end at Offset were written at a position of a segment
-	kindDurable                          // the log was synced in place up to Offset
-	kindCut                              // the log was cut at Offset, which started Generation
-	kindStart                            // the log starts at Offset
-	kindRemove                           // the replica was removed
+	kindAppend   envelope.Kind = 1 + iota // batches that end at Offset were written at a position of a segment
+	kindDurable                           // the log was synced in place up to Offset
+	kindTruncate                          // the log was truncated at Offset, which started TruncationEpoch
+	kindStart                             // the log starts at Offset
+	kindRemove                            // the replica was removed
 )
 
 // record is one event in the journal.
 type record struct {
-	Kind       envelope.Kind
-	Replica    ReplicaID
-	Generation log.TruncationEpoch
-	Offset     kafka.Offset
+	Kind            envelope.Kind
+	Replica         ReplicaID
+	TruncationEpoch log.TruncationEpoch
+	Offset          kafka.Offset
 
-	// Only for kindAppend. The segment is of the record's generation.
+	// Only for kindAppend. The segment is of the record's truncation epoch.
 	Base     kafka.Offset
 	Position int64
 	Data     []byte
@@ -36,7 +36,7 @@ var errBadRecord = errors.New("a record is cut off")
 
 func (r *record) appendTo(dst []byte) []byte {
 	dst = r.Replica.appendTo(append(dst, byte(r.Kind), 0))
-	dst = be.AppendUint64(be.AppendUint32(dst, uint32(r.Generation)), uint64(r.Offset))
+	dst = be.AppendUint64(be.AppendUint32(dst, uint32(r.TruncationEpoch)), uint64(r.Offset))
 	if r.Kind == kindAppend {
 		dst = kbin.AppendBytes(be.AppendUint32(be.AppendUint64(dst, uint64(r.Base)), uint32(r.Position)), r.Data)
 	}
@@ -51,7 +51,7 @@ func eachRecord(payload []byte, visit func(*record) error) error {
 			return envelope.Unknown(r.Kind, version)
 		}
 		id := in.Span(replicaIDBytes)
-		r.Generation, r.Offset = log.TruncationEpoch(in.Uint32()), kafka.Offset(in.Int64())
+		r.TruncationEpoch, r.Offset = log.TruncationEpoch(in.Uint32()), kafka.Offset(in.Int64())
 		if r.Kind == kindAppend {
 			r.Base = kafka.Offset(in.Int64())
 			r.Position = int64(in.Uint32())

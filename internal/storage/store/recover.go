@@ -73,9 +73,9 @@ type replayer struct {
 
 type replayedLog struct {
 	log.Replay
-	dir        string
-	generation log.TruncationEpoch // of its snapshot, which covers every record of an earlier one
-	removed    bool
+	dir             string
+	truncationEpoch log.TruncationEpoch // of its snapshot, which covers every record of an earlier one
+	removed         bool
 
 	segment     log.SegmentID // the last that was written
 	segmentFile string
@@ -117,23 +117,23 @@ func (r *replayer) apply(rec *record) error {
 		return err
 	}
 	l.removed = l.removed || rec.Kind == kindRemove
-	if l.removed || rec.Generation < l.generation {
+	if l.removed || rec.TruncationEpoch < l.truncationEpoch {
 		return nil
 	}
 	switch rec.Kind {
-	case kindCut:
-		if rec.Generation > l.generation {
-			l.NoteCut(log.Truncation{Generation: rec.Generation, End: rec.Offset})
+	case kindTruncate:
+		if rec.TruncationEpoch > l.truncationEpoch {
+			l.NoteTruncation(log.Truncation{Epoch: rec.TruncationEpoch, End: rec.Offset})
 		}
 	case kindStart:
-		l.NoteStart(rec.Generation, rec.Offset)
+		l.NoteStart(rec.TruncationEpoch, rec.Offset)
 	default:
-		l.NoteDurable(rec.Generation, rec.Offset)
+		l.NoteDurable(rec.TruncationEpoch, rec.Offset)
 	}
 	if rec.Kind != kindAppend {
 		return nil
 	}
-	if segment := (log.SegmentID{Base: rec.Base, Generation: rec.Generation}); segment != l.segment ||
+	if segment := (log.SegmentID{Base: rec.Base, TruncationEpoch: rec.TruncationEpoch}); segment != l.segment ||
 		l.segmentFile == "" {
 		l.segment, l.segmentFile = segment, segment.File(l.dir)
 		r.written[l.segmentFile], r.written[l.dir] = true, true
@@ -142,7 +142,7 @@ func (r *replayer) apply(rec *record) error {
 			return err
 		}
 	}
-	// What should precede the record has been cut or deleted since, or else the log will miss it.
+	// What should precede the record has been truncated or deleted since, or else the log will miss it.
 	// A hole would hide that.
 	if rec.Position > l.segmentSize {
 		return nil
@@ -159,7 +159,7 @@ func (r *replayer) log(id ReplicaID) (*replayedLog, error) {
 	stored, _, err := r.catalogue.load(id)
 	l := &replayedLog{Replay: stored.Replay, dir: id.dir()}
 	if err == nil && stored.Head != nil {
-		l.generation, _, err = log.Peek(stored.Head)
+		l.truncationEpoch, _, err = log.Peek(stored.Head)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the entry of %s in %s: %w; restore the data directory from a backup",
@@ -199,7 +199,7 @@ func (s *Store) settle(now func() kafka.Timestamp, attend func(ReplicaID)) {
 		}
 		switch err := l.open(nil, now()); {
 		case err == nil:
-			if bounds, _ := l.Records().Bounds(); bounds.Watermark < bounds.End {
+			if bounds, _ := l.Records().Bounds(); bounds.HighWatermark < bounds.End {
 				attend(l.id)
 			}
 		case !errors.Is(err, log.ErrClosed):

@@ -13,15 +13,15 @@ type scheduled struct {
 	place int // its index in the heap plus one, so that zero means absent
 }
 
-// schedule orders logs by when one chore is next due.
+// schedule orders logs by when one cleanup task is next due.
 type schedule struct {
-	chore worker
-	logs  []*Log
+	task worker
+	logs []*Log
 }
 
 // set enters, moves or, for log.Never, removes a log.
 func (s *schedule) set(l *Log, due kafka.Timestamp) {
-	entry := &l.schedule[s.chore]
+	entry := &l.schedule[s.task]
 	entry.due = due
 	switch present := entry.place > 0; {
 	case present && due == log.Never:
@@ -42,7 +42,7 @@ func (s *schedule) takeDue(now kafka.Timestamp) []*Log {
 	return due
 }
 
-func (s *schedule) entry(i int) *scheduled { return &s.logs[i].schedule[s.chore] }
+func (s *schedule) entry(i int) *scheduled { return &s.logs[i].schedule[s.task] }
 
 func (s *schedule) Len() int           { return len(s.logs) }
 func (s *schedule) Less(i, j int) bool { return s.entry(i).due < s.entry(j).due }

@@ -72,8 +72,8 @@ func (g *group) grownTopics() []*metadata.Topic {
 	return topics
 }
 
-func (g *group) standing(topic *metadata.Topic) hold.Standing {
-	s := hold.Standing{Topic: topic, FirstUse: g.m.env.Topics.Index(), Commits: g.m.committers[topic.ID][g] > 0}
+func (g *group) standing(topic *metadata.Topic) hold.GroupOffsets {
+	s := hold.GroupOffsets{Topic: topic, FirstUse: g.m.env.Topics.Index(), Commits: g.m.committers[topic.ID][g] > 0}
 	s.Commit = func(p kafka.Partition) kafka.Offset {
 		if position, ok := g.positions[kafka.TopicPartition{Topic: topic.Name, Partition: p}]; ok &&
 			position.TopicID == topic.ID {
@@ -88,7 +88,7 @@ func (g *group) standing(topic *metadata.Topic) hold.Standing {
 		if index, ok := g.stored.FirstUse[topic.ID]; ok {
 			s.FirstUse = index
 		}
-		s.Ledger = g.stored.Holds[topic.ID]
+		s.Exceptions = g.stored.Holds[topic.ID]
 	}
 	if g.m.env.Growth(topic).HoldNewGroups {
 		s.FirstUse = 0
@@ -194,11 +194,11 @@ func (g *group) reviewTopic(topic *metadata.Topic, t *topicHolds) (hold.Exceptio
 		return hold.Exceptions{}, g.state == Empty || g.state == Stable
 	}
 	s := g.standing(topic)
-	stored := s.Ledger
+	stored := s.Exceptions
 	for p, to := range t.rewinds {
-		s.Ledger = s.Rewound(p, to)
+		s.Exceptions = s.Rewound(p, to)
 	}
-	if s.Ledger.Equal(stored) {
+	if s.Exceptions.Equal(stored) {
 		t.rewinds = nil
 	}
 	verdict := s.Judge()
@@ -275,7 +275,7 @@ func (g *group) storedHolds(uses map[kafka.TopicID]metadata.Index) map[kafka.Top
 
 // seeds returns a test for the partitions in which the group begins at the start. It suits one event.
 func (g *group) seeds() func(kafka.TopicPartition) bool {
-	var last hold.Standing
+	var last hold.GroupOffsets
 	return func(tp kafka.TopicPartition) bool {
 		if last.Topic == nil || last.Topic.Name != tp.Topic {
 			topic := g.m.env.Topics.Topic(tp.Topic)
@@ -289,7 +289,7 @@ func (g *group) seeds() func(kafka.TopicPartition) bool {
 }
 
 // timeLeft is how much more reading without progress ends a topic's oldest hold.
-func (g *group) timeLeft(s hold.Standing, verdict hold.Verdict) time.Duration {
+func (g *group) timeLeft(s hold.GroupOffsets, verdict hold.Verdict) time.Duration {
 	var clock hold.Clock
 	if t := g.holds.topics[s.Topic.ID]; t != nil {
 		clock = t.clock

@@ -27,7 +27,7 @@ type Holding struct {
 
 func (g *group) holding(topic *metadata.Topic) Holding {
 	s := g.standing(topic)
-	h := Holding{Group: g.id, Topic: topic.Name, Active: g.mayRead(topic.Name), Breaches: s.Ledger.Breaches}
+	h := Holding{Group: g.id, Topic: topic.Name, Active: g.mayRead(topic.Name), Breaches: s.Exceptions.Breaches}
 	switch {
 	case g.holdable():
 		verdict := s.Judge()

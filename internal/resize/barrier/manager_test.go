@@ -10,7 +10,7 @@ import (
 	"github.com/partita-log/partita/internal/storage/store"
 )
 
-// Wrote and Caps are all that a produce and a fetch ask of a keeper, and keys are read only if Wrote says so.
+// Wrote and Caps are all that a produce and a fetch ask of a manager, and keys are read only if Wrote says so.
 func TestTopicsThatAreNotGrowingPayNothing(t *testing.T) {
 	grown := func(sealed bool, at time.Time) []metadata.Growth {
 		return []metadata.Growth{{
@@ -47,19 +47,19 @@ func TestTopicsThatAreNotGrowingPayNothing(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	k := New(Options{NodeID: 1, Settings: func() *config.Broker { return static.Resolve(nil, nil) }}, delta.After)
-	defer k.Close()
+	m := New(Options{NodeID: 1, Settings: func() *config.Broker { return static.Resolve(nil, nil) }}, delta.After)
+	defer m.Close()
 
 	for _, software := range []string{"apache-kafka-java", "kgo"} {
-		producer := k.NewProducer(t.Context(), software, func() {})
+		producer := m.NewProducer(t.Context(), software, func() {})
 		for _, c := range topics {
 			id := delta.After.Topic(c.name).ID
 			var inspected, capped bool
-			k.mu.Lock() // the test would hang if they took the lock that all topics share
+			m.mu.Lock() // the test would hang if they took the lock that all topics share
 			allocations := testing.AllocsPerRun(100, func() {
-				inspected, capped = producer.Wrote(id), k.Caps(store.ReplicaID{Topic: id, Partition: 1})
+				inspected, capped = producer.Wrote(id), m.Caps(store.ReplicaID{Topic: id, Partition: 1})
 			})
-			k.mu.Unlock()
+			m.mu.Unlock()
 			if inspected != c.inspected || capped || allocations != 0 {
 				t.Errorf("%s from %s: inspected %t, capped %t, with %v allocations",
 					c.name, software, inspected, capped, allocations)

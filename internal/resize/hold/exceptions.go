@@ -33,50 +33,50 @@ const (
 	Lapsed
 )
 
-// Equal reports whether two ledgers say the same.
-func (l Exceptions) Equal(other Exceptions) bool {
-	return l.Breaches == other.Breaches && slices.Equal(l.Waivers, other.Waivers)
+// Equal reports whether both say the same.
+func (e Exceptions) Equal(other Exceptions) bool {
+	return e.Breaches == other.Breaches && slices.Equal(e.Waivers, other.Waivers)
 }
 
-func (l Exceptions) has(w Waiver) bool { return slices.Contains(l.Waivers, w) }
+func (e Exceptions) has(w Waiver) bool { return slices.Contains(e.Waivers, w) }
 
-func (l Exceptions) with(w Waiver) Exceptions {
-	if l.has(w) {
-		return l
+func (e Exceptions) with(w Waiver) Exceptions {
+	if e.has(w) {
+		return e
 	}
-	l.Waivers = append(slices.Clip(l.Waivers), w)
+	e.Waivers = append(slices.Clip(e.Waivers), w)
 	if w.Kind != Graced {
-		l.Breaches++
+		e.Breaches++
 	}
-	return l
+	return e
 }
 
-func (l Exceptions) without(drop func(Waiver) bool) Exceptions {
-	l.Waivers = slices.DeleteFunc(slices.Clone(l.Waivers), drop)
-	return l
+func (e Exceptions) without(drop func(Waiver) bool) Exceptions {
+	e.Waivers = slices.DeleteFunc(slices.Clone(e.Waivers), drop)
+	return e
 }
 
-// Release returns the ledger with which nothing is held.
-func (s Standing) Release() Exceptions {
-	ledger := s.Ledger
+// Release returns the exceptions with which nothing is held.
+func (s GroupOffsets) Release() Exceptions {
+	exceptions := s.Exceptions
 	for _, b := range s.Judge().blocks {
-		ledger = ledger.with(Waiver{b.Growth, Forced})
+		exceptions = exceptions.with(Waiver{b.Growth, Forced})
 	}
-	return ledger
+	return exceptions
 }
 
-// Rewound returns the ledger after the group's commit on a partition went back
+// Rewound returns the exceptions after the group's commit on a partition went back
 // to an offset. Below a barrier, that ends the forced release.
-func (s Standing) Rewound(p kafka.Partition, to kafka.Offset) Exceptions {
-	return s.Ledger.without(func(w Waiver) bool {
+func (s GroupOffsets) Rewound(p kafka.Partition, to kafka.Offset) Exceptions {
+	return s.Exceptions.without(func(w Waiver) bool {
 		g := s.Topic.GrowthAt(w.Growth)
 		return w.Kind == Forced && g != nil && int(p) < len(g.Barriers) && to < g.Barriers[p].Pass
 	})
 }
 
 // tidied drops the waivers that are no longer needed, so that a later reopening or rewind holds again.
-func (s Standing) tidied(v Verdict) Exceptions {
-	return s.Ledger.without(func(w Waiver) bool {
+func (s GroupOffsets) tidied(v Verdict) Exceptions {
+	return s.Exceptions.without(func(w Waiver) bool {
 		reopened := func(b Block) bool { return b.Growth == w.Growth && b.Reason == Unsealed }
 		return !slices.Contains(v.needed, w) || w.Kind == Graced && slices.ContainsFunc(v.blocks, reopened)
 	})

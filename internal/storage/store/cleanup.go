@@ -9,18 +9,14 @@ import (
 
 	"github.com/partita-log/partita/internal/base/clock"
 	"github.com/partita-log/partita/internal/kafka"
-	"github.com/partita-log/partita/internal/storage/disk"
 	"github.com/partita-log/partita/internal/storage/log"
 )
 
 // Policies returns the settings that a log obeys, or nil if its topic is unknown. Such a log is left alone.
 type Policies func(ReplicaID) *log.Config
 
-// expiriesAtOnce lets many logs share the journal commit of their new start.
-const expiriesAtOnce = 64
-
-// chore is retention or cleaning. It visits only the logs that have changed or are due.
-type chore struct {
+// cleanupTask runs retention or the log cleaner. It visits only the logs that have changed or are due.
+type cleanupTask struct {
 	schedule
 	store    *Store
 	policies Policies
@@ -31,21 +27,23 @@ type chore struct {
 	do       func(*Log, *log.Config, kafka.Timestamp) error
 }
 
-func (s *Store) newChores(policies Policies, attend func(ReplicaID)) (retention, cleaning *chore) {
-	retention = &chore{
-		schedule{chore: forRetention}, s, policies, attend, "retention", expiriesAtOnce, log.Summary.RetentionDue,
+func (s *Store) newCleanupTasks(policies Policies, attend func(ReplicaID)) (retention, logCleaner *cleanupTask) {
+	retention = &cleanupTask{
+		schedule{task: forRetention}, s, policies, attend, "retention", expiriesAtOnce, log.Summary.RetentionDue,
 		(*Log).expire,
 	}
-	cleaning = &chore{schedule{chore: forCleaning}, s, policies, attend, "compaction", 1, s.cleaningDue, (*Log).compact}
-	return retention, cleaning
+	logCleaner = &cleanupTask{
+		schedule{task: forLogCleaner}, s, policies, attend, "compaction", 1, s.cleaningDue, (*Log).compact,
+	}
+	return retention, logCleaner
 }
 
-// Maintain starts retention, compaction, the probes of the disk and what is left of recovery. It is called once.
+// Maintain starts retention, the log cleaner, the probes of the disk and what is left of recovery. It is called once.
 // They call attend for each log that they find damaged.
-// Recovery also calls it for one with records above the watermark, which neither chore touches.
+// Recovery also calls it for one with records above the high watermark, which neither task touches.
 func (s *Store) Maintain(policies Policies, attend func(ReplicaID)) {
 	now := func() kafka.Timestamp { return kafka.TimestampOf(time.Now()) }
-	repeat := func(c *chore, interval func() time.Duration) {
+	repeat := func(c *cleanupTask, interval func() time.Duration) {
 		s.maintainers.Go(func() {
 			for clock.Sleep(s.maintaining, max(interval(), time.Millisecond)) {
 				c.run(now)
@@ -53,9 +51,9 @@ func (s *Store) Maintain(policies Policies, attend func(ReplicaID)) {
 		})
 	}
 	s.Reschedule(s.Replicas()...)
-	retention, cleaning := s.newChores(policies, attend)
+	retention, logCleaner := s.newCleanupTasks(policies, attend)
 	repeat(retention, func() time.Duration { return s.settings().RetentionCheckInterval })
-	repeat(cleaning, func() time.Duration { return s.settings().CleanerBackoff })
+	repeat(logCleaner, func() time.Duration { return s.settings().CleanerBackoff })
 	s.maintainers.Go(s.runProbes)
 	if s.unsettled.Load() {
 		s.maintainers.Go(func() { s.settle(now, attend) })
@@ -65,19 +63,12 @@ func (s *Store) Maintain(policies Policies, attend func(ReplicaID)) {
 // Reschedule follows a change in the policy of some logs.
 func (s *Store) Reschedule(ids ...ReplicaID) {
 	for _, l := range s.find(ids...) {
-		l.mark(forChores)
+		l.mark(forCleanup)
 	}
 }
 
-func (s *Store) cleaningDue(summary log.Summary, policy *log.Config) kafka.Timestamp {
-	if !s.settings().CleanerEnable {
-		return log.Never
-	}
-	return summary.CleaningDue(policy)
-}
-
-func (c *chore) run(now func() kafka.Timestamp) {
-	for _, l := range c.store.takeMarked(c.chore) {
+func (c *cleanupTask) run(now func() kafka.Timestamp) {
+	for _, l := range c.store.takeMarked(c.task) {
 		due := log.Never
 		if policy := c.policies(l.id); policy != nil && !l.removed.Load() {
 			due = c.due(l.currentSummary(), policy)
@@ -95,7 +86,7 @@ func (c *chore) run(now func() kafka.Timestamp) {
 	_ = running.Wait() // visit reports its own errors
 }
 
-func (c *chore) visit(l *Log, now kafka.Timestamp) {
+func (c *cleanupTask) visit(l *Log, now kafka.Timestamp) {
 	s, policy := c.store, c.policies(l.id)
 	if policy == nil || s.maintaining.Err() != nil {
 		return
@@ -114,31 +105,5 @@ func (c *chore) visit(l *Log, now kafka.Timestamp) {
 	case err != nil:
 		s.logger.Warn(c.name+" failed and will be tried again", "folder", s.fs.Path(l.id.dir()), "error", err)
 	}
-	l.mark(1 << c.chore)
-}
-
-func (l *Log) expire(policy *log.Config, now kafka.Timestamp) error {
-	if guard := l.store.guard; guard != nil {
-		if !guard.MayExpire(l.id) {
-			return nil
-		}
-		defer guard.Trimmed(l.id)
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	_, err := l.deleteBefore(l.Records().Expired(policy, now))
-	return err
-}
-
-// compact needs room for a segment. On a full disk it leaves the reserve to those who free space for sure.
-func (l *Log) compact(policy *log.Config, now kafka.Timestamp) error {
-	s := l.store
-	if s.Full() {
-		return nil
-	}
-	err := l.Records().Compact(s.maintaining, policy, s.settings().CleanerBufferBytes, now, l.leftGarbage)
-	if disk.IsFull(err) {
-		return errors.Join(ErrFull, err)
-	}
-	return err
+	l.mark(1 << c.task)
 }

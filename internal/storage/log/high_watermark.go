@@ -7,18 +7,18 @@ import (
 	"github.com/partita-log/partita/internal/kafka/batch"
 )
 
-// maxPendingBatches bounds the headers kept in memory while the watermark lags.
+// maxPendingBatches bounds the headers kept in memory while the high watermark lags.
 // The rest are read again when it arrives.
 const maxPendingBatches = 1024
 
-// pending is the part of a log above its watermark, which a cut may yet take away.
-// Keeping its producers apart leaves a state that is true as of the watermark, and
-// that is the one to store: otherwise the retry of a batch that was cut would be
+// pending is the part of a log above its high watermark, which a truncation may yet take away.
+// Keeping its producers apart leaves a state that is true as of the high watermark, and
+// that is the one to store: otherwise the retry of a batch that was truncated would be
 // acknowledged as a duplicate.
 type pending struct {
-	batches   []placed  // the first ones; empty only if there are none
-	truncated bool      // more follow them
-	producers producers // the latest state of those that wrote any
+	batches    []placed  // the first ones; empty only if there are none
+	overflowed bool      // more follow them
+	producers  producers // the latest state of those that wrote any
 }
 
 type placed struct {
@@ -36,7 +36,7 @@ func (l *Log) latest(id kafka.ProducerID) *producer {
 	return l.producers.find(id)
 }
 
-// track notes a batch above the watermark.
+// track notes a batch above the high watermark.
 func (l *Log) track(b placed, now kafka.Timestamp) {
 	if b.Idempotent() {
 		l.entry(&l.pending.producers, b.Producer).record(&b, now)
@@ -45,34 +45,35 @@ func (l *Log) track(b placed, now kafka.Timestamp) {
 }
 
 func (p *pending) push(b placed) {
-	p.truncated = p.truncated || len(p.batches) == maxPendingBatches
-	if !p.truncated {
+	p.overflowed = p.overflowed || len(p.batches) == maxPendingBatches
+	if !p.overflowed {
 		p.batches = append(p.batches, b)
 	}
 }
 
-// AdvanceWatermark moves the watermark up to an offset, or as near below it as
-// whole batches allow. It returns the watermark, and whether it moved.
-func (l *Log) AdvanceWatermark(to kafka.Offset, now kafka.Timestamp) (kafka.Offset, bool, error) {
+// AdvanceHighWatermark moves the high watermark up to an offset, or as near below it as
+// whole batches allow. It returns the high watermark, and whether it moved.
+func (l *Log) AdvanceHighWatermark(to kafka.Offset, now kafka.Timestamp) (kafka.Offset, bool, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.failure != nil {
-		return l.Watermark, false, l.failure
+		return l.HighWatermark, false, l.failure
 	}
-	before := l.Watermark
-	err := l.advanceWatermark(to, now)
-	return l.Watermark, l.Watermark > before, err
+	before := l.HighWatermark
+	err := l.advanceHighWatermark(to, now)
+	l.checkBounds()
+	return l.HighWatermark, l.HighWatermark > before, err
 }
 
-func (l *Log) advanceWatermark(to kafka.Offset, now kafka.Timestamp) error {
+func (l *Log) advanceHighWatermark(to kafka.Offset, now kafka.Timestamp) error {
 	p := &l.pending
 	for len(p.batches) > 0 && p.batches[0].End() <= to {
 		// The batches that follow are read first, so that a failure changes nothing.
 		var following pending
-		if last := p.batches[len(p.batches)-1].End(); p.truncated && last <= to {
+		if last := p.batches[len(p.batches)-1].End(); p.overflowed && last <= to {
 			err := l.eachHeader(last, func(b placed) bool {
 				following.push(b)
-				return !following.truncated
+				return !following.overflowed
 			})
 			if err != nil {
 				return err
@@ -83,21 +84,21 @@ func (l *Log) advanceWatermark(to kafka.Offset, now kafka.Timestamp) error {
 			l.pass(&p.batches[passed], now)
 		}
 		p.batches = slices.Delete(p.batches, 0, passed)
-		if len(p.batches) == 0 && p.truncated {
-			p.batches, p.truncated = following.batches, following.truncated
+		if len(p.batches) == 0 && p.overflowed {
+			p.batches, p.overflowed = following.batches, following.overflowed
 		}
 	}
 	ceiling := l.End
 	if len(p.batches) > 0 {
 		ceiling = p.batches[0].Base
 	}
-	l.Watermark = max(l.Watermark, min(to, ceiling))
+	l.HighWatermark = max(l.HighWatermark, min(to, ceiling))
 	return nil
 }
 
-// pass moves the watermark over one batch.
+// pass moves the high watermark over one batch.
 func (l *Log) pass(b *placed, now kafka.Timestamp) {
-	l.Watermark = b.End()
+	l.HighWatermark = b.End()
 	if first, ended := l.settle(b, now); ended && !b.commit {
 		l.noteAbort(Abort{Producer: b.Producer, First: first, Marker: b.Base, Stable: l.firstOpen()})
 	}
@@ -106,10 +107,10 @@ func (l *Log) pass(b *placed, now kafka.Timestamp) {
 	}
 }
 
-// retrack reads the batches above the watermark again.
+// retrack reads the batches above the high watermark again.
 func (l *Log) retrack(now kafka.Timestamp) error {
 	l.pending = pending{}
-	return l.eachHeader(l.Watermark, func(b placed) bool {
+	return l.eachHeader(l.HighWatermark, func(b placed) bool {
 		l.track(b, now)
 		return true
 	})

@@ -16,7 +16,7 @@ func (m *Manager) LogRanges(id kafka.TopicID) []kafka.LogRange {
 	for i := range topic.Partitions {
 		if replica, held := m.replicaID(topic, kafka.Partition(i)); held && topic.Partitions[i].Leader == m.NodeID {
 			summary := m.Store.Summary(replica)
-			ranges[i] = kafka.LogRange{Start: summary.Start, HighWatermark: summary.Watermark}
+			ranges[i] = kafka.LogRange{Start: summary.Start, HighWatermark: summary.HighWatermark}
 		}
 	}
 	return ranges

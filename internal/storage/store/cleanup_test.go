@@ -10,7 +10,7 @@ import (
 	"github.com/partita-log/partita/internal/storage/log"
 )
 
-// maintain starts the chores, and returns the place where they look up the policy of every log.
+// maintain starts retention and the log cleaner, and returns the place where they look up the policy of every log.
 func (r *rig) maintain() *atomic.Pointer[log.Config] {
 	var policy atomic.Pointer[log.Config]
 	policy.Store(new(r.policy))

@@ -13,13 +13,13 @@ type Authorizer interface {
 	Admit(acls *acl.Set, topic string) error
 }
 
-// review takes away the partitions that the consumer may no longer read. The
+// reauthorize takes away the partitions that the consumer may no longer read. The
 // others are admitted once, when they are found, so a request costs nothing for them.
-func (s *session) review() {
-	if s.guard == nil {
+func (s *session) reauthorize() {
+	if s.authorizer == nil {
 		return
 	}
-	acls := s.guard.ACLs()
+	acls := s.authorizer.ACLs()
 	if acls == s.acls {
 		return
 	}
@@ -47,8 +47,8 @@ func (e *entry) topic() (topic *replica.Topic, err error) {
 	} else {
 		topic, err = s.replicas.Topic(name)
 	}
-	if s.guard != nil {
-		if refusal := s.guard.Admit(s.acls, name); refusal != nil {
+	if s.authorizer != nil {
+		if refusal := s.authorizer.Admit(s.acls, name); refusal != nil {
 			return nil, refusal
 		}
 	}

@@ -9,20 +9,20 @@ import (
 
 // A MarkerPin keeps compaction from taking the markers that a follower has yet to be sent, however long
 // it lags. It may have their transactions' records, and would take its producer's next marker for theirs.
-// The zero Hold holds nothing. Only Move may be called concurrently.
+// The zero MarkerPin pins nothing. Only Move may be called concurrently.
 type MarkerPin struct {
 	log  *Log
 	from atomic.Int64
 }
 
-// Hold makes h hold the markers from an offset on, in place of what it held.
+// PinMarkers makes h pin the markers from an offset on, in place of what it pinned.
 // MayLackMarker tells of those that are gone already.
-func (l *Log) Hold(h *MarkerPin, from kafka.Offset) {
+func (l *Log) PinMarkers(h *MarkerPin, from kafka.Offset) {
 	h.Release()
 	h.Move(from)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	h.log, l.holds = l, append(l.holds, h)
+	h.log, l.markerPins = l, append(l.markerPins, h)
 }
 
 // Move lets go of the markers below an offset.
@@ -33,14 +33,14 @@ func (h *MarkerPin) Release() {
 	if l := h.log; l != nil {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		h.log, l.holds = nil, slices.DeleteFunc(l.holds, func(other *MarkerPin) bool { return other == h })
+		h.log, l.markerPins = nil, slices.DeleteFunc(l.markerPins, func(other *MarkerPin) bool { return other == h })
 	}
 }
 
-// heldFrom returns the offset from which every marker must stay.
-func (l *Log) heldFrom() kafka.Offset {
+// pinnedFrom returns the offset from which every marker must stay.
+func (l *Log) pinnedFrom() kafka.Offset {
 	from := noLimit
-	for _, h := range l.holds {
+	for _, h := range l.markerPins {
 		from = min(from, kafka.Offset(h.from.Load()))
 	}
 	return from

@@ -1,0 +1,57 @@
+// Package replica gives a node's logs their roles, as Kafka's ReplicaManager and Partition do. It follows the metadata
+// to know which partitions the node leads and follows, copies batches from leaders to followers, moves the high
+// watermarks, and completes the requests that wait for those.
+//
+// # Replication
+//
+// Kafka's followers poll with Fetch. Here the leader pushes, so that an idle partition costs nothing. Two nodes share
+// one stream for each direction in which they replicate. On it the follower (replicaFetcher) subscribes to a partition
+// in one leader epoch, the leader (replicaSender) sends batches as they are appended, and the follower acknowledges how
+// far it has synced them. An acknowledgement stands where Kafka has the offset of a follower's next fetch, but covers
+// only what is synced. An append that skips its fsync, as without log.sync, counts as synced at once.
+//
+// The rules are Kafka's, and each is stated once:
+//
+//	role.go             become leader, become follower; fencing by leader epoch (KIP-320)
+//	truncation.go       log truncation by leader epoch (KIP-101, KIP-279)
+//	leader_state.go     who holds back the high watermark; when the ISR shrinks and expands (KIP-497, KIP-966)
+//	high_watermark.go   moving the high watermark, and the low watermark of DeleteRecords
+//	isr.go              asking the controller for those changes (AlterPartition)
+//	delayed_produce.go  the purgatory of Produce and DeleteRecords; delayed fetch is in package fetch
+//
+// A "//rule:" comment marks a statement that the mutation tests of package simulation take out.
+//
+// # Invariants
+//
+// These hold for every replica, and tests and simulations check them as they run:
+//
+//   - log start <= high watermark <= synced end <= log end. So a follower acknowledges only what its log holds.
+//   - A replica has at most one role, and its leader epoch never goes back.
+//   - Within a leader epoch, the leader's high watermark never goes back. A new leader's may start lower, because a
+//     follower's lags; ListOffsets hides that (KIP-207).
+//   - The high watermark moves only over records that all of the ISR has acknowledged, and only while the ISR has
+//     min.insync.replicas members.
+//   - The leader is in the ISR.
+//
+// # Lock order
+//
+// A goroutine may take a lock only if it holds none of the same or a later line:
+//
+//  1. Topic.mu, or fetch.Sessions.mu.
+//  2. Partition.roleMu. All work on a log shares it, and a change of role waits for that work.
+//  3. Partition.openMu.
+//  4. store.Log.mu, which each change of a log takes. Truncation and deletion hold it until the group commit is done.
+//  5. The store's journal lock, under which the group commit calls Partition.Synced; or subscription.mu.
+//  6. Partition.mu.
+//  7. Manager.mu, Manager.streamsMu, and the locks of the queues: replicaFetcher.mu, replicaSender.mu, isrManager.mu
+//     and a fetch session's. Nothing else is taken under any of them.
+//  8. store.Store.mu, and the lock of the group commit's open round.
+//  9. log.Log.mu, which each read takes briefly.
+//  10. disk.Cache.mu.
+//
+// Two consequences are easy to miss. Under Partition.mu a log may be read and its high watermark moved, but nothing
+// else may change it: that would wait for the group commit, which waits for Partition.mu. And roleMu is not reentrant,
+// even for readers, because a waiting change of role blocks new ones.
+//
+// Growth's methods are called under roleMu, and take locks of package barrier, which calls no replica under those.
+package replica

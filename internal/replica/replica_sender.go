@@ -1,0 +1,259 @@
+package replica
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/partita-log/partita/internal/cluster/metadata"
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+// lane is a queue of subscriptions that have something to send. Each frame
+// takes from every lane, so a replica that is catching up cannot hold back one that produces wait for.
+type lane uint8
+
+const (
+	// laneInSync is for followers that the high watermark waits for, and for subscriptions that are not attached yet.
+	laneInSync lane = iota
+	// laneCatchUp is for the other followers, unless they are throttled.
+	laneCatchUp
+	// laneThrottled is for those of them that the topic's replication throttle lists (KIP-73).
+	laneThrottled
+	// laneHighWatermark is for news without batches.
+	// It waits for highWatermarkDelay, in which batches will most often carry it.
+	laneHighWatermark
+	// laneParked is for subscriptions that this node cannot serve as it knows the metadata.
+	// It waits for that to change.
+	laneParked
+	lanes
+
+	highWatermarkDelay = 50 * time.Millisecond
+)
+
+// replicaSender is the leader's end of a replication stream. One goroutine, the reader, takes in what the follower
+// reports. Another, the sender, pushes batches as they are appended. An idle partition costs neither anything.
+type replicaSender struct {
+	manager   *Manager
+	stream    Stream
+	follower  kafka.NodeID
+	serial    uint64         // higher for a later stream
+	nodeEpoch metadata.Index // the follower's broker epoch, from the hello that precedes every subscription
+
+	subscriptions map[handle]*subscription // only the reader uses it
+
+	// mu guards the queues. Anyone may add to one, but only the sender takes from them. A subscription is in each
+	// at most once, and may be in several: serving one that has no news sends nothing.
+	mu     sync.Mutex
+	queues [lanes][]*subscription
+	wake   chan struct{}
+
+	imageChanged atomic.Bool // since the parked subscriptions were last tried
+	owesCredit   atomic.Bool // the follower has throttled batches that it has not accounted for
+}
+
+// Serve replicates to the follower at the other end of a stream until the stream fails, ctx ends or the manager
+// closes.
+func (m *Manager) Serve(ctx context.Context, follower kafka.NodeID, stream Stream) {
+	rs := &replicaSender{
+		manager: m, stream: stream, follower: follower, subscriptions: map[handle]*subscription{},
+		wake: make(chan struct{}, 1),
+	}
+	defer stream.Close()
+	if !m.addSender(rs) {
+		return
+	}
+	defer m.removeSender(rs)
+	err := duplex(ctx, m.running, stream, rs.send, func(frame []byte) error { return eachMessage(frame, rs.handle) })
+	for _, s := range rs.subscriptions {
+		s.end()
+	}
+	m.Logger.Debug("a follower's stream ended", "follower", follower, "cause", err)
+}
+
+// handle acts on one message from the follower. An error ends the stream.
+func (rs *replicaSender) handle(m *message) error {
+	s := rs.subscriptions[m.Handle]
+	switch {
+	case m.Kind == kindHello && rs.nodeEpoch == 0:
+		rs.nodeEpoch = m.NodeEpoch
+	case m.Kind == kindSubscribe && s == nil:
+		// Twice, to leave room for those that the follower has yet to unsubscribe.
+		if limit := 2 * rs.manager.Settings().MaxPartitions; len(rs.subscriptions) >= limit {
+			return fmt.Errorf("node %d subscribed to more than %d partitions", rs.follower, limit)
+		}
+		s = newSubscription(rs, m)
+		rs.subscriptions[m.Handle] = s
+		s.enqueue(laneInSync)
+	case m.Kind == kindProgress && s != nil:
+		s.report(m)
+	case m.Kind == kindUnsubscribe && s != nil:
+		delete(rs.subscriptions, m.Handle)
+		if p := s.end(); p != nil && m.End != kafka.NoOffset {
+			p.scrubNear(m.End)
+		}
+	case m.Kind == kindCredit:
+		rs.owesCredit.Store(false)
+		raise(rs.wake)
+	case m.Kind != kindPing:
+		return fmt.Errorf("a follower sent a message of kind %d out of turn", m.Kind)
+	}
+	return nil
+}
+
+// enqueue has the sender serve the subscription in a lane. It may be called under the partition's lock.
+func (s *subscription) enqueue(l lane) {
+	rs := s.sender
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	if s.queued[l] {
+		return
+	}
+	s.queued[l] = true
+	rs.queues[l] = append(rs.queues[l], s)
+	if len(rs.queues[l]) == 1 && l != laneParked {
+		raise(rs.wake)
+	}
+}
+
+// next takes the first subscription of a lane, or returns nil.
+func (rs *replicaSender) next(l lane) *subscription {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	if len(rs.queues[l]) == 0 {
+		return nil
+	}
+	s := rs.queues[l][0]
+	rs.queues[l][0] = nil
+	rs.queues[l] = rs.queues[l][1:]
+	s.queued[l] = false
+	return s
+}
+
+func (rs *replicaSender) queued(l lane) int {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	return len(rs.queues[l])
+}
+
+// promote moves all of a waiting lane to where it will be served.
+func (rs *replicaSender) promote(l lane) {
+	for range rs.queued(l) {
+		rs.next(l).enqueue(laneInSync)
+	}
+}
+
+// send is the sender. It builds one frame at a time, so a slow follower holds back the reads and no more.
+func (rs *replicaSender) send(ctx context.Context) error {
+	ping := time.NewTicker(pingInterval)
+	defer ping.Stop()
+	var watermarksDue, throttleDue <-chan time.Time
+	var frame []byte
+	for {
+		if rs.imageChanged.Swap(false) {
+			rs.promote(laneParked)
+		}
+		frame = rs.fill(frame, laneInSync, frameBytes)
+		frame = rs.fill(frame, laneCatchUp, frameBytes)
+		if throttleDue == nil {
+			frame, throttleDue = rs.fillThrottled(frame)
+		}
+		if len(frame) > 0 {
+			if err := rs.stream.Send(frame); err != nil {
+				return err
+			}
+			frame = reuse(frame)
+		}
+		if watermarksDue == nil && rs.queued(laneHighWatermark) > 0 {
+			watermarksDue = time.After(highWatermarkDelay)
+		}
+		if rs.queued(laneInSync)+rs.queued(laneCatchUp) > 0 {
+			raise(rs.wake)
+		}
+
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-rs.wake:
+		case <-throttleDue:
+			throttleDue = nil
+		case <-watermarksDue:
+			watermarksDue = nil
+			rs.promote(laneHighWatermark)
+		case <-ping.C:
+			rs.promote(laneParked) // some were parked by passing trouble
+			frame = (&message{Kind: kindPing}).appendTo(frame)
+		}
+	}
+}
+
+// reuse empties a frame, and lets go of one that a huge batch has grown.
+func reuse(frame []byte) []byte {
+	if cap(frame) > 8*frameBytes {
+		return nil
+	}
+	return frame[:0]
+}
+
+// fill serves each subscription of a lane at most once, until about maxBytes have been added to the frame.
+func (rs *replicaSender) fill(frame []byte, l lane, maxBytes int) []byte {
+	limit := len(frame) + maxBytes
+	for n := rs.queued(l); n > 0 && len(frame) < limit; n-- {
+		frame = rs.next(l).serve(frame, l, maxBytes)
+	}
+	return frame
+}
+
+// fillThrottled obeys this node's rate by its pacer, and the follower's by waiting for its credit.
+func (rs *replicaSender) fillThrottled(frame []byte) ([]byte, <-chan time.Time) {
+	m := rs.manager
+	if rs.queued(laneThrottled) == 0 || rs.owesCredit.Load() {
+		return frame, nil
+	}
+	rate := m.Settings().LeaderThrottleRate
+	if delay := m.sendPacer.delay(rate, time.Now()); delay > 0 {
+		return frame, time.After(delay)
+	}
+	maxBytes := int64(frameBytes / 4)
+	if rate > 0 {
+		maxBytes = min(maxBytes, rate/10+1)
+	}
+	before := len(frame)
+	frame = rs.fill(frame, laneThrottled, int(maxBytes))
+	m.sendPacer.spend(len(frame) - before)
+	raise(rs.wake) // in case that sent nothing that earns a credit
+	return frame, nil
+}
+
+// addSender reports false if the manager is closing.
+func (m *Manager) addSender(rs *replicaSender) bool {
+	m.streamsMu.Lock()
+	defer m.streamsMu.Unlock()
+	if m.running.Err() != nil {
+		return false
+	}
+	m.senderSerial++
+	rs.serial = m.senderSerial
+	m.senders[rs] = struct{}{}
+	m.workers.Add(1)
+	return true
+}
+
+func (m *Manager) removeSender(rs *replicaSender) {
+	m.streamsMu.Lock()
+	defer m.streamsMu.Unlock()
+	delete(m.senders, rs)
+	m.workers.Done()
+}
+
+// unpark has the senders look again at the subscriptions that were ahead of this node's metadata.
+func (m *Manager) unpark() {
+	m.streamsMu.Lock()
+	defer m.streamsMu.Unlock()
+	for rs := range m.senders {
+		rs.imageChanged.Store(true)
+		raise(rs.wake)
+	}
+}
