@@ -12,7 +12,8 @@ import (
 // testCommandLine runs the scripts of Partita's client commands against Apache Kafka.
 func testCommandLine(t *testing.T, kafkaAddr string) {
 	var output bytes.Buffer
-	cmd := exec.CommandContext(t.Context(), "go", "test", "-count=1", "-run=^TestClientScripts$", "./internal/cli")
+	cmd := exec.CommandContext(t.Context(), "go", "test", "-count=1", "-run=^TestClientScripts$",
+		"./internal/tools/cli")
 	cmd.Dir = broker.Repository()
 	cmd.Stdout = &output
 	cmd.Stderr = &output
