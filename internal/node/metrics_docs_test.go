@@ -3,6 +3,7 @@ package node_test
 import (
 	"flag"
 	"fmt"
+	"maps"
 	"os"
 	"regexp"
 	"slices"
@@ -29,13 +30,26 @@ var (
 	metricsTable = regexp.MustCompile(`(?m)^\| Metric \|.*\n(\|.*\n)+`)
 )
 
-// The node is brought into a state in which it has every metric.
+// pageWithUnknownLag scrapes a coordinator that cannot reach a leader, which no single node can stand for.
+func pageWithUnknownLag(t *testing.T) (page string) {
+	runGrower(t, 3, 3, nil, func(_ *testing.T, g *grower) {
+		s := g.coordinator()
+		s.commit("g", g.topic, 0, 0, 0)
+		far := slices.IndexFunc(g.nodes, func(n *simulated) bool { return n != s && n != g.controller() })
+		s.network.Cut(s.host, g.nodes[far].host)
+		page = s.get("/metrics")
+	})
+	return page
+}
+
+// The nodes are brought into states in which, between them, they have every metric.
 func TestDocsAndAlertsNameRealMetrics(t *testing.T) {
+	cutOff := pageWithUnknownLag(t)
 	withGrower(t, 1, 1, nil, func(t *testing.T, g *grower) {
 		s := g.holdGroup()
 		s.produce(g.topic, 7, batchOf("refused"))
 		time.Sleep(quiet)
-		page := s.get("/metrics")
+		page := s.get("/metrics") + cutOff
 
 		manual := string(testutil.Get(os.ReadFile(metricsManual)))
 		want := metricsTable.ReplaceAllLiteralString(manual, tabulate(page))
@@ -55,7 +69,7 @@ func TestDocsAndAlertsNameRealMetrics(t *testing.T) {
 }
 
 func tabulate(page string) string {
-	table := []string{"| Metric | Type | Meaning |", "|---|---|---|"}
+	rows := map[string]string{}
 	for _, family := range metricFamily.FindAllStringSubmatch(page, -1) {
 		name, labels := family[1], []string{}
 		for _, label := range labelName.FindAllStringSubmatch(family[4], -1) {
@@ -66,7 +80,11 @@ func tabulate(page string) string {
 		if len(labels) > 0 {
 			name += "{" + strings.Join(labels, ",") + "}"
 		}
-		table = append(table, fmt.Sprintf("| `%s` | %s | %s |", name, family[3], strings.TrimSuffix(family[2], ".")))
+		rows[family[1]] = fmt.Sprintf("| `%s` | %s | %s |", name, family[3], strings.TrimSuffix(family[2], "."))
+	}
+	table := []string{"| Metric | Type | Meaning |", "|---|---|---|"}
+	for _, name := range slices.Sorted(maps.Keys(rows)) {
+		table = append(table, rows[name])
 	}
 	return strings.Join(table, "\n") + "\n"
 }

@@ -33,12 +33,13 @@ func (s sink) node(r *health.Reading) {
 	if r.Survey != nil {
 		s.survey(r.Survey)
 	}
-	s.counter("growth_hold_breaches_total",
-		r.HoldBreaches, "Times that this node released partitions to a group that had not passed their fences.")
+	s.counter("growth_hold_breaches_total", r.HoldBreaches,
+		"Times that this node released partitions to a group that had not passed their growth fences.")
 	s.gauge("cluster_cap_breaches", r.CapBreaches,
 		"Times that a late write to a grown topic may have been read out of order. "+
-			"It falls when such a topic is deleted.")
-	s.gauge("cluster_unsealed_fences", r.UnsealedBarriers, "Fences of growing topics that are not sealed yet.")
+			"It is not about quotas, and falls when such a topic is deleted.")
+	s.gauge("cluster_unsealed_fences", r.UnsealedBarriers,
+		"Growth fences that are not sealed yet. They have nothing to do with fenced nodes.")
 }
 
 func (s sink) traffic(t *meter.Traffic) {
@@ -79,9 +80,9 @@ func (s sink) partitions(c *health.Census) {
 	s.gauge("cluster_reassigning_partitions", c.Reassigning, "Partitions whose replicas are being moved.")
 	s.gauge("led_partitions", c.Leading, "Partitions that this node leads.")
 	s.gauge("under_replicated_partitions", c.UnderReplicated,
-		"Partitions that this node leads with a replica out of sync, other than one that is being added.")
+		"Partitions that this node leads with a replica out of the ISR, other than one that is being added.")
 	s.gauge("under_min_isr_partitions",
-		c.BelowMinimumISR, "Partitions that this node leads with too few replicas in sync for acks=all.")
+		c.BelowMinimumISR, "Partitions that this node leads with an ISR too small for acks=all.")
 	s.gauge("replicas", c.Replicas, "Replicas on this node.")
 	s.gauge("out_of_sync_replicas", c.Behind, "Replicas that keep this node from being ready.")
 }
@@ -98,7 +99,7 @@ func (s sink) losses(losses []metadata.Loss) {
 }
 
 func (s sink) disk(r *health.Reading) {
-	s.family("sync_duration_seconds", "How long each group commit took to make its writes durable.").histogram(r.Syncs)
+	s.family("sync_duration_seconds", "How long each round of appends took to write and fsync.").histogram(r.Syncs)
 	s.flag("disk_full", r.DiskFull, "1 while writes are refused for lack of space.")
 	s.flag("disk_failing", r.DiskFailing, "1 for 30 s after a write has failed for another reason than lack of space.")
 	s.counter("disk_write_errors_total",
