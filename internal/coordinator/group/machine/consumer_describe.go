@@ -10,16 +10,7 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 )
 
-// Type is the protocol that a group's members use, spelled as ListGroups does.
-type Type string
-
-// An empty group takes the type of the next member that joins.
-const (
-	Classic  Type = "classic"  // JoinGroup and SyncGroup
-	Consumer Type = "consumer" // ConsumerGroupHeartbeat
-)
-
-// A group of the consumer protocol shows these states in place of the two rebalancing ones.
+// A consumer group goes from Empty or Stable through these two states to Stable. They follow from its epochs.
 const (
 	Assigning   State = "Assigning"   // the targets are out of date
 	Reconciling State = "Reconciling" // some member has yet to reach its target
@@ -57,14 +48,14 @@ func (d ConsumerDescription) Size() int {
 // A classic one is not found, which sends clients on to DescribeGroups.
 func (m *Machine) DescribeConsumers(groupID string) (ConsumerDescription, error) {
 	g := m.groups[groupID]
-	switch {
-	case g == nil:
+	if g == nil {
 		return ConsumerDescription{}, kafka.Errorf(kerr.GroupIDNotFound, "there is no group %q", groupID)
-	case g.consumer == nil:
-		return ConsumerDescription{}, kafka.Errorf(kerr.GroupIDNotFound,
-			"group %q uses the classic protocol; ask with DescribeGroups", groupID)
 	}
-	c := g.consumer
+	c, isConsumer := g.membership.(*consumerGroup)
+	if !isConsumer {
+		return ConsumerDescription{}, kafka.Errorf(kerr.GroupIDNotFound,
+			"group %q uses the %s protocol; ask with DescribeGroups", groupID, g.membership.groupType())
+	}
 	description := ConsumerDescription{
 		State: c.shownState(), Epoch: c.epoch.Number, TargetEpoch: *c.targetEpoch, Assignor: c.assignorName(),
 	}
@@ -94,4 +85,8 @@ func (c *consumerGroup) shownState() State {
 		}
 	}
 	return Stable
+}
+
+func (c *consumerGroup) summary() Summary {
+	return Summary{ID: c.id, Type: Consumer, State: c.shownState(), ProtocolType: consumerProtocolType}
 }

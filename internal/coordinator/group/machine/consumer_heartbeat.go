@@ -70,7 +70,7 @@ func (b *consumerHeartbeat) write(entries []record.Entry, next func()) {
 		next()
 		return
 	}
-	b.m.propose(entries, func(err error) {
+	b.c.write(entries, func(err error) {
 		b.result.Err = err
 		if err == nil {
 			next()
@@ -82,11 +82,11 @@ func (b *consumerHeartbeat) start() error {
 	if err := b.Check(b.m.env.Config.Consumer.Assignors); err != nil {
 		return err
 	}
-	g := b.m.groups[b.Group]
-	if g == nil || g.consumer == nil {
-		return b.found(g)
+	c, isConsumer := groupAs[*consumerGroup](b.m, b.Group)
+	if !isConsumer {
+		return b.found(b.m.groups[b.Group])
 	}
-	b.c = g.consumer
+	b.c = c
 	mb, err := b.identify()
 	if err != nil {
 		return err

@@ -15,23 +15,17 @@ type slot struct {
 }
 
 func (c *consumerGroup) timers() (all []*timer) {
-	if c != nil {
-		for _, mb := range c.consumers {
-			all = append(all, &mb.session, &mb.revocation)
-		}
+	for _, mb := range c.consumers {
+		all = append(all, &mb.session, &mb.revocation)
 	}
 	return all
 }
 
-func (c *consumerGroup) consumerProblem(replayed *consumerGroup) string {
-	switch {
-	case replayed == nil || *c.epoch != *replayed.epoch || *c.targetEpoch != *replayed.targetEpoch ||
-		len(c.consumers) != len(replayed.consumers):
+func (c *consumerGroup) problemWith(fromLog membership) string {
+	replayed := fromLog.(*consumerGroup)
+	if *c.epoch != *replayed.epoch || *c.targetEpoch != *replayed.targetEpoch ||
+		len(c.consumers) != len(replayed.consumers) {
 		return "memory and log differ"
-	case len(c.members)+len(c.pending) > 0:
-		return "it has members of both protocols"
-	case (c.state == Empty) != (len(c.consumers) == 0):
-		return "the state does not fit the members"
 	}
 	holders := make(map[slot]string)
 	static := 0

@@ -1,7 +1,6 @@
 package machine
 
 import (
-	"maps"
 	"reflect"
 	"slices"
 	"time"
@@ -16,82 +15,49 @@ import (
 // firstEpoch is that of a group that has had no member. Zero would read as a request to join.
 const firstEpoch record.Generation = 1
 
-// found starts a consumer group for its first member, in place of g, which is a classic group or nil.
-func (b *consumerHeartbeat) found(g *group) error {
+// found starts a consumer group for its first member, in place of other, which is of another type or nil.
+func (b *consumerHeartbeat) found(other *group) error {
 	switch {
-	case g != nil && g.state != Empty:
+	case other != nil && !other.membership.isEmpty():
 		return kafka.Errorf(kerr.GroupIDNotFound,
-			"group %q has members that use the classic protocol; "+
-				"stop them all before starting any with group.protocol=consumer", b.Group)
+			"group %q has members that use the %s protocol; stop them all before starting any with group.protocol=%s",
+			b.Group, other.membership.groupType(), Consumer)
 	case b.Generation != JoinEpoch:
 		return kafka.Errorf(kerr.GroupIDNotFound,
 			"there is no group %q that uses the consumer protocol; join it with epoch 0", b.Group)
 	}
-	own := &record.Membership{}
-	if g != nil {
-		own = g.snapshot(nil)
+	var entries []record.Entry
+	own := &record.Membership{ProtocolType: consumerProtocolType, Since: b.m.now()}
+	if other != nil {
+		entries = other.membership.tombstones()
+		own.FirstUse = other.firstUses()
+		own.Holds = other.storedHolds(own.FirstUse)
 	} else if err := b.m.checkNewGroup(b.Group); err != nil {
 		return err
 	}
-	own.ProtocolType = consumerProtocolType
-	own.Generation = 0
-	own.Since = b.m.now()
 
 	// A member that would be refused must leave no trace, so it is tried on a group that is not kept.
-	b.c = &consumerGroup{group: newGroup(b.m, b.Group)}
+	trial := newConsumerGroup(newGroup(b.m, b.Group))
+	b.c = trial
 	if _, err := b.nextProfile(nil); err != nil {
 		return err
 	}
-	regexes := b.c.regexes
-	b.write([]record.Entry{
+	entries = append(entries,
 		record.Group{ID: b.Group, Membership: own},
 		record.GroupEpoch{Group: b.Group, Value: &record.Epoch{Number: firstEpoch}},
-		record.TargetEpoch{Group: b.Group, Value: new(firstEpoch)},
-	}, func() {
-		b.c = b.m.groups[b.Group].consumer
-		for _, id := range slices.Sorted(maps.Keys(b.c.pending)) { // classic members that were about to join
-			b.c.removePending(id)
+		record.TargetEpoch{Group: b.Group, Value: new(firstEpoch)})
+	b.m.propose(entries, func(err error) {
+		if err == nil {
+			b.c, _ = groupAs[*consumerGroup](b.m, b.Group) // the records have made it one
+			b.c.regexes = trial.regexes
+			b.c.emptinessChanged()
+			err = b.enrol(nil)
 		}
-		b.c.protocolType = own.ProtocolType
-		b.c.generation = own.Generation
-		b.c.regexes = regexes
-		b.c.enter(Empty)
-		if err := b.enrol(nil); err != nil {
+		if err != nil {
 			b.result.Err = err
 		}
 	})
 	return nil
-}
-
-// revert hands a group of the consumer protocol over to a classic member, if it has none of its own.
-func (c *consumerGroup) revert(ticket Ticket, req JoinRequest) error {
-	switch {
-	case len(c.consumers) > 0:
-		return c.m.refuse(c.id, kerr.InconsistentGroupProtocol,
-			"the group has members that use the consumer protocol; "+
-				"stop them all before starting any with group.protocol=classic")
-	case !c.accepts(req.ProtocolType, req.Protocols):
-		return kerr.InconsistentGroupProtocol
-	case req.MemberID != "":
-		return kerr.UnknownMemberID
-	}
-	c.m.propose(c.consumerTombstones(), func(err error) {
-		if err == nil {
-			err = c.join(ticket, req)
-		}
-		if err != nil {
-			c.m.replyJoin(ticket, RefuseJoin("", err))
-		}
-	})
-	return nil
-}
-
-// consumerTombstones removes what the consumer protocol has stored of an empty group.
-func (g *group) consumerTombstones() []record.Entry {
-	if g.consumer == nil {
-		return nil
-	}
-	return []record.Entry{record.TargetEpoch{Group: g.id}, record.GroupEpoch{Group: g.id}}
 }
 
 // enrol stores what is new about the member.
@@ -110,14 +76,15 @@ func (b *consumerHeartbeat) enrol(was *consumer) error {
 	if was == nil || resubscribes {
 		entries = append(entries, c.nextEpoch())
 	}
+	wasEmpty := c.isEmpty()
 	b.write(entries, func() {
 		mb := c.consumers[b.MemberID]
 		if mb != was {
 			c.renew(mb)
-			c.notifyConsumers("member joined", mb.id)
+			c.notify("member joined", mb.id)
 		}
-		if c.state == Empty {
-			c.enter(Stable)
+		if wasEmpty {
+			c.emptinessChanged()
 		}
 		if resubscribes {
 			c.assignAt = time.Time{} // or it could be granted a topic that it no longer reads
@@ -134,7 +101,7 @@ func (b *consumerHeartbeat) memberRecords(was *consumer, profile *record.MemberM
 	switch {
 	case was == nil:
 	case was.id != b.MemberID:
-		entries = b.c.tombstones(was)
+		entries = b.c.memberTombstones(was)
 		target = was.target
 		progress.Assigned = was.progress.Assigned
 	case reflect.DeepEqual(was.profile, profile):
@@ -206,10 +173,4 @@ func override[Value any](field, update *Value) {
 func sameSubscription(a, b *record.MemberMetadata) bool {
 	return slices.Equal(a.Topics, b.Topics) && a.Regex == b.Regex && slices.Equal(a.Denied, b.Denied) &&
 		a.Assignor == b.Assignor
-}
-
-func (c *consumerGroup) notifyConsumers(event, detail string) {
-	c.m.effects.Notices = append(c.m.effects.Notices, Notice{
-		Group: c.id, Generation: c.epoch.Number, Event: event, Detail: detail,
-	})
 }

@@ -29,12 +29,12 @@ func (b *consumerHeartbeat) leave(mb *consumer) {
 	}
 	b.write([]record.Entry{record.MemberProgress{MemberKey: b.c.key(mb.id), Value: paused}}, func() {
 		b.c.watchRevocation(mb)
-		b.c.notifyConsumers("static member paused", mb.id)
+		b.c.notify("static member paused", mb.id)
 	})
 }
 
-// removeConsumers serves LeaveGroup, with which an operator removes members, and returns an outcome for each.
-func (c *consumerGroup) removeConsumers(leavers []Identity) []error {
+// leave serves LeaveGroup, with which an operator removes members, and returns an outcome for each.
+func (c *consumerGroup) leave(leavers []Identity) []error {
 	outcomes := make([]error, len(leavers))
 	var gone []*consumer
 	seen := make(map[*consumer]bool)
@@ -49,7 +49,8 @@ func (c *consumerGroup) removeConsumers(leavers []Identity) []error {
 		case who.MemberID != "" && who.MemberID != mb.id:
 			outcomes[i] = kerr.FencedInstanceID
 		default:
-			gone, seen[mb] = append(gone, mb), true
+			seen[mb] = true
+			gone = append(gone, mb)
 		}
 	}
 	if len(gone) > 0 {
@@ -70,33 +71,33 @@ func (c *consumerGroup) timeOut(mb *consumer, deadline *timer, reason string) {
 func (c *consumerGroup) dismiss(gone []*consumer, reason string, then func(err error)) {
 	entries := []record.Entry{c.nextEpoch()}
 	for _, mb := range gone {
-		entries = append(entries, c.tombstones(mb)...)
+		entries = append(entries, c.memberTombstones(mb)...)
 	}
 	empties := len(gone) == len(c.consumers)
 	if empties { // offsets expire counting from now
-		own := c.snapshot(nil)
+		own := c.snapshot()
 		own.Since = c.m.now()
 		entries = append(entries, record.Group{ID: c.id, Membership: own}, record.TargetEpoch{
 			Group: c.id, Value: new(c.epoch.Number + 1),
 		})
 	}
-	c.m.propose(entries, func(err error) {
+	c.write(entries, func(err error) {
 		if err == nil {
 			for _, mb := range gone {
-				c.notifyConsumers("member removed", fmt.Sprintf("%s: %s", mb.id, reason))
+				c.notify("member removed", fmt.Sprintf("%s: %s", mb.id, reason))
 			}
 			c.followSubscriptions()
 		}
 		if err == nil && empties {
 			c.assignAt = time.Time{}
-			c.enter(Empty)
-			c.notifyConsumers("group is empty", "")
+			c.emptinessChanged()
+			c.notify("group is empty", "")
 		}
 		then(err)
 	})
 }
 
-func (c *consumerGroup) tombstones(mb *consumer) []record.Entry {
+func (c *consumerGroup) memberTombstones(mb *consumer) []record.Entry {
 	key := c.key(mb.id)
 	return []record.Entry{
 		record.MemberProgress{MemberKey: key}, record.MemberTarget{MemberKey: key},

@@ -1,19 +1,33 @@
 package machine
 
 import (
+	"errors"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/partita-log/partita/internal/coordinator/group/record"
+	"github.com/partita-log/partita/internal/kafka"
 )
 
-// checkCommitter reports whether a member, of either protocol, may commit these offsets.
-func (m *Machine) checkCommitter(claim Claim, offsets []Offset) error {
-	g := m.groups[claim.Group]
-	if g == nil || g.consumer == nil {
-		_, _, err := m.verify(claim)
-		return err
+func (c *consumerGroup) validateOffsetCommit(req CommitRequest) error {
+	if req.needsNoMember(c) {
+		return nil
 	}
-	mb := g.consumer.consumers[claim.MemberID]
+	err := c.validateMemberEpoch(req.Claim, req.Offsets)
+	// Older versions of the two requests have no code for a stale epoch.
+	switch {
+	case req.KnowsMissing:
+	case req.Txn == nil && c.consumers[req.MemberID] != nil:
+		return kerr.UnsupportedVersion
+	case errors.Is(err, kerr.StaleMemberEpoch):
+		return kerr.IllegalGeneration
+	}
+	return err
+}
+
+// validateMemberEpoch reports whether a member may commit these offsets.
+func (c *consumerGroup) validateMemberEpoch(claim Claim, offsets []Offset) error {
+	mb := c.consumers[claim.MemberID]
 	switch {
 	case mb == nil:
 		return kerr.UnknownMemberID
@@ -36,21 +50,8 @@ func (m *Machine) checkCommitter(claim Claim, offsets []Offset) error {
 	return nil
 }
 
-// admitConsumerCommit checks an OffsetCommit, whose older versions have no code for a stale epoch.
-func (c *consumerGroup) admitConsumerCommit(req CommitRequest) error {
-	if c.consumers[req.MemberID] != nil && !req.KnowsMissing {
-		return kerr.UnsupportedVersion
-	}
-	return c.m.checkCommitter(req.Claim, req.Offsets)
-}
-
-// CheckReader reports whether a member may fetch its group's offsets. Only the consumer protocol checks that.
-func (m *Machine) CheckReader(groupID, memberID string, epoch record.Generation) error {
-	g := m.groups[groupID]
-	if g == nil || g.consumer == nil {
-		return nil
-	}
-	switch mb := g.consumer.consumers[memberID]; {
+func (c *consumerGroup) validateOffsetFetch(memberID string, epoch record.Generation) error {
+	switch mb := c.consumers[memberID]; {
 	case mb == nil:
 		return kerr.UnknownMemberID
 	case epoch != mb.progress.Epoch:
@@ -58,3 +59,7 @@ func (m *Machine) CheckReader(groupID, memberID string, epoch record.Generation)
 	}
 	return nil
 }
+
+func (c *consumerGroup) validateOffsetDelete() error { return nil }
+
+func (c *consumerGroup) emptySince() (kafka.Timestamp, bool) { return c.since, c.isEmpty() }

@@ -11,7 +11,6 @@ import (
 	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/coordinator/group/record"
 	"github.com/partita-log/partita/internal/kafka"
-	"github.com/partita-log/partita/internal/resize/amend"
 	"github.com/partita-log/partita/internal/resize/hold"
 )
 
@@ -20,7 +19,6 @@ import (
 type holds struct {
 	review timer
 	topics map[kafka.TopicID]*topicHolds // those that need watching at every commit
-	dealt
 }
 
 type topicHolds struct {
@@ -41,7 +39,7 @@ func (g *group) watch(topic kafka.TopicID) *topicHolds {
 func hasGrown(topic *metadata.Topic) bool { return topic != nil && len(topic.Growths) > 0 }
 
 func (g *group) subscribes(topic *metadata.Topic) bool {
-	_, subscribed := g.subscribed[topic.Name]
+	_, subscribed := g.membership.subscribedTopics()[topic.Name]
 	return subscribed
 }
 
@@ -52,7 +50,7 @@ func (g *group) uses(topic *metadata.Topic) bool {
 // grownTopics returns, by name, the grown topics that the group uses or did.
 func (g *group) grownTopics() []*metadata.Topic {
 	var names []string
-	for name := range g.subscribed {
+	for name := range g.membership.subscribedTopics() {
 		if hasGrown(g.m.env.Topics.Topic(name)) {
 			names = append(names, name)
 		}
@@ -75,8 +73,8 @@ func (g *group) grownTopics() []*metadata.Topic {
 func (g *group) standing(topic *metadata.Topic) hold.GroupOffsets {
 	s := hold.GroupOffsets{Topic: topic, FirstUse: g.m.env.Topics.Index(), Commits: g.m.committers[topic.ID][g] > 0}
 	s.Commit = func(p kafka.Partition) kafka.Offset {
-		if position, ok := g.positions[kafka.TopicPartition{Topic: topic.Name, Partition: p}]; ok &&
-			position.TopicID == topic.ID {
+		position, ok := g.offsets.committed[kafka.TopicPartition{Topic: topic.Name, Partition: p}]
+		if ok && position.TopicID == topic.ID {
 			return position.Offset
 		}
 		return kafka.NoOffset
@@ -105,13 +103,10 @@ func (g *group) withheld(topic *metadata.Topic) map[kafka.Partition]bool {
 }
 
 // holdable reports whether partitions can be withheld from the members, if it has any.
-func (g *group) holdable() bool {
-	return g.consumer != nil || g.state == Empty ||
-		g.protocolType == consumerProtocolType && (g.protocol == "" || amend.Knows(g.protocol))
-}
+func (g *group) holdable() bool { return g.membership.holdExemption() == "" }
 
 func (g *group) reads(topic *metadata.Topic) bool {
-	return g.state == Stable && g.holdable() && g.subscribes(topic)
+	return !g.membership.isEmpty() && !g.membership.isRebalancing() && g.holdable() && g.subscribes(topic)
 }
 
 func (g *group) holdLimits(topic *metadata.Topic) hold.Limits {
@@ -173,25 +168,22 @@ func (g *group) reviewHolds() {
 			ledgers[topic] = ledger
 		}
 	}
-	switch {
-	case len(ledgers) > 0:
-		g.storeLedgers(ledgers, func(err error) {
-			if err != nil {
-				g.m.arm(&g.holds.review, upkeepRetry)
-			}
-		})
-	case g.consumer != nil:
-		g.consumer.reassign()
-	default:
-		g.followHolds()
+	if len(ledgers) == 0 {
+		g.membership.followHolds()
+		return
 	}
+	g.storeLedgers(ledgers, func(err error) {
+		if err != nil {
+			g.m.arm(&g.holds.review, upkeepRetry)
+		}
+	})
 }
 
 // reviewTopic returns the topic's ledger, and whether the group's record needs that or another change.
 func (g *group) reviewTopic(topic *metadata.Topic, t *topicHolds) (hold.Exceptions, bool) {
 	if !g.uses(topic) {
 		// If its first use stood, the group would still be seeded when it came back.
-		return hold.Exceptions{}, g.state == Empty || g.state == Stable
+		return hold.Exceptions{}, !g.membership.isRebalancing()
 	}
 	s := g.standing(topic)
 	stored := s.Exceptions
@@ -253,8 +245,8 @@ func (g *group) forgetRewinds(stored map[*metadata.Topic]hold.Exceptions) {
 func (g *group) reportBreaches(before *record.Membership) {
 	for _, topic := range g.grownTopics() {
 		if count := g.stored.Holds[topic.ID].Breaches; count > before.Holds[topic.ID].Breaches {
-			g.m.effects.Notices = append(g.m.effects.Notices, Notice{
-				Group: g.id, Generation: g.generation, Warning: true, Breached: topic.Name,
+			g.m.notify(Notice{
+				Group: g.id, Generation: g.membership.groupMetadata().Generation, Warning: true, Breached: topic.Name,
 				Event: "new partitions were released before the group had passed their fences, " +
 					"so it may see keys out of order",
 				Detail: fmt.Sprintf("topic=%s breaches=%d", topic.Name, count),

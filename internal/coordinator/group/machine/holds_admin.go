@@ -28,14 +28,11 @@ type Holding struct {
 func (g *group) holding(topic *metadata.Topic) Holding {
 	s := g.standing(topic)
 	h := Holding{Group: g.id, Topic: topic.Name, Active: g.mayRead(topic.Name), Breaches: s.Exceptions.Breaches}
-	switch {
-	case g.holdable():
+	h.Exempt = g.membership.holdExemption()
+	if h.Exempt == "" {
 		verdict := s.Judge()
-		h.Holds, h.Left = verdict.Holds, g.timeLeft(s, verdict)
-	case g.protocolType == consumerProtocolType:
-		h.Exempt = g.protocol
-	default:
-		h.Exempt = g.protocolType
+		h.Holds = verdict.Holds
+		h.Left = g.timeLeft(s, verdict)
 	}
 	return h
 }
@@ -88,15 +85,6 @@ func (m *Machine) GaveUp(env Env, id kafka.TopicID) bool {
 	m.begin(env)
 	topic := env.Topics.TopicByID(id)
 	return !slices.ContainsFunc(m.users(topic), func(g *group) bool {
-		withheld := g.withheld(topic)
-		if g.consumer == nil {
-			return g.holdable() && g.classicReads(topic.Name, withheld)
-		}
-		for p := range withheld {
-			if g.consumer.held.has(id, p) {
-				return true
-			}
-		}
-		return false
+		return g.holdable() && g.membership.mayOwn(topic, g.withheld(topic))
 	})
 }

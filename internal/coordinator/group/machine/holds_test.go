@@ -317,7 +317,7 @@ func (o *orchard) failOver() {
 		r.parked = false
 	}
 	// The log may still name members that have left, whose sessions would end in time.
-	for _, mb := range o.machine.groups["g"].roster() {
+	for _, mb := range o.machine.classicMembers("g") {
 		if !slices.ContainsFunc(o.readers, func(r *groupReader) bool { return r.MemberID == mb.id }) {
 			o.depart(&groupReader{Claim: Claim{Identity: Identity{MemberID: mb.id}}})
 		}
@@ -362,10 +362,10 @@ func (o *orchard) holding() Holding {
 }
 
 func (o *orchard) generation() record.Generation {
-	if g := o.machine.groups["g"]; g.consumer != nil {
-		return g.consumer.epoch.Number
+	if c, isConsumer := groupAs[*consumerGroup](o.machine, "g"); isConsumer {
+		return c.epoch.Number
 	}
-	return o.machine.groups["g"].generation
+	return o.machine.groups["g"].membership.(*classicGroup).generation
 }
 
 func (o *orchard) wantRead(partitions ...int32) {

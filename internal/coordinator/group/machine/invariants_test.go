@@ -3,6 +3,7 @@ package machine
 import (
 	"maps"
 	"reflect"
+	"slices"
 
 	"github.com/partita-log/partita/internal/coordinator/extra"
 	"github.com/partita-log/partita/internal/coordinator/group/record"
@@ -20,11 +21,12 @@ func checkInvariants(w *world) {
 	committers := make(map[kafka.TopicID]map[*group]int)
 	for id, g := range m.groups {
 		if problem := g.problem(replayed.groups[id]); problem != "" {
-			w.t.Fatalf("group %s, %s in generation %d: %s", id, g.state, g.generation, problem)
+			w.t.Fatalf("group %+v in generation %d: %s",
+				g.membership.summary(), g.membership.groupMetadata().Generation, problem)
 		}
 		memberBytes += g.memberBytes
 		armed += g.armedTimers()
-		for _, position := range g.positions {
+		for _, position := range g.offsets.committed {
 			if committers[position.TopicID] == nil {
 				committers[position.TopicID] = make(map[*group]int)
 			}
@@ -43,14 +45,15 @@ func checkInvariants(w *world) {
 	}
 }
 
+// checkedMembership is what every type of group adds for these checks.
+type checkedMembership interface {
+	timers() []*timer
+	problemWith(replayed membership) string
+}
+
 func (g *group) armedTimers() int {
-	all := []*timer{&g.phase, &g.expiry, &g.upkeep, &g.holds.review}
-	for _, mb := range g.members {
-		all = append(all, &mb.session)
-	}
-	all = append(all, g.consumer.timers()...)
-	armed := len(g.pending)
-	for _, t := range all {
+	armed := 0
+	for _, t := range append(g.membership.(checkedMembership).timers(), &g.expiry, &g.upkeep, &g.holds.review) {
 		if t.armed {
 			armed++
 		}
@@ -61,35 +64,56 @@ func (g *group) armedTimers() int {
 func (g *group) problem(replayed *group) string {
 	encode := func(m *record.Membership) record.Raw { return record.Group{Membership: m}.Encode(extra.InHeaders) }
 	switch {
-	case replayed == nil || !maps.Equal(g.positions, replayed.positions) ||
+	case replayed == nil || !maps.Equal(g.offsets.committed, replayed.offsets.committed) ||
+		g.membership.groupType() != replayed.membership.groupType() ||
 		!reflect.DeepEqual(encode(g.stored), encode(replayed.stored)):
 		return "memory and log differ"
-	case g.state == Empty && len(g.members) > 0:
-		return "the state does not fit the members"
-	case (g.state == Preparing || g.state == Completing) && !g.phase.armed:
-		return "the rebalance has no deadline"
-	case g.state == Empty && !g.expiry.armed:
+	case g.membership.isEmpty() && !g.expiry.armed:
 		return "it would never expire"
-	case g.unsaved() && !g.upkeep.armed:
+	case g.membership.unsaved() && !g.upkeep.armed:
 		return "it would never be stored as empty"
-	case g.consumer != nil:
-		return g.consumer.consumerProblem(replayed.consumer)
-	case (g.state == Completing || g.state == Stable) && (g.leader == nil || g.members[g.leader.id] != g.leader):
-		return "it has no leader"
 	}
-	if g.state == Stable {
-		live := g.snapshot(func(mb *member) []byte { return mb.assignment })
-		if live.Generation != g.stored.Generation || live.Leader != g.stored.Leader ||
-			!maps.Equal(holdings(live), holdings(g.stored)) {
-			return "its assignment is not the stored one"
-		}
-	}
-	for _, position := range g.positions {
+	for _, position := range g.offsets.committed {
 		if _, dated := g.stored.FirstUse[position.TopicID]; !dated {
 			return "a position's topic has no first use"
 		}
 	}
-	return g.memberProblem()
+	return g.membership.(checkedMembership).problemWith(replayed.membership)
+}
+
+func (c *classicGroup) timers() []*timer {
+	all := append(slices.Collect(maps.Values(c.pending)), &c.phase)
+	for _, mb := range c.members {
+		all = append(all, &mb.session)
+	}
+	return all
+}
+
+func (c *classicGroup) problemWith(membership) string {
+	switch {
+	case c.state == Empty && len(c.members) > 0:
+		return "the state does not fit the members"
+	case (c.state == Preparing || c.state == Completing) && !c.phase.armed:
+		return "the rebalance has no deadline"
+	case (c.state == Completing || c.state == Stable) && (c.leader == nil || c.members[c.leader.id] != c.leader):
+		return "it has no leader"
+	}
+	if c.state == Stable {
+		live := c.snapshot()
+		if live.Generation != c.stored.Generation || live.Leader != c.stored.Leader ||
+			!maps.Equal(holdings(live), holdings(c.stored)) {
+			return "its assignment is not the stored one"
+		}
+	}
+	return c.memberProblem()
+}
+
+// classicMembers returns a group's members in id order, or none if it is of another type.
+func (m *Machine) classicMembers(groupID string) []*member {
+	if c, isClassic := groupAs[*classicGroup](m, groupID); isClassic {
+		return c.roster()
+	}
+	return nil
 }
 
 func holdings(m *record.Membership) map[string][2]string {
@@ -100,18 +124,18 @@ func holdings(m *record.Membership) map[string][2]string {
 	return byID
 }
 
-func (g *group) memberProblem() string {
+func (c *classicGroup) memberProblem() string {
 	joining := 0
 	static := 0
 	bytes := 0
 	support := make(map[string]int)
-	for id, mb := range g.members {
+	for id, mb := range c.members {
 		switch {
-		case id != mb.id, mb.instanceID != nil && g.instances[*mb.instanceID] != mb:
+		case id != mb.id, mb.instanceID != nil && c.instances[*mb.instanceID] != mb:
 			return "a member is filed under the wrong id"
 		case !mb.session.armed && mb.join == 0 && mb.sync == 0:
 			return "a member would never time out"
-		case mb.join != 0 && g.state != Preparing, mb.sync != 0 && g.state != Completing:
+		case mb.join != 0 && c.state != Preparing, mb.sync != 0 && c.state != Completing:
 			return "a request is parked in a state that will not answer it"
 		}
 		if mb.join != 0 {
@@ -125,10 +149,10 @@ func (g *group) memberProblem() string {
 		}
 		bytes += mb.cost()
 	}
-	for id := range g.pending {
+	for id := range c.pending {
 		bytes += pendingCost(id)
 	}
-	if joining != g.joining || static != len(g.instances) || bytes != g.memberBytes || !maps.Equal(support, g.support) {
+	if joining != c.joining || static != len(c.instances) || bytes != c.memberBytes || !maps.Equal(support, c.support) {
 		return "its counts are wrong"
 	}
 	return ""

@@ -39,7 +39,7 @@ const (
 
 // refuse returns the code for a request that hit a limit, and leaves the reason for operators.
 func (m *Machine) refuse(groupID string, code *kerr.Error, reason string) error {
-	m.effects.Notices = append(m.effects.Notices, Notice{
+	m.notify(Notice{
 		Group: groupID, Event: "request refused", Detail: reason, Warning: true,
 	})
 	return code
@@ -57,15 +57,7 @@ func (m *Machine) checkNewGroup(id string) error {
 	return nil
 }
 
-// checkRoom reports whether the group's members may take this much more memory.
-func (g *group) checkRoom(bytes int) error {
-	if problem := g.lackOfRoom(bytes); problem != "" {
-		return g.m.refuse(g.id, kerr.GroupMaxSizeReached, problem)
-	}
-	return nil
-}
-
-// lackOfRoom says why they may not, or nothing if they may.
+// lackOfRoom says why the group's members may not take this much more memory, or nothing if they may.
 func (g *group) lackOfRoom(bytes int) string {
 	switch {
 	case bytes <= 0:
@@ -85,10 +77,4 @@ func (g *group) lackOfRoom(bytes int) string {
 func (g *group) charge(bytes int) {
 	g.memberBytes += bytes
 	g.m.memberBytes += bytes
-}
-
-func (g *group) refuseAsFull() error {
-	return g.m.refuse(g.id, kerr.GroupMaxSizeReached,
-		fmt.Sprintf("the group is at its limit, group.max.size=%d; stop a member or raise that",
-			g.m.env.Config.MaxSize))
 }

@@ -125,7 +125,7 @@ func (m *Machine) Replay(raw record.Raw) error {
 func (m *Machine) Start(env Env) Effects {
 	m.begin(env)
 	for _, id := range slices.Sorted(maps.Keys(m.groups)) {
-		m.groups[id].resume()
+		m.groups[id].restore()
 	}
 	return m.TopicsChanged(env)
 }
@@ -171,6 +171,8 @@ func (m *Machine) end() Effects {
 	return effects
 }
 
+func (m *Machine) notify(notice Notice) { m.effects.Notices = append(m.effects.Notices, notice) }
+
 func (m *Machine) now() kafka.Timestamp { return kafka.TimestampOf(m.env.Now) }
 
 // propose asks for one atomic append. It must be an event's last act: then
@@ -197,8 +199,7 @@ func (m *Machine) apply(entry record.Entry, raw record.Raw) {
 	switch entry := entry.(type) {
 	case record.Commit:
 		g = m.ensureGroup(entry.Group)
-		g.setPosition(entry.Partition, entry.Position)
-		g.overrule(entry)
+		g.offsets.apply(entry.Partition, entry.Position)
 	case record.Pending:
 		g = m.applyPending(entry)
 	case record.End:
@@ -207,16 +208,18 @@ func (m *Machine) apply(entry record.Entry, raw record.Raw) {
 	case record.Group:
 		g = m.ensureGroup(entry.ID)
 		g.stored, g.outdated = entry.Membership, raw.Outdated()
+	case record.ConsumerEntry:
+		g = m.ensureGroup(entry.GroupID())
+		applyConsumer(g, entry)
 	default:
-		g = m.applyConsumer(entry)
+		panic(fmt.Sprintf("group machine: no type of group has the record %T", entry))
 	}
 	m.dropIfGone(g)
 }
 
 func (m *Machine) dropIfGone(g *group) {
-	if g.stored == nil && g.consumer == nil && len(g.positions) == 0 && len(g.unsettled) == 0 {
-		g.release()
-		delete(m.groups, g.id)
+	if !g.hasRecords() {
+		g.drop()
 	}
 }
 

@@ -26,7 +26,7 @@ func outcome(err error) string {
 }
 
 func topicsOf(subscription []byte) []string {
-	return slices.Sorted(maps.Keys(subscribedTopics(consumerProtocolType, [][]byte{subscription})))
+	return slices.Sorted(maps.Keys(parseSubscriptions(consumerProtocolType, [][]byte{subscription})))
 }
 
 func (s *script) printEffects(effects Effects) {

@@ -41,7 +41,7 @@ func (m *Machine) Lags(env Env, logs map[kafka.TopicID][]kafka.LogRange, visit f
 
 // topicsInUse returns the topics that exist and that members subscribe to.
 func (g *group) topicsInUse() (topics []*metadata.Topic) {
-	for name := range g.subscribed {
+	for name := range g.membership.subscribedTopics() {
 		if topic := g.m.env.Topics.Topic(name); topic != nil && g.mayRead(name) {
 			topics = append(topics, topic)
 		}
@@ -52,7 +52,7 @@ func (g *group) topicsInUse() (topics []*metadata.Topic) {
 // consumedTopics returns the topics that the group's lag covers, each with how many partitions are withheld.
 func (g *group) consumedTopics() map[kafka.TopicID]int {
 	topics := map[kafka.TopicID]int{}
-	for tp, position := range g.positions {
+	for tp, position := range g.offsets.committed {
 		if position.Offset >= 0 && tp.Partition >= 0 {
 			topics[position.TopicID] = 0
 		}
@@ -78,7 +78,7 @@ func (g *group) lag(topic *metadata.Topic, logs []kafka.LogRange) (sum kafka.Lag
 			log = logs[i]
 		}
 		commit := kafka.NoOffset
-		position, ok := g.positions[kafka.TopicPartition{Topic: topic.Name, Partition: kafka.Partition(i)}]
+		position, ok := g.offsets.committed[kafka.TopicPartition{Topic: topic.Name, Partition: kafka.Partition(i)}]
 		if ok && position.TopicID == topic.ID {
 			commit = position.Offset
 		}

@@ -261,8 +261,8 @@ func (h *history) check() {
 	checkInvariants(h.world)
 	parked := 0
 	served := make(map[groupPartition]kafka.Offset)
-	for id, g := range h.machine.groups {
-		for _, mb := range g.members {
+	for id := range h.machine.groups {
+		for _, mb := range h.machine.classicMembers(id) {
 			if mb.join != 0 || mb.sync != 0 {
 				parked++
 			}

@@ -38,6 +38,28 @@ type (
 	}
 )
 
+// ConsumerEntry is any of those five.
+type ConsumerEntry interface {
+	Entry
+	GroupID() string
+	ofConsumerGroup()
+}
+
+// GroupID implements ConsumerEntry.
+func (e GroupEpoch) GroupID() string { return e.Group }
+
+// GroupID implements ConsumerEntry.
+func (e TargetEpoch) GroupID() string { return e.Group }
+
+// GroupID implements ConsumerEntry.
+func (k MemberKey) GroupID() string { return k.Group }
+
+func (GroupEpoch) ofConsumerGroup()     {}
+func (TargetEpoch) ofConsumerGroup()    {}
+func (MemberProfile) ofConsumerGroup()  {}
+func (MemberTarget) ofConsumerGroup()   {}
+func (MemberProgress) ofConsumerGroup() {}
+
 // MemberKey names a member.
 type MemberKey struct{ Group, Member string }
 

@@ -15,62 +15,62 @@ import (
 // If the log names the instance, the new member id is stored first, even during
 // a rebalance. Otherwise a new coordinator would know only the old id and fence
 // the new one, which clients treat as fatal.
-func (g *group) joinStatic(ticket Ticket, req JoinRequest, p profile) error {
-	old := g.instances[*p.instanceID]
-	if err := g.checkStatic(old, p); err != nil {
+func (c *classicGroup) joinStatic(ticket Ticket, req JoinRequest, p profile) error {
+	old := c.instances[*p.instanceID]
+	if err := c.checkStatic(old, p); err != nil {
 		return err
 	}
-	seamless := old != nil && g.state == Stable && elect(append(g.ballots(old), p.protocols)) == g.protocol
+	seamless := old != nil && c.state == Stable && elect(append(c.ballots(old), p.protocols)) == c.protocol
 	proceed := func(err error) {
 		switch {
 		case err != nil:
-			g.m.replyJoin(ticket, RefuseJoin("", err))
+			c.m.replyJoin(ticket, RefuseJoin("", err))
 		case old == nil:
-			g.admit(ticket, req.ProtocolType, p)
+			c.admit(ticket, req.ProtocolType, p)
 		case seamless:
-			g.m.replyJoin(ticket, g.takeOver(old, p, req.CanSkipAssignment))
+			c.m.replyJoin(ticket, c.takeOver(old, p, req.CanSkipAssignment))
 		default:
-			g.replace(old, p)
-			g.parkJoin(old, ticket)
-			g.rebalance(fmt.Sprintf("static member %s returned", p.id))
+			c.replace(old, p)
+			c.parkJoin(old, ticket)
+			c.rebalance(fmt.Sprintf("static member %s returned", p.id))
 		}
 	}
-	if next := g.storedWith(p, seamless); next != nil {
-		g.store(next, proceed)
+	if next := c.storedWith(p, seamless); next != nil {
+		c.store(next, proceed)
 	} else {
 		proceed(nil)
 	}
 	return nil
 }
 
-func (g *group) checkStatic(old *member, p profile) error {
+func (c *classicGroup) checkStatic(old *member, p profile) error {
 	switch {
 	case old == nil:
-		return g.checkNewcomer(p)
-	case g.crowdedOut(old):
-		return g.refuseAsFull()
+		return c.checkNewcomer(p)
+	case c.crowdedOut(old):
+		return c.refuseAsFull()
 	default:
-		return g.checkRoom(p.cost() - old.cost())
+		return c.checkRoom(p.cost() - old.cost())
 	}
 }
 
 // storedWith returns the stored membership with p in its instance's place, or
 // nil if it has none. A subscription that awaits a rebalance is left out, lest
 // it look assigned.
-func (g *group) storedWith(p profile, withSubscription bool) *record.Membership {
-	if g.stored == nil {
+func (c *classicGroup) storedWith(p profile, withSubscription bool) *record.Membership {
+	if c.stored == nil {
 		return nil
 	}
-	i := slices.IndexFunc(g.stored.Members, func(stored record.Member) bool {
+	i := slices.IndexFunc(c.stored.Members, func(stored record.Member) bool {
 		return stored.InstanceID != nil && *stored.InstanceID == *p.instanceID
 	})
 	if i < 0 {
 		return nil
 	}
-	next, was := *g.stored, g.stored.Members[i]
+	next, was := *c.stored, c.stored.Members[i]
 	subscription := was.Subscription
 	if withSubscription {
-		subscription = p.metadata(g.protocol)
+		subscription = p.metadata(c.protocol)
 	}
 	next.Members = slices.Clone(next.Members)
 	next.Members[i] = p.toRecord(subscription, was.Assignment)
@@ -81,22 +81,22 @@ func (g *group) storedWith(p profile, withSubscription bool) *record.Membership 
 }
 
 // replace hands a member's place to a new process and fences the old one.
-func (g *group) replace(mb *member, p profile) {
-	g.refuseParked(mb, kerr.FencedInstanceID)
-	g.notify("static member replaced", fmt.Sprintf("%s by %s", mb.id, p.id))
-	g.update(mb, p)
-	g.touch(mb)
+func (c *classicGroup) replace(mb *member, p profile) {
+	c.refuseParked(mb, kerr.FencedInstanceID)
+	c.notify("static member replaced", fmt.Sprintf("%s by %s", mb.id, p.id))
+	c.update(mb, p)
+	c.touch(mb)
 }
 
 // takeOver replaces a member of a stable group without a rebalance. A returning
 // leader must not assign, as nobody would hear of it: one that cannot be told so
 // is given its old id as the leader's, and takes itself for a follower.
-func (g *group) takeOver(mb *member, p profile, canSkipAssignment bool) JoinResult {
-	formerLeader := g.leader.id
-	g.replace(mb, p)
-	result := g.welcome(mb)
+func (c *classicGroup) takeOver(mb *member, p profile, canSkipAssignment bool) JoinResult {
+	formerLeader := c.leader.id
+	c.replace(mb, p)
+	result := c.welcome(mb)
 	if canSkipAssignment {
-		result.SkipAssignment = mb == g.leader
+		result.SkipAssignment = mb == c.leader
 	} else {
 		result.Leader, result.Members = formerLeader, nil
 	}

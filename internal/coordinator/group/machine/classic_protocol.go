@@ -8,9 +8,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kbin"
 )
 
-// consumerProtocolType is the one protocol type whose metadata we can read.
-const consumerProtocolType = "consumer"
-
 // Protocol is one way of assigning work that a member offers, such as "range".
 type Protocol struct {
 	Name     string
@@ -37,11 +34,11 @@ func sameProtocols(a, b []Protocol) bool {
 }
 
 // accepts reports whether all members would still share a protocol after this join.
-func (g *group) accepts(protocolType string, offered []Protocol) bool {
-	if protocolType == "" || g.state != Empty && protocolType != g.protocolType {
+func (c *classicGroup) accepts(protocolType string, offered []Protocol) bool {
+	if protocolType == "" || c.state != Empty && protocolType != c.protocolType {
 		return false
 	}
-	return slices.ContainsFunc(offered, func(p Protocol) bool { return g.support[p.Name] == len(g.members) })
+	return slices.ContainsFunc(offered, func(p Protocol) bool { return c.support[p.Name] == len(c.members) })
 }
 
 // elect chooses among the protocols on every ballot. Each ballot votes for the
@@ -62,9 +59,9 @@ func elect(ballots [][]Protocol) string {
 }
 
 // ballots lists the protocols of every member but one, which may be nil.
-func (g *group) ballots(except *member) [][]Protocol {
-	ballots := make([][]Protocol, 0, len(g.members))
-	for _, mb := range g.members {
+func (c *classicGroup) ballots(except *member) [][]Protocol {
+	ballots := make([][]Protocol, 0, len(c.members))
+	for _, mb := range c.members {
 		if mb != except {
 			ballots = append(ballots, mb.protocols)
 		}
@@ -72,11 +69,9 @@ func (g *group) ballots(except *member) [][]Protocol {
 	return ballots
 }
 
-type topicSet map[string]struct{}
-
-// subscribedTopics returns the topics that the members of a generation
+// parseSubscriptions returns the topics that the members of a generation
 // read, or nil if they are not consumers or a subscription cannot be parsed.
-func subscribedTopics(protocolType string, subscriptions [][]byte) topicSet {
+func parseSubscriptions(protocolType string, subscriptions [][]byte) topicSet {
 	if protocolType != consumerProtocolType {
 		return nil
 	}
@@ -95,16 +90,10 @@ func subscribedTopics(protocolType string, subscriptions [][]byte) topicSet {
 	return topics
 }
 
-func (g *group) readSubscriptions() {
-	subscriptions := make([][]byte, 0, len(g.members))
-	for _, mb := range g.members {
-		subscriptions = append(subscriptions, mb.metadata(g.protocol))
+func (c *classicGroup) readSubscriptions() {
+	subscriptions := make([][]byte, 0, len(c.members))
+	for _, mb := range c.members {
+		subscriptions = append(subscriptions, mb.metadata(c.protocol))
 	}
-	g.subscribed = subscribedTopics(g.protocolType, subscriptions)
-}
-
-// mayRead reports whether a member might be reading the topic. In doubt, it is.
-func (g *group) mayRead(topic string) bool {
-	_, subscribed := g.subscribed[topic]
-	return g.state != Empty && (subscribed || g.subscribed == nil)
+	c.subscribed = parseSubscriptions(c.protocolType, subscriptions)
 }

@@ -8,29 +8,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/coordinator/group/assignor"
 	"github.com/partita-log/partita/internal/coordinator/group/record"
-	"github.com/partita-log/partita/internal/kafka"
 )
 
 // targetBatchBytes splits new targets into batches that the log accepts.
 const targetBatchBytes = 256 << 10
-
-// assignable returns, in ascending order, the partitions of a topic that members may be given.
-func (c *consumerGroup) assignable(topic *metadata.Topic) []kafka.Partition {
-	withheld, partitions := c.withheld(topic), make([]kafka.Partition, 0, len(topic.Partitions))
-	for p := range kafka.Partition(len(topic.Partitions)) {
-		if !withheld[p] {
-			partitions = append(partitions, p)
-		}
-	}
-	return partitions
-}
-
-// reassign has the next heartbeat look at what is assignable. If that has changed,
-// it raises the group epoch and computes new targets before it grants anything.
-func (c *consumerGroup) reassign() { c.surveyed = false }
 
 // followSubscriptions works out which topics the members read.
 func (c *consumerGroup) followSubscriptions() {
@@ -99,13 +82,13 @@ func (b *consumerHeartbeat) survey() {
 	}
 	c.followSubscriptions()
 	var entries []record.Entry
-	if own := c.snapshot(nil); !maps.Equal(own.FirstUse, c.stored.FirstUse) {
+	if own := c.snapshot(); !maps.Equal(own.FirstUse, c.stored.FirstUse) {
 		entries = append(entries, record.Group{ID: c.id, Membership: own})
 	}
 	topics, _ := c.offer()
 	// An epoch that has no targets yet can stand for this change too.
-	if next := (record.Epoch{Number: max(c.epoch.Number, *c.targetEpoch+1), Digest: digest(topics)}); next.Digest !=
-		c.epoch.Digest {
+	next := record.Epoch{Number: max(c.epoch.Number, *c.targetEpoch+1), Digest: digest(topics)}
+	if next.Digest != c.epoch.Digest {
 		entries = append(entries, record.GroupEpoch{Group: c.id, Value: &next})
 		c.assignAt = time.Time{}
 	}
@@ -141,7 +124,7 @@ func (b *consumerHeartbeat) assign() {
 	}
 	b.storeTargets(changed, closing, func() {
 		c.assignAt = b.m.env.Now.Add(b.m.env.Config.Consumer.AssignmentInterval)
-		c.notifyConsumers("group has a new assignment", fmt.Sprintf("members=%d assignor=%s", len(lineup), name))
+		c.notify("group has a new assignment", fmt.Sprintf("members=%d assignor=%s", len(lineup), name))
 		b.reconcile()
 	})
 }

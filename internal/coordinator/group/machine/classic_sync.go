@@ -27,9 +27,9 @@ type SyncResult struct {
 // the leader's assignment is stored or the generation is given up.
 func (m *Machine) Sync(env Env, ticket Ticket, req SyncRequest) Effects {
 	m.begin(env)
-	g, mb, err := m.verify(req.Claim)
+	c, mb, err := m.verify(req.Claim)
 	if err == nil {
-		err = g.sync(mb, ticket, req)
+		err = c.sync(mb, ticket, req)
 	}
 	if err != nil {
 		m.replySync(ticket, SyncResult{Err: err})
@@ -41,50 +41,53 @@ func (m *Machine) replySync(ticket Ticket, result SyncResult) {
 	m.effects.Syncs = append(m.effects.Syncs, Reply[SyncResult]{ticket, result})
 }
 
-func (g *group) sync(mb *member, ticket Ticket, req SyncRequest) error {
-	if req.ProtocolType != nil && *req.ProtocolType != g.protocolType ||
-		req.Protocol != nil && *req.Protocol != g.protocol {
+func (c *classicGroup) sync(mb *member, ticket Ticket, req SyncRequest) error {
+	if req.ProtocolType != nil && *req.ProtocolType != c.protocolType ||
+		req.Protocol != nil && *req.Protocol != c.protocol {
 		return kerr.InconsistentGroupProtocol
 	}
-	if g.state == Preparing {
+	if c.state == Preparing {
 		return kerr.RebalanceInProgress
 	}
-	g.answerSync(mb, SyncResult{Err: kerr.RebalanceInProgress}) // superseded
+	c.answerSync(mb, SyncResult{Err: kerr.RebalanceInProgress}) // superseded
 	mb.sync, mb.owesSync = ticket, false
 	switch {
-	case g.state == Stable:
-		g.sendAssignment(mb)
-	case mb == g.leader:
-		g.assign(g.amendAssignments(req.Assignments))
+	case c.state == Stable:
+		c.sendAssignment(mb)
+	case mb == c.leader:
+		c.assign(c.amendAssignments(req.Assignments))
 	}
 	return nil
 }
 
 // assign stores the leader's decision and then hands it out. A member that it leaves out gets nothing.
-func (g *group) assign(assignments map[string][]byte) {
-	next := g.snapshot(func(mb *member) []byte { return bytes.Clone(assignments[mb.id]) })
-	g.store(next, func(err error) {
+func (c *classicGroup) assign(assignments map[string][]byte) {
+	next := c.snapshot()
+	for i, mb := range next.Members {
+		next.Members[i].Assignment = bytes.Clone(assignments[mb.ID])
+	}
+	c.store(next, func(err error) {
 		if err != nil {
-			g.refuseSyncs(err)
-			g.rebalance("the assignment could not be stored")
+			c.refuseSyncs(err)
+			c.rebalance("the assignment could not be stored")
 			return
 		}
-		g.enter(Stable)
-		g.notify("group is stable", fmt.Sprintf("members=%d protocol=%s", len(g.members), g.protocol))
+		c.enter(Stable)
+		c.notify("group is stable", fmt.Sprintf("members=%d protocol=%s", len(c.members), c.protocol))
 		for _, stored := range next.Members {
-			mb := g.members[stored.ID]
+			mb := c.members[stored.ID]
 			mb.assignment = stored.Assignment
-			g.sendAssignment(mb)
+			c.sendAssignment(mb)
 		}
 	})
 }
 
-func (g *group) sendAssignment(mb *member) {
-	g.answerSync(mb, SyncResult{ProtocolType: g.protocolType, Protocol: g.protocol, Assignment: mb.assignment})
+func (c *classicGroup) sendAssignment(mb *member) {
+	c.answerSync(mb, SyncResult{ProtocolType: c.protocolType, Protocol: c.protocol, Assignment: mb.assignment})
 }
 
-func (g *group) refuseSyncs(err error) {
-	for _, mb := range g.roster() {
-		g.answerSync(mb, SyncResult{Err: err})
+func (c *classicGroup) refuseSyncs(err error) {
+	for _, mb := range c.roster() {
+		c.answerSync(mb, SyncResult{Err: err})
 	}
 }

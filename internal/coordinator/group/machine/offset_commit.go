@@ -41,7 +41,7 @@ func (m *Machine) Commit(env Env, req CommitRequest) ([]error, Effects, error) {
 }
 
 func (m *Machine) commit(req CommitRequest) ([]error, error) {
-	if err := m.admitCommit(req); err != nil {
+	if err := m.validateCommit(req); err != nil {
 		return nil, err
 	}
 	outcomes := make([]error, len(req.Offsets))
@@ -68,34 +68,25 @@ func (m *Machine) commit(req CommitRequest) ([]error, error) {
 	return outcomes, nil
 }
 
-// admitCommit checks who is committing. A member's commit counts as a heartbeat.
-func (m *Machine) admitCommit(req CommitRequest) error {
-	g := m.groups[req.Group]
-	switch {
-	case g == nil && req.Generation < 0:
+// validateCommit checks who is committing.
+func (m *Machine) validateCommit(req CommitRequest) error {
+	switch g := m.groups[req.Group]; {
+	case g != nil:
+		return g.membership.validateOffsetCommit(req)
+	case req.Generation < 0:
 		return m.checkNewGroup(req.Group)
-	case g == nil && req.KnowsMissing:
+	case req.KnowsMissing:
 		return kerr.GroupIDNotFound
-	case g == nil:
+	default:
 		return kerr.IllegalGeneration
-	case req.Txn != nil:
-		return m.admitTxnCommit(req)
-	case g.state == Empty && req.Generation < 0:
-		return nil
-	case g.consumer != nil:
-		return g.consumer.admitConsumerCommit(req)
 	}
-	_, mb, err := m.verify(req.Claim)
-	if err != nil {
-		return err
-	}
-	// While Preparing, members commit what they are about to give up. Once
-	// Completing, they know the generation but not yet what they own in it.
-	if g.state == Completing {
-		return kerr.RebalanceInProgress
-	}
-	g.touch(mb)
-	return nil
+}
+
+// needsNoMember reports whether a client may make this commit from outside the group. Anyone may while the group is
+// empty, and a transactional producer need not name a member, as none did before KIP-447.
+func (req CommitRequest) needsNoMember(members membership) bool {
+	anonymous := req.MemberID == "" && req.InstanceID == nil
+	return req.Generation < 0 && (members.isEmpty() || req.Txn != nil && anonymous)
 }
 
 func (m *Machine) commitRecord(req CommitRequest, offset Offset) (record.Commit, error) {
@@ -149,8 +140,8 @@ func (m *Machine) membershipFor(groupID string, commits []record.Commit) *record
 	g := m.groups[groupID]
 	var base *record.Membership
 	switch {
-	case g != nil && g.unsaved():
-		base = g.snapshot(nil)
+	case g != nil && g.membership.unsaved():
+		base = g.snapshot()
 	case g == nil || g.stored == nil:
 		base = &record.Membership{Since: m.now()}
 	default:

@@ -77,8 +77,11 @@ func (m *Machine) join(ticket Ticket, req JoinRequest) error {
 	if err := m.checkJoin(req); err != nil {
 		return err
 	}
-	if g := m.groups[req.Group]; g != nil {
-		return g.join(ticket, req)
+	if c, isClassic := groupAs[*classicGroup](m, req.Group); isClassic {
+		return c.join(ticket, req)
+	}
+	if other := m.groups[req.Group]; other != nil {
+		return m.joinOtherType(other, ticket, req)
 	}
 	if req.MemberID != "" {
 		return kerr.UnknownMemberID
@@ -89,14 +92,39 @@ func (m *Machine) join(ticket Ticket, req JoinRequest) error {
 	m.propose([]record.Entry{record.Group{ID: req.Group, Membership: &record.Membership{Since: m.now()}}},
 		func(err error) {
 			if err == nil {
-				g := m.groups[req.Group]
-				g.checkExpirySoon()
-				err = g.join(ticket, req)
+				c, _ := groupAs[*classicGroup](m, req.Group) // as every new group is
+				c.checkExpirySoon()
+				err = c.join(ticket, req)
 			}
 			if err != nil {
 				m.replyJoin(ticket, RefuseJoin("", err))
 			}
 		})
+	return nil
+}
+
+// joinOtherType turns an empty group of another type into a classic one, for its first member.
+func (m *Machine) joinOtherType(other *group, ticket Ticket, req JoinRequest) error {
+	switch {
+	case !other.membership.isEmpty():
+		return m.refuse(other.id, kerr.InconsistentGroupProtocol, fmt.Sprintf(
+			"the group has members that use the %s protocol; stop them all before starting any with group.protocol=%s",
+			other.membership.groupType(), Classic))
+	case req.ProtocolType == "", len(req.Protocols) == 0:
+		return kerr.InconsistentGroupProtocol
+	case req.MemberID != "":
+		return kerr.UnknownMemberID
+	}
+	m.propose(other.membership.tombstones(), func(err error) {
+		if err == nil {
+			c, _ := groupAs[*classicGroup](m, req.Group) // the tombstones have made it one
+			c.resume(other.stored)
+			err = c.join(ticket, req)
+		}
+		if err != nil {
+			m.replyJoin(ticket, RefuseJoin("", err))
+		}
+	})
 	return nil
 }
 
@@ -112,27 +140,24 @@ func (m *Machine) checkJoin(req JoinRequest) error {
 	return nil
 }
 
-func (g *group) join(ticket Ticket, req JoinRequest) error {
-	if g.consumer != nil {
-		return g.consumer.revert(ticket, req)
-	}
-	if !g.accepts(req.ProtocolType, req.Protocols) {
+func (c *classicGroup) join(ticket Ticket, req JoinRequest) error {
+	if !c.accepts(req.ProtocolType, req.Protocols) {
 		return kerr.InconsistentGroupProtocol
 	}
 	p := req.profile()
 	switch {
 	case req.MemberID == "" && req.InstanceID != nil:
-		return g.joinStatic(ticket, req, p)
+		return c.joinStatic(ticket, req, p)
 	case req.MemberID == "" && req.TwoStep:
-		return g.issueID(ticket, p)
-	case req.MemberID == "", g.pending[req.MemberID] != nil && req.InstanceID == nil:
-		if err := g.checkNewcomer(p); err != nil {
+		return c.issueID(ticket, p)
+	case req.MemberID == "", c.pending[req.MemberID] != nil && req.InstanceID == nil:
+		if err := c.checkNewcomer(p); err != nil {
 			return err
 		}
-		g.admit(ticket, req.ProtocolType, p)
+		c.admit(ticket, req.ProtocolType, p)
 		return nil
 	default:
-		return g.rejoin(ticket, p)
+		return c.rejoin(ticket, p)
 	}
 }
 
@@ -166,91 +191,105 @@ func (req JoinRequest) newMemberID() string {
 
 // issueID is the first step of a two-step join. A client that never hears this
 // reply leaves no member behind for the others to be assigned around.
-func (g *group) issueID(ticket Ticket, p profile) error {
-	if err := g.checkNewcomer(p); err != nil {
+func (c *classicGroup) issueID(ticket Ticket, p profile) error {
+	if err := c.checkNewcomer(p); err != nil {
 		return err
 	}
-	g.addPending(p.id, p.sessionTimeout)
-	g.m.replyJoin(ticket, RefuseJoin(p.id, kerr.MemberIDRequired))
+	c.addPending(p.id, p.sessionTimeout)
+	c.m.replyJoin(ticket, RefuseJoin(p.id, kerr.MemberIDRequired))
 	return nil
 }
 
 // checkNewcomer counts only the members that are back during a rebalance, since the others may be gone.
-func (g *group) checkNewcomer(p profile) error {
-	size := len(g.members)
-	if g.state == Preparing {
-		size = g.joining
+func (c *classicGroup) checkNewcomer(p profile) error {
+	size := len(c.members)
+	if c.state == Preparing {
+		size = c.joining
 	}
-	if size >= g.m.env.Config.MaxSize {
-		return g.refuseAsFull()
+	if size >= c.m.env.Config.MaxSize {
+		return c.refuseAsFull()
 	}
-	return g.checkRoom(p.cost())
+	return c.checkRoom(p.cost())
 }
 
-func (g *group) admit(ticket Ticket, protocolType string, p profile) {
-	if g.pending[p.id] != nil {
-		g.removePending(p.id)
+func (c *classicGroup) admit(ticket Ticket, protocolType string, p profile) {
+	if c.pending[p.id] != nil {
+		c.removePending(p.id)
 	}
-	mb := g.add(p)
-	if len(g.members) == 1 {
-		g.protocolType, g.leader = protocolType, mb
+	mb := c.add(p)
+	if len(c.members) == 1 {
+		c.protocolType, c.leader = protocolType, mb
 	}
 	mb.newcomer = true
-	g.m.arm(&mb.session, newcomerTimeout)
-	if g.gathering != nil {
-		g.gathering.grew = true
+	c.m.arm(&mb.session, newcomerTimeout)
+	if c.gathering != nil {
+		c.gathering.grew = true
 	}
-	g.parkJoin(mb, ticket)
-	g.rebalance(fmt.Sprintf("member %s joined", mb.id))
+	c.parkJoin(mb, ticket)
+	c.rebalance(fmt.Sprintf("member %s joined", mb.id))
 }
 
-func (g *group) rejoin(ticket Ticket, p profile) error {
-	mb, err := g.identify(Identity{MemberID: p.id, InstanceID: p.instanceID})
+func (c *classicGroup) rejoin(ticket Ticket, p profile) error {
+	mb, err := c.identify(Identity{MemberID: p.id, InstanceID: p.instanceID})
 	if err != nil {
 		return err
 	}
 	// A member that repeats itself has only missed its reply. But a leader
 	// rejoins a stable group to have it reassigned, as when a topic has grown.
-	if sameProtocols(mb.protocols, p.protocols) && (g.state == Completing || g.state == Stable && mb != g.leader) {
-		g.touch(mb)
-		g.m.replyJoin(ticket, g.welcome(mb))
+	if sameProtocols(mb.protocols, p.protocols) && (c.state == Completing || c.state == Stable && mb != c.leader) {
+		c.touch(mb)
+		c.m.replyJoin(ticket, c.welcome(mb))
 		return nil
 	}
-	if g.crowdedOut(mb) {
-		g.remove(mb)
-		g.finishJoinIfReady()
-		return g.refuseAsFull()
+	if c.crowdedOut(mb) {
+		c.remove(mb)
+		c.finishJoinIfReady()
+		return c.refuseAsFull()
 	}
 	p.instanceID = mb.instanceID
-	if err := g.checkRoom(p.cost() - mb.cost()); err != nil {
+	if err := c.checkRoom(p.cost() - mb.cost()); err != nil {
 		return err
 	}
-	g.update(mb, p)
-	g.parkJoin(mb, ticket)
-	g.rebalance(fmt.Sprintf("member %s rejoined", mb.id))
+	c.update(mb, p)
+	c.parkJoin(mb, ticket)
+	c.rebalance(fmt.Sprintf("member %s rejoined", mb.id))
 	return nil
 }
 
 // crowdedOut reports whether others have taken every place in the next generation.
-func (g *group) crowdedOut(mb *member) bool {
-	return g.state == Preparing && mb.join == 0 && g.joining >= g.m.env.Config.MaxSize
+func (c *classicGroup) crowdedOut(mb *member) bool {
+	return c.state == Preparing && mb.join == 0 && c.joining >= c.m.env.Config.MaxSize
 }
 
 // welcome describes the current generation to a member.
-func (g *group) welcome(mb *member) JoinResult {
+func (c *classicGroup) welcome(mb *member) JoinResult {
 	result := JoinResult{
 		MemberID:     mb.id,
-		Generation:   g.generation,
-		ProtocolType: g.protocolType,
-		Protocol:     g.protocol,
-		Leader:       g.leader.id,
+		Generation:   c.generation,
+		ProtocolType: c.protocolType,
+		Protocol:     c.protocol,
+		Leader:       c.leader.id,
 	}
-	if mb == g.leader {
-		for _, each := range g.roster() {
+	if mb == c.leader {
+		for _, each := range c.roster() {
 			result.Members = append(result.Members, Subscriber{
-				Identity{each.id, each.instanceID}, each.metadata(g.protocol),
+				Identity{each.id, each.instanceID}, each.metadata(c.protocol),
 			})
 		}
 	}
 	return result
+}
+
+// checkRoom reports whether the group's members may take this much more memory.
+func (c *classicGroup) checkRoom(bytes int) error {
+	if problem := c.lackOfRoom(bytes); problem != "" {
+		return c.m.refuse(c.id, kerr.GroupMaxSizeReached, problem)
+	}
+	return nil
+}
+
+func (c *classicGroup) refuseAsFull() error {
+	return c.m.refuse(c.id, kerr.GroupMaxSizeReached,
+		fmt.Sprintf("the group is at its limit, group.max.size=%d; stop a member or raise that",
+			c.m.env.Config.MaxSize))
 }

@@ -32,48 +32,61 @@ type dealt struct {
 	lastRelease time.Time
 }
 
-func (g *group) amendable() bool {
-	return g.holdable() && slices.ContainsFunc(g.grownTopics(), g.subscribes)
+func (c *classicGroup) holdExemption() string {
+	switch {
+	case c.state == Empty:
+		return ""
+	case c.protocolType != consumerProtocolType:
+		return c.protocolType
+	case amend.Knows(c.protocol):
+		return ""
+	default:
+		return c.protocol // which is empty until the first generation
+	}
+}
+
+func (c *classicGroup) amendable() bool {
+	return c.holdable() && slices.ContainsFunc(c.grownTopics(), c.subscribes)
 }
 
 // amendAssignments corrects the leader's decision, by member id, for the topics that have grown.
-func (g *group) amendAssignments(assignments map[string][]byte) map[string][]byte {
-	if !g.amendable() {
+func (c *classicGroup) amendAssignments(assignments map[string][]byte) map[string][]byte {
+	if !c.amendable() {
 		return assignments
 	}
-	roster := g.roster()
+	roster := c.roster()
 	members := make([]amend.Member, len(roster))
 	for i, mb := range roster {
-		members[i] = amend.Member{Subscription: mb.metadata(g.protocol), Assignment: assignments[mb.id]}
+		members[i] = amend.Member{Subscription: mb.metadata(c.protocol), Assignment: assignments[mb.id]}
 	}
-	amended, err := amend.Assignments(g.protocol, members, g.describeForAmending)
-	g.holds.generation = g.generation
-	g.holds.assigned = nil
-	g.holds.passedOver = make(partitionSet)
+	amended, err := amend.Assignments(c.protocol, members, c.describeForAmending)
+	c.dealt.generation = c.generation
+	c.dealt.assigned = nil
+	c.dealt.passedOver = make(partitionSet)
 	if err != nil {
-		g.notify("new partitions cannot be withheld", err.Error())
+		c.notify("new partitions cannot be withheld", err.Error())
 		return assignments
 	}
 	byID := make(map[string][]byte, len(roster))
 	for i, mb := range roster {
 		byID[mb.id] = amended[i]
 	}
-	g.holds.assigned = g.readAssigned(func(mb *member) []byte { return byID[mb.id] })
-	for _, topic := range g.grownTopics() {
-		_, missing := g.compare(topic, g.withheld(topic))
+	c.dealt.assigned = c.readAssigned(func(mb *member) []byte { return byID[mb.id] })
+	for _, topic := range c.grownTopics() {
+		_, missing := c.compare(topic, c.withheld(topic))
 		for _, p := range missing {
-			g.holds.passedOver[kafka.TopicPartition{Topic: topic.Name, Partition: p}] = true
+			c.dealt.passedOver[kafka.TopicPartition{Topic: topic.Name, Partition: p}] = true
 		}
 	}
 	return byID
 }
 
-func (g *group) describeForAmending(name string) amend.Topic {
-	topic := g.m.env.Topics.Topic(name)
+func (c *classicGroup) describeForAmending(name string) amend.Topic {
+	topic := c.m.env.Topics.Topic(name)
 	if topic == nil {
 		return amend.Topic{}
 	}
-	described := amend.Topic{Partitions: len(topic.Partitions), Withheld: g.withheld(topic)}
+	described := amend.Topic{Partitions: len(topic.Partitions), Withheld: c.withheld(topic)}
 	for _, growth := range topic.Growths {
 		if growth.Ordered {
 			described.Added = append(described.Added, amend.Span{
@@ -84,9 +97,9 @@ func (g *group) describeForAmending(name string) amend.Topic {
 	return described
 }
 
-func (g *group) readAssigned(assignment func(*member) []byte) partitionSet {
+func (c *classicGroup) readAssigned(assignment func(*member) []byte) partitionSet {
 	set := make(partitionSet)
-	for _, mb := range g.members {
+	for _, mb := range c.members {
 		assigned, err := amend.Member{Assignment: assignment(mb)}.Assigned()
 		if err != nil {
 			return nil
@@ -101,15 +114,15 @@ func (g *group) readAssigned(assignment func(*member) []byte) partitionSet {
 }
 
 // compare reports whether a withheld child is assigned, and lists the open ones that are not.
-func (g *group) compare(
+func (c *classicGroup) compare(
 	topic *metadata.Topic, withheld map[kafka.Partition]bool,
 ) (trespass bool, missing []kafka.Partition) {
 	for _, growth := range topic.Growths {
 		for p := kafka.Partition(growth.From); growth.Ordered && int(p) < growth.To; p++ {
 			switch tp := (kafka.TopicPartition{Topic: topic.Name, Partition: p}); {
 			case withheld[p]:
-				trespass = trespass || g.holds.assigned[tp]
-			case !g.holds.assigned[tp] && !g.holds.passedOver[tp]:
+				trespass = trespass || c.dealt.assigned[tp]
+			case !c.dealt.assigned[tp] && !c.dealt.passedOver[tp]:
 				missing = append(missing, p)
 			}
 		}
@@ -118,26 +131,26 @@ func (g *group) compare(
 }
 
 // followHolds rebalances a stable group whose assignment disagrees with its holds.
-func (g *group) followHolds() {
-	d, now := &g.holds.dealt, g.m.env.Now
+func (c *classicGroup) followHolds() {
+	d, now := &c.dealt, c.m.env.Now
 	waiting := d.releasable
-	d.releasable = (time.Time{})
-	if g.state != Stable || !g.amendable() {
+	d.releasable = time.Time{}
+	if c.state != Stable || !c.amendable() {
 		return
 	}
-	if d.generation != g.generation { // it was assigned before the growth, or by another coordinator
-		d.generation = g.generation
-		d.assigned = g.readAssigned(func(mb *member) []byte { return mb.assignment })
+	if d.generation != c.generation { // it was assigned before the growth, or by another coordinator
+		d.generation = c.generation
+		d.assigned = c.readAssigned(func(mb *member) []byte { return mb.assignment })
 		d.passedOver = nil
 	}
-	for _, topic := range g.grownTopics() {
-		if d.assigned == nil || !g.subscribes(topic) {
+	for _, topic := range c.grownTopics() {
+		if d.assigned == nil || !c.subscribes(topic) {
 			continue
 		}
-		withheld := g.withheld(topic)
-		trespass, missing := g.compare(topic, withheld)
+		withheld := c.withheld(topic)
+		trespass, missing := c.compare(topic, withheld)
 		if trespass {
-			g.rebalance(fmt.Sprintf("new partitions of %s are withheld again", topic.Name))
+			c.rebalance(fmt.Sprintf("new partitions of %s are withheld again", topic.Name))
 			return
 		}
 		if len(missing) == 0 {
@@ -147,27 +160,25 @@ func (g *group) followHolds() {
 		if waiting.IsZero() {
 			d.releasable = now
 		}
-		if wait := max(d.releasable.Add(releaseDelay).Sub(now), d.lastRelease.Add(releaseSpacing).Sub(now)); wait > 0 &&
-			len(withheld) > 0 {
-			g.m.armBy(&g.holds.review, wait)
+		wait := max(d.releasable.Add(releaseDelay).Sub(now), d.lastRelease.Add(releaseSpacing).Sub(now))
+		if wait > 0 && len(withheld) > 0 {
+			c.m.armBy(&c.holds.review, wait)
 			continue
 		}
 		d.releasable, d.lastRelease = time.Time{}, now
-		g.rebalance(fmt.Sprintf("%d new partitions of %s are released", len(missing), topic.Name))
+		c.rebalance(fmt.Sprintf("%d new partitions of %s are released", len(missing), topic.Name))
 		return
 	}
 }
 
-// classicReads reports whether a member may be reading any of these partitions. A
-// cooperative one goes on with what it had until it joins without it.
-func (g *group) classicReads(topic string, partitions map[kafka.Partition]bool) bool {
-	for _, mb := range g.members {
-		raw := amend.Member{Subscription: mb.metadata(g.protocol), Assignment: mb.assignment}
+// mayOwn also counts what a cooperative member had: it goes on with that until it joins without it.
+func (c *classicGroup) mayOwn(topic *metadata.Topic, partitions map[kafka.Partition]bool) bool {
+	for _, mb := range c.members {
+		raw := amend.Member{Subscription: mb.metadata(c.protocol), Assignment: mb.assignment}
 		assigned, _ := raw.Assigned() // what cannot be read cannot be withheld either
-		kept, _ := raw.Kept(g.protocol)
-		if slices.ContainsFunc(slices.Concat(assigned[topic], kept[topic]), func(p kafka.Partition) bool {
-			return partitions[p]
-		}) {
+		kept, _ := raw.Kept(c.protocol)
+		owned := slices.Concat(assigned[topic.Name], kept[topic.Name])
+		if slices.ContainsFunc(owned, func(p kafka.Partition) bool { return partitions[p] }) {
 			return true
 		}
 	}

@@ -1,0 +1,164 @@
+package machine
+
+import (
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/partita-log/partita/internal/coordinator/group/record"
+)
+
+// profile is what a member says about itself when it joins.
+type profile struct {
+	id               string
+	instanceID       *string
+	clientID         string
+	clientHost       string
+	sessionTimeout   time.Duration
+	rebalanceTimeout time.Duration
+	protocols        []Protocol // most preferred first, each name once
+}
+
+// cost is what the member is charged against the limits on memory.
+func (p *profile) cost() int {
+	bytes := memberOverheadBytes + len(p.id) + len(p.clientID) + len(p.clientHost)
+	if p.instanceID != nil {
+		bytes += len(*p.instanceID)
+	}
+	for _, protocol := range p.protocols {
+		bytes += protocolOverheadBytes + len(protocol.Name) + len(protocol.Metadata)
+	}
+	return bytes
+}
+
+func (p *profile) metadata(protocol string) []byte {
+	for _, offered := range p.protocols {
+		if offered.Name == protocol {
+			return offered.Metadata
+		}
+	}
+	return nil
+}
+
+type member struct {
+	profile
+	assignment []byte
+
+	join, sync Ticket // parked requests
+	newcomer   bool   // has not yet been part of a generation
+	owesSync   bool   // has not yet asked for its assignment in this generation
+	session    timer
+}
+
+func (c *classicGroup) add(p profile) *member {
+	mb := &member{profile: p}
+	mb.session.fire = func() { c.sessionTimedOut(mb) }
+	c.index(mb)
+	return mb
+}
+
+// update gives a member a new profile, which may have another id.
+func (c *classicGroup) update(mb *member, p profile) {
+	c.unindex(mb)
+	mb.profile = p
+	c.index(mb)
+}
+
+// remove drops a member. The caller sees to the rebalance.
+func (c *classicGroup) remove(mb *member) {
+	c.answerJoin(mb, RefuseJoin("", kerr.UnknownMemberID)) // without the id, which is void now
+	c.answerSync(mb, SyncResult{Err: kerr.UnknownMemberID})
+	c.m.disarm(&mb.session)
+	c.unindex(mb)
+	if c.leader == mb {
+		c.leader = nil
+	}
+}
+
+func (c *classicGroup) index(mb *member) {
+	c.members[mb.id] = mb
+	if mb.instanceID != nil {
+		c.instances[*mb.instanceID] = mb
+	}
+	for _, protocol := range mb.protocols {
+		c.support[protocol.Name]++
+	}
+	c.charge(mb.cost())
+}
+
+func (c *classicGroup) unindex(mb *member) {
+	delete(c.members, mb.id)
+	if mb.instanceID != nil {
+		delete(c.instances, *mb.instanceID)
+	}
+	for _, protocol := range mb.protocols {
+		c.support[protocol.Name]--
+		if c.support[protocol.Name] == 0 {
+			delete(c.support, protocol.Name)
+		}
+	}
+	c.charge(-mb.cost())
+}
+
+// addPending remembers an id that a client must join with within its session timeout.
+func (c *classicGroup) addPending(id string, timeout time.Duration) {
+	c.pending[id] = &timer{fire: func() {
+		c.removePending(id)
+		c.finishJoinIfReady()
+	}}
+	c.m.arm(c.pending[id], timeout)
+	c.charge(pendingCost(id))
+}
+
+func (c *classicGroup) removePending(id string) {
+	c.m.disarm(c.pending[id])
+	delete(c.pending, id)
+	c.charge(-pendingCost(id))
+}
+
+func pendingCost(id string) int { return memberOverheadBytes + len(id) }
+
+// parkJoin holds a join until the rebalance ends. A request that it supersedes is told to retry.
+func (c *classicGroup) parkJoin(mb *member, ticket Ticket) {
+	c.answerJoin(mb, RefuseJoin(mb.id, kerr.RebalanceInProgress))
+	mb.join = ticket
+	c.joining++
+}
+
+// answerJoin answers the member's parked join, if it has one.
+func (c *classicGroup) answerJoin(mb *member, result JoinResult) {
+	if mb.join == 0 {
+		return
+	}
+	c.m.replyJoin(mb.join, result)
+	mb.join = 0
+	c.joining--
+}
+
+// answerSync answers the member's parked sync, if it has one. Its session starts again.
+func (c *classicGroup) answerSync(mb *member, result SyncResult) {
+	if mb.sync == 0 {
+		return
+	}
+	c.m.replySync(mb.sync, result)
+	mb.sync = 0
+	c.touch(mb)
+}
+
+func (c *classicGroup) refuseParked(mb *member, err error) {
+	c.answerJoin(mb, RefuseJoin(mb.id, err))
+	c.answerSync(mb, SyncResult{Err: err})
+}
+
+func (p *profile) toRecord(subscription, assignment []byte) record.Member {
+	return record.Member{
+		ID:               p.id,
+		InstanceID:       p.instanceID,
+		ClientID:         p.clientID,
+		ClientHost:       p.clientHost,
+		RebalanceTimeout: p.rebalanceTimeout,
+		SessionTimeout:   p.sessionTimeout,
+		Subscription:     subscription,
+		Assignment:       assignment,
+	}
+}

@@ -1,0 +1,32 @@
+package machine
+
+import (
+	"github.com/partita-log/partita/internal/cluster/metadata"
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+func (c *consumerGroup) holdExemption() string { return "" } // the coordinator assigns
+
+// followHolds has the next heartbeat look at what is assignable. If that has changed,
+// it raises the group epoch and computes new targets before it grants anything.
+func (c *consumerGroup) followHolds() { c.surveyed = false }
+
+// assignable returns, in ascending order, the partitions of a topic that members may be given.
+func (c *consumerGroup) assignable(topic *metadata.Topic) []kafka.Partition {
+	withheld, partitions := c.withheld(topic), make([]kafka.Partition, 0, len(topic.Partitions))
+	for p := range kafka.Partition(len(topic.Partitions)) {
+		if !withheld[p] {
+			partitions = append(partitions, p)
+		}
+	}
+	return partitions
+}
+
+func (c *consumerGroup) mayOwn(topic *metadata.Topic, partitions map[kafka.Partition]bool) bool {
+	for p := range partitions {
+		if c.held.has(topic.ID, p) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,58 @@
+package machine
+
+import (
+	"github.com/partita-log/partita/internal/cluster/metadata"
+	"github.com/partita-log/partita/internal/coordinator/extra"
+	"github.com/partita-log/partita/internal/coordinator/group/record"
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+// store proposes the group's own record.
+func (g *group) store(next *record.Membership, then func(err error)) {
+	g.m.propose([]record.Entry{record.Group{ID: g.id, Membership: next}}, then)
+}
+
+// snapshot returns the group's GroupMetadata record as of now. Kafka has one only for a classic group. Here every
+// type does, since the record also carries the group's first uses and holds.
+func (g *group) snapshot() *record.Membership {
+	next := g.membership.groupMetadata()
+	next.FirstUse = g.firstUses()
+	next.Holds = g.storedHolds(next.FirstUse)
+	return &next
+}
+
+// firstUses dates each topic that the group has positions in or subscribes to.
+func (g *group) firstUses() map[kafka.TopicID]metadata.Index {
+	var known map[kafka.TopicID]metadata.Index
+	if g.stored != nil {
+		known = g.stored.FirstUse
+	}
+	uses := make(map[kafka.TopicID]metadata.Index)
+	for id, index := range known {
+		if g.m.committers[id][g] > 0 {
+			uses[id] = index
+		}
+	}
+	for name := range g.membership.subscribedTopics() {
+		if topic := g.m.env.Topics.Topic(name); topic != nil {
+			index, ok := known[topic.ID]
+			if !ok {
+				index = g.m.env.Topics.Index()
+			}
+			uses[topic.ID] = index
+		}
+	}
+	return uses
+}
+
+// needsRewrite reports whether the group's record can now be one that lag monitors read. A stable group
+// stores nothing for as long as its members stay, and an upgrade does not disturb them.
+func (g *group) needsRewrite() bool { return g.outdated && g.m.env.Layout == extra.InHeaders }
+
+// restore carries on from the log after a replay.
+func (g *group) restore() {
+	g.checkExpirySoon()
+	if g.stored != nil {
+		g.membership.resume(g.stored)
+	}
+}
