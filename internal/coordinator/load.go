@@ -19,33 +19,50 @@ const (
 	lastLoadRetry  = time.Minute
 )
 
-// load replays the partition until that succeeds or the shard resigns. A part
+// load replays the partition until that succeeds or the driver resigns. A part
 // of the log is never served: its keys would fall back to older states.
-func (s *Shard) load(driver Driver, turns chan struct{}) {
+func (d *Driver[S, Record]) load() {
 	for pause := firstLoadRetry; ; pause = min(2*pause, lastLoadRetry) {
 		select {
-		case turns <- struct{}{}:
-		case <-s.Tenure.Done():
+		case d.runtime.loads <- struct{}{}:
+		case <-d.Context.Done():
 			return
 		}
-		err := driver.Load()
-		<-turns
+		err := d.tryLoad()
+		<-d.runtime.loads
 		switch {
-		case s.Tenure.Err() != nil:
+		case d.Context.Err() != nil:
 			return
 		case err == nil:
-			close(s.loaded)
+			close(d.loaded)
 			return
 		case awaitsCluster(err):
 			pause = firstLoadRetry
 		default:
-			s.Logger.Error("cannot load a coordinator's partition; it is unavailable until this succeeds",
-				"topic", s.options.Topic, "error", err, "retry", pause)
+			d.Logger.Error("cannot load a coordinator's partition; it is unavailable until this succeeds",
+				"topic", d.runtime.options.Topic, "error", err, "retry", pause)
 		}
-		if !clock.Sleep(s.Tenure, pause) {
+		if !clock.Sleep(d.Context, pause) {
 			return
 		}
 	}
+}
+
+// tryLoad replays into a new shard without the lock, since nothing else can reach that yet.
+func (d *Driver[S, Record]) tryLoad() error {
+	shard := d.runtime.newShard(d)
+	if err := d.runtime.options.Log.Load(d.Context, d.Partition, d.Epoch, shard.Replay); err != nil {
+		return err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if err := d.Context.Err(); err != nil { // unload may have come and gone
+		return err
+	}
+	d.shard = shard
+	d.active = true
+	shard.OnLoaded()
+	return nil
 }
 
 // awaitsCluster tells the errors that pass as soon as other nodes are back, and cost nothing to meet again.
@@ -54,17 +71,17 @@ func awaitsCluster(err error) bool {
 		errors.Is(err, kerr.NotEnoughReplicasAfterAppend)
 }
 
-// AwaitLoad returns once the driver has loaded, or that has taken too long.
-func (s *Shard) AwaitLoad(ctx context.Context) error {
+// AwaitLoad red.runtime.loads once the shard has loaded, or that has taken too long.
+func (d *Driver[S, Record]) AwaitLoad(ctx context.Context) error {
 	select {
-	case <-s.loaded:
+	case <-d.loaded:
 		return nil
 	default:
 	}
 	select {
-	case <-s.loaded:
+	case <-d.loaded:
 		return nil
-	case <-s.Tenure.Done():
+	case <-d.Context.Done():
 		return kerr.NotCoordinator
 	case <-ctx.Done():
 	case <-time.After(loadWait):

@@ -49,7 +49,7 @@ func (n *Node) follow() (err error) {
 		return err
 	}
 	n.groups = group.New(group.Options{
-		NodeID: n.id, Log: offsetsLog{stateLog{n.replicas, kafka.OffsetsTopic}}, Settings: n.settings.Load,
+		NodeID: n.id, Log: group.NewLog(n.replicas), Settings: n.settings.Load,
 		Logger: n.logger, Leased: n.controller.Leased,
 	})
 	n.groups.Apply(metadata.Diff(metadata.Empty(), n.latest))

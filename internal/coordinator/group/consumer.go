@@ -3,9 +3,7 @@ package group
 import (
 	"context"
 
-	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/coordinator/group/machine"
-	"github.com/partita-log/partita/internal/coordinator/group/record"
 )
 
 // ConsumerHeartbeat handles a heartbeat of the consumer protocol.
@@ -34,23 +32,4 @@ func (c *Coordinator) DescribeConsumers(ctx context.Context, groupID string) (ma
 			description, err := m.DescribeConsumers(groupID)
 			return description, machine.Effects{}, err
 		})
-}
-
-// CheckReader reports whether a member that names itself may fetch its group's offsets.
-func (c *Coordinator) CheckReader(ctx context.Context, groupID, memberID string, epoch record.Generation) error {
-	_, err := ask(ctx, c, groupID, func(m *machine.Machine, _ machine.Env) (struct{}, machine.Effects, error) {
-		return struct{}{}, machine.Effects{}, m.CheckReader(groupID, memberID, epoch)
-	})
-	return err
-}
-
-// reshapesTopics reports whether a topic was created, deleted or grown.
-func reshapesTopics(delta metadata.Delta) bool {
-	for _, id := range delta.Topics {
-		before, after := delta.Before.TopicByID(id), delta.After.TopicByID(id)
-		if before == nil || after == nil || len(before.Partitions) != len(after.Partitions) {
-			return true
-		}
-	}
-	return false
 }

@@ -1,12 +1,9 @@
 // Package group coordinates consumer groups and keeps their committed offsets.
 //
 // A group belongs to one partition of __consumer_offsets, and that partition's
-// leader coordinates it. For each partition that this node leads there is a
-// driver: a [machine.Machine], which decides, behind a lock. A request runs on
-// its caller's goroutine, in the way that package shard describes.
-//
-// A driver has a goroutine only while it loads, and one timer only while its
-// machine has a deadline.
+// leader coordinates it. For each partition that this node leads, the runtime of
+// package coordinator drives a shard, whose [machine.Machine] decides. A request runs
+// on its caller's goroutine. The runtime's locks are the only ones.
 package group
 
 import (
@@ -41,7 +38,7 @@ type Coordinator struct {
 	groups   atomic.Int64 // in all shards
 	breaches atomic.Uint64
 	growth   func(*metadata.Topic) config.Growth
-	drivers  *coordinator.Set[*driver]
+	runtime  *coordinator.Runtime[*shard, Record]
 }
 
 // view is the metadata last applied.
@@ -54,10 +51,11 @@ type view struct {
 // New returns a coordinator that leads nothing until Apply says so.
 func New(options Options) *Coordinator {
 	c := &Coordinator{options: options}
-	c.drivers = coordinator.NewSet(coordinator.Options{
+	c.runtime = coordinator.NewRuntime(coordinator.Options[Record]{
 		NodeID: options.NodeID, Topic: kafka.OffsetsTopic, Log: options.Log, Logger: options.Logger,
-		Leased: options.Leased,
-	}, c.newDriver)
+		Leased:        options.Leased,
+		CommitTimeout: func() time.Duration { return options.Settings().Group.CommitTimeout },
+	}, c.newShard)
 	c.growth = func(topic *metadata.Topic) config.Growth { return options.Settings().Topic(topic.Settings).Growth }
 	c.view.Store(&view{image: metadata.Empty(), layout: extra.InTags})
 	return c
@@ -78,11 +76,11 @@ func (c *Coordinator) Apply(delta metadata.Delta) {
 		after.topicsAt = delta.After.Index()
 	}
 	c.view.Store(after)
-	var kept func(*driver)
+	var onUpdate func(*shard)
 	if deletesTopics(delta) || changesHolds(delta) || after.layout != before.layout {
-		kept = (*driver).topicsChanged
+		onUpdate = (*shard).onMetadataUpdate
 	}
-	c.drivers.Apply(delta.After, kept)
+	c.runtime.Apply(delta.After, onUpdate)
 }
 
 func deletesTopics(delta metadata.Delta) bool {
@@ -96,7 +94,7 @@ func deletesTopics(delta metadata.Delta) bool {
 
 // Close resigns every partition. Waiting requests are told to find another
 // coordinator, and nothing is appended after it returns.
-func (c *Coordinator) Close() { c.drivers.Close() }
+func (c *Coordinator) Close() { c.runtime.Close() }
 
 func (c *Coordinator) env() machine.Env {
 	view := c.view.Load()
@@ -109,4 +107,15 @@ func (c *Coordinator) env() machine.Env {
 		NodeGroups: int(c.groups.Load()),
 		Layout:     view.layout,
 	}
+}
+
+// reshapesTopics reports whether a topic was created, deleted or grown.
+func reshapesTopics(delta metadata.Delta) bool {
+	for _, id := range delta.Topics {
+		before, after := delta.Before.TopicByID(id), delta.After.TopicByID(id)
+		if before == nil || after == nil || len(before.Partitions) != len(after.Partitions) {
+			return true
+		}
+	}
+	return false
 }

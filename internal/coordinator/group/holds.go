@@ -48,7 +48,7 @@ func (c *Coordinator) Release(
 // GaveUp reports whether this node has applied the metadata up to since, and no
 // group here may still be reading a partition of the topic that is withheld from it.
 func (c *Coordinator) GaveUp(ctx context.Context, topic kafka.TopicID, since metadata.Index) bool {
-	if c.drivers.Image().Index() < since {
+	if c.runtime.Image().Index() < since {
 		return false
 	}
 	answers, err := gather(ctx, c, func(m *machine.Machine, env machine.Env) []bool {

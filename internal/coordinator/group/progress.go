@@ -27,14 +27,9 @@ func (c *Coordinator) Lags(logs map[kafka.TopicID][]kafka.LogRange, visit func(m
 // glance is for statistics: it waits neither for a shard to load nor for what it sees to be durable.
 func (c *Coordinator) glance(read func(*machine.Machine)) (all bool) {
 	all = true
-	for s := range c.drivers.All() {
-		s.mu.Lock()
-		if s.serving() {
-			read(s.machine)
-		} else {
-			all = false
-		}
-		s.mu.Unlock()
+	for d := range c.runtime.All() {
+		active := d.RunIfActive(func(s *shard) { read(s.machine) })
+		all = all && active
 	}
 	return all
 }

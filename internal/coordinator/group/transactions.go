@@ -14,17 +14,14 @@ import (
 // CompleteTransaction writes a marker to a partition of the offsets topic, and
 // waits until it is durable. The offsets that its producer committed there then count, or are gone.
 func (c *Coordinator) CompleteTransaction(ctx context.Context, p kafka.Partition, marker kafka.Marker) error {
-	s, err := c.drivers.At(ctx, p)
+	d, err := c.runtime.At(ctx, p)
 	if err != nil {
 		return err
 	}
-	result, err := s.run(func(m *machine.Machine, env machine.Env) machine.Effects {
+	complete := event(func(m *machine.Machine, env machine.Env) machine.Effects {
 		return m.EndTransaction(env, marker)
 	})
-	if err != nil {
-		return err
-	}
-	return s.settle(ctx, result)
+	return d.Do(ctx, complete.on)
 }
 
 // blamesProducer tells the log's refusals that are about a transaction, and that its producer or

@@ -1,10 +1,14 @@
 // Package txn coordinates transactions.
 //
 // A transactional id belongs to one partition of __transaction_state, and that
-// partition's leader coordinates it. For each partition that this node leads there
-// is a driver: a [machine.Machine], which decides, behind a lock. A transaction is
-// decided once its outcome is durable there. A goroutine then writes a marker to
-// each of its partitions, and after a failover the next leader does so again.
+// partition's leader coordinates it. For each partition that this node leads, the
+// runtime of package coordinator drives a shard, whose [machine.Machine] decides.
+// The runtime's locks are the only ones.
+//
+// A transaction is decided once its PrepareCommit or PrepareAbort record is committed,
+// and no marker is sent before that. A goroutine then writes a marker to each of its
+// partitions (markers.go), and after a failover the next leader does so again. So a
+// partition may get a marker twice, but never both outcomes.
 package txn
 
 import (
@@ -12,30 +16,14 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/cluster/peer"
 	"github.com/partita-log/partita/internal/config"
 	"github.com/partita-log/partita/internal/coordinator"
-	"github.com/partita-log/partita/internal/coordinator/txn/record"
 	"github.com/partita-log/partita/internal/kafka"
 )
-
-// Record is a record as the log holds it.
-type Record = record.Raw
-
-// Log is the partitions of __transaction_state that this node leads. Each call
-// names a leader epoch, and fails with kerr.NotLeaderForPartition in any other.
-type Log interface {
-	coordinator.Awaiter
-
-	// Load visits every record up to the log's end, in order, and returns once
-	// all of them are durable. A record's bytes are valid only during visit.
-	Load(ctx context.Context, p kafka.Partition, epoch kafka.Epoch, visit func(Record) error) error
-
-	// Append adds a record, and returns the log's new end. On an error nothing was written.
-	Append(p kafka.Partition, epoch kafka.Epoch, r Record) (end kafka.Offset, err error)
-}
 
 // Cluster is what a coordinator asks of the controller.
 type Cluster interface {
@@ -65,19 +53,19 @@ type Options struct {
 // Its errors carry Kafka's codes, and what it returns must not be modified.
 type Coordinator struct {
 	options    Options
-	drivers    *coordinator.Set[*driver]
+	runtime    *coordinator.Runtime[*shard, Record]
 	calls      *peer.Endpoint[peerRequest, []error]
 	marking    sync.Map     // has the id of each producer whose marker from another node is being written
-	ids, bytes atomic.Int64 // in all drivers
+	ids, bytes atomic.Int64 // in all shards
 }
 
 // New returns a coordinator that leads nothing until Apply says so.
 func New(options Options) *Coordinator {
 	c := &Coordinator{options: options}
-	c.drivers = coordinator.NewSet(coordinator.Options{
+	c.runtime = coordinator.NewRuntime(coordinator.Options[Record]{
 		NodeID: options.NodeID, Topic: kafka.TransactionsTopic, Log: options.Log, Logger: options.Logger,
-		Leased: options.Cluster.Leased,
-	}, c.newDriver)
+		Leased: options.Cluster.Leased, CommitTimeout: func() time.Duration { return commitTimeout },
+	}, c.newShard)
 	c.calls = transactionsCall.Bind(options.NodeID, options.Peers, c.answer)
 	c.calls.HandleInOrder(c.admit)
 	return c
@@ -85,11 +73,11 @@ func New(options Options) *Coordinator {
 
 // Apply takes up and resigns partitions. It never waits for I/O or for a request.
 // The Log must have seen the image first.
-func (c *Coordinator) Apply(image *metadata.Image) { c.drivers.Apply(image, nil) }
+func (c *Coordinator) Apply(image *metadata.Image) { c.runtime.Apply(image, nil) }
 
 // Close resigns every partition. Waiting requests are told to find another
 // coordinator, and nothing is appended after it returns.
 func (c *Coordinator) Close() {
 	c.calls.Close()
-	c.drivers.Close()
+	c.runtime.Close()
 }

@@ -190,13 +190,13 @@ func (c *cluster) Load(_ context.Context, _ kafka.Partition, _ kafka.Epoch, visi
 	return err
 }
 
-func (c *cluster) Append(_ kafka.Partition, _ kafka.Epoch, r txn.Record) (kafka.Offset, error) {
+func (c *cluster) Append(_ kafka.Partition, _ kafka.Epoch, records []txn.Record) (kafka.Offset, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.faults.append != nil {
 		return 0, c.faults.append
 	}
-	c.records = append(c.records, r)
+	c.records = append(c.records, records...)
 	if !c.faults.holdSyncs {
 		c.durable = len(c.records)
 	}

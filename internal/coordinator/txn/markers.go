@@ -36,22 +36,22 @@ func (c *Coordinator) Mark(ctx context.Context, marker kafka.Marker, targets []T
 	return c.options.Mark(ctx, marker, targets)
 }
 
-// complete carries out a decision once the log is durable to its end. It gives up only with the tenure.
-func (d *driver) complete(t *record.Transaction, end kafka.Offset) {
+// complete carries out a decision once the log is committed to its end. It gives up only on resigning.
+func (c *Coordinator) complete(d *driver, t *record.Transaction, end kafka.Offset) {
 	marker := kafka.Marker{
 		Producer: t.Producer.ID, ProducerEpoch: t.Producer.Epoch, CoordinatorEpoch: d.Epoch, Commit: t.Committed(),
 		Bumped: t.Bumped,
 	}
 	unmarked, began := t.Partitions, time.Now()
 	for pause := firstRetry; ; pause = min(2*pause, lastRetry) {
-		err := d.Settle(d.Tenure, end, durableWait)
+		err := d.AwaitCommit(d.Context, end)
 		if err == nil {
-			unmarked, err = d.markAll(marker, unmarked)
+			unmarked, err = c.markAll(d.Context, marker, unmarked)
 		}
 		if err == nil {
-			err = d.finish(t.ID)
+			_, err = d.Run(func(s *shard) error { return s.finish(t.ID) })
 		}
-		if err == nil || !clock.Sleep(d.Tenure, pause) {
+		if err == nil || !clock.Sleep(d.Context, pause) {
 			return
 		}
 		if time.Since(began) > stuckAfter {
@@ -62,22 +62,6 @@ func (d *driver) complete(t *record.Transaction, end kafka.Offset) {
 	}
 }
 
-// finish records that a transaction is complete.
-// Nobody waits for that record alone: if it is lost, the markers are written again.
-func (d *driver) finish(id string) error {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if !d.serving() {
-		return kerr.NotCoordinator
-	}
-	if err := d.store(d.machine.Complete(d.env(), id)); err != nil {
-		return err
-	}
-	close(d.completing[id])
-	delete(d.completing, id)
-	return nil
-}
-
 // A delivery is the markers of one transaction for one leader.
 type delivery struct {
 	targets []Target
@@ -86,13 +70,13 @@ type delivery struct {
 
 // markAll makes one attempt on every leader at once.
 // It returns the partitions that still need the marker, and the reason for one of them.
-func (d *driver) markAll(
-	marker kafka.Marker, partitions []kafka.TopicPartition,
+func (c *Coordinator) markAll(
+	ctx context.Context, marker kafka.Marker, partitions []kafka.TopicPartition,
 ) (unmarked []kafka.TopicPartition, reason error) {
-	deliveries := d.c.byLeader(partitions)
+	deliveries := c.byLeader(partitions)
 	var sending sync.WaitGroup
 	for leader, each := range deliveries {
-		send := func() { each.errs = d.c.deliver(d.Tenure, leader, marker, each.targets) }
+		send := func() { each.errs = c.deliver(ctx, leader, marker, each.targets) }
 		if len(deliveries) == 1 {
 			send()
 		} else {
@@ -104,7 +88,8 @@ func (d *driver) markAll(
 		for i, err := range each.errs {
 			// A partition that knows a later epoch of the producer has nothing open that this marker could end.
 			if err != nil && !errors.Is(err, kerr.InvalidProducerEpoch) {
-				unmarked, reason = append(unmarked, each.targets[i].TopicPartition), err
+				unmarked = append(unmarked, each.targets[i].TopicPartition)
+				reason = err
 			}
 		}
 	}

@@ -19,8 +19,8 @@ const (
 	// completionWait is how long a request waits for the markers of the transaction
 	// before it. They mostly take a millisecond, and a client that is refused backs off for 20 or more.
 	completionWait = time.Second
-	// durableWait is how long a request waits for the log.
-	durableWait = 5 * time.Second
+	// commitTimeout is how long a request waits for the log.
+	commitTimeout = 5 * time.Second
 )
 
 var errNoID = kafka.Errorf(kerr.InvalidRequest, "the transactional id is empty; set transactional.id")
@@ -83,11 +83,11 @@ func (c *Coordinator) List(ctx context.Context) (all []*record.Transaction, err 
 	if !c.options.Cluster.Leased() {
 		return nil, kerr.CoordinatorNotAvailable
 	}
-	for d := range c.drivers.All() {
+	for d := range c.runtime.All() {
 		var mine []*record.Transaction
 		err = d.AwaitLoad(ctx)
 		if err == nil {
-			_, err = d.ask(ctx, "", func(m *machine.Machine, _ machine.Env) machine.Decision {
+			_, err = c.decide(ctx, d, "", func(m *machine.Machine, _ machine.Env) machine.Decision {
 				mine = slices.Collect(m.All())
 				return machine.Decision{}
 			})
@@ -107,71 +107,58 @@ func (c *Coordinator) ask(ctx context.Context, id string, r request) (record.Pro
 	if id == "" {
 		return record.Nobody, errNoID
 	}
-	d, err := c.drivers.For(ctx, id)
+	d, err := c.runtime.For(ctx, id)
 	if err != nil {
 		return record.Nobody, err
 	}
-	return d.ask(ctx, id, r)
+	return c.decide(ctx, d, id, r)
 }
 
-// ask repeats a request for as long as that can help, and returns once its answer is durable.
-func (d *driver) ask(ctx context.Context, id string, r request) (record.Producer, error) {
-	for fresh, patience := kafka.NoProducer, time.Now().Add(completionWait); ; {
-		result, err := d.decide(id, fresh, r)
+// decide repeats a request for as long as that can help, and returns once the log has committed its answer.
+func (c *Coordinator) decide(ctx context.Context, d *driver, id string, r request) (record.Producer, error) {
+	fresh, patience := kafka.NoProducer, time.Now().Add(completionWait)
+	for {
+		var (
+			decision  machine.Decision
+			completed <-chan struct{} // nil unless the id's markers are being written
+		)
+		end, err := d.Run(func(s *shard) (err error) {
+			decision, err = s.step(fresh, r)
+			completed = s.completing[id]
+			return err
+		})
 		switch {
 		case err != nil:
 			return record.Nobody, err
-		case errors.Is(result.Err, machine.ErrNeedsProducerID):
-			fresh, err = d.c.options.Cluster.NextProducerID(ctx)
+		case errors.Is(decision.Err, machine.ErrNeedsProducerID):
+			fresh, err = c.options.Cluster.NextProducerID(ctx)
 			if err != nil {
 				return record.Nobody, kerr.CoordinatorLoadInProgress
 			}
 			continue
-		case errors.Is(result.Err, kerr.ConcurrentTransactions) && d.await(ctx, result.completed, patience):
-			continue
-		case errors.Is(result.Err, kerr.PolicyViolation): // the reply has no room for the reason
-			d.Warn("a transactional producer has met a limit", slog.Any("error", result.Err))
+		case errors.Is(decision.Err, kerr.ConcurrentTransactions):
+			if awaitCompletion(ctx, d, completed, patience) {
+				continue
+			}
+		case errors.Is(decision.Err, kerr.PolicyViolation): // the reply has no room for the reason
+			d.Warn("a transactional producer has met a limit", slog.Any("error", decision.Err))
 		}
-		if err := cmp.Or(d.Settle(ctx, result.end, durableWait), result.Err); err != nil {
+		if err := cmp.Or(d.AwaitCommit(ctx, end), decision.Err); err != nil {
 			return record.Nobody, err
 		}
-		return result.Producer, nil
+		return decision.Producer, nil
 	}
 }
 
-// outcome is what became of a request.
-type outcome struct {
-	machine.Decision
-	end       kafka.Offset    // it may be shown once the log is durable to here
-	completed <-chan struct{} // nil unless the id's markers are being written
-}
-
-func (d *driver) decide(id string, fresh kafka.ProducerID, r request) (outcome, error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if !d.serving() {
-		return outcome{}, kerr.NotCoordinator
-	}
-	env := d.env()
-	env.FreshID = fresh
-	decision := r(d.machine, env)
-	if decision.Store != nil {
-		if err := d.store(decision.Store); err != nil {
-			return outcome{}, err
-		}
-	}
-	return outcome{decision, d.end, d.completing[id]}, nil
-}
-
-// await reports whether a request that met a transaction being completed should be made again.
-func (d *driver) await(ctx context.Context, completed <-chan struct{}, until time.Time) bool {
+// awaitCompletion reports whether a request that met a transaction being completed should be made again.
+func awaitCompletion(ctx context.Context, d *driver, completed <-chan struct{}, until time.Time) bool {
 	if left := time.Until(until); left <= 0 || completed == nil {
 		return left > 0
 	}
 	select {
 	case <-completed:
 		return true
-	case <-d.Tenure.Done():
+	case <-d.Context.Done():
 		return true
 	case <-ctx.Done():
 	case <-time.After(time.Until(until)):

@@ -45,7 +45,9 @@ func (m *Machine) FetchAll(env Env, groupID string) []Committed {
 		return nil
 	}
 	return m.Fetch(env, groupID,
-		g.offsets.partitionsWhere(func(_ string, position record.OffsetAndMetadata) bool { return m.current(position) }))
+		g.offsets.partitionsWhere(func(_ string, position record.OffsetAndMetadata) bool {
+			return m.current(position)
+		}))
 }
 
 // current reports whether the position's topic still exists. Reads check this

@@ -121,7 +121,9 @@ func supersede(pending []pendingOffset) {
 }
 
 // partitionsWhere lists, in order, the partitions whose committed offset matches.
-func (o *offsets) partitionsWhere(match func(topic string, offset record.OffsetAndMetadata) bool) []kafka.TopicPartition {
+func (o *offsets) partitionsWhere(
+	match func(topic string, offset record.OffsetAndMetadata) bool,
+) []kafka.TopicPartition {
 	var partitions []kafka.TopicPartition
 	for tp, offset := range o.committed {
 		if match(tp.Topic, offset) {

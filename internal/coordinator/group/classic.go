@@ -1,0 +1,68 @@
+package group
+
+import (
+	"context"
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/partita-log/partita/internal/coordinator/group/machine"
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+// Join adds a member to a group, and waits for the rebalance that this may start. It fills in req.Nonce.
+func (c *Coordinator) Join(ctx context.Context, req machine.JoinRequest) machine.JoinResult {
+	d, err := c.runtime.For(ctx, req.Group)
+	if err != nil {
+		return machine.RefuseJoin(req.MemberID, err)
+	}
+	req.Nonce = kafka.NewUUID()
+	result, err := park(ctx, d, func(s *shard) parked[machine.JoinResult] { return s.joins },
+		func(m *machine.Machine, env machine.Env, ticket machine.Ticket) machine.Effects {
+			return m.Join(env, ticket, req)
+		})
+	if err != nil {
+		return machine.RefuseJoin(req.MemberID, err)
+	}
+	return result
+}
+
+// Sync waits for a member's assignment.
+func (c *Coordinator) Sync(ctx context.Context, req machine.SyncRequest) machine.SyncResult {
+	d, err := c.runtime.For(ctx, req.Group)
+	if errors.Is(err, kerr.CoordinatorLoadInProgress) {
+		err = kerr.RebalanceInProgress // clients do not expect the other here
+	}
+	if err != nil {
+		return machine.SyncResult{Err: err}
+	}
+	result, err := park(ctx, d, func(s *shard) parked[machine.SyncResult] { return s.syncs },
+		func(m *machine.Machine, env machine.Env, ticket machine.Ticket) machine.Effects {
+			return m.Sync(env, ticket, req)
+		})
+	if err != nil {
+		return machine.SyncResult{Err: err}
+	}
+	return result
+}
+
+// Heartbeat keeps a member's session alive. While its group loads it succeeds,
+// as in Kafka: every session starts anew after the load.
+func (c *Coordinator) Heartbeat(ctx context.Context, claim machine.Claim) error {
+	var verdict error
+	err := c.do(ctx, claim.Group, func(m *machine.Machine, env machine.Env) machine.Effects {
+		verdict = m.Heartbeat(env, claim)
+		return machine.Effects{}
+	})
+	if err != nil && !errors.Is(err, kerr.CoordinatorLoadInProgress) {
+		return err
+	}
+	return verdict
+}
+
+// Describe returns a group and its members. One that does not exist is Dead.
+func (c *Coordinator) Describe(ctx context.Context, groupID string) (machine.Description, error) {
+	return ask(ctx, c, groupID, func(m *machine.Machine, _ machine.Env) (machine.Description, machine.Effects, error) {
+		return m.Describe(groupID), machine.Effects{}, nil
+	})
+}

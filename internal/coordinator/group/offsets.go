@@ -1,0 +1,59 @@
+package group
+
+import (
+	"context"
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/partita-log/partita/internal/coordinator/group/machine"
+	"github.com/partita-log/partita/internal/coordinator/group/record"
+	"github.com/partita-log/partita/internal/kafka"
+)
+
+// Commit stores offsets, and returns an outcome for each or an error for all.
+func (c *Coordinator) Commit(ctx context.Context, req machine.CommitRequest) ([]error, error) {
+	outcomes, err := ask(ctx, c, req.Group,
+		func(m *machine.Machine, env machine.Env) ([]error, machine.Effects, error) {
+			return m.Commit(env, req)
+		})
+	if errors.Is(err, errTooLarge) {
+		return nil, kerr.InvalidCommitOffsetSize
+	}
+	return outcomes, err
+}
+
+// Fetch returns a group's position in each partition. Where it has none, the offset is NoOffset.
+func (c *Coordinator) Fetch(
+	ctx context.Context, groupID string, partitions []kafka.TopicPartition,
+) ([]machine.Committed, error) {
+	return ask(ctx, c, groupID,
+		func(m *machine.Machine, env machine.Env) ([]machine.Committed, machine.Effects, error) {
+			return m.Fetch(env, groupID, partitions), machine.Effects{}, nil
+		})
+}
+
+// FetchAll returns every position of a group, by topic and partition.
+func (c *Coordinator) FetchAll(ctx context.Context, groupID string) ([]machine.Committed, error) {
+	return ask(ctx, c, groupID,
+		func(m *machine.Machine, env machine.Env) ([]machine.Committed, machine.Effects, error) {
+			return m.FetchAll(env, groupID), machine.Effects{}, nil
+		})
+}
+
+// DeleteOffsets removes positions in topics that no member reads, and returns an outcome for each or an error for all.
+func (c *Coordinator) DeleteOffsets(
+	ctx context.Context, groupID string, partitions []kafka.TopicPartition,
+) ([]error, error) {
+	return ask(ctx, c, groupID, func(m *machine.Machine, env machine.Env) ([]error, machine.Effects, error) {
+		return m.DeleteOffsets(env, groupID, partitions)
+	})
+}
+
+// CheckReader reports whether a member that names itself may fetch its group's offsets.
+func (c *Coordinator) CheckReader(ctx context.Context, groupID, memberID string, epoch record.Generation) error {
+	_, err := ask(ctx, c, groupID, func(m *machine.Machine, _ machine.Env) (struct{}, machine.Effects, error) {
+		return struct{}{}, machine.Effects{}, m.CheckReader(groupID, memberID, epoch)
+	})
+	return err
+}
