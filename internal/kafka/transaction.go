@@ -15,7 +15,7 @@ type Marker struct {
 // Verification is what the coordinator has said about a batch's transaction.
 type Verification uint8
 
-// The proofs. A batch needs one only to begin a transaction in a partition.
+// A batch needs the coordinator's word only to begin a transaction in a partition.
 const (
 	Unverified Verification = iota // it was not asked
 	Verified                       // the producer had added the partition

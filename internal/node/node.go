@@ -98,7 +98,7 @@ func Start(ctx context.Context, options Options) (*Node, error) {
 		n.stopping.Store(true)
 		n.logger.Info("stopping")
 		defer n.logger.Info("stopped")
-		if !n.killed.Load() && n.fault() == nil && n.controller.ShutDown(n.running) {
+		if !n.killed.Load() && n.fault() == nil && n.controller.ControlledShutdown(n.running) {
 			n.api.Linger(n.running)
 		}
 		return n.closeAll()

@@ -158,7 +158,7 @@ func TestControlledShutdownOfTheActiveController(t *testing.T) {
 	withCluster(t, func(t *testing.T, c *cluster) {
 		active, second, _ := c.roles()
 		start := time.Now()
-		c.members[active].ShutDown(t.Context())
+		c.members[active].ControlledShutdown(t.Context())
 		wantBetween(t, "the shutdown", time.Since(start), heartbeatInterval, 2*heartbeatInterval)
 		image := c.image(second)
 		if next, _, _ := c.roles(); next == active || leads(image, active) || leads(image, kafka.NoNode) {
@@ -175,7 +175,7 @@ func TestShutdownIsQuickWithoutSuccessors(t *testing.T) {
 				for _, id := range everyNode {
 					stopping.Go(func() {
 						start := time.Now()
-						c.members[id].ShutDown(t.Context())
+						c.members[id].ControlledShutdown(t.Context())
 						c.members[id].kill()
 						wantBetween(t, "the shutdown", time.Since(start), 0, 3*heartbeatInterval)
 					})
@@ -191,7 +191,7 @@ func TestShutdownOfAnIsolatedNodeIsBounded(t *testing.T) {
 	withCluster(t, func(t *testing.T, c *cluster) {
 		c.isolate(1)
 		start := time.Now()
-		c.members[1].ShutDown(t.Context())
+		c.members[1].ControlledShutdown(t.Context())
 		wantBetween(t, "the shutdown", time.Since(start), 0, controlledShutdownLimit)
 	})
 }

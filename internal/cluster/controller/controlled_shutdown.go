@@ -15,10 +15,9 @@ import (
 // controlledShutdownLimit bounds a controlled shutdown. Whatever is left then fails over as after a crash.
 const controlledShutdownLimit = 5 * time.Second
 
-// ShutDown hands the Raft leadership and every partition to other nodes, as far
-// as that can be done soon. The node must go on serving until it returns. It reports
-// whether there are other nodes for its clients to move to.
-func (c *Controller) ShutDown(ctx context.Context) bool {
+// ControlledShutdown hands the Raft leadership and every partition to other nodes, as far as that can be done soon.
+// The node must go on serving until it returns. It reports whether there are other nodes for its clients to move to.
+func (c *Controller) ControlledShutdown(ctx context.Context) bool {
 	settings := c.options.Settings()
 	if !settings.ControlledShutdown || len(c.images.Get().Nodes()) == 1 || !c.Leased() {
 		return false

@@ -16,8 +16,8 @@ type NewPartitions struct {
 	Assignment [][]kafka.NodeID // the replicas of each added partition; nil leaves them to the broker
 }
 
-// Growth is the answer for one NewPartitions.
-type Growth struct {
+// Addition is the answer for one NewPartitions.
+type Addition struct {
 	NewPartitions
 	Err error
 }
@@ -26,33 +26,33 @@ type Growth struct {
 // name. An error is for the request as a whole.
 func (c *Controller) CreatePartitions(
 	ctx context.Context, requests []NewPartitions, validateOnly bool,
-) ([]Growth, error) {
-	var growths []Growth
+) ([]Addition, error) {
+	var additions []Addition
 	err := c.commit(ctx, validateOnly, func(d *decision) error {
-		growths = d.growTopics(requests)
+		additions = d.growTopics(requests)
 		return nil
 	})
 	if err != nil {
 		return nil, err
 	}
-	for _, growth := range growths {
-		if growth.Err == nil && !validateOnly {
-			c.options.Logger.Info("added partitions", "topic", growth.Topic, "partitions", growth.Total)
+	for _, addition := range additions {
+		if addition.Err == nil && !validateOnly {
+			c.options.Logger.Info("added partitions", "topic", addition.Topic, "partitions", addition.Total)
 		}
 	}
-	return growths, nil
+	return additions, nil
 }
 
-func (d *decision) growTopics(requests []NewPartitions) []Growth {
-	var growths []Growth
+func (d *decision) growTopics(requests []NewPartitions) []Addition {
+	var additions []Addition
 	single, repeated := distinct(requests, func(r NewPartitions) string { return r.Topic })
 	for _, request := range repeated {
-		growths = append(growths, Growth{request, errRepeatedTopic})
+		additions = append(additions, Addition{request, errRepeatedTopic})
 	}
 	for _, request := range single {
-		growths = append(growths, Growth{request, d.growTopic(request)})
+		additions = append(additions, Addition{request, d.growTopic(request)})
 	}
-	return growths
+	return additions
 }
 
 func (d *decision) growTopic(request NewPartitions) error {

@@ -58,6 +58,12 @@ func topicAnswer(body []byte, id kafka.TopicID, partitions int, offsets ...int64
 	return body
 }
 
+func receive(r logRanges, message []byte) {
+	if a, err := decodeAnswer(message); err == nil {
+		r.merge(a)
+	}
+}
+
 // The other node may know of more topics and partitions, and its answer may end anywhere.
 func TestMergeTakesWhatItCanRead(t *testing.T) {
 	known, other := kafka.TopicID{1}, kafka.TopicID{2}
@@ -69,7 +75,7 @@ func TestMergeTakesWhatItCanRead(t *testing.T) {
 		if size >= firstRead {
 			want[0] = kafka.LogRange{Start: 2, HighWatermark: 7}
 		}
-		r.merge(envelope.Seal(kindAnswer, withStarts, body[:size]))
+		receive(r, envelope.Seal(kindAnswer, withStarts, body[:size]))
 		if !slices.Equal(r[known], want) || len(r) != 1 {
 			t.Errorf("after %d bytes: got %v, want %v", size, r, want)
 		}
@@ -80,19 +86,19 @@ func TestWatermarksBetweenReleases(t *testing.T) {
 	id := kafka.TopicID{1}
 	led := []kafka.LogRange{{Start: 60, HighWatermark: 100}, kafka.UnknownRange}
 	ask := func(version envelope.Version) []byte {
-		question := envelope.Seal(kindQuestion, version, id[:])
-		return testutil.Get(answerWatermarks(question, func(kafka.TopicID) []kafka.LogRange { return led }))
+		q := testutil.Get(decodeQuestion(envelope.Seal(kindQuestion, version, id[:])))
+		return answerWatermarks(q, func(kafka.TopicID) []kafka.LogRange { return led }).encode()
 	}
 	older := envelope.Seal(kindAnswer, 0, topicAnswer(nil, id, 2, 100, -1))
 	if got := ask(0); !slices.Equal(got, older) {
 		t.Errorf("an older node is answered with %x, want %x", got, older)
 	}
 	r := logRanges{id: {kafka.UnknownRange, kafka.UnknownRange}}
-	r.merge(older)
+	receive(r, older)
 	if slices.ContainsFunc(r[id], kafka.LogRange.Known) {
 		t.Errorf("an answer without starts gave %v", r[id])
 	}
-	r.merge(ask(withStarts))
+	receive(r, ask(withStarts))
 	if !slices.Equal(r[id], led) {
 		t.Errorf("got %v, want %v", r[id], led)
 	}
@@ -103,7 +109,7 @@ func FuzzMerge(f *testing.F) {
 	f.Add(topicAnswer(nil, known, 1, 0, 9))
 	f.Fuzz(func(t *testing.T, body []byte) {
 		r := logRanges{known: {kafka.UnknownRange, {HighWatermark: 5}}}
-		r.merge(envelope.Seal(kindAnswer, withStarts, body))
+		receive(r, envelope.Seal(kindAnswer, withStarts, body))
 		if len(r) != 1 || len(r[known]) != 2 || r[known][0].HighWatermark < kafka.NoOffset ||
 			r[known][1].HighWatermark < 5 {
 			t.Errorf("an answer added a partition or lowered a watermark: %v", r)

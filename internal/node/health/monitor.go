@@ -35,15 +35,15 @@ type Options struct {
 // Monitor is safe for concurrent use.
 type Monitor struct {
 	Options
-	surveys singleflight.Group
+	surveys    singleflight.Group
+	watermarks *peer.Endpoint[question, answer]
 }
 
 // New returns a monitor, which from then on answers other nodes' questions about watermarks.
 func New(options Options) *Monitor {
 	m := &Monitor{Options: options}
-	if m.Peers != nil {
-		m.Peers.HandleCalls(peer.Watermarks, m.serveWatermarks)
-	}
+	m.watermarks = watermarksCall.Bind(m.NodeID, m.Peers, m.serveWatermarks)
+	m.watermarks.Handle()
 	return m
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
@@ -31,6 +30,28 @@ const (
 
 var errMalformed = errors.New("a message about watermarks is malformed")
 
+var watermarksCall = peer.Call[question, answer]{
+	Service:  peer.Watermarks,
+	Request:  peer.Codec[question]{Encode: question.encode, Decode: decodeQuestion},
+	Response: peer.Codec[answer]{Encode: answer.encode, Decode: decodeAnswer},
+	Timeout:  callTimeout,
+}
+
+type question struct {
+	version envelope.Version
+	topics  []kafka.TopicID // each once
+}
+
+type answer struct {
+	version envelope.Version
+	topics  []topicRanges
+}
+
+type topicRanges struct {
+	id   kafka.TopicID
+	logs []kafka.LogRange // by partition
+}
+
 // logRanges are by topic and partition.
 type logRanges map[kafka.TopicID][]kafka.LogRange
 
@@ -38,50 +59,34 @@ type logRanges map[kafka.TopicID][]kafka.LogRange
 func (m *Monitor) askLeaders(topics map[kafka.TopicID]bool) logRanges {
 	image := m.Quorum.Image()
 	all := logRanges{}
-	questions := map[kafka.NodeID][]byte{}
+	questions := map[kafka.NodeID]question{}
 	for id := range topics {
 		topic := image.TopicByID(id)
 		if topic == nil {
 			continue
 		}
-		all[id] = m.Replicas.LogRanges(id)
-		asked := []kafka.NodeID{m.NodeID, kafka.NoNode}
+		all[id] = slices.Repeat([]kafka.LogRange{kafka.UnknownRange}, len(topic.Partitions))
+		asked := []kafka.NodeID{kafka.NoNode}
 		for i := range topic.Partitions {
-			if leader := topic.Partitions[i].Leader; !slices.Contains(asked, leader) && m.Peers != nil {
+			if leader := topic.Partitions[i].Leader; !slices.Contains(asked, leader) {
 				asked = append(asked, leader)
-				questions[leader] = kbin.AppendUuid(questions[leader], id)
+				questions[leader] = question{withStarts, append(questions[leader].topics, id)}
 			}
 		}
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
-	defer cancel()
-	var (
-		asking  sync.WaitGroup
-		merging sync.Mutex
-	)
-	for node, question := range questions {
-		asking.Go(func() {
-			answer, err := m.Peers.Call(ctx, node, peer.Watermarks, envelope.Seal(kindQuestion, withStarts, question))
-			if err == nil {
-				merging.Lock()
-				defer merging.Unlock()
-				all.merge(answer)
-			}
-		})
+	for _, result := range m.watermarks.AskAll(context.Background(), questions) {
+		all.merge(result.Response)
 	}
-	asking.Wait()
 	return all
 }
 
-// merge takes what it can read of an answer. While a leadership moves two nodes may answer for one
-// partition. Both ends of a range only rise, so the higher are the newer.
-func (r logRanges) merge(answer []byte) {
-	body, _ := envelope.OpenAs(kindAnswer, withStarts, answer) // then there is nothing to read
-	for in := (kbin.Reader{Src: body}); len(in.Src) > 0; {
-		logs := r[in.Uuid()]
-		for i := range int(in.ArrayLen()) {
-			told := kafka.LogRange{Start: kafka.Offset(in.Varlong()), HighWatermark: kafka.Offset(in.Varlong())}
-			if in.Ok() && told.Known() && i < len(logs) {
+// merge allows for two nodes that answer for one partition while its leadership moves.
+// Both ends of a range only rise, so the higher are the newer.
+func (r logRanges) merge(a answer) {
+	for _, topic := range a.topics {
+		logs := r[topic.id]
+		for i, told := range topic.logs {
+			if told.Known() && i < len(logs) {
 				logs[i].Start = max(logs[i].Start, told.Start)
 				logs[i].HighWatermark = max(logs[i].HighWatermark, told.HighWatermark)
 			}
@@ -89,34 +94,74 @@ func (r logRanges) merge(answer []byte) {
 	}
 }
 
-func (m *Monitor) serveWatermarks(_ context.Context, _ kafka.NodeID, question []byte) ([]byte, error) {
-	return answerWatermarks(question, m.Replicas.LogRanges)
+func (m *Monitor) serveWatermarks(_ context.Context, q question) (answer, error) {
+	return answerWatermarks(q, m.Replicas.LogRanges), nil
 }
 
-func answerWatermarks(question []byte, rangesOf func(kafka.TopicID) []kafka.LogRange) ([]byte, error) {
-	kind, version, body, err := envelope.Open(question)
+func answerWatermarks(q question, rangesOf func(kafka.TopicID) []kafka.LogRange) answer {
+	a := answer{version: q.version}
+	for _, id := range q.topics {
+		a.topics = append(a.topics, topicRanges{id, rangesOf(id)})
+	}
+	return a
+}
+
+func (q question) encode() []byte {
+	var body []byte
+	for _, id := range q.topics {
+		body = kbin.AppendUuid(body, id)
+	}
+	return envelope.Seal(kindQuestion, q.version, body)
+}
+
+func decodeQuestion(message []byte) (question, error) {
+	kind, version, body, err := envelope.Open(message)
 	if err != nil {
-		return nil, err
+		return question{}, err
 	}
 	if kind != kindQuestion || version > withStarts {
-		return nil, envelope.Unknown(kind, version)
+		return question{}, envelope.Unknown(kind, version)
 	}
-	var answer []byte
-	answered := map[kafka.TopicID]bool{}
+	q := question{version: version}
+	seen := map[kafka.TopicID]bool{}
 	for in := (kbin.Reader{Src: body}); len(in.Src) > 0; {
 		id := kafka.TopicID(in.Uuid())
-		if !in.Ok() || answered[id] {
-			return nil, errMalformed
+		if !in.Ok() || seen[id] {
+			return question{}, errMalformed
 		}
-		answered[id] = true
-		logs := rangesOf(id)
-		answer = kbin.AppendArrayLen(kbin.AppendUuid(answer, id), len(logs))
-		for _, log := range logs {
-			if version != withoutStarts {
-				answer = kbin.AppendVarlong(answer, int64(log.Start))
+		seen[id] = true
+		q.topics = append(q.topics, id)
+	}
+	return q, nil
+}
+
+func (a answer) encode() []byte {
+	var body []byte
+	for _, topic := range a.topics {
+		body = kbin.AppendArrayLen(kbin.AppendUuid(body, topic.id), len(topic.logs))
+		for _, log := range topic.logs {
+			if a.version != withoutStarts {
+				body = kbin.AppendVarlong(body, int64(log.Start))
 			}
-			answer = kbin.AppendVarlong(answer, int64(log.HighWatermark))
+			body = kbin.AppendVarlong(body, int64(log.HighWatermark))
 		}
 	}
-	return envelope.Seal(kindAnswer, version, answer), nil
+	return envelope.Seal(kindAnswer, a.version, body)
+}
+
+// decodeAnswer takes what it can read of an answer that ends early.
+func decodeAnswer(message []byte) (answer, error) {
+	body, err := envelope.OpenAs(kindAnswer, withStarts, message)
+	a := answer{version: withStarts}
+	for in := (kbin.Reader{Src: body}); len(in.Src) > 0; {
+		topic := topicRanges{id: in.Uuid()}
+		for range in.ArrayLen() {
+			told := kafka.LogRange{Start: kafka.Offset(in.Varlong()), HighWatermark: kafka.Offset(in.Varlong())}
+			if in.Ok() {
+				topic.logs = append(topic.logs, told)
+			}
+		}
+		a.topics = append(a.topics, topic)
+	}
+	return a, err
 }

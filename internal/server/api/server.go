@@ -63,7 +63,7 @@ func NewServer(options Options) *Server {
 	s := &Server{Options: options, routes: map[kmsg.Key]*route{}, logins: sasl.NewServer()}
 	s.fetches = fetch.NewSessions(s.Replicas, s.Settings().FetchSessionSlots)
 	s.maxCost = affordableCost()
-	s.usage = quota.NewLedger(s.Settings().QuotaWindows, s.Settings().QuotaWindow)
+	s.usage = quota.NewManager(s.Settings().QuotaWindows, s.Settings().QuotaWindow)
 	for _, r := range routingTable() {
 		s.routes[r.key] = &r
 	}

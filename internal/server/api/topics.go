@@ -162,7 +162,7 @@ func (s *Server) createPartitions(
 	growths, err := s.Controller.CreatePartitions(ctx, requests, req.ValidateOnly)
 	if err != nil {
 		for _, request := range requests {
-			growths = append(growths, controller.Growth{NewPartitions: request, Err: err})
+			growths = append(growths, controller.Addition{NewPartitions: request, Err: err})
 		}
 	}
 	resp := kmsg.NewPtrCreatePartitionsResponse()

@@ -38,11 +38,11 @@ func (s *Server) siftCreations(c *caller, topics []controller.NewTopic) ([]contr
 
 func (s *Server) siftGrowths(
 	c *caller, requests []controller.NewPartitions,
-) ([]controller.NewPartitions, []controller.Growth) {
+) ([]controller.NewPartitions, []controller.Addition) {
 	return sift(requests, func(r controller.NewPartitions) string { return r.Topic },
-		func(r controller.NewPartitions) (controller.Growth, bool) {
+		func(r controller.NewPartitions) (controller.Addition, bool) {
 			err := s.authorize(c, acl.Alter, acl.Topic(r.Topic))
-			return controller.Growth{NewPartitions: r, Err: err}, err != nil
+			return controller.Addition{NewPartitions: r, Err: err}, err != nil
 		})
 }
 

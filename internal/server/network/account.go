@@ -5,6 +5,8 @@ import (
 	"errors"
 	"sync/atomic"
 	"time"
+
+	"github.com/partita-log/partita/internal/base/invariant"
 )
 
 // While memory is short, a client must move one part in paceSteps of what it holds in each paceStep.
@@ -24,15 +26,16 @@ var errTooSlow = errors.New(
 type account struct {
 	budget *budget
 	conn   *conn
-	held   atomic.Int64
+	held   atomic.Int64  // the sum of its claims
 	yield  chan struct{} // see Frame.Yield
 
-	due   atomic.Int64 // when the present step must be done; 0 while the node is not waiting for the client
-	moved int64        // in the present step
-	spent time.Duration
+	due   atomic.Int64  // when the present step must be done; 0 while the node is not waiting for the client
+	moved int64         // in the present step
+	spent time.Duration // waiting for the client in the present step
 }
 
 // claim is one request's part of an account. The zero value is none.
+// A copy must replace its original, or the bytes are released twice.
 type claim struct {
 	account *account
 	bytes   int64
@@ -55,7 +58,9 @@ func (a *account) close() {
 func (a *account) acquire(ctx context.Context, bytes int64) (claim, error) {
 	b := a.budget
 	c := claim{a, b.clamp(bytes)}
-	if b.queued.Load() > 0 || !b.take(c.bytes) {
+	taken := b.queued.Load() == 0 && b.take(c.bytes) // nobody may pass the queue
+	if !taken {
+		// The client may need the replies that are buffered before it lets go of anything.
 		if err := a.conn.flushIfOwner(); err != nil {
 			return claim{}, err
 		}
@@ -82,7 +87,10 @@ func (a *account) overdraw(bytes int64) claim {
 func (c *claim) resize(bytes int64) {
 	if change := bytes - c.bytes; change != 0 {
 		c.bytes = bytes
-		c.account.held.Add(change)
+		held := c.account.held.Add(change)
+		if invariant.Enabled && held < 0 {
+			invariant.Violated("a connection holds %d bytes after a change of %d", held, change)
+		}
 		c.account.budget.add(change)
 	}
 }
@@ -109,7 +117,10 @@ func (a *account) hurry() {
 	case a.yield <- struct{}{}:
 	default:
 	}
-	if due := a.due.Load(); due != 0 && time.Now().UnixNano() >= due && !a.conn.evicted.Swap(true) {
+	if due := a.due.Load(); due == 0 || time.Now().UnixNano() < due {
+		return
+	}
+	if already := a.conn.evicted.Swap(true); !already {
 		a.conn.cancel()
 		go a.conn.raw.Close() // it waits for a sendfile that may be reading from the disk
 	}

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/partita-log/partita/internal/base/invariant"
 )
 
 const (
@@ -24,23 +26,25 @@ var errNoMemory = errors.New("a request waited " + frameTimeout.String() +
 // lock and allocates nothing. While it is short, it takes back what parked
 // requests hold, and closes the connections whose clients sit on theirs.
 type budget struct {
-	total  int64
+	total int64
+	// used is never negative. It passes total only by memory that was in use before it was counted (see overdraw).
 	used   atomic.Int64
-	queued atomic.Int32 // the length of the line
+	queued atomic.Int32 // the length of the queue; written under mu
 
-	mu       sync.Mutex
+	mu       sync.Mutex // guards the rest
 	accounts map[*account]struct{}
-	line     line
+	queue    fairQueue
 	timer    *time.Timer // nil unless it is short
 }
 
 func newBudget(bytes int64) *budget {
-	return &budget{total: bytes, accounts: map[*account]struct{}{}, line: line{lanes: map[netip.Addr]*lane{}}}
+	return &budget{total: bytes, accounts: map[*account]struct{}{}, queue: fairQueue{lanes: map[netip.Addr]*lane{}}}
 }
 
 // clamp counts what is too large as most of the budget: no two such fit, and small ones still do.
 func (b *budget) clamp(bytes int64) int64 { return min(bytes, b.total-b.total/4) }
 
+// take counts the bytes if they fit, and reports whether they did.
 func (b *budget) take(bytes int64) bool {
 	for used := b.used.Load(); used+bytes <= b.total; used = b.used.Load() {
 		if b.used.CompareAndSwap(used, used+bytes) {
@@ -52,19 +56,29 @@ func (b *budget) take(bytes int64) bool {
 
 // add counts memory that has been freed, or is in use already.
 func (b *budget) add(bytes int64) {
-	if b.used.Add(bytes) > b.total || b.queued.Load() > 0 {
+	used := b.change(bytes)
+	if used > b.total || b.queued.Load() > 0 {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		b.settle()
+		b.grant()
 	}
+}
+
+// change returns what is used afterwards. It wakes nobody.
+func (b *budget) change(bytes int64) int64 {
+	used := b.used.Add(bytes)
+	if invariant.Enabled && used < 0 {
+		invariant.Violated("a memory budget has %d bytes in use after a change of %d", used, bytes)
+	}
+	return used
 }
 
 // await takes the waiter's bytes when its turn comes.
 func (b *budget) await(ctx context.Context, w *waiter) error {
 	b.mu.Lock()
-	b.line.join(w)
-	b.queued.Add(1) // before settle looks, so that no release in between goes unnoticed
-	b.settle()
+	b.queue.join(w)
+	b.queued.Add(1) // before grant looks, so that no release in between goes unnoticed
+	b.grant()
 	b.mu.Unlock()
 
 	ctx, cancel := context.WithTimeoutCause(ctx, frameTimeout, errNoMemory)
@@ -78,19 +92,26 @@ func (b *budget) await(ctx context.Context, w *waiter) error {
 	defer b.mu.Unlock()
 	select {
 	case <-w.granted:
-		b.used.Add(-w.bytes)
+		b.change(-w.bytes) // its turn came as it gave up
 	default:
-		b.line.leave(w)
+		b.queue.leave(w)
 		b.queued.Add(-1)
 	}
-	b.settle()
+	b.grant()
 	return context.Cause(ctx)
 }
 
-// settle admits those who fit, and watches the holders if any do not.
-func (b *budget) settle() {
-	for w := b.line.first(); w != nil && b.take(w.bytes); w = b.line.first() {
-		b.line.serve(w)
+// grant admits those who fit, and watches the holders if any do not. The caller holds b.mu.
+func (b *budget) grant() {
+	for {
+		w := b.queue.first()
+		if w == nil {
+			break
+		}
+		if fits := b.take(w.bytes); !fits {
+			break
+		}
+		b.queue.serve(w)
 		b.queued.Add(-1)
 	}
 	if b.timer == nil && b.short() {
@@ -100,6 +121,7 @@ func (b *budget) settle() {
 
 func (b *budget) short() bool { return b.queued.Load() > 0 || b.used.Load() > b.total }
 
+// reclaim hurries the holders, and runs again for as long as the budget is short.
 func (b *budget) reclaim() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -113,5 +135,5 @@ func (b *budget) reclaim() {
 			a.hurry()
 		}
 	}
-	b.settle()
+	b.grant()
 }

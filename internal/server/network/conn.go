@@ -35,6 +35,8 @@ const (
 // conn is one client. Its goroutine reads and serves requests, and writes a
 // reply itself when that is ready and next in line. Other replies queue for a
 // second goroutine, which owns the writer for as long as any are waiting.
+//
+// No lock guards the writer. Only the first goroutine raises waiting, so once it has seen 0 the writer is its own.
 type conn struct {
 	server   *Server
 	listener string
@@ -55,15 +57,15 @@ type conn struct {
 	parting    atomic.Bool // see HangUp
 
 	bulk, control, work account
-	delivered           int64 // the bytes of whole frames so far
-	evicted             atomic.Bool
+	delivered           int64         // the bytes of whole frames so far
+	evicted             atomic.Bool   // see account.hurry
 	muted               time.Duration // see Frame.Mute
 
-	queue        chan owed // nil until a reply has had to wait
-	waiting      atomic.Int32
-	waitingBytes atomic.Int64
-	drained      sync.WaitGroup
-	writeErr     error // the queue's; read only while nothing is waiting
+	queue        chan pendingReply // nil until a reply has had to wait
+	waiting      atomic.Int32      // replies that are queued or being written
+	waitingBytes atomic.Int64      // the sum of their sizes
+	drained      sync.WaitGroup    // done when none is waiting
+	writeErr     error             // the queue's; read only while nothing is waiting
 }
 
 func newConn(s *Server, l Listener, raw net.Conn) *conn {
@@ -78,11 +80,13 @@ func newConn(s *Server, l Listener, raw net.Conn) *conn {
 		server: s, listener: l.Name, vouched: l.vouched, raw: raw, socket: socket,
 		reader: bufio.NewReaderSize(socket, readBufferBytes),
 	}
-	c.writer, c.work.yield = newWriter(s, socket, &c.work), make(chan struct{}, 1)
+	c.writer = newWriter(s, socket, &c.work)
+	c.work.yield = make(chan struct{}, 1)
 	c.ctx, c.cancel = context.WithCancel(context.WithValue(s.serving, connKey{}, c))
 	return c
 }
 
+// run serves the connection to its end. Every reply that is owed is written or given up before the accounts close.
 func (c *conn) run() {
 	c.bulk.open(c.server.bulk, c)
 	c.control.open(c.server.control, c)
@@ -161,6 +165,8 @@ func (c *conn) next() error {
 	if err != nil {
 		return err
 	}
+	// Only produce requests overlap. Any other must see the effects of those before it, as on Kafka, which serves
+	// one request of a connection at a time.
 	if !admission.Bulk || c.waitingBytes.Load() > maxWaitingBytes {
 		c.drained.Wait()
 	}
@@ -224,6 +230,7 @@ func (c *conn) flushIfOwner() error {
 	return c.writer.flush()
 }
 
+// readPrefix learns the size and the API of the next frame, and refuses it before any memory is spent on it.
 func (c *conn) readPrefix() (int, Admission, error) {
 	if c.reader.Buffered() < prefixBytes {
 		if err := c.flushIfOwner(); err != nil {
@@ -278,26 +285,26 @@ func (c *conn) readPrefix() (int, Admission, error) {
 // maxFrameBytes is above any request, and below what the first bytes of TLS or HTTP spell as a size.
 const maxFrameBytes = 0x1600_0000 - 1
 
-func (c *conn) readAndServe(size int, admission Admission) (_ owed, err error) {
+func (c *conn) readAndServe(size int, admission Admission) (_ pendingReply, err error) {
 	c.frame, err = c.allocate(size, admission.Bulk)
 	if err != nil {
-		return owed{}, err
+		return pendingReply{}, err
 	}
 	defer c.frame.release()
 	if c.reader.Buffered() < size {
 		if err := c.allowRead(frameTimeout); err != nil {
-			return owed{}, err
+			return pendingReply{}, err
 		}
 	}
 	switch n, err := c.frame.receive(c.reader); {
 	case errors.Is(err, os.ErrDeadlineExceeded) && c.stopped() == nil:
-		return owed{}, fmt.Errorf(
+		return pendingReply{}, fmt.Errorf(
 			"only %d of a request's %d bytes came within %v; check the network, or send less at a time",
 			n, size, frameTimeout)
 	case n > 0 && (errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)):
-		return owed{}, fmt.Errorf("the client left after %d of a request's %d bytes", n, size)
+		return pendingReply{}, fmt.Errorf("the client left after %d of a request's %d bytes", n, size)
 	case err != nil:
-		return owed{}, fmt.Errorf("read a request of %d bytes: %w", size, err)
+		return pendingReply{}, fmt.Errorf("read a request of %d bytes: %w", size, err)
 	}
 	c.delivered += int64(size)
 	if size > FreeBytes {
@@ -314,7 +321,7 @@ func (c *conn) readAndServe(size int, admission Admission) (_ owed, err error) {
 	if reply != nil && !admission.Greeting {
 		c.answered = true
 	}
-	return c.owe(reply, timing), err
+	return c.pend(reply, timing), err
 }
 
 // watchForHangUp cancels the connection's context if the client leaves while a

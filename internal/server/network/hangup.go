@@ -17,7 +17,11 @@ type connKey struct{}
 // the client knows the fate of every request: those that have been served are
 // answered, and no other is served. It never waits, and any goroutine may call it.
 func HangUp(ctx context.Context) {
-	if c, ok := ctx.Value(connKey{}).(*conn); ok && !c.parting.Swap(true) {
+	c, ok := ctx.Value(connKey{}).(*conn)
+	if !ok {
+		return
+	}
+	if already := c.parting.Swap(true); !already {
 		c.interruptRead()
 	}
 }

@@ -1,6 +1,19 @@
-// Package network accepts Kafka connections and moves frames: it bounds their
-// number, size, memory and time, and keeps replies in request order. What a
-// frame means is the Handler's business.
+// Package network is Kafka's socket server. It accepts connections and moves frames: it bounds their number, size,
+// memory and time, and keeps replies in request order. What a frame means is the Handler's business.
+//
+// There is no pool of request handlers: each connection's goroutine serves its own requests (see conn).
+//
+// # Memory
+//
+// Three budgets stand in for Kafka's one memory pool. Produce frames are held against bulk, other frames against
+// control, and what is made of a frame, up to its reply, against work. A request takes from a frame's budget first and
+// from work second, never the other way round, so no two can wait for each other. A claim is one request's part of an
+// account, and an account one connection's part of a budget.
+//
+// # Locks
+//
+// Server.adopting is taken before connectionQuotas.mu. Each budget.mu is taken alone. None is held across a wait for
+// a client or for memory.
 package network
 
 import (
@@ -113,8 +126,8 @@ type Server struct {
 
 	adopting    sync.Mutex // keeps Adopt from adding to running once Close waits for that
 	running     sync.WaitGroup
-	connections census
-	lobby       *semaphore.Weighted // the places of those that wait for room
+	connections connectionQuotas
+	slotWaiters *semaphore.Weighted // the places of those that wait for room
 	warnings    rate.Sometimes
 }
 
@@ -126,8 +139,8 @@ func Serve(listeners []Listener, options Options) *Server {
 		bulk:        newBudget(options.BulkMemoryBytes),
 		control:     newBudget(controlMemoryBytes),
 		work:        newBudget(options.WorkMemoryBytes),
-		connections: census{byAddress: map[netip.Addr]*list.List{}},
-		lobby:       semaphore.NewWeighted(int64(options.MaxWaiting)),
+		connections: connectionQuotas{byAddress: map[netip.Addr]*list.List{}},
+		slotWaiters: semaphore.NewWeighted(int64(options.MaxWaiting)),
 		warnings:    rate.Sometimes{Interval: warningInterval},
 	}
 	s.draining, s.abandon = context.WithCancel(context.Background())

@@ -22,13 +22,13 @@ func TestConnectionLimit(t *testing.T) {
 			f.dial().wantClosedAfter(0)
 		}
 		f.wantLog("raise max.connections", 1)
-		waiting[0].wantClosedAfter(lobbyTimeout)
+		waiting[0].wantClosedAfter(slotTimeout)
 		waiting[1].wantClosedAfter(0)
 		f.wantLog("raise max.connections", 2)
 
 		c := f.dial()
 		c.send(plain(1))
-		time.Sleep(lobbyTimeout / 2)
+		time.Sleep(slotTimeout / 2)
 		c.want()
 		_ = first.Close()
 		time.Sleep(2 * acceptPause)
@@ -52,7 +52,7 @@ var usual, favoured, banned = netip.MustParseAddr("192.0.2.1"), netip.MustParseA
 	"2001:db8::1")
 
 // flood connects until it is refused. A connection that it displaces leaves at once.
-func flood(c *census, from netip.Addr, limits Limits, open map[net.Conn]func()) (admitted int) {
+func flood(c *connectionQuotas, from netip.Addr, limits Limits, open map[net.Conn]func()) (admitted int) {
 	for ; ; admitted++ {
 		socket := &remote{from: from}
 		leave, displaced, err := c.enter(socket, limits)
@@ -69,7 +69,7 @@ func flood(c *census, from netip.Addr, limits Limits, open map[net.Conn]func()) 
 
 func TestConnectionLimitPerAddress(t *testing.T) {
 	limits := Limits{MaxConnections: 100, MaxPerAddress: 2, MaxByAddress: map[netip.Addr]int{favoured: 3, banned: 0}}
-	c, open := census{byAddress: map[netip.Addr]*list.List{}}, map[net.Conn]func(){}
+	c, open := connectionQuotas{byAddress: map[netip.Addr]*list.List{}}, map[net.Conn]func(){}
 	for from, want := range map[netip.Addr]int{usual: 2, favoured: 3, banned: 0} {
 		if got := flood(&c, from, limits, open); got != want {
 			t.Errorf("%v got %d connections, want %d", from, got, want)
@@ -85,7 +85,7 @@ func TestConnectionLimitPerAddress(t *testing.T) {
 
 func TestOneAddressCannotKeepOthersOut(t *testing.T) {
 	limits := Limits{MaxConnections: 100, MaxPerAddress: 100}
-	c, open := census{byAddress: map[netip.Addr]*list.List{}}, map[net.Conn]func(){}
+	c, open := connectionQuotas{byAddress: map[netip.Addr]*list.List{}}, map[net.Conn]func(){}
 	got := [3]int{flood(&c, usual, limits, open), flood(&c, favoured, limits, open), flood(&c, usual, limits, open)}
 	if got != [3]int{100, 50, 0} || c.total != 100 {
 		t.Errorf("two addresses in turn got %v connections, and %d are open", got, c.total)

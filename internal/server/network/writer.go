@@ -77,7 +77,8 @@ func (w *Writer) Extent(e disk.Extent) error {
 		if err := e.Cache.ReadAt(e.Name, room, e.Position); err != nil {
 			w.err = fmt.Errorf("%w: %w", ErrExtent, err)
 		}
-		e.Position, e.Length = e.Position+int64(len(room)), e.Length-len(room)
+		e.Position += int64(len(room))
+		e.Length -= len(room)
 	}
 	return w.err
 }
@@ -148,7 +149,8 @@ func (w *Writer) sendfile(e *disk.Extent) {
 				position := e.Position
 				sent, err := unix.Sendfile(int(socket), fd, &position, e.Length)
 				if sent > 0 {
-					e.Position, e.Length = e.Position+int64(sent), e.Length-sent
+					e.Position += int64(sent)
+					e.Length -= sent
 					w.work.end(sent)
 					w.server.Traffic.Sent(sent)
 					w.work.begin(time.Now())

@@ -38,10 +38,10 @@ func TestWhoSharesAQuota(t *testing.T) {
 	for e, want := range map[Entity][2]bool{ // with the same user, and with the same client id
 		{User: others}: {true, false}, {Client: others}: {false, true}, {others, others}: {false, false},
 	} {
-		table, ledger := Table{}.With(e, Rates{100}), NewLedger(11, time.Second)
+		table, manager := Table{}.With(e, Rates{100}), NewManager(11, time.Second)
 		delayed := func(user, client string, bytes int) bool {
 			q, _ := table.Find(user, client, Produce)
-			return ledger.Charge(q, bytes, start) > 0
+			return manager.Charge(q, bytes, start) > 0
 		}
 		delayed("alice", "app", 2000)
 		if got := [2]bool{delayed("alice", "tool", 1), delayed("bob", "app", 1)}; got != want {
@@ -51,7 +51,7 @@ func TestWhoSharesAQuota(t *testing.T) {
 }
 
 func TestDelayPaysForWhatExceedsTheBurst(t *testing.T) {
-	ledger := NewLedger(11, time.Second)
+	manager := NewManager(11, time.Second)
 	for _, step := range []struct {
 		at    time.Duration
 		rate  int64
@@ -63,14 +63,14 @@ func TestDelayPaysForWhatExceedsTheBurst(t *testing.T) {
 		{2500 * time.Millisecond, 1000, 100, 0}, {time.Hour, 100, 1100, time.Second},
 		{time.Hour, 1, 1 << 40, maxDelayMillis * time.Millisecond},
 	} {
-		if got := ledger.Charge(Quota{Rate: step.rate}, step.bytes, start.Add(step.at)); got != step.want {
+		if got := manager.Charge(Quota{Rate: step.rate}, step.bytes, start.Add(step.at)); got != step.want {
 			t.Errorf("%+v gave %v", step, got)
 		}
 	}
 }
 
 func TestARequestIsGrantedAfterTheDelayThatItWasTold(t *testing.T) {
-	ledger := NewLedger(11, time.Second)
+	manager := NewManager(11, time.Second)
 	for _, step := range []struct {
 		at      time.Duration
 		bytes   int
@@ -81,25 +81,25 @@ func TestARequestIsGrantedAfterTheDelayThatItWasTold(t *testing.T) {
 		{2 * time.Second, 300, 0, true},
 		{2 * time.Second, 5000, 10 * time.Second, false}, {12 * time.Second, 5000, 40 * time.Second, true},
 	} {
-		if delay, granted := ledger.Request(Quota{Rate: 100}, step.bytes, start.Add(step.at)); delay != step.delay ||
+		if delay, granted := manager.Request(Quota{Rate: 100}, step.bytes, start.Add(step.at)); delay != step.delay ||
 			granted != step.granted {
 			t.Errorf("%+v gave %v and %v", step, delay, granted)
 		}
 	}
 }
 
-func TestNewClientIDsNeitherGrowTheLedgerNorEscapeIt(t *testing.T) {
-	table, ledger := Table{}.With(Entity{Client: others}, Rates{100}), NewLedger(11, time.Second)
+func TestNewClientIDsNeitherGrowTheAccountsNorEscapeIt(t *testing.T) {
+	table, manager := Table{}.With(Entity{Client: others}, Rates{100}), NewManager(11, time.Second)
 	var delay time.Duration
 	for i := range maxAccounts + 2 {
 		q, _ := table.Find("", strconv.Itoa(i), Produce)
-		delay = ledger.Charge(q, 1000, start)
+		delay = manager.Charge(q, 1000, start)
 	}
-	if len(ledger.accounts) != maxAccounts+1 || delay != 10*time.Second {
-		t.Errorf("there are %d accounts, and the last client waits %v", len(ledger.accounts), delay)
+	if len(manager.accounts) != maxAccounts+1 || delay != 10*time.Second {
+		t.Errorf("there are %d accounts, and the last client waits %v", len(manager.accounts), delay)
 	}
-	ledger.Charge(Quota{Rate: 1}, 1, start.Add(time.Minute))
-	if len(ledger.accounts) != 1 {
-		t.Errorf("%d accounts outlive their use", len(ledger.accounts))
+	manager.Charge(Quota{Rate: 1}, 1, start.Add(time.Minute))
+	if len(manager.accounts) != 1 {
+		t.Errorf("%d accounts outlive their use", len(manager.accounts))
 	}
 }

@@ -96,7 +96,8 @@ var marker = regexp.MustCompile(`\s*(-----(BEGIN|END) [A-Z0-9 ]+-----)\s*`)
 
 func (p PEM) blocks(text string) ([]*pem.Block, error) {
 	var blocks []*pem.Block
-	for block, rest := pem.Decode([]byte(marker.ReplaceAllString(text, "\n$1\n"))); block != nil; block, rest = pem.Decode(rest) {
+	lines := []byte(marker.ReplaceAllString(text, "\n$1\n"))
+	for block, rest := pem.Decode(lines); block != nil; block, rest = pem.Decode(rest) {
 		blocks = append(blocks, block)
 	}
 	// The decoder passes over a broken block, so a chain that is still being written would look whole.

@@ -15,8 +15,9 @@ type waiter struct {
 	granted chan struct{}
 }
 
-// line orders waiters so that each address gets the same number of bytes, however many connections it has.
-type line struct {
+// fairQueue orders waiters so that each address gets the same number of bytes, however many connections it has.
+// It is fair queueing with bytes for time: the lane that would finish first goes next. The budget's lock guards it.
+type fairQueue struct {
 	lanes map[netip.Addr]*lane // none is empty
 	clock int64                // what the address that was served last has had
 }
@@ -28,20 +29,20 @@ type lane struct {
 
 func (l *lane) finish() int64 { return l.had + l.waiters[0].bytes }
 
-func (l *line) join(w *waiter) {
-	own := l.lanes[w.from]
+func (q *fairQueue) join(w *waiter) {
+	own := q.lanes[w.from]
 	if own == nil {
-		own = &lane{had: l.clock}
-		l.lanes[w.from] = own
+		own = &lane{had: q.clock}
+		q.lanes[w.from] = own
 	}
 	at := sort.Search(len(own.waiters), func(i int) bool { return own.waiters[i].due.After(w.due) })
 	own.waiters = slices.Insert(own.waiters, at, w)
 }
 
 // first returns nil if nobody waits.
-func (l *line) first() *waiter {
+func (q *fairQueue) first() *waiter {
 	var best *lane
-	for _, next := range l.lanes {
+	for _, next := range q.lanes {
 		if best == nil || next.finish() < best.finish() {
 			best = next
 		}
@@ -53,19 +54,19 @@ func (l *line) first() *waiter {
 }
 
 // serve lets the first waiter go.
-func (l *line) serve(w *waiter) {
-	own := l.lanes[w.from]
+func (q *fairQueue) serve(w *waiter) {
+	own := q.lanes[w.from]
 	own.had = own.finish()
-	l.clock = max(l.clock, own.had)
-	l.leave(w)
+	q.clock = max(q.clock, own.had)
+	q.leave(w)
 	close(w.granted)
 }
 
-func (l *line) leave(w *waiter) {
-	own := l.lanes[w.from]
+func (q *fairQueue) leave(w *waiter) {
+	own := q.lanes[w.from]
 	at := slices.Index(own.waiters, w)
 	own.waiters = slices.Delete(own.waiters, at, at+1)
 	if len(own.waiters) == 0 {
-		delete(l.lanes, w.from)
+		delete(q.lanes, w.from)
 	}
 }

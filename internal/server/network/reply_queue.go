@@ -2,32 +2,32 @@ package network
 
 import "github.com/partita-log/partita/internal/base/meter"
 
-// owed is a reply, and the memory that it holds until it has been sent.
-type owed struct {
+// pendingReply is a reply, and the memory that it holds until it has been sent.
+type pendingReply struct {
 	Reply
 	memory claim // none if it is little
 	timing meter.Stopwatch
 }
 
-// owe takes over what the request reserved. A reply that knows its size holds that instead.
-func (c *conn) owe(reply Reply, timing meter.Stopwatch) owed {
+// pend takes over what the request reserved. A reply that knows its size holds that instead.
+func (c *conn) pend(reply Reply, timing meter.Stopwatch) pendingReply {
 	if reply == nil {
-		return owed{timing: timing}
+		return pendingReply{timing: timing}
 	}
-	o, size := owed{reply, c.frame.work, timing}, int64(reply.Size())
-	c.frame.work = (claim{})
-	switch {
-	case size > 0 && o.memory.bytes > 0:
-		o.memory.resize(c.server.work.clamp(size))
+	pending := pendingReply{reply, c.frame.work, timing}
+	c.frame.work = claim{}
+	switch size := int64(reply.Size()); {
+	case size > 0 && pending.memory.bytes > 0:
+		pending.memory.resize(c.server.work.clamp(size))
 	case size > FreeBytes:
-		o.memory = c.work.overdraw(size)
+		pending.memory = c.work.overdraw(size)
 	}
-	return o
+	return pending
 }
 
-func (c *conn) enqueue(reply owed) {
+func (c *conn) enqueue(reply pendingReply) {
 	if c.queue == nil {
-		c.queue = make(chan owed, maxWaitingReplies)
+		c.queue = make(chan pendingReply, maxWaitingReplies)
 		c.server.running.Go(c.writeQueue)
 	}
 	c.waiting.Add(1)
@@ -36,6 +36,7 @@ func (c *conn) enqueue(reply owed) {
 	c.queue <- reply
 }
 
+// writeQueue goes on after a failed write, so that every reply gives back its memory.
 func (c *conn) writeQueue() {
 	for reply := range c.queue {
 		size := reply.Size()
@@ -53,6 +54,7 @@ func (c *conn) writeQueue() {
 	}
 }
 
+// writeQueued flushes before it waits and after the last reply, so that replies which are ready share a write.
 func (c *conn) writeQueued(reply Reply) error {
 	if !reply.Ready() {
 		if err := c.writer.flush(); err != nil {

@@ -42,7 +42,7 @@ type Server struct {
 // Serve owns the listener from now on.
 func Serve(listener net.Listener, options Options) *Server {
 	s := &Server{requests: make(chan struct{}, maxRequests)}
-	door, routes := newDoor(listener, MaxConnections), http.NewServeMux()
+	limiter, routes := newLimitListener(listener, MaxConnections), http.NewServeMux()
 	readiness := &sharedCheck{check: options.Readiness}
 	routes.Handle("GET /healthz", probe(func(context.Context) error { return options.Health() }))
 	routes.Handle("GET /readyz", probe(readiness.ask))
@@ -50,26 +50,26 @@ func Serve(listener net.Listener, options Options) *Server {
 	routes.Handle("GET /debug/pprof/", s.limited(options.Profiles))
 	routes.Handle("/", s.limited(http.HandlerFunc(s.servePage)))
 	s.http = &http.Server{
-		Handler: keepingPlaces(door, routes),
+		Handler: keepingPlaces(limiter, routes),
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
-			return context.WithValue(ctx, guestKey{}, conn)
+			return context.WithValue(ctx, connKey{}, conn)
 		},
 		ReadTimeout: timeout, WriteTimeout: timeout, IdleTimeout: timeout, MaxHeaderBytes: maxHeaderBytes,
 		ErrorLog: slog.NewLogLogger(options.Logger.Handler(), slog.LevelDebug),
 	}
-	s.serving.Go(func() { _ = s.http.Serve(door) }) // it ends with Close
+	s.serving.Go(func() { _ = s.http.Serve(limiter) }) // it ends with Close
 	return s
 }
 
-type guestKey struct{}
+type connKey struct{}
 
-// keepingPlaces tells the door which connections it must not dismiss.
-func keepingPlaces(door *door, next http.Handler) http.HandlerFunc {
+// keepingPlaces tells the listener which connections it must not dismiss.
+func keepingPlaces(limiter *limitListener, next http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if door.crowded() {
+		if limiter.crowded() {
 			w.Header().Set("Connection", "close")
 		}
-		r.Context().Value(guestKey{}).(*guest).handle(func() { next.ServeHTTP(w, r) })
+		r.Context().Value(connKey{}).(*limitedConn).handle(func() { next.ServeHTTP(w, r) })
 	}
 }
 

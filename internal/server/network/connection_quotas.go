@@ -7,15 +7,18 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"time"
+
+	"github.com/partita-log/partita/internal/base/clock"
 )
 
 var errFull = errors.New(
 	"there is no room for more; raise max.connections, the limit on open files or the node's memory")
 
-// census counts the open connections.
-type census struct {
+// connectionQuotas counts the open connections, for max.connections and max.connections.per.ip.
+type connectionQuotas struct {
 	mu        sync.Mutex
-	total     int
+	total     int                       // includes displaced ones, which have left byAddress, until they have closed
 	byAddress map[netip.Addr]*list.List // of net.Conn, the oldest first
 }
 
@@ -33,7 +36,7 @@ func addressOf(socket net.Conn) netip.Addr {
 
 // enter counts a connection until leave is called, or says why there is no room for it.
 // The caller must close a connection that it has displaced.
-func (c *census) enter(socket net.Conn, limits Limits) (leave func(), displaced net.Conn, err error) {
+func (c *connectionQuotas) enter(socket net.Conn, limits Limits) (leave func(), displaced net.Conn, err error) {
 	from := addressOf(socket)
 	limit, overridden := limits.MaxByAddress[from]
 	if !overridden {
@@ -56,7 +59,8 @@ func (c *census) enter(socket net.Conn, limits Limits) (leave func(), displaced 
 			return nil, nil, fmt.Errorf("%d are open, and %w", c.total, errFull)
 		}
 	}
-	c.total, c.byAddress[from] = c.total+1, own
+	c.total++
+	c.byAddress[from] = own
 	place := own.PushBack(socket)
 	return func() {
 		c.mu.Lock()
@@ -71,11 +75,43 @@ func (c *census) enter(socket net.Conn, limits Limits) (leave func(), displaced 
 
 // displace takes the newest connection of an address that has more than its share, so that one machine
 // cannot lock out all others.
-func (c *census) displace(share int) net.Conn {
+func (c *connectionQuotas) displace(share int) net.Conn {
 	for _, sockets := range c.byAddress {
 		if sockets.Len() > share {
 			return sockets.Remove(sockets.Back()).(net.Conn)
 		}
 	}
 	return nil
+}
+
+// slotTimeout is as long as most clients wait for an answer.
+const slotTimeout = 30 * time.Second
+
+// receive takes a connection from a listener. If the node is full it waits for room, as on Kafka:
+// some clients give up after a few quick refusals. Kafka leaves it in the system's queue, but
+// only an accepted connection shows its address, and so whether it may displace another.
+func (s *Server) receive(l Listener, socket net.Conn) {
+	resetOnClose(socket)
+	err := s.admit(l, socket)
+	if !errors.Is(err, errFull) || !s.slotWaiters.TryAcquire(1) {
+		s.refuseIf(err, socket)
+		return
+	}
+	s.warn("a connection waits", "client", socket.RemoteAddr(), "cause", err)
+	s.running.Go(func() {
+		defer s.slotWaiters.Release(1)
+		deadline := time.Now().Add(slotTimeout)
+		for errors.Is(err, errFull) && time.Now().Before(deadline) && clock.Sleep(s.serving, acceptPause) {
+			err = s.admit(l, socket)
+		}
+		s.refuseIf(err, socket)
+	})
+}
+
+func (s *Server) refuseIf(err error, socket net.Conn) {
+	if err != nil {
+		s.Traffic.RefusedClient()
+		s.warn("refused a connection", "client", socket.RemoteAddr(), "cause", err)
+		_ = socket.Close() // nothing was written
+	}
 }
