@@ -83,7 +83,7 @@ func TestRolloutGatedOnReadinessKeepsWritesGoing(t *testing.T) {
 			}
 			answers := s.awaitReady(t)
 			testutil.Equal(t, answers[len(answers)-2], "503 replicas are out of sync: 1 of this node's 1")
-			_, voters := s.Parts().Quorum.Roster()
+			_, voters := s.Parts().Quorum.Members()
 			testutil.Equal(t, fmt.Sprint(len(s.partition(g.topic).ISR), voters), "3 [0 1 2]")
 		}
 	})

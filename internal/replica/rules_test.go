@@ -167,7 +167,7 @@ func TestOnlyTheActiveRunOfANodeIsProposed(t *testing.T) {
 	run(t, 1, func(c *cluster) {
 		node := *c.image.Node(2)
 		for _, other := range []metadata.Node{
-			{ID: 2, Epoch: node.Epoch, Fenced: true}, {ID: 2, Epoch: node.Epoch, Stopping: true},
+			{ID: 2, Epoch: node.Epoch, Fenced: true}, {ID: 2, Epoch: node.Epoch, InControlledShutdown: true},
 			{ID: 2, Epoch: node.Epoch, Impaired: true}, {ID: 2},
 		} {
 			c.commit(metadata.RegisterNode{Node: other})

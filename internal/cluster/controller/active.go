@@ -112,7 +112,7 @@ func (a *activeController) notice(event func(*sessions, time.Time)) {
 // halfUnregistered returns the nodes whose unregistering lacks only its last step.
 func (a *activeController) halfUnregistered(image *metadata.Image) (departed []kafka.NodeID) {
 	for _, node := range image.Nodes() {
-		if node.Stopping && !a.isMember(node.ID) && checkRemovable(image, node.ID) == nil {
+		if node.InControlledShutdown && !a.isMember(node.ID) && checkRemovable(image, node.ID) == nil {
 			departed = append(departed, node.ID)
 		}
 	}

@@ -54,7 +54,7 @@ func (c *Controller) ControlledShutdown(ctx context.Context) bool {
 // transferQuorumLeadership is worth one election timeout: after that an election is no slower.
 func (c *Controller) transferQuorumLeadership(ctx context.Context) {
 	image := c.images.Get()
-	_, voters := c.options.Quorum.Roster()
+	_, voters := c.options.Quorum.Members()
 	candidates := filter(without(voters, c.self), func(id kafka.NodeID) bool { return image.Node(id).Active() })
 	if leader, _, ok := c.options.Quorum.Leader(); !ok || leader != c.self || len(candidates) == 0 {
 		return
@@ -71,7 +71,7 @@ func (c *Controller) quorumGone(ctx context.Context) bool {
 	if c.options.Peers == nil {
 		return false
 	}
-	_, voters := c.options.Quorum.Roster()
+	_, voters := c.options.Quorum.Members()
 	up := voters
 	for _, id := range without(voters, c.self) {
 		if c.refuses(ctx, id) {
@@ -93,9 +93,9 @@ func (c *Controller) refuses(ctx context.Context, id kafka.NodeID) bool {
 
 // beginControlledShutdown moves every partition that has somewhere to go off a broker, in one broker epoch.
 func (d *decision) beginControlledShutdown(id kafka.NodeID, epoch metadata.Index) {
-	if current := d.node(id); current != nil && current.Epoch == epoch && !current.Stopping {
+	if current := d.node(id); current != nil && current.Epoch == epoch && !current.InControlledShutdown {
 		node := *current
-		node.Stopping = true
+		node.InControlledShutdown = true
 		d.putNode(node)
 		d.editAll(unchanged)
 	}

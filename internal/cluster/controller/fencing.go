@@ -70,7 +70,7 @@ func (d *decision) removeImpairedFromISR(p *partitionBuilder, impaired []kafka.N
 func (d *decision) noteFencing(before metadata.Node, change fencingChange) {
 	node, reason := slog.Int("node", int(change.node)), slog.String("reason", change.reason)
 	switch {
-	case change.fenced && before.Stopping:
+	case change.fenced && before.InControlledShutdown:
 		d.note(slog.LevelInfo, "a node has stopped", node)
 	case change.fenced:
 		d.note(slog.LevelWarn, "fenced a node", node, reason)

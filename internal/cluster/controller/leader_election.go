@@ -123,12 +123,12 @@ func (d *decision) electLeader(p *partitionBuilder) {
 		return
 	}
 	leader := d.node(p.Leader)
-	if !leader.Stopping && !leader.Impaired {
+	if !leader.InControlledShutdown && !leader.Impaired {
 		return
 	}
 	switch next := d.bestCandidate(among(p.Replicas, p.ISR)); {
 	case next == kafka.NoNode:
-	case leader.Stopping:
+	case leader.InControlledShutdown:
 		p.removeFromISR(leader.ID)
 		p.Leader = next
 	case !d.node(next).Impaired:

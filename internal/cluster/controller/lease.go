@@ -178,7 +178,7 @@ func (c *Controller) logLease(held bool) {
 
 // soleVoter reports whether nothing can be committed without this node.
 func (c *Controller) soleVoter() bool {
-	_, voters := c.options.Quorum.Roster()
+	_, voters := c.options.Quorum.Members()
 	return slices.Equal(voters, []kafka.NodeID{c.self})
 }
 

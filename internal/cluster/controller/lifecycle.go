@@ -20,7 +20,7 @@ func (c *Controller) RegisterNode(ctx context.Context, node metadata.Node) error
 	for {
 		var refusal error
 		err := c.commitOwn(ctx, func(d *decision) error {
-			switch members, _ := c.options.Quorum.Roster(); {
+			switch members, _ := c.options.Quorum.Members(); {
 			case slices.Equal(members, []kafka.NodeID{node.ID}):
 				d.fenceAllBut(node.ID)
 			case len(members) > 1 && len(d.image.Nodes()) == 0:
@@ -120,6 +120,6 @@ func (c *Controller) UnregisterNode(ctx context.Context, id kafka.NodeID) error 
 }
 
 func (c *Controller) isMember(id kafka.NodeID) bool {
-	members, _ := c.options.Quorum.Roster()
+	members, _ := c.options.Quorum.Members()
 	return slices.Contains(members, id)
 }

@@ -58,7 +58,8 @@ func activeAmong(nodes []metadata.Node) []metadata.Node {
 // newPartition needs a replica that is active.
 func (d *decision) newPartition(replicas []kafka.NodeID, policy policy) metadata.Partition {
 	p := metadata.NewPartition(replicas...)
-	p.Leader, p.ISR = d.bestCandidate(replicas), filter(replicas, d.active)
+	p.Leader = d.bestCandidate(replicas)
+	p.ISR = filter(replicas, d.active)
 	p.MinISR = policy.nextMinISR(p.MinISR, len(replicas), len(p.ISR))
 	return p
 }

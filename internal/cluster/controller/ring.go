@@ -61,7 +61,8 @@ func (r ring) choices(replicas []kafka.NodeID, serial int) (choices []kafka.Node
 		switch {
 		case slices.Contains(replicas, node.ID):
 		case cost < least:
-			least, choices = cost, append(choices[:0], node.ID)
+			least = cost
+			choices = append(choices[:0], node.ID)
 		case cost == least:
 			choices = append(choices, node.ID)
 		}

@@ -49,7 +49,9 @@ func (d *decoder) acl() (a acl.ACL) {
 	a.Type = kmsg.ACLResourceType(d.Int8())
 	a.Name = d.CompactString()
 	a.Kind = kmsg.ACLResourcePatternType(d.Int8())
-	a.Principal, a.Host = auth.Principal(d.CompactString()), d.CompactString()
-	a.Operation, a.Permission = acl.Operation(d.Int8()), kmsg.ACLPermissionType(d.Int8())
+	a.Principal = auth.Principal(d.CompactString())
+	a.Host = d.CompactString()
+	a.Operation = acl.Operation(d.Int8())
+	a.Permission = kmsg.ACLPermissionType(d.Int8())
 	return a
 }

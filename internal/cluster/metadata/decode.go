@@ -136,7 +136,7 @@ func (d *decoder) node() Node {
 	}
 	state := d.Int8()
 	node.Fenced = state&stateFenced != 0
-	node.Stopping = state&stateStopping != 0
+	node.InControlledShutdown = state&stateStopping != 0
 	node.Impaired = state&stateImpaired != 0
 	node.Unguarded = state&stateUnguarded != 0
 	return node

@@ -107,7 +107,7 @@ func (r RegisterNode) appendBody(dst []byte) []byte {
 	dst = appendText(dst, r.Node.Rack)
 	dst = kbin.AppendUint16(dst, uint16(r.Node.Level))
 	dst = appendIndex(dst, r.Node.Epoch)
-	state := bit(r.Node.Fenced, stateFenced) | bit(r.Node.Stopping, stateStopping)
+	state := bit(r.Node.Fenced, stateFenced) | bit(r.Node.InControlledShutdown, stateStopping)
 	state |= bit(r.Node.Impaired, stateImpaired) | bit(r.Node.Unguarded, stateUnguarded)
 	return append(dst, state)
 }

@@ -123,8 +123,8 @@ func TestLossesSurviveASnapshot(t *testing.T) {
 
 func TestTextLongerThanAProtocolString(t *testing.T) {
 	long := strings.Repeat("x", 40_000)
-	if got := step(t, Empty(), SetNodeSettings{1, map[string]string{"k": long}}).After.NodeSettings(1)["k"]; got !=
-		long {
+	got := step(t, Empty(), SetNodeSettings{1, map[string]string{"k": long}}).After.NodeSettings(1)["k"]
+	if got != long {
 		t.Errorf("%d bytes came back as %d", len(long), len(got))
 	}
 }

@@ -48,9 +48,9 @@ type Node struct {
 	Level     Level  // 0 for a founder that has yet to start
 	Epoch     Index  // the broker epoch: the index of the entry that registered this run of the node
 
-	Fenced   bool // its session has ended
-	Stopping bool // this run has begun a controlled shutdown
-	Impaired bool // its disk is full or stalled, so it leads only what no other node can
+	Fenced               bool // its session has ended
+	InControlledShutdown bool // it stays so until the next broker epoch
+	Impaired             bool // its disk is full or stalled, so it leads only what no other node can
 
 	// Unguarded means that this run enforces no ACLs although nobody has switched them off, as when its settings
 	// were left out. Such a node and ACLs exclude each other.
@@ -58,7 +58,7 @@ type Node struct {
 }
 
 // Active reports whether the node may join an ISR or be elected (KIP-841). It is false for nil.
-func (n *Node) Active() bool { return n != nil && !n.Fenced && !n.Stopping }
+func (n *Node) Active() bool { return n != nil && !n.Fenced && !n.InControlledShutdown }
 
 // Image is the cluster's metadata as of one entry. It is safe for concurrent use.
 type Image struct {

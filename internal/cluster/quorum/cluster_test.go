@@ -288,7 +288,7 @@ func (c *cluster) awaitLeader(machines ...*machine) (leader *machine) {
 		if leader == nil {
 			return false
 		}
-		members, voters := leader.q().Roster()
+		members, voters := leader.q().Members()
 		return len(voters) == WantedVoters(len(members))
 	})
 	for _, m := range machines {
@@ -307,7 +307,7 @@ func (c *cluster) wantMembership(m *machine, want string) {
 		if m.q() == nil {
 			return false
 		}
-		members, voters := m.q().Roster()
+		members, voters := m.q().Members()
 		return fmt.Sprint(members, " of which ", voters, " vote") == want
 	})
 }

@@ -49,7 +49,7 @@ func (q *Quorum) Leader() (node kafka.NodeID, term uint64, ok bool) {
 	return v.leader, v.term, v.leader != kafka.NoNode
 }
 
-// LeaderChanged returns a channel that is closed when Leader or Roster next changes. Take it before reading them.
+// LeaderChanged returns a channel that is closed when Leader or Members next changes. Take it before reading them.
 func (q *Quorum) LeaderChanged() <-chan struct{} {
 	_, changed := q.view.Watch()
 	return changed

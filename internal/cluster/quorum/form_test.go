@@ -316,7 +316,7 @@ func TestMembersAreRemovedDownToTheLast(t *testing.T) {
 			left = except(left, leader)
 			c.must(left[0].q().RemoveMember(c.Context(), leader.node))
 			c.wantExit(leader, "this node was removed from the cluster")
-			if members, _ := c.awaitLeader(left...).q().Roster(); len(members) != len(left) {
+			if members, _ := c.awaitLeader(left...).q().Members(); len(members) != len(left) {
 				c.Fatalf("the members are %v after the removal of %d", members, leader.node)
 			}
 		}

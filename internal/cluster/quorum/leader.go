@@ -132,7 +132,7 @@ func (d *driver) memberHealth() memberHealth {
 // transferLeadership asks a voter that is up to date to take over, and reports whether there is one that may yet.
 func (d *driver) transferLeadership() bool {
 	// Else it is about to go too.
-	return d.transferLeadershipTo(func(node *metadata.Node) bool { return node == nil || !node.Stopping })
+	return d.transferLeadershipTo(func(node *metadata.Node) bool { return node == nil || !node.InControlledShutdown })
 }
 
 // transferLeadershipTo considers only the voters whose node is fit. That is nil for one that has not registered.

@@ -16,8 +16,8 @@ import (
 // replaceTimeouts is how many election timeouts a member must be silent before another directory may take its node id.
 const replaceTimeouts = 2
 
-// Roster returns the cluster's members, and those of them who vote, in the order of their ids.
-func (q *Quorum) Roster() (members, voters []kafka.NodeID) {
+// Members returns the cluster's members, and those of them who vote, in the order of their ids.
+func (q *Quorum) Members() (members, voters []kafka.NodeID) {
 	v := q.view.Get()
 	return nodesOf(v.membership.members), nodesOf(v.membership.voters())
 }

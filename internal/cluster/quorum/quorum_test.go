@@ -108,8 +108,8 @@ func TestImagesAreAnnouncedInOrderWithoutWaiting(t *testing.T) {
 			create(t, open(t, options), names...)
 			fs = fs.Crash(nil)
 		}
-		if got, want := strings.Join(steps, " "), "[]>[]:0 []>[a]:1 [a]>[a b]:1 []>[a b]:2 [a b]>[a b c]:1"; got !=
-			want {
+		got, want := strings.Join(steps, " "), "[]>[]:0 []>[a]:1 [a]>[a b]:1 []>[a b]:2 [a b]>[a b c]:1"
+		if got != want {
 			t.Errorf("announced %s, want %s", got, want)
 		}
 		if waited := time.Since(start); waited != 0 {

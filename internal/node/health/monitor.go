@@ -78,7 +78,7 @@ func (m *Monitor) Read() *Reading {
 	}
 	r.Connections, r.ConnectionLimit = m.Connections()
 	leader, term, known := m.Quorum.Leader()
-	_, voters := m.Quorum.Roster()
+	_, voters := m.Quorum.Members()
 	r.IsController = known && leader == m.NodeID
 	r.HasController = known
 	r.Term = term

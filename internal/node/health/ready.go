@@ -26,7 +26,7 @@ func (m *Monitor) Ready(ctx context.Context) error {
 	if m.Controller.ReadIndex(ctx) != nil {
 		return errors.New("this node cannot confirm its metadata with a majority of the voters")
 	}
-	members, voters := m.Quorum.Roster()
+	members, voters := m.Quorum.Members()
 	return readiness(m.Quorum.Image(), m.NodeID, members, voters)
 }
 

@@ -153,7 +153,7 @@ func (w *world) quorumWhole() error {
 		if !h.serving() || h.run.stopping || !w.image.Node(h.id).Active() {
 			return fmt.Errorf("n%d is not in service", h.id)
 		}
-		members, voters := h.run.parts.Quorum.Roster()
+		members, voters := h.run.parts.Quorum.Members()
 		if index := h.run.parts.Quorum.Image().Index(); len(members) != w.nodes || len(voters) != (w.nodes-1)|1 ||
 			index != w.image.Index() {
 			return fmt.Errorf("n%d has the members %v and the voters %v, at index %d of %d",

@@ -97,15 +97,15 @@ func (s *Server) operationsIf(asked bool, c *caller, r acl.Resource, among acl.O
 	return 0
 }
 
-// readGuard implements fetch.Guard.
-type readGuard struct {
+// readAuthorizer implements fetch.Authorizer.
+type readAuthorizer struct {
 	server *Server
 	caller *caller
 }
 
-func (g readGuard) ACLs() *acl.Set { return g.server.Image().ACLs() }
+func (g readAuthorizer) ACLs() *acl.Set { return g.server.Image().ACLs() }
 
-func (g readGuard) Admit(acls *acl.Set, topic string) error {
+func (g readAuthorizer) Admit(acls *acl.Set, topic string) error {
 	if g.server.Policy.Allowed(acls, g.caller.client(), acl.Topic(topic)).Has(acl.Read) {
 		return nil
 	}

@@ -59,6 +59,8 @@ func (l *denialLog) admit(d denial, now time.Time) (unlogged int, due bool) {
 		l.unlogged++
 		return 0, false
 	}
-	unlogged, l.unlogged, l.logged = l.unlogged, 0, append(l.logged, d)
+	unlogged = l.unlogged
+	l.unlogged = 0
+	l.logged = append(l.logged, d)
 	return unlogged, true
 }

@@ -135,8 +135,8 @@ func TestReassignments(t *testing.T) {
 func TestUnregisterBrokerRefusals(t *testing.T) {
 	f := newDegradedFixture(t)
 	for id, want := range map[int32]*kerr.Error{9: kerr.BrokerIDNotRegistered, 3: kerr.InvalidRequest} {
-		if got := f.unregisterBroker(t.Context(), nil, &kmsg.UnregisterBrokerRequest{BrokerID: id}).ErrorCode; got !=
-			want.Code {
+		got := f.unregisterBroker(t.Context(), nil, &kmsg.UnregisterBrokerRequest{BrokerID: id}).ErrorCode
+		if got != want.Code {
 			t.Errorf("node %d: got code %d, want %s", id, got, want.Message)
 		}
 	}
@@ -154,8 +154,8 @@ func TestSettingsInACluster(t *testing.T) {
 			configResource{kmsg.ConfigResourceTypeBroker, "3"}.edits("set leader.replication.throttled.rate=1000"),
 		},
 	})
-	if got := fmt.Sprint(f.Image().NodeSettings(3), f.Image().NodeSettings(1)); got !=
-		"map[leader.replication.throttled.rate:1000] map[]" {
+	got := fmt.Sprint(f.Image().NodeSettings(3), f.Image().NodeSettings(1))
+	if got != "map[leader.replication.throttled.rate:1000] map[]" {
 		t.Errorf("the settings of nodes 3 and 1 are %s", got)
 	}
 }

@@ -85,8 +85,8 @@ func TestCostlyRequestsAreRefused(t *testing.T) {
 	if _, err := costOf(kmsg.Fetch, 18, (&kmsg.FetchRequest{Version: 18, Topics: fetched}).AppendTo(nil)); err != nil {
 		t.Error(err)
 	}
-	if _, err := costOf(kmsg.Metadata, 12, (&kmsg.MetadataRequest{Version: 12, Topics: tagged}).AppendTo(nil)); err ==
-		nil || !strings.Contains(err.Error(), "send less") {
+	withTags := (&kmsg.MetadataRequest{Version: 12, Topics: tagged}).AppendTo(nil)
+	if _, err := costOf(kmsg.Metadata, 12, withTags); err == nil || !strings.Contains(err.Error(), "send less") {
 		t.Errorf("a request with many tags gave %v", err)
 	}
 }

@@ -46,7 +46,7 @@ func (s *Server) fetchRequest(c *caller, req *kmsg.FetchRequest) *fetch.Request 
 		MaxWait:   min(time.Duration(req.MaxWaitMillis)*time.Millisecond, settings.ConnectionMaxIdle),
 	}
 	if s.Policy != nil {
-		out.Client, out.Authorizer = c.client(), readGuard{s, c}
+		out.Client, out.Authorizer = c.client(), readAuthorizer{s, c}
 	}
 	if req.Version < firstFetchWithSessions {
 		out.SessionEpoch = fetch.NoSession

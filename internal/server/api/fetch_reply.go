@@ -80,7 +80,8 @@ func (e *fetchEncoder) encode() {
 		for n < len(rest) && rest[n].TopicID == rest[0].TopicID && rest[n].Topic == rest[0].Topic {
 			n++
 		}
-		runs, rest = append(runs, rest[:n]), rest[n:]
+		runs = append(runs, rest[:n])
+		rest = rest[n:]
 	}
 	e.length(len(runs))
 	for _, run := range runs {
@@ -158,7 +159,8 @@ func (e *fetchEncoder) partition(r *fetch.Result) {
 		e.out = kbin.AppendInt32(e.out, int32(kafka.NoNode))
 	}
 	e.length(r.Length)
-	e.gaps, e.recordBytes = append(e.gaps, len(e.out)), e.recordBytes+r.Length
+	e.gaps = append(e.gaps, len(e.out))
+	e.recordBytes += r.Length
 	if d := r.Divergence; d != nil {
 		e.tags(tagDivergence, append(kbin.AppendInt64(kbin.AppendInt32(nil, int32(d.Epoch)), int64(d.End)), 0))
 	} else {

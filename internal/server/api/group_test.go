@@ -203,15 +203,15 @@ func TestMembersNeedAGroupID(t *testing.T) {
 
 func TestOffsetsByNameAndByID(t *testing.T) {
 	withGroups(t, func(_ *testing.T, f *groupFixture) {
-		type verdict = kmsg.OffsetCommitResponseTopicPartition
-		verdicts := []verdict{{Partition: 2, ErrorCode: kerr.UnknownTopicOrPartition.Code}, {}}
+		type result = kmsg.OffsetCommitResponseTopicPartition
+		results := []result{{Partition: 2, ErrorCode: kerr.UnknownTopicOrPartition.Code}, {}}
 		f.expect(f.commit(2, "").Topics, []kmsg.OffsetCommitResponseTopic{
-			{Topic: "t", Partitions: verdicts},
-			{Topic: "missing", Partitions: []verdict{{ErrorCode: kerr.UnknownTopicOrPartition.Code}}},
+			{Topic: "t", Partitions: results},
+			{Topic: "missing", Partitions: []result{{ErrorCode: kerr.UnknownTopicOrPartition.Code}}},
 		})
 		f.expect(f.commit(10, "note").Topics, []kmsg.OffsetCommitResponseTopic{
-			{TopicID: f.topicID, Partitions: verdicts},
-			{TopicID: kafka.TopicID{1}, Partitions: []verdict{{ErrorCode: kerr.UnknownTopicID.Code}}},
+			{TopicID: f.topicID, Partitions: results},
+			{TopicID: kafka.TopicID{1}, Partitions: []result{{ErrorCode: kerr.UnknownTopicID.Code}}},
 		})
 
 		stored := committedPartition{Offset: 5, LeaderEpoch: 3, Metadata: new("note")}

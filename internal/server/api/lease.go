@@ -74,9 +74,9 @@ func isIdempotent(req *kmsg.ProduceRequest) bool {
 	return err == nil && header.Producer >= 0
 }
 
-// awaitStanding holds a request while the node does not know whether it is still part of
+// awaitLeaseAndLogin holds a request while the node does not know whether it is still part of
 // the cluster, as after a pause, and while its connection's login is provisional.
-func (s *Server) awaitStanding(ctx context.Context, c *caller, key kmsg.Key) error {
+func (s *Server) awaitLeaseAndLogin(ctx context.Context, c *caller, key kmsg.Key) error {
 	if key == kmsg.Produce { // which has a wait of its own
 		return s.confirmLogin(ctx, c, ProducerPatience)
 	}

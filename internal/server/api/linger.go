@@ -30,7 +30,11 @@ func (l *lastUse) touch() {
 func (s *Server) Linger(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, maxLinger)
 	defer cancel()
-	for at := s.lastProduce.at.Load(); at != nil && time.Since(*at) < producerSilence && ctx.Err() == nil; at = s.lastProduce.at.Load() {
+	for ctx.Err() == nil {
+		at := s.lastProduce.at.Load()
+		if at == nil || time.Since(*at) >= producerSilence {
+			return
+		}
 		clock.Sleep(ctx, producerSilence-time.Since(*at))
 	}
 }

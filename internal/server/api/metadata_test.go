@@ -22,7 +22,7 @@ func topicNamed(name string) kmsg.MetadataRequestTopic {
 func (f topicFixture) listed(version int16, allowCreation bool, topics ...kmsg.MetadataRequestTopic) (got []string) {
 	req := &kmsg.MetadataRequest{Version: version, Topics: topics, AllowAutoTopicCreation: allowCreation}
 	for _, topic := range f.metadata(f.t.Context(), &caller{}, req).Topics {
-		got = append(got, fmt.Sprint(topicVerdict(topic.Topic, topic.ErrorCode), " ", len(topic.Partitions)))
+		got = append(got, fmt.Sprint(topicResult(topic.Topic, topic.ErrorCode), " ", len(topic.Partitions)))
 	}
 	return got
 }
@@ -93,7 +93,8 @@ func TestClusterIsDescribedAlikeByBothAPIs(t *testing.T) {
 	for endpointType, want := range map[int8]*kerr.Error{
 		0: kerr.UnsupportedEndpointType, 2: kerr.MismatchedEndpointType,
 	} {
-		if resp := f.describeCluster(t.Context(), &caller{}, &kmsg.DescribeClusterRequest{EndpointType: endpointType}); resp.ErrorCode != want.Code || len(resp.Brokers) > 0 {
+		req := &kmsg.DescribeClusterRequest{EndpointType: endpointType}
+		if resp := f.describeCluster(t.Context(), &caller{}, req); resp.ErrorCode != want.Code || len(resp.Brokers) > 0 {
 			t.Errorf("endpoint type %d: got %+v, want %s", endpointType, resp, want.Message)
 		}
 	}
@@ -101,13 +102,13 @@ func TestClusterIsDescribedAlikeByBothAPIs(t *testing.T) {
 
 func TestMetadataDescribesPartitions(t *testing.T) {
 	f := newTopicFixture(t)
-	if err := f.Controller.RegisterNode(t.Context(), metadata.Node{ID: 2, Endpoints: metadata.Endpoints{{}}}); err !=
-		nil {
+	if err := f.Controller.RegisterNode(t.Context(),
+		metadata.Node{ID: 2, Endpoints: metadata.Endpoints{{}}}); err != nil {
 		t.Fatal(err)
 	}
 	id := f.add(kafka.OffsetsTopic, 2)
-	if err := f.Controller.RegisterNode(t.Context(), metadata.Node{ID: 2, Endpoints: metadata.Endpoints{{}}}); err !=
-		nil {
+	if err := f.Controller.RegisterNode(t.Context(),
+		metadata.Node{ID: 2, Endpoints: metadata.Endpoints{{}}}); err != nil {
 		t.Fatal(err)
 	}
 	for asked, operations := range map[bool]int32{true: 3576, false: math.MinInt32} {
@@ -136,7 +137,7 @@ func TestDescribeTopicPartitionsPages(t *testing.T) {
 		}
 		resp := f.describeTopicPartitions(t.Context(), &caller{}, req)
 		for _, topic := range resp.Topics {
-			words := []string{topicVerdict(topic.Topic, topic.ErrorCode)}
+			words := []string{topicResult(topic.Topic, topic.ErrorCode)}
 			for _, p := range topic.Partitions {
 				words = append(words, fmt.Sprint(p.Partition))
 			}

@@ -36,10 +36,10 @@ const (
 // produceReply is sent once the batches that were appended are safe.
 type produceReply struct {
 	header
-	body     kmsg.ProduceResponse
-	wait     replica.DelayedOperation
-	awaited  []awaitedBatch
-	unproven []produced // put aside while the request is served
+	body       kmsg.ProduceResponse
+	wait       replica.DelayedOperation
+	awaited    []awaitedBatch
+	unverified []produced // put aside while the request is served
 	// reopenings end when a growth's new partitions are capped, which a late write must wait for.
 	reopenings []<-chan struct{}
 	deadline   time.Time
@@ -71,7 +71,7 @@ func (s *Server) produce(ctx context.Context, c *caller, r *request) (network.Re
 	for i := range req.Topics {
 		s.produceToTopic(c, &req, refusal, &req.Topics[i], reply, &reply.body.Topics[i])
 	}
-	if len(reply.unproven) > 0 {
+	if len(reply.unverified) > 0 {
 		s.beginTransactions(ctx, c, &req, reply)
 	}
 	switch {
@@ -150,8 +150,8 @@ func (p *produceReply) conclude(
 		if c.producer.Wrote(b.partition.TopicID()) {
 			p.inspect(c, b, receipt.RequiredOffset)
 		}
-	case errors.Is(err, errUnproven):
-		p.unproven = append(p.unproven, *b)
+	case errors.Is(err, errUnverified):
+		p.unverified = append(p.unverified, *b)
 	default:
 		if b.malformed == nil {
 			c.refusals.note(b.at, &b.header, err)
@@ -175,7 +175,7 @@ type produced struct {
 	// Once the partition has been found.
 	topic     string
 	partition *replica.Partition
-	proof     kafka.VerificationGuard
+	guard     kafka.VerificationGuard
 }
 
 // appendBatch makes its checks in Kafka's order, so that a batch with two faults gets the same code.
@@ -198,7 +198,7 @@ func appendBatch(req *kmsg.ProduceRequest, topic *replica.Topic, b *produced) (r
 	case kafka.IsInternalTopic(topic.Name):
 		err = kafka.Errorf(kerr.InvalidTopicException, "only the broker writes to %s", topic.Name)
 	case h.Attributes.Has(batch.Transactional):
-		err = b.guard()
+		err = b.takeGuard()
 	}
 	if err != nil {
 		return noReceipt, err
@@ -208,7 +208,7 @@ func appendBatch(req *kmsg.ProduceRequest, topic *replica.Topic, b *produced) (r
 
 func (b *produced) append(req *kmsg.ProduceRequest) (replica.AppendInfo, error) {
 	write := replica.Write{
-		Header: b.header, Data: b.data, Acks: replica.Synced, MustFollow: b.overtakes, Guard: b.proof,
+		Header: b.header, Data: b.data, Acks: replica.Synced, MustFollow: b.overtakes, Guard: b.guard,
 	}
 	if req.Acks == -1 {
 		write.Acks = replica.Replicated
@@ -245,7 +245,8 @@ func (p *produceReply) refuse(result *kmsg.ProduceResponseTopicPartition, err er
 	}
 	if records, ok := errors.AsType[*batch.RecordErrors](err); ok {
 		for _, r := range records.Records[:min(len(records.Records), maxErrorRecords-p.blamed)] {
-			p.blamed, p.size = p.blamed+1, p.size+entryBytes
+			p.blamed++
+			p.size += entryBytes
 			result.ErrorRecords = append(result.ErrorRecords, kmsg.ProduceResponseTopicPartitionErrorRecord{
 				RelativeOffset: r.Index, ErrorMessage: &r.Message,
 			})

@@ -21,7 +21,8 @@ func (r *request) decodeProduce(req *kmsg.ProduceRequest) error {
 	} else {
 		req.TransactionID = in.NullableString()
 	}
-	req.Acks, req.TimeoutMillis = in.Int16(), in.Int32()
+	req.Acks = in.Int16()
+	req.TimeoutMillis = in.Int32()
 
 	entries := 0
 	count := func() int {

@@ -11,19 +11,21 @@ import (
 )
 
 const (
-	firstProduceWithAbortable = 11
-	firstProduceThatEnrols    = 12
+	firstProduceWithAbortable      = 11
+	firstProduceThatAddsPartitions = 12
 )
 
-// errUnproven is no refusal: the batch begins a transaction in its partition, and must wait for the coordinator's word.
-var errUnproven = errors.New("the coordinator has not been asked")
+// errUnverified is no refusal: the batch begins a transaction in its partition,
+// and must wait for the coordinator's word.
+var errUnverified = errors.New("the coordinator has not been asked")
 
-// guard readies a transactional batch.
-func (b *produced) guard() (err error) {
+// takeGuard readies a transactional batch. The guard is taken before the coordinator is asked, so that a marker which
+// arrives in between voids it.
+func (b *produced) takeGuard() (err error) {
 	var open bool
-	b.proof, open, err = b.partition.VerificationGuard(b.header.Producer, b.header.ProducerEpoch)
+	b.guard, open, err = b.partition.VerificationGuard(b.header.Producer, b.header.ProducerEpoch)
 	if err == nil && !open {
-		return errUnproven
+		return errUnverified
 	}
 	return err
 }
@@ -31,11 +33,12 @@ func (b *produced) guard() (err error) {
 // beginTransactions appends the batches that were put aside. The connection
 // reads no request meanwhile, so none can overtake them.
 func (s *Server) beginTransactions(ctx context.Context, c *caller, req *kmsg.ProduceRequest, reply *produceReply) {
-	batches, first := reply.unproven, &reply.unproven[0].header
-	reply.unproven = nil // they point into the frame
+	batches, first := reply.unverified, &reply.unverified[0].header
+	reply.unverified = nil // they point into the frame
 	who := transactor{
 		id: *req.TransactionID, producer: first.Producer, epoch: first.ProducerEpoch,
-		implicit: req.Version >= firstProduceThatEnrols, knowsAbortable: req.Version >= firstProduceWithAbortable,
+		implicit:       req.Version >= firstProduceThatAddsPartitions,
+		knowsAbortable: req.Version >= firstProduceWithAbortable,
 	}
 	partitions := make([]kafka.TopicPartition, len(batches))
 	mixed := false
@@ -51,13 +54,13 @@ func (s *Server) beginTransactions(ctx context.Context, c *caller, req *kmsg.Pro
 		}
 		return
 	}
-	proof, refusals := s.prove(ctx, who, partitions)
+	verification, refusals := s.verifyTransaction(ctx, who, partitions)
 	for i := range batches {
 		b, receipt, err := &batches[i], noReceipt, refusals[i]
 		switch {
 		//rule:kip890-verify-transaction
 		case err == nil:
-			b.proof.Verification = proof
+			b.guard.Verification = verification
 			receipt, err = b.append(req)
 		case errors.Is(err, kerr.CoordinatorNotAvailable): // a code that every producer retries on
 			err = kafka.Errorf(kerr.NotEnoughReplicas,

@@ -28,7 +28,7 @@ func invalidQuota(format string, args ...any) error {
 	return kafka.Errorf(kerr.InvalidRequest, format, args...)
 }
 
-func (s *Server) describeQuotas(
+func (s *Server) describeClientQuotas(
 	_ context.Context, c *caller, req *kmsg.DescribeClientQuotasRequest,
 ) *kmsg.DescribeClientQuotasResponse {
 	resp := kmsg.NewPtrDescribeClientQuotasResponse()
@@ -118,8 +118,8 @@ func partNamed(name *string) quota.Part {
 	return quota.Part{Scope: quota.Named, Name: *name}
 }
 
-// alterQuotas answers once for each entity, as Kafka does. One that is named twice is not changed.
-func (s *Server) alterQuotas(
+// alterClientQuotas answers once for each entity, as Kafka does. One that is named twice is not changed.
+func (s *Server) alterClientQuotas(
 	ctx context.Context, c *caller, req *kmsg.AlterClientQuotasRequest,
 ) *kmsg.AlterClientQuotasResponse {
 	resp := kmsg.NewPtrAlterClientQuotasResponse()

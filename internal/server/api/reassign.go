@@ -44,7 +44,8 @@ func (s *Server) alterPartitionReassignments(
 					ErrorMessage: kafka.Message(outcomes[i]),
 				})
 		}
-		resp.Topics, outcomes = append(resp.Topics, reply), outcomes[len(topic.Partitions):]
+		resp.Topics = append(resp.Topics, reply)
+		outcomes = outcomes[len(topic.Partitions):]
 	}
 	return resp
 }

@@ -32,7 +32,9 @@ type request struct {
 // begin reads the part of the header that is the same in every version.
 func (r *request) begin(frame *network.Frame) {
 	r.frame, r.in = frame, kbin.Reader{Src: frame.Bytes}
-	r.key, r.version, r.correlation = kmsg.Key(r.in.Int16()), r.in.Int16(), r.in.Int32()
+	r.key = kmsg.Key(r.in.Int16())
+	r.version = r.in.Int16()
+	r.correlation = r.in.Int32()
 }
 
 func (r *request) readHeader(c *caller, flexible bool) error {

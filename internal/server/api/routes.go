@@ -19,8 +19,8 @@ func routingTable() []route {
 		serveFrame(kmsg.SASLAuthenticate, 0, 2, (*Server).saslAuthenticate, noACL).upTo(maxLoginBytes).beforeLogin(),
 		serve(0, 13, (*Server).metadata, onTopic(acl.Describe)).afterReadIndex(),
 
-		serveFrame(kmsg.Produce, 3, 13, (*Server).produce, onTransaction(acl.Write)).and(onTopic(acl.Write)).upTo(
-			math.MaxInt32),
+		serveFrame(kmsg.Produce, 3, 13, (*Server).produce, onTransaction(acl.Write)).
+			and(onTopic(acl.Write)).upTo(math.MaxInt32),
 		serve(0, 5, (*Server).initProducerID, onTransaction(acl.Write)),
 		serveFrame(kmsg.Fetch, 4, 18, (*Server).fetch, onTopic(acl.Read)),
 		serve(1, 11, (*Server).listOffsets, onTopic(acl.Describe)),
@@ -54,12 +54,12 @@ func routingTable() []route {
 		serve(0, 3, (*Server).createPartitions, onTopic(acl.Alter)),
 		serve(0, 0, (*Server).describeTopicPartitions, onTopic(acl.Describe)).afterReadIndex(),
 		serve(0, 2, (*Server).deleteRecords, onTopic(acl.Delete)),
-		serve(1, 4, (*Server).describeConfigs, onTopic(acl.DescribeConfigs)).and(onGroup(acl.DescribeConfigs),
-			onCluster(acl.DescribeConfigs)).afterReadIndex(),
-		serve(0, 2, (*Server).alterConfigs, onTopic(acl.AlterConfigs)).and(onGroup(acl.AlterConfigs),
-			onCluster(acl.AlterConfigs)),
-		serve(0, 1, (*Server).incrementalAlterConfigs, onTopic(acl.AlterConfigs)).and(onGroup(acl.AlterConfigs),
-			onCluster(acl.AlterConfigs)),
+		serve(1, 4, (*Server).describeConfigs, onTopic(acl.DescribeConfigs)).
+			and(onGroup(acl.DescribeConfigs), onCluster(acl.DescribeConfigs)).afterReadIndex(),
+		serve(0, 2, (*Server).alterConfigs, onTopic(acl.AlterConfigs)).
+			and(onGroup(acl.AlterConfigs), onCluster(acl.AlterConfigs)),
+		serve(0, 1, (*Server).incrementalAlterConfigs, onTopic(acl.AlterConfigs)).
+			and(onGroup(acl.AlterConfigs), onCluster(acl.AlterConfigs)),
 		serve(0, 1, (*Server).listConfigResources, onCluster(acl.DescribeConfigs)).afterReadIndex(),
 		serve(0, 2, (*Server).describeCluster, noACL).afterReadIndex(),
 		serve(1, 5, (*Server).describeLogDirs, onCluster(acl.Describe)),
@@ -71,15 +71,17 @@ func routingTable() []route {
 		serve(1, 2, (*Server).alterReplicaLogDirs, onCluster(acl.Alter)).afterReadIndex(),
 		serve(0, 0, (*Server).unregisterBroker, onCluster(acl.Alter)),
 
-		serve(0, 0, (*Server).describeUsers, onCluster(acl.Describe)).upTo(maxUsersRequestBytes).afterReadIndex(),
-		serve(0, 0, (*Server).alterUsers, onCluster(acl.Alter)).upTo(maxUsersRequestBytes),
+		serve(0, 0, (*Server).describeUserSCRAMCredentials, onCluster(acl.Describe)).
+			upTo(maxUsersRequestBytes).afterReadIndex(),
+		serve(0, 0, (*Server).alterUserSCRAMCredentials, onCluster(acl.Alter)).
+			upTo(maxUsersRequestBytes),
 		serve(1, 3, (*Server).describeACLs, onCluster(acl.Describe)).upTo(64 << 10).afterReadIndex(),
 		serve(1, 3, (*Server).createACLs, onCluster(acl.Alter)).upTo(maxACLsRequestBytes),
 		serve(1, 3, (*Server).deleteACLs, onCluster(acl.Alter)).upTo(maxACLsRequestBytes),
 
-		serve(0, 1, (*Server).describeQuotas, onCluster(acl.DescribeConfigs)).upTo(maxQuotasRequestBytes).
-			afterReadIndex(),
-		serve(0, 1, (*Server).alterQuotas, onCluster(acl.AlterConfigs)).upTo(maxQuotasRequestBytes),
+		serve(0, 1, (*Server).describeClientQuotas, onCluster(acl.DescribeConfigs)).
+			upTo(maxQuotasRequestBytes).afterReadIndex(),
+		serve(0, 1, (*Server).alterClientQuotas, onCluster(acl.AlterConfigs)).upTo(maxQuotasRequestBytes),
 
 		serveOwn((*Server).describeGrowth, onTopic(acl.Describe)),
 		serveOwn((*Server).describeHolds, onGroup(acl.Describe)).and(onTopic(acl.Describe)),

@@ -1,6 +1,13 @@
-// Package api serves Kafka's requests. Each file is one family of them, and
-// decodes, calls the layers below, and encodes. The routing table in routes.go
-// is also the source of the ApiVersions reply.
+// Package api serves Kafka's requests, as KafkaApis does. Each file is one API or one family of them, and decodes,
+// calls the layers below, and encodes. A handler has its API's name: Fetch is Server.fetch. The routing table in
+// routes.go lists them all, and is also the source of the ApiVersions reply.
+//
+// Every request passes the same steps, in session.Admit and session.Serve: the checks of its API key, size and login;
+// that of its version; the wait for this node's lease (lease.go); the wait for the memory that it will take (cost.go);
+// and then its handler, which checks the ACLs that its route declares.
+//
+// A connection's requests are served one at a time, so its session and caller need no lock. Only a Produce reply is
+// completed later, beside the next request, and it therefore copies what it needs of the caller.
 package api
 
 import (
@@ -45,7 +52,7 @@ type Options struct {
 	Traffic      *meter.Traffic // may be nil
 }
 
-// Server implements wire.Handler.
+// Server implements network.Handler.
 type Server struct {
 	Options
 	routes  map[kmsg.Key]*route

@@ -28,7 +28,7 @@ type session struct {
 	request request
 }
 
-// Connect implements wire.Handler.
+// Connect implements network.Handler.
 func (s *Server) Connect(peer network.Peer) (_ network.Session, err error) {
 	listener := s.Listeners[peer.Listener]
 	c := caller{
@@ -102,7 +102,7 @@ func (s *session) Serve(ctx context.Context, frame *network.Frame) (network.Repl
 		return nil, err
 	}
 	if !r.open {
-		if err := s.server.awaitStanding(ctx, c, r.key); err != nil {
+		if err := s.server.awaitLeaseAndLogin(ctx, c, r.key); err != nil {
 			return nil, err
 		}
 	}

@@ -32,7 +32,7 @@ func (s *Server) createTopics(
 	for i, asked := range req.Topics {
 		topics[i] = newTopicOf(asked)
 	}
-	topics, refused := s.siftCreations(c, topics)
+	topics, refused := s.authorizeCreations(c, topics)
 	dropped := dropSettingsWithoutEffect(topics)
 	creations, err := s.Controller.CreateTopics(ctx, topics, req.ValidateOnly)
 	if err != nil {
@@ -110,7 +110,7 @@ func (s *Server) deleteTopics(
 ) *kmsg.DeleteTopicsResponse {
 	ctx, cancel := withAdminTimeout(ctx, req.TimeoutMillis)
 	defer cancel()
-	refs, refused := s.siftDeletions(ctx, c, topicRefsOf(req))
+	refs, refused := s.authorizeDeletions(ctx, c, topicRefsOf(req))
 	deletions, err := s.Controller.DeleteTopics(ctx, refs)
 	if req.Version < 3 && errors.Is(err, kerr.TopicDeletionDisabled) { // the code is newer than these versions
 		err = kerr.InvalidRequest
@@ -158,19 +158,19 @@ func (s *Server) createPartitions(
 	for i, asked := range req.Topics {
 		requests[i] = newPartitionsOf(asked)
 	}
-	requests, refused := s.siftGrowths(c, requests)
-	growths, err := s.Controller.CreatePartitions(ctx, requests, req.ValidateOnly)
+	requests, refused := s.authorizeAdditions(c, requests)
+	additions, err := s.Controller.CreatePartitions(ctx, requests, req.ValidateOnly)
 	if err != nil {
 		for _, request := range requests {
-			growths = append(growths, controller.Addition{NewPartitions: request, Err: err})
+			additions = append(additions, controller.Addition{NewPartitions: request, Err: err})
 		}
 	}
 	resp := kmsg.NewPtrCreatePartitionsResponse()
-	for _, growth := range append(growths, refused...) {
+	for _, addition := range append(additions, refused...) {
 		result := kmsg.NewCreatePartitionsResponseTopic()
-		result.Topic, result.ErrorCode = growth.Topic, kafka.Code(growth.Err)
-		if !errors.Is(growth.Err, kerr.UnknownTopicOrPartition) { // Kafka lets that code speak for itself
-			result.ErrorMessage = kafka.Message(growth.Err)
+		result.Topic, result.ErrorCode = addition.Topic, kafka.Code(addition.Err)
+		if !errors.Is(addition.Err, kerr.UnknownTopicOrPartition) { // Kafka lets that code speak for itself
+			result.ErrorMessage = kafka.Message(addition.Err)
 		}
 		resp.Topics = append(resp.Topics, result)
 	}

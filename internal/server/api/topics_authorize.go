@@ -10,8 +10,9 @@ import (
 	"github.com/partita-log/partita/internal/server/auth/acl"
 )
 
-// sift leaves the items that may go to the controller, and returns the answers for the others, once for each key.
-func sift[Item any, Key comparable, Answer any](
+// splitRefused leaves the items that may go to the controller, and returns the answers for the
+// others, once for each key.
+func splitRefused[Item any, Key comparable, Answer any](
 	items []Item, key func(Item) Key, refuse func(Item) (Answer, bool),
 ) (kept []Item, answers []Answer) {
 	refused := map[Key]bool{}
@@ -28,43 +29,45 @@ func sift[Item any, Key comparable, Answer any](
 	return kept, answers
 }
 
-func (s *Server) siftCreations(c *caller, topics []controller.NewTopic) ([]controller.NewTopic, []controller.Creation) {
-	return sift(topics, func(t controller.NewTopic) string { return t.Name },
+func (s *Server) authorizeCreations(
+	c *caller, topics []controller.NewTopic,
+) ([]controller.NewTopic, []controller.Creation) {
+	return splitRefused(topics, func(t controller.NewTopic) string { return t.Name },
 		func(t controller.NewTopic) (controller.Creation, bool) {
 			err := s.authorizeTopic(c, acl.Create, t.Name, acl.Create)
 			return controller.Creation{Name: t.Name, Err: err}, err != nil
 		})
 }
 
-func (s *Server) siftGrowths(
+func (s *Server) authorizeAdditions(
 	c *caller, requests []controller.NewPartitions,
 ) ([]controller.NewPartitions, []controller.Addition) {
-	return sift(requests, func(r controller.NewPartitions) string { return r.Topic },
+	return splitRefused(requests, func(r controller.NewPartitions) string { return r.Topic },
 		func(r controller.NewPartitions) (controller.Addition, bool) {
 			err := s.authorize(c, acl.Alter, acl.Topic(r.Topic))
 			return controller.Addition{NewPartitions: r, Err: err}, err != nil
 		})
 }
 
-func (s *Server) siftDeletions(
+func (s *Server) authorizeDeletions(
 	ctx context.Context, c *caller, refs []controller.TopicRef,
 ) ([]controller.TopicRef, []controller.Deletion) {
 	if s.may(c, acl.Delete, acl.Cluster) {
 		return refs, nil
 	}
 	stale := s.Controller.ReadIndex(ctx) // or a topic that another node has shown would count as unknown
-	return sift(refs, func(ref controller.TopicRef) controller.TopicRef { return ref },
+	return splitRefused(refs, func(ref controller.TopicRef) controller.TopicRef { return ref },
 		func(ref controller.TopicRef) (controller.Deletion, bool) {
 			deletion := controller.Deletion{TopicRef: ref, Err: stale}
 			if stale == nil {
-				deletion = s.vetDeletion(c, ref)
+				deletion = s.authorizeDeletion(c, ref)
 			}
 			return deletion, deletion.Err != nil
 		})
 }
 
-// vetDeletion tells only a caller who may describe a topic whether it exists, and what its id stands for.
-func (s *Server) vetDeletion(c *caller, ref controller.TopicRef) controller.Deletion {
+// authorizeDeletion tells only a caller who may describe a topic whether it exists, and what its id stands for.
+func (s *Server) authorizeDeletion(c *caller, ref controller.TopicRef) controller.Deletion {
 	deletion := controller.Deletion{TopicRef: ref}
 	switch {
 	case ref.Named != ref.ID.IsZero():

@@ -79,7 +79,7 @@ func (f topicFixture) want(got []string, want ...string) {
 	}
 }
 
-func topicVerdict(name *string, code int16) string {
+func topicResult(name *string, code int16) string {
 	if name == nil {
 		name = new("(null)")
 	}
@@ -107,7 +107,7 @@ func TestCreateTopicsDescribesWhatItMade(t *testing.T) {
 	})
 	var got []string
 	for _, topic := range resp.Topics {
-		got = append(got, fmt.Sprintf("%s %dx%d message=%v", topicVerdict(&topic.Topic, topic.ErrorCode),
+		got = append(got, fmt.Sprintf("%s %dx%d message=%v", topicResult(&topic.Topic, topic.ErrorCode),
 			topic.NumPartitions, topic.ReplicationFactor, topic.ErrorMessage != nil))
 		for _, setting := range topic.Configs {
 			if setting.Name == "retention.ms" || setting.Name == "cleanup.policy" {
@@ -125,7 +125,7 @@ func TestCreateTopicsDescribesWhatItMade(t *testing.T) {
 
 func (f topicFixture) deleted(req *kmsg.DeleteTopicsRequest) (got []string) {
 	for _, topic := range f.deleteTopics(f.t.Context(), nil, req).Topics {
-		got = append(got, topicVerdict(topic.Topic, topic.ErrorCode))
+		got = append(got, topicResult(topic.Topic, topic.ErrorCode))
 	}
 	return got
 }
@@ -157,7 +157,7 @@ func TestDisabledDeletionInOldAndNewVersions(t *testing.T) {
 func (f topicFixture) grown(topics ...kmsg.CreatePartitionsRequestTopic) (got []string) {
 	for _, topic := range f.createPartitions(f.t.Context(), nil, &kmsg.CreatePartitionsRequest{Topics: topics}).Topics {
 		got = append(got,
-			fmt.Sprintf("%s message=%v", topicVerdict(&topic.Topic, topic.ErrorCode), topic.ErrorMessage != nil))
+			fmt.Sprintf("%s message=%v", topicResult(&topic.Topic, topic.ErrorCode), topic.ErrorMessage != nil))
 	}
 	return got
 }
@@ -191,7 +191,7 @@ func TestTopicRequestsOnAFullDisk(t *testing.T) {
 			TimeoutMillis: 1234,
 			Topics:        []kmsg.CreateTopicsRequestTopic{{Topic: "b", NumPartitions: 1, ReplicationFactor: 1}},
 		}).Topics[0]
-		f.want([]string{topicVerdict(&result.Topic, result.ErrorCode), time.Since(start).String()},
+		f.want([]string{topicResult(&result.Topic, result.ErrorCode), time.Since(start).String()},
 			"b REQUEST_TIMED_OUT", "1.234s")
 		f.want(f.grown(kmsg.CreatePartitionsRequestTopic{Topic: "a", Count: 2}), "a KAFKA_STORAGE_ERROR message=true")
 		f.want(f.listed(13, true, topicNamed("a"), topicNamed("c")), "a ok 1", "c UNKNOWN_TOPIC_OR_PARTITION 0")

@@ -30,7 +30,7 @@ func (s *Server) addPartitionsToTxn(
 	var denied, unknown record.Partitions
 	err := s.authorizeTransaction(c, req.TransactionalID)
 	if err == nil {
-		denied, unknown, err = s.vetPartitions(ctx, c, partitions)
+		denied, unknown, err = s.checkTxnPartitions(ctx, c, partitions)
 	}
 	if err == nil {
 		err = s.Transactions.Add(ctx, req.TransactionalID, producerOf(req.ProducerID, req.ProducerEpoch), partitions)
@@ -61,9 +61,9 @@ func appendPartitions(partitions []kafka.TopicPartition, topic string, numbers [
 	return partitions
 }
 
-// vetPartitions returns those that the caller may not write, those that do not exist and, if there are any,
+// checkTxnPartitions returns those that the caller may not write, those that do not exist and, if there are any,
 // the error for the others.
-func (s *Server) vetPartitions(
+func (s *Server) checkTxnPartitions(
 	ctx context.Context, c *caller, partitions []kafka.TopicPartition,
 ) (denied, unknown record.Partitions, err error) {
 	var allowed, refused []kafka.TopicPartition

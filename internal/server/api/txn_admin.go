@@ -156,7 +156,8 @@ func (s *Server) writeTxnMarkers(
 					Partition: number, ErrorCode: kafka.Code(errs[i]),
 				})
 			}
-			marked.Topics, errs = append(marked.Topics, results), errs[len(numbers):]
+			marked.Topics = append(marked.Topics, results)
+			errs = errs[len(numbers):]
 		}
 		resp.Markers = append(resp.Markers, marked)
 	}

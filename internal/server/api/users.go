@@ -21,7 +21,7 @@ var (
 	errUserNamedMore = kafka.Errorf(kerr.DuplicateResource, "the request names this user more than once")
 )
 
-func (s *Server) describeUsers(
+func (s *Server) describeUserSCRAMCredentials(
 	_ context.Context, c *caller, req *kmsg.DescribeUserSCRAMCredentialsRequest,
 ) *kmsg.DescribeUserSCRAMCredentialsResponse {
 	resp := kmsg.NewPtrDescribeUserSCRAMCredentialsResponse()
@@ -69,7 +69,7 @@ func (s *Server) describeUsers(
 	return resp
 }
 
-func (s *Server) alterUsers(
+func (s *Server) alterUserSCRAMCredentials(
 	ctx context.Context, c *caller, req *kmsg.AlterUserSCRAMCredentialsRequest,
 ) *kmsg.AlterUserSCRAMCredentialsResponse {
 	changes := userChanges(req)

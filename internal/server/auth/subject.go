@@ -48,7 +48,8 @@ func ParseSubjectRules(text string) (SubjectRules, error) {
 				return nil, fmt.Errorf("rule %d: %w", len(rules)+1, err)
 			}
 		}
-		rules, text = append(rules, rule), text[len(parts[0]):]
+		rules = append(rules, rule)
+		text = text[len(parts[0]):]
 	}
 	return rules, nil
 }

@@ -130,7 +130,7 @@ func TestParkedRequestYields(t *testing.T) {
 }
 
 func TestAddressesGetEqualSharesOfALine(t *testing.T) {
-	l := line{lanes: map[netip.Addr]*lane{}}
+	l := fairQueue{lanes: map[netip.Addr]*lane{}}
 	join := func(from netip.Addr, count int, bytes int64) {
 		for range count {
 			l.join(&waiter{from: from, bytes: bytes, granted: make(chan struct{})})

@@ -99,6 +99,7 @@ func (w *walk) tags() {
 	}
 	for count := w.in.Uvarint(); count > 0 && w.in.Ok(); count-- {
 		w.in.Uvarint()
-		w.Tags, w.TagBytes = w.Tags+1, w.TagBytes+len(w.in.Span(int(w.in.Uvarint())))
+		w.Tags++
+		w.TagBytes += len(w.in.Span(int(w.in.Uvarint())))
 	}
 }

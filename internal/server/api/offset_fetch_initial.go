@@ -8,13 +8,14 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 )
 
-// seedWait bounds the search for log starts, so that one silent leader does not keep a member from all its partitions.
-const seedWait = 3 * time.Second
+// logStartWait bounds the search for log starts, so that one silent leader does not keep a member from all its
+// partitions.
+const logStartWait = 3 * time.Second
 
-// sow puts the log's start in place of each missing commit that a growth has
-// seeded. Where no leader says, that is 0: if retention has passed it the client
-// falls back on its reset policy, which is all that it would have had from Kafka.
-func (r *offsetReader) sow(ctx context.Context, found []machine.Committed) {
+// fillInitialOffsets puts the log start offset in place of each missing commit for which a growth has set an initial
+// offset. Where no leader says, that is 0: if retention has passed it the client falls back on its reset policy,
+// which is all that it would have had from Kafka.
+func (r *offsetReader) fillInitialOffsets(ctx context.Context, found []machine.Committed) {
 	places := make(map[string][]int)
 	for i, committed := range found {
 		if committed.Seeded {
@@ -24,7 +25,7 @@ func (r *offsetReader) sow(ctx context.Context, found []machine.Committed) {
 	if len(places) == 0 {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, seedWait)
+	ctx, cancel := context.WithTimeout(ctx, logStartWait)
 	defer cancel()
 	for name, seeded := range places {
 		topic := r.image.Topic(name)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -18,70 +17,6 @@ import (
 
 // consumerMemberType marks a described member as one that uses the consumer protocol.
 const consumerMemberType = 1
-
-func (s *Server) consumerGroupHeartbeat(
-	ctx context.Context, c *caller, req *kmsg.ConsumerGroupHeartbeatRequest,
-) *kmsg.ConsumerGroupHeartbeatResponse {
-	beat := decodeConsumerHeartbeat(c, req)
-	if s.Policy != nil {
-		beat.MayRead = func(topic string) bool { return !s.hides(c, topic) }
-	}
-	result := machine.ConsumerHeartbeatResult{Err: s.authorize(c, acl.Read, acl.Group(req.Group))}
-	if result.Err == nil {
-		result.Err = s.checkTopics(c, acl.Describe).all(req.SubscribedTopicNames)
-	}
-	if result.Err == nil {
-		result = s.Groups.ConsumerHeartbeat(ctx, beat)
-	}
-	resp := kmsg.NewPtrConsumerGroupHeartbeatResponse()
-	if result.Err != nil {
-		resp.ErrorCode, resp.ErrorMessage = kafka.Code(result.Err), kafka.Message(result.Err)
-		return resp
-	}
-	resp.MemberID = &beat.MemberID
-	resp.MemberEpoch = int32(result.Epoch)
-	resp.HeartbeatIntervalMillis = int32(result.Interval.Milliseconds())
-	if result.Assignment != nil {
-		resp.Assignment = &kmsg.ConsumerGroupHeartbeatResponseAssignment{}
-	}
-	for _, id := range assignedTopics(result.Assignment) {
-		resp.Assignment.Topics = append(resp.Assignment.Topics, kmsg.ConsumerGroupHeartbeatResponseAssignmentTopic{
-			TopicID: id, Partitions: partitionNumbers(result.Assignment[id]),
-		})
-	}
-	return resp
-}
-
-func decodeConsumerHeartbeat(c *caller, req *kmsg.ConsumerGroupHeartbeatRequest) machine.ConsumerHeartbeatRequest {
-	beat := machine.ConsumerHeartbeatRequest{
-		Claim:      groupClaim(req.Group, req.MemberEpoch, req.MemberID, req.InstanceID),
-		ClientID:   c.ClientID,
-		ClientHost: "/" + c.Host, // as Java prints an address
-		Rack:       req.RackID,
-		Topics:     req.SubscribedTopicNames,
-		Regex:      req.SubscribedTopicRegex,
-		Assignor:   req.ServerAssignor,
-	}
-	// Later clients choose their own.
-	if req.Version == 0 && req.MemberID == "" && beat.Generation == machine.JoinEpoch {
-		beat.MemberID = kafka.NewUUID().String()
-	}
-	if req.RebalanceTimeoutMillis != -1 {
-		beat.RebalanceTimeout = new(time.Duration(req.RebalanceTimeoutMillis) * time.Millisecond)
-	}
-	if req.Topics != nil {
-		beat.Owned = make(assignor.Assignment)
-	}
-	for _, topic := range req.Topics {
-		for _, p := range topic.Partitions {
-			beat.Owned[topic.TopicID] = append(beat.Owned[topic.TopicID], kafka.Partition(p))
-		}
-	}
-	for _, partitions := range beat.Owned {
-		slices.Sort(partitions)
-	}
-	return beat
-}
 
 func (s *Server) consumerGroupDescribe(
 	ctx context.Context, c *caller, req *kmsg.ConsumerGroupDescribeRequest,

@@ -16,9 +16,9 @@ import (
 )
 
 const (
-	firstTxnCommitWithAbortable = 4
-	firstTxnCommitThatEnrols    = 5
-	firstTxnCommitByID          = 6 // which also brought GROUP_ID_NOT_FOUND and STALE_MEMBER_EPOCH
+	firstTxnCommitWithAbortable      = 4
+	firstTxnCommitThatAddsPartitions = 5
+	firstTxnCommitByID               = 6 // which also brought GROUP_ID_NOT_FOUND and STALE_MEMBER_EPOCH
 )
 
 func (s *Server) txnOffsetCommit(
@@ -36,9 +36,9 @@ func (s *Server) txnOffsetCommit(
 		}
 	}
 	resp := kmsg.NewPtrTxnOffsetCommitResponse()
-	for _, verdicts := range verdictsByTopic(slices.Concat(refused, known)) {
-		topic := kmsg.TxnOffsetCommitResponseTopic{Topic: verdicts[0].topic.name, TopicID: verdicts[0].topic.id}
-		for _, v := range verdicts {
+	for _, results := range resultsByTopic(slices.Concat(refused, known)) {
+		topic := kmsg.TxnOffsetCommitResponseTopic{Topic: results[0].topic.name, TopicID: results[0].topic.id}
+		for _, v := range results {
 			topic.Partitions = append(topic.Partitions, kmsg.TxnOffsetCommitResponseTopicPartition{
 				Partition: v.partition, ErrorCode: kafka.Code(v.err),
 			})
@@ -81,8 +81,9 @@ func (s *Server) commitInTransaction(
 	}
 	who := transactor{
 		id: req.TransactionalID, producer: kafka.ProducerID(req.ProducerID),
-		epoch:    kafka.ProducerEpoch(req.ProducerEpoch),
-		implicit: req.Version >= firstTxnCommitThatEnrols, knowsAbortable: req.Version >= firstTxnCommitWithAbortable,
+		epoch:          kafka.ProducerEpoch(req.ProducerEpoch),
+		implicit:       req.Version >= firstTxnCommitThatAddsPartitions,
+		knowsAbortable: req.Version >= firstTxnCommitWithAbortable,
 	}
 	guard, err := s.guardOffsets(ctx, who, req.Group)
 	if err != nil {
@@ -117,7 +118,7 @@ func (s *Server) guardOffsets(ctx context.Context, who transactor, groupID strin
 	case open:
 		return guard, nil
 	}
-	proof, refusals := s.prove(ctx, who, []kafka.TopicPartition{at})
-	guard.Verification = proof
+	verification, refusals := s.verifyTransaction(ctx, who, []kafka.TopicPartition{at})
+	guard.Verification = verification
 	return guard, refusals[0]
 }

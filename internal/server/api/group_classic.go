@@ -102,6 +102,7 @@ func (s *Server) admitSync(ctx context.Context, c *caller, req *kmsg.SyncGroupRe
 	return s.catchUpForGroups(ctx)
 }
 
+// heartbeat is the classic protocol's. That of KIP-848 is consumerGroupHeartbeat.
 func (s *Server) heartbeat(ctx context.Context, c *caller, req *kmsg.HeartbeatRequest) *kmsg.HeartbeatResponse {
 	resp := kmsg.NewPtrHeartbeatResponse()
 	if err := s.admitToGroup(c, acl.Read, req.Group); err != nil {

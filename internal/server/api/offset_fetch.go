@@ -163,13 +163,14 @@ func (r *offsetReader) named(ctx context.Context, asked kmsg.OffsetFetchRequestG
 	if err != nil {
 		return nil, err
 	}
-	r.sow(ctx, found)
+	r.fillInitialOffsets(ctx, found)
 	for _, t := range known {
 		topic := committedTopic{Topic: t.Topic, TopicID: t.TopicID}
 		for _, committed := range found[:len(t.Partitions)] {
 			topic.Partitions = append(topic.Partitions, r.encode(committed))
 		}
-		topics, found = append(topics, topic), found[len(t.Partitions):]
+		topics = append(topics, topic)
+		found = found[len(t.Partitions):]
 	}
 	return append(topics, refused...), nil
 }

@@ -35,7 +35,8 @@ func (s *Server) deleteRecords(
 		refusal := s.authorize(c, acl.Delete, acl.Topic(topic.Topic))
 		for i, p := range topic.Partitions {
 			d := &deletion{result: &results[i], err: refusal}
-			d.result.Partition, deletions = p.Partition, append(deletions, d)
+			d.result.Partition = p.Partition
+			deletions = append(deletions, d)
 			if refusal != nil {
 				continue
 			}

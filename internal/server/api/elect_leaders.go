@@ -46,7 +46,8 @@ func (s *Server) electLeaders(
 		for _, p := range topic.Partitions {
 			outcome := err
 			if err == nil {
-				outcome, outcomes = outcomes[0], outcomes[1:]
+				outcome = outcomes[0]
+				outcomes = outcomes[1:]
 			}
 			if req.Topics != nil || !errors.Is(outcome, kerr.ElectionNotNeeded) {
 				reply.Partitions = append(reply.Partitions,

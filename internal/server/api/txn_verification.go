@@ -19,15 +19,15 @@ type transactor struct {
 	knowsAbortable bool
 }
 
-// prove asks the coordinator, once, whether a producer may begin its transaction
-// in some partitions (KIP-890). It returns the proof for their guards, and a refusal or nil for each.
-func (s *Server) prove(
+// verifyTransaction asks the coordinator, once, whether a producer may begin its transaction in some partitions
+// (KIP-890). It returns the verification for their guards, and a refusal or nil for each.
+func (s *Server) verifyTransaction(
 	ctx context.Context, t transactor, partitions []kafka.TopicPartition,
 ) (kafka.Verification, []error) {
-	proof := kafka.Verified
+	verification := kafka.Verified
 	switch {
 	case t.implicit:
-		proof = kafka.Enrolled
+		verification = kafka.Enrolled
 	case !s.Settings().Transactions.Verify:
 		return kafka.Waived, make([]error, len(partitions))
 	}
@@ -44,5 +44,5 @@ func (s *Server) prove(
 			refusals[i] = kerr.CoordinatorNotAvailable
 		}
 	}
-	return proof, refusals
+	return verification, refusals
 }

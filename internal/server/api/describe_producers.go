@@ -28,7 +28,8 @@ func (s *Server) describeProducers(
 			if err != nil {
 				result.ErrorCode, result.ErrorMessage = kafka.Code(err), kafka.Message(err)
 			}
-			out.Partitions, room = append(out.Partitions, result), room-len(result.ActiveProducers)
+			out.Partitions = append(out.Partitions, result)
+			room -= len(result.ActiveProducers)
 		}
 		resp.Topics = append(resp.Topics, out)
 	}

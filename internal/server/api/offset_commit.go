@@ -52,24 +52,25 @@ func (scope offsetScope) find(t offsetTopic, byID bool, partition int32) (*metad
 	return topic, nil
 }
 
-// offsetVerdict is the answer for one partition of a commit or a deletion.
-type offsetVerdict struct {
+// offsetResult is the answer for one partition of a commit or a deletion.
+type offsetResult struct {
 	topic     offsetTopic
 	partition int32
 	err       error
 }
 
-// verdictsByTopic gathers each topic's verdicts, keeping their order.
-func verdictsByTopic(verdicts []offsetVerdict) [][]offsetVerdict {
-	var topics [][]offsetVerdict
+// resultsByTopic gathers each topic's results, keeping their order.
+func resultsByTopic(results []offsetResult) [][]offsetResult {
+	var topics [][]offsetResult
 	places := make(map[offsetTopic]int)
-	for _, verdict := range verdicts {
-		i, seen := places[verdict.topic]
+	for _, result := range results {
+		i, seen := places[result.topic]
 		if !seen {
-			i, places[verdict.topic] = len(topics), len(topics)
+			i = len(topics)
+			places[result.topic] = i
 			topics = append(topics, nil)
 		}
-		topics[i] = append(topics[i], verdict)
+		topics[i] = append(topics[i], result)
 	}
 	return topics
 }
@@ -93,9 +94,9 @@ func (s *Server) offsetCommit(
 		}
 	}
 	resp := kmsg.NewPtrOffsetCommitResponse()
-	for _, verdicts := range verdictsByTopic(slices.Concat(refused, known)) {
-		topic := kmsg.OffsetCommitResponseTopic{Topic: verdicts[0].topic.name, TopicID: verdicts[0].topic.id}
-		for _, v := range verdicts {
+	for _, results := range resultsByTopic(slices.Concat(refused, known)) {
+		topic := kmsg.OffsetCommitResponseTopic{Topic: results[0].topic.name, TopicID: results[0].topic.id}
+		for _, v := range results {
 			topic.Partitions = append(topic.Partitions, kmsg.OffsetCommitResponseTopicPartition{
 				Partition: v.partition, ErrorCode: kafka.Code(v.err),
 			})
@@ -105,17 +106,17 @@ func (s *Server) offsetCommit(
 	return resp
 }
 
-// decodeCommit returns the offsets of the partitions in scope with a verdict
-// to fill in for each, and the verdicts on the others.
+// decodeCommit returns the offsets of the partitions in scope with a result
+// to fill in for each, and the results for the others.
 func decodeCommit(
 	scope offsetScope, req *kmsg.OffsetCommitRequest,
-) (offsets []machine.Offset, known, refused []offsetVerdict) {
+) (offsets []machine.Offset, known, refused []offsetResult) {
 	for _, t := range req.Topics {
 		named := offsetTopic{t.Topic, t.TopicID}
 		for _, p := range t.Partitions {
 			topic, err := scope.find(named, req.Version >= 10, p.Partition)
 			if err != nil {
-				refused = append(refused, offsetVerdict{named, p.Partition, err})
+				refused = append(refused, offsetResult{named, p.Partition, err})
 				continue
 			}
 			offset := machine.Offset{
@@ -127,7 +128,8 @@ func decodeCommit(
 			if p.Metadata != nil {
 				offset.Metadata = *p.Metadata
 			}
-			offsets, known = append(offsets, offset), append(known, offsetVerdict{named, p.Partition, nil})
+			offsets = append(offsets, offset)
+			known = append(known, offsetResult{named, p.Partition, nil})
 		}
 	}
 	return offsets, known, refused
@@ -141,18 +143,18 @@ func (s *Server) offsetDelete(
 		resp.ErrorCode = kafka.Code(err)
 		return resp
 	}
-	partitions, verdicts := decodeOffsetDelete(s.offsetScope(c, nil), req)
+	partitions, results := decodeOffsetDelete(s.offsetScope(c, nil), req)
 	outcomes, err := s.Groups.DeleteOffsets(ctx, req.Group, partitions)
 	if err != nil {
 		resp.ErrorCode = kafka.Code(err)
 		return resp
 	}
 	for i, tp := range partitions {
-		verdicts = append(verdicts, offsetVerdict{offsetTopic{name: tp.Topic}, int32(tp.Partition), outcomes[i]})
+		results = append(results, offsetResult{offsetTopic{name: tp.Topic}, int32(tp.Partition), outcomes[i]})
 	}
-	for _, verdicts := range verdictsByTopic(verdicts) {
-		topic := kmsg.OffsetDeleteResponseTopic{Topic: verdicts[0].topic.name}
-		for _, v := range verdicts {
+	for _, results := range resultsByTopic(results) {
+		topic := kmsg.OffsetDeleteResponseTopic{Topic: results[0].topic.name}
+		for _, v := range results {
 			topic.Partitions = append(topic.Partitions, kmsg.OffsetDeleteResponseTopicPartition{
 				Partition: v.partition, ErrorCode: kafka.Code(v.err),
 			})
@@ -164,12 +166,12 @@ func (s *Server) offsetDelete(
 
 func decodeOffsetDelete(
 	scope offsetScope, req *kmsg.OffsetDeleteRequest,
-) (known []kafka.TopicPartition, refused []offsetVerdict) {
+) (known []kafka.TopicPartition, refused []offsetResult) {
 	for _, t := range req.Topics {
 		named := offsetTopic{name: t.Topic}
 		for _, p := range t.Partitions {
 			if _, err := scope.find(named, false, p.Partition); err != nil {
-				refused = append(refused, offsetVerdict{named, p.Partition, err})
+				refused = append(refused, offsetResult{named, p.Partition, err})
 			} else {
 				known = append(known, kafka.TopicPartition{Topic: t.Topic, Partition: kafka.Partition(p.Partition)})
 			}
