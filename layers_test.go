@@ -37,7 +37,8 @@ var layers = [][]string{
 	{"internal/cluster/metadata"},
 	{"internal/server/network", "internal/server/auth/...", "internal/server/quota"},
 	// These are below the broker's parts, so that they serve any Kafka cluster.
-	{"internal/tools/doctor/..."},
+	{"internal/tools/doctor"},
+	{"internal/tools/admin"},
 	{"internal/tools/plan/...", "internal/tools/balance"},
 	{
 		"internal/config/...", "internal/storage/disk/...", "internal/kafka/batch", "internal/kafka/partitioner",

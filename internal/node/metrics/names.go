@@ -118,15 +118,14 @@ func (s sink) survey(survey *health.Survey) {
 		"Records of a topic that a group has yet to read and still can. It is absent while any part is unknown.",
 		"group", "topic")
 	unknown := s.family("group_lag_unknown_partitions",
-		"Partitions in which a group's lag is unknown, as no leader answered, while there are any.", "group", "topic")
+		"Partitions in which a group's lag is unknown, because no leader answered.", "group", "topic")
 	held := s.family("group_held_partitions", "New partitions that are withheld from a group, while there are any.",
 		"group", "topic")
 	for _, p := range survey.Lags {
 		if records, known := p.Records(); known {
 			lag.gauge(float64(records), p.Group, p.Topic)
-		} else {
-			unknown.gauge(float64(p.Unknown), p.Group, p.Topic)
 		}
+		unknown.gauge(float64(p.Unknown), p.Group, p.Topic)
 		if p.Held > 0 {
 			held.gauge(float64(p.Held), p.Group, p.Topic)
 		}

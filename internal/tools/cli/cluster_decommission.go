@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/balance"
 	"github.com/partita-log/partita/internal/tools/cli/client"
 	"github.com/partita-log/partita/internal/tools/cli/fail"
@@ -121,7 +122,7 @@ func unregister(ctx context.Context, conn *client.Conn, node int32) error {
 	if err == nil && reply.ErrorCode != kerr.BrokerIDNotRegistered.Code {
 		err = kerr.ErrorForCode(reply.ErrorCode)
 		if reply.ErrorMessage != nil {
-			err = client.Refusal(err, *reply.ErrorMessage)
+			err = admin.Refusal(err, *reply.ErrorMessage)
 		}
 	}
 	return conn.Explain(fmt.Sprintf("remove node %d, whose replicas have moved", node), err)

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/partita-log/partita/internal/config"
+	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/cli/client"
 	"github.com/partita-log/partita/internal/tools/cli/reassign"
 	"github.com/partita-log/partita/internal/tools/cli/render"
@@ -38,7 +39,7 @@ func clusterStatusCommand(c *cluster) *cobra.Command {
 					return err
 				}
 				// The rest of the picture is worth having without either of these.
-				quorum, quorumErr := describeQuorum(ctx, conn)
+				quorum, quorumErr := admin.DescribeQuorum(ctx, conn)
 				factor, factorErr := defaultFactor(ctx, conn, survey)
 				if err := cmp.Or(conn.Explain("describe the quorum", quorumErr),
 					conn.Explain("read default.replication.factor", factorErr)); err != nil {
@@ -49,38 +50,6 @@ func clusterStatusCommand(c *cluster) *cobra.Command {
 			})
 		},
 	}
-}
-
-type quorumView struct {
-	leader *int32
-	roles  map[int32]*string
-}
-
-func describeQuorum(ctx context.Context, conn *client.Conn) (quorumView, error) {
-	request := kmsg.NewPtrDescribeQuorumRequest()
-	request.Topics = []kmsg.DescribeQuorumRequestTopic{
-		{Topic: "__cluster_metadata", Partitions: []kmsg.DescribeQuorumRequestTopicPartition{{}}},
-	}
-	view := quorumView{roles: map[int32]*string{}}
-	reply, err := request.RequestWith(ctx, conn)
-	if err != nil {
-		return view, err
-	}
-	for _, topic := range reply.Topics {
-		for _, log := range topic.Partitions {
-			if log.ErrorCode != 0 {
-				return view, kerr.ErrorForCode(log.ErrorCode)
-			}
-			view.leader = ifKnown(log.LeaderID)
-			for _, member := range log.Observers {
-				view.roles[member.ReplicaID] = new("learner")
-			}
-			for _, member := range log.CurrentVoters {
-				view.roles[member.ReplicaID] = new("voter")
-			}
-		}
-	}
-	return view, kerr.ErrorForCode(reply.ErrorCode)
 }
 
 // defaultFactor returns the replica count that a new topic gets, or nil if no node will say.
@@ -146,10 +115,11 @@ type topicFactor struct {
 	ReplicationFactor int    `json:"replication_factor"`
 }
 
-func newClusterStatus(survey *reassign.Survey, quorum quorumView, factor *int) clusterStatus {
+func newClusterStatus(survey *reassign.Survey, quorum admin.Quorum, factor *int) clusterStatus {
 	s := clusterStatus{
-		ID: survey.ClusterID, Controller: quorum.leader, PartitionCount: len(survey.Partitions), DefaultFactor: factor,
-		Offline: []partitionState{}, UnderReplicated: []partitionState{}, Reassigning: []partitionState{},
+		ID: survey.ClusterID, Controller: ifKnown(quorum.Leader), PartitionCount: len(survey.Partitions),
+		DefaultFactor: factor,
+		Offline:       []partitionState{}, UnderReplicated: []partitionState{}, Reassigning: []partitionState{},
 	}
 	var topics []topicFactor
 	replicas, leaders := map[int32]int{}, map[int32]int{}
@@ -176,8 +146,8 @@ func newClusterStatus(survey *reassign.Survey, quorum quorumView, factor *int) c
 			state, s.Healthy = "fenced", false
 		}
 		s.Nodes = append(s.Nodes, nodeStatus{
-			node.ID, ifFilled(node.Address), ifFilled(node.Rack), state, quorum.roles[node.ID], replicas[node.ID],
-			leaders[node.ID],
+			node.ID, ifFilled(node.Address), ifFilled(node.Rack), state, ifFilled(string(quorum.Roles[node.ID])),
+			replicas[node.ID], leaders[node.ID],
 		})
 	}
 	return s

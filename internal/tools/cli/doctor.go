@@ -14,11 +14,11 @@ import (
 
 	"github.com/partita-log/partita/internal/base/words"
 	"github.com/partita-log/partita/internal/kafka/ext"
+	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/cli/client"
 	"github.com/partita-log/partita/internal/tools/cli/fail"
 	"github.com/partita-log/partita/internal/tools/cli/render"
 	"github.com/partita-log/partita/internal/tools/doctor"
-	"github.com/partita-log/partita/internal/tools/doctor/collect"
 )
 
 const (
@@ -68,7 +68,7 @@ It exits with 1 if a finding reaches --fail-on, and with 4 if a rule in --requir
 
 // doctorJob is an audit whose flags have been checked.
 type doctorJob struct {
-	options  collect.Options
+	options  admin.Options
 	policy   doctor.Policy
 	watch    time.Duration
 	gate     doctor.Severity // empty for none
@@ -118,11 +118,11 @@ func securityArguments(command *cobra.Command) (args []string) {
 	return args
 }
 
-func (j *doctorJob) collect(ctx context.Context, out *render.Output, conn *client.Conn) (*doctor.Snapshot, error) {
+func (j *doctorJob) collect(ctx context.Context, out *render.Output, conn *client.Conn) (*admin.Snapshot, error) {
 	const action = "read the cluster's metadata"
-	var earlier []*doctor.Snapshot
+	var earlier []*admin.Snapshot
 	for j.watch > 0 && len(earlier) < watchSteps {
-		look, err := collect.Look(ctx, j.options)
+		look, err := admin.Look(ctx, j.options)
 		if err != nil {
 			return nil, conn.Explain(action, err)
 		}
@@ -136,7 +136,7 @@ func (j *doctorJob) collect(ctx context.Context, out *render.Output, conn *clien
 		// Each pause is whole, so that a slow look cannot squeeze two together.
 		time.Sleep(j.watch / watchSteps)
 	}
-	snapshot, err := collect.Snapshot(ctx, j.options)
+	snapshot, err := admin.Collect(ctx, j.options)
 	if err != nil {
 		return nil, conn.Explain(action, err)
 	}
@@ -145,10 +145,10 @@ func (j *doctorJob) collect(ctx context.Context, out *render.Output, conn *clien
 }
 
 // checkNames refuses a mistyped topic, which would otherwise pass for a healthy one.
-func (j *doctorJob) checkNames(s *doctor.Snapshot) error {
+func (j *doctorJob) checkNames(s *admin.Snapshot) error {
 	const remedy = "`partita topic list` shows those that this user may see"
 	for _, pattern := range j.options.Topics {
-		if !slices.ContainsFunc(s.Topics, func(t *doctor.Topic) bool { return doctor.Matches(t.Name, pattern) }) {
+		if !slices.ContainsFunc(s.Topics, func(t *admin.Topic) bool { return admin.Matches(t.Name, pattern) }) {
 			return fail.Input("--topic %q matches no topic; %s", pattern, remedy)
 		}
 	}

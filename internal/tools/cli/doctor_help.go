@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/cli/render"
 	"github.com/partita-log/partita/internal/tools/doctor"
 )
@@ -12,8 +13,8 @@ func reportRules(out *render.Output) error {
 	list := struct {
 		Rules []doctor.Rule `json:"rules"`
 	}{doctor.Rules()}
-	flags := map[doctor.Source]string{
-		doctor.Samples: "--sample", doctor.EarlierLooks: "--watch", doctor.PlanFile: "--plan",
+	flags := map[admin.Source]string{
+		admin.Samples: "--sample", admin.EarlierLooks: "--watch", admin.PlanFile: "--plan",
 	}
 	return render.Report(out, list, func(page *render.Page) {
 		var rows [][]string

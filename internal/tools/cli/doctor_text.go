@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/partita-log/partita/internal/base/words"
+	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/cli/render"
 	"github.com/partita-log/partita/internal/tools/doctor"
 )
@@ -49,8 +50,8 @@ func (t doctorText) write(page *render.Page) {
 
 func (t doctorText) heading(page *render.Page) {
 	c := t.Cluster
-	software := map[doctor.Software]string{
-		doctor.Partita: "Partita", doctor.Kafka: "Kafka", doctor.KafkaZooKeeper: "Kafka with ZooKeeper",
+	software := map[admin.Software]string{
+		admin.Partita: "Partita", admin.Kafka: "Kafka", admin.KafkaZooKeeper: "Kafka with ZooKeeper",
 	}[c.Software]
 	topics := words.Count(c.Topics, "topic")
 	if c.ExcludedTopics > 0 {

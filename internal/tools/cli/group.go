@@ -3,12 +3,15 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/cli/client"
 	"github.com/partita-log/partita/internal/tools/cli/render"
 )
@@ -22,31 +25,29 @@ func groupCommand(out *render.Output) *cobra.Command {
 	return group
 }
 
-// foundGroup is a group with its lag. Its type is the protocol of its members: classic or consumer.
-type foundGroup struct {
-	kadm.DescribedGroupLag
-	groupType string
-}
-
-// typeOf fills in for brokers before Kafka 3.8, which have only one type and do not name it.
-func typeOf(group kadm.ListedGroup) string {
-	return strings.ToLower(cmp.Or(group.GroupType, "classic"))
-}
-
-// lookUpGroup describes a group with its lag, or returns nil if there is none of that name.
+// lookUpGroup reads one group with its commits. The group is nil if there is none of that name.
 // Brokers differ in how they describe an unknown group, but agree on the list.
-func lookUpGroup(ctx context.Context, conn *client.Conn, name string) (*foundGroup, error) {
+func lookUpGroup(ctx context.Context, conn *client.Conn, name string) (*admin.Reader, *admin.Group, error) {
 	action := fmt.Sprintf("look up group %q", name)
-	listed, err := conn.Admin.ListGroups(ctx)
-	if _, exists := listed[name]; !exists {
-		return nil, conn.Explain(action, err)
+	r, err := conn.Read(ctx)
+	if err != nil {
+		return nil, nil, conn.Explain(action, err)
 	}
-	lags, err := conn.Admin.Lag(ctx, name)
-	group := lags[name]
-	if err == nil {
-		err = group.Error()
+	err = r.DescribeGroups(ctx, admin.OnlyGroup(name))
+	group := r.Group(name)
+	isShare := slices.ContainsFunc(r.ShareGroups, func(g *admin.Group) bool { return g.Name == name })
+	switch {
+	case isShare:
+		err = kerr.GroupIDNotFound // as DescribeGroups says of it
+	case group == nil: // unless the listing failed, there is none
+	case group.MembersUnknown:
+		err = cmp.Or(r.Gaps[admin.Members].Err, error(kerr.GroupIDNotFound))
+	case group.Commits == nil:
+		err = cmp.Or(r.Gaps[admin.Commits].Err, error(kerr.GroupIDNotFound))
+	default:
+		err = nil // its own coordinator has answered
 	}
-	return &foundGroup{group, typeOf(listed[name])}, conn.Explain(action, err)
+	return r, group, conn.Explain(action, err)
 }
 
 func groupListCommand(c *cluster) *cobra.Command {
@@ -70,23 +71,25 @@ func groupListCommand(c *cluster) *cobra.Command {
 }
 
 func listGroups(ctx context.Context, conn *client.Conn) ([]groupSummary, error) {
-	summaries := []groupSummary{}
-	listed, err := conn.Admin.ListGroups(ctx)
-	if err != nil || len(listed) == 0 {
-		return summaries, conn.Explain("list groups", err)
+	r, err := conn.Read(ctx)
+	if err == nil {
+		err = r.DescribeGroups(ctx, admin.AllGroups)
 	}
-	lags, err := conn.Admin.Lag(ctx, listed.Groups()...)
 	if err != nil {
-		return nil, conn.Explain("describe the groups", err)
+		return nil, conn.Explain("list groups", err)
 	}
-	for _, group := range listed.Sorted() {
-		// A kind of group that has no lag, or one deleted just now, still gets its line.
-		summary := groupSummary{Name: group.Group, Type: typeOf(group), State: group.State, Topics: []string{}}
-		if lag, ok := lags[group.Group]; ok && lag.Error() == nil {
-			summary = describeGroup(foundGroup{lag, summary.Type}).groupSummary
+	for _, source := range []admin.Source{admin.Members, admin.Commits} {
+		if err := r.Gaps[source].Err; errors.Is(err, kerr.GroupAuthorizationFailed) {
+			return nil, conn.Explain("describe the groups", err)
 		}
-		summaries = append(summaries, summary)
 	}
+	r.ReadOffsets(ctx, r.TopicsOf(r.Groups...)...)
+	// A type of group that has no lag, or one deleted just now, still gets its line.
+	summaries := []groupSummary{}
+	for _, group := range slices.Concat(r.Groups, r.ShareGroups) {
+		summaries = append(summaries, summarizeGroup(r.Snapshot, group))
+	}
+	slices.SortFunc(summaries, func(a, b groupSummary) int { return strings.Compare(a.Name, b.Name) })
 	return summaries, nil
 }
 
@@ -98,8 +101,8 @@ func reportGroups(out *render.Output, groups []groupSummary) error {
 		rows := make([][]string, len(groups))
 		for i, group := range groups {
 			rows[i] = []string{
-				group.Name, group.Type, group.State, render.Number(group.MemberCount), render.Number(group.Lag),
-				strings.Join(group.Topics, ","),
+				group.Name, string(group.Type), group.State, render.Number(group.MemberCount),
+				render.Number(group.Lag), strings.Join(group.Topics, ","),
 			}
 		}
 		page.Table([]string{"GROUP", "TYPE", "STATE", "MEMBERS", "LAG", "TOPICS"}, rows)

@@ -9,11 +9,11 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/partita-log/partita/internal/base/words"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/kafka/ext"
+	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/cli/client"
 	"github.com/partita-log/partita/internal/tools/cli/grow"
 	"github.com/partita-log/partita/internal/tools/cli/render"
@@ -23,22 +23,24 @@ func groupDescribeCommand(c *cluster) *cobra.Command {
 	return &cobra.Command{
 		Use:   "describe GROUP",
 		Short: "Show a group's members, commits, lag and holds",
-		Long: `Show a group's members, its commit and lag on each partition, and the new partitions that a growth withholds from it.
+		Long: `Show a group's members, its commit and lag on each partition, ` +
+			`and the new partitions that a growth withholds from it.
 
-Lag is the number of offsets from the commit to the end. Without a commit it counts the whole partition.`,
+Lag is the records that the group has yet to read and still can. Without a commit it counts the whole partition.`,
 		Example: `  partita group describe billing
   partita group describe billing --json | jq .lag`,
 		Args: oneName("group"),
 		RunE: func(command *cobra.Command, args []string) error {
 			return c.do(command.Context(), func(ctx context.Context, conn *client.Conn) error {
-				group, err := lookUpGroup(ctx, conn, args[0])
+				r, group, err := lookUpGroup(ctx, conn, args[0])
 				if err != nil {
 					return err
 				}
 				if group == nil {
 					return fmt.Errorf("group %q does not exist; `partita group list` shows those that do", args[0])
 				}
-				description := describeGroup(*group)
+				r.ReadOffsets(ctx, r.TopicsOf(group)...)
+				description := describeGroup(r.Snapshot, group)
 				description.Holdings = holdsOf(ctx, conn, c.out, args[0])
 				return render.Report(c.out, description, description.text)
 			})
@@ -47,12 +49,12 @@ Lag is the number of offsets from the commit to the end. Without a commit it cou
 }
 
 type groupSummary struct {
-	Name        string   `json:"name"`
-	Type        string   `json:"type"`
-	State       string   `json:"state"`
-	MemberCount *int     `json:"member_count"`
-	Lag         *int64   `json:"lag"` // null unless it is known for every partition
-	Topics      []string `json:"topics"`
+	Name        string          `json:"name"`
+	Type        admin.GroupType `json:"type"`
+	State       string          `json:"state"`
+	MemberCount *int            `json:"member_count"`
+	Lag         *int64          `json:"lag"` // null unless it is known for every partition
+	Topics      []string        `json:"topics"`
 }
 
 type groupDescription struct {
@@ -83,48 +85,66 @@ type groupPartition struct {
 	Member          *string       `json:"member"`
 }
 
-func describeGroup(group foundGroup) groupDescription {
+func summarizeGroup(s *admin.Snapshot, g *admin.Group) groupSummary {
+	summary := groupSummary{
+		Name: g.Name, Type: g.Type, State: g.State, Lag: render.Lag(s.GroupLag(g)),
+		Topics: append([]string{}, g.Topics()...),
+	}
+	if !g.MembersUnknown {
+		summary.MemberCount = new(len(g.Members) + len(g.OpaqueMembers))
+	}
+	return summary
+}
+
+func describeGroup(s *admin.Snapshot, g *admin.Group) groupDescription {
 	d := groupDescription{
-		groupSummary: groupSummary{
-			Name: group.Group, Type: group.groupType, State: group.State, MemberCount: new(len(group.Members)),
-			Topics: append([]string{}, slices.Sorted(maps.Keys(group.Lag))...),
-		},
-		ProtocolType: group.ProtocolType, Assignor: group.Protocol, Coordinator: kafka.NodeID(group.Coordinator.NodeID),
+		groupSummary: summarizeGroup(s, g),
+		ProtocolType: g.ProtocolType, Assignor: g.Assignor, Coordinator: kafka.NodeID(g.Coordinator),
 		Members: []groupMember{}, Partitions: []groupPartition{},
 	}
-	for _, member := range group.Members {
-		d.Members = append(d.Members, describeMember(member, group.State))
-	}
-	for _, lag := range group.Lag.Sorted() {
-		partition := groupPartition{
-			Topic: lag.Topic, Partition: lag.Partition,
-			CommittedOffset: ifKnown(kafka.Offset(lag.Commit.At)), EndOffset: listedOffset(lag.End),
-			Lag: ifKnown(lag.Lag),
+	owners := map[*admin.Partition]*string{}
+	for _, m := range slices.SortedFunc(slices.Values(slices.Concat(g.Members, g.OpaqueMembers)), staticFirst) {
+		d.Members = append(d.Members, describeMember(m, g))
+		for topic, numbers := range m.Assigned {
+			for _, number := range numbers {
+				owners[s.Partition(topic, number)] = &m.ID
+			}
 		}
-		if lag.Member != nil {
-			partition.Member = &lag.Member.MemberID
-		}
-		d.Partitions = append(d.Partitions, partition)
 	}
-	if !slices.ContainsFunc(d.Partitions, func(p groupPartition) bool { return p.Lag == nil }) {
-		d.Lag = new(group.Lag.Total())
+	for _, t := range s.TopicsOf(g) {
+		for _, p := range t.Partitions {
+			d.Partitions = append(d.Partitions, groupPartition{
+				Topic: t.Name, Partition: p.Number, CommittedOffset: ifKnown(g.Commit(t.Name, p.Number)),
+				EndOffset: ifKnown(p.Range().HighWatermark), Lag: render.Lag(g.PartitionLag(t, p)), Member: owners[p],
+			})
+		}
 	}
 	return d
 }
 
-// describeMember calls a member idle only in a stable group: during a rebalance nobody has partitions.
-func describeMember(member kadm.DescribedGroupMember, state string) groupMember {
-	described := groupMember{
-		ID: member.MemberID, InstanceID: member.InstanceID, ClientID: member.ClientID,
-		Host: strings.TrimPrefix(member.ClientHost, "/"), Assignment: map[string][]int32{},
+// staticFirst orders the static members by instance id, and then the others by member id.
+func staticFirst(a, b admin.Member) int {
+	switch {
+	case a.InstanceID != nil && b.InstanceID != nil:
+		return strings.Compare(*a.InstanceID, *b.InstanceID)
+	case a.InstanceID != nil:
+		return -1
+	case b.InstanceID != nil:
+		return 1
 	}
-	if assigned, ok := member.Assigned.AsConsumer(); ok {
-		for _, topic := range assigned.Topics {
-			if len(topic.Partitions) > 0 {
-				described.Assignment[topic.Topic] = slices.Sorted(slices.Values(topic.Partitions))
-			}
+	return strings.Compare(a.ID, b.ID)
+}
+
+// describeMember calls a member idle only in a stable group: during a rebalance nobody has partitions.
+func describeMember(m admin.Member, g *admin.Group) groupMember {
+	described := groupMember{
+		ID: m.ID, InstanceID: m.InstanceID, ClientID: m.ClientID, Host: strings.TrimPrefix(m.Host, "/"),
+		Assignment: map[string][]int32{}, Idle: g.Stable() && m.PartitionCount() == 0,
+	}
+	for topic, numbers := range m.Assigned {
+		if len(numbers) > 0 {
+			described.Assignment[topic] = slices.Sorted(slices.Values(numbers))
 		}
-		described.Idle = state == "Stable" && len(described.Assignment) == 0
 	}
 	return described
 }
@@ -151,7 +171,7 @@ func (d groupDescription) text(page *render.Page) {
 		lag = fmt.Sprint("a lag of ", *d.Lag)
 	}
 	page.Line("Group %s is %s, with %s and %s.", d.Name, d.State, words.Count(len(d.Members), "member"), lag)
-	if d.Type == "consumer" {
+	if d.Type == admin.ConsumerGroup {
 		page.Line("It uses group.protocol=consumer, so the broker assigns its partitions, with the %s assignor.",
 			d.Assignor)
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/partita-log/partita/internal/base/words"
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/cli/client"
 	"github.com/partita-log/partita/internal/tools/cli/fail"
 	"github.com/partita-log/partita/internal/tools/cli/position"
@@ -129,15 +130,15 @@ type commitMove struct {
 }
 
 func (r *groupReset) run(ctx context.Context, conn *client.Conn, out *render.Output) error {
-	group, err := lookUpGroup(ctx, conn, r.Group)
+	_, group, err := lookUpGroup(ctx, conn, r.Group)
 	if err != nil {
 		return err
 	}
 	isNew := group == nil
 	if isNew {
-		group = &foundGroup{}
+		group = &admin.Group{}
 	}
-	active := len(group.Members) > 0
+	active := len(group.Members)+len(group.OpaqueMembers) > 0
 	switch {
 	case isNew && len(r.scope) == 0:
 		return fmt.Errorf("group %q does not exist; see `partita group list`, or name a --topic to start it on",
@@ -145,7 +146,7 @@ func (r *groupReset) run(ctx context.Context, conn *client.Conn, out *render.Out
 	case active && !r.DryRun:
 		return r.activeError()
 	}
-	if err := r.plan(ctx, conn, group.Lag); err != nil {
+	if err := r.plan(ctx, conn, group); err != nil {
 		return err
 	}
 	if isNew {
@@ -167,10 +168,10 @@ func (r *groupReset) activeError() error {
 		r.Group, render.Command("group describe", r.Group))
 }
 
-func (r *groupReset) plan(ctx context.Context, conn *client.Conn, lags kadm.GroupLag) error {
+func (r *groupReset) plan(ctx context.Context, conn *client.Conn, group *admin.Group) error {
 	topics := slices.Sorted(maps.Keys(r.scope))
 	if len(topics) == 0 {
-		topics = slices.Sorted(maps.Keys(lags))
+		topics = group.Topics()
 	}
 	for _, name := range topics {
 		topic, err := conn.Topic(ctx, name)
@@ -185,7 +186,7 @@ func (r *groupReset) plan(ctx context.Context, conn *client.Conn, lags kadm.Grou
 		if err != nil {
 			return err
 		}
-		r.Moves = append(r.Moves, planMoves(name, r.target, landmarks, lags[name])...)
+		r.Moves = append(r.Moves, planMoves(name, r.target, landmarks, group)...)
 	}
 	switch {
 	case len(r.Moves) > 0:
@@ -198,22 +199,19 @@ func (r *groupReset) plan(ctx context.Context, conn *client.Conn, lags kadm.Grou
 
 // planMoves leaves a partition without a commit alone when the target is a shift.
 func planMoves(
-	topic string, target position.Position, landmarks map[int32]position.Landmarks, lags map[int32]kadm.GroupMemberLag,
+	topic string, target position.Position, landmarks map[int32]position.Landmarks, group *admin.Group,
 ) []commitMove {
 	var moves []commitMove
 	for _, partition := range slices.Sorted(maps.Keys(landmarks)) {
 		marks := landmarks[partition]
-		marks.Committed = kafka.NoOffset
-		if lag, ok := lags[partition]; ok {
-			marks.Committed = kafka.Offset(lag.Commit.At)
-		}
+		marks.Committed = group.Commit(topic, partition)
 		if target.Kind == position.Shifted && marks.Committed < 0 {
 			continue
 		}
 		offset := target.Resolve(marks)
 		moves = append(moves, commitMove{
 			Topic: topic, Partition: partition, Old: ifKnown(marks.Committed), New: offset,
-			Lag: int64(marks.End - offset),
+			Lag: kafka.LagOf(offset, kafka.LogRange{Start: marks.Start, HighWatermark: marks.End}).AtLeast,
 		})
 	}
 	return moves

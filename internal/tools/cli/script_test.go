@@ -197,7 +197,7 @@ func expand(ts *testscript.TestScript, args []string) string {
 	return content.String()
 }
 
-func admin(ts *testscript.TestScript) *kadm.Client {
+func adminClient(ts *testscript.TestScript) *kadm.Client {
 	client, err := kadm.NewOptClient(kgo.SeedBrokers(strings.Split(ts.Getenv("PARTITA_BROKERS"), ",")...))
 	ts.Check(err)
 	ts.Defer(client.Close)
@@ -206,7 +206,7 @@ func admin(ts *testscript.TestScript) *kadm.Client {
 
 // grow TOPIC adds a partition.
 func growCommand(ts *testscript.TestScript, _ bool, args []string) {
-	replies, err := admin(ts).CreatePartitions(context.Background(), 1, args[0])
+	replies, err := adminClient(ts).CreatePartitions(context.Background(), 1, args[0])
 	ts.Check(cmp.Or(err, replies.Error()))
 }
 
@@ -214,7 +214,7 @@ func growCommand(ts *testscript.TestScript, _ bool, args []string) {
 func trimCommand(ts *testscript.TestScript, _ bool, args []string) {
 	offset, err := strconv.ParseInt(args[1], 10, 64)
 	ts.Check(err)
-	replies, err := admin(ts).DeleteRecords(context.Background(), kadm.Offsets{
+	replies, err := adminClient(ts).DeleteRecords(context.Background(), kadm.Offsets{
 		args[0]: {0: {Topic: args[0], At: offset}},
 	})
 	ts.Check(cmp.Or(err, replies.Error()))

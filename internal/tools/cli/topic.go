@@ -12,6 +12,7 @@ import (
 
 	"github.com/partita-log/partita/internal/base/words"
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/cli/client"
 	"github.com/partita-log/partita/internal/tools/cli/fail"
 	"github.com/partita-log/partita/internal/tools/cli/render"
@@ -109,7 +110,7 @@ func (t topicCreation) create(
 	case existed && !t.ifNotExists:
 		return fmt.Errorf("topic %q already exists; choose another name, or accept that with --if-not-exists", name)
 	case !existed && err != nil:
-		return conn.Explain(fmt.Sprintf("create topic %q", name), client.Refusal(err, reply.ErrMessage))
+		return conn.Explain(fmt.Sprintf("create topic %q", name), admin.Refusal(err, reply.ErrMessage))
 	}
 	topic, err := conn.AwaitTopic(ctx, name)
 	if err != nil {
@@ -191,7 +192,7 @@ func topicDeleteCommand(c *cluster) *cobra.Command {
 						reply.ErrMessage = ""
 					}
 					return err == nil, conn.Explain(fmt.Sprintf("delete topic %q", name),
-						client.Refusal(err, reply.ErrMessage))
+						admin.Refusal(err, reply.ErrMessage))
 				})
 			})
 		},

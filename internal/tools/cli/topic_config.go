@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/partita-log/partita/internal/config"
+	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/cli/client"
 	"github.com/partita-log/partita/internal/tools/cli/fail"
 	"github.com/partita-log/partita/internal/tools/cli/render"
@@ -136,7 +137,7 @@ func (c settingsChange) apply(ctx context.Context, conn *client.Conn, current []
 	replies, err := conn.Admin.AlterTopicConfigs(ctx, edits, c.Topic)
 	if err == nil {
 		_, err = replies.On(c.Topic, func(reply *kadm.AlterConfigsResponse) error {
-			return client.Refusal(reply.Err, reply.ErrMessage)
+			return admin.Refusal(reply.Err, reply.ErrMessage)
 		})
 	}
 	return conn.Explain(fmt.Sprintf("change the settings of topic %q", c.Topic), err)

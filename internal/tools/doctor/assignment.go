@@ -6,15 +6,16 @@ import (
 	"time"
 
 	"github.com/partita-log/partita/internal/base/words"
+	"github.com/partita-log/partita/internal/tools/admin"
 )
 
 // metadataRefresh is how long a Java consumer may take to notice a new partition.
 const metadataRefresh = 5 * time.Minute
 
-// idle counts the members that have no partition, apart from those that a growth's withheld partitions are due to.
-func (g *Group) idle() (idle int) {
+// idleMembers counts the members that have no partition, apart from those that a growth's withheld partitions are due to.
+func idleMembers(g *admin.Group) (idle int) {
 	for _, m := range g.Members {
-		if m.load() == 0 {
+		if m.PartitionCount() == 0 {
 			idle++
 		}
 	}
@@ -25,10 +26,10 @@ func (g *Group) idle() (idle int) {
 }
 
 func (a *audit) hasConsumers() bool {
-	return a.applies(slices.ContainsFunc(a.Groups, (*Group).stable), "no consumer group is stable")
+	return a.applies(slices.ContainsFunc(a.Groups, (*admin.Group).Stable), "no consumer group is stable")
 }
 
-func subscribed(readings []*reading) (topics []*Topic) {
+func subscribed(readings []*reading) (topics []*admin.Topic) {
 	for _, r := range readings {
 		if len(r.members) > 0 {
 			topics = append(topics, r.topic)
@@ -42,19 +43,19 @@ func checkIdleMembers(a *audit) {
 		return
 	}
 	for g, readings := range a.groups() {
-		idle, topics := g.idle(), subscribed(readings)
-		if !g.stable() || g.Streams || idle == 0 || len(topics) == 0 {
+		idle, topics := idleMembers(g), subscribed(readings)
+		if !g.Stable() || g.Streams || idle == 0 || len(topics) == 0 {
 			continue
 		}
 		f := Finding{
-			Severity: Info, Subject: g.subject(topics...),
+			Severity: Info, Subject: groupSubject(g, topics...),
 			Summary: fmt.Sprintf("%s of its %s %s no partition",
 				words.Number(idle), words.Count(len(g.Members), "member"), agree(idle, "has", "have")),
 			Measure:     measure(idle, 1, "idle members"),
 			Consequence: "A partition has one reader in a group, so the rest only stand by.",
 			Fix:         Fix{Advice: "Run fewer members, unless they are meant as standbys."},
 			causes: []cause{
-				{UnownedPartitions, g.subject()}, {RangeAssignor, g.subject()}, {TooFewPartitions, g.subject()},
+				{UnownedPartitions, groupSubject(g)}, {RangeAssignor, groupSubject(g)}, {TooFewPartitions, groupSubject(g)},
 			},
 		}
 		late := slices.IndexFunc(readings, func(r *reading) bool {
@@ -78,8 +79,8 @@ func checkIdleMembers(a *audit) {
 	}
 }
 
-func (r *reading) lateOnes() []*Partition {
-	return slices.DeleteFunc(slices.Clone(r.topic.Partitions), func(p *Partition) bool { return !r.late(p) })
+func (r *reading) lateOnes() []*admin.Partition {
+	return slices.DeleteFunc(slices.Clone(r.topic.Partitions), func(p *admin.Partition) bool { return !r.late(p) })
 }
 
 func checkRangeAssignor(a *audit) {
@@ -88,27 +89,27 @@ func checkRangeAssignor(a *audit) {
 	}
 	for g, readings := range a.groups() {
 		topics := subscribed(readings)
-		joined := slices.ContainsFunc(topics, func(t *Topic) bool {
+		joined := slices.ContainsFunc(topics, func(t *admin.Topic) bool {
 			return slices.ContainsFunc(a.policy.partners(t.Name), func(name string) bool {
 				return slices.Contains(names(topics), name)
 			})
 		})
-		if !g.stable() || g.Streams || g.Assignor != "range" || g.idle() == 0 || joined {
+		if !g.Stable() || g.Streams || g.Assignor != "range" || idleMembers(g) == 0 || joined {
 			continue
 		}
 		most := 0
 		for _, m := range g.Members {
 			if lateMember(m, readings...) {
-				most = max(most, m.load())
+				most = max(most, m.PartitionCount())
 			}
 		}
 		if most < 2 {
 			continue
 		}
 		a.report(Finding{
-			Severity: Warning, Subject: g.subject(topics...),
+			Severity: Warning, Subject: groupSubject(g, topics...),
 			Summary: fmt.Sprintf("The range assignor leaves %s idle, while one with %s is over 5 minutes behind.",
-				words.Count(g.idle(), "member"), words.Count(most, "partition")),
+				words.Count(idleMembers(g), "member"), words.Count(most, "partition")),
 			Measure:     measure(most, 2, "partitions of a lagging member"),
 			Consequence: "It deals out each topic from the first member on, so the last members never get work.",
 			Fix: Fix{
@@ -127,7 +128,7 @@ func checkUnowned(a *audit) {
 	for g, readings := range a.groups() {
 		for _, r := range readings {
 			a.reportWithheld(r)
-			unowned := a.unowned(g.Name, r.topic.Name)
+			unowned := unownedIn(a.Snapshot, g.Name, r.topic.Name)
 			if len(unowned) == 0 {
 				continue
 			}
@@ -148,8 +149,8 @@ func checkUnowned(a *audit) {
 					"a hold this is normal."
 				f.Fix.Advice = "Look again in half a minute. If it lasts, restart one member to force a rebalance."
 			}
-			if a.outlasts(metadataRefresh, func(look *Snapshot) bool {
-				return len(without(unowned, look.unowned(g.Name, r.topic.Name))) < len(unowned)
+			if a.outlasts(metadataRefresh, func(look *admin.Snapshot) bool {
+				return len(without(unowned, unownedIn(look, g.Name, r.topic.Name))) < len(unowned)
 			}) {
 				f.Severity = Error
 				f.Confidence = Certain

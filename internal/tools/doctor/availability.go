@@ -6,10 +6,11 @@ import (
 	"slices"
 
 	"github.com/partita-log/partita/internal/base/words"
+	"github.com/partita-log/partita/internal/tools/admin"
 )
 
 func (a *audit) isUp(id int32) bool {
-	return slices.ContainsFunc(a.Brokers, func(b *Broker) bool { return b.ID == id })
+	return slices.ContainsFunc(a.Brokers, func(b *admin.Broker) bool { return b.ID == id })
 }
 
 // findDown returns the brokers that hold replicas and are not up.
@@ -32,7 +33,7 @@ type damage struct {
 	grave      int // of those, the ones without a leader, or below min.insync.replicas
 }
 
-func (d *damage) add(t *Topic, grave bool) {
+func (d *damage) add(t *admin.Topic, grave bool) {
 	if len(d.topics) == 0 || d.topics[len(d.topics)-1] != t.Name {
 		d.topics = append(d.topics, t.Name)
 	}
@@ -49,7 +50,7 @@ func (d *damage) String() string {
 func checkOffline(a *audit) {
 	failed := map[int32]*damage{} // by broker that is up
 	for _, b := range a.Brokers {
-		if slices.ContainsFunc(b.Dirs, func(d LogDir) bool { return d.Offline }) {
+		if slices.ContainsFunc(b.Dirs, func(d admin.LogDir) bool { return d.Offline }) {
 			failed[b.ID] = &damage{}
 		}
 	}
@@ -113,7 +114,7 @@ func (a *audit) reportLeaderless(d *damage, absent []int32) {
 	a.report(f)
 }
 
-func (a *audit) reportFailedStorage(b *Broker, d *damage) {
+func (a *audit) reportFailedStorage(b *admin.Broker, d *damage) {
 	var paths []string
 	for _, dir := range b.Dirs {
 		if dir.Offline {
@@ -143,7 +144,7 @@ func checkUnderReplicated(a *audit) {
 	byLagging := map[int32]*damage{}
 	for t := range a.topics() {
 		for _, p := range t.Partitions {
-			missing := p.missing()
+			missing := p.Missing()
 			if p.Leader < 0 || len(missing) == 0 {
 				continue
 			}
@@ -185,7 +186,7 @@ func (a *audit) reportShort(d *damage, brokers []int32, state, advice string) {
 		f.Summary += fmt.Sprintf(", and %s %s below min.insync.replicas",
 			words.Number(d.grave), agree(d.grave, "is", "are"))
 	}
-	if _, unknown := a.gap(Reassignments); unknown && a.isUp(brokers[0]) {
+	if _, unknown := a.gap(admin.Reassignments); unknown && a.isUp(brokers[0]) {
 		f.Confidence = Likely
 	}
 	f.Summary += "."

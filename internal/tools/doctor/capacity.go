@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/partita-log/partita/internal/base/words"
+	"github.com/partita-log/partita/internal/tools/admin"
 )
 
 const (
@@ -25,18 +26,18 @@ func (a *audit) limits() (broker, cluster int, severity Severity) {
 	cluster = kafkaClusterPartitions
 	severity = Warning
 	switch a.Software {
-	case Partita:
+	case admin.Partita:
 		broker, cluster = partitaBrokerReplicas, 0
 		for _, b := range a.Brokers {
 			cluster = max(cluster, b.MaxPartitions/10*9) // topics cannot be created beyond it, so warn ahead
 		}
-	case Kafka:
+	case admin.Kafka:
 		severity = Info
-	case KafkaZooKeeper:
+	case admin.KafkaZooKeeper:
 	}
 	if a.policy.MaxReplicas > 0 {
 		broker, severity = a.policy.MaxReplicas, Warning
-		if a.Software != Partita {
+		if a.Software != admin.Partita {
 			cluster = 0
 		}
 	}
@@ -54,15 +55,15 @@ func checkReplicaLimit(a *audit) {
 				"--max-replicas sets another limit.",
 		},
 	}
-	if a.Software == Partita {
+	if a.Software == admin.Partita {
 		f.Consequence = "Each replica with data costs memory, and no topic can be created beyond max.partitions."
 	}
-	if heavy, highest := a.over(a.load(holders), func(n int) bool { return n > brokerLimit }); len(heavy) > 0 {
+	if heavy, highest := a.over(countByBroker(a.Snapshot, holders), func(n int) bool { return n > brokerLimit }); len(heavy) > 0 {
 		f.Subject, f.Measure = Subject{Brokers: heavy}, measure(highest, brokerLimit, "replicas on a broker")
 		f.Summary = fmt.Sprintf("%s%s replicas, where %s is the advised most.",
 			agree(len(heavy), "Has ", "Up to "), words.Number(highest), words.Number(brokerLimit))
 		a.report(f)
-	} else if total := a.partitionCount(); clusterLimit > 0 && total > clusterLimit {
+	} else if total := partitionCount(a.Snapshot); clusterLimit > 0 && total > clusterLimit {
 		f.Measure = measure(total, clusterLimit, "partitions in the cluster")
 		f.Summary = fmt.Sprintf("Has %s partitions, where %s is the advised most.",
 			words.Number(total), words.Number(clusterLimit))
@@ -73,8 +74,8 @@ func checkReplicaLimit(a *audit) {
 
 func checkDisks(a *audit) {
 	var full []int32
-	var worst LogDir
-	used := func(d LogDir) float64 { return ratio(d.TotalBytes-d.UsableBytes, d.TotalBytes) }
+	var worst admin.LogDir
+	used := func(d admin.LogDir) float64 { return ratio(d.TotalBytes-d.UsableBytes, d.TotalBytes) }
 	known := false
 	for _, b := range a.Brokers {
 		for _, dir := range b.Dirs {
@@ -104,7 +105,7 @@ func checkDisks(a *audit) {
 				"Shorter retention frees space too, by deleting records.",
 		},
 	}
-	if a.Software == Partita {
+	if a.Software == admin.Partita {
 		f.Consequence = "A node with a full disk refuses writes."
 	}
 	if used(worst) >= diskError {
@@ -114,10 +115,10 @@ func checkDisks(a *audit) {
 }
 
 // rollTime estimates how long a partition's segment stays open.
-func (a *audit) rollTime(s *Settings, p *Partition) time.Duration {
+func (a *audit) rollTime(s *admin.Settings, p *admin.Partition) time.Duration {
 	if p.Log != nil && s.SegmentBytes > 0 {
 		records, window := a.written(p.Log, time.Hour)
-		if rate := records * p.recordBytes() / window.Seconds(); rate*s.SegmentAge.Seconds() > float64(s.SegmentBytes) {
+		if rate := records * p.RecordBytes() / window.Seconds(); rate*s.SegmentAge.Seconds() > float64(s.SegmentBytes) {
 			return time.Duration(float64(s.SegmentBytes) / rate * float64(time.Second)).Round(time.Millisecond)
 		}
 	}
@@ -125,7 +126,7 @@ func (a *audit) rollTime(s *Settings, p *Partition) time.Duration {
 }
 
 // segments estimates how many a replica has.
-func (a *audit) segments(s *Settings, p *Partition) int {
+func (a *audit) segments(s *admin.Settings, p *admin.Partition) int {
 	if s == nil || s.Tiered || s.SegmentBytes <= 0 {
 		return 1
 	}
@@ -138,7 +139,7 @@ func (a *audit) segments(s *Settings, p *Partition) int {
 
 func checkSegments(a *audit) {
 	shortest := minRollTime
-	hasty := a.topicsWhere(func(t *Topic) bool {
+	hasty := a.topicsWhere(func(t *admin.Topic) bool {
 		if t.Settings == nil || t.Settings.Tiered || t.Settings.SegmentAge <= 0 {
 			return false
 		}
@@ -161,7 +162,7 @@ func checkSegments(a *audit) {
 			},
 		})
 	}
-	if a.Software == Partita && a.policy.MaxSegments == 0 {
+	if a.Software == admin.Partita && a.policy.MaxSegments == 0 {
 		return // it keeps no segment open or mapped
 	}
 	limit, counts := cmp.Or(a.policy.MaxSegments, kafkaBrokerSegments), map[int32]int{}

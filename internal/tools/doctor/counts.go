@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"math/big"
 	"slices"
+	"strings"
 
 	"github.com/partita-log/partita/internal/base/words"
+	"github.com/partita-log/partita/internal/tools/admin"
 )
 
 const (
@@ -16,10 +18,10 @@ const (
 )
 
 func checkUnused(a *audit) {
-	var wide, idle []*Topic
+	var wide, idle []*admin.Topic
 	for t := range a.topics() {
 		tr, ok := a.traffic(t)
-		if !ok || t.managed() || t.Settings == nil || t.compacted() || len(a.policy.partners(t.Name)) > 0 {
+		if !ok || isManaged(t) || t.Settings == nil || t.Compacted() || len(a.policy.partners(t.Name)) > 0 {
 			continue
 		}
 		members := 0
@@ -27,19 +29,19 @@ func checkUnused(a *audit) {
 			members = max(members, len(r.members))
 		}
 		switch count := len(t.Partitions); {
-		case len(a.readers[t]) == 0 && t.unwrittenForAWeek():
+		case len(a.readers[t]) == 0 && unwrittenForAWeek(t):
 			idle = append(idle, t)
-		case count >= wideCount && tr.total*ratio(Day, tr.window) < quietRecordsADay && 4*members < count:
+		case count >= wideCount && tr.total*ratio(admin.Day, tr.window) < quietRecordsADay && 4*members < count:
 			wide = append(wide, t)
 		}
 	}
 	limit, _, _ := a.limits()
 	severity := Info
-	if crowded, _ := a.over(a.load(holders), func(n int) bool { return float64(n) >= nearLimit*float64(limit) }); len(
+	if crowded, _ := a.over(countByBroker(a.Snapshot, holders), func(n int) bool { return float64(n) >= nearLimit*float64(limit) }); len(
 		crowded) > 0 {
 		severity = Warning
 	}
-	report := func(topics []*Topic, summary, advice string) {
+	report := func(topics []*admin.Topic, summary, advice string) {
 		partitions := 0
 		for _, t := range topics {
 			partitions += len(t.Partitions)
@@ -65,12 +67,12 @@ func checkUnused(a *audit) {
 }
 
 // unwrittenForAWeek is false for a topic that never had a record, since it may be new.
-func (t *Topic) unwrittenForAWeek() bool {
+func unwrittenForAWeek(t *admin.Topic) bool {
 	used := false
 	for _, p := range t.Partitions {
 		log := p.Log
-		emptiedSooner := log.End > 0 && log.Start == log.End && t.Settings.Retention < Week
-		if emptiedSooner || log.At[Week] != log.End {
+		emptiedSooner := log.End > 0 && log.Start == log.End && t.Settings.Retention < admin.Week
+		if emptiedSooner || log.At[admin.Week] != log.End {
 			return false
 		}
 		used = used || log.End > 0
@@ -79,15 +81,15 @@ func (t *Topic) unwrittenForAWeek() bool {
 }
 
 func checkCounts(a *audit) {
-	topics := a.topicsWhere(func(t *Topic) bool { return !t.managed() })
+	topics := a.topicsWhere(func(t *admin.Topic) bool { return !isManaged(t) })
 	for _, readings := range a.groups() {
 		for _, r := range readings {
-			if !r.topic.managed() {
+			if !isManaged(r.topic) {
 				a.checkShares(r, readings)
 			}
 		}
 	}
-	var primes, lopsided []*Topic
+	var primes, lopsided []*admin.Topic
 	var counts []int
 	for _, t := range topics {
 		count := len(t.Partitions)
@@ -129,13 +131,13 @@ func checkCounts(a *audit) {
 // checkShares looks at how a topic's partitions divide among a group's members.
 func (a *audit) checkShares(r *reading, all []*reading) {
 	count, members := len(r.topic.Partitions), len(r.members)
-	if !r.group.stable() || r.group.Streams || members == 0 || members > count || count%members == 0 ||
+	if !r.group.Stable() || r.group.Streams || members == 0 || members > count || count%members == 0 ||
 		len(r.group.Withheld) > 0 {
 		return
 	}
 	total, most := 0, 0
 	for _, m := range r.members {
-		total, most = total+m.load(), max(most, m.load())
+		total, most = total+m.PartitionCount(), max(most, m.PartitionCount())
 	}
 	times := ratio(most*members, total)
 	if times <= 1 {
@@ -155,8 +157,20 @@ func (a *audit) checkShares(r *reading, all []*reading) {
 		causes:      []cause{{RangeAssignor, r.subject()}, {UnownedPartitions, r.subject()}},
 	}
 	if times >= unevenRatio &&
-		slices.ContainsFunc(r.members, func(m Member) bool { return m.load() == most && lateMember(m, all...) }) {
+		slices.ContainsFunc(r.members, func(m admin.Member) bool { return m.PartitionCount() == most && lateMember(m, all...) }) {
 		f.Severity, f.Consequence = Warning, "The busiest member is over 5 minutes behind."
 	}
 	a.report(f)
+}
+
+// isManaged reports whether a broker or a framework chooses the topic's partition count.
+func isManaged(t *admin.Topic) bool {
+	endsWith := func(suffix string) bool { return strings.HasSuffix(t.Name, suffix) }
+	return strings.HasPrefix(t.Name, "_") ||
+		slices.ContainsFunc([]string{
+			"-changelog", "-repartition", "-subscription-registration-topic", "-subscription-response-topic",
+			".internal",
+		}, endsWith) ||
+		strings.Contains(t.Name, "connect") &&
+			slices.ContainsFunc([]string{"configs", "config", "offsets", "status"}, endsWith)
 }

@@ -6,10 +6,12 @@ import (
 	"math"
 	"slices"
 	"strings"
+
+	"github.com/partita-log/partita/internal/tools/admin"
 )
 
 // Diagnose runs every rule. The same snapshot and policy always give the same report.
-func Diagnose(s *Snapshot, policy Policy) *Report {
+func Diagnose(s *admin.Snapshot, policy Policy) *Report {
 	a := &audit{Snapshot: s, policy: policy, fileNames: map[RuleID]int{}}
 	a.down = a.findDown()
 	a.indexReadings()
@@ -29,13 +31,13 @@ func Diagnose(s *Snapshot, policy Policy) *Report {
 
 // audit is the state of one run of the rules.
 type audit struct {
-	*Snapshot
+	*admin.Snapshot
 	policy Policy
 
 	down     []int32 // brokers that hold replicas and are not up
-	readings map[*Group][]*reading
-	readers  map[*Topic][]*reading
-	keys     map[*Topic]*topicKeys
+	readings map[*admin.Group][]*reading
+	readers  map[*admin.Topic][]*reading
+	keys     map[*admin.Topic]*topicKeys
 
 	rule      RuleID // the one that is running
 	excuse    string // why it does not apply
@@ -87,7 +89,7 @@ func (a *audit) run(rule Rule) Coverage {
 }
 
 // lacking says why sources are incomplete, and whether one of them is missing altogether.
-func (a *audit) lacking(sources []Source) (why string, blind bool) {
+func (a *audit) lacking(sources []admin.Source) (why string, blind bool) {
 	var reasons []string
 	for _, source := range sources {
 		if gap, ok := a.gap(source); ok {
@@ -100,12 +102,12 @@ func (a *audit) lacking(sources []Source) (why string, blind bool) {
 	return strings.Join(reasons, ReasonSeparator), blind
 }
 
-func (a *audit) gap(source Source) (Gap, bool) {
+func (a *audit) gap(source admin.Source) (admin.Gap, bool) {
 	switch {
-	case source == PlanFile && a.policy.Plan == nil:
-		return Gap{Reason: "needs --plan"}, true
-	case source == EarlierLooks && len(a.Earlier) == 0:
-		return Gap{Reason: "needs --watch"}, true
+	case source == admin.PlanFile && a.policy.Plan == nil:
+		return admin.Gap{Reason: "needs --plan"}, true
+	case source == admin.EarlierLooks && len(a.Earlier) == 0:
+		return admin.Gap{Reason: "needs --watch"}, true
 	}
 	gap, ok := a.Gaps[source]
 	return gap, ok
@@ -131,13 +133,13 @@ func (a *audit) report(f Finding) {
 // ignores reports whether the running rule is turned off for a topic or group.
 func (a *audit) ignores(name string) bool {
 	return slices.ContainsFunc(a.policy.Ignore, func(i Ignore) bool {
-		return i.Rule == a.rule && Matches(name, i.Pattern)
+		return i.Rule == a.rule && admin.Matches(name, i.Pattern)
 	})
 }
 
 // topics yields those that the running rule should look at.
-func (a *audit) topics() iter.Seq[*Topic] {
-	return func(yield func(*Topic) bool) {
+func (a *audit) topics() iter.Seq[*admin.Topic] {
+	return func(yield func(*admin.Topic) bool) {
 		for _, t := range a.Topics {
 			if !t.Excluded && !a.ignores(t.Name) && !yield(t) {
 				return
@@ -147,11 +149,11 @@ func (a *audit) topics() iter.Seq[*Topic] {
 }
 
 // topicsWhere returns those of a.topics that pass a test.
-func (a *audit) topicsWhere(test func(*Topic) bool) []*Topic {
-	return slices.DeleteFunc(slices.Collect(a.topics()), func(t *Topic) bool { return !test(t) })
+func (a *audit) topicsWhere(test func(*admin.Topic) bool) []*admin.Topic {
+	return slices.DeleteFunc(slices.Collect(a.topics()), func(t *admin.Topic) bool { return !test(t) })
 }
 
-func names(topics []*Topic) []string {
+func names(topics []*admin.Topic) []string {
 	all := make([]string, len(topics))
 	for i, t := range topics {
 		all[i] = t.Name
@@ -159,7 +161,7 @@ func names(topics []*Topic) []string {
 	return all
 }
 
-func about(topics ...*Topic) Subject { return Subject{Topics: names(topics)} }
+func about(topics ...*admin.Topic) Subject { return Subject{Topics: names(topics)} }
 
 func measure[V, T ~int | ~int32 | ~int64 | ~float64](value V, threshold T, unit string) Measure {
 	return Measure{Value: float64(value), Threshold: float64(threshold), Unit: unit}

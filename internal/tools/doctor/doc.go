@@ -1,6 +1,6 @@
 // Package doctor audits a Kafka-compatible cluster.
 //
-// Package collect reads a Snapshot through the Kafka protocol. Diagnose, which
+// Package admin reads a Snapshot through the Kafka protocol. Diagnose, which
 // is pure, runs the rules over it and returns a Report: plain data, for a
 // terminal or a web page to show. Its strings hold names from the cluster as
 // they are, so whoever shows them escapes them.

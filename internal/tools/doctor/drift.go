@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/partita-log/partita/internal/base/words"
+	"github.com/partita-log/partita/internal/tools/admin"
 )
 
 func checkPlan(a *audit) {
@@ -42,10 +43,10 @@ func checkPlan(a *audit) {
 	}
 }
 
-func (a *audit) checkPlannedShape(t *Topic, planned PlannedTopic) {
+func (a *audit) checkPlannedShape(t *admin.Topic, planned PlannedTopic) {
 	if count := len(t.Partitions); count < planned.Partitions {
 		to := planned.Partitions
-		if a.Software == Partita && len(a.policy.partners(t.Name)) == 0 {
+		if a.Software == admin.Partita && len(a.policy.partners(t.Name)) == 0 {
 			to = multiple(count, to)
 		}
 		a.report(Finding{
@@ -57,22 +58,22 @@ func (a *audit) checkPlannedShape(t *Topic, planned PlannedTopic) {
 			Fix:         a.grow(to, t),
 		})
 	}
-	if t.replicas() < planned.Replicas {
+	if t.ReplicationFactor() < planned.Replicas {
 		want := strconv.Itoa(planned.Replicas)
 		a.report(Finding{
 			Severity: Error, Subject: about(t),
-			Summary:     fmt.Sprintf("Has %s, and the plan asks for %s.", words.Count(t.replicas(), "replica"), want),
-			Measure:     measure(t.replicas(), planned.Replicas, "replicas"),
+			Summary:     fmt.Sprintf("Has %s, and the plan asks for %s.", words.Count(t.ReplicationFactor(), "replica"), want),
+			Measure:     measure(t.ReplicationFactor(), planned.Replicas, "replicas"),
 			Consequence: "It does not survive the failures that the plan allows for.",
 			Fix: a.reassign("Raise the replica count to "+want+".",
-				a.even([]*Topic{t}, planned.Replicas), "--replicas", want),
+				a.even([]*admin.Topic{t}, planned.Replicas), "--replicas", want),
 		})
 	}
 }
 
-// peak returns the highest rates, for each second, of the last five minutes and of each hour of the last day.
-func (t *Topic) peak() (records, bytes float64) {
-	if slices.ContainsFunc(t.Partitions, func(p *Partition) bool { return p.Log == nil }) {
+// peakRates returns the highest rates, for each second, of the last five minutes and of each hour of the last day.
+func peakRates(t *admin.Topic) (records, bytes float64) {
+	if slices.ContainsFunc(t.Partitions, func(p *admin.Partition) bool { return p.Log == nil }) {
 		return 0, 0
 	}
 	between := func(from, to time.Duration) {
@@ -84,25 +85,25 @@ func (t *Topic) peak() (records, bytes float64) {
 				end, alsoKnown = p.Log.End, true
 			}
 			if known && alsoKnown {
-				n, stored = n+float64(end-start), stored+float64(end-start)*p.recordBytes()
+				n, stored = n+float64(end-start), stored+float64(end-start)*p.RecordBytes()
 			}
 		}
 		records, bytes = max(records, n/(from-to).Seconds()), max(bytes, stored/(from-to).Seconds())
 	}
-	between(Behind, 0)
-	for age := time.Hour; age <= Day; age += time.Hour {
+	between(admin.Behind, 0)
+	for age := time.Hour; age <= admin.Day; age += time.Hour {
 		between(age, age-time.Hour)
 	}
 	return records, bytes
 }
 
-func (a *audit) checkPlannedPeak(t *Topic, planned PlannedTopic) {
+func (a *audit) checkPlannedPeak(t *admin.Topic, planned PlannedTopic) {
 	f := Finding{
 		Severity: Warning, Subject: about(t), Confidence: Likely,
 		Consequence: "The plan's headroom is being used up, and its counts may no longer be enough.",
 		Fix:         Fix{Advice: "Raise the peak in the plan file, and run `partita plan` again."},
 	}
-	switch records, bytes := t.peak(); {
+	switch records, bytes := peakRates(t); {
 	case planned.PeakRecords > 0 && records > planned.PeakRecords:
 		f.Summary = fmt.Sprintf("Took %.1f records a second within the last day, and the plan's peak is %.1f.",
 			records, planned.PeakRecords)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/partita-log/partita/internal/base/words"
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/tools/admin"
 )
 
 const safeReplicas = 3
@@ -17,8 +18,8 @@ func checkFewReplicas(a *audit) {
 		!a.applies(len(a.Brokers)+len(a.down) >= safeReplicas, "there are fewer than 3 brokers") {
 		return
 	}
-	report := func(severity Severity, replicas int, consequence string, test func(*Topic) bool) {
-		topics := a.topicsWhere(func(t *Topic) bool { return t.replicas() == replicas && test(t) })
+	report := func(severity Severity, replicas int, consequence string, test func(*admin.Topic) bool) {
+		topics := a.topicsWhere(func(t *admin.Topic) bool { return t.ReplicationFactor() == replicas && test(t) })
 		if len(topics) == 0 {
 			return
 		}
@@ -33,20 +34,20 @@ func checkFewReplicas(a *audit) {
 	}
 	report(Error, 1,
 		"A broker's restart stops the groups and transactions that it coordinates, and a lost disk loses their state.",
-		func(t *Topic) bool { return kafka.IsInternalTopic(t.Name) })
+		func(t *admin.Topic) bool { return kafka.IsInternalTopic(t.Name) })
 	report(Warning, 1, "A broker's restart takes its partitions offline, and a lost disk loses their records.",
-		func(t *Topic) bool { return !kafka.IsInternalTopic(t.Name) })
-	report(Info, 2, "While one broker is down, writes either stop or have a single copy.", func(*Topic) bool {
+		func(t *admin.Topic) bool { return !kafka.IsInternalTopic(t.Name) })
+	report(Info, 2, "While one broker is down, writes either stop or have a single copy.", func(*admin.Topic) bool {
 		return true
 	})
 }
 
 func checkMinISR(a *audit) {
 	type shape struct{ minISR, replicas int }
-	alike := map[shape][]*Topic{}
+	alike := map[shape][]*admin.Topic{}
 	var shapes []shape
-	for _, t := range a.topicsWhere(func(t *Topic) bool { return t.Settings != nil }) {
-		s := shape{t.Settings.MinISR, t.replicas()}
+	for _, t := range a.topicsWhere(func(t *admin.Topic) bool { return t.Settings != nil }) {
+		s := shape{t.Settings.MinISR, t.ReplicationFactor()}
 		if alike[s] == nil {
 			shapes = append(shapes, s)
 		}
@@ -84,8 +85,8 @@ func checkMinISR(a *audit) {
 }
 
 func checkUnclean(a *audit) {
-	topics := a.topicsWhere(func(t *Topic) bool {
-		return t.Settings != nil && t.Settings.Unclean && t.replicas() > 1 &&
+	topics := a.topicsWhere(func(t *admin.Topic) bool {
+		return t.Settings != nil && t.Settings.Unclean && t.ReplicationFactor() > 1 &&
 			(t.Settings.UncleanOnTopic || a.policy.Profile != Managed)
 	})
 	if len(topics) == 0 {
@@ -95,7 +96,7 @@ func checkUnclean(a *audit) {
 		Advice:   "Turn it off, unless being available matters more than the records.",
 		Commands: a.configure(topics, "--set", "unclean.leader.election.enable=false"),
 	}
-	if slices.ContainsFunc(topics, func(t *Topic) bool { return !t.Settings.UncleanOnTopic }) {
+	if slices.ContainsFunc(topics, func(t *admin.Topic) bool { return !t.Settings.UncleanOnTopic }) {
 		fix.Advice += " It is also the brokers' default, which new topics inherit."
 	}
 	a.report(Finding{
@@ -118,18 +119,18 @@ func checkRacks(a *audit) {
 	if !a.applies(racks > 1, "the brokers do not name two racks") {
 		return
 	}
-	crowded := func(p *Partition) bool {
+	crowded := func(p *admin.Partition) bool {
 		var used []string
 		for _, id := range p.Replicas {
 			used = append(used, rackOf[id])
 		}
-		return !p.moving() && !slices.Contains(used, "") && len(distinct(used)) < min(len(used), racks)
+		return !p.Moving() && !slices.Contains(used, "") && len(distinct(used)) < min(len(used), racks)
 	}
-	var misplaced []*Topic
+	var misplaced []*admin.Topic
 	count := 0
 	for t := range a.topics() {
-		if partitions := slices.DeleteFunc(slices.Clone(t.Partitions), func(p *Partition) bool { return !crowded(p) }); len(partitions) > 0 {
-			misplaced, count = append(misplaced, &Topic{Name: t.Name, Partitions: partitions}), count+len(partitions)
+		if partitions := slices.DeleteFunc(slices.Clone(t.Partitions), func(p *admin.Partition) bool { return !crowded(p) }); len(partitions) > 0 {
+			misplaced, count = append(misplaced, &admin.Topic{Name: t.Name, Partitions: partitions}), count+len(partitions)
 		}
 	}
 	if count > 0 {
@@ -148,7 +149,7 @@ func checkThrottles(a *audit) {
 	if !a.applies(a.policy.Profile != Managed, "the provider manages throttles") || a.Reassigning {
 		return
 	}
-	topics := a.topicsWhere(func(t *Topic) bool { return t.Settings != nil && t.Settings.Throttled })
+	topics := a.topicsWhere(func(t *admin.Topic) bool { return t.Settings != nil && t.Settings.Throttled })
 	subject := about(topics...)
 	commands := a.configure(topics, "--delete", "leader.replication.throttled.replicas",
 		"--delete", "follower.replication.throttled.replicas")

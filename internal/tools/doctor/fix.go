@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/partita-log/partita/internal/base/words"
+	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/balance"
 	"github.com/partita-log/partita/internal/tools/plan"
 )
@@ -49,7 +50,7 @@ func (a *audit) kafkaTool(tool string, args ...string) string {
 }
 
 // configure spells, for each topic, a change of its settings.
-func (a *audit) configure(topics []*Topic, flags ...string) (commands []string) {
+func (a *audit) configure(topics []*admin.Topic, flags ...string) (commands []string) {
 	for _, t := range topics {
 		commands = append(commands, a.partita("topic config", t.Name, flags...))
 	}
@@ -57,10 +58,10 @@ func (a *audit) configure(topics []*Topic, flags ...string) (commands []string) 
 }
 
 // grow is the fix that raises topics to a count. It starts with what that costs.
-func (a *audit) grow(to int, topics ...*Topic) Fix {
+func (a *audit) grow(to int, topics ...*admin.Topic) Fix {
 	fix := Fix{Risk: Irreversible}
 	for _, t := range topics {
-		if t.managed() {
+		if isManaged(t) {
 			fix.Advice = "The count of " + t.Name +
 				" belongs to the broker or framework that made it; do not change it by hand."
 			return fix
@@ -72,7 +73,7 @@ func (a *audit) grow(to int, topics ...*Topic) Fix {
 		switch {
 		case a.growsInOrder(t, to):
 			ordered = append(ordered, t.Name)
-		case a.Software == Partita:
+		case a.Software == admin.Partita:
 			fix.Commands = append(fix.Commands,
 				a.partita("topic grow", t.Name, "--to", strconv.Itoa(to), "--unordered"))
 		default:
@@ -87,7 +88,7 @@ func (a *audit) grow(to int, topics ...*Topic) Fix {
 	return fix
 }
 
-func (a *audit) growthCost(t *Topic, to int) string {
+func (a *audit) growthCost(t *admin.Topic, to int) string {
 	from := len(t.Partitions)
 	step := fmt.Sprintf("Growing %s from %s to %s", t.Name, words.Number(from), words.Count(to, "partition"))
 	if keys := a.keys[t]; keys != nil && keys.distinct == 0 {
@@ -95,7 +96,7 @@ func (a *audit) growthCost(t *Topic, to int) string {
 	}
 	step += " moves " + percent(plan.PreviewResize(from, to).KeysMoved) + " of its keys"
 	switch {
-	case t.compacted():
+	case t.Compacted():
 		step += ", whose old values compaction will then never remove"
 	case a.growsInOrder(t, to):
 		step += "; Partita keeps their order for consumer groups"
@@ -116,7 +117,7 @@ func (a *audit) growthCost(t *Topic, to int) string {
 func multiple(step, n int) int { return (n + step - 1) / step * step }
 
 // even plans an even placement of the topics, with at least minReplicas replicas each. It is empty if there is none.
-func (a *audit) even(topics []*Topic, minReplicas int) []balance.Move {
+func (a *audit) even(topics []*admin.Topic, minReplicas int) []balance.Move {
 	var nodes []balance.Node
 	for _, b := range a.Brokers {
 		nodes = append(nodes, balance.Node{ID: b.ID, Rack: b.Rack})
@@ -124,7 +125,7 @@ func (a *audit) even(topics []*Topic, minReplicas int) []balance.Move {
 	var partitions []balance.Partition
 	for _, t := range topics {
 		for _, p := range t.Partitions {
-			if !p.moving() && p.Leader >= 0 {
+			if !p.Moving() && p.Leader >= 0 {
 				partitions = append(partitions, balance.Partition{
 					Topic: t.Name, Number: p.Number, Replicas: distinctInOrder(p.Replicas),
 				})
@@ -176,7 +177,7 @@ func (a *audit) reassign(advice string, moves []balance.Move, rebalanceFlags ...
 	if bytes > 0 {
 		fix.Advice += " (" + size(float64(bytes)) + ")"
 	}
-	if a.Software == Partita {
+	if a.Software == admin.Partita {
 		fix.Commands = []string{a.partita("cluster rebalance", "", append(rebalanceFlags, "--throttle", "50MB")...)}
 		fix.Advice += ". The command covers every topic; --dry-run shows its moves."
 	} else {

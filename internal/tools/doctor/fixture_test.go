@@ -9,6 +9,7 @@ import (
 
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/kafka/partitioner"
+	"github.com/partita-log/partita/internal/tools/admin"
 )
 
 var now = time.Date(2026, 1, 31, 12, 0, 0, 0, time.UTC)
@@ -17,73 +18,73 @@ const daily = 28_800 // records in a partition each day: one every 3 s, or 100 i
 
 // fixture is a healthy cluster for a test to make ill: three brokers, and a topic that a group keeps up with.
 type fixture struct {
-	*Snapshot
+	*admin.Snapshot
 	Policy
-	orders  *Topic
-	billing *Group
+	orders  *admin.Topic
+	billing *admin.Group
 }
 
 func newFixture() *fixture {
 	f := &fixture{
-		Snapshot: &Snapshot{Taken: now, Software: Kafka, CapsMinISR: true},
+		Snapshot: &admin.Snapshot{Taken: now, Software: admin.Kafka, CapsMinISR: true},
 		Policy:   Policy{Address: "kafka:9092", Plan: []PlannedTopic{}},
 	}
 	for id := range int32(3) {
-		f.Brokers = append(f.Brokers, &Broker{
-			ID: id + 1, Dirs: []LogDir{{Path: "/data", TotalBytes: 1e12, UsableBytes: 5e11}},
+		f.Brokers = append(f.Brokers, &admin.Broker{
+			ID: id + 1, Dirs: []admin.LogDir{{Path: "/data", TotalBytes: 1e12, UsableBytes: 5e11}},
 		})
 	}
 	f.orders = f.topic("orders", 12, 3)
-	f.billing = &Group{Name: "billing", State: "Stable", Consumer: true, Assignor: "range"}
-	f.Groups = []*Group{f.billing}
+	f.billing = &admin.Group{Name: "billing", State: "Stable", Consumer: true, Assignor: "range"}
+	f.Groups = []*admin.Group{f.billing}
 	f.consume(3, f.orders)
 	return f
 }
 
 // topic adds or replaces one that has had steady traffic for two days.
-func (f *fixture) topic(name string, partitions, replicas int) *Topic {
-	t := &Topic{
+func (f *fixture) topic(name string, partitions, replicas int) *admin.Topic {
+	t := &admin.Topic{
 		Name:     name,
-		Settings: &Settings{MinISR: (replicas + 1) / 2, Retention: Week, SegmentBytes: 1 << 30, SegmentAge: Week},
+		Settings: &admin.Settings{MinISR: (replicas + 1) / 2, Retention: admin.Week, SegmentBytes: 1 << 30, SegmentAge: admin.Week},
 	}
 	for number := range int32(partitions) {
-		p := &Partition{Number: number, Leader: number%3 + 1}
+		p := &admin.Partition{Number: number, Leader: number%3 + 1}
 		for i := range int32(replicas) {
 			p.Replicas = append(p.Replicas, (number+i)%3+1)
 		}
 		p.ISR = slices.Clone(p.Replicas)
-		write(p, daily, 2*Day, 0)
+		write(p, daily, 2*admin.Day, 0)
 		t.Partitions = append(t.Partitions, p)
 	}
-	f.Topics = append(slices.DeleteFunc(f.Topics, func(t *Topic) bool { return t.Name == name }), t)
-	slices.SortFunc(f.Topics, func(x, y *Topic) int { return strings.Compare(x.Name, y.Name) })
+	f.Topics = append(slices.DeleteFunc(f.Topics, func(t *admin.Topic) bool { return t.Name == name }), t)
+	slices.SortFunc(f.Topics, func(x, y *admin.Topic) int { return strings.Compare(x.Name, y.Name) })
 	return t
 }
 
 // write gives a partition records of 100 bytes at a steady rate, between two ages.
-func write(p *Partition, aDay int, from, until time.Duration) {
+func write(p *admin.Partition, aDay int, from, until time.Duration) {
 	at := func(age time.Duration) kafka.Offset {
-		return kafka.Offset(float64(aDay) * (from - min(max(age, until), from)).Seconds() / Day.Seconds())
+		return kafka.Offset(float64(aDay) * (from - min(max(age, until), from)).Seconds() / admin.Day.Seconds())
 	}
-	p.Log = &Log{Stable: at(0), End: at(0), At: map[time.Duration]kafka.Offset{}}
+	p.Log = &admin.Log{Stable: at(0), End: at(0), At: map[time.Duration]kafka.Offset{}}
 	p.Bytes = 100 * int64(at(0))
 	if aDay > 0 {
 		p.Log.First = now.Add(-from)
 	}
-	for _, age := range []time.Duration{Behind, Week / 5 * 4, Week} {
+	for _, age := range []time.Duration{admin.Behind, admin.Week / 5 * 4, admin.Week} {
 		p.Log.At[age] = at(age)
 	}
-	for age := time.Hour; age <= Day; age += time.Hour {
+	for age := time.Hour; age <= admin.Day; age += time.Hour {
 		p.Log.At[age] = at(age)
 	}
 }
 
 // consume deals each topic out from the first member on, and commits its ends.
-func (f *fixture) consume(members int, topics ...*Topic) {
+func (f *fixture) consume(members int, topics ...*admin.Topic) {
 	g := f.billing
 	g.Members, g.Commits = nil, map[string]map[int32]kafka.Offset{}
 	for i := range members {
-		g.Members = append(g.Members, Member{
+		g.Members = append(g.Members, admin.Member{
 			ID: fmt.Sprint(i), Subscribed: names(topics), Assigned: map[string][]int32{},
 		})
 	}
@@ -115,10 +116,10 @@ func (f *fixture) watch(over time.Duration, written, read kafka.Offset) {
 		look.Taken = now.Add(-over / 2 * time.Duration(steps))
 		look.Earlier = nil
 		look.Topics = nil
-		look.Groups = []*Group{&group}
+		look.Groups = []*admin.Group{&group}
 		group.Commits = map[string]map[int32]kafka.Offset{}
 		for _, t := range f.Topics {
-			then, commits := &Topic{Name: t.Name}, maps.Clone(f.billing.Commits[t.Name])
+			then, commits := &admin.Topic{Name: t.Name}, maps.Clone(f.billing.Commits[t.Name])
 			for _, p := range t.Partitions {
 				partition, log := *p, *p.Log
 				if commit, ok := commits[p.Number]; ok && commit < log.End {
@@ -137,8 +138,8 @@ func (f *fixture) watch(over time.Duration, written, read kafka.Offset) {
 
 // kill stops a broker. Other replicas in sync take over its partitions.
 func (f *fixture) kill(id int32) {
-	f.Brokers = slices.DeleteFunc(f.Brokers, func(b *Broker) bool { return b.ID == id })
-	f.each(func(p *Partition) {
+	f.Brokers = slices.DeleteFunc(f.Brokers, func(b *admin.Broker) bool { return b.ID == id })
+	f.each(func(p *admin.Partition) {
 		p.ISR = without(p.ISR, []int32{id})
 		if len(p.ISR) == 0 {
 			p.Leader = -1
@@ -148,7 +149,7 @@ func (f *fixture) kill(id int32) {
 	})
 }
 
-func (f *fixture) each(change func(*Partition)) {
+func (f *fixture) each(change func(*admin.Partition)) {
 	for _, t := range f.Topics {
 		for _, p := range t.Partitions {
 			change(p)
@@ -157,21 +158,21 @@ func (f *fixture) each(change func(*Partition)) {
 }
 
 // place puts a partition on those brokers, all in sync.
-func place(p *Partition, replicas ...int32) {
+func place(p *admin.Partition, replicas ...int32) {
 	p.Replicas = replicas
 	p.ISR = slices.Clone(replicas)
 	p.Leader = replicas[0]
 }
 
-func sampleOf(p *Partition) *Sample {
+func sampleOf(p *admin.Partition) *admin.Sample {
 	if p.Sample == nil {
-		p.Sample = &Sample{}
+		p.Sample = &admin.Sample{}
 	}
 	return p.Sample
 }
 
 // produce samples the keys prefix0, prefix1 and so on, placed by a hash among that many partitions.
-func produce(t *Topic, h partitioner.Hash, partitions int32, prefix string, keys int) {
+func produce(t *admin.Topic, h partitioner.Hash, partitions int32, prefix string, keys int) {
 	for i := range keys {
 		key := fmt.Append(nil, prefix, i)
 		sampleOf(t.Partitions[h.Partition(key, partitions)]).Add(key, false)
@@ -179,7 +180,7 @@ func produce(t *Topic, h partitioner.Hash, partitions int32, prefix string, keys
 }
 
 // stray samples keys that another hash places, and murmur2 would have placed elsewhere.
-func stray(t *Topic, h partitioner.Hash, keys int) {
+func stray(t *admin.Topic, h partitioner.Hash, keys int) {
 	count := int32(len(t.Partitions))
 	for i := 0; keys > 0; i++ {
 		if key := fmt.Append(nil, "stray", i); h.Partition(key, count) != partitioner.Murmur2.Partition(key, count) {
@@ -190,9 +191,9 @@ func stray(t *Topic, h partitioner.Hash, keys int) {
 }
 
 // heat gives partition 4 of orders so many times the others' traffic, and the group keeps up.
-func (f *fixture) heat(times float64) *Partition {
+func (f *fixture) heat(times float64) *admin.Partition {
 	hot := f.orders.Partitions[4]
-	write(hot, int(times*daily), 2*Day, 0)
+	write(hot, int(times*daily), 2*admin.Day, 0)
 	f.lag(0)
 	return hot
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/partita-log/partita/internal/kafka/partitioner"
+	"github.com/partita-log/partita/internal/tools/admin"
 )
 
 const (
@@ -20,12 +21,12 @@ const (
 
 // placement is a key in a partition. A key that is in two partitions has two.
 type placement struct {
-	*sampledKey
+	*admin.SampledKey
 	partition int32
 }
 
 func (p placement) fits(h partitioner.Hash, count int) bool {
-	return p.sums[h]%uint32(count) == uint32(p.partition)
+	return p.Sums[h]%uint32(count) == uint32(p.partition)
 }
 
 // layer is a set of keys that one hash placed when the topic had a certain count.
@@ -130,7 +131,7 @@ type topicKeys struct {
 }
 
 func (a *audit) indexKeys() {
-	a.keys = map[*Topic]*topicKeys{}
+	a.keys = map[*admin.Topic]*topicKeys{}
 	for _, t := range a.Topics {
 		if k := analyse(t); k.records > 0 {
 			a.keys[t] = k
@@ -138,23 +139,23 @@ func (a *audit) indexKeys() {
 	}
 }
 
-func analyse(t *Topic) *topicKeys {
+func analyse(t *admin.Topic) *topicKeys {
 	k := &topicKeys{whole: true}
 	for _, p := range t.Partitions {
 		k.whole = k.whole && p.Sample != nil && p.Sample.Whole
 		if p.Sample == nil {
 			continue
 		}
-		k.records, k.keyless = k.records+p.Sample.records, k.keyless+p.Sample.keyless
-		for _, key := range p.Sample.keys {
+		k.records, k.keyless = k.records+p.Sample.Records, k.keyless+p.Sample.Keyless
+		for _, key := range p.Sample.Keys {
 			k.placements = append(k.placements, placement{key, p.Number})
 		}
 	}
 	slices.SortFunc(k.placements, func(x, y placement) int {
-		return cmp.Or(cmp.Compare(x.digest, y.digest), cmp.Compare(x.partition, y.partition))
+		return cmp.Or(cmp.Compare(x.Digest, y.Digest), cmp.Compare(x.partition, y.partition))
 	})
 	for i, key := range k.placements {
-		if i == 0 || key.digest != k.placements[i-1].digest {
+		if i == 0 || key.Digest != k.placements[i-1].Digest {
 			k.distinct++
 		}
 	}

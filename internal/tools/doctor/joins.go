@@ -6,26 +6,27 @@ import (
 
 	"github.com/partita-log/partita/internal/base/words"
 	"github.com/partita-log/partita/internal/kafka/partitioner"
+	"github.com/partita-log/partita/internal/tools/admin"
 )
 
 func checkJoins(a *audit) {
 	checked := false
 	for _, set := range a.policy.Joins {
-		var topics []*Topic
+		var topics []*admin.Topic
 		for _, name := range distinct(set) {
 			if t := a.Topic(name); t != nil && !a.ignores(name) {
 				topics = append(topics, t)
 			}
 		}
-		if len(topics) > 1 && slices.ContainsFunc(topics, func(t *Topic) bool { return !t.Excluded }) {
+		if len(topics) > 1 && slices.ContainsFunc(topics, func(t *admin.Topic) bool { return !t.Excluded }) {
 			checked = true
 			a.checkJoinCounts(topics)
 			a.checkJoinHashes(topics)
 		}
 	}
 	for g, readings := range a.groups() {
-		sources := slices.DeleteFunc(subscribed(readings), func(t *Topic) bool {
-			return t.managed() || len(a.policy.partners(t.Name)) > 0
+		sources := slices.DeleteFunc(subscribed(readings), func(t *admin.Topic) bool {
+			return isManaged(t) || len(a.policy.partners(t.Name)) > 0
 		})
 		if !g.Streams || len(sources) < 2 {
 			continue
@@ -33,7 +34,7 @@ func checkJoins(a *audit) {
 		checked = true
 		if counts, described := countsOf(sources); len(counts) > 1 {
 			a.report(Finding{
-				Severity: Info, Subject: g.subject(sources...), Confidence: Likely,
+				Severity: Info, Subject: groupSubject(g, sources...), Confidence: Likely,
 				Summary: "This Streams application reads topics whose partition counts differ: " + described + ".",
 				Measure: measure(len(counts), 1, "distinct counts"),
 				Consequence: "It cannot join them without repartitioning one. " +
@@ -46,7 +47,7 @@ func checkJoins(a *audit) {
 }
 
 // countsOf returns the distinct partition counts, and "a has 6 and b has 12".
-func countsOf(topics []*Topic) (counts []int, described string) {
+func countsOf(topics []*admin.Topic) (counts []int, described string) {
 	var parts []string
 	for _, t := range topics {
 		counts, parts = append(counts, len(t.Partitions)), append(parts, t.Name+" has "+words.Number(len(t.Partitions)))
@@ -54,17 +55,17 @@ func countsOf(topics []*Topic) (counts []int, described string) {
 	return distinct(counts), words.Some(parts, 2*maxNames)
 }
 
-func (a *audit) checkJoinCounts(topics []*Topic) {
+func (a *audit) checkJoinCounts(topics []*admin.Topic) {
 	counts, described := countsOf(topics)
 	if len(counts) < 2 {
 		return
 	}
 	to := counts[len(counts)-1]
-	if common := commonMultiple(counts, 4*to); common > 0 && a.Software == Partita {
+	if common := commonMultiple(counts, 4*to); common > 0 && a.Software == admin.Partita {
 		to = common // it keeps order only in a growth to a multiple
 	}
 	fix := a.grow(to,
-		slices.DeleteFunc(slices.Clone(topics), func(t *Topic) bool { return len(t.Partitions) == to })...)
+		slices.DeleteFunc(slices.Clone(topics), func(t *admin.Topic) bool { return len(t.Partitions) == to })...)
 	fix.Advice += " Records already written stay where they are."
 	a.report(Finding{
 		Severity: Error, Subject: about(topics...),
@@ -87,7 +88,7 @@ func commonMultiple(counts []int, limit int) int {
 	return 0
 }
 
-func (a *audit) checkJoinHashes(topics []*Topic) {
+func (a *audit) checkJoinHashes(topics []*admin.Topic) {
 	common := partitioner.All
 	var parts []string
 	var hashes []partitioner.Hash

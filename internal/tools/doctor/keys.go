@@ -7,6 +7,7 @@ import (
 
 	"github.com/partita-log/partita/internal/base/words"
 	"github.com/partita-log/partita/internal/kafka/partitioner"
+	"github.com/partita-log/partita/internal/tools/admin"
 )
 
 // TopicKeys is what a sample says about who wrote a topic.
@@ -70,8 +71,8 @@ func (a *audit) keyReports() []TopicKeys {
 	return reports
 }
 
-func (a *audit) sampledTopics() []*Topic {
-	topics := a.topicsWhere(func(t *Topic) bool { return a.keys[t] != nil })
+func (a *audit) sampledTopics() []*admin.Topic {
+	topics := a.topicsWhere(func(t *admin.Topic) bool { return a.keys[t] != nil })
 	a.applies(len(topics) > 0, "no topic has records to sample")
 	return topics
 }
@@ -113,7 +114,7 @@ func checkMixedHashes(a *audit) {
 			},
 		}
 		switch partners := a.policy.partners(t.Name); {
-		case t.compacted():
+		case t.Compacted():
 			f.Severity = Error
 			f.Consequence = "A key that both write has a value in two partitions, " +
 				"and compaction and tombstones reach only one."
@@ -127,19 +128,19 @@ func checkMixedHashes(a *audit) {
 }
 
 func checkSplitKeys(a *audit) {
-	topics := slices.DeleteFunc(a.sampledTopics(), func(t *Topic) bool {
-		return !t.compacted() || a.policy.planned(t.Name).CustomPartitioner
+	topics := slices.DeleteFunc(a.sampledTopics(), func(t *admin.Topic) bool {
+		return !t.Compacted() || a.policy.planned(t.Name).CustomPartitioner
 	})
 	a.applies(len(topics) > 0, "no compacted topic with hashed keys was sampled")
 	for _, t := range topics {
 		k := a.keys[t]
-		live := slices.DeleteFunc(slices.Clone(k.placements), func(p placement) bool { return p.deleted })
+		live := slices.DeleteFunc(slices.Clone(k.placements), func(p placement) bool { return p.Deleted })
 		split, example := 0, ""
 		for i := 1; i < len(live); i++ {
-			if live[i].digest == live[i-1].digest && (i < 2 || live[i].digest != live[i-2].digest) {
+			if live[i].Digest == live[i-1].Digest && (i < 2 || live[i].Digest != live[i-2].Digest) {
 				split++
 				if split == 1 {
-					example = fmt.Sprintf("%s in %d and %d", live[i].sampledKey, live[i-1].partition, live[i].partition)
+					example = fmt.Sprintf("%s in %d and %d", live[i].SampledKey, live[i-1].partition, live[i].partition)
 				}
 			}
 		}

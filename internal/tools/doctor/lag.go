@@ -7,6 +7,7 @@ import (
 
 	"github.com/partita-log/partita/internal/base/words"
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/tools/admin"
 )
 
 const (
@@ -25,13 +26,13 @@ type stall struct {
 
 func (a *audit) stall(r *reading) (s stall) {
 	for _, p := range r.topic.Partitions {
-		now, ok := a.position(r.group.Name, r.topic.Name, p.Number)
+		now, ok := positionIn(a.Snapshot, r.group.Name, r.topic.Name, p.Number)
 		if !ok || !r.active() || r.withheld(p) {
 			continue
 		}
-		frozen := a.outlasts(Behind, func(look *Snapshot) bool {
-			then, ok := look.position(r.group.Name, r.topic.Name, p.Number)
-			return ok && then.commit == now.commit && then.lag > p.slack()
+		frozen := a.outlasts(admin.Behind, func(look *admin.Snapshot) bool {
+			then, ok := positionIn(look, r.group.Name, r.topic.Name, p.Number)
+			return ok && then.commit == now.commit && then.readable > slackOf(p)
 		})
 		rising, moved := a.trend(r, p, now)
 		switch {
@@ -48,14 +49,14 @@ func (a *audit) stall(r *reading) (s stall) {
 }
 
 // trend reports whether the lag rose from each of the last looks to the next, and whether the commit moved meanwhile.
-func (a *audit) trend(r *reading, p *Partition, now position) (rising, moved bool) {
+func (a *audit) trend(r *reading, p *admin.Partition, now position) (rising, moved bool) {
 	if len(a.Earlier) < risingLooks-1 {
 		return false, false
 	}
 	next := now
 	for _, look := range slices.Backward(a.Earlier[len(a.Earlier)-(risingLooks-1):]) {
-		then, ok := look.position(r.group.Name, r.topic.Name, p.Number)
-		if !ok || then.lag >= next.lag {
+		then, ok := positionIn(look, r.group.Name, r.topic.Name, p.Number)
+		if !ok || then.readable >= next.readable {
 			return false, false
 		}
 		next = then
@@ -89,6 +90,12 @@ func checkLag(a *audit) {
 				f.Fix.Advice = "Look in the members' logs for a record that they keep retrying, " +
 					"or a handler that hangs."
 			}
+			switch lag, known := g.TopicLag(r.topic).Records(); {
+			case !known:
+				f.Summary += " The lag in the whole topic is unknown."
+			case lag != s.lag:
+				f.Summary += fmt.Sprintf(" The lag in the whole topic is %s.", words.Number(lag))
+			}
 			a.report(f)
 		}
 	}
@@ -96,7 +103,7 @@ func checkLag(a *audit) {
 
 func (a *audit) lagCauses(r *reading, stalled []int32) []cause {
 	var causes []cause
-	if len(without(stalled, a.unowned(r.group.Name, r.topic.Name))) == 0 {
+	if len(without(stalled, unownedIn(a.Snapshot, r.group.Name, r.topic.Name))) == 0 {
 		causes = append(causes, cause{UnownedPartitions, r.subject()})
 	}
 	if hot := a.skew(r.topic).hottest; hot != nil && slices.Equal(stalled, []int32{hot.Number}) {
@@ -107,13 +114,13 @@ func (a *audit) lagCauses(r *reading, stalled []int32) []cause {
 
 func checkTooFew(a *audit) {
 	for g, readings := range a.groups() {
-		if !g.stable() || slices.ContainsFunc(g.Members, func(m Member) bool { return m.load() > 1 }) {
+		if !g.Stable() || slices.ContainsFunc(g.Members, func(m admin.Member) bool { return m.PartitionCount() > 1 }) {
 			continue
 		}
 		for _, r := range readings {
 			// A commit that stands still is a broken consumer, which more partitions would not mend.
 			losing, count := len(a.stall(r).losing), len(r.topic.Partitions)
-			if 2*losing <= count || len(g.Withheld[r.topic.Name]) > 0 || len(a.unowned(g.Name, r.topic.Name)) > 0 {
+			if 2*losing <= count || len(g.Withheld[r.topic.Name]) > 0 || len(unownedIn(a.Snapshot, g.Name, r.topic.Name)) > 0 {
 				continue
 			}
 			fix := a.grow(multiple(count, max(2*count, len(r.members))), r.topic)
@@ -134,7 +141,7 @@ func checkTooFew(a *audit) {
 func checkRetention(a *audit) {
 	for _, readings := range a.groups() {
 		for _, r := range readings {
-			if r.topic.Settings != nil && !r.topic.compacted() {
+			if r.topic.Settings != nil && !r.topic.Compacted() {
 				a.reportRetention(r)
 			}
 		}
@@ -146,15 +153,15 @@ func (a *audit) reportRetention(r *reading) {
 	var lostRecords int64
 	settings, group := r.topic.Settings, r.group.Name
 	for _, p := range r.topic.Partitions {
-		now, ok := a.position(group, r.topic.Name, p.Number)
+		now, ok := positionIn(a.Snapshot, group, r.topic.Name, p.Number)
 		if !ok {
 			continue
 		}
-		moving := slices.ContainsFunc(a.Earlier, func(look *Snapshot) bool {
-			then, ok := look.position(group, r.topic.Name, p.Number)
+		moving := slices.ContainsFunc(a.Earlier, func(look *admin.Snapshot) bool {
+			then, ok := positionIn(look, group, r.topic.Name, p.Number)
 			return ok && then.commit != now.commit
 		})
-		if gone := int64(p.Log.Start - now.commit); gone > p.slack() && !moving {
+		if gone := int64(p.Log.Start - now.commit); gone > slackOf(p) && !moving {
 			lost, lostRecords = append(lost, p.Number), lostRecords+gone
 		} else if age := settings.Expiring(); age > 0 && r.waitsLonger(p, age) {
 			expiring = append(expiring, p.Number)
@@ -176,7 +183,7 @@ func (a *audit) reportRetention(r *reading) {
 			numbered(expiring), span(settings.Expiring()), span(settings.Retention))
 		f.Consequence = "They will be deleted unread unless the group gets to them first."
 		f.Fix.Advice = "Double the retention while the group catches up, if the disks have room."
-		f.Fix.Commands = a.configure([]*Topic{r.topic}, "--set",
+		f.Fix.Commands = a.configure([]*admin.Topic{r.topic}, "--set",
 			fmt.Sprint("retention.ms=", 2*settings.Retention.Milliseconds()))
 	default:
 		return

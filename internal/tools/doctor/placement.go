@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/partita-log/partita/internal/base/words"
+	"github.com/partita-log/partita/internal/tools/admin"
 )
 
 const (
@@ -16,8 +17,8 @@ const (
 	rebalanceInterval     = 300 * time.Second
 )
 
-// load counts, for each broker, the partitions for which pick names it. It covers excluded topics too.
-func (s *Snapshot) load(pick func(*Partition) []int32) map[int32]int {
+// countByBroker counts, for each broker, the partitions for which pick names it. It covers excluded topics too.
+func countByBroker(s *admin.Snapshot, pick func(*admin.Partition) []int32) map[int32]int {
 	counts := map[int32]int{}
 	for _, t := range s.Topics {
 		for _, p := range t.Partitions {
@@ -29,19 +30,19 @@ func (s *Snapshot) load(pick func(*Partition) []int32) map[int32]int {
 	return counts
 }
 
-func holders(p *Partition) []int32   { return p.Replicas }
-func preferred(p *Partition) []int32 { return p.Replicas[:min(1, len(p.Replicas))] }
+func holders(p *admin.Partition) []int32   { return p.Replicas }
+func preferred(p *admin.Partition) []int32 { return p.Replicas[:min(1, len(p.Replicas))] }
 
 // displaced names the preferred leader if it could lead and does not.
-func displaced(p *Partition) []int32 {
-	if first := preferred(p); len(first) == 1 && p.Leader != first[0] && !p.moving() &&
+func displaced(p *admin.Partition) []int32 {
+	if first := preferred(p); len(first) == 1 && p.Leader != first[0] && !p.Moving() &&
 		slices.Contains(p.ISR, first[0]) {
 		return first
 	}
 	return nil
 }
 
-func (s *Snapshot) partitionCount() (n int) {
+func partitionCount(s *admin.Snapshot) (n int) {
 	for _, t := range s.Topics {
 		n += len(t.Partitions)
 	}
@@ -60,13 +61,13 @@ func (a *audit) over(counts map[int32]int, test func(count int) bool) (brokers [
 
 func checkBalance(a *audit) {
 	if !a.applies(len(a.Brokers) > 1, "there is one broker") ||
-		!a.applies(a.partitionCount() >= minBalancedPartitions, "there are fewer than 50 partitions") ||
+		!a.applies(partitionCount(a.Snapshot) >= minBalancedPartitions, "there are fewer than 50 partitions") ||
 		!a.applies(!a.Reassigning, "a reassignment is running") || !a.applies(len(a.down) == 0, "a broker is down") {
 		return
 	}
 	// Where leaders are now is the next rule's business.
-	if !a.reportImbalance(a.load(holders), "replicas") {
-		a.reportImbalance(a.load(preferred), "preferred leaders")
+	if !a.reportImbalance(countByBroker(a.Snapshot, holders), "replicas") {
+		a.reportImbalance(countByBroker(a.Snapshot, preferred), "preferred leaders")
 	}
 }
 
@@ -104,8 +105,8 @@ func (a *audit) reportImbalance(counts map[int32]int, unit string) bool {
 
 // ledElsewhere returns the brokers that lead too few of their preferred partitions, how many those
 // are, and the worst share.
-func (s *Snapshot) ledElsewhere() (brokers []int32, partitions int, worst float64) {
-	own, away := s.load(preferred), s.load(displaced)
+func ledElsewhere(s *admin.Snapshot) (brokers []int32, partitions int, worst float64) {
+	own, away := countByBroker(s, preferred), countByBroker(s, displaced)
 	for _, b := range s.Brokers {
 		if share := ratio(away[b.ID], own[b.ID]); away[b.ID] >= minExcess && share > maxDisplacedShare {
 			brokers = append(brokers, b.ID)
@@ -117,7 +118,7 @@ func (s *Snapshot) ledElsewhere() (brokers []int32, partitions int, worst float6
 }
 
 // outlasts reports whether a test has held at every look for at least d.
-func (a *audit) outlasts(d time.Duration, test func(*Snapshot) bool) bool {
+func (a *audit) outlasts(d time.Duration, test func(*admin.Snapshot) bool) bool {
 	for _, look := range slices.Backward(a.Earlier) {
 		if !test(look) {
 			break
@@ -130,14 +131,14 @@ func (a *audit) outlasts(d time.Duration, test func(*Snapshot) bool) bool {
 }
 
 func checkPreferredLeaders(a *audit) {
-	ailing := slices.ContainsFunc(a.Topics, func(t *Topic) bool {
-		return slices.ContainsFunc(t.Partitions, (*Partition).Ailing)
+	ailing := slices.ContainsFunc(a.Topics, func(t *admin.Topic) bool {
+		return slices.ContainsFunc(t.Partitions, (*admin.Partition).Ailing)
 	})
 	if !a.applies(len(a.Brokers) > 1, "there is one broker") ||
 		!a.applies(!ailing, "replicas are offline or out of sync") {
 		return
 	}
-	brokers, partitions, worst := a.ledElsewhere()
+	brokers, partitions, worst := ledElsewhere(a.Snapshot)
 	if len(brokers) == 0 {
 		return
 	}
@@ -154,11 +155,20 @@ func checkPreferredLeaders(a *audit) {
 			},
 		},
 	}
-	if a.outlasts(rebalanceInterval, func(look *Snapshot) bool {
-		then, _, _ := look.ledElsewhere()
+	if a.outlasts(rebalanceInterval, func(look *admin.Snapshot) bool {
+		then, _, _ := ledElsewhere(look)
 		return len(without(brokers, then)) < len(brokers)
 	}) {
 		f.Severity, f.Consequence = Warning, "The others carry that traffic, and have done so for over five minutes."
 	}
 	a.report(f)
+}
+
+func without(ids []int32, others ...[]int32) (rest []int32) {
+	for _, id := range ids {
+		if !slices.ContainsFunc(others, func(other []int32) bool { return slices.Contains(other, id) }) {
+			rest = append(rest, id)
+		}
+	}
+	return rest
 }

@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"maps"
-	"path"
 	"slices"
 
 	"github.com/partita-log/partita/internal/tools/plan"
@@ -76,14 +75,6 @@ func orZero[T any](optional *T) (value T) {
 type Ignore struct {
 	Rule    RuleID
 	Pattern string
-}
-
-// Matches reports whether a name is one of the patterns, or fits one as a file name fits a shell's.
-func Matches(name string, patterns ...string) bool {
-	return slices.ContainsFunc(patterns, func(pattern string) bool {
-		fits, _ := path.Match(pattern, name) // a malformed pattern fits nothing
-		return fits || pattern == name
-	})
 }
 
 func (p Policy) planned(topic string) PlannedTopic {

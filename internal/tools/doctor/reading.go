@@ -7,18 +7,19 @@ import (
 	"time"
 
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/tools/admin"
 )
 
 // reading is one group's use of one topic.
 type reading struct {
-	group   *Group
-	topic   *Topic
-	members []Member // those that subscribe to it
+	group   *admin.Group
+	topic   *admin.Topic
+	members []admin.Member // those that subscribe to it
 }
 
-// subscribers returns the members by topic. One that subscribes by pattern counts for the topics assigned to it.
-func (g *Group) subscribers() map[string][]Member {
-	byTopic := map[string][]Member{}
+// subscribersByTopic returns the members by topic. One that subscribes by pattern counts for the topics assigned to it.
+func subscribersByTopic(g *admin.Group) map[string][]admin.Member {
+	byTopic := map[string][]admin.Member{}
 	for _, m := range g.Members {
 		for _, name := range distinct(slices.AppendSeq(slices.Clone(m.Subscribed), maps.Keys(m.Assigned))) {
 			byTopic[name] = append(byTopic[name], m)
@@ -28,10 +29,10 @@ func (g *Group) subscribers() map[string][]Member {
 }
 
 func (a *audit) indexReadings() {
-	a.readings, a.readers = map[*Group][]*reading{}, map[*Topic][]*reading{}
+	a.readings, a.readers = map[*admin.Group][]*reading{}, map[*admin.Topic][]*reading{}
 	for _, g := range a.Groups {
-		subscribers := g.subscribers()
-		for _, name := range distinct(slices.AppendSeq(slices.Collect(maps.Keys(subscribers)), maps.Keys(g.Commits))) {
+		subscribers := subscribersByTopic(g)
+		for _, name := range g.Topics() {
 			if t := a.Topic(name); t != nil && !t.Excluded {
 				r := &reading{g, t, subscribers[name]}
 				a.readings[g], a.readers[t] = append(a.readings[g], r), append(a.readers[t], r)
@@ -41,8 +42,8 @@ func (a *audit) indexReadings() {
 }
 
 // groups yields, with their readings, those that the running rule should look at.
-func (a *audit) groups() iter.Seq2[*Group, []*reading] {
-	return func(yield func(*Group, []*reading) bool) {
+func (a *audit) groups() iter.Seq2[*admin.Group, []*reading] {
+	return func(yield func(*admin.Group, []*reading) bool) {
 		for _, g := range a.Groups {
 			readings := slices.DeleteFunc(slices.Clone(a.readings[g]), func(r *reading) bool {
 				return a.ignores(r.topic.Name)
@@ -54,68 +55,66 @@ func (a *audit) groups() iter.Seq2[*Group, []*reading] {
 	}
 }
 
-// stable reports whether the group's assignment is settled and says who reads what.
-func (g *Group) stable() bool { return g.Consumer && g.State == "Stable" && len(g.Members) > 0 }
-
-func (g *Group) subject(topics ...*Topic) Subject {
+func groupSubject(g *admin.Group, topics ...*admin.Topic) Subject {
 	return Subject{Group: &g.Name, Topics: names(topics)}
 }
 
-func (r *reading) subject() Subject { return r.group.subject(r.topic) }
+func (r *reading) subject() Subject { return groupSubject(r.group, r.topic) }
 
 // active reports whether a member reads the topic. Where the members are unknown, it goes by the group's state.
 func (r *reading) active() bool {
 	return len(r.members) > 0 || !r.group.Consumer && !slices.Contains([]string{"", "Empty", "Dead"}, r.group.State)
 }
 
-func (r *reading) withheld(p *Partition) bool {
+func (r *reading) withheld(p *admin.Partition) bool {
 	return slices.Contains(r.group.Withheld[r.topic.Name], p.Number)
-}
-
-func (m Member) load() (partitions int) {
-	for _, assigned := range m.Assigned {
-		partitions += len(assigned)
-	}
-	return partitions
 }
 
 // position is where a group stands in a partition.
 type position struct {
 	commit kafka.Offset
-	lag    int64 // records that every kind of consumer could read now
+	lag    int64
+	// readable is the part of the lag below the last stable offset, which every kind of consumer could read now.
+	// Only that tells whether a group is stuck: it cannot be blamed for another's open transaction.
+	readable int64
 }
 
-// position returns where a group stands, if it has a commit and the offsets are known.
-func (s *Snapshot) position(group, topic string, number int32) (position, bool) {
+// positionIn returns where a group stands, if it has a commit and the offsets are known.
+func positionIn(s *admin.Snapshot, group, topic string, number int32) (position, bool) {
 	g, p := s.Group(group), s.Partition(topic, number)
 	if g == nil || p == nil || p.Log == nil {
 		return position{}, false
 	}
 	commit, ok := g.Commits[topic][number]
-	return position{commit, int64(max(0, p.Log.Stable-max(commit, p.Log.Start)))}, ok
+	return position{commit, kafka.LagOf(commit, p.Range()).AtLeast, lagBelow(p.Log.Stable, commit, p)}, ok
 }
 
-// slack is the lag that a group may have with nothing left to read. Some clients do not commit past the
+// lagBelow is the part of a lag that comes before an offset, in a partition whose offsets are known.
+func lagBelow(limit, commit kafka.Offset, p *admin.Partition) int64 {
+	return kafka.LagOf(commit, kafka.LogRange{Start: p.Log.Start, HighWatermark: limit}).AtLeast
+}
+
+// slackOf is the lag that a group may have with nothing left to read. Some clients do not commit past the
 // markers that end transactions, and some programs commit the last offset instead of the next.
-func (p *Partition) slack() int64 { return int64(max(1, len(p.Producers))) }
+func slackOf(p *admin.Partition) int64 { return int64(max(1, len(p.Producers))) }
 
 // waitsLonger reports whether the group has yet to read a record of more than that age.
-func (r *reading) waitsLonger(p *Partition, age time.Duration) bool {
+func (r *reading) waitsLonger(p *admin.Partition, age time.Duration) bool {
 	commit, ok := r.group.Commits[r.topic.Name][p.Number]
 	if !ok || p.Log == nil {
 		return false
 	}
 	younger, known := p.Log.At[age]
-	return known && int64(min(younger, p.Log.Stable)-max(commit, p.Log.Start)) > p.slack()
+	return known && lagBelow(min(younger, p.Log.Stable), commit, p) > slackOf(p)
 }
 
 // late reports whether members read the partition, and are more than five minutes behind.
-func (r *reading) late(p *Partition) bool {
-	return r.active() && r.waitsLonger(p, Behind) && !r.withheld(p)
+func (r *reading) late(p *admin.Partition) bool {
+	return r.active() && r.waitsLonger(p, admin.Behind) && !r.withheld(p)
 }
 
 // lateMember reports whether a member is late on any of its partitions.
-func lateMember(m Member, readings ...*reading) bool {
+func lateMember(m admin.Member, readings ...*reading) bool {
 	return slices.ContainsFunc(readings, func(r *reading) bool {
 		return slices.ContainsFunc(m.Assigned[r.topic.Name], func(n int32) bool {
 			return n >= 0 && int(n) < len(r.topic.Partitions) && r.late(r.topic.Partitions[n])
@@ -123,15 +122,15 @@ func lateMember(m Member, readings ...*reading) bool {
 	})
 }
 
-// unowned returns the partitions of a topic that a stable group subscribes to and has given to no member.
-func (s *Snapshot) unowned(group, topic string) (partitions []int32) {
+// unownedIn returns the partitions of a topic that a stable group subscribes to and has given to no member.
+func unownedIn(s *admin.Snapshot, group, topic string) (partitions []int32) {
 	g, t := s.Group(group), s.Topic(topic)
-	if g == nil || t == nil || !g.stable() || g.Streams {
+	if g == nil || t == nil || !g.Stable() || g.Streams {
 		return nil
 	}
 	taken, subscribed := map[int32]bool{}, false
 	for _, m := range g.Members {
-		subscribed = subscribed || slices.Contains(m.Subscribed, topic) || len(m.Assigned[topic]) > 0
+		subscribed = subscribed || m.Reads(topic)
 		for _, number := range m.Assigned[topic] {
 			taken[number] = true
 		}

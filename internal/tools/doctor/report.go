@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/partita-log/partita/internal/base/words"
+	"github.com/partita-log/partita/internal/tools/admin"
 )
 
 // Report is the result of an audit. Its JSON form is a promise to scripts, and no list in it is null.
@@ -19,14 +20,14 @@ type Report struct {
 
 // Cluster says how much was seen. What the user may not describe is left out without an error.
 type Cluster struct {
-	ID             string   `json:"id"`
-	Software       Software `json:"software"`
-	Version        *string  `json:"version"`
-	Brokers        int      `json:"broker_count"`
-	Topics         int      `json:"topic_count"`
-	ExcludedTopics int      `json:"excluded_topic_count"`
-	Partitions     int      `json:"partition_count"`
-	Groups         int      `json:"group_count"`
+	ID             string         `json:"id"`
+	Software       admin.Software `json:"software"`
+	Version        *string        `json:"version"`
+	Brokers        int            `json:"broker_count"`
+	Topics         int            `json:"topic_count"`
+	ExcludedTopics int            `json:"excluded_topic_count"`
+	Partitions     int            `json:"partition_count"`
+	Groups         int            `json:"group_count"`
 }
 
 // Severity is how much a finding matters.

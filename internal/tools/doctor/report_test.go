@@ -12,12 +12,13 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/partita-log/partita/internal/kafka/partitioner"
+	"github.com/partita-log/partita/internal/tools/admin"
 )
 
 func TestHealthyClusterHasNoFinding(t *testing.T) {
 	f := newFixture()
 	produce(f.orders, partitioner.Murmur2, 12, "user-", 1000)
-	f.watch(Behind, 0, 0)
+	f.watch(admin.Behind, 0, 0)
 	report := f.diagnose()
 	if len(report.Findings) > 0 {
 		t.Errorf("found:\n%s", prose(report))
@@ -85,7 +86,7 @@ func TestIgnoring(t *testing.T) {
 
 func TestPartialGapIsNotAPass(t *testing.T) {
 	f := newFixture()
-	f.Gaps = map[Source]Gap{TopicSettings: {Reason: "denied for one topic", Partial: true}}
+	f.Gaps = map[admin.Source]admin.Gap{admin.TopicSettings: {Reason: "denied for one topic", Partial: true}}
 	f.orders.Settings.Unclean = true
 	coverage := f.diagnose().Coverage
 	if minISR, unclean := coverage[3], coverage[4]; minISR.Status != Skipped || unclean.Status != Failed ||

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/partita-log/partita/internal/tools/admin"
 )
 
 // RuleID names a rule, for ever.
@@ -44,114 +46,114 @@ const (
 
 // Rule is one check.
 type Rule struct {
-	ID     RuleID   `json:"rule"`
-	Number int      `json:"number"`
-	Title  string   `json:"title"`
-	Needs  []Source `json:"needs"` // it is skipped without one of these
-	Uses   []Source `json:"uses"`  // it sees more with these
+	ID     RuleID         `json:"rule"`
+	Number int            `json:"number"`
+	Title  string         `json:"title"`
+	Needs  []admin.Source `json:"needs"` // it is skipped without one of these
+	Uses   []admin.Source `json:"uses"`  // it sees more with these
 
 	check func(*audit)
 }
 
 // Rules returns every rule, by number.
 func Rules() []Rule {
-	type from = []Source
+	type from = []admin.Source
 	rules := []Rule{
 		{
-			ID: Offline, Title: "A partition has no leader, or a log directory has failed", Uses: from{LogDirs},
+			ID: Offline, Title: "A partition has no leader, or a log directory has failed", Uses: from{admin.LogDirs},
 			check: checkOffline,
 		},
 		{
-			ID: UnderReplicated, Title: "Replicas are out of sync", Uses: from{TopicSettings, Reassignments},
+			ID: UnderReplicated, Title: "Replicas are out of sync", Uses: from{admin.TopicSettings, admin.Reassignments},
 			check: checkUnderReplicated,
 		},
 		{ID: FewReplicas, Title: "A topic has fewer than three replicas", check: checkFewReplicas},
 		{
-			ID: MinISR, Title: "min.insync.replicas does not fit the replica count", Needs: from{TopicSettings},
+			ID: MinISR, Title: "min.insync.replicas does not fit the replica count", Needs: from{admin.TopicSettings},
 			check: checkMinISR,
 		},
 		{
-			ID: UncleanElection, Title: "A replica that is out of sync may lead", Needs: from{TopicSettings},
+			ID: UncleanElection, Title: "A replica that is out of sync may lead", Needs: from{admin.TopicSettings},
 			check: checkUnclean,
 		},
-		{ID: RackSpread, Title: "A partition's replicas share a rack", Uses: from{Reassignments}, check: checkRacks},
+		{ID: RackSpread, Title: "A partition's replicas share a rack", Uses: from{admin.Reassignments}, check: checkRacks},
 		{
 			ID: BrokerImbalance, Title: "A broker has more than its share of replicas or leaders",
-			Uses: from{Reassignments}, check: checkBalance,
+			Uses: from{admin.Reassignments}, check: checkBalance,
 		},
 		{ID: PreferredLeaders, Title: "Partitions are not led by their preferred broker", check: checkPreferredLeaders},
 		{
-			ID: ReplicaLimit, Title: "A broker or the cluster has too many partitions", Uses: from{BrokerSettings},
+			ID: ReplicaLimit, Title: "A broker or the cluster has too many partitions", Uses: from{admin.BrokerSettings},
 			check: checkReplicaLimit,
 		},
-		{ID: DiskUsage, Title: "A disk is nearly full", Needs: from{LogDirs}, check: checkDisks},
+		{ID: DiskUsage, Title: "A disk is nearly full", Needs: from{admin.LogDirs}, check: checkDisks},
 		{
 			ID: LeftoverThrottle, Title: "A throttle outlasted its reassignment",
-			Needs: from{TopicSettings, BrokerSettings, Reassignments}, check: checkThrottles,
+			Needs: from{admin.TopicSettings, admin.BrokerSettings, admin.Reassignments}, check: checkThrottles,
 		},
 		{
 			ID: SegmentCount, Title: "There are too many segments, or they roll too fast",
-			Needs: from{TopicSettings, LogDirs}, Uses: from{Offsets}, check: checkSegments,
+			Needs: from{admin.TopicSettings, admin.LogDirs}, Uses: from{admin.Offsets}, check: checkSegments,
 		},
 		{
-			ID: IdleMembers, Title: "Members of a group have no partition", Needs: from{Members},
-			Uses: from{Offsets, Commits}, check: checkIdleMembers,
+			ID: IdleMembers, Title: "Members of a group have no partition", Needs: from{admin.Members},
+			Uses: from{admin.Offsets, admin.Commits}, check: checkIdleMembers,
 		},
 		{
 			ID: RangeAssignor, Title: "The range assignor leaves members idle while others lag",
-			Needs: from{Members, Offsets, Commits}, check: checkRangeAssignor,
+			Needs: from{admin.Members, admin.Offsets, admin.Commits}, check: checkRangeAssignor,
 		},
 		{
-			ID: UnownedPartitions, Title: "A subscribed partition has no reader", Needs: from{Members},
+			ID: UnownedPartitions, Title: "A subscribed partition has no reader", Needs: from{admin.Members},
 			check: checkUnowned,
 		},
 		{
 			ID: GroupLag, Title: "A group is stuck or falling behind",
-			Needs: from{EarlierLooks, Members, Offsets, Commits}, check: checkLag,
+			Needs: from{admin.EarlierLooks, admin.Members, admin.Offsets, admin.Commits}, check: checkLag,
 		},
 		{
 			ID: RetentionLoss, Title: "Unread records are about to expire, or have",
-			Needs: from{Offsets, Commits, TopicSettings}, Uses: from{Members}, check: checkRetention,
+			Needs: from{admin.Offsets, admin.Commits, admin.TopicSettings}, Uses: from{admin.Members}, check: checkRetention,
 		},
 		{
 			ID: TooFewPartitions, Title: "A group falls behind with one partition for each member",
-			Needs: from{EarlierLooks, Members, Offsets, Commits}, check: checkTooFew,
+			Needs: from{admin.EarlierLooks, admin.Members, admin.Offsets, admin.Commits}, check: checkTooFew,
 		},
 		{
-			ID: HangingTransaction, Title: "A transaction is open past every timeout", Needs: from{Offsets, Producers},
-			Uses: from{BrokerSettings}, check: checkTransactions,
+			ID: HangingTransaction, Title: "A transaction is open past every timeout", Needs: from{admin.Offsets, admin.Producers},
+			Uses: from{admin.BrokerSettings}, check: checkTransactions,
 		},
 		{
-			ID: HotPartition, Title: "One partition takes much of a topic's traffic", Needs: from{Offsets},
-			Uses: from{LogDirs, Commits}, check: checkHotPartitions,
+			ID: HotPartition, Title: "One partition takes much of a topic's traffic", Needs: from{admin.Offsets},
+			Uses: from{admin.LogDirs, admin.Commits}, check: checkHotPartitions,
 		},
 		{
 			ID: SkewCause, Title: "A hot key, too few keys or the partitioner causes skew",
-			Needs: from{Offsets, Samples}, check: checkSkewCause,
+			Needs: from{admin.Offsets, admin.Samples}, check: checkSkewCause,
 		},
 		{
-			ID: MixedHashes, Title: "Producers of one topic hash keys differently", Needs: from{Offsets, Samples},
-			Uses: from{TopicSettings}, check: checkMixedHashes,
+			ID: MixedHashes, Title: "Producers of one topic hash keys differently", Needs: from{admin.Offsets, admin.Samples},
+			Uses: from{admin.TopicSettings}, check: checkMixedHashes,
 		},
 		{
 			ID: SplitKeys, Title: "A key is live in two partitions of a compacted topic",
-			Needs: from{Offsets, Samples, TopicSettings}, check: checkSplitKeys,
+			Needs: from{admin.Offsets, admin.Samples, admin.TopicSettings}, check: checkSplitKeys,
 		},
 		{
-			ID: JoinMismatch, Title: "Joined topics differ in count or hash", Uses: from{Samples, Members},
+			ID: JoinMismatch, Title: "Joined topics differ in count or hash", Uses: from{admin.Samples, admin.Members},
 			check: checkJoins,
 		},
-		{ID: KeylessRecords, Title: "Records have no key", Needs: from{Offsets, Samples}, check: checkKeyless},
+		{ID: KeylessRecords, Title: "Records have no key", Needs: from{admin.Offsets, admin.Samples}, check: checkKeyless},
 		{
 			ID: UnusedPartitions, Title: "A topic is far too wide, or unused",
-			Needs: from{Offsets, Members, Commits, TopicSettings}, check: checkUnused,
+			Needs: from{admin.Offsets, admin.Members, admin.Commits, admin.TopicSettings}, check: checkUnused,
 		},
 		{
-			ID: PlanDrift, Title: "A topic has drifted from the plan", Needs: from{PlanFile},
-			Uses: from{Offsets, LogDirs}, check: checkPlan,
+			ID: PlanDrift, Title: "A topic has drifted from the plan", Needs: from{admin.PlanFile},
+			Uses: from{admin.Offsets, admin.LogDirs}, check: checkPlan,
 		},
 		{
-			ID: AwkwardCount, Title: "A partition count divides badly", Uses: from{Members, Offsets, Commits},
+			ID: AwkwardCount, Title: "A partition count divides badly", Uses: from{admin.Members, admin.Offsets, admin.Commits},
 			check: checkCounts,
 		},
 	}

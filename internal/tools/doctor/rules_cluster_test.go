@@ -1,6 +1,10 @@
 package doctor
 
-import "time"
+import (
+	"time"
+
+	"github.com/partita-log/partita/internal/tools/admin"
+)
 
 func racks(f *fixture, names ...string) {
 	for i, name := range names {
@@ -25,7 +29,7 @@ func prefer(f *fixture, partitions, extra int) {
 }
 
 // crowd gives each broker that many replicas, and keeps the group reading them.
-func crowd(f *fixture, software Software, replicas int) {
+func crowd(f *fixture, software admin.Software, replicas int) {
 	f.Software = software
 	f.consume(1, f.topic("orders", replicas, 3))
 }
@@ -69,12 +73,12 @@ var clusterCases = map[RuleID][]ruleCase{
 			"--execute --throttle 50000000",
 		},
 		{
-			"two replicas", func(f *fixture) { f.Software = Partita; f.topic("a", 3, 2) }, "info few-replicas",
+			"two replicas", func(f *fixture) { f.Software = admin.Partita; f.topic("a", 3, 2) }, "info few-replicas",
 			"partita cluster rebalance --replicas 3 --throttle 50MB -b kafka:9092",
 		},
 		{"the dev profile", func(f *fixture) { f.Profile = Dev; f.topic("a", 3, 1) }, "", ""},
 		{
-			"two brokers", func(f *fixture) { f.Brokers = f.Brokers[:2]; f.each(func(p *Partition) { place(p, 1) }) },
+			"two brokers", func(f *fixture) { f.Brokers = f.Brokers[:2]; f.each(func(p *admin.Partition) { place(p, 1) }) },
 			"", "",
 		},
 	},
@@ -114,7 +118,7 @@ var clusterCases = map[RuleID][]ruleCase{
 	},
 	BrokerImbalance: {
 		{
-			"a new broker", func(f *fixture) { f.topic("wide", 48, 3); f.Brokers = append(f.Brokers, &Broker{ID: 4}) },
+			"a new broker", func(f *fixture) { f.topic("wide", 48, 3); f.Brokers = append(f.Brokers, &admin.Broker{ID: 4}) },
 			"warning broker-imbalance", "Up to 60 replicas, where the mean is 45",
 		},
 		{
@@ -144,17 +148,17 @@ var clusterCases = map[RuleID][]ruleCase{
 	},
 	ReplicaLimit: {
 		{
-			"on ZooKeeper", func(f *fixture) { crowd(f, KafkaZooKeeper, 4001) }, "warning replica-limit",
+			"on ZooKeeper", func(f *fixture) { crowd(f, admin.KafkaZooKeeper, 4001) }, "warning replica-limit",
 			"4,001 replicas",
 		},
-		{"on KRaft", func(f *fixture) { crowd(f, Kafka, 4001) }, "info replica-limit", ""},
+		{"on KRaft", func(f *fixture) { crowd(f, admin.Kafka, 4001) }, "info replica-limit", ""},
 		{"the provider's limit", func(f *fixture) { f.MaxReplicas = 11 }, "warning replica-limit", ""},
 		{
-			"near max.partitions", func(f *fixture) { crowd(f, Partita, 91); f.Brokers[0].MaxPartitions = 100 },
+			"near max.partitions", func(f *fixture) { crowd(f, admin.Partita, 91); f.Brokers[0].MaxPartitions = 100 },
 			"warning replica-limit", "max.partitions",
 		},
-		{"at the limit", func(f *fixture) { crowd(f, KafkaZooKeeper, 4000) }, "", ""},
-		{"on Partita", func(f *fixture) { crowd(f, Partita, 4001) }, "", ""},
+		{"at the limit", func(f *fixture) { crowd(f, admin.KafkaZooKeeper, 4000) }, "", ""},
+		{"on Partita", func(f *fixture) { crowd(f, admin.Partita, 4001) }, "", ""},
 	},
 	DiskUsage: {
 		{
@@ -175,11 +179,11 @@ var clusterCases = map[RuleID][]ruleCase{
 	},
 	SegmentCount: {
 		{
-			"rolled by age", func(f *fixture) { f.Software, f.orders.Settings.SegmentAge = Partita, 59*time.Second },
+			"rolled by age", func(f *fixture) { f.Software, f.orders.Settings.SegmentAge = admin.Partita, 59*time.Second },
 			"warning segment-count", "every 59 seconds",
 		},
 		{
-			"rolled by size", func(f *fixture) { f.Software, f.orders.Settings.SegmentBytes = Partita, 1000 },
+			"rolled by size", func(f *fixture) { f.Software, f.orders.Settings.SegmentBytes = admin.Partita, 1000 },
 			"warning segment-count", "every 30 seconds",
 		},
 		{
@@ -191,7 +195,7 @@ var clusterCases = map[RuleID][]ruleCase{
 			"within the supplied limit",
 			func(f *fixture) { f.orders.Settings.SegmentAge, f.MaxSegments = time.Minute, 40_000 }, "", "",
 		},
-		{"on Partita", func(f *fixture) { f.orders.Settings.SegmentAge, f.Software = time.Minute, Partita }, "", ""},
+		{"on Partita", func(f *fixture) { f.orders.Settings.SegmentAge, f.Software = time.Minute, admin.Partita }, "", ""},
 		{
 			"tiered", func(f *fixture) { f.orders.Settings.SegmentAge, f.orders.Settings.Tiered = time.Second, true },
 			"", "",

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/tools/admin"
 )
 
 // unassign takes partitions of orders away from their members.
@@ -15,7 +16,7 @@ func unassign(f *fixture, partitions ...int32) {
 
 // grown leaves six of twelve members idle, and the commits on their partitions standing still.
 func grown(f *fixture) {
-	f.Software = Partita
+	f.Software = admin.Partita
 	f.consume(12, f.orders)
 	unassign(f, 6, 7, 8, 9, 10, 11)
 	f.lag(1000, 6, 7, 8, 9, 10, 11)
@@ -24,7 +25,7 @@ func grown(f *fixture) {
 func withheld(f *fixture) {
 	grown(f)
 	f.billing.Withheld = map[string][]int32{"orders": {6, 7, 8, 9, 10, 11}}
-	f.watch(Behind, 50, 0)
+	f.watch(admin.Behind, 50, 0)
 }
 
 // twoTopics leaves two of four members idle, while the others have a partition of each topic.
@@ -32,7 +33,7 @@ func twoTopics(f *fixture) { f.consume(4, f.topic("orders", 2, 3), f.topic("paym
 
 // aged makes the oldest unread record of a partition so old.
 func aged(f *fixture, age time.Duration) {
-	write(f.orders.Partitions[0], daily, Week, 0)
+	write(f.orders.Partitions[0], daily, admin.Week, 0)
 	f.lag(kafka.Offset(daily*age.Hours()/24), 0)
 }
 
@@ -44,9 +45,9 @@ func trimmed(f *fixture, unread kafka.Offset) {
 func openFor(f *fixture, age time.Duration) {
 	p := f.orders.Partitions[3]
 	p.Log.Stable -= 5000
-	p.Producers = []Producer{{ID: 7, LastWrite: now.Add(-age), OpenSince: p.Log.Stable}}
+	p.Producers = []admin.Producer{{ID: 7, LastWrite: now.Add(-age), OpenSince: p.Log.Stable}}
 	f.lag(5000, 3)
-	f.watch(Behind, 0, 0)
+	f.watch(admin.Behind, 0, 0)
 }
 
 var groupCases = map[RuleID][]ruleCase{
@@ -60,7 +61,7 @@ var groupCases = map[RuleID][]ruleCase{
 			"irreversible\nGrowing orders from 12 to 24 partitions moves 50% of its keys, and their order is lost",
 		},
 		{
-			"the same on Partita", func(f *fixture) { f.Software = Partita; f.consume(13, f.orders); f.lag(1000) },
+			"the same on Partita", func(f *fixture) { f.Software = admin.Partita; f.consume(13, f.orders); f.lag(1000) },
 			"warning idle-members", "partita topic grow orders --to 24 -b kafka:9092",
 		},
 		{"a standby", func(f *fixture) { f.consume(13, f.orders); f.lag(100) }, "", ""},
@@ -94,7 +95,7 @@ var groupCases = map[RuleID][]ruleCase{
 			"warning unowned-partitions", "",
 		},
 		{
-			"past the refresh", func(f *fixture) { grown(f); f.watch(Behind, 50, 0) },
+			"past the refresh", func(f *fixture) { grown(f); f.watch(admin.Behind, 50, 0) },
 			"error unowned-partitions+idle-members+group-lag", "",
 		},
 		{"withheld by a growth", withheld, "info unowned-partitions", "A growth withholds partitions 6-11"},
@@ -102,7 +103,7 @@ var groupCases = map[RuleID][]ruleCase{
 	},
 	GroupLag: {
 		{
-			"frozen for five minutes", func(f *fixture) { f.lag(5, 2); f.watch(Behind, 0, 0) }, "warning group-lag",
+			"frozen for five minutes", func(f *fixture) { f.lag(5, 2); f.watch(admin.Behind, 0, 0) }, "warning group-lag",
 			"does not move on partition 2, with 5 records",
 		},
 		{
@@ -110,13 +111,13 @@ var groupCases = map[RuleID][]ruleCase{
 			"losing ground, with 12,000 records",
 		},
 		{"frozen for four", func(f *fixture) { f.lag(5, 2); f.watch(4*time.Minute, 0, 0) }, "", ""},
-		{"catching up", func(f *fixture) { f.lag(1000); f.watch(Behind, 50, 51) }, "", ""},
+		{"catching up", func(f *fixture) { f.lag(1000); f.watch(admin.Behind, 50, 51) }, "", ""},
 		{"rising, but close behind", func(f *fixture) { f.lag(90); f.watch(time.Minute, 10, 9) }, "", ""},
-		{"no members", func(f *fixture) { f.consume(0, f.orders); f.lag(1000); f.watch(Behind, 50, 0) }, "", ""},
+		{"no members", func(f *fixture) { f.consume(0, f.orders); f.lag(1000); f.watch(admin.Behind, 50, 0) }, "", ""},
 		{"only markers remain", func(f *fixture) {
-			f.orders.Partitions[2].Producers = make([]Producer, 3)
+			f.orders.Partitions[2].Producers = make([]admin.Producer, 3)
 			f.lag(3, 2)
-			f.watch(Behind, 0, 0)
+			f.watch(admin.Behind, 0, 0)
 		}, "", ""},
 		{"withheld by a growth", withheld, "", ""},
 	},
@@ -138,21 +139,29 @@ var groupCases = map[RuleID][]ruleCase{
 	TooFewPartitions: {
 		{
 			"most lose ground",
-			func(f *fixture) { f.consume(13, f.orders); f.lag(1000, 0, 1, 2, 3, 4, 5, 6); f.watch(Behind, 50, 40) },
+			func(f *fixture) {
+				f.consume(13, f.orders)
+				f.lag(1000, 0, 1, 2, 3, 4, 5, 6)
+				f.watch(admin.Behind, 50, 40)
+			},
 			"warning too-few-partitions+idle-members+group-lag", "--alter --topic=orders --partitions 24",
 		},
 		{
 			"half do",
-			func(f *fixture) { f.consume(12, f.orders); f.lag(1000, 0, 1, 2, 3, 4, 5); f.watch(Behind, 50, 40) },
+			func(f *fixture) {
+				f.consume(12, f.orders)
+				f.lag(1000, 0, 1, 2, 3, 4, 5)
+				f.watch(admin.Behind, 50, 40)
+			},
 			"warning group-lag", "",
 		},
 		{
 			"there is room for members",
-			func(f *fixture) { f.consume(6, f.orders); f.lag(1000); f.watch(Behind, 50, 40) }, "warning group-lag",
+			func(f *fixture) { f.consume(6, f.orders); f.lag(1000); f.watch(admin.Behind, 50, 40) }, "warning group-lag",
 			"Add members",
 		},
 		{
-			"the members hang", func(f *fixture) { f.consume(12, f.orders); f.lag(1000); f.watch(Behind, 50, 0) },
+			"the members hang", func(f *fixture) { f.consume(12, f.orders); f.lag(1000); f.watch(admin.Behind, 50, 0) },
 			"warning group-lag", "handler that hangs",
 		},
 	},

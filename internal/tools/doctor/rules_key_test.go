@@ -5,9 +5,10 @@ import (
 	"time"
 
 	"github.com/partita-log/partita/internal/kafka/partitioner"
+	"github.com/partita-log/partita/internal/tools/admin"
 )
 
-func repeatKeys(p *Partition, keys, times int) {
+func repeatKeys(p *admin.Partition, keys, times int) {
 	for i := range keys * times {
 		sampleOf(p).Add(fmt.Append(nil, "key", i%keys), false)
 	}
@@ -15,20 +16,22 @@ func repeatKeys(p *Partition, keys, times int) {
 
 func alternate(f *fixture, even int) {
 	for _, p := range f.orders.Partitions {
-		write(p, []int{even, daily}[p.Number%2], 2*Day, 0)
+		write(p, []int{even, daily}[p.Number%2], 2*admin.Day, 0)
 	}
 	f.lag(0)
 }
 
 // narrow gives one of two partitions so many times the other's traffic.
-func narrow(f *fixture, times int) { write(f.topic("pair", 2, 3).Partitions[1], times*daily, 2*Day, 0) }
+func narrow(f *fixture, times int) {
+	write(f.topic("pair", 2, 3).Partitions[1], times*daily, 2*admin.Day, 0)
+}
 
 func mix(f *fixture, strays int) {
 	produce(f.orders, partitioner.Murmur2, 12, "user-", 1000)
 	stray(f.orders, partitioner.CRC32, strays)
 }
 
-func split(f *fixture) *Sample {
+func split(f *fixture) *admin.Sample {
 	f.orders.Settings.Compacted = true
 	sampleOf(f.orders.Partitions[1]).Add([]byte("alice"), false)
 	sampleOf(f.orders.Partitions[5]).Add([]byte("alice"), false)
@@ -41,10 +44,10 @@ func join(f *fixture, partitions int32, h partitioner.Hash) {
 	produce(f.topic("payments", int(partitions), 3), h, partitions, "user-", 200)
 }
 
-func quiet(f *fixture, name string, partitions, aDay int, until time.Duration) *Topic {
+func quiet(f *fixture, name string, partitions, aDay int, until time.Duration) *admin.Topic {
 	t := f.topic(name, partitions, 3)
 	for _, p := range t.Partitions {
-		write(p, aDay, 9*Day, until)
+		write(p, aDay, 9*admin.Day, until)
 	}
 	return t
 }
@@ -58,7 +61,7 @@ var keyCases = map[RuleID][]ruleCase{
 			"Partition 4 takes 17% of the traffic, 2.0 times the mean",
 		},
 		{
-			"and it lags", func(f *fixture) { f.heat(5); f.lag(5000, 4); f.watch(Behind, 250, 200) },
+			"and it lags", func(f *fixture) { f.heat(5); f.lag(5000, 4); f.watch(admin.Behind, 250, 200) },
 			"warning hot-partition+group-lag", "group billing is over 5 minutes behind",
 		},
 		{"and it is heavy", func(f *fixture) { f.heat(5).Bytes *= 6001 }, "warning hot-partition", "MB/s alone"},
@@ -67,14 +70,14 @@ var keyCases = map[RuleID][]ruleCase{
 		{"just under twice", func(f *fixture) { f.heat(2.19) }, "", ""},
 		{
 			"too little traffic",
-			func(f *fixture) { write(quiet(f, "few", 12, 100, 0).Partitions[0], 100_000, 2*Day, 0) }, "", "",
+			func(f *fixture) { write(quiet(f, "few", 12, 100, 0).Partitions[0], 100_000, 2*admin.Day, 0) }, "", "",
 		},
 		{"partitions added an hour ago", func(f *fixture) {
 			for _, p := range f.orders.Partitions[3:] {
 				write(p, daily, time.Hour, 0)
 			}
 			for _, p := range f.orders.Partitions[:3] {
-				write(p, 10*daily, 2*Day, 0)
+				write(p, 10*daily, 2*admin.Day, 0)
 			}
 			f.lag(0)
 		}, "", ""},
@@ -86,7 +89,7 @@ var keyCases = map[RuleID][]ruleCase{
 		},
 		{
 			"shown if asked",
-			func(f *fixture) { p := f.heat(11); p.Sample = &Sample{KeepKeys: true}; repeatKeys(p, 1, 100) },
+			func(f *fixture) { p := f.heat(11); p.Sample = &admin.Sample{KeepKeys: true}; repeatKeys(p, 1, 100) },
 			"info hot-partition+skew-cause", `One key, "key0",`,
 		},
 		{
@@ -146,7 +149,7 @@ var keyCases = map[RuleID][]ruleCase{
 			"--topic=payments --partitions 12",
 		},
 		{
-			"counts on Partita", func(f *fixture) { f.Software = Partita; join(f, 8, partitioner.Murmur2) },
+			"counts on Partita", func(f *fixture) { f.Software = admin.Partita; join(f, 8, partitioner.Murmur2) },
 			"error join-mismatch", "partita topic grow orders payments --to 24 -b kafka:9092",
 		},
 		{"hashes", func(f *fixture) { join(f, 12, partitioner.CRC32) }, "error join-mismatch", "payments by crc32"},
@@ -179,7 +182,7 @@ var keyCases = map[RuleID][]ruleCase{
 			"warning unused-partitions", "",
 		},
 		{
-			"unwritten", func(f *fixture) { quiet(f, "old", 3, 100, Week+time.Hour) }, "info unused-partitions",
+			"unwritten", func(f *fixture) { quiet(f, "old", 3, 100, admin.Week+time.Hour) }, "info unused-partitions",
 			"no write for 7 days",
 		},
 		{"wide and busy", func(f *fixture) { quiet(f, "audit", 24, 4167, 0) }, "", ""},
@@ -190,7 +193,7 @@ var keyCases = map[RuleID][]ruleCase{
 			func(f *fixture) { quiet(f, "__consumer_offsets", 50, 10, 0); quiet(f, "app-x-repartition", 24, 10, 0) },
 			"", "",
 		},
-		{"written six days ago", func(f *fixture) { quiet(f, "old", 3, 100, 6*Day) }, "", ""},
+		{"written six days ago", func(f *fixture) { quiet(f, "old", 3, 100, 6*admin.Day) }, "", ""},
 		{"new and empty", func(f *fixture) { quiet(f, "new", 3, 0, 0) }, "", ""},
 	},
 	PlanDrift: {

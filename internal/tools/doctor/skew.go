@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/partita-log/partita/internal/base/words"
+	"github.com/partita-log/partita/internal/tools/admin"
 )
 
 const (
@@ -22,11 +23,11 @@ const (
 // skew is how a topic's traffic spreads over the partitions that can be compared.
 type skew struct {
 	traffic
-	count   int        // of those partitions; 0 if there is too little traffic to judge
-	hottest *Partition // nil unless it is hot
+	count   int              // of those partitions; 0 if there is too little traffic to judge
+	hottest *admin.Partition // nil unless it is hot
 }
 
-func (a *audit) skew(t *Topic) skew {
+func (a *audit) skew(t *admin.Topic) skew {
 	tr, ok := a.traffic(t)
 	if !ok {
 		return skew{}
@@ -80,7 +81,7 @@ func checkHotPartitions(a *audit) {
 				late = append(late, r.group.Name)
 			}
 		}
-		if rate := records * s.hottest.recordBytes() / s.window.Seconds(); len(late) > 0 {
+		if rate := records * s.hottest.RecordBytes() / s.window.Seconds(); len(late) > 0 {
 			f.Severity = Warning
 			f.Consequence = fmt.Sprintf("One consumer has to read it alone, and %s %s over 5 minutes behind there.",
 				listed("group", late), agree(len(late), "is", "are"))
@@ -98,15 +99,15 @@ type explanation struct {
 	measure         Measure
 }
 
-func (a *audit) skewCause(t *Topic, s skew) explanation {
+func (a *audit) skewCause(t *admin.Topic, s skew) explanation {
 	keys, count := a.keys[t], len(t.Partitions)
-	if s.hottest != nil && s.hottest.Sample != nil && len(s.hottest.Sample.keys) > 0 {
+	if s.hottest != nil && s.hottest.Sample != nil && len(s.hottest.Sample.Keys) > 0 {
 		sample := s.hottest.Sample
-		top := slices.MaxFunc(slices.Collect(maps.Values(sample.keys)), func(x, y *sampledKey) int {
-			return cmp.Or(x.records-y.records, cmp.Compare(x.digest, y.digest))
+		top := slices.MaxFunc(slices.Collect(maps.Values(sample.Keys)), func(x, y *admin.SampledKey) int {
+			return cmp.Or(x.Records-y.Records, cmp.Compare(x.Digest, y.Digest))
 		})
 		limit := min(hotRatio/float64(s.count), 0.5)
-		if share := ratio(top.records, sample.records) * s.records[s.hottest.Number] / s.total; share >= limit {
+		if share := ratio(top.Records, sample.Records) * s.records[s.hottest.Number] / s.total; share >= limit {
 			return explanation{
 				fmt.Sprintf("One key, %s, has %s of the topic's records.", top, percent(share)),
 				"More partitions cannot help, since a key stays in one. Use a finer key, " +

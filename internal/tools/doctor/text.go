@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/partita-log/partita/internal/base/words"
+	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/plan/units"
 )
 
@@ -29,8 +30,8 @@ func ratio[N words.Whole](part, whole N) float64 {
 // span writes a duration in one unit, rounded down.
 func span(d time.Duration) string {
 	switch {
-	case d >= 2*Day:
-		return words.Count(int(d/Day), "day")
+	case d >= 2*admin.Day:
+		return words.Count(int(d/admin.Day), "day")
 	case d >= 2*time.Hour:
 		return words.Count(int(d/time.Hour), "hour")
 	case d >= 2*time.Minute:

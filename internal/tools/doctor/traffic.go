@@ -3,24 +3,18 @@ package doctor
 import (
 	"slices"
 	"time"
+
+	"github.com/partita-log/partita/internal/tools/admin"
 )
 
 // written estimates how many records a partition took in the last while. It
 // returns the time that they span, which is shorter if the log is younger or has been trimmed.
-func (s *Snapshot) written(log *Log, while time.Duration) (records float64, window time.Duration) {
+func (a *audit) written(log *admin.Log, while time.Duration) (records float64, window time.Duration) {
 	since, ok := log.At[while]
 	if !ok || log.First.IsZero() {
 		return 0, while
 	}
-	return float64(log.End - since), min(while, max(s.Taken.Sub(log.First), Behind))
-}
-
-// recordBytes is the mean size of a record as stored, or 0 if unknown.
-func (p *Partition) recordBytes() float64 {
-	if p.Log == nil {
-		return 0
-	}
-	return ratio(p.Bytes, int64(p.Log.End-p.Log.Start))
+	return float64(log.End - since), min(while, max(a.Taken.Sub(log.First), admin.Behind))
 }
 
 // traffic is what a topic's partitions took in the last day.
@@ -31,19 +25,19 @@ type traffic struct {
 }
 
 // traffic is false if the offsets of a partition are unknown.
-func (a *audit) traffic(t *Topic) (traffic, bool) {
-	tr := traffic{window: Behind}
+func (a *audit) traffic(t *admin.Topic) (traffic, bool) {
+	tr := traffic{window: admin.Behind}
 	if len(t.Partitions) == 0 ||
-		slices.ContainsFunc(t.Partitions, func(p *Partition) bool { return p.Log == nil || p.Log.At == nil }) {
+		slices.ContainsFunc(t.Partitions, func(p *admin.Partition) bool { return p.Log == nil || p.Log.At == nil }) {
 		return tr, false
 	}
 	for _, p := range t.Partitions {
-		if _, window := a.written(p.Log, Day); !p.Log.First.IsZero() {
+		if _, window := a.written(p.Log, admin.Day); !p.Log.First.IsZero() {
 			tr.window = max(tr.window, window)
 		}
 	}
 	for _, p := range t.Partitions {
-		records, window := a.written(p.Log, Day)
+		records, window := a.written(p.Log, admin.Day)
 		if p.Log.Start > 0 { // retention by size trims the busiest partition soonest
 			records = min(records*ratio(tr.window, window), float64(p.Log.End))
 		}
@@ -54,7 +48,7 @@ func (a *audit) traffic(t *Topic) (traffic, bool) {
 
 // established returns how many of a topic's partitions were there for all of
 // the window. The rest were added during it: they come last, and began late.
-func (a *audit) established(t *Topic, window time.Duration) int {
+func (a *audit) established(t *admin.Topic, window time.Duration) int {
 	began := a.Taken.Add(-window).Add(max(window/10, time.Minute))
 	count, written := len(t.Partitions), false
 	for ; count > 0; count-- {

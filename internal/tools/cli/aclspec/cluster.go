@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/partita-log/partita/internal/tools/cli/client"
+	"github.com/partita-log/partita/internal/tools/admin"
 )
 
 var errIncomplete = errors.New("the broker did not answer for every ACL")
@@ -112,5 +112,5 @@ func refusal(code int16, message *string) error {
 	if message == nil || errors.Is(err, kerr.SecurityDisabled) || errors.Is(err, kerr.ClusterAuthorizationFailed) {
 		return err
 	}
-	return client.Refusal(err, *message)
+	return admin.Refusal(err, *message)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/cli/fail"
 )
 
@@ -77,7 +78,7 @@ func TestExplain(t *testing.T) {
 		status     fail.Status
 		want       string
 	}{
-		{err: Refusal(kerr.InvalidConfig, "No such setting."), status: fail.BadInput, want: "No such setting"},
+		{err: admin.Refusal(kerr.InvalidConfig, "No such setting."), status: fail.BadInput, want: "No such setting"},
 		{
 			err: fmt.Errorf("wrapped: %w", kerr.NonEmptyGroup), status: fail.Failed,
 			want: "it has active members; stop its consumers first",

@@ -2,31 +2,27 @@ package client
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"slices"
 	"strconv"
 
-	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/internal/tools/admin"
 )
 
 // maxDirectBytes bounds a reply. It is below what a TLS alert or "HTTP" reads as when taken for a size.
 const maxDirectBytes = 256 << 20
 
-var errNotKafka = errors.New("it is not a listener for Kafka clients")
-
 // direct is one connection to one broker, without the client library. That
 // refuses unlisted API keys, and hides at which step a connection failed.
 type direct struct {
-	socket      net.Conn
-	close       func()
-	correlation int32
-	versions    []kmsg.ApiVersionsResponseApiKey
+	exchange admin.Exchange
+	close    func()
+	versions []kmsg.ApiVersionsResponseApiKey
 }
 
 // reach connects, and asks which versions the broker serves. The connection ends with ctx.
@@ -36,7 +32,10 @@ func (c credentials) reach(ctx context.Context, address string) (*direct, error)
 		return nil, err
 	}
 	stop := context.AfterFunc(ctx, func() { socket.Close() })
-	d := &direct{socket: socket, close: func() { stop(); socket.Close() }}
+	d := &direct{
+		exchange: admin.Exchange{Socket: socket, ClientID: clientID, MaxReplyBytes: maxDirectBytes},
+		close:    func() { stop(); socket.Close() },
+	}
 	reply, err := kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, d)
 	if err != nil {
 		d.close()
@@ -113,42 +112,7 @@ func (d *direct) Request(ctx context.Context, request kmsg.Request) (kmsg.Respon
 	if newest, served := d.newest(request.Key()); served {
 		request.SetVersion(min(newest, request.MaxVersion()))
 	}
-	d.correlation++
-	body, err := d.exchange(kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID)).AppendRequest(nil, request,
-		d.correlation))
-	if err != nil && ctx.Err() != nil {
-		return nil, ctx.Err()
-	} else if err != nil {
-		return nil, err
-	}
-	header := kbin.Reader{Src: body}
-	correlation := header.Int32()
-	if request.IsFlexible() {
-		kmsg.SkipTags(&header)
-	}
-	reply := request.ResponseKind()
-	reply.SetVersion(request.GetVersion())
-	if correlation != d.correlation || !header.Ok() || reply.ReadFrom(header.Src) != nil {
-		return nil, errNotKafka
-	}
-	return reply, nil
-}
-
-func (d *direct) exchange(frame []byte) ([]byte, error) {
-	// A broker that refuses our certificate says so and hangs up, perhaps before this write. The read finds its reason.
-	_, _ = d.socket.Write(frame)
-	var size uint32
-	if err := binary.Read(d.socket, binary.BigEndian, &size); err != nil {
-		return nil, err
-	}
-	if size > maxDirectBytes {
-		return nil, errNotKafka
-	}
-	body, err := io.ReadAll(io.LimitReader(d.socket, int64(size)))
-	if err == nil && len(body) < int(size) {
-		err = io.ErrUnexpectedEOF
-	}
-	return body, err
+	return d.exchange.Request(ctx, request)
 }
 
 // RequestOwn sends a request with one of Partita's own API keys to a broker,
@@ -167,7 +131,7 @@ func (c *Conn) RequestOwn(ctx context.Context, broker int32, request kmsg.Reques
 			return reply, err
 		}
 	}
-	return nil, Refusal(kerr.BrokerNotAvailable, fmt.Sprintf("node %d is not running", broker))
+	return nil, admin.Refusal(kerr.BrokerNotAvailable, fmt.Sprintf("node %d is not running", broker))
 }
 
 func (c *Conn) requestAt(ctx context.Context, address string, request kmsg.Request) (kmsg.Response, error) {

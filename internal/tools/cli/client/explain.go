@@ -53,14 +53,6 @@ var remedies = map[*kerr.Error]string{
 		"acl.enable=true, or on Apache Kafka with authorizer.class.name",
 }
 
-// Refusal joins a reply's error code and its optional message. It is nil for nil.
-func Refusal(err error, message string) error {
-	if code, ok := errors.AsType[*kerr.Error](err); ok && message != "" && message != code.Description {
-		return &kafka.Error{Code: code, Message: message}
-	}
-	return err
-}
-
 // Explain turns an error from the cluster into "cannot ACTION: why; remedy"
 // with the fitting exit status. It is nil for nil.
 func (c *Conn) Explain(action string, err error) error {

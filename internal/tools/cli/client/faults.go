@@ -16,6 +16,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/cli/fail"
 )
 
@@ -114,7 +115,7 @@ func reason(err error) string {
 	if _, ok := errors.AsType[*net.OpError](err); ok {
 		return fail.Cause(err).Error()
 	}
-	return errNotKafka.Error()
+	return admin.ErrNotKafka.Error()
 }
 
 func isHangUp(err error) bool {

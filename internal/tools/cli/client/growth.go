@@ -5,44 +5,31 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/partita-log/partita/internal/base/clock"
 	"github.com/partita-log/partita/internal/kafka/ext"
+	"github.com/partita-log/partita/internal/tools/admin"
 )
 
 // Most of these requests are Partita's own: ask IsPartita first. Their errors are for Explain.
 
-func askOwn[R any](ctx context.Context, c *Conn, broker int32, query ext.Query[R]) (reply R, err error) {
-	response, err := c.RequestOwn(ctx, broker, ext.Request(query))
-	if err != nil {
-		return reply, err
-	}
-	return response.(*ext.Message[R]).Body, nil
-}
-
 // askAnyNode goes on to the next node while one is out of reach.
-func askAnyNode[R any](ctx context.Context, c *Conn, query ext.Query[R]) (reply R, err error) {
+func askAnyNode[R any](ctx context.Context, c *Conn, ask func(node int32) (R, error)) (reply R, err error) {
 	brokers, err := c.Admin.ListBrokers(ctx)
 	if err != nil {
 		return reply, err
 	}
 	err = kerr.BrokerNotAvailable
 	for _, broker := range brokers.NodeIDs() {
-		reply, err = askOwn(ctx, c, broker, query)
+		reply, err = ask(broker)
 		if !IsOutage(err) {
 			break
 		}
 	}
 	return reply, err
-}
-
-func errorIn(outcome ext.Outcome) error {
-	return Refusal(kerr.ErrorForCode(outcome.ErrorCode), *cmp.Or(outcome.ErrorMessage, new("")))
 }
 
 // persist repeats a request while its coordinator is moving or loading.
@@ -61,12 +48,9 @@ func persist[R any](ctx context.Context, try func() (R, error)) (R, error) {
 
 // Growths describes how some topics have grown, in the order of their names.
 func (c *Conn) Growths(ctx context.Context, topics ...string) ([]ext.Topic, error) {
-	reply, err := askAnyNode(ctx, c, ext.GrowthQuery{Topics: topics})
-	err = cmp.Or(err, errorIn(reply.Outcome))
-	for _, topic := range reply.Topics {
-		err = cmp.Or(err, errorIn(topic.Outcome))
-	}
-	return reply.Topics, err
+	return askAnyNode(ctx, c, func(node int32) ([]ext.Topic, error) {
+		return admin.Growths(ctx, c.RequestOwn, node, topics...)
+	})
 }
 
 // HoldsOn asks every node for the holds on some topics, or without any on all. They come by topic and group.
@@ -75,22 +59,13 @@ func (c *Conn) HoldsOn(ctx context.Context, topics ...string) ([]ext.Holding, er
 	if err != nil {
 		return nil, err
 	}
-	all := []ext.Holding{}
-	for _, broker := range brokers.NodeIDs() {
-		holdings, err := persist(ctx, func() ([]ext.Holding, error) {
-			return c.askHolds(ctx, broker, ext.HoldsQuery{Topics: topics})
-		})
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, holdings...)
+	holdings, err := persist(ctx, func() ([]ext.Holding, error) {
+		return admin.Holds(ctx, c.RequestOwn, brokers.NodeIDs(), ext.HoldsQuery{Topics: topics})
+	})
+	if err != nil {
+		return nil, err
 	}
-	order := func(a, b ext.Holding) int {
-		return cmp.Or(strings.Compare(a.Topic, b.Topic), strings.Compare(a.Group, b.Group))
-	}
-	slices.SortFunc(all, order)
-	// A group whose coordinator is moving can be listed twice.
-	return slices.CompactFunc(all, func(a, b ext.Holding) bool { return order(a, b) == 0 }), nil
+	return holdings, nil
 }
 
 // HoldsOf returns a group's holds on some topics, or without any on each grown topic that it uses.
@@ -117,13 +92,9 @@ func (c *Conn) askCoordinator(
 		if err := kerr.ErrorForCode(found.Coordinators[0].ErrorCode); err != nil {
 			return nil, err
 		}
-		return c.askHolds(ctx, found.Coordinators[0].NodeID, query)
+		reply, err := admin.AskOwn(ctx, c.RequestOwn, found.Coordinators[0].NodeID, query)
+		return reply.Holdings, cmp.Or(err, admin.ErrorIn(reply.Outcome))
 	})
-}
-
-func (c *Conn) askHolds(ctx context.Context, broker int32, query ext.Query[ext.HoldsReply]) ([]ext.Holding, error) {
-	reply, err := askOwn(ctx, c, broker, query)
-	return reply.Holdings, cmp.Or(err, errorIn(reply.Outcome))
 }
 
 // SeesAllGroups reports whether a list of the groups is whole.

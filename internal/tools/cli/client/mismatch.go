@@ -13,6 +13,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/internal/tools/admin"
 )
 
 // diagnosisTimeout bounds the second look at a broker that hung up.
@@ -33,7 +35,7 @@ func (c credentials) probe(ctx context.Context, address string) error {
 		_, err = d.Request(ctx, request)
 	}
 	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
-	if notTLS || isHangUp(err) || errors.Is(err, errNotKafka) {
+	if notTLS || isHangUp(err) || errors.Is(err, admin.ErrNotKafka) {
 		if found := c.diagnose(ctx, address); found != nil {
 			return found
 		}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/partita-log/partita/internal/config"
 	"github.com/partita-log/partita/internal/kafka"
-	"github.com/partita-log/partita/internal/kafka/ext"
+	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/cli/position"
 )
 
@@ -98,10 +98,8 @@ func (c *Conn) capsOn(ctx context.Context, broker int32, topic string) (caps, er
 	if err != nil || !partita {
 		return found, err
 	}
-	reply, err := askOwn(ctx, c, broker, ext.GrowthQuery{Topics: []string{topic}})
-	err = cmp.Or(err, errorIn(reply.Outcome))
-	for _, described := range reply.Topics {
-		err = cmp.Or(err, errorIn(described.Outcome))
+	topics, err := admin.Growths(ctx, c.RequestOwn, broker, topic)
+	for _, described := range topics {
 		for _, growth := range described.Growths {
 			found.inForce = found.inForce || growth.CappedUntil != nil
 			found.reopens += growth.Reopens

@@ -8,6 +8,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/internal/tools/admin"
 )
 
 // refusals remembers the partitions whose last batch a broker refused for a reason that may pass.
@@ -55,7 +57,7 @@ func (r *refusals) note(broker string, reply *kmsg.ProduceResponse) {
 				delete(r.standing, to)
 			case code.Retriable: // the library reports the others, and some of them only echo an earlier refusal
 				message := cmp.Or(*cmp.Or(result.ErrorMessage, new("")), produceCauses[code])
-				r.standing[to] = refusal{result.Partition, broker, code, Refusal(code, message)}
+				r.standing[to] = refusal{result.Partition, broker, code, admin.Refusal(code, message)}
 			}
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/partita-log/partita/internal/base/clock"
 	"github.com/partita-log/partita/internal/base/words"
+	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/cli/fail"
 	"github.com/partita-log/partita/internal/tools/cli/render"
 )
@@ -89,7 +90,7 @@ func (c *Conn) TopicSettings(ctx context.Context, name string) ([]kadm.Config, e
 	described, err := c.Admin.DescribeTopicConfigs(ctx, name)
 	var resource kadm.ResourceConfig
 	if err == nil {
-		resource, err = described.On(name, func(r *kadm.ResourceConfig) error { return Refusal(r.Err, r.ErrMessage) })
+		resource, err = described.On(name, func(r *kadm.ResourceConfig) error { return admin.Refusal(r.Err, r.ErrMessage) })
 	}
 	if errors.Is(err, kerr.UnknownTopicOrPartition) {
 		return nil, NoTopic(name)

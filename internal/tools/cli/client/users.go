@@ -9,6 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/partita-log/partita/internal/tools/admin"
 )
 
 // Credentials holds the iteration count of each of a user's SCRAM credentials.
@@ -72,5 +74,5 @@ func userRefusal(err error, message string) error {
 	if errors.Is(err, kerr.ClusterAuthorizationFailed) {
 		return err
 	}
-	return Refusal(err, message)
+	return admin.Refusal(err, message)
 }

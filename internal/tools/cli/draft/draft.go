@@ -5,13 +5,11 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
-
 	"github.com/partita-log/partita/internal/base/words"
+	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/plan/planfile"
 	"github.com/partita-log/partita/internal/tools/plan/units"
 )
@@ -31,44 +29,46 @@ func (f facts) draft(now time.Time) planfile.Draft {
 		"Rates come from the timestamps of the last 24 hours, and a short or seasonal peak is higher.",
 		"Record sizes are as stored, after compression. No cluster can tell how fast a consumer could be.",
 	}}
-	settings, groups := map[string]map[string]string{}, f.groupLines()
-	for _, resource := range f.settings {
-		settings[resource.Name] = settingsOf(resource)
-	}
+	groups := f.groupLines()
 	for _, topic := range f.topics {
 		var l lines
-		l.add("name", topic.Topic, "")
+		l.add("name", topic.Name, "")
 		l.add("current_partitions", fmt.Sprint(len(topic.Partitions)), "")
 		l.add("replicas", fmt.Sprint(max(1, len(topic.Partitions[0].Replicas))), "")
-		compacted := strings.Contains(settings[topic.Topic]["cleanup.policy"], "compact")
-		f.addTraffic(&l, topic, compacted)
-		l.addSettings(settings[topic.Topic], len(topic.Partitions))
-		if compacted {
+		f.addTraffic(&l, topic)
+		if topic.Settings != nil {
+			l.addSettings(topic.Settings, len(topic.Partitions))
+		}
+		if topic.Compacted() {
 			l.add("distinct_keys", "", "sizes its storage")
 		}
 		l.add("keys", "", "none, unordered or ordered")
-		drafted.Topics = append(drafted.Topics, planfile.DraftTopic{Lines: l, Groups: groups[topic.Topic]})
+		drafted.Topics = append(drafted.Topics, planfile.DraftTopic{Lines: l, Groups: groups[topic.Name]})
 	}
 	return drafted
 }
 
 func (f facts) clusterLines() (l lines) {
 	l.add("target", string(f.target), "")
-	l.add("broker_count", fmt.Sprint(len(f.brokers)), "")
+	l.add("broker_count", fmt.Sprint(len(f.Brokers)), "")
 	racks := map[string]bool{}
-	for _, broker := range f.brokers {
-		if broker.Rack != nil && *broker.Rack != "" {
-			racks[*broker.Rack] = true
+	for _, broker := range f.Brokers {
+		if broker.Rack != "" {
+			racks[broker.Rack] = true
 		}
 	}
 	if len(racks) > 1 {
 		l.add("racks", fmt.Sprint(len(racks)), "")
 	}
 	var disks []int64
-	for _, dirs := range f.dirs {
+	for _, broker := range f.Brokers {
 		var total int64
-		dirs.Each(func(dir kadm.DescribedLogDir) { total += max(0, dir.TotalBytes) })
-		disks = append(disks, total)
+		for _, dir := range broker.Dirs {
+			total += max(0, dir.TotalBytes)
+		}
+		if len(broker.Dirs) > 0 {
+			disks = append(disks, total)
+		}
 	}
 	if len(disks) > 0 && slices.Min(disks) > 0 {
 		l.add("disk_size", units.Bytes(slices.Min(disks)).String(), "of the smallest broker")
@@ -80,16 +80,8 @@ func (f facts) clusterLines() (l lines) {
 	return l
 }
 
-func (f facts) addTraffic(l *lines, topic kadm.TopicDetail, compacted bool) {
-	reached := make([]int64, len(f.history))
-	for i, offsets := range f.history {
-		var known bool
-		reached[i], known = total(offsets, topic)
-		if !known {
-			reached = nil
-			break
-		}
-	}
+func (f facts) addTraffic(l *lines, topic *admin.Topic) {
+	start, reached := history(topic)
 	if len(reached) == 0 {
 		l.add("throughput", "", "not known")
 		return
@@ -101,24 +93,28 @@ func (f facts) addTraffic(l *lines, topic kadm.TopicDetail, compacted bool) {
 		l.add("throughput", "", "nothing was written in 24 hours")
 	}
 	// Compaction leaves fewer records than offsets, so the size on disk does not give that of one.
-	start, known := total(f.starts, topic)
-	if size := f.sizeOf(topic); known && !compacted && size > 0 && reached[0] > start {
+	if size := f.sizeOf(topic); !topic.Compacted() && size > 0 && reached[0] > start {
 		l.add("record_size", max(1, size/units.Bytes(reached[0]-start)).String(), "")
 	} else {
 		l.add("record_size", "", "such as 1KB")
 	}
 }
 
-// total adds up a topic's offsets, if all are known.
-func total(offsets kadm.ListedOffsets, topic kadm.TopicDetail) (sum int64, known bool) {
-	for partition := range topic.Partitions {
-		offset, listed := offsets.Lookup(topic.Topic, partition)
-		if !listed || offset.Err != nil || offset.Offset < 0 {
-			return 0, false
+// history adds up a topic's log start offsets, and the offsets that it had reached at each of the ages.
+// Those are nil unless all are known.
+func history(topic *admin.Topic) (start int64, reached []int64) {
+	reached = make([]int64, len(ages))
+	for _, p := range topic.Partitions {
+		if p.Log == nil || p.Log.At == nil {
+			return 0, nil
 		}
-		sum += offset.Offset
+		start += int64(p.Log.Start)
+		reached[0] += int64(p.Log.End)
+		for i := 1; i < len(ages); i++ {
+			reached[i] += int64(p.Log.At[ages[i]])
+		}
 	}
-	return sum, true
+	return start, reached
 }
 
 // rates takes the offsets reached at each of the ages, and returns records a second. The mean
@@ -135,40 +131,33 @@ func rates(reached []int64) (peak, mean float64) {
 }
 
 // sizeOf is one copy of a topic, or zero if a partition's size is not known.
-func (f facts) sizeOf(topic kadm.TopicDetail) (size units.Bytes) {
-	for _, partition := range topic.Partitions {
-		dirs, described := f.dirs[partition.Leader]
-		if !described {
+func (f facts) sizeOf(topic *admin.Topic) (size units.Bytes) {
+	for _, p := range topic.Partitions {
+		if !f.SizeKnown(p) {
 			return 0
 		}
-		if replica, found := dirs.LookupPartition(topic.Topic, partition.Partition); found {
-			size += units.Bytes(replica.Size)
-		}
+		size += units.Bytes(p.Bytes)
 	}
 	return size
 }
 
-func (l *lines) addSettings(settings map[string]string, partitions int) {
-	number := func(name string) int64 {
-		value, _ := strconv.ParseInt(settings[name], 10, 64) // zero if the cluster did not tell
-		return value
-	}
-	policy := strings.ReplaceAll(settings["cleanup.policy"], " ", "")
+func (l *lines) addSettings(settings *admin.Settings, partitions int) {
+	policy := strings.ReplaceAll(settings.CleanupPolicy, " ", "")
 	if strings.Contains(policy, "compact") {
 		l.add("cleanup", policy, "")
 	}
 	if !strings.Contains(policy, "delete") {
 		return
 	}
-	if kept := units.Seconds(number("retention.ms")) / 1000; kept < 0 || kept >= 100*units.Year {
+	if kept := units.Seconds(settings.RetentionMs) / 1000; kept < 0 || kept >= 100*units.Year {
 		l.add("retention", "forever", "")
 	} else if kept > 0 {
 		l.add("retention", kept.String(), "")
 	}
-	if size := units.Bytes(number("retention.bytes")) * units.Bytes(partitions); size > 0 && size < 1e18 {
+	if size := units.Bytes(settings.RetentionBytes) * units.Bytes(partitions); size > 0 && size < 1e18 {
 		l.add("retention_size", size.String(), "")
 	}
-	if size := number("segment.bytes"); size >= 1<<20 && size != defaultSegmentBytes {
+	if size := settings.SegmentBytes; size >= 1<<20 && size != defaultSegmentBytes {
 		l.add("segment_size", fmt.Sprintf("%d B", min(size, math.MaxInt32)), "")
 	}
 }
@@ -176,15 +165,15 @@ func (l *lines) addSettings(settings map[string]string, partitions int) {
 // groupLines lists, for each topic, the groups that read it or have committed on it.
 func (f facts) groupLines() map[string][][]planfile.Line {
 	byTopic := map[string][][]planfile.Line{}
-	for _, group := range f.groups.Sorted() {
+	for _, group := range f.Groups {
 		var l lines
-		l.add("name", cmp.Or(strings.TrimSpace(group.Group), "(unnamed)"),
-			words.Count(len(group.Members), "member")+" now")
-		if group.Protocol == "stream" {
+		l.add("name", cmp.Or(strings.TrimSpace(group.Name), "(unnamed)"),
+			words.Count(len(group.Members)+len(group.OpaqueMembers), "member")+" now")
+		if group.Streams {
 			l.add("group_type", "streams", "")
 		}
 		l.add("handler_time", "", "for one record, such as 5ms")
-		for topic := range group.Lag {
+		for _, topic := range group.Topics() {
 			byTopic[topic] = append(byTopic[topic], l)
 		}
 	}

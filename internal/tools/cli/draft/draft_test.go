@@ -5,8 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
-
+	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/plan"
 	"github.com/partita-log/partita/internal/tools/plan/planfile"
 )
@@ -34,9 +33,9 @@ func TestRates(t *testing.T) {
 
 func TestADraftFromMetadataAlonePlans(t *testing.T) {
 	text := facts{
-		target:  plan.Kafka,
-		brokers: kadm.BrokerDetails{{NodeID: 1, Rack: new("a")}, {NodeID: 2, Rack: new("b")}},
-		topics:  []kadm.TopicDetail{{Topic: "t", Partitions: kadm.PartitionDetails{0: {Replicas: []int32{1, 2}}}}},
+		target:   plan.Kafka,
+		Snapshot: &admin.Snapshot{Brokers: []*admin.Broker{{ID: 1, Rack: "a"}, {ID: 2, Rack: "b"}}},
+		topics:   []*admin.Topic{{Name: "t", Partitions: []*admin.Partition{{Replicas: []int32{1, 2}}}}},
 	}.draft(time.Now()).YAML()
 	sheet, err := planfile.Read("draft.yaml", strings.NewReader(text))
 	if err != nil {

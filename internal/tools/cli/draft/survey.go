@@ -2,14 +2,15 @@
 package draft
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path"
+	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
-
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/cli/client"
 	"github.com/partita-log/partita/internal/tools/cli/render"
 	"github.com/partita-log/partita/internal/tools/plan"
@@ -18,15 +19,9 @@ import (
 
 // facts are what a cluster told. Only the brokers and topics are certain: a managed cluster may withhold the rest.
 type facts struct {
-	brokers  kadm.BrokerDetails
-	topics   []kadm.TopicDetail
-	target   plan.Target
-	settings kadm.ResourceConfigs
-	dirs     kadm.DescribedAllLogDirs
-	groups   kadm.DescribedGroupLags
-	starts   kadm.ListedOffsets
-	// history has the offsets that the partitions had reached at each of the ages.
-	history []kadm.ListedOffsets
+	*admin.Snapshot
+	topics []*admin.Topic // those to plan
+	target plan.Target
 }
 
 // ages are the moments in the past that rates are measured between.
@@ -42,105 +37,54 @@ var ages = func() []time.Duration {
 func Survey(
 	ctx context.Context, conn *client.Conn, out *render.Output, pattern string, now time.Time,
 ) (planfile.Draft, error) {
-	f, names, err := listTopics(ctx, conn, pattern)
+	r, err := conn.Read(ctx)
 	if err != nil {
-		return planfile.Draft{}, err
+		return planfile.Draft{}, conn.Explain("list topics", err)
 	}
-	var gaps []string
-	try := func(what string, ask func(context.Context) error) {
-		ctx, cancel := conn.Bound(ctx)
-		defer cancel()
-		if err := ask(ctx); err != nil {
-			out.Note("the draft is incomplete: %v", conn.Explain("read "+what, err))
-			gaps = append(gaps, "Incomplete: the cluster did not tell "+what+".")
-		}
+	f := facts{Snapshot: r.Snapshot, topics: matching(r.Topics, pattern)}
+	if len(f.topics) == 0 {
+		return planfile.Draft{}, fmt.Errorf("no topic that you may see matches %q; `partita topic list` shows them, "+
+			"and `partita plan --help` how to plan a new one", pattern)
 	}
-	try("which broker it runs", func(ctx context.Context) (err error) {
-		f.target, err = targetOf(ctx, conn, f.brokers)
-		return err
-	})
-	try("the topics' settings", func(ctx context.Context) (err error) {
-		f.settings, err = conn.Admin.DescribeTopicConfigs(ctx, names...)
-		for i := 0; i < len(f.settings) && err == nil; i++ {
-			err = f.settings[i].Err
-		}
-		return err
-	})
-	try("the sizes on disk", func(ctx context.Context) (err error) {
-		f.dirs, err = conn.Admin.DescribeAllLogDirs(ctx, nil)
-		return err
-	})
-	try("the groups", func(ctx context.Context) (err error) {
-		f.groups, err = conn.Admin.Lag(ctx)
-		return err
-	})
-	try("the traffic", func(ctx context.Context) error { return f.readHistory(ctx, conn, names, now) })
+	var targetErr error
+	f.target, targetErr = targetOf(ctx, conn, r.Snapshot)
+	r.ReadSettings(ctx, f.topics...)
+	r.ReadSizes(ctx)
+	r.ReadGroups(ctx, admin.AllGroups)
+	r.ReadOffsets(ctx, f.topics...)
+	r.ReadHistory(ctx, ages[1:]...)
+
 	drafted := f.draft(now)
-	drafted.Remarks = append(drafted.Remarks, gaps...)
+	lacks := func(what string, err error) {
+		if err != nil {
+			out.Note("the draft is incomplete: %v", conn.Explain("read "+what, err))
+			drafted.Remarks = append(drafted.Remarks, "Incomplete: the cluster did not tell "+what+".")
+		}
+	}
+	lacks("which broker it runs", targetErr)
+	lacks("the topics' settings", r.Gaps[admin.TopicSettings].Err)
+	lacks("the sizes on disk", r.Gaps[admin.LogDirs].Err)
+	lacks("the groups", cmp.Or(r.Gaps[admin.Members].Err, r.Gaps[admin.Commits].Err))
+	lacks("the traffic", r.Gaps[admin.Offsets].Err)
 	return drafted, nil
 }
 
-func listTopics(ctx context.Context, conn *client.Conn, pattern string) (f facts, names []string, err error) {
+func matching(topics []*admin.Topic, pattern string) []*admin.Topic {
+	return slices.DeleteFunc(slices.Clone(topics), func(t *admin.Topic) bool {
+		matches, _ := path.Match(pattern, t.Name) // the caller has checked it
+		return !matches || t.Internal || kafka.IsInternalTopic(t.Name)
+	})
+}
+
+func targetOf(ctx context.Context, conn *client.Conn, s *admin.Snapshot) (plan.Target, error) {
+	if s.Software == admin.KafkaZooKeeper {
+		return plan.KafkaZooKeeper, nil
+	}
 	ctx, cancel := conn.Bound(ctx)
 	defer cancel()
-	metadata, err := conn.Admin.Metadata(ctx)
-	if err != nil {
-		return f, nil, conn.Explain("list topics", err)
-	}
-	f.brokers = metadata.Brokers
-	for _, topic := range metadata.Topics.Sorted() {
-		matches, _ := path.Match(pattern, topic.Topic) // the caller has checked it
-		if matches && !topic.IsInternal && !kafka.IsInternalTopic(topic.Topic) && len(topic.Partitions) > 0 {
-			f.topics, names = append(f.topics, topic), append(names, topic.Topic)
-		}
-	}
-	if len(names) == 0 {
-		return f, nil, fmt.Errorf("no topic that you may see matches %q; `partita topic list` shows them, "+
-			"and `partita plan --help` how to plan a new one", pattern)
-	}
-	return f, names, nil
-}
-
-func targetOf(ctx context.Context, conn *client.Conn, brokers kadm.BrokerDetails) (plan.Target, error) {
-	if partita, err := conn.IsPartita(ctx); partita {
+	partita, err := conn.IsPartita(ctx)
+	if partita {
 		return plan.Partita, nil
-	} else if err != nil || len(brokers) == 0 {
-		return plan.Kafka, err
-	}
-	described, err := conn.Admin.DescribeBrokerConfigs(ctx, brokers[0].NodeID)
-	for _, resource := range described {
-		if settingsOf(resource)["zookeeper.connect"] != "" {
-			return plan.KafkaZooKeeper, nil
-		}
 	}
 	return plan.Kafka, err
-}
-
-// readHistory takes a request for each age, because a partition may appear in one only once.
-func (f *facts) readHistory(ctx context.Context, conn *client.Conn, names []string, now time.Time) (err error) {
-	f.starts, err = conn.Admin.ListStartOffsets(ctx, names...)
-	if err != nil {
-		return err
-	}
-	history := make([]kadm.ListedOffsets, len(ages))
-	history[0], err = conn.Admin.ListEndOffsets(ctx, names...)
-	if err != nil {
-		return err
-	}
-	for i := 1; i < len(ages); i++ {
-		history[i], err = conn.Admin.ListOffsetsAfterMilli(ctx, now.Add(-ages[i]).UnixMilli(), names...)
-		if err != nil {
-			return err
-		}
-	}
-	f.history = history
-	return history[0].Error()
-}
-
-func settingsOf(resource kadm.ResourceConfig) map[string]string {
-	settings := map[string]string{}
-	for _, setting := range resource.Configs {
-		settings[setting.Key] = setting.MaybeValue()
-	}
-	return settings
 }

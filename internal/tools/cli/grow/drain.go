@@ -33,11 +33,12 @@ type step struct {
 	moved kafka.Offset
 }
 
-func (d *drain) add(partition int32, commit, end kafka.Offset) {
+func (d *drain) add(partition int32, commit kafka.Offset, log kafka.LogRange) {
 	if d.start == nil {
 		d.start = make(map[int32]kafka.Offset)
 	}
-	d.start[partition], d.lag = commit, d.lag+max(end-commit, 0)
+	d.start[partition] = max(commit, log.Start)
+	d.lag += kafka.Offset(kafka.LagOf(commit, log).AtLeast)
 }
 
 func (d *drain) observe(after time.Duration, commit func(partition int32) kafka.Offset) {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/kafka/ext"
-	"github.com/partita-log/partita/internal/tools/doctor"
+	"github.com/partita-log/partita/internal/tools/admin"
 )
 
 func TestSafeCounts(t *testing.T) {
@@ -36,24 +36,24 @@ func TestSafeCounts(t *testing.T) {
 }
 
 // lookAt has orders, of which each partition ends at 10,000, and one group.
-func lookAt(g *doctor.Group) *doctor.Snapshot {
-	orders := &doctor.Topic{Name: "orders"}
+func lookAt(g *admin.Group) *admin.Snapshot {
+	orders := &admin.Topic{Name: "orders"}
 	for p := range int32(2) {
-		orders.Partitions = append(orders.Partitions, &doctor.Partition{Number: p, Log: &doctor.Log{End: 10_000}})
+		orders.Partitions = append(orders.Partitions, &admin.Partition{Number: p, Log: &admin.Log{End: 10_000}})
 	}
-	return &doctor.Snapshot{
-		Topics: []*doctor.Topic{orders}, Groups: []*doctor.Group{g}, Gaps: map[doctor.Source]doctor.Gap{},
+	return &admin.Snapshot{
+		Topics: []*admin.Topic{orders}, Groups: []*admin.Group{g}, Gaps: map[admin.Source]admin.Gap{},
 	}
 }
 
-func billing(assignor string, commits ...kafka.Offset) *doctor.Group {
-	g := &doctor.Group{
+func billing(assignor string, commits ...kafka.Offset) *admin.Group {
+	g := &admin.Group{
 		Name: "billing", Assignor: assignor, Streams: assignor == "stream",
 		Commits: map[string]map[int32]kafka.Offset{"orders": {}},
 	}
 	for p, commit := range commits {
 		g.Commits["orders"][int32(p)] = commit
-		g.Members = append(g.Members, doctor.Member{
+		g.Members = append(g.Members, admin.Member{
 			Subscribed: []string{"orders"}, Assigned: map[string][]int32{"orders": {int32(p)}},
 		})
 	}
@@ -62,9 +62,9 @@ func billing(assignor string, commits ...kafka.Offset) *doctor.Group {
 
 func TestObstacles(t *testing.T) {
 	blind := lookAt(billing("range", 0))
-	blind.Gaps[doctor.Members] = doctor.Gap{Reason: "ListGroups was denied"}
+	blind.Gaps[admin.Members] = admin.Gap{Reason: "ListGroups was denied"}
 	for name, c := range map[string]struct {
-		look     *doctor.Snapshot
+		look     *admin.Snapshot
 		settings *ext.Topic
 		kinds    []string
 		held     bool

@@ -14,11 +14,10 @@ import (
 
 	"github.com/partita-log/partita/internal/base/words"
 	"github.com/partita-log/partita/internal/kafka/ext"
+	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/cli/client"
 	"github.com/partita-log/partita/internal/tools/cli/fail"
 	"github.com/partita-log/partita/internal/tools/cli/render"
-	"github.com/partita-log/partita/internal/tools/doctor"
-	"github.com/partita-log/partita/internal/tools/doctor/collect"
 )
 
 // Job is one growth of some topics to one count. The connection's timeout applies to each of its steps.
@@ -35,7 +34,7 @@ type Job struct {
 	partita bool
 	hidden  bool // ACLs may keep groups from the look
 	counts  []int
-	look    *doctor.Snapshot
+	look    *admin.Snapshot
 }
 
 // Result is what the command prints as JSON.
@@ -127,7 +126,7 @@ func (j *Job) prepare(ctx context.Context) (topics []*Topic, errs []error) {
 
 // survey looks at the cluster. If that is Partita, it returns the topics' settings.
 func (j *Job) survey(ctx context.Context) (settings map[string]*ext.Topic, err error) {
-	j.look, err = collect.Look(ctx, collect.Options{
+	j.look, err = admin.Look(ctx, admin.Options{
 		NewClient: j.Conn.NewClient, Timeout: j.Conn.Settings.Timeout, Topics: j.Topics,
 	})
 	if err != nil {
@@ -230,7 +229,7 @@ func (j *Job) request(
 	}
 	for _, reply := range replies.Sorted() {
 		err := j.Conn.Explain(fmt.Sprintf("grow topic %q to %d partitions", reply.Topic, j.To),
-			client.Refusal(reply.Err, reply.ErrMessage))
+			admin.Refusal(reply.Err, reply.ErrMessage))
 		if errors.Is(reply.Err, kerr.PolicyViolation) {
 			err = fail.Input("%w", err)
 		}

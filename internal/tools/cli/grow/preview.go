@@ -9,7 +9,8 @@ import (
 	"github.com/partita-log/partita/internal/base/words"
 	"github.com/partita-log/partita/internal/kafka/ext"
 	"github.com/partita-log/partita/internal/resize/amend"
-	"github.com/partita-log/partita/internal/tools/doctor"
+	"github.com/partita-log/partita/internal/tools/admin"
+	"github.com/partita-log/partita/internal/tools/cli/render"
 	"github.com/partita-log/partita/internal/tools/plan"
 )
 
@@ -63,7 +64,7 @@ type Group struct {
 	Members int    `json:"members"` // that subscribe to the topic
 	// Exempt names its assignor, if nothing can be withheld from that.
 	Exempt *string `json:"exempt"`
-	Lag    int64   `json:"lag"` // on the partitions where it has a commit
+	Lag    *int64  `json:"lag"` // null unless it is known for every partition
 	// DrainRate is the records that it commits a second. It is null unless it was measured.
 	DrainRate   *float64 `json:"drain_records_per_second"`
 	HoldSeconds *float64 `json:"estimated_hold_seconds"` // null if it is not held, or nobody can tell for how long
@@ -72,7 +73,7 @@ type Group struct {
 }
 
 // preview judges a topic's growth from a look at the cluster. Settings is nil unless that is Partita.
-func preview(look *doctor.Snapshot, name string, to int, settings *ext.Topic, growing []string) *Topic {
+func preview(look *admin.Snapshot, name string, to int, settings *ext.Topic, growing []string) *Topic {
 	topic := look.Topic(name)
 	t := &Topic{
 		Name: name, From: len(topic.Partitions), To: to, OrderKept: true, Obstacles: []Obstacle{}, Joined: []Partner{},
@@ -85,7 +86,7 @@ func preview(look *doctor.Snapshot, name string, to int, settings *ext.Topic, gr
 	t.checkBroker(settings)
 	var applications []string
 	for _, g := range look.Groups {
-		read := topicsOf(g)
+		read := g.Topics()
 		if !slices.Contains(read, name) {
 			continue
 		}
@@ -104,7 +105,7 @@ func preview(look *doctor.Snapshot, name string, to int, settings *ext.Topic, gr
 		t.obstruct(streams, "Kafka Streams reads it (%s), and must be reset after a growth",
 			words.Some(applications, mostNames))
 	}
-	for _, source := range []doctor.Source{doctor.Members, doctor.Commits} {
+	for _, source := range []admin.Source{admin.Members, admin.Commits} {
 		if gap, missing := look.Gaps[source]; missing {
 			t.obstruct(unchecked, "nobody can tell whether Kafka Streams reads it, since %s",
 				strings.TrimSuffix(gap.Reason, " (see --acls)"))
@@ -155,26 +156,11 @@ func (t *Topic) join(topic, group string, grows bool) {
 	t.Joined[at].Groups = append(t.Joined[at].Groups, group)
 }
 
-// topicsOf returns, by name, the topics that a group subscribes to or has commits on.
-func topicsOf(g *doctor.Group) (names []string) {
-	for name := range g.Commits {
-		names = append(names, name)
-	}
-	for _, m := range g.Members {
-		names = append(names, m.Subscribed...)
-		for name := range m.Assigned { // a regular expression shows only here
-			names = append(names, name)
-		}
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
-}
-
-func newGroup(g *doctor.Group, topic *doctor.Topic) *Group {
-	group := &Group{Name: g.Name}
+func newGroup(g *admin.Group, topic *admin.Topic) *Group {
+	group := &Group{Name: g.Name, Lag: render.Lag(g.TopicLag(topic))}
 	owners := map[int32]int{} // 0 for nobody
 	for i, m := range g.Members {
-		if slices.Contains(m.Subscribed, topic.Name) || len(m.Assigned[topic.Name]) > 0 {
+		if m.Reads(topic.Name) {
 			group.Members++
 		}
 		for _, p := range m.Assigned[topic.Name] {
@@ -187,12 +173,12 @@ func newGroup(g *doctor.Group, topic *doctor.Topic) *Group {
 	drains := make([]drain, len(g.Members)+1)
 	for _, p := range topic.Partitions {
 		if commit, ok := g.Commits[topic.Name][p.Number]; ok && p.Log != nil {
-			drains[owners[p.Number]].add(p.Number, max(commit, p.Log.Start), p.Log.End)
+			drains[owners[p.Number]].add(p.Number, commit, p.Range())
 		}
 	}
 	for i := range drains {
 		if d := &drains[i]; d.lag > 0 {
-			group.Lag, group.drains = group.Lag+int64(d.lag), append(group.drains, d)
+			group.drains = append(group.drains, d)
 		}
 	}
 	return group

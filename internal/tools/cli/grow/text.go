@@ -31,7 +31,7 @@ func (j *Job) previewText(page *render.Page, topics []*Topic) {
 				rate = units.Number(*g.DrainRate) + "/s"
 			}
 			groups = append(groups, []string{
-				g.Name, t.Name, fmt.Sprint(g.Members), fmt.Sprint(g.Lag), rate, holdText(t, g),
+				g.Name, t.Name, fmt.Sprint(g.Members), render.Number(g.Lag), rate, holdText(t, g),
 			})
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/cli/client"
 	"github.com/partita-log/partita/internal/tools/cli/render"
 )
@@ -100,7 +101,7 @@ func (r run) create(ctx context.Context) error {
 		settings["max.message.bytes"] = new(strconv.Itoa(r.BatchBytes + recordOverhead))
 	}
 	reply, err := r.conn.Admin.CreateTopic(ctx, 1, r.Replicas, settings, r.topic)
-	return client.Refusal(err, reply.ErrMessage)
+	return admin.Refusal(err, reply.ErrMessage)
 }
 
 func (r run) remove(ctx context.Context) error {
@@ -110,7 +111,7 @@ func (r run) remove(ctx context.Context) error {
 	if errors.Is(err, kerr.UnknownTopicOrPartition) {
 		return nil
 	}
-	return r.conn.Explain(fmt.Sprintf("delete topic %q", r.topic), client.Refusal(err, reply.ErrMessage))
+	return r.conn.Explain(fmt.Sprintf("delete topic %q", r.topic), admin.Refusal(err, reply.ErrMessage))
 }
 
 func (r run) measure(ctx context.Context) (result Result, err error) {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/partita-log/partita/internal/base/clock"
 	"github.com/partita-log/partita/internal/base/words"
-	"github.com/partita-log/partita/internal/tools/cli/client"
+	"github.com/partita-log/partita/internal/tools/admin"
 )
 
 // elect hands partitions to their preferred leaders, and returns once the cluster shows the result.
@@ -68,7 +68,7 @@ func (r *run) electBatch(ctx context.Context, batch []Partition, elected map[key
 			errors.Is(reply.Err, kerr.UnknownTopicOrPartition):
 			elected[keyOf(p.Partition)] = true
 		default:
-			err = client.Refusal(reply.Err, reply.ErrMessage)
+			err = admin.Refusal(reply.Err, reply.ErrMessage)
 		}
 	}
 	return r.Conn.Explain("elect the preferred leaders", err)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/partita-log/partita/internal/base/clock"
 	"github.com/partita-log/partita/internal/base/words"
+	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/balance"
 	"github.com/partita-log/partita/internal/tools/cli/client"
 	"github.com/partita-log/partita/internal/tools/cli/fail"
@@ -177,7 +178,7 @@ func (r *run) start(ctx context.Context) error {
 		// A topic that was deleted meanwhile needs no move.
 		if reply.Err != nil && !errors.Is(reply.Err, kerr.UnknownTopicOrPartition) {
 			return r.Conn.Explain(fmt.Sprintf("move partition %d of topic %q", reply.Partition, reply.Topic),
-				client.Refusal(reply.Err, reply.ErrMessage))
+				admin.Refusal(reply.Err, reply.ErrMessage))
 		}
 	}
 	return nil
@@ -185,9 +186,9 @@ func (r *run) start(ctx context.Context) error {
 
 // checkNodes gives up once a node that a move needs has been down for the length of the timeout.
 func (r *run) checkNodes(ctx context.Context, moving map[key]Partition) error {
-	_, nodes, err := describeNodes(ctx, r.Conn)
+	_, nodes, err := admin.Nodes(ctx, r.Conn)
 	if err != nil {
-		return err
+		return r.Conn.Explain("list the nodes", err)
 	}
 	var up []int32
 	for _, node := range nodes {
@@ -227,7 +228,7 @@ func (r *run) cancel(ctx context.Context) {
 	replies.Each(func(reply kadm.AlterPartitionAssignmentsResponse) {
 		if reply.Err != nil && !errors.Is(reply.Err, kerr.NoReassignmentInProgress) &&
 			!errors.Is(reply.Err, kerr.UnknownTopicOrPartition) {
-			err = client.Refusal(reply.Err, reply.ErrMessage)
+			err = admin.Refusal(reply.Err, reply.ErrMessage)
 		}
 	})
 	if err != nil {

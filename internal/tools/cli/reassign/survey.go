@@ -7,13 +7,9 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"net"
 	"slices"
-	"strconv"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
-
+	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/balance"
 	"github.com/partita-log/partita/internal/tools/cli/client"
 )
@@ -69,7 +65,7 @@ func Look(ctx context.Context, conn *client.Conn) (*Survey, error) {
 	if err != nil {
 		return nil, err
 	}
-	metadata, err := kmsg.NewPtrMetadataRequest().RequestWith(ctx, conn)
+	metadata, err := conn.Metadata(ctx)
 	if err != nil {
 		return nil, conn.Explain("list the topics", err)
 	}
@@ -78,75 +74,45 @@ func Look(ctx context.Context, conn *client.Conn) (*Survey, error) {
 		return nil, err
 	}
 	maps.Copy(moving, later)
-	survey := &Survey{Partitions: partitionsIn(metadata, moving)}
-	survey.ClusterID, survey.Nodes, err = describeNodes(ctx, conn)
+	clusterID, nodes, err := admin.Nodes(ctx, conn)
 	if err != nil {
-		return nil, err
+		return nil, conn.Explain("list the nodes", err)
+	}
+	survey := &Survey{ClusterID: clusterID, Partitions: partitionsIn(metadata, moving)}
+	for _, n := range nodes {
+		survey.Nodes = append(survey.Nodes, Node{balance.Node{ID: n.ID, Rack: n.Rack, Down: n.Down}, n.Address})
 	}
 	survey.addUnlistedNodes()
 	return survey, nil
 }
 
-func partitionsIn(metadata *kmsg.MetadataResponse, moving map[key]Partition) []Partition {
+func partitionsIn(metadata *admin.Snapshot, moving map[key]Partition) []Partition {
 	var partitions []Partition
 	for _, topic := range metadata.Topics {
 		for _, listed := range topic.Partitions {
-			p := Partition{
-				Partition: balance.Partition{
-					Topic: text(topic.Topic), Number: listed.Partition, Replicas: listed.Replicas,
-				},
-			}
-			if reassigned, ok := moving[keyOf(p.Partition)]; ok {
-				p = reassigned
+			p, isMoving := moving[key{topic.Name, listed.Number}]
+			if !isMoving {
+				p.Partition = balance.Partition{Topic: topic.Name, Number: listed.Number, Replicas: listed.Replicas}
 			}
 			p.Leader, p.ISR = listed.Leader, listed.ISR
 			partitions = append(partitions, p)
 		}
 	}
-	slices.SortFunc(partitions, func(a, b Partition) int {
-		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Number, b.Number))
-	})
 	return partitions
 }
 
 // reassignments returns the partitions that are moving, without their leaders and in-sync sets.
 func reassignments(ctx context.Context, conn *client.Conn) (map[key]Partition, error) {
-	reply, err := kmsg.NewPtrListPartitionReassignmentsRequest().RequestWith(ctx, conn)
-	if err == nil {
-		err = refusal(reply.ErrorCode, reply.ErrorMessage)
-	}
+	listed, err := admin.ListReassignments(ctx, conn)
 	if err != nil {
 		return nil, conn.Explain("list the reassignments", err)
 	}
 	moving := map[key]Partition{}
-	for _, topic := range reply.Topics {
-		for _, p := range topic.Partitions {
-			target := balance.Partition{
-				Topic: topic.Topic, Number: p.Partition, Replicas: without(p.Replicas, p.RemovingReplicas),
-			}
-			moving[keyOf(target)] = Partition{Partition: target, Adding: p.AddingReplicas, Removing: p.RemovingReplicas}
-		}
+	for _, r := range listed {
+		target := balance.Partition{Topic: r.Topic, Number: r.Partition, Replicas: without(r.Replicas, r.Removing)}
+		moving[keyOf(target)] = Partition{Partition: target, Adding: r.Adding, Removing: r.Removing}
 	}
 	return moving, nil
-}
-
-func describeNodes(ctx context.Context, conn *client.Conn) (clusterID string, nodes []Node, err error) {
-	request := kmsg.NewPtrDescribeClusterRequest()
-	request.IncludeFencedBrokers = true
-	reply, err := request.RequestWith(ctx, conn)
-	if err == nil {
-		err = refusal(reply.ErrorCode, reply.ErrorMessage)
-	}
-	if err != nil {
-		return "", nil, conn.Explain("list the nodes", err)
-	}
-	for _, b := range reply.Brokers {
-		nodes = append(nodes, Node{
-			balance.Node{ID: b.NodeID, Rack: text(b.Rack), Down: b.IsFenced},
-			net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port))),
-		})
-	}
-	return reply.ClusterID, nodes, nil
 }
 
 // addUnlistedNodes counts a node that only partitions name as down.
@@ -184,10 +150,6 @@ func (s *Survey) isUp(id int32) bool {
 // Holds reports whether a node has any replica.
 func (s *Survey) Holds(node int32) bool {
 	return slices.ContainsFunc(s.Partitions, func(p Partition) bool { return slices.Contains(p.Holders(), node) })
-}
-
-func refusal(code int16, message *string) error {
-	return client.Refusal(kerr.ErrorForCode(code), text(message))
 }
 
 func text(optional *string) string {

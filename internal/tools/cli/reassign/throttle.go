@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/cli/client"
 )
 
@@ -112,7 +113,7 @@ func (t throttle) alter(
 		})
 		for _, reply := range replies {
 			if !errors.Is(reply.Err, kerr.UnknownTopicOrPartition) {
-				err = cmp.Or(err, client.Refusal(reply.Err, reply.ErrMessage))
+				err = cmp.Or(err, admin.Refusal(reply.Err, reply.ErrMessage))
 			}
 		}
 		first = cmp.Or(first, t.conn.Explain(action+" on "+where, err))

@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/partita-log/partita/internal/base/words"
+	"github.com/partita-log/partita/internal/kafka"
 )
 
 // harmless reports whether a terminal shows r rather than obeying it. The two
@@ -57,4 +58,12 @@ func List(numbers []int32) string {
 		parts[i] = fmt.Sprint(n)
 	}
 	return strings.Join(parts, ",")
+}
+
+// Lag is nil unless that of every partition is known, which JSON shows as null and Number as None.
+func Lag(lag kafka.Lag) *int64 {
+	if records, known := lag.Records(); known {
+		return &records
+	}
+	return nil
 }

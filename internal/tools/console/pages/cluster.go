@@ -6,8 +6,7 @@ import (
 
 	"github.com/partita-log/partita/internal/base/words"
 	"github.com/partita-log/partita/internal/kafka"
-	"github.com/partita-log/partita/internal/tools/console/source"
-	"github.com/partita-log/partita/internal/tools/doctor"
+	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/plan/units"
 )
 
@@ -25,14 +24,14 @@ type clusterView struct {
 }
 
 type brokerRow struct {
-	source.Node
+	admin.Node
 	Role                    string
 	Leaders, Replicas, Disk bar
 }
 
 type ailingRow struct {
 	Topic string
-	*doctor.Partition
+	*admin.Partition
 }
 
 func (r ailingRow) Holders() []replica { return replicasOf(r.Partition) }
@@ -47,7 +46,7 @@ func clusterPage(v *visit) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	roles, err := v.source.Roles(ctx)
+	quorum, err := v.source.Quorum(ctx)
 	if err != nil {
 		v.lacks("Missing the controller", err.Error())
 	}
@@ -73,16 +72,16 @@ func clusterPage(v *visit) (any, error) {
 	// The offline first.
 	slices.SortStableFunc(ailing, func(a, b ailingRow) int { return cmp.Compare(min(a.Leader, 0), min(b.Leader, 0)) })
 	view.Ailing, view.AilingPager = paginate(v, "ailing", ailing)
-	view.Brokers, view.BrokerPager = paginate(v, "brokers", brokerRows(r.Snapshot, nodes, roles))
+	view.Brokers, view.BrokerPager = paginate(v, "brokers", brokerRows(r.Snapshot, nodes, quorum))
 	for _, t := range largest {
 		view.Largest = append(view.Largest, newTopicRow(r.Snapshot, t))
 	}
 	return view, nil
 }
 
-func largestOf(topics []*doctor.Topic) []*doctor.Topic {
-	sizes := map[*doctor.Topic]int64{}
-	topics = slices.DeleteFunc(slices.Clone(topics), func(t *doctor.Topic) bool {
+func largestOf(topics []*admin.Topic) []*admin.Topic {
+	sizes := map[*admin.Topic]int64{}
+	topics = slices.DeleteFunc(slices.Clone(topics), func(t *admin.Topic) bool {
 		return kafka.IsInternalTopic(t.Name)
 	})
 	for _, t := range topics {
@@ -90,14 +89,14 @@ func largestOf(topics []*doctor.Topic) []*doctor.Topic {
 			sizes[t] += p.Bytes
 		}
 	}
-	slices.SortStableFunc(topics, func(a, b *doctor.Topic) int { return cmp.Compare(sizes[b], sizes[a]) })
+	slices.SortStableFunc(topics, func(a, b *admin.Topic) int { return cmp.Compare(sizes[b], sizes[a]) })
 	return topics[:min(len(topics), largestTopics)]
 }
 
-func brokerRows(s *doctor.Snapshot, nodes []source.Node, roles map[int32]string) []brokerRow {
+func brokerRows(s *admin.Snapshot, nodes []admin.Node, quorum admin.Quorum) []brokerRow {
 	leaders := map[int32]int{}
 	replicas := map[int32]int{}
-	disks := map[int32]doctor.LogDir{}
+	disks := map[int32]admin.LogDir{}
 	for _, t := range s.Topics {
 		for _, p := range t.Partitions {
 			leaders[p.Leader]++
@@ -118,15 +117,18 @@ func brokerRows(s *doctor.Snapshot, nodes []source.Node, roles map[int32]string)
 	rows := make([]brokerRow, len(nodes))
 	for i, n := range nodes {
 		rows[i] = brokerRow{
-			Node: n, Role: roles[n.ID], Disk: diskBar(disks[n.ID]),
+			Node: n, Role: string(quorum.Roles[n.ID]), Disk: diskBar(disks[n.ID]),
 			Leaders:  newBar(words.Number(leaders[n.ID]), leaders[n.ID], mostLeaders),
 			Replicas: newBar(words.Number(replicas[n.ID]), replicas[n.ID], mostReplicas),
+		}
+		if n.ID == quorum.Leader {
+			rows[i].Role = "controller"
 		}
 	}
 	return rows
 }
 
-func diskBar(dir doctor.LogDir) bar {
+func diskBar(dir admin.LogDir) bar {
 	const nearlyFull = 85
 	if dir.TotalBytes <= 0 {
 		return bar{Text: none}

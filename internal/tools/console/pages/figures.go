@@ -6,15 +6,14 @@ import (
 	"slices"
 
 	"github.com/partita-log/partita/internal/kafka"
-	"github.com/partita-log/partita/internal/tools/doctor"
-	"github.com/partita-log/partita/internal/tools/doctor/collect"
+	"github.com/partita-log/partita/internal/tools/admin"
 )
 
 // maxListedOffsets bounds the partitions whose offsets a list of topics or groups reads.
 const maxListedOffsets = 20_000
 
 // affordable returns those of the topics that fit within that bound.
-func affordable(topics []*doctor.Topic) (chosen []*doctor.Topic) {
+func affordable(topics []*admin.Topic) (chosen []*admin.Topic) {
 	left := maxListedOffsets
 	for _, t := range topics {
 		if len(t.Partitions) <= left {
@@ -32,11 +31,11 @@ func add(sum, n int64) int64 {
 	return max(sum, 0) + n
 }
 
-func lacksOffsets(t *doctor.Topic) bool {
-	return slices.ContainsFunc(t.Partitions, func(p *doctor.Partition) bool { return p.Log == nil })
+func lacksOffsets(t *admin.Topic) bool {
+	return slices.ContainsFunc(t.Partitions, func(p *admin.Partition) bool { return p.Log == nil })
 }
 
-func endOf(p *doctor.Partition) int64 {
+func endOf(p *admin.Partition) int64 {
 	if p.Log == nil {
 		return unknown
 	}
@@ -44,41 +43,45 @@ func endOf(p *doctor.Partition) int64 {
 }
 
 // recordsOf counts offsets, so it includes markers and what compaction has removed.
-func recordsOf(p *doctor.Partition) int64 {
+func recordsOf(p *admin.Partition) int64 {
 	if p.Log == nil {
 		return unknown
 	}
 	return int64(p.Log.End - p.Log.Start)
 }
 
-func bytesOf(s *doctor.Snapshot, p *doctor.Partition) int64 {
-	if _, gap := s.Gaps[doctor.LogDirs]; (gap || p.Leader < 0) && p.Bytes == 0 {
+func bytesOf(s *admin.Snapshot, p *admin.Partition) int64 {
+	if !s.SizeKnown(p) {
 		return unknown
 	}
 	return p.Bytes
 }
 
-// lagOf is unknown where the group has no commit.
-func lagOf(commits map[int32]kafka.Offset, p *doctor.Partition) int64 {
-	commit, committed := commits[p.Number]
-	if !committed || p.Log == nil {
-		return unknown
+// figure is a lag as the templates and scripts take it.
+func figure(lag kafka.Lag) int64 {
+	if records, known := lag.Records(); known {
+		return records
 	}
-	return int64(max(p.Log.End-max(commit, p.Log.Start), 0))
+	return unknown
 }
 
-func totalLag(g *doctor.Group, t *doctor.Topic) int64 {
-	sum, commits := int64(unknown), g.Commits[t.Name]
-	for _, p := range t.Partitions {
-		sum = add(sum, lagOf(commits, p))
+// highestLag is unknown if that of any group is, or if there is no group.
+func highestLag(groups []*admin.Group, lagOf func(*admin.Group) kafka.Lag) int64 {
+	highest := int64(unknown)
+	for _, g := range groups {
+		records, known := lagOf(g).Records()
+		if !known {
+			return unknown
+		}
+		highest = max(highest, records)
 	}
-	return sum
+	return highest
 }
 
 // health counts the partitions that need attention.
 type health struct{ Offline, UnderReplicated int }
 
-func (h *health) count(partitions []*doctor.Partition) {
+func (h *health) count(partitions []*admin.Partition) {
 	for _, p := range partitions {
 		if p.Leader < 0 {
 			h.Offline++
@@ -89,9 +92,9 @@ func (h *health) count(partitions []*doctor.Partition) {
 }
 
 // readMoves tells a replica that is being added from one that has fallen behind. It asks only where that matters.
-func readMoves(ctx context.Context, r *collect.Reader) {
-	if slices.ContainsFunc(r.Topics, func(t *doctor.Topic) bool {
-		return slices.ContainsFunc(t.Partitions, (*doctor.Partition).Ailing)
+func readMoves(ctx context.Context, r *admin.Reader) {
+	if slices.ContainsFunc(r.Topics, func(t *admin.Topic) bool {
+		return slices.ContainsFunc(t.Partitions, (*admin.Partition).Ailing)
 	}) {
 		r.ReadReassignments(ctx)
 	}
@@ -109,7 +112,7 @@ type topicRow struct {
 	health
 }
 
-func newTopicRow(s *doctor.Snapshot, t *doctor.Topic) topicRow {
+func newTopicRow(s *admin.Snapshot, t *admin.Topic) topicRow {
 	row := topicRow{
 		Name: t.Name, Internal: kafka.IsInternalTopic(t.Name), Partitions: len(t.Partitions), Replicas: math.MaxInt,
 		Records: unknown, Bytes: unknown,
@@ -131,7 +134,7 @@ func newTopicRow(s *doctor.Snapshot, t *doctor.Topic) topicRow {
 
 // spread is a heat map of one line, on the scale of heatmap.js.
 // A cell that stands for several partitions shows the fullest.
-func spread(partitions []*doctor.Partition, total int64) []int {
+func spread(partitions []*admin.Partition, total int64) []int {
 	const maxCells, shades, evenFactor = 48, 6, 4
 	fullest := make([]int64, min(len(partitions), maxCells))
 	for i, p := range partitions {
@@ -154,7 +157,7 @@ type replica struct {
 	Leads, Lags bool
 }
 
-func replicasOf(p *doctor.Partition) []replica {
+func replicasOf(p *admin.Partition) []replica {
 	all := make([]replica, len(p.Replicas))
 	for i, id := range p.Replicas {
 		all[i] = replica{id, id == p.Leader, !slices.Contains(p.ISR, id)}

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/partita-log/partita/internal/kafka/ext"
-	"github.com/partita-log/partita/internal/tools/doctor"
+	"github.com/partita-log/partita/internal/tools/admin"
 )
 
 // maxCells is how many of a member's partitions of one topic are drawn, before they are written as ranges.
@@ -23,7 +23,7 @@ type groupView struct {
 }
 
 type memberRow struct {
-	doctor.Member
+	admin.Member
 	Idle       bool
 	Shares     []share
 	MoreShares int
@@ -38,8 +38,8 @@ type share struct {
 
 type commitRow struct {
 	Topic string
-	*doctor.Partition
-	Reader             *doctor.Member
+	*admin.Partition
+	Reader             *admin.Member
 	Withheld           bool
 	Committed, Written int64
 	Lag                bar
@@ -51,10 +51,8 @@ func groupPage(v *visit) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.ReadGroups(ctx, func(groups []*doctor.Group) []*doctor.Group {
-		return slices.DeleteFunc(groups, func(g *doctor.Group) bool { return g.Name != id })
-	})
-	if gap, unsure := r.Gaps[doctor.Members]; len(r.Groups) == 0 && unsure {
+	r.ReadGroups(ctx, admin.OnlyGroup(id))
+	if gap, unsure := r.Gaps[admin.Members]; len(r.Groups) == 0 && unsure {
 		return nil, &problem{http.StatusServiceUnavailable, "The group's coordinator did not answer", gap.Reason + "."}
 	} else if len(r.Groups) == 0 {
 		return nil, &problem{
@@ -63,38 +61,36 @@ func groupPage(v *visit) (any, error) {
 		}
 	}
 	g := r.Groups[0]
-	slices.SortFunc(g.Members, func(a, b doctor.Member) int {
+	slices.SortFunc(g.Members, func(a, b admin.Member) int {
 		return cmp.Or(cmp.Compare(a.ClientID, b.ClientID), cmp.Compare(a.ID, b.ID))
 	})
 	holdings, err := v.source.Holds(ctx, ext.HoldsQuery{Group: &id})
 	if err != nil {
 		v.lacks("Missing holds", err.Error())
 	}
-	topics := topicsOf(r.Snapshot, g)
+	topics := r.TopicsOf(g)
 	r.ReadOffsets(ctx, topics...)
 	v.noteGaps(r.Snapshot)
 	v.title = name(id)
 
 	holdings = slices.DeleteFunc(holdings, func(h ext.Holding) bool { return len(h.Holds) == 0 })
 	view := groupView{Sum: newGroupRow(r.Snapshot, g), Holdings: holdings[:min(len(holdings), pageRows)]}
-	var members []doctor.Member
+	var members []admin.Member
 	members, view.MemberPager = paginate(v, "members", g.Members)
 	view.Members = memberRows(r.Snapshot, g, members, topics)
 	view.Rows, view.Pager = paginate(v, "partitions", commitRows(r.Snapshot, g, topics, withheld(r.Snapshot, holdings)))
 	return view, nil
 }
 
-func memberRows(s *doctor.Snapshot, g *doctor.Group, members []doctor.Member, topics []*doctor.Topic) []memberRow {
+func memberRows(s *admin.Snapshot, g *admin.Group, members []admin.Member, topics []*admin.Topic) []memberRow {
 	rows, lags := make([]memberRow, len(members)), slices.Repeat([]int64{unknown}, len(members))
 	for i, m := range members {
+		if m.PartitionCount() > 0 {
+			lags[i] = figure(s.MemberLag(g, m))
+		}
 		var shares []share
 		for _, t := range topics {
 			numbers := slices.Sorted(slices.Values(m.Assigned[t.Name]))
-			for _, number := range numbers {
-				if p := s.Partition(t.Name, number); p != nil {
-					lags[i] = add(lags[i], lagOf(g.Commits[t.Name], p))
-				}
-			}
 			if len(numbers) > maxCells {
 				shares = append(shares, share{Topic: t.Name, Ranges: ranges(numbers)})
 			} else if len(numbers) > 0 {
@@ -113,9 +109,9 @@ func memberRows(s *doctor.Snapshot, g *doctor.Group, members []doctor.Member, to
 }
 
 func commitRows(
-	s *doctor.Snapshot, g *doctor.Group, topics []*doctor.Topic, withheld map[*doctor.Partition]bool,
+	s *admin.Snapshot, g *admin.Group, topics []*admin.Topic, withheld map[*admin.Partition]bool,
 ) (rows []commitRow) {
-	readers := map[*doctor.Partition]*doctor.Member{}
+	readers := map[*admin.Partition]*admin.Member{}
 	for i, m := range g.Members {
 		for topic, numbers := range m.Assigned {
 			for _, number := range numbers {
@@ -125,16 +121,13 @@ func commitRows(
 	}
 	var lags []int64
 	for _, t := range topics {
-		commits := g.Commits[t.Name]
 		for _, p := range t.Partitions {
 			row := commitRow{
-				Topic: t.Name, Partition: p, Reader: readers[p], Withheld: withheld[p], Committed: unknown,
-				Written: endOf(p),
+				Topic: t.Name, Partition: p, Reader: readers[p], Withheld: withheld[p],
+				Committed: int64(g.Commit(t.Name, p.Number)), Written: endOf(p),
 			}
-			if commit, ok := commits[p.Number]; ok {
-				row.Committed = int64(commit)
-			}
-			rows, lags = append(rows, row), append(lags, lagOf(commits, p))
+			rows = append(rows, row)
+			lags = append(lags, figure(g.PartitionLag(t, p)))
 		}
 	}
 	for i, b := range lagBars(lags) {

@@ -1,10 +1,9 @@
 package pages
 
 import (
-	"maps"
 	"slices"
 
-	"github.com/partita-log/partita/internal/tools/doctor"
+	"github.com/partita-log/partita/internal/tools/admin"
 )
 
 const maxTopicLinks = 4
@@ -17,9 +16,9 @@ type groupsView struct {
 
 // groupRow sums a group up.
 type groupRow struct {
-	*doctor.Group
+	*admin.Group
 	Idle       int
-	Topics     []*doctor.Topic
+	Topics     []*admin.Topic
 	MoreTopics int
 	Lag        int64
 	LagBar     bar
@@ -37,48 +36,16 @@ func (r groupRow) Tone() tone {
 	}
 }
 
-// topicsOf returns those that the groups read or have read, of those that the visitor may see.
-func topicsOf(s *doctor.Snapshot, groups ...*doctor.Group) (topics []*doctor.Topic) {
-	names := map[string]bool{}
-	for _, g := range groups {
-		for topic := range g.Commits {
-			names[topic] = true
-		}
-		for _, m := range g.Members {
-			for topic := range m.Assigned {
-				names[topic] = true
-			}
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(names)) {
-		if t := s.Topic(name); t != nil {
-			topics = append(topics, t)
-		}
-	}
-	return topics
-}
-
-func assignedTo(m doctor.Member) (count int) {
-	for _, partitions := range m.Assigned {
-		count += len(partitions)
-	}
-	return count
-}
-
 // isIdle is false during a rebalance, when no member need have anything.
-func isIdle(g *doctor.Group, m doctor.Member) bool { return g.State == "Stable" && assignedTo(m) == 0 }
+func isIdle(g *admin.Group, m admin.Member) bool {
+	return g.State == "Stable" && m.PartitionCount() == 0
+}
 
-func newGroupRow(s *doctor.Snapshot, g *doctor.Group) groupRow {
-	topics := topicsOf(s, g)
+func newGroupRow(s *admin.Snapshot, g *admin.Group) groupRow {
+	topics := s.TopicsOf(g)
 	row := groupRow{
 		Group: g, Topics: topics[:min(len(topics), maxTopicLinks)], MoreTopics: max(len(topics)-maxTopicLinks, 0),
-		Lag: unknown,
-	}
-	for _, t := range topics {
-		row.Lag = add(row.Lag, totalLag(g, t))
-	}
-	if slices.ContainsFunc(topics, lacksOffsets) {
-		row.Lag = unknown // rather than a part of it
+		Lag: figure(s.GroupLag(g)),
 	}
 	for _, m := range g.Members {
 		if isIdle(g, m) {
@@ -94,12 +61,12 @@ func groupsPage(v *visit) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.ReadGroups(ctx, func(groups []*doctor.Group) []*doctor.Group {
+	r.ReadGroups(ctx, func(groups []*admin.Group) []*admin.Group {
 		groups, view.Pager = paginate(v, "groups",
-			slices.DeleteFunc(groups, func(g *doctor.Group) bool { return !matches(g.Name, view.Search) }))
+			slices.DeleteFunc(groups, func(g *admin.Group) bool { return !matches(g.Name, view.Search) }))
 		return groups
 	})
-	r.ReadOffsets(ctx, affordable(topicsOf(r.Snapshot, r.Groups...))...)
+	r.ReadOffsets(ctx, affordable(r.TopicsOf(r.Groups...))...)
 	v.noteGaps(r.Snapshot)
 	lags := make([]int64, len(r.Groups))
 	for i, g := range r.Groups {

@@ -8,7 +8,7 @@ import (
 	"github.com/partita-log/partita/internal/base/words"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/kafka/ext"
-	"github.com/partita-log/partita/internal/tools/doctor"
+	"github.com/partita-log/partita/internal/tools/admin"
 )
 
 const maxChildren, maxHeldGroups = 8, 4 // in one row
@@ -130,8 +130,8 @@ func progress(hold ext.Hold) bar {
 }
 
 // withheld returns the partitions that a growth keeps from a group's members now.
-func withheld(s *doctor.Snapshot, holdings []ext.Holding) map[*doctor.Partition]bool {
-	all := map[*doctor.Partition]bool{}
+func withheld(s *admin.Snapshot, holdings []ext.Holding) map[*admin.Partition]bool {
+	all := map[*admin.Partition]bool{}
 	for _, h := range holdings {
 		for _, p := range h.Withheld() {
 			all[s.Partition(h.Topic, int32(p))] = true

@@ -10,9 +10,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/console/access"
 	"github.com/partita-log/partita/internal/tools/console/login"
-	"github.com/partita-log/partita/internal/tools/doctor"
 )
 
 // problem is an error with a page of its own.
@@ -81,11 +81,11 @@ func (v *visit) lacks(what, why string) {
 }
 
 // noteGaps has one notice for each reason.
-func (v *visit) noteGaps(s *doctor.Snapshot) {
+func (v *visit) noteGaps(s *admin.Snapshot) {
 	missing := map[string][]string{}
 	for _, source := range slices.Sorted(maps.Keys(s.Gaps)) {
 		reason := strings.TrimSuffix(s.Gaps[source].Reason, " (see --acls)")
-		missing[reason] = append(missing[reason], strings.Replace(string(source), string(doctor.LogDirs), "sizes", 1))
+		missing[reason] = append(missing[reason], strings.Replace(string(source), string(admin.LogDirs), "sizes", 1))
 	}
 	for _, reason := range slices.Sorted(maps.Keys(missing)) {
 		v.lacks("Missing "+strings.Join(missing[reason], " and "), reason)

@@ -8,15 +8,15 @@ import (
 	"strings"
 
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/console/source"
-	"github.com/partita-log/partita/internal/tools/doctor"
 )
 
 type recordsView struct {
 	Head                    topicHead
 	AskedPartition, AskedAt string
 	Problem                 string
-	*doctor.Partition
+	*admin.Partition
 	Records      []source.Record // the newest first
 	Older, Newer *kafka.Offset
 }
@@ -44,7 +44,7 @@ func recordsPage(v *visit) (any, error) {
 		view.Problem = fmt.Sprintf("%.30q is not an offset. Give a whole number, or nothing for the newest records.",
 			view.AskedAt)
 	default:
-		r.ReadOffsets(v.Context(), &doctor.Topic{Name: t.Name, Partitions: []*doctor.Partition{p}})
+		r.ReadOffsets(v.Context(), &admin.Topic{Name: t.Name, Partitions: []*admin.Partition{p}})
 		v.noteGaps(r.Snapshot)
 		if p.Log == nil {
 			view.Problem = fmt.Sprintf("No leader answers for partition %d, so it cannot be read.", p.Number)
@@ -59,7 +59,7 @@ func recordsPage(v *visit) (any, error) {
 	return &view, nil
 }
 
-func (r *recordsView) read(v *visit, t *doctor.Topic, p *doctor.Partition, from kafka.Offset) error {
+func (r *recordsView) read(v *visit, t *admin.Topic, p *admin.Partition, from kafka.Offset) error {
 	page, err := v.source.Records(v.Context(), t, p, from)
 	if err != nil {
 		return err

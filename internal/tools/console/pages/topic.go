@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/partita-log/partita/internal/base/words"
-	"github.com/partita-log/partita/internal/tools/doctor"
-	"github.com/partita-log/partita/internal/tools/doctor/collect"
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/tools/admin"
 )
 
 // topicHead is the top of each of a topic's pages.
@@ -18,7 +18,7 @@ type topicHead struct {
 }
 
 // readTopic begins each of them.
-func (v *visit) readTopic() (*collect.Reader, *doctor.Topic, topicHead, error) {
+func (v *visit) readTopic() (*admin.Reader, *admin.Topic, topicHead, error) {
 	r, err := v.source.Read(v.Context(), v.PathValue("topic"))
 	if err != nil {
 		return nil, nil, topicHead{}, err
@@ -47,7 +47,7 @@ type readerRow struct {
 }
 
 type partitionRow struct {
-	*doctor.Partition
+	*admin.Partition
 	Holders            []replica
 	Written, Size, Lag int64
 }
@@ -76,25 +76,26 @@ func topicPage(v *visit) (any, error) {
 		return nil, err
 	}
 	// The offsets come last, so that they are as of the page's time and no commit is past them.
-	r.ReadGroups(v.Context(), func(all []*doctor.Group) []*doctor.Group { return all })
+	r.ReadGroups(v.Context(), admin.AllGroups)
 	readMoves(v.Context(), r)
 	r.ReadSizes(v.Context())
 	r.ReadOffsets(v.Context(), t)
 	v.noteGaps(r.Snapshot)
 
 	view := topicView{
-		Head: head, Sum: newTopicRow(r.Snapshot, t), Group: v.FormValue("group"), Lag: unknown, Leaders: leaderBars(t),
+		Head: head, Sum: newTopicRow(r.Snapshot, t), Group: v.FormValue("group"), Leaders: leaderBars(t),
 	}
-	readers := slices.DeleteFunc(r.Groups, func(g *doctor.Group) bool { return len(g.Commits[t.Name]) == 0 })
+	readers := slices.DeleteFunc(r.Groups, func(g *admin.Group) bool { return !g.Consumes(t.Name) })
 	view.Groups, view.GroupPager = paginate(v, "groups", readerRows(readers, t))
-	readers = slices.DeleteFunc(readers, func(g *doctor.Group) bool { return view.Group != "" && g.Name != view.Group })
-	for _, g := range readers {
-		view.Lag = max(view.Lag, totalLag(g, t))
+	readers = slices.DeleteFunc(readers, func(g *admin.Group) bool { return view.Group != "" && g.Name != view.Group })
+	if _, gap := r.Gaps[admin.Commits]; gap && view.Group == "" {
+		readers = nil // a group that could not be read may have the highest lag
 	}
+	view.Lag = highestLag(readers, func(g *admin.Group) kafka.Lag { return g.TopicLag(t) })
 	h := newHeat(r.Snapshot, t, readers)
 	encoded, err := json.Marshal(h)
 	view.Heat = string(encoded)
-	var listed []*doctor.Partition
+	var listed []*admin.Partition
 	listed, view.Pager = paginate(v, "partitions", t.Partitions)
 	for _, p := range listed {
 		view.Rows = append(view.Rows, partitionRow{
@@ -104,8 +105,8 @@ func topicPage(v *visit) (any, error) {
 	return view, err
 }
 
-func newHeat(s *doctor.Snapshot, t *doctor.Topic, groups []*doctor.Group) heat {
-	h, seen := heat{Topic: t.Name, Lag: slices.Repeat([]int64{unknown}, len(t.Partitions))}, map[string]int{}
+func newHeat(s *admin.Snapshot, t *admin.Topic, groups []*admin.Group) heat {
+	h, seen := heat{Topic: t.Name}, map[string]int{}
 	for _, p := range t.Partitions {
 		key := fmt.Sprint(p.Leader, p.Replicas, p.ISR)
 		if _, known := seen[key]; !known {
@@ -115,19 +116,15 @@ func newHeat(s *doctor.Snapshot, t *doctor.Topic, groups []*doctor.Group) heat {
 			})
 		}
 		h.Placement = append(h.Placement, seen[key])
-		h.Written, h.Records, h.Bytes = append(h.Written, endOf(p)), append(h.Records, recordsOf(p)), append(h.Bytes,
-			bytesOf(s, p))
-	}
-	for _, g := range groups {
-		commits := g.Commits[t.Name]
-		for i, p := range t.Partitions {
-			h.Lag[i] = max(h.Lag[i], lagOf(commits, p))
-		}
+		h.Written = append(h.Written, endOf(p))
+		h.Records = append(h.Records, recordsOf(p))
+		h.Bytes = append(h.Bytes, bytesOf(s, p))
+		h.Lag = append(h.Lag, highestLag(groups, func(g *admin.Group) kafka.Lag { return g.PartitionLag(t, p) }))
 	}
 	return h
 }
 
-func leaderBars(t *doctor.Topic) (bars []bar) {
+func leaderBars(t *admin.Topic) (bars []bar) {
 	led, most := map[int32]int{}, 0
 	for _, p := range t.Partitions {
 		for _, id := range p.Replicas {
@@ -147,10 +144,10 @@ func leaderBars(t *doctor.Topic) (bars []bar) {
 	return bars
 }
 
-func readerRows(groups []*doctor.Group, t *doctor.Topic) []readerRow {
+func readerRows(groups []*admin.Group, t *admin.Topic) []readerRow {
 	lags := make([]int64, len(groups))
 	for i, g := range groups {
-		lags[i] = totalLag(g, t)
+		lags[i] = figure(g.TopicLag(t))
 	}
 	rows := make([]readerRow, len(groups))
 	for i, b := range lagBars(lags) {

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/partita-log/partita/internal/kafka"
-	"github.com/partita-log/partita/internal/tools/doctor"
+	"github.com/partita-log/partita/internal/tools/admin"
 )
 
 type topicsView struct {
@@ -25,16 +25,16 @@ func topicsPage(v *visit) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	topics := slices.DeleteFunc(slices.Clone(r.Topics), func(t *doctor.Topic) bool {
+	topics := slices.DeleteFunc(slices.Clone(r.Topics), func(t *admin.Topic) bool {
 		return !matches(t.Name, view.Search)
 	})
-	rank := func(t *doctor.Topic) int {
+	rank := func(t *admin.Topic) int {
 		if kafka.IsInternalTopic(t.Name) {
 			return 1
 		}
 		return 0
 	}
-	slices.SortStableFunc(topics, func(a, b *doctor.Topic) int { return cmp.Compare(rank(a), rank(b)) })
+	slices.SortStableFunc(topics, func(a, b *admin.Topic) int { return cmp.Compare(rank(a), rank(b)) })
 	topics, view.Pager = paginate(v, "topics", topics)
 	readMoves(ctx, r)
 	r.ReadSizes(ctx)

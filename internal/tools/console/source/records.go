@@ -11,7 +11,7 @@ import (
 
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/kafka/batch"
-	"github.com/partita-log/partita/internal/tools/doctor"
+	"github.com/partita-log/partita/internal/tools/admin"
 )
 
 // The limits of one page of records. A batch comes and is inflated whole, so the last may overdraw a budget.
@@ -64,7 +64,7 @@ func (p *Page) done() bool {
 }
 
 // Records reads a page from an offset towards the last stable one. The partition must have its Log.
-func (s *Source) Records(ctx context.Context, t *doctor.Topic, p *doctor.Partition, from kafka.Offset) (*Page, error) {
+func (s *Source) Records(ctx context.Context, t *admin.Topic, p *admin.Partition, from kafka.Offset) (*Page, error) {
 	page := &Page{Next: from, end: p.Log.Stable}
 	for fetched := 0; ; {
 		wanted := kmsg.NewFetchRequestTopicPartition()

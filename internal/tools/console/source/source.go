@@ -15,9 +15,9 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"github.com/partita-log/partita/internal/kafka/ext"
+	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/console/relay"
 	"github.com/partita-log/partita/internal/tools/doctor"
-	"github.com/partita-log/partita/internal/tools/doctor/collect"
 )
 
 const (
@@ -58,13 +58,24 @@ func (s *Source) newClient(options ...kgo.Opt) (*kgo.Client, error) {
 }
 
 // Read returns the metadata of the named topics, or without any of all, and the means to read more.
-func (s *Source) Read(ctx context.Context, topics ...string) (*collect.Reader, error) {
-	return collect.Read(ctx, s.client, requestTimeout, topics...)
+func (s *Source) Read(ctx context.Context, topics ...string) (*admin.Reader, error) {
+	return admin.Read(ctx, s.client, requestTimeout, topics...)
+}
+
+// Nodes lists the brokers by id, running or not. It asks this node, which is sure to be up.
+func (s *Source) Nodes(ctx context.Context) ([]admin.Node, error) {
+	_, nodes, err := admin.Nodes(ctx, s.client.SeedBrokers()[0])
+	return nodes, err
+}
+
+// Quorum asks this node too.
+func (s *Source) Quorum(ctx context.Context) (admin.Quorum, error) {
+	return admin.DescribeQuorum(ctx, s.client.SeedBrokers()[0])
 }
 
 // Audit runs the doctor's rules that need no sample, no plan and no second look.
 func (s *Source) Audit(ctx context.Context) (*doctor.Report, error) {
-	snapshot, err := collect.Snapshot(ctx, collect.Options{
+	snapshot, err := admin.Collect(ctx, admin.Options{
 		NewClient: s.newClient, Timeout: auditTimeout,
 		Holds: func(ctx context.Context) ([]ext.Holding, error) { return s.Holds(ctx, ext.HoldsQuery{}) },
 	})

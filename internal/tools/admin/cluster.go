@@ -1,4 +1,4 @@
-package collect
+package admin
 
 import (
 	"context"
@@ -11,8 +11,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/partita-log/partita/internal/tools/doctor"
 )
 
 // perRequest bounds the topics or groups that one request names.
@@ -25,9 +23,12 @@ func (s settings) text(name string) string { return text(s[name].Value) }
 func (s settings) flag(name string) bool   { return strings.EqualFold(s.text(name), "true") }
 
 // number is 0 for a setting that is absent, or negative to say "none".
-func (s settings) number(name string) int64 {
+func (s settings) number(name string) int64 { return max(s.signed(name), 0) }
+
+// signed is 0 for a setting that is absent.
+func (s settings) signed(name string) int64 {
 	n, _ := strconv.ParseInt(s.text(name), 10, 64)
-	return max(n, 0)
+	return n
 }
 
 // duration caps milliseconds at what a Duration holds.
@@ -37,7 +38,7 @@ func (s settings) duration(name string) time.Duration {
 
 func (c *collector) describe(
 	ctx context.Context,
-	source doctor.Source,
+	source Source,
 	kind kmsg.ConfigResourceType,
 	resources, wanted []string,
 	read func(name string, s settings),
@@ -67,30 +68,39 @@ func (c *collector) describe(
 
 func (c *collector) topicSettings(ctx context.Context) {
 	const (
-		minISR, unclean, policy, retention = "min.insync.replicas", "unclean.leader.election.enable", "cleanup.policy", "retention.ms"
-		segmentBytes, segmentAge, tiered   = "segment.bytes", "segment.ms", "remote.storage.enable"
-		leaders, followers                 = "leader.replication.throttled.replicas", "follower.replication.throttled.replicas"
-		growthOrder                        = "growth.order"
+		minISR         = "min.insync.replicas"
+		unclean        = "unclean.leader.election.enable"
+		policy         = "cleanup.policy"
+		retention      = "retention.ms"
+		retentionBytes = "retention.bytes"
+		segmentBytes   = "segment.bytes"
+		segmentAge     = "segment.ms"
+		tiered         = "remote.storage.enable"
+		leaders        = "leader.replication.throttled.replicas"
+		followers      = "follower.replication.throttled.replicas"
+		growthOrder    = "growth.order"
 	)
 	var names []string
 	for _, t := range c.topics {
 		names = append(names, t.Name)
 	}
 	wanted := []string{
-		minISR, unclean, policy, retention, segmentBytes, segmentAge, tiered, leaders, followers, growthOrder,
+		minISR, unclean, policy, retention, retentionBytes, segmentBytes, segmentAge, tiered, leaders, followers,
+		growthOrder,
 	}
-	c.describe(ctx, doctor.TopicSettings, kmsg.ConfigResourceTypeTopic, names, wanted, func(name string, s settings) {
+	c.describe(ctx, TopicSettings, kmsg.ConfigResourceTypeTopic, names, wanted, func(name string, s settings) {
 		t := c.snapshot.Topic(name)
 		if t == nil {
 			return
 		}
-		t.Settings = &doctor.Settings{
+		t.Settings = &Settings{
 			MinISR: int(s.number(minISR)), Unclean: s.flag(unclean),
 			UncleanOnTopic: s[unclean].Source == kmsg.ConfigSourceDynamicTopicConfig,
 			Compacted:      strings.Contains(s.text(policy), "compact"), SegmentBytes: s.number(segmentBytes),
 			SegmentAge: s.duration(segmentAge),
 			Tiered:     s.flag(tiered), Throttled: s.text(leaders)+s.text(followers) != "",
-			OrderOff: s.text(growthOrder) == "off",
+			OrderOff:      s.text(growthOrder) == "off",
+			CleanupPolicy: s.text(policy), RetentionMs: s.signed(retention), RetentionBytes: s.signed(retentionBytes),
 		}
 		if strings.Contains(s.text(policy), "delete") {
 			t.Settings.Retention = s.duration(retention)
@@ -108,7 +118,7 @@ func (c *collector) brokerSettings(ctx context.Context) {
 		ids = append(ids, fmt.Sprint(b.ID))
 	}
 	wanted := []string{version, maxPartitions, maxTimeout, leaderRate, followerRate}
-	c.describe(ctx, doctor.BrokerSettings, kmsg.ConfigResourceTypeBroker, ids, wanted, func(id string, s settings) {
+	c.describe(ctx, BrokerSettings, kmsg.ConfigResourceTypeBroker, ids, wanted, func(id string, s settings) {
 		i := slices.Index(ids, id)
 		if i < 0 {
 			return
@@ -121,7 +131,7 @@ func (c *collector) brokerSettings(ctx context.Context) {
 		b := c.snapshot.Brokers[i]
 		b.Throttled, b.MaxTransactionTimeout = throttles(leaderRate) || throttles(followerRate), s.duration(maxTimeout)
 		if s.text(version) != "" {
-			c.snapshot.Software, c.snapshot.Version = doctor.Partita, max(c.snapshot.Version, s.text(version))
+			c.snapshot.Software, c.snapshot.Version = Partita, max(c.snapshot.Version, s.text(version))
 			b.MaxPartitions = int(s.number(maxPartitions))
 		}
 	})
@@ -134,13 +144,13 @@ func (c *collector) logDirs(ctx context.Context) {
 			if code == 0 && len(reply.Dirs) == 0 {
 				code = kerr.ClusterAuthorizationFailed.Code // which is how versions without an error code refuse
 			}
-			i := slices.IndexFunc(c.snapshot.Brokers, func(b *doctor.Broker) bool { return b.ID == id })
+			i := slices.IndexFunc(c.snapshot.Brokers, func(b *Broker) bool { return b.ID == id })
 			if !q.ok(code, "") || i < 0 {
 				return
 			}
 			b := c.snapshot.Brokers[i]
 			for _, dir := range reply.Dirs {
-				b.Dirs = append(b.Dirs, doctor.LogDir{
+				b.Dirs = append(b.Dirs, LogDir{
 					Path: dir.Dir, Offline: dir.ErrorCode == kerr.KafkaStorageError.Code, TotalBytes: dir.TotalBytes,
 					UsableBytes: dir.UsableBytes,
 				})
@@ -152,26 +162,7 @@ func (c *collector) logDirs(ctx context.Context) {
 					}
 				}
 			}
-			slices.SortFunc(b.Dirs, func(x, y doctor.LogDir) int { return strings.Compare(x.Path, y.Path) })
+			slices.SortFunc(b.Dirs, func(x, y LogDir) int { return strings.Compare(x.Path, y.Path) })
 		})
-	}, doctor.LogDirs)
-}
-
-func (c *collector) reassignments(ctx context.Context) {
-	c.inquire(kmsg.ListPartitionReassignments, func(q *inquiry) {
-		ask(ctx, q, kmsg.NewPtrListPartitionReassignmentsRequest(),
-			func(_ int32, reply *kmsg.ListPartitionReassignmentsResponse) {
-				if !q.ok(reply.ErrorCode, "") {
-					return
-				}
-				for _, t := range reply.Topics {
-					for _, move := range t.Partitions {
-						c.snapshot.Reassigning = true
-						if p := c.snapshot.Partition(t.Topic, move.Partition); p != nil {
-							p.Adding, p.Removing = move.AddingReplicas, move.RemovingReplicas
-						}
-					}
-				}
-			})
-	}, doctor.Reassignments)
+	}, LogDirs)
 }

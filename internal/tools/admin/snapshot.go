@@ -1,6 +1,7 @@
-package doctor
+package admin
 
 import (
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -22,6 +23,8 @@ type Snapshot struct {
 	Brokers []*Broker // those that are up, by id
 	Topics  []*Topic  // by name
 	Groups  []*Group  // by name
+	// ShareGroups are only listed, by name: they have neither assignments nor commits of the usual kind.
+	ShareGroups []*Group
 
 	// Gaps says which sources were not read in full, and why.
 	Gaps map[Source]Gap
@@ -39,7 +42,7 @@ const (
 	KafkaZooKeeper Software = "kafka-zookeeper"
 )
 
-// Source is something that rules read besides Metadata.
+// Source is a part of a snapshot that takes requests besides Metadata.
 type Source string
 
 // The sources. The last three are there only if the user asks for them.
@@ -60,7 +63,8 @@ const (
 // Gap is the reason why a source is missing.
 type Gap struct {
 	Reason  string
-	Partial bool // some of it was read
+	Partial bool  // some of it was read
+	Err     error // behind the reason; nil if nothing failed, as when a budget ran out
 }
 
 // Broker is a broker that is up.
@@ -83,8 +87,9 @@ type LogDir struct {
 
 // Topic is a topic that the user may see.
 type Topic struct {
-	Name string
-	ID   kafka.TopicID
+	Name     string
+	ID       kafka.TopicID
+	Internal bool // as the broker says
 	// Excluded topics count towards a broker's load, and are not looked at otherwise.
 	Excluded   bool
 	Partitions []*Partition // by number
@@ -103,6 +108,10 @@ type Settings struct {
 	Tiered         bool
 	Throttled      bool
 	OrderOff       bool // Partita's growth.order
+
+	// These are as the broker gave them, so -1 is no limit.
+	CleanupPolicy               string
+	RetentionMs, RetentionBytes int64
 }
 
 // Partition is one partition of a topic.
@@ -155,30 +164,6 @@ type Producer struct {
 	OpenSince kafka.Offset // where its open transaction starts, or kafka.NoOffset
 }
 
-// Group is a group of any kind.
-type Group struct {
-	Name  string
-	State string
-	// Consumer is set if the members are consumers whose assignments could be read.
-	Consumer bool
-	Streams  bool
-	Assignor string
-	Members  []Member
-	Commits  map[string]map[int32]kafka.Offset // by topic and partition
-	// Withheld lists, by topic, the partitions that a growth keeps from this group until it has read
-	// their keys' older records.
-	Withheld map[string][]int32
-	// Grown lists the topics whose new partitions Partita hands to this group by itself.
-	Grown []string
-}
-
-// Member is a consumer in a group.
-type Member struct {
-	ID, ClientID string
-	Subscribed   []string
-	Assigned     map[string][]int32
-}
-
 // Topic returns the topic of that name, or nil.
 func (s *Snapshot) Topic(name string) *Topic {
 	return named(s.Topics, name, func(t *Topic) string { return t.Name })
@@ -207,24 +192,24 @@ func named[T any](sorted []*T, name string, nameOf func(*T) string) *T {
 }
 
 // Ailing reports whether the partition lacks a leader or an in-sync replica.
-func (p *Partition) Ailing() bool { return p.Leader < 0 || len(p.missing()) > 0 }
+func (p *Partition) Ailing() bool { return p.Leader < 0 || len(p.Missing()) > 0 }
 
-// missing returns the replicas that should be in sync and are not.
-func (p *Partition) missing() []int32 { return without(p.Replicas, p.Adding, p.Removing, p.ISR) }
-
-func (p *Partition) moving() bool { return len(p.Adding)+len(p.Removing) > 0 }
-
-func without(ids []int32, others ...[]int32) (rest []int32) {
-	for _, id := range ids {
-		if !slices.ContainsFunc(others, func(other []int32) bool { return slices.Contains(other, id) }) {
-			rest = append(rest, id)
+// Missing returns the replicas that should be in sync and are not.
+func (p *Partition) Missing() []int32 {
+	var missing []int32
+	for _, id := range p.Replicas {
+		if !slices.Contains(p.ISR, id) && !slices.Contains(p.Adding, id) && !slices.Contains(p.Removing, id) {
+			missing = append(missing, id)
 		}
 	}
-	return rest
+	return missing
 }
 
-// replicas returns the fewest replicas that any partition has, or will have after its reassignment.
-func (t *Topic) replicas() int {
+// Moving reports whether a reassignment is under way.
+func (p *Partition) Moving() bool { return len(p.Adding)+len(p.Removing) > 0 }
+
+// ReplicationFactor returns the fewest replicas that any partition has, or will have after its reassignment.
+func (t *Topic) ReplicationFactor() int {
 	fewest := 0
 	for i, p := range t.Partitions {
 		if n := len(p.Replicas) - len(p.Removing); i == 0 || n < fewest {
@@ -234,16 +219,27 @@ func (t *Topic) replicas() int {
 	return fewest
 }
 
-func (t *Topic) compacted() bool { return t.Settings != nil && t.Settings.Compacted }
+// Compacted is false if the settings are unknown.
+func (t *Topic) Compacted() bool { return t.Settings != nil && t.Settings.Compacted }
 
-// managed reports whether a broker or a framework chooses the topic's partition count.
-func (t *Topic) managed() bool {
-	endsWith := func(suffix string) bool { return strings.HasSuffix(t.Name, suffix) }
-	return strings.HasPrefix(t.Name, "_") ||
-		slices.ContainsFunc([]string{
-			"-changelog", "-repartition", "-subscription-registration-topic", "-subscription-response-topic",
-			".internal",
-		}, endsWith) ||
-		strings.Contains(t.Name, "connect") &&
-			slices.ContainsFunc([]string{"configs", "config", "offsets", "status"}, endsWith)
+// RecordBytes is the mean size of a record as stored, or 0 if unknown.
+func (p *Partition) RecordBytes() float64 {
+	if p.Log == nil || p.Log.End == p.Log.Start {
+		return 0
+	}
+	return float64(p.Bytes) / float64(p.Log.End-p.Log.Start)
+}
+
+// Matches reports whether a name is one of the patterns, or fits one as a file name fits a shell's.
+func Matches(name string, patterns ...string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		fits, _ := path.Match(pattern, name) // a malformed pattern fits nothing
+		return fits || pattern == name
+	})
+}
+
+// SizeKnown tells a partition that is empty from one whose Bytes were not read.
+func (s *Snapshot) SizeKnown(p *Partition) bool {
+	_, gap := s.Gaps[LogDirs]
+	return p.Bytes > 0 || !gap && p.Leader >= 0
 }

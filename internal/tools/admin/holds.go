@@ -1,10 +1,8 @@
-package collect
+package admin
 
 import (
 	"context"
 	"slices"
-
-	"github.com/partita-log/partita/internal/tools/doctor"
 )
 
 // holds notes the partitions that a growth withholds from the groups that are reading.
@@ -16,7 +14,7 @@ func (c *collector) holds(ctx context.Context) {
 	defer cancel()
 	holdings, err := c.Holds(ctx)
 	if err != nil {
-		c.addGap(doctor.Members, doctor.Gap{Reason: err.Error(), Partial: true})
+		c.addGap(Members, Gap{Reason: err.Error(), Partial: true, Err: err})
 	}
 	for _, h := range holdings {
 		g := c.snapshot.Group(h.Group)

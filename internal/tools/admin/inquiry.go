@@ -1,7 +1,6 @@
-package collect
+package admin
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,8 +12,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/partita-log/partita/internal/tools/doctor"
 )
 
 const (
@@ -36,6 +33,7 @@ type inquiry struct {
 	mu       sync.Mutex
 	answered bool   // some of what was asked
 	reason   string // the least, so that it does not depend on the order of replies
+	err      error  // behind the reason
 	stalled  bool
 }
 
@@ -45,7 +43,7 @@ func (c *collector) newClient() (*kgo.Client, error) {
 }
 
 // inquire runs job, and records its failures as a gap in the sources.
-func (c *collector) inquire(api kmsg.Key, job func(*inquiry), sources ...doctor.Source) {
+func (c *collector) inquire(api kmsg.Key, job func(*inquiry), sources ...Source) {
 	q := &inquiry{collector: c, api: api, client: c.shared}
 	if q.client != nil {
 		job(q)
@@ -58,13 +56,13 @@ func (c *collector) inquire(api kmsg.Key, job func(*inquiry), sources ...doctor.
 	}
 	for _, source := range sources {
 		if q.reason != "" {
-			c.addGap(source, doctor.Gap{Reason: q.reason, Partial: q.answered})
+			c.addGap(source, Gap{Reason: q.reason, Partial: q.answered, Err: q.err})
 		}
 	}
 }
 
 // addGap keeps one gap for each source: a whole one over a partial one, and otherwise the first.
-func (c *collector) addGap(source doctor.Source, gap doctor.Gap) {
+func (c *collector) addGap(source Source, gap Gap) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if old, ok := c.snapshot.Gaps[source]; !ok || old.Partial && !gap.Partial {
@@ -111,11 +109,16 @@ func (q *inquiry) ok(code int16, what string) bool {
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		q.answered = true
-	} else if !errors.Is(err, kerr.UnknownTopicOrPartition) && !errors.Is(err, kerr.UnknownTopicID) &&
-		!errors.Is(err, kerr.GroupIDNotFound) {
-		q.fail(err, what) // those others mean that it has been deleted meanwhile
+	} else if !isDeleted(err) {
+		q.fail(err, what)
 	}
 	return err == nil
+}
+
+// isDeleted reports whether an error means that a topic or a group has gone since it was listed.
+func isDeleted(err error) bool {
+	return errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.UnknownTopicID) ||
+		errors.Is(err, kerr.GroupIDNotFound)
 }
 
 func (q *inquiry) fail(err error, what string) {
@@ -140,5 +143,8 @@ func (q *inquiry) fail(err error, what string) {
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.reason, q.stalled = min(cmp.Or(q.reason, reason), reason), q.stalled || stalled
+	if q.reason == "" || reason < q.reason {
+		q.reason, q.err = reason, err
+	}
+	q.stalled = q.stalled || stalled
 }

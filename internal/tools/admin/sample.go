@@ -1,4 +1,4 @@
-package doctor
+package admin
 
 import (
 	"crypto/sha256"
@@ -17,51 +17,53 @@ type Sample struct {
 	KeepKeys bool
 	Whole    bool // every record of the partition was read
 
-	records, keyless int
-	keys             map[digest]*sampledKey
+	Records, Keyless int
+	Keys             map[Digest]*SampledKey
 }
 
-// digest stands for a key: the first 8 bytes of its SHA-256.
-type digest uint64
+// Digest stands for a key: the first 8 bytes of its SHA-256.
+type Digest uint64
 
-type sampledKey struct {
-	digest  digest
+// SampledKey is one key of a sample.
+type SampledKey struct {
+	Digest  Digest
 	text    string
-	sums    [8]uint32 // by keyhash.Hash, of which a keyhash.Set has room for 8
-	records int
-	deleted bool // its last record is a tombstone
+	Sums    [8]uint32 // by partitioner.Hash, of which a partitioner.Set has room for 8
+	Records int
+	Deleted bool // its last record is a tombstone
 }
 
 // Add counts a record. Records come in the order of their offsets.
 func (s *Sample) Add(key []byte, tombstone bool) {
-	s.records++
+	s.Records++
 	if len(key) == 0 {
-		s.keyless++
+		s.Keyless++
 		return
 	}
 	sum := sha256.Sum256(key)
-	id := digest(binary.BigEndian.Uint64(sum[:]))
-	seen := s.keys[id]
+	id := Digest(binary.BigEndian.Uint64(sum[:]))
+	seen := s.Keys[id]
 	if seen == nil {
-		seen = &sampledKey{digest: id}
+		seen = &SampledKey{Digest: id}
 		for h := range partitioner.All.Hashes() {
-			seen.sums[h] = h.Sum(key)
+			seen.Sums[h] = h.Sum(key)
 		}
 		if s.KeepKeys {
 			seen.text = string(key[:min(len(key), maxShownKeyBytes)])
 		}
-		if s.keys == nil {
-			s.keys = map[digest]*sampledKey{}
+		if s.Keys == nil {
+			s.Keys = map[Digest]*SampledKey{}
 		}
-		s.keys[id] = seen
+		s.Keys[id] = seen
 	}
-	seen.records++
-	seen.deleted = tombstone
+	seen.Records++
+	seen.Deleted = tombstone
 }
 
-func (k *sampledKey) String() string {
+// String shows the key if it was kept, and otherwise its digest.
+func (k *SampledKey) String() string {
 	if k.text != "" {
 		return strconv.Quote(k.text)
 	}
-	return fmt.Sprintf("sha256:%016x", uint64(k.digest))
+	return fmt.Sprintf("sha256:%016x", uint64(k.Digest))
 }

@@ -1,4 +1,4 @@
-package collect
+package admin
 
 import (
 	"context"
@@ -12,7 +12,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/partita-log/partita/internal/kafka"
-	"github.com/partita-log/partita/internal/tools/doctor"
 )
 
 const (
@@ -36,11 +35,11 @@ type sampler struct {
 
 func (c *collector) samples(ctx context.Context) {
 	if c.SampleBytes <= 0 {
-		c.addGap(doctor.Samples, doctor.Gap{Reason: "needs --sample"})
+		c.addGap(Samples, Gap{Reason: "needs --sample"})
 		return
 	}
-	hasRecords := func(p *doctor.Partition) bool { return p.Log != nil && p.Log.Stable > p.Log.Start }
-	topics := slices.DeleteFunc(slices.Clone(c.topics), func(t *doctor.Topic) bool {
+	hasRecords := func(p *Partition) bool { return p.Log != nil && p.Log.Stable > p.Log.Start }
+	topics := slices.DeleteFunc(slices.Clone(c.topics), func(t *Topic) bool {
 		return kafka.IsInternalTopic(t.Name) || t.Name == "__share_group_state"
 	})
 	partitions := 0
@@ -49,7 +48,7 @@ func (c *collector) samples(ctx context.Context) {
 			if hasRecords(p) {
 				partitions++
 			} else if p.Log != nil {
-				p.Sample = &doctor.Sample{Whole: true}
+				p.Sample = &Sample{Whole: true}
 			}
 		}
 	}
@@ -83,18 +82,18 @@ func (c *collector) samples(ctx context.Context) {
 			}
 		}
 		_ = readers.Wait() // failures go to the inquiry
-	}, doctor.Samples)
+	}, Samples)
 	if n := unread.Load(); n > 0 {
 		reason := fmt.Sprintf(
 			"the sample's budget ran out before %d of %d partitions (raise --sample-bytes, or narrow --topic)",
 			n, partitions)
-		c.addGap(doctor.Samples, doctor.Gap{Reason: reason, Partial: true})
+		c.addGap(Samples, Gap{Reason: reason, Partial: true})
 	}
 }
 
 // read samples windows that are evenly spaced over the log, the last at its end.
-func (s *sampler) read(ctx context.Context, t *doctor.Topic, p *doctor.Partition) *doctor.Sample {
-	sample := &doctor.Sample{KeepKeys: s.KeepKeys, Whole: true}
+func (s *sampler) read(ctx context.Context, t *Topic, p *Partition) *Sample {
+	sample := &Sample{KeepKeys: s.KeepKeys, Whole: true}
 	next, end := p.Log.Start, p.Log.Stable
 	stride := max(end-next-s.records, 0) / (windows - 1)
 	for window := range kafka.Offset(windows) {
@@ -130,7 +129,7 @@ func (s *sampler) read(ctx context.Context, t *doctor.Topic, p *doctor.Partition
 
 // fetch returns committed records from an offset on, the offset after them, and the bytes that came.
 func (s *sampler) fetch(
-	ctx context.Context, t *doctor.Topic, p *doctor.Partition, from kafka.Offset, limit int32,
+	ctx context.Context, t *Topic, p *Partition, from kafka.Offset, limit int32,
 ) ([]*kgo.Record, kafka.Offset, int32) {
 	if !s.ready() {
 		return nil, from, 0

@@ -1,4 +1,4 @@
-package collect_test
+package admin_test
 
 import (
 	"fmt"
@@ -16,8 +16,8 @@ import (
 
 	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/doctor"
-	"github.com/partita-log/partita/internal/tools/doctor/collect"
 	"github.com/partita-log/partita/partitatest"
 )
 
@@ -34,13 +34,13 @@ func connect(t *testing.T, cluster *partitatest.Cluster, options ...kgo.Opt) *kg
 	return client
 }
 
-func (p *proxy) options() collect.Options {
-	return collect.Options{NewClient: p.newClient, Timeout: patience, SampleBytes: 1 << 20}
+func (p *proxy) options() admin.Options {
+	return admin.Options{NewClient: p.newClient, Timeout: patience, SampleBytes: 1 << 20}
 }
 
-func snapshot(t *testing.T, options collect.Options) *doctor.Snapshot {
+func snapshot(t *testing.T, options admin.Options) *admin.Snapshot {
 	t.Helper()
-	s, err := collect.Snapshot(t.Context(), options)
+	s, err := admin.Collect(t.Context(), options)
 	testutil.Must(t, err)
 	return s
 }
@@ -83,7 +83,7 @@ func TestBusyCluster(t *testing.T) {
 func testReadOnly(t *testing.T, cluster *partitatest.Cluster) {
 	p := &proxy{addrs: cluster.Addrs()}
 	before, after := snapshot(t, p.options()), snapshot(t, p.options())
-	if len(after.Gaps) > 0 || after.Software != doctor.Partita || !after.CapsMinISR || len(after.Groups) != 2 {
+	if len(after.Gaps) > 0 || after.Software != admin.Partita || !after.CapsMinISR || len(after.Groups) != 2 {
 		t.Fatalf("got %+v", after)
 	}
 	for _, g := range after.Groups {
@@ -129,14 +129,14 @@ var needs = map[kmsg.Key][]int{
 }
 
 func testMissingAPIs(t *testing.T, cluster *partitatest.Cluster) {
-	earlier, err := collect.Look(t.Context(), (&proxy{addrs: cluster.Addrs()}).options())
+	earlier, err := admin.Look(t.Context(), (&proxy{addrs: cluster.Addrs()}).options())
 	testutil.Must(t, err)
 	audit := func(api kmsg.Key, words string, alter func(kmsg.Response) bool, timeout time.Duration) {
 		t.Run(api.Name()+" "+words, func(t *testing.T) {
 			options := (&proxy{addrs: cluster.Addrs(), alter: alter}).options()
 			options.Timeout = timeout
 			s := snapshot(t, options)
-			s.Earlier = []*doctor.Snapshot{earlier}
+			s.Earlier = []*admin.Snapshot{earlier}
 			report := doctor.Diagnose(s, doctor.Policy{Plan: []doctor.PlannedTopic{}})
 			var skipped []int
 			for _, c := range report.Coverage {
@@ -225,7 +225,7 @@ func TestHistoryAndSamples(t *testing.T) {
 	s := snapshot(t, options)
 	log := s.Partition("hourly", 0).Log
 	for age, want := range map[time.Duration]kafka.Offset{
-		doctor.Behind: 90, time.Hour: 89, 7 * time.Hour: 83, doctor.Day: 66, 80 * time.Hour: 10, doctor.Week: 0,
+		admin.Behind: 90, time.Hour: 89, 7 * time.Hour: 83, admin.Day: 66, 80 * time.Hour: 10, admin.Week: 0,
 	} {
 		if got, ok := log.At[age]; !ok || got != want {
 			t.Errorf("the offset %v ago is %d, want %d", age, got, want)

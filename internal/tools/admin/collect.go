@@ -1,10 +1,4 @@
-// Package collect reads a doctor.Snapshot from any cluster that speaks Kafka's protocol.
-//
-// It changes nothing: it never joins a group, commits or creates a topic, and
-// asks for a coordinator only of groups that exist. Only Metadata is required.
-// Any other request may be hidden, denied or left unanswered, which becomes a
-// gap in the snapshot.
-package collect
+package admin
 
 import (
 	"cmp"
@@ -19,7 +13,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/partita-log/partita/internal/kafka/ext"
-	"github.com/partita-log/partita/internal/tools/doctor"
 )
 
 // Options say how to reach the cluster and how deep to look.
@@ -30,7 +23,7 @@ type Options struct {
 	Holds func(context.Context) ([]ext.Holding, error)
 	// Timeout bounds each request.
 	Timeout time.Duration
-	// Topics, unless empty, and ExcludedTopics are patterns for doctor.Matches.
+	// Topics, unless empty, and ExcludedTopics are patterns for Matches.
 	Topics, ExcludedTopics []string
 	// Planned are the topics whose hourly traffic is wanted.
 	Planned []string
@@ -45,20 +38,21 @@ type Options struct {
 // collector fills one snapshot. Its steps run side by side, and each writes fields of its own.
 type collector struct {
 	Options
-	snapshot *doctor.Snapshot
-	topics   []*doctor.Topic    // those that are not excluded
+	snapshot *Snapshot
+	topics   []*Topic           // those that are not excluded
 	served   map[kmsg.Key]int16 // the newest version of each API
 
 	// Only a Reader sets these.
 	shared       *kgo.Client // serves every inquiry
 	named        []string    // the only topics to ask about
-	chooseGroups func([]*doctor.Group) []*doctor.Group
+	chooseGroups func([]*Group) []*Group
+	describeAll  bool // also the groups without members, of which the list tells nearly everything
 
 	mu sync.Mutex // for snapshot.Gaps
 }
 
-// Snapshot reads everything that the rules use. Its error is that of the Metadata request, or of ctx.
-func Snapshot(ctx context.Context, options Options) (*doctor.Snapshot, error) {
+// Collect reads everything that the doctor's rules use. Its error is that of the Metadata request, or of ctx.
+func Collect(ctx context.Context, options Options) (*Snapshot, error) {
 	c, err := begin(ctx, options)
 	if err != nil {
 		return nil, err
@@ -66,14 +60,14 @@ func Snapshot(ctx context.Context, options Options) (*doctor.Snapshot, error) {
 	topicSettings := sync.OnceFunc(func() { c.topicSettings(ctx) })
 	together(topicSettings, func() { c.brokerSettings(ctx) }, func() { c.logDirs(ctx) },
 		func() { c.reassignments(ctx) }, func() {
-			c.offsetsAndGroups(ctx, func() { c.samples(ctx) }, func() { topicSettings(); c.history(ctx) })
+			c.offsetsAndGroups(ctx, func() { c.samples(ctx) }, func() { topicSettings(); c.history(ctx, c.ages) })
 			c.producers(ctx)
 		})
 	return c.snapshot, ctx.Err()
 }
 
 // Look reads only what a later snapshot needs in its Earlier: leaders, offsets and groups.
-func Look(ctx context.Context, options Options) (*doctor.Snapshot, error) {
+func Look(ctx context.Context, options Options) (*Snapshot, error) {
 	options.Recheck = 0
 	c, err := begin(ctx, options)
 	if err != nil {
@@ -86,7 +80,7 @@ func Look(ctx context.Context, options Options) (*doctor.Snapshot, error) {
 // offsetsAndGroups also runs further steps once the offsets are known. Commits are
 // read after the offsets, so that records deleted just behind a commit do not look lost.
 func (c *collector) offsetsAndGroups(ctx context.Context, further ...func()) {
-	list := sync.OnceFunc(func() { c.groups(ctx) })
+	list := sync.OnceFunc(func() { _ = c.groups(ctx) }) // a failure is also a gap
 	together(list, func() {
 		c.offsets(ctx)
 		together(append(further, func() { list(); c.commits(ctx) })...)
@@ -111,7 +105,7 @@ func begin(ctx context.Context, options Options) (*collector, error) {
 	if err := c.metadata(ctx, client); err != nil {
 		return nil, err
 	}
-	ailing := func(t *doctor.Topic) bool { return slices.ContainsFunc(t.Partitions, (*doctor.Partition).Ailing) }
+	ailing := func(t *Topic) bool { return slices.ContainsFunc(t.Partitions, (*Partition).Ailing) }
 	if c.Recheck > 0 && slices.ContainsFunc(c.topics, ailing) {
 		select {
 		case <-time.After(c.Recheck):
@@ -136,38 +130,39 @@ func (c *collector) metadata(ctx context.Context, client *kgo.Client) error {
 	if err != nil {
 		return err
 	}
-	s := &doctor.Snapshot{
-		Taken: time.Now().Truncate(time.Millisecond), ClusterID: text(reply.ClusterID), Software: doctor.Kafka,
-		Gaps: map[doctor.Source]doctor.Gap{},
+	s := &Snapshot{
+		Taken: time.Now().Truncate(time.Millisecond), ClusterID: text(reply.ClusterID), Software: Kafka,
+		Gaps: map[Source]Gap{},
 	}
 	for _, b := range reply.Brokers {
-		s.Brokers = append(s.Brokers, &doctor.Broker{ID: b.NodeID, Rack: text(b.Rack)})
+		s.Brokers = append(s.Brokers, &Broker{ID: b.NodeID, Rack: text(b.Rack)})
 	}
 	for _, listed := range reply.Topics {
 		if t := newTopic(listed); t != nil {
-			t.Excluded = len(c.Topics) > 0 && !doctor.Matches(t.Name, c.Topics...) ||
-				doctor.Matches(t.Name, c.ExcludedTopics...)
+			t.Excluded = len(c.Topics) > 0 && !Matches(t.Name, c.Topics...) ||
+				Matches(t.Name, c.ExcludedTopics...)
 			s.Topics = append(s.Topics, t)
 		} else if len(c.named) > 0 {
 			return cmp.Or(kerr.ErrorForCode(listed.ErrorCode), error(kerr.UnknownTopicOrPartition))
 		}
 	}
-	slices.SortFunc(s.Brokers, func(x, y *doctor.Broker) int { return cmp.Compare(x.ID, y.ID) })
-	slices.SortFunc(s.Topics, func(x, y *doctor.Topic) int { return strings.Compare(x.Name, y.Name) })
+	slices.SortFunc(s.Brokers, func(x, y *Broker) int { return cmp.Compare(x.ID, y.ID) })
+	slices.SortFunc(s.Topics, func(x, y *Topic) int { return strings.Compare(x.Name, y.Name) })
 	c.snapshot = s
-	c.topics = slices.DeleteFunc(slices.Clone(s.Topics), func(t *doctor.Topic) bool { return t.Excluded })
+	c.topics = slices.DeleteFunc(slices.Clone(s.Topics), func(t *Topic) bool { return t.Excluded })
 	return kerr.ErrorForCode(reply.ErrorCode)
 }
 
 // newTopic returns nil for a topic that is listed without all its partitions, as one that is being
 // created or deleted may be.
-func newTopic(listed kmsg.MetadataResponseTopic) *doctor.Topic {
-	t := &doctor.Topic{
-		Name: text(listed.Topic), ID: listed.TopicID, Partitions: make([]*doctor.Partition, len(listed.Partitions)),
+func newTopic(listed kmsg.MetadataResponseTopic) *Topic {
+	t := &Topic{
+		Name: text(listed.Topic), ID: listed.TopicID, Internal: listed.IsInternal,
+		Partitions: make([]*Partition, len(listed.Partitions)),
 	}
 	for _, p := range listed.Partitions {
 		if p.Partition >= 0 && int(p.Partition) < len(t.Partitions) {
-			t.Partitions[p.Partition] = &doctor.Partition{
+			t.Partitions[p.Partition] = &Partition{
 				Number: p.Partition, Leader: p.Leader, Replicas: p.Replicas, ISR: p.ISR,
 				OfflineReplicas: p.OfflineReplicas,
 			}
@@ -194,7 +189,7 @@ func (c *collector) versions(ctx context.Context, client *kgo.Client) error {
 		c.served[kmsg.Key(api.ApiKey)] = api.MaxVersion
 	}
 	if c.serves(kmsg.LeaderAndISR) && !c.serves(kmsg.DescribeQuorum) {
-		c.snapshot.Software = doctor.KafkaZooKeeper
+		c.snapshot.Software = KafkaZooKeeper
 	}
 	c.snapshot.CapsMinISR = c.served[kmsg.Produce] >= 10 || c.served[kmsg.Fetch] >= 16 // both came with 3.7
 	return kerr.ErrorForCode(reply.ErrorCode)

@@ -1,15 +1,15 @@
-package collect
+package admin
 
 import (
 	"context"
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/partita-log/partita/internal/base/words"
 	"github.com/partita-log/partita/internal/kafka"
-	"github.com/partita-log/partita/internal/tools/doctor"
 )
 
 const (
@@ -23,8 +23,8 @@ type listed = kmsg.ListOffsetsResponseTopicPartition
 
 // list asks each partition for the timestamp that pick returns, if any.
 func (q *inquiry) list(
-	ctx context.Context, isolation int8, pick func(*doctor.Partition) (int64, bool),
-) map[*doctor.Partition]listed {
+	ctx context.Context, isolation int8, pick func(*Partition) (int64, bool),
+) map[*Partition]listed {
 	request := kmsg.NewPtrListOffsetsRequest()
 	request.IsolationLevel = isolation
 	for _, t := range q.topics {
@@ -43,7 +43,7 @@ func (q *inquiry) list(
 	if len(request.Topics) == 0 {
 		return nil
 	}
-	answers := map[*doctor.Partition]listed{}
+	answers := map[*Partition]listed{}
 	ask(ctx, q, request, func(_ int32, reply *kmsg.ListOffsetsResponse) {
 		for _, t := range reply.Topics {
 			what := "topic " + t.Topic
@@ -61,27 +61,28 @@ func (q *inquiry) list(
 func (c *collector) offsets(ctx context.Context) {
 	leaderless := 0
 	c.inquire(kmsg.ListOffsets, func(q *inquiry) {
-		starts := q.list(ctx, readUncommitted, func(p *doctor.Partition) (int64, bool) {
+		starts := q.list(ctx, readUncommitted, func(p *Partition) (int64, bool) {
 			if p.Leader < 0 {
 				leaderless++
 			}
 			return earliest, p.Leader >= 0
 		})
 		q.resume()
-		answering := func(p *doctor.Partition) (int64, bool) { _, ok := starts[p]; return latest, ok }
+		answering := func(p *Partition) (int64, bool) { _, ok := starts[p]; return latest, ok }
 		stables := q.list(ctx, readCommitted, answering)
 		for p, end := range q.list(ctx, readUncommitted, answering) {
 			if stable, ok := stables[p]; ok {
-				p.Log = &doctor.Log{
+				p.Log = &Log{
 					Start: kafka.Offset(starts[p].Offset), Stable: kafka.Offset(stable.Offset),
 					End: kafka.Offset(end.Offset),
 				}
 			}
 		}
-	}, doctor.Offsets)
+	}, Offsets)
 	if leaderless > 0 {
-		c.addGap(doctor.Offsets, doctor.Gap{
+		c.addGap(Offsets, Gap{
 			Reason: "there is no leader to ask about " + words.Count(leaderless, "partition"), Partial: true,
+			Err: kerr.LeaderNotAvailable,
 		})
 	}
 }
@@ -90,13 +91,13 @@ func (c *collector) offsets(ctx context.Context) {
 func (q *inquiry) resume() { q.stalled = false }
 
 // ages returns those that a topic's logs need, the oldest first.
-func (c *collector) ages(t *doctor.Topic) []time.Duration {
-	ages := []time.Duration{doctor.Behind, time.Hour, doctor.Day, doctor.Week}
+func (c *collector) ages(t *Topic) []time.Duration {
+	ages := []time.Duration{Behind, time.Hour, Day, Week}
 	if expiring := t.Settings.Expiring(); expiring > 0 {
 		ages = append(ages, expiring)
 	}
 	if slices.Contains(c.Planned, t.Name) {
-		for age := 2 * time.Hour; age < doctor.Day; age += time.Hour {
+		for age := 2 * time.Hour; age < Day; age += time.Hour {
 			ages = append(ages, age)
 		}
 	}
@@ -107,10 +108,10 @@ func (c *collector) ages(t *doctor.Topic) []time.Duration {
 
 // history finds each log's offsets by age. A request may name a partition only once, so
 // it takes rounds. But an answer has its record's timestamp, and settles every age up to that.
-func (c *collector) history(ctx context.Context) {
+func (c *collector) history(ctx context.Context, agesOf func(*Topic) []time.Duration) {
 	cutoff := func(age time.Duration) int64 { return max(c.snapshot.Taken.Add(-age).UnixMilli(), 0) }
-	open := map[*doctor.Partition][]time.Duration{}
-	settle := func(p *doctor.Partition, offset kafka.Offset, timestamp int64) {
+	open := map[*Partition][]time.Duration{}
+	settle := func(p *Partition, offset kafka.Offset, timestamp int64) {
 		ages := open[p]
 		for ; len(ages) > 0 && (offset == p.Log.End || cutoff(ages[0]) <= timestamp); ages = ages[1:] {
 			p.Log.At[ages[0]] = offset
@@ -121,7 +122,7 @@ func (c *collector) history(ctx context.Context) {
 		}
 	}
 	for _, t := range c.topics {
-		ages := c.ages(t)
+		ages := agesOf(t)
 		for _, p := range t.Partitions {
 			if p.Log == nil {
 				continue
@@ -134,14 +135,14 @@ func (c *collector) history(ctx context.Context) {
 	}
 	c.inquire(kmsg.ListOffsets, func(q *inquiry) {
 		for first := true; len(open) > 0; first = false {
-			asked := map[*doctor.Partition]int64{}
+			asked := map[*Partition]int64{}
 			for p, ages := range open {
 				asked[p] = cutoff(ages[0])
 				if first {
 					asked[p] = 0
 				}
 			}
-			answers := q.list(ctx, readUncommitted, func(p *doctor.Partition) (int64, bool) {
+			answers := q.list(ctx, readUncommitted, func(p *Partition) (int64, bool) {
 				timestamp, ok := asked[p]
 				return timestamp, ok
 			})
@@ -162,12 +163,12 @@ func (c *collector) history(ctx context.Context) {
 				}
 			}
 		}
-	}, doctor.Offsets)
+	}, Offsets)
 }
 
 // producers asks only where it matters: about open transactions, and about lags so small that they may be only markers.
 func (c *collector) producers(ctx context.Context) {
-	trailed := map[*doctor.Partition]bool{}
+	trailed := map[*Partition]bool{}
 	for _, g := range c.snapshot.Groups {
 		for topic, commits := range g.Commits {
 			for number, commit := range commits {
@@ -179,12 +180,12 @@ func (c *collector) producers(ctx context.Context) {
 		}
 	}
 	request := kmsg.NewPtrDescribeProducersRequest()
-	var needed []doctor.Source
+	var needed []Source
 	for _, t := range c.topics {
 		asked := kmsg.DescribeProducersRequestTopic{Topic: t.Name}
 		for _, p := range t.Partitions {
 			if p.Log != nil && p.Log.Stable < p.Log.End {
-				needed = []doctor.Source{doctor.Producers}
+				needed = []Source{Producers}
 			} else if !trailed[p] {
 				continue
 			}
@@ -211,10 +212,10 @@ func (c *collector) producers(ctx context.Context) {
 	}, needed...)
 }
 
-func transactional(active []kmsg.DescribeProducersResponseTopicPartitionActiveProducer) (producers []doctor.Producer) {
+func transactional(active []kmsg.DescribeProducersResponseTopicPartitionActiveProducer) (producers []Producer) {
 	for _, p := range active {
 		if p.CoordinatorEpoch >= 0 || p.CurrentTxnStartOffset >= 0 {
-			producers = append(producers, doctor.Producer{
+			producers = append(producers, Producer{
 				ID: kafka.ProducerID(p.ProducerID), LastWrite: time.UnixMilli(p.LastTimestamp),
 				OpenSince: kafka.Offset(p.CurrentTxnStartOffset),
 			})

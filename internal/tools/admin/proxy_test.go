@@ -1,4 +1,4 @@
-package collect_test
+package admin_test
 
 import (
 	"context"
