@@ -23,10 +23,10 @@ func TestReplication(t *testing.T) {
 			run(t, 1, func(c *cluster) {
 				values := []string{"a", strings.Repeat("b", 900_000), strings.Repeat("c", 900_000), "d"}
 				var wait DelayedOperation
-				mark := c.nodes[0].write(values...)
-				wait.Add(mark)
+				required := c.nodes[0].write(values...)
+				wait.Add(required)
 				wait.Await(context.Background())
-				c.must(mark.Outcome())
+				c.must(required.Outcome())
 				c.pass(time.Second)
 				c.wantEverywhere(values...)
 				c.nodes[2].wantHighWatermark(4)
@@ -67,12 +67,12 @@ func TestDeletionReachesEveryReplica(t *testing.T) {
 	run(t, 1, func(c *cluster) {
 		c.nodes[0].write("a", "b", "c")
 		c.isolate(2)
-		mark, err := c.nodes[0].partition().DeleteBefore(2)
+		required, err := c.nodes[0].partition().DeleteBefore(2)
 		c.must(err)
 		c.pass(time.Second)
-		c.wantErr(mark.Outcome(), kerr.RequestTimedOut)
+		c.wantErr(required.Outcome(), kerr.RequestTimedOut)
 		c.isolate()
-		c.must(mark.Outcome())
+		c.must(required.Outcome())
 		c.wantEverywhere("c")
 	})
 }
@@ -99,12 +99,12 @@ func TestFollowerBehindTheStartBeginsAgain(t *testing.T) {
 func TestFullFollowerCatchesUpWhenSpaceReturns(t *testing.T) {
 	run(t, 1, func(c *cluster) {
 		c.nodes[2].fs.SetFree(0)
-		mark := c.nodes[0].write("a")
+		required := c.nodes[0].write("a")
 		c.pass(5 * time.Second)
-		c.wantErr(mark.Outcome(), kerr.RequestTimedOut)
+		c.wantErr(required.Outcome(), kerr.RequestTimedOut)
 		c.nodes[2].fs.SetFree(-1)
 		c.pass(5 * time.Second)
-		c.must(mark.Outcome())
+		c.must(required.Outcome())
 	})
 }
 
@@ -217,7 +217,7 @@ func TestFollowerRefusesDamagedBatchesAndTheLeaderFindsThem(t *testing.T) {
 	})
 }
 
-// Under steady load a follower outside the in-sync set is always a little behind.
+// Under steady load a follower outside the ISR is always a little behind.
 func TestFollowerThatKeepsPaceIsWaitedFor(t *testing.T) {
 	state := metadata.NewPartition(0, 1)
 	state.ISR, state.MinISR = []kafka.NodeID{0}, 1

@@ -41,17 +41,17 @@
 //  2. Partition.roleMu. All work on a log shares it, and a change of role waits for that work.
 //  3. Partition.openMu.
 //  4. store.Log.mu, which each change of a log takes. Truncation and deletion hold it until the group commit is done.
+//     Only Store.Remove holds several, and its calls do not overlap.
 //  5. The store's journal lock, under which the group commit calls Partition.Synced; or subscription.mu.
 //  6. Partition.mu.
 //  7. Manager.mu, Manager.streamsMu, and the locks of the queues: replicaFetcher.mu, replicaSender.mu, isrManager.mu
-//     and a fetch session's. Nothing else is taken under any of them.
-//  8. store.Store.mu, and the lock of the group commit's open round.
-//  9. log.Log.mu, which each read takes briefly.
-//  10. disk.Cache.mu.
+//     and a fetch session's.
+//  8. log.Log.mu, which each read takes briefly.
+//  9. The innermost: a pacer's, store.Store.mu, that of the group commit's open round, and disk.Cache.mu.
 //
 // Two consequences are easy to miss. Under Partition.mu a log may be read and its high watermark moved, but nothing
 // else may change it: that would wait for the group commit, which waits for Partition.mu. And roleMu is not reentrant,
 // even for readers, because a waiting change of role blocks new ones.
 //
-// Growth's methods are called under roleMu, and take locks of package barrier, which calls no replica under those.
+// Growth's methods may be called under roleMu, and take locks of package barrier, which calls no replica under those.
 package replica

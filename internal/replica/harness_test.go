@@ -160,7 +160,7 @@ func (c *cluster) isolate(nodes ...kafka.NodeID) {
 	c.pass(2 * time.Second)
 }
 
-// proposed returns the in-sync set that was last proposed, and forgets the proposals.
+// proposed returns the ISR that was last proposed, and forgets the proposals.
 func (c *cluster) proposed() (last controller.ISRChange) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -174,7 +174,7 @@ func (c *cluster) proposed() (last controller.ISRChange) {
 func (c *cluster) wantProposal(want ...kafka.NodeID) {
 	c.t.Helper()
 	if got := c.proposed().ISR; !slices.Equal(slices.Sorted(slices.Values(got)), want) {
-		c.t.Fatalf("the proposed in-sync set is %v, want %v", got, want)
+		c.t.Fatalf("the proposed ISR is %v, want %v", got, want)
 	}
 }
 
@@ -250,25 +250,25 @@ func (n *testNode) partition() *Partition {
 	return p
 }
 
-func (n *testNode) tryWrite(value string, stage Condition) (AppendInfo, error) {
+func (n *testNode) tryWrite(value string, acks Condition) (AppendInfo, error) {
 	data, err := batch.NewBuilder(batch.None).Add(now(), []byte("k"), []byte(value)).Bytes()
 	n.cluster.must(err)
 	h, err := batch.Frame(data)
 	n.cluster.must(err)
-	return n.partition().Append(kafka.NoEpoch, &Write{Header: h, Data: data, Acks: stage})
+	return n.partition().Append(kafka.NoEpoch, &Write{Header: h, Data: data, Acks: acks})
 }
 
-// write appends one batch for each value, and returns the last one's mark for full replication.
-func (n *testNode) write(values ...string) (mark RequiredOffset) {
+// write appends one batch for each value, and returns the last one's required offset for full replication.
+func (n *testNode) write(values ...string) (required RequiredOffset) {
 	n.cluster.t.Helper()
 	for _, value := range values {
-		receipt, err := n.tryWrite(value, Synced)
+		info, err := n.tryWrite(value, Synced)
 		n.cluster.must(err)
-		mark = receipt.RequiredOffset
+		required = info.RequiredOffset
 	}
-	mark.Condition = Replicated
+	required.Condition = Replicated
 	synctest.Wait()
-	return mark
+	return required
 }
 
 func (n *testNode) records() *log.Log {

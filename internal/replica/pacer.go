@@ -25,10 +25,12 @@ func (p *pacer) delay(bytesPerSecond int64, now time.Time) time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	rate := float64(bytesPerSecond)
-	p.debt, p.paidAt = p.debt-rate*now.Sub(p.paidAt).Seconds(), now
+	p.debt -= rate * now.Sub(p.paidAt).Seconds()
+	p.paidAt = now
 	if p.debt < 1 || rate <= 0 {
 		p.debt = 0
 		return 0
 	}
-	return max(time.Duration(min(p.debt/rate, pingInterval.Seconds())*float64(time.Second)), time.Millisecond)
+	seconds := min(p.debt/rate, pingInterval.Seconds())
+	return max(time.Duration(seconds*float64(time.Second)), time.Millisecond)
 }

@@ -95,11 +95,11 @@ func TestFollowerInAnotherEpochGetsNothing(t *testing.T) {
 		c.edit(func(p *metadata.Partition) { p.LeaderEpoch++ })
 		c.publish(0)
 		c.isolate()
-		mark := c.nodes[0].write("a")
-		c.wantErr(mark.Outcome(), kerr.RequestTimedOut)
+		required := c.nodes[0].write("a")
+		c.wantErr(required.Outcome(), kerr.RequestTimedOut)
 		c.nodes[1].wantLog()
 		c.publish()
-		c.must(mark.Outcome())
+		c.must(required.Outcome())
 	})
 }
 
@@ -187,20 +187,20 @@ func TestOnlyTheActiveRunOfANodeIsProposed(t *testing.T) {
 func TestWatermarkStandsStillBelowTheMinimum(t *testing.T) {
 	run(t, 1, func(c *cluster) {
 		c.isolate(0)
-		mark := c.nodes[0].write("a")
+		required := c.nodes[0].write("a")
 		var wait DelayedOperation
-		wait.Add(mark)
+		wait.Add(required)
 		c.setISR(0)
 		if !wait.Completed() {
 			c.t.Fatal("a produce still waits")
 		}
-		c.wantErr(mark.Outcome(), kerr.NotEnoughReplicasAfterAppend)
+		c.wantErr(required.Outcome(), kerr.NotEnoughReplicasAfterAppend)
 		_, err := c.nodes[0].tryWrite("refused", Replicated)
 		c.wantErr(err, kerr.NotEnoughReplicas)
-		receipt, err := c.nodes[0].tryWrite("b", Synced)
+		info, err := c.nodes[0].tryWrite("b", Synced)
 		synctest.Wait()
 		c.must(err)
-		c.must(receipt.Outcome())
+		c.must(info.Outcome())
 		c.nodes[0].wantHighWatermark(0)
 
 		c.isolate()

@@ -15,10 +15,10 @@ func (n *testNode) send(b *batch.Builder) AppendInfo {
 	n.cluster.must(err)
 	h, err := batch.Frame(data)
 	n.cluster.must(err)
-	receipt, err := n.partition().Append(kafka.NoEpoch, &Write{Header: h, Data: data})
+	info, err := n.partition().Append(kafka.NoEpoch, &Write{Header: h, Data: data})
 	n.cluster.must(err)
 	synctest.Wait()
-	return receipt
+	return info
 }
 
 // Until a checkpoint, only the journal says where such a log begins, and it keeps just the later start.
@@ -88,8 +88,8 @@ func TestCompleteFollowerNeverBeginsAgain(t *testing.T) {
 		})
 		c.elect(0, 1)
 		for _, n := range c.nodes {
-			if cuts := n.records().TruncationEpoch(); cuts != 0 {
-				c.t.Fatalf("the log of node %d was cut %d times", n.id, cuts)
+			if truncations := n.records().TruncationEpoch(); truncations != 0 {
+				c.t.Fatalf("the log of node %d was truncated %d times", n.id, truncations)
 			}
 		}
 	})

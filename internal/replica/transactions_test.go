@@ -35,11 +35,11 @@ func (n *testNode) transact(guard kafka.VerificationGuard, sequence kafka.Sequen
 	return err
 }
 
-func (n *testNode) mark(commit bool) RequiredOffset {
-	receipt, err := n.partition().AppendMarker(kafka.NoEpoch, kafka.Marker{Producer: testProducer, Commit: commit})
+func (n *testNode) endTransaction(commit bool) RequiredOffset {
+	info, err := n.partition().AppendMarker(kafka.NoEpoch, kafka.Marker{Producer: testProducer, Commit: commit})
 	n.cluster.must(err)
 	synctest.Wait()
-	return receipt.RequiredOffset
+	return info.RequiredOffset
 }
 
 func (n *testNode) wantStable(want kafka.Offset) {
@@ -52,15 +52,15 @@ func (n *testNode) wantStable(want kafka.Offset) {
 func TestANewLeaderKnowsTheTransactions(t *testing.T) {
 	run(t, 1, func(c *cluster) {
 		c.must(c.nodes[0].transact(c.nodes[0].verified(), 0, "a"))
-		c.must(c.nodes[0].mark(false).Outcome())
+		c.must(c.nodes[0].endTransaction(false).Outcome())
 		c.must(c.nodes[0].transact(c.nodes[0].verified(), 1, "b"))
 		c.isolate(0)
-		lost := c.nodes[0].mark(true)
+		lost := c.nodes[0].endTransaction(true)
 		c.nodes[0].wantStable(2)
 		c.elect(1, 2)
 		c.wantErr(lost.Outcome(), kerr.NotLeaderForPartition)
 		c.nodes[1].wantStable(2)
-		c.must(c.nodes[1].mark(false).Outcome())
+		c.must(c.nodes[1].endTransaction(false).Outcome())
 
 		c.isolate()
 		c.pass(time.Minute)
@@ -68,7 +68,7 @@ func TestANewLeaderKnowsTheTransactions(t *testing.T) {
 		c.nodes[0].wantStable(4)
 		slice, err := c.nodes[0].partition().Read(kafka.NoEpoch, log.Query{MaxBytes: 1 << 20, Committed: true})
 		if err != nil || len(slice.Aborted) != 2 {
-			t.Fatalf("the node whose commit marker was cut lists the aborts %v; error %v", slice.Aborted, err)
+			t.Fatalf("the node whose commit marker was truncated lists the aborts %v; error %v", slice.Aborted, err)
 		}
 	})
 }
@@ -80,7 +80,7 @@ func TestAGuardEndsWithItsLeaderEpoch(t *testing.T) {
 		c.nodes[0].write("lost", "lost")
 		guard := c.nodes[0].verified()
 		c.elect(1, 2)
-		c.nodes[1].mark(false)
+		c.nodes[1].endTransaction(false)
 		c.isolate()
 		c.pass(time.Minute)
 		c.elect(0, 1, 2)
@@ -95,9 +95,9 @@ func TestAFollowerThatMissedACompactedMarkerStartsAgain(t *testing.T) {
 		c.must(leader.transact(leader.verified(), 0, "aborted"))
 		c.nodes[2].crash()
 		c.setISR(0, 1)
-		leader.mark(false)
+		leader.endTransaction(false)
 		c.must(leader.transact(leader.verified(), 1, "committed"))
-		leader.mark(true)
+		leader.endTransaction(true)
 		c.pass(5 * time.Minute)
 
 		c.nodes[2].start()
@@ -127,9 +127,9 @@ func TestAFollowerThatLagsMissesNoMarker(t *testing.T) {
 		for sequence := range kafka.Sequence(2) { // a frame each, and the throttle lets two through
 			c.must(leader.transact(leader.verified(), sequence, strings.Repeat("a", frameBytes/4)))
 		}
-		leader.mark(false)
+		leader.endTransaction(false)
 		c.must(leader.transact(leader.verified(), 2, "committed"))
-		leader.mark(true)
+		leader.endTransaction(true)
 		c.isolate()
 		if end := follower.bounds().End; end != 2 {
 			c.t.Fatalf("the throttle stopped the follower at offset %d, want 2", end)

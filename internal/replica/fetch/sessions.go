@@ -47,8 +47,8 @@ const (
 	sweepInterval  = 10 * time.Second
 )
 
-// Sessions serves fetches, and is the fetch session cache. Unlike Kafka's it evicts no session that is in use: a
-// client that finds no room is served without one. It is safe for concurrent use.
+// Sessions serves fetches, and is the fetch session cache. Unlike Kafka's it evicts no session to make room for
+// another: a client that finds no room is served without one. It is safe for concurrent use.
 type Sessions struct {
 	replicas *replica.Manager
 	slots    int // for sessions

@@ -44,7 +44,8 @@ func FuzzMessages(f *testing.F) {
 			}
 		}
 		if a, err := growthCall.Response.Decode(envelope.Seal(kindAnswer, firstVersion, body)); err == nil {
-			if barrier := resize.Summarize(topic, []resize.Report{a.Report, report}).Growths[0].Parents[0]; !barrier.Sealed || barrier.Offset != 7 {
+			status := resize.Summarize(topic, []resize.Report{a.Report, report})
+			if barrier := status.Growths[0].Parents[0]; !barrier.Sealed || barrier.Offset != 7 {
 				t.Errorf("%+v made the sealed barrier %+v", a.Report, barrier)
 			}
 		}

@@ -78,7 +78,8 @@ func TestTables(t *testing.T) {
 			return errors.Join(err, w.Delete([]byte("b3")), w.DeletePrefix([]byte("c")))
 		}))
 		refused := errors.New("refused")
-		if err := table.Update(func(w disk.Writer) error { return errors.Join(w.DeletePrefix(nil), refused) }); !errors.Is(err, refused) {
+		failing := func(w disk.Writer) error { return errors.Join(w.DeletePrefix(nil), refused) }
+		if err := table.Update(failing); !errors.Is(err, refused) {
 			t.Errorf("a failed update gave %v", err)
 		}
 		testutil.Must(t, table.Close())

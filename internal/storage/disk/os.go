@@ -36,8 +36,8 @@ type OS struct {
 	// canSyncVolume means that the system has such a sync, and that it reports write errors.
 	canSyncVolume bool
 
-	volumeMu  sync.Mutex
-	volumeErr error // the system reports each error once, and it may concern another caller's files
+	volumeMu  sync.Mutex // lets one volume sync run at a time, and guards volumeErr
+	volumeErr error      // the system reports each error once, and it may concern another caller's files
 }
 
 // OpenOS opens an existing directory.

@@ -120,7 +120,7 @@ func (l *Log) AppendGuarded(
 			original.LogStart = l.Start
 			return original, err
 		}
-		if known == nil { // the list is about to grow, and neither retention nor the log cleaner may be due to prune it
+		if known == nil { // the list is about to grow, and no cleanup task may be due to prune it
 			l.expire(expiredBefore)
 		}
 	}

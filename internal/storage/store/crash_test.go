@@ -154,7 +154,8 @@ func (c *crashRun) openModel(m *model) bool {
 	}
 	bounds, err := l.Records().Bounds()
 	c.must(err)
-	if err := m.adopt(bounds, m.maybeTruncated != kafka.NoOffset && l.Records().TruncationEpoch() > m.truncationEpoch); err != nil {
+	truncated := m.maybeTruncated != kafka.NoOffset && l.Records().TruncationEpoch() > m.truncationEpoch
+	if err := m.adopt(bounds, truncated); err != nil {
 		c.t.Fatalf("log %d: %v", m.number, err)
 	}
 	m.log = l

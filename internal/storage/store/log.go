@@ -185,7 +185,7 @@ func (l *Log) write(data []byte, policy *log.Config, put func(*log.Log) (log.App
 	return at, nil
 }
 
-// AdvanceHighWatermark is log.Log.AdvanceWatermark, but never past the synced end.
+// AdvanceHighWatermark is log.Log.AdvanceHighWatermark, but never past the synced end.
 func (l *Log) AdvanceHighWatermark(to kafka.Offset, now kafka.Timestamp) (kafka.Offset, bool, error) {
 	watermark, moved, err := l.Records().AdvanceHighWatermark(min(to, l.SyncedEnd()), now)
 	if moved {
