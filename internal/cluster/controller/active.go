@@ -110,15 +110,16 @@ func (a *activeController) notice(event func(*sessions, time.Time)) {
 }
 
 // halfUnregistered returns the nodes whose unregistering lacks only its last step.
-func (a *activeController) halfUnregistered(image *metadata.Image) (departed []kafka.NodeID) {
+func (a *activeController) halfUnregistered(image *metadata.Image) (ids []kafka.NodeID) {
 	for _, node := range image.Nodes() {
 		if node.InControlledShutdown && !a.isMember(node.ID) && checkRemovable(image, node.ID) == nil {
-			departed = append(departed, node.ID)
+			ids = append(ids, node.ID)
 		}
 	}
-	return departed
+	return ids
 }
 
+// runFencing looks at the sessions again within its decision: a heartbeat may have come while it waited for its turn.
 func (a *activeController) runFencing(ctx context.Context) {
 	for {
 		select {
@@ -184,8 +185,10 @@ func (a *activeController) monitor(ctx context.Context, id kafka.NodeID) {
 		cancel()
 		if peer.IsRefused(err) {
 			a.notice(func(s *sessions, now time.Time) { s.refused(now, *node) })
-		} else if err == nil && a.listen(ctx, conn) {
-			pause = firstRedial
+		} else if err == nil {
+			if heard := a.listen(ctx, conn); heard {
+				pause = firstRedial
+			}
 		}
 		if !clock.Sleep(ctx, pause) {
 			return
@@ -232,7 +235,8 @@ func (a *activeController) runLeaderRebalance(ctx context.Context) {
 	var reviewed metadata.Index
 	for a.awaitChange(ctx, reviewed) != nil && clock.Sleep(ctx, a.options.Settings().LeaderCheckInterval) {
 		index := a.images.Get().Index()
-		if a.decide(ctx, (*decision).rebalanceLeaders) {
+		committed := a.decide(ctx, (*decision).rebalanceLeaders)
+		if committed {
 			reviewed = index
 		}
 	}

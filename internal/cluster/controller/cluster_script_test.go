@@ -214,6 +214,7 @@ func (s *script) showChanges(before *metadata.Image, notes []note) {
 }
 
 // describe calls fresh the replicas that the entry at index assigned.
+// describe prints the ELR as "eligible", and the last known ELR as "awaited".
 func describe(p metadata.Partition, index metadata.Index) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "leader=%d epochs=%d/%d min=%d replicas=%v isr=%v",

@@ -96,7 +96,10 @@ func (d *decision) setUncleanLeader(p *partitionBuilder, leader kafka.NodeID, re
 func (d *decision) rebalanceLeaders() {
 	moved := 0
 	d.editAll(func(p *partitionBuilder) {
-		if d.settings.AutoLeaderRebalance && d.electPreferred(p) == nil {
+		if !d.settings.AutoLeaderRebalance {
+			return
+		}
+		if err := d.electPreferred(p); err == nil {
 			moved++
 		}
 	})

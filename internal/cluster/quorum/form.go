@@ -163,22 +163,22 @@ func (f *formation) enter(ctx context.Context) error {
 func (o Options) foundingMembership(probes []probe) (r *membership, obstacle string, _ *Dismissal) {
 	r = &membership{}
 	for _, node := range founders(o.Peers) {
-		s := probes[slices.IndexFunc(probes, func(s probe) bool { return s.address == o.Peers[node] })]
+		p := probes[slices.IndexFunc(probes, func(p probe) bool { return p.address == o.Peers[node] })]
 		switch {
 		case node == o.NodeID:
 			r = r.with(o.self())
-		case s.err != nil:
-			obstacle = s.err.Error()
-		case s.peers != "" && s.peers != peerList(o.Peers):
+		case p.err != nil:
+			obstacle = p.err.Error()
+		case p.peers != "" && p.peers != peerList(o.Peers):
 			return nil, "", dismissf(
 				"node %d at %q was given the peers %q, but this node %q; give every founder the same --peers",
-				s.who.Node, s.address, s.peers, peerList(o.Peers))
-		case s.who.Node != node:
-			obstacle = (&peer.Refusal{Reason: peer.WrongNode, By: s.who}).Error()
-		case s.peers == "" || !validRaftID(s.who.RaftID):
-			obstacle = (&peer.Refusal{Reason: peer.NotReady, By: s.who}).Error() + ", or was not given --peers"
+				p.who.Node, p.address, p.peers, peerList(o.Peers))
+		case p.who.Node != node:
+			obstacle = (&peer.Refusal{Reason: peer.WrongNode, By: p.who}).Error()
+		case p.peers == "" || !validRaftID(p.who.RaftID):
+			obstacle = (&peer.Refusal{Reason: peer.NotReady, By: p.who}).Error() + ", or was not given --peers"
 		default:
-			r = r.with(Member{Node: node, Address: s.who.Address, raftID: s.who.RaftID})
+			r = r.with(Member{Node: node, Address: p.who.Address, raftID: p.who.RaftID})
 		}
 	}
 	if obstacle != "" {

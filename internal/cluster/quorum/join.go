@@ -63,7 +63,7 @@ func (f *formation) tryToJoin(ctx context.Context, began time.Time) (obstacle st
 }
 
 func whyNoMember(probes []probe) string {
-	if at := slices.IndexFunc(probes, func(s probe) bool { return s.err != nil }); at >= 0 {
+	if at := slices.IndexFunc(probes, func(p probe) bool { return p.err != nil }); at >= 0 {
 		return probes[at].err.Error()
 	}
 	return "no member of the cluster answers at the addresses given"
@@ -72,26 +72,26 @@ func whyNoMember(probes []probe) string {
 // membersAmong returns the probes of the cluster that is to be joined.
 func (f *formation) membersAmong(probes []probe) (members []probe, _ *Dismissal) {
 	self, former := f.Transport.Self(), f.log.directory
-	for _, s := range others(probes, self) {
+	for _, p := range others(probes, self) {
 		switch {
-		case s.refusal != nil && s.refusal.Reason == peer.LevelsApart:
-			return nil, dismissf("%v", s.refusal)
-		case s.refusal != nil && s.refusal.Expels():
-			return nil, dismissf("%v; start it with an empty data directory", s.refusal)
-		case s.who.Node == self.Node && (s.who.Cluster.IsZero() || s.refusal == nil):
+		case p.refusal != nil && p.refusal.Reason == peer.LevelsApart:
+			return nil, dismissf("%v", p.refusal)
+		case p.refusal != nil && p.refusal.Expels():
+			return nil, dismissf("%v; start it with an empty data directory", p.refusal)
+		case p.who.Node == self.Node && (p.who.Cluster.IsZero() || p.refusal == nil):
 			return nil, dismissf(
 				"node id %d is in use by the running node at %q; give this node another with --node-id",
-				self.Node, s.address)
-		case s.who.Cluster.IsZero():
-		case !former.cluster.IsZero() && (s.who.Cluster != former.cluster || s.who.Generation < former.generation):
-		case len(members) > 0 && s.who.Cluster != members[0].who.Cluster:
+				self.Node, p.address)
+		case p.who.Cluster.IsZero():
+		case !former.cluster.IsZero() && (p.who.Cluster != former.cluster || p.who.Generation < former.generation):
+		case len(members) > 0 && p.who.Cluster != members[0].who.Cluster:
 			return nil, dismissf(
 				"the nodes at %q and %q belong to two clusters, %s and %s; name the nodes of one in --peers or --join",
-				members[0].address, s.address, members[0].who.Cluster, s.who.Cluster)
-		case len(members) > 0 && s.who.Generation > members[0].who.Generation:
-			members = []probe{s}
-		case len(members) == 0 || s.who.Generation == members[0].who.Generation:
-			members = append(members, s)
+				members[0].address, p.address, members[0].who.Cluster, p.who.Cluster)
+		case len(members) > 0 && p.who.Generation > members[0].who.Generation:
+			members = []probe{p}
+		case len(members) == 0 || p.who.Generation == members[0].who.Generation:
+			members = append(members, p)
 		}
 	}
 	return members, nil

@@ -121,9 +121,8 @@ func (d *driver) memberHealth() memberHealth {
 			if health.caughtUp[id] {
 				c.caughtUp = c.heard
 			}
-			if c.round.keepsUp(time.Now(), match, d.state.index, d.options.timeout()) {
-				health.caughtUp[id] = true
-			}
+			keepsUp := c.round.keepsUp(time.Now(), match, d.state.index, d.options.timeout())
+			health.caughtUp[id] = health.caughtUp[id] || keepsUp
 		}
 	}
 	return health
@@ -131,7 +130,7 @@ func (d *driver) memberHealth() memberHealth {
 
 // transferLeadership asks a voter that is up to date to take over, and reports whether there is one that may yet.
 func (d *driver) transferLeadership() bool {
-	// Else it is about to go too.
+	// One in controlled shutdown is about to go too.
 	return d.transferLeadershipTo(func(node *metadata.Node) bool { return node == nil || !node.InControlledShutdown })
 }
 
@@ -150,6 +149,7 @@ func (d *driver) transferLeadershipTo(fit func(*metadata.Node) bool) bool {
 		return m.Voter && !m.leaving && m.raftID != health.self && health.live[m.raftID]
 	})
 	others = slices.DeleteFunc(others, func(m Member) bool { return !fit(d.state.image.Node(m.Node)) })
+	// The one that was tried last is chosen only if no other is up to date.
 	for _, m := range others {
 		if matched[m.raftID] >= commit &&
 			(d.leaderState.transferee == raft.None || d.leaderState.transferee == d.leaderState.lastTried) {

@@ -48,19 +48,19 @@ func probeOne(ctx context.Context, transport *peer.Transport, address string) pr
 		return probe{address: address, err: err}
 	}
 	defer conn.Close()
-	s := probe{address: address, who: conn.Identity()}
-	if s.who.Cluster.IsZero() {
+	p := probe{address: address, who: conn.Identity()}
+	if p.who.Cluster.IsZero() {
 		if r, err := request(ctx, conn, askPeers, nil); err == nil && r.kind == replyDone {
-			s.peers = string(r.body)
+			p.peers = string(r.body)
 		}
 	}
-	return s
+	return p
 }
 
 // others returns the probes of nodes other than this very process.
 func others(probes []probe, self peer.Identity) []probe {
-	return slices.DeleteFunc(slices.Clone(probes), func(s probe) bool {
-		return s.err != nil || s.who.Run == self.Run
+	return slices.DeleteFunc(slices.Clone(probes), func(p probe) bool {
+		return p.err != nil || p.who.Run == self.Run
 	})
 }
 
@@ -69,18 +69,18 @@ func others(probes []probe, self peer.Identity) []probe {
 // so the stranger is the node that asked to join, the one in the minority, or one that starts up alone.
 func (o Options) checkPlace(probes []probe, startsAlone bool) (confirmed bool, _ *Dismissal) {
 	self, foreign := o.Transport.Self(), map[kafka.UUID][]probe{}
-	for _, s := range others(probes, self) {
+	for _, p := range others(probes, self) {
 		switch {
-		case s.who.RaftID == self.RaftID:
+		case p.who.RaftID == self.RaftID:
 			return false, dismissf("node id %d is in use by the running node at %q, whose data directory is a copy "+
-				"of this one; give a new node an empty directory and an id of its own", self.Node, s.address)
-		case s.refusal != nil && s.refusal.Expels():
-			return false, expelledBy(s.refusal)
-		case !slices.Contains(o.bootstrapAddresses(), s.address):
-		case s.who.Cluster == self.Cluster:
+				"of this one; give a new node an empty directory and an id of its own", self.Node, p.address)
+		case p.refusal != nil && p.refusal.Expels():
+			return false, expelledBy(p.refusal)
+		case !slices.Contains(o.bootstrapAddresses(), p.address):
+		case p.who.Cluster == self.Cluster:
 			confirmed = true
-		case !s.who.Cluster.IsZero():
-			foreign[s.who.Cluster] = append(foreign[s.who.Cluster], s)
+		case !p.who.Cluster.IsZero():
+			foreign[p.who.Cluster] = append(foreign[p.who.Cluster], p)
 		}
 	}
 	for cluster, seen := range foreign {

@@ -91,9 +91,9 @@ func (f *formation) runningFellows(ctx context.Context, r *membership) (raftIDs 
 	f.learn(r)
 	probes, err := f.probeMembers(ctx, r.with(f.self()))
 	self := f.Transport.Self()
-	for _, s := range others(probes, self) {
-		if s.who.Cluster == self.Cluster && s.who.Generation == self.Generation {
-			raftIDs = append(raftIDs, s.who.RaftID)
+	for _, p := range others(probes, self) {
+		if p.who.Cluster == self.Cluster && p.who.Generation == self.Generation {
+			raftIDs = append(raftIDs, p.who.RaftID)
 		}
 	}
 	return raftIDs, err

@@ -94,7 +94,8 @@ func TestClusterIsDescribedAlikeByBothAPIs(t *testing.T) {
 		0: kerr.UnsupportedEndpointType, 2: kerr.MismatchedEndpointType,
 	} {
 		req := &kmsg.DescribeClusterRequest{EndpointType: endpointType}
-		if resp := f.describeCluster(t.Context(), &caller{}, req); resp.ErrorCode != want.Code || len(resp.Brokers) > 0 {
+		resp := f.describeCluster(t.Context(), &caller{}, req)
+		if resp.ErrorCode != want.Code || len(resp.Brokers) > 0 {
 			t.Errorf("endpoint type %d: got %+v, want %s", endpointType, resp, want.Message)
 		}
 	}
