@@ -27,7 +27,7 @@ func (n *Node) register(ctx context.Context) error {
 		ID: n.id, Directory: n.dir.DirectoryID, Endpoints: n.clients.endpoints, Rack: settings.Rack, Level: n.level,
 	}
 	self.Unguarded = settings.Security.ACL.OffByDefault()
-	if err := n.controller.RegisterNode(ctx, self); err != nil {
+	if err := n.controller.RegisterBroker(ctx, self); err != nil {
 		return err
 	}
 	var running sync.WaitGroup

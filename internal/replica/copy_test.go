@@ -250,7 +250,7 @@ func encodeMessages(messages ...message) (frame []byte) {
 
 func FuzzMessages(f *testing.F) {
 	f.Add(encodeMessages(
-		message{Kind: kindHello, NodeEpoch: 7},
+		message{Kind: kindHello, BrokerEpoch: 7},
 		message{
 			Kind: kindSubscribe, Handle: 1, Replica: store.ReplicaID{Topic: testTopicID, Partition: 2, AssignedAt: 3},
 			Epoch: 4, LastEpoch: -1, Start: 5, End: 7, Synced: 6,

@@ -226,8 +226,8 @@ func (n *testNode) crash() {
 	}
 }
 
-func (n *testNode) NodeEpoch() metadata.Index { return n.epoch }
-func (n *testNode) Leased() bool              { return !n.unleased.Load() }
+func (n *testNode) BrokerEpoch() metadata.Index { return n.epoch }
+func (n *testNode) Leased() bool                { return !n.unleased.Load() }
 
 func (n *testNode) AlterISR(_ context.Context, changes []controller.ISRChange) error {
 	n.cluster.mu.Lock()

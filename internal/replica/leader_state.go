@@ -132,7 +132,7 @@ func (l *leaderState) shouldExpandISR(f *remoteReplica, highWatermark kafka.Offs
 	//rule:kip207-joiners-reach-epoch
 	reachedEpoch := f.synced >= l.epochStart
 	caughtUp := f.synced >= highWatermark && reachedEpoch
-	return !l.inISR(f) && f.subscription != nil && caughtUp && eligible(f.node, f.nodeEpoch)
+	return !l.inISR(f) && f.subscription != nil && caughtUp && eligible(f.node, f.brokerEpoch)
 }
 
 // shouldShrinkISR holds for a member that has been behind for too long. One that is silent but has everything stays:
@@ -160,7 +160,7 @@ func (l *leaderState) proposeISR(highWatermark kafka.Offset, maxLag time.Duratio
 		switch f := &l.followers[i]; {
 		case joins(f):
 			next.isr = append(next.isr, f.node)
-			next.joining = append(next.joining, controller.Joiner{Node: f.node, Epoch: f.nodeEpoch})
+			next.joining = append(next.joining, controller.Joiner{Node: f.node, Epoch: f.brokerEpoch})
 			f.lag = 0
 		case l.shouldShrinkISR(f, maxLag):
 			next.isr = slices.DeleteFunc(next.isr, func(node kafka.NodeID) bool { return node == f.node })
@@ -179,7 +179,7 @@ func (l *leaderState) tick(elapsed time.Duration, end kafka.Offset, eligible eli
 		candidate := !inISR && f.subscription != nil
 		caughtUp := f.synced >= f.catchUpTo
 		keepsPace := caughtUp && f.lag == 0 // it took no more than one tick
-		f.aboutToJoin = candidate && keepsPace && eligible(f.node, f.nodeEpoch)
+		f.aboutToJoin = candidate && keepsPace && eligible(f.node, f.brokerEpoch)
 		if caughtUp {
 			f.catchUpTo = end
 			f.lag = 0

@@ -35,8 +35,8 @@ type Controller interface {
 	AlterISR(context.Context, []controller.ISRChange) error
 	// ReportDamage names replicas whose files are bad.
 	ReportDamage(context.Context, []controller.Replica) error
-	// NodeEpoch is the broker epoch of this run of the node.
-	NodeEpoch() metadata.Index
+	// BrokerEpoch is that of this run of the node.
+	BrokerEpoch() metadata.Index
 	// Leased reports whether the node has heard from the controller too recently to have been fenced.
 	Leased() bool
 }

@@ -20,7 +20,7 @@ import (
 // Nodes of different releases share streams, so the numbers of the kinds and the order of their fields must stay.
 const (
 	// From the follower.
-	kindHello envelope.Kind = 1 + iota // it runs under NodeEpoch
+	kindHello envelope.Kind = 1 + iota // it runs under BrokerEpoch
 	// To Replica in leader Epoch; its log has Start and End, is synced to Synced, ends in LastEpoch,
 	// and may be InTransaction.
 	kindSubscribe
@@ -46,7 +46,7 @@ type message struct {
 	Handle handle
 
 	Replica          store.ReplicaID
-	NodeEpoch        metadata.Index
+	BrokerEpoch      metadata.Index
 	Epoch, LastEpoch kafka.Epoch
 	Start, End       kafka.Offset
 	Synced           kafka.Offset
@@ -68,7 +68,7 @@ func (m *message) appendTo(dst []byte) []byte {
 	dst = appendNumbers(append(dst, byte(m.Kind), 0), m.Handle)
 	switch m.Kind {
 	case kindHello:
-		dst = appendNumbers(dst, m.NodeEpoch)
+		dst = appendNumbers(dst, m.BrokerEpoch)
 	case kindSubscribe:
 		dst = append(dst, m.Replica.Topic[:]...)
 		dst = appendNumbers(dst, m.Replica.Partition)
@@ -109,7 +109,7 @@ func eachMessage(frame []byte, visit func(*message) error) error {
 		m.Handle = handle(in.Varlong())
 		switch m.Kind {
 		case kindHello:
-			m.NodeEpoch = metadata.Index(in.Varlong())
+			m.BrokerEpoch = metadata.Index(in.Varlong())
 		case kindSubscribe:
 			m.Replica = store.ReplicaID{
 				Topic: in.Uuid(), Partition: kafka.Partition(in.Varlong()), AssignedAt: metadata.Index(in.Varlong()),

@@ -14,7 +14,7 @@ type remoteReplica struct {
 	assignedAt   metadata.Index
 	subscription *subscription // nil while it is not subscribed
 
-	nodeEpoch metadata.Index // the broker epoch under which it last subscribed
+	brokerEpoch metadata.Index // the broker epoch under which it last subscribed
 	// synced is the offset that it has acknowledged, and start its log start offset. Both are NoOffset until its log
 	// has been found to be a prefix of the leader's in this epoch, so until then a member of the ISR holds the high
 	// watermark still.

@@ -123,7 +123,7 @@ func (f *replicaFetcher) send(ctx context.Context, stream Stream) error {
 	ping := time.NewTicker(pingInterval)
 	defer ping.Stop()
 	var creditDue <-chan time.Time
-	frame := (&message{Kind: kindHello, NodeEpoch: f.manager.Controller.NodeEpoch()}).appendTo(nil)
+	frame := (&message{Kind: kindHello, BrokerEpoch: f.manager.Controller.BrokerEpoch()}).appendTo(nil)
 	for {
 		// Opening logs can take long, so the first partitions of a long queue go ahead without the rest.
 		for began := time.Now(); len(frame) < frameBytes && time.Since(began) < highWatermarkDelay; {

@@ -36,11 +36,11 @@ const (
 // replicaSender is the leader's end of a replication stream. One goroutine, the reader, takes in what the follower
 // reports. Another, the sender, pushes batches as they are appended. An idle partition costs neither anything.
 type replicaSender struct {
-	manager   *Manager
-	stream    Stream
-	follower  kafka.NodeID
-	serial    uint64         // higher for a later stream
-	nodeEpoch metadata.Index // the follower's broker epoch, from the hello that precedes every subscription
+	manager     *Manager
+	stream      Stream
+	follower    kafka.NodeID
+	serial      uint64         // higher for a later stream
+	brokerEpoch metadata.Index // the follower's broker epoch, from the hello that precedes every subscription
 
 	subscriptions map[handle]*subscription // only the reader uses it
 
@@ -77,8 +77,8 @@ func (m *Manager) Serve(ctx context.Context, follower kafka.NodeID, stream Strea
 func (rs *replicaSender) handle(m *message) error {
 	s := rs.subscriptions[m.Handle]
 	switch {
-	case m.Kind == kindHello && rs.nodeEpoch == 0:
-		rs.nodeEpoch = m.NodeEpoch
+	case m.Kind == kindHello && rs.brokerEpoch == 0:
+		rs.brokerEpoch = m.BrokerEpoch
 	case m.Kind == kindSubscribe && s == nil:
 		// Twice, to leave room for those that the follower has yet to unsubscribe.
 		if limit := 2 * rs.manager.Settings().MaxPartitions; len(rs.subscriptions) >= limit {

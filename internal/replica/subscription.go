@@ -121,7 +121,7 @@ func (s *subscription) attach(frame []byte, p *Partition, l *store.Log) []byte {
 	default:
 		s.partition = p
 		f.subscription = s
-		f.nodeEpoch = s.sender.nodeEpoch
+		f.brokerEpoch = s.sender.brokerEpoch
 		if !p.asLeader.inISR(f) { // a member cannot shed its lag by subscribing again
 			f.catchUpTo = bounds.End
 			f.lag = 0

@@ -198,7 +198,7 @@ func TestShutdownOfAnIsolatedNodeIsBounded(t *testing.T) {
 
 func TestNodeStopsWhenAnotherTakesItsID(t *testing.T) {
 	withCluster(t, func(t *testing.T, c *cluster) {
-		testutil.Must(t, c.members[2].RegisterNode(t.Context(), metadata.Node{ID: 1, Directory: kafka.NewUUID()}))
+		testutil.Must(t, c.members[2].RegisterBroker(t.Context(), metadata.Node{ID: 1, Directory: kafka.NewUUID()}))
 		if err := <-c.members[1].ended; !errors.Is(err, ErrDisplaced) {
 			t.Errorf("got %v, want ErrDisplaced", err)
 		}
@@ -218,17 +218,17 @@ func TestUnregister(t *testing.T) {
 				active, second, third := cluster.roles()
 				ids := []kafka.NodeID{active, second, third}
 				asked, gone := cluster.members[ids[c.asked]], ids[c.gone]
-				if err := asked.UnregisterNode(t.Context(), gone); !errors.Is(err, kerr.InvalidRequest) ||
+				if err := asked.UnregisterBroker(t.Context(), gone); !errors.Is(err, kerr.InvalidRequest) ||
 					!asked.isMember(gone) {
 					t.Fatalf("a node with replicas: got %v", err)
 				}
 				_, err := asked.DeleteTopics(t.Context(), []TopicRef{{Name: "t", Named: true}})
-				testutil.Must(t, errors.Join(err, asked.UnregisterNode(t.Context(), gone)))
+				testutil.Must(t, errors.Join(err, asked.UnregisterBroker(t.Context(), gone)))
 				witness := without(everyNode, gone)[0]
 				cluster.await(witness, "the node is gone", func(image *metadata.Image) bool {
 					return image.Node(gone) == nil
 				})
-				if err := cluster.members[witness].UnregisterNode(t.Context(), gone); !errors.Is(err,
+				if err := cluster.members[witness].UnregisterBroker(t.Context(), gone); !errors.Is(err,
 					kerr.BrokerIDNotRegistered) {
 					t.Errorf("a second time: got %v", err)
 				}

@@ -116,7 +116,7 @@ func (m *member) start(c *cluster, id kafka.NodeID, lostData bool) error {
 		},
 	})
 	listening.Store(m.Controller)
-	err = m.RegisterNode(c.t.Context(), metadata.Node{ID: id})
+	err = m.RegisterBroker(c.t.Context(), metadata.Node{ID: id})
 	ctx, cancel := context.WithCancel(c.t.Context())
 	var running sync.WaitGroup
 	m.ended = make(chan error, 1)

@@ -34,7 +34,7 @@ func (c *Controller) ControlledShutdown(ctx context.Context) bool {
 	})
 
 	err := c.commitOwn(ctx, func(d *decision) error {
-		d.beginControlledShutdown(c.self, c.NodeEpoch())
+		d.beginControlledShutdown(c.self, c.BrokerEpoch())
 		return nil
 	})
 	if err != nil {

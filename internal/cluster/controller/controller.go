@@ -74,7 +74,7 @@ type Controller struct {
 	deciding    *semaphore.Weighted // held from reading an image until its entry is applied
 	producerIDs producerIDs
 	warnings    rate.Sometimes
-	nodeEpoch   atomic.Uint64
+	brokerEpoch atomic.Uint64
 	lease       lease
 	images      *latest.Value[*metadata.Image] // as given to Apply
 	logEnds     *peer.Endpoint[logEndsRequest, logEndsResponse]

@@ -38,7 +38,7 @@ func start(t *testing.T, fs *disktest.FS) (*Controller, *quorum.Quorum) {
 	testutil.Must(t, err)
 	t.Cleanup(func() { testutil.Must(t, q.Close()) })
 	c := New(Options{Quorum: q, Settings: func() *config.Broker { return settings }, Logger: logger})
-	testutil.Must(t, c.RegisterNode(t.Context(), metadata.Node{ID: 1}))
+	testutil.Must(t, c.RegisterBroker(t.Context(), metadata.Node{ID: 1}))
 	return c, q
 }
 

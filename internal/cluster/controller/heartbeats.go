@@ -125,7 +125,7 @@ func (s *session) wantedState(now time.Time, node metadata.Node, settings *confi
 func (c *Controller) heartbeat() heartbeat {
 	full, stalled := c.options.Health()
 	return heartbeat{
-		epoch: c.NodeEpoch(), applied: c.options.Quorum.Image().Index(), leased: c.Leased(), full: full,
+		epoch: c.BrokerEpoch(), applied: c.options.Quorum.Image().Index(), leased: c.Leased(), full: full,
 		stalled: stalled,
 	}
 }

@@ -13,10 +13,10 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 )
 
-// RegisterNode records that a node has started; the node must not serve before
+// RegisterBroker records that a node has started; the node must not serve before
 // it returns. The registration's Level is metadata.CurrentLevel as that node
 // knows it, and its Epoch is ignored. With a cluster port it waits for a quorum until ctx ends.
-func (c *Controller) RegisterNode(ctx context.Context, node metadata.Node) error {
+func (c *Controller) RegisterBroker(ctx context.Context, node metadata.Node) error {
 	for {
 		var refusal error
 		err := c.commitOwn(ctx, func(d *decision) error {
@@ -47,13 +47,13 @@ func (c *Controller) RegisterNode(ctx context.Context, node metadata.Node) error
 		return displaced(node.ID, registered)
 	}
 	if node.ID == c.self {
-		c.nodeEpoch.Store(uint64(registered.Epoch))
+		c.brokerEpoch.Store(uint64(registered.Epoch))
 	}
 	return nil
 }
 
-// NodeEpoch returns the broker epoch (KIP-380) of this run of the node, or 0 before it has registered.
-func (c *Controller) NodeEpoch() metadata.Index { return metadata.Index(c.nodeEpoch.Load()) }
+// BrokerEpoch returns the broker epoch (KIP-380) of this run of the node, or 0 before it has registered.
+func (c *Controller) BrokerEpoch() metadata.Index { return metadata.Index(c.brokerEpoch.Load()) }
 
 // Run keeps a registered node in its cluster until ctx ends. It returns an
 // error if the cluster goes on without this run of the node, which must then stop.
@@ -79,9 +79,9 @@ func (c *Controller) Run(ctx context.Context) error {
 // checkRegistration says why this run of the node must end, if it must.
 func (c *Controller) checkRegistration(image *metadata.Image) error {
 	switch node := image.Node(c.self); {
-	case node == nil || node.Epoch > c.NodeEpoch():
+	case node == nil || node.Epoch > c.BrokerEpoch():
 		return displaced(c.self, node)
-	case node.Epoch < c.NodeEpoch(): // the image is from before this run registered
+	case node.Epoch < c.BrokerEpoch(): // the image is from before this run registered
 		return nil
 	default:
 		return checkGuarded(image, *node) // ACLs may have come while it was fenced
@@ -100,10 +100,10 @@ func displaced(id kafka.NodeID, successor *metadata.Node) error {
 		ErrDisplaced, successor.Endpoints, id)
 }
 
-// UnregisterNode removes a node that holds no replica from the quorum and the
+// UnregisterBroker removes a node that holds no replica from the quorum and the
 // cluster. If the node is up, it stops. The quorum comes first, since it may need
 // that node's vote; if the last step is then missed, the active controller takes it.
-func (c *Controller) UnregisterNode(ctx context.Context, id kafka.NodeID) error {
+func (c *Controller) UnregisterBroker(ctx context.Context, id kafka.NodeID) error {
 	err := c.commit(ctx, false, func(d *decision) error {
 		if d.node(id) == nil && c.isMember(id) { // it joined, but never registered
 			return nil

@@ -48,7 +48,7 @@ func (c *Controller) reportLogEnds(ctx context.Context, q logEndsRequest) (logEn
 	if err := c.ReadIndex(ctx); err != nil {
 		return nil, err
 	}
-	if q.epoch != c.NodeEpoch() || c.options.Quorum.Image().Index() < q.index {
+	if q.epoch != c.BrokerEpoch() || c.options.Quorum.Image().Index() < q.index {
 		return nil, fmt.Errorf("the question is for node epoch %d at metadata index %d", q.epoch, q.index)
 	}
 	ends := logEndsResponse{}

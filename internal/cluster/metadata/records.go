@@ -18,8 +18,9 @@ type Record interface {
 	applyTo(b *builder) error
 }
 
-// RegisterNode adds a node, or replaces what is known of it. A zero Epoch stands
-// for the index of the entry, and so begins a new broker epoch.
+// RegisterNode is Kafka's RegisterBrokerRecord, and also stands for its records of fencing and controlled shutdown:
+// it adds a node, or replaces all that is known of it.
+// A zero Epoch stands for the index of the entry, and so begins a new broker epoch.
 type RegisterNode struct{ Node Node }
 
 // UnregisterNode removes a node.

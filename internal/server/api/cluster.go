@@ -63,7 +63,7 @@ func (s *Server) unregisterBroker(
 ) *kmsg.UnregisterBrokerResponse {
 	err := s.authorize(c, acl.Alter, acl.Cluster)
 	if err == nil {
-		err = s.Controller.UnregisterNode(ctx, kafka.NodeID(req.BrokerID))
+		err = s.Controller.UnregisterBroker(ctx, kafka.NodeID(req.BrokerID))
 	}
 	resp := kmsg.NewPtrUnregisterBrokerResponse()
 	resp.ErrorCode, resp.ErrorMessage = kafka.Code(err), kafka.Message(err)

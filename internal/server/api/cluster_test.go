@@ -31,7 +31,7 @@ func newDegradedFixture(t *testing.T) topicFixture {
 
 func (f topicFixture) register(node metadata.Node) {
 	f.t.Helper()
-	if err := f.Controller.RegisterNode(f.t.Context(), node); err != nil {
+	if err := f.Controller.RegisterBroker(f.t.Context(), node); err != nil {
 		f.t.Fatal(err)
 	}
 }

@@ -49,7 +49,7 @@ func newConfigFixture(t *testing.T) configFixture {
 	t.Cleanup(func() { must(q.Close()) })
 	settings := func() *config.Broker { return static.Resolve(q.Image().ClusterSettings(), q.Image().NodeSettings(1)) }
 	c := controller.New(controller.Options{Quorum: q, Settings: settings, Logger: logger})
-	must(c.RegisterNode(t.Context(), metadata.Node{ID: 1}))
+	must(c.RegisterBroker(t.Context(), metadata.Node{ID: 1}))
 	c.AutoCreateTopics(t.Context(), []string{ordersResource.name})
 	return configFixture{
 		t, &Server{Options: Options{NodeID: 1, Logger: logger, Settings: settings, Image: q.Image, Controller: c}},

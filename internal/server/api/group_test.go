@@ -55,7 +55,7 @@ func newGroupFixture(t *testing.T) *groupFixture {
 	check(err)
 	t.Cleanup(func() { check(q.Close()) })
 	c := controller.New(controller.Options{Quorum: q, Settings: settings, Logger: logger})
-	check(c.RegisterNode(t.Context(), metadata.Node{
+	check(c.RegisterBroker(t.Context(), metadata.Node{
 		ID: 1, Endpoints: metadata.Endpoints{{Host: "broker", Port: 9092}},
 	}))
 	created, err := c.CreateTopics(t.Context(), []controller.NewTopic{{Name: "t", Partitions: 2, ReplicationFactor: 1}},

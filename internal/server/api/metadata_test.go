@@ -62,7 +62,7 @@ func TestMetadataCreatesTopics(t *testing.T) {
 
 func TestClusterIsDescribedAlikeByBothAPIs(t *testing.T) {
 	f := newTopicFixture(t)
-	if err := f.Controller.RegisterNode(t.Context(), metadata.Node{
+	if err := f.Controller.RegisterBroker(t.Context(), metadata.Node{
 		ID: 0, Endpoints: metadata.Endpoints{{Host: "zero.example", Port: 65535}}, Rack: "r",
 	}); err != nil {
 		t.Fatal(err)
@@ -103,12 +103,12 @@ func TestClusterIsDescribedAlikeByBothAPIs(t *testing.T) {
 
 func TestMetadataDescribesPartitions(t *testing.T) {
 	f := newTopicFixture(t)
-	if err := f.Controller.RegisterNode(t.Context(),
+	if err := f.Controller.RegisterBroker(t.Context(),
 		metadata.Node{ID: 2, Endpoints: metadata.Endpoints{{}}}); err != nil {
 		t.Fatal(err)
 	}
 	id := f.add(kafka.OffsetsTopic, 2)
-	if err := f.Controller.RegisterNode(t.Context(),
+	if err := f.Controller.RegisterBroker(t.Context(),
 		metadata.Node{ID: 2, Endpoints: metadata.Endpoints{{}}}); err != nil {
 		t.Fatal(err)
 	}

@@ -52,7 +52,7 @@ func newTopicFixture(t *testing.T, settings ...config.Assignment) topicFixture {
 		Settings: func() *config.Broker { return broker },
 	}
 	options.Controller = controller.New(controller.Options{Quorum: q, Settings: options.Settings, Logger: logger})
-	if err := options.Controller.RegisterNode(t.Context(), metadata.Node{
+	if err := options.Controller.RegisterBroker(t.Context(), metadata.Node{
 		ID: 1, Endpoints: metadata.Endpoints{{Host: "one.example", Port: 9092}},
 	}); err != nil {
 		t.Fatal(err)
