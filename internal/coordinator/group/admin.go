@@ -9,24 +9,24 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 )
 
-// List returns this node's groups in id order.
-func (c *Coordinator) List(ctx context.Context) ([]machine.Summary, error) {
-	all, err := gather(ctx, c, func(m *machine.Machine, _ machine.Env) []machine.Summary { return m.List() })
+// ListGroups returns this node's groups in id order.
+func (c *Coordinator) ListGroups(ctx context.Context) ([]machine.Summary, error) {
+	all, err := gather(ctx, c, func(m *machine.Machine, _ machine.Env) []machine.Summary { return m.ListGroups() })
 	slices.SortFunc(all, func(a, b machine.Summary) int { return strings.Compare(a.ID, b.ID) })
 	return all, err
 }
 
-// Leave removes members, and returns an outcome for each or an error for all.
-func (c *Coordinator) Leave(ctx context.Context, groupID string, leavers []machine.Identity) ([]error, error) {
+// LeaveGroup removes members, and returns an outcome for each or an error for all.
+func (c *Coordinator) LeaveGroup(ctx context.Context, groupID string, leavers []machine.Identity) ([]error, error) {
 	return ask(ctx, c, groupID, func(m *machine.Machine, env machine.Env) ([]error, machine.Effects, error) {
-		outcomes, effects := m.Leave(env, groupID, leavers)
+		outcomes, effects := m.LeaveGroup(env, groupID, leavers)
 		return outcomes, effects, nil
 	})
 }
 
-// Delete removes empty groups with their offsets, and returns an outcome for each.
+// DeleteGroups removes empty groups with their offsets, and returns an outcome for each.
 // It appends for all before it waits for any, so that they share a sync.
-func (c *Coordinator) Delete(ctx context.Context, groupIDs []string) []error {
+func (c *Coordinator) DeleteGroups(ctx context.Context, groupIDs []string) []error {
 	type deletion struct {
 		driver *driver
 		end    kafka.Offset
@@ -34,7 +34,7 @@ func (c *Coordinator) Delete(ctx context.Context, groupIDs []string) []error {
 	errs, started := make([]error, len(groupIDs)), make(map[int]deletion)
 	for i, id := range groupIDs {
 		remove := event(func(m *machine.Machine, env machine.Env) (effects machine.Effects) {
-			effects, errs[i] = m.Delete(env, id)
+			effects, errs[i] = m.DeleteGroup(env, id)
 			return effects
 		})
 		d, err := c.runtime.For(ctx, id)

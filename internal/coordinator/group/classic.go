@@ -10,8 +10,8 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 )
 
-// Join adds a member to a group, and waits for the rebalance that this may start. It fills in req.Nonce.
-func (c *Coordinator) Join(ctx context.Context, req machine.JoinRequest) machine.JoinResult {
+// JoinGroup adds a member to a group, and waits for the rebalance that this may start. It fills in req.Nonce.
+func (c *Coordinator) JoinGroup(ctx context.Context, req machine.JoinRequest) machine.JoinResult {
 	d, err := c.runtime.For(ctx, req.Group)
 	if err != nil {
 		return machine.RefuseJoin(req.MemberID, err)
@@ -19,7 +19,7 @@ func (c *Coordinator) Join(ctx context.Context, req machine.JoinRequest) machine
 	req.Nonce = kafka.NewUUID()
 	result, err := park(ctx, d, func(s *shard) parked[machine.JoinResult] { return s.joins },
 		func(m *machine.Machine, env machine.Env, ticket machine.Ticket) machine.Effects {
-			return m.Join(env, ticket, req)
+			return m.JoinGroup(env, ticket, req)
 		})
 	if err != nil {
 		return machine.RefuseJoin(req.MemberID, err)
@@ -27,8 +27,8 @@ func (c *Coordinator) Join(ctx context.Context, req machine.JoinRequest) machine
 	return result
 }
 
-// Sync waits for a member's assignment.
-func (c *Coordinator) Sync(ctx context.Context, req machine.SyncRequest) machine.SyncResult {
+// SyncGroup waits for a member's assignment.
+func (c *Coordinator) SyncGroup(ctx context.Context, req machine.SyncRequest) machine.SyncResult {
 	d, err := c.runtime.For(ctx, req.Group)
 	if errors.Is(err, kerr.CoordinatorLoadInProgress) {
 		err = kerr.RebalanceInProgress // clients do not expect the other here
@@ -38,7 +38,7 @@ func (c *Coordinator) Sync(ctx context.Context, req machine.SyncRequest) machine
 	}
 	result, err := park(ctx, d, func(s *shard) parked[machine.SyncResult] { return s.syncs },
 		func(m *machine.Machine, env machine.Env, ticket machine.Ticket) machine.Effects {
-			return m.Sync(env, ticket, req)
+			return m.SyncGroup(env, ticket, req)
 		})
 	if err != nil {
 		return machine.SyncResult{Err: err}
@@ -60,9 +60,9 @@ func (c *Coordinator) Heartbeat(ctx context.Context, claim machine.Claim) error 
 	return verdict
 }
 
-// Describe returns a group and its members. One that does not exist is Dead.
-func (c *Coordinator) Describe(ctx context.Context, groupID string) (machine.Description, error) {
+// DescribeGroup returns a group and its members. One that does not exist is Dead.
+func (c *Coordinator) DescribeGroup(ctx context.Context, groupID string) (machine.Description, error) {
 	return ask(ctx, c, groupID, func(m *machine.Machine, _ machine.Env) (machine.Description, machine.Effects, error) {
-		return m.Describe(groupID), machine.Effects{}, nil
+		return m.DescribeGroup(groupID), machine.Effects{}, nil
 	})
 }

@@ -25,11 +25,11 @@ func (c *Coordinator) ConsumerHeartbeat(
 	return *result
 }
 
-// DescribeConsumers returns a group of the consumer protocol and its members.
-func (c *Coordinator) DescribeConsumers(ctx context.Context, groupID string) (machine.ConsumerDescription, error) {
+// DescribeConsumerGroup returns a group of the consumer protocol and its members.
+func (c *Coordinator) DescribeConsumerGroup(ctx context.Context, groupID string) (machine.ConsumerDescription, error) {
 	return ask(ctx, c, groupID,
 		func(m *machine.Machine, _ machine.Env) (machine.ConsumerDescription, machine.Effects, error) {
-			description, err := m.DescribeConsumers(groupID)
+			description, err := m.DescribeConsumerGroup(groupID)
 			return description, machine.Effects{}, err
 		})
 }

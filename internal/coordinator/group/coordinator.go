@@ -44,7 +44,7 @@ type Coordinator struct {
 // view is the metadata last applied.
 type view struct {
 	image    *metadata.Image
-	topicsAt metadata.Index // when a topic was last created, deleted or grown, or its fences changed
+	topicsAt metadata.Index // when a topic was last created, deleted or grown, or its barriers changed
 	layout   extra.Layout
 }
 

@@ -61,15 +61,15 @@ func TestNoReplyShowsWhatIsNotDurable(t *testing.T) {
 			begin(func() error { return n.sync(member).Err }),
 			begin(func() error { return n.commit(member, 5) }),
 			begin(func() error { _, err := n.fetch("g"); return err }),
-			begin(func() error { _, err := n.FetchAll(ctx, "g"); return err }),
-			begin(func() error { _, err := n.Describe(ctx, "g"); return err }),
-			begin(func() error { _, err := n.List(ctx); return err }),
-			begin(func() error { _, err := n.Leave(ctx, "g", []machine.Identity{member.Identity}); return err }),
+			begin(func() error { _, err := n.FetchAllOffsets(ctx, "g"); return err }),
+			begin(func() error { _, err := n.DescribeGroup(ctx, "g"); return err }),
+			begin(func() error { _, err := n.ListGroups(ctx); return err }),
+			begin(func() error { _, err := n.LeaveGroup(ctx, "g", []machine.Identity{member.Identity}); return err }),
 			begin(func() error {
 				_, err := n.DeleteOffsets(ctx, "g", []kafka.TopicPartition{{Topic: "t"}})
 				return err
 			}),
-			begin(func() error { return n.Delete(ctx, []string{"g"})[0] }),
+			begin(func() error { return n.DeleteGroups(ctx, []string{"g"})[0] }),
 		}
 		refusal := begin(func() error { return n.Heartbeat(ctx, member) })
 		wantWaiting(t, refusal)
@@ -110,7 +110,7 @@ func TestRefusedAppendChangesNothing(t *testing.T) {
 				member := n.join("h")
 				n.log.Set(grouptest.Faults{Append: fmt.Errorf("append: %w", cause)})
 				wantErr(t, n.commit(outsider("g"), 2), want.commit)
-				wantErr(t, n.Delete(t.Context(), []string{"g"})[0], want.sync)
+				wantErr(t, n.DeleteGroups(t.Context(), []string{"g"})[0], want.sync)
 				n.wantOffset("g", 1)
 				wantErr(t, n.sync(member).Err, want.sync)
 				wantErr(t, n.Heartbeat(t.Context(), member), kerr.RebalanceInProgress)
@@ -153,9 +153,9 @@ func TestNothingIsServedUntilTheWholeLogIsLoaded(t *testing.T) {
 				n.crash(faults)
 				_, err := n.fetch("g")
 				wantErr(t, err, kerr.CoordinatorLoadInProgress)
-				_, err = n.List(t.Context())
+				_, err = n.ListGroups(t.Context())
 				wantErr(t, err, kerr.CoordinatorLoadInProgress)
-				wantErr(t, n.Join(t.Context(), joinRequest("g")).Err, kerr.CoordinatorLoadInProgress)
+				wantErr(t, n.JoinGroup(t.Context(), joinRequest("g")).Err, kerr.CoordinatorLoadInProgress)
 				wantErr(t, n.sync(outsider("g")).Err, kerr.RebalanceInProgress)
 				wantErr(t, n.Heartbeat(t.Context(), outsider("g")), nil)
 				n.log.Set(grouptest.Faults{})
@@ -180,11 +180,11 @@ func TestGroupsMoveWithTheirPartition(t *testing.T) {
 	withNode(t, func(t *testing.T, n *node) {
 		wantErr(t, n.commit(outsider("g"), 5), nil)
 		wantErr(t, n.commit(outsider("h"), 6), nil) // in the other partition
-		join := begin(func() error { return n.Join(t.Context(), joinRequest("g")).Err })
+		join := begin(func() error { return n.JoinGroup(t.Context(), joinRequest("g")).Err })
 		n.elect("g", otherNode)
 		wantErr(t, <-join, kerr.NotCoordinator)
 		wantErr(t, n.commit(outsider("g"), 7), kerr.NotCoordinator)
-		if groups, err := n.List(t.Context()); err != nil || len(groups) != 1 || groups[0].ID != "h" {
+		if groups, err := n.ListGroups(t.Context()); err != nil || len(groups) != 1 || groups[0].ID != "h" {
 			t.Fatalf("listed %v, %v", groups, err)
 		}
 		n.elect("g", thisNode)
@@ -192,7 +192,7 @@ func TestGroupsMoveWithTheirPartition(t *testing.T) {
 		n.wantOffset("h", 6)
 
 		// Another node may have led between two epochs of ours, so each loads afresh.
-		join = begin(func() error { return n.Join(t.Context(), joinRequest("g")).Err })
+		join = begin(func() error { return n.JoinGroup(t.Context(), joinRequest("g")).Err })
 		n.elect("g", thisNode)
 		wantErr(t, <-join, kerr.NotCoordinator)
 		n.wantOffset("g", 5)
@@ -222,11 +222,11 @@ func TestDeletedTopicLosesItsOffsets(t *testing.T) {
 func TestAbandonedJoinReturnsAndTimesOut(t *testing.T) {
 	withNode(t, func(t *testing.T, n *node) {
 		ctx, hangUp := context.WithCancel(t.Context())
-		join := begin(func() error { return n.Join(ctx, joinRequest("g")).Err })
+		join := begin(func() error { return n.JoinGroup(ctx, joinRequest("g")).Err })
 		hangUp()
 		wantErr(t, <-join, kerr.NotCoordinator)
 		time.Sleep(initialDelay + sessionTimeout + n.settings.Group.OffsetCheckInterval)
-		if groups, err := n.List(t.Context()); err != nil || len(groups) > 0 {
+		if groups, err := n.ListGroups(t.Context()); err != nil || len(groups) > 0 {
 			t.Fatalf("listed %v, %v", groups, err)
 		}
 	})
@@ -267,7 +267,7 @@ func TestAcknowledgedCommitsSurviveElections(t *testing.T) {
 				req := machine.CommitRequest{Claim: outsider(id), RetentionMs: machine.DefaultRetention}
 				for offset := range kafka.Offset(last) {
 					req.Offsets = []machine.Offset{{TopicID: topic, Offset: offset}}
-					if _, err := n.Commit(t.Context(), req); err != nil {
+					if _, err := n.CommitOffsets(t.Context(), req); err != nil {
 						continue
 					}
 					if got, err := n.fetch(id); err == nil && got != offset {

@@ -109,7 +109,7 @@ func outsider(groupID string) machine.Claim {
 }
 
 func (n *node) commit(claim machine.Claim, offset kafka.Offset) error {
-	outcomes, err := n.Commit(n.t.Context(), machine.CommitRequest{
+	outcomes, err := n.CommitOffsets(n.t.Context(), machine.CommitRequest{
 		Claim:       claim,
 		RetentionMs: machine.DefaultRetention,
 		Offsets:     []machine.Offset{{TopicID: n.image.Topic("t").ID, Offset: offset}},
@@ -118,7 +118,7 @@ func (n *node) commit(claim machine.Claim, offset kafka.Offset) error {
 }
 
 func (n *node) fetch(groupID string) (kafka.Offset, error) {
-	found, err := n.Fetch(n.t.Context(), groupID, []kafka.TopicPartition{{Topic: "t"}})
+	found, err := n.FetchOffsets(n.t.Context(), groupID, []kafka.TopicPartition{{Topic: "t"}})
 	if err != nil {
 		return kafka.NoOffset, err
 	}
@@ -141,7 +141,7 @@ func joinRequest(groupID string) machine.JoinRequest {
 
 func (n *node) join(groupID string) machine.Claim {
 	n.t.Helper()
-	joined := n.Join(n.t.Context(), joinRequest(groupID))
+	joined := n.JoinGroup(n.t.Context(), joinRequest(groupID))
 	wantErr(n.t, joined.Err, nil)
 	return machine.Claim{
 		Group: groupID, Generation: joined.Generation, Identity: machine.Identity{MemberID: joined.MemberID},
@@ -149,7 +149,7 @@ func (n *node) join(groupID string) machine.Claim {
 }
 
 func (n *node) sync(claim machine.Claim) machine.SyncResult {
-	return n.Sync(n.t.Context(), machine.SyncRequest{
+	return n.SyncGroup(n.t.Context(), machine.SyncRequest{
 		Claim: claim, Assignments: map[string][]byte{claim.MemberID: []byte("all")},
 	})
 }

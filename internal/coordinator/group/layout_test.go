@@ -41,14 +41,14 @@ func TestKafkasLayoutWaitsForTheLastNode(t *testing.T) {
 			t.Fatal(err)
 		}
 		before, version, headers := n.lastGroupRecord("g")
-		if version != 4 || headers || len(before.Membership.FirstUse) != 1 {
+		if version != 4 || headers || len(before.Value.FirstUse) != 1 {
 			t.Fatalf("beside an old node, stored %+v in version %d, with headers: %t",
-				before.Membership, version, headers)
+				before.Value, version, headers)
 		}
 
 		register(otherNode, metadata.SecondLevel)
 		if after, version, _ := n.lastGroupRecord("g"); version != 3 || !reflect.DeepEqual(after, before) {
-			t.Fatalf("after the upgrade, the idle group is %+v in version %d", after.Membership, version)
+			t.Fatalf("after the upgrade, the idle group is %+v in version %d", after.Value, version)
 		}
 
 		records := n.log.Len()

@@ -11,11 +11,11 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 )
 
-// Commit stores offsets, and returns an outcome for each or an error for all.
-func (c *Coordinator) Commit(ctx context.Context, req machine.CommitRequest) ([]error, error) {
+// CommitOffsets stores offsets, and returns an outcome for each or an error for all.
+func (c *Coordinator) CommitOffsets(ctx context.Context, req machine.CommitRequest) ([]error, error) {
 	outcomes, err := ask(ctx, c, req.Group,
 		func(m *machine.Machine, env machine.Env) ([]error, machine.Effects, error) {
-			return m.Commit(env, req)
+			return m.CommitOffsets(env, req)
 		})
 	if errors.Is(err, errTooLarge) {
 		return nil, kerr.InvalidCommitOffsetSize
@@ -23,25 +23,25 @@ func (c *Coordinator) Commit(ctx context.Context, req machine.CommitRequest) ([]
 	return outcomes, err
 }
 
-// Fetch returns a group's position in each partition. Where it has none, the offset is NoOffset.
-func (c *Coordinator) Fetch(
+// FetchOffsets returns a group's committed offset in each partition. Where it has none, the offset is NoOffset.
+func (c *Coordinator) FetchOffsets(
 	ctx context.Context, groupID string, partitions []kafka.TopicPartition,
 ) ([]machine.Committed, error) {
 	return ask(ctx, c, groupID,
 		func(m *machine.Machine, env machine.Env) ([]machine.Committed, machine.Effects, error) {
-			return m.Fetch(env, groupID, partitions), machine.Effects{}, nil
+			return m.FetchOffsets(env, groupID, partitions), machine.Effects{}, nil
 		})
 }
 
-// FetchAll returns every position of a group, by topic and partition.
-func (c *Coordinator) FetchAll(ctx context.Context, groupID string) ([]machine.Committed, error) {
+// FetchAllOffsets returns every offset of a group, by topic and partition.
+func (c *Coordinator) FetchAllOffsets(ctx context.Context, groupID string) ([]machine.Committed, error) {
 	return ask(ctx, c, groupID,
 		func(m *machine.Machine, env machine.Env) ([]machine.Committed, machine.Effects, error) {
-			return m.FetchAll(env, groupID), machine.Effects{}, nil
+			return m.FetchAllOffsets(env, groupID), machine.Effects{}, nil
 		})
 }
 
-// DeleteOffsets removes positions in topics that no member reads, and returns an outcome for each or an error for all.
+// DeleteOffsets removes offsets in topics that no member reads, and returns an outcome for each or an error for all.
 func (c *Coordinator) DeleteOffsets(
 	ctx context.Context, groupID string, partitions []kafka.TopicPartition,
 ) ([]error, error) {
@@ -50,10 +50,10 @@ func (c *Coordinator) DeleteOffsets(
 	})
 }
 
-// CheckReader reports whether a member that names itself may fetch its group's offsets.
-func (c *Coordinator) CheckReader(ctx context.Context, groupID, memberID string, epoch record.Generation) error {
+// ValidateOffsetFetch reports whether a member that names itself may fetch its group's offsets.
+func (c *Coordinator) ValidateOffsetFetch(ctx context.Context, groupID, memberID string, epoch record.Epoch) error {
 	_, err := ask(ctx, c, groupID, func(m *machine.Machine, _ machine.Env) (struct{}, machine.Effects, error) {
-		return struct{}{}, machine.Effects{}, m.CheckReader(groupID, memberID, epoch)
+		return struct{}{}, machine.Effects{}, m.ValidateOffsetFetch(groupID, memberID, epoch)
 	})
 	return err
 }

@@ -32,7 +32,8 @@ func (p parked[Result]) answer(replies []machine.Reply[Result], end kafka.Offset
 
 type whenParkedKey struct{}
 
-// WhenParked has Join and Sync call back once they keep nothing of their request, before they wait for other members.
+// WhenParked has JoinGroup and SyncGroup call back once they keep nothing of their request, before
+// they wait for other members.
 func WhenParked(ctx context.Context, call func()) context.Context {
 	return context.WithValue(ctx, whenParkedKey{}, call)
 }

@@ -19,7 +19,7 @@ func (c *Coordinator) CompleteTransaction(ctx context.Context, p kafka.Partition
 		return err
 	}
 	complete := event(func(m *machine.Machine, env machine.Env) machine.Effects {
-		return m.EndTransaction(env, marker)
+		return m.CompleteTransaction(env, marker)
 	})
 	return d.Do(ctx, complete.on)
 }

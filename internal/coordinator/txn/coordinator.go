@@ -43,9 +43,9 @@ type Options struct {
 	Settings func() *config.Broker
 	Logger   *slog.Logger
 	Peers    *peer.Transport // nil without a cluster port
-	// Mark writes a marker to partitions that this node leads, and waits until it
+	// WriteMarkers writes a marker to partitions that this node leads, and waits until it
 	// is durable in each or ctx ends. It returns an error or nil for each target.
-	Mark func(ctx context.Context, marker kafka.Marker, targets []Target) []error
+	WriteMarkers func(ctx context.Context, marker kafka.Marker, targets []Target) []error
 }
 
 // Coordinator serves the transactional ids of the partitions that this node leads,

@@ -65,7 +65,7 @@ func TestADeletedTopicNeedsNoMarker(t *testing.T) {
 	})
 }
 
-// In the first generation the next transaction has the same epoch, so a late marker would end it.
+// In transaction version 1 the next transaction has the same epoch, so a late marker would end it.
 func TestNoMarkerArrivesAfterCompletion(t *testing.T) {
 	withCluster(t, func(c *cluster) {
 		producer := c.begin()
@@ -88,7 +88,7 @@ func TestARequestWaitsForMarkersAndNoLonger(t *testing.T) {
 		c.set(faults{markDelay: delay})
 		c.want(c.commit(0, producer), nil)
 		c.want(c.add(producer, far), nil)
-		rival, err := c.nodes[0].Init(c.t.Context(), id, timeout, record.Nobody)
+		rival, err := c.nodes[0].InitProducerID(c.t.Context(), id, timeout, record.Nobody)
 		c.want(err, nil)
 		if took := time.Since(start); took != 2*delay || rival.Epoch != 2 {
 			t.Errorf("got epoch %d after %v, want 2 after %v", rival.Epoch, took, 2*delay)
@@ -97,13 +97,14 @@ func TestARequestWaitsForMarkersAndNoLonger(t *testing.T) {
 	})
 }
 
-func TestEnrolReachesTheCoordinator(t *testing.T) {
+func TestAddOrVerifyPartitionsReachesTheCoordinator(t *testing.T) {
 	for from := range kafka.NodeID(2) {
 		withCluster(t, func(c *cluster) {
-			producer, err := c.nodes[0].Init(c.t.Context(), id, timeout, record.Nobody)
+			producer, err := c.nodes[0].InitProducerID(c.t.Context(), id, timeout, record.Nobody)
 			c.want(err, nil)
 			enrol := func(epoch kafka.ProducerEpoch, verifyOnly bool, partitions ...kafka.TopicPartition) []error {
-				return c.nodes[from].Enrol(c.t.Context(), id, producer.ID, epoch, partitions, verifyOnly)
+				return c.nodes[from].AddOrVerifyPartitions(c.t.Context(), id, producer.ID, epoch, partitions,
+					verifyOnly)
 			}
 			c.want(enrol(0, true, far)[0], kerr.TransactionAbortable)
 			c.want(enrol(1, false, near)[0], kerr.ProducerFenced)
@@ -131,10 +132,10 @@ func TestDeadlinesOutlastALogThatRefuses(t *testing.T) {
 		c.wantMarkers("t-0 commit=false epoch=1 coordinator=0", "t-1 commit=false epoch=1 coordinator=0")
 
 		// The id keeps its place under the limit until it expires.
-		_, err := c.nodes[0].Init(c.t.Context(), "another", timeout, record.Nobody)
+		_, err := c.nodes[0].InitProducerID(c.t.Context(), "another", timeout, record.Nobody)
 		c.want(err, kerr.PolicyViolation)
 		time.Sleep(time.Hour)
-		_, err = c.nodes[0].Init(c.t.Context(), "another", timeout, record.Nobody)
+		_, err = c.nodes[0].InitProducerID(c.t.Context(), "another", timeout, record.Nobody)
 		c.want(err, nil)
 	})
 }
@@ -146,7 +147,7 @@ func TestADeposedCoordinatorAnswersNoLeader(t *testing.T) {
 			producer := c.begin()
 			c.set(faults{readDelay: time.Second})
 			time.AfterFunc(time.Second/2, c.failOver) // the news is on its way
-			errs := c.nodes[1].Enrol(c.t.Context(), id, producer.ID, kafka.ProducerEpoch(epoch),
+			errs := c.nodes[1].AddOrVerifyPartitions(c.t.Context(), id, producer.ID, kafka.ProducerEpoch(epoch),
 				[]kafka.TopicPartition{far}, verifyOnly)
 			time.Sleep(time.Second)
 			c.want(errs[0], kerr.CoordinatorNotAvailable)

@@ -91,7 +91,7 @@ func (c *cluster) start(node kafka.NodeID) *txn.Coordinator {
 	coordinator := txn.New(txn.Options{
 		NodeID: node, Log: c, Cluster: c, Image: c.currentImage, Settings: func() *config.Broker { return settings },
 		Logger: logger, Peers: peers,
-		Mark: func(_ context.Context, marker kafka.Marker, targets []txn.Target) []error {
+		WriteMarkers: func(_ context.Context, marker kafka.Marker, targets []txn.Target) []error {
 			return c.mark(node, marker, targets)
 		},
 	})
@@ -216,18 +216,18 @@ func (c *cluster) Await(ctx context.Context, _ kafka.Partition, _ kafka.Epoch, e
 
 // begin starts a producer with a transaction in both partitions.
 func (c *cluster) begin() record.Producer {
-	producer, err := c.nodes[0].Init(c.t.Context(), id, timeout, record.Nobody)
+	producer, err := c.nodes[0].InitProducerID(c.t.Context(), id, timeout, record.Nobody)
 	c.want(err, nil)
 	c.want(c.add(producer, near, far), nil)
 	return producer
 }
 
 func (c *cluster) add(producer record.Producer, partitions ...kafka.TopicPartition) error {
-	return c.nodes[0].Add(c.t.Context(), id, producer, partitions)
+	return c.nodes[0].AddPartitionsToTxn(c.t.Context(), id, producer, partitions)
 }
 
 func (c *cluster) commit(node kafka.NodeID, producer record.Producer) error {
-	_, err := c.nodes[node].End(c.t.Context(), id, producer, true, false)
+	_, err := c.nodes[node].EndTxn(c.t.Context(), id, producer, true, false)
 	return err
 }
 

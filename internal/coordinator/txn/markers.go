@@ -29,11 +29,11 @@ type Target struct {
 	LeaderEpoch kafka.Epoch
 }
 
-// Mark writes a marker to partitions that this node leads, and returns an error or nil for each.
-func (c *Coordinator) Mark(ctx context.Context, marker kafka.Marker, targets []Target) []error {
+// WriteTxnMarkers writes a marker to partitions that this node leads, and returns an error or nil for each.
+func (c *Coordinator) WriteTxnMarkers(ctx context.Context, marker kafka.Marker, targets []Target) []error {
 	ctx, cancel := context.WithTimeout(ctx, workTimeout)
 	defer cancel()
-	return c.options.Mark(ctx, marker, targets)
+	return c.options.WriteMarkers(ctx, marker, targets)
 }
 
 // complete carries out a decision once the log is committed to its end. It gives up only on resigning.
@@ -46,7 +46,7 @@ func (c *Coordinator) complete(d *driver, t *record.Transaction, end kafka.Offse
 	for pause := firstRetry; ; pause = min(2*pause, lastRetry) {
 		err := d.AwaitCommit(d.Context, end)
 		if err == nil {
-			unmarked, err = c.markAll(d.Context, marker, unmarked)
+			unmarked, err = c.sendMarkers(d.Context, marker, unmarked)
 		}
 		if err == nil {
 			_, err = d.Run(func(s *shard) error { return s.finish(t.ID) })
@@ -68,9 +68,9 @@ type delivery struct {
 	errs    []error
 }
 
-// markAll makes one attempt on every leader at once.
+// sendMarkers makes one attempt on every leader at once.
 // It returns the partitions that still need the marker, and the reason for one of them.
-func (c *Coordinator) markAll(
+func (c *Coordinator) sendMarkers(
 	ctx context.Context, marker kafka.Marker, partitions []kafka.TopicPartition,
 ) (unmarked []kafka.TopicPartition, reason error) {
 	deliveries := c.byLeader(partitions)
@@ -117,7 +117,8 @@ func (c *Coordinator) byLeader(partitions []kafka.TopicPartition) map[kafka.Node
 }
 
 func (c *Coordinator) deliver(ctx context.Context, leader kafka.NodeID, marker kafka.Marker, targets []Target) []error {
-	errs, err := c.call(ctx, leader, peerRequest{kind: kindMarking, marking: marking{marker, targets}}, len(targets))
+	errs, err := c.call(ctx, leader, peerRequest{kind: kindMarkers, markers: markersRequest{marker, targets}},
+		len(targets))
 	if err != nil {
 		return slices.Repeat([]error{err}, len(targets))
 	}

@@ -14,25 +14,25 @@ import (
 // The messages between nodes. Each is an envelope, and a reader ignores what
 // follows the fields that it knows, so a later release may add some.
 const (
-	kindEnrolment envelope.Kind = 1
-	kindMarking   envelope.Kind = 2
-	kindResults   envelope.Kind = 3
+	kindAddPartitions envelope.Kind = 1
+	kindMarkers       envelope.Kind = 2
+	kindResults       envelope.Kind = 3
 
 	firstVersion envelope.Version = 0
 )
 
 // peerRequest is either of the two messages that one node sends another.
 type peerRequest struct {
-	kind      envelope.Kind // says which of the others is set
-	enrolment enrolment
-	marking   marking
+	kind          envelope.Kind // says which of the others is set
+	addPartitions addPartitionsRequest
+	markers       markersRequest
 }
 
 func (r peerRequest) encode() []byte {
-	if r.kind == kindMarking {
-		return r.marking.encode()
+	if r.kind == kindMarkers {
+		return r.markers.encode()
 	}
-	return r.enrolment.encode()
+	return r.addPartitions.encode()
 }
 
 func decodePeerRequest(message []byte) (peerRequest, error) {
@@ -40,29 +40,29 @@ func decodePeerRequest(message []byte) (peerRequest, error) {
 	r := peerRequest{kind: kind}
 	switch {
 	case err != nil:
-	case kind == kindEnrolment && version == firstVersion:
-		r.enrolment, err = decodeEnrolment(body)
-	case kind == kindMarking && version == firstVersion:
-		r.marking, err = decodeMarking(body)
+	case kind == kindAddPartitions && version == firstVersion:
+		r.addPartitions, err = decodeAddPartitions(body)
+	case kind == kindMarkers && version == firstVersion:
+		r.markers, err = decodeMarkers(body)
 	default:
 		err = envelope.Unknown(kind, version)
 	}
 	return r, err
 }
 
-func (e *enrolment) encode() []byte {
+func (e *addPartitionsRequest) encode() []byte {
 	body := kbin.AppendString(kbin.AppendInt64(nil, int64(e.index)), e.id)
 	body = kbin.AppendInt16(kbin.AppendInt64(body, int64(e.client.ID)), int16(e.client.Epoch))
 	body = kbin.AppendArrayLen(kbin.AppendBool(body, e.verifyOnly), len(e.partitions))
 	for _, p := range e.partitions {
 		body = appendPartition(body, p)
 	}
-	return envelope.Seal(kindEnrolment, firstVersion, body)
+	return envelope.Seal(kindAddPartitions, firstVersion, body)
 }
 
-func decodeEnrolment(body []byte) (enrolment, error) {
+func decodeAddPartitions(body []byte) (addPartitionsRequest, error) {
 	r := kbin.Reader{Src: body}
-	e := enrolment{index: metadata.Index(r.Int64()), id: r.String()}
+	e := addPartitionsRequest{index: metadata.Index(r.Int64()), id: r.String()}
 	e.client.ID = kafka.ProducerID(r.Int64())
 	e.client.Epoch = kafka.ProducerEpoch(r.Int16())
 	e.verifyOnly = r.Bool()
@@ -72,13 +72,13 @@ func decodeEnrolment(body []byte) (enrolment, error) {
 	return e, r.Complete()
 }
 
-// marking asks a leader to write a marker.
-type marking struct {
+// markersRequest asks a leader to write a marker.
+type markersRequest struct {
 	marker  kafka.Marker
 	targets []Target
 }
 
-func (m marking) encode() []byte {
+func (m markersRequest) encode() []byte {
 	body := kbin.AppendInt16(kbin.AppendInt64(nil, int64(m.marker.Producer)), int16(m.marker.ProducerEpoch))
 	body = kbin.AppendBool(kbin.AppendBool(kbin.AppendInt32(body, int32(m.marker.CoordinatorEpoch)), m.marker.Commit),
 		m.marker.Bumped)
@@ -86,12 +86,12 @@ func (m marking) encode() []byte {
 	for _, target := range m.targets {
 		body = kbin.AppendInt32(appendPartition(body, target.TopicPartition), int32(target.LeaderEpoch))
 	}
-	return envelope.Seal(kindMarking, firstVersion, body)
+	return envelope.Seal(kindMarkers, firstVersion, body)
 }
 
-func decodeMarking(body []byte) (marking, error) {
+func decodeMarkers(body []byte) (markersRequest, error) {
 	r := kbin.Reader{Src: body}
-	m := marking{marker: kafka.Marker{
+	m := markersRequest{marker: kafka.Marker{
 		Producer: kafka.ProducerID(r.Int64()), ProducerEpoch: kafka.ProducerEpoch(r.Int16()),
 		CoordinatorEpoch: kafka.Epoch(r.Int32()), Commit: r.Bool(), Bumped: r.Bool(),
 	}}

@@ -16,11 +16,11 @@ import (
 func FuzzMessages(f *testing.F) {
 	partition := kafka.TopicPartition{Topic: "orders", Partition: 3}
 	for _, message := range [][]byte{
-		(&enrolment{
+		(&addPartitionsRequest{
 			index: 1, id: "id", client: record.Producer{ID: 2, Epoch: 3}, partitions: []kafka.TopicPartition{partition},
 			verifyOnly: true,
 		}).encode(),
-		marking{
+		markersRequest{
 			kafka.Marker{Producer: 1, ProducerEpoch: 2, CoordinatorEpoch: 3, Commit: true}, []Target{{partition, 4}},
 		}.encode(),
 		encodeResults([]error{nil, kerr.ProducerFenced}),
@@ -29,15 +29,15 @@ func FuzzMessages(f *testing.F) {
 		f.Add(body)
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
-		if e, err := decodeEnrolment(body); err == nil {
+		if e, err := decodeAddPartitions(body); err == nil {
 			_, _, sent, _ := envelope.Open(e.encode())
-			if again, err := decodeEnrolment(sent); err != nil || !reflect.DeepEqual(again, e) {
+			if again, err := decodeAddPartitions(sent); err != nil || !reflect.DeepEqual(again, e) {
 				t.Errorf("%+v came back as %+v, %v", e, again, err)
 			}
 		}
-		if m, err := decodeMarking(body); err == nil {
+		if m, err := decodeMarkers(body); err == nil {
 			_, _, sent, _ := envelope.Open(m.encode())
-			if again, err := decodeMarking(sent); err != nil || !reflect.DeepEqual(again, m) {
+			if again, err := decodeMarkers(sent); err != nil || !reflect.DeepEqual(again, m) {
 				t.Errorf("%+v came back as %+v, %v", m, again, err)
 			}
 		}

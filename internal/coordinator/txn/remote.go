@@ -37,32 +37,32 @@ func (c *Coordinator) call(ctx context.Context, node kafka.NodeID, r peerRequest
 
 // answer takes this node's own requests.
 func (c *Coordinator) answer(ctx context.Context, r peerRequest) ([]error, error) {
-	if r.kind == kindMarking {
-		return c.Mark(ctx, r.marking.marker, r.marking.targets), nil
+	if r.kind == kindMarkers {
+		return c.WriteTxnMarkers(ctx, r.markers.marker, r.markers.targets), nil
 	}
-	return c.enrol(ctx, r.enrolment), nil
+	return c.addOrVerify(ctx, r.addPartitions), nil
 }
 
 // admit takes another node's requests, in the order in which it sent them.
 func (c *Coordinator) admit(r peerRequest) (func(context.Context) []error, error) {
-	if r.kind == kindMarking {
-		return c.admitMarking(r.marking)
+	if r.kind == kindMarkers {
+		return c.admitMarkers(r.markers)
 	}
 	return func(ctx context.Context) []error {
 		ctx, cancel := context.WithTimeout(ctx, workTimeout)
 		defer cancel()
-		return c.enrol(ctx, r.enrolment)
+		return c.addOrVerify(ctx, r.addPartitions)
 	}, nil
 }
 
-// admitMarking refuses a retry while the attempt before it is still at work. Otherwise the retry
+// admitMarkers refuses a retry while the attempt before it is still at work. Otherwise the retry
 // could complete the transaction, and the first attempt end the next one, which may have the same epoch.
-func (c *Coordinator) admitMarking(m marking) (func(context.Context) []error, error) {
+func (c *Coordinator) admitMarkers(m markersRequest) (func(context.Context) []error, error) {
 	if _, busy := c.marking.LoadOrStore(m.marker.Producer, nil); busy {
 		return nil, kerr.ConcurrentTransactions
 	}
 	return func(ctx context.Context) []error {
 		defer c.marking.Delete(m.marker.Producer)
-		return c.Mark(ctx, m.marker, m.targets)
+		return c.WriteTxnMarkers(ctx, m.marker, m.targets)
 	}, nil
 }

@@ -25,44 +25,44 @@ const (
 
 var errNoID = kafka.Errorf(kerr.InvalidRequest, "the transactional id is empty; set transactional.id")
 
-// Init starts a producer, and fences every earlier one of the id. An open transaction is aborted first.
+// InitProducerID starts a producer, and fences every earlier one of the id. An open transaction is aborted first.
 // A client that wants only a new epoch says who it was; any other gives record.Nobody.
-func (c *Coordinator) Init(
+func (c *Coordinator) InitProducerID(
 	ctx context.Context, id string, timeout time.Duration, was record.Producer,
 ) (record.Producer, error) {
 	return c.ask(ctx, id, func(m *machine.Machine, env machine.Env) machine.Decision {
-		return m.Init(env, id, timeout, was)
+		return m.InitProducerID(env, id, timeout, was)
 	})
 }
 
-// Add puts partitions into the producer's transaction, all or none.
-func (c *Coordinator) Add(
+// AddPartitionsToTxn puts partitions into the producer's transaction, all or none.
+func (c *Coordinator) AddPartitionsToTxn(
 	ctx context.Context, id string, client record.Producer, partitions []kafka.TopicPartition,
 ) error {
 	_, err := c.ask(ctx, id, func(m *machine.Machine, env machine.Env) machine.Decision {
-		return m.Add(env, id, client, partitions)
+		return m.AddPartitionsToTxn(env, id, client, partitions)
 	})
 	return err
 }
 
-// Enrolled returns the partitions that the producer may write to now.
-func (c *Coordinator) Enrolled(
+// VerifyPartitions returns the partitions that the producer may write to now.
+func (c *Coordinator) VerifyPartitions(
 	ctx context.Context, id string, client record.Producer,
-) (enrolled record.Partitions, err error) {
+) (inTransaction record.Partitions, err error) {
 	_, err = c.ask(ctx, id, func(m *machine.Machine, _ machine.Env) (d machine.Decision) {
-		enrolled, d.Err = m.Enrolled(id, client)
+		inTransaction, d.Err = m.VerifyPartitions(id, client)
 		return d
 	})
-	return enrolled, err
+	return inTransaction, err
 }
 
-// End commits or aborts, and returns what the client goes on as: with bump, a new epoch.
+// EndTxn commits or aborts, and returns what the client goes on as: with bump, a new epoch.
 // The outcome is final when it returns, and the markers follow.
-func (c *Coordinator) End(
+func (c *Coordinator) EndTxn(
 	ctx context.Context, id string, client record.Producer, commit, bump bool,
 ) (record.Producer, error) {
 	return c.ask(ctx, id, func(m *machine.Machine, env machine.Env) machine.Decision {
-		return m.End(env, id, client, commit, bump)
+		return m.EndTxn(env, id, client, commit, bump)
 	})
 }
 

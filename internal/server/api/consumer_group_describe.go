@@ -46,7 +46,7 @@ func (s *Server) describeConsumers(
 	if err := budget.spend(0); err != nil {
 		return none, err
 	}
-	description, err := s.Groups.DescribeConsumers(ctx, id)
+	description, err := s.Groups.DescribeConsumerGroup(ctx, id)
 	if err != nil {
 		return none, err
 	}

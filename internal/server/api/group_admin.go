@@ -41,7 +41,7 @@ func (s *Server) describeGroup(
 	if err := cmp.Or(s.authorize(c, acl.Describe, acl.Group(id)), budget.spend(0)); err != nil {
 		return machine.Description{}, err
 	}
-	description, err := s.Groups.Describe(ctx, id)
+	description, err := s.Groups.DescribeGroup(ctx, id)
 	if err := budget.spend(description.Size()); err != nil {
 		return machine.Description{}, err
 	}
@@ -71,7 +71,7 @@ func (s *Server) listGroups(ctx context.Context, c *caller, req *kmsg.ListGroups
 	wantsType, wantsState := nameFilter(req.TypesFilter), nameFilter(req.StatesFilter)
 	ctx, cancel := s.groupDeadline(ctx)
 	defer cancel()
-	summaries, err := s.Groups.List(ctx)
+	summaries, err := s.Groups.ListGroups(ctx)
 	resp.ErrorCode = kafka.Code(err)
 	seesAll := s.may(c, acl.Describe, acl.Cluster)
 	for _, summary := range summaries {
@@ -114,7 +114,7 @@ func (s *Server) deleteGroups(
 	}
 	ctx, cancel := s.groupDeadline(ctx)
 	defer cancel()
-	for i, err := range s.Groups.Delete(ctx, ids) {
+	for i, err := range s.Groups.DeleteGroups(ctx, ids) {
 		resp.Groups = append(resp.Groups, kmsg.DeleteGroupsResponseGroup{Group: ids[i], ErrorCode: kafka.Code(err)})
 	}
 	return resp

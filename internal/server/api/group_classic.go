@@ -18,7 +18,7 @@ func (s *Server) joinGroup(ctx context.Context, c *caller, req *kmsg.JoinGroupRe
 	if err := s.authorize(c, acl.Read, acl.Group(req.Group)); err != nil {
 		result = machine.RefuseJoin("", err)
 	} else if req.Group != "" {
-		result = s.Groups.Join(ctx, decodeJoin(c, req))
+		result = s.Groups.JoinGroup(ctx, decodeJoin(c, req))
 	}
 	resp := kmsg.NewPtrJoinGroupResponse()
 	resp.ErrorCode = kafka.Code(result.Err)
@@ -75,7 +75,7 @@ func (s *Server) syncGroup(ctx context.Context, c *caller, req *kmsg.SyncGroupRe
 	for _, assignment := range req.GroupAssignment {
 		assignments[assignment.MemberID] = assignment.MemberAssignment
 	}
-	result := s.Groups.Sync(ctx, machine.SyncRequest{
+	result := s.Groups.SyncGroup(ctx, machine.SyncRequest{
 		Claim:        groupClaim(req.Group, req.Generation, req.MemberID, req.InstanceID),
 		ProtocolType: req.ProtocolType,
 		Protocol:     req.Protocol,
@@ -127,7 +127,7 @@ func (s *Server) leaveGroup(ctx context.Context, c *caller, req *kmsg.LeaveGroup
 	for _, member := range req.Members {
 		leavers = append(leavers, machine.Identity{MemberID: member.MemberID, InstanceID: member.InstanceID})
 	}
-	outcomes, err := s.Groups.Leave(ctx, req.Group, leavers)
+	outcomes, err := s.Groups.LeaveGroup(ctx, req.Group, leavers)
 	switch {
 	case err != nil:
 		resp.ErrorCode = kafka.Code(err)

@@ -34,7 +34,7 @@ func (s *Server) startProducer(
 		return record.Nobody, kerr.InvalidRequest
 	}
 	if req.TransactionalID != nil {
-		return s.Transactions.Init(ctx, *req.TransactionalID,
+		return s.Transactions.InitProducerID(ctx, *req.TransactionalID,
 			time.Duration(req.TransactionTimeoutMillis)*time.Millisecond, was)
 	}
 	id, err := s.Controller.NextProducerID(ctx)

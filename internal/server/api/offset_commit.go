@@ -80,7 +80,7 @@ func (s *Server) offsetCommit(
 ) *kmsg.OffsetCommitResponse {
 	offsets, known, refused := decodeCommit(s.offsetScope(c, s.authorize(c, acl.Read, acl.Group(req.Group))), req)
 	if len(offsets) > 0 {
-		outcomes, err := s.Groups.Commit(ctx, machine.CommitRequest{
+		outcomes, err := s.Groups.CommitOffsets(ctx, machine.CommitRequest{
 			Claim:        groupClaim(req.Group, req.Generation, req.MemberID, req.InstanceID),
 			RetentionMs:  req.RetentionTimeMillis,
 			KnowsMissing: req.Version >= 9,

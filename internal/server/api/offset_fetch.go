@@ -95,7 +95,7 @@ func (r *offsetReader) read(
 		return nil, err
 	}
 	if asked.MemberID != nil || asked.MemberEpoch >= 0 {
-		if err := r.server.Groups.CheckReader(ctx, asked.Group, *cmp.Or(asked.MemberID, new("")),
+		if err := r.server.Groups.ValidateOffsetFetch(ctx, asked.Group, *cmp.Or(asked.MemberID, new("")),
 			record.Generation(asked.MemberEpoch)); err != nil {
 			return nil, err
 		}
@@ -120,7 +120,7 @@ func (r *offsetReader) read(
 }
 
 func (r *offsetReader) all(ctx context.Context, groupID string) ([]committedTopic, error) {
-	found, err := r.server.Groups.FetchAll(ctx, groupID)
+	found, err := r.server.Groups.FetchAllOffsets(ctx, groupID)
 	found = slices.DeleteFunc(found, func(committed machine.Committed) bool {
 		return r.server.hides(r.caller, committed.Partition.Topic)
 	})
@@ -159,7 +159,7 @@ func (r *offsetReader) named(ctx context.Context, asked kmsg.OffsetFetchRequestG
 			partitions = append(partitions, kafka.TopicPartition{Topic: t.Topic, Partition: kafka.Partition(p)})
 		}
 	}
-	found, err := r.server.Groups.Fetch(ctx, asked.Group, partitions)
+	found, err := r.server.Groups.FetchOffsets(ctx, asked.Group, partitions)
 	if err != nil {
 		return nil, err
 	}

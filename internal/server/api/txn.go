@@ -13,7 +13,7 @@ import (
 	"github.com/partita-log/partita/internal/server/auth/acl"
 )
 
-// This feature moves clients to the second generation of the protocol (KIP-890). The first is served as well.
+// This feature moves clients to transaction version 2 (KIP-890). Version 1 is served as well.
 const (
 	transactionFeature = "transaction.version"
 	transactionLevel   = record.BumpingVersion
@@ -33,7 +33,8 @@ func (s *Server) addPartitionsToTxn(
 		denied, unknown, err = s.checkTxnPartitions(ctx, c, partitions)
 	}
 	if err == nil {
-		err = s.Transactions.Add(ctx, req.TransactionalID, producerOf(req.ProducerID, req.ProducerEpoch), partitions)
+		err = s.Transactions.AddPartitionsToTxn(ctx, req.TransactionalID, producerOf(req.ProducerID, req.ProducerEpoch),
+			partitions)
 	}
 	resp := kmsg.NewPtrAddPartitionsToTxnResponse()
 	for topic, numbers := range record.Partitions(nil).With(partitions).ByTopic() {
@@ -114,7 +115,7 @@ func (s *Server) addOffsetsToTxn(
 		offsets := kafka.TopicPartition{
 			Topic: topic.Name, Partition: coordinator.PartitionFor(req.Group, len(topic.Partitions)),
 		}
-		err = s.Transactions.Add(ctx, req.TransactionalID, producerOf(req.ProducerID, req.ProducerEpoch),
+		err = s.Transactions.AddPartitionsToTxn(ctx, req.TransactionalID, producerOf(req.ProducerID, req.ProducerEpoch),
 			[]kafka.TopicPartition{offsets})
 	}
 	resp.ErrorCode = fencingCode(err, req.Version >= 2)
@@ -124,7 +125,7 @@ func (s *Server) addOffsetsToTxn(
 func (s *Server) endTxn(ctx context.Context, c *caller, req *kmsg.EndTxnRequest) *kmsg.EndTxnResponse {
 	next, err := record.Nobody, s.authorizeTransaction(c, req.TransactionalID)
 	if err == nil {
-		next, err = s.Transactions.End(ctx, req.TransactionalID, producerOf(req.ProducerID, req.ProducerEpoch),
+		next, err = s.Transactions.EndTxn(ctx, req.TransactionalID, producerOf(req.ProducerID, req.ProducerEpoch),
 			req.Commit, req.Version >= 5)
 	}
 	resp := kmsg.NewPtrEndTxnResponse()

@@ -178,5 +178,5 @@ func (s *Server) markByHand(
 	for i, p := range partitions {
 		targets[i] = txn.Target{TopicPartition: p, LeaderEpoch: kafka.NoEpoch}
 	}
-	return s.Transactions.Mark(ctx, marker, targets)
+	return s.Transactions.WriteTxnMarkers(ctx, marker, targets)
 }

@@ -89,7 +89,7 @@ func (s *Server) commitInTransaction(
 	if err != nil {
 		return nil, err
 	}
-	return s.Groups.Commit(ctx, machine.CommitRequest{
+	return s.Groups.CommitOffsets(ctx, machine.CommitRequest{
 		Claim:        groupClaim(req.Group, req.Generation, req.MemberID, req.InstanceID),
 		RetentionMs:  machine.DefaultRetention,
 		KnowsMissing: req.Version >= firstTxnCommitByID,

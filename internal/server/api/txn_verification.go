@@ -14,7 +14,7 @@ type transactor struct {
 	id       string
 	producer kafka.ProducerID
 	epoch    kafka.ProducerEpoch
-	// implicit is the second generation of the protocol, in which a write adds its partition to the transaction.
+	// implicit is transaction version 2, in which a write adds its partition to the transaction.
 	implicit       bool
 	knowsAbortable bool
 }
@@ -31,7 +31,7 @@ func (s *Server) verifyTransaction(
 	case !s.Settings().Transactions.Verify:
 		return kafka.Waived, make([]error, len(partitions))
 	}
-	refusals := s.Transactions.Enrol(ctx, t.id, t.producer, t.epoch, partitions, !t.implicit)
+	refusals := s.Transactions.AddOrVerifyPartitions(ctx, t.id, t.producer, t.epoch, partitions, !t.implicit)
 	for i, err := range refusals {
 		switch {
 		case errors.Is(err, kerr.ProducerFenced):
@@ -40,7 +40,7 @@ func (s *Server) verifyTransaction(
 					"or another producer has its transactional id", t.epoch, t.producer)
 		case errors.Is(err, kerr.TransactionAbortable) && !t.knowsAbortable:
 			refusals[i] = kafka.Errorf(kerr.InvalidTxnState, "the partition was not added to the transaction")
-		case errors.Is(err, kerr.ConcurrentTransactions) && !t.implicit: // only the second generation retries on that
+		case errors.Is(err, kerr.ConcurrentTransactions) && !t.implicit: // only version 2 retries on that
 			refusals[i] = kerr.CoordinatorNotAvailable
 		}
 	}

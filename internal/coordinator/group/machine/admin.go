@@ -14,8 +14,8 @@ type Summary struct {
 	ProtocolType string
 }
 
-// List returns every group, in no particular order.
-func (m *Machine) List() []Summary {
+// ListGroups returns every group, in no particular order.
+func (m *Machine) ListGroups() []Summary {
 	summaries := make([]Summary, 0, len(m.groups))
 	for _, g := range m.groups {
 		summaries = append(summaries, g.membership.summary())
@@ -23,9 +23,9 @@ func (m *Machine) List() []Summary {
 	return summaries
 }
 
-// Delete removes an empty group and its offsets. The group's own record goes
+// DeleteGroup removes an empty group and its offsets. The group's own record goes
 // last, so an attempt that fails part-way can be repeated.
-func (m *Machine) Delete(env Env, groupID string) (Effects, error) {
+func (m *Machine) DeleteGroup(env Env, groupID string) (Effects, error) {
 	m.begin(env)
 	g := m.groups[groupID]
 	switch {
@@ -34,7 +34,7 @@ func (m *Machine) Delete(env Env, groupID string) (Effects, error) {
 	case !g.membership.isEmpty():
 		return m.end(), kerr.NonEmptyGroup
 	}
-	g.removePositions(g.offsets.allPartitions(), func(err error) {
+	g.removeOffsets(g.offsets.allPartitions(), func(err error) {
 		if err == nil {
 			g.discard("it was deleted")
 		}
@@ -42,9 +42,9 @@ func (m *Machine) Delete(env Env, groupID string) (Effects, error) {
 	return m.end(), nil
 }
 
-// Leave removes members of a group of any type, and returns an outcome for each. An operator may name a
+// LeaveGroup removes members of a group of any type, and returns an outcome for each. An operator may name a
 // static member by its instance id alone.
-func (m *Machine) Leave(env Env, groupID string, leavers []Identity) ([]error, Effects) {
+func (m *Machine) LeaveGroup(env Env, groupID string, leavers []Identity) ([]error, Effects) {
 	m.begin(env)
 	g := m.groups[groupID]
 	if g == nil {

@@ -23,18 +23,18 @@ func (d Description) Size() int {
 	return size
 }
 
-// Describe returns a classic group and its members. Any other is Dead.
-func (m *Machine) Describe(groupID string) Description {
+// DescribeGroup returns a classic group and its members. Any other is Dead.
+func (m *Machine) DescribeGroup(groupID string) Description {
 	c, isClassic := groupAs[*classicGroup](m, groupID)
 	if !isClassic {
 		return Description{Summary: Summary{ID: groupID, State: Dead}}
 	}
 	description := Description{Summary: c.summary()}
-	for _, mb := range c.roster() {
+	for _, mb := range c.sortedMembers() {
 		shown := mb.toRecord(nil, mb.assignment)
 		if c.state == Stable {
 			description.Protocol = c.protocol
-			shown.Subscription = mb.metadata(c.protocol)
+			shown.Subscription = mb.subscription(c.protocol)
 		}
 		description.Members = append(description.Members, shown)
 	}

@@ -18,8 +18,8 @@ const Classic Type = "classic"
 
 // A classic group goes from Empty or Stable through these two states to Stable.
 const (
-	Preparing  State = "PreparingRebalance"  // joins are parked until all members are back
-	Completing State = "CompletingRebalance" // syncs are parked until the leader has assigned
+	PreparingRebalance  State = "PreparingRebalance"  // joins are parked until all members are back
+	CompletingRebalance State = "CompletingRebalance" // syncs are parked until the leader has assigned
 )
 
 // classicGroup is the membership of a classic group. Its only record is the group's GroupMetadata, which is written
@@ -31,51 +31,53 @@ type classicGroup struct {
 	state        State           // Empty exactly when there are no members, between events
 	since        kafka.Timestamp // when state was entered
 	generation   record.Generation
-	protocolType string   // empty if it never had members
-	protocol     string   // the one that the members of this generation chose
-	leader       *member  // nil between its removal and the end of that rebalance
-	subscribed   topicSet // as of the last generation; nil when unknown
+	protocolType string         // empty if it never had members
+	protocol     string         // the one that the members of this generation chose
+	leader       *classicMember // nil between its removal and the end of that rebalance
+	subscribed   topicSet       // as of the last generation; nil when unknown
 
-	members   map[string]*member
-	instances map[string]*member // the static members
-	pending   map[string]*timer  // ids handed out and not yet joined with
-	support   map[string]int     // how many members offer each protocol
-	joining   int                // members with a parked join
-	gathering *gathering         // set while the first members of an empty group arrive
+	members        map[string]*classicMember
+	staticMembers  map[string]*classicMember // the static members
+	pendingMembers map[string]*timer         // ids handed out and not yet joined with
+	support        map[string]int            // how many members offer each protocol
+	joining        int                       // members with a parked join
+	initialDelay   *initialDelay             // set while the first members of an empty group arrive
 
-	phase timer // ends Preparing, and then the wait for every member's sync
-	dealt dealt
+	phase timer // ends PreparingRebalance, and then the wait for every member's sync
+	grown grownAssignment
 }
 
 func newClassicGroup(g *group) *classicGroup {
 	c := &classicGroup{
-		group:     g,
-		state:     Empty,
-		since:     g.m.now(),
-		members:   make(map[string]*member),
-		instances: make(map[string]*member),
-		pending:   make(map[string]*timer),
-		support:   make(map[string]int),
+		group:          g,
+		state:          Empty,
+		since:          g.m.now(),
+		members:        make(map[string]*classicMember),
+		staticMembers:  make(map[string]*classicMember),
+		pendingMembers: make(map[string]*timer),
+		support:        make(map[string]int),
 	}
 	c.phase.fire = c.phaseTimedOut
 	return c
 }
 
-func (c *classicGroup) groupType() Type            { return Classic }
-func (c *classicGroup) isEmpty() bool              { return c.state == Empty }
-func (c *classicGroup) isRebalancing() bool        { return c.state == Preparing || c.state == Completing }
+func (c *classicGroup) groupType() Type { return Classic }
+func (c *classicGroup) isEmpty() bool   { return c.state == Empty }
+func (c *classicGroup) isRebalancing() bool {
+	return c.state == PreparingRebalance || c.state == CompletingRebalance
+}
 func (c *classicGroup) subscribedTopics() topicSet { return c.subscribed }
 func (c *classicGroup) tombstones() []record.Entry { return nil }
 
-func (c *classicGroup) groupMetadata() record.Membership {
-	own := record.Membership{
+func (c *classicGroup) groupMetadata() record.GroupMetadata {
+	own := record.GroupMetadata{
 		ProtocolType: c.protocolType, Generation: c.generation, Protocol: c.protocol, Since: c.since,
 	}
 	if c.leader != nil {
 		own.Leader = c.leader.id
 	}
-	for _, mb := range c.roster() {
-		own.Members = append(own.Members, mb.toRecord(mb.metadata(c.protocol), mb.assignment))
+	for _, mb := range c.sortedMembers() {
+		own.Members = append(own.Members, mb.toRecord(mb.subscription(c.protocol), mb.assignment))
 	}
 	return own
 }
@@ -84,13 +86,13 @@ func (c *classicGroup) unsaved() bool {
 	return c.state == Empty && (c.stored == nil || c.stored.Generation != c.generation)
 }
 
-func (c *classicGroup) resume(stored *record.Membership) {
+func (c *classicGroup) resume(stored *record.GroupMetadata) {
 	c.generation = stored.Generation
 	c.protocolType = stored.ProtocolType
 	c.protocol = stored.Protocol
 	c.since = stored.Since
 	for _, was := range stored.Members {
-		mb := c.add(profile{
+		mb := c.add(memberMetadata{
 			id:               was.ID,
 			instanceID:       was.InstanceID,
 			clientID:         was.ClientID,
@@ -100,7 +102,7 @@ func (c *classicGroup) resume(stored *record.Membership) {
 			protocols:        []Protocol{{Name: stored.Protocol, Metadata: was.Subscription}},
 		})
 		mb.assignment = was.Assignment
-		c.touch(mb)
+		c.renewSession(mb)
 		c.state = Stable
 	}
 	c.leader = c.members[stored.Leader]
@@ -111,25 +113,25 @@ func (c *classicGroup) resume(stored *record.Membership) {
 }
 
 func (c *classicGroup) release() {
-	for _, id := range slices.Sorted(maps.Keys(c.pending)) {
+	for _, id := range slices.Sorted(maps.Keys(c.pendingMembers)) {
 		c.removePending(id)
 	}
 }
 
 // validPreviousStates is the same table as in Kafka's ClassicGroupState.
 var validPreviousStates = map[State][]State{
-	Empty:      {Preparing},
-	Preparing:  {Empty, Completing, Stable},
-	Completing: {Preparing},
-	Stable:     {Completing},
+	Empty:               {PreparingRebalance},
+	PreparingRebalance:  {Empty, CompletingRebalance, Stable},
+	CompletingRebalance: {PreparingRebalance},
+	Stable:              {CompletingRebalance},
 }
 
-func (c *classicGroup) enter(state State) {
+func (c *classicGroup) transitionTo(state State) {
 	if invariant.Enabled {
 		if !slices.Contains(validPreviousStates[state], c.state) {
 			invariant.Violated("group %q goes from %s to %s", c.id, c.state, state)
 		}
-		if state != Preparing && (state == Empty) != (len(c.members) == 0) {
+		if state != PreparingRebalance && (state == Empty) != (len(c.members) == 0) {
 			invariant.Violated("group %q becomes %s with %d members", c.id, state, len(c.members))
 		}
 	}
@@ -142,9 +144,11 @@ func (c *classicGroup) notify(event, detail string) {
 	c.m.notify(Notice{Group: c.id, Generation: c.generation, Event: event, Detail: detail})
 }
 
-// roster returns the members in id order.
-func (c *classicGroup) roster() []*member {
-	return slices.SortedFunc(maps.Values(c.members), func(a, b *member) int { return strings.Compare(a.id, b.id) })
+// sortedMembers returns the members in id order.
+func (c *classicGroup) sortedMembers() []*classicMember {
+	return slices.SortedFunc(maps.Values(c.members), func(a, b *classicMember) int {
+		return strings.Compare(a.id, b.id)
+	})
 }
 
 // rebalanceTimeout is the longest that any member asked for.
@@ -157,10 +161,10 @@ func (c *classicGroup) rebalanceTimeout() time.Duration {
 }
 
 // identify finds a member, and fences one whose instance id has passed to another.
-func (c *classicGroup) identify(who Identity) (*member, error) {
+func (c *classicGroup) identify(who Identity) (*classicMember, error) {
 	mb := c.members[who.MemberID]
 	if who.InstanceID != nil {
-		mb = c.instances[*who.InstanceID]
+		mb = c.staticMembers[*who.InstanceID]
 	}
 	switch {
 	case mb == nil:
@@ -172,7 +176,7 @@ func (c *classicGroup) identify(who Identity) (*member, error) {
 }
 
 // verify finds the member of a classic group's current generation that made the claim.
-func (m *Machine) verify(claim Claim) (*classicGroup, *member, error) {
+func (m *Machine) verify(claim Claim) (*classicGroup, *classicMember, error) {
 	c, isClassic := groupAs[*classicGroup](m, claim.Group)
 	if !isClassic {
 		return nil, nil, kerr.UnknownMemberID
@@ -181,7 +185,7 @@ func (m *Machine) verify(claim Claim) (*classicGroup, *member, error) {
 	return c, mb, err
 }
 
-func (c *classicGroup) validateMember(claim Claim) (*member, error) {
+func (c *classicGroup) validateMember(claim Claim) (*classicMember, error) {
 	mb, err := c.identify(claim.Identity)
 	if err != nil {
 		return nil, err

@@ -13,15 +13,15 @@ func (m *Machine) Heartbeat(env Env, claim Claim) error {
 	if err != nil {
 		return err
 	}
-	c.touch(mb)
-	if c.state == Preparing {
+	c.renewSession(mb)
+	if c.state == PreparingRebalance {
 		return kerr.RebalanceInProgress
 	}
 	return nil
 }
 
-// touch starts a member's session anew. A newcomer's deadline stands.
-func (c *classicGroup) touch(mb *member) {
+// renewSession starts a member's session anew. A newcomer's deadline stands.
+func (c *classicGroup) renewSession(mb *classicMember) {
 	if !mb.newcomer {
 		c.m.arm(&mb.session, mb.sessionTimeout)
 	}
@@ -29,7 +29,7 @@ func (c *classicGroup) touch(mb *member) {
 
 // sessionTimedOut spares a member that is waiting for us, since it cannot
 // heartbeat meanwhile. Its session starts again with the reply.
-func (c *classicGroup) sessionTimedOut(mb *member) {
+func (c *classicGroup) sessionTimedOut(mb *classicMember) {
 	if !mb.newcomer && (mb.join != 0 || mb.sync != 0) {
 		return
 	}

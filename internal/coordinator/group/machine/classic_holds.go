@@ -20,8 +20,8 @@ const (
 
 type partitionSet map[kafka.TopicPartition]bool
 
-// dealt is what a classic group's current generation has of the grown topics.
-type dealt struct {
+// grownAssignment is what a classic group's current generation has of the grown topics.
+type grownAssignment struct {
 	generation record.Generation
 	// assigned is nil if the members' bytes cannot be read, and then nothing is done about them.
 	assigned partitionSet
@@ -54,28 +54,28 @@ func (c *classicGroup) amendAssignments(assignments map[string][]byte) map[strin
 	if !c.amendable() {
 		return assignments
 	}
-	roster := c.roster()
-	members := make([]amend.Member, len(roster))
-	for i, mb := range roster {
-		members[i] = amend.Member{Subscription: mb.metadata(c.protocol), Assignment: assignments[mb.id]}
+	sorted := c.sortedMembers()
+	members := make([]amend.Member, len(sorted))
+	for i, mb := range sorted {
+		members[i] = amend.Member{Subscription: mb.subscription(c.protocol), Assignment: assignments[mb.id]}
 	}
 	amended, err := amend.Assignments(c.protocol, members, c.describeForAmending)
-	c.dealt.generation = c.generation
-	c.dealt.assigned = nil
-	c.dealt.passedOver = make(partitionSet)
+	c.grown.generation = c.generation
+	c.grown.assigned = nil
+	c.grown.passedOver = make(partitionSet)
 	if err != nil {
 		c.notify("new partitions cannot be withheld", err.Error())
 		return assignments
 	}
-	byID := make(map[string][]byte, len(roster))
-	for i, mb := range roster {
+	byID := make(map[string][]byte, len(sorted))
+	for i, mb := range sorted {
 		byID[mb.id] = amended[i]
 	}
-	c.dealt.assigned = c.readAssigned(func(mb *member) []byte { return byID[mb.id] })
+	c.grown.assigned = c.readAssigned(func(mb *classicMember) []byte { return byID[mb.id] })
 	for _, topic := range c.grownTopics() {
 		_, missing := c.compare(topic, c.withheld(topic))
 		for _, p := range missing {
-			c.dealt.passedOver[kafka.TopicPartition{Topic: topic.Name, Partition: p}] = true
+			c.grown.passedOver[kafka.TopicPartition{Topic: topic.Name, Partition: p}] = true
 		}
 	}
 	return byID
@@ -97,7 +97,7 @@ func (c *classicGroup) describeForAmending(name string) amend.Topic {
 	return described
 }
 
-func (c *classicGroup) readAssigned(assignment func(*member) []byte) partitionSet {
+func (c *classicGroup) readAssigned(assignment func(*classicMember) []byte) partitionSet {
 	set := make(partitionSet)
 	for _, mb := range c.members {
 		assigned, err := amend.Member{Assignment: assignment(mb)}.Assigned()
@@ -121,8 +121,8 @@ func (c *classicGroup) compare(
 		for p := kafka.Partition(growth.From); growth.Ordered && int(p) < growth.To; p++ {
 			switch tp := (kafka.TopicPartition{Topic: topic.Name, Partition: p}); {
 			case withheld[p]:
-				trespass = trespass || c.dealt.assigned[tp]
-			case !c.dealt.assigned[tp] && !c.dealt.passedOver[tp]:
+				trespass = trespass || c.grown.assigned[tp]
+			case !c.grown.assigned[tp] && !c.grown.passedOver[tp]:
 				missing = append(missing, p)
 			}
 		}
@@ -132,7 +132,7 @@ func (c *classicGroup) compare(
 
 // followHolds rebalances a stable group whose assignment disagrees with its holds.
 func (c *classicGroup) followHolds() {
-	d, now := &c.dealt, c.m.env.Now
+	d, now := &c.grown, c.m.env.Now
 	waiting := d.releasable
 	d.releasable = time.Time{}
 	if c.state != Stable || !c.amendable() {
@@ -140,7 +140,7 @@ func (c *classicGroup) followHolds() {
 	}
 	if d.generation != c.generation { // it was assigned before the growth, or by another coordinator
 		d.generation = c.generation
-		d.assigned = c.readAssigned(func(mb *member) []byte { return mb.assignment })
+		d.assigned = c.readAssigned(func(mb *classicMember) []byte { return mb.assignment })
 		d.passedOver = nil
 	}
 	for _, topic := range c.grownTopics() {
@@ -165,7 +165,8 @@ func (c *classicGroup) followHolds() {
 			c.m.armBy(&c.holds.review, wait)
 			continue
 		}
-		d.releasable, d.lastRelease = time.Time{}, now
+		d.releasable = time.Time{}
+		d.lastRelease = now
 		c.rebalance(fmt.Sprintf("%d new partitions of %s are released", len(missing), topic.Name))
 		return
 	}
@@ -174,7 +175,7 @@ func (c *classicGroup) followHolds() {
 // mayOwn also counts what a cooperative member had: it goes on with that until it joins without it.
 func (c *classicGroup) mayOwn(topic *metadata.Topic, partitions map[kafka.Partition]bool) bool {
 	for _, mb := range c.members {
-		raw := amend.Member{Subscription: mb.metadata(c.protocol), Assignment: mb.assignment}
+		raw := amend.Member{Subscription: mb.subscription(c.protocol), Assignment: mb.assignment}
 		assigned, _ := raw.Assigned() // what cannot be read cannot be withheld either
 		kept, _ := raw.Kept(c.protocol)
 		owned := slices.Concat(assigned[topic.Name], kept[topic.Name])

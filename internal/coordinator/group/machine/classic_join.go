@@ -58,9 +58,9 @@ func RefuseJoin(memberID string, err error) JoinResult {
 	return JoinResult{Err: err, MemberID: memberID, Generation: NoGeneration}
 }
 
-// Join adds a member to a group or brings one back. The reply bears ticket, and
+// JoinGroup adds a member to a group or brings one back. The reply bears ticket, and
 // comes out of this event or the one that ends the rebalance.
-func (m *Machine) Join(env Env, ticket Ticket, req JoinRequest) Effects {
+func (m *Machine) JoinGroup(env Env, ticket Ticket, req JoinRequest) Effects {
 	m.begin(env)
 	if err := m.join(ticket, req); err != nil {
 		m.replyJoin(ticket, RefuseJoin(req.MemberID, err))
@@ -89,7 +89,7 @@ func (m *Machine) join(ticket Ticket, req JoinRequest) error {
 	if err := m.checkNewGroup(req.Group); err != nil {
 		return err
 	}
-	m.propose([]record.Entry{record.Group{ID: req.Group, Membership: &record.Membership{Since: m.now()}}},
+	m.propose([]record.Entry{record.Group{ID: req.Group, Value: &record.GroupMetadata{Since: m.now()}}},
 		func(err error) {
 			if err == nil {
 				c, _ := groupAs[*classicGroup](m, req.Group) // as every new group is
@@ -144,13 +144,13 @@ func (c *classicGroup) join(ticket Ticket, req JoinRequest) error {
 	if !c.accepts(req.ProtocolType, req.Protocols) {
 		return kerr.InconsistentGroupProtocol
 	}
-	p := req.profile()
+	p := req.memberMetadata()
 	switch {
 	case req.MemberID == "" && req.InstanceID != nil:
 		return c.joinStatic(ticket, req, p)
 	case req.MemberID == "" && req.TwoStep:
 		return c.issueID(ticket, p)
-	case req.MemberID == "", c.pending[req.MemberID] != nil && req.InstanceID == nil:
+	case req.MemberID == "", c.pendingMembers[req.MemberID] != nil && req.InstanceID == nil:
 		if err := c.checkNewcomer(p); err != nil {
 			return err
 		}
@@ -161,8 +161,8 @@ func (c *classicGroup) join(ticket Ticket, req JoinRequest) error {
 	}
 }
 
-func (req JoinRequest) profile() profile {
-	p := profile{
+func (req JoinRequest) memberMetadata() memberMetadata {
+	p := memberMetadata{
 		id:               req.MemberID,
 		instanceID:       req.InstanceID,
 		clientID:         req.ClientID,
@@ -191,7 +191,7 @@ func (req JoinRequest) newMemberID() string {
 
 // issueID is the first step of a two-step join. A client that never hears this
 // reply leaves no member behind for the others to be assigned around.
-func (c *classicGroup) issueID(ticket Ticket, p profile) error {
+func (c *classicGroup) issueID(ticket Ticket, p memberMetadata) error {
 	if err := c.checkNewcomer(p); err != nil {
 		return err
 	}
@@ -201,9 +201,9 @@ func (c *classicGroup) issueID(ticket Ticket, p profile) error {
 }
 
 // checkNewcomer counts only the members that are back during a rebalance, since the others may be gone.
-func (c *classicGroup) checkNewcomer(p profile) error {
+func (c *classicGroup) checkNewcomer(p memberMetadata) error {
 	size := len(c.members)
-	if c.state == Preparing {
+	if c.state == PreparingRebalance {
 		size = c.joining
 	}
 	if size >= c.m.env.Config.MaxSize {
@@ -212,33 +212,35 @@ func (c *classicGroup) checkNewcomer(p profile) error {
 	return c.checkRoom(p.cost())
 }
 
-func (c *classicGroup) admit(ticket Ticket, protocolType string, p profile) {
-	if c.pending[p.id] != nil {
+func (c *classicGroup) admit(ticket Ticket, protocolType string, p memberMetadata) {
+	if c.pendingMembers[p.id] != nil {
 		c.removePending(p.id)
 	}
 	mb := c.add(p)
 	if len(c.members) == 1 {
-		c.protocolType, c.leader = protocolType, mb
+		c.protocolType = protocolType
+		c.leader = mb
 	}
 	mb.newcomer = true
 	c.m.arm(&mb.session, newcomerTimeout)
-	if c.gathering != nil {
-		c.gathering.grew = true
+	if c.initialDelay != nil {
+		c.initialDelay.grew = true
 	}
 	c.parkJoin(mb, ticket)
 	c.rebalance(fmt.Sprintf("member %s joined", mb.id))
 }
 
-func (c *classicGroup) rejoin(ticket Ticket, p profile) error {
+func (c *classicGroup) rejoin(ticket Ticket, p memberMetadata) error {
 	mb, err := c.identify(Identity{MemberID: p.id, InstanceID: p.instanceID})
 	if err != nil {
 		return err
 	}
 	// A member that repeats itself has only missed its reply. But a leader
 	// rejoins a stable group to have it reassigned, as when a topic has grown.
-	if sameProtocols(mb.protocols, p.protocols) && (c.state == Completing || c.state == Stable && mb != c.leader) {
-		c.touch(mb)
-		c.m.replyJoin(ticket, c.welcome(mb))
+	if sameProtocols(mb.protocols, p.protocols) &&
+		(c.state == CompletingRebalance || c.state == Stable && mb != c.leader) {
+		c.renewSession(mb)
+		c.m.replyJoin(ticket, c.joinResult(mb))
 		return nil
 	}
 	if c.crowdedOut(mb) {
@@ -257,12 +259,12 @@ func (c *classicGroup) rejoin(ticket Ticket, p profile) error {
 }
 
 // crowdedOut reports whether others have taken every place in the next generation.
-func (c *classicGroup) crowdedOut(mb *member) bool {
-	return c.state == Preparing && mb.join == 0 && c.joining >= c.m.env.Config.MaxSize
+func (c *classicGroup) crowdedOut(mb *classicMember) bool {
+	return c.state == PreparingRebalance && mb.join == 0 && c.joining >= c.m.env.Config.MaxSize
 }
 
-// welcome describes the current generation to a member.
-func (c *classicGroup) welcome(mb *member) JoinResult {
+// joinResult describes the current generation to a member.
+func (c *classicGroup) joinResult(mb *classicMember) JoinResult {
 	result := JoinResult{
 		MemberID:     mb.id,
 		Generation:   c.generation,
@@ -271,9 +273,9 @@ func (c *classicGroup) welcome(mb *member) JoinResult {
 		Leader:       c.leader.id,
 	}
 	if mb == c.leader {
-		for _, each := range c.roster() {
+		for _, each := range c.sortedMembers() {
 			result.Members = append(result.Members, Subscriber{
-				Identity{each.id, each.instanceID}, each.metadata(c.protocol),
+				Identity{each.id, each.instanceID}, each.subscription(c.protocol),
 			})
 		}
 	}

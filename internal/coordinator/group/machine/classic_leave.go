@@ -14,12 +14,12 @@ func (c *classicGroup) leave(leavers []Identity) []error {
 }
 
 func (c *classicGroup) leaveOne(who Identity) error {
-	if c.pending[who.MemberID] != nil {
+	if c.pendingMembers[who.MemberID] != nil {
 		c.removePending(who.MemberID)
 		return nil
 	}
-	if who.MemberID == "" && who.InstanceID != nil && c.instances[*who.InstanceID] != nil {
-		who.MemberID = c.instances[*who.InstanceID].id
+	if who.MemberID == "" && who.InstanceID != nil && c.staticMembers[*who.InstanceID] != nil {
+		who.MemberID = c.staticMembers[*who.InstanceID].id
 	}
 	mb, err := c.identify(who)
 	if err != nil {

@@ -8,8 +8,8 @@ import (
 	"github.com/partita-log/partita/internal/coordinator/group/record"
 )
 
-// profile is what a member says about itself when it joins.
-type profile struct {
+// memberMetadata is what a member says about itself when it joins.
+type memberMetadata struct {
 	id               string
 	instanceID       *string
 	clientID         string
@@ -20,7 +20,7 @@ type profile struct {
 }
 
 // cost is what the member is charged against the limits on memory.
-func (p *profile) cost() int {
+func (p *memberMetadata) cost() int {
 	bytes := memberOverheadBytes + len(p.id) + len(p.clientID) + len(p.clientHost)
 	if p.instanceID != nil {
 		bytes += len(*p.instanceID)
@@ -31,7 +31,7 @@ func (p *profile) cost() int {
 	return bytes
 }
 
-func (p *profile) metadata(protocol string) []byte {
+func (p *memberMetadata) subscription(protocol string) []byte {
 	for _, offered := range p.protocols {
 		if offered.Name == protocol {
 			return offered.Metadata
@@ -40,8 +40,8 @@ func (p *profile) metadata(protocol string) []byte {
 	return nil
 }
 
-type member struct {
-	profile
+type classicMember struct {
+	memberMetadata
 	assignment []byte
 
 	join, sync Ticket // parked requests
@@ -50,22 +50,22 @@ type member struct {
 	session    timer
 }
 
-func (c *classicGroup) add(p profile) *member {
-	mb := &member{profile: p}
+func (c *classicGroup) add(p memberMetadata) *classicMember {
+	mb := &classicMember{memberMetadata: p}
 	mb.session.fire = func() { c.sessionTimedOut(mb) }
 	c.index(mb)
 	return mb
 }
 
-// update gives a member a new profile, which may have another id.
-func (c *classicGroup) update(mb *member, p profile) {
+// update gives a member new metadata, which may have another id.
+func (c *classicGroup) update(mb *classicMember, p memberMetadata) {
 	c.unindex(mb)
-	mb.profile = p
+	mb.memberMetadata = p
 	c.index(mb)
 }
 
 // remove drops a member. The caller sees to the rebalance.
-func (c *classicGroup) remove(mb *member) {
+func (c *classicGroup) remove(mb *classicMember) {
 	c.answerJoin(mb, RefuseJoin("", kerr.UnknownMemberID)) // without the id, which is void now
 	c.answerSync(mb, SyncResult{Err: kerr.UnknownMemberID})
 	c.m.disarm(&mb.session)
@@ -75,10 +75,10 @@ func (c *classicGroup) remove(mb *member) {
 	}
 }
 
-func (c *classicGroup) index(mb *member) {
+func (c *classicGroup) index(mb *classicMember) {
 	c.members[mb.id] = mb
 	if mb.instanceID != nil {
-		c.instances[*mb.instanceID] = mb
+		c.staticMembers[*mb.instanceID] = mb
 	}
 	for _, protocol := range mb.protocols {
 		c.support[protocol.Name]++
@@ -86,10 +86,10 @@ func (c *classicGroup) index(mb *member) {
 	c.charge(mb.cost())
 }
 
-func (c *classicGroup) unindex(mb *member) {
+func (c *classicGroup) unindex(mb *classicMember) {
 	delete(c.members, mb.id)
 	if mb.instanceID != nil {
-		delete(c.instances, *mb.instanceID)
+		delete(c.staticMembers, *mb.instanceID)
 	}
 	for _, protocol := range mb.protocols {
 		c.support[protocol.Name]--
@@ -102,31 +102,31 @@ func (c *classicGroup) unindex(mb *member) {
 
 // addPending remembers an id that a client must join with within its session timeout.
 func (c *classicGroup) addPending(id string, timeout time.Duration) {
-	c.pending[id] = &timer{fire: func() {
+	c.pendingMembers[id] = &timer{fire: func() {
 		c.removePending(id)
 		c.finishJoinIfReady()
 	}}
-	c.m.arm(c.pending[id], timeout)
+	c.m.arm(c.pendingMembers[id], timeout)
 	c.charge(pendingCost(id))
 }
 
 func (c *classicGroup) removePending(id string) {
-	c.m.disarm(c.pending[id])
-	delete(c.pending, id)
+	c.m.disarm(c.pendingMembers[id])
+	delete(c.pendingMembers, id)
 	c.charge(-pendingCost(id))
 }
 
 func pendingCost(id string) int { return memberOverheadBytes + len(id) }
 
 // parkJoin holds a join until the rebalance ends. A request that it supersedes is told to retry.
-func (c *classicGroup) parkJoin(mb *member, ticket Ticket) {
+func (c *classicGroup) parkJoin(mb *classicMember, ticket Ticket) {
 	c.answerJoin(mb, RefuseJoin(mb.id, kerr.RebalanceInProgress))
 	mb.join = ticket
 	c.joining++
 }
 
 // answerJoin answers the member's parked join, if it has one.
-func (c *classicGroup) answerJoin(mb *member, result JoinResult) {
+func (c *classicGroup) answerJoin(mb *classicMember, result JoinResult) {
 	if mb.join == 0 {
 		return
 	}
@@ -136,21 +136,21 @@ func (c *classicGroup) answerJoin(mb *member, result JoinResult) {
 }
 
 // answerSync answers the member's parked sync, if it has one. Its session starts again.
-func (c *classicGroup) answerSync(mb *member, result SyncResult) {
+func (c *classicGroup) answerSync(mb *classicMember, result SyncResult) {
 	if mb.sync == 0 {
 		return
 	}
 	c.m.replySync(mb.sync, result)
 	mb.sync = 0
-	c.touch(mb)
+	c.renewSession(mb)
 }
 
-func (c *classicGroup) refuseParked(mb *member, err error) {
+func (c *classicGroup) refuseParked(mb *classicMember, err error) {
 	c.answerJoin(mb, RefuseJoin(mb.id, err))
 	c.answerSync(mb, SyncResult{Err: err})
 }
 
-func (p *profile) toRecord(subscription, assignment []byte) record.Member {
+func (p *memberMetadata) toRecord(subscription, assignment []byte) record.Member {
 	return record.Member{
 		ID:               p.id,
 		InstanceID:       p.instanceID,

@@ -18,16 +18,16 @@ func (c *classicGroup) validateOffsetCommit(req CommitRequest) error {
 		return err
 	case req.Txn != nil: // good even during a rebalance: RequireStable holds the next owner back (KIP-447)
 		return nil
-	case c.state == Completing:
-		// While Preparing, members commit what they are about to give up. Once
-		// Completing, they know the generation but not yet what they own in it.
+	case c.state == CompletingRebalance:
+		// In PreparingRebalance, members commit what they are about to give up. In
+		// CompletingRebalance, they know the generation but not yet what they own in it.
 		return kerr.RebalanceInProgress
 	}
-	c.touch(mb)
+	c.renewSession(mb)
 	return nil
 }
 
-func (c *classicGroup) validateOffsetFetch(string, record.Generation) error { return nil }
+func (c *classicGroup) validateOffsetFetch(string, record.Epoch) error { return nil }
 
 // validateOffsetDelete refuses while there are members whose subscriptions cannot be read.
 func (c *classicGroup) validateOffsetDelete() error {

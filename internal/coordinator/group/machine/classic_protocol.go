@@ -41,9 +41,9 @@ func (c *classicGroup) accepts(protocolType string, offered []Protocol) bool {
 	return slices.ContainsFunc(offered, func(p Protocol) bool { return c.support[p.Name] == len(c.members) })
 }
 
-// elect chooses among the protocols on every ballot. Each ballot votes for the
+// selectProtocol chooses among the protocols on every ballot. Each ballot votes for the
 // first of them that it lists, and a tie goes to the name that sorts first.
-func elect(ballots [][]Protocol) string {
+func selectProtocol(ballots [][]Protocol) string {
 	support := make(map[string]int)
 	for _, ballot := range ballots {
 		for _, protocol := range ballot {
@@ -59,7 +59,7 @@ func elect(ballots [][]Protocol) string {
 }
 
 // ballots lists the protocols of every member but one, which may be nil.
-func (c *classicGroup) ballots(except *member) [][]Protocol {
+func (c *classicGroup) ballots(except *classicMember) [][]Protocol {
 	ballots := make([][]Protocol, 0, len(c.members))
 	for _, mb := range c.members {
 		if mb != except {
@@ -93,7 +93,7 @@ func parseSubscriptions(protocolType string, subscriptions [][]byte) topicSet {
 func (c *classicGroup) readSubscriptions() {
 	subscriptions := make([][]byte, 0, len(c.members))
 	for _, mb := range c.members {
-		subscriptions = append(subscriptions, mb.metadata(c.protocol))
+		subscriptions = append(subscriptions, mb.subscription(c.protocol))
 	}
 	c.subscribed = parseSubscriptions(c.protocolType, subscriptions)
 }

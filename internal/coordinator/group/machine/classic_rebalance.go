@@ -11,9 +11,9 @@ import (
 // minRebalanceExtension keeps a group whose members asked for no rebalance timeout from spinning.
 const minRebalanceExtension = time.Second
 
-// gathering delays an empty group's first generation while members keep
+// initialDelay delays an empty group's first generation while members keep
 // arriving, so that an application's start costs one rebalance (KIP-134).
-type gathering struct {
+type initialDelay struct {
 	grew bool      // since the phase timer was last set
 	end  time.Time // the first member's rebalance timeout
 }
@@ -22,40 +22,41 @@ type gathering struct {
 func (c *classicGroup) rebalance(reason string) {
 	switch c.state {
 	case Empty:
-		c.gathering = &gathering{end: c.m.env.Now.Add(c.rebalanceTimeout())}
-		c.prepare(reason, c.m.env.Config.InitialRebalanceDelay)
-	case Completing:
+		c.initialDelay = &initialDelay{end: c.m.env.Now.Add(c.rebalanceTimeout())}
+		c.prepareRebalance(reason, c.m.env.Config.InitialRebalanceDelay)
+	case CompletingRebalance:
 		for _, mb := range c.members {
 			mb.assignment = nil // the generation that is given up assigned nothing
 		}
 		fallthrough
 	case Stable:
 		c.refuseSyncs(kerr.RebalanceInProgress)
-		c.prepare(reason, c.rebalanceTimeout())
+		c.prepareRebalance(reason, c.rebalanceTimeout())
 	default:
 	}
 	c.finishJoinIfReady()
 }
 
-func (c *classicGroup) prepare(reason string, timeout time.Duration) {
-	c.enter(Preparing)
+func (c *classicGroup) prepareRebalance(reason string, timeout time.Duration) {
+	c.transitionTo(PreparingRebalance)
 	c.m.arm(&c.phase, timeout)
 	c.notify("group is rebalancing", reason)
 }
 
 func (c *classicGroup) finishJoinIfReady() {
-	if c.state == Preparing && c.gathering == nil && c.joining == len(c.members) && len(c.pending) == 0 {
+	if c.state == PreparingRebalance && c.initialDelay == nil && c.joining == len(c.members) &&
+		len(c.pendingMembers) == 0 {
 		c.finishJoin()
 	}
 }
 
 func (c *classicGroup) phaseTimedOut() {
 	switch {
-	case c.state != Preparing:
+	case c.state != PreparingRebalance:
 		c.evictUnsynced()
-	case c.gathering != nil && c.gathering.grew && c.gathering.end.After(c.m.env.Now):
-		c.gathering.grew = false
-		c.m.arm(&c.phase, min(c.m.env.Config.InitialRebalanceDelay, c.gathering.end.Sub(c.m.env.Now)))
+	case c.initialDelay != nil && c.initialDelay.grew && c.initialDelay.end.After(c.m.env.Now):
+		c.initialDelay.grew = false
+		c.m.arm(&c.phase, min(c.m.env.Config.InitialRebalanceDelay, c.initialDelay.end.Sub(c.m.env.Now)))
 	default:
 		c.finishJoin()
 	}
@@ -64,8 +65,8 @@ func (c *classicGroup) phaseTimedOut() {
 // finishJoin ends the join phase. Dynamic members that are not back are
 // dropped; static ones keep their place until their session ends.
 func (c *classicGroup) finishJoin() {
-	c.gathering = nil
-	for _, mb := range c.roster() {
+	c.initialDelay = nil
+	for _, mb := range c.sortedMembers() {
 		if mb.join == 0 && mb.instanceID == nil {
 			c.evict(mb, "it did not rejoin within the rebalance timeout")
 		}
@@ -81,20 +82,21 @@ func (c *classicGroup) finishJoin() {
 }
 
 func (c *classicGroup) beginGeneration() {
-	roster := c.roster()
+	sorted := c.sortedMembers()
 	if c.leader == nil || c.leader.join == 0 {
-		c.leader = roster[slices.IndexFunc(roster, func(mb *member) bool { return mb.join != 0 })]
+		c.leader = sorted[slices.IndexFunc(sorted, func(mb *classicMember) bool { return mb.join != 0 })]
 	}
 	c.generation++
-	c.protocol = elect(c.ballots(nil))
+	c.protocol = selectProtocol(c.ballots(nil))
 	c.readSubscriptions()
-	c.enter(Completing)
+	c.transitionTo(CompletingRebalance)
 	c.m.arm(&c.phase, c.rebalanceTimeout())
-	for _, mb := range roster {
-		mb.newcomer, mb.owesSync = false, true
+	for _, mb := range sorted {
+		mb.newcomer = false
+		mb.owesSync = true
 		if mb.join != 0 {
-			c.answerJoin(mb, c.welcome(mb))
-			c.touch(mb)
+			c.answerJoin(mb, c.joinResult(mb))
+			c.renewSession(mb)
 		}
 	}
 }
@@ -104,7 +106,7 @@ func (c *classicGroup) becomeEmpty() {
 	c.generation++
 	c.protocol = ""
 	c.readSubscriptions()
-	c.enter(Empty)
+	c.transitionTo(Empty)
 	c.notify("group is empty", "")
 	c.store(c.snapshot(), c.retryUpkeep)
 }
@@ -113,7 +115,7 @@ func (c *classicGroup) becomeEmpty() {
 // They may be heartbeating, but nobody reads their partitions.
 func (c *classicGroup) evictUnsynced() {
 	before := len(c.members)
-	for _, mb := range c.roster() {
+	for _, mb := range c.sortedMembers() {
 		if mb.owesSync {
 			c.evict(mb, "it did not ask for its assignment within the rebalance timeout")
 		}
@@ -123,7 +125,7 @@ func (c *classicGroup) evictUnsynced() {
 	}
 }
 
-func (c *classicGroup) evict(mb *member, reason string) {
+func (c *classicGroup) evict(mb *classicMember, reason string) {
 	c.notify("member removed", fmt.Sprintf("%s: %s", mb.id, reason))
 	c.remove(mb)
 }

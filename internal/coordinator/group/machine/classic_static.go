@@ -15,12 +15,12 @@ import (
 // If the log names the instance, the new member id is stored first, even during
 // a rebalance. Otherwise a new coordinator would know only the old id and fence
 // the new one, which clients treat as fatal.
-func (c *classicGroup) joinStatic(ticket Ticket, req JoinRequest, p profile) error {
-	old := c.instances[*p.instanceID]
+func (c *classicGroup) joinStatic(ticket Ticket, req JoinRequest, p memberMetadata) error {
+	old := c.staticMembers[*p.instanceID]
 	if err := c.checkStatic(old, p); err != nil {
 		return err
 	}
-	seamless := old != nil && c.state == Stable && elect(append(c.ballots(old), p.protocols)) == c.protocol
+	seamless := old != nil && c.state == Stable && selectProtocol(append(c.ballots(old), p.protocols)) == c.protocol
 	proceed := func(err error) {
 		switch {
 		case err != nil:
@@ -43,7 +43,7 @@ func (c *classicGroup) joinStatic(ticket Ticket, req JoinRequest, p profile) err
 	return nil
 }
 
-func (c *classicGroup) checkStatic(old *member, p profile) error {
+func (c *classicGroup) checkStatic(old *classicMember, p memberMetadata) error {
 	switch {
 	case old == nil:
 		return c.checkNewcomer(p)
@@ -57,7 +57,7 @@ func (c *classicGroup) checkStatic(old *member, p profile) error {
 // storedWith returns the stored membership with p in its instance's place, or
 // nil if it has none. A subscription that awaits a rebalance is left out, lest
 // it look assigned.
-func (c *classicGroup) storedWith(p profile, withSubscription bool) *record.Membership {
+func (c *classicGroup) storedWith(p memberMetadata, withSubscription bool) *record.GroupMetadata {
 	if c.stored == nil {
 		return nil
 	}
@@ -70,7 +70,7 @@ func (c *classicGroup) storedWith(p profile, withSubscription bool) *record.Memb
 	next, was := *c.stored, c.stored.Members[i]
 	subscription := was.Subscription
 	if withSubscription {
-		subscription = p.metadata(c.protocol)
+		subscription = p.subscription(c.protocol)
 	}
 	next.Members = slices.Clone(next.Members)
 	next.Members[i] = p.toRecord(subscription, was.Assignment)
@@ -81,24 +81,25 @@ func (c *classicGroup) storedWith(p profile, withSubscription bool) *record.Memb
 }
 
 // replace hands a member's place to a new process and fences the old one.
-func (c *classicGroup) replace(mb *member, p profile) {
+func (c *classicGroup) replace(mb *classicMember, p memberMetadata) {
 	c.refuseParked(mb, kerr.FencedInstanceID)
 	c.notify("static member replaced", fmt.Sprintf("%s by %s", mb.id, p.id))
 	c.update(mb, p)
-	c.touch(mb)
+	c.renewSession(mb)
 }
 
 // takeOver replaces a member of a stable group without a rebalance. A returning
 // leader must not assign, as nobody would hear of it: one that cannot be told so
 // is given its old id as the leader's, and takes itself for a follower.
-func (c *classicGroup) takeOver(mb *member, p profile, canSkipAssignment bool) JoinResult {
+func (c *classicGroup) takeOver(mb *classicMember, p memberMetadata, canSkipAssignment bool) JoinResult {
 	formerLeader := c.leader.id
 	c.replace(mb, p)
-	result := c.welcome(mb)
+	result := c.joinResult(mb)
 	if canSkipAssignment {
 		result.SkipAssignment = mb == c.leader
 	} else {
-		result.Leader, result.Members = formerLeader, nil
+		result.Leader = formerLeader
+		result.Members = nil
 	}
 	return result
 }

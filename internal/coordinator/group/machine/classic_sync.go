@@ -23,9 +23,9 @@ type SyncResult struct {
 	Assignment   []byte
 }
 
-// Sync asks for a member's assignment. The reply bears ticket, and comes once
+// SyncGroup asks for a member's assignment. The reply bears ticket, and comes once
 // the leader's assignment is stored or the generation is given up.
-func (m *Machine) Sync(env Env, ticket Ticket, req SyncRequest) Effects {
+func (m *Machine) SyncGroup(env Env, ticket Ticket, req SyncRequest) Effects {
 	m.begin(env)
 	c, mb, err := m.verify(req.Claim)
 	if err == nil {
@@ -41,16 +41,17 @@ func (m *Machine) replySync(ticket Ticket, result SyncResult) {
 	m.effects.Syncs = append(m.effects.Syncs, Reply[SyncResult]{ticket, result})
 }
 
-func (c *classicGroup) sync(mb *member, ticket Ticket, req SyncRequest) error {
+func (c *classicGroup) sync(mb *classicMember, ticket Ticket, req SyncRequest) error {
 	if req.ProtocolType != nil && *req.ProtocolType != c.protocolType ||
 		req.Protocol != nil && *req.Protocol != c.protocol {
 		return kerr.InconsistentGroupProtocol
 	}
-	if c.state == Preparing {
+	if c.state == PreparingRebalance {
 		return kerr.RebalanceInProgress
 	}
 	c.answerSync(mb, SyncResult{Err: kerr.RebalanceInProgress}) // superseded
-	mb.sync, mb.owesSync = ticket, false
+	mb.sync = ticket
+	mb.owesSync = false
 	switch {
 	case c.state == Stable:
 		c.sendAssignment(mb)
@@ -72,7 +73,7 @@ func (c *classicGroup) assign(assignments map[string][]byte) {
 			c.rebalance("the assignment could not be stored")
 			return
 		}
-		c.enter(Stable)
+		c.transitionTo(Stable)
 		c.notify("group is stable", fmt.Sprintf("members=%d protocol=%s", len(c.members), c.protocol))
 		for _, stored := range next.Members {
 			mb := c.members[stored.ID]
@@ -82,12 +83,12 @@ func (c *classicGroup) assign(assignments map[string][]byte) {
 	})
 }
 
-func (c *classicGroup) sendAssignment(mb *member) {
+func (c *classicGroup) sendAssignment(mb *classicMember) {
 	c.answerSync(mb, SyncResult{ProtocolType: c.protocolType, Protocol: c.protocol, Assignment: mb.assignment})
 }
 
 func (c *classicGroup) refuseSyncs(err error) {
-	for _, mb := range c.roster() {
+	for _, mb := range c.sortedMembers() {
 		c.answerSync(mb, SyncResult{Err: err})
 	}
 }

@@ -19,8 +19,8 @@ const (
 // ConsumerDescription is a group as ConsumerGroupDescribe shows it.
 type ConsumerDescription struct {
 	State       State
-	Epoch       record.Generation
-	TargetEpoch record.Generation
+	Epoch       record.Epoch
+	TargetEpoch record.Epoch
 	Assignor    string
 	Members     []ConsumerMember
 }
@@ -29,7 +29,7 @@ type ConsumerDescription struct {
 type ConsumerMember struct {
 	ID string
 	record.MemberMetadata
-	Epoch    record.Generation
+	Epoch    record.Epoch
 	Assigned assignor.Assignment // with those that it has yet to give up
 	Target   assignor.Assignment
 }
@@ -38,15 +38,15 @@ type ConsumerMember struct {
 func (d ConsumerDescription) Size() int {
 	size := 0
 	for _, mb := range d.Members {
-		size += consumerCost(mb.ID, &mb.MemberMetadata) + record.MemberTarget{Value: &mb.Assigned}.Size() +
-			record.MemberTarget{Value: &mb.Target}.Size()
+		size += consumerCost(mb.ID, &mb.MemberMetadata) + record.MemberTargetAssignment{Value: &mb.Assigned}.Size() +
+			record.MemberTargetAssignment{Value: &mb.Target}.Size()
 	}
 	return size
 }
 
-// DescribeConsumers returns a group of the consumer protocol.
+// DescribeConsumerGroup returns a group of the consumer protocol.
 // A classic one is not found, which sends clients on to DescribeGroups.
-func (m *Machine) DescribeConsumers(groupID string) (ConsumerDescription, error) {
+func (m *Machine) DescribeConsumerGroup(groupID string) (ConsumerDescription, error) {
 	g := m.groups[groupID]
 	if g == nil {
 		return ConsumerDescription{}, kafka.Errorf(kerr.GroupIDNotFound, "there is no group %q", groupID)
@@ -57,30 +57,30 @@ func (m *Machine) DescribeConsumers(groupID string) (ConsumerDescription, error)
 			"group %q uses the %s protocol; ask with DescribeGroups", groupID, g.membership.groupType())
 	}
 	description := ConsumerDescription{
-		State: c.shownState(), Epoch: c.epoch.Number, TargetEpoch: *c.targetEpoch, Assignor: c.assignorName(),
+		State: c.state(), Epoch: c.groupEpoch.Epoch, TargetEpoch: *c.targetEpoch, Assignor: c.assignorName(),
 	}
-	for _, mb := range c.lineup() {
-		assigned := mb.progress.Assigned.Partitions()
-		for topic, revoked := range mb.progress.Revoked.Partitions() {
+	for _, mb := range c.sortedMembers() {
+		assigned := mb.current.Assigned.Partitions()
+		for topic, revoked := range mb.current.PendingRevocation.Partitions() {
 			assigned[topic] = append(assigned[topic], revoked...)
 			slices.Sort(assigned[topic])
 		}
 		description.Members = append(description.Members, ConsumerMember{
-			ID: mb.id, MemberMetadata: *mb.profile, Epoch: mb.progress.Epoch, Assigned: assigned, Target: *mb.target,
+			ID: mb.id, MemberMetadata: *mb.metadata, Epoch: mb.current.Epoch, Assigned: assigned, Target: *mb.target,
 		})
 	}
 	return description, nil
 }
 
-func (c *consumerGroup) shownState() State {
+func (c *consumerGroup) state() State {
 	switch {
-	case len(c.consumers) == 0:
+	case len(c.members) == 0:
 		return Empty
-	case c.epoch.Number != *c.targetEpoch:
+	case c.groupEpoch.Epoch != *c.targetEpoch:
 		return Assigning
 	}
-	for _, mb := range c.consumers {
-		if mb.progress.Stage != record.Settled || mb.progress.Epoch != *c.targetEpoch {
+	for _, mb := range c.members {
+		if mb.current.State != record.MemberStable || mb.current.Epoch != *c.targetEpoch {
 			return Reconciling
 		}
 	}
@@ -88,5 +88,5 @@ func (c *consumerGroup) shownState() State {
 }
 
 func (c *consumerGroup) summary() Summary {
-	return Summary{ID: c.id, Type: Consumer, State: c.shownState(), ProtocolType: consumerProtocolType}
+	return Summary{ID: c.id, Type: Consumer, State: c.state(), ProtocolType: consumerProtocolType}
 }

@@ -25,40 +25,40 @@ type consumerGroup struct {
 	*group
 
 	// What the log holds. The epochs are nil only while records are being applied.
-	epoch       *record.Epoch
-	targetEpoch *record.Generation
-	consumers   map[string]*consumer
+	groupEpoch  *record.ConsumerGroupMetadata
+	targetEpoch *record.Epoch
+	members     map[string]*consumerMember
 
-	since      kafka.Timestamp      // when it last became empty, or stopped being so
-	statics    map[string]*consumer // by instance id
-	held       ledger
-	subscribed topicSet
-	regexes    map[string]*regex
+	since         kafka.Timestamp            // when it last became empty, or stopped being so
+	staticMembers map[string]*consumerMember // by instance id
+	owners        partitionOwners
+	subscribed    topicSet
+	regexes       map[string]*regex
 
-	surveyed   bool           // the subscriptions and the digest are up to date, as of surveyedAt
-	surveyedAt metadata.Index // Env.TopicsAt
-	assignAt   time.Time      // joins and leaves cause no new targets before this
+	refreshed   bool           // the subscriptions and the metadata hash are up to date, as of refreshedAt
+	refreshedAt metadata.Index // Env.TopicsAt
+	assignAt    time.Time      // joins and leaves cause no new targets before this
 }
 
 func newConsumerGroup(g *group) *consumerGroup {
 	return &consumerGroup{
-		group:     g,
-		consumers: make(map[string]*consumer),
-		statics:   make(map[string]*consumer),
-		held:      make(ledger),
+		group:         g,
+		members:       make(map[string]*consumerMember),
+		staticMembers: make(map[string]*consumerMember),
+		owners:        make(partitionOwners),
 	}
 }
 
 func (c *consumerGroup) groupType() Type            { return Consumer }
-func (c *consumerGroup) isEmpty() bool              { return len(c.consumers) == 0 }
+func (c *consumerGroup) isEmpty() bool              { return len(c.members) == 0 }
 func (c *consumerGroup) subscribedTopics() topicSet { return c.subscribed }
 func (c *consumerGroup) isRebalancing() bool        { return false } // members reconcile one by one, and read on
 func (c *consumerGroup) unsaved() bool              { return false } // a member leaves only by records
 func (c *consumerGroup) release()                   {}               // all that it has belongs to a member
 
 // groupMetadata names no members, so that to a reader of that record alone the group looks empty.
-func (c *consumerGroup) groupMetadata() record.Membership {
-	return record.Membership{ProtocolType: consumerProtocolType, Since: c.since}
+func (c *consumerGroup) groupMetadata() record.GroupMetadata {
+	return record.GroupMetadata{ProtocolType: consumerProtocolType, Since: c.since}
 }
 
 func (c *consumerGroup) tombstones() []record.Entry {
@@ -71,12 +71,12 @@ func (c *consumerGroup) emptinessChanged() {
 	c.stateChanged()
 }
 
-// A consumer is a member of a consumerGroup. Its three records come and go in one batch.
-type consumer struct {
+// A consumerMember is a member of a consumerGroup. Its three records come and go in one batch.
+type consumerMember struct {
 	id       string
-	profile  *record.MemberMetadata
+	metadata *record.MemberMetadata
 	target   *assignor.Assignment
-	progress *record.CurrentAssignment
+	current  *record.CurrentAssignment
 
 	session    timer
 	revocation timer // armed while it owes partitions
@@ -95,13 +95,13 @@ func consumerCost(id string, p *record.MemberMetadata) int {
 	return bytes
 }
 
-// assignedCost is about the memory that a member's target and grants take.
-func (mb *consumer) assignedCost() (bytes int) {
+// assignedCost is about the memory that a member's target and current assignments take.
+func (mb *consumerMember) assignedCost() (bytes int) {
 	if mb.target != nil {
 		bytes = partitionsCost(*mb.target)
 	}
-	if mb.progress != nil {
-		bytes += partitionsCost(mb.progress.Assigned) + partitionsCost(mb.progress.Revoked)
+	if mb.current != nil {
+		bytes += partitionsCost(mb.current.Assigned) + partitionsCost(mb.current.PendingRevocation)
 	}
 	return bytes
 }
@@ -114,34 +114,32 @@ func partitionsCost[Each kafka.Partition | record.AssignedPartition](byTopic map
 }
 
 // resume gives every member a full session after a replay, and the full time for what it owes.
-func (c *consumerGroup) resume(stored *record.Membership) {
+func (c *consumerGroup) resume(stored *record.GroupMetadata) {
 	c.since = stored.Since
-	for _, mb := range c.lineup() {
-		c.renew(mb)
+	for _, mb := range c.sortedMembers() {
+		c.renewSession(mb)
 		c.watchRevocation(mb)
 	}
 	c.followSubscriptions()
 }
 
-func (c *consumerGroup) renew(mb *consumer) {
+func (c *consumerGroup) renewSession(mb *consumerMember) {
 	c.m.arm(&mb.session, c.m.env.Config.Consumer.SessionTimeout)
 }
 
-// lineup orders the members so that a static one keeps its place under a new member id.
-func (c *consumerGroup) lineup() []*consumer {
-	name := func(mb *consumer) string {
-		if mb.profile.InstanceID != "" {
-			return "i" + mb.profile.InstanceID
+// sortedMembers orders the members so that a static one keeps its place under a new member id.
+func (c *consumerGroup) sortedMembers() []*consumerMember {
+	name := func(mb *consumerMember) string {
+		if mb.metadata.InstanceID != "" {
+			return "i" + mb.metadata.InstanceID
 		}
 		return "m" + mb.id
 	}
-	return slices.SortedFunc(maps.Values(c.consumers), func(a, b *consumer) int {
+	return slices.SortedFunc(maps.Values(c.members), func(a, b *consumerMember) int {
 		return strings.Compare(name(a), name(b))
 	})
 }
 
 func (c *consumerGroup) notify(event, detail string) {
-	c.m.notify(Notice{
-		Group: c.id, Generation: c.epoch.Number, Event: event, Detail: detail,
-	})
+	c.m.notify(Notice{Group: c.id, Generation: c.groupEpoch.Epoch, Event: event, Detail: detail})
 }

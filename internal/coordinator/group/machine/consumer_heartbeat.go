@@ -15,15 +15,15 @@ import (
 
 // The member epochs that are requests.
 const (
-	JoinEpoch  record.Generation = 0
-	LeaveEpoch record.Generation = -1
-	PauseEpoch record.Generation = -2 // a static member leaves, and its partitions wait for its successor
+	JoinEpoch        record.Epoch = 0
+	LeaveEpoch       record.Epoch = -1
+	LeaveStaticEpoch record.Epoch = -2 // a static member leaves, and its partitions wait for its successor
 )
 
 // ConsumerHeartbeatRequest is a ConsumerGroupHeartbeat request. What is nil has not changed
 // since the member's last. The machine keeps none of its slices.
 type ConsumerHeartbeatRequest struct {
-	Claim            // its generation is the member epoch
+	Claim            // its Generation field is the member epoch
 	ClientID         string
 	ClientHost       string
 	Rack             *string
@@ -41,7 +41,7 @@ type ConsumerHeartbeatRequest struct {
 // ConsumerHeartbeatResult is a ConsumerGroupHeartbeat reply.
 type ConsumerHeartbeatResult struct {
 	Err        error
-	Epoch      record.Generation
+	Epoch      record.Epoch
 	Interval   time.Duration
 	Assignment assignor.Assignment // nil if the member knows it
 }
@@ -56,7 +56,8 @@ func (m *Machine) ConsumerHeartbeat(env Env, req ConsumerHeartbeatRequest) (*Con
 	return &b.result, m.end()
 }
 
-// A consumerHeartbeat is a heartbeat on its way through the steps enrol, survey, assign and reconcile.
+// A consumerHeartbeat is a heartbeat on its way through the steps updateMember, refreshMetadata,
+// updateTargetAssignment and reconcile.
 type consumerHeartbeat struct {
 	ConsumerHeartbeatRequest
 	m      *Machine
@@ -84,18 +85,18 @@ func (b *consumerHeartbeat) start() error {
 	}
 	c, isConsumer := groupAs[*consumerGroup](b.m, b.Group)
 	if !isConsumer {
-		return b.found(b.m.groups[b.Group])
+		return b.createGroup(b.m.groups[b.Group])
 	}
 	b.c = c
 	mb, err := b.identify()
 	if err != nil {
 		return err
 	}
-	if b.Generation < JoinEpoch {
+	if b.memberEpoch() < JoinEpoch {
 		b.leave(mb)
 		return nil
 	}
-	return b.enrol(mb)
+	return b.updateMember(mb)
 }
 
 // Check refuses a request that is wrong whatever the state of its group.
@@ -103,15 +104,15 @@ func (req ConsumerHeartbeatRequest) Check(assignors []string) error {
 	invalid := func(problem string) error { return kafka.Errorf(kerr.InvalidRequest, "%s", problem) }
 	blank := func(text *string) bool { return text != nil && strings.TrimSpace(*text) == "" }
 	tooLong := func(text *string) bool { return text != nil && len(*text) > maxStringBytes }
-	joins := req.Generation == JoinEpoch
+	joins := req.memberEpoch() == JoinEpoch
 	switch {
 	case slices.ContainsFunc([]*string{&req.Group, &req.MemberID, req.InstanceID, req.Rack}, blank):
 		return invalid("the group id, member id, instance id and rack must not be empty")
 	case slices.ContainsFunc([]*string{&req.Group, &req.MemberID, req.InstanceID, req.Rack}, tooLong):
 		return invalid("the group id, member id, instance id and rack must be shorter than 32 KiB")
-	case req.Generation < PauseEpoch:
+	case req.memberEpoch() < LeaveStaticEpoch:
 		return invalid("the member epoch must be -2 or more")
-	case req.Generation == PauseEpoch && req.InstanceID == nil:
+	case req.memberEpoch() == LeaveStaticEpoch && req.InstanceID == nil:
 		return invalid("only a member with an instance id can leave with epoch -2")
 	case joins && req.RebalanceTimeout == nil, req.RebalanceTimeout != nil && *req.RebalanceTimeout < 0:
 		return invalid("a member must join with a rebalance timeout, and that must not be negative")
@@ -128,19 +129,19 @@ func (req ConsumerHeartbeatRequest) Check(assignors []string) error {
 }
 
 // identify finds the member that the request is from or takes the place of. It returns nil for a newcomer.
-func (b *consumerHeartbeat) identify() (*consumer, error) {
-	mb := b.c.consumers[b.MemberID]
+func (b *consumerHeartbeat) identify() (*consumerMember, error) {
+	mb := b.c.members[b.MemberID]
 	if b.InstanceID != nil {
-		holder := b.c.statics[*b.InstanceID]
+		holder := b.c.staticMembers[*b.InstanceID]
 		switch {
 		case holder == mb:
-		case b.Generation != JoinEpoch && holder == nil:
+		case b.memberEpoch() != JoinEpoch && holder == nil:
 			mb = nil
-		case b.Generation != JoinEpoch:
+		case b.memberEpoch() != JoinEpoch:
 			return nil, kafka.Errorf(kerr.FencedInstanceID,
 				"another member has taken over the instance id %q; give each consumer its own group.instance.id",
 				*b.InstanceID)
-		case holder != nil && holder.progress.Epoch != PauseEpoch:
+		case holder != nil && holder.current.Epoch != LeaveStaticEpoch:
 			return nil, kafka.Errorf(kerr.UnreleasedInstanceID,
 				"member %q still has the instance id %q; stop it or wait for its session to end, "+
 					"and give each consumer its own group.instance.id", holder.id, *b.InstanceID)
@@ -152,25 +153,26 @@ func (b *consumerHeartbeat) identify() (*consumer, error) {
 		}
 	}
 	switch {
-	case b.Generation == JoinEpoch:
+	case b.memberEpoch() == JoinEpoch:
 	case mb == nil:
 		return nil, kafka.Errorf(kerr.UnknownMemberID,
 			"group %q has no member %q; give up all partitions and join again", b.Group, b.MemberID)
-	case b.Generation > JoinEpoch && b.Generation != mb.progress.Epoch && !b.missedReply(mb.progress):
+	case b.memberEpoch() > JoinEpoch && b.memberEpoch() != mb.current.Epoch && !b.missedReply(mb.current):
 		return nil, kafka.Errorf(kerr.FencedMemberEpoch,
-			"the member's epoch is %d, not %d; give up all partitions and join again", mb.progress.Epoch, b.Generation)
+			"the member's epoch is %d, not %d; give up all partitions and join again",
+			mb.current.Epoch, b.memberEpoch())
 	}
 	return mb, nil
 }
 
 // missedReply reports whether the member is merely one reply behind, and uses nothing that is not its own.
-func (b *consumerHeartbeat) missedReply(progress *record.CurrentAssignment) bool {
-	if b.Generation != progress.Previous || b.Generation > progress.Epoch || b.Owned == nil {
+func (b *consumerHeartbeat) missedReply(current *record.CurrentAssignment) bool {
+	if b.memberEpoch() != current.Previous || b.memberEpoch() > current.Epoch || b.Owned == nil {
 		return false
 	}
 	for topic, partitions := range b.Owned {
 		for _, p := range partitions {
-			if _, assigned := findGrant(progress.Assigned, topic, p); !assigned {
+			if _, assigned := findAssigned(current.Assigned, topic, p); !assigned {
 				return false
 			}
 		}
@@ -178,16 +180,16 @@ func (b *consumerHeartbeat) missedReply(progress *record.CurrentAssignment) bool
 	return true
 }
 
-func findGrant(
-	grants record.AssignedPartitions, topic kafka.TopicID, p kafka.Partition,
+func findAssigned(
+	owned record.AssignedPartitions, topic kafka.TopicID, p kafka.Partition,
 ) (record.AssignedPartition, bool) {
-	i, found := slices.BinarySearchFunc(grants[topic], p, func(g record.AssignedPartition, p kafka.Partition) int {
+	i, found := slices.BinarySearchFunc(owned[topic], p, func(g record.AssignedPartition, p kafka.Partition) int {
 		return cmp.Compare(g.Partition, p)
 	})
 	if !found {
 		return record.AssignedPartition{}, false
 	}
-	return grants[topic][i], true
+	return owned[topic][i], true
 }
 
 // answer ends a heartbeat. A client that has lost track, as after an error, sends every field, and
@@ -195,7 +197,7 @@ func findGrant(
 func (b *consumerHeartbeat) answer(before, after *record.CurrentAssignment) {
 	b.result = ConsumerHeartbeatResult{Epoch: after.Epoch, Interval: b.m.env.Config.Consumer.HeartbeatInterval}
 	full := b.RebalanceTimeout != nil && (b.Topics != nil || b.Regex != nil) && b.Owned != nil
-	if full || b.Generation != before.Epoch || before != after && !sameGrants(before.Assigned, after.Assigned) {
+	if full || b.memberEpoch() != before.Epoch || before != after && !sameAssigned(before.Assigned, after.Assigned) {
 		b.result.Assignment = after.Assigned.Partitions()
 	}
 }

@@ -8,8 +8,8 @@ import (
 func (c *consumerGroup) holdExemption() string { return "" } // the coordinator assigns
 
 // followHolds has the next heartbeat look at what is assignable. If that has changed,
-// it raises the group epoch and computes new targets before it grants anything.
-func (c *consumerGroup) followHolds() { c.surveyed = false }
+// it raises the group epoch and computes new targets before it assigns anything.
+func (c *consumerGroup) followHolds() { c.refreshed = false }
 
 // assignable returns, in ascending order, the partitions of a topic that members may be given.
 func (c *consumerGroup) assignable(topic *metadata.Topic) []kafka.Partition {
@@ -24,7 +24,7 @@ func (c *consumerGroup) assignable(topic *metadata.Topic) []kafka.Partition {
 
 func (c *consumerGroup) mayOwn(topic *metadata.Topic, partitions map[kafka.Partition]bool) bool {
 	for p := range partitions {
-		if c.held.has(topic.ID, p) {
+		if c.owners.has(topic.ID, p) {
 			return true
 		}
 	}

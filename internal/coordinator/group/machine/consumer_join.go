@@ -13,21 +13,21 @@ import (
 )
 
 // firstEpoch is that of a group that has had no member. Zero would read as a request to join.
-const firstEpoch record.Generation = 1
+const firstEpoch record.Epoch = 1
 
-// found starts a consumer group for its first member, in place of other, which is of another type or nil.
-func (b *consumerHeartbeat) found(other *group) error {
+// createGroup starts a consumer group for its first member, in place of other, which is of another type or nil.
+func (b *consumerHeartbeat) createGroup(other *group) error {
 	switch {
 	case other != nil && !other.membership.isEmpty():
 		return kafka.Errorf(kerr.GroupIDNotFound,
 			"group %q has members that use the %s protocol; stop them all before starting any with group.protocol=%s",
 			b.Group, other.membership.groupType(), Consumer)
-	case b.Generation != JoinEpoch:
+	case b.memberEpoch() != JoinEpoch:
 		return kafka.Errorf(kerr.GroupIDNotFound,
 			"there is no group %q that uses the consumer protocol; join it with epoch 0", b.Group)
 	}
 	var entries []record.Entry
-	own := &record.Membership{ProtocolType: consumerProtocolType, Since: b.m.now()}
+	own := &record.GroupMetadata{ProtocolType: consumerProtocolType, Since: b.m.now()}
 	if other != nil {
 		entries = other.membership.tombstones()
 		own.FirstUse = other.firstUses()
@@ -39,19 +39,19 @@ func (b *consumerHeartbeat) found(other *group) error {
 	// A member that would be refused must leave no trace, so it is tried on a group that is not kept.
 	trial := newConsumerGroup(newGroup(b.m, b.Group))
 	b.c = trial
-	if _, err := b.nextProfile(nil); err != nil {
+	if _, err := b.nextMetadata(nil); err != nil {
 		return err
 	}
 	entries = append(entries,
-		record.Group{ID: b.Group, Membership: own},
-		record.GroupEpoch{Group: b.Group, Value: &record.Epoch{Number: firstEpoch}},
+		record.Group{ID: b.Group, Value: own},
+		record.GroupEpoch{Group: b.Group, Value: &record.ConsumerGroupMetadata{Epoch: firstEpoch}},
 		record.TargetEpoch{Group: b.Group, Value: new(firstEpoch)})
 	b.m.propose(entries, func(err error) {
 		if err == nil {
 			b.c, _ = groupAs[*consumerGroup](b.m, b.Group) // the records have made it one
 			b.c.regexes = trial.regexes
 			b.c.emptinessChanged()
-			err = b.enrol(nil)
+			err = b.updateMember(nil)
 		}
 		if err != nil {
 			b.result.Err = err
@@ -60,75 +60,76 @@ func (b *consumerHeartbeat) found(other *group) error {
 	return nil
 }
 
-// enrol stores what is new about the member.
+// updateMember stores what is new about the member.
 // was is nil for a newcomer, and has another id for a static member's successor.
-func (b *consumerHeartbeat) enrol(was *consumer) error {
+func (b *consumerHeartbeat) updateMember(was *consumerMember) error {
 	c := b.c
-	profile, err := b.nextProfile(was)
+	metadata, err := b.nextMetadata(was)
 	if err != nil {
 		return err
 	}
 	if was != nil && was.id == b.MemberID {
-		c.renew(was) // even if the log refuses what follows
+		c.renewSession(was) // even if the log refuses what follows
 	}
-	resubscribes := was != nil && !sameSubscription(was.profile, profile)
-	entries := b.memberRecords(was, profile)
+	resubscribes := was != nil && !sameSubscription(was.metadata, metadata)
+	entries := b.memberRecords(was, metadata)
 	if was == nil || resubscribes {
 		entries = append(entries, c.nextEpoch())
 	}
 	wasEmpty := c.isEmpty()
 	b.write(entries, func() {
-		mb := c.consumers[b.MemberID]
+		mb := c.members[b.MemberID]
 		if mb != was {
-			c.renew(mb)
+			c.renewSession(mb)
 			c.notify("member joined", mb.id)
 		}
 		if wasEmpty {
 			c.emptinessChanged()
 		}
 		if resubscribes {
-			c.assignAt = time.Time{} // or it could be granted a topic that it no longer reads
+			c.assignAt = time.Time{} // or it could be assigned a topic that it no longer reads
 		}
-		b.survey()
+		b.refreshMetadata()
 	})
 	return nil
 }
 
-func (b *consumerHeartbeat) memberRecords(was *consumer, profile *record.MemberMetadata) []record.Entry {
+func (b *consumerHeartbeat) memberRecords(was *consumerMember, metadata *record.MemberMetadata) []record.Entry {
 	key := b.c.key(b.MemberID)
 	var entries []record.Entry
-	target, progress := &assignor.Assignment{}, &record.CurrentAssignment{}
+	target, current := &assignor.Assignment{}, &record.CurrentAssignment{}
 	switch {
 	case was == nil:
 	case was.id != b.MemberID:
 		entries = b.c.memberTombstones(was)
 		target = was.target
-		progress.Assigned = was.progress.Assigned
-	case reflect.DeepEqual(was.profile, profile):
+		current.Assigned = was.current.Assigned
+	case reflect.DeepEqual(was.metadata, metadata):
 		return nil
 	default:
-		return []record.Entry{record.MemberProfile{MemberKey: key, Value: profile}}
+		return []record.Entry{record.ConsumerMemberMetadata{MemberKey: key, Value: metadata}}
 	}
 	return append(entries,
-		record.MemberProfile{MemberKey: key, Value: profile},
-		record.MemberTarget{MemberKey: key, Value: target},
-		record.MemberProgress{MemberKey: key, Value: progress})
+		record.ConsumerMemberMetadata{MemberKey: key, Value: metadata},
+		record.MemberTargetAssignment{MemberKey: key, Value: target},
+		record.MemberCurrentAssignment{MemberKey: key, Value: current})
 }
 
-// nextProfile returns the member's profile with the request's changes, if the group has room for that.
-func (b *consumerHeartbeat) nextProfile(was *consumer) (*record.MemberMetadata, error) {
+// nextMetadata returns the member's metadata with the request's changes, if the group has room for that.
+func (b *consumerHeartbeat) nextMetadata(was *consumerMember) (*record.MemberMetadata, error) {
 	var next record.MemberMetadata
 	cost := 0
 	if was != nil {
-		next, cost = *was.profile, consumerCost(was.id, was.profile)
-	} else if limit := b.m.env.Config.Consumer.MaxSize; len(b.c.consumers) >= limit {
+		next, cost = *was.metadata, consumerCost(was.id, was.metadata)
+	} else if limit := b.m.env.Config.Consumer.MaxSize; len(b.c.members) >= limit {
 		return nil, kafka.Errorf(kerr.GroupMaxSizeReached,
 			"the group is at its limit, group.consumer.max.size=%d; stop a member or raise that", limit)
 	}
-	if b.Generation == JoinEpoch { // a join says everything
+	if b.memberEpoch() == JoinEpoch { // a join says everything
 		next = record.MemberMetadata{InstanceID: next.InstanceID}
 	}
-	next.ClientID, next.ClientHost = b.ClientID, b.ClientHost
+	next.ClientID = b.ClientID
+	next.ClientHost = b.ClientHost
 	override(&next.InstanceID, b.InstanceID)
 	override(&next.Rack, b.Rack)
 	override(&next.RebalanceTimeout, b.RebalanceTimeout)
@@ -154,8 +155,8 @@ func (b *consumerHeartbeat) nextProfile(was *consumer) (*record.MemberMetadata, 
 }
 
 // takesUpTopics reports whether a member has changed its subscription to one with a topic that the group does not read.
-func (c *consumerGroup) takesUpTopics(was *consumer, next *record.MemberMetadata) bool {
-	if was != nil && slices.Equal(was.profile.Topics, next.Topics) && was.profile.Regex == next.Regex {
+func (c *consumerGroup) takesUpTopics(was *consumerMember, next *record.MemberMetadata) bool {
+	if was != nil && slices.Equal(was.metadata.Topics, next.Topics) && was.metadata.Regex == next.Regex {
 		return false
 	}
 	return slices.ContainsFunc(c.subscription(next), func(name string) bool {

@@ -9,25 +9,25 @@ import (
 	"github.com/partita-log/partita/internal/coordinator/group/record"
 )
 
-// leave handles a heartbeat with LeaveEpoch or PauseEpoch.
-func (b *consumerHeartbeat) leave(mb *consumer) {
-	b.result.Epoch = b.Generation
-	if b.Generation == LeaveEpoch {
-		b.c.dismiss([]*consumer{mb}, "it left", func(err error) { b.result.Err = err })
+// leave handles a heartbeat with LeaveEpoch or LeaveStaticEpoch.
+func (b *consumerHeartbeat) leave(mb *consumerMember) {
+	b.result.Epoch = b.memberEpoch()
+	if b.memberEpoch() == LeaveEpoch {
+		b.c.removeMembers([]*consumerMember{mb}, "it left", func(err error) { b.result.Err = err })
 		return
 	}
 	// It has stopped reading, so it owes nothing. Its session runs on.
 	paused := &record.CurrentAssignment{
-		Epoch: PauseEpoch, Previous: mb.progress.Previous, Assigned: make(record.AssignedPartitions),
+		Epoch: LeaveStaticEpoch, Previous: mb.current.Previous, Assigned: make(record.AssignedPartitions),
 	}
-	for topic, grants := range mb.progress.Assigned {
-		for _, grant := range grants { // the successor's epochs start again at zero
+	for topic, owned := range mb.current.Assigned {
+		for _, assigned := range owned { // the successor's epochs start again at zero
 			paused.Assigned[topic] = append(paused.Assigned[topic], record.AssignedPartition{
-				Partition: grant.Partition,
+				Partition: assigned.Partition,
 			})
 		}
 	}
-	b.write([]record.Entry{record.MemberProgress{MemberKey: b.c.key(mb.id), Value: paused}}, func() {
+	b.write([]record.Entry{record.MemberCurrentAssignment{MemberKey: b.c.key(mb.id), Value: paused}}, func() {
 		b.c.watchRevocation(mb)
 		b.c.notify("static member paused", mb.id)
 	})
@@ -36,12 +36,12 @@ func (b *consumerHeartbeat) leave(mb *consumer) {
 // leave serves LeaveGroup, with which an operator removes members, and returns an outcome for each.
 func (c *consumerGroup) leave(leavers []Identity) []error {
 	outcomes := make([]error, len(leavers))
-	var gone []*consumer
-	seen := make(map[*consumer]bool)
+	var gone []*consumerMember
+	seen := make(map[*consumerMember]bool)
 	for i, who := range leavers {
-		mb := c.consumers[who.MemberID]
+		mb := c.members[who.MemberID]
 		if who.InstanceID != nil {
-			mb = c.statics[*who.InstanceID]
+			mb = c.staticMembers[*who.InstanceID]
 		}
 		switch {
 		case mb == nil, seen[mb]:
@@ -54,31 +54,31 @@ func (c *consumerGroup) leave(leavers []Identity) []error {
 		}
 	}
 	if len(gone) > 0 {
-		c.dismiss(gone, "an operator removed it", func(error) {}) // the caller reports a refusal
+		c.removeMembers(gone, "an operator removed it", func(error) {}) // the caller reports a refusal
 	}
 	return outcomes
 }
 
-func (c *consumerGroup) timeOut(mb *consumer, deadline *timer, reason string) {
-	c.dismiss([]*consumer{mb}, reason, func(err error) {
+func (c *consumerGroup) timeOut(mb *consumerMember, deadline *timer, reason string) {
+	c.removeMembers([]*consumerMember{mb}, reason, func(err error) {
 		if err != nil {
 			c.m.arm(deadline, upkeepRetry)
 		}
 	})
 }
 
-// dismiss removes members, which frees their partitions for the others.
-func (c *consumerGroup) dismiss(gone []*consumer, reason string, then func(err error)) {
+// removeMembers frees the members' partitions for the others. Kafka calls this fencing them.
+func (c *consumerGroup) removeMembers(gone []*consumerMember, reason string, then func(err error)) {
 	entries := []record.Entry{c.nextEpoch()}
 	for _, mb := range gone {
 		entries = append(entries, c.memberTombstones(mb)...)
 	}
-	empties := len(gone) == len(c.consumers)
+	empties := len(gone) == len(c.members)
 	if empties { // offsets expire counting from now
 		own := c.snapshot()
 		own.Since = c.m.now()
-		entries = append(entries, record.Group{ID: c.id, Membership: own}, record.TargetEpoch{
-			Group: c.id, Value: new(c.epoch.Number + 1),
+		entries = append(entries, record.Group{ID: c.id, Value: own}, record.TargetEpoch{
+			Group: c.id, Value: new(c.groupEpoch.Epoch + 1),
 		})
 	}
 	c.write(entries, func(err error) {
@@ -97,10 +97,10 @@ func (c *consumerGroup) dismiss(gone []*consumer, reason string, then func(err e
 	})
 }
 
-func (c *consumerGroup) memberTombstones(mb *consumer) []record.Entry {
+func (c *consumerGroup) memberTombstones(mb *consumerMember) []record.Entry {
 	key := c.key(mb.id)
 	return []record.Entry{
-		record.MemberProgress{MemberKey: key}, record.MemberTarget{MemberKey: key},
-		record.MemberProfile{MemberKey: key},
+		record.MemberCurrentAssignment{MemberKey: key}, record.MemberTargetAssignment{MemberKey: key},
+		record.ConsumerMemberMetadata{MemberKey: key},
 	}
 }

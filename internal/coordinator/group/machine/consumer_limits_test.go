@@ -13,7 +13,7 @@ import (
 	"github.com/partita-log/partita/internal/coordinator/group/record"
 )
 
-func firstBeat(member string, topics ...string) ConsumerHeartbeatRequest {
+func firstHeartbeat(member string, topics ...string) ConsumerHeartbeatRequest {
 	return ConsumerHeartbeatRequest{
 		Claim:            Claim{Group: "g", Identity: Identity{MemberID: member}},
 		RebalanceTimeout: new(time.Minute), Topics: append([]string{}, topics...), Owned: assignor.Assignment{},
@@ -41,9 +41,9 @@ func TestOversizedJoinLeavesNoTrace(t *testing.T) {
 			kerr.InvalidRegularExpression,
 		},
 	} {
-		w, req := newWorld(t), firstBeat("a")
+		w, req := newWorld(t), firstHeartbeat("a")
 		c.change(&req)
-		if got := w.sendBeat(req).Err; !errors.Is(got, c.want) || len(w.log) > 0 || w.machine.memberBytes > 0 {
+		if got := w.sendHeartbeat(req).Err; !errors.Is(got, c.want) || len(w.log) > 0 || w.machine.memberBytes > 0 {
 			t.Errorf("%s: got %.200v, %d records and %d bytes charged, want %v and none",
 				name, got, len(w.log), w.machine.memberBytes, c.want)
 		}
@@ -66,9 +66,9 @@ func TestRegexMatchesWholeNames(t *testing.T) {
 func TestRegexesOfAGroupAreLimited(t *testing.T) {
 	w := newWorld(t)
 	join := func(member, regex int) error {
-		req := firstBeat(fmt.Sprint(member))
+		req := firstHeartbeat(fmt.Sprint(member))
 		req.Regex = new(fmt.Sprint("topic-", regex))
-		return w.sendBeat(req).Err
+		return w.sendHeartbeat(req).Err
 	}
 	for i := range maxGroupRegexes + 1 {
 		if err := join(i, i%maxGroupRegexes); err != nil {
@@ -78,7 +78,7 @@ func TestRegexesOfAGroupAreLimited(t *testing.T) {
 	if err := join(-1, -1); !errors.Is(err, kerr.GroupMaxSizeReached) {
 		t.Fatalf("one more expression: got %v", err)
 	}
-	w.sendBeat(ConsumerHeartbeatRequest{Claim: Claim{"g", LeaveEpoch, Identity{MemberID: "1"}}})
+	w.sendHeartbeat(ConsumerHeartbeatRequest{Claim: Claim{"g", LeaveEpoch, Identity{MemberID: "1"}}})
 	if err := join(-1, -1); err != nil {
 		t.Fatalf("after a member left: %v", err)
 	}
@@ -90,9 +90,9 @@ func TestAssignmentsAreLimited(t *testing.T) {
 	w.createTopic("u")
 	want := func(group, member string, want error, topics ...string) {
 		t.Helper()
-		req := firstBeat(member, topics...)
+		req := firstHeartbeat(member, topics...)
 		req.Group = group
-		if got := w.sendBeat(req).Err; !errors.Is(got, want) {
+		if got := w.sendHeartbeat(req).Err; !errors.Is(got, want) {
 			t.Fatalf("%s of %s, with %v: got %v, want %v", member, group, topics, got, want)
 		}
 	}
@@ -126,30 +126,30 @@ func TestManyPartitionsFitTheLog(t *testing.T) {
 		}
 	}
 	static := func(member string) ConsumerHeartbeatRequest {
-		req := firstBeat(member, "t")
+		req := firstHeartbeat(member, "t")
 		req.InstanceID = new("instance")
 		return req
 	}
 	want := func(req ConsumerHeartbeatRequest, count int) {
 		t.Helper()
-		if result := w.sendBeat(req); result.Err != nil || len(result.Assignment[w.image.Topic("t").ID]) != count {
+		if result := w.sendHeartbeat(req); result.Err != nil || len(result.Assignment[w.image.Topic("t").ID]) != count {
 			t.Fatalf("%s has %d partitions (%v), want %d",
 				req.MemberID, len(result.Assignment[w.image.Topic("t").ID]), result.Err, count)
 		}
 	}
 	want(static("a"), partitions)
 	pause := static("a")
-	pause.Generation = PauseEpoch
+	pause.Generation = LeaveStaticEpoch
 	want(pause, 0)
 	want(static("successor"), partitions)
 
 	w.refusals = []bool{false, false, true} // the member, one target, and then the other
-	if err := w.sendBeat(firstBeat("b", "t")).Err; !errors.Is(err, kerr.CoordinatorNotAvailable) {
+	if err := w.sendHeartbeat(firstHeartbeat("b", "t")).Err; !errors.Is(err, kerr.CoordinatorNotAvailable) {
 		t.Fatalf("got %v, want the log's refusal", err)
 	}
 	w.restart()
-	want(firstBeat("b", "t"), 0)
+	want(firstHeartbeat("b", "t"), 0)
 	want(static("successor"), partitions/2)
-	want(firstBeat("b", "t"), partitions/2)
+	want(firstHeartbeat("b", "t"), partitions/2)
 	checkInvariants(w)
 }

@@ -17,7 +17,7 @@ func (c *consumerGroup) validateOffsetCommit(req CommitRequest) error {
 	// Older versions of the two requests have no code for a stale epoch.
 	switch {
 	case req.KnowsMissing:
-	case req.Txn == nil && c.consumers[req.MemberID] != nil:
+	case req.Txn == nil && c.members[req.MemberID] != nil:
 		return kerr.UnsupportedVersion
 	case errors.Is(err, kerr.StaleMemberEpoch):
 		return kerr.IllegalGeneration
@@ -27,34 +27,34 @@ func (c *consumerGroup) validateOffsetCommit(req CommitRequest) error {
 
 // validateMemberEpoch reports whether a member may commit these offsets.
 func (c *consumerGroup) validateMemberEpoch(claim Claim, offsets []Offset) error {
-	mb := c.consumers[claim.MemberID]
+	mb := c.members[claim.MemberID]
 	switch {
 	case mb == nil:
 		return kerr.UnknownMemberID
-	case claim.Generation == mb.progress.Epoch:
+	case claim.memberEpoch() == mb.current.Epoch:
 		return nil
-	case claim.Generation > mb.progress.Epoch:
+	case claim.memberEpoch() > mb.current.Epoch:
 		return kerr.StaleMemberEpoch
 	}
 	// A commit can cross the reply that raises the epoch. It is good if the
 	// member has held each partition ever since the epoch that it claims (KIP-1251).
 	for _, offset := range offsets {
-		grant, held := findGrant(mb.progress.Assigned, offset.TopicID, offset.Partition)
+		assigned, held := findAssigned(mb.current.Assigned, offset.TopicID, offset.Partition)
 		if !held {
-			grant, held = findGrant(mb.progress.Revoked, offset.TopicID, offset.Partition)
+			assigned, held = findAssigned(mb.current.PendingRevocation, offset.TopicID, offset.Partition)
 		}
-		if !held || claim.Generation < grant.Epoch {
+		if !held || claim.memberEpoch() < assigned.Epoch {
 			return kerr.StaleMemberEpoch
 		}
 	}
 	return nil
 }
 
-func (c *consumerGroup) validateOffsetFetch(memberID string, epoch record.Generation) error {
-	switch mb := c.consumers[memberID]; {
+func (c *consumerGroup) validateOffsetFetch(memberID string, epoch record.Epoch) error {
+	switch mb := c.members[memberID]; {
 	case mb == nil:
 		return kerr.UnknownMemberID
-	case epoch != mb.progress.Epoch:
+	case epoch != mb.current.Epoch:
 		return kerr.StaleMemberEpoch
 	}
 	return nil

@@ -5,40 +5,40 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 )
 
-// ledger counts the members that hold each partition. That is at most one,
+// partitionOwners counts the members that own each partition. That is at most one,
 // except part-way through the replay of a compacted log.
-type ledger map[kafka.TopicID]*topicLedger
+type partitionOwners map[kafka.TopicID]*topicOwners
 
-type topicLedger struct {
-	holders []int32 // by partition
-	total   int32
+type topicOwners struct {
+	counts []int32 // by partition
+	total  int32
 }
 
-func (l ledger) has(topic kafka.TopicID, p kafka.Partition) bool {
-	t := l[topic]
-	return t != nil && int(p) < len(t.holders) && t.holders[p] > 0
+func (o partitionOwners) has(topic kafka.TopicID, p kafka.Partition) bool {
+	t := o[topic]
+	return t != nil && int(p) < len(t.counts) && t.counts[p] > 0
 }
 
-func (l ledger) count(progress *record.CurrentAssignment, change int32) {
-	if progress == nil {
+func (o partitionOwners) count(current *record.CurrentAssignment, change int32) {
+	if current == nil {
 		return
 	}
-	for _, held := range []record.AssignedPartitions{progress.Assigned, progress.Revoked} {
-		for topic, grants := range held {
-			t := l[topic]
+	for _, held := range []record.AssignedPartitions{current.Assigned, current.PendingRevocation} {
+		for topic, owned := range held {
+			t := o[topic]
 			if t == nil {
-				t = &topicLedger{}
-				l[topic] = t
+				t = &topicOwners{}
+				o[topic] = t
 			}
-			for _, grant := range grants {
-				if missing := int(grant.Partition) + 1 - len(t.holders); missing > 0 {
-					t.holders = append(t.holders, make([]int32, missing)...)
+			for _, assigned := range owned {
+				if missing := int(assigned.Partition) + 1 - len(t.counts); missing > 0 {
+					t.counts = append(t.counts, make([]int32, missing)...)
 				}
-				t.holders[grant.Partition] += change
+				t.counts[assigned.Partition] += change
 				t.total += change
 			}
 			if t.total == 0 {
-				delete(l, topic)
+				delete(o, topic)
 			}
 		}
 	}

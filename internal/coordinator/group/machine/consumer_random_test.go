@@ -23,7 +23,8 @@ func TestRandomConsumers(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		f := newFleet(t)
 		actions := []func(){
-			f.beatSome, f.beatSome, f.beatSome, f.beatSome, f.beatSome, f.beatSome, f.revokeSome, f.revokeSome,
+			f.heartbeatSome, f.heartbeatSome, f.heartbeatSome, f.heartbeatSome, f.heartbeatSome, f.heartbeatSome,
+			f.revokeSome, f.revokeSome,
 			f.resubscribe, f.stop, f.wait, f.changeTopics, f.fault, f.commitSome,
 		}
 		for range 150 {
@@ -97,10 +98,12 @@ func (r *reader) giveUp() {
 
 func (r *reader) revoke() { r.reading = r.told }
 
-func (f *fleet) beatSome()   { f.beat(draw(f.t, f.readers...), draw(f.t, false, false, false, true)) }
+func (f *fleet) heartbeatSome() {
+	f.consumerHeartbeat(draw(f.t, f.readers...), draw(f.t, false, false, false, true))
+}
 func (f *fleet) revokeSome() { draw(f.t, f.readers...).revoke() }
 
-func (f *fleet) beat(r *reader, loseReply bool) {
+func (f *fleet) consumerHeartbeat(r *reader, loseReply bool) {
 	req := ConsumerHeartbeatRequest{Claim: r.Claim}
 	if r.lostTrack {
 		req.RebalanceTimeout = new(fleetRebalanceTimeout)
@@ -114,7 +117,7 @@ func (f *fleet) beat(r *reader, loseReply bool) {
 	if !r.mayOwe {
 		r.mayOwe, r.owesSince = true, f.now
 	}
-	result := f.sendBeat(req)
+	result := f.sendHeartbeat(req)
 	switch {
 	case loseReply, errors.Is(result.Err, kerr.CoordinatorNotAvailable),
 		errors.Is(result.Err, kerr.UnreleasedInstanceID):
@@ -155,9 +158,9 @@ func (f *fleet) resubscribe() {
 func (f *fleet) stop() {
 	r := draw(f.t, f.readers...)
 	claim := r.Claim
-	claim.Generation = draw(f.t, LeaveEpoch, PauseEpoch, JoinEpoch)
+	claim.Generation = draw(f.t, LeaveEpoch, LeaveStaticEpoch, JoinEpoch)
 	if claim.Generation != JoinEpoch {
-		f.sendBeat(ConsumerHeartbeatRequest{Claim: claim})
+		f.sendHeartbeat(ConsumerHeartbeatRequest{Claim: claim})
 	}
 	f.relaunch(r)
 }
@@ -207,7 +210,7 @@ func (f *fleet) commitSome() {
 		return
 	}
 	slices.SortFunc(req.Offsets, func(a, b Offset) int { return slices.Compare(a.TopicID[:], b.TopicID[:]) })
-	_, effects, err := f.machine.Commit(f.env(), req)
+	_, effects, err := f.machine.CommitOffsets(f.env(), req)
 	_ = f.carryOut(effects)
 	if err != nil {
 		f.t.Fatalf("%s cannot commit what it reads: %v", r.MemberID, err)
@@ -237,13 +240,13 @@ func (f *fleet) converge() {
 	f.refusals = nil
 	for range 14 {
 		for _, r := range f.readers {
-			f.beat(r, false)
+			f.consumerHeartbeat(r, false)
 			f.check()
 			r.revoke()
 		}
 		f.pass(f.config.Consumer.HeartbeatInterval)
 	}
-	if d, err := f.machine.DescribeConsumers("g"); d.State != Stable || len(d.Members) != len(f.readers) {
+	if d, err := f.machine.DescribeConsumerGroup("g"); d.State != Stable || len(d.Members) != len(f.readers) {
 		f.t.Fatalf("the group did not settle: %+v, %v", d, err)
 	}
 	owners := f.check()

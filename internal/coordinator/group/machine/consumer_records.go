@@ -14,61 +14,62 @@ func applyConsumer(g *group, entry record.ConsumerEntry) {
 	}
 	switch entry := entry.(type) {
 	case record.GroupEpoch:
-		c.epoch = entry.Value
+		c.groupEpoch = entry.Value
 	case record.TargetEpoch:
 		c.targetEpoch = entry.Value
-	case record.MemberProfile:
-		c.change(entry.Member, func(mb *consumer) { c.setProfile(mb, entry.Value) })
-	case record.MemberTarget:
-		c.change(entry.Member, func(mb *consumer) { mb.target = entry.Value })
-	case record.MemberProgress:
-		c.change(entry.Member, func(mb *consumer) {
-			c.held.count(entry.Value, +1)
-			c.held.count(mb.progress, -1)
-			mb.progress = entry.Value
+	case record.ConsumerMemberMetadata:
+		c.change(entry.Member, func(mb *consumerMember) { c.setMetadata(mb, entry.Value) })
+	case record.MemberTargetAssignment:
+		c.change(entry.Member, func(mb *consumerMember) { mb.target = entry.Value })
+	case record.MemberCurrentAssignment:
+		c.change(entry.Member, func(mb *consumerMember) {
+			c.owners.count(entry.Value, +1)
+			c.owners.count(mb.current, -1)
+			mb.current = entry.Value
 		})
 	}
-	if c.epoch == nil && c.targetEpoch == nil && c.isEmpty() {
+	if c.groupEpoch == nil && c.targetEpoch == nil && c.isEmpty() {
 		g.dropType()
 	}
 }
 
 // change applies a record to a member, which exists while any record of it does.
-func (c *consumerGroup) change(id string, apply func(*consumer)) {
-	mb := c.consumers[id]
+func (c *consumerGroup) change(id string, apply func(*consumerMember)) {
+	mb := c.members[id]
 	if mb == nil {
-		mb = &consumer{id: id}
+		mb = &consumerMember{id: id}
 		mb.session.fire = func() { c.timeOut(mb, &mb.session, "its session timed out") }
 		mb.revocation.fire = func() {
 			c.timeOut(mb, &mb.revocation, "it did not give up partitions within its rebalance timeout")
 		}
-		c.consumers[id] = mb
+		c.members[id] = mb
 	}
 	before := mb.assignedCost()
 	apply(mb)
 	c.m.assignedBytes += mb.assignedCost() - before
-	if mb.profile == nil && mb.target == nil && mb.progress == nil {
+	if mb.metadata == nil && mb.target == nil && mb.current == nil {
 		c.m.disarm(&mb.session)
 		c.m.disarm(&mb.revocation)
-		delete(c.consumers, id)
+		delete(c.members, id)
 	}
 }
 
-func (c *consumerGroup) setProfile(mb *consumer, profile *record.MemberMetadata) {
-	if mb.profile != nil && c.statics[mb.profile.InstanceID] == mb {
-		delete(c.statics, mb.profile.InstanceID)
+func (c *consumerGroup) setMetadata(mb *consumerMember, metadata *record.MemberMetadata) {
+	if mb.metadata != nil && c.staticMembers[mb.metadata.InstanceID] == mb {
+		delete(c.staticMembers, mb.metadata.InstanceID)
 	}
-	if profile != nil && profile.InstanceID != "" {
-		c.statics[profile.InstanceID] = mb
+	if metadata != nil && metadata.InstanceID != "" {
+		c.staticMembers[metadata.InstanceID] = mb
 	}
-	c.charge(consumerCost(mb.id, profile) - consumerCost(mb.id, mb.profile))
-	mb.profile, c.surveyed = profile, false
+	c.charge(consumerCost(mb.id, metadata) - consumerCost(mb.id, mb.metadata))
+	mb.metadata = metadata
+	c.refreshed = false
 }
 
 // write proposes records of an existing consumer group, and checks what they have made of it.
 // A replay is not checked: part-way through a compacted log, anything may be missing.
 func (c *consumerGroup) write(entries []record.Entry, then func(err error)) {
-	epoch, targetEpoch := c.epoch.Number, *c.targetEpoch
+	epoch, targetEpoch := c.groupEpoch.Epoch, *c.targetEpoch
 	c.m.propose(entries, func(err error) {
 		if invariant.Enabled && err == nil {
 			c.checkWritten(entries, epoch, targetEpoch)
@@ -78,13 +79,13 @@ func (c *consumerGroup) write(entries []record.Entry, then func(err error)) {
 }
 
 // checkWritten takes the epochs as they were before the entries.
-func (c *consumerGroup) checkWritten(entries []record.Entry, epoch, targetEpoch record.Generation) {
-	if c.epoch.Number < epoch || *c.targetEpoch < targetEpoch || *c.targetEpoch > c.epoch.Number {
+func (c *consumerGroup) checkWritten(entries []record.Entry, epoch, targetEpoch record.Epoch) {
+	if c.groupEpoch.Epoch < epoch || *c.targetEpoch < targetEpoch || *c.targetEpoch > c.groupEpoch.Epoch {
 		invariant.Violated("the group epoch of %q went from %d to %d, and its target assignment's from %d to %d",
-			c.id, epoch, c.epoch.Number, targetEpoch, *c.targetEpoch)
+			c.id, epoch, c.groupEpoch.Epoch, targetEpoch, *c.targetEpoch)
 	}
 	for _, entry := range entries {
-		written, isAssignment := entry.(record.MemberProgress)
+		written, isAssignment := entry.(record.MemberCurrentAssignment)
 		if !isAssignment || written.Value == nil {
 			continue
 		}
@@ -94,7 +95,7 @@ func (c *consumerGroup) checkWritten(entries []record.Entry, epoch, targetEpoch 
 		}
 		for topic, partitions := range written.Value.Assigned {
 			for _, p := range partitions {
-				if owners := c.held[topic].holders[p.Partition]; owners != 1 {
+				if owners := c.owners[topic].counts[p.Partition]; owners != 1 {
 					invariant.Violated("partition %d of topic %v has %d owners in group %q",
 						p.Partition, topic, owners, c.id)
 				}
@@ -109,5 +110,8 @@ func (c *consumerGroup) key(memberID string) record.MemberKey {
 
 // nextEpoch returns the record that raises the group epoch.
 func (c *consumerGroup) nextEpoch() record.Entry {
-	return record.GroupEpoch{Group: c.id, Value: &record.Epoch{Number: c.epoch.Number + 1, Digest: c.epoch.Digest}}
+	return record.GroupEpoch{
+		Group: c.id,
+		Value: &record.ConsumerGroupMetadata{Epoch: c.groupEpoch.Epoch + 1, MetadataHash: c.groupEpoch.MetadataHash},
+	}
 }

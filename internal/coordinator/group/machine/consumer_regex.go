@@ -99,9 +99,9 @@ func (c *consumerGroup) denied(text string, mayRead func(topic string) bool) ([]
 
 func (c *consumerGroup) forgetUnusedRegexes() {
 	used := make(map[string]*regex)
-	for _, mb := range c.consumers {
-		if r := c.regexes[mb.profile.Regex]; r != nil {
-			used[mb.profile.Regex] = r
+	for _, mb := range c.members {
+		if r := c.regexes[mb.metadata.Regex]; r != nil {
+			used[mb.metadata.Regex] = r
 		}
 	}
 	c.regexes = used

@@ -29,7 +29,7 @@ func (w *world) growTopic(name string) {
 	}})
 }
 
-func (w *world) sendBeat(req ConsumerHeartbeatRequest) ConsumerHeartbeatResult {
+func (w *world) sendHeartbeat(req ConsumerHeartbeatRequest) ConsumerHeartbeatResult {
 	result, effects := w.machine.ConsumerHeartbeat(w.env(), req)
 	if err := w.carryOut(effects); err != nil && result.Err == nil {
 		w.t.Fatalf("a heartbeat succeeded although the log refused its records")
@@ -37,23 +37,23 @@ func (w *world) sendBeat(req ConsumerHeartbeatRequest) ConsumerHeartbeatResult {
 	return *result
 }
 
-// enrol joins with the consumer protocol. The client's name is its member id.
-func (s *script) enrol(a args) {
+// joinConsumer joins with the consumer protocol. The client's name is its member id.
+func (s *script) joinConsumer(a args) {
 	c := s.client(a.first(), a)
 	c.MemberID = c.name
 	req := ConsumerHeartbeatRequest{
 		Claim: c.Claim, RebalanceTimeout: new(time.Minute), Topics: []string{}, Owned: assignor.Assignment{},
 	}
 	req.Generation = JoinEpoch
-	s.finishBeat(c, req, a)
+	s.finishHeartbeat(c, req, a)
 }
 
-// beat sends only the fields that its arguments name. With lost, the client does not hear the reply.
-func (s *script) beat(a args) {
-	s.finishBeat(s.client(a.first(), a), ConsumerHeartbeatRequest{Claim: s.claim(a)}, a)
+// consumerHeartbeat sends only the fields that its arguments name. With lost, the client does not hear the reply.
+func (s *script) consumerHeartbeat(a args) {
+	s.finishHeartbeat(s.client(a.first(), a), ConsumerHeartbeatRequest{Claim: s.claim(a)}, a)
 }
 
-func (s *script) finishBeat(c *client, req ConsumerHeartbeatRequest, a args) {
+func (s *script) finishHeartbeat(c *client, req ConsumerHeartbeatRequest, a args) {
 	req.Topics = a.list("topics", req.Topics...)
 	req.Regex = a.optional("regex")
 	req.Assignor = a.optional("assignor")
@@ -70,7 +70,7 @@ func (s *script) finishBeat(c *client, req ConsumerHeartbeatRequest, a args) {
 	if a.HasArg("denied") {
 		req.MayRead = func(topic string) bool { return !slices.Contains(a.list("denied"), topic) }
 	}
-	result := s.sendBeat(req)
+	result := s.sendHeartbeat(req)
 	switch {
 	case result.Err != nil:
 		s.printf("%s: %s", errorName(result.Err), result.Err)
@@ -101,7 +101,7 @@ func (s *script) show(assignment assignor.Assignment) string {
 }
 
 func (s *script) describeConsumers(a args) {
-	d, err := s.machine.DescribeConsumers(a.text("group", "g"))
+	d, err := s.machine.DescribeConsumerGroup(a.text("group", "g"))
 	if err != nil {
 		s.printf("%s", err)
 		return
@@ -123,9 +123,10 @@ func (s *script) configureConsumers(a args) {
 
 func (s *script) consumerCommands(commands map[string]func(args)) {
 	maps.Copy(commands, map[string]func(args){
-		"enrol": s.enrol, "beat": s.beat, "consumers": s.describeConsumers, "consumer-config": s.configureConsumers,
-		"wide-topic": func(a args) { s.createWideTopic(a.first(), a.number("partitions", 0)) },
-		"grow-topic": func(a args) { s.growTopic(a.first()) },
+		"enrol": s.joinConsumer, "beat": s.consumerHeartbeat, "consumers": s.describeConsumers,
+		"consumer-config": s.configureConsumers,
+		"wide-topic":      func(a args) { s.createWideTopic(a.first(), a.number("partitions", 0)) },
+		"grow-topic":      func(a args) { s.growTopic(a.first()) },
 	})
 }
 
@@ -133,18 +134,19 @@ func (s *script) consumerCommands(commands map[string]func(args)) {
 func (s *script) describeConsumerEntry(entry record.Entry) string {
 	switch e := entry.(type) {
 	case record.GroupEpoch:
-		return orRemoved("epoch", e.Value, func(v record.Epoch) string { return fmt.Sprint(v.Number) })
+		return orRemoved("epoch", e.Value, func(v record.ConsumerGroupMetadata) string { return fmt.Sprint(v.Epoch) })
 	case record.TargetEpoch:
 		return orRemoved("target-epoch", e.Value, func(v record.Generation) string { return fmt.Sprint(v) })
-	case record.MemberProfile:
+	case record.ConsumerMemberMetadata:
 		return orRemoved(e.Member+" reads", e.Value, func(v record.MemberMetadata) string {
 			return fmt.Sprint(v.Topics) + v.Regex
 		})
-	case record.MemberTarget:
+	case record.MemberTargetAssignment:
 		return orRemoved(e.Member+" target", e.Value, s.show)
-	case record.MemberProgress:
+	case record.MemberCurrentAssignment:
 		return orRemoved(e.Member+" holds", e.Value, func(v record.CurrentAssignment) string {
-			return fmt.Sprintf("%s+%s@%d", s.show(v.Assigned.Partitions()), s.show(v.Revoked.Partitions()), v.Epoch)
+			return fmt.Sprintf("%s+%s@%d", s.show(v.Assigned.Partitions()), s.show(v.PendingRevocation.Partitions()),
+				v.Epoch)
 		})
 	}
 	return ""

@@ -20,10 +20,11 @@ func (c *consumerGroup) followSubscriptions() {
 	c.forgetUnusedRegexes()
 	c.subscribed = make(topicSet)
 	plain := make(map[string]bool) // expressions whose every match is in
-	for _, mb := range c.consumers {
-		names := mb.profile.Topics
-		if !plain[mb.profile.Regex] {
-			names, plain[mb.profile.Regex] = c.subscription(mb.profile), len(mb.profile.Denied) == 0
+	for _, mb := range c.members {
+		names := mb.metadata.Topics
+		if !plain[mb.metadata.Regex] {
+			names = c.subscription(mb.metadata)
+			plain[mb.metadata.Regex] = len(mb.metadata.Denied) == 0
 		}
 		for _, name := range names {
 			c.subscribed[name] = struct{}{}
@@ -45,8 +46,8 @@ func (c *consumerGroup) subscription(p *record.MemberMetadata) []string {
 	return slices.Compact(names)
 }
 
-// offer returns the assignor's topics, and the place of each name among them.
-func (c *consumerGroup) offer() ([]assignor.Topic, map[string]int) {
+// assignorTopics returns the assignor's topics, and the place of each name among them.
+func (c *consumerGroup) assignorTopics() ([]assignor.Topic, map[string]int) {
 	var topics []assignor.Topic
 	places := make(map[string]int)
 	for _, name := range slices.Sorted(maps.Keys(c.subscribed)) {
@@ -60,7 +61,7 @@ func (c *consumerGroup) offer() ([]assignor.Topic, map[string]int) {
 	return topics, places
 }
 
-func digest(topics []assignor.Topic) uint64 {
+func metadataHash(topics []assignor.Topic) uint64 {
 	hash := fnv.New64a()
 	var b []byte
 	for _, topic := range topics {
@@ -73,22 +74,24 @@ func digest(topics []assignor.Topic) uint64 {
 	return hash.Sum64()
 }
 
-// survey raises the group epoch if there are other partitions to assign than the last one had.
-func (b *consumerHeartbeat) survey() {
+// refreshMetadata raises the group epoch if there are other partitions to assign than the last one had.
+func (b *consumerHeartbeat) refreshMetadata() {
 	c, topicsAt := b.c, b.m.env.TopicsAt
-	if c.surveyed && c.surveyedAt == topicsAt {
-		b.assign()
+	if c.refreshed && c.refreshedAt == topicsAt {
+		b.updateTargetAssignment()
 		return
 	}
 	c.followSubscriptions()
 	var entries []record.Entry
 	if own := c.snapshot(); !maps.Equal(own.FirstUse, c.stored.FirstUse) {
-		entries = append(entries, record.Group{ID: c.id, Membership: own})
+		entries = append(entries, record.Group{ID: c.id, Value: own})
 	}
-	topics, _ := c.offer()
+	topics, _ := c.assignorTopics()
 	// An epoch that has no targets yet can stand for this change too.
-	next := record.Epoch{Number: max(c.epoch.Number, *c.targetEpoch+1), Digest: digest(topics)}
-	if next.Digest != c.epoch.Digest {
+	next := record.ConsumerGroupMetadata{
+		Epoch: max(c.groupEpoch.Epoch, *c.targetEpoch+1), MetadataHash: metadataHash(topics),
+	}
+	if next.MetadataHash != c.groupEpoch.MetadataHash {
 		entries = append(entries, record.GroupEpoch{Group: c.id, Value: &next})
 		c.assignAt = time.Time{}
 	}
@@ -96,49 +99,51 @@ func (b *consumerHeartbeat) survey() {
 		c.reviewAnyHolds()
 	}
 	b.write(entries, func() {
-		c.surveyed, c.surveyedAt = true, topicsAt
-		b.assign()
+		c.refreshed = true
+		c.refreshedAt = topicsAt
+		b.updateTargetAssignment()
 	})
 }
 
-// assign computes the targets of the group epoch, unless it has them or the last ones are too recent.
-func (b *consumerHeartbeat) assign() {
+// updateTargetAssignment computes the targets of the group epoch, unless it has them or the last ones are too recent.
+func (b *consumerHeartbeat) updateTargetAssignment() {
 	c := b.c
-	if *c.targetEpoch == c.epoch.Number || b.m.env.Now.Before(c.assignAt) {
+	if *c.targetEpoch == c.groupEpoch.Epoch || b.m.env.Now.Before(c.assignAt) {
 		b.reconcile()
 		return
 	}
-	lineup, name := c.lineup(), c.assignorName()
-	topics, members := c.assignorInput(lineup)
-	var changed []record.MemberTarget
+	sorted, name := c.sortedMembers(), c.assignorName()
+	topics, members := c.assignorInput(sorted)
+	var changed []record.MemberTargetAssignment
 	for i, target := range assignor.Named(name)(topics, members) {
-		if !target.Equal(*lineup[i].target) {
-			changed = append(changed, record.MemberTarget{MemberKey: c.key(lineup[i].id), Value: &target})
+		if !target.Equal(*sorted[i].target) {
+			changed = append(changed, record.MemberTargetAssignment{MemberKey: c.key(sorted[i].id), Value: &target})
 		}
 	}
-	closing := []record.Entry{record.TargetEpoch{Group: c.id, Value: new(c.epoch.Number), At: b.m.now()}}
-	// What is assignable may have changed since the survey. The next must notice if it changes back.
-	if used := (record.Epoch{Number: c.epoch.Number, Digest: digest(topics)}); used != *c.epoch {
+	closing := []record.Entry{record.TargetEpoch{Group: c.id, Value: new(c.groupEpoch.Epoch), At: b.m.now()}}
+	// What is assignable may have changed since refreshMetadata. The next must notice if it changes back.
+	used := record.ConsumerGroupMetadata{Epoch: c.groupEpoch.Epoch, MetadataHash: metadataHash(topics)}
+	if used != *c.groupEpoch {
 		closing = append(closing, record.GroupEpoch{Group: c.id, Value: &used})
 		c.reviewAnyHolds()
 	}
 	b.storeTargets(changed, closing, func() {
 		c.assignAt = b.m.env.Now.Add(b.m.env.Config.Consumer.AssignmentInterval)
-		c.notify("group has a new assignment", fmt.Sprintf("members=%d assignor=%s", len(lineup), name))
+		c.notify("group has a new assignment", fmt.Sprintf("members=%d assignor=%s", len(sorted), name))
 		b.reconcile()
 	})
 }
 
-func (c *consumerGroup) assignorInput(lineup []*consumer) ([]assignor.Topic, []assignor.Member) {
-	topics, places := c.offer()
-	members := make([]assignor.Member, len(lineup))
-	for i, mb := range lineup {
+func (c *consumerGroup) assignorInput(sorted []*consumerMember) ([]assignor.Topic, []assignor.Member) {
+	topics, places := c.assignorTopics()
+	members := make([]assignor.Member, len(sorted))
+	for i, mb := range sorted {
 		members[i].Previous = *mb.target
-		if i > 0 && sameSubscription(mb.profile, lineup[i-1].profile) {
+		if i > 0 && sameSubscription(mb.metadata, sorted[i-1].metadata) {
 			members[i].Topics = members[i-1].Topics
 			continue
 		}
-		for _, name := range c.subscription(mb.profile) {
+		for _, name := range c.subscription(mb.metadata) {
 			if place, exists := places[name]; exists {
 				members[i].Topics = append(members[i].Topics, place)
 			}
@@ -150,15 +155,15 @@ func (c *consumerGroup) assignorInput(lineup []*consumer) ([]assignor.Topic, []a
 // assignorName returns the assignor that most members ask for. The order of the setting breaks ties.
 func (c *consumerGroup) assignorName() string {
 	votes := make(map[string]int)
-	for _, mb := range c.consumers {
-		votes[mb.profile.Assignor]++
+	for _, mb := range c.members {
+		votes[mb.metadata.Assignor]++
 	}
 	return slices.MaxFunc(c.m.env.Config.Consumer.Assignors, func(a, b string) int { return votes[a] - votes[b] })
 }
 
 // storeTargets writes the closing records last. If only some batches get in, two
-// targets may overlap until the next attempt. That is safe, since grants go by what members hold.
-func (b *consumerHeartbeat) storeTargets(targets []record.MemberTarget, closing []record.Entry, next func()) {
+// targets may overlap until the next attempt. That is safe, since reconciliation goes by what members own.
+func (b *consumerHeartbeat) storeTargets(targets []record.MemberTargetAssignment, closing []record.Entry, next func()) {
 	var batch []record.Entry
 	for size := 0; len(targets) > 0; targets = targets[1:] {
 		size += targets[0].Size()

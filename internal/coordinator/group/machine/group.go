@@ -19,7 +19,7 @@ type group struct {
 
 	// stored is the GroupMetadata record in the log, which is never changed in place. It is nil only during a replay
 	// and once the group is being removed.
-	stored   *record.Membership
+	stored   *record.GroupMetadata
 	outdated bool // stored is in a version that lag monitors cannot read
 
 	expiry timer // always armed while the group is empty
@@ -31,7 +31,7 @@ func newGroup(m *Machine, id string) *group {
 	g := &group{m: m, id: id}
 	g.membership = newClassicGroup(g)
 	g.offsets = newOffsets(g)
-	g.expiry.fire = g.expire
+	g.expiry.fire = g.expireOffsets
 	g.upkeep.fire = g.tidy
 	g.holds.review.fire = g.reviewHolds
 	return g
@@ -86,14 +86,17 @@ func (g *group) notifyOfGroup(event, detail string) {
 	g.m.notify(Notice{Group: g.id, Generation: g.membership.groupMetadata().Generation, Event: event, Detail: detail})
 }
 
-// countPositions implements offsetWatcher, and keeps Machine.committers.
-func (g *group) countPositions(topic kafka.TopicID, change int) {
+// countOffsets implements offsetWatcher, and keeps Machine.committers.
+func (g *group) countOffsets(topic kafka.TopicID, change int) {
 	counts := g.m.committers[topic]
 	if counts == nil {
 		counts = make(map[*group]int)
 		g.m.committers[topic] = counts
 	}
 	counts[g] += change
+	if invariant.Enabled && counts[g] < 0 {
+		invariant.Violated("group %q has %d offsets in topic %v", g.id, counts[g], topic)
+	}
 	if counts[g] == 0 {
 		delete(counts, g)
 	}

@@ -8,20 +8,20 @@ import (
 )
 
 // store proposes the group's own record.
-func (g *group) store(next *record.Membership, then func(err error)) {
-	g.m.propose([]record.Entry{record.Group{ID: g.id, Membership: next}}, then)
+func (g *group) store(next *record.GroupMetadata, then func(err error)) {
+	g.m.propose([]record.Entry{record.Group{ID: g.id, Value: next}}, then)
 }
 
 // snapshot returns the group's GroupMetadata record as of now. Kafka has one only for a classic group. Here every
 // type does, since the record also carries the group's first uses and holds.
-func (g *group) snapshot() *record.Membership {
+func (g *group) snapshot() *record.GroupMetadata {
 	next := g.membership.groupMetadata()
 	next.FirstUse = g.firstUses()
 	next.Holds = g.storedHolds(next.FirstUse)
 	return &next
 }
 
-// firstUses dates each topic that the group has positions in or subscribes to.
+// firstUses dates each topic that the group has offsets in or subscribes to.
 func (g *group) firstUses() map[kafka.TopicID]metadata.Index {
 	var known map[kafka.TopicID]metadata.Index
 	if g.stored != nil {

@@ -70,12 +70,12 @@ func (g *group) grownTopics() []*metadata.Topic {
 	return topics
 }
 
-func (g *group) standing(topic *metadata.Topic) hold.GroupOffsets {
+func (g *group) groupOffsets(topic *metadata.Topic) hold.GroupOffsets {
 	s := hold.GroupOffsets{Topic: topic, FirstUse: g.m.env.Topics.Index(), Commits: g.m.committers[topic.ID][g] > 0}
 	s.Commit = func(p kafka.Partition) kafka.Offset {
-		position, ok := g.offsets.committed[kafka.TopicPartition{Topic: topic.Name, Partition: p}]
-		if ok && position.TopicID == topic.ID {
-			return position.Offset
+		committed, ok := g.offsets.committed[kafka.TopicPartition{Topic: topic.Name, Partition: p}]
+		if ok && committed.TopicID == topic.ID {
+			return committed.Offset
 		}
 		return kafka.NoOffset
 	}
@@ -99,7 +99,7 @@ func (g *group) withheld(topic *metadata.Topic) map[kafka.Partition]bool {
 	if !hasGrown(topic) {
 		return nil
 	}
-	return g.standing(topic).Judge().Withheld()
+	return g.groupOffsets(topic).Judge().Withheld()
 }
 
 // holdable reports whether partitions can be withheld from the members, if it has any.
@@ -133,9 +133,9 @@ func (g *group) reviewAnyHolds() {
 	}
 }
 
-// positionMoved follows a commit or its removal. Where nothing is held or
+// offsetMoved follows a commit or its removal. Where nothing is held or
 // waived, a commit that moves on can change nothing, and costs no review.
-func (g *group) positionMoved(p kafka.Partition, from, to *record.OffsetAndMetadata) {
+func (g *group) offsetMoved(p kafka.Partition, from, to *record.OffsetAndMetadata) {
 	if g.m.env.Topics == nil { // a replay, which Start follows
 		return
 	}
@@ -149,7 +149,8 @@ func (g *group) positionMoved(p kafka.Partition, from, to *record.OffsetAndMetad
 	if advanced && g.holds.topics[to.TopicID] == nil || !hasGrown(g.m.env.Topics.TopicByID(to.TopicID)) {
 		return
 	}
-	if t := g.watch(to.TopicID); from != nil && !advanced {
+	t := g.watch(to.TopicID)
+	if from != nil && !advanced {
 		if t.rewinds == nil {
 			t.rewinds = make(map[kafka.Partition]kafka.Offset)
 		}
@@ -162,30 +163,30 @@ func (g *group) positionMoved(p kafka.Partition, from, to *record.OffsetAndMetad
 func (g *group) reviewHolds() {
 	watched := g.holds.topics
 	g.holds.topics = nil
-	ledgers := make(map[*metadata.Topic]hold.Exceptions)
+	byTopic := make(map[*metadata.Topic]hold.Exceptions)
 	for _, topic := range g.grownTopics() {
-		if ledger, differs := g.reviewTopic(topic, cmp.Or(watched[topic.ID], &topicHolds{})); differs {
-			ledgers[topic] = ledger
+		if exceptions, differs := g.reviewTopic(topic, cmp.Or(watched[topic.ID], &topicHolds{})); differs {
+			byTopic[topic] = exceptions
 		}
 	}
-	if len(ledgers) == 0 {
+	if len(byTopic) == 0 {
 		g.membership.followHolds()
 		return
 	}
-	g.storeLedgers(ledgers, func(err error) {
+	g.storeExceptions(byTopic, func(err error) {
 		if err != nil {
 			g.m.arm(&g.holds.review, upkeepRetry)
 		}
 	})
 }
 
-// reviewTopic returns the topic's ledger, and whether the group's record needs that or another change.
+// reviewTopic returns the topic's exceptions, and whether the group's record needs those or another change.
 func (g *group) reviewTopic(topic *metadata.Topic, t *topicHolds) (hold.Exceptions, bool) {
 	if !g.uses(topic) {
 		// If its first use stood, the group would still be seeded when it came back.
 		return hold.Exceptions{}, !g.membership.isRebalancing()
 	}
-	s := g.standing(topic)
+	s := g.groupOffsets(topic)
 	stored := s.Exceptions
 	for p, to := range t.rewinds {
 		s.Exceptions = s.Rewound(p, to)
@@ -194,29 +195,30 @@ func (g *group) reviewTopic(topic *metadata.Topic, t *topicHolds) (hold.Exceptio
 		t.rewinds = nil
 	}
 	verdict := s.Judge()
-	ledger, left := t.clock.Step(g.m.env.Now, s, verdict, g.reads(topic), g.holdLimits(topic))
+	exceptions, left := t.clock.Step(g.m.env.Now, s, verdict, g.reads(topic), g.holdLimits(topic))
 	if len(verdict.Holds) > 0 || len(stored.Waivers) > 0 {
 		*g.watch(topic.ID) = *t
 	}
 	if left > 0 && g.reads(topic) {
 		g.m.armBy(&g.holds.review, min(left, maxExpiryWait))
 	}
-	return ledger, !ledger.Equal(stored)
+	return exceptions, !exceptions.Equal(stored)
 }
 
-// storeLedgers changes the group's record, and drops from it those of the topics that are no longer used.
-func (g *group) storeLedgers(ledgers map[*metadata.Topic]hold.Exceptions, then func(err error)) {
+// storeExceptions changes the group's record, and drops from it those of the topics that are no longer used.
+func (g *group) storeExceptions(byTopic map[*metadata.Topic]hold.Exceptions, then func(err error)) {
 	before := g.stored
 	if before == nil { // part-way through the group's removal
 		then(nil)
 		return
 	}
 	next := *before
-	next.FirstUse, next.Holds = maps.Clone(before.FirstUse), make(map[kafka.TopicID]hold.Exceptions)
+	next.FirstUse = maps.Clone(before.FirstUse)
+	next.Holds = make(map[kafka.TopicID]hold.Exceptions)
 	maps.Copy(next.Holds, before.Holds)
-	for topic, ledger := range ledgers {
-		next.Holds[topic.ID] = ledger
-		if ledger.Equal(hold.Exceptions{}) {
+	for topic, exceptions := range byTopic {
+		next.Holds[topic.ID] = exceptions
+		if exceptions.Equal(hold.Exceptions{}) {
 			delete(next.Holds, topic.ID)
 		}
 		if !g.uses(topic) {
@@ -225,7 +227,7 @@ func (g *group) storeLedgers(ledgers map[*metadata.Topic]hold.Exceptions, then f
 	}
 	g.store(&next, func(err error) {
 		if err == nil {
-			g.forgetRewinds(ledgers)
+			g.forgetRewinds(byTopic)
 			g.reportBreaches(before)
 			g.reviewHoldsNow()
 		}
@@ -242,7 +244,7 @@ func (g *group) forgetRewinds(stored map[*metadata.Topic]hold.Exceptions) {
 	}
 }
 
-func (g *group) reportBreaches(before *record.Membership) {
+func (g *group) reportBreaches(before *record.GroupMetadata) {
 	for _, topic := range g.grownTopics() {
 		if count := g.stored.Holds[topic.ID].Breaches; count > before.Holds[topic.ID].Breaches {
 			g.m.notify(Notice{
@@ -255,14 +257,17 @@ func (g *group) reportBreaches(before *record.Membership) {
 	}
 }
 
-// storedHolds returns the ledgers of the topics in uses.
+// storedHolds returns the exceptions of the topics in uses.
 func (g *group) storedHolds(uses map[kafka.TopicID]metadata.Index) map[kafka.TopicID]hold.Exceptions {
 	if g.stored == nil {
 		return nil
 	}
-	ledgers := maps.Clone(g.stored.Holds)
-	maps.DeleteFunc(ledgers, func(id kafka.TopicID, _ hold.Exceptions) bool { _, used := uses[id]; return !used })
-	return ledgers
+	byTopic := maps.Clone(g.stored.Holds)
+	maps.DeleteFunc(byTopic, func(id kafka.TopicID, _ hold.Exceptions) bool {
+		_, used := uses[id]
+		return !used
+	})
+	return byTopic
 }
 
 // seeds returns a test for the partitions in which the group begins at the start. It suits one event.
@@ -274,7 +279,7 @@ func (g *group) seeds() func(kafka.TopicPartition) bool {
 			if !hasGrown(topic) {
 				return false
 			}
-			last = g.standing(topic)
+			last = g.groupOffsets(topic)
 		}
 		return last.Seeded(tp.Partition)
 	}

@@ -26,7 +26,7 @@ type Holding struct {
 }
 
 func (g *group) holding(topic *metadata.Topic) Holding {
-	s := g.standing(topic)
+	s := g.groupOffsets(topic)
 	h := Holding{Group: g.id, Topic: topic.Name, Active: g.mayRead(topic.Name), Breaches: s.Exceptions.Breaches}
 	h.Exempt = g.membership.holdExemption()
 	if h.Exempt == "" {
@@ -70,12 +70,12 @@ func (m *Machine) Release(env Env, groupID string, chosen func(topic string) boo
 	all, err := m.HoldsOf(env, groupID)
 	all = slices.DeleteFunc(all, func(h Holding) bool { return len(h.Holds) == 0 || !chosen(h.Topic) })
 	if len(all) > 0 {
-		g, ledgers := m.groups[groupID], make(map[*metadata.Topic]hold.Exceptions)
+		g, byTopic := m.groups[groupID], make(map[*metadata.Topic]hold.Exceptions)
 		for _, h := range all {
 			topic := env.Topics.Topic(h.Topic)
-			ledgers[topic] = g.standing(topic).Release()
+			byTopic[topic] = g.groupOffsets(topic).Release()
 		}
-		g.storeLedgers(ledgers, func(error) {}) // the caller reports a refusal
+		g.storeExceptions(byTopic, func(error) {}) // the caller reports a refusal
 	}
 	return all, m.end(), err
 }

@@ -43,9 +43,9 @@ type keyed struct{ key, sequence int }
 
 type groupReader struct {
 	Claim
-	positions map[int32]kafka.Offset // in what it owns
-	parked    bool
-	rejoin    bool
+	offsets map[int32]kafka.Offset // in what it owns
+	parked  bool
+	rejoin  bool
 }
 
 func newOrchard(t failer, protocol string, partitions int) *orchard {
@@ -139,48 +139,50 @@ func (o *orchard) produce(key int) {
 }
 
 func (o *orchard) consume(r *groupReader, p int32) {
-	if at := r.positions[p]; int(at) < len(o.partitions[p]) {
+	if at := r.offsets[p]; int(at) < len(o.partitions[p]) {
 		rec := o.partitions[p][at]
 		if rec.sequence > o.delivered[rec.key] {
 			o.t.Fatalf("record %d of key %d came from partition %d before record %d",
 				rec.sequence, rec.key, p, o.delivered[rec.key])
 		}
 		o.delivered[rec.key] = max(o.delivered[rec.key], rec.sequence+1)
-		r.positions[p]++
+		r.offsets[p]++
 	}
 }
 
-func (o *orchard) commit(claim Claim, positions map[int32]kafka.Offset) {
+func (o *orchard) commit(claim Claim, offsets map[int32]kafka.Offset) {
 	req := CommitRequest{Claim: claim, RetentionMs: DefaultRetention, KnowsMissing: true}
-	for _, p := range slices.Sorted(maps.Keys(positions)) {
-		req.Offsets = append(req.Offsets, Offset{TopicID: o.id, Partition: kafka.Partition(p), Offset: positions[p]})
+	for _, p := range slices.Sorted(maps.Keys(offsets)) {
+		req.Offsets = append(req.Offsets, Offset{TopicID: o.id, Partition: kafka.Partition(p), Offset: offsets[p]})
 	}
-	_, effects, _ := o.machine.Commit(o.env(), req) // during a rebalance it is refused
+	_, effects, _ := o.machine.CommitOffsets(o.env(), req) // during a rebalance it is refused
 	o.settle(effects)
 }
 
 // own gives a reader these partitions. Its reset policy is latest.
 func (o *orchard) own(r *groupReader, partitions []int32) (revoked bool) {
-	before := r.positions
-	r.positions = map[int32]kafka.Offset{}
+	before := r.offsets
+	r.offsets = map[int32]kafka.Offset{}
 	for _, p := range partitions {
-		found := o.machine.Fetch(o.env(), "g", []kafka.TopicPartition{{Topic: "t", Partition: kafka.Partition(p)}})[0]
-		switch position, had := before[p]; {
+		found := o.machine.FetchOffsets(o.env(), "g", []kafka.TopicPartition{
+			{Topic: "t", Partition: kafka.Partition(p)},
+		})[0]
+		switch committed, had := before[p]; {
 		case had:
-			r.positions[p] = position
+			r.offsets[p] = committed
 			delete(before, p)
 		case found.Seeded:
-			r.positions[p] = 0
+			r.offsets[p] = 0
 		case found.Offset < 0:
-			r.positions[p] = kafka.Offset(len(o.partitions[p]))
+			r.offsets[p] = kafka.Offset(len(o.partitions[p]))
 		default:
-			r.positions[p] = found.Offset
+			r.offsets[p] = found.Offset
 		}
 	}
 	return len(before) > 0
 }
 
-func (r *groupReader) owned() []int32 { return slices.Sorted(maps.Keys(r.positions)) }
+func (r *groupReader) owned() []int32 { return slices.Sorted(maps.Keys(r.offsets)) }
 
 func (o *orchard) arrive() *groupReader {
 	r := &groupReader{Claim: Claim{Group: "g"}, rejoin: true}
@@ -200,14 +202,14 @@ func (o *orchard) depart(r *groupReader) {
 		o.settle(effects)
 		return
 	}
-	_, effects := o.machine.Leave(o.env(), "g", []Identity{r.Identity})
+	_, effects := o.machine.LeaveGroup(o.env(), "g", []Identity{r.Identity})
 	o.settle(effects)
 }
 
 // poll is a reader's heartbeat and what follows from it.
 func (o *orchard) poll(r *groupReader) {
 	if o.protocol == serverSide {
-		o.beat(r)
+		o.consumerHeartbeat(r)
 		return
 	}
 	if r.parked {
@@ -218,7 +220,7 @@ func (o *orchard) poll(r *groupReader) {
 		return
 	}
 	if o.protocol != cooperative || err != nil && !errors.Is(err, kerr.RebalanceInProgress) {
-		r.positions = nil
+		r.offsets = nil
 	}
 	if errors.Is(err, kerr.UnknownMemberID) {
 		r.MemberID = ""
@@ -228,7 +230,7 @@ func (o *orchard) poll(r *groupReader) {
 		OwnedPartitions: []kmsg.ConsumerMemberMetadataOwnedPartition{{Topic: "t", Partitions: r.owned()}},
 	}
 	ticket := o.park(r)
-	o.settle(o.machine.Join(o.env(), ticket, JoinRequest{
+	o.settle(o.machine.JoinGroup(o.env(), ticket, JoinRequest{
 		Group: "g", Identity: r.Identity, SessionTimeout: 100 * time.Hour, RebalanceTimeout: 100 * time.Hour,
 		Nonce:        serialID(uint64(ticket)),
 		ProtocolType: consumerProtocolType, Protocols: []Protocol{{o.protocol, subscribed.AppendTo(nil)}},
@@ -272,7 +274,7 @@ func (o *orchard) joined(r *groupReader, result JoinResult) {
 			Topics: []kmsg.ConsumerMemberAssignmentTopic{topic},
 		}).AppendTo(nil)
 	}
-	_ = o.carryOut(o.machine.Sync(o.env(), o.park(r), SyncRequest{Claim: r.Claim, Assignments: assignments}))
+	_ = o.carryOut(o.machine.SyncGroup(o.env(), o.park(r), SyncRequest{Claim: r.Claim, Assignments: assignments}))
 }
 
 func (o *orchard) synced(r *groupReader, result SyncResult) {
@@ -291,7 +293,7 @@ func (o *orchard) synced(r *groupReader, result SyncResult) {
 	r.rejoin = o.own(r, partitions)
 }
 
-func (o *orchard) beat(r *groupReader) {
+func (o *orchard) consumerHeartbeat(r *groupReader) {
 	owned := assignor.Assignment{}
 	for _, p := range r.owned() {
 		owned[o.id] = append(owned[o.id], kafka.Partition(p))
@@ -340,7 +342,7 @@ func (o *orchard) rest(seconds int, work bool) {
 					o.consume(r, p)
 				}
 			}
-			o.commit(r.Claim, r.positions)
+			o.commit(r.Claim, r.offsets)
 		}
 	}
 }
@@ -363,7 +365,7 @@ func (o *orchard) holding() Holding {
 
 func (o *orchard) generation() record.Generation {
 	if c, isConsumer := groupAs[*consumerGroup](o.machine, "g"); isConsumer {
-		return c.epoch.Number
+		return c.groupEpoch.Epoch
 	}
 	return o.machine.groups["g"].membership.(*classicGroup).generation
 }
@@ -407,7 +409,7 @@ func TestGrowthKeepsOrder(t *testing.T) {
 			"idle":      func(*rapid.T) { o.rest(4, false) },
 			"work":      func(*rapid.T) { o.rest(1, true) },
 			"poll":      withReader(o.poll),
-			"commit":    withReader(func(r *groupReader) { o.commit(r.Claim, r.positions) }),
+			"commit":    withReader(func(r *groupReader) { o.commit(r.Claim, r.offsets) }),
 			"depart": withReader(func(r *groupReader) {
 				if !r.parked {
 					o.depart(r)
@@ -537,8 +539,8 @@ func TestUnknownAssignorIsSeededButNotHeld(t *testing.T) {
 	r := o.arrive()
 	o.rest(5, false)
 	o.wantRead(0, 1)
-	if r.positions[1] != 0 || o.holding().Exempt != "stream" || !o.machine.GaveUp(o.env(), o.id) {
-		t.Errorf("it starts at %v, with %+v", r.positions, o.holding())
+	if r.offsets[1] != 0 || o.holding().Exempt != "stream" || !o.machine.GaveUp(o.env(), o.id) {
+		t.Errorf("it starts at %v, with %+v", r.offsets, o.holding())
 	}
 }
 
@@ -549,7 +551,7 @@ func TestSeeds(t *testing.T) {
 	parent, child := kafka.TopicPartition{Topic: "t"}, kafka.TopicPartition{Topic: "t", Partition: 1}
 	want := func(group string, seeded bool) {
 		t.Helper()
-		if found := o.machine.Fetch(o.env(), group, []kafka.TopicPartition{parent, child}); found[0].Seeded ||
+		if found := o.machine.FetchOffsets(o.env(), group, []kafka.TopicPartition{parent, child}); found[0].Seeded ||
 			found[1].Seeded != seeded {
 			t.Errorf("group %s has %+v", group, found)
 		}

@@ -26,11 +26,11 @@ func checkInvariants(w *world) {
 		}
 		memberBytes += g.memberBytes
 		armed += g.armedTimers()
-		for _, position := range g.offsets.committed {
-			if committers[position.TopicID] == nil {
-				committers[position.TopicID] = make(map[*group]int)
+		for _, committed := range g.offsets.committed {
+			if committers[committed.TopicID] == nil {
+				committers[committed.TopicID] = make(map[*group]int)
 			}
-			committers[position.TopicID][g]++
+			committers[committed.TopicID][g]++
 		}
 	}
 	switch {
@@ -41,7 +41,7 @@ func checkInvariants(w *world) {
 	case armed != len(m.timers):
 		w.t.Fatalf("the groups have %d deadlines, the machine %d", armed, len(m.timers))
 	case !maps.EqualFunc(committers, m.committers, maps.Equal):
-		w.t.Fatalf("the index of positions by topic is %v, want %v", m.committers, committers)
+		w.t.Fatalf("the index of offsets by topic is %v, want %v", m.committers, committers)
 	}
 }
 
@@ -62,7 +62,7 @@ func (g *group) armedTimers() int {
 }
 
 func (g *group) problem(replayed *group) string {
-	encode := func(m *record.Membership) record.Raw { return record.Group{Membership: m}.Encode(extra.InHeaders) }
+	encode := func(m *record.GroupMetadata) record.Raw { return record.Group{Value: m}.Encode(extra.InHeaders) }
 	switch {
 	case replayed == nil || !maps.Equal(g.offsets.committed, replayed.offsets.committed) ||
 		g.membership.groupType() != replayed.membership.groupType() ||
@@ -73,16 +73,16 @@ func (g *group) problem(replayed *group) string {
 	case g.membership.unsaved() && !g.upkeep.armed:
 		return "it would never be stored as empty"
 	}
-	for _, position := range g.offsets.committed {
-		if _, dated := g.stored.FirstUse[position.TopicID]; !dated {
-			return "a position's topic has no first use"
+	for _, committed := range g.offsets.committed {
+		if _, dated := g.stored.FirstUse[committed.TopicID]; !dated {
+			return "an offset's topic has no first use"
 		}
 	}
 	return g.membership.(checkedMembership).problemWith(replayed.membership)
 }
 
 func (c *classicGroup) timers() []*timer {
-	all := append(slices.Collect(maps.Values(c.pending)), &c.phase)
+	all := append(slices.Collect(maps.Values(c.pendingMembers)), &c.phase)
 	for _, mb := range c.members {
 		all = append(all, &mb.session)
 	}
@@ -93,9 +93,10 @@ func (c *classicGroup) problemWith(membership) string {
 	switch {
 	case c.state == Empty && len(c.members) > 0:
 		return "the state does not fit the members"
-	case (c.state == Preparing || c.state == Completing) && !c.phase.armed:
+	case (c.state == PreparingRebalance || c.state == CompletingRebalance) && !c.phase.armed:
 		return "the rebalance has no deadline"
-	case (c.state == Completing || c.state == Stable) && (c.leader == nil || c.members[c.leader.id] != c.leader):
+	case (c.state == CompletingRebalance || c.state == Stable) &&
+		(c.leader == nil || c.members[c.leader.id] != c.leader):
 		return "it has no leader"
 	}
 	if c.state == Stable {
@@ -109,14 +110,14 @@ func (c *classicGroup) problemWith(membership) string {
 }
 
 // classicMembers returns a group's members in id order, or none if it is of another type.
-func (m *Machine) classicMembers(groupID string) []*member {
+func (m *Machine) classicMembers(groupID string) []*classicMember {
 	if c, isClassic := groupAs[*classicGroup](m, groupID); isClassic {
-		return c.roster()
+		return c.sortedMembers()
 	}
 	return nil
 }
 
-func holdings(m *record.Membership) map[string][2]string {
+func holdings(m *record.GroupMetadata) map[string][2]string {
 	byID := make(map[string][2]string)
 	for _, member := range m.Members {
 		byID[member.ID] = [2]string{string(member.Subscription), string(member.Assignment)}
@@ -131,11 +132,11 @@ func (c *classicGroup) memberProblem() string {
 	support := make(map[string]int)
 	for id, mb := range c.members {
 		switch {
-		case id != mb.id, mb.instanceID != nil && c.instances[*mb.instanceID] != mb:
+		case id != mb.id, mb.instanceID != nil && c.staticMembers[*mb.instanceID] != mb:
 			return "a member is filed under the wrong id"
 		case !mb.session.armed && mb.join == 0 && mb.sync == 0:
 			return "a member would never time out"
-		case mb.join != 0 && c.state != Preparing, mb.sync != 0 && c.state != Completing:
+		case mb.join != 0 && c.state != PreparingRebalance, mb.sync != 0 && c.state != CompletingRebalance:
 			return "a request is parked in a state that will not answer it"
 		}
 		if mb.join != 0 {
@@ -149,10 +150,11 @@ func (c *classicGroup) memberProblem() string {
 		}
 		bytes += mb.cost()
 	}
-	for id := range c.pending {
+	for id := range c.pendingMembers {
 		bytes += pendingCost(id)
 	}
-	if joining != c.joining || static != len(c.instances) || bytes != c.memberBytes || !maps.Equal(support, c.support) {
+	if joining != c.joining || static != len(c.staticMembers) || bytes != c.memberBytes ||
+		!maps.Equal(support, c.support) {
 		return "its counts are wrong"
 	}
 	return ""

@@ -33,7 +33,7 @@ const (
 	maxCommitBytes = 64 << 20
 
 	// removalBatchBytes splits tombstones into batches that the log accepts,
-	// however many positions a group has gathered.
+	// however many offsets a group has gathered.
 	removalBatchBytes = 128 << 10
 )
 

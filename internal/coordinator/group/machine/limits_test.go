@@ -29,7 +29,7 @@ func firstStep(w *world, edit func(*JoinRequest)) (result JoinResult) {
 			result = reply.Result
 		}
 	}
-	_ = w.carryOut(w.machine.Join(w.env(), ticket, req))
+	_ = w.carryOut(w.machine.JoinGroup(w.env(), ticket, req))
 	return result
 }
 
@@ -91,7 +91,7 @@ func commitPartitions(w *world, groupID string, count int) error {
 	for p := range count {
 		req.Offsets = append(req.Offsets, Offset{TopicID: w.image.Topic("t").ID, Partition: kafka.Partition(p)})
 	}
-	_, effects, err := w.machine.Commit(w.env(), req)
+	_, effects, err := w.machine.CommitOffsets(w.env(), req)
 	return errors.Join(err, w.carryOut(effects))
 }
 
@@ -116,7 +116,7 @@ func TestLargeGroupIsDeletedInSmallBatches(t *testing.T) {
 			t.Errorf("a batch has %d bytes", size)
 		}
 	}
-	effects, err := w.machine.Delete(w.env(), id)
+	effects, err := w.machine.DeleteGroup(w.env(), id)
 	if err := errors.Join(err, w.carryOut(effects)); err != nil || len(w.log) > 0 || w.machine.Len() > 0 {
 		t.Fatalf("got %v, with %d records and %d groups left", err, len(w.log), w.machine.Len())
 	}
@@ -125,7 +125,8 @@ func TestLargeGroupIsDeletedInSmallBatches(t *testing.T) {
 // FuzzSubscription holds our reading of a subscription's start to kmsg's reading of the whole.
 func FuzzSubscription(f *testing.F) {
 	f.Add(subscription("t", "u"))
-	f.Add((&kmsg.ConsumerMemberMetadata{Version: 3, Topics: []string{"t"}, UserData: []byte("x"), Rack: new("r")}).AppendTo(nil))
+	withRack := kmsg.ConsumerMemberMetadata{Version: 3, Topics: []string{"t"}, UserData: []byte("x"), Rack: new("r")}
+	f.Add(withRack.AppendTo(nil))
 	f.Add([]byte{0, 0, 0x7f, 0xff, 0xff, 0xff})
 	f.Add([]byte{0, 0, 0, 0, 0, 1, 0xff, 0xff})
 	f.Add([]byte{})

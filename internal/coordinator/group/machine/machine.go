@@ -9,11 +9,21 @@
 //   - Release no result until everything appended so far is durable.
 //   - Call Tick when WakeAt has come.
 //
-// Offsets and stored memberships change only by applying records, after they
-// were appended or on replay, so a refused append needs no undoing. A classic
-// rebalance under way lives in memory alone: a new coordinator resumes from the
-// last generation whose assignment was stored, the last that gave anyone
-// partitions. The consumer protocol, in the consumer_ files, stores every step.
+// Offsets and whatever else is stored change only by applying records, after they
+// were appended or on replay, so a refused append needs no undoing.
+//
+// # Where things are
+//
+// A group (group.go) has offsets, holds, and a membership of some type. The membership
+// interface (membership.go) is all that the rest knows of a type, and says how to add one.
+//
+//   - classic_*.go: classic groups, with JoinGroup, SyncGroup and Heartbeat.
+//   - consumer_*.go: consumer groups (KIP-848), with ConsumerGroupHeartbeat, the target
+//     assignment and reconciliation.
+//   - offset*.go: committing, fetching, deleting and expiring offsets, in transactions too.
+//   - holds*.go: withholding a grown topic's new partitions until the group has read
+//     what precedes them. Kafka has no such thing.
+//   - admin.go: ListGroups, DeleteGroups and LeaveGroup, which serve every type.
 package machine
 
 import (
@@ -43,7 +53,7 @@ type Env struct {
 	Now        time.Time
 	Config     config.Group
 	Topics     Topics
-	TopicsAt   metadata.Index // changes whenever a topic is created, deleted or grown, or its fences change
+	TopicsAt   metadata.Index // changes whenever a topic is created, deleted or grown, or its barriers change
 	Growth     func(*metadata.Topic) config.Growth
 	NodeGroups int          // groups on this node, in all its machines
 	Layout     extra.Layout // of the records to write
@@ -68,7 +78,7 @@ type Notice struct {
 	Event      string
 	Detail     string
 	Warning    bool   // a limit was hit; the client's reply has no room to say which
-	Breached   string // the topic, if its partitions were released with a fence not passed
+	Breached   string // the topic, if its partitions were released with a barrier not passed
 }
 
 // Effects is what an event asks of the caller. Byte slices in it are shared and must not be changed.
@@ -81,15 +91,17 @@ type Effects struct {
 
 // Machine holds the groups of one partition. It is not safe for concurrent use.
 type Machine struct {
-	groups      map[string]*group
-	committers  map[kafka.TopicID]map[*group]int // how many positions each group has in a topic, unsettled ones too
-	stakes      map[kafka.ProducerID][]stake     // of each open transaction
-	timers      timers
-	memberBytes int // the sum over groups
+	groups map[string]*group
+	// committers counts each group's offsets in a topic, pending ones too. It has no zero and no empty map.
+	committers map[kafka.TopicID]map[*group]int
+	// openTransactions has a key for every pending offset, so that a marker need not search the groups.
+	openTransactions map[kafka.ProducerID][]pendingKey
+	timers           timers
 
-	assignedBytes int // of the targets and grants of the consumer protocol
+	memberBytes   int // the sum over groups
+	assignedBytes int // of the target and current assignments of consumer groups
 
-	env      Env       // of the event being handled
+	env      Env       // of the event being handled; zero during the replay
 	effects  Effects   // of that event, so far
 	proposal *proposal // records whose outcome the caller owes us
 }
@@ -104,7 +116,7 @@ type proposal struct {
 func New() *Machine {
 	return &Machine{
 		groups: make(map[string]*group), committers: make(map[kafka.TopicID]map[*group]int),
-		stakes: make(map[kafka.ProducerID][]stake),
+		openTransactions: make(map[kafka.ProducerID][]pendingKey),
 	}
 }
 
@@ -130,7 +142,7 @@ func (m *Machine) Start(env Env) Effects {
 	return m.TopicsChanged(env)
 }
 
-// TopicsChanged schedules the removal of positions in topics that no longer exist, and a review of holds.
+// TopicsChanged schedules the removal of offsets in topics that no longer exist, and a review of holds.
 // It also follows a change of the layout.
 func (m *Machine) TopicsChanged(env Env) Effects {
 	m.begin(env)
@@ -199,15 +211,16 @@ func (m *Machine) apply(entry record.Entry, raw record.Raw) {
 	switch entry := entry.(type) {
 	case record.Commit:
 		g = m.ensureGroup(entry.Group)
-		g.offsets.apply(entry.Partition, entry.Position)
+		g.offsets.apply(entry.Partition, entry.Value)
 	case record.Pending:
 		g = m.applyPending(entry)
-	case record.End:
-		m.applyEnd(entry)
+	case record.Marker:
+		m.applyMarker(entry)
 		return
 	case record.Group:
 		g = m.ensureGroup(entry.ID)
-		g.stored, g.outdated = entry.Membership, raw.Outdated()
+		g.stored = entry.Value
+		g.outdated = raw.Outdated()
 	case record.ConsumerEntry:
 		g = m.ensureGroup(entry.GroupID())
 		applyConsumer(g, entry)

@@ -38,7 +38,7 @@ type membership interface {
 	leave(leavers []Identity) []error
 
 	validateOffsetCommit(req CommitRequest) error
-	validateOffsetFetch(memberID string, epoch record.Generation) error
+	validateOffsetFetch(memberID string, epoch record.Epoch) error
 	validateOffsetDelete() error
 	// emptySince returns when the last member left, and false if there are members or there never were any.
 	emptySince() (kafka.Timestamp, bool)
@@ -51,14 +51,14 @@ type membership interface {
 	mayOwn(topic *metadata.Topic, partitions map[kafka.Partition]bool) bool
 
 	// groupMetadata returns the type's part of the GroupMetadata record, as of now.
-	groupMetadata() record.Membership
+	groupMetadata() record.GroupMetadata
 	// unsaved reports whether the group has become empty and the log has yet to learn of it.
 	unsaved() bool
 	// tombstones removes the type's own records from an empty group.
 	// Once they are applied, the group is classic or is gone.
 	tombstones() []record.Entry
 	// resume takes up what the log holds, and starts the members' sessions.
-	resume(stored *record.Membership)
+	resume(stored *record.GroupMetadata)
 	// release frees the timers and the memory that an empty membership has in its machine.
 	release()
 }
@@ -84,6 +84,8 @@ type Claim struct {
 	Generation record.Generation
 	Identity
 }
+
+func (c Claim) memberEpoch() record.Epoch { return c.Generation }
 
 // NoGeneration is sent by a client that is not a member, and in a refused join.
 const NoGeneration record.Generation = -1

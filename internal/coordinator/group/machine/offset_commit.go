@@ -23,7 +23,7 @@ type CommitRequest struct {
 	Txn          *record.Txn // nil outside a transaction
 }
 
-// Offset is a position to commit.
+// Offset is one partition's part of a CommitRequest.
 type Offset struct {
 	TopicID     kafka.TopicID
 	Partition   kafka.Partition
@@ -32,9 +32,9 @@ type Offset struct {
 	Metadata    string
 }
 
-// Commit stores offsets, and returns an outcome for each or an error for all.
+// CommitOffsets stores offsets, and returns an outcome for each or an error for all.
 // Those without an error are committed if and when the records are written.
-func (m *Machine) Commit(env Env, req CommitRequest) ([]error, Effects, error) {
+func (m *Machine) CommitOffsets(env Env, req CommitRequest) ([]error, Effects, error) {
 	m.begin(env)
 	outcomes, err := m.commit(req)
 	return outcomes, m.end(), err
@@ -104,7 +104,7 @@ func (m *Machine) commitRecord(req CommitRequest, offset Offset) (record.Commit,
 	return record.Commit{
 		Group:     req.Group,
 		Partition: kafka.TopicPartition{Topic: topic.Name, Partition: offset.Partition},
-		Position: &record.OffsetAndMetadata{
+		Value: &record.OffsetAndMetadata{
 			TopicID:     topic.ID,
 			Offset:      offset.Offset,
 			LeaderEpoch: offset.LeaderEpoch,
@@ -117,8 +117,8 @@ func (m *Machine) commitRecord(req CommitRequest, offset Offset) (record.Commit,
 
 func (m *Machine) proposeCommits(groupID string, commits []record.Commit) {
 	entries := make([]record.Entry, 0, len(commits)+1)
-	if next := m.membershipFor(groupID, commits); next != nil {
-		entries = append(entries, record.Group{ID: groupID, Membership: next})
+	if next := m.groupMetadataFor(groupID, commits); next != nil {
+		entries = append(entries, record.Group{ID: groupID, Value: next})
 	}
 	for _, commit := range commits {
 		entries = append(entries, commit)
@@ -129,28 +129,28 @@ func (m *Machine) proposeCommits(groupID string, commits []record.Commit) {
 		}
 		g := m.groups[groupID]
 		for _, commit := range commits {
-			g.scheduleExpiry(commit.Partition.Topic, *commit.Position)
+			g.scheduleExpiry(commit.Partition.Topic, *commit.Value)
 		}
 	})
 }
 
-// membershipFor returns the group record that must be stored with these
+// groupMetadataFor returns the group record that must be stored with these
 // commits, or nil when, as usual, the one in the log will do.
-func (m *Machine) membershipFor(groupID string, commits []record.Commit) *record.Membership {
+func (m *Machine) groupMetadataFor(groupID string, commits []record.Commit) *record.GroupMetadata {
 	g := m.groups[groupID]
-	var base *record.Membership
+	var base *record.GroupMetadata
 	switch {
 	case g != nil && g.membership.unsaved():
 		base = g.snapshot()
 	case g == nil || g.stored == nil:
-		base = &record.Membership{Since: m.now()}
+		base = &record.GroupMetadata{Since: m.now()}
 	default:
 		base = g.stored
 	}
 	uses := make(map[kafka.TopicID]metadata.Index)
 	for _, commit := range commits {
-		if _, used := base.FirstUse[commit.Position.TopicID]; !used {
-			uses[commit.Position.TopicID] = m.env.Topics.Index()
+		if _, used := base.FirstUse[commit.Value.TopicID]; !used {
+			uses[commit.Value.TopicID] = m.env.Topics.Index()
 		}
 	}
 	if len(uses) == 0 && g != nil && base == g.stored {

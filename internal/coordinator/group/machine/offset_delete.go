@@ -32,12 +32,12 @@ func (m *Machine) DeleteOffsets(env Env, groupID string, partitions []kafka.Topi
 		}
 	}
 	g.checkExpirySoon()
-	g.removePositions(doomed, func(error) {}) // the caller reports a refusal
+	g.removeOffsets(doomed, func(error) {}) // the caller reports a refusal
 	return outcomes, m.end(), nil
 }
 
-// removePositions writes tombstones in as many batches as it takes, stopping at the first that is refused.
-func (g *group) removePositions(partitions []kafka.TopicPartition, then func(err error)) {
+// removeOffsets writes tombstones in as many batches as it takes, stopping at the first that is refused.
+func (g *group) removeOffsets(partitions []kafka.TopicPartition, then func(err error)) {
 	if len(partitions) == 0 {
 		then(nil)
 		return
@@ -53,6 +53,6 @@ func (g *group) removePositions(partitions []kafka.TopicPartition, then func(err
 			then(err)
 			return
 		}
-		g.removePositions(partitions[len(batch):], then)
+		g.removeOffsets(partitions[len(batch):], then)
 	})
 }

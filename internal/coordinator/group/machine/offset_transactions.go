@@ -5,8 +5,8 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 )
 
-// stake is where a transaction has put an offset. A deletion may have removed that since.
-type stake struct {
+// pendingKey is where a transaction has put an offset. A deletion may have removed that since.
+type pendingKey struct {
 	group     string
 	partition kafka.TopicPartition
 }
@@ -17,12 +17,12 @@ func (m *Machine) proposePending(groupID string, txn *record.Txn, commits []reco
 	for i, commit := range commits {
 		entries[i] = record.Pending{Commit: commit, Txn: txn}
 	}
-	next := m.membershipFor(groupID, commits)
+	next := m.groupMetadataFor(groupID, commits)
 	if next == nil {
 		m.propose(entries, func(error) {}) // the caller reports a refusal
 		return
 	}
-	m.propose([]record.Entry{record.Group{ID: groupID, Membership: next}}, func(err error) {
+	m.propose([]record.Entry{record.Group{ID: groupID, Value: next}}, func(err error) {
 		if err == nil {
 			m.groups[groupID].checkExpirySoon()
 			m.propose(entries, func(error) {})
@@ -30,30 +30,30 @@ func (m *Machine) proposePending(groupID string, txn *record.Txn, commits []reco
 	})
 }
 
-// EndTransaction writes a marker, which applies or drops the producer's unsettled offsets in every group.
-func (m *Machine) EndTransaction(env Env, marker kafka.Marker) Effects {
+// CompleteTransaction writes a marker, which applies or drops the producer's pending offsets in every group.
+func (m *Machine) CompleteTransaction(env Env, marker kafka.Marker) Effects {
 	m.begin(env)
-	stakes := m.stakes[marker.Producer]
-	m.propose([]record.Entry{record.End(marker)}, func(err error) {
+	keys := m.openTransactions[marker.Producer]
+	m.propose([]record.Entry{record.Marker(marker)}, func(err error) {
 		if err != nil {
 			return
 		}
-		for _, s := range stakes {
-			if g := m.groups[s.group]; g != nil {
-				g.settled(s.partition)
+		for _, key := range keys {
+			if g := m.groups[key.group]; g != nil {
+				g.pendingOffsetEnded(key.partition)
 			}
 		}
 	})
 	return m.end()
 }
 
-// settled schedules the upkeep that an unsettled offset has held off.
-func (g *group) settled(tp kafka.TopicPartition) {
-	switch position, ok := g.offsets.committed[tp]; {
+// pendingOffsetEnded schedules the upkeep that a pending offset has held off.
+func (g *group) pendingOffsetEnded(tp kafka.TopicPartition) {
+	switch committed, ok := g.offsets.committed[tp]; {
 	case !ok:
 		g.checkExpirySoon()
-	case g.m.current(position):
-		g.scheduleExpiry(tp.Topic, position)
+	case g.m.topicExists(committed):
+		g.scheduleExpiry(tp.Topic, committed)
 	default:
 		g.m.armBy(&g.upkeep, 0)
 	}
@@ -61,21 +61,21 @@ func (g *group) settled(tp kafka.TopicPartition) {
 
 func (m *Machine) applyPending(entry record.Pending) *group {
 	g, producer := m.ensureGroup(entry.Group), entry.Txn.Producer
-	replaced := g.offsets.addPending(entry.Partition, producer, *entry.Position)
+	replaced := g.offsets.addPending(entry.Partition, producer, *entry.Value)
 	if !replaced {
-		m.stakes[producer] = append(m.stakes[producer], stake{g.id, entry.Partition})
+		m.openTransactions[producer] = append(m.openTransactions[producer], pendingKey{g.id, entry.Partition})
 	}
 	return g
 }
 
-func (m *Machine) applyEnd(end record.End) {
-	for _, s := range m.stakes[end.Producer] {
-		g := m.groups[s.group]
+func (m *Machine) applyMarker(marker record.Marker) {
+	for _, key := range m.openTransactions[marker.Producer] {
+		g := m.groups[key.group]
 		if g == nil {
 			continue
 		}
-		g.offsets.completeTransaction(s.partition, end.Producer, end.Commit)
+		g.offsets.completeTransaction(key.partition, marker.Producer, marker.Commit)
 		m.dropIfGone(g)
 	}
-	delete(m.stakes, end.Producer)
+	delete(m.openTransactions, marker.Producer)
 }

@@ -41,12 +41,12 @@ func (w *txnWorld) commit(producer kafka.ProducerID, offset kafka.Offset) error 
 	if producer != plain {
 		req.Txn = &record.Txn{Producer: producer}
 	}
-	_, effects, err := w.machine.Commit(w.env(), req)
+	_, effects, err := w.machine.CommitOffsets(w.env(), req)
 	return cmp.Or(w.carryOut(effects), err)
 }
 
 func (w *txnWorld) end(producer kafka.ProducerID, commit bool) error {
-	return w.carryOut(w.machine.EndTransaction(w.env(), kafka.Marker{Producer: producer, Commit: commit}))
+	return w.carryOut(w.machine.CompleteTransaction(w.env(), kafka.Marker{Producer: producer, Commit: commit}))
 }
 
 func (w *txnWorld) reload() {
@@ -66,13 +66,13 @@ func (w *txnWorld) must(err error) {
 
 func (w *txnWorld) want(offset kafka.Offset, unstable bool) {
 	w.t.Helper()
-	if got := w.machine.Fetch(w.env(), "g", txnPartition)[0]; got.Offset != offset || got.Unstable != unstable {
+	if got := w.machine.FetchOffsets(w.env(), "g", txnPartition)[0]; got.Offset != offset || got.Unstable != unstable {
 		w.t.Fatalf("the group has offset %d and unstable %t, want %d and %t",
 			got.Offset, got.Unstable, offset, unstable)
 	}
 }
 
-// The position is the last committed write in the log, because compaction keeps that one.
+// The offset is the last committed write in the log, because compaction keeps that one.
 func TestOffsetsCountInTheOrderOfTheLog(t *testing.T) {
 	type write struct {
 		offset kafka.Offset
@@ -102,7 +102,7 @@ func TestOffsetsCountInTheOrderOfTheLog(t *testing.T) {
 			},
 			"delete": func(t *rapid.T) {
 				w.refusals = nil
-				effects, err := w.machine.Delete(w.env(), "g")
+				effects, err := w.machine.DeleteGroup(w.env(), "g")
 				w.must(w.carryOut(effects))
 				if w.machine.Len() > 0 || len(w.machine.committers) > 0 {
 					t.Fatalf("something is left of the group; error %v", err)
@@ -141,7 +141,7 @@ func TestAnOpenTransactionHoldsOffExpiry(t *testing.T) {
 	}
 }
 
-func TestUnsettledOffsetsOfDeletedTopics(t *testing.T) {
+func TestPendingOffsetsOfDeletedTopics(t *testing.T) {
 	w := newTxnWorld(t)
 	recreate := func() {
 		w.deleteTopic("t")
@@ -166,7 +166,7 @@ func TestUnsettledOffsetsOfDeletedTopics(t *testing.T) {
 	}
 }
 
-func TestARefusedMarkerSettlesNothing(t *testing.T) {
+func TestARefusedMarkerCompletesNothing(t *testing.T) {
 	w := newTxnWorld(t)
 	w.must(w.commit(7, 2))
 	w.refusals = []bool{true}

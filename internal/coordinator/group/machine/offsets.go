@@ -24,10 +24,10 @@ type offsets struct {
 
 // An offsetWatcher hears of every change to a group's offsets.
 type offsetWatcher interface {
-	// countPositions follows the number of a topic's offsets, committed and pending together.
-	countPositions(topic kafka.TopicID, change int)
-	// positionMoved follows a committed offset. from is nil for a partition's first, and to for a removal.
-	positionMoved(p kafka.Partition, from, to *record.OffsetAndMetadata)
+	// countOffsets follows the number of a topic's offsets, committed and pending together.
+	countOffsets(topic kafka.TopicID, change int)
+	// offsetMoved follows a committed offset. from is nil for a partition's first, and to for a removal.
+	offsetMoved(p kafka.Partition, from, to *record.OffsetAndMetadata)
 }
 
 // A pendingOffset was committed in a transaction that has not ended.
@@ -53,7 +53,7 @@ func (o *offsets) apply(tp kafka.TopicPartition, offset *record.OffsetAndMetadat
 		return
 	}
 	for _, dropped := range o.pending[tp] {
-		o.watcher.countPositions(dropped.offset.TopicID, -1)
+		o.watcher.countOffsets(dropped.offset.TopicID, -1)
 	}
 	delete(o.pending, tp)
 }
@@ -64,13 +64,13 @@ func (o *offsets) setCommitted(tp kafka.TopicPartition, offset *record.OffsetAnd
 		delete(o.committed, tp)
 	} else {
 		o.committed[tp] = *offset
-		o.watcher.countPositions(offset.TopicID, +1)
+		o.watcher.countOffsets(offset.TopicID, +1)
 	}
 	if had {
-		o.watcher.countPositions(old.TopicID, -1)
-		o.watcher.positionMoved(tp.Partition, &old, offset)
+		o.watcher.countOffsets(old.TopicID, -1)
+		o.watcher.offsetMoved(tp.Partition, &old, offset)
 	} else if offset != nil {
-		o.watcher.positionMoved(tp.Partition, nil, offset)
+		o.watcher.offsetMoved(tp.Partition, nil, offset)
 	}
 }
 
@@ -78,7 +78,7 @@ func (o *offsets) setCommitted(tp kafka.TopicPartition, offset *record.OffsetAnd
 func (o *offsets) addPending(
 	tp kafka.TopicPartition, producer kafka.ProducerID, offset record.OffsetAndMetadata,
 ) (replaced bool) {
-	o.watcher.countPositions(offset.TopicID, +1)
+	o.watcher.countOffsets(offset.TopicID, +1)
 	_, _, replaced = o.takePending(tp, producer)
 	if o.pending == nil {
 		o.pending = make(map[kafka.TopicPartition][]pendingOffset)
@@ -106,7 +106,7 @@ func (o *offsets) takePending(
 		return own, nil, false
 	}
 	own = all[i]
-	o.watcher.countPositions(own.offset.TopicID, -1)
+	o.watcher.countOffsets(own.offset.TopicID, -1)
 	o.pending[tp] = slices.Delete(all, i, i+1)
 	if len(all) == 1 {
 		delete(o.pending, tp)

@@ -89,12 +89,12 @@ func (s *script) describeEntry(entry record.Entry) string {
 		return text
 	}
 	if commit, ok := entry.(record.Commit); ok {
-		if commit.Position == nil {
+		if commit.Value == nil {
 			return fmt.Sprintf("remove %s", commit.Partition)
 		}
-		return fmt.Sprintf("%s=%d", commit.Partition, commit.Position.Offset)
+		return fmt.Sprintf("%s=%d", commit.Partition, commit.Value.Offset)
 	}
-	m := entry.(record.Group).Membership
+	m := entry.(record.Group).Value
 	if m == nil {
 		return "remove group"
 	}

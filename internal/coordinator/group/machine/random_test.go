@@ -147,7 +147,7 @@ func (h *history) joinWith(c *client, protocols []string) {
 	for _, name := range protocols {
 		req.Protocols = append(req.Protocols, Protocol{name, subscription(pick(h, "t", "t", "t", "u"))})
 	}
-	_ = h.carryOut(h.machine.Join(h.env(), ticket, req))
+	_ = h.carryOut(h.machine.JoinGroup(h.env(), ticket, req))
 }
 
 func (h *history) sync() { h.syncAs(pick(h, h.clients...)) }
@@ -158,14 +158,14 @@ func (h *history) syncAs(c *client) {
 	for _, each := range h.clients {
 		assignments[each.MemberID] = fmt.Appendf(nil, "decision %d", ticket)
 	}
-	_ = h.carryOut(h.machine.Sync(h.env(), ticket, SyncRequest{Claim: c.Claim, Assignments: assignments}))
+	_ = h.carryOut(h.machine.SyncGroup(h.env(), ticket, SyncRequest{Claim: c.Claim, Assignments: assignments}))
 }
 
 func (h *history) heartbeat() { _ = h.machine.Heartbeat(h.env(), pick(h, h.clients...).Claim) }
 
 func (h *history) leave() {
 	c := pick(h, h.clients...)
-	_, effects := h.machine.Leave(h.env(), c.Group, []Identity{c.Identity})
+	_, effects := h.machine.LeaveGroup(h.env(), c.Group, []Identity{c.Identity})
 	_ = h.carryOut(effects)
 }
 
@@ -173,7 +173,7 @@ func (h *history) commit() {
 	claim := pick(h, h.clients...).Claim
 	tp := kafka.TopicPartition{Topic: pick(h, historyTopics...), Partition: pick[kafka.Partition](h, 0, 1)}
 	offset := kafka.Offset(h.ticket())
-	outcomes, effects, err := h.machine.Commit(h.env(), CommitRequest{
+	outcomes, effects, err := h.machine.CommitOffsets(h.env(), CommitRequest{
 		Claim: claim, RetentionMs: DefaultRetention,
 		Offsets: []Offset{{TopicID: h.image.Topic(tp.Topic).ID, Partition: tp.Partition, Offset: offset}},
 	})
@@ -210,7 +210,7 @@ func (h *history) operate() {
 		}
 	default:
 		h.refusals = nil // a deletion that fails may have removed any part
-		effects, err := h.machine.Delete(h.env(), groupID)
+		effects, err := h.machine.DeleteGroup(h.env(), groupID)
 		if h.carryOut(effects) == nil && err == nil {
 			forget(func(key groupPartition) bool { return key.group == groupID })
 		}
@@ -236,7 +236,7 @@ func (h *history) converge() {
 	c := &client{"c0", Claim{Group: "g", Generation: NoGeneration}}
 	h.clients[0] = c
 	for range 2 {
-		if h.machine.Describe("g").State != Completing {
+		if h.machine.DescribeGroup("g").State != CompletingRebalance {
 			h.joinWith(c, []string{"range", "sticky"})
 			h.advanceUntilAnswered()
 		}
@@ -252,7 +252,7 @@ func (h *history) advanceUntilAnswered() {
 }
 
 func (h *history) requireStable() {
-	if got := h.machine.Describe("g"); got.State != Stable || len(got.Members) != 1 {
+	if got := h.machine.DescribeGroup("g"); got.State != Stable || len(got.Members) != 1 {
 		h.t.Fatalf("one well-behaved client did not get a stable group: %+v", got)
 	}
 }
@@ -267,7 +267,7 @@ func (h *history) check() {
 				parked++
 			}
 		}
-		for _, c := range h.machine.FetchAll(h.env(), id) {
+		for _, c := range h.machine.FetchAllOffsets(h.env(), id) {
 			served[groupPartition{id, c.Partition}] = c.Offset
 		}
 	}

@@ -157,7 +157,7 @@ func (s *script) joinAs(c *client, a args) {
 		padded := append(subscription(a.list("topics", "t")...), make([]byte, a.number("padding-mib", 0)<<20)...)
 		req.Protocols = append(req.Protocols, Protocol{name, padded})
 	}
-	_ = s.carryOut(s.machine.Join(s.env(), s.park(c), req))
+	_ = s.carryOut(s.machine.JoinGroup(s.env(), s.park(c), req))
 	for _, protocol := range req.Protocols {
 		clear(protocol.Metadata) // as when a request's frame is reused
 	}
@@ -170,7 +170,7 @@ func (s *script) sync(a args) {
 		name, assignment, _ := strings.Cut(pair, ":")
 		req.Assignments[s.clients[name].MemberID] = []byte(assignment)
 	}
-	_ = s.carryOut(s.machine.Sync(s.env(), s.park(s.clients[a.first()]), req))
+	_ = s.carryOut(s.machine.SyncGroup(s.env(), s.park(s.clients[a.first()]), req))
 	for _, assignment := range req.Assignments {
 		clear(assignment)
 	}
@@ -193,7 +193,7 @@ func (s *script) stable(a args) {
 	}
 	for _, name := range names {
 		c := s.clients[name]
-		_ = s.carryOut(s.machine.Sync(s.env(), s.park(c), SyncRequest{Claim: c.Claim, Assignments: assignments}))
+		_ = s.carryOut(s.machine.SyncGroup(s.env(), s.park(c), SyncRequest{Claim: c.Claim, Assignments: assignments}))
 	}
 	s.out = nil
 	s.describe(a)
@@ -211,7 +211,7 @@ func (s *script) leave(a args) {
 	for _, instance := range a.list("instances") {
 		leavers = append(leavers, Identity{InstanceID: &instance})
 	}
-	outcomes, effects := s.machine.Leave(s.env(), a.text("group", "g"), leavers)
+	outcomes, effects := s.machine.LeaveGroup(s.env(), a.text("group", "g"), leavers)
 	s.finish(outcomes, effects, nil)
 }
 
@@ -230,7 +230,7 @@ func (s *script) commit(a args) {
 		}
 		req.Offsets = append(req.Offsets, offset)
 	}
-	s.finish(s.machine.Commit(s.env(), req))
+	s.finish(s.machine.CommitOffsets(s.env(), req))
 }
 
 func (s *script) deleteOffsets(a args) {
@@ -238,7 +238,7 @@ func (s *script) deleteOffsets(a args) {
 }
 
 func (s *script) delete(a args) {
-	effects, err := s.machine.Delete(s.env(), a.text("group", "g"))
+	effects, err := s.machine.DeleteGroup(s.env(), a.text("group", "g"))
 	s.finish([]error{nil}, effects, err)
 }
 
@@ -255,9 +255,9 @@ func (s *script) finish(outcomes []error, effects Effects, err error) {
 }
 
 func (s *script) fetch(a args) {
-	found := s.machine.FetchAll(s.env(), a.text("group", "g"))
+	found := s.machine.FetchAllOffsets(s.env(), a.text("group", "g"))
 	if a.HasArg("on") {
-		found = s.machine.Fetch(s.env(), a.text("group", "g"), a.partitions("on"))
+		found = s.machine.FetchOffsets(s.env(), a.text("group", "g"), a.partitions("on"))
 	}
 	for _, c := range found {
 		s.printf("%s offset=%d epoch=%d metadata=%q", c.Partition, c.Offset, c.LeaderEpoch, c.Metadata)
@@ -265,7 +265,7 @@ func (s *script) fetch(a args) {
 }
 
 func (s *script) describe(a args) {
-	d := s.machine.Describe(a.text("group", "g"))
+	d := s.machine.DescribeGroup(a.text("group", "g"))
 	s.printf("%s type=%q protocol=%q", d.State, d.ProtocolType, d.Protocol)
 	for _, member := range d.Members {
 		s.printf("  %s topics=%v assignment=%q", member.ID, topicsOf(member.Subscription), member.Assignment)

@@ -48,11 +48,11 @@ func (g *group) tidy() {
 		})
 		return
 	}
-	orphans := g.offsets.partitionsWhere(func(_ string, position record.OffsetAndMetadata) bool {
-		return g.stored != nil && g.m.deleted(position.TopicID, g.stored.FirstUse[position.TopicID])
+	orphans := g.offsets.partitionsWhere(func(_ string, committed record.OffsetAndMetadata) bool {
+		return g.stored != nil && g.m.deleted(committed.TopicID, g.stored.FirstUse[committed.TopicID])
 	})
 	g.checkExpirySoon()
-	g.removePositions(slices.DeleteFunc(orphans, g.offsets.hasPending), g.retryUpkeep)
+	g.removeOffsets(slices.DeleteFunc(orphans, g.offsets.hasPending), g.retryUpkeep)
 }
 
 func (g *group) retryUpkeep(err error) {

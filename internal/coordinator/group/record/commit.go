@@ -10,11 +10,11 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 )
 
-// Commit sets a group's position in a partition, or removes it.
+// Commit sets a group's committed offset in a partition, or removes it.
 type Commit struct {
 	Group     string
 	Partition kafka.TopicPartition
-	Position  *OffsetAndMetadata // nil removes
+	Value     *OffsetAndMetadata // nil removes
 }
 
 // OffsetAndMetadata is a committed offset and what came with it.
@@ -38,22 +38,23 @@ func (c Commit) Encode(layout extra.Layout) Raw {
 		Partition: int32(c.Partition.Partition),
 	}
 	raw := Raw{Key: key.AppendTo(make([]byte, 0, c.keySize()))}
-	if c.Position == nil {
+	if c.Value == nil {
 		return raw
 	}
 	value := kmsg.OffsetCommitValue{
 		Version:         commitVersion,
-		Offset:          int64(c.Position.Offset),
-		LeaderEpoch:     int32(c.Position.LeaderEpoch),
-		Metadata:        c.Position.Metadata,
-		CommitTimestamp: int64(c.Position.CommittedAt),
-		TopicID:         c.Position.TopicID,
+		Offset:          int64(c.Value.Offset),
+		LeaderEpoch:     int32(c.Value.LeaderEpoch),
+		Metadata:        c.Value.Metadata,
+		CommitTimestamp: int64(c.Value.CommittedAt),
+		TopicID:         c.Value.TopicID,
 	}
-	switch expiry := c.Position.ExpiresAt; {
+	switch expiry := c.Value.ExpiresAt; {
 	case expiry == kafka.NoTimestamp:
-	case layout == extra.InHeaders && c.Position.LeaderEpoch == kafka.NoEpoch:
-		value.Version, value.ExpireTimestamp = expiringCommitVersion, int64(expiry)
-		topicIDField.Put(layout, &value.UnknownTags, &raw.Headers, kbin.AppendUuid(nil, c.Position.TopicID))
+	case layout == extra.InHeaders && c.Value.LeaderEpoch == kafka.NoEpoch:
+		value.Version = expiringCommitVersion
+		value.ExpireTimestamp = int64(expiry)
+		topicIDField.Put(layout, &value.UnknownTags, &raw.Headers, kbin.AppendUuid(nil, c.Value.TopicID))
 	default:
 		expiryField.Put(layout, &value.UnknownTags, &raw.Headers, kbin.AppendInt64(nil, int64(expiry)))
 	}
@@ -71,10 +72,10 @@ func (c Commit) keySize() int {
 
 func (c Commit) valueSize() int {
 	const fixed = 70 // with an expiry, in either layout
-	if c.Position == nil {
+	if c.Value == nil {
 		return 0
 	}
-	return fixed + len(c.Position.Metadata)
+	return fixed + len(c.Value.Metadata)
 }
 
 func decodeCommit(raw Raw) (Entry, error) {
@@ -89,14 +90,14 @@ func decodeCommit(raw Raw) (Entry, error) {
 		return commit, nil
 	}
 	var err error
-	commit.Position, err = decodePosition(raw)
+	commit.Value, err = decodeOffset(raw)
 	if err != nil {
 		return nil, fmt.Errorf("read the commit of group %q on %q: %w", key.Group, commit.Partition, err)
 	}
 	return commit, nil
 }
 
-func decodePosition(raw Raw) (*OffsetAndMetadata, error) {
+func decodeOffset(raw Raw) (*OffsetAndMetadata, error) {
 	if err := checkVersion(raw.Value, commitVersion, expiringCommitVersion); err != nil {
 		return nil, err
 	}
@@ -104,7 +105,7 @@ func decodePosition(raw Raw) (*OffsetAndMetadata, error) {
 	if err := value.ReadFrom(raw.Value); err != nil {
 		return nil, err
 	}
-	position := &OffsetAndMetadata{
+	committed := &OffsetAndMetadata{
 		TopicID:     value.TopicID,
 		Offset:      kafka.Offset(value.Offset),
 		LeaderEpoch: kafka.Epoch(value.LeaderEpoch),
@@ -115,15 +116,16 @@ func decodePosition(raw Raw) (*OffsetAndMetadata, error) {
 	if value.Version == expiringCommitVersion {
 		field, _ := topicIDField.Find(&value.UnknownTags, raw.Headers)
 		reader := kbin.Reader{Src: field}
-		position.TopicID = reader.Uuid()
-		position.LeaderEpoch, position.ExpiresAt = kafka.NoEpoch, kafka.Timestamp(value.ExpireTimestamp)
-		return position, reader.Complete()
+		committed.TopicID = reader.Uuid()
+		committed.LeaderEpoch = kafka.NoEpoch
+		committed.ExpiresAt = kafka.Timestamp(value.ExpireTimestamp)
+		return committed, reader.Complete()
 	}
 	field, found := expiryField.Find(&value.UnknownTags, raw.Headers)
 	if !found {
-		return position, nil
+		return committed, nil
 	}
 	reader := kbin.Reader{Src: field}
-	position.ExpiresAt = kafka.Timestamp(reader.Int64())
-	return position, reader.Complete()
+	committed.ExpiresAt = kafka.Timestamp(reader.Int64())
+	return committed, reader.Complete()
 }

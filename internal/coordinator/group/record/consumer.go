@@ -13,26 +13,26 @@ type (
 	// GroupEpoch counts the changes that call for a new assignment.
 	GroupEpoch struct {
 		Group string
-		Value *Epoch
+		Value *ConsumerGroupMetadata
 	}
 	// TargetEpoch is the group epoch that the members' targets were computed for.
 	TargetEpoch struct {
 		Group string
-		Value *Generation
+		Value *Epoch
 		At    kafka.Timestamp // when the assignor ran, or 0; only other readers of the log use it
 	}
-	// MemberProfile is what a member has said about itself.
-	MemberProfile struct {
+	// ConsumerMemberMetadata is what a member has said about itself.
+	ConsumerMemberMetadata struct {
 		MemberKey
 		Value *MemberMetadata
 	}
-	// MemberTarget is what the assignor means a member to have.
-	MemberTarget struct {
+	// MemberTargetAssignment is what the assignor means a member to have.
+	MemberTargetAssignment struct {
 		MemberKey
 		Value *assignor.Assignment
 	}
-	// MemberProgress is what a member has.
-	MemberProgress struct {
+	// MemberCurrentAssignment is what a member has.
+	MemberCurrentAssignment struct {
 		MemberKey
 		Value *CurrentAssignment
 	}
@@ -54,19 +54,23 @@ func (e TargetEpoch) GroupID() string { return e.Group }
 // GroupID implements ConsumerEntry.
 func (k MemberKey) GroupID() string { return k.Group }
 
-func (GroupEpoch) ofConsumerGroup()     {}
-func (TargetEpoch) ofConsumerGroup()    {}
-func (MemberProfile) ofConsumerGroup()  {}
-func (MemberTarget) ofConsumerGroup()   {}
-func (MemberProgress) ofConsumerGroup() {}
+func (GroupEpoch) ofConsumerGroup()              {}
+func (TargetEpoch) ofConsumerGroup()             {}
+func (ConsumerMemberMetadata) ofConsumerGroup()  {}
+func (MemberTargetAssignment) ofConsumerGroup()  {}
+func (MemberCurrentAssignment) ofConsumerGroup() {}
+
+// Epoch is a group epoch, an assignment epoch or a member epoch (KIP-848). It is one type with a classic group's
+// generation only because requests have one field for both, GenerationIdOrMemberEpoch.
+type Epoch = Generation
 
 // MemberKey names a member.
 type MemberKey struct{ Group, Member string }
 
-// Epoch is a group epoch, and a digest of the partitions that there are to assign in it.
-type Epoch struct {
-	Number Generation
-	Digest uint64
+// ConsumerGroupMetadata is a group epoch, and a hash of the partitions that there are to assign in it.
+type ConsumerGroupMetadata struct {
+	Epoch        Epoch
+	MetadataHash uint64
 }
 
 // MemberMetadata describes a member. An empty string is one that it did not set.
@@ -87,18 +91,18 @@ type MemberState int8
 
 // A member first gives up what it must, and then takes what others have given up.
 const (
-	Settled  MemberState = 0 // it has the target of its epoch
-	Revoking MemberState = 1 // it has yet to confirm that it let partitions go
-	Awaiting MemberState = 2 // others still hold part of its target
+	MemberStable         MemberState = 0 // it has the target of its epoch
+	UnrevokedPartitions  MemberState = 1 // it has yet to confirm that it let partitions go
+	UnreleasedPartitions MemberState = 2 // others still hold part of its target
 )
 
 // CurrentAssignment is a member's epoch and the partitions that nobody else may be given.
 type CurrentAssignment struct {
-	Epoch    Generation
-	Previous Generation // what the member still believes if it missed the last reply
-	Stage    MemberState
-	Assigned AssignedPartitions
-	Revoked  AssignedPartitions // taken from it, but perhaps still in use
+	Epoch             Epoch
+	Previous          Epoch // what the member still believes if it missed the last reply
+	State             MemberState
+	Assigned          AssignedPartitions
+	PendingRevocation AssignedPartitions // taken from it, but perhaps still in use
 }
 
 // AssignedPartitions holds partitions by topic, in ascending order. No topic has none.
@@ -107,16 +111,16 @@ type AssignedPartitions map[kafka.TopicID][]AssignedPartition
 // AssignedPartition is a partition and the member epoch in which it was given (KIP-1251).
 type AssignedPartition struct {
 	Partition kafka.Partition
-	Epoch     Generation
+	Epoch     Epoch
 }
 
 // Partitions returns the partitions without their epochs.
 func (g AssignedPartitions) Partitions() assignor.Assignment {
 	all := make(assignor.Assignment, len(g))
-	for topic, grants := range g {
-		partitions := make([]kafka.Partition, len(grants))
-		for i, grant := range grants {
-			partitions[i] = grant.Partition
+	for topic, owned := range g {
+		partitions := make([]kafka.Partition, len(owned))
+		for i, assigned := range owned {
+			partitions[i] = assigned.Partition
 		}
 		all[topic] = partitions
 	}
@@ -124,7 +128,7 @@ func (g AssignedPartitions) Partitions() assignor.Assignment {
 }
 
 // Size bounds the bytes that Encode returns for a target, without encoding.
-func (e MemberTarget) Size() int {
+func (e MemberTargetAssignment) Size() int {
 	const fixed, perTopic, perPartition = 16, 22, 4
 	size := fixed + len(e.Group) + len(e.Member)
 	for _, partitions := range *e.Value {

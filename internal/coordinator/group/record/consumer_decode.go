@@ -22,14 +22,14 @@ func decodeConsumer(kind int16, raw Raw) (Entry, error) {
 		entry = GroupEpoch{group, readValue(value, value.epoch)}
 	case kindTargetEpoch:
 		target := TargetEpoch{Group: group}
-		target.Value = readValue(value, func() Generation { return value.targetEpoch(&target.At) })
+		target.Value = readValue(value, func() Epoch { return value.targetEpoch(&target.At) })
 		entry = target
-	case kindMemberProfile:
-		entry = MemberProfile{MemberKey{group, key.String()}, readValue(value, value.profile)}
-	case kindMemberTarget:
-		entry = MemberTarget{MemberKey{group, key.String()}, readValue(value, value.target)}
-	case kindMemberProgress:
-		entry = MemberProgress{MemberKey{group, key.String()}, readValue(value, value.progress)}
+	case kindMemberMetadata:
+		entry = ConsumerMemberMetadata{MemberKey{group, key.String()}, readValue(value, value.subscriber)}
+	case kindTargetAssignment:
+		entry = MemberTargetAssignment{MemberKey{group, key.String()}, readValue(value, value.target)}
+	case kindCurrentAssignment:
+		entry = MemberCurrentAssignment{MemberKey{group, key.String()}, readValue(value, value.current)}
 	default:
 		return nil, fmt.Errorf("key kind %d: %w", kind, ErrUnknownFormat)
 	}
@@ -77,19 +77,19 @@ func (r *valueReader) field(data []byte, read func(field *valueReader)) {
 
 func (r *valueReader) skipTags() { r.tags(0, nil) }
 
-func (r *valueReader) epoch() Epoch {
-	epoch := Epoch{Number: Generation(r.Int32())}
-	r.tags(tagDigest, func(field *valueReader) { epoch.Digest = uint64(field.Int64()) })
+func (r *valueReader) epoch() ConsumerGroupMetadata {
+	epoch := ConsumerGroupMetadata{Epoch: Epoch(r.Int32())}
+	r.tags(tagMetadataHash, func(field *valueReader) { epoch.MetadataHash = uint64(field.Int64()) })
 	return epoch
 }
 
-func (r *valueReader) targetEpoch(at *kafka.Timestamp) Generation {
+func (r *valueReader) targetEpoch(at *kafka.Timestamp) Epoch {
 	epoch := Generation(r.Int32())
 	r.tags(tagAssignedAt, func(field *valueReader) { *at = kafka.Timestamp(field.Int64()) })
 	return epoch
 }
 
-func (r *valueReader) profile() MemberMetadata {
+func (r *valueReader) subscriber() MemberMetadata {
 	p := MemberMetadata{
 		InstanceID:       r.optional(),
 		Rack:             r.optional(),
@@ -119,30 +119,31 @@ func (r *valueReader) target() assignor.Assignment {
 	return target
 }
 
-func (r *valueReader) progress() CurrentAssignment {
-	p := CurrentAssignment{Epoch: Generation(r.Int32()), Previous: Generation(r.Int32()), Stage: MemberState(r.Int8())}
-	p.Assigned, p.Revoked = r.grants(max(p.Epoch, 0)), r.grants(max(p.Epoch, 0))
+func (r *valueReader) current() CurrentAssignment {
+	p := CurrentAssignment{Epoch: Epoch(r.Int32()), Previous: Epoch(r.Int32()), State: MemberState(r.Int8())}
+	p.Assigned = r.assignedPartitions(max(p.Epoch, 0))
+	p.PendingRevocation = r.assignedPartitions(max(p.Epoch, 0))
 	r.skipTags()
 	return p
 }
 
-func (r *valueReader) grants(defaultEpoch Generation) AssignedPartitions {
+func (r *valueReader) assignedPartitions(defaultEpoch Epoch) AssignedPartitions {
 	all := make(AssignedPartitions)
 	for n := r.CompactArrayLen(); n > 0 && r.Ok(); n-- {
 		topic := r.Uuid()
-		var grants []AssignedPartition
+		var owned []AssignedPartition
 		for _, p := range r.partitions() {
-			grants = append(grants, AssignedPartition{Partition: p, Epoch: defaultEpoch})
+			owned = append(owned, AssignedPartition{Partition: p, Epoch: defaultEpoch})
 		}
-		r.tags(tagGrantEpochs, func(field *valueReader) {
-			if epochs := int(field.CompactArrayLen()); epochs != len(grants) {
-				field.err = fmt.Errorf("%d partitions have %d epochs", len(grants), epochs)
+		r.tags(tagAssignmentEpochs, func(field *valueReader) {
+			if epochs := int(field.CompactArrayLen()); epochs != len(owned) {
+				field.err = fmt.Errorf("%d partitions have %d epochs", len(owned), epochs)
 			}
-			for i := range grants {
-				grants[i].Epoch = Generation(field.Int32())
+			for i := range owned {
+				owned[i].Epoch = Generation(field.Int32())
 			}
 		})
-		all[topic] = grants
+		all[topic] = owned
 	}
 	return all
 }

@@ -1,8 +1,6 @@
 package record
 
 import (
-	"bytes"
-	"maps"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kbin"
@@ -15,38 +13,39 @@ import (
 
 // The kinds of the consumer protocol's records, which kmsg has no types for.
 const (
-	kindGroupEpoch     int16 = 3
-	kindMemberProfile  int16 = 5
-	kindTargetEpoch    int16 = 6
-	kindMemberTarget   int16 = 7
-	kindMemberProgress int16 = 8
+	kindGroupEpoch        int16 = 3
+	kindMemberMetadata    int16 = 5
+	kindTargetEpoch       int16 = 6
+	kindTargetAssignment  int16 = 7
+	kindCurrentAssignment int16 = 8
 
 	consumerValueVersion int16 = 0
 
-	tagDigest        uint32 = 0 // Kafka's MetadataHash
-	tagGrantEpochs   uint32 = 0 // Kafka's AssignmentEpochs
-	tagAssignedAt    uint32 = 0 // Kafka's AssignmentTimestamp
-	tagClassicMember uint32 = 0 // Kafka's ClassicMemberMetadata, which it writes even when it is null
+	tagMetadataHash     uint32 = 0
+	tagAssignmentEpochs uint32 = 0
+	tagAssignedAt       uint32 = 0 // Kafka's AssignmentTimestamp
+	tagClassicMember    uint32 = 0 // Kafka's ClassicMemberMetadata, which it writes even when it is null
 )
 
 // Encode returns the record in Kafka's ConsumerGroupMetadata layout.
 func (e GroupEpoch) Encode(extra.Layout) Raw {
-	return encodeConsumer(groupKey(kindGroupEpoch, e.Group), e.Value, func(b []byte, epoch *Epoch) []byte {
-		return appendUnlessZero(kbin.AppendInt32(b, int32(epoch.Number)), tagDigest, int64(epoch.Digest))
-	})
+	return encodeConsumer(groupKey(kindGroupEpoch, e.Group), e.Value,
+		func(b []byte, epoch *ConsumerGroupMetadata) []byte {
+			return appendUnlessZero(kbin.AppendInt32(b, int32(epoch.Epoch)), tagMetadataHash, int64(epoch.MetadataHash))
+		})
 }
 
 // Encode returns the record in Kafka's ConsumerGroupTargetAssignmentMetadata layout.
 func (e TargetEpoch) Encode(extra.Layout) Raw {
-	return encodeConsumer(groupKey(kindTargetEpoch, e.Group), e.Value, func(b []byte, epoch *Generation) []byte {
+	return encodeConsumer(groupKey(kindTargetEpoch, e.Group), e.Value, func(b []byte, epoch *Epoch) []byte {
 		return appendUnlessZero(kbin.AppendInt32(b, int32(*epoch)), tagAssignedAt, int64(e.At))
 	})
 }
 
 // Encode returns the record in Kafka's ConsumerGroupMemberMetadata layout.
-func (e MemberProfile) Encode(layout extra.Layout) Raw {
+func (e ConsumerMemberMetadata) Encode(layout extra.Layout) Raw {
 	var headers []kmsg.Header
-	raw := encodeConsumer(e.key(kindMemberProfile), e.Value, func(b []byte, p *MemberMetadata) []byte {
+	raw := encodeConsumer(e.key(kindMemberMetadata), e.Value, func(b []byte, p *MemberMetadata) []byte {
 		b = appendOptional(appendOptional(b, p.InstanceID), p.Rack)
 		b = kbin.AppendCompactString(kbin.AppendCompactString(b, p.ClientID), p.ClientHost)
 		b = kbin.AppendCompactString(appendNames(b, p.Topics), p.Regex)
@@ -63,8 +62,8 @@ func (e MemberProfile) Encode(layout extra.Layout) Raw {
 }
 
 // Encode returns the record in Kafka's ConsumerGroupTargetAssignmentMember layout.
-func (e MemberTarget) Encode(extra.Layout) Raw {
-	return encodeConsumer(e.key(kindMemberTarget), e.Value, func(b []byte, target *assignor.Assignment) []byte {
+func (e MemberTargetAssignment) Encode(extra.Layout) Raw {
+	return encodeConsumer(e.key(kindTargetAssignment), e.Value, func(b []byte, target *assignor.Assignment) []byte {
 		return appendNoTags(appendTopics(b, *target, func(b []byte, partitions []kafka.Partition) []byte {
 			return appendNoTags(appendNumbers(b, partitions, func(p kafka.Partition) int32 { return int32(p) }))
 		}))
@@ -72,11 +71,13 @@ func (e MemberTarget) Encode(extra.Layout) Raw {
 }
 
 // Encode returns the record in Kafka's ConsumerGroupCurrentMemberAssignment layout.
-func (e MemberProgress) Encode(extra.Layout) Raw {
-	return encodeConsumer(e.key(kindMemberProgress), e.Value, func(b []byte, p *CurrentAssignment) []byte {
+func (e MemberCurrentAssignment) Encode(extra.Layout) Raw {
+	return encodeConsumer(e.key(kindCurrentAssignment), e.Value, func(b []byte, p *CurrentAssignment) []byte {
 		b = kbin.AppendInt32(kbin.AppendInt32(b, int32(p.Epoch)), int32(p.Previous))
-		b = kbin.AppendInt8(b, int8(p.Stage))
-		return appendNoTags(appendTopics(appendTopics(b, p.Assigned, p.appendGrants), p.Revoked, p.appendGrants))
+		b = kbin.AppendInt8(b, int8(p.State))
+		b = appendTopics(b, p.Assigned, p.appendAssigned)
+		b = appendTopics(b, p.PendingRevocation, p.appendAssigned)
+		return appendNoTags(b)
 	})
 }
 
@@ -95,23 +96,21 @@ func encodeConsumer[Value any](key []byte, value *Value, appendValue func([]byte
 	return Raw{Key: key, Value: appendValue(kbin.AppendInt16(nil, consumerValueVersion), value)}
 }
 
-// appendGrants leaves the epochs out while they and the member's are 0. That is a static member's successor,
-// whose record shares a batch with its target: both fit as long as the grants alone would.
-func (p *CurrentAssignment) appendGrants(b []byte, grants []AssignedPartition) []byte {
-	b = appendNumbers(b, grants, func(g AssignedPartition) int32 { return int32(g.Partition) })
-	if p.Epoch == 0 && !slices.ContainsFunc(grants, func(g AssignedPartition) bool { return g.Epoch != 0 }) {
+// appendAssigned leaves the epochs out while they and the member's are 0. That is a static member's successor,
+// whose record shares a batch with its target: both fit as long as the assigned partitions alone would.
+func (p *CurrentAssignment) appendAssigned(b []byte, owned []AssignedPartition) []byte {
+	b = appendNumbers(b, owned, func(g AssignedPartition) int32 { return int32(g.Partition) })
+	if p.Epoch == 0 && !slices.ContainsFunc(owned, func(g AssignedPartition) bool { return g.Epoch != 0 }) {
 		return appendNoTags(b)
 	}
-	return appendTag(b, tagGrantEpochs,
-		appendNumbers(nil, grants, func(g AssignedPartition) int32 { return int32(g.Epoch) }))
+	return appendTag(b, tagAssignmentEpochs,
+		appendNumbers(nil, owned, func(g AssignedPartition) int32 { return int32(g.Epoch) }))
 }
 
 // appendTopics writes an element for each topic, in id order.
 func appendTopics[Item any](b []byte, topics map[kafka.TopicID][]Item, appendRest func([]byte, []Item) []byte) []byte {
 	b = kbin.AppendCompactArrayLen(b, len(topics))
-	for _, id := range slices.SortedFunc(maps.Keys(topics), func(a, b kafka.TopicID) int {
-		return bytes.Compare(a[:], b[:])
-	}) {
+	for _, id := range sortedIDs(topics) {
 		b = appendRest(kbin.AppendUuid(b, id), topics[id])
 	}
 	return b

@@ -17,15 +17,15 @@ import (
 
 // Group sets a group's membership, or removes the group.
 type Group struct {
-	ID         string
-	Membership *Membership // nil removes
+	ID    string
+	Value *GroupMetadata // nil removes
 }
 
 // Generation counts a group's completed rebalances.
 type Generation int32
 
-// Membership is a group at rest: empty, or with every member assigned.
-type Membership struct {
+// GroupMetadata is a group at rest: empty, or with every member assigned.
+type GroupMetadata struct {
 	ProtocolType string // empty for a group that only stores offsets
 	Generation   Generation
 	Protocol     string // stored only while there are members
@@ -55,13 +55,13 @@ type Member struct {
 func (g Group) Encode(layout extra.Layout) Raw {
 	key := kmsg.GroupMetadataKey{Version: kindGroup, Group: g.ID}
 	raw := Raw{Key: key.AppendTo(nil)}
-	if g.Membership != nil {
-		raw.Value, raw.Headers = g.Membership.encode(layout)
+	if g.Value != nil {
+		raw.Value, raw.Headers = g.Value.encode(layout)
 	}
 	return raw
 }
 
-func (m *Membership) encode(layout extra.Layout) (_ []byte, headers []kmsg.Header) {
+func (m *GroupMetadata) encode(layout extra.Layout) (_ []byte, headers []kmsg.Header) {
 	value := kmsg.GroupMetadataValue{
 		Version:               groupVersion,
 		ProtocolType:          m.ProtocolType,
@@ -72,7 +72,8 @@ func (m *Membership) encode(layout extra.Layout) (_ []byte, headers []kmsg.Heade
 		value.Version = taggedGroupVersion
 	}
 	if len(m.Members) > 0 {
-		value.Protocol, value.Leader = &m.Protocol, &m.Leader
+		value.Protocol = &m.Protocol
+		value.Leader = &m.Leader
 	}
 	for _, member := range m.Members {
 		value.Members = append(value.Members, kmsg.GroupMetadataValueMember{
@@ -103,14 +104,14 @@ func decodeGroup(raw Raw) (Entry, error) {
 	if raw.Value == nil {
 		return Group{ID: key.Group}, nil
 	}
-	membership, err := decodeMembership(raw)
+	membership, err := decodeGroupMetadata(raw)
 	if err != nil {
 		return nil, fmt.Errorf("read the membership of group %q: %w", key.Group, err)
 	}
-	return Group{ID: key.Group, Membership: membership}, nil
+	return Group{ID: key.Group, Value: membership}, nil
 }
 
-func decodeMembership(raw Raw) (*Membership, error) {
+func decodeGroupMetadata(raw Raw) (*GroupMetadata, error) {
 	if err := checkVersion(raw.Value, groupVersion, taggedGroupVersion); err != nil {
 		return nil, err
 	}
@@ -118,13 +119,14 @@ func decodeMembership(raw Raw) (*Membership, error) {
 	if err := value.ReadFrom(raw.Value); err != nil {
 		return nil, err
 	}
-	m := &Membership{
+	m := &GroupMetadata{
 		ProtocolType: value.ProtocolType,
 		Generation:   Generation(value.Generation),
 		Since:        kafka.Timestamp(value.CurrentStateTimestamp),
 	}
 	if len(value.Members) > 0 && value.Protocol != nil && value.Leader != nil {
-		m.Protocol, m.Leader = *value.Protocol, *value.Leader
+		m.Protocol = *value.Protocol
+		m.Leader = *value.Leader
 	}
 	for _, member := range value.Members {
 		m.Members = append(m.Members, Member{

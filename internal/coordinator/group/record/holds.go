@@ -19,12 +19,12 @@ func sortedIDs[Value any](byTopic map[kafka.TopicID]Value) []kafka.TopicID {
 
 // encodeHolds writes, for each topic, its id, a 32-bit count of breaches, and an
 // array of waivers: the 64-bit index of a growth and a byte for the kind.
-func encodeHolds(ledgers map[kafka.TopicID]hold.Exceptions) []byte {
+func encodeHolds(byTopic map[kafka.TopicID]hold.Exceptions) []byte {
 	var field []byte
-	for _, id := range sortedIDs(ledgers) {
-		field = kbin.AppendArrayLen(kbin.AppendInt32(kbin.AppendUuid(field, id), ledgers[id].Breaches),
-			len(ledgers[id].Waivers))
-		for _, w := range ledgers[id].Waivers {
+	for _, id := range sortedIDs(byTopic) {
+		field = kbin.AppendArrayLen(kbin.AppendInt32(kbin.AppendUuid(field, id), byTopic[id].Breaches),
+			len(byTopic[id].Waivers))
+		for _, w := range byTopic[id].Waivers {
 			field = append(kbin.AppendInt64(field, int64(w.Growth)), byte(w.Kind))
 		}
 	}
@@ -32,16 +32,16 @@ func encodeHolds(ledgers map[kafka.TopicID]hold.Exceptions) []byte {
 }
 
 func decodeHolds(field []byte) (map[kafka.TopicID]hold.Exceptions, error) {
-	ledgers := make(map[kafka.TopicID]hold.Exceptions)
+	byTopic := make(map[kafka.TopicID]hold.Exceptions)
 	reader := kbin.Reader{Src: field}
 	for len(reader.Src) > 0 && reader.Ok() {
-		id, ledger := reader.Uuid(), hold.Exceptions{Breaches: reader.Int32()}
+		id, exceptions := reader.Uuid(), hold.Exceptions{Breaches: reader.Int32()}
 		for n := reader.ArrayLen(); n > 0 && reader.Ok(); n-- {
-			ledger.Waivers = append(ledger.Waivers, hold.Waiver{
+			exceptions.Waivers = append(exceptions.Waivers, hold.Waiver{
 				Growth: metadata.Index(reader.Int64()), Kind: hold.Kind(reader.Int8()),
 			})
 		}
-		ledgers[id] = ledger
+		byTopic[id] = exceptions
 	}
-	return ledgers, reader.Complete()
+	return byTopic, reader.Complete()
 }

@@ -30,7 +30,7 @@ const (
 var (
 	firstUseField = extra.Field{Header: "partita.first.use", Tag: 20_000} // of a group
 	expiryField   = extra.Field{Header: "partita.expiry", Tag: 20_001}    // of a commit in commitVersion
-	deniedField   = extra.Field{Header: "partita.denied", Tag: 20_002}    // of a profile
+	deniedField   = extra.Field{Header: "partita.denied", Tag: 20_002}    // of a member's metadata
 	holdsField    = extra.Field{Header: "partita.holds", Tag: 20_003}     // of a group
 	topicIDField  = extra.Field{Header: "partita.topic.id"}               // of a commit in expiringCommitVersion
 )
@@ -56,7 +56,7 @@ type Entry interface {
 func Decode(raw Raw) (Entry, error) {
 	switch {
 	case raw.Marker != nil:
-		return End(*raw.Marker), nil
+		return Marker(*raw.Marker), nil
 	case raw.Txn != nil:
 		return decodePending(raw)
 	}

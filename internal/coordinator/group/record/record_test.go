@@ -59,7 +59,7 @@ var layouts = map[string]struct {
 	},
 	"removed commit": {entry: Commit{"g", partition, nil}, key: "0001 000167 000174 00000003"},
 	"stable group": {
-		entry: Group{"g", &Membership{
+		entry: Group{"g", &GroupMetadata{
 			ProtocolType: "c", Generation: 4, Protocol: "r", Leader: "a", Since: 7,
 			Members: []Member{{
 				ID: "a", InstanceID: new("i"), ClientID: "k", ClientHost: "h",
@@ -78,29 +78,29 @@ var layouts = map[string]struct {
 			"01 a09c01 30" + firstUses,
 	},
 	"empty group": {
-		entry:  Group{"g", &Membership{Since: 7, FirstUse: map[kafka.TopicID]metadata.Index{}}},
+		entry:  Group{"g", &GroupMetadata{Since: 7, FirstUse: map[kafka.TopicID]metadata.Index{}}},
 		key:    "0002 000167",
 		stored: stored{value: "0003 0000 00000000 ffff ffff 0000000000000007 00000000"},
 		inTags: "0004 01 00000000 00 00 0000000000000007 01 00",
 	},
-	"group with a ledger": {
-		entry: Group{"g", &Membership{
+	"group with exceptions": {
+		entry: Group{"g", &GroupMetadata{
 			Since: 7, FirstUse: map[kafka.TopicID]metadata.Index{},
 			Holds: map[kafka.TopicID]hold.Exceptions{
 				{15: 1}: {Breaches: 1, Waivers: []hold.Waiver{{Growth: 5, Kind: 2}}},
 			},
 		}},
 		key:    "0002 000167",
-		stored: stored{"0003 0000 00000000 ffff ffff 0000000000000007 00000000", []string{"partita.holds", ledger}},
-		inTags: "0004 01 00000000 00 00 0000000000000007 01 01 a39c01 21" + ledger,
+		stored: stored{"0003 0000 00000000 ffff ffff 0000000000000007 00000000", []string{"partita.holds", exceptions}},
+		inTags: "0004 01 00000000 00 00 0000000000000007 01 01 a39c01 21" + exceptions,
 	},
 	"group epoch": {
-		entry:  GroupEpoch{"g", &Epoch{Number: 4, Digest: 9}},
+		entry:  GroupEpoch{"g", &ConsumerGroupMetadata{Epoch: 4, MetadataHash: 9}},
 		key:    "0003 000167",
 		stored: stored{value: "0000 00000004 01 00 08 0000000000000009"},
 	},
 	"group epoch without a digest": {
-		entry:  GroupEpoch{"g", &Epoch{Number: 4}},
+		entry:  GroupEpoch{"g", &ConsumerGroupMetadata{Epoch: 4}},
 		key:    "0003 000167",
 		stored: stored{value: "0000 00000004 00"},
 		first:  "0000 00000004 01 00 08 0000000000000000",
@@ -115,16 +115,16 @@ var layouts = map[string]struct {
 		key:    "0006 000167",
 		stored: stored{value: "0000 00000004 00"},
 	},
-	"plain profile": {
-		entry: MemberProfile{
+	"plain member metadata": {
+		entry: ConsumerMemberMetadata{
 			MemberKey{"g", "a"}, &MemberMetadata{Topics: []string{"t"}, RebalanceTimeout: 2 * time.Millisecond},
 		},
 		key:    "0005 000167 000161",
 		stored: stored{value: "0000 00 00 01 01 02 0274 01 00000002 00 01 00 01 00"},
 		first:  "0000 00 00 01 01 02 0274 00 00000002 00 00",
 	},
-	"full profile": {
-		entry: MemberProfile{MemberKey{"g", "a"}, &MemberMetadata{
+	"full member metadata": {
+		entry: ConsumerMemberMetadata{MemberKey{"g", "a"}, &MemberMetadata{
 			InstanceID: "i", Rack: "r", ClientID: "k", ClientHost: "h", Regex: ".", Denied: []string{"u"},
 			Assignor: "s",
 		}},
@@ -136,35 +136,35 @@ var layouts = map[string]struct {
 		first:  "0000 0269 0272 026b 0268 01 022e 00000000 0273 01 a29c01 03 02 0275",
 	},
 	"target": {
-		entry:  MemberTarget{MemberKey{"g", "a"}, &assignor.Assignment{{15: 9}: {1, 3}}},
+		entry:  MemberTargetAssignment{MemberKey{"g", "a"}, &assignor.Assignment{{15: 9}: {1, 3}}},
 		key:    "0007 000167 000161",
 		stored: stored{value: "0000 02 00000000000000000000000000000009 03 00000001 00000003 00 00"},
 	},
-	"progress": {
-		entry: MemberProgress{MemberKey{"g", "a"}, &CurrentAssignment{
-			Epoch: 4, Previous: 3, Stage: Revoking, Assigned: AssignedPartitions{},
-			Revoked: AssignedPartitions{{15: 9}: {{1, 2}}},
+	"current assignment": {
+		entry: MemberCurrentAssignment{MemberKey{"g", "a"}, &CurrentAssignment{
+			Epoch: 4, Previous: 3, State: UnrevokedPartitions, Assigned: AssignedPartitions{},
+			PendingRevocation: AssignedPartitions{{15: 9}: {{1, 2}}},
 		}},
 		key: "0008 000167 000161",
 		stored: stored{value: "0000 00000004 00000003 01 01" +
 			"02 00000000000000000000000000000009 02 00000001 01 00 05 02 00000002 00"},
 	},
-	"progress with grants of its own epoch": {
-		entry: MemberProgress{MemberKey{"g", "a"}, &CurrentAssignment{
-			Epoch: 4, Assigned: AssignedPartitions{{15: 9}: {{1, 4}}}, Revoked: AssignedPartitions{},
+	"current assignment with partitions of its own epoch": {
+		entry: MemberCurrentAssignment{MemberKey{"g", "a"}, &CurrentAssignment{
+			Epoch: 4, Assigned: AssignedPartitions{{15: 9}: {{1, 4}}}, PendingRevocation: AssignedPartitions{},
 		}},
 		key: "0008 000167 000161",
 		stored: stored{value: "0000 00000004 00000000 00" +
 			"02 00000000000000000000000000000009 02 00000001 01 00 05 02 00000004 01 00"},
 		first: "0000 00000004 00000000 00 02 00000000000000000000000000000009 02 00000001 00 01 00",
 	},
-	"removed progress": {entry: MemberProgress{MemberKey{"g", "a"}, nil}, key: "0008 000167 000161"},
-	"removed group":    {entry: Group{"g", nil}, key: "0002 000167"},
+	"removed current assignment": {entry: MemberCurrentAssignment{MemberKey{"g", "a"}, nil}, key: "0008 000167 000161"},
+	"removed group":              {entry: Group{"g", nil}, key: "0002 000167"},
 }
 
 const (
-	firstUses = "00000000000000000000000000000001 0000000000000005 00000000000000000000000000000002 0000000000000006"
-	ledger    = "00000000000000000000000000000001 00000001 00000001 0000000000000005 02"
+	firstUses  = "00000000000000000000000000000001 0000000000000005 00000000000000000000000000000002 0000000000000006"
+	exceptions = "00000000000000000000000000000001 00000001 00000001 0000000000000005 02"
 )
 
 var bothLayouts = []extra.Layout{extra.InHeaders, extra.InTags}
@@ -256,7 +256,7 @@ func TestDecodeRefusesDamage(t *testing.T) {
 			}
 		}
 	}
-	leaderless := Group{"g", &Membership{Leader: "b", Members: []Member{{ID: "a"}}}}
+	leaderless := Group{"g", &GroupMetadata{Leader: "b", Members: []Member{{ID: "a"}}}}
 	if _, err := Decode(leaderless.Encode(extra.InHeaders)); err == nil {
 		t.Error("accepted a leader that is not a member")
 	}

@@ -33,14 +33,14 @@ func decodePending(raw Raw) (Entry, error) {
 		return nil, err
 	}
 	commit, ok := entry.(Commit)
-	if !ok || commit.Position == nil {
+	if !ok || commit.Value == nil {
 		return nil, fmt.Errorf("a transaction holds a record that is no commit: %w", ErrUnknownFormat)
 	}
 	return Pending{commit, new(*raw.Txn)}, nil
 }
 
-// End is the marker of a transaction.
-type End kafka.Marker
+// Marker is the marker of a transaction.
+type Marker kafka.Marker
 
 // Encode leaves the bytes to the log.
-func (e End) Encode(extra.Layout) Raw { return Raw{Marker: new(kafka.Marker(e))} }
+func (e Marker) Encode(extra.Layout) Raw { return Raw{Marker: new(kafka.Marker(e))} }

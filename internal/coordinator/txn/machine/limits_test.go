@@ -19,8 +19,8 @@ func TestNewIDsLeaveHalfOfANodesBytesToTransactions(t *testing.T) {
 	} {
 		env := w.env()
 		env.Node.Bytes, env.FreshID = used, 9
-		newID := w.machine.Init(env, "b", time.Minute, record.Nobody).Err
-		begun := w.machine.Add(env, "a", producer, []kafka.TopicPartition{{Topic: "t"}}).Err
+		newID := w.machine.InitProducerID(env, "b", time.Minute, record.Nobody).Err
+		begun := w.machine.AddPartitionsToTxn(env, "a", producer, []kafka.TopicPartition{{Topic: "t"}}).Err
 		if !errors.Is(newID, want[0]) || !errors.Is(begun, want[1]) {
 			t.Errorf("with %d MiB in use, a new id gave %v and a transaction %v", used>>20, newID, begun)
 		}

@@ -42,7 +42,7 @@ type model struct {
 	transactions [][]*write // those that a client has asked to commit
 	committed    []*write   // a client was told so
 	aborted      []*write
-	strays       []func() machine.Decision // second-generation requests that the network may yet repeat
+	strays       []func() machine.Decision // requests of version 2 that the network may yet repeat
 	owners       map[record.Producer]*client
 }
 
@@ -75,14 +75,14 @@ func TestPromises(t *testing.T) {
 
 func (m *model) start(t *rapid.T) {
 	if d := m.init(modelID, time.Minute, record.Nobody); d.Err == nil {
-		c := &client{bump: rapid.Bool().Draw(t, "second generation")}
+		c := &client{bump: rapid.Bool().Draw(t, "transaction version 2")}
 		m.clients = append(m.clients, c)
 		m.grant(t, c, d.Producer)
 	}
 }
 
 func (m *model) grant(t *rapid.T, c *client, p record.Producer) {
-	if owner := m.owners[p]; owner != nil && owner != c || p.Spent() {
+	if owner := m.owners[p]; owner != nil && owner != c || p.EpochExhausted() {
 		t.Fatalf("%v is given to a second client, or is spent", p)
 	}
 	m.owners[p], c.as = c, p
@@ -125,8 +125,8 @@ func (m *model) write(t *rapid.T, c *client) {
 		c.broken = !errors.Is(err, kerr.ConcurrentTransactions)
 		return
 	}
-	if enrolled, err := m.machine.Enrolled(modelID, c.as); !enrolled.Has(w.partition) {
-		t.Fatalf("%v was added, and the transaction has %v (error: %v)", w.partition, enrolled, err)
+	if inTransaction, err := m.machine.VerifyPartitions(modelID, c.as); !inTransaction.Has(w.partition) {
+		t.Fatalf("%v was added, and the transaction has %v (error: %v)", w.partition, inTransaction, err)
 	}
 	c.writes, m.writes = append(c.writes, w), append(m.writes, w)
 }

@@ -53,7 +53,7 @@ func (w *world) run(t *testing.T, d *datadriven.TestData) string {
 	case "add":
 		return answer(w.add(id, producerArg(t, d, "by"), partitionsArg(t, d)))
 	case "enrolled":
-		partitions, err := w.machine.Enrolled(id, producerArg(t, d, "by"))
+		partitions, err := w.machine.VerifyPartitions(id, producerArg(t, d, "by"))
 		if err != nil {
 			return answer(machine.Decision{Err: err})
 		}

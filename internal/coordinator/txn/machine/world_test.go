@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/partita-log/partita/internal/base/invariant"
 	"github.com/partita-log/partita/internal/config"
 	"github.com/partita-log/partita/internal/coordinator/extra"
 	"github.com/partita-log/partita/internal/coordinator/txn/machine"
@@ -33,6 +34,9 @@ func (w *world) env() machine.Env {
 }
 
 func (w *world) store(t *record.Transaction) {
+	if err := w.machine.CheckTransition(t); err != nil {
+		invariant.Violated("%s: %v", show(t), err)
+	}
 	w.log = append(w.log, t)
 	w.machine.Apply(t)
 }
@@ -52,15 +56,17 @@ func (w *world) ask(request func(machine.Env) machine.Decision) machine.Decision
 }
 
 func (w *world) init(id string, timeout time.Duration, was record.Producer) machine.Decision {
-	return w.ask(func(env machine.Env) machine.Decision { return w.machine.Init(env, id, timeout, was) })
+	return w.ask(func(env machine.Env) machine.Decision { return w.machine.InitProducerID(env, id, timeout, was) })
 }
 
 func (w *world) add(id string, client record.Producer, partitions []kafka.TopicPartition) machine.Decision {
-	return w.ask(func(env machine.Env) machine.Decision { return w.machine.Add(env, id, client, partitions) })
+	return w.ask(func(env machine.Env) machine.Decision {
+		return w.machine.AddPartitionsToTxn(env, id, client, partitions)
+	})
 }
 
 func (w *world) end(id string, client record.Producer, commit, bump bool) machine.Decision {
-	return w.ask(func(env machine.Env) machine.Decision { return w.machine.End(env, id, client, commit, bump) })
+	return w.ask(func(env machine.Env) machine.Decision { return w.machine.EndTxn(env, id, client, commit, bump) })
 }
 
 // advance returns the next deadline of the ids that had none meanwhile.

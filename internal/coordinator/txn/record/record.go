@@ -61,8 +61,8 @@ type Producer struct {
 // Nobody stands for "none" wherever a Producer is optional.
 var Nobody = Producer{kafka.NoProducer, -1}
 
-// Spent reports whether the epoch is the last, which only markers may carry.
-func (p Producer) Spent() bool { return p.Epoch == math.MaxInt16 }
+// EpochExhausted reports whether the epoch is the last, which only markers may carry.
+func (p Producer) EpochExhausted() bool { return p.Epoch == math.MaxInt16 }
 
 // Transaction is the state of a transactional id.
 type Transaction struct {

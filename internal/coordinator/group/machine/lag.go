@@ -52,9 +52,9 @@ func (g *group) topicsInUse() (topics []*metadata.Topic) {
 // consumedTopics returns the topics that the group's lag covers, each with how many partitions are withheld.
 func (g *group) consumedTopics() map[kafka.TopicID]int {
 	topics := map[kafka.TopicID]int{}
-	for tp, position := range g.offsets.committed {
-		if position.Offset >= 0 && tp.Partition >= 0 {
-			topics[position.TopicID] = 0
+	for tp, committed := range g.offsets.committed {
+		if committed.Offset >= 0 && tp.Partition >= 0 {
+			topics[committed.TopicID] = 0
 		}
 	}
 	for _, topic := range g.topicsInUse() {
@@ -78,9 +78,9 @@ func (g *group) lag(topic *metadata.Topic, logs []kafka.LogRange) (sum kafka.Lag
 			log = logs[i]
 		}
 		commit := kafka.NoOffset
-		position, ok := g.offsets.committed[kafka.TopicPartition{Topic: topic.Name, Partition: kafka.Partition(i)}]
-		if ok && position.TopicID == topic.ID {
-			commit = position.Offset
+		committed, ok := g.offsets.committed[kafka.TopicPartition{Topic: topic.Name, Partition: kafka.Partition(i)}]
+		if ok && committed.TopicID == topic.ID {
+			commit = committed.Offset
 		}
 		sum = sum.Plus(kafka.LagOf(commit, log))
 	}

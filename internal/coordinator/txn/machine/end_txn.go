@@ -8,10 +8,10 @@ import (
 	"github.com/partita-log/partita/internal/coordinator/txn/record"
 )
 
-// End decides the producer's transaction. With bump, which is the second generation
-// of the protocol, the client goes on in a new epoch: nothing of this transaction
-// that arrives late can then be taken for part of the next (KIP-890).
-func (m *Machine) End(env Env, id string, client record.Producer, commit, bump bool) Decision {
+// EndTxn decides the producer's transaction. With bump, which is transaction version 2
+// of KIP-890, the client goes on in a new epoch: nothing of this transaction
+// that arrives late can then be taken for part of the next.
+func (m *Machine) EndTxn(env Env, id string, client record.Producer, commit, bump bool) Decision {
 	t := m.ids[id]
 	if bump && t != nil && t.Bumped && client == t.Previous && client != record.Nobody {
 		return repeatEnd(env, t, commit)
@@ -23,8 +23,9 @@ func (m *Machine) End(env Env, id string, client record.Producer, commit, bump b
 	// A client may abort without knowing whether any write got through.
 	case t.State == record.Ongoing, bump && !commit && !t.Prepared():
 		ended := prepare(env, t, commit, bump)
-		if ended.Producer.Spent() { // the repeated request finds it a new id
-			ended.Producer, ended.Err = record.Nobody, kerr.ConcurrentTransactions
+		if ended.Producer.EpochExhausted() { // the repeated request finds it a new id
+			ended.Producer = record.Nobody
+			ended.Err = kerr.ConcurrentTransactions
 		}
 		return ended
 	case !bump && t.State != record.Empty:
@@ -41,12 +42,12 @@ func repeatEnd(env Env, t *record.Transaction, commit bool) Decision {
 	switch {
 	case commit != t.Committed():
 		return refuse(kerr.InvalidTxnState)
-	case !t.Producer.Spent():
+	case !t.Producer.EpochExhausted():
 		return Decision{Producer: t.Producer}
 	case t.Prepared(): // its markers need the old id
 		return refuse(kerr.ConcurrentTransactions)
 	default:
-		return renumber(env, *t)
+		return rotateProducerID(env, *t)
 	}
 }
 
@@ -55,7 +56,8 @@ func prepare(env Env, t *record.Transaction, commit, bump bool) Decision {
 	next := *t
 	switch {
 	case t.State != record.Ongoing:
-		next.State, next.Started = record.CompleteAbort, env.Now
+		next.State = record.CompleteAbort
+		next.Started = env.Now
 	case commit:
 		next.State = record.PrepareCommit
 	default:
@@ -76,7 +78,8 @@ func (m *Machine) Complete(env Env, id string) *record.Transaction {
 		panic(fmt.Sprintf("transaction machine: %q is completed, but its state is %+v", id, t))
 	}
 	next := *t
-	next.State, next.Partitions = record.CompleteAbort, nil
+	next.State = record.CompleteAbort
+	next.Partitions = nil
 	if t.Committed() {
 		next.State = record.CompleteCommit
 	}

@@ -13,8 +13,10 @@ const (
 	maxNodeBytes        = 64 << 20
 )
 
-// Add puts partitions into the producer's transaction, and begins one if none is open.
-func (m *Machine) Add(env Env, id string, client record.Producer, partitions []kafka.TopicPartition) Decision {
+// AddPartitionsToTxn puts partitions into the producer's transaction, and begins one if none is open.
+func (m *Machine) AddPartitionsToTxn(
+	env Env, id string, client record.Producer, partitions []kafka.TopicPartition,
+) Decision {
 	t, err := m.writable(id, client)
 	if err != nil {
 		return refuse(err)
@@ -42,8 +44,8 @@ func (m *Machine) Add(env Env, id string, client record.Producer, partitions []k
 	return store(next, env.Now)
 }
 
-// Enrolled returns the partitions that the producer may write to now (KIP-890).
-func (m *Machine) Enrolled(id string, client record.Producer) (record.Partitions, error) {
+// VerifyPartitions returns the partitions that the producer may write to now (KIP-890).
+func (m *Machine) VerifyPartitions(id string, client record.Producer) (record.Partitions, error) {
 	t, err := m.writable(id, client)
 	if err != nil {
 		return nil, err
@@ -66,7 +68,7 @@ func checkProducer(t *record.Transaction, client record.Producer) error {
 	switch {
 	case t == nil || t.Producer.ID != client.ID:
 		return kerr.InvalidProducerIDMapping
-	case !holds(t, client):
+	case !isCurrentProducer(t, client):
 		return kerr.ProducerFenced
 	}
 	return nil

@@ -9,9 +9,9 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 )
 
-// Init starts a producer, and fences every earlier one of the id. A client that
+// InitProducerID starts a producer, and fences every earlier one of the id. A client that
 // says who it was asks only for a new epoch, and is refused if it has been fenced itself (KIP-360).
-func (m *Machine) Init(env Env, id string, timeout time.Duration, was record.Producer) Decision {
+func (m *Machine) InitProducerID(env Env, id string, timeout time.Duration, was record.Producer) Decision {
 	if timeout <= 0 || timeout > env.Config.MaxTimeout {
 		return refuse(kerr.InvalidTransactionTimeout)
 	}
@@ -22,8 +22,8 @@ func (m *Machine) Init(env Env, id string, timeout time.Duration, was record.Pro
 		if err := checkRoom(env, Usage{1, next.Size()}); err != nil {
 			return refuse(err)
 		}
-		return renumber(env, next)
-	case was != record.Nobody && was != t.Previous && !holds(t, was):
+		return rotateProducerID(env, next)
+	case was != record.Nobody && was != t.Previous && !isCurrentProducer(t, was):
 		return refuse(kerr.ProducerFenced)
 	case t.Prepared():
 		return refuse(kerr.ConcurrentTransactions)
@@ -34,22 +34,22 @@ func (m *Machine) Init(env Env, id string, timeout time.Duration, was record.Pro
 	}
 	// A client that repeats its request, or missed a bump, is given the epoch that is already its own.
 	next.Producer = t.Producer
-	if !t.Producer.Spent() && (was == record.Nobody || was == t.Producer) {
+	if !t.Producer.EpochExhausted() && (was == record.Nobody || was == t.Producer) {
 		next.Producer.Epoch++
 	}
-	if next.Producer.Spent() {
-		return renumber(env, next)
+	if next.Producer.EpochExhausted() {
+		return rotateProducerID(env, next)
 	}
 	return store(next, env.Now)
 }
 
-// holds reports whether a client is the id's producer. None was ever given a spent epoch.
-func holds(t *record.Transaction, client record.Producer) bool {
-	return client == t.Producer && !client.Spent()
+// isCurrentProducer reports whether a client is the id's producer. None was ever given an exhausted epoch.
+func isCurrentProducer(t *record.Transaction, client record.Producer) bool {
+	return client == t.Producer && !client.EpochExhausted()
 }
 
-// renumber goes on under a new producer id.
-func renumber(env Env, t record.Transaction) Decision {
+// rotateProducerID goes on under a new producer id.
+func rotateProducerID(env Env, t record.Transaction) Decision {
 	if env.FreshID == kafka.NoProducer {
 		return refuse(ErrNeedsProducerID)
 	}

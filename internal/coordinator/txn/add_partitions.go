@@ -14,11 +14,12 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 )
 
-// workTimeout bounds an enrolment and one attempt at a marker. It is below peer.PipelineTimeout.
+// workTimeout bounds a request to add or verify partitions, and one attempt at a marker.
+// It is below peer.PipelineTimeout.
 const workTimeout = 4 * time.Second
 
-// enrolment is a partition leader's question to a coordinator.
-type enrolment struct {
+// addPartitionsRequest is a partition leader's question to a coordinator.
+type addPartitionsRequest struct {
 	index      metadata.Index // of the leader's metadata
 	id         string
 	client     record.Producer
@@ -26,11 +27,11 @@ type enrolment struct {
 	verifyOnly bool
 }
 
-// Enrol adds partitions to a producer's open transaction, or with verifyOnly checks that
+// AddOrVerifyPartitions adds partitions to a producer's open transaction, or with verifyOnly checks that
 // they are in it, on whichever node coordinates the id. It returns an error or nil for each
 // partition: kerr.TransactionAbortable for one that is not in it, and kerr.CoordinatorNotAvailable
 // for any passing trouble.
-func (c *Coordinator) Enrol(
+func (c *Coordinator) AddOrVerifyPartitions(
 	ctx context.Context,
 	id string,
 	producer kafka.ProducerID,
@@ -41,44 +42,44 @@ func (c *Coordinator) Enrol(
 	ctx, cancel := context.WithTimeout(ctx, workTimeout)
 	defer cancel()
 	image := c.options.Image()
-	e := enrolment{image.Index(), id, record.Producer{ID: producer, Epoch: epoch}, partitions, verifyOnly}
-	switch at := home(image, id); {
+	req := addPartitionsRequest{image.Index(), id, record.Producer{ID: producer, Epoch: epoch}, partitions, verifyOnly}
+	switch at := statePartition(image, id); {
 	case id == "":
-		return e.all(errNoID)
+		return req.all(errNoID)
 	case at == nil:
-		return e.all(kerr.CoordinatorNotAvailable)
+		return req.all(kerr.CoordinatorNotAvailable)
 	default:
-		errs, err := c.call(ctx, at.Leader, peerRequest{kind: kindEnrolment, enrolment: e}, len(partitions))
+		errs, err := c.call(ctx, at.Leader, peerRequest{kind: kindAddPartitions, addPartitions: req}, len(partitions))
 		if err != nil {
-			return e.all(kerr.CoordinatorNotAvailable)
+			return req.all(kerr.CoordinatorNotAvailable)
 		}
 		return errs
 	}
 }
 
-// enrol is the coordinator's side. It first learns all that the leader knows, so a
+// addOrVerify is the coordinator's side. It first learns all that the leader knows, so a
 // partition that it cannot find when it writes the markers has been deleted, and is not new.
-func (c *Coordinator) enrol(ctx context.Context, e enrolment) []error {
-	if c.options.Image().Index() < e.index && c.options.Cluster.ReadIndex(ctx) != nil {
-		return e.all(kerr.CoordinatorNotAvailable)
+func (c *Coordinator) addOrVerify(ctx context.Context, req addPartitionsRequest) []error {
+	if c.options.Image().Index() < req.index && c.options.Cluster.ReadIndex(ctx) != nil {
+		return req.all(kerr.CoordinatorNotAvailable)
 	}
 	before := c.options.Image()
-	var enrolled record.Partitions
+	var inTransaction record.Partitions
 	var err error
-	if e.verifyOnly {
-		enrolled, err = c.Enrolled(ctx, e.id, e.client)
+	if req.verifyOnly {
+		inTransaction, err = c.VerifyPartitions(ctx, req.id, req.client)
 	} else {
-		err = c.Add(ctx, e.id, e.client, e.partitions)
+		err = c.AddPartitionsToTxn(ctx, req.id, req.client, req.partitions)
 		if err == nil {
-			return e.all(nil) // if this node has been deposed, the producer's epoch still guards the write
+			return req.all(nil) // if this node has been deposed, the producer's epoch still guards the write
 		}
 	}
-	if !c.stillCoordinates(ctx, e.id, before) {
-		return e.all(kerr.CoordinatorNotAvailable)
+	if !c.stillCoordinates(ctx, req.id, before) {
+		return req.all(kerr.CoordinatorNotAvailable)
 	}
-	errs := e.all(err)
-	for i, p := range e.partitions {
-		if err == nil && !enrolled.Has(p) {
+	errs := req.all(err)
+	for i, p := range req.partitions {
+		if err == nil && !inTransaction.Has(p) {
 			errs[i] = kerr.TransactionAbortable
 		}
 	}
@@ -91,12 +92,12 @@ func (c *Coordinator) stillCoordinates(ctx context.Context, id string, before *m
 	if c.options.Cluster.ReadIndex(ctx) != nil {
 		return false
 	}
-	then, now := home(before, id), home(c.options.Image(), id)
+	then, now := statePartition(before, id), statePartition(c.options.Image(), id)
 	return then != nil && now != nil && now.Leader == c.options.NodeID && now.LeaderEpoch == then.LeaderEpoch
 }
 
-// home returns the partition that holds an id, or nil if its topic does not exist yet.
-func home(image *metadata.Image, id string) *metadata.Partition {
+// statePartition returns the partition that holds an id, or nil if its topic does not exist yet.
+func statePartition(image *metadata.Image, id string) *metadata.Partition {
 	topic := image.Topic(kafka.TransactionsTopic)
 	if topic == nil {
 		return nil
@@ -106,9 +107,9 @@ func home(image *metadata.Image, id string) *metadata.Partition {
 
 // all gives every partition one result.
 // The client is not talking to the coordinator, so it must not go looking for another.
-func (e *enrolment) all(err error) []error {
+func (req *addPartitionsRequest) all(err error) []error {
 	if errors.Is(err, kerr.NotCoordinator) || errors.Is(err, kerr.CoordinatorLoadInProgress) {
 		err = kerr.CoordinatorNotAvailable
 	}
-	return slices.Repeat([]error{err}, len(e.partitions))
+	return slices.Repeat([]error{err}, len(req.partitions))
 }

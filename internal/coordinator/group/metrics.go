@@ -8,7 +8,7 @@ import (
 // Count returns how many groups this node coordinates.
 func (c *Coordinator) Count() int { return int(c.groups.Load()) }
 
-// Breaches counts the times that this node has released partitions to a group that had not passed their fences.
+// Breaches counts the times that this node has released partitions to a group that had not passed their barriers.
 func (c *Coordinator) Breaches() uint64 { return c.breaches.Load() }
 
 // ConsumedTopics returns the topics in which this node's groups may have a lag.
