@@ -194,7 +194,7 @@ func (c *cluster) wantEverywhere(want ...string) {
 
 func (n *testNode) start() {
 	c := n.cluster
-	c.commit(metadata.RegisterNode{Node: metadata.Node{ID: n.id}})
+	c.commit(metadata.RegisterBroker{Node: metadata.Node{ID: n.id}})
 	n.epoch, n.seen = c.image.Index(), c.image
 	n.settings.Store(c.static.Resolve(nil, nil))
 	logger := slog.New(slog.DiscardHandler)

@@ -170,11 +170,11 @@ func TestOnlyTheActiveRunOfANodeIsProposed(t *testing.T) {
 			{ID: 2, Epoch: node.Epoch, Fenced: true}, {ID: 2, Epoch: node.Epoch, InControlledShutdown: true},
 			{ID: 2, Epoch: node.Epoch, Impaired: true}, {ID: 2},
 		} {
-			c.commit(metadata.RegisterNode{Node: other})
+			c.commit(metadata.RegisterBroker{Node: other})
 			c.setISR(0, 1)
 			c.wantProposal()
 		}
-		c.commit(metadata.RegisterNode{Node: node})
+		c.commit(metadata.RegisterBroker{Node: node})
 		c.publish()
 		if joining := c.proposed().Joining; len(joining) != 1 || joining[0].Node != 2 ||
 			joining[0].Epoch != node.Epoch {

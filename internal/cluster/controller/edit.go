@@ -45,7 +45,7 @@ func (d *decision) putNode(node metadata.Node) {
 		d.nodes = map[kafka.NodeID]*metadata.Node{}
 	}
 	d.nodes[node.ID] = &node
-	d.write(metadata.RegisterNode{Node: node})
+	d.write(metadata.RegisterBroker{Node: node})
 }
 
 // allNodes returns the nodes as the decision so far leaves them, by id.

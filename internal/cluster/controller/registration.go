@@ -98,7 +98,7 @@ func checkRemovable(image *metadata.Image, id kafka.NodeID) error {
 }
 
 func (d *decision) dropNode(id kafka.NodeID) {
-	d.write(metadata.UnregisterNode{Node: id})
+	d.write(metadata.UnregisterBroker{Node: id})
 	if len(d.image.NodeSettings(id)) > 0 {
 		d.write(metadata.SetNodeSettings{Node: id})
 	}

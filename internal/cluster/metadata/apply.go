@@ -97,7 +97,7 @@ func (m *Image) findNode(id kafka.NodeID) (int, bool) {
 	return slices.BinarySearchFunc(m.nodes, id, func(n Node, id kafka.NodeID) int { return cmp.Compare(n.ID, id) })
 }
 
-func (r RegisterNode) applyTo(b *builder) error {
+func (r RegisterBroker) applyTo(b *builder) error {
 	r.Node.Epoch = cmp.Or(r.Node.Epoch, b.index)
 	b.nodes = slices.Clone(b.nodes)
 	if at, found := b.findNode(r.Node.ID); found {
@@ -109,7 +109,7 @@ func (r RegisterNode) applyTo(b *builder) error {
 	return nil
 }
 
-func (r UnregisterNode) applyTo(b *builder) error {
+func (r UnregisterBroker) applyTo(b *builder) error {
 	at, found := b.findNode(r.Node)
 	if !found {
 		return fmt.Errorf("no node has the id %d", r.Node)

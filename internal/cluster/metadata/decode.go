@@ -70,10 +70,10 @@ func (d *decoder) record() (Record, error) {
 	kind, version := recordKind(d.Int8()), envelope.Version(d.Int8())
 	if version == firstVersion {
 		switch kind {
-		case kindRegisterNode:
-			return RegisterNode{d.node()}, nil
-		case kindUnregisterNode:
-			return UnregisterNode{d.nodeID()}, nil
+		case kindRegisterBroker:
+			return RegisterBroker{d.node()}, nil
+		case kindUnregisterBroker:
+			return UnregisterBroker{d.nodeID()}, nil
 		case kindCreateTopic:
 			return CreateTopic{
 				Topic{ID: d.Uuid(), Name: d.CompactString(), Settings: d.settings(), Partitions: list(d, d.partition)},

@@ -23,14 +23,14 @@ const firstVersion envelope.Version = 0
 type recordKind uint8
 
 const (
-	kindRegisterNode       recordKind = 16
+	kindRegisterBroker     recordKind = 16
 	kindCreateTopic        recordKind = 17
 	kindDeleteTopic        recordKind = 18
 	kindSetPartitions      recordKind = 19
 	kindSetTopicSettings   recordKind = 20
 	kindSetNodeSettings    recordKind = 21
 	kindReserveProducerIDs recordKind = 22
-	kindUnregisterNode     recordKind = 23
+	kindUnregisterBroker   recordKind = 23
 )
 
 // laterKinds holds the level of each kind that came after firstLevel.
@@ -44,14 +44,14 @@ const (
 	stateUnguarded
 )
 
-func (RegisterNode) kind() recordKind       { return kindRegisterNode }
+func (RegisterBroker) kind() recordKind     { return kindRegisterBroker }
 func (CreateTopic) kind() recordKind        { return kindCreateTopic }
 func (DeleteTopic) kind() recordKind        { return kindDeleteTopic }
 func (SetPartitions) kind() recordKind      { return kindSetPartitions }
 func (SetTopicSettings) kind() recordKind   { return kindSetTopicSettings }
 func (SetNodeSettings) kind() recordKind    { return kindSetNodeSettings }
 func (ReserveProducerIDs) kind() recordKind { return kindReserveProducerIDs }
-func (UnregisterNode) kind() recordKind     { return kindUnregisterNode }
+func (UnregisterBroker) kind() recordKind   { return kindUnregisterBroker }
 
 // Level returns the level that a node must know to apply the entry.
 func (e Entry) Level() Level {
@@ -75,7 +75,7 @@ func (e Entry) Encode() []byte {
 func (m *Image) Snapshot() []byte {
 	body := appendIndex(nil, m.index)
 	for _, node := range m.nodes {
-		body = appendRecord(body, RegisterNode{node})
+		body = appendRecord(body, RegisterBroker{node})
 	}
 	for _, node := range slices.Sorted(maps.Keys(m.settings)) {
 		body = appendRecord(body, SetNodeSettings{node, m.settings[node]})
@@ -100,7 +100,7 @@ func appendRecord(dst []byte, record Record) []byte {
 	return record.appendBody(append(dst, byte(record.kind()), byte(firstVersion)))
 }
 
-func (r RegisterNode) appendBody(dst []byte) []byte {
+func (r RegisterBroker) appendBody(dst []byte) []byte {
 	dst = appendNodeID(dst, r.Node.ID)
 	dst = kbin.AppendUuid(dst, r.Node.Directory)
 	dst = r.Node.Endpoints.appendTo(dst)
@@ -119,7 +119,7 @@ func bit(set bool, mask byte) byte {
 	return 0
 }
 
-func (r UnregisterNode) appendBody(dst []byte) []byte { return appendNodeID(dst, r.Node) }
+func (r UnregisterBroker) appendBody(dst []byte) []byte { return appendNodeID(dst, r.Node) }
 
 func (r CreateTopic) appendBody(dst []byte) []byte {
 	dst = kbin.AppendUuid(dst, r.Topic.ID)

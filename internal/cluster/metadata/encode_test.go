@@ -24,7 +24,7 @@ var golden = []struct {
 	hex    string
 }{
 	{
-		RegisterNode{
+		RegisterBroker{
 			Node{
 				ID: 1, Directory: kafka.UUID{0xaa}, Endpoints: Endpoints{{"L", "h", 9092}}, Rack: "r", Level: 1,
 				Epoch: 3, Fenced: true, Impaired: true,
@@ -57,7 +57,7 @@ var golden = []struct {
 	{SetNodeSettings{kafka.NoNode, map[string]string{"a": "1"}}, "1500 01 02 02610231"},
 	{ReserveProducerIDs{1000}, "1600 d00f"},
 	{DeleteTopic{kafka.TopicID{0xaa}}, "1200" + goldenID},
-	{UnregisterNode{1}, "1700 02"},
+	{UnregisterBroker{1}, "1700 02"},
 	{
 		SetUser{"u", []auth.Credential{{Mechanism: 2, Iterations: 4096, Salt: "a", StoredKey: "b", ServerKey: "c"}}},
 		"1c00 0275 02 02 8040 0261 0262 0263",
@@ -71,7 +71,7 @@ var golden = []struct {
 			quota.Rates{1, 1000},
 		}, "2000 02 0275 01 01 02 d00f",
 	},
-	{RegisterNode{Node{Directory: kafka.UUID{0xaa}, Unguarded: true}}, "1000 00" + goldenID + "01 01 0000 00 08"},
+	{RegisterBroker{Node{Directory: kafka.UUID{0xaa}, Unguarded: true}}, "1000 00" + goldenID + "01 01 0000 00 08"},
 	{SetLoss{LostDirectory, Loss{Events: 1, Last: time.UnixMilli(1000)}}, "2100 02 02 d00f"},
 }
 

@@ -43,12 +43,12 @@ func names(image *Image, first string) string {
 }
 
 func TestApplyLeavesTheEarlierImageAlone(t *testing.T) {
-	before := step(t, Empty(), RegisterNode{Node{ID: 1}}, SetNodeSettings{1, map[string]string{"a": "1"}},
+	before := step(t, Empty(), RegisterBroker{Node{ID: 1}}, SetNodeSettings{1, map[string]string{"a": "1"}},
 		newTopic(1, "a.b", 2), newTopic(2, "c", 1)).After
 	want := before.Snapshot()
 	after := step(t, before,
-		RegisterNode{Node{ID: 1, Rack: "moved"}},
-		RegisterNode{Node{ID: 0}},
+		RegisterBroker{Node{ID: 1, Rack: "moved"}},
+		RegisterBroker{Node{ID: 0}},
 		SetNodeSettings{1, nil},
 		SetPartitions{kafka.TopicID{1}, []PartitionChange{{0, NewPartition(0)}, {2, NewPartition(1)}}},
 		SetTopicSettings{kafka.TopicID{1}, map[string]string{"k": "v"}},
@@ -135,7 +135,7 @@ func TestContradictionIsAnError(t *testing.T) {
 		SetPartitions{kafka.TopicID{1}, []PartitionChange{{Number: 2}}},
 		SetPartitions{kafka.TopicID{1}, []PartitionChange{{Number: -1}}},
 		ReserveProducerIDs{9},
-		UnregisterNode{1},
+		UnregisterBroker{1},
 	} {
 		if _, err := image.Apply(2, Entry{Basis: 1, Records: []Record{record}}); err == nil ||
 			errors.Is(err, ErrStale) {
@@ -197,15 +197,15 @@ func TestLargeImagesAreCheap(t *testing.T) {
 }
 
 func TestLevels(t *testing.T) {
-	image := step(t, Empty(), RegisterNode{Node{ID: 1, Level: 3}}, RegisterNode{Node{ID: 2, Level: 2}}).After
-	delta := step(t, image, UnregisterNode{2})
+	image := step(t, Empty(), RegisterBroker{Node{ID: 1, Level: 3}}, RegisterBroker{Node{ID: 2, Level: 2}}).After
+	delta := step(t, image, UnregisterBroker{2})
 	if got := fmt.Sprint(Empty().Level(), image.Level(), delta.After.Level(), delta.Nodes,
 		Diff(image, delta.After).Nodes); got != "1 2 3 true true" {
 		t.Errorf("got %s", got)
 	}
-	laterKinds[kindUnregisterNode] = 2
-	defer delete(laterKinds, kindUnregisterNode)
-	if got := (Entry{Records: []Record{UnregisterNode{1}, DeleteTopic{}}}).Level(); got != 2 {
+	laterKinds[kindUnregisterBroker] = 2
+	defer delete(laterKinds, kindUnregisterBroker)
+	if got := (Entry{Records: []Record{UnregisterBroker{1}, DeleteTopic{}}}).Level(); got != 2 {
 		t.Errorf("an entry with a kind of level 2 has level %d", got)
 	}
 }

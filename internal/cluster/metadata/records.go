@@ -18,13 +18,13 @@ type Record interface {
 	applyTo(b *builder) error
 }
 
-// RegisterNode is Kafka's RegisterBrokerRecord, and also stands for its records of fencing and controlled shutdown:
-// it adds a node, or replaces all that is known of it.
+// RegisterBroker adds a node, or replaces all that is known of it. So it also stands for Kafka's records of fencing
+// and controlled shutdown.
 // A zero Epoch stands for the index of the entry, and so begins a new broker epoch.
-type RegisterNode struct{ Node Node }
+type RegisterBroker struct{ Node Node }
 
-// UnregisterNode removes a node.
-type UnregisterNode struct{ Node kafka.NodeID }
+// UnregisterBroker removes a node.
+type UnregisterBroker struct{ Node kafka.NodeID }
 
 // CreateTopic adds a topic whose name and id are both unused.
 type CreateTopic struct{ Topic Topic }

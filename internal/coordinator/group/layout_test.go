@@ -33,7 +33,7 @@ func (n *node) lastGroupRecord(id string) (last record.Group, version byte, head
 func TestKafkasLayoutWaitsForTheLastNode(t *testing.T) {
 	withNode(t, func(t *testing.T, n *node) {
 		register := func(id kafka.NodeID, level metadata.Level) {
-			n.change(metadata.RegisterNode{Node: metadata.Node{ID: id, Level: level}})
+			n.change(metadata.RegisterBroker{Node: metadata.Node{ID: id, Level: level}})
 		}
 		register(otherNode, metadata.SecondLevel-1)
 		register(thisNode, metadata.SecondLevel)

@@ -119,7 +119,7 @@ func FuzzMerge(f *testing.F) {
 
 func imageOf(t *testing.T, node metadata.Node) *metadata.Image {
 	delta, err := metadata.Empty().Apply(1, metadata.Entry{
-		Records: []metadata.Record{metadata.RegisterNode{Node: node}},
+		Records: []metadata.Record{metadata.RegisterBroker{Node: node}},
 	})
 	if err != nil {
 		t.Fatal(err)
