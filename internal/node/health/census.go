@@ -48,8 +48,8 @@ func takeCensus(image *metadata.Image, self kafka.NodeID) Census {
 }
 
 func (c *Census) countPartition(p *metadata.Partition, self kafka.NodeID) {
-	flux := p.ReplicaSets()
-	if flux.Reassigning() {
+	sets := p.ReplicaSets()
+	if sets.Reassigning() {
 		c.Reassigning++
 	}
 	if p.Leader == kafka.NoNode {
@@ -59,7 +59,7 @@ func (c *Census) countPartition(p *metadata.Partition, self kafka.NodeID) {
 		return
 	}
 	c.Replicas++
-	missing := func(id kafka.NodeID) bool { return !slices.Contains(p.ISR, id) && !slices.Contains(flux.Adding, id) }
+	missing := func(id kafka.NodeID) bool { return !slices.Contains(p.ISR, id) && !slices.Contains(sets.Adding, id) }
 	switch {
 	case p.Leader == self:
 		c.Leading++

@@ -92,7 +92,7 @@ func testReadOnly(t *testing.T, cluster *partitatest.Cluster) {
 			t.Errorf("got group %+v", g)
 		}
 	}
-	report := doctor.Diagnose(after, doctor.Policy{Ignore: []doctor.Ignore{{Rule: doctor.DiskUsage}}})
+	report := doctor.Diagnose(after, doctor.Config{Ignore: []doctor.Ignore{{Rule: doctor.DiskUsage}}})
 	if len(report.Findings) != 1 || report.Findings[0].Rule != doctor.HangingTransaction {
 		t.Errorf("found %+v, want only the transaction", report.Findings)
 	}
@@ -137,7 +137,7 @@ func testMissingAPIs(t *testing.T, cluster *partitatest.Cluster) {
 			options.Timeout = timeout
 			s := snapshot(t, options)
 			s.Earlier = []*admin.Snapshot{earlier}
-			report := doctor.Diagnose(s, doctor.Policy{Plan: []doctor.PlannedTopic{}})
+			report := doctor.Diagnose(s, doctor.Config{Plan: []doctor.PlannedTopic{}})
 			var skipped []int
 			for _, c := range report.Coverage {
 				if c.Status != doctor.Skipped {
@@ -193,7 +193,7 @@ func TestPassingFaultIsGoneOnTheRecheck(t *testing.T) {
 			return true
 		}}).options()
 		options.Recheck = time.Millisecond
-		if got := doctor.Diagnose(snapshot(t, options), doctor.Policy{}).Coverage[0].Status == doctor.Failed; got !=
+		if got := doctor.Diagnose(snapshot(t, options), doctor.Config{}).Coverage[0].Status == doctor.Failed; got !=
 			want {
 			t.Errorf("without a leader in %d replies, offline is %t", replies, got)
 		}
@@ -235,7 +235,7 @@ func TestHistoryAndSamples(t *testing.T) {
 		s.Partition("large", 0).Sample.Whole {
 		t.Error("want all of the small topic read, some of the large one, and nothing of the excluded one")
 	}
-	if keys := doctor.Diagnose(s, doctor.Policy{}).Keys[1]; keys.Records != 6000 || keys.Keyless == 0 {
+	if keys := doctor.Diagnose(s, doctor.Config{}).Keys[1]; keys.Records != 6000 || keys.Keyless == 0 {
 		t.Errorf("sampled %+v, want 2,000 records a partition, some from its middle", keys)
 	}
 

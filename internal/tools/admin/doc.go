@@ -9,5 +9,5 @@
 // groups that exist. Only Metadata is required. Any other request may be hidden, denied or left unanswered. That
 // becomes a Gap, and what it would have told is nil or marked as unknown, never zero.
 //
-// A new type of group is taught in groups.go.
+// A new type of group is taught in read_groups.go, which reads what group.go models.
 package admin

@@ -11,7 +11,6 @@ import (
 	"github.com/partita-log/partita/internal/base/words"
 	"github.com/partita-log/partita/internal/tools/cli/aclspec"
 	"github.com/partita-log/partita/internal/tools/cli/client"
-	"github.com/partita-log/partita/internal/tools/cli/fail"
 	"github.com/partita-log/partita/internal/tools/cli/render"
 )
 
@@ -146,7 +145,7 @@ func removalFilters(
 ) ([]aclspec.ACL, error) {
 	if !everything {
 		if len(principals) > 0 {
-			return nil, fail.Input("--principal needs --all; to remove single ACLs, use --allow or --deny")
+			return nil, render.Invalid("--principal needs --all; to remove single ACLs, use --allow or --deny")
 		}
 		return request.ACLs()
 	}
@@ -156,7 +155,7 @@ func removalFilters(
 		}
 	}
 	if len(principals)+len(request.Topics)+len(request.Groups)+len(request.TransactionalIDs) == 0 && !request.Cluster {
-		return nil, fail.Input("--all needs --principal, --topic, --group, --transactional-id or --cluster")
+		return nil, render.Invalid("--all needs --principal, --topic, --group, --transactional-id or --cluster")
 	}
 	return request.Filters(principals, false)
 }

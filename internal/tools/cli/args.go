@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/partita-log/partita/internal/tools/cli/fail"
+	"github.com/partita-log/partita/internal/tools/cli/render"
 )
 
 // maxNameBytes is well above any usable name, and within what the protocol can carry.
@@ -52,7 +52,7 @@ func noArgs(_ *cobra.Command, args []string) error {
 func atMostOne(command *cobra.Command, flags ...string) error {
 	given := slices.DeleteFunc(slices.Clone(flags), func(name string) bool { return !command.Flags().Changed(name) })
 	if len(given) > 1 {
-		return fail.Input("--%s and --%s cannot be combined; choose one", given[0], given[1])
+		return render.Invalid("--%s and --%s cannot be combined; choose one", given[0], given[1])
 	}
 	return nil
 }
@@ -61,7 +61,7 @@ func atMostOne(command *cobra.Command, flags ...string) error {
 func choose[T any](flag, value string, choices map[string]T) (T, error) {
 	chosen, ok := choices[strings.ToLower(value)]
 	if !ok {
-		return chosen, fail.Input("--%s does not take %q; choose from %s",
+		return chosen, render.Invalid("--%s does not take %q; choose from %s",
 			flag, value, strings.Join(slices.Sorted(maps.Keys(choices)), ", "))
 	}
 	return chosen, nil
@@ -76,7 +76,7 @@ func parsePairs(flag string, texts []string) ([]pair, error) {
 		key, value, ok := strings.Cut(text, "=")
 		key = strings.TrimSpace(key)
 		if !ok || key == "" {
-			return nil, fail.Input("--%s takes KEY=VALUE, not %q", flag, text)
+			return nil, render.Invalid("--%s takes KEY=VALUE, not %q", flag, text)
 		}
 		pairs[i] = pair{key, value}
 	}
@@ -97,7 +97,7 @@ func parsePartitions(list string) ([]int32, error) {
 		first, firstErr := strconv.ParseUint(low, 10, 31)
 		last, lastErr := strconv.ParseUint(high, 10, 31)
 		if firstErr != nil || lastErr != nil || last < first || uint64(len(partitions))+last-first >= maxPartitionList {
-			return nil, fail.Input("%q is not a list of partitions; write it like 0 or 0,3-5", list)
+			return nil, render.Invalid("%q is not a list of partitions; write it like 0 or 0,3-5", list)
 		}
 		for partition := first; partition <= last; partition++ {
 			partitions = append(partitions, int32(partition))

@@ -18,7 +18,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/partita-log/partita/internal/config"
-	"github.com/partita-log/partita/internal/tools/cli/fail"
 	"github.com/partita-log/partita/internal/tools/cli/render"
 )
 
@@ -31,7 +30,7 @@ func Main() int {
 
 	command, err := root.ExecuteC()
 	if err != nil && !started {
-		err = fail.Input("%w; see `%s --help`", err, command.CommandPath())
+		err = render.Invalid("%w; see `%s --help`", err, command.CommandPath())
 	}
 	if several, ok := errors.AsType[errorList](err); ok {
 		for _, err := range several {
@@ -40,7 +39,7 @@ func Main() int {
 	} else if err != nil {
 		out.Note("%v", err)
 	}
-	return int(fail.StatusOf(err))
+	return int(render.ExitStatusOf(err))
 }
 
 // onStart calls started just before a command's body. Any error until then is one of usage.

@@ -14,7 +14,6 @@ import (
 	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/balance"
 	"github.com/partita-log/partita/internal/tools/cli/client"
-	"github.com/partita-log/partita/internal/tools/cli/fail"
 	"github.com/partita-log/partita/internal/tools/cli/reassign"
 	"github.com/partita-log/partita/internal/tools/cli/render"
 )
@@ -54,13 +53,13 @@ func oneNode(command *cobra.Command, args []string) error {
 func parseNode(text string) (int32, error) {
 	id, err := strconv.ParseUint(text, 10, 31)
 	if err != nil {
-		return 0, fail.Input("%q is not a node's id; `partita cluster status` lists them", text)
+		return 0, render.Invalid("%q is not a node's id; `partita cluster status` lists them", text)
 	}
 	return int32(id), nil
 }
 
 func decommission(ctx context.Context, job reassign.Job, node int32, dryRun bool) (err error) {
-	job.Moves, err = planDrain(job.Survey, node)
+	job.Moves, err = planDrain(job.Cluster, node)
 	if err != nil {
 		return err
 	}
@@ -76,8 +75,8 @@ func decommission(ctx context.Context, job reassign.Job, node int32, dryRun bool
 	return render.Report(job.Out, report, report.text)
 }
 
-func planDrain(survey *reassign.Survey, node int32) ([]balance.Move, error) {
-	nodes, partitions := survey.Layout()
+func planDrain(layout *reassign.Cluster, node int32) ([]balance.Move, error) {
+	nodes, partitions := layout.Layout()
 	if !slices.ContainsFunc(nodes, func(n balance.Node) bool { return n.ID == node }) {
 		return nil, fmt.Errorf("the cluster has no node %d; `partita cluster status` lists those that it has", node)
 	}
@@ -100,11 +99,11 @@ func drain(ctx context.Context, job reassign.Job, node int32) (err error) {
 		if err := job.Run(ctx); err != nil {
 			return err
 		}
-		job.Survey, err = reassign.Look(ctx, job.Conn)
-		if err != nil || !job.Survey.Holds(node) {
+		job.Cluster, err = reassign.Look(ctx, job.Conn)
+		if err != nil || !job.Cluster.Holds(node) {
 			return err
 		}
-		job.Moves, err = planDrain(job.Survey, node)
+		job.Moves, err = planDrain(job.Cluster, node)
 		if err != nil {
 			return err
 		}

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/partita-log/partita/internal/tools/cli/client"
-	"github.com/partita-log/partita/internal/tools/cli/fail"
 	"github.com/partita-log/partita/internal/tools/cli/reassign"
+	"github.com/partita-log/partita/internal/tools/cli/render"
 )
 
 // moveFlags are the flags of the commands that move replicas.
@@ -41,7 +41,7 @@ func (f *moveFlags) run(
 	}
 	return c.do(command.Context(), func(_ context.Context, conn *client.Conn) error {
 		job.Conn = conn
-		job.Survey, err = reassign.Look(command.Context(), conn)
+		job.Cluster, err = reassign.Look(command.Context(), conn)
 		if err != nil {
 			return err
 		}
@@ -66,5 +66,5 @@ func parseRate(text string) (int64, error) {
 			return int64(rate), nil
 		}
 	}
-	return 0, fail.Input("--throttle takes bytes a second, above zero, such as 500KB, 50MB or 1.5GiB, not %q", text)
+	return 0, render.Invalid("--throttle takes bytes a second, above zero, such as 500KB, 50MB or 1.5GiB, not %q", text)
 }

@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/partita-log/partita/internal/tools/balance"
-	"github.com/partita-log/partita/internal/tools/cli/fail"
 	"github.com/partita-log/partita/internal/tools/cli/reassign"
 	"github.com/partita-log/partita/internal/tools/cli/render"
 )
@@ -28,10 +27,10 @@ It is safe to interrupt this and to run it again.`,
 	flags := addMoveFlags(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		if command.Flags().Changed("replicas") && *replicas < 1 {
-			return fail.Input("--replicas must be at least 1")
+			return render.Invalid("--replicas must be at least 1")
 		}
 		return flags.run(command, c, func(ctx context.Context, job reassign.Job) (err error) {
-			job.Moves, err = planRebalance(job.Survey, int(*replicas))
+			job.Moves, err = planRebalance(job.Cluster, int(*replicas))
 			if err != nil {
 				return err
 			}
@@ -48,21 +47,21 @@ It is safe to interrupt this and to run it again.`,
 	return command
 }
 
-func planRebalance(survey *reassign.Survey, replicas int) ([]balance.Move, error) {
+func planRebalance(layout *reassign.Cluster, replicas int) ([]balance.Move, error) {
 	up := 0
-	for _, node := range survey.Nodes {
+	for _, node := range layout.Nodes {
 		if !node.Down {
 			up++
-		} else if survey.Holds(node.ID) {
+		} else if layout.Holds(node.ID) {
 			return nil, fmt.Errorf(
 				"node %[1]d is down; start it first, or remove it with `partita cluster decommission %[1]d`", node.ID)
 		}
 	}
 	if replicas > up {
-		return nil, fail.Input(
+		return nil, render.Invalid(
 			"--replicas %d needs as many nodes, and the cluster has %d up; add nodes with `partita serve --join`",
 			replicas, up)
 	}
-	nodes, partitions := survey.Layout()
+	nodes, partitions := layout.Layout()
 	return balance.Even(nodes, partitions, replicas)
 }

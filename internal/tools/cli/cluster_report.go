@@ -41,7 +41,7 @@ func newMoveReport(job reassign.Job, dryRun bool) moveReport {
 	oldLeaders := map[int32]int{}
 	newLeaders := map[int32]int{}
 	for i, after := range job.After() {
-		before := job.Survey.Partitions[i]
+		before := job.Cluster.Partitions[i]
 		for _, node := range before.Settled() {
 			oldReplicas[node]++
 		}
@@ -57,7 +57,7 @@ func newMoveReport(job reassign.Job, dryRun bool) moveReport {
 			r.UnderWay++
 		}
 	}
-	for _, n := range job.Survey.Nodes {
+	for _, n := range job.Cluster.Nodes {
 		r.Nodes = append(r.Nodes, nodeChange{
 			n.ID, oldReplicas[n.ID], newReplicas[n.ID], oldLeaders[n.ID], newLeaders[n.ID],
 		})

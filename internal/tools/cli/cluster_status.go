@@ -34,18 +34,18 @@ func clusterStatusCommand(c *cluster) *cobra.Command {
 		Args: noArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			return c.do(command.Context(), func(ctx context.Context, conn *client.Conn) error {
-				survey, err := reassign.Look(ctx, conn)
+				layout, err := reassign.Look(ctx, conn)
 				if err != nil {
 					return err
 				}
 				// The rest of the picture is worth having without either of these.
 				quorum, quorumErr := admin.DescribeQuorum(ctx, conn)
-				factor, factorErr := defaultFactor(ctx, conn, survey)
+				factor, factorErr := defaultFactor(ctx, conn, layout)
 				if err := cmp.Or(conn.Explain("describe the quorum", quorumErr),
 					conn.Explain("read default.replication.factor", factorErr)); err != nil {
 					c.out.Note("%v", err)
 				}
-				status := newClusterStatus(survey, quorum, factor)
+				status := newClusterStatus(layout, quorum, factor)
 				return render.Report(c.out, status, status.text)
 			})
 		},
@@ -53,12 +53,12 @@ func clusterStatusCommand(c *cluster) *cobra.Command {
 }
 
 // defaultFactor returns the replica count that a new topic gets, or nil if no node will say.
-func defaultFactor(ctx context.Context, conn *client.Conn, survey *reassign.Survey) (*int, error) {
-	up := slices.IndexFunc(survey.Nodes, func(n reassign.Node) bool { return !n.Down })
+func defaultFactor(ctx context.Context, conn *client.Conn, layout *reassign.Cluster) (*int, error) {
+	up := slices.IndexFunc(layout.Nodes, func(n reassign.Node) bool { return !n.Down })
 	if up < 0 {
 		return nil, kerr.BrokerNotAvailable
 	}
-	described, err := conn.Admin.DescribeBrokerConfigs(ctx, survey.Nodes[up].ID)
+	described, err := conn.Admin.DescribeBrokerConfigs(ctx, layout.Nodes[up].ID)
 	var factor *int
 	isSet, isPartita := false, false
 	for _, resource := range described {
@@ -71,7 +71,7 @@ func defaultFactor(ctx context.Context, conn *client.Conn, survey *reassign.Surv
 		}
 	}
 	if isPartita && !isSet {
-		factor = new(min(len(survey.Nodes), 3))
+		factor = new(min(len(layout.Nodes), 3))
 	}
 	return factor, err
 }
@@ -115,15 +115,15 @@ type topicFactor struct {
 	ReplicationFactor int    `json:"replication_factor"`
 }
 
-func newClusterStatus(survey *reassign.Survey, quorum admin.Quorum, factor *int) clusterStatus {
+func newClusterStatus(layout *reassign.Cluster, quorum admin.Quorum, factor *int) clusterStatus {
 	s := clusterStatus{
-		ID: survey.ClusterID, Controller: ifKnown(quorum.Leader), PartitionCount: len(survey.Partitions),
+		ID: layout.ClusterID, Controller: ifKnown(quorum.Leader), PartitionCount: len(layout.Partitions),
 		DefaultFactor: factor,
 		Offline:       []partitionState{}, UnderReplicated: []partitionState{}, Reassigning: []partitionState{},
 	}
 	var topics []topicFactor
 	replicas, leaders := map[int32]int{}, map[int32]int{}
-	for _, p := range survey.Partitions {
+	for _, p := range layout.Partitions {
 		if len(topics) == 0 || topics[len(topics)-1].Name != p.Topic {
 			topics = append(topics, topicFactor{p.Topic, len(p.Replicas)})
 		}
@@ -140,7 +140,7 @@ func newClusterStatus(survey *reassign.Survey, quorum admin.Quorum, factor *int)
 		return factor == nil || t.ReplicationFactor >= *factor
 	})...)
 	s.Healthy = len(s.Offline)+len(s.UnderReplicated) == 0
-	for _, node := range survey.Nodes {
+	for _, node := range layout.Nodes {
 		state := "up"
 		if node.Down {
 			state, s.Healthy = "fenced", false

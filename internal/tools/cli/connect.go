@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/partita-log/partita/internal/tools/cli/client"
-	"github.com/partita-log/partita/internal/tools/cli/fail"
 	"github.com/partita-log/partita/internal/tools/cli/render"
 )
 
@@ -58,7 +57,7 @@ func (c *cluster) settings() (settings client.Settings, err error) {
 		settings.Timeout = c.timeout
 	}
 	if settings.Timeout <= 0 {
-		return settings, fail.Input("--timeout must be above zero, such as 10s")
+		return settings, render.Invalid("--timeout must be above zero, such as 10s")
 	}
 	if err := c.secure(&settings.Security); err != nil {
 		return settings, err
@@ -74,7 +73,7 @@ func (c *cluster) settings() (settings client.Settings, err error) {
 	}
 	settings.Brokers, err = client.ParseBrokers(list)
 	if err != nil {
-		return settings, fail.Input("%s: %w", origin, err)
+		return settings, render.Invalid("%s: %w", origin, err)
 	}
 	return settings, nil
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/partita-log/partita/internal/tools/cli/client"
-	"github.com/partita-log/partita/internal/tools/cli/fail"
+	"github.com/partita-log/partita/internal/tools/cli/render"
 )
 
 // Passwords have variables but no flags, which every user of the machine could read.
@@ -46,7 +46,7 @@ func (c *cluster) secure(s *client.Security) error {
 	} {
 		// An unset shell variable must not quietly turn security off.
 		if value, origin := c.option(name); value == "" && origin == "--"+name {
-			return fail.Input("--%s cannot be empty; give a value, or leave it out", name)
+			return render.Invalid("--%s cannot be empty; give a value, or leave it out", name)
 		}
 	}
 	if err := c.encrypt(s); err != nil {
@@ -82,7 +82,7 @@ func (c *cluster) encrypt(s *client.Security) error {
 	if value, origin := c.option("tls"); value != "" {
 		on, err := strconv.ParseBool(value)
 		if err != nil {
-			return fail.Input("%s takes true or false, not %q", origin, value)
+			return render.Invalid("%s takes true or false, not %q", origin, value)
 		}
 		given := c.command.PersistentFlags().Changed
 		s.TLS = on || given("tls-ca") || given("tls-cert")
@@ -94,7 +94,7 @@ func (c *cluster) logIn(s *client.Security) (err error) {
 	if name, origin := c.option("sasl-mechanism"); name != "" {
 		s.Mechanism, err = client.ParseMechanism(name)
 		if err != nil {
-			return fail.Input("%s: %w", origin, err)
+			return render.Invalid("%s: %w", origin, err)
 		}
 		s.SASL = true
 	}

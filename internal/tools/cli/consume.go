@@ -13,7 +13,6 @@ import (
 
 	"github.com/partita-log/partita/internal/tools/cli/client"
 	"github.com/partita-log/partita/internal/tools/cli/consumer"
-	"github.com/partita-log/partita/internal/tools/cli/fail"
 	"github.com/partita-log/partita/internal/tools/cli/position"
 	"github.com/partita-log/partita/internal/tools/cli/render"
 )
@@ -99,9 +98,9 @@ func (f consumeFlags) check(command *cobra.Command) error {
 	given := command.Flags().Changed
 	switch {
 	case given("max") && f.max < 1:
-		return fail.Input("--max must be 1 or more; leave it out for no limit")
+		return render.Invalid("--max must be 1 or more; leave it out for no limit")
 	case given("group") && f.group == "":
-		return fail.Input("--group cannot be empty; leave it out to read without a group")
+		return render.Invalid("--group cannot be empty; leave it out to read without a group")
 	}
 	return cmp.Or(atMostOne(command, "group", "partition"), atMostOne(command, "from", "from-beginning"))
 }
@@ -128,7 +127,7 @@ func (f consumeFlags) options(
 	if !f.fromBeginning {
 		options.From, err = position.Parse(flagOrFile(command, "from", file.From), time.Now())
 		if err != nil {
-			return options, fail.Input("--from: %w", err)
+			return options, render.Invalid("--from: %w", err)
 		}
 	}
 	options.Format, options.ShowAssignments, err = f.format(out)

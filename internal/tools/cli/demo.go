@@ -11,7 +11,6 @@ import (
 
 	"github.com/partita-log/partita/internal/node"
 	"github.com/partita-log/partita/internal/tools/cli/demo"
-	"github.com/partita-log/partita/internal/tools/cli/fail"
 	"github.com/partita-log/partita/internal/tools/cli/render"
 )
 
@@ -45,12 +44,12 @@ func demoNodeCommand(out *render.Output) *cobra.Command {
 		RunE: func(command *cobra.Command, args []string) error {
 			settings, machine, err := demo.Inherit(args)
 			if err != nil {
-				return fail.Input("only `partita demo` can run this: %w", err)
+				return render.Invalid("only `partita demo` can run this: %w", err)
 			}
 			go func() {
 				// The demo holds the other end, so even its sudden death leaves no node behind.
 				_, _ = io.Copy(io.Discard, os.Stdin)
-				os.Exit(int(fail.Failed))
+				os.Exit(int(render.ExitFailed))
 			}()
 			logger := slog.New(slog.NewTextHandler(out.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
 			return serve(command.Context(), node.Options{Settings: settings, Logger: logger, Machine: machine})

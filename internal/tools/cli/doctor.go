@@ -16,7 +16,6 @@ import (
 	"github.com/partita-log/partita/internal/kafka/ext"
 	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/cli/client"
-	"github.com/partita-log/partita/internal/tools/cli/fail"
 	"github.com/partita-log/partita/internal/tools/cli/render"
 	"github.com/partita-log/partita/internal/tools/doctor"
 )
@@ -69,7 +68,7 @@ It exits with 1 if a finding reaches --fail-on, and with 4 if a rule in --requir
 // doctorJob is an audit whose flags have been checked.
 type doctorJob struct {
 	options  admin.Options
-	policy   doctor.Policy
+	config   doctor.Config
 	watch    time.Duration
 	gate     doctor.Severity // empty for none
 	required []doctor.RuleID
@@ -88,14 +87,14 @@ func (j *doctorJob) run(ctx context.Context, c *cluster, conn *client.Conn) erro
 		holdings, err := conn.HoldsOn(ctx)
 		return holdings, conn.Explain("read the groups' holds", err)
 	}
-	j.policy.Address, j.policy.SecurityFlags = strings.Join(conn.Settings.Brokers, ","), securityArguments(c.command)
-	j.policy.ConfigFile, _ = c.option("command-config")
+	j.config.Address, j.config.SecurityFlags = strings.Join(conn.Settings.Brokers, ","), securityArguments(c.command)
+	j.config.ConfigFile, _ = c.option("command-config")
 
 	snapshot, err := j.collect(ctx, c.out, conn)
 	if err != nil {
 		return err
 	}
-	report := doctor.Diagnose(snapshot, j.policy)
+	report := doctor.Diagnose(snapshot, j.config)
 	text := doctorText{Report: report, job: j, width: c.out.Width()}
 	if err := render.Report(c.out, report, text.write); err != nil {
 		return err
@@ -149,12 +148,12 @@ func (j *doctorJob) checkNames(s *admin.Snapshot) error {
 	const remedy = "`partita topic list` shows those that this user may see"
 	for _, pattern := range j.options.Topics {
 		if !slices.ContainsFunc(s.Topics, func(t *admin.Topic) bool { return admin.Matches(t.Name, pattern) }) {
-			return fail.Input("--topic %q matches no topic; %s", pattern, remedy)
+			return render.Invalid("--topic %q matches no topic; %s", pattern, remedy)
 		}
 	}
 	for _, name := range j.declared {
 		if s.Topic(name) == nil {
-			return fail.Input("--join names %q, which is not a topic; %s", name, remedy)
+			return render.Invalid("--join names %q, which is not a topic; %s", name, remedy)
 		}
 	}
 	return nil
@@ -162,14 +161,14 @@ func (j *doctorJob) checkNames(s *admin.Snapshot) error {
 
 // saveFixes never overwrites a file, which may be the only rollback of a reassignment that was made.
 func (j *doctorJob) saveFixes(report *doctor.Report) error {
-	if j.policy.FixDir == "" {
+	if j.config.FixDir == "" {
 		return nil
 	}
 	for _, finding := range report.Findings {
 		for _, file := range finding.Fix.Files {
-			if err := createFile(filepath.Join(j.policy.FixDir, file.Name), file.Content+"\n"); err != nil {
+			if err := createFile(filepath.Join(j.config.FixDir, file.Name), file.Content+"\n"); err != nil {
 				return fmt.Errorf("cannot save %s in %q: %w; give --save-fixes a new folder",
-					file.Name, j.policy.FixDir, fail.Cause(err))
+					file.Name, j.config.FixDir, render.Cause(err))
 			}
 		}
 	}
@@ -203,14 +202,14 @@ func (j *doctorJob) verdict(report *doctor.Report) error {
 	if gated > 0 {
 		errs = append(errs, errors.New(words.Count(gated, "finding")+" at or above --fail-on "+string(j.gate)))
 	}
-	status := fail.Incomplete
+	status := render.ExitIncomplete
 	if gated > 0 {
-		status = fail.Failed
+		status = render.ExitFailed
 	}
 	for _, rule := range report.Coverage {
 		if slices.Contains(j.required, rule.Rule) && !rule.Complete {
 			errs = append(errs,
-				fail.Errorf(status, "the required rule %s could not run in full: %s", rule.Rule, orNone(rule.Reason)))
+				render.Errorf(status, "the required rule %s could not run in full: %s", rule.Rule, orNone(rule.Reason)))
 		}
 	}
 	return errs.orNil()

@@ -82,7 +82,7 @@ func (t doctorText) fix(page *render.Page, fix doctor.Fix) {
 	if len(fix.Files) == 0 {
 		return
 	}
-	if t.job.policy.FixDir == "" {
+	if t.job.config.FixDir == "" {
 		page.Styled(findingIndent, t.width,
 			render.Faint.Of("--save-fixes DIR writes "+fix.Files[0].Name+" and its rollback."))
 	} else {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/partita-log/partita/internal/tools/cli/fail"
+	"github.com/partita-log/partita/internal/tools/cli/render"
 	"github.com/partita-log/partita/internal/tools/doctor"
 	"github.com/partita-log/partita/internal/tools/plan/planfile"
 	"github.com/partita-log/partita/internal/tools/plan/units"
@@ -58,24 +58,24 @@ func (f *doctorFlags) job(command *cobra.Command) (*doctorJob, error) {
 	j.options.Topics = trimmed(f.topics)
 	j.options.ExcludedTopics = trimmed(f.excluded)
 	j.options.KeepKeys = f.showKeys
-	j.policy.MaxReplicas = int(f.maxReplicas)
-	j.policy.MaxSegments = int(f.maxSegments)
-	j.policy.FixDir = f.fixDir
+	j.config.MaxReplicas = int(f.maxReplicas)
+	j.config.MaxSegments = int(f.maxSegments)
+	j.config.FixDir = f.fixDir
 	given := command.Flags().Changed
 	for _, limit := range []struct {
 		flag  string
 		value int32
 	}{{"max-replicas", f.maxReplicas}, {"max-segments", f.maxSegments}} {
 		if given(limit.flag) && limit.value < 1 {
-			return nil, fail.Input("--%s must be at least 1", limit.flag)
+			return nil, render.Invalid("--%s must be at least 1", limit.flag)
 		}
 	}
 	if given("watch") && (f.watch <= 0 || f.watch > maxWatch) {
-		return nil, fail.Input("--watch must be above zero and at most 24h, such as 5m")
+		return nil, render.Invalid("--watch must be above zero and at most 24h, such as 5m")
 	}
 	for _, flag := range []string{"topic", "plan", "save-fixes", "require"} {
 		if value := command.Flag(flag).Value.String(); given(flag) && (value == "" || value == "[]") {
-			return nil, fail.Input("--%s is empty", flag)
+			return nil, render.Invalid("--%s is empty", flag)
 		}
 	}
 	for _, pattern := range slices.Concat(j.options.Topics, j.options.ExcludedTopics) {
@@ -86,7 +86,7 @@ func (f *doctorFlags) job(command *cobra.Command) (*doctorJob, error) {
 	if f.sample || f.showKeys || given("sample-bytes") {
 		budget, err := units.DecimalPoint.Size(f.sampleBytes)
 		if err != nil {
-			return nil, fail.Input("--sample-bytes %q %w", f.sampleBytes, err)
+			return nil, render.Invalid("--sample-bytes %q %w", f.sampleBytes, err)
 		}
 		j.options.SampleBytes = int64(budget)
 	}
@@ -97,7 +97,7 @@ func (f *doctorFlags) job(command *cobra.Command) (*doctorJob, error) {
 	if err != nil {
 		return nil, err
 	}
-	j.policy.Profile, err = choose("profile", f.profile, map[string]doctor.Profile{
+	j.config.Profile, err = choose("profile", f.profile, map[string]doctor.Profile{
 		"production": doctor.Production, "dev": doctor.Dev, "managed": doctor.Managed,
 	})
 	if err != nil {
@@ -118,7 +118,7 @@ func trimmed(items []string) (all []string) {
 
 func checkPattern(pattern string) error {
 	if _, err := path.Match(pattern, ""); err != nil || pattern == "" {
-		return fail.Input("%q is not a pattern; write a name, with * for any text, such as 'orders*'", pattern)
+		return render.Invalid("%q is not a pattern; write a name, with * for any text, such as 'orders*'", pattern)
 	}
 	return nil
 }
@@ -129,7 +129,7 @@ func (f *doctorFlags) readRules(j *doctorJob) error {
 		name, pattern, narrowed := strings.Cut(text, ":")
 		rule, err := doctor.ParseRule(name)
 		if err != nil {
-			return fail.Input("--ignore: %w; %s", err, remedy)
+			return render.Invalid("--ignore: %w; %s", err, remedy)
 		}
 		pattern = strings.TrimSpace(pattern)
 		if narrowed {
@@ -137,15 +137,15 @@ func (f *doctorFlags) readRules(j *doctorJob) error {
 				return err
 			}
 		}
-		j.policy.Ignore = append(j.policy.Ignore, doctor.Ignore{Rule: rule, Pattern: pattern})
+		j.config.Ignore = append(j.config.Ignore, doctor.Ignore{Rule: rule, Pattern: pattern})
 	}
 	for _, name := range f.require {
 		rule, err := doctor.ParseRule(name)
 		if err != nil {
-			return fail.Input("--require: %w; %s", err, remedy)
+			return render.Invalid("--require: %w; %s", err, remedy)
 		}
-		if slices.Contains(j.policy.Ignore, doctor.Ignore{Rule: rule}) {
-			return fail.Input("the rule %s is both ignored and required; choose one", rule)
+		if slices.Contains(j.config.Ignore, doctor.Ignore{Rule: rule}) {
+			return render.Invalid("the rule %s is both ignored and required; choose one", rule)
 		}
 		j.required = append(j.required, rule)
 	}
@@ -157,9 +157,9 @@ func (f *doctorFlags) readDeclarations(j *doctorJob) error {
 	for _, text := range f.joins {
 		set := slices.Compact(slices.Sorted(slices.Values(trimmed(strings.Split(text, ",")))))
 		if len(set) < 2 || set[0] == "" {
-			return fail.Input("--join takes two or more topics with commas, such as orders,payments, not %q", text)
+			return render.Invalid("--join takes two or more topics with commas, such as orders,payments, not %q", text)
 		}
-		j.policy.Joins, j.declared = append(j.policy.Joins, set), append(j.declared, set...)
+		j.config.Joins, j.declared = append(j.config.Joins, set), append(j.declared, set...)
 	}
 	if f.plan == "" {
 		return nil
@@ -168,7 +168,7 @@ func (f *doctorFlags) readDeclarations(j *doctorJob) error {
 	if err != nil {
 		return planInputError(err)
 	}
-	j.policy.Expect(planned)
+	j.config.Expect(planned)
 	for _, t := range planned.Topics {
 		j.options.Planned = append(j.options.Planned, t.Name)
 	}

@@ -57,7 +57,7 @@ func (t doctorText) heading(page *render.Page) {
 	if c.ExcludedTopics > 0 {
 		topics = words.Number(c.Topics) + " of " + words.Count(c.Topics+c.ExcludedTopics, "topic")
 	}
-	address, _, _ := strings.Cut(t.job.policy.Address, ",")
+	address, _, _ := strings.Cut(t.job.config.Address, ",")
 	page.Styled(0, t.width, render.Bold.Of(software+" at "+address),
 		render.Plain.Of(fmt.Sprintf(": %s, %s, %s and %s seen.",
 			words.Count(c.Brokers, "broker"), topics, words.Count(c.Partitions, "partition"),

@@ -16,7 +16,6 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/cli/client"
-	"github.com/partita-log/partita/internal/tools/cli/fail"
 	"github.com/partita-log/partita/internal/tools/cli/position"
 	"github.com/partita-log/partita/internal/tools/cli/render"
 )
@@ -75,7 +74,7 @@ func (f resetFlags) target(command *cobra.Command) (position.Position, error) {
 	case f.latest:
 		return position.Position{Kind: position.BeforeEnd}, nil
 	case f.offset < 0:
-		return position.Position{}, fail.Input(
+		return position.Position{}, render.Invalid(
 			"--to-offset cannot be negative; use --to-earliest, --to-latest or --shift-by")
 	case given("to-offset"):
 		return position.Position{Kind: position.Exact, N: f.offset}, nil
@@ -84,11 +83,11 @@ func (f resetFlags) target(command *cobra.Command) (position.Position, error) {
 	case given("to-time"):
 		at, err := position.ParseTime(f.time, time.Now())
 		if err != nil {
-			return position.Position{}, fail.Input("--to-time: %w", err)
+			return position.Position{}, render.Invalid("--to-time: %w", err)
 		}
 		return position.Position{Kind: position.AtTime, Time: at}, nil
 	}
-	return position.Position{}, fail.Input(
+	return position.Position{}, render.Invalid(
 		"say where to move the group, with --to-earliest, --to-latest, --to-offset, --to-time or --shift-by")
 }
 
@@ -98,7 +97,7 @@ func parseScope(texts []string) (map[string][]int32, error) {
 	for _, text := range texts {
 		topic, list, hasList := strings.Cut(text, ":")
 		if _, repeated := scope[topic]; repeated || topic == "" || len(topic) > maxNameBytes {
-			return nil, fail.Input("--topic %q: name each topic once, as TOPIC or TOPIC:0,3-5", text)
+			return nil, render.Invalid("--topic %q: name each topic once, as TOPIC or TOPIC:0,3-5", text)
 		}
 		scope[topic] = nil
 		if hasList {

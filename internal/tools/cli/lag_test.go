@@ -154,7 +154,7 @@ func (c *lagCluster) wantLags(when, billing, fresh string) {
 	now := testutil.Get(admin.Collect(c.Context(), options))
 	look.Taken = now.Taken.Add(-admin.Behind)
 	now.Earlier = []*admin.Snapshot{look}
-	report := testutil.Get(json.Marshal(doctor.Diagnose(now, doctor.Policy{}).Findings))
+	report := testutil.Get(json.Marshal(doctor.Diagnose(now, doctor.Config{}).Findings))
 	if got := find(string(report), `The lag in the whole topic is (\w+)`); got != billing {
 		c.Errorf("%s, the doctor gives billing a lag of %q, want %s, in %s", when, got, billing, report)
 	}

@@ -13,7 +13,6 @@ import (
 
 	"github.com/partita-log/partita/internal/base/words"
 	"github.com/partita-log/partita/internal/tools/cli/client"
-	"github.com/partita-log/partita/internal/tools/cli/fail"
 	"github.com/partita-log/partita/internal/tools/cli/perf"
 	"github.com/partita-log/partita/internal/tools/cli/render"
 	"github.com/partita-log/partita/internal/tools/plan/units"
@@ -93,10 +92,10 @@ func (f measureFlags) options(command *cobra.Command) (perf.Options, error) {
 	if !command.Flags().Changed("replicas") {
 		options.Replicas = clusterDefault
 	} else if f.replicas < 1 {
-		return options, fail.Input("--replicas must be 1 or more")
+		return options, render.Invalid("--replicas must be 1 or more")
 	}
 	if f.duration <= 0 || f.duration > maxMeasuredDuration {
-		return options, fail.Input("--duration must be above zero and at most 30m, such as 10s")
+		return options, render.Invalid("--duration must be above zero and at most 30m, such as 10s")
 	}
 	record, recordErr := measuredSize("record-size", f.recordSize, maxMeasuredRecord)
 	batch, batchErr := measuredSize("batch-size", f.batchSize, maxMeasuredRecord)
@@ -113,9 +112,9 @@ func (f measureFlags) options(command *cobra.Command) (perf.Options, error) {
 func measuredSize(flag, text string, most units.Bytes) (int64, error) {
 	size, err := units.DecimalPoint.Size(text)
 	if err != nil {
-		return 0, fail.Input("--%s %.60q %w", flag, text, err)
+		return 0, render.Invalid("--%s %.60q %w", flag, text, err)
 	} else if size > most {
-		return 0, fail.Input("--%s can be at most %s", flag, most.Binary())
+		return 0, render.Invalid("--%s can be at most %s", flag, most.Binary())
 	}
 	return int64(math.Round(float64(size))), nil
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/charmbracelet/x/term"
 
 	"github.com/partita-log/partita/internal/tools/cli/client"
-	"github.com/partita-log/partita/internal/tools/cli/fail"
 	"github.com/partita-log/partita/internal/tools/cli/render"
 )
 
@@ -19,7 +18,7 @@ const maxPasswordBytes = 4096
 func readPassword(origin, path string) (client.Secret, error) {
 	data, err := client.ReadSmallFile(path, maxPasswordBytes)
 	if err != nil {
-		return "", fail.Input("cannot read the file that %s names: %w", origin, err)
+		return "", render.Invalid("cannot read the file that %s names: %w", origin, err)
 	}
 	return onlyLine("the file that "+origin+" names", data)
 }
@@ -27,7 +26,7 @@ func readPassword(origin, path string) (client.Secret, error) {
 func onlyLine(source string, data []byte) (client.Secret, error) {
 	line := strings.Trim(strings.TrimPrefix(string(data), "\ufeff"), "\r\n")
 	if line == "" || len(data) > maxPasswordBytes || strings.ContainsAny(line, "\r\n\x00") {
-		return "", fail.Input("%s must hold the password and nothing else, on one line, in UTF-8", source)
+		return "", render.Invalid("%s must hold the password and nothing else, on one line, in UTF-8", source)
 	}
 	return client.Secret(line), nil
 }
@@ -37,7 +36,7 @@ func takeNewPassword(out *render.Output, user string) (client.Secret, error) {
 	if !render.IsTerminal(os.Stdin) {
 		data, err := io.ReadAll(io.LimitReader(os.Stdin, maxPasswordBytes+1))
 		if err != nil {
-			return "", fail.Input("cannot read the password: %w", err)
+			return "", render.Invalid("cannot read the password: %w", err)
 		}
 		return onlyLine("without --password-file, standard input", data)
 	}
@@ -48,7 +47,7 @@ func takeNewPassword(out *render.Output, user string) (client.Secret, error) {
 	if again, err := askPassword(out, "Once more"); err != nil {
 		return "", err
 	} else if again != password || password == "" {
-		return "", fail.Input("the two passwords differ, or are empty; try again")
+		return "", render.Invalid("the two passwords differ, or are empty; try again")
 	}
 	return password, nil
 }
@@ -62,7 +61,7 @@ func askPassword(out *render.Output, prompt string) (client.Secret, error) {
 	defer fmt.Fprintln(out.Stderr)
 	typed, err := term.ReadPassword(os.Stdin.Fd())
 	if err != nil {
-		return "", fail.Input("cannot read the password: %w", err)
+		return "", render.Invalid("cannot read the password: %w", err)
 	}
 	return client.Secret(typed), nil
 }

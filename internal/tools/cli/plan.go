@@ -11,8 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/partita-log/partita/internal/tools/cli/fail"
-	"github.com/partita-log/partita/internal/tools/cli/planview"
+	"github.com/partita-log/partita/internal/tools/cli/planning"
 	"github.com/partita-log/partita/internal/tools/cli/render"
 	"github.com/partita-log/partita/internal/tools/plan"
 	"github.com/partita-log/partita/internal/tools/plan/planfile"
@@ -62,7 +61,7 @@ The exit status is 1 if the plan is infeasible, and 2 for bad input.`,
 			return f.draft(c, args)
 		}
 		if command.Flags().Changed("brokers") {
-			return fail.Input(
+			return render.Invalid(
 				"--brokers names a cluster for --from-cluster; for the number of brokers use --broker-count")
 		}
 		if err := cmp.Or(atMostOne(command, "commands", "json"), atMostOne(command, "commands", "explain")); err !=
@@ -85,11 +84,11 @@ The exit status is 1 if the plan is infeasible, and 2 for bad input.`,
 func planInputError(err error) error {
 	faults, several := errors.AsType[plan.Faults](err)
 	if !several {
-		return fail.Input("%w", err)
+		return render.Invalid("%w", err)
 	}
 	var errs errorList
 	for _, fault := range faults {
-		errs = append(errs, fail.Input("%w", fault))
+		errs = append(errs, render.Invalid("%w", fault))
 	}
 	return errs
 }
@@ -143,7 +142,7 @@ func (f *planFlags) measurement() (plan.Section, error) {
 	}
 	file, err := os.Open(f.measured)
 	if err != nil {
-		return nil, fmt.Errorf("cannot read --measured %q: %w", f.measured, fail.Cause(err))
+		return nil, fmt.Errorf("cannot read --measured %q: %w", f.measured, render.Cause(err))
 	}
 	defer file.Close()
 	var m measurement
@@ -171,13 +170,13 @@ func (f *planFlags) report(out *render.Output, result plan.Plan, fromFlags bool)
 	if name.Changed && !fromFlags {
 		i := slices.IndexFunc(topics, func(t plan.Topic) bool { return t.Name == name.Value.String() })
 		if i < 0 {
-			return fail.Input("the file has no topic %q; leave --topic out to see those that it has", name.Value)
+			return render.Invalid("the file has no topic %q; leave --topic out to see those that it has", name.Value)
 		}
 		topics = topics[i : i+1]
 	}
 	single := fromFlags || name.Changed
 	text := func(page *render.Page) {
-		switch view := (planview.View{Page: page, Plan: result, Explain: f.explain, Flags: fromFlags}); {
+		switch view := (planning.View{Page: page, Plan: result, Explain: f.explain, Flags: fromFlags}); {
 		case f.commands && result.Feasible:
 			view.Commands(topics)
 		case f.commands:

@@ -8,8 +8,7 @@ import (
 	"time"
 
 	"github.com/partita-log/partita/internal/tools/cli/client"
-	"github.com/partita-log/partita/internal/tools/cli/draft"
-	"github.com/partita-log/partita/internal/tools/cli/fail"
+	"github.com/partita-log/partita/internal/tools/cli/planning"
 	"github.com/partita-log/partita/internal/tools/cli/render"
 	"github.com/partita-log/partita/internal/tools/plan"
 )
@@ -17,7 +16,8 @@ import (
 // draft prints a plan file that describes a running cluster.
 func (f *planFlags) draft(c *cluster, args []string) error {
 	if len(args) > 0 {
-		return fail.Input("--from-cluster prints a plan file, and reads none; to save it, write > before %q", args[0])
+		return render.Invalid("--from-cluster prints a plan file, and reads none; to save it, write > before %q",
+			args[0])
 	}
 	topic, cluster := f.given()
 	pattern := cmp.Or(topic["topic"].Text, "*")
@@ -27,11 +27,11 @@ func (f *planFlags) draft(c *cluster, args []string) error {
 		others = append(others, plan.Field{Name: name}.Flag())
 	}
 	if i := slices.IndexFunc(others, f.command.Flags().Changed); i >= 0 {
-		return fail.Input("--from-cluster only prints a plan file; save that, and give --%s when you plan it",
+		return render.Invalid("--from-cluster only prints a plan file; save that, and give --%s when you plan it",
 			others[i])
 	}
 	if _, err := path.Match(pattern, ""); err != nil {
-		return fail.Input("--topic %q is not a pattern; write it like 'orders*'", pattern)
+		return render.Invalid("--topic %q is not a pattern; write it like 'orders*'", pattern)
 	}
 	settings, err := c.settings()
 	if err != nil {
@@ -42,7 +42,7 @@ func (f *planFlags) draft(c *cluster, args []string) error {
 		return err
 	}
 	defer conn.Close()
-	drafted, err := draft.Survey(f.command.Context(), conn, c.out, pattern, time.Now())
+	drafted, err := planning.Draft(f.command.Context(), conn, c.out, pattern, time.Now())
 	if err != nil {
 		return err
 	}

@@ -11,7 +11,6 @@ import (
 
 	"github.com/partita-log/partita/internal/base/words"
 	"github.com/partita-log/partita/internal/tools/cli/client"
-	"github.com/partita-log/partita/internal/tools/cli/fail"
 	"github.com/partita-log/partita/internal/tools/cli/producer"
 	"github.com/partita-log/partita/internal/tools/cli/render"
 )
@@ -130,7 +129,7 @@ func (f produceFlags) format(command *cobra.Command) (producer.Format, error) {
 	given := command.Flags().Changed
 	format := producer.Format{KeySeparator: separator(f.keySeparator)}
 	if given("key-separator") && f.keySeparator == "" {
-		return format, fail.Input("--key-separator cannot be empty; leave it out for lines without keys")
+		return format, render.Invalid("--key-separator cannot be empty; leave it out for lines without keys")
 	}
 	if given("key") {
 		format.Key = []byte(f.key)

@@ -14,7 +14,6 @@ import (
 	"github.com/partita-log/partita/internal/kafka/batch"
 	"github.com/partita-log/partita/internal/node"
 	"github.com/partita-log/partita/internal/storage/datadir"
-	"github.com/partita-log/partita/internal/tools/cli/fail"
 	"github.com/partita-log/partita/internal/tools/cli/render"
 )
 
@@ -99,7 +98,7 @@ Kafka's images, and last the --config file.`,
 			return err
 		}
 		if *profiles && settings.Resolve(nil, nil).HTTPListen == "" {
-			return fail.Input("--pprof needs the HTTP port, which is off; give it an address with --http")
+			return render.Invalid("--pprof needs the HTTP port, which is off; give it an address with --http")
 		}
 		settings.Report(logger)
 		return serve(command.Context(), node.Options{
@@ -113,7 +112,7 @@ Kafka's images, and last the --config file.`,
 
 func loadSettings(command *cobra.Command, file string, set []string) (*config.Static, error) {
 	if command.Flags().Changed("config") && file == "" {
-		return nil, fail.Input("--config cannot be empty; name a file, or leave it out")
+		return nil, render.Invalid("--config cannot be empty; name a file, or leave it out")
 	}
 	pairs, err := parsePairs("set", set)
 	if err != nil {
@@ -139,7 +138,7 @@ func loadSettings(command *cobra.Command, file string, set []string) (*config.St
 		err = errorList(several.Unwrap())
 	}
 	if err != nil {
-		return nil, fail.Input("%w", err)
+		return nil, render.Invalid("%w", err)
 	}
 	return settings, checkDisplacedData(settings)
 }
@@ -150,7 +149,7 @@ func checkDisplacedData(settings *config.Static) error {
 	if displaced == "" || !datadir.Exists(displaced) || datadir.Exists(chosen) {
 		return nil
 	}
-	return fail.Input("a KAFKA_ variable sets log.dirs to %q, which has no data, but %q has; "+
+	return render.Invalid("a KAFKA_ variable sets log.dirs to %q, which has no data, but %q has; "+
 		"remove the variable, or choose one of them with --data", chosen, displaced)
 }
 

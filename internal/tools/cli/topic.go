@@ -14,7 +14,6 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/cli/client"
-	"github.com/partita-log/partita/internal/tools/cli/fail"
 	"github.com/partita-log/partita/internal/tools/cli/render"
 )
 
@@ -71,10 +70,10 @@ func topicCreateCommand(c *cluster) *cobra.Command {
 			if !command.Flags().Changed("replicas") {
 				t.replicas = clusterDefault
 			} else if t.replicas < 1 {
-				return fail.Input("--replicas must be 1 or more")
+				return render.Invalid("--replicas must be 1 or more")
 			}
 			if t.partitions < 1 {
-				return fail.Input("--partitions must be 1 or more")
+				return render.Invalid("--partitions must be 1 or more")
 			}
 			settings, err := parsePairs("config", t.settings)
 			if err != nil {
@@ -180,7 +179,8 @@ func topicDeleteCommand(c *cluster) *cobra.Command {
 		Args:    names("topic"),
 		RunE: func(command *cobra.Command, args []string) error {
 			if i := slices.IndexFunc(args, kafka.IsInternalTopic); i >= 0 {
-				return fail.Input("topic %q holds the broker's own state and cannot be deleted; leave it out", args[i])
+				return render.Invalid("topic %q holds the broker's own state and cannot be deleted; leave it out",
+					args[i])
 			}
 			return c.do(command.Context(), func(ctx context.Context, conn *client.Conn) error {
 				return deleteEach(c.out, "topic", args, func(name string) (bool, error) {
@@ -215,7 +215,7 @@ func deleteEach(
 		if err != nil {
 			errs = append(errs, err)
 		}
-		if fail.StatusOf(err) == fail.Unreachable {
+		if render.ExitStatusOf(err) == render.ExitUnreachable {
 			break
 		}
 	}

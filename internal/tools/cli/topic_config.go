@@ -15,7 +15,6 @@ import (
 	"github.com/partita-log/partita/internal/config"
 	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/cli/client"
-	"github.com/partita-log/partita/internal/tools/cli/fail"
 	"github.com/partita-log/partita/internal/tools/cli/render"
 )
 
@@ -110,7 +109,7 @@ func parseSettingsChange(topic string, set, remove []string) (settingsChange, er
 	pairs, err := parsePairs("set", set)
 	for _, setting := range pairs {
 		if slices.Contains(remove, setting.key) {
-			return change, fail.Input("%q is given to both --set and --delete; choose one", setting.key)
+			return change, render.Invalid("%q is given to both --set and --delete; choose one", setting.key)
 		}
 		change.Set[setting.key] = setting.value
 	}
@@ -122,7 +121,8 @@ func (c settingsChange) apply(ctx context.Context, conn *client.Conn, current []
 	for _, name := range c.Deleted {
 		// Brokers accept the deletion of any name, which would hide a typing mistake.
 		if !slices.ContainsFunc(current, func(s topicSetting) bool { return s.Name == name }) {
-			return fail.Input("topics have no setting %q; %s lists them", name, render.Command("topic config", c.Topic))
+			return render.Invalid("topics have no setting %q; %s lists them",
+				name, render.Command("topic config", c.Topic))
 		}
 		edits = append(edits, kadm.AlterConfig{Op: kadm.DeleteConfig, Name: name})
 	}
@@ -159,7 +159,7 @@ func refuseWithoutEffect(ctx context.Context, conn *client.Conn, settings []pair
 	if err != nil || !isPartita {
 		return conn.Explain("tell whether the cluster is Partita", err)
 	}
-	return fail.Input("%s would have no effect in Partita, so nothing was changed; leave that out",
+	return render.Invalid("%s would have no effect in Partita, so nothing was changed; leave that out",
 		strings.Join(idle, " and "))
 }
 

@@ -10,7 +10,6 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/kafka/ext"
 	"github.com/partita-log/partita/internal/tools/cli/client"
-	"github.com/partita-log/partita/internal/tools/cli/fail"
 	"github.com/partita-log/partita/internal/tools/cli/grow"
 	"github.com/partita-log/partita/internal/tools/cli/render"
 )
@@ -49,15 +48,15 @@ Any other growth is refused without --unordered. Topics that are joined should g
 		case *auto && flags.Changed("to"):
 			return atMostOne(command, "to", "auto")
 		case !*auto && !flags.Changed("to"):
-			return fail.Input("the new count is missing; give --to N, or --auto for the next safe one")
+			return render.Invalid("the new count is missing; give --to N, or --auto for the next safe one")
 		case !*auto && *to < 1:
-			return fail.Input("--to must be 1 or more")
+			return render.Invalid("--to must be 1 or more")
 		case job.Measure < 0:
-			return fail.Input("--measure cannot be negative")
+			return render.Invalid("--measure cannot be negative")
 		case len(job.Topics) > ext.MaxTopics:
-			return fail.Input("at most %d topics can grow in one command", ext.MaxTopics)
+			return render.Invalid("at most %d topics can grow in one command", ext.MaxTopics)
 		case i >= 0:
-			return fail.Input("topic %q holds the broker's own state and cannot grow; leave it out", args[i])
+			return render.Invalid("topic %q holds the broker's own state and cannot grow; leave it out", args[i])
 		}
 		return c.do(command.Context(), func(_ context.Context, conn *client.Conn) error {
 			ctx, stop := untilSignal(command.Context())

@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/partita-log/partita/internal/tools/cli/client"
-	"github.com/partita-log/partita/internal/tools/cli/fail"
 	"github.com/partita-log/partita/internal/tools/cli/render"
 )
 
@@ -65,7 +64,7 @@ func userCreateCommand(c *cluster) *cobra.Command {
 	command.RunE = func(command *cobra.Command, args []string) error {
 		name := args[0]
 		if strings.HasPrefix(name, "User:") {
-			return fail.Input("User: belongs before a name only in ACLs; leave it out")
+			return render.Invalid("User: belongs before a name only in ACLs; leave it out")
 		}
 		password, wanted, err := flags.read(command, c.out, name)
 		if err != nil {

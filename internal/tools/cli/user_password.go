@@ -7,7 +7,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/partita-log/partita/internal/tools/cli/client"
-	"github.com/partita-log/partita/internal/tools/cli/fail"
 	"github.com/partita-log/partita/internal/tools/cli/render"
 )
 
@@ -45,7 +44,7 @@ func (p *newPassword) read(
 	command *cobra.Command, out *render.Output, user string,
 ) (client.Secret, client.Credentials, error) {
 	if p.iterations < minIterations || p.iterations > maxIterations {
-		return "", nil, fail.Input("--iterations must be from %d to %d", minIterations, maxIterations)
+		return "", nil, render.Invalid("--iterations must be from %d to %d", minIterations, maxIterations)
 	}
 	wanted := client.Credentials{kadm.ScramSha256: p.iterations, kadm.ScramSha512: p.iterations}
 	if command.Flags().Changed("mechanism") {

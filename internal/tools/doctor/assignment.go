@@ -12,7 +12,8 @@ import (
 // metadataRefresh is how long a Java consumer may take to notice a new partition.
 const metadataRefresh = 5 * time.Minute
 
-// idleMembers counts the members that have no partition, apart from those that a growth's withheld partitions are due to.
+// idleMembers counts the members that have no partition, apart from those that
+// a growth's withheld partitions are due to.
 func idleMembers(g *admin.Group) (idle int) {
 	for _, m := range g.Members {
 		if m.PartitionCount() == 0 {
@@ -55,7 +56,8 @@ func checkIdleMembers(a *audit) {
 			Consequence: "A partition has one reader in a group, so the rest only stand by.",
 			Fix:         Fix{Advice: "Run fewer members, unless they are meant as standbys."},
 			causes: []cause{
-				{UnownedPartitions, groupSubject(g)}, {RangeAssignor, groupSubject(g)}, {TooFewPartitions, groupSubject(g)},
+				{UnownedPartitions, groupSubject(g)}, {RangeAssignor, groupSubject(g)},
+				{TooFewPartitions, groupSubject(g)},
 			},
 		}
 		late := slices.IndexFunc(readings, func(r *reading) bool {
@@ -90,7 +92,7 @@ func checkRangeAssignor(a *audit) {
 	for g, readings := range a.groups() {
 		topics := subscribed(readings)
 		joined := slices.ContainsFunc(topics, func(t *admin.Topic) bool {
-			return slices.ContainsFunc(a.policy.partners(t.Name), func(name string) bool {
+			return slices.ContainsFunc(a.config.partners(t.Name), func(name string) bool {
 				return slices.Contains(names(topics), name)
 			})
 		})

@@ -35,8 +35,8 @@ func (a *audit) limits() (broker, cluster int, severity Severity) {
 		severity = Info
 	case admin.KafkaZooKeeper:
 	}
-	if a.policy.MaxReplicas > 0 {
-		broker, severity = a.policy.MaxReplicas, Warning
+	if a.config.MaxReplicas > 0 {
+		broker, severity = a.config.MaxReplicas, Warning
 		if a.Software != admin.Partita {
 			cluster = 0
 		}
@@ -58,7 +58,8 @@ func checkReplicaLimit(a *audit) {
 	if a.Software == admin.Partita {
 		f.Consequence = "Each replica with data costs memory, and no topic can be created beyond max.partitions."
 	}
-	if heavy, highest := a.over(countByBroker(a.Snapshot, holders), func(n int) bool { return n > brokerLimit }); len(heavy) > 0 {
+	heavy, highest := a.over(countByBroker(a.Snapshot, holders), func(n int) bool { return n > brokerLimit })
+	if len(heavy) > 0 {
 		f.Subject, f.Measure = Subject{Brokers: heavy}, measure(highest, brokerLimit, "replicas on a broker")
 		f.Summary = fmt.Sprintf("%s%s replicas, where %s is the advised most.",
 			agree(len(heavy), "Has ", "Up to "), words.Number(highest), words.Number(brokerLimit))
@@ -162,10 +163,10 @@ func checkSegments(a *audit) {
 			},
 		})
 	}
-	if a.Software == admin.Partita && a.policy.MaxSegments == 0 {
+	if a.Software == admin.Partita && a.config.MaxSegments == 0 {
 		return // it keeps no segment open or mapped
 	}
-	limit, counts := cmp.Or(a.policy.MaxSegments, kafkaBrokerSegments), map[int32]int{}
+	limit, counts := cmp.Or(a.config.MaxSegments, kafkaBrokerSegments), map[int32]int{}
 	for _, t := range a.Topics {
 		for _, p := range t.Partitions {
 			for _, id := range p.Replicas {

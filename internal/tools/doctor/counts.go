@@ -21,7 +21,7 @@ func checkUnused(a *audit) {
 	var wide, idle []*admin.Topic
 	for t := range a.topics() {
 		tr, ok := a.traffic(t)
-		if !ok || isManaged(t) || t.Settings == nil || t.Compacted() || len(a.policy.partners(t.Name)) > 0 {
+		if !ok || isManaged(t) || t.Settings == nil || t.Compacted() || len(a.config.partners(t.Name)) > 0 {
 			continue
 		}
 		members := 0
@@ -37,7 +37,8 @@ func checkUnused(a *audit) {
 	}
 	limit, _, _ := a.limits()
 	severity := Info
-	if crowded, _ := a.over(countByBroker(a.Snapshot, holders), func(n int) bool { return float64(n) >= nearLimit*float64(limit) }); len(
+	isNear := func(n int) bool { return float64(n) >= nearLimit*float64(limit) }
+	if crowded, _ := a.over(countByBroker(a.Snapshot, holders), isNear); len(
 		crowded) > 0 {
 		severity = Warning
 	}
@@ -157,7 +158,9 @@ func (a *audit) checkShares(r *reading, all []*reading) {
 		causes:      []cause{{RangeAssignor, r.subject()}, {UnownedPartitions, r.subject()}},
 	}
 	if times >= unevenRatio &&
-		slices.ContainsFunc(r.members, func(m admin.Member) bool { return m.PartitionCount() == most && lateMember(m, all...) }) {
+		slices.ContainsFunc(r.members, func(m admin.Member) bool {
+			return m.PartitionCount() == most && lateMember(m, all...)
+		}) {
 		f.Severity, f.Consequence = Warning, "The busiest member is over 5 minutes behind."
 	}
 	a.report(f)

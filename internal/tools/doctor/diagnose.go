@@ -11,8 +11,8 @@ import (
 )
 
 // Diagnose runs every rule. The same snapshot and policy always give the same report.
-func Diagnose(s *admin.Snapshot, policy Policy) *Report {
-	a := &audit{Snapshot: s, policy: policy, fileNames: map[RuleID]int{}}
+func Diagnose(s *admin.Snapshot, config Config) *Report {
+	a := &audit{Snapshot: s, config: config, fileNames: map[RuleID]int{}}
 	a.down = a.findDown()
 	a.indexReadings()
 	a.indexKeys()
@@ -32,7 +32,7 @@ func Diagnose(s *admin.Snapshot, policy Policy) *Report {
 // audit is the state of one run of the rules.
 type audit struct {
 	*admin.Snapshot
-	policy Policy
+	config Config
 
 	down     []int32 // brokers that hold replicas and are not up
 	readings map[*admin.Group][]*reading
@@ -63,7 +63,7 @@ func (a *audit) cluster() Cluster {
 
 func (a *audit) run(rule Rule) Coverage {
 	coverage := Coverage{Rule: rule.ID, Number: rule.Number, Status: Ignored}
-	if slices.Contains(a.policy.Ignore, Ignore{Rule: rule.ID}) {
+	if slices.Contains(a.config.Ignore, Ignore{Rule: rule.ID}) {
 		return coverage
 	}
 	lacks, blind := a.lacking(rule.Needs)
@@ -104,7 +104,7 @@ func (a *audit) lacking(sources []admin.Source) (why string, blind bool) {
 
 func (a *audit) gap(source admin.Source) (admin.Gap, bool) {
 	switch {
-	case source == admin.PlanFile && a.policy.Plan == nil:
+	case source == admin.PlanFile && a.config.Plan == nil:
 		return admin.Gap{Reason: "needs --plan"}, true
 	case source == admin.EarlierLooks && len(a.Earlier) == 0:
 		return admin.Gap{Reason: "needs --watch"}, true
@@ -132,7 +132,7 @@ func (a *audit) report(f Finding) {
 
 // ignores reports whether the running rule is turned off for a topic or group.
 func (a *audit) ignores(name string) bool {
-	return slices.ContainsFunc(a.policy.Ignore, func(i Ignore) bool {
+	return slices.ContainsFunc(a.config.Ignore, func(i Ignore) bool {
 		return i.Rule == a.rule && admin.Matches(name, i.Pattern)
 	})
 }

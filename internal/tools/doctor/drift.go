@@ -13,7 +13,7 @@ import (
 func checkPlan(a *audit) {
 	var missing []string
 	var commands []string
-	for _, planned := range a.policy.Plan {
+	for _, planned := range a.config.Plan {
 		t := a.Topic(planned.Name)
 		switch {
 		case a.ignores(planned.Name) || t != nil && t.Excluded:
@@ -46,7 +46,7 @@ func checkPlan(a *audit) {
 func (a *audit) checkPlannedShape(t *admin.Topic, planned PlannedTopic) {
 	if count := len(t.Partitions); count < planned.Partitions {
 		to := planned.Partitions
-		if a.Software == admin.Partita && len(a.policy.partners(t.Name)) == 0 {
+		if a.Software == admin.Partita && len(a.config.partners(t.Name)) == 0 {
 			to = multiple(count, to)
 		}
 		a.report(Finding{
@@ -62,7 +62,8 @@ func (a *audit) checkPlannedShape(t *admin.Topic, planned PlannedTopic) {
 		want := strconv.Itoa(planned.Replicas)
 		a.report(Finding{
 			Severity: Error, Subject: about(t),
-			Summary:     fmt.Sprintf("Has %s, and the plan asks for %s.", words.Count(t.ReplicationFactor(), "replica"), want),
+			Summary: fmt.Sprintf("Has %s, and the plan asks for %s.",
+				words.Count(t.ReplicationFactor(), "replica"), want),
 			Measure:     measure(t.ReplicationFactor(), planned.Replicas, "replicas"),
 			Consequence: "It does not survive the failures that the plan allows for.",
 			Fix: a.reassign("Raise the replica count to "+want+".",

@@ -14,7 +14,7 @@ import (
 const safeReplicas = 3
 
 func checkFewReplicas(a *audit) {
-	if !a.applies(a.policy.Profile != Dev, "the profile is dev") ||
+	if !a.applies(a.config.Profile != Dev, "the profile is dev") ||
 		!a.applies(len(a.Brokers)+len(a.down) >= safeReplicas, "there are fewer than 3 brokers") {
 		return
 	}
@@ -87,7 +87,7 @@ func checkMinISR(a *audit) {
 func checkUnclean(a *audit) {
 	topics := a.topicsWhere(func(t *admin.Topic) bool {
 		return t.Settings != nil && t.Settings.Unclean && t.ReplicationFactor() > 1 &&
-			(t.Settings.UncleanOnTopic || a.policy.Profile != Managed)
+			(t.Settings.UncleanOnTopic || a.config.Profile != Managed)
 	})
 	if len(topics) == 0 {
 		return
@@ -129,8 +129,12 @@ func checkRacks(a *audit) {
 	var misplaced []*admin.Topic
 	count := 0
 	for t := range a.topics() {
-		if partitions := slices.DeleteFunc(slices.Clone(t.Partitions), func(p *admin.Partition) bool { return !crowded(p) }); len(partitions) > 0 {
-			misplaced, count = append(misplaced, &admin.Topic{Name: t.Name, Partitions: partitions}), count+len(partitions)
+		partitions := slices.DeleteFunc(slices.Clone(t.Partitions), func(p *admin.Partition) bool {
+			return !crowded(p)
+		})
+		if len(partitions) > 0 {
+			misplaced = append(misplaced, &admin.Topic{Name: t.Name, Partitions: partitions})
+			count += len(partitions)
 		}
 	}
 	if count > 0 {
@@ -146,7 +150,7 @@ func checkRacks(a *audit) {
 }
 
 func checkThrottles(a *audit) {
-	if !a.applies(a.policy.Profile != Managed, "the provider manages throttles") || a.Reassigning {
+	if !a.applies(a.config.Profile != Managed, "the provider manages throttles") || a.Reassigning {
 		return
 	}
 	topics := a.topicsWhere(func(t *admin.Topic) bool { return t.Settings != nil && t.Settings.Throttled })

@@ -20,11 +20,11 @@ const throttleBytes = 50_000_000
 
 // command spells a command with the flags that reach this cluster.
 func (a *audit) command(addressFlag string, before []string, after ...string) string {
-	if a.policy.Address != "" {
-		before = append(before, addressFlag, a.policy.Address)
+	if a.config.Address != "" {
+		before = append(before, addressFlag, a.config.Address)
 	}
-	if a.policy.ConfigFile != "" {
-		before = append(before, "--command-config", a.policy.ConfigFile)
+	if a.config.ConfigFile != "" {
+		before = append(before, "--command-config", a.config.ConfigFile)
 	}
 	return words.Shell(append(before, after...)...)
 }
@@ -38,7 +38,7 @@ func (a *audit) partita(subcommand, name string, flags ...string) string {
 }
 
 func (a *audit) partitaOn(subcommand string, names []string, flags ...string) string {
-	args, flags := strings.Fields("partita "+subcommand), slices.Concat(flags, a.policy.SecurityFlags)
+	args, flags := strings.Fields("partita "+subcommand), slices.Concat(flags, a.config.SecurityFlags)
 	if slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, "-") }) {
 		return a.command("-b", append(args, flags...), append([]string{"--"}, names...)...)
 	}
@@ -103,7 +103,7 @@ func (a *audit) growthCost(t *admin.Topic, to int) string {
 	default:
 		step += ", and their order is lost: stop the producers and drain the topic first if it matters"
 	}
-	behind := slices.DeleteFunc(a.policy.partners(t.Name), func(name string) bool {
+	behind := slices.DeleteFunc(a.config.partners(t.Name), func(name string) bool {
 		partner := a.Topic(name)
 		return partner == nil || len(partner.Partitions) != from
 	})
@@ -165,7 +165,7 @@ func (a *audit) reassign(advice string, moves []balance.Move, rebalanceFlags ...
 		{stem + "-rollback.json", reassignmentJSON(moves, func(m balance.Move) []int32 { return m.Replicas })},
 	}}
 	apply := func(file File) []string {
-		path := filepath.Join(cmp.Or(a.policy.FixDir, "."), file.Name)
+		path := filepath.Join(cmp.Or(a.config.FixDir, "."), file.Name)
 		return []string{
 			a.kafkaTool("kafka-reassign-partitions",
 				"--reassignment-json-file", path, "--execute", "--throttle", strconv.Itoa(throttleBytes)),

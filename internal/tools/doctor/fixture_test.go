@@ -19,7 +19,7 @@ const daily = 28_800 // records in a partition each day: one every 3 s, or 100 i
 // fixture is a healthy cluster for a test to make ill: three brokers, and a topic that a group keeps up with.
 type fixture struct {
 	*admin.Snapshot
-	Policy
+	Config
 	orders  *admin.Topic
 	billing *admin.Group
 }
@@ -27,7 +27,7 @@ type fixture struct {
 func newFixture() *fixture {
 	f := &fixture{
 		Snapshot: &admin.Snapshot{Taken: now, Software: admin.Kafka, CapsMinISR: true},
-		Policy:   Policy{Address: "kafka:9092", Plan: []PlannedTopic{}},
+		Config:   Config{Address: "kafka:9092", Plan: []PlannedTopic{}},
 	}
 	for id := range int32(3) {
 		f.Brokers = append(f.Brokers, &admin.Broker{
@@ -44,8 +44,10 @@ func newFixture() *fixture {
 // topic adds or replaces one that has had steady traffic for two days.
 func (f *fixture) topic(name string, partitions, replicas int) *admin.Topic {
 	t := &admin.Topic{
-		Name:     name,
-		Settings: &admin.Settings{MinISR: (replicas + 1) / 2, Retention: admin.Week, SegmentBytes: 1 << 30, SegmentAge: admin.Week},
+		Name: name,
+		Settings: &admin.Settings{
+			MinISR: (replicas + 1) / 2, Retention: admin.Week, SegmentBytes: 1 << 30, SegmentAge: admin.Week,
+		},
 	}
 	for number := range int32(partitions) {
 		p := &admin.Partition{Number: number, Leader: number%3 + 1}
@@ -123,8 +125,8 @@ func (f *fixture) watch(over time.Duration, written, read kafka.Offset) {
 			for _, p := range t.Partitions {
 				partition, log := *p, *p.Log
 				if commit, ok := commits[p.Number]; ok && commit < log.End {
-					log.End = log.End - steps*written
-					log.Stable = log.Stable - steps*written
+					log.End -= steps*written
+					log.Stable -= steps*written
 					commits[p.Number] = commit - steps*read
 				}
 				partition.Log = &log
@@ -198,7 +200,7 @@ func (f *fixture) heat(times float64) *admin.Partition {
 	return hot
 }
 
-func (f *fixture) diagnose() *Report { return Diagnose(f.Snapshot, f.Policy) }
+func (f *fixture) diagnose() *Report { return Diagnose(f.Snapshot, f.Config) }
 
 // outline writes "error offline+under-replicated, warning min-isr", leaving out the notes of other rules than one.
 func outline(r *Report, rule RuleID) string {

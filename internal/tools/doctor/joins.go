@@ -11,7 +11,7 @@ import (
 
 func checkJoins(a *audit) {
 	checked := false
-	for _, set := range a.policy.Joins {
+	for _, set := range a.config.Joins {
 		var topics []*admin.Topic
 		for _, name := range distinct(set) {
 			if t := a.Topic(name); t != nil && !a.ignores(name) {
@@ -26,7 +26,7 @@ func checkJoins(a *audit) {
 	}
 	for g, readings := range a.groups() {
 		sources := slices.DeleteFunc(subscribed(readings), func(t *admin.Topic) bool {
-			return isManaged(t) || len(a.policy.partners(t.Name)) > 0
+			return isManaged(t) || len(a.config.partners(t.Name)) > 0
 		})
 		if !g.Streams || len(sources) < 2 {
 			continue
@@ -95,7 +95,7 @@ func (a *audit) checkJoinHashes(topics []*admin.Topic) {
 	for _, t := range topics {
 		if k := a.keys[t]; k.hashes() != 0 {
 			h := k.writers[0].hash()
-			common = common & k.hashes()
+			common &= k.hashes()
 			hashes = append(hashes, h)
 			parts = append(parts, fmt.Sprintf("%s by %s (%s)", t.Name, h, h.Clients()))
 		}

@@ -113,7 +113,7 @@ func checkMixedHashes(a *audit) {
 					". The keys of the producers that change move once, and records already written stay.",
 			},
 		}
-		switch partners := a.policy.partners(t.Name); {
+		switch partners := a.config.partners(t.Name); {
 		case t.Compacted():
 			f.Severity = Error
 			f.Consequence = "A key that both write has a value in two partitions, " +
@@ -129,7 +129,7 @@ func checkMixedHashes(a *audit) {
 
 func checkSplitKeys(a *audit) {
 	topics := slices.DeleteFunc(a.sampledTopics(), func(t *admin.Topic) bool {
-		return !t.Compacted() || a.policy.planned(t.Name).CustomPartitioner
+		return !t.Compacted() || a.config.planned(t.Name).CustomPartitioner
 	})
 	a.applies(len(topics) > 0, "no compacted topic with hashed keys was sampled")
 	for _, t := range topics {
@@ -184,7 +184,7 @@ func checkKeyless(a *audit) {
 			Consequence: "Producers put them in any partition, so they have no order among themselves.",
 			Fix:         Fix{Advice: "Give records a key if their order matters."},
 		}
-		if a.policy.planned(t.Name).Ordered {
+		if a.config.planned(t.Name).Ordered {
 			f.Severity, f.Fix.Advice = Warning, "The plan requires order, so give every record a key."
 		}
 		a.report(f)

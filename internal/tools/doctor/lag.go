@@ -120,7 +120,8 @@ func checkTooFew(a *audit) {
 		for _, r := range readings {
 			// A commit that stands still is a broken consumer, which more partitions would not mend.
 			losing, count := len(a.stall(r).losing), len(r.topic.Partitions)
-			if 2*losing <= count || len(g.Withheld[r.topic.Name]) > 0 || len(unownedIn(a.Snapshot, g.Name, r.topic.Name)) > 0 {
+			if 2*losing <= count || len(g.Withheld[r.topic.Name]) > 0 ||
+				len(unownedIn(a.Snapshot, g.Name, r.topic.Name)) > 0 {
 				continue
 			}
 			fix := a.grow(multiple(count, max(2*count, len(r.members))), r.topic)

@@ -110,7 +110,7 @@ func ledElsewhere(s *admin.Snapshot) (brokers []int32, partitions int, worst flo
 	for _, b := range s.Brokers {
 		if share := ratio(away[b.ID], own[b.ID]); away[b.ID] >= minExcess && share > maxDisplacedShare {
 			brokers = append(brokers, b.ID)
-			partitions = partitions + away[b.ID]
+			partitions += away[b.ID]
 			worst = max(worst, share)
 		}
 	}

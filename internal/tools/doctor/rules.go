@@ -64,7 +64,8 @@ func Rules() []Rule {
 			check: checkOffline,
 		},
 		{
-			ID: UnderReplicated, Title: "Replicas are out of sync", Uses: from{admin.TopicSettings, admin.Reassignments},
+			ID: UnderReplicated, Title: "Replicas are out of sync",
+			Uses:  from{admin.TopicSettings, admin.Reassignments},
 			check: checkUnderReplicated,
 		},
 		{ID: FewReplicas, Title: "A topic has fewer than three replicas", check: checkFewReplicas},
@@ -76,14 +77,18 @@ func Rules() []Rule {
 			ID: UncleanElection, Title: "A replica that is out of sync may lead", Needs: from{admin.TopicSettings},
 			check: checkUnclean,
 		},
-		{ID: RackSpread, Title: "A partition's replicas share a rack", Uses: from{admin.Reassignments}, check: checkRacks},
+		{
+			ID: RackSpread, Title: "A partition's replicas share a rack", Uses: from{admin.Reassignments},
+			check: checkRacks,
+		},
 		{
 			ID: BrokerImbalance, Title: "A broker has more than its share of replicas or leaders",
 			Uses: from{admin.Reassignments}, check: checkBalance,
 		},
 		{ID: PreferredLeaders, Title: "Partitions are not led by their preferred broker", check: checkPreferredLeaders},
 		{
-			ID: ReplicaLimit, Title: "A broker or the cluster has too many partitions", Uses: from{admin.BrokerSettings},
+			ID: ReplicaLimit, Title: "A broker or the cluster has too many partitions",
+			Uses:  from{admin.BrokerSettings},
 			check: checkReplicaLimit,
 		},
 		{ID: DiskUsage, Title: "A disk is nearly full", Needs: from{admin.LogDirs}, check: checkDisks},
@@ -113,15 +118,17 @@ func Rules() []Rule {
 		},
 		{
 			ID: RetentionLoss, Title: "Unread records are about to expire, or have",
-			Needs: from{admin.Offsets, admin.Commits, admin.TopicSettings}, Uses: from{admin.Members}, check: checkRetention,
+			Needs: from{admin.Offsets, admin.Commits, admin.TopicSettings}, Uses: from{admin.Members},
+			check: checkRetention,
 		},
 		{
 			ID: TooFewPartitions, Title: "A group falls behind with one partition for each member",
 			Needs: from{admin.EarlierLooks, admin.Members, admin.Offsets, admin.Commits}, check: checkTooFew,
 		},
 		{
-			ID: HangingTransaction, Title: "A transaction is open past every timeout", Needs: from{admin.Offsets, admin.Producers},
-			Uses: from{admin.BrokerSettings}, check: checkTransactions,
+			ID: HangingTransaction, Title: "A transaction is open past every timeout",
+			Needs: from{admin.Offsets, admin.Producers},
+			Uses:  from{admin.BrokerSettings}, check: checkTransactions,
 		},
 		{
 			ID: HotPartition, Title: "One partition takes much of a topic's traffic", Needs: from{admin.Offsets},
@@ -132,8 +139,9 @@ func Rules() []Rule {
 			Needs: from{admin.Offsets, admin.Samples}, check: checkSkewCause,
 		},
 		{
-			ID: MixedHashes, Title: "Producers of one topic hash keys differently", Needs: from{admin.Offsets, admin.Samples},
-			Uses: from{admin.TopicSettings}, check: checkMixedHashes,
+			ID: MixedHashes, Title: "Producers of one topic hash keys differently",
+			Needs: from{admin.Offsets, admin.Samples},
+			Uses:  from{admin.TopicSettings}, check: checkMixedHashes,
 		},
 		{
 			ID: SplitKeys, Title: "A key is live in two partitions of a compacted topic",
@@ -143,7 +151,10 @@ func Rules() []Rule {
 			ID: JoinMismatch, Title: "Joined topics differ in count or hash", Uses: from{admin.Samples, admin.Members},
 			check: checkJoins,
 		},
-		{ID: KeylessRecords, Title: "Records have no key", Needs: from{admin.Offsets, admin.Samples}, check: checkKeyless},
+		{
+			ID: KeylessRecords, Title: "Records have no key", Needs: from{admin.Offsets, admin.Samples},
+			check: checkKeyless,
+		},
 		{
 			ID: UnusedPartitions, Title: "A topic is far too wide, or unused",
 			Needs: from{admin.Offsets, admin.Members, admin.Commits, admin.TopicSettings}, check: checkUnused,
@@ -153,7 +164,8 @@ func Rules() []Rule {
 			Uses: from{admin.Offsets, admin.LogDirs}, check: checkPlan,
 		},
 		{
-			ID: AwkwardCount, Title: "A partition count divides badly", Uses: from{admin.Members, admin.Offsets, admin.Commits},
+			ID: AwkwardCount, Title: "A partition count divides badly",
+			Uses:  from{admin.Members, admin.Offsets, admin.Commits},
 			check: checkCounts,
 		},
 	}
@@ -168,10 +180,12 @@ func Rules() []Rule {
 func ParseRule(text string) (RuleID, error) {
 	id := strings.ReplaceAll(strings.ToLower(strings.TrimSpace(text)), "_", "-")
 	rules := Rules()
-	if i := slices.IndexFunc(rules, func(r Rule) bool { return string(r.ID) == id || strconv.Itoa(r.Number) == id }); i >= 0 {
+	isNamed := func(r Rule) bool { return string(r.ID) == id || strconv.Itoa(r.Number) == id }
+	if i := slices.IndexFunc(rules, isNamed); i >= 0 {
 		return rules[i].ID, nil
 	}
-	if i := slices.IndexFunc(rules, func(r Rule) bool { return len(id) > 2 && strings.Contains(string(r.ID), id) }); i >= 0 {
+	isClose := func(r Rule) bool { return len(id) > 2 && strings.Contains(string(r.ID), id) }
+	if i := slices.IndexFunc(rules, isClose); i >= 0 {
 		return "", fmt.Errorf("there is no rule %q (did you mean %s?)", text, rules[i].ID)
 	}
 	return "", fmt.Errorf("there is no rule %q", text)

@@ -78,7 +78,8 @@ var clusterCases = map[RuleID][]ruleCase{
 		},
 		{"the dev profile", func(f *fixture) { f.Profile = Dev; f.topic("a", 3, 1) }, "", ""},
 		{
-			"two brokers", func(f *fixture) { f.Brokers = f.Brokers[:2]; f.each(func(p *admin.Partition) { place(p, 1) }) },
+			"two brokers",
+			func(f *fixture) { f.Brokers = f.Brokers[:2]; f.each(func(p *admin.Partition) { place(p, 1) }) },
 			"", "",
 		},
 	},
@@ -118,7 +119,8 @@ var clusterCases = map[RuleID][]ruleCase{
 	},
 	BrokerImbalance: {
 		{
-			"a new broker", func(f *fixture) { f.topic("wide", 48, 3); f.Brokers = append(f.Brokers, &admin.Broker{ID: 4}) },
+			"a new broker",
+			func(f *fixture) { f.topic("wide", 48, 3); f.Brokers = append(f.Brokers, &admin.Broker{ID: 4}) },
 			"warning broker-imbalance", "Up to 60 replicas, where the mean is 45",
 		},
 		{
@@ -179,7 +181,8 @@ var clusterCases = map[RuleID][]ruleCase{
 	},
 	SegmentCount: {
 		{
-			"rolled by age", func(f *fixture) { f.Software, f.orders.Settings.SegmentAge = admin.Partita, 59*time.Second },
+			"rolled by age",
+			func(f *fixture) { f.Software, f.orders.Settings.SegmentAge = admin.Partita, 59*time.Second },
 			"warning segment-count", "every 59 seconds",
 		},
 		{
@@ -195,7 +198,10 @@ var clusterCases = map[RuleID][]ruleCase{
 			"within the supplied limit",
 			func(f *fixture) { f.orders.Settings.SegmentAge, f.MaxSegments = time.Minute, 40_000 }, "", "",
 		},
-		{"on Partita", func(f *fixture) { f.orders.Settings.SegmentAge, f.Software = time.Minute, admin.Partita }, "", ""},
+		{
+			"on Partita", func(f *fixture) { f.orders.Settings.SegmentAge, f.Software = time.Minute, admin.Partita },
+			"", "",
+		},
 		{
 			"tiered", func(f *fixture) { f.orders.Settings.SegmentAge, f.orders.Settings.Tiered = time.Second, true },
 			"", "",

@@ -61,7 +61,8 @@ var groupCases = map[RuleID][]ruleCase{
 			"irreversible\nGrowing orders from 12 to 24 partitions moves 50% of its keys, and their order is lost",
 		},
 		{
-			"the same on Partita", func(f *fixture) { f.Software = admin.Partita; f.consume(13, f.orders); f.lag(1000) },
+			"the same on Partita",
+			func(f *fixture) { f.Software = admin.Partita; f.consume(13, f.orders); f.lag(1000) },
 			"warning idle-members", "partita topic grow orders --to 24 -b kafka:9092",
 		},
 		{"a standby", func(f *fixture) { f.consume(13, f.orders); f.lag(100) }, "", ""},
@@ -103,7 +104,8 @@ var groupCases = map[RuleID][]ruleCase{
 	},
 	GroupLag: {
 		{
-			"frozen for five minutes", func(f *fixture) { f.lag(5, 2); f.watch(admin.Behind, 0, 0) }, "warning group-lag",
+			"frozen for five minutes", func(f *fixture) { f.lag(5, 2); f.watch(admin.Behind, 0, 0) },
+			"warning group-lag",
 			"does not move on partition 2, with 5 records",
 		},
 		{
@@ -157,7 +159,8 @@ var groupCases = map[RuleID][]ruleCase{
 		},
 		{
 			"there is room for members",
-			func(f *fixture) { f.consume(6, f.orders); f.lag(1000); f.watch(admin.Behind, 50, 40) }, "warning group-lag",
+			func(f *fixture) { f.consume(6, f.orders); f.lag(1000); f.watch(admin.Behind, 50, 40) },
+			"warning group-lag",
 			"Add members",
 		},
 		{

@@ -41,9 +41,9 @@ func (p *planner) demandOf(topics []*sizing) demand {
 		d.widest = max(d.widest, t.replicas)
 	}
 	internal := internalPartitions * min(3, d.widest)
-	d.partitions = d.partitions + internalPartitions
-	d.replicas = d.replicas + internal
-	d.segments = d.segments + internal
+	d.partitions += internalPartitions
+	d.replicas += internal
+	d.segments += internal
 	return d
 }
 

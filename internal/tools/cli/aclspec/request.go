@@ -6,7 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/partita-log/partita/internal/tools/cli/fail"
+	"github.com/partita-log/partita/internal/tools/cli/render"
 )
 
 type operations = []kmsg.ACLOperation
@@ -86,20 +86,21 @@ func (r Request) check(resources []Resource) error {
 	shortcut := r.Producer || r.Consumer
 	switch {
 	case len(r.Allow)+len(r.Deny) == 0:
-		return fail.Input("say whom it concerns, with --allow or --deny")
+		return render.Invalid("say whom it concerns, with --allow or --deny")
 	case len(resources) == 0:
-		return fail.Input("say what it concerns, with --topic, --group, --transactional-id or --cluster")
+		return render.Invalid("say what it concerns, with --topic, --group, --transactional-id or --cluster")
 	case !shortcut && len(r.Operations) == 0:
-		return fail.Input("say what may or may not be done, with --operation, --producer or --consumer")
+		return render.Invalid("say what may or may not be done, with --operation, --producer or --consumer")
 	case shortcut && len(r.Operations) > 0:
-		return fail.Input("--operation cannot be combined with --producer or --consumer; run the command once for each")
+		return render.Invalid(
+			"--operation cannot be combined with --producer or --consumer; run the command once for each")
 	case shortcut && len(r.Deny) > 0:
-		return fail.Input("--deny with --producer or --consumer would deny describe too, which both need; " +
+		return render.Invalid("--deny with --producer or --consumer would deny describe too, which both need; " +
 			"deny --operation write or read")
 	case shortcut && len(r.Topics) == 0:
-		return fail.Input("--producer and --consumer need --topic")
+		return render.Invalid("--producer and --consumer need --topic")
 	case r.Consumer && len(r.Groups) == 0:
-		return fail.Input("--consumer needs --group")
+		return render.Invalid("--consumer needs --group")
 	default:
 		return nil
 	}
@@ -109,7 +110,8 @@ func (r Request) check(resources []Resource) error {
 func (s Scope) CheckNames() error {
 	for _, name := range slices.Concat(s.Topics, s.Groups, s.TransactionalIDs) {
 		if strings.HasSuffix(name, wildcard) && (name != wildcard || s.Prefixed) {
-			return fail.Input("the star in %q would match only a star; give the start of the names with --prefixed, "+
+			return render.Invalid("the star in %q would match only a star; "+
+				"give the start of the names with --prefixed, "+
 				"or '*' alone without it", name)
 		}
 	}
@@ -151,7 +153,7 @@ func (r Request) operationsOn(kind kmsg.ACLResourceType) (operations, error) {
 		for _, operation := range possible[kind] {
 			words = append(words, Word(operation))
 		}
-		return 0, fail.Input("%q is not an operation on a %s; choose from %s",
+		return 0, render.Invalid("%q is not an operation on a %s; choose from %s",
 			text, Word(kind), strings.Join(words, ", "))
 	})
 	if r.Producer {
@@ -161,7 +163,7 @@ func (r Request) operationsOn(kind kmsg.ACLResourceType) (operations, error) {
 		wanted = append(wanted, consuming[kind]...)
 	}
 	if err == nil && len(wanted) == 0 {
-		err = fail.Input(
+		err = render.Invalid(
 			"that shortcut gives nothing on a %s; leave out --%[1]s, or run the command again for it with --operation",
 			Word(kind))
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/partita-log/partita/internal/tools/admin"
-	"github.com/partita-log/partita/internal/tools/cli/fail"
+	"github.com/partita-log/partita/internal/tools/cli/render"
 )
 
 func TestParseBrokers(t *testing.T) {
@@ -64,7 +64,7 @@ func TestBadPropertiesAreNamed(t *testing.T) {
 		"fetch.max.bytes": "1MB", "enable.auto.commit": "no", "bootstrap.servers": "",
 	} {
 		_, err := fromProperties(map[string]string{name: value})
-		if fail.StatusOf(err) != fail.BadInput || !strings.HasPrefix(err.Error(), name) {
+		if render.ExitStatusOf(err) != render.ExitBadInput || !strings.HasPrefix(err.Error(), name) {
 			t.Errorf("%s=%s: got %v", name, value, err)
 		}
 	}
@@ -75,25 +75,28 @@ func TestExplain(t *testing.T) {
 	for _, c := range []struct {
 		err        error
 		failedHost string
-		status     fail.Status
+		status     render.ExitStatus
 		want       string
 	}{
-		{err: admin.Refusal(kerr.InvalidConfig, "No such setting."), status: fail.BadInput, want: "No such setting"},
 		{
-			err: fmt.Errorf("wrapped: %w", kerr.NonEmptyGroup), status: fail.Failed,
+			err: admin.Refusal(kerr.InvalidConfig, "No such setting."), status: render.ExitBadInput,
+			want: "No such setting",
+		},
+		{
+			err: fmt.Errorf("wrapped: %w", kerr.NonEmptyGroup), status: render.ExitFailed,
 			want: "it has active members; stop its consumers first",
 		},
 		{
-			err: context.DeadlineExceeded, status: fail.Unreachable,
+			err: context.DeadlineExceeded, status: render.ExitUnreachable,
 			want: "the cluster at seed:1 did not answer in time; check its brokers, or raise --timeout",
 		},
 		{
-			err: kgo.ErrRecordTimeout, failedHost: "seed", status: fail.Unreachable,
+			err: kgo.ErrRecordTimeout, failedHost: "seed", status: render.ExitUnreachable,
 			want: "no connection to seed:1 (connection refused); check that the broker is running",
 		},
 		{
 			err: &kadm.ShardErrors{Errs: []kadm.ShardError{{Err: refused}}}, failedHost: "inner",
-			status: fail.Unreachable,
+			status: render.ExitUnreachable,
 			want: "no connection to inner:1 (connection refused), which the cluster advertises; " +
 				"check that broker and its advertised.listeners",
 		},
@@ -102,8 +105,9 @@ func TestExplain(t *testing.T) {
 		if c.failedHost != "" {
 			conn.faults.record(kgo.BrokerMetadata{Host: c.failedHost, Port: 1}, refused)
 		}
-		if err := conn.Explain("act", c.err); err.Error() != "cannot act: "+c.want || fail.StatusOf(err) != c.status {
-			t.Errorf("got %q with status %d, want %q with %d", err, fail.StatusOf(err), c.want, c.status)
+		if err := conn.Explain("act", c.err); err.Error() != "cannot act: "+c.want ||
+			render.ExitStatusOf(err) != c.status {
+			t.Errorf("got %q with status %d, want %q with %d", err, render.ExitStatusOf(err), c.want, c.status)
 		}
 	}
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/partita-log/partita/internal/tools/cli/fail"
+	"github.com/partita-log/partita/internal/tools/cli/render"
 )
 
 const (
@@ -87,14 +87,14 @@ func (c *Conn) firstToAnswer(ctx context.Context) (int, error) {
 	probes.Wait()
 	if len(answered) == 0 {
 		if address, found := c.firstMismatch(c.Settings.Brokers); found != nil {
-			return 0, fail.Input("cannot connect to %s: %w", address, found)
+			return 0, render.Invalid("cannot connect to %s: %w", address, found)
 		}
 		remedy := "start a broker with `partita serve`, or name a running one with --brokers" +
 			" (a node that waits for its cluster refuses connections, and its log says why)"
 		if c.faults.anyMute(c.Settings.Brokers) {
 			remedy = "check --brokers, and the broker's log: a node serves nobody while most of its cluster is down"
 		}
-		return 0, fail.Errorf(fail.Unreachable, "cannot connect to %s; %s",
+		return 0, render.Errorf(render.ExitUnreachable, "cannot connect to %s; %s",
 			c.faults.describe(c.Settings.Brokers), remedy)
 	}
 	return <-answered, nil
@@ -130,7 +130,7 @@ func (c *Conn) NewClient(options ...kgo.Opt) (*kgo.Client, error) {
 	}
 	client, err := kgo.NewClient(slices.Concat(defaults, c.Settings.options, options)...)
 	if err != nil {
-		return nil, fail.Input("the client's settings cannot be used: %w", err)
+		return nil, render.Invalid("the client's settings cannot be used: %w", err)
 	}
 	return client, nil
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/partita-log/partita/internal/kafka"
-	"github.com/partita-log/partita/internal/tools/cli/fail"
+	"github.com/partita-log/partita/internal/tools/cli/render"
 )
 
 // inputRefusals are the codes with which a broker rejects what the user typed.
@@ -64,26 +64,26 @@ func (c *Conn) Explain(action string, err error) error {
 	}
 	if found := c.credentials.mismatchIn(err); found != nil || IsOutage(err) {
 		if address, known := c.firstMismatch(c.faults.addresses()); known != nil {
-			return fail.Input("cannot %s: no connection to %s: %w", action, address, known)
+			return render.Invalid("cannot %s: no connection to %s: %w", action, address, known)
 		} else if found != nil {
-			return fail.Input("cannot %s: no connection to a broker: %w", action, found)
+			return render.Invalid("cannot %s: no connection to a broker: %w", action, found)
 		}
 	}
 	if refused, found := c.refusals.first(c.faults.addresses()); found && isTimeout(err) {
-		return fail.Errorf(fail.Failed, "cannot %s: partition %d was refused until the time ran out: %s",
+		return render.Errorf(render.ExitFailed, "cannot %s: partition %d was refused until the time ran out: %s",
 			action, refused.partition, refusalText(refused.code, refused.err))
 	}
 	if code, ok := errors.AsType[*kerr.Error](err); ok {
-		status := fail.Failed
+		status := render.ExitFailed
 		if slices.Contains(inputRefusals, code) {
-			status = fail.BadInput
+			status = render.ExitBadInput
 		}
-		return fail.Errorf(status, "cannot %s: %s", action, refusalText(code, err))
+		return render.Errorf(status, "cannot %s: %s", action, refusalText(code, err))
 	}
 	if IsOutage(err) {
-		return fail.Errorf(fail.Unreachable, "cannot %s: %s", action, c.outageText())
+		return render.Errorf(render.ExitUnreachable, "cannot %s: %s", action, c.outageText())
 	}
-	return fail.Errorf(fail.Failed, "cannot %s: %w", action, fail.Cause(err))
+	return render.Errorf(render.ExitFailed, "cannot %s: %w", action, render.Cause(err))
 }
 
 func refusalText(code *kerr.Error, err error) string {

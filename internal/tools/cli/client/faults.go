@@ -17,7 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/partita-log/partita/internal/tools/admin"
-	"github.com/partita-log/partita/internal/tools/cli/fail"
+	"github.com/partita-log/partita/internal/tools/cli/render"
 )
 
 // faults remembers why each address last failed. The client library returns
@@ -113,7 +113,7 @@ func reason(err error) string {
 		return hungUp
 	}
 	if _, ok := errors.AsType[*net.OpError](err); ok {
-		return fail.Cause(err).Error()
+		return render.Cause(err).Error()
 	}
 	return admin.ErrNotKafka.Error()
 }

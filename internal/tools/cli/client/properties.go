@@ -12,7 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/partita-log/partita/internal/tools/cli/fail"
+	"github.com/partita-log/partita/internal/tools/cli/render"
 )
 
 // setter applies one property's value.
@@ -26,7 +26,7 @@ func fromProperties(values map[string]string) (Settings, error) {
 	maps.Copy(setters, s.Consumer.setters())
 	maps.Copy(setters, s.Security.setters())
 	if err := checkLines(values, setters); err != nil {
-		return s, fail.Input("%w", err)
+		return s, render.Invalid("%w", err)
 	}
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		set, known := setters[name]
@@ -35,7 +35,7 @@ func fromProperties(values map[string]string) (Settings, error) {
 			continue
 		}
 		if err := set(strings.TrimSpace(values[name])); err != nil {
-			return s, fail.Input("%s: %w", name, err)
+			return s, render.Invalid("%s: %w", name, err)
 		}
 	}
 	s.Ignored = showable(s.Ignored, values)

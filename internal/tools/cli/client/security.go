@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
-	"github.com/partita-log/partita/internal/tools/cli/fail"
+	"github.com/partita-log/partita/internal/tools/cli/render"
 )
 
 // The SASL mechanisms that commands can log in with.
@@ -56,13 +56,13 @@ func (s Security) load() (c credentials, err error) {
 	if s.SASL {
 		c.mechanism, err = s.mechanism()
 		if err != nil {
-			return c, fail.Input("%w", err)
+			return c, render.Invalid("%w", err)
 		}
 	}
 	if s.TLS {
 		c.tls, err = s.tlsConfig()
 		if err != nil {
-			return c, fail.Input("%w", err)
+			return c, render.Invalid("%w", err)
 		}
 	}
 	return c, nil

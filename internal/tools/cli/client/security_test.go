@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/partita-log/partita/internal/server/auth/certs/certtest"
-	"github.com/partita-log/partita/internal/tools/cli/fail"
+	"github.com/partita-log/partita/internal/tools/cli/render"
 )
 
 const (
@@ -38,11 +38,15 @@ func loadText(t *testing.T, text string) (Settings, error) {
 
 func TestLoginsAsPeopleWriteThem(t *testing.T) {
 	for text, mechanism := range map[string]string{
-		"security.protocol=SASL_SSL\nsasl.mechanism=SCRAM-SHA-256\n" + scramModule + login:                         ScramSHA256,
-		"security.protocol = sasl_ssl \r\n" + plainModule + "\\\r\n  username='u' \\\r\n  password='hunter2' \r\n": Plain,
-		"security.protocol: SASL_SSL\nsasl.mechanism=\nssl.truststore.location=\n" + scramModule + login:           ScramSHA512,
-		"security.protocol=SASL_SSL\nsasl.mechanisms=plain\nsasl.username=u\nsasl.password=hunter2\n":              Plain,
-		"bootstrap.servers=SASL_SSL://a:1\nsecurity.protocol=SASL_PLAINTEXT\n" + plainModule + login:               Plain,
+		"security.protocol=SASL_SSL\nsasl.mechanism=SCRAM-SHA-256\n" + scramModule + login: ScramSHA256,
+		"security.protocol = sasl_ssl \r\n" + plainModule +
+			"\\\r\n  username='u' \\\r\n  password='hunter2' \r\n": Plain,
+		"security.protocol: SASL_SSL\nsasl.mechanism=\nssl.truststore.location=\n" +
+			scramModule + login: ScramSHA512,
+		"security.protocol=SASL_SSL\nsasl.mechanisms=plain\n" +
+			"sasl.username=u\nsasl.password=hunter2\n": Plain,
+		"bootstrap.servers=SASL_SSL://a:1\nsecurity.protocol=SASL_PLAINTEXT\n" +
+			plainModule + login: Plain,
 	} {
 		settings, err := loadText(t, text)
 		if want := (Security{TLS: true, SASL: true, Mechanism: mechanism, User: "u", Password: "hunter2"}); err !=
@@ -60,7 +64,8 @@ func TestSecurityMistakesInAFile(t *testing.T) {
 		iam:                          "AWS IAM (AWS_MSK_IAM) is not supported",
 		"sasl.mechanism=SCRAM":       `"SCRAM" is not a SASL mechanism`,
 		"sasl.jaas.config=hunter2":   "`required` is missing",
-		"sasl.jaas.config=my.M required " + login:                                               "login module is not supported",
+		"sasl.jaas.config=my.M required " + login: "login module " +
+			"is not supported",
 		"sasl.jaas.config=com.sun.security.auth.module.Krb5LoginModule required keyTab=/etc/a;": "Kerberos",
 		"":                            "SASL needs a user",
 		scramModule + `username="u";`: `the password of user "u" is missing`,
@@ -68,7 +73,8 @@ func TestSecurityMistakesInAFile(t *testing.T) {
 		scramModule + "\\ \n" + login: "with no space after that",
 		"sasl.mechanism=PLAIN \\\n" + plainModule + login: "sasl.mechanism runs on " +
 			"into another property",
-		"ssl.keystore.location=a.p12 ssl.keystore.password=hunter2":                     "ssl.keystore.location runs on",
+		"ssl.keystore.location=a.p12 ssl.keystore.password=hunter2": "ssl.keystore.location " +
+			"runs on",
 		"ssl.keystore.key=-----BEGIN PRIVATE KEY-----\nhunter2\n" + plainModule + login: "needs its certificate",
 		"config.providers=file\n" + plainModule + `password="${file:/a:b}";`:            "config provider",
 		"ssl.truststore.location=a\nssl.truststore.certificates=b":                      "is set too",
@@ -79,7 +85,7 @@ func TestSecurityMistakesInAFile(t *testing.T) {
 			"the equals sign",
 	} {
 		_, err := loadText(t, "security.protocol=SASL_SSL\n"+text)
-		if fail.StatusOf(err) != fail.BadInput || !strings.Contains(err.Error(), want) {
+		if render.ExitStatusOf(err) != render.ExitBadInput || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", text, err, want)
 		}
 	}
@@ -126,7 +132,7 @@ func TestLaterMismatchExplainsATimeout(t *testing.T) {
 	conn := &Conn{Settings: Settings{Brokers: []string{"seed:1"}}}
 	conn.faults.set("inner:1", fmt.Errorf("unable to dial: %w", &mismatch{"cause", "remedy"}))
 	err := conn.Explain("act", os.ErrDeadlineExceeded)
-	if _, ok := errors.AsType[*mismatch](err); !ok || fail.StatusOf(err) != fail.BadInput ||
+	if _, ok := errors.AsType[*mismatch](err); !ok || render.ExitStatusOf(err) != render.ExitBadInput ||
 		err.Error() != "cannot act: no connection to inner:1: cause; remedy" {
 		t.Errorf("got %v", err)
 	}

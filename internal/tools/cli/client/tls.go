@@ -12,7 +12,7 @@ import (
 	"slices"
 
 	"github.com/partita-log/partita/internal/tools/cli/client/keys"
-	"github.com/partita-log/partita/internal/tools/cli/fail"
+	"github.com/partita-log/partita/internal/tools/cli/render"
 )
 
 // maxStoreBytes is many times a system's bundle of authorities.
@@ -54,14 +54,14 @@ const maxShownPath = 160
 func ReadSmallFile(path string, maxBytes int) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return nil, fail.Cause(err)
+		return nil, render.Cause(err)
 	}
 	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(file, int64(maxBytes)+1))
 	if len(data) > maxBytes {
 		return nil, fmt.Errorf("it is larger than %d bytes", maxBytes)
 	}
-	return data, fail.Cause(err)
+	return data, render.Cause(err)
 }
 
 func (s Security) tlsConfig() (*tls.Config, error) {

@@ -12,7 +12,6 @@ import (
 	"github.com/partita-log/partita/internal/base/clock"
 	"github.com/partita-log/partita/internal/base/words"
 	"github.com/partita-log/partita/internal/tools/admin"
-	"github.com/partita-log/partita/internal/tools/cli/fail"
 	"github.com/partita-log/partita/internal/tools/cli/render"
 )
 
@@ -90,7 +89,9 @@ func (c *Conn) TopicSettings(ctx context.Context, name string) ([]kadm.Config, e
 	described, err := c.Admin.DescribeTopicConfigs(ctx, name)
 	var resource kadm.ResourceConfig
 	if err == nil {
-		resource, err = described.On(name, func(r *kadm.ResourceConfig) error { return admin.Refusal(r.Err, r.ErrMessage) })
+		resource, err = described.On(name, func(r *kadm.ResourceConfig) error {
+			return admin.Refusal(r.Err, r.ErrMessage)
+		})
 	}
 	if errors.Is(err, kerr.UnknownTopicOrPartition) {
 		return nil, NoTopic(name)
@@ -106,7 +107,7 @@ func SelectPartitions(topic kadm.TopicDetail, chosen []int32) ([]int32, error) {
 	}
 	for _, partition := range chosen {
 		if _, ok := topic.Partitions[partition]; !ok {
-			return nil, fail.Input("topic %q has no partition %d; choose from %s",
+			return nil, render.Invalid("topic %q has no partition %d; choose from %s",
 				topic.Topic, partition, words.Ranges(all))
 		}
 	}

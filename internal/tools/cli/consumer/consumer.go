@@ -23,7 +23,6 @@ import (
 	"github.com/partita-log/partita/internal/base/words"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/tools/cli/client"
-	"github.com/partita-log/partita/internal/tools/cli/fail"
 	"github.com/partita-log/partita/internal/tools/cli/position"
 	"github.com/partita-log/partita/internal/tools/cli/render"
 )
@@ -173,7 +172,7 @@ func (r *run) checkOffset(landmarks map[int32]position.Landmarks) error {
 		}
 	}
 	if offset > highest {
-		return fail.Input(
+		return render.Invalid(
 			"offset %d is past the end, which is %d; give a lower one, or put @ before a time in milliseconds",
 			offset, highest)
 	}

@@ -18,8 +18,9 @@ func TestFormat(t *testing.T) {
 	}
 	for format, want := range map[Format]string{
 		{}: "\x1b\xff\n",
-		{Escape: true, Key: true, KeySeparator: "\t"}:                                    "k\\n\t\\x1b\\xff\n",
-		{Partition: true, Offset: true, Timestamp: true, Headers: true, NullMarker: "?"}: "2\t7\t2026-01-31T09:30:00.250Z\ta=1,b=?\t\x1b\xff\n",
+		{Escape: true, Key: true, KeySeparator: "\t"}: "k\\n\t\\x1b\\xff\n",
+		{Partition: true, Offset: true, Timestamp: true, Headers: true, NullMarker: "?"}: "2\t7\t" +
+			"2026-01-31T09:30:00.250Z\ta=1,b=?\t\x1b\xff\n",
 		{JSON: true}: `{"topic":"t","partition":2,"offset":7,"timestamp":1769851800250,"key":"k\n` +
 			`","value":"G/8=","value_encoding":"base64",` +
 			`"headers":[{"key":"a","value":"1"},{"key":"b","value":null}]}` + "\n",

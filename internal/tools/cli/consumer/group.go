@@ -12,7 +12,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/partita-log/partita/internal/kafka"
-	"github.com/partita-log/partita/internal/tools/cli/fail"
 	"github.com/partita-log/partita/internal/tools/cli/render"
 )
 
@@ -152,7 +151,7 @@ func (r *run) leave(ctx context.Context, ended error) error {
 	}
 	ctx, cancel := r.conn.Bound(ctx)
 	defer cancel()
-	if fail.StatusOf(ended) == fail.Unreachable {
+	if render.ExitStatusOf(ended) == render.ExitUnreachable {
 		cancel()
 	}
 	err := r.commit(ctx, r.reader)

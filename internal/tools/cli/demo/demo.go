@@ -12,7 +12,6 @@ import (
 
 	"github.com/partita-log/partita/internal/base/clock"
 	"github.com/partita-log/partita/internal/tools/cli/client"
-	"github.com/partita-log/partita/internal/tools/cli/fail"
 	"github.com/partita-log/partita/internal/tools/cli/render"
 )
 
@@ -37,7 +36,7 @@ func Run(ctx context.Context, out *render.Output) (err error) {
 	dir, err := os.MkdirTemp("", "partita-demo-")
 	if err != nil {
 		return fmt.Errorf("cannot make a folder in %s: %w; set TMPDIR to one that you can write to",
-			os.TempDir(), fail.Cause(err))
+			os.TempDir(), render.Cause(err))
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	running, cancel := context.WithCancelCause(ctx)

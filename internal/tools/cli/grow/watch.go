@@ -13,7 +13,6 @@ import (
 	"github.com/partita-log/partita/internal/base/words"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/kafka/ext"
-	"github.com/partita-log/partita/internal/tools/cli/fail"
 	"github.com/partita-log/partita/internal/tools/cli/render"
 )
 
@@ -62,7 +61,8 @@ func (j *Job) follow(ctx context.Context, topics []*Topic) ([]ext.Holding, error
 			answered = time.Now()
 		} else if ctx.Err() == nil && (j.NoWait || time.Since(answered) >= j.Conn.Settings.Timeout) {
 			err = j.Conn.Explain("watch the groups", err)
-			return nil, fail.Errorf(fail.StatusOf(err), "the growth is made and goes on by itself, but this command %w",
+			return nil, render.Errorf(render.ExitStatusOf(err),
+				"the growth is made and goes on by itself, but this command %w",
 				err)
 		}
 		if err == nil && (j.NoWait || !slices.ContainsFunc(w.latest, awaited)) {

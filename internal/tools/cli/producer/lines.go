@@ -9,7 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/partita-log/partita/internal/tools/cli/fail"
+	"github.com/partita-log/partita/internal/tools/cli/render"
 )
 
 // Format says how a line becomes a record.
@@ -68,7 +68,7 @@ func (r *lineReader) next() (*kgo.Record, error) {
 		}
 		key, value, found := bytes.Cut(line, []byte(r.format.KeySeparator))
 		if !found {
-			return nil, fail.Input("line %d has no key separator %q; add one, or change --key-separator",
+			return nil, render.Invalid("line %d has no key separator %q; add one, or change --key-separator",
 				r.number, r.format.KeySeparator)
 		}
 		return &kgo.Record{Key: r.format.nullable(key), Value: r.format.nullable(value), Headers: r.format.Headers}, nil
@@ -95,7 +95,7 @@ func (r *lineReader) readLine() ([]byte, error) {
 	case err == nil:
 		line = bytes.TrimSuffix(line[:len(line)-1], []byte("\r"))
 	case !errors.Is(err, io.EOF):
-		return nil, fmt.Errorf("stopped reading at line %d: %w", r.number, fail.Cause(err))
+		return nil, fmt.Errorf("stopped reading at line %d: %w", r.number, render.Cause(err))
 	case len(line) == 0:
 		return nil, io.EOF
 	}
@@ -106,6 +106,6 @@ func (r *lineReader) readLine() ([]byte, error) {
 }
 
 func (r *lineReader) tooLong() error {
-	return fail.Input("line %d is longer than the %d bytes that fit in a record; shorten it, "+
+	return render.Invalid("line %d is longer than the %d bytes that fit in a record; shorten it, "+
 		"or raise the topic's max.message.bytes with `partita topic config`", r.number, r.maxBytes)
 }

@@ -75,7 +75,7 @@ func (r *run) electBatch(ctx context.Context, batch []Partition, elected map[key
 }
 
 // await surveys the cluster until every partition is as wanted, for at most the timeout.
-func (r *run) await(ctx context.Context, what string, ready func(Partition) bool) (*Survey, error) {
+func (r *run) await(ctx context.Context, what string, ready func(Partition) bool) (*Cluster, error) {
 	deadline := time.Now().Add(r.Conn.Settings.Timeout)
 	for pause := shortestPause; ; pause = min(2*pause, longestPause) {
 		now, err := Look(ctx, r.Conn)

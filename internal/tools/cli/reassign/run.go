@@ -16,7 +16,6 @@ import (
 	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/balance"
 	"github.com/partita-log/partita/internal/tools/cli/client"
-	"github.com/partita-log/partita/internal/tools/cli/fail"
 	"github.com/partita-log/partita/internal/tools/cli/render"
 )
 
@@ -33,23 +32,23 @@ const (
 type Job struct {
 	Conn     *client.Conn
 	Out      *render.Output
-	Survey   *Survey // what the plan was made from
+	Cluster  *Cluster // what the plan was made from
 	Moves    []balance.Move
 	Throttle int64 // bytes a second to and from each node; 0 is no limit
 	ElectAll bool  // hand every partition to its preferred leader, and not only those that move
 }
 
-// After returns the survey's partitions with the replicas and leaders that the job aims for.
+// After returns the cluster's partitions with the replicas and leaders that the job aims for.
 func (j Job) After() []Partition {
 	targets := j.targets()
-	after := make([]Partition, len(j.Survey.Partitions))
-	for i, p := range j.Survey.Partitions {
+	after := make([]Partition, len(j.Cluster.Partitions))
+	for i, p := range j.Cluster.Partitions {
 		after[i] = Partition{Partition: p.Partition, Leader: p.Leader}
 		target, moves := targets[keyOf(p.Partition)]
 		if moves {
 			after[i].Replicas = target
 		}
-		if (moves || j.ElectAll) && after[i].astray() && j.Survey.isUp(after[i].Replicas[0]) {
+		if (moves || j.ElectAll) && after[i].astray() && j.Cluster.isUp(after[i].Replicas[0]) {
 			after[i].Leader = after[i].Replicas[0]
 		}
 	}
@@ -104,7 +103,7 @@ func (j Job) Run(ctx context.Context) (err error) {
 // adopt takes on the reassignments under way, and refuses a move that could never finish.
 func (r *run) adopt() error {
 	targets := r.targets()
-	for _, p := range r.Survey.Partitions {
+	for _, p := range r.Cluster.Partitions {
 		target, isPlanned := targets[keyOf(p.Partition)]
 		if p.Leader < 0 && len(without(target, p.Replicas)) > 0 {
 			return fmt.Errorf("partition %d of topic %q has no leader to copy it from, so nothing was moved; "+
@@ -206,7 +205,7 @@ func (r *run) checkNodes(ctx context.Context, moving map[key]Partition) error {
 			if since, known := r.downSince[id]; !known {
 				r.downSince[id] = time.Now()
 			} else if time.Since(since) > r.Conn.Settings.Timeout {
-				return fail.Errorf(fail.Unreachable,
+				return render.Errorf(render.ExitUnreachable,
 					"node %d is down, and partition %d of topic %q cannot move without it; "+
 						"start the node, then run the command again", id, k.number, k.topic)
 			}

@@ -35,13 +35,13 @@ type throttle struct {
 
 func (r *run) newThrottle() throttle {
 	t := throttle{conn: r.Conn}
-	for _, node := range r.Survey.Nodes {
+	for _, node := range r.Cluster.Nodes {
 		if !node.Down {
 			t.nodes = append(t.nodes, node.ID)
 		}
 	}
 	copied := map[string]bool{}
-	for _, p := range r.Survey.Partitions {
+	for _, p := range r.Cluster.Partitions {
 		copied[p.Topic] = copied[p.Topic] || p.Moving()
 	}
 	for _, m := range r.Moves {

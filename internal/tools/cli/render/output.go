@@ -1,4 +1,4 @@
-// Package render writes what commands have to say: tables, sentences and JSON.
+// Package render writes what commands have to say: tables, sentences and JSON, and their exit statuses.
 // Everything passes through Safe on the way, because names come from the cluster.
 package render
 
@@ -13,8 +13,6 @@ import (
 	"charm.land/lipgloss/v2"
 	"charm.land/lipgloss/v2/table"
 	"github.com/charmbracelet/x/term"
-
-	"github.com/partita-log/partita/internal/tools/cli/fail"
 )
 
 // Output is where a command's results and remarks go.
@@ -49,7 +47,7 @@ func WriteFailure(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("cannot write the output: %w", fail.Cause(err))
+	return fmt.Errorf("cannot write the output: %w", Cause(err))
 }
 
 // Page collects the text form of a result.

@@ -11,7 +11,8 @@ import (
 )
 
 // example fills the form of a visitor who has given nothing yet.
-const example = "topic=orders&throughput=100MB/s&record_size=1KB&consumer_rate=20MB/s&retention=3d&network=10Gbit/s&disk_size=24TB&disk_bandwidth=500MB/s"
+const example = "topic=orders&throughput=100MB/s&record_size=1KB&consumer_rate=20MB/s&retention=3d" +
+	"&network=10Gbit/s&disk_size=24TB&disk_bandwidth=500MB/s"
 
 // essentials are the fields that the form shows without being asked.
 var essentials = []string{

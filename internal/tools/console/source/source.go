@@ -82,7 +82,7 @@ func (s *Source) Audit(ctx context.Context) (*doctor.Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	return doctor.Diagnose(snapshot, doctor.Policy{Address: s.relay.Address(s.visitor.Listener)}), nil
+	return doctor.Diagnose(snapshot, doctor.Config{Address: s.relay.Address(s.visitor.Listener)}), nil
 }
 
 // LogIn tries a visitor's password with each of the listener's mechanisms, since a user may have a

@@ -10,7 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/partita-log/partita/internal/tools/cli/fail"
+	"github.com/partita-log/partita/internal/tools/cli/render"
 )
 
 const (
@@ -69,13 +69,13 @@ func (s Scope) resources() ([]Resource, error) {
 	} {
 		for _, name := range named.names {
 			if name == "" {
-				return nil, fail.Input("--%s cannot be empty; give a name, or '*' for all", Word(named.kind))
+				return nil, render.Invalid("--%s cannot be empty; give a name, or '*' for all", Word(named.kind))
 			}
 			resources = append(resources, Resource{named.kind, name, pattern})
 		}
 	}
 	if s.Prefixed && len(resources) == 0 {
-		return nil, fail.Input("--prefixed needs --topic, --group or --transactional-id")
+		return nil, render.Invalid("--prefixed needs --topic, --group or --transactional-id")
 	}
 	if s.Cluster {
 		resources = append(resources, Resource{
@@ -137,7 +137,7 @@ func principal(text string) (string, error) {
 		kind = "User"
 	}
 	if kind == "" || name == "" || strings.TrimSpace(name) != name {
-		return "", fail.Input("%q is not a principal; give a user's name, User:NAME, or '*' for everyone", text)
+		return "", render.Invalid("%q is not a principal; give a user's name, User:NAME, or '*' for everyone", text)
 	}
 	return kind + ":" + name, nil
 }
@@ -150,7 +150,8 @@ func host(text string) (string, error) {
 	case text == wildcard:
 		return text, nil
 	case err != nil:
-		return "", fail.Input("--host takes an IP address or '*', not %q; a broker does not look up its clients' names",
+		return "", render.Invalid(
+			"--host takes an IP address or '*', not %q; a broker does not look up its clients' names",
 			text)
 	case address.Is4():
 		return address.String(), nil

@@ -102,7 +102,8 @@ func TestEstimate(t *testing.T) {
 		for _, phase := range []time.Duration{sampleInterval, 4 * time.Second} {
 			topic := preview(lookAt(billing("range", c.commits...)), "orders", 4, &ext.Topic{QuietMs: 10_000}, nil)
 			g := topic.Groups[0]
-			for after := sampleInterval; after <= 11*time.Second && len(unmeasured([]*Topic{topic})) > 0; after += sampleInterval {
+			measuring := func() bool { return len(unmeasured([]*Topic{topic})) > 0 }
+			for after := sampleInterval; after <= 11*time.Second && measuring(); after += sampleInterval {
 				taken := kafka.Offset((after - phase + 5*time.Second) / (5 * time.Second))
 				for _, d := range g.drains {
 					d.observe(after, func(p int32) kafka.Offset { return c.commits[p] + taken*c.steps[p] })

@@ -1,5 +1,4 @@
-// Package draft describes a running cluster as a plan file. It only reads.
-package draft
+package planning
 
 import (
 	"cmp"
@@ -33,8 +32,8 @@ var ages = func() []time.Duration {
 	return list
 }()
 
-// Survey drafts a plan for the topics that match a pattern. What it cannot learn it leaves out, and says so.
-func Survey(
+// Draft drafts a plan for the topics that match a pattern. What it cannot learn it leaves out, and says so.
+func Draft(
 	ctx context.Context, conn *client.Conn, out *render.Output, pattern string, now time.Time,
 ) (planfile.Draft, error) {
 	r, err := conn.Read(ctx)

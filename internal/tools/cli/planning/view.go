@@ -1,5 +1,6 @@
-// Package planview writes a plan for people.
-package planview
+// Package planning is the ends of `partita plan`: it drafts a plan file from a running cluster, which it only
+// reads, and writes a plan for people. Package plan does the arithmetic between them.
+package planning
 
 import (
 	"fmt"

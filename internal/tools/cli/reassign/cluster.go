@@ -14,8 +14,8 @@ import (
 	"github.com/partita-log/partita/internal/tools/cli/client"
 )
 
-// Survey is a cluster at about one moment.
-type Survey struct {
+// Cluster is where the replicas are, at about one moment.
+type Cluster struct {
 	ClusterID  string
 	Nodes      []Node      // by id
 	Partitions []Partition // by topic and number
@@ -55,8 +55,8 @@ type key struct {
 
 func keyOf(p balance.Partition) key { return key{p.Topic, p.Number} }
 
-// Look surveys the cluster, within the timeout.
-func Look(ctx context.Context, conn *client.Conn) (*Survey, error) {
+// Look reads the cluster, within the timeout.
+func Look(ctx context.Context, conn *client.Conn) (*Cluster, error) {
 	ctx, cancel := conn.Bound(ctx)
 	defer cancel()
 	// Metadata mixes a moving partition's old and new replicas. Listing the
@@ -78,12 +78,12 @@ func Look(ctx context.Context, conn *client.Conn) (*Survey, error) {
 	if err != nil {
 		return nil, conn.Explain("list the nodes", err)
 	}
-	survey := &Survey{ClusterID: clusterID, Partitions: partitionsIn(metadata, moving)}
+	cluster := &Cluster{ClusterID: clusterID, Partitions: partitionsIn(metadata, moving)}
 	for _, n := range nodes {
-		survey.Nodes = append(survey.Nodes, Node{balance.Node{ID: n.ID, Rack: n.Rack, Down: n.Down}, n.Address})
+		cluster.Nodes = append(cluster.Nodes, Node{balance.Node{ID: n.ID, Rack: n.Rack, Down: n.Down}, n.Address})
 	}
-	survey.addUnlistedNodes()
-	return survey, nil
+	cluster.addUnlistedNodes()
+	return cluster, nil
 }
 
 func partitionsIn(metadata *admin.Snapshot, moving map[key]Partition) []Partition {
@@ -116,40 +116,40 @@ func reassignments(ctx context.Context, conn *client.Conn) (map[key]Partition, e
 }
 
 // addUnlistedNodes counts a node that only partitions name as down.
-func (s *Survey) addUnlistedNodes() {
+func (c *Cluster) addUnlistedNodes() {
 	known := map[int32]bool{}
-	for _, node := range s.Nodes {
+	for _, node := range c.Nodes {
 		known[node.ID] = true
 	}
-	for _, p := range s.Partitions {
+	for _, p := range c.Partitions {
 		for _, id := range p.Holders() {
 			if !known[id] {
 				known[id] = true
-				s.Nodes = append(s.Nodes, Node{Node: balance.Node{ID: id, Down: true}})
+				c.Nodes = append(c.Nodes, Node{Node: balance.Node{ID: id, Down: true}})
 			}
 		}
 	}
-	slices.SortFunc(s.Nodes, func(a, b Node) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(c.Nodes, func(a, b Node) int { return cmp.Compare(a.ID, b.ID) })
 }
 
 // Layout returns what the planner starts from: the cluster once the reassignments under way are done.
-func (s *Survey) Layout() (nodes []balance.Node, partitions []balance.Partition) {
-	for _, node := range s.Nodes {
+func (c *Cluster) Layout() (nodes []balance.Node, partitions []balance.Partition) {
+	for _, node := range c.Nodes {
 		nodes = append(nodes, node.Node)
 	}
-	for _, p := range s.Partitions {
+	for _, p := range c.Partitions {
 		partitions = append(partitions, p.Partition)
 	}
 	return nodes, partitions
 }
 
-func (s *Survey) isUp(id int32) bool {
-	return slices.ContainsFunc(s.Nodes, func(n Node) bool { return n.ID == id && !n.Down })
+func (c *Cluster) isUp(id int32) bool {
+	return slices.ContainsFunc(c.Nodes, func(n Node) bool { return n.ID == id && !n.Down })
 }
 
 // Holds reports whether a node has any replica.
-func (s *Survey) Holds(node int32) bool {
-	return slices.ContainsFunc(s.Partitions, func(p Partition) bool { return slices.Contains(p.Holders(), node) })
+func (c *Cluster) Holds(node int32) bool {
+	return slices.ContainsFunc(c.Partitions, func(p Partition) bool { return slices.Contains(p.Holders(), node) })
 }
 
 func text(optional *string) string {

@@ -119,8 +119,8 @@ func (s *sampler) read(ctx context.Context, t *Topic, p *Partition) *Sample {
 				sample.Add(record.Key, record.Value == nil)
 			}
 			next = after
-			wanted = wanted - len(records)
-			allowance = allowance - size
+			wanted -= len(records)
+			allowance -= size
 		}
 	}
 	sample.Whole = sample.Whole && next >= end

@@ -16,7 +16,6 @@ import (
 	"github.com/partita-log/partita/internal/kafka/ext"
 	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/cli/client"
-	"github.com/partita-log/partita/internal/tools/cli/fail"
 	"github.com/partita-log/partita/internal/tools/cli/render"
 )
 
@@ -84,18 +83,20 @@ func (j *Job) print(text func(*render.Page)) error {
 }
 
 func (j *Job) prepare(ctx context.Context) (topics []*Topic, errs []error) {
-	settings, err := j.survey(ctx)
+	settings, err := j.readCluster(ctx)
 	if err != nil {
 		return nil, []error{err}
 	}
 	seen := time.Now()
 	j.To = cmp.Or(j.To, nextSafe(j.counts))
 	if j.To > maxCount {
-		return nil, []error{fail.Input("no count is a multiple of all these topics' counts; grow them one at a time")}
+		return nil, []error{
+			render.Invalid("no count is a multiple of all these topics' counts; grow them one at a time"),
+		}
 	}
 	for i, name := range j.Topics {
 		if from := j.counts[i]; from > j.To {
-			errs = append(errs, fail.Input("topic %q has %d partitions, and cannot shrink to %d; "+
+			errs = append(errs, render.Invalid("topic %q has %d partitions, and cannot shrink to %d; "+
 				"the next safe count is %d. For fewer, create another topic and move to that",
 				name, from, j.To, nextSafe(j.counts)))
 		}
@@ -124,8 +125,8 @@ func (j *Job) prepare(ctx context.Context) (topics []*Topic, errs []error) {
 	return topics, nil
 }
 
-// survey looks at the cluster. If that is Partita, it returns the topics' settings.
-func (j *Job) survey(ctx context.Context) (settings map[string]*ext.Topic, err error) {
+// readCluster looks at the cluster. If that is Partita, it returns the topics' settings.
+func (j *Job) readCluster(ctx context.Context) (settings map[string]*ext.Topic, err error) {
 	j.look, err = admin.Look(ctx, admin.Options{
 		NewClient: j.Conn.NewClient, Timeout: j.Conn.Settings.Timeout, Topics: j.Topics,
 	})
@@ -165,7 +166,7 @@ func (j *Job) refusals(topics []*Topic) (errs []error) {
 	for _, t := range topics {
 		if !t.OrderKept {
 			errs = append(errs,
-				fail.Input("topic %q cannot grow from %d to %d partitions with its keys in order: %s. %s",
+				render.Invalid("topic %q cannot grow from %d to %d partitions with its keys in order: %s. %s",
 					t.Name, t.From, t.To, t.reasons(), j.remedy(t)))
 		}
 	}
@@ -231,7 +232,7 @@ func (j *Job) request(
 		err := j.Conn.Explain(fmt.Sprintf("grow topic %q to %d partitions", reply.Topic, j.To),
 			admin.Refusal(reply.Err, reply.ErrMessage))
 		if errors.Is(reply.Err, kerr.PolicyViolation) {
-			err = fail.Input("%w", err)
+			err = render.Invalid("%w", err)
 		}
 		if err != nil {
 			errs = append(errs, err)

@@ -1,47 +1,46 @@
-// Package fail gives errors the exit status that scripts depend on.
-package fail
+package render
 
 import (
 	"errors"
 	"fmt"
 )
 
-// Status is a command's exit status.
-type Status int
+// ExitStatus is a command's exit status.
+type ExitStatus int
 
 // The exit statuses. Their numbers are a promise to scripts.
 const (
-	OK          Status = 0
-	Failed      Status = 1
-	BadInput    Status = 2
-	Unreachable Status = 3
-	Incomplete  Status = 4
+	ExitOK          ExitStatus = 0
+	ExitFailed      ExitStatus = 1
+	ExitBadInput    ExitStatus = 2
+	ExitUnreachable ExitStatus = 3
+	ExitIncomplete  ExitStatus = 4
 )
 
 type statusError struct {
 	error
-	status Status
+	status ExitStatus
 }
 
 func (e *statusError) Unwrap() error { return e.error }
 
 // Errorf builds an error that ends the command with the given status.
-func Errorf(status Status, format string, args ...any) error {
+func Errorf(status ExitStatus, format string, args ...any) error {
 	return &statusError{error: fmt.Errorf(format, args...), status: status}
 }
 
-// Input builds an error about a flag, an argument or the input.
-func Input(format string, args ...any) error { return Errorf(BadInput, format, args...) }
+// Invalid builds an error about a flag, an argument or the input.
+func Invalid(format string, args ...any) error { return Errorf(ExitBadInput, format, args...) }
 
-// StatusOf returns the outermost status in err, or Failed if it has none.
-func StatusOf(err error) Status {
+// ExitStatusOf returns the outermost status in err, or ExitFailed if it has none.
+func ExitStatusOf(err error) ExitStatus {
 	if err == nil {
-		return OK
+		return ExitOK
 	}
 	if known, ok := errors.AsType[*statusError](err); ok {
 		return known.status
 	}
-	return Failed
+	return ExitFailed
 }
 
 // Cause strips the layers that libraries wrap around an error, such as

@@ -7,8 +7,8 @@ import (
 	"github.com/partita-log/partita/internal/tools/plan"
 )
 
-// Policy is what the user knows and the cluster cannot tell. The zero value is the default.
-type Policy struct {
+// Config is what the user knows and the cluster cannot tell. The zero value is the default.
+type Config struct {
 	Profile Profile
 	// MaxReplicas and MaxSegments replace the usual limits for one broker, unless they are 0.
 	MaxReplicas, MaxSegments int
@@ -46,11 +46,11 @@ type PlannedTopic struct {
 }
 
 // Expect makes the audit compare the cluster with a plan, and adds the plan's joins.
-func (p *Policy) Expect(planned plan.Plan) {
-	p.Plan = []PlannedTopic{}
+func (c *Config) Expect(planned plan.Plan) {
+	c.Plan = []PlannedTopic{}
 	joins := map[string][]string{}
 	for _, t := range planned.Topics {
-		p.Plan = append(p.Plan, PlannedTopic{
+		c.Plan = append(c.Plan, PlannedTopic{
 			Name: t.Name, Partitions: t.Partitions, Replicas: t.Replicas, PeakRecords: orZero(t.PeakRecordsPerSecond),
 			PeakBytes: orZero(t.PeakBytesPerSecond),
 			Ordered:   t.OrderRequired, CustomPartitioner: orZero(t.Partitioner) == "custom",
@@ -60,7 +60,7 @@ func (p *Policy) Expect(planned plan.Plan) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(joins)) {
-		p.Joins = append(p.Joins, joins[name])
+		c.Joins = append(c.Joins, joins[name])
 	}
 }
 
@@ -77,17 +77,17 @@ type Ignore struct {
 	Pattern string
 }
 
-func (p Policy) planned(topic string) PlannedTopic {
-	if i := slices.IndexFunc(p.Plan, func(t PlannedTopic) bool { return t.Name == topic }); i >= 0 {
-		return p.Plan[i]
+func (c Config) planned(topic string) PlannedTopic {
+	if i := slices.IndexFunc(c.Plan, func(t PlannedTopic) bool { return t.Name == topic }); i >= 0 {
+		return c.Plan[i]
 	}
 	return PlannedTopic{}
 }
 
 // partners returns the other topics that one is joined with.
-func (p Policy) partners(topic string) []string {
+func (c Config) partners(topic string) []string {
 	var all []string
-	for _, set := range p.Joins {
+	for _, set := range c.Joins {
 		if slices.Contains(set, topic) {
 			all = append(all, set...)
 		}
