@@ -28,13 +28,25 @@ func (m *Machine) ConsumedTopics(env Env, topics map[kafka.TopicID]bool) {
 
 // Lags visits each group with each topic on which it has a commit, a subscription or a hold, in no order.
 // The logs are by partition. One that is missing has an unknown lag.
+//
+// Requests wait meanwhile, so it must not cost groups times partitions. It sums each topic once,
+// as for a group without commits, and takes from that what each group's commits have passed.
 func (m *Machine) Lags(env Env, logs map[kafka.TopicID][]kafka.LogRange, visit func(TopicLag)) {
 	m.begin(env)
+	unread := map[kafka.TopicID]kafka.Lag{}
 	for _, g := range m.groups {
-		for id, held := range g.consumedTopics() {
-			if topic := env.Topics.TopicByID(id); topic != nil {
-				visit(TopicLag{Group: g.id, Topic: topic.Name, Lag: g.lag(topic, logs[id]), Held: held})
+		for id, progress := range g.progress(logs) {
+			topic := env.Topics.TopicByID(id)
+			if topic == nil {
+				continue
 			}
+			lag, summed := unread[id]
+			if !summed {
+				lag = lagWithoutCommits(topic, logs[id])
+				unread[id] = lag
+			}
+			lag.AtLeast -= progress.passed
+			visit(TopicLag{Group: g.id, Topic: topic.Name, Lag: lag, Held: progress.held})
 		}
 	}
 }
@@ -49,40 +61,49 @@ func (g *group) topicsInUse() (topics []*metadata.Topic) {
 	return topics
 }
 
-// consumedTopics returns the topics that the group's lag covers, each with how many partitions are withheld.
-func (g *group) consumedTopics() map[kafka.TopicID]int {
-	topics := map[kafka.TopicID]int{}
-	for tp, committed := range g.offsets.committed {
-		if committed.Offset >= 0 && tp.Partition >= 0 {
-			topics[committed.TopicID] = 0
-		}
-	}
+// topicProgress is a group's own part of a TopicLag.
+type topicProgress struct {
+	passed int64 // by how much its commits lower the lag
+	held   int
+}
+
+// progress has an entry for each topic that the group's lag covers.
+func (g *group) progress(logs map[kafka.TopicID][]kafka.LogRange) map[kafka.TopicID]topicProgress {
+	topics := map[kafka.TopicID]topicProgress{}
 	for _, topic := range g.topicsInUse() {
-		topics[topic.ID] = 0
+		topics[topic.ID] = topicProgress{}
 	}
 	for _, topic := range g.grownTopics() {
 		if !g.mayRead(topic.Name) || !g.holdable() {
 			continue
 		}
 		if held := len(g.withheld(topic)); held > 0 {
-			topics[topic.ID] = held
+			topics[topic.ID] = topicProgress{held: held}
 		}
+	}
+	for tp, committed := range g.offsets.committed {
+		if committed.Offset < 0 || tp.Partition < 0 {
+			continue
+		}
+		log := rangeOf(logs[committed.TopicID], int(tp.Partition))
+		progress := topics[committed.TopicID]
+		progress.passed += kafka.LagOf(kafka.NoOffset, log).AtLeast - kafka.LagOf(committed.Offset, log).AtLeast
+		topics[committed.TopicID] = progress
 	}
 	return topics
 }
 
-func (g *group) lag(topic *metadata.Topic, logs []kafka.LogRange) (sum kafka.Lag) {
-	for i := range topic.Partitions {
-		log := kafka.UnknownRange
-		if i < len(logs) { // the topic may have grown since its leaders were asked
-			log = logs[i]
-		}
-		commit := kafka.NoOffset
-		committed, ok := g.offsets.committed[kafka.TopicPartition{Topic: topic.Name, Partition: kafka.Partition(i)}]
-		if ok && committed.TopicID == topic.ID {
-			commit = committed.Offset
-		}
-		sum = sum.Plus(kafka.LagOf(commit, log))
+func lagWithoutCommits(topic *metadata.Topic, logs []kafka.LogRange) (sum kafka.Lag) {
+	for partition := range topic.Partitions {
+		sum = sum.Plus(kafka.LagOf(kafka.NoOffset, rangeOf(logs, partition)))
 	}
 	return sum
+}
+
+// rangeOf allows for a topic that has grown since its leaders were asked.
+func rangeOf(logs []kafka.LogRange, partition int) kafka.LogRange {
+	if partition >= len(logs) {
+		return kafka.UnknownRange
+	}
+	return logs[partition]
 }
