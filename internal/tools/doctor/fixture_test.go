@@ -125,8 +125,8 @@ func (f *fixture) watch(over time.Duration, written, read kafka.Offset) {
 			for _, p := range t.Partitions {
 				partition, log := *p, *p.Log
 				if commit, ok := commits[p.Number]; ok && commit < log.End {
-					log.End -= steps*written
-					log.Stable -= steps*written
+					log.End -= steps * written
+					log.Stable -= steps * written
 					commits[p.Number] = commit - steps*read
 				}
 				partition.Log = &log

@@ -149,13 +149,13 @@ func TestAPlanHasTheFewestBrokersThatSurvive(t *testing.T) {
 
 		var in, out, io, stored, replicas, widest int
 		for i, d := range drawn {
-			in += d.peak*d.replicas
-			out += d.peak*(d.replicas-1+max(1, len(d.groups)))
-			io += d.peak*(d.replicas+1)
+			in += d.peak * d.replicas
+			out += d.peak * (d.replicas - 1 + max(1, len(d.groups)))
+			io += d.peak * (d.replicas + 1)
 			storage := int(*result.Topics[i].StorageBytes)
 			require(t, storage > d.peak*1000*86400*d.replicas, "%d bytes do not hold a day", storage)
 			stored += storage
-			replicas += result.Topics[i].Partitions*d.replicas
+			replicas += result.Topics[i].Partitions * d.replicas
 			widest = max(widest, d.replicas)
 		}
 		fits := func(brokers int) bool {
