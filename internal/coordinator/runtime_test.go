@@ -172,9 +172,9 @@ func TestOnlyTheLastTimerFires(t *testing.T) {
 		d := r.driver()
 		d.RunIfActive(func(*shard) { d.SetTimer(time.Second) })
 		d.RunIfActive(func(*shard) { d.SetTimer(time.Minute) })
-		time.Sleep(time.Minute - 1)
+		time.Sleep(time.Minute - time.Nanosecond)
 		r.wantCalls()
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		r.wantCalls("timer")
 
 		d.RunIfActive(func(*shard) { d.SetTimer(time.Second) })

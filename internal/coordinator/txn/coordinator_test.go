@@ -102,21 +102,23 @@ func TestAddOrVerifyPartitionsReachesTheCoordinator(t *testing.T) {
 		withCluster(t, func(c *cluster) {
 			producer, err := c.nodes[0].InitProducerID(c.t.Context(), id, timeout, record.Nobody)
 			c.want(err, nil)
-			enrol := func(epoch kafka.ProducerEpoch, verifyOnly bool, partitions ...kafka.TopicPartition) []error {
+			addOrVerify := func(
+				epoch kafka.ProducerEpoch, verifyOnly bool, partitions ...kafka.TopicPartition,
+			) []error {
 				return c.nodes[from].AddOrVerifyPartitions(c.t.Context(), id, producer.ID, epoch, partitions,
 					verifyOnly)
 			}
-			c.want(enrol(0, true, far)[0], kerr.TransactionAbortable)
-			c.want(enrol(1, false, near)[0], kerr.ProducerFenced)
+			c.want(addOrVerify(0, true, far)[0], kerr.TransactionAbortable)
+			c.want(addOrVerify(1, false, near)[0], kerr.ProducerFenced)
 			c.set(faults{holdSyncs: true})
-			c.want(enrol(0, false, far)[0], kerr.CoordinatorNotAvailable)
-			c.want(enrol(0, true, far)[0], kerr.CoordinatorNotAvailable)
+			c.want(addOrVerify(0, false, far)[0], kerr.CoordinatorNotAvailable)
+			c.want(addOrVerify(0, true, far)[0], kerr.CoordinatorNotAvailable)
 			c.set(faults{})
-			errs := enrol(0, true, near, far)
+			errs := addOrVerify(0, true, near, far)
 			c.want(errs[0], kerr.TransactionAbortable)
 			c.want(errs[1], nil)
 			c.set(faults{unleased: true})
-			c.want(enrol(0, true, far)[0], kerr.CoordinatorNotAvailable)
+			c.want(addOrVerify(0, true, far)[0], kerr.CoordinatorNotAvailable)
 		})
 	}
 }

@@ -25,11 +25,11 @@ func decodeConsumer(kind int16, raw Raw) (Entry, error) {
 		target.Value = readValue(value, func() Epoch { return value.targetEpoch(&target.At) })
 		entry = target
 	case kindMemberMetadata:
-		entry = ConsumerMemberMetadata{MemberKey{group, key.String()}, readValue(value, value.subscriber)}
+		entry = ConsumerMemberMetadata{MemberKey{group, key.String()}, readValue(value, value.memberMetadata)}
 	case kindTargetAssignment:
 		entry = MemberTargetAssignment{MemberKey{group, key.String()}, readValue(value, value.target)}
 	case kindCurrentAssignment:
-		entry = MemberCurrentAssignment{MemberKey{group, key.String()}, readValue(value, value.current)}
+		entry = MemberCurrentAssignment{MemberKey{group, key.String()}, readValue(value, value.currentAssignment)}
 	default:
 		return nil, fmt.Errorf("key kind %d: %w", kind, ErrUnknownFormat)
 	}
@@ -89,7 +89,7 @@ func (r *valueReader) targetEpoch(at *kafka.Timestamp) Epoch {
 	return epoch
 }
 
-func (r *valueReader) subscriber() MemberMetadata {
+func (r *valueReader) memberMetadata() MemberMetadata {
 	p := MemberMetadata{
 		InstanceID:       r.optional(),
 		Rack:             r.optional(),
@@ -119,7 +119,7 @@ func (r *valueReader) target() assignor.Assignment {
 	return target
 }
 
-func (r *valueReader) current() CurrentAssignment {
+func (r *valueReader) currentAssignment() CurrentAssignment {
 	p := CurrentAssignment{Epoch: Epoch(r.Int32()), Previous: Epoch(r.Int32()), State: MemberState(r.Int8())}
 	p.Assigned = r.assignedPartitions(max(p.Epoch, 0))
 	p.PendingRevocation = r.assignedPartitions(max(p.Epoch, 0))

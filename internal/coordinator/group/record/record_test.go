@@ -99,7 +99,7 @@ var layouts = map[string]struct {
 		key:    "0003 000167",
 		stored: stored{value: "0000 00000004 01 00 08 0000000000000009"},
 	},
-	"group epoch without a digest": {
+	"group epoch without a hash": {
 		entry:  GroupEpoch{"g", &ConsumerGroupMetadata{Epoch: 4}},
 		key:    "0003 000167",
 		stored: stored{value: "0000 00000004 00"},

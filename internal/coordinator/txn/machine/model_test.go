@@ -77,11 +77,11 @@ func (m *model) start(t *rapid.T) {
 	if d := m.init(modelID, time.Minute, record.Nobody); d.Err == nil {
 		c := &client{bump: rapid.Bool().Draw(t, "transaction version 2")}
 		m.clients = append(m.clients, c)
-		m.grant(t, c, d.Producer)
+		m.accept(t, c, d.Producer)
 	}
 }
 
-func (m *model) grant(t *rapid.T, c *client, p record.Producer) {
+func (m *model) accept(t *rapid.T, c *client, p record.Producer) {
 	if owner := m.owners[p]; owner != nil && owner != c || p.EpochExhausted() {
 		t.Fatalf("%v is given to a second client, or is spent", p)
 	}
@@ -96,7 +96,7 @@ func (m *model) act(t *rapid.T) {
 	switch {
 	case c.broken:
 		if d := m.init(modelID, time.Minute, c.as); d.Err == nil && heard(t) {
-			m.grant(t, c, d.Producer)
+			m.accept(t, c, d.Producer)
 		}
 	case c.ending != nil:
 		m.finish(t, c)
@@ -152,7 +152,7 @@ func (m *model) finish(t *rapid.T, c *client) {
 			func() machine.Decision { return m.end(modelID, as, commit, true) },
 			func() machine.Decision { return m.add(modelID, as, partitions) })
 	}
-	m.grant(t, c, d.Producer)
+	m.accept(t, c, d.Producer)
 }
 
 func (m *model) stray(t *rapid.T) {
