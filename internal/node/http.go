@@ -22,8 +22,8 @@ type Instruments struct {
 	Profiles http.Handler
 }
 
-// watched is what the HTTP port sees of the node.
-type watched struct {
+// monitoring is what the HTTP port sees of the node.
+type monitoring struct {
 	traffic  *meter.Traffic                 // nil if there are no metrics
 	monitor  atomic.Pointer[health.Monitor] // nil unless the node serves
 	visitors atomic.Pointer[login.Gate]     // set before monitor
@@ -44,7 +44,7 @@ func (n *Node) listenForHTTP() (err error) {
 		options.Profiles = access.CheckHost(n.hostNames(), instruments.Profiles)
 	}
 	if instruments.Metrics != nil {
-		n.traffic, options.Metrics = new(meter.Traffic), instruments.Metrics(n.readVitals)
+		n.traffic, options.Metrics = new(meter.Traffic), instruments.Metrics(n.readHealth)
 	}
 	n.web = httpport.Serve(n.http, options)
 	n.closers = append(n.closers, n.web.Close)
@@ -60,7 +60,7 @@ func (n *Node) watch(clients *network.Server) {
 	n.closers = append(n.closers, always(func() { n.monitor.Store(nil) }))
 }
 
-func (n *Node) readVitals(r *http.Request) (*health.Reading, error) {
+func (n *Node) readHealth(r *http.Request) (*health.Reading, error) {
 	if monitor := n.monitor.Load(); monitor != nil {
 		return n.visitors.Load().Scrape(r, monitor.Read)
 	}

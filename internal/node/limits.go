@@ -19,8 +19,8 @@ const (
 // They get an eighth of the descriptors for connections at most.
 const maxWaiting, waitingShare = 64, 8
 
-// wireOptions bounds what clients can make the node hold.
-func (n *Node) wireOptions() network.Options {
+// networkOptions bounds what clients can make the node hold.
+func (n *Node) networkOptions() network.Options {
 	settings, limit := n.settings.Load(), memory.Limit()
 	frames := min(settings.RequestMemoryBytes, limit/frameShare)
 	waiting := min(maxWaiting, n.descriptors.connections/waitingShare)

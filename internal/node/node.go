@@ -1,4 +1,16 @@
-// Package node builds one broker from its parts, and starts and stops them in order.
+// Package node builds one broker from its parts, and starts and stops them in order, as Kafka's BrokerServer does.
+//
+// It holds no logic of theirs. Where a lower package must call a higher one, it declares an interface, and this package
+// wires the two together. The order of starting is in assemble, and stopping reverses it:
+//
+//  1. The ports are bound. That for HTTP answers at once, and those for clients still refuse connections.
+//  2. The data directory is locked, and the store recovers its logs.
+//  3. The node founds or joins its cluster, and replays the metadata.
+//  4. It registers, which ends its earlier run in every other node's eyes.
+//  5. The replicas and coordinators take up their roles, and clients are served.
+//
+// A part that cannot go on calls fail. That only ends the node's context: stopping is left to its owner, so that no
+// part waits for its own end.
 package node
 
 import (
@@ -73,8 +85,8 @@ type Node struct {
 	api     *api.Server
 	web     *httpport.Server // nil if the HTTP port is off
 	control
-	followers
-	watched
+	dataPlane
+	monitoring
 
 	// running ends with the fault that stops the node, if there is one.
 	running context.Context
@@ -126,7 +138,7 @@ func (n *Node) assemble(ctx context.Context) error {
 	for _, step := range []func() error{
 		n.planDescriptors, n.loadClusterTLS, n.listen, n.openData, n.connect, func() error { return n.form(ctx) },
 		n.openMetadata, func() error { return n.register(ctx) }, n.openGates,
-		func() error { return n.bootstrapUser(ctx) }, n.follow, n.serve,
+		func() error { return n.bootstrapUser(ctx) }, n.startDataPlane, n.serve,
 	} {
 		if err := cmp.Or(step(), ctx.Err()); err != nil {
 			return err
@@ -165,7 +177,7 @@ func (n *Node) apply(delta metadata.Delta) {
 	if delta.Settings {
 		n.settings.Store(n.static.Resolve(delta.After.ClusterSettings(), delta.After.NodeSettings(n.id)))
 	}
-	n.applyToFollowers(delta)
+	n.publish(delta)
 	n.applyToControl(delta)
 }
 
@@ -177,7 +189,7 @@ func (n *Node) serve() error {
 		Replicas: n.replicas, Listeners: n.clients.logins, Growth: n.growth,
 		Policy: n.policy(), Traffic: n.traffic,
 	})
-	server := network.Serve(n.clients.listeners, n.wireOptions())
+	server := network.Serve(n.clients.listeners, n.networkOptions())
 	n.closers = append(n.closers, always(func() {
 		if n.killed.Load() {
 			server.Abandon() // a produce would wait for followers that can no longer be reached

@@ -16,26 +16,28 @@ import (
 	"github.com/partita-log/partita/internal/resize/barrier"
 )
 
-// followers are the parts that act on the metadata. They start once the node
-// has registered, because the roles in earlier images were an earlier run's.
-type followers struct {
+// dataPlane is the parts to which the node publishes each change of the metadata, as Kafka's BrokerMetadataPublisher
+// does. They start once the node has registered, because the roles in earlier images were an earlier run's.
+type dataPlane struct {
 	replicas     *replica.Manager
 	groups       *group.Coordinator
 	growth       *barrier.Manager
 	transactions *txn.Coordinator
-	started      atomic.Bool
+	started      atomic.Bool // set once the four above are, for those who read them without the lock
 
-	deltas  sync.Mutex // held while they start, stop or take a delta
-	latest  *metadata.Image
-	stopped bool
+	// publishing is held while the parts start or take a delta, so that they see every image once and in order.
+	// It comes before every lock of theirs, and guards the rest.
+	publishing sync.Mutex
+	latest     *metadata.Image
+	stopped    bool
 }
 
-func (n *Node) follow() (err error) {
+func (n *Node) startDataPlane() (err error) {
 	if err := n.store.LossReported(); err != nil {
 		return err
 	}
-	n.deltas.Lock()
-	defer n.deltas.Unlock()
+	n.publishing.Lock()
+	defer n.publishing.Unlock()
 	n.growth = barrier.New(barrier.Options{
 		NodeID: n.id, Settings: n.settings.Load, Logger: n.logger, Controller: n.controller, Peers: n.peers,
 		DiskFull: n.store.Full,
@@ -57,7 +59,7 @@ func (n *Node) follow() (err error) {
 	n.transactions = n.newTransactions()
 	n.transactions.Apply(n.latest)
 	n.started.Store(true)
-	n.closers = append(n.closers, always(n.stopFollowers))
+	n.closers = append(n.closers, always(n.stopDataPlane))
 	if n.peers != nil {
 		n.peers.Handle(peer.Replication, func(ctx context.Context, conn *peer.Conn) {
 			n.replicas.Serve(ctx, conn.Remote(), conn)
@@ -66,19 +68,21 @@ func (n *Node) follow() (err error) {
 	return nil
 }
 
-func (n *Node) stopFollowers() {
-	n.deltas.Lock()
+func (n *Node) stopDataPlane() {
+	n.publishing.Lock()
 	n.stopped = true
-	n.deltas.Unlock()
+	n.publishing.Unlock()
 	n.growth.Close()
 	n.transactions.Close()
 	n.groups.Close()
 	n.replicas.Close()
 }
 
-func (n *Node) applyToFollowers(delta metadata.Delta) {
-	n.deltas.Lock()
-	defer n.deltas.Unlock()
+// publish goes from the log upwards. The barriers come first, so that no batch is appended under the new image without
+// being inspected. The coordinators come last, because they load from partitions that the replicas must lead by then.
+func (n *Node) publish(delta metadata.Delta) {
+	n.publishing.Lock()
+	defer n.publishing.Unlock()
 	n.latest = delta.After
 	if !n.started.Load() || n.stopped {
 		return
