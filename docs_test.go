@@ -18,6 +18,7 @@ var (
 	heading      = regexp.MustCompile(`(?m)^#+ (.+)$`)
 	notInAnchor  = regexp.MustCompile(`[^\w -]`)
 	pathInProse  = regexp.MustCompile("`((?:internal|test|bench|deploy|cmd)/[\\w./-]+)`")
+	diagramCell  = regexp.MustCompile(`(?m)^│[^│]*│([^│]*)│`)
 	pageInSource = regexp.MustCompile(`\b(?:docs|doc/partita)/([\w/-]+\.md)`)
 )
 
@@ -82,5 +83,29 @@ func TestPagesNamedInTheSourceExist(t *testing.T) {
 				t.Errorf("%s names %s, which does not exist", file, found[0])
 			}
 		}
+	}
+}
+
+// TestImportsPointDown puts every package of the tree in a layer, so this holds the diagram to the tree as well.
+func TestDiagramShowsTheLayers(t *testing.T) {
+	page := read("docs/internals/architecture.md")
+	diagram := codeBlock.FindString(page)
+	if !strings.HasPrefix(page, "# Architecture\n\n"+diagram) {
+		t.Error("the page does not open with its diagram")
+	}
+	var drawn, want []string
+	for _, found := range diagramCell.FindAllStringSubmatch(diagram, -1) {
+		drawn = append(drawn, strings.Fields(found[1])...)
+	}
+	for _, entry := range slices.Concat(layers...) {
+		if !exists(strings.TrimSuffix(entry, "/...")) {
+			t.Errorf("the layers have %s, and the tree does not", entry)
+		}
+		if name, internal := strings.CutPrefix(entry, "internal/"); internal {
+			want = append(want, name)
+		}
+	}
+	if !slices.Equal(drawn, want) {
+		t.Errorf("the diagram has:\n%v\nlayers_test.go has:\n%v", drawn, want)
 	}
 }

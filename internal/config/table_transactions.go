@@ -33,7 +33,7 @@ func transactionRows() []*setting {
 		},
 		{
 			name: "transaction.partition.verification.enable", kind: boolean, def: new("true"), dynamic: true,
-			doc: "Whether a partition asks the coordinator before a producer of the first protocol generation " +
+			doc: "Whether a partition asks the coordinator before a producer with transaction version 1 " +
 				"begins a transaction in it. Without that, a delayed write can stall read_committed consumers or " +
 				"join the wrong transaction.",
 			setBroker: func(b *Broker, v value) { b.Transactions.Verify = v.bool() },

@@ -33,10 +33,6 @@ type grower struct {
 
 func withGrower(t *testing.T, nodes int, partitions int32, settings []string, test func(*testing.T, *grower)) {
 	t.Parallel()
-	runGrower(t, nodes, partitions, settings, test)
-}
-
-func runGrower(t *testing.T, nodes int, partitions int32, settings []string, test func(*testing.T, *grower)) {
 	synctest.Test(t, func(t *testing.T) {
 		g, network := &grower{t: t}, peertest.New()
 		own := []string{

@@ -3,7 +3,6 @@ package node_test
 import (
 	"flag"
 	"fmt"
-	"maps"
 	"os"
 	"regexp"
 	"slices"
@@ -30,26 +29,13 @@ var (
 	metricsTable = regexp.MustCompile(`(?m)^\| Metric \|.*\n(\|.*\n)+`)
 )
 
-// pageWithUnknownLag scrapes a coordinator that cannot reach a leader, which no single node can stand for.
-func pageWithUnknownLag(t *testing.T) (page string) {
-	runGrower(t, 3, 3, nil, func(_ *testing.T, g *grower) {
-		s := g.coordinator()
-		s.commit("g", g.topic, 0, 0, 0)
-		far := slices.IndexFunc(g.nodes, func(n *simulated) bool { return n != s && n != g.controller() })
-		s.network.Cut(s.host, g.nodes[far].host)
-		page = s.get("/metrics")
-	})
-	return page
-}
-
-// The nodes are brought into states in which, between them, they have every metric.
+// The node is brought into a state in which it has every metric.
 func TestDocsAndAlertsNameRealMetrics(t *testing.T) {
-	cutOff := pageWithUnknownLag(t)
 	withGrower(t, 1, 1, nil, func(t *testing.T, g *grower) {
 		s := g.holdGroup()
 		s.produce(g.topic, 7, batchOf("refused"))
 		time.Sleep(quiet)
-		page := s.get("/metrics") + cutOff
+		page := s.get("/metrics")
 
 		manual := string(testutil.Get(os.ReadFile(metricsManual)))
 		want := metricsTable.ReplaceAllLiteralString(manual, tabulate(page))
@@ -69,7 +55,7 @@ func TestDocsAndAlertsNameRealMetrics(t *testing.T) {
 }
 
 func tabulate(page string) string {
-	rows := map[string]string{}
+	table := []string{"| Metric | Type | Meaning |", "|---|---|---|"}
 	for _, family := range metricFamily.FindAllStringSubmatch(page, -1) {
 		name, labels := family[1], []string{}
 		for _, label := range labelName.FindAllStringSubmatch(family[4], -1) {
@@ -80,11 +66,7 @@ func tabulate(page string) string {
 		if len(labels) > 0 {
 			name += "{" + strings.Join(labels, ",") + "}"
 		}
-		rows[family[1]] = fmt.Sprintf("| `%s` | %s | %s |", name, family[3], strings.TrimSuffix(family[2], "."))
-	}
-	table := []string{"| Metric | Type | Meaning |", "|---|---|---|"}
-	for _, name := range slices.Sorted(maps.Keys(rows)) {
-		table = append(table, rows[name])
+		table = append(table, fmt.Sprintf("| `%s` | %s | %s |", name, family[3], strings.TrimSuffix(family[2], ".")))
 	}
 	return strings.Join(table, "\n") + "\n"
 }
