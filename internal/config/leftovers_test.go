@@ -11,9 +11,10 @@ import (
 
 func TestLeftoversAreLoggedAndPassedOver(t *testing.T) {
 	names := strings.Fields(
-		`controller.message.queue.size replica.lag.max.messages kafka.timeline.metrics.port kafka.ganglia.metrics.host
-		external.kafka.metrics.exclude.prefix producer.metrics.enable fetch.message.max.bytes max.request.size consumer.timeout.ms
-		metadata.broker.list broker.list bootstrap.servers cluster.id group.id principal.to.local.class num.io.thread segment.index.bytes wibble`)
+		`controller.message.queue.size replica.lag.max.messages kafka.timeline.metrics.port
+		kafka.ganglia.metrics.host external.kafka.metrics.exclude.prefix producer.metrics.enable
+		fetch.message.max.bytes max.request.size consumer.timeout.ms metadata.broker.list broker.list
+		bootstrap.servers cluster.id group.id principal.to.local.class num.io.thread segment.index.bytes wibble`)
 	static := mustLoad(t, Sources{
 		File: fileWith(t, "num.partitions=3\n"+strings.Join(names, "=1\n")+"=1\nhunter2\nMIIhunter2xQ==\n"),
 	})
