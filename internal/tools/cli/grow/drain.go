@@ -75,6 +75,9 @@ func (g *Group) held() bool { return g.Members > 0 && g.Exempt == nil }
 // estimate takes the slowest member's time, because another cannot read its partitions
 // for it. The group drains during the quiet period, so the longer of the two counts.
 func (g *Group) estimate(quiet time.Duration) {
+	if g.Lag == nil { // the drains leave out the partitions that could not be read
+		return
+	}
 	rate, seconds := 0.0, quiet.Seconds()
 	for _, d := range g.drains {
 		if d.watched == 0 {
@@ -94,7 +97,8 @@ func (g *Group) estimate(quiet time.Duration) {
 func unmeasured(topics []*Topic) (names []string) {
 	for _, t := range topics {
 		for _, g := range t.Groups {
-			if t.fenced && g.held() && slices.ContainsFunc(g.drains, func(d *drain) bool { return !d.measured() }) {
+			measuring := slices.ContainsFunc(g.drains, func(d *drain) bool { return !d.measured() })
+			if t.hasBarriers && g.held() && measuring {
 				names = append(names, g.Name)
 			}
 		}

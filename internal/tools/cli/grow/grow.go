@@ -117,7 +117,7 @@ func (j *Job) prepare(ctx context.Context) (topics []*Topic, errs []error) {
 	}
 	for _, t := range topics {
 		for _, g := range t.Groups {
-			if t.fenced && g.held() {
+			if t.hasBarriers && g.held() {
 				g.estimate(t.quiet)
 			}
 		}

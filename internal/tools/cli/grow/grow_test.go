@@ -81,7 +81,7 @@ func TestObstacles(t *testing.T) {
 		for _, o := range topic.Obstacles {
 			kinds = append(kinds, o.Kind)
 		}
-		if held := topic.fenced && topic.Groups[0].held(); !slices.Equal(kinds, c.kinds) ||
+		if held := topic.hasBarriers && topic.Groups[0].held(); !slices.Equal(kinds, c.kinds) ||
 			topic.OrderKept != (kinds == nil) || held != c.held {
 			t.Errorf("%s: obstacles %v, order kept %t, held %t", name, kinds, topic.OrderKept, held)
 		}
@@ -114,6 +114,17 @@ func TestEstimate(t *testing.T) {
 				t.Errorf("%s, first commit after %s: the hold is %s", name, phase, holdText(topic, g))
 			}
 		}
+	}
+}
+
+func TestNoEstimateWhileTheLagIsUnknown(t *testing.T) {
+	look := lookAt(billing("range", 10_000, 0))
+	look.Topics[0].Partitions[1].Log = nil
+	topic := preview(look, "orders", 4, &ext.Topic{QuietMs: 10_000}, nil)
+	g := topic.Groups[0]
+	g.estimate(topic.quiet)
+	if g.HoldSeconds != nil {
+		t.Errorf("the hold is %s, although nobody knows how much waits in one partition", holdText(topic, g))
 	}
 }
 

@@ -29,8 +29,8 @@ type Topic struct {
 	Joined    []Partner  `json:"joined"`
 	Groups    []*Group   `json:"groups"`
 
-	fenced bool // the broker holds groups, which it may do for others even if Streams reads the topic
-	quiet  time.Duration
+	hasBarriers bool // the broker holds groups, which it may do for others even if Streams reads the topic
+	quiet       time.Duration
 }
 
 func (t *Topic) grows() bool { return t.To > t.From }
@@ -131,7 +131,7 @@ func (t *Topic) checkBroker(settings *ext.Topic) {
 	if t.To%t.From != 0 {
 		t.obstruct(notMultiple, "%d is not a multiple of %d", t.To, t.From)
 	}
-	t.fenced, t.quiet = t.OrderKept, time.Duration(settings.QuietMs)*time.Millisecond
+	t.hasBarriers, t.quiet = t.OrderKept, time.Duration(settings.QuietMs)*time.Millisecond
 }
 
 func (t *Topic) obstruct(kind, format string, args ...any) {

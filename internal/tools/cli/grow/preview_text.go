@@ -57,7 +57,7 @@ func (j *Job) topicText(page *render.Page, t *Topic) {
 		j.prose(page,
 			"%s They stay in order: each group is held from the new partitions until it has read the older records.",
 			moves)
-	case t.fenced:
+	case t.hasBarriers:
 		j.prose(page, "%s", moves)
 		j.warn(page, "their order is kept only for the groups that are held: %s.", t.reasons())
 	default:
@@ -87,7 +87,7 @@ func (j *Job) topicText(page *render.Page, t *Topic) {
 
 func holdText(t *Topic, g *Group) string {
 	switch {
-	case !t.fenced || g.Exempt != nil:
+	case !t.hasBarriers || g.Exempt != nil:
 		return "none"
 	case g.Members == 0:
 		return "when it returns"
