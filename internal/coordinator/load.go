@@ -71,7 +71,7 @@ func awaitsCluster(err error) bool {
 		errors.Is(err, kerr.NotEnoughReplicasAfterAppend)
 }
 
-// AwaitLoad red.runtime.loads once the shard has loaded, or that has taken too long.
+// AwaitLoad returns once the shard has loaded, or that has taken too long.
 func (d *Driver[S, Record]) AwaitLoad(ctx context.Context) error {
 	select {
 	case <-d.loaded:

@@ -7,8 +7,8 @@ type Marker struct {
 	// CoordinatorEpoch is the leader epoch of the partition of __transaction_state that decided.
 	CoordinatorEpoch Epoch
 	Commit           bool
-	// Bumped means that ProducerEpoch is above that of the transaction's records, as in the second
-	// generation of the protocol (KIP-890). A late copy then cannot end the next transaction. It is not stored.
+	// Bumped means that ProducerEpoch is above that of the transaction's records, as in transaction
+	// version 2 (KIP-890). A late copy then cannot end the next transaction. It is not stored.
 	Bumped bool
 }
 
@@ -17,10 +17,10 @@ type Verification uint8
 
 // A batch needs the coordinator's word only to begin a transaction in a partition.
 const (
-	Unverified Verification = iota // it was not asked
-	Verified                       // the producer had added the partition
-	Enrolled                       // it added the partition, and will end the transaction in a higher epoch
-	Waived                         // the broker is set not to ask
+	Unverified     Verification = iota // it was not asked
+	Verified                           // the producer had added the partition
+	PartitionAdded                     // it added the partition, and will end the transaction in a higher epoch
+	Waived                             // the broker is set not to ask
 )
 
 // VerificationGuard goes with a transactional batch. Without one, a write that is delayed

@@ -11,8 +11,8 @@ import (
 	"github.com/partita-log/partita/internal/kafka/batch"
 )
 
-// The last version of Produce in the first generation of transactions, and the first in the second.
-const verifying, enrolling = 11, 12
+// The last version of Produce in transaction version 1, and the first in version 2.
+const verifying, adding = 11, 12
 
 // transactor is a transactional producer on a broker's connection.
 type transactor struct {
@@ -47,7 +47,7 @@ func (p *transactor) request(version int16, t topic, partition int32, sequence k
 	return req
 }
 
-// end ends a transaction of the second generation.
+// end ends a transaction of version 2.
 func (p *transactor) end(commit bool) {
 	testutil.Until(p.t, "the end of the transaction", func() bool {
 		req := &kmsg.EndTxnRequest{
@@ -66,8 +66,8 @@ func TestATransactionBeginsWithTheCoordinatorsWord(t *testing.T) {
 	testutil.Equal(t, receipt(p.ask(p.request(verifying, events, 0, 0))), "TRANSACTION_ABORTABLE -1")
 	testutil.Equal(t, receipt(p.ask(p.request(verifying-1, events, 0, 0))), "INVALID_TXN_STATE -1")
 
-	late := p.request(enrolling, events, 1, 0)
-	testutil.Equal(t, receipt(p.ask(p.request(enrolling, events, 0, 0))), "ok 0")
+	late := p.request(adding, events, 1, 0)
+	testutil.Equal(t, receipt(p.ask(p.request(adding, events, 0, 0))), "ok 0")
 	p.end(true)
 	testutil.Equal(t, receipt(p.ask(late)), "INVALID_PRODUCER_EPOCH -1") // partition 1 has no marker to tell by
 }
@@ -82,17 +82,17 @@ func TestNoWriteOvertakesOneThatAsksTheCoordinator(t *testing.T) {
 	events := p.create("events", 1)
 	var ids []int32
 	for sequence := range kafka.Sequence(5) {
-		ids = append(ids, p.send(p.request(enrolling, events, 0, sequence)))
+		ids = append(ids, p.send(p.request(adding, events, 0, sequence)))
 	}
 	for offset, id := range ids {
-		testutil.Equal(t, receipt(p.receive(p.request(enrolling, events, 0, 0), id)), fmt.Sprint("ok ", offset))
+		testutil.Equal(t, receipt(p.receive(p.request(adding, events, 0, 0), id)), fmt.Sprint("ok ", offset))
 	}
 }
 
 func TestSessionHearsOfAMarker(t *testing.T) {
 	p := startTransactor(t)
 	events := p.create("events", 2)
-	testutil.Equal(t, receipt(p.ask(p.request(enrolling, events, 0, 0))), "ok 0")
+	testutil.Equal(t, receipt(p.ask(p.request(adding, events, 0, 0))), "ok 0")
 	p.put(events, 0, "plain")
 
 	req := fetchRequest(events, at(0, 0), at(1, 0))

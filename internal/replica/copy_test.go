@@ -48,7 +48,7 @@ func TestIdlePartitionsCostNothing(t *testing.T) {
 		for _, n := range c.nodes {
 			if folders, err := n.fs.List("logs"); err != nil || len(folders) > 0 ||
 				len(n.isr.take(&n.isr.scheduled)) > 0 {
-				c.t.Errorf("node %d has %d folders (%v), or tends a partition", n.id, len(folders), err)
+				c.t.Errorf("node %d has %d folders (%v), or has an ISR check scheduled", n.id, len(folders), err)
 			}
 		}
 	})

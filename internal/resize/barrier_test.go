@@ -57,7 +57,7 @@ func TestABatchIsLateOnceASealHasBeenProposed(t *testing.T) {
 	testutil.Equal(t, f.Stale(unsealed, 1, 6, t0.Add(quiet)), true)
 	f.Follow(9, t0.Add(2*quiet))
 	testutil.Equal(t, step(f, settled(f, 50), 2*quiet), "quiet")
-	// An earlier leadership's offsets may have been cut.
+	// An earlier leadership's offsets may have been truncated.
 	testutil.Equal(t, f.Stale(unsealed, 0, 99, t0.Add(2*quiet)), false)
 	testutil.Equal(t, step(f, settled(f, 50), 3*quiet), "6")
 }

@@ -19,7 +19,7 @@ import (
 //	founders N...        accept-loss N
 //	isr                  then lines of PARTITION NODE[@EPOCH],... [LEADER_EPOCH/PARTITION_EPOCH]
 //	damage N             then lines of PARTITION [ASSIGNED_AT]
-//	survey               then lines of NODE [PARTITION=EPOCH/END]...
+//	log-ends             then lines of NODE [PARTITION=EPOCH/END]...
 //	recover              review
 //	elect preferred|unclean    then lines of PARTITION
 //	reassign [same-factor]     then lines of PARTITION [:NODE,...]
@@ -61,8 +61,8 @@ func (s *script) clusterCommand(d *decision, command *datadriven.TestData, lines
 		d.alterISR(parseAll(lines, s.isrChange))
 	case "damage":
 		d.replaceDamaged(ids[0], parseAll(lines, func(line string) Replica { return s.replica(ids[0], line) }))
-	case "survey":
-		s.survey(lines)
+	case "log-ends":
+		s.reportLogEnds(lines)
 		fmt.Fprintf(&s.out, "%d stranded\n", len(d.awaitingUncleanRecovery()))
 	case "recover":
 		d.recoverUnclean(s.logs)
@@ -154,7 +154,7 @@ func (s *script) replica(node kafka.NodeID, line string) Replica {
 	return Replica{key.topic, key.number, at}
 }
 
-func (s *script) survey(lines []string) {
+func (s *script) reportLogEnds(lines []string) {
 	s.logs = logEndReports{s.image, map[kafka.NodeID]logEndsResponse{}}
 	for _, line := range lines {
 		words, ends := strings.Fields(line), logEndsResponse{}

@@ -23,7 +23,7 @@ type MarkerWriter struct {
 	Groups   Groups
 }
 
-// Write implements Options.Mark. It appends to every target before it waits for any, so they share one sync.
+// Write implements Options.WriteMarkers. It appends to every target before it waits for any, so they share one sync.
 func (w MarkerWriter) Write(ctx context.Context, marker kafka.Marker, targets []Target) []error {
 	var (
 		wait   replica.DelayedOperation

@@ -27,7 +27,7 @@ func (s *Server) verifyTransaction(
 	verification := kafka.Verified
 	switch {
 	case t.implicit:
-		verification = kafka.Enrolled
+		verification = kafka.PartitionAdded
 	case !s.Settings().Transactions.Verify:
 		return kafka.Waived, make([]error, len(partitions))
 	}

@@ -42,7 +42,7 @@ func (l *Log) checkTransaction(p *producer, h *batch.Header, guard kafka.Verific
 		return kafka.Errorf(kerr.NotEnoughReplicas,
 			"the partition cannot tell whether the transaction of producer %d has just ended; send the batch again",
 			h.Producer)
-	case guard.Verification == kafka.Enrolled && p == nil && h.BaseSequence != 0:
+	case guard.Verification == kafka.PartitionAdded && p == nil && h.BaseSequence != 0:
 		return kafka.Errorf(kerr.OutOfOrderSequenceNumber,
 			"producer %d began a transaction with sequence %d where 0 was due", h.Producer, h.BaseSequence)
 	case len(l.open) >= maxProducers:

@@ -145,18 +145,18 @@ func TestTheSecondGenerationFencesByEpoch(t *testing.T) {
 	r := newRig(t)
 	p := r.transactor(1)
 	p.next = 1
-	r.wantErr(p.try(r.guard(kafka.Enrolled), "a=1"), kerr.OutOfOrderSequenceNumber)
+	r.wantErr(p.try(r.guard(kafka.PartitionAdded), "a=1"), kerr.OutOfOrderSequenceNumber)
 	p.next = 0
-	r.must(p.try(r.guard(kafka.Enrolled), "a=1"))
+	r.must(p.try(r.guard(kafka.PartitionAdded), "a=1"))
 
-	enrolled, marker := r.guard(kafka.Enrolled), kafka.Marker{Producer: 1, ProducerEpoch: 1, Bumped: true}
+	added, marker := r.guard(kafka.PartitionAdded), kafka.Marker{Producer: 1, ProducerEpoch: 1, Bumped: true}
 	r.must(r.tryMarker(marker))
 	r.must(r.tryMarker(marker))
-	r.wantErr(p.try(enrolled, "a=2"), kerr.InvalidProducerEpoch)
+	r.wantErr(p.try(added, "a=2"), kerr.InvalidProducerEpoch)
 	p.epoch = 1
-	r.wantErr(p.try(enrolled, "a=2"), kerr.OutOfOrderSequenceNumber)
+	r.wantErr(p.try(added, "a=2"), kerr.OutOfOrderSequenceNumber)
 	p.next = 0
-	r.must(p.try(enrolled, "a=2")) // the marker that came meanwhile was the last transaction's
+	r.must(p.try(added, "a=2")) // the marker that came meanwhile was the last transaction's
 	r.wantErr(r.tryMarker(marker), kerr.InvalidProducerEpoch)
 }
 

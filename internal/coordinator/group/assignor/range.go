@@ -1,7 +1,7 @@
 package assignor
 
 // Range gives each subscriber of a topic one run of its partitions, in the order
-// of members. Topics with the same subscribers and partition count are cut at the
+// of members. Topics with the same subscribers and partition count are split at the
 // same places, whatever is left out of each, so that a member can join them by key.
 func Range(topics []Topic, members []Member) []Assignment {
 	result := make([]Assignment, len(members))
@@ -11,7 +11,7 @@ func Range(topics []Topic, members []Member) []Assignment {
 			byCount[topics[t].Count] = append(byCount[topics[t].Count], topics[t])
 		}
 		for count, aligned := range byCount {
-			owners := cut(numbersInUse(aligned, count), count, p.members)
+			owners := splitRange(numbersInUse(aligned, count), count, p.members)
 			for _, topic := range aligned {
 				deal(result, topic, owners)
 			}
@@ -37,8 +37,8 @@ func numbersInUse(topics []Topic, count int) []int {
 	return numbers
 }
 
-// cut returns an owner for each of the numbers. The first members get what does not divide evenly.
-func cut(numbers []int, count int, members []int) []int {
+// splitRange returns an owner for each of the numbers. The first members get what does not divide evenly.
+func splitRange(numbers []int, count int, members []int) []int {
 	owners := make([]int, count)
 	each, extra := len(numbers)/len(members), len(numbers)%len(members)
 	for i, member := range members {

@@ -123,7 +123,7 @@ func (s *script) configureConsumers(a args) {
 
 func (s *script) consumerCommands(commands map[string]func(args)) {
 	maps.Copy(commands, map[string]func(args){
-		"enrol": s.joinConsumer, "beat": s.consumerHeartbeat, "consumers": s.describeConsumers,
+		"consumer-join": s.joinConsumer, "consumer-heartbeat": s.consumerHeartbeat, "consumers": s.describeConsumers,
 		"consumer-config": s.configureConsumers,
 		"wide-topic":      func(a args) { s.createWideTopic(a.first(), a.number("partitions", 0)) },
 		"grow-topic":      func(a args) { s.growTopic(a.first()) },

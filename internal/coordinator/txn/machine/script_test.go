@@ -21,7 +21,7 @@ import (
 //
 //	init [was=PRODUCER] [timeout=1m]
 //	add by=PRODUCER to=(TOPIC-N,...) | many=N
-//	enrolled by=PRODUCER
+//	verify by=PRODUCER
 //	commit|abort by=PRODUCER [bump]
 //	complete            the markers are durable
 //	advance by=SPAN
@@ -52,7 +52,7 @@ func (w *world) run(t *testing.T, d *datadriven.TestData) string {
 		return answer(w.init(id, timeout, producerArg(t, d, "was")))
 	case "add":
 		return answer(w.add(id, producerArg(t, d, "by"), partitionsArg(t, d)))
-	case "enrolled":
+	case "verify":
 		partitions, err := w.machine.VerifyPartitions(id, producerArg(t, d, "by"))
 		if err != nil {
 			return answer(machine.Decision{Err: err})
