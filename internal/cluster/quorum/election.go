@@ -126,6 +126,9 @@ func (d *driver) noteGone(raftID uint64) {
 	if c := d.contacts[raftID]; c != nil {
 		c.gone = true
 	}
+	if d.leading() && d.leaderState.transferee == raftID {
+		d.redirectTransfer()
+	}
 	if d.leaderAndTerm().leader == raftID {
 		_ = d.raft.ForgetLeader() // never fails; this node may now vote for another
 		d.campaignSoon(raftID)

@@ -181,6 +181,24 @@ func TestHandOver(t *testing.T) {
 	})
 }
 
+func TestHandOverPassesByAVoterThatDiesMeanwhile(t *testing.T) {
+	inBubble(t, func(c *cluster) {
+		all := c.found(3)
+		old := c.awaitLeader(all...)
+		rest := except(all, old)
+		time.Sleep(5 * time.Second)
+		c.net.Delay(old.host, rest[0].host, 20*time.Millisecond) // so that the first choice dies before it is asked
+		began, handedOver := time.Now(), make(chan error)
+		go func() { handedOver <- old.q().TransferLeadership(c.Context()) }()
+		time.Sleep(time.Millisecond)
+		c.stop(rest[0])
+		c.must(<-handedOver)
+		if leader, _, _ := old.q().Leader(); leader != rest[1].node || time.Since(began) > 200*time.Millisecond {
+			c.Errorf("node %d leads after %v", leader, time.Since(began))
+		}
+	})
+}
+
 func TestLeaderWithABadDiskHandsOver(t *testing.T) {
 	for name, setBad := range map[string]func(m *machine, bad int64){
 		"hung": func(m *machine, bad int64) { m.writeTime.Store(bad * int64(time.Hour)) },

@@ -20,11 +20,12 @@ type leaderState struct {
 	since       time.Time
 	nextBasis   metadata.Index // entries decided from an earlier image would be stale
 	turns       turns
-	forwarded   map[uint64]forwarded // each member's last proposal, while it waits for its image or its turn
-	changing    *membership          // the membership that a change has been proposed to
-	transferee  uint64               // to whom a transfer is in progress
-	lastTried   uint64               // the transferee before that, who did not take over
-	transferred time.Time            // when a transfer for a bad disk last began
+	forwarded   map[uint64]forwarded      // each member's last proposal, while it waits for its image or its turn
+	changing    *membership               // the membership that a change has been proposed to
+	transferee  uint64                    // to whom a transfer is in progress
+	lastTried   uint64                    // the transferee before that, who did not take over
+	fitToLead   func(*metadata.Node) bool // by which the transferee was chosen
+	transferred time.Time                 // when a transfer for a bad disk last began
 }
 
 func (o Options) newLeaderState(term uint64) leaderState {
@@ -158,7 +159,16 @@ func (d *driver) transferLeadershipTo(fit func(*metadata.Node) bool) bool {
 	}
 	if d.leaderState.transferee != raft.None {
 		d.leaderState.lastTried = d.leaderState.transferee
+		d.leaderState.fitToLead = fit
 		d.raft.TransferLeader(d.leaderState.transferee)
 	}
 	return len(others) > 0
+}
+
+// redirectTransfer gives up on a transferee that has died. Raft would wait an election timeout for it, and take no
+// proposal meanwhile.
+func (d *driver) redirectTransfer() {
+	d.raft.TransferLeader(d.options.RaftID) // which is how Raft is told to abort
+	d.leaderState.transferee = raft.None
+	d.transferLeadershipTo(d.leaderState.fitToLead)
 }
