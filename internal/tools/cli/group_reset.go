@@ -210,7 +210,7 @@ func planMoves(
 		offset := target.Resolve(marks)
 		moves = append(moves, commitMove{
 			Topic: topic, Partition: partition, Old: ifKnown(marks.Committed), New: offset,
-			Lag: kafka.LagOf(offset, kafka.LogRange{Start: marks.Start, HighWatermark: marks.End}).AtLeast,
+			Lag: kafka.LagOf(offset, kafka.LogRange{Start: marks.Start, HighWatermark: marks.HighWatermark}).AtLeast,
 		})
 	}
 	return moves

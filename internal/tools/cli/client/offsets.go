@@ -22,12 +22,12 @@ import (
 func (c *Conn) Landmarks(
 	ctx context.Context, topic string, partitions []int32, at position.Position,
 ) (map[int32]position.Landmarks, error) {
-	listEnds := c.Admin.ListEndOffsets
-	if c.Settings.Consumer.ReadCommitted {
-		listEnds = c.Admin.ListCommittedOffsets
-	}
 	starts, startErr := c.Admin.ListStartOffsets(ctx, topic)
-	ends, endErr := listEnds(ctx, topic)
+	watermarks, watermarkErr := c.Admin.ListEndOffsets(ctx, topic)
+	ends, endErr := watermarks, watermarkErr
+	if c.Settings.Consumer.ReadCommitted {
+		ends, endErr = c.Admin.ListCommittedOffsets(ctx, topic)
+	}
 	times, timeErr := ends, endErr
 	if at.Kind == position.AtTime {
 		times, timeErr = c.Admin.ListOffsetsAfterMilli(ctx, at.Time.UnixMilli(), topic)
@@ -37,11 +37,12 @@ func (c *Conn) Landmarks(
 	for _, partition := range partitions {
 		start, noStart := listed(starts, startErr, topic, partition)
 		end, noEnd := listed(ends, endErr, topic, partition)
+		watermark, noWatermark := listed(watermarks, watermarkErr, topic, partition)
 		atTime, noTime := listed(times, timeErr, topic, partition)
-		if err := cmp.Or(noStart, noEnd, noTime); err != nil {
+		if err := cmp.Or(noStart, noEnd, noWatermark, noTime); err != nil {
 			return nil, c.Explain(fmt.Sprintf("read the offsets of topic %q, partition %d", topic, partition), err)
 		}
-		landmarks[partition] = position.Landmarks{Start: start, End: end, AtTime: atTime}
+		landmarks[partition] = position.Landmarks{Start: start, End: end, HighWatermark: watermark, AtTime: atTime}
 	}
 	return landmarks, nil
 }

@@ -34,9 +34,10 @@ type Position struct {
 
 // Landmarks are the offsets of one partition that positions are measured from.
 type Landmarks struct {
-	Start, End kafka.Offset
-	AtTime     kafka.Offset // needed by AtTime only
-	Committed  kafka.Offset // needed by Shifted only
+	Start, End    kafka.Offset
+	HighWatermark kafka.Offset // past End while a transaction that the reader may not see is open
+	AtTime        kafka.Offset // needed by AtTime only
+	Committed     kafka.Offset // needed by Shifted only
 }
 
 // Resolve returns the offset within the log that is nearest to the position.
