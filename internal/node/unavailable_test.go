@@ -156,6 +156,21 @@ func TestProducerThatMayNotRetryWaitsForTheQuorum(t *testing.T) {
 	})
 }
 
+func TestClientThatRaisesAHangUpWaitsForTheQuorum(t *testing.T) {
+	withThreeNodes(t, func(t *testing.T, nodes []*simulated) {
+		startAll(t, nodes...)
+		s := nodes[0]
+		s.ask(&kmsg.ApiVersionsRequest{Version: 3, ClientSoftwareName: "kafka-python", ClientSoftwareVersion: "3"})
+		for _, s := range nodes {
+			s.isolate()
+		}
+		time.Sleep(leaseLost)
+		time.AfterFunc(10*time.Second, s.network.Heal)
+		brokers := s.ask(&kmsg.MetadataRequest{Version: 12}).(*kmsg.MetadataResponse).Brokers
+		testutil.Equal(t, len(brokers) > 0, true)
+	})
+}
+
 // Its session would otherwise have no news for ever, while the others take writes.
 func TestConsumerOfANodeThatIsCutOffIsSentAway(t *testing.T) {
 	withThreeNodes(t, func(t *testing.T, nodes []*simulated) {

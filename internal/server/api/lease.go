@@ -26,12 +26,21 @@ const ProducerPatience = 20 * time.Second
 func (r route) afterReadIndex() route {
 	next := r.serve
 	r.serve = func(s *Server, ctx context.Context, c *caller, req *request) (network.Reply, error) {
-		if err := s.confirmImage(ctx, 0); err != nil {
+		if err := s.confirmImage(ctx, c.hangUpPatience()); err != nil {
 			return nil, err
 		}
 		return next(s, ctx, c, req)
 	}
 	return r
+}
+
+// hangUpPatience is how long a client's request waits for the quorum before the node hangs up. Most clients take a
+// hang-up in their stride. kafka-python 3 raises it from poll if it is looking for its coordinator just then.
+func (c *caller) hangUpPatience() time.Duration {
+	if c.software == "kafka-python" {
+		return ProducerPatience
+	}
+	return 0
 }
 
 // confirmImage is a read index that outlives a pause of this process. Its error is one to hang up with.
