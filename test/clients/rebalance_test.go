@@ -71,7 +71,12 @@ func testBrokerRestarts(t *testing.T, nodes int, clients []driver.Client) {
 	for _, client := range clients {
 		// The others give up their membership when they cannot reach the coordinator.
 		if client.Name == "java" || client.Name == "librdkafka" {
-			group := topic.newGroup(client, brisk...)
+			settings := brisk
+			if client.Name == "java" {
+				// Whenever no broker answers, Java forgets its metadata, and its leader then asks for a rebalance.
+				settings = append(slices.Clip(brisk), "metadata.recovery.strategy=none")
+			}
+			group := topic.newGroup(client, settings...)
 			group.start()
 			group.start()
 			groups = append(groups, group)

@@ -2,6 +2,7 @@ package differential
 
 import (
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -69,8 +70,8 @@ func readCommitted(s *session) {
 	look := func(label string) {
 		s.do(label, committed(fetch(from(t, 0, 0))))
 		s.do(label+", uncommitted", fetch(from(t, 0, 0)))
-		for _, time := range []int64{-1, -2, -3, baseTime + 1} {
-			req := listOffsets(t, time, 0)
+		for _, timestamp := range []int64{-1, -2, -3, baseTime + 1} {
+			req := listOffsets(t, timestamp, 0)
 			req.IsolationLevel = 1
 			s.do(label, req)
 		}
@@ -88,6 +89,7 @@ func readCommitted(s *session) {
 	poller.receive("woken by a marker", poll)
 	a.write("second of a", t, 0)
 	b.end(aborting)
+	time.Sleep(2 * time.Millisecond) // so that the last marker alone has the largest timestamp
 	a.end(committing)
 	look("all ended")
 	s.do("within an aborted transaction", committed(fetch(from(t, 0, 6))))
