@@ -3,6 +3,7 @@ package cli_test
 import (
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -13,8 +14,9 @@ import (
 func TestIsolationScripts(t *testing.T) {
 	t.Parallel()
 	brokers := partitatest.Start(t, partitatest.Topic("ledger", 1)).Addr()
+	// The last transaction must stay open for as long as the scripts wait for their turn among the parallel tests.
 	producer, err := kgo.NewClient(kgo.SeedBrokers(brokers), kgo.TransactionalID("teller"),
-		kgo.DefaultProduceTopic("ledger"))
+		kgo.TransactionTimeout(15*time.Minute), kgo.DefaultProduceTopic("ledger"))
 	if err != nil {
 		t.Fatal(err)
 	}
