@@ -37,7 +37,7 @@
 //
 // A goroutine may take a lock only if it holds none of the same or a later line:
 //
-//  1. Topic.mu, or fetch.Sessions.mu.
+//  1. Topic.mu.
 //  2. Partition.roleMu. All work on a log shares it, and a change of role waits for that work.
 //  3. Partition.openMu.
 //  4. store.Log.mu, which each change of a log takes. Truncation and deletion hold it until the group commit is done.

@@ -24,22 +24,22 @@ func (s *session) reauthorize() {
 		return
 	}
 	s.acls = acls
-	for _, e := range s.entries {
+	for e := range s.entries() {
 		if e.partition == nil {
 			continue
 		}
-		if _, err := e.topic(); err != nil {
+		if _, err := e.topic.resolve(); err != nil {
 			e.detach()
 			s.look(e)
 		}
 	}
 }
 
-// topic finds the entry's topic, if the consumer may read it. A name is refused whether or not a topic has it.
-func (e *entry) topic() (topic *replica.Topic, err error) {
-	s, name := e.session, e.Topic
+// resolve finds the topic, if the consumer may read it. A name is refused whether or not a topic has it.
+func (t *cachedTopic) resolve() (topic *replica.Topic, err error) {
+	s, name := t.session, t.name
 	if s.byID {
-		topic, err = s.replicas.TopicByID(e.TopicID)
+		topic, err = s.replicas.TopicByID(t.id)
 		if err != nil {
 			return nil, err
 		}

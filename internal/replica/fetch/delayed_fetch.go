@@ -1,7 +1,6 @@
 package fetch
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -16,13 +15,13 @@ const maxMisfits = 8
 // passed. It returns a result for every partition if full is set, and otherwise for those with news.
 func (s *session) delayedFetch(ctx context.Context, req *Request, full bool) []Result {
 	results, ready := s.gather(req)
-	if !ready && req.MaxWait > 0 && len(s.entries) > 0 {
+	if !ready && req.MaxWait > 0 && s.partitions > 0 {
 		ctx, cancel := context.WithTimeout(ctx, req.MaxWait)
 		defer cancel()
 		s.watch()
 		for !ready && ctx.Err() == nil {
 			select {
-			case <-s.wake:
+			case <-s.changes.wake:
 			case <-req.Yield:
 				cancel()
 			case <-ctx.Done():
@@ -41,11 +40,12 @@ func (s *session) delayedFetch(ctx context.Context, req *Request, full bool) []R
 func (s *session) watch() {
 	if !s.watching {
 		s.watching = true
-		for _, e := range s.entries {
+		for e := range s.entries() {
 			if e.partition != nil {
-				e.partition.Watch(e)
+				w := watcher{e.topic, e.index}
+				e.partition.Watch(w)
+				w.Changed()
 			}
-			e.Changed()
 		}
 	}
 }
@@ -61,12 +61,9 @@ func (s *session) gather(req *Request) (results []Result, ready bool) {
 	bytes := 0
 	misfits := 0
 	for _, e := range s.looking {
-		if e.forgotten {
-			continue
-		}
 		// The first batch of a reply may pass every limit, or a large one would stop the consumer for good (KIP-74).
 		r := e.read(log.Query{
-			Offset: e.Offset, MaxBytes: min(int(e.MaxBytes), room), AtLeastOne: bytes == 0, Committed: req.Committed,
+			Offset: e.offset, MaxBytes: min(int(e.maxBytes), room), AtLeastOne: bytes == 0, Committed: req.Committed,
 		})
 		more := !r.isUrgent() && r.Next < r.Ceiling(req.Committed)
 		e.looking = more || e.hasNews(&r)
@@ -75,7 +72,7 @@ func (s *session) gather(req *Request) (results []Result, ready bool) {
 		}
 		room -= r.Length
 		bytes += r.Length
-		if more && r.Length == 0 && room < int(e.MaxBytes) {
+		if more && r.Length == 0 && room < int(e.maxBytes) {
 			misfits++
 			if misfits == maxMisfits {
 				room = 0
@@ -86,22 +83,18 @@ func (s *session) gather(req *Request) (results []Result, ready bool) {
 		kept = append(kept, e)
 		results = append(results, r)
 	}
-	clear(s.looking[len(kept):])
-	s.looking = kept
+	s.keepLooking(kept)
 	return results, ready || bytes >= req.MinBytes
 }
 
 // takeChanged adds the entries that have changed to those to look at, and puts all in the order of their turns.
 func (s *session) takeChanged() {
-	s.mu.Lock()
-	for _, e := range s.changed {
-		e.changed = false
-		s.look(e)
+	for w := range s.changes.take() {
+		if changed := w.topic.find(w.index); changed != nil && changed.present {
+			s.look(entry{w.topic, changed})
+		}
 	}
-	clear(s.changed)
-	s.changed = s.changed[:0]
-	s.mu.Unlock()
-	slices.SortFunc(s.looking, func(a, b *entry) int { return cmp.Compare(a.turn, b.turn) })
+	slices.SortFunc(s.looking, byTurn)
 }
 
 // measure returns what conclude would tell the consumer.
@@ -122,11 +115,10 @@ func (s *session) conclude(results []Result, full bool) []Result {
 	for i, e := range s.looking {
 		r := &results[i]
 		if r.Length > 0 { // it goes to the back, so that a busy partition cannot starve the others
-			s.turns++
-			e.turn = s.turns
+			e.turn = s.nextTurn()
 		}
 		if full || e.hasNews(r) {
-			e.told = r.offsets()
+			e.told = r.digest()
 			if r.Err != nil {
 				e.told = untold
 			}

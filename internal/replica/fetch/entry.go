@@ -1,54 +1,39 @@
 package fetch
 
 import (
+	"hash/maphash"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/partita-log/partita/internal/kafka"
-	"github.com/partita-log/partita/internal/replica"
 	"github.com/partita-log/partita/internal/storage/log"
 )
 
-// entry is one partition of a session: Kafka's CachedPartition.
+// entry is one partition of a session. It is good until its topic's slots move.
 type entry struct {
-	Position
-	session   *session
-	partition *replica.Partition // nil until it is found, and after an error
-	turn      uint64             // the lowest is served first
-	told      offsets            // as the consumer last heard them
-	looking   bool               // it is in the session's looking
-	forgotten bool               // it has left the session's entries, but may still be in its lists
-	changed   bool               // it is in the session's changed; guarded by the session's lock
+	topic *cachedTopic
+	*slot
 }
 
-// offsets are what every reply says of a partition.
-type offsets struct{ start, stable, highWatermark kafka.Offset }
+// digest stands for the three offsets that every reply says of a partition, in a third of their room. Once in 2^63
+// changes two are equal, and the consumer hears of those offsets with the next change. No record waits for that.
+type digest uint64
 
-// untold differs from the offsets of any log.
-var untold = offsets{kafka.NoOffset, kafka.NoOffset, kafka.NoOffset}
+// untold differs from the digest of any offsets.
+const untold digest = 0
 
-func (r *Result) offsets() offsets { return offsets{r.Start, r.Stable, r.HighWatermark} }
+var digestSeed = maphash.MakeSeed()
 
-// Changed implements replica.Watcher.
-func (e *entry) Changed() {
-	s := e.session
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !e.changed {
-		e.changed = true
-		s.changed = append(s.changed, e)
-		select {
-		case s.wake <- struct{}{}:
-		default:
-		}
-	}
+func (r *Result) digest() digest {
+	return digest(maphash.Comparable(digestSeed, [...]kafka.Offset{r.Start, r.Stable, r.HighWatermark}) | 1)
 }
 
-func (e *entry) hasNews(r *Result) bool {
-	return r.isUrgent() || r.Length > 0 || r.offsets() != e.told
+func (e entry) hasNews(r *Result) bool {
+	return r.isUrgent() || r.Length > 0 || r.digest() != e.told
 }
 
-func (e *entry) read(q log.Query) Result {
-	r := Result{Key: e.Key}
+func (e entry) read(q log.Query) Result {
+	r := Result{Key: Key{Topic: e.topic.name, TopicID: e.topic.id, Partition: e.index}}
 	r.Err = e.attach()
 	if r.Err != nil {
 		return r
@@ -56,10 +41,10 @@ func (e *entry) read(q log.Query) Result {
 	r.Source = e.partition
 	r.Divergence, r.Err = e.divergence()
 	if r.Divergence != nil {
-		q = log.Query{Offset: min(e.Offset, r.Divergence.End)} // for the bounds alone
+		q = log.Query{Offset: min(e.offset, r.Divergence.End)} // for the bounds alone
 	}
 	if r.Err == nil {
-		r.Slice, r.Err = e.partition.Read(e.Epoch, q)
+		r.Slice, r.Err = e.partition.Read(e.epoch, q)
 	}
 	if r.Err != nil {
 		r.Divergence = nil
@@ -69,16 +54,16 @@ func (e *entry) read(q log.Query) Result {
 }
 
 // divergence detects log truncation under a consumer. It returns nil if the log has all that the consumer has read.
-func (e *entry) divergence() (*Divergence, error) {
-	if e.LastEpoch == kafka.NoEpoch {
+func (e entry) divergence() (*Divergence, error) {
+	if e.lastEpoch == kafka.NoEpoch {
 		return nil, nil
 	}
-	switch epoch, end, err := e.partition.EpochEnd(e.Epoch, e.LastEpoch); {
+	switch epoch, end, err := e.partition.EpochEnd(e.epoch, e.lastEpoch); {
 	case err != nil:
 		return nil, err
 	case end == kafka.NoOffset:
 		return nil, kerr.OffsetOutOfRange
-	case epoch < e.LastEpoch || end < e.Offset:
+	case epoch < e.lastEpoch || end < e.offset:
 		return &Divergence{Epoch: epoch, End: end}, nil
 	}
 	return nil, nil
@@ -87,23 +72,23 @@ func (e *entry) divergence() (*Divergence, error) {
 // isUrgent reports whether the consumer must act on the result before it can read on.
 func (r *Result) isUrgent() bool { return r.Err != nil || r.Divergence != nil }
 
-func (e *entry) attach() error {
+func (e entry) attach() error {
 	if e.partition != nil {
 		return nil
 	}
-	topic, err := e.topic()
+	topic, err := e.topic.resolve()
 	if err == nil {
-		e.partition, err = topic.Partition(e.Partition)
+		e.partition, err = topic.Partition(e.index)
 	}
-	if err == nil && e.session.watching {
-		e.partition.Watch(e)
+	if err == nil && e.topic.session.watching {
+		e.partition.Watch(watcher{e.topic, e.index})
 	}
 	return err
 }
 
-func (e *entry) detach() {
-	if e.partition != nil && e.session.watching {
-		e.partition.Unwatch(e)
+func (e entry) detach() {
+	if e.partition != nil && e.topic.session.watching {
+		e.partition.Unwatch(watcher{e.topic, e.index})
 	}
 	e.partition = nil
 }

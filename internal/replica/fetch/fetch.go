@@ -8,8 +8,8 @@
 // A fetch that finds too little becomes a delayed fetch. There is no purgatory:
 // the request's own goroutine waits, and the partitions wake it (replica.Watcher).
 //
-// The locks here are part of the order in package replica: Sessions.mu comes
-// before a partition's lock, and a session's after.
+// The lock of a session's changes comes after a partition's, in the order of
+// package replica. No other lock is taken under that of a shard of Sessions.
 package fetch
 
 import (

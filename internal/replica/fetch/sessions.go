@@ -4,6 +4,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -38,6 +39,7 @@ const (
 	// maxKeptPartitions bounds the partitions of all kept sessions together.
 	maxKeptPartitions = 1 << 20
 	// Under a memory limit they get an eighth of it at most.
+	// The dearest partition is alone in a topic with a long name.
 	memoryShare        = 8
 	keptPartitionBytes = 512
 	// maxKeptNameBytes, the longest that a topic's name can be, bounds the memory of each.
@@ -45,49 +47,105 @@ const (
 	// A session that has been idle for abandonedAfter is dropped. Its client, if it returns, starts another.
 	abandonedAfter = 2 * time.Minute
 	sweepInterval  = 10 * time.Second
+	shardCount     = 256
 )
 
 // Sessions serves fetches, and is the fetch session cache. Unlike Kafka's it evicts no session to make room for
 // another: a client that finds no room is served without one. It is safe for concurrent use.
+//
+// A request that adds and forgets no partition writes to nothing here but its session's shard.
 type Sessions struct {
-	replicas *replica.Manager
-	slots    int // for sessions
-	room     int // for partitions
+	replicas   *replica.Manager
+	sessions   allowance
+	partitions allowance // the sum of the sizes of those kept
+	began      time.Time
+	nextSweep  atomic.Int64 // as a time.Duration since began
+	shards     [shardCount]shard
+}
 
-	// mu guards the fields below, and the cached part of each session.
-	mu         sync.Mutex
-	kept       map[SessionID]*session
-	partitions int // the sum of the sizes of those kept
-	lastSweep  time.Time
+// shard holds the sessions whose ids are equal modulo shardCount.
+type shard struct {
+	mu   sync.Mutex // guards kept, and the cached part of each session that is or was in it
+	kept map[SessionID]*session
+	_    [48]byte // fills a cache line
+}
+
+// cached is what Sessions knows of a session.
+type cached struct {
+	shard    *shard    // nil if it was never kept; set before any other request can find the session
+	id       SessionID // 0 if it is not, or no longer, kept
+	epoch    SessionEpoch
+	size     int  // the partitions that it is charged for
+	busy     bool // a request is running in it
+	lastUsed time.Time
+}
+
+// allowance is a count with a limit.
+type allowance struct {
+	limit int64
+	used  atomic.Int64
+}
+
+// take adds n, which may be negative, unless that would pass the limit.
+func (a *allowance) take(n int) bool {
+	for n != 0 {
+		used := a.used.Load()
+		if used+int64(n) > a.limit {
+			return false
+		}
+		if a.used.CompareAndSwap(used, used+int64(n)) {
+			break
+		}
+	}
+	return true
+}
+
+func (a *allowance) give(n int) {
+	if used := a.used.Add(-int64(n)); invariant.Enabled && used < 0 {
+		invariant.Violated("the fetch sessions are charged for %d of %d", used, a.limit)
+	}
 }
 
 // NewSessions keeps at most that many sessions.
 func NewSessions(replicas *replica.Manager, slots int) *Sessions {
-	room := int(min(maxKeptPartitions, memory.Limit()/memoryShare/keptPartitionBytes))
-	return &Sessions{replicas: replicas, slots: slots, room: room, kept: map[SessionID]*session{}}
+	c := &Sessions{replicas: replicas, began: time.Now()}
+	c.sessions.limit = int64(slots)
+	c.partitions.limit = min(maxKeptPartitions, memory.Limit()/memoryShare/keptPartitionBytes)
+	return c
+}
+
+func (c *Sessions) shardOf(id SessionID) *shard { return &c.shards[uint32(id)%shardCount] }
+
+// find returns the session that a request names, or nil. The caller holds mu.
+func (h *shard) find(req *Request) *session {
+	if s := h.kept[req.Session]; s != nil && s.client == req.Client {
+		return s
+	}
+	return nil
 }
 
 // acquire returns the session that a request runs in, for it alone until release.
 func (c *Sessions) acquire(req *Request) (*session, error) {
-	if req.Session == 0 && req.SessionEpoch == NoSession {
-		return newSession(c.replicas, req), nil
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	c.sweep()
-	s := c.kept[req.Session]
-	if s != nil && s.client != req.Client {
-		s = nil
+	if !req.SessionEpoch.isFull() {
+		return c.resume(req)
 	}
+	if req.Session != 0 {
+		c.end(req)
+	}
+	s := newSession(c.replicas, req)
+	if req.SessionEpoch == NewSession {
+		c.keep(s, len(req.Positions))
+	}
+	return s, nil
+}
+
+func (c *Sessions) resume(req *Request) (*session, error) {
+	h := c.shardOf(req.Session)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	s := h.find(req)
 	switch {
-	case req.SessionEpoch.isFull():
-		if s != nil {
-			c.drop(s)
-		}
-		s = newSession(c.replicas, req)
-		if req.SessionEpoch == NewSession {
-			c.keep(s, len(req.Positions))
-		}
 	case s == nil:
 		return nil, kerr.FetchSessionIDNotFound
 	case s.epoch != req.SessionEpoch || s.busy:
@@ -100,61 +158,106 @@ func (c *Sessions) acquire(req *Request) (*session, error) {
 	return s, nil
 }
 
-// keep gives a session an id and a place in the cache, if there is room.
+// end drops the session that a request names. One that is busy is closed when it is released.
+func (c *Sessions) end(req *Request) {
+	h := c.shardOf(req.Session)
+	h.mu.Lock()
+	s := h.find(req)
+	idle := s != nil && !s.busy
+	if s != nil {
+		c.drop(s)
+	}
+	h.mu.Unlock()
+	if idle {
+		s.close()
+	}
+}
+
+// keep gives a new session an id and a place in the cache, if there is room.
 func (c *Sessions) keep(s *session, partitions int) {
-	if len(c.kept) >= c.slots || c.partitions+partitions > c.room {
+	if !c.sessions.take(1) {
 		return
 	}
-	for s.id == 0 || c.kept[s.id] != nil {
-		s.id = SessionID(rand.Int32())
+	if !c.partitions.take(partitions) {
+		c.sessions.give(1)
+		return
 	}
-	c.kept[s.id] = s
-	s.size = partitions
 	s.watching = true
-	c.partitions += partitions
+	for placed := false; !placed; {
+		id := SessionID(1 + rand.Int32N(math.MaxInt32))
+		s.cached = cached{shard: c.shardOf(id), id: id, epoch: NewSession.next(), size: partitions, busy: true}
+		placed = s.shard.add(s)
+	}
+}
+
+// add reports false if the session's id is taken.
+func (h *shard) add(s *session) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.kept[s.id] != nil {
+		return false
+	}
+	if h.kept == nil {
+		h.kept = map[SessionID]*session{}
+	}
+	h.kept[s.id] = s
+	return true
 }
 
 // release ends a request, and returns the id under which the client may go on.
 func (c *Sessions) release(s *session) SessionID {
-	if !s.busy { // it was never known to c
+	id := c.settle(s)
+	if id == 0 {
 		s.close()
+	}
+	return id
+}
+
+// settle charges a session for what its request has left in it, or drops it and returns 0.
+func (c *Sessions) settle(s *session) SessionID {
+	if s.shard == nil {
 		return 0
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	s.shard.mu.Lock()
+	defer s.shard.mu.Unlock()
 	s.busy, s.lastUsed = false, time.Now()
-	if s.id != 0 {
-		c.partitions += len(s.entries) - s.size
-		s.size = len(s.entries)
-	}
-	if s.id == 0 || s.size == 0 || s.unfit || c.partitions > c.room {
+	switch {
+	case s.id == 0:
+	case s.partitions > 0 && !s.unfit && c.partitions.take(s.partitions-s.size):
+		s.size = s.partitions
+	default:
 		c.drop(s)
 	}
 	return s.id
 }
 
-// drop forgets a session. One that is busy is closed when it is released.
+// drop forgets a kept session, under its shard's lock. Closing it takes each partition's lock, so that comes after.
 func (c *Sessions) drop(s *session) {
-	delete(c.kept, s.id)
-	c.partitions -= s.size
-	if invariant.Enabled && c.partitions < 0 {
-		invariant.Violated("%d fetch sessions are charged for %d partitions", len(c.kept), c.partitions)
-	}
+	delete(s.shard.kept, s.id)
+	c.sessions.give(1)
+	c.partitions.give(s.size)
 	s.id, s.size = 0, 0
-	if !s.busy {
-		s.close()
-	}
 }
 
 // sweep drops the abandoned sessions. Requests call it, so the cache needs no timer.
 func (c *Sessions) sweep() {
-	if time.Since(c.lastSweep) < sweepInterval {
+	age, due := time.Since(c.began), c.nextSweep.Load()
+	if int64(age) < due || !c.nextSweep.CompareAndSwap(due, int64(age+sweepInterval)) {
 		return
 	}
-	c.lastSweep = time.Now()
-	for _, s := range c.kept {
-		if !s.busy && c.lastSweep.Sub(s.lastUsed) > abandonedAfter {
-			c.drop(s)
+	var abandoned []*session
+	for i := range c.shards {
+		h := &c.shards[i]
+		h.mu.Lock()
+		for _, s := range h.kept {
+			if !s.busy && time.Since(s.lastUsed) > abandonedAfter {
+				c.drop(s)
+				abandoned = append(abandoned, s)
+			}
 		}
+		h.mu.Unlock()
+	}
+	for _, s := range abandoned {
+		s.close()
 	}
 }

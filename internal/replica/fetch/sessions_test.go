@@ -45,9 +45,14 @@ func want(t *testing.T, c *Sessions, req *Request, id SessionID, err error) {
 
 func wantKept(t *testing.T, c *Sessions, sessions, partitions int) {
 	t.Helper()
-	if len(c.kept) != sessions || c.partitions != partitions {
-		t.Fatalf("%d sessions with %d partitions are kept, want %d with %d",
-			len(c.kept), c.partitions, sessions, partitions)
+	kept := 0
+	for i := range c.shards {
+		kept += len(c.shards[i].kept)
+	}
+	counted, charged := int(c.sessions.used.Load()), int(c.partitions.used.Load())
+	if kept != sessions || counted != sessions || charged != partitions {
+		t.Fatalf("%d sessions, counted as %d, with %d partitions are kept, want %d with %d",
+			kept, counted, charged, sessions, partitions)
 	}
 }
 
@@ -59,7 +64,7 @@ func TestRequestsOfASessionAreNumbered(t *testing.T) {
 	want(t, c, request(id, 1), 0, kerr.InvalidFetchSessionEpoch)
 	want(t, c, request(-id, 2), 0, kerr.FetchSessionIDNotFound)
 	want(t, c, &Request{Session: id, SessionEpoch: 2, ByID: true}, 0, kerr.FetchSessionTopicIDError)
-	c.kept[id].epoch = math.MaxInt32
+	c.shardOf(id).kept[id].epoch = math.MaxInt32
 	want(t, c, request(id, math.MaxInt32), id, nil)
 	want(t, c, request(id, 1), id, nil)
 	want(t, c, request(id, NoSession, "a"), 0, nil)
@@ -81,8 +86,8 @@ func TestSessionIsChargedForItsPartitions(t *testing.T) {
 		}, 0, nil)
 	wantKept(t, c, 0, 0)
 
-	others := c.room - 1
-	c.partitions = others
+	others := int(c.partitions.limit) - 1
+	c.partitions.used.Store(int64(others))
 	want(t, c, request(0, NewSession, "a", "b"), 0, nil)
 	want(t, c, request(start(t, c, "a"), 1, "b"), 0, nil)
 	wantKept(t, c, 0, others)
