@@ -131,14 +131,14 @@ func (r *Runtime[S, Record]) nextView(image *metadata.Image) *view[S, Record] {
 	}
 	before := r.view.Load()
 	after.topic = topic.ID
-	after.drivers = make([]*Driver[S, Record], len(topic.Partitions))
-	for p, partition := range topic.Partitions {
+	after.drivers = make([]*Driver[S, Record], topic.Partitions.Len())
+	for p, partition := range topic.Partitions.All() {
 		if partition.Leader != r.options.NodeID {
 			continue
 		}
-		d := before.driver(p)
+		d := before.driver(int(p))
 		if d == nil || d.Epoch != partition.LeaderEpoch || before.topic != topic.ID {
-			d = newDriver(r, kafka.Partition(p), partition.LeaderEpoch)
+			d = newDriver(r, p, partition.LeaderEpoch)
 		}
 		after.drivers[p] = d
 	}

@@ -56,7 +56,7 @@ func withRig(t *testing.T, test func(*testing.T, *rig)) {
 		}, func(d *driver) *shard { return &shard{rig: r, driver: d} })
 		defer r.Close()
 		r.change(metadata.CreateTopic{Topic: metadata.Topic{
-			ID: kafka.NewUUID(), Name: "state", Partitions: []metadata.Partition{metadata.NewPartition(0, 1)},
+			ID: kafka.NewUUID(), Name: "state", Partitions: metadata.PartitionsOf(metadata.NewPartition(0, 1)),
 		}})
 		r.wantCalls("loaded ")
 		test(t, r)
@@ -71,7 +71,7 @@ func (r *rig) change(change metadata.Record) {
 
 func (r *rig) elect(leader kafka.NodeID) {
 	topic := r.Image().Topic("state")
-	state := topic.Partitions[0]
+	state := topic.Partitions.At(0)
 	state.Leader = leader
 	state.LeaderEpoch++
 	r.change(metadata.SetPartitions{Topic: topic.ID, Changes: []metadata.PartitionChange{{State: state}}})

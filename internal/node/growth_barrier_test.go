@@ -127,7 +127,7 @@ func TestGrowthOnALeaderThatHearsLate(t *testing.T) {
 		controller.grow(g.topic, 6)
 		testutil.Equal(t, verdict(produced(behind.ask(g.request(parent, 1, placed(parent, 3, parent+3, 6)))).ErrorCode),
 			"ok")
-		testutil.Equal(t, len(behind.Parts().Quorum.Image().TopicByID(g.id).Partitions), 3)
+		testutil.Equal(t, behind.Parts().Quorum.Image().TopicByID(g.id).Partitions.Len(), 3)
 		time.Sleep(quiet + 3*time.Second)
 		testutil.Equal(t, fmt.Sprint(g.meta().Growths[0].Barriers[parent]), "{true 8}")
 	})

@@ -64,7 +64,7 @@ func (g *grower) live() *simulated {
 func (g *grower) meta() *metadata.Topic { return g.live().Parts().Quorum.Image().TopicByID(g.id) }
 
 func (g *grower) leaderOf(partition int32) *simulated {
-	return g.nodes[g.meta().Partitions[partition].Leader]
+	return g.nodes[g.meta().Partitions.At(kafka.Partition(partition)).Leader]
 }
 
 func (g *grower) controller() *simulated {

@@ -63,7 +63,7 @@ func (c *conn) commit(group string, t topic, offsets ...int64) {
 func (g *grower) coordinator() *simulated {
 	g.live().ask(&kmsg.FindCoordinatorRequest{CoordinatorKey: "any"})
 	time.Sleep(time.Second)
-	return g.nodes[g.live().Parts().Quorum.Image().Topic(kafka.OffsetsTopic).Partitions[0].Leader]
+	return g.nodes[g.live().Parts().Quorum.Image().Topic(kafka.OffsetsTopic).Partitions.At(0).Leader]
 }
 
 // counted is a connection that knows how much it has carried.
@@ -115,7 +115,7 @@ func TestMetricsTimeAProduceUntilItsFollowersHaveIt(t *testing.T) {
 		g.controller().wantMetrics("controller_active 1", "quorum_has_leader 1", "quorum_has_lease 1")
 
 		leader.configure(g.topic, "min.insync.replicas", "3")
-		g.nodes[(g.meta().Partitions[0].Leader+1)%3].kill()
+		g.nodes[(g.meta().Partitions.At(0).Leader+1)%3].kill()
 		time.Sleep(5 * time.Second)
 		leader.wantMetrics("under_replicated_partitions 1",
 			"under_min_isr_partitions 1", "cluster_nodes 3", "cluster_nodes_down 1")

@@ -71,7 +71,8 @@ func run(t *testing.T, partitions int, test func(c *cluster), settings ...string
 		state.MinISR = 2
 		c.commit(metadata.CreateTopic{
 			Topic: metadata.Topic{
-				ID: testTopicID, Name: testTopic, Partitions: slices.Repeat([]metadata.Partition{state}, partitions),
+				ID: testTopicID, Name: testTopic,
+				Partitions: metadata.PartitionsOf(slices.Repeat([]metadata.Partition{state}, partitions)...),
 			},
 		})
 		for i := range c.nodes {
@@ -127,7 +128,7 @@ func (c *cluster) pass(d time.Duration) {
 }
 
 func (c *cluster) edit(change func(*metadata.Partition)) {
-	state := c.image.Topic(testTopic).Partitions[0]
+	state := c.image.Topic(testTopic).Partitions.At(0)
 	state.PartitionEpoch++
 	change(&state)
 	c.commit(metadata.SetPartitions{Topic: testTopicID, Changes: []metadata.PartitionChange{{State: state}}})

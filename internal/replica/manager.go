@@ -218,10 +218,10 @@ func (m *Manager) LogEnd(id kafka.TopicID, index kafka.Partition) (kafka.Epoch, 
 
 // replicaID returns false unless topic, which may be nil, assigns the partition to this node.
 func (m *Manager) replicaID(topic *metadata.Topic, index kafka.Partition) (store.ReplicaID, bool) {
-	if topic == nil || index < 0 || int(index) >= len(topic.Partitions) {
+	if topic == nil || !topic.Partitions.Has(index) {
 		return store.ReplicaID{}, false
 	}
-	at, ok := topic.Partitions[index].AssignedAt(m.NodeID)
+	at, ok := topic.Partitions.At(index).AssignedAt(m.NodeID)
 	return store.ReplicaID{Topic: topic.ID, Partition: index, AssignedAt: at}, ok
 }
 

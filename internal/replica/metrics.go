@@ -12,9 +12,9 @@ func (m *Manager) LogRanges(id kafka.TopicID) []kafka.LogRange {
 	if topic == nil {
 		return nil
 	}
-	ranges := slices.Repeat([]kafka.LogRange{kafka.UnknownRange}, len(topic.Partitions))
-	for i := range topic.Partitions {
-		if replica, held := m.replicaID(topic, kafka.Partition(i)); held && topic.Partitions[i].Leader == m.NodeID {
+	ranges := slices.Repeat([]kafka.LogRange{kafka.UnknownRange}, topic.Partitions.Len())
+	for i := range topic.Partitions.Numbers() {
+		if replica, held := m.replicaID(topic, i); held && topic.Partitions.At(i).Leader == m.NodeID {
 			summary := m.Store.Summary(replica)
 			ranges[i] = kafka.LogRange{Start: summary.Start, HighWatermark: summary.HighWatermark}
 		}

@@ -74,7 +74,7 @@ func (t *Topic) create(index kafka.Partition) (*Partition, error) {
 func (t *Topic) createReplica(index kafka.Partition) {
 	if id, held := t.manager.replicaID(t.meta, index); held {
 		t.partitions[index] = &Partition{topic: t, id: id, reached: reachedOffsets{epoch: kafka.NoEpoch}}
-		t.partitions[index].applyState(&t.meta.Partitions[index])
+		t.partitions[index].applyState(new(t.meta.Partitions.At(index)))
 	}
 }
 
@@ -94,7 +94,7 @@ func (t *Topic) update(meta *metadata.Topic) (removed []store.ReplicaID) {
 				p.applyState(nil)
 			}
 		case p != nil:
-			p.applyState(&meta.Partitions[i])
+			p.applyState(new(meta.Partitions.At(kafka.Partition(i))))
 		}
 	}
 	t.meta = meta
@@ -102,11 +102,11 @@ func (t *Topic) update(meta *metadata.Topic) (removed []store.ReplicaID) {
 		t.partitions = nil
 		return removed
 	}
-	t.partitions = append(t.partitions, make([]*Partition, len(meta.Partitions)-len(t.partitions))...)
+	t.partitions = append(t.partitions, make([]*Partition, meta.Partitions.Len()-len(t.partitions))...)
 	t.configure(meta)
 	// A leader waits until somebody asks for it, but a follower must do the asking.
 	for i, p := range t.partitions {
-		if p == nil && meta.Partitions[i].Leader != t.manager.NodeID {
+		if p == nil && meta.Partitions.At(kafka.Partition(i)).Leader != t.manager.NodeID {
 			t.createReplica(kafka.Partition(i))
 		}
 	}
@@ -132,8 +132,8 @@ func (t *Topic) configure(meta *metadata.Topic) {
 		return
 	}
 	var ids []store.ReplicaID
-	for i := range meta.Partitions {
-		if id, held := t.manager.replicaID(meta, kafka.Partition(i)); held {
+	for i := range meta.Partitions.Numbers() {
+		if id, held := t.manager.replicaID(meta, i); held {
 			ids = append(ids, id)
 		}
 	}

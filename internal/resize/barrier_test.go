@@ -81,7 +81,9 @@ func TestChangesThatWereOvertakenAreIgnored(t *testing.T) {
 	g := &topic.Growths[0]
 	g.Reopened, g.CapUntil, g.Barriers[1], g.Barriers[2] = 7, t0, metadata.Barrier{Sealed: true, Pass: 4},
 		metadata.Barrier{Sealed: true}
-	topic.Partitions[2].Leader, g.Lapsed[0] = kafka.NoNode, true
+	partitions := make([]metadata.Partition, 6)
+	partitions[2].Leader, g.Lapsed[0] = kafka.NoNode, true
+	topic.Partitions = metadata.PartitionsOf(partitions...)
 	for name, c := range map[string]struct {
 		Change
 		want string // barriers, lapses, reopens, capped, breaches

@@ -67,7 +67,7 @@ func (c Change) Decide(topic *metadata.Topic, now time.Time) (metadata.UpdateGro
 func (c Change) seal(topic *metadata.Topic, g *metadata.Growth, update *metadata.UpdateGrowth, now time.Time) {
 	for _, seal := range c.Seals {
 		was, barrier := g.Barriers[seal.Parent], metadata.Barrier{Sealed: true, Pass: seal.Pass}
-		if was == barrier || topic.Partitions[seal.Parent].LeaderEpoch != seal.Epoch {
+		if was == barrier || topic.Partitions.At(seal.Parent).LeaderEpoch != seal.Epoch {
 			continue
 		}
 		if !was.Sealed {
@@ -85,7 +85,7 @@ func (c Change) reopen(topic *metadata.Topic, g *metadata.Growth, update *metada
 	update.State.Reopens++
 	for i, barrier := range g.Barriers {
 		if parent := kafka.Partition(i); barrier.Sealed &&
-			(parent == c.Reopen.Parent || topic.Partitions[i].Leader != kafka.NoNode) {
+			(parent == c.Reopen.Parent || topic.Partitions.At(parent).Leader != kafka.NoNode) {
 			update.Barriers = append(update.Barriers, metadata.BarrierChange{
 				Parent: parent, Barrier: metadata.Barrier{Pass: barrier.Pass},
 			})

@@ -16,11 +16,11 @@ var t0 = time.Unix(1000, 0)
 
 // grown returns a topic that has had the given counts. Each growth's index is its new count.
 func grown(counts ...int) *metadata.Topic {
-	topic := &metadata.Topic{Partitions: make([]metadata.Partition, counts[0])}
+	topic := &metadata.Topic{Partitions: metadata.PartitionsOf(make([]metadata.Partition, counts[0])...)}
 	for _, to := range counts[1:] {
-		topic.Growths = Record(topic, to, to%len(topic.Partitions) == 0, t0).Growths
+		topic.Growths = Record(topic, to, to%topic.Partitions.Len() == 0, t0).Growths
 		topic.Growths[len(topic.Growths)-1].Index = metadata.Index(to)
-		topic.Partitions = make([]metadata.Partition, to)
+		topic.Partitions = metadata.PartitionsOf(make([]metadata.Partition, to)...)
 	}
 	return topic
 }

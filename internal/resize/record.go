@@ -41,7 +41,7 @@ func Obstacle(from, to int, settings *config.Topic) string {
 
 // Record returns a topic's history with its growth to a new count.
 func Record(topic *metadata.Topic, to int, ordered bool, now time.Time) metadata.SetGrowths {
-	g := metadata.Growth{At: now, From: len(topic.Partitions), To: to, Ordered: ordered}
+	g := metadata.Growth{At: now, From: topic.Partitions.Len(), To: to, Ordered: ordered}
 	if ordered {
 		g.Barriers = make([]metadata.Barrier, g.From)
 		g.Lapsed = make([]bool, to-g.From)

@@ -134,7 +134,7 @@ func TestLongestLogLeadsAfterEveryNodeLostData(t *testing.T) {
 		c.start(true, 3)
 		c.await(1, "the longest logs lead", func(image *metadata.Image) bool {
 			p := image.Topic("t").Partitions
-			return p[0].Leader == 2 && p[1].Leader == 1 && p[2].Leader == 3
+			return p.At(0).Leader == 2 && p.At(1).Leader == 1 && p.At(2).Leader == 3
 		})
 	})
 }
@@ -148,7 +148,7 @@ func TestOperatorOverridesAMissingReplica(t *testing.T) {
 		c.awaitFenced(1, 3, 0, sessionTimeout)
 		outcomes, err := c.members[1].ElectUnclean(t.Context(), []kafka.TopicPartition{{Topic: "t"}})
 		testutil.Must(t, errors.Join(append(outcomes, err)...))
-		if leader := c.image(1).Topic("t").Partitions[0].Leader; leader != 2 {
+		if leader := c.image(1).Topic("t").Partitions.At(0).Leader; leader != 2 {
 			t.Errorf("node %d leads, and node 2 has the longest log", leader)
 		}
 	})

@@ -115,7 +115,7 @@ func (s *script) partition(line string) kafka.TopicPartition {
 func (s *script) lookUp(line string) (partitionKey, metadata.Partition) {
 	name := s.partition(line)
 	topic := s.image.Topic(name.Topic)
-	return partitionKey{topic.ID, name.Partition}, topic.Partitions[name.Partition]
+	return partitionKey{topic.ID, name.Partition}, topic.Partitions.At(name.Partition)
 }
 
 func (s *script) pair(text string) (first, second int32) {
@@ -194,9 +194,9 @@ func (s *script) answerEach(lines []string, outcomes []error) {
 func (s *script) showChanges(before *metadata.Image, notes []note) {
 	for topic := range s.image.Topics() {
 		earlier := before.TopicByID(topic.ID)
-		for number, p := range topic.Partitions {
-			if hasPartition(earlier, kafka.Partition(number)) &&
-				earlier.Partitions[number].PartitionEpoch != p.PartitionEpoch {
+		for number, p := range topic.Partitions.All() {
+			if hasPartition(earlier, number) &&
+				earlier.Partitions.At(number).PartitionEpoch != p.PartitionEpoch {
 				fmt.Fprintf(&s.out, "%s-%d: %s\n", topic.Name, number, describe(p, s.image.Index()))
 			}
 		}

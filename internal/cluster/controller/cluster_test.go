@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -168,7 +167,12 @@ func (c *cluster) awaitFenced(on, id kafka.NodeID, least, most time.Duration) {
 func (c *cluster) image(on kafka.NodeID) *metadata.Image { return c.members[on].images.Get() }
 
 func leads(image *metadata.Image, id kafka.NodeID) bool {
-	return slices.ContainsFunc(image.Topic("t").Partitions, func(p metadata.Partition) bool { return p.Leader == id })
+	for _, p := range image.Topic("t").Partitions.All() {
+		if p.Leader == id {
+			return true
+		}
+	}
+	return false
 }
 
 func wantBetween(t *testing.T, what string, took, least, most time.Duration) {
@@ -182,9 +186,9 @@ func wantBetween(t *testing.T, what string, took, least, most time.Duration) {
 func (c *cluster) catchUp(on kafka.NodeID) {
 	image := c.image(on)
 	var changes []ISRChange
-	for number, p := range image.Topic("t").Partitions {
+	for number, p := range image.Topic("t").Partitions.All() {
 		change := ISRChange{
-			image.Topic("t").ID, kafka.Partition(number), p.LeaderEpoch, p.PartitionEpoch, p.Replicas, nil,
+			image.Topic("t").ID, number, p.LeaderEpoch, p.PartitionEpoch, p.Replicas, nil,
 		}
 		for _, node := range image.Nodes() {
 			change.Joining = append(change.Joining, Joiner{node.ID, node.Epoch})

@@ -106,7 +106,7 @@ func (d *decision) beginControlledShutdown(id kafka.NodeID, epoch metadata.Index
 func awaitsSuccessor(image *metadata.Image, id kafka.NodeID) bool {
 	active := func(replica kafka.NodeID) bool { return image.Node(replica).Active() }
 	for topic := range image.Topics() {
-		for _, p := range topic.Partitions {
+		for _, p := range topic.Partitions.All() {
 			if p.Leader == id && slices.ContainsFunc(p.Replicas, active) {
 				return true
 			}

@@ -163,7 +163,7 @@ func TestTopicIDsAndEpochsAcrossRestarts(t *testing.T) {
 	var got []string
 	for topic := range q.Image().Topics() {
 		got = append(got, fmt.Sprintf("%s same=%v epoch=%d", topic.Name, topic.ID == before.Topic(topic.Name).ID,
-			topic.Partitions[0].LeaderEpoch))
+			topic.Partitions.At(0).LeaderEpoch))
 	}
 	if got, want := strings.Join(got, ", "), "again same=false epoch=0, kept same=true epoch=1"; got != want {
 		t.Errorf("got %s, want %s", got, want)

@@ -70,7 +70,7 @@ func (c *Controller) CreateTopics(ctx context.Context, topics []NewTopic, valida
 
 func (c *Controller) logCreated(topic *metadata.Topic) {
 	c.options.Logger.Info("created topic", "topic", topic.Name, "id", topic.ID.String(),
-		"partitions", len(topic.Partitions))
+		"partitions", topic.Partitions.Len())
 }
 
 func (d *decision) createTopics(topics []NewTopic) []Creation {
@@ -134,7 +134,9 @@ func (d *decision) createTopic(request NewTopic) (*metadata.Topic, error) {
 	if err != nil {
 		return nil, err
 	}
-	topic := &metadata.Topic{ID: d.newID(), Name: request.Name, Settings: settings, Partitions: partitions}
+	topic := &metadata.Topic{
+		ID: d.newID(), Name: request.Name, Settings: settings, Partitions: metadata.PartitionsOf(partitions...),
+	}
 	d.write(metadata.CreateTopic{Topic: *topic})
 	d.addedPartitions += len(partitions)
 	return topic, nil

@@ -60,10 +60,10 @@ func (d *decision) growTopic(request NewPartitions) error {
 	switch {
 	case topic == nil:
 		return unknownTopic(request.Topic)
-	case int(request.Total) <= len(topic.Partitions):
+	case int(request.Total) <= topic.Partitions.Len():
 		return kafka.Errorf(kerr.InvalidPartitions,
 			"topic %q already has a partition count of %d, which can only grow; ask for a higher total than that",
-			topic.Name, len(topic.Partitions))
+			topic.Name, topic.Partitions.Len())
 	case kafka.IsInternalTopic(topic.Name):
 		return kafka.Errorf(kerr.InvalidRequest,
 			"topic %q cannot grow, because the broker finds its own state there by the partition count", topic.Name)
@@ -74,7 +74,7 @@ func (d *decision) growTopic(request NewPartitions) error {
 	}
 	changes := make([]metadata.PartitionChange, len(added))
 	for i, p := range added {
-		changes[i] = metadata.PartitionChange{Number: kafka.Partition(len(topic.Partitions) + i), State: p}
+		changes[i] = metadata.PartitionChange{Number: kafka.Partition(topic.Partitions.Len() + i), State: p}
 	}
 	d.write(metadata.SetPartitions{Topic: topic.ID, Changes: changes})
 	d.recordGrowth(topic, int(request.Total))
@@ -84,7 +84,7 @@ func (d *decision) growTopic(request NewPartitions) error {
 
 func (d *decision) morePartitions(topic *metadata.Topic, request NewPartitions) ([]metadata.Partition, error) {
 	first, policy := newPartitionBuilder(topic, 0), d.policyOf(topic.Settings)
-	count, replicationFactor := int(request.Total)-len(topic.Partitions), len(first.target())
+	count, replicationFactor := int(request.Total)-topic.Partitions.Len(), len(first.target())
 	if request.Assignment != nil && len(request.Assignment) != count {
 		return nil, kafka.Errorf(kerr.InvalidReplicaAssignment,
 			"the assignment must cover just the added partitions, which number %d, and it covers %d",

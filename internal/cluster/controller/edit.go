@@ -84,7 +84,7 @@ func (d *decision) edit(topic *metadata.Topic, number kafka.Partition, change fu
 }
 
 func hasPartition(topic *metadata.Topic, number kafka.Partition) bool {
-	return topic != nil && number >= 0 && int(number) < len(topic.Partitions)
+	return topic != nil && topic.Partitions.Has(number)
 }
 
 func (d *decision) editIn(t *topicBuilder, number kafka.Partition, change func(*partitionBuilder)) {
@@ -95,7 +95,7 @@ func (d *decision) editIn(t *topicBuilder, number kafka.Partition, change func(*
 	}
 	change(p)
 	d.enforceRules(p, t.policy)
-	if !known && p.differs(t.Partitions[number]) {
+	if !known && p.differs(t.Partitions.At(number)) {
 		if t.changed == nil {
 			t.changed = map[kafka.Partition]*partitionBuilder{}
 		}
@@ -105,8 +105,8 @@ func (d *decision) editIn(t *topicBuilder, number kafka.Partition, change func(*
 
 func (d *decision) editTopic(topic *metadata.Topic, change func(*partitionBuilder)) {
 	t := d.builderOf(topic)
-	for number := range topic.Partitions {
-		d.editIn(t, kafka.Partition(number), change)
+	for number := range topic.Partitions.Numbers() {
+		d.editIn(t, number, change)
 	}
 }
 
@@ -127,7 +127,7 @@ func (d *decision) entry() metadata.Entry {
 		var changes []metadata.PartitionChange
 		for _, number := range slices.Sorted(maps.Keys(t.changed)) {
 			changes = append(changes, metadata.PartitionChange{
-				Number: number, State: t.changed[number].build(t.Partitions[number]),
+				Number: number, State: t.changed[number].build(t.Partitions.At(number)),
 			})
 		}
 		if len(changes) > 0 {

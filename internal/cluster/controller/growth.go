@@ -12,7 +12,7 @@ import (
 // In one entry, no node shows them without their barriers.
 func (d *decision) recordGrowth(topic *metadata.Topic, to int) {
 	settings := d.settings.Topic(topic.Settings)
-	obstacle := resize.Obstacle(len(topic.Partitions), to, &settings)
+	obstacle := resize.Obstacle(topic.Partitions.Len(), to, &settings)
 	if obstacle != "" {
 		d.note(slog.LevelWarn, "a topic grows without a promise of key order",
 			slog.String("topic", topic.Name), slog.String("because", obstacle))

@@ -13,8 +13,8 @@ func checkPartitions(image *metadata.Image, records []metadata.Record) {
 	for _, record := range records {
 		switch record := record.(type) {
 		case metadata.CreateTopic:
-			for number, p := range record.Topic.Partitions {
-				checkPartition(&metadata.Topic{Name: record.Topic.Name}, kafka.Partition(number), p)
+			for number, p := range record.Topic.Partitions.All() {
+				checkPartition(&metadata.Topic{Name: record.Topic.Name}, number, p)
 			}
 		case metadata.SetPartitions:
 			topic := image.TopicByID(record.Topic)
@@ -29,7 +29,7 @@ func checkPartitions(image *metadata.Image, records []metadata.Record) {
 func checkPartition(topic *metadata.Topic, number kafka.Partition, next metadata.Partition) {
 	fault := stateFault(next)
 	if fault == "" && hasPartition(topic, number) {
-		fault = epochFault(topic.Partitions[number], next)
+		fault = epochFault(topic.Partitions.At(number), next)
 	}
 	if fault != "" {
 		invariant.Violated("in partition %d of %q %s: %+v %+v", number, topic.Name, fault, next, next.ReplicaSets())

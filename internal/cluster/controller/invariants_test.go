@@ -14,7 +14,7 @@ func TestAnImpossiblePartitionIsNeverWritten(t *testing.T) {
 	before := metadata.NewPartition(1, 2, 3)
 	before.LeaderEpoch = 4
 	image := applied(t, metadata.Empty(), metadata.Entry{Records: []metadata.Record{metadata.CreateTopic{
-		Topic: metadata.Topic{ID: kafka.TopicID{1}, Name: "t", Partitions: []metadata.Partition{before}},
+		Topic: metadata.Topic{ID: kafka.TopicID{1}, Name: "t", Partitions: metadata.PartitionsOf(before)},
 	}}})
 	for want, spoil := range map[string]func(*partitionBuilder){
 		"leader is not in the ISR": func(p *partitionBuilder) { p.ISR = nodes{2, 3} },

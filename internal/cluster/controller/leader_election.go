@@ -111,7 +111,7 @@ func (d *decision) rebalanceLeaders() {
 func leaderless(image *metadata.Image, partitions []kafka.TopicPartition) (keys []partitionKey) {
 	for _, name := range partitions {
 		if topic := image.Topic(name.Topic); hasPartition(topic, name.Partition) &&
-			topic.Partitions[name.Partition].Leader == kafka.NoNode {
+			topic.Partitions.At(name.Partition).Leader == kafka.NoNode {
 			keys = append(keys, partitionKey{topic.ID, name.Partition})
 		}
 	}

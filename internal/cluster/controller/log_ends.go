@@ -27,7 +27,7 @@ func (c *Controller) collectLogEnds(
 	requests := map[kafka.NodeID]logEndsRequest{}
 	for _, node := range activeAmong(image.Nodes()) {
 		held := slices.DeleteFunc(slices.Clone(partitions), func(key partitionKey) bool {
-			return !slices.Contains(image.TopicByID(key.topic).Partitions[key.number].Replicas, node.ID)
+			return !slices.Contains(image.TopicByID(key.topic).Partitions.At(key.number).Replicas, node.ID)
 		})
 		if len(held) > 0 {
 			requests[node.ID] = logEndsRequest{node.Epoch, image.Index(), held}

@@ -23,7 +23,7 @@ type partitionBuilder struct {
 }
 
 func newPartitionBuilder(topic *metadata.Topic, number kafka.Partition) partitionBuilder {
-	p := topic.Partitions[number]
+	p := topic.Partitions.At(number)
 	sets := p.ReplicaSets()
 	return partitionBuilder{
 		Partition: p, ReplicaSets: sets, topic: topic, number: number, intact: with(p.ISR, sets.ELR...),

@@ -67,10 +67,10 @@ func TestPlacementIsEvenAndRackAware(t *testing.T) {
 			leaders := map[kafka.NodeID]int{}
 			replicas := map[kafka.NodeID]int{}
 			candidates := map[kafka.NodeID]int{}
-			for number, p := range before.Topic("t").Partitions {
+			for number, p := range before.Topic("t").Partitions.All() {
 				leaders[p.Leader]++
 				if p.Leader == 0 {
-					candidates[after.Topic("t").Partitions[number].Leader]++
+					candidates[after.Topic("t").Partitions.At(number).Leader]++
 				}
 				racks := map[byte]bool{}
 				for _, id := range p.Replicas {

@@ -25,7 +25,7 @@ type model struct {
 
 var modelPartition = kafka.TopicPartition{Topic: "t"}
 
-func (m *model) partition() metadata.Partition { return m.image.Topic("t").Partitions[0] }
+func (m *model) partition() metadata.Partition { return m.image.Topic("t").Partitions.At(0) }
 
 func (m *model) decide(decide func(*decision)) {
 	before := m.partition()
@@ -139,7 +139,7 @@ func (m *model) check(t *rapid.T) {
 func TestInSyncAndEligibleReplicasHoldEveryCommittedRecord(t *testing.T) {
 	image, settings := clusterOf(t, "aaaa", 1, 3), brokerSettings(t)
 	rapid.Check(t, func(r *rapid.T) {
-		m := &model{t: t, image: image, settings: settings, complete: image.Topic("t").Partitions[0].ISR}
+		m := &model{t: t, image: image, settings: settings, complete: image.Topic("t").Partitions.At(0).ISR}
 		r.Repeat(map[string]func(*rapid.T){
 			"": m.check, "commit": m.commitRecord, "isr": m.alterISR, "restart": m.restart, "judge": m.judge,
 			"stop":     m.stop,

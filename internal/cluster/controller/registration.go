@@ -107,13 +107,13 @@ func (d *decision) dropNode(id kafka.NodeID) {
 
 func replicasOn(image *metadata.Image, id kafka.NodeID) (count int, first kafka.TopicPartition) {
 	for topic := range image.Topics() {
-		for number, p := range topic.Partitions {
+		for number, p := range topic.Partitions.All() {
 			if !slices.Contains(p.Replicas, id) {
 				continue
 			}
 			count++
 			if count == 1 {
-				first = kafka.TopicPartition{Topic: topic.Name, Partition: kafka.Partition(number)}
+				first = kafka.TopicPartition{Topic: topic.Name, Partition: number}
 			}
 		}
 	}

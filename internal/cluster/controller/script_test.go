@@ -211,7 +211,7 @@ func (s *script) show() {
 	}
 	for topic := range s.image.Topics() {
 		fmt.Fprintf(&s.out, "%s#%d %v\n", topic.Name, topic.ID[0], topic.Settings)
-		for number, p := range topic.Partitions {
+		for number, p := range topic.Partitions.All() {
 			at, _ := p.AssignedAt(p.Leader)
 			fmt.Fprintf(&s.out, "  %d: leader=%d epochs=%d/%d replicas=%v isr=%v assigned=%d\n",
 				number, p.Leader, p.LeaderEpoch, p.PartitionEpoch, p.Replicas, p.ISR, at)

@@ -39,7 +39,7 @@ func (d *decision) reportedEnd(p *partitionBuilder, id kafka.NodeID, logs logEnd
 	if !ok || !d.answered(id, logs) {
 		return logEnd{}, false
 	}
-	then := logs.image.TopicByID(p.topic.ID).Partitions[p.number]
+	then := logs.image.TopicByID(p.topic.ID).Partitions.At(p.number)
 	return end, then.PartitionEpoch == p.PartitionEpoch
 }
 
@@ -63,14 +63,14 @@ func (d *decision) longestLog(p *partitionBuilder, logs logEndReports) kafka.Nod
 // awaitingUncleanRecovery returns the leaderless partitions for which the replicas' log ends may yield a leader.
 func (d *decision) awaitingUncleanRecovery() (keys []partitionKey) {
 	for topic := range d.image.Topics() {
-		for number, p := range topic.Partitions {
+		for number, p := range topic.Partitions.All() {
 			if p.Leader != kafka.NoNode || !slices.ContainsFunc(p.Replicas, d.active) {
 				continue
 			}
 			sets := p.ReplicaSets()
 			lastKnownAreUp := len(filter(sets.LastKnownELR, d.active)) == len(sets.LastKnownELR)
 			if d.builderOf(topic).policy.unclean || len(sets.ELR) == 0 && lastKnownAreUp {
-				keys = append(keys, partitionKey{topic.ID, kafka.Partition(number)})
+				keys = append(keys, partitionKey{topic.ID, number})
 			}
 		}
 	}

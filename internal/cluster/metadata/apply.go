@@ -26,28 +26,35 @@ func (m *Image) Apply(index Index, entry Entry) (Delta, error) {
 			return Delta{}, fmt.Errorf("metadata entry %d: %w", index, err)
 		}
 	}
+	b.countPlacements()
 	return b.delta, nil
 }
 
 // builder makes the next image. It replaces what it changes, because the last image shares the rest.
 type builder struct {
 	*Image
-	delta      Delta
-	touched    map[kafka.TopicID]bool
-	grown      map[kafka.TopicID]bool
-	placements map[string]Partition // by the encoding of their slices
-	key        []byte
+	delta   Delta
+	touched map[kafka.TopicID]bool
+	grown   map[kafka.TopicID]bool
+
+	pool     pool
+	adopted  map[*Placement]*Placement // see adopt
+	assigned map[*assignments]*assignments
+	uses     map[*Placement]int // how many more partitions have each than in the last image
 }
 
 func newBuilder(before *Image, index Index) *builder {
 	after := *before
 	after.index = index
 	return &builder{
-		Image:      &after,
-		delta:      Delta{Before: before, After: &after},
-		touched:    map[kafka.TopicID]bool{},
-		grown:      map[kafka.TopicID]bool{},
-		placements: map[string]Partition{},
+		Image:    &after,
+		delta:    Delta{Before: before, After: &after},
+		touched:  map[kafka.TopicID]bool{},
+		grown:    map[kafka.TopicID]bool{},
+		pool:     pool{known: before.placements},
+		adopted:  map[*Placement]*Placement{},
+		assigned: map[*assignments]*assignments{},
+		uses:     map[*Placement]int{},
 	}
 }
 
@@ -70,27 +77,6 @@ func (b *builder) existing(id kafka.TopicID) (Topic, error) {
 		return Topic{}, fmt.Errorf("no topic has the id %s", id)
 	}
 	return *topic, nil
-}
-
-// place assigns a partition's new replicas at this entry. It takes its slices
-// from an earlier partition that is placed alike, so that they cost no memory.
-func (b *builder) place(p Partition) Partition {
-	b.key = appendPlacement(b.key[:0], p)
-	alike, ok := b.placements[string(b.key)]
-	if !ok {
-		alike = Partition{
-			Replicas: slices.Clip(p.Replicas), ISR: slices.Clip(p.ISR), shared: &shared{sets: p.ReplicaSets()},
-		}
-		for _, node := range p.Replicas {
-			at, _ := p.AssignedAt(node)
-			alike.shared.assignments = append(alike.shared.assignments, assignment{node, cmp.Or(at, b.index)})
-		}
-		b.placements[string(b.key)] = alike
-	}
-	p.Replicas = alike.Replicas
-	p.ISR = alike.ISR
-	p.shared = alike.shared
-	return p
 }
 
 func (m *Image) findNode(id kafka.NodeID) (int, bool) {
@@ -124,14 +110,13 @@ func (r CreateTopic) applyTo(b *builder) error {
 	if b.TopicByMetricName(metricName) != nil || b.TopicByID(topic.ID) != nil {
 		return fmt.Errorf("the name or id of topic %q (%s) is taken", topic.Name, topic.ID)
 	}
-	topic.Partitions = make([]Partition, len(r.Topic.Partitions))
-	for number, p := range r.Topic.Partitions {
-		topic.Partitions[number] = b.place(p)
-	}
+	topic.Partitions = makeCells(r.Topic.Partitions.Len(), func(number kafka.Partition) cell {
+		return b.adopt(r.Topic.Partitions.cell(number))
+	})
 	if metricName != topic.Name {
 		b.dotted = b.dotted.Set(metricName, topic.Name)
 	}
-	b.partitions += len(topic.Partitions)
+	b.partitions += topic.Partitions.Len()
 	b.put(topic)
 	return nil
 }
@@ -144,7 +129,10 @@ func (r DeleteTopic) applyTo(b *builder) error {
 	b.byName = b.byName.Delete(topic.Name)
 	b.byID = b.byID.Delete(topic.ID)
 	b.dotted = b.dotted.Delete(MetricName(topic.Name))
-	b.partitions -= len(topic.Partitions)
+	b.partitions -= topic.Partitions.Len()
+	for _, c := range topic.Partitions.cells() {
+		b.uses[c.placement]--
+	}
 	b.touch(topic.ID)
 	return nil
 }
@@ -154,19 +142,20 @@ func (r SetPartitions) applyTo(b *builder) error {
 	if err != nil {
 		return err
 	}
-	topic.Partitions = slices.Clone(topic.Partitions)
+	partitions := topic.Partitions.edit()
 	for _, change := range r.Changes {
-		switch number := int(change.Number); {
-		case number == len(topic.Partitions):
-			topic.Partitions = append(topic.Partitions, b.place(change.State))
+		switch {
+		case partitions.Has(change.Number):
+			b.uses[partitions.cell(change.Number).placement]--
+		case int(change.Number) == partitions.Len():
 			b.partitions++
-		case number >= 0 && number < len(topic.Partitions):
-			topic.Partitions[number] = b.place(change.State)
 		default:
 			return fmt.Errorf("topic %q has %d partitions, so none can be numbered %d",
-				topic.Name, len(topic.Partitions), number)
+				topic.Name, partitions.Len(), change.Number)
 		}
+		partitions.set(change.Number, b.adopt(b.pool.cell(change.State)))
 	}
+	topic.Partitions = partitions.Partitions
 	b.put(topic)
 	return nil
 }

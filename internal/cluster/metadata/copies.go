@@ -17,10 +17,10 @@ func (p Partition) OnlyCopyOn(node kafka.NodeID) bool {
 // OnlyCopiesOn lists the partitions whose committed records depend on one node's data directory.
 func (m *Image) OnlyCopiesOn(node kafka.NodeID) (partitions []kafka.TopicPartition) {
 	for topic := range m.Topics() {
-		for number, p := range topic.Partitions {
+		for number, p := range topic.Partitions.All() {
 			if p.OnlyCopyOn(node) {
 				partitions = append(partitions, kafka.TopicPartition{
-					Topic: topic.Name, Partition: kafka.Partition(number),
+					Topic: topic.Name, Partition: number,
 				})
 			}
 		}

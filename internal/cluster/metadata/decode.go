@@ -36,15 +36,19 @@ func DecodeSnapshot(sealed []byte) (*Image, error) {
 	if err := d.eachRecord(func(record Record) error { return record.applyTo(b) }); err != nil {
 		return nil, err
 	}
+	b.countPlacements()
 	return b.Image, nil
 }
 
 // decoder reads zeros once it has run out of bytes, and says so at the end of the record.
-type decoder struct{ kbin.Reader }
+type decoder struct {
+	kbin.Reader
+	pool pool
+}
 
 func open(kind envelope.Kind, sealed []byte) (*decoder, error) {
 	body, err := envelope.OpenAs(kind, firstVersion, sealed)
-	return &decoder{kbin.Reader{Src: body}}, err
+	return &decoder{Reader: kbin.Reader{Src: body}}, err
 }
 
 func (d *decoder) eachRecord(visit func(Record) error) error {
@@ -76,7 +80,7 @@ func (d *decoder) record() (Record, error) {
 			return UnregisterBroker{d.nodeID()}, nil
 		case kindCreateTopic:
 			return CreateTopic{
-				Topic{ID: d.Uuid(), Name: d.CompactString(), Settings: d.settings(), Partitions: list(d, d.partition)},
+				Topic{ID: d.Uuid(), Name: d.CompactString(), Settings: d.settings(), Partitions: d.partitions()},
 			}, nil
 		case kindDeleteTopic:
 			return DeleteTopic{d.Uuid()}, nil
@@ -156,28 +160,30 @@ func (d *decoder) settings() map[string]string {
 }
 
 func (d *decoder) change() PartitionChange {
-	return PartitionChange{d.number(), d.partition()}
+	return PartitionChange{d.number(), d.cell().partition()}
 }
 
-func (d *decoder) partition() Partition {
-	p := Partition{
-		Leader: d.nodeID(), LeaderEpoch: kafka.Epoch(d.Varint()), PartitionEpoch: PartitionEpoch(d.Varint()),
-		MinISR: int(d.Varint()),
-	}
-	var rest shared
+func (d *decoder) partitions() Partitions {
+	return makeCells(int(d.CompactArrayLen()), func(kafka.Partition) cell { return d.cell() })
+}
+
+func (d *decoder) cell() cell {
+	p := Placement{Leader: d.nodeID()}
+	c := cell{leaderEpoch: kafka.Epoch(d.Varint()), partitionEpoch: PartitionEpoch(d.Varint())}
+	p.MinISR = int(d.Varint())
+	var indexes assignments
 	p.Replicas = list(d, func() kafka.NodeID {
-		node, at := d.nodeID(), d.index()
-		if at != 0 {
-			rest.assignments = append(rest.assignments, assignment{node, at})
-		}
+		node := d.nodeID()
+		indexes = append(indexes, d.index())
 		return node
 	})
-	p.ISR = list(d, d.nodeID)
-	rest.sets = ReplicaSets{
-		ELR: list(d, d.nodeID), LastKnownELR: list(d, d.nodeID), Adding: list(d, d.nodeID), Removing: list(d, d.nodeID),
-	}
-	if len(rest.assignments)+len(rest.sets.ELR)+len(rest.sets.LastKnownELR) > 0 || rest.sets.Reassigning() {
-		p.shared = new(rest)
-	}
-	return p
+	p.ISR, p.ReplicaSets = d.nodeIDs(), d.replicaSets()
+	c.placement, c.assignedAt = d.pool.placement(p), d.pool.assigned(indexes)
+	return c
+}
+
+func (d *decoder) nodeIDs() []kafka.NodeID { return list(d, d.nodeID) }
+
+func (d *decoder) replicaSets() ReplicaSets {
+	return ReplicaSets{ELR: d.nodeIDs(), LastKnownELR: d.nodeIDs(), Adding: d.nodeIDs(), Removing: d.nodeIDs()}
 }

@@ -1,6 +1,7 @@
 package metadata
 
 import (
+	"iter"
 	"maps"
 	"reflect"
 	"slices"
@@ -15,6 +16,19 @@ type Delta struct {
 	Growths       []kafka.TopicID // whose growths changed, each once
 	Settings      bool            // the cluster's or a node's settings changed
 	Nodes         bool            // a node came, went or changed its state
+}
+
+// ChangedPartitions visits, in order, the numbers of a topic's partitions that were added or have another state:
+// all for a new topic, and none for one that is deleted. It costs the chunks that have changed.
+func (d Delta) ChangedPartitions(id kafka.TopicID) iter.Seq[kafka.Partition] {
+	return d.After.partitionsOf(id).ChangedSince(d.Before.partitionsOf(id))
+}
+
+func (m *Image) partitionsOf(id kafka.TopicID) Partitions {
+	if topic := m.TopicByID(id); topic != nil {
+		return topic.Partitions
+	}
+	return Partitions{}
 }
 
 // Diff compares two images in full. It serves where no single entry leads from
@@ -36,7 +50,7 @@ func Diff(before, after *Image) Delta {
 		if grown {
 			delta.Growths = append(delta.Growths, topic.ID)
 		}
-		if !grown || was == nil || !shares(was.Partitions, topic.Partitions) ||
+		if !grown || was == nil || !shares(was.Partitions.chunks, topic.Partitions.chunks) ||
 			!maps.Equal(was.Settings, topic.Settings) {
 			delta.Topics = append(delta.Topics, topic.ID)
 		}

@@ -125,8 +125,8 @@ func (r CreateTopic) appendBody(dst []byte) []byte {
 	dst = kbin.AppendUuid(dst, r.Topic.ID)
 	dst = appendText(dst, r.Topic.Name)
 	dst = appendSettings(dst, r.Topic.Settings)
-	dst = kbin.AppendCompactArrayLen(dst, len(r.Topic.Partitions))
-	for _, p := range r.Topic.Partitions {
+	dst = kbin.AppendCompactArrayLen(dst, r.Topic.Partitions.Len())
+	for _, p := range r.Topic.Partitions.All() {
 		dst = appendPartition(dst, p)
 	}
 	return dst
@@ -168,27 +168,28 @@ func appendSettings(dst []byte, settings map[string]string) []byte {
 	return dst
 }
 
+// appendPartition writes index 0 for a replica that is not assigned yet.
 func appendPartition(dst []byte, p Partition) []byte {
 	dst = appendNodeID(dst, p.Leader)
 	dst = kbin.AppendVarint(dst, int32(p.LeaderEpoch))
 	dst = kbin.AppendVarint(dst, int32(p.PartitionEpoch))
 	dst = kbin.AppendVarint(dst, int32(p.MinISR))
-	return appendPlacement(dst, p)
-}
-
-// appendPlacement writes index 0 for a replica that is not assigned yet.
-func appendPlacement(dst []byte, p Partition) []byte {
 	dst = kbin.AppendCompactArrayLen(dst, len(p.Replicas))
 	for _, node := range p.Replicas {
 		at, _ := p.AssignedAt(node)
 		dst = appendIndex(appendNodeID(dst, node), at)
 	}
-	sets := p.ReplicaSets()
-	for _, nodes := range [...][]kafka.NodeID{p.ISR, sets.ELR, sets.LastKnownELR, sets.Adding, sets.Removing} {
-		dst = kbin.AppendCompactArrayLen(dst, len(nodes))
-		for _, node := range nodes {
-			dst = appendNodeID(dst, node)
-		}
+	return appendRoles(dst, p.ISR, p.ReplicaSets())
+}
+
+func (p *Placement) appendTo(dst []byte) []byte {
+	dst = kbin.AppendVarint(appendNodeID(dst, p.Leader), int32(p.MinISR))
+	return appendRoles(appendEach(dst, p.Replicas, appendNodeID), p.ISR, p.ReplicaSets)
+}
+
+func appendRoles(dst []byte, isr []kafka.NodeID, sets ReplicaSets) []byte {
+	for _, nodes := range [...][]kafka.NodeID{isr, sets.ELR, sets.LastKnownELR, sets.Adding, sets.Removing} {
+		dst = appendEach(dst, nodes, appendNodeID)
 	}
 	return dst
 }

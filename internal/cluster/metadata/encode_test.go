@@ -36,21 +36,20 @@ var golden = []struct {
 		CreateTopic{
 			Topic{
 				ID: kafka.TopicID{0xaa}, Name: "t", Settings: map[string]string{"b": "2", "a": "1"},
-				Partitions: []Partition{
-					{Leader: 1, MinISR: 1, Replicas: []kafka.NodeID{1, 0}, ISR: []kafka.NodeID{1, 0}},
-				},
+				Partitions: PartitionsOf(
+					Partition{Leader: 1, MinISR: 1, Replicas: []kafka.NodeID{1, 0}, ISR: []kafka.NodeID{1, 0}},
+				),
 			},
 		},
 		"1100" + goldenID + "0274 03 02610231 02620232 02 02000002 03 0200 0000 03 0200 01010101",
 	},
 	{
-		SetPartitions{kafka.TopicID{0xaa}, []PartitionChange{{1, Partition{
-			Leader: kafka.NoNode, LeaderEpoch: 2, PartitionEpoch: 3, MinISR: 2, Replicas: []kafka.NodeID{1},
-			shared: &shared{
-				[]assignment{{1, 4}},
-				ReplicaSets{[]kafka.NodeID{1}, []kafka.NodeID{2}, []kafka.NodeID{3}, []kafka.NodeID{4}},
-			},
-		}}}},
+		SetPartitions{kafka.TopicID{0xaa}, []PartitionChange{{1, cell{
+			2, 3, new(pool).placement(Placement{
+				Leader: kafka.NoNode, MinISR: 2, Replicas: []kafka.NodeID{1},
+				ReplicaSets: ReplicaSets{[]kafka.NodeID{1}, []kafka.NodeID{2}, []kafka.NodeID{3}, []kafka.NodeID{4}},
+			}), &assignments{4},
+		}.partition()}}},
 		"1300" + goldenID + "02 02 01040604 02 0208 01 0202 0204 0206 0208",
 	},
 	{SetTopicSettings{kafka.TopicID{0xaa}, map[string]string{"a": ""}}, "1400" + goldenID + "02 0261 01"},

@@ -129,9 +129,9 @@ func (r SetGrowths) applyTo(b *builder) error {
 		if g.Index == 0 {
 			g.Index = b.index
 		}
-		if !g.fits(len(topic.Partitions)) {
+		if !g.fits(topic.Partitions.Len()) {
 			return fmt.Errorf("topic %q has %d partitions, and no place for a growth from %d to %d with %d fences",
-				topic.Name, len(topic.Partitions), g.From, g.To, len(g.Barriers))
+				topic.Name, topic.Partitions.Len(), g.From, g.To, len(g.Barriers))
 		}
 	}
 	b.putGrown(topic)

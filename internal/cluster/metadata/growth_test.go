@@ -24,7 +24,7 @@ func ordered(index Index, from, to int) Growth {
 
 // grownImage has a topic that went from 1 partition to 2, 3 without order, 6 and 12.
 func grownImage(t *testing.T) *Image {
-	topic := Topic{ID: grownID, Name: "t", Partitions: slices.Repeat([]Partition{NewPartition(1)}, 12)}
+	topic := Topic{ID: grownID, Name: "t", Partitions: PartitionsOf(slices.Repeat([]Partition{NewPartition(1)}, 12)...)}
 	growths := []Growth{ordered(101, 1, 2), {Index: 102, From: 2, To: 3}, ordered(103, 3, 6), ordered(0, 6, 12)}
 	return step(t, Empty(), CreateTopic{topic}, SetGrowths{grownID, growths}).After
 }

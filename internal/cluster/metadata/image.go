@@ -68,6 +68,7 @@ type Image struct {
 	// dotted maps the MetricName of each topic with a '.' to its real name.
 	dotted         *immutable.SortedMap[string, string]
 	partitions     int
+	placements     *immutable.SortedMap[string, placementUse] // by key
 	quotas         quota.Table
 	nodes          []Node                             // by id
 	settings       map[kafka.NodeID]map[string]string // kafka.NoNode holds the cluster's
@@ -88,9 +89,10 @@ func (byBytes) Compare(a, b kafka.TopicID) int { return bytes.Compare(a[:], b[:]
 // Empty returns the image that precedes every entry.
 func Empty() *Image {
 	return &Image{
-		byName: immutable.NewSortedMap[string, *Topic](byText{}),
-		byID:   immutable.NewSortedMap[kafka.TopicID, *Topic](byBytes{}),
-		dotted: immutable.NewSortedMap[string, string](byText{}),
+		byName:     immutable.NewSortedMap[string, *Topic](byText{}),
+		byID:       immutable.NewSortedMap[kafka.TopicID, *Topic](byBytes{}),
+		placements: immutable.NewSortedMap[string, placementUse](byText{}),
+		dotted:     immutable.NewSortedMap[string, string](byText{}),
 	}
 }
 

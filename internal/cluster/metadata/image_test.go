@@ -30,7 +30,7 @@ func newTopic(id int, name string, partitions int) CreateTopic {
 	return CreateTopic{Topic{
 		ID:         kafka.TopicID{byte(id), byte(id >> 8), byte(id >> 16)},
 		Name:       name,
-		Partitions: slices.Repeat([]Partition{NewPartition(1)}, partitions),
+		Partitions: PartitionsOf(slices.Repeat([]Partition{NewPartition(1)}, partitions)...),
 	}}
 }
 
@@ -96,7 +96,7 @@ func TestReplicaKeepsTheIndexThatAssignedIt(t *testing.T) {
 		{[]kafka.NodeID{2}, [2]Index{0, 3}},
 		{[]kafka.NodeID{1, 2}, [2]Index{5, 3}},
 	} {
-		p := image.Topic("t").Partitions[0]
+		p := image.Topic("t").Partitions.At(0)
 		p.Replicas = move.replicas
 		var err error
 		image, err = DecodeSnapshot(
@@ -105,7 +105,7 @@ func TestReplicaKeepsTheIndexThatAssignedIt(t *testing.T) {
 			t.Fatal(err)
 		}
 		for i, want := range move.want {
-			if got, ok := image.Topic("t").Partitions[0].AssignedAt(kafka.NodeID(i + 1)); got != want ||
+			if got, ok := image.Topic("t").Partitions.At(0).AssignedAt(kafka.NodeID(i + 1)); got != want ||
 				ok != (want != 0) {
 				t.Errorf("replicas %v: node %d was assigned at %d, %v; want %d", move.replicas, i+1, got, ok, want)
 			}

@@ -12,12 +12,12 @@ type Topic struct {
 	ID         kafka.TopicID
 	Name       string
 	Settings   map[string]string // only those set on the topic itself
-	Partitions []Partition       // indexed by partition number
-	Growths    []Growth          // oldest first
+	Partitions Partitions
+	Growths    []Growth // oldest first
 }
 
-// Partition is who holds a partition and who leads it. Partitions that are
-// placed alike share their slices.
+// Partition is who holds a partition and who leads it. It is a copy of what the image stores,
+// and shares its slices with the partitions that are placed alike.
 type Partition struct {
 	Leader         kafka.NodeID // kafka.NoNode if there is none
 	LeaderEpoch    kafka.Epoch
@@ -29,15 +29,10 @@ type Partition struct {
 	Replicas []kafka.NodeID // the preferred leader first
 	ISR      []kafka.NodeID // empty while there is no leader
 
-	shared *shared // may be nil
-}
-
-// shared is kept behind a pointer, so that a partition does not pay for what it seldom has.
-type shared struct {
-	// assignments lacks the replicas that a record is about to add: those are
-	// assigned by the entry that carries it.
-	assignments []assignment
-	sets        ReplicaSets
+	sets *ReplicaSets // may be nil
+	// assignedAt goes with the replicas of stored, so it stays true when Replicas is replaced. Both may be nil.
+	stored     *Placement
+	assignedAt *assignments
 }
 
 // ReplicaSets names the replicas of a partition that are between two states. It is empty in a healthy cluster at rest.
@@ -58,11 +53,6 @@ func (s ReplicaSets) Reassigning() bool { return len(s.Adding)+len(s.Removing) >
 // PartitionEpoch counts every change to a partition, of leader or not.
 type PartitionEpoch int32
 
-type assignment struct {
-	node kafka.NodeID
-	at   Index
-}
-
 // DefaultMinISR is a majority of a partition's replicas. With two or more, no one disk has the only copy of a record
 // that acks=all has acknowledged.
 func DefaultMinISR(replicas int) int { return replicas/2 + 1 }
@@ -72,37 +62,49 @@ func NewPartition(replicas ...kafka.NodeID) Partition {
 	return Partition{Leader: replicas[0], MinISR: DefaultMinISR(len(replicas)), Replicas: replicas, ISR: replicas}
 }
 
-func (p Partition) rest() shared {
-	if p.shared == nil {
-		return shared{}
-	}
-	return *p.shared
+func (p Partition) placement() Placement {
+	return Placement{Leader: p.Leader, MinISR: p.MinISR, Replicas: p.Replicas, ISR: p.ISR, ReplicaSets: p.ReplicaSets()}
 }
 
 // ReplicaSets returns the replicas that are between two states.
-func (p Partition) ReplicaSets() ReplicaSets { return p.rest().sets }
+func (p Partition) ReplicaSets() ReplicaSets {
+	if p.sets == nil {
+		return ReplicaSets{}
+	}
+	return *p.sets
+}
 
 // WithReplicaSets returns the partition with other ReplicaSets.
 func (p Partition) WithReplicaSets(sets ReplicaSets) Partition {
-	p.shared = &shared{p.rest().assignments, sets}
+	p.sets = &sets
 	return p
 }
 
 // AssignedAt returns the index of the entry that gave a node its replica, and
 // whether it has one. The index tells that replica from any that the node held before.
 func (p Partition) AssignedAt(node kafka.NodeID) (Index, bool) {
-	for _, a := range p.rest().assignments {
-		if a.node == node {
-			return a.at, true
-		}
+	i := p.storedReplica(node)
+	if i < 0 {
+		return 0, false
 	}
-	return 0, false
+	at := (*p.assignedAt)[i]
+	return at, at != 0
+}
+
+// storedReplica returns a node's place in assignedAt, or -1.
+func (p Partition) storedReplica(node kafka.NodeID) int {
+	if p.stored == nil {
+		return -1
+	}
+	return slices.Index(p.stored.Replicas, node)
 }
 
 // WithFreshReplica returns the partition with a node's replica assigned anew, by
 // the entry that carries the result. The node then deletes the one that it has.
 func (p Partition) WithFreshReplica(node kafka.NodeID) Partition {
-	kept := slices.DeleteFunc(slices.Clone(p.rest().assignments), func(a assignment) bool { return a.node == node })
-	p.shared = &shared{kept, p.ReplicaSets()}
+	if i := p.storedReplica(node); i >= 0 {
+		p.assignedAt = new(slices.Clone(*p.assignedAt))
+		(*p.assignedAt)[i] = 0
+	}
 	return p
 }

@@ -60,10 +60,10 @@ func wantSurvivors(t *testing.T, got, known *metadata.Image, doubtful string) {
 		t.Fatalf("recovered %q, want %q and %s", topicNames(got), topicNames(known), doubtful)
 	}
 	for topic := range known.Topics() {
-		want, _ := topic.Partitions[0].AssignedAt(1)
+		want, _ := topic.Partitions.At(0).AssignedAt(1)
 		if survivor := got.TopicByID(topic.ID); survivor == nil {
 			t.Fatalf("topic %s was lost", topic.Name)
-		} else if at, _ := survivor.Partitions[0].AssignedAt(1); at != want {
+		} else if at, _ := survivor.Partitions.At(0).AssignedAt(1); at != want {
 			t.Fatalf("topic %s was assigned at %d, and now at %d", topic.Name, want, at)
 		}
 	}

@@ -57,7 +57,7 @@ func creation(q *Quorum, name string, paddingBytes int) metadata.Entry {
 		metadata.SetNodeSettings{Node: 1, Settings: map[string]string{"padding": strings.Repeat("x", paddingBytes)}},
 		metadata.CreateTopic{
 			Topic: metadata.Topic{
-				ID: kafka.NewUUID(), Name: name, Partitions: []metadata.Partition{metadata.NewPartition(1)},
+				ID: kafka.NewUUID(), Name: name, Partitions: metadata.PartitionsOf(metadata.NewPartition(1)),
 			},
 		},
 	}}

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/partita-log/partita/internal/cluster/metadata"
-	"github.com/partita-log/partita/internal/kafka"
 )
 
 // A survivor may lack entries that were committed. Whatever those gave out lives
@@ -108,11 +107,11 @@ func skipAhead(image *metadata.Image, now time.Time) metadata.Entry {
 		entry.Records = append(entry.Records, image.CountLoss(metadata.QuorumRecovery, now))
 	}
 	for topic := range image.Topics() {
-		changes := make([]metadata.PartitionChange, len(topic.Partitions))
-		for number, p := range topic.Partitions {
+		changes := make([]metadata.PartitionChange, topic.Partitions.Len())
+		for number, p := range topic.Partitions.All() {
 			p.LeaderEpoch += skippedEpochs
 			p.PartitionEpoch += skippedEpochs
-			changes[number] = metadata.PartitionChange{Number: kafka.Partition(number), State: p}
+			changes[number] = metadata.PartitionChange{Number: number, State: p}
 		}
 		entry.Records = append(entry.Records, metadata.SetPartitions{Topic: topic.ID, Changes: changes})
 	}

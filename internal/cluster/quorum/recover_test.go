@@ -30,7 +30,7 @@ func TestRecoverySkipsWhatTheLostEntriesMayHaveUsed(t *testing.T) {
 		c.create(survivor, 0, "new")
 		wantTopics(c.T, survivor.q(), "kept last new")
 		image := survivor.q().Image()
-		kept, added := image.Topic("kept").Partitions[0], image.Topic("new").Partitions[0]
+		kept, added := image.Topic("kept").Partitions.At(0), image.Topic("new").Partitions.At(0)
 		keptAt, _ := kept.AssignedAt(1)
 		addedAt, _ := added.AssignedAt(1)
 		if keptAt >= skippedIndexes || addedAt < skippedIndexes || kept.LeaderEpoch != skippedEpochs ||

@@ -113,7 +113,7 @@ func (c *Coordinator) env() machine.Env {
 func reshapesTopics(delta metadata.Delta) bool {
 	for _, id := range delta.Topics {
 		before, after := delta.Before.TopicByID(id), delta.After.TopicByID(id)
-		if before == nil || after == nil || len(before.Partitions) != len(after.Partitions) {
+		if before == nil || after == nil || before.Partitions.Len() != after.Partitions.Len() {
 			return true
 		}
 	}

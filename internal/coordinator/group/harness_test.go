@@ -90,14 +90,16 @@ func (n *node) change(record metadata.Record) {
 
 func (n *node) createTopic(name string) {
 	partitions := slices.Repeat([]metadata.Partition{metadata.NewPartition(thisNode, otherNode)}, 2)
-	n.change(metadata.CreateTopic{Topic: metadata.Topic{ID: kafka.NewUUID(), Name: name, Partitions: partitions}})
+	n.change(metadata.CreateTopic{Topic: metadata.Topic{
+		ID: kafka.NewUUID(), Name: name, Partitions: metadata.PartitionsOf(partitions...),
+	}})
 }
 
 // elect starts a new leader epoch in the partition that holds a group.
 func (n *node) elect(groupID string, leader kafka.NodeID) {
 	topic := n.image.Topic(kafka.OffsetsTopic)
-	number := group.PartitionFor(groupID, len(topic.Partitions))
-	state := topic.Partitions[number]
+	number := group.PartitionFor(groupID, topic.Partitions.Len())
+	state := topic.Partitions.At(number)
 	state.Leader, state.LeaderEpoch = leader, state.LeaderEpoch+1
 	n.change(metadata.SetPartitions{
 		Topic: topic.ID, Changes: []metadata.PartitionChange{{Number: number, State: state}},

@@ -102,7 +102,7 @@ func statePartition(image *metadata.Image, id string) *metadata.Partition {
 	if topic == nil {
 		return nil
 	}
-	return &topic.Partitions[coordinator.PartitionFor(id, len(topic.Partitions))]
+	return new(topic.Partitions.At(coordinator.PartitionFor(id, topic.Partitions.Len())))
 }
 
 // all gives every partition one result.

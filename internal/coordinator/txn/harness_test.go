@@ -62,13 +62,13 @@ func withCluster(t *testing.T, test func(*cluster)) {
 		c.change(metadata.CreateTopic{
 			Topic: metadata.Topic{
 				ID: kafka.NewUUID(), Name: kafka.TransactionsTopic,
-				Partitions: []metadata.Partition{metadata.NewPartition(0, 1)},
+				Partitions: metadata.PartitionsOf(metadata.NewPartition(0, 1)),
 			},
 		})
 		c.change(metadata.CreateTopic{
 			Topic: metadata.Topic{
 				ID: kafka.NewUUID(), Name: "t",
-				Partitions: []metadata.Partition{metadata.NewPartition(0, 1), metadata.NewPartition(1, 0)},
+				Partitions: metadata.PartitionsOf(metadata.NewPartition(0, 1), metadata.NewPartition(1, 0)),
 			},
 		})
 		test(c)
@@ -137,7 +137,7 @@ func (c *cluster) change(change metadata.Record) {
 
 func (c *cluster) elect(p kafka.TopicPartition, leader kafka.NodeID) {
 	topic := c.currentImage().Topic(p.Topic)
-	state := topic.Partitions[p.Partition]
+	state := topic.Partitions.At(p.Partition)
 	state.Leader, state.LeaderEpoch = leader, state.LeaderEpoch+1
 	c.change(metadata.SetPartitions{
 		Topic: topic.ID, Changes: []metadata.PartitionChange{{Number: p.Partition, State: state}},
@@ -161,7 +161,7 @@ func (c *cluster) mark(node kafka.NodeID, marker kafka.Marker, targets []txn.Tar
 	defer c.mu.Unlock()
 	errs := make([]error, len(targets))
 	for i, target := range targets {
-		if state := c.image.Topic(target.Topic).Partitions[target.Partition]; state.Leader != node ||
+		if state := c.image.Topic(target.Topic).Partitions.At(target.Partition); state.Leader != node ||
 			state.LeaderEpoch != target.LeaderEpoch {
 			errs[i] = kerr.NotLeaderForPartition
 			continue

@@ -104,10 +104,10 @@ func (c *Coordinator) byLeader(partitions []kafka.TopicPartition) map[kafka.Node
 	image, deliveries := c.options.Image(), map[kafka.NodeID]*delivery{}
 	for _, p := range partitions {
 		topic := image.Topic(p.Topic)
-		if topic == nil || p.Partition < 0 || int(p.Partition) >= len(topic.Partitions) {
+		if topic == nil || !topic.Partitions.Has(p.Partition) {
 			continue
 		}
-		state := &topic.Partitions[p.Partition]
+		state := topic.Partitions.At(p.Partition)
 		if deliveries[state.Leader] == nil {
 			deliveries[state.Leader] = &delivery{}
 		}

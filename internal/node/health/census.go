@@ -35,11 +35,11 @@ func takeCensus(image *metadata.Image, self kafka.NodeID) Census {
 			c.NodesDown++
 		}
 	}
+	for placement, partitions := range image.Placements() {
+		c.countPartitions(placement, partitions, self)
+	}
 	for topic := range image.Topics() {
 		c.Topics++
-		for i := range topic.Partitions {
-			c.countPartition(&topic.Partitions[i], self)
-		}
 		for i := range topic.Growths {
 			c.countGrowth(&topic.Growths[i])
 		}
@@ -47,30 +47,29 @@ func takeCensus(image *metadata.Image, self kafka.NodeID) Census {
 	return c
 }
 
-func (c *Census) countPartition(p *metadata.Partition, self kafka.NodeID) {
-	sets := p.ReplicaSets()
-	if sets.Reassigning() {
-		c.Reassigning++
+func (c *Census) countPartitions(p *metadata.Placement, count int, self kafka.NodeID) {
+	if p.Reassigning() {
+		c.Reassigning += count
 	}
 	if p.Leader == kafka.NoNode {
-		c.Offline++
+		c.Offline += count
 	}
 	if !slices.Contains(p.Replicas, self) {
 		return
 	}
-	c.Replicas++
-	missing := func(id kafka.NodeID) bool { return !slices.Contains(p.ISR, id) && !slices.Contains(sets.Adding, id) }
+	c.Replicas += count
+	missing := func(id kafka.NodeID) bool { return !slices.Contains(p.ISR, id) && !slices.Contains(p.Adding, id) }
 	switch {
 	case p.Leader == self:
-		c.Leading++
+		c.Leading += count
 		if slices.ContainsFunc(p.Replicas, missing) {
-			c.UnderReplicated++
+			c.UnderReplicated += count
 		}
 		if len(p.ISR) < p.MinISR {
-			c.BelowMinimumISR++
+			c.BelowMinimumISR += count
 		}
 	case p.Leader != kafka.NoNode && missing(self):
-		c.Behind++
+		c.Behind += count
 	}
 }
 

@@ -65,10 +65,10 @@ func (m *Monitor) askLeaders(topics map[kafka.TopicID]bool) logRanges {
 		if topic == nil {
 			continue
 		}
-		all[id] = slices.Repeat([]kafka.LogRange{kafka.UnknownRange}, len(topic.Partitions))
+		all[id] = slices.Repeat([]kafka.LogRange{kafka.UnknownRange}, topic.Partitions.Len())
 		asked := []kafka.NodeID{kafka.NoNode}
-		for i := range topic.Partitions {
-			if leader := topic.Partitions[i].Leader; !slices.Contains(asked, leader) {
+		for i := range topic.Partitions.Numbers() {
+			if leader := topic.Partitions.At(i).Leader; !slices.Contains(asked, leader) {
 				asked = append(asked, leader)
 				questions[leader] = question{withStarts, append(questions[leader].topics, id)}
 			}

@@ -43,7 +43,7 @@ func newPartition(topic *metadata.Topic, number kafka.Partition) *partition {
 // in returns the partition's state in an image. One from before its creation has it without leader or replicas.
 func (p *partition) in(image *metadata.Image) metadata.Partition {
 	if topic := image.TopicByID(p.topicID); topic != nil {
-		return topic.Partitions[p.Partition]
+		return topic.Partitions.At(p.Partition)
 	}
 	return metadata.Partition{Leader: kafka.NoNode, LeaderEpoch: kafka.NoEpoch, PartitionEpoch: -1}
 }

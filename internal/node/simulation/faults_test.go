@@ -221,7 +221,7 @@ func (w *world) repaired(l *loss) bool {
 	noticed := l.host.doom == nil && l.host.serving() && w.image.Node(l.host.id).Epoch > l.epoch &&
 		w.quorumWhole() == nil
 	if l.replica != nil {
-		at, held := w.image.TopicByID(l.replica.Topic).Partitions[l.replica.Partition].AssignedAt(l.host.id)
+		at, held := w.image.TopicByID(l.replica.Topic).Partitions.At(l.replica.Partition).AssignedAt(l.host.id)
 		noticed = !held || at != l.replica.AssignedAt
 	}
 	return noticed && !slices.ContainsFunc(w.partitions, func(p *partition) bool {

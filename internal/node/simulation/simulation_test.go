@@ -114,7 +114,7 @@ func (w *world) found() {
 
 	for _, c := range created {
 		w.must(c.Err)
-		for number := range kafka.Partition(len(c.Topic.Partitions)) {
+		for number := range c.Topic.Partitions.Numbers() {
 			w.partitions = append(w.partitions, newPartition(c.Topic, number))
 		}
 	}

@@ -33,7 +33,7 @@ func TestTopicsThatAreNotGrowingPayNothing(t *testing.T) {
 	for i, c := range topics {
 		topic := metadata.Topic{
 			ID: kafka.TopicID{byte(i + 1)}, Name: c.name,
-			Partitions: []metadata.Partition{metadata.NewPartition(1), metadata.NewPartition(1)},
+			Partitions: metadata.PartitionsOf(metadata.NewPartition(1), metadata.NewPartition(1)),
 		}
 		entry.Records = append(entry.Records, metadata.CreateTopic{Topic: topic}, metadata.SetGrowths{
 			Topic: topic.ID, Growths: c.growths,

@@ -27,12 +27,12 @@ func (m *Manager) LogStarts(
 	starts, errs := slices.Repeat([]kafka.Offset{kafka.NoOffset}, len(partitions)), make([]error, len(partitions))
 	for i, partition := range partitions {
 		switch {
-		case meta == nil || partition < 0 || int(partition) >= len(meta.Partitions):
+		case meta == nil || !meta.Partitions.Has(partition):
 			errs[i] = kerr.UnknownTopicOrPartition
-		case meta.Partitions[partition].Leader == kafka.NoNode:
+		case meta.Partitions.At(partition).Leader == kafka.NoNode:
 			errs[i] = kerr.LeaderNotAvailable
 		default:
-			leader := meta.Partitions[partition].Leader
+			leader := meta.Partitions.At(partition).Leader
 			led[leader] = append(led[leader], i)
 		}
 	}

@@ -177,7 +177,7 @@ func (m *Manager) allGaveUp(ctx context.Context, topic kafka.TopicID) bool {
 // coordinators returns the leader epochs of the partitions that hold groups, if each has a leader.
 func coordinators(image *metadata.Image) (epochs []kafka.Epoch, complete bool) {
 	if offsets := image.Topic(kafka.OffsetsTopic); offsets != nil {
-		for _, p := range offsets.Partitions {
+		for _, p := range offsets.Partitions.All() {
 			if leader := image.Node(p.Leader); leader == nil || leader.Fenced {
 				return nil, false
 			}

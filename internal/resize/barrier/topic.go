@@ -67,7 +67,7 @@ func (t *topic) follow(meta *metadata.Topic, now time.Time) (nudge bool) {
 
 func (t *topic) followBarriers(g *metadata.Growth, now time.Time) {
 	for parent := range kafka.Partition(g.From) {
-		at, state := place{g.Index, parent}, &t.meta.Partitions[parent]
+		at, state := place{g.Index, parent}, t.meta.Partitions.At(parent)
 		switch barrier := t.barriers[at]; {
 		case state.Leader != t.manager.NodeID:
 			delete(t.barriers, at)

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strconv"
@@ -137,10 +136,11 @@ func describeTopic(settings *config.Broker, topic *metadata.Topic) []config.Entr
 	entries := settings.DescribeTopic(topic.Settings)
 	at := slices.IndexFunc(entries, func(e config.Entry) bool { return e.Name == "min.insync.replicas" })
 	if entry := &entries[at]; entry.Source == kmsg.ConfigSourceDefaultConfig {
-		lowest := slices.MinFunc(topic.Partitions, func(a, b metadata.Partition) int {
-			return cmp.Compare(a.MinISR, b.MinISR)
-		})
-		entry.Value = new(strconv.Itoa(lowest.MinISR))
+		lowest := topic.Partitions.At(0).MinISR
+		for _, p := range topic.Partitions.All() {
+			lowest = min(lowest, p.MinISR)
+		}
+		entry.Value = new(strconv.Itoa(lowest))
 		for i := range entry.Synonyms {
 			entry.Synonyms[i].Value = entry.Value
 		}

@@ -112,7 +112,7 @@ func (s *Server) listedPartitions(r *request) (count int) {
 			topic = image.Topic(*asked.Topic)
 		}
 		if topic != nil {
-			count += len(topic.Partitions)
+			count += topic.Partitions.Len()
 		}
 	}
 	return min(count, image.PartitionCount())

@@ -34,7 +34,7 @@ func (s *Server) describeLogDirs(
 	}
 	for topic := range s.Image().Topics() {
 		out := kmsg.DescribeLogDirsResponseDirTopic{Topic: topic.Name}
-		for index := range kafka.Partition(len(topic.Partitions)) {
+		for index := range topic.Partitions.Numbers() {
 			if req.Topics != nil && !asked[kafka.TopicPartition{Topic: topic.Name, Partition: index}] {
 				continue
 			}

@@ -119,12 +119,13 @@ func (p *partitionPage) add(name string, topic *metadata.Topic, first int) {
 		return
 	}
 	described.TopicID, described.IsInternal = topic.ID, kafka.IsInternalTopic(name)
-	for number := first; number < len(topic.Partitions); number++ {
+	for number := first; number < topic.Partitions.Len(); number++ {
 		if p.room == 0 {
 			p.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name, Partition: int32(number)}
 			break
 		}
-		described.Partitions = append(described.Partitions, p.describe(number, topic.Partitions[number]))
+		state := topic.Partitions.At(kafka.Partition(number))
+		described.Partitions = append(described.Partitions, p.describe(number, state))
 		p.room--
 	}
 	p.Topics = append(p.Topics, described)

@@ -100,7 +100,7 @@ func wantFetchBytes(t *testing.T, reply *fetchReply, want *kmsg.FetchResponse) {
 func TestFetchIsEncodedAsKmsgWould(t *testing.T) {
 	f := newTopicFixture(t)
 	a, b := fetch.Key{Topic: "a", TopicID: f.add("a", 10)}, fetch.Key{Topic: "b", TopicID: f.add("b", 10)}
-	epoch := f.Image().Topic("a").Partitions[0].LeaderEpoch
+	epoch := f.Image().Topic("a").Partitions.At(0).LeaderEpoch
 	for version := int16(4); version <= 18; version++ {
 		for _, committed := range []bool{false, true} {
 			reply := &fetchReply{Reply: fetch.Reply{Session: 42}, committed: committed, image: f.Image()}

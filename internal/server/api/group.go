@@ -100,8 +100,8 @@ func (s *Server) locateCoordinator(
 	c *caller, topic *metadata.Topic, key string, err error,
 ) kmsg.FindCoordinatorResponseCoordinator {
 	if err == nil {
-		partition := group.PartitionFor(key, len(topic.Partitions))
-		if node := s.Image().Node(topic.Partitions[partition].Leader); node != nil {
+		partition := group.PartitionFor(key, topic.Partitions.Len())
+		if node := s.Image().Node(topic.Partitions.At(partition).Leader); node != nil {
 			if at, ok := node.Endpoints.On(c.Listener); ok {
 				return kmsg.FindCoordinatorResponseCoordinator{
 					Key: key, NodeID: int32(node.ID), Host: at.Host, Port: int32(at.Port), ErrorMessage: new(""),

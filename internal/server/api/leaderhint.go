@@ -20,10 +20,10 @@ type hintedNode struct {
 
 // find returns the partition's state if there is a leader to name. Topic may be nil.
 func (h *leaderHints) find(image *metadata.Image, topic *metadata.Topic, index kafka.Partition) *metadata.Partition {
-	if topic == nil || index < 0 || int(index) >= len(topic.Partitions) {
+	if topic == nil || !topic.Partitions.Has(index) {
 		return nil
 	}
-	p := &topic.Partitions[index]
+	p := topic.Partitions.At(index)
 	node := image.Node(p.Leader)
 	if node == nil {
 		return nil
@@ -35,7 +35,7 @@ func (h *leaderHints) find(image *metadata.Image, topic *metadata.Topic, index k
 	if !slices.ContainsFunc(h.nodes, func(known hintedNode) bool { return known.ID == node.ID }) {
 		h.nodes = append(h.nodes, hintedNode{node, at})
 	}
-	return p
+	return new(p)
 }
 
 // nodesWithout returns the nodes that the clients of a listener cannot be sent to, as while a

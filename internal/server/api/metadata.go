@@ -130,8 +130,8 @@ func (s *Server) newMetadataReply(image *metadata.Image, c *caller, req *kmsg.Me
 func (r *metadataReply) addTopic(topic *metadata.Topic) {
 	described := r.namedTopic(topic.Name)
 	described.TopicID = topic.ID
-	described.Partitions = make([]kmsg.MetadataResponseTopicPartition, len(topic.Partitions))
-	for number, p := range topic.Partitions {
+	described.Partitions = make([]kmsg.MetadataResponseTopicPartition, topic.Partitions.Len())
+	for number, p := range topic.Partitions.All() {
 		partition := &described.Partitions[number]
 		partition.Default()
 		partition.Partition = int32(number)

@@ -46,7 +46,7 @@ func (scope offsetScope) find(t offsetTopic, byID bool, partition int32) (*metad
 	if err := scope.check(t.name); err != nil {
 		return nil, err
 	}
-	if topic == nil || partition < 0 || int(partition) >= len(topic.Partitions) {
+	if topic == nil || !topic.Partitions.Has(kafka.Partition(partition)) {
 		return nil, kerr.UnknownTopicOrPartition
 	}
 	return topic, nil

@@ -89,7 +89,7 @@ func (s *Server) listPartitionReassignments(
 	for topic := range s.Image().Topics() {
 		reply, numbers := kmsg.ListPartitionReassignmentsResponseTopic{Topic: topic.Name}, asked[topic.Name]
 		slices.Sort(numbers)
-		for number, p := range topic.Partitions {
+		for number, p := range topic.Partitions.All() {
 			_, named := slices.BinarySearch(numbers, int32(number))
 			if flux := p.ReplicaSets(); flux.Reassigning() && (named || req.Topics == nil) {
 				reply.Partitions = append(reply.Partitions, kmsg.ListPartitionReassignmentsResponseTopicPartition{
@@ -135,9 +135,9 @@ func (s *Server) alterReplicaLogDirs(
 				partition.ErrorCode = kafka.Code(refusal)
 			case !toOwn[name][p]:
 				partition.ErrorCode = kerr.LogDirNotFound.Code
-			case topic == nil || p < 0 || int(p) >= len(topic.Partitions):
+			case topic == nil || !topic.Partitions.Has(kafka.Partition(p)):
 				partition.ErrorCode = kerr.UnknownTopicOrPartition.Code
-			case !slices.Contains(topic.Partitions[p].Replicas, s.NodeID):
+			case !slices.Contains(topic.Partitions.At(kafka.Partition(p)).Replicas, s.NodeID):
 				partition.ErrorCode = kerr.ReplicaNotAvailable.Code
 			}
 			reply.Partitions = append(reply.Partitions, partition)

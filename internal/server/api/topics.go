@@ -92,8 +92,8 @@ func creationResult(
 		result.ConfigErrorCode = kerr.TopicAuthorizationFailed.Code
 		return result
 	}
-	result.NumPartitions = int32(len(topic.Partitions))
-	result.ReplicationFactor = int16(len(topic.Partitions[0].Replicas))
+	result.NumPartitions = int32(topic.Partitions.Len())
+	result.ReplicationFactor = int16(len(topic.Partitions.At(0).Replicas))
 	for _, entry := range describeTopic(settings, topic) {
 		setting := kmsg.NewCreateTopicsResponseTopicConfig()
 		setting.Name = entry.Name

@@ -86,7 +86,7 @@ func (s *Server) checkTxnPartitions(
 func (s *Server) findUnknown(ctx context.Context, partitions []kafka.TopicPartition) (record.Partitions, error) {
 	exists := func(p kafka.TopicPartition) bool {
 		topic := s.Image().Topic(p.Topic)
-		return topic != nil && p.Partition >= 0 && int(p.Partition) < len(topic.Partitions)
+		return topic != nil && topic.Partitions.Has(p.Partition)
 	}
 	unknown := slices.DeleteFunc(slices.Clone(partitions), exists)
 	if len(unknown) == 0 {
@@ -113,7 +113,7 @@ func (s *Server) addOffsetsToTxn(
 	topic, err := s.internalTopic(ctx, kafka.OffsetsTopic)
 	if err == nil {
 		offsets := kafka.TopicPartition{
-			Topic: topic.Name, Partition: coordinator.PartitionFor(req.Group, len(topic.Partitions)),
+			Topic: topic.Name, Partition: coordinator.PartitionFor(req.Group, topic.Partitions.Len()),
 		}
 		err = s.Transactions.AddPartitionsToTxn(ctx, req.TransactionalID, producerOf(req.ProducerID, req.ProducerEpoch),
 			[]kafka.TopicPartition{offsets})

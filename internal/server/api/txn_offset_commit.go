@@ -104,7 +104,7 @@ func (s *Server) guardOffsets(ctx context.Context, who transactor, groupID strin
 	if topic == nil {
 		return kafka.VerificationGuard{}, kerr.NotCoordinator
 	}
-	at := kafka.TopicPartition{Topic: topic.Name, Partition: group.PartitionFor(groupID, len(topic.Partitions))}
+	at := kafka.TopicPartition{Topic: topic.Name, Partition: group.PartitionFor(groupID, topic.Partitions.Len())}
 	partition, err := s.Replicas.Partition(at.Topic, at.Partition)
 	if err != nil {
 		return kafka.VerificationGuard{}, kerr.NotCoordinator

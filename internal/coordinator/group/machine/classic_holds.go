@@ -86,7 +86,7 @@ func (c *classicGroup) describeForAmending(name string) amend.Topic {
 	if topic == nil {
 		return amend.Topic{}
 	}
-	described := amend.Topic{Partitions: len(topic.Partitions), Withheld: c.withheld(topic)}
+	described := amend.Topic{Partitions: topic.Partitions.Len(), Withheld: c.withheld(topic)}
 	for _, growth := range topic.Growths {
 		if growth.Ordered {
 			described.Added = append(described.Added, amend.Span{

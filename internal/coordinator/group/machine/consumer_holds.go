@@ -13,8 +13,8 @@ func (c *consumerGroup) followHolds() { c.refreshed = false }
 
 // assignable returns, in ascending order, the partitions of a topic that members may be given.
 func (c *consumerGroup) assignable(topic *metadata.Topic) []kafka.Partition {
-	withheld, partitions := c.withheld(topic), make([]kafka.Partition, 0, len(topic.Partitions))
-	for p := range kafka.Partition(len(topic.Partitions)) {
+	withheld, partitions := c.withheld(topic), make([]kafka.Partition, 0, topic.Partitions.Len())
+	for p := range topic.Partitions.Numbers() {
 		if !withheld[p] {
 			partitions = append(partitions, p)
 		}

@@ -13,7 +13,6 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/partita-log/partita/internal/coordinator/group/assignor"
-	"github.com/partita-log/partita/internal/kafka"
 )
 
 // TestRandomConsumers has clients come, go, stall and miss replies while topics
@@ -255,7 +254,7 @@ func (f *fleet) converge() {
 			return r != nil &&
 				(slices.Contains(r.topics, topic.Name) || regexp.MustCompile("^"+r.regex+"$").MatchString(topic.Name))
 		}
-		for p := range kafka.Partition(len(topic.Partitions)) {
+		for p := range topic.Partitions.Numbers() {
 			if slices.ContainsFunc(f.readers, wants) && wants(owners[slot{topic.ID, p}]) {
 				delete(owners, slot{topic.ID, p})
 			} else if slices.ContainsFunc(f.readers, wants) {

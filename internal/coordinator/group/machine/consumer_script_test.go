@@ -18,14 +18,14 @@ import (
 func (w *world) createWideTopic(name string, partitions int) {
 	w.change(metadata.CreateTopic{Topic: metadata.Topic{
 		ID: serialID(uint64(w.image.Index() + 1)), Name: name,
-		Partitions: slices.Repeat([]metadata.Partition{metadata.NewPartition(1)}, partitions),
+		Partitions: metadata.PartitionsOf(slices.Repeat([]metadata.Partition{metadata.NewPartition(1)}, partitions)...),
 	}})
 }
 
 func (w *world) growTopic(name string) {
 	topic := w.image.Topic(name)
 	w.change(metadata.SetPartitions{Topic: topic.ID, Changes: []metadata.PartitionChange{
-		{Number: kafka.Partition(len(topic.Partitions)), State: metadata.NewPartition(1)},
+		{Number: kafka.Partition(topic.Partitions.Len()), State: metadata.NewPartition(1)},
 	}})
 }
 

@@ -54,7 +54,7 @@ func (c *consumerGroup) assignorTopics() ([]assignor.Topic, map[string]int) {
 		if topic := c.m.env.Topics.Topic(name); topic != nil {
 			places[name] = len(topics)
 			topics = append(topics, assignor.Topic{
-				ID: topic.ID, Count: len(topic.Partitions), Assignable: c.assignable(topic),
+				ID: topic.ID, Count: topic.Partitions.Len(), Assignable: c.assignable(topic),
 			})
 		}
 	}

@@ -162,7 +162,7 @@ func (w *world) createTopic(name string) {
 	w.change(metadata.CreateTopic{Topic: metadata.Topic{
 		ID:         serialID(uint64(w.image.Index() + 1)),
 		Name:       name,
-		Partitions: []metadata.Partition{metadata.NewPartition(1)},
+		Partitions: metadata.PartitionsOf(metadata.NewPartition(1)),
 	}})
 }
 
