@@ -65,7 +65,7 @@ type inflater struct {
 var (
 	inflaters = sync.Pool{New: func() any { return newInflater(usualBytes) }}
 	// inflating bounds the memory of all decompressions together. They only need a CPU, so more would gain nothing.
-	inflating = make(chan struct{}, runtime.GOMAXPROCS(0)+1)
+	inflating = newSeats(runtime.GOMAXPROCS(0) + 1)
 
 	// The one inflater for the largest batches is kept only until the next collection.
 	largeTurn     sync.Mutex
@@ -75,7 +75,7 @@ var (
 // FitInto keeps batches of the usual size to a sixteenth of a memory limit, however many CPUs there are.
 // Call it before any is read.
 func FitInto(memoryBytes int64) {
-	inflating = make(chan struct{}, min(int64(cap(inflating)), max(memoryBytes/16/usualBytes, 2)))
+	inflating = newSeats(int(min(int64(len(inflating.all)), max(memoryBytes/16/usualBytes, 2))))
 }
 
 func newInflater(limit int) *inflater {
@@ -93,11 +93,11 @@ func withRecordsFrom(from origin, h *Header, data []byte, use func(records []byt
 	if codec == None {
 		return use(data[HeaderBytes:])
 	}
-	inflating <- struct{}{}
+	taken := inflating.take()
 	in := inflaters.Get().(*inflater)
 	fits, err := in.lend(from, codec, data[HeaderBytes:], use)
 	inflaters.Put(in)
-	<-inflating
+	inflating.leave(taken)
 	if fits {
 		return err
 	}

@@ -22,6 +22,8 @@ const (
 	maxNameBytes = 256
 	// maxTopicsWritten are remembered for a connection. For others it is nudged only after a stale write.
 	maxTopicsWritten = 1024
+	// maxAcquaintances are kept for a connection. Then it starts afresh.
+	maxAcquaintances = 16
 )
 
 // Producer is a connection that produces. Its methods are for the goroutine that serves it.
@@ -32,6 +34,8 @@ type Producer struct {
 	connected time.Time
 	// unanswered means that it has used acks=0, and so would not know what a closed connection lost.
 	unanswered atomic.Bool
+
+	acquaintances map[kafka.TopicID]acquaintance
 
 	last    kafka.TopicID
 	mu      sync.Mutex // the serving goroutine reads without it
@@ -107,7 +111,8 @@ func (b *Batch) keys(yield func([]byte) bool) {
 type client struct {
 	mu sync.Mutex
 	resize.Client
-	seen time.Time // under the topic's lock
+	seen      atomic.Int64 // in Unix nanoseconds
+	forgotten atomic.Bool  // it has left its topic's clients
 }
 
 // Inspect moves the barriers that a batch is stale for. The batch must not be
@@ -117,15 +122,16 @@ func (p *Producer) Inspect(b *Batch) []<-chan struct{} {
 	if t == nil {
 		return nil
 	}
-	c, growths, nudges := t.client(b.From, now)
+	known := p.acquaintance(t, b.From, now)
+	c := known.client
 	if c == nil {
 		return nil
 	}
-	nudges = nudges && p.nudge != resize.Never && !p.unanswered.Load()
+	nudges := known.nudges && p.nudge != resize.Never && !p.unanswered.Load()
 
 	c.mu.Lock()
 	promised := c.Promised()
-	stale := c.Judge(growths, b.Partition, b.keys, nudges, now)
+	stale := c.Judge(known.growths, b.Partition, b.keys, nudges, now)
 	nudge, lost := len(stale) > 0 && nudges && c.MayNudge(p.connected, now), promised && !c.Promised()
 	c.mu.Unlock()
 
@@ -138,26 +144,47 @@ func (p *Producer) Inspect(b *Batch) []<-chan struct{} {
 	return t.noteStale(stale, b, now)
 }
 
-// client returns nil if the topic is no longer watched.
-func (t *topic) client(id resize.Identity, now time.Time) (c *client, growths []metadata.Growth, nudges bool) {
+// acquaintance is what a connection remembers of a growing topic, so that its batches need not take the topic's lock.
+type acquaintance struct {
+	*inspection
+	client *client // nil if the topic is no longer watched
+	id     resize.Identity
+}
+
+func (p *Producer) acquaintance(t *topic, id resize.Identity, now time.Time) acquaintance {
 	id = resize.Identity{
 		Principal: clip(id.Principal), Host: id.Host, ClientID: clip(id.ClientID), Software: clip(id.Software),
 	}
+	a := p.acquaintances[t.id]
+	if a.client != nil && a.inspection == t.inspection.Load() && a.id == id && !a.client.forgotten.Load() {
+		a.client.seen.Store(now.UnixNano())
+		return a
+	}
+	if p.acquaintances == nil || len(p.acquaintances) == maxAcquaintances {
+		p.acquaintances = map[kafka.TopicID]acquaintance{}
+	}
+	a = t.introduce(id, now)
+	p.acquaintances[t.id] = a
+	return a
+}
+
+func (t *topic) introduce(id resize.Identity, now time.Time) acquaintance {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.watched == nil {
-		return nil, nil, false
+	current := t.inspection.Load()
+	if current == nil {
+		return acquaintance{}
 	}
-	c = t.clients[id]
+	c := t.clients[id]
 	if c == nil {
 		if len(t.clients) == maxClients {
-			t.forgetOneClient(now)
+			t.forgetOneClient()
 		}
 		c = &client{Client: resize.NewClient(id.Software)}
 		t.clients[id] = c
 	}
-	c.seen = now
-	return c, t.watched, t.settings.Nudge
+	c.seen.Store(now.UnixNano())
+	return acquaintance{current, c, id}
 }
 
 // clip copies what it keeps of a long name, which lets the rest go.
@@ -168,14 +195,15 @@ func clip(name string) string {
 	return name
 }
 
-func (t *topic) forgetOneClient(now time.Time) {
+func (t *topic) forgetOneClient() {
 	var silent resize.Identity
-	longest := time.Duration(math.MinInt64)
+	earliest := int64(math.MaxInt64)
 	for id, c := range t.clients {
-		if silence := now.Sub(c.seen); silence > longest {
-			silent, longest = id, silence
+		if seen := c.seen.Load(); seen < earliest {
+			silent, earliest = id, seen
 		}
 	}
+	t.clients[silent].forgotten.Store(true)
 	delete(t.clients, silent)
 }
 

@@ -2,6 +2,7 @@ package barrier
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/partita-log/partita/internal/cluster/metadata"
@@ -20,14 +21,20 @@ type topic struct {
 	settings config.Growth
 	barriers map[place]*resize.Barrier // of the parents that this node leads
 
-	watched  []metadata.Growth // see resize.Watched
-	watchEnd *time.Timer
-	clients  map[resize.Identity]*client // nil unless it is watched
+	inspection atomic.Pointer[inspection] // nil unless it is watched; written under mu
+	watchEnd   *time.Timer
+	clients    map[resize.Identity]*client // nil unless it is watched
 
 	reopenings map[metadata.Index]*reopening // the latest of each growth
 	caps       map[metadata.Index]*fetchCap  // by growth
 	graces     map[kafka.Partition]time.Time // until when retention waits for a child
 	trimmed    map[kafka.Partition]bool      // since the last round of sealing
+}
+
+// inspection is what a topic's batches are judged by. It is replaced, never changed.
+type inspection struct {
+	growths []metadata.Growth // see resize.Watched
+	nudges  bool
 }
 
 // place names a barrier.
@@ -85,9 +92,9 @@ func (t *topic) watch(now time.Time) {
 		t.watchEnd.Stop()
 	}
 	var until time.Time
-	t.watched = nil
+	var growths []metadata.Growth
 	if t.meta != nil {
-		t.watched, until = resize.Watched(t.meta, now)
+		growths, until = resize.Watched(t.meta, now)
 	}
 	if !until.IsZero() {
 		t.watchEnd = time.AfterFunc(until.Sub(now), func() {
@@ -96,13 +103,16 @@ func (t *topic) watch(now time.Time) {
 			t.watch(time.Now())
 		})
 	}
-	switch {
-	case t.watched == nil:
+	if growths == nil {
 		t.clients = nil
-	case t.clients == nil:
-		t.clients = map[resize.Identity]*client{}
+		t.inspection.Store(nil)
+	} else {
+		if t.clients == nil {
+			t.clients = map[resize.Identity]*client{}
+		}
+		t.inspection.Store(&inspection{growths, t.settings.Nudge})
 	}
-	t.manager.watched.set(t, t.watched != nil)
+	t.manager.watched.set(t, growths != nil)
 }
 
 // forget follows the topic's deletion, or the manager's end.

@@ -2,6 +2,8 @@ package quota
 
 import (
 	"strconv"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -95,11 +97,60 @@ func TestNewClientIDsNeitherGrowTheAccountsNorEscapeIt(t *testing.T) {
 		q, _ := table.Find("", strconv.Itoa(i), Produce)
 		delay = manager.Charge(q, 1000, start)
 	}
-	if len(manager.accounts) != maxAccounts+1 || delay != 10*time.Second {
-		t.Errorf("there are %d accounts, and the last client waits %v", len(manager.accounts), delay)
+	if got := countAccounts(t, manager); got != maxAccounts+1 || delay != 10*time.Second {
+		t.Errorf("there are %d accounts, and the last client waits %v", got, delay)
 	}
 	manager.Charge(Quota{Rate: 1}, 1, start.Add(time.Minute))
-	if len(manager.accounts) != 1 {
-		t.Errorf("%d accounts outlive their use", len(manager.accounts))
+	if got := countAccounts(t, manager); got != 1 {
+		t.Errorf("%d accounts outlive their use", got)
 	}
+}
+
+func TestConcurrentClientsAreCountedExactly(t *testing.T) {
+	const clients, rounds = 200, 8
+	table, manager := Table{}.With(Entity{Client: others}, Rates{1000}), NewManager(2, time.Second)
+	charge := func(client, bytes int) time.Duration {
+		q, _ := table.Find("", strconv.Itoa(client), Produce)
+		return manager.Charge(q, bytes, start)
+	}
+	var charging sync.WaitGroup
+	for range rounds {
+		charging.Go(func() {
+			for client := range clients {
+				charge(client, 1000)
+			}
+		})
+	}
+	charging.Wait()
+	for client := range clients {
+		if delay := charge(client, 0); delay != (rounds-1)*time.Second {
+			t.Fatalf("client %d waits %v", client, delay)
+		}
+	}
+	if got := countAccounts(t, manager); got != clients {
+		t.Errorf("there are %d accounts", got)
+	}
+}
+
+// Each client has an account of its own.
+func BenchmarkCharge(b *testing.B) {
+	table, manager := Table{}.With(Entity{Client: others}, Rates{1 << 40}), NewManager(11, time.Second)
+	var clients atomic.Int64
+	b.RunParallel(func(pb *testing.PB) {
+		q, _ := table.Find("", strconv.FormatInt(clients.Add(1), 10), Produce)
+		for pb.Next() {
+			manager.Charge(q, 1000, time.Now())
+		}
+	})
+}
+
+func countAccounts(t *testing.T, m *Manager) (accounts int) {
+	t.Helper()
+	for i := range m.shards {
+		accounts += len(m.shards[i].accounts)
+	}
+	if open := m.open.Load(); open != int64(accounts) {
+		t.Errorf("%d accounts are counted as %d", accounts, open)
+	}
+	return accounts
 }
