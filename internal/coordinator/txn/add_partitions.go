@@ -74,6 +74,7 @@ func (c *Coordinator) addOrVerify(ctx context.Context, req addPartitionsRequest)
 			return req.all(nil) // if this node has been deposed, the producer's epoch still guards the write
 		}
 	}
+	//rule:kip890-deposed-confirms-nothing
 	if !c.stillCoordinates(ctx, req.id, before) {
 		return req.all(kerr.CoordinatorNotAvailable)
 	}

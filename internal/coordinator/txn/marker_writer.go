@@ -57,6 +57,7 @@ func (w MarkerWriter) Write(ctx context.Context, marker kafka.Marker, targets []
 	_ = groups.Wait() // each has left its error in errs
 	for i, offset := range required {
 		if offset.Partition != nil {
+			//rule:kip98-markers-are-replicated
 			errs[i] = offset.Outcome()
 		}
 	}

@@ -44,6 +44,7 @@ func (c *Coordinator) complete(d *driver, t *record.Transaction, end kafka.Offse
 	}
 	unmarked, began := t.Partitions, time.Now()
 	for pause := firstRetry; ; pause = min(2*pause, lastRetry) {
+		//rule:kip98-markers-await-decision
 		err := d.AwaitCommit(d.Context, end)
 		if err == nil {
 			unmarked, err = c.sendMarkers(d.Context, marker, unmarked)
@@ -86,6 +87,7 @@ func (c *Coordinator) sendMarkers(
 	sending.Wait()
 	for _, each := range deliveries {
 		for i, err := range each.errs {
+			//rule:kip98-markers-are-retried
 			// A partition that knows a later epoch of the producer has nothing open that this marker could end.
 			if err != nil && !errors.Is(err, kerr.InvalidProducerEpoch) {
 				unmarked = append(unmarked, each.targets[i].TopicPartition)

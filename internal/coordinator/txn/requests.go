@@ -143,7 +143,9 @@ func (c *Coordinator) decide(ctx context.Context, d *driver, id string, r reques
 		case errors.Is(decision.Err, kerr.PolicyViolation): // the reply has no room for the reason
 			d.Warn("a transactional producer has met a limit", slog.Any("error", decision.Err))
 		}
-		if err := cmp.Or(d.AwaitCommit(ctx, end), decision.Err); err != nil {
+		//rule:kip98-answer-awaits-log
+		unsettled := d.AwaitCommit(ctx, end)
+		if err := cmp.Or(unsettled, decision.Err); err != nil {
 			return record.Nobody, err
 		}
 		return decision.Producer, nil

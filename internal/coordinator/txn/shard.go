@@ -52,6 +52,7 @@ func (s *shard) Replay(r Record) error {
 func (s *shard) OnLoaded() {
 	s.count(s.machine.Usage())
 	for t := range s.machine.All() {
+		//rule:kip98-successor-completes
 		s.follow(t)
 	}
 }

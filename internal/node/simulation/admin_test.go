@@ -64,11 +64,11 @@ func (w *world) changeMinimum(rng *rand.Rand) {
 	})
 }
 
-// deleteRecords drops all that is committed, or a part of it.
+// deleteRecords drops all that is committed, or a part of it. It spares transactions, which must be read whole.
 func (w *world) deleteRecords(rng *rand.Rand) {
 	p := oneOf(rng, w.partitions...)
 	before := max(p.committedEnd-kafka.Offset(rng.IntN(2)*rng.IntN(60)), 0)
-	if leader := w.someLeader(p, rng); leader != nil {
+	if leader := w.someLeader(p, rng); leader != nil && !p.isTransactional() {
 		_, err := leader.DeleteBefore(before)
 		w.trace.add("DELETE %s before %d: %v", p, before, err)
 		p.deletedBefore = max(p.deletedBefore, before) // even after an error it may take effect

@@ -40,6 +40,28 @@ func newPartition(topic *metadata.Topic, number kafka.Partition) *partition {
 	}
 }
 
+// isTransactional reports whether only transactions, or their coordinator, write to the partition.
+func (p *partition) isTransactional() bool { return p.Topic != plainTopic && p.Topic != compactedTopic }
+
+// mayDrop reports whether compaction may take a record out of a replica.
+func (w *world) mayDrop(p *partition, v *view, offset kafka.Offset, r record) bool {
+	switch p.Topic {
+	case compactedTopic, kafka.TransactionsTopic:
+		return v.newest[r.key] > offset
+	case compactedTransactionalTopic:
+		return !w.transactions.ledger.wasRead(r.value)
+	default:
+		return false
+	}
+}
+
+// lasting returns the entries of a replica from an offset on, without those that compaction may drop.
+func (w *world) lasting(p *partition, v *view, start kafka.Offset) []entry {
+	return slices.DeleteFunc(slices.Clone(v.entries), func(e entry) bool {
+		return e.offset < start || w.mayDrop(p, v, e.offset, e.record)
+	})
+}
+
 // in returns the partition's state in an image. One from before its creation has it without leader or replicas.
 func (p *partition) in(image *metadata.Image) metadata.Partition {
 	if topic := image.TopicByID(p.topicID); topic != nil {
@@ -139,8 +161,7 @@ func (w *world) checkComplete(h *host, p *partition, v *view) {
 	for v.covered = max(v.covered, v.Start); v.covered < p.committedEnd; v.covered++ {
 		want, known := p.committed[v.covered]
 		got, held := v.at(v.covered)
-		compactedAway := !held && p.Topic == compactedTopic && v.newest[want.key] > v.covered
-		if known && got.record != want && !compactedAway {
+		if known && got.record != want && (held || !w.mayDrop(p, v, v.covered, want)) {
 			w.failf("offset %d of %s was committed as %v, but n%d, which is electable, has %v",
 				v.covered, p, want, h.id, got.record)
 		}
@@ -175,7 +196,7 @@ func (w *world) whole() error {
 
 func (w *world) progress() error {
 	for _, p := range w.partitions {
-		if !p.progressed {
+		if !p.progressed && !p.isTransactional() {
 			return fmt.Errorf("%s has acknowledged nothing; it has %s", p, describe(p.in(w.image)))
 		}
 	}
@@ -211,11 +232,11 @@ func (w *world) compareReplicas(p *partition) error {
 		}
 		views[node] = v
 	}
-	leader, compacted := views[state.Leader], p.Topic == compactedTopic
+	leader := views[state.Leader]
 	for node, v := range views {
 		start := max(v.Start, leader.Start)
 		if v.HighWatermark != leader.End || v.End != leader.End || v.Start < leader.Start ||
-			!slices.Equal(v.from(start, compacted), leader.from(start, compacted)) {
+			!slices.Equal(w.lasting(p, v, start), w.lasting(p, leader, start)) {
 			return fmt.Errorf("%s on n%d, with %+v, differs from its leader n%d, with %+v",
 				p, node, v.Bounds, state.Leader, leader.Bounds)
 		}

@@ -2,9 +2,14 @@
 // simulated clock, network and disks, through faults that a seed chooses, and
 // check the promises of replication after every step.
 //
+// In a third of the seeds, transactional producers and read_committed consumers use
+// the client port too. A committed transaction must be read whole and once, an aborted
+// one never, and one of unknown outcome whole or never. None may stay open in the end.
+//
 //	go test ./internal/node/simulation                          # the first few seeds
 //	go test ./internal/node/simulation -seed 100 -seeds 2000 -timeout 0
-//	go test ./internal/node/simulation -seed 117 -cpu 1 -count 20 -failfast -trace 1000
+//	go test ./internal/node/simulation -seeds 2000 -transactional -timeout 0
+//	go test ./internal/node/simulation -seed 117 -cpu 1 -count 20 -failfast -events 1000
 //	go test ./internal/node/simulation -run Rules -rules directed
 //	go test ./internal/node/simulation -run Rules -rules simulated -timeout 0
 //
@@ -16,6 +21,6 @@
 // Disks take no simulated time, because the clock cannot move while a goroutine
 // waits for a mutex. They fail at any write, but are never slow.
 //
-// TestRules shows that the tests can fail. It takes each rule of replication out
-// of a copy of the source, and requires a failure.
+// TestRules shows that the tests can fail. It takes each rule of replication and of
+// transactions out of a copy of the source, and requires a failure.
 package simulation

@@ -21,7 +21,7 @@ var rulesMode = flag.String("rules", "",
 // seedsPerRule is how long the simulation gets to miss a rule.
 const seedsPerRule = "600"
 
-// rule is a change to the source that takes a rule of replication out.
+// rule is a change to the source that takes a rule of replication or of transactions out.
 type rule struct {
 	name    string // of its marker in the source
 	becomes string // the format of the code that replaces what is marked
@@ -29,6 +29,10 @@ type rule struct {
 	in      string // the test's package under internal, unless it is the marker's
 	// unseen says why the simulation cannot be counted on to notice, if so.
 	unseen string
+}
+
+func (r rule) isOfTransactions() bool {
+	return strings.HasPrefix(r.name, "kip98-") || strings.HasPrefix(r.name, "kip890-")
 }
 
 // TestRules without -rules only checks that the table still matches the source.
@@ -55,7 +59,8 @@ func TestRules(t *testing.T) {
 				wantFailure(t, overlay, dir, r.test)
 			case "simulated":
 				if r.unseen == "" {
-					wantFailure(t, overlay, ".", "TestSimulation", "-seeds", seedsPerRule, "-cpu", "1")
+					wantFailure(t, overlay, ".", "TestSimulation", "-seeds", seedsPerRule, "-cpu", "1",
+						fmt.Sprint("-transactional=", r.isOfTransactions()))
 				} else {
 					t.Logf("left to %s, because %s", r.test, r.unseen)
 				}

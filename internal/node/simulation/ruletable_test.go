@@ -1,9 +1,6 @@
 package simulation
 
-const (
-	tooRare        = "it matters only in a race that random faults seldom bring about"
-	noTransactions = "no simulated client uses transactions"
-)
+const tooRare = "it matters only in a race that random faults seldom bring about"
 
 // What the value of a marked statement may become, or with skipped all of it.
 // The verb stands for the code itself, which thereby keeps its variables in use.
@@ -11,11 +8,48 @@ const (
 	alwaysTrue  = "(true || (%s))"
 	alwaysFalse = "(false && (%s))"
 	skipped     = "if false { %s }"
+	noError     = "func() (_ error) { if false { return %s }; return }()"
 	noEpoch     = "0*%s - 1"
 )
 
 // rules are those that Kafka learned by losing data, by the number of their KIP.
 var rules = []rule{
+	{
+		name: "kip98-markers-await-decision", becomes: noError,
+		test: "TestNothingFollowsFromADecisionThatIsNotDurable",
+	},
+	{
+		name: "kip98-answer-awaits-log", becomes: noError,
+		test: "TestNothingFollowsFromADecisionThatIsNotDurable",
+	},
+	{
+		name: "kip98-markers-are-retried", becomes: alwaysFalse,
+		test: "TestMarkersFollowALeaderThatCannotBeReached",
+	},
+	{
+		name: "kip98-markers-are-replicated", becomes: noError,
+		test: "TestAMarkerCountsOnceItIsReplicated", in: "node/simulation",
+	},
+	{
+		name: "kip98-successor-completes", becomes: skipped,
+		test: "TestTheNextCoordinatorCompletesADecision",
+	},
+	{
+		name: "kip98-successor-aborts", becomes: alwaysFalse,
+		test: "TestScripts/fencing",
+	},
+	{
+		name: "kip98-timeout-aborts", becomes: alwaysFalse,
+		test: "TestScripts/deadlines",
+	},
+	{
+		name: "kip98-stable-offset-waits", becomes: alwaysTrue,
+		test: "TestReadCommittedStopsAtTheFirstOpenTransaction",
+	},
+	{
+		name: "kip98-old-epoch-is-fenced", becomes: alwaysFalse,
+		test: "TestTheSecondGenerationFencesByEpoch",
+	},
 	{
 		name:    "kip101-keep-above-watermark",
 		becomes: "bounds, _ := l.Records().Bounds(); _ = l.Truncate(bounds.HighWatermark, now()); %s",
@@ -81,22 +115,28 @@ var rules = []rule{
 	{
 		name: "kip890-verify-transaction", becomes: alwaysTrue,
 		test: "TestATransactionBeginsWithTheCoordinatorsWord", in: "node",
-		unseen: noTransactions,
 	},
 	{
 		name: "kip890-marker-voids-guard", becomes: alwaysFalse,
 		test:   "TestAWriteThatItsMarkerOvertakesIsRefused",
-		unseen: noTransactions,
+		unseen: tooRare,
 	},
 	{
 		name: "kip890-epoch-voids-guard", becomes: alwaysFalse,
 		test:   "TestAGuardEndsWithItsLeaderEpoch",
-		unseen: noTransactions,
+		unseen: tooRare,
 	},
 	{
 		name: "kip890-late-marker", becomes: alwaysFalse,
-		test:   "TestTheSecondGenerationFencesByEpoch",
-		unseen: noTransactions,
+		test: "TestTheSecondGenerationFencesByEpoch",
+	},
+	{
+		name: "kip890-end-bumps-epoch", becomes: skipped,
+		test: "TestScripts/transaction_version_2",
+	},
+	{
+		name: "kip890-deposed-confirms-nothing", becomes: alwaysFalse,
+		test: "TestADeposedCoordinatorAnswersNoLeader",
 	},
 	{
 		name: "kip966-watermark-stands-still", becomes: skipped,

@@ -30,6 +30,8 @@ type scenario struct {
 	budget  budget
 	sync    bool // log.sync
 	unclean bool
+	// transactional trades some of the other partitions for those of transactions and their coordinators.
+	transactional bool
 
 	latency, meanGap         time.Duration // the most that a healthy link takes; between faults
 	lagLimit, checkpointTime time.Duration
@@ -43,6 +45,7 @@ func newScenario(seed uint64) scenario {
 		{budget: noLoss, sync: true}, {budget: oneLoss, sync: true}, {budget: anyLoss},
 	}[seed%6]
 	s.nodes, s.unclean = oneOf(rng, 3, 3, 4, 5), s.budget == anyLoss && rng.IntN(2) == 0
+	s.transactional = seed%12 == 3 || seed%12 == 4 || seed%12 == 8 || seed%12 == 9 // of each kind but anyLoss
 	s.latency = oneOf[time.Duration](rng, 0, 5, 40) * time.Millisecond
 	s.meanGap = oneOf[time.Duration](rng, 300, 700, 1500) * time.Millisecond
 	s.lagLimit = oneOf[time.Duration](rng, 500, 1500, 4000) * time.Millisecond
@@ -52,8 +55,8 @@ func newScenario(seed uint64) scenario {
 
 func (s scenario) summary() string {
 	return fmt.Sprintf("%d nodes, %s, log.sync %t, unclean elections %t, links up to %v, a fault every %v, "+
-		"lag limit %v, a checkpoint every %v",
-		s.nodes, s.budget, s.sync, s.unclean, s.latency, s.meanGap, s.lagLimit, s.checkpointTime)
+		"lag limit %v, a checkpoint every %v, transactions %t",
+		s.nodes, s.budget, s.sync, s.unclean, s.latency, s.meanGap, s.lagLimit, s.checkpointTime, s.transactional)
 }
 
 func oneOf[T any](rng *rand.Rand, choices ...T) T { return choices[rng.IntN(len(choices))] }
@@ -89,6 +92,7 @@ func (s scenario) settings(id kafka.NodeID) (*config.Static, error) {
 		"log.index.interval.bytes":                "512",
 		"log.flush.offset.checkpoint.interval.ms": fmt.Sprint(s.checkpointTime.Milliseconds()),
 		"replica.lag.time.max.ms":                 fmt.Sprint(s.lagLimit.Milliseconds()),
+		"transaction.state.log.num.partitions":    strconv.Itoa(coordinatorPartitions),
 	} {
 		flags = append(flags, config.Assignment{Name: name, Value: value, Origin: "the simulation"})
 	}
@@ -98,6 +102,10 @@ func (s scenario) settings(id kafka.NodeID) (*config.Static, error) {
 const (
 	plainTopic     = "plain"
 	compactedTopic = "compacted"
+
+	transactionalTopic          = "transactional"
+	compactedTransactionalTopic = "transactional-compacted"
+	coordinatorPartitions       = 2
 )
 
 func (s scenario) topics() []controller.NewTopic {
@@ -111,6 +119,13 @@ func (s scenario) topics() []controller.NewTopic {
 	}
 	if s.budget == anyLoss { // a record that is lost may already have displaced others on some replicas
 		return []controller.NewTopic{topic(plainTopic, 3, "delete")}
+	}
+	if s.transactional {
+		return []controller.NewTopic{
+			topic(plainTopic, 1, "delete"),
+			topic(transactionalTopic, 1, "delete"), topic(compactedTransactionalTopic, 1, "compact"),
+			{Name: kafka.TransactionsTopic, Partitions: coordinatorPartitions, ReplicationFactor: 3},
+		}
 	}
 	return []controller.NewTopic{topic(plainTopic, 2, "delete"), topic(compactedTopic, 1, "compact,delete")}
 }

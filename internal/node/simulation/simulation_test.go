@@ -19,8 +19,9 @@ import (
 )
 
 var (
-	firstSeed = flag.Uint64("seed", 0, "the first seed; without -seeds, the only one")
-	seedCount = flag.Uint64("seeds", 0, "how many seeds to run")
+	firstSeed         = flag.Uint64("seed", 0, "the first seed; without -seeds, the only one")
+	seedCount         = flag.Uint64("seeds", 0, "how many seeds to run")
+	onlyTransactional = flag.Bool("transactional", false, "pass over the seeds that have no transactions")
 )
 
 const (
@@ -39,6 +40,9 @@ func TestSimulation(t *testing.T) {
 		count = defaultSeeds
 	}
 	for seed := first; seed < first+count; seed++ {
+		if *onlyTransactional && !newScenario(seed).transactional {
+			continue
+		}
 		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
 			cryptotest.SetGlobalRandom(t, seed) // for ids, and Raft's election timeouts
 			synctest.Test(t, func(t *testing.T) { newWorld(t, seed).simulate() })
@@ -65,6 +69,8 @@ type world struct {
 	traffic   *rand.Rand
 	producing bool
 	lastValue uint64
+
+	transactions *transactions // nil unless the scenario has them
 }
 
 type appointment struct {
@@ -88,6 +94,9 @@ func (w *world) simulate() {
 	w.found()
 	w.planFaults()
 	w.producing = true
+	if w.transactional {
+		w.startTransactions()
+	}
 	w.pass(faultTime)
 	w.heal()
 
@@ -97,6 +106,9 @@ func (w *world) simulate() {
 	}
 	w.await("every partition takes writes", w.progress)
 	w.producing = false
+	if w.transactional {
+		w.concludeTransactions()
+	}
 	if w.loss != nil && w.loss.replica != nil { // the nodes must find the damage before the last check reads it
 		w.pass(2 * scrubTime)
 	}
@@ -129,6 +141,9 @@ func (w *world) settle() {
 		w.observe(h)
 	}
 	w.check()
+	if w.transactions != nil {
+		w.checkTransactions()
+	}
 }
 
 // stir gives the nodes more to do, and to suffer.
@@ -197,6 +212,7 @@ func (w *world) shutDown() {
 	if w.t.Failed() || testing.Verbose() && *firstSeed != 0 && *seedCount == 0 {
 		w.t.Logf("%s\n%s", w.summary(), w.trace)
 	}
+	w.stopTransactions()
 	for _, h := range w.hosts {
 		h.disk.Kill()
 		if h.run != nil {

@@ -12,7 +12,7 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 )
 
-var traceLines = flag.Int("trace", 80, "how many of the last events a failure prints")
+var traceLines = flag.Int("events", 80, "how many of the last events a failure prints")
 
 // trace is what happened in a run. It is safe for concurrent use.
 type trace struct {

@@ -3,6 +3,7 @@ package simulation
 import (
 	"encoding/binary"
 	"errors"
+	"hash/crc32"
 	"slices"
 	"time"
 
@@ -76,19 +77,38 @@ func (r *run) look(id store.ReplicaID) (*view, error) {
 }
 
 func (v *view) add(data []byte) error {
+	return eachBatch(data, func(h *batch.Header, data []byte) error {
+		return batch.Each(h, data, func(r *batch.Record) bool {
+			e := entry{recordOf(r), r.Offset, h.Epoch}
+			v.entries = append(v.entries, e)
+			v.newest[e.key] = e.offset
+			return true
+		})
+	})
+}
+
+// recordOf makes up a key and a value for what the nodes write themselves: markers, and the states of transactions.
+func recordOf(r *batch.Record) record {
+	const valueBytes = 8
+	if len(r.Value) == valueBytes {
+		return record{r.Key[0], binary.BigEndian.Uint64(r.Value)}
+	}
+	var sum int // tells the transactional ids apart, since they differ in one digit
+	for _, b := range r.Key {
+		sum += int(b)
+	}
+	content := crc32.Update(crc32.ChecksumIEEE(r.Key), crc32.IEEETable, r.Value)
+	return record{byte(sum % keys), 1<<63 | uint64(r.Offset)<<32 | uint64(content)}
+}
+
+func eachBatch(data []byte, visit func(*batch.Header, []byte) error) error {
 	for len(data) > 0 {
 		h, err := batch.ParseHeader(data)
 		if err == nil {
 			err = batch.Verify(data[:h.Size])
 		}
 		if err == nil {
-			err = batch.Each(&h, data[:h.Size], func(r *batch.Record) bool {
-				v.entries = append(v.entries, entry{
-					record{r.Key[0], binary.BigEndian.Uint64(r.Value)}, r.Offset, h.Epoch,
-				})
-				v.newest[r.Key[0]] = r.Offset
-				return true
-			})
+			err = visit(&h, data[:h.Size])
 		}
 		if err != nil {
 			return err
@@ -106,11 +126,4 @@ func (v *view) at(offset kafka.Offset) (entry, bool) {
 		return entry{}, false
 	}
 	return v.entries[i], true
-}
-
-// from returns the entries from an offset on. If compacted, it leaves out those that compaction may drop.
-func (v *view) from(start kafka.Offset, compacted bool) []entry {
-	return slices.DeleteFunc(slices.Clone(v.entries), func(e entry) bool {
-		return e.offset < start || compacted && v.newest[e.key] > e.offset
-	})
 }

@@ -65,6 +65,7 @@ func (p *producer) check(
 	}
 	var expected kafka.Sequence
 	switch expired := p.isExpired(expiredBefore); {
+	//rule:kip98-old-epoch-is-fenced
 	case h.ProducerEpoch < p.epoch && (!expired || h.Attributes.Has(batch.Transactional)):
 		return Appended{}, kafka.Errorf(kerr.InvalidProducerEpoch, "producer %d wrote with epoch %d after epoch %d",
 			p.id, h.ProducerEpoch, p.epoch)

@@ -151,6 +151,7 @@ func (ps producers) firstOffsets() (open []kafka.Offset) {
 func (l *Log) stable() kafka.Offset { return max(l.Start, l.firstOpen()) }
 
 func (l *Log) firstOpen() kafka.Offset {
+	//rule:kip98-stable-offset-waits
 	if len(l.open) == 0 {
 		return l.HighWatermark
 	}

@@ -66,6 +66,7 @@ func prepare(env Env, t *record.Transaction, commit, bump bool) Decision {
 	next.Bumped = bump
 	if bump {
 		next.Previous = t.Producer
+		//rule:kip890-end-bumps-epoch
 		next.Producer.Epoch++
 	}
 	return store(next, env.Now)

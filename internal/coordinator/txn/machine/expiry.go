@@ -16,6 +16,7 @@ const Never kafka.Timestamp = math.MaxInt64
 // Deadline returns when an open transaction times out, or an idle id expires.
 func Deadline(t *record.Transaction, settings config.Transactions) kafka.Timestamp {
 	switch {
+	//rule:kip98-timeout-aborts
 	case t.State == record.Ongoing:
 		return after(t.Started, t.Timeout)
 	case t.State == record.Dead, t.Prepared():

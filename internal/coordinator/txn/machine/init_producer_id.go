@@ -27,6 +27,7 @@ func (m *Machine) InitProducerID(env Env, id string, timeout time.Duration, was 
 		return refuse(kerr.ProducerFenced)
 	case t.Prepared():
 		return refuse(kerr.ConcurrentTransactions)
+	//rule:kip98-successor-aborts
 	case t.State == record.Ongoing:
 		aborted := prepare(env, t, false, true)
 		aborted.Store.Previous = was // a rival's predecessor must not get back in
