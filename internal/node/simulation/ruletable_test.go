@@ -31,8 +31,9 @@ var rules = []rule{
 		test: "TestAMarkerCountsOnceItIsReplicated", in: "node/simulation",
 	},
 	{
-		name: "kip98-successor-completes", becomes: skipped,
-		test: "TestTheNextCoordinatorCompletesADecision",
+		name:    "kip98-successor-completes",
+		becomes: "if t.Prepared() { s.completing[t.ID] = make(chan struct{}) } else { %s }",
+		test:    "TestTheNextCoordinatorCompletesADecision",
 	},
 	{
 		name: "kip98-successor-aborts", becomes: alwaysFalse,

@@ -24,7 +24,7 @@ func growing(tb testing.TB) (*Manager, Batch) {
 	}
 	topic := metadata.Topic{
 		ID: kafka.TopicID{1}, Name: "t",
-		Partitions: []metadata.Partition{metadata.NewPartition(2), metadata.NewPartition(2)},
+		Partitions: metadata.PartitionsOf(metadata.NewPartition(2), metadata.NewPartition(2)),
 	}
 	growth := metadata.Growth{From: 1, To: 2, Ordered: true, Barriers: []metadata.Barrier{{}}, Lapsed: []bool{false}}
 	delta, err := metadata.Empty().Apply(1, metadata.Entry{Records: []metadata.Record{
