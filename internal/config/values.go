@@ -31,6 +31,7 @@ type Broker struct {
 	ElectionTimeout      time.Duration // controller.quorum.election.timeout.ms
 	Lease                time.Duration // broker.lease.ms
 	DiskStallLimit       time.Duration // log.stall.max.ms
+	MaxAwakePartitions   int           // max.awake.partitions
 	ReplicaLagMax        time.Duration // replica.lag.time.max.ms
 	AutoLeaderRebalance  bool          // auto.leader.rebalance.enable
 	LeaderCheckInterval  time.Duration // leader.imbalance.check.interval.seconds

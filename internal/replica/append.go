@@ -25,12 +25,19 @@ type Write struct {
 	// MustFollow refuses the batch unless the log knows its producer, and so can tell whether it is next.
 	MustFollow bool
 	Guard      kafka.VerificationGuard // for a transactional batch
+	Within     *Gathering              // nil for a write on its own
 }
 
 // Append checks a batch and writes it. The retry of a recent batch gets the
 // original's offsets, and waits like it. After an error nothing was written.
 func (p *Partition) Append(epoch kafka.Epoch, w *Write) (AppendInfo, error) {
-	settings, at := p.topic.settings.Load(), now()
+	m, g := p.topic.manager, w.Within
+	if g == nil {
+		g = new(m.gather())
+		defer g.Done()
+	}
+	g.beforeCheck(&w.Header)
+	settings, at := p.topic.settings.Load(), g.at
 	accepted, err := batch.Accept(w.Header, w.Data, &settings.rules, at)
 	if err != nil {
 		return AppendInfo{}, err
@@ -40,30 +47,31 @@ func (p *Partition) Append(epoch kafka.Epoch, w *Write) (AppendInfo, error) {
 			"the batch has %d bytes and a segment holds %d; send smaller batches or raise segment.bytes",
 			w.Size, settings.SegmentBytes)
 	}
-	l, err := p.acquireLeaderLog(epoch)
+	g.beforeAppend()
+	a, l, err := p.acquireLeaderLogIf(epoch, g.leased)
 	if err != nil {
 		return AppendInfo{}, err
 	}
-	defer p.releaseLog()
+	defer a.releaseLog()
 	if w.Acks == Replicated {
-		if err := p.checkMinISR(); err != nil {
+		if err := a.checkMinISR(); err != nil {
 			return AppendInfo{}, err
 		}
 	}
 	//rule:kip890-epoch-voids-guard
 	// Under another leader the log may have been truncated, and with it the marker that would void the guard (KIP-890).
-	if w.Guard.Verification != kafka.Unverified && w.Guard.Epoch != p.state.LeaderEpoch {
+	if w.Guard.Verification != kafka.Unverified && w.Guard.Epoch != a.state.LeaderEpoch {
 		return AppendInfo{}, kerr.NotLeaderForPartition
 	}
 	if w.MustFollow && !l.Records().Knows(w.Producer) {
 		return AppendInfo{}, kafka.Errorf(kerr.OutOfOrderSequenceNumber,
 			"producer %d sent sequence %d ahead of a batch that it has yet to retry", w.Producer, w.BaseSequence)
 	}
-	appended, err := l.AppendGuarded(&accepted, w.Guard, p.state.LeaderEpoch, &settings.Config, at)
+	appended, err := l.AppendGuarded(&accepted, w.Guard, a.state.LeaderEpoch, &settings.Config, at)
 	if err != nil {
-		return AppendInfo{}, p.kafkaError(err)
+		return AppendInfo{}, a.kafkaError(err)
 	}
-	info := p.afterAppend(l, &appended, w.Acks)
+	info := a.afterAppend(l, &appended, w.Acks, g)
 	if settings.LogAppendTime {
 		info.AppendTime = appended.Timestamp
 	}
@@ -71,7 +79,7 @@ func (p *Partition) Append(epoch kafka.Epoch, w *Write) (AppendInfo, error) {
 }
 
 // checkMinISR refuses a write that could not be acknowledged, before it is in the log. The caller shares roleMu.
-func (p *Partition) checkMinISR() error {
+func (p *awakePartition) checkMinISR() error {
 	if inSync, needed := len(p.state.ISR), p.state.MinISR; inSync < needed {
 		return kafka.Errorf(kerr.NotEnoughReplicas,
 			"%d replicas are in sync and the topic needs %d; bring a broker back, or lower min.insync.replicas",
@@ -81,18 +89,18 @@ func (p *Partition) checkMinISR() error {
 }
 
 // afterAppend starts the replication of a leader's new batch. The caller has acquired the log as leader.
-func (p *Partition) afterAppend(l *store.Log, appended *log.Appended, acks Condition) AppendInfo {
+func (p *awakePartition) afterAppend(l *store.Log, appended *log.Appended, acks Condition, g *Gathering) AppendInfo {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if l.SyncedEnd() >= appended.End { // no group commit will follow
 		p.advanceHighWatermark()
 	}
 	if len(p.asLeader.followers) > 0 {
-		p.notifyFollowers(true)
+		p.notifyFollowers(g)
 		p.scheduleISRCheck()
 	}
 	return AppendInfo{
-		RequiredOffset: RequiredOffset{p, p.state.LeaderEpoch, appended.End, acks}, Base: appended.Base,
+		RequiredOffset: p.require(appended.End, acks), Base: appended.Base,
 		LogStart:   appended.LogStart,
 		AppendTime: kafka.NoTimestamp,
 	}
@@ -101,15 +109,15 @@ func (p *Partition) afterAppend(l *store.Log, appended *log.Appended, acks Condi
 // DeleteBefore serves DeleteRecords. It deletes the records below an offset, which is the high watermark if it is
 // kafka.NoOffset. What it returns is reached when the low watermark is: all of the ISR has the new log start offset.
 func (p *Partition) DeleteBefore(offset kafka.Offset) (RequiredOffset, error) {
-	l, err := p.acquireLeaderLog(kafka.NoEpoch)
+	a, l, err := p.acquireLeaderLog(kafka.NoEpoch)
 	if err != nil {
 		return RequiredOffset{}, err
 	}
-	defer p.releaseLog()
+	defer a.releaseLog()
 	bounds, err := l.Records().Bounds()
 	switch settings := p.topic.settings.Load(); {
 	case err != nil:
-		return RequiredOffset{}, p.kafkaError(err)
+		return RequiredOffset{}, a.kafkaError(err)
 	case settings.Compact && !settings.Delete:
 		return RequiredOffset{}, kafka.Errorf(kerr.PolicyViolation,
 			"records cannot be deleted from a topic whose cleanup.policy is compact alone")
@@ -120,13 +128,13 @@ func (p *Partition) DeleteBefore(offset kafka.Offset) (RequiredOffset, error) {
 	}
 	start, err := l.DeleteBefore(offset)
 	if err != nil {
-		return RequiredOffset{}, p.kafkaError(err)
+		return RequiredOffset{}, a.kafkaError(err)
 	}
-	p.trimmed()
+	a.trimmed()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.advanceLowWatermark()
+	a.advanceLowWatermark()
 	p.notifyWatchers()
-	p.notifyFollowers(true)
-	return RequiredOffset{p, p.state.LeaderEpoch, start, Deleted}, nil
+	a.notifyFollowers(nil)
+	return a.require(start, Deleted), nil
 }

@@ -39,7 +39,7 @@ func TestIdlePartitionsCostNothing(t *testing.T) {
 	run(t, 500, func(c *cluster) {
 		before := c.sent()
 		c.pass(time.Minute)
-		if sent := c.sent() - before; sent > 4*60*3 {
+		if sent := c.sent() - before; sent > testStreams*4*60*3 {
 			c.t.Errorf("an idle minute took %d bytes, which is more than its pings", sent)
 		}
 		c.isolate(2)
@@ -139,7 +139,7 @@ func TestThrottle(t *testing.T) {
 
 // flip damages one byte of the node's first segment.
 func (n *testNode) flip(position int64) {
-	f, err := n.fs.Open(log.SegmentID{}.File("logs/" + n.partition().id.String()))
+	f, err := n.fs.Open(log.SegmentID{}.File("logs/" + n.replicaID().String()))
 	n.cluster.must(err)
 	defer f.Close()
 	b := []byte{0}
@@ -153,7 +153,7 @@ func (c *cluster) wantDamageOf(n *testNode) {
 	c.t.Helper()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if len(c.damaged) != 1 || n.partition().damage.Load() == nil {
+	if len(c.damaged) != 1 || n.Damaged() != 1 {
 		c.t.Fatalf("the damage of node %d was not reported: %v", n.id, c.damaged)
 	}
 }
@@ -286,7 +286,7 @@ func TestWatermarkOfAnIdlePartitionMovesAfterACrash(t *testing.T) {
 		c.publish()
 		n := c.nodes[0]
 		n.write("a")
-		id := n.partition().id
+		id := n.replicaID()
 		n.crash()
 		n.start()
 		c.pass(time.Hour)

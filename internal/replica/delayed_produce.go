@@ -2,6 +2,7 @@ package replica
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync/atomic"
 
@@ -37,20 +38,57 @@ type RequiredOffset struct {
 	Epoch     kafka.Epoch
 	End       kafka.Offset
 	Condition Condition
+
+	issuer *awakePartition // may be nil; it remembers what was reached after it has fallen asleep or been deposed
+}
+
+// require returns a required offset in the present epoch. The caller leads.
+func (p *awakePartition) require(end kafka.Offset, condition Condition) RequiredOffset {
+	return RequiredOffset{p.Partition, p.state.LeaderEpoch, end, condition, p}
 }
 
 // Outcome returns nil if the offset has been reached. An error does not mean that the records are gone: nobody
 // knows yet whether they will get there.
 func (r RequiredOffset) Outcome() error {
-	r.Partition.mu.Lock()
-	defer r.Partition.mu.Unlock()
-	return r.outcome()
+	p, err := r.lockJudge()
+	if err != nil {
+		return err
+	}
+	defer p.mu.Unlock()
+	return r.outcome(p)
 }
 
-// outcome returns kerr.RequestTimedOut while waiting may still help. The caller holds the partition's lock.
-func (r RequiredOffset) outcome() error {
-	switch p := r.Partition; {
-	case p.reached.epoch == r.Epoch && p.reached.offsets[r.Condition] >= r.End:
+// lockJudge returns the replica that knows the outcome, with its mu held. It wakes the replica if need be.
+func (r RequiredOffset) lockJudge() (*awakePartition, error) {
+	r.Partition.mu.Lock()
+	//rule:sleep-offset-outlives-issuer
+	if p := r.issuer; p != nil && (!p.retired || r.isReached(p)) {
+		return p, nil
+	}
+	if p := r.Partition.awake.Load(); p != nil && p.reached.epoch == r.Epoch {
+		return p, nil
+	}
+	r.Partition.mu.Unlock()
+	p, _, err := r.Partition.acquireLeaderLogIf(r.Epoch, true) // what was reached stays so without a lease
+	switch {
+	case errors.Is(err, kerr.KafkaStorageError):
+		return nil, err
+	case err != nil:
+		return nil, kerr.NotLeaderForPartition
+	}
+	defer p.releaseLog()
+	p.mu.Lock()
+	return p, nil
+}
+
+func (r RequiredOffset) isReached(p *awakePartition) bool {
+	return p.reached.epoch == r.Epoch && p.reached.offsets[r.Condition] >= r.End
+}
+
+// outcome returns kerr.RequestTimedOut while waiting may still help. The caller holds p.mu.
+func (r RequiredOffset) outcome(p *awakePartition) error {
+	switch {
+	case r.isReached(p):
 		return nil
 	case p.reached.epoch != r.Epoch || p.asLeader == nil:
 		return kerr.NotLeaderForPartition
@@ -82,10 +120,12 @@ type delayedOffset struct {
 
 // Add extends the operation to an offset, and reports whether that has yet to be reached.
 func (op *DelayedOperation) Add(r RequiredOffset) bool {
-	p := r.Partition
-	p.mu.Lock()
+	p, err := r.lockJudge()
+	if err != nil {
+		return true
+	}
 	defer p.mu.Unlock()
-	if err := r.outcome(); err != error(kerr.RequestTimedOut) { //nolint:errorlint // outcome returns it bare
+	if err := r.outcome(p); err != error(kerr.RequestTimedOut) { //nolint:errorlint // outcome returns it bare
 		return err != nil
 	}
 	if op.completed == nil {
@@ -113,13 +153,13 @@ func (op *DelayedOperation) Await(ctx context.Context) {
 func everyone(delayedOffset) bool { return true }
 
 // completeAndNotify follows a change that concerns both delayed operations and fetches. The caller holds p.mu.
-func (p *Partition) completeAndNotify(due func(delayedOffset) bool) {
+func (p *awakePartition) completeAndNotify(due func(delayedOffset) bool) {
 	p.completeDelayed(due)
 	p.notifyWatchers()
 }
 
 // completeDelayed takes the entries that are due out of the purgatory. The caller holds p.mu.
-func (p *Partition) completeDelayed(due func(delayedOffset) bool) {
+func (p *awakePartition) completeDelayed(due func(delayedOffset) bool) {
 	p.purgatory = slices.DeleteFunc(p.purgatory, func(d delayedOffset) bool {
 		if !due(d) {
 			return false

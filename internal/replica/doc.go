@@ -4,11 +4,11 @@
 //
 // # Replication
 //
-// Kafka's followers poll with Fetch. Here the leader pushes, so that an idle partition costs nothing. Two nodes share
-// one stream for each direction in which they replicate. On it the follower (replicaFetcher) subscribes to a partition
-// in one leader epoch, the leader (replicaSender) sends batches as they are appended, and the follower acknowledges how
-// far it has synced them. An acknowledgement stands where Kafka has the offset of a follower's next fetch, but covers
-// only what is synced. An append that skips its fsync, as without log.sync, counts as synced at once.
+// Kafka's followers poll with Fetch. Here the leader pushes, so that an idle partition costs nothing. A follower opens
+// a few streams to each leader. On one of them it (replicaFetcher) subscribes to a partition in one leader epoch, the
+// leader (replicaSender) sends batches as they are appended, and the follower acknowledges how far it has synced them.
+// An acknowledgement stands where Kafka has the offset of a follower's next fetch, but covers only what is synced. An
+// append that skips its fsync, as without log.sync, counts as synced once it is written.
 //
 // The rules are Kafka's, and each is stated once:
 //
@@ -18,6 +18,15 @@
 //	high_watermark.go   moving the high watermark, and the low watermark of DeleteRecords
 //	isr.go              asking the controller for those changes (AlterPartition)
 //	delayed_produce.go  the purgatory of Produce and DeleteRecords; delayed fetch is in package fetch
+//
+// # Sleep
+//
+// A Partition is a small, permanent place, which anyone may hold. All else is in an awakePartition, which a call makes
+// when the store's summary cannot answer it, and which goes when the replica is at rest and idle or its room is needed.
+//
+//	sleep.go                waking; what a sleeping replica answers; when one may sleep
+//	sleeper.go              which ones fall asleep; the limit on the others
+//	subscription_asleep.go  the level followers of a sleeping leader
 //
 // A "//rule:" comment marks a statement that the mutation tests of package simulation take out.
 //
@@ -32,22 +41,25 @@
 //   - The high watermark moves only over records that all of the ISR has acknowledged, and only while the ISR has
 //     min.insync.replicas members.
 //   - The leader is in the ISR.
+//   - A suspended subscription's follower has synced all of the leader's log.
 //
 // # Lock order
 //
 // A goroutine may take a lock only if it holds none of the same or a later line:
 //
-//  1. Topic.mu.
-//  2. Partition.roleMu. All work on a log shares it, and a change of role waits for that work.
-//  3. Partition.openMu.
+//  1. Topic.mu, for waking, for the replication of a sleeping replica, and for a change of the metadata.
+//  2. awakePartition.roleMu. All work on a log shares it. A change of role waits for that work, and sleep yields to it.
+//  3. awakePartition.openMu.
 //  4. store.Log.mu, which each change of a log takes. Truncation and deletion hold it until the group commit is done.
 //     Only Store.Remove holds several, and its calls do not overlap.
-//  5. The store's journal lock, under which the group commit calls Partition.Synced; or subscription.mu.
-//  6. Partition.mu.
-//  7. Manager.mu, Manager.streamsMu, and the locks of the queues: replicaFetcher.mu, replicaSender.mu, isrManager.mu
-//     and a fetch session's.
+//  5. The store's journal lock, under which the group commit calls Partition.Synced.
+//  6. Partition.mu, which also guards the partition's subscriptions; or replicaSender.unplaced.
+//  7. Manager.streamsMu, replicaFetcher.mu, isrManager.mu, sleeper.mu, watchBlock.mu and a fetch session's.
 //  8. log.Log.mu, which each read takes briefly.
-//  9. The innermost: a pacer's, store.Store.mu, that of the group commit's open round, and disk.Cache.mu.
+//  9. The innermost: a queue's, a pacer's, store.Store.mu, that of the group commit's open round, and disk.Cache.mu.
+//
+// Store.Summary and store.Log.Release are called under Partition.mu. The end of a gathering may run the group commit,
+// so its caller holds none of these locks.
 //
 // Two consequences are easy to miss. Under Partition.mu a log may be read and its high watermark moved, but nothing
 // else may change it: that would wait for the group commit, which waits for Partition.mu. And roleMu is not reentrant,

@@ -11,30 +11,25 @@ import (
 )
 
 // followerState is a partition's time as a follower in one leader epoch. Within it, it may subscribe many times:
-// after a truncation, a failure, or the loss of the stream.
+// after a truncation, a failure, or the loss of the stream. It lasts while the replica sleeps, so it is kept small.
 type followerState struct {
 	fetcher   *replicaFetcher
 	partition *Partition
 	epoch     kafka.Epoch
 
-	// The partition's lock guards these.
-	leaderHighWatermark kafka.Offset // as last heard; it may be above this log's end
-	leaderStart         kafka.Offset // as last heard, but never above this log's high watermark
-
 	// The fetcher's lock guards these.
-	handle    handle       // as the leader knows it; 0 if it does not
-	damagedAt kafka.Offset // where the leader sent bad batches, or NoOffset
-	queued    bool         // it is in the fetcher's queue
-	paused    bool         // it must not subscribe yet
-	ended     bool         // the role is over; only the unsubscription is left to send
+	queued bool   // it is in the fetcher's queue
+	paused bool   // it must not subscribe yet
+	ended  bool   // the role is over; only the unsubscription is left to send
+	handle handle // as the leader knows it; 0 if it does not
 }
 
 // end gives up the subscription for good.
 func (fs *followerState) end() {
 	fs.change(func() {
 		fs.ended = true
-		delete(fs.fetcher.partitions, fs)
-		delete(fs.fetcher.live, fs.handle)
+		fs.fetcher.following--
+		fs.fetcher.live.remove(fs.handle)
 	})
 }
 
@@ -51,7 +46,7 @@ func (fs *followerState) change(edit func()) {
 func (fs *followerState) pause() {
 	fs.change(func() {
 		fs.paused = true
-		delete(fs.fetcher.live, fs.handle)
+		fs.fetcher.live.remove(fs.handle)
 	})
 }
 
@@ -62,138 +57,167 @@ func (fs *followerState) backOff(damagedAt kafka.Offset) {
 	fs.change(func() {
 		f := fs.fetcher
 		fs.paused = true
-		fs.damagedAt = damagedAt
+		if damagedAt != kafka.NoOffset && fs.handle != 0 {
+			f.damagedAt[fs.handle] = damagedAt
+		}
 		f.backingOff = append(f.backingOff, fs)
-		delete(f.live, fs.handle)
+		f.live.remove(fs.handle)
 	})
 }
 
 // scheduleReport has the leader told of the log's present start and synced end.
 func (fs *followerState) scheduleReport() { fs.change(func() {}) }
 
-// acquireLog returns the log while the partition still has this role, which fences what a deposed leader sent.
-// On success the caller must call the partition's releaseLog.
-func (fs *followerState) acquireLog() (*store.Log, error) {
-	p := fs.partition
-	p.roleMu.RLock()
+// acquireLog returns the replica and its log while it still has this role, which fences what a deposed leader sent.
+// On success the caller must call releaseLog.
+func (fs *followerState) acquireLog() (*awakePartition, *store.Log, error) {
+	p, err := fs.partition.acquire()
+	if err != nil { // the replica has been removed
+		return nil, nil, kerr.FencedLeaderEpoch
+	}
 	if p.asFollower != fs { // written under both of the partition's locks
 		return p.finishAcquire(kerr.FencedLeaderEpoch)
 	}
 	return p.finishAcquire(nil)
 }
 
-// appendReport adds to the frame what the leader should hear of the partition: the end of a subscription, a new one,
-// or an acknowledgement.
+// appendReport follows fs's turn in the queue. It adds to the frame what the leader should hear of the partition: the
+// end of a subscription, a new one, or an acknowledgement.
 func (fs *followerState) appendReport(frame []byte) []byte {
 	f := fs.fetcher
 	f.mu.Lock()
-	m := message{Kind: kindUnsubscribe, Handle: fs.handle, End: fs.damagedAt}
-	subscribed, wanted := f.live[fs.handle] == fs, !fs.ended && !fs.paused
-	if !subscribed && fs.handle != 0 {
-		frame = m.appendTo(frame)
+	fs.queued = false
+	if fs.handle != 0 && f.live.get(fs.handle) != fs {
+		farewell := message{Kind: kindUnsubscribe, Handle: fs.handle, End: kafka.NoOffset}
+		if at, damaged := f.damagedAt[fs.handle]; damaged {
+			farewell.End = at
+			delete(f.damagedAt, fs.handle)
+		}
+		frame = farewell.appendTo(frame)
 		fs.handle = 0
-		fs.damagedAt = kafka.NoOffset
 	}
+	m, wanted := message{Kind: kindProgress, Handle: fs.handle, Epoch: fs.epoch}, !fs.ended && !fs.paused
 	f.mu.Unlock()
 	if !wanted {
 		return frame
 	}
-
-	// Under the role, all that the log holds is this leader's, or will be checked by it.
-	l, err := fs.acquireLog()
-	if err != nil {
-		fs.failed(err)
-		return frame
-	}
-	defer fs.partition.releaseLog()
-	tail, err := l.Records().Tail()
-	if err == nil && !subscribed && !f.manager.Store.Admits(&fs.partition.topic.settings.Load().Config) {
-		err = store.ErrFull
-	}
-	if err != nil {
-		fs.failed(err)
-		return frame
-	}
-	m.Kind = kindProgress
-	m.Start = tail.Start
-	m.Synced = l.SyncedEnd()
-	if !subscribed {
+	if m.Handle == 0 {
 		m.Kind = kindSubscribe
-		m.Handle = fs.subscribe()
-		m.InTransaction = l.Records().HasOpenTransaction()
-		m.Replica = fs.partition.id
-		m.Epoch = fs.epoch
-		m.LastEpoch = tail.Epoch
-		m.End = tail.End
+		if !f.manager.Store.Admits(&fs.partition.topic.settings.Load().Config) {
+			fs.backOff(kafka.NoOffset)
+			return frame
+		}
+	}
+	if !fs.describeAsleep(&m) {
+		if err := fs.describe(&m); err != nil {
+			fs.failed(err)
+			return frame
+		}
+	}
+	if m.Kind == kindSubscribe && !fs.subscribe(&m) {
+		return frame
 	}
 	return m.appendTo(frame)
 }
 
-// subscribe returns a new handle, and wants the batches that come under it.
-func (fs *followerState) subscribe() handle {
+// describe puts the state of the log into a report. Under the role, all that the log holds is this leader's, or will be
+// checked by it.
+func (fs *followerState) describe(m *message) error {
+	p, l, err := fs.acquireLog()
+	if err != nil {
+		return err
+	}
+	defer p.releaseLog()
+	tail, err := l.Records().Tail()
+	m.Replica, m.LastEpoch = p.id, tail.Epoch
+	m.Start, m.End = tail.Start, tail.End
+	m.Synced = l.SyncedEnd()
+	m.InTransaction = m.Kind == kindSubscribe && l.Records().HasOpenTransaction()
+	return p.kafkaError(err)
+}
+
+// describeAsleep is describe without waking, and reports whether that was possible.
+func (fs *followerState) describeAsleep(m *message) bool {
+	id, summary, ok := fs.peek()
+	m.Replica, m.LastEpoch = id, summary.LastEpoch
+	m.Start, m.End = summary.Start, summary.End
+	m.Synced = summary.End
+	m.InTransaction = summary.InTransaction
+	return ok
+}
+
+// peek describes a replica that sleeps in this role and is settled, and otherwise reports false.
+func (fs *followerState) peek() (store.ReplicaID, log.Summary, bool) {
+	p := fs.partition
+	if !p.lockAsleep() {
+		return store.ReplicaID{}, log.Summary{}, false
+	}
+	defer p.unlockAsleep()
+	_, id, err := p.assignment(p.topic.meta.Load())
+	if err != nil || p.asFollower != fs {
+		return store.ReplicaID{}, log.Summary{}, false
+	}
+	summary, settled := p.topic.manager.settledSummary(id)
+	return id, summary, settled
+}
+
+// subscribe gives m a new handle, and wants the batches that come under it. It reports false if the role has ended.
+func (fs *followerState) subscribe(m *message) bool {
 	f := fs.fetcher
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if fs.ended {
+		return false
+	}
 	f.lastHandle++
-	fs.handle = f.lastHandle
-	f.live[fs.handle] = fs
-	return fs.handle
+	fs.handle, m.Handle = f.lastHandle, f.lastHandle
+	f.live.add(fs.handle, fs)
+	return true
 }
 
-// failed backs off after any error but the end of the role.
+// failed backs off after any error but the end of the role. The error has passed through kafkaError.
 func (fs *followerState) failed(err error) {
-	if !errors.Is(fs.partition.kafkaError(err), kerr.FencedLeaderEpoch) {
+	if !errors.Is(err, kerr.FencedLeaderEpoch) {
 		fs.backOff(kafka.NoOffset)
 	}
 }
 
-// onSynced follows a rise of the log's synced end. The caller holds the partition's lock.
-func (fs *followerState) onSynced() {
-	fs.advanceHighWatermark()
-	fs.scheduleReport()
-}
-
-// advanceHighWatermark moves the high watermark towards the leader's, as far as the log is synced, and returns it.
-// The caller holds the partition's lock.
-func (fs *followerState) advanceHighWatermark() kafka.Offset {
-	watermark, _, err := fs.partition.log.Load().AdvanceHighWatermark(fs.leaderHighWatermark, now())
-	if err != nil {
-		fs.partition.noteFailure(err)
+// append copies the leader's batches. It returns the start that the log must move to, or NoOffset.
+func (fs *followerState) append(m *message, at kafka.Timestamp) (start kafka.Offset) {
+	if len(m.Data) == 0 {
+		if _, summary, settled := fs.peek(); settled && m.Start <= summary.Start { // there is no news in it
+			return kafka.NoOffset
+		}
 	}
-	return watermark
-}
-
-// append copies the leader's batches, and reports whether the leader's start has moved.
-func (fs *followerState) append(m *message) (startMoved bool) {
-	p := fs.partition
-	l, err := fs.acquireLog()
+	p, l, err := fs.acquireLog()
 	if err != nil {
 		fs.failed(err)
-		return false
+		return kafka.NoOffset
 	}
 	defer p.releaseLog()
 	before := l.SyncedEnd()
 	if len(m.Data) > 0 {
-		if err := l.AppendCopy(m.Data, m.Keyed, &p.topic.settings.Load().Config, now()); err != nil {
-			fs.appendFailed(l, err)
-			return false
+		if err := l.AppendCopy(m.Data, m.Keyed, &p.topic.settings.Load().Config, at); err != nil {
+			fs.appendFailed(p, l, err)
+			return kafka.NoOffset
 		}
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	fs.leaderHighWatermark = m.HighWatermark
+	p.leaderHighWatermark = m.HighWatermark
 	if l.SyncedEnd() > before { // without log.sync, no group commit will say so
-		fs.scheduleReport()
+		p.onSynced()
 	}
 	// A log's start cannot pass its high watermark. One that is catching up gets further with a later message.
-	fs.leaderStart = min(m.Start, fs.advanceHighWatermark())
-	bounds, _ := l.Records().Bounds() // advance has noted a failure
-	return fs.leaderStart > bounds.Start
+	start = min(m.Start, p.followHighWatermark())
+	if bounds, _ := l.Records().Bounds(); start <= bounds.Start { // a failure has been noted
+		return kafka.NoOffset
+	}
+	return start
 }
 
 // appendFailed has the partition subscribe again after a while, from the end of what its log did take.
-func (fs *followerState) appendFailed(l *store.Log, err error) {
-	p := fs.partition
+func (fs *followerState) appendFailed(p *awakePartition, l *store.Log, err error) {
 	bounds, _ := l.Records().Bounds()
 	switch {
 	case errors.As(err, new(*log.BadCopy)):
@@ -202,27 +226,26 @@ func (fs *followerState) appendFailed(l *store.Log, err error) {
 		fs.backOff(bounds.End)
 	case errors.Is(err, log.ErrOverlap) && bounds.Start == bounds.End:
 		// It is empty, and starts within one of the leader's batches.
-		fs.failed(l.TruncateFullyAndStartAt(0, now()))
+		fs.pause()
+		fs.fetcher.later(func() {
+			_ = fs.truncate(&message{Kind: kindTruncateFully}) // either way it tries again later
+			fs.backOff(kafka.NoOffset)
+		})
 	default:
-		fs.failed(err)
+		fs.failed(p.kafkaError(err))
 	}
 }
 
-// deleteBeforeStart takes up the leader's log start offset (KIP-107). It returns no error, which would end the
-// stream for every partition.
-func (fs *followerState) deleteBeforeStart() error {
-	p := fs.partition
-	l, err := fs.acquireLog()
+// deleteBefore takes up the leader's log start offset (KIP-107).
+func (fs *followerState) deleteBefore(start kafka.Offset) {
+	p, l, err := fs.acquireLog()
 	if err == nil {
 		defer p.releaseLog()
-		p.mu.Lock()
-		start := fs.leaderStart
-		p.mu.Unlock()
 		_, err = l.DeleteBefore(start)
+		err = p.kafkaError(err)
 	}
 	if err != nil {
 		fs.failed(err)
 	}
 	fs.scheduleReport()
-	return nil
 }

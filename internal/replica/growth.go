@@ -13,12 +13,12 @@ type Growth interface {
 	Caps(store.ReplicaID) bool
 }
 
-func (p *Partition) capped() bool {
+func (p *awakePartition) capped() bool {
 	growth := p.topic.manager.Growth
 	return growth != nil && growth.Caps(p.id)
 }
 
-func (p *Partition) trimmed() {
+func (p *awakePartition) trimmed() {
 	if growth := p.topic.manager.Growth; growth != nil {
 		growth.Trimmed(p.id)
 	}
@@ -30,24 +30,18 @@ func (m *Manager) Wake(id kafka.TopicID) {
 	if t == nil {
 		return
 	}
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-	for _, p := range t.partitions {
-		if p != nil {
-			p.mu.Lock()
-			p.notifyWatchers()
-			p.mu.Unlock()
-		}
+	for p := range t.partitions() {
+		p.notifyWatchers()
 	}
 }
 
 // ParentLog describes a parent's log, for a barrier that stands at an offset.
 func (p *Partition) ParentLog(epoch kafka.Epoch, barrier kafka.Offset) (resize.ParentLog, error) {
-	l, err := p.acquireLeaderLog(epoch)
+	a, l, err := p.acquireLeaderLog(epoch)
 	if err != nil {
 		return resize.ParentLog{}, err
 	}
-	defer p.releaseLog()
+	defer a.releaseLog()
 	records := l.Records()
 	bounds, err := records.Bounds()
 	parent := resize.ParentLog{
@@ -57,8 +51,8 @@ func (p *Partition) ParentLog(epoch kafka.Epoch, barrier kafka.Offset) (resize.P
 	if err == nil {
 		parent.Committed, parent.Settled, err = records.CommittedEnd(barrier)
 	}
-	return parent, p.kafkaError(err)
+	return parent, a.kafkaError(err)
 }
 
 // TopicID returns the id of the partition's topic.
-func (p *Partition) TopicID() kafka.TopicID { return p.id.Topic }
+func (p *Partition) TopicID() kafka.TopicID { return p.topic.ID }

@@ -24,7 +24,10 @@ import (
 	"github.com/partita-log/partita/internal/storage/store"
 )
 
-const testTopic = "t"
+const (
+	testTopic   = "t"
+	testStreams = 2
+)
 
 var testTopicID = kafka.TopicID{1}
 
@@ -58,6 +61,11 @@ type testNode struct {
 // run gives a test a topic whose partitions node 0 leads, with all three in sync and a minimum of two.
 func run(t *testing.T, partitions int, test func(c *cluster), settings ...string) {
 	t.Parallel()
+	runAlone(t, partitions, test, settings...)
+}
+
+// runAlone is run while no other test does.
+func runAlone(t *testing.T, partitions int, test func(c *cluster), settings ...string) {
 	synctest.Test(t, func(t *testing.T) {
 		var flags []config.Assignment
 		for _, setting := range append([]string{"log.journal.bytes=1048576", "log.reserve.bytes=0"}, settings...) {
@@ -207,6 +215,7 @@ func (n *testNode) start() {
 	c.must(err)
 	m, err := Start(Options{
 		NodeID: n.id, Store: n.store, Settings: n.settings.Load, Logger: logger, Controller: n, Dial: n.dial,
+		Streams: testStreams,
 	}, c.image)
 	c.must(err)
 	c.mu.Lock()
@@ -273,10 +282,17 @@ func (n *testNode) write(values ...string) (required RequiredOffset) {
 }
 
 func (n *testNode) records() *log.Log {
-	l, err := n.partition().acquireLog()
+	l, err := n.store.Log(n.replicaID(), nil, now()) // which does not wake the replica
 	n.cluster.must(err)
-	n.partition().releaseLog()
+	n.cluster.t.Cleanup(l.Release)
 	return l.Records()
+}
+
+func (n *testNode) replicaID() store.ReplicaID {
+	p := n.partition()
+	_, id, err := p.assignment(p.topic.meta.Load())
+	n.cluster.must(err)
+	return id
 }
 
 func (n *testNode) bounds() log.Bounds {

@@ -5,29 +5,51 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 )
 
-// Synced implements store.Listener. It runs on the goroutine of the group commit.
+// Synced implements store.Listener. It runs within the group commit.
 func (p *Partition) Synced() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if invariant.Enabled {
-		p.checkSyncedEnd()
+	a := p.awake.Load()
+	if a == nil || a.log.Load() == nil { // it saw this sync for itself before it fell asleep
+		return
 	}
+	if invariant.Enabled {
+		a.checkSyncedEnd()
+	}
+	a.onSynced()
+}
+
+// onSynced follows a rise of the log's synced end. The caller holds p.mu.
+func (p *awakePartition) onSynced() {
+	p.syncedSeen = p.log.Load().SyncedEnd()
 	if p.asFollower != nil {
-		p.asFollower.onSynced()
+		p.followHighWatermark()
+		p.asFollower.scheduleReport()
 	}
 	p.advanceHighWatermark()
+}
+
+// followHighWatermark moves a follower's high watermark towards the leader's, as far as the log is synced, and
+// returns it. The caller holds p.mu.
+func (p *awakePartition) followHighWatermark() kafka.Offset {
+	watermark, _, err := p.log.Load().AdvanceHighWatermark(p.leaderHighWatermark, p.topic.manager.clock.recent())
+	if err != nil {
+		p.noteFailure(err)
+	}
+	return watermark
 }
 
 // advanceHighWatermark moves a leader's high watermark as far as its followers allow, and completes what waits for
 // that. It follows every event that could allow more: a sync, an acknowledgement, or a change in who is waited for.
 // The caller holds p.mu.
-func (p *Partition) advanceHighWatermark() {
+func (p *awakePartition) advanceHighWatermark() {
 	if p.asLeader == nil {
 		return
 	}
 	l := p.log.Load()
 	synced := l.SyncedEnd()
-	highWatermark, moved, err := l.AdvanceHighWatermark(p.asLeader.highWatermark(synced), now())
+	at := p.topic.manager.clock.recent()
+	highWatermark, moved, err := l.AdvanceHighWatermark(p.asLeader.highWatermark(synced), at)
 	if err != nil {
 		p.noteFailure(err)
 		p.completeAndNotify(everyone)
@@ -45,12 +67,12 @@ func (p *Partition) advanceHighWatermark() {
 	p.completeDelayed(p.reached.satisfies)
 	if moved {
 		p.notifyWatchers()
-		p.notifyFollowers(false)
+		p.notifyFollowersLater()
 	}
 }
 
 // advanceLowWatermark completes the DeleteRecords that all of the ISR has carried out. The caller leads and holds p.mu.
-func (p *Partition) advanceLowWatermark() {
+func (p *awakePartition) advanceLowWatermark() {
 	bounds, _ := p.log.Load().Records().Bounds()
 	p.reached.offsets[Deleted] = max(p.asLeader.lowWatermark(bounds.Start), 0)
 	p.completeDelayed(p.reached.satisfies)
@@ -58,11 +80,8 @@ func (p *Partition) advanceLowWatermark() {
 
 // checkSyncedEnd checks the offset that a follower acknowledges, and that a leader counts for itself.
 // Only the group commit may call it: truncation runs there too, and so cannot come between the two reads.
-func (p *Partition) checkSyncedEnd() {
+func (p *awakePartition) checkSyncedEnd() {
 	l := p.log.Load()
-	if l == nil {
-		return
-	}
 	synced := l.SyncedEnd()
 	if bounds, err := l.Records().Bounds(); err == nil && (synced < bounds.HighWatermark || synced > bounds.End) {
 		invariant.Violated("%v is synced to %d, which is not between its high watermark %d and its end %d",
@@ -71,7 +90,7 @@ func (p *Partition) checkSyncedEnd() {
 }
 
 // checkHighWatermark checks a leader's high watermark before any client is told of it.
-func (p *Partition) checkHighWatermark(highWatermark kafka.Offset, moved bool) {
+func (p *awakePartition) checkHighWatermark(highWatermark kafka.Offset, moved bool) {
 	if before := p.reached.offsets[Replicated]; highWatermark < before {
 		invariant.Violated("%v: the high watermark went back from %d to %d within epoch %d",
 			p.id, before, highWatermark, p.reached.epoch)

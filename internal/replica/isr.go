@@ -24,13 +24,13 @@ type isrManager struct {
 	manager *Manager
 
 	mu        sync.Mutex
-	scheduled []*Partition // for the next tick, each once
-	proposed  []*Partition // have a new pending ISR, which should not wait for a tick; they are scheduled too
+	scheduled []*awakePartition // for the next tick, each once
+	proposed  []*awakePartition // have a new pending ISR, which should not wait for a tick; they are scheduled too
 	wake      chan struct{}
 }
 
 // scheduleISRCheck has the next tick call checkISR. The caller holds p.mu.
-func (p *Partition) scheduleISRCheck() {
+func (p *awakePartition) scheduleISRCheck() {
 	if !p.isrCheckScheduled {
 		p.isrCheckScheduled = true
 		im := &p.topic.manager.isr
@@ -40,7 +40,7 @@ func (p *Partition) scheduleISRCheck() {
 
 // maybeExpandISR follows an acknowledgement from outside the ISR. Waiting for a tick would miss the moment at
 // which the follower is level. A shrink that is due goes along. The caller holds p.mu.
-func (p *Partition) maybeExpandISR() {
+func (p *awakePartition) maybeExpandISR() {
 	m := p.topic.manager
 	p.scheduleISRCheck()
 	if p.proposeISR() {
@@ -48,22 +48,21 @@ func (p *Partition) maybeExpandISR() {
 	}
 }
 
-// eligible spares the controller proposals that it would refuse: of a node that is fenced or shutting down (KIP-841),
-// or that has restarted since it caught up, perhaps with an empty disk (KIP-903).
-func (m *Manager) eligible(id kafka.NodeID, epoch metadata.Index) bool {
+// isrEligible spares the controller proposals that it would refuse: of a node that is fenced or shutting down
+// (KIP-841), or that has restarted since it caught up, perhaps with an empty disk (KIP-903). It also keeps out a node
+// whose disk is full or stalled, for as long as the ISR can spare it: while idle it looks caught up, and the next
+// produce would wait for it.
+func (m *Manager) isrEligible(id kafka.NodeID, epoch metadata.Index, state *metadata.Partition) bool {
 	node := m.image.Load().Node(id)
-	return node != nil && node.Active() && node.Epoch == epoch
+	return node != nil && node.Active() && node.Epoch == epoch && (!node.Impaired || len(state.ISR) < state.MinISR)
 }
 
-// isrEligible is eligible, but also keeps out a node whose disk is full or stalled, for as long as the ISR can spare
-// it: while idle it looks caught up, and the next produce would wait for it. The caller holds p.mu.
-func (p *Partition) isrEligible(id kafka.NodeID, epoch metadata.Index) bool {
-	m := p.topic.manager
-	node := m.image.Load().Node(id)
-	return node != nil && m.eligible(id, epoch) && (!node.Impaired || p.asLeader.underMinISR())
+// isrEligible is the partition's eligibility. The caller holds p.mu.
+func (p *awakePartition) isrEligible(id kafka.NodeID, epoch metadata.Index) bool {
+	return p.topic.manager.isrEligible(id, epoch, p.state)
 }
 
-func (im *isrManager) add(list *[]*Partition, partitions ...*Partition) {
+func (im *isrManager) add(list *[]*awakePartition, partitions ...*awakePartition) {
 	im.mu.Lock()
 	defer im.mu.Unlock()
 	if len(*list) == 0 && len(partitions) > 0 {
@@ -72,7 +71,7 @@ func (im *isrManager) add(list *[]*Partition, partitions ...*Partition) {
 	*list = append(*list, partitions...)
 }
 
-func (im *isrManager) take(list *[]*Partition) []*Partition {
+func (im *isrManager) take(list *[]*awakePartition) []*awakePartition {
 	im.mu.Lock()
 	defer im.mu.Unlock()
 	taken := *list
@@ -102,7 +101,7 @@ func (im *isrManager) run(ctx context.Context) {
 		case <-tick:
 			tick = nil
 			im.take(&im.proposed) // they are scheduled too
-			var again []*Partition
+			var again []*awakePartition
 			for _, p := range im.take(&im.scheduled) {
 				if p.checkISR(&r) {
 					again = append(again, p)
@@ -138,7 +137,7 @@ func (im *isrManager) send(ctx context.Context, r *controllerRequests) {
 
 // checkISR is one tick of one partition: it shrinks or expands the ISR if that is due, or reports damage.
 // It returns whether another tick is needed, in which case the caller must schedule that.
-func (p *Partition) checkISR(r *controllerRequests) bool {
+func (p *awakePartition) checkISR(r *controllerRequests) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	again := false
@@ -165,14 +164,14 @@ func (p *Partition) checkISR(r *controllerRequests) bool {
 }
 
 // proposeISR reports whether it has made a change pending. The caller leads and holds p.mu.
-func (p *Partition) proposeISR() bool {
+func (p *awakePartition) proposeISR() bool {
 	maxLag := p.topic.manager.Settings().ReplicaLagMax
 	return p.asLeader.proposeISR(p.reached.offsets[Replicated], maxLag, p.isrEligible)
 }
 
 // addPendingISR adds the pending change, if any. Its epochs let the controller refuse a stale one. The caller
 // holds p.mu.
-func (p *Partition) addPendingISR(r *controllerRequests) {
+func (p *awakePartition) addPendingISR(r *controllerRequests) {
 	if l := p.asLeader; l != nil && l.pending != nil {
 		r.changes = append(r.changes, controller.ISRChange{
 			Topic: p.id.Topic, Partition: p.id.Partition, LeaderEpoch: l.state.LeaderEpoch,

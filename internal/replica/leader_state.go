@@ -7,6 +7,7 @@ import (
 	"github.com/partita-log/partita/internal/cluster/controller"
 	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/storage/log"
 )
 
 // leaderState is what a leader knows of its followers within one leader epoch, and what follows from that: the high
@@ -16,6 +17,9 @@ type leaderState struct {
 	state *metadata.Partition // as the controller has committed it; the leader never edits the ISR itself
 	// epochStart is the log end offset when the epoch began. No earlier leader's high watermark was above it.
 	epochStart kafka.Offset
+	// inherited is the high watermark when the epoch began or the replica woke. Every member of the ISR has that much,
+	// whether or not it has said so since.
+	inherited kafka.Offset
 	// followers has every assigned replica but this one. update replaces it, so no pointer into it outlives the lock.
 	followers []remoteReplica
 	// pending is a change that the controller may yet commit, or nil. A refusal or a timeout does not end that doubt,
@@ -170,6 +174,40 @@ func (l *leaderState) proposeISR(highWatermark kafka.Offset, maxLag time.Duratio
 	return true
 }
 
+// knownEnd returns how much a follower must have. It says who lags, and moves no watermark.
+func (l *leaderState) knownEnd(f *remoteReplica) kafka.Offset {
+	if l.inISR(f) {
+		return max(f.synced, l.inherited)
+	}
+	return f.synced
+}
+
+// atRest reports whether nothing is left to do until the next append or change of the metadata.
+func (l *leaderState) atRest(bounds log.Bounds, eligible eligibility) bool {
+	// The high watermark must go on waiting for a follower whose joining the controller may yet commit.
+	//rule:sleep-awaits-pending-isr
+	if l.pending != nil {
+		return false
+	}
+	for i := range l.followers {
+		f := &l.followers[i]
+		switch s := f.subscription; {
+		case s == nil:
+			// Its lag must go on being counted, or it would never be dropped.
+			//rule:sleep-awaits-absent-follower
+			if l.inISR(f) && bounds.HighWatermark < bounds.End {
+				return false
+			}
+			//rule:sleep-awaits-level-followers
+		case s.synced != bounds.End:
+			return false
+		case !l.inISR(f) && eligible(f.node, f.brokerEpoch):
+			return false
+		}
+	}
+	return true
+}
+
 // tick ages the followers that are behind, and reports whether another tick is
 // needed. Lag is counted in ticks, so a leader that was paused blames nobody for that.
 func (l *leaderState) tick(elapsed time.Duration, end kafka.Offset, eligible eligibility) (again bool) {
@@ -177,7 +215,8 @@ func (l *leaderState) tick(elapsed time.Duration, end kafka.Offset, eligible eli
 		f := &l.followers[i]
 		inISR := l.inISR(f)
 		candidate := !inISR && f.subscription != nil
-		caughtUp := f.synced >= f.catchUpTo
+		has := l.knownEnd(f)
+		caughtUp := has >= f.catchUpTo
 		keepsPace := caughtUp && f.lag == 0 // it took no more than one tick
 		f.aboutToJoin = candidate && keepsPace && eligible(f.node, f.brokerEpoch)
 		if caughtUp {
@@ -186,7 +225,7 @@ func (l *leaderState) tick(elapsed time.Duration, end kafka.Offset, eligible eli
 		} else {
 			f.lag += elapsed
 		}
-		again = again || candidate || inISR && f.synced < end
+		again = again || candidate || inISR && has < end
 	}
 	return again || l.pending != nil
 }

@@ -1,8 +1,10 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
+	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -27,6 +29,8 @@ type Options struct {
 	Growth     Growth // may be nil
 	// Dial opens a stream to a leader, whose node hands it to Serve.
 	Dial func(ctx context.Context, leader kafka.NodeID) (Stream, error)
+	// Streams is how many it opens to each leader. Zero suits the machine and the cluster.
+	Streams int
 }
 
 // Controller is what replicas need of the cluster's controller.
@@ -45,13 +49,15 @@ type Controller interface {
 type Manager struct {
 	Options
 
-	// mu guards the two maps, which hold the same topics: every one in the image, with or without a replica here.
-	mu     sync.RWMutex
-	byName map[string]*Topic
-	byID   map[kafka.TopicID]*Topic
+	// These hold the same topics: every one in the image, with or without a replica here.
+	byName topicIndex[string]
+	byID   topicIndex[kafka.TopicID]
 
 	image                 atomic.Pointer[metadata.Image] // the latest; during Apply the partitions lag behind it
 	isr                   isrManager
+	sleeper               sleeper
+	clock                 coarseClock
+	streams               int // to each leader
 	sendPacer, fetchPacer pacer
 
 	running context.Context
@@ -60,7 +66,7 @@ type Manager struct {
 
 	// streamsMu guards the fields below. Close stops under it, so that no sender joins the workers once it waits.
 	streamsMu    sync.Mutex
-	fetchers     map[kafka.NodeID]*replicaFetcher // by leader; one stays once it is made, idle if need be
+	fetchers     map[streamID]*replicaFetcher // one stays once it is made, idle if need be
 	senders      map[*replicaSender]struct{}
 	senderSerial uint64 // of the latest sender
 }
@@ -70,12 +76,13 @@ type Manager struct {
 func Start(options Options, image *metadata.Image) (*Manager, error) {
 	m := &Manager{
 		Options:  options,
-		byName:   map[string]*Topic{},
-		byID:     map[kafka.TopicID]*Topic{},
-		fetchers: map[kafka.NodeID]*replicaFetcher{},
+		streams:  cmp.Or(options.Streams, streamsPerLeader(runtime.GOMAXPROCS(0), len(image.Nodes()))),
+		fetchers: map[streamID]*replicaFetcher{},
 		senders:  map[*replicaSender]struct{}{},
 	}
 	m.isr = isrManager{manager: m, wake: make(chan struct{}, 1)}
+	m.sleeper = sleeper{manager: m, wake: make(chan struct{}, 1)}
+	m.clock.read()
 	m.image.Store(image)
 	if err := m.Store.Remove(m.strayReplicas(image)...); err != nil {
 		return nil, err
@@ -86,6 +93,7 @@ func Start(options Options, image *metadata.Image) (*Manager, error) {
 	}
 	m.Store.GuardRetention(m.Growth)
 	m.Store.Maintain(m.logConfig, m.openAndCheck)
+	m.workers.Go(func() { m.sleeper.run(m.running) })
 	m.workers.Go(func() { m.isr.run(m.running) })
 	m.workers.Go(func() { m.scrub(m.running) })
 	return m, nil
@@ -121,10 +129,8 @@ func (m *Manager) Apply(delta metadata.Delta) error {
 	// Deletions come first, because a new topic may have an old one's name.
 	for _, id := range delta.Topics {
 		if topic := m.find(id); topic != nil && delta.After.TopicByID(id) == nil {
-			m.mu.Lock()
-			delete(m.byName, topic.Name)
-			delete(m.byID, id)
-			m.mu.Unlock()
+			m.byName.remove(topic.Name)
+			m.byID.remove(id)
 			removed = append(removed, topic.update(nil)...)
 		}
 	}
@@ -142,29 +148,23 @@ func (m *Manager) Apply(delta metadata.Delta) error {
 			m.find(after.ID).configure(after)
 		}
 	}
-	m.unpark()
+	m.unpark(delta.Nodes)
 	return m.Store.Remove(removed...)
 }
 
 func (m *Manager) add(meta *metadata.Topic) {
 	topic := &Topic{ID: meta.ID, Name: meta.Name, manager: m}
+	topic.layout.Store(&layout{})
 	topic.update(meta)
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.byName[meta.Name], m.byID[meta.ID] = topic, topic
+	m.byName.add(meta.Name, topic)
+	m.byID.add(meta.ID, topic)
 }
 
-func (m *Manager) find(id kafka.TopicID) *Topic {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	return m.byID[id]
-}
+func (m *Manager) find(id kafka.TopicID) *Topic { return m.byID.find(id) }
 
 // Topic returns the topic with a name.
 func (m *Manager) Topic(name string) (*Topic, error) {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	if topic := m.byName[name]; topic != nil {
+	if topic := m.byName.find(name); topic != nil {
 		return topic, nil
 	}
 	return nil, errUnknownPartition
@@ -207,13 +207,18 @@ func (m *Manager) LogEnd(id kafka.TopicID, index kafka.Partition) (kafka.Epoch, 
 	if err != nil {
 		return 0, 0, err
 	}
-	l, err := p.acquireLog()
+	if _, replica, err := p.assignment(topic.meta.Load()); err == nil && p.awake.Load() == nil {
+		if summary := m.Store.Summary(replica); !summary.Damaged {
+			return summary.LastEpoch, summary.End, nil
+		}
+	}
+	a, l, err := p.acquireLog()
 	if err != nil {
 		return 0, 0, err
 	}
-	defer p.releaseLog()
+	defer a.releaseLog()
 	tail, err := l.Records().Tail()
-	return tail.Epoch, tail.End, p.kafkaError(err)
+	return tail.Epoch, tail.End, a.kafkaError(err)
 }
 
 // replicaID returns false unless topic, which may be nil, assigns the partition to this node.
@@ -233,27 +238,21 @@ func (m *Manager) logConfig(id store.ReplicaID) *log.Config {
 	return nil
 }
 
-// openAndCheck opens a replica that nobody may ask for, so that its high watermark moves or its damage is reported.
+// openAndCheck is Partition.openAndCheck for a log that the store names.
 func (m *Manager) openAndCheck(id store.ReplicaID) {
-	p := m.partitionOf(id)
-	if p == nil {
-		return
+	if p := m.partitionOf(id); p != nil {
+		p.openAndCheck()
 	}
-	l, err := p.acquireLog()
-	if err != nil {
-		return
-	}
-	defer p.releaseLog()
-	_, err = l.Records().Bounds()
-	_ = p.kafkaError(err) // notes damage
 }
 
 // partitionOf returns the partition whose log that is, or nil.
 func (m *Manager) partitionOf(id store.ReplicaID) *Partition {
-	if topic := m.find(id.Topic); topic != nil {
-		if p, err := topic.Partition(id.Partition); err == nil && p.id == id {
-			return p
-		}
+	topic := m.find(id.Topic)
+	if topic == nil {
+		return nil
 	}
-	return nil
+	if current, held := m.replicaID(topic.meta.Load(), id.Partition); !held || current != id {
+		return nil
+	}
+	return topic.layout.Load().at(id.Partition)
 }

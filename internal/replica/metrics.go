@@ -6,7 +6,7 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 )
 
-// LogRanges returns those of a topic's partitions, unknown where this node does not lead. It opens no log.
+// LogRanges returns those of a topic's partitions, unknown where this node does not lead. It wakes none.
 func (m *Manager) LogRanges(id kafka.TopicID) []kafka.LogRange {
 	topic := m.image.Load().TopicByID(id)
 	if topic == nil {
@@ -33,12 +33,13 @@ func (m *Manager) Damaged() (count int) {
 }
 
 func (t *Topic) damaged() (count int) {
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-	for _, p := range t.partitions {
-		if p != nil && p.damage.Load() != nil {
+	for p := range t.partitions() {
+		if a := p.awake.Load(); a != nil && a.damage.Load() != nil { // one that is damaged stays awake
 			count++
 		}
 	}
 	return count
 }
+
+// Awake counts this node's replicas that are not asleep.
+func (m *Manager) Awake() int { return int(m.sleeper.awake.Load()) }

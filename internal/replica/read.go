@@ -11,23 +11,40 @@ import (
 
 // Read finds the batches that answer a consumer's query. All lie below the high watermark.
 func (p *Partition) Read(epoch kafka.Epoch, q log.Query) (log.Slice, error) {
-	l, err := p.acquireLeaderLog(epoch)
+	if asleep, ok := p.peek(epoch); ok && asleep.hasNothingFor(q) {
+		bounds := log.Bounds{Start: asleep.Start, HighWatermark: asleep.HighWatermark, End: asleep.End}
+		return log.Slice{Bounds: bounds, Next: q.Offset, Stable: asleep.HighWatermark}, nil
+	}
+	a, l, err := p.acquireLeaderLog(epoch)
 	if err != nil {
 		return log.Slice{}, err
 	}
-	defer p.releaseLog()
+	defer a.releaseLog()
 	slice, err := l.Records().Read(q)
-	if slice.Length > 0 && p.capped() { // asked after the read, which may have seen what was written since a cap began
+	if slice.Length > 0 && a.capped() { // asked after the read, which may have seen what was written since a cap began
 		q.MaxBytes, q.AtLeastOne = 0, false
 		slice, err = l.Records().Read(q)
 	}
-	return slice, p.kafkaError(err)
+	return slice, a.kafkaError(err)
+}
+
+// hasNothingFor reports whether the bounds are the whole answer: the consumer is at the end, or its reply is full.
+func (s *sleepingLeader) hasNothingFor(q log.Query) bool {
+	//rule:sleep-open-transaction-wakes
+	if s.InTransaction { // the summary lacks the last stable offset
+		return false
+	}
+	full := q.MaxBytes < batch.HeaderBytes && !q.AtLeastOne
+	return q.Offset == s.End || full && s.Start <= q.Offset && q.Offset < s.End
 }
 
 // ReadFailed follows a failure to send what Read had found. If that is damage,
 // later fetches get an error for this partition instead of a broken connection.
 func (p *Partition) ReadFailed(e disk.Extent) {
-	_ = p.kafkaError(p.log.Load().Records().Recheck(e)) // notes damage
+	if a, l, err := p.acquireLog(); err == nil {
+		defer a.releaseLog()
+		_ = a.kafkaError(l.Records().Recheck(e)) // notes damage
+	}
 }
 
 // Lookup is a question that ListOffsets asks: a time, or one of the values below.
@@ -42,13 +59,16 @@ const (
 
 // Find answers a lookup of ListOffsets among the records that consumers may read.
 func (p *Partition) Find(epoch kafka.Epoch, lookup Lookup) (log.Found, error) {
-	l, err := p.acquireLeaderLog(epoch)
+	if asleep, ok := p.peek(epoch); ok && (lookup == Earliest || lookup == Latest) {
+		return asleep.find(lookup), nil
+	}
+	a, l, err := p.acquireLeaderLog(epoch)
 	if err != nil {
 		return log.NotFound, err
 	}
-	defer p.releaseLog()
+	defer a.releaseLog()
 	records := l.Records()
-	found := log.Found{Timestamp: kafka.NoTimestamp, Epoch: p.state.LeaderEpoch}
+	found := log.Found{Timestamp: kafka.NoTimestamp, Epoch: a.state.LeaderEpoch}
 	bounds, err := records.Bounds()
 	switch {
 	case err != nil:
@@ -58,7 +78,7 @@ func (p *Partition) Find(epoch kafka.Epoch, lookup Lookup) (log.Found, error) {
 			found.Epoch = wrote
 		}
 		//rule:kip207-no-lower-latest-offset
-	case bounds.HighWatermark < p.epochStart():
+	case bounds.HighWatermark < a.epochStart():
 		// An earlier leader may have shown a higher high watermark, and offsets must not seem to go back (KIP-207).
 		err = kerr.OffsetNotAvailable
 	case lookup == Latest:
@@ -71,12 +91,24 @@ func (p *Partition) Find(epoch kafka.Epoch, lookup Lookup) (log.Found, error) {
 		found = log.NotFound
 	}
 	if err != nil {
-		return log.NotFound, p.kafkaError(err)
+		return log.NotFound, a.kafkaError(err)
 	}
 	return found, nil
 }
 
-func (p *Partition) epochStart() kafka.Offset {
+// find answers Earliest or Latest.
+func (s *sleepingLeader) find(lookup Lookup) log.Found {
+	if lookup == Earliest && s.Start < s.End && s.FirstEpoch != kafka.NoEpoch {
+		return log.Found{Offset: s.Start, Timestamp: kafka.NoTimestamp, Epoch: s.FirstEpoch}
+	}
+	found := log.Found{Offset: s.HighWatermark, Timestamp: kafka.NoTimestamp, Epoch: s.epoch}
+	if lookup == Earliest {
+		found.Offset = s.Start
+	}
+	return found
+}
+
+func (p *awakePartition) epochStart() kafka.Offset {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.asLeader.epochStart
@@ -85,16 +117,22 @@ func (p *Partition) epochStart() kafka.Offset {
 // EpochEnd answers OffsetForLeaderEpoch, by which a consumer detects log truncation (KIP-320). It returns the latest
 // epoch up to the one asked for, and where the epochs after that begin.
 func (p *Partition) EpochEnd(epoch, asked kafka.Epoch) (kafka.Epoch, kafka.Offset, error) {
-	l, err := p.acquireLeaderLog(epoch)
+	if asleep, ok := p.peek(epoch); ok && asked != kafka.NoEpoch && asked >= asleep.LastEpoch && asked <= asleep.epoch {
+		if asked == asleep.epoch || asleep.LastEpoch == kafka.NoEpoch {
+			return asked, asleep.End, nil
+		}
+		return asleep.LastEpoch, asleep.End, nil
+	}
+	a, l, err := p.acquireLeaderLog(epoch)
 	if err != nil {
 		return kafka.NoEpoch, kafka.NoOffset, err
 	}
-	defer p.releaseLog()
-	if _, err := l.Records().Bounds(); err != nil || asked == kafka.NoEpoch || asked > p.state.LeaderEpoch {
-		return kafka.NoEpoch, kafka.NoOffset, p.kafkaError(err)
+	defer a.releaseLog()
+	if _, err := l.Records().Bounds(); err != nil || asked == kafka.NoEpoch || asked > a.state.LeaderEpoch {
+		return kafka.NoEpoch, kafka.NoOffset, a.kafkaError(err)
 	}
 	found, end := l.Records().EpochEnd(asked)
-	if asked == p.state.LeaderEpoch { // which the log knows only once it has written something
+	if asked == a.state.LeaderEpoch { // which the log knows only once it has written something
 		found = asked
 	}
 	return found, end, nil
@@ -102,23 +140,24 @@ func (p *Partition) EpochEnd(epoch, asked kafka.Epoch) (kafka.Epoch, kafka.Offse
 
 // End returns the required offset at which all that the log holds now is below the high watermark.
 func (p *Partition) End(epoch kafka.Epoch) (RequiredOffset, error) {
-	l, err := p.acquireLeaderLog(epoch)
+	a, l, err := p.acquireLeaderLog(epoch)
 	if err != nil {
 		return RequiredOffset{}, err
 	}
-	defer p.releaseLog()
+	defer a.releaseLog()
 	bounds, err := l.Records().Bounds()
-	return RequiredOffset{p, p.state.LeaderEpoch, bounds.End, Replicated}, p.kafkaError(err)
+	return a.require(bounds.End, Replicated), a.kafkaError(err)
 }
 
 // Scan visits every record below the high watermark, until visit fails. It is long
 // work, so it does not hold up a change of role, but fails if there was one.
 func (p *Partition) Scan(epoch kafka.Epoch, visit func(*batch.Record) error) error {
-	l, err := p.acquireLeaderLog(epoch)
+	a, l, err := p.acquireLeaderLog(epoch)
 	if err != nil {
 		return err
 	}
-	p.releaseLog()
+	a.releaseRole()
+	defer a.endScan()
 	var stopped error
 	err = l.Records().Scan(func(r *batch.Record) bool {
 		stopped = visit(r)
@@ -126,7 +165,7 @@ func (p *Partition) Scan(epoch kafka.Epoch, visit func(*batch.Record) error) err
 	})
 	switch {
 	case err != nil:
-		return p.kafkaError(err)
+		return a.kafkaError(err)
 	case stopped != nil:
 		return stopped
 	}

@@ -30,7 +30,7 @@ type remoteReplica struct {
 }
 
 // followerOf returns nil once the subscription no longer counts. The caller holds p.mu.
-func (p *Partition) followerOf(s *subscription) *remoteReplica {
+func (p *awakePartition) followerOf(s *subscription) *remoteReplica {
 	if p.asLeader != nil {
 		if f := p.asLeader.follower(s.sender.follower); f != nil && f.subscription == s {
 			return f
@@ -40,8 +40,8 @@ func (p *Partition) followerOf(s *subscription) *remoteReplica {
 }
 
 // updateRemoteReplica acts on a follower's acknowledgement, which may move both watermarks and expand the ISR.
-// The caller holds the locks of the subscription and the partition.
-func (p *Partition) updateRemoteReplica(f *remoteReplica) {
+// The caller holds p.mu.
+func (p *awakePartition) updateRemoteReplica(f *remoteReplica) {
 	s := f.subscription
 	startMoved := f.start != s.start
 	f.start, f.synced = s.start, s.synced
@@ -61,7 +61,7 @@ func (p *Partition) updateRemoteReplica(f *remoteReplica) {
 }
 
 // laneFor is laneOf, and reports whether the subscription still counts.
-func (p *Partition) laneFor(s *subscription) (lane, bool) {
+func (p *awakePartition) laneFor(s *subscription) (lane, bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if f := p.followerOf(s); f != nil {
@@ -71,7 +71,7 @@ func (p *Partition) laneFor(s *subscription) (lane, bool) {
 }
 
 // laneOf never throttles a replica that produces wait for. The caller holds p.mu.
-func (p *Partition) laneOf(f *remoteReplica) lane {
+func (p *awakePartition) laneOf(f *remoteReplica) lane {
 	if p.asLeader.countsForHighWatermark(f) {
 		return laneInSync
 	}
@@ -88,16 +88,22 @@ func (p *Partition) laneOf(f *remoteReplica) lane {
 	return laneCatchUp
 }
 
-// notifyFollowers tells the senders that the partition has news: at once, or when it suits them.
+// notifyFollowers has the senders pass on the partition's news: when g is done, or at once if that is nil.
 // The caller leads and holds p.mu.
-func (p *Partition) notifyFollowers(atOnce bool) {
+func (p *awakePartition) notifyFollowers(g *Gathering) {
 	for i := range p.asLeader.followers {
-		switch f := &p.asLeader.followers[i]; {
-		case f.subscription == nil:
-		case atOnce:
-			f.subscription.enqueue(p.laneOf(f))
-		default:
-			f.subscription.enqueue(laneHighWatermark)
+		if f := &p.asLeader.followers[i]; f.subscription != nil {
+			f.subscription.join(p.laneOf(f))
+			g.wakeLater(f.subscription.sender)
+		}
+	}
+}
+
+// notifyFollowersLater is notifyFollowers for news that can wait for batches to carry it.
+func (p *awakePartition) notifyFollowersLater() {
+	for i := range p.asLeader.followers {
+		if s := p.asLeader.followers[i].subscription; s != nil {
+			s.enqueue(laneHighWatermark)
 		}
 	}
 }

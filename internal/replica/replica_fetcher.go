@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -11,64 +12,71 @@ import (
 
 	"github.com/partita-log/partita/internal/base/clock"
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/storage/store"
 )
 
 const (
 	minRedial, maxRedial = 20 * time.Millisecond, time.Second
 	// changesAtOnce lets the truncations and deletions of one frame share their syncs.
 	changesAtOnce = 256
+	// reportsPerLook is how many reports share a look at the clock.
+	reportsPerLook = 32
 )
 
 var errNothingToFollow = errors.New("the node leads nothing that this one follows")
 
-// replicaFetcher is the follower's end of the replication stream from one leader. One goroutine subscribes and
+// replicaFetcher is the follower's end of one replication stream from a leader. One goroutine subscribes and
 // acknowledges, and another applies what the leader sends. Despite Kafka's name, it does not poll.
 type replicaFetcher struct {
 	manager *Manager
 	leader  kafka.NodeID
 
-	// mu guards the fields below, and part of each followerState.
-	mu         sync.Mutex
-	partitions map[*followerState]struct{} // all that have not ended; they outlast a stream
-	live       map[handle]*followerState   // those whose batches are wanted; a message for any other is dropped
-	queue      []*followerState            // those with something to tell the leader, each once
-	backingOff []*followerState            // those that failed, until the next ping
-	lastHandle handle                      // only rises
-	owesCredit bool                        // throttled batches have come, and the leader waits before it sends more
-	wake       chan struct{}
-}
+	// queue has those with something to tell the leader, each once.
+	queue   queue[*followerState]
+	wake    chan struct{}
+	changes []func() // the frame's truncations and deletions; only the applying goroutine uses it
 
-func newReplicaFetcher(m *Manager, leader kafka.NodeID) *replicaFetcher {
-	return &replicaFetcher{
-		manager: m, leader: leader, partitions: map[*followerState]struct{}{}, live: map[handle]*followerState{},
-		wake: make(chan struct{}, 1),
-	}
+	// mu guards the fields below, and part of each followerState.
+	mu sync.Mutex
+	// following counts those that have not ended. They outlast a stream: between streams each is live, queued or
+	// backing off.
+	following  int
+	live       handleTable[followerState] // those whose batches are wanted; a message for any other is dropped
+	backingOff []*followerState           // those that failed, until the next ping
+	damagedAt  map[handle]kafka.Offset    // where the leader sent bad batches, until it has been told
+	lastHandle handle                     // only rises
+	owesCredit bool                       // throttled batches have come, and the leader waits before it sends more
 }
 
 // follow begins a partition's time as a follower. The subscription is made later, by the fetcher's goroutine.
 func (f *replicaFetcher) follow(p *Partition, epoch kafka.Epoch) *followerState {
-	fs := &followerState{fetcher: f, partition: p, epoch: epoch, damagedAt: kafka.NoOffset}
-	fs.change(func() { f.partitions[fs] = struct{}{} })
+	fs := &followerState{fetcher: f, partition: p, epoch: epoch}
+	fs.change(func() { f.following++ })
 	return fs
 }
 
 // enqueue has appendReport called for a partition. The caller holds f.mu.
 func (f *replicaFetcher) enqueue(fs *followerState) {
-	if !fs.queued {
-		fs.queued = true
-		f.queue = append(f.queue, fs)
+	if fs.queued {
+		return
+	}
+	fs.queued = true
+	if first := f.queue.push(fs); first {
 		raise(f.wake)
 	}
 }
 
-// fetcher returns the replica fetcher for a leader, and starts it on first use.
-func (m *Manager) fetcher(leader kafka.NodeID) *replicaFetcher {
+// fetcher returns the replica fetcher for a replica and its leader, and starts it on first use.
+func (m *Manager) fetcher(leader kafka.NodeID, replica store.ReplicaID) *replicaFetcher {
+	id := streamID{leader, streamOf(replica, m.streams)}
 	m.streamsMu.Lock()
 	defer m.streamsMu.Unlock()
-	f := m.fetchers[leader]
+	f := m.fetchers[id]
 	if f == nil {
-		f = newReplicaFetcher(m, leader)
-		m.fetchers[leader] = f
+		f = &replicaFetcher{
+			manager: m, leader: leader, damagedAt: map[handle]kafka.Offset{}, wake: make(chan struct{}, 1),
+		}
+		m.fetchers[id] = f
 		m.workers.Go(func() { f.run(m.running) })
 	}
 	return f
@@ -104,17 +112,24 @@ func (f *replicaFetcher) run(ctx context.Context) {
 func (f *replicaFetcher) reset() bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	clear(f.live)
-	f.queue = nil
+	known := slices.AppendSeq(f.backingOff, f.live.values())
+	for range f.queue.length() {
+		fs := f.queue.pop()
+		fs.queued = false
+		known = append(known, fs)
+	}
+	f.live = handleTable[followerState]{}
 	f.backingOff = nil
 	f.owesCredit = false
-	for fs := range f.partitions {
+	clear(f.damagedAt)
+	for _, fs := range known {
 		fs.handle = 0
-		fs.queued = false
 		fs.paused = false
-		f.enqueue(fs)
+		if !fs.ended {
+			f.enqueue(fs)
+		}
 	}
-	return len(f.partitions) > 0
+	return f.following > 0
 }
 
 // send subscribes and acknowledges until the stream ends. A partition's report is made up when its turn comes, so
@@ -125,14 +140,7 @@ func (f *replicaFetcher) send(ctx context.Context, stream Stream) error {
 	var creditDue <-chan time.Time
 	frame := (&message{Kind: kindHello, BrokerEpoch: f.manager.Controller.BrokerEpoch()}).appendTo(nil)
 	for {
-		// Opening logs can take long, so the first partitions of a long queue go ahead without the rest.
-		for began := time.Now(); len(frame) < frameBytes && time.Since(began) < highWatermarkDelay; {
-			fs := f.next()
-			if fs == nil {
-				break
-			}
-			frame = fs.appendReport(frame)
-		}
+		frame = f.appendReports(frame)
 		if creditDue == nil {
 			frame, creditDue = f.credit(frame)
 		}
@@ -158,21 +166,20 @@ func (f *replicaFetcher) send(ctx context.Context, stream Stream) error {
 	}
 }
 
-// next takes the first of the queue, or returns nil. While more remain, the sender stays awake.
-func (f *replicaFetcher) next() *followerState {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if len(f.queue) == 0 {
-		return nil
+// appendReports serves the queue. While more remain, the sender stays awake.
+func (f *replicaFetcher) appendReports(frame []byte) []byte {
+	began := time.Now()
+	for n := f.queue.length(); n > 0; n-- {
+		frame = f.queue.pop().appendReport(frame)
+		// Waking logs can take long, so the first partitions of a long queue go ahead without the rest.
+		if len(frame) >= frameBytes || n%reportsPerLook == 0 && time.Since(began) >= highWatermarkDelay {
+			break
+		}
 	}
-	fs := f.queue[0]
-	f.queue[0] = nil
-	f.queue = f.queue[1:]
-	fs.queued = false
-	if len(f.queue) > 0 {
+	if f.queue.length() > 0 {
 		raise(f.wake)
 	}
-	return fs
+	return frame
 }
 
 // endBackOff lets the partitions that failed try again. It reports whether anything is left to follow.
@@ -184,7 +191,7 @@ func (f *replicaFetcher) endBackOff() bool {
 		f.enqueue(fs)
 	}
 	f.backingOff = nil
-	return len(f.partitions) > 0
+	return f.following > 0
 }
 
 // credit asks for more throttled batches once this node's rate allows.
@@ -204,8 +211,7 @@ func (f *replicaFetcher) credit(frame []byte) ([]byte, <-chan time.Time) {
 // apply acts on one frame from the leader. Nothing is left running when it
 // returns, so no change to a log can cross a later subscription.
 func (f *replicaFetcher) apply(frame []byte) error {
-	var changes errgroup.Group
-	changes.SetLimit(changesAtOnce)
+	at, round := f.manager.clock.read(), f.manager.Store.Gather()
 	err := eachMessage(frame, func(m *message) error {
 		fs := f.received(m)
 		switch {
@@ -213,17 +219,37 @@ func (f *replicaFetcher) apply(frame []byte) error {
 			return fmt.Errorf("a leader sent a message of kind %d", m.Kind)
 		case fs == nil:
 		case m.Kind == kindBatches:
-			if startMoved := fs.append(m); startMoved {
-				changes.Go(fs.deleteBeforeStart)
+			if start := fs.append(m, at); start != kafka.NoOffset {
+				f.later(func() { fs.deleteBefore(start) })
 			}
 		default:
 			fs.pause()
 			order := *m // eachMessage reuses m
-			changes.Go(func() error { return fs.truncateAndResubscribe(&order) })
+			f.later(func() { fs.truncateAndResubscribe(&order) })
 		}
 		return nil
 	})
-	return errors.Join(err, changes.Wait())
+	round.Done()
+	return errors.Join(err, f.runChanges())
+}
+
+// later puts off a change that waits for a round of its own until the frame's appends are done.
+func (f *replicaFetcher) later(change func()) { f.changes = append(f.changes, change) }
+
+func (f *replicaFetcher) runChanges() error {
+	if len(f.changes) == 0 {
+		return nil
+	}
+	var running errgroup.Group
+	running.SetLimit(changesAtOnce)
+	for _, change := range f.changes {
+		running.Go(func() error {
+			change()
+			return nil // an error would end the stream for every partition
+		})
+	}
+	f.changes = nil
+	return running.Wait()
 }
 
 // received accounts for a message, and returns the partition that wants it, if any.
@@ -235,5 +261,5 @@ func (f *replicaFetcher) received(m *message) *followerState {
 		f.owesCredit = true
 		raise(f.wake)
 	}
-	return f.live[m.Handle]
+	return f.live.get(m.Handle)
 }

@@ -28,9 +28,16 @@ const (
 	// laneParked is for subscriptions that this node cannot serve as it knows the metadata.
 	// It waits for that to change.
 	laneParked
+	// laneIneligible is for level followers of sleeping leaders that may not join the ISR.
+	// It waits for nodes to change.
+	laneIneligible
+	// laneWaking is for followers outside the ISR whose leader sleeps. It waits for room among those that are awake.
+	laneWaking
 	lanes
 
 	highWatermarkDelay = 50 * time.Millisecond
+	// wakingsPerFrame bounds how long laneWaking delays the others.
+	wakingsPerFrame = 128
 )
 
 // replicaSender is the leader's end of a replication stream. One goroutine, the reader, takes in what the follower
@@ -42,32 +49,33 @@ type replicaSender struct {
 	serial      uint64         // higher for a later stream
 	brokerEpoch metadata.Index // the follower's broker epoch, from the hello that precedes every subscription
 
-	subscriptions map[handle]*subscription // only the reader uses it
+	subscriptions handleTable[subscription] // only the reader uses it
+	leased        bool                      // as of this frame; only the sender uses it
 
-	// mu guards the queues. Anyone may add to one, but only the sender takes from them. A subscription is in each
+	// Anyone may add to a queue, but only the sender takes from them. A subscription is in each
 	// at most once, and may be in several: serving one that has no news sends nothing.
-	mu     sync.Mutex
-	queues [lanes][]*subscription
+	queues [lanes]queue[*subscription]
 	wake   chan struct{}
 
+	// unplaced stands in for the partition's lock while a subscription's partition has not been found.
+	unplaced sync.Mutex
+
 	imageChanged atomic.Bool // since the parked subscriptions were last tried
+	nodesChanged atomic.Bool // since the ineligible ones were
 	owesCredit   atomic.Bool // the follower has throttled batches that it has not accounted for
 }
 
 // Serve replicates to the follower at the other end of a stream until the stream fails, ctx ends or the manager
 // closes.
 func (m *Manager) Serve(ctx context.Context, follower kafka.NodeID, stream Stream) {
-	rs := &replicaSender{
-		manager: m, stream: stream, follower: follower, subscriptions: map[handle]*subscription{},
-		wake: make(chan struct{}, 1),
-	}
+	rs := &replicaSender{manager: m, stream: stream, follower: follower, wake: make(chan struct{}, 1)}
 	defer stream.Close()
 	if !m.addSender(rs) {
 		return
 	}
 	defer m.removeSender(rs)
 	err := duplex(ctx, m.running, stream, rs.send, func(frame []byte) error { return eachMessage(frame, rs.handle) })
-	for _, s := range rs.subscriptions {
+	for s := range rs.subscriptions.values() {
 		s.end()
 	}
 	m.Logger.Debug("a follower's stream ended", "follower", follower, "cause", err)
@@ -75,22 +83,22 @@ func (m *Manager) Serve(ctx context.Context, follower kafka.NodeID, stream Strea
 
 // handle acts on one message from the follower. An error ends the stream.
 func (rs *replicaSender) handle(m *message) error {
-	s := rs.subscriptions[m.Handle]
+	s := rs.subscriptions.get(m.Handle)
 	switch {
 	case m.Kind == kindHello && rs.brokerEpoch == 0:
 		rs.brokerEpoch = m.BrokerEpoch
 	case m.Kind == kindSubscribe && s == nil:
 		// Twice, to leave room for those that the follower has yet to unsubscribe.
-		if limit := 2 * rs.manager.Settings().MaxPartitions; len(rs.subscriptions) >= limit {
+		if limit := 2 * rs.manager.Settings().MaxPartitions; rs.subscriptions.count >= limit {
 			return fmt.Errorf("node %d subscribed to more than %d partitions", rs.follower, limit)
 		}
 		s = newSubscription(rs, m)
-		rs.subscriptions[m.Handle] = s
+		rs.subscriptions.add(m.Handle, s)
 		s.enqueue(laneInSync)
 	case m.Kind == kindProgress && s != nil:
 		s.report(m)
 	case m.Kind == kindUnsubscribe && s != nil:
-		delete(rs.subscriptions, m.Handle)
+		rs.subscriptions.remove(m.Handle)
 		if p := s.end(); p != nil && m.End != kafka.NoOffset {
 			p.scrubNear(m.End)
 		}
@@ -105,43 +113,33 @@ func (rs *replicaSender) handle(m *message) error {
 
 // enqueue has the sender serve the subscription in a lane. It may be called under the partition's lock.
 func (s *subscription) enqueue(l lane) {
-	rs := s.sender
-	rs.mu.Lock()
-	defer rs.mu.Unlock()
-	if s.queued[l] {
-		return
-	}
-	s.queued[l] = true
-	rs.queues[l] = append(rs.queues[l], s)
-	if len(rs.queues[l]) == 1 && l != laneParked {
-		raise(rs.wake)
+	switch first := s.join(l); {
+	case l == laneParked || l == laneIneligible:
+	case first || l != laneHighWatermark: // in the others the first may be a Gathering's, which has woken nobody yet
+		raise(s.sender.wake)
 	}
 }
 
-// next takes the first subscription of a lane, or returns nil.
+// join is enqueue without waking the sender. It reports whether the subscription is the first that is new in the lane.
+func (s *subscription) join(l lane) (first bool) {
+	bit := uint32(1) << l
+	before := s.queued.Or(bit)
+	return before&bit == 0 && s.sender.queues[l].push(s)
+}
+
+// next takes the first subscription of a lane that has one.
 func (rs *replicaSender) next(l lane) *subscription {
-	rs.mu.Lock()
-	defer rs.mu.Unlock()
-	if len(rs.queues[l]) == 0 {
-		return nil
-	}
-	s := rs.queues[l][0]
-	rs.queues[l][0] = nil
-	rs.queues[l] = rs.queues[l][1:]
-	s.queued[l] = false
+	s := rs.queues[l].pop()
+	s.queued.And(^(uint32(1) << l))
 	return s
 }
 
-func (rs *replicaSender) queued(l lane) int {
-	rs.mu.Lock()
-	defer rs.mu.Unlock()
-	return len(rs.queues[l])
-}
+func (rs *replicaSender) queued(l lane) int { return rs.queues[l].length() }
 
-// promote moves all of a waiting lane to where it will be served.
+// promote moves all of a waiting lane to where the sender's next turn will serve it.
 func (rs *replicaSender) promote(l lane) {
 	for range rs.queued(l) {
-		rs.next(l).enqueue(laneInSync)
+		rs.next(l).join(laneInSync)
 	}
 }
 
@@ -149,16 +147,23 @@ func (rs *replicaSender) promote(l lane) {
 func (rs *replicaSender) send(ctx context.Context) error {
 	ping := time.NewTicker(pingInterval)
 	defer ping.Stop()
-	var watermarksDue, throttleDue <-chan time.Time
+	var watermarksDue, throttleDue, roomDue <-chan time.Time
 	var frame []byte
 	for {
+		rs.leased = rs.manager.Controller.Leased()
 		if rs.imageChanged.Swap(false) {
 			rs.promote(laneParked)
+		}
+		if rs.nodesChanged.Swap(false) {
+			rs.promote(laneIneligible)
 		}
 		frame = rs.fill(frame, laneInSync, frameBytes)
 		frame = rs.fill(frame, laneCatchUp, frameBytes)
 		if throttleDue == nil {
 			frame, throttleDue = rs.fillThrottled(frame)
+		}
+		if roomDue == nil {
+			frame, roomDue = rs.fillWaking(frame)
 		}
 		if len(frame) > 0 {
 			if err := rs.stream.Send(frame); err != nil {
@@ -179,6 +184,9 @@ func (rs *replicaSender) send(ctx context.Context) error {
 		case <-rs.wake:
 		case <-throttleDue:
 			throttleDue = nil
+		case <-roomDue:
+			roomDue = nil
+			frame = rs.next(laneWaking).serve(frame, laneWaking, frameBytes) // however crowded, so that none starves
 		case <-watermarksDue:
 			watermarksDue = nil
 			rs.promote(laneHighWatermark)
@@ -204,6 +212,22 @@ func (rs *replicaSender) fill(frame []byte, l lane, maxBytes int) []byte {
 		frame = rs.next(l).serve(frame, l, maxBytes)
 	}
 	return frame
+}
+
+// fillWaking wakes leaders while there is room. If there is none, it returns when to try again.
+func (rs *replicaSender) fillWaking(frame []byte) ([]byte, <-chan time.Time) {
+	waiting, limit := rs.queued(laneWaking), len(frame)+frameBytes
+	for n := min(waiting, wakingsPerFrame); n > 0 && len(frame) < limit; n-- {
+		//rule:sleep-rejoining-awaits-room
+		if !rs.manager.sleeper.makeRoom() {
+			return frame, time.After(highWatermarkDelay)
+		}
+		frame = rs.next(laneWaking).serve(frame, laneWaking, frameBytes)
+	}
+	if waiting > 0 {
+		raise(rs.wake)
+	}
+	return frame, nil
 }
 
 // fillThrottled obeys this node's rate by its pacer, and the follower's by waiting for its credit.
@@ -249,11 +273,14 @@ func (m *Manager) removeSender(rs *replicaSender) {
 }
 
 // unpark has the senders look again at the subscriptions that were ahead of this node's metadata.
-func (m *Manager) unpark() {
+func (m *Manager) unpark(nodesChanged bool) {
 	m.streamsMu.Lock()
 	defer m.streamsMu.Unlock()
 	for rs := range m.senders {
 		rs.imageChanged.Store(true)
+		if nodesChanged {
+			rs.nodesChanged.Store(true)
+		}
 		raise(rs.wake)
 	}
 }

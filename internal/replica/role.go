@@ -8,62 +8,114 @@ import (
 	"github.com/partita-log/partita/internal/base/invariant"
 	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/storage/log"
+	"github.com/partita-log/partita/internal/storage/store"
 )
 
-// applyState takes the role that the metadata gives the replica; nil removes it. It touches no file.
-// Calls must not overlap.
-func (p *Partition) applyState(state *metadata.Partition) {
-	// Every change raises the partition epoch. Reading p.state needs no lock here, since nothing else writes it.
-	before := p.state
-	if before != nil && state != nil && state.PartitionEpoch == before.PartitionEpoch {
-		return
+// stateChange is what a change of the metadata means for this node's replica of one partition.
+type stateChange struct {
+	state   metadata.Partition // the new one, if holds
+	was, is store.ReplicaID    // if held, and if holds
+	// One that was taken away and assigned again is a new replica, with a new log: it both holds and removes.
+	held, holds, removes bool
+	newRole              bool
+}
+
+func (p *Partition) compare(before, after *metadata.Topic) stateChange {
+	old, was, errBefore := p.assignment(before)
+	state, is, errAfter := p.assignment(after)
+	c := stateChange{state: state, was: was, is: is, held: errBefore == nil, holds: errAfter == nil}
+	c.removes = c.held && is != was
+	c.newRole = c.held != c.holds || c.removes || state.LeaderEpoch != old.LeaderEpoch || state.Leader != old.Leader
+	if invariant.Enabled && c.held && c.holds && state.LeaderEpoch < old.LeaderEpoch {
+		invariant.Violated("%v: the leader epoch went back from %d to %d", is, old.LeaderEpoch, state.LeaderEpoch)
 	}
-	if invariant.Enabled && before != nil && state != nil && state.LeaderEpoch < before.LeaderEpoch {
-		invariant.Violated("%v: the leader epoch went back from %d to %d", p.id, before.LeaderEpoch, state.LeaderEpoch)
+	return c
+}
+
+// applyAsleep takes up a change without waking the replica, or returns the replica if it is awake.
+// The caller holds the topic's lock.
+func (p *Partition) applyAsleep(c *stateChange) *awakePartition {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if a := p.awake.Load(); a != nil {
+		a.changing = true
+		return a
 	}
+	p.takeRole(c)
+	if m := p.topic.manager; c.held && c.holds && c.state.Leader == m.NodeID {
+		// Another ISR, or the leadership itself, may let the high watermark move.
+		//rule:sleep-change-moves-watermark
+		if _, settled := m.settledSummary(c.is); !settled {
+			m.sleeper.settleSoon(p)
+		}
+	}
+	return nil
+}
+
+// applyAwake takes up a change. It touches no file. Calls must not overlap.
+func (p *awakePartition) applyAwake(c *stateChange) {
 	p.roleMu.Lock()
 	defer p.roleMu.Unlock()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if state != nil {
-		state = new(*state) // so as not to keep an old image's partitions alive
-	}
-	p.state = state
-	if before == nil || state == nil || state.LeaderEpoch != before.LeaderEpoch || state.Leader != before.Leader {
+	p.changing = false
+	if c.newRole {
 		p.resign()
-		p.maybeBecomeFollower()
 	}
+	p.takeRole(c)
+	if c.removes {
+		p.retire()
+		return
+	}
+	p.state = new(c.state)
 	p.maybeBecomeLeader()
 	if p.damage.Load() != nil {
 		p.scheduleISRCheck() // which reports it, now that there may be other replicas to take over
 	}
 }
 
-// resign ends the present role. Delayed operations and fetches wake, and find that the node no longer leads in their
-// epoch. The caller holds both locks.
-func (p *Partition) resign() {
+// takeRole is the part of a change that is the same asleep and awake. A follower subscribes to its leader, and
+// truncates nothing: only the leader can say where the logs diverge (KIP-101). The caller holds p.mu.
+func (p *Partition) takeRole(c *stateChange) {
+	if !c.newRole {
+		//rule:sleep-dropped-follower-rejoins
+		p.reviewSuspended(&c.state)
+		return
+	}
+	//rule:sleep-subscriptions-end-with-epoch
+	p.suspended = nil
 	if p.asFollower != nil {
 		p.asFollower.end()
+		p.asFollower = nil
 	}
-	p.asLeader = nil
-	p.asFollower = nil
-	p.completeAndNotify(everyone)
+	if m := p.topic.manager; c.holds && c.state.Leader != m.NodeID && c.state.Leader != kafka.NoNode {
+		p.asFollower = m.fetcher(c.state.Leader, c.is).follow(p, c.state.LeaderEpoch)
+	}
+	//rule:sleep-role-change-notifies
+	p.notifyWatchers()
 }
 
-// maybeBecomeFollower subscribes to the leader, if that is another node. It truncates nothing: only the leader can say
-// where the logs diverge (KIP-101). The caller holds both locks.
-func (p *Partition) maybeBecomeFollower() {
-	m := p.topic.manager
-	if p.state != nil && p.state.Leader != m.NodeID && p.state.Leader != kafka.NoNode {
-		p.asFollower = m.fetcher(p.state.Leader).follow(p, p.state.LeaderEpoch)
+// resign ends the present role. Delayed operations wake, and find that the node no longer leads in their
+// epoch. The caller holds both locks.
+func (p *awakePartition) resign() {
+	if p.asLeader != nil {
+		for i := range p.asLeader.followers {
+			if s := p.asLeader.followers[i].subscription; s != nil {
+				s.markers.Release()
+			}
+		}
 	}
+	p.asLeader = nil
+	p.leaderHighWatermark = 0
+	p.completeDelayed(everyone)
 }
 
 // maybeBecomeLeader starts to lead if the metadata says so and the log is open, whichever of the two comes last.
 // For one that leads already, it takes up a new ISR or assignment. The caller holds p.mu, and roleMu in either mode.
-func (p *Partition) maybeBecomeLeader() {
+func (p *awakePartition) maybeBecomeLeader() {
 	m, l := p.topic.manager, p.log.Load()
-	if l == nil || p.state == nil || p.state.Leader != m.NodeID {
+	if l == nil || p.state.Leader != m.NodeID {
 		return
 	}
 	if invariant.Enabled && p.asFollower != nil {
@@ -73,12 +125,10 @@ func (p *Partition) maybeBecomeLeader() {
 		invariant.Violated("%v: the leader %d is not in the ISR %v", p.id, m.NodeID, p.state.ISR)
 	}
 	if p.asLeader == nil {
-		bounds, _ := l.Records().Bounds() // every use of a damaged log reports that
-		p.asLeader = newLeaderState(m.NodeID, p.state, bounds.End)
-		p.reached = reachedOffsets{epoch: p.state.LeaderEpoch}
-		p.reached.offsets[Replicated] = bounds.HighWatermark
+		p.beginToLead(l.Records())
 	} else {
 		p.asLeader.update(p.state)
+		p.notifyFollowers(nil) // one that has just joined or left the ISR changes its lane
 	}
 	// A smaller ISR may have let go of the follower that held either watermark back.
 	p.advanceHighWatermark()
@@ -88,23 +138,34 @@ func (p *Partition) maybeBecomeLeader() {
 	}
 	if len(p.asLeader.followers) > 0 {
 		p.scheduleISRCheck()
-		p.notifyFollowers(true) // one that has just joined or left the ISR changes its lane
 	}
 }
 
+// beginToLead begins a leader epoch, or goes on with one after sleep. The caller holds p.mu.
+func (p *awakePartition) beginToLead(records *log.Log) {
+	bounds, _ := records.Bounds() // every use of a damaged log reports that
+	_, epochStart := records.EpochEnd(p.state.LeaderEpoch - 1)
+	p.asLeader = newLeaderState(p.topic.manager.NodeID, p.state, bounds.End)
+	//rule:sleep-keeps-epoch-start
+	p.asLeader.epochStart = epochStart
+	p.asLeader.inherited = bounds.HighWatermark
+	p.reached = reachedOffsets{epoch: p.state.LeaderEpoch}
+	p.reached.offsets[Replicated] = bounds.HighWatermark
+	//rule:sleep-resumes-subscriptions
+	p.resumeSubscriptions(bounds.End)
+}
+
 // checkLeader fences a request by its leader epoch (KIP-320): with an older one the caller's metadata is stale, and
-// with a newer one this node's is. The caller holds roleMu.
-func (p *Partition) checkLeader(epoch kafka.Epoch) error {
-	switch m := p.topic.manager; {
-	case p.state == nil && p.topic.deleted.Load():
-		return errUnknownPartition
-	case p.state == nil:
-		return kerr.NotLeaderForPartition
-	case epoch != kafka.NoEpoch && epoch < p.state.LeaderEpoch:
+// with a newer one this node's is.
+func (m *Manager) checkLeader(state *metadata.Partition, epoch kafka.Epoch, leased bool) error {
+	//rule:kip320-reads-check-epoch
+	callersEpoch := epoch
+	switch {
+	case callersEpoch != kafka.NoEpoch && callersEpoch < state.LeaderEpoch:
 		return kerr.FencedLeaderEpoch
-	case epoch > p.state.LeaderEpoch:
+	case callersEpoch > state.LeaderEpoch:
 		return kerr.UnknownLeaderEpoch
-	case p.state.Leader != m.NodeID || !m.Controller.Leased(): // without a lease it may have been deposed unawares
+	case state.Leader != m.NodeID || !leased: // without a lease it may have been deposed unawares
 		return kerr.NotLeaderForPartition
 	}
 	return nil

@@ -50,9 +50,10 @@ func (m *Manager) scrub(ctx context.Context) {
 
 // scrub is long work that changes nothing, so it does not hold up a change of role.
 func (p *Partition) scrub(from kafka.Offset, pace func(bytes int) bool) {
-	if l, err := p.acquireLog(); err == nil {
-		p.releaseLog()
-		_ = p.kafkaError(l.Records().Scrub(from, pace)) // notes damage
+	if a, l, err := p.acquireLog(); err == nil {
+		a.releaseRole()
+		defer a.endScan()
+		_ = a.kafkaError(l.Records().Scrub(from, pace)) // notes damage
 	}
 }
 

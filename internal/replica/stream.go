@@ -2,9 +2,13 @@ package replica
 
 import (
 	"context"
+	"encoding/binary"
 	"fmt"
 	"sync"
 	"time"
+
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/storage/store"
 )
 
 // Stream is an ordered, two-way connection from a follower to a leader. One
@@ -22,7 +26,29 @@ const (
 	silenceLimit = 5 * time.Second
 	// frameBytes is the size at which a frame is sent without waiting for more.
 	frameBytes = 1 << 20
+
+	// A stream keeps up to two cores busy at each end. Beyond one to each leader, a node opens at most maxStreams.
+	maxStreamsPerLeader = 8
+	maxStreams          = 32
 )
+
+// streamID names one of a follower's streams. Each has goroutines and locks of its own, and a leader need not know
+// that they belong together.
+type streamID struct {
+	leader kafka.NodeID
+	number int
+}
+
+func streamsPerLeader(cores, nodes int) int {
+	return max(1, min(cores/2, maxStreamsPerLeader, maxStreams/max(1, nodes-1)))
+}
+
+// streamOf spreads replicas over some streams. It hashes, because a leader's partitions are often every nth.
+func streamOf(id store.ReplicaID, streams int) int {
+	const golden = 0x9e3779b1
+	hash := (binary.BigEndian.Uint32(id.Topic[:]) + uint32(id.Partition)) * golden
+	return int(uint64(hash) * uint64(streams) >> 32)
+}
 
 // duplex runs both directions of a stream, and returns the first failure once both have stopped.
 func duplex(
@@ -41,8 +67,9 @@ func duplex(
 
 // receive hands each frame of a stream to visit, until either fails or the other end falls silent.
 func receive(stream Stream, visit func(frame []byte) error) error {
+	silence := time.AfterFunc(silenceLimit, func() { _ = stream.Close() })
 	for {
-		silence := time.AfterFunc(silenceLimit, func() { _ = stream.Close() })
+		silence.Reset(silenceLimit)
 		frame, err := stream.Receive()
 		if !silence.Stop() {
 			return fmt.Errorf("nothing came for %v", silenceLimit)

@@ -1,6 +1,8 @@
 package replica
 
 import (
+	"iter"
+	"sort"
 	"sync"
 	"sync/atomic"
 
@@ -22,12 +24,54 @@ type Topic struct {
 
 	manager  *Manager
 	settings atomic.Pointer[settings]
-	deleted  atomic.Bool // meta == nil, for those who hold a partition's lock and so cannot take mu
+	meta     atomic.Pointer[metadata.Topic] // nil once it is deleted; awake replicas lag behind it during update
+	layout   atomic.Pointer[layout]         // has at least the partitions of meta
 
-	mu   sync.RWMutex
-	meta *metadata.Topic // nil once it is deleted
-	// As long as those of meta; nil without a replica here, or for a leader not yet asked for.
-	partitions []*Partition
+	// mu makes a new meta and the roles of the sleeping replicas one step. Work on an awake replica does not take it.
+	mu sync.RWMutex
+}
+
+// layout has a topic's partitions, with or without a replica here. A growth replaces it, but moves none of them.
+type layout struct {
+	runs     [][]Partition // one for the creation and for each growth
+	count    int
+	watchers []*watchBlock
+}
+
+// at returns a partition, which must exist.
+func (l *layout) at(index kafka.Partition) *Partition {
+	run := l.runs[sort.Search(len(l.runs)-1, func(i int) bool { return l.runs[i+1][0].index > index })]
+	return &run[index-run[0].index]
+}
+
+// partitions visits all of the topic's.
+func (t *Topic) partitions() iter.Seq[*Partition] {
+	return func(yield func(*Partition) bool) {
+		for _, run := range t.layout.Load().runs {
+			for i := range run {
+				if !yield(&run[i]) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// grow makes room for a number of partitions.
+func (t *Topic) grow(count int) {
+	grown := *t.layout.Load()
+	if count <= grown.count {
+		return
+	}
+	run := make([]Partition, count-grown.count)
+	for i := range run {
+		run[i].topic, run[i].index = t, kafka.Partition(grown.count+i)
+	}
+	grown.runs, grown.count = append(grown.runs, run), count
+	for len(grown.watchers)*watchBlockSize < count {
+		grown.watchers = append(grown.watchers, &watchBlock{})
+	}
+	t.layout.Store(&grown)
 }
 
 // settings are a topic's, in the forms that the layers below want. They are replaced, never changed.
@@ -36,81 +80,60 @@ type settings struct {
 	rules batch.Rules
 }
 
-// Partition returns this node's replica of a partition.
+// Partition returns this node's replica of a partition, and does not wake it.
 func (t *Topic) Partition(index kafka.Partition) (*Partition, error) {
-	t.mu.RLock()
-	exists := index >= 0 && int(index) < len(t.partitions)
-	var p *Partition
-	if exists {
-		p = t.partitions[index]
-	}
-	t.mu.RUnlock()
-	switch {
-	case !exists:
+	l := t.layout.Load()
+	if index < 0 || int(index) >= l.count {
 		return nil, errUnknownPartition
-	case p == nil:
-		return t.create(index)
+	}
+	p := l.at(index)
+	if p.awake.Load() == nil {
+		if _, _, err := p.assignment(t.meta.Load()); err != nil {
+			return nil, err
+		}
 	}
 	return p, nil
 }
 
-// create is the slow path of Partition, for a leader that is asked for the first time.
-func (t *Topic) create(index kafka.Partition) (*Partition, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.meta == nil {
-		return nil, errUnknownPartition
-	}
-	if t.partitions[index] == nil {
-		t.createReplica(index)
-	}
-	if t.partitions[index] == nil {
-		return nil, kerr.NotLeaderForPartition
-	}
-	return t.partitions[index], nil
-}
-
-// createReplica makes the node's replica of a partition, if it has one. The caller holds t.mu.
-func (t *Topic) createReplica(index kafka.Partition) {
-	if id, held := t.manager.replicaID(t.meta, index); held {
-		t.partitions[index] = &Partition{topic: t, id: id, reached: reachedOffsets{epoch: kafka.NoEpoch}}
-		t.partitions[index].applyState(new(t.meta.Partitions.At(index)))
-	}
-}
-
-// update follows the metadata, in which nil is a deleted topic. It returns the replicas that the node no longer holds.
+// update follows the metadata, in which nil is a deleted topic. It visits only the partitions that have changed, and
+// returns the replicas that the node no longer holds.
 func (t *Topic) update(meta *metadata.Topic) (removed []store.ReplicaID) {
+	before := t.meta.Load()
+	if meta != nil {
+		t.grow(meta.Partitions.Len())
+		t.configure(meta)
+	}
+	var awake []*awakePartition
 	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.deleted.Store(meta == nil)
-	for i, p := range t.partitions {
-		was, held := t.manager.replicaID(t.meta, kafka.Partition(i))
-		switch is, holds := t.manager.replicaID(meta, kafka.Partition(i)); {
-		case held && (!holds || is != was):
-			// One that was taken away and assigned again is a new replica, with a new log.
-			removed = append(removed, was)
-			t.partitions[i] = nil
-			if p != nil {
-				p.applyState(nil)
-			}
-		case p != nil:
-			p.applyState(new(meta.Partitions.At(kafka.Partition(i))))
+	t.meta.Store(meta)
+	for index := range changedPartitions(before, meta) {
+		p := t.layout.Load().at(index)
+		change := p.compare(before, meta)
+		if change.removes {
+			removed = append(removed, change.was)
+		}
+		if a := p.applyAsleep(&change); a != nil {
+			awake = append(awake, a)
 		}
 	}
-	t.meta = meta
-	if meta == nil {
-		t.partitions = nil
-		return removed
-	}
-	t.partitions = append(t.partitions, make([]*Partition, meta.Partitions.Len()-len(t.partitions))...)
-	t.configure(meta)
-	// A leader waits until somebody asks for it, but a follower must do the asking.
-	for i, p := range t.partitions {
-		if p == nil && meta.Partitions.At(kafka.Partition(i)).Leader != t.manager.NodeID {
-			t.createReplica(kafka.Partition(i))
-		}
+	t.mu.Unlock()
+	// These wait for the work under way, which must not keep the others from waking. None can fall asleep meanwhile.
+	for _, a := range awake {
+		change := a.compare(before, meta)
+		a.applyAwake(&change)
 	}
 	return removed
+}
+
+// changedPartitions takes nil for a topic that does not exist.
+func changedPartitions(before, after *metadata.Topic) iter.Seq[kafka.Partition] {
+	switch {
+	case before == nil:
+		return after.Partitions.Numbers()
+	case after == nil:
+		return before.Partitions.Numbers()
+	}
+	return after.Partitions.ChangedSince(before.Partitions)
 }
 
 // configure resolves the topic's settings anew, and tells the store if they have changed.

@@ -13,14 +13,14 @@ import (
 func (p *Partition) VerificationGuard(
 	id kafka.ProducerID, epoch kafka.ProducerEpoch,
 ) (guard kafka.VerificationGuard, open bool, err error) {
-	l, err := p.acquireLeaderLog(kafka.NoEpoch)
+	a, l, err := p.acquireLeaderLog(kafka.NoEpoch)
 	if err != nil {
 		return guard, false, err
 	}
-	defer p.releaseLog()
-	guard.Epoch = p.state.LeaderEpoch
+	defer a.releaseLog()
+	guard.Epoch = a.state.LeaderEpoch
 	open, guard.Since, err = l.Records().InTransaction(id, epoch)
-	return guard, open, p.kafkaError(err)
+	return guard, open, a.kafkaError(err)
 }
 
 // AppendMarker ends a producer's transaction, and does not wait for that to be replicated.
@@ -30,25 +30,25 @@ func (p *Partition) AppendMarker(epoch kafka.Epoch, m kafka.Marker) (AppendInfo,
 		return AppendInfo{}, kafka.Errorf(kerr.InvalidProducerEpoch,
 			"a marker needs a producer id and an epoch, not %d and %d", m.Producer, m.ProducerEpoch)
 	}
-	config, at := p.topic.settings.Load().Config, now()
+	config, at := p.topic.settings.Load().Config, p.topic.manager.clock.read()
 	config.Essential = true // read_committed consumers cannot go on without it
 	b, err := batch.NewMarker(m, at)
 	if err != nil {
 		return AppendInfo{}, err
 	}
-	l, err := p.acquireLeaderLog(epoch)
+	a, l, err := p.acquireLeaderLog(epoch)
 	if err != nil {
 		return AppendInfo{}, err
 	}
-	defer p.releaseLog()
-	if err := p.checkMinISR(); err != nil {
+	defer a.releaseLog()
+	if err := a.checkMinISR(); err != nil {
 		return AppendInfo{}, err
 	}
-	appended, err := l.AppendMarker(&b, m, p.state.LeaderEpoch, &config, at)
+	appended, err := l.AppendMarker(&b, m, a.state.LeaderEpoch, &config, at)
 	if err != nil {
-		return AppendInfo{}, p.kafkaError(err)
+		return AppendInfo{}, a.kafkaError(err)
 	}
-	return p.afterAppend(l, &appended, Replicated), nil
+	return a.afterAppend(l, &appended, Replicated, nil), nil
 }
 
 // FindCommitted is Find among the records below the last stable offset.
@@ -57,11 +57,14 @@ func (p *Partition) FindCommitted(epoch kafka.Epoch, lookup Lookup) (log.Found, 
 	if err != nil || lookup == Earliest {
 		return found, err
 	}
-	l, err := p.acquireLeaderLog(epoch)
+	if asleep, ok := p.peek(epoch); ok && !asleep.InTransaction { // all is stable
+		return found, nil
+	}
+	a, l, err := p.acquireLeaderLog(epoch)
 	if err != nil {
 		return log.NotFound, err
 	}
-	defer p.releaseLog()
+	defer a.releaseLog()
 	switch stable := l.Records().Stable(); {
 	case lookup == Latest:
 		found.Offset = min(found.Offset, stable)
@@ -73,11 +76,11 @@ func (p *Partition) FindCommitted(epoch kafka.Epoch, lookup Lookup) (log.Found, 
 
 // Producers describes the producers that the partition remembers.
 func (p *Partition) Producers() ([]log.Producer, error) {
-	l, err := p.acquireLeaderLog(kafka.NoEpoch)
+	a, l, err := p.acquireLeaderLog(kafka.NoEpoch)
 	if err != nil {
 		return nil, err
 	}
-	defer p.releaseLog()
+	defer a.releaseLog()
 	producers, err := l.Records().Producers(&p.topic.settings.Load().Config, now())
-	return producers, p.kafkaError(err)
+	return producers, a.kafkaError(err)
 }

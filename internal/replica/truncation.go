@@ -13,7 +13,9 @@ import (
 
 // divergence reports whether a subscriber has records that the leader lacks, and if so the offset to truncate to at
 // most. It is given the leader's latest epoch up to the subscriber's last, where that ends, and the leader's log end.
-func divergence(request *message, epoch kafka.Epoch, epochEnd, logEnd kafka.Offset) (end kafka.Offset, diverged bool) {
+func divergence(
+	request *subscriptionRequest, epoch kafka.Epoch, epochEnd, logEnd kafka.Offset,
+) (end kafka.Offset, diverged bool) {
 	end = epochEnd
 	//rule:kip101-truncate-at-epoch-end
 	if request.LastEpoch == kafka.NoEpoch { // it is empty, wherever it starts
@@ -26,7 +28,7 @@ func divergence(request *message, epoch kafka.Epoch, epochEnd, logEnd kafka.Offs
 
 // mustTruncateFully reports whether a subscriber that has not diverged, as far as the epochs show, must still begin
 // again with an empty log. The caller leads and holds p.mu.
-func (p *Partition) mustTruncateFully(f *remoteReplica, leader log.Bounds, request *message) bool {
+func (p *awakePartition) mustTruncateFully(f *remoteReplica, leader log.Bounds, request *subscriptionRequest) bool {
 	// The log cleaner may have taken the marker of its open transaction. It would take its producer's next marker
 	// for the one that it has missed.
 	if request.InTransaction && p.log.Load().Records().MayLackMarker(request.End) && !p.asLeader.inISR(f) {
@@ -38,23 +40,25 @@ func (p *Partition) mustTruncateFully(f *remoteReplica, leader log.Bounds, reque
 }
 
 // truncateAndResubscribe does what the leader has ordered. The subscription is paused, so nothing is appended
-// meanwhile. It returns no error, which would end the stream for every partition.
-func (fs *followerState) truncateAndResubscribe(order *message) error {
-	l, err := fs.acquireLog()
-	if err == nil {
-		defer fs.partition.releaseLog()
-		if order.Kind == kindTruncateFully {
-			err = l.TruncateFullyAndStartAt(order.Start, now())
-		} else {
-			err = fs.truncateToEpochEnd(l, order.LastEpoch, order.End)
-		}
-	}
-	if err != nil {
+// meanwhile.
+func (fs *followerState) truncateAndResubscribe(order *message) {
+	if err := fs.truncate(order); err != nil {
 		fs.failed(err)
 	} else {
 		fs.resume()
 	}
-	return nil
+}
+
+func (fs *followerState) truncate(order *message) error {
+	p, l, err := fs.acquireLog()
+	if err != nil {
+		return err
+	}
+	defer p.releaseLog()
+	if order.Kind == kindTruncateFully {
+		return p.kafkaError(l.TruncateFullyAndStartAt(order.Start, now()))
+	}
+	return p.kafkaError(fs.truncateToEpochEnd(l, order.LastEpoch, order.End))
 }
 
 // truncateToEpochEnd truncates the log to where the leader says that an epoch ended, or where it ended here if that is
@@ -73,7 +77,7 @@ func (fs *followerState) truncateToEpochEnd(l *store.Log, epoch kafka.Epoch, lea
 	}
 	if end < bounds.HighWatermark { // only after an election that lost records
 		p.topic.manager.Logger.Warn("dropping records that were acknowledged but that the leader lacks",
-			"topic", p.topic.Name, "partition", p.id.Partition, "from", end, "to", bounds.HighWatermark-1,
+			"topic", p.topic.Name, "partition", p.index, "from", end, "to", bounds.HighWatermark-1,
 			"leader", fs.fetcher.leader)
 	}
 	if end >= bounds.End { // the epoch that it ends in has no records left, as after retention

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -37,7 +38,7 @@ func (r rule) isOfTransactions() bool {
 
 // TestRules without -rules only checks that the table still matches the source.
 func TestRules(t *testing.T) {
-	markers := findMarkers(t)
+	markers, rules := findMarkers(t), slices.Concat(rules, sleepRules)
 	if len(markers) != len(rules) {
 		t.Errorf("the source has %d markers, and the table %d rules", len(markers), len(rules))
 	}

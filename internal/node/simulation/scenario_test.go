@@ -32,6 +32,7 @@ type scenario struct {
 	unclean bool
 	// transactional trades some of the other partitions for those of transactions and their coordinators.
 	transactional bool
+	awake         int // max.awake.partitions
 
 	latency, meanGap         time.Duration // the most that a healthy link takes; between faults
 	lagLimit, checkpointTime time.Duration
@@ -50,13 +51,15 @@ func newScenario(seed uint64) scenario {
 	s.meanGap = oneOf[time.Duration](rng, 300, 700, 1500) * time.Millisecond
 	s.lagLimit = oneOf[time.Duration](rng, 500, 1500, 4000) * time.Millisecond
 	s.checkpointTime = oneOf[time.Duration](rng, 1, 5, 60) * time.Second
+	s.awake = []int{1, 1000, 1, 1, 2}[seed%5] // with so few, replicas sleep and wake all the time
 	return s
 }
 
 func (s scenario) summary() string {
 	return fmt.Sprintf("%d nodes, %s, log.sync %t, unclean elections %t, links up to %v, a fault every %v, "+
-		"lag limit %v, a checkpoint every %v, transactions %t",
-		s.nodes, s.budget, s.sync, s.unclean, s.latency, s.meanGap, s.lagLimit, s.checkpointTime, s.transactional)
+		"lag limit %v, a checkpoint every %v, %d replicas awake, transactions %t",
+		s.nodes, s.budget, s.sync, s.unclean, s.latency, s.meanGap, s.lagLimit, s.checkpointTime, s.awake,
+		s.transactional)
 }
 
 func oneOf[T any](rng *rand.Rand, choices ...T) T { return choices[rng.IntN(len(choices))] }
@@ -89,6 +92,7 @@ func (s scenario) settings(id kafka.NodeID) (*config.Static, error) {
 		"log.sync":                strconv.FormatBool(s.sync), "log.journal.bytes": "1048576",
 		"log.reserve.bytes": "65536", "log.max.open.files": "8",
 		"log.cleaner.backoff.ms": "1000", "log.scrub.interval.ms": fmt.Sprint(scrubTime.Milliseconds()),
+		"max.awake.partitions":                    strconv.Itoa(s.awake),
 		"log.index.interval.bytes":                "512",
 		"log.flush.offset.checkpoint.interval.ms": fmt.Sprint(s.checkpointTime.Milliseconds()),
 		"replica.lag.time.max.ms":                 fmt.Sprint(s.lagLimit.Milliseconds()),

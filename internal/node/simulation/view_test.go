@@ -51,6 +51,7 @@ func (r *run) look(id store.ReplicaID) (*view, error) {
 	if err != nil {
 		return nil, err
 	}
+	defer l.Release()
 	records, v := l.Records(), r.views[id]
 	if v == nil || v.truncationEpoch != records.TruncationEpoch() || time.Since(v.began) > rereadTime {
 		v = &view{truncationEpoch: records.TruncationEpoch(), began: time.Now()}

@@ -14,32 +14,32 @@ const (
 	maxSpareWords = 32
 )
 
-// watcher stands for a slot in a partition's list of watchers. It is a value, so the slot may move meanwhile.
-type watcher struct {
+// change names a slot. It is a value, so the slot may move meanwhile.
+type change struct {
 	topic *cachedTopic
 	index kafka.Partition
 }
 
 // Changed implements replica.Watcher.
-func (w watcher) Changed() { w.topic.session.changes.add(w) }
+func (t *cachedTopic) Changed(index kafka.Partition) { t.session.changes.add(change{t, index}) }
 
 // changes is the set of a session's partitions that have changed since its last look, as a sparse bitmap.
 type changes struct {
 	wake chan struct{} // has a token after an add
 
-	mu    sync.Mutex         // guards words, which partitions add to under their own locks
-	words map[watcher]uint64 // by the first partition of each word
+	mu    sync.Mutex        // guards words, which partitions add to under their own locks
+	words map[change]uint64 // by the first partition of each word
 
-	spare map[watcher]uint64 // empty or nil; it belongs to the request
+	spare map[change]uint64 // empty or nil; it belongs to the request
 }
 
-func (c *changes) add(w watcher) {
+func (c *changes) add(w change) {
 	bit := w.index % wordBits // only a partition that exists is watched, so this is not negative
 	w.index -= bit
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.words == nil {
-		c.words = map[watcher]uint64{}
+		c.words = map[change]uint64{}
 	}
 	c.words[w] |= 1 << bit
 	select {
@@ -49,15 +49,15 @@ func (c *changes) add(w watcher) {
 }
 
 // take empties the set, and yields what it held.
-func (c *changes) take() iter.Seq[watcher] {
-	return func(yield func(watcher) bool) {
+func (c *changes) take() iter.Seq[change] {
+	return func(yield func(change) bool) {
 		c.mu.Lock()
 		words := c.words
 		c.words, c.spare = c.spare, nil
 		c.mu.Unlock()
 		for first, word := range words {
 			for ; word != 0; word &= word - 1 {
-				if !yield(watcher{first.topic, first.index + kafka.Partition(bits.TrailingZeros64(word))}) {
+				if !yield(change{first.topic, first.index + kafka.Partition(bits.TrailingZeros64(word))}) {
 					return
 				}
 			}

@@ -42,9 +42,8 @@ func (s *session) watch() {
 		s.watching = true
 		for e := range s.entries() {
 			if e.partition != nil {
-				w := watcher{e.topic, e.index}
-				e.partition.Watch(w)
-				w.Changed()
+				e.partition.Watch(e.topic)
+				e.topic.Changed(e.index)
 			}
 		}
 	}

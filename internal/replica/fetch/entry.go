@@ -81,14 +81,14 @@ func (e entry) attach() error {
 		e.partition, err = topic.Partition(e.index)
 	}
 	if err == nil && e.topic.session.watching {
-		e.partition.Watch(watcher{e.topic, e.index})
+		e.partition.Watch(e.topic)
 	}
 	return err
 }
 
 func (e entry) detach() {
 	if e.partition != nil && e.topic.session.watching {
-		e.partition.Unwatch(watcher{e.topic, e.index})
+		e.partition.Unwatch(e.topic)
 	}
 	e.partition = nil
 }

@@ -37,7 +37,7 @@ func leading(tb testing.TB, partitions int) *replica.Manager {
 	settings := func() *config.Broker { return resolved }
 	topic := metadata.Topic{
 		ID: kafka.TopicID{1}, Name: "t",
-		Partitions: slices.Repeat([]metadata.Partition{metadata.NewPartition(0)}, partitions),
+		Partitions: metadata.PartitionsOf(slices.Repeat([]metadata.Partition{metadata.NewPartition(0)}, partitions)...),
 	}
 	creation := metadata.Entry{Records: []metadata.Record{metadata.CreateTopic{Topic: topic}}}
 	delta, err := metadata.Empty().Apply(1, creation)
@@ -79,11 +79,10 @@ func heapBytes() int {
 	return int(stats.HeapAlloc)
 }
 
-// A slot takes 48 bytes, its watcher 16, and the watcher's place in the partition's list 16.
+// A slot takes 48 bytes, and watching it less than one.
 func TestAWatchedPartitionCostsLittleMemory(t *testing.T) {
-	const partitions, sessions, wantBytes = 4096, 8, 84
+	const partitions, sessions, wantBytes = 4096, 8, 52
 	c := NewSessions(leading(t, partitions), sessions)
-	subscribe(t, c, NoSession, partitions) // opens the logs
 	before := heapBytes()
 	for range sessions {
 		next := subscribe(t, c, NewSession, partitions)
@@ -142,14 +141,14 @@ func TestSessionHoldsWhatWasAddedAndNotForgotten(t *testing.T) {
 func TestEachChangeIsTakenOnce(t *testing.T) {
 	s := newSession(nil, &Request{})
 	a, b := s.topic(topicKey{name: "a"}), s.topic(topicKey{name: "b"})
-	for _, changed := range []map[watcher]int{
+	for _, changed := range []map[change]int{
 		{{a, 0}: 1, {a, 63}: 1, {a, 64}: 1, {b, 63}: 1, {b, math.MaxInt32}: 1}, {}, {{a, 1}: 1}, {},
 	} {
 		for w := range changed {
-			w.Changed()
-			w.Changed()
+			w.topic.Changed(w.index)
+			w.topic.Changed(w.index)
 		}
-		got := map[watcher]int{}
+		got := map[change]int{}
 		for w := range s.changes.take() {
 			got[w]++
 		}

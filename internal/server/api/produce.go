@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -37,6 +38,7 @@ const (
 type produceReply struct {
 	header
 	body       kmsg.ProduceResponse
+	appends    *replica.Gathering
 	wait       replica.DelayedOperation
 	awaited    []awaitedBatch
 	unverified []produced // put aside while the request is served
@@ -68,9 +70,11 @@ func (s *Server) produce(ctx context.Context, c *caller, r *request) (network.Re
 	reply.body.ThrottleMillis = s.throttleProduce(c, r.frame)
 	reply.body.Topics = make([]kmsg.ProduceResponseTopic, len(req.Topics))
 	refusal := s.authorizeBatches(c, &req)
+	reply.appends = s.Replicas.Gather(ctx)
 	for i := range req.Topics {
 		s.produceToTopic(c, &req, refusal, &req.Topics[i], reply, &reply.body.Topics[i])
 	}
+	reply.appends.Done()
 	if len(reply.unverified) > 0 {
 		s.beginTransactions(ctx, c, &req, reply)
 	}
@@ -119,6 +123,7 @@ func (s *Server) produceToTopic(
 	out.Topic = in.Topic
 	out.TopicID = in.TopicID
 	out.Partitions = make([]kmsg.ProduceResponseTopicPartition, len(in.Partitions))
+	reply.awaited = slices.Grow(reply.awaited, len(in.Partitions))
 	reply.size += len(in.Topic) + (1+len(in.Partitions))*entryBytes
 	for i := range in.Partitions {
 		result := &out.Partitions[i]
@@ -130,7 +135,7 @@ func (s *Server) produceToTopic(
 		b.overtakes = c.refusals.overtakes(b.at, &b.header)
 		receipt, err := noReceipt, topicErr
 		if err == nil {
-			receipt, err = appendBatch(req, topic, &b)
+			receipt, err = appendBatch(req, topic, &b, reply.appends)
 		}
 		reply.conclude(c, req, &b, receipt, err)
 	}
@@ -179,7 +184,9 @@ type produced struct {
 }
 
 // appendBatch makes its checks in Kafka's order, so that a batch with two faults gets the same code.
-func appendBatch(req *kmsg.ProduceRequest, topic *replica.Topic, b *produced) (replica.AppendInfo, error) {
+func appendBatch(
+	req *kmsg.ProduceRequest, topic *replica.Topic, b *produced, within *replica.Gathering,
+) (replica.AppendInfo, error) {
 	partition, err := topic.Partition(b.index)
 	if err != nil {
 		return noReceipt, err
@@ -203,12 +210,12 @@ func appendBatch(req *kmsg.ProduceRequest, topic *replica.Topic, b *produced) (r
 	if err != nil {
 		return noReceipt, err
 	}
-	return b.append(req)
+	return b.append(req, within)
 }
 
-func (b *produced) append(req *kmsg.ProduceRequest) (replica.AppendInfo, error) {
+func (b *produced) append(req *kmsg.ProduceRequest, within *replica.Gathering) (replica.AppendInfo, error) {
 	write := replica.Write{
-		Header: b.header, Data: b.data, Acks: replica.Synced, MustFollow: b.overtakes, Guard: b.guard,
+		Header: b.header, Data: b.data, Acks: replica.Synced, MustFollow: b.overtakes, Guard: b.guard, Within: within,
 	}
 	if req.Acks == -1 {
 		write.Acks = replica.Replicated

@@ -55,13 +55,15 @@ func (s *Server) beginTransactions(ctx context.Context, c *caller, req *kmsg.Pro
 		return
 	}
 	verification, refusals := s.verifyTransaction(ctx, who, partitions)
+	reply.appends = s.Replicas.Gather(ctx)
+	defer reply.appends.Done()
 	for i := range batches {
 		b, receipt, err := &batches[i], noReceipt, refusals[i]
 		switch {
 		//rule:kip890-verify-transaction
 		case err == nil:
 			b.guard.Verification = verification
-			receipt, err = b.append(req)
+			receipt, err = b.append(req, reply.appends)
 		case errors.Is(err, kerr.CoordinatorNotAvailable): // a code that every producer retries on
 			err = kafka.Errorf(kerr.NotEnoughReplicas,
 				"the transaction's coordinator cannot confirm the write just now")

@@ -14,8 +14,13 @@ type Summary struct {
 	Start         kafka.Offset
 	HighWatermark kafka.Offset
 	Size          int64
-	OldestSize    int64           // of the first segment
-	Oldest        kafka.Timestamp // the age of the first segment
+
+	End                           kafka.Offset
+	FirstEpoch, LastEpoch         kafka.Epoch // NoEpoch without batches
+	Keyed, InTransaction, Damaged bool
+
+	OldestSize int64           // of the first segment
+	Oldest     kafka.Timestamp // the age of the first segment
 
 	ActiveSince            kafka.Timestamp // Never without an active segment
 	CleanBytes, DirtyBytes int64           // in sealed segments, that compaction has and has not seen
@@ -27,7 +32,17 @@ type Summary struct {
 func (l *Log) Summary() Summary {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.summary()
+	s := l.summary()
+	s.End, s.Keyed, s.Damaged = l.End, l.keyed, l.failure != nil
+	s.InTransaction = len(l.open) > 0 || len(l.pending.producers.firstOffsets()) > 0
+	s.FirstEpoch, s.LastEpoch = kafka.NoEpoch, kafka.NoEpoch
+	if n := len(l.epochs); n > 0 {
+		s.LastEpoch = l.epochs[n-1].epoch
+	}
+	if n := l.epochs.upTo(l.Start); n > 0 {
+		s.FirstEpoch = l.epochs[n-1].epoch
+	}
+	return s
 }
 
 func (l *Log) summary() Summary {

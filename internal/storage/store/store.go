@@ -206,19 +206,36 @@ func (s *Store) find(ids ...ReplicaID) []*Log {
 	return logs
 }
 
-// Size returns the bytes of a log's batches, without opening it.
+// Size returns the bytes of a log's batches.
 func (s *Store) Size(id ReplicaID) int64 { return s.Summary(id).Size }
 
-// Summary describes a log without opening it. After a crash it may be as of the last checkpoint.
+// Summary describes a log exactly. One that is unknown is empty.
 func (s *Store) Summary(id ReplicaID) log.Summary {
 	s.mu.Lock()
 	l := s.logs[id]
 	s.mu.Unlock()
 	if l == nil {
-		return log.Summary{}
+		return log.Summary{FirstEpoch: kafka.NoEpoch, LastEpoch: kafka.NoEpoch}
 	}
-	return l.currentSummary()
+	if l.Records() == nil && l.open(nil, kafka.TimestampOf(time.Now())) != nil {
+		summary := l.summary
+		summary.Damaged = true
+		return summary
+	}
+	return l.Records().Summary()
 }
+
+// Gathering brackets appends that should share a round.
+type Gathering struct{}
+
+// Gather begins a Gathering.
+func (s *Store) Gather() Gathering { return Gathering{} }
+
+// Done ends it.
+func (Gathering) Done() {}
+
+// Release undoes one call of Store.Log. The handle must not be used after it.
+func (l *Log) Release() {}
 
 // Syncs returns how long the group commits have taken.
 func (s *Store) Syncs() meter.Spans { return s.syncs.Read() }

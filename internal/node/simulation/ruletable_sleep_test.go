@@ -1,0 +1,99 @@
+package simulation
+
+const (
+	onlyMemory = "it changes only how many replicas are awake"
+	fewAsleep  = "it matters only if a replica falls asleep at one certain moment"
+)
+
+// sleepRules keep it from showing that an idle replica sleeps.
+var sleepRules = []rule{
+	{
+		name: "sleep-only-settled-logs-answer", becomes: alwaysTrue,
+		test:   "TestASleepingNewLeaderShowsNoLowerLatestOffset",
+		unseen: fewAsleep,
+	},
+	{
+		name: "sleep-open-transaction-wakes", becomes: alwaysFalse,
+		test:   "TestAnOpenTransactionHoldsBackReadersOfASleepingLeader",
+		unseen: fewAsleep,
+	},
+	{
+		name: "sleep-awaits-sync", becomes: alwaysFalse,
+		test:   "TestAnUnsyncedLogStaysAwake",
+		unseen: fewAsleep,
+	},
+	{
+		name: "sleep-awaits-purgatory", becomes: alwaysFalse,
+		test:   "TestAWaitingRequestKeepsALeaderAwake",
+		unseen: fewAsleep,
+	},
+	{
+		name: "sleep-awaits-pending-isr", becomes: alwaysFalse,
+		test:   "TestAPendingISRKeepsALeaderAwake",
+		unseen: fewAsleep,
+	},
+	{
+		name: "sleep-awaits-absent-follower", becomes: alwaysFalse,
+		test:   "TestAFollowerThatIsBehindKeepsItsLeaderAwake/absent",
+		unseen: fewAsleep,
+	},
+	{
+		name: "sleep-awaits-level-followers", becomes: alwaysFalse,
+		test:   "TestAFollowerThatIsBehindKeepsItsLeaderAwake/subscribed",
+		unseen: fewAsleep,
+	},
+	{
+		name: "sleep-resumes-subscriptions", becomes: skipped,
+		test: "TestIdleReplicasFallAsleepAndWakeForAnAppend",
+	},
+	{
+		name: "sleep-subscriptions-end-with-epoch", becomes: skipped,
+		test:   "TestASuspendedSubscriptionEndsWithItsEpoch",
+		unseen: fewAsleep,
+	},
+	{
+		name: "sleep-attach-compares-epochs", becomes: alwaysTrue,
+		test:   "TestASleepingLeaderFindsAFollowerThatIsNotLevel/epoch",
+		unseen: fewAsleep,
+	},
+	{
+		name: "sleep-attach-compares-ends", becomes: alwaysTrue,
+		test:   "TestASleepingLeaderFindsAFollowerThatIsNotLevel/end",
+		unseen: fewAsleep,
+	},
+	{
+		name: "sleep-dropped-follower-rejoins", becomes: skipped,
+		test:   "TestASleepingLeaderTakesBackALevelFollower",
+		unseen: fewAsleep,
+	},
+	{
+		name: "sleep-keeps-epoch-start", becomes: skipped,
+		test:   "TestALeaderBelowTheMinimumSleepsAndKeepsItsEpochsStart",
+		unseen: fewAsleep,
+	},
+	{
+		name: "sleep-change-moves-watermark", becomes: alwaysFalse,
+		test:   "TestALeaderBelowTheMinimumSleepsAndKeepsItsEpochsStart",
+		unseen: fewAsleep,
+	},
+	{
+		name: "sleep-role-change-notifies", becomes: skipped,
+		test:   "TestAWatcherHearsOfASleepingPartition",
+		unseen: fewAsleep,
+	},
+	{
+		name: "sleep-offset-outlives-issuer", becomes: "(%s) || p != nil",
+		test:   "TestARequiredOffsetOutlivesSleep",
+		unseen: fewAsleep,
+	},
+	{
+		name: "sleep-waking-makes-room", becomes: "1<<40 + %s",
+		test:   "TestFewStayAwakeThroughASweepAFailoverAndARestart",
+		unseen: onlyMemory,
+	},
+	{
+		name: "sleep-rejoining-awaits-room", becomes: alwaysFalse,
+		test:   "TestFewStayAwakeThroughASweepAFailoverAndARestart",
+		unseen: onlyMemory,
+	},
+}
