@@ -103,7 +103,7 @@ func readReplica(dir string, end int64) ([]storedBatch, error) {
 				return nil, fmt.Errorf("byte %d of %s: %w", position, file, err)
 			}
 			batches = append(batches, b)
-			position = position + len(b.raw)
+			position += len(b.raw)
 			next = next + int64(b.LastOffsetDelta) + 1
 		}
 	}

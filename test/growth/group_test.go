@@ -85,9 +85,9 @@ type tally struct {
 }
 
 func (s *tally) add(other tally) {
-	s.records = s.records + other.records
-	s.violations = s.violations + other.violations
-	s.skipped = s.skipped + other.skipped
+	s.records += other.records
+	s.violations += other.violations
+	s.skipped += other.skipped
 }
 
 func (s tally) String() string {
