@@ -129,7 +129,8 @@ var rules = []rule{
 	},
 	{
 		name: "kip890-late-marker", becomes: alwaysFalse,
-		test: "TestTheSecondGenerationFencesByEpoch",
+		test:   "TestTheSecondGenerationFencesByEpoch",
+		unseen: tooRare,
 	},
 	{
 		name: "kip890-end-bumps-epoch", becomes: skipped,
@@ -137,7 +138,8 @@ var rules = []rule{
 	},
 	{
 		name: "kip890-deposed-confirms-nothing", becomes: alwaysFalse,
-		test: "TestADeposedCoordinatorAnswersNoLeader",
+		test:   "TestADeposedCoordinatorAnswersNoLeader",
+		unseen: tooRare,
 	},
 	{
 		name: "kip966-watermark-stands-still", becomes: skipped,
