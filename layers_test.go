@@ -34,6 +34,7 @@ var layers = [][]string{
 	{"internal/cluster/peer/..."},
 	{"internal/storage/store"},
 	{"internal/storage/log"},
+	{"internal/storage/table"},
 	{"internal/cluster/metadata"},
 	{"internal/server/network", "internal/server/auth/...", "internal/server/quota"},
 	// These are below the broker's parts, so that they serve any Kafka cluster.

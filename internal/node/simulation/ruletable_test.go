@@ -188,4 +188,9 @@ var rules = []rule{
 		test:   "TestDecisions/kip966_override",
 		unseen: "every simulated node comes back",
 	},
+	{
+		name: "storage-keep-tombstones", becomes: alwaysTrue,
+		test:   "TestTombstonesLastUntilTheOldestTableIsMerged",
+		unseen: "it takes ten tables, of which the oldest is the larger half",
+	},
 }
