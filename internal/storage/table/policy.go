@@ -1,5 +1,7 @@
 package table
 
+import "math"
+
 // maxTables is how many tables a read may have to look in, once no merge is due.
 const maxTables = 9
 
@@ -28,7 +30,7 @@ func dueRun(tables []size) (from, to int) {
 	case len(tables) > 0 && mayBeHalfDead(tables):
 		return 0, len(tables)
 	case len(tables) > maxTables:
-		return evenestRun(tables)
+		return bestRun(tables)
 	}
 	return 0, 0
 }
@@ -40,17 +42,22 @@ func mayBeHalfDead(tables []size) bool {
 	return sum.bytes >= 2*oldest.bytes || 2*sum.tombstones >= oldest.rows
 }
 
-// evenestRun returns the run that is the greatest multiple of its largest table.
-// The table of each row in it grows by that factor at least, so a row is rewritten only a few times.
-func evenestRun(tables []size) (from, to int) {
+// merit is high for a run that is many times its largest table: the table of each row in it grows by that factor at
+// least, so a row is rewritten only a few times. It leans towards small runs, or else tiny tables would be stranded
+// between large ones, and force those to merge early.
+func merit(runBytes, largestBytes int64) float64 {
+	return math.Log(float64(runBytes)/float64(largestBytes)) / math.Pow(float64(runBytes), 0.25)
+}
+
+func bestRun(tables []size) (from, to int) {
 	var best float64
 	for first := range tables {
 		sum, largest := tables[first].bytes, tables[first].bytes
 		for last := first + 1; last < len(tables); last++ {
 			sum += tables[last].bytes
 			largest = max(largest, tables[last].bytes)
-			if growth := float64(sum) / float64(largest); growth > best {
-				best, from, to = growth, first, last+1
+			if m := merit(sum, largest); m > best {
+				best, from, to = m, first, last+1
 			}
 		}
 	}
