@@ -34,6 +34,8 @@ var layers = [][]string{
 	{"internal/cluster/peer/..."},
 	{"internal/storage/store"},
 	{"internal/storage/log"},
+	{"internal/storage/journal"},
+	{"internal/storage/datafile"},
 	{"internal/storage/table"},
 	{"internal/cluster/metadata"},
 	{"internal/server/network", "internal/server/auth/...", "internal/server/quota"},

@@ -225,23 +225,30 @@ func storageRows() []*setting {
 			setBroker: func(b *Broker, v value) { b.Sync = v.bool() },
 		},
 		{
-			name: "log.journal.bytes", kind: long, def: whole(128 * mebibyte), rule: atLeast(mebibyte),
-			doc:       "The size of each of the two journal files, through which one fsync covers many partitions.",
+			name: "log.journal.bytes", kind: long, def: whole(256 * mebibyte), rule: atLeast(mebibyte),
+			doc: "The size of a journal file, which all partitions share, and of a pack. " +
+				"It counts as at most 1 GiB, and a sixteenth of the volume.",
 			setBroker: func(b *Broker, v value) { b.JournalBytes = v.int() },
 		},
 		{
-			name: "log.reserve.bytes", kind: long, def: whole(64 * mebibyte), rule: atLeast(0),
-			doc:       "Disk space held back so that a node with a full disk can still delete data.",
+			name: "log.reserve.bytes", kind: long, def: whole(512 * mebibyte), rule: atLeast(0),
+			doc: "The most disk space held back so that a node with a full disk can still delete data; 0 is none. " +
+				"It counts as at most a quarter of the volume and at least two journal files, and grows with the data.",
 			setBroker: func(b *Broker, v value) { b.ReserveBytes = v.int() },
 		},
 		{
 			name: "log.flush.offset.checkpoint.interval.ms", kind: integer, def: whole(60_000), rule: atLeast(1),
-			doc:       "The longest time between checkpoints, which fsync changed segments and empty the journal.",
+			doc:       "The longest time between checkpoints, which finish the journal file and store the changed logs.",
 			setBroker: func(b *Broker, v value) { b.CheckpointInterval = v.duration(time.Millisecond) },
 		},
 		{
+			name: "log.erase.max.ms", kind: long, def: whole(dayMs), rule: atLeast(1000),
+			doc:       "The longest time for which records stay on the disk after deletion, retention or compaction.",
+			setBroker: func(b *Broker, v value) { b.EraseMax = v.duration(time.Millisecond) },
+		},
+		{
 			name: "log.max.open.files", kind: integer, def: whole(0), rule: atLeast(0),
-			doc:       "The most segment and index files kept open; 0 is half of the limit on file descriptors.",
+			doc:       "The most data files kept open for reading; 0 is half of the limit on file descriptors.",
 			setBroker: func(b *Broker, v value) { b.MaxOpenFiles = int(v.int()) },
 		},
 		{

@@ -107,12 +107,12 @@ func replicationRows() []*setting {
 		},
 		{
 			name: "log.scrub.interval.ms", kind: long, def: whole(dayMs), rule: atLeast(1),
-			doc:       "How often a node reads its sealed segments to find damage.",
+			doc:       "How often a node reads all of its data to find damage.",
 			setBroker: func(b *Broker, v value) { b.ScrubInterval = v.duration(time.Millisecond) },
 		},
 		{
 			name: "log.scrub.bytes.per.second", kind: long, def: whole(8 * mebibyte), rule: atLeast(0),
-			doc:       "How fast the scrub reads; 0 turns it off.",
+			doc:       "How fast the scrub reads, unless it must be faster to keep its interval; 0 turns it off.",
 			setBroker: func(b *Broker, v value) { b.ScrubBytesPerSecond = v.int() },
 		},
 	}

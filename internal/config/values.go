@@ -65,6 +65,7 @@ type Broker struct {
 	JournalBytes           int64         // log.journal.bytes, for each of the two files
 	ReserveBytes           int64         // log.reserve.bytes
 	CheckpointInterval     time.Duration // log.flush.offset.checkpoint.interval.ms
+	EraseMax               time.Duration // log.erase.max.ms
 	MaxOpenFiles           int           // log.max.open.files; 0 is half of the descriptor limit
 	RetentionCheckInterval time.Duration // log.retention.check.interval.ms
 	CleanerEnable          bool          // log.cleaner.enable

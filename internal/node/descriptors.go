@@ -8,13 +8,13 @@ import (
 
 	"github.com/partita-log/partita/internal/cluster/peer"
 	"github.com/partita-log/partita/internal/server/httpport"
-	"github.com/partita-log/partita/internal/storage/disk"
+	"github.com/partita-log/partita/internal/storage/store"
 )
 
 const (
-	// fixedDescriptors covers the journal, the tables, the listeners, folder listings, a checkpoint's and a commit's
-	// syncs, and the HTTP port.
-	fixedDescriptors = 32 + 3*disk.SyncDescriptors + httpport.MaxConnections
+	// fixedDescriptors covers the listeners, the databases, folder listings, the store's unfinished files and its
+	// tables, and the HTTP port.
+	fixedDescriptors = 32 + store.Descriptors + httpport.MaxConnections
 	// maxDefaultFiles bounds the kernel's memory where the limit is in the millions.
 	maxDefaultFiles = 1 << 16
 	minConnections  = 8
@@ -45,7 +45,7 @@ func planDescriptors(limit, files int) (descriptorPlan, error) {
 	}
 	plan := descriptorPlan{files: files, connections: limit - files - fixedDescriptors}
 	if plan.connections < minConnections {
-		return plan, fmt.Errorf("a limit of %d open files leaves no room for clients beside %d segment files; "+
+		return plan, fmt.Errorf("a limit of %d open files leaves no room for clients beside %d data files; "+
 			"raise it with ulimit -n, or lower log.max.open.files", limit, files)
 	}
 	return plan, nil

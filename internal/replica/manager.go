@@ -95,7 +95,6 @@ func Start(options Options, image *metadata.Image) (*Manager, error) {
 	m.Store.Maintain(m.logConfig, m.openAndCheck)
 	m.workers.Go(func() { m.sleeper.run(m.running) })
 	m.workers.Go(func() { m.isr.run(m.running) })
-	m.workers.Go(func() { m.scrub(m.running) })
 	return m, nil
 }
 

@@ -5,15 +5,13 @@ import (
 
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/kafka/batch"
-	"github.com/partita-log/partita/internal/storage/disk"
 	"github.com/partita-log/partita/internal/storage/log"
 )
 
 // Read finds the batches that answer a consumer's query. All lie below the high watermark.
 func (p *Partition) Read(epoch kafka.Epoch, q log.Query) (log.Slice, error) {
 	if asleep, ok := p.peek(epoch); ok && asleep.hasNothingFor(q) {
-		bounds := log.Bounds{Start: asleep.Start, HighWatermark: asleep.HighWatermark, End: asleep.End}
-		return log.Slice{Bounds: bounds, Next: q.Offset, Stable: asleep.HighWatermark}, nil
+		return log.Slice{Bounds: asleep.Bounds, Next: q.Offset, Stable: asleep.HighWatermark}, nil
 	}
 	a, l, err := p.acquireLeaderLog(epoch)
 	if err != nil {
@@ -36,15 +34,6 @@ func (s *sleepingLeader) hasNothingFor(q log.Query) bool {
 	}
 	full := q.MaxBytes < batch.HeaderBytes && !q.AtLeastOne
 	return q.Offset == s.End || full && s.Start <= q.Offset && q.Offset < s.End
-}
-
-// ReadFailed follows a failure to send what Read had found. If that is damage,
-// later fetches get an error for this partition instead of a broken connection.
-func (p *Partition) ReadFailed(e disk.Extent) {
-	if a, l, err := p.acquireLog(); err == nil {
-		defer a.releaseLog()
-		_ = a.kafkaError(l.Records().Recheck(e)) // notes damage
-	}
 }
 
 // Lookup is a question that ListOffsets asks: a time, or one of the values below.

@@ -99,9 +99,7 @@ func (rs *replicaSender) handle(m *message) error {
 		s.report(m)
 	case m.Kind == kindUnsubscribe && s != nil:
 		rs.subscriptions.remove(m.Handle)
-		if p := s.end(); p != nil && m.End != kafka.NoOffset {
-			p.scrubNear(m.End)
-		}
+		s.end()
 	case m.Kind == kindCredit:
 		rs.owesCredit.Store(false)
 		raise(rs.wake)

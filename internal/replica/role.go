@@ -142,7 +142,7 @@ func (p *awakePartition) maybeBecomeLeader() {
 }
 
 // beginToLead begins a leader epoch, or goes on with one after sleep. The caller holds p.mu.
-func (p *awakePartition) beginToLead(records *log.Log) {
+func (p *awakePartition) beginToLead(records log.Reader) {
 	bounds, _ := records.Bounds() // every use of a damaged log reports that
 	_, epochStart := records.EpochEnd(p.state.LeaderEpoch - 1)
 	p.asLeader = newLeaderState(p.topic.manager.NodeID, p.state, bounds.End)

@@ -229,7 +229,7 @@ func (s *subscription) appendBatches(
 		return frame, err
 	}
 	copier := s.copier // a copy, so that a failure leaves the position as it was
-	extent, err := l.Records().Copy(&copier, maxBytes)
+	batches, err := l.Records().Copy(&copier, maxBytes)
 	if errors.Is(err, log.ErrOutOfRange) {
 		s.end()
 		return (&message{Kind: kindTruncateFully, Handle: s.handle, Start: copier.Next}).appendTo(frame), nil
@@ -237,7 +237,7 @@ func (s *subscription) appendBatches(
 	if err != nil {
 		return frame, err
 	}
-	if extent.Length == 0 {
+	if batches.Length == 0 {
 		if copier.Next < tail.End {
 			s.bridgeGap(copier.Next, tail.End)
 		}
@@ -255,13 +255,10 @@ func (s *subscription) appendBatches(
 		Keyed:     tail.Keyed,
 		Throttled: from == laneThrottled,
 	}
-	grown := kbin.AppendInt32(m.appendTo(frame), int32(extent.Length))
-	if at := len(grown); extent.Length > 0 {
-		grown = slices.Grow(grown, extent.Length)[:at+extent.Length]
-		if err := extent.Cache.ReadAt(extent.Name, grown[at:], extent.Position); err != nil {
-			return frame, errors.Join(err, l.Records().Recheck(extent))
-		}
-		if err := l.Records().CheckHeaders(extent, grown[at:], copier.Next); err != nil {
+	grown := kbin.AppendInt32(m.appendTo(frame), int32(batches.Length))
+	if at := len(grown); batches.Length > 0 {
+		grown = slices.Grow(grown, batches.Length)[:at+batches.Length]
+		if _, err := batches.Read(grown[at:]); err != nil {
 			return frame, err
 		}
 	}
@@ -271,7 +268,7 @@ func (s *subscription) appendBatches(
 	if m.Throttled {
 		s.sender.owesCredit.Store(true)
 	}
-	if extent.Length > 0 && copier.Next < tail.End {
+	if batches.Length > 0 && copier.Next < tail.End {
 		s.enqueue(due)
 	}
 	return grown, nil

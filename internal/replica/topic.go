@@ -136,7 +136,7 @@ func changedPartitions(before, after *metadata.Topic) iter.Seq[kafka.Partition] 
 	return after.Partitions.ChangedSince(before.Partitions)
 }
 
-// configure resolves the topic's settings anew, and tells the store if they have changed.
+// configure resolves the topic's settings anew.
 func (t *Topic) configure(meta *metadata.Topic) {
 	broker := t.manager.Settings()
 	topic := broker.Topic(meta.Settings)
@@ -151,14 +151,5 @@ func (t *Topic) configure(meta *metadata.Topic) {
 			BeforeMaxMs: topic.TimestampBeforeMaxMs, AfterMaxMs: topic.TimestampAfterMaxMs,
 		},
 	}
-	if old := t.settings.Swap(fresh); old == nil || *old == *fresh {
-		return
-	}
-	var ids []store.ReplicaID
-	for i := range meta.Partitions.Numbers() {
-		if id, held := t.manager.replicaID(meta, i); held {
-			ids = append(ids, id)
-		}
-	}
-	t.manager.Store.Reschedule(ids...)
+	t.settings.Store(fresh)
 }

@@ -46,10 +46,7 @@ func (f *fetchReply) Write(w *network.Writer) error {
 		sent := 0
 		for i, gap := range e.gaps {
 			if r := &f.Results[i]; r.Length > 0 {
-				if err := errors.Join(w.Bytes(e.out[sent:gap]), w.Extent(r.Extent)); err != nil {
-					if errors.Is(err, network.ErrExtent) {
-						r.Source.ReadFailed(r.Extent)
-					}
+				if err := errors.Join(w.Bytes(e.out[sent:gap]), w.Records(&r.Batches)); err != nil {
 					return e.out, err
 				}
 				sent = gap

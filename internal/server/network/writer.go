@@ -3,16 +3,10 @@ package network
 import (
 	"errors"
 	"fmt"
-	"io"
 	"net"
-	"os"
+	"slices"
 	"sync"
-	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
-
-	"github.com/partita-log/partita/internal/storage/disk"
 )
 
 const (
@@ -22,16 +16,15 @@ const (
 	smallBufferBytes = 16 << 10
 	// replyFactor is the memory behind each byte of an encoded reply.
 	replyFactor = 4
-	// Below sendfileBytes, copying a range costs less than the two system calls that sending it from its file takes.
-	sendfileBytes = 32 << 10
 )
 
-// ErrExtent marks a failure to read the bytes that a reply had promised.
-var ErrExtent = errors.New("cannot read the records of a reply")
+// ErrRecords marks a failure to read the bytes that a reply had promised.
+var ErrRecords = errors.New("cannot read the records of a reply")
 
 var (
 	writeBuffers = sync.Pool{New: func() any { return new(make([]byte, writeBufferBytes)) }}
 	smallBuffers = sync.Pool{New: func() any { return new(make([]byte, smallBufferBytes)) }}
+	largeBuffers = sync.Pool{New: func() any { return new([]byte) }}
 )
 
 // Writer sends replies on one connection. It gathers small pieces into one
@@ -39,7 +32,6 @@ var (
 // error the stream is broken, and every call fails.
 type Writer struct {
 	socket net.Conn
-	raw    syscall.RawConn // nil if the socket cannot take sendfile
 	server *Server
 	work   *account
 	buffer *[]byte
@@ -48,11 +40,7 @@ type Writer struct {
 }
 
 func newWriter(s *Server, socket net.Conn, work *account) Writer {
-	w := Writer{server: s, socket: socket, work: work}
-	if tcp, ok := socket.(*net.TCPConn); ok {
-		w.raw, _ = tcp.SyscallConn() // fails only for a closed socket, which the first write reports
-	}
-	return w
+	return Writer{server: s, socket: socket, work: work}
 }
 
 // Bytes sends p.
@@ -67,20 +55,51 @@ func (w *Writer) Bytes(p []byte) error {
 	return w.err
 }
 
-// Extent sends a range of a file, without copying it if it is large.
-func (w *Writer) Extent(e disk.Extent) error {
-	if e.Length >= sendfileBytes && w.raw != nil && w.flush() == nil {
-		w.sendfile(&e)
-	}
-	for e.Length > 0 && w.err == nil {
-		room := w.take(e.Length)
-		if err := e.Cache.ReadAt(e.Name, room, e.Position); err != nil {
-			w.err = fmt.Errorf("%w: %w", ErrExtent, err)
+// Records are batches that have yet to be read from where they are stored.
+type Records interface {
+	// NextSize returns the size of the next batch, or 0 if none is left.
+	NextSize() int
+	// Read moves as many whole batches into p as fit, and returns their size. It verifies each before it counts.
+	Read(p []byte) (int, error)
+}
+
+// Records sends batches through the buffer, each only once it has been read whole. That rules sendfile out, which would
+// send bytes that nobody has checked.
+func (w *Writer) Records(r Records) error {
+	for size := r.NextSize(); size > 0 && w.err == nil; size = r.NextSize() {
+		if w.buffer != nil && size > len(*w.buffer)-w.used {
+			_ = w.flush() // kept in w.err
 		}
-		e.Position += int64(len(room))
-		e.Length -= len(room)
+		if w.buffer == nil {
+			w.borrow()
+		}
+		if size > len(*w.buffer) {
+			w.largeBatch(r, size)
+			continue
+		}
+		read, err := r.Read((*w.buffer)[w.used:])
+		w.used += read
+		w.readFailed(err)
 	}
 	return w.err
+}
+
+// largeBatch sends one batch that no buffer can hold. The buffer is empty.
+func (w *Writer) largeBatch(r Records, size int) {
+	extra := w.work.overdraw(int64(size))
+	defer extra.release()
+	buffer := largeBuffers.Get().(*[]byte)
+	defer largeBuffers.Put(buffer)
+	*buffer = slices.Grow((*buffer)[:0], size)[:size]
+	_, err := r.Read(*buffer)
+	w.readFailed(err)
+	w.send(*buffer)
+}
+
+func (w *Writer) readFailed(err error) {
+	if err != nil && w.err == nil {
+		w.err = fmt.Errorf("%w: %w", ErrRecords, err)
+	}
 }
 
 // take returns up to n bytes of the buffer for the caller to fill.
@@ -109,12 +128,7 @@ func (w *Writer) flush() error {
 	if w.buffer == nil {
 		return w.err
 	}
-	if w.err == nil {
-		w.allowWrite()
-		_, w.err = w.socket.Write((*w.buffer)[:w.used])
-		w.work.end(w.used)
-		w.server.Traffic.Sent(w.used)
-	}
+	w.send((*w.buffer)[:w.used])
 	if len(*w.buffer) == writeBufferBytes {
 		w.server.writeBuffers.Add(-1)
 		writeBuffers.Put(w.buffer)
@@ -125,44 +139,15 @@ func (w *Writer) flush() error {
 	return w.err
 }
 
-// allowWrite starts a wait for the client.
-func (w *Writer) allowWrite() {
+// send writes to the socket, and waits for the client as long as it may idle.
+func (w *Writer) send(p []byte) {
+	if w.err != nil || len(p) == 0 {
+		return
+	}
 	now := time.Now()
 	w.work.begin(now)
 	_ = w.socket.SetWriteDeadline(now.Add(w.server.Limits().MaxIdle)) // the write reports a closed socket
-}
-
-// sendfile sends as much of e as the kernel will, and leaves the rest in e. If
-// the kernel refuses, copying the rest either works or tells whether the file
-// or the socket is at fault. The file is not pinned while the socket is full,
-// so slow readers cannot exhaust the file cache.
-func (w *Writer) sendfile(e *disk.Extent) {
-	w.allowWrite()
-	defer w.work.end(0)
-	w.err = w.raw.Write(func(socket uintptr) (done bool) {
-		for e.Length > 0 {
-			err := e.Cache.Use(e.Name, func(f disk.File) error {
-				fd, ok := disk.Descriptor(f)
-				if !ok {
-					return os.ErrInvalid
-				}
-				position := e.Position
-				sent, err := unix.Sendfile(int(socket), fd, &position, e.Length)
-				if sent > 0 {
-					e.Position += int64(sent)
-					e.Length -= sent
-					w.work.end(sent)
-					w.server.Traffic.Sent(sent)
-					w.work.begin(time.Now())
-				} else if err == nil {
-					return io.ErrUnexpectedEOF
-				}
-				return err
-			})
-			if err != nil {
-				return !errors.Is(err, unix.EAGAIN)
-			}
-		}
-		return true
-	})
+	_, w.err = w.socket.Write(p)
+	w.work.end(len(p))
+	w.server.Traffic.Sent(len(p))
 }

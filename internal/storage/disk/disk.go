@@ -44,13 +44,18 @@ type File interface {
 	io.Closer
 	Size() (int64, error)
 	Truncate(size int64) error
-	// Allocate grows the file to size with zeros and fills its holes, so that writes within it cannot run out of space.
-	Allocate(size int64) error
+	// Allocate gives space to the bytes between two positions, so that writing them cannot run out of it. It grows the
+	// file with zeros and fills its holes. Nobody may write those bytes meanwhile.
+	Allocate(from, to int64) error
 	// Allocated returns how many of the file's bytes have space. It is less than Size if the file has holes.
 	Allocated() (int64, error)
 	// Sync makes the file's bytes and size durable. After a failure their state
 	// is unknown, and a second call may succeed without having written them.
 	Sync() error
+	// StartSync has the system begin to write a range to the disk, so that a later Sync finds less to do. StartRead has
+	// it begin to read one. Both are hints: they promise nothing, and leave errors to Sync and ReadAt.
+	StartSync(position, length int64)
+	StartRead(position, length int64)
 }
 
 // Table is a sorted map of byte strings with atomic, durable updates.

@@ -169,19 +169,11 @@ func (f osFile) Allocated() (int64, error) {
 	return min(stat.Size, stat.Blocks*statBlockBytes), nil
 }
 
-// Descriptor returns the operating system's handle of f, for sendfile, if it has one.
-func Descriptor(f File) (int, bool) {
-	if file, ok := f.(osFile); ok {
-		return int(file.Fd()), true
-	}
-	return 0, false
-}
-
 // allocateByWriting is Allocate for a file system that cannot reserve space. It writes what the file holds over itself.
-func (f osFile) allocateByWriting(size int64) error {
+func (f osFile) allocateByWriting(from, to int64) error {
 	buffer := make([]byte, 1<<20)
-	for at := int64(0); at < size; at += int64(len(buffer)) {
-		chunk := buffer[:min(int64(len(buffer)), size-at)]
+	for at := from; at < to; at += int64(len(buffer)) {
+		chunk := buffer[:min(int64(len(buffer)), to-at)]
 		n, err := f.ReadAt(chunk, at)
 		if err != nil && !errors.Is(err, io.EOF) {
 			return err

@@ -30,12 +30,25 @@ func blockUnit(stat *unix.Statfs_t) uint64 { return uint64(cmp.Or(stat.Frsize, s
 // Sync leaves out the modification time, which would cost a journal commit of the file system's own.
 func (f osFile) Sync() error { return call("fdatasync", f.File, unix.Fdatasync) }
 
-func (f osFile) Allocate(size int64) error {
-	err := call("fallocate", f.File, func(fd int) error { return unix.Fallocate(fd, 0, 0, size) })
+func (f osFile) Allocate(from, to int64) error {
+	err := call("fallocate", f.File, func(fd int) error { return unix.Fallocate(fd, 0, from, to-from) })
 	if errors.Is(err, errors.ErrUnsupported) {
-		return f.allocateByWriting(size)
+		return f.allocateByWriting(from, to)
 	}
 	return err
+}
+
+// StartSync does not wait, and so does not take a write error away from the Sync that follows.
+func (f osFile) StartSync(position, length int64) {
+	_ = unix.SyncFileRange(int(f.Fd()), position, length, unix.SYNC_FILE_RANGE_WRITE)
+}
+
+// StartRead asks in steps, since the system cuts one request down to the device's read-ahead.
+func (f osFile) StartRead(position, length int64) {
+	const stepBytes = 128 << 10
+	for end := position + length; position < end; position += stepBytes {
+		_ = unix.Fadvise(int(f.Fd()), position, min(stepBytes, end-position), unix.FADV_WILLNEED)
+	}
 }
 
 func call(op string, f *os.File, syscall func(fd int) error) error {

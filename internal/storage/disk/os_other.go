@@ -15,4 +15,7 @@ func syncfs(*os.File) error { return errors.ErrUnsupported }
 
 func blockUnit(stat *unix.Statfs_t) uint64 { return uint64(stat.Bsize) }
 
-func (f osFile) Allocate(size int64) error { return f.allocateByWriting(size) }
+func (f osFile) Allocate(from, to int64) error { return f.allocateByWriting(from, to) }
+
+func (f osFile) StartSync(int64, int64) {}
+func (f osFile) StartRead(int64, int64) {}

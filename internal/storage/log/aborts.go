@@ -23,12 +23,10 @@ type Abort struct {
 	Stable kafka.Offset
 }
 
-// Archive visits the stored aborts whose marker is at or above an offset, in the
-// order of their markers, until visit returns false.
-type Archive func(from kafka.Offset, visit func(Abort) bool) error
-
-// AbortUpdate changes a log's archive. Only the aborts with a marker from Floor up to From stay, and Added follow them.
+// AbortUpdate changes a log's archive, which is the aborts that its host stores. Only those with a marker from Floor up
+// to From stay, and Added follow them.
 type AbortUpdate struct {
+	Swept       kafka.Offset // the archive has none below it
 	Floor, From kafka.Offset
 	Added       []Abort
 }
@@ -36,9 +34,8 @@ type AbortUpdate struct {
 // aborts indexes the aborted transactions whose marker is below the high watermark.
 // Memory holds only those that the archive may lack.
 type aborts struct {
-	archive Archive // right below from
-	from    kafka.Offset
-	recent  []Abort // only ever appended to or replaced
+	from   kafka.Offset // the archive is right below it
+	recent []Abort      // only ever appended to or replaced
 }
 
 // firstFrom returns the index of the first recent abort whose marker is at or above an offset.
@@ -66,16 +63,17 @@ func (l *Log) noteAbort(a Abort) {
 	l.crowded.Store(len(l.aborts.recent) >= crowdedAborts)
 }
 
-// snapshotAborts adds to a snapshot, unless the log has never had an abort.
+// snapshotAborts adds to a snapshot, unless the archive has nothing to gain or to lose.
 func (l *Log) snapshotAborts(s *Snapshot) {
-	if l.abortedTo == 0 {
-		return
-	}
 	a := &l.aborts
 	floor := l.abortFloor()
+	if l.abortedTo <= a.from && (l.abortedTo <= l.sweptTo || floor == l.sweptTo) {
+		return
+	}
 	truncationEpoch := l.truncationEpoch
 	watermark := l.HighWatermark
-	s.Aborts = &AbortUpdate{Floor: floor, From: a.from, Added: a.recent[a.firstFrom(floor):]}
+	s.Aborts = &AbortUpdate{Swept: l.sweptTo, Floor: floor, From: a.from, Added: a.recent[a.firstFrom(floor):]}
+	l.sweptTo = floor
 	s.archived = func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
@@ -113,7 +111,7 @@ func (l *Log) overlapping(v *abortView, from, to kafka.Offset) (found []Abort, e
 		return more
 	}
 	if from < v.from {
-		err = v.archive(from, func(a Abort) bool { return a.Marker < v.from && visit(a) })
+		err = l.host.Aborts(from, func(a Abort) bool { return a.Marker < v.from && visit(a) })
 		l.mu.Lock()
 		if l.truncationEpoch != v.truncationEpoch || l.abortFloor() > from {
 			err = errMoved

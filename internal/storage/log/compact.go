@@ -9,14 +9,16 @@ import (
 	"github.com/partita-log/partita/internal/kafka/batch"
 )
 
-// compaction is one pass over a log's sealed segments. It first maps the keys
+// compaction is one pass over a log's extents below the active segment. It first maps the keys
 // that no earlier pass has seen, as many as fit in memory, and then rewrites
-// the segments up to there without the records that those keys supersede.
+// the extents up to there without the records that those keys supersede.
 //
 // It stays below the last stable offset, and drops aborted records. A marker ages
 // like a tombstone once no record of its transaction is left.
 type compaction struct {
-	log    *Log
+	*series
+	out    Packer
+	start  kafka.Offset // the log's
 	policy *Config
 	now    kafka.Timestamp
 
@@ -28,24 +30,26 @@ type compaction struct {
 	unended  map[kafka.ProducerID]bool // the producers of the records that were kept since their last marker
 	unmarked kafka.Offset              // the end of the last marker that was dropped
 	heldFrom kafka.Offset              // no marker at or above it is dropped
+	altered  bool                      // some batch of the present run has been changed or dropped
 	aborted  abortFilter
 	keys     *keyMap
 	filter   batch.Filter
 }
 
-// Compact runs one pass if one is due, with a key map of at most mapBytes. It
-// calls replaced each time it has swapped segments. Passes must not overlap.
-func (l *Log) Compact(ctx context.Context, policy *Config, mapBytes int64, now kafka.Timestamp, replaced func()) error {
+// Compact runs one pass if one is due, with a key map of at most mapBytes. Its rewrites
+// must have been applied, or given up, before the next.
+func (l *Log) Compact(ctx context.Context, policy *Config, mapBytes int64, now kafka.Timestamp, out Packer) error {
 	c, err := l.planCompaction(policy, now)
 	if c == nil {
 		return err
 	}
+	c.out = out
 	err = c.mapKeys(ctx, mapBytes)
 	if err == nil {
-		err = c.rewriteAll(ctx, replaced)
+		err = c.rewriteAll(ctx)
 	}
-	// By retention, a truncation or a new MarkerPin; the next pass starts from what is there then.
-	if errors.Is(err, errMoved) {
+	// By retention or a truncation, or for damage that has been noted. The next pass starts from what is there then.
+	if errors.Is(err, errMoved) || errors.As(err, new(*Damage)) {
 		return nil
 	}
 	return err
@@ -57,22 +61,22 @@ func (l *Log) planCompaction(policy *Config, now kafka.Timestamp) (*compaction, 
 	if l.failure != nil || !policy.Compact {
 		return nil, l.failure
 	}
-	if l.active != nil && after(l.active.Created, policy.rollMs()) <= now {
-		l.seal()
+	if after(l.segment.created, policy.rollMs()) <= now {
+		l.segment = activeSegment{}
 	}
-	if l.summary().passDue(policy) > now {
+	if summary := l.summary(); summary.passDue(policy) > now {
 		return nil, nil
 	}
 	c := &compaction{
-		log: l, policy: policy, now: now, from: l.cleanedTo, mappedTo: l.cleanedTo,
-		unended: map[kafka.ProducerID]bool{},
+		series: &series{log: l, truncationEpoch: l.truncationEpoch}, start: l.Start, policy: policy, now: now,
+		from: l.cleanedTo, mappedTo: l.cleanedTo, unended: map[kafka.ProducerID]bool{},
 	}
 	c.aborted, c.heldFrom = abortFilter{log: l, view: l.abortView()}, l.pinnedFrom()
-	for _, seg := range l.segments {
-		if seg == l.active || seg.End > l.stable() || seg.End > l.cleanedTo && policy.cleanableAt(seg.age()) > now {
+	for i := range l.extents {
+		if e := &l.extents[i]; !l.isCleanable(e) || e.end > l.cleanedTo && policy.cleanableAt(e.age()) > now {
 			break
 		}
-		c.inputs = append(c.inputs, l.view(seg, seg.Size))
+		c.inputs = append(c.inputs, l.view(i, noLimit))
 	}
 	// The log's last batch carries consumers to its end, and a producer's last batch and marker tell a new replica
 	// its sequence and epochs.
@@ -91,14 +95,14 @@ func (c *compaction) mapKeys(ctx context.Context, mapBytes int64) error {
 	var records int64
 	for i := range c.inputs {
 		v := &c.inputs[i]
-		records += max(int64(v.End-max(v.ID.Base, c.from)), 0)
+		records += max(int64(v.end-max(v.base, c.from)), 0)
 	}
 	c.keys = newKeyMap(records, mapBytes)
 
 	full, aborted := false, c.aborted // a copy, since the rewrite walks the same batches
 	for i := 0; i < len(c.inputs) && !full; i++ {
 		v := &c.inputs[i]
-		if v.End <= c.from {
+		if v.end <= c.from {
 			continue
 		}
 		err := v.walkFrom(c.from, func(b *cursor) bool {
@@ -114,63 +118,57 @@ func (c *compaction) mapKeys(ctx context.Context, mapBytes int64) error {
 			}
 			return !full && ctx.Err() == nil && aborted.err == nil
 		})
-		if err := errors.Join(c.log.conclude(v, err), ctx.Err(), aborted.err); err != nil {
+		if err := errors.Join(c.log.conclude(err), ctx.Err(), aborted.err); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// rewriteAll goes from the oldest segment to the newest. Wherever it stops, no
+// rewriteAll goes from the oldest extent to the newest. Wherever it stops, no
 // tombstone has gone, or begun to age, while a record that it deletes remains.
-func (c *compaction) rewriteAll(ctx context.Context, replaced func()) error {
-	inputs := slices.DeleteFunc(c.inputs, func(v view) bool { return v.ID.Base >= c.mappedTo })
-	for len(inputs) > 0 {
-		n, size := 1, inputs[0].Size
-		for ; n < len(inputs) && size+inputs[n].Size <= c.policy.SegmentBytes; n++ {
-			size += inputs[n].Size
-		}
-		if err := c.rewrite(ctx, inputs[:n]); err != nil {
+func (c *compaction) rewriteAll(ctx context.Context) error {
+	inputs := slices.DeleteFunc(c.inputs, func(v view) bool { return v.base >= c.mappedTo })
+	for len(inputs) > 0 && !c.broken {
+		run := firstRun(inputs, c.policy, c.out.ExtentBytes())
+		if err := c.rewrite(ctx, run); err != nil {
 			return err
 		}
-		replaced()
-		inputs = inputs[n:]
+		inputs = inputs[len(run):]
 	}
 	return nil
 }
 
-// rewrite replaces a run of segments with one that holds their surviving records.
+// rewrite replaces a run of extents with one that holds their surviving records.
 func (c *compaction) rewrite(ctx context.Context, run []view) error {
-	id := run[0].ID
-	id.Pass++
-	out := segmentWriter{
-		segment: c.log.newSegment(id, run[0].Created), log: c.log, interval: c.policy.IndexIntervalBytes,
+	w, err := newExtentWriter(c.out, run, c.start)
+	if err != nil {
+		return err
 	}
-	out.Modified = run[len(run)-1].Modified
-
-	var err error
+	c.altered = false
 	for i := 0; i < len(run) && err == nil; i++ {
-		err = run[i].walk(0, func(b *cursor) bool {
-			return c.copyBatch(b, &out) && ctx.Err() == nil && c.aborted.err == nil
+		err = run[i].walkFrom(c.start, func(b *cursor) bool {
+			return c.copyBatch(b, w) && ctx.Err() == nil && c.aborted.err == nil
 		})
-		err = errors.Join(c.log.conclude(&run[i], err), out.flush(), ctx.Err(), c.aborted.err)
-	}
-	if err == nil {
-		out.settleIndex(c.log.files)
-		out.recent = nil
-		err = c.log.replace(run, out.segment, min(c.mappedTo, run[len(run)-1].End), c.unmarked)
+		err = errors.Join(c.log.conclude(err), w.pack.Err(), ctx.Err(), c.aborted.err)
 	}
 	if err != nil {
-		return errors.Join(err, c.log.files.Remove(out.name, out.indexName()))
+		w.discard()
+		return err
 	}
+	// Most of a large log comes through a pass as it was, and then stays where it is.
+	same := len(run) == 1 && !c.altered && w.horizon == run[0].horizon
+	if same {
+		w.discard()
+	}
+	r := w.finish(c.series, run)
+	// A later pass maps the keys of the runs that follow again, so it is enough that all before them have been rewritten.
+	r.same, r.cleanedTo, r.unmarkedTo = same, min(c.mappedTo, r.to), c.unmarked
+	c.out.Add(r)
 	return nil
 }
 
-func (c *compaction) copyBatch(b *cursor, out *segmentWriter) bool {
-	data := b.data()
-	if data == nil {
-		return false
-	}
+func (c *compaction) copyBatch(b *cursor, w *extentWriter) bool {
 	// A tombstone ages only once every key below it has been seen, and so every record that it deletes is gone.
 	seen := b.End() <= c.mappedTo
 	horizon := kafka.NoTimestamp
@@ -182,7 +180,7 @@ func (c *compaction) copyBatch(b *cursor, out *segmentWriter) bool {
 	if marker && (c.unended[b.Producer] || c.pinned[b.End()] || b.Base >= c.heldFrom) {
 		horizon, expired = kafka.NoTimestamp, false
 	}
-	h, data, err := c.filter.Apply(b.Header, data, horizon, func(r *batch.Record) bool {
+	h, data, err := c.filter.Apply(b.Header, b.data, horizon, func(r *batch.Record) bool {
 		if marker {
 			return !expired
 		}
@@ -196,54 +194,7 @@ func (c *compaction) copyBatch(b *cursor, out *segmentWriter) bool {
 	} else if h.Count > 0 && h.Attributes.Has(batch.Transactional) {
 		c.unended[b.Producer] = true
 	}
-	return b.check(err) && (h.Count == 0 && !c.pinned[h.End()] || out.write(&h, data))
-}
-
-// replace swaps a run of segments for their compacted form, which may be empty.
-func (l *Log) replace(run []view, with *segment, cleanedTo, unmarkedTo kafka.Offset) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.failure != nil {
-		return l.failure
-	}
-	// Retention drops segments from the front, and a truncation changes the epoch, so the first stands for the run.
-	if !l.isCurrent(&run[0]) || unmarkedTo > l.pinnedFrom() {
-		return errMoved
-	}
-	at := slices.Index(l.segments, run[0].origin)
-	l.drop(at, at+len(run))
-	switch {
-	case with.End > l.Start && with.Size > 0:
-		l.segments = slices.Insert(l.segments, at, with)
-		l.checkSegments()
-	case with.Size > 0:
-		l.dropped = append(l.dropped, with.ID)
-	}
-	// A later pass maps the keys of the runs that follow again, so it is enough that all before
-	// them have been rewritten.
-	l.cleanedTo, l.unmarkedTo = max(l.cleanedTo, cleanedTo), max(l.unmarkedTo, unmarkedTo)
-	return nil
-}
-
-// segmentWriter fills a segment that is not yet part of its log.
-type segmentWriter struct {
-	*segment
-	log      *Log
-	interval int64
-	buffer   []byte
-	err      error
-}
-
-func (w *segmentWriter) write(h *batch.Header, data []byte) bool {
-	w.add(w.log.files, h, w.interval)
-	w.buffer = append(w.buffer, data...)
-	return len(w.buffer) < bulkReadBytes || w.flush() == nil
-}
-
-func (w *segmentWriter) flush() error {
-	if len(w.buffer) > 0 && w.err == nil {
-		w.err = w.log.files.WriteAt(w.name, w.buffer, w.Size-int64(len(w.buffer)))
-	}
-	w.buffer = w.buffer[:0]
-	return w.err
+	dropped := h.Count == 0 && !c.pinned[h.End()]
+	c.altered = c.altered || dropped || h != b.Header
+	return b.check(err) && (dropped || w.write(b, h, data))
 }

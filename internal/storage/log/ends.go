@@ -25,8 +25,8 @@ func (l *Log) lastEnd(below kafka.Offset) (kafka.Offset, error) {
 		below = min(below, l.End)
 		from, start, err := max(below-span, l.Start), l.Start, l.failure
 		var views []view
-		for i := l.firstAbove(from); i < len(l.segments) && l.segments[i].ID.Base < below; i++ {
-			views = append(views, l.view(l.segments[i], l.segments[i].Size))
+		for i := l.firstAbove(from); i < len(l.extents) && l.extents[i].base < below; i++ {
+			views = append(views, l.view(i, noLimit))
 		}
 		filter := abortFilter{log: l, view: l.abortView()}
 		l.mu.Unlock()
@@ -39,7 +39,7 @@ func (l *Log) lastEnd(below kafka.Offset) (kafka.Offset, error) {
 				}
 				return c.lastRecord(start, below, &end)
 			})
-			err = cmp.Or(l.conclude(&views[i], err), filter.err)
+			err = cmp.Or(l.conclude(err), filter.err)
 		}
 		switch {
 		case errors.Is(err, errMoved) && restarts < maxRestarts:

@@ -23,6 +23,14 @@ func (e epochs) with(epoch kafka.Epoch, offset kafka.Offset) epochs {
 	return append(e, epochStart{epoch, offset})
 }
 
+// last returns the epoch of the log's last batch, or NoEpoch.
+func (e epochs) last() kafka.Epoch {
+	if len(e) == 0 {
+		return kafka.NoEpoch
+	}
+	return e[len(e)-1].epoch
+}
+
 // upTo returns how many epochs start at or below an offset.
 func (e epochs) upTo(offset kafka.Offset) int {
 	return sort.Search(len(e), func(i int) bool { return e[i].offset > offset })
@@ -41,6 +49,10 @@ func (e epochs) from(start kafka.Offset) epochs {
 func (l *Log) EpochAt(offset kafka.Offset) kafka.Epoch {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	return l.epochAt(offset)
+}
+
+func (l *Log) epochAt(offset kafka.Offset) kafka.Epoch {
 	if n := l.epochs.upTo(offset); n > 0 && offset < l.End {
 		return l.epochs[n-1].epoch
 	}

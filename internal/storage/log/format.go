@@ -6,24 +6,19 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kbin"
 
-	"github.com/partita-log/partita/internal/base/envelope"
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/storage/datafile"
 )
 
-// The kinds of record that a log keeps in the catalogue. All are at version 0,
-// and are lists of zigzag varints; docs/internals/disk-format.md names the fields.
-const (
-	kindHead envelope.Kind = 1 + iota
-	kindSegment
-	kindReplay
-	kindAbort
-)
+// A log's rows are lists of zigzag varints; docs/internals/disk-format.md names the fields. Each begins with its
+// version, and the table that holds it has the checksum.
+const rowVersion = 0
 
-var errMalformed = errors.New("a record has a good checksum but the wrong length")
+var errMalformed = errors.New("a row has a good checksum, but an unknown version or impossible fields")
 
 // number is every type that is stored as a varint.
 type number interface {
-	~int | ~int16 | ~int32 | ~int64 | ~uint8 | ~uint32
+	~int | ~int16 | ~int32 | ~int64 | ~uint8 | ~uint16 | ~uint32 | ~uint64
 }
 
 // coder either writes or reads a record, so that one list of fields serves both.
@@ -55,7 +50,7 @@ func codeFlag(c *coder, flag *bool) {
 // trustedCount is how many elements a list gets room for before they have been read.
 const trustedCount = 1024
 
-func codeList[S ~[]E, E epochStart | producer | Truncation](c *coder, list *S, element func(*E)) {
+func codeList[S ~[]E, E epochStart | producer](c *coder, list *S, element func(*E)) {
 	n := len(*list)
 	code(c, &n)
 	if c.in != nil {
@@ -73,18 +68,15 @@ func codeList[S ~[]E, E epochStart | producer | Truncation](c *coder, list *S, e
 	}
 }
 
-func encode(kind envelope.Kind, fields func(*coder)) []byte {
-	c := coder{out: make([]byte, 0, 128)}
+func encode(fields func(*coder)) []byte {
+	c := coder{out: append(make([]byte, 0, 128), rowVersion)}
 	fields(&c)
-	return envelope.Seal(kind, 0, c.out)
+	return c.out
 }
 
-func decode(kind envelope.Kind, record []byte, fields func(*coder)) error {
-	body, err := envelope.OpenAs(kind, 0, record)
-	if err != nil {
-		return err
-	}
-	c := coder{in: &kbin.Reader{Src: body}}
+func decode(row []byte, fields func(*coder)) error {
+	c := coder{in: &kbin.Reader{Src: row}}
+	c.bad = c.in.Int8() != rowVersion
 	fields(&c)
 	if c.bad || !c.in.Ok() {
 		return errMalformed
@@ -93,13 +85,36 @@ func decode(kind envelope.Kind, record []byte, fields func(*coder)) error {
 }
 
 func (s *Summary) fields(c *coder) {
-	code(c, &s.Size, &s.OldestSize, &s.CleanBytes, &s.DirtyBytes)
-	code(c, &s.Oldest, &s.ActiveSince, &s.DirtyAge, &s.DirtySince, &s.Horizon)
+	code(c, &s.Start, &s.HighWatermark, &s.End)
+	code(c, &s.Size, &s.CleanBytes, &s.DirtyBytes)
+	code(c, &s.OldestSize)
+	code(c, &s.Oldest, &s.DirtyAge, &s.DirtySince)
+	codeDue(c, &s.ActiveSince)
+	codeDue(c, &s.Horizon)
+	code(c, &s.FirstEpoch, &s.LastEpoch)
+	codeFlag(c, &s.Keyed)
+	codeFlag(c, &s.InTransaction)
+	codeFlag(c, &s.Damaged)
+	c.bad = c.bad || s.Start < 0 || s.Start > s.HighWatermark || s.HighWatermark > s.End
 }
 
+// codeDue stores a time that is most often Never, which then takes one byte.
+func codeDue(c *coder, t *kafka.Timestamp) {
+	comes := *t != Never
+	codeFlag(c, &comes)
+	if comes {
+		code(c, t)
+	} else {
+		*t = Never
+	}
+}
+
+// fields leaves out what the summary has.
 func (h *head) fields(c *coder) {
-	code(c, &h.Start, &h.HighWatermark, &h.End, &h.cleanedTo, &h.abortedTo, &h.unmarkedTo)
-	codeFlag(c, &h.keyed)
+	code(c, &h.applied)
+	code(c, &h.truncationEpoch)
+	code(c, &h.segment.base, &h.cleanedTo, &h.abortedTo, &h.sweptTo, &h.unmarkedTo)
+	code(c, &h.segment.bytes)
 	codeList(c, &h.epochs, func(e *epochStart) {
 		code(c, &e.epoch)
 		code(c, &e.offset)
@@ -133,63 +148,63 @@ func (p *producer) fields(c *coder) {
 	}
 }
 
-func (s *segmentInfo) fields(c *coder) {
-	code(c, &s.End)
-	code(c, &s.Size, &s.IndexEntries, &s.IndexedTo)
-	code(c, &s.MaxTimestamp, &s.Created, &s.Modified, &s.Horizon)
-	codeFlag(c, &s.HasEmpty)
-}
-
-func (r *Replay) fields(c *coder) {
-	code(c, &r.Start, &r.Durable)
-	codeList(c, &r.Truncations, func(truncation *Truncation) {
-		code(c, &truncation.Epoch)
-		code(c, &truncation.End)
-	})
-}
-
 func encodeHead(summary Summary, h *head) []byte {
-	return encode(kindHead, func(c *coder) {
-		code(c, &h.truncationEpoch)
+	return encode(func(c *coder) {
 		summary.fields(c)
 		h.fields(c)
 	})
 }
 
-func decodeHead(record []byte) (h head, summary Summary, err error) {
-	err = decode(kindHead, record, func(c *coder) {
-		code(c, &h.truncationEpoch)
+func decodeHead(row []byte) (h head, summary Summary, err error) {
+	err = decode(row, func(c *coder) {
 		summary.fields(c)
 		h.fields(c)
 	})
+	h.Bounds, h.keyed = summary.Bounds, summary.Keyed
+	if h.segment.bytes > 0 {
+		h.segment.created = summary.ActiveSince
+	}
 	return h, summary, err
 }
 
-// Peek reads the start of a stored head.
-func Peek(head []byte) (truncationEpoch TruncationEpoch, summary Summary, err error) {
-	err = decode(kindHead, head, func(c *coder) {
-		code(c, &truncationEpoch)
-		summary.fields(c)
-		code(c, &summary.Start, &summary.HighWatermark) // the head begins with these
-	})
-	return truncationEpoch, summary, err
+// PeekSummary reads the start of a stored head.
+func PeekSummary(head []byte) (summary Summary, err error) {
+	err = decode(head, summary.fields)
+	return summary, err
 }
 
-func encodeSegment(info *segmentInfo) []byte { return encode(kindSegment, info.fields) }
-
-func decodeSegment(record SegmentRecord) (segmentInfo, error) {
-	info := segmentInfo{ID: record.ID}
-	err := decode(kindSegment, record.Record, info.fields)
-	return info, err
+func (e *extent) fields(c *coder) {
+	file, position := e.file(), e.at.Byte()
+	offsets, lifetime := e.end-e.base, e.modified-e.created
+	code(c, &file)
+	code(c, &position, &e.bytes, &e.ref.Position, &e.ref.Sum)
+	code(c, &e.ref.Batches, &e.first, &e.batches)
+	code(c, &offsets)
+	code(c, &e.maxTimestamp, &e.created, &lifetime)
+	codeDue(c, &e.horizon)
+	codeFlag(c, &e.damaged)
+	e.at, e.end, e.modified = file.At(position), e.base+offsets, e.created+lifetime
 }
 
-// Encode returns the stored form of r.
-func (r *Replay) Encode() []byte { return encode(kindReplay, r.fields) }
+func (e *extent) encode() []byte { return encode(e.fields) }
 
-// DecodeReplay reads what Encode wrote.
-func DecodeReplay(record []byte) (r Replay, err error) {
-	err = decode(kindReplay, record, r.fields)
-	return r, err
+func (e *extent) decode(row ExtentRow) error {
+	e.base = row.Base
+	err := decode(row.Row, e.fields)
+	e.counted = e.bytes
+	indexed := e.ref.Batches > 0
+	if e.end <= e.base || e.bytes == 0 || e.batches == 0 || e.batches > datafile.MaxBatches ||
+		indexed && int(e.first)+int(e.batches) > int(e.ref.Batches) {
+		return errMalformed
+	}
+	return err
+}
+
+// Use returns the bytes of a file that a stored extent uses.
+func (r ExtentRow) Use() (Use, error) {
+	var e extent
+	err := e.decode(r)
+	return Use{e.file(), int64(e.bytes)}, err
 }
 
 func (a *Abort) fields(c *coder) {
@@ -198,23 +213,10 @@ func (a *Abort) fields(c *coder) {
 }
 
 // Encode returns the stored form of a.
-func (a *Abort) Encode() []byte { return encode(kindAbort, a.fields) }
+func (a *Abort) Encode() []byte { return encode(a.fields) }
 
 // DecodeAbort reads what Encode wrote.
-func DecodeAbort(record []byte) (a Abort, err error) {
-	err = decode(kindAbort, record, a.fields)
+func DecodeAbort(row []byte) (a Abort, err error) {
+	err = decode(row, a.fields)
 	return a, err
-}
-
-// SegmentIDBytes is the size of a segment id in a key or a journal record.
-const SegmentIDBytes = 16
-
-// AppendTo writes the id so that a log's segments sort by their base offset.
-func (id SegmentID) AppendTo(dst []byte) []byte {
-	return be.AppendUint32(be.AppendUint32(be.AppendUint64(dst, uint64(id.Base)), uint32(id.TruncationEpoch)), id.Pass)
-}
-
-// ParseSegmentID reads what AppendTo wrote.
-func ParseSegmentID(data [SegmentIDBytes]byte) SegmentID {
-	return SegmentID{kafka.Offset(be.Uint64(data[:])), TruncationEpoch(be.Uint32(data[8:])), be.Uint32(data[12:])}
 }

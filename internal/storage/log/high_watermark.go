@@ -21,11 +21,10 @@ type pending struct {
 	producers  producers // the latest state of those that wrote any
 }
 
+// placed is a batch that has its offsets.
 type placed struct {
 	batch.Header
-	verdict  // of a marker
-	segment  *segment
-	position int64
+	verdict // of a marker
 }
 
 // latest returns a producer's state as of the log's end.
@@ -114,21 +113,4 @@ func (l *Log) retrack(now kafka.Timestamp) error {
 		l.track(b, now)
 		return true
 	})
-}
-
-// eachHeader visits the batches that end above an offset, under the lock, until visit returns false.
-func (l *Log) eachHeader(from kafka.Offset, visit func(placed) bool) error {
-	more := true
-	for _, seg := range l.segments[l.firstAbove(from):] {
-		v := l.view(seg, seg.Size)
-		err := v.walkFrom(from, func(c *cursor) bool {
-			verdict, ok := c.verdict()
-			more = ok && visit(placed{c.Header, verdict, seg, c.position})
-			return more
-		})
-		if err != nil || !more {
-			return l.explain(&v, err)
-		}
-	}
-	return nil
 }

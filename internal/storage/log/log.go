@@ -1,21 +1,17 @@
-// Package log is one partition's records: a folder of segments, with the
-// indexes, leader epochs, producers and transactions that go with them.
+// Package log is one partition's records: a list of extents in files that all partitions share, with the leader epochs,
+// producers and transactions that go with them.
 //
-// A log never syncs on its own behalf; package store decides when, and keeps
-// what a log must remember between runs (see Snapshot and Open). Two rules make
-// that safe:
+// A log owns no file. It appends through its Host, and package store keeps what it must remember between runs (see
+// Snapshot and Load). Two rules make that safe:
 //
-//   - A position in a segment file is written once. A truncation starts a new
-//     truncation epoch with files of its own, and compaction writes new ones. So
-//     replaying an old write cannot undo a later one, and a reader needs no lock.
-//   - A file that the log no longer needs is only listed as garbage. It is
-//     deleted after a snapshot that does not name it has been stored.
+//   - A position in a file is written once. Truncation and deletion only change the list, and compaction writes
+//     elsewhere. So a reader needs no lock while it reads a file.
+//   - A file is deleted only after snapshots that do not name it have been stored.
 package log
 
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"sort"
 	"sync"
 	"sync/atomic"
@@ -25,7 +21,8 @@ import (
 	"github.com/partita-log/partita/internal/config"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/kafka/batch"
-	"github.com/partita-log/partita/internal/storage/disk"
+	"github.com/partita-log/partita/internal/storage/datafile"
+	"github.com/partita-log/partita/internal/storage/journal"
 )
 
 var (
@@ -50,20 +47,37 @@ type Bounds struct {
 	End           kafka.Offset // the next to be written
 }
 
+// Host is where a log's bytes and rows live. All but Visit may be called under the log's lock.
+type Host interface {
+	// Owner names the log in the files.
+	Owner() datafile.Owner
+	// Reader reads the files.
+	Reader() datafile.Reader
+	// Write adds batches that end at an offset to the journal, and returns where they begin.
+	Write(data []byte, end kafka.Offset, flags journal.Flags, policy *Config) (datafile.Position, error)
+	// Aborts visits the stored aborts whose marker is at or above an offset, in the order of their markers, until visit
+	// returns false.
+	Aborts(from kafka.Offset, visit func(Abort) bool) error
+	// Damaged follows the discovery of damage. The next snapshot will differ.
+	Damaged(*Damage)
+	// Visit calls do with the log as it is now, which is another Log if it has been asleep since.
+	Visit(do func(*Log) error) error
+}
+
 // Log is safe for concurrent use.
 type Log struct {
-	files   *disk.Cache
-	dir     string
+	host    Host
 	crowded atomic.Bool
 
 	mu sync.Mutex
 	head
-	segments []*segment // in offset order, none empty
-	active   *segment   // the last one, or nil if the next append starts a segment
-	pending  pending    // the batches above the high watermark
-	dropped  []SegmentID
-	resume   resumePoint
-	failure  error // every later call returns it
+	extents   []extent // in offset order, none empty
+	growing   bool     // the last extent takes the next batch, if that lands in its file
+	pending   pending  // the batches above the high watermark
+	dropped   []extent // those that have a row, and have left the list since the last snapshot
+	failure   error    // every later call returns it
+	size      int64    // of the extents
+	isDamaged bool     // some extent is
 
 	open        []kafka.Offset // where the transactions begin that are open as of the high watermark, in order
 	aborts      aborts
@@ -71,37 +85,60 @@ type Log struct {
 	forgottenTo kafka.Offset // no producer that was forgotten had a marker at or above it
 }
 
-// head is what a log stores besides its segments.
+// head is what a log stores besides its extents.
 type head struct {
 	Bounds
+	applied         datafile.Position // the log includes the journal's records that end at or below it
 	truncationEpoch TruncationEpoch
+	segment         activeSegment
 	cleanedTo       kafka.Offset // compaction has seen every key below it
 	abortedTo       kafka.Offset // no Abort has, or had, its marker at or above it
+	sweptTo         kafka.Offset // no stored Abort has its marker below it
 	unmarkedTo      kafka.Offset // compaction, here or on an earlier leader, has taken no marker at or above it
 	keyed           bool         // some record has had a key
 	epochs          epochs
 	producers       producers // as of the high watermark
 }
 
-// Appended says where a batch is.
+// activeSegment is the end of the log that compaction leaves alone, as Kafka does its active segment. It has no file of
+// its own, but rolls by segment.bytes and segment.ms all the same, and no extent crosses its base. The zero value is
+// none: the next append begins one.
+type activeSegment struct {
+	base    kafka.Offset
+	bytes   int64
+	created kafka.Timestamp
+}
+
+func (s *activeSegment) holds(e *extent) bool { return s.bytes > 0 && e.end > s.base }
+
+// rollsFor reports whether an append begins a new segment.
+func (s *activeSegment) rollsFor(bytes int, policy *Config, now kafka.Timestamp) bool {
+	return s.bytes == 0 || s.bytes+int64(bytes) > policy.SegmentBytes || int64(now-s.created) > policy.rollMs()
+}
+
+// rollMs is how long a segment takes appends. A compacted topic rolls sooner if that is needed to keep its lag.
+func (p *Config) rollMs() int64 {
+	if p.Compact {
+		return min(p.SegmentMs, p.MaxCompactionLagMs)
+	}
+	return p.SegmentMs
+}
+
+// New returns an empty log.
+func New(host Host) *Log { return &Log{host: host} }
+
+// Appended says which offsets a batch has.
 type Appended struct {
 	Base, End kafka.Offset
 	LogStart  kafka.Offset
 	Timestamp kafka.Timestamp // the batch's largest
 	// Duplicate means that the batch was already in the log, and nothing was written.
 	Duplicate bool
-	Segment   SegmentID
-	Position  int64
 }
 
-// Append writes a producer's batch at the end of the log, patching its offset
-// and epoch. A refusal is a *kafka.Error. After any error the log is unchanged.
-func (l *Log) Append(b *batch.Accepted, epoch kafka.Epoch, policy *Config, now kafka.Timestamp) (Appended, error) {
-	return l.AppendGuarded(b, kafka.VerificationGuard{}, epoch, policy, now)
-}
-
-// AppendGuarded is Append for a batch that may begin a transaction.
-func (l *Log) AppendGuarded(
+// Append writes a producer's batch at the end of the log, patching its offset and epoch. The guard is for a batch that
+// may begin a transaction. A refusal is a *kafka.Error. After any error the log is unchanged.
+func (l *Log) Append(
 	b *batch.Accepted, guard kafka.VerificationGuard, epoch kafka.Epoch, policy *Config, now kafka.Timestamp,
 ) (Appended, error) {
 	l.mu.Lock()
@@ -131,73 +168,61 @@ func (l *Log) append(
 	b *batch.Accepted, v verdict, epoch kafka.Epoch, policy *Config, now kafka.Timestamp,
 ) (Appended, error) {
 	b.Place(b.Data, l.End, epoch)
-	seg, err := l.write(b.Data, policy, now)
-	if err != nil {
+	if err := l.write([]placed{{b.Header, v}}, b.Data, b.Keyed, policy, now); err != nil {
 		return Appended{}, err
 	}
-	position := seg.Size
-	l.keyed = l.keyed || b.Keyed
-	l.extend(seg, &b.Header, policy.IndexIntervalBytes, now)
-	l.track(placed{b.Header, v, seg, position}, now)
-	return Appended{
-		Base: b.Base, End: l.End, LogStart: l.Start, Timestamp: b.MaxTimestamp, Segment: seg.ID, Position: position,
-	}, nil
+	return Appended{Base: b.Base, End: l.End, LogStart: l.Start, Timestamp: b.MaxTimestamp}, nil
 }
 
-// write puts batches behind the last ones, in a new segment if that is due. The caller must then account for each.
-func (l *Log) write(data []byte, policy *Config, now kafka.Timestamp) (*segment, error) {
-	seg := l.active
-	if seg == nil || seg.Size+int64(len(data)) > policy.SegmentBytes || int64(now-seg.Created) > policy.rollMs() {
-		seg = l.newSegment(SegmentID{Base: l.End, TruncationEpoch: l.truncationEpoch}, now)
+// write journals batches that follow the log's end, and adds them.
+func (l *Log) write(batches []placed, data []byte, keyed bool, policy *Config, now kafka.Timestamp) error {
+	var flags journal.Flags
+	if keyed {
+		flags |= journal.Keyed
 	}
-	if err := l.files.WriteWith(&seg.file, seg.name, data, seg.Size); err != nil {
-		return nil, l.undoWrite(seg, err)
+	if l.segment.rollsFor(len(data), policy, now) {
+		flags |= journal.Rolls
 	}
-	if seg != l.active {
-		l.seal()
-		l.segments, l.active = append(l.segments, seg), seg
-		l.checkSegments()
+	at, err := l.host.Write(data, batches[len(batches)-1].End(), flags, policy)
+	if err == nil {
+		l.add(batches, data, at, flags, now)
 	}
-	return seg, nil
+	return err
 }
 
-// rollMs is how long a segment takes appends. A compacted topic rolls sooner if that is needed to keep its lag.
-func (p *Config) rollMs() int64 {
-	if p.Compact {
-		return min(p.SegmentMs, p.MaxCompactionLagMs)
+// add applies an append that the journal has at a position. Replay takes the same way.
+func (l *Log) add(batches []placed, data []byte, at datafile.Position, flags journal.Flags, now kafka.Timestamp) {
+	if flags&journal.Rolls != 0 || l.segment.bytes == 0 {
+		l.segment = activeSegment{base: l.End, created: now}
+		l.growing = false
 	}
-	return p.SegmentMs
-}
-
-// undoWrite takes back the part of a failed write that reached the file.
-func (l *Log) undoWrite(seg *segment, cause error) error {
-	if seg.Size == 0 {
-		return errors.Join(cause, l.files.Remove(seg.name))
+	l.segment.bytes += int64(len(data))
+	l.size += int64(len(data))
+	l.keyed = l.keyed || flags&journal.Keyed != 0
+	for i := range batches {
+		b := &batches[i]
+		l.extentFor(&b.Header, at, now).add(&b.Header, data, at, now)
+		if b.Base > l.End {
+			l.unmarkedTo = b.Base
+		}
+		// In a copy of a compacted log, the epoch may have begun anywhere in the gap before its first batch.
+		l.epochs = l.epochs.with(b.Epoch, l.End)
+		l.End = b.End()
+		l.track(*b, now)
+		data = data[b.Size:]
+		at += datafile.Position(b.Size)
 	}
-	if err := l.files.Truncate(seg.name, seg.Size); err != nil {
-		return l.blame(seg, seg.Size, err)
-	}
-	return cause
-}
-
-// extend accounts for a batch that now follows the last one of seg.
-func (l *Log) extend(seg *segment, h *batch.Header, indexInterval int64, now kafka.Timestamp) {
-	seg.add(l.files, h, indexInterval)
-	seg.Modified = now
-	if h.Base > l.End {
-		l.unmarkedTo = h.Base
-	}
-	// In a copy of a compacted log, the epoch may have begun anywhere in the gap before its first batch.
-	l.epochs, l.End = l.epochs.with(h.Epoch, l.End), h.End()
+	l.applied = at
 	l.checkBounds()
 }
 
-// seal ends appends to the active segment.
-func (l *Log) seal() {
-	if l.active != nil {
-		l.active.settleIndex(l.files)
-		l.active.recent, l.active = nil, nil
+// extentFor returns the last extent, after beginning a new one if it cannot take a batch.
+func (l *Log) extentFor(h *batch.Header, at datafile.Position, now kafka.Timestamp) *extent {
+	if !l.growing || !l.extents[len(l.extents)-1].takes(h, at) {
+		l.extents = append(l.extents, newExtent(h.Base, at, now))
+		l.growing = true
 	}
+	return &l.extents[len(l.extents)-1]
 }
 
 // Bounds returns the log's offsets.
@@ -207,27 +232,18 @@ func (l *Log) Bounds() (Bounds, error) {
 	return l.head.Bounds, l.failure
 }
 
-// firstAbove returns the index of the first segment with a batch that ends above offset.
+// firstAbove returns the number of the first extent with a batch that ends above offset.
 func (l *Log) firstAbove(offset kafka.Offset) int {
-	return sort.Search(len(l.segments), func(i int) bool { return l.segments[i].End > offset })
+	n := len(l.extents)
+	if n > 0 && l.extents[n-1].base <= offset && offset < l.extents[n-1].end { // as for all who keep up
+		return n - 1
+	}
+	return sort.Search(n, func(i int) bool { return l.extents[i].end > offset })
 }
 
-// Close makes every later call fail with ErrClosed. The log's folder may then be deleted.
+// Close makes every later call fail with ErrClosed.
 func (l *Log) Close() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.failure = ErrClosed
-}
-
-// Damage means that bytes which had been synced are missing or wrong. The log is offline.
-type Damage struct {
-	File     string
-	Position int64
-	Cause    error
-}
-
-func (d *Damage) Unwrap() error { return d.Cause }
-func (d *Damage) Error() string {
-	return fmt.Sprintf("%s is damaged at byte %d: %v; restore the file from a backup and restart, or delete the topic",
-		d.File, d.Position, d.Cause)
 }

@@ -1,60 +1,65 @@
 package log
 
 import (
-	"slices"
-
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/storage/datafile"
 )
 
-// TruncationEpoch returns how many truncations the log has had.
-func (l *Log) TruncationEpoch() TruncationEpoch {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.truncationEpoch
-}
-
-// Expired returns the start that the log would have without the segments that the policy no longer keeps.
+// Expired returns the start that the log would have without the extents that the policy no longer keeps.
 func (l *Log) Expired(policy *Config, now kafka.Timestamp) kafka.Offset {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	var size int64
-	for _, seg := range l.segments {
-		size += seg.Size
-	}
-	start := l.Start
-	for _, seg := range l.segments {
-		oldest := Summary{Size: size, OldestSize: seg.Size, Oldest: seg.age()}
-		if seg.End > l.HighWatermark || oldest.RetentionDue(policy) > now {
+	start, size := l.Start, l.size
+	for i := range l.extents {
+		e := &l.extents[i]
+		oldest := Summary{Size: size, OldestSize: e.bytes, Oldest: e.age()}
+		if e.end > l.HighWatermark || oldest.RetentionDue(policy) > now {
 			break
 		}
-		start, size = seg.End, size-seg.Size
+		start, size = e.end, size-int64(e.bytes)
 	}
 	return start
 }
 
-// AdvanceStart hides the records below an offset, and drops the segments that hold
-// no others. The new start must be durable first, and not above the high watermark.
-func (l *Log) AdvanceStart(start kafka.Offset) {
+// AdvanceStart deletes the records below an offset. Its record must be durable, and ends at a position of the journal.
+// An offset above the log's end leaves it empty, and ending there.
+func (l *Log) AdvanceStart(start kafka.Offset, record datafile.Position, now kafka.Timestamp) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.advanceStart(start)
-	l.checkBounds()
-}
-
-func (l *Log) advanceStart(start kafka.Offset) {
-	if start > l.Start {
-		l.Start, l.epochs = start, l.epochs.from(start)
-		l.drop(0, l.firstAbove(start))
+	l.applied = record
+	if start <= l.Start {
+		return nil
 	}
-}
-
-// drop takes a run of segments out of the log. Their files stay until the next snapshot has been stored.
-func (l *Log) drop(from, to int) {
-	for _, seg := range l.segments[from:to] {
-		l.dropped = append(l.dropped, seg.ID)
-		if seg == l.active {
-			l.active = nil
+	// The start never passes the high watermark. So that had been there too, although replay does not know.
+	if err := l.advanceHighWatermark(start, now); err != nil {
+		return err
+	}
+	if l.HighWatermark < min(start, l.End) { // the start lies within a batch
+		if err := l.advanceHighWatermark(l.pending.batches[0].End(), now); err != nil {
+			return err
 		}
 	}
-	l.segments = slices.Delete(l.segments, from, to)
+	l.Start = start
+	l.HighWatermark = max(l.HighWatermark, start)
+	l.End = max(l.End, start)
+	l.epochs = l.epochs.from(start)
+	l.dropBelowStart()
+	l.checkBounds()
+	return nil
+}
+
+// dropBelowStart takes the batches that hold only deleted records out of the list.
+func (l *Log) dropBelowStart() {
+	l.splice(0, l.firstAbove(l.Start))
+	if len(l.extents) == 0 {
+		l.segment = activeSegment{}
+		return
+	}
+	if e := l.extents[0]; e.base < l.Start {
+		// If the index cannot be read now, the extent stays whole, and a repack leaves the deleted batches behind.
+		index, err := e.index(l.host.Reader())
+		if first := index.FirstAbove(l.Start); err == nil && first > 0 && first < index.Len() {
+			l.splice(0, 1, e.part(index, first, index.Len()))
+		}
+	}
 }

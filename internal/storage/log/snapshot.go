@@ -1,21 +1,21 @@
 package log
 
 import (
-	"errors"
-	"path"
-
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/storage/datafile"
 )
 
-// Snapshot is what has changed in a log since the one before. Its owner syncs
-// the files, stores the records, and only then deletes the garbage.
+// Snapshot is what has changed in a log since the one before. Its owner syncs the journal, and then stores the rows.
 type Snapshot struct {
-	Sync     []string // files and folders
-	Head     []byte
-	Segments []SegmentRecord
-	Dropped  []SegmentID // their records are to be deleted
-	Garbage  []string
-	Aborts   *AbortUpdate // nil if the log has never had an abort
+	Head    []byte
+	Dropped []kafka.Offset // the bases of extents whose rows are to be deleted, unless Extents has them again
+	Extents []ExtentRow
+	Uses    []Use
+	Aborts  *AbortUpdate // nil if the stored aborts are right
+	// Hides is a file in which the log still has deleted records, in one batch with others; or 0.
+	Hides datafile.ID
+	// Unindexed means that some extents' files have no directory yet, so the log must be asked again.
+	Unindexed bool
 
 	archived func()
 }
@@ -27,80 +27,69 @@ func (s *Snapshot) Stored() {
 	}
 }
 
-// SegmentRecord is the stored form of one segment. Its id is its key.
-type SegmentRecord struct {
-	ID     SegmentID
-	Record []byte
+// ExtentRow is the stored form of one extent. Its base is its key.
+type ExtentRow struct {
+	Base kafka.Offset
+	Row  []byte
 }
 
-// Snapshot captures the log. The caller must store every snapshot that it takes, in order.
-// Damage does not prevent one: the log's other bytes must still be synced.
-func (l *Log) Snapshot() (Snapshot, error) {
+// Use is some bytes of a file that a log has come to use, or has let go of if they are negative.
+type Use struct {
+	File  datafile.ID
+	Bytes int64
+}
+
+// WriteIndexes adds the indexes of the log's extents in a closed journal file to that file. The log goes on using those
+// in memory until a Snapshot is told that the file is finished.
+func (l *Log) WriteIndexes(w *datafile.Writer) (wrote bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.failure != nil && !errors.As(l.failure, new(*Damage)) {
+	file := w.End().File()
+	for i := range l.extents {
+		if e := &l.extents[i]; e.file() == file {
+			e.ref = w.AddIndex(l.host.Owner(), datafile.Index{Base: e.base, Entries: e.entries})
+			e.first = 0
+			e.changed, wrote = true, true
+		}
+	}
+	return wrote
+}
+
+// Snapshot captures the log. The journal files below unfinished have had WriteIndexes. The caller must store every
+// snapshot that it takes, in order.
+func (l *Log) Snapshot(unfinished datafile.ID) (Snapshot, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.failure != nil {
 		return Snapshot{}, l.failure
 	}
-	s := Snapshot{Head: encodeHead(l.summary(), &l.head), Dropped: l.dropped}
+	var s Snapshot
 	l.snapshotAborts(&s)
-	unlinked := false
-	for _, seg := range l.segments {
-		if !seg.changed {
-			continue
-		}
-		seg.settleIndex(l.files)
-		s.Segments = append(s.Segments, SegmentRecord{seg.ID, encodeSegment(&seg.segmentInfo)})
-		s.Sync = append(s.Sync, seg.name)
-		if seg.IndexEntries > 0 {
-			s.Sync = append(s.Sync, seg.indexName())
-		}
-		seg.changed, unlinked = false, unlinked || !seg.linked || seg.IndexEntries > 0
-	}
-	if unlinked {
-		s.Sync = append(s.Sync, l.dir, path.Dir(l.dir))
-	}
-	for _, id := range l.dropped {
-		s.Garbage = append(s.Garbage, id.File(l.dir), id.indexFile(l.dir))
+	s.Head = encodeHead(l.summary(), &l.head)
+	for i := range l.dropped {
+		e := &l.dropped[i]
+		s.Dropped = append(s.Dropped, e.base)
+		s.Uses = append(s.Uses, Use{e.file(), -int64(e.counted)})
 	}
 	l.dropped = nil
-	if len(l.pending.batches) == 0 { // a log that has gone idle need not keep the room
+	for i := range l.extents {
+		e := &l.extents[i]
+		if e.entries != nil && e.file() >= unfinished {
+			s.Unindexed = true
+		} else {
+			e.entries = nil
+		}
+		if e.changed {
+			s.Extents = append(s.Extents, ExtentRow{e.base, e.encode()})
+			s.Uses = append(s.Uses, Use{e.file(), int64(e.bytes) - int64(e.counted)})
+			e.counted, e.changed = e.bytes, false
+		}
+	}
+	if len(l.extents) > 0 && l.extents[0].base < l.Start {
+		s.Hides = l.extents[0].file()
+	}
+	if len(l.pending.batches) == 0 && !s.Unindexed { // a log that has gone idle need not keep the room
 		l.pending = pending{}
 	}
 	return s, nil
-}
-
-// Replay is what happened to a log after its last snapshot, besides the bytes that are in its files.
-type Replay struct {
-	Truncations []Truncation // in order
-	Start       kafka.Offset // the log starts here or later
-	Durable     kafka.Offset // a log that does not reach it is damaged
-}
-
-// limit returns the offset above which later truncations have voided what an epoch wrote.
-func (r *Replay) limit(written TruncationEpoch) kafka.Offset {
-	limit := noLimit
-	for _, truncation := range r.Truncations {
-		if truncation.Epoch > written {
-			limit = min(limit, truncation.End)
-		}
-	}
-	return limit
-}
-
-// NoteTruncation adds a truncation. Like the other notes, it may be repeated without effect.
-func (r *Replay) NoteTruncation(truncation Truncation) {
-	if n := len(r.Truncations); n == 0 || r.Truncations[n-1].Epoch < truncation.Epoch {
-		r.Truncations = append(r.Truncations, truncation)
-		r.Start, r.Durable = min(r.Start, truncation.End), min(r.Durable, truncation.End)
-	}
-}
-
-// NoteStart adds that the log's start moved.
-func (r *Replay) NoteStart(in TruncationEpoch, start kafka.Offset) {
-	r.Start = max(r.Start, min(start, r.limit(in)))
-}
-
-// NoteDurable adds that the log was durable up to an offset.
-func (r *Replay) NoteDurable(in TruncationEpoch, end kafka.Offset) {
-	r.Durable = max(r.Durable, min(end, r.limit(in)))
 }

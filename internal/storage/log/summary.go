@@ -9,70 +9,86 @@ import (
 // Never is a time that does not come.
 const Never kafka.Timestamp = math.MaxInt64
 
-// Summary is enough to tell, under any policy, when a log next needs work, without opening it.
+// Summary is what is known of a log while it sleeps. It answers those who want no records, and tells, under any policy,
+// when the log next needs work.
 type Summary struct {
-	Start         kafka.Offset
-	HighWatermark kafka.Offset
-	Size          int64
-
-	End                           kafka.Offset
-	FirstEpoch, LastEpoch         kafka.Epoch // NoEpoch without batches
-	Keyed, InTransaction, Damaged bool
-
-	OldestSize int64           // of the first segment
-	Oldest     kafka.Timestamp // the age of the first segment
+	Bounds
+	Size   int64
+	Oldest kafka.Timestamp // the age of the first extent
 
 	ActiveSince            kafka.Timestamp // Never without an active segment
-	CleanBytes, DirtyBytes int64           // in sealed segments, that compaction has and has not seen
-	DirtyAge, DirtySince   kafka.Timestamp // the age and the creation of the first dirty segment
+	CleanBytes, DirtyBytes int64           // below the active segment, that compaction has and has not seen
+	DirtyAge, DirtySince   kafka.Timestamp // the age and the creation of the first dirty extent
 	Horizon                kafka.Timestamp // when the first tombstones may go
+
+	OldestSize            uint32      // of the first extent
+	FirstEpoch, LastEpoch kafka.Epoch // of the batches at the start and at the end, or NoEpoch
+	Keyed                 bool        // some record has had a key
+	InTransaction         bool        // one is open at the log's end or at its high watermark
+	Damaged               bool
 }
+
+// Empty describes a log that has never had a record.
+var Empty = Summary{ActiveSince: Never, Horizon: Never, FirstEpoch: kafka.NoEpoch, LastEpoch: kafka.NoEpoch}
 
 // Summary describes the log as it is now.
 func (l *Log) Summary() Summary {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	s := l.summary()
-	s.End, s.Keyed, s.Damaged = l.End, l.keyed, l.failure != nil
-	s.InTransaction = len(l.open) > 0 || len(l.pending.producers.firstOffsets()) > 0
-	s.FirstEpoch, s.LastEpoch = kafka.NoEpoch, kafka.NoEpoch
-	if n := len(l.epochs); n > 0 {
-		s.LastEpoch = l.epochs[n-1].epoch
-	}
-	if n := l.epochs.upTo(l.Start); n > 0 {
-		s.FirstEpoch = l.epochs[n-1].epoch
+	return l.summary()
+}
+
+// Outline is Summary without what compaction wants to know, which takes a look at every extent.
+func (l *Log) Outline() Summary {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.outline()
+}
+
+func (l *Log) outline() Summary {
+	s := Empty
+	s.Bounds, s.Size = l.head.Bounds, l.size
+	s.Keyed, s.Damaged = l.keyed, l.isDamaged
+	s.InTransaction = l.hasOpenTransaction()
+	s.FirstEpoch, s.LastEpoch = l.epochAt(l.Start), l.epochs.last()
+	if len(l.extents) > 0 {
+		s.OldestSize, s.Oldest = l.extents[0].bytes, l.extents[0].age()
 	}
 	return s
 }
 
 func (l *Log) summary() Summary {
-	s := Summary{Start: l.Start, HighWatermark: l.HighWatermark, ActiveSince: Never, Horizon: Never}
-	for i, seg := range l.segments {
-		s.Size += seg.Size
-		if i == 0 {
-			s.OldestSize, s.Oldest = seg.Size, seg.age()
+	s := l.outline()
+	if l.segment.bytes > 0 {
+		s.ActiveSince = l.segment.created
+	}
+	for i := 0; i < len(l.extents) && l.isCleanable(&l.extents[i]); i++ {
+		e := &l.extents[i]
+		if e.end <= l.cleanedTo {
+			s.CleanBytes += int64(e.bytes)
+			s.Horizon = min(s.Horizon, e.horizon)
+			continue
 		}
-		switch {
-		case seg == l.active:
-			s.ActiveSince = seg.Created
-		case seg.End <= l.cleanedTo:
-			s.CleanBytes, s.Horizon = s.CleanBytes+seg.Size, min(s.Horizon, seg.Horizon)
-		case seg.End <= l.stable():
-			if s.DirtyBytes == 0 {
-				s.DirtyAge, s.DirtySince = seg.age(), seg.Created
-			}
-			s.DirtyBytes += seg.Size
+		if s.DirtyBytes == 0 {
+			s.DirtyAge, s.DirtySince = e.age(), e.created
 		}
+		s.DirtyBytes += int64(e.bytes)
 	}
 	return s
 }
 
-// RetentionDue returns when the first segment expires.
-func (s Summary) RetentionDue(p *Config) kafka.Timestamp {
+// isCleanable reports whether compaction may go on to an extent. It stops at damage: dropping a later tombstone would
+// bring a record back if the damage were healed.
+func (l *Log) isCleanable(e *extent) bool {
+	return !l.segment.holds(e) && e.end <= l.stable() && !e.damaged
+}
+
+// RetentionDue returns when the first extent expires.
+func (s *Summary) RetentionDue(p *Config) kafka.Timestamp {
 	switch {
 	case !p.Delete || s.Size == 0:
 		return Never
-	case p.RetentionBytes >= 0 && s.Size-s.OldestSize >= p.RetentionBytes:
+	case p.RetentionBytes >= 0 && s.Size-int64(s.OldestSize) >= p.RetentionBytes:
 		return 0
 	case p.RetentionMs >= 0:
 		return after(after(s.Oldest, p.RetentionMs), 1)
@@ -81,15 +97,15 @@ func (s Summary) RetentionDue(p *Config) kafka.Timestamp {
 }
 
 // CleaningDue returns when Compact next has something to do.
-func (s Summary) CleaningDue(p *Config) kafka.Timestamp {
+func (s *Summary) CleaningDue(p *Config) kafka.Timestamp {
 	if !p.Compact || s.Size == 0 {
 		return Never
 	}
 	return min(after(s.ActiveSince, p.rollMs()), s.passDue(p))
 }
 
-// passDue returns when rewriting the sealed segments is worth its cost.
-func (s Summary) passDue(p *Config) kafka.Timestamp {
+// passDue returns when rewriting the cleanable extents is worth its cost.
+func (s *Summary) passDue(p *Config) kafka.Timestamp {
 	if s.DirtyBytes == 0 {
 		return s.Horizon
 	}
@@ -100,7 +116,7 @@ func (s Summary) passDue(p *Config) kafka.Timestamp {
 	return min(due, s.Horizon)
 }
 
-// cleanableAt returns when a segment of that age may be compacted. Without a lag, a time in the future is no obstacle.
+// cleanableAt returns when an extent of that age may be compacted. Without a lag, a time in the future is no obstacle.
 func (p *Config) cleanableAt(age kafka.Timestamp) kafka.Timestamp {
 	if p.MinCompactionLagMs == 0 {
 		return 0

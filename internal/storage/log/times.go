@@ -19,21 +19,23 @@ var NotFound = Found{kafka.NoOffset, kafka.NoTimestamp, kafka.NoEpoch}
 func (l *Log) FindTime(t kafka.Timestamp) (Found, error) {
 	found := NotFound
 	err := l.eachReadable(func(v *view, from kafka.Offset) (bool, error) {
-		if v.MaxTimestamp < t {
+		if v.maxTimestamp < t {
 			return false, nil
 		}
-		entry := v.lookup(func(e indexEntry) bool { return e.MaxBefore < t || e.Offset <= from })
-		err := v.walk(entry.Position, func(c *cursor) bool {
-			if c.MaxTimestamp < t || c.End() <= from {
-				return true
+		index, err := v.between(from)
+		for i := 0; i < index.Len() && err == nil && found == NotFound; i++ {
+			if index.MaxTimestamp(i) < t {
+				continue
 			}
-			return c.records(func(r *batch.Record) bool {
-				if r.Timestamp >= t && r.Offset >= from {
-					found = Found{r.Offset, r.Timestamp, c.Epoch}
-				}
-				return found == NotFound
-			}) && found == NotFound
-		})
+			err = v.walk(index.Slice(i, i+1), func(c *cursor) bool {
+				return c.records(func(r *batch.Record) bool {
+					if r.Timestamp >= t && r.Offset >= from {
+						found = Found{r.Offset, r.Timestamp, c.Epoch}
+					}
+					return found == NotFound
+				})
+			})
+		}
 		return found != NotFound, err
 	})
 	return found, err
@@ -43,26 +45,27 @@ func (l *Log) FindTime(t kafka.Timestamp) (Found, error) {
 func (l *Log) FindNewest() (Found, error) {
 	newest := kafka.NoTimestamp
 	err := l.eachReadable(func(v *view, from kafka.Offset) (bool, error) {
-		if v.MaxTimestamp <= newest {
+		if v.maxTimestamp <= newest {
 			return false, nil
 		}
-		visit := func(c *cursor) bool {
-			if c.MaxTimestamp <= newest {
-				return true
+		index, err := v.between(from)
+		for i := 0; i < index.Len() && err == nil; i++ {
+			switch one := index.Slice(i, i+1); {
+			case one.IsEmpty(0) || one.MaxTimestamp(0) <= newest:
+			case one.Base > from:
+				newest = one.MaxTimestamp(0)
+			default: // the log's start may lie within it, and the index also counts the deleted records
+				err = v.walk(one, func(c *cursor) bool {
+					return c.records(func(r *batch.Record) bool {
+						if r.Offset >= from {
+							newest = max(newest, r.Timestamp)
+						}
+						return true
+					})
+				})
 			}
-			return c.records(func(r *batch.Record) bool {
-				if r.Offset >= from {
-					newest = max(newest, r.Timestamp)
-				}
-				return true
-			})
 		}
-		if from > v.ID.Base || v.HasEmpty { // the index also counts the deleted records
-			return false, v.walkFrom(from, visit)
-		}
-		entry := v.lookup(func(indexEntry) bool { return true })
-		newest = max(newest, entry.MaxBefore)
-		return false, v.walk(entry.Position, visit)
+		return false, err
 	})
 	if err != nil || newest == kafka.NoTimestamp {
 		return NotFound, err

@@ -102,19 +102,6 @@ func readVerdict(h *batch.Header, data []byte) (verdict, error) {
 	return verdictOf(m), err
 }
 
-// verdict reads no more than the header of a batch that is no marker. After an error the walk will end.
-func (c *cursor) verdict() (v verdict, ok bool) {
-	if !c.Attributes.Has(batch.Control) {
-		return v, true
-	}
-	data := c.read(c.Size)
-	if data == nil || !c.check(batch.Verify(data)) {
-		return v, false
-	}
-	v, err := readVerdict(&c.Header, data)
-	return v, c.check(err)
-}
-
 // settle brings the producers and the open transactions up to a batch below the
 // watermark. If that ends a transaction, it returns where the transaction began.
 func (l *Log) settle(b *placed, now kafka.Timestamp) (first kafka.Offset, ended bool) {
@@ -169,6 +156,10 @@ func (l *Log) Stable() kafka.Offset {
 func (l *Log) HasOpenTransaction() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	return l.hasOpenTransaction()
+}
+
+func (l *Log) hasOpenTransaction() bool {
 	return len(l.open) > 0 || len(l.pending.producers.firstOffsets()) > 0
 }
 

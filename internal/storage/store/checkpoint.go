@@ -1,13 +1,13 @@
 package store
 
 import (
-	"errors"
-	"fmt"
 	"slices"
-	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/partita-log/partita/internal/storage/datafile"
 	"github.com/partita-log/partita/internal/storage/disk"
+	"github.com/partita-log/partita/internal/storage/journal"
 	"github.com/partita-log/partita/internal/storage/log"
 )
 
@@ -15,22 +15,30 @@ import (
 // It lets one checkpoint serve a burst of them.
 const garbageDelay = time.Second
 
-// checkpointer moves what the journal protects into segments and the catalogue, so that the journal can be reused.
+// checkpointer moves what only the journal says into a table, so that a start has little to replay.
 type checkpointer struct {
-	mu     sync.Mutex
-	stored journalState // as the catalogue has it
-	// What a full disk kept an earlier attempt from finishing.
+	turn   turn // guards all but the atomic fields
+	state  manifestState
+	stored manifestState // as the manifest has it
+	files  fileSet
+	// unstored is what a full disk kept the last checkpoint from storing.
 	// A log's snapshots build on each other, so none may be dropped.
-	updates []logUpdate
-	garbage []string
-	// leftFiles means that some garbage could not be deleted.
-	leftFiles bool
-	count     checkpointCount
+	unstored *checkpoint
+
+	finished atomic.Pointer[[]fileInfo] // as of the last checkpoint
+	usage    atomic.Pointer[Usage]
+}
+
+// checkpoint is all that one checkpoint stores.
+type checkpoint struct {
+	rows     newRows
+	update   manifestUpdate
+	logs     []*Log // each pinned until it is stored
+	archived []log.Snapshot
 }
 
 func (s *Store) runCheckpoints() {
-	defer s.committer.abandon(ErrClosed)
-	timer := time.NewTimer(s.settings().CheckpointInterval)
+	timer := time.NewTimer(s.journalLifetime())
 	defer timer.Stop()
 	for soon := false; ; {
 		select {
@@ -39,106 +47,261 @@ func (s *Store) runCheckpoints() {
 		case <-s.checkpointSoon:
 			if !soon {
 				soon = true
-				timer.Reset(min(garbageDelay, s.settings().CheckpointInterval))
+				timer.Reset(min(garbageDelay, s.journalLifetime()))
 			}
 			continue
 		case <-s.checkpointNow:
 		case <-timer.C:
 		}
 		soon = false
-		timer.Reset(s.settings().CheckpointInterval)
-		if err := s.checkpoint(false); disk.IsFull(err) && s.Err() == nil {
+		if _, current := s.journal.Files(); time.Since(current.Began) >= s.journalLifetime() {
+			s.journal.Rotate()
+		}
+		if err := s.checkpoint(); err != nil {
 			s.checkpointSoon.raise()
 		}
+		wait := s.journalLifetime()
+		if _, current := s.journal.Files(); current.End.Byte() > 0 {
+			wait -= time.Since(current.Began)
+		}
+		timer.Reset(wait)
 	}
 }
 
-// checkpoint may be tried again after a full disk. Any other error stops the store.
-func (s *Store) checkpoint(settled bool) error {
+// journalLifetime is how long a journal file takes records. Only a closed one can be repacked, and so erased.
+func (s *Store) journalLifetime() time.Duration {
+	settings := s.settings()
+	return max(min(settings.CheckpointInterval, settings.EraseMax/4), time.Millisecond)
+}
+
+// checkpoint stores every change so far. It may be tried again after an error that has not stopped the store.
+func (s *Store) checkpoint() error {
 	c := &s.checkpointer
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	number := c.count.begun.Add(1)
-	state := journalState{s.committer.beginCheckpoint(), settled}
-	err := s.syncChanges()
+	c.turn.take()
+	defer c.turn.release()
+	err := s.Err()
+	if err == nil && c.unstored != nil {
+		err = s.storeCheckpoint()
+	}
 	if err == nil {
-		// A sync that failed elsewhere may have lost pages that ours then had no need to write.
-		err = s.Err()
+		err = s.takeCheckpoint()
 	}
+	if err == nil {
+		err = s.storeCheckpoint()
+	}
+	if err == nil || isPassing(err) {
+		return err
+	}
+	return s.fail(err)
+}
+
+// isPassing reports whether a write failed for a lack that may end, and did no harm.
+func isPassing(err error) bool {
+	return !isFatal(err) && (disk.IsFull(err) || disk.IsOutOfDescriptors(err))
+}
+
+// takeCheckpoint finishes the closed journal files, and leaves the snapshots of the changed logs in unstored.
+func (s *Store) takeCheckpoint() error {
+	c := &s.checkpointer
+	// In this order: whatever has a record in a closed file is listed by now.
+	closed, current := s.journal.Files()
+	logs := s.dirty.takeAll()
+	slices.SortFunc(logs, func(a, b *Log) int { return a.id.compare(b.id) })
+	if err := s.finishJournalFiles(closed, logs); err != nil {
+		for _, l := range logs {
+			s.dirty.add(l)
+		}
+		return err
+	}
+
+	next := &checkpoint{logs: logs}
+	if err := s.snapshot(next); err != nil {
+		return s.fail(err)
+	}
+	//rule:storage-rows-follow-sync
+	synced, err := s.journal.Sync()
 	if err != nil {
 		return s.fail(err)
 	}
-	err = s.withReserve(func() (err error) {
-		c.updates, err = s.catalogue.store(c.updates)
-		if err != nil || state == c.stored {
-			return err
-		}
-		return s.catalogue.setJournalState(state)
-	})
-	if err != nil {
-		err = fmt.Errorf("update %s: %w", s.fs.Path(catalogueFile), err)
-		if disk.IsFull(err) {
-			return err
-		}
-		return s.fail(err)
-	}
-	c.stored = state
-	c.count.finished.Store(number)
-	s.committer.endCheckpoint(state.journalMark)
-	if err := s.files.Remove(c.garbage...); err != nil {
-		s.logger.Warn("cannot delete old segments; the next start will try again", "error", err)
-		c.leftFiles = true
-	}
-	c.garbage = nil
+	c.state.Synced = synced
+	next.update.put, next.update.deleted = c.files.takeChanges(now())
+	c.state.FileSum = fileSum(c.files.byID)
+	next.update.state = new(c.state)
+	c.unstored = next
+	s.rotateIfDead(&current)
 	return nil
 }
 
-// syncChanges takes a snapshot of each changed log, deletes the folders of removed ones, and syncs all that.
-func (s *Store) syncChanges() error {
-	c := &s.checkpointer
-	var names, folders []string
-	for _, l := range s.takeMarked(forCheckpoint) {
-		if l.removed.Load() {
-			c.updates, folders = append(c.updates, logUpdate{id: l.id}), append(folders, l.id.dir())
-			continue
-		}
-		snapshot, err := l.Records().Snapshot()
-		if errors.Is(err, log.ErrClosed) { // removed just now, and so marked again
-			continue
-		}
+// finishJournalFiles gives closed files their indexes and directories, durably. Until the manifest says so, recovery
+// takes those for a torn write, and so it may be repeated.
+func (s *Store) finishJournalFiles(closed []journal.File, logs []*Log) error {
+	if len(closed) == 0 {
+		return nil
+	}
+	if _, err := s.journal.Sync(); err != nil {
+		return s.fail(err)
+	}
+	finished := make([]fileInfo, len(closed))
+	for i := range closed {
+		err := s.withReserve(func() (err error) {
+			finished[i], err = s.finishJournalFile(&closed[i], logs)
+			return err
+		})
 		if err != nil {
 			return err
 		}
-		names, c.garbage = append(names, snapshot.Sync...), append(c.garbage, snapshot.Garbage...)
-		snapshot.Sync, snapshot.Garbage = nil, nil
-		c.updates = append(c.updates, logUpdate{id: l.id, snapshot: &snapshot})
 	}
-	slices.SortStableFunc(c.updates, func(a, b logUpdate) int { return a.id.compare(b.id) })
-	if len(folders) > 0 {
-		if err := s.files.Remove(folders...); err != nil {
-			s.logger.Warn("cannot delete a removed partition's folder; the next start will try again", "error", err)
-		}
-		names = append(names, logsDir)
-	}
-	return syncAll(s.fs, names)
-}
-
-func syncAll(fsys disk.FS, names []string) error {
-	slices.Sort(names)
-	if err := fsys.Sync(slices.Compact(names)...); err != nil {
-		return &log.SyncError{Cause: err}
+	c := &s.checkpointer
+	for _, f := range finished {
+		info := c.files.edit(f.ID)
+		f.Live, f.DeadSince = info.Live, info.DeadSince
+		*info = f
+		c.state.ReplayFrom = f.ID + 1
 	}
 	return nil
 }
 
-// signal wakes a goroutine. Raising it again before that has looked has no effect.
-type signal chan struct{}
+func (s *Store) finishJournalFile(f *journal.File, logs []*Log) (fileInfo, error) {
+	info := fileInfo{ID: f.ID(), Finished: true, Payload: f.Payload, Batches: uint32(f.Batches)}
+	file, err := s.fs.Open(f.ID().Name())
+	if err != nil {
+		return info, err
+	}
+	defer file.Close()
+	w := datafile.NewWriter(file, f.End)
+	for _, l := range logs {
+		if records := l.records.Load(); records != nil && records.WriteIndexes(w) {
+			l.mark(changed)
+			info.Owners++
+		}
+	}
+	if err := w.Finish(); err != nil {
+		return info, err
+	}
+	info.Size = int64(w.End().Byte())
+	//rule:storage-sync-directory
+	if err := file.Sync(); err != nil {
+		return info, &disk.SyncError{Cause: err}
+	}
+	return info, nil
+}
 
-func newSignal() signal { return make(signal, 1) }
+// snapshot adds the rows of the removed logs and the changed ones, and counts what they use of the files.
+func (s *Store) snapshot(next *checkpoint) error {
+	c := &s.checkpointer
+	for _, id := range s.removals.takeAll() {
+		err := next.rows.addRemoval(s.tables, id, func(u log.Use) { c.files.use(log.Use{File: u.File, Bytes: -u.Bytes}) })
+		if err != nil {
+			return err
+		}
+	}
+	at := now()
+	for _, l := range next.logs {
+		snapshot, err := l.snapshot(c.state.ReplayFrom)
+		if err != nil {
+			return err
+		}
+		if snapshot.Head == nil {
+			continue
+		}
+		for _, u := range snapshot.Uses {
+			c.files.use(u)
+		}
+		c.files.noteDead(snapshot.Hides, at)
+		if snapshot.Aborts != nil {
+			next.archived = append(next.archived, snapshot)
+		}
+		if err := next.rows.addSnapshot(s.tables, l.id, &snapshot); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
+// snapshot takes a log off the dirty queue. It returns the zero snapshot if its rows need no change.
+func (l *Log) snapshot(unfinished datafile.ID) (log.Snapshot, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	marks, records := l.marks.Swap(0), l.records.Load()
+	if l.removed.Load() || records == nil {
+		return log.Snapshot{}, nil
+	}
+	if marks&changed == 0 { // it still waits for its file to be finished
+		l.mark(listed)
+		return log.Snapshot{}, nil
+	}
+	snapshot, err := records.Snapshot(unfinished)
+	if snapshot.Unindexed {
+		l.mark(listed)
+	}
+	return snapshot, err
+}
+
+// storeCheckpoint makes unstored count, and then deletes the files that it no longer names.
+func (s *Store) storeCheckpoint() error {
+	c := &s.checkpointer
+	next := c.unstored
+	if err := s.withReserve(func() error { return s.writeCheckpoint(next) }); err != nil {
+		return err
+	}
+	c.unstored, c.stored = nil, *next.update.state
+	s.journal.Forget(c.stored.ReplayFrom)
+	for i := range next.archived {
+		next.archived[i].Stored()
+	}
+	for _, l := range next.logs {
+		l.unpin()
+	}
+	if err := s.reader.Remove(next.update.deleted...); err != nil {
+		s.logger.Warn("cannot delete a data file; the next start will try again", "error", err)
+	}
+	if len(next.update.put)+len(next.update.deleted) > 0 {
+		s.publishFiles()
+	}
+	s.reviewBacklog()
+	s.mergeNow.raise()
+	return nil
+}
+
+func (s *Store) writeCheckpoint(next *checkpoint) error {
+	u := next.update
+	if len(next.rows.rows) == 0 {
+		if len(u.put)+len(u.deleted) == 0 && *u.state == s.checkpointer.stored {
+			return nil
+		}
+		return s.manifest.update(u)
+	}
+	draft, err := s.tables.Write(next.rows.sorted)
+	if err != nil {
+		return err
+	}
+	defer draft.Discard()
+	// A sync that failed elsewhere may have lost pages that ours then had no need to write.
+	if err := s.Err(); err != nil {
+		return err
+	}
+	return s.manifest.install(s.tables, draft, u)
+}
+
+// publishFiles shows the files to those who choose among them. The caller has the checkpointer's turn.
+func (s *Store) publishFiles() {
+	c := &s.checkpointer
+	finished := c.files.finished()
+	c.finished.Store(&finished)
+	c.usage.Store(usageOf(finished))
+	s.reserve.changed.raise()
+	s.repackNow.raise()
+}
+
+// rotateIfDead closes the current journal file early if that lets its space be freed. It is given the file as it was
+// before the snapshots, which have counted at least those of its batches that are live.
+func (s *Store) rotateIfDead(before *journal.File) {
+	dead := before.Payload
+	if info := s.checkpointer.files.byID[before.ID()]; info != nil {
+		dead -= info.Live
+	}
+	if dead > 0 && (2*dead >= before.Payload || s.Full()) {
+		s.journal.Rotate()
+		s.checkpointNow.raise()
 	}
 }

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -12,98 +13,143 @@ import (
 	"github.com/partita-log/partita/internal/storage/log"
 )
 
+// expiriesAtOnce lets many logs share the journal commit of their new start.
+const expiriesAtOnce = 512
+
 // Policies returns the settings that a log obeys, or nil if its topic is unknown. Such a log is left alone.
+// They are the same for all of a topic's logs.
 type Policies func(ReplicaID) *log.Config
 
-// cleanupTask runs retention or the log cleaner. It visits only the logs that have changed or are due.
-type cleanupTask struct {
-	schedule
-	store    *Store
-	policies Policies
-	attend   func(ReplicaID)
-	name     string
-	parallel int
-	due      func(log.Summary, *log.Config) kafka.Timestamp
-	do       func(*Log, *log.Config, kafka.Timestamp) error
-}
-
-func (s *Store) newCleanupTasks(policies Policies, attend func(ReplicaID)) (retention, logCleaner *cleanupTask) {
-	retention = &cleanupTask{
-		schedule{task: forRetention}, s, policies, attend, "retention", expiriesAtOnce, log.Summary.RetentionDue,
-		(*Log).expire,
-	}
-	logCleaner = &cleanupTask{
-		schedule{task: forLogCleaner}, s, policies, attend, "compaction", 1, s.cleaningDue, (*Log).compact,
-	}
-	return retention, logCleaner
-}
-
-// Maintain starts retention, the log cleaner, the probes of the disk and what is left of recovery. It is called once.
-// They call attend for each log that they find damaged.
-// Recovery also calls it for one with records above the high watermark, which neither task touches.
+// Maintain starts retention, the log cleaner, the repacker, the scrub and the probes of the disk. It is called once.
+// It calls attend for each log that is found damaged, and for each that starts with records above its high watermark,
+// which neither retention nor the log cleaner touches.
 func (s *Store) Maintain(policies Policies, attend func(ReplicaID)) {
-	now := func() kafka.Timestamp { return kafka.TimestampOf(time.Now()) }
-	repeat := func(c *cleanupTask, interval func() time.Duration) {
+	s.policies = policies
+	repeat := func(task func(kafka.Timestamp), interval func() time.Duration) {
 		s.maintainers.Go(func() {
 			for clock.Sleep(s.maintaining, max(interval(), time.Millisecond)) {
-				c.run(now)
+				task(now())
 			}
 		})
 	}
-	s.Reschedule(s.Replicas()...)
-	retention, logCleaner := s.newCleanupTasks(policies, attend)
-	repeat(retention, func() time.Duration { return s.settings().RetentionCheckInterval })
-	repeat(logCleaner, func() time.Duration { return s.settings().CleanerBackoff })
+	repeat(s.expireAll, func() time.Duration { return s.settings().RetentionCheckInterval })
+	repeat(s.compactAll, func() time.Duration { return s.settings().CleanerBackoff })
+	s.maintainers.Go(s.runRepacks)
+	s.maintainers.Go(s.runScrubs)
 	s.maintainers.Go(s.runProbes)
-	if s.unsettled.Load() {
-		s.maintainers.Go(func() { s.settle(now, attend) })
-	}
+	s.maintainers.Go(func() { s.runAttending(attend) })
 }
 
-// Reschedule follows a change in the policy of some logs.
-func (s *Store) Reschedule(ids ...ReplicaID) {
-	for _, l := range s.find(ids...) {
-		l.mark(forCleanup)
-	}
-}
-
-func (c *cleanupTask) run(now func() kafka.Timestamp) {
-	for _, l := range c.store.takeMarked(c.task) {
-		due := log.Never
-		if policy := c.policies(l.id); policy != nil && !l.removed.Load() {
-			due = c.due(l.currentSummary(), policy)
+func (s *Store) runAttending(attend func(ReplicaID)) {
+	ids := s.choose(func(ReplicaID) func(*log.Summary) bool {
+		return func(summary *log.Summary) bool { return summary.Damaged || summary.HighWatermark < summary.End }
+	}, (*log.Log).Outline)
+	for {
+		for i := 0; i < len(ids) && s.maintaining.Err() == nil; i++ {
+			attend(ids[i])
 		}
-		c.set(l, due)
+		select {
+		case <-s.maintaining.Done():
+			return
+		case <-s.attendNow:
+			ids = slices.Compact(s.damaged.takeAll())
+		}
 	}
+}
+
+// dueLogs lists the logs for which a time has come, in order, and wakes none.
+func (s *Store) dueLogs(
+	now kafka.Timestamp, applies func(*log.Config) bool, due func(*log.Summary, *log.Config) kafka.Timestamp,
+	describe func(*log.Log) log.Summary,
+) []ReplicaID {
+	ids := s.choose(func(id ReplicaID) func(*log.Summary) bool {
+		policy := s.policies(id)
+		if policy == nil || !applies(policy) {
+			return nil
+		}
+		return func(summary *log.Summary) bool { return due(summary, policy) <= now }
+	}, describe)
+	slices.SortFunc(ids, ReplicaID.compare)
+	return ids
+}
+
+// tend wakes a log for a cleanup task.
+func (s *Store) tend(id ReplicaID, now kafka.Timestamp, task func(*Log, *log.Config) error) error {
+	policy := s.policies(id)
+	if policy == nil || s.maintaining.Err() != nil {
+		return nil
+	}
+	return s.visit(id, func(l *Log) error {
+		l.records.Load().ExpireProducers(now - kafka.Timestamp(policy.ProducerExpiryMs))
+		return task(l, policy)
+	})
+}
+
+// report logs the error of background work, unless that only means that the work is no longer wanted.
+func (s *Store) report(task string, err error) {
+	switch {
+	case err == nil || errors.Is(err, log.ErrClosed) || errors.Is(err, context.Canceled) || s.Err() != nil:
+	case isFatal(err):
+		_ = s.fail(err) // which reports it
+	case errors.Is(err, ErrFull) && s.Full(): // that has been reported
+	default:
+		s.logger.Warn(task+" failed and will be tried again", "error", err)
+	}
+}
+
+// expireAll is retention: it deletes the extents that retention.ms and retention.bytes no longer keep.
+func (s *Store) expireAll(now kafka.Timestamp) {
 	var running errgroup.Group
-	running.SetLimit(c.parallel)
-	for _, l := range c.takeDue(now()) {
+	running.SetLimit(expiriesAtOnce)
+	deletes := func(policy *log.Config) bool { return policy.Delete }
+	for _, id := range s.dueLogs(now, deletes, (*log.Summary).RetentionDue, (*log.Log).Outline) {
+		s.awaitCheckpoint()
 		running.Go(func() error {
-			c.visit(l, now())
+			s.report("retention", s.tend(id, now, func(l *Log, policy *log.Config) error { return l.expire(policy, now) }))
 			return nil
 		})
 	}
-	_ = running.Wait() // visit reports its own errors
+	_ = running.Wait() // each has reported its own error
 }
 
-func (c *cleanupTask) visit(l *Log, now kafka.Timestamp) {
-	s, policy := c.store, c.policies(l.id)
-	if policy == nil || s.maintaining.Err() != nil {
+func (l *Log) expire(policy *log.Config, now kafka.Timestamp) error {
+	if guard := l.store.guard; guard != nil {
+		if !guard.MayExpire(l.id) {
+			return nil
+		}
+		defer guard.Trimmed(l.id)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	_, err := l.deleteBefore(l.records.Load().Expired(policy, now))
+	return err
+}
+
+// compactAll is one pass of the log cleaner. It runs on a full disk too, within the room that the reserve has left.
+func (s *Store) compactAll(now kafka.Timestamp) {
+	compacts := func(policy *log.Config) bool { return policy.Compact && s.settings().CleanerEnable }
+	ids := s.dueLogs(now, compacts, (*log.Summary).CleaningDue, (*log.Log).Summary)
+	if len(ids) == 0 {
 		return
 	}
-	err := l.open(nil, now)
-	if err == nil {
-		l.Records().ExpireProducers(now - kafka.Timestamp(policy.ProducerExpiryMs))
-		err = c.do(l, policy, now)
+	err := s.rewrite(0, func(out *packer) error {
+		for _, id := range ids {
+			err := s.tend(id, now, func(l *Log, policy *log.Config) error { return l.compact(policy, now, out) })
+			if out.err != nil {
+				return out.err
+			}
+			s.report("compaction", err)
+		}
+		return nil
+	})
+	s.report("compaction", err)
+}
+
+func (l *Log) compact(policy *log.Config, now kafka.Timestamp, out *packer) error {
+	s := l.store
+	if err := out.begin(l, policy); err != nil {
+		return err
 	}
-	switch {
-	case errors.Is(err, log.ErrClosed) || errors.Is(err, context.Canceled):
-		return
-	case errors.As(err, new(*log.Damage)):
-		c.attend(l.id) // which reports it
-		return
-	case err != nil:
-		s.logger.Warn(c.name+" failed and will be tried again", "folder", s.fs.Path(l.id.dir()), "error", err)
-	}
-	l.mark(1 << c.task)
+	l.mark(changed) // it may roll the active segment
+	return l.records.Load().Compact(s.maintaining, policy, s.settings().CleanerBufferBytes, now, out)
 }

@@ -44,7 +44,6 @@ func newCrashRun(t *testing.T, seed uint64) *crashRun {
 	c := &crashRun{rig: newRig(t), rng: rand.New(rand.NewPCG(seed, 0))}
 	c.settings.CleanerBufferBytes = pick(c.rng, int64(1), 1<<20)
 	c.policy.SegmentBytes = pick(c.rng, int64(300), 3000, 200_000)
-	c.policy.IndexIntervalBytes = pick(c.rng, int64(0), 500)
 	c.policy.DeleteRetentionMs = 50
 	for range 3 {
 		c.models = append(c.models, c.newModel())
@@ -97,6 +96,9 @@ func (c *crashRun) ok(err error) bool {
 	}
 	return err == nil
 }
+
+// refused reports whether a change found no room, not even in the reserve, and so has done nothing.
+func (c *crashRun) refused(err error) bool { return errors.Is(err, ErrFull) && !c.fs.Stopped() }
 
 func (c *crashRun) endLife() {
 	c.fs.SetFree(-1)
@@ -154,7 +156,7 @@ func (c *crashRun) openModel(m *model) bool {
 	}
 	bounds, err := l.Records().Bounds()
 	c.must(err)
-	truncated := m.maybeTruncated != kafka.NoOffset && l.Records().TruncationEpoch() > m.truncationEpoch
+	truncated := m.maybeTruncated != kafka.NoOffset && l.records.Load().TruncationEpoch() > m.truncationEpoch
 	if err := m.adopt(bounds, truncated); err != nil {
 		c.t.Fatalf("log %d: %v", m.number, err)
 	}
@@ -167,9 +169,9 @@ func (c *crashRun) step() bool {
 	i := c.rng.IntN(len(c.models))
 	m := c.models[i]
 	if m.log == nil {
-		return c.rng.IntN(20) > 0 || c.openModel(m)
+		return c.rng.IntN(5) > 0 || c.openModel(m)
 	}
-	switch n := c.rng.IntN(100); {
+	switch n := c.rng.IntN(106); {
 	case n < 16 && m.transactional:
 		return c.endTransaction(m)
 	case n < 52:
@@ -197,9 +199,13 @@ func (c *crashRun) step() bool {
 		c.fs.SetFree(int64(c.rng.IntN(3000)))
 	case n < 95:
 		c.fs.SetFree(-1)
-		c.reserve.claim()
+		c.reserve.claim(c.reserveTarget())
 	case n < 97:
 		return c.retry(m)
+	case n < 100:
+		return c.repack()
+	case n < 103:
+		return c.sleep(m)
 	default:
 		return c.verify(m)
 	}
@@ -225,7 +231,7 @@ func (c *crashRun) append(m *model) bool {
 	for range 1 + c.rng.IntN(3) {
 		r := modelRecord{key: fmt.Append(nil, c.rng.IntN(30)), timestamp: c.now + kafka.Timestamp(c.rng.IntN(200))}
 		if c.rng.IntN(6) > 0 {
-			// The largest overfills a round, and so is synced in place.
+			// The largest is larger than a journal file may be.
 			r.value = fmt.Append(nil, c.next(),
 				strings.Repeat("v", c.rng.IntN(pick(c.rng, 20, 20, 20, 700, 700, 40_000))))
 		}
@@ -261,24 +267,27 @@ func (c *crashRun) retry(m *model) bool {
 
 func (c *crashRun) truncate(m *model) bool {
 	offset := m.end - kafka.Offset(c.rng.IntN(pick(c.rng, 4, 4, 60)))
-	truncation, needed, err := m.log.Records().PlanTruncation(offset)
+	end, needed, err := m.log.records.Load().PlanTruncation(offset)
 	if !needed {
 		return c.ok(err)
 	}
 	for _, b := range m.batches {
-		if !m.compacted && b.end > truncation.End && b.end <= offset && b.end > m.start ||
-			truncation.End > max(offset, 0) {
-			c.t.Fatalf("log %d: a truncation at %d ends at %d", m.number, offset, truncation.End)
+		if !m.compacted && b.end > end && b.end <= offset && b.end > m.start ||
+			end > max(offset, 0) {
+			c.t.Fatalf("log %d: a truncation at %d ends at %d", m.number, offset, end)
 		}
 	}
-	if bounds, _ := m.log.Records().Bounds(); truncation.End < bounds.HighWatermark {
+	if bounds, _ := m.log.Records().Bounds(); end < bounds.HighWatermark {
 		m.producer = kafka.ProducerID(c.next()) // its earlier batches may have been deleted
 	}
-	m.maybeTruncated, m.truncationEpoch = truncation.End, m.log.Records().TruncationEpoch()
-	if !c.ok(m.log.Truncate(offset, c.now)) {
+	m.maybeTruncated, m.truncationEpoch = end, m.log.records.Load().TruncationEpoch()
+	if err := m.log.Truncate(offset, c.now); c.refused(err) {
+		m.maybeTruncated = kafka.NoOffset
+		return true
+	} else if !c.ok(err) {
 		return false
 	}
-	m.truncate(truncation.End)
+	m.truncate(end)
 	m.maybeTruncated = kafka.NoOffset
 	return true
 }
@@ -287,28 +296,23 @@ func (c *crashRun) deleteBefore(m *model) bool {
 	bounds, _ := m.log.Records().Bounds()
 	start := bounds.Start + kafka.Offset(c.rng.Int64N(int64(bounds.HighWatermark-bounds.Start)+1))
 	m.maybeStart = start
-	if _, err := m.log.DeleteBefore(start); !c.ok(err) {
+	if _, err := m.log.DeleteBefore(start); c.refused(err) {
+		start = m.start
+	} else if !c.ok(err) {
 		return false
 	}
 	m.start, m.maybeStart = start, kafka.NoOffset
 	return true
 }
 
-// retain runs retention, under a policy that leaves the other logs alone.
+// retain runs retention.
 func (c *crashRun) retain(m *model) bool {
 	policy := c.policy
 	policy.RetentionMs, policy.RetentionBytes = pick(c.rng, int64(-1), 300), pick(c.rng, int64(-1), 2000)
-	retention, _ := c.newCleanupTasks(func(id ReplicaID) *log.Config {
-		if id != m.log.id {
-			return nil
-		}
-		return &policy
-	}, func(ReplicaID) {})
-	m.maybeStart = m.log.Records().Expired(&policy, c.now)
-	c.Reschedule(m.log.id)
-	retention.run(func() kafka.Timestamp { return c.now })
-	retention.set(m.log, log.Never)
-	if c.fs.Stopped() {
+	m.maybeStart = m.log.records.Load().Expired(&policy, c.now)
+	if err := m.log.expire(&policy, c.now); c.refused(err) {
+		m.maybeStart = m.start
+	} else if !c.ok(err) {
 		return false
 	}
 	if bounds, _ := m.log.Records().Bounds(); bounds.Start != m.maybeStart {
@@ -328,12 +332,36 @@ func (c *crashRun) compact(m *model) bool {
 	policy.SegmentBytes = 2 * policy.SegmentBytes
 	bounds, _ := m.log.Records().Bounds()
 	m.allowCompaction(bounds.HighWatermark, m.log.Records().Stable())
-	err := m.log.compact(&policy, c.now)
-	return disk.IsFull(err) || c.ok(err)
+	err := c.rewrite(1, func(out *packer) error { return m.log.compact(&policy, c.now, out) })
+	return disk.IsFull(err) || c.refused(err) || c.ok(err)
+}
+
+// repack empties some files, whether or not that is worth it.
+func (c *crashRun) repack() bool {
+	if c.rng.IntN(2) == 0 {
+		c.journal.Rotate()
+	}
+	if !c.checkpoint() {
+		return false
+	}
+	job := repackJob{files: those(*c.checkpointer.finished.Load(), func(*fileInfo) bool { return c.rng.IntN(3) > 0 })}
+	err := c.Store.repack(job)
+	return disk.IsFull(err) || c.refused(err) || c.ok(err)
+}
+
+// sleep lets go of a log, which falls asleep at the next checkpoint.
+func (c *crashRun) sleep(m *model) bool {
+	synctest.Wait()
+	if c.settings.Sync {
+		m.acked = max(m.acked, min(m.log.SyncedEnd(), m.end))
+	}
+	m.log.Release()
+	m.log = nil
+	return c.rng.IntN(2) == 0 || c.checkpoint()
 }
 
 func (c *crashRun) checkpoint() bool {
-	err := c.Store.checkpoint(false)
+	err := c.Store.checkpoint()
 	for _, m := range c.models {
 		if err == nil && m.log != nil {
 			m.acked = m.end
@@ -345,7 +373,10 @@ func (c *crashRun) checkpoint() bool {
 func (c *crashRun) remove(i int) bool {
 	id := replicaID(c.models[i].number)
 	c.models[i].maybeRemoved = true
-	if !c.ok(c.Remove(id)) {
+	if err := c.Remove(id); c.refused(err) {
+		c.models[i].maybeRemoved = false
+		return true
+	} else if !c.ok(err) {
 		return false
 	}
 	c.removed, c.models[i] = append(c.removed, id), c.newModel()

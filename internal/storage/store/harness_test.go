@@ -70,6 +70,7 @@ func newRig(t *testing.T) *rig {
 		settings: config.Broker{
 			Sync: true, JournalBytes: 64 << 10, CheckpointInterval: time.Hour, RetentionCheckInterval: time.Minute,
 			CleanerEnable: true, CleanerBackoff: time.Minute, CleanerBufferBytes: 1 << 20,
+			EraseMax: 24 * time.Hour, ScrubInterval: 24 * time.Hour,
 		},
 		policy: log.Config{ProducerExpiryMs: math.MaxInt32, Topic: config.Topic{
 			Delete: true, RetentionMs: -1, RetentionBytes: -1, SegmentBytes: 1 << 20, SegmentMs: math.MaxInt64,
@@ -89,6 +90,9 @@ func (r *rig) tryOpen() (err error) {
 		FS: fsys, Reserve: NewReserve(r.fs, testReserveBytes), Settings: func() *config.Broker { return &settings },
 		OpenFiles: 4, Logger: slog.New(slog.DiscardHandler), OnFatal: func(err error) { fatal <- err },
 	})
+	if err == nil {
+		r.policies = func(ReplicaID) *log.Config { return &r.policy }
+	}
 	return err
 }
 
@@ -240,9 +244,6 @@ func (r *rig) reopen() {
 	r.close()
 	r.open()
 }
-
-// segmentFile names the file of log 1 that holds a batch.
-func segmentFile(at log.Appended) string { return at.Segment.File(replicaID(1).dir()) }
 
 func (r *rig) readFile(name string) []byte {
 	r.t.Helper()

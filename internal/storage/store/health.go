@@ -13,13 +13,13 @@ import (
 func (s *Store) Full() bool { return s.reserve.full.Load() }
 
 // Admits reports whether there is room for an append.
-// On a full disk, essential logs may use half of the released reserve.
+// On a full disk, essential logs may use a quarter of the released reserve; the rest is for repacking.
 func (s *Store) Admits(policy *log.Config) bool {
 	if !s.Full() || !policy.Essential {
 		return !s.Full()
 	}
 	_, free, err := s.fs.Space()
-	return err == nil && free > s.reserve.bytes/2
+	return err == nil && free > s.reserve.held.Load()*3/4
 }
 
 // Stalled returns how long the oldest unfinished write has at least been

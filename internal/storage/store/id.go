@@ -8,6 +8,7 @@ import (
 
 	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/storage/datafile"
 )
 
 // ReplicaID names one log for good. A partition that leaves a node and returns
@@ -18,43 +19,32 @@ type ReplicaID struct {
 	AssignedAt metadata.Index
 }
 
-const (
-	logsDir        = "logs"
-	replicaIDBytes = 28
-)
-
 var be = binary.BigEndian
 
-// String is also the name of the log's folder. It holds no text that a user chose.
+// String holds no text that a user chose.
 func (id ReplicaID) String() string {
 	return fmt.Sprintf("%s-%d-%d", id.Topic, id.Partition, id.AssignedAt)
 }
 
-func (id ReplicaID) dir() string { return logsDir + "/" + id.String() }
-
-// parseFolder recognises exactly the names that String makes.
-func parseFolder(name string) (id ReplicaID, ok bool) {
-	var topic string
-	if _, err := fmt.Sscanf(name, "%22s-%d-%d", &topic, &id.Partition, &id.AssignedAt); err != nil {
-		return id, false
-	}
-	var err error
-	id.Topic, err = kafka.ParseUUID(topic)
-	return id, err == nil && id.String() == name
+// Owner returns the id's stored form.
+func (id ReplicaID) Owner() (owner datafile.Owner) {
+	copy(owner[:], id.Topic[:])
+	be.PutUint32(owner[16:], uint32(id.Partition))
+	be.PutUint64(owner[20:], uint64(id.AssignedAt))
+	return owner
 }
 
-func (id ReplicaID) appendTo(dst []byte) []byte {
-	return be.AppendUint64(be.AppendUint32(append(dst, id.Topic[:]...), uint32(id.Partition)), uint64(id.AssignedAt))
-}
-
-func parseReplicaID(data [replicaIDBytes]byte) ReplicaID {
+// ReplicaOf undoes ReplicaID.Owner.
+func ReplicaOf(owner datafile.Owner) ReplicaID {
 	return ReplicaID{
-		kafka.TopicID(data[:]), kafka.Partition(be.Uint32(data[16:])), metadata.Index(be.Uint64(data[20:])),
+		kafka.TopicID(owner[:]), kafka.Partition(be.Uint32(owner[16:])), metadata.Index(be.Uint64(owner[20:])),
 	}
 }
 
-// compare orders ids as their bytes sort.
+// compare orders ids as their stored forms sort.
 func (id ReplicaID) compare(other ReplicaID) int {
-	return cmp.Or(bytes.Compare(id.Topic[:], other.Topic[:]), cmp.Compare(id.Partition, other.Partition),
-		cmp.Compare(id.AssignedAt, other.AssignedAt))
+	if id.Topic != other.Topic {
+		return bytes.Compare(id.Topic[:], other.Topic[:])
+	}
+	return cmp.Or(cmp.Compare(id.Partition, other.Partition), cmp.Compare(id.AssignedAt, other.AssignedAt))
 }

@@ -1,8 +1,6 @@
 package store
 
 import (
-	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 
@@ -10,115 +8,53 @@ import (
 
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/kafka/batch"
-	"github.com/partita-log/partita/internal/storage/disk"
+	"github.com/partita-log/partita/internal/storage/journal"
 	"github.com/partita-log/partita/internal/storage/log"
 )
 
-// Listener hears from the group commit.
+// Listener hears from the journal.
 type Listener interface {
-	// Synced says that a log's SyncedEnd has risen. Every log's next sync waits
+	// Synced says that a log's SyncedEnd has risen. Every later round of the journal waits
 	// for it, so it must not wait for anyone who may be changing a log.
 	Synced()
 }
 
-// Log is a log.Log whose changes are made durable.
+// Log is an awake log.Log, whose changes are made durable.
 type Log struct {
-	store    *Store
-	id       ReplicaID
-	records  atomic.Pointer[log.Log] // nil until it is opened
-	summary  log.Summary             // stands in for records until then
-	onDisk   bool                    // it was there when the store opened
-	synced   atomic.Int64
-	removed  atomic.Bool
-	marks    atomic.Uint32
-	schedule [cleanupTasks]scheduled // each belongs to the goroutine of its task
+	store   *Store
+	id      ReplicaID
+	group   *slotGroup
+	records atomic.Pointer[log.Log] // nil until it has woken
+	synced  atomic.Int64
+	marks   atomic.Uint32
+	pins    atomic.Int32
+	stored  atomic.Bool // it has a head in the tables, or will have by the time it sleeps
+	removed atomic.Bool
 
-	// mu makes the order of the log's changes that of their journal records.
-	mu       sync.Mutex
-	listener Listener
-	damage   *log.Damage // found by opening
-	// durableAfter is the checkpoint that covers the appends that skipped their sync, or 0 if there are none.
-	durableAfter uint64
+	listeners int32 // the unreleased calls of Store.Log; guarded by the group's lock
+	listener  atomic.Pointer[Listener]
 
-	// Its place in a round, guarded by the committer's lock.
-	round uint64
-	slot  int
+	// mu makes the order of the log's changes that of their journal records. A checkpoint takes it too, so that it
+	// never passes a record which has yet to be applied.
+	mu     sync.Mutex
+	member journal.Member
 }
 
-func newLog(s *Store, id ReplicaID) *Log { return &Log{store: s, id: id} }
-
-// open recovers the log unless that has been done. A nil listener leaves the present one.
-func (l *Log) open(listener Listener, now kafka.Timestamp) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if listener != nil {
-		l.listener = listener
-	}
-	switch {
-	case l.removed.Load():
-		return log.ErrClosed
-	case l.damage != nil:
-		return l.damage
-	case l.Records() != nil:
-		return nil
-	case !l.onDisk:
-		l.records.Store(log.New(l.store.files, l.id.dir(), l.archive))
-		return nil
-	}
-	err := l.recover(now)
-	if isSyncError(err) {
-		return l.store.fail(err)
-	}
-	l.damage, _ = errors.AsType[*log.Damage](err)
-	return err
+func newLog(s *Store, id ReplicaID, group *slotGroup, stored bool) *Log {
+	l := &Log{store: s, id: id, group: group}
+	l.stored.Store(stored)
+	l.member.Waiter = host{l}
+	return l
 }
 
-func (l *Log) recover(now kafka.Timestamp) error {
-	s := l.store
-	stored, replayed, err := s.catalogue.load(l.id)
-	if err != nil {
-		return fmt.Errorf("the entry of %s in %s: %w", l.id, s.fs.Path(catalogueFile), err)
-	}
-	records, durable, err := log.Open(s.files, l.id.dir(), l.archive, stored, now)
-	if err != nil {
-		return err
-	}
-	bounds, err := records.Bounds()
-	if err != nil {
-		return err
-	}
-	if durable < bounds.End && (s.sync || replayed) { // otherwise no sync of an append can have failed
-		if err := records.Rewrite(durable); err != nil {
-			return err
-		}
-	}
-	if durable < bounds.End { // also without log.sync, since the topic may have flush settings
-		if err := records.Sync(durable); err != nil {
-			return &log.SyncError{Cause: err}
-		}
-	}
-	l.synced.Store(int64(bounds.End))
-	l.records.Store(records)
-	if replayed || durable < bounds.End {
-		l.mark(forAll)
-	}
-	return nil
-}
+// Records returns the log for reading.
+func (l *Log) Records() log.Reader { return l.records.Load() }
 
-// Records is for reading. Every change must go through the methods of l.
-func (l *Log) Records() *log.Log { return l.records.Load() }
-
-func (l *Log) currentSummary() log.Summary {
-	if records := l.Records(); records != nil {
-		return records.Summary()
-	}
-	return l.summary
-}
-
-// SyncedEnd returns the offset below which the log survives a power loss. An append that skips its sync counts at once.
+// SyncedEnd returns the offset below which the log survives a power loss.
+// An append that skips its sync counts once it has been written, and so survives the end of the process.
 func (l *Log) SyncedEnd() kafka.Offset { return kafka.Offset(l.synced.Load()) }
 
-// Append writes a batch and schedules its sync, without waiting for that. The caller may then reuse the batch's bytes.
+// Append journals a batch, without waiting for its sync. The caller may then reuse the batch's bytes.
 func (l *Log) Append(
 	b *batch.Accepted, epoch kafka.Epoch, policy *log.Config, now kafka.Timestamp,
 ) (log.Appended, error) {
@@ -128,69 +64,52 @@ func (l *Log) Append(
 // AppendGuarded is Append for a batch that may begin a transaction.
 func (l *Log) AppendGuarded(
 	b *batch.Accepted, guard kafka.VerificationGuard, epoch kafka.Epoch, policy *log.Config, now kafka.Timestamp,
-) (log.Appended, error) {
-	return l.write(b.Data, policy, func(records *log.Log) (log.Appended, error) {
-		return records.AppendGuarded(b, guard, epoch, policy, now)
+) (at log.Appended, err error) {
+	err = l.write(policy, func(records *log.Log) error {
+		at, err = records.Append(b, guard, epoch, policy, now)
+		return err
 	})
+	return at, err
 }
 
 // AppendMarker is Append for the batch that batch.NewMarker made of m.
 func (l *Log) AppendMarker(
 	b *batch.Accepted, m kafka.Marker, epoch kafka.Epoch, policy *log.Config, now kafka.Timestamp,
-) (log.Appended, error) {
-	return l.write(b.Data, policy, func(records *log.Log) (log.Appended, error) {
-		return records.AppendMarker(b, m, epoch, policy, now)
+) (at log.Appended, err error) {
+	err = l.write(policy, func(records *log.Log) error {
+		at, err = records.AppendMarker(b, m, epoch, policy, now)
+		return err
 	})
+	return at, err
 }
 
-// write has put add data to the log, and schedules the sync.
-func (l *Log) write(data []byte, policy *log.Config, put func(*log.Log) (log.Appended, error)) (log.Appended, error) {
+// AppendCopy is Append for batches from the leader's log.
+func (l *Log) AppendCopy(data []byte, keyed bool, policy *log.Config, now kafka.Timestamp) error {
+	return l.write(policy, func(records *log.Log) error { return records.AppendCopy(data, keyed, policy, now) })
+}
+
+// write has put append to the log, once there is room.
+func (l *Log) write(policy *log.Config, put func(*log.Log) error) error {
 	s := l.store
+	s.awaitRoom()
 	if err := s.Err(); err != nil {
-		return log.Appended{}, err
+		return err
 	}
 	if !s.Admits(policy) {
-		return log.Appended{}, ErrFull
+		return ErrFull
 	}
-	syncs := s.syncsEachWrite(policy)
-	if syncs {
-		if err := s.committer.awaitRoom(); err != nil {
-			return log.Appended{}, err
-		}
-	}
-
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if syncs {
-		if err := l.syncSkipped(); err != nil {
-			return log.Appended{}, err
-		}
-	}
-	running := s.writes.begin()
-	at, err := put(l.Records())
-	running.Add(-1)
-	if err != nil && disk.IsFull(err) {
-		s.reserve.Release()
-		return at, ErrFull
-	}
-	if err != nil || at.Duplicate {
-		return at, err
-	}
-	l.mark(forAll)
-	if syncs {
-		s.committer.addAppend(l, &at, data)
-	} else {
-		l.skipSync(&at)
-	}
-	return at, nil
+	return put(l.records.Load())
 }
 
 // AdvanceHighWatermark is log.Log.AdvanceHighWatermark, but never past the synced end.
 func (l *Log) AdvanceHighWatermark(to kafka.Offset, now kafka.Timestamp) (kafka.Offset, bool, error) {
-	watermark, moved, err := l.Records().AdvanceHighWatermark(min(to, l.SyncedEnd()), now)
+	records := l.records.Load()
+	watermark, moved, err := records.AdvanceHighWatermark(min(to, l.SyncedEnd()), now)
 	if moved {
-		l.mark(forAll)
-		if l.Records().Crowded() {
+		l.mark(changed)
+		if records.Crowded() {
 			l.store.checkpointSoon.raise()
 		}
 	}
@@ -205,15 +124,22 @@ func (l *Log) Truncate(offset kafka.Offset, now kafka.Timestamp) error {
 }
 
 func (l *Log) truncate(offset kafka.Offset, now kafka.Timestamp) error {
-	truncation, needed, err := l.Records().PlanTruncation(offset)
+	end, needed, err := l.records.Load().PlanTruncation(offset)
 	if !needed {
 		return err
 	}
-	return l.change(record{Kind: kindTruncate, TruncationEpoch: truncation.Epoch, Offset: truncation.End},
-		func() error {
-			l.synced.Store(int64(truncation.End))
-			return l.Records().Truncate(truncation, now)
-		})
+	return l.change(journal.Truncate, end, now)
+}
+
+// TruncateFullyAndStartAt durably empties the log, and makes it start at an offset.
+// A crash may leave it empty at offset 0.
+func (l *Log) TruncateFullyAndStartAt(start kafka.Offset, now kafka.Timestamp) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := l.truncate(0, now); err != nil || start == 0 {
+		return err
+	}
+	return l.change(journal.Start, start, now)
 }
 
 // DeleteBefore durably moves the log's start up to an offset, and returns the start.
@@ -224,8 +150,7 @@ func (l *Log) DeleteBefore(offset kafka.Offset) (kafka.Offset, error) {
 }
 
 func (l *Log) deleteBefore(offset kafka.Offset) (kafka.Offset, error) {
-	records := l.Records()
-	bounds, err := records.Bounds()
+	bounds, err := l.records.Load().Bounds()
 	switch {
 	case err != nil || offset <= bounds.Start:
 		return bounds.Start, err
@@ -233,24 +158,48 @@ func (l *Log) deleteBefore(offset kafka.Offset) (kafka.Offset, error) {
 		return bounds.Start, kafka.Errorf(kerr.OffsetOutOfRange, "offset %d is past the high watermark, %d",
 			offset, bounds.HighWatermark)
 	}
-	return offset, l.change(record{Kind: kindStart, TruncationEpoch: records.TruncationEpoch(), Offset: offset},
-		func() error {
-			records.AdvanceStart(offset)
-			return nil
-		})
+	return offset, l.change(journal.Start, offset, now())
 }
 
-// change journals something that leaves garbage, and then applies it.
-func (l *Log) change(r record, apply func() error) error {
-	r.Replica = l.id
-	return l.store.committer.change(func() error {
-		err := apply()
-		l.leftGarbage()
+// change journals a truncation or a new start, and applies it once that is durable. The caller holds l.mu.
+func (l *Log) change(kind journal.Kind, offset kafka.Offset, now kafka.Timestamp) error {
+	s, records := l.store, l.records.Load()
+	l.mark(changed)
+	//rule:storage-journal-deletions
+	at, err := s.commit(journal.Record{Kind: kind, Owner: l.id.Owner(), Offset: offset})
+	if err != nil {
 		return err
-	}, r)
+	}
+	// The record's sync has covered every append before it.
+	if kind == journal.Truncate {
+		l.synced.Store(int64(offset))
+		err = records.Truncate(offset, at, now)
+	} else {
+		l.synced.Store(int64(max(offset, l.SyncedEnd())))
+		err = records.AdvanceStart(offset, at, now)
+	}
+	if err != nil {
+		return s.fail(err) // the journal has it, so the next start applies it
+	}
+	s.checkpointSoon.raise()
+	return nil
 }
 
-func (l *Log) leftGarbage() {
-	l.mark(forAll)
-	l.store.checkpointSoon.raise()
+// What a log's marks say.
+const (
+	listed  uint32 = 1 << iota // it is in the store's dirty queue, or in the hands of a checkpoint
+	changed                    // its rows are out of date
+)
+
+// mark has the next checkpoint look at the log, and keeps it awake until then. For a busy log it is one atomic load.
+func (l *Log) mark(marks uint32) {
+	marks |= listed
+	if l.marks.Load()&marks == marks || l.marks.Or(marks)&listed != 0 {
+		return
+	}
+	//rule:storage-changes-pin
+	if l.pinAgain() {
+		l.stored.Store(true)
+		l.store.dirty.add(l)
+	}
 }

@@ -1,9 +1,7 @@
 package store
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"sync/atomic"
 	"time"
 
@@ -11,9 +9,10 @@ import (
 	"github.com/partita-log/partita/internal/storage/disk"
 )
 
-// A failed write to the journal or the catalogue stops the store. One to a log's files is refused and does no harm,
-// but the node must not go on leading as if nothing had happened. So it counts as failing for a while, and probes
-// its disk: if that takes no write at all, the store stops. The probe also runs on a timer, for a node that is idle.
+// A failed write to the journal, a table or the manifest stops the store. A failure to allocate space or to write a
+// pack does no harm, but the node must not go on leading as if nothing had happened. So it counts as failing for a
+// while, and probes its disk:
+// if that takes no write at all, the store stops. The probe also runs on a timer, for a node that is idle.
 const (
 	probeFile     = "probe"
 	probeInterval = 5 * time.Second
@@ -48,8 +47,7 @@ func (s *Store) Failing() error {
 func (s *Store) FailedWrites() uint64 { return s.watch.failures.Load() }
 
 func (s *Store) noteFailedWrite(err error) {
-	// The reserve deals with a full disk. A missing file is damage to one log, or that log has just been removed.
-	if disk.IsFull(err) || errors.Is(err, fs.ErrNotExist) {
+	if disk.IsFull(err) { // the reserve deals with that
 		return
 	}
 	if s.Failing() == nil {

@@ -1,211 +1,176 @@
 package store
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
-	"io/fs"
-	"maps"
-	"math/rand/v2"
-	"slices"
 
-	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/storage/datafile"
+	"github.com/partita-log/partita/internal/storage/disk"
+	"github.com/partita-log/partita/internal/storage/journal"
 	"github.com/partita-log/partita/internal/storage/log"
+	"github.com/partita-log/partita/internal/storage/table"
 )
 
-// recover brings the files and the catalogue up to the end of the journal, and
-// starts a new journal. It opens no log: each finishes its own recovery on
-// first use, from a log.Replay in the catalogue. It may be interrupted anywhere.
-func (s *Store) recover() (*journal, error) {
-	state, found, err := s.catalogue.journalState()
+// recover reads the manifest, fills the slots from the heads, and replays the journal files that have no directory.
+// It wakes only the logs that those name. It may be interrupted anywhere, and needs no free space.
+func (s *Store) recover() error {
+	content, err := s.readManifest()
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", s.fs.Path(catalogueFile), err)
+		return err
 	}
-	if err := s.fs.MkdirAll(logsDir); err != nil {
+	c := &s.checkpointer
+	c.state, c.stored, c.files.byID = content.state, content.state, content.files
+	s.publishFiles()
+	s.tables, err = table.Open(s.fs, content.tables)
+	if err != nil {
+		return err
+	}
+	err = scanHeads(s.tables, func(id ReplicaID, summary log.Summary) {
+		g := s.slots.lock(id, true)
+		defer g.mu.Unlock()
+		g.add(id.Partition, summary)
+	})
+	if err != nil {
+		return err
+	}
+
+	source := journal.Source{FS: s.fs, Salt: c.state.Salt, From: c.state.ReplayFrom, Known: c.state.Synced}
+	past, err := s.replay(source)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(source.Settle(past), s.removeStrays(), s.findUnsynced()); err != nil {
+		return err
+	}
+	totalBytes, _, err := s.fs.Space()
+	if err != nil {
+		return err
+	}
+	s.sizes = sizesFor(s.settings().JournalBytes, s.reserve.bytes, totalBytes)
+	s.reader.Recent = datafile.NewRecent(s.sizes.recent, s.sizes.block)
+	s.journal = journal.New(journal.Options{
+		FS: s.fs, Recent: s.reader.Recent, Salt: c.state.Salt, FileBytes: s.sizes.file, Syncs: &s.syncs,
+		Observer: journalObserver{s},
+	}, past)
+	return nil
+}
+
+// readManifest writes the first one if the store is new.
+func (s *Store) readManifest() (content *manifestContent, err error) {
+	s.manifest, err = openManifest(s.fs)
+	if err != nil {
 		return nil, err
 	}
-	if folders, err := s.fs.List(logsDir); err != nil {
+	if err := s.fs.MkdirAll(datafile.Folder); err != nil {
 		return nil, err
-	} else if !found && len(folders) > 0 {
-		return nil, fmt.Errorf(
-			"%s is missing or empty although partitions exist; restore the data directory from a backup",
-			s.fs.Path(catalogueFile))
 	}
-	s.unsettled.Store(found && !state.Settled)
-	if s.unsettled.Load() {
-		s.logger.Info("the last run did not stop cleanly; replaying the journal")
-		if err := s.withReserve(func() error { return s.replay(state.journalMark) }); err != nil {
-			return nil, err
-		}
-		// From here on the old journal may be cut short, if its files are resized.
-		if err := s.withReserve(func() error { return s.catalogue.setJournalState(newJournalState(state)) }); err !=
-			nil {
-			return nil, err
-		}
+	if err := syncAll(s.fs, "."); err != nil {
+		return nil, err
+	}
+	content, err = s.manifest.read()
+	if err != nil || content != nil {
+		return content, err
 	}
 
-	state = newJournalState(state)
-	j, err := openJournal(s.fs, state.journalMark, s.settings().JournalBytes)
+	names, err := s.fs.List(datafile.Folder)
 	if err != nil {
 		return nil, err
 	}
-	err = syncAll(s.fs, []string{"."})
-	if err == nil {
-		err = s.withReserve(func() error { return s.catalogue.setJournalState(state) })
+	if len(names) > 0 {
+		return nil, badRows{fmt.Errorf("%s is missing or empty although data files exist", s.manifest.path)}
 	}
-	if err != nil {
-		j.close()
-		return nil, err
-	}
-	s.checkpointer.stored = state
-	return j, nil
+	content = &manifestContent{state: newManifestState(), files: map[datafile.ID]*fileInfo{}}
+	return content, s.withReserve(func() error {
+		return s.manifest.update(manifestUpdate{state: &content.state, tables: &content.tables})
+	})
 }
 
-func newJournalState(old journalState) journalState {
-	return journalState{journalMark: journalMark{Salt: rand.Uint64(), Generation: old.Generation + 2, Sequence: 1}}
+func newManifestState() manifestState {
+	state := manifestState{ReplayFrom: datafile.FirstJournal, NextPack: datafile.FirstPack}
+	_, _ = rand.Read(state.Salt[:]) // never fails
+	return state
 }
 
-// replayer gathers what the journal says of each log.
-type replayer struct {
-	*Store
-	logs    map[ReplicaID]*replayedLog
-	written map[string]bool
-}
-
-type replayedLog struct {
-	log.Replay
-	dir             string
-	truncationEpoch log.TruncationEpoch // of its snapshot, which covers every record of an earlier one
-	removed         bool
-
-	segment     log.SegmentID // the last that was written
-	segmentFile string
-	segmentSize int64
-}
-
-func (s *Store) replay(from journalMark) error {
-	// A commit that a killed process wrote but never synced can be read now, and must still be there if this
-	// replay has to be repeated.
-	if err := syncAll(s.fs, []string{journalMark{}.file(), journalMark{Generation: 1}.file()}); err != nil {
-		return err
+// replay applies the journal to the logs. Each that it names stays awake, and listed for the next checkpoint.
+func (s *Store) replay(source journal.Source) (*journal.Past, error) {
+	type replayed struct {
+		log     *Log
+		loading *log.Loading
 	}
-	r := replayer{Store: s, logs: map[ReplicaID]*replayedLog{}, written: map[string]bool{logsDir: true}}
-	if err := readJournal(s.fs, from, r.apply); err != nil {
-		return err
-	}
-	var updates []logUpdate
-	var folders []string
-	for _, id := range slices.SortedFunc(maps.Keys(r.logs), ReplicaID.compare) {
-		if l := r.logs[id]; l.removed {
-			updates, folders = append(updates, logUpdate{id: id}), append(folders, l.dir)
-		} else {
-			updates = append(updates, logUpdate{id: id, replay: &l.Replay})
+	logs, at := map[datafile.Owner]replayed{}, now()
+	past, err := source.Read(func(r *journal.Record, end datafile.Position) (err error) {
+		known, ok := logs[r.Owner]
+		if !ok {
+			known.log = s.pin(ReplicaOf(r.Owner), true)
 		}
-	}
-	if err := s.files.Remove(folders...); err != nil {
-		return err
-	}
-	if err := syncAll(s.fs, slices.Collect(maps.Keys(r.written))); err != nil {
-		return err
-	}
-	_, err := s.catalogue.store(updates)
-	return err
-}
-
-func (r *replayer) apply(rec *record) error {
-	l, err := r.log(rec.Replica)
-	if err != nil {
-		return err
-	}
-	l.removed = l.removed || rec.Kind == kindRemove
-	if l.removed || rec.TruncationEpoch < l.truncationEpoch {
-		return nil
-	}
-	switch rec.Kind {
-	case kindTruncate:
-		if rec.TruncationEpoch > l.truncationEpoch {
-			l.NoteTruncation(log.Truncation{Epoch: rec.TruncationEpoch, End: rec.Offset})
+		if r.Kind == journal.Remove {
+			known.log.forget()
+			delete(logs, r.Owner)
+			return nil
 		}
-	case kindStart:
-		l.NoteStart(rec.TruncationEpoch, rec.Offset)
-	default:
-		l.NoteDurable(rec.TruncationEpoch, rec.Offset)
-	}
-	if rec.Kind != kindAppend {
-		return nil
-	}
-	if segment := (log.SegmentID{Base: rec.Base, TruncationEpoch: rec.TruncationEpoch}); segment != l.segment ||
-		l.segmentFile == "" {
-		l.segment, l.segmentFile = segment, segment.File(l.dir)
-		r.written[l.segmentFile], r.written[l.dir] = true, true
-		l.segmentSize, err = r.files.Size(l.segmentFile)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-	}
-	// What should precede the record has been truncated or deleted since, or else the log will miss it.
-	// A hole would hide that.
-	if rec.Position > l.segmentSize {
-		return nil
-	}
-	l.segmentSize = max(l.segmentSize, rec.Position+int64(len(rec.Data)))
-	// Bytes that can be read are written all the same: after a failed sync they may be in the page cache alone.
-	return r.files.WriteAt(l.segmentFile, rec.Data, rec.Position)
-}
-
-func (r *replayer) log(id ReplicaID) (*replayedLog, error) {
-	if l := r.logs[id]; l != nil {
-		return l, nil
-	}
-	stored, _, err := r.catalogue.load(id)
-	l := &replayedLog{Replay: stored.Replay, dir: id.dir()}
-	if err == nil && stored.Head != nil {
-		l.truncationEpoch, _, err = log.Peek(stored.Head)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("the entry of %s in %s: %w; restore the data directory from a backup",
-			id, r.fs.Path(catalogueFile), err)
-	}
-	r.logs[id] = l
-	return l, nil
-}
-
-// listLogs learns which logs exist. A folder may be newer than the catalogue.
-func (s *Store) listLogs() error {
-	add := func(id ReplicaID, summary log.Summary) {
-		if s.logs[id] == nil {
-			l := newLog(s, id)
-			l.onDisk, l.summary, s.logs[id] = true, summary, l
-		}
-	}
-	if err := s.catalogue.eachLog(add); err != nil {
-		return fmt.Errorf("%s: %w", s.fs.Path(catalogueFile), err)
-	}
-	folders, err := s.fs.List(logsDir)
-	for _, name := range folders {
-		if id, ok := parseFolder(name); ok {
-			add(id, log.Summary{})
-		}
-	}
-	return err
-}
-
-// settle opens every log after a crash, in the background. A log that nobody
-// uses would otherwise keep stale files, and data that retention does not know of.
-func (s *Store) settle(now func() kafka.Timestamp, attend func(ReplicaID)) {
-	failed := false
-	for _, l := range s.all() {
-		if s.maintaining.Err() != nil {
-			return
-		}
-		switch err := l.open(nil, now()); {
-		case err == nil:
-			if bounds, _ := l.Records().Bounds(); bounds.HighWatermark < bounds.End {
-				attend(l.id)
+		if !ok {
+			known.loading, err = known.log.load()
+			if err != nil {
+				return err
 			}
-		case !errors.Is(err, log.ErrClosed):
-			attend(l.id) // which reports it
-			failed = true
+			logs[r.Owner] = known
+		}
+		return known.log.replayError(known.loading.Replay(r, end, at))
+	})
+	if err != nil {
+		return nil, err
+	}
+	if len(logs) > 0 {
+		s.logger.Info("the last run did not stop cleanly; replayed the journal", "partitions", len(logs))
+	}
+	for _, r := range logs {
+		if err := r.log.replayError(r.log.finishLoading(r.loading, at)); err != nil {
+			return nil, err
+		}
+		r.log.mark(changed)
+		r.log.unpin()
+	}
+	return past, nil
+}
+
+// replayError tells records that do not fit their log from a failure to read a file.
+func (l *Log) replayError(err error) error {
+	if errors.Is(err, log.ErrInconsistent) {
+		return l.badRows(err)
+	}
+	return err
+}
+
+// removeStrays deletes what a crash left of a repack: packs that the manifest has yet to name, and files that it no
+// longer does.
+func (s *Store) removeStrays() error {
+	c := &s.checkpointer
+	names, err := s.fs.List(datafile.Folder)
+	var strays []datafile.ID
+	for _, name := range names {
+		id, ok := datafile.ParseName(name)
+		if !ok || c.files.byID[id] != nil || !id.IsPack() && id >= c.state.ReplayFrom {
+			continue
+		}
+		strays = append(strays, id)
+		if id.IsPack() {
+			c.state.NextPack = max(c.state.NextPack, id+1)
 		}
 	}
-	s.unsettled.Store(failed)
+	if err != nil || len(strays) == 0 {
+		return err
+	}
+	// The manifest that does not name them may be in the system's cache alone.
+	if err := syncAll(s.fs, manifestFile); err != nil {
+		return err
+	}
+	return s.reader.Remove(strays...)
+}
+
+func syncAll(fsys disk.FS, names ...string) error {
+	if err := fsys.Sync(names...); err != nil {
+		return &disk.SyncError{Cause: err}
+	}
+	return nil
 }

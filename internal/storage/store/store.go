@@ -1,20 +1,17 @@
-// Package store keeps all the logs of a node, and makes them durable.
+// Package store keeps all the logs of a node in files that they share, and makes them durable.
 //
-// An append goes to its segment through the page cache. A group commit then
-// copies the small appends of all logs into one journal and syncs that once;
-// large ones are synced in place. From time to time a checkpoint syncs the
-// changed segments, records their state in the catalogue, and frees the journal.
-// Starting up replays the journal and reads the catalogue, and opens no log.
+// A batch is written once, to the journal, and is read from there. A checkpoint finishes the journal files that are
+// closed, writes the rows of the changed logs to a table, and names both in the manifest. Deletion only changes rows;
+// the repacker later frees the space, by moving what is still live into packs.
 //
-// A log that is idle costs a map entry: no goroutine, timer or open file.
+// A log that nobody uses is asleep: it is a slot in an array, and its state is in the tables.
 package store
 
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
-	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,8 +19,10 @@ import (
 	"github.com/partita-log/partita/internal/base/meter"
 	"github.com/partita-log/partita/internal/config"
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/storage/datafile"
 	"github.com/partita-log/partita/internal/storage/disk"
-	"github.com/partita-log/partita/internal/storage/log"
+	"github.com/partita-log/partita/internal/storage/journal"
+	"github.com/partita-log/partita/internal/storage/table"
 )
 
 // ErrClosed means that the store has been closed.
@@ -42,105 +41,112 @@ type Options struct {
 }
 
 // Store is safe for concurrent use.
+//
+// Its locks are taken in this order: the rewriter's turn, the checkpointer's turn, removals.mu, Log.mu, a slotGroup's,
+// that of a log.Log, and then the journal's and the innermost ones.
 type Store struct {
-	fs        disk.FS
-	files     *disk.Cache
-	reserve   *Reserve
-	settings  func() *config.Broker
-	logger    *slog.Logger
-	onFatal   func(error)
-	sync      bool // log.sync
-	catalogue catalogue
-	guard     RetentionGuard // may be nil
+	fs       disk.FS
+	reserve  *Reserve
+	settings func() *config.Broker
+	logger   *slog.Logger
+	onFatal  func(error)
+	sync     bool // log.sync
+	sizes    sizes
 
-	committer                     *committer
-	checkpointer                  checkpointer
-	checkpointNow, checkpointSoon signal
+	manifest *manifest
+	tables   *table.Set
+	reader   datafile.Reader
+	journal  *journal.Journal
 
-	mu     sync.Mutex
-	logs   map[ReplicaID]*Log
-	marked [workers][]*Log
+	slots        slots
+	dirty        queue[*Log] // the logs that the next checkpoint must look at, each pinned
+	removals     removals
+	damaged      queue[ReplicaID] // the logs whose damage has yet to be attended to
+	checkpointer checkpointer
+	rewriter     rewriter
+	backlog      backlog
+
+	policies Policies
+	guard    RetentionGuard // may be nil
+
+	checkpointNow, checkpointSoon, mergeNow, repackNow, attendNow signal
 
 	writes                    stallMeter
 	watch                     diskWatch
 	syncs                     meter.Histogram
 	mayHaveLost, lossReported bool
 
-	failure   atomic.Pointer[error]
-	unsettled atomic.Bool // some logs may not have been opened since a crash
+	failure atomic.Pointer[error]
 
-	// The goroutines stop in this order, because each kind waits for the next.
+	// The maintainers stop first, because they may wait for a checkpoint.
 	maintaining, checkpointing         context.Context
 	stopMaintaining, stopCheckpointing context.CancelFunc
-	maintainers, commits, checkpoints  sync.WaitGroup
+	maintainers, checkpoints           sync.WaitGroup
 }
+
+func now() kafka.Timestamp { return kafka.TimestampOf(time.Now()) }
 
 // Open recovers a store, or creates one.
 func Open(options Options) (*Store, error) {
-	table, err := options.FS.OpenTable(catalogueFile)
-	if err != nil {
-		return nil, err
-	}
 	s := &Store{
-		fs: options.FS, files: disk.NewCache(options.FS, options.OpenFiles), reserve: options.Reserve,
-		settings: options.Settings, logger: options.Logger, onFatal: options.OnFatal,
-		sync: options.Settings().Sync, catalogue: catalogue{table}, logs: map[ReplicaID]*Log{},
-		checkpointNow: newSignal(), checkpointSoon: newSignal(), watch: diskWatch{probeNow: newSignal()},
+		fs: options.FS, reserve: options.Reserve, settings: options.Settings, logger: options.Logger,
+		onFatal: options.OnFatal, sync: options.Settings().Sync,
+		reader:        datafile.Reader{Files: datafile.NewFiles(options.FS, options.OpenFiles)},
+		checkpointer:  checkpointer{turn: newTurn()},
+		rewriter:      rewriter{turn: newTurn(), stuck: map[datafile.ID]stuckFile{}},
+		watch:         diskWatch{probeNow: newSignal()},
+		checkpointNow: newSignal(), checkpointSoon: newSignal(), mergeNow: newSignal(), repackNow: newSignal(),
+		attendNow: newSignal(),
 	}
-	s.files.OnWriteError(s.noteFailedWrite)
-	j, err := s.recover()
-	if err == nil {
-		err = errors.Join(s.listLogs(), s.findUnsynced())
-		if err != nil {
-			j.close()
-		}
-	}
-	if err != nil {
-		s.files.Close()
-		return nil, errors.Join(err, table.Close())
-	}
-	if !s.reserve.claim() {
-		s.reserve.Release()
-	}
-
-	s.committer = newCommitter(s, j)
+	s.backlog.room.L = &s.backlog.mu
 	s.maintaining, s.stopMaintaining = context.WithCancel(context.Background())
 	s.checkpointing, s.stopCheckpointing = context.WithCancel(context.Background())
-	s.commits.Go(s.committer.run)
+	if err := s.recover(); err != nil {
+		s.stopMaintaining()
+		s.stopCheckpointing()
+		return nil, errors.Join(withRemedy(err), s.closeFiles())
+	}
+	s.reviewBacklog()
+	if !s.reserve.claim(s.reserveTarget()) {
+		s.reserve.Release()
+	}
 	s.checkpoints.Go(s.runCheckpoints)
+	s.maintainers.Go(s.runMerges)
 	s.maintainers.Go(s.watchSpace)
 	return s, nil
 }
 
-// closeTimeout bounds the wait of a closing store for a journal that only a checkpoint on a full disk could free.
-const closeTimeout = 30 * time.Second
-
 // Close makes everything durable, so that the next start has nothing to replay. No call may overlap it.
 func (s *Store) Close() error {
-	giveUp := time.AfterFunc(closeTimeout, s.stopCheckpointing)
-	defer giveUp.Stop()
 	s.stopMaintaining()
 	s.maintainers.Wait()
-	s.committer.stop(ErrClosed)
-	s.commits.Wait()
 	s.stopCheckpointing()
 	s.checkpoints.Wait()
 
 	err := s.Err()
 	if err == nil {
-		err = s.checkpoint(false)
+		s.journal.Rotate()
+		err = s.checkpoint()
 	}
-	// Only now is the garbage gone, which a start that finds the store settled would not look for.
-	if err == nil && !s.unsettled.Load() && !s.checkpointer.leftFiles {
-		err = s.checkpoint(true)
-	}
-	if err == nil && !s.unsettled.Load() && s.lossReported {
+	if err == nil && s.lossReported {
 		err = s.markUnsynced(false)
 	}
 	s.failure.CompareAndSwap(nil, &ErrClosed)
-	s.committer.journal.close()
-	s.files.Close()
-	return errors.Join(err, s.catalogue.Close())
+	s.journal.Stop(ErrClosed, false)
+	s.reviewBacklog()
+	s.journal.Close()
+	return errors.Join(err, s.closeFiles())
+}
+
+func (s *Store) closeFiles() (err error) {
+	s.reader.Close()
+	if s.tables != nil {
+		err = s.tables.Close()
+	}
+	if s.manifest != nil {
+		err = errors.Join(err, s.manifest.db.Close())
+	}
+	return err
 }
 
 // Err returns the fault that stopped the store, if any.
@@ -151,93 +157,47 @@ func (s *Store) Err() error {
 	return nil
 }
 
-// fail stops the store, and returns its argument.
+// fail stops the store, and returns why.
 func (s *Store) fail(err error) error {
+	err = withRemedy(err)
 	if s.failure.CompareAndSwap(nil, &err) {
-		s.committer.stop(err)
+		s.journal.Stop(err, true)
 		s.stopMaintaining()
 		s.stopCheckpointing()
+		s.reviewBacklog()
 		s.onFatal(err)
 	}
 	return err
 }
 
-func isSyncError(err error) bool { return errors.As(err, new(*log.SyncError)) }
+// isFatal reports whether an error leaves the node unsure of what it holds.
+func isFatal(err error) bool { return isSyncError(err) || needsRepair(err) }
 
-// Log opens a replica's log, which is empty if it is new, and makes listener its listener.
-// An id that has been removed must not be used again.
-func (s *Store) Log(id ReplicaID, listener Listener, now kafka.Timestamp) (*Log, error) {
-	s.mu.Lock()
-	l := s.logs[id]
-	if l == nil {
-		l = newLog(s, id)
-		s.logs[id] = l
-	}
-	s.mu.Unlock()
-	if err := l.open(listener, now); err != nil {
-		return nil, err
-	}
-	return l, nil
+func isSyncError(err error) bool { return errors.As(err, new(*disk.SyncError)) }
+
+// badRows is a table or a manifest that has good checksums, and cannot be true.
+type badRows struct{ error }
+
+func (b badRows) Unwrap() error { return b.error }
+
+func needsRepair(err error) bool {
+	return errors.As(err, new(*table.Damage)) || errors.As(err, new(*journal.Damage)) || errors.As(err, new(badRows))
 }
 
-// Replicas lists the logs that exist or have been opened.
-func (s *Store) Replicas() []ReplicaID {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.Collect(maps.Keys(s.logs))
-}
-
-func (s *Store) all() []*Log {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.Collect(maps.Values(s.logs))
-}
-
-// find returns those of the logs that exist.
-func (s *Store) find(ids ...ReplicaID) []*Log {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	var logs []*Log
-	for _, id := range ids {
-		if l := s.logs[id]; l != nil {
-			logs = append(logs, l)
-		}
+func withRemedy(err error) error {
+	if !needsRepair(err) {
+		return err
 	}
-	return logs
+	return fmt.Errorf("%w; restore the data directory from a backup, or salvage it with partita repair --data", err)
 }
 
-// Size returns the bytes of a log's batches.
-func (s *Store) Size(id ReplicaID) int64 { return s.Summary(id).Size }
+// Gathering is a run of appends that share a round of the journal.
+type Gathering = journal.Gathering
 
-// Summary describes a log exactly. One that is unknown is empty.
-func (s *Store) Summary(id ReplicaID) log.Summary {
-	s.mu.Lock()
-	l := s.logs[id]
-	s.mu.Unlock()
-	if l == nil {
-		return log.Summary{FirstEpoch: kafka.NoEpoch, LastEpoch: kafka.NoEpoch}
-	}
-	if l.Records() == nil && l.open(nil, kafka.TimestampOf(time.Now())) != nil {
-		summary := l.summary
-		summary.Damaged = true
-		return summary
-	}
-	return l.Records().Summary()
-}
+// Gather precedes the appends of one request, and the result's Done follows them. That may call Listeners.
+func (s *Store) Gather() Gathering { return s.journal.Gather() }
 
-// Gathering brackets appends that should share a round.
-type Gathering struct{}
-
-// Gather begins a Gathering.
-func (s *Store) Gather() Gathering { return Gathering{} }
-
-// Done ends it.
-func (Gathering) Done() {}
-
-// Release undoes one call of Store.Log. The handle must not be used after it.
-func (l *Log) Release() {}
-
-// Syncs returns how long the group commits have taken.
+// Syncs returns how long the journal's syncs have taken.
 func (s *Store) Syncs() meter.Spans { return s.syncs.Read() }
 
 // Volume returns the data directory's path, and the size and free bytes of its volume.
@@ -246,38 +206,18 @@ func (s *Store) Volume() (path string, totalBytes, freeBytes int64, err error) {
 	return s.fs.Path("."), totalBytes, freeBytes, err
 }
 
-// removalsPerCommit keeps a commit far smaller than the smallest journal.
-const removalsPerCommit = 4096
+// journalObserver implements journal.Observer.
+type journalObserver struct{ store *Store }
 
-// Remove deletes logs for good. Their folders go soon after it returns. Calls must not overlap.
-func (s *Store) Remove(ids ...ReplicaID) error {
-	for logs := range slices.Chunk(s.find(ids...), removalsPerCommit) {
-		if err := s.remove(logs); err != nil {
-			return err
-		}
-	}
-	return nil
-}
+func (o journalObserver) Working() *atomic.Int32 { return o.store.writes.begin() }
 
-func (s *Store) remove(logs []*Log) error {
-	records := make([]record, len(logs))
-	for i, l := range logs {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		records[i] = record{Kind: kindRemove, Replica: l.id}
-	}
-	return s.committer.change(func() error {
-		for _, l := range logs {
-			l.removed.Store(true)
-			if records := l.Records(); records != nil {
-				records.Close()
-			}
-			s.mu.Lock()
-			delete(s.logs, l.id)
-			s.mu.Unlock()
-			l.mark(forAll)
-		}
+func (o journalObserver) Failed(err error) { _ = o.store.fail(err) } // which reports it
+
+func (o journalObserver) Grew(began bool) {
+	s := o.store
+	s.reserve.changed.raise()
+	if began { // the checkpoint finishes the file before, and has the manifest vouch for this one
+		s.reviewBacklog()
 		s.checkpointSoon.raise()
-		return nil
-	}, records...)
+	}
 }

@@ -108,7 +108,7 @@ func (c *crashRun) verifyCommitted(m *model, held []log.Found, watermark kafka.O
 
 // consumeCommitted filters as clients do: in each reply, a producer is aborted from a listed offset
 // until its next abort marker.
-func consumeCommitted(records *log.Log, offset kafka.Offset, maxBytes int) (got []kafka.Offset, _ error) {
+func consumeCommitted(records log.Reader, offset kafka.Offset, maxBytes int) (got []kafka.Offset, _ error) {
 	for {
 		slice, err := records.Read(log.Query{Offset: offset, MaxBytes: maxBytes, AtLeastOne: true, Committed: true})
 		if err != nil || slice.Length == 0 {

@@ -54,5 +54,5 @@ func (s *Store) markUnsynced(unsynced bool) error {
 	if err != nil {
 		return err
 	}
-	return syncAll(s.fs, []string{"."})
+	return syncAll(s.fs, ".")
 }

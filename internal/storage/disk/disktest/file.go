@@ -70,9 +70,12 @@ func (f *file) Truncate(size int64) error {
 	})
 }
 
-func (f *file) Allocate(size int64) error {
-	return f.fs.change("allocate", f.name, func() error { return f.grow(size) })
+func (f *file) Allocate(_, to int64) error {
+	return f.fs.change("allocate", f.name, func() error { return f.grow(to) })
 }
+
+func (f *file) StartSync(int64, int64) {}
+func (f *file) StartRead(int64, int64) {}
 
 // Allocated is Size, since these files have no holes.
 func (f *file) Allocated() (int64, error) { return f.Size() }

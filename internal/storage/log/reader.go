@@ -1,0 +1,33 @@
+package log
+
+import (
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/kafka/batch"
+)
+
+// Reader is the part of a Log that anyone may call. Its changes must go through package store, which journals them.
+type Reader interface {
+	Bounds() (Bounds, error)
+	Tail() (Tail, error)
+	Outline() Summary
+	Keyed() bool
+	Damage() []*Damage
+
+	Read(Query) (Slice, error)
+	Copy(c *Copier, maxBytes int) (Batches, error)
+	Scan(visit func(*batch.Record) bool) error
+	FindTime(kafka.Timestamp) (Found, error)
+	FindNewest() (Found, error)
+	CommittedEnd(below kafka.Offset) (end kafka.Offset, settled bool, err error)
+
+	EpochAt(kafka.Offset) kafka.Epoch
+	EpochEnd(kafka.Epoch) (kafka.Epoch, kafka.Offset)
+
+	Knows(kafka.ProducerID) bool
+	Producers(policy *Config, now kafka.Timestamp) ([]Producer, error)
+	InTransaction(kafka.ProducerID, kafka.ProducerEpoch) (open bool, since kafka.Offset, err error)
+	HasOpenTransaction() bool
+	Stable() kafka.Offset
+	MayLackMarker(from kafka.Offset) bool
+	PinMarkers(pin *MarkerPin, from kafka.Offset)
+}
