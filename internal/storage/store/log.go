@@ -194,12 +194,19 @@ const (
 // mark has the next checkpoint look at the log, and keeps it awake until then. For a busy log it is one atomic load.
 func (l *Log) mark(marks uint32) {
 	marks |= listed
-	if l.marks.Load()&marks == marks || l.marks.Or(marks)&listed != 0 {
+	if l.marks.Load()&marks == marks {
+		return
+	}
+	// Whoever sees the mark relies on the next checkpoint finding the log, so the queue is locked before it shows.
+	dirty := &l.store.dirty
+	dirty.mu.Lock()
+	defer dirty.mu.Unlock()
+	if l.marks.Or(marks)&listed != 0 {
 		return
 	}
 	//rule:storage-changes-pin
 	if l.pinAgain() {
 		l.stored.Store(true)
-		l.store.dirty.add(l)
+		dirty.items = append(dirty.items, l)
 	}
 }
