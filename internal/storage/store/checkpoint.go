@@ -189,12 +189,7 @@ func (s *Store) finishJournalFile(f *journal.File, logs []*Log) (fileInfo, error
 // snapshot adds the rows of the removed logs and the changed ones, and counts what they use of the files.
 func (s *Store) snapshot(next *checkpoint) error {
 	c := &s.checkpointer
-	for _, id := range s.removals.takeAll() {
-		err := next.rows.addRemoval(s.tables, id, func(u log.Use) { c.files.use(log.Use{File: u.File, Bytes: -u.Bytes}) })
-		if err != nil {
-			return err
-		}
-	}
+	removed := s.removals.takeAll()
 	at := now()
 	for _, l := range next.logs {
 		snapshot, err := l.snapshot(c.state.ReplayFrom)
@@ -202,6 +197,11 @@ func (s *Store) snapshot(next *checkpoint) error {
 			return err
 		}
 		if snapshot.Head == nil {
+			// One that was removed just now must lose its rows in this checkpoint already: they may name batches in a
+			// file that it finishes, without their index.
+			if l.removed.Load() {
+				removed = append(removed, l.id)
+			}
 			continue
 		}
 		for _, u := range snapshot.Uses {
@@ -212,6 +212,12 @@ func (s *Store) snapshot(next *checkpoint) error {
 			next.archived = append(next.archived, snapshot)
 		}
 		if err := next.rows.addSnapshot(s.tables, l.id, &snapshot); err != nil {
+			return err
+		}
+	}
+	slices.SortFunc(removed, ReplicaID.compare)
+	for _, id := range slices.Compact(removed) {
+		if err := next.rows.addRemoval(s.tables, id, c.files.release); err != nil {
 			return err
 		}
 	}

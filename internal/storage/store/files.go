@@ -32,6 +32,8 @@ func (f *fileSet) edit(id datafile.ID) *fileInfo {
 
 func (f *fileSet) use(u log.Use) { f.edit(u.File).Live += u.Bytes }
 
+func (f *fileSet) release(u log.Use) { f.edit(u.File).Live -= u.Bytes }
+
 // noteDead starts the time within which a file's deleted records must be erased.
 func (f *fileSet) noteDead(id datafile.ID, now kafka.Timestamp) {
 	if info := f.byID[id]; info != nil && info.DeadSince == 0 {
