@@ -19,6 +19,7 @@ const (
 // Survey is the part of a Reading that needs other nodes, or locks that a stalled disk can hold.
 type Survey struct {
 	Damaged int
+	Awake   int // replicas
 	// Lags has the pairs of a group and a topic that most need attention, as many as the settings allow.
 	Lags     []machine.TopicLag
 	Omitted  int   // pairs
@@ -38,7 +39,8 @@ func (m *Monitor) awaitSurvey() *Survey {
 }
 
 func (m *Monitor) survey() *Survey {
-	s, limit := &Survey{Damaged: m.Replicas.Damaged(), Complete: true}, m.Settings().MetricsMaxGroupSeries
+	s := &Survey{Damaged: m.Replicas.Damaged(), Awake: m.Replicas.Awake(), Complete: true}
+	limit := m.Settings().MetricsMaxGroupSeries
 	logs := m.askLeaders(m.Groups.ConsumedTopics())
 	loaded := m.Groups.Lags(logs, func(p machine.TopicLag) { s.add(p, limit) })
 	s.Complete = s.Complete && loaded

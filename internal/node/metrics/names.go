@@ -114,6 +114,8 @@ func (s sink) disk(r *health.Reading) {
 
 func (s sink) survey(survey *health.Survey) {
 	s.gauge("damaged_replicas", survey.Damaged, "Replicas on this node that are offline because their files are bad.")
+	s.gauge("awake_replicas", survey.Awake,
+		"Replicas on this node whose state is in memory. At max.awake.partitions, each that wakes displaces another.")
 	lag := s.family("group_lag_records",
 		"Records of a topic that a group has yet to read and still can. It is absent while any part is unknown.",
 		"group", "topic")
