@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -84,6 +85,7 @@ func TestGrowthCapsEveryNodeBeforeItAcknowledgesALateWrite(t *testing.T) {
 			}
 		}
 		testutil.Equal(t, verdict(produced(g.leaderOf(0).ask(g.request(0, 1, moved))).ErrorCode), "ok")
+		synctest.Wait() // the quorum shows an image just after the node has applied it; no time passes
 		for _, s := range g.nodes {
 			testutil.Equal(t, s.Parts().Quorum.Image().TopicByID(g.id).Growths[0].Capped(), true)
 		}
