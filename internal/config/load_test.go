@@ -74,7 +74,7 @@ func TestDefaults(t *testing.T) {
 		SendBufferBytes:    102400,
 		RequestMemoryBytes: 128 << 20, FetchMaxBytes: 55 << 20, FetchSessionSlots: 1000,
 		MaxConnectionsPerAddress: math.MaxInt32, QuotaWindows: 11, QuotaWindow: time.Second,
-		AutoCreateTopics: true, DeleteTopics: true, NumPartitions: 1, MaxPartitions: 500_000,
+		AutoCreateTopics: true, DeleteTopics: true, NumPartitions: 1, MaxPartitions: 2_000_000,
 		DescribePartitionsLimit: 2000,
 		Sync:                    true, JournalBytes: 128 << 20, ReserveBytes: 64 << 20, CheckpointInterval: time.Minute,
 		RetentionCheckInterval: 5 * time.Minute, CleanerEnable: true, CleanerBackoff: 15 * time.Second,

@@ -204,7 +204,7 @@ func adminRows() []*setting {
 			setBroker: func(b *Broker, v value) { b.DefaultReplicationFactor = int16(v.intIfSet()) },
 		},
 		{
-			name: "max.partitions", kind: integer, def: whole(500_000), rule: atLeast(1),
+			name: "max.partitions", kind: integer, def: whole(2_000_000), rule: atLeast(1),
 			doc:       "The most partitions in the cluster, over all topics.",
 			setBroker: func(b *Broker, v value) { b.MaxPartitions = int(v.int()) },
 		},

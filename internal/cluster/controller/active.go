@@ -231,12 +231,16 @@ func (a *activeController) runUncleanRecovery(ctx context.Context) {
 	}
 }
 
+// runLeaderRebalance looks at every topic first, and again after a failure. Otherwise it takes those that changed.
 func (a *activeController) runLeaderRebalance(ctx context.Context) {
 	var reviewed metadata.Index
+	complete := false
 	for a.awaitChange(ctx, reviewed) != nil && clock.Sleep(ctx, a.options.Settings().LeaderCheckInterval) {
-		index := a.images.Get().Index()
-		committed := a.decide(ctx, (*decision).rebalanceLeaders)
-		if committed {
+		index := a.images.Get().Index() // first, so that every change up to it is among the topics
+		topics := a.unreviewed.take()
+		topics.all = topics.all || !complete
+		complete = a.decide(ctx, func(d *decision) { d.rebalanceLeaders(topics) })
+		if complete {
 			reviewed = index
 		}
 	}

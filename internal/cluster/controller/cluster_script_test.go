@@ -67,7 +67,7 @@ func (s *script) clusterCommand(d *decision, command *datadriven.TestData, lines
 	case "recover":
 		d.recoverUnclean(s.logs)
 	case "review":
-		d.rebalanceLeaders()
+		d.rebalanceLeaders(topicSet{all: true})
 	case "elect":
 		s.elect(d, command, lines)
 	case "reassign":

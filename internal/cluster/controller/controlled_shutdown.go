@@ -105,11 +105,9 @@ func (d *decision) beginControlledShutdown(id kafka.NodeID, epoch metadata.Index
 // once it has caught up.
 func awaitsSuccessor(image *metadata.Image, id kafka.NodeID) bool {
 	active := func(replica kafka.NodeID) bool { return image.Node(replica).Active() }
-	for topic := range image.Topics() {
-		for _, p := range topic.Partitions.All() {
-			if p.Leader == id && slices.ContainsFunc(p.Replicas, active) {
-				return true
-			}
+	for p := range image.Placements() {
+		if p.Leader == id && slices.ContainsFunc(p.Replicas, active) {
+			return true
 		}
 	}
 	return false

@@ -24,6 +24,7 @@
 //	unclean recovery                      unclean_recovery.go, log_ends.go
 //	reassignment                          reassignment.go
 //	what follows from any of those        partition_rules.go
+//	changes to whole topics               sweep.go, review.go
 //
 // # Locks
 //
@@ -77,6 +78,7 @@ type Controller struct {
 	brokerEpoch atomic.Uint64
 	lease       lease
 	images      *latest.Value[*metadata.Image] // as given to Apply
+	unreviewed  unreviewed
 	logEnds     *peer.Endpoint[logEndsRequest, logEndsResponse]
 }
 
@@ -98,7 +100,10 @@ func New(options Options) *Controller {
 }
 
 // Apply tells the controller of each new image, from before the node registers. It never waits.
-func (c *Controller) Apply(delta metadata.Delta) { c.images.Set(delta.After) }
+func (c *Controller) Apply(delta metadata.Delta) {
+	c.unreviewed.add(delta)
+	c.images.Set(delta.After)
+}
 
 // awaitImage returns the latest image once it satisfies a condition. Once ctx has ended it returns nil, whatever the
 // image, which is what ends the loops that call it.

@@ -134,11 +134,9 @@ func (d *decision) createTopic(request NewTopic) (*metadata.Topic, error) {
 	if err != nil {
 		return nil, err
 	}
-	topic := &metadata.Topic{
-		ID: d.newID(), Name: request.Name, Settings: settings, Partitions: metadata.PartitionsOf(partitions...),
-	}
+	topic := &metadata.Topic{ID: d.newID(), Name: request.Name, Settings: settings, Partitions: partitions}
 	d.write(metadata.CreateTopic{Topic: *topic})
-	d.addedPartitions += len(partitions)
+	d.addedPartitions += partitions.Len()
 	return topic, nil
 }
 
@@ -154,49 +152,49 @@ func (d *decision) newSettings(given map[string]*string) (map[string]string, err
 	return settings, d.settings.CheckTopic(settings)
 }
 
-func (d *decision) dealtPartitions(request NewTopic, policy policy) ([]metadata.Partition, error) {
+func (d *decision) dealtPartitions(request NewTopic, policy policy) (none metadata.Partitions, _ error) {
 	count, replicationFactor := int(request.Partitions), int(request.ReplicationFactor)
 	if replicationFactor == useDefault {
 		replicationFactor = cmp.Or(int(d.settings.DefaultReplicationFactor), d.usualReplicationFactor())
 	} else if replicationFactor < 1 {
-		return nil, kafka.Errorf(kerr.InvalidReplicationFactor,
+		return none, kafka.Errorf(kerr.InvalidReplicationFactor,
 			"the replication factor must be at least 1, or -1 for the default, not %d", replicationFactor)
 	}
 	if count == useDefault {
 		count = int(d.settings.NumPartitions)
 	} else if count < 1 {
-		return nil, kafka.Errorf(kerr.InvalidPartitions,
+		return none, kafka.Errorf(kerr.InvalidPartitions,
 			"the partition count must be at least 1, or -1 for the default, not %d", count)
 	}
 	if !d.isStandardInternalTopic(request) {
 		if err := d.checkRoom(count); err != nil {
-			return nil, err
+			return none, err
 		}
 	}
 	return d.place(count, replicationFactor, policy)
 }
 
-func (d *decision) assignedPartitions(request NewTopic, policy policy) ([]metadata.Partition, error) {
+func (d *decision) assignedPartitions(request NewTopic, policy policy) (none metadata.Partitions, _ error) {
 	if request.Partitions != useDefault || request.ReplicationFactor != useDefault {
-		return nil, kafka.Errorf(kerr.InvalidRequest,
+		return none, kafka.Errorf(kerr.InvalidRequest,
 			"an assignment sets the partition count and the replication factor, so both must be given as -1")
 	}
 	if err := d.checkRoom(len(request.Assignment)); err != nil {
-		return nil, err
+		return none, err
 	}
 	partitions := make([]metadata.Partition, len(request.Assignment))
 	for _, assigned := range request.Assignment {
 		number := int(assigned.Partition)
 		if number < 0 || number >= len(partitions) || partitions[number].Replicas != nil {
-			return nil, kafka.Errorf(kerr.InvalidReplicaAssignment,
+			return none, kafka.Errorf(kerr.InvalidReplicaAssignment,
 				"the assignment must name each partition from 0 to %d once, so partition %d is out of place",
 				len(partitions)-1, number)
 		}
 		var err error
 		partitions[number], err = d.placeOn(assigned.Replicas, len(request.Assignment[0].Replicas), policy)
 		if err != nil {
-			return nil, err
+			return none, err
 		}
 	}
-	return partitions, nil
+	return metadata.PartitionsOf(partitions...), nil
 }

@@ -72,26 +72,26 @@ func (d *decision) growTopic(request NewPartitions) error {
 	if err != nil {
 		return err
 	}
-	changes := make([]metadata.PartitionChange, len(added))
-	for i, p := range added {
-		changes[i] = metadata.PartitionChange{Number: kafka.Partition(topic.Partitions.Len() + i), State: p}
+	changes := make([]metadata.PartitionChange, added.Len())
+	for i, p := range added.All() {
+		changes[i] = metadata.PartitionChange{Number: kafka.Partition(topic.Partitions.Len()) + i, State: p}
 	}
 	d.write(metadata.SetPartitions{Topic: topic.ID, Changes: changes})
 	d.recordGrowth(topic, int(request.Total))
-	d.addedPartitions += len(added)
+	d.addedPartitions += added.Len()
 	return nil
 }
 
-func (d *decision) morePartitions(topic *metadata.Topic, request NewPartitions) ([]metadata.Partition, error) {
+func (d *decision) morePartitions(topic *metadata.Topic, request NewPartitions) (none metadata.Partitions, _ error) {
 	first, policy := newPartitionBuilder(topic, 0), d.policyOf(topic.Settings)
 	count, replicationFactor := int(request.Total)-topic.Partitions.Len(), len(first.target())
 	if request.Assignment != nil && len(request.Assignment) != count {
-		return nil, kafka.Errorf(kerr.InvalidReplicaAssignment,
+		return none, kafka.Errorf(kerr.InvalidReplicaAssignment,
 			"the assignment must cover just the added partitions, which number %d, and it covers %d",
 			count, len(request.Assignment))
 	}
 	if err := d.checkRoom(count); err != nil {
-		return nil, err
+		return none, err
 	}
 	if request.Assignment == nil {
 		return d.place(count, replicationFactor, policy)
@@ -101,8 +101,8 @@ func (d *decision) morePartitions(topic *metadata.Topic, request NewPartitions) 
 		var err error
 		added[i], err = d.placeOn(replicas, replicationFactor, policy)
 		if err != nil {
-			return nil, err
+			return none, err
 		}
 	}
-	return added, nil
+	return metadata.PartitionsOf(added...), nil
 }

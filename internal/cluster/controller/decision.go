@@ -16,7 +16,7 @@ type decision struct {
 	newID    func() kafka.TopicID
 	now      time.Time // to the millisecond, as it is stored
 
-	records         []metadata.Record // apart from changes to existing partitions, which entry adds after them
+	records         []metadata.Record // apart from changes to existing partitions, which entry adds
 	notes           []note
 	losses          [metadata.LossCauses]bool
 	addedPartitions int

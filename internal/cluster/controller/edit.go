@@ -15,7 +15,8 @@ import (
 type topicBuilder struct {
 	*metadata.Topic
 	policy  policy
-	changed map[kafka.Partition]*partitionBuilder
+	sweep   *sweep                                // the last that took in the topic, or nil
+	changed map[kafka.Partition]*partitionBuilder // singly, which overrides the sweep
 }
 
 // policy is what a topic's settings say about its partitions.
@@ -88,32 +89,25 @@ func hasPartition(topic *metadata.Topic, number kafka.Partition) bool {
 }
 
 func (d *decision) editIn(t *topicBuilder, number kafka.Partition, change func(*partitionBuilder)) {
-	p, known := t.changed[number]
-	if !known {
-		d.scratch = newPartitionBuilder(t.Topic, number)
-		p = &d.scratch // most partitions stay as they are, and then cost no allocation
+	if p := t.changed[number]; p != nil {
+		change(p)
+		d.enforceRules(p, t.policy)
+		return
 	}
+	d.scratch = t.swept(number) // most partitions stay as they are, and then cost no allocation
+	p := &d.scratch
 	change(p)
 	d.enforceRules(p, t.policy)
-	if !known && p.differs(t.Partitions.At(number)) {
-		if t.changed == nil {
-			t.changed = map[kafka.Partition]*partitionBuilder{}
-		}
-		t.changed[number] = new(*p)
+	if p.differs(t.Partitions.At(number)) {
+		t.keep(*p)
 	}
 }
 
-func (d *decision) editTopic(topic *metadata.Topic, change func(*partitionBuilder)) {
-	t := d.builderOf(topic)
-	for number := range topic.Partitions.Numbers() {
-		d.editIn(t, number, change)
+func (t *topicBuilder) keep(p partitionBuilder) {
+	if t.changed == nil {
+		t.changed = map[kafka.Partition]*partitionBuilder{}
 	}
-}
-
-func (d *decision) editAll(change func(*partitionBuilder)) {
-	for topic := range d.image.Topics() {
-		d.editTopic(topic, change)
-	}
+	t.changed[p.number] = &p
 }
 
 // unchanged is the edit that only enforces the rules.
@@ -121,9 +115,11 @@ func unchanged(*partitionBuilder) {}
 
 // entry ends the decision.
 func (d *decision) entry() metadata.Entry {
-	records := slices.Concat(d.records, d.lossRecords())
-	for _, name := range slices.Sorted(maps.Keys(d.topics)) {
-		t := d.topics[name]
+	byName := func(a, b *topicBuilder) int { return cmp.Compare(a.Name, b.Name) }
+	topics := slices.SortedFunc(maps.Values(d.topics), byName)
+	level := d.level()
+	records := slices.Concat(d.endSweeps(topics, level), d.records, d.lossRecords())
+	for _, t := range topics {
 		var changes []metadata.PartitionChange
 		for _, number := range slices.Sorted(maps.Keys(t.changed)) {
 			changes = append(changes, metadata.PartitionChange{
@@ -136,6 +132,11 @@ func (d *decision) entry() metadata.Entry {
 	}
 	if invariant.Enabled {
 		checkPartitions(d.image, records)
+	}
+	for i, record := range records {
+		if creation, ok := record.(metadata.CreateTopic); ok {
+			records[i] = creation.For(level)
+		}
 	}
 	return metadata.Entry{Basis: d.image.Index(), Records: records}
 }

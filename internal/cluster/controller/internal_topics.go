@@ -119,7 +119,7 @@ func (d *decision) giveTransactionsMinISR() {
 // coordinate everything for ever.
 func (d *decision) addInternalReplicas(topic *metadata.Topic, replicas int) {
 	ring := newRing(d.allNodes())
-	d.editTopic(topic, func(p *partitionBuilder) {
+	add := func(p *partitionBuilder) {
 		if len(p.Removing) > 0 { // an operator is moving it
 			return
 		}
@@ -134,5 +134,8 @@ func (d *decision) addInternalReplicas(topic *metadata.Topic, replicas int) {
 			}
 		}
 		p.retarget(target)
-	})
+	}
+	for number := range topic.Partitions.Numbers() {
+		d.edit(topic, number, add)
+	}
 }

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/partita-log/partita/internal/base/invariant"
@@ -16,6 +17,10 @@ func checkPartitions(image *metadata.Image, records []metadata.Record) {
 			for number, p := range record.Topic.Partitions.All() {
 				checkPartition(&metadata.Topic{Name: record.Topic.Name}, number, p)
 			}
+		case metadata.ReplacePlacements:
+			for _, each := range record.Replacements {
+				checkReplacement(each)
+			}
 		case metadata.SetPartitions:
 			topic := image.TopicByID(record.Topic)
 			for _, change := range record.Changes {
@@ -27,7 +32,7 @@ func checkPartitions(image *metadata.Image, records []metadata.Record) {
 
 // checkPartition takes the topic as it was before, when it may have lacked the partition.
 func checkPartition(topic *metadata.Topic, number kafka.Partition, next metadata.Partition) {
-	fault := stateFault(next)
+	fault := stateFault(next.Placement())
 	if fault == "" && hasPartition(topic, number) {
 		fault = epochFault(topic.Partitions.At(number), next)
 	}
@@ -36,9 +41,18 @@ func checkPartition(topic *metadata.Topic, number kafka.Partition, next metadata
 	}
 }
 
+func checkReplacement(r metadata.Replacement) {
+	next := metadata.Partition{Leader: r.To.Leader, PartitionEpoch: 1}
+	if r.NewLeaderEpoch {
+		next.LeaderEpoch++
+	}
+	if fault := cmp.Or(stateFault(r.To), epochFault(metadata.Partition{Leader: r.From.Leader}, next)); fault != "" {
+		invariant.Violated("in the partitions that are placed alike %s: %+v", fault, r)
+	}
+}
+
 // stateFault says what is impossible about a state, if anything is.
-func stateFault(p metadata.Partition) string {
-	sets := p.ReplicaSets()
+func stateFault(p metadata.Placement) string {
 	within := func(nodes, others []kafka.NodeID) bool { return len(among(nodes, others)) == len(nodes) }
 	overlap := func(nodes, others []kafka.NodeID) bool { return len(without(nodes, others...)) < len(nodes) }
 	switch {
@@ -48,11 +62,11 @@ func stateFault(p metadata.Partition) string {
 		return "there is an ISR but no leader"
 	case !within(p.ISR, p.Replicas):
 		return "a member of the ISR is no replica"
-	case !within(sets.ELR, p.Replicas) || !within(sets.LastKnownELR, p.Replicas):
+	case !within(p.ELR, p.Replicas) || !within(p.LastKnownELR, p.Replicas):
 		return "a member of the ELR or the last known ELR is no replica"
-	case overlap(sets.ELR, p.ISR) || overlap(sets.LastKnownELR, p.ISR):
+	case overlap(p.ELR, p.ISR) || overlap(p.LastKnownELR, p.ISR):
 		return "a member of the ISR is also in the ELR or the last known ELR"
-	case len(sets.ELR) > 0 && len(p.ISR) >= p.MinISR:
+	case len(p.ELR) > 0 && len(p.ISR) >= p.MinISR:
 		return "there is an ELR although the high watermark may move"
 	default:
 		return ""

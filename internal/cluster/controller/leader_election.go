@@ -93,14 +93,14 @@ func (d *decision) setUncleanLeader(p *partitionBuilder, leader kafka.NodeID, re
 
 // rebalanceLeaders is the periodic decision. It returns partitions to their preferred leaders, and enforces the rules
 // on those that a node with other static settings left otherwise.
-func (d *decision) rebalanceLeaders() {
+func (d *decision) rebalanceLeaders(topics topicSet) {
 	moved := 0
-	d.editAll(func(p *partitionBuilder) {
+	d.editAlike(topics.in(d.image), func(p *partitionBuilder) {
 		if !d.settings.AutoLeaderRebalance {
 			return
 		}
 		if err := d.electPreferred(p); err == nil {
-			moved++
+			moved += p.count
 		}
 	})
 	if moved > 0 {

@@ -40,12 +40,13 @@ func (d *decision) acceptLoss(id kafka.NodeID) ([]LostPartition, error) {
 			"node %d is running, so its data directory is not lost; check the id with `partita cluster status`", id)
 	}
 	var lost []LostPartition
+	for _, name := range d.image.OnlyCopiesOn(id) {
+		replicas := d.image.Topic(name.Topic).Partitions.At(name.Partition).Replicas
+		lost = append(lost, LostPartition{name, len(replicas) == 1})
+	}
 	d.editAll(func(p *partitionBuilder) {
 		if !slices.Contains(p.Replicas, id) {
 			return
-		}
-		if p.OnlyCopyOn(id) {
-			lost = append(lost, LostPartition{p.name(), len(p.Replicas) == 1})
 		}
 		p.removeFromISRAndELR(id)
 		p.LastKnownELR = without(p.LastKnownELR, id)

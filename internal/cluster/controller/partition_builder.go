@@ -15,6 +15,7 @@ type partitionBuilder struct {
 	metadata.ReplicaSets
 	topic  *metadata.Topic
 	number kafka.Partition
+	count  int // of the partitions that it stands for: 1, except in a sweep
 
 	// intact are the replicas known to hold every committed record: at first, the ISR and the ELR.
 	intact   []kafka.NodeID
@@ -26,8 +27,22 @@ func newPartitionBuilder(topic *metadata.Topic, number kafka.Partition) partitio
 	p := topic.Partitions.At(number)
 	sets := p.ReplicaSets()
 	return partitionBuilder{
-		Partition: p, ReplicaSets: sets, topic: topic, number: number, intact: with(p.ISR, sets.ELR...),
+		Partition: p, ReplicaSets: sets, topic: topic, number: number, count: 1, intact: with(p.ISR, sets.ELR...),
 	}
+}
+
+// follow takes over what has been decided for a partition that was placed alike.
+func (p *partitionBuilder) follow(other *partitionBuilder) {
+	own := p.Partition
+	own.Leader = other.Leader
+	own.MinISR = other.MinISR
+	own.Replicas = other.Replicas
+	own.ISR = other.ISR
+	topic, number := p.topic, p.number
+	*p = *other
+	p.Partition = own
+	p.topic, p.number = topic, number
+	p.count = 1
 }
 
 func (p *partitionBuilder) name() kafka.TopicPartition {

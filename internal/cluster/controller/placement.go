@@ -30,25 +30,23 @@ func (d *decision) checkRoom(added int) error {
 // place deals new partitions round the nodes. The deal goes on from the
 // cluster's partition count, so that many small topics spread as evenly as one
 // large one. Nodes that are down get replicas only if the others are too few.
-func (d *decision) place(count, replicationFactor int, policy policy) ([]metadata.Partition, error) {
+func (d *decision) place(count, replicationFactor int, policy policy) (none metadata.Partitions, _ error) {
 	nodes := d.image.Nodes()
 	if replicationFactor < 1 || replicationFactor > len(nodes) {
-		return nil, kafka.Errorf(kerr.InvalidReplicationFactor,
+		return none, kafka.Errorf(kerr.InvalidReplicationFactor,
 			"a replication factor of %d needs that many nodes, and the cluster has %d", replicationFactor, len(nodes))
 	}
 	switch active := activeAmong(nodes); {
 	case len(active) == 0:
-		return nil, kafka.Errorf(kerr.InvalidReplicationFactor,
+		return none, kafka.Errorf(kerr.InvalidReplicationFactor,
 			"every node is down or stopping; try again once one is up")
 	case len(active) >= replicationFactor:
 		nodes = active
 	}
 	ring := newRing(nodes)
-	partitions := make([]metadata.Partition, count)
-	for i := range partitions {
-		partitions[i] = d.newPartition(ring.deal(d.partitionCount()+i, replicationFactor), policy)
-	}
-	return partitions, nil
+	return metadata.MakePartitions(count, func(i kafka.Partition) metadata.Partition {
+		return d.newPartition(ring.deal(d.partitionCount()+int(i), replicationFactor), policy)
+	}), nil
 }
 
 func activeAmong(nodes []metadata.Node) []metadata.Node {

@@ -20,6 +20,7 @@ type model struct {
 	t        *testing.T
 	image    *metadata.Image
 	settings *config.Broker
+	level    metadata.Level
 	complete []kafka.NodeID
 }
 
@@ -69,7 +70,8 @@ func (m *model) restart(t *rapid.T) {
 	if lost {
 		m.complete = without(m.complete, node.ID)
 	}
-	m.decide(func(d *decision) { testutil.Must(m.t, d.registerBroker(metadata.Node{ID: node.ID}, lost)) })
+	registration := metadata.Node{ID: node.ID, Level: m.level}
+	m.decide(func(d *decision) { testutil.Must(m.t, d.registerBroker(registration, lost)) })
 }
 
 func (m *model) judge(t *rapid.T) {
@@ -140,11 +142,13 @@ func TestInSyncAndEligibleReplicasHoldEveryCommittedRecord(t *testing.T) {
 	image, settings := clusterOf(t, "aaaa", 1, 3), brokerSettings(t)
 	rapid.Check(t, func(r *rapid.T) {
 		m := &model{t: t, image: image, settings: settings, complete: image.Topic("t").Partitions.At(0).ISR}
+		m.level = metadata.Level(rapid.IntRange(1, int(metadata.CurrentLevel)).Draw(r, "level"))
+		m.image = atLevel(t, image, m.level)
 		r.Repeat(map[string]func(*rapid.T){
 			"": m.check, "commit": m.commitRecord, "isr": m.alterISR, "restart": m.restart, "judge": m.judge,
 			"stop":     m.stop,
 			"reassign": m.reassign, "minimum": m.setMinimum, "damage": m.damage,
-			"review": func(*rapid.T) { m.decide((*decision).rebalanceLeaders) },
+			"review": func(*rapid.T) { m.decide(func(d *decision) { d.rebalanceLeaders(topicSet{all: true}) }) },
 		})
 	})
 }

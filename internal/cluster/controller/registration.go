@@ -37,11 +37,12 @@ func (d *decision) registerBroker(node metadata.Node, mayHaveLostData bool) erro
 		if !slices.Contains(p.Replicas, node.ID) {
 			return
 		}
-		if len(p.Replicas) == 1 && p.OnlyCopyOn(node.ID) { // with more replicas, unclean recovery decides and counts
+		// With more replicas, unclean recovery decides and counts.
+		if len(p.Replicas) == 1 && p.Placement().OnlyCopyOn(node.ID) {
 			d.countLoss(metadata.LossyRestart)
 		}
 		p.removeFromISRAndELR(node.ID)
-		doubted++
+		doubted += p.count
 	})
 	if doubted > 0 && earlier.Level > 0 { // a founder's first start has nothing to lose
 		d.note(slog.LevelWarn,
@@ -106,18 +107,16 @@ func (d *decision) dropNode(id kafka.NodeID) {
 }
 
 func replicasOn(image *metadata.Image, id kafka.NodeID) (count int, first kafka.TopicPartition) {
-	for topic := range image.Topics() {
-		for number, p := range topic.Partitions.All() {
-			if !slices.Contains(p.Replicas, id) {
-				continue
-			}
-			count++
-			if count == 1 {
-				first = kafka.TopicPartition{Topic: topic.Name, Partition: number}
-			}
+	held := func(p *metadata.Placement) bool { return slices.Contains(p.Replicas, id) }
+	for placement, partitions := range image.Placements() {
+		if held(placement) {
+			count += partitions
 		}
 	}
-	return count, first
+	for topic, number := range image.Where(held) {
+		return count, kafka.TopicPartition{Topic: topic.Name, Partition: number}
+	}
+	return 0, first
 }
 
 func unknownNode(id kafka.NodeID) error {

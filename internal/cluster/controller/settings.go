@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 	"maps"
+	"slices"
 
 	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/kafka"
@@ -44,7 +45,7 @@ func (d *decision) alterSettings(target Target, edit Edit) error {
 		if changed {
 			d.write(metadata.SetTopicSettings{Topic: topic.ID, Settings: next})
 			d.builderOf(topic).policy = d.policyOf(next)
-			d.editTopic(topic, unchanged)
+			d.editAlike(slices.Values([]*metadata.Topic{topic}), unchanged)
 		}
 		return err
 	}

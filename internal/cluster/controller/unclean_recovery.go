@@ -62,16 +62,14 @@ func (d *decision) longestLog(p *partitionBuilder, logs logEndReports) kafka.Nod
 
 // awaitingUncleanRecovery returns the leaderless partitions for which the replicas' log ends may yield a leader.
 func (d *decision) awaitingUncleanRecovery() (keys []partitionKey) {
-	for topic := range d.image.Topics() {
-		for number, p := range topic.Partitions.All() {
-			if p.Leader != kafka.NoNode || !slices.ContainsFunc(p.Replicas, d.active) {
-				continue
-			}
-			sets := p.ReplicaSets()
-			lastKnownAreUp := len(filter(sets.LastKnownELR, d.active)) == len(sets.LastKnownELR)
-			if d.builderOf(topic).policy.unclean || len(sets.ELR) == 0 && lastKnownAreUp {
-				keys = append(keys, partitionKey{topic.ID, number})
-			}
+	stranded := func(p *metadata.Placement) bool {
+		return p.Leader == kafka.NoNode && slices.ContainsFunc(p.Replicas, d.active)
+	}
+	for topic, number := range d.image.Where(stranded) {
+		p := topic.Partitions.PlacementAt(number)
+		lastKnownAreUp := len(filter(p.LastKnownELR, d.active)) == len(p.LastKnownELR)
+		if d.builderOf(topic).policy.unclean || len(p.ELR) == 0 && lastKnownAreUp {
+			keys = append(keys, partitionKey{topic.ID, number})
 		}
 	}
 	return keys

@@ -68,6 +68,7 @@ func (b *builder) touch(id kafka.TopicID) {
 func (b *builder) put(topic Topic) {
 	b.byName = b.byName.Set(topic.Name, &topic)
 	b.byID = b.byID.Set(topic.ID, &topic)
+	b.delta.Cost += topicCost
 	b.touch(topic.ID)
 }
 
@@ -117,6 +118,7 @@ func (r CreateTopic) applyTo(b *builder) error {
 		b.dotted = b.dotted.Set(metricName, topic.Name)
 	}
 	b.partitions += topic.Partitions.Len()
+	b.delta.Cost += topic.Partitions.Len()
 	b.put(topic)
 	return nil
 }
@@ -156,6 +158,7 @@ func (r SetPartitions) applyTo(b *builder) error {
 		partitions.set(change.Number, b.adopt(b.pool.cell(change.State)))
 	}
 	topic.Partitions = partitions.Partitions
+	b.delta.Cost += partitions.copied
 	b.put(topic)
 	return nil
 }

@@ -9,21 +9,14 @@ import (
 )
 
 // OnlyCopyOn reports whether a node's replica is the only one known to hold every committed record.
-func (p Partition) OnlyCopyOn(node kafka.NodeID) bool {
-	elr := p.ReplicaSets().ELR
-	return len(p.ISR)+len(elr) == 1 && (slices.Contains(p.ISR, node) || slices.Contains(elr, node))
+func (p Placement) OnlyCopyOn(node kafka.NodeID) bool {
+	return len(p.ISR)+len(p.ELR) == 1 && (slices.Contains(p.ISR, node) || slices.Contains(p.ELR, node))
 }
 
 // OnlyCopiesOn lists the partitions whose committed records depend on one node's data directory.
 func (m *Image) OnlyCopiesOn(node kafka.NodeID) (partitions []kafka.TopicPartition) {
-	for topic := range m.Topics() {
-		for number, p := range topic.Partitions.All() {
-			if p.OnlyCopyOn(node) {
-				partitions = append(partitions, kafka.TopicPartition{
-					Topic: topic.Name, Partition: number,
-				})
-			}
-		}
+	for topic, number := range m.Where(func(p *Placement) bool { return p.OnlyCopyOn(node) }) {
+		partitions = append(partitions, kafka.TopicPartition{Topic: topic.Name, Partition: number})
 	}
 	return partitions
 }

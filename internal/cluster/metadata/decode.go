@@ -79,9 +79,13 @@ func (d *decoder) record() (Record, error) {
 		case kindUnregisterBroker:
 			return UnregisterBroker{d.nodeID()}, nil
 		case kindCreateTopic:
-			return CreateTopic{
-				Topic{ID: d.Uuid(), Name: d.CompactString(), Settings: d.settings(), Partitions: d.partitions()},
-			}, nil
+			topic := d.topicHead()
+			topic.Partitions = d.partitions()
+			return CreateTopic{topic}, nil
+		case kindCreatePackedTopic:
+			return d.createPackedTopic()
+		case kindReplacePlacements:
+			return d.replacePlacements(), nil
 		case kindDeleteTopic:
 			return DeleteTopic{d.Uuid()}, nil
 		case kindSetPartitions:
@@ -161,6 +165,10 @@ func (d *decoder) settings() map[string]string {
 
 func (d *decoder) change() PartitionChange {
 	return PartitionChange{d.number(), d.cell().partition()}
+}
+
+func (d *decoder) topicHead() Topic {
+	return Topic{ID: d.Uuid(), Name: d.CompactString(), Settings: d.settings()}
 }
 
 func (d *decoder) partitions() Partitions {

@@ -16,7 +16,15 @@ type Delta struct {
 	Growths       []kafka.TopicID // whose growths changed, each once
 	Settings      bool            // the cluster's or a node's settings changed
 	Nodes         bool            // a node came, went or changed its state
+	// Cost is about how much work Apply had, in partitions copied. A short entry can cost much. Diff leaves it 0.
+	Cost int
 }
+
+// topicCost is the work of storing a topic, as a Cost.
+const topicCost = 128
+
+// Cost is about the Delta.Cost of building the image from nothing.
+func (m *Image) Cost() int { return m.partitions + topicCost*m.TopicCount() }
 
 // ChangedPartitions visits, in order, the numbers of a topic's partitions that were added or have another state:
 // all for a new topic, and none for one that is deleted. It costs the chunks that have changed.

@@ -34,7 +34,9 @@ const (
 )
 
 // laterKinds holds the level of each kind that came after firstLevel.
-var laterKinds = map[recordKind]Level{kindSetLoss: SecondLevel}
+var laterKinds = map[recordKind]Level{
+	kindSetLoss: SecondLevel, kindReplacePlacements: SecondLevel, kindCreatePackedTopic: SecondLevel,
+}
 
 // The bits of a node's state.
 const (
@@ -80,8 +82,9 @@ func (m *Image) Snapshot() []byte {
 	for _, node := range slices.Sorted(maps.Keys(m.settings)) {
 		body = appendRecord(body, SetNodeSettings{node, m.settings[node]})
 	}
+	level := m.Level()
 	for topic := range m.Topics() {
-		body = appendRecord(body, CreateTopic{*topic})
+		body = appendRecord(body, CreateTopic{*topic}.For(level))
 		if len(topic.Growths) > 0 {
 			body = appendRecord(body, SetGrowths{topic.ID, topic.Growths})
 		}
@@ -121,11 +124,15 @@ func bit(set bool, mask byte) byte {
 
 func (r UnregisterBroker) appendBody(dst []byte) []byte { return appendNodeID(dst, r.Node) }
 
-func (r CreateTopic) appendBody(dst []byte) []byte {
+func (r CreateTopic) appendHead(dst []byte) []byte {
 	dst = kbin.AppendUuid(dst, r.Topic.ID)
 	dst = appendText(dst, r.Topic.Name)
 	dst = appendSettings(dst, r.Topic.Settings)
-	dst = kbin.AppendCompactArrayLen(dst, r.Topic.Partitions.Len())
+	return kbin.AppendCompactArrayLen(dst, r.Topic.Partitions.Len())
+}
+
+func (r CreateTopic) appendBody(dst []byte) []byte {
+	dst = r.appendHead(dst)
 	for _, p := range r.Topic.Partitions.All() {
 		dst = appendPartition(dst, p)
 	}

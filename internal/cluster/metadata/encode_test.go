@@ -72,6 +72,21 @@ var golden = []struct {
 	},
 	{RegisterBroker{Node{Directory: kafka.UUID{0xaa}, Unguarded: true}}, "1000 00" + goldenID + "01 01 0000 00 08"},
 	{SetLoss{LostDirectory, Loss{Events: 1, Last: time.UnixMilli(1000)}}, "2100 02 02 d00f"},
+	{
+		CreateTopic{Topic{
+			ID: kafka.TopicID{0xaa}, Name: "t",
+			Partitions: PartitionsOf(NewPartition(1), NewPartition(2), NewPartition(1), NewPartition(1)),
+		}}.For(SecondLevel),
+		"2300" + goldenID + "0274 01 05 00 02000002 020200 0202 01010101 00 04000002 020400 0204 01010101 02 01",
+	},
+	{
+		ReplacePlacements{nil, true, []Replacement{{NewPartition(1).Placement(), Placement{
+			Leader: kafka.NoNode, MinISR: 1, Replicas: []kafka.NodeID{1},
+			ReplicaSets: ReplicaSets{ELR: []kafka.NodeID{1}},
+		}, true}}},
+		"2200 01 01 02 0202 0202 0202 01010101 0102 0202 01 0202 010101 01",
+	},
+	{ReplacePlacements{Topics: []kafka.TopicID{{0xaa}}}, "2200 02" + goldenID + "00 01"},
 }
 
 func unhex(t testing.TB, text string) []byte {
@@ -140,6 +155,7 @@ func TestUnreadableEntries(t *testing.T) {
 		"newer entry":      {envelope.Seal(kindEntry, 1, []byte{0}), envelope.ErrUnknown},
 		"newer kind":       {envelope.Seal(kindEntry, 0, unhex(t, "00 7f00")), envelope.ErrUnknown},
 		"newer version":    {envelope.Seal(kindEntry, 0, unhex(t, "00 1601 00")), envelope.ErrUnknown},
+		"repeats nothing":  {envelope.Seal(kindEntry, 0, unhex(t, "00 2300"+goldenID+"0274 01 02 01")), errMalformed},
 		"no basis":         {envelope.Seal(kindEntry, 0, nil), errMalformed},
 		"impossible count": {envelope.Seal(kindEntry, 0, unhex(t, "00 1300"+goldenID+"ffffffff07")), errMalformed},
 	} {
@@ -165,6 +181,12 @@ func addSeeds(f *testing.F) {
 		f.Add(unhex(f, "00"+g.hex))
 		f.Add(slices.Clone(all))
 	}
+	// Records that apply together, at the level of packed snapshots.
+	all = appendRecord([]byte{0}, RegisterBroker{Node{Level: SecondLevel}})
+	for _, g := range golden[len(golden)-3:] {
+		all = append(all, unhex(f, g.hex)...)
+	}
+	f.Add(all)
 }
 
 func FuzzDecodeEntry(f *testing.F) {
@@ -195,6 +217,7 @@ func FuzzDecodeSnapshot(f *testing.F) {
 
 func wantStableSnapshot(t *testing.T, image *Image) {
 	t.Helper()
+	wantTrueCounts(t, image)
 	again, err := DecodeSnapshot(image.Snapshot())
 	if err != nil || !bytes.Equal(again.Snapshot(), image.Snapshot()) ||
 		again.PartitionCount() != image.PartitionCount() {

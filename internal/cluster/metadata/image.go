@@ -139,6 +139,9 @@ func (m *Image) TopicByMetricName(metricName string) *Topic {
 	return m.Topic(metricName)
 }
 
+// TopicCount returns the number of topics.
+func (m *Image) TopicCount() int { return m.byID.Len() }
+
 // PartitionCount returns the number of partitions in all topics.
 func (m *Image) PartitionCount() int { return m.partitions }
 

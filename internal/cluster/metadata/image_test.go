@@ -125,6 +125,7 @@ func TestEntryFromAnotherImageIsStale(t *testing.T) {
 
 func TestContradictionIsAnError(t *testing.T) {
 	image := step(t, Empty(), newTopic(1, "a.b", 1), ReserveProducerIDs{10}).After
+	one, two := NewPartition(1).Placement(), NewPartition(2).Placement()
 	for _, record := range []Record{
 		newTopic(1, "other", 1),
 		newTopic(2, "a.b", 1),
@@ -136,6 +137,10 @@ func TestContradictionIsAnError(t *testing.T) {
 		SetPartitions{kafka.TopicID{1}, []PartitionChange{{Number: -1}}},
 		ReserveProducerIDs{9},
 		UnregisterBroker{1},
+		ReplacePlacements{Topics: []kafka.TopicID{{2}}},
+		ReplacePlacements{Topics: []kafka.TopicID{{1}, {1}}},
+		ReplacePlacements{nil, true, []Replacement{{From: one, To: two}}},
+		ReplacePlacements{nil, true, []Replacement{{From: one, To: one}, {From: one, To: one}}},
 	} {
 		if _, err := image.Apply(2, Entry{Basis: 1, Records: []Record{record}}); err == nil ||
 			errors.Is(err, ErrStale) {

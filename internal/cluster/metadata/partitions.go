@@ -90,6 +90,20 @@ func (ps Partitions) All() iter.Seq2[kafka.Partition, Partition] {
 	}
 }
 
+// PlacementAt returns the image's own placement of a partition, which must exist.
+func (ps Partitions) PlacementAt(number kafka.Partition) *Placement { return ps.cell(number).placement }
+
+// Placements visits PlacementAt of each partition in order.
+func (ps Partitions) Placements() iter.Seq2[kafka.Partition, *Placement] {
+	return func(yield func(kafka.Partition, *Placement) bool) {
+		for number, c := range ps.cells() {
+			if !yield(number, c.placement) {
+				return
+			}
+		}
+	}
+}
+
 func (ps Partitions) cells() iter.Seq2[kafka.Partition, cell] {
 	return func(yield func(kafka.Partition, cell) bool) {
 		for at, chunk := range ps.chunks {
@@ -130,10 +144,11 @@ func (ps Partitions) ChangedSince(before Partitions) iter.Seq[kafka.Partition] {
 type partitionsEditor struct {
 	Partitions
 	before Partitions
+	copied int // cells
 }
 
 func (ps Partitions) edit() partitionsEditor {
-	return partitionsEditor{Partitions{slices.Clone(ps.chunks)}, ps}
+	return partitionsEditor{Partitions: Partitions{slices.Clone(ps.chunks)}, before: ps}
 }
 
 // set replaces a partition, or adds the one whose number is Len.
@@ -144,6 +159,7 @@ func (e *partitionsEditor) set(number kafka.Partition, c cell) {
 	}
 	if at < len(e.before.chunks) && shares(e.chunks[at], e.before.chunks[at]) {
 		e.chunks[at] = slices.Clone(e.chunks[at])
+		e.copied += len(e.chunks[at])
 	}
 	if i < len(e.chunks[at]) {
 		e.chunks[at][i] = c

@@ -42,6 +42,28 @@ func (m *Image) Placements() iter.Seq2[*Placement, int] {
 	}
 }
 
+// Where visits the partitions whose placements match, by topic name and number. If none does, it looks at no topic.
+func (m *Image) Where(matches func(*Placement) bool) iter.Seq2[*Topic, kafka.Partition] {
+	return func(yield func(*Topic, kafka.Partition) bool) {
+		matching := map[*Placement]bool{}
+		for placement := range m.Placements() {
+			if matches(placement) {
+				matching[placement] = true
+			}
+		}
+		if len(matching) == 0 {
+			return
+		}
+		for topic := range m.Topics() {
+			for number, placement := range topic.Partitions.Placements() {
+				if matching[placement] && !yield(topic, number) {
+					return
+				}
+			}
+		}
+	}
+}
+
 // pool makes cells that share their placements and assignments. The zero value is ready for use.
 type pool struct {
 	known       *immutable.SortedMap[string, placementUse] // may be nil
@@ -57,7 +79,7 @@ func (s *pool) cell(p Partition) cell {
 		at, _ := p.AssignedAt(node)
 		s.indexes = append(s.indexes, at)
 	}
-	return cell{p.LeaderEpoch, p.PartitionEpoch, s.placement(p.placement()), s.assigned(s.indexes)}
+	return cell{p.LeaderEpoch, p.PartitionEpoch, s.placement(p.Placement()), s.assigned(s.indexes)}
 }
 
 func (s *pool) placement(p Placement) *Placement {

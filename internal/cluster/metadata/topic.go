@@ -62,7 +62,8 @@ func NewPartition(replicas ...kafka.NodeID) Partition {
 	return Partition{Leader: replicas[0], MinISR: DefaultMinISR(len(replicas)), Replicas: replicas, ISR: replicas}
 }
 
-func (p Partition) placement() Placement {
+// Placement returns the partition without its epochs.
+func (p Partition) Placement() Placement {
 	return Placement{Leader: p.Leader, MinISR: p.MinISR, Replicas: p.Replicas, ISR: p.ISR, ReplicaSets: p.ReplicaSets()}
 }
 

@@ -29,7 +29,9 @@ type raftLog struct {
 
 	snapshotIndex uint64
 	snapshotBytes int
-	entryBytes    int // since the last attempt at a snapshot
+	snapshotWhole bool // it is stored in one piece
+	entryBytes    int  // since the last attempt at a snapshot
+	costAtAttempt int  // that of the state then
 }
 
 // Found lays down the table of a data directory that belongs to no cluster yet.
@@ -68,7 +70,8 @@ func (l *raftLog) load(r disk.Reader) (err error) {
 	l.cache = raft.NewMemoryStorage()
 	l.hardState = &raftpb.HardState{}
 	l.entryBytes = 0
-	if err := errors.Join(snapshotSlot.get(r, snapshot), hardStateSlot.get(r, l.hardState)); err != nil {
+	l.snapshotWhole, err = getSnapshot(r, snapshot)
+	if err := errors.Join(err, hardStateSlot.get(r, l.hardState)); err != nil {
 		return err
 	}
 	l.loaded, err = decodeSnapshot(snapshot)
@@ -99,7 +102,7 @@ func (l *raftLog) load(r disk.Reader) (err error) {
 // start out in a snapshot, so no entry has to be applied before the first election.
 func (l *raftLog) begin(s directoryState, first state) error {
 	err := l.update(func(w disk.Writer) error {
-		return errors.Join(w.DeletePrefix([]byte(entryPrefix)), s.put(w), snapshotSlot.put(w, first.snapshot()),
+		return errors.Join(w.DeletePrefix([]byte(entryPrefix)), s.put(w), putSnapshot(w, first, first.snapshot()),
 			hardStateSlot.put(w, &raftpb.HardState{Term: &first.term, Commit: &first.index}))
 	})
 	if disk.IsFull(err) {
@@ -161,7 +164,7 @@ func (l *raftLog) cacheEntries(entries ...*raftpb.Entry) error {
 func (l *raftLog) cacheSnapshot(snapshot *raftpb.Snapshot) error {
 	l.snapshotIndex = snapshot.GetMetadata().GetIndex()
 	l.snapshotBytes = len(snapshot.GetData())
-	l.entryBytes = 0
+	l.entryBytes, l.costAtAttempt = 0, 0
 	return l.cache.ApplySnapshot(&raftpb.Snapshot{Metadata: snapshot.GetMetadata()})
 }
 

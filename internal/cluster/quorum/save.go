@@ -19,6 +19,10 @@ const (
 	minSnapshotGapBytes = 1 << 20
 	// entryOverheadBytes is about what an entry costs beyond its data, in memory and in the table.
 	entryOverheadBytes = 200
+	// A short entry can change every partition, so a snapshot is also due by the work of replaying the log: once that
+	// is maxReplayFactor times the work of loading a snapshot, and minSnapshotGapCost, or some 100 ms.
+	maxReplayFactor    = 4
+	minSnapshotGapCost = 4 << 20
 )
 
 func firstState(members *membership) state {
@@ -50,6 +54,7 @@ func (l *raftLog) save(batch []write) error {
 	}
 	for _, w := range batch {
 		if w.snapshot != nil {
+			l.snapshotWhole = !knowsPieces(w.restored)
 			if err := l.cacheSnapshot(w.snapshot); err != nil {
 				return err
 			}
@@ -71,7 +76,7 @@ func (l *raftLog) put(table disk.Writer, batch []write) error {
 	for _, w := range batch {
 		if w.snapshot != nil {
 			last = w.restored.index
-			err = errors.Join(err, table.DeletePrefix([]byte(entryPrefix)), snapshotSlot.put(table, w.snapshot))
+			err = errors.Join(err, table.DeletePrefix([]byte(entryPrefix)), putSnapshot(table, w.restored, w.snapshot))
 		}
 		if len(w.entries) == 0 {
 			continue
@@ -97,17 +102,21 @@ func deleteEntries(table disk.Writer, first, last uint64) error {
 }
 
 func (l *raftLog) snapshotDue(s state) bool {
-	return s.index > l.snapshotIndex && l.entryBytes >= max(minSnapshotGapBytes, l.snapshotBytes)
+	long := l.entryBytes >= max(minSnapshotGapBytes, l.snapshotBytes)
+	slow := s.cost-l.costAtAttempt >= max(minSnapshotGapCost, maxReplayFactor*s.image.Cost())
+	unwieldy := l.snapshotWhole && l.snapshotBytes > pieceBytes && knowsPieces(s)
+	return s.index > l.snapshotIndex && (long || slow || unwieldy)
 }
 
 // compact replaces the table's entries up to s with a snapshot. The cache keeps
 // those since the snapshot before, so that a follower which lags a little needs none.
 // On a full disk this can wait, and leaves the node's reserve to the writes that cannot.
 func (l *raftLog) compact(s state) error {
-	l.entryBytes = 0
+	l.entryBytes, l.costAtAttempt = 0, s.cost
+	l.snapshotWhole = !knowsPieces(s) // also if this fails, or a full disk would be tried without pause
 	snapshot, previous := s.snapshot(), l.snapshotIndex
 	err := l.table.Update(func(w disk.Writer) error {
-		return errors.Join(deleteEntries(w, previous+1, s.index), snapshotSlot.put(w, snapshot),
+		return errors.Join(deleteEntries(w, previous+1, s.index), putSnapshot(w, s, snapshot),
 			hardStateSlot.put(w, l.hardState))
 	})
 	if disk.IsFull(err) {

@@ -40,23 +40,28 @@ func entrySlot(index uint64) slot {
 	return slot{binary.BigEndian.AppendUint64([]byte(entryPrefix), index), kindEntry, fmt.Sprintf("entry %d", index)}
 }
 
-func (s slot) put(w disk.Writer, message proto.Message) error {
+func (s slot) seal(message proto.Message) ([]byte, error) {
 	body, err := proto.Marshal(message)
 	if err != nil {
-		return fmt.Errorf("encode %s: %w", s.name, err)
+		return nil, fmt.Errorf("encode %s: %w", s.name, err)
 	}
-	return w.Put(s.key, envelope.Seal(s.kind, recordVersion, body))
+	return envelope.Seal(s.kind, recordVersion, body), nil
 }
 
-func (s slot) get(r disk.Reader, into proto.Message) error {
-	sealed := r.Get(s.key)
+func (s slot) put(w disk.Writer, message proto.Message) error {
+	sealed, err := s.seal(message)
+	if err != nil {
+		return err
+	}
+	return w.Put(s.key, sealed)
+}
+
+func (s slot) get(r disk.Reader, into proto.Message) error { return s.decode(r.Get(s.key), into) }
+
+func (s slot) decode(sealed []byte, into proto.Message) error {
 	if sealed == nil {
 		return fmt.Errorf("%s is missing", s.name)
 	}
-	return s.decode(sealed, into)
-}
-
-func (s slot) decode(sealed []byte, into proto.Message) error {
 	body, err := envelope.OpenAs(s.kind, recordVersion, sealed)
 	if err == nil {
 		err = proto.Unmarshal(body, into)

@@ -18,6 +18,7 @@ type state struct {
 	index, term uint64
 	image       *metadata.Image
 	membership  *membership
+	cost        int // of applying the entries since a snapshot was last loaded; see metadata.Delta.Cost
 }
 
 // proposalID lets a proposer tell its entry from another node's with the same records.
@@ -59,6 +60,7 @@ func (s state) apply(entry *raftpb.Entry) (_ state, e effect, err error) {
 		e, err = applyProposal(s.image, metadata.Index(s.index), entry.GetData())
 		if err == nil {
 			s.image = e.delta.After
+			s.cost += e.delta.Cost
 		}
 	}
 	if err != nil && !errors.Is(err, metadata.ErrStale) {
