@@ -255,9 +255,10 @@ func (s *subscription) appendBatches(
 		Keyed:     tail.Keyed,
 		Throttled: from == laneThrottled,
 	}
-	grown := kbin.AppendInt32(m.appendTo(frame), int32(batches.Length))
-	if at := len(grown); batches.Length > 0 {
-		grown = slices.Grow(grown, batches.Length)[:at+batches.Length]
+	size := batches.Length
+	grown := kbin.AppendInt32(m.appendTo(frame), int32(size))
+	if at := len(grown); size > 0 {
+		grown = slices.Grow(grown, size)[:at+size]
 		if _, err := batches.Read(grown[at:]); err != nil {
 			return frame, err
 		}
@@ -268,7 +269,7 @@ func (s *subscription) appendBatches(
 	if m.Throttled {
 		s.sender.owesCredit.Store(true)
 	}
-	if batches.Length > 0 && copier.Next < tail.End {
+	if size > 0 && copier.Next < tail.End {
 		s.enqueue(due)
 	}
 	return grown, nil

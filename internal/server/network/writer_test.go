@@ -10,28 +10,40 @@ import (
 	"testing"
 
 	"github.com/partita-log/partita/internal/base/testutil"
-	"github.com/partita-log/partita/internal/storage/disk"
-	"github.com/partita-log/partita/internal/storage/disk/disktest"
 )
 
-// fileBytes is many times what the sockets hold, so that a sender has to wait.
-const fileBytes = 2 << 20
+// recordBytes is many times what the sockets hold, so that a sender has to wait.
+const recordBytes = 2 << 20
 
-// storedFile returns a cache that has room for one open file, and the contents of its file "a".
-func storedFile(t *testing.T, fsys disk.FS) (*disk.Cache, []byte) {
-	data, cache := make([]byte, fileBytes), disk.NewCache(fsys, 1)
-	t.Cleanup(cache.Close)
-	testutil.Get(rand.NewChaCha8([32]byte{}).Read(data))
-	if err := cache.WriteAt("a", data, 0); err != nil {
-		t.Fatal(err)
-	}
-	return cache, data
+// storedBatches implements Records. It fails at the batch after the last, if it has a fault.
+type storedBatches struct {
+	batches [][]byte
+	fault   error
 }
 
-func realDisk(t *testing.T) disk.FS {
-	dir := testutil.Get(disk.OpenOS(t.TempDir()))
-	t.Cleanup(func() { _ = dir.Close() })
-	return dir
+func (s *storedBatches) NextSize() int {
+	if len(s.batches) == 0 {
+		return 0
+	}
+	return len(s.batches[0])
+}
+
+func (s *storedBatches) Read(p []byte) (read int, err error) {
+	for len(s.batches) > 0 && len(s.batches[0]) <= len(p)-read {
+		n := copy(p[read:], s.batches[0])
+		s.batches = s.batches[1:]
+		if len(s.batches) == 0 && s.fault != nil {
+			return read, s.fault
+		}
+		read += n
+	}
+	return read, nil
+}
+
+func randomBytes() []byte {
+	data := make([]byte, recordBytes)
+	testutil.Get(rand.NewChaCha8([32]byte{}).Read(data))
+	return data
 }
 
 // overLoopback runs write against a real socket. It returns the other end, and then write's error.
@@ -49,78 +61,46 @@ func overLoopback(t *testing.T, write func(*Writer) error) (net.Conn, <-chan err
 	return client, outcome
 }
 
-func TestBytesAndExtentsArriveInOrder(t *testing.T) {
-	for name, fsys := range map[string]disk.FS{"sent from the file": realDisk(t), "copied": disktest.New()} {
-		t.Run(name, func(t *testing.T) {
-			cache, data := storedFile(t, fsys)
-			var want []byte
-			client, outcome := overLoopback(t, func(w *Writer) (err error) {
-				for i, n := range []int{
-					0, 1, sendfileBytes - 1, sendfileBytes, writeBufferBytes, writeBufferBytes + 1, 3, fileBytes - 7,
-				} {
-					want = slices.Concat(want, data[:n], data[i:i+n])
-					err = errors.Join(err, w.Bytes(data[:n]),
-						w.Extent(disk.Extent{Cache: cache, Name: "a", Position: int64(i), Length: n}))
-				}
-				return err
-			})
-			got := testutil.Get(io.ReadAll(client))
-			if err := <-outcome; err != nil || !bytes.Equal(got, want) {
-				t.Fatalf("got %d bytes that differ from the %d sent, or an error: %v", len(got), len(want), err)
-			}
-		})
-	}
-}
-
-func TestLargeExtentIsNotCopied(t *testing.T) {
-	cache, data := storedFile(t, realDisk(t))
-	client, outcome := overLoopback(t, func(w *Writer) error {
-		if err := w.Extent(disk.Extent{Cache: cache, Name: "a", Length: fileBytes}); err != nil || w.buffer == nil {
-			return err
+func TestBytesAndRecordsArriveInOrder(t *testing.T) {
+	data := randomBytes()
+	var want []byte
+	client, outcome := overLoopback(t, func(w *Writer) (err error) {
+		for i, n := range []int{1, 61, smallBufferBytes, writeBufferBytes, writeBufferBytes + 1, 3, recordBytes - 7} {
+			batches := [][]byte{data[i : i+n], data[:100], data[1 : n+1]}
+			want = slices.Concat(want, data[:n], slices.Concat(batches...))
+			err = errors.Join(err, w.Bytes(data[:n]), w.Records(&storedBatches{batches: batches}))
 		}
-		return errors.New("the extent went through the buffer")
+		return err
 	})
 	got := testutil.Get(io.ReadAll(client))
-	if err := <-outcome; err != nil || !bytes.Equal(got, data) {
-		t.Fatalf("got %d of %d bytes: %v", len(got), len(data), err)
+	if err := <-outcome; err != nil || !bytes.Equal(got, want) {
+		t.Fatalf("got %d bytes that differ from the %d sent, or an error: %v", len(got), len(want), err)
 	}
 }
 
-func TestSlowReaderPinsNoFile(t *testing.T) {
-	cache, data := storedFile(t, realDisk(t))
-	client, _ := overLoopback(t, func(w *Writer) error {
-		return w.Extent(disk.Extent{Cache: cache, Name: "a", Length: fileBytes})
-	})
-	testutil.Get(client.Read(make([]byte, 1)))
-	testutil.Get(0, cache.WriteAt("b", []byte("takes the only slot"), 0))
-	if got := testutil.Get(io.ReadAll(client)); !bytes.Equal(got, data[1:]) {
-		t.Fatalf("got %d bytes that differ from the file", len(got))
-	}
-}
-
-func TestFileIsBlamedOnlyForItsOwnFaults(t *testing.T) {
-	cache, data := storedFile(t, realDisk(t))
-	for _, e := range []disk.Extent{
-		{Name: "missing", Length: 1}, {Name: "missing", Length: sendfileBytes},
-		{Name: "a", Position: fileBytes - 1, Length: 2}, {Name: "a", Position: fileBytes - 10, Length: sendfileBytes},
-	} {
-		e.Cache = cache
+func TestNoByteOfABadBatchIsSent(t *testing.T) {
+	data := randomBytes()
+	for _, size := range []int{100, writeBufferBytes, recordBytes} {
+		good := data[:writeBufferBytes-50]
 		client, outcome := overLoopback(t, func(w *Writer) error {
-			_ = w.Extent(e)
+			_ = w.Records(&storedBatches{batches: [][]byte{good, data[:size]}, fault: errors.New("a bad checksum")})
 			return w.Bytes([]byte("after the hole"))
 		})
 		got := testutil.Get(io.ReadAll(client))
-		if err := <-outcome; !errors.Is(err, ErrExtent) || !bytes.HasPrefix(data[e.Position:], got) {
-			t.Errorf("%s at %d: got %q and %v, want only the file's bytes and ErrExtent", e.Name, e.Position, got, err)
+		if err := <-outcome; !errors.Is(err, ErrRecords) || !bytes.HasPrefix(good, got) {
+			t.Errorf("a bad batch of %d bytes: got %d bytes and %v, want only good ones and ErrRecords",
+				size, len(got), err)
 		}
 	}
+}
 
+func TestRecordsAreNotBlamedForTheSocket(t *testing.T) {
 	client, outcome := overLoopback(t, func(w *Writer) error {
-		return w.Extent(disk.Extent{Cache: cache, Name: "a", Length: fileBytes})
+		return w.Records(&storedBatches{batches: [][]byte{randomBytes()}})
 	})
 	testutil.Get(client.Read(make([]byte, 1)))
 	_ = client.Close()
-	if err := <-outcome; err == nil || errors.Is(err, ErrExtent) {
+	if err := <-outcome; err == nil || errors.Is(err, ErrRecords) {
 		t.Errorf("a client that left gave %v, want the socket's error", err)
 	}
 }
