@@ -9,9 +9,7 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
-	"testing/synctest"
 
 	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/storage/disk"
@@ -34,20 +32,27 @@ func onBoth(t *testing.T, test func(*testing.T, disk.FS)) {
 
 func TestFiles(t *testing.T) {
 	onBoth(t, func(t *testing.T, fsys disk.FS) {
-		c := disk.NewCache(fsys, 2)
-		defer c.Close()
-		if err := c.WriteAt("a/b/f", []byte("x"), 1); !errors.Is(err, fs.ErrNotExist) {
-			t.Errorf("a write into a missing file gave %v", err)
+		if _, err := fsys.Create("a/b/f"); !errors.Is(err, fs.ErrNotExist) {
+			t.Errorf("a file in a missing folder gave %v", err)
 		}
-		testutil.Must(t, c.WriteAt("a/b/f", []byte("hello"), 0))
-		testutil.Must(t, c.Truncate("a/b/f", 4))
-		testutil.Must(t, c.Use("a/b/f", func(f disk.File) error { return errors.Join(f.Allocate(6), f.Sync()) }))
-		testutil.Must(t, fsys.Rename("a/b/f", "a/b/g"))
-		if data, err := (disk.Extent{Cache: c, Name: "a/b/g", Position: 1, Length: 5}).Bytes(); err != nil ||
-			string(data) != "ell\x00\x00" {
+		testutil.Must(t, fsys.MkdirAll("a/b"))
+		if _, err := fsys.Open("a/b/f"); !errors.Is(err, fs.ErrNotExist) {
+			t.Errorf("a missing file gave %v", err)
+		}
+		f := testutil.Get(fsys.Create("a/b/f"))
+		testutil.Get(f.WriteAt([]byte("hello"), 0))
+		testutil.Must(t, errors.Join(f.Truncate(4), f.Allocate(4, 6)))
+		f.StartSync(0, 6)
+		testutil.Must(t, errors.Join(f.Sync(), f.Close(), fsys.Rename("a/b/f", "a/b/g")))
+
+		f = testutil.Get(fsys.Open("a/b/g"))
+		defer f.Close()
+		f.StartRead(0, 6)
+		data := make([]byte, 5)
+		if _, err := f.ReadAt(data, 1); err != nil || string(data) != "ell\x00\x00" {
 			t.Errorf("read %q and error %v", data, err)
 		}
-		if err := c.ReadAt("a/b/g", make([]byte, 7), 0); !errors.Is(err, io.ErrUnexpectedEOF) {
+		if _, err := f.ReadAt(make([]byte, 7), 0); !errors.Is(err, io.EOF) {
 			t.Errorf("a read past the end gave %v", err)
 		}
 		for _, repeats := range []int{0, 1, 100} { // the last syncs the whole volume
@@ -57,8 +62,8 @@ func TestFiles(t *testing.T) {
 			t.Errorf("%d of %d bytes are free; error %v", free, total, err)
 		}
 
-		testutil.Must(t, c.Remove("a/b", "missing"))
-		if _, err := c.Size("a/b/g"); !errors.Is(err, fs.ErrNotExist) {
+		testutil.Must(t, errors.Join(fsys.Remove("a/b"), fsys.Remove("missing")))
+		if _, err := fsys.Open("a/b/g"); !errors.Is(err, fs.ErrNotExist) {
 			t.Errorf("a file of a removed folder gave %v", err)
 		}
 		if names, err := fsys.List("a"); err != nil || len(names) > 0 {
@@ -124,61 +129,4 @@ func TestADamagedTableGivesAnError(t *testing.T) {
 			t.Errorf("got error %v", err)
 		}
 	}
-}
-
-func TestTheCacheWaitsForAFreeDescriptor(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		const capacity, users = 3, 20
-		fsys := disktest.New()
-		c := disk.NewCache(fsys, capacity)
-		for i := range users {
-			testutil.Must(t, c.WriteAt(fmt.Sprint(i), []byte{1}, 0))
-		}
-		finish := make(chan struct{})
-		var running sync.WaitGroup
-		for i := range users {
-			running.Go(func() {
-				if err := c.Use(fmt.Sprint(i), func(f disk.File) error { <-finish; return f.Sync() }); err != nil {
-					t.Error(err)
-				}
-			})
-		}
-		for i := range users {
-			synctest.Wait()
-			if fsys.OpenFiles() > capacity {
-				t.Errorf("%d files are open", fsys.OpenFiles())
-			}
-			if i == users/2 {
-				c.Close() // while some are in use
-			}
-			finish <- struct{}{}
-		}
-		running.Wait()
-		c.Close()
-		if fsys.OpenFiles() != 0 {
-			t.Errorf("%d files stay open", fsys.OpenFiles())
-		}
-	})
-}
-
-func TestAShortcutNeverReachesAClosedOrRemovedFile(t *testing.T) {
-	c, to := disk.NewCache(disktest.New(), 1), new(disk.Shortcut)
-	want := func(text string) {
-		t.Helper()
-		if got, err := (disk.Extent{Cache: c, Name: "a", Length: len(text)}).Bytes(); string(got) != text ||
-			err != nil {
-			t.Fatalf("got %q and %v, want %q", got, err, text)
-		}
-	}
-	testutil.Must(t, c.WriteWith(to, "a", []byte("1"), 0))
-	testutil.Must(t, c.WriteWith(to, "a", []byte("2"), 1))
-	testutil.Must(t, c.WriteAt("evicts a", []byte("x"), 0))
-	testutil.Must(t, c.WriteWith(to, "a", []byte("3"), 2))
-	want("123")
-	testutil.Must(t, c.Remove("a"))
-	if err := c.WriteWith(to, "a", []byte("4"), 3); !errors.Is(err, fs.ErrNotExist) {
-		t.Fatalf("a write to a removed file gave %v", err)
-	}
-	testutil.Must(t, c.WriteWith(to, "a", []byte("5"), 0))
-	want("5")
 }

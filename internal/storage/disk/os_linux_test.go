@@ -60,17 +60,15 @@ func TestASyncOutlastsALackOfDescriptors(t *testing.T) {
 		}
 		restored := make(chan error)
 		time.AfterFunc(2*descriptorRetry, func() { restored <- syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit) })
-		files := NewCache(d, 1)
-		if err := errors.Join(files.Sync("f"), d.Sync("f", "."), <-restored); err != nil {
+		if err := errors.Join(d.Sync("f", "."), <-restored); err != nil {
 			t.Errorf("with a sync of the volume %t: %v", canSyncVolume, err)
 		}
-		files.Close()
 	}
 }
 
 func TestAllocatingFillsHolesAndKeepsData(t *testing.T) {
 	const size = 3 << 20
-	for name, allocate := range map[string]func(osFile, int64) error{
+	for name, allocate := range map[string]func(osFile, int64, int64) error{
 		"fallocate": osFile.Allocate, "writing": osFile.allocateByWriting,
 	} {
 		d := tempOS(t)
@@ -82,7 +80,7 @@ func TestAllocatingFillsHolesAndKeepsData(t *testing.T) {
 		copy(want[size/2:], "data")
 		_, err = f.WriteAt([]byte("data"), size/2)
 		before, beforeErr := f.Allocated()
-		err = errors.Join(err, beforeErr, allocate(f.(osFile), size))
+		err = errors.Join(err, beforeErr, allocate(f.(osFile), 0, size))
 		after, afterErr := f.Allocated()
 		got, readErr := os.ReadFile(d.Path("f"))
 		if err := errors.Join(err, afterErr, readErr, f.Close()); err != nil {

@@ -52,6 +52,9 @@ func (b *Batches) Read(p []byte) (read int, err error) {
 		}
 		read += size
 		b.skip(good, size)
+		if good > 0 {
+			restarts = 0
+		}
 		if err == nil {
 			continue
 		}
@@ -60,7 +63,7 @@ func (b *Batches) Read(p []byte) (read int, err error) {
 			return read, err
 		}
 		restarts++
-		if restarts > len(b.rest)+maxRestarts {
+		if restarts > maxRestarts {
 			return read, errMoved
 		}
 	}

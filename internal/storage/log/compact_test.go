@@ -13,13 +13,22 @@ import (
 func (r *rig) clean(mapBytes int64) (passes int) {
 	r.t.Helper()
 	r.seal()
-	for ; r.Summary().CleaningDue(&r.policy) <= r.now; passes++ {
+	for ; new(r.Summary()).CleaningDue(&r.policy) <= r.now; passes++ {
 		if passes == 100 {
 			r.t.Fatalf("compaction stays due: %+v", r.Summary())
 		}
-		r.must(r.Compact(r.t.Context(), &r.policy, mapBytes, r.now, func() {}))
+		r.compact(mapBytes)
 	}
 	return passes
+}
+
+func (r *rig) compact(mapBytes int64) {
+	r.t.Helper()
+	out := r.newPack()
+	r.must(r.Compact(r.t.Context(), &r.policy, mapBytes, r.now, out))
+	if !out.apply() {
+		r.t.Fatal("a rewrite was refused")
+	}
 }
 
 const roomyMap = 1 << 20
@@ -89,7 +98,7 @@ func TestTheRatioDelaysAPassUntilTheMaximumLag(t *testing.T) {
 
 	r.put("a=3", "a=4") // the lag also ends the active segment
 	r.now += 1000
-	r.must(r.Compact(t.Context(), &r.policy, roomyMap, r.now, func() {}))
+	r.compact(roomyMap)
 	r.wantRecords("3:a=4")
 }
 
@@ -144,7 +153,7 @@ func TestEmptyBatchesPinTheEndAndASequence(t *testing.T) {
 func TestTheTimeOfAnEmptyBatchIsNotTheNewest(t *testing.T) {
 	r := newRig(t)
 	r.commit(batch.NewBuilder(batch.None).From(7, 0, 0).Add(r.now+500, []byte("a"), []byte("1")))
-	r.put("a=" + strings.Repeat("v", settleBytes))
+	r.put("a=2")
 	r.put("b=1")
 	r.clean(roomyMap)
 	if found, err := r.FindNewest(); err != nil || found != (Found{1, r.now, kafka.Epoch(0)}) {

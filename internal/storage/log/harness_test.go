@@ -11,31 +11,95 @@ import (
 	"github.com/partita-log/partita/internal/config"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/kafka/batch"
+	"github.com/partita-log/partita/internal/storage/datafile"
 	"github.com/partita-log/partita/internal/storage/disk"
 	"github.com/partita-log/partita/internal/storage/disk/disktest"
+	"github.com/partita-log/partita/internal/storage/journal"
 )
 
-const testDir = "logs/a"
-
-// rig is a log, and an owner that stores its snapshots.
+// rig is a log, and a host that stores its batches and snapshots.
 type rig struct {
 	*Log
 	t      testing.TB
 	fs     *flakyFS
+	files  *datafile.Files
 	policy Config
 	now    kafka.Timestamp
 
-	storedSegments map[kafka.Offset]SegmentRecord
-	storedAborts   []Abort
+	written  datafile.Position // of the journal, which holds nothing but batches
+	nextPack datafile.ID
+	found    []*Damage
+
+	storedExtents map[kafka.Offset][]byte
+	storedAborts  []Abort
 }
 
-func (r *rig) archive(from kafka.Offset, visit func(Abort) bool) error {
-	for _, a := range r.storedAborts {
+type rigHost struct{ *rig }
+
+func (rigHost) Owner() datafile.Owner { return datafile.Owner{1} }
+
+func (h rigHost) Reader() datafile.Reader { return datafile.Reader{Files: h.files} }
+
+func (h rigHost) Write(data []byte, _ kafka.Offset, _ journal.Flags, _ *Config) (datafile.Position, error) {
+	at := h.written
+	h.writeAt(at, data)
+	h.written += datafile.Position(len(data))
+	return at, nil
+}
+
+func (h rigHost) Aborts(from kafka.Offset, visit func(Abort) bool) error {
+	for _, a := range h.storedAborts {
 		if a.Marker >= from && !visit(a) {
 			break
 		}
 	}
 	return nil
+}
+
+func (h rigHost) Damaged(d *Damage) { h.found = append(h.found, d) }
+
+func (h rigHost) Visit(do func(*Log) error) error { return do(h.Log) }
+
+func (r *rig) create(id datafile.ID) disk.File {
+	r.t.Helper()
+	f, err := r.fs.Create(id.Name())
+	r.must(err)
+	return f
+}
+
+func (r *rig) writeAt(at datafile.Position, data []byte) {
+	r.t.Helper()
+	_, err := r.create(at.File()).WriteAt(data, int64(at.Byte()))
+	r.must(err)
+}
+
+// pack is a Packer with one file, whose rewrites wait for apply.
+type pack struct {
+	rig      *rig
+	writer   *datafile.Writer
+	rewrites []*Rewrite
+}
+
+func (r *rig) newPack() *pack {
+	id := r.nextPack
+	r.nextPack++
+	return &pack{rig: r, writer: datafile.NewWriter(r.create(id), id.At(0))}
+}
+
+func (*pack) ExtentBytes() int64 { return maxExtentBytes }
+
+func (p *pack) Pack(int64) (*datafile.Writer, error) { return p.writer, nil }
+
+func (p *pack) Add(r *Rewrite) { p.rewrites = append(p.rewrites, r) }
+
+// apply reports whether every rewrite took effect.
+func (p *pack) apply() bool {
+	p.rig.must(p.writer.Finish())
+	all := true
+	for _, r := range p.rewrites {
+		all = r.Apply() && all
+	}
+	return all
 }
 
 // flakyFS cannot open a file while openErr is set.
@@ -54,13 +118,15 @@ func (f *flakyFS) Open(name string) (disk.File, error) {
 func newRig(t testing.TB) *rig {
 	fsys := &flakyFS{FS: disktest.New()}
 	r := &rig{
-		t: t, fs: fsys, now: 1_000_000, storedSegments: map[kafka.Offset]SegmentRecord{},
+		t: t, fs: fsys, files: datafile.NewFiles(fsys, 4), now: 1_000_000,
+		written: datafile.FirstJournal.At(0), nextPack: datafile.FirstPack, storedExtents: map[kafka.Offset][]byte{},
 		policy: Config{ProducerExpiryMs: 1000, Topic: config.Topic{
-			Compact: true, SegmentBytes: 1 << 30, SegmentMs: math.MaxInt64, IndexIntervalBytes: 4096,
-			MaxCompactionLagMs: math.MaxInt64, DeleteRetentionMs: 100,
+			Compact: true, SegmentBytes: 1 << 30, SegmentMs: math.MaxInt64, MaxCompactionLagMs: math.MaxInt64,
+			DeleteRetentionMs: 100,
 		}},
 	}
-	r.Log = New(disk.NewCache(fsys, 4), testDir, r.archive)
+	r.must(fsys.MkdirAll(datafile.Folder))
+	r.Log = New(rigHost{r})
 	return r
 }
 
@@ -98,7 +164,7 @@ func (r *rig) tryGuarded(b *batch.Builder, guard kafka.VerificationGuard) (Appen
 	accepted, err := batch.Accept(h, data,
 		&batch.Rules{MaxBytes: math.MaxInt32, BeforeMaxMs: math.MaxInt64, AfterMaxMs: math.MaxInt64}, r.now)
 	r.must(err)
-	return r.AppendGuarded(&accepted, guard, 0, &r.policy, r.now)
+	return r.Append(&accepted, guard, 0, &r.policy, r.now)
 }
 
 func (r *rig) publish(to kafka.Offset) {
@@ -122,16 +188,36 @@ func (r *rig) put(records ...string) Appended {
 	return r.commit(r.batchOf(batch.None, records...))
 }
 
-// store takes a snapshot, and returns what all so far add up to.
-func (r *rig) store() Stored {
+// seal ends the active segment.
+func (r *rig) seal() { r.segment = activeSegment{} }
+
+func (r *rig) deleteBefore(start kafka.Offset) {
 	r.t.Helper()
-	s, err := r.Snapshot()
+	r.must(r.AdvanceStart(start, r.written, r.now))
+}
+
+func (r *rig) truncateAt(offset kafka.Offset) {
+	r.t.Helper()
+	end, _, err := r.PlanTruncation(offset)
 	r.must(err)
-	for _, id := range s.Dropped {
-		delete(r.storedSegments, id.Base)
+	r.must(r.Truncate(end, r.written, r.now))
+}
+
+// store finishes the journal's file, takes a snapshot, and returns what all so far add up to.
+func (r *rig) store() (head []byte, rows []ExtentRow) {
+	r.t.Helper()
+	w := datafile.NewWriter(r.create(r.written.File()), r.written)
+	r.WriteIndexes(w)
+	r.must(w.Finish())
+	r.written = (r.written.File() + 1).At(0)
+
+	s, err := r.Snapshot(r.written.File())
+	r.must(err)
+	for _, base := range s.Dropped {
+		delete(r.storedExtents, base)
 	}
-	for _, record := range s.Segments {
-		r.storedSegments[record.ID.Base] = record
+	for _, e := range s.Extents {
+		r.storedExtents[e.Base] = e.Row
 	}
 	if u := s.Aborts; u != nil {
 		r.storedAborts = append(slices.DeleteFunc(r.storedAborts, func(a Abort) bool {
@@ -139,18 +225,18 @@ func (r *rig) store() Stored {
 		}), u.Added...)
 	}
 	s.Stored()
-	r.must(r.files.Remove(s.Garbage...))
-	stored := Stored{Head: s.Head}
-	for _, base := range slices.Sorted(maps.Keys(r.storedSegments)) {
-		stored.Segments = append(stored.Segments, r.storedSegments[base])
+	for _, base := range slices.Sorted(maps.Keys(r.storedExtents)) {
+		rows = append(rows, ExtentRow{base, r.storedExtents[base]})
 	}
-	return stored
+	return s.Head, rows
 }
 
 func (r *rig) reopen() {
 	r.t.Helper()
-	var err error
-	r.Log, _, err = Open(disk.NewCache(r.fs, 4), testDir, r.archive, r.store(), r.now)
+	head, rows := r.store()
+	loading, err := Load(rigHost{r}, head, rows)
+	r.must(err)
+	r.Log, err = loading.Finish(r.now)
 	r.must(err)
 }
 

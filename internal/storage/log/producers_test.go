@@ -95,9 +95,7 @@ func TestTheWatermarkMayLagFarBehind(t *testing.T) {
 		}
 	}
 
-	truncation, _, err := r.PlanTruncation(6001)
-	r.must(err)
-	r.must(r.Truncate(truncation, r.now))
+	r.truncateAt(6001)
 	r.reopen()
 	r.wantSent(5998, 5998, true)
 	r.wantSent(6000, 6000, false)
@@ -109,9 +107,7 @@ func TestATruncationBelowTheHighWatermarkForgetsItsBatches(t *testing.T) {
 	r.wantSent(0, 0, false)
 	r.wantSent(2, 2, false)
 	r.publish(4)
-	truncation, _, err := r.PlanTruncation(2)
-	r.must(err)
-	r.must(r.Truncate(truncation, r.now))
+	r.truncateAt(2)
 	r.wantSent(0, 0, true)
 	r.wantSent(2, 2, false)
 }

@@ -3,145 +3,173 @@ package log
 import (
 	"bytes"
 	"errors"
-	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/kafka/batch"
-	"github.com/partita-log/partita/internal/storage/disk"
+	"github.com/partita-log/partita/internal/storage/datafile"
 )
 
-var firstFile, firstIndex = SegmentID{}.File(testDir), SegmentID{}.indexFile(testDir)
-
-func (r *rig) readFile(name string) []byte {
-	r.t.Helper()
-	size, err := r.files.Size(name)
-	r.must(err)
-	data, err := disk.Extent{Cache: r.files, Name: name, Length: int(size)}.Bytes()
-	r.must(err)
-	return data
-}
-
-// newIndexedRig has 300 batches, with an index entry for each but the first.
-func newIndexedRig(t *testing.T) *rig {
-	r := newRig(t)
-	for range 300 {
-		r.put("a=" + strings.Repeat("v", 4096))
-		r.now++
-	}
-	r.seal()
-	r.reopen()
-	return r
-}
-
-func TestABadIndexIsRebuilt(t *testing.T) {
-	for name, harm := range map[string]func(*disk.Cache) error{
-		"missing": func(files *disk.Cache) error { return files.Remove(firstIndex) },
-		"short":   func(files *disk.Cache) error { return files.Truncate(firstIndex, 100) },
-		"zeroed":  func(files *disk.Cache) error { return files.WriteAt(firstIndex, make([]byte, 4096), 0) },
-	} {
-		t.Run(name, func(t *testing.T) {
-			r := newIndexedRig(t)
-			want := r.readFile(firstIndex)
-			r.must(harm(r.files))
-			if h := r.fetch(200); h.Base != 200 {
-				t.Errorf("a read at 200 gave %+v", h)
-			}
-			if got := r.readFile(firstIndex); !bytes.HasPrefix(want, got) ||
-				len(got) < len(want)-recentEntries*indexEntryBytes {
-				t.Errorf("the index has %d bytes, which are not the start of the %d that it had", len(got), len(want))
-			}
-		})
-	}
-}
-
 func TestALackOfDescriptorsHarmsNothing(t *testing.T) {
-	r := newIndexedRig(t)
-	entries := r.segments[0].IndexEntries
+	r := newRig(t)
+	r.put("a=1")
+	found, err := r.Read(Query{MaxBytes: everything})
+	r.must(err)
+	r.reopen()
 	r.files.Close()
-	r.readFile(firstFile) // it stays open, and the index cannot be
 	r.fs.openErr = syscall.EMFILE
-	if h := r.fetch(200); h.Base != 200 || r.segments[0].changed {
-		t.Errorf("a read at 200 gave %+v; the index was rebuilt: %t", h, r.segments[0].changed)
-	}
-	r.files.Close()
-	if _, err := r.Read(Query{Offset: 100, MaxBytes: 100}); !errors.Is(err, syscall.EMFILE) {
-		t.Errorf("got error %v", err)
-	}
-	if _, _, err := Open(r.files, testDir, r.archive, Stored{}, r.now); !errors.Is(err, syscall.EMFILE) {
-		t.Errorf("recovery gave error %v", err)
-	}
+	_, err = r.Read(Query{MaxBytes: everything})
+	r.wantErr(err, syscall.EMFILE)
+	_, err = found.Bytes()
+	r.wantErr(err, syscall.EMFILE)
+
 	r.fs.openErr = nil
-	if h := r.fetch(299); h.Base != 299 || r.segments[0].IndexEntries != entries {
-		t.Errorf("a read at 299 gave %+v, with %d index entries", h, r.segments[0].IndexEntries)
+	r.wantRecords("0:a=1")
+	if len(r.found) > 0 {
+		t.Errorf("it passed for damage: %v", r.found)
 	}
 }
 
-func TestDamageThatAReadFindsTakesTheLogOffline(t *testing.T) {
-	for name, find := range map[string]func(r *rig, at int64) error{
-		"a bad checksum": func(r *rig, at int64) error {
-			r.must(r.files.WriteAt(firstFile, []byte{0xff}, at+batch.HeaderBytes))
-			return r.Scan(func(*batch.Record) bool { return true })
-		},
-		"a bad header": func(r *rig, at int64) error {
-			r.must(r.files.WriteAt(firstFile, make([]byte, 20), at))
-			_, err := r.Read(Query{Offset: 1, MaxBytes: 1000})
-			return err
-		},
-		"a short file": func(r *rig, at int64) error {
-			slice, err := r.Read(Query{Offset: 1, MaxBytes: 1000})
-			r.must(errors.Join(err, r.files.Truncate(firstFile, at+1)))
-			return r.Recheck(slice.Extent)
+func TestDamageThatAReadFindsCostsOnlyItsBatch(t *testing.T) {
+	for name, harm := range map[string]func(r *rig, at datafile.Position){
+		"a bad checksum": func(r *rig, at datafile.Position) { r.writeAt(at+batch.HeaderBytes, []byte{0xff}) },
+		"a bad header":   func(r *rig, at datafile.Position) { r.writeAt(at, make([]byte, 20)) },
+		"a bad offset":   func(r *rig, at datafile.Position) { r.writeAt(at+7, []byte{9}) },
+		"a bad epoch":    func(r *rig, at datafile.Position) { r.writeAt(at+15, []byte{9}) },
+		"a short file": func(r *rig, at datafile.Position) {
+			r.must(r.create(at.File()).Truncate(int64(at.Byte()) + 1))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
 			r.put("a=1")
-			at := r.put("b=1").Position
-			found := find(r, at)
-			_, refusal := r.tryAppend(r.batchOf(batch.None, "c=1"))
-			for _, err := range []error{found, refusal} {
-				if damage, ok := errors.AsType[*Damage](err); !ok || damage.File != firstFile || damage.Position != at {
-					t.Errorf("got error %v, want damage at byte %d", err, at)
+			at := r.written
+			r.put("b=1")
+			harm(r, at)
+			slice, err := r.Read(Query{MaxBytes: everything})
+			r.must(err)
+			_, found := slice.Bytes()
+			for _, err := range []error{found, r.Scan(func(*batch.Record) bool { return true })} {
+				damage, ok := errors.AsType[*Damage](err)
+				if !ok || damage.File != at.File().Name() || damage.Position != at.Byte() || damage.From != 1 ||
+					damage.To != 2 {
+					t.Errorf("got error %v, want damage to offset 1 at byte %d", err, at.Byte())
 				}
+			}
+			r.put("c=1")
+			if before, after := r.fetch(0), r.fetch(2); before.Base != 0 || after.Base != 2 {
+				t.Errorf("its neighbours are %+v and %+v", before, after)
 			}
 		})
 	}
 }
 
-// FuzzRecovery opens any bytes as a segment. It must keep a prefix of whole batches, or report damage and keep all.
-func FuzzRecovery(f *testing.F) {
-	seed := newRig(f)
-	seed.put("a=1", "b")
-	seed.commit(seed.batchOf(batch.Snappy, "c=1").From(7, 0, 0))
-	whole := seed.readFile(firstFile)
-	marker, err := batch.NewMarker(kafka.Marker{Producer: 7}, seed.now)
-	seed.must(err)
-	be.PutUint64(marker.Data, 3)
-	f.Add(whole, true, uint8(1), uint8(3))
-	f.Add(append(bytes.Clone(whole), marker.Data...), true, uint8(0), uint8(4))
-	f.Add(whole[:len(whole)-1], false, uint8(0), uint8(2))
-	f.Add(whole[:len(whole)-1], false, uint8(0), uint8(3))
-	f.Fuzz(func(t *testing.T, data []byte, sealed bool, start, durable uint8) {
-		r := newRig(t)
-		if sealed {
-			data = sealBatches(data)
+// repackAll writes every batch to a pack, and applies nothing.
+func (r *rig) repackAll() *pack {
+	r.t.Helper()
+	out := r.newPack()
+	r.must(r.Repack(r.t.Context(), func(datafile.ID) bool { return true }, &r.policy, out))
+	return out
+}
+
+func TestAReplyOutlivesItsFiles(t *testing.T) {
+	r := newRig(t)
+	var files []datafile.ID
+	for range maxRuns {
+		r.put("a=1")
+		files = append(files, r.written.File())
+		r.store()
+	}
+	slice, err := r.Read(Query{MaxBytes: everything})
+	r.must(err)
+	want, err := slice.Bytes()
+	r.must(err)
+
+	r.repackAll().apply()
+	r.must(r.files.Remove(files...))
+	if got, err := slice.Bytes(); err != nil || !bytes.Equal(got, want) || slice.Next != maxRuns {
+		t.Errorf("the reply up to offset %d has changed, with error %v", slice.Next, err)
+	}
+}
+
+func TestAReplyNeverGetsOtherBatchesAtItsOffsets(t *testing.T) {
+	r := newRig(t)
+	r.put("a=1")
+	r.store()
+	slice, err := r.Read(Query{MaxBytes: everything})
+	r.must(err)
+	r.truncateAt(0)
+	r.put("a=2")
+	r.must(r.files.Remove(datafile.FirstJournal))
+	_, err = slice.Bytes()
+	r.wantErr(err, errMoved)
+	r.wantRecords("0:a=2")
+}
+
+func TestARewriteYieldsToWhatHappenedMeanwhile(t *testing.T) {
+	rewrites := map[string]func(*rig) *pack{
+		"repack": (*rig).repackAll,
+		"compaction": func(r *rig) *pack {
+			out := r.newPack()
+			r.must(r.Compact(r.t.Context(), &r.policy, roomyMap, r.now, out))
+			return out
+		},
+	}
+	for name, c := range map[string]struct {
+		meanwhile func(*rig)
+		want      string
+	}{
+		"truncation":    {func(r *rig) { r.truncateAt(3); r.put("x=1") }, "1:a=1 2:b=1 3:x=1"},
+		"append":        {func(r *rig) { r.put("x=1") }, "1:a=1 2:b=1 3:c=1 4:x=1"},
+		"deletion":      {func(r *rig) { r.deleteBefore(3) }, "3:c=1"},
+		"half a batch":  {func(r *rig) { r.deleteBefore(2) }, "2:b=1 3:c=1"},
+		"total erasure": {func(r *rig) { r.deleteBefore(4); r.put("x=1") }, "4:x=1"},
+	} {
+		for kind, rewrite := range rewrites {
+			t.Run(kind+" "+name, func(t *testing.T) {
+				r := newRig(t)
+				r.put("z=1")
+				r.store()
+				r.put("a=1", "b=1")
+				r.store()
+				r.put("c=1")
+				r.deleteBefore(1)
+				r.seal()
+				r.store()
+				out := rewrite(r)
+				c.meanwhile(r)
+				out.apply()
+				r.wantRecords(c.want)
+				r.reopen()
+				r.wantRecords(c.want)
+			})
 		}
-		r.must(r.files.WriteAt(firstFile, data, 0))
-		replay := Replay{Start: kafka.Offset(start), Durable: kafka.Offset(durable)}
-		l, _, err := Open(r.files, testDir, r.archive, Stored{Replay: replay}, r.now)
-		if err != nil {
-			if !errors.As(err, new(*Damage)) || !bytes.Equal(r.readFile(firstFile), data) {
-				t.Fatalf("got error %v, or the file changed", err)
-			}
-			return
+	}
+}
+
+func TestMergingDelaysNoDeletionByMoreThanAnEighthOfTheRetention(t *testing.T) {
+	const batches, gap = 40, 100
+	r := newRig(t)
+	r.policy.Compact, r.policy.Delete = false, true
+	r.policy.RetentionMs, r.policy.RetentionBytes = 8*3*gap, -1
+	first := r.now
+	for range batches {
+		r.put("a=1")
+		r.store()
+		r.now += gap
+	}
+	for range 3 { // as at each level
+		r.repackAll().apply()
+	}
+	if len(r.extents) >= batches/2 {
+		t.Errorf("%d extents are left of %d", len(r.extents), batches)
+	}
+	for offset := range kafka.Offset(batches) {
+		due := first + kafka.Timestamp(offset)*gap + kafka.Timestamp(r.policy.RetentionMs)
+		early, late := r.Expired(&r.policy, due), r.Expired(&r.policy, due+3*gap+1)
+		if early > offset || late <= offset {
+			t.Fatalf("when offset %d is due the start is %d, and an eighth later %d", offset, early, late)
 		}
-		if l.Start != replay.Start || l.End < replay.Durable || l.HighWatermark < l.Start || l.HighWatermark > l.End {
-			t.Fatalf("recovered %+v from %+v", l.head.Bounds, replay)
-		}
-		if len(l.segments) > 0 && !bytes.Equal(r.readFile(firstFile), data[:l.segments[0].Size]) {
-			t.Fatal("the file is not the batches that were kept")
-		}
-	})
+	}
 }

@@ -1,7 +1,6 @@
 package log
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -113,7 +112,7 @@ func TestReadCommittedStopsAtTheFirstOpenTransaction(t *testing.T) {
 		r.wantCommitted(4, everything, "to 5 1@1")
 		r.reopen()
 	}
-	r.AdvanceStart(4)
+	r.deleteBefore(4)
 	r.store()
 	if len(r.storedAborts) != 1 || len(r.aborts.recent) != 0 {
 		t.Errorf("the archive has %v and memory %v, want only the archive to have the last abort",
@@ -180,7 +179,7 @@ func TestAnOpenTransactionIsNeverForgotten(t *testing.T) {
 	for id := range kafka.ProducerID(maxProducers) {
 		r.commit(r.batchOf(batch.None, "b=1").From(id+1, 0, 0))
 	}
-	r.AdvanceStart(5)
+	r.deleteBefore(5)
 	r.now += 1e9
 	r.ExpireProducers(r.now)
 	r.reopen()
@@ -253,7 +252,7 @@ func TestTheEndsThatConsumersReach(t *testing.T) {
 	want(1, "1 true")
 	want(23, "2 true")
 	want(24, "24 true")
-	r.AdvanceStart(2)
+	r.deleteBefore(2)
 	want(23, "0 true")
 }
 
@@ -269,10 +268,12 @@ func TestAPinKeepsMarkers(t *testing.T) {
 	r.now += 100
 
 	var pin MarkerPin
-	pass, err := r.planCompaction(&r.policy, r.now)
-	r.wantErr(cmp.Or(err, pass.mapKeys(t.Context(), roomyMap)), nil)
+	out := r.newPack()
+	r.must(r.Compact(t.Context(), &r.policy, roomyMap, r.now, out))
 	r.PinMarkers(&pin, 0)
-	r.wantErr(pass.rewriteAll(t.Context(), func() {}), errMoved)
+	if out.apply() {
+		t.Fatal("a pass took markers that were pinned while it ran")
+	}
 	pin.Move(3)
 	r.clean(roomyMap)
 	r.wantBatchesAt(3, 5, 7)

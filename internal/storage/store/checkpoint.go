@@ -24,6 +24,8 @@ type checkpointer struct {
 	// unstored is what a full disk kept the last checkpoint from storing.
 	// A log's snapshots build on each other, so none may be dropped.
 	unstored *checkpoint
+	// undeleted are files that the manifest has ceased to name, and whose deletion failed.
+	undeleted []datafile.ID
 
 	finished atomic.Pointer[[]fileInfo] // as of the last checkpoint
 	usage    atomic.Pointer[Usage]
@@ -258,15 +260,25 @@ func (s *Store) storeCheckpoint() error {
 	for _, l := range next.logs {
 		l.unpin()
 	}
-	if err := s.reader.Remove(next.update.deleted...); err != nil {
-		s.logger.Warn("cannot delete a data file; the next start will try again", "error", err)
-	}
+	s.deleteFiles(next.update.deleted)
 	if len(next.update.put)+len(next.update.deleted) > 0 {
 		s.publishFiles()
 	}
 	s.reviewBacklog()
 	s.mergeNow.raise()
 	return nil
+}
+
+// deleteFiles also tries those again that could not be deleted before, since their records must be erased.
+func (s *Store) deleteFiles(ids []datafile.ID) {
+	c := &s.checkpointer
+	c.undeleted = slices.DeleteFunc(append(c.undeleted, ids...), func(id datafile.ID) bool {
+		err := s.reader.Remove(id)
+		if err != nil {
+			s.noteFailedWrite(err)
+		}
+		return err == nil
+	})
 }
 
 func (s *Store) writeCheckpoint(next *checkpoint) error {

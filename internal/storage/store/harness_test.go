@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"fmt"
 	"log/slog"
 	"math"
@@ -12,6 +13,7 @@ import (
 	"github.com/partita-log/partita/internal/config"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/kafka/batch"
+	"github.com/partita-log/partita/internal/storage/datafile"
 	"github.com/partita-log/partita/internal/storage/disk"
 	"github.com/partita-log/partita/internal/storage/disk/disktest"
 	"github.com/partita-log/partita/internal/storage/log"
@@ -224,8 +226,8 @@ func (r *rig) flip(name string, position int64) {
 	r.must(err)
 }
 
-// The sizes of a value whose batch goes through the journal, and of one that is synced in place.
-const journaled, inPlace = 100, 40_000
+// The sizes of a value whose commit takes one page, and of one that fills most of a journal file.
+const small, large = 100, 40_000
 
 // commit appends a batch, waits for its sync and publishes it.
 func (r *rig) commit(l *Log, size int) log.Appended {
@@ -283,4 +285,47 @@ func (r *rig) wantError(err error, parts ...string) {
 			r.t.Fatalf("got error %v, want one with %q", err, part)
 		}
 	}
+}
+
+// use calls do with a log, which may sleep afterwards.
+func (r *rig) use(n int, do func(*Log)) {
+	l := r.log(n)
+	defer l.Release()
+	do(l)
+}
+
+func (r *rig) isAwake(n int) bool {
+	g := r.slots.lock(replicaID(n), false)
+	defer g.mu.Unlock()
+	return g.find(kafka.Partition(n)).awake != nil
+}
+
+// finishFile closes the journal's file, and stores a checkpoint.
+func (r *rig) finishFile() {
+	r.t.Helper()
+	r.journal.Rotate()
+	r.must(r.checkpoint())
+}
+
+func (r *rig) finishedFiles() []fileInfo { return *r.checkpointer.finished.Load() }
+
+func (r *rig) repackAll() error { return r.repack(repackJob{files: r.finishedFiles(), level: 1}) }
+
+// inEachFile visits every file that could hold records.
+func (r *rig) inEachFile(visit func(name string, data []byte)) {
+	r.t.Helper()
+	for _, dir := range []string{".", datafile.Folder, "tables"} {
+		names, err := r.fs.List(dir)
+		r.must(err)
+		for _, name := range names {
+			visit(dir+"/"+name, r.readFile(dir+"/"+name))
+		}
+	}
+}
+
+// stores reports whether any file has some bytes.
+func (r *rig) stores(text string) (found bool) {
+	r.t.Helper()
+	r.inEachFile(func(_ string, data []byte) { found = found || bytes.Contains(data, []byte(text)) })
+	return found
 }
