@@ -30,6 +30,7 @@ var layers = [][]string{
 	{"internal/replica"},
 	{"internal/cluster/controller"},
 	{"internal/resize", "internal/resize/hold", "internal/resize/amend"},
+	{"internal/storage/upgrade"},
 	{"internal/cluster/quorum", "internal/storage/datadir"},
 	{"internal/cluster/peer/..."},
 	{"internal/storage/store"},

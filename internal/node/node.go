@@ -36,6 +36,7 @@ import (
 	"github.com/partita-log/partita/internal/storage/datadir"
 	"github.com/partita-log/partita/internal/storage/disk"
 	"github.com/partita-log/partita/internal/storage/store"
+	"github.com/partita-log/partita/internal/storage/upgrade"
 )
 
 // Options configure a Node.
@@ -136,8 +137,8 @@ func (n *Node) assemble(ctx context.Context) error {
 	defer context.AfterFunc(n.running, cancel)()
 	// The ports come first, so that a mistake in them leaves no data directory behind.
 	for _, step := range []func() error{
-		n.planDescriptors, n.loadClusterTLS, n.listen, n.openData, n.connect, func() error { return n.form(ctx) },
-		n.openMetadata, func() error { return n.register(ctx) }, n.openGates,
+		n.planDescriptors, n.loadClusterTLS, n.listen, func() error { return n.openData(ctx) }, n.connect,
+		func() error { return n.form(ctx) }, n.openMetadata, func() error { return n.register(ctx) }, n.openGates,
 		func() error { return n.bootstrapUser(ctx) }, n.startDataPlane, n.serve,
 	} {
 		if err := cmp.Or(step(), ctx.Err()); err != nil {
@@ -147,7 +148,7 @@ func (n *Node) assemble(ctx context.Context) error {
 	return nil
 }
 
-func (n *Node) openData() (err error) {
+func (n *Node) openData(ctx context.Context) (err error) {
 	settings := n.settings.Load()
 	if files := n.options.Machine.FS; files != nil {
 		n.dir, err = datadir.OpenFS(files, n.id, quorum.Found)
@@ -159,6 +160,9 @@ func (n *Node) openData() (err error) {
 	}
 	n.closers = append(n.closers, n.dir.Close)
 	if err := n.mendTables(); err != nil {
+		return err
+	}
+	if err := upgrade.Run(ctx, n.dir, n.logger); err != nil {
 		return err
 	}
 	n.reserve = store.NewReserve(n.dir.FS, settings.ReserveBytes)

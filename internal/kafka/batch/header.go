@@ -141,3 +141,6 @@ func Verify(data []byte) error {
 	}
 	return nil
 }
+
+// HasMagic is a cheap first test of HeaderBytes, for those who search for a batch among other bytes.
+func HasMagic(data []byte) bool { return data[atMagic] == magic }

@@ -23,7 +23,7 @@ const (
 
 	kindIdentity envelope.Kind = 1
 	// formatVersion is the version of the identity record, and so of the whole directory's layout.
-	formatVersion envelope.Version = 0
+	formatVersion envelope.Version = 1
 
 	maxIdentityBytes = 4096
 )
@@ -35,6 +35,8 @@ type Identity struct {
 	NodeID      kafka.NodeID
 	// RaftID is random, so that a node which lost its disk never votes under its old name.
 	RaftID uint64
+
+	format envelope.Version // only RaiseFormat changes it
 }
 
 // inspect reports whether a directory has an identity, and refuses one that is not Partita's.
@@ -94,7 +96,7 @@ func initialize(files disk.FS, node kafka.NodeID, found Founder) error {
 }
 
 func newIdentity(node kafka.NodeID) Identity {
-	return Identity{DirectoryID: kafka.NewUUID(), NodeID: node, RaftID: newRaftID()}
+	return Identity{DirectoryID: kafka.NewUUID(), NodeID: node, RaftID: newRaftID(), format: formatVersion}
 }
 
 func newRaftID() uint64 { return 1 + rand.Uint64N(math.MaxInt64) }
@@ -103,11 +105,25 @@ func newRaftID() uint64 { return 1 + rand.Uint64N(math.MaxInt64) }
 func (d *Dir) RenewRaftID() (uint64, error) {
 	id := d.Identity
 	id.RaftID = newRaftID()
+	return id.RaftID, d.replaceIdentity(id)
+}
+
+// IsOld reports whether the directory is still one that an earlier release would open.
+func (d *Dir) IsOld() bool { return d.format < formatVersion }
+
+// RaiseFormat durably makes earlier releases refuse the directory.
+func (d *Dir) RaiseFormat() error {
+	id := d.Identity
+	id.format = formatVersion
+	return d.replaceIdentity(id)
+}
+
+func (d *Dir) replaceIdentity(id Identity) error {
 	if err := errors.Join(id.write(d.FS), d.FS.Sync(".")); err != nil {
-		return 0, fmt.Errorf("write %s: %w", d.FS.Path(identityName), err)
+		return fmt.Errorf("write %s: %w", d.FS.Path(identityName), err)
 	}
 	d.Identity = id
-	return id.RaftID, nil
+	return nil
 }
 
 func (id Identity) write(files disk.FS) error {
@@ -164,7 +180,7 @@ func (id Identity) encode() []byte {
 	body := kbin.AppendUuid(nil, id.DirectoryID)
 	body = kbin.AppendInt32(body, int32(id.NodeID))
 	body = kbin.AppendInt64(body, int64(id.RaftID))
-	return envelope.Seal(kindIdentity, formatVersion, body)
+	return envelope.Seal(kindIdentity, id.format, body)
 }
 
 var errDamagedIdentity = fmt.Errorf("its %s is damaged; restore that file from a backup", identityName)
@@ -174,11 +190,11 @@ func decodeIdentity(sealed []byte) (Identity, error) {
 	if err != nil || kind != kindIdentity {
 		return Identity{}, errDamagedIdentity
 	}
-	if version != formatVersion {
+	if version > formatVersion {
 		return Identity{}, fmt.Errorf("it has format version %d, and so was %w", version, envelope.ErrUnknown)
 	}
 	r := kbin.Reader{Src: body}
-	id := Identity{DirectoryID: r.Uuid(), NodeID: kafka.NodeID(r.Int32()), RaftID: uint64(r.Int64())}
+	id := Identity{DirectoryID: r.Uuid(), NodeID: kafka.NodeID(r.Int32()), RaftID: uint64(r.Int64()), format: version}
 	if !r.Ok() || len(r.Src) > 0 {
 		return Identity{}, errDamagedIdentity
 	}

@@ -22,7 +22,8 @@ type FS interface {
 	MkdirAll(dir string) error
 	// List returns the names in a folder, in no order.
 	List(dir string) ([]string, error)
-	// Rename moves a file within its folder, replacing the target.
+	// Rename moves a file or a folder, replacing a file that has the new name. After a move to another folder, sync
+	// that one first: until both are synced, a power loss may leave both names.
 	Rename(from, to string) error
 	// Remove deletes a file, or a folder with all that it holds. A missing name is no error.
 	Remove(name string) error

@@ -152,3 +152,14 @@ func (b boltBucket) DeletePrefix(prefix []byte) error {
 	}
 	return err
 }
+
+// TableFiles returns the names of all the files that a table may have.
+func TableFiles(name string) []string { return []string{name, name + receiptSuffix, name + ".new"} }
+
+// RemoveTable deletes a table that is not open.
+func RemoveTable(fsys FS, name string) (err error) {
+	for _, file := range TableFiles(name) {
+		err = errors.Join(err, fsys.Remove(file))
+	}
+	return err
+}

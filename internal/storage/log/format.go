@@ -115,6 +115,11 @@ func (h *head) fields(c *coder) {
 	code(c, &h.truncationEpoch)
 	code(c, &h.segment.base, &h.cleanedTo, &h.abortedTo, &h.sweptTo, &h.unmarkedTo)
 	code(c, &h.segment.bytes)
+	h.lists(c)
+}
+
+// lists also reads the heads of directory format 0, through Past.
+func (h *head) lists(c *coder) {
 	codeList(c, &h.epochs, func(e *epochStart) {
 		code(c, &e.epoch)
 		code(c, &e.offset)

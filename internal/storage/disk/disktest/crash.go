@@ -40,7 +40,7 @@ func (n *node) afterPowerLoss(survives func() bool) *node {
 	folder := newFolder()
 	for _, name := range slices.Compact(names) {
 		child := n.syncedEntries[name]
-		if n.entries[name] != child && survives() {
+		if n.entries[name] != child && !slices.Contains(n.movedOut, name) && survives() {
 			child = n.entries[name]
 		}
 		if child != nil {

@@ -35,6 +35,7 @@ type FS struct {
 // node is a file, a folder or a table.
 type node struct {
 	entries, syncedEntries map[string]*node // a folder's
+	movedOut               []string         // to other folders since its sync; a power loss never takes both names
 
 	data       []byte // a file's
 	syncedSize int64
@@ -233,9 +234,16 @@ func (m *FS) Rename(from, to string) error {
 		if n == nil {
 			return fs.ErrNotExist
 		}
-		parent := m.find(path.Dir(from))
-		delete(parent.entries, path.Base(from))
-		parent.entries[path.Base(to)] = n
+		source := m.find(path.Dir(from))
+		target, err := m.folder(path.Dir(to))
+		if err != nil {
+			return err
+		}
+		if source != target {
+			source.movedOut = append(source.movedOut, path.Base(from))
+		}
+		delete(source.entries, path.Base(from))
+		target.entries[path.Base(to)] = n
 		return nil
 	})
 }
@@ -271,6 +279,7 @@ func (m *FS) sync(n *node) error {
 	}
 	if n != nil {
 		n.syncedEntries, n.syncedSize, n.undo = maps.Clone(n.entries), int64(len(n.data)), nil
+		n.movedOut = nil
 	}
 	return nil
 }
