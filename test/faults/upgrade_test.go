@@ -40,7 +40,7 @@ func TestUpgradeFromTheFirstRelease(t *testing.T) {
 	u.restart(1, current)
 	u.growth.releaseIdleGroups() // node 1 stores one of these ledgers, and must find it when it goes back
 	u.restart(2, current)
-	u.restart(1, released)
+	u.goBack(1, released)
 	u.restart(1, current)
 	u.restart(3, current)
 	u.awaitKafkasGroupRecords()
@@ -50,15 +50,28 @@ func TestUpgradeFromTheFirstRelease(t *testing.T) {
 }
 
 // restart returns once the node runs binary, leads and coordinates its share again, and every client has gone on.
-func (u *upgrade) restart(id int32, binary string) {
+func (u *upgrade) restart(id int32, binary string) { u.start(u.stopFor(id, binary)) }
+
+// goBack takes an empty directory, since the release must refuse one that has been converted.
+func (u *upgrade) goBack(id int32, released string) {
+	node := u.stopFor(id, released)
+	wantRefusal(u.t, node, "format version 1", "newer release")
+	testutil.Must(u.t, node.Wipe())
+	u.start(node)
+}
+
+func (u *upgrade) stopFor(id int32, binary string) *broker.Broker {
 	u.t.Logf("%s node %d restarts as %s", time.Now().Format("15:04:05.000"), id, binary)
 	node := u.cluster.Node(id)
 	u.load.stirGroup()
 	testutil.Must(u.t, node.Stop())
 	testutil.Must(u.t, os.Remove(u.link))
 	testutil.Must(u.t, os.Symlink(binary, u.link))
-	testutil.Must(u.t, node.Start(u.ctx))
+	return node
+}
 
+func (u *upgrade) start(node *broker.Broker) {
+	testutil.Must(u.t, node.Start(u.ctx))
 	u.await("the leaderships have returned", func() error {
 		v, err := whole(u.ctx, u.cluster)
 		return errors.Join(err, v.all(ledByFirst))

@@ -42,7 +42,8 @@ func Run(ctx context.Context, dir *datadir.Dir, logger *slog.Logger) error {
 	}
 	began := time.Now()
 	logger.Info("upgrading the data directory to format 1, which reads all its records once", "data", dir.FS.Path("."))
-	switch err = run(ctx, dir, logger); {
+	err = run(ctx, dir, logger)
+	switch {
 	case err == nil:
 		logger.Info("upgraded the data directory", "took", time.Since(began).Round(time.Millisecond))
 		return nil
