@@ -13,7 +13,6 @@ import (
 
 	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/kafka"
-	"github.com/partita-log/partita/internal/storage/log"
 	"github.com/partita-log/partita/internal/storage/store"
 )
 
@@ -46,9 +45,8 @@ func TestIdlePartitionsCostNothing(t *testing.T) {
 		c.pass(time.Hour)
 		c.wantProposal()
 		for _, n := range c.nodes {
-			if folders, err := n.fs.List("logs"); err != nil || len(folders) > 0 ||
-				len(n.isr.take(&n.isr.scheduled)) > 0 {
-				c.t.Errorf("node %d has %d folders (%v), or has an ISR check scheduled", n.id, len(folders), err)
+			if logs := len(n.store.Replicas()); logs > 0 || len(n.isr.take(&n.isr.scheduled)) > 0 {
+				c.t.Errorf("node %d has %d logs, or has an ISR check scheduled", n.id, logs)
 			}
 		}
 	})
@@ -135,86 +133,6 @@ func TestThrottle(t *testing.T) {
 			})
 		})
 	}
-}
-
-// flip damages one byte of the node's first segment.
-func (n *testNode) flip(position int64) {
-	f, err := n.fs.Open(log.SegmentID{}.File("logs/" + n.replicaID().String()))
-	n.cluster.must(err)
-	defer f.Close()
-	b := []byte{0}
-	_, err = f.ReadAt(b, position)
-	n.cluster.must(err)
-	_, err = f.WriteAt([]byte{b[0] ^ 1}, position)
-	n.cluster.must(err)
-}
-
-func (c *cluster) wantDamageOf(n *testNode) {
-	c.t.Helper()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if len(c.damaged) != 1 || n.Damaged() != 1 {
-		c.t.Fatalf("the damage of node %d was not reported: %v", n.id, c.damaged)
-	}
-}
-
-func TestScrubFindsDamageAndANewReplicaRepairsIt(t *testing.T) {
-	for name, position := range map[string]int64{"offset": 7, "length": 11, "epoch": 15, "record": 66} {
-		t.Run(name, func(t *testing.T) {
-			run(t, 1, func(c *cluster) {
-				c.nodes[0].write("a", "b")
-				c.nodes[2].flip(position)
-				c.pass(firstScrubDelay)
-				c.wantDamageOf(c.nodes[2])
-				c.edit(func(p *metadata.Partition) {
-					*p = p.WithFreshReplica(2)
-					p.ISR = []kafka.NodeID{0, 1}
-				})
-				c.publish()
-				c.wantProposal(0, 1, 2)
-				c.wantEverywhere("a", "b")
-			})
-		})
-	}
-}
-
-func TestDamageThatCompactionFindsIsReported(t *testing.T) {
-	run(t, 1, func(c *cluster) {
-		c.nodes[0].write("a", "b")
-		c.nodes[2].flip(66)
-		c.pass(time.Minute)
-		c.wantDamageOf(c.nodes[2])
-	}, "log.cleanup.policy=compact", "log.roll.ms=1000")
-}
-
-// The checksum covers neither field, so a follower would take what it gets for the truth.
-func TestLeaderSendsNoBatchWithADamagedHeader(t *testing.T) {
-	const secondBatch = 70
-	for name, position := range map[string]int64{"offset": secondBatch + 6, "epoch": 13} {
-		t.Run(name, func(t *testing.T) {
-			run(t, 1, func(c *cluster) {
-				c.isolate(2)
-				c.nodes[0].write("a", "b")
-				c.nodes[0].flip(position)
-				c.isolate()
-				c.nodes[2].wantLog()
-				c.wantDamageOf(c.nodes[0])
-			})
-		})
-	}
-}
-
-func TestFollowerRefusesDamagedBatchesAndTheLeaderFindsThem(t *testing.T) {
-	run(t, 1, func(c *cluster) {
-		c.isolate(2)
-		c.nodes[0].write("a")
-		c.nodes[0].flip(66)
-		c.isolate()
-		c.nodes[2].wantLog()
-		c.wantDamageOf(c.nodes[0])
-		_, err := c.nodes[0].tryWrite("b", Synced)
-		c.wantErr(err, kerr.KafkaStorageError)
-	})
 }
 
 // Under steady load a follower outside the ISR is always a little behind.

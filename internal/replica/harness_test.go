@@ -281,7 +281,7 @@ func (n *testNode) write(values ...string) (required RequiredOffset) {
 	return required
 }
 
-func (n *testNode) records() *log.Log {
+func (n *testNode) records() log.Reader {
 	l, err := n.store.Log(n.replicaID(), nil, now()) // which does not wake the replica
 	n.cluster.must(err)
 	n.cluster.t.Cleanup(l.Release)

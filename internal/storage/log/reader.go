@@ -11,6 +11,7 @@ type Reader interface {
 	Tail() (Tail, error)
 	Outline() Summary
 	Keyed() bool
+	TruncationEpoch() TruncationEpoch
 	Damage() []*Damage
 
 	Read(Query) (Slice, error)
