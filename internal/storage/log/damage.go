@@ -80,8 +80,15 @@ func (l *Log) Damage() []*Damage {
 // Verify reads the batches that the log has in the chosen files, and notes all damage to them. It calls pace with the
 // size of each good one, and stops if that returns false.
 func (l *Log) Verify(in func(datafile.ID) bool, pace func(bytes int) bool) error {
+	return l.VerifyFrom(0, in, func(_ kafka.Offset, bytes int) bool { return pace(bytes) })
+}
+
+// VerifyFrom is Verify for the batches that end above an offset. Pace is also told where each one ends.
+func (l *Log) VerifyFrom(
+	from kafka.Offset, in func(datafile.ID) bool, pace func(end kafka.Offset, bytes int) bool,
+) error {
 	more := true
-	for from, restarts := kafka.Offset(0), 0; more; {
+	for restarts := 0; more; {
 		l.mu.Lock()
 		i, err := l.firstAbove(from), l.failure
 		for i < len(l.extents) && (l.extents[i].damaged || !in(l.extents[i].file())) {
@@ -98,7 +105,7 @@ func (l *Log) Verify(in func(datafile.ID) bool, pace func(bytes int) bool) error
 			v.reader.Recent = nil
 		}
 		err = l.conclude(v.walkFrom(from, func(c *cursor) bool {
-			from, more = c.End(), pace(c.Size)
+			from, more = c.End(), pace(c.End(), c.Size)
 			return more
 		}))
 		switch {

@@ -17,6 +17,7 @@ type Reader interface {
 	Read(Query) (Slice, error)
 	Copy(c *Copier, maxBytes int) (Batches, error)
 	Scan(visit func(*batch.Record) bool) error
+	ScanAround(visit func(*batch.Record) bool, skip func(*Damage) bool) error
 	FindTime(kafka.Timestamp) (Found, error)
 	FindNewest() (Found, error)
 	CommittedEnd(below kafka.Offset) (end kafka.Offset, settled bool, err error)

@@ -1,6 +1,8 @@
 package log
 
 import (
+	"time"
+
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/kafka/batch"
 	"github.com/partita-log/partita/internal/storage/datafile"
@@ -25,6 +27,9 @@ type Rewrite struct {
 	same     bool     // the batches stay where they are, as they are
 
 	cleanedTo, unmarkedTo kafka.Offset // what compaction has achieved by it
+
+	heals    bool // it is a Patch
+	uncleans bool // it may bring back records that compaction had taken, so the next pass must look at them again
 }
 
 // series is one job's rewrites of one log. Each builds on those before it, so after one that fails none is applied.
@@ -42,7 +47,7 @@ func (r *Rewrite) Apply() bool {
 	defer l.mu.Unlock()
 	//rule:storage-rewrite-checks-truncation
 	truncated := l.truncationEpoch != s.truncationEpoch
-	s.broken = s.broken || l.failure != nil || truncated || r.unmarkedTo > l.pinnedFrom()
+	s.broken = s.broken || l.failure != nil || truncated || !r.heals && r.unmarkedTo > l.pinnedFrom()
 	if s.broken {
 		return false
 	}
@@ -52,6 +57,12 @@ func (r *Rewrite) Apply() bool {
 	}
 	l.cleanedTo = max(l.cleanedTo, r.cleanedTo)
 	l.unmarkedTo = max(l.unmarkedTo, r.unmarkedTo)
+	if r.uncleans {
+		l.cleanedTo = min(l.cleanedTo, r.from)
+	}
+	if r.heals && r.to > l.HighWatermark { // the log may have been loaded without these batches
+		l.failure = l.retrack(kafka.TimestampOf(time.Now()))
+	}
 	return true
 }
 

@@ -2,6 +2,7 @@ package log
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/kafka/batch"
@@ -10,6 +11,13 @@ import (
 // eachReadable visits the extents that hold records between the start and the high watermark, until visit is done.
 // Visit is told where the unvisited records begin, and sees a range again if its extent was replaced under it.
 func (l *Log) eachReadable(visit func(v *view, from kafka.Offset) (done bool, err error)) error {
+	return l.eachReadableAround(visit, func(d *Damage) error { return d })
+}
+
+// eachReadableAround is eachReadable, but goes on after damage unless around returns an error.
+func (l *Log) eachReadableAround(
+	visit func(v *view, from kafka.Offset) (done bool, err error), around func(*Damage) error,
+) error {
 	var from kafka.Offset
 	for restarts := 0; ; {
 		bounds, _ := l.Bounds() // viewAbove returns the same error
@@ -20,7 +28,12 @@ func (l *Log) eachReadable(visit func(v *view, from kafka.Offset) (done bool, er
 		}
 		done, err := visit(&v, from)
 		err = l.conclude(err)
-		switch {
+		switch damage, damaged := errors.AsType[*Damage](err); {
+		case damaged:
+			if err := around(damage); err != nil {
+				return err
+			}
+			from = damage.To
 		case errors.Is(err, errMoved) && restarts < maxRestarts:
 			restarts++
 		case err != nil || done:
@@ -34,19 +47,36 @@ func (l *Log) eachReadable(visit func(v *view, from kafka.Offset) (done bool, er
 // Scan visits every record below the high watermark, markers and aborted ones too, in order and once,
 // until visit returns false.
 func (l *Log) Scan(visit func(*batch.Record) bool) error {
+	return l.ScanAround(visit, func(*Damage) bool { return false })
+}
+
+// ScanAround is Scan, but goes on after damage if skip says so. It visits the markers that were there all the same.
+func (l *Log) ScanAround(visit func(*batch.Record) bool, skip func(*Damage) bool) error {
 	var next kafka.Offset
 	more := true
-	return l.eachReadable(func(v *view, from kafka.Offset) (bool, error) {
+	each := func(c *cursor) bool {
+		return more && c.records(func(r *batch.Record) bool {
+			if r.Offset >= next {
+				next, more = r.Offset+1, visit(r)
+			}
+			return more
+		}) && more
+	}
+	return l.eachReadableAround(func(v *view, from kafka.Offset) (bool, error) {
 		next = max(next, from)
-		err := v.walkFrom(next, func(c *cursor) bool {
-			return c.records(func(r *batch.Record) bool {
-				if r.Offset >= next {
-					next, more = r.Offset+1, visit(r)
-				}
-				return more
-			}) && more
-		})
+		err := v.walkFrom(next, each)
 		return !more, err
+	}, func(d *Damage) error {
+		if !skip(d) {
+			return d
+		}
+		lost := Range{d.From, d.To}
+		markers, err := l.missingMarkers(lost, nil, []Range{lost}, 0)
+		slices.SortFunc(markers, byOffset)
+		for i := range markers {
+			each(&markers[i])
+		}
+		return err
 	})
 }
 
