@@ -12,8 +12,8 @@ import (
 // checkpoint has stored yet. So one that falls asleep has all of its state in the tables, and at most one Log stands for
 // it at a time.
 
-// Log wakes a replica's log, which is empty if it is new, and makes listener its listener. The log stays awake until
-// Release. An id that has been removed must not be used again.
+// Log wakes a replica's log, which is empty if it is new, and makes listener its listener unless that is nil. The log
+// stays awake until Release. An id that has been removed must not be used again.
 func (s *Store) Log(id ReplicaID, listener Listener, now kafka.Timestamp) (*Log, error) {
 	l := s.pin(id, true)
 	if err := l.wake(now); err != nil {
@@ -23,7 +23,9 @@ func (s *Store) Log(id ReplicaID, listener Listener, now kafka.Timestamp) (*Log,
 	l.group.mu.Lock()
 	defer l.group.mu.Unlock()
 	l.listeners++
-	l.listener.Store(&listener)
+	if listener != nil {
+		l.listener.Store(&listener)
+	}
 	return l, nil
 }
 
