@@ -133,6 +133,7 @@ func (s *Store) compactAll(now kafka.Timestamp) {
 		return
 	}
 	err := s.rewrite(0, func(out *packer) error {
+		out.yields = true
 		for _, id := range ids {
 			err := s.tend(id, now, func(l *Log, policy *log.Config) error { return l.compact(policy, now, out) })
 			if out.err != nil {

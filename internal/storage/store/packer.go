@@ -38,6 +38,8 @@ type packer struct {
 	log   *Log           // whose rewrites are being added
 	class retentionClass // that log's
 	err   error          // the first failure of a pack, after which the job should end
+	// yields marks a job that empties no file. It leaves a full disk the room to repack one, or nothing could be freed.
+	yields bool
 	// settled, if set, is called for each log that has had end, once all of its rewrites have been applied or refused.
 	settled func(*Log)
 
@@ -96,6 +98,9 @@ func (p *packer) open(bytes int64) error {
 	if err != nil {
 		return err
 	}
+	if p.yields && s.Full() {
+		room -= min(s.sizes.file, s.reserve.held.Load()/2)
+	}
 	if room < bytes {
 		return ErrFull
 	}
@@ -151,6 +156,7 @@ func (p *packer) makeDurable() error {
 	if err := p.file.Sync(); err != nil {
 		return &disk.SyncError{Cause: err}
 	}
+	//rule:storage-sync-pack-name
 	return syncAll(p.store.fs, datafile.Folder)
 }
 

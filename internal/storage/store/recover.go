@@ -65,7 +65,9 @@ func (s *Store) readManifest() (content *manifestContent, err error) {
 	if err := s.fs.MkdirAll(datafile.Folder); err != nil {
 		return nil, err
 	}
-	if err := syncAll(s.fs, "."); err != nil {
+	// Files and tables that it does not name will be deleted, and after a kill it may be in the system's cache alone.
+	//rule:storage-sync-manifest-at-start
+	if err := syncAll(s.fs, manifestFile, "."); err != nil {
 		return nil, err
 	}
 	content, err = s.manifest.read()
@@ -158,11 +160,7 @@ func (s *Store) removeStrays() error {
 			c.state.NextPack = max(c.state.NextPack, id+1)
 		}
 	}
-	if err != nil || len(strays) == 0 {
-		return err
-	}
-	// The manifest that does not name them may be in the system's cache alone.
-	if err := syncAll(s.fs, manifestFile); err != nil {
+	if err != nil {
 		return err
 	}
 	return s.reader.Remove(strays...)

@@ -29,6 +29,7 @@ func (r *removals) takeAll() []ReplicaID {
 
 // Remove deletes logs for good, and wakes none. Their space is freed soon after it returns.
 func (s *Store) Remove(ids ...ReplicaID) error {
+	ids = slices.Compact(slices.SortedFunc(slices.Values(ids), ReplicaID.compare)) // each is locked once
 	for chunk := range slices.Chunk(ids, removalsPerCommit) {
 		if err := s.remove(chunk); err != nil {
 			return err

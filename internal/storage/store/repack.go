@@ -58,8 +58,12 @@ func (s *Store) repackOnce(quiet bool) (bool, error) {
 		return false, err
 	}
 	job := planRepack(s.unstuckFiles(), &repackConditions{
-		now: now(), eraseMax: s.settings().EraseMax, fileBytes: s.sizes.file, room: room, full: s.Full(), quiet: quiet,
+		now: now(), eraseMax: s.settings().EraseMax, fileBytes: s.sizes.file, room: room,
+		reserve: s.reserve.held.Load(), full: s.Full(), quiet: quiet,
 	})
+	if job.needsReserve {
+		s.reserve.Release()
+	}
 	if len(job.files) == 0 {
 		return false, nil
 	}

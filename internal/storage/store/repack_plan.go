@@ -48,6 +48,7 @@ type repackConditions struct {
 	eraseMax  time.Duration
 	fileBytes int64
 	room      int64 // for new packs
+	reserve   int64 // what is held back besides
 	full      bool  // appends are refused
 	quiet     bool  // the journal has hardly grown lately
 }
@@ -56,6 +57,8 @@ type repackConditions struct {
 type repackJob struct {
 	files []fileInfo
 	level uint8
+	// needsReserve, in a job without files, means that an erasure is overdue and has no other room.
+	needsReserve bool
 }
 
 // planRepack chooses the most pressing job. It has no files if there is nothing to do.
@@ -68,8 +71,9 @@ func planRepack(files []fileInfo, c *repackConditions) repackJob {
 	}
 	// Half of the time is left for the repack itself, and for the checkpoints before and after it.
 	overdue := c.now - kafka.Timestamp(c.eraseMax.Milliseconds()/2)
+	isOverdue := func(f *fileInfo) bool { return f.DeadSince != 0 && f.DeadSince <= overdue }
 	pressing := those(files, func(f *fileInfo) bool {
-		return f.DeadSince != 0 && f.DeadSince <= overdue || f.isHalfDead(c.fileBytes)
+		return f.packedSize() <= c.room && (isOverdue(f) || f.isHalfDead(c.fileBytes))
 	})
 	if len(pressing) > 0 {
 		slices.SortStableFunc(pressing, func(a, b fileInfo) int {
@@ -80,6 +84,9 @@ func planRepack(files []fileInfo, c *repackConditions) repackJob {
 			job.level = max(job.level, job.files[i].Level)
 		}
 		return job
+	}
+	if len(those(files, func(f *fileInfo) bool { return isOverdue(f) && f.packedSize() <= c.room+c.reserve })) > 0 {
+		return repackJob{needsReserve: true}
 	}
 	return planMerge(files, c)
 }

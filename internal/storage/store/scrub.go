@@ -125,11 +125,12 @@ func (s *Store) findSuspects(file datafile.ID, pace func(bytes int) bool) (suspe
 	var buffer []byte
 	for i := 0; i < len(listings) && s.maintaining.Err() == nil; i++ {
 		index, err := reader.Index(file, listings[i].Index, listings[i].Base)
-		for err == nil && index.Len() > 0 && pace(len(buffer)) {
+		for err == nil && index.Len() > 0 && s.maintaining.Err() == nil {
 			count, size := index.Fit(max(scrubStepBytes, index.Size(0)))
 			buffer = slices.Grow(buffer[:0], size)[:size]
 			_, err = reader.Batches(file, index.Slice(0, count), buffer)
 			index = index.Slice(count, index.Len())
+			pace(size)
 		}
 		if err != nil {
 			suspects = append(suspects, ReplicaOf(listings[i].Owner))
