@@ -1,6 +1,9 @@
 package simulation
 
-const tooRare = "it matters only in a race that random faults seldom bring about"
+const (
+	tooRare   = "it matters only in a race that random faults seldom bring about"
+	onOneDisk = "it concerns one disk, whose faults the other replicas may cover"
+)
 
 // What the value of a marked statement may become, or with skipped all of it.
 // The verb stands for the code itself, which thereby keeps its variables in use.
@@ -187,6 +190,106 @@ var rules = []rule{
 		name: "kip966-operator-overrides", becomes: skipped,
 		test:   "TestDecisions/kip966_override",
 		unseen: "every simulated node comes back",
+	},
+	{
+		name: "storage-sync-before-ack", becomes: skipped,
+		test: "TestACrashAtAnyCallLosesNothingAndBringsNothingBack", in: "storage/store",
+		unseen: onOneDisk,
+	},
+	{
+		name: "storage-sync-journal-name", becomes: alwaysTrue,
+		test: "TestACrashAtAnyCallLosesNothingAndBringsNothingBack", in: "storage/store",
+		unseen: onOneDisk,
+	},
+	{
+		name: "storage-sync-directory", becomes: skipped,
+		test:   "TestACrashAtAnyCallLosesNothingAndBringsNothingBack",
+		unseen: onOneDisk,
+	},
+	{
+		name: "storage-sync-pack", becomes: skipped,
+		test:   "TestACrashAtAnyCallLosesNothingAndBringsNothingBack",
+		unseen: onOneDisk,
+	},
+	{
+		name: "storage-sync-pack-name", becomes: noError,
+		test:   "TestACrashAtAnyCallLosesNothingAndBringsNothingBack",
+		unseen: onOneDisk,
+	},
+	{
+		name: "storage-journal-deletions", becomes: "s.journal.Sync(); _ = func() { _, _ = %s }",
+		test:   "TestACrashAtAnyCallLosesNothingAndBringsNothingBack",
+		unseen: onOneDisk,
+	},
+	{
+		name: "storage-replay-only-later", becomes: alwaysFalse,
+		test: "TestACrashAtAnyCallLosesNothingAndBringsNothingBack", in: "storage/store",
+		unseen: onOneDisk,
+	},
+	{
+		name: "storage-rows-follow-sync", becomes: "s.journal.End(), error(nil); _ = func() { _, _ = %s }",
+		test:   "TestNoTableDescribesUnsyncedBytes",
+		unseen: onOneDisk,
+	},
+	{
+		name: "storage-failed-sync-is-final", becomes: alwaysFalse,
+		test: "TestAFailedSyncStopsTheStore", in: "storage/store",
+		unseen: onOneDisk,
+	},
+	{
+		name: "storage-rewrite-unvouched", becomes: alwaysFalse,
+		test: "TestAFailedSyncStopsTheStore", in: "storage/store",
+		unseen: onOneDisk,
+	},
+	{
+		name: "storage-sync-manifest-at-start", becomes: skipped,
+		test:   "TestAStartSyncsTheManifestBeforeItDeletesOnItsWord",
+		unseen: onOneDisk,
+	},
+	{
+		name: "storage-vouch-when-quiet", becomes: alwaysTrue,
+		test: "TestDamageVersusATornTail", in: "storage/store",
+		unseen: onOneDisk,
+	},
+	{
+		name: "storage-damage-is-not-torn", becomes: alwaysTrue,
+		test: "TestDamageVersusATornTail", in: "storage/store",
+		unseen: onOneDisk,
+	},
+	{
+		name: "storage-removal-meets-checkpoint", becomes: alwaysFalse,
+		test:   "TestALogThatIsRemovedDuringACheckpointLeavesNoRows",
+		unseen: onOneDisk,
+	},
+	{
+		name: "storage-check-before-deleting", becomes: skipped,
+		test:   "TestAChangeDuringARepackWins",
+		unseen: onOneDisk,
+	},
+	{
+		name: "storage-rewrite-checks-truncation", becomes: alwaysFalse,
+		test:   "TestARewriteYieldsToWhatHappenedMeanwhile",
+		unseen: onOneDisk,
+	},
+	{
+		name: "storage-changes-pin", becomes: alwaysFalse,
+		test:   "TestSleepIsInvisible",
+		unseen: onOneDisk,
+	},
+	{
+		name: "storage-erase-dead-batches", becomes: alwaysFalse,
+		test:   "TestWhatIsDeletedIsErasedInTime",
+		unseen: onOneDisk,
+	},
+	{
+		name: "storage-erase-within-batch", becomes: skipped,
+		test:   "TestWhatIsDeletedIsErasedInTime",
+		unseen: onOneDisk,
+	},
+	{
+		name: "storage-zero-padding", becomes: skipped,
+		test: "TestPaddingHoldsNoOldRecords", in: "storage/store",
+		unseen: onOneDisk,
 	},
 	{
 		name: "storage-keep-tombstones", becomes: alwaysTrue,

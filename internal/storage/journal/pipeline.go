@@ -99,6 +99,7 @@ func (j *Journal) writeCommit(r *round, allocated int64, overlapsSync bool) erro
 	var header [commitHeaderBytes]byte
 	j.Recent.Put(r.header.at, r.header.appendTo(header[:0], j.Salt))
 	// The memory has held other batches, which may have been deleted since.
+	//rule:storage-zero-padding
 	j.Recent.Put(r.end-datafile.Position(r.header.padding), zeros[:r.header.padding])
 	r.copying.Wait()
 
@@ -176,6 +177,7 @@ func (j *Journal) syncFiles(files []*file) error {
 		linked = linked && f.linked
 		f.linked = true
 	}
+	//rule:storage-sync-journal-name
 	if linked {
 		return nil
 	}
@@ -214,6 +216,7 @@ func (j *Journal) unlocked(io func() error) {
 // vouch writes an empty commit, unless another has told of the last sync. Without it, recovery would take damage in
 // the last commits for a torn write, and drop acknowledged records without a word.
 func (j *Journal) vouch() {
+	//rule:storage-vouch-when-quiet
 	if !j.needsVouching() {
 		return
 	}

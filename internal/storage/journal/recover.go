@@ -68,6 +68,7 @@ func (s Source) Read(visit Visit) (*Past, error) {
 		}
 	}
 	synced, err := r.wasSynced(r.End)
+	//rule:storage-damage-is-not-torn
 	if err != nil || !synced {
 		return r.Past, err
 	}

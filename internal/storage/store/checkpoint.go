@@ -201,6 +201,7 @@ func (s *Store) snapshot(next *checkpoint) error {
 		if snapshot.Head == nil {
 			// One that was removed just now must lose its rows in this checkpoint already: they may name batches in a
 			// file that it finishes, without their index.
+			//rule:storage-removal-meets-checkpoint
 			if l.removed.Load() {
 				removed = append(removed, l.id)
 			}
@@ -209,6 +210,7 @@ func (s *Store) snapshot(next *checkpoint) error {
 		for _, u := range snapshot.Uses {
 			c.files.use(u)
 		}
+		//rule:storage-erase-within-batch
 		c.files.noteDead(snapshot.Hides, at)
 		if snapshot.Aborts != nil {
 			next.archived = append(next.archived, snapshot)

@@ -102,11 +102,7 @@ func TestAFullDiskRecovers(t *testing.T) {
 		"records are deleted": func(r *rig) { _, err := r.log(1).DeleteBefore(4); r.must(err) },
 		"a log is removed":    func(r *rig) { r.must(r.Remove(replicaID(1))) },
 	} {
-		for how, restart := range map[string]func(*rig){
-			"running":       func(*rig) {},
-			"after a stop":  (*rig).reopen,
-			"after a crash": func(r *rig) { r.restart(r.fs.Crash(nil)) },
-		} {
+		for how, restart := range restarts {
 			t.Run(name+" "+how, func(t *testing.T) {
 				scenario(t, func(r *rig) {
 					r.fill()

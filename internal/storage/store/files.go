@@ -49,6 +49,7 @@ func (f *fileSet) takeChanges(now kafka.Timestamp) (put []fileInfo, deleted []da
 	}
 	for _, id := range slices.Sorted(maps.Keys(f.changed)) {
 		info := f.byID[id]
+		//rule:storage-erase-dead-batches
 		if info.Finished && info.Live < info.Payload {
 			f.noteDead(id, now)
 		}

@@ -30,6 +30,8 @@ type rig struct {
 	policy   log.Config
 	now      kafka.Timestamp
 	fatal    chan error
+
+	reserveBytes int64
 	// before, if set when the store opens, may delay or fail some of its calls to the file system.
 	before func(op, name string) error
 }
@@ -68,7 +70,7 @@ func scenario(t *testing.T, run func(*rig)) {
 
 func newRig(t *testing.T) *rig {
 	return &rig{
-		t: t, fs: disktest.New(), now: 1_000_000,
+		t: t, fs: disktest.New(), now: 1_000_000, reserveBytes: testReserveBytes,
 		settings: config.Broker{
 			Sync: true, JournalBytes: 64 << 10, CheckpointInterval: time.Hour, RetentionCheckInterval: time.Minute,
 			CleanerEnable: true, CleanerBackoff: time.Minute, CleanerBufferBytes: 1 << 20,
@@ -89,7 +91,7 @@ func (r *rig) tryOpen() (err error) {
 		fsys = hookedFS{fsys, r.before}
 	}
 	r.Store, err = Open(Options{
-		FS: fsys, Reserve: NewReserve(r.fs, testReserveBytes), Settings: func() *config.Broker { return &settings },
+		FS: fsys, Reserve: NewReserve(r.fs, r.reserveBytes), Settings: func() *config.Broker { return &settings },
 		OpenFiles: 4, Logger: slog.New(slog.DiscardHandler), OnFatal: func(err error) { fatal <- err },
 	})
 	if err == nil {
@@ -139,7 +141,11 @@ type deaf struct{}
 func (deaf) Synced() {}
 
 func replicaID(n int) ReplicaID {
-	return ReplicaID{Topic: kafka.TopicID{1}, Partition: kafka.Partition(n), AssignedAt: 7}
+	id := ReplicaID{Topic: kafka.TopicID{1}, Partition: kafka.Partition(n), AssignedAt: 7}
+	if n == compacted || n == expiring {
+		id.Topic[1] = byte(n)
+	}
+	return id
 }
 
 func (r *rig) log(n int) *Log {
@@ -314,6 +320,7 @@ func (r *rig) repackAll() error { return r.repack(repackJob{files: r.finishedFil
 // inEachFile visits every file that could hold records.
 func (r *rig) inEachFile(visit func(name string, data []byte)) {
 	r.t.Helper()
+	synctest.Wait()
 	for _, dir := range []string{".", datafile.Folder, "tables"} {
 		names, err := r.fs.List(dir)
 		r.must(err)
