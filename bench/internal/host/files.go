@@ -23,24 +23,23 @@ func EachFile(dir string, visit func(path string) error) error {
 	})
 }
 
-// DiskBytes adds up the sizes of the files below dir.
+// blockBytes is the unit in which stat(2) counts.
+const blockBytes = 512
+
+// DiskBytes adds up the space that the files below dir take, with what is allocated beyond their ends.
 func DiskBytes(dir string) (total int64, err error) {
 	err = EachFile(dir, func(path string) error {
-		info, err := os.Stat(path)
-		if err == nil {
-			total += info.Size()
-		}
+		var info unix.Stat_t
+		err := unix.Stat(path, &info)
+		total += info.Blocks * blockBytes
 		return err
 	})
 	return total, err
 }
 
-// Evict drops the clean pages of the segments below dir from the page cache, and no others.
+// Evict drops the clean pages of the files below dir from the page cache.
 func Evict(dir string) error {
 	return EachFile(dir, func(path string) error {
-		if filepath.Ext(path) != ".log" {
-			return nil
-		}
 		file, err := os.Open(path)
 		if err != nil {
 			return err
@@ -52,10 +51,20 @@ func Evict(dir string) error {
 
 // DiskReadBytes is what a process has read that was not in the page cache.
 func DiskReadBytes(pid int) (uint64, error) {
+	counts, err := countIO(pid)
+	return counts.ReadBytes, err
+}
+
+// DiskWrittenBytes is what a process has given the disk to write. A page counts again whenever it is dirtied again.
+func DiskWrittenBytes(pid int) (uint64, error) {
+	counts, err := countIO(pid)
+	return counts.WriteBytes, err
+}
+
+func countIO(pid int) (procfs.ProcIO, error) {
 	process, err := procfs.NewProc(pid)
 	if err != nil {
-		return 0, err
+		return procfs.ProcIO{}, err
 	}
-	counts, err := process.IO()
-	return counts.ReadBytes, err
+	return process.IO()
 }

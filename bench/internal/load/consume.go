@@ -13,6 +13,7 @@ import (
 // share out the partitions, and each has one fetch in flight, as Java's consumer has.
 type Consumer struct {
 	source   *Producer
+	ends     []int64 // of each partition
 	sessions []*session
 	conns    []*conn // one for each session
 }
@@ -20,18 +21,17 @@ type Consumer struct {
 // NewConsumer opens the given number of connections.
 func NewConsumer(ctx context.Context, at Endpoint, topic Topic, source *Producer, connections int) (*Consumer, error) {
 	c := &Consumer{source: source}
-	partitions := newChecker(source.shape, source.scripts).partitions
+	for _, partition := range newChecker(source.shape, source.scripts).partitions {
+		c.ends = append(c.ends, partition.end)
+	}
 	for i := range connections {
 		conn, err := at.dial(ctx, i)
 		if err != nil {
 			c.Close()
 			return nil, err
 		}
-		first, end := i*len(partitions)/connections, (i+1)*len(partitions)/connections
-		s := &session{topic: topic, first: int32(first)}
-		for _, partition := range partitions[first:end] {
-			s.ends = append(s.ends, partition.end)
-		}
+		first, end := i*len(c.ends)/connections, (i+1)*len(c.ends)/connections
+		s := &session{topic: topic, first: int32(first), ends: c.ends[first:end]}
 		c.conns, c.sessions = append(c.conns, conn), append(c.sessions, s)
 	}
 	return c, nil
@@ -63,6 +63,14 @@ func (c *Consumer) Reread(ctx context.Context, limit time.Duration) (int64, erro
 		}
 	}
 	return read, nil
+}
+
+// ReadOne reads a single partition on the first connection, and returns the size of its values.
+func (c *Consumer) ReadOne(ctx context.Context, partition int) (int64, error) {
+	defer context.AfterFunc(ctx, c.conns[0].close)()
+	s := &session{topic: c.sessions[0].topic, first: int32(partition), ends: c.ends[partition : partition+1]}
+	err := readSession(c.conns[0], s, func(int32, batch) error { return nil })
+	return c.ends[partition] * int64(c.source.shape.RecordBytes), err
 }
 
 func (c *Consumer) readAll(ctx context.Context, visit visitor) error {

@@ -23,7 +23,7 @@ func newScripts(topic Topic, shape Shape, now time.Time) []*script {
 	scripts := make([]*script, shape.Connections)
 	for connection := range scripts {
 		s := &script{route: shape.route(connection)}
-		for range shape.variants() {
+		for range shape.variants(s.route) {
 			for _, group := range s.route {
 				batches := make([]batch, shape.PerRequest)
 				for i := range batches {

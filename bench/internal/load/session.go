@@ -76,7 +76,7 @@ func (s *session) advance(reply *kmsg.FetchResponse, visit visitor) error {
 		return errors.New("the broker gave no fetch session; restart it if its session cache is full")
 	}
 	s.id = reply.SessionID
-	s.epoch = s.epoch + 1
+	s.epoch++
 	s.moved = s.moved[:0]
 	for _, topic := range reply.Topics {
 		for i := range topic.Partitions {

@@ -50,5 +50,5 @@ func (s Shape) route(connection int) []int {
 }
 
 // variants is how many different batches a connection cycles through on each partition.
-// There are more than can be in flight, so a broker that reorders those is caught.
-func (s Shape) variants() int { return s.InFlight + 2 }
+// There are more than can be in flight to it, so a broker that reorders those is caught.
+func (s Shape) variants(route []int) int { return (s.InFlight+len(route)-1)/len(route) + 2 }

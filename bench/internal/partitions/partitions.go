@@ -88,11 +88,15 @@ func (r *partitionsReport) measure(ctx context.Context, session *rig.Session) er
 	start := step{"start", process.Start}
 	stop := step{"stop on SIGTERM", func(context.Context) error { return process.Stop() }}
 	kill := step{"kill -9", func(context.Context) error { process.Kill(); return nil }}
-	for _, s := range []step{
+	return r.take(ctx, process, []step{
 		{"create", topics.Create}, write, read,
 		stop, start, read, write,
 		kill, start, read, write, read,
-	} {
+	})
+}
+
+func (r *partitionsReport) take(ctx context.Context, process *broker.Broker, steps []step) error {
+	for _, s := range steps {
 		result, err := s.measure(ctx, process)
 		if err != nil {
 			return fmt.Errorf("%s: %w\n%s", s.name, err, process.LogTail())

@@ -48,11 +48,13 @@ type Goal struct {
 	// Target is how many times better than the baseline the case's first metric should be.
 	// Its other metrics should then be no worse. Zero asks for no verdict.
 	Target float64 `json:"target,omitzero"`
+	// Only names the one metric that is compared, if it is not empty.
+	Only string `json:"only,omitzero"`
 }
 
 // Against is a goal within one row.
 func Against(row, broker, baseline string, target float64) Goal {
-	return Goal{Case{row, broker}, Case{row, baseline}, target}
+	return Goal{Case: Case{row, broker}, Baseline: Case{row, baseline}, Target: target}
 }
 
 // Report is the outcome of a benchmark that compares brokers. It holds all that its tables and charts need.
@@ -132,7 +134,7 @@ func (r *Report) Judge() *Report {
 func (r *Report) compare(goal Goal) []Comparison {
 	var all []Comparison
 	for _, ours := range r.Results {
-		if ours.Case != goal.Case {
+		if ours.Case != goal.Case || goal.Only != "" && goal.Only != ours.Metric.Name {
 			continue
 		}
 		if theirs := r.find(goal.Baseline, ours.Metric); theirs != nil && ours.Median > 0 && theirs.Median > 0 {
@@ -199,8 +201,12 @@ func (r *Report) label(row string) string {
 }
 
 func (r *Report) goalLabel(goal Goal) string {
-	if goal.Row == goal.Baseline.Row {
-		return r.label(goal.Row)
+	label := r.label(goal.Row)
+	if goal.Row != goal.Baseline.Row {
+		label += " / " + r.label(goal.Baseline.Row)
 	}
-	return r.label(goal.Row) + " / " + r.label(goal.Baseline.Row)
+	if goal.Only != "" {
+		label += ": " + goal.Only
+	}
+	return label
 }

@@ -2,6 +2,8 @@ package rig
 
 import (
 	"errors"
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -93,15 +95,19 @@ func TestWarmupEndsWithTheCompilersOrAtItsLimit(t *testing.T) {
 	}
 }
 
-func TestTopicKnowsItsFiles(t *testing.T) {
-	topic := Topic{Name: "bench-A"}
-	topic.ID[0] = 0xff
-	for path, want := range map[string]bool{
-		"data/bench-A-3.5c1f-delete/0.log": true, "data/logs/_wAAAAAAAAAAAAAAAAAAAA-3-17/0.log": true,
-		"data/__consumer_offsets-3/0.log": false, "data/logs/AAAAAAAAAAAAAAAAAAAAAA-3-17/0.log": false,
-	} {
-		if topic.owns(path) != want {
-			t.Errorf("owns(%s) is not %v", path, want)
-		}
+func TestTopicKnowsWhenItsDataIsGone(t *testing.T) {
+	dir := t.TempDir()
+	folder := filepath.Join(dir, "bench-A-3.5c1f-delete")
+	if err := errors.Join(os.Mkdir(folder, 0o755),
+		os.WriteFile(filepath.Join(folder, "0.log"), make([]byte, 1<<20), 0o644)); err != nil {
+		t.Fatal(err)
+	}
+	check := func(m Mode, name string, before int64) error {
+		return (&Topic{Name: name, target: &Target{Mode: m}}).checkGone(dir, before)
+	}
+	expect.Error(t, check(Kafka, "bench-A", 0), "still has")
+	expect.Error(t, check(Partita, "bench-B", -lingeringBytes), "more than before")
+	if err := errors.Join(check(Kafka, "bench-B", 0), check(Partita, "bench-A", 0)); err != nil {
+		t.Error(err)
 	}
 }

@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -93,14 +94,18 @@ func merged(base, over map[string]string) map[string]string {
 }
 
 // Start runs one node of Partita or Kafka on fresh data.
-func (s *Session) Start(ctx context.Context, kafka bool, opts broker.Options) (node *broker.Broker, err error) {
-	jars, err := s.ready(ctx, kafka, &opts)
+func (s *Session) Start(ctx context.Context, kafka bool, opts broker.Options) (*broker.Broker, error) {
+	return s.start(ctx, Mode{Kafka: kafka}, opts)
+}
+
+func (s *Session) start(ctx context.Context, m Mode, opts broker.Options) (node *broker.Broker, err error) {
+	jars, err := s.ready(ctx, m.Kafka, &opts)
 	switch {
 	case err != nil:
-	case kafka:
+	case m.Kafka:
 		node, err = broker.StartKafka(ctx, jars, opts)
 	default:
-		node, err = broker.StartPartita(ctx, s.binary, opts)
+		node, err = broker.StartPartita(ctx, cmp.Or(m.Binary, s.binary), opts)
 	}
 	if err == nil {
 		s.started = append(s.started, node)

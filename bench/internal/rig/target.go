@@ -25,6 +25,7 @@ const AboutTLS = "\n  ...-tls          the first two, over TLS"
 // Mode is what a report calls a broker. Modes that differ only in topic settings or TLS share their processes.
 type Mode struct {
 	Name                    string
+	Binary                  string // another build of Partita than the session's, for a single node
 	Kafka, TLS              bool
 	Settings, TopicSettings map[string]string
 }
@@ -64,7 +65,7 @@ func (s *Session) Deploy(ctx context.Context, modes []Mode, cluster bool) (targe
 	for _, m := range modes {
 		t := &Target{Mode: m, trust: trust}
 		if i := slices.IndexFunc(targets, func(t *Target) bool {
-			return t.Kafka == m.Kafka && maps.Equal(t.Settings, m.Settings)
+			return t.Kafka == m.Kafka && t.Binary == m.Binary && maps.Equal(t.Settings, m.Settings)
 		}); i >= 0 {
 			t.nodes = targets[i].nodes
 		} else {
@@ -87,7 +88,7 @@ func (s *Session) startNodes(
 		opts.Settings = merged(promptDeletion, m.Settings)
 	}
 	if !cluster {
-		node, err := s.Start(ctx, m.Kafka, opts)
+		node, err := s.start(ctx, m, opts)
 		return []*broker.Broker{node}, err
 	}
 	c, err := s.StartCluster(ctx, m.Kafka, opts)
@@ -95,6 +96,13 @@ func (s *Session) startNodes(
 		return nil, err
 	}
 	return c.Nodes, nil
+}
+
+// Close kills the nodes, which other targets may share.
+func (t *Target) Close() {
+	for _, node := range t.nodes {
+		node.Close()
+	}
 }
 
 // Node is the first node.

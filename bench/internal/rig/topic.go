@@ -3,7 +3,6 @@ package rig
 import (
 	"context"
 	"crypto/rand"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -27,13 +26,16 @@ const (
 	PollInterval = 50 * time.Millisecond
 	// PartitionsAtOnce keeps a request below the 10,000 metadata records that Kafka allows it.
 	PartitionsAtOnce = 9000
+	// lingeringBytes is what Partita may keep of a deleted topic for a while: two journal files.
+	lingeringBytes = 512 << 20
 )
 
 // Topic has a name that nobody else has.
 type Topic struct {
 	load.Topic
-	Name   string
-	target *Target
+	Name       string
+	target     *Target
+	diskBefore []int64 // what each node held without the topic
 }
 
 func createTopic(ctx context.Context, to kmsg.Requestor, topic kmsg.CreateTopicsRequestTopic) (load.Topic, error) {
@@ -54,6 +56,13 @@ func createTopic(ctx context.Context, to kmsg.Requestor, topic kmsg.CreateTopics
 // the node that the shape's writer of the partition connects to, and all replicas are in sync.
 func (t *Target) CreateTopic(ctx context.Context, shape load.Shape) (topic *Topic, err error) {
 	topic = &Topic{Name: "bench-" + rand.Text(), target: t}
+	for _, node := range t.nodes {
+		held, err := host.DiskBytes(node.DataDir)
+		if err != nil {
+			return topic, err
+		}
+		topic.diskBefore = append(topic.diskBefore, held)
+	}
 	spec := kmsg.CreateTopicsRequestTopic{
 		Topic: topic.Name, NumPartitions: int32(min(shape.Partitions, PartitionsAtOnce)), ReplicationFactor: 1,
 	}
@@ -75,18 +84,26 @@ func (t *Target) CreateTopic(ctx context.Context, shape load.Shape) (topic *Topi
 				return err
 			}
 		}
-		return Eventually(ctx, PollInterval*time.Duration(1+shape.Partitions/500), func(ctx context.Context) error {
-			ends, err := kadm.NewClient(client).ListEndOffsets(ctx, topic.Name)
-			if err == nil && len(ends[topic.Name]) < shape.Partitions {
-				err = fmt.Errorf("%d of %d partitions are listed", len(ends[topic.Name]), shape.Partitions)
-			}
-			return errors.Join(err, ends.Error())
-		})
+		return topic.Await(ctx, shape.Partitions)
 	})
 	if err == nil && len(t.nodes) > 1 {
 		err = Cluster{&broker.Cluster{Nodes: t.nodes}}.Settle(ctx, shape.Partitions)
 	}
 	return topic, err
+}
+
+// Await returns once that many partitions have a leader that answers.
+func (t *Topic) Await(ctx context.Context, partitions int) error {
+	pause := min(PollInterval*time.Duration(1+partitions/500), time.Second)
+	return WithAdmin(t.target.Addr(), func(admin *kadm.Client) error {
+		return Eventually(ctx, pause, func(ctx context.Context) error {
+			ends, err := admin.ListEndOffsets(ctx, t.Name)
+			if err == nil && len(ends[t.Name]) < partitions {
+				err = fmt.Errorf("%d of %d partitions are listed", len(ends[t.Name]), partitions)
+			}
+			return errors.Join(err, ends.Error())
+		})
+	})
 }
 
 // AddTheRest follows the creation of a topic with at most PartitionsAtOnce of its partitions.
@@ -129,23 +146,29 @@ func (t *Topic) Remove(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("delete topic %s: %w", t.Name, err)
 	}
-	for _, node := range t.target.nodes {
+	for i, node := range t.target.nodes {
 		err = errors.Join(err, Eventually(ctx, PollInterval, func(context.Context) error {
-			return host.EachFile(node.DataDir, func(path string) error {
-				if t.owns(path) {
-					return fmt.Errorf("deleted topic %s still has %s", t.Name, path)
-				}
-				return nil
-			})
+			return t.checkGone(node.DataDir, t.diskBefore[i])
 		}))
 	}
 	return err
 }
 
-// owns tells the topic's files. Kafka names their folders after the topic, and Partita after its id.
-func (t *Topic) owns(path string) bool {
-	folder := filepath.Base(filepath.Dir(path))
-	return strings.HasPrefix(folder, t.Name) || strings.HasPrefix(folder, base64.RawURLEncoding.EncodeToString(t.ID[:]))
+// checkGone goes by Kafka's folders, which are named after the topic, and by the size of Partita's shared files.
+func (t *Topic) checkGone(dir string, before int64) error {
+	if t.target.Kafka {
+		return host.EachFile(dir, func(path string) error {
+			if strings.HasPrefix(filepath.Base(filepath.Dir(path)), t.Name) {
+				return fmt.Errorf("deleted topic %s still has %s", t.Name, path)
+			}
+			return nil
+		})
+	}
+	held, err := host.DiskBytes(dir)
+	if err == nil && held > before+lingeringBytes {
+		return fmt.Errorf("%s holds %.0f MiB more than before deleted topic %s", dir, host.MiB(held-before), t.Name)
+	}
+	return err
 }
 
 // Eventually repeats try until it succeeds or AdminTimeout has passed.

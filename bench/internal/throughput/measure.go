@@ -3,9 +3,12 @@ package throughput
 import (
 	"context"
 	"errors"
+	"os"
+	"runtime"
 	"syscall"
 	"time"
 
+	"github.com/partita-log/partita/bench/internal/host"
 	"github.com/partita-log/partita/bench/internal/load"
 	"github.com/partita-log/partita/bench/internal/report"
 	"github.com/partita-log/partita/bench/internal/rig"
@@ -19,10 +22,19 @@ const (
 
 // work is what a broker did in the timed parts of one round.
 type work struct {
-	bytes      int64
-	elapsed    time.Duration
-	cpuSeconds float64
-	latencies  []time.Duration
+	bytes         int64
+	elapsed       time.Duration
+	cpuSeconds    float64
+	clientSeconds float64 // of CPU, which the broker could not have
+	latencies     []time.Duration
+}
+
+func (w *work) add(more work) {
+	w.bytes += more.bytes
+	w.elapsed += more.elapsed
+	w.cpuSeconds += more.cpuSeconds
+	w.clientSeconds += more.clientSeconds
+	w.latencies = append(w.latencies, more.latencies...)
 }
 
 func (w work) record(r *report.Report, c report.Case, recordBytes int) {
@@ -60,13 +72,17 @@ func (l *lane) open(ctx context.Context) (err error) {
 	return l.producer.Touch(ctx)
 }
 
-func (l *lane) verify(ctx context.Context) (err error) {
+func (l *lane) connectConsumer(ctx context.Context) (err error) {
+	l.consumer, err = load.NewConsumer(ctx, l.Endpoint(), l.topic.Topic, l.producer,
+		min(l.workload.Connections, maxReaders))
+	return err
+}
+
+func (l *lane) verify(ctx context.Context) error {
 	if l.consumer != nil {
 		return nil
 	}
-	l.consumer, err = load.NewConsumer(ctx, l.Endpoint(), l.topic.Topic, l.producer,
-		min(l.workload.Connections, maxReaders))
-	if err != nil {
+	if err := l.connectConsumer(ctx); err != nil {
 		return err
 	}
 	return l.consumer.Verify(ctx)
@@ -139,7 +155,9 @@ func (l *lane) consume(ctx context.Context, duration time.Duration) (done work, 
 
 // timed adds a piece of work, which returns the bytes that it moved, to done.
 func (l *lane) timed(done *work, move func() (int64, error)) (err error) {
-	syscall.Sync() // what came before must not be written back on this time
+	// What came before must not be collected or written back on this time.
+	runtime.GC()
+	syscall.Sync()
 	if l.profile != "" {
 		stop, startErr := startProfile(l.profile, l.Pids())
 		if startErr != nil {
@@ -149,7 +167,12 @@ func (l *lane) timed(done *work, move func() (int64, error)) (err error) {
 	}
 	cpuSeconds, err := l.CPUSeconds(func() error {
 		start := time.Now()
-		bytes, err := move()
+		var bytes int64
+		clientSeconds, err := host.CPUDuring(func() (err error) {
+			bytes, err = move()
+			return err
+		}, os.Getpid())
+		done.clientSeconds += clientSeconds
 		done.bytes, done.elapsed = done.bytes+bytes, done.elapsed+time.Since(start)
 		return err
 	})

@@ -103,7 +103,7 @@ func (b *benchmark) stage(ctx context.Context, s *rig.Session, replicated bool) 
 			}
 		}
 		start := time.Now()
-		if err := b.compare(ctx, w, targets, i == len(chosen)-1); err != nil {
+		if err := b.compare(ctx, w, targets, chosen[i+1:]); err != nil {
 			// What was not read back does not count.
 			b.report.Results = slices.DeleteFunc(b.report.Results, func(r report.Result) bool {
 				return r.Row == w.produceRow() || r.Row == w.consumeRow()
@@ -112,13 +112,18 @@ func (b *benchmark) stage(ctx context.Context, s *rig.Session, replicated bool) 
 			fmt.Fprintln(os.Stderr, "workload", w.name, "failed, and is left out")
 			s.Clear()
 		}
+		for _, t := range targets {
+			if !b.hasWork(t, targets, chosen[i+1:]) {
+				t.Close() // even at rest, Kafka's thousands of partitions take CPU from the others
+			}
+		}
 		fmt.Fprintf(os.Stderr, "workload %s took %.0f s\n", w.name, time.Since(start).Seconds())
 	}
 	return failures
 }
 
 // compare measures both rows of a workload. Consuming comes first, when every broker holds the same volume.
-func (b *benchmark) compare(ctx context.Context, w workload, targets []*rig.Target, last bool) error {
+func (b *benchmark) compare(ctx context.Context, w workload, targets []*rig.Target, later []workload) error {
 	var all, readers, writers []*lane
 	for _, t := range targets {
 		l := &lane{Target: t, workload: w}
@@ -134,23 +139,31 @@ func (b *benchmark) compare(ctx context.Context, w workload, targets []*rig.Targ
 	if err := b.measure(ctx, w.consumeRow(), readers, b.Duration/2, (*lane).consume); err != nil {
 		return err
 	}
-	retire := func(remove bool) error {
+	retire := func(remove func(*lane) bool) error {
 		for _, l := range all {
-			if err := l.retire(ctx, remove); err != nil {
+			if err := l.retire(ctx, remove(l)); err != nil {
 				return l.Blame(err)
 			}
 		}
 		return nil
 	}
 	if !w.keepsTopic() {
-		if err := retire(true); err != nil {
+		if err := retire(func(*lane) bool { return true }); err != nil {
 			return err
 		}
 	}
 	if err := b.measure(ctx, w.produceRow(), writers, b.Duration, (*lane).produce); err != nil {
 		return err
 	}
-	return retire(!last)
+	return retire(func(l *lane) bool { return b.hasWork(l.Target, targets, later) })
+}
+
+// hasWork says whether the processes of t take part in any of the workloads, in any of the targets' modes.
+func (b *benchmark) hasWork(t *rig.Target, targets []*rig.Target, among []workload) bool {
+	return slices.ContainsFunc(targets, func(other *rig.Target) bool {
+		return other.Node() == t.Node() &&
+			slices.ContainsFunc(among, func(w workload) bool { return b.takesPart(w, other.Mode) })
+	})
 }
 
 // measure warms up every lane, and then has them take turns.
@@ -181,6 +194,8 @@ func (b *benchmark) measure(
 			return l.Blame(fmt.Errorf("%s: %w", row, err))
 		}
 		done.record(b.report, c, l.workload.RecordBytes)
+		fmt.Fprintf(os.Stderr, "    of a core, the broker used %.0f %% and the client %.0f %%\n",
+			100*done.cpuSeconds/done.elapsed.Seconds(), 100*done.clientSeconds/done.elapsed.Seconds())
 	}
 	return nil
 }
@@ -195,7 +210,7 @@ func (b *benchmark) measureLimits(ctx context.Context, dir string) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", l.Name, err)
 		}
-		rig.Record(b.report, report.Case{Row: l.Name, Broker: machine}, report.Throughput, speed)
+		rig.Record(b.report, report.Case{Row: l.Name, Broker: machine}, report.Throughput, speed/float64(l.copies))
 	}
 	return ctx.Err()
 }
