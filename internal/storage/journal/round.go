@@ -103,7 +103,8 @@ func (j *Journal) closeRound() {
 // retire follows a round's publication. The caller holds j.mu.
 func (j *Journal) retire(r *round) {
 	j.addBacklog(-r.size())
-	if len(j.spare) < 2*stages {
+	// After a failure the round was not written, so appends may still be copying into it.
+	if len(j.spare) < 2*stages && j.failure == nil {
 		clear(r.appends)
 		*r = round{appends: r.appends[:0]}
 		j.spare = append(j.spare, r)
