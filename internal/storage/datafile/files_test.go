@@ -69,7 +69,9 @@ func TestNames(t *testing.T) {
 			t.Errorf("%s names %d, want %d", name, got, want)
 		}
 	}
-	for _, name := range []string{"1.pack", "0000000001.pack.bak", "0000000001", "2147483649.journal", "+000000001.pack"} {
+	for _, name := range []string{
+		"1.pack", "0000000001.pack.bak", "0000000001", "2147483649.journal", "+000000001.pack",
+	} {
 		if _, ok := ParseName(name); ok {
 			t.Errorf("%s passes for a data file, and would be deleted as a stray", name)
 		}

@@ -108,7 +108,8 @@ func FuzzDataFile(f *testing.F) {
 	f.Add(s.index.Entries, bytes.Repeat([]byte{0xff}, ListingBytes), uint32(1))
 	f.Fuzz(func(t *testing.T, entries, listings []byte, shift uint32) {
 		entries = entries[:len(entries)-len(entries)%EntryBytes]
-		listing := Listing{Index: IndexRef{s.ref.Position, envelope.Checksum(entries), uint16(len(entries) / EntryBytes)}}
+		ref := IndexRef{s.ref.Position, envelope.Checksum(entries), uint16(len(entries) / EntryBytes)}
+		listing := Listing{Index: ref}
 		directory := append(listing.appendTo(nil), listings...)
 		footer := sealFooter(FirstPack, s.ref.Position+uint32(len(entries))+shift, directory)
 		batches, err := readEverything(readerOf(t, slices.Concat(s.file[:s.ref.Position], entries, directory, footer)))

@@ -191,7 +191,9 @@ func FuzzJournal(f *testing.F) {
 		var file []byte
 		for range 2 {
 			end := source.From.At(uint32(len(file)))
-			h := commitHeader{at: end, follows: end, synced: end, records: uint32(len(records)), padding: uint32(padding)}
+			h := commitHeader{
+				at: end, follows: end, synced: end, records: uint32(len(records)), padding: uint32(padding),
+			}
 			file = slices.Concat(h.appendTo(file, sampleSalt), records, make([]byte, padding))
 		}
 		changed := copy(file[min(int(at), len(file)):], noise)

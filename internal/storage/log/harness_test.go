@@ -175,17 +175,16 @@ func (r *rig) publish(to kafka.Offset) {
 	}
 }
 
-func (r *rig) commit(b *batch.Builder) Appended {
+func (r *rig) commit(b *batch.Builder) {
 	r.t.Helper()
-	at, err := r.tryAppend(b)
+	_, err := r.tryAppend(b)
 	r.must(err)
 	r.publish(r.End)
-	return at
 }
 
-func (r *rig) put(records ...string) Appended {
+func (r *rig) put(records ...string) {
 	r.t.Helper()
-	return r.commit(r.batchOf(batch.None, records...))
+	r.commit(r.batchOf(batch.None, records...))
 }
 
 // seal ends the active segment.

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/partita-log/partita/internal/kafka"
-	"github.com/partita-log/partita/internal/storage/datafile"
 	"github.com/partita-log/partita/internal/storage/log"
 )
 
@@ -106,7 +105,7 @@ func TestTheCleanerCompactsALogThatNobodyOpens(t *testing.T) {
 		r.reopen()
 		r.maintain()
 		r.wait(62 * time.Minute)
-		r.wantFiles(datafile.Folder, "0000000002.pack")
+		r.wantFiles("0000000002.pack")
 		r.wantBatches(r.log(1), 1)
 	})
 }

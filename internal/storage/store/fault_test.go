@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/partita-log/partita/internal/kafka"
-	"github.com/partita-log/partita/internal/storage/datafile"
 )
 
 func (r *rig) wantStopped(l *Log, syncedEnd kafka.Offset) {
@@ -167,10 +166,10 @@ func TestGarbageThatCouldNotBeDeletedGoesLater(t *testing.T) {
 				r.must(err)
 				r.finishFile()
 				r.must(r.repackAll())
-				r.wantFiles(datafile.Folder, "0000000001.journal")
+				r.wantFiles("0000000001.journal")
 				r.fs.Intercept(nil)
 				later(r)
-				r.wantFiles(datafile.Folder)
+				r.wantFiles()
 			})
 		})
 	}

@@ -276,11 +276,11 @@ func (r *rig) writeFile(name string, data []byte) {
 	r.must(err)
 }
 
-func (r *rig) wantFiles(dir string, want ...string) {
+func (r *rig) wantFiles(want ...string) {
 	r.t.Helper()
-	names, err := r.fs.List(dir)
+	names, err := r.fs.List(datafile.Folder)
 	if err != nil || strings.Join(names, " ") != strings.Join(want, " ") {
-		r.t.Fatalf("%s holds %q, want %q; error %v", dir, names, want, err)
+		r.t.Fatalf("the data files are %q, want %q; error %v", names, want, err)
 	}
 }
 

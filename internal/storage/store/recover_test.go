@@ -50,12 +50,14 @@ func (r *rig) put(n int, labels ...string) {
 	r.must(r.tryPut(n, small, labels...))
 }
 
-func (r *rig) truncateAt(n int, offset kafka.Offset) error {
-	return r.visit(replicaID(n), func(l *Log) error { return l.Truncate(offset, r.now) })
+// truncateAt truncates log 1.
+func (r *rig) truncateAt(offset kafka.Offset) error {
+	return r.visit(replicaID(1), func(l *Log) error { return l.Truncate(offset, r.now) })
 }
 
-func (r *rig) deleteBelow(n int, offset kafka.Offset) error {
-	return r.visit(replicaID(n), func(l *Log) error {
+// deleteBelow deletes records of log 1.
+func (r *rig) deleteBelow(offset kafka.Offset) error {
+	return r.visit(replicaID(1), func(l *Log) error {
 		_, err := l.DeleteBefore(offset)
 		return err
 	})
@@ -111,16 +113,16 @@ var life = []struct {
 	{func(r *rig) error { return r.tryPut(2, large, "c") }, "1 [0a 1b], 2 [0c]"},
 	{func(r *rig) error { return r.tryPut(1, small, "d") }, "1 [0a 1b 2d], 2 [0c]"},
 	{func(r *rig) error { return r.checkpoint() }, ""},
-	{func(r *rig) error { return r.truncateAt(1, 2) }, "1 [0a 1b], 2 [0c]"},
+	{func(r *rig) error { return r.truncateAt(2) }, "1 [0a 1b], 2 [0c]"},
 	{func(r *rig) error { return r.tryPut(1, small, "e") }, "1 [0a 1b 2e], 2 [0c]"},
 	{func(r *rig) error { return r.tryPut(3, large, "f") }, "1 [0a 1b 2e], 2 [0c], 3 [0f]"}, // in the next file
-	{func(r *rig) error { return r.deleteBelow(1, 1) }, "1 [1b 2e], 2 [0c], 3 [0f]"},
+	{func(r *rig) error { return r.deleteBelow(1) }, "1 [1b 2e], 2 [0c], 3 [0f]"},
 	{func(r *rig) error { return r.tryPut(2, small, "cc") }, "1 [1b 2e], 2 [0c 1cc], 3 [0f]"},
 	{func(r *rig) error { return r.repackAll() }, ""},
 	{func(r *rig) error { return r.Remove(replicaID(3)) }, "1 [1b 2e], 2 [0c 1cc]"},
 	{(*rig).tryFinishFile, ""},
 	{func(r *rig) error { return cmp.Or(r.compactAllOf(2), r.checkpoint()) }, "1 [1b 2e], 2 [1cc]"},
-	{func(r *rig) error { return r.truncateAt(1, 2) }, "1 [1b], 2 [1cc]"},
+	{func(r *rig) error { return r.truncateAt(2) }, "1 [1b], 2 [1cc]"},
 	{func(r *rig) error { return r.repackAll() }, ""},
 	{func(r *rig) error { return r.tryPut(1, small, "g") }, "1 [1b 2g], 2 [1cc]"},
 }
@@ -177,7 +179,7 @@ func (r *rig) wantSettled(oneOf ...string) {
 	r.must(r.Remove(r.Replicas()...))
 	r.finishFile()
 	r.must(r.repackAll())
-	r.wantFiles(datafile.Folder)
+	r.wantFiles()
 	r.checkpointer.turn.take()
 	defer r.checkpointer.turn.release()
 	if left := r.checkpointer.files.byID; len(left) > 0 {
@@ -335,9 +337,9 @@ func TestAChangeDuringARepackWins(t *testing.T) {
 		want   string
 	}{
 		"truncation": {
-			func(r *rig) error { return cmp.Or(r.truncateAt(1, 1), r.tryPut(1, small, "x")) }, "1 [0a 1x], 2 [0c]",
+			func(r *rig) error { return cmp.Or(r.truncateAt(1), r.tryPut(1, small, "x")) }, "1 [0a 1x], 2 [0c]",
 		},
-		"deletion": {func(r *rig) error { return r.deleteBelow(1, 1) }, "1 [1b], 2 [0c]"},
+		"deletion": {func(r *rig) error { return r.deleteBelow(1) }, "1 [1b], 2 [0c]"},
 		"removal":  {func(r *rig) error { return r.Remove(replicaID(1)) }, "2 [0c]"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -371,7 +373,7 @@ func TestAReplyIsReadAfterItsFileIsRepackedAndItsLogHasSlept(t *testing.T) {
 		r.use(1, func(l *Log) { slice, err = l.Records().Read(log.Query{MaxBytes: 1 << 20}) })
 		want, readErr := slice.Bytes()
 		r.must(errors.Join(err, readErr, r.repackAll()))
-		r.wantFiles(datafile.Folder, "0000000001.pack")
+		r.wantFiles("0000000001.pack")
 		if got, err := slice.Bytes(); err != nil || len(got) == 0 || !slices.Equal(got, want) {
 			r.t.Fatalf("the reply has changed, with error %v", err)
 		}
@@ -386,7 +388,7 @@ func TestALostManifestOrRecordOfItIsRefused(t *testing.T) {
 			db, err := r.fs.OpenTable(manifestFile)
 			r.must(errors.Join(err, db.Update(func(w disk.Writer) error { return w.DeletePrefix(key) })))
 			r.wantError(r.tryOpen(), manifestFile, "backup")
-			r.wantFiles(datafile.Folder, "0000000001.journal")
+			r.wantFiles("0000000001.journal")
 		})
 	}
 }

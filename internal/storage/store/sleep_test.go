@@ -18,11 +18,11 @@ import (
 	"github.com/partita-log/partita/internal/storage/log"
 )
 
-// putToSleep follows the last use of a log.
-func (r *rig) putToSleep(n int) {
+// putToSleep follows the last use of log 1.
+func (r *rig) putToSleep() {
 	r.t.Helper()
 	r.finishFile()
-	if r.isAwake(n) {
+	if r.isAwake(1) {
 		r.t.Fatal("a log that nobody uses stays awake")
 	}
 }
@@ -70,7 +70,7 @@ func TestSleepIsInvisible(t *testing.T) {
 				}
 			})
 			summary := r.Summary(replicaID(1))
-			r.putToSleep(1)
+			r.putToSleep()
 			if asleep := r.Summary(replicaID(1)); asleep.Bounds != summary.Bounds || asleep.Size != summary.Size ||
 				!asleep.InTransaction || asleep.LastEpoch != 3 {
 				r.t.Fatalf("asleep it is %+v, and awake %+v", asleep, summary)
@@ -89,12 +89,12 @@ func TestSleepIsInvisible(t *testing.T) {
 func TestAWatermarkThatMovedAloneSurvivesSleep(t *testing.T) {
 	scenario(t, func(r *rig) {
 		r.use(1, func(l *Log) { r.append(l, small) })
-		r.putToSleep(1)
+		r.putToSleep()
 		r.use(1, func(l *Log) {
 			_, _, err := l.AdvanceHighWatermark(math.MaxInt64, r.now)
 			r.must(err)
 		})
-		r.putToSleep(1)
+		r.putToSleep()
 		if bounds, err := r.log(1).Records().Bounds(); err != nil || bounds.HighWatermark != 1 {
 			r.t.Fatalf("got %+v and error %v", bounds, err)
 		}
@@ -128,7 +128,7 @@ func TestTheScrubAndSummariesWakeNothing(t *testing.T) {
 	scenario(t, func(r *rig) {
 		r.policy.RetentionMs = time.Hour.Milliseconds()
 		r.put(1, "a")
-		r.putToSleep(1)
+		r.putToSleep()
 		// Waking sets the summary anew.
 		g := r.slots.lock(replicaID(1), false)
 		g.find(1).summary.LastEpoch = 77

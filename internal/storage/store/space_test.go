@@ -81,7 +81,7 @@ var restarts = map[string]func(*rig){
 func TestDeletingFreesAFullDiskWhoseFilesAreAllShared(t *testing.T) {
 	for name, free := range map[string]func(r *rig, rounds int) error{
 		"a topic": func(r *rig, _ int) error { return r.Remove(replicaID(1)) },
-		"records": func(r *rig, rounds int) error { return r.deleteBelow(1, kafka.Offset(rounds-1)) },
+		"records": func(r *rig, rounds int) error { return r.deleteBelow(kafka.Offset(rounds - 1)) },
 	} {
 		for how, restart := range restarts {
 			t.Run(name+" "+how, func(t *testing.T) {
@@ -141,7 +141,7 @@ func TestCompactionLeavesAFullDiskTheRoomToRepack(t *testing.T) {
 		r.settings.CleanerEnable = false
 		r.reopen()
 		r.maintainMixed()
-		r.must(r.deleteBelow(1, r.Summary(replicaID(1)).HighWatermark))
+		r.must(r.deleteBelow(r.Summary(replicaID(1)).HighWatermark))
 		r.wait(time.Minute)
 		r.must(r.tryPut(3, 20_000, "k"))
 	})
@@ -201,16 +201,16 @@ var deletions = map[string]func(r *rig) func() error{
 	"a batch": func(r *rig) func() error {
 		r.put(1, secret)
 		r.put(1, "a")
-		return func() error { return r.deleteBelow(1, 1) }
+		return func() error { return r.deleteBelow(1) }
 	},
 	"half a batch": func(r *rig) func() error {
 		r.put(1, secret, "a")
-		return func() error { return r.deleteBelow(1, 1) }
+		return func() error { return r.deleteBelow(1) }
 	},
 	"truncation": func(r *rig) func() error {
 		r.put(1, "a")
 		r.put(1, secret)
-		return func() error { return r.truncateAt(1, 1) }
+		return func() error { return r.truncateAt(1) }
 	},
 	"retention": func(r *rig) func() error {
 		r.put(expiring, secret)

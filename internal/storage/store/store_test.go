@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	"github.com/partita-log/partita/internal/config"
-	"github.com/partita-log/partita/internal/storage/datafile"
 	"github.com/partita-log/partita/internal/storage/disk"
 )
 
@@ -13,7 +12,7 @@ func TestAnIdleLogLeavesNothingOnDisk(t *testing.T) {
 	scenario(t, func(r *rig) {
 		r.wantBatches(r.log(1), 0)
 		r.reopen()
-		r.wantFiles(datafile.Folder)
+		r.wantFiles()
 		if replicas := r.Replicas(); len(replicas) > 0 {
 			r.t.Fatalf("the store lists %v", replicas)
 		}

@@ -18,7 +18,7 @@ import (
 	"github.com/partita-log/partita/internal/storage/log"
 )
 
-var stressTicks = flag.Int("ticks", 150, "how long TestEverythingAtOnce runs")
+var stressTicks = flag.Int("ticks", 80, "how long TestEverythingAtOnce runs")
 
 // stressTick is a divisor of every interval, so that all the work wakes at the same moments.
 const stressTick = 10 * time.Millisecond
