@@ -41,7 +41,6 @@
 //   - The high watermark moves only over records that all of the ISR has acknowledged, and only while the ISR has
 //     min.insync.replicas members.
 //   - The leader is in the ISR.
-//   - A suspended subscription's follower has synced all of the leader's log.
 //
 // # Lock order
 //
