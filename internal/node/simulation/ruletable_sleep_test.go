@@ -43,7 +43,8 @@ var sleepRules = []rule{
 		unseen: fewAsleep,
 	},
 	{
-		name: "sleep-resumes-subscriptions", becomes: skipped,
+		// Left in the list, they would wake the leader again and again.
+		name: "sleep-resumes-subscriptions", becomes: "p.suspended = nil; if false { %s }",
 		test: "TestIdleReplicasFallAsleepAndWakeForAnAppend",
 	},
 	{
