@@ -50,7 +50,7 @@ func (f topicFixture) reassign(version int16, allowFactorChange bool, partition 
 
 func TestFencedNodeIsShownAsInKafka(t *testing.T) {
 	f := newDegradedFixture(t)
-	listing := f.metadata(t.Context(), &caller{}, &kmsg.MetadataRequest{Version: 13})
+	listing := f.askMetadata(&kmsg.MetadataRequest{Version: 13})
 	page := f.describeTopicPartitions(t.Context(), &caller{}, &kmsg.DescribeTopicPartitionsRequest{
 		ResponsePartitionLimit: 10,
 	})
@@ -74,7 +74,7 @@ func TestFencedNodeIsShownAsInKafka(t *testing.T) {
 		f.want(got, want...)
 	}
 	f.NodeID = 3
-	if got := f.metadata(t.Context(), &caller{}, &kmsg.MetadataRequest{Version: 13}).ControllerID; got != 1 {
+	if got := f.askMetadata(&kmsg.MetadataRequest{Version: 13}).ControllerID; got != 1 {
 		t.Errorf("a fenced node names %d as the controller", got)
 	}
 }

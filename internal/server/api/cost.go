@@ -28,6 +28,7 @@ const (
 
 	// Some replies are as large as what they describe, whatever their requests.
 	partitionCost   = 256
+	listedTopicCost = 128      // in Metadata, whose partitions cost nothing
 	resultCost      = 320      // of a partition in a fetch
 	settingsCost    = 16 << 10 // of one resource
 	descriptionCost = 1 << 20
@@ -78,7 +79,7 @@ func (s *Server) replyCost(r *request, size shape.Size) int {
 	case kmsg.Produce, kmsg.Fetch, kmsg.ListOffsets:
 		return 0
 	case kmsg.Metadata:
-		return partitionCost * s.listedPartitions(r)
+		return listedTopicCost * s.unnamedTopics(r)
 	case kmsg.DescribeLogDirs, kmsg.ElectLeaders:
 		return partitionCost * s.Image().PartitionCount()
 	case kmsg.DescribeConfigs:
@@ -99,23 +100,14 @@ func (s *Server) replyCost(r *request, size shape.Size) int {
 	}
 }
 
-// listedPartitions is at least the number in the reply to a Metadata request. It looks only into one that is small.
-func (s *Server) listedPartitions(r *request) (count int) {
-	image, req := s.Image(), kmsg.MetadataRequest{Version: r.version}
-	if len(r.in.Src) > network.FreeBytes/16 || req.ReadFrom(r.in.Src) != nil || req.Topics == nil ||
-		r.version == 0 && len(req.Topics) == 0 {
-		return image.PartitionCount()
+// unnamedTopics is at least the number that the reply to a Metadata request lists without the request naming them.
+// It looks only into a request that is small.
+func (s *Server) unnamedTopics(r *request) int {
+	req := kmsg.MetadataRequest{Version: r.version}
+	if len(r.in.Src) > network.FreeBytes/16 || req.ReadFrom(r.in.Src) != nil || asksForAll(&req) {
+		return s.Image().TopicCount()
 	}
-	for _, asked := range req.Topics {
-		topic := image.TopicByID(asked.TopicID)
-		if topic == nil && asked.Topic != nil {
-			topic = image.Topic(*asked.Topic)
-		}
-		if topic != nil {
-			count += topic.Partitions.Len()
-		}
-	}
-	return min(count, image.PartitionCount())
+	return 0
 }
 
 // parking has a request give back its memory once it waits for other members of its group, who may

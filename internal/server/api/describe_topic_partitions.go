@@ -139,7 +139,7 @@ func (p *partitionPage) describe(
 	partition.LeaderID = int32(state.Leader)
 	partition.LeaderEpoch = int32(state.LeaderEpoch)
 	partition.Replicas, partition.ISR = p.nodeLists.add(state.Replicas), p.nodeLists.add(state.ISR)
-	partition.OfflineReplicas = p.nodeLists.addOffline(p.image, state)
+	partition.OfflineReplicas = p.nodeLists.add(appendOffline(nil, p.image, state))
 	if slices.Contains(p.unreachable, state.Leader) {
 		partition.LeaderID = int32(kafka.NoNode)
 	}
@@ -147,4 +147,15 @@ func (p *partitionPage) describe(
 	partition.EligibleLeaderReplicas = p.nodeLists.add(flux.ELR)
 	partition.LastKnownELR = p.nodeLists.add(flux.LastKnownELR)
 	return partition
+}
+
+// nodeLists holds all the replica lists of one reply, which saves two allocations a partition.
+type nodeLists []int32
+
+func (l *nodeLists) add(nodes []kafka.NodeID) []int32 {
+	start := len(*l)
+	for _, node := range nodes {
+		*l = append(*l, int32(node))
+	}
+	return slices.Clip((*l)[start:])
 }

@@ -88,14 +88,7 @@ func (e *fetchEncoder) encode() {
 	setFrameSize(e.out, e.recordBytes)
 }
 
-// length starts an array or bytes. -1 is null.
-func (e *fetchEncoder) length(n int) {
-	if e.flexible {
-		e.out = kbin.AppendUvarint(e.out, uint32(n+1))
-	} else {
-		e.out = kbin.AppendInt32(e.out, int32(n))
-	}
-}
+func (e *fetchEncoder) length(n int) { e.out = e.appendLength(e.out, n) }
 
 // tags ends a structure, with one tagged field unless value is nil.
 func (e *fetchEncoder) tags(tag byte, value []byte) {

@@ -2,7 +2,7 @@ package api
 
 import (
 	"context"
-	"slices"
+	"math"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -11,22 +11,30 @@ import (
 	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/server/auth/acl"
+	"github.com/partita-log/partita/internal/server/network"
 )
 
 // autoCreateWait keeps a slow disk from holding up the rest of a Metadata reply. The client asks again anyway.
 const autoCreateWait = 2 * time.Second
 
-const firstMetadataWithListenerError = 6
+func (s *Server) metadata(ctx context.Context, c *caller, r *request) (network.Reply, error) {
+	req := kmsg.NewPtrMetadataRequest()
+	if err := r.decode(req); err != nil {
+		return nil, err
+	}
+	return s.answerMetadata(ctx, c, r.header, req), nil
+}
 
-func (s *Server) metadata(ctx context.Context, c *caller, req *kmsg.MetadataRequest) *kmsg.MetadataResponse {
+func (s *Server) answerMetadata(ctx context.Context, c *caller, h header, req *kmsg.MetadataRequest) network.Reply {
 	names, ids, refusal := askedTopics(req)
 	if refusal != nil {
-		return refuseMetadata(req, refusal)
+		return &message{header: h, body: refuseMetadata(req, refusal)}
 	}
 	image := s.Image()
 	reply := s.newMetadataReply(image, c, req)
+	reply.header = h
 	switch {
-	case req.Topics == nil, req.Version == 0 && len(req.Topics) == 0:
+	case asksForAll(req):
 		for topic := range image.Topics() {
 			if !s.hides(c, topic.Name) {
 				reply.addTopic(topic)
@@ -43,7 +51,11 @@ func (s *Server) metadata(ctx context.Context, c *caller, req *kmsg.MetadataRequ
 			s.Controller.AutoCreateTopics(ctx, missing)
 		}
 	}
-	return reply.MetadataResponse
+	return reply
+}
+
+func asksForAll(req *kmsg.MetadataRequest) bool {
+	return req.Topics == nil || req.Version == 0 && len(req.Topics) == 0
 }
 
 // askedTopics returns each name and id once, so that repeating one cannot multiply the reply.
@@ -53,8 +65,8 @@ func askedTopics(req *kmsg.MetadataRequest) (names []string, ids []kafka.TopicID
 	nameless := false
 	for _, asked := range req.Topics {
 		switch id := kafka.TopicID(asked.TopicID); {
-		case req.Version < 12 && (asked.Topic == nil || !id.IsZero()): // the fields came two versions before their use
-			return nil, nil, kerr.InvalidRequest
+		case req.Version < firstMetadataWithNullNames && (asked.Topic == nil || !id.IsZero()):
+			return nil, nil, kerr.InvalidRequest // the fields came two versions before their use
 		case !id.IsZero():
 			if !seenIDs[id] {
 				seenIDs[id], ids = true, append(ids, id)
@@ -87,78 +99,43 @@ func refuseMetadata(req *kmsg.MetadataRequest, refusal *kerr.Error) *kmsg.Metada
 	return resp
 }
 
-type metadataReply struct {
-	*kmsg.MetadataResponse
-	image           *metadata.Image
-	unreachable     []kafka.NodeID
-	unreachableCode int16
-	server          *Server
-	caller          *caller
-	withOperations  bool // of each topic
-	nodeLists       nodeLists
-}
-
 func (s *Server) newMetadataReply(image *metadata.Image, c *caller, req *kmsg.MetadataRequest) *metadataReply {
-	resp, listener := kmsg.NewPtrMetadataResponse(), c.Listener
-	resp.ClusterID = new(s.ClusterID.String())
-	resp.ControllerID = int32(s.adminNode(image, listener))
-	resp.AuthorizedOperations = s.operationsIf(req.IncludeClusterAuthorizedOperations, c, acl.Cluster,
-		clusterOperations)
-	for _, node := range image.Nodes() {
-		at, ok := node.Endpoints.On(listener)
-		if !ok || node.Fenced {
-			continue
-		}
-		broker := kmsg.NewMetadataResponseBroker()
-		broker.NodeID = int32(node.ID)
-		broker.Host = at.Host
-		broker.Port = int32(at.Port)
-		broker.Rack = rackOf(node)
-		resp.Brokers = append(resp.Brokers, broker)
-	}
 	reply := &metadataReply{
-		MetadataResponse: resp, image: image, server: s, caller: c,
-		withOperations: req.IncludeTopicAuthorizedOperations,
+		image: image, server: s, caller: c, withOperations: req.IncludeTopicAuthorizedOperations,
+		controller:  s.adminNode(image, c.Listener),
+		operations:  s.operationsIf(req.IncludeClusterAuthorizedOperations, c, acl.Cluster, clusterOperations),
+		unreachable: nodesWithout(image, c.Listener), unreachableCode: kerr.ListenerNotFound.Code,
 	}
-	reply.unreachable, reply.unreachableCode = nodesWithout(image, listener), kerr.ListenerNotFound.Code
 	if req.Version < firstMetadataWithListenerError {
 		reply.unreachableCode = kerr.LeaderNotAvailable.Code
+	}
+	for _, node := range image.Nodes() {
+		if at, ok := node.Endpoints.On(c.Listener); ok && !node.Fenced {
+			reply.brokers = append(reply.brokers, kmsg.MetadataResponseBroker{
+				NodeID: int32(node.ID), Host: at.Host, Port: int32(at.Port), Rack: rackOf(node),
+			})
+		}
 	}
 	return reply
 }
 
 func (r *metadataReply) addTopic(topic *metadata.Topic) {
-	described := r.namedTopic(topic.Name)
-	described.TopicID = topic.ID
-	described.Partitions = make([]kmsg.MetadataResponseTopicPartition, topic.Partitions.Len())
-	for number, p := range topic.Partitions.All() {
-		partition := &described.Partitions[number]
-		partition.Default()
-		partition.Partition = int32(number)
-		partition.Leader = int32(p.Leader)
-		partition.LeaderEpoch = int32(p.LeaderEpoch)
-		partition.Replicas, partition.ISR = r.nodeLists.add(p.Replicas), r.nodeLists.add(p.ISR)
-		partition.OfflineReplicas = r.nodeLists.addOffline(r.image, p)
-		if p.Leader == kafka.NoNode {
-			partition.ErrorCode = kerr.LeaderNotAvailable.Code
-		} else if slices.Contains(r.unreachable, p.Leader) {
-			partition.Leader, partition.ErrorCode = int32(kafka.NoNode), r.unreachableCode
-		}
-	}
-	r.Topics = append(r.Topics, described)
+	listed := r.namedTopic(&topic.Name)
+	listed.id, listed.described = topic.ID, topic
+	r.topics = append(r.topics, listed)
 }
 
-func (r *metadataReply) namedTopic(name string) kmsg.MetadataResponseTopic {
-	topic := kmsg.NewMetadataResponseTopic()
-	topic.Topic, topic.IsInternal = &name, kafka.IsInternalTopic(name)
-	topic.AuthorizedOperations = r.server.operationsIf(r.withOperations, r.caller, acl.Topic(name), topicOperations)
-	return topic
+func (r *metadataReply) namedTopic(name *string) listedTopic {
+	return listedTopic{
+		name: name, internal: kafka.IsInternalTopic(*name),
+		operations: r.server.operationsIf(r.withOperations, r.caller, acl.Topic(*name), topicOperations),
+	}
 }
 
 func (r *metadataReply) addByID(ids []kafka.TopicID) {
 	for _, id := range ids {
 		if r.image.TopicByID(id) == nil {
-			r.Topics = append(r.Topics, refusedTopic(nil, id, kerr.UnknownTopicID))
+			r.topics = append(r.topics, refusedTopic(nil, id, kerr.UnknownTopicID))
 		}
 	}
 	for _, id := range ids {
@@ -167,7 +144,7 @@ func (r *metadataReply) addByID(ids []kafka.TopicID) {
 			continue
 		}
 		if err := r.server.authorize(r.caller, acl.Describe, acl.Topic(topic.Name)); err != nil {
-			r.Topics = append(r.Topics, refusedTopic(nil, id, err))
+			r.topics = append(r.topics, refusedTopic(nil, id, err))
 		} else {
 			r.addTopic(topic)
 		}
@@ -175,17 +152,13 @@ func (r *metadataReply) addByID(ids []kafka.TopicID) {
 }
 
 // refusedTopic says nothing of a topic but how it was asked for.
-func refusedTopic(name *string, id kafka.TopicID, err error) kmsg.MetadataResponseTopic {
-	topic := kmsg.NewMetadataResponseTopic()
-	topic.Topic = name
-	topic.TopicID = id
-	topic.ErrorCode = kafka.Code(err)
-	return topic
+func refusedTopic(name *string, id kafka.TopicID, err error) listedTopic {
+	return listedTopic{name: name, id: id, code: kafka.Code(err), operations: math.MinInt32}
 }
 
 // addByName returns the valid names that no topic has. If they are to be created, the caller must be allowed that.
 func (r *metadataReply) addByName(names []string, creates bool) (missing []string) {
-	var failed []kmsg.MetadataResponseTopic
+	var failed []listedTopic
 	for _, name := range names {
 		topic, err := r.image.Topic(name), r.server.authorize(r.caller, acl.Describe, acl.Topic(name))
 		if err == nil && topic == nil && creates {
@@ -199,14 +172,14 @@ func (r *metadataReply) addByName(names []string, creates bool) (missing []strin
 			r.addTopic(topic)
 			continue
 		}
-		absent := r.namedTopic(name)
-		absent.ErrorCode = absenceCode(name)
-		if absent.ErrorCode == kerr.UnknownTopicOrPartition.Code {
+		absent := r.namedTopic(&name)
+		absent.code = absenceCode(name)
+		if absent.code == kerr.UnknownTopicOrPartition.Code {
 			missing = append(missing, name)
 		}
 		failed = append(failed, absent)
 	}
-	r.Topics = append(r.Topics, failed...)
+	r.topics = append(r.topics, failed...)
 	return missing
 }
 
@@ -216,29 +189,4 @@ func absenceCode(name string) int16 {
 		return kafka.Code(err)
 	}
 	return kerr.UnknownTopicOrPartition.Code
-}
-
-// nodeLists holds all the replica lists of one reply, which saves two allocations a partition.
-type nodeLists []int32
-
-func (l *nodeLists) add(nodes []kafka.NodeID) []int32 {
-	start := len(*l)
-	for _, node := range nodes {
-		*l = append(*l, int32(node))
-	}
-	return slices.Clip((*l)[start:])
-}
-
-// addOffline adds the replicas whose nodes are fenced.
-func (l *nodeLists) addOffline(image *metadata.Image, p metadata.Partition) []int32 {
-	if len(p.ISR) == len(p.Replicas) {
-		return nil
-	}
-	start := len(*l)
-	for _, id := range p.Replicas {
-		if node := image.Node(id); node == nil || node.Fenced {
-			*l = append(*l, int32(id))
-		}
-	}
-	return slices.Clip((*l)[start:])
 }

@@ -21,7 +21,7 @@ func topicNamed(name string) kmsg.MetadataRequestTopic {
 
 func (f topicFixture) listed(version int16, allowCreation bool, topics ...kmsg.MetadataRequestTopic) (got []string) {
 	req := &kmsg.MetadataRequest{Version: version, Topics: topics, AllowAutoTopicCreation: allowCreation}
-	for _, topic := range f.metadata(f.t.Context(), &caller{}, req).Topics {
+	for _, topic := range f.askMetadata(req).Topics {
 		got = append(got, fmt.Sprint(topicResult(topic.Topic, topic.ErrorCode), " ", len(topic.Partitions)))
 	}
 	return got
@@ -72,7 +72,7 @@ func TestClusterIsDescribedAlikeByBothAPIs(t *testing.T) {
 	}
 	const broker = "%d %s:%d rack=%v"
 
-	listing := f.metadata(t.Context(), &caller{}, &kmsg.MetadataRequest{
+	listing := f.askMetadata(&kmsg.MetadataRequest{
 		Version: 10, IncludeClusterAuthorizedOperations: true,
 	})
 	got := []string{fmt.Sprint(*listing.ClusterID, " ", listing.ControllerID, listing.AuthorizedOperations)}
@@ -113,7 +113,7 @@ func TestMetadataDescribesPartitions(t *testing.T) {
 		t.Fatal(err)
 	}
 	for asked, operations := range map[bool]int32{true: 3576, false: math.MinInt32} {
-		topic := f.metadata(t.Context(), &caller{}, &kmsg.MetadataRequest{
+		topic := f.askMetadata(&kmsg.MetadataRequest{
 			Version: 13, IncludeTopicAuthorizedOperations: asked,
 		}).Topics[0]
 		got := []string{fmt.Sprint(topic.TopicID == id, topic.IsInternal, topic.AuthorizedOperations)}

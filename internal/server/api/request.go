@@ -111,9 +111,20 @@ func (h *header) appendTo(dst []byte) []byte {
 	return dst
 }
 
+// appendLength starts an array or bytes. -1 is null.
+func (h *header) appendLength(dst []byte, n int) []byte {
+	if h.flexible {
+		return kbin.AppendUvarint(dst, uint32(n+1))
+	}
+	return kbin.AppendInt32(dst, int32(n))
+}
+
+// frameSizeBytes start a frame, and do not count in its size.
+const frameSizeBytes = 4
+
 // setFrameSize completes a frame of which extra bytes are sent apart.
 func setFrameSize(frame []byte, extra int) {
-	binary.BigEndian.PutUint32(frame, uint32(len(frame)-4+extra))
+	binary.BigEndian.PutUint32(frame, uint32(len(frame)-frameSizeBytes+extra))
 }
 
 // maxPooledReplyBytes keeps one huge reply from staying in memory.

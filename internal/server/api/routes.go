@@ -17,7 +17,7 @@ func routingTable() []route {
 		serve(0, 5, (*Server).apiVersions, noACL).upTo(64 << 10).beforeLogin(),
 		serveFrame(kmsg.SASLHandshake, 0, 1, (*Server).saslHandshake, noACL).upTo(maxLoginBytes).beforeLogin(),
 		serveFrame(kmsg.SASLAuthenticate, 0, 2, (*Server).saslAuthenticate, noACL).upTo(maxLoginBytes).beforeLogin(),
-		serve(0, 13, (*Server).metadata, onTopic(acl.Describe)).afterReadIndex(),
+		serveFrame(kmsg.Metadata, 0, 13, (*Server).metadata, onTopic(acl.Describe)).afterReadIndex(),
 
 		serveFrame(kmsg.Produce, 3, 13, (*Server).produce, onTransaction(acl.Write)).
 			and(onTopic(acl.Write)).upTo(math.MaxInt32),
