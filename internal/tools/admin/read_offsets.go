@@ -17,6 +17,8 @@ const (
 	readUncommitted, readCommitted = 0, 1
 	// markerLag is the highest lag that transaction markers alone might explain.
 	markerLag = 64
+	// maxListed is how many partitions one broker is asked about at once. A node with 512 MiB admits that many.
+	maxListed = 40_000
 )
 
 type listed = kmsg.ListOffsetsResponseTopicPartition
@@ -25,36 +27,48 @@ type listed = kmsg.ListOffsetsResponseTopicPartition
 func (q *inquiry) list(
 	ctx context.Context, isolation int8, pick func(*Partition) (int64, bool),
 ) map[*Partition]listed {
-	request := kmsg.NewPtrListOffsetsRequest()
-	request.IsolationLevel = isolation
-	for _, t := range q.topics {
-		asked := kmsg.ListOffsetsRequestTopic{Topic: t.Name}
-		for _, p := range t.Partitions {
-			if timestamp, wanted := pick(p); wanted {
-				partition := kmsg.NewListOffsetsRequestTopicPartition()
-				partition.Partition, partition.Timestamp = p.Number, timestamp
-				asked.Partitions = append(asked.Partitions, partition)
-			}
-		}
-		if len(asked.Partitions) > 0 {
-			request.Topics = append(request.Topics, asked)
-		}
-	}
-	if len(request.Topics) == 0 {
-		return nil
-	}
 	answers := map[*Partition]listed{}
-	ask(ctx, q, request, func(_ int32, reply *kmsg.ListOffsetsResponse) {
-		for _, t := range reply.Topics {
-			what := "topic " + t.Topic
-			for _, answer := range t.Partitions {
-				if p := q.snapshot.Partition(t.Topic, answer.Partition); p != nil && q.ok(answer.ErrorCode, what) {
-					answers[p] = answer
+	for _, request := range listRequests(q.topics, pick) {
+		request.IsolationLevel = isolation
+		ask(ctx, q, request, func(_ int32, reply *kmsg.ListOffsetsResponse) {
+			for _, t := range reply.Topics {
+				what := "topic " + t.Topic
+				for _, answer := range t.Partitions {
+					if p := q.snapshot.Partition(t.Topic, answer.Partition); p != nil && q.ok(answer.ErrorCode, what) {
+						answers[p] = answer
+					}
 				}
 			}
-		}
-	})
+		})
+	}
 	return answers
+}
+
+// listRequests returns as few requests as name at most maxListed partitions of any leader each.
+func listRequests(topics []*Topic, pick func(*Partition) (int64, bool)) (requests []*kmsg.ListOffsetsRequest) {
+	led := map[int32]int{}
+	for _, t := range topics {
+		for _, p := range t.Partitions {
+			timestamp, wanted := pick(p)
+			if !wanted {
+				continue
+			}
+			turn := led[p.Leader] / maxListed
+			led[p.Leader]++
+			if turn == len(requests) {
+				requests = append(requests, kmsg.NewPtrListOffsetsRequest())
+			}
+			request := requests[turn]
+			if n := len(request.Topics); n == 0 || request.Topics[n-1].Topic != t.Name {
+				request.Topics = append(request.Topics, kmsg.ListOffsetsRequestTopic{Topic: t.Name})
+			}
+			asked := &request.Topics[len(request.Topics)-1]
+			partition := kmsg.NewListOffsetsRequestTopicPartition()
+			partition.Partition, partition.Timestamp = p.Number, timestamp
+			asked.Partitions = append(asked.Partitions, partition)
+		}
+	}
+	return requests
 }
 
 // offsets reads starts, stable offsets and ends in that order, so that none is past the next.
