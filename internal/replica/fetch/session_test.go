@@ -89,7 +89,7 @@ func TestAWatchedPartitionCostsLittleMemory(t *testing.T) {
 		want(t, c, next, next.Session, nil)
 	}
 	got := (heapBytes() - before) / (sessions * partitions)
-	wantKept(t, c, sessions, sessions*partitions)
+	wantCharged(t, c, sessions, sessions*keptBytes(1, partitions))
 	t.Logf("%d bytes for each partition of each session", got)
 	if got > wantBytes {
 		t.Errorf("want at most %d", wantBytes)
@@ -126,7 +126,11 @@ func TestSessionHoldsWhatWasAddedAndNotForgotten(t *testing.T) {
 		if !slices.EqualFunc(got, held, func(r Result, key Key) bool { return r.Key == key }) {
 			t.Fatalf("request %d: got %v, want %v", epoch, got, held)
 		}
-		wantKept(t, c, 1, len(held))
+		topics := map[string]bool{}
+		for _, key := range held {
+			topics[key.Topic] = true
+		}
+		wantCharged(t, c, 1, keptBytes(len(topics), len(held)))
 		for _, topic := range s.topics {
 			if topic.present == 0 || topic.isSparse() {
 				t.Fatalf("request %d: %d slots are kept for %d partitions", epoch, len(topic.slots), topic.present)

@@ -36,12 +36,13 @@ func (e SessionEpoch) next() SessionEpoch {
 }
 
 const (
-	// maxKeptPartitions bounds the partitions of all kept sessions together.
-	maxKeptPartitions = 1 << 20
-	// Under a memory limit they get an eighth of it at most.
-	// The dearest partition is alone in a topic with a long name.
-	memoryShare        = 8
-	keptPartitionBytes = 512
+	// maxKeptBytes bounds all kept sessions together. Under a memory limit they get an eighth of it at most.
+	maxKeptBytes = 512 << 20
+	memoryShare  = 8
+	// keptPartitionBytes allows for its slot, that of a forgotten partition, and its place in the session's lists.
+	keptPartitionBytes = 128
+	// keptTopicBytes allows for the longest name.
+	keptTopicBytes = 384
 	// maxKeptNameBytes, the longest that a topic's name can be, bounds the memory of each.
 	maxKeptNameBytes = 249
 	// A session that has been idle for abandonedAfter is dropped. Its client, if it returns, starts another.
@@ -55,12 +56,12 @@ const (
 //
 // A request that adds and forgets no partition writes to nothing here but its session's shard.
 type Sessions struct {
-	replicas   *replica.Manager
-	sessions   allowance
-	partitions allowance // the sum of the sizes of those kept
-	began      time.Time
-	nextSweep  atomic.Int64 // as a time.Duration since began
-	shards     [shardCount]shard
+	replicas  *replica.Manager
+	sessions  allowance
+	bytes     allowance // the sum of the sizes of those kept
+	began     time.Time
+	nextSweep atomic.Int64 // as a time.Duration since began
+	shards    [shardCount]shard
 }
 
 // shard holds the sessions whose ids are equal modulo shardCount.
@@ -75,9 +76,13 @@ type cached struct {
 	shard    *shard    // nil if it was never kept; set before any other request can find the session
 	id       SessionID // 0 if it is not, or no longer, kept
 	epoch    SessionEpoch
-	size     int  // the partitions that it is charged for
+	size     int  // the bytes that it is charged for
 	busy     bool // a request is running in it
 	lastUsed time.Time
+}
+
+func keptBytes(topics, partitions int) int {
+	return topics*keptTopicBytes + partitions*keptPartitionBytes
 }
 
 // allowance is a count with a limit.
@@ -110,7 +115,7 @@ func (a *allowance) give(n int) {
 func NewSessions(replicas *replica.Manager, slots int) *Sessions {
 	c := &Sessions{replicas: replicas, began: time.Now()}
 	c.sessions.limit = int64(slots)
-	c.partitions.limit = min(maxKeptPartitions, memory.Limit()/memoryShare/keptPartitionBytes)
+	c.bytes.limit = min(maxKeptBytes, memory.Limit()/memoryShare)
 	return c
 }
 
@@ -135,7 +140,7 @@ func (c *Sessions) acquire(req *Request) (*session, error) {
 	}
 	s := newSession(c.replicas, req)
 	if req.SessionEpoch == NewSession {
-		c.keep(s, len(req.Positions))
+		c.keep(s, keptBytes(0, len(req.Positions))) // settle charges for the topics
 	}
 	return s, nil
 }
@@ -174,18 +179,18 @@ func (c *Sessions) end(req *Request) {
 }
 
 // keep gives a new session an id and a place in the cache, if there is room.
-func (c *Sessions) keep(s *session, partitions int) {
+func (c *Sessions) keep(s *session, size int) {
 	if !c.sessions.take(1) {
 		return
 	}
-	if !c.partitions.take(partitions) {
+	if !c.bytes.take(size) {
 		c.sessions.give(1)
 		return
 	}
 	s.watching = true
 	for placed := false; !placed; {
 		id := SessionID(1 + rand.Int32N(math.MaxInt32))
-		s.cached = cached{shard: c.shardOf(id), id: id, epoch: NewSession.next(), size: partitions, busy: true}
+		s.cached = cached{shard: c.shardOf(id), id: id, epoch: NewSession.next(), size: size, busy: true}
 		placed = s.shard.add(s)
 	}
 }
@@ -221,10 +226,10 @@ func (c *Sessions) settle(s *session) SessionID {
 	s.shard.mu.Lock()
 	defer s.shard.mu.Unlock()
 	s.busy, s.lastUsed = false, time.Now()
-	switch {
+	switch size := keptBytes(len(s.topics), s.partitions); {
 	case s.id == 0:
-	case s.partitions > 0 && !s.unfit && c.partitions.take(s.partitions-s.size):
-		s.size = s.partitions
+	case s.partitions > 0 && !s.unfit && c.bytes.take(size-s.size):
+		s.size = size
 	default:
 		c.drop(s)
 	}
@@ -235,7 +240,7 @@ func (c *Sessions) settle(s *session) SessionID {
 func (c *Sessions) drop(s *session) {
 	delete(s.shard.kept, s.id)
 	c.sessions.give(1)
-	c.partitions.give(s.size)
+	c.bytes.give(s.size)
 	s.id, s.size = 0, 0
 }
 

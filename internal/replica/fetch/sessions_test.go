@@ -43,16 +43,22 @@ func want(t *testing.T, c *Sessions, req *Request, id SessionID, err error) {
 	}
 }
 
+// wantKept is for partitions that are each alone in their topic.
 func wantKept(t *testing.T, c *Sessions, sessions, partitions int) {
+	t.Helper()
+	wantCharged(t, c, sessions, keptBytes(partitions, partitions))
+}
+
+func wantCharged(t *testing.T, c *Sessions, sessions, size int) {
 	t.Helper()
 	kept := 0
 	for i := range c.shards {
 		kept += len(c.shards[i].kept)
 	}
-	counted, charged := int(c.sessions.used.Load()), int(c.partitions.used.Load())
-	if kept != sessions || counted != sessions || charged != partitions {
-		t.Fatalf("%d sessions, counted as %d, with %d partitions are kept, want %d with %d",
-			kept, counted, charged, sessions, partitions)
+	counted, charged := int(c.sessions.used.Load()), int(c.bytes.used.Load())
+	if kept != sessions || counted != sessions || charged != size {
+		t.Fatalf("%d sessions, counted as %d, with %d bytes are kept, want %d with %d",
+			kept, counted, charged, sessions, size)
 	}
 }
 
@@ -86,11 +92,11 @@ func TestSessionIsChargedForItsPartitions(t *testing.T) {
 		}, 0, nil)
 	wantKept(t, c, 0, 0)
 
-	others := int(c.partitions.limit) - 1
-	c.partitions.used.Store(int64(others))
+	others := int(c.bytes.limit) - keptBytes(1, 1)
+	c.bytes.used.Store(int64(others))
 	want(t, c, request(0, NewSession, "a", "b"), 0, nil)
 	want(t, c, request(start(t, c, "a"), 1, "b"), 0, nil)
-	wantKept(t, c, 0, others)
+	wantCharged(t, c, 0, others)
 }
 
 func TestSessionWithAnImpossibleNameIsNotKept(t *testing.T) {
