@@ -2,6 +2,7 @@ package admin
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 )
 
@@ -13,14 +14,15 @@ func TestNoBrokerIsAskedForTooManyOffsetsAtOnce(t *testing.T) {
 	for number, leader := range []int32{0, 0, 1, -1, 0} {
 		topics[1].Partitions = append(topics[1].Partitions, &Partition{Number: int32(number), Leader: leader})
 	}
-	got := ""
+	var got strings.Builder
 	for _, request := range listRequests(topics, func(p *Partition) (int64, bool) { return latest, p.Leader >= 0 }) {
 		for _, topic := range request.Topics {
-			got += fmt.Sprintf("%s: %d from %d, ", topic.Topic, len(topic.Partitions), topic.Partitions[0].Partition)
+			fmt.Fprintf(&got, "%s: %d from %d, ", topic.Topic, len(topic.Partitions),
+				topic.Partitions[0].Partition)
 		}
-		got += "| "
+		got.WriteString("| ")
 	}
-	if want := fmt.Sprintf("a: %d from 0, b: 2 from 0, | b: 2 from 1, | ", 2*maxListed-2); got != want {
-		t.Errorf("got %q, want %q", got, want)
+	if want := fmt.Sprintf("a: %d from 0, b: 2 from 0, | b: 2 from 1, | ", 2*maxListed-2); got.String() != want {
+		t.Errorf("got %q, want %q", &got, want)
 	}
 }
