@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/partita-log/partita/internal/base/clock"
+	"github.com/partita-log/partita/internal/replica"
 )
 
 const (
@@ -17,10 +18,12 @@ const (
 
 	firstLoadRetry = 100 * time.Millisecond
 	lastLoadRetry  = time.Minute
+	// lastHealingRetry is for a load that has met damage, which is soon healed or found lost.
+	lastHealingRetry = 2 * time.Second
 )
 
-// load replays the partition until that succeeds or the driver resigns. A part
-// of the log is never served: its keys would fall back to older states.
+// load replays the partition until that succeeds or the driver resigns. A part of the log is not served, since its
+// keys would fall back to older states. The exception is damage that no replica can heal, which the log passes over.
 func (d *Driver[S, Record]) load() {
 	for pause := firstLoadRetry; ; pause = min(2*pause, lastLoadRetry) {
 		select {
@@ -36,6 +39,8 @@ func (d *Driver[S, Record]) load() {
 		case err == nil:
 			close(d.loaded)
 			return
+		case errors.Is(err, replica.ErrHealing):
+			pause = min(pause, lastHealingRetry)
 		case awaitsCluster(err):
 			pause = firstLoadRetry
 		default:

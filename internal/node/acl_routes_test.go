@@ -50,6 +50,10 @@ func probe(key kmsg.Key, version int16, t topic, on kmsg.ACLResourceType) kmsg.R
 		return ext.Request(ext.ReleaseQuery{Group: t.name, Topics: names})
 	case ext.AcceptLoss:
 		return ext.Request(ext.LossQuery{})
+	case ext.DescribeDamage:
+		return ext.Request(ext.DamageQuery{})
+	case ext.RepairTopic:
+		return ext.Request(ext.RepairQuery{Topic: t.name})
 	default:
 	}
 	req := key.Request()
@@ -187,6 +191,7 @@ func apiName(key kmsg.Key) string {
 	own := map[kmsg.Key]string{
 		ext.DescribeGrowth: "DescribeGrowth", ext.DescribeHolds: "DescribeHolds",
 		ext.ReleaseHolds: "ReleaseHolds", ext.AcceptLoss: "AcceptLoss",
+		ext.DescribeDamage: "DescribeDamage", ext.RepairTopic: "RepairTopic",
 	}
 	if name, ok := own[key]; ok {
 		return name

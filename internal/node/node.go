@@ -190,7 +190,7 @@ func (n *Node) serve() error {
 		NodeID: n.id, ClusterID: n.quorum.ClusterID(), Logger: n.logger, Settings: n.settings.Load,
 		Image:      n.quorum.Image,
 		Controller: n.controller, QuorumStatus: n.quorum.Status, Groups: n.groups, Transactions: n.transactions,
-		Replicas: n.replicas, Listeners: n.clients.logins, Growth: n.growth,
+		Replicas: n.replicas, Listeners: n.clients.logins, Growth: n.growth, Healer: n.healer,
 		Policy: n.policy(), Traffic: n.traffic,
 	})
 	server := network.Serve(n.clients.listeners, n.networkOptions())

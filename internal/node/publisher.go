@@ -13,6 +13,7 @@ import (
 	"github.com/partita-log/partita/internal/coordinator/txn"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/replica"
+	"github.com/partita-log/partita/internal/replica/heal"
 	"github.com/partita-log/partita/internal/resize/barrier"
 )
 
@@ -20,6 +21,7 @@ import (
 // does. They start once the node has registered, because the roles in earlier images were an earlier run's.
 type dataPlane struct {
 	replicas     *replica.Manager
+	healer       *heal.Healer
 	groups       *group.Coordinator
 	growth       *barrier.Manager
 	transactions *txn.Coordinator
@@ -42,12 +44,17 @@ func (n *Node) startDataPlane() (err error) {
 		NodeID: n.id, Settings: n.settings.Load, Logger: n.logger, Controller: n.controller, Peers: n.peers,
 		DiskFull: n.store.Full,
 	}, n.latest)
+	n.healer = heal.Start(heal.Options{
+		NodeID: n.id, Store: n.store, Image: n.quorum.Image, Peers: n.peers, Logger: n.logger,
+		CountLoss: n.controller.CountDamageLoss,
+	})
 	n.replicas, err = replica.Start(replica.Options{
 		NodeID: n.id, Store: n.store, Settings: n.settings.Load, Logger: n.logger, Controller: n.controller,
-		Growth: n.growth, Dial: n.dialLeader,
+		Growth: n.growth, Healer: n.healer, Dial: n.dialLeader,
 	}, n.latest)
 	if err != nil {
 		n.growth.Close()
+		n.healer.Close()
 		return err
 	}
 	n.groups = group.New(group.Options{
@@ -76,6 +83,7 @@ func (n *Node) stopDataPlane() {
 	n.transactions.Close()
 	n.groups.Close()
 	n.replicas.Close()
+	n.healer.Close()
 }
 
 // publish goes from the log upwards. The barriers come first, so that no batch is appended under the new image without

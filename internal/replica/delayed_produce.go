@@ -92,8 +92,6 @@ func (r RequiredOffset) outcome(p *awakePartition) error {
 		return nil
 	case p.reached.epoch != r.Epoch || p.asLeader == nil:
 		return kerr.NotLeaderForPartition
-	case p.damage.Load() != nil:
-		return kafka.Errorf(kerr.KafkaStorageError, "%v", p.damage.Load())
 	case r.Condition == Replicated && p.asLeader.underMinISR():
 		return kerr.NotEnoughReplicasAfterAppend
 	}

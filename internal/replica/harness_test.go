@@ -42,7 +42,6 @@ type cluster struct {
 	isolated  map[kafka.NodeID]bool
 	streams   []*pipeEnd
 	proposals []controller.ISRChange
-	damaged   []controller.Replica
 	sentBytes int
 }
 
@@ -243,13 +242,6 @@ func (n *testNode) AlterISR(_ context.Context, changes []controller.ISRChange) e
 	n.cluster.mu.Lock()
 	defer n.cluster.mu.Unlock()
 	n.cluster.proposals = append(n.cluster.proposals, changes...)
-	return nil
-}
-
-func (n *testNode) ReportDamage(_ context.Context, replicas []controller.Replica) error {
-	n.cluster.mu.Lock()
-	defer n.cluster.mu.Unlock()
-	n.cluster.damaged = replicas
 	return nil
 }
 

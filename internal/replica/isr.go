@@ -18,7 +18,7 @@ const (
 )
 
 // isrManager shrinks and expands ISRs, as Kafka's isr-expiration task and AlterPartitionManager do. It checks only the
-// partitions that are not at rest: those with a follower behind, a change pending, or damage to report. It asks the
+// partitions that are not at rest: those with a follower behind, or a change pending. It asks the
 // controller for all their changes at once. While there are none it has no timer.
 type isrManager struct {
 	manager *Manager
@@ -82,7 +82,6 @@ func (im *isrManager) take(list *[]*awakePartition) []*awakePartition {
 // controllerRequests is what one round asks of the controller.
 type controllerRequests struct {
 	changes []controller.ISRChange
-	damaged []controller.Replica
 }
 
 func (im *isrManager) run(ctx context.Context) {
@@ -123,11 +122,6 @@ func (im *isrManager) send(ctx context.Context, r *controllerRequests) {
 	ctx, cancel := context.WithTimeout(ctx, controllerTimeout)
 	defer cancel()
 	m := im.manager
-	if len(r.damaged) > 0 {
-		if err := m.Controller.ReportDamage(ctx, r.damaged); err != nil {
-			m.Logger.Debug("cannot report damage yet", "replicas", len(r.damaged), "error", err)
-		}
-	}
 	if len(r.changes) > 0 {
 		if err := m.Controller.AlterISR(ctx, r.changes); err != nil {
 			m.Logger.Debug("cannot change in-sync sets yet", "partitions", len(r.changes), "error", err)
@@ -135,22 +129,13 @@ func (im *isrManager) send(ctx context.Context, r *controllerRequests) {
 	}
 }
 
-// checkISR is one tick of one partition: it shrinks or expands the ISR if that is due, or reports damage.
+// checkISR is one tick of one partition: it shrinks or expands the ISR if that is due.
 // It returns whether another tick is needed, in which case the caller must schedule that.
 func (p *awakePartition) checkISR(r *controllerRequests) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	again := false
-	switch {
-	case p.state == nil:
-	case p.damage.Load() != nil:
-		again = len(p.state.Replicas) > 1 // the only copy is never given up
-		if again {
-			r.damaged = append(r.damaged, controller.Replica{
-				Topic: p.id.Topic, Partition: p.id.Partition, AssignedAt: p.id.AssignedAt,
-			})
-		}
-	case p.asLeader != nil:
+	if p.state != nil && p.asLeader != nil {
 		bounds, _ := p.log.Load().Records().Bounds()
 		again = p.asLeader.tick(isrCheckInterval, bounds.End, p.isrEligible)
 		p.advanceHighWatermark() // it may have stopped waiting for a follower

@@ -27,6 +27,7 @@ type Options struct {
 
 	Controller Controller
 	Growth     Growth // may be nil
+	Healer     Healer // may be nil, if nothing will be damaged
 	// Dial opens a stream to a leader, whose node hands it to Serve.
 	Dial func(ctx context.Context, leader kafka.NodeID) (Stream, error)
 	// Streams is how many it opens to each leader. Zero suits the machine and the cluster.
@@ -37,8 +38,6 @@ type Options struct {
 type Controller interface {
 	// AlterISR is Kafka's AlterPartition. A change takes effect only when it comes back in the metadata.
 	AlterISR(context.Context, []controller.ISRChange) error
-	// ReportDamage names replicas whose files are bad.
-	ReportDamage(context.Context, []controller.Replica) error
 	// BrokerEpoch is that of this run of the node.
 	BrokerEpoch() metadata.Index
 	// Leased reports whether the node has heard from the controller too recently to have been fenced.
@@ -92,7 +91,7 @@ func Start(options Options, image *metadata.Image) (*Manager, error) {
 		m.add(topic)
 	}
 	m.Store.GuardRetention(m.Growth)
-	m.Store.Maintain(m.logConfig, m.openAndCheck)
+	m.Store.Maintain(m.logConfig, m.attend)
 	m.workers.Go(func() { m.sleeper.run(m.running) })
 	m.workers.Go(func() { m.isr.run(m.running) })
 	return m, nil
@@ -207,9 +206,8 @@ func (m *Manager) LogEnd(id kafka.TopicID, index kafka.Partition) (kafka.Epoch, 
 		return 0, 0, err
 	}
 	if _, replica, err := p.assignment(topic.meta.Load()); err == nil && p.awake.Load() == nil {
-		if summary := m.Store.Summary(replica); !summary.Damaged {
-			return summary.LastEpoch, summary.End, nil
-		}
+		summary := m.Store.Summary(replica)
+		return summary.LastEpoch, summary.End, nil
 	}
 	a, l, err := p.acquireLog()
 	if err != nil {
@@ -237,10 +235,13 @@ func (m *Manager) logConfig(id store.ReplicaID) *log.Config {
 	return nil
 }
 
-// openAndCheck is Partition.openAndCheck for a log that the store names.
-func (m *Manager) openAndCheck(id store.ReplicaID) {
+// attend looks after a log that the store names: one that is damaged, or whose high watermark lags.
+func (m *Manager) attend(id store.ReplicaID) {
+	if m.Healer != nil {
+		m.Healer.Attend(id)
+	}
 	if p := m.partitionOf(id); p != nil {
-		p.openAndCheck()
+		p.wakeAndOpen()
 	}
 }
 

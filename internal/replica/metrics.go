@@ -22,24 +22,5 @@ func (m *Manager) LogRanges(id kafka.TopicID) []kafka.LogRange {
 	return ranges
 }
 
-// Damaged counts this node's replicas that are offline because their files were found to be bad.
-func (m *Manager) Damaged() (count int) {
-	for meta := range m.image.Load().Topics() {
-		if topic := m.find(meta.ID); topic != nil {
-			count += topic.damaged()
-		}
-	}
-	return count
-}
-
-func (t *Topic) damaged() (count int) {
-	for p := range t.partitions() {
-		if a := p.awake.Load(); a != nil && a.damage.Load() != nil { // one that is damaged stays awake
-			count++
-		}
-	}
-	return count
-}
-
 // Awake counts this node's replicas that are not asleep.
 func (m *Manager) Awake() int { return int(m.sleeper.awake.Load()) }

@@ -47,10 +47,9 @@ type awakePartition struct {
 	used    atomic.Bool // since the sleeper last looked
 	opened  atomic.Bool // the log is open, and the role has been taken up with it
 
-	openMu sync.Mutex                 // lets one caller open the log while the others wait
-	log    atomic.Pointer[store.Log]  // written under mu; pinned from its opening until the sleeper is done with p
-	damage atomic.Pointer[log.Damage] // set once, under mu; the replica is offline from then on
-	warned atomic.Bool                // a storage error has been logged
+	openMu sync.Mutex                // lets one caller open the log while the others wait
+	log    atomic.Pointer[store.Log] // written under mu; pinned from its opening until the sleeper is done with p
+	warned atomic.Bool               // a storage error has been logged
 
 	// The partition's mu guards the fields below.
 
@@ -146,15 +145,11 @@ func (p *Partition) acquireLog() (*awakePartition, *store.Log, error) {
 	return a.finishAcquire(nil)
 }
 
-// openAndCheck wakes a replica that nobody may ask for, so that its high watermark moves or its damage is reported.
-func (p *Partition) openAndCheck() {
-	a, l, err := p.acquireLog()
-	if err != nil {
-		return
+// wakeAndOpen wakes a replica that nobody may ask for, so that its high watermark moves.
+func (p *Partition) wakeAndOpen() {
+	if a, _, err := p.acquireLog(); err == nil {
+		a.releaseLog()
 	}
-	defer a.releaseLog()
-	_, err = l.Records().Bounds()
-	_ = a.kafkaError(err) // notes damage
 }
 
 // open pins the log, unless another caller just has. The caller shares roleMu.
@@ -179,8 +174,10 @@ func (p *awakePartition) open() error {
 	return nil
 }
 
-// kafkaError gives an error of the layers below its Kafka code. It is also how damage comes to be noted, so every
-// such error must pass through it or noteFailure. The caller must not hold p.mu.
+// kafkaError gives an error of the layers below its Kafka code.
+//
+// Damage gets KAFKA_STORAGE_ERROR, on which every client tries the same offset again. So healing is a mere delay,
+// and no client skips the records or resets its position.
 func (p *awakePartition) kafkaError(err error) error {
 	switch {
 	case err == nil || errors.As(err, new(*kerr.Error)):
@@ -189,23 +186,15 @@ func (p *awakePartition) kafkaError(err error) error {
 		return kerr.OffsetOutOfRange
 	case errors.Is(err, log.ErrClosed) || errors.Is(err, store.ErrClosed):
 		return kerr.NotLeaderForPartition
-	case !errors.Is(err, store.ErrFull): // which the store reports itself
-		p.mu.Lock()
-		defer p.mu.Unlock()
+	case !errors.Is(err, store.ErrFull) && !errors.As(err, new(*log.Damage)): // the store reports those itself
 		p.noteFailure(err)
 	}
 	return kafka.Errorf(kerr.KafkaStorageError, "%v", err)
 }
 
-// noteFailure logs a replica's first storage error, and has damage reported. The caller holds p.mu.
+// noteFailure logs a replica's first storage error.
 func (p *awakePartition) noteFailure(err error) {
-	damage, _ := errors.AsType[*log.Damage](err)
-	fresh := damage != nil && p.damage.CompareAndSwap(nil, damage)
-	if fresh {
-		p.scheduleISRCheck()
-		p.completeAndNotify(everyone)
-	}
-	if !p.warned.Swap(true) || fresh {
+	if !p.warned.Swap(true) {
 		p.topic.manager.Logger.Error("a replica cannot use its log",
 			"topic", p.topic.Name, "partition", p.id.Partition, "error", err)
 	}

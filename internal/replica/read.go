@@ -1,6 +1,8 @@
 package replica
 
 import (
+	"errors"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/partita-log/partita/internal/kafka"
@@ -140,6 +142,7 @@ func (p *Partition) End(epoch kafka.Epoch) (RequiredOffset, error) {
 
 // Scan visits every record below the high watermark, until visit fails. It is long
 // work, so it does not hold up a change of role, but fails if there was one.
+// It fails with ErrHealing at damage that may yet be healed, and passes over any other.
 func (p *Partition) Scan(epoch kafka.Epoch, visit func(*batch.Record) error) error {
 	a, l, err := p.acquireLeaderLog(epoch)
 	if err != nil {
@@ -148,11 +151,13 @@ func (p *Partition) Scan(epoch kafka.Epoch, visit func(*batch.Record) error) err
 	a.releaseRole()
 	defer a.endScan()
 	var stopped error
-	err = l.Records().Scan(func(r *batch.Record) bool {
+	err = l.Records().ScanAround(func(r *batch.Record) bool {
 		stopped = visit(r)
 		return stopped == nil
-	})
+	}, a.skipsInScan)
 	switch {
+	case errors.As(err, new(*log.Damage)):
+		return ErrHealing
 	case err != nil:
 		return a.kafkaError(err)
 	case stopped != nil:

@@ -70,9 +70,6 @@ func (p *awakePartition) applyAwake(c *stateChange) {
 	}
 	p.state = new(c.state)
 	p.maybeBecomeLeader()
-	if p.damage.Load() != nil {
-		p.scheduleISRCheck() // which reports it, now that there may be other replicas to take over
-	}
 }
 
 // takeRole is the part of a change that is the same asleep and awake. A follower subscribes to its leader, and
@@ -143,7 +140,7 @@ func (p *awakePartition) maybeBecomeLeader() {
 
 // beginToLead begins a leader epoch, or goes on with one after sleep. The caller holds p.mu.
 func (p *awakePartition) beginToLead(records log.Reader) {
-	bounds, _ := records.Bounds() // every use of a damaged log reports that
+	bounds, _ := records.Bounds() // every use of a log that has failed reports that
 	_, epochStart := records.EpochEnd(p.state.LeaderEpoch - 1)
 	p.asLeader = newLeaderState(p.topic.manager.NodeID, p.state, bounds.End)
 	//rule:sleep-keeps-epoch-start

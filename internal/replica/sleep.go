@@ -76,7 +76,7 @@ func (m *Manager) settledSummary(id store.ReplicaID) (summary log.Summary, settl
 	summary = m.Store.Summary(id)
 	//rule:sleep-only-settled-logs-answer
 	committed := summary.HighWatermark == summary.End
-	return summary, committed && !summary.Damaged
+	return summary, committed
 }
 
 // sleepingLeader is what a sleeping leader can tell clients.
@@ -132,7 +132,7 @@ func (p *awakePartition) retire() {
 
 // comeToRest reports whether the replica may sleep. The caller holds both locks.
 func (p *awakePartition) comeToRest() bool {
-	if p.damage.Load() != nil || p.changing {
+	if p.changing {
 		return false
 	}
 	l := p.log.Load()

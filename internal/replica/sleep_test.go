@@ -187,7 +187,7 @@ func TestASleepingLeaderAnswersAsIfAwake(t *testing.T) {
 			c.sleep()
 			asleep := n.answers(end, epochs...)
 			c.wantAllAsleep()
-			n.partition().openAndCheck()
+			n.partition().wakeAndOpen()
 			if awake := n.answers(end, epochs...); !reflect.DeepEqual(asleep, awake) {
 				t.Fatalf("asleep it answers\n%q\nand awake\n%q", asleep, awake)
 			}
@@ -337,7 +337,7 @@ func TestAnIdleFollowerStaysInTheISROfALeaderThatWakes(t *testing.T) {
 		c.sleep()
 		c.isolate(2)
 		for range 60 {
-			c.nodes[0].partition().openAndCheck()
+			c.nodes[0].partition().wakeAndOpen()
 			c.pass(time.Second)
 		}
 		c.wantProposal()

@@ -122,7 +122,7 @@ func (s *sleeper) run(ctx context.Context) {
 			s.thin(0, s.awake.Load())
 		case <-s.wake:
 			for n := s.unsettled.length(); n > 0 && ctx.Err() == nil; n-- {
-				s.unsettled.pop().openAndCheck()
+				s.unsettled.pop().wakeAndOpen()
 			}
 			if s.crowded() && clock.Sleep(ctx, crowdedInterval) && !s.thin(s.limit(), triesPerRound) {
 				raise(s.wake)

@@ -160,7 +160,7 @@ func (s *subscription) serve(frame []byte, from lane, maxBytes int) []byte {
 	}
 	frame, err = s.appendBatches(frame, p, l, from, maxBytes)
 	if err != nil && !errors.Is(err, errNotSubscribed) {
-		_ = p.kafkaError(err) // notes damage
+		_ = p.kafkaError(err) // logs it; after damage, the follower waits until that is healed or dropped
 		s.enqueue(laneParked)
 	}
 	return frame
@@ -186,6 +186,8 @@ func (s *subscription) attach(frame []byte, p *awakePartition, l *store.Log) []b
 	switch f := p.asLeader.follower(s.sender.follower); {
 	case err != nil || f == nil || f.assignedAt != s.assignedAt:
 		s.enqueue(laneParked)
+	case p.mustTruncateFully(f, bounds, &s.request) && isDamagedBelow(l, s.request.End):
+		s.enqueue(laneParked) // the follower may have the only good copy
 	case p.mustTruncateFully(f, bounds, &s.request):
 		s.phase = over
 		frame = (&message{Kind: kindTruncateFully, Handle: s.handle}).appendTo(frame)

@@ -59,8 +59,6 @@ func (s *script) clusterCommand(d *decision, command *datadriven.TestData, lines
 		}
 	case "isr":
 		d.alterISR(parseAll(lines, s.isrChange))
-	case "damage":
-		d.replaceDamaged(ids[0], parseAll(lines, func(line string) Replica { return s.replica(ids[0], line) }))
 	case "log-ends":
 		s.reportLogEnds(lines)
 		fmt.Fprintf(&s.out, "%d stranded\n", len(d.awaitingUncleanRecovery()))
@@ -143,15 +141,6 @@ func (s *script) isrChange(line string) ISRChange {
 		change.ISR, change.Joining = append(change.ISR, joiner.Node), append(change.Joining, joiner)
 	}
 	return change
-}
-
-func (s *script) replica(node kafka.NodeID, line string) Replica {
-	key, p := s.lookUp(line)
-	at, _ := p.AssignedAt(node)
-	if _, given, ok := strings.Cut(line, " "); ok {
-		at = metadata.Index(s.number(given))
-	}
-	return Replica{key.topic, key.number, at}
 }
 
 func (s *script) reportLogEnds(lines []string) {

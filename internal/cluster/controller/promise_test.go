@@ -114,12 +114,6 @@ func (m *model) setMinimum(t *rapid.T) {
 	})
 }
 
-func (m *model) damage(t *rapid.T) {
-	id := m.drawNode(t).ID
-	at, _ := m.partition().AssignedAt(id)
-	m.decide(func(d *decision) { d.replaceDamaged(id, []Replica{{Topic: m.image.Topic("t").ID, AssignedAt: at}}) })
-}
-
 func (m *model) check(t *rapid.T) {
 	p := m.partition()
 	sets := p.ReplicaSets()
@@ -147,7 +141,7 @@ func TestInSyncAndEligibleReplicasHoldEveryCommittedRecord(t *testing.T) {
 		r.Repeat(map[string]func(*rapid.T){
 			"": m.check, "commit": m.commitRecord, "isr": m.alterISR, "restart": m.restart, "judge": m.judge,
 			"stop":     m.stop,
-			"reassign": m.reassign, "minimum": m.setMinimum, "damage": m.damage,
+			"reassign": m.reassign, "minimum": m.setMinimum,
 			"review": func(*rapid.T) { m.decide(func(d *decision) { d.rebalanceLeaders(topicSet{all: true}) }) },
 		})
 	})

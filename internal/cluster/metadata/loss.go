@@ -22,12 +22,16 @@ const (
 	// QuorumRecovery went on from one survivor's metadata.
 	QuorumRecovery
 
+	// DamagedRecords is an operator's word that a replica may drop records of which there is no good copy.
+	DamagedRecords
 	// LossCauses is how many causes there are.
 	LossCauses
 )
 
 func (c LossCause) String() string {
-	return [LossCauses]string{"unclean_election", "lossy_restart", "lost_directory", "quorum_recovery"}[c]
+	return [LossCauses]string{
+		"unclean_election", "lossy_restart", "lost_directory", "quorum_recovery", "damaged_records",
+	}[c]
 }
 
 // Loss sums up the events of one cause. It is metadata, and not a counter in some node's memory, because most such

@@ -41,6 +41,7 @@ const (
 	Growth
 	Watermarks
 	Console
+	Healing
 )
 
 // maxMessageBytes is zero for a service that this release does not know.
@@ -50,6 +51,8 @@ func (s Service) maxMessageBytes() int {
 		return 512 << 20
 	case Replication, Transactions, LogEnds, Growth, Watermarks:
 		return 128 << 20
+	case Healing: // the largest batch, in base64
+		return 192 << 20
 	case Heartbeat, Console:
 		return 16 << 20
 	default:

@@ -21,6 +21,8 @@ const (
 	DescribeHolds  kmsg.Key = 32001
 	ReleaseHolds   kmsg.Key = 32002
 	AcceptLoss     kmsg.Key = 32003
+	DescribeDamage kmsg.Key = 32004
+	RepairTopic    kmsg.Key = 32005
 )
 
 const (

@@ -15,6 +15,7 @@ import (
 	"github.com/partita-log/partita/internal/coordinator/group"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/replica"
+	"github.com/partita-log/partita/internal/replica/heal"
 	"github.com/partita-log/partita/internal/storage/store"
 )
 
@@ -27,6 +28,7 @@ type Options struct {
 	Peers       *peer.Transport // nil without a cluster port
 	Store       *store.Store
 	Replicas    *replica.Manager
+	Healer      *heal.Healer
 	Groups      *group.Coordinator
 	Traffic     *meter.Traffic // nil if nobody will call Read
 	Connections func() (open, limit int)
@@ -61,6 +63,7 @@ type Reading struct {
 	Term                                uint64
 	Voters                              int
 
+	Data                     store.Usage
 	Syncs                    meter.Spans
 	DiskFull, DiskFailing    bool
 	FailedWrites             uint64
@@ -74,7 +77,7 @@ func (m *Monitor) Read() *Reading {
 		Census: takeCensus(m.Quorum.Image(), m.NodeID), Survey: m.awaitSurvey(), Traffic: m.Traffic,
 		Groups: m.Groups.Count(), HoldBreaches: m.Groups.Breaches(), Leased: m.Controller.Leased(),
 		Syncs: m.Store.Syncs(), DiskFull: m.Store.Full(), Stalled: m.Store.Stalled(),
-		DiskFailing: m.Store.Failing() != nil, FailedWrites: m.Store.FailedWrites(),
+		DiskFailing: m.Store.Failing() != nil, FailedWrites: m.Store.FailedWrites(), Data: m.Store.Usage(),
 	}
 	r.Connections, r.ConnectionLimit = m.Connections()
 	leader, term, known := m.Quorum.Leader()

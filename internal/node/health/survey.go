@@ -20,6 +20,8 @@ const (
 type Survey struct {
 	Damaged int
 	Awake   int // replicas
+	// LostOffsets are those of the damaged replicas of which no good copy has been found.
+	LostOffsets int64
 	// Lags has the pairs of a group and a topic that most need attention, as many as the settings allow.
 	Lags     []machine.TopicLag
 	Omitted  int   // pairs
@@ -39,8 +41,9 @@ func (m *Monitor) awaitSurvey() *Survey {
 }
 
 func (m *Monitor) survey() *Survey {
-	s := &Survey{Damaged: m.Replicas.Damaged(), Awake: m.Replicas.Awake(), Complete: true}
+	s := &Survey{Awake: m.Replicas.Awake(), Complete: true}
 	limit := m.Settings().MetricsMaxGroupSeries
+	s.Damaged, s.LostOffsets = m.Healer.Count()
 	logs := m.askLeaders(m.Groups.ConsumedTopics())
 	loaded := m.Groups.Lags(logs, func(p machine.TopicLag) { s.add(p, limit) })
 	s.Complete = s.Complete && loaded

@@ -3,6 +3,7 @@ package metrics
 import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"time"
 
 	"github.com/partita-log/partita/internal/base/meter"
 	"github.com/partita-log/partita/internal/cluster/metadata"
@@ -106,6 +107,15 @@ func (s sink) disk(r *health.Reading) {
 		r.FailedWrites, "Writes that have failed for another reason than lack of space.")
 	s.family("disk_stall_seconds", "How long the oldest unfinished write has at least been running.").gauge(
 		r.Stalled.Seconds())
+	s.gauge("data_files", r.Data.Files, "Finished data files, as of the last checkpoint.")
+	s.family("data_bytes", "The size of those files.").gauge(float64(r.Data.Bytes))
+	s.family("data_dead_bytes", "Bytes of deleted batches in them.").gauge(float64(r.Data.DeadBytes))
+	var waited time.Duration
+	if !r.Data.DeadSince.IsZero() {
+		waited = max(time.Since(r.Data.DeadSince), 0)
+	}
+	s.family("data_dead_age_seconds", "How long the oldest deleted record has awaited its erasure, or 0.").gauge(
+		waited.Seconds())
 	if r.DiskBytes > 0 {
 		s.family("disk_size_bytes", "The size of the data directory's volume.").gauge(float64(r.DiskBytes))
 		s.family("disk_free_bytes", "Free space on the data directory's volume.").gauge(float64(r.DiskFreeBytes))
@@ -113,7 +123,9 @@ func (s sink) disk(r *health.Reading) {
 }
 
 func (s sink) survey(survey *health.Survey) {
-	s.gauge("damaged_replicas", survey.Damaged, "Replicas on this node that are offline because their files are bad.")
+	s.gauge("damaged_replicas", survey.Damaged, "Replicas on this node with damaged batches that are not healed yet.")
+	s.family("lost_offsets", "Offsets in those batches of which no replica that answers has a good copy.").gauge(
+		float64(survey.LostOffsets))
 	s.gauge("awake_replicas", survey.Awake,
 		"Replicas on this node whose state is in memory. At max.awake.partitions, each that wakes displaces another.")
 	lag := s.family("group_lag_records",

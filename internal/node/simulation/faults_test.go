@@ -1,11 +1,8 @@
 package simulation
 
 import (
-	"errors"
 	"math/rand/v2"
 	"slices"
-	"strings"
-	"testing/synctest"
 	"time"
 
 	"github.com/partita-log/partita/internal/cluster/metadata"
@@ -16,8 +13,6 @@ import (
 
 const (
 	longestFault = 12 * time.Second // outlasts a lease
-	// uncheckedBytes start a batch, and are not under its checksum.
-	uncheckedBytes = 17
 )
 
 // A fault has random numbers of its own, so that what it does cannot shift the faults that follow.
@@ -159,45 +154,6 @@ func (w *world) wipe(rng *rand.Rand) {
 		return disktest.New()
 	}})
 	w.resetAll(h) // late words of the old node would make the new one look like a second with its id
-}
-
-// flipBit needs log.sync: without it any crash casts doubt on a replica, and the damaged one may be
-// the last that is trusted.
-func (w *world) flipBit(rng *rand.Rand) {
-	synctest.Wait() // so that no file goes away meanwhile
-	h, p := w.victim(rng), oneOf(rng, w.partitions...)
-	id, held := p.replicaOn(h.id, w.image)
-	if !held || !w.sync || !h.serving() || h.doom != nil {
-		return
-	}
-	dir := "logs/" + id.String()
-	names, _ := h.disk.List(dir) // there is no folder before the first write
-	names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasSuffix(name, ".log") })
-	if len(names) == 0 || !w.afford(h, &id) {
-		return
-	}
-	name := oneOf(rng, names...)
-	file, err := h.disk.Open(dir + "/" + name)
-	w.must(err)
-	size, err := file.Size()
-	w.must(err)
-	if size > 0 {
-		position := rng.Int64N(size)
-		bit := rng.IntN(8)
-		content := []byte{0}
-		if rng.IntN(2) == 0 {
-			position %= uncheckedBytes
-		}
-		w.trace.add("FLIP n%d %s %s, bit %d of byte %d of %d", h.id, p, name, bit, position, size)
-		_, readErr := file.ReadAt(content, position)
-		_, writeErr := file.WriteAt([]byte{content[0] ^ 1<<bit}, position)
-		w.must(errors.Join(readErr, writeErr, file.Sync()))
-		h.flipped = append(h.flipped, id)
-		if rng.IntN(2) == 0 { // so that the damage is copied before the scrub finds it
-			w.move(p, rng)
-		}
-	}
-	w.must(file.Close())
 }
 
 // loss is data that one node has lost, or is about to.

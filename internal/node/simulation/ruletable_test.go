@@ -158,7 +158,7 @@ var rules = []rule{
 	},
 	{
 		name: "kip966-disqualified-not-eligible", becomes: skipped,
-		test: "TestDecisions/damage",
+		test: "TestDecisions/kip966_lost",
 	},
 	{
 		name: "kip966-notice-unclean-shutdown", becomes: alwaysFalse,

@@ -109,8 +109,9 @@ func (w *world) simulate() {
 	if w.transactional {
 		w.concludeTransactions()
 	}
-	if w.loss != nil && w.loss.replica != nil { // the nodes must find the damage before the last check reads it
-		w.pass(2 * scrubTime)
+	if slices.ContainsFunc(w.hosts[:], func(h *host) bool { return len(h.flipped) > 0 }) {
+		w.pass(findTime)
+		w.must(w.healed())
 	}
 	w.await("the replicas are identical", w.converged)
 }

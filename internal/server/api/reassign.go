@@ -28,7 +28,7 @@ func (s *Server) alterPartitionReassignments(
 	} else {
 		err = s.checkPartitionCount(len(requests))
 		if err == nil {
-			outcomes, err = s.Controller.Reassign(ctx, requests, resp.AllowReplicationFactorChange)
+			outcomes, err = s.reassignUndamaged(ctx, requests, resp.AllowReplicationFactorChange)
 		}
 	}
 	resp.ErrorCode, resp.ErrorMessage = kafka.Code(err), kafka.Message(err)

@@ -87,6 +87,8 @@ func routingTable() []route {
 		serveOwn((*Server).describeHolds, onGroup(acl.Describe)).and(onTopic(acl.Describe)),
 		serveOwn((*Server).releaseHolds, onGroup(acl.Read)).and(onTopic(acl.Read)),
 		serveOwn((*Server).acceptLoss, onCluster(acl.Alter)),
+		serveOwn((*Server).describeDamage, onCluster(acl.Describe)),
+		serveOwn((*Server).repairTopic, onCluster(acl.Alter)),
 	}
 }
 

@@ -27,6 +27,7 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/replica"
 	"github.com/partita-log/partita/internal/replica/fetch"
+	"github.com/partita-log/partita/internal/replica/heal"
 	"github.com/partita-log/partita/internal/resize/barrier"
 	"github.com/partita-log/partita/internal/server/auth"
 	"github.com/partita-log/partita/internal/server/auth/acl"
@@ -46,6 +47,7 @@ type Options struct {
 	Groups       *group.Coordinator
 	Transactions *txn.Coordinator
 	Replicas     *replica.Manager
+	Healer       *heal.Healer
 	Listeners    map[string]Listener // by name
 	Growth       *barrier.Manager
 	Policy       *acl.Policy    // nil if ACLs are off

@@ -21,6 +21,8 @@ type Options struct {
 	NewClient func(...kgo.Opt) (*kgo.Client, error)
 	// Holds, unless nil, returns what growths withhold from groups. Only Partita has a request for that.
 	Holds func(context.Context) ([]ext.Holding, error)
+	// Damage, unless nil, returns the replicas that are known to be damaged. That is Partita's own too.
+	Damage func(context.Context) ([]ext.Damage, error)
 	// Timeout bounds each request.
 	Timeout time.Duration
 	// Topics, unless empty, and ExcludedTopics are patterns for Matches.
@@ -59,7 +61,7 @@ func Collect(ctx context.Context, options Options) (*Snapshot, error) {
 	}
 	topicSettings := sync.OnceFunc(func() { c.topicSettings(ctx) })
 	together(topicSettings, func() { c.brokerSettings(ctx) }, func() { c.logDirs(ctx) },
-		func() { c.reassignments(ctx) }, func() {
+		func() { c.reassignments(ctx) }, func() { c.damage(ctx) }, func() {
 			c.offsetsAndGroups(ctx, func() { c.samples(ctx) }, func() { topicSettings(); c.history(ctx, c.ages) })
 			c.producers(ctx)
 		})

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/kafka/ext"
 )
 
 // Snapshot is what a cluster said about itself at one time.
@@ -25,6 +26,8 @@ type Snapshot struct {
 	Groups  []*Group  // by name
 	// ShareGroups are only listed, by name: they have neither assignments nor commits of the usual kind.
 	ShareGroups []*Group
+
+	Damage []ext.Damage // by topic, partition and node
 
 	// Gaps says which sources were not read in full, and why.
 	Gaps map[Source]Gap
@@ -51,6 +54,7 @@ const (
 	BrokerSettings Source = "broker settings"
 	LogDirs        Source = "log directories"
 	Reassignments  Source = "reassignments"
+	Damage         Source = "damage"
 	Offsets        Source = "offsets"
 	Members        Source = "group members"
 	Commits        Source = "commits"

@@ -61,7 +61,7 @@ func rootCommand(out *render.Output) *cobra.Command {
 		demoCommand(out), serveCommand(out), topicCommand(out), produceCommand(out), consumeCommand(out),
 		groupCommand(out), clusterCommand(out),
 		userCommand(out), aclCommand(out), planCommand(out), measureCommand(out), doctorCommand(out),
-		versionCommand(out))
+		repairCommand(out), versionCommand(out))
 	root.Example = `  partita demo
   partita serve
   partita topic create orders

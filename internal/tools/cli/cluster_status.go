@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/partita-log/partita/internal/config"
+	"github.com/partita-log/partita/internal/kafka/ext"
 	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/cli/client"
 	"github.com/partita-log/partita/internal/tools/cli/reassign"
@@ -46,6 +47,7 @@ func clusterStatusCommand(c *cluster) *cobra.Command {
 					c.out.Note("%v", err)
 				}
 				status := newClusterStatus(layout, quorum, factor)
+				status.addDamage(ctx, conn, c.out)
 				return render.Report(c.out, status, status.text)
 			})
 		},
@@ -88,6 +90,9 @@ type clusterStatus struct {
 	UnderReplicated []partitionState `json:"under_replicated"`
 	Reassigning     []partitionState `json:"reassigning"`
 	BelowDefault    []topicFactor    `json:"below_default"`
+	Damaged         []ext.Damage     `json:"damaged"`
+	// DamageUnknown means that some node did not say, so more than Damaged may be.
+	DamageUnknown bool `json:"damage_unknown,omitempty"`
 }
 
 type nodeStatus struct {
@@ -151,6 +156,16 @@ func newClusterStatus(layout *reassign.Cluster, quorum admin.Quorum, factor *int
 		})
 	}
 	return s
+}
+
+func (s *clusterStatus) addDamage(ctx context.Context, conn *client.Conn, out *render.Output) {
+	var err error
+	s.Damaged, err = conn.Damage(ctx)
+	s.DamageUnknown = err != nil
+	s.Healthy = s.Healthy && len(s.Damaged) == 0
+	if err != nil {
+		out.Note("%v", conn.Explain("list the damaged replicas", err))
+	}
 }
 
 func (s *clusterStatus) classify(p reassign.Partition) {

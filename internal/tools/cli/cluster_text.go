@@ -44,12 +44,13 @@ func (s clusterStatus) text(page *render.Page) {
 	}
 	page.Table([]string{"NODE", "ADDRESS", "RACK", "STATE", "ROLE", "REPLICAS", "LEADERS"}, rows)
 
-	if len(s.Offline)+len(s.UnderReplicated) == 0 {
+	if len(s.Offline)+len(s.UnderReplicated)+len(s.Damaged) == 0 {
 		page.Line("")
 		page.Line("Every partition has a leader, and its replicas are in sync.")
 	}
 	partitionSection(page, "Offline", s.Offline)
 	partitionSection(page, "Under-replicated", s.UnderReplicated)
+	damageSection(page, s.Damaged)
 	partitionSection(page, "Being reassigned", s.Reassigning)
 	if len(s.BelowDefault) > 0 {
 		page.Line("")

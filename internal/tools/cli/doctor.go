@@ -87,6 +87,13 @@ func (j *doctorJob) run(ctx context.Context, c *cluster, conn *client.Conn) erro
 		holdings, err := conn.HoldsOn(ctx)
 		return holdings, conn.Explain("read the groups' holds", err)
 	}
+	j.options.Damage = func(ctx context.Context) ([]ext.Damage, error) {
+		if partita, _ := conn.IsPartita(ctx); !partita {
+			return nil, nil
+		}
+		damage, err := conn.Damage(ctx)
+		return damage, conn.Explain("list the damaged replicas", err)
+	}
 	j.config.Address, j.config.SecurityFlags = strings.Join(conn.Settings.Brokers, ","), securityArguments(c.command)
 	j.config.ConfigFile, _ = c.option("command-config")
 

@@ -42,6 +42,7 @@ const (
 	UnusedPartitions   RuleID = "unused-partitions"
 	PlanDrift          RuleID = "plan-drift"
 	AwkwardCount       RuleID = "awkward-count"
+	DamagedRecords     RuleID = "damaged-records"
 )
 
 // Rule is one check.
@@ -167,6 +168,10 @@ func Rules() []Rule {
 			ID: AwkwardCount, Title: "A partition count divides badly",
 			Uses:  from{admin.Members, admin.Offsets, admin.Commits},
 			check: checkCounts,
+		},
+		{
+			ID: DamagedRecords, Title: "Records are damaged, and not healed", Needs: from{admin.Damage},
+			check: checkDamagedRecords,
 		},
 	}
 	for i := range rules {

@@ -3,6 +3,7 @@ package doctor
 import (
 	"time"
 
+	"github.com/partita-log/partita/internal/kafka/ext"
 	"github.com/partita-log/partita/internal/tools/admin"
 )
 
@@ -35,6 +36,12 @@ func crowd(f *fixture, software admin.Software, replicas int) {
 }
 
 var clusterCases = map[RuleID][]ruleCase{
+	DamagedRecords: {
+		{"a damaged batch", func(f *fixture) {
+			f.Damage = []ext.Damage{{Topic: "orders", Partition: 1, Node: 2, Unreadable: []ext.Offsets{{First: 7, Last: 9}}}}
+		}, "error damaged-records", "7-9 of partition 1 on broker 2"},
+		{"in a topic that is not looked at", func(f *fixture) { f.Damage = []ext.Damage{{Topic: "other"}} }, "", ""},
+	},
 	Offline: {
 		{"one dead broker is one finding", func(f *fixture) { f.Profile = Dev; f.topic("lone", 900, 1); f.kill(3) },
 			"error offline+under-replicated", "broker 3\nBroker 3 is down, so 300 partitions of lone have no leader"},
