@@ -230,30 +230,6 @@ func (r *run) wipeDisk() string {
 	return name
 }
 
-// flipBit damages a batch that the group has left behind, so that only the scrub can find it.
-func (r *run) flipBit() string {
-	p := pick(r, r.load.partitions)
-	at := r.before.partitions[p]
-	node := pick(r, at.Replicas)
-	dir := r.replicaDir(p, node)
-	batches, err := readReplica(dir, 1+r.load.promised()[p]/2)
-	testutil.Must(r.t, err)
-	batch := pick(r, batches)
-	bit := r.fault.random.IntN(8 * len(batch.raw))
-	file, err := os.OpenFile(batch.file, os.O_WRONLY, 0)
-	testutil.Must(r.t, err)
-	_, err = file.WriteAt([]byte{batch.raw[bit/8] ^ 1<<(bit%8)}, int64(batch.position+bit/8))
-	testutil.Must(r.t, errors.Join(err, file.Close()))
-
-	detail := fmt.Sprintf("bit %d of the batch at offset %d of %v on node %d, under leader %d",
-		bit, batch.FirstOffset, p, node, at.Leader)
-	r.await("the node copies the replica afresh", func() error {
-		now := r.replicaDir(p, node)
-		return unless(now != dir && now != "", "it has not replaced "+detail)
-	})
-	return detail
-}
-
 // reassign gives every partition of the moving topics other replicas, in a random number and order.
 func (r *run) reassign(meanwhile func() string) string {
 	targets := map[int32][]int32{}

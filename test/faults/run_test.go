@@ -158,7 +158,7 @@ func (r *run) recover() time.Duration {
 	promised := r.load.promised()
 	r.awaitWhole()
 	for p, end := range promised {
-		r.compare(p, end)
+		r.compare(stored, p, end)
 	}
 	return took
 }
@@ -171,22 +171,17 @@ func (r *run) awaitWhole() {
 }
 
 // compare returns the batches below an offset, on which the replicas must agree.
-func (r *run) compare(p partition, end int64) []storedBatch {
-	var dirs []string
-	for _, id := range r.before.partitions[p].Replicas {
-		dirs = append(dirs, r.replicaDir(p, id))
+func (r *run) compare(stored map[int32]map[replicaKey][]byte, p partition, end int64) []storedBatch {
+	at := r.before.partitions[p]
+	var replicas [][]byte
+	for _, id := range at.Replicas {
+		replicas = append(replicas, stored[id][replicaKey{at.topicID, p.number}])
 	}
-	batches, err := readIdentical(dirs, end)
+	batches, err := readIdentical(replicas, end)
 	if err != nil {
-		r.t.Fatalf("%v on nodes %v: %v", p, r.before.partitions[p].Replicas, err)
+		r.t.Fatalf("%v on nodes %v: %v", p, at.Replicas, err)
 	}
 	return batches
-}
-
-func (r *run) replicaDir(p partition, node int32) string {
-	dir, err := replicaDir(r.cluster.Node(node).DataDir, r.before.partitions[p].topicID, p.number)
-	testutil.Must(r.t, err)
-	return dir
 }
 
 func (r *run) await(what string, check func() error) {
@@ -214,7 +209,7 @@ func (r *run) awaitBy(deadline time.Time, what string, check func() error) {
 	}
 }
 
-// finish checks the whole history against the segment files.
+// finish checks the whole history against the data files.
 func (r *run) finish() {
 	r.ledger.stopWriters()
 	r.load.stopWriters()
@@ -231,6 +226,10 @@ func (r *run) finish() {
 	r.awaitWhole()
 	testutil.Must(r.t, r.cluster.Stop())
 
+	stored := map[int32]map[replicaKey][]byte{}
+	for _, node := range r.cluster.Nodes {
+		stored[node.ID] = testutil.Get(storedLogs(node.DataDir))
+	}
 	h := &r.load.history
 	h.logs = map[partition][]recordID{}
 	ends.Each(func(end kadm.ListedOffset) {

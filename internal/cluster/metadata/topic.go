@@ -99,13 +99,3 @@ func (p Partition) storedReplica(node kafka.NodeID) int {
 	}
 	return slices.Index(p.stored.Replicas, node)
 }
-
-// WithFreshReplica returns the partition with a node's replica assigned anew, by
-// the entry that carries the result. The node then deletes the one that it has.
-func (p Partition) WithFreshReplica(node kafka.NodeID) Partition {
-	if i := p.storedReplica(node); i >= 0 {
-		p.assignedAt = new(slices.Clone(*p.assignedAt))
-		(*p.assignedAt)[i] = 0
-	}
-	return p
-}

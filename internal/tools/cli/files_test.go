@@ -1,7 +1,9 @@
 package cli_test
 
 import (
+	"bytes"
 	"os"
+	"path/filepath"
 
 	"github.com/rogpeppe/go-internal/testscript"
 )
@@ -16,4 +18,13 @@ func portCommand(ts *testscript.TestScript, _ bool, args []string) {
 // fill TEMPLATE FILE copies a file, with the script's variables in place of their names.
 func fillCommand(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Check(os.WriteFile(ts.MkAbs(args[1]), []byte(os.Expand(ts.ReadFile(args[0]), ts.Getenv)), 0o600))
+}
+
+// spoil DIRECTORY OLD NEW changes some bytes in a node's data files.
+func spoilCommand(ts *testscript.TestScript, _ bool, args []string) {
+	files, err := filepath.Glob(ts.MkAbs(filepath.Join(args[0], "data", "*")))
+	ts.Check(err)
+	for _, file := range files {
+		ts.Check(os.WriteFile(file, bytes.ReplaceAll([]byte(ts.ReadFile(file)), []byte(args[1]), []byte(args[2])), 0o600))
+	}
 }

@@ -80,7 +80,7 @@ func runScripts(t *testing.T, dir string, environment ...string) {
 			"status": statusCommand, "eventually": eventuallyCommand, "await": awaitCommand, "write": writeCommand,
 			"start": startCommand, "send": sendCommand, "signal": signalCommand, "insist": insistCommand,
 			"grow": growCommand, "trim": trimCommand, "hangup": hangupCommand, "exits": exitsCommand,
-			"get": getCommand, "port": portCommand, "fill": fillCommand, "nodes": nodesCommand,
+			"get": getCommand, "port": portCommand, "fill": fillCommand, "nodes": nodesCommand, "spoil": spoilCommand,
 		},
 	})
 }
