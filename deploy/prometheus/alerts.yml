@@ -56,7 +56,7 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} has {{ $value }} damaged replicas that no other node can replace; its log names the files"
+          summary: "{{ $labels.instance }} has {{ $value }} damaged replicas that it cannot heal; see `partita cluster status`"
 
       - alert: PartitaDiskFull
         expr: partita_disk_full == 1

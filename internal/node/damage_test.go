@@ -147,13 +147,13 @@ func (s *simulated) writeAll(t topic, records ...string) {
 func TestDamageToTheOnlyCopyCostsOneBatch(t *testing.T) {
 	withOneNode(t, func(t *testing.T, s *simulated) {
 		orders := s.createOn("orders", 0)
-		s.writeAll(orders, "first", "amount:100", "third")
+		s.writeAll(orders, "first", "amount:100", "3rd")
 		offline(t, func() { s.replace("amount:100", "amount:900") }, s)
 
 		consumer := s.client(kgo.ConsumeTopics(orders.name))
 		testutil.Equal(t, poll(consumer), "first")
 		s.wantFetch(fetchRequest(orders, at(0, 1)), "p0 KAFKA_STORAGE_ERROR")
-		s.wantFetch(fetchRequest(orders, at(0, 2)), "p0 2:third")
+		s.wantFetch(fetchRequest(orders, at(0, 2)), "p0 2:3rd")
 		testutil.Equal(t, s.write(orders, "fourth"), "ok 3")
 		testutil.Equal(t, s.lookUp(orders, 0).Offset, 0)
 		testutil.Equal(t, s.lookUp(orders, now()).Offset, 3)
@@ -161,10 +161,10 @@ func TestDamageToTheOnlyCopyCostsOneBatch(t *testing.T) {
 		testutil.Equal(t, s.repair(ext.RepairQuery{Topic: "orders"}), "lost [1] dropped [] unanswered []")
 
 		testutil.Equal(t, s.repair(ext.RepairQuery{Topic: "orders", AcceptLoss: true}), "lost [] dropped [1] unanswered []")
-		testutil.Equal(t, poll(consumer), "third fourth")
+		testutil.Equal(t, poll(consumer), "3rd fourth")
 		s.kill()
 		startAll(t, s)
-		testutil.Equal(t, s.holds(orders), "first third fourth")
+		testutil.Equal(t, s.holds(orders), "first 3rd fourth")
 		s.wantMetrics("damaged_replicas 0", `cluster_data_loss_events_total{cause="damaged_records"} 1`)
 	})
 }

@@ -115,7 +115,7 @@ func (r *topicRepair) verdict(query ext.RepairQuery) error {
 			"stay; start its node, or if that is gone for good, give --accept-loss --without NODE")
 	case lost:
 		return render.Errorf(render.ExitFailed, "no replica has a good copy of some records; put back the file that "+
-			"the node's log names, or drop them with `%s --accept-loss`", render.Command("repair", r.Topic))
+			"the node's log names, or drop them with %s", render.Command("repair --accept-loss", r.Topic))
 	case missed:
 		return render.Errorf(render.ExitIncomplete, "the replicas on node %s were not verified", render.List(r.Unverified))
 	}
