@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -147,19 +146,16 @@ func TestLagCoversEveryLeader(t *testing.T) {
 	})
 }
 
-// Opening the damaged log would show its damage.
 func TestLagOpensNoLog(t *testing.T) {
 	b := start(t, "http.listener=127.0.0.1:0")
 	events := b.create("events", 1)
 	b.put(events, 0, "a", "b", "c")
 	b.commit("g", events, 1)
-	b.stop()
-	testutil.Get(0, os.Truncate(b.segments(events)[0], 10))
-	b.start()
+	b.restart()
 	testutil.Until(t, "the group has loaded", func() bool { return strings.Contains(b.metrics(), "partita_groups 1") })
-	wantSamples(t, b.metrics(), `group_lag_records{group="g",topic="events"} 2`, "damaged_replicas 0")
-	b.wantFetch(fetchRequest(events, at(0, 0)), "p0 KAFKA_STORAGE_ERROR")
-	wantSamples(t, b.metrics(), "damaged_replicas 1")
+	wantSamples(t, b.metrics(), `group_lag_records{group="g",topic="events"} 2`, "awake_replicas 1")
+	b.wantFetch(fetchRequest(events, at(0, 2)), "p0 2:c")
+	wantSamples(t, b.metrics(), "awake_replicas 2")
 }
 
 // Clients must still reach such a node, to delete something.

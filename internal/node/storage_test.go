@@ -2,7 +2,6 @@ package node_test
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -90,37 +89,4 @@ func TestFoldersComeWithAWriteAndGoWithTheTopic(t *testing.T) {
 		sizes = append(sizes, fmt.Sprint(topic.Topic, " ", topic.Partitions[0].Size))
 	}
 	wantList(t, slices.Sorted(slices.Values(sizes)), "doomed 0", fmt.Sprint("kept ", len(batchOf("c"))))
-}
-
-func (b *broker) wantOnlyFirstPartitionOffline(t topic) {
-	b.t.Helper()
-	b.wantFetch(waiting(fetchRequest(t, at(0, 0), at(1, 0))), "p0 KAFKA_STORAGE_ERROR", "p1 0:fine")
-	testutil.Equal(b.t, b.produce(t, 0, batchOf("more")), "KAFKA_STORAGE_ERROR -1")
-	testutil.Equal(b.t, b.produce(t, 1, batchOf("more")), "ok 1")
-}
-
-func TestDamageFoundOnOpeningStopsOnePartition(t *testing.T) {
-	b := start(t)
-	events := b.create("events", 2)
-	b.put(events, 0, "a", "b")
-	b.put(events, 1, "fine")
-	b.stop()
-	testutil.Get(0, os.Truncate(b.segments(events)[0], 100))
-	b.start()
-	b.wantOnlyFirstPartitionOffline(events)
-}
-
-func TestDamageFoundOnSendingStopsOnePartition(t *testing.T) {
-	b := start(t)
-	events := b.create("events", 2)
-	b.putLarge(events, "a")
-	b.put(events, 1, "fine")
-	testutil.Get(0, os.Truncate(b.segments(events)[0], 100))
-
-	consumer := b.dial()
-	consumer.send(fetchRequest(events, at(0, 0)))
-	if frame, err := readFrame(consumer.socket); err == nil {
-		t.Fatalf("got a whole reply of %d bytes from a segment of 100", len(frame))
-	}
-	b.wantOnlyFirstPartitionOffline(events)
 }

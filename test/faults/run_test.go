@@ -157,6 +157,10 @@ func (r *run) recover() time.Duration {
 	took := time.Since(ended)
 	promised := r.load.promised()
 	r.awaitWhole()
+	stored := map[int32]map[replicaKey][]byte{}
+	for _, node := range r.cluster.Nodes {
+		stored[node.ID] = testutil.Get(runningLogs(node, r.t.TempDir()))
+	}
 	for p, end := range promised {
 		r.compare(stored, p, end)
 	}
@@ -234,7 +238,7 @@ func (r *run) finish() {
 	h.logs = map[partition][]recordID{}
 	ends.Each(func(end kadm.ListedOffset) {
 		p := partition{end.Topic, end.Partition}
-		if batches := r.compare(p, end.Offset); p.topic == steadyTopic || p.topic == movingTopic {
+		if batches := r.compare(stored, p, end.Offset); p.topic == steadyTopic || p.topic == movingTopic {
 			var err error
 			h.logs[p], err = recordsOf(batches)
 			testutil.Must(r.t, err)

@@ -8,7 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io/fs"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -21,6 +24,7 @@ import (
 	storagedisk "github.com/partita-log/partita/internal/storage/disk"
 	"github.com/partita-log/partita/internal/storage/log"
 	"github.com/partita-log/partita/internal/storage/store"
+	"github.com/partita-log/partita/test/broker"
 )
 
 // Places in a record batch.
@@ -55,6 +59,48 @@ func storedLogs(dataDir string) (_ map[replicaKey][]byte, err error) {
 		}
 	}
 	return logs, nil
+}
+
+// runningLogs is storedLogs for a node that runs. It stops the node for as long as it takes to copy its directory,
+// which is then as after a crash. The copy goes into an empty folder, which it removes.
+func runningLogs(node *broker.Broker, folder string) (map[replicaKey][]byte, error) {
+	defer os.RemoveAll(folder)
+	if err := node.Pause(); err != nil {
+		return nil, err
+	}
+	err := testutil.Poll(recoveryLimit, func() error { return unless(isStopped(node.Pid()), "the node has not stopped") })
+	if err == nil {
+		err = copyDirectory(node.DataDir, folder)
+	}
+	if err := errors.Join(err, node.Resume()); err != nil {
+		return nil, err
+	}
+	return storedLogs(folder)
+}
+
+func isStopped(pid int) bool {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/stat", pid))
+	return !slices.ContainsFunc(threads, func(file string) bool {
+		stat, err := os.ReadFile(file)
+		return err == nil && !bytes.Contains(stat, []byte(") T "))
+	})
+}
+
+// copyDirectory links the packs, which recovery never writes to.
+func copyDirectory(from, to string) error {
+	return fs.WalkDir(os.DirFS(from), ".", func(name string, entry fs.DirEntry, err error) error {
+		source, target := filepath.Join(from, name), filepath.Join(to, name)
+		switch {
+		case err != nil:
+			return err
+		case entry.IsDir():
+			return os.MkdirAll(target, 0o700)
+		case filepath.Ext(name) == ".pack" && os.Link(source, target) == nil:
+			return nil
+		}
+		content, err := os.ReadFile(source)
+		return errors.Join(err, os.WriteFile(target, content, 0o600))
+	})
 }
 
 type replicaKey struct {

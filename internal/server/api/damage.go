@@ -50,6 +50,9 @@ func storageOutcome(err error) ext.Outcome {
 func (s *Server) reassignUndamaged(
 	ctx context.Context, requests []controller.Reassignment, allowFactorChange bool,
 ) ([]error, error) {
+	if s.Healer == nil {
+		return s.Controller.Reassign(ctx, requests, allowFactorChange)
+	}
 	outcomes := s.Healer.CheckShrinks(ctx, requests)
 	var allowed []controller.Reassignment
 	var places []int
