@@ -160,7 +160,8 @@ func TestDamageToTheOnlyCopyCostsOneBatch(t *testing.T) {
 		s.wantMetrics("damaged_replicas 1", "lost_offsets 1")
 		testutil.Equal(t, s.repair(ext.RepairQuery{Topic: "orders"}), "lost [1] dropped [] unanswered []")
 
-		testutil.Equal(t, s.repair(ext.RepairQuery{Topic: "orders", AcceptLoss: true}), "lost [] dropped [1] unanswered []")
+		testutil.Equal(t, s.repair(ext.RepairQuery{Topic: "orders", AcceptLoss: true}),
+			"lost [] dropped [1] unanswered []")
 		testutil.Equal(t, poll(consumer), "3rd fourth")
 		s.kill()
 		startAll(t, s)

@@ -232,7 +232,7 @@ func (r *run) finish() {
 
 	stored := map[int32]map[replicaKey][]byte{}
 	for _, node := range r.cluster.Nodes {
-		stored[node.ID] = testutil.Get(storedLogs(node.DataDir))
+		stored[node.ID] = testutil.Get(storedLogs(node.DataDir, node.ID))
 	}
 	h := &r.load.history
 	h.logs = map[partition][]recordID{}

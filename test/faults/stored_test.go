@@ -4,6 +4,7 @@ package faults
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -21,9 +22,11 @@ import (
 	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/config"
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/storage/datadir"
 	storagedisk "github.com/partita-log/partita/internal/storage/disk"
 	"github.com/partita-log/partita/internal/storage/log"
 	"github.com/partita-log/partita/internal/storage/store"
+	storageupgrade "github.com/partita-log/partita/internal/storage/upgrade"
 	"github.com/partita-log/partita/test/broker"
 )
 
@@ -36,16 +39,24 @@ const (
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // storedLogs returns the batches of every replica in the directory of a node that has stopped.
-func storedLogs(dataDir string) (_ map[replicaKey][]byte, err error) {
-	files, err := storagedisk.OpenOS(dataDir)
+// It converts a directory of the first release, so that must be a copy.
+func storedLogs(dataDir string, node int32) (_ map[replicaKey][]byte, err error) {
+	logger := slog.New(slog.DiscardHandler)
+	dir, err := datadir.Open(dataDir, kafka.NodeID(node), func(storagedisk.FS, uint64) error {
+		return errors.New("it is empty")
+	})
 	if err != nil {
 		return nil, err
 	}
-	defer files.Close()
+	defer dir.Close()
+	if err := storageupgrade.Run(context.Background(), dir, logger); err != nil {
+		return nil, err
+	}
+	files := dir.FS
 	settings := testutil.Get(config.Load(config.Sources{})).Resolve(nil, nil)
 	s, err := store.Open(store.Options{
 		FS: files, Reserve: store.NewReserve(files, 0), Settings: func() *config.Broker { return settings },
-		OpenFiles: 16, Logger: slog.New(slog.DiscardHandler), OnFatal: func(error) {}, // calls return it too
+		OpenFiles: 16, Logger: logger, OnFatal: func(error) {}, // calls return it too
 	})
 	if err != nil {
 		return nil, err
@@ -75,7 +86,7 @@ func runningLogs(node *broker.Broker, folder string) (map[replicaKey][]byte, err
 	if err := errors.Join(err, node.Resume()); err != nil {
 		return nil, err
 	}
-	return storedLogs(folder)
+	return storedLogs(folder, node.ID)
 }
 
 func isStopped(pid int) bool {

@@ -1,9 +1,10 @@
 package metrics
 
 import (
+	"time"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
-	"time"
 
 	"github.com/partita-log/partita/internal/base/meter"
 	"github.com/partita-log/partita/internal/cluster/metadata"

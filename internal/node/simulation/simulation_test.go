@@ -109,7 +109,7 @@ func (w *world) simulate() {
 	if w.transactional {
 		w.concludeTransactions()
 	}
-	if slices.ContainsFunc(w.hosts[:], func(h *host) bool { return len(h.flipped) > 0 }) {
+	if slices.ContainsFunc(w.hosts, func(h *host) bool { return len(h.flipped) > 0 }) {
 		w.pass(findTime)
 		w.must(w.healed())
 	}

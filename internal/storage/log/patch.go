@@ -76,8 +76,8 @@ func (p *Patch) gather(donors []Donor, own bool) (err error) {
 	return err
 }
 
-// borrow fills the start of a range from one donor, or notes it as lost, and returns how far it has come. It prefers the
-// very batches that the extent had.
+// borrow fills the start of a range from one donor, or notes it as lost, and returns how far it has come. It prefers
+// the very batches that the extent had.
 func (p *Patch) borrow(donors []Donor, r Range) (kafka.Offset, error) {
 	tail, err := p.log.Tail()
 	if err != nil {

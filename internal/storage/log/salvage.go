@@ -17,8 +17,8 @@ func (l *Log) salvageIndex(v *view) (datafile.Index, error) {
 		return index, err
 	}
 	index = datafile.Index{Base: v.base}
-	// Kafka's checksum leaves out the offset and the epoch. A batch has the right ones if it begins where the one before
-	// it ended, in the epoch that the log has there.
+	// Kafka's checksum leaves out the offset and the epoch. A batch has the right ones if it begins where the one
+	// before it ended, in the epoch that the log has there.
 	proven, next := 0, v.base
 	add := func(h *batch.Header, data []byte, at datafile.Position) {
 		if index.Len() == int(v.batches) || h.End() <= next || h.End() > v.end {

@@ -25,6 +25,7 @@ func spoilCommand(ts *testscript.TestScript, _ bool, args []string) {
 	files, err := filepath.Glob(ts.MkAbs(filepath.Join(args[0], "data", "*")))
 	ts.Check(err)
 	for _, file := range files {
-		ts.Check(os.WriteFile(file, bytes.ReplaceAll([]byte(ts.ReadFile(file)), []byte(args[1]), []byte(args[2])), 0o600))
+		content := bytes.ReplaceAll([]byte(ts.ReadFile(file)), []byte(args[1]), []byte(args[2]))
+		ts.Check(os.WriteFile(file, content, 0o600))
 	}
 }

@@ -20,8 +20,10 @@ func repairCommand(out *render.Output) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "repair TOPIC",
 		Short: "Verify a topic, heal its damage, and name the records that are lost",
-		Long: `Read every replica of a topic, heal damaged batches from other replicas, and name the offsets of which none has
-a good copy. A fetch of those gets an error until --accept-loss drops them.`,
+		Long: `Read every replica of a topic, heal damaged batches from other replicas,
+and name the offsets of which none has a good copy.
+
+A fetch of those gets an error until --accept-loss drops them.`,
 		Example: `  partita repair orders
   partita repair orders --accept-loss`,
 		Args: oneName("topic"),
@@ -105,7 +107,9 @@ func (r *topicRepair) run(ctx context.Context, conn *client.Conn, query ext.Repa
 // verdict is an error unless every replica has been read, and all of it can be.
 func (r *topicRepair) verdict(query ext.RepairQuery) error {
 	lost := slices.ContainsFunc(r.Replicas, func(d ext.Damage) bool { return len(d.Lost) > 0 })
-	awaited := slices.ContainsFunc(r.Replicas, func(d ext.Damage) bool { return len(d.Lost) > 0 && len(d.Unanswered) > 0 })
+	awaited := slices.ContainsFunc(r.Replicas, func(d ext.Damage) bool {
+		return len(d.Lost) > 0 && len(d.Unanswered) > 0
+	})
 	missed := slices.ContainsFunc(r.Unverified, func(node int32) bool {
 		return !slices.Contains(query.Without, kafka.NodeID(node))
 	})
@@ -117,7 +121,8 @@ func (r *topicRepair) verdict(query ext.RepairQuery) error {
 		return render.Errorf(render.ExitFailed, "no replica has a good copy of some records; put back the file that "+
 			"the node's log names, or drop them with %s", render.Command("repair --accept-loss", r.Topic))
 	case missed:
-		return render.Errorf(render.ExitIncomplete, "the replicas on node %s were not verified", render.List(r.Unverified))
+		return render.Errorf(render.ExitIncomplete, "the replicas on node %s were not verified",
+			render.List(r.Unverified))
 	}
 	return nil
 }
@@ -131,7 +136,9 @@ func (r topicRepair) text(page *render.Page) {
 		words.Count(len(r.Replicas), "replica"))
 	header := []string{"PARTITION", "NODE", "LOST", "DROPPED", "UNANSWERED"}
 	briefTable(page, header, r.Replicas, func(d ext.Damage) []string {
-		return []string{fmt.Sprint(d.Partition), fmt.Sprint(d.Node), listOf(d.Lost), listOf(d.Dropped), listOf(d.Unanswered)}
+		return []string{
+			fmt.Sprint(d.Partition), fmt.Sprint(d.Node), listOf(d.Lost), listOf(d.Dropped), listOf(d.Unanswered),
+		}
 	})
 }
 
