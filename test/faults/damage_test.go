@@ -101,7 +101,7 @@ func (r *run) flipBit() string {
 // librdkafka checks no checksum, and must neither be given the batch nor pass over it.
 func TestKcatGetsNoDamagedByte(t *testing.T) {
 	binary := testutil.Get(broker.BuildPartita(t.Context(), t.TempDir()))
-	node := testutil.Get(broker.StartPartita(t.Context(), binary, broker.Options{}))
+	node := testutil.Get(broker.StartPartita(t.Context(), binary, broker.Options{Dir: t.TempDir()}))
 	t.Cleanup(node.Close)
 	harness.CreateTopic(t, node.Addr, "orders", 1, nil)
 	producer := harness.Client(t, node.Addr, kgo.DefaultProduceTopic("orders"),
