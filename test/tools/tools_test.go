@@ -2,7 +2,9 @@ package tools
 
 import (
 	"cmp"
+	"context"
 	"fmt"
+	"os/exec"
 	"path/filepath"
 	"testing"
 
@@ -16,8 +18,8 @@ import (
 
 func TestKafkaTools(t *testing.T) {
 	b := harness.StartSecureSubject(t, harness.Settings{"group.initial.rebalance.delay.ms": "0"}, withAdmin)
-	// This goes first, while its topic is the only one with a segment.
-	t.Run("dump-log", func(t *testing.T) { testDumpLog(shell{t, b.Addr}, b.DataDir) })
+	// This goes first, since it stops the broker for a while.
+	t.Run("dump-log", func(t *testing.T) { testDumpLog(shell{t, b.Addr}, b) })
 
 	pool := harness.NewPool(t, 2)
 	for name, test := range map[string]func(shell){
@@ -49,15 +51,15 @@ func testGroupFormatter(sh shell) {
 	sh.reject(out, `"version":4|partita`)
 }
 
-func testDumpLog(sh shell, dataDir string) {
+func testDumpLog(sh shell, b *broker.Broker) {
 	harness.CreateTopic(sh.t, sh.addr, "dumped", 1, nil)
 	sh.produce("dumped", 0, "one", "two")
 	sh.produce("dumped", 0, "three")
-	pattern := "logs/*/*.log"
-	if !harness.SubjectIsPartita() {
-		pattern = "dumped-0/*.log"
+	dir := b.DataDir
+	if harness.SubjectIsPartita() {
+		dir = dumpPartition(sh.t, b, "dumped")
 	}
-	segments, err := filepath.Glob(filepath.Join(dataDir, pattern))
+	segments, err := filepath.Glob(filepath.Join(dir, "dumped-0/*.log"))
 	if err != nil || len(segments) != 1 {
 		sh.t.Fatalf("found segments %q (error: %v), want one", segments, err)
 	}
@@ -66,6 +68,20 @@ func testDumpLog(sh shell, dataDir string) {
 	sh.expect(out, `^Log starting offset: 0$`, `^baseOffset: 2 lastOffset: 2 count: 1 .* isvalid: true$`,
 		`^\| offset: 0 .* payload: one$`, `^\| offset: 1 .* payload: two$`, `^\| offset: 2 .* payload: three$`)
 	sh.reject(out, `isvalid: false|invalid bytes`)
+}
+
+// dumpPartition returns a folder that has the topic's first partition, laid out as by Kafka.
+func dumpPartition(t *testing.T, b *broker.Broker, topic string) string {
+	dir := t.TempDir()
+	partita, err := broker.BuildPartita(t.Context(), dir)
+	testutil.Must(t, err)
+	testutil.Must(t, b.Stop())
+	dump := exec.CommandContext(t.Context(), partita, "dump", topic, "--partition", "0", "--data", b.DataDir, "--out", dir)
+	if out, err := dump.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	testutil.Must(t, b.Start(context.WithoutCancel(t.Context())))
+	return dir
 }
 
 func testTopics(sh shell) {

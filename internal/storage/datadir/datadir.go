@@ -69,7 +69,7 @@ func open(path string, node kafka.NodeID, found Founder) (_ *Dir, err error) {
 	if _, err := inspect(files); err != nil { // before the lock file is made
 		return nil, err
 	}
-	locked, err := lock(files.Path(lockName))
+	locked, err := lock(files.Path(lockName), os.O_RDWR)
 	if err != nil {
 		return nil, err
 	}
@@ -132,8 +132,8 @@ func makeDurably(path string) error {
 }
 
 // lock takes a lock that the system releases when the process ends, however it ends.
-func lock(path string) (*os.File, error) {
-	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, fileMode)
+func lock(path string, access int) (*os.File, error) {
+	file, err := os.OpenFile(path, access|os.O_CREATE, fileMode)
 	if err != nil {
 		return nil, err
 	}

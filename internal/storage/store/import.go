@@ -89,7 +89,7 @@ func (m *Importer) Adopt(name string, end uint32) (*ImportedPack, error) {
 
 // Shared returns a pack to copy batches to. No extent may be growing in the one that it returned before.
 func (m *Importer) Shared() (_ *datafile.Writer, err error) {
-	if m.shared != nil && m.shared.End().Byte() >= sharedPackBytes {
+	if m.sharedIsFull() {
 		err = m.endShared()
 	}
 	if m.shared == nil && err == nil {
@@ -99,6 +99,10 @@ func (m *Importer) Shared() (_ *datafile.Writer, err error) {
 		return nil, err
 	}
 	return m.shared.Writer, m.shared.Err()
+}
+
+func (m *Importer) sharedIsFull() bool {
+	return m.shared != nil && m.shared.End().Byte() >= sharedPackBytes
 }
 
 func (m *Importer) endShared() error {
@@ -147,15 +151,11 @@ func (m *Importer) Add(id ReplicaID, records *log.Import) error {
 	if err != nil {
 		return err
 	}
-	return m.addSnapshot(id, &snapshot)
-}
-
-func (m *Importer) addSnapshot(id ReplicaID, snapshot *log.Snapshot) error {
 	for _, u := range snapshot.Uses {
 		m.files.use(u)
 	}
 	m.files.noteDead(snapshot.Hides, now())
-	if err := m.rows.addSnapshot(m.tables, id, snapshot); err != nil || len(m.rows.data) < importRowBytes {
+	if err := m.rows.addSnapshot(m.tables, id, &snapshot); err != nil || len(m.rows.data) < importRowBytes {
 		return err
 	}
 	return m.writeRows()

@@ -22,16 +22,7 @@ func (s *Store) recover() error {
 	c := &s.checkpointer
 	c.state, c.stored, c.files.byID = content.state, content.state, content.files
 	s.publishFiles()
-	s.tables, err = table.Open(s.fs, content.tables)
-	if err != nil {
-		return err
-	}
-	err = scanHeads(s.tables, func(id ReplicaID, summary log.Summary) {
-		g := s.slots.lock(id, true)
-		defer g.mu.Unlock()
-		g.add(id.Partition, summary)
-	})
-	if err != nil {
+	if err := s.loadSlots(content); err != nil {
 		return err
 	}
 
@@ -56,8 +47,24 @@ func (s *Store) recover() error {
 	return nil
 }
 
+// loadSlots opens the tables, and gives each log that they have its slot.
+func (s *Store) loadSlots(content *manifestContent) (err error) {
+	s.tables, err = table.Open(s.fs, content.tables)
+	if err != nil {
+		return err
+	}
+	return scanHeads(s.tables, func(id ReplicaID, summary log.Summary) {
+		g := s.slots.lock(id, true)
+		defer g.mu.Unlock()
+		g.add(id.Partition, summary)
+	})
+}
+
 // readManifest writes the first one if the store is new.
 func (s *Store) readManifest() (content *manifestContent, err error) {
+	if err := refuseHalfRepaired(s.fs); err != nil {
+		return nil, err
+	}
 	s.manifest, err = openManifest(s.fs)
 	if err != nil {
 		return nil, err

@@ -1,6 +1,6 @@
 // Package cli is the partita command. This package declares the commands and
-// their flags; the packages below it do the longer jobs. Apart from serve
-// and demo, every command is an ordinary Kafka client, and works with Apache Kafka too.
+// their flags; the packages below it do the longer jobs. Apart from serve, demo,
+// dump and repair, every command is an ordinary Kafka client, and works with Apache Kafka too.
 package cli
 
 import (
@@ -61,7 +61,7 @@ func rootCommand(out *render.Output) *cobra.Command {
 		demoCommand(out), serveCommand(out), topicCommand(out), produceCommand(out), consumeCommand(out),
 		groupCommand(out), clusterCommand(out),
 		userCommand(out), aclCommand(out), planCommand(out), measureCommand(out), doctorCommand(out),
-		repairCommand(out), versionCommand(out))
+		withDataRepair(repairCommand(out), out), dumpCommand(out), versionCommand(out))
 	root.Example = `  partita demo
   partita serve
   partita topic create orders

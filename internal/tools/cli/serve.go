@@ -83,7 +83,7 @@ Kafka's images, and last the --config file.`,
 	rejoin := flags.Bool("rejoin", false,
 		"join anew, keeping the partitions' data, if the cluster was recovered without this node")
 	mendTables := flags.Bool("mend-tables", false,
-		"put back a damaged page of metadata.db or catalogue.db, if a start has asked for that")
+		"put back a damaged page of metadata.db or manifest.db, if a start has asked for that")
 	levelName := flags.String("log-level", "info", "log at this `LEVEL` and above: debug, info, warn or error")
 	format := flags.String("log-format", "text", "write the log in this `FORMAT`: text or json")
 	profiles := flags.Bool("pprof", false, "serve Go's profiles at /debug/pprof/ on the HTTP port, without a login")
