@@ -1,6 +1,6 @@
 // Package cli is the partita command. This package declares the commands and
 // their flags; the packages below it do the longer jobs. Apart from serve, demo,
-// dump and repair, every command is an ordinary Kafka client, and works with Apache Kafka too.
+// dump and repair --data, every command is an ordinary Kafka client, and works with Apache Kafka too.
 package cli
 
 import (

@@ -2,12 +2,48 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/partita-log/partita/internal/base/words"
 	"github.com/partita-log/partita/internal/storage/store"
 	"github.com/partita-log/partita/internal/tools/cli/render"
 )
+
+// withDataRepair gives the command that repairs a topic its other form, which is for a stopped node.
+func withDataRepair(command *cobra.Command, out *render.Output) *cobra.Command {
+	data := command.Flags().String("data", "", "salvage the stopped node in `DIR`, in place of a topic")
+	command.Long += `
+
+With --data, salvage a node that cannot start because its manifest.db, a table or its journal is damaged. What
+is replaced is kept aside, and a sound directory is left as it is.`
+	command.Example += "\n  partita repair --data /var/lib/partita"
+	checkTopic, repairTopic := command.Args, command.RunE
+	command.Args = func(command *cobra.Command, args []string) (err error) {
+		if !command.Flags().Changed("data") {
+			return checkTopic(command, args)
+		}
+		if len(args) > 0 {
+			return errors.New("--data salvages a whole node, and takes no topic")
+		}
+		command.Flags().Visit(func(flag *pflag.Flag) {
+			if flag.Name != "data" && flag.Name != "json" {
+				err = fmt.Errorf("--%s does not apply with --data", flag.Name)
+			}
+		})
+		return err
+	}
+	command.RunE = func(command *cobra.Command, args []string) error {
+		if command.Flags().Changed("data") {
+			return repairData(command.Context(), out, *data)
+		}
+		return repairTopic(command, args)
+	}
+	return command
+}
 
 // dataRepair is the result of repair --data.
 type dataRepair struct {
