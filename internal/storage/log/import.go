@@ -162,7 +162,7 @@ type Loss struct {
 	MaxTimestamp kafka.Timestamp // none of them was later, or NoTimestamp
 }
 
-// Lose adds a loss as damage. It gets an index like any extent, of one batch that no bytes match, at a position.
+// Lose adds a loss as damage, at a position. The pack lists it like any extent, as one batch that no bytes match.
 func (m *Import) Lose(loss Loss, at datafile.Position, in Origin) {
 	l := m.log
 	m.EndExtent()
@@ -176,6 +176,8 @@ func (m *Import) Lose(loss Loss, at datafile.Position, in Origin) {
 	l.extents = append(l.extents, e)
 	m.unindexed = in.Pack
 	m.EndExtent()
+	// To the log that index is damaged too. A Patch would take it for proof that there was only one batch.
+	l.extents[len(l.extents)-1].ref.Sum ^= 1
 }
 
 // SetActive makes the batches from an offset on the active segment.

@@ -148,12 +148,7 @@ func (deaf) Synced() {}
 // add its bytes, producers, aborts and summary.
 func describe(t testing.TB, fsys *disktest.FS, details bool) (lines []string) {
 	t.Helper()
-	settings := &config.Broker{Sync: true, JournalBytes: 1 << 20, CheckpointInterval: time.Hour, EraseMax: time.Hour}
-	s, err := store.Open(store.Options{
-		FS: fsys, Reserve: store.NewReserve(fsys, 0), Settings: func() *config.Broker { return settings }, OpenFiles: 4,
-		Logger: quiet, OnFatal: func(err error) { t.Error(err) },
-	})
-	testutil.Must(t, err)
+	s := openStore(t, fsys)
 	for _, id := range s.Replicas() {
 		l, err := s.Log(id, deaf{}, 0)
 		testutil.Must(t, err)
@@ -208,4 +203,14 @@ func wantLines(t testing.TB, when string, got, want []string) {
 	if !slices.Equal(got, want) {
 		t.Fatalf("%s, got:\n%s\nwant:\n%s", when, strings.Join(got, "\n"), strings.Join(want, "\n"))
 	}
+}
+
+func openStore(t testing.TB, fsys disk.FS) *store.Store {
+	settings := &config.Broker{Sync: true, JournalBytes: 1 << 20, CheckpointInterval: time.Hour, EraseMax: time.Hour}
+	s, err := store.Open(store.Options{
+		FS: fsys, Reserve: store.NewReserve(fsys, 0), Settings: func() *config.Broker { return settings }, OpenFiles: 4,
+		Logger: quiet, OnFatal: func(err error) { t.Error(err) },
+	})
+	testutil.Must(t, err)
+	return s
 }

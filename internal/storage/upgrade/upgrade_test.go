@@ -239,6 +239,25 @@ func TestMissingBytesCostOnlyTheirBatches(t *testing.T) {
 	}
 }
 
+func TestAnotherReplicaHealsWhatWasMissing(t *testing.T) {
+	intact := damaged(t, small, func(data []byte, _ int) []byte { return data })
+	testutil.Must(t, upgrade(intact))
+	want := describe(t, intact, false)
+	donor := openStore(t, intact)
+	defer donor.Close()
+	for _, size := range []int{0, 100} {
+		fsys := damaged(t, small, func(data []byte, _ int) []byte { return data[:size] })
+		testutil.Must(t, upgrade(fsys))
+		s := openStore(t, fsys)
+		testutil.Must(t, s.Heal(replica(0), &store.Healing{Donors: []log.Donor{func(need log.Need) (log.Offer, bool) {
+			offer, err := donor.Offer(replica(0), need)
+			return offer, err == nil
+		}}}))
+		testutil.Must(t, s.Close())
+		wantLines(t, "after healing", describe(t, fsys, false), want)
+	}
+}
+
 func TestDamageAfterTheCheckpointIsNoTornWrite(t *testing.T) {
 	fsys := disktest.New()
 	o, data := newOld(t, fsys), batches(t, 1, large, 0, 1, 2)

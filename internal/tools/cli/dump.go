@@ -41,7 +41,7 @@ kafka-dump-log.sh. The data directory is not changed.`,
 	parent := flags.String("out", ".", "make the folder in `DIR`")
 	flags.BoolVar(&out.JSON, "json", false, "print JSON")
 	command.RunE = func(_ *cobra.Command, args []string) error {
-		d := &dump{Topic: args[0], Partition: *partition, Files: []string{}, Damaged: []offsetRange{}, out: out}
+		d := &dump{Topic: args[0], Partition: *partition, Files: []string{}, Damaged: []offsetRange{}}
 		if err := d.run(*data, *parent); err != nil {
 			return err
 		}
@@ -61,7 +61,7 @@ type dump struct {
 	Files       []string      `json:"files"`
 	Damaged     []offsetRange `json:"damaged"`
 
-	out     *render.Output
+	causes  []string // of the damage
 	folder  string
 	segment *os.File // may be nil
 	bytes   int      // in it
@@ -146,7 +146,7 @@ func (d *dump) copy(records log.Reader) error {
 			data = data[:good]
 		}
 		if damage, ok := errors.AsType[*log.Damage](err); ok {
-			d.out.Note("%v", damage)
+			d.causes = append(d.causes, damage.Error())
 			d.Damaged = append(d.Damaged, offsetRange{int64(max(damage.From, from)), int64(damage.To - 1)})
 			c.Next, err = damage.To, nil
 		}
@@ -193,5 +193,8 @@ func (d *dump) text(page *render.Page) {
 		words.Count(len(d.Files), "segment"), d.Partition, d.Topic, d.StartOffset, d.EndOffset)
 	for _, file := range d.Files {
 		page.Line("%s", file)
+	}
+	for _, cause := range d.causes {
+		page.Line("Damaged: %s", cause)
 	}
 }
