@@ -206,7 +206,9 @@ func wantLines(t testing.TB, when string, got, want []string) {
 }
 
 func openStore(t testing.TB, fsys disk.FS) *store.Store {
-	settings := &config.Broker{Sync: true, JournalBytes: 1 << 20, CheckpointInterval: time.Hour, EraseMax: time.Hour}
+	settings := &config.Broker{
+		Sync: true, JournalBytes: 1 << 20, CheckpointInterval: time.Hour, EraseMax: time.Hour, ScrubInterval: time.Hour,
+	}
 	s, err := store.Open(store.Options{
 		FS: fsys, Reserve: store.NewReserve(fsys, 0), Settings: func() *config.Broker { return settings }, OpenFiles: 4,
 		Logger: quiet, OnFatal: func(err error) { t.Error(err) },

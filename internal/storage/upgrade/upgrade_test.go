@@ -249,6 +249,7 @@ func TestAnotherReplicaHealsWhatWasMissing(t *testing.T) {
 		fsys := damaged(t, small, func(data []byte, _ int) []byte { return data[:size] })
 		testutil.Must(t, upgrade(fsys))
 		s := openStore(t, fsys)
+		s.Maintain(func(store.ReplicaID) *log.Config { return nil }, func(store.ReplicaID) {})
 		testutil.Must(t, s.Heal(replica(0), &store.Healing{Donors: []log.Donor{func(need log.Need) (log.Offer, bool) {
 			offer, err := donor.Offer(replica(0), need)
 			return offer, err == nil
