@@ -13,7 +13,7 @@ const (
 	kafkaBrokerReplicas    = 4_000
 	kafkaClusterPartitions = 200_000
 	kafkaBrokerSegments    = 25_000
-	partitaBrokerReplicas  = 100_000 // the most that it is measured with
+	partitaBrokerReplicas  = 1_000_000 // the most that it is measured with
 	nearLimit              = 0.8
 
 	diskWarning, diskError = 0.85, 0.95

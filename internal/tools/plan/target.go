@@ -23,8 +23,12 @@ const (
 type figures struct {
 	replicasPerBroker, partitionsPerCluster, segmentsPerBroker int
 
-	filesPerSegment, mapsPerSegment, mostOpenFiles int
-	memoryPerReplica                               units.Bytes
+	filesPerSegment, mapsPerSegment int
+	// sharedFiles is the most that a broker keeps open, however many replicas share them.
+	sharedFiles int
+	// Every replica takes memoryAsleep, and up to mostAwake of a broker's take memoryAwake more.
+	memoryAsleep, memoryAwake units.Bytes
+	mostAwake                 int
 
 	// An outage is the detection, then a time for each leader to move, and if the controller died a
 	// time for each partition.
@@ -32,11 +36,11 @@ type figures struct {
 }
 
 var targets = map[Target]figures{
-	// From docs/reference/performance.md: the run with 100,000 partitions on a node under ulimit -n 1024,
-	// SIGSTOP of a broker, and kill -9 of one of three brokers with 10,000 partitions.
+	// The peaks of `bench/run million` with 100,000 and a million partitions, under ulimit -n 1024. The defaults of
+	// max.partitions and max.awake.partitions. SIGSTOP of a broker, and kill -9 of one of three with 10,000 partitions.
 	Partita: {
-		replicasPerBroker: 100_000, partitionsPerCluster: 500_000,
-		filesPerSegment: 2, mostOpenFiles: 537, memoryPerReplica: 454 * units.MiB / 100_000,
+		replicasPerBroker: 1_000_000, partitionsPerCluster: 2_000_000, sharedFiles: 537,
+		memoryAsleep: 650, memoryAwake: 3300, mostAwake: 100_000,
 		detection: 2.1, perLeader: 0.39 / (10_000.0 / 3),
 	},
 	// Providers' advice, Linux's default vm.max_map_count, and broker.session.timeout.ms.
@@ -49,10 +53,15 @@ var targets = map[Target]figures{
 	},
 }
 
+// memoryOf is the peak that so many replicas cost one broker, if all are in use.
+func (f figures) memoryOf(replicas int) units.Bytes {
+	return units.Bytes(replicas)*f.memoryAsleep + units.Bytes(min(replicas, f.mostAwake))*f.memoryAwake
+}
+
 // filesOf words what so many replicas with one segment each cost a cluster.
 func (f figures) filesOf(replicas int) string {
-	if f.mostOpenFiles > 0 {
-		return (units.Bytes(replicas) * f.memoryPerReplica).Binary() + " of the brokers' memory"
+	if f.sharedFiles > 0 {
+		return f.memoryOf(replicas).Binary() + " of the brokers' memory"
 	}
 	return words.Count(replicas*f.filesPerSegment, "open file")
 }
@@ -60,11 +69,9 @@ func (f figures) filesOf(replicas int) string {
 // costs spreads the cluster's segments, replicas and leaders over its brokers.
 func (f figures) costs(c *Cluster, segments int, replicated bool) Costs {
 	costs := Costs{Segments: ceilDiv(segments, c.Brokers)}
-	costs.OpenFiles, costs.MemoryMaps = costs.Segments*f.filesPerSegment, costs.Segments*f.mapsPerSegment
-	if f.mostOpenFiles > 0 {
-		costs.OpenFiles = min(costs.OpenFiles, f.mostOpenFiles)
-	}
-	costs.Memory = known(units.Bytes(ceil(units.Bytes(ceilDiv(c.Replicas, c.Brokers)) * f.memoryPerReplica)))
+	costs.OpenFiles = f.sharedFiles + costs.Segments*f.filesPerSegment
+	costs.MemoryMaps = costs.Segments * f.mapsPerSegment
+	costs.Memory = known(f.memoryOf(ceilDiv(c.Replicas, c.Brokers)))
 	if replicated && c.Brokers > 1 {
 		outage := f.detection + f.perLeader*units.Seconds(ceilDiv(c.Partitions, c.Brokers))
 		costs.Outage = new(units.Seconds(neat(float64(outage))))
