@@ -105,7 +105,7 @@ func (m *million) run(ctx context.Context, s *rig.Session) (err error) {
 		write,
 		{"kill -9", func(context.Context) error { m.node.Kill(); return nil }},
 		{"start and serve", m.serve},
-		read, write,
+		read,
 	})
 }
 
