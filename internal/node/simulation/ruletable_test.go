@@ -292,6 +292,11 @@ var rules = []rule{
 		unseen: onOneDisk,
 	},
 	{
+		name: "storage-remember-damaged-commits", becomes: skipped,
+		test:   "TestADamagedCommitOutlivesItsVoucher",
+		unseen: onOneDisk,
+	},
+	{
 		name: "storage-keep-tombstones", becomes: alwaysTrue,
 		test:   "TestTombstonesLastUntilTheOldestTableIsMerged",
 		unseen: "it takes ten tables, of which the oldest is the larger half",

@@ -121,11 +121,12 @@ func readStored(f disk.File, index Index, dst []byte) (good int, err error) {
 
 // neighbours returns the first batches that one call can read: they either touch, or lie close within spanBytes.
 func neighbours(index Index) Index {
+	step := func(i int) int64 { return int64(index.Position(i)) - int64(index.Position(i-1)) }
 	count := 1
-	for count < index.Len() && index.Position(count) == index.Position(count-1)+uint32(index.Size(count-1)) {
+	for count < index.Len() && step(count) == int64(index.Size(count-1)) {
 		count++
 	}
-	for count < index.Len() && index.Position(count)-index.Position(count-1) <= neighbourBytes &&
+	for count < index.Len() && step(count) >= int64(index.Size(count-1)) && step(count) <= neighbourBytes &&
 		span(index.Slice(0, count+1)) <= spanBytes {
 		count++
 	}

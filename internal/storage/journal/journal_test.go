@@ -207,9 +207,10 @@ func FuzzJournal(f *testing.F) {
 		commits := int(past.End.Byte()) / (len(file) / 2)
 		vouched := changed == 0 || int(at)+changed <= len(file)/2
 		if len(read) != commits*len(records) || vouched && commits == 0 ||
-			changed == 0 && !bytes.Equal(read, slices.Repeat(records, 2)) {
+			changed == 0 && !bytes.Equal(read, slices.Repeat(records, commits)) {
 			t.Fatalf("wrote %x twice, and read %x in %d commits", records, read, commits)
 		}
+		source.Known = past.DamagedTo
 		testutil.Must(t, source.Settle(past))
 		again, _, err := readBack(source)
 		if err != nil || !bytes.Equal(again, read) {

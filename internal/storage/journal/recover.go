@@ -22,6 +22,9 @@ type Source struct {
 type Past struct {
 	Files []File
 	End   datafile.Position // of the last whole commit, or the start of Source.From
+	// DamagedTo is the end of the last commit with a damaged batch, or 0. Settle may cut off what vouches for that
+	// commit, so this must first be stored, to be a later Source's Known.
+	DamagedTo datafile.Position
 
 	vouched datafile.Position // all below it is known to have been synced
 	present []datafile.ID     // the files that exist, from Source.From on
@@ -156,6 +159,9 @@ func (r *replay) readFile(id datafile.ID) error {
 			return err
 		}
 		r.End, r.vouched = c.end(), max(r.vouched, c.synced)
+		if !c.intact {
+			r.DamagedTo = c.end()
+		}
 		described.End = c.end()
 		described.Batches += c.batches
 		described.Payload += c.payload

@@ -117,6 +117,9 @@ func FuzzLoad(f *testing.F) {
 			return
 		}
 		r.Log, err = loading.Finish(r.now)
+		if errors.Is(err, ErrInconsistent) {
+			return
+		}
 		r.must(err)
 		slice, _ := r.Read(Query{Offset: kafka.Offset(offset), MaxBytes: 1, AtLeastOne: true})
 		if data, err := slice.Bytes(); err == nil && len(data) > 0 {

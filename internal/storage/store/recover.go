@@ -31,6 +31,10 @@ func (s *Store) recover() error {
 	if err != nil {
 		return err
 	}
+	//rule:storage-remember-damaged-commits
+	if err := s.vouchFor(past.DamagedTo); err != nil {
+		return err
+	}
 	if err := errors.Join(source.Settle(past), s.removeStrays(), s.findUnsynced()); err != nil {
 		return err
 	}
@@ -58,6 +62,17 @@ func (s *Store) loadSlots(content *manifestContent) (err error) {
 		defer g.mu.Unlock()
 		g.add(id.Partition, summary)
 	})
+}
+
+// vouchFor has the manifest say that the journal was synced up to a position, unless it does.
+func (s *Store) vouchFor(synced datafile.Position) error {
+	c := &s.checkpointer
+	if synced <= c.state.Synced {
+		return nil
+	}
+	c.state.Synced = synced
+	c.stored = c.state
+	return s.withReserve(func() error { return s.manifest.update(manifestUpdate{state: &c.state}) })
 }
 
 // readManifest writes the first one if the store is new.

@@ -432,6 +432,29 @@ func TestDamageVersusATornTail(t *testing.T) {
 	}
 }
 
+// The commit that vouches for a damaged one may itself be torn, and then a start cuts it off.
+func TestADamagedCommitOutlivesItsVoucher(t *testing.T) {
+	atEachStop(t, func(r *rig, n int, end func(*disktest.FS) *disktest.FS) bool {
+		const page, inValue = 4096, 200
+		r.put(1, "a")
+		r.put(2, "b")
+		r.abandon(r.fs.Kill())
+		r.flip(datafile.FirstJournal.Name(), inValue)
+		r.flip(datafile.FirstJournal.Name(), page+inValue)
+		r.must(r.fs.Sync(datafile.FirstJournal.Name()))
+
+		r.fs.StopAfter(n)
+		_ = r.tryOpen() // it may be stopped
+		synctest.Wait()
+		stopped := r.fs.Stopped()
+		r.restart(end(r.fs))
+		if _, err := r.readAll(r.log(1), 1); !errors.As(err, new(*log.Damage)) {
+			r.t.Fatalf("an acknowledged batch is gone without a word; error %v", err)
+		}
+		return stopped
+	})
+}
+
 func TestAMissingJournalFileIsRefused(t *testing.T) {
 	scenario(t, func(r *rig) {
 		r.put(1, "a")
