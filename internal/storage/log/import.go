@@ -46,7 +46,7 @@ func NewImport(owner datafile.Owner, past *Past, now kafka.Timestamp) (*Import, 
 		return nil, errMalformed
 	}
 	if past.Lists != nil {
-		if err := decode(append([]byte{rowVersion}, past.Lists...), l.head.lists); err != nil {
+		if err := decode(append([]byte{rowVersion}, past.Lists...), l.lists); err != nil {
 			return nil, err
 		}
 	}

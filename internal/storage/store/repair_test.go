@@ -288,7 +288,8 @@ func FuzzRepair(f *testing.F) {
 			r.open()
 			for _, id := range r.Replicas() {
 				r.use(int(id.Partition), func(l *Log) {
-					r.must(l.records.Load().Verify(func(datafile.ID) bool { return true }, func(int) bool { return true }))
+					everywhere := func(datafile.ID) bool { return true }
+					r.must(l.records.Load().Verify(everywhere, func(int) bool { return true }))
 				})
 			}
 		})

@@ -82,9 +82,10 @@ func batches(t testing.TB, epoch kafka.Epoch, valueBytes int, offsets ...kafka.O
 }
 
 // store gives a log one stored segment, all of it committed and written in epoch 1.
-func (o *old) store(n int, id segmentID, start, end int64, data []byte) {
+func (o *old) store(n int, end int64, data []byte) {
+	var id segmentID
 	size, key := int64(len(data)), string(keyOf(logPrefix, replica(n)))
-	o.rows[key+"h"] = varints(kindHead, 0, size, 0, 0, 0, 0, 0, 0, 0, 0, start, end, end, 0, 0, 0, 0, 1, 1, start, 0)
+	o.rows[key+"h"] = varints(kindHead, 0, size, 0, 0, 0, 0, 0, 0, 0, 0, 0, end, end, 0, 0, 0, 0, 1, 1, 0, 0)
 	o.rows[key+"s"+string(id.appendTo(nil))] = varints(kindSegment, end, size, 0, 0, 1000, 500, 600, 0, 0)
 	o.write(id.file(replica(n)), data)
 }

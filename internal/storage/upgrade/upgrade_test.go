@@ -34,7 +34,7 @@ func eventful(t testing.TB, size int) *disktest.FS {
 	of := func(epoch kafka.Epoch, offsets ...kafka.Offset) []byte { return batches(t, epoch, size, offsets...) }
 	one, first := int64(len(of(1, 0))), segmentID{}
 	for n := range 8 {
-		o.store(n, first, 0, 3, of(1, 0, 1, 2))
+		o.store(n, 3, of(1, 0, 1, 2))
 	}
 	// Appends that only the journal has, in the active segment and in a new one.
 	o.commit(record{kind: kindAppend, replica: replica(0), offset: 4, position: 3 * one, data: of(1, 3)})
@@ -199,7 +199,7 @@ func wantRefusedOrUntouched(t *testing.T, fsys disk.FS) {
 func damaged(t testing.TB, size int, harm func(data []byte, one int) []byte) *disktest.FS {
 	fsys := disktest.New()
 	o, data := newOld(t, fsys), batches(t, 1, size, 0, 1, 2, 3, 4, 5)
-	o.store(0, segmentID{}, 0, 6, data)
+	o.store(0, 6, data)
 	name, data := segmentID{}.file(replica(0)), harm(data, len(data)/6)
 	o.write(name, data)
 	if data == nil {
@@ -281,7 +281,7 @@ func TestDamagedStateIsRefusedWhileThereIsAWayBack(t *testing.T) {
 	} {
 		fsys := disktest.New()
 		o := newOld(t, fsys)
-		o.store(0, segmentID{}, 0, 1, batches(t, 1, small, 0))
+		o.store(0, 1, batches(t, 1, small, 0))
 		o.commit(record{kind: kindDurable, replica: replica(0), offset: 1})
 		o.commit(record{kind: kindStart, replica: replica(0), offset: 1})
 		harm(o)
@@ -308,7 +308,7 @@ func TestALongSegmentNeedsRoomOnlyForItsIndexes(t *testing.T) {
 		offsets[i] = kafka.Offset(i)
 	}
 	o := newOld(t, fsys)
-	o.store(0, segmentID{}, 0, count, batches(t, 1, 500, offsets...))
+	o.store(0, count, batches(t, 1, 500, offsets...))
 	o.finish()
 	fsys.SetFree(count * datafile.EntryBytes / 2)
 	if err := upgrade(fsys); !disk.IsFull(err) || !strings.Contains(err.Error(), "enlarge the disk") {
@@ -329,7 +329,7 @@ func FuzzSegment(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte, durable int64) {
 		fsys := disktest.New()
 		o := newOld(t, fsys)
-		o.store(0, segmentID{}, 0, 4, batches(t, 1, small, 0, 1, 2, 3))
+		o.store(0, 4, batches(t, 1, small, 0, 1, 2, 3))
 		o.write(segmentID{}.file(replica(0)), data)
 		o.commit(record{kind: kindDurable, replica: replica(0), offset: kafka.Offset(max(durable, 0))})
 		o.finish()
@@ -347,7 +347,7 @@ func FuzzCatalogueAndJournal(f *testing.F) {
 		_ = eachRecord(body, func(*record) error { return nil }) // it must only not panic
 		fsys := disktest.New()
 		o := newOld(t, fsys)
-		o.store(0, segmentID{}, 0, 2, batches(t, 1, small, 0, 1))
+		o.store(0, 2, batches(t, 1, small, 0, 1))
 		tag := []string{"h", "s" + string(segmentID{}.appendTo(nil)), "r"}[which%3]
 		o.rows[string(keyOf(logPrefix, replica(0)))+tag] = envelope.Seal(kindHead+envelope.Kind(which%3), 0, body)
 		o.finish()

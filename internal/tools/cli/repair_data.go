@@ -76,7 +76,9 @@ func repairData(ctx context.Context, out *render.Output, path string) error {
 	if err != nil {
 		return err
 	}
-	r := dataRepair{Replicas: repaired.Logs, Findings: append([]string{}, repaired.Findings...), Doubted: []doubtedReplica{}}
+	r := dataRepair{
+		Replicas: repaired.Logs, Findings: append([]string{}, repaired.Findings...), Doubted: []doubtedReplica{},
+	}
 	if repaired.Aside != "" {
 		r.Aside = &repaired.Aside
 	}
