@@ -76,7 +76,8 @@ func TestDefaults(t *testing.T) {
 		MaxConnectionsPerAddress: math.MaxInt32, QuotaWindows: 11, QuotaWindow: time.Second,
 		AutoCreateTopics: true, DeleteTopics: true, NumPartitions: 1, MaxPartitions: 2_000_000,
 		DescribePartitionsLimit: 2000,
-		Sync:                    true, JournalBytes: 128 << 20, ReserveBytes: 64 << 20, CheckpointInterval: time.Minute,
+		Sync:                    true, JournalBytes: 256 << 20, ReserveBytes: 512 << 20,
+		CheckpointInterval: time.Minute, EraseMax: 24 * time.Hour,
 		RetentionCheckInterval: 5 * time.Minute, CleanerEnable: true, CleanerBackoff: 15 * time.Second,
 		CleanerBufferBytes: 128 << 20, ProducerExpiry: 24 * time.Hour,
 		Transactions: Transactions{

@@ -42,9 +42,10 @@ func wantHandedOver(t *testing.T, nodes []*simulated, from, witness *simulated, 
 	testutil.Equal(t, nodes[leader].write(orders, "after"), "ok 1")
 }
 
-func refuseInLogs(cause error) func(op, name string) error {
+// refuseDataFiles keeps a node from beginning a journal file, which it must once the present one is a minute old.
+func refuseDataFiles(cause error) func(op, name string) error {
 	return func(op, name string) error {
-		if op != "sync" && strings.HasPrefix(name, "logs/") {
+		if op == "create" && strings.HasPrefix(name, "data/") {
 			return cause
 		}
 		return nil
@@ -56,9 +57,10 @@ func TestALeaderWhoseAppendFailsHandsOverUntilItsDiskIsWell(t *testing.T) {
 		t.Run(cause.Error(), func(t *testing.T) {
 			withThreeNodes(t, func(t *testing.T, nodes []*simulated) {
 				sick, witness, orders := leadingBoth(t, nodes)
-				sick.files.Intercept(refuseInLogs(cause))
+				time.Sleep(2 * time.Minute)
+				sick.files.Intercept(refuseDataFiles(cause))
 				testutil.Equal(t, sick.write(orders, "refused"), "KAFKA_STORAGE_ERROR -1")
-				sick.wantMetrics("disk_write_errors_total 2") // the append, and the attempt to take it back
+				sick.wantMetrics("disk_write_errors_total 1")
 				time.Sleep(2 * time.Second)
 				wantHandedOver(t, nodes, sick, witness, orders)
 				time.Sleep(2 * time.Minute)
@@ -96,9 +98,10 @@ func TestAFaultThatEveryNodeHasStopsNoneAndMovesNoOffice(t *testing.T) {
 		t.Run(cause.Error(), func(t *testing.T) {
 			withThreeNodes(t, func(t *testing.T, nodes []*simulated) {
 				_, s, orders := leadingBoth(t, nodes)
+				time.Sleep(2 * time.Minute) // so that the next append begins a journal file
 				for _, s := range nodes {
 					s.files.Intercept(func(op, name string) error {
-						if op == "create" || op == "write" && strings.HasPrefix(name, "logs/") {
+						if op == "create" {
 							return cause
 						}
 						return nil
@@ -143,7 +146,7 @@ func TestALoneNodeWithAHungDiskIsNotReady(t *testing.T) {
 				testutil.Equal(t, s.get("/readyz"), "200 ok")
 				hung := make(chan struct{})
 				s.files.Intercept(func(op, name string) error {
-					if op == "sync" && (!busy || strings.HasPrefix(name, "journal")) {
+					if op == "sync" && (!busy || strings.HasSuffix(name, ".journal")) {
 						<-hung
 					}
 					return nil

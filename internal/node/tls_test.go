@@ -32,7 +32,7 @@ func TestStockClientOverSASLAndTLS(t *testing.T) {
 		"sasl.bootstrap.user=admin", "sasl.bootstrap.password="+adminPassword)
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
-	value := strings.Repeat(rand.Text(), 20_000) // more than the writer buffers, and than sendfile is worth
+	value := strings.Repeat(rand.Text(), 20_000) // more than the writer buffers
 	for _, mechanism := range mechanisms("admin", adminPassword) {
 		topic := b.create(mechanism.Name(), 1).name
 		client := testutil.Get(kgo.NewClient(kgo.SeedBrokers(b.ListenerAddr("SASL_SSL")),

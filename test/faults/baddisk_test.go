@@ -4,8 +4,6 @@ package faults
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -98,7 +96,7 @@ func testReadOnlyLeader(t *testing.T, binary string) {
 	awaitExit(t, leader, "read-only file system")
 }
 
-// A checkpoint opens the files that it syncs, and a failed sync would stop the node.
+// Checkpoints and new journal files need descriptors. Without any, writes are refused, and the node must not stop.
 func testNoDescriptors(t *testing.T, binary string) {
 	opts := broker.Options{
 		Dir: t.TempDir(), Settings: harness.Settings{"log.flush.offset.checkpoint.interval.ms": "50"},
@@ -108,25 +106,25 @@ func testNoDescriptors(t *testing.T, binary string) {
 	t.Cleanup(node.Close)
 	harness.CreateTopic(t, node.Addr, steadyTopic, 2, nil)
 	client := manualClient(t, node.Addr)
-	testutil.Must(t, send(t, client, 0, []byte("opens the segment")))
+	testutil.Must(t, send(t, client, 0, []byte("before")))
 
 	var limit unix.Rlimit
 	testutil.Must(t, unix.Prlimit(node.Pid(), unix.RLIMIT_NOFILE, nil, &limit))
 	testutil.Must(t, unix.Prlimit(node.Pid(), unix.RLIMIT_NOFILE, &unix.Rlimit{Max: limit.Max}, nil))
-	catalogue := func() string {
-		content, err := os.ReadFile(filepath.Join(node.DataDir, "catalogue.db"))
-		testutil.Must(t, err)
-		return string(content)
-	}
-	for i := range 3 {
-		before := catalogue()
-		testutil.Must(t, send(t, client, 0, fmt.Append(nil, i)))
-		testutil.Eventually(t, func() error {
-			testutil.Must(t, node.Crashed())
-			return unless(catalogue() != before, "there has been no checkpoint")
-		})
-	}
+	waiting := make(chan error, 1)
+	go func() {
+		var err error
+		for err == nil && !strings.Contains(node.LogTail(), "too many open files") {
+			err = send(t, client, 0, []byte("meanwhile"))
+		}
+		waiting <- err
+	}()
+	testutil.Eventually(t, func() error {
+		testutil.Must(t, node.Crashed())
+		return unless(strings.Contains(node.LogTail(), "too many open files"), "nothing has needed a descriptor")
+	})
 	testutil.Must(t, unix.Prlimit(node.Pid(), unix.RLIMIT_NOFILE, &limit, nil))
-	testutil.Must(t, send(t, client, 1, []byte("needs a new file")))
+	testutil.Must(t, <-waiting)
+	testutil.Must(t, send(t, client, 1, []byte("after")))
 	testutil.Must(t, node.Stop())
 }

@@ -89,9 +89,9 @@ func testLoneRollback(t *testing.T, binary string) {
 	harness.CreateTopic(t, node.Addr, steadyTopic, 1, nil)
 	testutil.Must(t, send(t, client, 0, []byte("acknowledged")))
 
-	for _, table := range []string{"metadata.db", "catalogue.db"} {
+	for _, table := range []string{"metadata.db", "manifest.db"} {
 		for _, firstRelease := range []bool{false, true} {
-			// The topic's creation is the last entry, and the catalogue's last change is that of a clean stop.
+			// The topic's creation is the last entry, and the manifest's last change is that of a clean stop.
 			topic := fmt.Sprint(table, "-", firstRelease)
 			harness.CreateTopic(t, node.Addr, topic, 1, nil)
 			if table == "metadata.db" {

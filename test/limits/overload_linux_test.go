@@ -125,7 +125,7 @@ func roundTrip(ctx context.Context, client *kgo.Client, round int) error {
 func fill(t *testing.T, addr string) {
 	producer := harness.Client(t, addr, kgo.DefaultProduceTopic(wide), kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	var records []*kgo.Record
-	for partition := range int32(200) { // each too small for sendfile
+	for partition := range int32(200) {
 		records = append(records, &kgo.Record{Partition: partition, Value: noise(20 << 10)})
 	}
 	testutil.Must(t, producer.ProduceSync(t.Context(), records...).FirstErr())

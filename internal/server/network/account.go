@@ -122,6 +122,6 @@ func (a *account) hurry() {
 	}
 	if already := a.conn.evicted.Swap(true); !already {
 		a.conn.cancel()
-		go a.conn.raw.Close() // it waits for a sendfile that may be reading from the disk
+		_ = a.conn.raw.Close() // its reader and writer report that
 	}
 }

@@ -39,12 +39,15 @@ type Options struct {
 	Observer  Observer
 }
 
-// Observer hears what the journal does. Its methods must not block, nor call the journal.
+// Observer hears what the journal does. Its methods are called without the journal's lock, and must not append.
 type Observer interface {
 	// Working precedes a write or a sync. When that has returned, the journal takes one from the counter.
 	Working() *atomic.Int32
 	// Grew follows each allocation of space. Began means that it was for a new file, and so the one before is closed.
 	Grew(began bool)
+	// OutOfSpace says that a write has found the disk full although its space was allocated, as happens where the file
+	// system copies on write. The write is tried once more.
+	OutOfSpace()
 	// Failed says that a write or a sync has failed, and that nothing more will be published.
 	Failed(error)
 }

@@ -106,7 +106,7 @@ func (j *Journal) writeCommit(r *round, allocated int64, overlapsSync bool) erro
 	f := r.file
 	for at := r.header.at; at < r.end; {
 		data := j.Recent.Unwritten(at, r.end)
-		if _, err := f.handle.WriteAt(data, int64(at.Byte())); err != nil {
+		if err := j.writeAt(f, data, int64(at.Byte())); err != nil {
 			return err
 		}
 		at += datafile.Position(len(data))
@@ -118,10 +118,18 @@ func (j *Journal) writeCommit(r *round, allocated int64, overlapsSync bool) erro
 		f.handle.StartSync(int64(r.header.at.Byte()), r.size())
 	case r.size() < smallCommitBytes && f.zeroed < end && end < allocated:
 		f.zeroed = min(end+zerosBytes, allocated)
-		_, err := f.handle.WriteAt(zeros[:f.zeroed-end], end)
-		return err
+		return j.writeAt(f, zeros[:f.zeroed-end], end)
 	}
 	return nil
+}
+
+func (j *Journal) writeAt(f *file, data []byte, position int64) error {
+	_, err := f.handle.WriteAt(data, position)
+	if disk.IsFull(err) {
+		j.Observer.OutOfSpace()
+		_, err = f.handle.WriteAt(data, position)
+	}
+	return err
 }
 
 // sync makes all that has been written durable, and publishes the rounds that waited for that.

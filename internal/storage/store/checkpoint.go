@@ -59,7 +59,8 @@ func (s *Store) runCheckpoints() {
 		if _, current := s.journal.Files(); time.Since(current.Began) >= s.journalLifetime() {
 			s.journal.Rotate()
 		}
-		if err := s.checkpoint(); err != nil {
+		if err := s.checkpoint(); isPassing(err) {
+			s.noteFailedWrite(err)
 			s.checkpointSoon.raise()
 		}
 		wait := s.journalLifetime()

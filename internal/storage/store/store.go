@@ -211,6 +211,8 @@ type journalObserver struct{ store *Store }
 
 func (o journalObserver) Working() *atomic.Int32 { return o.store.writes.begin() }
 
+func (o journalObserver) OutOfSpace() { o.store.reserve.Release() }
+
 func (o journalObserver) Failed(err error) { _ = o.store.fail(err) } // which reports it
 
 func (o journalObserver) Grew(began bool) {
