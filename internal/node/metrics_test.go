@@ -166,9 +166,11 @@ func TestFullDiskShowsInMetricsAndLeavesTheNodeReady(t *testing.T) {
 		testutil.Equal(t, s.write(g.topic, largeRecord), "KAFKA_STORAGE_ERROR -1")
 		s.wantMetrics("disk_full 1", `refused_produces_total{error="KAFKA_STORAGE_ERROR"} 1`)
 		testutil.Equal(t, s.get("/readyz"), "200 ok")
-		s.files.SetFree(300_000)
+		s.files.SetFree(10 << 20)
 		time.Sleep(2 * time.Second)
-		s.wantMetrics("disk_full 0", "disk_free_bytes 200000")
+		s.wantMetrics("disk_full 0")
+		s.files.SetFree(200_000)
+		s.wantMetrics("disk_free_bytes 200000")
 	})
 }
 
