@@ -66,7 +66,7 @@ func TestDefaults(t *testing.T) {
 		HTTPListen: "127.0.0.1:9080", MetricsMaxGroupSeries: 1000,
 		SessionTimeout: 2 * time.Second, HeartbeatInterval: 250 * time.Millisecond, ElectionTimeout: time.Second,
 		Lease:          10 * time.Second,
-		DiskStallLimit: 10 * time.Second, MaxAwakePartitions: 100_000,
+		DiskStallLimit: 10 * time.Second, MaxAwakePartitions: 128 << 10,
 		ReplicaLagMax: 30 * time.Second, AutoLeaderRebalance: true,
 		LeaderCheckInterval: 10 * time.Second,
 		ControlledShutdown:  true, ScrubInterval: 24 * time.Hour, ScrubBytesPerSecond: 8 << 20,

@@ -88,7 +88,7 @@ func replicationRows() []*setting {
 			setBroker: func(b *Broker, v value) { b.ReplicaLagMax = v.duration(time.Millisecond) },
 		},
 		{
-			name: "max.awake.partitions", kind: integer, def: whole(100_000), rule: atLeast(1),
+			name: "max.awake.partitions", kind: integer, def: whole(128 << 10), rule: atLeast(1),
 			doc: "How many of a node's replicas keep their state in memory. Beyond that, the least used " +
 				"fall asleep as soon as they are fully replicated, and their next read or write wakes them.",
 			setBroker: func(b *Broker, v value) { b.MaxAwakePartitions = int(v.int()) },

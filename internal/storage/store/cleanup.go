@@ -41,9 +41,7 @@ func (s *Store) Maintain(policies Policies, attend func(ReplicaID)) {
 }
 
 func (s *Store) runAttending(attend func(ReplicaID)) {
-	ids := s.choose(func(ReplicaID) func(*log.Summary) bool {
-		return func(summary *log.Summary) bool { return summary.Damaged || summary.HighWatermark < summary.End }
-	}, (*log.Log).Outline)
+	ids := s.choose(func(summary *log.Summary) bool { return summary.Damaged || summary.HighWatermark < summary.End })
 	for {
 		for i := 0; i < len(ids) && s.maintaining.Err() == nil; i++ {
 			attend(ids[i])
@@ -55,22 +53,6 @@ func (s *Store) runAttending(attend func(ReplicaID)) {
 			ids = slices.Compact(s.damaged.takeAll())
 		}
 	}
-}
-
-// dueLogs lists the logs for which a time has come, in order, and wakes none.
-func (s *Store) dueLogs(
-	now kafka.Timestamp, applies func(*log.Config) bool, due func(*log.Summary, *log.Config) kafka.Timestamp,
-	describe func(*log.Log) log.Summary,
-) []ReplicaID {
-	ids := s.choose(func(id ReplicaID) func(*log.Summary) bool {
-		policy := s.policies(id)
-		if policy == nil || !applies(policy) {
-			return nil
-		}
-		return func(summary *log.Summary) bool { return due(summary, policy) <= now }
-	}, describe)
-	slices.SortFunc(ids, ReplicaID.compare)
-	return ids
 }
 
 // tend wakes a log for a cleanup task.
@@ -101,8 +83,7 @@ func (s *Store) report(task string, err error) {
 func (s *Store) expireAll(now kafka.Timestamp) {
 	var running errgroup.Group
 	running.SetLimit(expiriesAtOnce)
-	deletes := func(policy *log.Config) bool { return policy.Delete }
-	for _, id := range s.dueLogs(now, deletes, (*log.Summary).RetentionDue, (*log.Log).Outline) {
+	for _, id := range s.dueToExpire(now) {
 		s.awaitCheckpoint()
 		running.Go(func() error {
 			s.report("retention", s.tend(id, now, func(l *Log, policy *log.Config) error { return l.expire(policy, now) }))
@@ -127,8 +108,7 @@ func (l *Log) expire(policy *log.Config, now kafka.Timestamp) error {
 
 // compactAll is one pass of the log cleaner. It runs on a full disk too, within the room that the reserve has left.
 func (s *Store) compactAll(now kafka.Timestamp) {
-	compacts := func(policy *log.Config) bool { return policy.Compact && s.settings().CleanerEnable }
-	ids := s.dueLogs(now, compacts, (*log.Summary).CleaningDue, (*log.Log).Summary)
+	ids := s.dueToCompact(now)
 	if len(ids) == 0 {
 		return
 	}

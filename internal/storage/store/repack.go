@@ -15,7 +15,7 @@ const (
 	// repackInterval is how often the repacker looks for work that time alone has made due.
 	repackInterval = 2 * time.Second
 	// The journal is quiet if it has grown by less than quietBytes since the last look.
-	quietBytes = 2 << 20
+	quietBytes = 256 << 10
 	// stuckSpan is how long a file that could not be emptied is left alone, unless more of it dies.
 	stuckSpan = time.Minute
 )

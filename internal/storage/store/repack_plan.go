@@ -15,6 +15,8 @@ const (
 	// mergeFanIn files become one level higher at a time, up to maxLevel.
 	mergeFanIn = 16
 	maxLevel   = 3
+	// While appends keep coming, full-sized files wait until there are this many, so that a burst has the disk to itself.
+	busyBacklogFiles = 4 * mergeFanIn
 	// maxDeadFiles bounds a job that has nothing to copy.
 	maxDeadFiles = 1024
 	// Reads of extents below smallExtentBytes, or of scattered batches below smallBatchBytes, waste most of their time.
@@ -115,7 +117,11 @@ func planMerge(files []fileInfo, c *repackConditions) repackJob {
 		}
 		k := kind{f.Level, f.Class}
 		alike[k] = append(alike[k], f)
-		if len(alike[k]) == mergeFanIn && len(fitting(alike[k], c.room)) > 1 {
+		due := mergeFanIn
+		if !c.quiet && !small {
+			due = busyBacklogFiles
+		}
+		if len(alike[k]) >= due && len(fitting(alike[k], c.room)) > 1 {
 			return repackJob{files: fitting(alike[k], c.room), level: f.Level + 1}
 		}
 	}

@@ -99,7 +99,7 @@ func (l *Log) unpin() {
 	}
 	slot.awake = nil
 	if records := l.records.Load(); records != nil {
-		slot.summary = records.Summary()
+		slot.set(new(records.Outline()))
 		records.Close() // its extents go stale from here on
 	}
 	if !l.stored.Load() {

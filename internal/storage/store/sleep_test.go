@@ -131,7 +131,7 @@ func TestTheScrubAndSummariesWakeNothing(t *testing.T) {
 		r.putToSleep()
 		// Waking sets the summary anew.
 		g := r.slots.lock(replicaID(1), false)
-		g.find(1).summary.LastEpoch = 77
+		g.find(1).lastEpoch = 77
 		g.mu.Unlock()
 
 		watched := r.watchReads()
