@@ -64,17 +64,36 @@ func scanLog(
 		func(key, row []byte) (bool, error) { return visit(kafka.Offset(be.Uint64(key[headKeyBytes:])), row) })
 }
 
-// readRows returns what log.Load takes. The head is nil if the log has none.
+// readRows returns what log.Load takes. The head is nil if the log has none. Since the head says how many bytes the
+// extents have, the older tables are read only while some are missing.
 func readRows(tables *table.Set, id ReplicaID) (head []byte, extents []log.ExtentRow, err error) {
-	head, err = tables.Get(appendHeadKey(nil, headRow, id))
-	if head == nil {
-		return nil, nil, err
+	from := appendKey(make([]byte, 0, 2*offsetKeyBytes+headKeyBytes), extentRow, id, 0)
+	to := appendKey(from[len(from):], extentRow, id, math.MaxInt64)
+	headKey := appendHeadKey(to[len(to):], headRow, id)
+
+	var found int64
+	var bad error
+	seen := map[kafka.Offset]bool{}
+	missing := func(head []byte) bool {
+		summary, err := log.PeekSummary(head)
+		return bad == nil && err == nil && found < summary.Size // log.Load reports a bad head
 	}
-	err = scanLog(tables, extentRow, id, 0, math.MaxInt64, func(base kafka.Offset, row []byte) (bool, error) {
-		extents = append(extents, log.ExtentRow{Base: base, Row: bytes.Clone(row)})
-		return true, nil
+	head, err = tables.Family(headKey, from, to, missing, func(r table.Row) bool {
+		if len(r.Key) != offsetKeyBytes {
+			bad = malformedRow(r.Key, fmt.Errorf("its key should have %d bytes", offsetKeyBytes))
+			return false
+		}
+		row := log.ExtentRow{Base: kafka.Offset(be.Uint64(r.Key[headKeyBytes:])), Row: r.Value}
+		if !seen[row.Base] && row.Row != nil {
+			use, _ := row.Use() // log.Load reports a bad row
+			found += use.Bytes
+			extents = append(extents, log.ExtentRow{Base: row.Base, Row: bytes.Clone(row.Row)})
+		}
+		seen[row.Base] = true
+		return true
 	})
-	return head, extents, err
+	slices.SortFunc(extents, func(a, b log.ExtentRow) int { return cmp.Compare(a.Base, b.Base) })
+	return head, extents, cmp.Or(err, bad)
 }
 
 func scanAborts(tables *table.Set, id ReplicaID, from kafka.Offset, visit func(log.Abort) bool) error {

@@ -33,6 +33,32 @@ func (s *Set) Scan(from, to []byte, visit func(key, value []byte) bool) error {
 	return scan(tables, from, to, func(row Row) bool { return row.Value == nil || visit(row.Key, row.Value) })
 }
 
+// Family is Get for a key that is written to every table which has rows of its family, those in [from, to). If it has a
+// value, more is called with that before each table from the key's own to the oldest. While more says so, visit sees
+// that table's rows of the family, with the tombstones and with rows that newer ones hide.
+//
+// A caller who can tell when it has all the rows so reads few tables, where Scan would read all.
+func (s *Set) Family(key, from, to []byte, more func(value []byte) bool, visit func(Row) bool) ([]byte, error) {
+	tables, err := s.pin(all)
+	if err != nil {
+		return nil, err
+	}
+	defer s.unpin(tables)
+	var value []byte
+	next := len(tables) - 1
+	for ; next >= 0; next-- {
+		var found bool
+		value, found, err = tables[next].get(key)
+		if found || err != nil {
+			break
+		}
+	}
+	for ; next >= 0 && err == nil && value != nil && more(value); next-- {
+		err = scan(tables[next:next+1], from, to, visit)
+	}
+	return value, err
+}
+
 // scan visits the newest row of each key, be it a tombstone.
 // The library's merged iterator will not do, since it returns equal keys in any order.
 func scan(tables []*table, from, to []byte, visit func(Row) bool) error {

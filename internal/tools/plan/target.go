@@ -40,7 +40,7 @@ var targets = map[Target]figures{
 	// max.partitions and max.awake.partitions. SIGSTOP of a broker, and kill -9 of one of three with 10,000 partitions.
 	Partita: {
 		replicasPerBroker: 1_000_000, partitionsPerCluster: 2_000_000, sharedFiles: 537,
-		memoryAsleep: 650, memoryAwake: 3300, mostAwake: 100_000,
+		memoryAsleep: 650, memoryAwake: 3300, mostAwake: 128 << 10,
 		detection: 2.1, perLeader: 0.39 / (10_000.0 / 3),
 	},
 	// Providers' advice, Linux's default vm.max_map_count, and broker.session.timeout.ms.
