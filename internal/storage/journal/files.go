@@ -11,7 +11,7 @@ import (
 
 const (
 	// These bound what one checkpoint writes, and what a start replays.
-	maxFileLogs    = 1 << 16
+	maxFileLogs    = 1 << 17
 	maxFileBatches = 1 << 20
 
 	// Space is allocated in steps that grow with the file, so that an idle node takes little.
@@ -36,6 +36,7 @@ type file struct {
 	File
 	handle    disk.File
 	allocated int64 // written under growMu too
+	tried     int64 // what allocated was when growAhead last ran
 	zeroed    int64 // the writer's: up to here the file has been written, if only with zeros
 	linked    bool  // the syncer's: its name is durable
 }
@@ -126,6 +127,40 @@ func (j *Journal) allocate(f *file, id datafile.ID, needed int64) (allocated int
 		err = errors.Join(err, f.handle.Close())
 	}
 	return allocated, err
+}
+
+// isGrowthDue reports whether a busy file will soon run out of space. The caller holds j.mu.
+func (j *Journal) isGrowthDue() bool {
+	f := j.current
+	return f != nil && j.stopped == nil && f.tried < f.allocated && f.allocated < j.FileBytes &&
+		f.allocated >= maxStepBytes && f.allocated-int64(f.End.Byte()) < maxStepBytes
+}
+
+// growAhead allocates the next step before anyone needs it, since all appends would wait for that. An error is left to
+// the append that does need it. It is called with j.mu held, and releases it while it works.
+func (j *Journal) growAhead() {
+	f := j.current
+	f.tried = f.allocated
+	j.mu.Unlock()
+	j.growMu.Lock()
+	j.mu.Lock()
+	id, from, current := f.ID(), f.allocated, j.current == f
+	j.mu.Unlock()
+
+	allocated := from
+	if current {
+		running := j.Observer.Working()
+		if to, err := j.allocate(f, id, from+pageBytes); err == nil {
+			allocated = to
+		}
+		running.Add(-1)
+	}
+	j.mu.Lock()
+	f.allocated = allocated
+	j.mu.Unlock()
+	j.growMu.Unlock()
+	j.Observer.Grew(false)
+	j.mu.Lock()
 }
 
 // closeFile ends the current file. The caller holds growMu and j.mu.

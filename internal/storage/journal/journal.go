@@ -23,8 +23,8 @@ import (
 )
 
 const (
-	// stages is how many goroutines it takes to keep every stage busy.
-	stages = 3
+	// stages is how many goroutines it takes to keep every stage busy, and to allocate space ahead of them.
+	stages = 4
 	// maxBacklogBytes is how much may await its publication before AwaitRoom waits.
 	maxBacklogBytes = 16 << 20
 )

@@ -33,6 +33,7 @@ func (b *bystander) Working() *atomic.Int32   { return &b.working }
 func (b *bystander) Reached(end kafka.Offset) { b.reached.Store(int64(end)) }
 func (*bystander) Grew(bool)                  {}
 func (*bystander) Failed(error)               {}
+func (*bystander) OutOfSpace()                {}
 
 func newSource(t testing.TB) (Source, *disktest.FS) {
 	fsys := disktest.New()

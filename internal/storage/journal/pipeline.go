@@ -35,6 +35,8 @@ func (j *Journal) run() {
 			j.sync()
 		case j.isWriteDue():
 			j.write()
+		case j.isGrowthDue():
+			j.growAhead()
 		case j.stopped != nil && !j.writing && !j.syncing:
 			j.work.Broadcast()
 			return
@@ -75,6 +77,9 @@ func (j *Journal) write() {
 	r := j.unwritten[0]
 	j.unwritten = slices.Delete(j.unwritten, 0, 1)
 	j.writing = true
+	if j.isGrowthDue() {
+		j.work.Signal()
+	}
 	if r.file != nil && j.failure == nil {
 		r.header.synced = j.synced
 		allocated, overlapsSync := r.file.allocated, j.syncing

@@ -17,7 +17,7 @@ const (
 	maxClosedLogs    = 2 << 16
 	maxTables        = 24
 	// maxDirtyLogs is well above what one journal file keeps listed.
-	maxDirtyLogs = 3 << 15
+	maxDirtyLogs = 5 << 15
 )
 
 // Descriptors is how many files a store has open at most, besides Options.OpenFiles: its unfinished journal files,
