@@ -238,7 +238,7 @@ func storageRows() []*setting {
 		},
 		{
 			name: "log.flush.offset.checkpoint.interval.ms", kind: integer, def: whole(60_000), rule: atLeast(1),
-			doc:       "The longest time between checkpoints, which finish the journal file and store the changed logs.",
+			doc:       "The longest time between checkpoints, which close the journal file and store changed logs.",
 			setBroker: func(b *Broker, v value) { b.CheckpointInterval = v.duration(time.Millisecond) },
 		},
 		{

@@ -100,7 +100,7 @@ func TestAFaultThatEveryNodeHasStopsNoneAndMovesNoOffice(t *testing.T) {
 				_, s, orders := leadingBoth(t, nodes)
 				time.Sleep(2 * time.Minute) // so that the next append begins a journal file
 				for _, s := range nodes {
-					s.files.Intercept(func(op, name string) error {
+					s.files.Intercept(func(op, _ string) error {
 						if op == "create" {
 							return cause
 						}

@@ -25,7 +25,7 @@ const (
 	// and may be InTransaction.
 	kindSubscribe
 	kindProgress    // its log now has Start, and is synced to Synced
-	kindUnsubscribe // End is NoOffset, or where it got damaged batches
+	kindUnsubscribe // End is NoOffset, or where it got damaged batches, which a leader of level 1 then checks
 	kindCredit      // it is ready for more throttled batches
 
 	// From the leader. After the last two the subscription is over.

@@ -320,9 +320,9 @@ func (s *subscription) remoteReplica() (*awakePartition, *remoteReplica) {
 	return nil, nil
 }
 
-// end detaches the subscription, and returns the partition that it was attached to, if any.
+// end detaches the subscription.
 // What the follower reported still holds: an idle one stays in sync while its session lives.
-func (s *subscription) end() (attachedTo *Partition) {
+func (s *subscription) end() {
 	defer s.lock().Unlock()
 	if s.transfer != nil {
 		s.markers.Release()
@@ -333,9 +333,7 @@ func (s *subscription) end() (attachedTo *Partition) {
 		p.advanceHighWatermark()
 	}
 	if s.phase == attached {
-		attachedTo = s.partition.Load()
-		attachedTo.dropSuspended(s)
+		s.partition.Load().dropSuspended(s)
 	}
 	s.phase = over
-	return attachedTo
 }

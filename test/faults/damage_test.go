@@ -57,7 +57,8 @@ func (r *run) fetchBatch(p partition, offset int64) (raw []byte) {
 		wanted := kmsg.NewFetchRequestTopicPartition()
 		wanted.Partition, wanted.FetchOffset, wanted.PartitionMaxBytes = p.number, offset, 1
 		request.Topics = []kmsg.FetchRequestTopic{{
-			Topic: p.topic, TopicID: r.before.partitions[p].topicID, Partitions: []kmsg.FetchRequestTopicPartition{wanted},
+			Topic: p.topic, TopicID: r.before.partitions[p].topicID,
+			Partitions: []kmsg.FetchRequestTopicPartition{wanted},
 		}}
 		for _, node := range r.cluster.Nodes {
 			if reply, err := request.RequestWith(r.ctx, node); err == nil && len(reply.Topics) > 0 {

@@ -79,7 +79,9 @@ func runningLogs(node *broker.Broker, folder string) (map[replicaKey][]byte, err
 	if err := node.Pause(); err != nil {
 		return nil, err
 	}
-	err := testutil.Poll(recoveryLimit, func() error { return unless(isStopped(node.Pid()), "the node has not stopped") })
+	err := testutil.Poll(recoveryLimit, func() error {
+		return unless(isStopped(node.Pid()), "the node has not stopped")
+	})
 	if err == nil {
 		err = copyDirectory(node.DataDir, folder)
 	}

@@ -76,7 +76,8 @@ func dumpPartition(t *testing.T, b *broker.Broker, topic string) string {
 	partita, err := broker.BuildPartita(t.Context(), dir)
 	testutil.Must(t, err)
 	testutil.Must(t, b.Stop())
-	dump := exec.CommandContext(t.Context(), partita, "dump", topic, "--partition", "0", "--data", b.DataDir, "--out", dir)
+	dump := exec.CommandContext(t.Context(), partita, "dump", topic, "--partition", "0",
+		"--data", b.DataDir, "--out", dir)
 	if out, err := dump.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}

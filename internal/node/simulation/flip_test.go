@@ -23,7 +23,7 @@ const (
 )
 
 // flipBit damages a committed batch of which another replica has a good copy, so every flip must be healed.
-// It needs log.sync: without it any crash casts doubt on a replica, and the damaged one may be the last that is trusted.
+// It needs log.sync: without it any crash casts doubt on a replica, and the damaged one may be the last trusted.
 func (w *world) flipBit(rng *rand.Rand) {
 	synctest.Wait() // so that no file goes away meanwhile
 	h, p := w.victim(rng), oneOf(rng, w.partitions...)

@@ -56,7 +56,8 @@ func (h *commitHeader) appendTo(dst []byte, salt Salt) []byte {
 // parseCommitHeader reports false unless data begins with an intact header that was written at that position.
 func parseCommitHeader(data []byte, salt Salt, at datafile.Position) (commitHeader, bool) {
 	const atSum = commitHeaderBytes - 4
-	if len(data) < commitHeaderBytes || Salt(data) != salt || envelope.Checksum(data[:atSum]) != be.Uint32(data[atSum:]) {
+	if len(data) < commitHeaderBytes || Salt(data) != salt ||
+		envelope.Checksum(data[:atSum]) != be.Uint32(data[atSum:]) {
 		return commitHeader{}, false
 	}
 	h := commitHeader{

@@ -162,7 +162,7 @@ func (c *compaction) rewrite(ctx context.Context, run []view) error {
 		w.discard()
 	}
 	r := w.finish(c.series, run)
-	// A later pass maps the keys of the runs that follow again, so it is enough that all before them have been rewritten.
+	// A later pass maps the keys of the runs that follow again, so it is enough that all before them are done.
 	r.same, r.cleanedTo, r.unmarkedTo = same, min(c.mappedTo, r.to), c.unmarked
 	c.out.Add(r)
 	return nil

@@ -58,8 +58,8 @@ func (s *Store) runAttending(attend func(ReplicaID)) {
 // tend wakes a log for a cleanup task.
 func (s *Store) tend(id ReplicaID, now kafka.Timestamp, task func(*Log, *log.Config) error) error {
 	policy := s.policies(id)
-	if policy == nil || s.maintaining.Err() != nil {
-		return nil
+	if err := s.maintaining.Err(); policy == nil || err != nil {
+		return err
 	}
 	return s.visit(id, func(l *Log) error {
 		l.records.Load().ExpireProducers(now - kafka.Timestamp(policy.ProducerExpiryMs))
@@ -86,7 +86,8 @@ func (s *Store) expireAll(now kafka.Timestamp) {
 	for _, id := range s.dueToExpire(now) {
 		s.awaitCheckpoint()
 		running.Go(func() error {
-			s.report("retention", s.tend(id, now, func(l *Log, policy *log.Config) error { return l.expire(policy, now) }))
+			err := s.tend(id, now, func(l *Log, policy *log.Config) error { return l.expire(policy, now) })
+			s.report("retention", err)
 			return nil
 		})
 	}

@@ -30,8 +30,8 @@ func (s *Store) rewrite(level uint8, job func(*packer) error) error {
 	return err
 }
 
-// packer implements log.Packer. A log's rewrites are applied only once their pack is finished and synced. The checkpoint
-// after that stores both the pack's name and the rows that name it; a crash before it leaves a stray.
+// packer implements log.Packer. A log's rewrites are applied only once their pack is finished and synced. The
+// next checkpoint stores both the pack's name and the rows that name it; a crash before it leaves a stray.
 type packer struct {
 	store *Store
 	level uint8

@@ -14,7 +14,7 @@ const removalsPerCommit = 4096
 
 // removals are the logs whose rows the next checkpoint deletes.
 type removals struct {
-	// mu is held from the record of a removal until it is listed, so that no checkpoint passes the one without the other.
+	// mu is held from the record of a removal until it is listed, so that no checkpoint passes one without the other.
 	mu  sync.Mutex
 	ids []ReplicaID
 }

@@ -92,7 +92,7 @@ func (s *Store) noteStuck(tried []fileInfo) {
 		until = time.Now().Add(spaceCheckInterval)
 	}
 	for _, f := range tried {
-		i, found := slices.BinarySearchFunc(files, f.ID, func(f fileInfo, id datafile.ID) int { return cmp.Compare(f.ID, id) })
+		i, found := slices.BinarySearchFunc(files, f, func(a, b fileInfo) int { return cmp.Compare(a.ID, b.ID) })
 		if found {
 			s.rewriter.stuck[f.ID] = stuckFile{live: files[i].Live, until: until}
 		}

@@ -27,7 +27,8 @@ type scrubPlace struct {
 // runScrubs reads every finished file and table again and again, slowly, so that damage is found while good copies
 // remain. It wakes only the logs whose batches it finds bad.
 func (s *Store) runScrubs() {
-	for wait := min(firstScrubDelay, s.settings().ScrubInterval); clock.Sleep(s.maintaining, max(wait, time.Millisecond)); {
+	wait := min(firstScrubDelay, s.settings().ScrubInterval)
+	for clock.Sleep(s.maintaining, max(wait, time.Millisecond)) {
 		place, interval := s.moveScrub(func(*scrubPlace) {}), s.settings().ScrubInterval
 		since := time.Duration(now()-place.Began) * time.Millisecond
 		wait = min(firstScrubDelay, interval)

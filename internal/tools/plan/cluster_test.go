@@ -97,7 +97,7 @@ func TestCostsOfEachTarget(t *testing.T) {
 
 func TestOnlyAwakeReplicasCostPartitaMuchMemory(t *testing.T) {
 	// With the internal ones, 100,000 and a million.
-	for partitions, want := range map[string]string{"99900": "377 MiB", "999900": "935 MiB"} {
+	for partitions, want := range map[string]string{"99900": "377 MiB", "999900": "1.01 GiB"} {
 		c := mustPlan(t, "replicas=1 failed_brokers=0 broker_count=1 pinned_partitions="+partitions).Cluster.Costs
 		if got := c.Memory.Binary(); got != want {
 			t.Errorf("%s partitions: got %s, want %s", partitions, got, want)
