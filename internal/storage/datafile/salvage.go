@@ -1,6 +1,8 @@
 package datafile
 
 import (
+	"errors"
+
 	"github.com/partita-log/partita/internal/kafka/batch"
 	"github.com/partita-log/partita/internal/storage/disk"
 )
@@ -20,6 +22,9 @@ func (f *Files) Walk(from Position, bytes uint32, visit func(h *batch.Header, he
 			h, err := batch.ParseHeader(header)
 			if err != nil {
 				return Malformed{err}
+			}
+			if h.Size > int(end-at) {
+				return Malformed{errors.New("a batch is longer than the rest of its extent")}
 			}
 			visit(&h, header, at)
 			at += Position(h.Size)

@@ -41,6 +41,9 @@ func newExtent(base kafka.Offset, at datafile.Position, now kafka.Timestamp) ext
 
 func (e *extent) file() datafile.ID { return e.at.File() }
 
+// isBare reports whether the extent has no room for a record. Import.Lose makes such extents, for any span of offsets.
+func (e *extent) isBare() bool { return e.bytes == batch.HeaderBytes }
+
 // takes reports whether a batch at a position may join the extent.
 func (e *extent) takes(h *batch.Header, at datafile.Position) bool {
 	return e.file() == at.File() && e.batches < datafile.MaxBatches && int(e.bytes)+h.Size <= maxExtentBytes &&

@@ -25,6 +25,7 @@ type Patch struct {
 	truncationEpoch TruncationEpoch
 	old             view
 	index           datafile.Index // of the old batches, as far as they are known
+	exact           bool           // the index is right even about batches that cannot be read
 	cleanedTo       kafka.Offset   // the log's
 
 	data []byte
@@ -59,7 +60,7 @@ func (l *Log) newPatch(above kafka.Offset, wanted func(*extent) bool) *Patch {
 
 // gather fills the patch. With own set, it takes what the extent's file still has first.
 func (p *Patch) gather(donors []Donor, own bool) (err error) {
-	p.index, err = p.log.salvageIndex(&p.old)
+	p.index, p.exact, err = p.log.salvageIndex(&p.old)
 	for from := p.From; from < p.To && err == nil; {
 		data, to := []byte(nil), p.To
 		if own {
@@ -134,7 +135,7 @@ func (p *Patch) has(i int, h *batch.Header, data []byte) bool {
 	return i < p.index.Len() && p.index.End(i) == h.End() && p.index.Check(i) == offered.Check(0)
 }
 
-func (p *Patch) isIndexed(to kafka.Offset) bool { return p.index.FirstAbove(to-1) < p.index.Len() }
+func (p *Patch) isIndexed(to kafka.Offset) bool { return p.exact && p.index.FirstAbove(to-1) < p.index.Len() }
 
 // mayDiffer reports whether an offer will do although the index does not vouch for it.
 func (p *Patch) mayDiffer(o *Offer, from kafka.Offset) bool {
@@ -163,7 +164,7 @@ func (p *Patch) takeDiffering(o *Offer, from kafka.Offset) (err error) {
 	eachBatch(o.Data, func(h *batch.Header, data []byte) {
 		whole, next = whole && h.Base <= next && h.Count > h.LastDelta, h.End()
 		i := p.index.FirstAbove(h.End() - 1)
-		if i < p.index.Len() && !h.Attributes.Has(batch.Control) && err == nil {
+		if p.isIndexed(h.End()) && !h.Attributes.Has(batch.Control) && err == nil {
 			if p.index.End(i) != h.End() {
 				return
 			}

@@ -9,12 +9,13 @@ import (
 )
 
 // salvageIndex returns the index of as many of a damaged extent's first batches as can be vouched for. It opens the
-// file anew, since an operator may have put it back.
-func (l *Log) salvageIndex(v *view) (datafile.Index, error) {
+// file anew, since an operator may have put it back. Unless the index is exact, it is made of headers that no checksum
+// has covered, and an entry proves nothing before its batch has been read.
+func (l *Log) salvageIndex(v *view) (index datafile.Index, exact bool, err error) {
 	v.reader.Reopen(v.file())
-	index, err := v.index(v.reader)
+	index, err = v.index(v.reader)
 	if !datafile.IsDamage(err) {
-		return index, err
+		return index, true, err
 	}
 	index = datafile.Index{Base: v.base}
 	// Kafka's checksum leaves out the offset and the epoch. A batch has the right ones if it begins where the one
@@ -46,12 +47,15 @@ func (l *Log) salvageIndex(v *view) (datafile.Index, error) {
 		proven = index.Len() // a journal record's checksum covers the headers
 	}
 	if err != nil && !datafile.IsDamage(err) {
-		return index, err
+		return index, false, err
 	}
 	if v.batches == v.ref.Batches && envelope.Checksum(index.Entries) == v.ref.Sum {
-		return index, nil
+		return index, true, nil
 	}
-	return index.Slice(0, proven), nil
+	if v.isBare() { // what lies at its position may be another log's
+		proven = 0
+	}
+	return index.Slice(0, proven), !v.file().IsPack(), nil
 }
 
 // eachBatch visits batches that have been verified.
