@@ -36,6 +36,7 @@ type Patch struct {
 }
 
 // Gather makes a patch for the first damaged extent that ends above an offset, or returns nil if there is none.
+// It may split that extent, so the next snapshot may differ.
 func (l *Log) Gather(above kafka.Offset, donors []Donor) (*Patch, error) {
 	p := l.newPatch(above, func(e *extent) bool { return e.damaged })
 	if p == nil {
@@ -62,6 +63,9 @@ func (l *Log) newPatch(above kafka.Offset, wanted func(*extent) bool) *Patch {
 func (p *Patch) gather(donors []Donor, own bool) (err error) {
 	p.index, p.exact, err = p.log.salvageIndex(&p.old)
 	for from := p.From; from < p.To && err == nil; {
+		if p.isFullAt(from) {
+			return p.endAt(from)
+		}
 		data, to := []byte(nil), p.To
 		if own {
 			data, to, err = p.old.readOwn(p.index, from)
@@ -75,6 +79,36 @@ func (p *Patch) gather(donors []Donor, own bool) (err error) {
 		}
 	}
 	return err
+}
+
+// isFullAt reports whether the patch should end at the offset that it has reached. A loss that an import has noted may
+// span a whole segment, which is healed a piece at a time.
+func (p *Patch) isFullAt(offset kafka.Offset) bool {
+	return p.old.isBare() && p.index.Len() == 0 && p.end == offset && len(p.data) > maxExtentBytes-maxOfferBytes
+}
+
+// endAt splits the patch's extent where a batch ends, and leaves the rest to another patch.
+func (p *Patch) endAt(offset kafka.Offset) error {
+	l := p.log
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	i, current := p.place()
+	if !current || offset <= l.Start {
+		return ErrChanged
+	}
+	front, rest := l.extents[i], l.extents[i]
+	front.end, rest.base = offset, offset
+	l.splice(i, i+1, front, rest)
+	p.To, p.old.end = offset, offset
+	return nil
+}
+
+// place returns the number of the patch's extent, and whether the log still has that. The caller holds the log's lock.
+func (p *Patch) place() (i int, current bool) {
+	l := p.log
+	i = l.firstAbove(p.To - 1)
+	return i, i < len(l.extents) && l.extents[i].at == p.old.at && l.extents[i].end == p.To &&
+		l.truncationEpoch == p.truncationEpoch
 }
 
 // borrow fills the start of a range from one donor, or notes it as lost, and returns how far it has come. It prefers
@@ -135,7 +169,9 @@ func (p *Patch) has(i int, h *batch.Header, data []byte) bool {
 	return i < p.index.Len() && p.index.End(i) == h.End() && p.index.Check(i) == offered.Check(0)
 }
 
-func (p *Patch) isIndexed(to kafka.Offset) bool { return p.exact && p.index.FirstAbove(to-1) < p.index.Len() }
+func (p *Patch) isIndexed(to kafka.Offset) bool {
+	return p.exact && p.index.FirstAbove(to-1) < p.index.Len()
+}
 
 // mayDiffer reports whether an offer will do although the index does not vouch for it.
 func (p *Patch) mayDiffer(o *Offer, from kafka.Offset) bool {
@@ -204,9 +240,7 @@ func (p *Patch) Prerequisite(above kafka.Offset, donors []Donor, policy *Config,
 func (p *Patch) Write(out Packer) error {
 	l := p.log
 	l.mu.Lock()
-	i := l.firstAbove(p.To - 1)
-	current := i < len(l.extents) && l.extents[i].at == p.old.at && l.extents[i].end == p.To &&
-		l.truncationEpoch == p.truncationEpoch
+	_, current := p.place()
 	start := l.Start
 	l.mu.Unlock()
 	if !current {
@@ -223,16 +257,15 @@ func (p *Patch) Write(out Packer) error {
 		return err
 	}
 	for i := range batches {
-		if c := &batches[i]; err == nil && c.End() > start && !w.write(c, c.Header, c.data) {
-			err = errors.Join(c.err, w.pack.Err())
+		c := &batches[i]
+		if c.End() <= start {
+			continue
 		}
-	}
-	if err == nil && w.batches > datafile.MaxBatches {
-		err = errors.New("the other replica has more batches there than one extent can take")
-	}
-	if err != nil {
-		w.discard()
-		return err
+		w.makeRoom(&c.Header)
+		if !w.write(c, c.Header, c.data) {
+			w.discard()
+			return errors.Join(c.err, w.pack.Err())
+		}
 	}
 	r := w.finish(&series{log: l, truncationEpoch: p.truncationEpoch}, run)
 	r.heals, r.uncleans = true, p.fuller

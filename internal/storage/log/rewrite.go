@@ -1,6 +1,7 @@
 package log
 
 import (
+	"slices"
 	"time"
 
 	"github.com/partita-log/partita/internal/kafka"
@@ -23,7 +24,7 @@ type Packer interface {
 type Rewrite struct {
 	series   *series
 	from, to kafka.Offset
-	with     []extent // one, or none if nothing is left
+	with     []extent // none if nothing is left, and several only for a Patch
 	same     bool     // the batches stay where they are, as they are
 
 	cleanedTo, unmarkedTo kafka.Offset // what compaction has achieved by it
@@ -66,9 +67,10 @@ func (r *Rewrite) Apply() bool {
 	return true
 }
 
-// extentWriter fills the one extent that replaces a run.
+// extentWriter fills the extent that replaces a run.
 type extentWriter struct {
 	extent
+	filled []extent // those before it, which makeRoom has ended
 	pack   *datafile.Writer
 	start  kafka.Offset // the log's
 	filter batch.Filter
@@ -104,19 +106,36 @@ func (w *extentWriter) write(c *cursor, h batch.Header, data []byte) bool {
 	return w.pack.Err() == nil
 }
 
+// makeRoom begins another extent if this one cannot take a batch.
+func (w *extentWriter) makeRoom(h *batch.Header) {
+	if w.batches == 0 || w.takes(h, w.pack.End()) {
+		return
+	}
+	next := newExtent(w.end, w.pack.End(), w.created)
+	next.modified = w.modified
+	w.filled = append(w.filled, w.extent)
+	w.extent = next
+}
+
 // discard takes back what has been written.
 func (w *extentWriter) discard() {
+	if len(w.filled) > 0 {
+		w.extent = w.filled[0]
+	}
 	w.pack.Rewind(w.at)
-	w.batches = 0
+	w.filled, w.batches = nil, 0
 }
 
 // finish returns the rewrite of a run.
 func (w *extentWriter) finish(s *series, run []view) *Rewrite {
 	r := &Rewrite{series: s, from: run[0].base, to: run[len(run)-1].end}
 	if w.batches > 0 {
-		w.ref = w.pack.AddIndex(s.log.host.Owner(), datafile.Index{Base: w.base, Entries: w.entries})
-		w.entries = nil
-		r.with = []extent{w.extent}
+		r.with = slices.Concat(w.filled, []extent{w.extent})
+	}
+	for i := range r.with {
+		e := &r.with[i]
+		e.ref = w.pack.AddIndex(s.log.host.Owner(), datafile.Index{Base: e.base, Entries: e.entries})
+		e.entries = nil
 	}
 	return r
 }

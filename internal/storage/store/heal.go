@@ -70,6 +70,7 @@ func (s *Store) Heal(id ReplicaID, h *Healing) error {
 		return nil
 	}
 	err := s.visit(id, func(l *Log) error {
+		defer l.mark(changed) // gathering may split an extent that then stays damaged
 		for above := kafka.Offset(0); s.maintaining.Err() == nil; {
 			patch, err := l.records.Load().Gather(above, h.Donors)
 			if patch == nil || err != nil {

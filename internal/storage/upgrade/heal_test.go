@@ -2,9 +2,12 @@ package upgrade
 
 import (
 	"errors"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/partita-log/partita/internal/base/testutil"
+	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/storage/datafile"
 	"github.com/partita-log/partita/internal/storage/disk/disktest"
 	"github.com/partita-log/partita/internal/storage/log"
@@ -42,12 +45,12 @@ func heal(t *testing.T, fsys, from *disktest.FS, id store.ReplicaID) store.Heali
 }
 
 func TestHealingTakesNoBatchOfAnotherLog(t *testing.T) {
-	first, second := batches(t, 1, small, 0, 1), batches(t, 1, 2*small, 0, 1)
-	intact := upgraded(t, 2, nil, first, second)
+	first, second := batches(t, 1, small, 0), batches(t, 1, 2*small, 0)
+	intact := upgraded(t, 1, nil, first, second)
 	// Both are copied to one pack, which begins with offset 0 of the first.
-	fsys := upgraded(t, 2, func(o *old) {
-		harmed := batches(t, 1, 2*small, 0, 1)
-		harmed[len(harmed)/2-3]++
+	fsys := upgraded(t, 1, func(o *old) {
+		harmed := slices.Clone(second)
+		harmed[len(harmed)-3]++
 		o.write(segmentID{}.file(replica(1)), harmed)
 	}, first, second)
 	heal(t, fsys, intact, replica(1))
@@ -67,4 +70,43 @@ func TestHealingBelievesNoDamagedHeader(t *testing.T) {
 		t.Errorf("healed %v, and lost %v", healing.Healed, healing.Lost)
 	}
 	wantLines(t, "after healing", describe(t, fsys, true), describe(t, intact, true))
+}
+
+func segmentOf(t *testing.T, count int64, valueBytes int) []byte {
+	offsets := make([]kafka.Offset, count)
+	for i := range offsets {
+		offsets[i] = kafka.Offset(i)
+	}
+	return batches(t, 1, valueBytes, offsets...)
+}
+
+func removeSegment(o *old) { testutil.Must(o.t, o.fs.Remove(segmentID{}.file(replica(0)))) }
+
+func TestAMissingSegmentOfManyBatchesIsHealed(t *testing.T) {
+	const count = 2*datafile.MaxBatches + 1
+	data := segmentOf(t, count, small)
+	intact, fsys := upgraded(t, count, nil, data), upgraded(t, count, removeSegment, data)
+	heal(t, fsys, intact, replica(0))
+	wantLines(t, "after healing", describe(t, fsys, false), describe(t, intact, false))
+}
+
+func TestALongMissingSegmentIsHealedInPieces(t *testing.T) {
+	const count = 40
+	data := segmentOf(t, count, 1<<20)
+	fsys := upgraded(t, count, removeSegment, data)
+	flawed := upgraded(t, count, func(o *old) {
+		harmed := slices.Clone(data)
+		harmed[100]++
+		o.write(segmentID{}.file(replica(0)), harmed)
+	}, data)
+	healing := heal(t, fsys, flawed, replica(0))
+	if !slices.Equal(healing.Lost, []log.Range{{From: 0, To: 1}}) || len(healing.Healed) != 1 {
+		t.Fatalf("healed %v, and lost %v", healing.Healed, healing.Lost)
+	}
+	if got := describe(t, fsys, false)[0]; !strings.Contains(got, "lost:0-") || !strings.HasSuffix(got, " 39/1") {
+		t.Fatalf("with the first piece still damaged: %s", got)
+	}
+	intact := upgraded(t, count, nil, data)
+	heal(t, fsys, intact, replica(0))
+	wantLines(t, "after healing", describe(t, fsys, false), describe(t, intact, false))
 }
