@@ -138,7 +138,7 @@ func TestEmptyBatchesPinTheEndAndASequence(t *testing.T) {
 	r.wantRecords("2:b=1")
 
 	var stored []string
-	r.must(r.eachHeader(0, func(b placed) bool {
+	r.must(r.eachHeader(0, func(d *Damage) { r.t.Error(d) }, func(b placed) bool {
 		stored = append(stored, fmt.Sprint(b.Base, b.Count, b.Producer))
 		return true
 	}))

@@ -47,7 +47,7 @@ func (l *Log) copy(c *Copier, maxBytes int) (Batches, error) {
 	first, err := c.Next, l.failure
 	if err == nil && c.Next < l.Start {
 		first = l.Start // but a batch that straddles the start is copied whole
-		err = l.eachHeader(l.Start, func(b placed) bool {
+		err = l.eachHeader(l.Start, func(*Damage) {}, func(b placed) bool {
 			first = min(first, b.Base)
 			return false
 		})

@@ -19,6 +19,9 @@ type pending struct {
 	batches    []placed  // the first ones; empty only if there are none
 	overflowed bool      // more follow them
 	producers  producers // the latest state of those that wrote any
+	// unseen is the first damage that kept batches from being read, or nil. It may hide a marker, or the first batch of
+	// a transaction.
+	unseen *Damage
 }
 
 // placed is a batch that has its offsets.
@@ -59,18 +62,33 @@ func (l *Log) AdvanceHighWatermark(to kafka.Offset, now kafka.Timestamp) (kafka.
 		return l.HighWatermark, false, l.failure
 	}
 	before := l.HighWatermark
-	err := l.advanceHighWatermark(to, now)
+	err := l.advanceHighWatermark(to, l.hasTransactions, now)
 	l.checkBounds()
 	return l.HighWatermark, l.HighWatermark > before, err
 }
 
-func (l *Log) advanceHighWatermark(to kafka.Offset, now kafka.Timestamp) error {
+// hasTransactions reports whether the log shows any sign of a transactional producer.
+func (l *Log) hasTransactions() bool {
+	transactional := func(p producer) bool { return p.open || p.markerEnd > 0 }
+	return l.abortedTo > 0 || slices.ContainsFunc(l.producers, transactional) ||
+		slices.ContainsFunc(l.pending.producers, transactional)
+}
+
+// advanceHighWatermark stops before batches that could not be read, if heedsUnseen says so. Passing a marker unseen
+// would leave its transaction open, and the producer's next commit would then cover aborted records.
+func (l *Log) advanceHighWatermark(to kafka.Offset, heedsUnseen func() bool, now kafka.Timestamp) error {
 	p := &l.pending
-	for len(p.batches) > 0 && p.batches[0].End() <= to {
+	limit := func() kafka.Offset {
+		if p.unseen != nil && p.unseen.To > l.HighWatermark && heedsUnseen() {
+			return min(to, p.unseen.From)
+		}
+		return to
+	}
+	for to = limit(); len(p.batches) > 0 && p.batches[0].End() <= to; to = limit() {
 		// The batches that follow are read first, so that a failure changes nothing.
 		var following pending
 		if last := p.batches[len(p.batches)-1].End(); p.overflowed && last <= to {
-			err := l.eachHeader(last, func(b placed) bool {
+			err := l.eachHeader(last, l.noteUnseen, func(b placed) bool {
 				following.push(b)
 				return !following.overflowed
 			})
@@ -95,6 +113,12 @@ func (l *Log) advanceHighWatermark(to kafka.Offset, now kafka.Timestamp) error {
 	return nil
 }
 
+func (l *Log) noteUnseen(damage *Damage) {
+	if p := &l.pending; p.unseen == nil || p.unseen.To <= l.HighWatermark {
+		p.unseen = damage
+	}
+}
+
 // pass moves the high watermark over one batch.
 func (l *Log) pass(b *placed, now kafka.Timestamp) {
 	l.HighWatermark = b.End()
@@ -109,7 +133,7 @@ func (l *Log) pass(b *placed, now kafka.Timestamp) {
 // retrack reads the batches above the high watermark again.
 func (l *Log) retrack(now kafka.Timestamp) error {
 	l.pending = pending{}
-	return l.eachHeader(l.HighWatermark, func(b placed) bool {
+	return l.eachHeader(l.HighWatermark, l.noteUnseen, func(b placed) bool {
 		l.track(b, now)
 		return true
 	})

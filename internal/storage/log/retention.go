@@ -31,11 +31,12 @@ func (l *Log) AdvanceStart(start kafka.Offset, record datafile.Position, now kaf
 		return nil
 	}
 	// The start never passes the high watermark. So that had been there too, although replay does not know.
-	if err := l.advanceHighWatermark(start, now); err != nil {
+	never := func() bool { return false }
+	if err := l.advanceHighWatermark(start, never, now); err != nil {
 		return err
 	}
 	if l.HighWatermark < min(start, l.End) { // the start lies within a batch
-		if err := l.advanceHighWatermark(l.pending.batches[0].End(), now); err != nil {
+		if err := l.advanceHighWatermark(l.pending.batches[0].End(), never, now); err != nil {
 			return err
 		}
 	}

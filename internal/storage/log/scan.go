@@ -81,8 +81,8 @@ func (l *Log) ScanAround(visit func(*batch.Record) bool, skip func(*Damage) bool
 }
 
 // eachHeader visits the batches that end above an offset, under the lock, until visit returns false.
-// It notes damaged batches, and goes on after them.
-func (l *Log) eachHeader(from kafka.Offset, visit func(placed) bool) error {
+// It notes damaged batches, tells skipped of them, and goes on after them.
+func (l *Log) eachHeader(from kafka.Offset, skipped func(*Damage), visit func(placed) bool) error {
 	for more := true; more; {
 		i := l.firstAbove(from)
 		if i == len(l.extents) {
@@ -95,6 +95,7 @@ func (l *Log) eachHeader(from kafka.Offset, visit func(placed) bool) error {
 		})
 		switch damage, damaged := errors.AsType[*Damage](l.explain(err)); {
 		case damaged:
+			skipped(damage)
 			from = damage.To
 		case err != nil:
 			return err

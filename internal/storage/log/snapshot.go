@@ -88,7 +88,7 @@ func (l *Log) Snapshot(unfinished datafile.ID) (Snapshot, error) {
 	if len(l.extents) > 0 && l.extents[0].base < l.Start {
 		s.Hides = l.extents[0].file()
 	}
-	if len(l.pending.batches) == 0 && !s.Unindexed { // a log that has gone idle need not keep the room
+	if l.HighWatermark == l.End && !s.Unindexed { // a log that has gone idle need not keep the room
 		l.pending = pending{}
 	}
 	return s, nil

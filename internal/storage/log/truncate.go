@@ -80,7 +80,7 @@ func (l *Log) truncate(end kafka.Offset, now kafka.Timestamp) error {
 	l.producers = nil
 	l.open = nil
 	l.aborts.truncate(end)
-	return l.eachHeader(0, func(b placed) bool {
+	return l.eachHeader(0, func(*Damage) {}, func(b placed) bool {
 		l.settle(&b, now)
 		return true
 	})

@@ -128,6 +128,11 @@ func (l *Log) prepareFor(patch *log.Patch, donors []log.Donor, policy *log.Confi
 }
 
 func (l *Log) apply(patch *log.Patch, policy *log.Config) error {
+	defer func() { // the high watermark may have waited for these batches
+		l.mu.Lock() // as in a round of the journal, no truncation is under way
+		defer l.mu.Unlock()
+		l.tellListener()
+	}()
 	return l.store.rewrite(0, func(out *packer) error {
 		if err := out.begin(l, policy); err != nil {
 			return err

@@ -40,6 +40,10 @@ func (h host) Reached(end kafka.Offset) {
 	for old := l.synced.Load(); old < int64(end) && !l.synced.CompareAndSwap(old, int64(end)); {
 		old = l.synced.Load()
 	}
+	l.tellListener()
+}
+
+func (l *Log) tellListener() {
 	if listener := l.listener.Load(); listener != nil {
 		(*listener).Synced()
 	}
