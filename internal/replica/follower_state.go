@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/storage/log"
 	"github.com/partita-log/partita/internal/storage/store"
@@ -21,6 +22,7 @@ type followerState struct {
 	queued bool   // it is in the fetcher's queue
 	paused bool   // it must not subscribe yet
 	ended  bool   // the role is over; only the unsubscription is left to send
+	full   bool   // it is in the fetcher's full
 	handle handle // as the leader knows it; 0 if it does not
 }
 
@@ -103,7 +105,12 @@ func (fs *followerState) appendReport(frame []byte) []byte {
 	}
 	if m.Handle == 0 {
 		m.Kind = kindSubscribe
-		if !f.manager.Store.Admits(&fs.partition.topic.settings.Load().Config) {
+		// A full follower must still learn what the leader deletes, which is how it gets room again, and tell it how
+		// much it has, without which a new leader's high watermark could not move.
+		//rule:full-follower-subscribes
+		knowsFull := f.manager.image.Load().Level() >= metadata.SecondLevel
+		m.Full = !f.manager.Store.Admits(&fs.partition.topic.settings.Load().Config)
+		if m.Full && !knowsFull {
 			fs.backOff(kafka.NoOffset)
 			return frame
 		}
@@ -172,6 +179,10 @@ func (fs *followerState) subscribe(m *message) bool {
 	f.lastHandle++
 	fs.handle, m.Handle = f.lastHandle, f.lastHandle
 	f.live.add(fs.handle, fs)
+	if m.Full && !fs.full {
+		fs.full = true
+		f.full = append(f.full, fs)
+	}
 	return true
 }
 

@@ -136,7 +136,11 @@ func (l *leaderState) shouldExpandISR(f *remoteReplica, highWatermark kafka.Offs
 	//rule:kip207-joiners-reach-epoch
 	reachedEpoch := f.synced >= l.epochStart
 	caughtUp := f.synced >= highWatermark && reachedEpoch
-	return !l.inISR(f) && f.subscription != nil && caughtUp && eligible(f.node, f.brokerEpoch)
+	if l.inISR(f) || f.subscription == nil {
+		return false
+	}
+	stuck := f.subscription.full && f.synced < f.catchUpTo // it would only fall out again
+	return caughtUp && !stuck && eligible(f.node, f.brokerEpoch)
 }
 
 // shouldShrinkISR holds for a member that has been behind for too long. One that is silent but has everything stays:

@@ -35,6 +35,9 @@ const (
 	kindTruncateFully
 
 	kindPing // from either
+
+	// From the follower, at level 2. It is how a kindSubscribe that is Full is encoded.
+	kindSubscribeFull
 )
 
 // handle names a subscription on one stream. Zero is none.
@@ -53,6 +56,7 @@ type message struct {
 	HighWatermark    kafka.Offset
 	Keyed, Throttled bool
 	InTransaction    bool
+	Full             bool // the follower's disk is, so it wants to hear of the log's bounds, but no batches
 	Data             []byte
 }
 
@@ -65,7 +69,11 @@ func appendNumbers[T ~int32 | ~int64 | ~uint64](dst []byte, numbers ...T) []byte
 
 // appendTo encodes m. For kindBatches it stops before the data, which the caller adds behind its length.
 func (m *message) appendTo(dst []byte) []byte {
-	dst = appendNumbers(append(dst, byte(m.Kind), 0), m.Handle)
+	kind := m.Kind
+	if m.Full {
+		kind = kindSubscribeFull
+	}
+	dst = appendNumbers(append(dst, byte(kind), 0), m.Handle)
 	switch m.Kind {
 	case kindHello:
 		dst = appendNumbers(dst, m.BrokerEpoch)
@@ -103,6 +111,9 @@ func eachMessage(frame []byte, visit func(*message) error) error {
 	var m message
 	for len(in.Src) > 0 {
 		m = message{Kind: envelope.Kind(in.Int8())}
+		if m.Kind == kindSubscribeFull {
+			m.Kind, m.Full = kindSubscribe, true
+		}
 		if version := envelope.Version(in.Int8()); m.Kind < kindHello || m.Kind > kindPing || version != 0 {
 			return fmt.Errorf("replication: %w", envelope.Unknown(m.Kind, version))
 		}

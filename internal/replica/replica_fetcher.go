@@ -43,6 +43,7 @@ type replicaFetcher struct {
 	following  int
 	live       handleTable[followerState] // those whose batches are wanted; a message for any other is dropped
 	backingOff []*followerState           // those that failed, until the next ping
+	full       []*followerState           // those that subscribed without room for batches, until there is some
 	damagedAt  map[handle]kafka.Offset    // where the leader sent bad batches, until it has been told
 	lastHandle handle                     // only rises
 	owesCredit bool                       // throttled batches have come, and the leader waits before it sends more
@@ -182,7 +183,7 @@ func (f *replicaFetcher) appendReports(frame []byte) []byte {
 	return frame
 }
 
-// endBackOff lets the partitions that failed try again. It reports whether anything is left to follow.
+// endBackOff lets the partitions that failed, or had no room, try again. It reports whether anything is left to follow.
 func (f *replicaFetcher) endBackOff() bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -191,6 +192,14 @@ func (f *replicaFetcher) endBackOff() bool {
 		f.enqueue(fs)
 	}
 	f.backingOff = nil
+	if !f.manager.Store.Full() {
+		for _, fs := range f.full { // each gives up its subscription, and makes another
+			fs.full = false
+			f.live.remove(fs.handle)
+			f.enqueue(fs)
+		}
+		f.full = nil
+	}
 	return f.following > 0
 }
 

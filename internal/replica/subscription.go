@@ -27,6 +27,7 @@ type subscription struct {
 
 	// The mutex that lock returns guards the rest.
 	phase     phase
+	full      bool          // the follower has no room for batches
 	start     kafka.Offset  // as last reported
 	next      *subscription // in the partition's list, while it is suspended
 	*transfer               // nil once it has been suspended, until it is resumed
@@ -76,7 +77,7 @@ func newTransfer(end, synced kafka.Offset) *transfer {
 
 func newSubscription(rs *replicaSender, m *message) *subscription {
 	s := &subscription{
-		sender: rs, handle: m.Handle, assignedAt: m.Replica.AssignedAt, start: m.Start,
+		sender: rs, handle: m.Handle, assignedAt: m.Replica.AssignedAt, start: m.Start, full: m.Full,
 		transfer: newTransfer(m.End, m.Synced),
 	}
 	s.request = subscriptionRequest{
@@ -239,10 +240,13 @@ func (s *subscription) appendBatches(
 	if err != nil {
 		return frame, err
 	}
+	if batches.Length == 0 && copier.Next < tail.End {
+		s.bridgeGap(copier.Next, tail.End)
+	}
+	if s.full {
+		batches, copier = log.Batches{}, s.copier
+	}
 	if batches.Length == 0 {
-		if copier.Next < tail.End {
-			s.bridgeGap(copier.Next, tail.End)
-		}
 		unchanged := tail.HighWatermark == s.sentBounds.HighWatermark && tail.Start == s.sentBounds.Start
 		if unchanged && !s.needsReminder(tail.Start) {
 			return frame, nil

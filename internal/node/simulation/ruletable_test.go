@@ -18,6 +18,11 @@ const (
 // rules are those that Kafka learned by losing data, by the number of their KIP.
 var rules = []rule{
 	{
+		name: "full-follower-subscribes", becomes: alwaysFalse,
+		test: "TestAFullClusterRecoversByDeletingRecords", in: "node",
+		unseen: "its disks get their room back without any deletion",
+	},
+	{
 		name: "kip98-markers-await-decision", becomes: noError,
 		test: "TestNothingFollowsFromADecisionThatIsNotDurable",
 	},
