@@ -38,8 +38,8 @@ func TestDynamicLayers(t *testing.T) {
 func TestEveryTopicSettingReachesItsField(t *testing.T) {
 	got := brokerWith(t).Topic(Overrides{
 		"cleanup.policy": "compact", "retention.ms": "1", "retention.bytes": "2", "segment.bytes": "3000000",
-		"segment.ms":           "4",
-		"index.interval.bytes": "5", "max.message.bytes": "6", "message.timestamp.type": "LogAppendTime",
+		"segment.ms":        "4",
+		"max.message.bytes": "6", "message.timestamp.type": "LogAppendTime",
 		"message.timestamp.before.max.ms": "7", "message.timestamp.after.max.ms": "8", "delete.retention.ms": "9",
 		"min.compaction.lag.ms": "10", "max.compaction.lag.ms": "11", "min.cleanable.dirty.ratio": "0.25",
 		"min.insync.replicas": "12",
@@ -47,7 +47,7 @@ func TestEveryTopicSettingReachesItsField(t *testing.T) {
 		"growth.hold.grace.ms": "15", "growth.hold.new.groups": "true",
 	})
 	testutil.DeepEqual(t, got, Topic{
-		Compact: true, RetentionMs: 1, RetentionBytes: 2, SegmentBytes: 3_000_000, SegmentMs: 4, IndexIntervalBytes: 5,
+		Compact: true, RetentionMs: 1, RetentionBytes: 2, SegmentBytes: 3_000_000, SegmentMs: 4,
 		MaxMessageBytes: 6, LogAppendTime: true, TimestampBeforeMaxMs: 7, TimestampAfterMaxMs: 8, DeleteRetentionMs: 9,
 		MinCompactionLagMs: 10, MaxCompactionLagMs: 11, MinCleanableRatio: 0.25, MinInsyncReplicas: 12,
 		Growth: Growth{Quiet: 13e6, HoldMax: 14e6, HoldGrace: 15e6, HoldNewGroups: true},

@@ -99,7 +99,7 @@ func TestDefaults(t *testing.T) {
 		},
 		topicDefaults: Topic{
 			Delete: true, RetentionMs: 604_800_000, RetentionBytes: -1, SegmentBytes: 1 << 30, SegmentMs: 604_800_000,
-			IndexIntervalBytes: 4096, MaxMessageBytes: 1_048_588, TimestampBeforeMaxMs: math.MaxInt64,
+			MaxMessageBytes: 1_048_588, TimestampBeforeMaxMs: math.MaxInt64,
 			TimestampAfterMaxMs: 3_600_000,
 			DeleteRetentionMs:   86_400_000, MaxCompactionLagMs: math.MaxInt64, MinCleanableRatio: 0.5,
 			Growth: Growth{

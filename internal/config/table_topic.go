@@ -38,12 +38,6 @@ func logRows() []*setting {
 			},
 		},
 		{
-			name: "index.interval.bytes", twin: "log.index.interval.bytes", kind: integer, def: whole(4096),
-			rule:     atLeast(0),
-			doc:      "The record bytes between two entries of a segment's index.",
-			setTopic: func(t *Topic, v value) { t.IndexIntervalBytes = v.int() },
-		},
-		{
 			name: "max.message.bytes", twin: "message.max.bytes", kind: integer, def: whole(1_048_588),
 			rule:     atLeast(0),
 			doc:      "The largest record batch, as compressed by the producer.",
@@ -212,6 +206,10 @@ func inertTopicRows() []*setting {
 		{name: "errors.deadletterqueue.group.enable", kind: boolean, def: new("false")},
 		{
 			name: "file.delete.delay.ms", twin: "log.segment.delete.delay.ms", kind: long, def: whole(60_000),
+			rule: atLeast(0),
+		},
+		{ // every batch has an entry in its extent's index
+			name: "index.interval.bytes", twin: "log.index.interval.bytes", kind: integer, def: whole(4096),
 			rule: atLeast(0),
 		},
 		{name: "internal.segment.bytes", kind: integer, unlisted: true},

@@ -114,7 +114,6 @@ type Topic struct {
 	RetentionBytes       int64   // retention.bytes; negative is unlimited
 	SegmentBytes         int64   // segment.bytes
 	SegmentMs            int64   // segment.ms
-	IndexIntervalBytes   int64   // index.interval.bytes
 	MaxMessageBytes      int     // max.message.bytes
 	MaxDecompressedBytes int     // max.decompressed.message.bytes; 0 is no limit
 	FlushByCount         bool    // flush.messages sets a limit

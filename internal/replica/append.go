@@ -92,7 +92,7 @@ func (p *awakePartition) checkMinISR() error {
 func (p *awakePartition) afterAppend(l *store.Log, appended *log.Appended, acks Condition, g *Gathering) AppendInfo {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if l.SyncedEnd() >= appended.End { // no group commit will follow
+	if l.SyncedEnd() >= appended.End { // as for a duplicate, which is in no round of the journal
 		p.advanceHighWatermark()
 	}
 	if len(p.asLeader.followers) > 0 {

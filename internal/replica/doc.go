@@ -49,19 +49,19 @@
 //  1. Topic.mu, for waking, for the replication of a sleeping replica, and for a change of the metadata.
 //  2. awakePartition.roleMu. All work on a log shares it. A change of role waits for that work, and sleep yields to it.
 //  3. awakePartition.openMu.
-//  4. store.Log.mu, which each change of a log takes. Truncation and deletion hold it until the group commit is done.
+//  4. store.Log.mu, which each change of a log takes. Truncation and deletion hold it until their round is synced.
 //     Only Store.Remove holds several, and its calls do not overlap.
-//  5. The store's journal lock, under which the group commit calls Partition.Synced.
+//  5. The journal's turn to publish a round, in which it calls Partition.Synced.
 //  6. Partition.mu, which also guards the partition's subscriptions; or replicaSender.unplaced.
 //  7. Manager.streamsMu, replicaFetcher.mu, isrManager.mu, sleeper.mu, watchBlock.mu and a fetch session's.
 //  8. log.Log.mu, which each read takes briefly.
-//  9. The innermost: a queue's, a pacer's, store.Store.mu, that of the group commit's open round, and disk.Cache.mu.
+//  9. The innermost: a queue's, a pacer's, and those of the journal's open round and of the open files.
 //
-// Store.Summary and store.Log.Release are called under Partition.mu. The end of a gathering may run the group commit,
+// Store.Summary and store.Log.Release are called under Partition.mu. The end of a gathering may publish a round,
 // so its caller holds none of these locks.
 //
 // Two consequences are easy to miss. Under Partition.mu a log may be read and its high watermark moved, but nothing
-// else may change it: that would wait for the group commit, which waits for Partition.mu. And roleMu is not reentrant,
+// else may change it: that would wait for the journal, which waits for Partition.mu. And roleMu is not reentrant,
 // even for readers, because a waiting change of role blocks new ones.
 //
 // Growth's methods may be called under roleMu, and take locks of package barrier, which calls no replica under those.

@@ -206,7 +206,6 @@ func (fs *followerState) append(m *message, at kafka.Timestamp) (start kafka.Off
 		return kafka.NoOffset
 	}
 	defer p.releaseLog()
-	before := l.SyncedEnd()
 	if len(m.Data) > 0 {
 		if err := l.AppendCopy(m.Data, m.Keyed, &p.topic.settings.Load().Config, at); err != nil {
 			fs.appendFailed(p, l, err)
@@ -216,9 +215,6 @@ func (fs *followerState) append(m *message, at kafka.Timestamp) (start kafka.Off
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.leaderHighWatermark = m.HighWatermark
-	if l.SyncedEnd() > before { // without log.sync, no group commit will say so
-		p.onSynced()
-	}
 	// A log's start cannot pass its high watermark. One that is catching up gets further with a later message.
 	start = min(m.Start, p.followHighWatermark())
 	if bounds, _ := l.Records().Bounds(); start <= bounds.Start { // a failure has been noted

@@ -5,7 +5,7 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 )
 
-// Synced implements store.Listener. It runs within the group commit.
+// Synced implements store.Listener. It runs while the journal publishes a round.
 func (p *Partition) Synced() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -79,7 +79,7 @@ func (p *awakePartition) advanceLowWatermark() {
 }
 
 // checkSyncedEnd checks the offset that a follower acknowledges, and that a leader counts for itself.
-// Only the group commit may call it: truncation runs there too, and so cannot come between the two reads.
+// Only Synced may call it: truncation waits for the rounds before it, and so cannot come between the two reads.
 func (p *awakePartition) checkSyncedEnd() {
 	l := p.log.Load()
 	synced := l.SyncedEnd()

@@ -22,7 +22,7 @@ type Partition struct {
 	topic *Topic
 	index kafka.Partition
 
-	// mu guards the fields below, and most of the awakePartition and of the subscriptions. The group commit takes it,
+	// mu guards the fields below, and most of the awakePartition and of the subscriptions. The journal takes it,
 	// so holding it delays every log's acknowledgements.
 	mu    sync.Mutex
 	awake atomic.Pointer[awakePartition] // nil while it sleeps; it may be read without the lock
@@ -38,7 +38,7 @@ type awakePartition struct {
 	id     store.ReplicaID
 	behind *awakePartition // in the sleeper's line, whose lock guards it
 
-	// roleMu is shared by all work on the log, which may wait for the group commit. So Synced must not take it.
+	// roleMu is shared by all work on the log, which may wait for the journal. So Synced must not take it.
 	roleMu sync.RWMutex
 	// state is the partition as the metadata has it, or nil once p is retired. Both are written under both
 	// roleMu and mu, so either is enough to read them. What state points to never changes.

@@ -147,7 +147,7 @@ func (p *awakePartition) comeToRest() bool {
 	if err != nil || unsynced {
 		return false
 	}
-	if synced != p.syncedSeen { // the group commit has yet to say so
+	if synced != p.syncedSeen { // the journal has yet to say so
 		p.onSynced()
 	}
 	if p.asLeader == nil {

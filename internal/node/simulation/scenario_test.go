@@ -93,7 +93,6 @@ func (s scenario) settings(id kafka.NodeID) (*config.Static, error) {
 		"log.reserve.bytes": "65536", "log.max.open.files": "8",
 		"log.cleaner.backoff.ms": "1000", "log.scrub.interval.ms": fmt.Sprint(scrubTime.Milliseconds()),
 		"max.awake.partitions":                    strconv.Itoa(s.awake),
-		"log.index.interval.bytes":                "512",
 		"log.flush.offset.checkpoint.interval.ms": fmt.Sprint(s.checkpointTime.Milliseconds()),
 		"replica.lag.time.max.ms":                 fmt.Sprint(s.lagLimit.Milliseconds()),
 		"transaction.state.log.num.partitions":    strconv.Itoa(coordinatorPartitions),

@@ -78,7 +78,7 @@ func newRig(t *testing.T) *rig {
 		},
 		policy: log.Config{ProducerExpiryMs: math.MaxInt32, Topic: config.Topic{
 			Delete: true, RetentionMs: -1, RetentionBytes: -1, SegmentBytes: 1 << 20, SegmentMs: math.MaxInt64,
-			IndexIntervalBytes: 4096, MaxCompactionLagMs: math.MaxInt64,
+			MaxCompactionLagMs: math.MaxInt64,
 		}},
 	}
 }
