@@ -121,7 +121,12 @@ func TestKcatGetsNoDamagedByte(t *testing.T) {
 		out, err := command.Output()
 		return fmt.Sprintf("%v, ended well: %t", strings.Fields(string(out)), err == nil)
 	}
-	testutil.Equal(t, kcat("beginning", 10*time.Second), "[first], ended well: false")
+	// Unless a repack has found the damage by now, this fetch does. Its reply breaks off, and kcat gives up.
+	const stopsAtTheDamage = "[first], ended well: false"
+	if got := kcat("beginning", 10*time.Second); got != stopsAtTheDamage {
+		testutil.Equal(t, got, "[], ended well: false")
+		testutil.Equal(t, kcat("beginning", 10*time.Second), stopsAtTheDamage)
+	}
 	testutil.Equal(t, kcat("2", time.Minute), "[third], ended well: true")
 	out, err := exec.CommandContext(t.Context(), binary, "repair", "orders", "--accept-loss", "--brokers", node.Addr).
 		CombinedOutput()

@@ -28,7 +28,9 @@ type bench struct {
 
 func newBench(b *testing.B) *bench {
 	files := testutil.Get(disk.OpenOS(b.TempDir()))
-	settings := &config.Broker{Sync: true, JournalBytes: 256 << 20, CheckpointInterval: time.Minute, EraseMax: time.Hour}
+	settings := &config.Broker{
+		Sync: true, JournalBytes: 256 << 20, CheckpointInterval: time.Minute, EraseMax: time.Hour,
+	}
 	s := &bench{b: b, policy: newRig(nil).policy, options: Options{
 		FS: files, Reserve: NewReserve(files, 0), Settings: func() *config.Broker { return settings },
 		OpenFiles: 64, Logger: slog.New(slog.DiscardHandler), OnFatal: func(err error) { b.Error(err) },

@@ -15,7 +15,7 @@ const (
 	// mergeFanIn files become one level higher at a time, up to maxLevel.
 	mergeFanIn = 16
 	maxLevel   = 3
-	// While appends keep coming, full-sized files wait until there are this many, so that a burst has the disk to itself.
+	// While appends keep coming, full-sized files wait until there are this many, which leaves the disk to a burst.
 	busyBacklogFiles = 4 * mergeFanIn
 	// maxDeadFiles bounds a job that has nothing to copy.
 	maxDeadFiles = 1024

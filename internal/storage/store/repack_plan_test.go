@@ -41,7 +41,8 @@ func TestPlanRepack(t *testing.T) {
 			files: []fileInfo{bulk(40, recent), bulk(40, recent)}, when: repackConditions{room: size}, want: "[1] 1",
 		},
 		"one that does not fit blocks no other": {
-			files: []fileInfo{bulk(99, overdue), bulk(9, recent)}, when: repackConditions{room: size / 2}, want: "[2] 1",
+			files: []fileInfo{bulk(99, overdue), bulk(9, recent)},
+			when:  repackConditions{room: size / 2}, want: "[2] 1",
 		},
 		"full takes the deadest alone": {
 			files: []fileInfo{bulk(90, overdue), bulk(60, recent), bulk(70, recent)},

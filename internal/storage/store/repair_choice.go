@@ -68,7 +68,8 @@ func (s *salvage) claimsOf(p *piece) (claims []claim, _ error) {
 // before a journal file, and then the higher number.
 func settleClaims(claims []claim) (won []piece) {
 	slices.SortFunc(claims, func(a, b claim) int {
-		return cmp.Or(cmp.Compare(b.epoch, a.epoch), cmp.Compare(b.At, a.At), cmp.Compare(b.Ref.Position, a.Ref.Position))
+		return cmp.Or(cmp.Compare(b.epoch, a.epoch), cmp.Compare(b.At, a.At),
+			cmp.Compare(b.Ref.Position, a.Ref.Position))
 	})
 	ceiling, nextCeiling := noLimit, noLimit
 	for i := range claims {

@@ -230,7 +230,8 @@ func (r *rebuilding) writePiece(out *log.Import, p *piece) error {
 		data = slices.Grow(data[:0], one.Size(0))[:one.Size(0)]
 		_, err = r.reader.Batches(p.At.File(), one, data)
 		if datafile.IsDamage(err) {
-			err = r.lose(out, log.Loss{From: max(one.Base, p.Base), To: one.End(0), MaxTimestamp: one.MaxTimestamp(0)}, p)
+			loss := log.Loss{From: max(one.Base, p.Base), To: one.End(0), MaxTimestamp: one.MaxTimestamp(0)}
+			err = r.lose(out, loss, p)
 		} else if err == nil {
 			err = r.writeBatch(out, data, p, one.Position(0), first+i)
 		}

@@ -84,7 +84,8 @@ func (s *Store) scrubPace() func(bytes int) bool {
 			return true
 		}
 		settings := s.settings()
-		rate := max(float64(settings.ScrubBytesPerSecond), 2*float64(s.Usage().Bytes)/settings.ScrubInterval.Seconds(), 1)
+		needed := 2 * float64(s.Usage().Bytes) / settings.ScrubInterval.Seconds()
+		rate := max(float64(settings.ScrubBytesPerSecond), needed, 1)
 		pause := time.Duration(float64(unpaced) / rate * float64(time.Second))
 		unpaced = 0
 		return clock.Sleep(s.maintaining, pause)

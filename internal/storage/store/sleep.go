@@ -9,8 +9,8 @@ import (
 )
 
 // A log is awake for as long as it is pinned: by a caller of Store.Log, by a background job, or by a change that no
-// checkpoint has stored yet. So one that falls asleep has all of its state in the tables, and at most one Log stands for
-// it at a time.
+// checkpoint has stored yet. So one that falls asleep has all of its state in the tables, and at most one Log stands
+// for it at a time.
 
 // Log wakes a replica's log, which is empty if it is new, and makes listener its listener unless that is nil. The log
 // stays awake until Release. An id that has been removed must not be used again.

@@ -200,7 +200,8 @@ func (w *stressWriter) check(l *Log) error {
 		}
 	}
 	bounds, err := l.Records().Bounds()
-	if err != nil || bounds.End != end || bounds.Start < w.start || bounds.Start > w.start && w.id.Topic[1] != expiring {
+	if err != nil || bounds.End != end || bounds.Start < w.start ||
+		bounds.Start > w.start && w.id.Topic[1] != expiring {
 		return fmt.Errorf("it has %+v, want %d to %d; error %w", bounds, w.start, end, err)
 	}
 	for offset := bounds.Start; offset < end; offset++ {
