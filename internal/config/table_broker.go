@@ -253,7 +253,7 @@ func storageRows() []*setting {
 		},
 		{
 			name: "log.retention.check.interval.ms", kind: long, def: whole(300_000), rule: atLeast(1),
-			doc:       "How often retention looks for segments to delete.",
+			doc:       "How often retention looks for records to delete.",
 			setBroker: func(b *Broker, v value) { b.RetentionCheckInterval = v.duration(time.Millisecond) },
 		},
 		{

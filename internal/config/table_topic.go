@@ -25,7 +25,7 @@ func logRows() []*setting {
 		{
 			name: "segment.bytes", twin: "log.segment.bytes", kind: integer, def: whole(1 << 30),
 			rule:     atLeast(mebibyte),
-			doc:      "The size at which a new segment starts. Retention deletes whole segments.",
+			doc:      "The size at which a new segment starts. Compaction leaves the newest segment alone.",
 			setTopic: func(t *Topic, v value) { t.SegmentBytes = v.int() },
 		},
 		{
@@ -137,7 +137,7 @@ func cleanupRows() []*setting {
 		},
 		{
 			name: "retention.ms", kind: long, def: whole(weekMs), rule: atLeast(-1),
-			doc:      "How old a segment's newest record must be for the segment to be deleted; -1 is no limit.",
+			doc:      "The age at which records are deleted, up to 32 MiB at a time; -1 is no limit.",
 			setTopic: func(t *Topic, v value) { t.RetentionMs = v.int() },
 			synonyms: []*setting{
 				{
@@ -153,7 +153,7 @@ func cleanupRows() []*setting {
 		},
 		{
 			name: "retention.bytes", twin: "log.retention.bytes", kind: long, def: whole(-1),
-			doc:      "The size that each partition is trimmed to, oldest segment first; -1 is no limit.",
+			doc:      "The size that each partition is trimmed to, oldest records first; -1 is no limit.",
 			setTopic: func(t *Topic, v value) { t.RetentionBytes = v.int() },
 		},
 		{

@@ -79,6 +79,11 @@ func (p *planner) sizeCluster(topics []*sizing) Cluster {
 		c.explain("Outbound: those writes, each × (replicas − 1 + groups) = %s", NetworkOut.Spell(float64(d.out)))
 		c.explain("Disk: those writes, each × (replicas + lagging readers) = %s", DiskBandwidth.Spell(float64(d.disk)))
 	}
+	if dead := targets[in.target].awaitingErasure(topics); dead > 0 {
+		c.explain("Storage: the topics' %v + up to %v deleted, in files with records that are kept longer = %v",
+			d.storage, dead, d.storage+dead)
+		d.storage += dead
+	}
 	need := 1.0
 	for _, r := range []struct {
 		name                     ResourceName

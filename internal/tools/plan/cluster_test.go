@@ -3,6 +3,7 @@ package plan_test
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 
@@ -64,7 +65,7 @@ func TestBrokers(t *testing.T) {
 	}
 }
 
-func TestStorage(t *testing.T) {
+func TestStorageOnKafka(t *testing.T) {
 	const segments = 12 * 3 * (1 << 30)
 	for input, want := range map[string]float64{
 		"mean=10MB/s retention=1d":                         864e9*3 + segments,
@@ -74,8 +75,49 @@ func TestStorage(t *testing.T) {
 		"cleanup=compact distinct_keys=1M record_size=1KB": 2e9*3 + segments,
 		"mean=1MB/day retention=7d":                        7e6 * 3 * 2, // no segment fills
 	} {
-		if got := mustPlan(t, worked+input).Topics[0].StorageBytes; got == nil || math.Abs(float64(*got)-want) > 1 {
-			t.Errorf("%s: got %s, want %.0f", input, shown(got), want)
+		expectStorage(t, worked+"target=kafka "+input, want)
+	}
+}
+
+func TestStorageOnPartita(t *testing.T) {
+	const extents, segments = 12 * 3 * (32 << 20), 12 * 3 * (1 << 30)
+	for input, want := range map[string]float64{
+		"mean=10MB/s retention=1d":                          864e9*3 + extents,
+		"mean=10MB/s retention=1d retention_size=100GB":     100e9*3 + extents,
+		"mean=10MB/s retention=1d pinned_partitions=100000": 864e9 * 3 * 9 / 8,
+		"mean=1MB/day retention=7d":                         7e6 * 3 * 9 / 8,
+		"cleanup=compact distinct_keys=1M record_size=1KB":  2e9*3 + segments,
+	} {
+		expectStorage(t, worked+input, want)
+	}
+}
+
+func expectStorage(t *testing.T, input string, want float64) {
+	t.Helper()
+	if got := mustPlan(t, input).Topics[0].StorageBytes; got == nil || math.Abs(float64(*got)-want) > 1 {
+		t.Errorf("%s: got %s, want %.0f", input, shown(got), want)
+	}
+}
+
+func TestDeletedRecordsThatAwaitErasureTakeStorage(t *testing.T) {
+	const hour = 3600 * 1e6 * 3 // of 1 MB/s, on three replicas
+	for _, c := range []struct {
+		name, other string
+		want        float64
+	}{
+		{"all expire together", "throughput=3MB/s retention=1h", 0},
+		{"erased within a day", "throughput=1MB/s retention=7d", 24 * hour},
+		{"gone with their neighbours", "throughput=1MB/s retention=3h", 2 * hour},
+		{"repacked when half dead", "throughput=10KB/s retention=100h", hour},
+		{"no shared files", "throughput=1MB/s retention=7d target=kafka", 0},
+	} {
+		result := mustPlan(t, "throughput=1MB/s retention=1h", c.other)
+		storage := slices.IndexFunc(result.Cluster.Resources, func(r plan.Resource) bool {
+			return r.Name == plan.Storage
+		})
+		ofTopics := *result.Topics[0].StorageBytes + *result.Topics[1].StorageBytes
+		if got := result.Cluster.Resources[storage].Demand - float64(ofTopics); math.Abs(got-c.want) > 1 {
+			t.Errorf("%s: got %.0f bytes beyond the topics' own, want %.0f", c.name, got, c.want)
 		}
 	}
 }

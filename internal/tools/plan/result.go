@@ -107,7 +107,7 @@ type Topic struct {
 	Partitioner   *string `json:"partitioner"`
 	Join          *string `json:"join"`
 
-	// RetainedBytes is one copy of the data. StorageBytes is all replicas, with the segments that await deletion.
+	// RetainedBytes is one copy of the data. StorageBytes is all replicas, with what retention has yet to delete.
 	RetainedBytes *units.Bytes `json:"retained_bytes"`
 	StorageBytes  *units.Bytes `json:"storage_bytes"`
 	// ProducerBufferBytes is one batch for each partition, at the Java client's default size.

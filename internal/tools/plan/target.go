@@ -30,6 +30,12 @@ type figures struct {
 	memoryAsleep, memoryAwake units.Bytes
 	mostAwake                 int
 
+	// Where partitions share files, retention deletes extents: of at most this size, and so small that it keeps
+	// extentsRetained or more. Deleted records stay in a file that holds live ones for up to eraseTime.
+	extent          units.Bytes
+	extentsRetained int
+	eraseTime       units.Seconds
+
 	// An outage is the detection, then a time for each leader to move, and if the controller died a
 	// time for each partition.
 	detection, perLeader, perPartition units.Seconds
@@ -37,10 +43,12 @@ type figures struct {
 
 var targets = map[Target]figures{
 	// The peaks of `bench/run million` with 100,000 and a million partitions, under ulimit -n 1024. The defaults of
-	// max.partitions and max.awake.partitions. SIGSTOP of a broker, and kill -9 of one of three with 10,000 partitions.
+	// max.partitions, max.awake.partitions and log.erase.max.ms. SIGSTOP of a broker, and kill -9 of one of three
+	// with 10,000 partitions.
 	Partita: {
 		replicasPerBroker: 1_000_000, partitionsPerCluster: 2_000_000, sharedFiles: 537,
 		memoryAsleep: 650, memoryAwake: 3300, mostAwake: 128 << 10,
+		extent: 32 * units.MiB, extentsRetained: 8, eraseTime: units.Day,
 		detection: 2.1, perLeader: 0.39 / (10_000.0 / 3),
 	},
 	// Providers' advice, Linux's default vm.max_map_count, and broker.session.timeout.ms.

@@ -1,9 +1,6 @@
 package plan
 
 import (
-	"cmp"
-	"math"
-
 	"github.com/partita-log/partita/internal/base/words"
 	"github.com/partita-log/partita/internal/tools/plan/units"
 )
@@ -12,8 +9,6 @@ const (
 	// The Java client's batch.size and max.partition.fetch.bytes.
 	producerBatch  = 16 * units.KiB
 	partitionFetch = units.MiB
-	// rollTime is the default segment.ms, which keeps the segments of a quiet partition small.
-	rollTime = 7 * units.Day
 
 	// A topic is oversized with this many partitions, if that is also this many times what it needs.
 	oversizedCount, oversizedFactor = 24, 4
@@ -41,7 +36,7 @@ func (p *planner) finish(t *sizing, set []*sizing) {
 			words.Count(count, "partition"), words.Number(out.MinPartitions), p.spell("pinned_partitions"))
 	}
 	p.planGroups(t)
-	t.planStorage()
+	t.planStorage(targets[p.cluster.target])
 	p.checkKeys(t)
 	p.checkJoin(t, set)
 	p.chooseAction(t, set)
@@ -127,29 +122,6 @@ func (p *planner) planGroup(t *sizing, g groupInput, need float64) Group {
 			t.retention, g.title(), g.outage, p.spell("retention"))
 	}
 	return group
-}
-
-// segment is the size that a segment of the topic reaches, or its limit if the traffic is not known.
-func (t *sizing) segment() units.Bytes {
-	return min(t.segmentSize,
-		cmp.Or(t.stored(t.mean)*units.Bytes(rollTime)/units.Bytes(t.out.Partitions), t.segmentSize))
-}
-
-// segments counts those of one replica.
-func (t *sizing) segments() int {
-	return ceil(t.retained/units.Bytes(t.out.Partitions)/t.segment()) + 1
-}
-
-func (t *sizing) planStorage() {
-	if t.retained == 0 {
-		return
-	}
-	replicas := t.out.Partitions * t.replicas
-	storage := t.retained*units.Bytes(t.replicas) + units.Bytes(replicas)*t.segment()
-	t.out.RetainedBytes = new(units.Bytes(math.Round(float64(t.retained))))
-	t.out.StorageBytes = new(units.Bytes(math.Round(float64(storage))))
-	t.out.explain("Storage: %v × %d copies + %s × a segment of %v = %v",
-		t.retained, t.replicas, words.Count(replicas, "replica"), t.segment(), storage)
 }
 
 func (p *planner) chooseAction(t *sizing, set []*sizing) {
