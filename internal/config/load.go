@@ -144,7 +144,7 @@ func (r *reading) settle() *Static {
 		s.values[name] = r.set[name].Value
 	}
 	for _, settle := range []func(assigned) error{
-		s.settleNodeID, s.settleDataDir, s.checkRanges, checkACLSwitches, checkBootstrap,
+		s.settleNodeID, s.settleDataDir, s.checkRanges, checkACLSwitches, checkBootstrap, checkRegistry,
 	} {
 		r.refuse(settle(r.set))
 	}

@@ -33,7 +33,7 @@ func whole(n int64) *string { return new(strconv.FormatInt(n, 10)) }
 // brokerRows returns the broker settings that have an effect, apart from those that topics and groups inherit.
 func brokerRows() []*setting {
 	return slices.Concat(
-		nodeRows(), networkRows(), consoleRows(), securityRows(), aclRows(),
+		nodeRows(), networkRows(), consoleRows(), registryRows(), securityRows(), aclRows(),
 		membershipRows(), kafkaQuorumRows(), failoverRows(), replicationRows(), adminRows(),
 		storageRows(), groupRows(), transactionRows(), protocolRows(),
 	)

@@ -10,6 +10,7 @@ type Console struct {
 	Enabled          bool     // console.enable
 	AllowUnencrypted bool     // console.allow.unencrypted
 	Hosts            []string // http.allowed.hosts
+	Registry         SchemaRegistry
 }
 
 var hostName = regexp.MustCompile(`^[\w.-]{1,253}$`)
