@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"fmt"
+	"iter"
 	"slices"
 	"time"
 
@@ -26,9 +27,26 @@ func idleMembers(g *admin.Group) (idle int) {
 	return max(idle, 0)
 }
 
-func (a *audit) hasConsumers() bool {
-	return a.applies(slices.ContainsFunc(a.Groups, (*admin.Group).Stable), "no consumer group is stable")
+// settledGroups yields the groups of some kind whose assignment stands.
+func (a *audit) settledGroups(isOfKind func(*admin.Group) bool, otherwise string) iter.Seq2[*admin.Group, []*reading] {
+	a.applies(false, otherwise)
+	return func(yield func(*admin.Group, []*reading) bool) {
+		for g, readings := range a.groups() {
+			switch {
+			case !isOfKind(g):
+			case g.Stable():
+				if !yield(g, readings) {
+					return
+				}
+			case len(g.Members) > 0 || g.ProtocolType == "consumer" && len(g.OpaqueMembers) > 0:
+				a.cannotJudge(groupSubject(g), "a rebalance is under way (look again)")
+			}
+		}
+	}
 }
+
+// isPlain reports whether a group's members are consumers that each have partitions to themselves.
+func isPlain(g *admin.Group) bool { return !g.Streams && !g.Shares() }
 
 func subscribed(readings []*reading) (topics []*admin.Topic) {
 	for _, r := range readings {
@@ -40,12 +58,10 @@ func subscribed(readings []*reading) (topics []*admin.Topic) {
 }
 
 func checkIdleMembers(a *audit) {
-	if !a.hasConsumers() {
-		return
-	}
-	for g, readings := range a.groups() {
+	for g, readings := range a.settledGroups(isPlain, "no consumer group has members") {
+		a.judged()
 		idle, topics := idleMembers(g), subscribed(readings)
-		if !g.Stable() || g.Streams || g.Shares() || idle == 0 || len(topics) == 0 {
+		if idle == 0 || len(topics) == 0 {
 			continue
 		}
 		f := Finding{
@@ -87,17 +103,17 @@ func (r *reading) lateOnes() []*admin.Partition {
 }
 
 func checkRangeAssignor(a *audit) {
-	if !a.hasConsumers() {
-		return
-	}
-	for g, readings := range a.groups() {
+	// In a rebalance the assignor is not named.
+	mayUseRange := func(g *admin.Group) bool { return isPlain(g) && (g.Assignor == "range" || g.Assignor == "") }
+	for g, readings := range a.settledGroups(mayUseRange, "no group uses the range assignor") {
+		a.judged()
 		topics := subscribed(readings)
 		joined := slices.ContainsFunc(topics, func(t *admin.Topic) bool {
 			return slices.ContainsFunc(a.config.partners(t.Name), func(name string) bool {
 				return slices.Contains(names(topics), name)
 			})
 		})
-		if !g.Stable() || g.Streams || g.Assignor != "range" || idleMembers(g) == 0 || joined {
+		if g.Assignor != "range" || idleMembers(g) == 0 || joined {
 			continue
 		}
 		most := 0
@@ -125,10 +141,9 @@ func checkRangeAssignor(a *audit) {
 }
 
 func checkUnowned(a *audit) {
-	if !a.hasConsumers() {
-		return
-	}
-	for g, readings := range a.groups() {
+	notStreams := func(g *admin.Group) bool { return !g.Streams }
+	for g, readings := range a.settledGroups(notStreams, "no consumer group has members") {
+		a.judged()
 		for _, r := range readings {
 			a.reportWithheld(r)
 			unowned := unownedIn(a.Snapshot, g.Name, r.topic.Name)

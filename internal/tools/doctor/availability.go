@@ -57,6 +57,7 @@ func checkOffline(a *audit) {
 	var leaderless damage
 	var absent []int32
 	for t := range a.topics() {
+		a.judged()
 		for _, p := range t.Partitions {
 			explained := false
 			for _, id := range p.OfflineReplicas {
@@ -143,6 +144,11 @@ func checkUnderReplicated(a *audit) {
 	var absent []int32
 	byLagging := map[int32]*damage{}
 	for t := range a.topics() {
+		if slices.ContainsFunc(t.Partitions, func(p *admin.Partition) bool { return p.Leader < 0 }) {
+			a.cannotJudge(about(t), "a partition has no leader to be in sync with (mend that first)")
+		} else if a.applies(t.ReplicationFactor() > 1, "no topic has a second replica") {
+			a.judged()
+		}
 		for _, p := range t.Partitions {
 			missing := p.Missing()
 			if p.Leader < 0 || len(missing) == 0 {

@@ -45,6 +45,7 @@ func (a *audit) limits() (broker, cluster int, severity Severity) {
 }
 
 func checkReplicaLimit(a *audit) {
+	a.judgedBrokers()
 	brokerLimit, clusterLimit, severity := a.limits()
 	f := Finding{
 		Severity:    severity,
@@ -77,8 +78,8 @@ func checkDisks(a *audit) {
 	var full []int32
 	var worst admin.LogDir
 	used := func(d admin.LogDir) float64 { return ratio(d.TotalBytes-d.UsableBytes, d.TotalBytes) }
-	known := false
 	for _, b := range a.Brokers {
+		known := false
 		for _, dir := range b.Dirs {
 			if dir.Offline || dir.TotalBytes <= 0 || dir.UsableBytes < 0 {
 				continue
@@ -91,8 +92,16 @@ func checkDisks(a *audit) {
 				worst = dir
 			}
 		}
+		if known {
+			a.judged()
+		} else if len(b.Dirs) > 0 {
+			a.cannotJudge(Subject{Brokers: []int32{b.ID}}, "no size of a disk is reported (Kafka does from 3.3)")
+		}
 	}
-	if !a.applies(known, "the brokers do not report the size of their disks") || len(full) == 0 {
+	if len(a.down) > 0 {
+		a.cannotJudge(Subject{Brokers: a.down}, brokerDown)
+	}
+	if len(full) == 0 {
 		return
 	}
 	f := Finding{
@@ -144,6 +153,7 @@ func checkSegments(a *audit) {
 		if t.Settings == nil || t.Settings.Tiered || t.Settings.SegmentAge <= 0 {
 			return false
 		}
+		a.judged()
 		roll := minRollTime
 		for _, p := range t.Partitions {
 			roll = min(roll, a.rollTime(t.Settings, p))

@@ -25,6 +25,7 @@ func checkUnused(a *audit) {
 			len(a.config.partners(t.Name)) > 0 {
 			continue
 		}
+		a.judged()
 		members := a.mostMembers(t)
 		switch count := len(t.Active()); {
 		case len(a.readers[t]) == 0 && unwrittenForAWeek(t):
@@ -91,7 +92,7 @@ func unwrittenForAWeek(t *admin.Topic) bool {
 }
 
 func checkCounts(a *audit) {
-	topics := a.topicsWhere(func(t *admin.Topic) bool { return !isManaged(t) })
+	topics := a.judgedTopics(func(t *admin.Topic) bool { return !isManaged(t) })
 	for _, readings := range a.groups() {
 		for _, r := range readings {
 			if !isManaged(r.topic) {

@@ -9,7 +9,14 @@ import (
 )
 
 func checkDamagedRecords(a *audit) {
+	if !a.onPartita() {
+		return
+	}
+	if len(a.down) > 0 {
+		a.cannotJudge(Subject{Brokers: a.down}, brokerDown)
+	}
 	for t := range a.topics() {
+		a.judged()
 		replicas := slices.DeleteFunc(slices.Clone(a.Damage), func(d ext.Damage) bool { return d.Topic != t.Name })
 		if len(replicas) == 0 {
 			continue

@@ -5,7 +5,6 @@ import (
 	"iter"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/partita-log/partita/internal/tools/admin"
 )
@@ -40,7 +39,7 @@ type audit struct {
 	keys     map[*admin.Topic]*topicKeys
 
 	rule      RuleID // the one that is running
-	excuse    string // why it does not apply
+	progress  progress
 	findings  []Finding
 	fileNames map[RuleID]int
 }
@@ -59,66 +58,6 @@ func (a *audit) cluster() Cluster {
 		c.Partitions += len(t.Partitions)
 	}
 	return c
-}
-
-func (a *audit) run(rule Rule) Coverage {
-	coverage := Coverage{Rule: rule.ID, Number: rule.Number, Status: Ignored}
-	if slices.Contains(a.config.Ignore, Ignore{Rule: rule.ID}) {
-		return coverage
-	}
-	lacks, blind := a.lacking(rule.Needs)
-	a.rule, a.excuse = rule.ID, ""
-	before := len(a.findings)
-	if !blind || rule.ID == SkewCause { // of which one part needs no sample
-		rule.check(a)
-	}
-	coverage.Complete = lacks == ""
-	lesser, _ := a.lacking(rule.Uses)
-	coverage.Reason = optional(cmp.Or(lacks, lesser))
-	switch {
-	case len(a.findings) > before:
-		coverage.Status = Failed
-	case lacks != "":
-		coverage.Status = Skipped
-	case a.excuse != "":
-		coverage.Status, coverage.Reason = NotApplicable, optional(a.excuse)
-	default:
-		coverage.Status = Passed
-	}
-	return coverage
-}
-
-// lacking says why sources are incomplete, and whether one of them is missing altogether.
-func (a *audit) lacking(sources []admin.Source) (why string, blind bool) {
-	var reasons []string
-	for _, source := range sources {
-		if gap, ok := a.gap(source); ok {
-			blind = blind || !gap.Partial
-			if !slices.Contains(reasons, gap.Reason) {
-				reasons = append(reasons, gap.Reason)
-			}
-		}
-	}
-	return strings.Join(reasons, ReasonSeparator), blind
-}
-
-func (a *audit) gap(source admin.Source) (admin.Gap, bool) {
-	switch {
-	case source == admin.PlanFile && a.config.Plan == nil:
-		return admin.Gap{Reason: "needs --plan"}, true
-	case source == admin.EarlierLooks && len(a.Earlier) == 0:
-		return admin.Gap{Reason: "needs --watch"}, true
-	}
-	gap, ok := a.Gaps[source]
-	return gap, ok
-}
-
-// applies records why the running rule has nothing to check, unless it has.
-func (a *audit) applies(condition bool, otherwise string) bool {
-	if !condition {
-		a.excuse = otherwise
-	}
-	return condition
 }
 
 // report adds a finding of the running rule.

@@ -18,6 +18,7 @@ func checkPlan(a *audit) {
 		switch {
 		case a.ignores(planned.Name) || t != nil && t.Excluded:
 		case t == nil:
+			a.judged()
 			flags := []string{"--partitions", strconv.Itoa(planned.Partitions)}
 			if planned.Replicas > 0 {
 				flags = append(flags, "--replicas", strconv.Itoa(planned.Replicas))
@@ -25,6 +26,7 @@ func checkPlan(a *audit) {
 			missing = append(missing, planned.Name)
 			commands = append(commands, a.partita("topic create", planned.Name, flags...))
 		default:
+			a.judged()
 			a.checkPlannedShape(t, planned)
 			a.checkPlannedPeak(t, planned)
 		}
@@ -74,9 +76,6 @@ func (a *audit) checkPlannedShape(t *admin.Topic, planned PlannedTopic) {
 
 // peakRates returns the highest rates, for each second, of the last five minutes and of each hour of the last day.
 func peakRates(t *admin.Topic) (records, bytes float64) {
-	if slices.ContainsFunc(t.Partitions, func(p *admin.Partition) bool { return p.Log == nil }) {
-		return 0, 0
-	}
 	between := func(from, to time.Duration) {
 		var n, stored float64
 		for _, p := range t.Partitions {
@@ -99,6 +98,15 @@ func peakRates(t *admin.Topic) (records, bytes float64) {
 }
 
 func (a *audit) checkPlannedPeak(t *admin.Topic, planned PlannedTopic) {
+	if planned.PeakRecords == 0 && planned.PeakBytes == 0 {
+		return
+	}
+	if slices.ContainsFunc(t.Partitions, func(p *admin.Partition) bool {
+		return p.Log == nil || p.Log.At == nil || planned.PeakRecords == 0 && !a.SizeKnown(p)
+	}) {
+		a.cannotJudge(about(t), "offsets or sizes are missing to find the peak (see --acls, or mend what is offline)")
+		return
+	}
 	f := Finding{
 		Severity: Warning, Subject: about(t), Confidence: Likely,
 		Consequence: "The plan's headroom is being used up, and its counts may no longer be enough.",

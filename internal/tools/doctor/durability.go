@@ -18,8 +18,11 @@ func checkFewReplicas(a *audit) {
 		!a.applies(len(a.Brokers)+len(a.down) >= safeReplicas, "there are fewer than 3 brokers") {
 		return
 	}
+	all := a.judgedTopics(func(*admin.Topic) bool { return true })
 	report := func(severity Severity, replicas int, consequence string, test func(*admin.Topic) bool) {
-		topics := a.topicsWhere(func(t *admin.Topic) bool { return t.ReplicationFactor() == replicas && test(t) })
+		topics := slices.DeleteFunc(slices.Clone(all), func(t *admin.Topic) bool {
+			return t.ReplicationFactor() != replicas || !test(t)
+		})
 		if len(topics) == 0 {
 			return
 		}
@@ -46,7 +49,7 @@ func checkMinISR(a *audit) {
 	type shape struct{ minISR, replicas int }
 	alike := map[shape][]*admin.Topic{}
 	var shapes []shape
-	for _, t := range a.topicsWhere(func(t *admin.Topic) bool { return t.Settings != nil }) {
+	for _, t := range a.judgedTopics(hasSettings) {
 		s := shape{t.Settings.MinISR, t.ReplicationFactor()}
 		if alike[s] == nil {
 			shapes = append(shapes, s)
@@ -85,9 +88,10 @@ func checkMinISR(a *audit) {
 }
 
 func checkUnclean(a *audit) {
-	topics := a.topicsWhere(func(t *admin.Topic) bool {
-		return t.Settings != nil && t.Settings.Unclean && t.ReplicationFactor() > 1 &&
-			(t.Settings.UncleanOnTopic || a.config.Profile != Managed)
+	topics := a.judgedTopics(func(t *admin.Topic) bool { return t.Settings != nil && t.ReplicationFactor() > 1 })
+	a.applies(len(topics) > 0, "no topic has a second replica")
+	topics = slices.DeleteFunc(topics, func(t *admin.Topic) bool {
+		return !t.Settings.Unclean || !t.Settings.UncleanOnTopic && a.config.Profile == Managed
 	})
 	if len(topics) == 0 {
 		return
@@ -116,19 +120,31 @@ func checkRacks(a *audit) {
 		}
 	}
 	racks := len(distinct(slices.Collect(maps.Values(rackOf))))
-	if !a.applies(racks > 1, "the brokers do not name two racks") {
+	if racks == 1 && !a.can(len(a.down) == 0, brokerDown) ||
+		!a.applies(racks > 1, "the brokers do not name two racks") {
 		return
+	}
+	lacksRack := func(p *admin.Partition) bool {
+		return slices.ContainsFunc(p.Replicas, func(id int32) bool { return rackOf[id] == "" })
 	}
 	crowded := func(p *admin.Partition) bool {
 		var used []string
 		for _, id := range p.Replicas {
 			used = append(used, rackOf[id])
 		}
-		return !p.Moving() && !slices.Contains(used, "") && len(distinct(used)) < min(len(used), racks)
+		return !p.Moving() && !lacksRack(p) && len(distinct(used)) < min(len(used), racks)
 	}
 	var misplaced []*admin.Topic
 	count := 0
 	for t := range a.topics() {
+		switch {
+		case slices.ContainsFunc(t.Partitions, (*admin.Partition).Moving):
+			a.cannotJudge(about(t), reassigning)
+		case slices.ContainsFunc(t.Partitions, lacksRack):
+			a.cannotJudge(about(t), "a replica's broker names no rack (start it, with broker.rack set)")
+		case a.applies(t.ReplicationFactor() > 1, "no topic has a second replica"):
+			a.judged()
+		}
 		partitions := slices.DeleteFunc(slices.Clone(t.Partitions), func(p *admin.Partition) bool {
 			return !crowded(p)
 		})
@@ -150,9 +166,10 @@ func checkRacks(a *audit) {
 }
 
 func checkThrottles(a *audit) {
-	if !a.applies(a.config.Profile != Managed, "the provider manages throttles") || a.Reassigning {
+	if !a.applies(a.config.Profile != Managed, "the provider manages throttles") || !a.can(!a.Reassigning, reassigning) {
 		return
 	}
+	a.judgedBrokers()
 	topics := a.topicsWhere(func(t *admin.Topic) bool { return t.Settings != nil && t.Settings.Throttled })
 	subject := about(topics...)
 	commands := a.configure(topics, "--delete", "leader.replication.throttled.replicas",

@@ -20,6 +20,7 @@ func checkJoins(a *audit) {
 		}
 		if len(topics) > 1 && slices.ContainsFunc(topics, func(t *admin.Topic) bool { return !t.Excluded }) {
 			checked = true
+			a.judged()
 			a.checkJoinCounts(topics)
 			a.checkJoinHashes(topics)
 		}
@@ -32,6 +33,7 @@ func checkJoins(a *audit) {
 			continue
 		}
 		checked = true
+		a.judged()
 		if counts, described := countsOf(sources); len(counts) > 1 {
 			a.report(Finding{
 				Severity: Info, Subject: groupSubject(g, sources...), Confidence: Likely,

@@ -89,6 +89,14 @@ var adopt = map[partitioner.Hash]string{
 func checkMixedHashes(a *audit) {
 	for _, t := range a.sampledTopics() {
 		k := a.keys[t]
+		switch {
+		case k.distinct == 0 || len(t.Partitions) == 1:
+			a.applies(false, "no topic with several partitions has keys in its sample")
+		case k.mixed() || k.hashes() != 0:
+			a.judged()
+		default:
+			a.cannotJudge(about(t), "the sampled keys are too few, or fit no known hash (compare the producers)")
+		}
 		if !k.mixed() {
 			continue
 		}
@@ -136,6 +144,7 @@ func checkSplitKeys(a *audit) {
 	})
 	a.applies(len(topics) > 0, "no compacted topic with hashed keys was sampled")
 	for _, t := range topics {
+		a.judged()
 		k := a.keys[t]
 		live := slices.DeleteFunc(slices.Clone(k.placements), func(p placement) bool { return p.Deleted })
 		split, example := 0, ""
@@ -175,6 +184,7 @@ func checkSplitKeys(a *audit) {
 
 func checkKeyless(a *audit) {
 	for _, t := range a.sampledTopics() {
+		a.judged()
 		k := a.keys[t]
 		if k.keyless == 0 {
 			continue

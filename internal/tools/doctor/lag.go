@@ -67,6 +67,7 @@ func (a *audit) trend(r *reading, p *admin.Partition, now position) (rising, mov
 func checkLag(a *audit) {
 	for g, readings := range a.groups() {
 		for _, r := range readings {
+			a.judged()
 			s := a.stall(r)
 			stalled := slices.Concat(s.frozen, s.losing)
 			if len(stalled) == 0 {
@@ -122,6 +123,7 @@ func checkTooFew(a *audit) {
 			continue
 		}
 		for _, r := range readings {
+			a.judged()
 			// A commit that stands still is a broken consumer, which more partitions would not mend.
 			losing, count := len(a.stall(r).losing), len(r.topic.Active())
 			if 2*losing <= count || len(g.Withheld[r.topic.Name]) > 0 ||
@@ -148,6 +150,7 @@ func checkRetention(a *audit) {
 	for _, readings := range a.groups() {
 		for _, r := range readings {
 			if r.topic.Settings != nil && !r.topic.Compacted() {
+				a.judged()
 				a.reportRetention(r)
 			}
 		}
@@ -218,6 +221,7 @@ func checkTransactions(a *audit) {
 		timeout = defaultTransactionTimeout
 	}
 	for t := range a.topics() {
+		a.judged()
 		var blocked []int32
 		var commands []string
 		var oldest time.Duration

@@ -17,6 +17,12 @@ const (
 	rebalanceInterval     = 300 * time.Second
 )
 
+// Why the cluster cannot be judged for now.
+const (
+	brokerDown  = "a broker is down (start it)"
+	reassigning = "a reassignment is running (look again after it)"
+)
+
 // countByBroker counts, for each broker, the partitions for which pick names it. It covers excluded topics too.
 func countByBroker(s *admin.Snapshot, pick func(*admin.Partition) []int32) map[int32]int {
 	counts := map[int32]int{}
@@ -60,11 +66,12 @@ func (a *audit) over(counts map[int32]int, test func(count int) bool) (brokers [
 }
 
 func checkBalance(a *audit) {
-	if !a.applies(len(a.Brokers) > 1, "there is one broker") ||
+	if !a.applies(len(a.Brokers)+len(a.down) > 1, "there is one broker") ||
 		!a.applies(partitionCount(a.Snapshot) >= minBalancedPartitions, "there are fewer than 50 partitions") ||
-		!a.applies(!a.Reassigning, "a reassignment is running") || !a.applies(len(a.down) == 0, "a broker is down") {
+		!a.can(!a.Reassigning, reassigning) || !a.can(len(a.down) == 0, brokerDown) {
 		return
 	}
+	a.judgedBrokers()
 	// Where leaders are now is the next rule's business.
 	if !a.reportImbalance(countByBroker(a.Snapshot, holders), "replicas") {
 		a.reportImbalance(countByBroker(a.Snapshot, preferred), "preferred leaders")
@@ -134,10 +141,12 @@ func checkPreferredLeaders(a *audit) {
 	ailing := slices.ContainsFunc(a.Topics, func(t *admin.Topic) bool {
 		return slices.ContainsFunc(t.Partitions, (*admin.Partition).Ailing)
 	})
-	if !a.applies(len(a.Brokers) > 1, "there is one broker") ||
-		!a.applies(!ailing, "replicas are offline or out of sync") {
+	replicated := slices.ContainsFunc(a.Topics, func(t *admin.Topic) bool { return t.ReplicationFactor() > 1 })
+	if !a.applies(replicated, "no topic has a second replica") ||
+		!a.can(!ailing, "replicas are offline or out of sync (mend that first)") {
 		return
 	}
+	a.judgedBrokers()
 	brokers, partitions, worst := ledElsewhere(a.Snapshot)
 	if len(brokers) == 0 {
 		return

@@ -166,31 +166,6 @@ type File struct {
 	Content string `json:"content"`
 }
 
-// Status is what became of a rule.
-type Status string
-
-// The statuses.
-const (
-	Passed        Status = "passed"
-	Failed        Status = "failed" // it found something, of any severity
-	NotApplicable Status = "not applicable"
-	Skipped       Status = "skipped"
-	Ignored       Status = "ignored"
-)
-
-// ReasonSeparator stands between the reasons of a rule that lacked several things.
-const ReasonSeparator = "; "
-
-// Coverage says how far a rule could look.
-type Coverage struct {
-	Rule   RuleID  `json:"rule"`
-	Number int     `json:"number"`
-	Status Status  `json:"status"`
-	Reason *string `json:"reason"`
-	// Complete is false if the rule lacked something that it needs, even if it found something in the rest.
-	Complete bool `json:"complete"`
-}
-
 // Count returns how many findings have exactly that severity.
 func (r *Report) Count(severity Severity) (n int) {
 	for _, f := range r.Findings {

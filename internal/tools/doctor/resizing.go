@@ -16,8 +16,10 @@ import (
 const sealLimit = 30 * time.Minute
 
 func (a *audit) resizedTopics() []*admin.Topic {
-	topics := a.topicsWhere(func(t *admin.Topic) bool { return t.Resizing != nil })
-	a.applies(len(topics) > 0, "no topic has been resized on Partita")
+	topics := a.judgedTopics(func(t *admin.Topic) bool { return t.Resizing != nil })
+	if len(topics) == 0 && a.onPartita() {
+		a.applies(false, "no topic has been resized")
+	}
 	return topics
 }
 
@@ -101,9 +103,11 @@ func checkBreaches(a *audit) {
 }
 
 func checkLoad(a *audit) {
-	topics := a.topicsWhere(func(t *admin.Topic) bool { return t.Load != nil && t.Load.Target != nil })
-	a.applies(len(topics) > 0, "no topic on Partita has a target: set resize.auto.target.records.per.second, "+
-		"or wait until a group has been behind")
+	topics := a.judgedTopics(func(t *admin.Topic) bool { return t.Load != nil && t.Load.Target != nil })
+	if len(topics) == 0 && a.onPartita() {
+		a.applies(false, "no topic has a target: set resize.auto.target.records.per.second, "+
+			"or wait until a group has been behind")
+	}
 	for _, t := range topics {
 		if t.Load.Advice != nil && t.Goal == nil && t.Load.Partitions == len(t.Active()) {
 			a.reportLoad(t, t.Load.Advice)

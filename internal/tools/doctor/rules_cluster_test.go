@@ -38,6 +38,7 @@ func crowd(f *fixture, software admin.Software, replicas int) {
 var clusterCases = map[RuleID][]ruleCase{
 	DamagedRecords: {
 		{"a damaged batch", func(f *fixture) {
+			f.Software = admin.Partita
 			offsets := []ext.Offsets{{First: 7, Last: 9}}
 			f.Damage = []ext.Damage{{Topic: "orders", Partition: 1, Node: 2, Unreadable: offsets}}
 		}, "error damaged-records", "7-9 of partition 1 on broker 2"},

@@ -60,6 +60,9 @@ func (s skew) chart() *Chart {
 func checkHotPartitions(a *audit) {
 	for t := range a.topics() {
 		s := a.skew(t)
+		if s.count > 0 {
+			a.judged()
+		}
 		if s.hottest == nil {
 			continue
 		}
