@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -27,7 +28,8 @@ type Change struct {
 func (b *Broker) CheckTopic(own Overrides) error {
 	err := checkStored(own, topicSetting)
 	if err == nil {
-		err = b.Topic(own).checkCompactionLags("")
+		topic := b.Topic(own)
+		err = cmp.Or(topic.checkCompactionLags(""), topic.checkTiering(b.Remote))
 	}
 	if err != nil {
 		return kafka.Errorf(kerr.InvalidConfig, "%v", err)
@@ -136,7 +138,8 @@ func editList(current Overrides, change Change, find finder, below layers) (stri
 func checkDynamic(stored Overrides, all layers) error {
 	err := checkStored(stored, dynamicSetting)
 	if err == nil {
-		err = all.topicDefaults().checkCompactionLags(cleanerPrefix)
+		defaults := all.topicDefaults()
+		err = cmp.Or(defaults.checkCompactionLags(cleanerPrefix), defaults.checkLocalRetention("log."))
 	}
 	if err != nil {
 		return kafka.Errorf(kerr.InvalidRequest, "%v", err)

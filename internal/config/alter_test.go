@@ -50,8 +50,12 @@ func TestEveryTopicSettingReachesItsField(t *testing.T) {
 		"growth.order": "off", "growth.nudge": "off", "growth.quiet.ms": "13",
 		"growth.watch.ms": "16", "growth.hold.max.ms": "14",
 		"growth.hold.grace.ms": "15", "growth.hold.new.groups": "true",
+		"remote.storage.enable": "true", "local.retention.ms": "17", "local.retention.bytes": "18",
+		"remote.log.copy.disable": "true", "remote.log.delete.on.disable": "true",
 	})
 	testutil.DeepEqual(t, got, Topic{
+		RemoteEnable: true, LocalRetentionMs: 17, LocalRetentionBytes: 18,
+		RemoteCopyDisable: true, RemoteDeleteOnDisable: true,
 		Resize: Resize{
 			Auto: AutoBoth, Min: 2, Max: 3, Target: 4, GrowAfter: 5e6, GrowRest: 6e6, ShrinkAfter: 7e6, ShrinkRest: 8e6,
 		},
@@ -106,7 +110,7 @@ func TestRefusedTopicChanges(t *testing.T) {
 		"a number such as":             {{"min.cleanable.dirty.ratio", opSet, "NaN"}},
 		"from 1 to 9, or -1":           {{"compression.gzip.level", opSet, "0"}},
 		"PARTITION:NODE":               {{"leader.replication.throttled.replicas", opAppend, "0:1,x"}},
-		"no tiered storage":            {{"remote.storage.enable", opSet, "true"}},
+		"first start every node":       {{"remote.storage.enable", opSet, "true"}},
 		"is not a list":                {{"retention.ms", opSubtract, "1"}},
 		"(10) must not be above":       {{"min.compaction.lag.ms", opSet, "10"}, {"max.compaction.lag.ms", opSet, "5"}},
 		"32768 bytes; the limit":       {{"flush.ms", opSet, padding + "10"}},

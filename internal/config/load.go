@@ -145,6 +145,7 @@ func (r *reading) settle() *Static {
 	}
 	for _, settle := range []func(assigned) error{
 		s.settleNodeID, s.settleDataDir, s.checkRanges, checkACLSwitches, checkBootstrap, checkRegistry,
+		s.settleRemote,
 	} {
 		r.refuse(settle(r.set))
 	}
@@ -174,6 +175,8 @@ func (s *Static) heeds(name string) bool {
 	switch {
 	case name == rolesName, name == votersName, name == controllersName:
 		return s.fromVoters || len(s.peers)+len(s.join) == 0
+	case name == remoteSystemName, name == remoteEndpointName, name == remoteRegionName:
+		return s.values[remoteURLName] != ""
 	case listenerOf(name) == "":
 		return row.hasEffect()
 	case listener >= 0 && strings.HasSuffix(name, plainUsersName):

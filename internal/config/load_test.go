@@ -88,6 +88,10 @@ func TestDefaults(t *testing.T) {
 			MaxTimeout: 15 * time.Minute, IDExpiry: 7 * 24 * time.Hour, MaxIDs: 100_000, Verify: true,
 			TopicPartitions: 50, TopicReplicas: 3, TopicSegmentBytes: 100 << 20,
 		},
+		Remote: Remote{
+			UploadInterval: 5 * time.Minute, PackBytes: 64 << 20, CacheBytes: 256 << 20,
+			GarbageDelay: time.Hour, DeletedTopicRetention: 24 * time.Hour,
+		},
 		Security: Security{LoginTimeout: 30 * time.Second, FailedLoginDelay: 100 * time.Millisecond},
 		Group: Group{
 			InitialRebalanceDelay: 3 * time.Second, MinSessionTimeout: 6 * time.Second,
@@ -111,6 +115,7 @@ func TestDefaults(t *testing.T) {
 			MaxMessageBytes: 1_048_588, TimestampBeforeMaxMs: math.MaxInt64,
 			TimestampAfterMaxMs: 3_600_000,
 			DeleteRetentionMs:   86_400_000, MaxCompactionLagMs: math.MaxInt64, MinCleanableRatio: 0.5,
+			LocalRetentionMs: -2, LocalRetentionBytes: -2,
 			Compression: Compression{Type: "producer", GzipLevel: -1, LZ4Level: 9, ZstdLevel: 3},
 			Resize: Resize{
 				Auto: AutoAdvise, Min: 1, Max: 256, GrowAfter: 10 * time.Minute, GrowRest: time.Hour,

@@ -136,7 +136,7 @@ func (b *Broker) Topic(own Overrides) Topic {
 			row.setTopic(&t, v)
 		}
 	}
-	return t
+	return t.withLocalRetention()
 }
 
 // cleanerPrefix turns a topic's names for the compaction lags into the broker's.

@@ -50,8 +50,6 @@ var (
 		"* or items of the form PARTITION:NODE", regexp.MustCompile(`^(\*|(\d+:\d+)?(,(\d+:\d+)?)*)$`).MatchString,
 	}
 
-	noTieredStorage = rule{"false, as Partita has no tiered storage", func(v string) bool { return v == "false" }}
-
 	addressOrNone = rule{"HOST:PORT", func(v string) bool {
 		_, err := parseAddress(v)
 		return err == nil || v == ""

@@ -35,7 +35,7 @@ func brokerRows() []*setting {
 	return slices.Concat(
 		nodeRows(), networkRows(), consoleRows(), registryRows(), securityRows(), aclRows(),
 		membershipRows(), kafkaQuorumRows(), failoverRows(), replicationRows(), adminRows(),
-		storageRows(), groupRows(), transactionRows(), protocolRows(),
+		storageRows(), remoteRows(), groupRows(), transactionRows(), protocolRows(),
 	)
 }
 

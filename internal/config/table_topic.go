@@ -19,7 +19,7 @@ const minInsyncName = "min.insync.replicas"
 func topicRows() []*setting {
 	return slices.Concat(
 		logRows(), flushRows(), replicaRows(), cleanupRows(), growthRows(), resizeRows(), compressionRows(),
-		inertTopicRows())
+		remoteTopicRows(), inertTopicRows())
 }
 
 func logRows() []*setting {
@@ -203,20 +203,12 @@ func inertTopicRows() []*setting {
 			rule: atLeast(0),
 		},
 		{name: "internal.segment.bytes", kind: integer, unlisted: true},
-		{
-			name: "local.retention.bytes", twin: "log.local.retention.bytes", kind: long, def: whole(-2),
-			rule: atLeast(-2),
-		},
-		{name: "local.retention.ms", twin: "log.local.retention.ms", kind: long, def: whole(-2), rule: atLeast(-2)},
 		{name: "preallocate", twin: "log.preallocate", kind: boolean, def: new("false"), defaultHolds: true},
 		{
 			name: "remote.copy.lag.bytes", twin: "log.remote.copy.lag.bytes", kind: long, def: whole(-1),
 			rule: atLeast(-1),
 		},
 		{name: "remote.copy.lag.ms", twin: "log.remote.copy.lag.ms", kind: long, def: whole(0), rule: atLeast(-1)},
-		{name: "remote.log.copy.disable", kind: boolean, def: new("false")},
-		{name: "remote.log.delete.on.disable", kind: boolean, def: new("false")},
-		{name: "remote.storage.enable", kind: boolean, def: new("false"), defaultHolds: true, rule: noTieredStorage},
 		{
 			name: "segment.index.bytes", twin: "log.index.size.max.bytes", kind: integer, def: whole(10 * mebibyte),
 			rule: atLeast(4),

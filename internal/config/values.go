@@ -79,6 +79,7 @@ type Broker struct {
 	ProducerExpiry         time.Duration // producer.id.expiration.ms
 
 	Group        Group
+	Remote       Remote
 	Security     Security
 	Transactions Transactions
 
@@ -137,6 +138,12 @@ type Topic struct {
 	MinInsyncReplicas    int     // min.insync.replicas; 0 is a majority of the replicas
 	UncleanElection      bool    // unclean.leader.election.enable
 	TakesDeadLetters     bool    // errors.deadletterqueue.group.enable
+
+	RemoteEnable          bool  // remote.storage.enable
+	LocalRetentionMs      int64 // local.retention.ms, or else RetentionMs; negative is unlimited
+	LocalRetentionBytes   int64 // local.retention.bytes, or else RetentionBytes; negative is unlimited
+	RemoteCopyDisable     bool  // remote.log.copy.disable
+	RemoteDeleteOnDisable bool  // remote.log.delete.on.disable
 
 	LeaderThrottled   ReplicaList // leader.replication.throttled.replicas
 	FollowerThrottled ReplicaList // follower.replication.throttled.replicas
