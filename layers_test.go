@@ -42,6 +42,7 @@ var layers = [][]string{
 	{"internal/storage/journal"},
 	{"internal/storage/datafile"},
 	{"internal/storage/table"},
+	{"internal/storage/object/..."},
 	{"internal/cluster/metadata"},
 	{"internal/server/network", "internal/server/auth/...", "internal/server/quota"},
 	// These are below the broker's parts, so that they serve any Kafka cluster.
