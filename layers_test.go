@@ -48,7 +48,7 @@ var layers = [][]string{
 	// These are below the broker's parts, so that they serve any Kafka cluster.
 	{"internal/tools/doctor"},
 	{"internal/tools/admin", "internal/tools/narrate"},
-	{"internal/tools/plan/...", "internal/tools/balance"},
+	{"internal/tools/plan/...", "internal/tools/balance", "internal/tools/schema"},
 	{
 		"internal/config/...", "internal/storage/disk/...", "internal/kafka/batch", "internal/kafka/partitioner",
 		"internal/kafka/ext", "internal/kafka/sharestate",

@@ -1,0 +1,83 @@
+package schema
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/bufbuild/protocompile"
+	"github.com/bufbuild/protocompile/linker"
+	"github.com/bufbuild/protocompile/parser"
+	"github.com/bufbuild/protocompile/reporter"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protopath"
+	"google.golang.org/protobuf/reflect/protorange"
+	"google.golang.org/protobuf/types/descriptorpb"
+)
+
+var errNoImport = errors.New("an import is not among the schema's references")
+
+// compileProtobuf returns the file of each source, in their order.
+func compileProtobuf(ctx context.Context, sources []source) (linker.Files, error) {
+	texts := map[string]string{}
+	var names []string
+	for _, s := range sources {
+		texts[s.name] = s.text
+		names = append(names, s.name)
+	}
+	resolve := func(name string) (protocompile.SearchResult, error) {
+		text, found := texts[name]
+		if !found {
+			text, found = builtInImport(name)
+		}
+		if !found {
+			return protocompile.SearchResult{}, errNoImport
+		}
+		file, err := parseProtobuf(name, text)
+		return protocompile.SearchResult{Proto: file}, err
+	}
+	compiler := protocompile.Compiler{Resolver: protocompile.WithStandardImports(protocompile.ResolverFunc(resolve))}
+	return compiler.Compile(ctx, names...)
+}
+
+// parseProtobuf takes a file's text, or its descriptor in base64 as some serializers register it.
+func parseProtobuf(name, text string) (*descriptorpb.FileDescriptorProto, error) {
+	if serialized, err := base64.StdEncoding.DecodeString(text); err == nil {
+		file := &descriptorpb.FileDescriptorProto{}
+		err = proto.Unmarshal(serialized, file)
+		file.Name = &name
+		return file, err
+	}
+	handler := reporter.NewHandler(nil)
+	tree, err := parser.Parse(name, strings.NewReader(text), handler)
+	if err != nil {
+		return nil, err
+	}
+	// Not validated: registries print what protoc forbids, such as a map's entry as a message of its own.
+	result, err := parser.ResultFromAST(tree, false, handler)
+	if err != nil {
+		return nil, err
+	}
+	file := result.FileDescriptorProto()
+	return file, protorange.Range(file.ProtoReflect(), dropCustomOptions)
+}
+
+// dropCustomOptions removes what has no bearing on the wire, and what registries accept without its import.
+func dropCustomOptions(path protopath.Values) error {
+	last := path.Index(-1)
+	if field := last.Step.FieldDescriptor(); field == nil || field.Name() != "uninterpreted_option" {
+		return nil
+	}
+	list, kept := last.Value.List(), 0
+	for i := range list.Len() {
+		option := list.Get(i).Message().Interface().(*descriptorpb.UninterpretedOption)
+		if !slices.ContainsFunc(option.GetName(), (*descriptorpb.UninterpretedOption_NamePart).GetIsExtension) {
+			list.Set(kept, list.Get(i))
+			kept++
+		}
+	}
+	list.Truncate(kept)
+	return nil
+}
