@@ -95,6 +95,9 @@ func (p *Partition) appendAccepted(
 	if err != nil {
 		return AppendInfo{}, a.kafkaError(err)
 	}
+	if !appended.Duplicate {
+		p.topic.noteArrival(int64(accepted.Count))
+	}
 	info := a.afterAppend(l, &appended, w.Acks, g)
 	if settings.LogAppendTime {
 		info.AppendTime = appended.Timestamp

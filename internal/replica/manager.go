@@ -64,6 +64,8 @@ type Manager struct {
 	routedTo, steppedAt atomic.Uint64
 	heldBack            atomic.Bool // since then, a follower has shown no records because its leader knew a later one
 
+	anyArrived atomic.Bool // some topic may have records for TakeArrivals
+
 	running context.Context
 	stop    context.CancelFunc
 	workers sync.WaitGroup

@@ -42,3 +42,22 @@ func (m *Manager) AwakeTopics() map[kafka.TopicID]bool {
 	}
 	return ids
 }
+
+func (t *Topic) noteArrival(records int64) {
+	if t.arrived.Add(records) == records {
+		t.manager.anyArrived.Store(true)
+	}
+}
+
+// TakeArrivals visits each topic to which this node has appended producers' records, as a leader, since the last call.
+// It costs nothing if there is none, and never anything for a partition.
+func (m *Manager) TakeArrivals(visit func(topic kafka.TopicID, internal bool, records int64)) {
+	if !m.anyArrived.Swap(false) {
+		return
+	}
+	m.byID.each(func(t *Topic) {
+		if t.arrived.Load() > 0 {
+			visit(t.ID, kafka.IsInternalTopic(t.Name), t.arrived.Swap(0))
+		}
+	})
+}

@@ -27,6 +27,7 @@ type Topic struct {
 	meta     atomic.Pointer[metadata.Topic] // nil once it is deleted; awake replicas lag behind it during update
 	layout   atomic.Pointer[layout]         // has at least the partitions of meta
 	routes   atomic.Pointer[routes]         // nil unless it has been folded
+	arrived  atomic.Int64                   // records, since TakeArrivals
 
 	// mu makes a new meta and the roles of the sleeping replicas one step. Work on an awake replica does not take it.
 	mu sync.RWMutex

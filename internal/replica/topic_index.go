@@ -12,5 +12,11 @@ func (x *topicIndex[K]) find(key K) *Topic {
 	return topic
 }
 
+func (x *topicIndex[K]) each(visit func(*Topic)) {
+	for _, topic := range x.topics.Range {
+		visit(topic.(*Topic))
+	}
+}
+
 func (x *topicIndex[K]) add(key K, topic *Topic) { x.topics.Store(key, topic) }
 func (x *topicIndex[K]) remove(key K)            { x.topics.Delete(key) }

@@ -52,6 +52,7 @@ const (
 	ShareStates
 	DeadLetters
 	Mutations
+	History
 )
 
 // maxMessageBytes is zero for a service that this release does not know.
@@ -65,7 +66,7 @@ func (s Service) maxMessageBytes() int {
 		return 128 << 20
 	case Healing, Carrying, DeadLetters: // the largest batch, in base64
 		return 192 << 20
-	case Heartbeat, Console, Mutations:
+	case Heartbeat, Console, Mutations, History:
 		return 16 << 20
 	default:
 		return 0

@@ -25,7 +25,7 @@ func TestTheConsoleCanOnlyRead(t *testing.T) {
 	for key, allowed := range map[kmsg.Key]bool{
 		kmsg.Metadata: true, kmsg.Fetch: true, ext.DescribeHolds: true,
 		kmsg.Produce: false, kmsg.CreateTopics: false, kmsg.JoinGroup: false, kmsg.OffsetCommit: false,
-		kmsg.SASLHandshake: false, ext.ReleaseHolds: false,
+		kmsg.SASLHandshake: false, ext.ReleaseHolds: false, ext.RepairTopic: false,
 	} {
 		if _, err := session.Admit(key.Int16()); (err == nil) != allowed {
 			t.Errorf("key %d: %v", key, err)

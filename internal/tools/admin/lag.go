@@ -61,17 +61,24 @@ func (s *Snapshot) MemberLag(g *Group, m Member) (sum kafka.Lag) {
 
 // GroupLag sums the group's lag over its topics. It is also unknown if it is not known which those are.
 func (s *Snapshot) GroupLag(g *Group) (sum kafka.Lag) {
-	topics := s.TopicsOf(g)
-	for _, t := range topics {
+	for _, t := range s.TopicsOf(g) {
 		sum = sum.Plus(g.TopicLag(t))
 	}
-	// A coordinator does not tell subscriptions during a classic rebalance, or perhaps a topology that is not ready.
-	// Commits are then all there is to go by.
-	rebalancing := (g.ProtocolType == "consumer" || g.Type == StreamsGroup) && len(g.OpaqueMembers) > 0
-	if g.Commits == nil || g.MembersUnknown || rebalancing && len(topics) == 0 || s.readsUnlistedTopic(g) {
+	if !s.TopicsKnown(g) {
 		sum = sum.Plus(kafka.UnknownLag)
 	}
 	return sum
+}
+
+// TopicsKnown is false if there is a sign that a group reads more than TopicsOf has.
+func (s *Snapshot) TopicsKnown(g *Group) bool {
+	// A coordinator does not tell subscriptions during a classic rebalance, or perhaps a topology that is not ready.
+	// Commits are then all there is to go by.
+	rebalancing := (g.ProtocolType == "consumer" || g.Type == StreamsGroup) && len(g.OpaqueMembers) > 0
+	if g.Commits == nil || g.MembersUnknown || rebalancing && len(s.TopicsOf(g)) == 0 {
+		return false
+	}
+	return !s.readsUnlistedTopic(g)
 }
 
 // readsUnlistedTopic reports whether a member is assigned a topic that ACLs hide, or that is newer than the snapshot.

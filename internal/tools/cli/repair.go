@@ -12,6 +12,7 @@ import (
 	"github.com/partita-log/partita/internal/base/words"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/kafka/ext"
+	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/cli/client"
 	"github.com/partita-log/partita/internal/tools/cli/render"
 )
@@ -100,7 +101,7 @@ func (r *topicRepair) run(ctx context.Context, conn *client.Conn, query ext.Repa
 		}
 		return err == nil
 	})
-	client.SortDamage(r.Replicas)
+	admin.SortDamage(r.Replicas)
 	return failure
 }
 

@@ -38,6 +38,28 @@ func setOf(acls ...ACL) (s *Set) {
 	return s
 }
 
+func TestAllowsAll(t *testing.T) {
+	all := onTopic(allow, Read, Wildcard)
+	for name, c := range map[string]struct {
+		set             *Set
+		uncovered, want bool
+	}{
+		"no ACL":                     {nil, false, false},
+		"no ACL, uncovered is open":  {nil, true, true},
+		"an ACL that has gone":       {setOf(all).Without(all), true, true},
+		"an ACL, uncovered is open":  {setOf(onTopic(allow, Describe, "a")), true, false},
+		"a prefix":                   {setOf(onTopic(allow, Describe, "a+")), false, false},
+		"the wildcard":               {setOf(all), false, true},
+		"the wildcard, but one":      {setOf(all, onTopic(deny, Describe, "a")), false, false},
+		"a denial of something else": {setOf(all, onTopic(deny, Write, "a")), false, true},
+	} {
+		policy := Policy{AllowUncovered: c.uncovered}
+		if got := policy.AllowsAll(c.set, alice, Describe, kmsg.ACLResourceTypeTopic); got != c.want {
+			t.Errorf("%s: got %v", name, got)
+		}
+	}
+}
+
 func TestHosts(t *testing.T) {
 	for _, c := range []struct {
 		host, client string

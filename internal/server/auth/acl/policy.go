@@ -2,6 +2,7 @@ package acl
 
 import (
 	"net/netip"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -53,6 +54,22 @@ func (p *Policy) AllowsSome(s *Set, c Client, op Operation, t kmsg.ACLResourceTy
 		return true
 	}
 	return !v.own.each(futile) || !v.everyone.each(futile)
+}
+
+// AllowsAll reports whether a client may do something to every resource of a type that there could be.
+func (p *Policy) AllowsAll(s *Set, c Client, op Operation, t kmsg.ACLResourceType) bool {
+	x := s.index(t)
+	if p.SuperUsers[c.Principal] || p.AllowUncovered && x.covered.each(func(*coverage) bool { return false }) {
+		return true
+	}
+	v := x.viewOf(c)
+	harmless := func(rules *[]rule) bool {
+		return !slices.ContainsFunc(*rules, func(r rule) bool {
+			return r.Permission == kmsg.ACLPermissionTypeDeny && r.decides.Has(op) && r.admits(v.addr)
+		})
+	}
+	allowed, _ := v.decide("", false)
+	return allowed.Has(op) && v.own.each(harmless) && v.everyone.each(harmless)
 }
 
 // view is the rules that name one client's principal, for one type of resource.
