@@ -128,37 +128,6 @@ func (t topicCreation) create(
 	})
 }
 
-func topicDeleteCommand(c *cluster) *cobra.Command {
-	var ifExists bool
-	command := &cobra.Command{
-		Use:     "delete TOPIC...",
-		Short:   "Delete topics and all their records",
-		Example: `  partita topic delete scratch-1 scratch-2`,
-		Args:    names("topic"),
-		RunE: func(command *cobra.Command, args []string) error {
-			if i := slices.IndexFunc(args, kafka.IsInternalTopic); i >= 0 {
-				return render.Invalid("topic %q holds the broker's own state and cannot be deleted; leave it out",
-					args[i])
-			}
-			return c.do(command.Context(), func(ctx context.Context, conn *client.Conn) error {
-				return deleteEach(c.out, "topic", args, func(name string) (bool, error) {
-					reply, err := conn.Admin.DeleteTopic(ctx, name)
-					if errors.Is(err, kerr.UnknownTopicOrPartition) {
-						if ifExists {
-							return false, nil
-						}
-						reply.ErrMessage = ""
-					}
-					return err == nil, conn.Explain(fmt.Sprintf("delete topic %q", name),
-						admin.Refusal(err, reply.ErrMessage))
-				})
-			})
-		},
-	}
-	command.Flags().BoolVar(&ifExists, "if-exists", false, "pass over topics that do not exist")
-	return command
-}
-
 // deleteEach goes on after a refusal, and reports what was deleted as well as what was not.
 func deleteEach(
 	out *render.Output, noun string, names []string, remove func(name string) (deleted bool, err error),
