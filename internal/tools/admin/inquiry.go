@@ -39,6 +39,7 @@ type inquiry struct {
 
 func (c *collector) newClient() (*kgo.Client, error) {
 	return c.NewClient(kgo.RequestRetries(retries), kgo.MetadataMinAge(routesMaxAge),
+		kgo.MetadataMaxAge(time.Hour), // or a lower one from the user's file would be refused
 		kgo.RequestTimeoutOverhead(min(max(c.Timeout, time.Second), 15*time.Minute)))
 }
 

@@ -35,8 +35,11 @@ func (c *cluster) option(name string) (value, origin string) {
 	if flag := c.command.PersistentFlags().Lookup(name); flag.Changed {
 		return flag.Value.String(), "--" + name
 	}
-	origin = "PARTITA_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
-	return os.Getenv(origin), origin
+	return os.Getenv(variableOf(name)), variableOf(name)
+}
+
+func variableOf(flag string) string {
+	return "PARTITA_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
 }
 
 // secure lays flags and variables over what the properties file said.
@@ -64,7 +67,7 @@ func (c *cluster) encrypt(s *client.Security) error {
 		return value != ""
 	}
 	if override(&s.Authorities, "tls-ca") {
-		s.TrustPassword = ""
+		s.TrustPassword, s.AnyCertificate = "", false
 	}
 	if override(&s.Certificate, "tls-cert") {
 		s.Key = client.Store{}

@@ -74,7 +74,7 @@ Where such a group starts is its setting share.auto.offset.reset, by default at 
 	c := addClusterFlags(command, out)
 
 	command.RunE = func(command *cobra.Command, args []string) error {
-		settings, err := c.settings()
+		settings, err := c.settings(client.Consuming)
 		if err != nil {
 			return err
 		}
@@ -147,7 +147,7 @@ func checkSharingFile(file client.ConsumerSettings, out *render.Output) error {
 		return render.Invalid("enable.auto.commit=false cannot be kept in a share group, which accepts what it " +
 			"prints; remove it from the properties file, or read without a group")
 	}
-	if file.From != "" || file.ReadCommitted {
+	if file.From != "" || file.NoReset || file.ReadCommitted {
 		out.Note("a share group ignores auto.offset.reset and isolation.level; " +
 			"`partita group config` sets its share.auto.offset.reset and share.isolation.level")
 	}
@@ -175,6 +175,10 @@ func (f consumeFlags) options(
 	}
 	if err != nil {
 		return options, err
+	}
+	if file.NoReset && !options.FromGiven && options.Group == "" && f.shareGroup == "" {
+		return options, render.Invalid("the file's auto.offset.reset allows a start only from a group's commits; " +
+			"give --group, or --from")
 	}
 	if !f.fromBeginning {
 		options.From, err = position.Parse(flagOrFile(command, "from", file.From), time.Now())

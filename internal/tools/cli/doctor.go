@@ -117,6 +117,7 @@ func (j *doctorJob) run(ctx context.Context, c *cluster, conn *client.Conn) erro
 func securityArguments(command *cobra.Command) (args []string) {
 	for _, name := range []string{
 		"tls", "tls-ca", "tls-cert", "tls-key", "sasl-user", "sasl-password-file", "sasl-mechanism",
+		"command-config-format",
 	} {
 		if flag := command.Flag(name); flag.Changed {
 			args = append(args, "--"+name+"="+flag.Value.String())

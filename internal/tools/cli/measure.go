@@ -56,7 +56,7 @@ seconds. Run it where your clients will run, because the network counts.`,
 	c := addClusterFlags(command, out)
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		settings, err := c.settings()
+		settings, err := c.settings(client.Producing)
 		if err != nil {
 			return err
 		}

@@ -55,7 +55,7 @@ has acknowledged every line.`,
 	c := addClusterFlags(command, out)
 
 	command.RunE = func(command *cobra.Command, args []string) error {
-		settings, err := c.settings()
+		settings, err := c.settings(client.Producing, client.Placing)
 		if err != nil {
 			return err
 		}
@@ -63,6 +63,7 @@ has acknowledged every line.`,
 		if err != nil {
 			return err
 		}
+		notePlacement(command, settings, out)
 		conn, err := client.Connect(command.Context(), settings)
 		if err != nil {
 			return err
@@ -71,6 +72,15 @@ has acknowledged every line.`,
 		return produce(command, conn, options, out)
 	}
 	return command
+}
+
+// notePlacement speaks up where keys may not go where the file's own client would put them.
+func notePlacement(command *cobra.Command, settings client.Settings, out *render.Output) {
+	given := command.Flags().Changed
+	if settings.Dialect == client.Librdkafka && settings.Producer.Placement == nil &&
+		(given("key") || given("key-separator")) && !given("partition") && !given("partitioner") {
+		out.Note("keys go where Java puts them; for librdkafka's default, add partitioner=consistent_random to the file")
+	}
 }
 
 func produce(command *cobra.Command, conn *client.Conn, options producer.Options, out *render.Output) error {
@@ -104,7 +114,7 @@ func produce(command *cobra.Command, conn *client.Conn, options producer.Options
 }
 
 var (
-	partitioners = map[string]kgo.Partitioner{"hash": producer.Spread(true), "round-robin": producer.Spread(false)}
+	partitioners = map[string]client.Placement{"hash": {}, "round-robin": {IgnoreKeys: true}}
 	ackLevels    = map[string]kgo.Acks{
 		"all": kgo.AllISRAcks(), "-1": kgo.AllISRAcks(), "1": kgo.LeaderAck(), "0": kgo.NoAck(),
 	}
@@ -121,9 +131,13 @@ func (f produceFlags) options(
 	if command.Flags().Changed("partition") {
 		options.Partition = &f.partition
 	}
-	var formatErr, partitionerErr, acksErr, codecErr error
+	placement, partitionerErr := choose("partitioner", f.partitioner, partitioners)
+	if file.Placement != nil && !command.Flags().Changed("partitioner") {
+		placement = *file.Placement
+	}
+	options.Partitioner = producer.Spread(placement)
+	var formatErr, acksErr, codecErr error
 	options.Format, formatErr = f.format(command)
-	options.Partitioner, partitionerErr = choose("partitioner", f.partitioner, partitioners)
 	options.Acks, acksErr = choose("acks", flagOrFile(command, "acks", file.Acks), ackLevels)
 	options.Compression, codecErr = choose("compression", flagOrFile(command, "compression", file.Compression), codecs)
 	return options, cmp.Or(atMostOne(command, "partition", "partitioner"), formatErr, partitionerErr, acksErr, codecErr)

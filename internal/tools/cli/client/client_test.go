@@ -33,11 +33,9 @@ func TestParseBrokers(t *testing.T) {
 }
 
 func TestPropertiesReachTheClient(t *testing.T) {
-	settings, err := fromProperties(map[string]string{
-		"bootstrap.servers": "127.0.0.1:1", "client.id": "mine ", "request.timeout.ms": "2500",
-		"metadata.max.age.ms": "99999999999999999999", "default.api.timeout.ms": "7000",
-		"acks": "1", "compression.type": "LZ4", "group.id": "", "isolation.level": "read_committed", "batch.size": "1",
-	})
+	settings, err := loadText(t, "bootstrap.servers=127.0.0.1:1\nclient.id=mine \nrequest.timeout.ms=2500\n"+
+		"metadata.max.age.ms=99999999999999999999\ndefault.api.timeout.ms=7000\nacks=1\ncompression.type=LZ4\n"+
+		"group.id=\nisolation.level=read_committed\nbatch.size=1")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -60,11 +58,11 @@ func TestPropertiesReachTheClient(t *testing.T) {
 
 func TestBadPropertiesAreNamed(t *testing.T) {
 	for name, value := range map[string]string{
-		"security.protocol": "TLS", "request.timeout.ms": "30,000", "linger.ms": "-1", "acks": "2",
+		"security.protocol": "TLS", "request.timeout.ms": "30,000", "linger.ms": "-1", "acks": "most",
 		"fetch.max.bytes": "1MB", "enable.auto.commit": "no", "bootstrap.servers": "",
 	} {
-		_, err := fromProperties(map[string]string{name: value})
-		if render.ExitStatusOf(err) != render.ExitBadInput || !strings.HasPrefix(err.Error(), name) {
+		_, err := loadText(t, name+"="+value)
+		if render.ExitStatusOf(err) != render.ExitBadInput || !strings.Contains(err.Error(), name+": ") {
 			t.Errorf("%s=%s: got %v", name, value, err)
 		}
 	}

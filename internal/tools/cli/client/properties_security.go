@@ -12,65 +12,75 @@ import (
 	"github.com/partita-log/partita/internal/config/jaas"
 )
 
-// setters also knows librdkafka's names, which hosted services hand out in files of the same form.
-func (s *Security) setters() map[string]setter {
-	secret := func(into *Secret) setter { return text(func(value string) { *into = Secret(value) }) }
-	mechanism := func(name string) (err error) {
-		if name != "" {
-			s.Mechanism, err = ParseMechanism(name)
-		}
-		return err
+func (s *Security) properties(dialect Dialect) map[string]property {
+	const passwordFlags = "sasl-password sasl-password-file"
+	table := map[string]property{
+		"security.protocol": {set: func(protocol string) error {
+			return choice(func(protocol string) {
+				s.TLS, s.SASL = s.TLS || strings.HasSuffix(protocol, "ssl"), strings.HasPrefix(protocol, "sasl")
+			}, "plaintext", "ssl", "sasl_plaintext", "sasl_ssl")(cmp.Or(protocol, "plaintext"))
+		}},
+		"sasl.mechanism": {loggingIn, "sasl-mechanism", func(name string) (err error) {
+			if name != "" {
+				s.Mechanism, err = ParseMechanism(name)
+			}
+			return orUnusable(err)
+		}},
+		"sasl.jaas.config": {loggingIn, passwordFlags, func(config string) error {
+			return orUnusable(s.setLogin(config))
+		}},
+		"sasl.username":                       {loggingIn, "sasl-user", text(func(user string) { s.User = user })},
+		"sasl.password":                       {loggingIn, passwordFlags, secret(&s.Password)},
+		"enable.ssl.certificate.verification": {encrypting, "", boolean(func(on bool) { s.AnyCertificate = !on })},
+		"ssl.endpoint.identification.algorithm": {encrypting, "", func(algorithm string) error {
+			// An empty value turns the check off for Java, and leaves it on for kcat.
+			s.AnyHost = algorithm == "" && dialect != Librdkafka || strings.EqualFold(algorithm, "none")
+			if slices.Contains([]string{"", "none", "https", "ldap", "ldaps"}, strings.ToLower(algorithm)) {
+				return nil
+			}
+			return cannot("%q is not https; to accept any host name, leave nothing after the equals sign, "+
+				"or for librdkafka write none", algorithm)
+		}},
 	}
+	maps.Copy(table, s.storeProperties("", dialect))
+	return table
+}
+
+// storeProperties are those that name certificates and keys, each after a prefix.
+func (s *Security) storeProperties(prefix string, dialect Dialect) map[string]property {
+	const trustFlags, keyFlags = "tls-ca", "tls-cert"
 	storeType := func(kind string) error {
 		if slices.Contains([]string{"", "PEM", "PKCS12", "JKS"}, strings.ToUpper(kind)) {
 			return nil // the content tells which
 		}
-		return fmt.Errorf("%q is not supported; convert the store to PKCS12, JKS or PEM", kind)
+		return cannot("%q is not supported; convert the store to PKCS12, JKS or PEM", kind)
 	}
-	setters := map[string]setter{
-		"security.protocol": func(protocol string) error {
-			return choice(func(protocol string) {
-				s.TLS, s.SASL = s.TLS || strings.HasSuffix(protocol, "ssl"), strings.HasPrefix(protocol, "sasl")
-			}, "plaintext", "ssl", "sasl_plaintext", "sasl_ssl")(cmp.Or(protocol, "plaintext"))
-		},
-		"sasl.mechanism":          mechanism,
-		"sasl.mechanisms":         mechanism,
-		"sasl.jaas.config":        s.setLogin,
-		"sasl.username":           text(func(user string) { s.User = user }),
-		"sasl.password":           secret(&s.Password),
-		"ssl.truststore.type":     storeType,
-		"ssl.keystore.type":       storeType,
-		"ssl.truststore.password": secret(&s.TrustPassword),
-		"ssl.keystore.password":   secret(&s.StorePassword),
-		"ssl.key.password":        secret(&s.KeyPassword),
-		"ssl.endpoint.identification.algorithm": func(algorithm string) error {
-			s.AnyHost = algorithm == "" || strings.EqualFold(algorithm, "none")
-			if s.AnyHost || strings.EqualFold(algorithm, "https") {
-				return nil
-			}
-			return fmt.Errorf("%q is not https; to accept any host name, leave nothing after the equals sign",
-				algorithm)
-		},
+	table := map[string]property{
+		prefix + "ssl.truststore.type":     {encrypting, trustFlags, storeType},
+		prefix + "ssl.keystore.type":       {encrypting, keyFlags, storeType},
+		prefix + "ssl.truststore.password": {encrypting, "tls-ca tls-ca-password", secret(&s.TrustPassword)},
+		prefix + "ssl.keystore.password":   {encrypting, keyFlags, secret(&s.StorePassword)},
+		prefix + "ssl.key.password":        {encrypting, "tls-cert tls-key-password", secret(&s.KeyPassword)},
 	}
-	for store, names := range map[*Store][]string{
-		&s.Authorities: {"ssl.truststore.location", "ssl.truststore.certificates", "ssl.ca.location"},
-		&s.Certificate: {"ssl.keystore.location", "ssl.keystore.certificate.chain", "ssl.certificate.location"},
-		&s.Key:         {"ssl.keystore.key", "ssl.key.location"},
-	} {
+	add := func(store *Store, flags string, names ...string) {
 		for _, name := range names {
-			setters[name] = func(value string) error {
-				if value == "" {
+			table[prefix+"ssl."+name] = property{encrypting, flags, func(value string) error {
+				if value == "" || value == "probe" && dialect != Java { // librdkafka's word for the system's
 					return nil
 				}
 				if store.Value != "" {
-					return fmt.Errorf("%s is set too; remove one of them", store.Origin)
+					return cannot("%s is set too; remove one of them", store.Origin)
 				}
-				*store = Store{Origin: name, Value: Secret(value)}
+				*store = Store{Origin: prefix + "ssl." + name, Value: Secret(value)}
 				return nil
-			}
+			}}
 		}
 	}
-	return setters
+	add(&s.Authorities, trustFlags, "truststore.location", "truststore.certificates", "ca.location", "ca.pem")
+	add(&s.Certificate, keyFlags,
+		"keystore.location", "keystore.certificate.chain", "certificate.location", "certificate.pem")
+	add(&s.Key, "tls-cert tls-key", "keystore.key", "key.location", "key.pem")
+	return table
 }
 
 // moduleMechanisms holds what each login module implies. sasl.mechanism sorts later, and so has the last word.
@@ -108,36 +118,40 @@ func (s *Security) setLogin(config string) error {
 var (
 	propertyName = regexp.MustCompile(`^[a-z][a-z0-9]*(\.[a-z0-9_-]+)+$`)
 	secretInside = regexp.MustCompile(`(?i)(password|secret|user\.info)\s*[=:]|PRIVATE KEY`)
-	holdsSecret  = regexp.MustCompile(`(password|\.jaas\.config|\.keystore\.key|\.keystore\.certificate\.chain)$`)
+	holdsSecret  = regexp.MustCompile(`(password|\.(jaas\.config|keystore\.key|certificate\.chain|pem|user\.info|token))$`)
 	placeholder  = regexp.MustCompile(`\$\{\w+:[^}]*\}`)
 )
 
+// undottedNames are the properties that propertyName does not match.
+var undottedNames = []string{"acks", "retries", "partitioner", "debug", "log_level"}
+
+var errProvider = errors.New("it refers to a config provider, which is not supported; " +
+	"write the value itself, or give a password in PARTITA_SASL_PASSWORD")
+
 // checkLines finds lines that were joined or split by mistake.
 // Either can move a secret to where an error would quote it.
-func checkLines(values map[string]string, known map[string]setter) error {
-	for _, name := range slices.Sorted(maps.Keys(values)) {
-		switch {
-		case values["sasl.jaas.config"] != "" && (name == "username" || name == "password" || name == "required"):
+func checkLines(entries map[string]entry, known map[string]property) error {
+	for _, name := range slices.Sorted(maps.Keys(entries)) {
+		switch e := entries[name]; {
+		case entries["sasl.jaas.config"].value != "" && (name == "username" || name == "password" || name == "required"):
 			return errors.New("sasl.jaas.config breaks off at a line's end; " +
 				"end each of its lines but the last with a backslash, with no space after that")
-		case known[name] == nil:
-		case secretInside.MatchString(values[name]) && !holdsSecret.MatchString(name):
+		case known[name].set != nil && secretInside.MatchString(e.value) && !holdsSecret.MatchString(name):
 			return fmt.Errorf(
-				"%s runs on into another property; put each on a line of its own, with no backslash at its end", name)
-		case values["config.providers"] != "" && placeholder.MatchString(values[name]):
-			return fmt.Errorf("%s refers to a config provider, which is not supported; "+
-				"write the value itself, or give a password in PARTITA_SASL_PASSWORD", name)
+				"%s runs on into another property; put each on a line of its own, with no backslash at its end", e.name)
 		}
 	}
 	return nil
 }
 
-// showable drops from a list of unknown properties those that may be stray lines of a secret, and counts them instead.
-func showable(names []string, values map[string]string) []string {
-	shown := slices.DeleteFunc(slices.Clone(names), func(name string) bool {
-		return values[name] == "" || !propertyName.MatchString(name) && name != "retries"
-	})
-	switch others := len(names) - len(shown); others {
+// showable names unknown properties. Those that may be stray lines of a secret it only counts.
+func showable(entries []entry) (shown []string) {
+	for _, e := range entries {
+		if e.value != "" && (propertyName.MatchString(e.name) || slices.Contains(undottedNames, e.name)) {
+			shown = append(shown, e.name)
+		}
+	}
+	switch others := len(entries) - len(shown); others {
 	case 0:
 		return shown
 	case 1:

@@ -35,6 +35,7 @@ type Security struct {
 	KeyPassword      Secret
 	TrustPassword    Secret
 	AnyHost          bool // accept a trusted certificate whatever host it names
+	AnyCertificate   bool // trusted or not
 
 	SASL      bool
 	Mechanism string // ScramSHA512, if empty
@@ -45,14 +46,15 @@ type Security struct {
 
 // credentials is a Security with its files read.
 type credentials struct {
-	tls       *tls.Config // nil for plaintext
-	anyHost   bool
-	mechanism sasl.Mechanism // nil for no login
-	user      string
+	tls            *tls.Config // nil for plaintext
+	anyHost        bool
+	anyCertificate bool
+	mechanism      sasl.Mechanism // nil for no login
+	user           string
 }
 
 func (s Security) load() (c credentials, err error) {
-	c.anyHost, c.user = s.AnyHost, s.User
+	c.anyHost, c.anyCertificate, c.user = s.AnyHost, s.AnyCertificate, s.User
 	if s.SASL {
 		c.mechanism, err = s.mechanism()
 		if err != nil {

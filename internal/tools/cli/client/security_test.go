@@ -21,12 +21,17 @@ const (
 	login       = `username="u" password="hunter2";` + "\n"
 )
 
+func noFlags(string) bool { return false }
+
 func loadText(t *testing.T, text string) (Settings, error) {
 	path := filepath.Join(t.TempDir(), "client.properties")
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	settings, err := LoadFile(path)
+	settings, err := LoadFile(path, Either)
+	if err == nil {
+		err = settings.Objection(noFlags)
+	}
 	if err == nil {
 		_, err = settings.Security.load()
 	}
@@ -92,8 +97,8 @@ func TestSecurityMistakesInAFile(t *testing.T) {
 }
 
 func TestStrayLinesAreCountedAndNotShown(t *testing.T) {
-	settings, err := loadText(t, "hunter2\nmy.hunter2\nAbhunter2==\nretries=1\nbasic.auth.user.info=u:hunter2\n")
-	if got, want := strings.Join(settings.Ignored, ", "), "basic.auth.user.info, retries, "+
+	settings, err := loadText(t, "hunter2\nmy.hunter2\nAbhunter2==\nretries=1\nother.user.info=u:hunter2\n")
+	if got, want := strings.Join(settings.Ignored, ", "), "other.user.info, retries, "+
 		"3 lines that are empty or no properties"; err != nil || got != want {
 		t.Errorf("got %q, %v; want %q", got, err, want)
 	}

@@ -18,11 +18,15 @@ type Settings struct {
 	Brokers []string
 	Timeout time.Duration // the longest wait for the cluster
 	Ignored []string      // properties without effect
+	Dialect Dialect       // of the file
 
 	Security Security
 	Producer ProducerSettings
 	Consumer ConsumerSettings
+	Registry RegistrySettings
 
+	file        string
+	objections  []objection
 	options     []kgo.Opt
 	dialTimeout time.Duration
 }
@@ -30,6 +34,7 @@ type Settings struct {
 // ProducerSettings are the properties that concern producing.
 type ProducerSettings struct {
 	Acks, Compression string // as the flags of the same names take them
+	Placement         *Placement
 	NotIdempotent     bool
 	MaxRequestBytes   int32
 	DeliveryTimeout   time.Duration
@@ -39,6 +44,7 @@ type ProducerSettings struct {
 // ConsumerSettings are the properties that concern consuming.
 type ConsumerSettings struct {
 	Group, From   string // as the flags of the same names take them
+	NoReset       bool   // a group must have a commit to go on from
 	ReadCommitted bool
 	NoCommits     bool
 	Options       []kgo.Opt

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -9,6 +10,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/partita-log/partita/internal/tools/cli/client/keys"
@@ -47,6 +49,24 @@ func (s Store) read() ([]byte, error) {
 	return data, nil
 }
 
+// readAll also takes a directory, as librdkafka does for authorities, and joins the PEM files in it.
+func (s Store) readAll() (all []byte, err error) {
+	files, err := os.ReadDir(string(s.Value))
+	if err != nil {
+		return s.read()
+	}
+	for _, file := range files {
+		data, err := ReadSmallFile(filepath.Join(string(s.Value), file.Name()), maxStoreBytes-len(all))
+		if err == nil && bytes.Contains(data, []byte("-----BEGIN CERTIFICATE")) {
+			all = append(all, data...)
+		}
+	}
+	if all == nil {
+		return nil, s.blame(errors.New("the directory has no PEM certificate that can be read"))
+	}
+	return all, nil
+}
+
 // maxShownPath is below the length of a private key that has lost its BEGIN line.
 const maxShownPath = 160
 
@@ -67,7 +87,7 @@ func ReadSmallFile(path string, maxBytes int) ([]byte, error) {
 func (s Security) tlsConfig() (*tls.Config, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	if s.Authorities.Value != "" {
-		data, err := s.Authorities.read()
+		data, err := s.Authorities.readAll()
 		if err != nil {
 			return nil, err
 		}
@@ -137,6 +157,9 @@ func (c credentials) dial(ctx context.Context, address string) (net.Conn, error)
 }
 
 func (c credentials) verify(host string, chain []*x509.Certificate) error {
+	if c.anyCertificate {
+		return nil
+	}
 	options := x509.VerifyOptions{Roots: c.tls.RootCAs, Intermediates: x509.NewCertPool()}
 	for _, link := range chain[1:] {
 		options.Intermediates.AddCert(link)

@@ -162,7 +162,11 @@ func (r *run) start(ctx context.Context) error {
 		if err := r.noteCommits(ctx); err != nil {
 			return err
 		}
-		options = slices.Concat(options, r.groupOptions(), settings.GroupOptions)
+		reset, err := r.resetOptions(ctx)
+		if err != nil {
+			return err
+		}
+		options = slices.Concat(options, r.groupOptions(), reset, settings.GroupOptions)
 	}
 	r.reader, err = r.conn.NewClient(options...)
 	close(r.connected)

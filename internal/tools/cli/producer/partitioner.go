@@ -5,35 +5,36 @@ import (
 	"math/rand/v2"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/partita-log/partita/internal/tools/cli/client"
 )
 
-// Spread deals records out to the partitions in turn. If hashKeys is set, a
-// record with a key goes instead where Java's producer sends that key.
+// Spread hashes the keys that the placement says to, and deals the other records out to the partitions in turn.
 //
 // The usual sticky partitioners stay on one partition for a batch or more,
 // which would put all of a short input in one place.
-func Spread(hashKeys bool) kgo.Partitioner { return spread{hashKeys: hashKeys} }
+func Spread(placement client.Placement) kgo.Partitioner { return spread(placement) }
 
-type spread struct{ hashKeys bool }
+type spread client.Placement
 
 // ForTopic starts at a random partition, so that many one-line runs are spread too.
-func (s spread) ForTopic(topic string) kgo.TopicPartitioner {
-	return &topicSpread{spread: s, java: kgo.StickyKeyPartitioner(nil).ForTopic(topic), turn: rand.IntN(math.MaxInt32)}
+func (s spread) ForTopic(string) kgo.TopicPartitioner {
+	return &topicSpread{spread: s, turn: rand.IntN(math.MaxInt32)}
 }
 
 type topicSpread struct {
 	spread
-	java kgo.TopicPartitioner
 	turn int
 }
 
 func (s *topicSpread) RequiresConsistency(record *kgo.Record) bool {
-	return s.hashKeys && record.Key != nil
+	keyless := record.Key == nil || s.DealEmpty && len(record.Key) == 0
+	return !s.IgnoreKeys && (s.HashNull || !keyless)
 }
 
 func (s *topicSpread) Partition(record *kgo.Record, partitions int) int {
 	if s.RequiresConsistency(record) {
-		return s.java.Partition(record, partitions)
+		return int(s.Hash.Partition(record.Key, int32(partitions)))
 	}
 	s.turn = (s.turn + 1) % partitions
 	return s.turn

@@ -10,11 +10,13 @@ import (
 	"testing/iotest"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/partita-log/partita/internal/tools/cli/client"
 )
 
 // The partitions, of 12 and of 24, were taken from Java's producer.
 func TestKeysGoWhereJavaSendsThem(t *testing.T) {
-	partitioner := Spread(true).ForTopic("t")
+	partitioner := Spread(client.Placement{}).ForTopic("t")
 	for key, want := range map[string][2]int{
 		"a": {4, 4}, "ab": {2, 2}, "abc": {3, 3}, "abcd": {8, 20},
 		"user-1": {8, 20}, "user-2": {8, 8}, "order-12345": {1, 1}, "héllo": {6, 18},
@@ -28,7 +30,7 @@ func TestKeysGoWhereJavaSendsThem(t *testing.T) {
 
 func TestRecordsAreDealtOutEvenly(t *testing.T) {
 	for hashKeys, record := range map[bool]*kgo.Record{true: {}, false: {Key: []byte("same")}} {
-		partitioner := Spread(hashKeys).ForTopic("t")
+		partitioner := Spread(client.Placement{IgnoreKeys: !hashKeys}).ForTopic("t")
 		var counts [3]int
 		for range 6 {
 			counts[partitioner.Partition(record, len(counts))]++
