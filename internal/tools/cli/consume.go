@@ -14,9 +14,9 @@ import (
 	"github.com/partita-log/partita/internal/base/words"
 	"github.com/partita-log/partita/internal/tools/cli/client"
 	"github.com/partita-log/partita/internal/tools/cli/consumer"
-	"github.com/partita-log/partita/internal/tools/cli/position"
 	"github.com/partita-log/partita/internal/tools/cli/progress"
 	"github.com/partita-log/partita/internal/tools/cli/render"
+	"github.com/partita-log/partita/internal/tools/position"
 )
 
 type consumeFlags struct {

@@ -16,8 +16,8 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/cli/client"
-	"github.com/partita-log/partita/internal/tools/cli/position"
 	"github.com/partita-log/partita/internal/tools/cli/render"
+	"github.com/partita-log/partita/internal/tools/position"
 )
 
 type resetFlags struct {

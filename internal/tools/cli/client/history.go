@@ -13,7 +13,7 @@ import (
 	"github.com/partita-log/partita/internal/config"
 	"github.com/partita-log/partita/internal/kafka/ext"
 	"github.com/partita-log/partita/internal/tools/admin"
-	"github.com/partita-log/partita/internal/tools/cli/keyorder"
+	"github.com/partita-log/partita/internal/tools/keyorder"
 )
 
 // Ordering names a client as one that keeps key order by itself, which a resize's preview then tells the operator.

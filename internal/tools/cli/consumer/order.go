@@ -12,8 +12,8 @@ import (
 	"github.com/partita-log/partita/internal/base/words"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/tools/cli/client"
-	"github.com/partita-log/partita/internal/tools/cli/keyorder"
-	"github.com/partita-log/partita/internal/tools/cli/position"
+	"github.com/partita-log/partita/internal/tools/keyorder"
+	"github.com/partita-log/partita/internal/tools/position"
 )
 
 const (

@@ -10,8 +10,8 @@ import (
 
 	"github.com/partita-log/partita/internal/base/words"
 	"github.com/partita-log/partita/internal/tools/cli/consumer/share"
-	"github.com/partita-log/partita/internal/tools/cli/position"
 	"github.com/partita-log/partita/internal/tools/cli/render"
+	"github.com/partita-log/partita/internal/tools/position"
 )
 
 // shareRecords is how many records a member of a share group takes at once, as in Java's client.

@@ -15,7 +15,7 @@ import (
 	"github.com/partita-log/partita/internal/base/clock"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/tools/cli/client"
-	"github.com/partita-log/partita/internal/tools/cli/position"
+	"github.com/partita-log/partita/internal/tools/position"
 )
 
 const (

@@ -9,8 +9,8 @@ import (
 	"github.com/partita-log/partita/internal/kafka/ext"
 	"github.com/partita-log/partita/internal/kafka/partitioner"
 	"github.com/partita-log/partita/internal/tools/admin"
-	"github.com/partita-log/partita/internal/tools/cli/keyorder"
 	"github.com/partita-log/partita/internal/tools/cli/render"
+	"github.com/partita-log/partita/internal/tools/keyorder"
 )
 
 const (

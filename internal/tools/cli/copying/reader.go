@@ -7,7 +7,7 @@ import (
 
 	"github.com/partita-log/partita/internal/base/clock"
 	"github.com/partita-log/partita/internal/kafka"
-	"github.com/partita-log/partita/internal/tools/cli/keyorder"
+	"github.com/partita-log/partita/internal/tools/keyorder"
 )
 
 const (

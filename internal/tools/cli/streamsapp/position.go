@@ -13,7 +13,7 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/kafka/ext"
 	"github.com/partita-log/partita/internal/tools/cli/client"
-	"github.com/partita-log/partita/internal/tools/cli/position"
+	"github.com/partita-log/partita/internal/tools/position"
 )
 
 // place is where the application stands in one partition.

@@ -9,7 +9,7 @@ import (
 	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/kafka/ext"
-	"github.com/partita-log/partita/internal/tools/cli/keyorder"
+	"github.com/partita-log/partita/internal/tools/keyorder"
 )
 
 const widest = 24
