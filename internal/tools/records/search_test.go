@@ -90,11 +90,11 @@ func countSkipped(result *records.Result) int {
 
 func TestKeyIsFoundForEveryHashAndEarlierCount(t *testing.T) {
 	t.Parallel()
-	r := newSearchRig(t, partitatest.Topic("grown", 3), partitatest.Topic("mixed", 12))
+	r := newSearchRig(t, partitatest.Topic("grown", 3, "growth.order=off"), partitatest.Topic("mixed", 12))
 	r.CheapBytes = 1
 	for _, count := range []int{3, 7, 12} {
 		if count > 3 {
-			testutil.Get(r.admin.UpdatePartitions(t.Context(), count, "grown"))
+			testutil.Must(t, testutil.Get(r.admin.UpdatePartitions(t.Context(), count, "grown")).Error())
 		}
 		r.writeKeys("grown", fmt.Sprint(count), by(partitioner.CRC32, int32(count)))
 	}
