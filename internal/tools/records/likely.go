@@ -3,6 +3,7 @@ package records
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sync"
 
@@ -120,7 +121,7 @@ func (s *scan) sample(ctx context.Context, cursors []*cursor) (sightings []sight
 				if err != nil {
 					return err
 				}
-				found, err := sightingsIn(piece)
+				found, err := sightingsIn(piece, s.judge)
 				if err != nil {
 					return err
 				}
@@ -141,7 +142,7 @@ func (s *scan) sample(ctx context.Context, cursors []*cursor) (sightings []sight
 }
 
 // sightingsIn takes some keys from all of a piece's batches, which may have different producers.
-func sightingsIn(piece *Piece) (sightings []sighting, err error) {
+func sightingsIn(piece *Piece, j *judge) (sightings []sighting, err error) {
 	end := piece.End()
 	piece.From = 0 // a window at the log's end has only its last batch to go by
 	var all int64
@@ -150,6 +151,7 @@ func sightingsIn(piece *Piece) (sightings []sighting, err error) {
 		return nil, err
 	}
 	var keys int64
+	encoded := false
 	stride := all/windowKeys + 1
 	_, err = piece.walk(end, sieve{key: func(key []byte) bool {
 		if len(key) > 0 {
@@ -157,8 +159,14 @@ func sightingsIn(piece *Piece) (sightings []sighting, err error) {
 				sightings = append(sightings, sightingOf(key, piece.Partition))
 			}
 			keys++
+			encoded = encoded || j.mayDecode(key)
 		}
 		return false
 	}}, nil)
+	if encoded {
+		return nil, errEncodedKeys
+	}
 	return sightings, err
 }
+
+var errEncodedKeys = errors.New("a key's decoded text does not tell which bytes were hashed")

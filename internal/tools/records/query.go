@@ -9,6 +9,7 @@ import (
 
 	"github.com/partita-log/partita/internal/kafka/ext"
 	"github.com/partita-log/partita/internal/tools/position"
+	"github.com/partita-log/partita/internal/tools/schema"
 )
 
 // Cluster is where to search.
@@ -39,6 +40,8 @@ type Query struct {
 	AllPartitions bool     // not just those where the key is likely to be
 	Filter        *Filter
 	Where         func(*Record) bool
+	// Registry may be nil. Keys and Filter are held against what it decodes.
+	Registry *schema.Registry
 
 	Limits Limits
 	// Resume has the only partitions to read, and their first offsets. It is an earlier result's Rest.
@@ -46,6 +49,8 @@ type Query struct {
 	// After has first offsets too, but other partitions are read from their starts. It is an earlier result's Reached.
 	After Positions
 
+	// OnBegin is called once the offsets are fixed. Its error is the search's.
+	OnBegin func([]Part) error
 	// OnProgress is called between fetches, on the goroutine that visits. It may block.
 	OnProgress func(Progress)
 }
@@ -68,6 +73,7 @@ type Progress struct {
 
 func (q *Query) isKeyed() bool { return len(q.Keys) > 0 }
 
-func (q *Query) selects() bool {
+// Selects reports whether the query has a condition that a record may fail.
+func (q *Query) Selects() bool {
 	return q.isKeyed() || q.Filter != nil || q.Where != nil || q.To != nil
 }

@@ -42,9 +42,16 @@ type Result struct {
 	Cut   Cut
 	Parts []Part // by topic and partition
 	// Placed says for each topic with skipped partitions how its keys were placed, such as "murmur2 over 12".
-	Placed map[string]string
+	Placed    map[string]string
+	Undecoded Undecoded
 
 	resumed bool
+}
+
+// Undecoded counts the records that might have matched if a schema registry had decoded them.
+type Undecoded struct {
+	Records int64
+	Err     error // of the first
 }
 
 // Complete reports whether every record that the query covers was judged.
@@ -57,7 +64,8 @@ func (r *Result) Skipped() bool {
 
 // FellShort reports whether the search missed records that it meant to judge.
 func (r *Result) FellShort() bool {
-	return slices.ContainsFunc(r.Parts, func(p Part) bool { return !p.Skipped && p.isUnread() || p.Deleted > 0 })
+	return r.Undecoded.Records > 0 ||
+		slices.ContainsFunc(r.Parts, func(p Part) bool { return !p.Skipped && p.isUnread() || p.Deleted > 0 })
 }
 
 // Rest is what the search meant to read and did not, for Query.Resume. It is empty if nothing is left.
@@ -127,6 +135,10 @@ func (r *Result) Caveats() []string {
 	add(func(p *Part) string {
 		return only(p.Open > 0, "has an open transaction, and was not read from there on")
 	})
+	if r.Undecoded.Records > 0 {
+		caveats = append(caveats,
+			fmt.Sprintf("could not look into %s: %v", words.Count(r.Undecoded.Records, "record"), r.Undecoded.Err))
+	}
 	return caveats
 }
 

@@ -298,12 +298,17 @@ func (s *scan) progress() Progress {
 	return progress
 }
 
-func (s *scan) account() *Result {
-	s.result.Progress = s.progress()
-	for _, c := range s.cursors {
-		c.Next = c.visited()
-		s.result.Parts = append(s.result.Parts, c.Part)
+func (s *scan) parts() []Part {
+	parts := make([]Part, len(s.cursors))
+	for i, c := range s.cursors {
+		parts[i] = c.Part
+		parts[i].Next = c.visited()
 	}
+	return parts
+}
+
+func (s *scan) account() *Result {
+	s.result.Progress, s.result.Parts = s.progress(), s.parts()
 	if len(s.result.Rest()) == 0 {
 		s.result.Cut, s.result.Done = NotCut, 1
 	}

@@ -16,11 +16,17 @@ const tailInterval = 250 * time.Millisecond
 //
 // It fails only if it cannot begin. What goes wrong later is in the result.
 func (c Cluster) Search(ctx context.Context, query Query, visit func(*Record)) (*Result, error) {
-	s := &scan{Cluster: c, query: &query, judge: newJudge(&query), visit: visit}
+	s := &scan{Cluster: c, query: &query, visit: visit}
 	s.result.resumed = query.Resume != nil
 	if err := s.survey(ctx); err != nil {
 		return nil, err
 	}
+	if query.OnBegin != nil {
+		if err := query.OnBegin(s.parts()); err != nil {
+			return nil, err
+		}
+	}
+	s.judge = newJudge(ctx, &query, &s.result.Undecoded)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	if query.Limits.Time > 0 {
@@ -57,7 +63,7 @@ func (c Cluster) Tail(ctx context.Context, query Query, visit func(*Record), onP
 			!clock.Sleep(ctx, tailInterval) {
 			return result, nil
 		}
-		query.Resume, query.After = nil, result.Reached()
+		query.Resume, query.After, query.OnBegin = nil, result.Reached(), nil
 		query.Limits = Limits{
 			Matches: left(limits.Matches, sum.Matches), Bytes: left(limits.Bytes, sum.Bytes),
 			Time: left(limits.Time, time.Since(began)),

@@ -91,10 +91,24 @@ func (s *scan) describe(ctx context.Context, names []string) ([]kmsg.MetadataRes
 		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &name})
 	}
 	reply, err := request.RequestWith(ctx, s.Client)
+	for isPassing(reply, err) && clock.Sleep(ctx, retryInterval) {
+		reply, err = request.RequestWith(ctx, s.Client)
+	}
 	if err != nil {
 		return nil, err
 	}
 	return slices.DeleteFunc(reply.Topics, func(t kmsg.MetadataResponseTopic) bool { return t.Topic == nil }), nil
+}
+
+// isPassing reports an outage, or a topic that Apache Kafka is still creating.
+func isPassing(reply *kmsg.MetadataResponse, err error) bool {
+	if err != nil {
+		_, refused := errors.AsType[*kerr.Error](err)
+		return !refused
+	}
+	return slices.ContainsFunc(reply.Topics, func(t kmsg.MetadataResponseTopic) bool {
+		return t.ErrorCode == kerr.LeaderNotAvailable.Code
+	})
 }
 
 // findTopics returns them by name.
