@@ -42,8 +42,9 @@ input). A file's fields are the flags below, with _ in place of -:
         - {name: billing, handler_time: 4ms}
 
 A CSV has a header such as topic,throughput,consumer_rate and a row for each
-topic or group. Beside a file, flags replace its cluster fields and defaults,
-and --topic shows one topic in full.
+topic or group. Names such as "Messages/sec", "Retention (days)" and Kafka's
+retention.ms work too, and the plan says how it read each. Beside a file, flags
+replace its cluster fields and defaults, and --topic shows one topic in full.
 
 The exit status is 1 if the plan is infeasible, and 2 for bad input.`,
 		Example: `  partita plan --throughput 100MB/s --producer-rate 10MB/s --consumer-rate 20MB/s
@@ -163,6 +164,7 @@ type topicPlan struct {
 	plan.Topic
 	Cluster     plan.Cluster      `json:"cluster"`
 	Assumptions []plan.Assumption `json:"assumptions"`
+	Columns     []plan.Column     `json:"columns"`
 }
 
 func (f *planFlags) report(out *render.Output, result plan.Plan, fromFlags bool) error {
@@ -186,9 +188,15 @@ func (f *planFlags) report(out *render.Output, result plan.Plan, fromFlags bool)
 			view.Cluster()
 		}
 	}
+	for _, column := range result.Columns {
+		if f.commands && column.IsSetting {
+			out.Note("the commands leave out %q, which the plan does not use", column.Name)
+		}
+	}
 	var err error
 	if single {
-		err = render.Report(out, topicPlan{result.Feasible, topics[0], result.Cluster, result.Assumptions}, text)
+		one := topicPlan{result.Feasible, topics[0], result.Cluster, result.Assumptions, result.Columns}
+		err = render.Report(out, one, text)
 	} else {
 		err = render.Report(out, result, text)
 	}

@@ -30,6 +30,29 @@ type Field struct {
 // Flag is the field's name on a command line, without the dashes before it.
 func (f Field) Flag() string { return strings.ReplaceAll(f.Name, "_", "-") }
 
+// Names returns the field's name, and then its others.
+func (f Field) Names() []string { return strings.Fields(f.Name + " " + f.aliases) }
+
+// Kind is a kind of value, as Help names it.
+type Kind string
+
+// The kinds that are quantities.
+const (
+	Rate   Kind = "RATE"
+	Size   Kind = "SIZE"
+	Time   Kind = "TIME"
+	Share  Kind = "SHARE"
+	Growth Kind = "GROWTH"
+	Count  Kind = "N"
+)
+
+// Kind is empty for a yes or no.
+func (f Field) Kind() Kind {
+	_, rest, _ := strings.Cut(f.Help, "`")
+	kind, _, _ := strings.Cut(rest, "`")
+	return Kind(kind)
+}
+
 // Fields lists every input.
 var Fields = []Field{
 	{"topic", OfTopic, "the topic's `NAME`", "name topic_name"},
@@ -113,7 +136,7 @@ func Fold(name string) string {
 var fieldsByName = func() map[string]Field {
 	byName := map[string]Field{}
 	for _, field := range Fields {
-		for name := range strings.FieldsSeq(field.Name + " " + field.aliases) {
+		for _, name := range field.Names() {
 			byName[Fold(name)] = field
 		}
 	}

@@ -131,15 +131,34 @@ func (t *topicInput) readStorage(r reader) {
 	t.cleanup = getOr(r, "cleanup", oneOf(map[string]string{"deletecompact": "compact,delete"}, "delete", "compact",
 		"compact,delete"), "delete", hasBytes)
 	t.retention = getOr(r, "retention", retention, "7d", hasBytes && t.deletes())
-	t.retentionSize = get(r, "retention_size", units.Notation.Size)
+	t.current = get(r, "current_partitions", count(1, MaxPartitions))
+	t.pinned = get(r, "pinned_partitions", count(1, MaxPartitions))
+	t.retentionSize = t.readRetentionSize(r)
 	if t.retention == forever && t.retentionSize == 0 && !t.compacts() && hasBytes && !r.has("horizon") {
 		r.assume(t.name, "horizon", "1y")
 	}
 	t.segmentSize = getOr(r, "segment_size", units.Notation.Size, "1GiB", hasBytes)
 	t.maxPartitionSize = get(r, "max_partition_size", units.Notation.Size)
 	t.replicas = getOr(r, "replicas", count(1, 100), strconv.Itoa(min(3, cmp.Or(r.cluster.brokers, 3))), true)
-	t.current = get(r, "current_partitions", count(1, MaxPartitions))
-	t.pinned = get(r, "pinned_partitions", count(1, MaxPartitions))
+}
+
+// readRetentionSize returns the size for the whole topic, or zero for no limit.
+func (t *topicInput) readRetentionSize(r reader) units.Bytes {
+	value := r.Section["retention_size"]
+	if isUnlimited(value.Text) {
+		return 0
+	}
+	size := get(r, "retention_size", units.Notation.Size)
+	if !value.PerPartition || size == 0 {
+		return size
+	}
+	partitions := cmp.Or(t.current, t.pinned)
+	if partitions == 0 && !r.has("current_partitions") && !r.has("pinned_partitions") {
+		r.refuse("retention_size", "is for each partition, and topic %s has no count yet; add %s or %s, "+
+			"or give the whole topic's size as retention_size", t.name, r.spell("current_partitions"),
+			r.spell("pinned_partitions"))
+	}
+	return size * units.Bytes(partitions)
 }
 
 func (t *topicInput) readKeys(r reader) {
@@ -224,8 +243,15 @@ func parsePartitioner(n units.Notation, text string) (string, error) {
 	return oneOf(clients, append(ids, "custom")...)(n, text)
 }
 
+// isUnlimited also takes Kafka's -1, and the largest long in any unit.
+func isUnlimited(text string) bool {
+	text = strings.ToLower(strings.TrimSpace(text))
+	return slices.Contains([]string{"forever", "infinite", "unlimited", "-1"}, text) ||
+		strings.HasPrefix(text, strconv.FormatInt(math.MaxInt64, 10))
+}
+
 func retention(n units.Notation, text string) (units.Seconds, error) {
-	if slices.Contains([]string{"forever", "infinite", "unlimited", "-1"}, strings.ToLower(strings.TrimSpace(text))) {
+	if isUnlimited(text) {
 		return forever, nil
 	}
 	if _, err := n.Size(text); err == nil {

@@ -36,7 +36,7 @@ func Make(sheet Sheet) (Plan, error) {
 		return Plan{}, p.faults
 	}
 
-	result := Plan{Feasible: true}
+	result := Plan{Feasible: true, Columns: append([]Column{}, sheet.Columns...)}
 	for _, set := range sets {
 		for _, t := range set {
 			p.finish(t, set)

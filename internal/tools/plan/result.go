@@ -9,6 +9,19 @@ type Plan struct {
 	Topics      []Topic      `json:"topics"`
 	Cluster     Cluster      `json:"cluster"`
 	Assumptions []Assumption `json:"assumptions"`
+	Columns     []Column     `json:"columns"`
+}
+
+// Column says how a column of a sheet was read, or a key of a YAML file that is not a field's name.
+type Column struct {
+	Name string `json:"name"`
+	// Field is nil for a column that the plan does not use. Meaning then says why.
+	Field *string `json:"field"`
+	// Unit is that of the numbers without one of their own.
+	Unit    *string `json:"unit"`
+	Meaning string  `json:"meaning"`
+	// IsSetting marks an unused column that is a setting of Kafka's, which the plan's commands leave out.
+	IsSetting bool `json:"-"`
 }
 
 // Assumption is a default that the plan rests on.

@@ -18,6 +18,8 @@ type Sheet struct {
 	// Defaults stand in for the fields that a topic or a group leaves out.
 	Defaults Section
 	Topics   []TopicSection
+	// Columns says how a file's names were read, and goes into the plan as it is.
+	Columns []Column
 	// Flags makes messages name fields as flags.
 	Flags bool
 }
@@ -33,6 +35,10 @@ type Value struct {
 	Where string
 	// Flag marks a value that a flag gave, beside a file or not.
 	Flag bool
+	// Name is what a file called the field, if that was not its own name.
+	Name string
+	// PerPartition marks a retention size that is each partition's, as Kafka's retention.bytes is.
+	PerPartition bool
 }
 
 // TopicSection describes a topic. Fields of a group in its own section describe its
@@ -143,7 +149,11 @@ func (r reader) refuse(field, format string, args ...any) {
 		name += " " + quoted(value.Text)
 	}
 	r.refusals++
-	r.faults.Add(where, "%s %s", name, fmt.Sprintf(format, args...))
+	complaint := fmt.Sprintf(format, args...)
+	if value.Name != "" {
+		complaint += " (read from " + quoted(value.Name) + ")"
+	}
+	r.faults.Add(where, "%s %s", name, complaint)
 }
 
 type parser[T any] func(units.Notation, string) (T, error)

@@ -92,6 +92,7 @@ func (v View) remarks(title string, topics []plan.Topic, of func(plan.Remarks) [
 func (v View) close(topics []plan.Topic) {
 	v.remarks("Infeasible", topics, func(r plan.Remarks) []plan.Remark { return r.Problems })
 	v.remarks("Warnings", topics, func(r plan.Remarks) []plan.Remark { return r.Warnings })
+	v.columns()
 	v.assumptions(topics)
 	if !v.Explain {
 		return
@@ -106,6 +107,26 @@ func (v View) arithmetic(subject string, steps []string) {
 	v.heading("Arithmetic for %s", subject)
 	for _, step := range steps {
 		v.wrapped("  - ", step)
+	}
+}
+
+// columns says how the file's names were read.
+func (v View) columns() {
+	if len(v.Plan.Columns) > 0 {
+		v.heading("Read as")
+	}
+	for _, c := range v.Plan.Columns {
+		reading := "not used"
+		if c.Field != nil {
+			reading = *c.Field
+		}
+		if c.Unit != nil {
+			reading += " in " + *c.Unit
+		}
+		if c.Meaning != "" {
+			reading += " (" + c.Meaning + ")"
+		}
+		v.wrapped("  ", fmt.Sprintf("%q: %s", c.Name, reading))
 	}
 }
 

@@ -19,17 +19,10 @@ type row struct {
 	err   error
 }
 
-// column is what a header cell says. One without a field holds notes, or has no header.
-type column struct {
-	field plan.Field
-	unit  string
-	note  bool
-}
-
 type csvReader struct {
 	name     string
 	faults   plan.Faults
-	columns  []column
+	columns  []heading
 	notation units.Notation
 	sheet    plan.Sheet
 	// indexes finds a topic of the sheet by its name, and spellings its name by its letters and digits.
@@ -46,6 +39,7 @@ func readCSV(name, text string) (plan.Sheet, error) {
 	}
 	header := rows[0]
 	r.readHeader(header)
+	r.checkUnits(header, rows[1:])
 	if len(r.faults) > 0 {
 		return plan.Sheet{}, r.faults
 	}
@@ -69,7 +63,8 @@ func findTable(text string) (table []row, separator rune) {
 		for i, row := range rows[:min(len(rows), 100)] {
 			known := 0
 			for _, cell := range row.cells[:min(len(row.cells), 200)] {
-				if _, err := readColumn(cell); err == nil && cell != "" {
+				_, err := readHeading(cell)
+				if _, isAmbiguous := errors.AsType[ambiguity](err); isAmbiguous || err == nil && cell != "" {
 					known++
 				}
 			}
@@ -110,39 +105,51 @@ func splitRows(text string, separator rune) (rows []row) {
 	}
 }
 
-// unitInHeader matches "Peak (MB/s)" and "retention [days]".
-var unitInHeader = regexp.MustCompile(`(?s)^(.*)[(\[](.+)[)\]]$`)
-
-func readColumn(header string) (c column, err error) {
-	if parts := unitInHeader.FindStringSubmatch(header); parts != nil {
-		header, c.unit = strings.TrimSpace(parts[1]), parts[2]
-	}
-	c.note = isNote(header) || header == "#"
-	if !c.note && header != "" {
-		c.field, err = plan.Lookup(header)
-	}
-	return c, err
-}
-
 func (r *csvReader) readHeader(header row) {
 	where := place(r.name, header.line)
-	seen := map[string]bool{}
+	seen := map[string]string{}
 	for _, cell := range header.cells {
-		c, err := readColumn(cell)
+		c, err := readHeading(cell)
 		switch {
 		case err != nil:
 			r.faults.Add(where, "column %w", err)
 		case c.field.Scope == plan.OfCluster:
 			r.faults.Add(where, "column %s describes the cluster and not a topic; remove it, and give --%s",
 				c.field.Name, c.field.Flag())
-		case c.field.Name != "" && seen[c.field.Name]:
-			r.faults.Add(where, "two columns give %s; keep one", c.field.Name)
+		case c.field.Name != "" && seen[c.field.Name] != "":
+			r.faults.Add(where, "two columns give %s, %.60q and %.60q; keep one, and rename the other to notes",
+				c.field.Name, seen[c.field.Name], cell)
+		case cell != "":
+			seen[c.field.Name] = cell
+			r.sheet.Columns = append(r.sheet.Columns, c.column())
 		}
-		seen[c.field.Name] = true
 		r.columns = append(r.columns, c)
 	}
-	if !seen["topic"] && len(r.faults) == 0 {
+	if seen["topic"] == "" && len(r.faults) == 0 {
 		r.faults.Add(where, "no column is named topic; add one with the topics' names")
+	}
+}
+
+// checkUnits refuses once, and not in every row, a column in people's words whose unit is written nowhere.
+func (r *csvReader) checkUnits(header row, rows []row) {
+	for i, c := range r.columns {
+		if !needsUnit(c.field) || c.unit.amount != "" || c.text == c.field.Name {
+			continue
+		}
+		hasUnit := map[bool]bool{}
+		for _, row := range rows {
+			if i >= len(row.cells) {
+				continue
+			}
+			if unit, isNumber := units.UnitOf(row.cells[i]); isNumber {
+				hasUnit[unit != ""] = true
+			}
+		}
+		if hasUnit[false] && !hasUnit[true] {
+			r.faults.Add(place(r.name, header.line),
+				"column %.60q is ambiguous, because its numbers have no unit; add it to the header, as in %s",
+				c.text, c.examples())
+		}
 	}
 }
 
@@ -175,7 +182,7 @@ func (r *csvReader) readRow(row row, width int) {
 	topic, group := plan.Section{}, plan.Section{}
 	for i, cell := range row.cells {
 		switch {
-		case cell == "" || cell == "-" || strings.EqualFold(cell, "n/a") || i < width && r.columns[i].note:
+		case cell == "" || cell == "-" || strings.EqualFold(cell, "n/a") || i < width && r.columns[i].unused != "":
 		case i >= width || r.columns[i].field.Name == "":
 			r.faults.Add(where,
 				"%.60q is in a column without a name; name the column, or if a comma split a value, "+
@@ -186,12 +193,7 @@ func (r *csvReader) readRow(row row, width int) {
 			if c.field.Scope == plan.OfGroup {
 				section = group
 			}
-			if c.unit != "" && units.IsBare(cell) {
-				cell += " " + c.unit
-			} else if per, isShare := strings.CutPrefix(c.unit, "%"); isShare && strings.HasSuffix(cell, "%") {
-				cell += per
-			}
-			section[c.field.Name] = plan.Value{Text: cell, Notation: r.notation, Where: where}
+			section[c.field.Name] = c.value(cell, where, r.notation)
 		}
 	}
 	if len(topic)+len(group) > 0 {

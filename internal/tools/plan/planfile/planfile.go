@@ -75,12 +75,3 @@ func Read(name string, file io.Reader) (plan.Sheet, error) {
 }
 
 func place(name string, line int) string { return fmt.Sprintf("%s:%d", name, line) }
-
-// isNote reports whether a key or a column holds remarks for people, which a plan ignores.
-func isNote(name string) bool {
-	switch plan.Fold(name) {
-	case "note", "notes", "comment", "comments", "remark", "remarks", "description", "owner":
-		return true
-	}
-	return false
-}

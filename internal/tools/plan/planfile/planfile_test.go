@@ -27,6 +27,7 @@ func jsonOf(t *testing.T, name, text string) string {
 	if err != nil {
 		t.Fatalf("%v\nin\n%s", err, text)
 	}
+	result.Columns = nil
 	encoded, err := json.Marshal(result)
 	if err != nil {
 		t.Fatal(err)
@@ -115,8 +116,8 @@ var badFiles = map[string]string{
 	"topic,throughput\n":            "a.csv:1: there are no topics below the header",
 	"throughput,keys\n1MB/s,none\n": "a.csv:1: no column is named topic",
 	"Title\ntopic,thruput,keys\n":   `a.csv:2: column "thruput" is not a field; did you mean throughput?`,
-	"topic,partitions\n": `a.csv:1: column "partitions" is not a field; ` +
-		`did you mean current_partitions or pinned_partitions?`,
+	"topic,partitions\n": `a.csv:1: column "partitions" is ambiguous; ` +
+		`rename it to current_partitions or pinned_partitions`,
 	"topic,peak,throughput\n": "a.csv:1: two columns give throughput",
 	"topic,disk size\n": "a.csv:1: column disk_size describes the cluster and not a topic; " +
 		"remove it, and give --disk-size",

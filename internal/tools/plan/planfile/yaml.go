@@ -13,6 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/partita-log/partita/internal/tools/plan"
+	"github.com/partita-log/partita/internal/tools/plan/units"
 )
 
 // maxSteps bounds the work on a file whose aliases expand to far more than its size.
@@ -22,12 +23,15 @@ type yamlReader struct {
 	name   string
 	faults plan.Faults
 	steps  int
+
+	headings map[string]heading
+	columns  []plan.Column
 }
 
 var syntaxError = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
 
 func readYAML(name string, text []byte) (plan.Sheet, error) {
-	r := &yamlReader{name: name}
+	r := &yamlReader{name: name, headings: map[string]heading{}}
 	var root *yaml.Node
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var document yaml.Node
@@ -52,6 +56,7 @@ func readYAML(name string, text []byte) (plan.Sheet, error) {
 	var sheet plan.Sheet
 	if root != nil {
 		sheet = r.sheet(root)
+		sheet.Columns = r.columns
 	}
 	if len(sheet.Topics) == 0 && len(r.faults) == 0 {
 		r.faults.Add(name, "it has no topics; list them under `topics:`, each with a name and a throughput")
@@ -142,38 +147,64 @@ func (r *yamlReader) section(
 ) (section plan.Section, groups *yaml.Node) {
 	section = plan.Section{}
 	for key, value := range r.pairs(node, "the "+kind) {
-		name := key.Value
-		switch folded := plan.Fold(name); {
-		case isNote(name):
-			continue
+		switch folded := plan.Fold(key.Value); {
 		case folded == "groups" && kind == "topic":
 			groups = value
-			continue
 		case folded == "groups":
 			r.refuse(key, "groups belong to a topic; move them below one")
-			continue
-		case folded == "name" && kind == "group":
-			name = "group"
-		}
-		field, err := plan.Lookup(name)
-		_, repeated := section[field.Name]
-		switch {
-		case err != nil:
-			r.refuse(key, "%w", err)
-		case !slices.Contains(scopes, field.Scope) || field.Name == "topic" && kind != "topic":
-			r.refuse(key, "%s does not describe the %s; move it below %s", name, kind,
-				map[plan.Scope]string{
-					plan.OfCluster: "`cluster:`", plan.OfTopic: "a topic", plan.OfGroup: "a topic or a group",
-				}[field.Scope])
-		case repeated:
-			r.refuse(key, "%s is given twice; keep one", field.Name)
-		case value.Kind != yaml.ScalarNode:
-			r.refuse(key, "%s takes one value, not a list or more fields; check the indentation", field.Name)
-		case !isNull(value):
-			section[field.Name] = plan.Value{Text: value.Value, Where: place(r.name, key.Line)}
+		case folded == "config" || folded == "configs": // where Kafka's tools keep a topic's settings
+			for key, value := range r.pairs(value, "the "+folded) {
+				r.field(section, key, value, kind, scopes)
+			}
+		default:
+			r.field(section, key, value, kind, scopes)
 		}
 	}
 	return section, groups
+}
+
+// field adds one key and its value to a section.
+func (r *yamlReader) field(section plan.Section, key, value *yaml.Node, kind string, scopes []plan.Scope) {
+	name := key.Value
+	if plan.Fold(name) == "name" && kind == "group" {
+		name = "group"
+	}
+	h, err := r.heading(name)
+	_, repeated := section[h.field.Name]
+	switch field := h.field; {
+	case err != nil:
+		r.refuse(key, "%w", err)
+	case h.unused != "":
+	case field.Name == "":
+		r.refuse(key, "a value has no name; write one before the colon")
+	case !slices.Contains(scopes, field.Scope) || field.Name == "topic" && kind != "topic":
+		r.refuse(key, "%s does not describe the %s; move it below %s", name, kind,
+			map[plan.Scope]string{
+				plan.OfCluster: "`cluster:`", plan.OfTopic: "a topic", plan.OfGroup: "a topic or a group",
+			}[field.Scope])
+	case repeated:
+		r.refuse(key, "%s is given twice, the second time as %.60q; keep one", field.Name, name)
+	case value.Kind != yaml.ScalarNode:
+		r.refuse(key, "%s takes one value, not a list or more fields; check the indentation", field.Name)
+	case !isNull(value):
+		section[field.Name] = h.value(value.Value, place(r.name, key.Line), units.DecimalPoint)
+	}
+}
+
+// heading reads each distinct key once, and notes how, unless it is just a field's name.
+func (r *yamlReader) heading(key string) (heading, error) {
+	if h, seen := r.headings[key]; seen {
+		return h, nil
+	}
+	h, err := readHeading(key)
+	if err != nil {
+		return h, err
+	}
+	r.headings[key] = h
+	if _, err := plan.Lookup(key); key != "" && (err != nil || h.unit != unit{}) {
+		r.columns = append(r.columns, h.column())
+	}
+	return h, nil
 }
 
 // pairs yields a mapping's keys and values, and then those that it merges in with << and does not have itself.

@@ -51,6 +51,9 @@ var (
 	recordForm = regexp.MustCompile(`^(k|m|bn|thousand|million|billion)?? ?(records?|recs?|messages?|msgs?|events?)?$`)
 )
 
+// IsData reports whether a word is a unit of data, such as MB or bits.
+func IsData(word string) bool { return byteForm.MatchString(word) }
+
 // bytesIn returns the bytes in one of q's unit, which is 0 if that is no unit of data.
 // Per is what follows the unit in a rate. Only there can an all-lowercase "mb" mean bits.
 func bytesIn(q quantity, per string) (float64, error) {
@@ -119,7 +122,7 @@ func (n Notation) Rate(text string) (Rate, error) {
 	case parts == nil:
 		return Rate{}, errNoRate
 	}
-	period, err := periodOf(parts[2])
+	period, err := PeriodOf(parts[2])
 	if err != nil {
 		return Rate{}, err
 	}

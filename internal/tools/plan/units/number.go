@@ -52,10 +52,13 @@ func NotationOf(text string) Notation {
 	return Unknown
 }
 
-// IsBare reports whether text is a number without a unit.
-func IsBare(text string) bool {
+// UnitOf returns what follows the number at the start of text, if there is one.
+func UnitOf(text string) (unit string, isNumber bool) {
 	parts := quantityForm.FindStringSubmatch(tidy(text))
-	return parts != nil && parts[3] == ""
+	if parts == nil {
+		return "", false
+	}
+	return parts[3], true
 }
 
 // quantity is a number as it was read, and the text after it.

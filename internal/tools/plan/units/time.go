@@ -23,7 +23,7 @@ const (
 var periods = func() map[string]Seconds {
 	byName := map[string]Seconds{}
 	for names, length := range map[string]Seconds{
-		"us µs μs microsecond microseconds": 1e-6, "ms msec millisecond milliseconds": 1e-3,
+		"us µs μs microsecond microseconds": 1e-6, "ms msec millis millisecond milliseconds": 1e-3,
 		"s sec secs second seconds": 1,
 		"min mins minute minutes":   Minute, "h hr hrs hour hours": Hour, "d day days": Day, "w wk week weeks": 7 * Day,
 		"mo month months": Month, "y yr yrs year years": Year,
@@ -35,7 +35,8 @@ var periods = func() map[string]Seconds {
 	return byName
 }()
 
-func periodOf(unit string) (Seconds, error) {
+// PeriodOf returns the length of a unit of time.
+func PeriodOf(unit string) (Seconds, error) {
 	if length, known := periods[strings.ToLower(unit)]; known {
 		return length, nil
 	}
@@ -54,7 +55,7 @@ func (n Notation) Span(text string) (Seconds, error) {
 	if q.unit == "" {
 		return 0, fmt.Errorf("has no unit; write %[1]sms, %[1]ss, %[1]smin, %[1]sh, %[1]sd or the like", q.digits())
 	}
-	period, err := periodOf(q.unit)
+	period, err := PeriodOf(q.unit)
 	length := Seconds(q.number) * period
 	if err != nil {
 		compound, compoundErr := time.ParseDuration(strings.ToLower(strings.ReplaceAll(tidy(text), " ", "")))
@@ -87,7 +88,7 @@ func (n Notation) Growth(text string) (float64, error) {
 	if parts == nil || parts[1] != "%" {
 		return 0, fmt.Errorf("needs a percentage and a period; write %[1]s%%/year or %[1]s%%/month", q.digits())
 	}
-	period, err := periodOf(parts[2])
+	period, err := PeriodOf(parts[2])
 	if err != nil {
 		return 0, err
 	}
