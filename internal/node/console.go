@@ -1,6 +1,7 @@
 package node
 
 import (
+	"fmt"
 	"net"
 	"os"
 
@@ -10,10 +11,11 @@ import (
 	"github.com/partita-log/partita/internal/tools/console/login"
 	"github.com/partita-log/partita/internal/tools/console/pages"
 	"github.com/partita-log/partita/internal/tools/console/relay"
+	"github.com/partita-log/partita/internal/tools/schema"
 )
 
 // serveConsole mounts the pages. A node without them still answers the consoles of the others.
-func (n *Node) serveConsole(server *network.Server) {
+func (n *Node) serveConsole(server *network.Server) error {
 	settings := n.settings.Load()
 	r := &relay.Relay{Node: n.id, Server: server, Peers: n.peers, Image: n.quorum.Image}
 	for i, l := range settings.Listeners {
@@ -33,12 +35,17 @@ func (n *Node) serveConsole(server *network.Server) {
 	}
 	n.visitors.Store(visitors)
 	if n.web == nil || !settings.Console.Enabled {
-		return
+		return nil
+	}
+	registry, err := schema.FromSettings(settings.Console.Registry)
+	if err != nil {
+		return fmt.Errorf("console.schema.registry: %w", err)
 	}
 	n.web.Mount(pages.New(pages.Options{
-		Gate: visitors, ClusterID: n.quorum.ClusterID(), Hosts: n.hostNames(), Logger: n.logger,
+		Gate: visitors, ClusterID: n.quorum.ClusterID(), Hosts: n.hostNames(), Logger: n.logger, Registry: registry,
 	}))
-	n.closers = append(n.closers, always(func() { n.web.Mount(nil) }))
+	n.closers = append(n.closers, always(registry.Close), always(func() { n.web.Mount(nil) }))
+	return nil
 }
 
 // hostNames returns the names by which a browser may reach the HTTP port. Some may be empty.

@@ -201,7 +201,9 @@ func (n *Node) serve() error {
 		}
 		server.Close()
 	}))
-	n.serveConsole(server)
+	if err := n.serveConsole(server); err != nil {
+		return err
+	}
 	n.watch(server)
 	return nil
 }

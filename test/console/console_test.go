@@ -120,7 +120,7 @@ func testKeyboard(t tab) {
 	t.open("/topics/orders")
 	press(kb.Tab)
 	t.await(":focus", "Skip to the content")
-	press(kb.Enter, strings.Repeat(kb.Tab, 6)) // past the crumb and the four tabs
+	press(kb.Enter, strings.Repeat(kb.Tab, 8)) // past the crumb and the six tabs
 	press(kb.ArrowRight)
 	t.await("#heat-verdict", "of the records")
 	press(kb.ArrowRight)

@@ -17,6 +17,7 @@ import (
 
 var everyPage = []string{
 	"/", "/topics", "/topics/orders", "/topics/orders/records", "/topics/orders/key?key=a", "/topics/orders/growth",
+	"/topics/orders/record?offset=0",
 	"/groups", "/group?id=shop", "/plan", "/doctor",
 }
 

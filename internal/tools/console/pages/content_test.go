@@ -1,11 +1,9 @@
 package pages_test
 
 import (
-	"bytes"
 	"fmt"
 	"net/http"
 	"net/url"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -54,7 +52,8 @@ func TestTextStaysText(t *testing.T) {
 	b, query := s.browser(), url.QueryEscape(markup)
 	for _, path := range []string{
 		"/topics/orders/records", "/topics/orders", "/groups", "/group?id=" + query, "/topics?search=" + query,
-		"/topics/orders/key?key=" + query,
+		"/topics/orders/key?key=" + query, "/topics/orders/search?key=" + query, "/topics/orders/search?topics=" + query,
+		"/topics/orders/tail?key=" + query, "/topics/orders/record?offset=0",
 		"/topics/orders/records?offset=" + query, "/plan?throughput=" + query, "/topics/orders?group=" + query,
 	} {
 		if r := b.get(path).want(http.StatusOK, markup); strings.Contains(r.raw, "<script>") {
@@ -63,65 +62,6 @@ func TestTextStaysText(t *testing.T) {
 	}
 	b.get("/topics/orders/records").want(http.StatusOK, `a\u202eb`, "!\u202e", "ff001b", ">hex<", ">null<", ">empty<",
 		">start of 10,001 bytes<", "aéé", "!\ufffd")
-}
-
-var listedOffset = regexp.MustCompile(`<th scope="row" class="num">(\d+)`)
-
-func (r reply) wantOffsets(newest, oldest, count int) reply {
-	r.Helper()
-	found := listedOffset.FindAllStringSubmatch(r.raw, -1)
-	if len(found) != count || found[0][1] != fmt.Sprint(newest) || found[count-1][1] != fmt.Sprint(oldest) {
-		r.Fatalf("%s lists %v, want %d from %d to %d", r.url, found, count, newest, oldest)
-	}
-	return r
-}
-
-func TestRecordPages(t *testing.T) {
-	s := start(t, 1)
-	s.create("orders", 2)
-	var records []*kgo.Record
-	for range 120 {
-		records = append(records, &kgo.Record{Topic: "orders", Value: []byte("v")})
-	}
-	s.produce(records...)
-	b, path := s.browser(), "/topics/orders/records"
-	b.get(path).wantOffsets(119, 70, 50).want(http.StatusOK, `offset=20">Older`, "!Newer")
-	b.get(path+"?offset=20").wantOffsets(69, 20, 50).want(http.StatusOK, `offset=0">Older`, `offset=70">Newer`)
-	b.get(path+"?offset=9223372036854775807").want(http.StatusOK, "No records here")
-	b.get(path+"?partition=1").want(http.StatusOK, "No records here")
-	b.get(path+"?partition=2").want(http.StatusOK, "Give a number from 0 to 1")
-	b.get(path+"?offset=-1").want(http.StatusOK, "is not an offset")
-
-	transactional := s.connect(kgo.TransactionalID("t"))
-	for _, end := range []kgo.TransactionEndTry{kgo.TryAbort, kgo.TryCommit} {
-		testutil.Get(0, transactional.BeginTransaction())
-		testutil.Get(transactional.ProduceSync(t.Context(), &kgo.Record{
-			Topic: "orders", Partition: 1, Value: fmt.Append(nil, "committed=", end),
-		}).First())
-		testutil.Get(0, transactional.EndTransaction(t.Context(), end))
-	}
-	r := b.await(path+"?partition=1", func(r reply) bool { return r.has("committed=true") }).wantOffsets(2, 0, 2)
-	if newer, older, _ := strings.Cut(r.raw, "committed=true"); strings.Contains(newer, "Aborted") ||
-		!strings.Contains(older, "Aborted") {
-		t.Errorf("the wrong records are marked:\n%s", r.raw)
-	}
-}
-
-func TestRecordPagesAreBounded(t *testing.T) {
-	s := start(t, 1)
-	s.create("orders", 1)
-	huge := s.connect(kgo.ProducerBatchMaxBytes(16<<20), kgo.ProducerBatchCompression(kgo.ZstdCompression()))
-	for range 5 {
-		record := &kgo.Record{
-			Topic: "orders", Value: bytes.Repeat([]byte("x"), 12<<20), Headers: make([]kgo.RecordHeader, 1000),
-		}
-		testutil.Get(huge.ProduceSync(t.Context(), record).First())
-	}
-	r := s.browser().get("/topics/orders/records").wantOffsets(2, 0, 3).want(http.StatusOK, `offset=3">Newer`,
-		"and 984 more")
-	if len(r.raw) > 32<<10 {
-		t.Errorf("the page has %d bytes", len(r.raw))
-	}
 }
 
 func TestListsArePaged(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/partita-log/partita/internal/kafka/partitioner"
+	"github.com/partita-log/partita/internal/tools/records"
 )
 
 type keyView struct {
@@ -12,7 +13,15 @@ type keyView struct {
 	Key     string
 	Hex     bool
 	Problem string
-	Rows    []hashRow
+	Search  string // the text by which a search finds the key
+	// Readings has each key that the text may stand for, and that clients hash.
+	Readings []keyReading
+}
+
+type keyReading struct {
+	Key  shown
+	Size int
+	Rows []hashRow
 }
 
 type hashRow struct {
@@ -27,19 +36,35 @@ func keyPage(v *visit) (any, error) {
 		return nil, err
 	}
 	view := keyView{Head: head, Key: v.FormValue("key"), Hex: v.FormValue("hex") != ""}
-	key := []byte(view.Key)
+	view.Search = view.Key
+	typed := readKey(view.Key)
 	if view.Hex {
-		key, err = hex.DecodeString(strings.Join(strings.Fields(view.Key), ""))
+		keys, err := records.ParseKey(strings.TrimPrefix(strings.TrimSpace(view.Key), "0x"), records.Hex)
+		if err != nil {
+			view.Problem = sentence(err)
+			return view, nil
+		}
+		typed, view.Search = typedKey{keys: keys}, "0x"+hex.EncodeToString(keys[0])
 	}
-	if err != nil {
-		view.Problem = "That is not hexadecimal. Write two digits for each byte, such as 00ff2a."
-	} else if len(key) > 0 {
-		for hash := range partitioner.All.Hashes() {
-			partition := hash.Partition(key, int32(head.Active))
-			view.Rows = append(view.Rows, hashRow{
-				hash, partition, len(view.Rows) > 0 && partition != view.Rows[0].Partition,
-			})
+	if typed.fingerprint != "" {
+		view.Problem = "A hash needs all of a key's bytes, and that text has only their fingerprint."
+		return view, nil
+	}
+	for _, key := range typed.keys {
+		if len(key) > 0 {
+			view.Readings = append(view.Readings, hashKey(key, head.Active))
 		}
 	}
 	return view, nil
+}
+
+func hashKey(key []byte, partitions int) keyReading {
+	reading := keyReading{Key: showKey(key, readFrame(key), listedKeyBytes), Size: len(key)}
+	for hash := range partitioner.All.Hashes() {
+		partition := hash.Partition(key, int32(partitions))
+		reading.Rows = append(reading.Rows, hashRow{
+			hash, partition, len(reading.Rows) > 0 && partition != reading.Rows[0].Partition,
+		})
+	}
+	return reading
 }

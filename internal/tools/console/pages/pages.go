@@ -14,6 +14,7 @@ import (
 	"github.com/partita-log/partita/internal/tools/console/login"
 	"github.com/partita-log/partita/internal/tools/console/relay"
 	"github.com/partita-log/partita/internal/tools/console/source"
+	"github.com/partita-log/partita/internal/tools/schema"
 )
 
 const (
@@ -35,6 +36,7 @@ type Options struct {
 	ClusterID kafka.UUID
 	Hosts     []string
 	Logger    *slog.Logger
+	Registry  *schema.Registry // nil without one
 }
 
 type console struct {
@@ -65,13 +67,12 @@ func New(options Options) http.Handler {
 func (c *console) routes() http.Handler {
 	mux := http.NewServeMux()
 	for pattern, p := range map[string]page{
-		"/{$}":                    {name: "cluster", section: "Cluster", live: true, load: clusterPage},
-		"/topics":                 {name: "topics", section: "Topics", live: true, load: topicsPage},
-		"/topics/{topic}":         {name: "topic", section: "Topics", live: true, load: topicPage},
-		"/topics/{topic}/records": {name: "records", section: "Topics", load: recordsPage},
-		"/topics/{topic}/key":     {name: "key", section: "Topics", load: keyPage},
-		"/topics/{topic}/growth":  {name: "growth", section: "Topics", live: true, load: growthPage},
-		"/groups":                 {name: "groups", section: "Groups", live: true, load: groupsPage},
+		"/{$}":                   {name: "cluster", section: "Cluster", live: true, load: clusterPage},
+		"/topics":                {name: "topics", section: "Topics", live: true, load: topicsPage},
+		"/topics/{topic}":        {name: "topic", section: "Topics", live: true, load: topicPage},
+		"/topics/{topic}/key":    {name: "key", section: "Topics", load: keyPage},
+		"/topics/{topic}/growth": {name: "growth", section: "Topics", live: true, load: growthPage},
+		"/groups":                {name: "groups", section: "Groups", live: true, load: groupsPage},
 		// A group's id may be any text, such as "..".
 		"/group":  {name: "group", section: "Groups", live: true, load: groupPage},
 		"/plan":   {name: "plan", section: "Plan", load: planPage},
@@ -80,6 +81,7 @@ func (c *console) routes() http.Handler {
 	} {
 		mux.Handle("GET "+pattern, c.admit(p, c.show))
 	}
+	c.routeRecords(mux)
 	mux.Handle("POST /login", c.admit(page{}, c.logIn))
 	mux.Handle("POST /logout", c.admit(page{}, c.logOut))
 	mux.HandleFunc("GET /assets/{version}/{file}", serveAsset)

@@ -1,7 +1,6 @@
 package pages
 
 import (
-	"encoding/hex"
 	"fmt"
 	"html/template"
 	"reflect"
@@ -9,11 +8,9 @@ import (
 	"strings"
 	"time"
 	"unicode"
-	"unicode/utf8"
 
 	"github.com/partita-log/partita/internal/base/words"
 	"github.com/partita-log/partita/internal/kafka"
-	"github.com/partita-log/partita/internal/tools/console/source"
 	"github.com/partita-log/partita/internal/tools/narrate"
 	"github.com/partita-log/partita/internal/tools/plan/units"
 )
@@ -44,7 +41,6 @@ func functions() template.FuncMap {
 		"percent": units.Percent,
 		"ranges":  ranges[kafka.Partition],
 		"name":    name,
-		"excerpt": show,
 		"prose":   func(text string) string { return visible(text, "") },
 		"time":    func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") },
 		"stamp": func(t kafka.Timestamp) string {
@@ -78,32 +74,6 @@ func visible(text, kept string) string {
 		}
 	}
 	return out.String()
-}
-
-// shown is a key or a value as text, and what a reader needs to know about that text.
-type shown struct{ Text, Note string }
-
-func show(e source.Excerpt) shown {
-	data, notes := e.Bytes, []string(nil)
-	if data == nil {
-		return shown{Note: "null"}
-	} else if e.Size == 0 {
-		return shown{Note: "empty"}
-	}
-	if len(data) < e.Size {
-		notes = append(notes, "start of "+words.Count(e.Size, "byte"))
-		for cut := range utf8.UTFMax { // which may be in the middle of a character
-			if utf8.Valid(data[:len(data)-cut]) {
-				data = data[:len(data)-cut]
-				break
-			}
-		}
-	}
-	text := string(data)
-	if !utf8.Valid(data) || strings.ContainsRune(text, 0) {
-		return shown{hex.EncodeToString(e.Bytes), strings.Join(append([]string{"hex"}, notes...), ", ")}
-	}
-	return shown{visible(text, "\n\t"), strings.Join(notes, ", ")}
 }
 
 // ranges writes a set of partitions, or the start of one that is too scattered to read.
