@@ -15,7 +15,8 @@ import (
 
 func TestTopicDeleteAsksAtATerminal(t *testing.T) {
 	t.Parallel()
-	brokers := partitatest.Start(t).Addr()
+	cluster := partitatest.Start(t, partitatest.Nodes(3))
+	brokers := cluster.Addr()
 	command := func(args string) *exec.Cmd {
 		return exec.Command("partita", append(strings.Fields(args), "-b", brokers)...)
 	}
@@ -70,4 +71,10 @@ func TestTopicDeleteAsksAtATerminal(t *testing.T) {
 		}
 	}
 	testutil.Equal(t, piped("topic delete scripted", "no\n"), "Deleted topic scripted.\n")
+
+	piped("topic create unseen --partitions 3 --replicas 1", "")
+	cluster.Stop(3)
+	if shown, status := typed("topic delete unseen", "\n"); status != 1 || !strings.Contains(shown, "may hold records") {
+		t.Errorf("with a partition offline: status %d and %q", status, shown)
+	}
 }

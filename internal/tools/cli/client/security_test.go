@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/server/auth/certs/certtest"
 	"github.com/partita-log/partita/internal/tools/cli/render"
 )
@@ -129,6 +131,24 @@ func TestHostNames(t *testing.T) {
 		if (err == nil) != (c.want == "") || err != nil && !strings.Contains(client.mismatchIn(err).cause, c.want) {
 			t.Errorf("%s: got %v, want %q", c.host, err, c.want)
 		}
+	}
+}
+
+func TestLibrdkafkasTrust(t *testing.T) {
+	ca, dir := certtest.NewAuthority(t), t.TempDir()
+	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: ca.Certificate.Leaf.Raw})
+	testutil.Must(t, os.WriteFile(filepath.Join(dir, "0a1b2c3d.0"), authority, 0o600))
+	testutil.Must(t, os.WriteFile(filepath.Join(dir, "README"), []byte("text"), 0o600))
+	own := ca.Issue(t, pkix.Name{CommonName: "own"}).Certificate.Leaf
+	foreign := certtest.NewAuthority(t).Issue(t, pkix.Name{CommonName: "foreign"}).Certificate.Leaf
+	for _, check := range []bool{true, false} {
+		settings, err := loadText(t, fmt.Sprintf(
+			"security.protocol=ssl\nssl.ca.location=%s\nenable.ssl.certificate.verification=%t", dir, check))
+		testutil.Must(t, err)
+		client, err := settings.Security.load()
+		testutil.Must(t, err)
+		testutil.Must(t, client.verify("localhost", []*x509.Certificate{own}))
+		testutil.Equal(t, client.verify("localhost", []*x509.Certificate{foreign}) != nil, check)
 	}
 }
 

@@ -82,6 +82,7 @@ func TestADoubtfulColumnIsNamed(t *testing.T) {
 		"Retention":                 `column "Retention" is ambiguous, because its numbers have no unit`,
 		"MB/s,Messages/sec":         `two columns give throughput, "MB/s" and "Messages/sec"`,
 		"peak_mb_per_sec":           `or 5Mbit/sec for bits (read from "peak_mb_per_sec")`,
+		"Min retention":             `column "Min retention" is not a field`,
 		"Bytes out/sec":             `column "Bytes out/sec" is not a field`,
 		"Replicas (days)":           `column "Replicas (days)" has a unit that replicas cannot have`,
 		"Keys per second":           `column "Keys per second" has a unit that keys cannot have`,

@@ -54,7 +54,7 @@ func takeUnit(words []string) (rest []string, u unit) {
 		u.amount = take(units.IsData)
 	case take(isAmong("%", "percent", "pct")) != "":
 		u.amount = "%"
-	case u.period == "" && slices.ContainsFunc(rest, isTime):
+	case u.period == "" && slices.ContainsFunc(rest, isTime) && !strings.EqualFold(rest[0], "min"): // for minimum
 		u.amount = strings.ToLower(take(isTime))
 	case u.period != "" && take(isRecordWord) != "":
 		u.amount = strings.TrimSpace(scaleOf(take(multiplier.MatchString)) + " " + records)
