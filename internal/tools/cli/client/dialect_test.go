@@ -11,7 +11,7 @@ import (
 
 	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/kafka/partitioner"
-	"github.com/partita-log/partita/internal/tools/cli/position"
+	"github.com/partita-log/partita/internal/tools/position"
 )
 
 func loadAs(t *testing.T, name, text string, dialect Dialect) Settings {
