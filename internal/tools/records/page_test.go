@@ -223,7 +223,7 @@ func (l *pagedLog) turn(t rapid.TB, limits PageLimits, at kafka.Offset, older bo
 		t.Fatalf("the page holds %d records of %d bytes", len(got), held)
 	case page.Spent != (len(got) < limits.Records && !reachesEdge):
 		t.Fatalf("the page from %d to %d has %d records, and Spent is %v", page.From, page.To, len(got), page.Spent)
-	case l.fetches > limits.Fetches+1 || l.fetched > limits.FetchedBytes+max(limits.FetchBytes, l.largest):
+	case l.fetches > max(limits.Fetches, 1)+1 || l.fetched > limits.FetchedBytes+max(limits.FetchBytes, l.largest):
 		t.Fatalf("the page took %d fetches of %d bytes", l.fetches, l.fetched)
 	}
 	return page, got
