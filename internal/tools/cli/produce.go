@@ -79,7 +79,8 @@ func notePlacement(command *cobra.Command, settings client.Settings, out *render
 	given := command.Flags().Changed
 	if settings.Dialect == client.Librdkafka && settings.Producer.Placement == nil &&
 		(given("key") || given("key-separator")) && !given("partition") && !given("partitioner") {
-		out.Note("keys go where Java puts them; for librdkafka's default, add partitioner=consistent_random to the file")
+		out.Note("keys go where Java puts them; " +
+			"for librdkafka's default, add partitioner=consistent_random to the file")
 	}
 }
 

@@ -66,15 +66,18 @@ func TestTopicDeleteAsksAtATerminal(t *testing.T) {
 		{"full", "Y\n", "Deleted topic full.", 0, "scripted"},
 	} {
 		shown, status := typed("topic delete "+c.args, c.answer)
-		if !strings.Contains(shown, c.want) || status != c.status || !strings.Contains(piped("topic list", ""), c.left) {
-			t.Errorf("%s, answered %q: status %d and %q; want %d and %q", c.args, c.answer, status, shown, c.status, c.want)
+		left := piped("topic list", "")
+		if !strings.Contains(shown, c.want) || status != c.status || !strings.Contains(left, c.left) {
+			t.Errorf("%s, answered %q: status %d and %q; want %d and %q",
+				c.args, c.answer, status, shown, c.status, c.want)
 		}
 	}
 	testutil.Equal(t, piped("topic delete scripted", "no\n"), "Deleted topic scripted.\n")
 
 	piped("topic create unseen --partitions 3 --replicas 1", "")
 	cluster.Stop(3)
-	if shown, status := typed("topic delete unseen", "\n"); status != 1 || !strings.Contains(shown, "may hold records") {
+	shown, status := typed("topic delete unseen", "\n")
+	if status != 1 || !strings.Contains(shown, "may hold records") {
 		t.Errorf("with a partition offline: status %d and %q", status, shown)
 	}
 }

@@ -27,7 +27,8 @@ var (
 		schema\.registry\.ssl\.(trust|key)store\..*`)
 	librdkafkaName = anyOf(`metadata\.broker\.list sasl\.(mechanisms|username|password) topic\..* debug partitioner
 		(schema\.registry\.)?ssl\.(ca|certificate|key)\.(location|pem) ssl\.crl\.location log_level log\..*
-		enable\.(ssl\..*|partition\.eof|auto\.offset\.store|gapless\.guarantee) api\.version\..* broker\.(address|version)\..*
+		enable\.(ssl\..*|partition\.eof|auto\.offset\.store|gapless\.guarantee)
+		api\.version\..* broker\.(address|version)\..*
 		socket\.(timeout\.ms|keepalive\.enable|nagle\.disable|max\.fails|(send|receive)\.buffer\.bytes) queued?\..*
 		message\.(timeout\.ms|max\.bytes|send\.max\.retries) receive\.message\.max\.bytes request\.required\.acks
 		compression\.(codec|level) batch\.num\.messages fetch\.(wait\.max\.ms|message\.max\.bytes|error\.backoff\.ms)

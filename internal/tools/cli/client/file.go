@@ -101,7 +101,7 @@ func breaksOff(lines []string, i int) bool {
 	}
 	next, isProperty := splitLine(lines[i+1])
 	isName := propertyName.MatchString(next.name) || slices.Contains(undottedNames, next.name)
-	return isProperty && !(isName && strings.Contains(lines[i+1], "="))
+	return isProperty && (!isName || !strings.Contains(lines[i+1], "="))
 }
 
 // unescape reads the lines of one property with Java's syntax.

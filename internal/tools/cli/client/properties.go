@@ -91,7 +91,9 @@ const (
 
 func (s *Settings) commonProperties() map[string]property {
 	add := func(options ...kgo.Opt) { s.options = append(s.options, options...) }
-	requestTime := func(set func(time.Duration)) property { return property{set: millis(shortest, 15*time.Minute, set)} }
+	requestTime := func(set func(time.Duration)) property {
+		return property{set: millis(shortest, 15*time.Minute, set)}
+	}
 	return map[string]property{
 		"bootstrap.servers": {connecting, "brokers", func(list string) (err error) {
 			s.Security.TLS = NamesTLS(list)

@@ -118,8 +118,9 @@ func (s *Security) setLogin(config string) error {
 var (
 	propertyName = regexp.MustCompile(`^[a-z][a-z0-9]*(\.[a-z0-9_-]+)+$`)
 	secretInside = regexp.MustCompile(`(?i)(password|secret|user\.info)\s*[=:]|PRIVATE KEY`)
-	holdsSecret  = regexp.MustCompile(`(password|\.(jaas\.config|keystore\.key|certificate\.chain|pem|user\.info|token))$`)
-	placeholder  = regexp.MustCompile(`\$\{\w+:[^}]*\}`)
+	holdsSecret  = regexp.MustCompile(
+		`(password|\.(jaas\.config|keystore\.key|certificate\.chain|pem|user\.info|token))$`)
+	placeholder = regexp.MustCompile(`\$\{\w+:[^}]*\}`)
 )
 
 // undottedNames are the properties that propertyName does not match.
@@ -131,9 +132,10 @@ var errProvider = errors.New("it refers to a config provider, which is not suppo
 // checkLines finds lines that were joined or split by mistake.
 // Either can move a secret to where an error would quote it.
 func checkLines(entries map[string]entry, known map[string]property) error {
+	hasLogin := entries["sasl.jaas.config"].value != ""
 	for _, name := range slices.Sorted(maps.Keys(entries)) {
 		switch e := entries[name]; {
-		case entries["sasl.jaas.config"].value != "" && (name == "username" || name == "password" || name == "required"):
+		case hasLogin && (name == "username" || name == "password" || name == "required"):
 			return errors.New("sasl.jaas.config breaks off at a line's end; " +
 				"end each of its lines but the last with a backslash, with no space after that")
 		case known[name].set != nil && secretInside.MatchString(e.value) && !holdsSecret.MatchString(name):

@@ -121,7 +121,7 @@ func (v View) columns() {
 			reading = *c.Field
 		}
 		if c.Unit != nil {
-			reading += " in " + *c.Unit
+			reading += strings.Replace(" in "+*c.Unit, " in /", " per ", 1) // a period alone
 		}
 		if c.Meaning != "" {
 			reading += " (" + c.Meaning + ")"

@@ -99,7 +99,8 @@ func (h *heading) readWords() (understood bool, err error) {
 		h.answers[0], h.answers[1], _ = strings.Cut(strings.TrimPrefix(variant, "partition"), "/")
 	}
 	if !h.unit.fits(h.field.Kind()) {
-		return true, fmt.Errorf("%.60q has a unit that %s cannot have; correct the name or the unit", h.text, h.field.Name)
+		return true, fmt.Errorf("%.60q has a unit that %s cannot have; correct the name or the unit",
+			h.text, h.field.Name)
 	}
 	return true, err
 }

@@ -40,6 +40,8 @@ func TestColumnsAsPeopleNameThem(t *testing.T) {
 		{"cleanup.policy", "compact", "cleanup", "compact"},
 		{"Compacted?", "No", "cleanup", "delete"},
 		{"Ordering required", "Yes", "keys", "ordered"},
+		{"Keyed", "no", "keys", "none"},
+		{"Days to keep", "3", "retention", "3 days"},
 		{"Keys (none/ordered)", "none", "keys", "none"},
 		{"Annual growth (%)", "30", "growth", "30 %/year"},
 		{"Growth per month", "5%", "growth", "5%/month"},

@@ -21,8 +21,8 @@ func splitWords(text string) []string {
 var synonyms = func() map[string]string {
 	usual := map[string]string{}
 	for to, from := range map[string]string{
-		"":       "of in the per / a each expected estimated est approx kafka log default required",
-		"record": "records rec recs message messages msg msgs event events payload",
+		"":       "of in to the per / a each expected estimated est approx kafka log default required",
+		"record": "records rec recs message messages msg msgs event events payload request requests transactions",
 		"mean":   "avg average typical",
 		"max":    "maximum",
 		"count":  "number num no nr #",
@@ -59,31 +59,34 @@ var phrases = map[string]string{
 	"topic": "topics, stream, stream name",
 	"record_size": "mean record size, mean size, record|SIZE, mean record|SIZE, record length|SIZE, " +
 		"mean|SIZE, value size, mean value size",
-	"throughput":               "topic|RATE",
-	"consumer_rate":            "consumer|RATE",
-	"growth":                   "growth rate, traffic growth, volume growth",
-	"horizon":                  "planning horizon",
-	"utilization":              "target utilization, target utilisation, max utilization",
-	"retention":                "retention period, record retention, data retention, retention duration, ttl, keep for",
+	"throughput":    "topic|RATE",
+	"consumer_rate": "consumer|RATE, consumer speed",
+	"growth":        "growth rate, traffic growth, volume growth",
+	"horizon":       "planning horizon",
+	"utilization":   "target utilization, target utilisation, max utilization",
+	"retention": "retention period, record retention, data retention, retention duration, ttl, " +
+		"keep for, keep|TIME, retained|TIME",
 	"retention_size":           "retention|SIZE, max topic size, retention size limit",
 	"retention_size:partition": "partition retention|SIZE, partition retention size",
 	"cleanup":                  "clean up, clean up policy",
 	"cleanup:compact/delete":   "compact, compacted, compaction",
 	"segment_size":             "segment|SIZE",
 	"compression_ratio":        "compression factor",
-	"replicas":                 "rf, replica count, replicas count, copies, repl factor, replication factor rf",
+	"replicas": "rf, replica count, replicas count, copies, repl factor, rep factor, " +
+		"replication factor rf, replicas rf",
 	"current_partitions": "current partition count, current partitions count, existing partitions, " +
 		"partitions now, partitions today",
 	"pinned_partitions": "target partitions, planned partitions, desired partitions, proposed partitions, " +
 		"new partitions, target partition count",
 	"keys:ordered/unordered": "ordered, ordering, order, key ordering, key order, ordered keys",
+	"keys:ordered/none":      "keyed, has keys",
 	"distinct_keys":          "unique keys, key count, keys count, cardinality, key cardinality, distinct keys count",
 	"hottest_key":            "hot key, hot key share, top key share",
 	"group":                  "group id, group name, consumer group id, consumer group name",
 	"handler_time": "processing time, record processing time, mean processing time, mean record processing time, " +
 		"record time, record|TIME, processing|TIME, handler|TIME, record handler time, handling time, " +
-		"consumer processing time",
-	"consumers":       "consumer count, consumers count, consumer instances, members",
+		"consumer processing time, processing latency",
+	"consumers":       "consumer count, consumers count, consumer instances, consumer threads, members",
 	"threads_per_pod": "consumers pod",
 	"outage":          "downtime, max outage, max downtime",
 	"drain":           "catch up, catch up time, catchup time",
@@ -123,7 +126,7 @@ var trafficWords = strings.Fields(`throughput rate traffic volume load ingest in
 
 // trafficMeaning tells which rate is meant by the words that stand beside such words, or beside a rate's unit.
 func trafficMeaning(words []string, u unit) (meaning string, known bool) {
-	rest := slices.DeleteFunc(slices.Clone(words), func(word string) bool { return slices.Contains(trafficWords, word) })
+	rest := slices.DeleteFunc(slices.Clone(words), isAmong(trafficWords...))
 	if len(rest) == len(words) && u.kind() != plan.Rate {
 		return "", false
 	}
@@ -132,17 +135,20 @@ func trafficMeaning(words []string, u unit) (meaning string, known bool) {
 	}
 	meaning, known = map[string]string{
 		"": "throughput", "peak": "throughput", "max": "throughput", "mean": "mean_throughput",
-		"consumer": "consumer_rate", "partition": "producer_rate", "producer": "throughput or producer_rate",
+		"consumer": "consumer_rate", "partition": "producer_rate",
+		"producer partition": "producer_rate", "producer": "throughput or producer_rate",
 	}[strings.Join(rest, " ")]
 	return meaning, known
 }
 
 var (
 	// remarkName and idleSetting match names as plan.Fold leaves them.
-	remarkName = regexp.MustCompile(`^(notes?|comments?|remarks?|description|purpose|usecase|owners?|(owning|owner)?team|` +
-		`contact|department|domain|service|app|application|environment|env|status|priority|format|schema)$`)
-	idleSetting = regexp.MustCompile(`^(log)?(mininsync(replicas)?|minisr|compression(type|codec|(gzip|lz4|zstd)level)|` +
-		`codec|max(imum)?(message|msg|record)(bytes|size)|messagemaxbytes|segment(ms|jitterms|indexbytes)|roll(ms|hours)|` +
+	remarkName = regexp.MustCompile(`^(notes?|comments?|remarks?|description|purpose|usecase|owners?|` +
+		`(owning|owner)?team|contact|department|domain|service|app|application|env(ironment)?|status|priority|` +
+		`format|schema)$`)
+	idleSetting = regexp.MustCompile(`^(log)?(mininsync(replicas)?|minisr|` +
+		`compression(type|codec|(gzip|lz4|zstd)level)|codec|segment(ms|jitterms|indexbytes)|` +
+		`max(imum)?(message|msg|record)(bytes|size)|messagemaxbytes|roll(ms|hours)|` +
 		`deleteretentionms|filedeletedelayms|flush(ms|messages)|indexintervalbytes|localretention(ms|bytes)|` +
 		`remote(storageenable|log(copydisable|deleteondisable))|(min|max)compactionlagms|mincleanabledirtyratio|` +
 		`message(timestamp(type|(before|after|difference)maxms)|formatversion|downconversionenable)|preallocate|` +
