@@ -133,8 +133,8 @@ func unknownCommand(parent *cobra.Command, args []string) error {
 	return fmt.Errorf("unknown command %q", args[0])
 }
 
-// kafkaFlagNames accepts what Kafka's own tools call some of our flags.
-func kafkaFlagNames(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+// kafkaFlagNames accepts what Kafka's own tools call some of our flags, and --until for consume's --to.
+func kafkaFlagNames(flags *pflag.FlagSet, name string) pflag.NormalizedName {
 	switch name {
 	case "bootstrap-server":
 		return "brokers"
@@ -144,6 +144,10 @@ func kafkaFlagNames(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		return "max"
 	case "to-datetime":
 		return "to-time"
+	case "until":
+		if flags.Lookup("until-end") != nil {
+			return "to"
+		}
 	}
 	return pflag.NormalizedName(name)
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"maps"
+	"os"
 	"os/signal"
 	"slices"
 	"strings"
@@ -17,6 +18,7 @@ import (
 	"github.com/partita-log/partita/internal/tools/cli/progress"
 	"github.com/partita-log/partita/internal/tools/cli/render"
 	"github.com/partita-log/partita/internal/tools/position"
+	"github.com/partita-log/partita/internal/tools/schema"
 )
 
 type consumeFlags struct {
@@ -26,12 +28,13 @@ type consumeFlags struct {
 	fromBeginning, untilEnd  bool
 	max                      int64
 	keySeparator, nullMarker string
+	searchFlags
 }
 
 func consumeCommand(out *render.Output) *cobra.Command {
 	command := &cobra.Command{
-		Use:   "consume TOPIC",
-		Short: "Print a topic's records",
+		Use:   "consume TOPIC...",
+		Short: "Print or search the records of topics",
 		Long: `Print a topic's records, one a line, and wait for more until Ctrl-C.
 
 Without --group nothing is committed. With it, the members share the partitions,
@@ -40,7 +43,11 @@ each commits what it has printed, and --from applies only where the group has no
 With --share-group the members share each partition's records, and each accepts what it has printed.
 Where such a group starts is its setting share.auto.offset.reset, by default at the end.
 
---from takes:
+--key, --contains, --matches, --field, --header and --to make it a search, which has no group
+and stops at the end. It says on standard error what it has read and what it has not,
+and exits with 4 if it fell short.
+
+--from and --to take:
   beginning, end
   1500                    an offset, in each partition
   -10                     the last 10 offsets of each partition
@@ -51,8 +58,15 @@ Where such a group starts is its setting share.auto.offset.reset, by default at 
   partita consume orders --group billing --show partition,offset,key,assignments
   partita consume jobs --share-group workers --max 10 --show delivery-count
   partita consume orders --partition 3 --from -10
-  partita consume orders --from 15m --until-end --json | jq .value`,
-		Args: oneName("topic"),
+  partita consume orders --from 15m --until-end --json | jq .value
+  partita consume orders --key customer-42 --show partition,offset,timestamp
+  partita consume orders refunds --from 2h --to 1h --field customer.id=42 --show topic`,
+		Args: func(command *cobra.Command, args []string) error {
+			if len(args) == 0 && command.Flags().Changed("include") {
+				return nil
+			}
+			return names("topic")(command, args)
+		},
 	}
 	var f consumeFlags
 	flags := command.Flags()
@@ -67,10 +81,13 @@ Where such a group starts is its setting share.auto.offset.reset, by default at 
 	flags.StringVar(&f.isolation, "isolation-level", "read_uncommitted",
 		"`LEVEL` read_committed leaves out aborted transactions and waits for open ones")
 	flags.StringSliceVar(&f.show, "show", nil,
-		"also print these `FIELDS`: partition, offset, delivery-count, timestamp, headers, key, assignments, or all")
+		"also print `FIELDS`: topic, partition, offset, delivery-count, timestamp, headers, key, assignments, or all")
 	flags.StringVar(&f.keySeparator, "key-separator", "",
 		"print the key, then `TEXT`, then the value (default: a tab, with --show key)")
 	flags.StringVar(&f.nullMarker, "null-marker", "null", "print `TEXT` for a null key or value")
+	f.declare(flags)
+	command.PersistentFlags().String("schema-registry", "",
+		"decode keys and values through the registry at `URL`; also $PARTITA_SCHEMA_REGISTRY")
 	c := addClusterFlags(command, out)
 
 	command.RunE = func(command *cobra.Command, args []string) error {
@@ -85,10 +102,15 @@ Where such a group starts is its setting share.auto.offset.reset, by default at 
 				return err
 			}
 		}
-		options, err := f.options(command, args[0], settings.Consumer, out)
+		search, err := f.search(command, args, settings.Consumer, out)
 		if err != nil {
 			return err
 		}
+		search.Registry, err = openRegistry(c, settings.Registry)
+		if err != nil {
+			return err
+		}
+		defer search.Registry.Close()
 		conn, err := client.Connect(command.Context(), settings)
 		if err != nil {
 			return err
@@ -97,10 +119,41 @@ Where such a group starts is its setting share.auto.offset.reset, by default at 
 		signal.Ignore(syscall.SIGPIPE) // a closed pipe must leave time to commit and leave the group
 		ctx, stop := untilSignal(command.Context())
 		defer stop()
-		progress.NoteRetired(ctx, conn, out, options.Topic, options.Partitions...)
-		return consumer.Run(ctx, conn, options, out)
+		steerHeap()
+		for _, topic := range args {
+			progress.NoteRetired(ctx, conn, out, topic, search.Partitions...)
+		}
+		if search.NeedsClient(settings.Consumer) {
+			return consumer.Run(ctx, conn, search.Options, out)
+		}
+		return search.Run(ctx, conn, out)
 	}
 	return command
+}
+
+// openRegistry returns nil if no flag, variable or property names one.
+func openRegistry(c *cluster, file client.RegistrySettings) (*schema.Registry, error) {
+	secure, err := file.TLSConfig()
+	if err != nil {
+		return nil, err
+	}
+	address, origin := c.option("schema-registry")
+	if address == "" && origin != "--schema-registry" {
+		address = string(file.URL)
+	}
+	options := schema.Options{
+		URL: address, TLS: secure, User: os.Getenv("PARTITA_SCHEMA_REGISTRY_USER"),
+		Password: os.Getenv("PARTITA_SCHEMA_REGISTRY_PASSWORD"), Token: os.Getenv("PARTITA_SCHEMA_REGISTRY_TOKEN"),
+	}
+	if options.User == "" && options.Token == "" {
+		options.User, options.Token = file.User, string(file.Token)
+		options.Password = cmp.Or(options.Password, string(file.Password))
+	}
+	registry, err := schema.New(options)
+	if err != nil {
+		return nil, render.Invalid("%w", err)
+	}
+	return registry, nil
 }
 
 func (f consumeFlags) check(command *cobra.Command) error {
@@ -205,6 +258,10 @@ func (f consumeFlags) format(out *render.Output) (format consumer.Format, assign
 		return format, false, render.Invalid("only a share group counts deliveries; add --share-group")
 	}
 	fields["all"] = slices.Concat(slices.Collect(maps.Values(fields))...)
+	fields["topic"] = []*bool{&format.Topic}
+	if f.several {
+		fields["all"] = append(fields["all"], &format.Topic)
+	}
 	for _, name := range f.show {
 		switches, err := choose("show", strings.TrimSpace(name), fields)
 		if err != nil {

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -55,6 +56,7 @@ func (r *resized) write(count int32) {
 		records = append(records, &kgo.Record{
 			Topic: "orders", Key: key, Value: fmt.Appendf(nil, "%050d", r.written),
 			Partition: partitioner.Murmur2.Partition(key, count),
+			Timestamp: time.Now().Add(-time.Duration(r.written) * time.Second), // so that they are no help
 		})
 		r.written++
 	}
@@ -128,6 +130,10 @@ func TestConsumeWithoutAGroupKeepsOrderAcrossResizes(t *testing.T) {
 	ends := testutil.Get(kadm.NewClient(r.client).ListEndOffsets(ctx, "orders"))["orders"]
 	wantInOrder("some partitions", consume("--partition", "0,2,6"), int(ends[0].Offset+ends[2].Offset+ends[6].Offset))
 	wantInOrder("the last records", consume("--from", "-100"), 100*len(ends))
+
+	for key := range 8 {
+		wantInOrder("a key", consume("--key", fmt.Sprint("key-", key)), (total-key-1)/orderKeys+1)
+	}
 
 	// The control: one partition after another is out of order in either direction.
 	first, second := consume("--partition", "0"), consume("--partition", "2")

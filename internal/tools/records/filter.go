@@ -123,3 +123,11 @@ func (f *Filter) acceptsValue(value []byte) bool {
 	}
 	return true
 }
+
+// CompilePattern returns a Query's Pattern for a regular expression that whole names must match, as in Kafka's clients.
+func CompilePattern(text string) (*regexp.Regexp, error) {
+	if _, err := compile(text); err != nil {
+		return nil, err
+	}
+	return compile("^(?:" + text + ")$")
+}

@@ -34,14 +34,14 @@ func newJudge(ctx context.Context, q *Query, undecoded *Undecoded) *judge {
 	if q.To != nil && q.To.Kind == position.AtTime {
 		j.to = kafka.Timestamp(q.To.Time.UnixMilli())
 	}
-	if q.Registry != nil && q.isKeyed() && !isFramed(q.Keys[len(q.Keys)-1]) {
+	if q.Registry != nil && q.isKeyed() && !IsFramed(q.Keys[len(q.Keys)-1]) {
 		j.decodedKey = spellAsJSON(q.Keys[0])
 	}
 	return j
 }
 
-// isFramed reports whether bytes may begin with a schema's id.
-func isFramed(data []byte) bool { return len(data) > 0 && data[0] == 0 }
+// IsFramed reports whether bytes may begin with a schema's id.
+func IsFramed(data []byte) bool { return len(data) > 0 && data[0] == 0 }
 
 // spellAsJSON returns a text as a JSON string, and as the document that it may be itself.
 func spellAsJSON(text []byte) [][]byte {
@@ -65,7 +65,7 @@ func (j *judge) sieve() sieve {
 	return s
 }
 
-func (j *judge) mayDecode(key []byte) bool { return j.decodedKey != nil && isFramed(key) }
+func (j *judge) mayDecode(key []byte) bool { return j.decodedKey != nil && IsFramed(key) }
 
 func (j *judge) acceptsKey(key []byte) bool {
 	if isAmong(key, j.query.Keys) {

@@ -125,27 +125,62 @@ func (w *walker) batch(h *batch.Header, data []byte) error {
 	if h.Count == 0 || h.End() <= w.next || h.MaxTimestamp >= 0 && h.MaxTimestamp < w.notBefore {
 		return nil
 	}
-	compressed := h.Attributes.Codec() != batch.None
-	if compressed && w.mayBlock {
+	if h.Attributes.Codec() == batch.None {
+		return w.inPlace(h, data)
+	}
+	inflate := w.inPlace
+	if w.mayBlock {
+		inflate = w.detached
+	}
+	if inflate(h, data) != nil { // Kafka takes batches that inflate to more than Partita does
 		return w.byLibrary(data)
 	}
-	err := batch.Each(h, data, func(r *batch.Record) bool {
+	return nil
+}
+
+func (w *walker) inPlace(h *batch.Header, data []byte) error {
+	return batch.Each(h, data, func(r *batch.Record) bool {
 		if !w.admits(r.Offset, r.Key) {
 			return r.Offset < w.until
 		}
-		record := &w.record
-		record.Offset, record.Timestamp = r.Offset, r.Timestamp
-		record.Key, record.Value, record.Headers = r.Key, r.Value, record.Headers[:0]
-		for name, value := range r.Headers() {
-			record.Headers = append(record.Headers, Header{name, value})
-		}
-		w.stopped = !w.visit(record)
+		w.stopped = !w.visit(w.build(r))
 		return !w.stopped
 	})
-	if err != nil && compressed { // Kafka takes batches that inflate to more than Partita does
-		return w.byLibrary(data)
+}
+
+// detached copies records out of their batch before it visits them, and inflates a large one more than once.
+func (w *walker) detached(h *batch.Header, data []byte) error {
+	const mostCopiedBytes = 16 << 20
+	for room := 0; room <= 0 && !w.stopped; {
+		room = mostCopiedBytes
+		var copies []*Record
+		err := batch.Each(h, data, func(r *batch.Record) bool {
+			if r.Offset >= w.next && r.Offset < w.until {
+				copies = append(copies, w.build(r).Clone())
+				room -= w.record.Size()
+			}
+			return room > 0
+		})
+		if err != nil {
+			return err
+		}
+		for _, r := range copies {
+			if !w.stopped && w.admits(r.Offset, r.Key) {
+				w.stopped = !w.visit(r)
+			}
+		}
 	}
-	return err
+	return nil
+}
+
+func (w *walker) build(r *batch.Record) *Record {
+	record := &w.record
+	record.Offset, record.Timestamp = r.Offset, r.Timestamp
+	record.Key, record.Value, record.Headers = r.Key, r.Value, record.Headers[:0]
+	for name, value := range r.Headers() {
+		record.Headers = append(record.Headers, Header{name, value})
+	}
+	return record
 }
 
 // admits passes an offset, and reports whether its record is to be visited.

@@ -14,15 +14,15 @@ import (
 	"github.com/partita-log/partita/internal/kafka/ext"
 	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/keyorder"
+	"github.com/partita-log/partita/internal/tools/records"
 )
 
 // Ordering names a client as one that keeps key order by itself, which a resize's preview then tells the operator.
 func Ordering() kgo.Opt { return kgo.SoftwareNameAndVersion(ext.OrderingSoftware, "1") }
 
-// History asks for a topic's steps again and again, on a connection that it keeps. It is for one goroutine.
+// History asks for topics' steps again and again, on a connection that it keeps. It is for one goroutine.
 type History struct {
 	conn    *Conn
-	topic   string
 	partita bool
 
 	link   *direct // nil until it is needed, and after a failure
@@ -30,35 +30,50 @@ type History struct {
 	hangUp context.CancelFunc
 }
 
-// History returns that of a topic, for the caller to close. On Apache Kafka it is always empty.
-func (c *Conn) History(ctx context.Context, topic string) (*History, error) {
+// History returns one for the caller to close. On Apache Kafka it is always empty.
+func (c *Conn) History(ctx context.Context) (*History, error) {
 	partita, err := c.IsPartita(ctx)
 	if err != nil {
 		return nil, c.Explain("tell which broker this is", err)
 	}
-	return &History{conn: c, topic: topic, partita: partita, hangUp: func() {}}, nil
+	return &History{conn: c, partita: partita, hangUp: func() {}}, nil
 }
 
 // Steps returns all that the cluster had recorded when it was called. It tries each broker until the timeout.
-func (h *History) Steps(ctx context.Context) (keyorder.Steps, error) {
+func (h *History) Steps(ctx context.Context, topic string) (keyorder.Steps, error) {
 	if !h.partita {
 		return nil, nil
 	}
 	ctx, cancel := h.conn.Bound(ctx)
 	defer cancel()
 	for {
-		steps, err := admin.Steps(ctx, h.send, 0, h.topic)
+		steps, err := admin.Steps(ctx, h.send, 0, topic)
 		if err == nil {
 			return steps, nil
 		}
 		h.Close()
 		if errors.Is(err, kerr.UnknownTopicOrPartition) {
-			return nil, NoTopic(h.topic)
+			return nil, NoTopic(topic)
 		}
 		if !Passes(err) || !clock.Sleep(ctx, metadataMinAge) {
-			return nil, h.conn.Explain(fmt.Sprintf("read how topic %q was resized", h.topic), err)
+			return nil, h.conn.Explain(fmt.Sprintf("read how topic %q was resized", topic), err)
 		}
 	}
+}
+
+// Cluster returns the means to search with a client. They last until the history is closed.
+func (h *History) Cluster(reader *kgo.Client) records.Cluster {
+	cluster := records.Cluster{Client: reader, Patience: h.conn.Settings.Timeout}
+	if h.partita {
+		cluster.Steps = func(ctx context.Context, topic string) ([]ext.Growth, error) {
+			steps, err := h.Steps(ctx, topic)
+			if err != nil {
+				return nil, Final{err}
+			}
+			return steps, nil
+		}
+	}
+	return cluster
 }
 
 func (h *History) send(ctx context.Context, _ int32, request kmsg.Request) (kmsg.Response, error) {

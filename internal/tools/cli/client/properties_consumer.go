@@ -11,14 +11,17 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
+// searchFlags make consume a search, which has no group and no start but its own.
+const searchFlags = " key contains matches field header to resume"
+
 func (c *ConsumerSettings) properties() map[string]property {
 	add := func(option kgo.Opt) { c.Options = append(c.Options, option) }
 	addGroup := func(option kgo.Opt) { c.GroupOptions = append(c.GroupOptions, option) }
 	ofFetch := func(set setter) property { return property{Consuming, "", set} }
-	ofGroup := func(set setter) property { return property{grouping, "partition share-group", set} }
+	ofGroup := func(set setter) property { return property{grouping, "partition share-group" + searchFlags, set} }
 	return map[string]property{
 		"group.id":           {Consuming, "group partition share-group", text(func(id string) { c.Group = id })},
-		"auto.offset.reset":  {Consuming, "from from-beginning share-group", c.setReset},
+		"auto.offset.reset":  {Consuming, "from from-beginning share-group" + searchFlags, c.setReset},
 		"enable.auto.commit": {Consuming, "partition", boolean(func(on bool) { c.NoCommits = !on })},
 		"isolation.level": {Consuming, "isolation-level", choice(func(v string) {
 			c.ReadCommitted = v == "read_committed"

@@ -25,6 +25,7 @@ import (
 	"github.com/partita-log/partita/internal/tools/cli/client"
 	"github.com/partita-log/partita/internal/tools/cli/render"
 	"github.com/partita-log/partita/internal/tools/position"
+	"github.com/partita-log/partita/internal/tools/schema"
 )
 
 // Options describes one run.
@@ -40,6 +41,7 @@ type Options struct {
 	UntilEnd  bool
 
 	Format          Format
+	Registry        *schema.Registry // nil for none
 	ShowAssignments bool
 }
 
@@ -133,6 +135,9 @@ func (r *run) start(ctx context.Context) error {
 	for partition, marks := range landmarks {
 		r.starts[partition], ends[partition] = r.From.Resolve(marks), marks.End
 	}
+	if err := checkOffset(r.From, r.starts, r.out); err != nil {
+		return err
+	}
 	if r.UntilEnd {
 		r.caughtUp = make(chan struct{})
 		r.progress = newProgress(ends, sync.OnceFunc(func() { close(r.caughtUp) }))
@@ -183,20 +188,20 @@ func (r *run) survey(ctx context.Context) (map[int32]position.Landmarks, error) 
 	if err != nil {
 		return nil, err
 	}
-	landmarks, err := r.conn.Landmarks(ctx, r.Topic, partitions, r.From)
-	if err != nil || r.From.Kind != position.Exact {
-		return landmarks, err
-	}
-	return landmarks, r.checkOffset(landmarks)
+	return r.conn.Landmarks(ctx, r.Topic, partitions, r.From)
 }
 
-// checkOffset speaks up when an offset that the user named is not there to read.
-func (r *run) checkOffset(landmarks map[int32]position.Landmarks) error {
-	offset, highest := kafka.Offset(r.From.N), kafka.Offset(0)
+// checkOffset speaks up when an offset that the user named is not there to read. It takes where each partition
+// will begin instead, which is the nearest offset that it has.
+func checkOffset(from position.Position, starts map[int32]kafka.Offset, out *render.Output) error {
+	if from.Kind != position.Exact {
+		return nil
+	}
+	offset, highest := kafka.Offset(from.N), kafka.Offset(0)
 	var deleted []int32
-	for partition, marks := range landmarks {
-		highest = max(highest, marks.End)
-		if offset < marks.Start {
+	for partition, start := range starts {
+		highest = max(highest, start)
+		if offset < start {
 			deleted = append(deleted, partition)
 		}
 	}
@@ -206,7 +211,7 @@ func (r *run) checkOffset(landmarks map[int32]position.Landmarks) error {
 			offset, highest)
 	}
 	if len(deleted) > 0 {
-		r.out.Note("offset %d has been deleted from partition %s; reading from the oldest record there",
+		out.Note("offset %d has been deleted from partition %s; reading from the oldest record there",
 			offset, words.Ranges(deleted))
 	}
 	return nil
@@ -227,17 +232,22 @@ type assignmentJSON struct {
 	Partitions []int32 `json:"partitions"`
 }
 
-// announce reports an assignment change on standard error, which keeps standard output for records.
 func (r *run) announce(event string, partitions []int32) {
+	if r.ShowAssignments {
+		announce(r.out, event, r.Topic, partitions)
+	}
+}
+
+// announce reports an assignment change on standard error, which keeps standard output for records.
+func announce(out *render.Output, event, topic string, partitions []int32) {
 	switch {
-	case !r.ShowAssignments:
-	case r.out.JSON:
+	case out.JSON:
 		sorted := append([]int32{}, slices.Sorted(slices.Values(partitions))...)
-		fmt.Fprintf(r.out.Stderr, "%s",
-			render.AppendJSON(nil, assignmentJSON{Event: event, Topic: r.Topic, Partitions: sorted}))
+		fmt.Fprintf(out.Stderr, "%s",
+			render.AppendJSON(nil, assignmentJSON{Event: event, Topic: topic, Partitions: sorted}))
 	case len(partitions) == 0:
-		r.out.Note("%s no partitions of %s", event, r.Topic)
+		out.Note("%s no partitions of %s", event, topic)
 	default:
-		r.out.Note("%s %s %s", event, r.Topic, words.Ranges(partitions))
+		out.Note("%s %s %s", event, topic, words.Ranges(partitions))
 	}
 }

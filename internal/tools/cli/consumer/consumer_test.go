@@ -25,7 +25,9 @@ func TestFormat(t *testing.T) {
 			`","value":"G/8=","value_encoding":"base64",` +
 			`"headers":[{"key":"a","value":"1"},{"key":"b","value":null}]}` + "\n",
 	} {
-		if got := string(format.appendRecord(nil, record, 0)); got != want {
+		l := newLines(Options{Format: format}, nil)
+		l.addFetched(t.Context(), record, 0)
+		if got := string(l.text); got != want {
 			t.Errorf("%+v gives %q, want %q", format, got, want)
 		}
 	}

@@ -47,7 +47,7 @@ type ordering struct {
 
 // newOrdering follows the run's survey.
 func newOrdering(ctx context.Context, r *run) (*ordering, error) {
-	history, err := r.conn.History(ctx, r.Topic)
+	history, err := r.conn.History(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +64,7 @@ func newOrdering(ctx context.Context, r *run) (*ordering, error) {
 func (o *ordering) ask(ctx context.Context) (err error) {
 	clock.Sleep(ctx, askInterval-time.Since(o.askedAt))
 	o.askedAt = time.Now()
-	o.steps, err = o.history.Steps(ctx)
+	o.steps, err = o.history.Steps(ctx, o.Topic)
 	return err
 }
 

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -14,7 +13,6 @@ import (
 
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/tools/cli/client"
-	"github.com/partita-log/partita/internal/tools/cli/render"
 )
 
 // pollRecords bounds what is written at once, and so how long a rebalance waits for the output.
@@ -22,7 +20,7 @@ const pollRecords = 1000
 
 // print polls and prints, and returns why it stopped.
 func (r *run) print(ctx context.Context) error {
-	p := printer{run: r}
+	p := newPrinter(r)
 	poll := r.pollGroup
 	if r.ordering != nil {
 		poll = r.ordering.poll
@@ -33,7 +31,7 @@ func (r *run) print(ctx context.Context) error {
 		if err := cmp.Or(context.Cause(ctx), err); err != nil {
 			return err
 		}
-		if err := p.write(records); err != nil {
+		if err := p.write(ctx, records); err != nil {
 			return err
 		}
 		r.reader.AllowRebalance()
@@ -55,17 +53,18 @@ func (r *run) pollGroup(ctx context.Context) ([]*kgo.Record, []kgo.FetchError, e
 type printer struct {
 	*run
 	printed int64
-	text    []byte
+	*lines
 }
+
+func newPrinter(r *run) printer { return printer{run: r, lines: newLines(r.Options, r.out)} }
 
 func (p *printer) full() bool { return p.Max > 0 && p.printed == p.Max }
 
 // write prints the records that belong to the run, and only then lets them be committed.
-func (p *printer) write(records []*kgo.Record) error {
+func (p *printer) write(ctx context.Context, records []*kgo.Record) error {
 	if len(records) == 0 {
 		return nil
 	}
-	p.text = p.text[:0]
 	last := map[int32]*kgo.Record{} // the last printed of each partition
 	next := map[int32]kafka.Offset{}
 	for _, record := range records {
@@ -78,7 +77,7 @@ func (p *printer) write(records []*kgo.Record) error {
 		}
 		last[record.Partition] = record
 		if !record.Attrs.IsControl() {
-			p.text = p.Format.appendRecord(p.text, record, 0)
+			p.addFetched(ctx, record, 0)
 			p.printed++
 		}
 	}
@@ -97,14 +96,6 @@ func (p *printer) write(records []*kgo.Record) error {
 		return errFinished
 	}
 	return nil
-}
-
-func (p *printer) flush() error {
-	_, err := p.out.Stdout.Write(p.text)
-	if errors.Is(err, syscall.EPIPE) {
-		return errFinished
-	}
-	return render.WriteFailure(err)
 }
 
 // rejoinable are the ways of losing a place in a group that joining again mends.

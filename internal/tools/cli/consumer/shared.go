@@ -41,7 +41,7 @@ func (r *run) share(running context.Context, stop context.CancelCauseFunc) error
 		defer close(beating)
 		stop(member.Heartbeat(running, r.onShareAssigned))
 	}()
-	p := sharePrinter{printer: printer{run: r}, member: member}
+	p := sharePrinter{printer: newPrinter(r), member: member}
 	stop(p.print(running))
 	<-beating
 	if render.ExitStatusOf(outcome(running)) != render.ExitUnreachable {
@@ -97,13 +97,12 @@ func (p *sharePrinter) print(ctx context.Context) error {
 
 // deliver accepts a lease's records once all their lines are written, and otherwise releases them.
 func (p *sharePrinter) deliver(ctx context.Context, lease *share.Lease) error {
-	p.text = p.text[:0]
 	lines := 0
 	for _, delivery := range lease.Deliveries {
 		if p.full() { // before Kafka 4.2 a leader hands out whole batches
 			break
 		}
-		p.text = p.Format.appendRecord(p.text, delivery.Record, delivery.Count)
+		p.addFetched(ctx, delivery.Record, delivery.Count)
 		p.printed++
 		lines++
 	}

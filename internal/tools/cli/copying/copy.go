@@ -99,7 +99,7 @@ func (a *attempt) run(ctx context.Context) (err error) {
 	defer preparing()
 
 	bounded, cancel := a.Conn.Bound(ctx)
-	a.history, err = a.Conn.History(bounded, a.Source)
+	a.history, err = a.Conn.History(bounded)
 	cancel()
 	if err != nil {
 		return err

@@ -40,7 +40,7 @@ func (a *attempt) inspect(ctx context.Context) (l layout, err error) {
 	if _, err := a.findState(ctx); err != nil || a.state != nil {
 		return l, err
 	}
-	steps, err := a.history.Steps(ctx)
+	steps, err := a.history.Steps(ctx, a.Source)
 	if err != nil {
 		return l, err
 	}

@@ -187,7 +187,7 @@ func (r *reader) nextRound(ctx context.Context) (next *round, awaited wait, err 
 }
 
 func (r *reader) learnSteps(ctx context.Context) (err error) {
-	r.steps, err = r.history.Steps(ctx)
+	r.steps, err = r.history.Steps(ctx, r.source.name)
 	r.placer.known = orderedCounts(r.steps, r.source.count())
 	return err
 }

@@ -22,7 +22,7 @@ func (r *rig) prepared(j *Job, use func(*reader)) {
 	r.Helper()
 	ctx, records := r.Context(), r.client()
 	a := &attempt{
-		Job: j, interrupt: ctx, result: &Result{}, total: &tally{}, history: testutil.Get(r.conn.History(ctx, "old")),
+		Job: j, interrupt: ctx, result: &Result{}, total: &tally{}, history: testutil.Get(r.conn.History(ctx)),
 		source: &topic{conn: r.conn, client: records, name: "old"},
 		target: &topic{conn: r.conn, client: records, name: "new"},
 	}
