@@ -46,6 +46,16 @@ type Group struct {
 	Withheld map[string][]int32
 	// Grown lists the topics whose new partitions Partita hands to this group by itself.
 	Grown []string
+	// Subtopologies are those of a streams group, if the coordinator told them.
+	Subtopologies []Subtopology
+}
+
+// Subtopology names the topics of a part of a Streams application, whose task n has partition n of each.
+type Subtopology struct {
+	Sources, Changelogs []string
+	Sinks               []string // the repartition topics that it writes
+	// Repartitions are those that it reads, each with the count that the group has for it, or 0.
+	Repartitions map[string]int
 }
 
 // Member is a consumer in a group.

@@ -22,7 +22,7 @@ func (c *collector) groups(ctx context.Context) error {
 		s.Groups = c.chooseGroups(s.Groups)
 	}
 	wanted := slices.DeleteFunc(slices.Clone(s.Groups), func(g *Group) bool {
-		return g.State == "Empty" && !c.describeAll
+		return g.State == "Empty" && !c.describeAll && g.Type != StreamsGroup // whose topology outlasts its members
 	})
 	for _, g := range wanted {
 		g.MembersUnknown = true // until a description comes

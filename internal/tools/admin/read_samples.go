@@ -116,7 +116,9 @@ func (s *sampler) read(ctx context.Context, t *Topic, p *Partition) *Sample {
 				records, after = records[:wanted], kafka.Offset(records[wanted].Offset)
 			}
 			for _, record := range records {
-				sample.Add(record.Key, record.Value == nil)
+				if key := sample.Add(record.Key, record.Value == nil); key != nil {
+					key.Offset = kafka.Offset(record.Offset)
+				}
 			}
 			next = after
 			wanted -= len(records)

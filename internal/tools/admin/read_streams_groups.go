@@ -33,6 +33,7 @@ func (s *Snapshot) noteStreamsGroup(g *Group, described kmsg.StreamsGroupDescrib
 	g.State = described.State
 	g.Assignor = text(described.AssignorName)
 	g.MembersUnknown = false
+	g.Subtopologies = subtopologiesOf(described.Topology)
 	g.Consumer = len(inputs) > 0 // a coordinator may keep back the topology of a group that is NotReady
 	for _, m := range described.Members {
 		member := Member{
@@ -65,6 +66,23 @@ func inputsOf(topology *kmsg.StreamsGroupDescribeResponseGroupTopology) map[stri
 		inputs[sub.SubtopologyID] = topics
 	}
 	return inputs
+}
+
+func subtopologiesOf(topology *kmsg.StreamsGroupDescribeResponseGroupTopology) (all []Subtopology) {
+	if topology == nil {
+		return nil
+	}
+	for _, sub := range topology.Subtopologies {
+		s := Subtopology{Sources: sub.SourceTopics, Sinks: sub.RepartitionSinkTopics, Repartitions: map[string]int{}}
+		for _, t := range sub.StateChangelogTopics {
+			s.Changelogs = append(s.Changelogs, t.Topic)
+		}
+		for _, t := range sub.RepartitionSourceTopics {
+			s.Repartitions[t.Topic] = int(t.NumPartitions)
+		}
+		all = append(all, s)
+	}
+	return all
 }
 
 func taskSet(ids []kmsg.TaskIDs) TaskSet {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/kafka/partitioner"
 )
 
@@ -30,15 +31,16 @@ type SampledKey struct {
 	text    string
 	Sums    [8]uint32 // by partitioner.Hash, of which a partitioner.Set has room for 8
 	Records int
-	Deleted bool // its last record is a tombstone
+	Deleted bool         // its last record is a tombstone
+	Offset  kafka.Offset // of that record, in a snapshot
 }
 
-// Add counts a record. Records come in the order of their offsets.
-func (s *Sample) Add(key []byte, tombstone bool) {
+// Add counts a record, and returns its key's entry, or nil. Records come in the order of their offsets.
+func (s *Sample) Add(key []byte, tombstone bool) *SampledKey {
 	s.Records++
 	if len(key) == 0 {
 		s.Keyless++
-		return
+		return nil
 	}
 	sum := sha256.Sum256(key)
 	id := Digest(binary.BigEndian.Uint64(sum[:]))
@@ -58,6 +60,7 @@ func (s *Sample) Add(key []byte, tombstone bool) {
 	}
 	seen.Records++
 	seen.Deleted = tombstone
+	return seen
 }
 
 // String shows the key if it was kept, and otherwise its digest.

@@ -96,7 +96,11 @@ func (j *doctorJob) run(ctx context.Context, c *cluster, conn *client.Conn) erro
 		return damage, conn.Explain("list the damaged replicas", err)
 	}
 	j.config.Address, j.config.SecurityFlags = strings.Join(conn.Settings.Brokers, ","), securityArguments(c.command)
+	if list, _ := c.option("brokers"); client.NamesTLS(list) { // the address has lost its scheme
+		j.config.SecurityFlags = append(j.config.SecurityFlags, "--tls")
+	}
 	j.config.ConfigFile, _ = c.option("command-config")
+	j.config.Librdkafka = conn.Settings.Dialect == client.Librdkafka
 
 	snapshot, err := j.collect(ctx, c.out, conn)
 	if err != nil {

@@ -37,7 +37,7 @@ func addDoctorFlags(command *cobra.Command) *doctorFlags {
 	flags.DurationVar(&f.watch, "watch", 0,
 		"look three times over this long, to see groups stall; 5m is enough for every rule")
 	flags.StringVar(&f.plan, "plan", "", "compare the cluster with a `FILE` for partita plan")
-	flags.StringArrayVar(&f.joins, "join", nil, "declare `TOPIC,TOPIC` as joined by key; repeatable")
+	flags.StringArrayVar(&f.joins, "join", nil, "declare `TOPIC,TOPIC` as joined by key; repeatable, and implies --sample")
 	flags.StringVar(&f.profile, "profile", "production", "the `KIND` of cluster: production, dev or managed")
 	flags.Int32Var(&f.maxReplicas, "max-replicas", 0, "your provider's limit of `N` replicas on a broker")
 	flags.Int32Var(&f.maxSegments, "max-segments", 0, "the `N` segments that a broker's file and map limits allow")
@@ -83,7 +83,7 @@ func (f *doctorFlags) job(command *cobra.Command) (*doctorJob, error) {
 			return nil, err
 		}
 	}
-	if f.sample || f.showKeys || given("sample-bytes") {
+	if f.sample || f.showKeys || len(f.joins) > 0 || given("sample-bytes") {
 		budget, err := units.DecimalPoint.Size(f.sampleBytes)
 		if err != nil {
 			return nil, render.Invalid("--sample-bytes %q %w", f.sampleBytes, err)

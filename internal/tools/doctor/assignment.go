@@ -85,7 +85,9 @@ func checkIdleMembers(a *audit) {
 			f.Summary += ", while the others are over 5 minutes behind"
 			f.Consequence = "A partition has one reader in a group, so more members cannot help it catch up."
 			f.Fix = a.resize(multiple(len(t.Active()), len(t.Active())+idle), t)
-			f.Fix.Advice += " New partitions take none of the backlog."
+			if f.Fix.Risk == Irreversible { // and so no copy, which spreads it
+				f.Fix.Advice += " New partitions take none of the backlog."
+			}
 			if hot := a.skew(t).hottest; hot != nil && readings[late].late(hot) && len(readings[late].lateOnes()) == 1 {
 				f.causes = append(f.causes, cause{HotPartition, about(t)})
 			}
@@ -132,8 +134,8 @@ func checkRangeAssignor(a *audit) {
 			Measure:     measure(most, 2, "partitions of a lagging member"),
 			Consequence: "It deals out each topic from the first member on, so the last members never get work.",
 			Fix: Fix{
-				Advice: "Set partition.assignment.strategy to the cooperative sticky assignor, " +
-					"or group.remote.assignor to uniform. " +
+				Advice: "Put the cooperative sticky assignor first in partition.assignment.strategy, and keep range " +
+					"after it until every member has restarted. Or set group.remote.assignor to uniform. " +
 					"If the group joins these topics it needs range: declare that with --join.",
 			},
 		})
@@ -156,11 +158,7 @@ func checkUnowned(a *audit) {
 				Measure: measure(len(unowned), 0, "partitions without a reader"),
 				Consequence: "Records there wait. After partitions are added this can last 5 minutes, " +
 					"and then auto.offset.reset=latest skips them.",
-				Fix: Fix{
-					Advice: "Restart one member to force a rebalance. " +
-						"If that does not help, check the group's assignor.",
-					Commands: []string{a.partita("group describe", g.Name)},
-				},
+				Fix: a.unownedFix(r, unowned),
 			}
 			if g.Shares() {
 				f.Consequence = "Records there wait. The broker assigns a partition once it has stored the group's " +

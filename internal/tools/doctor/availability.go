@@ -134,7 +134,8 @@ func (a *audit) reportFailedStorage(b *admin.Broker, d *damage) {
 		Measure:     measure(max(len(paths), 1), 0, "failed log directories"),
 		Consequence: "The replicas there serve nothing and copy nothing.",
 		Fix: Fix{
-			Advice: "The broker's log names the fault. Repair or replace the disk, and restart the broker.",
+			Advice: "The broker's log names the fault. Repair the disk, and restart the broker. Replace it only " +
+				"if all its partitions have a leader elsewhere: for the others it may hold the only copy.",
 		},
 	})
 }

@@ -167,10 +167,7 @@ func checkSegments(a *audit) {
 			Summary:     "A new segment starts as often as every " + span(shortest) + ".",
 			Measure:     measure(shortest.Seconds(), minRollTime.Seconds(), "seconds a segment"),
 			Consequence: "Small files pile up until retention removes them.",
-			Fix: Fix{
-				Advice:   "Go back to the brokers' segment.ms and segment.bytes, or raise them.",
-				Commands: a.configure(hasty, "--delete", "segment.ms", "--delete", "segment.bytes"),
-			},
+			Fix:         a.segmentFix(hasty),
 		})
 	}
 	if a.Software == admin.Partita && a.config.MaxSegments == 0 {

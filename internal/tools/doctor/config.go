@@ -19,6 +19,8 @@ type Config struct {
 	Ignore []Ignore
 	// Address and ConfigFile are how the commands of a fix reach the cluster.
 	Address, ConfigFile string
+	// Librdkafka is set if that file is one of librdkafka's, which Kafka's tools cannot read.
+	Librdkafka bool
 	// SecurityFlags are further flags for those that are our own commands. They hold no secret.
 	SecurityFlags []string
 	// FixDir is the folder in which those commands find their files.
@@ -43,6 +45,7 @@ type PlannedTopic struct {
 	PeakRecords, PeakBytes float64
 	Ordered                bool // the order of each key's records matters
 	CustomPartitioner      bool
+	SettingFlags           []string // for topic create
 }
 
 // Expect makes the audit compare the cluster with a plan, and adds the plan's joins.
@@ -54,6 +57,7 @@ func (c *Config) Expect(planned plan.Plan) {
 			Name: t.Name, Partitions: t.Partitions, Replicas: t.Replicas, PeakRecords: orZero(t.PeakRecordsPerSecond),
 			PeakBytes: orZero(t.PeakBytesPerSecond),
 			Ordered:   t.OrderRequired, CustomPartitioner: orZero(t.Partitioner) == "custom",
+			SettingFlags: t.SettingFlags,
 		})
 		if t.Join != nil {
 			joins[*t.Join] = append(joins[*t.Join], t.Name)

@@ -41,11 +41,12 @@ func checkUnused(a *audit) {
 		crowded) > 0 {
 		severity = Warning
 	}
-	report := func(topics []*admin.Topic, summary, advice string, commands ...string) {
+	report := func(topics []*admin.Topic, summary string, fix Fix) {
 		partitions := 0
 		for _, t := range topics {
 			partitions += len(t.Active())
 		}
+		fix.Advice += " Readers that use assign() do not show here, so ask the owners."
 		if partitions > 0 {
 			a.report(Finding{
 				Severity: severity, Subject: about(topics...), Confidence: Likely,
@@ -54,17 +55,13 @@ func checkUnused(a *audit) {
 				Consequence: fmt.Sprintf(
 					"They count towards the %s replicas that a broker should hold, and clients buffer for each.",
 					words.Number(limit)),
-				Fix: Fix{
-					Risk: Irreversible, Commands: commands,
-					Advice: advice + " Readers that use assign() do not show here, so ask the owners.",
-				},
+				Fix: fix,
 			})
 		}
 	}
-	narrow := a.narrow(wide)
-	report(wide, "%s, for under 100,000 records a day and few consumers in each topic.",
-		narrow.Advice, narrow.Commands...)
-	report(idle, "%s, with no write for 7 days and no group.", "Retire what nobody needs.")
+	report(wide, "%s, for under 100,000 records a day and few consumers in each topic.", a.narrow(wide))
+	report(idle, "%s, with no write for 7 days and no group.",
+		Fix{Risk: Irreversible, Advice: "Retire what nobody needs."})
 }
 
 // mostMembers is the size of the topic's largest group that needs a partition for each member.

@@ -11,10 +11,11 @@ import (
 
 // Diagnose runs every rule. The same snapshot and policy always give the same report.
 func Diagnose(s *admin.Snapshot, config Config) *Report {
-	a := &audit{Snapshot: s, config: config, fileNames: map[RuleID]int{}}
+	a := &audit{Snapshot: s, config: config, fileNames: map[RuleID]int{}, claimed: map[*admin.Partition]bool{}}
 	a.down = a.findDown()
 	a.indexReadings()
 	a.indexKeys()
+	a.indexApps()
 	report := &Report{Taken: s.Taken, Cluster: a.cluster(), Keys: a.keyReports()}
 	numbers := map[RuleID]int{}
 	for _, rule := range Rules() {
@@ -37,11 +38,13 @@ type audit struct {
 	readings map[*admin.Group][]*reading
 	readers  map[*admin.Topic][]*reading
 	keys     map[*admin.Topic]*topicKeys
+	apps     []*app
 
 	rule      RuleID // the one that is running
 	progress  progress
 	findings  []Finding
 	fileNames map[RuleID]int
+	claimed   map[*admin.Partition]bool // by a reassignment
 }
 
 func (a *audit) cluster() Cluster {
@@ -63,6 +66,7 @@ func (a *audit) cluster() Cluster {
 // report adds a finding of the running rule.
 func (a *audit) report(f Finding) {
 	f.Rule, f.Confidence, f.Fix.Risk = a.rule, cmp.Or(f.Confidence, Certain), cmp.Or(f.Fix.Risk, Safe)
+	f.Fix.Advice += a.toolsNote(f.Fix)
 	f.Subject.Brokers, f.Subject.Topics, f.Related = filled(f.Subject.Brokers), filled(f.Subject.Topics), []Related{}
 	f.Fix.Commands, f.Fix.Rollback, f.Fix.Files = filled(f.Fix.Commands), filled(f.Fix.Rollback), filled(f.Fix.Files)
 	f.Measure.Value, f.Measure.Threshold = math.Round(f.Measure.Value*100)/100, math.Round(f.Measure.Threshold*100)/100

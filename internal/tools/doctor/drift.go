@@ -23,6 +23,7 @@ func checkPlan(a *audit) {
 			if planned.Replicas > 0 {
 				flags = append(flags, "--replicas", strconv.Itoa(planned.Replicas))
 			}
+			flags = append(flags, planned.SettingFlags...)
 			missing = append(missing, planned.Name)
 			commands = append(commands, a.partita("topic create", planned.Name, flags...))
 		default:
@@ -38,7 +39,7 @@ func checkPlan(a *audit) {
 			Measure:     measure(len(missing), 0, "missing topics"),
 			Consequence: "The first producer fails, or creates it with the brokers' default count.",
 			Fix: Fix{
-				Advice:   "Create what is missing; `partita plan` prints these commands with the settings.",
+				Advice:   "Create what is missing, with the plan's settings.",
 				Commands: commands,
 			},
 		})

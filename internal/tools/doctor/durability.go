@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 
 	"github.com/partita-log/partita/internal/base/words"
 	"github.com/partita-log/partita/internal/kafka"
@@ -76,13 +75,7 @@ func checkMinISR(a *audit) {
 			continue
 		}
 		f.Measure = measure(s.minISR, better, "in-sync replicas required")
-		f.Fix = Fix{
-			Advice:   fmt.Sprintf("Set it to %d.", better),
-			Commands: a.configure(alike[s], "--set", "min.insync.replicas="+strconv.Itoa(better)),
-		}
-		if better == 1 {
-			f.Fix.Advice = "Raise the replica count to 3, or accept single copies and set it to 1."
-		}
+		f.Fix = a.minISRFix(alike[s], s.replicas, better)
 		a.report(f)
 	}
 }

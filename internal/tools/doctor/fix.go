@@ -16,13 +16,16 @@ import (
 // throttleBytes is the rate, in bytes a second, at which a proposed reassignment copies.
 const throttleBytes = 50_000_000
 
+// leaderElection is the one tool of Kafka's that, before 4.2, has another name for --command-config.
+const leaderElection = "kafka-leader-election"
+
 // command spells a command with the flags that reach this cluster.
-func (a *audit) command(addressFlag string, before []string, after ...string) string {
+func (a *audit) command(addressFlag, configFlag string, before []string, after ...string) string {
 	if a.config.Address != "" {
 		before = append(before, addressFlag, a.config.Address)
 	}
-	if a.config.ConfigFile != "" {
-		before = append(before, "--command-config", a.config.ConfigFile)
+	if a.config.ConfigFile != "" && configFlag != "" {
+		before = append(before, configFlag, a.config.ConfigFile)
 	}
 	return words.Shell(append(before, after...)...)
 }
@@ -38,13 +41,28 @@ func (a *audit) partita(subcommand, name string, flags ...string) string {
 func (a *audit) partitaOn(subcommand string, names []string, flags ...string) string {
 	args, flags := strings.Fields("partita "+subcommand), slices.Concat(flags, a.config.SecurityFlags)
 	if slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, "-") }) {
-		return a.command("-b", append(args, flags...), append([]string{"--"}, names...)...)
+		return a.command("-b", "--command-config", append(args, flags...), append([]string{"--"}, names...)...)
 	}
-	return a.command("-b", slices.Concat(args, names, flags))
+	return a.command("-b", "--command-config", slices.Concat(args, names, flags))
 }
 
 func (a *audit) kafkaTool(tool string, args ...string) string {
-	return a.command("--bootstrap-server", []string{tool + ".sh"}, args...)
+	configFlag := "--command-config"
+	if a.config.Librdkafka {
+		configFlag = ""
+	} else if tool == leaderElection {
+		configFlag = "--admin.config"
+	}
+	return a.command("--bootstrap-server", configFlag, []string{tool + ".sh"}, args...)
+}
+
+// toolsNote says what Kafka's tools lack if the audit logged in by flags, or by a file that is not Java's.
+func (a *audit) toolsNote(fix Fix) string {
+	isKafkas := func(command string) bool { return strings.HasPrefix(command, "kafka-") }
+	if !a.config.Librdkafka && len(a.config.SecurityFlags) == 0 || !slices.ContainsFunc(fix.Commands, isKafkas) {
+		return ""
+	}
+	return " Kafka's tools take security settings only from a Java client's properties file, so give them one."
 }
 
 // configure spells, for each topic, a change of its settings.
@@ -92,6 +110,9 @@ func (a *audit) reassign(advice string, moves []balance.Move, rebalanceFlags ...
 	if len(moves) == 0 {
 		return Fix{Risk: MovesData, Advice: advice + " That needs more brokers than are up."}
 	}
+	if wait := a.reasonToWait(moves); wait != "" {
+		return Fix{Risk: MovesData, Advice: advice + " " + wait + ", and then audit again for the command."}
+	}
 	copies, bytes := 0, int64(0)
 	for _, m := range moves {
 		copies += m.Copies()
@@ -125,7 +146,37 @@ func (a *audit) reassign(advice string, moves []balance.Move, rebalanceFlags ...
 	} else {
 		fix.Advice += ". Repeat --verify until it has cleared the throttle."
 	}
+	if slices.ContainsFunc(moves, a.pausesWrites) {
+		fix.Advice += " Writes with acks=all are refused until enough new replicas have caught up, " +
+			"unless min.insync.replicas is lowered meanwhile."
+	}
 	return fix
+}
+
+// pausesWrites reports whether a move lifts the cap that the replica count has put on min.insync.replicas.
+func (a *audit) pausesWrites(m balance.Move) bool {
+	settings := a.Topic(m.Topic).Settings
+	return settings != nil && settings.MinISR > len(m.Replicas) && len(m.Target) > len(m.Replicas)
+}
+
+// reasonToWait is empty if moves can be made now, and then claims their partitions. A file names all of a
+// partition's replicas, so a second one that was made from the same placement would undo the first.
+func (a *audit) reasonToWait(moves []balance.Move) string {
+	isClaimed := func(m balance.Move) bool { return a.claimed[a.Partition(m.Topic, m.Number)] }
+	switch {
+	case len(a.down) > 0:
+		return "First start or decommission " + Subject{Brokers: a.down}.String()
+	case a.Software == admin.Partita: // whose command makes its own plan
+		return ""
+	case a.Reassigning:
+		return "Let the running reassignment finish"
+	case slices.ContainsFunc(moves, isClaimed):
+		return "Another fix moves some of these partitions: apply that one"
+	}
+	for _, m := range moves {
+		a.claimed[a.Partition(m.Topic, m.Number)] = true
+	}
+	return ""
 }
 
 // reassignmentJSON writes the file that kafka-reassign-partitions reads.

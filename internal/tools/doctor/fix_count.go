@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/partita-log/partita/internal/base/words"
+	"github.com/partita-log/partita/internal/kafka/partitioner"
 	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/plan"
 )
@@ -14,85 +15,156 @@ import (
 // quietCount is enough for a topic with little traffic, and divides in several ways.
 const quietCount = 6
 
-// route is how a topic gets to another count.
-type route uint8
-
-const (
-	inOrder   route = iota // partita topic resize
-	unordered              // the same, where the topic has growth.order=off
-	byApp                  // the same, for all the topics of a stopped Streams application
-	byCopy                 // partita topic copy
-	byAlter                // Kafka's own tool
-)
-
-func (a *audit) routeOf(t *admin.Topic, to int) route {
-	from := len(t.Active())
-	switch {
-	case a.Software != admin.Partita && (to < from || t.Compacted()):
-		return byCopy
-	case a.Software != admin.Partita:
-		return byAlter
-	case t.Settings != nil && t.Settings.OrderOff && to > from:
-		return unordered
-	case !plan.Reaches(len(t.Partitions), to):
-		return byCopy
-	case a.streamsReader(t) != nil:
-		return byApp
-	}
-	return inOrder
+// layout is where a fix wants the keys of some topics.
+type layout struct {
+	count int
+	// hashes are those that the topics must share. Without any, each keeps its own.
+	hashes partitioner.Set
+	// misplaced topics must be dealt afresh, even if they have the count.
+	misplaced []*admin.Topic
+	// broken means that a Streams application cannot run on the topics as they are, and so cannot drain them.
+	broken bool
 }
 
-func (a *audit) streamsReader(t *admin.Topic) *admin.Group {
-	if i := slices.IndexFunc(a.readers[t], func(r *reading) bool { return a.IsStreams(r.group) }); i >= 0 {
-		return a.readers[t][i].group
-	}
-	return nil
+func (l layout) changes(t *admin.Topic) bool {
+	return len(t.Active()) != l.count || slices.Contains(l.misplaced, t)
 }
 
-func (a *audit) resizeCommand(t *admin.Topic, to int) string {
-	count := strconv.Itoa(to)
-	switch a.routeOf(t, to) {
-	case unordered:
-		return a.partita("topic resize", t.Name, "--to", count, "--unordered")
-	case byApp:
-		return a.partita("topic resize", "", "--app", a.streamsReader(t).Name, "--to", count)
-	case byCopy:
-		flags := []string{"--partitions", count}
-		for _, r := range a.readers[t] {
-			if !r.group.Shares() { // a copy cannot move one
-				flags = append(flags, "--group", r.group.Name)
+// resize is the fix that takes topics to a count, with all that must have the same.
+func (a *audit) resize(to int, topics ...*admin.Topic) Fix {
+	return a.rearrange(layout{count: to}, topics...)
+}
+
+// rearrange changes topics in place only if that is safe for all of them, since a join is broken while some
+// have changed and its application still reads the others.
+func (a *audit) rearrange(l layout, topics ...*admin.Topic) Fix {
+	all, apps := a.tiedTo(topics)
+	if l.count >= len(topics[0].Active()) {
+		counts, _ := countsOf(all)
+		l.count = max(l.count, slices.Max(counts))
+	}
+	changing := keep(all, l.changes)
+	if i := slices.IndexFunc(changing, isManaged); i >= 0 {
+		return Fix{Risk: Irreversible, Advice: "The count of " + changing[i].Name +
+			" belongs to the broker or framework that made it; do not change it by hand."}
+	}
+	needsCopy := func(t *admin.Topic) bool { return !a.resizesInPlace(t, l) }
+	var fix Fix
+	switch custom := keep(keep(changing, needsCopy), a.hasOwnPartitioner); {
+	case len(custom) > 0:
+		return Fix{Risk: MovesData, Advice: fmt.Sprintf("The keys of %s follow no known hash, so no command can "+
+			"place them. Have its own producers write its records again, to a new topic of %s.",
+			listed("topic", names(custom)), words.Count(l.count, "partition"))}
+	case len(apps) > 0:
+		fix = a.moveApps(apps, all, l)
+	case slices.ContainsFunc(changing, needsCopy):
+		fix = a.copyAll(changing, l)
+	default:
+		fix = a.resizeInPlace(changing, l.count)
+	}
+	if others := keep(changing, func(t *admin.Topic) bool { return !slices.Contains(topics, t) }); len(others) > 0 {
+		fix.Advice += fmt.Sprintf(" This includes %s, since a join needs equal counts.", listed("topic", names(others)))
+	}
+	return fix
+}
+
+// tiedTo adds to some topics all that are joined with them, or may be, and returns the applications whose state
+// depends on their counts.
+func (a *audit) tiedTo(topics []*admin.Topic) (all []*admin.Topic, apps []*app) {
+	all = slices.Clone(topics)
+	for i := 0; i < len(all); i++ {
+		more := slices.Concat(a.existing(a.config.partners(all[i].Name)), a.readAlongside(all[i]))
+		for _, one := range a.apps {
+			if slices.Contains(one.inputs, all[i]) && !slices.Contains(apps, one) {
+				apps, more = append(apps, one), append(more, one.inputs...)
 			}
 		}
-		return a.partitaOn("topic copy", []string{t.Name, plan.CopyName(t.Name, to)}, flags...)
-	case byAlter:
-		return a.kafkaTool("kafka-topics", "--alter", "--topic="+t.Name, "--partitions", count)
-	default:
-		return a.partita("topic resize", t.Name, "--to", count)
-	}
-}
-
-// resize is the fix that takes topics to a count. It starts with what that costs.
-func (a *audit) resize(to int, topics ...*admin.Topic) Fix {
-	fix := Fix{Risk: Irreversible}
-	if i := slices.IndexFunc(topics, isManaged); i >= 0 {
-		fix.Advice = "The count of " + topics[i].Name +
-			" belongs to the broker or framework that made it; do not change it by hand."
-		return fix
-	}
-	var sentences, ordered []string
-	for _, t := range topics {
-		sentences = append(sentences, a.resizeCost(t, to))
-		if a.routeOf(t, to) == inOrder {
-			ordered = append(ordered, t.Name)
-		} else if command := a.resizeCommand(t, to); !slices.Contains(fix.Commands, command) {
-			fix.Commands = append(fix.Commands, command)
+		for _, t := range more {
+			if !slices.Contains(all, t) {
+				all = append(all, t)
+			}
 		}
 	}
-	if len(ordered) > 0 { // last and together, because the command waits for the groups
-		fix.Commands = append(fix.Commands, a.partitaOn("topic resize", ordered, "--to", strconv.Itoa(to)))
+	return all, apps
+}
+
+// readAlongside returns the topics of the same count whose partitions a group deals out together with this one's,
+// as it must to join them.
+func (a *audit) readAlongside(t *admin.Topic) (others []*admin.Topic) {
+	for _, r := range a.readers[t] {
+		if g := r.group; (g.Assignor == "range" || g.Streams) && len(r.members) > 0 && !a.keyless(t) {
+			others = append(others, keep(a.TopicsOf(g), func(other *admin.Topic) bool {
+				return other != t && len(other.Active()) == len(t.Active()) && !a.keyless(other) && !isManaged(other) &&
+					slices.ContainsFunc(r.members, func(m admin.Member) bool { return m.Reads(other.Name) })
+			})...)
+		}
+	}
+	return others
+}
+
+// keyless is false unless the topic was seen to be empty, or its sample has no key.
+func (a *audit) keyless(t *admin.Topic) bool {
+	if k := a.keys[t]; k != nil {
+		return k.distinct == 0
+	}
+	return !slices.ContainsFunc(t.Partitions, func(p *admin.Partition) bool {
+		return p.Log == nil || p.Log.End > p.Log.Start
+	})
+}
+
+func (a *audit) hasOwnPartitioner(t *admin.Topic) bool {
+	k := a.keys[t]
+	return a.config.planned(t.Name).CustomPartitioner || k != nil && k.distinct > 0 && k.candidates() == 0
+}
+
+// resizesInPlace reports whether the topic can change its count with no key reordered or left behind.
+func (a *audit) resizesInPlace(t *admin.Topic, l layout) bool {
+	from := len(t.Active())
+	switch {
+	case t.Settings == nil || slices.Contains(l.misplaced, t):
+		return false
+	case a.Software != admin.Partita || t.Settings.OrderOff && l.count > from:
+		return l.count > from && a.keyless(t) && !t.Compacted()
+	case !plan.Reaches(len(t.Partitions), l.count):
+		return false
+	case a.keyless(t):
+		return true
+	case a.hasOwnPartitioner(t):
+		return from%l.count == 0 && !t.Compacted()
+	case t.Compacted() && len(a.stranded(t)) > 0:
+		return false
+	case len(a.config.partners(t.Name)) > 0:
+		// Only a table's records move with their keys, and only a multiple is reached without retired partitions.
+		return t.Compacted() && l.count%from == 0
+	}
+	return true
+}
+
+func (a *audit) resizeInPlace(topics []*admin.Topic, to int) Fix {
+	fix := Fix{Risk: Irreversible}
+	var sentences []string
+	for _, t := range topics {
+		sentences = append(sentences, a.resizeCost(t, to))
 	}
 	fix.Advice = strings.Join(sentences, " ")
+	fix.Commands = []string{a.resizeCommand(topics, to)}
+	if a.Software != admin.Partita {
+		fix.Advice += " Stop the producers until each group reads the new partitions, " +
+			"or auto.offset.reset=latest skips their first records."
+	}
 	return fix
+}
+
+func (a *audit) resizeCommand(topics []*admin.Topic, to int) string {
+	withoutOrder := func(t *admin.Topic) bool { return t.Settings.OrderOff && to > len(t.Active()) }
+	command, flags := "topic resize", []string{"--to", strconv.Itoa(to)}
+	if a.Software != admin.Partita {
+		command = "topic grow"
+	}
+	if a.Software != admin.Partita || slices.ContainsFunc(topics, withoutOrder) {
+		flags = append(flags, "--unordered")
+	}
+	return a.partitaOn(command, names(topics), flags...)
 }
 
 func (a *audit) resizeCost(t *admin.Topic, to int) string {
@@ -101,50 +173,55 @@ func (a *audit) resizeCost(t *admin.Topic, to int) string {
 		verb = "Shrinking"
 	}
 	step := fmt.Sprintf("%s %s from %s to %s", verb, t.Name, words.Number(from), words.Count(to, "partition"))
-	how := a.routeOf(t, to)
-	if keys := a.keys[t]; keys != nil && keys.distinct == 0 && how != byCopy && how != byApp {
-		return step + " moves no keys: the sample has none."
+	if a.keyless(t) {
+		return step + " moves no keys: none was seen."
 	}
-	step += " moves " + percent(plan.PreviewResize(from, to).KeysMoved) + " of its keys"
-	switch {
-	case how == inOrder:
-		step += "; Partita keeps their order for consumer groups"
-	case how == byApp:
-		step += ", so drain and stop its Streams application first, and delete that one's local state"
-	case how == byCopy && t.Compacted():
-		step += ", whose old values compaction would never remove in place, so copy it and move its clients"
-	case how == byCopy:
-		step += ", which only a copy keeps in order, so copy it and move its clients"
-	case t.Compacted():
-		step += ", whose old values compaction will then never remove"
-	case how == byAlter:
-		step += ", and their order is lost: if it matters, stop the producers and drain the topic first, " +
-			"or move to a copy with `" + words.CopyCommand(t.Name, to) + "`"
-	default:
-		step += ", and their order is lost: stop the producers and drain the topic first if it matters"
+	step += " moves " + percent(plan.PreviewResize(from, to).KeysMoved) + " of its keys; "
+	if t.Compacted() {
+		return step + "Partita takes each one's latest record along."
 	}
-	behind := slices.DeleteFunc(a.config.partners(t.Name), func(name string) bool {
-		partner := a.Topic(name)
-		return partner == nil || len(partner.Active()) != from
-	})
-	if len(behind) > 0 {
-		step += ". The joined " + listed("topic", behind) + " must be resized with it"
-	}
-	return step + "."
+	return step + "Partita keeps their order for consumer groups."
 }
 
 // narrow is the fix for topics that are far too wide. Each keeps twice as many partitions as a group has members.
 func (a *audit) narrow(topics []*admin.Topic) Fix {
-	fix := Fix{Advice: "Kafka cannot lower a count, so copy each to a narrower topic, and move its clients there."}
-	if a.Software == admin.Partita {
-		fix.Advice = "Shrink them: Partita keeps each key in order for consumer groups."
-	}
+	fix := Fix{Risk: MovesData}
+	var sentences, kept []string
 	for _, t := range topics {
-		to := plan.NarrowTo(len(t.Active()), max(quietCount, 2*a.mostMembers(t)))
-		if to == len(t.Active()) {
-			to /= 2
+		l := layout{count: plan.NarrowTo(len(t.Active()), max(quietCount, 2*a.mostMembers(t)))}
+		if l.count == len(t.Active()) {
+			l.count /= 2
 		}
-		fix.Commands = append(fix.Commands, a.resizeCommand(t, to))
+		all, apps := a.tiedTo([]*admin.Topic{t})
+		switch inPlace := a.resizesInPlace(t, l); {
+		case len(all) > 1 || len(apps) > 0 || !inPlace && a.hasOwnPartitioner(t):
+			kept = append(kept, t.Name)
+		case inPlace:
+			fix.Risk, fix.Commands = Irreversible, append(fix.Commands, a.resizeCommand(all, l.count))
+			sentences = append(sentences, "A resize keeps each key in order for consumer groups.")
+		default:
+			fix.Commands = append(fix.Commands, a.copyCommands(t, a.copyName(t, l.count), l)...)
+			sentences = append(sentences, copySteps)
+		}
 	}
+	if len(kept) > 0 {
+		sentences = append(sentences, "Keep the count of "+listed("topic", kept)+
+			": a join, an application's state or a partitioner may depend on it.")
+	}
+	fix.Advice = strings.Join(distinct(sentences), " ")
 	return fix
+}
+
+// existing returns the topics that have these names.
+func (a *audit) existing(names []string) (topics []*admin.Topic) {
+	for _, name := range names {
+		if t := a.Topic(name); t != nil {
+			topics = append(topics, t)
+		}
+	}
+	return topics
+}
+
+func keep[T any](items []T, test func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !test(item) })
 }

@@ -36,11 +36,14 @@ type layer struct {
 	keys   int
 }
 
-func (l layer) hash() (first partitioner.Hash) {
-	for h := range l.hashes.Hashes() {
+func (l layer) hash() partitioner.Hash { return first(l.hashes) }
+
+// first returns the most widely used of some hashes.
+func first(hashes partitioner.Set) (none partitioner.Hash) {
+	for h := range hashes.Hashes() {
 		return h
 	}
-	return first
+	return none
 }
 
 // identify explains where keys are, by peeling off the best-fitting hash and
@@ -69,11 +72,48 @@ func identify(keys []placement, count int) (layers []layer, unexplained int) {
 		layers = append(layers, found)
 	}
 	// At a count of one every hash agrees, so only what is left over can show it.
-	if first, _ := score(keys, partitioner.Murmur2, 1); len(layers) > 0 && len(keys) > 0 &&
-		ratio(first, len(keys)) >= enough {
-		return append(layers, layer{hashes: partitioner.All, count: 1, keys: first}), len(keys) - first
+	if lowest, _ := score(keys, partitioner.Murmur2, 1); len(layers) > 0 && len(keys) > 0 &&
+		ratio(lowest, len(keys)) >= enough {
+		return append(layers, layer{hashes: partitioner.All, count: 1, keys: lowest}), len(keys) - lowest
 	}
 	return layers, len(keys)
+}
+
+// fittingAll returns the hashes that put every key where it is, by one of some counts.
+func fittingAll(keys []placement, counts ...int) (hashes partitioner.Set) {
+	for h := range partitioner.All.Hashes() {
+		if !slices.ContainsFunc(keys, func(key placement) bool {
+			return !slices.ContainsFunc(counts, func(count int) bool { return key.fits(h, count) })
+		}) {
+			hashes |= partitioner.SetOf(h)
+		}
+	}
+	return hashes
+}
+
+// identifyRise explains keys that are too few for identify, or that lie where a single partition had them: by one
+// hash, the present count and one earlier. That must fit every key, which chance would do for one topic in a hundred.
+func identifyRise(keys []placement, count int) (found layer) {
+	most := math.Log(100 * float64(partitioner.All.Len()*count))
+	for n := count - 1; n > 0; n-- {
+		hashes := fittingAll(keys, count, n)
+		if hashes == 0 {
+			continue
+		}
+		evidence := 0.0
+		for _, key := range keys {
+			chance := 1 / float64(count)
+			if int(key.partition) < n {
+				chance = min(chance+1/float64(n), 1)
+			}
+			evidence -= math.Log(chance)
+		}
+		lowest, _ := score(keys, partitioner.Murmur2, 1)
+		if crowded := n == 1 && ratio(lowest, len(keys)) >= enough; evidence > most || crowded && found.keys == 0 {
+			found, most = layer{hashes: hashes, count: n, keys: len(keys)}, evidence
+		}
+	}
+	return found
 }
 
 // score counts the keys that a hash and count place where they are, and how many a wrong hash would.
@@ -128,6 +168,7 @@ type topicKeys struct {
 	writers          []layer     // one for each hash, the most keys first; their counts mean nothing
 	earlierCounts    []int
 	unexplained      int
+	fitting          partitioner.Set // the hashes that put every key where it is, even if chance could explain that
 }
 
 func (a *audit) indexKeys() {
@@ -159,11 +200,17 @@ func analyse(t *admin.Topic) *topicKeys {
 			k.distinct++
 		}
 	}
+	k.fitting = fittingAll(k.placements, len(t.Active()))
 	if len(t.Partitions) < 2 {
 		return k
 	}
 	var layers []layer
 	layers, k.unexplained = identify(k.placements, len(t.Partitions))
+	if k.fitting == 0 && 2*k.unexplained > len(k.placements) {
+		if rise := identifyRise(k.placements, len(t.Active())); rise.keys > 0 {
+			layers, k.unexplained = []layer{rise}, 0
+		}
+	}
 	for _, l := range layers {
 		if l.count != len(t.Active()) {
 			k.earlierCounts = distinct(append(k.earlierCounts, l.count))
@@ -192,4 +239,17 @@ func (k *topicKeys) hashes() partitioner.Set {
 		return 0
 	}
 	return k.writers[0].hashes
+}
+
+// candidates returns the hashes by which the topic's keys belong in a partition: those that fit all, or else most.
+func (k *topicKeys) candidates() partitioner.Set {
+	switch {
+	case k == nil || k.distinct == 0:
+		return 0
+	case k.fitting != 0:
+		return k.fitting
+	case len(k.writers) > 0 && 2*k.unexplained <= len(k.placements):
+		return k.writers[0].hashes
+	}
+	return 0
 }

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -8,7 +9,6 @@ import (
 	"github.com/partita-log/partita/internal/base/words"
 	"github.com/partita-log/partita/internal/kafka/partitioner"
 	"github.com/partita-log/partita/internal/tools/admin"
-	"github.com/partita-log/partita/internal/tools/narrate"
 )
 
 // TopicKeys is what a sample says about who wrote a topic.
@@ -101,13 +101,9 @@ func checkMixedHashes(a *audit) {
 			continue
 		}
 		var shares []string
-		advice := []string{"Give every producer the same hash; murmur2 is the usual choice"}
 		for _, w := range k.writers {
 			shares = append(shares,
 				fmt.Sprintf("%s by %s (%s)", percent(ratio(w.keys, len(k.placements))), w.hash(), w.hash().Clients()))
-			if how := adopt[w.hash()]; how != "" && !slices.Contains(advice, how) {
-				advice = append(advice, how)
-			}
 		}
 		f := Finding{
 			Severity: Warning, Subject: about(t), Confidence: Likely,
@@ -116,11 +112,7 @@ func checkMixedHashes(a *audit) {
 				strings.Replace(words.Some(shares, maxLayers), " by ", " were placed by ", 1)),
 			Measure:     measure(k.strays(), minStrayKeys, "keys that miss the main hash"),
 			Consequence: "A key that both write lands in two partitions, so its records are read out of order.",
-			Fix: Fix{
-				Risk: Irreversible,
-				Advice: strings.Join(advice, ". ") +
-					". The keys of the producers that change move once, and records already written stay.",
-			},
+			Fix:         a.unmix(t),
 		}
 		switch partners := a.config.partners(t.Name); {
 		case t.Compacted():
@@ -136,50 +128,34 @@ func checkMixedHashes(a *audit) {
 	}
 }
 
-func checkSplitKeys(a *audit) {
-	topics := slices.DeleteFunc(a.sampledTopics(), func(t *admin.Topic) bool {
-		// While a resize moves keys, each has a value in two partitions, and the broker removes the old one.
-		moving := t.Resizing != nil && narrate.Carrying(*t.Resizing) != nil
-		return !t.Compacted() || moving || a.config.planned(t.Name).CustomPartitioner
-	})
-	a.applies(len(topics) > 0, "no compacted topic with hashed keys was sampled")
+// unmix is the fix for producers that disagree. They all take the hash of the topic's partners, or else murmur2.
+func (a *audit) unmix(t *admin.Topic) Fix {
+	partners := a.existing(a.config.partners(t.Name))
+	_, apps := a.tiedTo([]*admin.Topic{t})
+	l := layout{count: len(t.Active()), hashes: a.joinHashes(partners), misplaced: []*admin.Topic{t}, broken: true}
+	l.hashes = partitioner.SetOf(first(cmp.Or(l.hashes, partitioner.All)))
+	advice := a.howToAdopt(first(l.hashes), t)
+	if !t.Compacted() && len(partners)+len(apps) == 0 {
+		return Fix{Risk: Irreversible, Advice: advice + " That moves the keys of the producers that change, " +
+			"so stop them until every group has read their records."}
+	}
+	fix := a.rearrange(l, t)
+	fix.Advice = advice + " That alone leaves their older records behind. " + fix.Advice +
+		" Where two producers wrote a key, the later timestamp wins."
+	return fix
+}
+
+// howToAdopt says how the producers of some topics come to use a hash.
+func (a *audit) howToAdopt(h partitioner.Hash, topics ...*admin.Topic) string {
+	advice := []string{fmt.Sprintf("Give every producer the hash %s (%s)", h, h.Clients())}
 	for _, t := range topics {
-		a.judged()
-		k := a.keys[t]
-		live := slices.DeleteFunc(slices.Clone(k.placements), func(p placement) bool { return p.Deleted })
-		split, example := 0, ""
-		for i := 1; i < len(live); i++ {
-			if live[i].Digest == live[i-1].Digest && (i < 2 || live[i].Digest != live[i-2].Digest) {
-				split++
-				if split == 1 {
-					example = fmt.Sprintf("%s in %d and %d", live[i].SampledKey, live[i-1].partition, live[i].partition)
-				}
+		for _, w := range a.keys[t].writers {
+			if how := adopt[w.hash()]; h == partitioner.Murmur2 && how != "" && !slices.Contains(advice, how) {
+				advice = append(advice, how)
 			}
 		}
-		if split == 0 {
-			continue
-		}
-		f := Finding{
-			Severity: Warning, Subject: about(t), Confidence: Likely,
-			Summary: fmt.Sprintf("%s %s a value in more than one partition, such as %s.",
-				words.Count(split, "sampled key"), agree(split, "has", "have"), example),
-			Measure: measure(split, 0, "split keys"),
-			Consequence: "Compaction works within a partition, so the stale value stays, " +
-				"and a reader may end up with either.",
-			Fix: Fix{
-				Risk:   Irreversible,
-				Advice: "Write a tombstone for each such key to the partition that it no longer belongs in.",
-			},
-			causes: []cause{{MixedHashes, about(t)}},
-		}
-		if len(k.earlierCounts) > 0 {
-			f.Summary += fmt.Sprintf(" The topic once had %s.", words.Count(k.earlierCounts[0], "partition"))
-		}
-		if k.whole {
-			f.Confidence = Certain
-		}
-		a.report(f)
 	}
+	return strings.Join(advice, ". ") + "."
 }
 
 func checkKeyless(a *audit) {

@@ -183,31 +183,20 @@ func (a *audit) reportRetention(r *reading) {
 		f.Summary = fmt.Sprintf("%s of %s %s deleted before the group read them.",
 			words.Count(lostRecords, "record"), numbered(lost), agree(lostRecords, "was", "were"))
 		f.Consequence = "The group will never see them, and with auto.offset.reset=latest it skips the rest too."
-		f.Fix.Advice = "Find out why it does not commit. Replay the records from their source, " +
-			"and keep records for longer."
-		f.Fix.Commands = []string{a.partita("group describe", group)}
 		if r.group.Shares() {
 			f.Consequence = "The group will never see them."
-			f.Fix.Advice = "Replay the records from their source, and keep records for longer."
 		}
 	case len(expiring) > 0:
 		f.Severity, f.Measure = Warning, measure(len(expiring), 0, "partitions past 80 percent of retention")
 		f.Summary = fmt.Sprintf("Unread records in %s are over %s old, and retention is %s.",
 			numbered(expiring), span(settings.Expiring()), span(settings.Retention))
 		f.Consequence = "They will be deleted unread unless the group gets to them first."
-		f.Fix.Advice = "Double the retention while the group catches up, if the disks have room."
-		f.Fix.Commands = a.configure([]*admin.Topic{r.topic}, "--set",
-			fmt.Sprint("retention.ms=", 2*settings.Retention.Milliseconds()))
 	default:
 		return
 	}
+	f.Fix = a.retentionFix(r, lost)
 	if !r.active() {
-		end := "let the commits expire if the group"
-		if r.group.Shares() { // which never expires
-			end = "delete the group if it"
-		}
 		f.Severity = Info
-		f.Fix = Fix{Advice: "No member reads this topic. Start one, or " + end + " is abandoned."}
 	}
 	a.report(f)
 }
@@ -223,7 +212,6 @@ func checkTransactions(a *audit) {
 	for t := range a.topics() {
 		a.judged()
 		var blocked []int32
-		var commands []string
 		var oldest time.Duration
 		var hidden kafka.Offset
 		for _, p := range t.Partitions {
@@ -235,8 +223,6 @@ func checkTransactions(a *audit) {
 				blocked = append(blocked, p.Number)
 				oldest = max(oldest, age)
 				hidden = hidden + p.Log.End - p.Log.Stable
-				commands = append(commands, a.kafkaTool("kafka-transactions", "abort", "--topic="+t.Name,
-					"--partition", fmt.Sprint(p.Number), "--start-offset", fmt.Sprint(producer.OpenSince)))
 			}
 		}
 		if len(blocked) == 0 {
@@ -250,11 +236,7 @@ func checkTransactions(a *audit) {
 			Consequence: fmt.Sprintf(
 				"read_committed consumers cannot pass it, which hides %s, and compaction stops there.",
 				words.Count(hidden, "record")),
-			Fix: Fix{
-				Risk: Irreversible, Commands: commands,
-				Advice: "Confirm it with kafka-transactions.sh find-hanging, " +
-					"since a producer may stamp records with old times. Aborting discards its records.",
-			},
+			Fix: a.hangingFix(t, t.Partitions[blocked[0]]),
 		})
 	}
 }

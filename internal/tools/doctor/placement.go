@@ -158,10 +158,8 @@ func checkPreferredLeaders(a *audit) {
 		Measure:     measure(100*worst, 100*maxDisplacedShare, "percent of its preferred partitions"),
 		Consequence: "The others carry that traffic. This is normal for five minutes after a restart.",
 		Fix: Fix{
-			Advice: "Elect the preferred leaders, and check that auto.leader.rebalance.enable is on.",
-			Commands: []string{
-				a.kafkaTool("kafka-leader-election", "--election-type", "preferred", "--all-topic-partitions"),
-			},
+			Advice:   "Elect the preferred leaders, and check that auto.leader.rebalance.enable is on.",
+			Commands: []string{a.electCommand()},
 		},
 	}
 	if a.outlasts(rebalanceInterval, func(look *admin.Snapshot) bool {

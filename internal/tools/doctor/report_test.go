@@ -34,7 +34,8 @@ func TestHealthyClusterHasNoFinding(t *testing.T) {
 func TestAnyClusterGetsOneReport(t *testing.T) {
 	var changes []func(*fixture)
 	for _, rule := range Rules() {
-		for _, c := range slices.Concat(clusterCases[rule.ID], groupCases[rule.ID], keyCases[rule.ID]) {
+		for _, c := range slices.Concat(clusterCases[rule.ID], groupCases[rule.ID], keyCases[rule.ID],
+			fixCases[rule.ID]) {
 			if rule.ID != ReplicaLimit { // those are large
 				changes = append(changes, c.change)
 			}

@@ -46,6 +46,7 @@ const (
 	StuckResize        RuleID = "stuck-resize"
 	OrderBreach        RuleID = "order-breach"
 	CountMisfit        RuleID = "count-misfit"
+	StreamsTopics      RuleID = "streams-topics"
 )
 
 // Rule is one check.
@@ -149,11 +150,11 @@ func Rules() []Rule {
 			Uses:  from{admin.TopicSettings}, check: checkMixedHashes,
 		},
 		{
-			ID: SplitKeys, Title: "A key is live in two partitions of a compacted topic",
+			ID: SplitKeys, Title: "Keys of a compacted topic are stranded in the wrong partition",
 			Needs: from{admin.Offsets, admin.Samples, admin.TopicSettings}, check: checkSplitKeys,
 		},
 		{
-			ID: JoinMismatch, Title: "Joined topics differ in count or hash", Uses: from{admin.Samples, admin.Members},
+			ID: JoinMismatch, Title: "Joined topics have a key in different partitions", Uses: from{admin.Samples, admin.Members},
 			check: checkJoins,
 		},
 		{
@@ -185,6 +186,11 @@ func Rules() []Rule {
 		{
 			ID: CountMisfit, Title: "A topic's load calls for another partition count", Needs: from{admin.Load},
 			check: checkLoad,
+		},
+		{
+			ID: StreamsTopics, Title: "Streams' internal topics do not fit its inputs",
+			Needs: from{admin.Members, admin.Commits}, Uses: from{admin.TopicSettings, admin.Offsets, admin.Samples},
+			check: checkStreamsTopics,
 		},
 	}
 	for i := range rules {

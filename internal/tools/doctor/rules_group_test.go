@@ -58,7 +58,7 @@ var groupCases = map[RuleID][]ruleCase{
 		},
 		{
 			"while the rest lag", func(f *fixture) { f.consume(13, f.orders); f.lag(1000) }, "warning idle-members",
-			"irreversible\nGrowing orders from 12 to 24 partitions moves 50% of its keys, and their order is lost",
+			"moves data\nCopy orders to 24 partitions: changing its count in place could reorder 50% of its keys",
 		},
 		{
 			"the same on Partita",
@@ -79,7 +79,7 @@ var groupCases = map[RuleID][]ruleCase{
 		{
 			"a declared join",
 			func(f *fixture) { twoTopics(f); f.lag(1000); f.Joins = [][]string{{"orders", "payments"}} },
-			"warning idle-members", "joined topic payments must be resized with it",
+			"warning idle-members", "topic copy payments payments-4",
 		},
 	},
 	UnownedPartitions: {
@@ -146,7 +146,7 @@ var groupCases = map[RuleID][]ruleCase{
 				f.lag(1000, 0, 1, 2, 3, 4, 5, 6)
 				f.watch(admin.Behind, 50, 40)
 			},
-			"warning too-few-partitions+idle-members+group-lag", "--alter --topic=orders --partitions 24",
+			"warning too-few-partitions+idle-members+group-lag", "copy orders orders-24 --partitions 24",
 		},
 		{
 			"half do",

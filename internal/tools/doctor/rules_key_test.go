@@ -146,11 +146,11 @@ var keyCases = map[RuleID][]ruleCase{
 	JoinMismatch: {
 		{
 			"counts", func(f *fixture) { join(f, 8, partitioner.Murmur2) }, "error join-mismatch",
-			"--topic=payments --partitions 12",
+			"copy payments payments-12 --partitions 12 --hash murmur2",
 		},
 		{
 			"counts on Partita", func(f *fixture) { f.Software = admin.Partita; join(f, 8, partitioner.Murmur2) },
-			"error join-mismatch", "partita topic resize orders payments --to 24 -b kafka:9092",
+			"error join-mismatch", "partita topic copy payments payments-12",
 		},
 		{"hashes", func(f *fixture) { join(f, 12, partitioner.CRC32) }, "error join-mismatch", "payments by crc32"},
 		{
@@ -199,7 +199,7 @@ var keyCases = map[RuleID][]ruleCase{
 	PlanDrift: {
 		{
 			"fewer partitions", func(f *fixture) { planned(f, PlannedTopic{Name: "orders", Partitions: 18}) },
-			"error plan-drift", "moves 67% of its keys",
+			"error plan-drift", "67% of its keys",
 		},
 		{
 			"fewer replicas", func(f *fixture) { f.topic("a", 3, 2); planned(f, PlannedTopic{Name: "a", Replicas: 3}) },

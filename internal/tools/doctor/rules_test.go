@@ -20,7 +20,7 @@ func TestRules(t *testing.T) {
 	maps.Copy(cases, groupCases)
 	maps.Copy(cases, keyCases)
 	for _, rule := range Rules() {
-		cases[rule.ID] = slices.Concat(cases[rule.ID], resizeCases[rule.ID], shareCases[rule.ID])
+		cases[rule.ID] = slices.Concat(cases[rule.ID], resizeCases[rule.ID], shareCases[rule.ID], fixCases[rule.ID])
 		t.Run(string(rule.ID), func(t *testing.T) {
 			fires := func(c ruleCase) bool { return strings.Contains(c.want, string(rule.ID)) }
 			if !slices.ContainsFunc(cases[rule.ID], fires) ||

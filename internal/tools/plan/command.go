@@ -52,10 +52,19 @@ func (target Target) copyCommand(t *sizing, count int) string {
 	return words.Command("topic copy", options, t.name, CopyName(t.name, count))
 }
 
-// CopyName suggests a name for the copy of a topic.
-func CopyName(topic string, count int) string {
+// A copy keeps its progress in a group that is named for its target, and one run moves only so many other groups.
+const (
+	CopyGroupPrefix = "partita-copy-"
+	MaxCopyGroups   = 32
+)
+
+// CopyName suggests a name for the copy of a topic, with its count and any further numbers that make it unique.
+func CopyName(topic string, numbers ...int) string {
 	const maxName = 249
-	suffix := fmt.Sprint("-", count)
+	var suffix string
+	for _, n := range numbers {
+		suffix = fmt.Sprint(suffix, "-", n)
+	}
 	return topic[:min(len(topic), maxName-len(suffix))] + suffix
 }
 

@@ -133,6 +133,8 @@ type Topic struct {
 	Resize *Resize `json:"resize"`
 	// Command creates, resizes or copies the topic. There is none for a topic that is kept or has a problem.
 	Command *string `json:"command"`
+	// SettingFlags give a new topic the settings of the input.
+	SettingFlags []string `json:"-"`
 	Remarks
 }
 

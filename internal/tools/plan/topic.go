@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"strings"
+
 	"github.com/partita-log/partita/internal/base/words"
 	"github.com/partita-log/partita/internal/tools/plan/units"
 )
@@ -41,6 +43,7 @@ func (p *planner) finish(t *sizing, set []*sizing) {
 	p.suggestShareGroup(t)
 	p.checkJoin(t, set)
 	p.chooseAction(t, set)
+	out.SettingFlags = strings.Fields(t.settings())
 	if len(out.Problems) == 0 {
 		out.Command = known(p.cluster.target.command(t))
 	}

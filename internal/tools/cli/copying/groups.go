@@ -14,11 +14,12 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/kafka/batch"
 	"github.com/partita-log/partita/internal/tools/cli/render"
+	"github.com/partita-log/partita/internal/tools/plan"
 )
 
 const (
 	// MaxGroups keeps their marks within the metadata of a commit.
-	MaxGroups = 32
+	MaxGroups = plan.MaxCopyGroups
 	mostMarks = 256
 	// commitNote tells a commit that a copy has made from one of the group's own.
 	commitNote = "partita topic copy"

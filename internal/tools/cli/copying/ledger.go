@@ -13,13 +13,14 @@ import (
 
 	"github.com/partita-log/partita/internal/tools/cli/client"
 	"github.com/partita-log/partita/internal/tools/cli/render"
+	"github.com/partita-log/partita/internal/tools/plan"
 )
 
 // commitEntries keeps one commit within the size of a batch of __consumer_offsets.
 const commitEntries = 500
 
 // ProgressGroup names the group in whose commits a copy keeps its checkpoint.
-func ProgressGroup(target string) string { return "partita-copy-" + target }
+func ProgressGroup(target string) string { return plan.CopyGroupPrefix + target }
 
 // ledger stores a checkpoint in the metadata of a group's commits, an entry for each partition.
 type ledger struct {

@@ -26,10 +26,8 @@ type reader struct {
 
 	origin offsets // where the first run began
 	// ends is how far the copy must get. With Follow it goes further.
-	ends offsets
-	// strays is nil, or ends the part of each partition that may have keys which have since moved.
-	// All of that goes first, strictly by time.
-	strays offsets
+	ends   offsets
+	strays *strays // nil once they have been dealt
 	// cuts are the places at which a round should end, the next first, so that a group can go on from there exactly.
 	cuts []offsets
 
@@ -121,7 +119,7 @@ func (r *reader) waitOf(plan keyorder.Plan, pieces []*piece) wait {
 		}
 	}
 	for _, p := range pieces {
-		if p.stable == p.from && p.from < r.strays.at(p.partition) {
+		if p.stable == p.from && r.strays != nil && p.from < r.strays.ends.at(p.partition) {
 			return forTransaction
 		}
 	}
@@ -209,7 +207,13 @@ func (r *reader) limits(plan keyorder.Plan, position offsets) offsets {
 		gates[partition] = plan.Limit(int32(partition))
 	}
 	if r.strays != nil {
-		if limits := gates.least(r.strays); !limits.below(position) {
+		// A group that has yet to read some strays can go on exactly only from a round that ends among them.
+		for _, cut := range r.cuts {
+			if limits := gates.least(cut).least(r.strays.loose); !r.strays.ends.below(cut) && !limits.below(position) {
+				return limits
+			}
+		}
+		if limits := gates.least(r.strays.ends); !limits.below(position) {
 			return limits
 		}
 		r.strays = nil
@@ -251,7 +255,8 @@ func (r *reader) findStrays(ctx context.Context) error {
 		return nil
 	}
 	var err error
-	r.strays, err = r.source.findStrays(ctx, *r.placer.Follows, r.placer.known, r.position(), func() {
+	follows, table := *r.placer.Follows, r.settings.compacted
+	r.strays, err = r.source.findStrays(ctx, follows, r.placer.known, r.position(), table, func() {
 		r.Out.Note("some keys of %s are not where its count puts them, as after a rise of the count; "+
 			"reading it once to find them all", r.Source)
 	})
