@@ -1,13 +1,17 @@
 package node
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"os"
 
 	"github.com/partita-log/partita/internal/cluster/peer"
+	"github.com/partita-log/partita/internal/coordinator/group/machine"
+	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/server/network"
 	"github.com/partita-log/partita/internal/tools/console/access"
+	"github.com/partita-log/partita/internal/tools/console/history"
 	"github.com/partita-log/partita/internal/tools/console/login"
 	"github.com/partita-log/partita/internal/tools/console/pages"
 	"github.com/partita-log/partita/internal/tools/console/relay"
@@ -34,18 +38,44 @@ func (n *Node) serveConsole(server *network.Server) error {
 		ReadIndex: n.controller.ReadIndex,
 	}
 	n.visitors.Store(visitors)
-	if n.web == nil || !settings.Console.Enabled {
+	gauge := history.NewGauge(history.Options{
+		NodeID: n.id, Peers: n.peers, Image: n.quorum.Image, Step: cmp.Or(n.options.ChartStep, history.DefaultStep),
+		TakeArrivals: n.replicas.TakeArrivals, Awake: n.replicas.Awake, Lags: n.visitLags,
+	})
+	if !n.hasConsole() {
 		return nil
 	}
 	registry, err := schema.FromSettings(settings.Console.Registry)
 	if err != nil {
 		return fmt.Errorf("console.schema.registry: %w", err)
 	}
+	recorder := history.Record(gauge)
+	n.closers = append(n.closers, always(recorder.Close))
 	n.web.Mount(pages.New(pages.Options{
 		Gate: visitors, ClusterID: n.quorum.ClusterID(), Hosts: n.hostNames(), Logger: n.logger, Registry: registry,
+		History: recorder,
 	}))
-	n.closers = append(n.closers, always(registry.Close), always(func() { n.web.Mount(nil) }))
+	n.closers = append(n.closers, always(registry.Close), always(func() { n.showStage(pages.Stopping) }))
 	return nil
+}
+
+func (n *Node) hasConsole() bool { return n.web != nil && n.settings.Load().Console.Enabled }
+
+// showStage has the console say why the node does not serve.
+func (n *Node) showStage(stage pages.Stage) {
+	if n.hasConsole() {
+		n.web.Mount(pages.Waiting(n.id, n.hostNames(), stage))
+	}
+}
+
+// reach is showStage as a step of starting.
+func (n *Node) reach(stage pages.Stage) func() error {
+	return always(func() { n.showStage(stage) })
+}
+
+// visitLags leaves out the groups that are loading.
+func (n *Node) visitLags(visit func(group, topic string, lag kafka.Lag)) {
+	n.groups.Lags(n.logRanges(n.groups.ConsumedTopics()), func(l machine.TopicLag) { visit(l.Group, l.Topic, l.Lag) })
 }
 
 // hostNames returns the names by which a browser may reach the HTTP port. Some may be empty.

@@ -13,6 +13,7 @@ import (
 	"github.com/partita-log/partita/internal/server/network"
 	"github.com/partita-log/partita/internal/tools/console/access"
 	"github.com/partita-log/partita/internal/tools/console/login"
+	"github.com/partita-log/partita/internal/tools/console/pages"
 )
 
 // Instruments are the routes that only the command gives a node. The
@@ -46,6 +47,9 @@ func (n *Node) listenForHTTP() (err error) {
 	}
 	if instruments.Metrics != nil {
 		n.traffic, options.Metrics = new(meter.Traffic), instruments.Metrics(n.readHealth)
+	}
+	if settings.Console.Enabled {
+		options.Pages = pages.Waiting(n.id, n.hostNames(), pages.Recovering)
 	}
 	n.web = httpport.Serve(n.http, options)
 	n.closers = append(n.closers, n.web.Close)

@@ -23,6 +23,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/partita-log/partita/internal/cluster/controller"
 	"github.com/partita-log/partita/internal/cluster/metadata"
@@ -37,6 +38,7 @@ import (
 	"github.com/partita-log/partita/internal/storage/disk"
 	"github.com/partita-log/partita/internal/storage/store"
 	"github.com/partita-log/partita/internal/storage/upgrade"
+	"github.com/partita-log/partita/internal/tools/console/pages"
 )
 
 // Options configure a Node.
@@ -52,7 +54,9 @@ type Options struct {
 	// OwnListener names a listener whose clients ACLs do not restrict, for the test harness that runs the node.
 	OwnListener string
 	// Level is what the node claims to know, so that a test can play a later release. Zero is this release's.
-	Level       metadata.Level
+	Level metadata.Level
+	// ChartStep replaces the time between two points of the console's charts, so that a test need not wait for them.
+	ChartStep   time.Duration
 	Machine     Machine
 	Instruments Instruments
 }
@@ -138,8 +142,9 @@ func (n *Node) assemble(ctx context.Context) error {
 	// The ports come first, so that a mistake in them leaves no data directory behind.
 	for _, step := range []func() error{
 		n.planDescriptors, n.loadClusterTLS, n.listen, func() error { return n.openData(ctx) }, n.connect,
+		n.reach(pages.AwaitingQuorum),
 		func() error { return n.form(ctx) }, n.openMetadata, func() error { return n.register(ctx) }, n.openGates,
-		func() error { return n.bootstrapUser(ctx) }, n.startDataPlane, n.serve,
+		func() error { return n.bootstrapUser(ctx) }, n.reach(pages.Opening), n.startDataPlane, n.serve,
 	} {
 		if err := cmp.Or(step(), ctx.Err()); err != nil {
 			return err

@@ -1,9 +1,11 @@
 package console
 
 import (
+	"context"
 	"fmt"
 	"net/url"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/chromedp/chromedp"
@@ -25,6 +27,9 @@ func TestConsole(t *testing.T) {
 	b.run(t, "pages", address, testPages)
 	b.run(t, "keyboard", address, testKeyboard)
 	b.run(t, "group", address, testGroup)
+	b.run(t, "sorting", address, testSorting)
+	b.run(t, "doctor", address, testDoctor)
+	b.run(t, "charts", address, testCharts)
 	s.stop()
 	b.run(t, "growth", address, s.testGrowth)
 	b.run(t, "hostile text", address, s.testHostileText)
@@ -38,6 +43,7 @@ func TestConsole(t *testing.T) {
 	testutil.Must(t, err)
 	t.Cleanup(secure.Close)
 	b.run(t, "login", secure.HTTPAddr, testLogin)
+	b.run(t, "frozen", secure.HTTPAddr, func(t tab) { testFrozenServer(t, secure) })
 }
 
 // review checks the page that is open in both themes, and in a narrow window.
@@ -65,7 +71,7 @@ func testPages(t tab) {
 		texts      []string
 	}{
 		{"cluster", "/", []string{"Healthy", "3 of 3", "controller", "orders", "/s"}},
-		{"topics", "/topics", []string{"5 topics", "shipments 12", "/s"}},
+		{"topics", "/topics", []string{"6 topics", "shipments 12", "/s"}},
 		{
 			"topic", "/topics/orders",
 			[]string{"Partition " + hotPartition + " has", "of the traffic", "Broker 3", "analytics"},
@@ -149,7 +155,7 @@ func testKeyboard(t tab) {
 func testGroup(t tab) {
 	t.open("/groups")
 	t.follow(200, chromedp.Click(css(`a[href="/group?id=billing"]`)))
-	t.await("#members", "billing-3", "payments 0", "payments 1", "Idle")
+	t.await("#members", "billing-3", "127.0.0.1", "Instance id", "payments 0", "payments 1", "Idle")
 	t.await("#partitions", "payments 0 billing-1", "payments 1 billing-2")
 	t.review("group")
 	t.open("/group?id=analytics")
@@ -233,9 +239,19 @@ func (s *shop) testFailures(t tab) {
 	})
 
 	t.open("/")
+	t.await("#health", "Healthy")
+	testutil.Must(t, s.Node(3).Pause())
+	t.await("main", "!Healthy", "2 of 3")
+	t.review("silent")
 	s.Node(3).Kill()
-	t.await("main", "1 broker down", "2 of 3", "3 Down", "Partitions that need attention", "3 is out of sync")
+	t.await("main", "1 partition offline", "2 of 3", "3 Down")
+	t.await("#ailing", "scratch 3 partitions 1 offline", "orders 48 partitions 48 under-replicated 0–47 3")
 	t.review("down")
+	t.open("/topics/scratch")
+	t.do(chromedp.Click(css("label:has([value=records])")))
+	t.await("#heat-verdict", "The spread of the records is not known", "!even share")
+	t.await(".stats", "Records ≥")
+	t.review("offline")
 	t.open("/topics/orders")
 	t.await("main", "48 under-replicated", "lacks a replica")
 	t.photograph("topic-down", false)
@@ -243,7 +259,18 @@ func (s *shop) testFailures(t tab) {
 	t.await("#stale", "No quorum")
 	t.photograph("stale", false)
 	s.Node(1).Kill()
-	t.await("#stale", "does not answer")
+	t.await("#stale", "does not answer.")
+
+	// Alone, the node never comes to serve.
+	ctx, cancel := context.WithCancel(t.Context())
+	var starting sync.WaitGroup
+	defer starting.Wait()
+	defer cancel()
+	starting.Go(func() { _ = s.Node(1).Start(ctx) })
+	t.await("#stale", "No quorum", "waits for its cluster")
+	t.follow(503, chromedp.Navigate(t.origin+"/topics"))
+	t.await("main", "No quorum", "Start the nodes that are down")
+	t.review("no-quorum")
 }
 
 func testLogin(t tab) {

@@ -49,6 +49,9 @@ func openShop(t *testing.T, binary string) *shop {
 	for topic, partitions := range map[string]int32{"orders": 48, "payments": 2, "accounts": 4, "shipments": 12} {
 		harness.CreateTopic(t, addr, topic, partitions, nil)
 	}
+	// Its partitions have one replica each, so the loss of any node takes one offline.
+	_, err = s.admin.CreateTopic(t.Context(), 3, 1, nil, "scratch")
+	testutil.Must(t, err)
 	random := rand.New(rand.NewPCG(1, 2))
 	customers := rand.NewZipf(random, 1.1, 1.2, 5000)
 	order := func() *kgo.Record {
@@ -64,7 +67,7 @@ func openShop(t *testing.T, binary string) *shop {
 		// Enough on one key for the doctor to report.
 		records = append(records, order(), &kgo.Record{Topic: "payments", Key: []byte("marketplace")})
 		if i%10 == 0 {
-			for _, topic := range []string{"payments", "accounts", "shipments"} {
+			for _, topic := range []string{"payments", "accounts", "shipments", "scratch"} {
 				records = append(records, &kgo.Record{
 					Topic: topic, Key: fmt.Append(nil, i), Value: fmt.Append(nil, random.Uint64()),
 				})

@@ -27,8 +27,8 @@ type Options struct {
 	Health func() error
 	// Readiness returns why a rollout must not go on to the next node, if it must not.
 	Readiness func(context.Context) error
-	// Metrics and Profiles may be nil.
-	Metrics, Profiles http.Handler
+	// Each of these may be nil. Pages has every path that is not the port's own, until Mount.
+	Metrics, Profiles, Pages http.Handler
 }
 
 // Server is a running HTTP port. It answers from before the node has opened its data until after it has closed them.
@@ -42,6 +42,7 @@ type Server struct {
 // Serve owns the listener from now on.
 func Serve(listener net.Listener, options Options) *Server {
 	s := &Server{requests: make(chan struct{}, maxRequests)}
+	s.Mount(options.Pages)
 	limiter, routes := newLimitListener(listener, MaxConnections), http.NewServeMux()
 	readiness := &sharedCheck{check: options.Readiness}
 	routes.Handle("GET /healthz", probe(func(context.Context) error { return options.Health() }))
@@ -90,12 +91,12 @@ func (s *Server) limited(next http.Handler) http.Handler {
 	})
 }
 
-// Mount gives pages every path that is not the port's own. Until then, and after Mount(nil), those are not found.
+// Mount replaces Options.Pages.
 func (s *Server) Mount(pages http.Handler) { s.pages.Store(&pages) }
 
 func (s *Server) servePage(w http.ResponseWriter, r *http.Request) {
-	if pages := s.pages.Load(); pages != nil && *pages != nil {
-		(*pages).ServeHTTP(w, r)
+	if pages := *s.pages.Load(); pages != nil {
+		pages.ServeHTTP(w, r)
 		return
 	}
 	http.NotFound(w, r)

@@ -84,6 +84,12 @@ func TestLogin(t *testing.T) {
 		}
 	}
 
+	for _, path := range []string{"/login", "/logout"} {
+		fresh := s.browser()
+		fresh.get(path).want(http.StatusOK, `action="/login"`, `name="next" value="/"`)
+		fresh.logIn("admin", adminPassword, path).want(http.StatusOK, "Brokers up")
+	}
+
 	root := b.get("/").want(http.StatusOK).url
 	thief := s.browser()
 	thief.http.Jar.SetCookies(root, b.http.Jar.Cookies(root))

@@ -6,62 +6,111 @@ import (
 	"slices"
 
 	"github.com/partita-log/partita/internal/base/words"
+	"github.com/partita-log/partita/internal/tools/console/source"
 	"github.com/partita-log/partita/internal/tools/doctor"
 )
 
-// These bound the lists of one finding.
-const maxBars, maxCommands, maxRelated = 24, 5, 5
+// These bound the lists of one finding. A fix is shown whole or not at all, since a part of one may do harm.
+const maxBars, maxCommands, maxRelated = 24, 20, 5
 
 type doctorView struct {
-	*doctor.Report
-	Rows        []findingRow
-	Pager       pager
-	Rules       []ruleRow
-	Passed, Ran int
+	Form        auditForm
+	Assets      string
+	SampleBytes int
+
+	*doctor.Report   // nil if the form has a problem
+	Errors, Warnings total
+	Rows             []findingRow
+	Pager            pager
+	Rules, Unjudged  []ruleRow
+	Passed, Applying int
+	// These are the same audit as a command. The second also writes the files that fixes need.
+	Command, SaveCommand string
 }
 
 type findingRow struct {
 	doctor.Finding
-	Tone                      tone
-	Bars                      *chart
-	MoreCommands, MoreRelated int
+	Tone        tone
+	Bars        *chart
+	TooLong     bool // its fix
+	MoreRelated int
 }
 
 type ruleRow struct {
 	doctor.Coverage
-	Title string
+	Title, Result string
+	Tone          tone
 }
 
 func doctorPage(v *visit) (any, error) {
-	report, err := v.source.Audit(v.Context())
+	view := doctorView{Form: v.auditForm(), Assets: assetFolder(), SampleBytes: source.SampleBytes}
+	depth := view.Form.depth()
+	if view.Form.Problem != "" {
+		return view, nil
+	}
+	snapshot, err := v.source.Collect(v.Context(), depth)
 	if err != nil {
 		return nil, err
 	}
-	view := doctorView{Report: report}
+	view.Form.checkNames(snapshot, depth.Topics)
+	if view.Form.Problem != "" {
+		return view, nil
+	}
+	v.noteHiddenTopics()
+	v.noteHiddenGroups()
+	view.Report = doctor.Diagnose(snapshot, doctor.Config{Address: v.source.Address(), SecurityFlags: v.securityFlags()})
+	view.Command, view.SaveCommand = v.auditCommand(depth, "--all"), v.auditCommand(depth, "--all", "--save-fixes", "fixes")
+	partial := len(v.notices)+len(v.limits) > 0
+	view.Errors, view.Warnings = counted(view.Count(doctor.Error), partial), counted(view.Count(doctor.Warning), partial)
 	var findings []doctor.Finding
-	findings, view.Pager = paginate(v, "findings", report.Findings)
+	findings, view.Pager = paginate(v, "findings", view.Findings)
 	for _, f := range findings {
-		row := findingRow{Tone: map[doctor.Severity]tone{doctor.Error: bad, doctor.Warning: warn}[f.Severity]}
-		row.MoreCommands, row.MoreRelated = max(len(f.Fix.Commands)-maxCommands, 0), max(len(f.Related)-maxRelated, 0)
-		f.Fix.Commands, f.Related = f.Fix.Commands[:len(f.Fix.Commands)-row.MoreCommands], f.Related[:len(f.Related)-
-			row.MoreRelated]
-		row.Finding = f
-		if f.Chart != nil && len(f.Chart.Bars) > 0 {
-			row.Bars = findingChart(f.Chart, row.Tone)
-		}
-		view.Rows = append(view.Rows, row)
+		view.Rows = append(view.Rows, newFindingRow(f))
 	}
 	for i, rule := range doctor.Rules() {
-		coverage := report.Coverage[i]
-		view.Rules = append(view.Rules, ruleRow{coverage, rule.Title})
-		if coverage.Status == doctor.Passed {
-			view.Passed++
+		row := v.newRuleRow(rule, view.Coverage[i])
+		view.Rules = append(view.Rules, row)
+		if row.Status != doctor.NotApplicable {
+			view.Applying++
 		}
-		if coverage.Status == doctor.Passed || coverage.Status == doctor.Failed {
-			view.Ran++
+		if row.Tone == good {
+			view.Passed++
+		} else if !row.Complete {
+			view.Unjudged = append(view.Unjudged, row)
 		}
 	}
 	return view, nil
+}
+
+func newFindingRow(f doctor.Finding) findingRow {
+	row := findingRow{
+		Finding: f, Tone: map[doctor.Severity]tone{doctor.Error: bad, doctor.Warning: warn}[f.Severity],
+		TooLong: len(f.Fix.Commands) > maxCommands, MoreRelated: max(len(f.Related)-maxRelated, 0),
+	}
+	row.Related = f.Related[:len(f.Related)-row.MoreRelated]
+	if f.Chart != nil && len(f.Chart.Bars) > 0 {
+		row.Bars = findingChart(f.Chart, row.Tone)
+	}
+	return row
+}
+
+// newRuleRow lets no rule pass while a broker is silent: the rules go by metadata that does not know of that yet.
+func (v *visit) newRuleRow(rule doctor.Rule, c doctor.Coverage) ruleRow {
+	if c.Status == doctor.Passed && len(v.roll.Silent) > 0 {
+		c.Status, c.Complete, c.Reason = doctor.Skipped, false, new(v.silence())
+	}
+	row := ruleRow{Coverage: c, Title: rule.Title, Result: string(c.Status)}
+	switch {
+	case c.Status == doctor.Passed:
+		row.Tone = good
+	case c.Status == doctor.Failed:
+		row.Tone, row.Result = warn, "found something"
+	case c.Status == doctor.Skipped && c.Judged > 0:
+		row.Result = "partly judged"
+	case c.Status == doctor.Skipped:
+		row.Result = "not judged"
+	}
+	return row
 }
 
 func findingChart(c *doctor.Chart, marked tone) *chart {

@@ -1,38 +1,32 @@
 package pages
 
 import (
-	"context"
 	"math"
 	"slices"
 
+	"github.com/partita-log/partita/internal/base/words"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/tools/admin"
+	"github.com/partita-log/partita/internal/tools/console/history"
 )
 
 // maxListedOffsets bounds the partitions whose offsets a list of topics or groups reads.
-const maxListedOffsets = 20_000
+const maxListedOffsets = 200_000
 
-// affordable returns those of the topics that fit within that bound.
-func affordable(topics []*admin.Topic) (chosen []*admin.Topic) {
+// readListedOffsets reads those of the topics that fit within that bound.
+func (v *visit) readListedOffsets(r *admin.Reader, topics []*admin.Topic) {
+	var chosen []*admin.Topic
 	left := maxListedOffsets
 	for _, t := range topics {
 		if len(t.Partitions) <= left {
 			chosen, left = append(chosen, t), left-len(t.Partitions)
 		}
 	}
-	return chosen
-}
-
-// add sums the figures that are known.
-func add(sum, n int64) int64 {
-	if n == unknown {
-		return sum
+	if len(chosen) < len(topics) {
+		v.lacks("Missing the offsets of "+words.Count(len(topics)-len(chosen), "topic"),
+			"a list reads at most "+words.Count(maxListedOffsets, "partition")+". A row's own page has its figures")
 	}
-	return max(sum, 0) + n
-}
-
-func lacksOffsets(t *admin.Topic) bool {
-	return slices.ContainsFunc(t.Partitions, func(p *admin.Partition) bool { return p.Log == nil })
+	r.ReadOffsets(v.Context(), chosen...)
 }
 
 func endOf(p *admin.Partition) int64 {
@@ -57,47 +51,19 @@ func bytesOf(s *admin.Snapshot, p *admin.Partition) int64 {
 	return p.Bytes
 }
 
-// figure is a lag as the templates and scripts take it.
-func figure(lag kafka.Lag) int64 {
-	if records, known := lag.Records(); known {
-		return records
+func sizeOf(s *admin.Snapshot, t *admin.Topic) (bytes total) {
+	for _, p := range t.Partitions {
+		bytes.add(bytesOf(s, p))
 	}
-	return unknown
+	return bytes
 }
 
-// highestLag is unknown if that of any group is, or if there is no group.
-func highestLag(groups []*admin.Group, lagOf func(*admin.Group) kafka.Lag) int64 {
-	highest := int64(unknown)
-	for _, g := range groups {
-		records, known := lagOf(g).Records()
-		if !known {
-			return unknown
-		}
-		highest = max(highest, records)
+// trafficOf is in records a second. It is unknown unless every leader has told its part.
+func trafficOf(recent history.Recent, t *admin.Topic) float64 {
+	if slices.ContainsFunc(t.Partitions, func(p *admin.Partition) bool { return !recent.Told[kafka.NodeID(p.Leader)] }) {
+		return unknown
 	}
-	return highest
-}
-
-// health counts the partitions that need attention.
-type health struct{ Offline, UnderReplicated int }
-
-func (h *health) count(partitions []*admin.Partition) {
-	for _, p := range partitions {
-		if p.Leader < 0 {
-			h.Offline++
-		} else if p.Ailing() {
-			h.UnderReplicated++
-		}
-	}
-}
-
-// readMoves tells a replica that is being added from one that has fallen behind. It asks only where that matters.
-func readMoves(ctx context.Context, r *admin.Reader) {
-	if slices.ContainsFunc(r.Topics, func(t *admin.Topic) bool {
-		return slices.ContainsFunc(t.Partitions, (*admin.Partition).Ailing)
-	}) {
-		r.ReadReassignments(ctx)
-	}
+	return recent.Rates[t.ID]
 }
 
 // topicRow sums a topic up.
@@ -107,62 +73,63 @@ type topicRow struct {
 	Partitions, Replicas int // Partitions leaves out the Retired
 	Retired              int
 	Goal                 *int
-	Records, Bytes       int64
-	// Ever, from which the browser works out the traffic; unknown unless every partition has answered.
-	Written int64
-	Spread  []int // of its records over its partitions, as shades
+	Records, Bytes       total
+	Traffic              string
+	Spread               []int // of its records over its partitions, as shades
 	health
 }
 
-func newTopicRow(s *admin.Snapshot, t *admin.Topic) topicRow {
+func (v *visit) newTopicRow(s *admin.Snapshot, t *admin.Topic) topicRow {
 	row := topicRow{
-		Name: t.Name, Internal: kafka.IsInternalTopic(t.Name), Partitions: len(t.Active()), Replicas: math.MaxInt,
-		Retired: t.Retired, Goal: t.Goal, Records: unknown, Bytes: unknown,
+		Name: t.Name, Internal: kafka.IsInternalTopic(t.Name), Partitions: len(t.Active()),
+		Replicas: t.ReplicationFactor(), Retired: t.Retired, Goal: t.Goal, Bytes: sizeOf(s, t),
 	}
-	row.count(t.Partitions)
+	row.count(v, t.Partitions)
 	for _, p := range t.Partitions {
-		row.Replicas = min(row.Replicas, len(p.Replicas)-len(p.Removing))
-		row.Records, row.Bytes, row.Written = add(row.Records, recordsOf(p)), add(row.Bytes, bytesOf(s, p)),
-			row.Written+endOf(p)
+		row.Records.add(recordsOf(p))
 	}
-	if lacksOffsets(t) {
-		row.Written = unknown
-	}
-	if row.Records != unknown {
-		row.Spread = spread(t.Partitions, row.Records)
-	}
+	row.Spread = spread(t.Partitions, row.Records.atLeast)
 	return row
 }
 
-// spread is a heat map of one line, on the scale of heatmap.js.
-// A cell that stands for several partitions shows the fullest.
-func spread(partitions []*admin.Partition, total int64) []int {
-	const maxCells, shades, evenFactor = 48, 6, 4
-	fullest := make([]int64, min(len(partitions), maxCells))
-	for i, p := range partitions {
-		cell := &fullest[i*len(fullest)/len(partitions)]
-		*cell = max(*cell, recordsOf(p))
+// topicTable is the view of a list of topics.
+type topicTable struct {
+	Rows []topicRow
+	Sort sorting
+}
+
+func (v *visit) topicRows(s *admin.Snapshot, topics []*admin.Topic, recent history.Recent) (rows []topicRow) {
+	unmeasured := false
+	for _, t := range topics {
+		row, rate := v.newTopicRow(s, t), trafficOf(recent, t)
+		row.Traffic = perSecond(rate)
+		unmeasured = unmeasured || rate == unknown && row.Offline+row.Unconfirmed == 0
+		rows = append(rows, row)
 	}
-	top := max(float64(slices.Max(fullest)), evenFactor*float64(total)/float64(len(partitions)), 1)
+	if unmeasured {
+		v.lacks("Missing traffic", "a node has just been paused, has yet to be upgraded, or has too many busy topics")
+	}
+	return rows
+}
+
+// spread is a heat map of one line, on the scale of heatmap.js. A cell that stands for several partitions shows
+// the fullest, and is unknown if any of them is: that one may be the hot one.
+func spread(partitions []*admin.Partition, sum int64) []int {
+	const maxCells, shades, evenFactor = 48, 6, 4
+	fullest := make([]total, min(len(partitions), maxCells))
+	top := max(evenFactor*float64(sum)/float64(len(partitions)), 1)
+	for i, p := range partitions {
+		records := recordsOf(p)
+		fullest[i*len(fullest)/len(partitions)].raise(total{max(records, 0), records == unknown})
+		top = max(top, float64(records))
+	}
 	cells := make([]int, len(fullest))
 	for i, records := range fullest {
-		if records > 0 {
-			cells[i] = max(int(math.Round(math.Sqrt(float64(records)/top)*shades)), 1)
+		if records.partial {
+			cells[i] = unknown
+		} else if records.Any() {
+			cells[i] = max(int(math.Round(math.Sqrt(float64(records.atLeast)/top)*shades)), 1)
 		}
 	}
 	return cells
-}
-
-// replica is a broker in a partition's list of them.
-type replica struct {
-	ID          int32
-	Leads, Lags bool
-}
-
-func replicasOf(p *admin.Partition) []replica {
-	all := make([]replica, len(p.Replicas))
-	for i, id := range p.Replicas {
-		all[i] = replica{id, id == p.Leader, !slices.Contains(p.ISR, id)}
-	}
-	return all
 }

@@ -1,7 +1,6 @@
 package pages
 
 import (
-	"cmp"
 	"slices"
 	"strconv"
 	"time"
@@ -21,7 +20,8 @@ type growthView struct {
 
 	Count                   int // of the partitions that take records
 	Remarks                 []narrate.Remark
-	WaitingGroups, Breaches int
+	WaitingGroups, Breaches total
+	Unsure                  bool // a coordinator did not answer
 	Holdings                []ext.Holding
 	HoldingPager            pager
 	Stale                   []ext.Producer
@@ -71,9 +71,11 @@ func growthPage(v *visit) (any, error) {
 	view.sumUp(holdings)
 	if err != nil {
 		v.lacks("Missing groups", err.Error())
-		view.WaitingGroups = unknown
-		view.Breaches = cmp.Or(view.Breaches, unknown)
+		view.Unsure = true
 	}
+	v.noteHiddenGroups()
+	view.WaitingGroups.partial = view.Unsure || !v.sight.AllGroups
+	view.Breaches.partial = view.WaitingGroups.partial
 	for _, node := range view.SilentNodes {
 		v.lacks("Missing producers", "node "+strconv.Itoa(int(node))+" did not answer")
 	}
@@ -93,13 +95,13 @@ func growthPage(v *visit) (any, error) {
 // sumUp covers every step, so that the choice of one hides no trouble.
 func (view *growthView) sumUp(holdings []ext.Holding) {
 	for _, g := range view.Growths {
-		view.Breaches += g.Breaches
+		view.Breaches.add(int64(g.Breaches))
 		view.Remarks = append(view.Remarks, narrate.Troubles(g)...)
 	}
 	for _, h := range holdings {
-		view.Breaches += int(h.Breaches)
+		view.Breaches.add(int64(h.Breaches))
 		if len(h.Holds) > 0 {
-			view.WaitingGroups++
+			view.WaitingGroups.add(1)
 		}
 		if shared, ok := narrate.Sharing(h); ok && len(view.Remarks) < pageRows {
 			view.Remarks = append(view.Remarks, shared)

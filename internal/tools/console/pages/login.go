@@ -67,6 +67,19 @@ func (c *console) askForLogin(v *visit, status int, view loginView) error {
 	return c.render(v, status, view)
 }
 
+// offerLogin is for an address that a bookmark or the browser's history has kept of a form.
+func (c *console) offerLogin(v *visit) error {
+	known, err := c.identify(v)
+	if err != nil {
+		return err
+	}
+	if !known {
+		return c.askForLogin(v, http.StatusOK, loginView{Next: "/"})
+	}
+	http.Redirect(v.w, v.Request, "/", http.StatusSeeOther)
+	return nil
+}
+
 func (c *console) logIn(v *visit) error {
 	if v.listener.SASL == nil {
 		return errNoPage

@@ -11,6 +11,7 @@ import (
 
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/tools/console/access"
+	"github.com/partita-log/partita/internal/tools/console/history"
 	"github.com/partita-log/partita/internal/tools/console/login"
 	"github.com/partita-log/partita/internal/tools/console/relay"
 	"github.com/partita-log/partita/internal/tools/console/source"
@@ -23,8 +24,10 @@ const (
 	maxRequests, maxWorking = 12, 3
 
 	pageTimeout  = 15 * time.Second
-	auditTimeout = time.Minute
+	auditTimeout = time.Minute + maxWatch
 	sendTimeout  = 10 * time.Second
+
+	assetRoute = "GET /assets/{version}/{file}"
 
 	contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 		"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
@@ -37,10 +40,12 @@ type Options struct {
 	Hosts     []string
 	Logger    *slog.Logger
 	Registry  *schema.Registry // nil without one
+	History   *history.Recorder
 }
 
 type console struct {
 	Options
+	node                        kafka.NodeID
 	sessions                    access.Sessions
 	requests, working, auditing chan struct{} // each holds a token for one under way
 }
@@ -49,10 +54,15 @@ type console struct {
 func New(options Options) http.Handler {
 	c := &console{
 		Options: options, requests: make(chan struct{}, maxRequests), working: make(chan struct{}, maxWorking),
-		auditing: make(chan struct{}, 1),
+		auditing: make(chan struct{}, 1), node: options.Relay.Node,
 	}
-	routes := sync.OnceValue(c.routes)
-	return access.CheckHost(c.Hosts, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return guard(c.Hosts, c.routes)
+}
+
+// guard checks a request's host, and gives its answer the headers that every one has.
+func guard(hosts []string, build func() http.Handler) http.Handler {
+	routes := sync.OnceValue(build)
+	return access.CheckHost(hosts, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		header := w.Header()
 		header.Set("Connection", "close") // a browser would keep several of the port's few connections
 		header.Set("Content-Security-Policy", contentPolicy)
@@ -75,16 +85,20 @@ func (c *console) routes() http.Handler {
 		"/groups":                {name: "groups", section: "Groups", live: true, load: groupsPage},
 		// A group's id may be any text, such as "..".
 		"/group":  {name: "group", section: "Groups", live: true, load: groupPage},
-		"/plan":   {name: "plan", section: "Plan", load: planPage},
+		"/plan":   {name: "plan", section: "Plan", light: true, load: planPage},
 		"/doctor": {name: "doctor", section: "Doctor", audits: true, load: doctorPage},
-		"/":       {load: func(*visit) (any, error) { return nil, errNoPage }},
+		// A page that is slow to make asks for this between its refreshes, to learn whether a node has gone.
+		"/roll": {name: "roll", light: true, load: rollPage},
+		"/":     {light: true, load: func(*visit) (any, error) { return nil, errNoPage }},
 	} {
 		mux.Handle("GET "+pattern, c.admit(p, c.show))
 	}
 	c.routeRecords(mux)
+	mux.Handle("GET /login", c.admit(page{}, c.offerLogin))
+	mux.Handle("GET /logout", c.admit(page{}, c.offerLogin))
 	mux.Handle("POST /login", c.admit(page{}, c.logIn))
 	mux.Handle("POST /logout", c.admit(page{}, c.logOut))
-	mux.HandleFunc("GET /assets/{version}/{file}", serveAsset)
+	mux.HandleFunc(assetRoute, serveAsset)
 	return http.NewCrossOriginProtection().Handler(mux)
 }
 
@@ -93,6 +107,7 @@ type page struct {
 	section string // of the navigation
 	live    bool
 	audits  bool // it reads the whole cluster, so only one runs at a time
+	light   bool // it reads nothing of the cluster, so it waits for no turn and no roll call
 	load    func(*visit) (view any, err error)
 }
 
@@ -103,10 +118,14 @@ type visit struct {
 	w        http.ResponseWriter
 	listener access.Listener
 	visitor  relay.Visitor
+	sight    login.Sight
 	source   *source.Source
+	roll     source.Roll
+	history  *history.Recorder
 
 	title   string
 	notices []string // what the page lacks
+	limits  []string // what ACLs may keep from it
 }
 
 // admit bounds a request's time and the number under way, and finds the visitor's listener.
@@ -154,6 +173,14 @@ func (c *console) show(v *visit) error {
 }
 
 func (c *console) load(v *visit) (view any, err error) {
+	v.source, err = source.Open(c.Relay, v.visitor)
+	if err != nil {
+		return nil, err
+	}
+	defer v.source.Close()
+	if v.light {
+		return v.load(v)
+	}
 	turns := c.working
 	if v.audits {
 		turns = c.auditing
@@ -163,11 +190,15 @@ func (c *console) load(v *visit) (view any, err error) {
 		defer func() { <-turns }()
 	case <-v.Context().Done():
 		return nil, errBusy
+	case <-time.After(pageTimeout): // an audit has longer, but not for waiting
+		return nil, errBusy
 	}
-	v.source, err = source.Open(c.Relay, v.visitor)
-	if err != nil {
-		return nil, err
-	}
-	defer v.source.Close()
+	v.sight, v.history = c.Sight(v.visitor), c.History
+	v.callRoll()
 	return v.load(v)
+}
+
+func rollPage(v *visit) (any, error) {
+	v.callRoll()
+	return v.roll, nil
 }

@@ -32,7 +32,8 @@ var (
 	errNoQuorum = &problem{
 		http.StatusServiceUnavailable, "No quorum",
 		"This node cannot reach a majority of the cluster's voters, so what it knows may be out of date. " +
-			"Start the nodes that are down, or open the console of another.",
+			"If a controller is being elected, this passes within seconds. " +
+			"Otherwise start the nodes that are down, or open the console of another.",
 	}
 )
 
@@ -58,9 +59,13 @@ func (v *visit) explain(err error) *problem {
 		errors.Is(err, kerr.UnknownTopicID):
 		return &problem{http.StatusNotFound, "No such topic", fmt.Sprintf("There is no topic %.249q.", topic)}
 	}
+	suspect := "A node may be down or busy"
+	if len(v.roll.Silent) > 0 {
+		suspect = v.silence()
+	}
 	return &problem{
 		http.StatusServiceUnavailable, "The cluster did not answer",
-		fmt.Sprintf("A node may be down or busy. The cause was: %v", err),
+		fmt.Sprintf("%s. The cause was: %v", suspect, err),
 	}
 }
 
@@ -68,7 +73,7 @@ func (c *console) fail(v *visit, err error) {
 	p := v.explain(err)
 	v.name = "problem"
 	v.title = p.Title
-	v.notices = nil
+	v.notices, v.limits = nil, nil
 	v.live = v.live && p.Status == http.StatusServiceUnavailable
 	if err := c.render(v, p.Status, p); err != nil {
 		http.Error(v.w, p.Text, p.Status)
@@ -78,6 +83,40 @@ func (c *console) fail(v *visit, err error) {
 // lacks notes that a page is shown without something.
 func (v *visit) lacks(what, why string) {
 	v.notices = append(v.notices, fmt.Sprintf("%s: %s.", what, strings.TrimSuffix(why, ".")))
+}
+
+// callRoll finds the nodes that are frozen or cut off, long before the controller gives up on them.
+func (v *visit) callRoll() {
+	v.roll = v.source.CallRoll(v.Context())
+	if len(v.roll.Silent) > 0 {
+		v.lacks(v.silence(), "the controller has yet to notice, so leaders and in-sync replicas may be out of date")
+	}
+}
+
+// silence names the nodes that did not answer the roll call.
+func (v *visit) silence() string {
+	if len(v.roll.Silent) == 1 {
+		return fmt.Sprintf("Broker %d does not answer", v.roll.Silent[0])
+	}
+	return fmt.Sprintf("Brokers %s do not answer", ranges(v.roll.Silent))
+}
+
+func (v *visit) noteHiddenTopics() {
+	if !v.sight.AllTopics {
+		v.limits = append(v.limits, "Your ACLs do not let you describe every topic. This page counts only yours.")
+	}
+}
+
+func (v *visit) noteHiddenGroups() {
+	if !v.sight.AllGroups {
+		v.limits = append(v.limits, "Your ACLs do not let you describe every group. This page counts only yours.")
+	}
+}
+
+func (v *visit) noteHiddenLag() {
+	if !v.sight.AllTopics {
+		v.limits = append(v.limits, "A lag covers only the topics that your ACLs let you describe.")
+	}
 }
 
 // noteGaps has one notice for each reason.

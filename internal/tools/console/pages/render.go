@@ -9,12 +9,14 @@ import (
 	"io/fs"
 	"net/http"
 	"path"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/partita-log/partita/internal/config"
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/tools/console/source"
 )
 
 //go:embed assets templates
@@ -58,8 +60,13 @@ type frame struct {
 	User                 string
 	Live                 bool
 	AtMillis             int64
-	Notices              []string
+	Absent               string // the nodes that are down or silent
+	Notices, Limits      []string
 	View                 any // what the page's own template takes
+}
+
+func absent(roll source.Roll) string {
+	return ranges(slices.Sorted(slices.Values(slices.Concat(roll.Down, roll.Silent))))
 }
 
 // render sends nothing if it fails.
@@ -67,7 +74,7 @@ func (c *console) render(v *visit, status int, view any) error {
 	var html bytes.Buffer
 	err := templates()[v.name].Execute(&html, frame{
 		Page: v.name, Section: v.section, Title: v.title, Assets: assetFolder(), Version: config.Version,
-		Node: c.Relay.Node,
+		Node: c.node, Absent: absent(v.roll), Limits: v.limits,
 		User: v.visitor.User, Live: v.live, AtMillis: time.Now().UnixMilli(), Notices: v.notices, View: view,
 	})
 	if err != nil {

@@ -36,6 +36,8 @@ type site struct {
 	clusterAddr string // of the latest node
 	// from, unless nil, is where visitors of the HTTP port seem to come from. They still use loopback.
 	from atomic.Pointer[net.TCPAddr]
+	// deaf has every node leave new connections to its cluster port unanswered. Those that it has go on.
+	deaf atomic.Bool
 }
 
 const adminPassword = "admin-secret"
@@ -44,6 +46,9 @@ var withLogins = []string{
 	"listeners=SASL_PLAINTEXT://127.0.0.1:0", "acl.enable=true", "sasl.bootstrap.user=admin",
 	"sasl.bootstrap.password=" + adminPassword,
 }
+
+// fastCharts is no setting of a node, but may stand among them.
+const fastCharts = "fast charts"
 
 func start(t *testing.T, nodes int, settings ...string) *site {
 	t.Parallel()
@@ -77,18 +82,27 @@ func start(t *testing.T, nodes int, settings ...string) *site {
 }
 
 func (s *site) startNode(id int, settings []string) *node.Node {
+	return testutil.Get(node.Start(s.Context(), s.options(id, settings)))
+}
+
+func (s *site) options(id int, settings []string) node.Options {
+	options := node.Options{
+		Logger: slog.New(slog.DiscardHandler), Machine: node.Machine{Listen: s.listen},
+		Instruments: node.Instruments{Metrics: metrics.Handler},
+	}
 	assignments := []config.Assignment{
 		config.ListenerShorthand("advertised.listeners", fmt.Sprintf("node.invalid:%d", id), ""),
 	}
 	for _, setting := range settings {
+		if setting == fastCharts {
+			options.ChartStep = 200 * time.Millisecond
+			continue
+		}
 		name, value, _ := strings.Cut(setting, "=")
 		assignments = append(assignments, config.Assignment{Name: name, Value: value})
 	}
-	return testutil.Get(node.Start(s.Context(), node.Options{
-		Settings: testutil.Get(config.Load(config.Sources{Flags: assignments})), Logger: slog.New(slog.DiscardHandler),
-		Machine:     node.Machine{Listen: s.listen},
-		Instruments: node.Instruments{Metrics: metrics.Handler},
-	}))
+	options.Settings = testutil.Get(config.Load(config.Sources{Flags: assignments}))
+	return options
 }
 
 func (s *site) connect(options ...kgo.Opt) *kgo.Client {
@@ -132,7 +146,22 @@ func (s *site) listen(address string) (net.Listener, error) {
 		return disguise{listener, s}, nil
 	}
 	s.clusterAddr = listener.Addr().String() // a node opens that port after its clients'
-	return listener, nil
+	return deafened{listener, s}, nil
+}
+
+type deafened struct {
+	net.Listener
+	site *site
+}
+
+func (l deafened) Accept() (net.Conn, error) {
+	for {
+		conn, err := l.Listener.Accept()
+		if err != nil || !l.site.deaf.Load() {
+			return conn, err
+		}
+		context.AfterFunc(l.site.Context(), func() { _ = conn.Close() })
+	}
 }
 
 func (s *site) create(topic string, partitions int32) {
@@ -211,6 +240,20 @@ var tags = regexp.MustCompile(`(\s|<[^>]*>)+`)
 func (r reply) words() string { return tags.ReplaceAllString(r.raw, " ") }
 
 func (r reply) has(text string) bool { return strings.Contains(html.UnescapeString(r.raw), text) }
+
+// wantOrder checks that the page has some texts in this order.
+func (r reply) wantOrder(texts ...string) reply {
+	r.Helper()
+	rest := r.words()
+	for _, text := range texts {
+		var found bool
+		_, rest, found = strings.Cut(rest, text)
+		if !found {
+			r.Fatalf("%s lacks %q, or has it before its place in %q:\n%s", r.url, text, texts, r.words())
+		}
+	}
+	return r
+}
 
 // want checks the status, and that the page has each text, or lacks it if it starts with "!".
 func (r reply) want(status int, texts ...string) reply {

@@ -1,48 +1,52 @@
 package pages
 
 import (
-	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/tools/admin"
 )
 
 type topicsView struct {
-	Search string
-	Rows   []topicRow
+	Search nameFilter
+	Table  topicTable
 	Pager  pager
-}
-
-func matches(name, search string) bool {
-	return strings.Contains(strings.ToLower(name), strings.ToLower(strings.TrimSpace(search)))
+	SeeAll bool
 }
 
 func topicsPage(v *visit) (any, error) {
-	ctx, view := v.Context(), topicsView{Search: v.FormValue("search")}
+	ctx := v.Context()
 	r, err := v.source.Read(ctx)
 	if err != nil {
 		return nil, err
 	}
-	topics := slices.DeleteFunc(slices.Clone(r.Topics), func(t *admin.Topic) bool {
-		return !matches(t.Name, view.Search)
-	})
-	rank := func(t *admin.Topic) int {
-		if kafka.IsInternalTopic(t.Name) {
-			return 1
-		}
-		return 0
+	view := topicsView{
+		Search: v.nameFilter(), Table: topicTable{Sort: v.sorting("topics", "sort")}, SeeAll: v.sight.AllTopics,
 	}
-	slices.SortStableFunc(topics, func(a, b *admin.Topic) int { return cmp.Compare(rank(a), rank(b)) })
-	topics, view.Pager = paginate(v, "topics", topics)
+	var topics, internal []*admin.Topic
+	for _, t := range r.Topics {
+		switch {
+		case !view.Search.matches(t.Name):
+		case kafka.IsInternalTopic(t.Name):
+			internal = append(internal, t)
+		default:
+			topics = append(topics, t)
+		}
+	}
+	topics = slices.Concat(topics, internal)
 	v.readResizes(r)
 	readMoves(ctx, r)
 	r.ReadSizes(ctx)
-	r.ReadOffsets(ctx, affordable(topics)...)
+	recent := v.history.Recent(ctx, v.roll.Silent)
+	sortRows(view.Table.Sort, topics, ranks[*admin.Topic]{
+		"partitions": func(t *admin.Topic) float64 { return float64(len(t.Active())) },
+		"traffic":    func(t *admin.Topic) float64 { return trafficOf(recent, t) },
+		"size":       func(t *admin.Topic) float64 { return sizeOf(r.Snapshot, t).rank() },
+	})
+	topics, view.Pager = paginate(v, "topics", topics)
+	v.readListedOffsets(r, topics)
 	v.noteGaps(r.Snapshot)
-	for _, t := range topics {
-		view.Rows = append(view.Rows, newTopicRow(r.Snapshot, t))
-	}
+	v.noteHiddenTopics()
+	view.Table.Rows = v.topicRows(r.Snapshot, topics, recent)
 	return view, nil
 }

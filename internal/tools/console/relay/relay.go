@@ -55,20 +55,19 @@ type Relay struct {
 func (r *Relay) Address(listener string) string {
 	var at metadata.Endpoint
 	if node := r.Image().Node(r.Node); node != nil {
-		at, _ = node.Endpoints.On(listener) // DialAddress refuses the empty one
+		at, _ = node.Endpoints.On(listener) // NodeAt refuses the empty one
 	}
 	return at.Address()
 }
 
-// DialAddress connects to the node that advertises an address on the visitor's listener.
-func (r *Relay) DialAddress(ctx context.Context, v Visitor, address string) (net.Conn, error) {
+// NodeAt returns the node that advertises an address on a listener.
+func (r *Relay) NodeAt(listener, address string) (kafka.NodeID, error) {
 	for _, node := range r.Image().Nodes() {
-		if at, ok := node.Endpoints.On(v.Listener); ok && at.Address() == address &&
-			(!node.Fenced || node.ID == r.Node) {
-			return r.Dial(ctx, v, node.ID)
+		if at, ok := node.Endpoints.On(listener); ok && at.Address() == address && (!node.Fenced || node.ID == r.Node) {
+			return node.ID, nil
 		}
 	}
-	return nil, fmt.Errorf("no running node advertises %s", address)
+	return kafka.NoNode, fmt.Errorf("no running node advertises %s", address)
 }
 
 // Dial connects to a node. The context bounds only the dial.

@@ -16,7 +16,7 @@ import (
 func (s *Source) sendOwn(ctx context.Context, node int32, request kmsg.Request) (kmsg.Response, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	socket, err := s.relay.Dial(ctx, s.visitor, kafka.NodeID(node))
+	socket, err := s.dial(ctx, kafka.NodeID(node))
 	if err != nil {
 		return nil, err
 	}
@@ -41,15 +41,11 @@ func (s *Source) Resizes(ctx context.Context) (map[string]ext.Progress, error) {
 
 // Holds is admin.Holds for every running node.
 func (s *Source) Holds(ctx context.Context, query ext.HoldsQuery) ([]ext.Holding, error) {
-	nodes, err := s.Nodes(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var running []int32
-	for _, node := range nodes {
-		if !node.Down {
-			running = append(running, node.ID)
-		}
-	}
-	return admin.Holds(ctx, s.sendOwn, running, query)
+	holdings, err := admin.Holds(ctx, s.sendOwn, s.running(), query)
+	return holdings, cmp.Or(err, s.Uncoordinated())
+}
+
+// Damage is admin.Damaged for every running node.
+func (s *Source) Damage(ctx context.Context) ([]ext.Damage, error) {
+	return admin.Damaged(ctx, s.sendOwn, s.running())
 }

@@ -15,16 +15,15 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"github.com/partita-log/partita/internal/kafka/ext"
+	"github.com/partita-log/partita/internal/server/auth"
 	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/console/relay"
-	"github.com/partita-log/partita/internal/tools/doctor"
 )
 
 const (
 	clientID = ext.ConsoleClientID
 	// requestTimeout leaves a page time to show the rest when one node does not answer.
 	requestTimeout = 4 * time.Second
-	auditTimeout   = 15 * time.Second
 	// maxReplyBytes has room for the metadata of a million partitions.
 	maxReplyBytes = 64 << 20
 )
@@ -34,6 +33,7 @@ type Source struct {
 	relay   *relay.Relay
 	visitor relay.Visitor
 	client  *kgo.Client
+	roll    Roll
 }
 
 // Open connects to nothing yet. The caller closes the source.
@@ -52,7 +52,11 @@ func (s *Source) newClient(options ...kgo.Opt) (*kgo.Client, error) {
 		kgo.BrokerMaxReadBytes(maxReplyBytes),
 		kgo.RetryBackoffFn(func(int) time.Duration { return 50 * time.Millisecond }),
 		kgo.Dialer(func(ctx context.Context, _, address string) (net.Conn, error) {
-			return s.relay.DialAddress(ctx, s.visitor, address)
+			node, err := s.relay.NodeAt(s.visitor.Listener, address)
+			if err != nil {
+				return nil, err
+			}
+			return s.dial(ctx, node)
 		}),
 	}, options)...)
 }
@@ -71,18 +75,6 @@ func (s *Source) Nodes(ctx context.Context) ([]admin.Node, error) {
 // Quorum asks this node too.
 func (s *Source) Quorum(ctx context.Context) (admin.Quorum, error) {
 	return admin.DescribeQuorum(ctx, s.client.SeedBrokers()[0])
-}
-
-// Audit runs the doctor's rules that need no sample, no plan and no second look.
-func (s *Source) Audit(ctx context.Context) (*doctor.Report, error) {
-	snapshot, err := admin.Collect(ctx, admin.Options{
-		NewClient: s.newClient, Timeout: auditTimeout, Own: s.sendOwn,
-		Holds: func(ctx context.Context) ([]ext.Holding, error) { return s.Holds(ctx, ext.HoldsQuery{}) },
-	})
-	if err != nil {
-		return nil, err
-	}
-	return doctor.Diagnose(snapshot, doctor.Config{Address: s.relay.Address(s.visitor.Listener)}), nil
 }
 
 // LogIn tries a visitor's password with each of the listener's mechanisms, since a user may have a
@@ -109,4 +101,16 @@ func LogIn(ctx context.Context, r *relay.Relay, v relay.Visitor, mechanisms []st
 		}
 	}
 	return kerr.SaslAuthenticationFailed
+}
+
+// Mechanism returns the strongest of a listener's with which the visitor's user can log in.
+func (s *Source) Mechanism(offered []string) string {
+	stored := s.relay.Image().Users().Credentials(s.visitor.User)
+	for _, name := range []string{"SCRAM-SHA-512", "SCRAM-SHA-256"} {
+		if slices.Contains(offered, name) &&
+			slices.ContainsFunc(stored, func(c auth.Credential) bool { return c.Mechanism.String() == name }) {
+			return name
+		}
+	}
+	return "PLAIN"
 }

@@ -14,6 +14,21 @@ const minStep = 4;
 const maxHeight = 4000;
 const margin = 3; // room for the cursor
 
+/**
+ * The fill of a cell whose figure is not known.
+ * @param {CanvasRenderingContext2D} pen
+ * @param {string} ground
+ * @param {string} ink
+ */
+function hatch(pen, ground, ink) {
+  const tile = new OffscreenCanvas(8, 8), brush = /** @type {OffscreenCanvasRenderingContext2D} */ (tile.getContext("2d"));
+  brush.fillStyle = ground;
+  brush.fillRect(0, 0, 8, 8);
+  brush.strokeStyle = ink;
+  brush.stroke(new Path2D("M0 8L8 0"));
+  return /** @type {CanvasPattern} */ (pen.createPattern(tile, "repeat"));
+}
+
 export class Grid {
   columns = 1;
   #step = 1;
@@ -97,10 +112,11 @@ export class Grid {
       return [snap(left), snap(top), snap(left + step - gap) - snap(left), snap(top + this.#rowStep - gap) - snap(top)];
     };
     const blank = themed("sunk"), muted = themed("muted"), text = themed("text"), font = style.fontFamily;
+    const hatching = hatch(pen, blank, themed("faint"));
     cells.forEach(({ heat, ailing }, cell) => {
       const [x, y, w, h] = box(cell), colour = heat > 0 ? this.colour(heat) : undefined;
       const ink = !colour ? muted : 0.2126 * colour[0] + 0.7152 * colour[1] + 0.0722 * colour[2] > 112 ? "#1d1029" : "#fff";
-      pen.fillStyle = colour ? `rgb(${colour})` : blank;
+      pen.fillStyle = colour ? `rgb(${colour})` : heat < 0 ? hatching : blank;
       if (step > 14) {
         pen.beginPath();
         pen.roundRect(x, y, w, h, radius);

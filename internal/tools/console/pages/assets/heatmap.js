@@ -14,7 +14,7 @@ import { Rates } from "./rates.js";
  * @property {number[]} bytes
  * @property {number[]} lag
  * @property {number[]} placement
- * @property {{leader: number, replicas: number[], isr: number[], ailing: boolean}[]} placements
+ * @property {{leader: number, replicas: number[], isr: number[], ailing: boolean, silent: number[]}[]} placements
  */
 /** @typedef {keyof typeof metrics} Metric */
 
@@ -149,8 +149,17 @@ export class HeatMap {
    */
   #verdict(values, total) {
     const { noun, unknown, zero } = metrics[this.#metric];
-    if (total === 0) return [values.includes(0) ? zero : unknown];
-    const first = this.#highest[0], share = values[first] / total, times = share * this.#sharers(values);
+    const first = this.#highest[0], missing = [...values.keys()].filter((p) => values[p] < 0);
+    const unanswered = this.#data.written.every((end) => end < 0);
+    if (missing.length === values.length) return [unanswered ? metrics.records.unknown : unknown];
+    if (missing.length > 0) {
+      // The hot partition may be one of these, so the others say nothing of the skew.
+      const which = missing.length === 1 ? `partition ${missing[0]}` : `${number(missing.length)} partitions`;
+      const others = total > 0 ? ` Of the others, partition ${first} has most.` : "";
+      return [element("strong", `The spread of the ${noun} is not known`), `: the figure is missing for ${which}, which ${missing.length === 1 ? "is" : "are"} hatched.${others}`];
+    }
+    if (total === 0) return [zero];
+    const share = values[first] / total, times = share * this.#sharers(values);
     if (times < skewedFactor) return [`No partition has ${skewedFactor} times its even share of the ${noun}.`];
     return [element("strong", `Partition ${first} has ${number(share * 100)}% of the ${noun}`), `, ${number(times)} times an even share.`];
   }
@@ -165,12 +174,13 @@ export class HeatMap {
 
   /** @param {number} p */
   #facts(p) {
-    const data = this.#data, { leader, replicas, isr } = data.placements[data.placement[p]];
-    const behind = replicas.filter((id) => !isr.includes(id));
+    const data = this.#data, { leader, replicas, isr, silent } = data.placements[data.placement[p]];
+    const behind = replicas.filter((id) => !isr.includes(id)), heard = isr.filter((id) => !silent.includes(id));
     return [
       ...Object.entries(metrics).map(([metric, { label, spell }]) => [label, spell(data[/** @type {Metric} */ (metric)][p])]),
       ["Leader", leader < 0 ? "none" : `broker ${leader}`],
-      ["In sync", (isr.join(", ") || "none") + (behind.length > 0 ? ` (not ${behind.join(", ")})` : "")],
+      ["In sync", (heard.join(", ") || "none") + (behind.length > 0 ? ` (not ${behind.join(", ")})` : "")],
+      ...(silent.length > 0 ? [["No answer", silent.join(", ")]] : []),
     ];
   }
 
