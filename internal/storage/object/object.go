@@ -66,3 +66,12 @@ func CheckKey(key string) error {
 	}
 	return nil
 }
+
+func checkKeys(keys []string) error {
+	for _, key := range keys {
+		if err := CheckKey(key); err != nil {
+			return err
+		}
+	}
+	return nil
+}
