@@ -133,29 +133,11 @@ func (b *Broker) Start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := b.awaitReady(ctx); err != nil {
+	if err := b.process.await(ctx, b.probe); err != nil {
 		b.Kill()
 		return fmt.Errorf("start the broker at %s: %w\n%s", b.Addr, err, b.LogTail())
 	}
 	return nil
-}
-
-func (b *Broker) awaitReady(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, readyTimeout)
-	defer cancel()
-	for {
-		err := b.probe(ctx)
-		if err == nil {
-			return nil
-		}
-		select {
-		case <-b.process.Done():
-			return fmt.Errorf("it exited with status %d", b.process.ExitCode())
-		case <-ctx.Done():
-			return fmt.Errorf("%w; the last probe said: %w", ctx.Err(), err)
-		case <-time.After(pollInterval):
-		}
-	}
 }
 
 // probe succeeds once the broker lists itself in its metadata.
@@ -286,8 +268,10 @@ func (b *Broker) Close() {
 }
 
 // LogTail returns the end of the broker's log, for a failure message.
-func (b *Broker) LogTail() string {
-	log, err := os.Open(b.LogFile)
+func (b *Broker) LogTail() string { return logTail(b.LogFile) }
+
+func logTail(file string) string {
+	log, err := os.Open(file)
 	if err != nil {
 		return err.Error()
 	}
@@ -300,5 +284,5 @@ func (b *Broker) LogTail() string {
 	if err != nil {
 		return err.Error()
 	}
-	return fmt.Sprintf("end of %s:\n%s", b.LogFile, tail)
+	return fmt.Sprintf("end of %s:\n%s", file, tail)
 }

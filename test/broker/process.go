@@ -1,9 +1,12 @@
 package broker
 
 import (
+	"context"
+	"fmt"
 	"os"
 	"os/exec"
 	"runtime"
+	"time"
 )
 
 // Process is a child that, on Linux, dies with this process even if this one is killed.
@@ -63,6 +66,25 @@ func (p *Process) Wait() error {
 func (p *Process) ExitCode() int {
 	<-p.done
 	return p.cmd.ProcessState.ExitCode()
+}
+
+// await returns once probe succeeds, and fails if the child exits first.
+func (p *Process) await(ctx context.Context, probe func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, readyTimeout)
+	defer cancel()
+	for {
+		err := probe(ctx)
+		if err == nil {
+			return nil
+		}
+		select {
+		case <-p.Done():
+			return fmt.Errorf("it exited with status %d", p.ExitCode())
+		case <-ctx.Done():
+			return fmt.Errorf("%w; the last probe said: %w", ctx.Err(), err)
+		case <-time.After(pollInterval):
+		}
+	}
 }
 
 // Kill sends SIGKILL and waits until the child is gone.
