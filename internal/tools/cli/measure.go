@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/partita-log/partita/internal/base/words"
 	"github.com/partita-log/partita/internal/tools/cli/client"
@@ -188,4 +189,9 @@ func (m measurement) write(page *render.Page) {
 	page.Line("Next, add your peak as --throughput to")
 	page.Line("  partita plan --record-size %s --producer-rate %s --consumer-rate %s",
 		m.Plan.RecordSize, m.Plan.ProducerRate, m.Plan.ConsumerRate)
+}
+
+var codecs = map[string]kgo.CompressionCodec{
+	"none": kgo.NoCompression(), "gzip": kgo.GzipCompression(), "snappy": kgo.SnappyCompression(),
+	"lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
 }

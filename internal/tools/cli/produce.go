@@ -8,8 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/partita-log/partita/internal/base/words"
+	"github.com/partita-log/partita/internal/kafka/batch"
 	"github.com/partita-log/partita/internal/tools/cli/client"
 	"github.com/partita-log/partita/internal/tools/cli/producer"
 	"github.com/partita-log/partita/internal/tools/cli/progress"
@@ -21,6 +23,8 @@ type produceFlags struct {
 	headers                        []string
 	partition                      int32
 	partitioner, compression, acks string
+
+	fromJSON, keepPartition, asLines bool
 }
 
 func produceCommand(out *render.Output) *cobra.Command {
@@ -31,11 +35,14 @@ func produceCommand(out *render.Output) *cobra.Command {
 
 A key goes to the partition that Java's producer would choose. Records without
 a key are dealt out to the partitions in turn. Success means that the cluster
-has acknowledged every line.`,
+has acknowledged every line.
+
+With --from-json each line is a whole record, as "partita consume --json" writes it.`,
 		Example: `  echo hello | partita produce greetings
   partita produce orders --key-separator : < orders.txt
   partita produce logs --header host=web-1 --compression zstd < app.log
-  echo 'user-1:NULL' | partita produce users --key-separator : --null-marker NULL    # a tombstone`,
+  echo 'user-1:NULL' | partita produce users --key-separator : --null-marker NULL    # a tombstone
+  partita consume orders --until-end --json | partita produce orders-copy --from-json`,
 		Args: oneName("topic"),
 	}
 	var f produceFlags
@@ -52,6 +59,11 @@ has acknowledged every line.`,
 	flags.StringVarP(&f.compression, "compression", "z", "none",
 		"compress with `CODEC`: none, gzip, snappy, lz4 or zstd")
 	flags.StringVar(&f.acks, "acks", "all", "wait for this many `REPLICAS`: all, 1 or 0")
+	flags.BoolVar(&f.fromJSON, "from-json", false,
+		"read records as consume --json writes them, with their keys, headers and timestamps")
+	flags.BoolVar(&f.keepPartition, "keep-partition", false,
+		"with --from-json, send each record to the partition that it names")
+	flags.BoolVar(&f.asLines, "as-lines", false, "store each line as it is, even if consume --json wrote it")
 	c := addClusterFlags(command, out)
 
 	command.RunE = func(command *cobra.Command, args []string) error {
@@ -78,7 +90,8 @@ has acknowledged every line.`,
 func notePlacement(command *cobra.Command, settings client.Settings, out *render.Output) {
 	given := command.Flags().Changed
 	if settings.Dialect == client.Librdkafka && settings.Producer.Placement == nil &&
-		(given("key") || given("key-separator")) && !given("partition") && !given("partitioner") {
+		(given("key") || given("key-separator") || given("from-json")) &&
+		!given("partition") && !given("partitioner") && !given("keep-partition") {
 		out.Note("keys go where Java puts them; " +
 			"for librdkafka's default, add partitioner=consistent_random to the file")
 	}
@@ -119,9 +132,8 @@ var (
 	ackLevels    = map[string]kgo.Acks{
 		"all": kgo.AllISRAcks(), "-1": kgo.AllISRAcks(), "1": kgo.LeaderAck(), "0": kgo.NoAck(),
 	}
-	codecs = map[string]kgo.CompressionCodec{
-		"none": kgo.NoCompression(), "gzip": kgo.GzipCompression(), "snappy": kgo.SnappyCompression(),
-		"lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
+	batchCodecs = map[string]batch.Codec{
+		"none": batch.None, "gzip": batch.Gzip, "snappy": batch.Snappy, "lz4": batch.LZ4, "zstd": batch.Zstd,
 	}
 )
 
@@ -136,17 +148,25 @@ func (f produceFlags) options(
 	if file.Placement != nil && !command.Flags().Changed("partitioner") {
 		placement = *file.Placement
 	}
-	options.Partitioner = producer.Spread(placement)
+	options.Placement = placement
 	var formatErr, acksErr, codecErr error
 	options.Format, formatErr = f.format(command)
 	options.Acks, acksErr = choose("acks", flagOrFile(command, "acks", file.Acks), ackLevels)
-	options.Compression, codecErr = choose("compression", flagOrFile(command, "compression", file.Compression), codecs)
-	return options, cmp.Or(atMostOne(command, "partition", "partitioner"), formatErr, partitionerErr, acksErr, codecErr)
+	codec := flagOrFile(command, "compression", file.Compression)
+	options.Compression, codecErr = choose("compression", codec, batchCodecs)
+	placingErr := atMostOne(command, "partition", "partitioner", "keep-partition")
+	return options, cmp.Or(placingErr, formatErr, partitionerErr, acksErr, codecErr)
 }
 
 func (f produceFlags) format(command *cobra.Command) (producer.Format, error) {
 	given := command.Flags().Changed
-	format := producer.Format{KeySeparator: separator(f.keySeparator)}
+	format := producer.Format{
+		KeySeparator: separator(f.keySeparator),
+		Envelopes:    f.fromJSON, KeepPartition: f.keepPartition, AsLines: f.asLines,
+	}
+	if f.keepPartition && !f.fromJSON {
+		return format, render.Invalid("--keep-partition needs --from-json, whose lines name their partitions")
+	}
 	if given("key-separator") && f.keySeparator == "" {
 		return format, render.Invalid("--key-separator cannot be empty; leave it out for lines without keys")
 	}
@@ -158,7 +178,8 @@ func (f produceFlags) format(command *cobra.Command) (producer.Format, error) {
 	}
 	headers, err := parsePairs("header", f.headers)
 	for _, header := range headers {
-		format.Headers = append(format.Headers, kgo.RecordHeader{Key: header.key, Value: []byte(header.value)})
+		format.Headers = append(format.Headers, kmsg.Header{Key: header.key, Value: []byte(header.value)})
 	}
-	return format, cmp.Or(err, atMostOne(command, "key", "key-separator"))
+	return format, cmp.Or(err, atMostOne(command, "key", "key-separator", "from-json"),
+		atMostOne(command, "from-json", "null-marker"), atMostOne(command, "from-json", "as-lines"))
 }

@@ -1,0 +1,195 @@
+package producer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/partita-log/partita/internal/base/testutil"
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/kafka/batch"
+)
+
+// fakeCluster keeps a broker's rules for sequences. Its faults come at random.
+type fakeCluster struct {
+	mu     sync.Mutex
+	random *rand.Rand
+	faults int // in 100 requests
+	logs   []fakeLog
+	refuse map[int32]error
+}
+
+type fakeLog struct {
+	leader int32
+	values []string
+	last   *batch.Header // nil while the producer is unknown
+	unsure bool          // the producer has not heard that the last batch is stored
+}
+
+func (c *fakeCluster) layout(context.Context) (layout, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var found layout
+	for partition, log := range c.logs {
+		found.leaders, found.writable = append(found.leaders, log.leader), append(found.writable, int32(partition))
+	}
+	return found, nil
+}
+
+func (c *fakeCluster) roll() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.random.IntN(100)
+}
+
+func (c *fakeCluster) newProducerID(context.Context) (kafka.ProducerID, error) {
+	if c.roll() < 5*c.faults {
+		return kafka.NoProducer, kerr.CoordinatorLoadInProgress
+	}
+	return 7, nil
+}
+
+func (c *fakeCluster) produce(_ context.Context, leader int32, batches map[int32][]byte) (map[int32]error, error) {
+	time.Sleep(time.Duration(c.roll()) * time.Millisecond)
+	if c.roll() < c.faults {
+		return nil, io.EOF
+	}
+	replyLost := c.roll() < c.faults
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	answers := map[int32]error{}
+	for partition, data := range batches {
+		log := &c.logs[partition]
+		if c.random.IntN(100) < c.faults {
+			log.leader = c.random.Int32N(3)
+		}
+		if c.random.IntN(100) < c.faults && !log.unsure {
+			log.last = nil
+		}
+		switch {
+		case c.refuse[partition] != nil:
+			answers[partition] = c.refuse[partition]
+		case log.leader != leader:
+			answers[partition] = kerr.NotLeaderForPartition
+		default:
+			answers[partition] = log.store(data)
+			log.unsure = replyLost
+		}
+	}
+	if replyLost {
+		return nil, io.EOF
+	}
+	return answers, nil
+}
+
+func (l *fakeLog) store(data []byte) error {
+	h := testutil.Get(batch.ParseHeader(data))
+	sameEpoch := l.last != nil && l.last.ProducerEpoch == h.ProducerEpoch
+	switch {
+	case batch.Verify(data) != nil || !h.Idempotent():
+		return kerr.CorruptMessage
+	case len(data) > testBatchBytes:
+		return kerr.MessageTooLarge
+	case sameEpoch && h.BaseSequence == l.last.BaseSequence:
+		return nil
+	case sameEpoch && h.BaseSequence != l.last.BaseSequence+kafka.Sequence(l.last.Count):
+		return kerr.InvalidRecord // this cluster loses nothing, so the producer is at fault
+	case !sameEpoch && h.BaseSequence != 0:
+		return kerr.UnknownProducerID
+	}
+	l.last = &h
+	return batch.Each(&h, data, func(r *batch.Record) bool {
+		l.values = append(l.values, string(r.Value))
+		return true
+	})
+}
+
+const testBatchBytes = 600
+
+func newFakeCluster(seed uint64, faults int) *fakeCluster {
+	return &fakeCluster{random: rand.New(rand.NewPCG(seed, 0)), faults: faults, logs: make([]fakeLog, 4)}
+}
+
+// deliver sends the nth value to partition n%4.
+func (c *fakeCluster) deliver(t *testing.T, codec batch.Codec, values []string) outcome {
+	s := &sender{
+		cluster: c, codec: codec, batchBytes: testBatchBytes, onFailure: func() {},
+		linger: defaultLinger, timeout: time.Minute, maxAge: time.Hour,
+	}
+	s.start(t.Context(), testutil.Get(c.layout(t.Context())))
+	defer s.close()
+	s.mu.Lock()
+	for i, value := range values {
+		if s.awaitRoom(10 * testBatchBytes); s.outcome.err == nil {
+			s.add(int32(i%len(c.logs)), &record{value: []byte(value)}, i+1, time.Now())
+		}
+	}
+	s.mu.Unlock()
+	return s.flush()
+}
+
+func numbered(count int) (values []string) {
+	for i := range count {
+		values = append(values, fmt.Sprint(i, strings.Repeat("x", i%50)))
+	}
+	return values
+}
+
+func TestEachRecordIsStoredOnceAndInOrderThroughFaults(t *testing.T) {
+	values := numbered(1000)
+	for seed := range uint64(40) {
+		synctest.Test(t, func(t *testing.T) {
+			c := newFakeCluster(seed, 10)
+			testutil.DeepEqual(t, c.deliver(t, batch.None, values), outcome{delivered: len(values)})
+			want := make([][]string, len(c.logs))
+			for i, value := range values {
+				want[i%len(want)] = append(want[i%len(want)], value)
+			}
+			for partition, log := range c.logs {
+				if !slices.Equal(log.values, want[partition]) {
+					t.Fatalf("with seed %d, partition %d holds %q", seed, partition, log.values)
+				}
+			}
+		})
+	}
+}
+
+func TestAFailureNamesItsFirstLineAndCountsWhatIsStored(t *testing.T) {
+	for refusal, want := range map[error]error{
+		kerr.InvalidRecord: kerr.InvalidRecord, kerr.NotEnoughReplicas: kgo.ErrRecordTimeout,
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			c, start := newFakeCluster(1, 0), time.Now()
+			c.refuse = map[int32]error{2: refusal}
+			got, stored := c.deliver(t, batch.None, numbered(1000)), 0
+			for _, log := range c.logs {
+				stored += len(log.values)
+			}
+			if !errors.Is(got.err, want) || got.failedLine != 3 || got.delivered != stored ||
+				time.Since(start) > time.Minute+time.Second {
+				t.Errorf("%v gives %+v after %v, with %d stored", refusal, got, time.Since(start), stored)
+			}
+		})
+	}
+}
+
+func TestACodecNeverMakesARecordTooLarge(t *testing.T) {
+	noise := make([]byte, testBatchBytes-batch.HeaderBytes-10)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+	for _, codec := range []batch.Codec{batch.Gzip, batch.Snappy, batch.LZ4, batch.Zstd} {
+		c := newFakeCluster(1, 0)
+		testutil.Must(t, c.deliver(t, codec, []string{string(noise)}).err)
+		testutil.DeepEqual(t, c.logs[0].values, []string{string(noise)})
+	}
+}
