@@ -21,9 +21,7 @@ type Options struct {
 	NewClient func(...kgo.Opt) (*kgo.Client, error)
 	// Holds, unless nil, returns what growths withhold from groups. Only Partita has a request for that.
 	Holds func(context.Context) ([]ext.Holding, error)
-	// Damage, unless nil, returns the replicas that are known to be damaged. That is Partita's own too.
-	Damage func(context.Context) ([]ext.Damage, error)
-	// Own, unless nil, sends Partita the requests about resizes and load.
+	// Own sends Partita the requests about damage, resizes and load.
 	Own SendOwn
 	// Timeout bounds each request.
 	Timeout time.Duration
@@ -45,6 +43,7 @@ type collector struct {
 	snapshot *Snapshot
 	topics   []*Topic           // those that are not excluded
 	served   map[kmsg.Key]int16 // the newest version of each API
+	unlisted map[string]bool    // the topics that only the log directories name
 
 	// Only a Reader sets these.
 	shared       *kgo.Client // serves every inquiry
@@ -62,9 +61,14 @@ func Collect(ctx context.Context, options Options) (*Snapshot, error) {
 		return nil, err
 	}
 	topicSettings := sync.OnceFunc(func() { c.topicSettings(ctx) })
-	together(topicSettings, func() { c.brokerSettings(ctx); c.resizing(ctx) }, func() { c.logDirs(ctx) },
-		func() { c.reassignments(ctx) }, func() { c.damage(ctx) }, func() {
-			c.offsetsAndGroups(ctx, func() { c.samples(ctx) }, func() { topicSettings(); c.history(ctx, c.ages) })
+	history := func() {
+		topicSettings()
+		c.history(ctx, c.ages)
+		c.headStarts(ctx)
+	}
+	together(topicSettings, func() { c.brokerSettings(ctx); c.ownSources(ctx) },
+		func() { c.logDirs(ctx); c.visibility(ctx) }, func() { c.reassignments(ctx) }, func() {
+			c.offsetsAndGroups(ctx, func() { c.samples(ctx) }, history)
 			c.producers(ctx)
 		})
 	return c.snapshot, ctx.Err()
@@ -143,8 +147,7 @@ func (c *collector) metadata(ctx context.Context, client *kgo.Client) error {
 	}
 	for _, listed := range reply.Topics {
 		if t := newTopic(listed); t != nil {
-			t.Excluded = len(c.Topics) > 0 && !Matches(t.Name, c.Topics...) ||
-				Matches(t.Name, c.ExcludedTopics...)
+			t.Excluded = !c.chosen(t.Name)
 			s.Topics = append(s.Topics, t)
 		} else if len(c.named) > 0 {
 			return cmp.Or(kerr.ErrorForCode(listed.ErrorCode), error(kerr.UnknownTopicOrPartition))
@@ -155,6 +158,10 @@ func (c *collector) metadata(ctx context.Context, client *kgo.Client) error {
 	c.snapshot = s
 	c.topics = slices.DeleteFunc(slices.Clone(s.Topics), func(t *Topic) bool { return t.Excluded })
 	return kerr.ErrorForCode(reply.ErrorCode)
+}
+
+func (c *collector) chosen(topic string) bool {
+	return (len(c.Topics) == 0 || Matches(topic, c.Topics...)) && !Matches(topic, c.ExcludedTopics...)
 }
 
 // newTopic returns nil for a topic that is listed without all its partitions, as one that is being

@@ -35,7 +35,7 @@ func connect(t *testing.T, cluster *partitatest.Cluster, options ...kgo.Opt) *kg
 }
 
 func (p *proxy) options() admin.Options {
-	return admin.Options{NewClient: p.newClient, Timeout: patience, SampleBytes: 1 << 20}
+	return admin.Options{NewClient: p.newClient, Own: p.sendOwn, Timeout: patience, SampleBytes: 1 << 20}
 }
 
 func snapshot(t *testing.T, options admin.Options) *admin.Snapshot {
@@ -123,7 +123,7 @@ func testReadOnly(t *testing.T, cluster *partitatest.Cluster) {
 	if !reflect.DeepEqual(before.Topics, after.Topics) || !reflect.DeepEqual(before.Groups, after.Groups) {
 		t.Error("an audit changed what the next one saw")
 	}
-	reads := []kmsg.Key{kmsg.ApiVersions, kmsg.Metadata, kmsg.FindCoordinator}
+	reads := []kmsg.Key{kmsg.ApiVersions, kmsg.Metadata, kmsg.FindCoordinator, kmsg.DescribeCluster}
 	for _, request := range p.requests {
 		_, optional := needs[kmsg.Key(request.Key())]
 		metadata, _ := request.(*kmsg.MetadataRequest)
@@ -152,8 +152,8 @@ func testUntoldShareLag(t *testing.T, cluster *partitatest.Cluster) {
 
 // needs lists, by number, the rules that cannot run without each API.
 var needs = map[kmsg.Key][]int{
-	kmsg.DescribeConfigs:            {4, 5, 11, 12, 17, 23, 26, 29, 30, 31, 32},
-	kmsg.DescribeLogDirs:            {10, 12},
+	kmsg.DescribeConfigs:            {4, 5, 11, 12, 17, 20, 21, 23, 26, 29, 30, 31, 32},
+	kmsg.DescribeLogDirs:            {10, 12, 20, 21},
 	kmsg.ListPartitionReassignments: {11},
 	kmsg.ListOffsets:                {14, 16, 17, 18, 19, 20, 21, 22, 23, 25, 26},
 	kmsg.ListGroups:                 {13, 14, 15, 16, 17, 18, 26, 33},

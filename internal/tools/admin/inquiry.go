@@ -73,6 +73,13 @@ func (c *collector) addGap(source Source, gap Gap) {
 	}
 }
 
+func (c *collector) gap(source Source) (Gap, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	gap, ok := c.snapshot.Gaps[source]
+	return gap, ok
+}
+
 // ask sends a request to the brokers that it concerns, and passes on each reply.
 // Once a request has gone unanswered, no further one is sent.
 func ask[Reply kmsg.Response](

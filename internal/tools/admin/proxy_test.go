@@ -13,6 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/internal/tools/admin"
 )
 
 // proxy stands between a client and the test's brokers, and sees every request.
@@ -65,6 +67,17 @@ func deny(api kmsg.Key) func(kmsg.Response) bool {
 func (p *proxy) newClient(options ...kgo.Opt) (*kgo.Client, error) {
 	return kgo.NewClient(append(options, kgo.SeedBrokers(p.addrs...), kgo.DisableClientMetrics(),
 		kgo.Dialer(p.dial))...)
+}
+
+// sendOwn goes straight to the only node.
+func (p *proxy) sendOwn(ctx context.Context, _ int32, request kmsg.Request) (kmsg.Response, error) {
+	socket, err := new(net.Dialer).DialContext(ctx, "tcp", p.addrs[0])
+	if err != nil {
+		return nil, err
+	}
+	defer socket.Close()
+	exchange := admin.Exchange{Socket: socket, MaxReplyBytes: 1 << 20}
+	return exchange.Request(ctx, request)
 }
 
 func (p *proxy) dial(ctx context.Context, network, addr string) (net.Conn, error) {

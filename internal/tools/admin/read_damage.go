@@ -32,15 +32,13 @@ func SortDamage(all []ext.Damage) {
 }
 
 // damage notes the replicas that are known to be damaged.
-func (c *collector) damage(ctx context.Context) {
-	if c.Damage == nil {
-		return
-	}
+func (c *collector) damage(ctx context.Context) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
-	var err error
-	c.snapshot.Damage, err = c.Damage(ctx)
-	if err != nil {
-		c.addGap(Damage, Gap{Reason: err.Error(), Partial: len(c.snapshot.Damage) > 0, Err: err})
+	var nodes []int32
+	for _, b := range c.snapshot.Brokers {
+		nodes = append(nodes, b.ID)
 	}
+	c.snapshot.Damage, err = Damaged(ctx, c.Own, nodes)
+	return err
 }

@@ -180,6 +180,40 @@ func (c *collector) history(ctx context.Context, agesOf func(*Topic) []time.Dura
 	}, Offsets)
 }
 
+// headStarts sets each topic's HeadStart.
+func (c *collector) headStarts(ctx context.Context) {
+	since := map[*Partition]int64{}
+	for _, t := range c.topics {
+		for _, last := range slices.Backward(t.Partitions) {
+			if last.Log == nil || last.Log.First.IsZero() {
+				continue
+			}
+			if first := t.Partitions[0]; first.Log != nil && first.Log.End > last.Log.End {
+				since[first] = last.Log.First.UnixMilli()
+			}
+			break
+		}
+	}
+	if len(since) == 0 {
+		return
+	}
+	c.inquire(kmsg.ListOffsets, func(q *inquiry) {
+		q.answered = true // the other offsets stand
+		answers := q.list(ctx, readUncommitted, func(p *Partition) (int64, bool) {
+			timestamp, ok := since[p]
+			return timestamp, ok
+		})
+		for _, t := range c.topics {
+			if answer, ok := answers[t.Partitions[0]]; ok {
+				t.HeadStart = new(t.Partitions[0].Log.End)
+				if answer.Offset >= 0 {
+					*t.HeadStart = min(*t.HeadStart, kafka.Offset(answer.Offset))
+				}
+			}
+		}
+	}, Offsets)
+}
+
 // producers asks only where it matters: about open transactions, and about lags so small that they may be only markers.
 func (c *collector) producers(ctx context.Context) {
 	trailed := map[*Partition]bool{}

@@ -13,18 +13,22 @@ import (
 // maxUnfinished is for how many topics the whole cluster is asked what their resizes wait for.
 const maxUnfinished = 100
 
-// resizing notes what Partita knows of the topics' resizes and loads. It follows brokerSettings, which tells Partita
-// from Kafka.
-func (c *collector) resizing(ctx context.Context) {
-	if c.Own == nil || c.snapshot.Software != Partita {
+// ownSources notes what only Partita tells. It follows brokerSettings, which tells Partita from Kafka.
+func (c *collector) ownSources(ctx context.Context) {
+	if c.snapshot.Software != Partita {
 		return
 	}
-	for source, read := range map[Source]func(context.Context) error{ResizeSteps: c.steps, Load: c.loads} {
-		if err := read(ctx); err != nil {
-			reason := "cannot read the topics' " + string(source) + ": " + err.Error()
-			c.addGap(source, Gap{Reason: reason, Partial: true, Err: err})
+	step := func(source Source, read func(context.Context) error) func() {
+		return func() {
+			if c.Own == nil {
+				c.addGap(source, Gap{Reason: "Partita's own requests were not sent"})
+			} else if err := read(ctx); err != nil {
+				reason := "cannot read the topics' " + string(source) + ": " + err.Error()
+				c.addGap(source, Gap{Reason: reason, Partial: true, Err: err})
+			}
 		}
 	}
+	together(step(Damage, c.damage), step(ResizeSteps, c.steps), step(Load, c.loads))
 }
 
 func (c *collector) steps(ctx context.Context) error {

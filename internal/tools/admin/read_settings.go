@@ -138,6 +138,7 @@ func (c *collector) brokerSettings(ctx context.Context) {
 }
 
 func (c *collector) logDirs(ctx context.Context) {
+	c.unlisted = map[string]bool{}
 	c.inquire(kmsg.DescribeLogDirs, func(q *inquiry) {
 		ask(ctx, q, kmsg.NewPtrDescribeLogDirsRequest(), func(id int32, reply *kmsg.DescribeLogDirsResponse) {
 			code := reply.ErrorCode
@@ -155,6 +156,9 @@ func (c *collector) logDirs(ctx context.Context) {
 					UsableBytes: dir.UsableBytes,
 				})
 				for _, t := range dir.Topics {
+					if c.snapshot.Topic(t.Topic) == nil {
+						c.unlisted[t.Topic] = true
+					}
 					for _, replica := range t.Partitions {
 						if p := c.snapshot.Partition(t.Topic, replica.Partition); p != nil {
 							p.Bytes = max(p.Bytes, replica.Size)

@@ -52,6 +52,9 @@ type Source string
 
 // The sources. The last three are there only if the user asks for them.
 const (
+	TopicList      Source = "topic list"  // of those that are not excluded
+	EveryTopic     Source = "every topic" // excluded ones too
+	GroupList      Source = "group list"
 	TopicSettings  Source = "topic settings"
 	BrokerSettings Source = "broker settings"
 	LogDirs        Source = "log directories"
@@ -111,6 +114,9 @@ type Topic struct {
 	// and Load unless the controller has rates for it.
 	Resizing *ext.Topic
 	Load     *ext.TopicLoad
+	// HeadStart is the offset that partition 0 had reached when the last partition with records took its first.
+	// Only Collect sets it, and only if that one has fewer, as after a growth.
+	HeadStart *kafka.Offset
 }
 
 // Settings are the settings in effect for a topic.
@@ -199,6 +205,14 @@ func (s *Snapshot) Partition(topic string, number int32) *Partition {
 	return nil
 }
 
+// PartitionCount counts those of all topics, excluded ones too.
+func (s *Snapshot) PartitionCount() (n int) {
+	for _, t := range s.Topics {
+		n += len(t.Partitions)
+	}
+	return n
+}
+
 func named[T any](sorted []*T, name string, nameOf func(*T) string) *T {
 	if i, ok := slices.BinarySearchFunc(sorted, name, func(item *T, name string) int {
 		return strings.Compare(nameOf(item), name)
@@ -245,6 +259,14 @@ func (p *Partition) RecordBytes() float64 {
 		return 0
 	}
 	return float64(p.Bytes) / float64(p.Log.End-p.Log.Start)
+}
+
+// BytesIn estimates what was written within one of the Log's ages, or is 0 if that is unknown.
+func (p *Partition) BytesIn(age time.Duration) int64 {
+	if p.Log == nil || p.Log.At == nil {
+		return 0
+	}
+	return int64(float64(p.Log.End-p.Log.At[age]) * p.RecordBytes())
 }
 
 // Matches reports whether a name is one of the patterns, or fits one as a file name fits a shell's.

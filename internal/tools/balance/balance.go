@@ -4,12 +4,13 @@
 //
 //  1. A partition's replicas are spread over the racks as evenly as their sizes allow.
 //  2. The nodes' replica counts are as even as that allows.
-//  3. The fewest replicas are copied.
-//  4. Each topic is spread evenly.
+//  3. No node has much more than the mean of the bytes.
+//  4. The fewest replicas are copied.
+//  5. Each topic is spread evenly.
 //
-// The first three are met exactly, and the fourth by exchanges between two nodes
-// at a time. Preferred leaders are then chosen by aims 2 to 4 among each
-// partition's replicas, which copies nothing. The work grows with replicas times nodes.
+// The first two are met exactly, and so is the fourth unless the third calls for more. The others are met by
+// exchanges between two nodes at a time. Preferred leaders are then chosen by aims 2 to 5 among each partition's
+// replicas, with traffic in place of bytes, which copies nothing. The work grows with replicas times nodes.
 package balance
 
 import (
@@ -29,6 +30,8 @@ type Partition struct {
 	Topic    string
 	Number   int32
 	Replicas []int32
+	// Bytes is the size of one replica, and Traffic the bytes written in the last hour. Unknown counts as 0.
+	Bytes, Traffic int64
 }
 
 // Move gives a partition other replicas, or the same ones in another order.
@@ -146,6 +149,9 @@ func (c *cluster) placeReplicas(minReplicas int, pinned bool) ([]item, error) {
 		}
 	}
 	s.even()
+	if !pinned {
+		s.weigh(func(i int) int64 { return c.partitions[i].Bytes })
+	}
 	return items, nil
 }
 
@@ -170,6 +176,9 @@ func (c *cluster) placeLeaders(replicas []item, pinned bool) []item {
 		s.put(i, node)
 	}
 	s.even()
+	if !pinned {
+		s.weigh(func(i int) int64 { return c.partitions[i].Traffic })
+	}
 	return items
 }
 

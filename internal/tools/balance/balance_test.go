@@ -23,7 +23,9 @@ func drawCluster(t *rapid.T, maxNodes, maxPartitions int) ([]Node, []Partition) 
 	partitions := make([]Partition, rapid.IntRange(0, maxPartitions).Draw(t, "partitions"))
 	for i := range partitions {
 		replicas := rapid.Permutation(used).Draw(t, "replicas")[:rapid.IntRange(1, min(4, len(used))).Draw(t, "factor")]
-		partitions[i] = Partition{rapid.SampledFrom([]string{"x", "y", "z"}).Draw(t, "topic"), int32(i), replicas}
+		partitions[i] = Partition{
+			Topic: rapid.SampledFrom([]string{"x", "y", "z"}).Draw(t, "topic"), Number: int32(i), Replicas: replicas,
+		}
 	}
 	return nodes, partitions
 }

@@ -14,9 +14,11 @@ import (
 func clusterRebalanceCommand(c *cluster) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "rebalance",
-		Short: "Even out replicas and leaders, with the fewest moves",
-		Long: `Even out replicas and leaders over the nodes, with the fewest moves.
+		Short: "Even out replicas, bytes and leaders, with few moves",
+		Long: `Even out replicas, bytes and leaders over the nodes, with few moves.
 
+Where a node has over a tenth more than the mean of the bytes, it trades large replicas for small ones.
+Leaders are traded in the same way, by the last hour's traffic.
 Each partition is spread over the racks, and stays in service while it moves.
 It is safe to interrupt this and to run it again.`,
 		Example: `  partita cluster rebalance --dry-run
@@ -30,6 +32,9 @@ It is safe to interrupt this and to run it again.`,
 			return render.Invalid("--replicas must be at least 1")
 		}
 		return flags.run(command, c, func(ctx context.Context, job reassign.Job) (err error) {
+			if err := job.Cluster.Weigh(ctx, job.Conn); err != nil {
+				c.out.Note("going by counts alone: %v", err)
+			}
 			job.Moves, err = planRebalance(job.Cluster, int(*replicas))
 			if err != nil {
 				return err

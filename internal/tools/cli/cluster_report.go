@@ -21,6 +21,9 @@ type nodeChange struct {
 	NewReplicas int   `json:"new_replicas"`
 	OldLeaders  int   `json:"old_leaders"`
 	NewLeaders  int   `json:"new_leaders"`
+	// The bytes are null unless the sizes were read.
+	OldBytes *int64 `json:"old_bytes"`
+	NewBytes *int64 `json:"new_bytes"`
 }
 
 type plannedMove struct {
@@ -40,13 +43,17 @@ func newMoveReport(job reassign.Job, dryRun bool) moveReport {
 	newReplicas := map[int32]int{}
 	oldLeaders := map[int32]int{}
 	newLeaders := map[int32]int{}
+	oldBytes := map[int32]int64{}
+	newBytes := map[int32]int64{}
 	for i, after := range job.After() {
 		before := job.Cluster.Partitions[i]
 		for _, node := range before.Settled() {
 			oldReplicas[node]++
+			oldBytes[node] += before.Bytes
 		}
 		for _, node := range after.Replicas {
 			newReplicas[node]++
+			newBytes[node] += before.Bytes
 		}
 		oldLeaders[before.Leader]++
 		newLeaders[after.Leader]++
@@ -58,9 +65,11 @@ func newMoveReport(job reassign.Job, dryRun bool) moveReport {
 		}
 	}
 	for _, n := range job.Cluster.Nodes {
-		r.Nodes = append(r.Nodes, nodeChange{
-			n.ID, oldReplicas[n.ID], newReplicas[n.ID], oldLeaders[n.ID], newLeaders[n.ID],
-		})
+		change := nodeChange{n.ID, oldReplicas[n.ID], newReplicas[n.ID], oldLeaders[n.ID], newLeaders[n.ID], nil, nil}
+		if job.Cluster.Weighed {
+			change.OldBytes, change.NewBytes = new(oldBytes[n.ID]), new(newBytes[n.ID])
+		}
+		r.Nodes = append(r.Nodes, change)
 	}
 	return r
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/partita-log/partita/internal/base/words"
 	"github.com/partita-log/partita/internal/tools/cli/render"
+	"github.com/partita-log/partita/internal/tools/plan/units"
 )
 
 // maxRows bounds a table of partitions or topics, of which there may be 100,000.
@@ -97,8 +98,15 @@ func (r moveReport) text(page *render.Page) {
 			fmt.Sprint(n.ID), fmt.Sprint(n.OldReplicas), fmt.Sprint(n.NewReplicas), fmt.Sprint(n.OldLeaders),
 			fmt.Sprint(n.NewLeaders),
 		}
+		if n.OldBytes != nil {
+			rows[i] = append(rows[i], units.Bytes(*n.OldBytes).String(), units.Bytes(*n.NewBytes).String())
+		}
 	}
-	page.Table([]string{"NODE", "OLD-REPLICAS", "NEW-REPLICAS", "OLD-LEADERS", "NEW-LEADERS"}, rows)
+	header := []string{"NODE", "OLD-REPLICAS", "NEW-REPLICAS", "OLD-LEADERS", "NEW-LEADERS"}
+	if len(r.Nodes) > 0 && r.Nodes[0].OldBytes != nil {
+		header = append(header, "OLD-SIZE", "NEW-SIZE")
+	}
+	page.Table(header, rows)
 	if r.DryRun {
 		briefTable(page, []string{"TOPIC", "PARTITION", "OLD", "NEW"}, r.Moves, func(m plannedMove) []string {
 			return []string{m.Topic, fmt.Sprint(m.Partition), render.List(m.OldReplicas), render.List(m.NewReplicas)}

@@ -23,8 +23,6 @@ import (
 const (
 	// doctorRecheck outlasts an election or a restarted follower's first fetch.
 	doctorRecheck = 2 * time.Second
-	// watchSteps is how many looks come before the last.
-	watchSteps = 2
 )
 
 func doctorCommand(out *render.Output) *cobra.Command {
@@ -88,13 +86,6 @@ func (j *doctorJob) run(ctx context.Context, c *cluster, conn *client.Conn) erro
 		holdings, err := conn.HoldsOn(ctx)
 		return holdings, conn.Explain("read the groups' holds", err)
 	}
-	j.options.Damage = func(ctx context.Context) ([]ext.Damage, error) {
-		if partita, _ := conn.IsPartita(ctx); !partita {
-			return nil, nil
-		}
-		damage, err := conn.Damage(ctx)
-		return damage, conn.Explain("list the damaged replicas", err)
-	}
 	j.config.Address, j.config.SecurityFlags = strings.Join(conn.Settings.Brokers, ","), securityArguments(c.command)
 	if list, _ := c.option("brokers"); client.NamesTLS(list) { // the address has lost its scheme
 		j.config.SecurityFlags = append(j.config.SecurityFlags, "--tls")
@@ -131,28 +122,19 @@ func securityArguments(command *cobra.Command) (args []string) {
 }
 
 func (j *doctorJob) collect(ctx context.Context, out *render.Output, conn *client.Conn) (*admin.Snapshot, error) {
-	const action = "read the cluster's metadata"
-	var earlier []*admin.Snapshot
-	for j.watch > 0 && len(earlier) < watchSteps {
-		look, err := admin.Look(ctx, j.options)
-		if err != nil {
-			return nil, conn.Explain(action, err)
-		}
-		earlier = append(earlier, look)
-		if len(earlier) == 1 {
-			if err := j.checkNames(look); err != nil {
-				return nil, err
-			}
+	var mistyped error
+	snapshot, err := admin.Watch(ctx, j.options, j.watch, func(first *admin.Snapshot) bool {
+		if mistyped = j.checkNames(first); mistyped == nil {
 			out.Note("watching for %s", j.watch)
 		}
-		// Each pause is whole, so that a slow look cannot squeeze two together.
-		time.Sleep(j.watch / watchSteps)
-	}
-	snapshot, err := admin.Collect(ctx, j.options)
+		return mistyped == nil
+	})
 	if err != nil {
-		return nil, conn.Explain(action, err)
+		return nil, conn.Explain("read the cluster's metadata", err)
 	}
-	snapshot.Earlier = earlier
+	if mistyped != nil {
+		return nil, mistyped
+	}
 	return snapshot, j.checkNames(snapshot)
 }
 

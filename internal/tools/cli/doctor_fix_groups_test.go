@@ -42,10 +42,12 @@ var groupFixes = []fixCase{
 	}},
 	{doctor.GroupLag, "a commit that stands", 0, func(c *clinic) {
 		orders, group := c.backlog("orders", 1)
-		members := c.join(group, 1, kgo.RangeBalancer(), orders)
-		stop := c.loseGround(orders, members, 0)
-		f := c.find("--watch 1s")
-		stop()
+		c.join(group, 1, kgo.RangeBalancer(), orders)
+		f := c.findAsIf(func(s *admin.Snapshot) {
+			earlier := *s
+			earlier.Taken = s.Taken.Add(-admin.Behind)
+			s.Earlier = []*admin.Snapshot{&earlier}
+		})
 		unread := c.unread(group, orders)
 		if output := c.apply(f); !strings.Contains(output, orders) {
 			c.Errorf("the command does not show the topic:\n%s", output)

@@ -35,7 +35,7 @@ func addDoctorFlags(command *cobra.Command) *doctorFlags {
 	flags.StringVar(&f.sampleBytes, "sample-bytes", "64MB", "fetch about `SIZE` at most; implies --sample")
 	flags.BoolVar(&f.showKeys, "show-keys", false, "print a key itself, and not its digest; implies --sample")
 	flags.DurationVar(&f.watch, "watch", 0,
-		"look three times over this long, to see groups stall; 5m is enough for every rule")
+		"keep looking for this long, to see groups stall; 1m shows a rising lag, and 5m is enough for every rule")
 	flags.StringVar(&f.plan, "plan", "", "compare the cluster with a `FILE` for partita plan")
 	flags.StringArrayVar(&f.joins, "join", nil, "declare `TOPIC,TOPIC` as joined by key; repeatable, and implies --sample")
 	flags.StringVar(&f.profile, "profile", "production", "the `KIND` of cluster: production, dev or managed")

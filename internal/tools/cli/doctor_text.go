@@ -16,8 +16,11 @@ const (
 	detailHeight   = 24 // the line after which findings get one line each
 	maxBriefs      = 10
 	maxKeyedTopics = 8
-	maxSkipReasons = 5
+	maxSkipReasons = 10
 )
+
+// judgedInPart is how the tally counts a rule that was skipped for only some of its subjects.
+const judgedInPart doctor.Status = "judged only a part"
 
 // doctorText writes a report for a terminal.
 type doctorText struct {
@@ -29,7 +32,8 @@ type doctorText struct {
 func (t doctorText) write(page *render.Page) {
 	t.heading(page)
 	shown := slices.DeleteFunc(slices.Clone(t.Findings), func(f doctor.Finding) bool {
-		return f.Severity == doctor.Info && !t.job.all && t.job.gate != doctor.Info
+		isSkew := f.Rule == doctor.HotPartition || f.Rule == doctor.SkewCause
+		return f.Severity == doctor.Info && !isSkew && !t.job.all && t.job.gate != doctor.Info
 	})
 	hidden := len(t.Findings) - len(shown)
 	for len(shown) > 0 && (t.job.all || len(shown) == 1 || page.Height() < detailHeight) {
@@ -117,14 +121,19 @@ func (t doctorText) keys(page *render.Page) {
 func (t doctorText) coverageTable(page *render.Page) {
 	var rows [][]string
 	for _, c := range t.Coverage {
-		rows = append(rows, []string{fmt.Sprint(c.Number), string(c.Rule), string(c.Status), orNone(c.Reason)})
+		rows = append(rows, []string{
+			fmt.Sprint(c.Number), string(c.Rule), string(c.Status), words.Number(c.Judged), orNone(c.Reason),
+		})
 	}
-	page.Table([]string{"#", "RULE", "STATUS", "WHY, OR WHAT IT LACKED"}, rows)
+	page.Table([]string{"#", "RULE", "STATUS", "JUDGED", "WHY, OR WHAT IT LACKED"}, rows)
 }
 
 func (t doctorText) tally(page *render.Page, more bool) {
 	errs, warnings, notes := t.Count(doctor.Error), t.Count(doctor.Warning), t.Count(doctor.Info)
 	verdict := render.Green.Of("No errors or warnings.")
+	if t.Incomplete() > 0 {
+		verdict = render.Plain.Of("No errors or warnings in what was judged.")
+	}
 	if errs > 0 {
 		verdict = render.Red.Of(words.Count(errs, "error") + " and " + words.Count(warnings, "warning") + ".")
 	} else if warnings > 0 {
@@ -141,11 +150,15 @@ func (t doctorText) tally(page *render.Page, more bool) {
 
 	counts := map[doctor.Status]int{}
 	for _, c := range t.Coverage {
-		counts[c.Status]++
+		if c.Status == doctor.Skipped && c.Judged > 0 {
+			counts[judgedInPart]++
+		} else {
+			counts[c.Status]++
+		}
 	}
 	var parts []string
 	for _, status := range []doctor.Status{
-		doctor.Passed, doctor.Failed, doctor.NotApplicable, doctor.Ignored, doctor.Skipped,
+		doctor.Passed, doctor.Failed, doctor.NotApplicable, doctor.Ignored, judgedInPart, doctor.Skipped,
 	} {
 		if n := counts[status]; n > 0 && status == doctor.Failed {
 			parts = append(parts, fmt.Sprint(n, " found something"))
@@ -172,7 +185,12 @@ func (t doctorText) skips(page *render.Page) {
 		}
 	}
 	for _, reason := range reasons[:min(len(reasons), maxSkipReasons)] {
-		page.Styled(2, t.width, render.Plain.Of(reason+": "), render.Faint.Of(words.Some(rules[reason], 4)))
+		ids := render.Faint.Of(words.Some(rules[reason], 4))
+		if strings.Contains(reason, doctor.NotJudged) {
+			page.Styled(2, t.width, render.Plain.Of(reason+" "), render.Faint.Of("["+ids.Text+"]"))
+		} else {
+			page.Styled(2, t.width, render.Plain.Of(reason+": "), ids)
+		}
 	}
 	if len(reasons) > maxSkipReasons {
 		page.Styled(2, t.width, render.Plain.Of("and further reasons, which --all lists"))

@@ -77,31 +77,37 @@ func checkIdleMembers(a *audit) {
 			},
 		}
 		late := slices.IndexFunc(readings, func(r *reading) bool {
-			return slices.ContainsFunc(r.topic.Partitions, r.late)
+			return slices.ContainsFunc(r.topic.Partitions, r.behind)
 		})
-		if late >= 0 {
-			t := readings[late].topic
+		switch {
+		case late >= 0:
+			r := readings[late]
+			t := r.topic
 			f.Severity, f.Measure.Threshold = Warning, 0
-			f.Summary += ", while the others are over 5 minutes behind"
+			f.Summary += ", while others are behind"
 			f.Consequence = "A partition has one reader in a group, so more members cannot help it catch up."
 			f.Fix = a.resize(multiple(len(t.Active()), len(t.Active())+idle), t)
 			if f.Fix.Risk == Irreversible { // and so no copy, which spreads it
 				f.Fix.Advice += " New partitions take none of the backlog."
 			}
-			if hot := a.skew(t).hottest; hot != nil && readings[late].late(hot) && len(readings[late].lateOnes()) == 1 {
+			if len(r.on(frozen)) == 0 && a.areHot(t, r.where(r.behind)) {
 				f.causes = append(f.causes, cause{HotPartition, about(t)})
 			}
-		} else if idle == 1 {
+			f.causes = append(f.causes, cause{GroupLag, r.subject()})
+		case idle == 1:
 			continue // a standby
+		case slices.ContainsFunc(readings, func(r *reading) bool { return r.active() && !r.keepsUp() }):
+			f.Summary += ", while records wait"
+			f.Fix = Fix{
+				Advice: "Keep them until the group has caught up. If its lag rises, " +
+					"the topic needs more partitions, which a watch tells.",
+				Commands: []string{a.partita("doctor", "", "--topic="+topics[0].Name, "--watch", "1m")},
+			}
 		}
 		f.Summary += "."
 		a.suggestShareGroup(&f.Fix, g, topics)
 		a.report(f)
 	}
-}
-
-func (r *reading) lateOnes() []*admin.Partition {
-	return slices.DeleteFunc(slices.Clone(r.topic.Partitions), func(p *admin.Partition) bool { return !r.late(p) })
 }
 
 func checkRangeAssignor(a *audit) {
@@ -129,7 +135,7 @@ func checkRangeAssignor(a *audit) {
 		}
 		a.report(Finding{
 			Severity: Warning, Subject: groupSubject(g, topics...),
-			Summary: fmt.Sprintf("The range assignor leaves %s idle, while one with %s is over 5 minutes behind.",
+			Summary: fmt.Sprintf("The range assignor leaves %s idle, while one with %s is behind.",
 				words.Count(idleMembers(g), "member"), words.Count(most, "partition")),
 			Measure:     measure(most, 2, "partitions of a lagging member"),
 			Consequence: "It deals out each topic from the first member on, so the last members never get work.",
@@ -169,6 +175,11 @@ func checkUnowned(a *audit) {
 					"a hold this is normal."
 				f.Fix.Advice = "Look again in half a minute. If it lasts, restart one member to force a rebalance."
 			}
+			if isUnwrittenEnd(r.topic, unowned) {
+				f.Severity = Info
+				f.Consequence = "No record waits there yet. After partitions are added, members can take 5 minutes " +
+					"to notice."
+			}
 			if a.outlasts(metadataRefresh, func(look *admin.Snapshot) bool {
 				return len(without(unowned, unownedIn(look, g.Name, r.topic.Name))) < len(unowned)
 			}) {
@@ -179,6 +190,13 @@ func checkUnowned(a *audit) {
 			a.report(f)
 		}
 	}
+}
+
+// isUnwrittenEnd reports whether these are a topic's last partitions, and have never had a record.
+func isUnwrittenEnd(t *admin.Topic, partitions []int32) bool {
+	last := t.Active()[len(t.Active())-len(partitions):]
+	return partitions[0] > 0 && last[0].Number == partitions[0] &&
+		!slices.ContainsFunc(last, func(p *admin.Partition) bool { return p.Log == nil || p.Log.End > 0 })
 }
 
 // reportWithheld explains what would otherwise look like idle members, unowned partitions and a stuck group.

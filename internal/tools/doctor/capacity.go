@@ -65,7 +65,7 @@ func checkReplicaLimit(a *audit) {
 		f.Summary = fmt.Sprintf("%s%s replicas, where %s is the advised most.",
 			agree(len(heavy), "Has ", "Up to "), words.Number(highest), words.Number(brokerLimit))
 		a.report(f)
-	} else if total := partitionCount(a.Snapshot); clusterLimit > 0 && total > clusterLimit {
+	} else if total := a.PartitionCount(); clusterLimit > 0 && total > clusterLimit {
 		f.Measure = measure(total, clusterLimit, "partitions in the cluster")
 		f.Summary = fmt.Sprintf("Has %s partitions, where %s is the advised most.",
 			words.Number(total), words.Number(clusterLimit))
@@ -126,7 +126,7 @@ func checkDisks(a *audit) {
 
 // rollTime estimates how long a partition's segment stays open.
 func (a *audit) rollTime(s *admin.Settings, p *admin.Partition) time.Duration {
-	if p.Log != nil && s.SegmentBytes > 0 {
+	if p.Log != nil && a.dated(p.Log) && s.SegmentBytes > 0 {
 		records, window := a.written(p.Log, time.Hour)
 		if rate := records * p.RecordBytes() / window.Seconds(); rate*s.SegmentAge.Seconds() > float64(s.SegmentBytes) {
 			return time.Duration(float64(s.SegmentBytes) / rate * float64(time.Second)).Round(time.Millisecond)
@@ -142,7 +142,11 @@ func (a *audit) segments(s *admin.Settings, p *admin.Partition) int {
 	}
 	count := 1 + p.Bytes/s.SegmentBytes
 	if log := p.Log; log != nil && !log.First.IsZero() && !s.Compacted && s.SegmentAge > 0 {
-		count = max(count, min(int64(a.Taken.Sub(log.First)/s.SegmentAge), int64(log.End-log.Start)))
+		age := a.Taken.Sub(log.First)
+		if s.Retention > 0 { // a record that seems older was stamped so by its producer
+			age = min(age, s.Retention)
+		}
+		count = max(count, min(int64(age/s.SegmentAge), int64(log.End-log.Start)))
 	}
 	return int(count)
 }

@@ -14,15 +14,28 @@ const (
 	wideCount         = 24
 	quietRecordsADay  = 100_000
 	maxDistinctCounts = 5
-	unevenRatio       = 1.3
+	// The busiest member or broker is worth a note from notableRatio times the mean, and a warning from unevenRatio.
+	notableRatio, unevenRatio = 1.2, 1.3
+	// Above maxAwkwardPrime, a group of a usual size shares any count nearly evenly.
+	maxAwkwardPrime = 23
 )
 
 func checkUnused(a *audit) {
+	a.applies(false, "no topic has records, apart from internal, compacted and joined ones")
 	var wide, idle []*admin.Topic
 	for t := range a.topics() {
-		tr, ok := a.traffic(t)
-		if !ok || isManaged(t) || t.Settings == nil || t.Compacted() || t.Goal != nil ||
+		if isManaged(t) || t.Settings == nil || t.Compacted() || t.Goal != nil ||
 			len(a.config.partners(t.Name)) > 0 {
+			continue
+		}
+		switch {
+		case !hasHistory(t.Active()):
+			a.cannotJudge(about(t), noOffsets)
+			continue
+		case slices.Max(recordsIn(t, ever)) == 0: // it may be new
+			continue
+		case !a.allDated(t):
+			a.cannotJudge(about(t), undated)
 			continue
 		}
 		a.judged()
@@ -30,7 +43,7 @@ func checkUnused(a *audit) {
 		switch count := len(t.Active()); {
 		case len(a.readers[t]) == 0 && unwrittenForAWeek(t):
 			idle = append(idle, t)
-		case count >= wideCount && tr.total*ratio(admin.Day, tr.window) < quietRecordsADay && 4*members < count:
+		case count >= wideCount && a.dailyRecords(t) < quietRecordsADay && 4*members < count:
 			wide = append(wide, t)
 		}
 	}
@@ -74,18 +87,15 @@ func (a *audit) mostMembers(t *admin.Topic) (members int) {
 	return members
 }
 
-// unwrittenForAWeek is false for a topic that never had a record, since it may be new.
 func unwrittenForAWeek(t *admin.Topic) bool {
-	used := false
 	for _, p := range t.Active() {
 		log := p.Log
 		emptiedSooner := log.End > 0 && log.Start == log.End && t.Settings.Retention < admin.Week
 		if emptiedSooner || log.At[admin.Week] != log.End {
 			return false
 		}
-		used = used || log.End > 0
 	}
-	return used
+	return true
 }
 
 func checkCounts(a *audit) {
@@ -102,9 +112,10 @@ func checkCounts(a *audit) {
 	for _, t := range topics {
 		count := len(t.Active())
 		counts = append(counts, count)
-		if count >= 5 && big.NewInt(int64(count)).ProbablyPrime(0) {
+		if count >= 5 && count <= maxAwkwardPrime && big.NewInt(int64(count)).ProbablyPrime(0) {
 			primes = append(primes, t)
-		} else if brokers := len(a.Brokers) + len(a.down); count > brokers && count%max(brokers, 1) != 0 {
+		} else if brokers := max(len(a.Brokers)+len(a.down), 1); count > brokers &&
+			ratio(multiple(brokers, count), count) >= notableRatio {
 			lopsided = append(lopsided, t)
 		}
 	}
@@ -148,8 +159,8 @@ func (a *audit) checkShares(r *reading, all []*reading) {
 		total, most = total+m.PartitionCount(), max(most, m.PartitionCount())
 	}
 	times := ratio(most*members, total)
-	if times <= 1 {
-		return // the group's other topics even it out
+	if times < notableRatio {
+		return // it has many each, or the group's other topics even it out
 	}
 	even := members
 	for count%even != 0 {
@@ -159,7 +170,7 @@ func (a *audit) checkShares(r *reading, all []*reading) {
 		Severity: Info, Subject: r.subject(),
 		Summary: fmt.Sprintf("%s do not divide among %s: the busiest has %d, %.1f times the mean.",
 			words.Count(count, "partition"), words.Count(members, "member"), most, times),
-		Measure:     measure(times, unevenRatio, "times the mean"),
+		Measure:     measure(times, notableRatio, "times the mean"),
 		Consequence: "The busiest member sets the pace of the group.",
 		Fix:         Fix{Advice: fmt.Sprintf("Run %s, which divides it evenly.", words.Count(even, "member"))},
 		causes:      []cause{{RangeAssignor, r.subject()}, {UnownedPartitions, r.subject()}},
@@ -168,7 +179,7 @@ func (a *audit) checkShares(r *reading, all []*reading) {
 		slices.ContainsFunc(r.members, func(m admin.Member) bool {
 			return m.PartitionCount() == most && lateMember(m, all...)
 		}) {
-		f.Severity, f.Consequence = Warning, "The busiest member is over 5 minutes behind."
+		f.Severity, f.Consequence, f.Measure.Threshold = Warning, "The busiest member is behind.", unevenRatio
 	}
 	a.report(f)
 }

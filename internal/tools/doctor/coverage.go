@@ -24,6 +24,9 @@ const (
 // ReasonSeparator stands between the reasons of a rule that lacked several things.
 const ReasonSeparator = "; "
 
+// NotJudged stands between the subjects of an Unjudged and its reason.
+const NotJudged = " not judged: "
+
 // Coverage says how far a rule could look.
 type Coverage struct {
 	Rule   RuleID  `json:"rule"`
@@ -45,7 +48,7 @@ type Unjudged struct {
 
 // String writes "topic a and topic b not judged: the reason".
 func (u Unjudged) String() string {
-	return words.Some(texts(u.Subjects), maxNames) + " not judged: " + u.Reason
+	return words.Some(texts(u.Subjects), maxNames) + NotJudged + u.Reason
 }
 
 // Incomplete counts the rules that could not judge all that there is.

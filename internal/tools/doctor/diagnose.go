@@ -11,7 +11,10 @@ import (
 
 // Diagnose runs every rule. The same snapshot and policy always give the same report.
 func Diagnose(s *admin.Snapshot, config Config) *Report {
-	a := &audit{Snapshot: s, config: config, fileNames: map[RuleID]int{}, claimed: map[*admin.Partition]bool{}}
+	a := &audit{
+		Snapshot: s, config: config, fileNames: map[RuleID]int{}, claimed: map[*admin.Partition]bool{},
+		skews: map[*admin.Topic]*skew{},
+	}
 	a.down = a.findDown()
 	a.indexReadings()
 	a.indexKeys()
@@ -39,6 +42,7 @@ type audit struct {
 	readers  map[*admin.Topic][]*reading
 	keys     map[*admin.Topic]*topicKeys
 	apps     []*app
+	skews    map[*admin.Topic]*skew // filled on demand
 
 	rule      RuleID // the one that is running
 	progress  progress

@@ -108,6 +108,10 @@ func (a *audit) checkPlannedPeak(t *admin.Topic, planned PlannedTopic) {
 		a.cannotJudge(about(t), "offsets or sizes are missing to find the peak (see --acls, or mend what is offline)")
 		return
 	}
+	if !a.allDated(t) {
+		a.cannotJudge(about(t), undated)
+		return
+	}
 	f := Finding{
 		Severity: Warning, Subject: about(t), Confidence: Likely,
 		Consequence: "The plan's headroom is being used up, and its counts may no longer be enough.",

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/partita-log/partita/internal/base/words"
 	"github.com/partita-log/partita/internal/tools/admin"
@@ -88,6 +89,7 @@ func (a *audit) even(topics []*admin.Topic, minReplicas int) []balance.Move {
 			if !p.Moving() && p.Leader >= 0 {
 				partitions = append(partitions, balance.Partition{
 					Topic: t.Name, Number: p.Number, Replicas: distinctInOrder(p.Replicas),
+					Bytes: p.Bytes, Traffic: p.BytesIn(time.Hour),
 				})
 			}
 		}

@@ -111,11 +111,13 @@ func (f *fixture) lag(records kafka.Offset, partitions ...int32) {
 	}
 }
 
-// watch adds two earlier looks. Between looks, each partition on which the group lags was written and read by so much.
+// watch adds earlier looks. In each half of the time, each partition on which the group lags was written and read by
+// so much.
 func (f *fixture) watch(over time.Duration, written, read kafka.Offset) {
-	for _, steps := range []kafka.Offset{2, 1} {
+	const looks = 30
+	for steps := kafka.Offset(looks); steps > 0; steps-- {
 		look, group := *f.Snapshot, *f.billing
-		look.Taken = now.Add(-over / 2 * time.Duration(steps))
+		look.Taken = now.Add(-over / looks * time.Duration(steps))
 		look.Earlier = nil
 		look.Topics = nil
 		look.Groups = []*admin.Group{&group}
@@ -125,9 +127,9 @@ func (f *fixture) watch(over time.Duration, written, read kafka.Offset) {
 			for _, p := range t.Partitions {
 				partition, log := *p, *p.Log
 				if commit, ok := commits[p.Number]; ok && commit < log.End {
-					log.End -= steps * written
-					log.Stable -= steps * written
-					commits[p.Number] = commit - steps*read
+					log.End -= steps * written * 2 / looks
+					log.Stable -= steps * written * 2 / looks
+					commits[p.Number] = commit - steps*read*2/looks
 				}
 				partition.Log = &log
 				then.Partitions = append(then.Partitions, &partition)

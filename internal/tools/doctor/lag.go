@@ -11,98 +11,70 @@ import (
 )
 
 const (
-	risingLooks = 3
 	// defaultTransactionTimeout is Kafka's transaction.max.timeout.ms.
 	defaultTransactionTimeout = 15 * time.Minute
 	transactionGrace          = 5 * time.Minute
 )
 
-// stall is how a group fails to keep up with a topic.
-type stall struct {
-	frozen []int32 // partitions whose commit stands still with records waiting
-	losing []int32 // partitions that are read, but more slowly than they are written
-	lag    int64   // on all of those
-}
-
-func (a *audit) stall(r *reading) (s stall) {
-	for _, p := range r.topic.Partitions {
-		now, ok := positionIn(a.Snapshot, r.group.Name, r.topic.Name, p.Number)
-		if !ok || !r.active() || r.withheld(p) {
-			continue
-		}
-		frozen := a.outlasts(admin.Behind, func(look *admin.Snapshot) bool {
-			then, ok := positionIn(look, r.group.Name, r.topic.Name, p.Number)
-			return ok && then.commit == now.commit && then.readable > slackOf(p)
-		})
-		rising, moved := a.trend(r, p, now)
-		switch {
-		case frozen || rising && !moved && r.late(p):
-			s.frozen = append(s.frozen, p.Number)
-		case rising && r.late(p):
-			s.losing = append(s.losing, p.Number)
-		default:
-			continue
-		}
-		s.lag += now.lag
-	}
-	return s
-}
-
-// trend reports whether the lag rose from each of the last looks to the next, and whether the commit moved meanwhile.
-func (a *audit) trend(r *reading, p *admin.Partition, now position) (rising, moved bool) {
-	if len(a.Earlier) < risingLooks-1 {
-		return false, false
-	}
-	next := now
-	for _, look := range slices.Backward(a.Earlier[len(a.Earlier)-(risingLooks-1):]) {
-		then, ok := positionIn(look, r.group.Name, r.topic.Name, p.Number)
-		if !ok || then.readable >= next.readable {
-			return false, false
-		}
-		next = then
-	}
-	return true, next.commit != now.commit
-}
-
 func checkLag(a *audit) {
-	for g, readings := range a.groups() {
+	a.applies(false, "no group has members")
+	for _, readings := range a.groups() {
 		for _, r := range readings {
-			a.judged()
-			s := a.stall(r)
-			stalled := slices.Concat(s.frozen, s.losing)
-			if len(stalled) == 0 {
+			if !r.active() {
 				continue
 			}
-			f := Finding{
-				Severity: Warning, Subject: r.subject(), Confidence: Likely,
-				Summary: fmt.Sprintf("Over 5 minutes behind on %s and losing ground, with %s waiting.",
-					numbered(stalled), words.Count(s.lag, "record")),
-				Measure:     measure(s.lag, 0, "records waiting"),
-				Consequence: "The delay grows until retention deletes records that were never read.",
-				Fix: Fix{
-					Advice:   "Add members, up to one for each partition, or make the handler faster.",
-					Commands: []string{a.partita("group describe", g.Name)},
-				},
-				causes: a.lagCauses(r, stalled),
+			if stalled := distinct(slices.Concat(r.on(frozen), r.on(losing))); len(stalled) > 0 {
+				a.judged()
+				a.reportLag(r, stalled)
+			} else if doubt := r.doubt(); doubt != "" {
+				a.cannotJudge(r.subject(), doubt)
+			} else {
+				a.judged()
 			}
-			if g.Shares() {
-				f.Fix.Advice = shareLagAdvice
-			}
-			if len(s.losing) == 0 {
-				f.Summary = fmt.Sprintf("The %s does not move on %s, with %s waiting.",
-					commitOf(g), numbered(stalled), words.Count(s.lag, "record"))
-				f.Fix.Advice = "Look in the members' logs for a record that they keep retrying, " +
-					"or a handler that hangs."
-			}
-			switch lag, known := g.TopicLag(r.topic).Records(); {
-			case !known:
-				f.Summary += " The lag in the whole topic is unknown."
-			case lag != s.lag:
-				f.Summary += fmt.Sprintf(" The lag in the whole topic is %s.", words.Number(lag))
-			}
-			a.report(f)
 		}
 	}
+}
+
+func (r *reading) lagOn(partitions []int32) (lag int64) {
+	for _, number := range partitions {
+		lag += r.group.PartitionLag(r.topic, r.topic.Partitions[number]).AtLeast
+	}
+	return lag
+}
+
+func (a *audit) reportLag(r *reading, stalled []int32) {
+	g, waiting := r.group, r.lagOn(stalled)
+	f := Finding{
+		Severity: Warning, Subject: r.subject(), Confidence: Likely,
+		Summary: fmt.Sprintf("It is losing ground on %s, with %s waiting.",
+			numbered(stalled), words.Count(waiting, "record")),
+		Measure:     measure(waiting, 0, "records waiting"),
+		Consequence: "The delay grows until retention deletes records that were never read.",
+		Fix: Fix{
+			Advice:   "Add members, up to one for each partition, or make the handler faster.",
+			Commands: []string{a.partita("group describe", g.Name)},
+		},
+		causes: a.lagCauses(r, stalled),
+	}
+	switch {
+	case len(r.on(losing)) == 0:
+		f.Summary = fmt.Sprintf("The %s does not move on %s, with %s waiting.",
+			commitOf(g), numbered(stalled), words.Count(waiting, "record"))
+		f.Fix.Advice = "Look in the members' logs for a record that they keep retrying, or a handler that hangs. " +
+			"One that takes minutes over the records of a poll looks the same."
+	case g.Shares():
+		f.Fix.Advice = shareLagAdvice
+	case len(r.members) >= len(r.topic.Active()):
+		f.Fix.Advice = "More members cannot help, since a partition has one reader. Make the handler faster, " +
+			"and look for a slow member or a hot key there."
+	}
+	switch lag, known := g.TopicLag(r.topic).Records(); {
+	case !known:
+		f.Summary += " The lag in the whole topic is unknown."
+	case lag != waiting:
+		f.Summary += fmt.Sprintf(" The lag in the whole topic is %s.", words.Number(lag))
+	}
+	a.report(f)
 }
 
 func (a *audit) lagCauses(r *reading, stalled []int32) []cause {
@@ -110,51 +82,102 @@ func (a *audit) lagCauses(r *reading, stalled []int32) []cause {
 	if len(without(stalled, unownedIn(a.Snapshot, r.group.Name, r.topic.Name))) == 0 {
 		causes = append(causes, cause{UnownedPartitions, r.subject()})
 	}
-	if hot := a.skew(r.topic).hottest; hot != nil && slices.Equal(stalled, []int32{hot.Number}) {
+	if len(r.on(frozen)) == 0 && a.areHot(r.topic, stalled) {
 		causes = append(causes, cause{HotPartition, about(r.topic)})
 	}
 	return append(causes, cause{TooFewPartitions, r.subject()}, cause{RangeAssignor, r.subject()})
 }
 
+func (a *audit) areHot(t *admin.Topic, partitions []int32) bool {
+	return len(without(partitions, a.skew(t).hot())) == 0
+}
+
 func checkTooFew(a *audit) {
-	for g, readings := range a.groups() {
-		hasSeveral := func(m admin.Member) bool { return m.PartitionCount() > 1 }
-		if !g.Stable() || g.Shares() || slices.ContainsFunc(g.Members, hasSeveral) {
-			continue
-		}
+	notShared := func(g *admin.Group) bool { return !g.Shares() }
+	for g, readings := range a.settledGroups(notShared, "no consumer group has members") {
 		for _, r := range readings {
-			a.judged()
-			// A commit that stands still is a broken consumer, which more partitions would not mend.
-			losing, count := len(a.stall(r).losing), len(r.topic.Active())
-			if 2*losing <= count || len(g.Withheld[r.topic.Name]) > 0 ||
-				len(unownedIn(a.Snapshot, g.Name, r.topic.Name)) > 0 {
+			if !r.active() {
 				continue
 			}
-			fix := a.resize(multiple(count, max(2*count, len(r.members))), r.topic)
-			fix.Advice += " Then add members. A faster handler would help without that, and also with the backlog."
-			a.suggestShareGroup(&fix, g, subscribed(readings))
-			a.report(Finding{
-				Severity: Warning, Subject: r.subject(), Confidence: Likely,
-				Summary: fmt.Sprintf(
-					"Every partition has a member to itself, and still %s of the %s %s further behind.",
-					words.Number(losing), words.Number(count), agree(losing, "falls", "fall")),
-				Measure:     measure(100*ratio(losing, count), 50, "percent of partitions losing ground"),
-				Consequence: "The group cannot scale out: more members would idle.",
-				Fix:         fix,
-			})
+			// A commit that stands still is a broken consumer, which more partitions would not mend.
+			behind, count := r.on(losing), len(r.topic.Active())
+			switch atLimit := r.isAtLimit(readings) && len(unownedIn(a.Snapshot, g.Name, r.topic.Name)) == 0; {
+			case atLimit && 2*len(behind) > count:
+				a.judged()
+				a.reportTooFew(r, behind, subscribed(readings))
+			case atLimit && 2*(len(behind)+len(r.on(unclear))) > count:
+				a.cannotJudge(r.subject(), r.doubt())
+			default:
+				a.judged()
+			}
 		}
 	}
 }
 
+// isAtLimit reports whether more members could not relieve those that read the topic: none has two of its
+// partitions, or one of another topic on which it is behind too.
+func (r *reading) isAtLimit(all []*reading) bool {
+	return len(r.group.Withheld[r.topic.Name]) == 0 && !slices.ContainsFunc(r.members, func(m admin.Member) bool {
+		active := 0
+		for _, number := range m.Assigned[r.topic.Name] {
+			if int(number) < len(r.topic.Active()) {
+				active++
+			}
+		}
+		others := slices.DeleteFunc(slices.Clone(all), func(other *reading) bool { return other == r })
+		return active > 1 || active == 1 && !r.group.Streams && lateMember(m, others...)
+	})
+}
+
+func (a *audit) reportTooFew(r *reading, behind []int32, topics []*admin.Topic) {
+	count := len(r.topic.Active())
+	fix := a.resize(multiple(count, max(2*count, len(r.members))), r.topic)
+	if len(r.members) > count {
+		fix.Advice += " The idle members then get work."
+	} else {
+		fix.Advice += " Then add members."
+	}
+	fix.Advice += " A faster handler would help without that, and also with the backlog."
+	a.suggestShareGroup(&fix, r.group, topics)
+	a.report(Finding{
+		Severity: Warning, Subject: r.subject(), Confidence: Likely,
+		Summary: fmt.Sprintf("Every partition has a member to itself, and still %s of the %s %s further behind.",
+			words.Number(len(behind)), words.Number(count), agree(len(behind), "falls", "fall")),
+		Measure:     measure(100*ratio(len(behind), count), 50, "percent of partitions losing ground"),
+		Consequence: "The group cannot scale out: members beyond the count of partitions idle.",
+		Fix:         fix,
+	})
+}
+
 func checkRetention(a *audit) {
+	a.applies(false, "no group reads a topic that is not compacted")
 	for _, readings := range a.groups() {
 		for _, r := range readings {
 			if r.topic.Settings != nil && !r.topic.Compacted() {
-				a.judged()
+				a.noteRetentionVerdict(r)
 				a.reportRetention(r)
 			}
 		}
 	}
+}
+
+// noteRetentionVerdict needs to know, wherever records are, how far the group has read and how old the rest is.
+func (a *audit) noteRetentionVerdict(r *reading) {
+	for _, p := range r.topic.Partitions {
+		at, placed := positionOf(r.group, r.topic, p)
+		switch {
+		case p.Log == nil || p.Log.At == nil || r.group.Commits == nil:
+			a.cannotJudge(r.subject(), noOffsets)
+		case !placed && p.Log.Start < p.Log.End && r.active():
+			a.cannotJudge(r.subject(), notCommitted)
+		case at.lag > slackOf(p) && p.Log.First.IsZero() && r.topic.Settings.Expiring() > 0:
+			a.cannotJudge(r.subject(), undated)
+		default:
+			continue
+		}
+		return
+	}
+	a.judged()
 }
 
 func (a *audit) reportRetention(r *reading) {
@@ -201,6 +224,14 @@ func (a *audit) reportRetention(r *reading) {
 	a.report(f)
 }
 
+// openedLately reports whether a watch saw a partition's stable offset move, whatever the timestamps say.
+func (a *audit) openedLately(t *admin.Topic, p *admin.Partition) bool {
+	return slices.ContainsFunc(a.Earlier, func(look *admin.Snapshot) bool {
+		then := look.Partition(t.Name, p.Number)
+		return then != nil && then.Log != nil && (then.Log.Stable < p.Log.Stable || then.Log.Stable == then.Log.End)
+	})
+}
+
 func checkTransactions(a *audit) {
 	var timeout time.Duration
 	for _, b := range a.Brokers {
@@ -217,7 +248,8 @@ func checkTransactions(a *audit) {
 		for _, p := range t.Partitions {
 			for _, producer := range p.Producers {
 				age := a.Taken.Sub(producer.LastWrite)
-				if p.Log == nil || producer.OpenSince != p.Log.Stable || age <= timeout+transactionGrace {
+				if p.Log == nil || producer.OpenSince != p.Log.Stable || age <= timeout+transactionGrace ||
+					a.openedLately(t, p) {
 					continue
 				}
 				blocked = append(blocked, p.Number)

@@ -10,11 +10,14 @@ import (
 )
 
 const (
-	minBalancedPartitions = 50
-	maxLoadRatio          = 1.2
-	minExcess             = 10 // replicas or leaders, below which no imbalance is worth a move
-	maxDisplacedShare     = 0.1
-	rebalanceInterval     = 300 * time.Second
+	maxLoadRatio = 1.2
+	// An imbalance is worth moves from minExcess replicas or leaders too many, or from fewer if it is gross.
+	minExcess, minGrossExcess = 10, 3
+	grossRatio                = 2.0
+	// Sizes differ more than counts do, as segments are deleted and compacted one by one.
+	maxBytesRatio, minExcessBytes          = 1.3, 10_000_000
+	maxDisplacedShare, grossDisplacedShare = 0.1, 0.5
+	rebalanceInterval                      = 300 * time.Second
 )
 
 // Why the cluster cannot be judged for now.
@@ -48,13 +51,6 @@ func displaced(p *admin.Partition) []int32 {
 	return nil
 }
 
-func partitionCount(s *admin.Snapshot) (n int) {
-	for _, t := range s.Topics {
-		n += len(t.Partitions)
-	}
-	return n
-}
-
 // over returns the brokers whose count passes a test, and the highest of those counts.
 func (a *audit) over(counts map[int32]int, test func(count int) bool) (brokers []int32, highest int) {
 	for _, b := range a.Brokers {
@@ -67,14 +63,70 @@ func (a *audit) over(counts map[int32]int, test func(count int) bool) (brokers [
 
 func checkBalance(a *audit) {
 	if !a.applies(len(a.Brokers)+len(a.down) > 1, "there is one broker") ||
-		!a.applies(partitionCount(a.Snapshot) >= minBalancedPartitions, "there are fewer than 50 partitions") ||
+		!a.applies(len(a.Topics) > 0, "there is no topic") ||
 		!a.can(!a.Reassigning, reassigning) || !a.can(len(a.down) == 0, brokerDown) {
 		return
 	}
 	a.judgedBrokers()
-	// Where leaders are now is the next rule's business.
-	if !a.reportImbalance(countByBroker(a.Snapshot, holders), "replicas") {
+	// One plan mends all three. Where leaders are now is the next rule's business.
+	if !a.reportImbalance(countByBroker(a.Snapshot, holders), "replicas") && !a.reportBytes() {
 		a.reportImbalance(countByBroker(a.Snapshot, preferred), "preferred leaders")
+	}
+}
+
+// reportBytes reports whether it found an imbalance of bytes that moves would mend.
+func (a *audit) reportBytes() bool {
+	if gap, lacking := a.gap(admin.LogDirs); !a.can(!lacking, "the brokers' bytes are unknown, as "+gap.Reason) {
+		return false
+	}
+	bytes, total := map[int32]int{}, 0
+	for _, t := range a.Topics {
+		for _, p := range t.Partitions {
+			for _, id := range p.Replicas {
+				bytes[id], total = bytes[id]+int(p.Bytes), total+int(p.Bytes)
+			}
+		}
+	}
+	mean := ratio(total, len(a.Brokers))
+	heavy, highest := a.over(bytes, func(n int) bool { return float64(n) > maxBytesRatio*mean })
+	if len(heavy) == 0 || !a.can(float64(highest) >= mean+minExcessBytes,
+		"the brokers' bytes are uneven, but by under 10 MB (look again once they hold more)") {
+		return false
+	}
+	f := a.imbalance(bytes, heavy, "bytes")
+	f.Summary = fmt.Sprintf("%s%s, where the mean is %s.",
+		agree(len(heavy), "Holds ", "Up to "), size(float64(highest)), size(mean))
+	f.Measure = measure(float64(highest)/mean, maxBytesRatio, "times the mean")
+	moves := a.even(a.Topics, 0)
+	for _, m := range moves {
+		for _, id := range m.Replicas {
+			bytes[id] -= int(m.Bytes)
+		}
+		for _, id := range m.Target {
+			bytes[id] += int(m.Bytes)
+		}
+	}
+	_, after := a.over(bytes, func(int) bool { return true })
+	if after < highest {
+		f.Fix = a.reassign("Even out the brokers, which leaves the fullest with "+size(float64(after))+".", moves)
+	} else {
+		f.Severity = Info
+		f.Fix.Advice = "No move helps: a few large partitions, or racks of unequal size, are the cause. " +
+			"If that broker runs short of room, spread its largest topic over more partitions, or keep less of it."
+	}
+	a.report(f)
+	return after < highest
+}
+
+// imbalance begins the finding that some brokers have too much.
+func (a *audit) imbalance(loads map[int32]int, heavy []int32, unit string) Finding {
+	chart := &Chart{Title: unit, Label: "broker"}
+	for _, b := range a.Brokers {
+		chart.Bars = append(chart.Bars, Bar{b.ID, int64(loads[b.ID]), slices.Contains(heavy, b.ID)})
+	}
+	return Finding{
+		Severity: Warning, Subject: Subject{Brokers: heavy}, Chart: chart,
+		Consequence: "The busiest broker runs out of disk, network and CPU while others have room.",
 	}
 }
 
@@ -85,7 +137,9 @@ func (a *audit) reportImbalance(counts map[int32]int, unit string) bool {
 	}
 	mean := ratio(total, len(a.Brokers))
 	heavy, highest := a.over(counts, func(n int) bool {
-		return float64(n) > maxLoadRatio*mean && float64(n) >= mean+minExcess
+		excess := float64(n) - mean
+		return float64(n) > maxLoadRatio*mean && excess >= minExcess ||
+			float64(n) >= grossRatio*mean && excess >= minGrossExcess
 	})
 	if len(heavy) == 0 {
 		return false
@@ -94,19 +148,12 @@ func (a *audit) reportImbalance(counts map[int32]int, unit string) bool {
 	if len(moves) == 0 {
 		return false // racks of unequal size allow nothing better
 	}
-	chart := &Chart{Title: unit, Label: "broker"}
-	for _, b := range a.Brokers {
-		chart.Bars = append(chart.Bars, Bar{b.ID, int64(counts[b.ID]), slices.Contains(heavy, b.ID)})
-	}
-	a.report(Finding{
-		Severity: Warning, Subject: Subject{Brokers: heavy},
-		Summary: fmt.Sprintf("%s%s %s, where the mean is %s.",
-			agree(len(heavy), "Has ", "Up to "), words.Number(highest), unit, words.Number(int(mean+0.5))),
-		Measure:     measure(float64(highest)/mean, maxLoadRatio, "times the mean"),
-		Consequence: "The busiest broker runs out of disk, network and CPU while others have room.",
-		Chart:       chart,
-		Fix:         a.reassign("Even out the brokers.", moves),
-	})
+	f := a.imbalance(counts, heavy, unit)
+	f.Summary = fmt.Sprintf("%s%s %s, where the mean is %s.",
+		agree(len(heavy), "Has ", "Up to "), words.Number(highest), unit, words.Number(int(mean+0.5)))
+	f.Measure = measure(float64(highest)/mean, maxLoadRatio, "times the mean")
+	f.Fix = a.reassign("Even out the brokers.", moves)
+	a.report(f)
 	return true
 }
 
@@ -115,7 +162,8 @@ func (a *audit) reportImbalance(counts map[int32]int, unit string) bool {
 func ledElsewhere(s *admin.Snapshot) (brokers []int32, partitions int, worst float64) {
 	own, away := countByBroker(s, preferred), countByBroker(s, displaced)
 	for _, b := range s.Brokers {
-		if share := ratio(away[b.ID], own[b.ID]); away[b.ID] >= minExcess && share > maxDisplacedShare {
+		share := ratio(away[b.ID], own[b.ID])
+		if away[b.ID] >= minExcess && share > maxDisplacedShare || share > grossDisplacedShare {
 			brokers = append(brokers, b.ID)
 			partitions += away[b.ID]
 			worst = max(worst, share)
@@ -171,9 +219,10 @@ func checkPreferredLeaders(a *audit) {
 	a.report(f)
 }
 
-func without(ids []int32, others ...[]int32) (rest []int32) {
+func without(ids, others []int32) (rest []int32) {
+	others = distinct(others)
 	for _, id := range ids {
-		if !slices.ContainsFunc(others, func(other []int32) bool { return slices.Contains(other, id) }) {
+		if _, found := slices.BinarySearch(others, id); !found {
 			rest = append(rest, id)
 		}
 	}

@@ -15,6 +15,7 @@ type reading struct {
 	group   *admin.Group
 	topic   *admin.Topic
 	members []admin.Member // those that subscribe to it
+	trends  []trend        // by partition; nil without earlier looks, or unless it is active
 }
 
 // subscribersByTopic returns the members by topic. One that subscribes by pattern counts for the topics assigned to it.
@@ -34,7 +35,10 @@ func (a *audit) indexReadings() {
 		subscribers := subscribersByTopic(g)
 		for _, name := range g.Topics() {
 			if t := a.Topic(name); t != nil && !t.Excluded {
-				r := &reading{g, t, subscribers[name]}
+				r := &reading{group: g, topic: t, members: subscribers[name]}
+				if len(a.Earlier) > 0 && r.active() {
+					r.trends = a.trends(r)
+				}
 				a.readings[g], a.readers[t] = append(a.readings[g], r), append(a.readers[t], r)
 			}
 		}
@@ -115,23 +119,66 @@ func slackOf(p *admin.Partition) int64 { return int64(max(1, len(p.Producers))) 
 // waitsLonger reports whether the group has yet to read a record of more than that age.
 func (r *reading) waitsLonger(p *admin.Partition, age time.Duration) bool {
 	now, ok := positionOf(r.group, r.topic, p)
-	if !ok {
+	// What a watch saw beats the timestamps, which a producer may set back.
+	if limit := r.trend(p).waitedAtMost; !ok || p.Log.First.IsZero() || limit > 0 && limit < age {
 		return false
 	}
 	younger, known := p.Log.At[age]
 	return known && lagBelow(min(younger, p.Log.Stable), now.next, p) > slackOf(p)
 }
 
-// late reports whether members read the partition, and are more than five minutes behind.
-func (r *reading) late(p *admin.Partition) bool {
-	return r.active() && r.waitsLonger(p, admin.Behind) && !r.withheld(p)
+// trend is unclear without a watch.
+func (r *reading) trend(p *admin.Partition) trend {
+	if r.trends == nil {
+		return trend{}
+	}
+	return r.trends[p.Number]
 }
 
-// lateMember reports whether a member is late on any of its partitions.
+// behind reports whether members read the partition, and either lose ground, or are over five minutes
+// behind and not seen to catch up.
+func (r *reading) behind(p *admin.Partition) bool {
+	course := r.trend(p).course
+	return r.active() && !r.withheld(p) &&
+		(course == losing || course == frozen || course != gaining && r.waitsLonger(p, admin.Behind))
+}
+
+// where returns the numbers of the topic's partitions that pass a test.
+func (r *reading) where(test func(*admin.Partition) bool) (numbers []int32) {
+	for _, p := range r.topic.Partitions {
+		if test(p) {
+			numbers = append(numbers, p.Number)
+		}
+	}
+	return numbers
+}
+
+// on returns the partitions with that course, apart from those that a resize withholds.
+func (r *reading) on(c course) []int32 {
+	return r.where(func(p *admin.Partition) bool { return r.trend(p).course == c && !r.withheld(p) })
+}
+
+// doubt says why a course is unclear, if one is.
+func (r *reading) doubt() string {
+	if unknown := r.on(unclear); len(unknown) > 0 {
+		return r.trend(r.topic.Partitions[unknown[0]]).doubt
+	}
+	return ""
+}
+
+// keepsUp reports whether the group was seen to have nothing left but the latest writes.
+func (r *reading) keepsUp() bool {
+	return !slices.ContainsFunc(r.topic.Partitions, func(p *admin.Partition) bool {
+		lag, known := r.group.PartitionLag(r.topic, p).Records()
+		return !r.trend(p).prompt && (!known || lag > slackOf(p))
+	})
+}
+
+// lateMember reports whether a member is behind on any of its partitions.
 func lateMember(m admin.Member, readings ...*reading) bool {
 	return slices.ContainsFunc(readings, func(r *reading) bool {
 		return slices.ContainsFunc(m.Assigned[r.topic.Name], func(n int32) bool {
-			return n >= 0 && int(n) < len(r.topic.Partitions) && r.late(r.topic.Partitions[n])
+			return n >= 0 && int(n) < len(r.topic.Partitions) && r.behind(r.topic.Partitions[n])
 		})
 	})
 }

@@ -87,8 +87,8 @@ func Rules() []Rule {
 			check: checkRacks,
 		},
 		{
-			ID: BrokerImbalance, Title: "A broker has more than its share of replicas or leaders",
-			Uses: from{admin.Reassignments}, check: checkBalance,
+			ID: BrokerImbalance, Title: "A broker has more than its share of replicas, leaders or bytes",
+			Uses: from{admin.Reassignments, admin.LogDirs}, check: checkBalance,
 		},
 		{ID: PreferredLeaders, Title: "Partitions are not led by their preferred broker", check: checkPreferredLeaders},
 		{
@@ -138,7 +138,7 @@ func Rules() []Rule {
 		},
 		{
 			ID: HotPartition, Title: "One partition takes much of a topic's traffic", Needs: from{admin.Offsets},
-			Uses: from{admin.LogDirs, admin.Commits}, check: checkHotPartitions,
+			Uses: from{admin.LogDirs, admin.TopicSettings, admin.Commits}, check: checkHotPartitions,
 		},
 		{
 			ID: SkewCause, Title: "A hot key, too few keys or the partitioner causes skew",
@@ -195,6 +195,16 @@ func Rules() []Rule {
 	}
 	for i := range rules {
 		r := &rules[i]
+		switch r.ID { // what ACLs hide, no rule has judged
+		case DiskUsage:
+		case BrokerImbalance, PreferredLeaders, ReplicaLimit:
+			r.Needs = append(r.Needs, admin.EveryTopic)
+		default:
+			r.Needs = append(r.Needs, admin.TopicList)
+		}
+		if slices.Contains(r.Needs, admin.Members) || slices.Contains(r.Needs, admin.Commits) {
+			r.Needs = append(r.Needs, admin.GroupList)
+		}
 		r.Number, r.Needs, r.Uses = i+1, filled(r.Needs), filled(r.Uses)
 	}
 	return rules

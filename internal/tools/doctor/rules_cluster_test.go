@@ -29,6 +29,15 @@ func prefer(f *fixture, partitions, extra int) {
 	}
 }
 
+// weigh leaves one topic with nine single replicas, of which broker 1 holds so many bytes, and each other one so many.
+func weigh(f *fixture, first, others int64) {
+	f.Profile, f.Groups = Dev, nil
+	for i, p := range f.topic("orders", 9, 1).Partitions {
+		p.Bytes = []int64{first, others, others}[i%3] / 3
+	}
+	f.Topic("orders").Settings.Compacted = true
+}
+
 // crowd gives each broker that many replicas, and keeps the group reading them.
 func crowd(f *fixture, software admin.Software, replicas int) {
 	f.Software = software
@@ -88,7 +97,10 @@ var clusterCases = map[RuleID][]ruleCase{
 		{"the dev profile", func(f *fixture) { f.Profile = Dev; f.topic("a", 3, 1) }, "", ""},
 		{
 			"two brokers",
-			func(f *fixture) { f.Brokers = f.Brokers[:2]; f.each(func(p *admin.Partition) { place(p, 1) }) },
+			func(f *fixture) {
+				f.Brokers = f.Brokers[:2]
+				f.each(func(p *admin.Partition) { place(p, p.Number%2+1) })
+			},
 			"", "",
 		},
 	},
@@ -138,7 +150,18 @@ var clusterCases = map[RuleID][]ruleCase{
 		},
 		{"nine too many", func(f *fixture) { prefer(f, 48, 9) }, "", ""},
 		{"1.2 times the mean", func(f *fixture) { prefer(f, 288, 20) }, "", ""},
-		{"under 50 partitions", func(f *fixture) { prefer(f, 36, 12) }, "", ""},
+		{
+			"few, but all on one",
+			func(f *fixture) { f.each(func(p *admin.Partition) { place(p, 1, 2, 3) }) },
+			"warning broker-imbalance", "Has 12 preferred leaders",
+		},
+		{
+			"equal counts and unequal bytes", func(f *fixture) { weigh(f, 167e6, 23e6) }, "warning broker-imbalance",
+			"Holds 167 MB, where the mean is 71 MB",
+		},
+		{"one large partition", func(f *fixture) { weigh(f, 0, 0); f.Topics[0].Partitions[0].Bytes = 1e9 },
+			"info broker-imbalance", "No move helps"},
+		{"a quarter more bytes", func(f *fixture) { weigh(f, 125e9, 87e9) }, "", ""},
 		{"during a reassignment", func(f *fixture) { prefer(f, 48, 10); f.Reassigning = true }, "", ""},
 	},
 	PreferredLeaders: {

@@ -100,6 +100,10 @@ var groupCases = map[RuleID][]ruleCase{
 			"error unowned-partitions+idle-members+group-lag", "",
 		},
 		{"withheld by a growth", withheld, "info unowned-partitions", "A resize withholds partitions 6-11"},
+		{"just added, and empty", func(f *fixture) {
+			unassign(f, 11)
+			write(f.orders.Partitions[11], 0, 0, 0)
+		}, "info unowned-partitions", "No record waits there yet"},
 		{"rebalancing", func(f *fixture) { unassign(f, 11); f.billing.State = "Reconciling" }, "", ""},
 	},
 	GroupLag: {
@@ -109,12 +113,12 @@ var groupCases = map[RuleID][]ruleCase{
 			"does not move on partition 2, with 5 records",
 		},
 		{
-			"losing ground", func(f *fixture) { f.lag(1000); f.watch(time.Minute, 10, 9) }, "warning group-lag",
-			"losing ground, with 12,000 records",
+			"losing ground", func(f *fixture) { f.lag(1000); f.watch(time.Minute, 100, 50) }, "warning group-lag",
+			"losing ground on partitions 0-11, with 12,000 records",
 		},
 		{"frozen for four", func(f *fixture) { f.lag(5, 2); f.watch(4*time.Minute, 0, 0) }, "", ""},
-		{"catching up", func(f *fixture) { f.lag(1000); f.watch(admin.Behind, 50, 51) }, "", ""},
-		{"rising, but close behind", func(f *fixture) { f.lag(90); f.watch(time.Minute, 10, 9) }, "", ""},
+		{"catching up", func(f *fixture) { f.lag(1000); f.watch(admin.Behind, 50, 80) }, "", ""},
+		{"rising by a record or two", func(f *fixture) { f.lag(90); f.watch(time.Minute, 10, 9) }, "", ""},
 		{"no members", func(f *fixture) { f.consume(0, f.orders); f.lag(1000); f.watch(admin.Behind, 50, 0) }, "", ""},
 		{"only markers remain", func(f *fixture) {
 			f.orders.Partitions[2].Producers = make([]admin.Producer, 3)
@@ -173,6 +177,10 @@ var groupCases = map[RuleID][]ruleCase{
 			"past the timeout", func(f *fixture) { openFor(f, 21*time.Minute) }, "warning hanging-transaction",
 			"abort --topic=orders --partition 3 --start-offset 52600",
 		},
+		{"stamped with an old time", func(f *fixture) {
+			openFor(f, 21*time.Minute)
+			f.Earlier[0].Topics[0].Partitions[3].Log.Stable--
+		}, "", ""},
 		{"within it", func(f *fixture) { openFor(f, 20*time.Minute) }, "", ""},
 		{
 			"within a longer one",

@@ -58,20 +58,16 @@ var keyCases = map[RuleID][]ruleCase{
 	HotPartition: {
 		{
 			"twice the mean", func(f *fixture) { f.heat(2.21) }, "info hot-partition",
-			"Partition 4 takes 17% of the traffic, 2.0 times the mean",
+			"Partition 4 took 17% of the records of the last day, 2.0 times the mean",
 		},
 		{
 			"and it lags", func(f *fixture) { f.heat(5); f.lag(5000, 4); f.watch(admin.Behind, 250, 200) },
-			"warning hot-partition+group-lag", "group billing is over 5 minutes behind",
+			"warning hot-partition+group-lag", "group billing is behind there",
 		},
-		{"and it is heavy", func(f *fixture) { f.heat(5).Bytes *= 6001 }, "warning hot-partition", "MB/s alone"},
-		{"80 percent of two", func(f *fixture) { narrow(f, 4) }, "info hot-partition", ""},
+		{"and it is heavy", func(f *fixture) { f.heat(5).Bytes *= 6001 }, "warning hot-partition", "MB/s of partition 4 alone"},
+		{"80 percent of two", func(f *fixture) { narrow(f, 4) }, "warning hot-partition", ""},
 		{"75 percent of two", func(f *fixture) { narrow(f, 3) }, "", ""},
 		{"just under twice", func(f *fixture) { f.heat(2.19) }, "", ""},
-		{
-			"too little traffic",
-			func(f *fixture) { write(quiet(f, "few", 12, 100, 0).Partitions[0], 100_000, 2*admin.Day, 0) }, "", "",
-		},
 		{"partitions added an hour ago", func(f *fixture) {
 			for _, p := range f.orders.Partitions[3:] {
 				write(p, daily, time.Hour, 0)
@@ -84,19 +80,28 @@ var keyCases = map[RuleID][]ruleCase{
 	},
 	SkewCause: {
 		{
-			"a hot key", func(f *fixture) { repeatKeys(f.heat(11), 1, 100) }, "info hot-partition+skew-cause",
+			"a hot key", func(f *fixture) { repeatKeys(f.heat(11), 1, 100) }, "warning hot-partition+skew-cause",
 			"One key, sha256:a819408ce5010ca2, has 50%",
 		},
 		{
 			"shown if asked",
 			func(f *fixture) { p := f.heat(11); p.Sample = &admin.Sample{KeepKeys: true}; repeatKeys(p, 1, 100) },
-			"info hot-partition+skew-cause", `One key, "key0",`,
+			"warning hot-partition+skew-cause", `One key, "key0",`,
 		},
 		{
 			"too few keys", func(f *fixture) { repeatKeys(f.heat(3), 239, 5) }, "info hot-partition+skew-cause",
 			"only 239 keys for 12 partitions",
 		},
 		{"odd and even", func(f *fixture) { alternate(f, daily/2) }, "info skew-cause", "The odd partitions take 67%"},
+		{
+			"half of two partitions' records",
+			func(f *fixture) {
+				narrow(f, 3)
+				repeatKeys(f.Topic("pair").Partitions[1], 1, 199)
+				repeatKeys(f.Topic("pair").Partitions[1], 101, 1)
+			},
+			"info skew-cause", "has 50% of the records",
+		},
 		{"enough keys", func(f *fixture) { repeatKeys(f.heat(3), 240, 5) }, "", "No single key explains it"},
 		{"odd and even, closer", func(f *fixture) { alternate(f, daily/2+1) }, "", ""},
 		{"few keys without skew", func(f *fixture) { repeatKeys(f.orders.Partitions[4], 3, 100) }, "", ""},
@@ -225,7 +230,7 @@ var keyCases = map[RuleID][]ruleCase{
 	AwkwardCount: {
 		{"a prime", func(f *fixture) { f.topic("a", 7, 3) }, "info awkward-count", "prime: a has 7"},
 		{
-			"no multiple of the brokers", func(f *fixture) { f.topic("a", 8, 3) }, "info awkward-count",
+			"no multiple of the brokers", func(f *fixture) { f.topic("a", 4, 3) }, "info awkward-count",
 			"no multiple of the brokers",
 		},
 		{
@@ -241,6 +246,8 @@ var keyCases = map[RuleID][]ruleCase{
 			"six counts", func(f *fixture) { counts(f, 3, 6, 9, 15, 18) }, "info awkward-count",
 			"6 different partition counts",
 		},
+		{"165 among two members", func(f *fixture) { f.consume(2, f.topic("orders", 165, 3)) }, "", ""},
+		{"a large prime, on three brokers", func(f *fixture) { f.topic("a", 167, 3) }, "", ""},
 		{"five counts", func(f *fixture) { counts(f, 3, 6, 9, 15) }, "", ""},
 		{
 			"a framework's topics",

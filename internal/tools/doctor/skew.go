@@ -1,183 +1,343 @@
 package doctor
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
+	"math"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/partita-log/partita/internal/base/words"
 	"github.com/partita-log/partita/internal/tools/admin"
 )
 
+const harmfulRate = 1e6 // bytes a second
+
+// The lumps that chance is taken to deal in.
 const (
-	minMeanRecords = 10_000
-	hotRatio       = 2.0
-	// With fewer than narrowCount partitions, twice the mean is out of reach or nearly, so the share counts.
-	narrowCount    = 4
-	hotShare       = 0.8
-	harmfulRate    = 1e6 // bytes a second
-	minKeysForEach = 20
+	keyedLump = 20 // records: a key has several
+	// Without keys, Java's producer stays with a partition for 16 KiB and franz-go for 64 KiB. The limit in
+	// records is for those that compression has made tiny.
+	stickyBytes, stickyRecords = 64 << 10, 4_000
+	// librdkafka stays for 10 ms, which in a bulk load is a whole batch.
+	turn, turnRecords = 10 * time.Millisecond, 10_000
+	// With lumps of so many bytes, a single record of the largest usual size is no skew.
+	bytesLump = 256 << 10
 )
 
-// skew is how a topic's traffic spreads over the partitions that can be compared.
+// Why a topic's skew gets no verdict.
+const (
+	noOffsets     = "a partition's offsets are unknown (mend what is offline, or see --acls)"
+	mayBeChance   = "uneven, but a few batches or keys could do that by chance (look again after more writes"
+	mayHaveGrown  = "its first partitions have most records, as after a growth (look again after more writes"
+	nothingToPair = "it has grown from one partition, which has none to compare with (look again in a day)"
+)
+
+// skew is how a topic's traffic spreads over its partitions.
 type skew struct {
-	traffic
-	count   int              // of those partitions; 0 if there is too little traffic to judge
-	hottest *admin.Partition // nil unless it is hot
+	window  time.Duration
+	inBytes bool
+	all     []float64 // by active partition; nil if there is nothing to judge
+	doubt   string    // why there is no verdict
+
+	// If found, these partitions differ by more than chance explains. They begin with the number first.
+	found bool
+	shares
+	first int
 }
 
-func (a *audit) skew(t *admin.Topic) skew {
-	tr, ok := a.traffic(t)
-	if !ok {
-		return skew{}
+// busiest returns the partition that took the most of those that were compared.
+func (s *skew) busiest(t *admin.Topic) *admin.Partition {
+	return t.Partitions[s.first+slices.Index(s.amounts, s.most)]
+}
+
+// hot returns the partitions that were found to be hot.
+func (s *skew) hot() []int32 { return s.where(s.isHot) }
+
+func (s *skew) where(test func(amount float64) bool) (partitions []int32) {
+	for i, amount := range s.amounts {
+		if s.found && test(amount) {
+			partitions = append(partitions, int32(s.first+i))
+		}
 	}
-	s := skew{traffic: tr, count: a.established(t, tr.window)}
-	s.total = 0
-	for _, records := range s.records[:s.count] {
-		s.total += records
+	return partitions
+}
+
+func (a *audit) skew(t *admin.Topic) *skew {
+	if a.skews[t] == nil {
+		a.skews[t] = a.measureSkew(t)
 	}
-	if s.count < 2 || s.mean() < minMeanRecords {
-		return skew{}
+	return a.skews[t]
+}
+
+// measureSkew goes by recent traffic, and by all that was ever written if that is too little for a verdict.
+func (a *audit) measureSkew(t *admin.Topic) *skew {
+	s := &skew{}
+	if len(t.Active()) < 2 {
+		return s
 	}
-	most := slices.Max(s.records[:s.count])
-	if s.count >= narrowCount && most >= hotRatio*s.mean() || s.count < narrowCount && most >= hotShare*s.total {
-		s.hottest = t.Partitions[slices.Index(s.records, most)]
+	if !hasHistory(t.Active()) {
+		return &skew{doubt: noOffsets}
+	}
+	for _, window := range a.windows(t) {
+		records := recordsIn(t, window)
+		if slices.Max(records) == 0 {
+			continue
+		}
+		c := a.cohorts(t, window)
+		if s = a.compare(t, c, skew{window: window, all: records}); s.found {
+			break
+		}
+		// Bytes would only repeat a doubt about the records, unless those differ in size.
+		if weighable(t) && a.sized(t) && (s.doubt == "" || sizesDiffer(t)) {
+			if heavy := a.compare(t, c, skew{window: window, all: bytesOf(t, records), inBytes: true}); heavy.found {
+				return heavy
+			} else if s.doubt == "" {
+				s.doubt = heavy.doubt
+			}
+		}
+		if s.doubt == "" {
+			break
+		}
+	}
+	if s.all != nil && !s.found && s.doubt == "" && (t.Settings == nil || !a.sized(t)) {
+		reasons, _ := a.lacking([]admin.Source{admin.LogDirs, admin.TopicSettings})
+		s.doubt = strings.Join(append([]string{"only its records were counted, and not its bytes"}, reasons...), ", as ")
 	}
 	return s
 }
 
-func (s skew) mean() float64 { return s.total / float64(s.count) }
+func sizesDiffer(t *admin.Topic) bool {
+	least, most := math.Inf(1), 0.0
+	for _, p := range t.Active() {
+		if size := p.RecordBytes(); size > 0 {
+			least, most = min(least, size), max(most, size)
+		}
+	}
+	return most >= hotRatio*least
+}
 
-func (s skew) chart() *Chart {
-	chart := &Chart{Title: "records in the last " + span(s.window), Label: "partition"}
-	for i, records := range s.records {
-		chart.Bars = append(chart.Bars, Bar{int32(i), int64(records), s.hottest != nil && s.hottest.Number == int32(i)})
+func (a *audit) sized(t *admin.Topic) bool {
+	return !slices.ContainsFunc(t.Active(), func(p *admin.Partition) bool {
+		return p.Log.End > p.Log.Start && !a.SizeKnown(p)
+	})
+}
+
+// compare judges each cohort by itself. One that holds the busiest partition so far is also held against the
+// older ones, since being young does not explain having more.
+func (a *audit) compare(t *admin.Topic, c cohorts, s skew) *skew {
+	test := func(first, end int) bool {
+		part := sharesOf(s.all[first:end])
+		if !part.uneven() {
+			return false
+		}
+		if s.found = part.beyondChance(a.lump(t, part, s.inBytes)); s.found {
+			s.shares, s.first, s.doubt = part, first, ""
+		} else {
+			s.doubt = mayBeChance + a.orSample()
+		}
+		return s.found
+	}
+	first := 0
+	for _, end := range c.ends {
+		if first > 0 && slices.Max(s.all[first:end]) > slices.Max(s.all[:first]) && test(0, end) || test(first, end) {
+			return &s
+		}
+		first = end
+	}
+	s.shares = sharesOf(s.all)
+	switch oldest := c.ends[0]; {
+	case !s.uneven() || oldest == len(s.all):
+	case c.guessed && (oldest <= luckyPartitions || slices.Max(s.all[oldest:]) == 0):
+		s.doubt = mayHaveGrown + a.orSample()
+	case oldest == 1:
+		s.doubt = nothingToPair
+	}
+	return &s
+}
+
+// orSample ends the way to a verdict.
+func (a *audit) orSample() string {
+	if gap, ok := a.gap(admin.Samples); ok && !gap.Partial {
+		return ", or with --sample)"
+	}
+	return ")"
+}
+
+// lump returns how much goes to one partition on one throw of the dice.
+func (a *audit) lump(t *admin.Topic, s shares, inBytes bool) float64 {
+	if inBytes {
+		return bytesLump
+	}
+	if keys := a.keys[t]; keys != nil && 2*keys.keyless < keys.records {
+		return keyedLump
+	}
+	run := stickyRun(t)
+	// Where the other partitions are closer than such runs would leave them, the lumps are smaller. Where they
+	// are further apart, the lumps are keys with many records each.
+	if scatter, told := s.scatter(); told {
+		run = min(run, 4*scatter)
+		if !s.severe() {
+			run = max(run, scatter)
+		}
+	}
+	return max(run, keyedLump)
+}
+
+// stickyRun returns how many records without keys a producer sends to one of a topic's partitions in a row.
+func stickyRun(t *admin.Topic) float64 {
+	if tookTurns(t) {
+		return turnRecords
+	}
+	var bytes, records float64
+	for _, p := range t.Active() {
+		bytes, records = bytes+float64(p.Bytes), records+float64(p.Log.End-p.Log.Start)
+	}
+	if bytes == 0 {
+		return stickyRecords
+	}
+	return min(stickyRecords, stickyBytes*records/bytes)
+}
+
+// tookTurns reports whether several partitions began one after another, at the pace at which librdkafka moves on.
+// Records with keys would have reached them all at once.
+func tookTurns(t *admin.Topic) bool {
+	var firsts []time.Time
+	for _, p := range t.Active() {
+		if !p.Log.First.IsZero() {
+			firsts = append(firsts, p.Log.First)
+		}
+	}
+	slices.SortFunc(firsts, time.Time.Compare)
+	for i := 1; i < len(firsts); i++ {
+		if gap := firsts[i].Sub(firsts[i-1]); gap < turn/2 || gap > 20*turn {
+			return false
+		}
+	}
+	return len(firsts) > luckyPartitions
+}
+
+func (s *skew) unit() string {
+	if s.inBytes {
+		return "bytes"
+	}
+	return "records"
+}
+
+func (s *skew) period() string {
+	switch s.window {
+	case ever:
+		return "written so far"
+	case admin.Day:
+		return "of the last day"
+	}
+	return "of the last " + span(s.window)
+}
+
+func (s *skew) chart() *Chart {
+	chart := &Chart{Title: s.unit() + " " + s.period(), Label: "partition"}
+	for i, amount := range s.all {
+		chart.Bars = append(chart.Bars, Bar{ID: int32(i), Value: int64(amount)})
+	}
+	for _, number := range s.hot() {
+		chart.Bars[number].Marked = true
 	}
 	return chart
 }
 
-func checkHotPartitions(a *audit) {
+func (s *skew) summary() (string, Measure) {
+	among := ""
+	if len(s.amounts) < len(s.all) {
+		among = fmt.Sprintf(" in partitions %d-%d", s.first, s.first+len(s.amounts)-1)
+	}
+	hot, starved := s.hot(), s.where(s.starves)
+	if len(hot) == 0 {
+		return fmt.Sprintf("Next to none of the %s %s%s went to %s.", s.unit(), s.period(), among, numbered(starved)),
+			measure(100*ratio(len(starved), len(s.amounts)), 100*starvedShare, "percent of partitions starved")
+	}
+	var taken float64
+	for _, number := range hot {
+		taken += s.all[number]
+	}
+	times := s.most / s.mean()
+	summary := fmt.Sprintf("%s took %s of the %s %s%s, %s%.1f times the mean.",
+		numbered(hot), percent(taken/s.total), s.unit(), s.period(),
+		among, agree(len(hot), "", "the busiest "), times)
+	summary = strings.ToUpper(summary[:1]) + summary[1:]
+	if times < hotRatio {
+		return summary, measure(100*s.most/s.total, 100*hotShare, "percent of the traffic")
+	}
+	return summary, measure(times, hotRatio, "times the mean")
+}
+
+// hasFewWriters reports whether a broker or a framework keys a topic by group, connector or the like, so that one
+// partition has most of it by design. Streams keys its topics by the application's own keys.
+func hasFewWriters(t *admin.Topic) bool {
+	return isManaged(t) && !strings.HasSuffix(t.Name, "-changelog") && !strings.HasSuffix(t.Name, "-repartition")
+}
+
+// rate returns the bytes a second that a partition took in the last hour.
+func (a *audit) rate(p *admin.Partition) float64 {
+	if !a.dated(p.Log) {
+		return 0
+	}
+	records, window := a.written(p.Log, time.Hour)
+	return records * p.RecordBytes() / window.Seconds()
+}
+
+// judgedSkews yields the topics that have a verdict, and notes those that have none.
+func (a *audit) judgedSkews(yield func(*admin.Topic, *skew) bool) {
+	a.applies(false, "no topic with several partitions has records")
 	for t := range a.topics() {
 		s := a.skew(t)
-		if s.count > 0 {
+		switch {
+		case hasFewWriters(t) && (!s.found || a.rate(s.busiest(t)) < harmfulRate):
+		case s.doubt != "":
+			a.cannotJudge(about(t), s.doubt)
+		case s.all != nil:
 			a.judged()
+			if !yield(t, s) {
+				return
+			}
 		}
-		if s.hottest == nil {
+	}
+}
+
+func checkHotPartitions(a *audit) {
+	for t, s := range a.judgedSkews {
+		if !s.found {
 			continue
 		}
-		records := s.records[s.hottest.Number]
 		f := Finding{
 			Severity: Info, Subject: about(t), Confidence: Likely, Chart: s.chart(),
-			Summary: fmt.Sprintf("Partition %d takes %s of the traffic, %.1f times the mean.",
-				s.hottest.Number, percent(records/s.total), records/s.mean()),
-			Measure:     measure(records/s.mean(), hotRatio, "times the mean"),
-			Consequence: "That does no harm yet, but one consumer has to keep up with it alone.",
-			Fix:         Fix{Advice: a.skewCause(t, s).advice},
+			Consequence: "A partition has one reader in a group, so some do much of the work while others wait.",
+			Fix:         a.skewCause(t, s).fix,
 		}
-		if s.count < narrowCount {
-			f.Measure = measure(100*records/s.total, 100*hotShare, "percent of the traffic")
+		f.Summary, f.Measure = s.summary()
+		if s.severe() {
+			f.Severity = Warning
 		}
-		var late []string
+		busiest := s.busiest(t)
+		var behind []string
 		for _, r := range a.readers[t] {
-			if r.late(s.hottest) && !r.group.Shares() {
-				late = append(late, r.group.Name)
+			if r.behind(busiest) && !r.group.Shares() {
+				behind = append(behind, r.group.Name)
 			}
 		}
-		if rate := records * s.hottest.RecordBytes() / s.window.Seconds(); len(late) > 0 {
+		if rate := a.rate(busiest); len(behind) > 0 {
 			f.Severity = Warning
-			f.Consequence = fmt.Sprintf("One consumer has to read it alone, and %s %s over 5 minutes behind there.",
-				listed("group", late), agree(len(late), "is", "are"))
+			f.Consequence = fmt.Sprintf("One consumer has to read partition %d alone, and %s %s behind there.",
+				busiest.Number, listed("group", behind), agree(len(behind), "is", "are"))
 		} else if rate >= harmfulRate {
 			f.Severity = Warning
-			f.Consequence = fmt.Sprintf("One broker and one consumer have to take its %s/s alone.", size(rate))
+			f.Consequence = fmt.Sprintf("One broker and one consumer have to take the %s/s of partition %d alone.",
+				size(rate), busiest.Number)
+		}
+		if used := slices.Index(s.all, 0); !a.knowsSteps() && used > 0 && used <= luckyPartitions &&
+			slices.Max(s.all[used:]) == 0 {
+			f.Consequence += fmt.Sprintf(" If the topic has just grown from %s, which Kafka does not tell, this passes.",
+				words.Count(used, "partition"))
 		}
 		a.report(f)
-	}
-}
-
-// explanation is why a topic is skewed. Its summary is empty if that is unknown.
-type explanation struct {
-	summary, advice string
-	measure         Measure
-}
-
-func (a *audit) skewCause(t *admin.Topic, s skew) explanation {
-	keys, count := a.keys[t], len(t.Active())
-	if s.hottest != nil && s.hottest.Sample != nil && len(s.hottest.Sample.Keys) > 0 {
-		sample := s.hottest.Sample
-		top := slices.MaxFunc(slices.Collect(maps.Values(sample.Keys)), func(x, y *admin.SampledKey) int {
-			return cmp.Or(x.Records-y.Records, cmp.Compare(x.Digest, y.Digest))
-		})
-		limit := min(hotRatio/float64(s.count), 0.5)
-		if share := ratio(top.Records, sample.Records) * s.records[s.hottest.Number] / s.total; share >= limit {
-			return explanation{
-				fmt.Sprintf("One key, %s, has %s of the topic's records.", top, percent(share)),
-				"More partitions cannot help, since a key stays in one. Use a finer key, " +
-					"add a suffix to this one if its order does not matter, or give it a topic of its own.",
-				measure(100*share, 100*limit, "percent of records with one key"),
-			}
-		}
-		// The keys must repeat, or the sample is only too small to show more of them.
-		if keyed := keys.records - keys.keyless; keys.distinct < minKeysForEach*count && keyed >= 5*keys.distinct &&
-			keyed > keys.keyless {
-			return explanation{
-				fmt.Sprintf("There are only %s for %s, too few to hash evenly.",
-					words.Count(keys.distinct, "key"), words.Count(count, "partition")),
-				"More partitions cannot help. Use a key with more values, 20 or more for each partition.",
-				measure(ratio(keys.distinct, count), minKeysForEach, "keys for each partition"),
-			}
-		}
-	}
-	if times, side := s.parity(); side != "" {
-		return explanation{
-			fmt.Sprintf("The %s partitions take %s of the traffic.", side, percent(times/(1+times))),
-			"Look for a producer with RoundRobinPartitioner, which skips every other partition, " +
-				"or one that takes a number modulo the count. Use the default partitioner.",
-			measure(times, hotRatio, "times the other partitions"),
-		}
-	}
-	if keys == nil {
-		return explanation{
-			advice: "Run again with --sample to learn whether a hot key or too few keys is the cause. " +
-				"More partitions help with neither.",
-		}
-	}
-	return explanation{
-		advice: "No single key explains it. Look for a producer that chooses partitions itself, " +
-			"or for several large keys that share this one.",
-	}
-}
-
-// parity reports whether the odd or the even partitions take at least twice as much as the others, all of them alike.
-func (s skew) parity() (times float64, side string) {
-	if s.count < narrowCount {
-		return 0, ""
-	}
-	var halves [2][]float64
-	var sums [2]float64
-	for i, records := range s.records[:s.count] {
-		halves[i%2], sums[i%2] = append(halves[i%2], records), sums[i%2]+records
-	}
-	for i, side := range []string{"even", "odd"} {
-		if slices.Min(halves[i]) >= hotRatio*max(slices.Max(halves[1-i]), 1) {
-			return min(sums[i]/max(sums[1-i], 1), 1000), side
-		}
-	}
-	return 0, ""
-}
-
-func checkSkewCause(a *audit) {
-	for t := range a.topics() {
-		s := a.skew(t)
-		if why := a.skewCause(t, s); why.summary != "" {
-			a.report(Finding{
-				Severity: Info, Subject: about(t), Confidence: Likely, Summary: why.summary, Measure: why.measure,
-				Chart:       s.chart(),
-				Consequence: "Some consumers and brokers do much more work than others.",
-				Fix:         Fix{Advice: why.advice},
-				causes:      []cause{{HotPartition, about(t)}},
-			})
-		}
 	}
 }

@@ -19,6 +19,7 @@ type Cluster struct {
 	ClusterID  string
 	Nodes      []Node      // by id
 	Partitions []Partition // by topic and number
+	Weighed    bool        // the partitions have their sizes
 }
 
 // Node is a broker. Apache Kafka before 4.0 names neither the rack nor the address of one that is down.

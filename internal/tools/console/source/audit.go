@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/partita-log/partita/internal/base/clock"
 	"github.com/partita-log/partita/internal/kafka/ext"
 	"github.com/partita-log/partita/internal/tools/admin"
 )
@@ -13,7 +12,6 @@ const (
 	auditTimeout = 15 * time.Second
 	// SampleBytes is what an audit may fetch.
 	SampleBytes = 16_000_000
-	watchSteps  = 2
 )
 
 // Depth is how far an audit looks. The zero value is one look at every topic, which reads no record.
@@ -26,26 +24,16 @@ type Depth struct {
 // Collect reads what the doctor's rules need. A sample keeps the keys themselves, since the visitor may read them.
 func (s *Source) Collect(ctx context.Context, depth Depth) (*admin.Snapshot, error) {
 	options := admin.Options{
-		NewClient: s.newClient, Timeout: auditTimeout, Own: s.sendOwn, Topics: depth.Topics, Damage: s.Damage,
+		NewClient: s.newClient, Timeout: auditTimeout, Own: s.sendOwn, Topics: depth.Topics,
 		Holds: func(ctx context.Context) ([]ext.Holding, error) { return s.Holds(ctx, ext.HoldsQuery{}) },
 	}
 	if depth.Sample {
 		options.SampleBytes, options.KeepKeys = SampleBytes, true
 	}
-	var earlier []*admin.Snapshot
-	for depth.Watch > 0 && len(earlier) < watchSteps {
-		look, err := admin.Look(ctx, options)
-		if err != nil {
-			return nil, err
-		}
-		earlier = append(earlier, look)
-		clock.Sleep(ctx, depth.Watch/watchSteps)
-	}
-	snapshot, err := admin.Collect(ctx, options)
+	snapshot, err := admin.Watch(ctx, options, depth.Watch, nil)
 	if err != nil {
 		return nil, err
 	}
-	snapshot.Earlier = earlier
 	s.NoteUncoordinated(snapshot)
 	return snapshot, nil
 }
