@@ -58,7 +58,8 @@ func (c *cursor) recover() { c.failingSince, c.notBefore = time.Time{}, time.Tim
 
 // skipDeleted goes on at the log's new start.
 func (c *cursor) skipDeleted(start kafka.Offset) {
-	if start = min(start, c.End); start > c.Next {
+	start = min(start, c.End)
+	if start > c.Next {
 		c.Deleted += int64(start - c.Next)
 		c.Next = start
 	}

@@ -3,6 +3,7 @@ package records
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -41,7 +42,7 @@ func Fetch(
 	ctx context.Context, client *kgo.Client, log Log, isolation Isolation, from kafka.Offset, maxBytes int,
 ) (*Piece, error) {
 	piece := &Piece{Log: log, From: from, isolation: isolation}
-	fetchAll(ctx, client, []*Piece{piece}, maxBytes)
+	fetchAll(ctx, client, []*Piece{piece}, maxBytes, 0)
 	if piece.err != nil {
 		return nil, piece.err
 	}
@@ -50,8 +51,10 @@ func Fetch(
 
 // fetchAll fills pieces of one leader and one isolation, each with batches or an error. The first that has batches
 // gets at least one, and the others what is left of maxBytes.
-func fetchAll(ctx context.Context, client *kgo.Client, pieces []*Piece, maxBytes int) {
-	reply, err := fetchRequest(pieces, maxBytes).RequestWith(ctx, client.Broker(int(pieces[0].Leader)))
+func fetchAll(ctx context.Context, client *kgo.Client, pieces []*Piece, maxBytes int, wait time.Duration) {
+	request := fetchRequest(pieces, maxBytes)
+	request.MinBytes, request.MaxWaitMillis = 1, int32(wait.Milliseconds())
+	reply, err := request.RequestWith(ctx, client.Broker(int(pieces[0].Leader)))
 	if err == nil {
 		err = kerr.ErrorForCode(reply.ErrorCode)
 	}

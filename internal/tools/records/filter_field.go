@@ -13,15 +13,17 @@ import (
 type field struct {
 	condition
 	number *big.Rat // what equals is, if it is a number
-	// needle is in every matching document that has no escapes. Most others are refused without being parsed.
-	needle []byte
+	// One of needles is in each matching document without escapes. Most others are refused without being parsed.
+	needles [][]byte
 }
 
 func newField(c condition) field {
 	c.name = strings.TrimPrefix(strings.TrimPrefix(c.name, "$."), ".") // as JSONPath and jq begin
 	f := field{condition: c, number: parseNumber(string(c.equals))}
-	if f.number == nil && !bytes.ContainsAny(c.equals, `{["`) {
-		f.needle = c.equals
+	if f.number != nil {
+		f.needles = spellingsOf(string(c.equals))
+	} else if !bytes.ContainsAny(c.equals, `{["`) {
+		f.needles = [][]byte{c.equals}
 	}
 	return f
 }
@@ -37,8 +39,27 @@ func parseNumber(text string) *big.Rat {
 	return number
 }
 
+// spellingsOf returns a number's significant digits, whole and with a point at each place. Any way to write it has one.
+func spellingsOf(number string) [][]byte {
+	mantissa, _, _ := strings.Cut(strings.ToLower(number), "e")
+	digits := strings.Trim(strings.ReplaceAll(mantissa, ".", ""), "-0")
+	spellings := [][]byte{[]byte(digits)}
+	for at := 1; at < len(digits); at++ {
+		spellings = append(spellings, []byte(digits[:at]+"."+digits[at:]))
+	}
+	return spellings
+}
+
+func (f *field) mayBeIn(document []byte) bool {
+	needles := f.needles
+	if len(needles) > 1 && bytes.IndexByte(document, '.') < 0 {
+		needles = needles[:1]
+	}
+	return needles == nil || slices.ContainsFunc(needles, func(n []byte) bool { return bytes.Contains(document, n) })
+}
+
 func (f *field) isIn(document []byte) bool {
-	if !bytes.Contains(document, f.needle) && bytes.IndexByte(document, '\\') < 0 {
+	if !f.mayBeIn(document) && bytes.IndexByte(document, '\\') < 0 {
 		return false
 	}
 	decoder := json.NewDecoder(bytes.NewReader(document))

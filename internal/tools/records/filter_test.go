@@ -1,6 +1,7 @@
 package records
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/partita-log/partita/internal/base/testutil"
@@ -8,18 +9,21 @@ import (
 
 func TestFields(t *testing.T) {
 	const document = `{"id": 9007199254740993, "total": 1.50, "who": {"name": "Zo\u00eb", "vip": true, "tel": null},
-		"lines": [{"sku": "a-1"}, {"sku": "b-2"}], "tags": ["x", "y"], "app.version": "7", "note": ""}`
+		"lines": [{"sku": "a-1"}, {"sku": "b-2"}], "tags": ["x", "y"], "app.version": "7", "note": "",
+		"big": 1.25E7}`
 	for text, want := range map[string]bool{
 		"id=9007199254740993": true, "id=9007199254740992": false, "total=1.5": true, "total=15": false,
 		"who.name=Zoë": true, "who.name=Zo": false, "who.name~^Zo": true, `who.name="Zoë"`: true, "name=Zoë": false,
 		"who.vip=true": true, "who.vip=false": false, "who.tel=null": true, "who.tel": true, "who.fax": false,
 		"lines.sku=b-2": true, "lines.1.sku=b-2": true, "lines.0.sku=b-2": false, "tags=y": true, "tags=z": false,
 		"app.version=7": true, "$.who.vip=true": true, ".who.vip=true": true, "note=": true, "id=": false,
-		"id~^900": true, "id.x": false, "total=1e999999999": false,
+		"id~^900": true, "big=12500000": true, "big=1.25": false, "id.x": false, "total=1e999999999": false,
 	} {
 		filter := testutil.Get(FilterSpec{Fields: []string{text}}.Compile())
-		if filter.acceptsValue([]byte(document)) != want {
-			t.Errorf("%s: want %v", text, want)
+		for _, spelling := range []string{document, strings.ReplaceAll(document, `\u00eb`, "ë")} {
+			if filter.acceptsValue([]byte(spelling)) != want {
+				t.Errorf("%s: want %v in %s", text, want, spelling)
+			}
 		}
 		if filter.acceptsValue(nil) || filter.acceptsValue([]byte(text)) {
 			t.Errorf("%s matches what is not JSON", text)

@@ -14,8 +14,9 @@ import (
 
 // The timestamps that ask for the ends of a log.
 const (
-	latest   = -1
-	earliest = -2
+	latest        = -1
+	earliest      = -2
+	earliestLocal = -4 // of what is not only in an object store
 )
 
 // listing is a leader's answer about one partition.

@@ -91,6 +91,9 @@ type walker struct {
 	next, until kafka.Offset
 	stopped     bool
 	record      Record
+
+	aborts       aborts
+	keepsAborted bool
 }
 
 func (p *Piece) walk(until kafka.Offset, s sieve, visit func(*Record) bool) (kafka.Offset, error) {
@@ -98,20 +101,11 @@ func (p *Piece) walk(until kafka.Offset, s sieve, visit func(*Record) bool) (kaf
 	w := &walker{
 		sieve: s, visit: visit, next: p.From, until: until, record: Record{Topic: p.Topic, Partition: p.Partition},
 	}
-	aborts := aborts{coming: p.aborted}
+	w.aborts.coming, w.keepsAborted = p.aborted, p.isolation == Marked
 	for rest := p.batches; len(rest) > 0 && w.next < until && !w.stopped; {
 		entry := firstEntry(rest)
 		rest = rest[len(entry):]
-		h, err := batch.ParseHeader(entry)
-		if err != nil {
-			err = w.byLibrary(entry)
-		} else if err = batch.Verify(entry); err == nil {
-			w.record.Aborted = aborts.covers(&h, entry)
-			if !h.Attributes.Has(batch.Control) && (!w.record.Aborted || p.isolation == Marked) {
-				err = w.batch(&h, entry)
-			}
-		}
-		if err != nil {
+		if err := w.entry(entry); err != nil {
 			return w.next, err
 		}
 		if !w.stopped {
@@ -119,6 +113,21 @@ func (p *Piece) walk(until kafka.Offset, s sieve, visit func(*Record) bool) (kaf
 		}
 	}
 	return w.next, nil
+}
+
+func (w *walker) entry(data []byte) error {
+	h, err := batch.ParseHeader(data)
+	if err != nil {
+		return w.byLibrary(data)
+	}
+	if err := batch.Verify(data); err != nil {
+		return err
+	}
+	w.record.Aborted = w.aborts.covers(&h, data)
+	if h.Attributes.Has(batch.Control) || w.record.Aborted && !w.keepsAborted {
+		return nil
+	}
+	return w.batch(&h, data)
 }
 
 func (w *walker) batch(h *batch.Header, data []byte) error {

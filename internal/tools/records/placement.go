@@ -134,7 +134,8 @@ func describeRules(rules []rule) string {
 				counts = append(counts, r.count)
 			}
 		}
-		if slices.Sort(counts); len(counts) > 0 {
+		slices.Sort(counts)
+		if len(counts) > 0 {
 			list := strings.ReplaceAll(strings.Trim(fmt.Sprint(counts), "[]"), " ", " or ")
 			phrases = append(phrases, fmt.Sprintf("%v over %s partitions", hash, list))
 		}

@@ -18,6 +18,8 @@ const (
 	// Fetches begin small, since many searches end at the first few records.
 	firstFetchBytes, mostFetchBytes = 512 << 10, 4 << 20
 	mostFetchPartitions             = 512
+	// fetchWait lets a leader get records that are not at hand. Only those that exist are asked for.
+	fetchWait = 500 * time.Millisecond
 	// longestAttempt leaves time to find the successor of a leader that has frozen.
 	longestAttempt = 10 * time.Second
 )
@@ -167,7 +169,7 @@ func (s *scan) fetch(ctx context.Context, r reply, replies chan<- reply) {
 	defer cancel()
 	began := time.Now()
 	if r.pieces[0].Leader >= 0 {
-		fetchAll(attempt, s.Client, r.pieces, r.maxBytes)
+		fetchAll(attempt, s.Client, r.pieces, r.maxBytes, min(fetchWait, s.Patience/2))
 	} else {
 		for _, p := range r.pieces {
 			p.err = kerr.LeaderNotAvailable
@@ -189,9 +191,9 @@ func (s *scan) receive(ctx context.Context, r reply) {
 	s.asked -= int64(r.maxBytes)
 	s.fetchBytes = min(2*s.fetchBytes, mostFetchBytes)
 	// After a partition that had batches, another may come back empty for want of room.
-	roomy := !slices.ContainsFunc(r.pieces, func(p *Piece) bool { return p.Bytes() > 0 || p.cutOff })
+	roomy := !slices.ContainsFunc(r.pieces, func(p *Piece) bool { return p.Bytes() > 0 })
 	var fruitful []int
-	var failed, outside []*cursor
+	var failed, outside, empty []*cursor
 	for i, c := range r.cursors {
 		c.fetching = false
 		switch p := r.pieces[i]; {
@@ -207,9 +209,14 @@ func (s *scan) receive(ctx context.Context, r reply) {
 			c.served++
 			s.result.Bytes += int64(p.Bytes())
 			fruitful = append(fruitful, i)
+		case roomy && s.mayEndInGap(c, p):
+			empty = append(empty, c)
 		case roomy || p.Bytes() > 0:
-			s.passGap(c, p)
+			c.fail(ErrWithheld, time.Now().Add(-r.took), s.Patience)
 		}
+	}
+	if len(empty) > 0 {
+		s.passGaps(ctx, empty)
 	}
 	if len(outside) > 0 {
 		failed = append(failed, s.relocate(ctx, outside)...)
@@ -226,18 +233,28 @@ func (s *scan) receive(ctx context.Context, r reply) {
 	}
 }
 
-// passGap takes a partition that had nothing to give. Compaction may have removed all that was left. But one that
+// mayEndInGap takes a partition that had nothing to give. Compaction may have removed all that was left. But one that
 // stops at a gate answers alike, and a new leader may not show its whole log yet.
-func (s *scan) passGap(c *cursor, p *Piece) {
+func (s *scan) mayEndInGap(c *cursor, p *Piece) bool {
 	visible := p.HighWatermark
 	if s.query.Isolation != Uncommitted {
 		visible = p.Stable
 	}
-	if visible >= c.End && p.Bytes() == 0 && !c.topic.steps.Ordered() {
-		c.Next = c.End
-		return
-	}
-	c.fail(ErrWithheld, time.Now(), s.Patience)
+	return visible >= c.End && !p.cutOff && !c.topic.steps.Ordered()
+}
+
+// passGaps ends the cursors that are on their leader's own disk. A slow object store gives empty answers too.
+func (s *scan) passGaps(ctx context.Context, cursors []*cursor) {
+	ctx, cancel := context.WithTimeout(ctx, s.attempt())
+	defer cancel()
+	s.listFrom(ctx, cursors, Uncommitted, earliestLocal, func(c *cursor, local kafka.Offset, err error) {
+		if err == nil && local <= c.Next || errors.Is(err, kerr.UnsupportedVersion) { // it is older than tiering
+			c.recover()
+			c.Next = c.End
+		} else {
+			c.fail(ErrWithheld, time.Now(), s.Patience)
+		}
+	})
 }
 
 // relocate takes cursors that are outside their logs, and returns those whose leaders did not say where that is.

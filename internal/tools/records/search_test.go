@@ -49,7 +49,8 @@ func (r *searchRig) write(topic string, all ...*kgo.Record) {
 	r.t.Helper()
 	for _, record := range all {
 		r.clock = r.clock.Add(time.Millisecond)
-		if record.Topic = topic; record.Timestamp.IsZero() {
+		record.Topic = topic
+		if record.Timestamp.IsZero() {
 			record.Timestamp = r.clock
 		}
 	}

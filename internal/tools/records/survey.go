@@ -195,7 +195,8 @@ func (s *scan) placeCursors(ctx context.Context) error {
 			if given, found := s.givenOffset(c); found {
 				c.Next = given
 			}
-			if c.fail(listed.err, began, s.Patience); c.Err == nil {
+			c.fail(listed.err, began, s.Patience)
+			if c.Err == nil {
 				failed = append(failed, c)
 			}
 		}
@@ -269,7 +270,8 @@ func (s *scan) findLeaders(ctx context.Context, cursors []*cursor) {
 		if t == nil {
 			continue
 		}
-		if described.ErrorCode == kerr.UnknownTopicOrPartition.Code || described.ErrorCode == 0 && described.TopicID != t.id {
+		replaced := described.ErrorCode == 0 && described.TopicID != t.id
+		if replaced || described.ErrorCode == kerr.UnknownTopicOrPartition.Code {
 			t.abandon(ErrDeleted)
 			continue
 		}

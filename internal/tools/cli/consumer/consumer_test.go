@@ -1,13 +1,16 @@
 package consumer
 
 import (
+	"encoding/json"
 	"maps"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/tools/cli/render"
 )
 
 func TestFormat(t *testing.T) {
@@ -29,6 +32,18 @@ func TestFormat(t *testing.T) {
 		l.addFetched(t.Context(), record, 0)
 		if got := string(l.text); got != want {
 			t.Errorf("%+v gives %q, want %q", format, got, want)
+		}
+	}
+}
+
+func TestJSONKeepsEveryText(t *testing.T) {
+	for _, text := range []string{"", "plain", `"a\b"\`, "\"é\"\n\x7f\u202e<"} {
+		l := newLines(Options{Format: Format{JSON: true}}, nil)
+		l.addFetched(t.Context(), &kgo.Record{Value: []byte(text)}, 3)
+		want := `"delivery_count":3,"timestamp":-62135596800000,"key":null,"value":` +
+			strings.TrimSpace(string(render.AppendJSON(nil, text))) + `,"headers":[]}` + "\n"
+		if !json.Valid(l.text) || !strings.HasSuffix(string(l.text), want) {
+			t.Errorf("%q gives %s", text, l.text)
 		}
 	}
 }

@@ -75,7 +75,9 @@ func (p *printer) write(ctx context.Context, records []*kgo.Record) error {
 		if !p.progress.wants(record.Partition, kafka.Offset(record.Offset)) {
 			continue
 		}
-		last[record.Partition] = record
+		if p.Group != "" {
+			last[record.Partition] = record
+		}
 		if !record.Attrs.IsControl() {
 			p.addFetched(ctx, record, 0)
 			p.printed++
