@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/partita-log/partita/internal/kafka/ext"
 	"github.com/partita-log/partita/internal/server/auth/acl"
@@ -123,6 +124,7 @@ func (view *groupView) listMembers(v *visit, s *admin.Snapshot, g *admin.Group) 
 	var highest total
 	for _, m := range everyMember(g) {
 		row := memberRow{Member: m, Idle: g.IsIdle(m), Lag: unknownTotal}
+		row.Host = strings.TrimPrefix(m.Host, "/") // Kafka writes an address as Java does
 		if m.PartitionCount() > 0 {
 			row.Lag = lagTotal(s.MemberLag(g, m))
 		}

@@ -86,9 +86,18 @@ func (v *visit) newTroubleRow(t *admin.Topic) troubleRow {
 		}
 	}
 	slices.Sort(brokers)
-	row.Brokers, row.OfflineIn = ranges(brokers), ranges(numbers[offline])
-	row.UnconfirmedIn, row.UnderReplicatedIn = ranges(numbers[unconfirmed]), ranges(numbers[underReplicated])
+	row.Brokers, row.OfflineIn = numbered("broker", brokers), numbered("partition", numbers[offline])
+	row.UnconfirmedIn = numbered("partition", numbers[unconfirmed])
+	row.UnderReplicatedIn = numbered("partition", numbers[underReplicated])
 	return row
+}
+
+// numbered writes "broker 3" or "partitions 0–5, 8".
+func numbered[N ~int32](noun string, numbers []N) string {
+	if len(numbers) > 1 {
+		noun += "s"
+	}
+	return noun + " " + ranges(numbers)
 }
 
 // replica is a broker in a partition's list of them.

@@ -13,6 +13,7 @@ import (
 	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/console/access"
 	"github.com/partita-log/partita/internal/tools/console/login"
+	"github.com/partita-log/partita/internal/tools/console/source"
 )
 
 // problem is an error with a page of its own.
@@ -122,9 +123,12 @@ func (v *visit) noteHiddenLag() {
 // noteGaps has one notice for each reason.
 func (v *visit) noteGaps(s *admin.Snapshot) {
 	missing := map[string][]string{}
-	for _, source := range slices.Sorted(maps.Keys(s.Gaps)) {
-		reason := strings.TrimSuffix(s.Gaps[source].Reason, " (see --acls)")
-		missing[reason] = append(missing[reason], strings.Replace(string(source), string(admin.LogDirs), "sizes", 1))
+	for _, part := range slices.Sorted(maps.Keys(s.Gaps)) {
+		reason := strings.TrimSuffix(s.Gaps[part].Reason, " (see --acls)")
+		if errors.Is(s.Gaps[part].Err, source.ErrSilent) {
+			reason = "no answer from " + numbered("broker", v.roll.Silent)
+		}
+		missing[reason] = append(missing[reason], strings.Replace(string(part), string(admin.LogDirs), "sizes", 1))
 	}
 	for _, reason := range slices.Sorted(maps.Keys(missing)) {
 		v.lacks("Missing "+strings.Join(missing[reason], " and "), reason)

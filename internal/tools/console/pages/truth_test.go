@@ -41,6 +41,7 @@ func TestASilentNodeIsNotHealthy(t *testing.T) {
 	var visiting sync.WaitGroup // since each page waits for the roll call
 	for path, texts := range map[string][]string{
 		"/":              {"!Healthy", "!In sync", "No answer", "1 <small>of 2", "1 unconfirmed", "<dt>Offline<dd>–"},
+		"/topics":        {"!In sync", "Missing sizes and offsets: no answer from broker 2"},
 		"/topics/orders": {"!In sync", "<dt>Records<dd>≥\u00a05<", "It is not known which groups"},
 		"/groups":        {"!No groups yet", "The groups are not known"},
 		"/doctor":        {"!badge good", "!Nothing to report"},
@@ -61,7 +62,7 @@ func TestGroupsWithoutACoordinatorAreNotAbsent(t *testing.T) {
 	b := s.browser()
 	b.await("/group?id=other", func(r reply) bool { return r.status == http.StatusNotFound })
 	_ = s.nodes[1].Kill()
-	b.await("/", having("2 partitions offline")).wantOrder("need attention", "orders 2 partitions 1 offline")
+	b.await("/", having("2 partitions offline")).wantOrder("need attention", "orders 2 partitions 1 offline partition")
 	b.get("/groups").want(http.StatusOK, "have no coordinator", "and perhaps more", "!No groups yet")
 	b.get("/group?id=other").want(http.StatusServiceUnavailable, "!No such group")
 }

@@ -20,8 +20,9 @@ import (
 // rollCallTimeout is far below the session timeout, until which the metadata lists a frozen node as up.
 const rollCallTimeout = 1500 * time.Millisecond
 
-// errSilent is of the type after which the client library turns to another broker, where any will do.
-var errSilent = &net.OpError{Op: "dial", Net: "cluster", Err: errors.New("the node does not answer")}
+// ErrSilent is that of a request to a node that missed the roll call.
+// After an error of this type the client library turns to another broker, where any will do.
+var ErrSilent = &net.OpError{Op: "dial", Net: "cluster", Err: errors.New("the node does not answer")}
 
 // Roll is the nodes that take no part, by id.
 type Roll struct {
@@ -55,7 +56,7 @@ func (s *Source) CallRoll(ctx context.Context) Roll {
 
 func (s *Source) dial(ctx context.Context, node kafka.NodeID) (net.Conn, error) {
 	if slices.Contains(s.roll.Silent, node) {
-		return nil, errSilent
+		return nil, ErrSilent
 	}
 	return s.relay.Dial(ctx, s.visitor, node)
 }
