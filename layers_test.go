@@ -47,8 +47,9 @@ var layers = [][]string{
 	{"internal/server/network", "internal/server/auth/...", "internal/server/quota"},
 	// These are below the broker's parts, so that they serve any Kafka cluster.
 	{"internal/tools/doctor"},
+	{"internal/tools/admin"},
 	{"internal/tools/records"},
-	{"internal/tools/admin", "internal/tools/narrate", "internal/tools/position", "internal/tools/keyorder"},
+	{"internal/tools/narrate", "internal/tools/position", "internal/tools/keyorder"},
 	{"internal/tools/plan/...", "internal/tools/balance", "internal/tools/schema"},
 	{
 		"internal/config/...", "internal/storage/disk/...", "internal/kafka/batch", "internal/kafka/partitioner",

@@ -296,3 +296,19 @@ func TestHistoryAndSamples(t *testing.T) {
 		t.Error("records were read without a budget")
 	}
 }
+
+func TestASampleIsBoundedByWhatItInflates(t *testing.T) {
+	t.Parallel()
+	cluster := partitatest.Start(t, partitatest.Topic("zeros", 1))
+	producer := connect(t, cluster, kgo.ProducerBatchCompression(kgo.ZstdCompression()))
+	for range 20 {
+		record := &kgo.Record{Topic: "zeros", Value: make([]byte, 640_000)}
+		testutil.Must(t, producer.ProduceSync(t.Context(), record).FirstErr())
+	}
+	options := (&proxy{addrs: cluster.Addrs()}).options()
+	testutil.Equal(t, snapshot(t, options).Partition("zeros", 0).Sample.Records, 20)
+	options.SampleBytes = 35_000 // many times what they take as stored
+	sample := snapshot(t, options).Partition("zeros", 0).Sample
+	testutil.Equal(t, sample.Records, 4)
+	testutil.Equal(t, sample.Whole, false)
+}

@@ -2,16 +2,17 @@ package admin
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/tools/records"
 )
 
 const (
@@ -23,6 +24,9 @@ const (
 	minFetchBytes       = 4 << 10
 	maxFetchBytes       = 256 << 10
 	concurrentFetches   = 8
+	// A record takes from the budget at least its size over maxInflation, and leastRecordCost for its key's entry.
+	maxInflation    = 64
+	leastRecordCost = 32
 )
 
 // sampler shares a budget among partitions.
@@ -57,10 +61,10 @@ func (c *collector) samples(ctx context.Context) {
 	}
 	var unread atomic.Int64
 	c.inquire(kmsg.Fetch, func(q *inquiry) {
+		each := int(min(c.SampleBytes/(2*leastRecordCost), maxSampleRecords)) / partitions
 		s := &sampler{
 			inquiry: q,
-			records: kafka.Offset(min(max(maxSampleRecords/partitions, minPartitionRecords), maxPartitionRecords) /
-				windows),
+			records: kafka.Offset(min(max(each, minPartitionRecords), maxPartitionRecords) / windows),
 			bytes: int32(min(max(c.SampleBytes/int64(partitions*windows), minFetchBytes), maxFetchBytes)),
 		}
 		s.left.Store(c.SampleBytes)
@@ -107,21 +111,13 @@ func (s *sampler) read(ctx context.Context, t *Topic, p *Partition) *Sample {
 		// Compaction leaves gaps, so a window is a number of records and not of offsets.
 		for wanted, allowance := int(s.records), s.bytes; wanted > 0 && allowance > 0 && next < end &&
 			s.left.Load() > 0; {
-			records, after, size := s.fetch(ctx, t, p, next, allowance)
+			taken, after, size := s.fetch(ctx, t, p, next, allowance, wanted, sample)
 			if after <= next {
 				sample.Whole = false
 				return sample
 			}
-			if len(records) > wanted {
-				records, after = records[:wanted], kafka.Offset(records[wanted].Offset)
-			}
-			for _, record := range records {
-				if key := sample.Add(record.Key, record.Value == nil); key != nil {
-					key.Offset = kafka.Offset(record.Offset)
-				}
-			}
 			next = after
-			wanted -= len(records)
+			wanted -= taken
 			allowance -= size
 		}
 	}
@@ -129,43 +125,44 @@ func (s *sampler) read(ctx context.Context, t *Topic, p *Partition) *Sample {
 	return sample
 }
 
-// fetch returns committed records from an offset on, the offset after them, and the bytes that came.
+// fetch adds to a sample at most some committed records from an offset on. It returns how many, the offset after them,
+// and the bytes that came. It holds no more than one inflated batch, since the console samples inside a broker.
 func (s *sampler) fetch(
-	ctx context.Context, t *Topic, p *Partition, from kafka.Offset, limit int32,
-) ([]*kgo.Record, kafka.Offset, int32) {
+	ctx context.Context, t *Topic, p *Partition, from kafka.Offset, limit int32, most int, sample *Sample,
+) (taken int, next kafka.Offset, size int32) {
 	if !s.ready() {
-		return nil, from, 0
+		return 0, from, 0
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
 	defer cancel()
-	wanted := kmsg.NewFetchRequestTopicPartition()
-	wanted.Partition = p.Number
-	wanted.FetchOffset = int64(from)
-	wanted.PartitionMaxBytes = limit
-	request := kmsg.NewPtrFetchRequest()
-	request.IsolationLevel, request.MaxBytes = readCommitted, limit
-	request.Topics = []kmsg.FetchRequestTopic{
-		{Topic: t.Name, TopicID: t.ID, Partitions: []kmsg.FetchRequestTopicPartition{wanted}},
-	}
-	reply, err := request.RequestWith(ctx, s.client.Broker(int(p.Leader)))
-	what := "topic " + t.Name
-	switch {
-	case err != nil:
+	log, what := records.Log{Topic: t.Name, TopicID: t.ID, Partition: p.Number, Leader: p.Leader}, "topic "+t.Name
+	piece, err := records.Fetch(ctx, s.client, log, records.Committed, from, int(limit))
+	if refusal, refused := errors.AsType[*kerr.Error](err); refused {
+		s.ok(refusal.Code, what)
+		return 0, from, 0
+	} else if err != nil {
 		s.fail(err, "")
-		return nil, from, 0
-	case len(reply.Topics) != 1 || len(reply.Topics[0].Partitions) != 1:
-		s.ok(reply.ErrorCode, what)
-		return nil, from, 0
+		return 0, from, 0
 	}
-	answer := &reply.Topics[0].Partitions[0]
-	if !s.ok(answer.ErrorCode, what) {
-		return nil, from, 0
-	}
-	s.left.Add(-int64(len(answer.RecordBatches)))
-	options := kgo.ProcessFetchPartitionOpts{Offset: int64(from), IsolationLevel: kgo.ReadCommitted()}
-	fetched, next := kgo.ProcessFetchPartition(options, answer, kgo.DefaultDecompressor(), nil)
-	if fetched.Err != nil {
+	s.ok(0, what)
+	s.left.Add(-int64(piece.Bytes()))
+	// What is cheap to fetch and dear to inflate or to keep costs the difference too.
+	paid := int64(piece.Bytes())
+	next, err = piece.Each(p.Log.Stable, func(r *records.Record) bool {
+		if key := sample.Add(r.Key, r.Value == nil); key != nil {
+			key.Offset = r.Offset
+		}
+		taken++
+		paid -= max(int64(r.Size())/maxInflation, leastRecordCost)
+		if paid >= 0 {
+			return taken < most
+		}
+		left := s.left.Add(paid)
+		paid = 0
+		return taken < most && left > 0
+	})
+	if err != nil {
 		s.ok(kerr.CorruptMessage.Code, what)
 	}
-	return fetched.Records, kafka.Offset(next), int32(len(answer.RecordBatches))
+	return taken, next, int32(piece.Bytes())
 }
