@@ -33,6 +33,9 @@ func TestConsole(t *testing.T) {
 	s.stop()
 	b.run(t, "growth", address, s.testGrowth)
 	b.run(t, "hostile text", address, s.testHostileText)
+	b.run(t, "records", address, s.testRecords)
+	b.run(t, "search", address, s.testSearch)
+	b.run(t, "tail", address, s.testTail)
 	b.run(t, "10,000 partitions", address, s.testLargeTopic)
 	b.run(t, "failures", address, s.testFailures)
 

@@ -36,6 +36,7 @@ func openShop(t *testing.T, binary string) *shop {
 		Nodes: 3, Options: broker.Options{Dir: t.TempDir(), Settings: harness.Settings{
 			"log.sync": "false", "group.initial.rebalance.delay.ms": "0", "offsets.topic.num.partitions": "6",
 			"growth.quiet.ms": "100", "broker.session.timeout.ms": "9000",
+			"console.schema.registry.url": startRegistry(t),
 		}},
 	})
 	testutil.Must(t, err)
