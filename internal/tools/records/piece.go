@@ -206,7 +206,7 @@ func (w *walker) admits(offset kafka.Offset, key []byte) bool {
 func (w *walker) byLibrary(entry []byte) error {
 	parsed, _ := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{
 		Offset: int64(w.next), Topic: w.record.Topic, Partition: w.record.Partition,
-	}, &kmsg.FetchResponseTopicPartition{RecordBatches: entry}, decompressor, nil)
+	}, &kmsg.FetchResponseTopicPartition{Partition: w.record.Partition, RecordBatches: entry}, decompressor, nil)
 	aborted := w.record.Aborted
 	for _, r := range parsed.Records {
 		if !w.stopped && w.admits(kafka.Offset(r.Offset), r.Key) {

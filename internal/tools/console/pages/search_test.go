@@ -62,7 +62,9 @@ func TestCopiedKeyFindsItsRecord(t *testing.T) {
 			s.create("orders", 7)
 			var records []*kgo.Record
 			for _, key := range keys { // as a partitioner of its own may place them
-				records = append(records, &kgo.Record{Topic: "orders", Partition: 3, Key: []byte(key)})
+				records = append(records, &kgo.Record{
+					Topic: "orders", Partition: 3, Key: []byte(key), Value: make([]byte, 100), // which is compressed
+				})
 			}
 			s.produce(append(records, &kgo.Record{Topic: "orders", Partition: 3})...)
 			b := s.browser()
@@ -72,7 +74,8 @@ func TestCopiedKeyFindsItsRecord(t *testing.T) {
 			slices.Reverse(links)
 			for i := range keys {
 				for _, path := range []string{links[i], "/topics/orders/search?key=" + url.QueryEscape(texts[i])} {
-					if found := b.get(path).want(http.StatusOK).offsets(); !slices.Equal(found, []int{i}) {
+					r := b.get(path).want(http.StatusOK, "record?partition=3&")
+					if found := r.offsets(); !slices.Equal(found, []int{i}) {
 						t.Errorf("%.100s finds %v, want the key %.40q at %d", path, found, keys[i], i)
 					}
 				}
