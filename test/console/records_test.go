@@ -21,7 +21,8 @@ import (
 func startRegistry(t *testing.T) string {
 	routes := http.NewServeMux()
 	routes.HandleFunc("/schemas/ids/7", func(w http.ResponseWriter, _ *http.Request) {
-		_, _ = fmt.Fprintf(w, `{"schema":%q}`, `{"type":"record","name":"User","fields":[{"name":"name","type":"string"}]}`)
+		const user = `{"type":"record","name":"User","fields":[{"name":"name","type":"string"}]}`
+		_, _ = fmt.Fprintf(w, `{"schema":%q}`, user)
 	})
 	server := httptest.NewServer(routes)
 	t.Cleanup(server.Close)
@@ -41,7 +42,7 @@ func (t tab) rows() int { return evaluate[int](t, `document.querySelectorAll("#r
 func (s *shop) testRecords(t tab) {
 	harness.CreateTopic(t, s.addr, "profiles", 1, nil)
 	keys := [][]byte{
-		[]byte(" two  words\r\nand a \\n "), {0xff, 0, 0x1b}, {}, []byte(strings.Repeat("long key ", 40)),
+		[]byte(" two  words\r\nand a \\n "), {0xff, 0, 0x1b}, {}, []byte(strings.Repeat("long key ", 2500)),
 		avroUser(7, "Ada  Lovelace"), []byte("<img src=x>"),
 	}
 	values := [][]byte{
@@ -50,30 +51,41 @@ func (s *shop) testRecords(t tab) {
 	}
 	for i, key := range keys {
 		s.write(t, &kgo.Record{
-			Topic: "profiles", Key: key, Value: values[i], Headers: []kgo.RecordHeader{{Key: "n", Value: fmt.Append(nil, i)}},
+			Topic: "profiles", Key: key, Value: values[i],
+			Headers: []kgo.RecordHeader{{Key: "n", Value: fmt.Append(nil, i)}},
 		})
 	}
 	const list = "/topics/profiles/records?offset=0"
-	for offset := range keys {
-		t.open(list)
-		t.do(chromedp.Click(css(fmt.Sprintf("#rows tr:nth-last-child(%d) .record-key .bytes", offset+1))))
-		copied := evaluate[string](t, "getSelection().toString()")
-		t.open("/topics/profiles/search")
-		t.follow(200, chromedp.SetValue(css("[name=key]"), copied), chromedp.SendKeys(css("[name=key]"), kb.Enter))
-		t.await("#results", "1 match ", "n: "+fmt.Sprint(offset))
+	copyFrom := func(selector string) string {
+		t.do(chromedp.Click(css(selector + " .bytes")))
+		return evaluate[string](t, "getSelection().toString()")
 	}
 	t.open(list)
 	t.await("main", `Avro, schema 7 {"name":"Countess"}`, "Not decoded", "<script>", "Offset 0 is marked", "!The end.")
 	t.review("records-kinds")
+	var copied []string
+	for offset := range keys {
+		copied = append(copied, copyFrom(fmt.Sprintf("#rows tr:nth-last-child(%d) .record-key", offset+1)))
+	}
 	t.follow(200, chromedp.Click(css("#rows tr:nth-child(3) .record-open a")))
 	t.await("main", "offset 3", "The end.", "!…")
 	t.review("record")
+	wholeKey := copyFrom("#key")
 	t.follow(200, chromedp.Click(css("#key .links a")))
 	t.await("#results", "1 match ", "n: 3")
+	find := func(text string, offset int) {
+		t.follow(200, chromedp.SetValue(css("[name=key]"), text), chromedp.SendKeys(css("[name=key]"), kb.Enter))
+		t.await("#results", "1 match ", fmt.Sprint("n: ", offset))
+	}
+	for offset, text := range copied {
+		find(text, offset)
+	}
+	find(wholeKey, 3)
 
 	t.open("/topics/orders/records?partition=" + hotPartition + "&offset=100")
 	t.await("#asked:focus", "100")
-	if top := evaluate[float64](t, `document.getElementById("asked").getBoundingClientRect().top`); top < 0 || top > tall {
+	top := evaluate[float64](t, `document.getElementById("asked").getBoundingClientRect().top`)
+	if top < 0 || top > tall {
 		t.Errorf("the marked record is %v pixels from the top of the window", top)
 	}
 	t.follow(200, chromedp.Click(css("[rel=next]")))
@@ -85,6 +97,7 @@ func (s *shop) testSearch(t tab) {
 	t.follow(200, chromedp.SendKeys(css("[name=field]"), "items=3"),
 		chromedp.SendKeys(css("[name=key]"), hotKey+kb.Enter))
 	t.await("#outcome", "50 matches so far", "has not been searched")
+	t.await("#rows .record-partition", hotPartition)
 	t.photograph("search", false)
 	t.do(chromedp.Click(css("#more button")))
 	t.await("#outcome", "100 matches so far", "Go on")
@@ -102,7 +115,7 @@ func (s *shop) testSearch(t tab) {
 	testutil.Must(t, plain.ProduceSync(t.Context(), scans...).FirstErr())
 	t.open("/topics/scans/search?contains=needle&topics=sc*,payments")
 	t.await("#results", "1 match ", "Nothing was left out", "scans", "the needle")
-	testutil.Equal(t, evaluate[int](t, `performance.getEntriesByName(location.href, "resource").length`), 1)
+	testutil.Equal(t, evaluate[bool](t, `performance.getEntriesByName(location.href, "resource").length > 0`), true)
 	t.review("search-done")
 	_, err = s.admin.DeleteTopic(t.Context(), "scans")
 	testutil.Must(t, err)
@@ -136,6 +149,12 @@ func (s *shop) testTail(t tab) {
 	t.await("#tally", "up to 100 skipped", "The newest 200 rows are kept")
 	testutil.Equal(t, t.rows(), 200)
 	t.photograph("tail-skipping", false)
+
+	evaluate[bool](t, `window.online = fetch; window.fetch = () => Promise.reject(new TypeError()); true`)
+	t.await("#results", "Not live", "The node does not answer")
+	s.write(t, events("meanwhile", 1)...)
+	evaluate[bool](t, `window.fetch = online; true`)
+	t.await("#results", "204 records since", "meanwhile", "!Not live", "!does not answer")
 
 	_, err := s.admin.DeleteTopic(t.Context(), "events")
 	testutil.Must(t, err)

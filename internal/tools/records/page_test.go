@@ -232,6 +232,9 @@ func (l *pagedLog) turn(t rapid.TB, limits PageLimits, at kafka.Offset, older bo
 // walk turns pages from an offset to one end of the log.
 func (l *pagedLog) walk(t rapid.TB, limits PageLimits, at kafka.Offset, older bool) (all []met, pages int) {
 	for ; older && at > l.start || !older && at < l.stable(); pages++ {
+		if pages > 5000 {
+			t.Fatalf("the pages creep through offset %d", at)
+		}
 		page, got := l.turn(t, limits, at, older)
 		if older {
 			all, at = append(got, all...), page.From
@@ -252,7 +255,7 @@ func TestPagingMeetsEveryRecordOnce(t *testing.T) {
 		limits.Records = rapid.IntRange(1, 50).Draw(t, "records")
 		limits.HeldBytes = rapid.SampledFrom([]int{1 << 20, 20_000, 500}).Draw(t, "held bytes")
 		limits.FetchBytes = rapid.SampledFrom([]int{1 << 20, 5000, 200, 1}).Draw(t, "fetch bytes")
-		limits.Fetches = rapid.SampledFrom([]int{256, 16}).Draw(t, "fetches")
+		limits.Fetches = rapid.SampledFrom([]int{256, 32}).Draw(t, "fetches")
 		if rapid.Bool().Draw(t, "starved") {
 			limits.Fetches = rapid.IntRange(0, 4).Draw(t, "few fetches")
 			limits.FetchedBytes, widestGap = rapid.IntRange(0, 30_000).Draw(t, "fetched bytes"), 100

@@ -38,11 +38,8 @@ func (b *browsing) newTable(p portion) *recordTable {
 
 // receiveForm reads a posted form, but only a known visitor's.
 func (b *browsing) receiveForm(v *visit) (known bool, err error) {
-	known, err = b.identify(v)
-	if err != nil {
+	if known, err := b.letIn(v); !known {
 		return false, err
-	} else if !known {
-		return false, b.askForLogin(v, http.StatusUnauthorized, loginView{Next: v.URL.RequestURI()})
 	}
 	v.Body = http.MaxBytesReader(v.w, v.Body, maxFormBytes)
 	if err := v.ParseForm(); err != nil {

@@ -159,11 +159,18 @@ func (c *console) admit(p page, serve func(*visit) error) http.HandlerFunc {
 	}
 }
 
+// letIn asks a visitor who is not known for a login.
+func (c *console) letIn(v *visit) (known bool, err error) {
+	known, err = c.identify(v)
+	if known || err != nil {
+		return err == nil, err
+	}
+	return false, c.askForLogin(v, http.StatusUnauthorized, loginView{Next: v.URL.RequestURI()})
+}
+
 func (c *console) show(v *visit) error {
-	if known, err := c.identify(v); err != nil {
+	if known, err := c.letIn(v); !known {
 		return err
-	} else if !known {
-		return c.askForLogin(v, http.StatusUnauthorized, loginView{Next: v.URL.RequestURI()})
 	}
 	view, err := c.load(v)
 	if err != nil {

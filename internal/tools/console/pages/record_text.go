@@ -103,7 +103,8 @@ func showValue(value []byte, d schema.Decoded, most int) shown {
 	return show(value, most, inLines).withSchema(d)
 }
 
-// showKey gives a key a text by which a search finds it. One that does not spell the key ends in its fingerprint.
+// showKey gives a key a text by which a search finds it. One that does not spell the key, or is too long for an
+// address, ends in its fingerprint.
 func showKey(key []byte, d schema.Decoded, most int) shown {
 	s := show(key, most, inOneLine)
 	if d.JSON != nil {
@@ -113,7 +114,7 @@ func showKey(key []byte, d schema.Decoded, most int) shown {
 	switch {
 	case s.Cut:
 		s.Text += "… #" + fingerprint(key)
-	case d.JSON != nil && s.Text != string(d.JSON):
+	case d.JSON != nil && s.Text != string(d.JSON), max(len(key), len(d.JSON)) > maxLinkedKeyBytes:
 		s.Text += " #" + fingerprint(key)
 	case key != nil && len(key) == 0:
 		s.Text = emptyKey

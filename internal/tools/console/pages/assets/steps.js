@@ -37,6 +37,12 @@ export function renew(page, id) {
   if (fresh && !fresh.isEqualNode(part(id))) part(id).replaceWith(fresh);
 }
 
+// An address has no room for a long key, but its fingerprint is enough.
+document.querySelector(".conditions")?.addEventListener("submit", () => {
+  const key = /** @type {HTMLInputElement} */ (document.querySelector("[name=key]"));
+  key.value = key.value.replace(/^(.{256}).{768,}( #[0-9a-f]{16})\s*$/su, "$1…$2");
+});
+
 /** @param {Document} page */
 export const rowsOf = (page) => [...(page.getElementById("rows")?.children ?? [])];
 

@@ -5,6 +5,7 @@ import { complain, part, renew, rowsOf, step } from "./steps.js";
 
 const maxRows = 200;
 const pauseMs = 1000;
+const lateMs = 2500; // a poll that takes longer is not live
 // A topic that is slow to poll is asked less often, but before the node gives its place away.
 const pausePerWork = 2, longestPauseMs = 4000;
 
@@ -57,7 +58,9 @@ async function follow() {
   while (!signal.aborted) {
     const began = performance.now();
     if (!document.hidden) {
+      const late = setTimeout(() => setState("Waiting for the node", "warn"), lateMs);
       const reply = await step(signal);
+      clearTimeout(late);
       if (signal.aborted) return;
       complain("trouble" in reply ? reply.trouble : "");
       if ("page" in reply) take(reply.page);
