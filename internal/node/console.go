@@ -74,8 +74,13 @@ func (n *Node) reach(stage pages.Stage) func() error {
 }
 
 // visitLags leaves out the groups that are loading.
-func (n *Node) visitLags(visit func(group, topic string, lag kafka.Lag)) {
-	n.groups.Lags(n.logRanges(n.groups.ConsumedTopics()), func(l machine.TopicLag) { visit(l.Group, l.Topic, l.Lag) })
+func (n *Node) visitLags(visit func(group, topic string, lag kafka.Lag)) (partitions int) {
+	logs := n.logRanges(n.groups.ConsumedTopics())
+	n.groups.Lags(logs, func(l machine.TopicLag) { visit(l.Group, l.Topic, l.Lag) })
+	for _, ranges := range logs {
+		partitions += len(ranges)
+	}
+	return partitions
 }
 
 // hostNames returns the names by which a browser may reach the HTTP port. Some may be empty.

@@ -46,7 +46,8 @@ func testDoctor(t tab) {
 
 // testCharts comes late, when the node has taken its first figures.
 func testCharts(t tab) {
-	for name, path := range map[string]string{"cluster": "/", "topic": "/topics/orders", "group": "/group?id=analytics"} {
+	paths := map[string]string{"cluster": "/", "topic": "/topics/orders", "group": "/group?id=analytics"}
+	for name, path := range paths {
 		t.open(path)
 		t.await("#timeline header", "in the last hour", "peak", "!peak 0")
 		drawn := evaluate[struct{ Width, Left float64 }](t, `{

@@ -65,7 +65,7 @@ func (c *collector) samples(ctx context.Context) {
 		s := &sampler{
 			inquiry: q,
 			records: kafka.Offset(min(max(each, minPartitionRecords), maxPartitionRecords) / windows),
-			bytes: int32(min(max(c.SampleBytes/int64(partitions*windows), minFetchBytes), maxFetchBytes)),
+			bytes:   int32(min(max(c.SampleBytes/int64(partitions*windows), minFetchBytes), maxFetchBytes)),
 		}
 		s.left.Store(c.SampleBytes)
 		var readers errgroup.Group

@@ -32,6 +32,8 @@ const (
 	maxReported = 20_000
 	// maxWindowSteps is the longest window whose mean is shown as the traffic of one step.
 	maxWindowSteps = 2
+	// A survey of more than manyPartitions stands for slowSteps, since its cost grows with them.
+	manyPartitions, slowSteps = 20_000, 3
 )
 
 var gaugeCall = peer.JSONCall[question, answer](peer.History, callTimeout)
@@ -88,7 +90,8 @@ type Options struct {
 	TakeArrivals func(visit func(topic kafka.TopicID, internal bool, records int64))
 	Awake        func() int
 	// Lags visits each of the node's groups with each topic that its lag covers.
-	Lags func(visit func(group, topic string, lag kafka.Lag))
+	// It returns how many partitions those topics have.
+	Lags func(visit func(group, topic string, lag kafka.Lag)) (partitions int)
 }
 
 // Gauge is safe for concurrent use.
@@ -96,9 +99,9 @@ type Gauge struct {
 	Options
 	calls *peer.Endpoint[question, answer]
 
-	surveys singleflight.Group // only the survey under way uses the next two
-	lags    []groupLag
-	lagsAt  slot
+	surveys   singleflight.Group // only the survey under way uses the next two
+	lags      []groupLag
+	lagsUntil slot // the last for which they stand
 
 	mu           sync.Mutex
 	closed, open window
@@ -193,7 +196,7 @@ func (w *window) rates(until time.Time, step, mostSteps time.Duration) *traffic 
 // survey returns the lags that are known in full. It measures them at most once a step, however many nodes ask.
 func (g *Gauge) survey() []groupLag {
 	at := slotAt(time.Now(), g.Step)
-	if at == g.lagsAt {
+	if at <= g.lagsUntil && g.lagsUntil-at < slowSteps { // unless the clock has been set back
 		return g.lags
 	}
 	type sum struct {
@@ -201,7 +204,7 @@ func (g *Gauge) survey() []groupLag {
 		topics digest
 	}
 	sums := map[string]sum{}
-	g.Lags(func(group, topic string, lag kafka.Lag) {
+	partitions := g.Lags(func(group, topic string, lag kafka.Lag) {
 		s := sums[group]
 		sums[group] = sum{s.Plus(lag), s.topics + digestOf(topic)}
 	})
@@ -211,7 +214,10 @@ func (g *Gauge) survey() []groupLag {
 			lags = append(lags, groupLag{digestOf(group), s.topics, records})
 		}
 	}
-	g.lags, g.lagsAt = highestLags(lags), at
+	g.lags, g.lagsUntil = highestLags(lags), at
+	if partitions > manyPartitions {
+		g.lagsUntil += slowSteps - 1
+	}
 	return g.lags
 }
 

@@ -19,11 +19,11 @@ import (
 
 type fakeNode struct {
 	*Gauge
-	arrived map[kafka.TopicID]int64
-	lags    map[[2]string]kafka.Lag // by group and topic
-	frozen  bool
-	awake   int
-	surveys int
+	arrived             map[kafka.TopicID]int64
+	lags                map[[2]string]kafka.Lag // by group and topic
+	frozen              bool
+	awake               int
+	surveys, partitions int
 }
 
 // cluster is two nodes, and the recorder of a third. A test changes it only between steps.
@@ -48,7 +48,8 @@ func inCluster(t *testing.T, test func(*testing.T, *cluster)) {
 		for id := range kafka.NodeID(2) {
 			n := &fakeNode{arrived: map[kafka.TopicID]int64{}, lags: map[[2]string]kafka.Lag{}, awake: 1}
 			n.Gauge = NewGauge(Options{
-				NodeID: id, Step: DefaultStep, TakeArrivals: n.take, Lags: n.visit, Awake: func() int { return n.awake },
+				NodeID: id, Step: DefaultStep, TakeArrivals: n.take, Lags: n.visit,
+				Awake: func() int { return n.awake },
 			})
 			c.nodes[id] = n
 			c.register(id, false)
@@ -77,11 +78,12 @@ func (n *fakeNode) take(visit func(kafka.TopicID, bool, int64)) {
 	clear(n.arrived)
 }
 
-func (n *fakeNode) visit(visit func(group, topic string, lag kafka.Lag)) {
+func (n *fakeNode) visit(visit func(group, topic string, lag kafka.Lag)) int {
 	n.surveys++
 	for pair, lag := range n.lags {
 		visit(pair[0], pair[1], lag)
 	}
+	return n.partitions
 }
 
 func (c *cluster) askAll(ctx context.Context, questions map[kafka.NodeID]question) (all []peer.Result[answer]) {
@@ -181,6 +183,15 @@ func TestASleepingClusterIsSeldomSurveyed(t *testing.T) {
 		c.nodes[0].lags[pair], c.nodes[1].awake = kafka.Lag{AtLeast: 8}, 1
 		c.pass(1)
 		wantLast(t, c.Lag("shop"), append(slices.Repeat([]float64{7}, restSteps+1), 8)...)
+	})
+}
+
+func TestManyPartitionsAreSurveyedLessOften(t *testing.T) {
+	inCluster(t, func(t *testing.T, c *cluster) {
+		c.nodes[0].partitions, c.nodes[1].partitions = manyPartitions+1, manyPartitions
+		c.pass(2 * slowSteps)
+		testutil.Equal(t, c.nodes[0].surveys, 2)
+		testutil.Equal(t, c.nodes[1].surveys, 2*slowSteps)
 	})
 }
 

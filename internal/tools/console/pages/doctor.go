@@ -58,10 +58,13 @@ func doctorPage(v *visit) (any, error) {
 	}
 	v.noteHiddenTopics()
 	v.noteHiddenGroups()
-	view.Report = doctor.Diagnose(snapshot, doctor.Config{Address: v.source.Address(), SecurityFlags: v.securityFlags()})
-	view.Command, view.SaveCommand = v.auditCommand(depth, "--all"), v.auditCommand(depth, "--all", "--save-fixes", "fixes")
+	config := doctor.Config{Address: v.source.Address(), SecurityFlags: v.securityFlags()}
+	view.Report = doctor.Diagnose(snapshot, config)
+	view.Command = v.auditCommand(depth, "--all")
+	view.SaveCommand = v.auditCommand(depth, "--all", "--save-fixes", "fixes")
 	partial := len(v.notices)+len(v.limits) > 0
-	view.Errors, view.Warnings = counted(view.Count(doctor.Error), partial), counted(view.Count(doctor.Warning), partial)
+	view.Errors = counted(view.Count(doctor.Error), partial)
+	view.Warnings = counted(view.Count(doctor.Warning), partial)
 	var findings []doctor.Finding
 	findings, view.Pager = paginate(v, "findings", view.Findings)
 	for _, f := range findings {

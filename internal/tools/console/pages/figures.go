@@ -60,7 +60,8 @@ func sizeOf(s *admin.Snapshot, t *admin.Topic) (bytes total) {
 
 // trafficOf is in records a second. It is unknown unless every leader has told its part.
 func trafficOf(recent history.Recent, t *admin.Topic) float64 {
-	if slices.ContainsFunc(t.Partitions, func(p *admin.Partition) bool { return !recent.Told[kafka.NodeID(p.Leader)] }) {
+	untold := func(p *admin.Partition) bool { return !recent.Told[kafka.NodeID(p.Leader)] }
+	if slices.ContainsFunc(t.Partitions, untold) {
 		return unknown
 	}
 	return recent.Rates[t.ID]

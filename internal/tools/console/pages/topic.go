@@ -214,7 +214,8 @@ func (v *visit) newHeat(s *admin.Snapshot, t *admin.Topic, groups []*admin.Group
 			seen[key] = len(h.Placements)
 			isr := append([]int32{}, p.ISR...)
 			silent := slices.DeleteFunc(slices.Clone(isr), func(id int32) bool { return !v.isSilent(id) })
-			h.Placements = append(h.Placements, placement{p.Leader, p.Replicas, isr, v.conditionOf(p) != inSync, silent})
+			ailing := v.conditionOf(p) != inSync
+			h.Placements = append(h.Placements, placement{p.Leader, p.Replicas, isr, ailing, silent})
 		}
 		h.Placement = append(h.Placement, seen[key])
 		h.Written = append(h.Written, endOf(p))

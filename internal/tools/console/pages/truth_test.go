@@ -124,7 +124,7 @@ func TestFewRightsAreNoCleanBill(t *testing.T) {
 	alice.logIn("alice", "secret", "/").want(http.StatusOK, "!Healthy", "Only partly known", "<dt>Offline<dd>–",
 		"No topic that you may see", "!No topics yet")
 	alice.get("/groups").want(http.StatusOK, "No group that you may see")
-	alice.get("/doctor").want(http.StatusOK, "!Nothing to report", "Errors found<dd>–",
+	alice.get("/doctor").want(http.StatusOK, "!Nothing to report", "!badge good", "Errors found<dd>–",
 		"--sasl-user=alice --sasl-mechanism=SCRAM-SHA-256")
 
 	s.grant(kadm.NewACLs().Allow("User:alice").AllowHosts("*").Topics("orders").Groups("shop", "till", "secret").

@@ -58,7 +58,8 @@ func TestLagMeterAgreesWithTheDefinition(t *testing.T) {
 			}}
 			if rapid.Bool().Draw(t, "shares") {
 				g.Type = admin.ShareGroup
-				g.ShareLags = map[string]map[int32]int64{"t": rapid.MapOf(numbers, rapid.Int64Range(0, 9)).Draw(t, "lags")}
+				told := rapid.MapOf(numbers, rapid.Int64Range(0, 9)).Draw(t, "lags")
+				g.ShareLags = map[string]map[int32]int64{"t": told}
 			}
 			return g
 		}), 1, 3).Draw(t, "groups")
