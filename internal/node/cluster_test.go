@@ -20,6 +20,7 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/node"
 	"github.com/partita-log/partita/internal/storage/disk/disktest"
+	"github.com/partita-log/partita/internal/storage/object/objecttest"
 )
 
 const threePeers = "cluster.peers=0@n0:9093,1@n1:9093,2@n2:9093"
@@ -31,6 +32,7 @@ type simulated struct {
 	host    string
 	network *peertest.Network
 	files   *disktest.FS
+	bucket *objecttest.Store // nil unless it has one
 	options node.Options
 	started chan error
 }
@@ -49,6 +51,9 @@ func simulate(t *testing.T, network *peertest.Network, id int, settings ...strin
 
 func (s *simulated) launch(ctx context.Context) {
 	s.options.Machine = node.Machine{FS: s.files, Listen: s.network.Listen, Dial: s.network.Dialer(s.host)}
+	if s.bucket != nil {
+		s.options.Machine.Bucket = s.bucket
+	}
 	s.started = make(chan error, 1)
 	go func() {
 		var err error

@@ -36,6 +36,7 @@ import (
 	"github.com/partita-log/partita/internal/server/network"
 	"github.com/partita-log/partita/internal/storage/datadir"
 	"github.com/partita-log/partita/internal/storage/disk"
+	"github.com/partita-log/partita/internal/storage/object"
 	"github.com/partita-log/partita/internal/storage/store"
 	"github.com/partita-log/partita/internal/storage/upgrade"
 	"github.com/partita-log/partita/internal/tools/console/pages"
@@ -66,6 +67,7 @@ type Machine struct {
 	FS     disk.FS // in place of the data directory
 	Listen func(address string) (net.Listener, error)
 	Dial   peer.DialFunc
+	Bucket object.Store // in place of the one that remote.storage.url names
 }
 
 // Node is a running broker.
@@ -87,6 +89,7 @@ type Node struct {
 	quorum  *quorum.Quorum
 	peers   *peer.Transport // nil without a cluster port
 	peerTLS *peer.TLS       // nil if that port is plaintext
+	bucket  *object.Metered // nil without remote.storage.url
 	api     *api.Server
 	web     *httpport.Server // nil if the HTTP port is off
 	control
@@ -141,9 +144,10 @@ func (n *Node) assemble(ctx context.Context) error {
 	defer context.AfterFunc(n.running, cancel)()
 	// The ports come first, so that a mistake in them leaves no data directory behind.
 	for _, step := range []func() error{
-		n.planDescriptors, n.loadClusterTLS, n.listen, func() error { return n.openData(ctx) }, n.connect,
+		n.planDescriptors, n.loadClusterTLS, n.openBucket, n.listen, func() error { return n.openData(ctx) }, n.connect,
 		n.reach(pages.AwaitingQuorum),
-		func() error { return n.form(ctx) }, n.openMetadata, func() error { return n.register(ctx) }, n.openGates,
+		func() error { return n.form(ctx) }, n.openMetadata, func() error { return n.register(ctx) },
+		func() error { return n.checkBucket(ctx) }, n.openGates,
 		func() error { return n.bootstrapUser(ctx) }, n.reach(pages.Opening), n.startDataPlane, n.serve,
 	} {
 		if err := cmp.Or(step(), ctx.Err()); err != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/partita-log/partita/internal/replica"
 	"github.com/partita-log/partita/internal/replica/heal"
 	"github.com/partita-log/partita/internal/replica/share"
+	"github.com/partita-log/partita/internal/replica/tier"
 	"github.com/partita-log/partita/internal/resize/auto"
 	"github.com/partita-log/partita/internal/resize/barrier"
 	"github.com/partita-log/partita/internal/resize/carry"
@@ -31,6 +32,7 @@ import (
 type dataPlane struct {
 	replicas     *replica.Manager
 	healer       *heal.Healer
+	tier         *tier.Manager // nil without a bucket
 	groups       *group.Coordinator
 	shareStates  *sharestore.Store
 	shares       *share.Manager
@@ -58,6 +60,10 @@ func (n *Node) startDataPlane() (err error) {
 	}
 	n.publishing.Lock()
 	defer n.publishing.Unlock()
+	archives, err := n.newTier()
+	if err != nil {
+		return err
+	}
 	n.folds = n.newFolds()
 	n.growth = barrier.New(barrier.Options{
 		NodeID: n.id, Settings: n.settings.Load, Logger: n.logger, Controller: n.controller, Peers: n.peers,
@@ -72,12 +78,15 @@ func (n *Node) startDataPlane() (err error) {
 	})
 	n.replicas, err = replica.Start(replica.Options{
 		NodeID: n.id, Store: n.store, Settings: n.settings.Load, Logger: n.logger, Controller: n.controller,
-		Growth: trimWatchers{n.growth, n.folds}, Healer: n.healer, Dial: n.dialLeader,
+		Growth: trimWatchers{n.growth, n.folds}, Healer: n.healer, Dial: n.dialLeader, Archives: archives,
 	}, n.latest)
 	if err != nil {
 		n.growth.Close()
 		n.healer.Close()
 		return err
+	}
+	if n.tier != nil {
+		n.tier.Start(n.replicas)
 	}
 	n.groups = group.New(group.Options{
 		NodeID: n.id, Log: group.NewLog(n.replicas), Settings: n.settings.Load,
@@ -129,6 +138,9 @@ func (n *Node) stopDataPlane() {
 	n.publishing.Lock()
 	n.stopped = true
 	n.publishing.Unlock()
+	if n.tier != nil {
+		n.tier.Stop()
+	}
 	n.auto.Close()
 	n.resizer.Close()
 	n.carrier.Close()
@@ -157,6 +169,9 @@ func (n *Node) publish(delta metadata.Delta) {
 	n.growth.Apply(delta)
 	if err := n.replicas.Apply(delta); err != nil {
 		n.fail(err)
+	}
+	if n.tier != nil {
+		n.tier.Apply(delta)
 	}
 	n.shareStates.Apply(delta.After)
 	n.shares.Apply(delta)

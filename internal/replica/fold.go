@@ -145,13 +145,14 @@ func (p *Partition) FoldLog(epoch kafka.Epoch) (resize.FoldLog, error) {
 	if err != nil {
 		return resize.FoldLog{}, err
 	}
-	defer a.releaseLog()
 	agreedTo, closed := a.agreedTo(), p.closedTo(p.index)
 	bounds, err := l.Records().Bounds()
 	found := resize.FoldLog{
 		Start: bounds.Start, HighWatermark: bounds.HighWatermark, End: bounds.End, EpochStart: a.epochStart(),
 		Agreed: agreedTo == bounds.End, Closed: closed,
 	}
+	a.releaseRole() // the last record may be in the bucket
+	defer a.endScan()
 	if err == nil && closed {
 		found.Committed, found.Settled, err = l.Records().CommittedEnd(bounds.End)
 	}

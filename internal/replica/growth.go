@@ -40,7 +40,6 @@ func (p *Partition) ParentLog(epoch kafka.Epoch, barrier kafka.Offset) (resize.P
 	if err != nil {
 		return resize.ParentLog{}, err
 	}
-	defer a.releaseLog()
 	records := l.Records()
 	bounds, err := records.Bounds()
 	parent := resize.ParentLog{
@@ -49,6 +48,8 @@ func (p *Partition) ParentLog(epoch kafka.Epoch, barrier kafka.Offset) (resize.P
 	}
 	// A forwarded batch that an election brought back would pass for stored, and lie above the barrier.
 	parent.Unagreed = p.topic.routes.Load() != nil && a.agreedTo() == kafka.NoOffset
+	a.releaseRole() // the last record may be in the bucket
+	defer a.endScan()
 	if err == nil {
 		parent.Committed, parent.Settled, err = records.CommittedEnd(barrier)
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"log/slog"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -26,8 +27,9 @@ type Options struct {
 	Logger   *slog.Logger
 
 	Controller Controller
-	Growth     Growth // may be nil
-	Healer     Healer // may be nil, if nothing will be damaged
+	Growth     Growth   // may be nil
+	Healer     Healer   // may be nil, if nothing will be damaged
+	Archives   Archives // nil without a bucket
 	// Dial opens a stream to a leader, whose node hands it to Serve.
 	Dial func(ctx context.Context, leader kafka.NodeID) (Stream, error)
 	// Streams is how many it opens to each leader. Zero suits the machine and the cluster.
@@ -52,7 +54,8 @@ type Manager struct {
 	byName topicIndex[string]
 	byID   topicIndex[kafka.TopicID]
 
-	image                 atomic.Pointer[metadata.Image] // the latest; during Apply the partitions lag behind it
+	image                 atomic.Pointer[metadata.Image]  // the latest; during Apply the partitions lag behind it
+	doubts                atomic.Pointer[metadata.Bucket] // has every doubt that the partitions' roles may be under
 	isr                   isrManager
 	sleeper               sleeper
 	clock                 coarseClock
@@ -90,6 +93,7 @@ func Start(options Options, image *metadata.Image) (*Manager, error) {
 	m.sleeper = sleeper{manager: m, wake: make(chan struct{}, 1)}
 	m.clock.read()
 	m.image.Store(image)
+	m.doubts.Store(new(image.Bucket()))
 	m.readByRack = m.Settings().ReadByRack
 	m.routedTo.Store(uint64(image.Index()))
 	m.steppedAt.Store(uint64(image.Index()))
@@ -133,6 +137,9 @@ func (m *Manager) Close() {
 // assigned here are deleted. Calls must not overlap.
 func (m *Manager) Apply(delta metadata.Delta) error {
 	m.image.Store(delta.After)
+	// A doubt begins before the role that it concerns, and ends after the role that it concerned.
+	doubts := slices.Concat(delta.Before.Bucket().Doubts, delta.After.Bucket().Doubts)
+	m.doubts.Store(&metadata.Bucket{Doubts: doubts})
 	var removed []store.ReplicaID
 	// Deletions come first, because a new topic may have an old one's name.
 	for _, id := range delta.Topics {
@@ -161,6 +168,7 @@ func (m *Manager) Apply(delta metadata.Delta) error {
 			m.find(after.ID).configure(after)
 		}
 	}
+	m.doubts.Store(new(delta.After.Bucket()))
 	m.unpark(delta.Nodes)
 	return m.Store.Remove(removed...)
 }

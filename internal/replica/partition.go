@@ -89,11 +89,10 @@ func (p *Partition) acquireLeaderLog(epoch kafka.Epoch) (*awakePartition, *store
 
 // acquireLeaderLogIf is acquireLeaderLog for a caller that has asked about the node's lease.
 func (p *Partition) acquireLeaderLogIf(epoch kafka.Epoch, leased bool) (*awakePartition, *store.Log, error) {
-	m := p.topic.manager
 	if p.awake.Load() == nil { // a refusal wakes nothing
 		state, _, err := p.assignment(p.topic.meta.Load())
 		if err == nil {
-			err = m.checkLeader(&state, epoch, leased)
+			err = p.topic.checkLeader(&state, epoch, leased)
 		}
 		if err != nil {
 			return nil, nil, err
@@ -103,7 +102,7 @@ func (p *Partition) acquireLeaderLogIf(epoch kafka.Epoch, leased bool) (*awakePa
 	if err != nil {
 		return nil, nil, err
 	}
-	return a.finishAcquire(m.checkLeader(a.state, epoch, leased))
+	return a.finishAcquire(p.topic.checkLeader(a.state, epoch, leased))
 }
 
 // finishAcquire follows a check of the role that was made under the shared roleMu, and opens the log if need be.
@@ -186,6 +185,7 @@ func (p *awakePartition) kafkaError(err error) error {
 		return kerr.OffsetOutOfRange
 	case errors.Is(err, log.ErrClosed) || errors.Is(err, store.ErrClosed):
 		return kerr.NotLeaderForPartition
+	case errors.Is(err, log.ErrArchive): // whoever reads the bucket reports that
 	case !errors.Is(err, store.ErrFull) && !errors.As(err, new(*log.Damage)): // the store reports those itself
 		p.noteFailure(err)
 	}

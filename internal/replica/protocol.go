@@ -40,6 +40,9 @@ const (
 	kindSubscribeFull
 	// From the leader, at level 2. The batches that follow may stand behind gates from as late as the index Steps.
 	kindSteps
+	// From the leader, at level 2. The follower needs records that only the bucket has. It must take the archive that
+	// Data describes for its log, and subscribe again.
+	kindAdopt
 )
 
 // handle names a subscription on one stream. Zero is none.
@@ -102,6 +105,8 @@ func (m *message) appendTo(dst []byte) []byte {
 		dst = appendNumbers(dst, m.End)
 	case kindTruncateFully:
 		dst = appendNumbers(dst, m.Start)
+	case kindAdopt:
+		dst = kbin.AppendBytes(dst, m.Data)
 	}
 	return dst
 }
@@ -119,7 +124,7 @@ func eachMessage(frame []byte, visit func(*message) error) error {
 		if m.Kind == kindSubscribeFull {
 			m.Kind, m.Full = kindSubscribe, true
 		}
-		if version := envelope.Version(in.Int8()); m.Kind < kindHello || m.Kind > kindSteps || version != 0 {
+		if version := envelope.Version(in.Int8()); m.Kind < kindHello || m.Kind > kindAdopt || version != 0 {
 			return fmt.Errorf("replication: %w", envelope.Unknown(m.Kind, version))
 		}
 		m.Handle = handle(in.Varlong())
@@ -154,6 +159,8 @@ func eachMessage(frame []byte, visit func(*message) error) error {
 			m.End = offset()
 		case kindTruncateFully:
 			m.Start = offset()
+		case kindAdopt:
+			m.Data = in.Bytes()
 		}
 		if !in.Ok() {
 			return errCutOff

@@ -19,7 +19,12 @@ func (p *Partition) Read(epoch kafka.Epoch, q log.Query) (log.Slice, error) {
 	if err != nil {
 		return log.Slice{}, err
 	}
-	defer a.releaseLog()
+	if q.Waits {
+		a.releaseRole()
+		defer a.endScan()
+	} else {
+		defer a.releaseLog()
+	}
 	slice, err := l.Records().Read(q)
 	return slice, a.kafkaError(err)
 }
@@ -47,6 +52,10 @@ const (
 	Latest   Lookup = -1
 	Earliest Lookup = -2
 	Newest   Lookup = -3 // the record with the largest time
+
+	EarliestLocal         Lookup = -4
+	LatestTiered          Lookup = -5
+	EarliestPendingUpload Lookup = -6
 )
 
 // Find answers a lookup of ListOffsets among the records that consumers may read.
@@ -58,34 +67,46 @@ func (p *Partition) Find(epoch kafka.Epoch, lookup Lookup) (log.Found, error) {
 	if err != nil {
 		return log.NotFound, err
 	}
-	defer a.releaseLog()
 	records := l.Records()
 	found := log.Found{Timestamp: kafka.NoTimestamp, Epoch: a.state.LeaderEpoch}
 	bounds, err := records.Bounds()
 	switch {
 	case err != nil:
 	case lookup == Earliest:
-		found.Offset = bounds.Start
-		if wrote := records.EpochAt(bounds.Start); wrote != kafka.NoEpoch {
-			found.Epoch = wrote
-		}
+		found = a.foundAt(records, bounds.Start)
+	case lookup == EarliestLocal:
+		found = a.foundAt(records, records.LocalStart())
+	case lookup == LatestTiered || lookup == EarliestPendingUpload:
+		found, err = a.findTiered(l, lookup)
 		//rule:kip207-no-lower-latest-offset
 	case bounds.HighWatermark < a.epochStart():
 		// An earlier leader may have shown a higher high watermark, and offsets must not seem to go back (KIP-207).
 		err = kerr.OffsetNotAvailable
 	case lookup == Latest:
 		found.Offset = bounds.HighWatermark
+	}
+	a.releaseRole() // a search may wait for the bucket
+	defer a.endScan()
+	switch {
+	case err != nil:
 	case lookup == Newest:
 		found, err = records.FindNewest()
 	case lookup >= 0:
 		found, err = records.FindTime(kafka.Timestamp(lookup))
-	default: // a question about remote storage, which holds nothing
-		found = log.NotFound
 	}
 	if err != nil {
 		return log.NotFound, a.kafkaError(err)
 	}
 	return found, nil
+}
+
+// foundAt describes an offset by the epoch that wrote it, or will. The caller leads.
+func (p *awakePartition) foundAt(records log.Reader, offset kafka.Offset) log.Found {
+	found := log.Found{Offset: offset, Timestamp: kafka.NoTimestamp, Epoch: records.EpochAt(offset)}
+	if found.Epoch == kafka.NoEpoch {
+		found.Epoch = p.state.LeaderEpoch
+	}
+	return found
 }
 
 // find answers Earliest or Latest.

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/partita-log/partita/internal/base/clock"
+	"github.com/partita-log/partita/internal/base/envelope"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/storage/store"
 )
@@ -233,6 +234,8 @@ func (f *replicaFetcher) credit(frame []byte) ([]byte, <-chan time.Time) {
 	return (&message{Kind: kindCredit}).appendTo(frame), nil
 }
 
+var ordersAndPing = []envelope.Kind{kindBatches, kindDiverged, kindTruncateFully, kindAdopt, kindPing}
+
 // apply acts on one frame from the leader. Nothing is left running when it
 // returns, so no change to a log can cross a later subscription.
 func (f *replicaFetcher) apply(frame []byte) error {
@@ -242,7 +245,7 @@ func (f *replicaFetcher) apply(frame []byte) error {
 		switch {
 		case m.Kind == kindSteps:
 			f.leaderSteps.Store(uint64(m.Steps))
-		case m.Kind != kindBatches && m.Kind != kindDiverged && m.Kind != kindTruncateFully && m.Kind != kindPing:
+		case !slices.Contains(ordersAndPing, m.Kind):
 			return fmt.Errorf("a leader sent a message of kind %d", m.Kind)
 		case fs == nil:
 		case m.Kind == kindBatches:

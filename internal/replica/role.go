@@ -156,11 +156,12 @@ func (p *awakePartition) beginToLead(records log.Reader) {
 }
 
 // checkLeader refuses a request unless this node leads in the epoch that the caller knows.
-func (m *Manager) checkLeader(state *metadata.Partition, epoch kafka.Epoch, leased bool) error {
+func (t *Topic) checkLeader(state *metadata.Partition, epoch kafka.Epoch, leased bool) error {
 	if err := checkEpoch(state, epoch); err != nil {
 		return err
 	}
-	if state.Leader != m.NodeID || !leased { // without a lease it may have been deposed unawares
+	// Without a lease it may have been deposed unawares.
+	if state.Leader != t.manager.NodeID || !leased || t.isDoubted(state) {
 		return kerr.NotLeaderForPartition
 	}
 	return nil

@@ -93,7 +93,7 @@ func (p *Partition) peek(epoch kafka.Epoch) (sleepingLeader, bool) {
 		return sleepingLeader{}, false
 	}
 	state, id, err := p.assignment(meta)
-	if err != nil || m.checkLeader(&state, epoch, m.Controller.Leased()) != nil {
+	if err != nil || p.topic.checkLeader(&state, epoch, m.Controller.Leased()) != nil {
 		return sleepingLeader{}, false
 	}
 	summary, settled := m.settledSummary(id)

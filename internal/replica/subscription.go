@@ -233,6 +233,9 @@ func (s *subscription) appendBatches(
 	}
 	copier := s.copier // a copy, so that a failure leaves the position as it was
 	batches, err := l.Records().Copy(&copier, maxBytes)
+	if errors.Is(err, log.ErrOffloaded) {
+		return s.orderAdoption(frame, p, l)
+	}
 	if errors.Is(err, log.ErrOutOfRange) {
 		s.end()
 		return (&message{Kind: kindTruncateFully, Handle: s.handle, Start: copier.Next}).appendTo(frame), nil

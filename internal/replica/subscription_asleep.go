@@ -34,7 +34,7 @@ func (s *subscription) serveAsleep(frame []byte, p *Partition, epoch kafka.Epoch
 	}
 	state, id, err := p.assignment(p.topic.meta.Load())
 	if err == nil && s.phase == requested {
-		err = m.checkLeader(&state, epoch, s.sender.leased)
+		err = p.topic.checkLeader(&state, epoch, s.sender.leased)
 	}
 	if at, assigned := state.AssignedAt(follower); err != nil || !assigned || at != s.assignedAt {
 		s.enqueue(laneParked)

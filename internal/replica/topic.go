@@ -150,7 +150,7 @@ func (t *Topic) configure(meta *metadata.Topic) {
 	fresh := &settings{
 		Config: log.Config{
 			Topic: topic, ProducerExpiryMs: broker.ProducerExpiry.Milliseconds(),
-			Essential: kafka.IsInternalTopic(t.Name), Carrying: meta.Carrying() != nil,
+			Essential: kafka.IsInternalTopic(t.Name), Carrying: meta.Carrying() != nil, Tiered: meta.Tiered,
 		},
 		compression: compressionOf(topic.Compression),
 		rules: batch.Rules{

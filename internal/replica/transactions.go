@@ -69,7 +69,7 @@ func (p *Partition) AppendMarkerVia(epoch kafka.Epoch, m kafka.Marker, via *Via)
 // FindCommitted is Find among the records below the last stable offset.
 func (p *Partition) FindCommitted(epoch kafka.Epoch, lookup Lookup) (log.Found, error) {
 	found, err := p.Find(epoch, lookup)
-	if err != nil || lookup == Earliest {
+	if err != nil || lookup == Earliest || lookup <= EarliestLocal {
 		return found, err
 	}
 	if asleep, ok := p.peek(epoch); ok && !asleep.InTransaction { // all is stable

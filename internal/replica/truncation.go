@@ -55,6 +55,9 @@ func (fs *followerState) truncate(order *message) error {
 		return err
 	}
 	defer p.releaseLog()
+	if order.Kind == kindAdopt {
+		return p.kafkaError(adopt(l, order))
+	}
 	if order.Kind == kindTruncateFully {
 		return p.kafkaError(l.TruncateFullyAndStartAt(order.Start, now()))
 	}

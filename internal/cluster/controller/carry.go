@@ -26,6 +26,9 @@ func (c *Controller) ReportCarry(ctx context.Context, report resize.CarryReport)
 
 // checkCompaction judges what new topic defaults, and settings of its own, do to a topic's resize.
 func (d *decision) checkCompaction(topic *metadata.Topic, defaults *config.Broker, own map[string]string) error {
+	if topic.Tiered {
+		return d.checkTieredCompaction(topic, defaults.Topic(own))
+	}
 	if topic.Resize == nil && topic.Carrying() == nil {
 		return nil
 	}

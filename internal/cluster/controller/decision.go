@@ -19,6 +19,8 @@ type decision struct {
 	records         []metadata.Record // apart from changes to existing partitions, which entry adds
 	notes           []note
 	losses          [metadata.LossCauses]bool
+	bucket          *metadata.Bucket // nil unless it has changed
+	deleted         []metadata.DeletedTopic
 	addedPartitions int
 	mutations       mutations
 	nodes           map[kafka.NodeID]*metadata.Node // those that it has changed

@@ -96,6 +96,7 @@ func (d *decision) deleteTopic(ref TopicRef, twice map[kafka.TopicID]bool) Delet
 		return Deletion{ref, err}
 	}
 	d.write(metadata.DeleteTopic{Topic: topic.ID})
+	d.keepDeleted(topic)
 	return Deletion{TopicRef: ref}
 }
 

@@ -5,10 +5,11 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/partita-log/partita/internal/base/invariant"
 	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/kafka"
-	"github.com/twmb/franz-go/pkg/kerr"
 )
 
 // topicBuilder is a topic whose partitions a decision has looked at.
@@ -118,7 +119,7 @@ func (d *decision) entry() metadata.Entry {
 	byName := func(a, b *topicBuilder) int { return cmp.Compare(a.Name, b.Name) }
 	topics := slices.SortedFunc(maps.Values(d.topics), byName)
 	level := d.level()
-	records := slices.Concat(d.endSweeps(topics, level), d.records, d.lossRecords())
+	records := slices.Concat(d.endSweeps(topics, level), d.records, d.lossRecords(), d.bucketRecords(), d.deletedRecords())
 	for _, t := range topics {
 		var changes []metadata.PartitionChange
 		for _, number := range slices.Sorted(maps.Keys(t.changed)) {

@@ -85,6 +85,7 @@ func (d *decision) setUncleanLeader(p *partitionBuilder, leader kafka.NodeID, re
 	p.intact = nil
 	p.LastKnownELR = nil
 	d.countLoss(metadata.UncleanElection)
+	d.doubt(leader, p.topic.ID)
 	//rule:kip966-log-possible-loss
 	d.note(slog.LevelWarn, "elected a leader that may lack acknowledged records",
 		slog.String("topic", p.topic.Name), slog.Int("partition", int(p.number)), slog.Int("leader", int(leader)),

@@ -44,6 +44,9 @@ func (d *decision) registerBroker(node metadata.Node, mayHaveLostData bool) erro
 		p.removeFromISRAndELR(node.ID)
 		doubted += p.count
 	})
+	if doubted > 0 {
+		d.doubt(node.ID, kafka.TopicID{})
+	}
 	if doubted > 0 && earlier.Level > 0 { // a founder's first start has nothing to lose
 		d.note(slog.LevelWarn,
 			"this node may have lost records; its replicas catch up before they lead, "+
@@ -100,6 +103,7 @@ func checkRemovable(image *metadata.Image, id kafka.NodeID) error {
 
 func (d *decision) dropNode(id kafka.NodeID) {
 	d.write(metadata.UnregisterBroker{Node: id})
+	d.dropFromBucket(id)
 	if len(d.image.NodeSettings(id)) > 0 {
 		d.write(metadata.SetNodeSettings{Node: id})
 	}

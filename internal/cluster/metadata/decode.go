@@ -98,6 +98,12 @@ func (d *decoder) record() (Record, error) {
 			return SetGroupSettings{d.CompactString(), d.settings()}, nil
 		case kindSetByteRates, kindSetQuota:
 			return d.setQuota(kind), nil
+		case kindSetBucket:
+			return d.setBucket(), nil
+		case kindSetTiered:
+			return SetTiered{d.Uuid()}, nil
+		case kindSetDeletedTopic:
+			return d.setDeletedTopic(), nil
 		case kindSetLoss:
 			return d.setLoss(), nil
 		case kindSetSplits, kindSetSteps:

@@ -17,6 +17,8 @@ type Delta struct {
 	Groups        []string        // whose settings changed
 	Settings      bool            // the cluster's or a node's settings changed
 	Nodes         bool            // a node came, went or changed its state
+	// Leaps means that Diff has made it, so that there may have been other images in between.
+	Leaps bool
 	// Cost is about how much work Apply had, in partitions copied. A short entry can cost much. Diff leaves it 0.
 	Cost int
 }
@@ -45,6 +47,7 @@ func (m *Image) partitionsOf(id kafka.TopicID) Partitions {
 func Diff(before, after *Image) Delta {
 	delta := Delta{Before: before, After: after, Settings: !maps.EqualFunc(before.settings, after.settings, maps.Equal)}
 	delta.Nodes = !slices.EqualFunc(before.nodes, after.nodes, func(a, b Node) bool { return reflect.DeepEqual(a, b) })
+	delta.Leaps = true
 	delta.Groups = changedGroups(before, after)
 	for topic := range before.Topics() {
 		if after.TopicByID(topic.ID) == nil {
@@ -64,7 +67,7 @@ func Diff(before, after *Image) Delta {
 			delta.Steps = append(delta.Steps, topic.ID)
 		}
 		if !stepped || was.Resize != topic.Resize || !shares(was.Partitions.chunks, topic.Partitions.chunks) ||
-			!maps.Equal(was.Settings, topic.Settings) {
+			!maps.Equal(was.Settings, topic.Settings) || was.Tiered != topic.Tiered {
 			delta.Topics = append(delta.Topics, topic.ID)
 		}
 	}

@@ -39,6 +39,7 @@ var laterKinds = map[recordKind]Level{
 	kindSetLoss:  SecondLevel, kindReplacePlacements: SecondLevel, kindCreatePackedTopic: SecondLevel,
 	kindSetSteps: SecondLevel, kindUpdateStep: SecondLevel, kindSetResize: SecondLevel,
 	kindSetGroupSettings: SecondLevel,
+	kindSetBucket:        SecondLevel, kindSetTiered: SecondLevel, kindSetDeletedTopic: SecondLevel,
 }
 
 // The bits of a node's state.
@@ -87,25 +88,35 @@ func (m *Image) Snapshot() []byte {
 	}
 	level := m.Level()
 	for topic := range m.Topics() {
-		body = appendRecord(body, CreateTopic{*topic}.For(level))
-		if len(topic.Steps) > 0 {
-			body = appendRecord(body, SetSteps{topic.ID, topic.Steps})
-		}
-		if topic.Resize != nil {
-			body = appendRecord(body, SetResize{topic.ID, *topic.Resize})
-		}
+		body = topic.appendRecords(body, level)
 	}
 	for group, settings := range m.GroupsWithSettings() {
 		body = appendRecord(body, SetGroupSettings{group, settings})
 	}
 	body = m.appendQuotas(body)
 	body = m.appendLosses(body)
+	body = m.appendBucket(body)
 	body = appendRecord(body, ReserveProducerIDs{m.nextProducerID})
 	body = m.users.appendTo(body)
 	for a := range m.acls.All() {
 		body = appendRecord(body, AddACL{a})
 	}
 	return envelope.Seal(kindSnapshot, firstVersion, body)
+}
+
+// appendRecords adds those that rebuild the topic.
+func (t *Topic) appendRecords(dst []byte, level Level) []byte {
+	dst = appendRecord(dst, CreateTopic{*t}.For(level))
+	if len(t.Steps) > 0 {
+		dst = appendRecord(dst, SetSteps{t.ID, t.Steps})
+	}
+	if t.Resize != nil {
+		dst = appendRecord(dst, SetResize{t.ID, *t.Resize})
+	}
+	if t.Tiered {
+		dst = appendRecord(dst, SetTiered{t.ID})
+	}
+	return dst
 }
 
 func appendRecord(dst []byte, record Record) []byte {

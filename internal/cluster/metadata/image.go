@@ -78,6 +78,8 @@ type Image struct {
 	users          Users
 	acls           *acl.Set
 	losses         [LossCauses]Loss
+	bucket         Bucket
+	deleted        []DeletedTopic
 }
 
 type byText struct{}

@@ -16,6 +16,8 @@ type Topic struct {
 	Partitions Partitions
 	Steps      []Step  // oldest first
 	Resize     *Resize // nil while all partitions take records and no count is aimed at
+	// Tiered means that some of its records may be in the bucket alone. It never ends.
+	Tiered bool
 }
 
 // Partition is who holds a partition and who leads it. It is a copy of what the image stores,

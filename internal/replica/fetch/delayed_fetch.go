@@ -81,7 +81,7 @@ func (s *session) gather(req *Request) (results []Result, ready bool) {
 		}
 		room -= r.Length
 		bytes += r.Length
-		if more && r.Length == 0 && !e.stopped && room < int(e.maxBytes) {
+		if more && r.Length == 0 && !e.stopped && !r.Loading && room < int(e.maxBytes) {
 			misfits++
 			if misfits == maxMisfits {
 				room = 0

@@ -39,7 +39,7 @@ func (p *partition) read(wanted inflight.Range, maxBytes int, leads, committed b
 		return r, err
 	}
 	r.To = slice.Next
-	r.misfit = slice.Length == 0 && !leads && slice.Next < slice.Ceiling(committed)
+	r.misfit = slice.Length == 0 && !leads && !slice.Loading && slice.Next < slice.Ceiling(committed)
 	r.more = r.misfit || slice.Length > 0 && slice.Next < slice.Ceiling(committed)
 	r.Batches, err = deliverable(&slice, p.topic.Compacts())
 	if err != nil {

@@ -205,7 +205,7 @@ func (r *reading) find(ctx context.Context, s stretch, maxBytes int) (log.Slice,
 	if err != nil || ctx.Err() != nil {
 		return log.Slice{}, cmp.Or(err, ctx.Err())
 	}
-	q := log.Query{Offset: s.From, MaxBytes: maxBytes, AtLeastOne: true, Committed: true}
+	q := log.Query{Offset: s.From, MaxBytes: maxBytes, AtLeastOne: true, Committed: true, Waits: true}
 	slice, err := p.Read(kafka.NoEpoch, q)
 	if err == nil && slice.Length == 0 {
 		q.Committed = false

@@ -14,20 +14,13 @@ import (
 	"github.com/partita-log/partita/internal/storage/log"
 )
 
-// The lookups that concern tiered storage. Everything is local here.
-const (
-	earliestLocal         replica.Lookup = -4
-	latestTiered          replica.Lookup = -5
-	earliestPendingUpload replica.Lookup = -6
-)
-
 // Before this version of ListOffsets, clients do not know that code.
 const firstWithOffsetNotAvailable = 5
 
 // lookupSince gives the version of ListOffsets that introduced each lookup that is not a time.
 var lookupSince = map[replica.Lookup]int16{
-	replica.Latest: 0, replica.Earliest: 0, replica.Newest: 7, earliestLocal: 8, latestTiered: 9,
-	earliestPendingUpload: 11,
+	replica.Latest: 0, replica.Earliest: 0, replica.Newest: 7, replica.EarliestLocal: 8, replica.LatestTiered: 9,
+	replica.EarliestPendingUpload: 11,
 }
 
 func (s *Server) listOffsets(_ context.Context, c *caller, req *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsResponse {
@@ -72,9 +65,6 @@ func (s *Server) lookUp(
 	partition, err := s.Replicas.Partition(tp.Topic, tp.Partition)
 	if err != nil {
 		return log.NotFound, err
-	}
-	if lookup == earliestLocal {
-		lookup = replica.Earliest
 	}
 	find := partition.Find
 	if req.IsolationLevel == readCommitted {

@@ -21,6 +21,8 @@ type ID uint32
 const (
 	FirstJournal ID = 1
 	FirstPack    ID = packBit | 1
+	// Object stands for a pack in the bucket, which is named by other means.
+	Object ID = packBit
 
 	packBit ID = 1 << 31
 )

@@ -43,12 +43,21 @@ func IsDamage(err error) bool {
 type Reader struct {
 	*Files
 	Recent *Recent // nil to read the files alone
+	// Object, if set, is read in place of any file.
+	Object io.ReaderAt
+}
+
+func (r Reader) use(id ID, do func(io.ReaderAt) error) error {
+	if r.Object != nil {
+		return do(r.Object)
+	}
+	return r.Files.use(id, func(f disk.File) error { return do(f) })
 }
 
 // Index reads a stored index.
 func (r Reader) Index(id ID, ref IndexRef, base kafka.Offset) (Index, error) {
 	entries := make([]byte, int(ref.Batches)*EntryBytes)
-	err := r.use(id, func(f disk.File) error { return readFull(f, entries, int64(ref.Position)) })
+	err := r.use(id, func(f io.ReaderAt) error { return readFull(f, entries, int64(ref.Position)) })
 	if err == nil && (ref.Batches == 0 || envelope.Checksum(entries) != ref.Sum) {
 		err = Malformed{errIndex}
 	}
@@ -59,7 +68,7 @@ func (r Reader) Index(id ID, ref IndexRef, base kafka.Offset) (Index, error) {
 func (r Reader) Header(id ID, index Index, i int) (batch.Header, error) {
 	data := make([]byte, batch.HeaderBytes)
 	if !r.Recent.read(id.At(index.Position(i)), data) {
-		err := r.use(id, func(f disk.File) error { return readFull(f, data, int64(index.Position(i))) })
+		err := r.use(id, func(f io.ReaderAt) error { return readFull(f, data, int64(index.Position(i))) })
 		if err != nil {
 			return batch.Header{}, err
 		}
@@ -83,7 +92,7 @@ func (r Reader) Batches(id ID, index Index, dst []byte) (good int, err error) {
 		end -= size
 	}
 	if stored > 0 {
-		err = r.use(id, func(f disk.File) error {
+		err = r.use(id, func(f io.ReaderAt) error {
 			good, err = readStored(f, index.Slice(0, stored), dst)
 			return err
 		})
@@ -94,7 +103,7 @@ func (r Reader) Batches(id ID, index Index, dst []byte) (good int, err error) {
 	return index.Len(), nil
 }
 
-func readStored(f disk.File, index Index, dst []byte) (good int, err error) {
+func readStored(f io.ReaderAt, index Index, dst []byte) (good int, err error) {
 	for singly := false; good < index.Len(); {
 		group := index.Slice(good, good+1)
 		if !singly {
@@ -139,7 +148,7 @@ func span(index Index) int {
 	return int(index.Position(last)-index.Position(0)) + index.Size(last)
 }
 
-func readGroup(f disk.File, group Index, dst []byte) error {
+func readGroup(f io.ReaderAt, group Index, dst []byte) error {
 	from, size := group.Position(0), span(group)
 	if size == group.Bytes() {
 		return readFull(f, dst[:size], int64(from))

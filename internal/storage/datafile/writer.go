@@ -1,8 +1,9 @@
 package datafile
 
 import (
+	"io"
+
 	"github.com/partita-log/partita/internal/base/envelope"
-	"github.com/partita-log/partita/internal/storage/disk"
 )
 
 // writeBytes is how much a Writer gathers for one write.
@@ -12,7 +13,7 @@ const writeBytes = 1 << 20
 // After an error it writes nothing more, and Finish returns that error.
 type Writer struct {
 	id        ID
-	file      disk.File
+	file      Target
 	buffer    []byte
 	bufferAt  uint32
 	directory []byte
@@ -21,8 +22,14 @@ type Writer struct {
 	err       error
 }
 
+// Target is a file, or the memory that becomes an object.
+type Target interface {
+	io.WriterAt
+	Truncate(size int64) error
+}
+
 // NewWriter writes to a file from a position on. The caller closes the file.
-func NewWriter(file disk.File, from Position) *Writer {
+func NewWriter(file Target, from Position) *Writer {
 	return &Writer{id: from.File(), file: file, bufferAt: from.Byte()}
 }
 

@@ -202,6 +202,13 @@ func (j *Journal) End() datafile.Position {
 	return j.writtenTo
 }
 
+// Appended returns the bytes of all batches that this Journal has taken.
+func (j *Journal) Appended() int64 {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.appended
+}
+
 // Forget drops the closed files below one, which a checkpoint has passed.
 func (j *Journal) Forget(below datafile.ID) {
 	j.mu.Lock()

@@ -79,6 +79,7 @@ const (
 	Truncate                 // drops the batches that end above Offset
 	Start                    // deletes the records below Offset
 	Remove                   // deletes the log
+	Adopt                    // replaces the log with the archive that Data describes, which ends at Offset
 )
 
 // Flags say more about an Append.
@@ -96,7 +97,7 @@ type Record struct {
 	Flags  Flags
 	Owner  datafile.Owner
 	Offset kafka.Offset // for an Append, the log's end after it, which is not stored
-	Data   []byte       // whole batches
+	Data   []byte       // whole batches, but for an Adopt
 }
 
 // head is all of a stored record but its batches.
@@ -112,10 +113,10 @@ func (h *head) encode(r *Record) (batches int) {
 	if r.Kind == Append {
 		out = be.AppendUint32(out, uint32(len(r.Data)))
 	} else {
-		out = be.AppendUint32(out, offsetBytes)
+		out = be.AppendUint32(out, uint32(offsetBytes+len(r.Data)))
 		out = be.AppendUint64(out, uint64(r.Offset))
 	}
-	sum, batches, _ := checksum(out[4:], r.Data)
+	sum, batches, _ := checksum(r.Kind, out[4:], r.Data)
 	be.PutUint32(out, sum)
 	h.length = len(out)
 	return batches
@@ -124,8 +125,11 @@ func (h *head) encode(r *Record) (batches int) {
 // checksum covers a record's own fields and the header of each batch, which has the checksum of the rest. So a batch
 // is summed once, and damage to its records leaves the journal readable. A marker is covered whole, since replay cannot
 // do without what it says. It reports false if data is not whole batches.
-func checksum(fields, data []byte) (sum uint32, batches int, ok bool) {
+func checksum(kind Kind, fields, data []byte) (sum uint32, batches int, ok bool) {
 	sum = envelope.Checksum(fields)
+	if kind == Adopt {
+		return crc32.Update(sum, castagnoli, data), 0, true
+	}
 	for ; len(data) > 0; batches++ {
 		h, err := batch.ParseHeader(data)
 		if err != nil || h.Size > len(data) {
@@ -158,10 +162,13 @@ func parseRecord(data []byte) (r Record, size, batches int) {
 		fields, r.Data = data[4:recordHeaderBytes], data[recordHeaderBytes:size]
 	case r.Kind > Append && r.Kind <= Remove && length == offsetBytes:
 		r.Offset = kafka.Offset(be.Uint64(data[recordHeaderBytes:]))
+	case r.Kind == Adopt && length > offsetBytes:
+		r.Offset = kafka.Offset(be.Uint64(data[recordHeaderBytes:]))
+		fields, r.Data = data[4:recordHeaderBytes+offsetBytes], data[recordHeaderBytes+offsetBytes:size]
 	default:
 		return r, 0, 0
 	}
-	sum, batches, ok := checksum(fields, r.Data)
+	sum, batches, ok := checksum(r.Kind, fields, r.Data)
 	if !ok || sum != be.Uint32(data) {
 		return r, 0, 0
 	}

@@ -96,6 +96,7 @@ type Journal struct {
 
 	writing, syncing bool
 	gathering        int   // the Gatherings that are not done
+	appended         int64 // bytes of batches
 	backlog          int64 // the bytes of the rounds that are not published
 
 	// Positions: reserved >= writtenTo >= synced >= vouched.
@@ -136,6 +137,7 @@ func (j *Journal) Append(m *Member, r *Record, sync bool) (datafile.Position, er
 	open.enlist(m, r.Offset)
 	open.sync = open.sync || sync
 	j.current.count(m, batches, len(r.Data))
+	j.appended += int64(len(r.Data))
 	if j.gathering == 0 || open.size() >= eagerBytes {
 		j.wakeWriter()
 	}
@@ -155,6 +157,7 @@ func (j *Journal) Commit(records ...Record) (datafile.Position, error) {
 		var h head
 		h.encode(&records[i])
 		data = append(data, h.bytes[:h.length]...)
+		data = append(data, records[i].Data...)
 	}
 	at, open, err := j.reserve(len(data))
 	if err != nil {

@@ -171,7 +171,7 @@ func sealRecords(data []byte) []byte {
 		if Kind(rest[4]) == Append {
 			fieldsEnd = recordHeaderBytes
 		}
-		sum, _, _ := checksum(rest[4:fieldsEnd], rest[fieldsEnd:end])
+		sum, _, _ := checksum(Kind(rest[4]), rest[4:fieldsEnd], rest[fieldsEnd:end])
 		be.PutUint32(rest, sum)
 		rest = rest[end:]
 	}

@@ -53,7 +53,7 @@ func (a *aborts) truncate(end kafka.Offset) {
 // abortFloor returns the offset below which no aborted record can be read. An abort
 // whose marker is below it must not be reported: once compaction has taken that
 // marker, a consumer would drop the producer's next transaction too.
-func (l *Log) abortFloor() kafka.Offset { return max(l.Start, l.cleanedTo) }
+func (l *Log) abortFloor() kafka.Offset { return max(l.localStart(), l.cleanedTo) }
 
 // Crowded reports whether a snapshot would free much memory.
 func (l *Log) Crowded() bool { return l.crowded.Load() }
@@ -88,18 +88,22 @@ func (l *Log) snapshotAborts(s *Snapshot) {
 type abortView struct {
 	aborts
 	floor, end      kafka.Offset // of the markers
+	offloadedTo     kafka.Offset // 0 if no record is offloaded
 	truncationEpoch TruncationEpoch
 }
 
 func (l *Log) abortView() abortView {
-	return abortView{l.aborts, l.abortFloor(), l.abortedTo, l.truncationEpoch}
+	v := abortView{aborts: l.aborts, floor: l.abortFloor(), end: l.abortedTo, truncationEpoch: l.truncationEpoch}
+	if l.isOffloaded() {
+		v.offloadedTo = l.offloadedTo
+	}
+	return v
 }
 
 // overlapping returns the aborts that may have records from one offset up to
 // another, by their first offsets. It fails with errMoved if the archive has lost some since the view.
 func (l *Log) overlapping(v *abortView, from, to kafka.Offset) (found []Abort, err error) {
-	from = max(from, v.floor)
-	if from >= v.end {
+	if max(from, v.floor) >= v.end && from >= v.offloadedTo {
 		return nil, nil
 	}
 	more := true
@@ -110,7 +114,19 @@ func (l *Log) overlapping(v *abortView, from, to kafka.Offset) (found []Abort, e
 		more = a.Stable < to
 		return more
 	}
-	if from < v.from {
+	// rule:tier-archived-aborts
+	offloaded := from < v.offloadedTo
+	if offloaded { // the bucket has the earlier markers, and the log the later ones
+		from, err = l.host.Archive().Aborts(from, visit)
+		if err == nil && more && from < v.floor {
+			err = ErrArchiveBehind
+		}
+		if err != nil {
+			return nil, archiveError(err)
+		}
+	}
+	from = max(from, v.floor)
+	if more && from < min(v.from, v.end) {
 		err = l.host.Aborts(from, func(a Abort) bool { return a.Marker < v.from && visit(a) })
 		l.mu.Lock()
 		if l.truncationEpoch != v.truncationEpoch || l.abortFloor() > from {

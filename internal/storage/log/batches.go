@@ -2,6 +2,7 @@ package log
 
 import (
 	"errors"
+	"io"
 
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/storage/datafile"
@@ -19,8 +20,9 @@ type Batches struct {
 
 // run is some batches of one extent.
 type run struct {
-	file  datafile.ID
-	index datafile.Index
+	file   datafile.ID
+	index  datafile.Index
+	object io.ReaderAt // nil unless they are in the bucket
 }
 
 func (b *Batches) add(r run, size int) {
@@ -46,7 +48,11 @@ func (b *Batches) Read(p []byte) (read int, err error) {
 	for restarts := 0; b.Length > 0 && b.NextSize() <= len(p)-read; {
 		r := b.first
 		count, size := r.index.Fit(len(p) - read)
-		good, err := b.host.Reader().Batches(r.file, r.index.Slice(0, count), p[read:read+size])
+		reader := datafile.Reader{Object: r.object}
+		if r.object == nil {
+			reader = b.host.Reader()
+		}
+		good, err := reader.Batches(r.file, r.index.Slice(0, count), p[read:read+size])
 		if err != nil {
 			size = r.index.Slice(0, good).Bytes()
 		}
@@ -57,6 +63,9 @@ func (b *Batches) Read(p []byte) (read int, err error) {
 		}
 		if err == nil {
 			continue
+		}
+		if r.object != nil {
+			return read, archiveError(err)
 		}
 		err = b.relocate(badBatch(r.file, r.index, good, err))
 		if err != nil {
@@ -112,9 +121,9 @@ func (b *Batches) relocate(failed *readError) error {
 			return errMoved
 		}
 		if same < lost.Len() {
-			b.rest = append([]run{{b.first.file, lost.Slice(same, lost.Len())}}, b.rest...)
+			b.rest = append([]run{{file: b.first.file, index: lost.Slice(same, lost.Len())}}, b.rest...)
 		}
-		b.first = run{v.file(), found.Slice(0, same)}
+		b.first = run{file: v.file(), index: found.Slice(0, same)}
 		return nil
 	})
 }

@@ -32,7 +32,7 @@ type Copier struct {
 
 // Copy finds up to maxBytes of batches from c.Next on, or the first if that is
 // larger, and moves c past them. If the log no longer holds c.Next, it returns
-// ErrOutOfRange and moves c to where the follower must start again.
+// ErrOutOfRange and moves c to where the follower must start again. If only the archive does, it returns ErrOffloaded.
 func (l *Log) Copy(c *Copier, maxBytes int) (Batches, error) {
 	for restarts := 0; ; restarts++ {
 		batches, err := l.copy(c, maxBytes)
@@ -45,6 +45,9 @@ func (l *Log) Copy(c *Copier, maxBytes int) (Batches, error) {
 func (l *Log) copy(c *Copier, maxBytes int) (Batches, error) {
 	l.mu.Lock()
 	first, err := c.Next, l.failure
+	if err == nil && l.isOffloaded() && c.Next < l.offloadedTo {
+		err = ErrOffloaded
+	}
 	if err == nil && c.Next < l.Start {
 		first = l.Start // but a batch that straddles the start is copied whole
 		err = l.eachHeader(l.Start, func(*Damage) {}, func(b placed) bool {

@@ -31,6 +31,9 @@ func (l *Log) lastEnd(below kafka.Offset) (kafka.Offset, error) {
 		filter := abortFilter{log: l, view: l.abortView()}
 		l.mu.Unlock()
 
+		if to := filter.view.offloadedTo; err == nil && from < min(to, below) {
+			views, err = l.withArchived(views, from, to, below)
+		}
 		var end kafka.Offset
 		for i := 0; i < len(views) && err == nil; i++ {
 			err = views[i].walkFrom(from, func(c *cursor) bool {
@@ -52,6 +55,20 @@ func (l *Log) lastEnd(below kafka.Offset) (kafka.Offset, error) {
 			below, span = from, 2*span
 		}
 	}
+}
+
+// withArchived puts the offloaded extents between two offsets, as far as they begin below a third, before local views.
+func (l *Log) withArchived(local []view, from, to, below kafka.Offset) (views []view, _ error) {
+	for from < min(to, below) {
+		next, err := l.archivedViews(from, to, noLimit)
+		if err != nil {
+			return nil, err
+		}
+		for i := 0; i < len(next) && from < below; i++ {
+			views, from = append(views, next[i]), next[i].end
+		}
+	}
+	return append(views, local...), nil
 }
 
 // lastRecord moves end past the batch's last record between two offsets, if it has one.

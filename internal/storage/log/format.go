@@ -38,13 +38,18 @@ func code[T number](c *coder, fields ...*T) {
 	}
 }
 
-func codeFlag(c *coder, flag *bool) {
+// codeFlags stores flags as the bits of one number, from the lowest on.
+func codeFlags(c *coder, flags ...*bool) {
 	var n uint8
-	if *flag {
-		n = 1
+	for i, flag := range flags {
+		if *flag {
+			n |= 1 << i
+		}
 	}
 	code(c, &n)
-	*flag = n != 0
+	for i, flag := range flags {
+		*flag = n&(1<<i) != 0
+	}
 }
 
 // trustedCount is how many elements a list gets room for before they have been read.
@@ -92,16 +97,16 @@ func (s *Summary) fields(c *coder) {
 	codeDue(c, &s.ActiveSince)
 	codeDue(c, &s.Horizon)
 	code(c, &s.FirstEpoch, &s.LastEpoch)
-	codeFlag(c, &s.Keyed)
-	codeFlag(c, &s.InTransaction)
-	codeFlag(c, &s.Damaged)
+	codeFlags(c, &s.Keyed)
+	codeFlags(c, &s.InTransaction)
+	codeFlags(c, &s.Damaged, &s.Offloaded)
 	c.bad = c.bad || s.Start < 0 || s.Start > s.HighWatermark || s.HighWatermark > s.End
 }
 
 // codeDue stores a time that is most often Never, which then takes one byte.
 func codeDue(c *coder, t *kafka.Timestamp) {
 	comes := *t != Never
-	codeFlag(c, &comes)
+	codeFlags(c, &comes)
 	if comes {
 		code(c, t)
 	} else {
@@ -110,12 +115,15 @@ func codeDue(c *coder, t *kafka.Timestamp) {
 }
 
 // fields leaves out what the summary has.
-func (h *head) fields(c *coder) {
+func (h *head) fields(c *coder, offloaded bool) {
 	code(c, &h.applied)
 	code(c, &h.truncationEpoch)
 	code(c, &h.segment.base, &h.cleanedTo, &h.abortedTo, &h.sweptTo, &h.unmarkedTo)
 	code(c, &h.segment.bytes)
 	h.lists(c)
+	if offloaded {
+		code(c, &h.offloadedTo)
+	}
 }
 
 // lists also reads the heads of directory format 0, through Past.
@@ -135,7 +143,7 @@ func (p *producer) fields(c *coder) {
 	if p.markerEnd > 0 {
 		code(c, &p.coordinator)
 	}
-	codeFlag(c, &p.open)
+	codeFlags(c, &p.open)
 	if p.open {
 		code(c, &p.first)
 	}
@@ -156,14 +164,14 @@ func (p *producer) fields(c *coder) {
 func encodeHead(summary Summary, h *head) []byte {
 	return encode(func(c *coder) {
 		summary.fields(c)
-		h.fields(c)
+		h.fields(c, summary.Offloaded)
 	})
 }
 
 func decodeHead(row []byte) (h head, summary Summary, err error) {
 	err = decode(row, func(c *coder) {
 		summary.fields(c)
-		h.fields(c)
+		h.fields(c, summary.Offloaded)
 	})
 	h.Bounds, h.keyed = summary.Bounds, summary.Keyed
 	if h.segment.bytes > 0 {
@@ -187,7 +195,7 @@ func (e *extent) fields(c *coder) {
 	code(c, &offsets)
 	code(c, &e.maxTimestamp, &e.created, &lifetime)
 	codeDue(c, &e.horizon)
-	codeFlag(c, &e.damaged)
+	codeFlags(c, &e.damaged)
 	e.at, e.end, e.modified = file.At(position), e.base+offsets, e.created+lifetime
 }
 

@@ -29,6 +29,7 @@ type rig struct {
 	written  datafile.Position // of the journal, which holds nothing but batches
 	nextPack datafile.ID
 	found    []*Damage
+	archive  Archive
 
 	storedExtents map[kafka.Offset][]byte
 	storedAborts  []Abort
@@ -57,6 +58,8 @@ func (h rigHost) Aborts(from kafka.Offset, visit func(Abort) bool) error {
 }
 
 func (h rigHost) Damaged(d *Damage) { h.found = append(h.found, d) }
+
+func (h rigHost) Archive() Archive { return h.archive }
 
 func (h rigHost) Visit(do func(*Log) error) error { return do(h.Log) }
 

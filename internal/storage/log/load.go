@@ -56,6 +56,9 @@ func Load(host Host, head []byte, rows []ExtentRow) (*Loading, error) {
 func (g *Loading) Replay(r *journal.Record, end datafile.Position, now kafka.Timestamp) error {
 	l := g.log
 	at := end - datafile.Position(len(r.Data))
+	if r.Kind == journal.Adopt {
+		return g.replayAdoption(r, end, now)
+	}
 	batches, err := parseBatches(make([]placed, 0, 1), r.Data)
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrInconsistent, err)
@@ -78,6 +81,20 @@ func (g *Loading) Replay(r *journal.Record, end datafile.Position, now kafka.Tim
 	}
 	l.add(batches, r.Data, at, r.Flags, now)
 	return nil
+}
+
+func (g *Loading) replayAdoption(r *journal.Record, end datafile.Position, now kafka.Timestamp) error {
+	if end <= g.log.applied {
+		return nil
+	}
+	head, err := DecodeArchiveHead(r.Data)
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrInconsistent, err)
+	}
+	if err := g.track(now); err != nil {
+		return err
+	}
+	return g.log.Adopt(head, end, now)
 }
 
 // reindex gives the batches that the log still has at those positions their entries.

@@ -42,6 +42,8 @@ type Config struct {
 	// of its key removes a record: retention waits, and no tombstone ages. Each may be all that keeps an older value,
 	// which another log still has, from being copied over it or read after it.
 	Carrying bool
+	// Tiered means that the cluster knows that the bucket may have the only copy of some of the topic's records.
+	Tiered bool
 }
 
 // Bounds are a log's offsets: Start <= HighWatermark <= End.
@@ -62,6 +64,8 @@ type Host interface {
 	// Aborts visits the stored aborts whose marker is at or above an offset, in the order of their markers, until visit
 	// returns false.
 	Aborts(from kafka.Offset, visit func(Abort) bool) error
+	// Archive returns the log's copy in the bucket.
+	Archive() Archive
 	// Damaged follows the discovery of damage. The next snapshot will differ.
 	Damaged(*Damage)
 	// Visit calls do with the log as it is now, which is another Log if it has been asleep since.
@@ -99,6 +103,7 @@ type head struct {
 	abortedTo       kafka.Offset // no Abort has, or had, its marker at or above it
 	sweptTo         kafka.Offset // no stored Abort has its marker below it
 	unmarkedTo      kafka.Offset // compaction, here or on an earlier leader, has taken no marker at or above it
+	offloadedTo     kafka.Offset // the records from the start up to it, if any, are read from the archive
 	keyed           bool         // some record has had a key
 	epochs          epochs
 	producers       producers // as of the high watermark

@@ -35,6 +35,7 @@ func (l *Log) Offer(n Need) (Offer, error) {
 	o := Offer{Next: n.To}
 	o.Epoch, o.EpochEnd = l.EpochEnd(n.LastEpoch)
 	before, err := l.Bounds()
+	before.Start = l.LocalStart()
 	switch {
 	case err != nil || n.From >= min(n.To, before.End):
 		return o, err
@@ -55,7 +56,7 @@ func (l *Log) Offer(n Need) (Offer, error) {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.truncationEpoch != truncationEpoch || l.Start > n.From { // what has gone must not pass for a gap
+	if l.truncationEpoch != truncationEpoch || l.localStart() > n.From { // what has gone must not pass for a gap
 		return Offer{}, errMoved
 	}
 	o.CleanedTo, o.UnmarkedTo = l.cleanedTo, l.unmarkedTo

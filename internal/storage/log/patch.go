@@ -93,7 +93,7 @@ func (p *Patch) endAt(offset kafka.Offset) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	i, current := p.place()
-	if !current || offset <= l.Start {
+	if !current || offset <= l.localStart() {
 		return ErrChanged
 	}
 	front, rest := l.extents[i], l.extents[i]

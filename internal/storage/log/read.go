@@ -6,7 +6,6 @@ import (
 
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/kafka/batch"
-	"github.com/partita-log/partita/internal/storage/datafile"
 )
 
 const (
@@ -27,6 +26,8 @@ type Query struct {
 	Below kafka.Offset
 	// Until, if it is positive, stops after the first batch that ends at or above it.
 	Until kafka.Offset
+	// Waits lets the read wait for the bucket. Otherwise it finds nothing until offloaded batches have been loaded.
+	Waits bool
 	// Memo may be nil.
 	Memo *IndexMemo
 }
@@ -38,6 +39,7 @@ type Slice struct {
 	Next    kafka.Offset // where to read on
 	Stable  kafka.Offset // the last stable offset
 	Aborted []Abort      // those that may have records among the batches, by their first offsets
+	Loading bool         // the batches are on their way from the bucket
 }
 
 // Ceiling returns the offset at which reading stops.
@@ -75,7 +77,13 @@ func (l *Log) read(q Query) (Slice, error) {
 		l.mu.Unlock()
 		return slice, err
 	}
-	if err := l.find(&s); err != nil || s.found.Length == 0 {
+	if q.Offset < aborts.offloadedTo {
+		l.mu.Unlock()
+		slice.Loading, err = l.findArchived(&s, aborts.offloadedTo)
+	} else {
+		err = l.find(&s)
+	}
+	if err != nil || s.found.Length == 0 {
 		return slice, err
 	}
 	if q.Committed {
@@ -103,8 +111,8 @@ func (l *Log) find(s *search) error {
 	began := s.Offset
 	for from := began; ; l.mu.Lock() {
 		i := l.firstAbove(from)
-		// Batches that were deleted since the search began must not pass for a gap.
-		moved := l.truncationEpoch != s.truncationEpoch || from > began && from < l.Start
+		// Batches that were deleted or offloaded since the search began must not pass for a gap.
+		moved := l.truncationEpoch != s.truncationEpoch || from > began && from < l.localStart()
 		if moved || i == len(l.extents) || l.extents[i].base >= s.limit {
 			l.mu.Unlock()
 			return nil
@@ -119,7 +127,7 @@ func (l *Log) find(s *search) error {
 			}
 			return err
 		}
-		if !s.take(v.file(), index) || v.end >= s.limit || len(s.found.rest) == maxRuns-1 {
+		if !s.take(run{file: v.file(), index: index}) || v.end >= s.limit || len(s.found.rest) == maxRuns-1 {
 			return nil
 		}
 		from = v.end
@@ -127,8 +135,8 @@ func (l *Log) find(s *search) error {
 }
 
 // take adds the batches of one extent that belong to the answer, and reports whether more may follow them.
-func (s *search) take(file datafile.ID, index datafile.Index) (more bool) {
-	first := 0
+func (s *search) take(r run) (more bool) {
+	index, first := r.index, 0
 	for s.skipsEmpty && s.found.Length == 0 && first < index.Len() && index.IsEmpty(first) &&
 		index.End(first) < s.limit {
 		first++
@@ -144,7 +152,7 @@ func (s *search) take(file datafile.ID, index datafile.Index) (more bool) {
 		size += index.Size(next)
 	}
 	if next > first {
-		s.found.add(run{file, index.Slice(first, next)}, size)
+		s.found.add(run{r.file, index.Slice(first, next), r.object}, size)
 		s.Offset = index.End(next - 1)
 	}
 	return next == index.Len() && (s.found.Length == 0 || !s.reaches(s.Offset))

@@ -16,6 +16,7 @@ type Reader interface {
 	Keyed() bool
 	TruncationEpoch() TruncationEpoch
 	Damage() []*Damage
+	LocalStart() kafka.Offset
 
 	Read(Query) (Slice, error)
 	Copy(c *Copier, maxBytes int) (Batches, error)
@@ -28,6 +29,10 @@ type Reader interface {
 
 	EpochAt(kafka.Offset) kafka.Epoch
 	EpochEnd(kafka.Epoch) (kafka.Epoch, kafka.Offset)
+
+	Shared(*ArchiveHead) kafka.Offset
+	Export(h *ArchiveHead, to kafka.Offset, policy *Config, now kafka.Timestamp, out Exporter) (bool, error)
+	ActiveFrom() kafka.Offset
 
 	Knows(kafka.ProducerID) bool
 	Past(id kafka.ProducerID, from, to kafka.Offset) kafka.Past

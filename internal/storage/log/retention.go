@@ -8,8 +8,16 @@ import (
 // Expired returns the start that the log would have without the extents that the policy no longer keeps.
 func (l *Log) Expired(policy *Config, now kafka.Timestamp) kafka.Offset {
 	l.mu.Lock()
-	defer l.mu.Unlock()
 	start, size := l.Start, l.size
+	if l.isOffloaded() { // the oldest records go first, and the others at a later check
+		to, watermark := l.offloadedTo, l.HighWatermark
+		l.mu.Unlock()
+		if !policy.Delete {
+			return start
+		}
+		return min(l.expiredArchived(start, to, size, policy, now), watermark)
+	}
+	defer l.mu.Unlock()
 	for i := range l.extents {
 		e := &l.extents[i]
 		oldest := Summary{Size: size, OldestSize: e.bytes, Oldest: e.age()}
@@ -49,17 +57,18 @@ func (l *Log) AdvanceStart(start kafka.Offset, record datafile.Position, now kaf
 	return nil
 }
 
-// dropBelowStart takes the batches that hold only deleted records out of the list.
+// dropBelowStart takes the batches that hold only deleted or offloaded records out of the list.
 func (l *Log) dropBelowStart() {
-	l.splice(0, l.firstAbove(l.Start))
+	start := l.localStart()
+	l.splice(0, l.firstAbove(start))
 	if len(l.extents) == 0 {
 		l.segment = activeSegment{}
 		return
 	}
-	if e := l.extents[0]; e.base < l.Start {
+	if e := l.extents[0]; e.base < start {
 		// If the index cannot be read now, the extent stays whole, and a repack leaves the deleted batches behind.
 		index, err := e.index(l.host.Reader())
-		if first := index.FirstAbove(l.Start); err == nil && first > 0 && first < index.Len() {
+		if first := index.FirstAbove(start); err == nil && first > 0 && first < index.Len() {
 			l.splice(0, 1, e.part(index, first, index.Len()))
 		}
 	}

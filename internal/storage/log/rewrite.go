@@ -9,12 +9,17 @@ import (
 	"github.com/partita-log/partita/internal/storage/datafile"
 )
 
-// Packer gives rewritten batches a place. Those of many logs share a pack.
-type Packer interface {
+// Packs gives batches a new place. Those of many logs share a pack.
+type Packs interface {
 	// ExtentBytes is the most that should be merged into one extent.
 	ExtentBytes() int64
 	// Pack returns where to write an extent of about that size. It may first finish a pack, and apply its rewrites.
 	Pack(bytes int64) (*datafile.Writer, error)
+}
+
+// Packer is Packs on this node's disk.
+type Packer interface {
+	Packs
 	// Add takes a rewrite, to apply it once the pack that Pack last returned is durable. Rewrites keep their order.
 	Add(*Rewrite)
 }
@@ -52,7 +57,7 @@ func (r *Rewrite) Apply() bool {
 	if s.broken {
 		return false
 	}
-	if !r.same && r.to > l.Start {
+	if !r.same && r.to > l.localStart() {
 		l.splice(l.firstAbove(r.from), l.firstAbove(r.to), r.with...)
 		l.dropBelowStart()
 	}
@@ -76,7 +81,7 @@ type extentWriter struct {
 	filter batch.Filter
 }
 
-func newExtentWriter(out Packer, run []view, start kafka.Offset) (*extentWriter, error) {
+func newExtentWriter(out Packs, run []view, start kafka.Offset) (*extentWriter, error) {
 	var bytes int64
 	for i := range run {
 		bytes += int64(run[i].bytes)

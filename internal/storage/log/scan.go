@@ -19,15 +19,22 @@ func (l *Log) eachReadableAround(
 	visit func(v *view, from kafka.Offset) (done bool, err error), around func(*Damage) error,
 ) error {
 	var from kafka.Offset
+	var views []view
 	for restarts := 0; ; {
-		bounds, _ := l.Bounds() // viewAbove returns the same error
+		bounds, err := l.Bounds()
 		from = max(from, bounds.Start)
-		v, ok, err := l.viewAbove(from, bounds.HighWatermark)
-		if !ok {
+		if len(views) == 0 && err == nil {
+			views, err = l.viewsAbove(from, bounds.HighWatermark)
+		}
+		if len(views) == 0 || err != nil {
 			return err
 		}
-		done, err := visit(&v, from)
-		err = l.conclude(err)
+		v := &views[0]
+		done, err := visit(v, from)
+		views = views[1:]
+		if err != nil {
+			views, err = nil, l.conclude(err)
+		}
 		switch damage, damaged := errors.AsType[*Damage](err); {
 		case damaged:
 			if err := around(damage); err != nil {
@@ -39,7 +46,7 @@ func (l *Log) eachReadableAround(
 		case err != nil || done:
 			return err
 		default:
-			from, restarts = v.end, 0
+			from, restarts = max(from, v.end), 0
 		}
 	}
 }

@@ -52,7 +52,7 @@ func (b *Batches) Select(keep func(Span) bool) Batches {
 				continue
 			}
 			if size > 0 {
-				kept.add(run{r.file, r.index.Slice(first, i)}, size)
+				kept.add(run{r.file, r.index.Slice(first, i), r.object}, size)
 			}
 			first, size = i+1, 0
 		}

@@ -26,6 +26,7 @@ type Summary struct {
 	Keyed                 bool        // some record has had a key
 	InTransaction         bool        // one is open at the log's end or at its high watermark
 	Damaged               bool
+	Offloaded             bool // the first records are only in the bucket, and neither its sizes nor its ages count those
 }
 
 // Empty describes a log that has never had a record.
@@ -48,7 +49,7 @@ func (l *Log) Outline() Summary {
 func (l *Log) outline() Summary {
 	s := Empty
 	s.Bounds, s.Size = l.head.Bounds, l.size
-	s.Keyed, s.Damaged = l.keyed, l.isDamaged
+	s.Keyed, s.Damaged, s.Offloaded = l.keyed, l.isDamaged, l.isOffloaded()
 	s.InTransaction = l.hasOpenTransaction()
 	s.FirstEpoch, s.LastEpoch = l.epochAt(l.Start), l.epochs.last()
 	if len(l.extents) > 0 {
@@ -78,20 +79,26 @@ func (l *Log) summary() Summary {
 }
 
 // isCleanable reports whether compaction may go on to an extent. It stops at damage: dropping a later tombstone would
-// bring a record back if the damage were healed.
+// bring a record back if the damage were healed. So it would if the record had been offloaded.
 func (l *Log) isCleanable(e *extent) bool {
-	return !l.segment.holds(e) && e.end <= l.stable() && !e.damaged
+	return !l.segment.holds(e) && e.end <= l.stable() && !e.damaged && !l.isOffloaded()
 }
 
 // RetentionDue returns when the first extent expires.
 func (s *Summary) RetentionDue(p *Config) kafka.Timestamp {
-	switch {
-	case !p.Delete || p.Carrying || s.Size == 0:
+	if !p.Delete || p.Carrying || s.Size == 0 {
 		return Never
-	case p.RetentionBytes >= 0 && s.Size-int64(s.OldestSize) >= p.RetentionBytes:
+	}
+	return s.due(p.RetentionMs, p.RetentionBytes)
+}
+
+// due returns when the first extent is beyond either limit. A negative one is none.
+func (s *Summary) due(maxMs, maxBytes int64) kafka.Timestamp {
+	switch {
+	case maxBytes >= 0 && s.Size-int64(s.OldestSize) >= maxBytes:
 		return 0
-	case p.RetentionMs >= 0:
-		return after(after(s.Oldest, p.RetentionMs), 1)
+	case maxMs >= 0:
+		return after(after(s.Oldest, maxMs), 1)
 	}
 	return Never
 }

@@ -3,6 +3,7 @@ package log
 import (
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/kafka/batch"
+	"github.com/partita-log/partita/internal/storage/datafile"
 )
 
 // Found is a record that was looked up by time.
@@ -46,6 +47,10 @@ func (l *Log) FindNewest() (Found, error) {
 	newest := kafka.NoTimestamp
 	err := l.eachReadable(func(v *view, from kafka.Offset) (bool, error) {
 		if v.maxTimestamp <= newest {
+			return false, nil
+		}
+		if v.file() == datafile.Object && v.base >= from { // which spares a request for each extent
+			newest = v.maxTimestamp
 			return false, nil
 		}
 		index, err := v.between(from)

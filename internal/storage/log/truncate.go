@@ -27,6 +27,9 @@ func (l *Log) PlanTruncation(offset kafka.Offset) (end kafka.Offset, needed bool
 	if l.failure != nil || offset >= l.End {
 		return 0, false, l.failure
 	}
+	if l.isOffloaded() && offset < l.HighWatermark { // its producers could not be told again from what would be left
+		return 0, true, nil
+	}
 	end = max(offset, 0)
 	i := l.firstAbove(end)
 	if i == len(l.extents) || l.extents[i].base >= end {
@@ -66,6 +69,7 @@ func (l *Log) truncate(end kafka.Offset, now kafka.Timestamp) error {
 	l.End = end
 	l.Start = min(l.Start, end)
 	l.splice(0, l.firstAbove(l.Start))
+	l.offloadedTo = min(l.offloadedTo, end)
 	l.cleanedTo = min(l.cleanedTo, end)
 	l.unmarkedTo = min(l.unmarkedTo, end)
 	l.forgottenTo = min(l.forgottenTo, end)

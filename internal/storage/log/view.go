@@ -32,6 +32,25 @@ func (l *Log) view(i int, limit kafka.Offset) view {
 	return view{extent: l.extents[i], reader: l.host.Reader(), limit: limit}
 }
 
+// viewsAbove returns the next one or more extents, local or archived, that have a batch which ends above an offset.
+func (l *Log) viewsAbove(offset, limit kafka.Offset) ([]view, error) {
+	l.mu.Lock()
+	offset = max(offset, l.Start)
+	offloadedTo, err := l.offloadedTo, l.failure
+	var views []view
+	if i := l.firstAbove(offset); i < len(l.extents) && l.extents[i].base < limit {
+		views = append(views, l.view(i, limit))
+	}
+	l.mu.Unlock()
+	switch {
+	case err != nil:
+		return nil, err
+	case offset < min(offloadedTo, limit):
+		return l.archivedViews(offset, offloadedTo, limit)
+	}
+	return views, nil
+}
+
 // readError is a failure to read the batches between two offsets from a file.
 type readError struct {
 	from, to kafka.Offset
@@ -135,6 +154,9 @@ func (l *Log) explain(err error) error {
 	}
 	if l.failure != nil {
 		return l.failure
+	}
+	if failed.at.File() == datafile.Object {
+		return archiveError(failed)
 	}
 	// After a truncation, the same offsets may be in the same file again, but further on.
 	i := l.firstAbove(failed.to - 1)

@@ -66,6 +66,13 @@ type walker struct {
 // step goes through one extent.
 func (w *walker) step(l *Log) error {
 	v, aborted, found, err := w.plan(l)
+	if err == nil && w.From < min(aborted.view.offloadedTo, w.To) {
+		var views []view
+		views, err = l.archivedViews(w.From, aborted.view.offloadedTo, noLimit)
+		if err == nil {
+			v, found = views[0], true
+		}
+	}
 	if err != nil {
 		return err
 	}
@@ -100,11 +107,12 @@ func (w *walker) plan(l *Log) (v view, aborted abortFilter, found bool, err erro
 		return v, aborted, false, ErrUnsettled
 	}
 	w.From = min(max(w.From, l.Start), w.To)
+	aborted = abortFilter{log: l, view: l.abortView()}
 	i := l.firstAbove(w.From)
 	if l.failure != nil || i == len(l.extents) || l.extents[i].base >= w.To {
 		return v, aborted, false, l.failure
 	}
-	return l.view(i, noLimit), abortFilter{log: l, view: l.abortView()}, true, nil
+	return l.view(i, noLimit), aborted, true, nil
 }
 
 func (w *walker) take(r *batch.Record) bool {

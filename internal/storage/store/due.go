@@ -11,11 +11,16 @@ import (
 func (s *Store) dueToExpire(now kafka.Timestamp) (due []ReplicaID) {
 	s.slots.eachGroup(func(g *slotGroup, topic ReplicaID) {
 		if policy := s.policies(topic); policy != nil && policy.Delete {
-			due = g.choose(due, func(summary *log.Summary) bool { return summary.RetentionDue(policy) <= now })
+			due = g.choose(due, func(summary *log.Summary) bool {
+				return summary.Offloaded || summary.RetentionDue(policy) <= now
+			})
 		}
 	})
 	slices.SortFunc(due, ReplicaID.compare)
-	return due
+	return slices.DeleteFunc(due, func(id ReplicaID) bool { // which reads tables, and so holds no lock
+		summary, policy := s.Summary(id), s.policies(id)
+		return summary.Offloaded && policy != nil && !summary.MayExpireArchived(s.archives.Of(id), policy, now)
+	})
 }
 
 // dueToCompact lists the logs that the log cleaner has work in, in order. It wakes none.

@@ -10,6 +10,7 @@ import (
 	"github.com/partita-log/partita/internal/storage/datafile"
 	"github.com/partita-log/partita/internal/storage/disk"
 	"github.com/partita-log/partita/internal/storage/journal"
+	"github.com/partita-log/partita/internal/storage/log"
 	"github.com/partita-log/partita/internal/storage/table"
 )
 
@@ -47,7 +48,7 @@ type fileInfo struct {
 	ID       datafile.ID
 	Finished bool  // it has its directory. Until then only Live and DeadSince are known
 	Level    uint8 // how often its batches have been merged with those of other files
-	Class    retentionClass
+	Class    log.RetentionClass
 	Owners   uint32
 	Batches  uint32
 	Size     int64

@@ -35,9 +35,9 @@ func (s *Store) rewrite(level uint8, job func(*packer) error) error {
 type packer struct {
 	store *Store
 	level uint8
-	log   *Log           // whose rewrites are being added
-	class retentionClass // that log's
-	err   error          // the first failure of a pack, after which the job should end
+	log   *Log               // whose rewrites are being added
+	class log.RetentionClass // that log's
+	err   error              // the first failure of a pack, after which the job should end
 	// yields marks a job that empties no file. It leaves a full disk the room to repack one, or nothing could be freed.
 	yields bool
 	// settled, if set, is called for each log that has had end, once all of its rewrites have been applied or refused.
@@ -55,7 +55,7 @@ type packer struct {
 // begin precedes the rewrites of a log.
 func (p *packer) begin(l *Log, policy *log.Config) error {
 	p.store.awaitCheckpoint()
-	p.log, p.class = l, classOf(policy)
+	p.log, p.class = l, policy.Class()
 	return p.err
 }
 

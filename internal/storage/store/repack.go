@@ -160,11 +160,11 @@ func (s *Store) policyOrKeep(id ReplicaID) *log.Config { return cmp.Or(s.policie
 func (s *Store) byClass(ids []ReplicaID) []ReplicaID {
 	slices.SortFunc(ids, ReplicaID.compare)
 	ids = slices.Compact(ids)
-	classes := map[retentionClass][]ReplicaID{}
-	var class retentionClass
+	classes := map[log.RetentionClass][]ReplicaID{}
+	var class log.RetentionClass
 	for i, id := range ids {
 		if i == 0 || id.Topic != ids[i-1].Topic {
-			class = classOf(s.policyOrKeep(id))
+			class = s.policyOrKeep(id).Class()
 		}
 		classes[class] = append(classes[class], id)
 	}

@@ -2,7 +2,6 @@ package store
 
 import (
 	"cmp"
-	"math/bits"
 	"slices"
 	"time"
 
@@ -23,26 +22,6 @@ const (
 	smallExtentBytes = 32 << 10
 	smallBatchBytes  = 8 << 10
 )
-
-// retentionClass is equal for topics whose records live about equally long, so that a pack's die together.
-type retentionClass uint8
-
-const (
-	mixedClass retentionClass = iota // a journal file's
-	compactedClass
-	keptClass
-	firstTimedClass
-)
-
-func classOf(policy *log.Config) retentionClass {
-	switch {
-	case policy.Compact:
-		return compactedClass
-	case !policy.Delete || policy.RetentionMs < 0:
-		return keptClass
-	}
-	return firstTimedClass + retentionClass(bits.Len64(uint64(policy.RetentionMs)))
-}
 
 // repackConditions are all that the choice of files depends on, besides the files.
 type repackConditions struct {
@@ -107,7 +86,7 @@ func deadest(files []fileInfo, c *repackConditions) repackJob {
 func planMerge(files []fileInfo, c *repackConditions) repackJob {
 	type kind struct {
 		level uint8
-		class retentionClass
+		class log.RetentionClass
 	}
 	alike := map[kind][]fileInfo{}
 	for _, f := range files {

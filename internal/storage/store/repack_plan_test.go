@@ -8,7 +8,10 @@ import (
 
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/storage/datafile"
+	"github.com/partita-log/partita/internal/storage/log"
 )
+
+const compactedClass, keptClass log.RetentionClass = 1, 2
 
 func TestPlanRepack(t *testing.T) {
 	const size, now, recent, overdue = 1 << 20, 100_000, 70_001, 70_000
@@ -17,7 +20,7 @@ func TestPlanRepack(t *testing.T) {
 			Size: size, Payload: size, Live: size * livePercent / 100, Owners: 1, Batches: 1, DeadSince: deadSince,
 		}
 	}
-	tiny := func(count int, level uint8, class retentionClass) []fileInfo {
+	tiny := func(count int, level uint8, class log.RetentionClass) []fileInfo {
 		f := fileInfo{Size: 1000, Payload: 900, Live: 900, Owners: 1, Batches: 1, Level: level, Class: class}
 		return slices.Repeat([]fileInfo{f}, count)
 	}

@@ -40,10 +40,10 @@ type slot struct {
 	cleanAt kafka.Timestamp
 	awake   *Log
 
-	partition                     kafka.Partition
-	oldestSize                    uint32
-	firstEpoch, lastEpoch         kafka.Epoch
-	keyed, inTransaction, damaged bool
+	partition                                kafka.Partition
+	oldestSize                               uint32
+	firstEpoch, lastEpoch                    kafka.Epoch
+	keyed, inTransaction, damaged, offloaded bool
 }
 
 const (
@@ -57,6 +57,7 @@ func (s *slot) set(summary *log.Summary) {
 		bounds: summary.Bounds, size: summary.Size, oldest: summary.Oldest, oldestSize: summary.OldestSize,
 		firstEpoch: summary.FirstEpoch, lastEpoch: summary.LastEpoch,
 		keyed: summary.Keyed, inTransaction: summary.InTransaction, damaged: summary.Damaged,
+		offloaded: summary.Offloaded,
 	}
 }
 
@@ -65,7 +66,7 @@ func (s *slot) outline() log.Summary {
 	return log.Summary{
 		Bounds: s.bounds, Size: s.size, Oldest: s.oldest, OldestSize: s.oldestSize,
 		FirstEpoch: s.firstEpoch, LastEpoch: s.lastEpoch,
-		Keyed: s.keyed, InTransaction: s.inTransaction, Damaged: s.damaged,
+		Keyed: s.keyed, InTransaction: s.inTransaction, Damaged: s.damaged, Offloaded: s.offloaded,
 		ActiveSince: log.Never, Horizon: log.Never,
 	}
 }

@@ -67,6 +67,7 @@ type Store struct {
 	backlog      backlog
 
 	policies Policies
+	archives Archives
 	guard    RetentionGuard // may be nil
 
 	checkpointNow, checkpointSoon, mergeNow, repackNow, attendNow signal
@@ -90,7 +91,7 @@ func now() kafka.Timestamp { return kafka.TimestampOf(time.Now()) }
 func Open(options Options) (*Store, error) {
 	s := &Store{
 		fs: options.FS, reserve: options.Reserve, settings: options.Settings, logger: options.Logger,
-		onFatal: options.OnFatal, sync: options.Settings().Sync,
+		archives: noArchives{}, onFatal: options.OnFatal, sync: options.Settings().Sync,
 		reader:        datafile.Reader{Files: datafile.NewFiles(options.FS, options.OpenFiles)},
 		checkpointer:  checkpointer{turn: newTurn()},
 		rewriter:      rewriter{turn: newTurn(), stuck: map[datafile.ID]stuckFile{}},

@@ -16,11 +16,15 @@ func (s *Set) Merge(ctx context.Context) (*Draft, error) {
 	}
 	defer s.unpin(run)
 
+	return s.draft(run, merged(ctx, run, includesOldest))
+}
+
+func merged(ctx context.Context, run []*table, includesOldest bool) Source {
 	// A tombstone must outlive every older row of its key, and a table before the run may have one.
 	//rule:storage-keep-tombstones
 	dropTombstones := includesOldest
 
-	return s.draft(run, func(emit func(Row) bool) error {
+	return func(emit func(Row) bool) error {
 		err := scan(run, nil, nil, func(row Row) bool {
 			return ctx.Err() == nil && (dropTombstones && row.Value == nil || emit(row))
 		})
@@ -28,5 +32,5 @@ func (s *Set) Merge(ctx context.Context) (*Draft, error) {
 			return err
 		}
 		return ctx.Err()
-	})
+	}
 }

@@ -14,6 +14,10 @@ func (s *Set) Get(key []byte) ([]byte, error) {
 		return nil, err
 	}
 	defer s.unpin(tables)
+	return get(tables, key)
+}
+
+func get(tables []*table, key []byte) ([]byte, error) {
 	for _, t := range slices.Backward(tables) {
 		if value, found, err := t.get(key); found || err != nil {
 			return value, err
@@ -30,6 +34,10 @@ func (s *Set) Scan(from, to []byte, visit func(key, value []byte) bool) error {
 		return err
 	}
 	defer s.unpin(tables)
+	return scanLive(tables, from, to, visit)
+}
+
+func scanLive(tables []*table, from, to []byte, visit func(key, value []byte) bool) error {
 	return scan(tables, from, to, func(row Row) bool { return row.Value == nil || visit(row.Key, row.Value) })
 }
 

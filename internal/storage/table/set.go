@@ -46,7 +46,7 @@ type Set struct {
 func Open(fsys disk.FS, live []Info) (*Set, error) {
 	s := &Set{fs: fsys}
 	for _, info := range live {
-		t, err := openTable(fsys, info)
+		t, err := openTable(fsys, info.ID.file(), info)
 		if err != nil {
 			return nil, errors.Join(err, s.Close())
 		}

@@ -39,12 +39,12 @@ type table struct {
 }
 
 // openTable returns a table that is pinned once.
-func openTable(fsys disk.FS, info Info) (*table, error) {
-	file, err := openFile(fsys, info)
+func openTable(fsys disk.FS, name string, info Info) (*table, error) {
+	file, err := openFile(fsys, name, info)
 	if err != nil {
 		return nil, err
 	}
-	t := &table{Info: info, path: fsys.Path(info.ID.file()), file: file}
+	t := &table{Info: info, path: fsys.Path(name), file: file}
 	if err := t.load(); err != nil {
 		return nil, errors.Join(readError(t.path, err), file.Close())
 	}
@@ -52,8 +52,7 @@ func openTable(fsys disk.FS, info Info) (*table, error) {
 	return t, nil
 }
 
-func openFile(fsys disk.FS, info Info) (disk.File, error) {
-	name := info.ID.file()
+func openFile(fsys disk.FS, name string, info Info) (disk.File, error) {
 	file, err := fsys.Open(name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, &Damage{File: fsys.Path(name), Cause: fs.ErrNotExist}

@@ -35,7 +35,7 @@ func (s *Set) verifyIfInstalled(ctx context.Context, info Info, pace func(bytes 
 	}
 	defer s.unpin(pinned)
 	// The table's own handle would go on reading a file that has been deleted or replaced.
-	file, err := openFile(s.fs, info)
+	file, err := openFile(s.fs, info.ID.file(), info)
 	if err != nil {
 		return err
 	}

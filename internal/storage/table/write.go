@@ -7,6 +7,7 @@ import (
 	"hash/crc32"
 	"io"
 	"iter"
+	"path"
 
 	"github.com/syndtr/goleveldb/leveldb/opt"
 	sstable "github.com/syndtr/goleveldb/leveldb/table"
@@ -24,8 +25,8 @@ const (
 	writeBufferBytes = 256 << 10
 )
 
-// source emits rows in ascending order, until emit returns false.
-type source func(emit func(Row) bool) error
+// Source emits rows in ascending order, until emit returns false.
+type Source func(emit func(Row) bool) error
 
 // Write stores rows, whose keys must ascend strictly, in a new file, and syncs it and its folder. It keeps none of
 // their slices. Without rows it makes no file, and the draft adds no table. After an error it leaves no file.
@@ -36,20 +37,20 @@ func (s *Set) Write(rows iter.Seq[Row]) (*Draft, error) {
 	})
 }
 
-func (s *Set) draft(replaces []*table, rows source) (*Draft, error) {
+func (s *Set) draft(replaces []*table, rows Source) (*Draft, error) {
 	id, err := s.newID()
 	if err != nil {
 		return nil, err
 	}
 	d := &Draft{set: s, replaces: replaces}
-	w := &writer{fs: s.fs, id: id, options: writeOptions(total(sizes(replaces)).bytes)}
+	w := &writer{fs: s.fs, id: id, name: id.file(), options: writeOptions(total(sizes(replaces)).bytes)}
 	size, err := w.write(rows)
 	if err == nil && size == 0 {
 		return d, nil
 	}
 	var t *table
 	if err == nil {
-		t, err = openTable(s.fs, Info{ID: id, Bytes: size})
+		t, err = openTable(s.fs, id.file(), Info{ID: id, Bytes: size})
 	}
 	if err != nil {
 		s.remove(id)
@@ -74,6 +75,7 @@ func writeOptions(expectedBytes int64) *opt.Options {
 type writer struct {
 	fs      disk.FS
 	id      ID
+	name    string
 	options *opt.Options
 
 	file    disk.File
@@ -84,7 +86,7 @@ type writer struct {
 }
 
 // write returns the size of the durable file, or 0 if there are no rows.
-func (w *writer) write(rows source) (size int64, err error) {
+func (w *writer) write(rows Source) (size int64, err error) {
 	defer func() {
 		if w.file != nil {
 			err = errors.Join(err, w.file.Close())
@@ -108,7 +110,7 @@ func (w *writer) add(row Row) error {
 		return fmt.Errorf("the value of key %x is empty, and would be read as a tombstone", row.Key)
 	}
 	if w.file == nil {
-		file, err := w.fs.Create(w.id.file())
+		file, err := w.fs.Create(w.name)
 		if err != nil {
 			return err
 		}
@@ -141,5 +143,5 @@ func (w *writer) finish() (size int64, _ error) {
 	if err := w.file.Sync(); err != nil {
 		return 0, asSyncError(err)
 	}
-	return int64(w.body.BytesLen()) + trailerBytes, asSyncError(w.fs.Sync(folder))
+	return int64(w.body.BytesLen()) + trailerBytes, asSyncError(w.fs.Sync(path.Dir(w.name)))
 }
