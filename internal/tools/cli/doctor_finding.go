@@ -67,12 +67,13 @@ func leading[T any](items []T, most int, all bool) []T {
 }
 
 func (t doctorText) fix(page *render.Page, fix doctor.Fix) {
+	whole := t.job.all || fix.Steps
 	// A command is never wrapped, so that it can be pasted.
 	commands := func(all []string) {
-		for _, command := range leading(all, maxCommands, t.job.all) {
+		for _, command := range leading(all, maxCommands, whole) {
 			page.Styled(findingIndent+2, 0, render.Cyan.Of(command))
 		}
-		if !t.job.all && len(all) > maxCommands {
+		if !whole && len(all) > maxCommands {
 			page.Styled(findingIndent+2, 0,
 				render.Faint.Of("# and "+words.Number(len(all)-maxCommands)+" more, which --all lists"))
 		}

@@ -26,7 +26,7 @@ var clusterFixes = []fixCase{
 	{doctor.MinISR, "both of two", alone, func(c *clinic) {
 		orders := c.placed("orders", 3, 1, 2)
 		c.partita("topic config", orders, "--set min.insync.replicas=2")
-		c.move(c.find("--ignore few-replicas --save-fixes fixes"))
+		c.move(c.find("--save-fixes fixes"))
 		c.kept(orders, 3)
 		c.shows(orders, "min.insync.replicas", "2")
 	}},

@@ -11,10 +11,7 @@ import (
 
 // Diagnose runs every rule. The same snapshot and policy always give the same report.
 func Diagnose(s *admin.Snapshot, config Config) *Report {
-	a := &audit{
-		Snapshot: s, config: config, fileNames: map[RuleID]int{}, claimed: map[*admin.Partition]bool{},
-		skews: map[*admin.Topic]*skew{},
-	}
+	a := &audit{Snapshot: s, config: config, fileNames: map[RuleID]int{}, skews: map[*admin.Topic]*skew{}}
 	a.down = a.findDown()
 	a.indexReadings()
 	a.indexKeys()
@@ -29,6 +26,7 @@ func Diagnose(s *admin.Snapshot, config Config) *Report {
 	slices.SortStableFunc(report.Findings, func(x, y Finding) int {
 		return cmp.Or(y.Severity.rank()-x.Severity.rank(), numbers[x.Rule]-numbers[y.Rule])
 	})
+	a.separateMoves(report.Findings)
 	return report
 }
 
@@ -48,7 +46,6 @@ type audit struct {
 	progress  progress
 	findings  []Finding
 	fileNames map[RuleID]int
-	claimed   map[*admin.Partition]bool // by a reassignment
 }
 
 func (a *audit) cluster() Cluster {

@@ -112,8 +112,8 @@ func (a *audit) reassign(advice string, moves []balance.Move, rebalanceFlags ...
 	if len(moves) == 0 {
 		return Fix{Risk: MovesData, Advice: advice + " That needs more brokers than are up."}
 	}
-	if wait := a.reasonToWait(moves); wait != "" {
-		return Fix{Risk: MovesData, Advice: advice + " " + wait + ", and then audit again for the command."}
+	if wait := a.reasonToWait(); wait != "" {
+		return postponed(advice, wait)
 	}
 	copies, bytes := 0, int64(0)
 	for _, m := range moves {
@@ -147,6 +147,7 @@ func (a *audit) reassign(advice string, moves []balance.Move, rebalanceFlags ...
 		fix.Advice += ". The command covers every topic; --dry-run shows its moves."
 	} else {
 		fix.Advice += ". Repeat --verify until it has cleared the throttle."
+		fix.moves, fix.aim = moves, advice
 	}
 	if slices.ContainsFunc(moves, a.pausesWrites) {
 		fix.Advice += " Writes with acks=all are refused until enough new replicas have caught up, " +
@@ -161,24 +162,39 @@ func (a *audit) pausesWrites(m balance.Move) bool {
 	return settings != nil && settings.MinISR > len(m.Replicas) && len(m.Target) > len(m.Replicas)
 }
 
-// reasonToWait is empty if moves can be made now, and then claims their partitions. A file names all of a
-// partition's replicas, so a second one that was made from the same placement would undo the first.
-func (a *audit) reasonToWait(moves []balance.Move) string {
-	isClaimed := func(m balance.Move) bool { return a.claimed[a.Partition(m.Topic, m.Number)] }
+// reasonToWait is empty if replicas can be moved now.
+func (a *audit) reasonToWait() string {
 	switch {
 	case len(a.down) > 0:
 		return "First start or decommission " + Subject{Brokers: a.down}.String()
-	case a.Software == admin.Partita: // whose command makes its own plan
-		return ""
-	case a.Reassigning:
+	case a.Reassigning && a.Software != admin.Partita:
 		return "Let the running reassignment finish"
-	case slices.ContainsFunc(moves, isClaimed):
-		return "Another fix moves some of these partitions: apply that one"
-	}
-	for _, m := range moves {
-		a.claimed[a.Partition(m.Topic, m.Number)] = true
 	}
 	return ""
+}
+
+func postponed(advice, reason string) Fix {
+	return Fix{
+		Risk: MovesData, Advice: advice + " " + reason + ", and then audit again for the command.",
+		Commands: []string{}, Rollback: []string{}, Files: []File{},
+	}
+}
+
+// separateMoves leaves each partition in the reassignment of the first finding that moves it. A file names all of a
+// partition's replicas, so a second one that was made from the same placement would undo the first.
+func (a *audit) separateMoves(findings []Finding) {
+	claimed := map[*admin.Partition]RuleID{}
+	claimant := func(m balance.Move) RuleID { return claimed[a.Partition(m.Topic, m.Number)] }
+	for i := range findings {
+		fix := &findings[i].Fix
+		if clash := slices.IndexFunc(fix.moves, func(m balance.Move) bool { return claimant(m) != "" }); clash >= 0 {
+			*fix = postponed(fix.aim, "The fix for "+string(claimant(fix.moves[clash]))+
+				" moves some of these partitions: apply that one")
+		}
+		for _, m := range fix.moves {
+			claimed[a.Partition(m.Topic, m.Number)] = findings[i].Rule
+		}
+	}
 }
 
 // reassignmentJSON writes the file that kafka-reassign-partitions reads.

@@ -62,6 +62,7 @@ func (a *audit) rearrange(l layout, topics ...*admin.Topic) Fix {
 	default:
 		fix = a.resizeInPlace(changing, l.count)
 	}
+	fix.Steps = true
 	if others := keep(changing, func(t *admin.Topic) bool { return !slices.Contains(topics, t) }); len(others) > 0 {
 		fix.Advice += fmt.Sprintf(" This includes %s, since a join needs equal counts.", listed("topic", names(others)))
 	}
@@ -151,6 +152,8 @@ func (a *audit) resizeInPlace(topics []*admin.Topic, to int) Fix {
 	if a.Software != admin.Partita {
 		fix.Advice += " Stop the producers until each group reads the new partitions, " +
 			"or auto.offset.reset=latest skips their first records."
+	} else if t := topics[0]; len(a.config.partners(t.Name)) > 0 && !a.keyless(t) {
+		fix.Advice += " Stop the join until the command ends, or it may miss pairs while keys move."
 	}
 	return fix
 }
@@ -178,7 +181,7 @@ func (a *audit) resizeCost(t *admin.Topic, to int) string {
 	}
 	step += " moves " + percent(plan.PreviewResize(from, to).KeysMoved) + " of its keys; "
 	if t.Compacted() {
-		return step + "Partita takes each one's latest record along."
+		return step + "Partita takes each one's latest record along, and removes the old ones 15 minutes later."
 	}
 	return step + "Partita keeps their order for consumer groups."
 }

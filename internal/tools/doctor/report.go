@@ -7,6 +7,7 @@ import (
 
 	"github.com/partita-log/partita/internal/base/words"
 	"github.com/partita-log/partita/internal/tools/admin"
+	"github.com/partita-log/partita/internal/tools/balance"
 )
 
 // Report is the result of an audit. Its JSON form is a promise to scripts, and no list in it is null.
@@ -158,6 +159,11 @@ type Fix struct {
 	Commands []string `json:"commands"` // quoted for a POSIX shell
 	Rollback []string `json:"rollback"`
 	Files    []File   `json:"files"` // that the commands read
+	// Steps is set if the commands are one procedure, of which no part may be left out.
+	Steps bool `json:"-"`
+
+	moves []balance.Move // of the commands, if they make just these
+	aim   string         // of those moves
 }
 
 // File is a file that a fix needs. Its name is made of a rule's id, and holds nothing from the cluster.

@@ -152,7 +152,7 @@ var fixCases = map[RuleID][]ruleCase{
 			for _, p := range f.topic("lone", 60, 1).Partitions {
 				place(p, 1)
 			}
-		}, "warning few-replicas, warning broker-imbalance", "Another fix moves some of these partitions"},
+		}, "warning few-replicas, warning broker-imbalance", "The fix for few-replicas moves some of these partitions"},
 	},
 	MinISR: {
 		{"one of three, with one in sync", func(f *fixture) {
