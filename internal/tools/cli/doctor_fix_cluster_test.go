@@ -19,22 +19,24 @@ var clusterFixes = []fixCase{
 	{doctor.Offline, "a node is down", ownNodes, func(c *clinic) { nodeDown(c, 3) }},
 	{doctor.UnderReplicated, "a node is down", ownNodes, func(c *clinic) { nodeDown(c, 1, 2, 3) }},
 	{doctor.FewReplicas, "one", alone, func(c *clinic) {
-		orders := c.placed("orders", 3, 1)
+		orders := c.placed(3, 1)
 		c.move(c.find("--save-fixes fixes"))
 		c.kept(orders, 3)
 	}},
 	{doctor.MinISR, "both of two", alone, func(c *clinic) {
-		orders := c.placed("orders", 3, 1, 2)
+		orders := c.placed(3, 1, 2)
 		c.partita("topic config", orders, "--set min.insync.replicas=2")
 		c.move(c.find("--save-fixes fixes"))
 		c.kept(orders, 3)
 		c.shows(orders, "min.insync.replicas", "2")
 	}},
 	{doctor.MinISR, "all of three", 0, func(c *clinic) { setting(c, "min.insync.replicas", "3", "2") }},
-	{doctor.UncleanElection, "on", 0, func(c *clinic) { setting(c, "unclean.leader.election.enable", "true", "false") }},
+	{doctor.UncleanElection, "on", 0, func(c *clinic) {
+		setting(c, "unclean.leader.election.enable", "true", "false")
+	}},
 	{doctor.SegmentCount, "rolled each second", 0, func(c *clinic) { setting(c, "segment.ms", "1000", "3600000") }},
 	{doctor.RackSpread, "two replicas in one", alone | kafkaTools, func(c *clinic) {
-		orders := c.placed("orders", 2, 1, 2)
+		orders := c.placed(2, 1, 2)
 		c.move(c.findAsIf(func(s *admin.Snapshot) {
 			s.Software = admin.Kafka // whose fix names each replica, and so needs no racks in the brokers
 			s.Brokers[0].Rack, s.Brokers[1].Rack, s.Brokers[2].Rack = "a", "a", "b"
@@ -47,7 +49,7 @@ var clusterFixes = []fixCase{
 		c.kept(orders, 2)
 	}},
 	{doctor.BrokerImbalance, "all on one", alone, func(c *clinic) {
-		orders := c.placed("orders", 54, 1)
+		orders := c.placed(54, 1)
 		c.move(c.find("--profile dev --save-fixes fixes"), "--profile dev")
 		c.kept(orders, 54)
 	}},
@@ -61,7 +63,7 @@ var clusterFixes = []fixCase{
 		c.kept(orders, 36)
 	}},
 	{doctor.PreferredLeaders, "in an uneven cluster", alone | kafkaTools, func(c *clinic) {
-		orders := c.placed("orders", 12, 1, 2)
+		orders := c.placed(12, 1, 2)
 		var moves kadm.AlterPartitionAssignmentsReq
 		for partition := range int32(12) {
 			moves.Assign(orders, partition, []int32{2, 1})
@@ -72,7 +74,7 @@ var clusterFixes = []fixCase{
 		c.kept(orders, 12)
 	}},
 	{doctor.LeftoverThrottle, "on a topic and a broker", alone | kafkaTools, func(c *clinic) {
-		orders := c.placed("orders", 2, 1, 2, 3)
+		orders := c.placed(2, 1, 2, 3)
 		c.partita("topic config", orders, "--set 'leader.replication.throttled.replicas=*'")
 		_, err := c.admin.AlterBrokerConfigs(c.Context(),
 			[]kadm.AlterConfig{{Name: "leader.replication.throttled.rate", Value: new("1000")}}, 2)
@@ -96,9 +98,10 @@ var clusterFixes = []fixCase{
 		})
 	}},
 	{doctor.DamagedRecords, "nothing is dropped unasked", onPartita, func(c *clinic) {
-		orders := c.placed("orders", 1, 1, 2, 3)
+		orders := c.placed(1, 1, 2, 3)
 		c.apply(c.findAsIf(func(s *admin.Snapshot) {
-			s.Gaps, s.Damage = nil, []ext.Damage{{Topic: orders, Node: 1, Unreadable: []ext.Offsets{{First: 1, Last: 9}}}}
+			s.Gaps = nil
+			s.Damage = []ext.Damage{{Topic: orders, Node: 1, Unreadable: []ext.Offsets{{First: 1, Last: 9}}}}
 		}))
 		c.kept(orders, 1)
 	}},
@@ -106,7 +109,7 @@ var clusterFixes = []fixCase{
 
 func nodeDown(c *clinic, replicas ...int32) {
 	cluster := c.start(3)
-	orders := c.placed("orders", 2, replicas...)
+	orders := c.placed(2, replicas...)
 	cluster.Stop(3)
 	c.advises(c.find(), "Start")
 	cluster.Restart(3)
@@ -117,7 +120,7 @@ func nodeDown(c *clinic, replicas ...int32) {
 
 func addNode(c *clinic, find func() doctor.Finding) {
 	cluster := c.start(1)
-	orders := c.placed("orders", 4, 1)
+	orders := c.placed(4, 1)
 	c.advises(find(), "brokers and rebalance")
 	cluster.AddNode()
 	c.partita("cluster rebalance")
@@ -149,9 +152,9 @@ func (c *clinic) shows(topic, name, value string) {
 }
 
 // placed makes a topic with records, all of whose partitions are on the same brokers.
-func (c *clinic) placed(name string, partitions int, replicas ...int32) string {
+func (c *clinic) placed(partitions int, replicas ...int32) string {
 	c.Helper()
-	topic := kmsg.CreateTopicsRequestTopic{Topic: c.prefix + name, NumPartitions: -1, ReplicationFactor: -1}
+	topic := kmsg.CreateTopicsRequestTopic{Topic: c.prefix + "orders", NumPartitions: -1, ReplicationFactor: -1}
 	for partition := range int32(partitions) {
 		topic.ReplicaAssignment = append(topic.ReplicaAssignment,
 			kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: partition, Replicas: replicas})

@@ -143,9 +143,10 @@ func (c *clinic) unread(group, topic string) (all []string) {
 	return all
 }
 
-// awaits checks that a group has yet to read just the records with one value, of so many keys.
-func (c *clinic) awaits(group, topic, value string, keys int) {
+// awaits checks that a group has yet to read just the records with the value "unread", of so many keys.
+func (c *clinic) awaits(group, topic string, keys int) {
 	c.Helper()
+	const value = "unread"
 	unread := c.unread(group, topic)
 	other := func(record string) bool { return !strings.HasSuffix(record, "="+value) }
 	if len(unread) != keys || slices.ContainsFunc(unread, other) {

@@ -25,7 +25,7 @@ var groupFixes = []fixCase{
 		f := c.find("--sample")
 		leave(members)
 		c.apply(f)
-		c.awaits(group, successor(f.Fix.Commands, orders, 4), "unread", 100)
+		c.awaits(group, successor(f.Fix.Commands, orders, 4), 100)
 		c.inOrder(orders, successor(f.Fix.Commands, orders, 4))
 	}},
 	{doctor.TooFewPartitions, "losing ground", 0, func(c *clinic) {
@@ -62,8 +62,8 @@ var groupFixes = []fixCase{
 		leave(members)
 		c.join(group, 2, kgo.CooperativeStickyBalancer(), orders, refunds)
 		c.cured()
-		c.awaits(group, orders, "unread", 100)
-		c.awaits(group, refunds, "unread", 100)
+		c.awaits(group, orders, 100)
+		c.awaits(group, refunds, 100)
 	}},
 	{doctor.AwkwardCount, "three partitions for two members", 0, func(c *clinic) {
 		orders, group := c.backlog("orders", 3)
@@ -71,7 +71,7 @@ var groupFixes = []fixCase{
 		c.advises(c.find(), "Run 3 members")
 		c.join(group, 3, kgo.RangeBalancer(), orders)
 		c.cured()
-		c.awaits(group, orders, "unread", 100)
+		c.awaits(group, orders, 100)
 	}},
 	{doctor.UnownedPartitions, "without a commit", 0, func(c *clinic) {
 		orders, group := c.topic("orders", 3), c.prefix+"billing"
@@ -81,19 +81,19 @@ var groupFixes = []fixCase{
 		f := c.find()
 		leave(members)
 		c.apply(f)
-		c.awaits(group, orders, "unread", 100)
+		c.awaits(group, orders, 100)
 	}},
 	{doctor.RetentionLoss, "about to expire", 0, func(c *clinic) {
 		orders, group := c.backlog("orders", 2, "retention.ms=4200000")
 		c.apply(c.find())
 		c.cured()
-		c.awaits(group, orders, "unread", 100)
+		c.awaits(group, orders, 100)
 	}},
 	{doctor.RetentionLoss, "expired in part", 0, func(c *clinic) {
 		orders, group := c.backlog("orders", 1)
 		c.trim(orders, 0, 130)
 		c.apply(c.find())
-		c.awaits(group, orders, "unread", 70)
+		c.awaits(group, orders, 70)
 	}},
 	{doctor.HangingTransaction, "one that is alive, with old timestamps", kafkaTools, func(c *clinic) {
 		ledger := c.topic("ledger", 1)
@@ -109,7 +109,7 @@ var groupFixes = []fixCase{
 		orders, group := c.backlog("orders", 2)
 		c.partita("topic resize", orders, "--to 1 --discard --no-wait")
 		c.apply(c.find())
-		c.awaits(group, orders, "unread", 100)
+		c.awaits(group, orders, 100)
 	}},
 	{doctor.OrderBreach, "read again", onPartita, func(c *clinic) {
 		orders, _ := c.backlog("orders", 2)

@@ -44,7 +44,7 @@ var keyFixes = []fixCase{
 		c.write(orders, partitioner.CRC32, 2, 0, 200, "unread")
 		c.apply(c.find("--join=" + orders + "," + users))
 		c.intact(orders, orders+"-6", murmur2, 6)
-		c.awaits(group, orders+"-6", "unread", 200)
+		c.awaits(group, orders+"-6", 200)
 		c.cured("--join=" + orders + "-6," + users)
 	}},
 	{doctor.JoinMismatch, "a table that was grown to fit", 0, func(c *clinic) {
@@ -122,7 +122,7 @@ var keyFixes = []fixCase{
 		c.apply(c.find())
 		c.intact(in, in+"-2", murmur2, 2)
 		c.intact(state, state, murmur2, 2)
-		c.awaits(app, in+"-2", "unread", 100)
+		c.awaits(app, in+"-2", 100)
 	}},
 	{doctor.PlanDrift, "joined topics, and one that is missing", 0, func(c *clinic) {
 		orders, users, prices := c.topic("orders", 2), c.topic("users", 2, compacted), c.prefix+"prices"
@@ -146,7 +146,7 @@ var keyFixes = []fixCase{
 		c.write(wide, murmur2, 24, 0, 100, "unread")
 		f := c.find()
 		c.apply(f)
-		c.awaits(group, successor(f.Fix.Commands, wide, 6), "unread", 100)
+		c.awaits(group, successor(f.Fix.Commands, wide, 6), 100)
 		c.inOrder(wide, successor(f.Fix.Commands, wide, 6))
 	}},
 	{doctor.CountMisfit, "a busy table", onPartita, func(c *clinic) {
@@ -222,7 +222,7 @@ func (c *clinic) streamsApp(store, policy string) (app, input, changelog string)
 func (c *clinic) movedApp(app, input, changelog string, unread int) {
 	c.Helper()
 	c.intact(changelog, strings.Replace(changelog, app, app+"-4", 1), murmur2, 4)
-	c.awaits(app+"-4", input, "unread", unread)
+	c.awaits(app+"-4", input, unread)
 }
 
 // declare gives a streams group its topology, by a member that joins and leaves.
@@ -233,7 +233,10 @@ func (c *clinic) declare(app, input, changelog string) {
 		ActiveTasks: none, StandbyTasks: none, WarmupTasks: none,
 		Topology: &kmsg.StreamsGroupHeartbeatRequestTopology{
 			Subtopologies: []kmsg.StreamsGroupHeartbeatRequestTopologySubtopology{
-				{SubtopologyID: "0", SourceTopics: []string{input}, StateChangelogTopics: []kmsg.TopicInfo{{Topic: changelog}}},
+				{
+					SubtopologyID: "0", SourceTopics: []string{input},
+					StateChangelogTopics: []kmsg.TopicInfo{{Topic: changelog}},
+				},
 			},
 		},
 	}

@@ -37,7 +37,8 @@ func addDoctorFlags(command *cobra.Command) *doctorFlags {
 	flags.DurationVar(&f.watch, "watch", 0,
 		"keep looking for this long, to see groups stall; 1m shows a rising lag, and 5m is enough for every rule")
 	flags.StringVar(&f.plan, "plan", "", "compare the cluster with a `FILE` for partita plan")
-	flags.StringArrayVar(&f.joins, "join", nil, "declare `TOPIC,TOPIC` as joined by key; repeatable, and implies --sample")
+	flags.StringArrayVar(&f.joins, "join", nil,
+		"declare `TOPIC,TOPIC` as joined by key; repeatable, and implies --sample")
 	flags.StringVar(&f.profile, "profile", "production", "the `KIND` of cluster: production, dev or managed")
 	flags.Int32Var(&f.maxReplicas, "max-replicas", 0, "your provider's limit of `N` replicas on a broker")
 	flags.Int32Var(&f.maxSegments, "max-segments", 0, "the `N` segments that a broker's file and map limits allow")

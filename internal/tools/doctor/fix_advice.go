@@ -87,7 +87,8 @@ func (a *audit) unownedFix(r *reading, unowned []int32) Fix {
 	})
 	const check = " If that does not help, check the group's assignor."
 	// Partita itself starts a group at the first record of a partition that was added.
-	if len(uncommitted) == 0 || r.group.Commits == nil || r.group.Shares() || slices.Contains(r.group.Grown, r.topic.Name) {
+	grown := slices.Contains(r.group.Grown, r.topic.Name)
+	if len(uncommitted) == 0 || r.group.Commits == nil || r.group.Shares() || grown {
 		return Fix{
 			Advice:   "Restart one member to force a rebalance." + check,
 			Commands: []string{a.partita("group describe", r.group.Name)},

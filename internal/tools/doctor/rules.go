@@ -154,7 +154,8 @@ func Rules() []Rule {
 			Needs: from{admin.Offsets, admin.Samples, admin.TopicSettings}, check: checkSplitKeys,
 		},
 		{
-			ID: JoinMismatch, Title: "Joined topics have a key in different partitions", Uses: from{admin.Samples, admin.Members},
+			ID: JoinMismatch, Title: "Joined topics have a key in different partitions",
+			Uses:  from{admin.Samples, admin.Members},
 			check: checkJoins,
 		},
 		{

@@ -42,7 +42,10 @@ func declared(f *fixture, changelog, repartition, set int) {
 	f.billing.Type, f.billing.Streams = admin.StreamsGroup, true
 	f.billing.Subtopologies = []admin.Subtopology{
 		{Sources: []string{"orders"}, Sinks: []string{"billing-by-user-repartition"}},
-		{Repartitions: map[string]int{"billing-by-user-repartition": set}, Changelogs: []string{"billing-sums-changelog"}},
+		{
+			Repartitions: map[string]int{"billing-by-user-repartition": set},
+			Changelogs:   []string{"billing-sums-changelog"},
+		},
 	}
 }
 
@@ -81,7 +84,10 @@ var fixCases = map[RuleID][]ruleCase{
 			produce(f.topic("payments", 12, 3), partitioner.CRC32, 12, "user-", 200)
 		}, "error split-keys+join-mismatch", "topic copy orders orders-12"},
 		{"a grown stream", grownStream, "error join-mismatch", "topic copy orders orders-12"},
-		{"which the join has read", func(f *fixture) { grownStream(f); f.consume(3, f.orders, f.Topic("users")) }, "", ""},
+		{"which the join has read", func(f *fixture) {
+			grownStream(f)
+			f.consume(3, f.orders, f.Topic("users"))
+		}, "", ""},
 		{"streams that grew together", func(f *fixture) {
 			f.Joins = [][]string{{"orders", "payments"}}
 			produce(f.orders, partitioner.Murmur2, 6, "user-", 200)
@@ -115,7 +121,7 @@ var fixCases = map[RuleID][]ruleCase{
 			delete(f.billing.Commits["orders"], 11)
 		}, "warning streams-topics", "billing-by-user-repartition has 6, but orders has 12"},
 		{"and it has run since", func(f *fixture) { stateful(f, 6, 6) }, "info streams-topics", "if its code sets"},
-		{"by the topology", func(f *fixture) { declared(f, 12, 6, 6) }, "error streams-topics", "sums-changelog has 12"},
+		{"by the topology", func(f *fixture) { declared(f, 12, 6, 6) }, "error streams-topics", "changelog has 12"},
 		{"a count that nobody set", func(f *fixture) { declared(f, 6, 6, 0) }, "error streams-topics", ""},
 		{"fitting", func(f *fixture) { stateful(f, 12, 12) }, "", ""},
 		{"a count that the code sets", func(f *fixture) { declared(f, 6, 6, 6) }, "", ""},

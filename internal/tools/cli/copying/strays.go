@@ -108,7 +108,8 @@ func straysOf(finders []*finder, until offsets) *strays {
 		found.loose = slices.Clone(found.ends)
 	}
 	// A rise to a multiple moves no key into a partition that was there.
-	if len(earlier) > 0 && !slices.ContainsFunc(earlier, func(count uint32) bool { return len(until)%int(count) != 0 }) {
+	isNoDivisor := func(count uint32) bool { return len(until)%int(count) != 0 }
+	if len(earlier) > 0 && !slices.ContainsFunc(earlier, isNoDivisor) {
 		copy(found.loose, until[:earlier[0]])
 	}
 	return found
