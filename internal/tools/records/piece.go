@@ -3,7 +3,6 @@ package records
 import (
 	"cmp"
 	"encoding/binary"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -23,8 +22,8 @@ type Piece struct {
 	err       error
 	batches   []byte // whole ones
 	end       kafka.Offset
-	cutOff    bool                                                 // a part of a batch came after those
-	aborted   []kmsg.FetchResponseTopicPartitionAbortedTransaction // by first offset
+	cutOff    bool // a part of a batch came after those
+	aborted   []kmsg.FetchResponseTopicPartitionAbortedTransaction
 }
 
 // Bytes is the size of the piece's whole batches.
@@ -39,9 +38,6 @@ func (p *Piece) fill(answer *kmsg.FetchResponseTopicPartition) {
 	p.Stable = kafka.Offset(answer.LastStableOffset)
 	p.HighWatermark = kafka.Offset(answer.HighWatermark)
 	p.aborted = answer.AbortedTransactions
-	slices.SortFunc(p.aborted, func(a, b kmsg.FetchResponseTopicPartitionAbortedTransaction) int {
-		return cmp.Compare(a.FirstOffset, b.FirstOffset)
-	})
 	rest := answer.RecordBatches
 	for entry := firstEntry(rest); entry != nil; entry = firstEntry(rest) {
 		p.end, rest = endOf(entry), rest[len(entry):]
@@ -92,7 +88,7 @@ type walker struct {
 	stopped     bool
 	record      Record
 
-	aborts       aborts
+	aborts       *Aborts
 	keepsAborted bool
 }
 
@@ -101,7 +97,7 @@ func (p *Piece) walk(until kafka.Offset, s sieve, visit func(*Record) bool) (kaf
 	w := &walker{
 		sieve: s, visit: visit, next: p.From, until: until, record: Record{Topic: p.Topic, Partition: p.Partition},
 	}
-	w.aborts.coming, w.keepsAborted = p.aborted, p.isolation == Marked
+	w.aborts, w.keepsAborted = NewAborts(p.aborted), p.isolation == Marked
 	for rest := p.batches; len(rest) > 0 && w.next < until && !w.stopped; {
 		entry := firstEntry(rest)
 		rest = rest[len(entry):]
@@ -123,7 +119,7 @@ func (w *walker) entry(data []byte) error {
 	if err := batch.Verify(data); err != nil {
 		return err
 	}
-	w.record.Aborted = w.aborts.covers(&h, data)
+	w.record.Aborted = w.aborts.Covers(&h, data)
 	if h.Attributes.Has(batch.Control) || w.record.Aborted && !w.keepsAborted {
 		return nil
 	}
@@ -219,26 +215,3 @@ func (w *walker) byLibrary(entry []byte) error {
 }
 
 var decompressor = kgo.DefaultDecompressor()
-
-// aborts follows the aborted transactions of one piece.
-type aborts struct {
-	coming []kmsg.FetchResponseTopicPartitionAbortedTransaction
-	open   map[kafka.ProducerID]bool
-}
-
-// covers takes the batches in order, and reports whether one belongs to an aborted transaction.
-func (a *aborts) covers(h *batch.Header, data []byte) bool {
-	for ; len(a.coming) > 0 && kafka.Offset(a.coming[0].FirstOffset) < h.End(); a.coming = a.coming[1:] {
-		if a.open == nil {
-			a.open = map[kafka.ProducerID]bool{}
-		}
-		a.open[kafka.ProducerID(a.coming[0].ProducerID)] = true
-	}
-	if h.Attributes.Has(batch.Control) && a.open[h.Producer] {
-		// Compaction may have emptied it.
-		if marker, err := batch.ReadMarker(*h, data); err == nil && !marker.Commit {
-			delete(a.open, h.Producer)
-		}
-	}
-	return h.Attributes.Has(batch.Transactional) && a.open[h.Producer]
-}

@@ -14,6 +14,7 @@ import (
 	"github.com/partita-log/partita/internal/base/words"
 	"github.com/partita-log/partita/internal/tools/cli/client"
 	"github.com/partita-log/partita/internal/tools/cli/render"
+	"github.com/partita-log/partita/internal/tools/position"
 	"github.com/partita-log/partita/internal/tools/records"
 )
 
@@ -40,7 +41,7 @@ func (r *searcher) conclude(result *records.Result) error {
 	if result.Matches == 0 && len(r.Query.Keys) == 1 {
 		r.hintAtEncoding(string(r.Query.Keys[0]))
 	}
-	resume := "to go on, run it again with --resume " + words.Shell(result.Rest().String())
+	resume := "to go on, run it again with --resume " + words.Shell(result.Rest().String()) + r.fixedTimes()
 	switch {
 	case result.Cut == records.CutMatches && failure == nil:
 		r.out.Note("%s", resume) // it has done what was asked
@@ -50,6 +51,17 @@ func (r *searcher) conclude(result *records.Result) error {
 		return render.Errorf(render.ExitIncomplete, "the search is incomplete")
 	}
 	return nil
+}
+
+// fixedTimes keeps an age such as 15m from meaning a later time when the search is resumed.
+func (r *searcher) fixedTimes() (flags string) {
+	if r.From.Kind == position.AtTime && r.Query.Selects() {
+		flags += fmt.Sprintf(" --from @%d", r.From.Time.UnixMilli())
+	}
+	if to := r.Query.To; to != nil && to.Kind == position.AtTime {
+		flags += fmt.Sprintf(" --to @%d", to.Time.UnixMilli())
+	}
+	return flags
 }
 
 func isSound(p records.Part) bool { return p.Err == nil }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -16,6 +15,7 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/kafka/batch"
 	"github.com/partita-log/partita/internal/tools/cli/client"
+	"github.com/partita-log/partita/internal/tools/records"
 )
 
 // isolation is a fetch's level.
@@ -122,7 +122,7 @@ func (t *topic) skipDeleted(ctx context.Context, pieces []*piece) error {
 func (p *piece) each(
 	until kafka.Offset, more func(*batch.Header) bool, visit func(*batch.Record),
 ) (kafka.Offset, error) {
-	next, aborts := p.from, newAborts(p.aborted)
+	next, aborts := p.from, records.NewAborts(p.aborted)
 	for rest := p.batches; len(rest) >= batch.HeaderBytes && next < until; {
 		h, err := batch.ParseHeader(rest)
 		if err != nil && !batch.HasMagic(rest) {
@@ -133,7 +133,7 @@ func (p *piece) each(
 		data := rest[:h.Size]
 		rest = rest[h.Size:]
 		err = batch.Verify(data)
-		if err == nil && aborts.keeps(&h, data) {
+		if err == nil && !aborts.Covers(&h, data) && !h.Attributes.Has(batch.Control) && h.Count > 0 {
 			if !more(&h) {
 				return next, nil
 			}
@@ -157,34 +157,6 @@ func (t *topic) unreadable(partition int, at kafka.Offset, err error) error {
 		return nil
 	}
 	return fmt.Errorf("cannot read topic %q, partition %d, from offset %d: %w", t.name, partition, at, err)
-}
-
-// aborts follows the aborted transactions of one piece.
-type aborts struct {
-	coming []kmsg.FetchResponseTopicPartitionAbortedTransaction
-	open   map[kafka.ProducerID]bool
-}
-
-func newAborts(listed []kmsg.FetchResponseTopicPartitionAbortedTransaction) *aborts {
-	slices.SortFunc(listed, func(a, b kmsg.FetchResponseTopicPartitionAbortedTransaction) int {
-		return cmp.Compare(a.FirstOffset, b.FirstOffset)
-	})
-	return &aborts{coming: listed, open: map[kafka.ProducerID]bool{}}
-}
-
-// keeps takes the batches in order, and reports whether one has committed records.
-func (a *aborts) keeps(h *batch.Header, data []byte) bool {
-	for ; len(a.coming) > 0 && kafka.Offset(a.coming[0].FirstOffset) < h.End(); a.coming = a.coming[1:] {
-		a.open[kafka.ProducerID(a.coming[0].ProducerID)] = true
-	}
-	if h.Attributes.Has(batch.Control) {
-		// Compaction may have emptied it.
-		if marker, err := batch.ReadMarker(*h, data); err == nil && !marker.Commit {
-			delete(a.open, h.Producer)
-		}
-		return false
-	}
-	return h.Count > 0 && (!h.Attributes.Has(batch.Transactional) || !a.open[h.Producer])
 }
 
 // scan visits a partition's committed records in a range of stable offsets, until visit returns false.
