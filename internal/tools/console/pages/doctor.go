@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/partita-log/partita/internal/base/words"
+	"github.com/partita-log/partita/internal/tools/admin"
 	"github.com/partita-log/partita/internal/tools/console/source"
 	"github.com/partita-log/partita/internal/tools/doctor"
 )
@@ -18,12 +19,12 @@ type doctorView struct {
 	Assets      string
 	SampleBytes int
 
-	*doctor.Report   // nil if the form has a problem
-	Errors, Warnings total
-	Rows             []findingRow
-	Pager            pager
-	Rules, Unjudged  []ruleRow
-	Passed, Applying int
+	*doctor.Report          // nil if the form has a problem
+	Errors, Warnings, Notes total
+	Rows                    []findingRow
+	Pager                   pager
+	Rules, Unjudged         []ruleRow
+	Passed, Applying        int
 	// These are the same audit as a command. The second also writes the files that fixes need.
 	Command, SaveCommand string
 }
@@ -58,6 +59,10 @@ func doctorPage(v *visit) (any, error) {
 	}
 	v.noteHiddenTopics()
 	v.noteHiddenGroups()
+	if !v.sight.AllTopics && len(depth.Topics) == 0 { // an ACL that denies some topics shows in no reply
+		hidden := admin.Gap{Reason: "this user may not describe every topic (see --acls)", Partial: true}
+		snapshot.Gaps[admin.TopicList], snapshot.Gaps[admin.EveryTopic] = hidden, hidden
+	}
 	config := doctor.Config{Address: v.source.Address(), SecurityFlags: v.securityFlags()}
 	view.Report = doctor.Diagnose(snapshot, config)
 	view.Command = v.auditCommand(depth, "--all")
@@ -65,6 +70,7 @@ func doctorPage(v *visit) (any, error) {
 	partial := len(v.notices)+len(v.limits) > 0
 	view.Errors = counted(view.Count(doctor.Error), partial)
 	view.Warnings = counted(view.Count(doctor.Warning), partial)
+	view.Notes = counted(view.Count(doctor.Info), partial)
 	var findings []doctor.Finding
 	findings, view.Pager = paginate(v, "findings", view.Findings)
 	for _, f := range findings {

@@ -146,6 +146,18 @@ func TestFewRightsAreNoCleanBill(t *testing.T) {
 	alice.get("/doctor?sample=on").want(http.StatusOK, "Fetch was denied", "!the-key")
 }
 
+func TestADeniedTopicKeepsTheDoctorFromPassing(t *testing.T) {
+	s := start(t, 1, withLogins...)
+	s.create("orders", 1)
+	s.setAlicesPassword("secret")
+	s.grant(kadm.NewACLs().Allow("User:alice").AllowHosts("*").Topics("*").Operations(kadm.OpAll))
+	alice := s.browser()
+	const passed = "A partition has no leader, or a log directory has failed passed"
+	alice.logIn("alice", "secret", "/doctor").want(http.StatusOK, "!describe every topic").wantOrder(passed)
+	s.grant(kadm.NewACLs().Deny("User:alice").DenyHosts("*").Topics("payroll").Operations(kadm.OpAll))
+	alice.get("/doctor").want(http.StatusOK, "may not describe every topic", "!badge good")
+}
+
 func TestARebalancingGroupShowsItsMembers(t *testing.T) {
 	s := start(t, 1, "group.initial.rebalance.delay.ms=600000")
 	s.create("orders", 1)
