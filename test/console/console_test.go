@@ -96,7 +96,10 @@ func testPages(t tab) {
 				"partita topic create orders",
 			},
 		},
-		{"doctor", "/doctor", []string{"topic payments hot-partition", "records in the last 5 minutes", "Fix:"}},
+		{
+			"doctor", "/doctor",
+			[]string{"topic orders hot-partition", "Fix:", "--save-fixes fixes", "partita cluster rebalance", "fixes/"},
+		},
 	} {
 		t.open(page.path)
 		t.await("main", page.texts...)

@@ -14,6 +14,9 @@ import (
 // These bound the lists of one finding. A fix is shown whole or not at all, since a part of one may do harm.
 const maxBars, maxCommands, maxRelated = 24, 20, 5
 
+// fixDir is where the commands that are shown keep their files. The console itself writes none.
+const fixDir = "fixes"
+
 type doctorView struct {
 	Form        auditForm
 	Assets      string
@@ -63,10 +66,10 @@ func doctorPage(v *visit) (any, error) {
 		hidden := admin.Gap{Reason: "this user may not describe every topic (see --acls)", Partial: true}
 		snapshot.Gaps[admin.TopicList], snapshot.Gaps[admin.EveryTopic] = hidden, hidden
 	}
-	config := doctor.Config{Address: v.source.Address(), SecurityFlags: v.securityFlags()}
+	config := doctor.Config{Address: v.source.Address(), SecurityFlags: v.securityFlags(), FixDir: fixDir}
 	view.Report = doctor.Diagnose(snapshot, config)
 	view.Command = v.auditCommand(depth, "--all")
-	view.SaveCommand = v.auditCommand(depth, "--all", "--save-fixes", "fixes")
+	view.SaveCommand = v.auditCommand(depth, "--all", "--save-fixes", fixDir)
 	partial := len(v.notices)+len(v.limits) > 0
 	view.Errors = counted(view.Count(doctor.Error), partial)
 	view.Warnings = counted(view.Count(doctor.Warning), partial)
