@@ -52,8 +52,8 @@ func TestTextStaysText(t *testing.T) {
 	b, query := s.browser(), url.QueryEscape(markup)
 	for _, path := range []string{
 		"/topics/orders/records", "/topics/orders", "/groups", "/group?id=" + query, "/topics?search=" + query,
-		"/topics/orders/key?key=" + query, "/topics/orders/search?key=" + query, "/topics/orders/search?topics=" + query,
-		"/topics/orders/tail?key=" + query, "/topics/orders/record?offset=0",
+		"/topics/orders/key?key=" + query, "/topics/orders/search?key=" + query, "/topics/orders/record?offset=0",
+		"/topics/orders/search?topics=" + query, "/topics/orders/tail?key=" + query,
 		"/topics/orders/records?offset=" + query, "/plan?throughput=" + query, "/topics/orders?group=" + query,
 	} {
 		if r := b.get(path).want(http.StatusOK, markup); strings.Contains(r.raw, "<script>") {

@@ -72,13 +72,8 @@ func (s searchView) Found() string {
 	return words.Number(s.So.Matches) + " matches"
 }
 
-// Percent is below 100 while anything is left.
-func (s searchView) Percent() int {
-	if s.So.Rest == "" {
-		return 100
-	}
-	return min(max(int(100*s.So.Done), 0), 99)
-}
+// Percent is for a search that is cut, and so is below 100.
+func (s searchView) Percent() int { return min(max(int(100*s.So.Done), 0), 99) }
 
 func (b *browsing) searchPage(v *visit) (any, error) {
 	_, _, head, err := v.readTopic()
@@ -108,7 +103,8 @@ func (b *browsing) step(v *visit, view *searchView) error {
 		return errBrokenForm
 	}
 	table := b.newTable(listed)
-	table.ByPartition, table.ByTopic = true, query.Pattern != nil || !slices.Equal(query.Topics, []string{view.Head.Name})
+	table.ByPartition = true
+	table.ByTopic = query.Pattern != nil || !slices.Equal(query.Topics, []string{view.Head.Name})
 	result, err := v.source.Search(v.Context(), query, table.add)
 	if err != nil {
 		return blame(err)

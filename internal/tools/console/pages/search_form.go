@@ -66,7 +66,7 @@ func parsePartitions(list string) (partitions []int32, err error) {
 		first, firstErr := strconv.ParseUint(left, 10, 31)
 		last, lastErr := strconv.ParseUint(right, 10, 31)
 		if cmp.Or(firstErr, lastErr) != nil || last < first {
-			return nil, mistake(fmt.Sprintf("%.30q names no partitions. Give numbers and ranges, such as 0-3, 7.", item))
+			return nil, mistake(fmt.Sprintf("%.30q names no partitions. Give a list such as 0-3, 7.", item))
 		}
 		if uint64(len(partitions))+last-first >= maxChosenPartitions {
 			return nil, mistake("Those are too many partitions to name. Leave the field empty for all.")

@@ -100,7 +100,8 @@ func TestSchemasOnPages(t *testing.T) {
 			s.fill("orders", len(values), func(i int) []byte { return []byte(values[i]) })
 			b := s.browser()
 			for _, page := range []string{"records", "search?from=0"} {
-				if r := b.get("/topics/orders/"+page).want(http.StatusOK, c.texts...); strings.Contains(r.raw, "<script>") {
+				r := b.get("/topics/orders/"+page).want(http.StatusOK, c.texts...)
+				if strings.Contains(r.raw, "<script>") {
 					t.Errorf("%s has the markup itself", page)
 				}
 			}
@@ -118,7 +119,8 @@ func TestSearchPage(t *testing.T) {
 		s.fill(topic, 120, small)
 	}
 	s.produce(&kgo.Record{
-		Topic: "orders", Partition: 1, Key: []byte("k7"), Headers: []kgo.RecordHeader{{Key: "via", Value: []byte("web")}},
+		Topic: "orders", Partition: 1, Key: []byte("k7"),
+		Headers: []kgo.RecordHeader{{Key: "via", Value: []byte("web")}},
 	})
 	b, day := s.browser(), noon.Format(time.DateOnly)
 	for query, text := range map[string]string{
@@ -181,7 +183,7 @@ func TestSearchAndTailObeyACLs(t *testing.T) {
 	}
 	alice := s.browser()
 	alice.logIn("alice", "secret", "/topics/orders/search?topics=*").want(http.StatusOK, "inside orders",
-		"!inside listed", "of listed could not be read", "!payroll", "!Nothing was left out")
+		"!inside listed", "of listed could not be read", "!payroll", "!Nothing was left out", "!% of the way")
 	alice.get("/topics/orders/search?topics=payroll").want(http.StatusOK, "No ACL lets you see", "!inside")
 	alice.get("/topics/listed/record?offset=0&download=value").want(http.StatusForbidden, "!inside")
 	alice.get("/topics/payroll/tail").want(http.StatusForbidden)
