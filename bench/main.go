@@ -23,6 +23,7 @@ import (
 	"github.com/partita-log/partita/bench/internal/sharing"
 	"github.com/partita-log/partita/bench/internal/soak"
 	"github.com/partita-log/partita/bench/internal/throughput"
+	"github.com/partita-log/partita/bench/internal/tools"
 	"github.com/partita-log/partita/bench/internal/transactions"
 )
 
@@ -43,6 +44,7 @@ var commands = []struct {
 	{"catch-up", "reading one partition of 10,000, and all, from a cold disk", throughput.RunCatchUp},
 	{"sustained", "20 minutes of wide writes with retention, and what reaches the disk", throughput.RunSustained},
 	{"doctor", "an audit of 10,000 partitions", partitions.RunDoctor},
+	{"tools", "produce, consume and a key search beside kcat; doctor and the console at scale", tools.Run},
 	{"failover", "how soon three nodes take writes again after a fault", failover.Run},
 	{"steady", "ten minutes of full load, in which no leader may change", failover.RunSteady},
 	{"copy", "partita topic copy beside MirrorMaker 2", copying.Run},

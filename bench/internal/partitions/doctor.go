@@ -72,34 +72,43 @@ func (r *doctorReport) measure(ctx context.Context, s *rig.Session, kafka bool) 
 		return err
 	}
 	defer process.Close()
-	if err := r.fill(ctx, process.Addr); err != nil {
+	if err := Fill(ctx, process.Addr, r.Partitions, r.Topics); err != nil {
 		return fmt.Errorf("fill the broker: %w\n%s", err, process.LogTail())
 	}
 	for range doctorRuns {
-		cmd := exec.CommandContext(ctx, binary, "doctor", "-b", process.Addr, "--json", "--fail-on=never",
-			"--require=min-isr,disk-usage,retention-loss,hot-partition,unused-partitions")
-		cmd.Stderr = os.Stderr
 		start := time.Now()
-		out, err := cmd.Output()
+		if err := Audit(ctx, binary, process.Addr, r.Partitions, r.Topics); err != nil {
+			return err
+		}
 		r.Seconds = append(r.Seconds, time.Since(start).Seconds())
-		var audit struct {
-			Cluster struct {
-				Partitions int `json:"partition_count"`
-				Groups     int `json:"group_count"`
-			}
-		}
-		if err := errors.Join(err, json.Unmarshal(out, &audit)); err != nil {
-			return fmt.Errorf("partita doctor: %w", err)
-		}
-		if c := audit.Cluster; c.Partitions < r.Partitions || c.Groups != r.Topics {
-			return fmt.Errorf("the audit saw only %d partitions and %d groups", c.Partitions, c.Groups)
-		}
 	}
 	return nil
 }
 
-func (r *doctorReport) fill(ctx context.Context, addr string) error {
-	topics, err := rig.NewFleet(addr, r.Topics, r.Partitions/r.Topics)
+// Audit runs doctor, and fails unless that has seen all that Fill made.
+func Audit(ctx context.Context, binary, addr string, partitions, topics int) error {
+	cmd := exec.CommandContext(ctx, binary, "doctor", "-b", addr, "--json", "--fail-on=never",
+		"--require=min-isr,disk-usage,retention-loss,hot-partition,unused-partitions")
+	cmd.Stderr = os.Stderr
+	out, err := cmd.Output()
+	var audit struct {
+		Cluster struct {
+			Partitions int `json:"partition_count"`
+			Groups     int `json:"group_count"`
+		}
+	}
+	if err := errors.Join(err, json.Unmarshal(out, &audit)); err != nil {
+		return fmt.Errorf("partita doctor: %w", err)
+	}
+	if c := audit.Cluster; c.Partitions < partitions || c.Groups != topics {
+		return fmt.Errorf("the audit saw only %d partitions and %d groups", c.Partitions, c.Groups)
+	}
+	return nil
+}
+
+// Fill makes topics whose partitions each hold a record, and gives each topic a group with commits.
+func Fill(ctx context.Context, addr string, partitions, topicCount int) error {
+	topics, err := rig.NewFleet(addr, topicCount, partitions/topicCount)
 	if err != nil {
 		return err
 	}
