@@ -3,15 +3,16 @@ package config
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
+
+	"github.com/partita-log/partita/internal/base/lazy"
 )
 
 // prefixedName takes any letter case for a listener, whose name is usually written in capitals.
-var prefixedName = regexp.MustCompile(`^listener\.name\.([\w-]{1,128})\.` +
+var prefixedName = lazy.Regexp(`^listener\.name\.([\w-]{1,128})\.` +
 	`(?:((?i:plain|scram-sha-256|scram-sha-512|gssapi|oauthbearer))\.)?([\w.-]{1,128})$`)
 
 // isPerMechanism reports whether a setting may have a SASL mechanism after its listener's prefix.
@@ -21,7 +22,7 @@ func isPerMechanism(name string) bool {
 
 // listenerOf returns the listener that a name is for, in upper case, or "" if it has no listener's prefix.
 func listenerOf(name string) string {
-	if parts := prefixedName.FindStringSubmatch(name); parts != nil {
+	if parts := prefixedName().FindStringSubmatch(name); parts != nil {
 		return strings.ToUpper(parts[1])
 	}
 	return ""
@@ -29,7 +30,7 @@ func listenerOf(name string) string {
 
 // isListed reports whether the table has a name, with or without a listener's prefix before it.
 func isListed(name string) bool {
-	if parts := prefixedName.FindStringSubmatch(name); parts != nil {
+	if parts := prefixedName().FindStringSubmatch(name); parts != nil {
 		name = parts[3]
 	}
 	return brokerTable.byName[name] != nil
@@ -37,7 +38,7 @@ func isListed(name string) bool {
 
 // listenerSetting returns the row for a name that starts with listenerPrefix.
 func listenerSetting(name string) (*setting, error) {
-	parts := prefixedName.FindStringSubmatch(name)
+	parts := prefixedName().FindStringSubmatch(name)
 	if parts == nil {
 		return nil, fmt.Errorf("%s is not a broker setting; write %sNAME.SETTING", quote(name), listenerPrefix)
 	}

@@ -5,10 +5,11 @@ import (
 	"net"
 	"net/netip"
 	"os"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/partita-log/partita/internal/base/lazy"
 )
 
 // address is a host and port. The host may be empty.
@@ -17,14 +18,14 @@ type address struct {
 	port uint16
 }
 
-var plainHost = regexp.MustCompile(`^[\w.:%-]{0,253}$`)
+var plainHost = lazy.Regexp(`^[\w.:%-]{0,253}$`)
 
 func parseAddress(raw string) (address, error) {
 	host, portText, err := net.SplitHostPort(raw)
 	if err != nil {
 		return address{}, errors.New("its address must be HOST:PORT, with an IPv6 host in brackets")
 	}
-	if !plainHost.MatchString(host) {
+	if !plainHost().MatchString(host) {
 		return address{}, errors.New("its host must be a name or an IP address")
 	}
 	port, err := strconv.ParseUint(portText, 10, 16)
@@ -50,10 +51,10 @@ type listener struct {
 	address
 }
 
-var listenerForm = regexp.MustCompile(`^([\w-]{1,128})://(.*)$`)
+var listenerForm = lazy.Regexp(`^([\w-]{1,128})://(.*)$`)
 
 func parseListener(raw string) (listener, error) {
-	parts := listenerForm.FindStringSubmatch(raw)
+	parts := listenerForm().FindStringSubmatch(raw)
 	if parts == nil {
 		return listener{}, errors.New("it must be NAME://HOST:PORT, such as PLAINTEXT://localhost:9092")
 	}

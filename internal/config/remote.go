@@ -5,9 +5,10 @@ import (
 	"io/fs"
 	"net/url"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"time"
+
+	"github.com/partita-log/partita/internal/base/lazy"
 )
 
 // Remote is the broker settings of tiered storage.
@@ -43,8 +44,8 @@ var (
 	errPrefix       = errors.New("must have a prefix of at most 512 bytes, in which no part is empty, . or ..")
 	errEndpointForm = errors.New("must be an address such as https://s3.example.com:9000, without a bucket or path")
 
-	bucketName = regexp.MustCompile(`^[A-Za-z0-9][\w.-]{1,61}[A-Za-z0-9]$`)
-	regionName = regexp.MustCompile(`^[\w.-]{0,64}$`)
+	bucketName = lazy.Regexp(`^[A-Za-z0-9][\w.-]{1,61}[A-Za-z0-9]$`)
+	regionName = lazy.Regexp(`^[\w.-]{0,64}$`)
 )
 
 // Location reads the URL. Its error completes the setting's name.
@@ -60,7 +61,7 @@ func (r Remote) Location() (Location, error) {
 		return Location{Folder: filepath.Clean(address.Path)}, nil
 	case address.Scheme != "s3":
 		return Location{}, errRemoteForm
-	case !bucketName.MatchString(address.Host):
+	case !bucketName().MatchString(address.Host):
 		return Location{}, errBucketName
 	}
 	prefix := strings.Trim(address.Path, "/")
@@ -96,7 +97,7 @@ func (s *Static) settleRemote(set assigned) error {
 	if _, err := remote.Server(); err != nil {
 		return endpoint.errorf("%s %w", endpoint.Name, err)
 	}
-	if !regionName.MatchString(region.Value) {
+	if !regionName().MatchString(region.Value) {
 		return region.errorf("%s must be a name such as eu-west-1", region.Name)
 	}
 	if remote.URL == "" {

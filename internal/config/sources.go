@@ -14,6 +14,8 @@ import (
 	"github.com/magiconair/properties"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/partita-log/partita/internal/base/lazy"
 )
 
 // Sources are the places that start-up settings come from. Flags beat PARTITA_
@@ -98,13 +100,13 @@ func hiddenBy(a Assignment) string {
 }
 
 var (
-	dottedName = regexp.MustCompile(`^[A-Za-z][\w-]{0,63}\.[\w.-]{1,192}$`)
+	dottedName = lazy.Regexp(`^[A-Za-z][\w-]{0,63}\.[\w.-]{1,192}$`)
 	plainWord  = regexp.MustCompile(`^[a-z]{1,32}$`)
 )
 
 // shownName hides a name that may be a stray line of a key or a password.
 func shownName(a Assignment) string {
-	if a.Value != "" && plainWord.MatchString(a.Name) || dottedName.MatchString(a.Name) {
+	if a.Value != "" && plainWord.MatchString(a.Name) || dottedName().MatchString(a.Name) {
 		return a.Name
 	}
 	return "(a line without a name)"

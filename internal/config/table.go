@@ -4,11 +4,12 @@ import (
 	_ "embed" // for inert.txt
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/partita-log/partita/internal/base/lazy"
 )
 
 // table is the settings of one kind of resource.
@@ -115,7 +116,7 @@ var openPrefixes = []string{
 }
 
 // plainName keeps a name under an open prefix short, and safe to print.
-var plainName = regexp.MustCompile(`^[\w.-]{1,255}$`)
+var plainName = lazy.Regexp(`^[\w.-]{1,255}$`)
 
 // brokerSetting finds the row for a broker setting's name. Any other name under an open
 // prefix has no effect, and counts as a password because it may hold one.
@@ -127,7 +128,7 @@ func brokerSetting(name string) (*setting, error) {
 		return listenerSetting(name)
 	}
 	open := slices.ContainsFunc(openPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
-	if open && plainName.MatchString(name) {
+	if open && plainName().MatchString(name) {
 		row := &setting{name: name, kind: password, unlisted: true}
 		row.synonyms = []*setting{row}
 		return row, nil

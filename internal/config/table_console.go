@@ -1,8 +1,9 @@
 package config
 
 import (
-	"regexp"
 	"slices"
+
+	"github.com/partita-log/partita/internal/base/lazy"
 )
 
 // Console is the broker settings about the web console.
@@ -13,7 +14,7 @@ type Console struct {
 	Registry         SchemaRegistry
 }
 
-var hostName = regexp.MustCompile(`^[\w.-]{1,253}$`)
+var hostName = lazy.Regexp(`^[\w.-]{1,253}$`)
 
 func consoleRows() []*setting {
 	return []*setting{
@@ -34,7 +35,7 @@ func consoleRows() []*setting {
 			rule: rule{
 				"host names without a scheme, port or wildcard, such as console.example.com", func(v string) bool {
 					return !slices.ContainsFunc(filledItems(v), func(name string) bool {
-						return !hostName.MatchString(name)
+						return !hostName().MatchString(name)
 					})
 				},
 			},

@@ -60,7 +60,7 @@ func (r *reading) readVariables(environ []string) {
 			continue
 		}
 		a := Assignment{nameInVariable(variable, prefix), value, variableOrigin + variable}
-		if !plainName.MatchString(variable) {
+		if !plainName().MatchString(variable) {
 			a.Origin = variableOrigin + quote(variable)
 		}
 		_, err := brokerSetting(a.Name)

@@ -26,6 +26,13 @@ func (b *Builder) AddPayload(at kafka.Timestamp, payload Payload) *Builder {
 // Size is that of the batch so far, before compression.
 func (b *Builder) Size() int { return HeaderBytes + len(b.records) }
 
+// Grow makes room for that many more bytes, in few steps. Appending alone adds a quarter at a time.
+func (b *Builder) Grow(bytes int) {
+	if needed := len(b.records) + bytes; needed > cap(b.records) {
+		b.records = append(make([]byte, 0, max(needed, 4*cap(b.records))), b.records...)
+	}
+}
+
 // QuickBytes is Bytes for batches in bulk. It uses the caller's buffer if that has room, and favours speed over size.
 func (b *Builder) QuickBytes(buffer []byte) ([]byte, error) {
 	quick := Compression{Codec: b.header.Attributes.Codec()}

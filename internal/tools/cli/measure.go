@@ -105,7 +105,7 @@ func (f measureFlags) options(command *cobra.Command) (perf.Options, error) {
 	options.BatchBytes = int(batch)
 	options.MaxBytes = data
 	var acksErr, codecErr error
-	options.Acks, acksErr = choose("acks", f.acks, ackLevels)
+	options.Acks, acksErr = choose("acks", f.acks, measuredAcks)
 	options.Compression, codecErr = choose("compression", f.compression, codecs)
 	return options, cmp.Or(recordErr, batchErr, dataErr, acksErr, codecErr)
 }
@@ -194,4 +194,8 @@ func (m measurement) write(page *render.Page) {
 var codecs = map[string]kgo.CompressionCodec{
 	"none": kgo.NoCompression(), "gzip": kgo.GzipCompression(), "snappy": kgo.SnappyCompression(),
 	"lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
+}
+
+var measuredAcks = map[string]kgo.Acks{
+	"all": kgo.AllISRAcks(), "-1": kgo.AllISRAcks(), "1": kgo.LeaderAck(), "0": kgo.NoAck(),
 }

@@ -7,7 +7,6 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
-	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/partita-log/partita/internal/base/words"
@@ -98,6 +97,7 @@ func notePlacement(command *cobra.Command, settings client.Settings, out *render
 }
 
 func produce(command *cobra.Command, conn *client.Conn, options producer.Options, out *render.Output) error {
+	steerHeap()
 	sender, err := producer.New(command.Context(), conn, options, out)
 	if err != nil {
 		return err
@@ -129,10 +129,8 @@ func produce(command *cobra.Command, conn *client.Conn, options producer.Options
 
 var (
 	partitioners = map[string]client.Placement{"hash": {}, "round-robin": {IgnoreKeys: true}}
-	ackLevels    = map[string]kgo.Acks{
-		"all": kgo.AllISRAcks(), "-1": kgo.AllISRAcks(), "1": kgo.LeaderAck(), "0": kgo.NoAck(),
-	}
-	batchCodecs = map[string]batch.Codec{
+	ackLevels    = map[string]int16{"all": -1, "-1": -1, "1": 1, "0": 0}
+	batchCodecs  = map[string]batch.Codec{
 		"none": batch.None, "gzip": batch.Gzip, "snappy": batch.Snappy, "lz4": batch.LZ4, "zstd": batch.Zstd,
 	}
 )

@@ -3,6 +3,7 @@ package producer
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -38,11 +39,12 @@ func layoutOf(topic kadm.TopicDetail) (found layout, err error) {
 	return found, nil
 }
 
-// brokers is a real cluster. The client library keeps the connections, and puts its own acks into each request.
+// brokers is a real cluster. The client library keeps the connections.
 type brokers struct {
 	client *kgo.Client
 	topic  string
 	id     [16]byte
+	acks   int16
 }
 
 func (b brokers) layout(ctx context.Context) (layout, error) {
@@ -63,28 +65,49 @@ func (b brokers) newProducerID(ctx context.Context) (kafka.ProducerID, error) {
 
 func (b brokers) produce(ctx context.Context, leader int32, batches map[int32][]byte) (map[int32]error, error) {
 	sent := kmsg.ProduceRequestTopic{Topic: b.topic, TopicID: b.id}
+	size := 0
 	for partition, data := range batches {
-		sent.Partitions = append(sent.Partitions, kmsg.ProduceRequestTopicPartition{Partition: partition, Records: data})
+		size += len(data) + partitionFramingBytes
+		sent.Partitions = append(sent.Partitions,
+			kmsg.ProduceRequestTopicPartition{Partition: partition, Records: data})
 	}
 	request := kmsg.NewPtrProduceRequest()
 	request.Topics = []kmsg.ProduceRequestTopic{sent}
 	request.TimeoutMillis = int32(b.client.OptValue(kgo.ProduceRequestTimeout).(time.Duration).Milliseconds())
-	reply, err := request.RequestWith(ctx, b.client.Broker(int(leader)))
+	request.Acks = b.acks
+	var framed kmsg.Request = sizedRequest{request, size + requestFramingBytes}
+	if b.acks == 0 {
+		framed = request // by its type the library knows that no reply will come
+	}
+	reply, err := b.client.Broker(int(leader)).Request(ctx, framed)
 	if err != nil {
 		return nil, err
 	}
 	answers := make(map[int32]error, len(batches))
-	if b.client.OptValue(kgo.RequiredAcks) == kgo.NoAck() {
+	if b.acks == 0 {
 		for partition := range batches {
 			answers[partition] = nil
 		}
 	}
-	for _, topic := range reply.Topics {
+	for _, topic := range reply.(*kmsg.ProduceResponse).Topics {
 		for _, answer := range topic.Partitions {
 			answers[answer.Partition] = refusal(answer)
 		}
 	}
 	return answers, nil
+}
+
+// The most that a request adds around each batch, and around them all.
+const partitionFramingBytes, requestFramingBytes = 10, 300
+
+// sizedRequest takes its memory at once. Growing by steps would touch several times as much.
+type sizedRequest struct {
+	*kmsg.ProduceRequest
+	bytes int
+}
+
+func (r sizedRequest) AppendTo(frame []byte) []byte {
+	return r.ProduceRequest.AppendTo(slices.Grow(frame, r.bytes))
 }
 
 func refusal(answer kmsg.ProduceResponseTopicPartition) error {

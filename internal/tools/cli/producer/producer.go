@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -24,7 +23,7 @@ type Options struct {
 	Format      Format
 	Partition   *int32 // overrides Placement
 	Placement   client.Placement
-	Acks        kgo.Acks
+	Acks        int16 // -1 for all in-sync replicas
 	Compression batch.Codec
 }
 
@@ -51,19 +50,21 @@ func New(ctx context.Context, conn *client.Conn, options Options, out *render.Ou
 		return nil, err
 	}
 	settings := conn.Settings.Producer
-	own, err := conn.NewClient(slices.Concat([]kgo.Opt{
-		kgo.RequiredAcks(options.Acks), kgo.ProducerLinger(defaultLinger),
-		kgo.DisableIdempotentWrite(), // the sender sees to that
-	}, settings.Options)...)
+	defaults := []kgo.Opt{kgo.ProducerLinger(defaultLinger)}
+	if options.Acks == 0 {
+		defaults = append(defaults, kgo.RequiredAcks(kgo.NoAck()), kgo.DisableIdempotentWrite())
+	}
+	own, err := conn.NewClient(append(defaults, settings.Options...)...)
 	if err != nil {
 		return nil, err
 	}
 	s := &sender{
-		cluster: brokers{client: own, topic: options.Topic, id: topic.id},
+		cluster: brokers{client: own, topic: options.Topic, id: topic.id, acks: options.Acks},
 		codec:   options.Compression, batchBytes: topic.batchBytes,
-		linger: own.OptValue(kgo.ProducerLinger).(time.Duration), maxAge: own.OptValue(kgo.MetadataMaxAge).(time.Duration),
+		linger:     own.OptValue(kgo.ProducerLinger).(time.Duration),
+		maxAge:     own.OptValue(kgo.MetadataMaxAge).(time.Duration),
 		timeout:    max(cmp.Or(settings.DeliveryTimeout, conn.Settings.Timeout), time.Second),
-		identified: settings.NotIdempotent || options.Acks != kgo.AllISRAcks(),
+		identified: settings.NotIdempotent || options.Acks >= 0,
 	}
 	return &Producer{conn: conn, client: own, sender: s, out: out, options: options, topic: topic}, nil
 }

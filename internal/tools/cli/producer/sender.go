@@ -104,7 +104,8 @@ func (s *sender) lane(partition int32) *lane {
 // add copies a record into a batch. The caller holds mu, and has called awaitRoom.
 func (s *sender) add(partition int32, r *record, line int, now time.Time) {
 	l := s.lane(partition)
-	p := l.open(r.maxBytes(), min(s.batchBytes, fullBatchBytes), s.codec)
+	size := r.maxBytes()
+	p := l.open(size, min(s.batchBytes, fullBatchBytes), s.codec)
 	if p.records == 0 {
 		p.firstLine, p.opened = line, now
 		s.buffered += batch.HeaderBytes
@@ -115,6 +116,7 @@ func (s *sender) add(partition int32, r *record, line int, now time.Time) {
 		at = *r.timestamp
 	}
 	before := p.builder.Size()
+	p.builder.Grow(size)
 	p.builder.Add(at, r.key, r.value, r.headers...)
 	p.records++
 	s.buffered += p.builder.Size() - before
