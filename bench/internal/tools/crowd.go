@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"regexp"
 	"strconv"
+	"strings"
 	"time"
 
 	many "github.com/partita-log/partita/bench/internal/partitions"
@@ -66,7 +67,7 @@ func (c crowd) measure(ctx context.Context, s *rig.Session, r *report.Report) er
 }
 
 func (c crowd) views(ctx context.Context, binary string, node *broker.Broker) []view {
-	page := func(name, path, shows string) view {
+	page := func(name, path string, shows func([]byte) bool) view {
 		return view{report.Row{Name: "page-" + name, Label: "Console's " + name + " page"}, func() error {
 			return checkPage(ctx, "http://"+node.HTTPAddr+path, shows)
 		}}
@@ -74,19 +75,32 @@ func (c crowd) views(ctx context.Context, binary string, node *broker.Broker) []
 	audit := func() error { return many.Audit(ctx, binary, node.Addr, c.partitions, c.topics) }
 	return []view{
 		{report.Row{Name: "doctor", Label: "doctor"}, audit},
-		page("cluster", "/", strconv.Itoa(c.partitions)),
-		page("topics", "/topics", "/topics/many-"),
-		page("topic", "/topics/many-0", "many-0-readers"),
-		page("groups", "/groups", "-readers"),
-		page("group", "/group?id=many-0-readers", "/topics/many-0"),
-		page("doctor", "/doctor", strconv.Itoa(c.partitions)),
+		page("cluster", "/", c.counted),
+		page("topics", "/topics", holds("/topics/many-")),
+		page("topic", "/topics/many-0", holds("many-0-readers")),
+		page("groups", "/groups", holds("-readers")),
+		page("group", "/group?id=many-0-readers", holds("/topics/many-0")),
+		page("doctor", "/doctor", c.counted),
 	}
 }
 
-// thousands matches the commas in a number.
-var thousands = regexp.MustCompile(`,(\d{3})`)
+func holds(text string) func([]byte) bool {
+	return func(page []byte) bool { return bytes.Contains(page, []byte(text)) }
+}
 
-func checkPage(ctx context.Context, address, shows string) error {
+var partitionCount = regexp.MustCompile(`<dt>Partitions(?: seen)?<dd>([\d,]+)`)
+
+// counted allows for the partitions of the groups' own topic.
+func (c crowd) counted(page []byte) bool {
+	match := partitionCount.FindSubmatch(page)
+	if match == nil {
+		return false
+	}
+	count, err := strconv.Atoi(strings.ReplaceAll(string(match[1]), ",", ""))
+	return err == nil && count >= c.partitions
+}
+
+func checkPage(ctx context.Context, address string, shows func([]byte) bool) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
 		return err
@@ -102,8 +116,8 @@ func checkPage(ctx context.Context, address, shows string) error {
 		return err
 	case reply.StatusCode != http.StatusOK:
 		return fmt.Errorf("the page answers %s", reply.Status)
-	case !bytes.Contains(thousands.ReplaceAll(body, []byte("$1")), []byte(shows)):
-		return fmt.Errorf("the page does not show %q", shows)
+	case !shows(body):
+		return errors.New("the page does not show the topics and groups that were made")
 	}
 	return nil
 }

@@ -57,7 +57,7 @@ var errNoJSONForm = errors.New("a value has no form in Protobuf's JSON, such as 
 
 func (d *protobufDecoder) decode(payload []byte, exact bool) ([]byte, error) {
 	descriptor, payload := d.indexedMessage(payload)
-	if descriptor == nil {
+	if descriptor == nil || descriptor.IsMapEntry() {
 		return nil, errMismatch
 	}
 	s := survey{types: d.types}

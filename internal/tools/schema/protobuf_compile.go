@@ -46,9 +46,12 @@ func compileProtobuf(ctx context.Context, sources []source) (linker.Files, error
 func parseProtobuf(name, text string) (*descriptorpb.FileDescriptorProto, error) {
 	if serialized, err := base64.StdEncoding.DecodeString(text); err == nil {
 		file := &descriptorpb.FileDescriptorProto{}
-		err = proto.Unmarshal(serialized, file)
+		if err := proto.Unmarshal(serialized, file); err != nil {
+			return nil, err
+		}
 		file.Name = &name
-		return file, err
+		nameFieldsForJSON(file.GetMessageType())
+		return file, nil
 	}
 	handler := reporter.NewHandler(nil)
 	tree, err := parser.Parse(name, strings.NewReader(text), handler)
@@ -61,7 +64,35 @@ func parseProtobuf(name, text string) (*descriptorpb.FileDescriptorProto, error)
 		return nil, err
 	}
 	file := result.FileDescriptorProto()
+	putMapEntriesLast(file.GetMessageType())
 	return file, protorange.Range(file.ProtoReflect(), dropCustomOptions)
+}
+
+// nameFieldsForJSON fills in what generated code leaves out and the compiler requires.
+func nameFieldsForJSON(messages []*descriptorpb.DescriptorProto) {
+	for _, message := range messages {
+		for _, field := range message.GetField() {
+			field.JsonName = field.Name
+		}
+		nameFieldsForJSON(message.GetNestedType())
+	}
+}
+
+// putMapEntriesLast lets a payload's indexes count the messages that the text declares, as Confluent's readers do.
+// The parser adds one for each map.
+func putMapEntriesLast(messages []*descriptorpb.DescriptorProto) {
+	for _, message := range messages {
+		var declared, entries []*descriptorpb.DescriptorProto
+		for _, nested := range message.GetNestedType() {
+			if nested.GetOptions().GetMapEntry() {
+				entries = append(entries, nested)
+			} else {
+				declared = append(declared, nested)
+			}
+		}
+		putMapEntriesLast(declared)
+		message.NestedType = slices.Concat(declared, entries)
+	}
 }
 
 // dropCustomOptions removes what has no bearing on the wire, and what registries accept without its import.

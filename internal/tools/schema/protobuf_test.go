@@ -10,7 +10,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protodesc"
-	"google.golang.org/protobuf/types/known/sourcecontextpb"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/partita-log/partita/internal/base/testutil"
 )
@@ -29,7 +29,8 @@ message Batch { repeated Order orders = 1; }
 message Tagged {
   repeated TagsEntry tags = 1;
   message TagsEntry { option map_entry = true; string key = 1; string value = 2; }
-}`
+}
+message Basket { map<string, int32> counts = 1; message Line { string sku = 1; } }`
 
 func shopRegistry() *Registry {
 	return serving("PROTOBUF", shop, reference{"common/item.proto", "item", 1}).
@@ -56,6 +57,7 @@ func TestProtobufValues(t *testing.T) {
 		"\x02\x02" + packed("common.Item", field(1, "s")): `{"detail":{"@type":"t/common.Item","sku":"s"}}`,
 		"\x02\x02" + packed("shop.Event", packed("other.Thing", "\xff")): `{"detail":{"@type":"t/shop.Event",` +
 			`"detail":{"@type":"t/other.Thing","value":"/w=="}}}`,
+		"\x04\x08\x00" + field(1, "s"):                     `{"sku":"s"}`,
 		"\x02\x06" + field(1, field(1, "k")+field(2, "v")): `{"tags":{"k":"v"}}`,
 	} {
 		wantJSON(t, r, payload, want)
@@ -82,9 +84,13 @@ func TestProtobufThatDoesNotFit(t *testing.T) {
 }
 
 func TestProtobufAsADescriptor(t *testing.T) {
-	file := protodesc.ToFileDescriptorProto(sourcecontextpb.File_google_protobuf_source_context_proto)
+	file := protodesc.ToFileDescriptorProto(durationpb.File_google_protobuf_duration_proto)
+	file.Package = new("shop")
+	for _, field := range file.GetMessageType()[0].GetField() {
+		field.JsonName = nil // as in Python's generated code
+	}
 	text := base64.StdEncoding.EncodeToString(testutil.Get(proto.Marshal(file)))
-	wantJSON(t, serving("PROTOBUF", text).registry(), "\x00"+field(1, "f"), `{"file_name":"f"}`)
+	wantJSON(t, serving("PROTOBUF", text).registry(), "\x00\x10\x01", `{"seconds":"0","nanos":1}`)
 }
 
 func TestEveryBuiltInImportCompiles(t *testing.T) {

@@ -102,7 +102,7 @@ func (e envelope) fill(into *record) (err error) {
 	if isNull(e.Timestamp) {
 		return nil
 	}
-	millis, err := strconv.ParseInt(string(e.Timestamp), 10, 64)
+	millis, err := wholeNumber(e.Timestamp)
 	if err != nil || millis < -1 {
 		return fmt.Errorf(`"timestamp" is %.40s; give whole milliseconds since 1970, `+
 			"or leave it out for the present time", e.Timestamp)
@@ -112,7 +112,7 @@ func (e envelope) fill(into *record) (err error) {
 }
 
 func (e envelope) partition(partitions int) (int32, error) {
-	partition, err := strconv.ParseInt(string(e.Partition), 10, 32)
+	partition, err := wholeNumber(e.Partition)
 	switch {
 	case err != nil || partition < 0:
 		return 0, errors.New(`it has no "partition" that is a whole number from 0; add one, or leave out --keep-partition`)
@@ -121,6 +121,11 @@ func (e envelope) partition(partitions int) (int32, error) {
 			"partitions, or leave out --keep-partition", partition, partitions-1)
 	}
 	return int32(partition), nil
+}
+
+// wholeNumber also takes 5.0 and "5", as tools without integers write it.
+func wholeNumber(raw json.RawMessage) (int64, error) {
+	return strconv.ParseInt(strings.TrimSuffix(strings.Trim(string(raw), `"`), ".0"), 10, 64)
 }
 
 func (p pair) decode() (key, value []byte, err error) {

@@ -17,9 +17,10 @@ const written = `{"topic":"t","partition":3,"offset":9,"timestamp":5,"key":null,
 
 func TestEnvelopes(t *testing.T) {
 	for line, want := range map[string]record{
-		written:                       {value: []byte("v"), timestamp: new(kafka.Timestamp(5))},
-		`{"key":"","value":null}`:     {key: []byte{}},
-		`{"value":"","timestamp":-1}`: {value: []byte{}, timestamp: new(kafka.Timestamp(-1))},
+		written:                          {value: []byte("v"), timestamp: new(kafka.Timestamp(5))},
+		`{"value":null,"timestamp":5.0}`: {timestamp: new(kafka.Timestamp(5))},
+		`{"key":"","value":null}`:        {key: []byte{}},
+		`{"value":"","timestamp":-1}`:    {value: []byte{}, timestamp: new(kafka.Timestamp(-1))},
 
 		`{"value":"\u0000\n\ud83d\ude00\ufffd\\ud800"}`: {value: []byte("\x00\n😀\ufffd\\ud800")},
 		`{"key":"","key_encoding":"base64","value":"/wA=","value_encoding":"base64","value_decoded":{"value":1}}`: {

@@ -86,7 +86,6 @@ func (s *sender) refresh() {
 	s.mu.Lock()
 	if err == nil {
 		s.adopt(topic)
-		s.refreshedAt = time.Now()
 	}
 	s.mu.Unlock()
 	s.poke()

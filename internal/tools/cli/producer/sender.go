@@ -194,9 +194,14 @@ func (s *sender) step(now time.Time) (next time.Time) {
 		}
 	}
 	s.dispatch(ready)
-	if s.buffered > 0 && !s.refreshing && (s.stale || now.Sub(s.refreshedAt) > s.maxAge) {
-		s.refreshing, s.stale = true, false
+	// An idle sender refreshes too, or its next key could go where a resize has long since stopped putting it.
+	switch expiry := s.refreshedAt.Add(s.maxAge); {
+	case s.refreshing:
+	case s.stale || !now.Before(expiry):
+		s.refreshing, s.stale, s.refreshedAt = true, false, now
 		s.workers.Go(s.refresh)
+	default:
+		dueAt(expiry)
 	}
 	return next
 }

@@ -121,13 +121,18 @@ func newFakeCluster(seed uint64, faults int) *fakeCluster {
 	return &fakeCluster{random: rand.New(rand.NewPCG(seed, 0)), faults: faults, logs: make([]fakeLog, 4)}
 }
 
-// deliver sends the nth value to partition n%4.
-func (c *fakeCluster) deliver(t *testing.T, codec batch.Codec, values []string) outcome {
+func (c *fakeCluster) sender(t *testing.T, codec batch.Codec) *sender {
 	s := &sender{
 		cluster: c, codec: codec, batchBytes: testBatchBytes, onFailure: func() {},
 		linger: defaultLinger, timeout: time.Minute, maxAge: time.Hour,
 	}
 	s.start(t.Context(), testutil.Get(c.layout(t.Context())))
+	return s
+}
+
+// deliver sends the nth value to partition n%4.
+func (c *fakeCluster) deliver(t *testing.T, codec batch.Codec, values []string) outcome {
+	s := c.sender(t, codec)
 	defer s.close()
 	s.mu.Lock()
 	for i, value := range values {
@@ -182,6 +187,19 @@ func TestAFailureNamesItsFirstLineAndCountsWhatIsStored(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAnIdleSenderLearnsOfNewPartitions(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newFakeCluster(1, 0)
+		s := c.sender(t, batch.None)
+		c.mu.Lock()
+		c.logs = make([]fakeLog, 8)
+		c.mu.Unlock()
+		time.Sleep(s.maxAge + time.Second)
+		s.close()
+		testutil.Equal(t, len(s.layout.leaders), 8)
+	})
 }
 
 func TestACodecNeverMakesARecordTooLarge(t *testing.T) {
