@@ -21,7 +21,7 @@ import (
 	"github.com/partita-log/partita/test/internal/harness"
 )
 
-var enabled = flag.Bool("registry", false, "run the test with a real schema registry, which takes half a minute")
+var enabled = flag.Bool("registry", false, "run the test with a real schema registry")
 
 // Maven Central has this release as a program that runs by itself.
 const apicurio = "2.3.1.Final"

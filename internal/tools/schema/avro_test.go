@@ -35,7 +35,10 @@ func TestAvroValues(t *testing.T) {
 		{fixed(2, "decimal"), "\xff\xfb", `-0.05`},
 		{fixed(16, "uuid"), "0123456789abcdef", `"30313233-3435-3637-3839-616263646566"`},
 		{fixed(2, "uuid"), "01", `"MDE="`},
-		{fixed(12, "duration"), "\x01\x00\x00\x00\x02\x00\x00\x00\x03\x00\x00\x00", `{"months":1,"days":2,"milliseconds":3}`},
+		{
+			fixed(12, "duration"), "\x01\x00\x00\x00\x02\x00\x00\x00\x03\x00\x00\x00",
+			`{"months":1,"days":2,"milliseconds":3}`,
+		},
 		{linkedList, "\x02\x02\x04\x00", `{"z":1,"next":{"z":2,"next":null}}`},
 	} {
 		wantJSON(t, serving("", c.schema).registry(), c.payload, c.want)
@@ -78,7 +81,8 @@ func TestAvroThatGrowsFromNothing(t *testing.T) {
 
 	doubling := `{"type":"record","name":"R0","fields":[]}`
 	for i := range 60 {
-		doubling = fmt.Sprintf(`{"type":"record","name":"R%d","fields":[{"name":"%s","type":%s},{"name":"b","type":"R%d"}]}`,
+		doubling = fmt.Sprintf(
+			`{"type":"record","name":"R%d","fields":[{"name":"%s","type":%s},{"name":"b","type":"R%d"}]}`,
 			i+1, strings.Repeat("a", 500), doubling, i)
 	}
 	wantFailure(t, serving("", doubling).registry(), "", "more than")

@@ -12,7 +12,8 @@ func builtInImport(name string) (text string, found bool) {
 }
 
 var builtInImports = map[string]string{
-	"confluent/meta.proto":         `message Meta { string doc = 1; map<string, string> params = 2; repeated string tags = 3; }`,
+	"confluent/meta.proto": `message Meta { string doc = 1; map<string, string> params = 2;
+		repeated string tags = 3; }`,
 	"confluent/type/decimal.proto": `message Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }`,
 
 	"google/type/calendar_period.proto": `enum CalendarPeriod { CALENDAR_PERIOD_UNSPECIFIED = 0; DAY = 1; WEEK = 2;

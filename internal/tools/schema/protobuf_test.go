@@ -66,7 +66,9 @@ func TestProtobufValues(t *testing.T) {
 
 func TestProtobufThatDoesNotFit(t *testing.T) {
 	r := shopRegistry()
-	for _, payload := range []string{"", "\x01", "\x02", "\x02\x10", "\x02\x01", "\x00\x0a\x05a", "\x00\x0a\x02\xff\xff"} {
+	for _, payload := range []string{
+		"", "\x01", "\x02", "\x02\x10", "\x02\x01", "\x00\x0a\x05a", "\x00\x0a\x02\xff\xff",
+	} {
 		wantFailure(t, r, payload, "do not fit")
 	}
 	nested := ""
@@ -94,11 +96,11 @@ func TestProtobufAsADescriptor(t *testing.T) {
 }
 
 func TestEveryBuiltInImportCompiles(t *testing.T) {
-	text := `syntax = "proto3"; message M {}`
+	lines := []string{`syntax = "proto3"; message M {}`}
 	for name := range builtInImports {
-		text += fmt.Sprintf("import %q;", name)
+		lines = append(lines, fmt.Sprintf("import %q;", name))
 	}
-	wantJSON(t, serving("PROTOBUF", text).registry(), "\x00", `{}`)
+	wantJSON(t, serving("PROTOBUF", strings.Join(lines, "\n")).registry(), "\x00", `{}`)
 }
 
 func FuzzPayloads(f *testing.F) {

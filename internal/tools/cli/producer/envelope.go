@@ -66,7 +66,7 @@ const envelopeForm = `give one object a line, such as {"key":"k","value":"v"}, a
 
 func parseEnvelope(line []byte) (e envelope, err error) {
 	if !utf8.Valid(line) { // the decoder would put other bytes in their place
-		return e, errors.New(`it is not UTF-8; convert the input, or give binary as base64 with "value_encoding":"base64"`)
+		return e, errors.New(`it is not UTF-8; convert it, or give binary as base64 with "value_encoding":"base64"`)
 	}
 	err = json.Unmarshal(line, &e)
 	wrongType, isJSON := errors.AsType[*json.UnmarshalTypeError](err)
@@ -115,7 +115,7 @@ func (e envelope) partition(partitions int) (int32, error) {
 	partition, err := wholeNumber(e.Partition)
 	switch {
 	case err != nil || partition < 0:
-		return 0, errors.New(`it has no "partition" that is a whole number from 0; add one, or leave out --keep-partition`)
+		return 0, errors.New(`it has no "partition" of 0 or more; add one, or leave out --keep-partition`)
 	case partition >= int64(partitions):
 		return 0, fmt.Errorf("the topic has no partition %d, as its last is %d; send to a topic with more "+
 			"partitions, or leave out --keep-partition", partition, partitions-1)

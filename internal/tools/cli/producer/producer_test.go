@@ -32,8 +32,9 @@ func TestRecordsAreDealtOutEvenly(t *testing.T) {
 	for hashKeys, key := range map[bool][]byte{true: nil, false: []byte("same")} {
 		partitioner := newPartitioner(client.Placement{IgnoreKeys: !hashKeys})
 		var counts [4]int
+		topic := layout{leaders: []int32{1, noLeader, 1, 2}, writable: []int32{0, 2, 3}}
 		for range 6 {
-			counts[partitioner.partition(key, &layout{leaders: []int32{1, noLeader, 1, 2}, writable: []int32{0, 2, 3}})]++
+			counts[partitioner.partition(key, &topic)]++
 		}
 		if counts != [4]int{2, 0, 2, 2} {
 			t.Errorf("with hashKeys %v the partitions got %v", hashKeys, counts)
