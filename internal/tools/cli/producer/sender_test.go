@@ -136,7 +136,8 @@ func (c *fakeCluster) deliver(t *testing.T, codec batch.Codec, values []string) 
 	defer s.close()
 	s.mu.Lock()
 	for i, value := range values {
-		if s.awaitRoom(10 * testBatchBytes); s.outcome.err == nil {
+		s.awaitRoom(10 * testBatchBytes)
+		if s.outcome.err == nil {
 			s.add(int32(i%len(c.logs)), &record{value: []byte(value)}, i+1, time.Now())
 		}
 	}
