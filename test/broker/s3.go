@@ -144,7 +144,8 @@ func (s *S3) Start(ctx context.Context) error {
 	defer log.Close()
 	cmd := exec.Command(s.argv[0], s.argv[1:]...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = s.DataDir, log, log
-	cmd.Env = []string{"HOME=" + s.DataDir, "AWS_EC2_METADATA_DISABLED=true"} // none of the user's settings or keys
+	// It gets none of the user's settings or keys. Were it to add several volumes at once, it would first wait 15 s.
+	cmd.Env = []string{"HOME=" + s.DataDir, "AWS_EC2_METADATA_DISABLED=true", "WEED_MASTER_VOLUME_GROWTH_COPY_1=1"}
 	s.process, err = Spawn(cmd)
 	if err != nil {
 		return err
@@ -221,7 +222,11 @@ func (s *S3) signal(sig syscall.Signal) error {
 // Close kills the server and gives up its ports. Its directory stays.
 func (s *S3) Close() {
 	s.Kill()
-	for _, p := range s.ports {
+	for i, p := range s.ports {
+		if part, isGRPC := strings.CutSuffix(seaweedPorts[i], ".port.grpc"); isGRPC {
+			_, number, _ := net.SplitHostPort(p.addr)
+			os.Remove(fmt.Sprintf("/tmp/seaweedfs-%s-grpc-%s.sock", part, number)) // which no flag moves
+		}
 		p.release()
 	}
 	s.ports = nil

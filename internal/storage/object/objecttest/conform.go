@@ -136,7 +136,7 @@ func absent(t *testing.T, store object.Store) {
 
 func oneWinner(t *testing.T, store object.Store) {
 	const key = "winner/a"
-	outcomes := make([]error, 8)
+	outcomes := make([]error, 3) // SeaweedFS keeps each loser waiting for a second
 	var writers sync.WaitGroup
 	for i := range outcomes {
 		writers.Go(func() { outcomes[i] = store.PutIfAbsent(t.Context(), key, []byte{byte(i)}) })
