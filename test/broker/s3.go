@@ -67,6 +67,7 @@ func FetchSeaweed(ctx context.Context) (string, error) {
 }
 
 // StartS3 starts a server with the empty bucket S3Bucket. Dir is created if missing, and the caller removes it.
+// The start takes 16 s, nearly all of it idle, so tests should share one server and take a prefix each.
 func StartS3(ctx context.Context, dir string) (*S3, error) {
 	weed, err := FetchSeaweed(ctx)
 	if err != nil {
@@ -144,7 +145,7 @@ func (s *S3) Start(ctx context.Context) error {
 	defer log.Close()
 	cmd := exec.Command(s.argv[0], s.argv[1:]...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = s.DataDir, log, log
-	// It gets none of the user's settings or keys. Were it to add several volumes at once, it would first wait 15 s.
+	// It gets none of the user's settings or keys. It adds one volume at a time, and not seven.
 	cmd.Env = []string{"HOME=" + s.DataDir, "AWS_EC2_METADATA_DISABLED=true", "WEED_MASTER_VOLUME_GROWTH_COPY_1=1"}
 	s.process, err = Spawn(cmd)
 	if err != nil {
@@ -158,11 +159,12 @@ func (s *S3) Start(ctx context.Context) error {
 }
 
 // probe writes and deletes a file in the bucket through the filer, which needs no signature and makes the bucket's
-// folder. Then S3's port must answer.
+// folder. It writes twice: once this release has a volume, it holds back writes until it has run for 15 s.
 func (s *S3) probe(ctx context.Context) error {
 	file := "http://" + s.ports[1].addr + "/buckets/" + S3Bucket + "/.probe"
 	for _, step := range []struct{ method, url, body string }{
-		{http.MethodGet, s.Endpoint + "/status", ""}, {http.MethodPut, file, "probe"}, {http.MethodDelete, file, ""},
+		{http.MethodGet, s.Endpoint + "/status", ""},
+		{http.MethodPut, file, "first"}, {http.MethodPut, file, "second"}, {http.MethodDelete, file, ""},
 	} {
 		if err := askOnce(ctx, step.method, step.url, step.body); err != nil {
 			return err
