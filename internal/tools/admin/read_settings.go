@@ -76,6 +76,8 @@ func (c *collector) topicSettings(ctx context.Context) {
 		segmentBytes   = "segment.bytes"
 		segmentAge     = "segment.ms"
 		tiered         = "remote.storage.enable"
+		localMs        = "local.retention.ms"
+		localBytes     = "local.retention.bytes"
 		leaders        = "leader.replication.throttled.replicas"
 		followers      = "follower.replication.throttled.replicas"
 		growthOrder    = "growth.order"
@@ -86,7 +88,7 @@ func (c *collector) topicSettings(ctx context.Context) {
 	}
 	wanted := []string{
 		minISR, unclean, policy, retention, retentionBytes, segmentBytes, segmentAge, tiered, leaders, followers,
-		growthOrder,
+		growthOrder, localMs, localBytes,
 	}
 	c.describe(ctx, TopicSettings, kmsg.ConfigResourceTypeTopic, names, wanted, func(name string, s settings) {
 		t := c.snapshot.Topic(name)
@@ -101,6 +103,9 @@ func (c *collector) topicSettings(ctx context.Context) {
 			Tiered:     s.flag(tiered), Throttled: s.text(leaders)+s.text(followers) != "",
 			OrderOff:      s.text(growthOrder) == "off",
 			CleanupPolicy: s.text(policy), RetentionMs: s.signed(retention), RetentionBytes: s.signed(retentionBytes),
+		}
+		if t.Settings.Tiered {
+			t.Settings.LocalRetentionMs, t.Settings.LocalRetentionBytes = s.signed(localMs), s.signed(localBytes)
 		}
 		if strings.Contains(s.text(policy), "delete") {
 			t.Settings.Retention = s.duration(retention)

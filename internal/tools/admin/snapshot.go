@@ -135,6 +135,8 @@ type Settings struct {
 	// These are as the broker gave them, so -1 is no limit.
 	CleanupPolicy               string
 	RetentionMs, RetentionBytes int64
+	// Only a tiered topic has these, and -2 is the limit above.
+	LocalRetentionMs, LocalRetentionBytes int64
 }
 
 // Partition is one partition of a topic.

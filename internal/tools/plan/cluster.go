@@ -13,8 +13,8 @@ const internalPartitions = 50 + 50
 
 // demand is what all topics together ask of the brokers. Traffic is at the peak, as if all peaks came at once.
 type demand struct {
-	written, in, out, disk, storage units.Bytes
-	partitions, replicas, segments  int
+	written, uploaded, in, out, disk, storage units.Bytes
+	partitions, replicas, segments            int
 	// widest is the largest replication factor.
 	widest int
 }
@@ -31,6 +31,9 @@ func (p *planner) demandOf(topics []*sizing) demand {
 		d.written += written
 		d.in += written * copies
 		d.out += written * (copies - 1 + units.Bytes(readers))
+		if p.copies(t) {
+			d.uploaded += written
+		}
 		d.disk += written * (copies + units.Bytes(min(readers, p.cluster.laggingReaders)))
 		if t.out.StorageBytes != nil {
 			d.storage += *t.out.StorageBytes
@@ -78,6 +81,11 @@ func (p *planner) sizeCluster(topics []*sizing) Cluster {
 			NetworkIn.Spell(float64(d.written)), NetworkIn.Spell(float64(d.in)))
 		c.explain("Outbound: those writes, each × (replicas − 1 + groups) = %s", NetworkOut.Spell(float64(d.out)))
 		c.explain("Disk: those writes, each × (replicas + lagging readers) = %s", DiskBandwidth.Spell(float64(d.disk)))
+	}
+	if d.uploaded > 0 {
+		d.out += d.uploaded
+		c.explain("Outbound, with %s of uploads: %s",
+			NetworkOut.Spell(float64(d.uploaded)), NetworkOut.Spell(float64(d.out)))
 	}
 	if dead := targets[in.target].awaitingErasure(topics); dead > 0 {
 		c.explain("Storage: the topics' %v + up to %v deleted, in files with records that are kept longer = %v",
@@ -128,6 +136,7 @@ func (p *planner) sizeCluster(topics []*sizing) Cluster {
 		}
 	}
 	c.Costs = targets[in.target].costs(&c, d.segments, d.widest > 1)
+	c.Bucket = p.sizeBucket(&c, topics)
 	if c.Brokers < d.widest || c.Survivors < ceil(need) {
 		c.problem("too-few-brokers",
 			"It takes %s, because of %s, and there are %s. Add brokers, or change what they must carry.",

@@ -115,5 +115,5 @@ func (t *sizing) settings() string {
 	if t.given.has("segment_size") {
 		fmt.Fprintf(&flags, " --config segment.bytes=%d", ceil(t.segmentSize))
 	}
-	return flags.String()
+	return flags.String() + t.tieringSettings()
 }

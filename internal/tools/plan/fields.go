@@ -75,6 +75,13 @@ var Fields = []Field{
 	{"compression_ratio", OfTopic, "`RATIO` by which the data shrinks, such as 4 (default 1)", ""},
 	{"retention", OfTopic, "`TIME` that records are kept, or forever (default 7d)", "retention_time"},
 	{"retention_size", OfTopic, "`SIZE` that one copy of the whole topic is trimmed to", ""},
+	{
+		"tiered", OfTopic, "older records are kept only in a bucket (default: yes with a local retention)",
+		"remote.storage.enable tiering tiered_storage",
+	},
+	{"local_retention", OfTopic, "`TIME` that a tiered topic's records stay on the brokers' disks", ""},
+	{"local_retention_size", OfTopic, "`SIZE` that one copy of a tiered topic is trimmed to on those disks", ""},
+	{"copy_disabled", OfTopic, "the topic is not copied to the bucket", "remote.log.copy.disable"},
 	{"cleanup", OfTopic, "`POLICY`: delete, compact or compact,delete (default delete)", "cleanup_policy"},
 	{"segment_size", OfTopic, "`SIZE` of a segment (default 1GiB)", ""},
 	{"max_partition_size", OfTopic, "largest `SIZE` wanted for a partition (default: what a disk holds)", ""},
@@ -121,6 +128,13 @@ var Fields = []Field{
 		"disk_utilisation",
 	},
 	{"lagging_readers", OfCluster, "`N` groups of each topic that read from disk and not from cache (default 1)", ""},
+	{
+		"bucket", OfCluster, "there is a bucket, to which Partita copies every topic (default: yes if one is tiered)",
+		"remote.log.storage.system.enable",
+	},
+	{"bucket_outage", OfCluster, "`TIME` without the bucket for which the disks have room (default 6h)", ""},
+	{"upload_interval", OfCluster, "`TIME` between a Partita broker's uploads (default 5min)", ""},
+	{"pack_size", OfCluster, "`SIZE` of an object in Partita's bucket (default 64MiB)", ""},
 }
 
 // Fold drops from a name what people write in many ways: case, spaces and punctuation.

@@ -18,7 +18,8 @@ type sizing struct {
 	// groupNeeds has, for each group, the members that it takes if they could share the load perfectly.
 	// Zero is not sized.
 	groupNeeds []float64
-	retained   units.Bytes
+	// retained is one copy of the data, and local the part of it that is on the brokers' disks.
+	retained, local units.Bytes
 	// ideal is the count that a new topic would get.
 	ideal int
 }
@@ -46,10 +47,11 @@ func (p *planner) findFloors(input *topicInput) *sizing {
 		t.groupNeeds[i] = t.groupFloors(g)
 	}
 	t.retained = p.retainedBytes(t)
+	t.local = p.localBytes(t)
 	largest := cmp.Or(t.maxPartitionSize, p.cluster.diskSize*units.Bytes(p.cluster.diskUtilization))
-	if largest > 0 && t.retained > 0 {
-		t.addFloor(ByPartitionSize, "", float64(t.retained/largest),
-			fmt.Sprintf("Size floor: %v ÷ %v in a partition", t.retained, largest))
+	if largest > 0 && t.local > 0 {
+		t.addFloor(ByPartitionSize, "", float64(t.local/largest),
+			fmt.Sprintf("Size floor: %v ÷ %v in a partition", t.local, largest))
 	}
 	for _, need := range append([]float64{t.need}, t.groupNeeds...) {
 		if need > MaxPartitions {

@@ -42,6 +42,7 @@ type topicInput struct {
 	retentionSize, segmentSize, maxPartitionSize units.Bytes
 	cleanup                                      string
 	replicas, current, pinned                    int
+	tieringInput
 
 	keys              Keys
 	distinctKeys      int
@@ -91,6 +92,7 @@ func (p *planner) readTopic(section TopicSection, defaults Section) *topicInput 
 	r.topic = t.name
 	t.readTraffic(r)
 	t.readStorage(r)
+	t.readTiering(r)
 	t.readKeys(r)
 	t.readGroups(r, section.Groups)
 	if p.refusals == before { // otherwise a value that was refused would count as missing
@@ -133,7 +135,7 @@ func (t *topicInput) readStorage(r reader) {
 	t.retention = getOr(r, "retention", retention, "7d", hasBytes && t.deletes())
 	t.current = get(r, "current_partitions", count(1, MaxPartitions))
 	t.pinned = get(r, "pinned_partitions", count(1, MaxPartitions))
-	t.retentionSize = t.readRetentionSize(r)
+	t.retentionSize = t.readRetentionSize(r, "retention_size")
 	if t.retention == forever && t.retentionSize == 0 && !t.compacts() && hasBytes && !r.has("horizon") {
 		r.assume(t.name, "horizon", "1y")
 	}
@@ -143,20 +145,20 @@ func (t *topicInput) readStorage(r reader) {
 }
 
 // readRetentionSize returns the size for the whole topic, or zero for no limit.
-func (t *topicInput) readRetentionSize(r reader) units.Bytes {
-	value := r.Section["retention_size"]
+func (t *topicInput) readRetentionSize(r reader, field string) units.Bytes {
+	value := r.Section[field]
 	if isUnlimited(value.Text) {
 		return 0
 	}
-	size := get(r, "retention_size", units.Notation.Size)
+	size := get(r, field, units.Notation.Size)
 	if !value.PerPartition || size == 0 {
 		return size
 	}
 	partitions := cmp.Or(t.current, t.pinned)
 	if partitions == 0 && !r.has("current_partitions") && !r.has("pinned_partitions") {
-		r.refuse("retention_size", "is for each partition, and topic %s has no count yet; add %s or %s, "+
-			"or give the whole topic's size as retention_size", t.name, r.spell("current_partitions"),
-			r.spell("pinned_partitions"))
+		r.refuse(field, "is for each partition, and topic %s has no count yet; add %s or %s, "+
+			"or give the whole topic's size as %s", t.name, r.spell("current_partitions"),
+			r.spell("pinned_partitions"), field)
 	}
 	return size * units.Bytes(partitions)
 }

@@ -3,7 +3,8 @@
 //
 // Make reads the sheet (input_*.go), finds each topic's floors (floor.go),
 // rounds them for each set of joined topics (round.go), works out consumers
-// and storage for that count (topic.go), and then sizes the brokers (cluster.go).
+// and storage for that count (topic.go), and then sizes the brokers (cluster.go)
+// and the bucket (tiering.go).
 package plan
 
 import (
@@ -21,6 +22,7 @@ func Make(sheet Sheet) (Plan, error) {
 	p := &planner{flags: sheet.Flags}
 	p.cluster = p.readCluster(sheet.Cluster)
 	inputs := p.readTopics(sheet)
+	p.bucket = p.readBucket(sheet.Cluster, inputs)
 	if len(p.faults) > 0 {
 		return Plan{}, p.faults
 	}

@@ -122,8 +122,10 @@ type Topic struct {
 	Partitioner   *string `json:"partitioner"`
 	Join          *string `json:"join"`
 
-	// RetainedBytes is one copy of the data. StorageBytes is all replicas, with what retention has yet to delete.
+	// RetainedBytes is one copy of the data, and LocalBytes the most of it that is on the brokers' disks.
+	// StorageBytes is all replicas of that, with what retention has yet to delete.
 	RetainedBytes *units.Bytes `json:"retained_bytes"`
+	LocalBytes    *units.Bytes `json:"local_bytes"`
 	StorageBytes  *units.Bytes `json:"storage_bytes"`
 	// ProducerBufferBytes is one batch for each partition, at the Java client's default size.
 	ProducerBufferBytes units.Bytes `json:"producer_buffer_bytes"`
@@ -176,7 +178,17 @@ type Cluster struct {
 	Partitions int   `json:"partitions"`
 	Replicas   int   `json:"replicas"`
 	Costs      Costs `json:"costs"`
+	// Bucket is nil for a cluster without one.
+	Bucket *Bucket `json:"bucket"`
 	Remarks
+}
+
+// Bucket is what tiered storage and the backup ask of the object store.
+type Bucket struct {
+	Bytes *units.Bytes `json:"bytes"`
+	// The requests are those of Partita's uploads, in 30 days. Kafka's depend on its plug-in.
+	PutsPerMonth *int `json:"puts_per_month"`
+	GetsPerMonth *int `json:"gets_per_month"`
 }
 
 // ResourceName is something that brokers run out of.

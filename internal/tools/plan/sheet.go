@@ -109,6 +109,7 @@ type planner struct {
 	refusals    int // counts the repeats too, which faults drops
 	assumptions []Assumption
 	cluster     clusterInput
+	bucket      bucketInput
 }
 
 // spell names a field as the user would write it.

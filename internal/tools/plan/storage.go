@@ -19,7 +19,7 @@ func (t *sizing) segment() units.Bytes {
 
 // segments counts those of one replica.
 func (t *sizing) segments() int {
-	return ceil(t.retained/units.Bytes(t.out.Partitions)/t.segment()) + 1
+	return ceil(t.local/units.Bytes(t.out.Partitions)/t.segment()) + 1
 }
 
 // overhang is what one replica holds beyond its share of the retained data, and the name of that unit.
@@ -28,27 +28,28 @@ func (t *sizing) overhang(target figures) (units.Bytes, string) {
 	if target.extent == 0 || t.compacts() {
 		return t.segment(), "a segment"
 	}
-	share := t.retained / units.Bytes(t.out.Partitions)
+	share := t.local / units.Bytes(t.out.Partitions)
 	return min(target.extent, share/units.Bytes(target.extentsRetained)), "an extent"
 }
 
 func (t *sizing) planStorage(target figures) {
-	if t.retained == 0 {
+	if t.local == 0 {
 		return
 	}
 	replicas := t.out.Partitions * t.replicas
 	overhang, unit := t.overhang(target)
-	storage := t.retained*units.Bytes(t.replicas) + units.Bytes(replicas)*overhang
+	storage := t.local*units.Bytes(t.replicas) + units.Bytes(replicas)*overhang
 	t.out.RetainedBytes = new(units.Bytes(math.Round(float64(t.retained))))
+	t.out.LocalBytes = new(units.Bytes(math.Round(float64(t.local))))
 	t.out.StorageBytes = new(units.Bytes(math.Round(float64(storage))))
 	t.out.explain("Storage: %v × %d copies + %s × %s of %v = %v",
-		t.retained, t.replicas, words.Count(replicas, "replica"), unit, overhang, storage)
+		t.local, t.replicas, words.Count(replicas, "replica"), unit, overhang, storage)
 }
 
-// lifetime is how long a record stays at the mean rate, whether time, size or compaction ends it.
+// lifetime is how long a record stays on the disks at the mean rate, whether time, size or compaction ends it.
 // It is rounded to whole seconds, so that equal retentions compare equal.
 func (t *sizing) lifetime() units.Seconds {
-	return units.Seconds(math.Round(float64(t.retained / t.stored(t.mean))))
+	return units.Seconds(math.Round(float64(t.local / t.stored(t.mean))))
 }
 
 // awaitingErasure bounds the deleted records that lie in shared files beside live ones, over all brokers.
@@ -57,7 +58,7 @@ func (f figures) awaitingErasure(topics []*sizing) units.Bytes {
 	var sized []*sizing
 	shortest, longest := forever, units.Seconds(0)
 	for _, t := range topics {
-		if t.retained > 0 && t.stored(t.mean) > 0 {
+		if t.local > 0 && t.stored(t.mean) > 0 {
 			sized = append(sized, t)
 			shortest = min(shortest, t.lifetime())
 			longest = max(longest, t.lifetime())
@@ -69,7 +70,7 @@ func (f figures) awaitingErasure(topics []*sizing) units.Bytes {
 		wait := min(f.eraseTime, longest-t.lifetime())
 		dead += t.stored(t.mean) * copies * units.Bytes(wait)
 		if t.lifetime() > shortest {
-			live += t.retained * copies
+			live += t.local * copies
 		}
 	}
 	// A file is repacked as soon as it is half dead.

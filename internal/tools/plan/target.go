@@ -32,6 +32,9 @@ type figures struct {
 	extentsRetained int
 	eraseTime       units.Seconds
 
+	// Where partitions share objects, a broker uploads all that it leads, at the latest when it has this much.
+	uploadRound units.Bytes
+
 	// An outage is the detection, then a time for each leader to move, and if the controller died a
 	// time for each partition.
 	detection, perLeader, perPartition units.Seconds
@@ -44,7 +47,7 @@ var targets = map[Target]figures{
 	Partita: {
 		replicasPerBroker: 1_000_000, partitionsPerCluster: 2_000_000, sharedFiles: 537,
 		memoryAsleep: 650, memoryAwake: 3300, mostAwake: 128 << 10,
-		extent: 32 * units.MiB, extentsRetained: 8, eraseTime: units.Day,
+		extent: 32 * units.MiB, extentsRetained: 8, eraseTime: units.Day, uploadRound: 256 * units.MiB,
 		detection: 2.1, perLeader: 0.39 / (10_000.0 / 3),
 	},
 	// Providers' advice, Linux's default vm.max_map_count, and broker.session.timeout.ms.

@@ -92,8 +92,9 @@ func (f facts) addTraffic(l *lines, topic *admin.Topic) {
 	} else {
 		l.add("throughput", "", "nothing was written in 24 hours")
 	}
-	// Compaction leaves fewer records than offsets, so the size on disk does not give that of one.
-	if size := f.sizeOf(topic); !topic.Compacted() && size > 0 && reached[0] > start {
+	// Compaction and tiering leave fewer records than offsets, so the size on disk does not give that of one.
+	isWhole := !topic.Compacted() && (topic.Settings == nil || !topic.Settings.Tiered)
+	if size := f.sizeOf(topic); isWhole && size > 0 && reached[0] > start {
 		l.add("record_size", max(1, size/units.Bytes(reached[0]-start)).String(), "")
 	} else {
 		l.add("record_size", "", "such as 1KB")
@@ -157,8 +158,21 @@ func (l *lines) addSettings(settings *admin.Settings, partitions int) {
 	if size := units.Bytes(settings.RetentionBytes) * units.Bytes(partitions); size > 0 && size < 1e18 {
 		l.add("retention_size", size.String(), "")
 	}
+	if settings.Tiered {
+		l.addTiering(settings, partitions)
+	}
 	if size := settings.SegmentBytes; size >= 1<<20 && size != defaultSegmentBytes {
 		l.add("segment_size", fmt.Sprintf("%d B", min(size, math.MaxInt32)), "")
+	}
+}
+
+func (l *lines) addTiering(settings *admin.Settings, partitions int) {
+	l.add("tiered", "yes", "")
+	if kept := units.Seconds(settings.LocalRetentionMs) / 1000; kept >= 0 && kept < 100*units.Year {
+		l.add("local_retention", max(kept, 1).String(), "")
+	}
+	if size := units.Bytes(settings.LocalRetentionBytes) * units.Bytes(partitions); size >= 0 && size < 1e18 {
+		l.add("local_retention_size", max(size, 1).String(), "")
 	}
 }
 

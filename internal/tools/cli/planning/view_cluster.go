@@ -114,6 +114,9 @@ func (v View) costs() {
 		v.fact("Each broker", "%s and %s, for %s", words.Count(c.Costs.OpenFiles, "open file"),
 			words.Count(c.Costs.MemoryMaps, "memory map"), words.Count(c.Costs.Segments, "segment"))
 	}
+	if c.Bucket != nil {
+		v.fact("Bucket", "%s", c.Bucket)
+	}
 	switch {
 	case c.Costs.Outage == nil:
 		v.fact("Outage", "until a failed broker is back, as no other has its data")

@@ -38,8 +38,11 @@ func (v View) shape(t plan.Topic) {
 	}
 	v.consumers(t)
 	if t.StorageBytes != nil {
-		v.fact("Storage", "%v in all, for %v of data and a replication factor of %d",
-			*t.StorageBytes, *t.RetainedBytes, t.Replicas)
+		data := t.RetainedBytes.String()
+		if *t.LocalBytes < *t.RetainedBytes {
+			data = "the newest " + t.LocalBytes.String() + " of " + data
+		}
+		v.fact("Storage", "%v in all, for %s of data and a replication factor of %d", *t.StorageBytes, data, t.Replicas)
 	}
 	v.fact("Buffers", "%s in each producer, and up to %s over a group's consumers",
 		t.ProducerBufferBytes.Binary(), t.ConsumerBufferBytes.Binary())

@@ -93,9 +93,9 @@ func (h *heading) readWords() (understood bool, err error) {
 		return true, ambiguity{h.text, meaning}
 	default:
 		h.field, err = plan.Lookup(name)
-		// In bytes and with no other word, it is Kafka's retention.bytes.
-		h.perPartition = variant == "partition" ||
-			name == "retention_size" && len(words) == 1 && strings.EqualFold(h.unit.amount, "bytes")
+		// In bytes and with no other word, it is Kafka's retention.bytes or local.retention.bytes.
+		asKafkaHas := name == "retention_size" && len(words) == 1 || name == "local_retention_size" && len(words) == 2
+		h.perPartition = variant == "partition" || asKafkaHas && strings.EqualFold(h.unit.amount, "bytes")
 		h.answers[0], h.answers[1], _ = strings.Cut(strings.TrimPrefix(variant, "partition"), "/")
 	}
 	if !h.unit.fits(h.field.Kind()) {
@@ -169,4 +169,5 @@ var glosses = map[string]string{
 	"producer_rate": "what one partition takes", "consumer_rate": "what one consumer handles",
 	"handler_time": "for one record", "retention_size": "for one copy of the whole topic",
 	"replicas": "all copies, with the leader", "consumers": "in one group",
+	"local_retention_size": "for one copy of the whole topic",
 }

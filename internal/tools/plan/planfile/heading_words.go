@@ -68,6 +68,10 @@ var phrases = map[string]string{
 		"keep for, keep|TIME, retained|TIME",
 	"retention_size":           "retention|SIZE, max topic size, retention size limit",
 	"retention_size:partition": "partition retention|SIZE, partition retention size",
+	"local_retention":          "local retention time, local retention period, hot retention",
+	"local_retention_size":     "local retention|SIZE",
+	"upload_interval":          "remote storage upload interval",
+	"pack_size":                "remote storage pack|SIZE",
 	"cleanup":                  "clean up, clean up policy",
 	"cleanup:compact/delete":   "compact, compacted, compaction",
 	"segment_size":             "segment|SIZE",
@@ -149,8 +153,8 @@ var (
 	idleSetting = regexp.MustCompile(`^(log)?(mininsync(replicas)?|minisr|` +
 		`compression(type|codec|(gzip|lz4|zstd)level)|codec|segment(ms|jitterms|indexbytes)|` +
 		`max(imum)?(message|msg|record)(bytes|size)|messagemaxbytes|roll(ms|hours)|` +
-		`deleteretentionms|filedeletedelayms|flush(ms|messages)|indexintervalbytes|localretention(ms|bytes)|` +
-		`remote(storageenable|log(copydisable|deleteondisable))|(min|max)compactionlagms|mincleanabledirtyratio|` +
+		`deleteretentionms|filedeletedelayms|flush(ms|messages)|indexintervalbytes|` +
+		`remotelogdeleteondisable|(min|max)compactionlagms|mincleanabledirtyratio|` +
 		`message(timestamp(type|(before|after|difference)maxms)|formatversion|downconversionenable)|preallocate|` +
 		`uncleanleaderelectionenable|(leader|follower)replicationthrottledreplicas|acks)$`)
 )
