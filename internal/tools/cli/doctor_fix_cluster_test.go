@@ -37,6 +37,7 @@ var clusterFixes = []fixCase{
 	{doctor.SegmentCount, "rolled each second", 0, func(c *clinic) { setting(c, "segment.ms", "1000", "3600000") }},
 	{doctor.RackSpread, "two replicas in one", alone | kafkaTools, func(c *clinic) {
 		orders := c.placed(2, 1, 2)
+		c.partita("topic config", orders, "--set min.insync.replicas=1") // or min-isr moves the partitions first
 		c.move(c.findAsIf(func(s *admin.Snapshot) {
 			s.Software = admin.Kafka // whose fix names each replica, and so needs no racks in the brokers
 			s.Brokers[0].Rack, s.Brokers[1].Rack, s.Brokers[2].Rack = "a", "a", "b"
