@@ -60,7 +60,7 @@ func (s FilterSpec) Compile() (*Filter, error) {
 func compile(text string) (*regexp.Regexp, error) {
 	pattern, err := regexp.Compile(text)
 	if err != nil {
-		return nil, fmt.Errorf("%.100q is not a regular expression (%.100s); put \\ before a sign that stands for itself",
+		return nil, fmt.Errorf("%.100q is not a regular expression (%.100s); put \\ before a literal sign",
 			text, strings.TrimPrefix(err.Error(), "error parsing regexp: "))
 	}
 	return pattern, nil
@@ -103,7 +103,8 @@ func (f *Filter) readsValues() bool { return f != nil && len(f.texts)+len(f.fiel
 func (f *Filter) acceptsHeaders(headers []Header) bool {
 	for i := range f.headers {
 		c := &f.headers[i]
-		if !slices.ContainsFunc(headers, func(h Header) bool { return string(h.Name) == c.name && c.accepts(h.Value) }) {
+		meets := func(h Header) bool { return string(h.Name) == c.name && c.accepts(h.Value) }
+		if !slices.ContainsFunc(headers, meets) {
 			return false
 		}
 	}

@@ -171,7 +171,7 @@ func (r *Result) Sentences(reason func(*Part) string) []string {
 			fmt.Sprintf("partition %s of %s %s", words.Ranges(partitions[g]), g.topic, g.reason))
 	}
 	if len(groups) > most {
-		sentences = append(sentences, fmt.Sprintf("there are %s like those", words.Count(len(groups)-most, "more case")))
+		sentences = append(sentences, "the same goes for "+words.Count(len(groups)-most, "more case"))
 	}
 	return sentences
 }

@@ -77,16 +77,17 @@ func appendSchema(line []byte, name string, decoded *schema.Decoded) []byte {
 
 // appendString leaves all but printable ASCII to the encoder.
 func appendString(line, text []byte) []byte {
-	quoted, from := append(line, '"'), 0
+	start, from := len(line), 0
+	line = append(line, '"')
 	for i, b := range text {
 		if b < ' ' || b > '~' {
-			return appendValue(line, string(text))
+			return appendValue(line[:start], string(text))
 		}
 		if b == '"' || b == '\\' {
-			quoted, from = append(append(quoted, text[from:i]...), '\\'), i
+			line, from = append(append(line, text[from:i]...), '\\'), i
 		}
 	}
-	return append(append(quoted, text[from:]...), '"')
+	return append(append(line, text[from:]...), '"')
 }
 
 func appendValue[T any](line []byte, value T) []byte {

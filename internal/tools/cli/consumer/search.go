@@ -64,7 +64,8 @@ func (s *Search) Run(ctx context.Context, conn *client.Conn, out *render.Output)
 	running, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	r := &searcher{
-		Search: s, conn: conn, out: out, lines: newLines(s.Options, out), meter: newMeter(out, s.accounts()), stop: stop,
+		Search: s, conn: conn, out: out, stop: stop,
+		lines: newLines(s.Options, out), meter: newMeter(out, s.accounts()),
 	}
 	go func() { stop(watchOutput(running, out.Stdout)) }()
 	ended := make(chan error, 1)
@@ -91,7 +92,7 @@ func (r *searcher) search(ctx context.Context) error {
 		return r.writeErr
 	case errors.Is(context.Cause(ctx), errFinished):
 		return nil // nobody reads on
-	case ctx.Err() != nil && !(r.accounts() && r.UntilEnd):
+	case ctx.Err() != nil && (!r.accounts() || !r.UntilEnd):
 		return nil
 	case err != nil && ctx.Err() != nil:
 		return render.Errorf(render.ExitIncomplete, "the search was interrupted before it began")
