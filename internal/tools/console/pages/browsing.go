@@ -24,6 +24,7 @@ func (c *console) routeRecords(mux *http.ServeMux) {
 		mux.Handle(method+" /topics/{topic}/"+name, c.admit(page{name: name, section: "Topics", load: load}, serve))
 	}
 	route("GET", "records", b.recordsPage, c.show)
+	route("GET", "key", b.keyPage, c.show)
 	route("GET", "record", b.recordPage, b.scan)
 	// Where to go on from may not fit in an address, so it is posted.
 	route("GET", "search", b.searchPage, b.scan)

@@ -2,6 +2,7 @@ package pages
 
 import (
 	"encoding/hex"
+	"encoding/json"
 	"strings"
 
 	"github.com/partita-log/partita/internal/kafka/partitioner"
@@ -14,6 +15,8 @@ type keyView struct {
 	Hex     bool
 	Problem string
 	Search  string // the text by which a search finds the key
+	// MayBeDecoded is set if the text may be what the registry made of other bytes.
+	MayBeDecoded bool
 	// Readings has each key that the text may stand for, and that clients hash.
 	Readings []keyReading
 }
@@ -30,13 +33,14 @@ type hashRow struct {
 	Differs   bool // from the first row's
 }
 
-func keyPage(v *visit) (any, error) {
+func (b *browsing) keyPage(v *visit) (any, error) {
 	_, _, head, err := v.readTopic()
 	if err != nil {
 		return nil, err
 	}
 	view := keyView{Head: head, Key: v.FormValue("key"), Hex: v.FormValue("hex") != ""}
 	view.Search = view.Key
+	view.MayBeDecoded = b.Registry != nil && !view.Hex && json.Valid([]byte(view.Key))
 	typed := readKey(view.Key)
 	if view.Hex {
 		keys, err := records.ParseKey(strings.TrimPrefix(strings.TrimSpace(view.Key), "0x"), records.Hex)

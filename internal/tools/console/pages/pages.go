@@ -80,7 +80,6 @@ func (c *console) routes() http.Handler {
 		"/{$}":                   {name: "cluster", section: "Cluster", live: true, load: clusterPage},
 		"/topics":                {name: "topics", section: "Topics", live: true, load: topicsPage},
 		"/topics/{topic}":        {name: "topic", section: "Topics", live: true, load: topicPage},
-		"/topics/{topic}/key":    {name: "key", section: "Topics", load: keyPage},
 		"/topics/{topic}/growth": {name: "growth", section: "Topics", live: true, load: growthPage},
 		"/groups":                {name: "groups", section: "Groups", live: true, load: groupsPage},
 		// A group's id may be any text, such as "..".

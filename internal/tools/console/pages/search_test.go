@@ -83,7 +83,8 @@ func TestCopiedKeyFindsItsRecord(t *testing.T) {
 			b.get("/topics/orders/search?key=plai").want(http.StatusOK, ">0 matches")
 			b.get("/topics/orders/search?key=%090xfffe+").wantOffsets(13, 13, 1)
 			b.get("/topics/orders/key?key=0xfffe").want(http.StatusOK, "is the 2 bytes", "is the 6 bytes")
-			b.get("/topics/orders/key?key=plain").want(http.StatusOK, "murmur2", "!If the key is")
+			b.get("/topics/orders/key?key=plain").want(http.StatusOK, "murmur2", "!If the key is", "!stored bytes")
+			testutil.Equal(t, b.get(`/topics/orders/key?key={"name":"alice"}`).has("stored bytes"), settings != nil)
 		})
 	}
 }
