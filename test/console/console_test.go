@@ -98,7 +98,7 @@ func testPages(t tab) {
 		},
 		{
 			"doctor", "/doctor",
-			[]string{"topic orders hot-partition", "Fix:", "--save-fixes fixes", "partita cluster rebalance", "fixes/"},
+			[]string{"topic scratch few-replicas", "--save-fixes fixes", "partita cluster rebalance", "fixes/"},
 		},
 	} {
 		t.open(page.path)

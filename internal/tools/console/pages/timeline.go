@@ -53,7 +53,7 @@ func lagTimeline(s history.Series) timeline {
 func newTimeline(title string, s history.Series, spell func(float64) string, crowded string) timeline {
 	t := timeline{Title: title, Width: history.Points}
 	recorded := int(s.Until.Sub(s.Since)/s.Step) + 1
-	if i := slices.IndexFunc(spans, func(span int) bool { return span >= recorded }); i >= 0 {
+	if i := slices.IndexFunc(spans, func(span int) bool { return span > recorded }); i >= 0 {
 		t.Width = spans[i]
 		t.Notes = append(t.Notes, "This node has kept figures since "+clockTime(s.Since)+".")
 	}
