@@ -251,7 +251,8 @@ func (s *shop) testFailures(t tab) {
 	t.review("silent")
 	s.Node(3).Kill()
 	t.await("main", "1 partition offline", "2 of 3", "3 Down")
-	t.await("#ailing", "scratch 3 partitions 1 offline", "orders 48 partitions 48 under-replicated partitions 0–47 broker 3")
+	t.await("#ailing", "scratch 3 partitions 1 offline",
+		"orders 48 partitions 48 under-replicated partitions 0–47 broker 3")
 	t.review("down")
 	t.open("/topics/scratch")
 	t.do(chromedp.Click(css("label:has([value=records])")))

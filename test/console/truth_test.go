@@ -52,7 +52,8 @@ func testCharts(t tab) {
 		t.await("#timeline header", "in the last hour", "peak", "!peak 0")
 		drawn := evaluate[struct{ Width, Left float64 }](t, `{
 			const line = document.querySelector("#timeline .line").getBoundingClientRect();
-			({Width: line.width, Left: line.left - document.querySelector("#timeline svg").getBoundingClientRect().left})
+			const plot = document.querySelector("#timeline svg").getBoundingClientRect();
+			({Width: line.width, Left: line.left - plot.left})
 		}`)
 		if drawn.Width <= 0 || drawn.Left <= 0 {
 			t.Errorf("%s: the line is at %+v, and must leave out the time before the node started", path, drawn)
