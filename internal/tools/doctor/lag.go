@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -163,8 +164,12 @@ func checkRetention(a *audit) {
 
 // noteRetentionVerdict needs to know, wherever records are, how far the group has read and how old the rest is.
 func (a *audit) noteRetentionVerdict(r *reading) {
+	commits := r.group.Commits[r.topic.Name]
 	for _, p := range r.topic.Partitions {
-		at, placed := positionOf(r.group, r.topic, p)
+		at, placed := position{}, false
+		if _, committed := commits[p.Number]; committed { // many groups may each have few commits in a large topic
+			at, placed = positionOf(r.group, r.topic, p)
+		}
 		switch {
 		case p.Log == nil || p.Log.At == nil || r.group.Commits == nil:
 			a.cannotJudge(r.subject(), noOffsets)
@@ -184,11 +189,12 @@ func (a *audit) reportRetention(r *reading) {
 	var lost, expiring []int32
 	var lostRecords int64
 	settings, group := r.topic.Settings, r.group.Name
-	for _, p := range r.topic.Partitions {
-		now, ok := positionIn(a.Snapshot, group, r.topic.Name, p.Number)
+	for _, number := range slices.Sorted(maps.Keys(r.group.Commits[r.topic.Name])) {
+		now, ok := positionIn(a.Snapshot, group, r.topic.Name, number)
 		if !ok {
 			continue
 		}
+		p := r.topic.Partitions[number]
 		moving := slices.ContainsFunc(a.Earlier, func(look *admin.Snapshot) bool {
 			then, ok := positionIn(look, group, r.topic.Name, p.Number)
 			return ok && then.commit != now.commit
