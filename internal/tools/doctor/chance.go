@@ -18,8 +18,6 @@ const (
 
 	maxChance = 1e-3
 	minLumps  = 5
-	// minWitnesses is how many ordinary partitions it takes for their scatter to tell the size of a lump.
-	minWitnesses = 5
 )
 
 // shares are the records or bytes of some partitions that should be alike.
@@ -60,18 +58,18 @@ func (s shares) uneven() bool {
 
 func (s shares) severe() bool { return s.most >= min(severeRatio*s.mean(), hotShare*s.total) }
 
-// scatter returns the lump that would make the partitions that are not hot differ as they do: their variance
-// over their mean. It is false if they are too few to tell, or if one starves.
-func (s shares) scatter() (lump float64, told bool) {
-	rest := sharesOf(slices.DeleteFunc(slices.Clone(s.amounts), s.isHot))
-	if len(rest.amounts) < minWitnesses || rest.total == 0 || rest.count(rest.starves) > 0 {
-		return 0, false
-	}
+// ordinary returns the partitions that are not hot.
+func (s shares) ordinary() shares {
+	return sharesOf(slices.DeleteFunc(slices.Clone(s.amounts), s.isHot))
+}
+
+// scatter returns the lump that would make partitions differ as these do: their variance over their mean.
+func (s shares) scatter() float64 {
 	var squares float64
-	for _, amount := range rest.amounts {
-		squares += (amount - rest.mean()) * (amount - rest.mean())
+	for _, amount := range s.amounts {
+		squares += (amount - s.mean()) * (amount - s.mean())
 	}
-	return squares / float64(len(rest.amounts)-1) / rest.mean(), true
+	return squares / float64(len(s.amounts)-1) / s.mean()
 }
 
 // beyondChance reports whether lumps of that size, each thrown at random, would hardly ever leave so much in

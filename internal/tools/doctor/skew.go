@@ -13,18 +13,6 @@ import (
 
 const harmfulRate = 1e6 // bytes a second
 
-// The lumps that chance is taken to deal in.
-const (
-	keyedLump = 20 // records: a key has several
-	// Without keys, Java's producer stays with a partition for 16 KiB and franz-go for 64 KiB. The limit in
-	// records is for those that compression has made tiny.
-	stickyBytes, stickyRecords = 64 << 10, 4_000
-	// librdkafka stays for 10 ms, which in a bulk load is a whole batch.
-	turn, turnRecords = 10 * time.Millisecond, 10_000
-	// With lumps of so many bytes, a single record of the largest usual size is no skew.
-	bytesLump = 256 << 10
-)
-
 // Why a topic's skew gets no verdict.
 const (
 	noOffsets     = "a partition's offsets are unknown (mend what is offline, or see --acls)"
@@ -164,59 +152,6 @@ func (a *audit) orSample() string {
 	return ")"
 }
 
-// lump returns how much goes to one partition on one throw of the dice.
-func (a *audit) lump(t *admin.Topic, s shares, inBytes bool) float64 {
-	if inBytes {
-		return bytesLump
-	}
-	if keys := a.keys[t]; keys != nil && 2*keys.keyless < keys.records {
-		return keyedLump
-	}
-	run := stickyRun(t)
-	// Where the other partitions are closer than such runs would leave them, the lumps are smaller. Where they
-	// are further apart, the lumps are keys with many records each.
-	if scatter, told := s.scatter(); told {
-		run = min(run, 4*scatter)
-		if !s.severe() {
-			run = max(run, scatter)
-		}
-	}
-	return max(run, keyedLump)
-}
-
-// stickyRun returns how many records without keys a producer sends to one of a topic's partitions in a row.
-func stickyRun(t *admin.Topic) float64 {
-	if tookTurns(t) {
-		return turnRecords
-	}
-	var bytes, records float64
-	for _, p := range t.Active() {
-		bytes, records = bytes+float64(p.Bytes), records+float64(p.Log.End-p.Log.Start)
-	}
-	if bytes == 0 {
-		return stickyRecords
-	}
-	return min(stickyRecords, stickyBytes*records/bytes)
-}
-
-// tookTurns reports whether several partitions began one after another, at the pace at which librdkafka moves on.
-// Records with keys would have reached them all at once.
-func tookTurns(t *admin.Topic) bool {
-	var firsts []time.Time
-	for _, p := range t.Active() {
-		if !p.Log.First.IsZero() {
-			firsts = append(firsts, p.Log.First)
-		}
-	}
-	slices.SortFunc(firsts, time.Time.Compare)
-	for i := 1; i < len(firsts); i++ {
-		if gap := firsts[i].Sub(firsts[i-1]); gap < turn/2 || gap > 20*turn {
-			return false
-		}
-	}
-	return len(firsts) > luckyPartitions
-}
-
 func (s *skew) unit() string {
 	if s.inBytes {
 		return "bytes"
@@ -335,7 +270,8 @@ func checkHotPartitions(a *audit) {
 		}
 		if used := slices.Index(s.all, 0); !a.knowsSteps() && used > 0 && used <= luckyPartitions &&
 			slices.Max(s.all[used:]) == 0 {
-			f.Consequence += fmt.Sprintf(" If the topic has just grown from %s, which Kafka does not tell, this passes.",
+			f.Consequence += fmt.Sprintf(" It is no fault if the topic has just grown from %s, which Kafka "+
+				"does not tell.",
 				words.Count(used, "partition"))
 		}
 		a.report(f)

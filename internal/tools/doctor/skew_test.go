@@ -96,6 +96,10 @@ func TestSkew(t *testing.T) {
 		{"2 of 3", func(f *fixture) { fill(f, 25_000, 0, 25_000) }, "info: Next to none"},
 		{"five keys", func(f *fixture) { fill(f, 0, 1e4, 0, 0, 1e4, 1e4, 0, 0, 1e4, 0, 1e4, 0) }, "info: Partitions"},
 		{"half of a few", func(f *fixture) { fill(f, among(12, 90, map[int]int{7: 1000})...) }, "warning"},
+		{"most of a few tiny ones", func(f *fixture) {
+			fill(f, 1020, 18_000, 980)
+			f.each(func(p *admin.Partition) { p.Bytes /= 20 })
+		}, "warning"},
 		{"tiny records", func(f *fixture) { one(f); f.orders.Partitions[7].Bytes = 50_000 }, found},
 		{"compacted", func(f *fixture) {
 			one(f)
@@ -157,6 +161,10 @@ func TestSkew(t *testing.T) {
 				f.orders.Partitions[n].Log.First = now.Add(time.Duration(i)*turn - time.Minute)
 			}
 		}, unsure + "uneven"},
+		{"a bulk load by kcat", func(f *fixture) {
+			fill(f, 3596, 699, 4922, 5533, 19_344, 669, 694, 9253, 695, 733, 3154, 708)
+		}, unsure + "uneven"},
+		{"a run and two strays", func(f *fixture) { fill(f, 3, 600, 3) }, unsure + "uneven"},
 		{"offline", func(f *fixture) { one(f); f.orders.Partitions[7].Log = nil }, unsure + "a partition's offsets"},
 		{"sizes denied", func(f *fixture) {
 			f.Gaps = map[admin.Source]admin.Gap{admin.LogDirs: {Reason: "denied"}}
