@@ -2,6 +2,7 @@ package admin_test
 
 import (
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -215,6 +217,43 @@ func TestFreshClusterStaysEmpty(t *testing.T) {
 	testutil.Must(t, err)
 	if len(topics) > 0 {
 		t.Errorf("the audit created %v", topics.Names())
+	}
+}
+
+// The proxy answers as a broker does whose ACLs let the user describe only the topics that start with "ours".
+func TestHiddenTopicsAndGroupsAreGaps(t *testing.T) {
+	t.Parallel()
+	cluster := partitatest.Start(t, partitatest.Topic("ours", 1), partitatest.Topic("theirs", 1))
+	for _, c := range []struct {
+		onCluster bool // the user may describe the cluster
+		patterns  []string
+		want      []admin.Source
+	}{
+		{true, nil, []admin.Source{admin.EveryTopic, admin.TopicList}},
+		{true, []string{"ours*"}, []admin.Source{admin.EveryTopic}},
+		{false, nil, []admin.Source{admin.EveryTopic, admin.GroupList, admin.LogDirs, admin.TopicList}},
+		{false, []string{"ours*"}, []admin.Source{admin.EveryTopic, admin.GroupList, admin.LogDirs}},
+		{false, []string{"our*"}, []admin.Source{admin.EveryTopic, admin.GroupList, admin.LogDirs, admin.TopicList}},
+	} {
+		options := (&proxy{addrs: cluster.Addrs(), alter: func(reply kmsg.Response) bool {
+			switch reply := reply.(type) {
+			case *kmsg.MetadataResponse:
+				for i, topic := range reply.Topics {
+					if !strings.HasPrefix(*topic.Topic, "ours") {
+						reply.Topics[i].ErrorCode, reply.Topics[i].Partitions = kerr.TopicAuthorizationFailed.Code, nil
+					}
+				}
+			case *kmsg.DescribeClusterResponse:
+				if !c.onCluster {
+					reply.ClusterAuthorizedOperations = 0
+				}
+			}
+			return c.onCluster || deny(kmsg.DescribeLogDirs)(reply)
+		}}).options()
+		options.Topics = c.patterns
+		if got := slices.Sorted(maps.Keys(snapshot(t, options).Gaps)); !slices.Equal(got, c.want) {
+			t.Errorf("%+v: the gaps are %q", c, got)
+		}
 	}
 }
 

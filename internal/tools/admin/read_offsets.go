@@ -21,21 +21,27 @@ const (
 	maxListed = 40_000
 )
 
-type listed = kmsg.ListOffsetsResponseTopicPartition
+type listed struct{ Offset, Timestamp int64 }
 
 // list asks each partition for the timestamp that pick returns, if any.
 func (q *inquiry) list(
 	ctx context.Context, isolation int8, pick func(*Partition) (int64, bool),
 ) map[*Partition]listed {
-	answers := map[*Partition]listed{}
-	for _, request := range listRequests(q.topics, pick) {
+	requests, asked := listRequests(q.topics, pick), 0
+	for _, request := range requests {
+		for _, t := range request.Topics {
+			asked += len(t.Partitions)
+		}
+	}
+	answers := make(map[*Partition]listed, asked)
+	for _, request := range requests {
 		request.IsolationLevel = isolation
 		ask(ctx, q, request, func(_ int32, reply *kmsg.ListOffsetsResponse) {
 			for _, t := range reply.Topics {
 				what := "topic " + t.Topic
 				for _, answer := range t.Partitions {
 					if p := q.snapshot.Partition(t.Topic, answer.Partition); p != nil && q.ok(answer.ErrorCode, what) {
-						answers[p] = answer
+						answers[p] = listed{answer.Offset, answer.Timestamp}
 					}
 				}
 			}

@@ -14,7 +14,7 @@ func (c *Conn) Damage(ctx context.Context) ([]ext.Damage, error) {
 	if isPartita, err := c.IsPartita(ctx); !isPartita {
 		return []ext.Damage{}, err
 	}
-	brokers, unlisted := c.Admin.ListBrokers(ctx)
+	brokers, unlisted := c.brokers(ctx)
 	all, err := admin.Damaged(ctx, c.RequestOwn, brokers.NodeIDs())
 	return all, cmp.Or(unlisted, err)
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -120,7 +121,7 @@ func (d *direct) Request(ctx context.Context, request kmsg.Request) (kmsg.Respon
 // once, on a new connection with this one's TLS and SASL. The request has its
 // version set. Ask IsPartita first: Apache Kafka hangs up on such a key.
 func (c *Conn) RequestOwn(ctx context.Context, broker int32, request kmsg.Request) (kmsg.Response, error) {
-	brokers, err := c.Admin.ListBrokers(ctx)
+	brokers, err := c.brokers(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -133,6 +134,12 @@ func (c *Conn) RequestOwn(ctx context.Context, broker int32, request kmsg.Reques
 		}
 	}
 	return nil, admin.Refusal(kerr.BrokerNotAvailable, fmt.Sprintf("node %d is not running", broker))
+}
+
+// brokers lists those that are up. kadm's ListBrokers would fetch the metadata of every partition too.
+func (c *Conn) brokers(ctx context.Context) (kadm.BrokerDetails, error) {
+	metadata, err := c.Admin.BrokerMetadata(ctx)
+	return metadata.Brokers, err
 }
 
 func addressOf(broker kgo.BrokerMetadata) string {

@@ -18,7 +18,7 @@ import (
 
 // askAnyNode goes on to the next node while one is out of reach.
 func askAnyNode[R any](ctx context.Context, c *Conn, ask func(node int32) (R, error)) (reply R, err error) {
-	brokers, err := c.Admin.ListBrokers(ctx)
+	brokers, err := c.brokers(ctx)
 	if err != nil {
 		return reply, err
 	}
@@ -65,7 +65,7 @@ func (c *Conn) Resizes(ctx context.Context) (map[string]ext.Progress, error) {
 
 // HoldsOn asks every node for the holds on some topics, or without any on all. They come by topic and group.
 func (c *Conn) HoldsOn(ctx context.Context, topics ...string) ([]ext.Holding, error) {
-	brokers, err := c.Admin.ListBrokers(ctx)
+	brokers, err := c.brokers(ctx)
 	if err != nil {
 		return nil, err
 	}

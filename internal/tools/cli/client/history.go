@@ -83,7 +83,7 @@ func (h *History) send(ctx context.Context, _ int32, request kmsg.Request) (kmsg
 		defer context.AfterFunc(ctx, h.hangUp)()
 		return h.link.Request(ctx, request)
 	}
-	brokers, err := h.conn.Admin.ListBrokers(ctx)
+	brokers, err := h.conn.brokers(ctx)
 	if err != nil {
 		return nil, err
 	} else if len(brokers) == 0 {

@@ -13,7 +13,7 @@ import (
 
 // IsPartita reports whether the cluster is Partita. That takes no ACL.
 func (c *Conn) IsPartita(ctx context.Context) (bool, error) {
-	brokers, err := c.Admin.ListBrokers(ctx)
+	brokers, err := c.brokers(ctx)
 	if err != nil {
 		return false, err
 	}
