@@ -42,7 +42,10 @@ type result struct {
 		Verdict string
 		Hashes  []struct{ Hash, Clients string }
 	}
-	Coverage []struct{ Rule, Status, Reason string }
+	Coverage []struct {
+		Rule, Status, Reason string
+		Unjudged             []struct{ Reason string }
+	}
 }
 
 type subject struct {

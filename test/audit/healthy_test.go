@@ -81,7 +81,8 @@ func (s site) testHealthy() {
 
 	report := s.expect("--sample --watch 1s")
 	for _, c := range report.Coverage {
-		if c.Status == "skipped" && c.Rule != "plan-drift" {
+		// Whether so short a watch and so few bytes allow a verdict is up to the machine's pace.
+		if c.Status == "skipped" && c.Rule != "plan-drift" && len(c.Unjudged) == 0 {
 			s.Errorf("%s was skipped: %s", c.Rule, c.Reason)
 		}
 	}

@@ -2,6 +2,7 @@ package cli_test
 
 import (
 	"cmp"
+	"crypto/rand"
 	"fmt"
 	"strings"
 
@@ -19,12 +20,12 @@ var clusterFixes = []fixCase{
 	{doctor.Offline, "a node is down", ownNodes, func(c *clinic) { nodeDown(c, 3) }},
 	{doctor.UnderReplicated, "a node is down", ownNodes, func(c *clinic) { nodeDown(c, 1, 2, 3) }},
 	{doctor.FewReplicas, "one", alone, func(c *clinic) {
-		orders := c.placed(3, 1)
+		orders := c.placed("orders", 3, 1)
 		c.move(c.find("--save-fixes fixes"))
 		c.kept(orders, 3)
 	}},
 	{doctor.MinISR, "both of two", alone, func(c *clinic) {
-		orders := c.placed(3, 1, 2)
+		orders := c.placed("orders", 3, 1, 2)
 		c.partita("topic config", orders, "--set min.insync.replicas=2")
 		c.move(c.find("--save-fixes fixes"))
 		c.kept(orders, 3)
@@ -36,7 +37,7 @@ var clusterFixes = []fixCase{
 	}},
 	{doctor.SegmentCount, "rolled each second", 0, func(c *clinic) { setting(c, "segment.ms", "1000", "3600000") }},
 	{doctor.RackSpread, "two replicas in one", alone | kafkaTools, func(c *clinic) {
-		orders := c.placed(2, 1, 2)
+		orders := c.placed("orders", 2, 1, 2)
 		c.partita("topic config", orders, "--set min.insync.replicas=1") // or min-isr moves the partitions first
 		c.move(c.findAsIf(func(s *admin.Snapshot) {
 			s.Software = admin.Kafka // whose fix names each replica, and so needs no racks in the brokers
@@ -50,9 +51,21 @@ var clusterFixes = []fixCase{
 		c.kept(orders, 2)
 	}},
 	{doctor.BrokerImbalance, "all on one", alone, func(c *clinic) {
-		orders := c.placed(54, 1)
+		orders := c.placed("orders", 54, 1)
 		c.move(c.find("--profile dev --save-fixes fixes"), "--profile dev")
 		c.kept(orders, 54)
+	}},
+	{doctor.BrokerImbalance, "equal counts and unequal bytes", alone, func(c *clinic) {
+		topics := []string{c.placed("large", 3, 1), c.placed("small", 3, 2), c.placed("slight", 3, 3)}
+		noise := make([]byte, 90_000) // which does not compress
+		for key := range 200 {
+			rand.Read(noise)
+			c.write(topics[0], murmur2, 3, key, key+1, string(noise))
+		}
+		c.move(c.find("--profile dev --save-fixes fixes"), "--profile dev")
+		for _, topic := range topics {
+			c.kept(topic, 3)
+		}
 	}},
 	{doctor.PreferredLeaders, "after a restart", ownNodes, func(c *clinic) {
 		cluster := c.start(3, "auto.leader.rebalance.enable=false")
@@ -64,7 +77,7 @@ var clusterFixes = []fixCase{
 		c.kept(orders, 36)
 	}},
 	{doctor.PreferredLeaders, "in an uneven cluster", alone | kafkaTools, func(c *clinic) {
-		orders := c.placed(12, 1, 2)
+		orders := c.placed("orders", 12, 1, 2)
 		var moves kadm.AlterPartitionAssignmentsReq
 		for partition := range int32(12) {
 			moves.Assign(orders, partition, []int32{2, 1})
@@ -75,7 +88,7 @@ var clusterFixes = []fixCase{
 		c.kept(orders, 12)
 	}},
 	{doctor.LeftoverThrottle, "on a topic and a broker", alone | kafkaTools, func(c *clinic) {
-		orders := c.placed(2, 1, 2, 3)
+		orders := c.placed("orders", 2, 1, 2, 3)
 		c.partita("topic config", orders, "--set 'leader.replication.throttled.replicas=*'")
 		_, err := c.admin.AlterBrokerConfigs(c.Context(),
 			[]kadm.AlterConfig{{Name: "leader.replication.throttled.rate", Value: new("1000")}}, 2)
@@ -99,7 +112,7 @@ var clusterFixes = []fixCase{
 		})
 	}},
 	{doctor.DamagedRecords, "nothing is dropped unasked", onPartita, func(c *clinic) {
-		orders := c.placed(1, 1, 2, 3)
+		orders := c.placed("orders", 1, 1, 2, 3)
 		c.apply(c.findAsIf(func(s *admin.Snapshot) {
 			s.Gaps = nil
 			s.Damage = []ext.Damage{{Topic: orders, Node: 1, Unreadable: []ext.Offsets{{First: 1, Last: 9}}}}
@@ -110,7 +123,7 @@ var clusterFixes = []fixCase{
 
 func nodeDown(c *clinic, replicas ...int32) {
 	cluster := c.start(3)
-	orders := c.placed(2, replicas...)
+	orders := c.placed("orders", 2, replicas...)
 	cluster.Stop(3)
 	c.advises(c.find(), "Start")
 	cluster.Restart(3)
@@ -121,7 +134,7 @@ func nodeDown(c *clinic, replicas ...int32) {
 
 func addNode(c *clinic, find func() doctor.Finding) {
 	cluster := c.start(1)
-	orders := c.placed(4, 1)
+	orders := c.placed("orders", 4, 1)
 	c.advises(find(), "brokers and rebalance")
 	cluster.AddNode()
 	c.partita("cluster rebalance")
@@ -153,9 +166,9 @@ func (c *clinic) shows(topic, name, value string) {
 }
 
 // placed makes a topic with records, all of whose partitions are on the same brokers.
-func (c *clinic) placed(partitions int, replicas ...int32) string {
+func (c *clinic) placed(name string, partitions int, replicas ...int32) string {
 	c.Helper()
-	topic := kmsg.CreateTopicsRequestTopic{Topic: c.prefix + "orders", NumPartitions: -1, ReplicationFactor: -1}
+	topic := kmsg.CreateTopicsRequestTopic{Topic: c.prefix + name, NumPartitions: -1, ReplicationFactor: -1}
 	for partition := range int32(partitions) {
 		topic.ReplicaAssignment = append(topic.ReplicaAssignment,
 			kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: partition, Replicas: replicas})

@@ -34,7 +34,7 @@ func checkUnused(a *audit) {
 			continue
 		case slices.Max(recordsIn(t, ever)) == 0: // it may be new
 			continue
-		case !a.allDated(t):
+		case !a.allDated(t) && (len(t.Active()) >= wideCount || len(a.readers[t]) == 0):
 			a.cannotJudge(about(t), undated)
 			continue
 		}

@@ -40,6 +40,7 @@ func TestWhatWasNotJudgedDoesNotPass(t *testing.T) {
 		{"stand still", func(f *fixture) { f.consume(12, f.orders); f.lag(1000); f.watch(5*time.Second, 50, 0) },
 			[]RuleID{GroupLag, TooFewPartitions}},
 		{"no timestamps", func(f *fixture) {
+			f.consume(3, f.topic("orders", 24, 3))
 			f.lag(50)
 			stamp(f, time.Time{})
 			planned(f, PlannedTopic{Name: "orders", PeakRecords: 1})

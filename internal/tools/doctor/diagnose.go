@@ -35,12 +35,13 @@ type audit struct {
 	*admin.Snapshot
 	config Config
 
-	down     []int32 // brokers that hold replicas and are not up
-	readings map[*admin.Group][]*reading
-	readers  map[*admin.Topic][]*reading
-	keys     map[*admin.Topic]*topicKeys
-	apps     []*app
-	skews    map[*admin.Topic]*skew // filled on demand
+	down      []int32 // brokers that hold replicas and are not up
+	readings  map[*admin.Group][]*reading
+	readers   map[*admin.Topic][]*reading
+	consumers map[string][]*admin.Group // by topic, excluded ones too
+	keys      map[*admin.Topic]*topicKeys
+	apps      []*app
+	skews     map[*admin.Topic]*skew // filled on demand
 
 	rule      RuleID // the one that is running
 	progress  progress

@@ -57,8 +57,8 @@ func (a *audit) whyCopy(t *admin.Topic, l layout) string {
 func (a *audit) copyCaveats(topics []*admin.Topic, l layout) (text string) {
 	var shares []string
 	for _, t := range topics {
-		for _, g := range a.Groups {
-			if g.Shares() && g.Consumes(t.Name) {
+		for _, g := range a.consumers[t.Name] {
+			if g.Shares() {
 				shares = append(shares, g.Name)
 			}
 		}
@@ -102,7 +102,7 @@ func (a *audit) copyCommands(t *admin.Topic, target string, l layout) (commands 
 		flags = append(flags, "--hash", first(hashes).String())
 	}
 	var groups []string
-	for _, g := range a.Groups {
+	for _, g := range a.consumers[t.Name] {
 		if len(g.Commits[t.Name]) > 0 && !g.Shares() && !strings.HasPrefix(g.Name, plan.CopyGroupPrefix) {
 			groups = append(groups, "--group", g.Name)
 		}

@@ -31,9 +31,11 @@ func subscribersByTopic(g *admin.Group) map[string][]admin.Member {
 
 func (a *audit) indexReadings() {
 	a.readings, a.readers = map[*admin.Group][]*reading{}, map[*admin.Topic][]*reading{}
+	a.consumers = map[string][]*admin.Group{}
 	for _, g := range a.Groups {
 		subscribers := subscribersByTopic(g)
 		for _, name := range g.Topics() {
+			a.consumers[name] = append(a.consumers[name], g)
 			if t := a.Topic(name); t != nil && !t.Excluded {
 				r := &reading{group: g, topic: t, members: subscribers[name]}
 				if len(a.Earlier) > 0 && r.active() {

@@ -17,8 +17,8 @@ const harmfulRate = 1e6 // bytes a second
 const (
 	noOffsets     = "a partition's offsets are unknown (mend what is offline, or see --acls)"
 	mayBeChance   = "uneven, but a few batches or keys could do that by chance (look again after more writes"
-	mayHaveGrown  = "its first partitions have most records, as after a growth (look again after more writes"
-	nothingToPair = "it has grown from one partition, which has none to compare with (look again in a day)"
+	mayHaveGrown  = "the first partitions have most records, as after a growth (look again after more writes"
+	nothingToPair = "grown from one partition, which has none of its age to compare with (look again in a day)"
 )
 
 // skew is how a topic's traffic spreads over its partitions.
@@ -90,7 +90,7 @@ func (a *audit) measureSkew(t *admin.Topic) *skew {
 	}
 	if s.all != nil && !s.found && s.doubt == "" && (t.Settings == nil || !a.sized(t)) {
 		reasons, _ := a.lacking([]admin.Source{admin.LogDirs, admin.TopicSettings})
-		s.doubt = strings.Join(append([]string{"only its records were counted, and not its bytes"}, reasons...), ", as ")
+		s.doubt = strings.Join(append([]string{"only records were counted, and not bytes"}, reasons...), ", as ")
 	}
 	return s
 }

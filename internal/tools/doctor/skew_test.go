@@ -148,8 +148,8 @@ func TestSkew(t *testing.T) {
 		{"the offsets topic", func(f *fixture) { one(f); f.orders.Name = "__consumer_offsets" }, "not applicable"},
 		{"empty", func(f *fixture) { fill(f, 0, 0, 0) }, "not applicable"},
 
-		{"grown on Kafka", func(f *fixture) { grow(f, 4, 12, 0) }, unsure + "its first partitions"},
-		{"grown from one", func(f *fixture) { grow(f, 1, 6, 500); recorded(f, 1, 6) }, unsure + "it has grown"},
+		{"grown on Kafka", func(f *fixture) { grow(f, 4, 12, 0) }, unsure + "the first partitions"},
+		{"grown from one", func(f *fixture) { grow(f, 1, 6, 500); recorded(f, 1, 6) }, unsure + "grown from one"},
 		{"one batch", func(f *fixture) { fill(f, among(12, 0, map[int]int{7: 600})...) }, unsure + "uneven"},
 		{"one large record", func(f *fixture) {
 			fill(f, among(12, 100, nil)...)
@@ -169,7 +169,7 @@ func TestSkew(t *testing.T) {
 		{"sizes denied", func(f *fixture) {
 			f.Gaps = map[admin.Source]admin.Gap{admin.LogDirs: {Reason: "denied"}}
 			f.each(func(p *admin.Partition) { p.Bytes = 0 })
-		}, unsure + "only its records were counted, and not its bytes, as denied"},
+		}, unsure + "only records were counted, and not bytes, as denied"},
 	} {
 		f := newFixture()
 		c.change(f)

@@ -26,7 +26,7 @@ func (a *audit) dated(log *admin.Log) bool {
 	return log.Start == log.End || !log.First.IsZero() && log.First.Before(a.Taken.Add(admin.Behind))
 }
 
-const undated = "its records have no timestamps, or future ones (set message.timestamp.type=LogAppendTime)"
+const undated = "records have no timestamps, or future ones (set message.timestamp.type=LogAppendTime)"
 
 // hasHistory reports whether the offsets by age are known for all of these partitions.
 func hasHistory(partitions []*admin.Partition) bool {

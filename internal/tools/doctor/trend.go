@@ -35,10 +35,10 @@ const (
 
 // Why a course is unclear.
 const (
-	notWatched   = "it was not seen at two looks (watch again)"
-	notCommitted = "it has made no commit where records are (look again after one)"
-	standsStill  = "records wait and its commits stand still, but not yet for long (use --watch 5m)"
-	mayBeRising  = "its lag may be rising, or that may be a burst (watch for longer)"
+	notWatched   = "commits were seen at only one look (watch again)"
+	notCommitted = "a partition has records and no commit (look again after one)"
+	standsStill  = "records wait and commits stand still, but not yet for long (use --watch 5m)"
+	mayBeRising  = "the lag may be rising, or that may be a burst (watch for longer)"
 )
 
 // trend is what the looks show of one partition.
