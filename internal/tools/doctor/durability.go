@@ -159,7 +159,8 @@ func checkRacks(a *audit) {
 }
 
 func checkThrottles(a *audit) {
-	if !a.applies(a.config.Profile != Managed, "the provider manages throttles") || !a.can(!a.Reassigning, reassigning) {
+	if !a.applies(a.config.Profile != Managed, "the provider manages throttles") ||
+		!a.can(!a.Reassigning, reassigning) {
 		return
 	}
 	a.judgedBrokers()

@@ -64,7 +64,10 @@ var keyCases = map[RuleID][]ruleCase{
 			"and it lags", func(f *fixture) { f.heat(5); f.lag(5000, 4); f.watch(admin.Behind, 250, 200) },
 			"warning hot-partition+group-lag", "group billing is behind there",
 		},
-		{"and it is heavy", func(f *fixture) { f.heat(5).Bytes *= 6001 }, "warning hot-partition", "MB/s of partition 4 alone"},
+		{
+			"and it is heavy", func(f *fixture) { f.heat(5).Bytes *= 6001 }, "warning hot-partition",
+			"MB/s of partition 4 alone",
+		},
 		{"80 percent of two", func(f *fixture) { narrow(f, 4) }, "warning hot-partition", ""},
 		{"75 percent of two", func(f *fixture) { narrow(f, 3) }, "", ""},
 		{"just under twice", func(f *fixture) { f.heat(2.19) }, "", ""},

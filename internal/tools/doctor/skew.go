@@ -165,8 +165,9 @@ func (s *skew) period() string {
 		return "written so far"
 	case admin.Day:
 		return "of the last day"
+	default:
+		return "of the last " + span(s.window)
 	}
-	return "of the last " + span(s.window)
 }
 
 func (s *skew) chart() *Chart {

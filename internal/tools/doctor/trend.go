@@ -180,7 +180,8 @@ func floorsOf(all []sighting) []int64 {
 	floors := make([]int64, min(stages, len(all)))
 	for i := range floors {
 		stage := all[i*len(all)/len(floors) : (i+1)*len(all)/len(floors)]
-		floors[i] = slices.MinFunc(stage, func(x, y sighting) int { return cmp.Compare(x.readable, y.readable) }).readable
+		least := slices.MinFunc(stage, func(x, y sighting) int { return cmp.Compare(x.readable, y.readable) })
+		floors[i] = least.readable
 	}
 	return floors
 }
