@@ -41,7 +41,7 @@ var (
 		"a server's address goes in " + remoteEndpointName)
 	errBucketName = errors.New("must name a bucket of 3 to 63 letters, digits, dots and dashes; " +
 		"a server's address goes in " + remoteEndpointName)
-	errPrefix       = errors.New("must have a prefix of at most 512 bytes, in which no part is empty, . or ..")
+	errPrefix       = errors.New("must have a prefix of at most 512 bytes, in which no part is empty or only dots")
 	errEndpointForm = errors.New("must be an address such as https://s3.example.com:9000, without a bucket or path")
 
 	bucketName = lazy.Regexp(`^[A-Za-z0-9][\w.-]{1,61}[A-Za-z0-9]$`)

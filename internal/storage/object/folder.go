@@ -174,7 +174,7 @@ func (f folder) walk(ctx context.Context, dir, prefix string, yield func(Info, e
 		return false, err
 	}
 	for _, entry := range entries {
-		more := true
+		var more bool
 		if strings.HasSuffix(entry.Key, "/") {
 			more, err = f.walk(ctx, entry.Key, prefix, yield)
 		} else {
@@ -207,7 +207,7 @@ func (f folder) entries(ctx context.Context, dir, prefix string) ([]Info, error)
 			page, err = opened.Readdir(pageKeys)
 			return err
 		})
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			slices.SortFunc(entries, func(a, b Info) int { return strings.Compare(a.Key, b.Key) })
 			return entries, nil
 		}

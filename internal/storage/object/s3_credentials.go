@@ -87,7 +87,8 @@ func (s keySources) assumeRole(ctx context.Context, source, endpoint string) (ke
 		cause, lasting = "status "+status, status[0] == '4' && status != "429"
 	}
 	if lasting {
-		return keys{}, refusef("%s gives no credentials for the bucket (%s); check the role and its token", source, cause)
+		return keys{}, refusef("%s gives no credentials for the bucket (%s); check the role and its token",
+			source, cause)
 	}
 	return keys{}, fmt.Errorf("%s gives no credentials for the bucket: %s", source, cause)
 }

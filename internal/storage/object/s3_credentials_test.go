@@ -25,21 +25,21 @@ type roles struct{}
 func (roles) RoundTrip(r *http.Request) (*http.Response, error) {
 	const keys = `{"Code":"Success","AccessKeyId":%q,"SecretAccessKey":"s","Expiration":"2100-01-01T00:00:00Z"}`
 	w := httptest.NewRecorder()
-	switch path := r.URL.Path; {
-	case path == "/sts":
+	switch r.URL.Path {
+	case "/sts":
 		fmt.Fprint(w, `<AssumeRoleWithWebIdentityResponse xmlns="https://sts.amazonaws.com/doc/2011-06-15/">`+
 			"<AssumeRoleWithWebIdentityResult><Credentials><AccessKeyId>web</AccessKeyId>"+
 			"<SecretAccessKey>s</SecretAccessKey></Credentials></AssumeRoleWithWebIdentityResult>"+
 			"</AssumeRoleWithWebIdentityResponse>")
-	case path == "/denied":
+	case "/denied":
 		w.WriteHeader(http.StatusForbidden)
 		fmt.Fprint(w, `<ErrorResponse xmlns="https://sts.amazonaws.com/doc/2011-06-15/">`+
 			"<Error><Code>AccessDenied</Code><Message>hunter2</Message></Error></ErrorResponse>")
-	case path == "/container":
+	case "/container":
 		fmt.Fprintf(w, keys, "container")
-	case path == "/instance/latest/api/token", path == credentials.DefaultIAMSecurityCredsPath:
+	case "/instance/latest/api/token", credentials.DefaultIAMSecurityCredsPath:
 		fmt.Fprint(w, "role")
-	case path == credentials.DefaultIAMSecurityCredsPath+"role":
+	case credentials.DefaultIAMSecurityCredsPath + "role":
 		fmt.Fprintf(w, keys, "instance")
 	default:
 		return nil, errors.New("connection refused")
@@ -83,7 +83,7 @@ func TestCredentialSources(t *testing.T) {
 		instance + "/down onEC2":                           "refused: there are no credentials",
 	} {
 		t.Run("", func(t *testing.T) {
-			for _, variable := range strings.Fields("ACCESS_KEY_ID= SECRET_ACCESS_KEY= " + variables) {
+			for variable := range strings.FieldsSeq("ACCESS_KEY_ID= SECRET_ACCESS_KEY= " + variables) {
 				name, value, _ := strings.Cut(variable, "=")
 				t.Setenv("AWS_"+name, strings.ReplaceAll(value, "DIR", dir))
 			}

@@ -98,13 +98,14 @@ func startWatch(patience time.Duration, stalled func()) *watch {
 	return &watch{timer: time.AfterFunc(patience, stalled), patience: patience, left: patience, since: time.Now()}
 }
 
-// pause stops the clock and counts bytes that have moved. It reports whether the clock was running.
-func (w *watch) pause(moved int) bool {
+// pause stops the clock and counts bytes that have moved.
+func (w *watch) pause(moved int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.pauseLocked(moved)
+	w.pauseLocked(moved)
 }
 
+// pauseLocked reports whether the clock was running.
 func (w *watch) pauseLocked(moved int) bool {
 	if w.since.IsZero() {
 		return false

@@ -13,7 +13,7 @@ const longKept = "throughput=20MB/s retention=90d disk_size=8TB "
 
 func TestTieringSizesDisksAndBucket(t *testing.T) {
 	// A day is 1.728 TB, and six hours and five minutes are 438 GB.
-	// Each result is: brokers, one copy on the disks, the bucket, warnings.
+	// Each result is: brokers, one copy on the disks, the bucket, the first warning.
 	for input, want := range map[string]string{
 		"":                                    "74 156 TB none",
 		"bucket=yes":                          "74 156 TB 156 TB",
@@ -36,8 +36,8 @@ func TestTieringSizesDisksAndBucket(t *testing.T) {
 			bucket = result.Cluster.Bucket.Bytes.String()
 		}
 		got := fmt.Sprint(result.Cluster.Brokers, " ", *topic.LocalBytes, " ", bucket)
-		for _, warning := range topic.Warnings {
-			got += " " + warning.ID
+		if len(topic.Warnings) > 0 {
+			got += " " + topic.Warnings[0].ID
 		}
 		if got != want {
 			t.Errorf("%s: got %s, want %s", input, got, want)

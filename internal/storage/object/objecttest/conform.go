@@ -75,7 +75,8 @@ func wantBytes(t *testing.T, store object.Store, key string, from, length int64,
 	t.Helper()
 	got, err := Read(t.Context(), store, key, from, length)
 	if err != nil || !bytes.Equal(got, want) {
-		t.Errorf("%d bytes of %s from %d: got %d bytes and %v, want %d others", length, key, from, len(got), err, len(want))
+		t.Errorf("%d bytes of %s from %d: got %d bytes and %v, want %d others",
+			length, key, from, len(got), err, len(want))
 	}
 }
 
