@@ -152,10 +152,16 @@ func (a *audit) reportTooFew(r *reading, behind []int32, topics []*admin.Topic) 
 
 func checkRetention(a *audit) {
 	a.applies(false, "no group reads a topic that is not compacted")
+	lacksOffsets := map[*admin.Topic]bool{}
+	for t := range a.readers {
+		lacksOffsets[t] = slices.ContainsFunc(t.Partitions, func(p *admin.Partition) bool {
+			return p.Log == nil || p.Log.At == nil
+		})
+	}
 	for _, readings := range a.groups() {
 		for _, r := range readings {
 			if r.topic.Settings != nil && !r.topic.Compacted() {
-				a.noteRetentionVerdict(r)
+				a.noteRetentionVerdict(r, lacksOffsets[r.topic])
 				a.reportRetention(r)
 			}
 		}
@@ -163,26 +169,27 @@ func checkRetention(a *audit) {
 }
 
 // noteRetentionVerdict needs to know, wherever records are, how far the group has read and how old the rest is.
-func (a *audit) noteRetentionVerdict(r *reading) {
-	commits := r.group.Commits[r.topic.Name]
-	for _, p := range r.topic.Partitions {
-		at, placed := position{}, false
-		if _, committed := commits[p.Number]; committed { // many groups may each have few commits in a large topic
-			at, placed = positionOf(r.group, r.topic, p)
-		}
-		switch {
-		case p.Log == nil || p.Log.At == nil || r.group.Commits == nil:
-			a.cannotJudge(r.subject(), noOffsets)
-		case !placed && p.Log.Start < p.Log.End && r.active():
-			a.cannotJudge(r.subject(), notCommitted)
-		case at.lag > slackOf(p) && p.Log.First.IsZero() && r.topic.Settings.Expiring() > 0:
-			a.cannotJudge(r.subject(), undated)
-		default:
-			continue
-		}
-		return
+// A group without members costs only its commits, since a large topic may have many such groups.
+func (a *audit) noteRetentionVerdict(r *reading, lacksOffsets bool) {
+	unplaced := func(p *admin.Partition) bool {
+		_, placed := positionOf(r.group, r.topic, p)
+		return !placed && p.Log.Start < p.Log.End
 	}
-	a.judged()
+	lagsUndated := func(number int32) bool {
+		at, placed := positionIn(a.Snapshot, r.group.Name, r.topic.Name, number)
+		return placed && at.lag > slackOf(r.topic.Partitions[number]) && r.topic.Partitions[number].Log.First.IsZero()
+	}
+	committed := slices.Collect(maps.Keys(r.group.Commits[r.topic.Name]))
+	switch {
+	case lacksOffsets || r.group.Commits == nil:
+		a.cannotJudge(r.subject(), noOffsets)
+	case r.active() && slices.ContainsFunc(r.topic.Partitions, unplaced):
+		a.cannotJudge(r.subject(), notCommitted)
+	case r.topic.Settings.Expiring() > 0 && slices.ContainsFunc(committed, lagsUndated):
+		a.cannotJudge(r.subject(), undated)
+	default:
+		a.judged()
+	}
 }
 
 func (a *audit) reportRetention(r *reading) {
