@@ -124,7 +124,8 @@ func securityArguments(command *cobra.Command) (args []string) {
 func (j *doctorJob) collect(ctx context.Context, out *render.Output, conn *client.Conn) (*admin.Snapshot, error) {
 	var mistyped error
 	snapshot, err := admin.Watch(ctx, j.options, j.watch, func(first *admin.Snapshot) bool {
-		if mistyped = j.checkNames(first); mistyped == nil {
+		mistyped = j.checkNames(first)
+		if mistyped == nil {
 			out.Note("watching for %s", j.watch)
 		}
 		return mistyped == nil

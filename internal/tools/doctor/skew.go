@@ -73,7 +73,8 @@ func (a *audit) measureSkew(t *admin.Topic) *skew {
 			continue
 		}
 		c := a.cohorts(t, window)
-		if s = a.compare(t, c, skew{window: window, all: records}); s.found {
+		s = a.compare(t, c, skew{window: window, all: records})
+		if s.found {
 			break
 		}
 		// Bytes would only repeat a doubt about the records, unless those differ in size.
@@ -119,7 +120,8 @@ func (a *audit) compare(t *admin.Topic, c cohorts, s skew) *skew {
 		if !part.uneven() {
 			return false
 		}
-		if s.found = part.beyondChance(a.lump(t, part, s.inBytes)); s.found {
+		s.found = part.beyondChance(a.lump(t, part, s.inBytes))
+		if s.found {
 			s.shares, s.first, s.doubt = part, first, ""
 		} else {
 			s.doubt = mayBeChance + a.orSample()
