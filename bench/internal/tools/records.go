@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -51,7 +52,7 @@ type tool struct {
 func toolsFor(binary, addr string) []tool {
 	spell := func(keyFlag string, leading ...string) func(string, bool) []string {
 		return func(topic string, keys bool) []string {
-			args := append(leading[:len(leading):len(leading)], topic, "-b", addr)
+			args := slices.Concat(leading, []string{topic, "-b", addr})
 			if keys {
 				args = append(args, keyFlag, separator)
 			}

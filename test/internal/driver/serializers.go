@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/partita-log/partita/internal/base/testutil"
@@ -11,6 +12,6 @@ import (
 func WriteWithSchemas(t testing.TB, addr, registry string) {
 	t.Helper()
 	env := pipInstall(t, "serializers", source("python/serializers.txt"))
-	args := append(env, "python3", source("python/serializers.py"), addr, registry, t.TempDir())
+	args := slices.Concat(env, []string{"python3", source("python/serializers.py"), addr, registry, t.TempDir()})
 	testutil.Must(t, run(t, "env", args...))
 }
