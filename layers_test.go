@@ -21,7 +21,7 @@ var layers = [][]string{
 	{"."},
 	{"internal/node/simulation", "internal/node/fixture/..."},
 	{"internal/node"},
-	{"internal/node/metrics"},
+	{"internal/node/metrics", "internal/node/restore"},
 	{"internal/tools/console/..."},
 	{"internal/node/health", "internal/server/api/...", "internal/server/httpport"},
 	{"internal/resize/auto"},

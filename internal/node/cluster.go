@@ -40,21 +40,24 @@ func (n *Node) founders() map[kafka.NodeID]string {
 func (n *Node) quorumOptions() quorum.Options {
 	settings := n.settings.Load()
 	return quorum.Options{
-		FS: n.dir.FS, NodeID: n.id, RaftID: n.dir.RaftID, Logger: n.logger,
+		FS: n.dir.FS, NodeID: n.id, RaftID: n.dir.RaftID, Rack: settings.Rack, Logger: n.logger,
 		Transport: n.peers, Peers: n.founders(), Join: settings.Join, ElectionTimeout: settings.ElectionTimeout,
 		NeverAlone: settings.FromVoters, RenewRaftID: n.renewRaftID,
 		OnDelta: n.apply, OnFull: n.reserve.Release, OnFault: n.fail,
 	}
 }
 
-// form founds, joins or recovers the cluster, as far as any of that is called for.
+// form founds, joins, recovers or restores the cluster, as far as any of that is called for.
 func (n *Node) form(ctx context.Context) error {
-	if n.peers == nil && !n.options.RecoverQuorum {
+	repair := quorum.Repair{Recover: n.options.RecoverQuorum, Rejoin: n.options.Rejoin}
+	if n.options.Restore {
+		if err := n.planRestore(&repair); err != nil {
+			return err
+		}
+	} else if n.peers == nil && !repair.Recover {
 		return nil
 	}
-	return quorum.Form(ctx, n.quorumOptions(), quorum.Repair{
-		Recover: n.options.RecoverQuorum, Rejoin: n.options.Rejoin,
-	})
+	return quorum.Form(ctx, n.quorumOptions(), repair)
 }
 
 // renewRaftID comes before the data directory joins anew, with --rejoin or without. It may be an old copy of the

@@ -50,6 +50,8 @@ type Options struct {
 	RecoverQuorum bool
 	// Rejoin lets a node that the cluster has gone on without join it anew, with its partitions' data.
 	Rejoin bool
+	// Restore founds the cluster from its bucket, if the data directories are empty.
+	Restore bool
 	// MendTables lets the node repair a table that it would otherwise refuse, where that loses nothing.
 	MendTables bool
 	// OwnListener names a listener whose clients ACLs do not restrict, for the test harness that runs the node.
@@ -92,6 +94,7 @@ type Node struct {
 	bucket  *object.Metered // nil without remote.storage.url
 	api     *api.Server
 	web     *httpport.Server // nil if the HTTP port is off
+	restoring
 	control
 	dataPlane
 	monitoring
@@ -147,7 +150,7 @@ func (n *Node) assemble(ctx context.Context) error {
 		n.planDescriptors, n.loadClusterTLS, n.openBucket, n.listen, func() error { return n.openData(ctx) }, n.connect,
 		n.reach(pages.AwaitingQuorum),
 		func() error { return n.form(ctx) }, n.openMetadata, func() error { return n.register(ctx) },
-		func() error { return n.checkBucket(ctx) }, n.openGates,
+		func() error { return n.checkBucket(ctx) }, n.reportRestore, n.openGates,
 		func() error { return n.bootstrapUser(ctx) }, n.reach(pages.Opening), n.startDataPlane, n.serve,
 	} {
 		if err := cmp.Or(step(), ctx.Err()); err != nil {

@@ -88,7 +88,7 @@ func (d *decision) dropFromBucket(node kafka.NodeID) {
 // keepDeleted lets a topic that is being deleted be restored from the bucket.
 func (d *decision) keepDeleted(topic *metadata.Topic) {
 	if len(d.image.Bucket().Tables) > 0 && d.settings.Remote.DeletedTopicRetention > 0 {
-		d.deleted = append(d.deleted, topic.Deleted(d.now))
+		d.deleted = append(d.deleted, topic.Deleted(d.now, d.image.Bucket().RestoresTo))
 	}
 }
 

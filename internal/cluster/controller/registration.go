@@ -26,6 +26,9 @@ func (d *decision) registerBroker(node metadata.Node, mayHaveLostData bool) erro
 	if earlier != nil && earlier.Directory != node.Directory {
 		mayHaveLostData = true
 	}
+	if d.image.AwaitsFounder(node.ID) {
+		mayHaveLostData = false
+	}
 	node.Epoch = 0 // which stands for the index of this entry
 	d.putNode(node)
 	doubted := 0

@@ -23,6 +23,13 @@ type Bucket struct {
 	Doubts []Doubt
 	// RestoresTo is the time that the newest root names: a restore has every record that was acknowledged before it.
 	RestoresTo time.Time
+	Restored   Restored
+}
+
+// Restored says how a cluster began that was founded from a root. It is zero for any other.
+type Restored struct {
+	Index Index     // of its first image
+	To    time.Time // that the root named, if any
 }
 
 // Incarnation numbers a bucket's owners from 1.
@@ -63,6 +70,8 @@ type DeletedTopic struct {
 	ID   kafka.TopicID
 	Name string
 	At   time.Time
+	// RestoresTo is the bucket's as of then.
+	RestoresTo time.Time
 	// Records rebuild the topic, as in a snapshot. None are left once it can no longer be restored.
 	Records []byte
 }
@@ -98,8 +107,16 @@ func (b Bucket) Doubted(node kafka.NodeID, topic kafka.TopicID) bool {
 }
 
 // Deleted returns what lets a topic be restored later.
-func (t *Topic) Deleted(at time.Time) DeletedTopic {
-	return DeletedTopic{ID: t.ID, Name: t.Name, At: at, Records: t.appendRecords(nil, SecondLevel)}
+func (t *Topic) Deleted(at, restoresTo time.Time) DeletedTopic {
+	records := t.appendRecords(nil, SecondLevel)
+	return DeletedTopic{ID: t.ID, Name: t.Name, At: at, RestoresTo: restoresTo, Records: records}
+}
+
+// AwaitsFounder reports whether a node is a founder of a restored cluster that has yet to start. It holds nothing, so
+// it can lose nothing.
+func (m *Image) AwaitsFounder(id kafka.NodeID) bool {
+	node, restored := m.Node(id), m.bucket.Restored.Index
+	return node != nil && restored != 0 && node.Epoch == restored
 }
 
 // Topic returns the topic as it was when it was deleted.

@@ -33,7 +33,8 @@ func (r SetBucket) appendBody(dst []byte) []byte {
 	dst = appendEach(dst, b.Doubts, func(dst []byte, d Doubt) []byte {
 		return appendIndex(kbin.AppendUuid(appendNodeID(dst, d.Node), d.Topic), d.Index)
 	})
-	return appendInstant(dst, b.RestoresTo)
+	dst = appendInstant(dst, b.RestoresTo)
+	return appendInstant(appendIndex(dst, b.Restored.Index), b.Restored.To)
 }
 
 func (d *decoder) setBucket() SetBucket {
@@ -48,6 +49,7 @@ func (d *decoder) setBucket() SetBucket {
 		Rounds:     list(d, func() Round { return Round{d.nodeID(), d.index(), d.instant()} }),
 		Doubts:     list(d, func() Doubt { return Doubt{d.nodeID(), d.Uuid(), d.index()} }),
 		RestoresTo: d.instant(),
+		Restored:   Restored{d.index(), d.instant()},
 	}}
 }
 
@@ -55,11 +57,14 @@ func (r SetTiered) appendBody(dst []byte) []byte { return kbin.AppendUuid(dst, r
 
 func (r SetDeletedTopic) appendBody(dst []byte) []byte {
 	dst = appendText(kbin.AppendUuid(dst, r.Topic.ID), r.Topic.Name)
-	return kbin.AppendCompactBytes(appendInstant(dst, r.Topic.At), r.Topic.Records)
+	dst = appendInstant(appendInstant(dst, r.Topic.At), r.Topic.RestoresTo)
+	return kbin.AppendCompactBytes(dst, r.Topic.Records)
 }
 
 func (d *decoder) setDeletedTopic() SetDeletedTopic {
-	return SetDeletedTopic{DeletedTopic{d.Uuid(), d.CompactString(), d.instant(), bytes.Clone(d.CompactBytes())}}
+	return SetDeletedTopic{DeletedTopic{
+		d.Uuid(), d.CompactString(), d.instant(), d.instant(), bytes.Clone(d.CompactBytes()),
+	}}
 }
 
 // appendBucket adds nothing for a cluster without one, so that a snapshot needs no higher level than its entries did.

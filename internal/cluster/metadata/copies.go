@@ -25,7 +25,7 @@ func (m *Image) OnlyCopiesOn(node kafka.NodeID) (partitions []kafka.TopicPartiti
 // be a new disk, but as well the empty mount point of a good one. So it takes over only if that loses nothing.
 func (m *Image) CheckDirectory(node kafka.NodeID, directory kafka.UUID) error {
 	registered := m.Node(node)
-	if registered == nil || registered.Directory == directory {
+	if registered == nil || registered.Directory == directory || m.AwaitsFounder(node) {
 		return nil
 	}
 	partitions := m.OnlyCopiesOn(node)

@@ -18,24 +18,35 @@ type Repair struct {
 	Recover bool
 	// Rejoin lets a node that the cluster has gone on without join it anew.
 	Rejoin bool
+	// Restore makes the first image, if it falls to this node to found the cluster. Nil stands for the empty one.
+	Restore Restore
+	// Refound makes the directory forget its cluster, which must have nothing worth keeping.
+	Refound bool
 }
 
 // Form returns once the data directory is a member of a cluster, waiting for
 // other nodes for as long as ctx allows. It returns a *Dismissal if the
-// directory cannot be one. Only Repair.Recover works without a Transport.
+// directory cannot be one. Only Recover and Restore work without a Transport.
 func Form(ctx context.Context, options Options, repair Repair) (err error) {
 	log, err := openLog(options)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, log.table.Close()) }()
-	f := &formation{Options: options, log: log}
+	f := &formation{Options: options, log: log, restore: repair.Restore}
+	if repair.Refound {
+		if err := f.forget(); err != nil {
+			return err
+		}
+	}
 	switch fresh := log.directory.cluster.IsZero(); {
 	case fresh && repair.Recover:
 		return errors.New("--recover-quorum needs the data directory of a surviving member, " +
 			"and this one has never been in a cluster; correct --data")
 	case repair.Recover:
 		return f.recover(ctx)
+	case options.Transport == nil && fresh && repair.Restore != nil:
+		return f.found(ctx, &membership{members: []Member{f.self()}})
 	case options.Transport == nil:
 		return nil
 	case fresh:
@@ -48,8 +59,9 @@ func Form(ctx context.Context, options Options, repair Repair) (err error) {
 // formation is one call of Form.
 type formation struct {
 	Options
-	log   *raftLog
-	known []string // the members' addresses, as far as the log knows them
+	log     *raftLog
+	restore Restore
+	known   []string // the members' addresses, as far as the log knows them
 }
 
 // resume has a member look around before it serves: a sole voter needs nobody's
@@ -150,10 +162,14 @@ func (f *formation) enter(ctx context.Context) error {
 	}
 	founders := []byte(peerList(f.Peers))
 	f.Transport.Handle(peer.Join, answering(func(_ context.Context, _ peer.Identity, kind requestKind, _ []byte) reply {
-		if kind == askPeers {
+		switch kind {
+		case askPeers:
 			return reply{replyDone, founders}
+		case askRack:
+			return reply{replyDone, []byte(f.Rack)}
+		default:
+			return later("")
 		}
-		return later("")
 	}))
 	return f.join(ctx)
 }

@@ -56,7 +56,7 @@ func (f *formation) tryToJoin(ctx context.Context, began time.Time) (obstacle st
 	case len(members) > 0:
 		return obstacle, err
 	case len(f.Peers) > 0 && f.log.directory.cluster.IsZero():
-		return f.tryToFound(probes)
+		return f.tryToFound(ctx, probes)
 	default:
 		return whyNoMember(probes), nil
 	}
@@ -97,7 +97,7 @@ func (f *formation) membersAmong(probes []probe) (members []probe, _ *Dismissal)
 	return members, nil
 }
 
-func (f *formation) tryToFound(probes []probe) (obstacle string, _ error) {
+func (f *formation) tryToFound(ctx context.Context, probes []probe) (obstacle string, _ error) {
 	members, obstacle, dismissal := f.foundingMembership(probes)
 	switch first := founders(f.Peers)[0]; {
 	case dismissal != nil:
@@ -107,7 +107,7 @@ func (f *formation) tryToFound(probes []probe) (obstacle string, _ error) {
 	case len(members.members) > MaxMembers:
 		return "", dismissf("a cluster can have at most %d nodes; shorten --peers", MaxMembers)
 	}
-	if err := f.log.found(members); err != nil {
+	if err := f.found(ctx, members); err != nil {
 		return "", err
 	}
 	f.Logger.Info("founded a cluster", "cluster", f.log.directory.cluster, "members", nodesOf(members.members))

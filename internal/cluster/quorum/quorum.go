@@ -48,6 +48,7 @@ type Options struct {
 	FS     disk.FS
 	NodeID kafka.NodeID
 	RaftID uint64 // as given to Found
+	Rack   string // for the placement of a restored cluster's partitions
 	Logger *slog.Logger
 
 	// Transport is nil on a node without a cluster port, which needs none of the next four.

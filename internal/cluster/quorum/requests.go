@@ -16,6 +16,7 @@ const (
 	askToJoin                          // milliseconds since the first attempt (8)
 	askToRemove                        // node id (4)
 	askStatus
+	askRack // of a founder
 )
 
 // replyKind is the first byte of a reply.

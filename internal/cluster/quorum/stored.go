@@ -7,7 +7,7 @@ import (
 
 // StoredImage returns the metadata of a stopped node. It includes entries that may not have been committed, since the
 // stored commit index lags.
-func StoredImage(fs disk.View) (*metadata.Image, error) {
+func StoredImage(fs disk.FS) (*metadata.Image, error) {
 	log, err := openLog(Options{FS: fs})
 	if err != nil {
 		return nil, err

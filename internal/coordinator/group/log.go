@@ -28,7 +28,7 @@ func (o offsetsLog) Load(
 	ctx context.Context, p kafka.Partition, epoch kafka.Epoch, visit func(Record) error,
 ) error {
 	return o.Scan(ctx, p, epoch, func(r *batch.Record) error {
-		raw, err := offsetsRecord(r)
+		raw, err := RecordOf(r)
 		if err != nil {
 			return err
 		}
@@ -48,8 +48,8 @@ func (o offsetsLog) Append(p kafka.Partition, epoch kafka.Epoch, records []Recor
 	return o.AppendBatch(p, epoch, builder, guard)
 }
 
-// offsetsRecord adds to a record what its batch says of a transaction.
-func offsetsRecord(r *batch.Record) (Record, error) {
+// RecordOf adds to a record what its batch says of a transaction.
+func RecordOf(r *batch.Record) (Record, error) {
 	out := Record{Key: r.Key, Value: r.Value, Headers: coordinator.HeadersOf(r)}
 	switch h := r.Batch; {
 	case h.Attributes.Has(batch.Control):

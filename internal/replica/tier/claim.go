@@ -68,13 +68,17 @@ func (m *Options) checkOwner(ctx context.Context, known metadata.Incarnation) er
 		}
 		owner, err = archive.FindOwner(ctx, m.Bucket)
 	}
+	superseded := false
+	if err == nil && known != 0 && owner.Incarnation > known {
+		superseded, err = own.Stands(ctx, m.Bucket)
+	}
 	switch {
 	case err != nil || owner == own:
 		return err
 	case owner.Incarnation == 0:
 		return wrongBucket{fmt.Errorf("%s has none of this cluster's objects; "+
 			"set remote.storage.url to the bucket and prefix that it has used", m.Bucket)}
-	case owner.Cluster != own.Cluster:
+	case owner.Cluster != own.Cluster && !superseded:
 		return wrongBucket{fmt.Errorf("%s belongs to cluster %s; give this cluster another prefix in "+
 			"remote.storage.url, or bring that one back with `partita serve --restore` on an empty data directory",
 			m.Bucket, owner.Cluster)}

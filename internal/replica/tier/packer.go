@@ -38,7 +38,11 @@ type packer struct {
 }
 
 func (m *Manager) newPacker(ctx context.Context, image *metadata.Image) *packer {
-	p := &packer{bucket: m.Bucket, image: image, maxBytes: m.packBytes()}
+	return newPacker(ctx, m.Bucket, image, m.packBytes())
+}
+
+func newPacker(ctx context.Context, bucket object.Store, image *metadata.Image, maxBytes int64) *packer {
+	p := &packer{bucket: bucket, image: image, maxBytes: maxBytes}
 	p.puts, p.ctx = errgroup.WithContext(ctx)
 	p.puts.SetLimit(putsAtOnce)
 	return p

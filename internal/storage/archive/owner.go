@@ -45,6 +45,20 @@ func FindOwner(ctx context.Context, bucket object.Store) (o Owner, _ error) {
 	if o.Incarnation == 0 {
 		return o, nil
 	}
+	return readOwner(ctx, bucket, o.Incarnation)
+}
+
+// Stands reports whether the bucket has this very claim, be it superseded or not.
+func (o Owner) Stands(ctx context.Context, bucket object.Store) (bool, error) {
+	stored, err := readOwner(ctx, bucket, o.Incarnation)
+	if errors.Is(err, object.ErrNotFound) {
+		return false, nil
+	}
+	return stored == o, err
+}
+
+func readOwner(ctx context.Context, bucket object.Store, incarnation metadata.Incarnation) (Owner, error) {
+	o := Owner{Incarnation: incarnation}
 	sealed, err := getWhole(ctx, bucket, ownerKey(o.Incarnation), maxOwnerBytes)
 	if err != nil {
 		return Owner{}, err

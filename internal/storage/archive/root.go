@@ -3,7 +3,6 @@ package archive
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -86,7 +85,7 @@ func decodeRoot(sealed []byte) (*Root, error) {
 	}
 	const atTime, atImage = 16, 16 + 8
 	if len(body) < atImage {
-		return nil, errors.New("it is cut short")
+		return nil, envelope.ErrDamaged
 	}
 	r := &Root{Cluster: kafka.UUID(body)}
 	if ms := int64(be.Uint64(body[atTime:])); ms != 0 {

@@ -52,7 +52,7 @@ func demoNodeCommand(out *render.Output) *cobra.Command {
 				os.Exit(int(render.ExitFailed))
 			}()
 			logger := slog.New(slog.NewTextHandler(out.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
-			return serve(command.Context(), node.Options{Settings: settings, Logger: logger, Machine: machine})
+			return serve(command.Context(), out, node.Options{Settings: settings, Logger: logger, Machine: machine})
 		},
 	}
 }

@@ -82,6 +82,8 @@ Kafka's images, and last the --config file.`,
 		"go on as the only member of a cluster whose majority is lost for good; this may lose data")
 	rejoin := flags.Bool("rejoin", false,
 		"join anew, keeping the partitions' data, if the cluster was recovered without this node")
+	restore := flags.Bool("restore", false,
+		"on empty data directories, bring back the cluster in the bucket of remote.storage.url, and take that over")
 	mendTables := flags.Bool("mend-tables", false,
 		"put back a damaged page of metadata.db or manifest.db, if a start has asked for that")
 	levelName := flags.String("log-level", "info", "log at this `LEVEL` and above: debug, info, warn or error")
@@ -101,12 +103,13 @@ Kafka's images, and last the --config file.`,
 			return render.Invalid("--pprof needs the HTTP port, which is off; give it an address with --http")
 		}
 		settings.Report(logger)
-		return serve(command.Context(), node.Options{
+		return serve(command.Context(), out, node.Options{
 			Settings: settings, Logger: logger, RecoverQuorum: *recoverQuorum, Rejoin: *rejoin, MendTables: *mendTables,
-			Instruments: instruments(*profiles),
+			Restore: *restore, Instruments: instruments(*profiles),
 		})
 	}
 	command.MarkFlagsMutuallyExclusive("recover-quorum", "rejoin")
+	command.MarkFlagsMutuallyExclusive("recover-quorum", "restore")
 	return command
 }
 
@@ -153,7 +156,7 @@ func checkDisplacedData(settings *config.Static) error {
 		"remove the variable, or choose one of them with --data", chosen, displaced)
 }
 
-func serve(ctx context.Context, options node.Options) error {
+func serve(ctx context.Context, out *render.Output, options node.Options) error {
 	signal.Ignore(syscall.SIGPIPE) // losing the reader of its log must not end a broker
 	memory.HonourContainer()
 	batch.FitInto(memory.Limit())
@@ -165,6 +168,14 @@ func serve(ctx context.Context, options node.Options) error {
 		return nil // asked to stop while starting
 	} else if err != nil {
 		return err
+	}
+	if restored := broker.Restored(); restored != nil {
+		// The log has it too, so a broker need not stop for want of a reader.
+		_ = render.Report(out, restored, func(page *render.Page) {
+			for _, line := range restored.Sentences() {
+				page.Line("%s", line)
+			}
+		})
 	}
 	select {
 	case <-ctx.Done():
