@@ -9,8 +9,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/partita-log/partita/internal/base/testutil"
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/kafka/batch"
 	"github.com/partita-log/partita/internal/storage/archive"
 	"github.com/partita-log/partita/internal/storage/disk/disktest"
 	"github.com/partita-log/partita/internal/storage/object/objecttest"
@@ -43,6 +46,34 @@ func TestOffloadedRecordsAreReadAsBefore(t *testing.T) {
 		all = append(all, "last")
 		c.put(producer, 0, all[6000:])
 		c.wantValues(c.values(0, 0), all)
+	})
+}
+
+// Readers that begin at different offsets leave loads that overlap. Most clients would hide a repeat.
+func TestAReplyHasEachOffloadedBatchOnce(t *testing.T) {
+	withBucket(t, 1, []string{"remote.storage.cache.bytes=1048576"}, func(t *testing.T, c *tiered) {
+		c.create(1, tieredTopic...)
+		producer := c.producer()
+		for chunk := range slices.Chunk(numbered("a", 0, 20_000), 500) {
+			c.put(producer, 0, chunk)
+		}
+		time.Sleep(settled)
+		for _, from := range []int64{5000, 0} {
+			request := kmsg.NewPtrFetchRequest()
+			request.MinBytes, request.MaxWaitMillis = 1, 5000
+			wanted := kmsg.NewFetchRequestTopicPartition()
+			wanted.FetchOffset, wanted.PartitionMaxBytes = from, 1<<20
+			request.Topics = []kmsg.FetchRequestTopic{
+				{TopicID: c.id, Partitions: []kmsg.FetchRequestTopicPartition{wanted}},
+			}
+			data := testutil.Get(request.RequestWith(t.Context(), producer)).Topics[0].Partitions[0].RecordBatches
+			testutil.Equal(t, len(data) > 0, true)
+			for next := kafka.Offset(from); len(data) > 0; {
+				h := testutil.Get(batch.ParseHeader(data))
+				testutil.Equal(t, h.Base, next)
+				data, next = data[h.Size:], h.End()
+			}
+		}
 	})
 }
 

@@ -26,8 +26,9 @@ type Archive interface {
 	Extents(from kafka.Offset) ([]Archived, error)
 	// Aborts is Host.Aborts, and also returns the offset below which it has every marker.
 	Aborts(from kafka.Offset, visit func(Abort) bool) (end kafka.Offset, err error)
-	// Loaded returns the batches from an offset on that are in memory, verified. If there are none, it has them
-	// loaded, and the partition's watchers are told when to ask again. It need not read ahead beyond the second offset.
+	// Loaded returns the batches from an offset on that are in memory, verified. Pieces may overlap.
+	// If there are none, it has them loaded, and the partition's watchers are told when to ask again.
+	// It need not read ahead beyond the second offset.
 	Loaded(from, to kafka.Offset) ([]Piece, error)
 }
 
@@ -125,10 +126,11 @@ func (l *Log) findArchived(s *search, offloadedTo kafka.Offset) (loading bool, _
 	if s.Waits && err == nil && len(pieces) == 0 {
 		pieces, err = l.firstPiece(s.Offset, offloadedTo)
 	}
-	for i, from := 0, s.Offset; i < min(len(pieces), maxRuns); i++ {
+	for i := 0; i < len(pieces) && len(s.found.rest) < maxRuns-1; i++ {
 		index := pieces[i].Index
 		below := index.FirstAbove(s.limit)
-		wanted := run{datafile.Object, index.Slice(min(index.FirstAbove(from), below), below), pieces[i].Object}
+		first := min(index.FirstAbove(s.Offset), below) // which has moved past the pieces before
+		wanted := run{datafile.Object, index.Slice(first, below), pieces[i].Object}
 		if !s.take(wanted) || below < index.Len() {
 			break
 		}
