@@ -88,6 +88,38 @@ groups:
         annotations:
           summary: "Writes to the disk of {{ $labels.instance }} take {{ $value | humanizeDuration }}"
 
+      # docs/guide/tiering.md#when-something-fails has the remedies for these four.
+      # A new cluster is behind by +Inf until its first upload.
+      - alert: PartitaBucketBehind
+        expr: >-
+          min by (job) (partita_remote_behind_seconds > 3 * partita_remote_upload_interval_seconds + 30
+          and partita_quorum_has_lease == 1
+          and time() - process_start_time_seconds > 3 * partita_remote_upload_interval_seconds)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The backup is {{ $value | humanizeDuration }} behind, and tiered topics fill the disks; partita cluster status says why"
+
+      - alert: PartitaBucketFailing
+        expr: increase(partita_remote_failures_total[5m]) > 0 unless partita_remote_failures_total{job_name="read"}
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} keeps failing at the bucket's job {{ $labels.job_name }}; partita cluster status has the error"
+
+      - alert: PartitaBucketReadsFailing
+        expr: increase(partita_remote_failures_total{job_name="read"}[2m]) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Consumers of {{ $labels.instance }} cannot get old records from the bucket; partita cluster status has the error"
+
+      - alert: PartitaBucketDisowned
+        expr: max by (job) (partita_remote_disowned) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "A restored cluster has taken the bucket. This one has no backup any more, and may lose its tiered records"
+
       - alert: PartitaProducesSlow
         expr: histogram_quantile(0.99, rate(partita_request_duration_seconds_bucket{api="Produce"}[5m])) > 1
         for: 10m

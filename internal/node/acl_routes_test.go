@@ -56,6 +56,8 @@ func probe(key kmsg.Key, version int16, t topic, on kmsg.ACLResourceType) kmsg.R
 		return ext.Request(ext.LossQuery{})
 	case ext.DescribeDamage:
 		return ext.Request(ext.DamageQuery{})
+	case ext.DescribeBucket:
+		return ext.Request(ext.BucketQuery{})
 	case ext.RepairTopic:
 		return ext.Request(ext.RepairQuery{Topic: t.name})
 	default:
@@ -215,7 +217,7 @@ func refusalOf(key kmsg.Key, need api.Need) string {
 
 func apiName(key kmsg.Key) string {
 	own := map[kmsg.Key]string{
-		ext.DescribeLoad:   "DescribeLoad",
+		ext.DescribeLoad: "DescribeLoad", ext.DescribeBucket: "DescribeBucket",
 		ext.DescribeGrowth: "DescribeGrowth", ext.DescribeHolds: "DescribeHolds",
 		ext.ReleaseHolds: "ReleaseHolds", ext.AcceptLoss: "AcceptLoss",
 		ext.DescribeDamage: "DescribeDamage", ext.RepairTopic: "RepairTopic",

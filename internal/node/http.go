@@ -61,7 +61,7 @@ func (n *Node) watch(clients *network.Server) {
 	n.monitor.Store(health.New(health.Options{
 		NodeID: n.id, Settings: n.settings.Load, Quorum: n.quorum, Controller: n.controller, Peers: n.peers,
 		Store: n.store, Replicas: n.replicas, Groups: n.groups, Traffic: n.traffic, Connections: clients.Connections,
-		Healer: n.healer, Shares: n.shares,
+		Healer: n.healer, Shares: n.shares, Tier: n.tier, Bucket: n.bucket,
 	}))
 	n.closers = append(n.closers, always(func() { n.monitor.Store(nil) }))
 }

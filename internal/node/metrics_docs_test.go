@@ -31,7 +31,9 @@ var (
 
 // The node is brought into a state in which it has every metric.
 func TestDocsAndAlertsNameRealMetrics(t *testing.T) {
-	withGrower(t, 1, 1, nil, func(t *testing.T, g *grower) {
+	withBucket(t, 1, nil, func(t *testing.T, c *tiered) {
+		c.create(1)
+		g := &c.grower
 		s := g.holdGroup()
 		s.produce(g.topic, 7, batchOf("refused"))
 		time.Sleep(quiet)

@@ -200,7 +200,7 @@ func (n *Node) apply(delta metadata.Delta) {
 func (n *Node) serve() error {
 	n.api = api.NewServer(api.Options{
 		NodeID: n.id, ClusterID: n.quorum.ClusterID(), Logger: n.logger, Settings: n.settings.Load,
-		Image: n.quorum.Image, Auto: n.auto,
+		Image: n.quorum.Image, Auto: n.auto, Tier: n.tier,
 		Controller: n.controller, QuorumStatus: n.quorum.Status, Groups: n.groups, Transactions: n.transactions,
 		Replicas: n.replicas, Listeners: n.clients.logins, Growth: n.growth, Healer: n.healer, Shares: n.shares,
 		Policy: n.policy(), Traffic: n.traffic, Resizer: n.resizer, LogRanges: n.logRanges, Peers: n.peers,

@@ -17,6 +17,8 @@ import (
 	"github.com/partita-log/partita/internal/replica"
 	"github.com/partita-log/partita/internal/replica/heal"
 	"github.com/partita-log/partita/internal/replica/share"
+	"github.com/partita-log/partita/internal/replica/tier"
+	"github.com/partita-log/partita/internal/storage/object"
 	"github.com/partita-log/partita/internal/storage/store"
 )
 
@@ -31,6 +33,8 @@ type Options struct {
 	Replicas    *replica.Manager
 	Healer      *heal.Healer
 	Shares      *share.Manager
+	Tier        *tier.Manager   // nil without a bucket
+	Bucket      *object.Metered // likewise
 	Groups      *group.Coordinator
 	Traffic     *meter.Traffic // nil if nobody will call Read
 	Connections func() (open, limit int)
@@ -57,6 +61,7 @@ type Reading struct {
 	*Survey // nil if it took too long
 	Traffic *meter.Traffic
 	Shares  share.Figures
+	Remote  *Remote // nil without a bucket
 
 	Connections, ConnectionLimit int
 	Groups                       int
@@ -74,6 +79,13 @@ type Reading struct {
 	DiskBytes, DiskFreeBytes int64 // 0 if the system will not say
 }
 
+// Remote is a node's work with the bucket.
+type Remote struct {
+	tier.Status
+	Usage          object.Usage
+	UploadInterval time.Duration
+}
+
 // Read takes at most surveyTimeout, even if the disk or other nodes do not answer.
 func (m *Monitor) Read() *Reading {
 	r := &Reading{
@@ -83,10 +95,16 @@ func (m *Monitor) Read() *Reading {
 		DiskFailing: m.Store.Failing() != nil, FailedWrites: m.Store.FailedWrites(), Data: m.Store.Usage(),
 	}
 	r.Shares = m.Shares.Figures()
+	if m.Tier != nil {
+		r.Remote = &Remote{m.Tier.Status(), m.Bucket.Usage(), m.Settings().Remote.UploadInterval}
+	}
 	r.Connections, r.ConnectionLimit = m.Connections()
 	leader, term, known := m.Quorum.Leader()
 	_, voters := m.Quorum.Members()
 	r.IsController = known && leader == m.NodeID
+	if r.Remote != nil && !r.IsController {
+		r.Remote.Stored = nil // it would stay as it was when this node last was that
+	}
 	r.HasController = known
 	r.Term = term
 	r.Voters = len(voters)

@@ -40,5 +40,25 @@ func readiness(image *metadata.Image, self kafka.NodeID, members, voters []kafka
 	if c := takeCensus(image, self); c.Behind > 0 {
 		return fmt.Errorf("replicas are out of sync: %d of this node's %d", c.Behind, c.Replicas)
 	}
+	if n := withheld(image, self); n > 0 {
+		return fmt.Errorf("partitions await their comparison with the bucket: %d that this node leads", n)
+	}
 	return nil
+}
+
+// withheld counts the partitions that a node leads, and does not serve because it is doubted. A doubt alone leaves it
+// ready: after a power loss every node has one, and an outage of the bucket would then hide them all from clients.
+func withheld(image *metadata.Image, self kafka.NodeID) (count int) {
+	bucket := image.Bucket()
+	for topic := range image.Topics() {
+		if !bucket.Doubted(self, topic.ID) {
+			continue
+		}
+		for number := range kafka.Partition(topic.Partitions.Len()) {
+			if p := topic.Partitions.PlacementAt(number); p.Leader == self && len(p.ISR) == 1 {
+				count++
+			}
+		}
+	}
+	return count
 }

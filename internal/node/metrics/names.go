@@ -32,6 +32,9 @@ func (s sink) node(r *health.Reading) {
 	s.losses(r.Losses)
 	s.disk(r)
 	s.shares(&r.Shares)
+	if r.Remote != nil {
+		s.remote(r.Remote)
+	}
 	s.gauge("groups", r.Groups, "Groups that this node coordinates.")
 	s.flag("group_lag_complete", r.Survey != nil && r.Complete,
 		"0 if lag is missing or too low, because a leader or the disk did not answer, or groups are loading.")

@@ -102,6 +102,7 @@ func routingTable() []route {
 		serveOwn((*Server).resizeTopics, onTopic(acl.Alter)).and(onTopic(acl.Delete)).mutating(0),
 		serveOwn((*Server).acceptLoss, onCluster(acl.Alter)),
 		serveOwn((*Server).describeDamage, onCluster(acl.Describe)),
+		serveOwn((*Server).describeBucket, onCluster(acl.Describe)),
 		serveOwn((*Server).repairTopic, onCluster(acl.Alter)),
 	}
 }

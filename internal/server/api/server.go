@@ -14,6 +14,7 @@ import (
 	"context"
 	"log/slog"
 	"net/netip"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -30,6 +31,7 @@ import (
 	"github.com/partita-log/partita/internal/replica/fetch"
 	"github.com/partita-log/partita/internal/replica/heal"
 	"github.com/partita-log/partita/internal/replica/share"
+	"github.com/partita-log/partita/internal/replica/tier"
 	"github.com/partita-log/partita/internal/resize/auto"
 	"github.com/partita-log/partita/internal/resize/barrier"
 	"github.com/partita-log/partita/internal/resize/driver"
@@ -58,6 +60,7 @@ type Options struct {
 	Replicas     *replica.Manager
 	Healer       *heal.Healer
 	Shares       *share.Manager
+	Tier         *tier.Manager // nil without a bucket
 	Auto         *auto.Runner
 	Listeners    map[string]Listener // by name
 	Growth       *barrier.Manager
@@ -84,6 +87,7 @@ type Server struct {
 	mutations *quota.Manager // has windows of its own
 	charges   *peer.Endpoint[mutationCharge, struct{}]
 	maxCost   int // of one request
+	started   time.Time
 
 	lastProduce lastUse
 	denials     denialLog
@@ -91,7 +95,7 @@ type Server struct {
 
 // NewServer returns a server that owns no goroutine, so it needs no closing.
 func NewServer(options Options) *Server {
-	s := &Server{Options: options, routes: map[kmsg.Key]*route{}, logins: sasl.NewServer()}
+	s := &Server{Options: options, routes: map[kmsg.Key]*route{}, logins: sasl.NewServer(), started: time.Now()}
 	s.fetches = fetch.NewSessions(s.Replicas, s.Settings().FetchSessionSlots)
 	s.maxCost = affordableCost()
 	s.usage = quota.NewManager(s.Settings().QuotaWindows, s.Settings().QuotaWindow)

@@ -16,7 +16,7 @@ var vouchedKeys = []kmsg.Key{
 	kmsg.ListPartitionReassignments, kmsg.ListOffsets, kmsg.Fetch, kmsg.DescribeProducers,
 	kmsg.FindCoordinator, kmsg.ListGroups, kmsg.DescribeGroups, kmsg.ConsumerGroupDescribe, kmsg.OffsetFetch,
 	kmsg.ShareGroupDescribe, kmsg.DescribeShareGroupOffsets, kmsg.StreamsGroupDescribe,
-	ext.DescribeGrowth, ext.DescribeHolds, ext.DescribeDamage, ext.DescribeLoad,
+	ext.DescribeGrowth, ext.DescribeHolds, ext.DescribeDamage, ext.DescribeLoad, ext.DescribeBucket,
 }
 
 // checkVouched keeps the console read-only, whatever its visitor's ACLs allow.
