@@ -44,6 +44,7 @@ type collector struct {
 	topics   []*Topic           // those that are not excluded
 	served   map[kmsg.Key]int16 // the newest version of each API
 	unlisted map[string]bool    // the topics that only the log directories name
+	tiering  bool               // some broker has been seen to have a bucket
 
 	// Only a Reader sets these.
 	shared       *kgo.Client // serves every inquiry
@@ -61,12 +62,17 @@ func Collect(ctx context.Context, options Options) (*Snapshot, error) {
 		return nil, err
 	}
 	topicSettings := sync.OnceFunc(func() { c.topicSettings(ctx) })
+	brokerSettings := sync.OnceFunc(func() { c.brokerSettings(ctx) })
 	history := func() {
 		topicSettings()
+		brokerSettings()
+		if _, unknown := c.gap(BrokerSettings); c.tiering || unknown {
+			c.localStarts(ctx)
+		}
 		c.history(ctx, c.ages)
 		c.headStarts(ctx)
 	}
-	together(topicSettings, func() { c.brokerSettings(ctx); c.ownSources(ctx) },
+	together(topicSettings, func() { brokerSettings(); c.ownSources(ctx) },
 		func() { c.logDirs(ctx); c.visibility(ctx) }, func() { c.reassignments(ctx) }, func() {
 			c.offsetsAndGroups(ctx, func() { c.samples(ctx) }, history)
 			c.producers(ctx)

@@ -35,10 +35,6 @@ func SortDamage(all []ext.Damage) {
 func (c *collector) damage(ctx context.Context) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
-	var nodes []int32
-	for _, b := range c.snapshot.Brokers {
-		nodes = append(nodes, b.ID)
-	}
-	c.snapshot.Damage, err = Damaged(ctx, c.Own, nodes)
+	c.snapshot.Damage, err = Damaged(ctx, c.Own, c.snapshot.brokerIDs())
 	return err
 }

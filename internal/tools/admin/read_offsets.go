@@ -13,8 +13,9 @@ import (
 )
 
 const (
-	earliest, latest               = -2, -1
-	readUncommitted, readCommitted = 0, 1
+	earliest, latest                  = -2, -1
+	earliestLocal, earliestLocalSince = -4, 8 // and the version of ListOffsets that has it
+	readUncommitted, readCommitted    = 0, 1
 	// markerLag is the highest lag that transaction markers alone might explain.
 	markerLag = 64
 	// maxListed is how many partitions one broker is asked about at once. A node with 512 MiB admits that many.
@@ -105,6 +106,20 @@ func (c *collector) offsets(ctx context.Context) {
 			Err: kerr.LeaderNotAvailable,
 		})
 	}
+}
+
+// localStarts does not go by the topics' settings: records stay in the bucket when tiering is switched off.
+func (c *collector) localStarts(ctx context.Context) {
+	if c.served[kmsg.ListOffsets] < earliestLocalSince {
+		return
+	}
+	c.inquire(kmsg.ListOffsets, func(q *inquiry) {
+		for p, local := range q.list(ctx, readUncommitted, func(p *Partition) (int64, bool) {
+			return earliestLocal, p.Log != nil && p.Log.End > p.Log.Start
+		}) {
+			p.Log.Local = kafka.Offset(local.Offset)
+		}
+	}, Offsets)
 }
 
 // resume lets the inquiry go on after a stall, for a caller that leaves the silent broker out from here on.

@@ -28,7 +28,7 @@ func (c *collector) ownSources(ctx context.Context) {
 			}
 		}
 	}
-	together(step(Damage, c.damage), step(ResizeSteps, c.steps), step(Load, c.loads))
+	together(step(Damage, c.damage), step(Uploads, c.bucket), step(ResizeSteps, c.steps), step(Load, c.loads))
 }
 
 func (c *collector) steps(ctx context.Context) error {

@@ -117,12 +117,13 @@ func (c *collector) brokerSettings(ctx context.Context) {
 	const (
 		version, maxPartitions, maxTimeout = "partita.version", "max.partitions", "transaction.max.timeout.ms"
 		leaderRate, followerRate           = "leader.replication.throttled.rate", "follower.replication.throttled.rate"
+		tiering                            = "remote.log.storage.system.enable"
 	)
 	var ids []string
 	for _, b := range c.snapshot.Brokers {
 		ids = append(ids, fmt.Sprint(b.ID))
 	}
-	wanted := []string{version, maxPartitions, maxTimeout, leaderRate, followerRate}
+	wanted := []string{version, maxPartitions, maxTimeout, leaderRate, followerRate, tiering}
 	c.describe(ctx, BrokerSettings, kmsg.ConfigResourceTypeBroker, ids, wanted, func(id string, s settings) {
 		i := slices.Index(ids, id)
 		if i < 0 {
@@ -133,6 +134,7 @@ func (c *collector) brokerSettings(ctx context.Context) {
 			return s[name].Source == kmsg.ConfigSourceDynamicBrokerConfig &&
 				(s[name].Value == nil || s.number(name) < math.MaxInt64)
 		}
+		c.tiering = c.tiering || s.flag(tiering)
 		b := c.snapshot.Brokers[i]
 		b.Throttled, b.MaxTransactionTimeout = throttles(leaderRate) || throttles(followerRate), s.duration(maxTimeout)
 		if s.text(version) != "" {

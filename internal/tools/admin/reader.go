@@ -38,6 +38,9 @@ func (r *Reader) ReadHistory(ctx context.Context, ages ...time.Duration) {
 	r.c.history(ctx, func(*Topic) []time.Duration { return oldestFirst })
 }
 
+// ReadLocalStarts sets the Local of the logs that ReadOffsets last read.
+func (r *Reader) ReadLocalStarts(ctx context.Context) { r.c.localStarts(ctx) }
+
 // ReadSettings sets the Settings of these topics.
 func (r *Reader) ReadSettings(ctx context.Context, topics ...*Topic) {
 	r.c.topics = topics

@@ -27,6 +27,7 @@ type Snapshot struct {
 	Topics  []*Topic  // by name
 	Groups  []*Group  // by name
 
+	Bucket *Bucket      // nil unless Partita has told of one
 	Damage []ext.Damage // by topic, partition and node
 	// Breached has the groups that were given newer records before the older, by topic and group.
 	Breached []ext.Holding
@@ -60,6 +61,7 @@ const (
 	LogDirs        Source = "log directories"
 	Reassignments  Source = "reassignments"
 	Damage         Source = "damage"
+	Uploads        Source = "uploads"
 	ResizeSteps    Source = "resizes"
 	Load           Source = "load"
 	Offsets        Source = "offsets"
@@ -150,7 +152,7 @@ type Partition struct {
 	// Adding and Removing are the replicas that a reassignment changes.
 	Adding, Removing []int32
 
-	Bytes     int64 // of its largest replica; 0 if unknown
+	Bytes     int64 // that its largest replica has on disk; 0 if unknown
 	Log       *Log  // nil if unknown
 	Producers []Producer
 	Sample    *Sample // nil if it was not sampled
@@ -174,6 +176,8 @@ func (s *Settings) Expiring() time.Duration {
 // Log holds a partition's offsets.
 type Log struct {
 	Start, Stable, End kafka.Offset
+	// Local is the first offset on the leader's disk, if older ones are only in a bucket. Otherwise it may be 0.
+	Local kafka.Offset
 	// First is the timestamp of the oldest record, and zero if there is none.
 	First time.Time
 	// At holds, by age, the first offset whose record is younger than that, or else End.
@@ -187,6 +191,13 @@ type Producer struct {
 	ID        kafka.ProducerID
 	LastWrite time.Time
 	OpenSince kafka.Offset // where its open transaction starts, or kafka.NoOffset
+}
+
+func (s *Snapshot) brokerIDs() (ids []int32) {
+	for _, b := range s.Brokers {
+		ids = append(ids, b.ID)
+	}
+	return ids
 }
 
 // Topic returns the topic of that name, or nil.
@@ -257,11 +268,17 @@ func (t *Topic) Compacted() bool { return t.Settings != nil && t.Settings.Compac
 
 // RecordBytes is the mean size of a record as stored, or 0 if unknown.
 func (p *Partition) RecordBytes() float64 {
-	if p.Log == nil || p.Log.End == p.Log.Start {
+	if p.Log == nil || p.Log.OnDisk() == 0 {
 		return 0
 	}
-	return float64(p.Bytes) / float64(p.Log.End-p.Log.Start)
+	return float64(p.Bytes) / float64(p.Log.OnDisk())
 }
+
+// OnDisk counts the offsets that a partition's Bytes are those of.
+func (l *Log) OnDisk() kafka.Offset { return max(l.End-max(l.Start, l.Local), 0) }
+
+// OnlyInBucket reports whether the log has records, and none on a disk to tell their size.
+func (l *Log) OnlyInBucket() bool { return l.End > l.Start && l.OnDisk() == 0 }
 
 // BytesIn estimates what was written within one of the Log's ages, or is 0 if that is unknown.
 func (p *Partition) BytesIn(age time.Duration) int64 {

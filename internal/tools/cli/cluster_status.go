@@ -29,7 +29,7 @@ func clusterCommand(out *render.Output) *cobra.Command {
 func clusterStatusCommand(c *cluster) *cobra.Command {
 	return &cobra.Command{
 		Use:   "status",
-		Short: "Show the nodes, and the partitions that need attention",
+		Short: "Show the nodes, the bucket, and the partitions that need attention",
 		Example: `  partita cluster status
   partita cluster status --json | jq -e .healthy`,
 		Args: noArgs,
@@ -48,6 +48,7 @@ func clusterStatusCommand(c *cluster) *cobra.Command {
 				}
 				status := newClusterStatus(layout, quorum, factor)
 				status.addDamage(ctx, conn, c.out)
+				status.addBucket(command.Context(), conn, c.out) // a silent node may have used up the time
 				return render.Report(c.out, status, status.text)
 			})
 		},
@@ -93,6 +94,9 @@ type clusterStatus struct {
 	Damaged         []ext.Damage     `json:"damaged"`
 	// DamageUnknown means that some node did not say, so more than Damaged may be.
 	DamageUnknown bool `json:"damage_unknown,omitempty"`
+	// Bucket is nil for a cluster without one, or with BucketUnknown if no node would say.
+	Bucket        *admin.Bucket `json:"bucket,omitempty"`
+	BucketUnknown bool          `json:"bucket_unknown,omitempty"`
 }
 
 type nodeStatus struct {

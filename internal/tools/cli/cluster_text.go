@@ -62,6 +62,9 @@ func (s clusterStatus) text(page *render.Page) {
 			return []string{t.Name, fmt.Sprint(t.ReplicationFactor)}
 		})
 	}
+	if s.Bucket != nil {
+		bucketSection(page, s.Bucket)
+	}
 }
 
 func partitionSection(page *render.Page, title string, partitions []partitionState) {

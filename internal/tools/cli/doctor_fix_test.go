@@ -41,7 +41,7 @@ const (
 	kafkaTools                  // the fix has a command of Kafka's
 )
 
-func fixCases() []fixCase { return slices.Concat(keyFixes, groupFixes, clusterFixes) }
+func fixCases() []fixCase { return slices.Concat(keyFixes, groupFixes, clusterFixes, bucketFixes) }
 
 func TestEveryRuleHasItsFixRun(t *testing.T) {
 	for _, rule := range doctor.Rules() {

@@ -108,6 +108,12 @@ func (a *audit) checkPlannedPeak(t *admin.Topic, planned PlannedTopic) {
 		a.cannotJudge(about(t), "offsets or sizes are missing to find the peak (see --acls, or mend what is offline)")
 		return
 	}
+	if planned.PeakRecords == 0 && slices.ContainsFunc(t.Partitions, func(p *admin.Partition) bool {
+		return p.Log.OnlyInBucket() && p.Log.At[admin.Day] < p.Log.End
+	}) {
+		a.cannotJudge(about(t), "no record is left on a disk to tell their size (plan its peak in records)")
+		return
+	}
 	if !a.allDated(t) {
 		a.cannotJudge(about(t), undated)
 		return

@@ -60,7 +60,7 @@ func stickyRun(t *admin.Topic) float64 {
 	}
 	var bytes, records float64
 	for _, p := range t.Active() {
-		bytes, records = bytes+float64(p.Bytes), records+float64(p.Log.End-p.Log.Start)
+		bytes, records = bytes+float64(p.Bytes), records+float64(p.Log.OnDisk())
 	}
 	if bytes == 0 {
 		return stickyRecords

@@ -47,6 +47,7 @@ const (
 	OrderBreach        RuleID = "order-breach"
 	CountMisfit        RuleID = "count-misfit"
 	StreamsTopics      RuleID = "streams-topics"
+	BucketUploads      RuleID = "bucket-uploads"
 )
 
 // Rule is one check.
@@ -193,11 +194,15 @@ func Rules() []Rule {
 			Needs: from{admin.Members, admin.Commits}, Uses: from{admin.TopicSettings, admin.Offsets, admin.Samples},
 			check: checkStreamsTopics,
 		},
+		{
+			ID: BucketUploads, Title: "The bucket is behind, or work with it fails", Needs: from{admin.Uploads},
+			check: checkBucket,
+		},
 	}
 	for i := range rules {
 		r := &rules[i]
 		switch r.ID { // what ACLs hide, no rule has judged
-		case DiskUsage:
+		case DiskUsage, BucketUploads:
 		case BrokerImbalance, PreferredLeaders, ReplicaLimit:
 			r.Needs = append(r.Needs, admin.EveryTopic)
 		default:

@@ -86,7 +86,7 @@ func recordsIn(t *admin.Topic, window time.Duration) []float64 {
 func weighable(t *admin.Topic) bool {
 	s := t.Settings
 	return s != nil && !s.Compacted && !s.Tiered && !slices.ContainsFunc(t.Active(), func(p *admin.Partition) bool {
-		return p.Log.Start > p.Log.End/4 && p.Bytes < 4*s.SegmentBytes
+		return p.Log.Local > p.Log.Start || p.Log.Start > p.Log.End/4 && p.Bytes < 4*s.SegmentBytes
 	})
 }
 

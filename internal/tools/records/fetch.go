@@ -37,14 +37,23 @@ type Log struct {
 	Leader    int32
 }
 
-// Fetch asks a partition's leader once, without waiting for records. The first batch comes whole, whatever its size.
+// Fetch asks a partition's leader, and waits only for records that are in its bucket. The first batch comes whole,
+// whatever its size.
 func Fetch(
 	ctx context.Context, client *kgo.Client, log Log, isolation Isolation, from kafka.Offset, maxBytes int,
 ) (*Piece, error) {
-	piece := &Piece{Log: log, From: from, isolation: isolation}
-	fetchAll(ctx, client, []*Piece{piece}, maxBytes, 0)
-	if piece.err != nil {
-		return nil, piece.err
+	var piece *Piece
+	fetch := func() (empty bool, err error) {
+		piece = &Piece{Log: log, From: from, isolation: isolation}
+		fetchAll(ctx, client, []*Piece{piece}, maxBytes, 0)
+		return piece.Bytes() == 0 && from < piece.visible(), piece.err
+	}
+	empty, err := fetch()
+	if empty && err == nil {
+		err = AwaitBucket(ctx, client, log, from, fetch)
+	}
+	if err != nil {
+		return nil, err
 	}
 	return piece, nil
 }

@@ -32,6 +32,14 @@ func (p *Piece) Bytes() int { return len(p.batches) }
 // End returns the offset after the last whole batch, or From if there is none.
 func (p *Piece) End() kafka.Offset { return max(p.end, p.From) }
 
+// visible is the end of what the log shows at the piece's isolation.
+func (p *Piece) visible() kafka.Offset {
+	if p.isolation == Uncommitted {
+		return p.HighWatermark
+	}
+	return p.Stable
+}
+
 func (p *Piece) fill(answer *kmsg.FetchResponseTopicPartition) {
 	p.err = kerr.ErrorForCode(answer.ErrorCode)
 	p.Start = kafka.Offset(answer.LogStartOffset)

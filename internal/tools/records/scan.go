@@ -236,11 +236,7 @@ func (s *scan) receive(ctx context.Context, r reply) {
 // mayEndInGap takes a partition that had nothing to give. Compaction may have removed all that was left. But one that
 // stops at a gate answers alike, and a new leader may not show its whole log yet.
 func (s *scan) mayEndInGap(c *cursor, p *Piece) bool {
-	visible := p.HighWatermark
-	if s.query.Isolation != Uncommitted {
-		visible = p.Stable
-	}
-	return visible >= c.End && !p.cutOff && !c.topic.steps.Ordered()
+	return p.visible() >= c.End && !p.cutOff && !c.topic.steps.Ordered()
 }
 
 // passGaps ends the cursors that are on their leader's own disk. A slow object store gives empty answers too.
@@ -248,10 +244,13 @@ func (s *scan) passGaps(ctx context.Context, cursors []*cursor) {
 	ctx, cancel := context.WithTimeout(ctx, s.attempt())
 	defer cancel()
 	s.listFrom(ctx, cursors, Uncommitted, earliestLocal, func(c *cursor, local kafka.Offset, err error) {
-		if err == nil && local <= c.Next || errors.Is(err, kerr.UnsupportedVersion) { // it is older than tiering
+		switch {
+		case err == nil && local <= c.Next, errors.Is(err, kerr.UnsupportedVersion): // it is older than tiering
 			c.recover()
 			c.Next = c.End
-		} else {
+		case err == nil:
+			c.fail(ErrLoading, time.Now(), s.Patience)
+		default:
 			c.fail(ErrWithheld, time.Now(), s.Patience)
 		}
 	})

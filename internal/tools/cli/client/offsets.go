@@ -14,6 +14,7 @@ import (
 
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/tools/position"
+	"github.com/partita-log/partita/internal/tools/records"
 )
 
 // Landmarks looks up, for each of the partitions, the offsets that at is
@@ -116,16 +117,30 @@ func (c *Conn) fetchPastGap(
 		request.IsolationLevel = 1
 	}
 	leader := topic.Partitions[partition].Leader
-	reply, err := request.RequestWith(ctx, c.client.Broker(int(leader)))
-	if err != nil || len(reply.Topics) != 1 || len(reply.Topics[0].Partitions) != 1 {
-		return from, err
+	var answer *kmsg.FetchResponseTopicPartition // nil if the reply has none, as over a quota
+	fetch := func() (empty bool, err error) {
+		answer = nil
+		reply, err := request.RequestWith(ctx, c.client.Broker(int(leader)))
+		if err != nil || len(reply.Topics) != 1 || len(reply.Topics[0].Partitions) != 1 {
+			return false, err
+		}
+		answer = &reply.Topics[0].Partitions[0]
+		return answer.ErrorCode == 0 && len(answer.RecordBatches) == 0, nil
 	}
-	answer := &reply.Topics[0].Partitions[0]
-	if len(answer.RecordBatches) == 0 {
-		// At a gate, a partition answers like one with nothing left.
+	empty, err := fetch()
+	if empty {
+		// At a gate, or while it reads its bucket, a partition answers like one with nothing left.
 		if gated, err := c.mayBeGated(ctx, leader, topic.Topic); gated || err != nil {
 			return from, err
 		}
+		log := records.Log{Topic: topic.Topic, Partition: partition, Leader: leader}
+		err = records.AwaitBucket(ctx, c.client, log, from, fetch)
+	}
+	if errors.Is(err, records.ErrLoading) { // as far as anyone can tell, a record is next
+		return from, nil
+	}
+	if err != nil || answer == nil {
+		return from, err
 	}
 	return pastGap(answer, c.Settings.Consumer.Isolation(), from, end, skips)
 }

@@ -90,6 +90,9 @@ func (r *searcher) firstFailure(result *records.Result) error {
 		case errors.Is(p.Err, records.ErrWithheld):
 			return fmt.Errorf("cannot %s: %w; %s says why; run this again later, or raise --timeout",
 				action, p.Err, render.Command("topic describe", p.Topic))
+		case errors.Is(p.Err, records.ErrLoading):
+			return fmt.Errorf("cannot %s: %w; `partita cluster status` shows the bucket; raise --timeout if it is slow",
+				action, p.Err)
 		case refused || client.IsOutage(p.Err):
 			return r.conn.Explain(action, p.Err)
 		default:

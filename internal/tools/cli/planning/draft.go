@@ -55,6 +55,7 @@ func Draft(
 	r.ReadSizes(ctx)
 	r.ReadGroups(ctx, admin.AllGroups)
 	r.ReadOffsets(ctx, f.topics...)
+	r.ReadLocalStarts(ctx)
 	r.ReadHistory(ctx, ages[1:]...)
 
 	drafted := f.draft(now)

@@ -93,7 +93,10 @@ func (f facts) addTraffic(l *lines, topic *admin.Topic) {
 		l.add("throughput", "", "nothing was written in 24 hours")
 	}
 	// Compaction and tiering leave fewer records than offsets, so the size on disk does not give that of one.
-	isWhole := !topic.Compacted() && (topic.Settings == nil || !topic.Settings.Tiered)
+	offloaded := slices.ContainsFunc(topic.Partitions, func(p *admin.Partition) bool {
+		return p.Log != nil && p.Log.Local > p.Log.Start
+	})
+	isWhole := !topic.Compacted() && !offloaded && (topic.Settings == nil || !topic.Settings.Tiered)
 	if size := f.sizeOf(topic); isWhole && size > 0 && reached[0] > start {
 		l.add("record_size", max(1, size/units.Bytes(reached[0]-start)).String(), "")
 	} else {

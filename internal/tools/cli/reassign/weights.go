@@ -20,6 +20,7 @@ func (c *Cluster) Weigh(ctx context.Context, conn *client.Conn) error {
 		return conn.Explain("read the partitions' sizes", gap.Err)
 	}
 	r.ReadOffsets(ctx, r.Topics...)
+	r.ReadLocalStarts(ctx)
 	r.ReadHistory(ctx, time.Hour)
 	for i := range c.Partitions {
 		weighed := &c.Partitions[i]

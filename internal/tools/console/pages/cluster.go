@@ -23,6 +23,7 @@ type clusterView struct {
 	Unconfirmed            int
 	Traffic                timeline
 	Brokers                []brokerRow
+	Bucket                 *bucketView
 	BrokerPager            pager
 	Troubles               []troubleRow
 	TroublePager           pager
@@ -85,8 +86,21 @@ func clusterPage(v *visit) (any, error) {
 		}
 	}
 	view.Brokers, view.BrokerPager = paginate(v, "brokers", brokers)
+	view.Bucket = v.readBucket()
 	view.Verdict = v.judge(all, len(brokers)-view.Up, damaged, r.Brokers)
+	if view.Bucket != nil {
+		view.Verdict = worse(view.Verdict, view.Bucket.Verdict)
+	}
 	return view, nil
+}
+
+// worse prefers the first of two that are alike.
+func worse(a, b verdict) verdict {
+	order := []tone{good, plain, warn, bad}
+	if slices.Index(order, b.Tone) > slices.Index(order, a.Tone) {
+		return b
+	}
+	return a
 }
 
 // readBrokers reads the sizes too, and returns how many replicas are damaged.

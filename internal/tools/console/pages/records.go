@@ -58,7 +58,7 @@ func (v *visit) readLog(r *admin.Reader, t *admin.Topic, read func(openLog) erro
 			return mistake(fmt.Sprintf("No leader answers for partition %d, so it cannot be read.", p.Number))
 		}
 		err = read(openLog{t, p})
-		if errors.Is(err, records.ErrWithheld) {
+		if errors.Is(err, records.ErrWithheld) || errors.Is(err, records.ErrLoading) {
 			return mistake(fmt.Sprintf("Partition %d cannot be read for now: %v.", p.Number, err))
 		} else if !errors.Is(err, kerr.OffsetOutOfRange) {
 			break

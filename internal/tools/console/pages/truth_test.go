@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -221,4 +222,14 @@ func TestDoctorSamplesAndWatches(t *testing.T) {
 	} {
 		b.get("/doctor?"+query).want(http.StatusOK, text, "!Rules passed")
 	}
+}
+
+func TestAFailingBucketIsNotHealthy(t *testing.T) {
+	folder := t.TempDir() + "/bucket"
+	testutil.Must(t, os.Mkdir(folder, 0o700))
+	s := start(t, 1, "remote.storage.url=file://"+folder, "remote.storage.upload.interval.ms=100")
+	b := s.browser()
+	b.await("/", having("Healthy")).want(http.StatusOK, "On time", "file://"+folder)
+	testutil.Must(t, os.Rename(folder, folder+".away"))
+	b.await("/", having("Work with the bucket fails")).want(http.StatusOK, "!Healthy", "!On time", "<th>Error")
 }

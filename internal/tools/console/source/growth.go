@@ -49,3 +49,8 @@ func (s *Source) Holds(ctx context.Context, query ext.HoldsQuery) ([]ext.Holding
 func (s *Source) Damage(ctx context.Context) ([]ext.Damage, error) {
 	return admin.Damaged(ctx, s.sendOwn, s.running())
 }
+
+// Bucket is admin.ReadBucket for every running node.
+func (s *Source) Bucket(ctx context.Context) (*admin.Bucket, error) {
+	return admin.ReadBucket(ctx, s.sendOwn, s.running())
+}

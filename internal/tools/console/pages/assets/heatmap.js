@@ -21,7 +21,7 @@ import { Rates } from "./rates.js";
 const metrics = {
   traffic: { label: "Traffic", noun: "traffic", spell: perSecond, unknown: "Measuring the traffic…", zero: "No records are arriving." },
   records: { label: "Records", noun: "records", spell: short, unknown: "No leader has answered.", zero: "The topic is empty." },
-  bytes: { label: "Size", noun: "data", spell: size, unknown: "The sizes are not known.", zero: "The topic is empty." },
+  bytes: { label: "On disk", noun: "data", spell: size, unknown: "The sizes are not known.", zero: "The topic is empty." },
   lag: { label: "Lag", noun: "lag", spell: short, unknown: "No group reads this topic, or its lag is not known.", zero: "Nothing is waiting to be read." },
 };
 
