@@ -45,3 +45,22 @@ func TestCensusOfAShrunkTopic(t *testing.T) {
 		}
 	}
 }
+
+func TestADoubtCountsOnlyWhereItWithholdsAPartition(t *testing.T) {
+	type ids = []kafka.NodeID
+	alone := metadata.Partition{Leader: 1, MinISR: 1, Replicas: ids{1, 2}, ISR: ids{1}}
+	followed := metadata.Partition{Leader: 1, MinISR: 1, Replicas: ids{1, 2}, ISR: ids{1, 2}}
+	id := kafka.TopicID{1}
+	topic := metadata.Topic{Name: "orders", ID: id, Partitions: metadata.PartitionsOf(alone, followed)}
+	for doubt, want := range map[metadata.Doubt]int{
+		{Node: 1}: 1, {Node: 1, Topic: id}: 1, {Node: 1, Topic: kafka.TopicID{2}}: 0, {Node: 2}: 0,
+	} {
+		image := testutil.Get(metadata.Empty().Apply(1, metadata.Entry{Records: []metadata.Record{
+			metadata.RegisterBroker{Node: metadata.Node{ID: 1}}, metadata.RegisterBroker{Node: metadata.Node{ID: 2}},
+			metadata.CreateTopic{Topic: topic},
+			metadata.SetBucket{Bucket: metadata.Bucket{Doubts: []metadata.Doubt{doubt}}},
+		}})).After
+		testutil.Equal(t, withheld(image, 1), want)
+		testutil.Equal(t, readiness(image, 1, ids{1, 2}, ids{1}) == nil, want == 0)
+	}
+}

@@ -1,6 +1,7 @@
 package cli_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"log/slog"
@@ -158,7 +159,7 @@ func TestSlowBucketIsReadToTheEnd(t *testing.T) {
 		"consume":    {"consume orders --from start --until-end"},
 		"in a group": {"consume orders --from start --until-end --group g"},
 		"search":     {"consume orders --from start --until-end --contains 000"},
-		"copy":       {"topic copy orders copied --partitions 2", "consume copied --from start --until-end"},
+		"copy":       {"topic copy orders copied --partitions 2 --hash murmur2", "consume copied --until-end"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, printed := startSlowBucket(t, 2500*time.Millisecond), ""

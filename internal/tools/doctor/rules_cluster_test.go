@@ -53,6 +53,13 @@ var clusterCases = map[RuleID][]ruleCase{
 		}, "error damaged-records", "7-9 of partition 1 on broker 2"},
 		{"in a topic that is not looked at", func(f *fixture) { f.Damage = []ext.Damage{{Topic: "other"}} }, "", ""},
 	},
+	BucketUploads: {
+		{"an hour behind", func(f *fixture) {
+			f.Software = admin.Partita
+			f.Bucket = &admin.Bucket{RestoresTo: &f.Taken, BehindMs: new(int64(3_600_000)), Late: true}
+		}, "error bucket-uploads", "The bucket is 60 minutes behind"},
+		{"no bucket", func(f *fixture) { f.Software = admin.Partita }, "", ""},
+	},
 	Offline: {
 		{"one dead broker is one finding", func(f *fixture) { f.Profile = Dev; f.topic("lone", 900, 1); f.kill(3) },
 			"error offline+under-replicated", "broker 3\nBroker 3 is down, so 300 partitions of lone have no leader"},
