@@ -154,7 +154,7 @@ func testUntoldShareLag(t *testing.T, cluster *partitatest.Cluster) {
 
 // needs lists, by number, the rules that cannot run without each API.
 var needs = map[kmsg.Key][]int{
-	kmsg.DescribeConfigs:            {4, 5, 11, 12, 17, 20, 21, 23, 26, 29, 30, 31, 32},
+	kmsg.DescribeConfigs:            {4, 5, 11, 12, 17, 20, 21, 23, 26, 29, 30, 31, 32, 34},
 	kmsg.DescribeLogDirs:            {10, 12, 20, 21},
 	kmsg.ListPartitionReassignments: {11},
 	kmsg.ListOffsets:                {14, 16, 17, 18, 19, 20, 21, 22, 23, 25, 26},
