@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -98,6 +99,13 @@ func notePlacement(command *cobra.Command, settings client.Settings, out *render
 
 func produce(command *cobra.Command, conn *client.Conn, options producer.Options, out *render.Output) error {
 	steerHeap()
+	input, interactive := io.Reader(os.Stdin), render.IsTerminal(os.Stdin)
+	options.BeforeCreating = func() (err error) {
+		if !interactive {
+			input, err = options.Format.Preview(input)
+		}
+		return err
+	}
 	sender, err := producer.New(command.Context(), conn, options, out)
 	if err != nil {
 		return err
@@ -108,12 +116,11 @@ func produce(command *cobra.Command, conn *client.Conn, options producer.Options
 	}
 	ctx, stop := untilSignal(command.Context())
 	defer stop()
-	interactive := render.IsTerminal(os.Stdin)
 	if interactive {
 		out.Note("each line that you type goes to topic %q; end with Ctrl-D", options.Topic)
 	}
 
-	delivered, err := sender.Send(ctx, os.Stdin)
+	delivered, err := sender.Send(ctx, input)
 	// At a keyboard Ctrl-C is a way to finish. Elsewhere it leaves input unsent, and a script must know.
 	if err != nil && (!interactive || !errors.Is(err, producer.ErrInterrupted)) {
 		return fmt.Errorf("%w (%s delivered)", err, words.Count(delivered, "record"))

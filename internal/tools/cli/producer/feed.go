@@ -86,10 +86,10 @@ func (f *feed) Read(into []byte) (n int, err error) {
 func (f *feed) sendAll() error {
 	var r record
 	for {
-		if f.sender.awaitRoom(bufferBytes) {
+		err := f.records.next(&r)
+		if err == nil && f.sender.awaitTurn() {
 			f.now = time.Now()
 		}
-		err := f.records.next(&r)
 		if f.sender.outcome.err != nil {
 			return nil //nolint:nilerr // that failure is the one to report
 		} else if err != nil {

@@ -1,9 +1,11 @@
 package producer
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -56,6 +58,24 @@ type recordReader struct {
 	begun      bool // a line that is not blank has been read
 }
 
+var errEnvelopes = render.Invalid("the input is records as `partita consume --json` writes them; add --from-json " +
+	"to send them with their keys, headers and timestamps, or --as-lines to store each line as a value")
+
+// Preview waits for the input's first record, and refuses envelopes that a run would. It returns all of the input.
+func (f Format) Preview(input io.Reader) (io.Reader, error) {
+	if f.Envelopes || f.AsLines {
+		return input, nil
+	}
+	var taken bytes.Buffer
+	opening := io.TeeReader(io.LimitReader(input, maxBatchBytes), &taken)
+	lines := lineReader{input: bufio.NewReaderSize(opening, readBufferBytes), maxBytes: maxBatchBytes}
+	// The run meets any other fault again, and words it.
+	if err := (&recordReader{lines: lines, format: f}).next(&record{}); errors.Is(err, errEnvelopes) {
+		return nil, err
+	}
+	return io.MultiReader(&taken, input), nil
+}
+
 // next fills in a record. It returns io.EOF after the last.
 func (r *recordReader) next(into *record) error {
 	for {
@@ -69,8 +89,7 @@ func (r *recordReader) next(into *record) error {
 			return r.fromEnvelope(line, into)
 		case r.format.KeySeparator != "" && len(line) == 0: // neither a key nor a value, so nothing is lost
 		case r.beginsWithEnvelope(line):
-			return render.Invalid("the input is records as `partita consume --json` writes them; add --from-json " +
-				"to send them with their keys, headers and timestamps, or --as-lines to store each line as a value")
+			return errEnvelopes
 		default:
 			return r.fromText(line, into)
 		}

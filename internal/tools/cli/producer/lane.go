@@ -23,14 +23,13 @@ const (
 // pack is one batch, from its first record until it is delivered.
 type pack struct {
 	*packMemory
-	records   int
-	firstLine int
-	opened    time.Time
-	sealed    bool // it has been sent, and must be the same if it is sent again
+	opened time.Time
+	sealed bool // it has been sent, and must be the same if it is sent again
 }
 
 type packMemory struct {
 	builder *batch.Builder
+	lines   []int  // the number of each record's
 	data    []byte // the batch as it is sent
 }
 
@@ -49,6 +48,7 @@ type lane struct {
 	advanced time.Time // when the last batch was delivered
 	failures int       // since then
 	retryAt  time.Time
+	doubtful bool // the first batch may have been stored by a try that failed
 }
 
 // open returns the batch for a record of that size.
@@ -67,6 +67,7 @@ func (l *lane) open(size, limit int, codec batch.Codec) *pack {
 		memory = &packMemory{builder: batch.NewBuilder(codec)}
 	}
 	memory.builder.Reset(codec)
+	memory.lines = memory.lines[:0]
 	l.packs = append(l.packs, &pack{packMemory: memory})
 	return l.packs[len(l.packs)-1]
 }
@@ -82,8 +83,8 @@ func (l *lane) waitingSince() time.Time {
 // advance takes away the first batch, which has been delivered.
 func (l *lane) advance(now time.Time) {
 	first := l.packs[0]
-	l.sequence = kafka.Sequence((int64(l.sequence) + int64(first.records)) & math.MaxInt32)
-	l.advanced, l.failures = now, 0
+	l.sequence = kafka.Sequence((int64(l.sequence) + int64(len(first.lines))) & math.MaxInt32)
+	l.advanced, l.failures, l.doubtful = now, 0, false
 	l.packs[0], l.packs = nil, l.packs[1:]
 	l.large = first.builder.Size() >= reusedBytes
 	if l.large && first.builder.Size() <= fullBatchBytes {
@@ -124,4 +125,24 @@ func (p *pack) encode(limit int) (err error) {
 		p.data, err = plain.Bytes()
 	}
 	return err
+}
+
+// halves divides the records of a batch that has been encoded.
+func (p *pack) halves(codec batch.Codec) (halves [2]*pack, err error) {
+	for i := range halves {
+		halves[i] = &pack{packMemory: &packMemory{builder: batch.NewBuilder(codec)}, opened: p.opened}
+	}
+	header, err := batch.ParseHeader(p.data)
+	if err != nil {
+		return halves, err
+	}
+	taken := 0
+	err = batch.Each(&header, p.data, func(r *batch.Record) bool {
+		half := halves[2*taken/len(p.lines)]
+		half.builder.Copy(r)
+		half.lines = append(half.lines, p.lines[taken])
+		taken++
+		return true
+	})
+	return halves, err
 }

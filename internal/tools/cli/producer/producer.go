@@ -25,6 +25,8 @@ type Options struct {
 	Placement   client.Placement
 	Acks        int16 // -1 for all in-sync replicas
 	Compression batch.Codec
+	// BeforeCreating is called if the topic is missing and may be auto-created. Its error is New's.
+	BeforeCreating func() error
 }
 
 // ErrInterrupted is matched by the error of a run whose context ended before

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -68,16 +69,32 @@ func (s *sender) settle(l *lane, err error, now time.Time) {
 	code, refused := errors.AsType[*kerr.Error](err)
 	switch {
 	case err == nil || code == kerr.DuplicateSequenceNumber:
-		s.outcome.delivered += l.packs[0].records
+		s.outcome.delivered += len(l.packs[0].lines)
 		s.buffered -= l.packs[0].builder.Size()
 		l.advance(now)
 		s.room.Broadcast()
 	case !refused || client.Passes(err) || l.renew(code):
+		l.doubtful = l.doubtful || code != kerr.NotLeaderForPartition
 		l.backOff(now)
 		s.stale = true
+	case code == kerr.MessageTooLarge && len(l.packs[0].lines) > 1 && !l.doubtful:
+		s.halve(l)
 	default:
 		s.fail(l, err)
 	}
+}
+
+// halve makes two batches of one that was too large, and later ones no larger.
+// A user who may not read the topic's settings learns its limit in no other way.
+func (s *sender) halve(l *lane) {
+	s.fullBytes = min(s.fullBytes, l.packs[0].builder.Size()/2)
+	halves, err := l.packs[0].halves(s.codec)
+	if err != nil {
+		s.fail(l, err)
+		return
+	}
+	s.buffered += halves[0].builder.Size() + halves[1].builder.Size() - l.packs[0].builder.Size()
+	l.packs = slices.Replace(l.packs, 0, 1, halves[:]...)
 }
 
 // refresh keeps the old layout if there is no new one. The lanes that it fails then run out of time.

@@ -19,6 +19,8 @@ const (
 	// Several requests let a leader append one while the next arrives.
 	requestBytes      = 2 << 20
 	requestsPerLeader = 5
+	// longestLag is how long some broker may still show the count that a topic had before it grew.
+	longestLag = time.Minute
 )
 
 // sender batches records and delivers them, each partition's once and in order.
@@ -37,13 +39,16 @@ type sender struct {
 	wake    chan struct{} // asks run for another step
 	workers sync.WaitGroup
 
-	mu       sync.Mutex // guards the rest
-	room     sync.Cond  // is told when buffered falls
-	layout   layout
-	lanes    []*lane // by partition; one that the layout loses stays
-	buffered int     // bytes in the lanes
-	urgent   bool    // the reader waits, so no batch lingers
-	requests map[int32]int
+	mu        sync.Mutex // guards the rest
+	room      sync.Cond  // is told when buffered falls
+	layout    layout
+	grownAt   time.Time
+	placedBy  int     // the count of partitions by which the buffered records were placed
+	lanes     []*lane // by partition; one that the layout loses stays
+	buffered  int     // bytes in the lanes
+	urgent    bool    // the reader waits, so no batch lingers
+	requests  map[int32]int
+	fullBytes int // the size at which a batch takes no more records
 
 	producer    kafka.ProducerID
 	identified  bool  // or needs no id
@@ -68,6 +73,7 @@ func (s *sender) start(ctx context.Context, topic layout) {
 	s.ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx)) // an interruption must not abandon lines taken
 	s.wake, s.requests, s.room.L = make(chan struct{}, 1), map[int32]int{}, &s.mu
 	s.producer, s.refreshedAt = kafka.NoProducer, time.Now()
+	s.fullBytes = min(s.batchBytes, fullBatchBytes)
 	s.adopt(topic)
 	if !s.identified {
 		s.workers.Go(s.identify)
@@ -87,8 +93,14 @@ func (s *sender) poke() {
 	}
 }
 
+// adopt does not let a lagging broker take a growth back, which would put a key's newer records before its older ones.
 func (s *sender) adopt(topic layout) {
-	s.layout = topic
+	if len(topic.leaders) > len(s.layout.leaders) {
+		s.grownAt = time.Now()
+	}
+	if len(topic.leaders) >= len(s.layout.leaders) || time.Since(s.grownAt) >= longestLag {
+		s.layout = topic
+	}
 	for partition, leader := range topic.leaders {
 		s.lane(int32(partition)).leader = leader
 	}
@@ -101,13 +113,13 @@ func (s *sender) lane(partition int32) *lane {
 	return s.lanes[partition]
 }
 
-// add copies a record into a batch. The caller holds mu, and has called awaitRoom.
+// add copies a record into a batch. The caller holds mu, and has called awaitTurn.
 func (s *sender) add(partition int32, r *record, line int, now time.Time) {
 	l := s.lane(partition)
 	size := r.maxBytes()
-	p := l.open(size, min(s.batchBytes, fullBatchBytes), s.codec)
-	if p.records == 0 {
-		p.firstLine, p.opened = line, now
+	p := l.open(size, s.fullBytes, s.codec)
+	if len(p.lines) == 0 {
+		p.opened = now
 		s.buffered += batch.HeaderBytes
 		s.poke()
 	}
@@ -118,7 +130,7 @@ func (s *sender) add(partition int32, r *record, line int, now time.Time) {
 	before := p.builder.Size()
 	p.builder.Grow(size)
 	p.builder.Add(at, r.key, r.value, r.headers...)
-	p.records++
+	p.lines = append(p.lines, line)
 	s.buffered += p.builder.Size() - before
 }
 
@@ -131,6 +143,17 @@ func (s *sender) awaitRoom(most int) (waited bool) {
 		s.room.Wait()
 	}
 	s.urgent = false
+	return waited
+}
+
+// awaitTurn returns once the next record may be placed, and reports whether it waited. The caller holds mu.
+// A new count moves keys to other lanes, so the records placed by the old one must be delivered first.
+func (s *sender) awaitTurn() (waited bool) {
+	waited = s.awaitRoom(bufferBytes)
+	if s.placedBy != len(s.layout.leaders) {
+		waited = s.awaitRoom(0) || waited
+		s.placedBy = len(s.layout.leaders)
+	}
 	return waited
 }
 
@@ -235,7 +258,7 @@ func (s *sender) dispatch(ready []*lane) {
 
 // fail gives up a lane's batches. The reader takes no more lines after that, so none can follow the gap.
 func (s *sender) fail(l *lane, err error) {
-	if line := l.packs[0].firstLine; s.outcome.err == nil || line < s.outcome.failedLine {
+	if line := l.packs[0].lines[0]; s.outcome.err == nil || line < s.outcome.failedLine {
 		s.outcome.failedLine, s.outcome.err = line, err
 	}
 	if l.leader == noLeader {

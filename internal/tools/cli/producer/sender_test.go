@@ -203,6 +203,53 @@ func TestAnIdleSenderLearnsOfNewPartitions(t *testing.T) {
 	})
 }
 
+func TestALaggingBrokerDoesNotTakeAGrowthBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &sender{}
+		countAfter := func(wait time.Duration, shown int) int {
+			time.Sleep(wait)
+			s.adopt(layout{leaders: make([]int32, shown)})
+			return len(s.layout.leaders)
+		}
+		testutil.Equal(t, countAfter(0, 4), 4)
+		testutil.Equal(t, countAfter(time.Hour, 8), 8)
+		testutil.Equal(t, countAfter(time.Second, 4), 8)
+		testutil.Equal(t, countAfter(time.Hour, 4), 4)
+	})
+}
+
+func TestRecordsPlacedByAnOldCountAreDeliveredFirst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newFakeCluster(1, 0).sender(t, batch.None)
+		defer s.close()
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.awaitTurn()
+		s.add(0, &record{}, 1, time.Now())
+		testutil.Equal(t, s.awaitTurn(), false)
+		s.adopt(layout{leaders: make([]int32, 8)})
+		s.awaitTurn()
+		testutil.Equal(t, s.outcome.delivered, 1)
+	})
+}
+
+func TestATopicsUnknownLimitFailsOnlyARecordAboveIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newFakeCluster(1, 0)
+		s := c.sender(t, batch.None)
+		defer s.close()
+		values := append(numbered(200), strings.Repeat("x", testBatchBytes), "after")
+		s.mu.Lock()
+		s.batchBytes, s.fullBytes = defaultBatchBytes, fullBatchBytes
+		for i, value := range values {
+			s.add(0, &record{value: []byte(value)}, i+1, time.Now())
+		}
+		s.mu.Unlock()
+		testutil.DeepEqual(t, s.flush(), outcome{delivered: 200, failedLine: 201, err: kerr.MessageTooLarge})
+		testutil.DeepEqual(t, c.logs[0].values, values[:200])
+	})
+}
+
 func TestACodecNeverMakesARecordTooLarge(t *testing.T) {
 	noise := make([]byte, testBatchBytes-batch.HeaderBytes-10)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)

@@ -30,13 +30,18 @@ type destination struct {
 
 // prepareTopic makes sure that the topic and partition exist.
 func prepareTopic(ctx context.Context, conn *client.Conn, options Options, out *render.Output) (destination, error) {
-	ctx, cancel := conn.Bound(ctx)
+	bound, cancel := conn.Bound(ctx)
 	defer cancel()
-	topic, err := conn.Topic(ctx, options.Topic)
+	topic, err := conn.Topic(bound, options.Topic)
 	// A topic made for a later partition would most likely lack it.
 	needsLater := options.Format.KeepPartition || options.Partition != nil && *options.Partition != 0
 	if errors.Is(err, client.ErrNoTopic) && !needsLater {
-		topic, err = conn.AutoCreate(ctx, options.Topic)
+		if err := options.BeforeCreating(); err != nil {
+			return destination{}, err
+		}
+		bound, cancel = conn.Bound(ctx) // that may have waited for long
+		defer cancel()
+		topic, err = conn.AutoCreate(bound, options.Topic)
 		if err == nil {
 			noteCreated(out, options.Topic, len(topic.Partitions))
 		}
@@ -51,7 +56,7 @@ func prepareTopic(ctx context.Context, conn *client.Conn, options Options, out *
 	if err != nil {
 		return destination{}, conn.Explain(fmt.Sprintf("look up topic %q", options.Topic), err)
 	}
-	settings := readSettings(ctx, conn, options.Topic)
+	settings := readSettings(bound, conn, options.Topic)
 	if options.Format.Envelopes && settings.stampsRecords() {
 		out.Note("the topic has message.timestamp.type=LogAppendTime, so the broker replaces the input's timestamps")
 	}
