@@ -281,12 +281,17 @@ func (s *scan) findLeaders(ctx context.Context, cursors []*cursor) {
 			}
 		}
 		for _, c := range t.cursors {
-			// A retired partition is hidden once it is empty.
-			if described.ErrorCode == 0 && int(c.Partition) >= len(described.Partitions) && len(t.steps) > 0 {
+			if described.ErrorCode == 0 && t.isHidden(c.Partition, len(described.Partitions)) {
 				c.skipDeleted(c.End)
 			}
 		}
 	}
+}
+
+// isHidden reports a retired partition that has become empty, given how many a broker shows.
+// One that lags does not show those that a growth has added either.
+func (t *topic) isHidden(partition int32, shown int) bool {
+	return len(t.steps) > 0 && int(partition) >= max(shown, t.steps[len(t.steps)-1].To)
 }
 
 func (t *topic) abandon(why error) {

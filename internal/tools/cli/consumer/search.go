@@ -79,8 +79,11 @@ func (s *Search) Run(ctx context.Context, conn *client.Conn, out *render.Output)
 	case err := <-ended:
 		return err
 	case <-time.After(writeGrace): // a slow reader holds a write up
-		return nil
 	}
+	if s.accounts() && s.UntilEnd && !errors.Is(context.Cause(running), errFinished) {
+		return render.Errorf(render.ExitIncomplete, "the search was interrupted while its output was held up")
+	}
+	return nil
 }
 
 func (r *searcher) search(ctx context.Context) error {
