@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"maps"
@@ -14,6 +15,7 @@ import (
 // of a union was written, and can stop a record that grows too large.
 type avroDecoder struct {
 	schema     *avro.Schema
+	shape      *shape
 	plainBytes bool // Confluent's serializers write such a payload without its length
 
 	mu    sync.Mutex // the library's callback has no argument for the state of one call
@@ -21,10 +23,7 @@ type avroDecoder struct {
 }
 
 // rendered is a value as JSON.
-type rendered struct {
-	text  []byte
-	depth int
-}
+type rendered struct{ text []byte }
 
 // avroTypes are named one by one, which makes the library hand over logical types as they were written.
 var avroTypes = []string{
@@ -45,7 +44,9 @@ func newAvroDecoder(sources []source) (decoder, error) {
 		if err != nil {
 			return nil, err
 		}
-		prepareRecords(tree)
+		if err := prepareRecords(tree); err != nil {
+			return nil, err
+		}
 		d.schema, err = known.Parse(string(appendJSON(nil, tree)), options...)
 		if err != nil {
 			return nil, err
@@ -53,7 +54,9 @@ func newAvroDecoder(sources []source) (decoder, error) {
 	}
 	root := d.schema.Root()
 	d.plainBytes = root.Type == "bytes" && root.LogicalType == ""
-	return d, nil
+	var err error
+	d.shape, err = parseShape(d.schema.Canonical())
+	return d, err
 }
 
 // fieldOrder is a property of our own, since the library's callback sees a record's properties but not its fields.
@@ -61,15 +64,19 @@ const fieldOrder = "partita.fields"
 
 // prepareRecords notes the order of each record's fields. It drops their defaults, which play no part in
 // reading with the writer's schema, and which registries accept even if they do not fit the field.
-func prepareRecords(tree any) {
+func prepareRecords(tree any) (err error) {
 	switch node := tree.(type) {
 	case []any:
 		for _, item := range node {
-			prepareRecords(item)
+			err = cmp.Or(err, prepareRecords(item))
 		}
 	case map[string]any:
 		for _, inner := range []string{"type", "items", "values", "fields"} {
-			prepareRecords(node[inner])
+			err = cmp.Or(err, prepareRecords(node[inner]))
+		}
+		name, _ := node["name"].(string)
+		if namespace, _ := node["namespace"].(string); len(namespace)+len(name) > maxNameBytes {
+			return errLongName
 		}
 		fields, _ := node["fields"].([]any)
 		names := make([]any, len(fields))
@@ -82,21 +89,25 @@ func prepareRecords(tree any) {
 			node[fieldOrder] = names
 		}
 	}
+	return err
 }
 
 func (d *avroDecoder) decode(payload []byte, _ bool) ([]byte, error) {
 	if d.plainBytes {
 		return appendAvroScalar(nil, payload), new(budget).spend(1, len(payload))
 	}
+	g := gauge{rest: payload}
+	g.value(d.shape, 0)
+	if g.err != nil {
+		return nil, g.err
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.spent = budget{}
 	var value any
 	rest, err := d.schema.Decode(payload, &value, avro.AliasInput())
-	for _, limit := range []error{errTooLarge, errTooDeep} {
-		if errors.Is(err, limit) {
-			return nil, limit
-		}
+	if errors.Is(err, errTooLarge) {
+		return nil, errTooLarge
 	}
 	if err != nil || len(rest) > 0 {
 		return nil, errMismatch
@@ -108,22 +119,16 @@ func (d *avroDecoder) decode(payload []byte, _ bool) ([]byte, error) {
 
 func (d *avroDecoder) render(value any, node *avro.SchemaNode) (any, error) {
 	r := &rendered{}
-	parts := 1
 	switch value := value.(type) {
 	case []any:
 		r.addArray(value)
-		parts += len(value)
 	case map[string]any:
 		r.addObject(value, namesInOrder(value, node))
-		parts += len(value)
 	default:
-		r.text, parts = appendAvroScalar(nil, logical(value, node)), 0
-	}
-	if r.depth > maxDepth {
-		return nil, errTooDeep
+		r.text = appendAvroScalar(nil, logical(value, node))
 	}
 	// Each level copies the text of those inside it, and is charged for that.
-	return r, d.spent.spend(parts, len(r.text))
+	return r, d.spent.spend(0, len(r.text))
 }
 
 // namesInOrder gives a record's fields as its schema has them, and a map's keys sorted.
@@ -142,7 +147,6 @@ func namesInOrder(members map[string]any, node *avro.SchemaNode) []string {
 func (r *rendered) add(value any) {
 	if inner, ok := value.(*rendered); ok {
 		r.text = append(r.text, inner.text...)
-		r.depth = max(r.depth, inner.depth+1)
 	} else {
 		r.text = appendAvroScalar(r.text, value)
 	}

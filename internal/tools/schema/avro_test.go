@@ -39,6 +39,7 @@ func TestAvroValues(t *testing.T) {
 			fixed(12, "duration"), "\x01\x00\x00\x00\x02\x00\x00\x00\x03\x00\x00\x00",
 			`{"months":1,"days":2,"milliseconds":3}`,
 		},
+		{`{"type":"array","items":"int"}`, "\x03\x04\x02\x04\x02\x06\x00", `[1,2,3]`}, // a block with its size
 		{linkedList, "\x02\x02\x04\x00", `{"z":1,"next":{"z":2,"next":null}}`},
 	} {
 		wantJSON(t, serving("", c.schema).registry(), c.payload, c.want)

@@ -107,7 +107,18 @@ func (c *client) ask(ctx context.Context, to server, path string) (answer reply,
 }
 
 func (s server) errorf(format string, args ...any) error {
+	if s.unnamed {
+		return fmt.Errorf("the schema registry "+format, args...)
+	}
 	return fmt.Errorf("the schema registry at %s "+format, append([]any{s.address}, args...)...)
+}
+
+// cause may name hosts and addresses.
+func (s server) cause(err error) string {
+	if s.unnamed {
+		return ""
+	}
+	return fmt.Sprintf(" (%v)", err)
 }
 
 func (s server) refusal(status int) error {
@@ -135,11 +146,11 @@ func (s server) unreachable(err error) error {
 	case errors.Is(err, context.DeadlineExceeded):
 		err = s.errorf("did not answer within %v; check that it is running", requestTimeout)
 	case errors.As(err, &untrusted):
-		err = s.errorf("is not trusted (%w); give the authority that signed its certificate", untrusted.Err)
+		err = s.errorf("is not trusted%s; give the authority that signed its certificate", s.cause(untrusted.Err))
 	case errors.Is(err, http.ErrSchemeMismatch):
 		err = s.errorf("does not speak TLS; use http://")
 	case errors.As(err, &network):
-		err = s.errorf("cannot be reached (%w); check the address, and that it is running", network.Err)
+		err = s.errorf("cannot be reached%s; check the address, and that it is running", s.cause(network.Err))
 	default:
 		err = s.errorf("gave no valid HTTP reply; check the address, and whether it needs https://")
 	}

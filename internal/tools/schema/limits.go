@@ -12,7 +12,11 @@ const (
 	maxDepth     = 200
 )
 
+// maxNameBytes bounds a scope's name, which the libraries copy for all that is declared in it.
+const maxNameBytes = 512
+
 var (
+	errLongName = fmt.Errorf("a name has more than %d bytes", maxNameBytes)
 	errTooLarge = fmt.Errorf("the record comes to more than %d values or %d MiB of JSON", maxValues, maxJSONBytes>>20)
 	errTooDeep  = errors.New("the record is nested too deeply")
 )

@@ -48,15 +48,24 @@ func load(ctx context.Context, c *client, id int32) loaded {
 		return loaded{format: format, err: aboutSchema(id, err)}
 	}
 	result := loaded{format: format, bytes: g.bytes}
-	if format == Avro {
-		result.decoder, err = newAvroDecoder(g.sources)
-	} else {
-		result.decoder, err = newProtobufDecoder(ctx, g.sources)
-	}
+	result.decoder, err = compile(ctx, format, g.sources)
 	if err != nil {
 		result.err = fmt.Errorf("schema %d is not valid %s: %.300q", id, formatNames[format], err.Error())
 	}
 	return result
+}
+
+// compile keeps a schema from ending the process: it runs on a goroutine of its own, which nobody else guards.
+func compile(ctx context.Context, format string, sources []source) (compiled decoder, err error) {
+	defer func() {
+		if recover() != nil {
+			compiled, err = nil, errors.New("the decoder cannot work with it")
+		}
+	}()
+	if format == Avro {
+		return newAvroDecoder(sources)
+	}
+	return newProtobufDecoder(ctx, sources)
 }
 
 // aboutSchema leaves an outage as it is, which is then one fault however many schemas it keeps back.

@@ -20,6 +20,7 @@ type Options struct {
 	User, Password string
 	Token          string      // a bearer token, in place of a user
 	TLS            *tls.Config // nil trusts the system's authorities
+	Unnamed        bool        // errors do not tell where the registry is
 }
 
 // New makes no request. Without a URL it returns nil, which is a Registry that gives ids alone.
@@ -33,7 +34,7 @@ func New(options Options) (*Registry, error) {
 	return newRegistry(options, transport)
 }
 
-// FromSettings returns the console's registry.
+// FromSettings returns the console's registry. Its errors are for visitors.
 func FromSettings(settings config.SchemaRegistry) (*Registry, error) {
 	secure, err := ReadTLS(settings.AuthoritiesFile, settings.CertificateFile, settings.KeyFile)
 	if err != nil {
@@ -41,6 +42,7 @@ func FromSettings(settings config.SchemaRegistry) (*Registry, error) {
 	}
 	return New(Options{
 		URL: settings.URL, User: settings.User, Password: settings.Password, Token: settings.Token, TLS: secure,
+		Unnamed: true,
 	})
 }
 
@@ -75,6 +77,7 @@ func ReadTLS(authoritiesFile, certificateFile, keyFile string) (*tls.Config, err
 type server struct {
 	address string // holds no login, so it may be shown
 	login   func(*http.Request)
+	unnamed bool
 }
 
 // errAddress quotes nothing, since an address may hold a password.
@@ -98,7 +101,9 @@ func (o Options) servers() (servers []server, err error) {
 		if strings.ContainsAny(address.String(), "@?#") { // a password with a slash, or a token in a query
 			return nil, errAddress
 		}
-		servers = append(servers, server{address: strings.TrimRight(address.String(), "/"), login: login})
+		servers = append(servers, server{
+			address: strings.TrimRight(address.String(), "/"), login: login, unnamed: o.Unnamed,
+		})
 	}
 	return servers, nil
 }

@@ -1,11 +1,13 @@
 package schema
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
 	"slices"
 	"strings"
+	"text/scanner"
 
 	"github.com/bufbuild/protocompile"
 	"github.com/bufbuild/protocompile/linker"
@@ -51,7 +53,10 @@ func parseProtobuf(name, text string) (*descriptorpb.FileDescriptorProto, error)
 		}
 		file.Name = &name
 		nameFieldsForJSON(file.GetMessageType())
-		return file, nil
+		return file, checkNames(file)
+	}
+	if err := checkNesting(text); err != nil {
+		return nil, err
 	}
 	handler := reporter.NewHandler(nil)
 	tree, err := parser.Parse(name, strings.NewReader(text), handler)
@@ -65,7 +70,50 @@ func parseProtobuf(name, text string) (*descriptorpb.FileDescriptorProto, error)
 	}
 	file := result.FileDescriptorProto()
 	putMapEntriesLast(file.GetMessageType())
-	return file, protorange.Range(file.ProtoReflect(), dropCustomOptions)
+	return file, cmp.Or(checkNames(file), protorange.Range(file.ProtoReflect(), dropCustomOptions))
+}
+
+// checkNesting comes before the parser, whose stack a text could overflow. No recover would catch that.
+func checkNesting(text string) error {
+	tokens := new(scanner.Scanner).Init(strings.NewReader(text))
+	tokens.Mode = scanner.GoTokens &^ scanner.ScanRawStrings
+	tokens.Error = func(*scanner.Scanner, string) {} // the parser has its own words
+	depth := 0
+	for token := tokens.Scan(); token != scanner.EOF; token = tokens.Scan() {
+		switch token {
+		case '{', '[', '<':
+			depth++
+		case '}', ']', '>':
+			depth = max(depth-1, 0)
+		}
+		if depth > maxDepth {
+			return errors.New("it is nested too deeply")
+		}
+	}
+	return nil
+}
+
+func checkNames(file *descriptorpb.FileDescriptorProto) error {
+	longest := max(longestScope(file.GetMessageType()), longestName(file.GetEnumType()), longestName(file.GetService()))
+	if len(file.GetPackage())+longest > maxNameBytes {
+		return errLongName
+	}
+	return nil
+}
+
+func longestScope(messages []*descriptorpb.DescriptorProto) (longest int) {
+	for _, message := range messages {
+		inner := max(longestScope(message.GetNestedType()), longestName(message.GetEnumType()))
+		longest = max(longest, len(message.GetName())+len(".")+inner)
+	}
+	return longest
+}
+
+func longestName[D interface{ GetName() string }](declared []D) (longest int) {
+	for _, d := range declared {
+		longest = max(longest, len(d.GetName()))
+	}
+	return longest
 }
 
 // nameFieldsForJSON fills in what generated code leaves out and the compiler requires.

@@ -56,7 +56,11 @@ func (s *survey) measure(descriptor protoreflect.MessageDescriptor, data []byte,
 // namesBytes is about what a message's JSON takes when it has no values.
 func namesBytes(descriptor protoreflect.MessageDescriptor) (bytes int) {
 	for i := range descriptor.Fields().Len() {
-		bytes += len(descriptor.Fields().Get(i).Name()) + len(`"":"0",`)
+		field := descriptor.Fields().Get(i)
+		bytes += len(field.Name()) + len(`"":"0",`)
+		if enum := field.Enum(); enum != nil && enum.Values().Len() > 0 {
+			bytes += len(enum.Values().Get(0).Name())
+		}
 	}
 	return bytes
 }
@@ -96,27 +100,45 @@ func (s *survey) visit(message protoreflect.Message, depth int) (err error) {
 	if message.Descriptor().FullName() == "google.protobuf.Any" {
 		return s.visitAny(message, depth)
 	}
-	visitValue := func(value protoreflect.Value) bool {
-		if inner, ok := value.Interface().(protoreflect.Message); ok && err == nil {
-			err = s.visit(inner, depth+1)
+	visitValue := func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+		if err == nil {
+			err = s.visitValue(field, value, depth)
 		}
 		return err == nil
 	}
 	message.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+		if field.IsExtension() {
+			err = s.spent.spend(0, len(field.FullName()))
+		}
 		switch {
-		case field.Message() == nil:
+		case field.Message() == nil && field.Enum() == nil:
 		case field.IsMap():
-			value.Map().Range(func(_ protoreflect.MapKey, value protoreflect.Value) bool { return visitValue(value) })
+			value.Map().Range(func(_ protoreflect.MapKey, value protoreflect.Value) bool {
+				return visitValue(field.MapValue(), value)
+			})
 		case field.IsList():
 			for i := range value.List().Len() {
-				visitValue(value.List().Get(i))
+				visitValue(field, value.List().Get(i))
 			}
 		default:
-			visitValue(value)
+			visitValue(field, value)
 		}
 		return err == nil
 	})
 	return err
+}
+
+// visitValue charges for an enum's name, which takes one byte on the wire.
+func (s *survey) visitValue(field protoreflect.FieldDescriptor, value protoreflect.Value, depth int) error {
+	switch {
+	case field.Message() != nil:
+		return s.visit(value.Message(), depth+1)
+	case field.Enum() != nil:
+		if named := field.Enum().Values().ByNumber(value.Enum()); named != nil {
+			return s.spent.spend(0, len(named.Name()))
+		}
+	}
+	return nil
 }
 
 func (s *survey) visitAny(message protoreflect.Message, depth int) error {

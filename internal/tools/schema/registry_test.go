@@ -216,3 +216,19 @@ func TestBadOptionsShowNoSecret(t *testing.T) {
 		}
 	}
 }
+
+func TestTheConsolesErrorsDoNotNameTheRegistry(t *testing.T) {
+	server := httptest.NewServer(http.NotFoundHandler())
+	failure := func(r *Registry) string {
+		defer r.Close()
+		return r.Decode(t.Context(), framed(7, "")).Err.Error()
+	}
+	for range 2 { // the second time it is gone
+		console := failure(testutil.Get(FromSettings(config.SchemaRegistry{URL: server.URL})))
+		command := failure(testutil.Get(New(Options{URL: server.URL})))
+		if strings.Contains(console, "127.0.0.1") || !strings.Contains(command, server.URL) {
+			t.Errorf("the console says %q, and a command %q", console, command)
+		}
+		server.Close()
+	}
+}
