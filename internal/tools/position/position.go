@@ -5,11 +5,11 @@ package position
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/partita-log/partita/internal/base/lazy"
 	"github.com/partita-log/partita/internal/kafka"
 )
 
@@ -58,7 +58,7 @@ func (p Position) Resolve(in Landmarks) kafka.Offset {
 	return base + max(in.Start-base, min(n, in.End-base))
 }
 
-var wholeNumber = regexp.MustCompile(`^-?\d+$`)
+var wholeNumber = lazy.Regexp(`^-?\d+$`)
 
 // Parse reads beginning, end, an offset, -N, or anything that ParseTime reads.
 func Parse(text string, now time.Time) (Position, error) {
@@ -69,7 +69,7 @@ func Parse(text string, now time.Time) (Position, error) {
 	case "end", "latest":
 		return Position{Kind: BeforeEnd}, nil
 	}
-	if wholeNumber.MatchString(text) {
+	if wholeNumber().MatchString(text) {
 		digits, fromEnd := strings.CutPrefix(text, "-")
 		n, err := strconv.ParseInt(digits, 10, 64)
 		switch {

@@ -4,10 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/partita-log/partita/internal/base/lazy"
 )
 
 const timeForms = "a time such as 2026-01-31T09:30:00Z, or an age such as 15m or 7d"
@@ -23,8 +24,8 @@ var layouts = []string{
 }
 
 var (
-	dayOrMonthFirst = regexp.MustCompile(`^\d{1,2}[/.-]\d{1,2}[/.-]\d{2,4}\b`)
-	age             = regexp.MustCompile(`^-?(?:(\d{1,5})d)?(\d.*[a-z])?$`)
+	dayOrMonthFirst = lazy.Regexp(`^\d{1,2}[/.-]\d{1,2}[/.-]\d{2,4}\b`)
+	age             = lazy.Regexp(`^-?(?:(\d{1,5})d)?(\d.*[a-z])?$`)
 )
 
 // smallestMillis is in 1973. A smaller count is far more likely to be seconds.
@@ -34,7 +35,7 @@ const smallestMillis = 100_000_000_000
 // and milliseconds since 1970. A time without a zone is in the zone of now.
 func ParseTime(text string, now time.Time) (time.Time, error) {
 	text = strings.TrimSpace(text)
-	if dayOrMonthFirst.MatchString(text) {
+	if dayOrMonthFirst().MatchString(text) {
 		return time.Time{}, fmt.Errorf("the date %q does not say which number is the month; write it as YYYY-MM-DD",
 			text)
 	}
@@ -71,7 +72,7 @@ func parseDate(text string, zone *time.Location) (time.Time, bool) {
 }
 
 func parseAge(text string, now time.Time) (time.Time, bool) {
-	match := age.FindStringSubmatch(text)
+	match := age().FindStringSubmatch(text)
 	if match == nil || match[1]+match[2] == "" {
 		return time.Time{}, false
 	}

@@ -4,6 +4,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"github.com/partita-log/partita/internal/base/lazy"
 )
 
 // Dialect is the family of clients that a properties file was written for.
@@ -34,20 +36,20 @@ var (
 		compression\.(codec|level) batch\.num\.messages fetch\.(wait\.max\.ms|message\.max\.bytes|error\.backoff\.ms)
 		statistics\.interval\.ms max\.in\.flight sasl\.kerberos\.(keytab|principal) sasl\.oauthbearer\.(method|config)`)
 
-	librdkafkaFile = regexp.MustCompile(`(?i)(^|[^a-z])(kcat|kafkacat|(lib)?rdkafka)([^a-z]|$)`)
+	librdkafkaFile = lazy.Regexp(`(?i)(^|[^a-z])(kcat|kafkacat|(lib)?rdkafka)([^a-z]|$)`)
 	// librdkafkaLine is all that kcat takes: no space before the equals sign, and # for a comment.
-	librdkafkaLine = regexp.MustCompile(`^\s*($|#|[^\s=:!]+=)`)
+	librdkafkaLine = lazy.Regexp(`^\s*($|#|[^\s=:!]+=)`)
 )
 
-func anyOf(patterns string) *regexp.Regexp {
-	return regexp.MustCompile(`^(` + strings.Join(strings.Fields(patterns), "|") + `)$`)
+func anyOf(patterns string) func() *regexp.Regexp {
+	return lazy.Regexp(`^(` + strings.Join(strings.Fields(patterns), "|") + `)$`)
 }
 
 func dialectOfName(name string) Dialect {
 	switch {
-	case javaName.MatchString(name):
+	case javaName().MatchString(name):
 		return Java
-	case librdkafkaName.MatchString(name):
+	case librdkafkaName().MatchString(name):
 		return Librdkafka
 	}
 	return Either
@@ -61,7 +63,7 @@ func dialectOf(path string, lines []string) Dialect {
 		if e, isProperty := splitLine(line); isProperty {
 			named[dialectOfName(e.name)] = true
 		}
-		javaSyntax = javaSyntax || !librdkafkaLine.MatchString(line) && !strings.HasPrefix(line, "[") // an INI section
+		javaSyntax = javaSyntax || !librdkafkaLine().MatchString(line) && !strings.HasPrefix(line, "[") // an INI section
 	}
 	switch {
 	case named[Java] && named[Librdkafka]:
@@ -70,7 +72,7 @@ func dialectOf(path string, lines []string) Dialect {
 		return Librdkafka
 	case named[Java] || javaSyntax:
 		return Java
-	case librdkafkaFile.MatchString(filepath.Base(path)):
+	case librdkafkaFile().MatchString(filepath.Base(path)):
 		return Librdkafka
 	}
 	return Either
@@ -96,7 +98,7 @@ var ofTopic = anyOf(`acks request\.required\.acks (request|message|delivery)\.ti
 
 // usualName is the name under which a property is in the table.
 func usualName(name string) string {
-	if bare, _ := strings.CutPrefix(name, "topic."); ofTopic.MatchString(bare) {
+	if bare, _ := strings.CutPrefix(name, "topic."); ofTopic().MatchString(bare) {
 		name = bare
 	}
 	if bare, _ := strings.CutPrefix(name, registryPrefix); strings.Contains(bare, ".auth.") {

@@ -4,12 +4,12 @@ import (
 	"bytes"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/magiconair/properties"
 
+	"github.com/partita-log/partita/internal/base/lazy"
 	"github.com/partita-log/partita/internal/config"
 	"github.com/partita-log/partita/internal/tools/cli/render"
 )
@@ -26,7 +26,7 @@ func LoadFile(path string, dialect Dialect) (Settings, error) {
 	if err != nil {
 		return Settings{}, render.Invalid("cannot read the properties file %q: %w", path, err)
 	}
-	lines := lineEnd.Split(string(text), -1)
+	lines := lineEnd().Split(string(text), -1)
 	if dialect == Either {
 		dialect = dialectOf(path, lines)
 	}
@@ -48,15 +48,15 @@ type entry struct {
 }
 
 var (
-	lineEnd = regexp.MustCompile(`\r\n|\r|\n`)
+	lineEnd = lazy.Regexp(`\r\n|\r|\n`)
 	// assignment matches any line. It takes Java's separators in either dialect, as they have no other meaning.
-	assignment = regexp.MustCompile(`^([^\s=:]*)\s*[=:]?\s*(.*)$`)
+	assignment = lazy.Regexp(`^([^\s=:]*)\s*[=:]?\s*(.*)$`)
 )
 
 // splitLine reads a line in which a backslash is a backslash. It is false for a blank line or a comment.
 func splitLine(line string) (entry, bool) {
 	line = strings.TrimSpace(line)
-	parts := assignment.FindStringSubmatch(line)
+	parts := assignment().FindStringSubmatch(line)
 	return entry{name: parts[1], value: parts[2]}, line != "" && line[0] != '#' && line[0] != '!'
 }
 
@@ -100,7 +100,7 @@ func breaksOff(lines []string, i int) bool {
 		return false
 	}
 	next, isProperty := splitLine(lines[i+1])
-	isName := propertyName.MatchString(next.name) || slices.Contains(undottedNames, next.name)
+	isName := propertyName().MatchString(next.name) || slices.Contains(undottedNames, next.name)
 	return isProperty && (!isName || !strings.Contains(lines[i+1], "="))
 }
 

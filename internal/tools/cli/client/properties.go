@@ -41,7 +41,7 @@ func (s *Settings) apply(entries []entry) error {
 		}
 		err := p.set(e.value)
 		_, isValid := errors.AsType[unusable](err)
-		if final["config.providers"].value != "" && placeholder.MatchString(e.value) {
+		if final["config.providers"].value != "" && placeholder().MatchString(e.value) {
 			e.doubt = errProvider
 		}
 		if err != nil && !isValid && e.doubt == nil {

@@ -3,12 +3,13 @@ package client
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/partita-log/partita/internal/base/lazy"
 )
 
 // searchFlags make consume a search, which has no group and no start but its own.
@@ -63,7 +64,7 @@ func (c *ConsumerSettings) setProtocol(value string) error {
 }
 
 // byDuration matches KIP-1106's form, with an ISO 8601 duration in days, hours, minutes and seconds.
-var byDuration = regexp.MustCompile(`^by_duration:\+?p(?:(\d+)d)?(?:t(?:(\d+)h)?(?:(\d+)m)?(?:(\d+(?:[.,]\d*)?)s)?)?$`)
+var byDuration = lazy.Regexp(`^by_duration:\+?p(?:(\d+)d)?(?:t(?:(\d+)h)?(?:(\d+)m)?(?:(\d+(?:[.,]\d*)?)s)?)?$`)
 
 func (c *ConsumerSettings) setReset(value string) error {
 	switch lower := strings.ToLower(value); lower {
@@ -74,7 +75,7 @@ func (c *ConsumerSettings) setReset(value string) error {
 	case "none", "error":
 		c.NoReset = true
 	default:
-		parts := byDuration.FindStringSubmatch(lower)
+		parts := byDuration().FindStringSubmatch(lower)
 		if parts == nil || strings.Join(parts[1:], "") == "" {
 			return fmt.Errorf("%q is not earliest, latest, none, or a time back such as by_duration:PT1H", value)
 		}

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/partita-log/partita/internal/base/lazy"
 	"github.com/partita-log/partita/internal/config/jaas"
 )
 
@@ -116,11 +116,11 @@ func (s *Security) setLogin(config string) error {
 }
 
 var (
-	propertyName = regexp.MustCompile(`^[a-z][a-z0-9]*(\.[a-z0-9_-]+)+$`)
-	secretInside = regexp.MustCompile(`(?i)(password|secret|user\.info)\s*[=:]|PRIVATE KEY`)
-	holdsSecret  = regexp.MustCompile(
+	propertyName = lazy.Regexp(`^[a-z][a-z0-9]*(\.[a-z0-9_-]+)+$`)
+	secretInside = lazy.Regexp(`(?i)(password|secret|user\.info)\s*[=:]|PRIVATE KEY`)
+	holdsSecret  = lazy.Regexp(
 		`(password|\.(jaas\.config|keystore\.key|certificate\.chain|pem|user\.info|token))$`)
-	placeholder = regexp.MustCompile(`\$\{\w+:[^}]*\}`)
+	placeholder = lazy.Regexp(`\$\{\w+:[^}]*\}`)
 )
 
 // undottedNames are the properties that propertyName does not match.
@@ -138,7 +138,7 @@ func checkLines(entries map[string]entry, known map[string]property) error {
 		case hasLogin && (name == "username" || name == "password" || name == "required"):
 			return errors.New("sasl.jaas.config breaks off at a line's end; " +
 				"end each of its lines but the last with a backslash, with no space after that")
-		case known[name].set != nil && secretInside.MatchString(e.value) && !holdsSecret.MatchString(name):
+		case known[name].set != nil && secretInside().MatchString(e.value) && !holdsSecret().MatchString(name):
 			return fmt.Errorf(
 				"%s runs on into another property; put each on a line of its own, with no backslash at its end", e.name)
 		}
@@ -149,7 +149,7 @@ func checkLines(entries map[string]entry, known map[string]property) error {
 // showable names unknown properties. Those that may be stray lines of a secret it only counts.
 func showable(entries []entry) (shown []string) {
 	for _, e := range entries {
-		if e.value != "" && (propertyName.MatchString(e.name) || slices.Contains(undottedNames, e.name)) {
+		if e.value != "" && (propertyName().MatchString(e.name) || slices.Contains(undottedNames, e.name)) {
 			shown = append(shown, e.name)
 		}
 	}
@@ -163,8 +163,8 @@ func showable(entries []entry) (shown []string) {
 	}
 }
 
-var tlsScheme = regexp.MustCompile(`(?i)(^|[\s,_])SSL://`)
+var tlsScheme = lazy.Regexp(`(?i)(^|[\s,_])SSL://`)
 
 // NamesTLS reports whether a list of brokers has an entry such as SASL_SSL://host:port, which must
 // never be contacted in the clear.
-func NamesTLS(list string) bool { return tlsScheme.MatchString(list) }
+func NamesTLS(list string) bool { return tlsScheme().MatchString(list) }

@@ -3,11 +3,12 @@ package client
 import (
 	"fmt"
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/partita-log/partita/internal/base/lazy"
 )
 
 // setter applies one property's value. It takes what Java or librdkafka does, in either dialect.
@@ -54,15 +55,15 @@ func boolean(set func(bool)) setter {
 }
 
 var (
-	decimal     = regexp.MustCompile(`^\+?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?$`)
-	hexadecimal = regexp.MustCompile(`^0[xX][[:xdigit:]]+$`)
+	decimal     = lazy.Regexp(`^\+?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?$`)
+	hexadecimal = lazy.Regexp(`^0[xX][[:xdigit:]]+$`)
 )
 
 // amount reads a number that is not negative. librdkafka takes hexadecimal, and fractions of a millisecond.
 func amount(value string) (float64, bool) {
-	if hexadecimal.MatchString(value) {
+	if hexadecimal().MatchString(value) {
 		value += "p0"
-	} else if !decimal.MatchString(value) {
+	} else if !decimal().MatchString(value) {
 		return 0, false
 	}
 	n, err := strconv.ParseFloat(value, 64)

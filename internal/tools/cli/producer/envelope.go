@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -15,6 +14,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/partita-log/partita/internal/base/lazy"
 	"github.com/partita-log/partita/internal/kafka"
 )
 
@@ -162,7 +162,7 @@ func decodeField(name string, raw json.RawMessage, encoding string) ([]byte, err
 }
 
 // escape matches each escape in a JSON string. Its group is half of a surrogate pair that lacks the other.
-var escape = regexp.MustCompile(`(?i)\\ud[89ab]..\\ud[c-f]..|\\(ud[89a-f])|\\.`)
+var escape = lazy.Regexp(`(?i)\\ud[89ab]..\\ud[c-f]..|\\(ud[89a-f])|\\.`)
 
 // unquote takes valid JSON. Its error follows a field's name.
 func unquote(raw json.RawMessage) ([]byte, error) {
@@ -177,7 +177,7 @@ func unquote(raw json.RawMessage) ([]byte, error) {
 		return nil, err
 	}
 	if strings.ContainsRune(text, utf8.RuneError) {
-		for _, match := range escape.FindAllSubmatch(raw, -1) {
+		for _, match := range escape().FindAllSubmatch(raw, -1) {
 			if match[1] != nil {
 				return nil, errors.New("has half of a surrogate pair, which UTF-8 cannot hold; give it as base64")
 			}

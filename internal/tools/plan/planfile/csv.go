@@ -4,10 +4,10 @@ import (
 	"encoding/csv"
 	"errors"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/partita-log/partita/internal/base/lazy"
 	"github.com/partita-log/partita/internal/tools/plan"
 	"github.com/partita-log/partita/internal/tools/plan/units"
 )
@@ -79,10 +79,10 @@ func findTable(text string) (table []row, separator rune) {
 }
 
 // spaceAtQuote matches padding between a closing quote and the end of its cell, which the library refuses.
-var spaceAtQuote = regexp.MustCompile(`(?m)" +([,;\t|]|$)`)
+var spaceAtQuote = lazy.Regexp(`(?m)" +([,;\t|]|$)`)
 
 func splitRows(text string, separator rune) (rows []row) {
-	reader := csv.NewReader(strings.NewReader(spaceAtQuote.ReplaceAllString(text, `"$1`)))
+	reader := csv.NewReader(strings.NewReader(spaceAtQuote().ReplaceAllString(text, `"$1`)))
 	reader.Comma = separator
 	reader.FieldsPerRecord = -1
 	reader.TrimLeadingSpace = separator != '\t'

@@ -2,9 +2,10 @@ package planfile
 
 import (
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/partita-log/partita/internal/base/lazy"
 )
 
 // Draft is a plan file to be written.
@@ -45,12 +46,12 @@ func (d Draft) YAML() string {
 	return text.String()
 }
 
-var plainScalar = regexp.MustCompile(`^\w([\w.,/ -]*\w)?$`)
+var plainScalar = lazy.Regexp(`^\w([\w.,/ -]*\w)?$`)
 
 func writeLines(text *strings.Builder, prefix string, lines []Line) {
 	for _, line := range lines {
 		value := line.Value
-		if value != "" && (!plainScalar.MatchString(value) || strings.EqualFold(value, "null")) {
+		if value != "" && (!plainScalar().MatchString(value) || strings.EqualFold(value, "null")) {
 			value = strconv.QuoteToASCII(value) // Go's escapes are YAML's too
 		}
 		entry := strings.TrimRight(prefix+line.Field+": "+value, " ")

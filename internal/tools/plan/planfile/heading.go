@@ -2,10 +2,10 @@ package planfile
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/partita-log/partita/internal/base/lazy"
 	"github.com/partita-log/partita/internal/tools/plan"
 	"github.com/partita-log/partita/internal/tools/plan/units"
 )
@@ -32,12 +32,12 @@ func (a ambiguity) Error() string {
 
 const maxHeadingBytes = 200
 
-var bracketed = regexp.MustCompile(`(?s)^(.*)[(\[](.+)[)\]]$`)
+var bracketed = lazy.Regexp(`(?s)^(.*)[(\[](.+)[)\]]$`)
 
 // readHeading understands a name only if it can account for each of its words.
 func readHeading(text string) (heading, error) {
 	name, aside := text, ""
-	if parts := bracketed.FindStringSubmatch(text); parts != nil {
+	if parts := bracketed().FindStringSubmatch(text); parts != nil {
 		name, aside = strings.TrimSpace(parts[1]), parts[2]
 	}
 	h := heading{text: text}
@@ -140,7 +140,7 @@ func (h heading) value(cell, where string, notation units.Notation) plan.Value {
 
 // isOwnName reports whether the heading says the field's name, so that a message about the field names it too.
 func (h heading) isOwnName() bool {
-	name := bracketed.ReplaceAllString(h.text, "$1")
+	name := bracketed().ReplaceAllString(h.text, "$1")
 	return plan.Fold(name) == plan.Fold(h.field.Name) || plan.Fold(name) == "name"
 }
 

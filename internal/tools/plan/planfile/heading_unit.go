@@ -1,10 +1,10 @@
 package planfile
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/partita-log/partita/internal/base/lazy"
 	"github.com/partita-log/partita/internal/tools/plan"
 	"github.com/partita-log/partita/internal/tools/plan/units"
 )
@@ -18,8 +18,8 @@ type unit struct {
 const records = "records"
 
 var (
-	bitsOrBytes = regexp.MustCompile(`^([kmgtKMGT]?)(?:(b)ps|(B)ps|BPS)$`)
-	multiplier  = regexp.MustCompile(`(?i)^(k|m|bn|thousand|million|billion)s?$`)
+	bitsOrBytes = lazy.Regexp(`^([kmgtKMGT]?)(?:(b)ps|(B)ps|BPS)$`)
+	multiplier  = lazy.Regexp(`(?i)^(k|m|bn|thousand|million|billion)s?$`)
 	adverbs     = map[string]string{
 		"hourly": "hour", "daily": "day", "weekly": "week", "monthly": "month", "yearly": "year", "annual": "year",
 		"yoy": "year",
@@ -57,9 +57,9 @@ func takeUnit(words []string) (rest []string, u unit) {
 	case u.period == "" && slices.ContainsFunc(rest, isTime) && !strings.EqualFold(rest[0], "min"): // for minimum
 		u.amount = strings.ToLower(take(isTime))
 	case u.period != "" && take(isRecordWord) != "":
-		u.amount = strings.TrimSpace(scaleOf(take(multiplier.MatchString)) + " " + records)
+		u.amount = strings.TrimSpace(scaleOf(take(multiplier().MatchString)) + " " + records)
 	case u.period == "":
-		u.amount = scaleOf(take(multiplier.MatchString))
+		u.amount = scaleOf(take(multiplier().MatchString))
 	}
 	return rest, u
 }
@@ -69,7 +69,7 @@ func scaleOf(word string) string { return strings.TrimSuffix(strings.ToLower(wor
 // spellOut writes each short form of a period, such as Mbps or daily, with a slash.
 func spellOut(words []string) (long []string) {
 	for _, word := range words {
-		switch bps, period := bitsOrBytes.FindStringSubmatch(word), adverbs[strings.ToLower(word)]; {
+		switch bps, period := bitsOrBytes().FindStringSubmatch(word), adverbs[strings.ToLower(word)]; {
 		case bps != nil:
 			data := map[string]string{"b": "bit", "B": "B", "": "b"}[bps[2]+bps[3]]
 			long = append(long, strings.ToUpper(bps[1])+data, "/", "s")
@@ -148,7 +148,7 @@ func (u unit) complete(cell string) string {
 	own, isNumber := units.UnitOf(cell)
 	switch {
 	case !isNumber || u == unit{}:
-	case own == "" && u.amount != "", u.amount == records && multiplier.MatchString(own):
+	case own == "" && u.amount != "", u.amount == records && multiplier().MatchString(own):
 		return cell + " " + u.String()
 	case u.period != "" && (own == "%" || units.IsData(own) || isRecordWord(own[strings.LastIndex(own, " ")+1:])):
 		return cell + "/" + u.period

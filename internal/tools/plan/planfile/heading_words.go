@@ -1,20 +1,20 @@
 package planfile
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/partita-log/partita/internal/base/lazy"
 	"github.com/partita-log/partita/internal/tools/plan"
 )
 
 var (
-	camelHump = regexp.MustCompile(`(\p{Ll}{2})(\p{Lu})`) // two small letters, which KiB does not have
-	word      = regexp.MustCompile(`[\pL\pN]+|[%/#]`)
+	camelHump = lazy.Regexp(`(\p{Ll}{2})(\p{Lu})`) // two small letters, which KiB does not have
+	word      = lazy.Regexp(`[\pL\pN]+|[%/#]`)
 )
 
 func splitWords(text string) []string {
-	return word.FindAllString(camelHump.ReplaceAllString(text, "$1 $2"), -1)
+	return word().FindAllString(camelHump().ReplaceAllString(text, "$1 $2"), -1)
 }
 
 // synonyms maps words to the one that the tables use. Those that map to none say nothing.
@@ -147,10 +147,10 @@ func trafficMeaning(words []string, u unit) (meaning string, known bool) {
 
 var (
 	// remarkName and idleSetting match names as plan.Fold leaves them.
-	remarkName = regexp.MustCompile(`^(notes?|comments?|remarks?|description|purpose|usecase|owners?|` +
+	remarkName = lazy.Regexp(`^(notes?|comments?|remarks?|description|purpose|usecase|owners?|` +
 		`(owning|owner)?team|contact|department|domain|service|app|application|env(ironment)?|status|priority|` +
 		`format|schema)$`)
-	idleSetting = regexp.MustCompile(`^(log)?(mininsync(replicas)?|minisr|` +
+	idleSetting = lazy.Regexp(`^(log)?(mininsync(replicas)?|minisr|` +
 		`compression(type|codec|(gzip|lz4|zstd)level)|codec|segment(ms|jitterms|indexbytes)|` +
 		`max(imum)?(message|msg|record)(bytes|size)|messagemaxbytes|roll(ms|hours)|` +
 		`deleteretentionms|filedeletedelayms|flush(ms|messages)|indexintervalbytes|` +
@@ -160,14 +160,14 @@ var (
 )
 
 // isNote reports whether a key or a column holds remarks for people.
-func isNote(name string) bool { return name == "#" || remarkName.MatchString(plan.Fold(name)) }
+func isNote(name string) bool { return name == "#" || remarkName().MatchString(plan.Fold(name)) }
 
 // whyUnused is empty for a name that may matter to a plan.
 func whyUnused(name string) (reason string, isSetting bool) {
 	switch folded := plan.Fold(name); {
 	case isNote(name):
 		return "remarks", false
-	case !idleSetting.MatchString(folded):
+	case !idleSetting().MatchString(folded):
 		return "", false
 	case strings.Contains(folded, "compression") || folded == "codec":
 		return "a codec does not say how much is saved; give compression_ratio", true

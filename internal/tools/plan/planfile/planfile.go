@@ -9,12 +9,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/partita-log/partita/internal/base/lazy"
 	"github.com/partita-log/partita/internal/tools/plan"
 )
 
@@ -46,7 +46,7 @@ func cannotRead(name string, err error) error {
 	return fmt.Errorf("cannot read the plan file %q: %w", name, err)
 }
 
-var yamlSection = regexp.MustCompile(`(?im)^\{?\s*"?(topics|defaults|cluster)"?\s*:`)
+var yamlSection = lazy.Regexp(`(?im)^\{?\s*"?(topics|defaults|cluster)"?\s*:`)
 
 // Read reads a file, which messages call name.
 // The name's extension gives the format; without a known one, the content does.
@@ -68,7 +68,7 @@ func Read(name string, file io.Reader) (plan.Sheet, error) {
 	switch extension := strings.ToLower(filepath.Ext(name)); {
 	case extension == ".csv" || extension == ".tsv":
 		return readCSV(name, string(text))
-	case extension == ".yaml" || extension == ".yml" || extension == ".json" || yamlSection.Match(text):
+	case extension == ".yaml" || extension == ".yml" || extension == ".json" || yamlSection().Match(text):
 		return readYAML(name, text)
 	}
 	return readCSV(name, string(text))

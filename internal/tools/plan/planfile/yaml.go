@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"io"
 	"iter"
-	"regexp"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/partita-log/partita/internal/base/lazy"
 	"github.com/partita-log/partita/internal/tools/plan"
 	"github.com/partita-log/partita/internal/tools/plan/units"
 )
@@ -28,7 +28,7 @@ type yamlReader struct {
 	columns  []plan.Column
 }
 
-var syntaxError = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
+var syntaxError = lazy.Regexp(`^yaml: (?:line (\d+): )?(.*)`)
 
 func readYAML(name string, text []byte) (plan.Sheet, error) {
 	r := &yamlReader{name: name, headings: map[string]heading{}}
@@ -39,7 +39,7 @@ func readYAML(name string, text []byte) (plan.Sheet, error) {
 			break
 		} else if err != nil {
 			where, cause := name, err.Error()
-			if parts := syntaxError.FindStringSubmatch(cause); parts != nil {
+			if parts := syntaxError().FindStringSubmatch(cause); parts != nil {
 				where, cause = strings.TrimSuffix(name+":"+parts[1], ":"), parts[2]
 			}
 			r.faults.Add(where, "this is not valid YAML: %s; %s", cause, likelyCause(text))

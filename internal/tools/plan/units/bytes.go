@@ -4,8 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"regexp"
 	"strings"
+
+	"github.com/partita-log/partita/internal/base/lazy"
 )
 
 // Bytes is a size.
@@ -44,20 +45,20 @@ func (r Rate) As(records bool, recordSize Bytes) Rate {
 }
 
 var (
-	byteForm = regexp.MustCompile(`^(?i:(?:([kmgtp])(i?)|(kilo|mega|giga|tera|peta))?(b|bytes?|bits?))$`)
+	byteForm = lazy.Regexp(`^(?i:(?:([kmgtp])(i?)|(kilo|mega|giga|tera|peta))?(b|bytes?|bits?))$`)
 	// bpsForm is the way of networks: Mbps is bits, and MBps is bytes.
-	bpsForm    = regexp.MustCompile(`^([kmgtKMGT]?)(?:(b)ps|(B)ps|BPS)$`)
-	perForm    = regexp.MustCompile(`^(.*?) ?(?:/|\b(?i:per|a|an) ) ?(\pL+)$`)
-	recordForm = regexp.MustCompile(`^(k|m|bn|thousand|million|billion)?? ?(records?|recs?|messages?|msgs?|events?)?$`)
+	bpsForm    = lazy.Regexp(`^([kmgtKMGT]?)(?:(b)ps|(B)ps|BPS)$`)
+	perForm    = lazy.Regexp(`^(.*?) ?(?:/|\b(?i:per|a|an) ) ?(\pL+)$`)
+	recordForm = lazy.Regexp(`^(k|m|bn|thousand|million|billion)?? ?(records?|recs?|messages?|msgs?|events?)?$`)
 )
 
 // IsData reports whether a word is a unit of data, such as MB or bits.
-func IsData(word string) bool { return byteForm.MatchString(word) }
+func IsData(word string) bool { return byteForm().MatchString(word) }
 
 // bytesIn returns the bytes in one of q's unit, which is 0 if that is no unit of data.
 // Per is what follows the unit in a rate. Only there can an all-lowercase "mb" mean bits.
 func bytesIn(q quantity, per string) (float64, error) {
-	parts := byteForm.FindStringSubmatch(q.unit)
+	parts := byteForm().FindStringSubmatch(q.unit)
 	if parts == nil {
 		return 0, nil
 	}
@@ -106,15 +107,15 @@ func (n Notation) Rate(text string) (Rate, error) {
 	if err != nil {
 		return Rate{}, err
 	}
-	if bps := bpsForm.FindStringSubmatch(q.unit); bps != nil {
+	if bps := bpsForm().FindStringSubmatch(q.unit); bps != nil {
 		q.unit = bps[1] + map[string]string{"b": "bit/s", "B": "B/s", "": "b/s"}[bps[2]+bps[3]]
 	}
-	parts := perForm.FindStringSubmatch(q.unit)
+	parts := perForm().FindStringSubmatch(q.unit)
 	switch {
 	case q.unit == "":
 		return Rate{}, fmt.Errorf("has no unit; write %[1]sMB/s, %[1]s records/s, %[1]s records/day or the like",
 			q.digits())
-	case parts == nil && (byteForm.MatchString(q.unit) || recordForm.MatchString(strings.ToLower(q.unit))):
+	case parts == nil && (byteForm().MatchString(q.unit) || recordForm().MatchString(strings.ToLower(q.unit))):
 		if _, err := amountOf(q, "/s"); err != nil {
 			return Rate{}, err
 		}
@@ -148,7 +149,7 @@ func amountOf(q quantity, per string) (Rate, error) {
 	if size, err := bytesIn(q, per); err != nil || size > 0 {
 		return Rate{PerSecond: q.number * size}, err
 	}
-	parts := recordForm.FindStringSubmatch(strings.ToLower(q.unit))
+	parts := recordForm().FindStringSubmatch(strings.ToLower(q.unit))
 	switch {
 	case parts == nil:
 		return Rate{}, errNoRate

@@ -5,10 +5,10 @@ package units
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 
+	"github.com/partita-log/partita/internal/base/lazy"
 	"github.com/partita-log/partita/internal/base/words"
 )
 
@@ -25,10 +25,10 @@ const (
 const maxTextBytes = 100
 
 var (
-	quantityForm = regexp.MustCompile(`^\+?([.,]?\d(?:[\d.,'’_ ]*\d)?)([eE][+-]?\d+)? ?(.*)$`)
-	eitherForm   = regexp.MustCompile(`^[1-9]\d{0,2}[.,]\d{3}$`)
-	pointForm    = regexp.MustCompile(`^(\d*|[1-9]\d{0,2}([,'’_ ]\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d+)?$`)
-	commaForm    = regexp.MustCompile(`^(\d*|[1-9]\d{0,2}([.'’_ ]\d{3})+)(,\d+)?$`)
+	quantityForm = lazy.Regexp(`^\+?([.,]?\d(?:[\d.,'’_ ]*\d)?)([eE][+-]?\d+)? ?(.*)$`)
+	eitherForm   = lazy.Regexp(`^[1-9]\d{0,2}[.,]\d{3}$`)
+	pointForm    = lazy.Regexp(`^(\d*|[1-9]\d{0,2}([,'’_ ]\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d+)?$`)
+	commaForm    = lazy.Regexp(`^(\d*|[1-9]\d{0,2}([.'’_ ]\d{3})+)(,\d+)?$`)
 
 	fromPoint = strings.NewReplacer(",", "", "'", "", "’", "", "_", "", " ", "")
 	fromComma = strings.NewReplacer(".", "", "'", "", "’", "", "_", "", " ", "", ",", ".")
@@ -39,11 +39,11 @@ func tidy(text string) string { return strings.Join(strings.Fields(text), " ") }
 
 // NotationOf returns the notation that the number at the start of text proves, or Unknown.
 func NotationOf(text string) Notation {
-	parts := quantityForm.FindStringSubmatch(tidy(text))
+	parts := quantityForm().FindStringSubmatch(tidy(text))
 	if parts == nil {
 		return Unknown
 	}
-	switch point, comma := pointForm.MatchString(parts[1]), commaForm.MatchString(parts[1]); {
+	switch point, comma := pointForm().MatchString(parts[1]), commaForm().MatchString(parts[1]); {
 	case point && !comma:
 		return DecimalPoint
 	case comma && !point:
@@ -54,7 +54,7 @@ func NotationOf(text string) Notation {
 
 // UnitOf returns what follows the number at the start of text, if there is one.
 func UnitOf(text string) (unit string, isNumber bool) {
-	parts := quantityForm.FindStringSubmatch(tidy(text))
+	parts := quantityForm().FindStringSubmatch(tidy(text))
 	if parts == nil {
 		return "", false
 	}
@@ -79,19 +79,19 @@ func (n Notation) split(text, example string) (quantity, error) {
 	if strings.HasPrefix(text, "-") || strings.HasPrefix(text, "−") {
 		return quantity{}, fmt.Errorf("is negative; write it like %s", example)
 	}
-	parts := quantityForm.FindStringSubmatch(text)
+	parts := quantityForm().FindStringSubmatch(text)
 	if parts == nil {
 		return quantity{}, fmt.Errorf("does not start with a number; write it like %s", example)
 	}
-	digits, either := parts[1], eitherForm.MatchString(parts[1])
+	digits, either := parts[1], eitherForm().MatchString(parts[1])
 	switch {
 	case either && n == Unknown:
 		return quantity{}, fmt.Errorf(
 			"is ambiguous, because its mark may separate thousands or decimals; write %s or %s0",
 			strings.NewReplacer(".", "", ",", "").Replace(digits), digits)
-	case commaForm.MatchString(digits) && (n == DecimalComma || !pointForm.MatchString(digits)):
+	case commaForm().MatchString(digits) && (n == DecimalComma || !pointForm().MatchString(digits)):
 		digits = fromComma.Replace(digits)
-	case pointForm.MatchString(digits):
+	case pointForm().MatchString(digits):
 		digits = fromPoint.Replace(digits)
 	default:
 		return quantity{}, fmt.Errorf("is not a number; write it like %s", example)

@@ -84,7 +84,7 @@ func (n Notation) Growth(text string) (float64, error) {
 	if q.number == 0 && (q.unit == "" || q.unit == "%") {
 		return 1, nil
 	}
-	parts := perForm.FindStringSubmatch(q.unit)
+	parts := perForm().FindStringSubmatch(q.unit)
 	if parts == nil || parts[1] != "%" {
 		return 0, fmt.Errorf("needs a percentage and a period; write %[1]s%%/year or %[1]s%%/month", q.digits())
 	}

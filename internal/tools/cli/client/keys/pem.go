@@ -7,22 +7,23 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/youmark/pkcs8"
+
+	"github.com/partita-log/partita/internal/base/lazy"
 )
 
 // IsPEM tells PEM itself from the name of a file.
 func IsPEM(text string) bool { return strings.Contains(text, "-----BEGIN") }
 
 // pemBlock needs no line ends, unlike encoding/pem: a properties file drops them.
-var pemBlock = regexp.MustCompile(`(?s)-----BEGIN ([A-Z0-9 ]+)-----(.*?)-----END [A-Z0-9 ]+-----`)
+var pemBlock = lazy.Regexp(`(?s)-----BEGIN ([A-Z0-9 ]+)-----(.*?)-----END [A-Z0-9 ]+-----`)
 
 const convertKey = "convert it with `openssl pkcs8 -topk8 -v2 aes256`"
 
 func openPEM(data []byte, passwords Passwords) (contents, error) {
-	blocks := pemBlock.FindAllStringSubmatch(string(data), -1)
+	blocks := pemBlock().FindAllStringSubmatch(string(data), -1)
 	if len(blocks) < strings.Count(string(data), "-----BEGIN") {
 		return contents{}, errors.New(
 			"a PEM block has no END line; in a properties file, end each of its lines but the last with a backslash")
