@@ -111,6 +111,7 @@ and exits with 4 if it fell short.
 			return err
 		}
 		defer search.Registry.Close()
+		steerHeap()
 		conn, err := client.Connect(command.Context(), settings)
 		if err != nil {
 			return err
@@ -119,7 +120,6 @@ and exits with 4 if it fell short.
 		signal.Ignore(syscall.SIGPIPE) // a closed pipe must leave time to commit and leave the group
 		ctx, stop := untilSignal(command.Context())
 		defer stop()
-		steerHeap()
 		for _, topic := range args {
 			progress.NoteRetired(ctx, conn, out, topic, search.Partitions...)
 		}

@@ -67,6 +67,7 @@ With --from-json each line is a whole record, as "partita consume --json" writes
 	c := addClusterFlags(command, out)
 
 	command.RunE = func(command *cobra.Command, args []string) error {
+		steerHeap() // before connecting brings on the first collection
 		settings, err := c.settings(client.Producing, client.Placing)
 		if err != nil {
 			return err
@@ -98,7 +99,6 @@ func notePlacement(command *cobra.Command, settings client.Settings, out *render
 }
 
 func produce(command *cobra.Command, conn *client.Conn, options producer.Options, out *render.Output) error {
-	steerHeap()
 	input, interactive := io.Reader(os.Stdin), render.IsTerminal(os.Stdin)
 	options.BeforeCreating = func() (err error) {
 		if !interactive {

@@ -46,6 +46,7 @@ type lane struct {
 	sequence kafka.Sequence      // of the first pack
 
 	advanced time.Time // when the last batch was delivered
+	excused  time.Time // until then it only waited its turn, at a leader that was storing other batches
 	failures int       // since then
 	retryAt  time.Time
 	doubtful bool // the first batch may have been stored by a try that failed
@@ -73,11 +74,13 @@ func (l *lane) open(size, limit int, codec batch.Codec) *pack {
 }
 
 // waitingSince is when the first batch came to the front. A slow cluster that makes progress thus fails nothing.
-func (l *lane) waitingSince() time.Time {
-	if l.advanced.After(l.packs[0].opened) {
-		return l.advanced
+func (l *lane) waitingSince() time.Time { return later(l.advanced, l.packs[0].opened) }
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
 	}
-	return l.packs[0].opened
+	return b
 }
 
 // advance takes away the first batch, which has been delivered.

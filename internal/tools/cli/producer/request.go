@@ -71,6 +71,7 @@ func (s *sender) settle(l *lane, err error, now time.Time) {
 	case err == nil || code == kerr.DuplicateSequenceNumber:
 		s.outcome.delivered += len(l.packs[0].lines)
 		s.buffered -= l.packs[0].builder.Size()
+		s.served[l.leader] = now
 		l.advance(now)
 		s.room.Broadcast()
 	case !refused || client.Passes(err) || l.renew(code):

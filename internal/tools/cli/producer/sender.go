@@ -48,7 +48,8 @@ type sender struct {
 	buffered  int     // bytes in the lanes
 	urgent    bool    // the reader waits, so no batch lingers
 	requests  map[int32]int
-	fullBytes int // the size at which a batch takes no more records
+	served    map[int32]time.Time // when each leader last stored a batch
+	fullBytes int                 // the size at which a batch takes no more records
 
 	producer    kafka.ProducerID
 	identified  bool  // or needs no id
@@ -73,7 +74,7 @@ func (s *sender) start(ctx context.Context, topic layout) {
 	s.ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx)) // an interruption must not abandon lines taken
 	s.wake, s.requests, s.room.L = make(chan struct{}, 1), map[int32]int{}, &s.mu
 	s.producer, s.refreshedAt = kafka.NoProducer, time.Now()
-	s.fullBytes = min(s.batchBytes, fullBatchBytes)
+	s.fullBytes, s.served = min(s.batchBytes, fullBatchBytes), map[int32]time.Time{}
 	s.adopt(topic)
 	if !s.identified {
 		s.workers.Go(s.identify)
@@ -182,7 +183,9 @@ func (s *sender) run() {
 	}
 }
 
-func (s *sender) deadline(l *lane) time.Time { return l.waitingSince().Add(s.linger + s.timeout) }
+func (s *sender) deadline(l *lane) time.Time {
+	return later(l.waitingSince(), l.excused).Add(s.linger + s.timeout)
+}
 
 // step sends what is ready and fails what is overdue. It returns when the next step is due, unless a poke comes first.
 func (s *sender) step(now time.Time) (next time.Time) {
@@ -196,6 +199,9 @@ func (s *sender) step(now time.Time) (next time.Time) {
 	for _, l := range s.lanes {
 		if len(l.packs) == 0 || l.flying {
 			continue
+		}
+		if l.failures == 0 {
+			l.excused = later(l.excused, s.served[l.leader])
 		}
 		dueAt(s.deadline(l))
 		lingerEnd := l.packs[0].opened.Add(s.linger)

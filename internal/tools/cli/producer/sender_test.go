@@ -250,6 +250,35 @@ func TestATopicsUnknownLimitFailsOnlyARecordAboveIt(t *testing.T) {
 	})
 }
 
+// slowCluster takes a second for each request, as under a quota.
+type slowCluster struct{ *fakeCluster }
+
+func (slowCluster) produce(_ context.Context, _ int32, batches map[int32][]byte) (map[int32]error, error) {
+	time.Sleep(time.Second)
+	answers := map[int32]error{}
+	for partition := range batches {
+		answers[partition] = nil
+	}
+	return answers, nil
+}
+
+func TestWaitingForATurnIsNoTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := slowCluster{newFakeCluster(1, 0)}
+		c.logs = make([]fakeLog, 3*requestsPerLeader)
+		s := &sender{cluster: c, onFailure: func() {}, timeout: 1500 * time.Millisecond, maxAge: time.Hour}
+		s.start(t.Context(), testutil.Get(c.layout(t.Context())))
+		defer s.close()
+		r := &record{value: make([]byte, requestBytes/2)}
+		s.mu.Lock()
+		for partition := range c.logs {
+			s.add(int32(partition), r, partition+1, time.Now())
+		}
+		s.mu.Unlock()
+		testutil.DeepEqual(t, s.flush(), outcome{delivered: len(c.logs)})
+	})
+}
+
 func TestACodecNeverMakesARecordTooLarge(t *testing.T) {
 	noise := make([]byte, testBatchBytes-batch.HeaderBytes-10)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)

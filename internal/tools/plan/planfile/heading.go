@@ -79,9 +79,9 @@ func (h *heading) readWords() (understood bool, err error) {
 	words, h.unit = takeUnit(splitWords(h.text))
 	words = usualWords(words)
 	kind := h.unit.kind()
-	meaning, known := meanings[phraseOf(words, kind)]
+	meaning, known := meanings()[phraseOf(words, kind)]
 	if !known {
-		meaning, known = meanings[phraseOf(words, "")]
+		meaning, known = meanings()[phraseOf(words, "")]
 	}
 	if !known && (kind == plan.Rate || kind == "") {
 		meaning, known = trafficMeaning(words, h.unit)

@@ -3,6 +3,7 @@ package planfile
 import (
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/partita-log/partita/internal/base/lazy"
 	"github.com/partita-log/partita/internal/tools/plan"
@@ -105,7 +106,7 @@ var phrases = map[string]string{
 	"keys or distinct_keys":                   "key",
 }
 
-var meanings = func() map[string]string {
+var meanings = sync.OnceValue(func() map[string]string {
 	byPhrase := map[string]string{}
 	add := func(name, meaning string) {
 		name, kind, _ := strings.Cut(name, "|")
@@ -122,7 +123,7 @@ var meanings = func() map[string]string {
 		}
 	}
 	return byPhrase
-}()
+})
 
 // trafficWords each say that a column is about the flow into a topic, and no more than that.
 var trafficWords = strings.Fields(`throughput rate traffic volume load ingest ingestion ingress incoming inbound input
