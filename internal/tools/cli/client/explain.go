@@ -40,6 +40,7 @@ var remedies = map[*kerr.Error]string{
 	kerr.NonEmptyGroup:           "it has active members; stop its consumers first",
 	kerr.GroupIDNotFound:         "it does not exist; `partita group list` shows those that do",
 	kerr.UnknownTopicOrPartition: "the topic does not exist; `partita topic list` shows those that do",
+	kerr.UnknownTopicID:          "the topic was deleted; if another has taken its name, run this again",
 	kerr.InconsistentGroupProtocol: "its members use another protocol or assignor; " +
 		"match their group.protocol in a --command-config file, or choose another group",
 	kerr.InvalidSessionTimeout: "session.timeout.ms is outside the range that the broker allows; " +
