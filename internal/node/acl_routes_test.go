@@ -52,6 +52,10 @@ func probe(key kmsg.Key, version int16, t topic, on kmsg.ACLResourceType) kmsg.R
 		return ext.Request(ext.ReleaseQuery{Group: t.name, Topics: names})
 	case ext.ResizeTopics:
 		return ext.Request(ext.ResizeQuery{Topics: names, To: 2, Discard: true})
+	case ext.ListDeletedTopics:
+		return ext.Request(ext.DeletedQuery{Topic: t.name})
+	case ext.RestoreTopic:
+		return ext.Request(ext.RestoreQuery{Topic: t.name})
 	case ext.AcceptLoss:
 		return ext.Request(ext.LossQuery{})
 	case ext.DescribeDamage:
@@ -221,7 +225,7 @@ func apiName(key kmsg.Key) string {
 		ext.DescribeGrowth: "DescribeGrowth", ext.DescribeHolds: "DescribeHolds",
 		ext.ReleaseHolds: "ReleaseHolds", ext.AcceptLoss: "AcceptLoss",
 		ext.DescribeDamage: "DescribeDamage", ext.RepairTopic: "RepairTopic",
-		ext.ResizeTopics: "ResizeTopics",
+		ext.ResizeTopics: "ResizeTopics", ext.ListDeletedTopics: "ListDeletedTopics", ext.RestoreTopic: "RestoreTopic",
 	}
 	if name, ok := own[key]; ok {
 		return name

@@ -31,6 +31,7 @@ import (
 	"github.com/partita-log/partita/internal/cluster/quorum"
 	"github.com/partita-log/partita/internal/config"
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/node/restore"
 	"github.com/partita-log/partita/internal/server/api"
 	"github.com/partita-log/partita/internal/server/httpport"
 	"github.com/partita-log/partita/internal/server/network"
@@ -52,6 +53,10 @@ type Options struct {
 	Rejoin bool
 	// Restore founds the cluster from its bucket, if the data directories are empty.
 	Restore bool
+	// LeaveBucket gives up the cluster's bucket, if this node names none or another, and no record is only there.
+	LeaveBucket bool
+	// ReclaimBucket takes back a bucket that has later metadata than the cluster.
+	ReclaimBucket bool
 	// MendTables lets the node repair a table that it would otherwise refuse, where that loses nothing.
 	MendTables bool
 	// OwnListener names a listener whose clients ACLs do not restrict, for the test harness that runs the node.
@@ -205,6 +210,7 @@ func (n *Node) serve() error {
 		Replicas: n.replicas, Listeners: n.clients.logins, Growth: n.growth, Healer: n.healer, Shares: n.shares,
 		Policy: n.policy(), Traffic: n.traffic, Resizer: n.resizer, LogRanges: n.logRanges, Peers: n.peers,
 		Gates: n.gates, Folds: n.folds, Keys: n.keys, Census: n.census, Examiner: n.examiner(),
+		RestoreTopic: restore.Topics{Tier: n.tier, Controller: n.controller}.Restore,
 	})
 	server := network.Serve(n.clients.listeners, n.networkOptions())
 	n.closers = append(n.closers, always(func() {

@@ -3,6 +3,8 @@ package node_test
 import (
 	"context"
 	"fmt"
+	"log/slog"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -10,8 +12,13 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/partita-log/partita/internal/base/testutil"
+	"github.com/partita-log/partita/internal/cluster/metadata"
+	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/kafka/ext"
+	"github.com/partita-log/partita/internal/node"
 	"github.com/partita-log/partita/internal/storage/archive"
 	"github.com/partita-log/partita/internal/storage/disk/disktest"
 	"github.com/partita-log/partita/internal/storage/object/objecttest"
@@ -63,6 +70,8 @@ func (c *tiered) commitAt(group string, partition int32, offset int64) {
 func (c *tiered) committedAt(group string, partition int32) int64 {
 	return testutil.Get(c.admin.FetchOffsets(c.t.Context(), group))[c.name][partition].At
 }
+
+func (c *tiered) queue() *queue { return &queue{&gating{forwarding: forwarding{&c.grower}}} }
 
 func (s *simulated) wantRefusedStart(want string) {
 	s.t.Helper()
@@ -215,4 +224,244 @@ func TestANodeIsReplacedWithRestoreLeftOn(t *testing.T) {
 		testutil.Equal(t, testutil.Get(archive.FindOwner(t.Context(), c.bucket)).Incarnation, 2)
 		wantList(t, c.values(0, 0), "a", "b")
 	})
+}
+
+func TestRestoreBringsBackTheMetadata(t *testing.T) {
+	withBucket(t, 1, nil, func(t *testing.T, c *tiered) {
+		c.create(1, "retention.ms=123456789")
+		ctx := t.Context()
+		user := kadm.UpsertSCRAM{User: "ann", Mechanism: kadm.ScramSha256, Iterations: 4096, Password: "a long secret"}
+		testutil.Must(t, testutil.Get(c.admin.AlterUserSCRAMs(ctx, nil, []kadm.UpsertSCRAM{user})).Error())
+		testutil.Get(c.admin.AlterClientQuotas(ctx, []kadm.AlterClientQuotaEntry{{
+			Entity: kadm.ClientQuotaEntity{{Type: "user", Name: new("ann")}},
+			Ops:    []kadm.AlterClientQuotaOp{{Key: "producer_byte_rate", Value: 1e6}},
+		}}))
+		c.queue().set("g", "consumer.session.timeout.ms=50000")
+		time.Sleep(settled)
+		before := c.live().Parts().Quorum.Image()
+
+		c.restore(0)
+		after := c.live().Parts().Quorum.Image()
+		testutil.Equal(t, after.Topic(c.name).Settings["retention.ms"], "123456789")
+		testutil.Equal(t, after.GroupSettings("g")["consumer.session.timeout.ms"], "50000")
+		testutil.Equal(t, after.Users().Len()+after.Quotas().Len(), 2)
+		testutil.Equal(t, after.Index() > before.Index()+1<<32, true)
+		testutil.Equal(t, after.NextProducerID() >= before.NextProducerID()+1<<30, true)
+		testutil.Equal(t, c.meta().Partitions.At(0).LeaderEpoch > 1<<20, true)
+	})
+}
+
+// The marker cannot be written while a replica is down, and the bucket goes on without it.
+func TestRestoreCommitsWhatWasAcknowledged(t *testing.T) {
+	old := kversion.V3_7_0()
+	for name, options := range map[string][]kgo.Opt{"version 1": {kgo.MaxVersions(old)}, "version 2": nil} {
+		for end, want := range map[kgo.TransactionEndTry]int{kgo.TryCommit: 20, kgo.TryAbort: 10} {
+			t.Run(fmt.Sprint(name, " ", end), func(t *testing.T) {
+				withBucket(t, 3, nil, func(t *testing.T, c *tiered) {
+					c.topic = c.nodes[0].createOn(c.name, 0, 1)
+					txn, all := c.producer(append(options, kgo.TransactionalID("t"))...), numbered("a", 0, 20)
+					testutil.Must(t, txn.BeginTransaction())
+					c.put(txn, 0, all[:10])
+					testutil.Must(t, txn.EndTransaction(t.Context(), kgo.TryCommit))
+					testutil.Must(t, txn.BeginTransaction())
+					c.put(txn, 0, all[10:])
+					c.nodes[1].kill()
+					time.Sleep(2 * settled)
+					testutil.Must(t, txn.EndTransaction(t.Context(), end))
+					ended := time.Now()
+					time.Sleep(settled)
+					testutil.Equal(t, c.lookUp(0, -1), "21")
+
+					c.restore(0)
+					testutil.Equal(t, c.live().Restored().To.After(ended), true)
+					c.wantValues(c.values(0, 0, kgo.FetchIsolationLevel(kgo.ReadCommitted())), all[:want])
+				})
+			})
+		}
+	}
+}
+
+// One node stops uploading. The others go on to upload commits, and a split whose barrier is in records that it has.
+func TestRestoreTakesPositionsBackToTheLogsEnd(t *testing.T) {
+	withBucket(t, 3, nil, func(t *testing.T, c *tiered) {
+		c.create(1)
+		c.commitAt("g", 0, 0)
+		groups := c.live().Parts().Quorum.Image().Topic(kafka.OffsetsTopic).Partitions.At(0).Leader
+		behind := c.nodes[int(groups+1)%3]
+		if behind == c.controller() {
+			behind = c.nodes[int(groups+2)%3]
+		}
+		c.topic = behind.createOn("cut", int32(slices.Index(c.nodes, behind)))
+		producer, all := c.producer(), numbered("a", 0, 30)
+		c.put(producer, 0, all[:10])
+		time.Sleep(settled)
+		behind.bucket.SetFaults(objecttest.Faults{Outage: true})
+		c.put(producer, 0, numbered("lost", 0, 50))
+		producer.Close()
+		c.commitAt("g", 0, 40)
+		shares := c.queue()
+		shares.resetTo(40)
+		c.grow(2)
+		time.Sleep(patience)
+		testutil.Equal(t, c.meta().LastStep().Barrier(0).Pass, 60)
+
+		c.restore(0)
+		testutil.Equal(t, c.meta().LastStep().Barrier(0).Pass, 10)
+		testutil.Equal(t, c.committedAt("g", 0), 10)
+		c.put(c.producer(), 0, all[10:])
+		c.wantValues(c.values(0, 0), all)
+		testutil.Equal(t, shares.lag(), 20)
+	})
+}
+
+// The source has been cleaned, and the node that leads its target has not uploaded the moved keys.
+func TestRestoreLosesNoKeyThatAResizeHasMoved(t *testing.T) {
+	withBucket(t, 3, nil, func(t *testing.T, c *tiered) {
+		target := c.nodes[1]
+		if target == c.controller() { // which writes the roots
+			target.kill()
+			time.Sleep(settled)
+			startAll(t, target)
+		}
+		c.create(1, "cleanup.policy=compact", "growth.watch.ms=5000")
+		keys := table{&c.grower}
+		state := keys.fill(keys.writer("writer"), 50)
+		time.Sleep(settled)
+		keys.carryTo(2)
+		keys.until("split", func(t *metadata.Topic) bool { return t.Count() == 2 })
+		testutil.Equal(t, c.leaderOf(1) == target && c.leaderOf(0) != target, true)
+		target.bucket.SetFaults(objecttest.Faults{Outage: true})
+		keys.untilOver(2)
+		time.Sleep(patience)
+
+		c.restore(0)
+		keys.untilOver(2)
+		keys.wantTable(state)
+	})
+}
+
+func TestRestoreSurvivesACrashAnywhere(t *testing.T) {
+	withBucket(t, 1, nil, func(t *testing.T, c *tiered) {
+		c.create(1)
+		txn, all := c.producer(kgo.TransactionalID("t")), numbered("a", 0, 20)
+		testutil.Must(t, txn.BeginTransaction())
+		c.put(txn, 0, all[:10])
+		c.put(c.producer(), 0, all[10:])
+		time.Sleep(settled)
+		c.lose(0)
+		s, saved := c.nodes[0], c.bucket
+		s.options.Logger = slog.New(slog.DiscardHandler)
+		steps := 1
+		for stopped := true; stopped; steps++ {
+			s.bucket, s.files = objecttest.New(2), disktest.New()
+			for _, key := range saved.Keys() {
+				data, _ := saved.Bytes(key)
+				testutil.Must(t, objecttest.Put(t.Context(), s.bucket, key, data))
+			}
+			s.files.StopAfter(steps)
+			s.launch(t.Context())
+			if <-s.started == nil {
+				time.Sleep(100 * time.Millisecond)
+			}
+			stopped = s.files.Stopped()
+			s.files = s.files.Crash(rand.New(rand.NewPCG(1, uint64(steps))))
+			if s.Node != nil {
+				_ = s.Kill() // it reports the disk that has just gone
+			}
+			startAll(t, s)
+			testutil.Equal(t, c.lookUp(0, -1), "21")
+			testutil.Equal(t, c.read(0) > 0, true)
+			if !stopped {
+				c.wantValues(c.values(0, 0, kgo.FetchIsolationLevel(kgo.ReadCommitted())), all[10:])
+			}
+			s.kill()
+		}
+		if steps < 20 {
+			t.Errorf("a restore took only %d steps", steps)
+		}
+	})
+}
+
+// unconditional is a server that ignores If-None-Match.
+type unconditional struct{ *objecttest.Store }
+
+func (u unconditional) PutIfAbsent(ctx context.Context, key string, data []byte) error {
+	return objecttest.Put(ctx, u.Store, key, data)
+}
+
+func TestRestoreNeedsConditionalWrites(t *testing.T) {
+	withBucket(t, 1, nil, func(t *testing.T, c *tiered) {
+		time.Sleep(settled)
+		c.lose(0)
+		s := c.nodes[0]
+		s.options.Machine = node.Machine{FS: s.files, Listen: s.network.Listen, Bucket: unconditional{s.bucket}}
+		_, err := node.Start(t.Context(), s.options)
+		testutil.Equal(t, strings.Contains(fmt.Sprint(err), "ignores If-None-Match"), true)
+		testutil.Equal(t, testutil.Get(archive.FindOwner(t.Context(), c.bucket)).Incarnation, 1)
+	})
+}
+
+func TestOfTwoRestoresAtOnceOneWins(t *testing.T) {
+	withBucket(t, 1, nil, func(t *testing.T, c *tiered) {
+		c.create(1)
+		time.Sleep(settled)
+		c.lose(0)
+		rival := simulate(t, c.nodes[0].network, 1, tierSettings...)
+		rival.bucket, rival.options.Restore = c.bucket.Client(), true
+		c.nodes = append(c.nodes, rival)
+		c.setFaults(objecttest.Faults{Latency: 100 * time.Millisecond})
+		for _, s := range c.nodes {
+			s.launch(t.Context())
+		}
+		first, second := <-c.nodes[0].started, <-rival.started
+		if first == nil == (second == nil) || !strings.Contains(fmt.Sprint(first, second), "another") {
+			t.Errorf("got %v and %v", first, second)
+		}
+	})
+}
+
+func (c *tiered) restoreTopic(name, as string) string {
+	c.t.Helper()
+	listed := c.live().ask(ext.Request(ext.DeletedQuery{Topic: name})).(*ext.Message[ext.DeletedReply]).Body.Topics
+	if len(listed) == 0 {
+		return "not listed"
+	}
+	query := ext.RestoreQuery{Topic: name, ID: listed[0].ID, As: as}
+	return verdict(c.live().ask(ext.Request(query)).(*ext.Message[ext.RestoreReply]).Body.ErrorCode)
+}
+
+func TestADeletedTopicIsRestored(t *testing.T) {
+	for name, settings := range map[string][]string{"tiered": tieredTopic, "plain": nil} {
+		t.Run(name, func(t *testing.T) {
+			withBucket(t, 3, nil, func(t *testing.T, c *tiered) {
+				c.create(2, settings...)
+				all, txn := numbered("a", 0, 101), c.producer(kgo.TransactionalID("t"))
+				testutil.Must(t, txn.BeginTransaction())
+				c.put(txn, 1, []string{"open"})
+				c.put(c.producer(), 1, all[:100])
+				c.commitAt("g", 1, 500)
+				time.Sleep(settled)
+				c.live().delete(c.topic)
+				rival := c.live().create(c.name, 1)
+				testutil.Equal(t, c.restoreTopic(c.name, ""), "TOPIC_ALREADY_EXISTS")
+				testutil.Equal(t, c.restoreTopic(c.name, kafka.OffsetsTopic), "INVALID_REQUEST")
+				testutil.Equal(t, c.restoreTopic(c.name, "back"), "ok")
+				testutil.Equal(t, c.restoreTopic(c.name, "again"), "not listed")
+				testutil.Equal(t, len(testutil.Get(c.admin.FetchOffsets(t.Context(), "g"))), 0)
+
+				c.name = "back"
+				c.put(c.producer(), 1, all[100:])
+				time.Sleep(patience) // in which its rows would have been dropped
+				committed := kgo.FetchIsolationLevel(kgo.ReadCommitted())
+				c.leaderOf(1).kill()
+				c.wantValues(c.values(1, 0, committed), all)
+				c.live().delete(rival)
+				time.Sleep(patience)
+				testutil.Equal(t, c.restoreTopic(rival.name, ""), "not listed")
+
+				c.restore(0)
+				c.wantValues(c.values(1, 0, committed), all)
+			})
+		})
+	}
 }

@@ -26,17 +26,33 @@ func (n *Node) openBucket() (err error) {
 
 // checkBucket follows the node's registration, by which it has the cluster's latest metadata.
 func (n *Node) checkBucket(ctx context.Context) error {
-	if n.bucket == nil {
+	options := n.tierOptions()
+	offloads := tier.ServeOffloads(options, n.peers)
+	var err error
+	switch {
+	case n.options.LeaveBucket:
+		err = tier.Leave(ctx, options, offloads)
+	case n.options.ReclaimBucket:
+		err = tier.Reclaim(ctx, options)
+	}
+	switch {
+	case err != nil:
+		return err
+	case n.bucket == nil:
 		return tier.CheckAbsent(n.quorum.Image())
 	}
-	return tier.Check(ctx, n.tierOptions())
+	return tier.Check(ctx, options)
 }
 
 func (n *Node) tierOptions() tier.Options {
-	return tier.Options{
-		NodeID: n.id, Bucket: n.bucket, FS: n.dir.FS, Store: n.store, Quorum: n.quorum, Controller: n.controller,
+	options := tier.Options{
+		NodeID: n.id, FS: n.dir.FS, Store: n.store, Quorum: n.quorum, Controller: n.controller,
 		Settings: n.settings.Load, Logger: n.logger,
 	}
+	if n.bucket != nil {
+		options.Bucket = n.bucket
+	}
+	return options
 }
 
 // newTier returns what the replicas need of the bucket, which is nil without one. The caller holds n.publishing.

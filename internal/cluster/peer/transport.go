@@ -53,6 +53,7 @@ const (
 	DeadLetters
 	Mutations
 	History
+	Offloads
 )
 
 // maxMessageBytes is zero for a service that this release does not know.
@@ -66,7 +67,7 @@ func (s Service) maxMessageBytes() int {
 		return 128 << 20
 	case Healing, Carrying, DeadLetters: // the largest batch, in base64
 		return 192 << 20
-	case Heartbeat, Console, Mutations, History:
+	case Heartbeat, Console, Mutations, History, Offloads:
 		return 16 << 20
 	default:
 		return 0

@@ -7,6 +7,7 @@
 package restore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -70,6 +71,13 @@ func (c *Cluster) found(ctx context.Context, id kafka.UUID, founders []metadata.
 	}
 	if err := c.choose(ctx); err != nil { // so that a restore that cannot begin takes the bucket from nobody
 		return nil, err
+	}
+	if owner.Incarnation != 0 { // its own claim once more, which changes nothing either way
+		err := owner.Claim(ctx, c.Bucket)
+		if !errors.Is(err, object.ErrExists) {
+			return nil, cmp.Or(err, errors.New("its server ignores If-None-Match, so two clusters could own it at once; "+
+				"upgrade the server, or copy the bucket to one that has conditional writes"))
+		}
 	}
 	claim := archive.Owner{Incarnation: max(owner.Incarnation, c.name.Incarnation) + 1, Cluster: id}
 	err = claim.Claim(ctx, c.Bucket)

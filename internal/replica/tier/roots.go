@@ -47,7 +47,7 @@ func (m *Manager) checkOwned(ctx context.Context, incarnation metadata.Incarnati
 	// rule:tier-check-owner
 	superseded, err := archive.Superseded(ctx, m.Bucket, incarnation)
 	if superseded {
-		return errors.Join(errDisowned, m.disown(ctx))
+		return errors.Join(errDisowned, m.disown(ctx, incarnation))
 	}
 	return err
 }
@@ -159,8 +159,12 @@ func (m *Manager) namedBy(ctx context.Context, bucket metadata.Bucket) (map[meta
 		return nil, err
 	}
 	defer catalogue.Release()
+	return namedIn(catalogue)
+}
+
+func namedIn(catalogue *archive.Catalogue) (map[metadata.ObjectID]bool, error) {
 	named := map[metadata.ObjectID]bool{}
-	for _, t := range bucket.Tables {
+	for _, t := range catalogue.Bucket.Tables {
 		named[t.ID] = true
 	}
 	return named, catalogue.Packs(func(p archive.Pack) { named[p.ID] = true })

@@ -3,7 +3,9 @@ package tier
 import (
 	"bytes"
 	"cmp"
+	"maps"
 	"slices"
+	"time"
 
 	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/kafka"
@@ -92,6 +94,7 @@ func (r *round) survey() (due []duePartition, _ error) {
 		}
 	}
 	r.uploads.known = known
+	maps.DeleteFunc(r.uploads.carries, func(id kafka.TopicID, _ endedCarry) bool { return r.image.TopicByID(id) == nil })
 	slices.SortStableFunc(due, func(a, b duePartition) int {
 		return cmp.Or(cmp.Compare(a.policy.Class(), b.policy.Class()), bytes.Compare(a.topic.ID[:], b.topic.ID[:]))
 	})
@@ -121,11 +124,33 @@ func (r *round) isDue(p *duePartition, known knownHeads) (bool, error) {
 // hasShrunk reports whether a compacted partition should be uploaded anew, because its copy has too much that the log
 // has not, or has had it for too long.
 func (r *round) hasShrunk(p *duePartition, head *knownHead, size int64) bool {
-	if !p.policy.Compact || p.topic.Tiered || head.end == 0 {
+	if !p.policy.Compact || p.topic.Tiered || head.end == 0 || r.guardsMovedKeys(p, head) {
 		return false
 	}
 	overdue := now()-head.begun >= kafka.Timestamp(r.Settings().EraseMax.Milliseconds()/2)
 	return p.lastCarry() > head.carried || head.bytes > 2*size+minRenewalBytes || head.bytes > size && overdue
+}
+
+// endedCarry is when this node first saw that a topic's carry was over.
+type endedCarry struct {
+	step metadata.Index
+	seen time.Time
+}
+
+// guardsMovedKeys reports whether a copy may have the only records in the bucket of keys that have moved out of the
+// partition. Their targets are uploaded at other moments, and a restore in between must find them in one or the other.
+func (r *round) guardsMovedKeys(p *duePartition, head *knownHead) bool {
+	if s := p.topic.Carrying(); s != nil && s.Sources().Has(p.number) {
+		return true
+	}
+	step := p.lastCarry()
+	if step <= head.carried {
+		return false
+	}
+	if r.uploads.carries[p.topic.ID].step < step {
+		r.uploads.carries[p.topic.ID] = endedCarry{step, time.Now()}
+	}
+	return !r.covered.After(r.uploads.carries[p.topic.ID].seen)
 }
 
 // lastCarry returns the last step that has taken keys out of the partition, which leaves no tombstone.

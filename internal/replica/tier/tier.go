@@ -5,6 +5,7 @@
 //
 //	upload.go      packs what it leads, and commits a table of that
 //	reconcile.go   takes from the bucket what it may have lost, before it leads alone
+//	claim.go       checks whose the bucket is, and leave.go gives it up or takes it back
 //	coverage.go    works out up to when the bucket has everything
 //
 // The active controller:
@@ -77,6 +78,7 @@ type Manager struct {
 	failures failures
 	// workingAt is the stamp of the merge or tidying under way, or 0. The floor stays at or below it.
 	workingAt atomic.Uint64
+	verified  atomic.Uint32 // the last incarnation whose claim this node has seen in its bucket
 	stored    atomic.Pointer[Stored]
 	expireNow chan struct{}
 
@@ -94,6 +96,7 @@ type state struct {
 // New has the store read its logs' archives. Start must follow, and then Close.
 func New(options Options, image *metadata.Image) (*Manager, error) {
 	m := &Manager{Options: options, coverage: newCoverage(image), expireNow: make(chan struct{}, 1)}
+	m.uploads.carries = map[kafka.TopicID]endedCarry{}
 	m.state = latest.New(state{image, m.coverage.covered})
 	var err error
 	m.mirror, err = archive.NewMirror(options.FS, options.Bucket)

@@ -17,7 +17,8 @@ const idleShare = 10
 func (m *Manager) isAppointed() bool {
 	leader, _, known := m.Quorum.Leader()
 	bucket := m.state.Get().image.Bucket()
-	return known && leader == m.NodeID && bucket.Incarnation != 0 && !bucket.Disowned
+	return known && leader == m.NodeID && bucket.Incarnation != 0 && !bucket.Disowned &&
+		m.verified.Load() == uint32(bucket.Incarnation)
 }
 
 // tick waits until the appointed node's jobs should look at their clocks again.

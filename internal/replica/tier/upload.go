@@ -35,6 +35,7 @@ var errTooManyTables = errors.New("the active controller does not keep up with m
 type uploads struct {
 	known      knownHeads
 	partitions int // that the last round uploaded
+	carries    map[kafka.TopicID]endedCarry
 }
 
 func (m *Manager) runUploads() {
@@ -70,6 +71,7 @@ const (
 type round struct {
 	*Manager
 	began     time.Time
+	covered   time.Time // the bucket has all that was acknowledged before it
 	image     *metadata.Image
 	catalogue *archive.Catalogue
 	out       *packer
@@ -96,14 +98,18 @@ func (m *Manager) upload(ctx context.Context) (progress, error) {
 		return unfinished, err
 	}
 	defer catalogue.Release()
-	r.image, r.catalogue = current.image, catalogue
+	r.image, r.covered, r.catalogue = current.image, current.covered, catalogue
 	switch bucket := r.image.Bucket(); {
 	case r.image.Level() < metadata.SecondLevel:
 		return unfinished, nil
+	case hasLeft(bucket):
+		return finished, errLeft
 	case bucket.Disowned:
 		return finished, errDisowned
 	case bucket.Incarnation == 0:
 		return backlogged, m.claim(ctx)
+	case m.verified.Load() != uint32(bucket.Incarnation):
+		return backlogged, m.verify(ctx, bucket.Incarnation)
 	case len(bucket.Tables) >= maxTables:
 		return unfinished, errTooManyTables
 	case len(bucket.Tables) == 0 && !allHaveBucket(r.image):

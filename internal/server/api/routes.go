@@ -100,6 +100,8 @@ func routingTable() []route {
 		serveOwn((*Server).describeHolds, onGroup(acl.Describe)).and(onTopic(acl.Describe)),
 		serveOwn((*Server).releaseHolds, onGroup(acl.Read)).and(onTopic(acl.Read)),
 		serveOwn((*Server).resizeTopics, onTopic(acl.Alter)).and(onTopic(acl.Delete)).mutating(0),
+		serveOwn((*Server).listDeletedTopics, onTopic(acl.Describe)),
+		serveOwn((*Server).restoreTopic, onTopic(acl.Read)).and(onTopic(acl.Create)).mutating(0),
 		serveOwn((*Server).acceptLoss, onCluster(acl.Alter)),
 		serveOwn((*Server).describeDamage, onCluster(acl.Describe)),
 		serveOwn((*Server).describeBucket, onCluster(acl.Describe)),

@@ -70,6 +70,8 @@ type Options struct {
 	Keys         *keys.Finder
 	Census       *usage.Tracker
 	Examiner     *verdict.Examiner
+	// RestoreTopic brings back a deleted topic under a name.
+	RestoreTopic func(ctx context.Context, deleted metadata.DeletedTopic, name string) error
 	// LogRanges asks the leaders of some topics. What it returns may lack any topic or partition.
 	LogRanges func(topics map[kafka.TopicID]bool) map[kafka.TopicID][]kafka.LogRange
 	Peers     *peer.Transport // nil without a cluster port

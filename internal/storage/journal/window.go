@@ -81,9 +81,11 @@ func (w *window) commit(salt Salt, at datafile.Position) (commit, error) {
 			c.intact = false
 			return c, nil
 		}
-		c.intact = c.intact && areIntact(r.Data)
-		c.batches += batches
-		c.payload += int64(len(r.Data))
+		if r.Kind == Append {
+			c.intact = c.intact && areIntact(r.Data)
+			c.batches += batches
+			c.payload += int64(len(r.Data))
+		}
 		rest = rest[size:]
 	}
 	c.readable = true

@@ -12,6 +12,7 @@ import (
 type Past struct {
 	Bounds
 	CleanedTo, AbortedTo, UnmarkedTo kafka.Offset
+	OffloadedTo                      kafka.Offset
 	Keyed                            bool
 	// Lists are the epochs and the producers, coded as at the end of a head.
 	Lists []byte
@@ -40,7 +41,7 @@ func NewImport(owner datafile.Owner, past *Past, now kafka.Timestamp) (*Import, 
 	l := New(nil)
 	l.head = head{
 		Bounds: past.Bounds, cleanedTo: past.CleanedTo, abortedTo: past.AbortedTo, unmarkedTo: past.UnmarkedTo,
-		keyed: past.Keyed,
+		offloadedTo: past.OffloadedTo, keyed: past.Keyed,
 	}
 	if past.Start < 0 || past.Start > past.HighWatermark || past.HighWatermark > past.End {
 		return nil, errMalformed
@@ -76,6 +77,7 @@ func (m *Import) Truncate(end kafka.Offset) {
 	m.start = l.Start
 	l.cleanedTo = min(l.cleanedTo, end)
 	l.unmarkedTo = min(l.unmarkedTo, end)
+	l.offloadedTo = min(l.offloadedTo, end)
 	l.epochs = l.epochs[:l.epochs.upTo(end-1)]
 	if end < l.HighWatermark {
 		l.HighWatermark = end

@@ -14,8 +14,17 @@ func ReadPast(row []byte) (Past, datafile.Position, error) {
 	}
 	return Past{
 		Bounds: h.Bounds, CleanedTo: h.cleanedTo, AbortedTo: h.abortedTo, UnmarkedTo: h.unmarkedTo, Keyed: h.keyed,
-		Lists: encode(h.lists)[1:],
+		OffloadedTo: h.offloadedTo, Lists: encode(h.lists)[1:],
 	}, h.applied, nil
+}
+
+// Past returns that of a log that has adopted the archive.
+func (h *ArchiveHead) Past() Past {
+	lists := head{epochs: h.epochs, producers: h.producers}
+	return Past{
+		Bounds: Bounds{Start: h.Start, HighWatermark: h.End, End: h.End}, OffloadedTo: h.End, Keyed: h.keyed,
+		Lists: encode(lists.lists)[1:],
+	}
 }
 
 // StoredExtent is some batches of a data file. Ref is zero unless the file has their index.

@@ -68,6 +68,8 @@ func (s *Store) Expire() { s.expireAll(now()) }
 // Offload has the logs let go of what the bucket has and local retention no longer keeps. On a full disk they let go
 // of all that the bucket has. It wakes only those that have something due. It must follow Maintain.
 func (s *Store) Offload() {
+	s.offloading.Lock()
+	defer s.offloading.Unlock()
 	at, pressed := now(), s.Full()
 	var due []ReplicaID
 	s.slots.eachGroup(func(g *slotGroup, topic ReplicaID) {
@@ -90,4 +92,17 @@ func (s *Store) Offload() {
 			return nil
 		}))
 	}
+}
+
+// Offloaded lists the topics of which some log lacks records that only the bucket has. It waits for an Offload that is
+// under way, and wakes no log.
+func (s *Store) Offloaded() (topics []kafka.TopicID) {
+	s.offloading.Lock()
+	defer s.offloading.Unlock()
+	for _, id := range s.Replicas() {
+		if s.Summary(id).Offloaded && !slices.Contains(topics, id.Topic) {
+			topics = append(topics, id.Topic)
+		}
+	}
+	return topics
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/storage/datafile"
 	"github.com/partita-log/partita/internal/storage/disk"
+	"github.com/partita-log/partita/internal/storage/log"
 	"github.com/partita-log/partita/internal/storage/table"
 )
 
@@ -48,9 +49,18 @@ type RepairedLog struct {
 // OffsetRange is the offsets from one up to another.
 type OffsetRange struct{ From, To kafka.Offset }
 
+// BucketCopy is what a stopped node knows of a log's copy in the bucket.
+type BucketCopy struct {
+	Tiered bool             // the log may have let go of records
+	Head   *log.ArchiveHead // nil if the node's copy of the bucket's tables cannot be read
+}
+
+// BucketCopies is nil in a cluster without a bucket.
+type BucketCopies func(ReplicaID) BucketCopy
+
 // Repair rebuilds the tables and the manifest of a stopped store that cannot be opened, or whose tables are damaged.
 // It leaves any other as it is. It may be interrupted anywhere, and run again.
-func Repair(ctx context.Context, fsys disk.FS) (*Repaired, error) {
+func Repair(ctx context.Context, fsys disk.FS, copies BucketCopies) (*Repaired, error) {
 	report := new(Repaired)
 	in, err := inspect(disk.View{FS: fsys})
 	if err == nil {
@@ -64,7 +74,7 @@ func Repair(ctx context.Context, fsys disk.FS) (*Repaired, error) {
 	report.note(err)
 	firstPack, err := setAside(fsys)
 	if err == nil {
-		err = salvageAll(ctx, fsys, firstPack, report)
+		err = salvageAll(ctx, fsys, firstPack, copies, report)
 	}
 	if err == nil {
 		report.Aside, err = finishRepair(fsys)

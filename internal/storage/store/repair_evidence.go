@@ -21,6 +21,7 @@ import (
 type salvage struct {
 	view   disk.View
 	reader datafile.Reader
+	copies BucketCopies
 	report *Repaired
 	now    kafka.Timestamp
 
@@ -53,12 +54,15 @@ type journaled struct {
 	offset    kafka.Offset // for an append, that of its first batch
 	end       datafile.Position
 	batches   piece
+	adopted   *log.ArchiveHead
 	afterHole bool
 }
 
-func salvageAll(ctx context.Context, fsys disk.FS, firstPack datafile.ID, report *Repaired) (err error) {
+func salvageAll(
+	ctx context.Context, fsys disk.FS, firstPack datafile.ID, copies BucketCopies, report *Repaired,
+) (err error) {
 	s := &salvage{
-		view: asideView(fsys), report: report, now: now(), logs: map[ReplicaID]*evidence{},
+		view: asideView(fsys), copies: copies, report: report, now: now(), logs: map[ReplicaID]*evidence{},
 		finished: map[datafile.ID]*fileInfo{}, undirected: map[datafile.ID]bool{},
 	}
 	s.reader.Files = datafile.NewFiles(s.view, inspectedFiles)
@@ -249,6 +253,10 @@ func (s *salvage) noteOldRecord(r *journal.Record, end datafile.Position) error 
 		e.start = max(e.start, r.Offset)
 	case r.Kind == journal.Truncate && end > e.asOf:
 		e.start = min(e.start, r.Offset)
+	case r.Kind == journal.Adopt && end > e.asOf:
+		head, err := log.DecodeArchiveHead(r.Data)
+		e.start = head.Start
+		return err
 	}
 	return nil
 }
@@ -259,6 +267,13 @@ func (s *salvage) noteRecord(r *journal.Record, end datafile.Position) error {
 	if r.Kind == journal.Append {
 		record.batches = s.pieceOf(r, end)
 		record.offset = record.batches.Base
+	}
+	if r.Kind == journal.Adopt {
+		head, err := log.DecodeArchiveHead(r.Data)
+		if err != nil {
+			return err
+		}
+		record.adopted = &head
 	}
 	e.records = append(e.records, record)
 	e.removed = e.removed || r.Kind == journal.Remove

@@ -38,6 +38,9 @@ type rebuilding struct {
 	pieces  []piece      // in order
 	limit   kafka.Offset // truncations have taken what past says of the offsets from here on
 	written kafka.Offset // the end of the last batch or loss that has been read and written
+	// archived is the head that past comes from, if any. A batch of an earlier epoch cannot follow it.
+	archived *log.ArchiveHead
+	diverged bool
 }
 
 func (s *salvage) rebuildAll(ctx context.Context) error {
@@ -152,6 +155,9 @@ func (r *rebuilding) replay(record *journaled) {
 		r.End = max(r.End, r.Start)
 	case record.kind == journal.Truncate:
 		r.truncate(record.offset)
+	case record.kind == journal.Adopt:
+		r.pieces, r.Start = nil, 0
+		r.adopt(*record.adopted)
 	default:
 		r.append(record)
 	}
@@ -174,6 +180,9 @@ func (r *rebuilding) truncate(end kafka.Offset) {
 		return
 	}
 	r.Start, r.End, r.limit = min(r.Start, end), end, min(r.limit, end)
+	if r.archived != nil && end < r.archived.End {
+		r.archived, r.written = nil, 0
+	}
 	for n := len(r.pieces); n > 0 && r.pieces[n-1].End > end; n-- {
 		last := &r.pieces[n-1]
 		last.End, last.row = end, nil
@@ -184,12 +193,9 @@ func (r *rebuilding) truncate(end kafka.Offset) {
 }
 
 func (r *rebuilding) write(ctx context.Context) error {
-	if r.Rebuilt {
-		if len(r.pieces) > 0 && r.Start < r.pieces[0].Base {
-			r.Gaps = append(r.Gaps, OffsetRange{r.Start, r.pieces[0].Base})
-			r.Start = r.pieces[0].Base
-		}
+	if r.Rebuilt && r.archived == nil {
 		r.past = log.Past{}
+		r.chooseStart()
 	}
 	out, err := log.NewImport(r.ID.Owner(), &r.past, r.now)
 	if err != nil {
@@ -259,7 +265,8 @@ func (r *rebuilding) writeBatch(out *log.Import, data []byte, p *piece, position
 	if err != nil {
 		return err
 	}
-	if h.Base < r.written { // it straddles the end of a piece that has won
+	r.diverged = r.diverged || r.archived != nil && h.Epoch < r.archived.LastEpoch()
+	if h.Base < r.written || r.diverged { // the first straddles the end of a piece that has won
 		return nil
 	}
 	r.written = h.End()

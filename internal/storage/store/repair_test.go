@@ -136,7 +136,7 @@ func TestRepairSalvagesWhatTheFilesTell(t *testing.T) {
 				harm.do(r)
 				journal := r.lastFile("data", ".journal")
 				before := r.readFile(journal)
-				report, err := Repair(t.Context(), r.fs)
+				report, err := Repair(t.Context(), r.fs, nil)
 				r.must(err)
 				if len(report.Findings) == 0 || !bytes.Equal(r.readFile(report.Aside+"/"+journal), before) {
 					t.Fatalf("the journal is not aside, or nothing was found: %+v", report)
@@ -177,7 +177,7 @@ func TestRepairSurvivesAnInterruptionAtEveryStep(t *testing.T) {
 						r.fs = harmed.Crash(nil)
 						for round, after := range []int{step, 1 + random.IntN(40)} {
 							r.fs.StopAfter(after)
-							_, err := Repair(t.Context(), r.fs)
+							_, err := Repair(t.Context(), r.fs, nil)
 							finished = finished || round == 0 && err == nil
 							if kill && round == 0 {
 								r.fs = r.fs.Kill()
@@ -185,7 +185,7 @@ func TestRepairSurvivesAnInterruptionAtEveryStep(t *testing.T) {
 								r.fs = r.fs.Crash(random)
 							}
 						}
-						_, err := Repair(t.Context(), r.fs)
+						_, err := Repair(t.Context(), r.fs, nil)
 						r.must(err)
 						r.fs = r.fs.Crash(random)
 						r.wantRepaired(want, harms[name].lost)
@@ -216,7 +216,7 @@ func TestRepairAndInspectionChangeNothingInASoundStore(t *testing.T) {
 			}
 			return nil
 		})
-		report, err := Repair(t.Context(), r.fs)
+		report, err := Repair(t.Context(), r.fs, nil)
 		if err != nil || !reflect.DeepEqual(report, &Repaired{Logs: repairedLogs}) {
 			t.Errorf("got %+v, %v", report, err)
 		}
@@ -233,7 +233,7 @@ func TestAHalfRepairedStoreDoesNotOpen(t *testing.T) {
 			}
 			return nil
 		})
-		_, err := Repair(t.Context(), r.fs)
+		_, err := Repair(t.Context(), r.fs, nil)
 		r.wantError(err, repairFolder)
 		r.wantError(r.tryOpen(), "a repair was interrupted", "partita repair --data")
 	})
@@ -283,7 +283,7 @@ func FuzzRepair(f *testing.F) {
 			if random.IntN(3) == 0 {
 				r.must(r.fs.Remove(manifestFile))
 			}
-			_, err := Repair(context.Background(), r.fs)
+			_, err := Repair(context.Background(), r.fs, nil)
 			r.must(err)
 			r.open()
 			for _, id := range r.Replicas() {

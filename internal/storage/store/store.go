@@ -66,9 +66,10 @@ type Store struct {
 	rewriter     rewriter
 	backlog      backlog
 
-	policies Policies
-	archives Archives
-	guard    RetentionGuard // may be nil
+	policies   Policies
+	archives   Archives
+	offloading sync.Mutex     // held by Offload
+	guard      RetentionGuard // may be nil
 
 	checkpointNow, checkpointSoon, mergeNow, repackNow, attendNow signal
 

@@ -60,6 +60,8 @@ type dump struct {
 	EndOffset   int64         `json:"end_offset"`
 	Files       []string      `json:"files"`
 	Damaged     []offsetRange `json:"damaged"`
+	// Offloaded are the offsets that the node has let go of, which only the bucket has.
+	Offloaded *offsetRange `json:"offloaded,omitempty"`
 
 	causes  []string // of the damage
 	folder  string
@@ -132,7 +134,11 @@ func (d *dump) copy(records log.Reader) error {
 		return err
 	}
 	d.StartOffset, d.EndOffset = int64(bounds.Start), int64(bounds.End)
-	for c := (log.Copier{Next: bounds.Start}); c.Next < bounds.End; {
+	local := records.LocalStart()
+	if local > bounds.Start {
+		d.Offloaded = &offsetRange{int64(bounds.Start), int64(local - 1)}
+	}
+	for c := (log.Copier{Next: local}); c.Next < bounds.End; {
 		from := c.Next
 		batches, err := records.Copy(&c, dumpReadBytes)
 		if err == nil && batches.Length == 0 {
@@ -193,6 +199,9 @@ func (d *dump) text(page *render.Page) {
 		words.Count(len(d.Files), "segment"), d.Partition, d.Topic, d.StartOffset, d.EndOffset)
 	for _, file := range d.Files {
 		page.Line("%s", file)
+	}
+	if d.Offloaded != nil {
+		page.Line("The offsets %s are only in the bucket, and not in the dump. `partita consume` reads them.", d.Offloaded)
 	}
 	for _, cause := range d.causes {
 		page.Line("Damaged: %s", cause)

@@ -69,7 +69,9 @@ func repairData(ctx context.Context, out *render.Output, path string) error {
 		return err
 	}
 	defer node.Close()
-	repaired, err := store.Repair(ctx, node.FS)
+	copies, release := node.bucketCopies(ctx)
+	defer release()
+	repaired, err := store.Repair(ctx, node.FS, copies)
 	if err != nil && len(repaired.Findings) > 0 {
 		return fmt.Errorf("the repair did not finish: %w; it is safe to run again", err)
 	}

@@ -84,6 +84,10 @@ Kafka's images, and last the --config file.`,
 		"join anew, keeping the partitions' data, if the cluster was recovered without this node")
 	restore := flags.Bool("restore", false,
 		"on empty data directories, bring back the cluster in the bucket of remote.storage.url, and take that over")
+	leaveBucket := flags.Bool("leave-bucket", false,
+		"give up the cluster's bucket, for none or for the one in remote.storage.url, unless that would lose records")
+	reclaimBucket := flags.Bool("reclaim-bucket", false,
+		"take back a bucket that has later metadata than this cluster; what only that names is lost")
 	mendTables := flags.Bool("mend-tables", false,
 		"put back a damaged page of metadata.db or manifest.db, if a start has asked for that")
 	levelName := flags.String("log-level", "info", "log at this `LEVEL` and above: debug, info, warn or error")
@@ -105,11 +109,13 @@ Kafka's images, and last the --config file.`,
 		settings.Report(logger)
 		return serve(command.Context(), out, node.Options{
 			Settings: settings, Logger: logger, RecoverQuorum: *recoverQuorum, Rejoin: *rejoin, MendTables: *mendTables,
-			Restore: *restore, Instruments: instruments(*profiles),
+			Restore: *restore, LeaveBucket: *leaveBucket, ReclaimBucket: *reclaimBucket,
+			Instruments: instruments(*profiles),
 		})
 	}
 	command.MarkFlagsMutuallyExclusive("recover-quorum", "rejoin")
 	command.MarkFlagsMutuallyExclusive("recover-quorum", "restore")
+	command.MarkFlagsMutuallyExclusive("restore", "leave-bucket", "reclaim-bucket")
 	return command
 }
 

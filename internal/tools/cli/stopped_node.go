@@ -2,12 +2,14 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/partita-log/partita/internal/cluster/metadata"
 	"github.com/partita-log/partita/internal/cluster/quorum"
+	"github.com/partita-log/partita/internal/storage/archive"
 	"github.com/partita-log/partita/internal/storage/datadir"
 	"github.com/partita-log/partita/internal/storage/disk"
 	"github.com/partita-log/partita/internal/storage/store"
@@ -41,6 +43,30 @@ func openStoppedNode(path string) (*stoppedNode, error) {
 		return nil, errors.Join(err, dir.Close())
 	}
 	return n, nil
+}
+
+// bucketCopies looks only at the node's own copy of the bucket's tables. That is a cache, and may be incomplete.
+func (n *stoppedNode) bucketCopies(ctx context.Context) (_ store.BucketCopies, release func()) {
+	tables := n.image.Bucket().Tables
+	if len(tables) == 0 {
+		return nil, func() {}
+	}
+	stored, err := archive.OpenStored(ctx, disk.View{FS: n.FS}, tables)
+	release = func() {}
+	if err == nil {
+		release = stored.Close
+	}
+	return func(id store.ReplicaID) (known store.BucketCopy) {
+		topic := n.image.TopicByID(id.Topic)
+		known.Tiered = topic != nil && topic.Tiered
+		if stored == nil {
+			return known
+		}
+		if head, err := stored.Head(archive.Partition{Topic: id.Topic, Number: id.Partition}); err == nil {
+			known.Head = &head.ArchiveHead
+		}
+		return known
+	}, release
 }
 
 // offsetRange is a range as people write it, with its last offset.

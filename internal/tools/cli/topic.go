@@ -22,7 +22,7 @@ func topicCommand(out *render.Output) *cobra.Command {
 	topic.Aliases = []string{"topics"}
 	c := addClusterFlags(topic, out)
 	topic.AddCommand(topicCreateCommand(c), topicListCommand(c), topicDescribeCommand(c), topicConfigCommand(c),
-		topicResizeCommand(c), topicGrowCommand(c), topicCopyCommand(c), topicDeleteCommand(c))
+		topicResizeCommand(c), topicGrowCommand(c), topicCopyCommand(c), topicDeleteCommand(c), topicRestoreCommand(c))
 	return topic
 }
 
