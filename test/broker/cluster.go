@@ -117,6 +117,17 @@ func (c *Cluster) Start(ctx context.Context) error {
 	return c.AwaitReady(ctx)
 }
 
+// Restore deletes the data of every node, and starts them with --restore, which they keep. It is for Partita only.
+func (c *Cluster) Restore(ctx context.Context) error {
+	for _, b := range c.Nodes {
+		if err := b.Wipe(); err != nil {
+			return err
+		}
+		b.argv = append(b.argv, "--restore")
+	}
+	return c.Start(ctx)
+}
+
 // AwaitReady returns once every node offers all nodes to its clients.
 func (c *Cluster) AwaitReady(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, readyTimeout)

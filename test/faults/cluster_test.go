@@ -20,18 +20,23 @@ const answerTimeout = time.Second
 
 var panicked = regexp.MustCompile(`(?im)^.*(panic|fatal error|data race).*$`)
 
-// startCluster runs Partita until the test ends. If that fails, the logs and data are kept.
-func startCluster(t *testing.T, binary string, opts broker.ClusterOptions) *broker.Cluster {
+// keptOnFailure is t.TempDir for what is needed to understand a failure.
+func keptOnFailure(t *testing.T, what string) string {
 	dir, err := os.MkdirTemp("", "partita-faults-")
 	testutil.Must(t, err)
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Logf("the nodes' logs and data are in %s", dir)
+			t.Logf("%s are in %s", what, dir)
 		} else {
 			testutil.Must(t, os.RemoveAll(dir))
 		}
 	})
-	opts.Dir, opts.Flags = dir, []string{"--log-level", "debug"}
+	return dir
+}
+
+// startCluster runs Partita until the test ends.
+func startCluster(t *testing.T, binary string, opts broker.ClusterOptions) *broker.Cluster {
+	opts.Dir, opts.Flags = keptOnFailure(t, "the nodes' logs and data"), []string{"--log-level", "debug"}
 	cluster, err := broker.StartPartitaCluster(t.Context(), binary, opts)
 	testutil.Must(t, err)
 	t.Cleanup(func() {

@@ -78,6 +78,9 @@ func (r *run) fetchBatch(p partition, offset int64) (raw []byte) {
 // for that, because it finishes its journal file then: the scrub reads no other.
 func (r *run) flipBit() string {
 	p := pick(r, r.load.partitions)
+	if r.bucket != nil {
+		p.topic = plainTopic // the others have let go of such a batch
+	}
 	at := r.before.partitions[p]
 	node := r.cluster.Node(pick(r, at.Replicas))
 	offset := r.fault.random.Int64N(1 + r.load.promised()[p]/2)

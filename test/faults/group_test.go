@@ -48,7 +48,7 @@ func (l *load) comeAndGo(ctx context.Context) {
 // consume is one member of the group. It commits only what it has put in the history.
 func (l *load) consume(ctx context.Context) {
 	tenures := map[partition]int{} // guarded by l.mu
-	client := l.connect(kgo.ConsumerGroup("readers"), kgo.ConsumeTopics(steadyTopic, movingTopic),
+	client := l.connect(kgo.ConsumerGroup("readers"), kgo.ConsumeTopics(l.topics()...),
 		kgo.FetchMaxWait(250*time.Millisecond),
 		kgo.SessionTimeout(groupSession), kgo.RebalanceTimeout(groupSession), kgo.HeartbeatInterval(groupHeartbeat),
 		kgo.AutoCommitInterval(250*time.Millisecond), kgo.BlockRebalanceOnPoll(),

@@ -41,6 +41,7 @@ type history struct {
 	sent      map[int]int // how many records each producer sent
 	acked     []sighting
 	delivered []delivery // in the order in which that happened
+	reread    []sighting // after they were offloaded
 	logs      map[partition][]recordID
 }
 
@@ -51,10 +52,19 @@ func (v *violations) add(what string, s sighting) {
 		what, s.id.sequence, s.id.producer, s.offset, s.partition))
 }
 
+func (v *violations) first() error { return errors.Join((*v)[:min(len(*v), mostViolations)]...) }
+
 // check reports the ways in which the history breaks a promise.
 func (h *history) check() error {
 	var found violations
-	stored := h.checkLogs(&found)
+	h.checkRecords(&found)
+	h.checkGroup(&found)
+	return found.first()
+}
+
+// checkRecords wants every record where clients were told that it is.
+func (h *history) checkRecords(found *violations) {
+	stored := h.checkLogs(found)
 	confirm := func(how string, s sighting) {
 		if log := h.logs[s.partition]; !stored[s.id] {
 			found.add("lost after it was "+how, s)
@@ -68,8 +78,9 @@ func (h *history) check() error {
 	for _, d := range h.delivered {
 		confirm("delivered", d.sighting)
 	}
-	h.checkGroup(&found)
-	return errors.Join(found[:min(len(found), mostViolations)]...)
+	for _, s := range h.reread {
+		confirm("read again", s)
+	}
 }
 
 // checkLogs returns what is stored. A record that was not acknowledged may be absent, but not repeated or out of order.
@@ -151,6 +162,7 @@ func TestCheckerFindsEachViolation(t *testing.T) {
 		"offsets shift":                {log(b0, a0, a1, a2), "moved after it was acknowledged"},
 		"record that nobody has sent":  {log(a0, b0, a1, a2, recordID{0, 4}), "invented"},
 		"group gets another record":    {func(h *history) { h.delivered[1].id = a2 }, "moved after it was delivered"},
+		"another record is read again": {func(h *history) { h.reread = []sighting{{a1, p, 0}} }, "read again"},
 		"group starts late":            {group([]int64{1, 2, 3}), "skipped"},
 		"skip in a rebalance":          {group([]int64{0, 1}, []int64{3}), "skipped"},
 		"skip while reading again":     {group([]int64{0, 1, 2, 3}, []int64{0, 2}), "skipped"},

@@ -90,6 +90,9 @@ func (r *run) kill(node *broker.Broker) string {
 	return fmt.Sprint("node ", node.ID)
 }
 
+// killAny is for the middle of another fault.
+func (r *run) killAny() string { return ", killing " + r.kill(r.anyNode()) }
+
 // killTwo takes a second node, which may hold records that the first has never seen.
 func (r *run) killTwo() string {
 	first := r.anyNode()

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -56,6 +57,13 @@ func startLoad(t *testing.T, addrs []string, partitions []partition) *load {
 	}
 	l.stopWriters, l.stopGroup = background(t, writers...), background(t, l.consume, l.comeAndGo)
 	return l
+}
+
+func (l *load) topics() (topics []string) {
+	for _, p := range l.partitions {
+		topics = append(topics, p.topic)
+	}
+	return slices.Compact(topics)
 }
 
 // background runs tasks until the function that it returns is called, or the test ends.

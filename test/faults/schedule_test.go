@@ -38,10 +38,7 @@ var kinds = []kind{
 	{"empty-directory-of-only-copy", (*run).emptyDirectoryOfOnlyCopy},
 	{"flip-bit", (*run).flipBit},
 	{"reassign", func(r *run) string { return r.reassign(func() string { return "" }) }},
-	{
-		"reassign-and-kill",
-		func(r *run) string { return r.reassign(func() string { return ", killing " + r.kill(r.anyNode()) }) },
-	},
+	{"reassign-and-kill", func(r *run) string { return r.reassign(r.killAny) }},
 }
 
 // fault is one step of a schedule.
@@ -54,12 +51,12 @@ type fault struct {
 }
 
 // schedule goes through the kinds that match a pattern again and again, each time in a new order.
-func schedule(seed uint64, count int, pattern string) ([]fault, error) {
+func schedule(all []kind, seed uint64, count int, pattern string) ([]fault, error) {
 	wanted, err := regexp.Compile(pattern)
 	if err != nil {
 		return nil, fmt.Errorf("-kinds: %w", err)
 	}
-	round := slices.DeleteFunc(slices.Clone(kinds), func(k kind) bool { return !wanted.MatchString(k.name) })
+	round := slices.DeleteFunc(slices.Clone(all), func(k kind) bool { return !wanted.MatchString(k.name) })
 	if len(round) == 0 {
 		return nil, fmt.Errorf("no kind of fault matches %q", pattern)
 	}

@@ -31,7 +31,13 @@ var hastyShares = harness.Settings{
 	"group.share.assignment.interval.ms":  "0",
 }
 
-func (id recordID) isPoison() bool { return id.sequence%97 == 5 }
+// isPoison is rarer in the long runs with a bucket, since most of a recovery is the wait for a poison's deliveries.
+func (id recordID) isPoison() bool {
+	if *tieredFlag {
+		return id.sequence%997 == 5
+	}
+	return id.sequence%97 == 5
+}
 
 // sharers is a share group on the load's topics.
 type sharers struct {
@@ -65,7 +71,7 @@ func (s *sharers) comeAndGo(ctx context.Context) {
 // consume acknowledges all that it has polled before it polls again, so each outcome belongs to the last poll.
 func (s *sharers) consume(ctx context.Context) {
 	confirmed := map[partition]bool{} // guarded by s.mu
-	client := s.load.connect(kgo.ShareGroup(shareGroup), kgo.ConsumeTopics(steadyTopic, movingTopic),
+	client := s.load.connect(kgo.ShareGroup(shareGroup), kgo.ConsumeTopics(s.load.topics()...),
 		kgo.MaxConcurrentFetches(0),           // so that what a poll returns was acquired after it began
 		kgo.FetchMaxWait(20*time.Millisecond), // since that asks one node at a time
 		kgo.ShareAckCallback(func(_ *kgo.Client, results kgo.ShareAckResults) {

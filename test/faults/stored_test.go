@@ -40,7 +40,7 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // storedLogs returns the batches of every replica in the directory of a node that has stopped.
 // It converts a directory of the first release, so that must be a copy.
-func storedLogs(dataDir string, node int32) (_ map[replicaKey][]byte, err error) {
+func storedLogs(dataDir string, node int32) (_ map[replicaKey]localLog, err error) {
 	logger := slog.New(slog.DiscardHandler)
 	dir, err := datadir.Open(dataDir, kafka.NodeID(node), func(storagedisk.FS, uint64) error {
 		return errors.New("it is empty")
@@ -62,7 +62,7 @@ func storedLogs(dataDir string, node int32) (_ map[replicaKey][]byte, err error)
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, s.Close()) }()
-	logs := map[replicaKey][]byte{}
+	logs := map[replicaKey]localLog{}
 	for _, id := range s.Replicas() {
 		logs[replicaKey{id.Topic, int32(id.Partition)}], err = storedLog(s, id)
 		if err != nil {
@@ -74,7 +74,7 @@ func storedLogs(dataDir string, node int32) (_ map[replicaKey][]byte, err error)
 
 // runningLogs is storedLogs for a node that runs. It stops the node for as long as it takes to copy its directory,
 // which is then as after a crash. The copy goes into an empty folder, which it removes.
-func runningLogs(node *broker.Broker, folder string) (map[replicaKey][]byte, error) {
+func runningLogs(node *broker.Broker, folder string) (map[replicaKey]localLog, error) {
 	defer os.RemoveAll(folder)
 	if err := node.Pause(); err != nil {
 		return nil, err
@@ -121,19 +121,26 @@ type replicaKey struct {
 	number int32
 }
 
-func storedLog(s *store.Store, id store.ReplicaID) (all []byte, err error) {
+// localLog is the batches that a replica holds itself.
+type localLog struct {
+	start int64
+	data  []byte
+}
+
+func storedLog(s *store.Store, id store.ReplicaID) (all localLog, err error) {
 	l, err := s.Log(id, nil, kafka.TimestampOf(time.Now()))
 	if err != nil {
-		return nil, err
+		return all, err
 	}
 	defer l.Release()
-	for copier := (log.Copier{}); ; {
+	all.start = int64(l.Records().LocalStart())
+	for copier := (log.Copier{Next: kafka.Offset(all.start)}); ; {
 		batches, err := l.Records().Copy(&copier, 1<<20)
 		data, readErr := batches.Bytes()
 		if err := errors.Join(err, readErr); err != nil || len(data) == 0 {
 			return all, err
 		}
-		all = append(all, data...)
+		all.data = append(all.data, data...)
 	}
 }
 
@@ -154,10 +161,12 @@ func readReplica(data []byte, end int64) (batches []storedBatch, err error) {
 			return nil, err
 		}
 		batches, data = append(batches, b), data[len(b.raw):]
-		next += int64(b.LastOffsetDelta) + 1
+		next = b.end()
 	}
 	return batches, nil
 }
+
+func (b *storedBatch) end() int64 { return b.FirstOffset + int64(b.LastOffsetDelta) + 1 }
 
 func (b *storedBatch) parse(data []byte, offset int64) error {
 	if err := b.ReadFrom(data); err != nil {

@@ -79,7 +79,7 @@ func (h *txnHistory) check() error {
 				producer, offset, done[producer]))
 		}
 	}
-	return errors.Join(h.checkStable(), errors.Join(found[:min(len(found), mostViolations)]...))
+	return errors.Join(h.checkStable(), found.first())
 }
 
 // checkReading returns the transactions of which the reader got anything.

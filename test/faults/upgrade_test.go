@@ -34,7 +34,7 @@ func TestUpgradeFromTheFirstRelease(t *testing.T) {
 
 	u := &upgrade{link: filepath.Join(t.TempDir(), "partita")}
 	testutil.Must(t, os.Symlink(released, u.link))
-	u.run = startRun(t, u.link, hasty)
+	u.run = startRun(t, u.link, nil, hasty)
 	u.growth = startGrowth(u.run, current)
 
 	u.restart(1, current)

@@ -8,6 +8,7 @@ package harness
 import (
 	"context"
 	"os"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -90,6 +91,14 @@ func Jars(t testing.TB) broker.Jars {
 	jars, err := fetchJars()
 	testutil.Must(t, err)
 	return jars
+}
+
+// SetVariables sets variables, given as NAME=VALUE, for this process and its children until the test ends.
+func SetVariables(t testing.TB, variables ...string) {
+	for _, variable := range variables {
+		name, value, _ := strings.Cut(variable, "=")
+		t.Setenv(name, value)
+	}
 }
 
 // Client connects franz-go until the test ends.
