@@ -1,4 +1,4 @@
-// Package bucket tests the S3 store against a real server.
+// Package bucket tests the S3 store, and tiered brokers, against a real server.
 package bucket
 
 import (
@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -14,15 +15,21 @@ import (
 	"github.com/partita-log/partita/internal/storage/object"
 	"github.com/partita-log/partita/internal/storage/object/objecttest"
 	"github.com/partita-log/partita/test/broker"
+	"github.com/partita-log/partita/test/internal/harness"
 )
 
-var full = flag.Bool("full", false, "also restart the server, and store an object above 5 GiB")
+var full = flag.Bool("full", false, "also restart the server, store an object above 5 GiB, and try every look-up")
 
 func TestSeaweedFS(t *testing.T) {
+	dir := t.TempDir()
+	build := sync.OnceValues(func() (string, error) { return broker.BuildPartita(t.Context(), dir) })
+	go build() //nolint:errcheck // the server's start is idle time, and the second call gets the result
 	server, err := broker.StartS3(t.Context(), t.TempDir())
+	binary, buildErr := build()
 	testutil.Must(t, err)
 	defer server.Close()
-	setVariables(t, broker.S3Environment()...)
+	testutil.Must(t, buildErr)
+	harness.SetVariables(t, broker.S3Environment()...)
 	open := func(url string) object.Store {
 		return testutil.Get(object.Open(config.Remote{URL: url, Endpoint: server.Endpoint}))
 	}
@@ -31,12 +38,13 @@ func TestSeaweedFS(t *testing.T) {
 	t.Run("conforms", func(t *testing.T) { objecttest.Conform(t, open(bucket+"/conform"), 1010) })
 	t.Run("refusals", func(t *testing.T) {
 		wantRefusal(t, open("s3://missing"), "has no bucket missing")
-		setVariables(t, "AWS_SECRET_ACCESS_KEY=hunter2")
+		harness.SetVariables(t, "AWS_SECRET_ACCESS_KEY=hunter2")
 		wantRefusal(t, open(bucket), "rejects the secret key")
-		setVariables(t, "AWS_ACCESS_KEY_ID=hunter2")
+		harness.SetVariables(t, "AWS_ACCESS_KEY_ID=hunter2")
 		wantRefusal(t, open(bucket), "does not know the access key")
 	})
 	t.Run("checksum", func(t *testing.T) { changedBodyIsNotStored(t, open(bucket+"/checksum")) })
+	t.Run("tiered", site{server, binary}.testTiered)
 	t.Run("freeze", func(t *testing.T) {
 		outlasts(t, open(bucket+"/freeze"), server.Pause, server.Resume)
 	})
@@ -48,13 +56,6 @@ func TestSeaweedFS(t *testing.T) {
 		outlasts(t, open(bucket+"/restart"), kill, func() error { return server.Start(t.Context()) })
 	})
 	t.Run("parts", func(t *testing.T) { goesInParts(t, open(bucket+"/parts")) })
-}
-
-func setVariables(t *testing.T, variables ...string) {
-	for _, variable := range variables {
-		name, value, _ := strings.Cut(variable, "=")
-		t.Setenv(name, value)
-	}
 }
 
 func wantRefusal(t *testing.T, store object.Store, part string) {
