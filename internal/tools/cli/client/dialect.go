@@ -63,7 +63,7 @@ func dialectOf(path string, lines []string) Dialect {
 		if e, isProperty := splitLine(line); isProperty {
 			named[dialectOfName(e.name)] = true
 		}
-		javaSyntax = javaSyntax || !librdkafkaLine().MatchString(line) && !strings.HasPrefix(line, "[") // an INI section
+		javaSyntax = javaSyntax || !librdkafkaLine().MatchString(line) && !strings.HasPrefix(line, "[") // INI sections
 	}
 	switch {
 	case named[Java] && named[Librdkafka]:
