@@ -118,7 +118,7 @@ groups:
         expr: max by (job) (partita_remote_disowned) == 1
         labels: {severity: critical}
         annotations:
-          summary: "A restored cluster has taken the bucket. This one has no backup any more, and may lose its tiered records"
+          summary: "The bucket has later metadata than this cluster, as after a restore elsewhere. Nothing is uploaded any more"
 
       - alert: PartitaProducesSlow
         expr: histogram_quantile(0.99, rate(partita_request_duration_seconds_bucket{api="Produce"}[5m])) > 1

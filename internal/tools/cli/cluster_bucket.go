@@ -32,7 +32,8 @@ func bucketSection(page *render.Page, b *admin.Bucket) {
 	}
 	switch {
 	case b.Disowned:
-		page.Line("A restored cluster has taken it. This one uploads nothing more, and may lose its tiered records.")
+		page.Line("It has later metadata than this cluster, as after a restore elsewhere, so nothing is uploaded. " +
+			"`partita doctor` has the remedies.")
 	case b.Late:
 		page.Line("Uploads are late: they should take at most %v. Errors or offline partitions hold them up.",
 			b.Allowed().Round(time.Second))

@@ -99,7 +99,11 @@ func confirmDeletion(ctx context.Context, conn *client.Conn, out *render.Output,
 	if len(topics) > 1 {
 		subject = "all " + words.Count(len(topics), "topic")
 	}
-	fmt.Fprintf(out.Stderr, "Delete %s? That cannot be undone. [y/N] ", subject)
+	undoing := "That cannot be undone."
+	if bucket, _ := conn.Bucket(ctx); bucket != nil { // one that cannot be seen is not counted on
+		undoing = "Only what the bucket has can be restored, and only for a while."
+	}
+	fmt.Fprintf(out.Stderr, "Delete %s? %s [y/N] ", subject, undoing)
 	answer, err := bufio.NewReader(os.Stdin).ReadString('\n')
 	if err != nil {
 		fmt.Fprintln(out.Stderr)

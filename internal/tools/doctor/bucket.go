@@ -40,10 +40,12 @@ func bucketFinding(b *admin.Bucket) (f Finding, found bool) {
 	switch {
 	case b.Disowned:
 		return Finding{
-			Severity: Error, Summary: "A restored cluster has taken the bucket " + b.URL + ".",
+			Severity: Error, Summary: "The bucket " + b.URL + " has later metadata than this cluster.",
 			Measure:     measure(1, 0, "later owners"),
-			Consequence: "This cluster has no backup any more, and the other may delete its tiered records.",
-			Fix:         Fix{Advice: "Move the clients to the restored cluster, and copy what it lacks from this one."},
+			Consequence: "This cluster has no backup any more, and a restored one may delete its tiered records.",
+			Fix: Fix{Advice: "If the cluster was restored elsewhere, move the clients there. " +
+				"To keep this one instead, stop the other, and restart one node with --reclaim-bucket, " +
+				"which loses what only the bucket names."},
 		}, true
 	case b.Late && b.RestoresTo == nil:
 		f = Finding{

@@ -44,7 +44,7 @@ func (v *visit) readBucket() *bucketView {
 func judgeBucket(b *admin.Bucket) verdict {
 	switch {
 	case b.Disowned:
-		return verdict{bad, "Another cluster has taken the bucket"}
+		return verdict{bad, "The bucket is ahead of this cluster"}
 	case b.Late && b.RestoresTo == nil:
 		return verdict{bad, "The first backup is overdue"}
 	case b.Late:
