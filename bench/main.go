@@ -23,6 +23,7 @@ import (
 	"github.com/partita-log/partita/bench/internal/sharing"
 	"github.com/partita-log/partita/bench/internal/soak"
 	"github.com/partita-log/partita/bench/internal/throughput"
+	"github.com/partita-log/partita/bench/internal/tiering"
 	"github.com/partita-log/partita/bench/internal/tools"
 	"github.com/partita-log/partita/bench/internal/transactions"
 )
@@ -43,6 +44,7 @@ var commands = []struct {
 	{"million", "a million partitions: peak memory, and the time to serve after kill -9", partitions.RunMillion},
 	{"catch-up", "reading one partition of 10,000, and all, from a cold disk", throughput.RunCatchUp},
 	{"sustained", "20 minutes of wide writes with retention, and what reaches the disk", throughput.RunSustained},
+	{"tiering", "a bucket's requests, producing, catching up from it, and replacing a node", tiering.Run},
 	{"doctor", "an audit of 10,000 partitions", partitions.RunDoctor},
 	{"tools", "produce, consume and a key search beside kcat; doctor and the console at scale", tools.Run},
 	{"failover", "how soon three nodes take writes again after a fault", failover.Run},

@@ -21,7 +21,8 @@ consumer that reads a backlog from disk as fast as it can, and beside 24 consume
 40 KB a second each of a large reply. Only the node's own files are dropped from the page cache.
 Fails if a neighbour adds more than 50 ms to p99.`
 
-	stallMillis = 50
+	// StallMillis is the most that a neighbour may add to p99.
+	StallMillis = 50
 	// slowConsumers have a connection for each partition.
 	slowConsumers = 2
 	sipPause      = 100 * time.Millisecond
@@ -59,7 +60,7 @@ func RunIsolation(ctx context.Context, args []string) error {
 	rounds := 3
 	duration := 3 * time.Second
 	mebibytes := 1024
-	rate := rateFlag(flags)
+	rate := RateFlag(flags)
 	flags.Rounds(&rounds)
 	flags.Seconds(&duration, "seconds", 0.1, "for how many `seconds` a row is measured in each round")
 	flags.Count(&mebibytes, "backlog", 1<<20, "the size of the backlog, in `MiB`")
@@ -102,7 +103,7 @@ func (i *isolation) measure(ctx context.Context, b *backlog, n neighbour, rate i
 	var working errgroup.Group
 	working.Go(func() error { return n.work(b, beside) })
 	start := time.Now()
-	latencies, err := probe(ctx, b.Target, rate, duration)
+	latencies, err := Probe(ctx, b.Target, rate, duration)
 	elapsed := time.Since(start)
 	after, readErr := host.DiskReadBytes(b.Node().Pid())
 	stop()
@@ -122,8 +123,8 @@ func (i *isolation) measure(ctx context.Context, b *backlog, n neighbour, rate i
 
 func (i *isolation) check(n neighbour) error {
 	added := i.Summary(i.caseOf(n), report.P99).Median - i.Summary(i.caseOf(neighbours[0]), report.P99).Median
-	if added > stallMillis {
-		return fmt.Errorf("%s adds %.0f ms to p99, over the limit of %d ms", n.name, added, stallMillis)
+	if added > StallMillis {
+		return fmt.Errorf("%s adds %.0f ms to p99, over the limit of %d ms", n.name, added, StallMillis)
 	}
 	return nil
 }
@@ -135,7 +136,7 @@ func (i *isolation) Tables() []report.Table {
 	for _, metric := range metrics {
 		t.Header = append(t.Header, metric.Name)
 	}
-	t.Header = append(t.Header, fmt.Sprintf("p99 within %d ms", stallMillis))
+	t.Header = append(t.Header, fmt.Sprintf("p99 within %d ms", StallMillis))
 	for _, n := range neighbours {
 		line := []string{n.label}
 		for _, metric := range metrics {

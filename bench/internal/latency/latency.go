@@ -20,7 +20,8 @@ read. Brokers are warmed up at five times the rate. They are:
 	warmupSpeed = 5
 )
 
-func rateFlag(flags *rig.Flags) *int {
+// RateFlag defines --rate, for Probe.
+func RateFlag(flags *rig.Flags) *int {
 	rate := new(1000)
 	flags.Count(rate, "rate", 20_000, "`records` a second")
 	return rate
@@ -32,7 +33,7 @@ func Run(ctx context.Context, args []string) error {
 	plan := flags.Plan([]rig.Mode{
 		rig.PartitaNoSync, rig.Kafka, rig.Partita, rig.KafkaFlush, rig.PartitaTLS, rig.KafkaTLS,
 	}, 3*time.Second, 30*time.Second)
-	rate := rateFlag(flags)
+	rate := RateFlag(flags)
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
@@ -46,7 +47,7 @@ func Run(ctx context.Context, args []string) error {
 		}
 		for _, t := range targets {
 			err := plan.WarmUp(t, func(step time.Duration) error {
-				_, err := probe(ctx, t, *rate*warmupSpeed, step)
+				_, err := Probe(ctx, t, *rate*warmupSpeed, step)
 				return err
 			})
 			if err != nil {
@@ -54,7 +55,7 @@ func Run(ctx context.Context, args []string) error {
 			}
 		}
 		for t := range rig.Alternate(plan.Rounds, targets) {
-			latencies, err := probe(ctx, t, *rate, plan.Duration)
+			latencies, err := Probe(ctx, t, *rate, plan.Duration)
 			if err != nil {
 				return t.Blame(err)
 			}

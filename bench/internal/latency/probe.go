@@ -62,9 +62,9 @@ func (s *schedule) arrive(value []byte, now time.Time) error {
 	return nil
 }
 
-// probe writes to a new topic at a fixed rate while a consumer reads it, and returns each record's
+// Probe writes to a new topic at a fixed rate while a consumer reads it, and returns each record's
 // time from one to the other.
-func probe(ctx context.Context, t *rig.Target, rate int, duration time.Duration) (_ []time.Duration, err error) {
+func Probe(ctx context.Context, t *rig.Target, rate int, duration time.Duration) (_ []time.Duration, err error) {
 	topic, err := t.CreateTopic(ctx, load.Shape{Partitions: partitions})
 	if err != nil {
 		return nil, err

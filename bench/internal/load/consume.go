@@ -44,6 +44,13 @@ func (c *Consumer) Close() {
 	}
 }
 
+// AllowEmpty lets that many fetches in a row bring nothing, as those may whose records are in a bucket.
+func (c *Consumer) AllowEmpty(fetches int) {
+	for _, s := range c.sessions {
+		s.allowedEmpty = fetches
+	}
+}
+
 // Verify reads the topic and fails unless it holds every acknowledged batch once, intact and in
 // order, and nothing else.
 func (c *Consumer) Verify(ctx context.Context) error {

@@ -27,6 +27,8 @@ type session struct {
 	positions []int64
 	moved     []int32 // partitions whose position the broker has yet to hear
 	id, epoch int32
+
+	empty, allowedEmpty int // replies in a row
 }
 
 // rewind goes back to offset 0. The next request is a full one, which replaces the broker's session.
@@ -67,7 +69,7 @@ func (s *session) request() *kmsg.FetchRequest {
 }
 
 // advance takes in the reply to the last request. Everything was acknowledged before
-// the reading began, so a reply that brings nothing is a fault.
+// the reading began, so a reply that brings nothing is a fault, unless that is allowed.
 func (s *session) advance(reply *kmsg.FetchResponse, visit visitor) error {
 	if err := kerr.ErrorForCode(reply.ErrorCode); err != nil {
 		return err
@@ -85,7 +87,11 @@ func (s *session) advance(reply *kmsg.FetchResponse, visit visitor) error {
 			}
 		}
 	}
-	if len(s.moved) == 0 {
+	s.empty++
+	if len(s.moved) > 0 {
+		s.empty = 0
+	}
+	if s.empty > s.allowedEmpty {
 		return errors.New("a fetch brought nothing, though acknowledged records are unread")
 	}
 	return nil

@@ -108,6 +108,9 @@ func (t *Target) Close() {
 // Node is the first node.
 func (t *Target) Node() *broker.Broker { return t.nodes[0] }
 
+// Cluster is for a target of three nodes.
+func (t *Target) Cluster() Cluster { return Cluster{&broker.Cluster{Nodes: t.nodes}} }
+
 // Addr is the first node's address for plain text.
 func (t *Target) Addr() string { return t.Node().Addr }
 
@@ -143,5 +146,5 @@ func (t *Target) Blame(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("%s: %w\n%s", t.Name, err, (&broker.Cluster{Nodes: t.nodes}).LogTails())
+	return fmt.Errorf("%s: %w\n%s", t.Name, err, t.Cluster().LogTails())
 }

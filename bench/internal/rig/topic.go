@@ -16,7 +16,6 @@ import (
 
 	"github.com/partita-log/partita/bench/internal/host"
 	"github.com/partita-log/partita/bench/internal/load"
-	"github.com/partita-log/partita/test/broker"
 )
 
 const (
@@ -87,7 +86,7 @@ func (t *Target) CreateTopic(ctx context.Context, shape load.Shape) (topic *Topi
 		return topic.Await(ctx, shape.Partitions)
 	})
 	if err == nil && len(t.nodes) > 1 {
-		err = Cluster{&broker.Cluster{Nodes: t.nodes}}.Settle(ctx, shape.Partitions)
+		err = t.Cluster().Settle(ctx, shape.Partitions)
 	}
 	return topic, err
 }
