@@ -35,7 +35,8 @@ func (c *tiered) readWithFranz(t *testing.T, w written) {
 func (c *tiered) readWithKcat(t *testing.T, w written) {
 	all, from := valuesOf(w.committed), w.committed[middle]
 	for start, want := range map[string][]string{
-		"beginning": all, fmt.Sprint(from.Offset): all[middle:], fmt.Sprint("s@", from.Timestamp.UnixMilli()): all[middle:],
+		"beginning": all, fmt.Sprint(from.Offset): all[middle:],
+		fmt.Sprint("s@", from.Timestamp.UnixMilli()): all[middle:],
 	} {
 		ctx, cancel := context.WithTimeout(t.Context(), testutil.Patience)
 		out, err := exec.CommandContext(ctx, "kcat", "-b", c.bootstrap(), "-C", "-t", orders, "-o", start, "-e", "-q").
@@ -70,7 +71,8 @@ func (c *tiered) lookUp(t *testing.T, w written) {
 		wanted["earliest"], wanted["earliest-local"], wanted["earliest-pending-upload"] = 0, w.end, w.end
 	}
 	for time, offset := range wanted {
-		testutil.DeepEqual(t, c.runTool(t, broker.GetOffsets, "--time", time), []string{fmt.Sprint(orders, ":0:", offset)})
+		got := c.runTool(t, broker.GetOffsets, "--time", time)
+		testutil.DeepEqual(t, got, []string{fmt.Sprint(orders, ":0:", offset)})
 	}
 }
 

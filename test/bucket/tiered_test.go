@@ -296,9 +296,9 @@ func (s site) refusesToStart(t *testing.T, taken string) {
 		said := slices.DeleteFunc(slices.Collect(strings.Lines(output)), func(line string) bool {
 			return strings.HasPrefix(line, "time=")
 		})
-		t.Log(said)
 		isOneSentence := len(said) == 1 && strings.Contains(said[0], want) && !strings.Contains(said[0], ". ")
-		if err == nil || !isOneSentence || strings.Contains(output, wrong) || strings.Contains(output, broker.S3SecretKey) {
+		hasSecret := strings.Contains(output, wrong) || strings.Contains(output, broker.S3SecretKey)
+		if err == nil || !isOneSentence || hasSecret {
 			t.Errorf("want one sentence with %q, and no secret, but got %v and\n%s", want, err, output)
 		}
 	}
