@@ -224,7 +224,7 @@ func TestDoctorSamplesAndWatches(t *testing.T) {
 	}
 }
 
-func TestAFailingBucketIsNotHealthy(t *testing.T) {
+func TestAFailingBucketIsNotGreen(t *testing.T) {
 	folder := t.TempDir() + "/bucket"
 	testutil.Must(t, os.Mkdir(folder, 0o700))
 	s := start(t, 1, "remote.storage.url=file://"+folder, "remote.storage.upload.interval.ms=100")
