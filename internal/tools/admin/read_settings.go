@@ -71,6 +71,7 @@ func (c *collector) topicSettings(ctx context.Context) {
 		minISR         = "min.insync.replicas"
 		unclean        = "unclean.leader.election.enable"
 		policy         = "cleanup.policy"
+		compactionLag  = "min.compaction.lag.ms"
 		retention      = "retention.ms"
 		retentionBytes = "retention.bytes"
 		segmentBytes   = "segment.bytes"
@@ -88,7 +89,7 @@ func (c *collector) topicSettings(ctx context.Context) {
 	}
 	wanted := []string{
 		minISR, unclean, policy, retention, retentionBytes, segmentBytes, segmentAge, tiered, leaders, followers,
-		growthOrder, localMs, localBytes,
+		growthOrder, localMs, localBytes, compactionLag,
 	}
 	c.describe(ctx, TopicSettings, kmsg.ConfigResourceTypeTopic, names, wanted, func(name string, s settings) {
 		t := c.snapshot.Topic(name)
@@ -99,8 +100,8 @@ func (c *collector) topicSettings(ctx context.Context) {
 			MinISR: int(s.number(minISR)), Unclean: s.flag(unclean),
 			UncleanOnTopic: s[unclean].Source == kmsg.ConfigSourceDynamicTopicConfig,
 			Compacted:      strings.Contains(s.text(policy), "compact"), SegmentBytes: s.number(segmentBytes),
-			SegmentAge: s.duration(segmentAge),
-			Tiered:     s.flag(tiered), Throttled: s.text(leaders)+s.text(followers) != "",
+			SegmentAge: s.duration(segmentAge), CompactionLag: s.duration(compactionLag),
+			Tiered: s.flag(tiered), Throttled: s.text(leaders)+s.text(followers) != "",
 			OrderOff:      s.text(growthOrder) == "off",
 			CleanupPolicy: s.text(policy), RetentionMs: s.signed(retention), RetentionBytes: s.signed(retentionBytes),
 		}

@@ -127,6 +127,7 @@ type Settings struct {
 	Unclean        bool
 	UncleanOnTopic bool // the topic sets it, and does not inherit it
 	Compacted      bool
+	CompactionLag  time.Duration // min.compaction.lag.ms
 	Retention      time.Duration // 0 if records do not expire
 	SegmentBytes   int64
 	SegmentAge     time.Duration

@@ -114,6 +114,15 @@ var keyFixes = []fixCase{
 		c.intact(in, in+"-4", murmur2, 4)
 		c.movedApp(app, in+"-4", state, 100)
 	}},
+	{doctor.StreamsTopics, "a versioned store", onPartita, func(c *clinic) {
+		app, in, state := c.streamsApp("prices", compacted)
+		c.partita("topic config", state, "--set min.compaction.lag.ms=86400000")
+		c.commit(app, in)
+		c.grow(in, 4)
+		c.partita("topic config", in, "--delete growth.order")
+		c.apply(c.find("--sample"))
+		c.movedApp(app, in, state, 0)
+	}},
 	{doctor.StreamsTopics, "a window store", 0, func(c *clinic) {
 		app, in, state := c.streamsApp("windows", compacted+",delete")
 		c.commit(app, in)

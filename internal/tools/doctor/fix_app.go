@@ -100,8 +100,10 @@ func (a *audit) resizesApp(one *app, topics []*admin.Topic, l layout) bool {
 	return !slices.ContainsFunc(slices.Concat(topics, one.internal()), func(t *admin.Topic) bool {
 		unread := l.broken && !slices.Contains(one.changelogs, t) && !a.hasRead(one.group, t)
 		refused := t.Settings == nil || t.Settings.OrderOff || !plan.Reaches(len(t.Partitions), l.count)
+		// A resize would keep only the latest of a key's versions, where a copy keeps them all.
+		versioned := slices.Contains(one.changelogs, t) && t.Settings != nil && t.Settings.CompactionLag > 0
 		// A shrink needs --discard, which deletes records.
-		return unread || l.changes(t) && (refused || l.count%len(t.Partitions) != 0) ||
+		return unread || versioned || l.changes(t) && (refused || l.count%len(t.Partitions) != 0) ||
 			t.Compacted() && len(a.stranded(t)) > 0
 	})
 }

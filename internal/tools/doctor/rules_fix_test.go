@@ -116,6 +116,11 @@ var fixCases = map[RuleID][]ruleCase{
 			"on Partita", func(f *fixture) { f.Software = admin.Partita; stateful(f, 3, 6) }, "error streams-topics",
 			"partita topic resize --app billing --to 12",
 		},
+		{"a versioned store on Partita", func(f *fixture) {
+			f.Software = admin.Partita
+			stateful(f, 3, 6)
+			f.Topic("billing-sums-changelog").Settings.CompactionLag = admin.Day
+		}, "error streams-topics", "topic copy billing-sums-changelog billing-12-sums-changelog"},
 		{"past a repartition topic", func(f *fixture) {
 			stateful(f, 6, 6)
 			delete(f.billing.Commits["orders"], 11)
