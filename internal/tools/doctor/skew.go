@@ -17,6 +17,7 @@ const harmfulRate = 1e6 // bytes a second
 const (
 	noOffsets     = "a partition's offsets are unknown (mend what is offline, or see --acls)"
 	mayBeChance   = "uneven, but a few batches or keys could do that by chance (look again after more writes"
+	mayBeOneRun   = "one partition has most records: a hot key, or one run of records without keys (--sample tells)"
 	mayHaveGrown  = "the first partitions have most records, as after a growth (look again after more writes"
 	nothingToPair = "grown from one partition, which has none of its age to compare with (look again in a day)"
 )
@@ -121,9 +122,12 @@ func (a *audit) compare(t *admin.Topic, c cohorts, s skew) *skew {
 			return false
 		}
 		s.found = part.beyondChance(a.lump(t, part, s.inBytes))
-		if s.found {
+		switch {
+		case s.found:
 			s.shares, s.first, s.doubt = part, first, ""
-		} else {
+		case !s.inBytes && a.lacksSamples() && part.most >= hotShare*part.total && part.beyondChance(keyedLump):
+			s.doubt = mayBeOneRun
+		default:
 			s.doubt = mayBeChance + a.orSample()
 		}
 		return s.found
@@ -146,9 +150,14 @@ func (a *audit) compare(t *admin.Topic, c cohorts, s skew) *skew {
 	return &s
 }
 
+func (a *audit) lacksSamples() bool {
+	gap, ok := a.gap(admin.Samples)
+	return ok && !gap.Partial
+}
+
 // orSample ends the way to a verdict.
 func (a *audit) orSample() string {
-	if gap, ok := a.gap(admin.Samples); ok && !gap.Partial {
+	if a.lacksSamples() {
 		return ", or with --sample)"
 	}
 	return ")"

@@ -57,6 +57,14 @@ func grow(f *fixture, from, to, since int) {
 	}
 }
 
+// tinyPair gives orders two partitions of tiny records. The second has few, and began so much later.
+func tinyPair(f *fixture, later time.Duration) {
+	fill(f, 16_150, 850)
+	f.Software = admin.Partita
+	f.each(func(p *admin.Partition) { p.Bytes /= 20 })
+	f.orders.Partitions[1].Log.First = f.orders.Partitions[0].Log.First.Add(later)
+}
+
 // recorded has Partita know of a step a minute ago.
 func recorded(f *fixture, from, to int) {
 	f.Software = admin.Partita
@@ -99,6 +107,11 @@ func TestSkew(t *testing.T) {
 		{"most of a few tiny ones", func(f *fixture) {
 			fill(f, 1020, 18_000, 980)
 			f.each(func(p *admin.Partition) { p.Bytes /= 20 })
+		}, "warning"},
+		{"95% of a few tiny ones, in two", func(f *fixture) { tinyPair(f, 0) }, "warning: Partition 0 took 95%"},
+		{"more than a run without keys", func(f *fixture) {
+			fill(f, among(12, 25, map[int]int{10: 30_000})...)
+			sampleOf(f.orders.Partitions[10]).Add(nil, false)
 		}, "warning"},
 		{"tiny records", func(f *fixture) { one(f); f.orders.Partitions[7].Bytes = 50_000 }, found},
 		{"compacted", func(f *fixture) {
@@ -151,6 +164,11 @@ func TestSkew(t *testing.T) {
 		{"grown on Kafka", func(f *fixture) { grow(f, 4, 12, 0) }, unsure + "the first partitions"},
 		{"grown from one", func(f *fixture) { grow(f, 1, 6, 500); recorded(f, 1, 6) }, unsure + "grown from one"},
 		{"one batch", func(f *fixture) { fill(f, among(12, 0, map[int]int{7: 600})...) }, unsure + "uneven"},
+		{"one batch, or one key", func(f *fixture) {
+			fill(f, among(12, 0, map[int]int{7: 600})...)
+			f.Gaps = map[admin.Source]admin.Gap{admin.Samples: {Reason: "needs --sample"}}
+		}, unsure + mayBeOneRun},
+		{"a long run, and the start of the next", func(f *fixture) { tinyPair(f, turn) }, unsure + "uneven"},
 		{"one large record", func(f *fixture) {
 			fill(f, among(12, 100, nil)...)
 			f.orders.Partitions[7].Bytes += 1 << 20
@@ -163,6 +181,11 @@ func TestSkew(t *testing.T) {
 		}, unsure + "uneven"},
 		{"a bulk load by kcat", func(f *fixture) {
 			fill(f, 3596, 699, 4922, 5533, 19_344, 669, 694, 9253, 695, 733, 3154, 708)
+		}, unsure + "uneven"},
+		{"librdkafka's queue and first run, sampled", func(f *fixture) {
+			fill(f, among(12, 25, map[int]int{10: 2728})...)
+			f.each(func(p *admin.Partition) { p.Bytes /= 10 })
+			sampleOf(f.orders.Partitions[10]).Add(nil, false)
 		}, unsure + "uneven"},
 		{"a run and two strays", func(f *fixture) { fill(f, 3, 600, 3) }, unsure + "uneven"},
 		{"offline", func(f *fixture) { one(f); f.orders.Partitions[7].Log = nil }, unsure + "a partition's offsets"},
