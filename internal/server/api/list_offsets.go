@@ -24,20 +24,25 @@ var lookupSince = map[replica.Lookup]int16{
 }
 
 func (s *Server) listOffsets(_ context.Context, c *caller, req *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsResponse {
-	asked := map[kafka.TopicPartition]int{}
+	asked := map[string]map[int32]int{} // how often each partition is named
 	for _, topic := range req.Topics {
+		if asked[topic.Topic] == nil {
+			asked[topic.Topic] = make(map[int32]int, len(topic.Partitions))
+		}
+		named := asked[topic.Topic]
 		for _, p := range topic.Partitions {
-			asked[kafka.TopicPartition{Topic: topic.Topic, Partition: kafka.Partition(p.Partition)}]++
+			named[p.Partition]++
 		}
 	}
 	resp := kmsg.NewPtrListOffsetsResponse()
 	for _, topic := range req.Topics {
-		out := kmsg.ListOffsetsResponseTopic{Topic: topic.Topic}
+		out, named := kmsg.ListOffsetsResponseTopic{Topic: topic.Topic}, asked[topic.Topic]
+		out.Partitions = make([]kmsg.ListOffsetsResponseTopicPartition, 0, len(topic.Partitions))
 		refusal := s.authorize(c, acl.Describe, acl.Topic(topic.Topic))
 		for _, p := range topic.Partitions {
 			tp := kafka.TopicPartition{Topic: topic.Topic, Partition: kafka.Partition(p.Partition)}
 			found, err := log.NotFound, error(kerr.InvalidRequest)
-			switch times := asked[tp]; {
+			switch times := named[p.Partition]; {
 			case times == 0: // a partition that is named twice is refused once
 				continue
 			case refusal != nil:
@@ -45,7 +50,7 @@ func (s *Server) listOffsets(_ context.Context, c *caller, req *kmsg.ListOffsets
 			case times == 1:
 				found, err = s.lookUp(tp, kafka.Epoch(p.CurrentLeaderEpoch), replica.Lookup(p.Timestamp), req)
 			}
-			delete(asked, tp)
+			delete(named, p.Partition)
 			out.Partitions = append(out.Partitions, kmsg.ListOffsetsResponseTopicPartition{
 				Partition: p.Partition, ErrorCode: kafka.Code(err),
 				Timestamp: int64(found.Timestamp), Offset: int64(found.Offset), LeaderEpoch: int32(found.Epoch),

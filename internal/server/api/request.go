@@ -97,8 +97,8 @@ func hasLongString(v reflect.Value) bool {
 	case reflect.Pointer:
 		return hasLongString(v.Elem())
 	case reflect.Struct:
-		for _, field := range v.Fields() {
-			if hasLongString(field) {
+		for i := range v.NumField() { // Fields would describe each field too, which costs more than all the rest
+			if hasLongString(v.Field(i)) {
 				return true
 			}
 		}
