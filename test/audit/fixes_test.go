@@ -14,11 +14,17 @@ import (
 	"github.com/partita-log/partita/test/internal/harness"
 )
 
-var kafkaFixes = flag.Bool("kafka-fixes", false, "run every fix that doctor prints on three brokers of Apache Kafka")
+var (
+	toolFixes  = flag.Bool("tool-fixes", false, "run the fixes that doctor prints for Partita with Kafka's tools")
+	kafkaFixes = flag.Bool("kafka-fixes", false, "run every fix that doctor prints on three brokers of Apache Kafka")
+)
 
-// TestFixes runs the command line's test of that name with Kafka's tools on the path: the cases that need those on
-// Partita, or with -kafka-fixes all of them on Apache Kafka.
+// TestFixes runs the command line's test of that name with Kafka's tools on the path: with -tool-fixes the cases that
+// need those on Partita, or with -kafka-fixes all of them on Apache Kafka.
 func TestFixes(t *testing.T) {
+	if !*toolFixes && !*kafkaFixes {
+		t.Skip("it starts a JVM for each command, so it needs -tool-fixes or -kafka-fixes")
+	}
 	jars, bin := harness.Jars(t), t.TempDir()
 	for name, tool := range map[string]broker.Tool{
 		"configs": broker.Configs, "leader-election": broker.LeaderElection,
