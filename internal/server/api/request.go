@@ -97,7 +97,7 @@ func hasLongString(v reflect.Value) bool {
 	case reflect.Pointer:
 		return hasLongString(v.Elem())
 	case reflect.Struct:
-		for i := range v.NumField() { // Fields would describe each field too, which costs more than all the rest
+		for i := range v.NumField() { //nolint:modernize // Fields also describes each field, at many times the cost
 			if hasLongString(v.Field(i)) {
 				return true
 			}

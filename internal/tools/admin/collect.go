@@ -66,7 +66,7 @@ func Collect(ctx context.Context, options Options) (*Snapshot, error) {
 	history := func() {
 		topicSettings()
 		brokerSettings()
-		if _, unknown := c.gap(BrokerSettings); c.tiering || unknown {
+		if c.tiering || c.lacks(BrokerSettings) {
 			c.localStarts(ctx)
 		}
 		c.history(ctx, c.ages)

@@ -73,11 +73,11 @@ func (c *collector) addGap(source Source, gap Gap) {
 	}
 }
 
-func (c *collector) gap(source Source) (Gap, bool) {
+func (c *collector) lacks(source Source) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	gap, ok := c.snapshot.Gaps[source]
-	return gap, ok
+	_, ok := c.snapshot.Gaps[source]
+	return ok
 }
 
 // ask sends a request to the brokers that it concerns, and passes on each reply.

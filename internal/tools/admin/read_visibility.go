@@ -26,7 +26,7 @@ func (c *collector) visibility(ctx context.Context) {
 func (c *collector) topicVisibility(ctx context.Context) {
 	isChosen := c.chosen
 	names := slices.Sorted(maps.Keys(c.unlisted))
-	if _, lacking := c.gap(LogDirs); lacking {
+	if c.lacks(LogDirs) {
 		names = []string{anyName}
 		for _, pattern := range c.Topics {
 			if prefix, _, wild := strings.Cut(strings.NewReplacer("?", "*", "[", "*").Replace(pattern), "*"); wild {
