@@ -140,7 +140,8 @@ func (r *run) fetch(p partition, offset int64) ([]byte, error) {
 	reply, err := request.RequestWith(r.ctx, r.client.Broker(int(at.Leader)))
 	if err == nil && len(reply.Topics) > 0 {
 		got := reply.Topics[0].Partitions[0]
-		if err = kerr.ErrorForCode(got.ErrorCode); len(got.RecordBatches) > 0 {
+		err = kerr.ErrorForCode(got.ErrorCode)
+		if len(got.RecordBatches) > 0 {
 			return got.RecordBatches, err
 		}
 	}
