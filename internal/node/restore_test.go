@@ -382,6 +382,28 @@ func TestRestoreSurvivesACrashAnywhere(t *testing.T) {
 	})
 }
 
+func TestADamagedPackKeepsOnlyItsTopicFromBeingRestored(t *testing.T) {
+	withBucket(t, 1, nil, func(t *testing.T, c *tiered) {
+		for _, c.name = range []string{"sound", "damaged"} {
+			c.create(1)
+			c.put(c.producer(), 0, []string{"<" + c.name + ">"})
+			time.Sleep(settled)
+		}
+		c.lose(0)
+		pack := c.bucket.Search([]byte("<damaged>"))[0]
+		saved, _ := c.bucket.Bytes(pack)
+		c.bucket.Lose(pack)
+		c.startRestored()
+		testutil.Equal(t, c.lookUp(0, -1), "NOT_LEADER_FOR_PARTITION")
+		c.name = "sound"
+		wantList(t, c.values(0, 0), "<sound>")
+
+		testutil.Must(t, objecttest.Put(t.Context(), c.bucket, pack, saved))
+		c.name = "damaged"
+		wantList(t, c.values(0, 0), "<damaged>")
+	})
+}
+
 // unconditional is a server that ignores If-None-Match.
 type unconditional struct{ *objecttest.Store }
 
@@ -428,6 +450,30 @@ func (c *tiered) restoreTopic(name, as string) string {
 	}
 	query := ext.RestoreQuery{Topic: name, ID: listed[0].ID, As: as}
 	return verdict(c.live().ask(ext.Request(query)).(*ext.Message[ext.RestoreReply]).Body.ErrorCode)
+}
+
+func TestAConsumerGoesOnInATopicThatIsRestoredUnderItsName(t *testing.T) {
+	withBucket(t, 1, nil, func(t *testing.T, c *tiered) {
+		c.create(1, tieredTopic...)
+		c.put(c.producer(), 0, []string{"a"})
+		consumer := c.client("consumer", kgo.ConsumeTopics(c.name))
+		wantNext := func(want string) {
+			t.Helper()
+			ctx, cancel := context.WithTimeout(t.Context(), patience)
+			defer cancel()
+			var records []*kgo.Record
+			for len(records) == 0 && ctx.Err() == nil {
+				records = consumer.PollFetches(ctx).Records()
+			}
+			testutil.Equal(t, len(records) == 1 && string(records[0].Value) == want, true)
+		}
+		wantNext("a")
+		time.Sleep(settled)
+		c.live().delete(c.topic)
+		testutil.Equal(t, c.restoreTopic(c.name, ""), "ok")
+		c.put(c.producer(), 0, []string{"b"})
+		wantNext("b")
+	})
 }
 
 func TestADeletedTopicIsRestored(t *testing.T) {

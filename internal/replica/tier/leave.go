@@ -97,7 +97,9 @@ func forget(image *metadata.Image, b *metadata.Bucket) (records []metadata.Recor
 // checkNotNeeded asks every node, since any replica may come to lead.
 func (m *Options) checkNotNeeded(ctx context.Context, offloads *Offloads) error {
 	image := m.Quorum.Image()
-	isRestoring := func(d metadata.Doubt) bool { return !d.Topic.IsZero() || d.Index == image.Bucket().Restored.Index }
+	isRestoring := func(d metadata.Doubt) bool {
+		return image.TopicByID(d.Topic) != nil || d.Index == image.Bucket().Restored.Index
+	}
 	if slices.ContainsFunc(image.Bucket().Doubts, isRestoring) && !image.Bucket().Disowned {
 		return errors.New("some leaders have yet to take their records from it; start without --leave-bucket first")
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -27,6 +28,8 @@ const (
 	// rebuildsAtOnce share the journal's syncs, and each holds rebuildBytes or one batch.
 	rebuildsAtOnce = 64
 	rebuildBytes   = 1 << 20
+	// maxStuckTopics bounds the doubts that a node keeps by name.
+	maxStuckTopics = 16
 )
 
 func (m *Manager) doubts(bucket metadata.Bucket) []metadata.Doubt {
@@ -60,6 +63,7 @@ func (m *Manager) reconcile(ctx context.Context) error {
 		return errOvertaken
 	}
 	var behind atomic.Int64
+	var stuck stuckTopics
 	var rebuilds errgroup.Group
 	rebuilds.SetLimit(rebuildsAtOnce)
 	alone := func(p *metadata.Placement) bool { return p.Leader == m.NodeID && len(p.ISR) == 1 }
@@ -73,13 +77,13 @@ func (m *Manager) reconcile(ctx context.Context) error {
 			case isPassing(err):
 				return errOvertaken
 			case err != nil:
-				return fmt.Errorf("partition %d of topic %q: %w", number, topic.Name, err)
+				stuck.add(topic.ID, fmt.Errorf("partition %d of topic %q: %w", number, topic.Name, err))
 			}
 			return nil
 		})
 	}
-	if err := cmp.Or(rebuilds.Wait(), ctx.Err()); err != nil {
-		return err
+	if err := cmp.Or(rebuilds.Wait(), ctx.Err()); err != nil || !stuck.frees(m.doubts(image.Bucket())) {
+		return cmp.Or(stuck.first, err)
 	}
 	if err := m.Store.Sync(); err != nil {
 		return err
@@ -87,11 +91,35 @@ func (m *Manager) reconcile(ctx context.Context) error {
 	if behind.Load() > 0 {
 		m.Logger.Warn("took records from the bucket that this node lacked", "partitions", behind.Load())
 	}
-	return m.settle(ctx, image)
+	return cmp.Or(m.settle(ctx, image, stuck.ids), stuck.first)
 }
 
-// settle ends the doubts that an image had, unless the node has come to lead other partitions alone since.
-func (m *Manager) settle(ctx context.Context, compared *metadata.Image) error {
+// stuckTopics are those that could not be rebuilt. A few stay in doubt by name, so that one damaged object does not keep
+// a node from serving the rest.
+type stuckTopics struct {
+	mu    sync.Mutex
+	ids   []kafka.TopicID // at most one more than maxStuckTopics
+	first error
+}
+
+func (s *stuckTopics) add(id kafka.TopicID, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.first = cmp.Or(s.first, err)
+	if len(s.ids) <= maxStuckTopics && !slices.Contains(s.ids, id) {
+		s.ids = append(s.ids, id)
+	}
+}
+
+// frees reports whether some of a node's doubts can be ended or narrowed.
+func (s *stuckTopics) frees(doubts []metadata.Doubt) bool {
+	isFreed := func(d metadata.Doubt) bool { return !slices.Contains(s.ids, d.Topic) }
+	return len(s.ids) <= maxStuckTopics && slices.ContainsFunc(doubts, isFreed)
+}
+
+// settle ends the doubts that an image had, but for some topics, unless the node has come to lead other partitions alone
+// since.
+func (m *Manager) settle(ctx context.Context, compared *metadata.Image, stuck []kafka.TopicID) error {
 	err := m.Controller.EditBucket(ctx, func(image *metadata.Image, b *metadata.Bucket) ([]metadata.Record, error) {
 		unseen := func(p metadata.Partition, topic *metadata.Topic) bool {
 			return len(p.ISR) == 1 && b.Doubted(m.NodeID, topic.ID)
@@ -102,6 +130,11 @@ func (m *Manager) settle(ctx context.Context, compared *metadata.Image) error {
 		b.Doubts = slices.DeleteFunc(b.Doubts, func(d metadata.Doubt) bool {
 			return d.Node == m.NodeID && d.Index <= compared.Index()
 		})
+		for _, id := range stuck {
+			if !b.Doubted(m.NodeID, id) {
+				b.Doubts = append(b.Doubts, metadata.Doubt{Node: m.NodeID, Topic: id})
+			}
+		}
 		return nil, nil
 	})
 	if err != nil {
