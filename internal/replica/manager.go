@@ -144,7 +144,8 @@ func (m *Manager) Apply(delta metadata.Delta) error {
 	// Deletions come first, because a new topic may have an old one's name.
 	for _, id := range delta.Topics {
 		// One delta may span a topic's deletion and its restore under another name.
-		if topic, after := m.find(id), delta.After.TopicByID(id); topic != nil && (after == nil || after.Name != topic.Name) {
+		topic, after := m.find(id), delta.After.TopicByID(id)
+		if topic != nil && (after == nil || after.Name != topic.Name) {
 			m.byName.remove(topic.Name)
 			m.byID.remove(id)
 			removed = append(removed, topic.update(nil)...)

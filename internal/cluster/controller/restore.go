@@ -32,7 +32,7 @@ type Restoration struct {
 }
 
 // RestoredImage returns the first image of a restored cluster. Its founders are fenced and doubted. No partition has a
-// leader, and only its first replica is eligible: that one is elected as it registers, and then takes the bucket's copy.
+// leader, and only its first replica is eligible: that one is elected as it registers, and takes the bucket's copy.
 func RestoredImage(root *metadata.Image, r Restoration) (*metadata.Image, error) {
 	// An earlier restore from the same root has made the same jump.
 	jumps := int(min(r.Incarnation-root.Bucket().Incarnation, maxRestoreJumps))
@@ -123,7 +123,7 @@ func (d *decision) restoreTopic(r TopicRestoration) error {
 	})
 	switch {
 	case bucket.Disowned:
-		return kafka.Errorf(kerr.PolicyViolation, "this cluster no longer owns its bucket, so it cannot restore from it")
+		return kafka.Errorf(kerr.PolicyViolation, "this cluster no longer owns its bucket, and cannot restore")
 	case !kept, r.Table != nil && (r.Table.ID.Stamp < bucket.Floor || r.Table.ID.Incarnation != bucket.Incarnation):
 		return ErrRestoreOvertaken
 	case kafka.IsInternalTopic(topic.Name):

@@ -11,7 +11,7 @@ import (
 )
 
 // Restore returns the first image of a new cluster, whose log then begins at that image's index. Of the founders it is
-// told the ids and racks. If the node stops before it has stored the image, the next start calls it for another cluster.
+// told the ids and racks. If the node stops before it has stored the image, the next start calls it anew.
 type Restore func(ctx context.Context, cluster kafka.UUID, founders []metadata.Node) (*metadata.Image, error)
 
 // found begins the log of a new cluster, with one write.

@@ -75,7 +75,7 @@ func (c *Cluster) found(ctx context.Context, id kafka.UUID, founders []metadata.
 	if owner.Incarnation != 0 { // its own claim once more, which changes nothing either way
 		err := owner.Claim(ctx, c.Bucket)
 		if !errors.Is(err, object.ErrExists) {
-			return nil, cmp.Or(err, errors.New("its server ignores If-None-Match, so two clusters could own it at once; "+
+			return nil, cmp.Or(err, errors.New("its server ignores If-None-Match, so two clusters could own it; "+
 				"upgrade the server, or copy the bucket to one that has conditional writes"))
 		}
 	}

@@ -84,7 +84,8 @@ func (m *Options) checkOwner(ctx context.Context, known metadata.Incarnation) er
 			"set remote.storage.url to the bucket and prefix that it has used, or give that up with --leave-bucket",
 			m.Bucket)}
 	case owner.Cluster == own.Cluster && owner.Incarnation < known:
-		return wrongBucket{fmt.Errorf("this cluster has left %s; set remote.storage.url as on the other nodes", m.Bucket)}
+		return wrongBucket{fmt.Errorf("this cluster has left %s; set remote.storage.url as on the other nodes",
+			m.Bucket)}
 	case owner.Cluster == own.Cluster: // its metadata is from before it reclaimed the bucket
 		return m.disown(ctx, known)
 	case !superseded:

@@ -58,7 +58,7 @@ func Leave(ctx context.Context, options Options, offloads *Offloads) error {
 		leaves = err == nil && owner.Incarnation == 0 && was.Incarnation != 0 // Check tells the rest
 	}
 	if !leaves {
-		m.Logger.Warn("--leave-bucket has no effect, since this node names no other bucket than its cluster's; remove it")
+		m.Logger.Warn("--leave-bucket has no effect, since there is no other bucket to leave; remove it")
 		return nil
 	}
 	// Replicas let go of nothing once the cluster is disowned, so only the second answer is final. The first spares a

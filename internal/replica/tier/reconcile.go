@@ -94,8 +94,8 @@ func (m *Manager) reconcile(ctx context.Context) error {
 	return cmp.Or(m.settle(ctx, image, stuck.ids), stuck.first)
 }
 
-// stuckTopics are those that could not be rebuilt. A few stay in doubt by name, so that one damaged object does not keep
-// a node from serving the rest.
+// stuckTopics are those that could not be rebuilt. A few stay in doubt by name, so that one damaged object does not
+// keep a node from serving the rest.
 type stuckTopics struct {
 	mu    sync.Mutex
 	ids   []kafka.TopicID // at most one more than maxStuckTopics
@@ -117,8 +117,8 @@ func (s *stuckTopics) frees(doubts []metadata.Doubt) bool {
 	return len(s.ids) <= maxStuckTopics && slices.ContainsFunc(doubts, isFreed)
 }
 
-// settle ends the doubts that an image had, but for some topics, unless the node has come to lead other partitions alone
-// since.
+// settle ends the doubts that an image had, but for some topics, unless the node has come to lead other partitions
+// alone since.
 func (m *Manager) settle(ctx context.Context, compared *metadata.Image, stuck []kafka.TopicID) error {
 	err := m.Controller.EditBucket(ctx, func(image *metadata.Image, b *metadata.Bucket) ([]metadata.Record, error) {
 		unseen := func(p metadata.Partition, topic *metadata.Topic) bool {

@@ -94,7 +94,9 @@ func (r *round) survey() (due []duePartition, _ error) {
 		}
 	}
 	r.uploads.known = known
-	maps.DeleteFunc(r.uploads.carries, func(id kafka.TopicID, _ endedCarry) bool { return r.image.TopicByID(id) == nil })
+	maps.DeleteFunc(r.uploads.carries, func(id kafka.TopicID, _ endedCarry) bool {
+		return r.image.TopicByID(id) == nil
+	})
 	slices.SortStableFunc(due, func(a, b duePartition) int {
 		return cmp.Or(cmp.Compare(a.policy.Class(), b.policy.Class()), bytes.Compare(a.topic.ID[:], b.topic.ID[:]))
 	})

@@ -201,7 +201,8 @@ func (d *dump) text(page *render.Page) {
 		page.Line("%s", file)
 	}
 	if d.Offloaded != nil {
-		page.Line("The offsets %s are only in the bucket, and not in the dump. `partita consume` reads them.", d.Offloaded)
+		page.Line("The offsets %s are left out, since only the bucket has them. `partita consume` can read them.",
+			d.Offloaded)
 	}
 	for _, cause := range d.causes {
 		page.Line("Damaged: %s", cause)
