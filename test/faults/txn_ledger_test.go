@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"sync"
@@ -176,10 +177,11 @@ func (r *run) finishLedger() {
 	stopFinal()
 	g.stopReader()
 	testutil.Must(r.t, h.check())
+	tally := maps.Clone(g.tally)
 	for _, t := range h.transactions {
-		g.tally[string(t.outcome)]++
+		tally[string(t.outcome)]++
 	}
-	r.t.Logf("checked %d transactions: %v", len(h.transactions), g.tally)
+	r.t.Logf("checked %d transactions: %v", len(h.transactions), tally)
 }
 
 func byPartition(listed kadm.ListedOffsets, err error) (map[partition]int64, error) {
