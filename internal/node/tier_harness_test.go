@@ -41,6 +41,10 @@ type tiered struct {
 
 func withBucket(t *testing.T, nodes int, settings []string, test func(*testing.T, *tiered)) {
 	t.Parallel()
+	inBucketCluster(t, nodes, settings, test)
+}
+
+func inBucketCluster(t *testing.T, nodes int, settings []string, test func(*testing.T, *tiered)) {
 	synctest.Test(t, func(t *testing.T) {
 		c, network := &tiered{grower: grower{t: t}, bucket: objecttest.New(1)}, peertest.New()
 		own := slices.Concat(tierSettings, settings)

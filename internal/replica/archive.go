@@ -86,9 +86,8 @@ func (t *Topic) Policy() *log.Config { return &t.settings.Load().Config }
 // isDoubted reports whether a leader may lack records that the bucket has. Only a leader without followers in its ISR
 // can: it gains none while it is doubted, since it serves none.
 func (t *Topic) isDoubted(state *metadata.Partition) bool {
-	// rule:tier-doubted-leader-waits
-	alone := len(state.ISR) == 1
-	return alone && t.manager.doubts.Load().Doubted(t.manager.NodeID, t.ID)
+	//rule:tier-doubted-leader-waits
+	return len(state.ISR) == 1 && t.manager.doubts.Load().Doubted(t.manager.NodeID, t.ID)
 }
 
 // Rebuild lets change do anything to the log of a leader that is doubted, and so serves nobody. It returns

@@ -178,6 +178,7 @@ func FuzzMessages(f *testing.F) {
 		message{Kind: kindBatches, Handle: 1, Start: 1, HighWatermark: 2, Keyed: true, Data: []byte("data")},
 		message{Kind: kindDiverged, Handle: 1, LastEpoch: 3, End: 9},
 		message{Kind: kindTruncateFully, Handle: 1, Start: 9},
+		message{Kind: kindAdopt, Handle: 1, Data: []byte("head")},
 		message{Kind: kindPing},
 	))
 	f.Add([]byte{byte(kindPing), 1, 0})

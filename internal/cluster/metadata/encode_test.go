@@ -108,6 +108,19 @@ var golden = []struct {
 		"1900" + goldenID + "0c 040600080a 01 02 00010e 0202",
 	},
 	{SetGroupSettings{"g", map[string]string{"a": "1"}}, "2700 0267 02 02610231"},
+	{
+		SetBucket{Bucket{
+			Incarnation: 1, Disowned: true, Tables: []Table{{ObjectID{2, 3, 4}, 5}}, Floor: 6, Tidied: 7,
+			Rounds: []Round{{8, 9, time.UnixMilli(10)}}, Doubts: []Doubt{{11, kafka.TopicID{0xaa}, 12}},
+			RestoresTo: time.UnixMilli(13), Restored: Restored{14, time.UnixMilli(15)},
+		}},
+		"3100 01 01 02 02060000000000000004 0a 0c0e 02 101214 02 16" + goldenID + "18 1a 1c1e",
+	},
+	{SetTiered{kafka.TopicID{0xaa}}, "3200" + goldenID},
+	{
+		SetDeletedTopic{DeletedTopic{kafka.TopicID{0xaa}, "t", time.UnixMilli(1), time.UnixMilli(2), []byte{3}}},
+		"3300" + goldenID + "0274 0204 0203",
+	},
 	{goldenFold, goldenFoldHex},
 	{
 		UpdateStep{

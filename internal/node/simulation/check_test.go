@@ -24,6 +24,11 @@ type partition struct {
 	deletedBefore kafka.Offset
 	shown         kafka.Offset // the latest offset that a client has been told
 	progressed    bool
+
+	archived   map[kafka.Offset]record // all that the bucket has had
+	archivedTo kafka.Offset
+	milestones []milestone
+	replays    [2]kafka.Offset // where its consumers of old records are
 }
 
 type place struct {
@@ -36,12 +41,16 @@ func newPartition(topic *metadata.Topic, number kafka.Partition) *partition {
 		TopicPartition: kafka.TopicPartition{Topic: topic.Name, Partition: number}, topicID: topic.ID,
 		producers: [2]producer{{id: 0}, {id: 1}},
 		leaders:   map[kafka.Epoch]kafka.NodeID{}, written: map[place]record{}, committed: map[kafka.Offset]record{},
-		offsets: map[record]kafka.Offset{},
+		offsets: map[record]kafka.Offset{}, archived: map[kafka.Offset]record{},
 	}
 }
 
 // usesClientPort reports whether only the crowd, or a coordinator, writes to the partition.
 func (p *partition) usesClientPort() bool { return p.Topic != plainTopic && p.Topic != compactedTopic }
+
+func (p *partition) isCompacted() bool {
+	return p.Topic == compactedTopic || p.Topic == compactedTransactionalTopic || p.Topic == kafka.TransactionsTopic
+}
 
 // mayDrop reports whether compaction may take a record out of a replica.
 func (w *world) mayDrop(p *partition, v *view, offset kafka.Offset, r record) bool {
@@ -158,7 +167,7 @@ func (w *world) checkComplete(h *host, p *partition, v *view) {
 		w.failf("%s is committed from %d to %d, but n%d, which is electable, has %+v",
 			p, p.deletedBefore, p.committedEnd, h.id, v.Bounds)
 	}
-	for v.covered = max(v.covered, v.Start); v.covered < p.committedEnd; v.covered++ {
+	for v.covered = max(v.covered, v.localStart); v.covered < p.committedEnd; v.covered++ {
 		want, known := p.committed[v.covered]
 		got, held := v.at(v.covered)
 		if known && got.record != want && (held || !w.mayDrop(p, v, v.covered, want)) {
@@ -234,7 +243,7 @@ func (w *world) compareReplicas(p *partition) error {
 	}
 	leader := views[state.Leader]
 	for node, v := range views {
-		start := max(v.Start, leader.Start)
+		start := max(v.localStart, leader.localStart)
 		if v.HighWatermark != leader.End || v.End != leader.End || v.Start < leader.Start ||
 			!slices.Equal(w.lasting(p, v, start), w.lasting(p, leader, start)) {
 			return fmt.Errorf("%s on n%d, with %+v, differs from its leader n%d, with %+v",

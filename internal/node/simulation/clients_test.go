@@ -65,6 +65,9 @@ func (w *world) drive(p *partition) {
 	if w.traffic.IntN(3) == 0 {
 		w.listOffsets(p)
 	}
+	if w.tiering && w.traffic.IntN(8) == 0 {
+		w.replay(p, &p.replays[w.traffic.IntN(len(p.replays))])
+	}
 }
 
 func (w *world) newRecords() (records []record) {

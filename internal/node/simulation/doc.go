@@ -9,10 +9,15 @@
 // Five seeds in twelve fold and split a topic again and again, under transactions or under idempotent producers that
 // lose acknowledgements. Each record must be stored once, and where the gates have it read after the one sent before.
 //
+// Half of the seeds have a bucket, which fails too, and a local retention of a second. Its extents must have every
+// committed record once, every object that is named must exist, and a root must have all from before its time. In the
+// end each replica must know the producers, epochs and aborts of its leader, and deleted records must be nowhere.
+//
 //	go test ./internal/node/simulation                          # the first few seeds
 //	go test ./internal/node/simulation -seed 100 -seeds 2000 -timeout 0
 //	go test ./internal/node/simulation -seeds 2000 -transactional -timeout 0
 //	go test ./internal/node/simulation -seeds 2000 -resizing -timeout 0
+//	go test ./internal/node/simulation -seeds 2000 -tiering -timeout 0
 //	go test ./internal/node/simulation -seed 117 -cpu 1 -count 20 -failfast -events 1000
 //	go test ./internal/node/simulation -run Rules -rules directed
 //	go test ./internal/node/simulation -run Rules -rules simulated -timeout 0

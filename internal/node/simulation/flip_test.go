@@ -66,7 +66,11 @@ func (r *run) committedBatch(id store.ReplicaID, rng *rand.Rand) []byte {
 		return nil
 	}
 	defer l.Release()
-	offset := bounds.Start + kafka.Offset(rng.Int64N(int64(bounds.HighWatermark-bounds.Start)))
+	start := l.Records().LocalStart()
+	if start == bounds.HighWatermark {
+		return nil
+	}
+	offset := start + kafka.Offset(rng.Int64N(int64(bounds.HighWatermark-start)))
 	slice, err := l.Records().Read(log.Query{Offset: offset, AtLeastOne: true})
 	data, readErr := slice.Bytes()
 	if err != nil || readErr != nil {
@@ -78,13 +82,7 @@ func (r *run) committedBatch(id store.ReplicaID, rng *rand.Rand) []byte {
 // flipIn flips a bit of a batch if the file has it. In a file without a directory it spares what recovery cannot do
 // without, which is headers and markers, and the last commits, in which damage passes for a torn write.
 func (w *world) flipIn(h *host, id datafile.ID, data []byte, position, bit int) bool {
-	file, err := h.disk.Open(id.Name())
-	w.must(err)
-	defer file.Close()
-	size, err := file.Size()
-	w.must(err)
-	content := make([]byte, size)
-	_, _ = file.ReadAt(content, 0) // what is not read holds no batch
+	content := w.readFile(h.disk, id.Name())
 	at := bytes.Index(content, data)
 	if at < 0 {
 		return false
@@ -98,6 +96,9 @@ func (w *world) flipIn(h *host, id datafile.ID, data []byte, position, bit int) 
 		}
 		position = batch.HeaderBytes + position%(len(data)-batch.HeaderBytes)
 	}
+	file, err := h.disk.Open(id.Name())
+	w.must(err)
+	defer file.Close()
 	_, err = file.WriteAt([]byte{data[position] ^ 1<<bit}, int64(at+position))
 	w.must(errors.Join(err, file.Sync()))
 	return true

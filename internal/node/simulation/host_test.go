@@ -11,6 +11,7 @@ import (
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/node"
 	"github.com/partita-log/partita/internal/storage/disk/disktest"
+	"github.com/partita-log/partita/internal/storage/object/objecttest"
 	"github.com/partita-log/partita/internal/storage/store"
 )
 
@@ -18,7 +19,8 @@ import (
 type host struct {
 	id        kafka.NodeID
 	disk      *disktest.FS
-	run       *run // nil while it is down
+	bucket    *objecttest.Store // nil unless the scenario has one
+	run       *run              // nil while it is down
 	downUntil time.Time
 	lanes     lanes
 	doom      *doom             // how the run ends once its disk has stopped

@@ -31,7 +31,7 @@ func (w *world) machine(h *host) node.Machine {
 		open, closed := context.WithCancel(context.Background())
 		return &conn{c, disk, &h.lanes.stalledUntil[lane], open, closed}, nil
 	}
-	return node.Machine{
+	machine := node.Machine{
 		FS: disk,
 		Listen: func(address string) (net.Listener, error) {
 			l, err := w.network.Listen(address)
@@ -39,6 +39,10 @@ func (w *world) machine(h *host) node.Machine {
 		},
 		Dial: func(ctx context.Context, address string) (net.Conn, error) { return wrap(dial(ctx, address)) },
 	}
+	if w.tiering {
+		machine.Bucket = h.bucket
+	}
+	return machine
 }
 
 type listener struct {

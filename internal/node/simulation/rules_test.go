@@ -33,7 +33,7 @@ func (r rule) isOfTransactions() bool {
 
 // TestRules without -rules only checks that the table still matches the source.
 func TestRules(t *testing.T) {
-	markers, rules := findMarkers(t), slices.Concat(rules, sleepRules)
+	markers, rules := findMarkers(t), slices.Concat(rules, sleepRules, tierRules)
 	if len(markers) != len(rules) {
 		t.Errorf("the source has %d markers, and the table %d rules", len(markers), len(rules))
 	}

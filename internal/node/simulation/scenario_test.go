@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"strconv"
 	"strings"
@@ -34,7 +35,9 @@ type scenario struct {
 	transactional bool
 	// resizing folds and splits a topic again and again: that of the transactions, if there are any.
 	resizing bool
-	awake    int // max.awake.partitions
+	// tiering gives the cluster a bucket. Its topics are tiered from the start if offloading, and else only copied.
+	tiering, offloading bool
+	awake               int // max.awake.partitions
 
 	latency, meanGap         time.Duration // the most that a healthy link takes; between faults
 	lagLimit, checkpointTime time.Duration
@@ -55,14 +58,19 @@ func newScenario(seed uint64) scenario {
 	s.lagLimit = oneOf[time.Duration](rng, 500, 1500, 4000) * time.Millisecond
 	s.checkpointTime = oneOf[time.Duration](rng, 1, 5, 60) * time.Second
 	s.awake = []int{1, 1000, 1, 1, 2}[seed%5] // with so few, replicas sleep and wake all the time
+	s.tiering = (seed+seed/12)%2 == 1         // each kind in every other dozen
+	s.offloading = s.tiering && rng.IntN(5) > 0
+	if s.tiering { // only what a checkpoint has sealed is let go of
+		s.checkpointTime = min(s.checkpointTime, 2*time.Second)
+	}
 	return s
 }
 
 func (s scenario) summary() string {
 	return fmt.Sprintf("%d nodes, %s, log.sync %t, unclean elections %t, links up to %v, a fault every %v, "+
-		"lag limit %v, a checkpoint every %v, %d replicas awake, transactions %t, resizing %t",
+		"lag limit %v, a checkpoint every %v, %d replicas awake, transactions %t, resizing %t, tiering %t",
 		s.nodes, s.budget, s.sync, s.unclean, s.latency, s.meanGap, s.lagLimit, s.checkpointTime, s.awake,
-		s.transactional, s.resizing)
+		s.transactional, s.resizing, s.tiering)
 }
 
 func oneOf[T any](rng *rand.Rand, choices ...T) T { return choices[rng.IntN(len(choices))] }
@@ -87,8 +95,7 @@ func (s scenario) settings(id kafka.NodeID) (*config.Static, error) {
 	for peer := range kafka.NodeID(s.nodes) {
 		peers = append(peers, fmt.Sprintf("%d@%s:9093", peer, hostName(peer)))
 	}
-	var flags []config.Assignment
-	for name, value := range map[string]string{
+	values := map[string]string{
 		"node.id": fmt.Sprint(id), "listeners": "PLAINTEXT://" + hostName(id) + ":9092", "http.listener": "off",
 		"cluster.peers":           strings.Join(peers, ","),
 		"cluster.allow.plaintext": "true",
@@ -100,7 +107,12 @@ func (s scenario) settings(id kafka.NodeID) (*config.Static, error) {
 		"replica.lag.time.max.ms":                 fmt.Sprint(s.lagLimit.Milliseconds()),
 		"transaction.state.log.num.partitions":    strconv.Itoa(coordinatorPartitions),
 		"growth.quiet.ms":                         "200", "growth.watch.ms": "500",
-	} {
+	}
+	if s.tiering {
+		maps.Copy(values, tierSettings())
+	}
+	var flags []config.Assignment
+	for name, value := range values {
 		flags = append(flags, config.Assignment{Name: name, Value: value, Origin: "the simulation"})
 	}
 	return config.Load(config.Sources{Flags: flags})
@@ -126,12 +138,17 @@ func (s scenario) resized() string {
 
 func (s scenario) topics() []controller.NewTopic {
 	topic := func(name string, partitions int32, cleanup string) controller.NewTopic {
-		return controller.NewTopic{
+		t := controller.NewTopic{
 			Name: name, Partitions: partitions, ReplicationFactor: 3, Settings: map[string]*string{
 				"cleanup.policy": &cleanup, "segment.ms": new("1500"), "min.cleanable.dirty.ratio": new("0.1"),
 				"min.insync.replicas": new("2"), "unclean.leader.election.enable": new(strconv.FormatBool(s.unclean)),
 			},
 		}
+		if s.tiering && cleanup == "delete" {
+			t.Settings["remote.storage.enable"] = new(strconv.FormatBool(s.offloading))
+			t.Settings["local.retention.ms"] = new("1000")
+		}
+		return t
 	}
 	if s.resizing && !s.transactional {
 		return []controller.NewTopic{topic(plainTopic, 1, "delete"), topic(resizedTopic, resizedWidth, "delete")}

@@ -23,6 +23,7 @@ var (
 	seedCount         = flag.Uint64("seeds", 0, "how many seeds to run")
 	onlyTransactional = flag.Bool("transactional", false, "pass over the seeds that have no transactions")
 	onlyResizing      = flag.Bool("resizing", false, "pass over the seeds that resize no topic")
+	onlyTiering       = flag.Bool("tiering", false, "pass over the seeds that have no bucket")
 )
 
 const (
@@ -44,7 +45,8 @@ func TestSimulation(t *testing.T) {
 		}
 	}
 	for seed := first; seed < first+count; seed++ {
-		if s := newScenario(seed); *onlyTransactional && !s.transactional || *onlyResizing && !s.resizing {
+		s := newScenario(seed)
+		if *onlyTransactional && !s.transactional || *onlyResizing && !s.resizing || *onlyTiering && !s.tiering {
 			continue
 		}
 		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
@@ -77,6 +79,7 @@ type world struct {
 	crowd        *crowd
 	transactions *transactions // nil unless the scenario has them
 	streamers    []*streamer
+	archive      *observer // nil unless the scenario has a bucket
 }
 
 type appointment struct {
@@ -88,11 +91,15 @@ func newWorld(t *testing.T, seed uint64) *world {
 	w := &world{
 		t: t, scenario: newScenario(seed), seed: seed, trace: &trace{began: time.Now()}, network: peertest.New(),
 		cuts: map[[2]kafka.NodeID]int{}, image: metadata.Empty(), traffic: rand.New(rand.NewPCG(seed, 1)),
+		lastValue: firstValue,
 	}
 	for id := range kafka.NodeID(w.nodes) {
 		w.hosts = append(w.hosts, &host{id: id, disk: disktest.New()})
 	}
 	w.crowd = w.newCrowd()
+	if w.tiering {
+		w.connectBucket()
+	}
 	return w
 }
 
@@ -107,6 +114,9 @@ func (w *world) simulate() {
 	if w.resizing {
 		w.planResizes()
 		w.startStreamers()
+	}
+	if w.tiering {
+		w.planBucketFaults()
 	}
 	w.pass(faultTime)
 	w.heal()
@@ -128,6 +138,9 @@ func (w *world) simulate() {
 		w.must(w.healed())
 	}
 	w.await("the replicas are identical", w.converged)
+	if w.tiering {
+		w.concludeTiering()
+	}
 }
 
 func (w *world) found() {
@@ -156,6 +169,9 @@ func (w *world) settle() {
 		w.observe(h)
 	}
 	w.check()
+	if w.tiering {
+		w.observeBucket()
+	}
 	w.crowd.inform(w.serving())
 	if w.transactions != nil {
 		w.must(w.transactions.ledger.check())

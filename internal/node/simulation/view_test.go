@@ -31,8 +31,9 @@ type entry struct {
 // view is what one replica holds. It is read, and checked, bit by bit as the log grows.
 type view struct {
 	log.Bounds
-	entries []entry
-	newest  [keys]kafka.Offset // of each key
+	localStart kafka.Offset // what it has offloaded is checked in the bucket
+	entries    []entry
+	newest     [keys]kafka.Offset // of each key
 
 	truncationEpoch log.TruncationEpoch
 	began           time.Time
@@ -60,6 +61,10 @@ func (r *run) look(id store.ReplicaID) (*view, error) {
 	v.Bounds, err = records.Bounds()
 	if err != nil {
 		return nil, err
+	}
+	v.localStart = records.LocalStart()
+	if v.localStart > v.Start {
+		v.copier.Next = max(v.copier.Next, v.localStart)
 	}
 	for v.copier.Next < v.End {
 		extent, err := records.Copy(&v.copier, 1<<20)

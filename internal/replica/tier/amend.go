@@ -101,7 +101,7 @@ func (a *Amendment) Scan(p archive.Partition, from kafka.Offset, visit func(*bat
 	for failures := 0; from < head.End; {
 		extents, err := a.reader.Extents(a.catalogue, p, from)
 		for i := 0; i < len(extents) && err == nil && from < head.End; i++ {
-			err = eachPiece(a.ctx, a.reader, &extents[i], from, take)
+			err = eachPiece(a.ctx, &extents[i], from, take)
 		}
 		if err != nil {
 			failures++

@@ -43,7 +43,8 @@ func (e *exporting) Add(written *log.Archived, aborts []log.Abort) {
 	}
 }
 
-// export packs a partition's committed batches, or about maxBytes of them, and adds its change to the round.
+// export packs a partition's committed batches, and adds its change to the round. Once the round has packed enough, it
+// stops after about maxBytes of them.
 // After an error the change has what came before that.
 func (r *round) export(p *duePartition, maxBytes int64) error {
 	topic, err := r.replicas.TopicByID(p.topic.ID)
@@ -99,7 +100,7 @@ func (r *round) copyLog(e *exporting, records log.Reader, maxBytes int64) error 
 
 	whole := e.renewed || e.policy.Compact
 	for to := levels.HighWatermark; ; {
-		if head.End < to && !whole && e.bytes >= maxBytes {
+		if head.End < to && !whole && e.bytes >= maxBytes && e.packed >= r.backlogBytes() {
 			r.progress = backlogged
 			return nil
 		}
@@ -125,12 +126,15 @@ func (r *round) copyLog(e *exporting, records log.Reader, maxBytes int64) error 
 }
 
 // needsRenewal reports whether a compacted partition's copy should begin again. It must if compaction may have taken a
-// tombstone or a marker that came after the last upload.
+// tombstone or a marker that came after the last upload, even if the topic is compacted no more.
 func (r *round) needsRenewal(e *exporting, levels log.Levels, size int64) bool {
-	if !e.policy.Compact || e.topic.Tiered {
+	// A new leader's high watermark may lag the copy's end, which must never go back.
+	//rule:tier-renewal-awaits-watermark
+	lags := levels.HighWatermark < e.head.End
+	if lags || e.topic.Tiered {
 		return false
 	}
-	// rule:tier-renew-after-missed-tombstone
+	//rule:tier-renew-after-missed-tombstone
 	missed := levels.Compacted > e.head.End && int64(now()-e.head.Written) >= e.policy.DeleteRetentionMs/2
 	return missed || r.hasShrunk(e.duePartition, new(knownOf(&e.head, e.epoch)), size)
 }

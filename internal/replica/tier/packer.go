@@ -27,9 +27,10 @@ type packer struct {
 	class log.RetentionClass
 	level uint8
 
-	ctx  context.Context // ends with the first failure
-	puts *errgroup.Group
-	full []archive.Pack
+	ctx    context.Context // ends with the first failure
+	puts   *errgroup.Group
+	full   []archive.Pack
+	packed int64 // bytes of batches
 
 	// The open pack, if writer is not nil.
 	writer *datafile.Writer
@@ -68,6 +69,7 @@ func (p *packer) Pack(bytes int64) (*datafile.Writer, error) {
 
 // extent names an extent that has just been written.
 func (p *packer) extent(written *log.Archived) *archive.Extent {
+	p.packed += written.Bytes()
 	return &archive.Extent{Archived: *written, Pack: p.open.ID}
 }
 
@@ -82,7 +84,8 @@ func (p *packer) put() {
 	_, pack.Payload = w.Listed()
 	p.full = append(p.full, pack)
 	p.puts.Go(func() error {
-		err := p.bucket.Put(p.ctx, archive.Key(archive.Packs, pack.ID), bytes.NewReader(b.data), pack.Bytes)
+		key := archive.Key(archive.Packs, pack.ID)
+		err := archive.PutVerified(p.ctx, p.bucket, key, bytes.NewReader(b.data), pack.Bytes)
 		if err == nil { // a request that has been given up may still be reading it
 			b.data = b.data[:0]
 			buffers.Put(b)

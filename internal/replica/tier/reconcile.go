@@ -209,7 +209,7 @@ func (r *rebuild) download(ctx context.Context, from kafka.Offset) error {
 	for from < r.head.End {
 		extents, err := r.reader.Extents(r.catalogue, r.name, from)
 		for i := 0; i < len(extents) && err == nil; i++ {
-			err = eachPiece(ctx, r.reader, &extents[i], from, func(data []byte) error {
+			err = eachPiece(ctx, &extents[i], from, func(data []byte) error {
 				err := r.append(data, anew)
 				anew = false
 				return err
@@ -232,9 +232,7 @@ func (r *rebuild) download(ctx context.Context, from kafka.Offset) error {
 	})
 }
 
-func eachPiece(
-	ctx context.Context, reader *archive.Reader, e *archive.Extent, from kafka.Offset, take func([]byte) error,
-) error {
+func eachPiece(ctx context.Context, e *archive.Extent, from kafka.Offset, take func([]byte) error) error {
 	index, err := e.Index(from)
 	var data []byte
 	for err == nil && index.Len() > 0 {
@@ -245,9 +243,6 @@ func eachPiece(
 			err = take(data)
 		}
 		index = index.Slice(count, index.Len())
-	}
-	if err != nil {
-		reader.Distrust(e)
 	}
 	return err
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/partita-log/partita/internal/storage/archive"
 	"github.com/partita-log/partita/internal/storage/datafile"
 	"github.com/partita-log/partita/internal/storage/log"
-	"github.com/partita-log/partita/internal/storage/object"
 	"github.com/partita-log/partita/internal/storage/table"
 )
 
@@ -44,11 +43,12 @@ type stream struct {
 }
 
 func (t *tidier) newRepack(ctx context.Context, p *pass, stamp *metadata.Image) *repack {
+	settings := t.Settings()
+	stuckFor := settings.EraseMax / stuckShare
 	maps.DeleteFunc(t.stuck, func(_ metadata.ObjectID, at time.Time) bool { return time.Since(at) >= stuckFor })
 	movable := slices.DeleteFunc(slices.Clone(p.packs), func(use *packUse) bool {
 		return use.live == 0 || !t.stuck[use.ID].IsZero()
 	})
-	settings := t.Settings()
 	chosen, level := planRepack(movable, &repackConditions{
 		now: now(), packBytes: t.packBytes(), eraseMax: settings.EraseMax, patience: settings.Remote.GarbageDelay,
 	})
@@ -105,7 +105,7 @@ func (r *repack) move(extents []archive.Extent, archived []log.Archived) (err er
 	if err == nil {
 		written, err = log.Rearchive(archived, r.head.Start, r.partition.Owner(), r.out)
 	}
-	if errors.Is(err, object.ErrNotFound) || errors.As(err, new(datafile.Malformed)) {
+	if archive.IsLost(err) || errors.As(err, new(datafile.Malformed)) {
 		r.leave(extents, err)
 		return nil
 	}

@@ -44,8 +44,8 @@ func (m *Manager) runRoots() {
 
 // checkOwned comes before anything is deleted, and before each root.
 func (m *Manager) checkOwned(ctx context.Context, incarnation metadata.Incarnation) error {
-	// rule:tier-check-owner
 	superseded, err := archive.Superseded(ctx, m.Bucket, incarnation)
+	//rule:tier-check-owner
 	if superseded {
 		return errors.Join(errDisowned, m.disown(ctx, incarnation))
 	}
@@ -148,7 +148,7 @@ func (m *Manager) collect(ctx context.Context) error {
 }
 
 func isBelowFloor(id metadata.ObjectID, bucket metadata.Bucket) bool {
-	// rule:tier-collect-below-floor
+	//rule:tier-collect-below-floor
 	old := id.Stamp < bucket.Floor
 	return id.Incarnation < bucket.Incarnation || id.Incarnation == bucket.Incarnation && old
 }

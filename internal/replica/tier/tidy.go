@@ -14,8 +14,9 @@ import (
 	"github.com/partita-log/partita/internal/storage/table"
 )
 
-// stuckFor is how long a pack that could not be read whole is left alone.
-const stuckFor = time.Hour
+// stuckShare is the part of log.erase.max.ms for which a pack that could not be read whole is left alone. The fault may
+// have been that of one read.
+const stuckShare = 24
 
 var errTableFull = errors.New("the table takes no more rows")
 
@@ -70,15 +71,20 @@ func (t *tidier) tidy(ctx context.Context) (more bool, _ error) {
 	}
 	defer draft.Release()
 	err = t.commit(ctx, id, func(_ *metadata.Image, b *metadata.Bucket) ([]metadata.Record, error) {
-		// rule:tier-one-tidier-at-a-time
-		overtaken := b.Tidied != catalogue.Bucket.Tidied
-		if overtaken {
-			return nil, errOvertaken
-		}
-		b.Tables, b.Tidied = append(b.Tables, draft.Table), max(b.Tidied+1, id.Stamp)
-		return nil, nil
+		return nil, addTidied(b, catalogue.Bucket, draft.Table)
 	})
 	return r.chose, cmp.Or(err, r.failure)
+}
+
+// addTidied adds the table of a pass over some rows, unless another pass has changed those since. Its rows could name
+// packs that the other has dropped.
+func addTidied(b *metadata.Bucket, read metadata.Bucket, t metadata.Table) error {
+	//rule:tier-one-tidier-at-a-time
+	if b.Tidied != read.Tidied {
+		return errOvertaken
+	}
+	b.Tables, b.Tidied = append(b.Tables, t), max(b.Tidied+1, t.ID.Stamp)
+	return nil
 }
 
 // forgetDeleted ends the time in which deleted topics can be restored. Only after that are their rows dead.

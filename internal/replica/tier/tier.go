@@ -241,11 +241,9 @@ func (m *Manager) latestState(ctx context.Context) (state, *archive.Catalogue, e
 func (m *Manager) commit(ctx context.Context, stamp metadata.ObjectID, edit controller.BucketEdit) error {
 	var refusal error
 	err := m.Controller.EditBucket(ctx, func(image *metadata.Image, b *metadata.Bucket) ([]metadata.Record, error) {
-		// rule:tier-floor-refuses
-		collectable := stamp.Stamp < b.Floor
 		var records []metadata.Record
 		refusal = errOvertaken
-		if !collectable && !b.Disowned && b.Incarnation == stamp.Incarnation {
+		if mayName(b, stamp) {
 			records, refusal = edit(image, b)
 		}
 		return records, refusal
@@ -262,6 +260,13 @@ func (m *Manager) commit(ctx context.Context, stamp metadata.ObjectID, edit cont
 		catalogue.Release()
 	}
 	return nil
+}
+
+// mayName reports whether objects with an id's stamp are still safe from every collector.
+func mayName(b *metadata.Bucket, id metadata.ObjectID) bool {
+	//rule:tier-floor-refuses
+	collectable := id.Stamp < b.Floor
+	return !collectable && !b.Disowned && b.Incarnation == id.Incarnation
 }
 
 func (m *Manager) packBytes() int64 {

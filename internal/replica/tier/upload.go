@@ -21,7 +21,8 @@ const (
 	// A round begins before its interval is over once that many packs' worth has been appended, and enough for the
 	// partitions of the last to have extents that need no repacking.
 	duePacks = 4
-	// backlogPacks bounds a round that has much to catch up on, so that local space is freed as it goes.
+	// backlogPacks bounds a round that has much to catch up on, so that local space is freed as it goes. As many again
+	// are shared evenly, so that no partition waits for the others.
 	backlogPacks = 16
 	// maxTables stops uploads while merging does not keep up.
 	maxTables = 256
@@ -157,7 +158,7 @@ func (r *round) pack(ctx context.Context) ([]archive.Pack, error) {
 		return nil, err
 	}
 	r.out = r.newPacker(ctx, r.image)
-	share := backlogPacks * r.packBytes() / int64(max(len(due), 1))
+	share := r.backlogBytes() / int64(max(len(due), 1))
 	for i := 0; i < len(due) && r.out.ctx.Err() == nil; i++ {
 		r.out.class = due[i].policy.Class()
 		if err := r.export(&due[i], share); err != nil {
@@ -166,6 +167,8 @@ func (r *round) pack(ctx context.Context) ([]archive.Pack, error) {
 	}
 	return r.out.finish()
 }
+
+func (r *round) backlogBytes() int64 { return backlogPacks * r.packBytes() }
 
 // skip notes that a partition has not been uploaded in full.
 func (r *round) skip(p *duePartition, err error) {
@@ -225,7 +228,7 @@ func sortedRows(packs []archive.Pack, others ...table.Row) []table.Row {
 func (r *round) decide(
 	image *metadata.Image, b *metadata.Bucket, draft *archive.Draft, count int,
 ) (records []metadata.Record, _ error) {
-	// rule:tier-one-round-at-a-time
+	//rule:tier-one-round-at-a-time
 	overtaken := b.Round(r.NodeID).Index != r.image.Bucket().Round(r.NodeID).Index
 	if overtaken {
 		return nil, errOvertaken
@@ -236,7 +239,7 @@ func (r *round) decide(
 			return true
 		}
 		p := topic.Partitions.At(c.Number)
-		// rule:tier-deposed-leader-cannot-commit
+		//rule:tier-deposed-leader-cannot-commit
 		deposed := p.Leader != r.NodeID || p.LeaderEpoch != c.epoch
 		stale := deposed || c.renewed && topic.Tiered
 		if stale && p.Leader == r.NodeID {

@@ -1,6 +1,7 @@
 package archive
 
 import (
+	"bytes"
 	"container/list"
 	"context"
 	"errors"
@@ -78,6 +79,9 @@ func (r packReader) ReadAt(p []byte, position int64) (int, error) {
 	return len(p), nil
 }
 
+// Distrust implements datafile.Cache.
+func (r packReader) Distrust() { r.blocks.forget(r.id) }
+
 func (c *blocks) get(id metadata.ObjectID, position int64, p []byte) error {
 	c.mu.Lock()
 	failure, recent := c.failure, time.Since(c.failedAt) < failureMemory
@@ -116,6 +120,9 @@ func (c *blocks) block(key blockKey, packBytes int64) *block {
 		}
 		for i, f := range fresh {
 			f.data, f.err = data[i*blockBytes:min((i+1)*blockBytes, len(data))], err
+			if len(fresh) > 1 { // or else the last to be used would keep all of them in memory
+				f.data = bytes.Clone(f.data)
+			}
 			close(f.done)
 		}
 	}

@@ -2,7 +2,6 @@ package archive
 
 import (
 	"fmt"
-	"io"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/partita-log/partita/internal/base/clock"
 	"github.com/partita-log/partita/internal/kafka"
+	"github.com/partita-log/partita/internal/storage/datafile"
 	"github.com/partita-log/partita/internal/storage/log"
 )
 
@@ -55,7 +55,8 @@ type load struct {
 	pieces []log.Piece
 	held   []*held
 	used   time.Time
-	read   bool // a fetch has had it
+	read   bool // a fetch has begun in it
+	given  bool // a fetch has had it, if only after another
 	passed bool // and has come back for what follows
 }
 
@@ -64,7 +65,7 @@ type load struct {
 type held struct {
 	at   int64
 	data atomic.Pointer[[]byte]
-	pack io.ReaderAt
+	pack datafile.Cache
 }
 
 func (h *held) ReadAt(p []byte, position int64) (int, error) {
@@ -73,6 +74,9 @@ func (h *held) ReadAt(p []byte, position int64) (int, error) {
 	}
 	return h.pack.ReadAt(p, position)
 }
+
+// Distrust implements datafile.Cache.
+func (h *held) Distrust() { h.pack.Distrust() }
 
 func (ls *loads) find(p Partition, offset kafka.Offset) *load {
 	var pending *load
@@ -95,7 +99,7 @@ func (r *Reader) loaded(p Partition, from, limit kafka.Offset) (pieces []log.Pie
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, l := range r.byPartition[p] {
-		l.passed = l.passed || l.read && l.to <= from
+		l.passed = l.passed || l.given && l.to <= from
 	}
 	first := r.find(p, from)
 	if first == nil {
@@ -105,13 +109,14 @@ func (r *Reader) loaded(p Partition, from, limit kafka.Offset) (pieces []log.Pie
 	if first.err != nil {
 		return nil, first.err
 	}
-	first.read, first.passed = first.done, false
+	first.read = first.done
 
 	last, ahead, ready := first, int64(0), true
 	for l := first; l != nil && l.err == nil; l = r.find(p, l.to) {
-		last, l.used = l, time.Now()
+		last, l.used, l.passed = l, time.Now(), false
 		ready = ready && l.done
 		if ready {
+			l.given = true
 			pieces = append(pieces, l.pieces...)
 		}
 		if l.to == 0 {
@@ -166,6 +171,10 @@ func (r *Reader) runLoads() {
 		r.mu.Lock()
 		l.done, l.used = true, time.Now()
 		l.pieces, l.held, l.err = pieces, memory, err
+		l.to = 0 // a failure tells only of the first batch
+		if err == nil {
+			l.to = endOf(pieces)
+		}
 		r.mu.Unlock()
 		if err != nil && r.running.Err() == nil {
 			r.Failed(err)
@@ -174,6 +183,7 @@ func (r *Reader) runLoads() {
 	}
 }
 
+// load reads as far as it can, and fails only if that is not one batch. So damage costs no batch that comes before it.
 func (r *Reader) load(l *load, maxBytes int64) ([]log.Piece, []*held, error) {
 	extents, pieces, err := r.plan(l, maxBytes)
 	if err == nil {
@@ -183,18 +193,26 @@ func (r *Reader) load(l *load, maxBytes int64) ([]log.Piece, []*held, error) {
 		return nil, nil, err
 	}
 	memory := make([]*held, len(pieces))
-	err = r.forEach(extents, func(i int) error {
+	count, err := forEach(extents, func(i int) error {
 		data := make([]byte, pieces[i].Index.Bytes())
-		err := pieces[i].Read(data)
-		memory[i] = &held{at: int64(pieces[i].Index.Position(0)), pack: pieces[i].Object}
+		good, err := pieces[i].ReadFront(data)
+		memory[i] = &held{at: int64(pieces[i].Index.Position(0)), pack: pieces[i].Object.(datafile.Cache)}
 		memory[i].data.Store(&data)
-		pieces[i].Object = memory[i]
+		pieces[i] = log.Piece{Index: pieces[i].Index.Slice(0, good), Object: memory[i]}
 		return err
 	})
-	if err != nil {
+	if err != nil && pieces[count].Index.Len() > 0 {
+		count++
+	}
+	if count == 0 {
 		return nil, nil, err
 	}
-	return pieces, memory, nil
+	return pieces[:count], memory, nil
+}
+
+func endOf(pieces []log.Piece) kafka.Offset {
+	last := pieces[len(pieces)-1].Index
+	return last.End(last.Len() - 1)
 }
 
 // plan reads the indexes of about maxBytes of batches, and returns a piece of each extent.
@@ -208,7 +226,7 @@ func (r *Reader) plan(l *load, maxBytes int64) ([]Extent, []log.Piece, error) {
 		bytes += extents[count].Bytes()
 	}
 	extents, pieces := extents[:count], make([]log.Piece, count)
-	err = r.forEach(extents, func(i int) error {
+	count, err = forEach(extents, func(i int) error {
 		index, err := extents[i].Index(l.from)
 		if err == nil {
 			fitting, _ := index.Fit(int(maxBytes)) // all of them, unless it is the only extent
@@ -216,24 +234,31 @@ func (r *Reader) plan(l *load, maxBytes int64) ([]Extent, []log.Piece, error) {
 		}
 		return err
 	})
-	return extents, pieces, err
+	if count == 0 {
+		return nil, nil, err
+	}
+	return extents[:count], pieces[:count], nil
 }
 
-func (r *Reader) forEach(extents []Extent, read func(i int) error) error {
+// forEach reads some extents at once. It returns how many come before the first that fails, and why that has.
+func forEach(extents []Extent, read func(i int) error) (count int, _ error) {
 	var reads errgroup.Group
 	reads.SetLimit(requestsOfOneLoad)
+	failures := make([]error, len(extents))
 	for i := range extents {
 		reads.Go(func() error {
-			err := read(i)
-			if err == nil {
-				return nil
-			}
-			r.Distrust(&extents[i])
-			base, end := extents[i].Offsets()
-			return fmt.Errorf("offsets %d to %d in %s: %w", base, end-1, Key(Packs, extents[i].Pack), err)
+			failures[i] = read(i)
+			return nil
 		})
 	}
-	return reads.Wait()
+	_ = reads.Wait() // each has noted its own failure
+	for i, err := range failures {
+		if err != nil {
+			base, end := extents[i].Offsets()
+			return i, fmt.Errorf("offsets %d to %d in %s: %w", base, end-1, Key(Packs, extents[i].Pack), err)
+		}
+	}
+	return len(extents), nil
 }
 
 // admit waits for room for a load's pieces, and starts the load that follows it.
@@ -242,7 +267,6 @@ func (r *Reader) admit(l *load, pieces []log.Piece) error {
 	for _, piece := range pieces {
 		bytes += int64(piece.Index.Bytes())
 	}
-	last := pieces[len(pieces)-1].Index
 	for {
 		r.mu.Lock()
 		if r.bytes+bytes > r.maxBytes {
@@ -251,7 +275,7 @@ func (r *Reader) admit(l *load, pieces []log.Piece) error {
 		fits := r.bytes == 0 || r.bytes+bytes <= r.maxBytes
 		if fits {
 			r.bytes += bytes
-			l.bytes, l.to = bytes, last.End(last.Len()-1)
+			l.bytes, l.to = bytes, endOf(pieces)
 			r.readAhead(l, l.ahead-bytes, l.limit)
 		}
 		r.mu.Unlock()

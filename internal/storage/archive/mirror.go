@@ -49,7 +49,7 @@ func NewMirror(fsys disk.FS, bucket object.Store) (*Mirror, error) {
 	return &Mirror{
 		fs: fsys, bucket: bucket, reached: latest.New[metadata.Index](0), opening: make(chan struct{}, 1),
 		files: map[metadata.ObjectID]*mirrored{},
-	}, fsys.MkdirAll(Folder)
+	}, errors.Join(fsys.MkdirAll(Folder), fsys.Sync("."))
 }
 
 func fileOf(id metadata.ObjectID) string { return Key(Folder+"/", id) }
@@ -260,7 +260,7 @@ func (m *Mirror) Upload(
 	if err != nil {
 		return nil, errors.Join(err, m.fs.Remove(fileOf(id)))
 	}
-	if err := m.bucket.Put(ctx, Key(Tables, id), d.file, d.Bytes); err != nil {
+	if err := PutVerified(ctx, m.bucket, Key(Tables, id), d.file, d.Bytes); err != nil {
 		d.Release()
 		return nil, err
 	}

@@ -120,9 +120,6 @@ func (r *Reader) currentExtents(p Partition, from kafka.Offset) ([]Extent, error
 	return r.Extents(c, p, from)
 }
 
-// Distrust drops what is in memory of an extent's pack, after it has failed a check.
-func (r *Reader) Distrust(e *Extent) { r.blocks.forget(e.Pack) }
-
 // Of returns a partition's archive.
 func (r *Reader) Of(p Partition) log.Archive { return partitionReader{r, p} }
 

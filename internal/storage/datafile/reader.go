@@ -47,6 +47,21 @@ type Reader struct {
 	Object io.ReaderAt
 }
 
+// Cache is an Object that keeps what it has read.
+type Cache interface {
+	io.ReaderAt
+	// Distrust drops that, after some of it has failed a check. It may have been damaged only on its way.
+	Distrust()
+}
+
+// checked follows a check of what has been read.
+func (r Reader) checked(err error) error {
+	if cache, ok := r.Object.(Cache); ok && errors.As(err, new(Malformed)) {
+		cache.Distrust()
+	}
+	return err
+}
+
 func (r Reader) use(id ID, do func(io.ReaderAt) error) error {
 	if r.Object != nil {
 		return do(r.Object)
@@ -61,7 +76,7 @@ func (r Reader) Index(id ID, ref IndexRef, base kafka.Offset) (Index, error) {
 	if err == nil && (ref.Batches == 0 || envelope.Checksum(entries) != ref.Sum) {
 		err = Malformed{errIndex}
 	}
-	return Index{Base: base, Entries: entries}, err
+	return Index{Base: base, Entries: entries}, r.checked(err)
 }
 
 // Header reads the header of one batch.
@@ -74,7 +89,7 @@ func (r Reader) Header(id ID, index Index, i int) (batch.Header, error) {
 		}
 	}
 	if headerCheck(data) != index.Check(i) {
-		return batch.Header{}, Malformed{errHeader}
+		return batch.Header{}, r.checked(Malformed{errHeader})
 	}
 	return batch.ParseHeader(data)
 }
@@ -98,7 +113,7 @@ func (r Reader) Batches(id ID, index Index, dst []byte) (good int, err error) {
 		})
 	}
 	if err != nil {
-		return good, err
+		return good, r.checked(err)
 	}
 	return index.Len(), nil
 }

@@ -64,6 +64,8 @@ var sampleRecords = []Record{
 	{Kind: Start, Owner: datafile.Owner{7}, Offset: 16}, {Kind: Remove, Owner: datafile.Owner{7}},
 }
 
+var sampleAdoption = Record{Kind: Adopt, Owner: datafile.Owner{7}, Offset: 18, Data: []byte("head")}
+
 func encodeAll(records ...Record) (data []byte) {
 	for i := range records {
 		var h head
@@ -71,6 +73,17 @@ func encodeAll(records ...Record) (data []byte) {
 		data = slices.Concat(data, h.bytes[:h.length], records[i].Data)
 	}
 	return data
+}
+
+// The last commit has nothing to vouch for it, so recovery checks its batches. An adoption has none.
+func TestAnAdoptionIsStoredAndRecovered(t *testing.T) {
+	withJournal(t, func(t *testing.T, j *Journal, fsys *disktest.FS) {
+		testutil.Get(j.Commit(sampleAdoption))
+		read, _, err := readBack(Source{FS: fsys, Salt: sampleSalt, From: datafile.FirstJournal})
+		testutil.Must(t, err)
+		testutil.Equal(t, hex.EncodeToString(read),
+			"112ea378"+"0500"+"07"+strings.Repeat("00", 27)+"0000000c"+"0000000000000012"+"68656164")
+	})
 }
 
 // readBack returns the records of a journal in their stored form.
@@ -185,6 +198,7 @@ func FuzzJournal(f *testing.F) {
 	f.Add(all, uint16(0), []byte{}, uint8(0))
 	f.Add(all, uint16(35), []byte{0xff}, uint8(3))
 	f.Add(all, uint16(148), []byte{0xff}, uint8(3))
+	f.Add(encodeAll(sampleAdoption), uint16(0), []byte{}, uint8(0))
 	f.Add(all[:50], uint16(300), all, uint8(9))
 	f.Fuzz(func(t *testing.T, records []byte, at uint16, noise []byte, padding uint8) {
 		records = sealRecords(records)

@@ -114,7 +114,7 @@ func (l *Log) overlapping(v *abortView, from, to kafka.Offset) (found []Abort, e
 		more = a.Stable < to
 		return more
 	}
-	// rule:tier-archived-aborts
+	//rule:tier-archived-aborts
 	offloaded := from < v.offloadedTo
 	if offloaded { // the bucket has the earlier markers, and the log the later ones
 		from, err = l.host.Archive().Aborts(from, visit)

@@ -81,8 +81,13 @@ func (a *Archived) view(limit kafka.Offset) view {
 
 // Read fills dst with all of the piece's batches, verified.
 func (p Piece) Read(dst []byte) error {
-	_, err := datafile.Reader{Object: p.Object}.Batches(datafile.Object, p.Index, dst)
+	_, err := p.ReadFront(dst)
 	return err
+}
+
+// ReadFront is Read, and also returns how many batches are good.
+func (p Piece) ReadFront(dst []byte) (good int, _ error) {
+	return datafile.Reader{Object: p.Object}.Batches(datafile.Object, p.Index, dst)
 }
 
 func archiveError(err error) error {
@@ -120,6 +125,7 @@ func (l *Log) archivedViews(from, to, limit kafka.Offset) ([]view, error) {
 }
 
 // findArchived is find for a search that begins below offloadedTo. It reports whether the batches are being loaded.
+// It moves the search past empty batches even if it finds no other.
 func (l *Log) findArchived(s *search, offloadedTo kafka.Offset) (loading bool, _ error) {
 	s.found.host = l.host
 	pieces, err := l.host.Archive().Loaded(s.Offset, offloadedTo)
@@ -130,9 +136,12 @@ func (l *Log) findArchived(s *search, offloadedTo kafka.Offset) (loading bool, _
 		index := pieces[i].Index
 		below := index.FirstAbove(s.limit)
 		first := min(index.FirstAbove(s.Offset), below) // which has moved past the pieces before
-		wanted := run{datafile.Object, index.Slice(first, below), pieces[i].Object}
-		if !s.take(wanted) || below < index.Len() {
+		wanted := index.Slice(first, below)
+		if !s.take(run{datafile.Object, wanted, pieces[i].Object}) || below < index.Len() {
 			break
+		}
+		if wanted.Len() > 0 {
+			s.Offset = wanted.End(wanted.Len() - 1)
 		}
 	}
 	return len(pieces) == 0 && err == nil, archiveError(err)
@@ -158,7 +167,7 @@ func (l *Log) Offload(policy *Config, archivedTo kafka.Offset, pressed bool, now
 	for size := l.size; l.failure == nil && n < len(l.extents); n++ {
 		e := &l.extents[n]
 		oldest := Summary{Size: size, OldestSize: e.bytes, Oldest: e.age()}
-		// rule:tier-offload-only-archived
+		//rule:tier-offload-only-archived
 		archived := e.end <= archivedTo
 		if !archived || e.end > l.HighWatermark || !oldest.OffloadDue(policy, pressed, now) {
 			break

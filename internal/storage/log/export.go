@@ -68,11 +68,24 @@ func (l *Log) Shared(h *ArchiveHead) kafka.Offset {
 	if n := h.epochs.upTo(end - 1); n > 0 {
 		archived = h.epochs[n-1].epoch
 	}
-	// A copy of a compacted log may take a gap for the start of a later epoch, so only an earlier one is a difference.
-	if end <= max(l.Start, h.Start) || l.epochAt(end-1) < archived {
+	// A copy of a compacted log may take a gap for the start of a later epoch.
+	own := l.epochAt(end - 1)
+	//rule:tier-later-epoch-differs
+	later := own > archived && !l.isGap(end-1)
+	if end <= max(l.Start, h.Start) || own < archived || later {
 		return 0
 	}
 	return end
+}
+
+// isGap reports whether no batch holds an offset below the log's end, as far as that can be read.
+func (l *Log) isGap(offset kafka.Offset) bool {
+	gap := offset >= l.localStart()
+	_ = l.eachHeader(offset, func(*Damage) {}, func(b placed) bool { // whoever reads the log next meets the error
+		gap = gap && b.Base > offset
+		return false
+	})
+	return gap
 }
 
 // Exporter gives the batches that go to the bucket a place in its objects.
@@ -121,7 +134,7 @@ func (l *Log) planExport(h *ArchiveHead, to kafka.Offset) (views []view, keyed b
 	case h.End < l.offloadedTo:
 		return nil, false, ErrArchiveBehind
 	}
-	// rule:tier-upload-only-committed
+	//rule:tier-upload-only-committed
 	to = min(to, l.HighWatermark)
 	bytes := 0
 	for i := l.firstAbove(h.End); i < len(l.extents) && l.extents[i].base < to && bytes <= maxExtentBytes; i++ {
@@ -211,7 +224,7 @@ func (l *Log) Adopt(h ArchiveHead, record datafile.Position, now kafka.Timestamp
 	l.head.Bounds = Bounds{Start: h.Start, HighWatermark: h.End, End: h.End}
 	l.offloadedTo, l.keyed = h.End, l.keyed || h.keyed
 	l.epochs = h.epochs
-	// rule:tier-adopt-producers
+	//rule:tier-adopt-producers
 	l.producers, l.open = h.producers, h.producers.firstOffsets()
 	l.checkBounds()
 	return nil

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"testing"
 
+	"github.com/partita-log/partita/internal/base/testutil"
 	"github.com/partita-log/partita/internal/kafka"
 	"github.com/partita-log/partita/internal/kafka/batch"
 	"github.com/partita-log/partita/internal/storage/datafile"
@@ -58,6 +59,27 @@ func TestStoredFormats(t *testing.T) {
 		abort != sampleAbort {
 		t.Errorf("read back %+v, %+v, %+v and %+v, with error %v", h, summary, e, abort, err)
 	}
+}
+
+var sampleArchiveHead = ArchiveHead{
+	Start: 10, End: 30, keyed: true, epochs: sampleHead.epochs, producers: sampleHead.producers,
+}
+
+// Buckets and journals hold the first, and data directories the second.
+func TestStoredFormatsOfTiering(t *testing.T) {
+	const lists = "021e20" + "02222426" + "2e300232" + "02" + "28012a2c"
+	row := sampleArchiveHead.Encode()
+	testutil.Equal(t, hex.EncodeToString(row), "00"+"143c"+"02"+lists)
+	testutil.DeepEqual(t, testutil.Get(DecodeArchiveHead(row)), sampleArchiveHead)
+
+	summary, offloaded := sampleSummary, sampleHead
+	summary.Offloaded, offloaded.offloadedTo = true, 11
+	row = encodeHead(summary, &offloaded)
+	testutil.Equal(t, hex.EncodeToString(row), "00"+"141618"+"020608"+"04"+"0a0e10"+"020c"+"00"+"1c1e"+"020006"+
+		"8480808020"+"12"+"361a1c3a34"+"38"+lists+"16")
+	h, _, err := decodeHead(row)
+	testutil.Must(t, err)
+	testutil.DeepEqual(t, h, offloaded)
 }
 
 func TestARowOfANewerVersionIsRefused(t *testing.T) {

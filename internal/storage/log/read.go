@@ -80,6 +80,10 @@ func (l *Log) read(q Query) (Slice, error) {
 	if q.Offset < aborts.offloadedTo {
 		l.mu.Unlock()
 		slice.Loading, err = l.findArchived(&s, aborts.offloadedTo)
+		if s.found.Length == 0 && s.Offset > q.Offset {
+			q.Offset = s.Offset
+			return l.read(q)
+		}
 	} else {
 		err = l.find(&s)
 	}

@@ -49,6 +49,7 @@ func newCrashRun(t *testing.T, seed uint64) *crashRun {
 	c.settings.CleanerBufferBytes = pick(c.rng, int64(1), 1<<20)
 	c.policy.SegmentBytes = pick(c.rng, int64(300), 3000, 200_000)
 	c.policy.DeleteRetentionMs = 50
+	c.bucket = memoryBucket{}
 	for range 3 {
 		c.models = append(c.models, c.newModel())
 	}
@@ -175,7 +176,7 @@ func (c *crashRun) step() bool {
 	if m.log == nil {
 		return c.rng.IntN(5) > 0 || c.openModel(m)
 	}
-	switch n := c.rng.IntN(106); {
+	switch n := c.rng.IntN(112); {
 	case n < 16 && m.transactional:
 		return c.endTransaction(m)
 	case n < 52:
@@ -210,6 +211,8 @@ func (c *crashRun) step() bool {
 		return c.repack()
 	case n < 103:
 		return c.sleep(m)
+	case n < 109 && m.number%4 == 1:
+		return c.tier(m)
 	default:
 		return c.verify(m)
 	}
@@ -271,6 +274,10 @@ func (c *crashRun) retry(m *model) bool {
 
 func (c *crashRun) truncate(m *model) bool {
 	offset := m.end - kafka.Offset(c.rng.IntN(pick(c.rng, 4, 4, 60)))
+	if archived := c.bucket.End(replicaID(m.number)); archived > 0 { // what the bucket has is never lost
+		bounds, _ := m.log.Records().Bounds()
+		offset = max(offset, archived, bounds.HighWatermark)
+	}
 	end, needed, err := m.log.records.Load().PlanTruncation(offset)
 	if !needed {
 		return c.ok(err)
@@ -338,6 +345,35 @@ func (c *crashRun) compact(m *model) bool {
 	m.allowCompaction(bounds.HighWatermark, m.log.Records().Stable())
 	err := c.rewrite(1, func(out *packer) error { return m.log.compact(&policy, c.now, out) })
 	return disk.IsFull(err) || c.refused(err) || c.ok(err)
+}
+
+// tier uploads what is committed and durable. It then lets go of that, or replaces the log with it.
+func (c *crashRun) tier(m *model) bool {
+	if err := c.Store.checkpoint(); err != nil {
+		return disk.IsFull(err) || c.ok(err)
+	}
+	m.acked = m.end
+	head, err := c.upload(m.log)
+	if !c.ok(err) {
+		return false
+	}
+	if c.rng.IntN(3) > 0 {
+		c.offload(m.log, head.End-kafka.Offset(c.rng.IntN(10)))
+		return true
+	}
+	if m.start > 0 {
+		m.producer = kafka.ProducerID(c.next()) // the bucket may never have had its batches
+	}
+	m.maybeTruncated, m.truncationEpoch = head.End, m.log.records.Load().TruncationEpoch()
+	if err := m.log.Adopt(head, c.now); c.refused(err) {
+		m.maybeTruncated = kafka.NoOffset
+		return true
+	} else if !c.ok(err) {
+		return false
+	}
+	m.truncate(head.End)
+	m.maybeTruncated = kafka.NoOffset
+	return true
 }
 
 // repack empties some files, whether or not that is worth it.

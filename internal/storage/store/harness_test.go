@@ -23,6 +23,7 @@ const testReserveBytes = 64 << 10
 
 // rig is a store on a file system that can crash.
 type rig struct {
+	bucket memoryBucket // nil unless logs offload
 	*Store
 	t        *testing.T
 	fs       *disktest.FS
@@ -96,6 +97,9 @@ func (r *rig) tryOpen() (err error) {
 	})
 	if err == nil {
 		r.policies = func(ReplicaID) *log.Config { return &r.policy }
+		if r.bucket != nil {
+			r.UseArchives(r.bucket)
+		}
 	}
 	return err
 }

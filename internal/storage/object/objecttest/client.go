@@ -28,6 +28,9 @@ type Faults struct {
 	CutGet        float64       // a body ends early, with an error
 	FlippedGet    float64       // a body has a wrong bit, and no error
 	PartialDelete float64       // a deletion fails after some of its keys
+
+	// AfterPut, if set, is called once an object has been stored, before its PUT returns. It may wait.
+	AfterPut func(key string)
 }
 
 // ErrInjected is in every error that a fault causes, apart from a refusal.
@@ -91,7 +94,8 @@ func (c *client) put(ctx context.Context, w write) error {
 	if err := object.CheckKey(w.key); err != nil {
 		return err
 	}
-	return c.request(ctx, func() error {
+	after := func(string) {}
+	err := c.request(ctx, func() error {
 		w.modified = time.Now()
 		if c.meets(c.faults.LatePut) {
 			w.modified = w.modified.Add(c.upTo(c.faults.LateBy))
@@ -102,8 +106,13 @@ func (c *client) put(ctx context.Context, w write) error {
 		if !c.land(w) {
 			return fmt.Errorf("%s: %w", w.key, object.ErrExists)
 		}
+		if c.faults.AfterPut != nil {
+			after = c.faults.AfterPut
+		}
 		return nil
 	})
+	after(w.key)
+	return err
 }
 
 func (c *client) Get(ctx context.Context, key string, from, length int64) (io.ReadCloser, error) {
