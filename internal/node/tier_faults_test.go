@@ -121,6 +121,20 @@ func TestThePacksOfASlowRoundAreNotCollected(t *testing.T) {
 	})
 }
 
+func TestAnOutageDelaysNoErasureThatComesAfterIt(t *testing.T) {
+	withBucket(t, 3, nil, func(t *testing.T, c *tiered) {
+		c.onFollowersOfTheQuorum()
+		c.controller().bucket.SetFaults(objecttest.Faults{Outage: true})
+		c.put(c.producer(), 0, []string{"<deleted>"})
+		time.Sleep(15 * time.Second)
+		c.setFaults(objecttest.Faults{})
+		time.Sleep(settled)
+		c.live().configure(c.topic, "retention.ms", "1000")
+		time.Sleep(25 * time.Second)
+		testutil.Equal(t, c.inBucket("<deleted>"), false)
+	})
+}
+
 func TestAClusterDeletesNothingFromABucketThatItHasLost(t *testing.T) {
 	withBucket(t, 1, nil, func(t *testing.T, c *tiered) {
 		c.create(1, tieredTopic...)

@@ -29,6 +29,9 @@ const (
 	garbageDelay = 2 * time.Second
 	eraseTime    = 24 * time.Second // half of it is left for six periods and the collector
 
+	// maxStaleFlips is how many packs a node may still have in memory with a bit that flipped before the healing.
+	maxStaleFlips = 8
+
 	// firstValue gives the records that the world writes itself a prefix that can be searched for.
 	firstValue = 0x7e57ab1e << 32
 )
@@ -159,11 +162,16 @@ func (w *world) knowledgeOf(h *host, p *partition) knowledge {
 	defer l.Release()
 	records, k := l.Records(), knowledge{Aborts: map[kafka.Offset]kafka.ProducerID{}}
 	var read view
-	for next := p.deletedBefore; next < records.Stable(); {
+	for next, failures := p.deletedBefore, 0; next < records.Stable(); {
 		query := log.Query{Offset: next, MaxBytes: 1 << 20, AtLeastOne: true, Committed: true, Waits: true}
 		slice, err := records.Read(query)
 		data, readErr := slice.Bytes()
-		w.must(errors.Join(err, readErr, read.add(data)))
+		err = errors.Join(err, readErr)
+		if errors.Is(err, log.ErrArchive) && failures < maxStaleFlips {
+			failures++
+			continue
+		}
+		w.must(errors.Join(err, read.add(data)))
 		if slice.Next == next {
 			w.failf("n%d reads nothing at offset %d of %s", h.id, next, p)
 		}

@@ -24,8 +24,8 @@ var errTableFull = errors.New("the table takes no more rows")
 // learn what each pack still holds, and once to write its table.
 type tidier struct {
 	*Manager
-	stuck   map[metadata.ObjectID]time.Time
-	scanned time.Time // when the last pass had read the rows once
+	stuck    map[metadata.ObjectID]time.Time
+	scanTime time.Duration // that the last pass took to read the rows once, without its waits for the bucket
 }
 
 // pass is one look at all rows.
@@ -53,10 +53,11 @@ func (t *tidier) tidy(ctx context.Context) (more bool, _ error) {
 	for _, topic := range p.image.DeletedTopics() {
 		p.restored[topic.ID] = true
 	}
+	began := time.Now()
 	if err := p.survey(ctx); err != nil {
 		return false, err
 	}
-	t.scanned = time.Now()
+	t.scanTime = time.Since(began)
 	t.stored.Store(p.stored())
 
 	r := t.newRepack(ctx, p, stamp)

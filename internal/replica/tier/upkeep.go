@@ -37,10 +37,10 @@ func (m *Manager) runUpkeep() {
 		}
 		err := m.mergeAll(m.running)
 		if err == nil && time.Since(tidied) >= max(rest, m.Settings().Remote.UploadInterval) {
-			began, more := time.Now(), false
+			var more bool
 			more, err = t.tidy(m.running)
 			if err == nil && !more {
-				tidied, rest = time.Now(), idleShare*t.scanned.Sub(began)
+				tidied, rest = time.Now(), idleShare*t.scanTime
 			}
 		}
 		m.workingAt.Store(0)
