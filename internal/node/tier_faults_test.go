@@ -64,12 +64,12 @@ func (c *tiered) wantStop(from, at kafka.Offset, want error) {
 // holdAfterPut keeps a node's next PUT under a prefix from returning until release is called.
 func holdAfterPut(s *simulated, prefix string) (release func()) {
 	released := make(chan struct{})
-	s.bucket.SetFaults(objecttest.Faults{AfterPut: func(key string) {
+	s.bucket.AfterPut(func(key string) {
 		if strings.HasPrefix(key, prefix) {
-			s.bucket.SetFaults(objecttest.Faults{})
+			s.bucket.AfterPut(nil)
 			<-released
 		}
-	}})
+	})
 	release = sync.OnceFunc(func() { close(released) })
 	s.t.Cleanup(release)
 	return release
@@ -173,7 +173,7 @@ func TestAnObjectThatIsStoredWrongIsPutAgain(t *testing.T) {
 	withBucket(t, 1, nil, func(t *testing.T, c *tiered) {
 		c.create(1, tieredTopic...)
 		var puts sync.Map
-		c.setFaults(objecttest.Faults{AfterPut: func(key string) {
+		c.live().bucket.AfterPut(func(key string) {
 			switch _, again := puts.LoadOrStore(key, true); {
 			case again:
 			case strings.HasPrefix(key, archive.Packs):
@@ -181,7 +181,7 @@ func TestAnObjectThatIsStoredWrongIsPutAgain(t *testing.T) {
 			case strings.HasPrefix(key, archive.Tables):
 				c.bucket.Lose(key)
 			}
-		}})
+		})
 		c.put(c.producer(), 0, numbered("a", 0, 10))
 		time.Sleep(settled)
 		testutil.Equal(t, c.localBytes(0), 0)
@@ -305,7 +305,8 @@ func costOf(t *testing.T, partitions int) (cost bucketCost) {
 	t.Run(fmt.Sprint(partitions), func(t *testing.T) {
 		inBucketCluster(t, 1, settings, func(t *testing.T, c *tiered) {
 			c.create(int32(partitions), tieredTopic...)
-			s, producer, value := c.live(), c.producer(kgo.ProducerBatchMaxBytes(16<<10)), bytes.Repeat([]byte("v"), 1000)
+			s, producer := c.live(), c.producer(kgo.ProducerBatchMaxBytes(16<<10))
+			value := bytes.Repeat([]byte("v"), 1000)
 			measure := func() bucketCost {
 				time.Sleep(15 * time.Second)
 				puts := s.bucket.Usage()[object.KindPut].Requests

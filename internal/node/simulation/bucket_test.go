@@ -109,7 +109,7 @@ func (w *world) checkExistence(namer string, c *archive.Catalogue, keys []string
 	w.must(c.Packs(func(p archive.Pack) { want(archive.Key(archive.Packs, p.ID)) }))
 }
 
-// checkArchive requires a partition's extents to have each committed record between its head's bounds once, and no other.
+// checkArchive requires a partition's extents to have each committed record within its head once, and no other.
 func (w *world) checkArchive(p *partition) {
 	c := w.archive.current
 	head, err := c.Head(p.name())

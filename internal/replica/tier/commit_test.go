@@ -49,8 +49,9 @@ func TestOfTwoPassesOverTheSameRowsOneCommits(t *testing.T) {
 
 func TestACopyBeginsAgainOnlyIfItThenReachesAsFar(t *testing.T) {
 	r := &round{Manager: &Manager{Options: Options{Settings: func() *config.Broker { return new(config.Broker) }}}}
+	policy := &log.Config{Topic: config.Topic{Compact: true}}
 	e := &exporting{
-		duePartition: &duePartition{topic: new(metadata.Topic), policy: &log.Config{Topic: config.Topic{Compact: true}}},
+		duePartition: &duePartition{topic: new(metadata.Topic), policy: policy},
 		head:         archive.Head{ArchiveHead: log.ArchiveHead{End: 10}, Bytes: 2 * minRenewalBytes},
 	}
 	for watermark, want := range map[kafka.Offset]bool{9: false, 10: true} {

@@ -129,7 +129,8 @@ func (r *repack) leave(extents []archive.Extent, cause error) {
 		r.stuck[extents[i].Pack] = time.Now()
 	}
 	if r.failure == nil {
-		r.failure = fmt.Errorf("cannot repack %s or its neighbours: %w", archive.Key(archive.Packs, extents[0].Pack), cause)
+		key := archive.Key(archive.Packs, extents[0].Pack)
+		r.failure = fmt.Errorf("cannot repack %s or its neighbours: %w", key, cause)
 	}
 }
 

@@ -97,7 +97,8 @@ func (t *tidier) forgetDeleted(ctx context.Context) error {
 	if !slices.ContainsFunc(image.DeletedTopics(), isOver) {
 		return nil
 	}
-	return t.commit(ctx, archive.NewID(image), func(image *metadata.Image, _ *metadata.Bucket) ([]metadata.Record, error) {
+	stamp := archive.NewID(image)
+	return t.commit(ctx, stamp, func(image *metadata.Image, _ *metadata.Bucket) ([]metadata.Record, error) {
 		var records []metadata.Record
 		for _, topic := range image.DeletedTopics() {
 			if isOver(topic) {

@@ -257,7 +257,8 @@ func (r *round) decide(
 	if r.progress == finished {
 		own.Covers = r.began
 	}
-	b.Rounds = append(slices.DeleteFunc(b.Rounds, func(other metadata.Round) bool { return other.Node == r.NodeID }), own)
+	b.Rounds = slices.DeleteFunc(b.Rounds, func(other metadata.Round) bool { return other.Node == r.NodeID })
+	b.Rounds = append(b.Rounds, own)
 	if draft != nil {
 		b.Tables = append(b.Tables, draft.Table)
 	}
@@ -283,8 +284,8 @@ func hasGained(
 		}
 		for number := range is.Partitions.ChangedSince(was.Partitions) {
 			p := is.Partitions.At(number)
-			if p.Leader == node && was.Partitions.Has(number) && was.Partitions.At(number).LeaderEpoch != p.LeaderEpoch &&
-				matters(p, is) {
+			if p.Leader == node && was.Partitions.Has(number) &&
+				was.Partitions.At(number).LeaderEpoch != p.LeaderEpoch && matters(p, is) {
 				return true
 			}
 		}

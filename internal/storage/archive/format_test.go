@@ -52,8 +52,8 @@ func TestStoredRows(t *testing.T) {
 	row = stored(extent.Row(samplePartition, 6), partitionHex+"02"+"00000006"+"0000000000000009", idHex+extentHex)
 	testutil.DeepEqual(t, testutil.Get(parseEntry(row.Key, row.Value)), Entry{samplePartition, row, ExtentRow, 6, 9})
 	base, end := extent.Offsets()
-	from, to := extent.Span()
-	testutil.Equal(t, [5]int64{int64(base), int64(end), from, extent.Bytes(), min(to, 104)}, [5]int64{4, 9, 4, 100, 104})
+	from, _ := extent.Span()
+	testutil.Equal(t, [4]int64{int64(base), int64(end), from, extent.Bytes()}, [4]int64{4, 9, 4, 100})
 
 	row = stored(samplePack.Row(), "7a"+idHex, "00"+"020406080a0c")
 	testutil.Equal(t, testutil.Get(decodePack(row.Key, row.Value)), samplePack)

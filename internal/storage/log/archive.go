@@ -15,7 +15,7 @@ import (
 var (
 	// ErrArchive means that offloaded records cannot be read for now. It says nothing of whether they exist.
 	ErrArchive = errors.New("cannot read from the bucket")
-	// ErrOffloaded means that a follower needs records which this log no longer holds itself. It must Adopt the archive.
+	// ErrOffloaded means that a follower needs records which this log has let go of. It must Adopt the archive.
 	ErrOffloaded = errors.New("the records are only in the bucket")
 )
 

@@ -28,9 +28,6 @@ type Faults struct {
 	CutGet        float64       // a body ends early, with an error
 	FlippedGet    float64       // a body has a wrong bit, and no error
 	PartialDelete float64       // a deletion fails after some of its keys
-
-	// AfterPut, if set, is called once an object has been stored, before its PUT returns. It may wait.
-	AfterPut func(key string)
 }
 
 // ErrInjected is in every error that a fault causes, apart from a refusal.
@@ -39,7 +36,8 @@ var ErrInjected = errors.New("injected fault")
 // client is a [Store] without its counts.
 type client struct {
 	*bucket
-	faults Faults
+	faults   Faults
+	afterPut func(key string) // may be nil
 }
 
 func (c *client) String() string { return "memory://bucket" }
@@ -106,8 +104,8 @@ func (c *client) put(ctx context.Context, w write) error {
 		if !c.land(w) {
 			return fmt.Errorf("%s: %w", w.key, object.ErrExists)
 		}
-		if c.faults.AfterPut != nil {
-			after = c.faults.AfterPut
+		if c.afterPut != nil {
+			after = c.afterPut
 		}
 		return nil
 	})

@@ -34,6 +34,13 @@ func (s *Store) SetFaults(faults Faults) {
 	s.client.faults = faults
 }
 
+// AfterPut has a function called whenever this client has stored an object, before its PUT returns. It may wait.
+// Nil ends that.
+func (s *Store) AfterPut(call func(key string)) {
+	defer s.client.enter()()
+	s.client.afterPut = call
+}
+
 // Keys returns all keys in order. Like the methods below, it is no request and meets no fault.
 func (s *Store) Keys() []string {
 	defer s.client.enter()()
