@@ -32,7 +32,7 @@ type simulated struct {
 	host    string
 	network *peertest.Network
 	files   *disktest.FS
-	bucket *objecttest.Store // nil unless it has one
+	bucket  *objecttest.Store // nil unless it has one
 	options node.Options
 	started chan error
 }

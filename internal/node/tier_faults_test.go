@@ -195,7 +195,7 @@ func TestAnObjectThatIsStoredWrongIsPutAgain(t *testing.T) {
 
 // Each of five packs has three batches of ten records.
 func TestADamagedOrMissingPackCostsOnlyItsOwnRecords(t *testing.T) {
-	withBucket(t, 1, nil, func(t *testing.T, c *tiered) {
+	withBucket(t, 1, nil, func(_ *testing.T, c *tiered) {
 		c.create(1, tieredTopic...)
 		all := numbered("a", 0, 150)
 		for chunk := range slices.Chunk(all, 30) {

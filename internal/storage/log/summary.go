@@ -26,7 +26,7 @@ type Summary struct {
 	Keyed                 bool        // some record has had a key
 	InTransaction         bool        // one is open at the log's end or at its high watermark
 	Damaged               bool
-	Offloaded             bool // the first records are only in the bucket, and neither its sizes nor its ages count those
+	Offloaded             bool // the first records are only in the bucket, and no size or age counts those
 }
 
 // Empty describes a log that has never had a record.
