@@ -60,11 +60,11 @@ func (c *tiered) restore(ids ...int) {
 	c.startRestored()
 }
 
-func (c *tiered) commitAt(group string, partition int32, offset int64) {
+func (c *tiered) commitAt(partition int32, offset int64) {
 	c.t.Helper()
 	var offsets kadm.Offsets
 	offsets.Add(kadm.Offset{Topic: c.name, Partition: partition, At: offset, LeaderEpoch: -1})
-	testutil.Must(c.t, c.admin.CommitAllOffsets(c.t.Context(), group, offsets))
+	testutil.Must(c.t, c.admin.CommitAllOffsets(c.t.Context(), "g", offsets))
 }
 
 func (c *tiered) committedAt(group string, partition int32) int64 {
@@ -101,12 +101,12 @@ func TestRestoreOnOtherNodes(t *testing.T) {
 					c.name = name
 					c.create(2, settings...)
 					c.put(c.producer(), 1, all[:300])
-					c.commitAt("g", 1, 120)
+					c.commitAt(1, 120)
 				}
 				c.name = "uncopied"
 				c.create(1, "remote.log.copy.disable=true")
 				c.put(c.producer(), 0, all[:10])
-				c.commitAt("g", 0, 7)
+				c.commitAt(0, 7)
 				written := time.Now()
 				time.Sleep(settled)
 
@@ -285,7 +285,7 @@ func TestRestoreCommitsWhatWasAcknowledged(t *testing.T) {
 func TestRestoreTakesPositionsBackToTheLogsEnd(t *testing.T) {
 	withBucket(t, 3, nil, func(t *testing.T, c *tiered) {
 		c.create(1)
-		c.commitAt("g", 0, 0)
+		c.commitAt(0, 0)
 		groups := c.live().Parts().Quorum.Image().Topic(kafka.OffsetsTopic).Partitions.At(0).Leader
 		behind := c.nodes[int(groups+1)%3]
 		if behind == c.controller() {
@@ -298,7 +298,7 @@ func TestRestoreTakesPositionsBackToTheLogsEnd(t *testing.T) {
 		behind.bucket.SetFaults(objecttest.Faults{Outage: true})
 		c.put(producer, 0, numbered("lost", 0, 50))
 		producer.Close()
-		c.commitAt("g", 0, 40)
+		c.commitAt(0, 40)
 		shares := c.queue()
 		shares.resetTo(40)
 		c.grow(2)
@@ -485,7 +485,7 @@ func TestADeletedTopicIsRestored(t *testing.T) {
 				testutil.Must(t, txn.BeginTransaction())
 				c.put(txn, 1, []string{"open"})
 				c.put(c.producer(), 1, all[:100])
-				c.commitAt("g", 1, 500)
+				c.commitAt(1, 500)
 				time.Sleep(settled)
 				c.live().delete(c.topic)
 				rival := c.live().create(c.name, 1)

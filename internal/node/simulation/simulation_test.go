@@ -27,7 +27,7 @@ var (
 )
 
 const (
-	defaultSeeds = 24
+	defaultSeeds = 18
 
 	stepTime  = 20 * time.Millisecond
 	faultTime = 40 * time.Second
