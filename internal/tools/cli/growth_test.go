@@ -19,3 +19,10 @@ func TestGrowthUnderACLs(t *testing.T) {
 	cluster := partitatest.Start(t, partitatest.Settings("acl.enable=true", "allow.everyone.if.no.acl.found=true"))
 	runScripts(t, "testdata/growth-acls", "PARTITA_BROKERS="+cluster.Addr())
 }
+
+// It has a cluster of its own, since the growth's script gives the right to change ACLs away.
+func TestSearchUnderACLs(t *testing.T) {
+	t.Parallel()
+	cluster := partitatest.Start(t, partitatest.Settings("acl.enable=true", "allow.everyone.if.no.acl.found=true"))
+	runScripts(t, "testdata/search-acls", "PARTITA_BROKERS="+cluster.Addr())
+}

@@ -164,7 +164,7 @@ func (c *lagCluster) wantLags(when, billing, fresh string) {
 func (c *lagCluster) lagsOf(group string) map[string]string {
 	const bar = `(?s:.*?)</svg><span>([^<]*)`
 	unless := func(unknown, lag string) string {
-		if lag == unknown {
+		if lag == unknown || strings.HasPrefix(lag, "≥") { // the console gives what it has seen as a lower bound
 			return unknownLag
 		}
 		return lag

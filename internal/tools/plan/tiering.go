@@ -127,7 +127,8 @@ func (p *planner) sizeBucket(c *Cluster, topics []*sizing) *Bucket {
 	round = min(round, each*units.Bytes(p.bucket.interval))
 	period, packs := units.Seconds(round/each), ceil(round/p.bucket.packSize)
 	rounds := nodes * float64(month/period)
-	b.PutsPerMonth, b.GetsPerMonth = new(ceil(rounds*float64(packs+1))), new(ceil(rounds*(nodes-1)))
+	puts := rounds * float64(packs+1)
+	b.PutsPerMonth, b.GetsPerMonth = new(ceil(puts)), new(ceil(puts+rounds*(nodes-1))) // each object is read back
 	c.explain("Uploads: each broker sends %v every %v, as %s and a table, which each other broker reads",
 		round, period, words.Count(packs, "pack"))
 	return b

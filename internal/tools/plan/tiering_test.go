@@ -57,12 +57,12 @@ func TestOnlyPartitaCopiesEveryTopic(t *testing.T) {
 func TestBucketRequestsIgnoreThePartitionCount(t *testing.T) {
 	// A month has 8,640 rounds of five minutes. At 1 MiB/s a broker fills 256 MiB 10,125 times.
 	for input, want := range map[string][2]int{
-		"throughput=1KB/s":                           {3 * 8640 * 2, 3 * 8640 * 2},
-		"throughput=1KB/s upload_interval=1min":      {15 * 8640 * 2, 15 * 8640 * 2},
-		"throughput=3MiB/s pinned_partitions=12":     {3 * 10125 * 5, 3 * 10125 * 2},
-		"throughput=3MiB/s pinned_partitions=100000": {3 * 10125 * 5, 3 * 10125 * 2},
-		"throughput=3MiB/s pack_size=100MiB":         {3 * 10125 * 4, 3 * 10125 * 2},
-		"throughput=1MiB/s broker_count=1":           {10125 * 5, 0},
+		"throughput=1KB/s":                           {3 * 8640 * 2, 3 * 8640 * 4},
+		"throughput=1KB/s upload_interval=1min":      {15 * 8640 * 2, 15 * 8640 * 4},
+		"throughput=3MiB/s pinned_partitions=12":     {3 * 10125 * 5, 3 * 10125 * 7},
+		"throughput=3MiB/s pinned_partitions=100000": {3 * 10125 * 5, 3 * 10125 * 7},
+		"throughput=3MiB/s pack_size=100MiB":         {3 * 10125 * 4, 3 * 10125 * 6},
+		"throughput=1MiB/s broker_count=1":           {10125 * 5, 10125 * 5},
 	} {
 		b := mustPlan(t, "bucket=yes "+input).Cluster.Bucket
 		if got := [2]int{*b.PutsPerMonth, *b.GetsPerMonth}; got != want {
