@@ -119,7 +119,8 @@ func (d *decision) entry() metadata.Entry {
 	byName := func(a, b *topicBuilder) int { return cmp.Compare(a.Name, b.Name) }
 	topics := slices.SortedFunc(maps.Values(d.topics), byName)
 	level := d.level()
-	records := slices.Concat(d.endSweeps(topics, level), d.records, d.lossRecords(), d.bucketRecords(), d.deletedRecords())
+	records := slices.Concat(d.endSweeps(topics, level), d.records, d.lossRecords(),
+		d.bucketRecords(), d.deletedRecords())
 	for _, t := range topics {
 		var changes []metadata.PartitionChange
 		for _, number := range slices.Sorted(maps.Keys(t.changed)) {
