@@ -17,8 +17,9 @@ const (
 	// skippedEpochs keeps one leader epoch from naming two histories, and clients from taking the
 	// new leaders for stale ones.
 	skippedEpochs = 1 << 20
-	// skippedProducerIDs keeps a new producer's batches from passing for an old one's duplicates.
-	skippedProducerIDs = 1 << 40
+	// skippedProducerIDs keeps a new producer's batches from passing for an old one's duplicates. It is a million
+	// blocks of ids, and leaves those that follow Derivable, as writes to retired partitions need.
+	skippedProducerIDs = 1 << 30
 )
 
 // recover begins a new generation of the cluster, in which this node is the only member.
