@@ -79,7 +79,8 @@ func (s site) testHealthy() {
 		time.Sleep(50 * time.Millisecond) // the traffic's pace
 	})
 
-	report := s.expect("--sample --watch 1s")
+	// In a shorter watch, members that get no processor for a moment would really be losing ground.
+	report := s.expect("--sample --watch 6s")
 	for _, c := range report.Coverage {
 		// Whether so short a watch and so few bytes allow a verdict is up to the machine's pace.
 		if c.Status == "skipped" && c.Rule != "plan-drift" && len(c.Unjudged) == 0 {

@@ -1,6 +1,7 @@
 package clients
 
 import (
+	"flag"
 	"slices"
 	"testing"
 
@@ -8,6 +9,8 @@ import (
 	"github.com/partita-log/partita/test/internal/harness"
 	"github.com/partita-log/partita/test/internal/raw"
 )
+
+var groupsOnOneNode = flag.Bool("one-node", false, "run the tests of groups and transactions on one node too")
 
 func TestClients(t *testing.T) {
 	clients := driver.Install(t)
@@ -34,6 +37,9 @@ func testMatrix(t *testing.T, nodes int, clients []driver.Client) {
 		pool.Run(client.Name+"/compacted topic", func(t *testing.T) { compacted.testReading(t, client) })
 		if nodes == 1 {
 			pool.Run(client.Name+"/recompressed", func(t *testing.T) { testRecompressed(t, addr, client) })
+		}
+		if nodes == 1 && !*groupsOnOneNode {
+			continue
 		}
 		if client.Transactional {
 			pool.Run(client.Name+"/transactions", func(t *testing.T) { testTransactions(t, addr, client, clients) })

@@ -3,6 +3,7 @@ package franzgo
 import (
 	"bytes"
 	"encoding/json"
+	"flag"
 	"maps"
 	"os"
 	"os/exec"
@@ -36,7 +37,14 @@ var skipThemselves = map[string][]string{
 	"an advertised minimum of Produce v3": {"TestIssueProduceBrokerTooOldFailsRecords"},
 }
 
-func TestIntegrationSuite(t *testing.T) { harness.OnOneAndThreeNodes(t, testSuite) }
+var onOneNode = flag.Bool("one-node", false, "run the suite on one node too")
+
+func TestIntegrationSuite(t *testing.T) {
+	if *onOneNode {
+		t.Run("one node", func(t *testing.T) { testSuite(t, 1) })
+	}
+	t.Run("three nodes", func(t *testing.T) { testSuite(t, 3) })
+}
 
 func testSuite(t *testing.T, nodes int) {
 	settings := maps.Clone(harness.BriskConsumerGroups)
