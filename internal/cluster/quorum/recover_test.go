@@ -34,7 +34,7 @@ func TestRecoverySkipsWhatTheLostEntriesMayHaveUsed(t *testing.T) {
 		keptAt, _ := kept.AssignedAt(1)
 		addedAt, _ := added.AssignedAt(1)
 		if keptAt >= skippedIndexes || addedAt < skippedIndexes || kept.LeaderEpoch != skippedEpochs ||
-			image.NextProducerID() != skippedProducerIDs || !image.NextProducerID().Derivable(0) {
+			image.NextProducerID() != skippedProducerIDs || !image.NextProducerID().Derivable(1) {
 			c.Errorf("replicas at %d and %d, leader epoch %d, next producer id %d",
 				keptAt, addedAt, kept.LeaderEpoch, image.NextProducerID())
 		}
