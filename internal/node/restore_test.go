@@ -351,8 +351,11 @@ func TestRestoreSurvivesACrashAnywhere(t *testing.T) {
 		c.lose(0)
 		s, saved := c.nodes[0], c.bucket
 		s.options.Logger = slog.New(slog.DiscardHandler)
-		steps := 1
-		for stopped := true; stopped; steps++ {
+		steps, stride := 1, 1
+		if testing.Short() {
+			stride = 7
+		}
+		for stopped := true; stopped; steps += stride {
 			s.bucket, s.files = objecttest.New(2), disktest.New()
 			for _, key := range saved.Keys() {
 				data, _ := saved.Bytes(key)
