@@ -49,7 +49,7 @@ func (t *tidier) tidy(ctx context.Context) (more bool, _ error) {
 		return false, err
 	}
 	defer catalogue.Release()
-	p := &pass{catalogue: catalogue, image: t.Quorum.Image(), restored: map[kafka.TopicID]bool{}}
+	p := &pass{catalogue: catalogue, image: t.state.Get().image, restored: map[kafka.TopicID]bool{}}
 	for _, topic := range p.image.DeletedTopics() {
 		p.restored[topic.ID] = true
 	}

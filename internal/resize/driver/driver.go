@@ -69,6 +69,7 @@ type Driver struct {
 type tended struct {
 	id           kafka.TopicID
 	changed, due time.Time
+	atRest       bool       // as of the last delta, which the quorum's image may not show yet
 	ends         recentEnds // for the driver's goroutine alone
 }
 
@@ -111,6 +112,7 @@ func (d *Driver) Apply(delta metadata.Delta) {
 		if d.topics[id] == nil {
 			d.topics[id] = &tended{id: id}
 		}
+		d.topics[id].atRest = isAtRest(topic)
 		d.topics[id].changed = now
 		d.topics[id].due = now
 	}
@@ -194,14 +196,13 @@ func (d *Driver) gatherStrays(ctx context.Context) error {
 func (d *Driver) takeDue(now time.Time) (due []*tended, remaining bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	image := d.Quorum.Image()
 	for _, t := range slices.Collect(maps.Values(d.topics)) {
 		if now.Before(t.due) {
 			continue
 		}
 		due = append(due, t)
 		t.due = now.Add(min(max(now.Sub(t.changed)/10, minLookInterval), maxLookInterval))
-		if isAtRest(image.TopicByID(t.id)) {
+		if t.atRest {
 			delete(d.topics, t.id) // until it changes
 		}
 	}
@@ -210,7 +211,7 @@ func (d *Driver) takeDue(now time.Time) (due []*tended, remaining bool) {
 
 // isAtRest reports whether all that is left of a topic's resizes, if anything, is dormant partitions.
 func isAtRest(topic *metadata.Topic) bool {
-	return topic == nil || topic.Goal() == nil && topic.Count() == topic.Width()
+	return topic.Goal() == nil && topic.Count() == topic.Width()
 }
 
 // tend makes a topic's next move, if it has one. What that changes brings the topic back here.
