@@ -10,7 +10,7 @@
 //
 // The active controller:
 //
-//	merge.go       merges tables
+//	upkeep.go      merges tables
 //	tidy.go        drops dead rows, and repacks
 //	roots.go       writes roots, and deletes what none names
 //
